@@ -1,0 +1,49 @@
+import { existsSync } from 'node:fs';
+import { build } from 'esbuild';
+
+/** Large packages get a file each, so that a process pays for one only when it first uses it. */
+const lazyPackages = ['@anthropic-ai/sdk', 'openai', 'undici', 'dockerode', 'simple-git', 'iconv-lite', 'chardet'];
+const vendorName = (name) => `vendor/${name.replace(/^@/, '').replace('/', '-')}`;
+
+const requireFromVendor = {
+  name: 'require-from-vendor',
+  setup(bundler) {
+    bundler.onResolve({ filter: new RegExp(`^(${lazyPackages.join('|')})$`) }, ({ path }) => ({
+      path: `./${vendorName(path)}.js`,
+      external: true,
+    }));
+  },
+};
+
+const common = { bundle: true, minify: true, outdir: 'dist', logLevel: 'warning' };
+const node = {
+  ...common,
+  platform: 'node',
+  format: 'cjs',
+  target: 'node20',
+  supported: { 'dynamic-import': false },
+  external: ['vscode', '*.node', 'cpu-features'],
+};
+const present = (entries) => Object.fromEntries(Object.entries(entries).filter(([, file]) => existsSync(file)));
+
+await Promise.all([
+  build({
+    ...node,
+    entryPoints: present({
+      extension: 'src/extension.ts',
+      cli: 'src/cli/main.ts',
+      worker: 'src/harness/review/worker/main.ts',
+    }),
+    plugins: [requireFromVendor],
+  }),
+  build({ ...node, entryPoints: Object.fromEntries(lazyPackages.map((name) => [vendorName(name), name])) }),
+  // The guest runs on whatever Node the user's image has.
+  build({ ...node, target: 'node18', entryPoints: present({ guest: 'src/sandbox/guest/main.ts' }) }),
+  build({
+    ...common,
+    format: 'iife',
+    target: 'es2023',
+    loader: { '.ttf': 'file' },
+    entryPoints: present({ panel: 'src/webview/browser/main.tsx' }),
+  }),
+]);

@@ -1,0 +1,110 @@
+import ignore, { type Ignore } from 'ignore';
+
+/** Ignore rules as plain data, so that the host can store them and the guest can apply the same ones. */
+export interface IgnoreSpec {
+  /** Later sources outrank earlier ones. */
+  sources: IgnoreSource[];
+  /** Folders that are repositories of their own, where the rules of the folders above end. */
+  repositories: string[];
+  /** Files that a pattern matches but git tracks. They count like any other file. */
+  tracked: string[];
+}
+
+export interface IgnoreSource {
+  /** The folder that the patterns govern: `''` for the project's root, otherwise a path that ends in `/`. */
+  folder: string;
+  /** For a file above the project's root: the way from its folder down to the root, ending in `/`. */
+  above?: string;
+  patterns: string;
+}
+
+/** Installed packages and caches, ignored even where no ignore file says so. A `!` pattern or git's index overrides. */
+const DEFAULT_PATTERNS = [
+  'node_modules/',
+  '__pycache__/',
+  '.venv/',
+  '.pytest_cache/',
+  '.mypy_cache/',
+  '.ruff_cache/',
+  '.DS_Store',
+  '.belay-*.tmp',
+];
+
+/** Git's ignore semantics over an IgnoreSpec. Paths are relative to the project's root and use `/`. */
+export class IgnoreRules {
+  private readonly defaults = compile(DEFAULT_PATTERNS.join('\n'));
+  private readonly byFolder = new Map<string, { above: string; matcher: Ignore }[]>();
+  private readonly repositories = new Set<string>();
+  private readonly kept = new Set<string>();
+  private readonly folderVerdicts = new Map<string, boolean>();
+  private readonly fileVerdicts = new Map<string, boolean>();
+  readonly spec: IgnoreSpec = { sources: [], repositories: [], tracked: [] };
+
+  constructor(spec?: IgnoreSpec) {
+    spec?.sources.forEach((source) => this.addSource(source));
+    spec?.repositories.forEach((folder) => this.addRepository(folder));
+    spec?.tracked.forEach((path) => this.addTracked(path));
+  }
+
+  /** Verdicts are remembered, so add a folder's sources before asking about anything inside it. */
+  addSource(source: IgnoreSource): void {
+    this.spec.sources.push(source);
+    const compiled = { above: source.above ?? '', matcher: compile(source.patterns) };
+    this.byFolder.set(source.folder, [compiled, ...(this.byFolder.get(source.folder) ?? [])]);
+  }
+
+  addRepository(folder: string): void {
+    this.spec.repositories.push(folder);
+    this.repositories.add(folder);
+  }
+
+  addTracked(path: string): void {
+    this.spec.tracked.push(path);
+    for (let at = path; at !== ''; at = parentFolder(at)) this.kept.add(at);
+  }
+
+  /** Whether a file, or a folder given with a closing `/`, stays out of the copy and out of review. */
+  ignores(path: string): boolean {
+    return !this.kept.has(path) && this.matches(path);
+  }
+
+  private matches(path: string): boolean {
+    if (path === '') return false;
+    const verdicts = path.endsWith('/') ? this.folderVerdicts : this.fileVerdicts;
+    let verdict = verdicts.get(path);
+    if (verdict === undefined) {
+      verdict = this.matches(parentFolder(path)) || this.matchesItself(path);
+      verdicts.set(path, verdict);
+    }
+    return verdict;
+  }
+
+  private matchesItself(path: string): boolean {
+    let folder = path;
+    do {
+      folder = parentFolder(folder);
+      for (const { above, matcher } of this.byFolder.get(folder) ?? []) {
+        const verdict = verdictOf(matcher, above + path.slice(folder.length));
+        if (verdict !== undefined) return verdict;
+      }
+    } while (folder !== '' && !this.repositories.has(folder));
+    return verdictOf(this.defaults, path.slice(parentFolder(path).length)) ?? false;
+  }
+}
+
+/** `a/b/c` and `a/b/c/` both give `a/b/`; a top-level name gives `''`. */
+export function parentFolder(path: string): string {
+  return path.slice(0, path.lastIndexOf('/', path.length - 2) + 1);
+}
+
+function compile(patterns: string): Ignore {
+  return ignore({ ignorecase: false, allowRelativePaths: true }).add(patterns);
+}
+
+function verdictOf(matcher: Ignore, path: string): boolean | undefined {
+  const { ignored, unignored } = matcher.test(path);
+  if (unignored) return false;
+  // The library also blames a path for its parent, but the caller has cleared the parents: a nearer file let them in.
+  const parent = parentFolder(path);
+  return ignored && (parent === '' || !matcher.ignores(parent)) ? true : undefined;
+}

@@ -1,0 +1,49 @@
+import * as z from 'zod';
+import { hashSchema } from './content';
+import type { BodyOf } from './events';
+import { settingsSchema } from './settings';
+
+/** The hunks with these ids, plus all in these files or folders. With neither list, everything. */
+const selection = { hunks: z.array(z.string()).optional(), paths: z.array(z.string()).optional() };
+
+export const commandSchema = z.discriminatedUnion('type', [
+  /** Runs a turn, and resolves when it ends. Without text, the agent goes on from where it was. */
+  z.object({ type: z.literal('send'), text: z.string().optional(), settings: settingsSchema.optional() }),
+  /** Ends the running turn, and resolves once it has ended. */
+  z.object({ type: z.literal('stop') }),
+  /** A flagged file is accepted only by its own path or its hunks' ids, and never when `bulk` is set. */
+  z.object({ type: z.literal('accept'), ...selection, bulk: z.boolean().optional() }),
+  z.object({ type: z.literal('reject'), ...selection, reason: z.string().optional() }),
+  /** Undoes the accept with this event id, or the newest one. Its hunks are pending again. */
+  z.object({ type: z.literal('undo'), accept: z.number().optional() }),
+  /** Brings the user's changes into the proposal. `followBranch` agrees to do so after a branch switch. */
+  z.object({ type: z.literal('sync'), followBranch: z.boolean().optional() }),
+  /** Saves the user's edit of the proposed file whose hash was `from`, merging in what the agent changed since. */
+  z.object({ type: z.literal('edit_proposal'), path: z.string(), from: hashSchema, bytes: z.instanceof(Uint8Array) }),
+  /** `take` makes the displaced change a pending hunk again; `redo` asks the model to make it anew. */
+  z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
+]);
+
+export type Command = z.infer<typeof commandSchema>;
+export type CommandOf<Type extends Command['type']> = Extract<Command, { type: Type }>;
+export type Selection = Pick<CommandOf<'accept'>, 'hunks' | 'paths' | 'bulk'>;
+
+export interface Decision {
+  hunks: number;
+  paths: string[];
+  /** Selected but still pending: flagged files in a bulk accept, and files with conflicted hunks. */
+  held: { path: string; why: 'flagged' | 'conflicted'; reason: string }[];
+  warnings: string[];
+}
+
+/** A command that cannot be carried out rejects with a Problem. A turn that fails once started resolves. */
+export interface CommandResults {
+  send: BodyOf<'turn_ended'>;
+  stop: undefined;
+  accept: Decision;
+  reject: Decision;
+  undo: Decision;
+  sync: { changed: number; conflicts: number; paused: boolean };
+  edit_proposal: undefined;
+  resolve_conflict: undefined;
+}

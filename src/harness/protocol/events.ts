@@ -1,0 +1,131 @@
+import * as z from 'zod';
+import {
+  hashSchema,
+  inputBlockSchema,
+  replyBlockSchema,
+  stopReasonSchema,
+  toolSpecSchema,
+  usageSchema,
+} from './content';
+import { conflictSchema, skippedSchema, versionSchema } from './review';
+import { settingsSchema } from './settings';
+
+export const problemSchema = z.object({ code: z.string(), message: z.string(), nextStep: z.string() });
+
+/** A list that may be long: its length, and its first few paths. */
+const pathSummary = z.object({ count: z.number(), paths: z.array(z.string()) });
+
+/** For a pair of file versions, keyed `before:after`: the hunks left after a decision, where a new diff would differ. */
+const layouts = z.record(z.string(), z.array(z.tuple([z.number(), z.number(), z.number(), z.number()]))).optional();
+
+/** A change to one file in the user's folder, and the change to base that goes with it. */
+const fileWrite = z.object({
+  path: z.string(),
+  live: z.object({ before: versionSchema, after: versionSchema }),
+  base: z.object({ before: versionSchema, after: versionSchema }),
+  /** The file whose permissions a renamed one inherits. */
+  renamedFrom: z.string().optional(),
+});
+
+function event<Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) {
+  return z.object({ type: z.literal(type), ...shape });
+}
+
+const conversationEvents = [
+  /** The first line of every log. */
+  event('session', { version: z.number(), sessionId: z.string(), root: z.string() }),
+  event('settings', { settings: settingsSchema }),
+  event('turn_started', {}),
+  event('user_message', { content: z.array(inputBlockSchema) }),
+  /** Text that Belay adds to the conversation. The model reads it with the next request. */
+  event('note', { source: z.string(), text: z.string() }),
+  /** Text for the user alone. */
+  event('notice', { level: z.enum(['info', 'warning']), text: z.string() }),
+  /** Freezes the system text and the tools until the next epoch. */
+  event('epoch', { reason: z.string(), model: z.string(), system: z.string(), tools: z.array(toolSpecSchema) }),
+  /** The body is the log's previous request body, with all but `keepStart` and `keepEnd` characters replaced. */
+  event('request', { number: z.number(), keepStart: z.number(), insert: z.string(), keepEnd: z.number() }),
+  event('retry', { attempt: z.number(), delayMs: z.number(), reason: z.string() }),
+  event('reply', {
+    step: z.number(),
+    model: z.string(),
+    content: z.array(replyBlockSchema),
+    stop: stopReasonSchema,
+    usage: usageSchema.optional(),
+    durationMs: z.number(),
+  }),
+  event('tool_started', { callId: z.string() }),
+  event('tool_result', {
+    callId: z.string(),
+    status: z.enum(['ok', 'error', 'interrupted', 'not_run']),
+    content: z.array(inputBlockSchema),
+    /** The content is part of something longer, and says so. */
+    truncated: z.boolean().optional(),
+    durationMs: z.number(),
+  }),
+  event('turn_ended', { outcome: z.enum(['done', 'stopped', 'limit', 'failed']), problem: problemSchema.optional() }),
+] as const;
+
+/** `base`, `proposed` and `mirror` (what the sandbox is known to hold) are tree hashes; each event names those it moves. */
+const workspaceEvents = [
+  event('synced', {
+    base: hashSchema,
+    proposed: hashSchema,
+    ignoreRules: hashSchema,
+    branch: z.string().nullable(),
+    changed: pathSummary,
+    conflicts: z.array(conflictSchema),
+    skipped: z.array(skippedSchema),
+  }),
+  /** `to` is null once the folder is back on the session's branch. */
+  event('branch_switched', { to: z.string().nullable() }),
+  event('copy_created', { copyId: z.string(), mirror: hashSchema }),
+  event('copy_updated', { mirror: hashSchema }),
+  /** Follows each call that may have changed files, and is also taken when a scan between calls finds a change. */
+  event('checkpoint', {
+    step: z.number(),
+    callId: z.string().optional(),
+    proposed: hashSchema,
+    mirror: hashSchema,
+    changed: pathSummary,
+    conflicts: z.array(conflictSchema).optional(),
+    undelivered: z.array(skippedSchema).optional(),
+  }),
+  /** The intent to change the user's files. One of the next two events completes it, after a crash too. */
+  event('write_started', { writes: z.array(fileWrite), hunks: z.number(), undoes: z.number().optional(), layouts }),
+  event('accepted', { intent: z.number(), base: hashSchema, hunks: z.number(), paths: z.array(z.string()) }),
+  event('accept_undone', {
+    intent: z.number(),
+    undoes: z.number(),
+    base: hashSchema,
+    paths: z.array(z.string()),
+  }),
+  event('rejected', {
+    proposed: hashSchema,
+    hunks: z.number(),
+    changed: pathSummary,
+    reason: z.string().optional(),
+    layouts,
+  }),
+  event('proposal_edited', { proposed: hashSchema, path: z.string() }),
+  event('conflict_resolved', {
+    conflictId: z.string(),
+    path: z.string(),
+    choice: z.enum(['take', 'drop', 'redo']),
+    proposed: hashSchema,
+  }),
+] as const;
+
+export const eventBodySchema = z.discriminatedUnion('type', [...conversationEvents, ...workspaceEvents]);
+
+/** `id` counts up through the log. `parent` is the event before this one on its branch; `at` is Unix time in ms. */
+export const envelopeSchema = z.object({ id: z.number().int(), parent: z.number().int().nullable(), at: z.number() });
+
+export type EventBody = z.infer<typeof eventBodySchema>;
+export type SessionEvent = z.infer<typeof envelopeSchema> & EventBody;
+export type EventOf<Type extends EventBody['type']> = Extract<SessionEvent, { type: Type }>;
+export type BodyOf<Type extends EventBody['type']> = Extract<EventBody, { type: Type }>;
+export type ProblemReport = z.infer<typeof problemSchema>;
+export type PathSummary = z.infer<typeof pathSummary>;
+export type FileWrite = z.infer<typeof fileWrite>;
+export type Layouts = NonNullable<z.infer<typeof layouts>>;

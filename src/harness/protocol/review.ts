@@ -1,0 +1,74 @@
+import * as z from 'zod';
+import { hashSchema } from './content';
+
+export const entrySchema = z.object({
+  kind: z.enum(['file', 'executable', 'link']),
+  hash: hashSchema,
+  size: z.number(),
+});
+/** One version of a path; `null` when the path does not exist in it. */
+export const versionSchema = entrySchema.nullable();
+export const skippedSchema = z.object({ path: z.string(), reason: z.string() });
+
+/** A change of the agent's that an overlapping change of the user's displaced. */
+export const conflictSchema = z.object({
+  id: z.string(),
+  path: z.string(),
+  /** The file before either change, and the same with the displaced change alone. */
+  before: versionSchema,
+  after: versionSchema,
+  /** Where the user's overlapping change lay when the conflict arose, counted from 1. */
+  line: z.number(),
+  text: z.string(),
+});
+
+export type Version = z.infer<typeof versionSchema>;
+export type Skipped = z.infer<typeof skippedSchema>;
+export type Conflict = z.infer<typeof conflictSchema>;
+
+/** The smallest thing that a user can accept or reject. */
+export interface Hunk {
+  id: string;
+  /** `file` is all of the content at once: an added, deleted or binary file, or a link. */
+  kind: 'lines' | 'file' | 'mode' | 'rename';
+  /** Lines count from 1. An empty range starts at the line that follows it. */
+  oldStart: number;
+  oldLines: number;
+  newStart: number;
+  newLines: number;
+  /** The `-` and `+` lines, or a few words for a change that has none. For display: it is cut when long. */
+  text: string;
+  /** The newest step and tool call that touched these lines; absent when only the user did. */
+  step?: number;
+  callId?: string;
+}
+
+export interface FileChange {
+  path: string;
+  oldPath?: string;
+  status: 'added' | 'modified' | 'deleted' | 'renamed';
+  before: Version;
+  after: Version;
+  binary: boolean;
+  linesAdded: number;
+  linesRemoved: number;
+  /** Why this change could make the host run or obey something. No bulk accept covers a flagged file. */
+  flag?: string;
+  /** Why this name cannot exist, or would be another file, on Windows or macOS. */
+  clash?: string;
+  hunks: Hunk[];
+}
+
+/** All that waits for the user's decision. */
+export interface Review {
+  files: FileChange[];
+  conflicts: Conflict[];
+  /** In the user's folder, but left out of the copy. */
+  skipped: Skipped[];
+  /** In the sandbox, but never offered for review. */
+  undelivered: Skipped[];
+  /** Set while sync and accept are paused because the folder is on another branch than the session. */
+  branchSwitch?: { from: string; to: string };
+  /** Accepts that can be undone, newest first. `id` is that of the `accepted` event. */
+  undoable: { id: number; at: number; paths: string[] }[];
+}

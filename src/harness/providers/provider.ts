@@ -1,0 +1,50 @@
+import type { InputBlock, ReplyBlock, StopReason, ToolSpec, Usage } from '../protocol/content';
+import type { Delta } from '../protocol/updates';
+
+/** One model behind one wire format. */
+export interface Provider {
+  /**
+   * Makes one attempt, and resolves only on the stream's terminal event. Rejects with the signal's reason after an
+   * abort, and otherwise with a Problem, which is a TransientFailure when trying again could help.
+   */
+  reply(request: ModelRequest, options: ReplyOptions): Promise<Reply>;
+}
+
+export interface ModelRequest {
+  system: string;
+  tools: ToolSpec[];
+  messages: Message[];
+  /** Stays the same through a session. */
+  cacheKey: string;
+  loadImage(blob: string): Buffer;
+}
+
+/**
+ * A `results` message follows each assistant message that has tool calls, with one result for each. Reasoning and
+ * `native` fields appear only where the same model wrote them. Messages of one role may follow each other.
+ */
+export type Message =
+  | { role: 'user'; content: InputBlock[] }
+  | { role: 'assistant'; content: ReplyBlock[] }
+  | { role: 'results'; results: { callId: string; content: InputBlock[]; isError: boolean }[] };
+
+export interface ReplyOptions {
+  signal: AbortSignal;
+  /** Called with the exact body just before it is sent. If it throws, nothing is sent and `reply` throws the same. */
+  onRequest(body: string): void;
+  onDelta(delta: Delta): void;
+}
+
+export interface Reply {
+  /** Each tool call has an id that no other call in the request or the reply has. */
+  content: ReplyBlock[];
+  stop: StopReason;
+  usage: Usage;
+}
+
+/** Where a front end keeps keys. `provider` is the part of a model's name before the slash. */
+export interface KeySource {
+  get(provider: string): Promise<string | undefined>;
+  /** The next step for a user who has no key, or a wrong one. */
+  howToSet(provider: string): string;
+}

@@ -1,0 +1,75 @@
+import type { SandboxBackend } from '../../sandbox/backend';
+import type { Command, CommandResults } from '../protocol/commands';
+import type { SessionEvent } from '../protocol/events';
+import type { Review, Version } from '../protocol/review';
+import type { Settings } from '../protocol/settings';
+import type { SessionUpdate } from '../protocol/updates';
+import type { KeySource } from '../providers/provider';
+
+/** What a front end gives the harness. */
+export interface HarnessOptions {
+  /** The store's folder; see `defaultHome`. */
+  home: string;
+  /** The folder that holds the built `worker.js`. */
+  assets: string;
+  backend: SandboxBackend;
+  keys: KeySource;
+}
+
+/** All sessions of one store. */
+export interface Harness {
+  /** Checks the folder, the model and its key before it stores anything. */
+  create(root: string, settings: Settings): Promise<Session>;
+  /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
+  open(name: string, cwd: string): Promise<Session>;
+  /** Newest first; with `root`, only that folder's. */
+  list(root?: string): Promise<SessionSummary[]>;
+  /** Deletes a session, with its pending changes and its sandbox. */
+  remove(name: string, cwd: string): Promise<{ id: string; warnings: string[] }>;
+}
+
+/** `interrupted`: its process died during a turn. `damaged`: its log cannot be opened. */
+export type SessionStatus = 'new' | 'running' | 'done' | 'stopped' | 'limit' | 'failed' | 'interrupted' | 'damaged';
+
+export interface SessionSummary {
+  id: string;
+  root: string;
+  title: string;
+  model: string;
+  status: SessionStatus;
+  steps: number;
+  pendingFiles: number;
+  createdAt: number;
+  updatedAt: number;
+}
+
+/**
+ * One conversation and its proposal. Any number of processes may have it open. The one that is carrying out a command
+ * holds the writer's lease, and meanwhile the others' commands are refused with `session_busy`.
+ */
+export interface Session {
+  readonly id: string;
+  readonly root: string;
+  readonly title: string;
+  readonly settings: Settings;
+  readonly status: SessionStatus;
+  /** The current branch, oldest first. */
+  readonly events: readonly SessionEvent[];
+  /** What was wrong with the log when it was read, in words for the user. */
+  readonly damage: readonly string[];
+
+  execute<C extends Command>(command: C): Promise<CommandResults[C['type']]>;
+  /** Also delivers what other processes append. Returns the function that unsubscribes. */
+  subscribe(listener: (update: SessionUpdate) => void): () => void;
+
+  review(): Promise<Review>;
+  /** The pending changes as a patch that `git apply` takes. */
+  patch(): Promise<Buffer>;
+  /** The bytes of a version that a review names; none for `null`. */
+  content(version: Version): Promise<Buffer>;
+  /** The body of a request exactly as it was sent, counted from 1. */
+  requestBody(number: number): string;
+
+  /** Stops a running turn and the sandbox. Nothing is deleted. */
+  close(): Promise<void>;
+}

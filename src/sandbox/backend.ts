@@ -1,0 +1,37 @@
+import type { Duplex } from 'node:stream';
+
+/** An isolation technique. It has only to start the guest and hand over its stream. */
+export interface SandboxBackend {
+  /** Does what can fail or take long before a first start: finds the engine, pulls the image. Throws a Problem. */
+  prepare(spec: SandboxSpec, options: StartOptions): Promise<void>;
+  /** Starts the session's guest, on the files that it had before if they still exist. Ends any earlier guest. */
+  start(spec: SandboxSpec, options: StartOptions): Promise<GuestLink>;
+  /** Deletes all that the backend holds for a session. Succeeds when there is nothing. */
+  remove(sessionId: string): Promise<void>;
+}
+
+export interface SandboxSpec {
+  sessionId: string;
+  image: string;
+}
+
+export interface StartOptions {
+  signal: AbortSignal;
+  onProgress(progress: { label: string; done?: number; total?: number }): void;
+}
+
+export interface GuestLink {
+  /** The guest's stdin and stdout. When it closes, the guest and all that it started end. */
+  stream: Duplex;
+  /** Changes whenever the storage of the project's copy is made anew, so that an empty copy is not read as deletions. */
+  copyId: string;
+  /** Why the stream ended, as far as the backend can tell: exit status, out of memory, the guest's last words. */
+  explainExit(): Promise<string>;
+  stop(): Promise<void>;
+}
+
+/** Where the project's copy lies in the sandbox. */
+export const SANDBOX_ROOT = '/workspace';
+
+/** Has Node, Python, git and a C and C++ compiler. */
+export const DEFAULT_IMAGE = 'node:22-bookworm';

@@ -1,0 +1,93 @@
+import type { FileEntry } from '../files/entry';
+import type { IgnoreSpec } from '../files/ignore-rules';
+import type { SkippedPath } from '../files/walk';
+
+/**
+ * The host's handle on a running guest. Replies are checked for shape and size, but their content is untrusted.
+ * A method rejects with GuestError when the guest refuses the request, and with a `sandbox_failed` Problem when the
+ * guest is gone or breaks the protocol, after which `closed` is true.
+ */
+export interface Sandbox {
+  readonly closed: boolean;
+
+  /** Runs a shell command in the project's root. An abort ends its whole process tree and resolves as `stopped`. */
+  run(command: ShellCommand, options: { signal: AbortSignal; onOutput(text: string): void }): Promise<ShellResult>;
+  /** Follows links. `path` is absolute, or relative to the project's root. */
+  readFile(path: string): Promise<{ bytes: Buffer; projectPath: string | null }>;
+  /** Follows links, makes missing folders and keeps the mode. With `expectedHash`, fails with `CHANGED` on another. */
+  writeFile(path: string, bytes: Buffer, expectedHash?: string): Promise<{ projectPath: string | null }>;
+  search(query: SearchQuery, signal: AbortSignal): Promise<SearchResult>;
+
+  /** Sets the rules for `scan` and `search`. */
+  setIgnoreRules(spec: IgnoreSpec): Promise<void>;
+  /** What changed since the last scan or `apply`. The first scan of a guest lists every file. */
+  scan(): Promise<ScanResult>;
+  /** The content of scanned paths as it is now, following no link: `null` for one that has gone since. */
+  fetch(paths: string[]): Promise<({ kind: FileEntry['kind']; bytes: Buffer } | null)[]>;
+  /**
+   * Makes each write, in order, if its path still holds what is expected and has no link among its parents, and says
+   * which ones it made. Folders that a deletion empties are removed.
+   */
+  apply(writes: CopyWrite[]): Promise<boolean[]>;
+  /** Makes the copy a git repository with one commit of all scanned and applied files. Does nothing without git. */
+  commitBaseline(): Promise<void>;
+
+  close(): Promise<void>;
+}
+
+/** The guest is well, but could not do this. `code` is a system error code such as `ENOENT`, or one of Belay's own. */
+export class GuestError extends Error {
+  constructor(
+    readonly code: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export interface ShellCommand {
+  command: string;
+  timeoutMs: number;
+  /** Return at once and leave the command running, with its output going to `outputFile`. */
+  background: boolean;
+}
+
+export interface ShellResult {
+  ending: 'exited' | 'timed_out' | 'stopped' | 'background';
+  exitCode: number | null;
+  /** Stdout and stderr in order, as a terminal would leave them. `tail` is empty unless the middle was cut. */
+  head: string;
+  tail: string;
+  omittedBytes: number;
+  /** Where in the sandbox the output is saved: set when it was cut, and for a background command. */
+  outputFile?: string;
+  /** The process group of a background command. */
+  pid?: number;
+}
+
+export interface SearchQuery {
+  /** A regular expression. Without one, the result lists files. */
+  pattern?: string;
+  glob?: string;
+  path?: string;
+}
+
+export interface SearchResult {
+  matches: { path: string; line?: number; text?: string }[];
+  /** Set when the search stopped early or left something out: says what. */
+  incomplete?: string;
+}
+
+export interface ScanResult {
+  /** True when `changes` lists every file, so that any path it lacks (and does not skip) is gone. */
+  complete: boolean;
+  changes: { path: string; entry: FileEntry | null }[];
+  /** All that is skipped at present, not only what is new. */
+  skipped: SkippedPath[];
+}
+
+export interface CopyWrite {
+  path: string;
+  expected: FileEntry | null;
+  content: { kind: FileEntry['kind']; bytes: Buffer } | null;
+}
