@@ -1,0 +1,67 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import iconv from 'iconv-lite';
+import { decodeText, encodeText, sniffEncoding } from '../../src/files/encoding';
+
+const bytes = (text) => Buffer.from(text, 'latin1');
+
+describe('text encodings', () => {
+  it('tells encodings apart by their bytes', () => {
+    const samples = {
+      '': 'utf-8',
+      'x = ~{a~}\n': 'utf-8',
+      '\xEF\xBB\xBFv=1\n': 'utf-8',
+      '\xFF\xFEk\x00': 'utf-16le',
+      '\xFE\xFF\x00k': 'utf-16be',
+      '\xFF\xFE\x00\x00k\x00\x00\x00': 'binary',
+      '\xFF\xFEk\x00=': 'binary',
+      'a\x00b': 'binary',
+      'caf\xE9': 'legacy',
+    };
+    for (const [sample, encoding] of Object.entries(samples)) {
+      assert.equal(sniffEncoding(bytes(sample)), encoding, JSON.stringify(sample));
+    }
+  });
+
+  it('takes off the BOM and leaves line ends alone', async () => {
+    const expected = (encoding) => ({ text: 'k\r\n', encoding, bom: true });
+    assert.deepEqual(await decodeText(bytes('\xEF\xBB\xBFk\r\n')), expected('utf-8'));
+    assert.deepEqual(await decodeText(bytes('\xFF\xFEk\x00\r\x00\n\x00')), expected('utf-16le'));
+    assert.deepEqual(await decodeText(bytes('\xFE\xFF\x00k\x00\r\x00\n')), expected('utf-16be'));
+    assert.equal(await decodeText(bytes('\x00')), null);
+  });
+
+  for (const [encoding, comment] of [
+    ['latin1', 'café'],
+    ['latin1', 'Größe der Datei ändern'],
+    ['windows-1252', 'the user’s “name”'],
+    ['shift_jis', 'これは日本語のコメントです。表示します。'],
+    ['gbk', '这是一个中文的注释，我们在这里说明它的作用。'],
+    ['windows-1251', 'Это комментарий на русском языке, он описывает программу'],
+  ]) {
+    it(`reads "${comment}" in ${encoding}, far down a file`, async () => {
+      const text = `${'n = 1\n'.repeat(20_000)}# ${comment}\n`;
+      assert.equal((await decodeText(iconv.encode(text, encoding))).text.slice(-200), text.slice(-200));
+    });
+  }
+
+  it('gives back the very bytes that it decoded', async () => {
+    const start = fc.constantFrom('', '\xEF\xBB\xBF', '\xEF\xBB\xBF\xEF\xBB\xBF', '\xFF\xFE', '\xFE\xFF');
+    const roundTrip = fc.asyncProperty(start, fc.uint8Array({ min: 1, maxLength: 40 }), async (head, rest) => {
+      const original = Buffer.concat([bytes(head), rest]);
+      const decoded = await decodeText(original);
+      assert.deepEqual(await encodeText(decoded.text, decoded), original);
+    });
+    await fc.assert(roundTrip, { seed: 1, numRuns: 500 });
+  });
+
+  it('names a character that the encoding cannot hold', async () => {
+    for (const encoding of ['latin1', 'shift_jis', 'gbk']) {
+      await assert.rejects(encodeText('a😀', { encoding, bom: false }), {
+        message: `The encoding ${encoding} cannot hold "😀" (U+1F600).`,
+      });
+    }
+    await assert.rejects(encodeText('\uFFFD', { encoding: 'windows-1252', bom: false }), /U\+FFFD/);
+    await assert.rejects(encodeText('a\uD83D', { encoding: 'utf-8', bom: false }), /half of a surrogate pair/);
+  });
+});
