@@ -1,0 +1,88 @@
+import { createHash } from 'node:crypto';
+import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { cachePath, exclusively } from './cache.mjs';
+import { docker, privateDockerHost } from './engine.mjs';
+import { isRootOnDebian, run } from './programs.mjs';
+import { requirePrograms } from './system-packages.mjs';
+
+const packages = 'ca-certificates,curl,gcc,git,libc6-dev,make,nodejs,npm,procps,python3,ripgrep';
+const madeImage = `belay-test-debian:${createHash('sha256').update(packages).digest('hex').slice(0, 8)}`;
+const searchPath = 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+
+/** An image with Node, Python, git and a compiler: `published` on a user's engine, else one made from Debian. */
+export function workImage(dockerHost, published) {
+  return provideImage(dockerHost, { published, made: madeImage, writeArchive: writeDebian });
+}
+
+/** An image with a shell, but no Node and no libc. */
+export function bareImage(dockerHost) {
+  return provideImage(dockerHost, {
+    published: 'busybox:musl',
+    made: 'belay-test-busybox:1',
+    writeArchive: writeBusybox,
+  });
+}
+
+async function provideImage(dockerHost, { published, made, writeArchive }) {
+  const present = async () => {
+    for (const image of [made, published]) if (await docker(dockerHost, 'images', '--quiet', image)) return image;
+  };
+  const obtain = async () => {
+    if (dockerHost !== privateDockerHost() && (await pull(dockerHost, published))) return published;
+    console.error(`Making the image ${made} from Debian's packages (once)`);
+    const folder = mkdtempSync(cachePath('image-'));
+    try {
+      const archive = join(folder, 'root.tar');
+      await writeArchive(archive, folder);
+      await docker(dockerHost, 'import', '--change', searchPath, '--change', 'CMD ["sh"]', archive, made);
+      return made;
+    } finally {
+      rmSync(folder, { recursive: true, force: true });
+    }
+  };
+  return (await present()) ?? exclusively(made.split(':')[0], async () => (await present()) ?? obtain());
+}
+
+/** False when the pull failed and the image can be made here instead. */
+async function pull(dockerHost, image) {
+  console.error(`Pulling ${image}`);
+  try {
+    await docker(dockerHost, 'pull', image);
+    return true;
+  } catch (error) {
+    if (isRootOnDebian()) return false;
+    throw new Error(`Could not pull ${image}. Check the engine's network and try again.\n${error.message}`, {
+      cause: error,
+    });
+  }
+}
+
+async function writeDebian(archive) {
+  const [mmdebstrap] = await requirePrograms('mmdebstrap');
+  const codename = /^VERSION_CODENAME=(\w+)/m.exec(readFileSync('/etc/os-release', 'utf8'))?.[1];
+  const sources = ['/etc/apt/sources.list.d/debian.sources', '/etc/apt/sources.list'].find(existsSync);
+  if (!codename || !sources) throw new Error("Making the test image needs Debian's release name and apt sources.");
+  await run(mmdebstrap, [
+    '--variant=apt',
+    `--include=${packages}`,
+    '--dpkgopt=force-unsafe-io',
+    '--dpkgopt=path-exclude=/usr/share/doc/*',
+    '--dpkgopt=path-exclude=/usr/share/locale/*',
+    codename,
+    archive,
+    sources,
+  ]);
+}
+
+async function writeBusybox(archive, folder) {
+  const [busybox] = await requirePrograms('busybox');
+  const root = join(folder, 'root');
+  for (const name of ['bin', 'etc', 'tmp']) mkdirSync(join(root, name), { recursive: true });
+  copyFileSync(busybox, join(root, 'bin/busybox'));
+  for (const applet of (await run(busybox, ['--list'])).split('\n')) {
+    if (applet !== 'busybox') symlinkSync('busybox', join(root, 'bin', applet));
+  }
+  await run('chmod', ['1777', join(root, 'tmp')]);
+  await run('tar', ['-cf', archive, '-C', root, '.']);
+}

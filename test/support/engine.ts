@@ -1,0 +1,85 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Dockerode from 'dockerode';
+import { findOrStartEngine, stopPrivateEngine } from '../../scripts/rig/engine.mjs';
+import { bareImage, workImage } from '../../scripts/rig/images.mjs';
+import { freePort, startServer } from '../../scripts/rig/programs.mjs';
+import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
+import { DEFAULT_IMAGE } from '../../src/sandbox/backend';
+import { tempFolder } from './folders';
+
+export interface TestEngine {
+  /** A value for DOCKER_HOST. */
+  dockerHost: string;
+  /** Has Node, npm, Python, git, curl and a C compiler. */
+  image: string;
+  docker: Dockerode;
+}
+
+let engine: Promise<TestEngine> | undefined;
+
+/** A real engine. Other tests, and perhaps its owner, use it too: remove only what your own test made. */
+export function testEngine(): Promise<TestEngine> {
+  return (engine ??= connect());
+}
+
+async function connect(): Promise<TestEngine> {
+  const dockerHost = process.env.BELAY_TEST_DOCKER_HOST || (await engineForThisProcess());
+  return { dockerHost, image: await workImage(dockerHost, DEFAULT_IMAGE), docker: clientFor(dockerHost) };
+}
+
+async function engineForThisProcess(): Promise<string> {
+  const { dockerHost, started } = await findOrStartEngine();
+  if (started) process.once('exit', () => void stopPrivateEngine());
+  return dockerHost;
+}
+
+function clientFor(dockerHost: string): Dockerode {
+  const socketPath = /^(?:unix|npipe):\/\/(.+)/.exec(dockerHost)?.[1];
+  if (socketPath) return new Dockerode({ socketPath, host: undefined });
+  const { protocol, hostname, port } = new URL(dockerHost);
+  if (protocol !== 'tcp:') throw new Error(`Tests need a unix://, npipe:// or tcp:// engine, not ${dockerHost}.`);
+  return new Dockerode({ host: hostname, port });
+}
+
+/** The name of an image on the test engine that has a shell, but no Node and no libc. */
+export async function busyboxImage(): Promise<string> {
+  return bareImage((await testEngine()).dockerHost);
+}
+
+export interface TestRegistry {
+  /** `127.0.0.1:PORT`, the prefix of its image names. */
+  address: string;
+  /** Pushes an image of the test engine, and returns a name for it that the engine has to pull. */
+  publish(image: string, repository: string): Promise<string>;
+  close(): Promise<void>;
+}
+
+/** A real, empty image registry on loopback. */
+export async function testRegistry(): Promise<TestRegistry> {
+  const [program] = await requirePrograms('docker-registry');
+  const { docker } = await testEngine();
+  const folder = tempFolder();
+  const address = `127.0.0.1:${await freePort()}`;
+  const config = join(folder, 'config.yml');
+  const storage = { filesystem: { rootdirectory: join(folder, 'data') } };
+  writeFileSync(config, JSON.stringify({ version: '0.1', storage, http: { addr: address } }));
+  const server = await startServer(program, ['serve', config], { ready: /listening on/ });
+
+  async function publish(image: string, repository: string): Promise<string> {
+    const name = `${address}/${repository}:latest`;
+    await docker.getImage(image).tag({ repo: `${address}/${repository}`, tag: 'latest' });
+    try {
+      const progress = await docker.getImage(name).push({ authconfig: {} });
+      const events = await new Promise<{ error?: string }[]>((resolve, reject) =>
+        docker.modem.followProgress(progress, (error, all) => (error ? reject(error) : resolve(all))),
+      );
+      const failure = events.find((event) => event.error);
+      if (failure) throw new Error(`Could not push ${name}: ${failure.error}`);
+    } finally {
+      await docker.getImage(name).remove();
+    }
+    return name;
+  }
+  return { address, publish, close: server.stop };
+}
