@@ -1,0 +1,60 @@
+import type { VNode } from 'preact';
+import { useLayoutEffect, useReducer, useState } from 'preact/hooks';
+import { Changes } from './changes';
+import { Composer } from './composer';
+import { Conversation } from './conversation';
+import { listen, post, saveDraft, savedDraft } from './host';
+import { ProblemCard } from './problem-card';
+import { initialState, withMessage } from './state';
+import { Welcome } from './welcome';
+
+export function App(): VNode | null {
+  const [state, receive] = useReducer(withMessage, initialState);
+  const [draft, setDraft] = useState(savedDraft);
+  const [focusRequests, requestFocus] = useReducer((count: number, _: void) => count + 1, 0);
+
+  useLayoutEffect(() => saveDraft(draft), [draft]);
+  useLayoutEffect(() => {
+    const stop = listen((message) => {
+      if (message.type === 'unsent') setDraft((typed) => (typed ? `${message.text}\n${typed}` : message.text));
+      else if (message.type === 'focus') requestFocus();
+      else receive(message);
+    });
+    post({ type: 'ready' });
+    return stop;
+  }, []);
+
+  const { status, sessionId } = state;
+  if (!status) return null;
+
+  const sendDraft = (): void => {
+    post({ type: 'send', text: draft });
+    setDraft('');
+  };
+  const goOn = state.transcript.items.length > 0 ? (): void => post({ type: 'send' }) : undefined;
+  const problem = status.problem && <ProblemCard problem={status.problem} onRetry={draft.trim() ? sendDraft : goOn} />;
+  const isEmpty = state.transcript.items.length === 0 && state.damage.length === 0 && status.activity !== 'running';
+
+  return (
+    <>
+      {isEmpty ? (
+        <Welcome>{problem}</Welcome>
+      ) : (
+        <Conversation key={sessionId} state={state} status={status}>
+          {problem}
+        </Conversation>
+      )}
+      <footer class="dock">
+        {sessionId !== null && state.files.length > 0 && <Changes sessionId={sessionId} files={state.files} />}
+        <Composer
+          draft={draft}
+          status={status}
+          isFirst={isEmpty}
+          focusRequests={focusRequests}
+          onChange={setDraft}
+          onSend={sendDraft}
+        />
+      </footer>
+    </>
+  );
+}

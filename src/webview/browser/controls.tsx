@@ -1,0 +1,49 @@
+import type { ComponentChildren, VNode } from 'preact';
+
+export function Icon({ name }: { name: string }): VNode {
+  const spin = name === 'loading' ? ' codicon-modifier-spin' : '';
+  return <span class={`codicon codicon-${name}${spin}`} aria-hidden="true" />;
+}
+
+interface IconButtonProps {
+  icon: string;
+  label: string;
+  disabled?: boolean;
+  onClick: () => void;
+}
+
+export function IconButton({ icon, label, disabled, onClick }: IconButtonProps): VNode {
+  return (
+    <button class="icon-button" title={label} aria-label={label} disabled={disabled} onClick={onClick}>
+      <Icon name={icon} />
+    </button>
+  );
+}
+
+interface ButtonProps {
+  primary?: boolean;
+  onClick: () => void;
+  children: ComponentChildren;
+}
+
+export function Button({ primary, onClick, children }: ButtonProps): VNode {
+  return (
+    <button class={primary ? 'button primary' : 'button'} onClick={onClick}>
+      {children}
+    </button>
+  );
+}
+
+/** One quiet line that opens to show more. */
+export function Folded({ icon, label, children }: { icon: string; label: string; children: ComponentChildren }): VNode {
+  return (
+    <details class="folded">
+      <summary>
+        <Icon name={icon} />
+        <span>{label}</span>
+        <Icon name="chevron-right" />
+      </summary>
+      <div class="folded-body">{children}</div>
+    </details>
+  );
+}

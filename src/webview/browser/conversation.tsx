@@ -1,0 +1,148 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useMemo } from 'preact/hooks';
+import type { PanelStatus } from '../messages';
+import { Button, Folded, Icon, IconButton } from './controls';
+import { useFollow } from './follow';
+import { post } from './host';
+import { Markdown } from './markdown';
+import { ProblemCard } from './problem-card';
+import type { PanelState } from './state';
+import { ToolCard } from './tool-card';
+import type { Item } from './transcript';
+
+interface Props {
+  state: PanelState;
+  status: PanelStatus;
+  children: ComponentChildren;
+}
+
+export function Conversation({ state, status, children }: Props): VNode {
+  const { items, unfinished } = state.transcript;
+  const { scroller, content, isFollowing, follow } = useFollow(status.sending);
+  const isLive = status.activity === 'running';
+  const isWaiting = !isLive && !status.problem;
+  const lastEnd = state.events.findLast((event) => event.type === 'turn_ended');
+  const openProblem = isWaiting && unfinished && lastEnd?.problem ? String(lastEnd.id) : undefined;
+  const reasonToGoOn = status.activity === 'interrupted' ? 'interrupted' : unfinished;
+
+  return (
+    <main class="conversation">
+      <div class="scroller" ref={scroller} tabIndex={0} role="log" aria-label="Conversation" aria-busy={isLive}>
+        <div class="items" ref={content}>
+          {state.hasEarlier && (
+            <button class="link" onClick={() => post({ type: 'earlier', before: state.events[0]?.id ?? 0 })}>
+              Show earlier steps
+            </button>
+          )}
+          {items.map((item) => (
+            <Entry
+              key={item.key}
+              item={item}
+              isLive={isLive}
+              isOpenProblem={item.key === openProblem}
+              liveOutput={item.kind === 'tool' ? state.liveOutput.get(item.callId) : undefined}
+            />
+          ))}
+          {state.damage.map((text) => (
+            <Remark icon="warning" text={text} />
+          ))}
+          {status.sending !== undefined && <div class="user">{status.sending}</div>}
+          {isLive && <Activity state={state} />}
+          {isWaiting && reasonToGoOn && !openProblem && <GoOn reason={reasonToGoOn} />}
+          {children}
+        </div>
+      </div>
+      {!isFollowing && <IconButton icon="arrow-down" label="Scroll to the end" onClick={follow} />}
+    </main>
+  );
+}
+
+interface EntryProps {
+  item: Item;
+  isLive: boolean;
+  isOpenProblem: boolean;
+  liveOutput?: string;
+}
+
+/** Preact skips an element that it has seen before, so a streaming reply does not redraw the items above it. */
+function Entry({ item, isLive, isOpenProblem, liveOutput }: EntryProps): VNode {
+  return useMemo(() => {
+    switch (item.kind) {
+      case 'user':
+        return <div class="user">{item.text}</div>;
+      case 'text':
+        return <Markdown text={item.text} />;
+      case 'reasoning':
+        return <Reasoning text={item.text} />;
+      case 'note':
+        return (
+          <Folded icon="comment" label="Belay told the model">
+            <p class="verbatim">{item.text}</p>
+          </Folded>
+        );
+      case 'remark':
+        return <Remark icon={item.icon} text={item.text} quote={item.quote} />;
+      case 'problem':
+        return <ProblemCard problem={item.problem} isPast={!isOpenProblem} onRetry={goOn} />;
+      case 'tool':
+        return <ToolCard tool={item} liveOutput={liveOutput} isLive={isLive} />;
+    }
+  }, [item, isLive, isOpenProblem, liveOutput]);
+}
+
+function Reasoning({ text }: { text: string }): VNode {
+  return (
+    <Folded icon="lightbulb" label="Reasoning">
+      <Markdown text={text} />
+    </Folded>
+  );
+}
+
+function Remark({ icon, text, quote }: { icon: string; text: string; quote?: string }): VNode {
+  return (
+    <div class="remark">
+      <Icon name={icon} />
+      <div>
+        {text}
+        {quote && <q>{quote}</q>}
+      </div>
+    </div>
+  );
+}
+
+/** What is happening now, and is not in the log yet. */
+function Activity({ state: { stream, progress, transcript } }: { state: PanelState }): VNode {
+  const toolIsRunning = transcript.items.some((item) => item.kind === 'tool' && item.status === 'running');
+  const label = progress?.label ?? (stream.tool ? `Preparing ${stream.tool}…` : 'Working…');
+  return (
+    <>
+      {stream.reasoning.trim() && <Reasoning text={stream.reasoning} />}
+      {stream.text && <Markdown text={stream.text} />}
+      {(progress || !toolIsRunning) && (
+        <div class="remark activity" role="status">
+          <Icon name="loading" />
+          <div>
+            {label}
+            {progress?.total ? <progress value={progress.done ?? 0} max={progress.total} aria-label={label} /> : null}
+          </div>
+        </div>
+      )}
+    </>
+  );
+}
+
+function GoOn({ reason }: { reason: string }): VNode {
+  return (
+    <div class="go-on">
+      {reason === 'interrupted' && <Remark icon="debug-disconnect" text="The last turn was interrupted." />}
+      <Button onClick={goOn}>
+        <Icon name="debug-continue" />
+        {reason === 'rejected' ? 'Let the agent respond' : 'Continue'}
+      </Button>
+    </div>
+  );
+}
+
+function goOn(): void {
+  post({ type: 'send' });
+}

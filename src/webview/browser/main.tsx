@@ -1,0 +1,9 @@
+import './jitless';
+import '@vscode/codicons/dist/codicon.css';
+import '../../../media/panel.css';
+import '../../../media/transcript.css';
+import '../../../media/dock.css';
+import { render } from 'preact';
+import { App } from './app';
+
+render(<App />, document.body);

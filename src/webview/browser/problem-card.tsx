@@ -1,0 +1,66 @@
+import type { VNode } from 'preact';
+import type { ProblemReport } from '../../harness/protocol/events';
+import type { PanelAction } from '../messages';
+import { Button, Icon } from './controls';
+import { post } from './host';
+
+type Remedy = PanelAction | 'retry' | 'continue';
+
+const labels: Record<Remedy, string> = {
+  set_key: 'Set API Key',
+  choose_model: 'Choose Model',
+  open_folder: 'Open Folder',
+  settings: 'Settings',
+  open_session: 'Open Session',
+  new_session: 'New Session',
+  retry: 'Retry',
+  continue: 'Continue',
+};
+
+/** A problem with an icon of its own is a step to take, and is not dressed as a failure. */
+const treatments: Record<string, { icon?: string; remedies: Remedy[] }> = {
+  no_folder: { icon: 'folder-opened', remedies: ['open_folder'] },
+  no_key: { icon: 'key', remedies: ['set_key', 'choose_model'] },
+  limit: { icon: 'debug-pause', remedies: ['continue', 'settings'] },
+  key_rejected: { remedies: ['set_key', 'retry'] },
+  provider_failed: { remedies: ['retry', 'choose_model'] },
+  image_missing: { remedies: ['settings', 'retry'] },
+  config: { remedies: ['choose_model', 'settings'] },
+  usage: { remedies: ['choose_model', 'settings'] },
+  folder_too_large: { remedies: ['open_folder', 'retry'] },
+  no_session: { remedies: ['open_session', 'new_session'] },
+};
+
+interface Props {
+  problem: ProblemReport;
+  /** The conversation has moved on, so there is nothing left to do about it. */
+  isPast?: boolean;
+  onRetry?: () => void;
+}
+
+export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
+  const { icon, remedies } = treatments[problem.code] ?? { remedies: ['retry'] };
+  const buttons = remedies.flatMap((remedy) => {
+    const sendsAgain = remedy === 'retry' || remedy === 'continue';
+    const onClick = sendsAgain ? onRetry : (): void => post({ type: 'action', action: remedy });
+    return onClick ? [{ label: labels[remedy], onClick }] : [];
+  });
+  return (
+    <section class={`problem${icon ? '' : ' failure'}${isPast ? ' past' : ''}`} role={isPast ? undefined : 'alert'}>
+      <Icon name={icon ?? 'error'} />
+      <div>
+        <p class="message">{problem.message}</p>
+        {!isPast && <p class="next-step">{problem.nextStep}</p>}
+        {!isPast && buttons.length > 0 && (
+          <div class="buttons">
+            {buttons.map(({ label, onClick }, index) => (
+              <Button key={label} primary={index === 0} onClick={onClick}>
+                {label}
+              </Button>
+            ))}
+          </div>
+        )}
+      </div>
+    </section>
+  );
+}

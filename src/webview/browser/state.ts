@@ -1,0 +1,85 @@
+import type { SessionEvent } from '../../harness/protocol/events';
+import type { Delta, Progress } from '../../harness/protocol/updates';
+import { LIVE_OUTPUT_LIMIT, type ChangedFile, type HostMessage, type PanelStatus, type PanelUpdate } from '../messages';
+import { emptyTranscript, withEvent, type Transcript } from './transcript';
+
+/** The reply that is still arriving. */
+export interface Stream {
+  text: string;
+  reasoning: string;
+  tool?: string;
+}
+
+export interface PanelState {
+  /** Undefined until the host has answered. */
+  status?: PanelStatus;
+  sessionId: string | null;
+  damage: readonly string[];
+  events: readonly SessionEvent[];
+  hasEarlier: boolean;
+  transcript: Transcript;
+  stream: Stream;
+  liveOutput: ReadonlyMap<string, string>;
+  progress: Progress | null;
+  files: readonly ChangedFile[];
+}
+
+const quiet = { stream: { text: '', reasoning: '' }, liveOutput: new Map<string, string>(), progress: null };
+
+export const initialState: PanelState = {
+  ...quiet,
+  sessionId: null,
+  damage: [],
+  events: [],
+  hasEarlier: false,
+  transcript: emptyTranscript,
+  files: [],
+};
+
+export function withMessage(state: PanelState, message: HostMessage): PanelState {
+  switch (message.type) {
+    case 'session': {
+      const { sessionId, damage, events, hasEarlier } = message;
+      return { ...initialState, status: state.status, sessionId, damage, hasEarlier, ...folded(events) };
+    }
+    case 'earlier':
+      return { ...state, hasEarlier: message.hasEarlier, ...folded([...message.events, ...state.events]) };
+    case 'updates':
+      return message.updates.reduce(withUpdate, state);
+    case 'status':
+      return { ...state, status: message.status };
+    case 'changes':
+      return { ...state, files: message.files };
+    case 'unsent':
+    case 'focus':
+      return state;
+  }
+}
+
+function folded(events: readonly SessionEvent[]): Pick<PanelState, 'events' | 'transcript'> {
+  return { events, transcript: events.reduce(withEvent, emptyTranscript) };
+}
+
+function withUpdate(state: PanelState, update: PanelUpdate): PanelState {
+  switch (update.type) {
+    case 'event': {
+      const { event } = update;
+      const next = { ...state, events: [...state.events, event], transcript: withEvent(state.transcript, event) };
+      if (event.type === 'turn_ended') return { ...next, ...quiet };
+      return event.type === 'reply' || event.type === 'retry' ? { ...next, stream: quiet.stream } : next;
+    }
+    case 'delta':
+      return { ...state, stream: withDelta(state.stream, update.delta) };
+    case 'tool_output': {
+      const text = ((state.liveOutput.get(update.callId) ?? '') + update.text).slice(-LIVE_OUTPUT_LIMIT);
+      return { ...state, liveOutput: new Map(state.liveOutput).set(update.callId, text) };
+    }
+    case 'progress':
+      return { ...state, progress: update.progress };
+  }
+}
+
+function withDelta(stream: Stream, delta: Delta): Stream {
+  if (delta.kind === 'tool_call') return { ...stream, tool: delta.name };
+  return { ...stream, [delta.kind]: stream[delta.kind] + delta.text };
+}

@@ -1,0 +1,64 @@
+import type { VNode } from 'preact';
+import { useMemo, useState } from 'preact/hooks';
+import { duration } from '../wording';
+import { Icon } from './controls';
+import { summarizeTool } from './tool-summary';
+import type { ToolItem } from './transcript';
+
+const statuses: Record<ToolItem['status'], { icon: string; label: string }> = {
+  waiting: { icon: 'ellipsis', label: 'Waiting' },
+  running: { icon: 'loading', label: 'Running' },
+  ok: { icon: 'check', label: 'Done' },
+  error: { icon: 'error', label: 'Failed' },
+  interrupted: { icon: 'debug-stop', label: 'Interrupted' },
+  not_run: { icon: 'circle-slash', label: 'Not run' },
+};
+
+const TAIL_LINES = 6;
+// eslint-disable-next-line no-control-regex -- terminal colour and cursor codes start with ESC
+const TERMINAL_CODES = /\u001b\[[0-9;?]*[A-Za-z]/g;
+
+interface Props {
+  tool: ToolItem;
+  liveOutput?: string;
+  /** False when no turn is running, so a call without a result will never get one from this process. */
+  isLive: boolean;
+}
+
+export function ToolCard({ tool, liveOutput, isLive }: Props): VNode {
+  const [isOpen, setOpen] = useState(false);
+  const summary = useMemo(() => summarizeTool(tool.name, tool.arguments), [tool.name, tool.arguments]);
+  const status = tool.output === undefined && !isLive ? 'interrupted' : tool.status;
+  const { icon, label } = statuses[status];
+  const output = (tool.output ?? liveOutput ?? '').replace(TERMINAL_CODES, '').trimEnd();
+  return (
+    <div class={`tool ${status}`}>
+      <button class="tool-line" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+        <Icon name={summary.icon} />
+        <span class="verb">{summary.verb}</span>
+        <span class="subject" title={summary.subject}>
+          {summary.subject}
+        </span>
+        {tool.durationMs !== undefined && status !== 'not_run' && (
+          <span class="duration">{duration(tool.durationMs)}</span>
+        )}
+        <span class="outcome" role="img" title={label} aria-label={label}>
+          <Icon name={icon} />
+        </span>
+      </button>
+      {isOpen && (
+        <div class="tool-body" tabIndex={0}>
+          {summary.input.map(({ text, tone }) => (
+            <pre class={tone ?? 'input'}>{text}</pre>
+          ))}
+          {output && <pre>{output}</pre>}
+        </div>
+      )}
+      {!isOpen && status === 'running' && output && (
+        <div class="tool-body tail">
+          <pre>{output.split('\n').slice(-TAIL_LINES).join('\n')}</pre>
+        </div>
+      )}
+    </div>
+  );
+}

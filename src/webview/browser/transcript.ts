@@ -1,0 +1,100 @@
+import { textOf, type ReplyBlock } from '../../harness/protocol/content';
+import type { EventOf, ProblemReport, SessionEvent } from '../../harness/protocol/events';
+import { counted, duration, listed } from '../wording';
+
+export interface ToolItem {
+  kind: 'tool';
+  key: string;
+  callId: string;
+  name: string;
+  arguments: string;
+  status: 'waiting' | 'running' | EventOf<'tool_result'>['status'];
+  output?: string;
+  durationMs?: number;
+}
+
+export type Item =
+  | { kind: 'user' | 'text' | 'reasoning' | 'note'; key: string; text: string }
+  | { kind: 'remark'; key: string; icon: string; text: string; quote?: string }
+  | { kind: 'problem'; key: string; problem: ProblemReport }
+  | ToolItem;
+
+export interface Transcript {
+  items: readonly Item[];
+  /** Why the agent has something to go on with, though the user has written nothing new. */
+  unfinished?: 'rejected' | 'stopped' | 'limit' | 'failed';
+}
+
+export const emptyTranscript: Transcript = { items: [] };
+
+/** One step of the fold from events to what the panel shows. Items that do not change keep their identity. */
+export function withEvent(transcript: Transcript, event: SessionEvent): Transcript {
+  const items = itemsAfter(transcript.items, event);
+  return { items, unfinished: unfinishedAfter(transcript.unfinished, event) };
+}
+
+function itemsAfter(items: readonly Item[], event: SessionEvent): readonly Item[] {
+  if (event.type === 'tool_started') return withTool(items, event.callId, { status: 'running' });
+  if (event.type === 'tool_result') {
+    const { status, durationMs } = event;
+    return withTool(items, event.callId, { status, durationMs, output: textOf(event.content) });
+  }
+  const added = newItems(event);
+  return added.length > 0 ? [...items, ...added] : items;
+}
+
+function withTool(items: readonly Item[], callId: string, change: Partial<ToolItem>): readonly Item[] {
+  const index = items.findLastIndex((item) => item.kind === 'tool' && item.callId === callId);
+  const tool = items[index];
+  return tool?.kind === 'tool' ? items.with(index, { ...tool, ...change }) : items;
+}
+
+function newItems(event: SessionEvent): Item[] {
+  const key = String(event.id);
+  const remark = (icon: string, text: string, quote?: string): Item[] => [{ kind: 'remark', key, icon, text, quote }];
+  switch (event.type) {
+    case 'user_message':
+      return [{ kind: 'user', key, text: textOf(event.content) }];
+    case 'reply':
+      return event.content.flatMap((block, index) => blockItems(block, `${key}.${index}`));
+    case 'note':
+      return [{ kind: 'note', key, text: event.text }];
+    case 'notice':
+      return remark(event.level, event.text);
+    case 'retry':
+      return remark('sync', `${event.reason.replace(/\.$/, '')}. Trying again in ${duration(event.delayMs)}.`);
+    case 'accepted':
+      return remark('check', `Accepted ${counted(event.hunks, 'change')} in ${listed(event.paths)}`);
+    case 'accept_undone':
+      return remark('discard', `Undid the accept in ${listed(event.paths)}`);
+    case 'rejected': {
+      const files = listed(event.changed.paths, event.changed.count);
+      return remark('discard', `Rejected ${counted(event.hunks, 'change')} in ${files}`, event.reason);
+    }
+    case 'turn_ended':
+      if (event.problem) return [{ kind: 'problem', key, problem: event.problem }];
+      return event.outcome === 'stopped' ? remark('debug-stop', 'Stopped') : [];
+    default:
+      return [];
+  }
+}
+
+function blockItems(block: ReplyBlock, key: string): Item[] {
+  if (block.type !== 'tool_call') return block.text.trim() ? [{ kind: block.type, key, text: block.text }] : [];
+  return [{ kind: 'tool', key, callId: block.id, name: block.name, arguments: block.arguments, status: 'waiting' }];
+}
+
+function unfinishedAfter(before: Transcript['unfinished'], event: SessionEvent): Transcript['unfinished'] {
+  switch (event.type) {
+    case 'rejected':
+      return before ?? 'rejected';
+    // A request follows each of these, and carries any rejection to the model.
+    case 'turn_started':
+    case 'tool_result':
+      return undefined;
+    case 'turn_ended':
+      return event.outcome === 'done' ? before : event.outcome;
+    default:
+      return before;
+  }
+}
