@@ -23,6 +23,8 @@ export class UnencodableText extends Error {
 const UTF8_BOM = Buffer.from([0xef, 0xbb, 0xbf]);
 const REPLACEMENT_CHARACTER = '\uFFFD';
 const DETECTION_SAMPLE_BYTES = 64 * 1024;
+/** The confidence that chardet gives an encoding when the bytes are valid in it and nothing else speaks for it. */
+const MERELY_POSSIBLE = 10;
 
 export function sniffEncoding(bytes: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16be' | 'legacy' | 'binary' {
   const littleEndian = bytes[0] === 0xff && bytes[1] === 0xfe;
@@ -78,13 +80,22 @@ async function decodeLegacy(bytes: Buffer): Promise<{ text: string; encoding: st
   // Source code is mostly ASCII, so a sample from the top of the file may hold nothing to go by.
   const firstClue = bytes.findIndex((byte) => byte > 0x7f);
   const sampleStart = bytes.lastIndexOf('\n', firstClue) + 1;
-  const guesses = chardet.analyse(bytes.subarray(sampleStart, sampleStart + DETECTION_SAMPLE_BYTES));
-  for (const encoding of guesses.flatMap(({ name }) => encodingsToTry(name.toLowerCase()))) {
+  const sample = bytes.subarray(sampleStart, sampleStart + DETECTION_SAMPLE_BYTES);
+  const guesses = chardet.analyse(sample).filter(({ confidence }) => confidence > MERELY_POSSIBLE);
+  const names = [...guesses.map(({ name }) => name.toLowerCase()), ...commonEncodings(sample)];
+  for (const encoding of names.flatMap(encodingsToTry)) {
     if (!iconv.encodingExists(encoding)) continue;
     const text = iconv.decode(bytes, encoding, { stripBOM: false });
     if (!text.includes(REPLACEMENT_CHARACTER) && iconv.encode(text, encoding).equals(bytes)) return { text, encoding };
   }
   return { text: bytes.toString('latin1'), encoding: 'latin1' };
+}
+
+/** For a sample too short to tell by statistics: the most used encodings that its shape suggests. */
+function commonEncodings(sample: Buffer): string[] {
+  const shape = sample.toString('latin1');
+  if (/[\x80-\x9f]/.test(shape)) return ['shift_jis', 'windows-1252'];
+  return /[\xa1-\xfe]{2}/.test(shape) ? ['gbk'] : [];
 }
 
 function encodingsToTry(guess: string): string[] {

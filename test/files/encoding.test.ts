@@ -34,6 +34,9 @@ describe('text encodings', () => {
   for (const [encoding, comment] of [
     ['latin1', 'café'],
     ['latin1', 'Größe der Datei ändern'],
+    ['latin1', '© 2020'],
+    ['shift_jis', '表'],
+    ['gbk', '中文'],
     ['windows-1252', 'the user’s “name”'],
     ['shift_jis', 'これは日本語のコメントです。表示します。'],
     ['gbk', '这是一个中文的注释，我们在这里说明它的作用。'],

@@ -26,3 +26,6 @@ export interface ToolOutput {
   /** The project files that a file tool wrote, with links resolved. */
   wrote?: string[];
 }
+
+/** Thrown by a tool that will not do as asked and has changed nothing. The message becomes an `error` result. */
+export class ToolRefusal extends Error {}

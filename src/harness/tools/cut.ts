@@ -1,0 +1,27 @@
+/** The longest start of a text that fits in this many bytes of UTF-8. It never ends inside a character. */
+export function firstBytes(text: string, maxBytes: number): string {
+  const { read } = new TextEncoder().encodeInto(text, new Uint8Array(Math.min(maxBytes, text.length * 3)));
+  return text.slice(0, read);
+}
+
+/** Keeps both ends of a text that is longer than `maxBytes`, with a note between them. The note counts too. */
+export function cutMiddle(text: string, maxBytes: number): string {
+  const bytes = Buffer.from(text);
+  if (bytes.length <= maxBytes) return text;
+  const note = (omitted: number): string => `\n[${omitted} bytes cut here. Ask for less at a time to see them.]\n`;
+  const half = Math.floor((maxBytes - note(bytes.length).length) / 2);
+  const head = firstBytes(text, half);
+  let tailStart = bytes.length - half;
+  while (((bytes[tailStart] ?? 0) & 0xc0) === 0x80) tailStart++;
+  return head + note(tailStart - Buffer.byteLength(head)) + bytes.toString('utf8', tailStart);
+}
+
+export function shorten(text: string, maxBytes: number): string {
+  const start = firstBytes(text, maxBytes);
+  return start === text ? text : `${start}…`;
+}
+
+/** For repeating the model's own words back to it, however long they were. */
+export function quote(text: string): string {
+  return JSON.stringify(shorten(text, 80));
+}

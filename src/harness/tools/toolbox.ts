@@ -1,0 +1,67 @@
+import * as z from 'zod';
+import { GuestError } from '../../sandbox/sandbox';
+import type { ToolCall, ToolSpec } from '../protocol/content';
+import { parseArguments } from './arguments';
+import { bash } from './bash';
+import { cutMiddle, quote } from './cut';
+import { edit } from './edit';
+import { read } from './read';
+import { search } from './search';
+import { ToolRefusal, type Tool, type ToolContext, type ToolOutput } from './tool';
+import { write } from './write';
+
+export type PreparedCall = { readOnly: boolean; run(context: ToolContext): Promise<ToolOutput> } | { refusal: string };
+
+/** Each tool keeps below this by itself, and says how to get the rest. This cap holds for one that does not. */
+export const MAX_RESULT_BYTES = 50_000;
+
+const ADVICE: Record<string, string> = {
+  ENOENT: "Relative paths start at the project's root; search with a glob finds a file by its name.",
+  EISDIR: 'That is a folder: to list its files, call search with it as the path and no pattern.',
+  ENOTDIR: 'A part of the path is a file, where a folder is needed.',
+  EACCES: 'You are not root. If the file is read-only, chmod it with bash first.',
+  CHANGED: 'Something else changed the file meanwhile, so nothing was written. Read it, then try again.',
+};
+
+/** The tools that a model is offered. At present all models get the same. */
+export const toolsFor: (model: string) => Tool[] = () => [bash, read, edit, write, search];
+
+export function toolSpec({ name, description, schema }: Tool): ToolSpec {
+  const parameters = z.toJSONSchema(schema, {
+    io: 'input',
+    override({ jsonSchema }) {
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+      delete jsonSchema.minLength;
+    },
+  });
+  delete parameters.$schema;
+  return { name, description, parameters: { ...parameters } };
+}
+
+/** Checks a call without running it. A refusal tells the model how to put the call right. */
+export function prepareCall(tools: Tool[], call: ToolCall): PreparedCall {
+  const tool = tools.find(({ name }) => name === call.name);
+  if (!tool) {
+    const names = tools.map(({ name }) => name).join(', ');
+    return { refusal: `There is no tool named ${quote(call.name)}. Call one of these: ${names}.` };
+  }
+  const parsed = parseArguments(tool.schema, toolSpec(tool), call.arguments);
+  if ('refusal' in parsed) return parsed;
+  return { readOnly: tool.readOnly, run: async (context) => capped(await runTool(tool, parsed.args, context)) };
+}
+
+async function runTool(tool: Tool, args: unknown, context: ToolContext): Promise<ToolOutput> {
+  try {
+    return await tool.run(args, context);
+  } catch (error) {
+    if (error instanceof ToolRefusal) return { status: 'error', text: error.message };
+    if (!(error instanceof GuestError)) throw error;
+    return { status: 'error', text: `${error.message}\n${ADVICE[error.code] ?? ''}`.trim() };
+  }
+}
+
+function capped(output: ToolOutput): ToolOutput {
+  const text = output.text.toWellFormed();
+  if (Buffer.byteLength(text) <= MAX_RESULT_BYTES) return { ...output, text };
+  return { ...output, text: cutMiddle(text, MAX_RESULT_BYTES), truncated: true };
+}
