@@ -1,0 +1,17 @@
+import { mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { run } from './rig/programs.mjs';
+
+const { repository } = JSON.parse(readFileSync('package.json', 'utf8'));
+// Without a repository, vsce has nothing to make the README's relative links absolute with.
+const unpublished = repository ? [] : ['--allow-missing-repository', '--no-rewrite-relative-links'];
+const vsce = ['node_modules/@vscode/vsce/vsce', 'package', '--no-dependencies', '--out', 'out/belay.vsix'];
+
+rmSync('dist', { recursive: true, force: true });
+mkdirSync('out', { recursive: true });
+try {
+  await run(process.execPath, ['esbuild.mjs'], { show: true });
+  await run(process.execPath, [...vsce, ...unpublished], { show: true });
+} catch (error) {
+  console.error(error.message);
+  process.exitCode = 1;
+}

@@ -1,0 +1,116 @@
+import { mkdirSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { chromium, errors, type FrameLocator, type Page } from 'playwright-core';
+import { startCodeServer } from '../../scripts/rig/code-server.mjs';
+import { waitFor } from '../../scripts/rig/programs.mjs';
+import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
+import { tempFolder } from './folders';
+
+/** What `npm run package` builds. */
+export const packagedVsix = join(__dirname, '../../out/belay.vsix');
+
+export interface EditorOptions {
+  /** Left out, the window has no folder open. */
+  folder?: string;
+  /** Added to the extension host's environment. BELAY_HOME is a new folder unless it is given here. */
+  env?: Record<string, string | undefined>;
+  settings?: Record<string, unknown>;
+  /** The package to install: `packagedVsix`, unless there is a `developmentPath`. */
+  vsix?: string;
+  /** A built extension's folder, loaded as it is. */
+  developmentPath?: string;
+  /** With `developmentPath`: a module whose `run()` the extension host calls. */
+  testsPath?: string;
+}
+
+export interface Editor {
+  page: Page;
+  /** The document of the webview that is showing. It stays valid across reloads. */
+  panel: FrameLocator;
+  /** Picks a command in the palette by its whole title, such as "Belay: New Task". */
+  runCommand(title: string): Promise<void>;
+  /** Reloads the window, which starts a new extension host. */
+  reload(): Promise<void>;
+  screenshot(file: string): Promise<void>;
+  close(): Promise<void>;
+}
+
+const PATIENCE_MS = 60_000;
+
+/** Real VS Code with a profile of its own, in a real browser. Starting is slow, so share one across a suite. */
+export async function startEditor(options: EditorOptions): Promise<Editor> {
+  const [executablePath] = await requirePrograms('chromium');
+  const server = await startCodeServer({
+    profile: tempFolder(),
+    settings: { 'workbench.reduceMotion': 'on', 'editor.minimap.enabled': false, ...options.settings },
+    env: { BELAY_HOME: tempFolder(), ...options.env },
+    vsix: options.developmentPath ? undefined : resolve(options.vsix ?? packagedVsix),
+  });
+  const launching = chromium.launch({ executablePath });
+  const close = () => launching.then((browser) => browser.close()).finally(server.stop);
+  try {
+    const page = await (await launching).newPage({ viewport: { width: 1440, height: 900 } });
+    page.setDefaultTimeout(PATIENCE_MS);
+    page.on('dialog', (dialog) => void dialog.accept());
+    await page.goto(windowAddress(server.origin, options));
+    if (!options.testsPath) await workbenchReady(page);
+    return {
+      page,
+      panel: page.locator('iframe.webview:visible').contentFrame().frameLocator('#active-frame'),
+      runCommand: (title) => runCommand(page, title),
+      async reload() {
+        // The command saves the window's state first, which the browser's own reload does not wait for.
+        await Promise.all([page.waitForEvent('load'), runCommand(page, 'Developer: Reload Window')]);
+        await workbenchReady(page);
+      },
+      async screenshot(file) {
+        mkdirSync(dirname(file), { recursive: true });
+        await page.screenshot({ path: file });
+      },
+      close,
+    };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+function windowAddress(origin: string, { folder, developmentPath, testsPath }: EditorOptions): string {
+  const payload = Object.entries({ extensionDevelopmentPath: developmentPath, extensionTestsPath: testsPath }).flatMap(
+    ([name, path]) => (path ? [[name, `vscode-remote://${new URL(origin).host}${encodeURI(resolve(path))}`]] : []),
+  );
+  const window = folder ? `folder=${encodeURIComponent(folder)}` : 'ew=true';
+  return `${origin}/?${window}&payload=${encodeURIComponent(JSON.stringify(payload))}`;
+}
+
+async function workbenchReady(page: Page): Promise<void> {
+  // VS Code sets this mark once it has read the manifests of the installed extensions.
+  await page.waitForFunction(`performance.getEntriesByName('code/didLoadExtensions').length > 0`);
+  await page.locator('.monaco-workbench .part.statusbar').waitFor();
+}
+
+/**
+ * The palette closes when anything else takes the focus, and lists only the commands that were enabled when it
+ * opened. So it is opened afresh until the command is there to click.
+ */
+async function runCommand(page: Page, title: string): Promise<void> {
+  const palette = page.locator('.quick-input-widget');
+  const wholeTitle = new RegExp(`^${title.replace(/[^\w ]/g, '\\$&')}$`);
+  const label = palette.locator('.label-name', { hasText: wholeTitle });
+  const briefly = { timeout: 4000 };
+  const offered = async () => {
+    try {
+      await page.keyboard.press('F1');
+      await palette.locator('.quick-input-box input').fill(`>${title}`, briefly);
+      await label.first().click({ ...briefly, trial: true });
+      return true;
+    } catch (error) {
+      if (!(error instanceof errors.TimeoutError)) throw error;
+      if (await palette.isVisible()) await page.keyboard.press('Escape');
+      return false;
+    }
+  };
+  // The real click is never repeated: a command must not run twice.
+  await waitFor(`"${title}" in the command palette`, offered, PATIENCE_MS / 1000);
+  await label.first().click({ noWaitAfter: true });
+}
