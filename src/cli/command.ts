@@ -1,0 +1,64 @@
+import type { Harness, Session } from '../harness/session/api';
+import { Problem } from '../problem';
+import type { Terminal } from './output/terminal';
+
+/** A command of the CLI. Parsing and help are both made from this. */
+export interface CliCommand<Own extends Flags = Flags> {
+  name: string;
+  summary: string;
+  /** As in `<session> [PATH...]`: angle brackets are required, square ones optional, and dots repeat. */
+  operands: string[];
+  flags: Own;
+  /** Resolves to the exit status. */
+  run(operands: string[], flags: FlagValues<Own>, context: CommandContext): Promise<number>;
+}
+
+export interface Flag {
+  help: string;
+  /** What help calls the value. A flag without one is a switch. */
+  value?: string;
+  multiple?: true;
+}
+
+export type Flags = Record<string, Flag>;
+
+type FlagValue<Spec> = Spec extends { multiple: true } ? string[] : Spec extends { value: string } ? string : boolean;
+
+export type FlagValues<Own extends Flags> = string extends keyof Own
+  ? Record<string, unknown>
+  : { [Name in keyof Own]?: FlagValue<Own[Name]> };
+
+export interface Wiring {
+  harness: Harness;
+  terminal: Terminal;
+  env: NodeJS.ProcessEnv;
+}
+
+export interface CommandContext extends Wiring {
+  /** The real path of --cwd, or of the current folder. */
+  cwd: string;
+}
+
+export function usageProblem(message: string, command?: string): Problem {
+  return new Problem('usage', message, `See: belay ${command ? `${command} ` : ''}--help`);
+}
+
+export function positiveInteger(flag: string, text: string): number {
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
+  throw new Problem('usage', `--${flag} cannot be "${text}".`, 'Give a whole number from 1 to 999999999.');
+}
+
+/** Opens the session, warns of damage to its log, and closes it afterwards. */
+export async function withSession(
+  name: string,
+  { harness, terminal, cwd }: CommandContext,
+  use: (session: Session) => Promise<number> | number,
+): Promise<number> {
+  const session = await harness.open(name, cwd);
+  try {
+    for (const damage of session.damage) terminal.warn(damage);
+    return await use(session);
+  } finally {
+    await session.close();
+  }
+}

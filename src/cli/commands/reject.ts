@@ -1,0 +1,21 @@
+import { withSession, type CliCommand, type Flags } from '../command';
+import { reportDecision } from '../output/decision';
+import { selectionOf } from '../selection';
+
+const flags = {
+  hunk: { value: 'ID', multiple: true, help: 'Reject this hunk; "belay diff --json" gives the ids' },
+  reason: { value: 'TEXT', help: 'Why; the model reads this when the session goes on' },
+} satisfies Flags;
+
+export const reject: CliCommand<typeof flags> = {
+  name: 'reject',
+  summary: 'Drop pending changes: all, or those named',
+  operands: ['<session>', '[PATH...]'],
+  flags,
+  run: ([name = '', ...paths], { hunk, reason }, context) =>
+    withSession(name, context, async (session) => {
+      const selection = selectionOf(paths, hunk, session.root, context.cwd);
+      const decision = await session.execute({ type: 'reject', ...selection, reason });
+      return reportDecision('Rejected', decision, context.terminal);
+    }),
+};

@@ -1,0 +1,22 @@
+import type { CliCommand } from '../command';
+import { newSettings } from '../settings';
+import { messageText, runTurn, TURN_FLAGS } from '../turn';
+
+export const run: CliCommand<typeof TURN_FLAGS> = {
+  name: 'run',
+  summary: 'Start a session on this folder; "-" reads the task from stdin',
+  operands: ['<"task">'],
+  flags: TURN_FLAGS,
+  async run([task = ''], flags, context) {
+    const settings = newSettings(flags, context.env);
+    const text = await messageText(task);
+    const session = await context.harness.create(context.cwd, settings);
+    try {
+      if (flags.json) for (const event of session.events) context.terminal.json(event);
+      else context.terminal.tell(`Session ${session.id}, ${settings.model}`, 'dim');
+      return await runTurn(session, { type: 'send', text }, flags, context.terminal);
+    } finally {
+      await session.close();
+    }
+  },
+};

@@ -1,0 +1,18 @@
+import type { ProblemCode } from '../problem';
+
+export const EXIT = { done: 0, failed: 1, usage: 2, limit: 3, conflict: 5, interrupted: 130 } as const;
+
+const BY_CODE: Record<string, number> = {
+  usage: EXIT.usage,
+  config: EXIT.usage,
+  no_folder: EXIT.usage,
+  no_session: EXIT.usage,
+  no_key: EXIT.usage,
+  limit: EXIT.limit,
+  conflict: EXIT.conflict,
+  stale_hunk: EXIT.conflict,
+} satisfies Partial<Record<ProblemCode, number>>;
+
+export function exitStatusOf(problemCode: string): number {
+  return BY_CODE[problemCode] ?? EXIT.failed;
+}

@@ -1,0 +1,18 @@
+import { PROVIDERS } from '../harness/providers/catalog';
+import type { KeySource } from '../harness/providers/provider';
+
+export function environmentKeys(env: NodeJS.ProcessEnv): KeySource {
+  const variableOf = (provider: string): string | undefined => PROVIDERS.find(({ id }) => id === provider)?.keyVariable;
+  return {
+    get(provider) {
+      const variable = variableOf(provider);
+      return Promise.resolve((variable && env[variable]?.trim()) || undefined);
+    },
+    howToSet(provider) {
+      const variable = variableOf(provider);
+      return variable
+        ? `Set the environment variable ${variable} to a valid key, or choose another model with --model.`
+        : 'For a server that needs a key, use --model compat/NAME with --base-url, and set BELAY_API_KEY.';
+    },
+  };
+}

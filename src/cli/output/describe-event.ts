@@ -1,0 +1,96 @@
+import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
+import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
+import { counted, oneLine } from './text';
+
+/** An event in words: a title, and the text that goes with it. Neither is made safe for a terminal yet. */
+export function describeEvent(event: EventBody): [title: string, body?: string] {
+  switch (event.type) {
+    case 'session':
+      return [`Session ${event.sessionId} in ${event.root}`];
+    case 'settings':
+      return ['Settings', JSON.stringify(event.settings)];
+    case 'turn_started':
+      return ['Turn started'];
+    case 'user_message':
+      return ['User', blocksText(event.content)];
+    case 'note':
+      return [`Note to the model (${event.source})`, event.text];
+    case 'notice':
+      return [event.level === 'warning' ? 'Warning' : 'Notice', event.text];
+    case 'epoch': {
+      const tools = event.tools.map(({ name }) => name).join(', ');
+      return [`System text for ${event.model} (${event.reason}), with the tools ${tools}`, event.system];
+    }
+    case 'request':
+      return [`Request ${event.number}`];
+    case 'retry':
+      return [`Retry ${event.attempt} in ${seconds(event.delayMs)}`, event.reason];
+    case 'reply':
+      return [`Step ${event.step}: ${event.model} (${replyFacts(event)})`, blocksText(event.content)];
+    case 'tool_started':
+      return [`Call ${event.callId} started`];
+    case 'tool_result': {
+      const facts = `${event.status}, ${seconds(event.durationMs)}${event.truncated ? ', cut' : ''}`;
+      return [`Result of ${event.callId} (${facts})`, blocksText(event.content)];
+    }
+    case 'turn_ended':
+      return [`Turn ended: ${event.outcome}`, event.problem && `${event.problem.message}\n${event.problem.nextStep}`];
+    case 'synced': {
+      const facts = `${counted(event.conflicts.length, 'conflict')}, ${event.skipped.length} skipped`;
+      return [`Took in ${counted(event.changed.count, 'file')} from your folder (${facts})`, pathsText(event.changed)];
+    }
+    case 'branch_switched':
+      return [event.to === null ? "The folder is back on the session's branch" : `The folder switched to ${event.to}`];
+    case 'copy_created':
+      return ["Made the sandbox's copy of the project"];
+    case 'copy_updated':
+      return ["Updated the sandbox's copy"];
+    case 'checkpoint':
+      return [
+        `Checkpoint at step ${event.step}: ${counted(event.changed.count, 'file')} changed`,
+        pathsText(event.changed),
+      ];
+    case 'write_started':
+      return [`Writing ${counted(event.writes.length, 'file')} in your folder`];
+    case 'accepted':
+      return [`Accepted ${counted(event.hunks, 'hunk')}`, pathsText(event)];
+    case 'accept_undone':
+      return [`Undid accept #${event.undoes}`, pathsText(event)];
+    case 'rejected':
+      return [
+        `Rejected ${counted(event.hunks, 'hunk')}${event.reason ? `: ${event.reason}` : ''}`,
+        pathsText(event.changed),
+      ];
+    case 'proposal_edited':
+      return [`You edited the proposed ${event.path}`];
+    case 'conflict_resolved':
+      return [`Conflict in ${event.path}: ${event.choice}`];
+  }
+}
+
+function replyFacts({ stop, durationMs, usage }: BodyOf<'reply'>): string {
+  const facts = `${stop}, ${seconds(durationMs)}`;
+  if (!usage) return facts;
+  const about = usage.estimated ? 'about ' : '';
+  return `${facts}, ${about}${usage.inputTokens} tokens in, ${usage.cacheReadTokens} of them cached, ${usage.outputTokens} out`;
+}
+
+function blocksText(blocks: (InputBlock | ReplyBlock)[]): string {
+  const texts = blocks.map((block) => {
+    if (block.type === 'tool_call') return `Call ${block.id}: ${block.name} ${block.arguments}`;
+    if (block.type === 'image') return `[${block.mediaType} ${block.blob}]`;
+    return block.type === 'reasoning' ? `[Reasoning] ${block.text}` : block.text;
+  });
+  return texts.join('\n');
+}
+
+function pathsText({ paths, count = paths.length }: Pick<PathSummary, 'paths'> & { count?: number }): string {
+  return [
+    ...paths.map((path) => oneLine(path)),
+    ...(count > paths.length ? [`and ${count - paths.length} more`] : []),
+  ].join('\n');
+}
+
+function seconds(milliseconds: number): string {
+  return `${(milliseconds / 1000).toFixed(1)} s`;
+}

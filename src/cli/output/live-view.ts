@@ -1,0 +1,103 @@
+import { textOf, type ToolCall } from '../../harness/protocol/content';
+import type { EventOf, SessionEvent } from '../../harness/protocol/events';
+import type { Delta, Progress, SessionUpdate } from '../../harness/protocol/updates';
+import { describeEvent } from './describe-event';
+import type { Terminal } from './terminal';
+import { indented, oneLine } from './text';
+
+const EXCERPT_LINES = 5;
+const LINE_BYTES = 200;
+
+/** Shows a turn as it runs: the reply on stdout, and all else on stderr. */
+export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
+  const calls = new Map<string, ToolCall>();
+  const announced = new Set<string>();
+  let streamed = false;
+  /** The end of the last piece, when the next decides what it is: half a surrogate pair, or the CR of a CRLF. */
+  let undecided = '';
+  let progressLabel: string | undefined;
+
+  function showText(piece: string): void {
+    const text = (undecided + piece).replaceAll('\r\n', '\n');
+    undecided = /[\r\ud800-\udbff]$/.exec(text.slice(-1))?.[0] ?? '';
+    terminal.reply(text.slice(0, text.length - undecided.length));
+    streamed = true;
+  }
+
+  function endText(): void {
+    terminal.reply(undecided);
+    terminal.endReply();
+    undecided = '';
+    streamed = false;
+  }
+
+  function showDelta(delta: Delta): void {
+    if (delta.kind === 'text') showText(delta.text);
+    else terminal.status(delta.kind === 'reasoning' ? 'Thinking' : `Preparing ${delta.name}`);
+  }
+
+  function showProgress(progress: Progress | null): void {
+    const percent = progress?.total ? ` ${Math.floor((100 * (progress.done ?? 0)) / progress.total)}%` : '';
+    if (terminal.interactive) terminal.status(progress ? progress.label + percent : '');
+    else if (progress && progress.label !== progressLabel) terminal.tell(oneLine(progress.label));
+    progressLabel = progress?.label ?? progressLabel;
+  }
+
+  function announce(callId: string): void {
+    const call = calls.get(callId);
+    if (call && !announced.has(callId))
+      terminal.tell(`> ${oneLine(`${call.name} ${subjectOf(call)}`, LINE_BYTES)}`, 'cyan');
+    announced.add(callId);
+  }
+
+  function showResult({ callId, status, content }: EventOf<'tool_result'>): void {
+    announce(callId);
+    const isCommand = calls.get(callId)?.name === 'bash';
+    if (status === 'ok' && !isCommand) return;
+    const lines = textOf(content).trimEnd().split('\n');
+    const shown = isCommand ? lines.slice(-EXCERPT_LINES) : lines.slice(0, 1);
+    const excerpt = shown.map((line) => oneLine(line.replaceAll('\t', '  '), LINE_BYTES)).join('\n');
+    terminal.tell(indented(excerpt), status === 'ok' ? 'dim' : 'yellow');
+  }
+
+  function showEvent(event: SessionEvent): void {
+    if (event.type === 'reply') {
+      if (!streamed) showText(textOf(event.content));
+      for (const block of event.content) if (block.type === 'tool_call') calls.set(block.id, block);
+    }
+    if (event.type === 'reply' || event.type === 'retry' || event.type === 'turn_ended') endText();
+
+    if (event.type === 'request') terminal.status('Waiting for the model');
+    else if (event.type === 'tool_started') announce(event.callId);
+    else if (event.type === 'tool_result') showResult(event);
+    else if (event.type === 'retry') terminal.warn(oneLine(describeEvent(event).join(': ')));
+    else if (event.type === 'note') terminal.tell(`Note to the model:\n${indented(event.text)}`, 'dim');
+    else if (event.type === 'notice' && event.level === 'warning') terminal.warn(event.text);
+    else if (event.type === 'notice') terminal.tell(event.text, 'dim');
+  }
+
+  return (update) => {
+    if (update.type === 'event') showEvent(update.event);
+    else if (update.type === 'delta') showDelta(update.delta);
+    else if (update.type === 'progress') showProgress(update.progress);
+    else if (update.type === 'tool_output')
+      terminal.status(
+        `    ${
+          update.text
+            .trimEnd()
+            .split(/[\r\n]/)
+            .at(-1) ?? ''
+        }`,
+      );
+  };
+}
+
+/** The arguments are the model's raw text, and may be anything. */
+function subjectOf(call: ToolCall): string {
+  try {
+    const { command, pattern, glob, path } = JSON.parse(call.arguments) as Record<string, unknown>;
+    return [command, pattern, glob, path].filter((part) => part && typeof part === 'string').join(' in ');
+  } catch {
+    return call.arguments;
+  }
+}

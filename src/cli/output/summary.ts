@@ -1,0 +1,51 @@
+import type { BodyOf } from '../../harness/protocol/events';
+import type { FileChange, Review } from '../../harness/protocol/review';
+import type { Session } from '../../harness/session/api';
+import type { Terminal } from './terminal';
+import { columns, counted, oneLine } from './text';
+
+type Outcome = BodyOf<'turn_ended'>['outcome'];
+
+const MAX_LISTED = 20;
+const OUTCOMES: Record<Outcome, string> = {
+  done: 'is done',
+  stopped: 'was stopped',
+  limit: 'reached a limit',
+  failed: 'failed',
+};
+
+/** Closes a turn: how it ended, what waits for review, and what to type next. */
+export async function reportSummary(session: Session, outcome: Outcome, terminal: Terminal): Promise<void> {
+  const review = await session.review();
+  const { files } = review;
+  const pending = files.length === 0 ? 'No pending changes.' : `${counted(files.length, 'file')} to review:`;
+  terminal.tell(`\nSession ${session.id} ${OUTCOMES[outcome]}. ${pending}`, 'bold');
+  if (files.length > 0) terminal.tell(columns(files.slice(0, MAX_LISTED).map(fileRow)));
+  if (files.length > MAX_LISTED) terminal.tell(`  and ${files.length - MAX_LISTED} more`);
+  warnAboutReview(review, terminal);
+
+  const next = files.length > 0 ? ['diff', 'accept', 'reject'].map((name) => `belay ${name} ${session.id}`) : [];
+  next.push(`belay resume ${session.id}${outcome === 'done' ? ' "message"' : ''}`);
+  terminal.tell(`Next: ${next.join('\n      ')}`, 'dim');
+}
+
+/** What a patch or a list of files does not show. */
+export function warnAboutReview({ files, conflicts, undelivered, branchSwitch }: Review, terminal: Terminal): void {
+  const warnings = [
+    ...(branchSwitch ? [`The folder is on ${branchSwitch.to}, but the session began on ${branchSwitch.from}.`] : []),
+    ...conflicts.map(({ path, line }) => `${path}:${line}: your own change displaced one of the agent's.`),
+    ...files.flatMap(({ path, flag }) => (flag ? [`${path} is flagged: ${flag}`] : [])),
+    ...files.flatMap(({ path, clash }) => (clash ? [`${path}: ${clash}`] : [])),
+    ...undelivered.map(({ path, reason }) => `${path} stays in the sandbox: ${reason}`),
+  ];
+  for (const warning of warnings.slice(0, MAX_LISTED)) terminal.warn(oneLine(warning));
+  if (warnings.length > MAX_LISTED) terminal.warn(`${warnings.length - MAX_LISTED} more; "belay diff --json" has all.`);
+}
+
+function fileRow({ status, path, oldPath, binary, linesAdded, linesRemoved }: FileChange): string[] {
+  return [
+    `  ${status}`,
+    oneLine(oldPath ? `${oldPath} -> ${path}` : path),
+    binary ? 'binary' : `+${linesAdded} -${linesRemoved}`,
+  ];
+}

@@ -1,0 +1,40 @@
+import { DEFAULT_MAX_STEPS, DEFAULT_MODEL, type Settings } from '../harness/protocol/settings';
+import { DEFAULT_IMAGE } from '../sandbox/backend';
+import { positiveInteger, type Flags, type FlagValues } from './command';
+
+const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
+
+export const SETTING_FLAGS = {
+  model: { value: 'PROVIDER/NAME', help: `The model, such as ${DEFAULT_MODEL}` },
+  'base-url': { value: 'URL', help: "The address of the model's server" },
+  image: { value: 'IMAGE', help: `The sandbox's Docker image, such as ${DEFAULT_IMAGE}` },
+  'max-steps': { value: 'N', help: `Model replies allowed in one turn; ${DEFAULT_MAX_STEPS} unless set` },
+} satisfies Flags;
+
+type SettingFlags = FlagValues<typeof SETTING_FLAGS>;
+
+export function newSettings(flags: SettingFlags, env: NodeJS.ProcessEnv): Settings {
+  const onlyOpenAi = env.OPENAI_API_KEY?.trim() && !env.ANTHROPIC_API_KEY?.trim();
+  return changedSettings(flags, {
+    model: env.BELAY_MODEL || flags.model || (onlyOpenAi ? DEFAULT_OPENAI_MODEL : DEFAULT_MODEL),
+    baseUrl: env.BELAY_BASE_URL || undefined,
+    image: env.BELAY_IMAGE || DEFAULT_IMAGE,
+    maxSteps: DEFAULT_MAX_STEPS,
+  });
+}
+
+/** A URL belongs to its provider: carried over to another, it would send that one's key to the wrong server. */
+export function changedSettings(flags: SettingFlags, current: Settings): Settings {
+  const { baseUrl: currentUrl, ...rest } = current;
+  const model = flags.model ?? current.model;
+  const sameProvider = model.split('/')[0] === current.model.split('/')[0];
+  const baseUrl = flags['base-url'] ?? (sameProvider ? currentUrl : undefined);
+  const steps = flags['max-steps'];
+  return {
+    ...rest,
+    model,
+    ...(baseUrl && { baseUrl }),
+    image: flags.image ?? current.image,
+    maxSteps: steps === undefined ? current.maxSteps : positiveInteger('max-steps', steps),
+  };
+}

@@ -1,0 +1,90 @@
+import { decodeText } from '../files/encoding';
+import type { CommandOf, CommandResults } from '../harness/protocol/commands';
+import type { Session } from '../harness/session/api';
+import { Problem, toProblem } from '../problem';
+import type { Flags, FlagValues } from './command';
+import { EXIT, exitStatusOf } from './exit-status';
+import { reportDecision } from './output/decision';
+import { liveView } from './output/live-view';
+import { reportSummary } from './output/summary';
+import type { Terminal } from './output/terminal';
+import { SETTING_FLAGS } from './settings';
+
+export const TURN_FLAGS = {
+  ...SETTING_FLAGS,
+  accept: { help: 'If the turn ends as done, accept all changes except those to flagged files' },
+  json: { help: "Print the session's events as JSON Lines, and nothing else, on stdout" },
+} satisfies Flags;
+
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+const MAX_STDIN_BYTES = 10 * 1024 * 1024;
+
+/** Runs one turn, shows it as it happens, and resolves to the exit status. */
+export async function runTurn(
+  session: Session,
+  send: CommandOf<'send'>,
+  { json, accept }: FlagValues<typeof TURN_FLAGS>,
+  terminal: Terminal,
+): Promise<number> {
+  const unsubscribe = session.subscribe(
+    json ? (update) => update.type === 'event' && terminal.json(update.event) : liveView(terminal),
+  );
+  const interrupted = stopOnSignal(session, terminal);
+  try {
+    const ending = await session.execute(send);
+    if (ending.problem) terminal.problem(ending.problem);
+    let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
+    if (accept && status === EXIT.done && (await session.review()).files.length > 0) {
+      const decision = await session.execute({ type: 'accept', bulk: true });
+      status = reportDecision('Accepted', decision, terminal, { quiet: true });
+    }
+    if (!json) await reportSummary(session, ending.outcome, terminal);
+    return status;
+  } finally {
+    unsubscribe();
+  }
+}
+
+/** The text of a task or message: the operand itself, or stdin for `-`. */
+export async function messageText(operand: string): Promise<string> {
+  const text = operand === '-' ? await readStdin() : operand;
+  if (text.trim() !== '') return text;
+  throw new Problem(
+    'usage',
+    `The text${operand === '-' ? ' on stdin' : ''} is empty.`,
+    'Say what the agent should do.',
+  );
+}
+
+async function readStdin(): Promise<string> {
+  const nextStep = 'Save it as a file in the project, and name that file in the task.';
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    if (size > MAX_STDIN_BYTES) throw new Problem('usage', 'Stdin holds more than 10 MiB.', nextStep);
+    chunks.push(chunk);
+  }
+  const decoded = await decodeText(Buffer.concat(chunks));
+  if (!decoded) throw new Problem('usage', 'Stdin holds binary data, not text.', nextStep);
+  return decoded.text;
+}
+
+/** The handlers stay until the process exits, so that a first signal cannot cut short an accept or the clean-up. */
+function stopOnSignal(session: Session, terminal: Terminal): AbortSignal {
+  const interruption = new AbortController();
+  for (const signal of STOP_SIGNALS) {
+    process.on(signal, () => {
+      if (interruption.signal.aborted) process.exit(EXIT.interrupted);
+      interruption.abort();
+      terminal.tell('Stopping. Press Ctrl-C again to quit without waiting.', 'yellow');
+      session.execute({ type: 'stop' }).catch((error: unknown) => terminal.problem(toProblem(error)));
+    });
+  }
+  return interruption.signal;
+}
+
+function statusOf({ outcome, problem }: CommandResults['send']): number {
+  if (outcome === 'failed') return exitStatusOf(problem?.code ?? 'internal');
+  return { done: EXIT.done, limit: EXIT.limit, stopped: EXIT.interrupted }[outcome];
+}
