@@ -32,11 +32,11 @@ export async function startCodeServer({ profile, settings = {}, env = {}, vsix }
 
   if (vsix) await run(program, [...args, '--install-extension', vsix, '--force'], options);
   const flags = ['--disable-telemetry', '--disable-update-check', '--disable-workspace-trust', '--disable-proxy'];
-  const { match, stop } = await startServer(program, [...args, '--bind-addr', '127.0.0.1:0', ...flags], {
+  const { match, stop, ended } = await startServer(program, [...args, '--bind-addr', '127.0.0.1:0', ...flags], {
     ...options,
     ready: /listening on (http:\/\/127\.0\.0\.1:\d+)/,
   });
-  return { origin: match[1], stop };
+  return { origin: match[1], stop, ended };
 }
 
 /** Adds `settings` to a profile of VS Code, desktop or not, and returns the flags that select that profile. */

@@ -3,16 +3,16 @@ import { createHash } from 'node:crypto';
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { cachePath, exclusively, readPid } from './cache.mjs';
-import { findProgram, isRootOnDebian, run, waitFor } from './programs.mjs';
+import { exitOnSignals, findProgram, isRootOnDebian, run, waitFor } from './programs.mjs';
 import { requirePrograms } from './system-packages.mjs';
 
 /**
- * An engine to work with: the private one if it is up, else the user's own, else the private one, started now.
- * Whoever is told `started` stops it.
+ * The address of an engine: the private one if it is up, else the user's own, else the private one, started now and
+ * stopped when this process exits.
  */
-export async function findOrStartEngine() {
-  const dockerHost = privateEnginePid() ? undefined : await usersEngine();
-  return dockerHost ? { dockerHost, started: false } : startPrivateEngine();
+export async function engineForThisProcess() {
+  const own = privateEnginePid() ? undefined : await usersEngine();
+  return own ?? startPrivateEngine({ stopAtExit: true });
 }
 
 export const docker = (dockerHost, ...args) => run('docker', ['--host', dockerHost, ...args]);
@@ -44,7 +44,7 @@ function privateEnginePid() {
 }
 
 /** Starts a detached dockerd that leaves the machine's network alone, unless it is up already. */
-export async function startPrivateEngine() {
+export async function startPrivateEngine({ stopAtExit = false } = {}) {
   const dockerHost = privateDockerHost();
   if (process.getuid?.() !== 0 || !(isRootOnDebian() || findProgram('dockerd'))) {
     throw new Error(
@@ -54,7 +54,9 @@ export async function startPrivateEngine() {
   }
   const [dockerd] = await requirePrograms('dockerd', 'docker');
   return exclusively('engine', async () => {
-    if (privateEnginePid()) return { dockerHost, started: false };
+    // An engine that is shutting down has a pid but no longer answers.
+    await waitFor('the private engine to answer or end', () => !privateEnginePid() || answers(dockerHost));
+    if (privateEnginePid()) return dockerHost;
     mkdirSync(socketFolder(), { recursive: true, mode: 0o700 });
     rmSync(pidFile(), { force: true });
     const logFile = cachePath('dockerd.log');
@@ -68,15 +70,19 @@ export async function startPrivateEngine() {
     const child = spawn(dockerd, args, { cwd: '/', env, detached: true, stdio: ['ignore', log, log] });
     closeSync(log);
     child.unref();
+    if (stopAtExit) {
+      process.once('exit', () => child.kill());
+      exitOnSignals();
+    }
     await waitFor(`dockerd (see ${logFile})`, () => {
       if (child.exitCode === null) return answers(dockerHost);
       throw new Error(`dockerd could not start. The end of ${logFile}:\n${readFileSync(logFile, 'utf8').slice(-1500)}`);
     });
-    return { dockerHost, started: true };
+    return dockerHost;
   });
 }
 
-/** The signal is sent before the first await, so this also works in an exit handler. */
+/** False if it was not running. */
 export async function stopPrivateEngine() {
   const pid = privateEnginePid();
   if (!pid) return false;

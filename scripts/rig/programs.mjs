@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
-import { accessSync, constants, existsSync } from 'node:fs';
+import { accessSync, existsSync, constants as fileConstants } from 'node:fs';
 import { createServer } from 'node:net';
+import { constants } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 
@@ -36,7 +37,7 @@ export function findProgram(...names) {
 
 function isExecutable(file) {
   try {
-    accessSync(file, constants.X_OK);
+    accessSync(file, fileConstants.X_OK);
     return true;
   } catch {
     return false;
@@ -76,35 +77,47 @@ export function freePort() {
 
 /**
  * Starts a server in a process group of its own, and waits until its output matches `ready`.
- * The group ends on `stop()`, or else when this process exits.
+ * The group ends on `stop()`, or else when this process exits. `ended()` waits for that, and gives the last output.
  */
 export async function startServer(program, args, { ready, ...options }) {
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'], detached: true, ...options });
   let output = '';
-  let ended = false;
+  let running = true;
   const record = (text) => (output = (output + text).slice(-20_000));
   child.stdout.on('data', record);
   child.stderr.on('data', record);
   const exit = new Promise((resolve) => child.on('exit', resolve).on('error', (error) => resolve(record(error))));
-  exit.then(() => (ended = true));
+  exit.then(() => (running = false));
   for (const handle of [child, child.stdout, child.stderr]) handle.unref();
 
   const kill = () => child.pid && isRunning(-child.pid) && process.kill(-child.pid, 'SIGKILL');
   process.once('exit', kill);
+  exitOnSignals();
+  const ended = async () => {
+    child.ref();
+    await exit;
+    return output;
+  };
   const stop = async () => {
     process.off('exit', kill);
-    child.ref();
     kill();
-    await exit;
+    await ended();
   };
   try {
     const match = await waitFor(program, () => {
-      if (ended) throw new Error(`${program} ended while starting:\n${output}`);
+      if (!running) throw new Error(`${program} ended while starting:\n${output}`);
       return ready.exec(output);
     });
-    return { match, stop };
+    return { match, stop, ended };
   } catch (error) {
     await stop();
     throw error;
   }
+}
+
+const exitForSignal = (signal) => process.exit(128 + constants.signals[signal]);
+
+/** A signal would end the process without running its exit handlers, which are what stops its servers. */
+export function exitOnSignals() {
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.off(signal, exitForSignal).on(signal, exitForSignal);
 }

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Dockerode from 'dockerode';
-import { findOrStartEngine, stopPrivateEngine } from '../../scripts/rig/engine.mjs';
+import { engineForThisProcess } from '../../scripts/rig/engine.mjs';
 import { bareImage, workImage } from '../../scripts/rig/images.mjs';
 import { freePort, startServer } from '../../scripts/rig/programs.mjs';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
@@ -26,12 +26,6 @@ export function testEngine(): Promise<TestEngine> {
 async function connect(): Promise<TestEngine> {
   const dockerHost = process.env.BELAY_TEST_DOCKER_HOST || (await engineForThisProcess());
   return { dockerHost, image: await workImage(dockerHost, DEFAULT_IMAGE), docker: clientFor(dockerHost) };
-}
-
-async function engineForThisProcess(): Promise<string> {
-  const { dockerHost, started } = await findOrStartEngine();
-  if (started) process.once('exit', () => void stopPrivateEngine());
-  return dockerHost;
 }
 
 function clientFor(dockerHost: string): Dockerode {

@@ -1,0 +1,110 @@
+// `npm test`. It starts in a fresh clone, so it and all it imports at the top use only Node's own modules.
+import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { codeServerCommand } from './rig/code-server.mjs';
+import { engineForThisProcess } from './rig/engine.mjs';
+import { workImage } from './rig/images.mjs';
+import { defaultImage, installNodePackages } from './rig/node-packages.mjs';
+import { exitOnSignals, run } from './rig/programs.mjs';
+import { requirePrograms } from './rig/system-packages.mjs';
+
+const tsc = (project) => node('node_modules/typescript/bin/tsc', '--strict', '-p', project);
+const mocha = (...args) =>
+  node('node_modules/mocha/bin/mocha.js', '--exit', '--reporter', './scripts/rig/counting-reporter.cjs', ...args);
+const inExtensionHost = (...args) => node('--require', 'tsx/cjs', 'test/extension-host/launch.ts', ...args);
+
+/** Stages that only read the code. They run side by side. */
+const checks = {
+  format: () => node('node_modules/prettier/bin/prettier.cjs', '--check', '.'),
+  lint: () => node('node_modules/eslint/bin/eslint.js', '--max-warnings', '0', '.'),
+  types: () => tsc('.').then(() => tsc('src/webview/browser')),
+};
+
+/** Stages that run tests, one after another. */
+const suites = {
+  unit: () =>
+    mocha(...['--parallel', '--jobs', '2', 'test/**/*.test.ts'], ...['--ignore', 'test/{extension-host,editor}/**']),
+  'extension-host': () => inExtensionHost(),
+  editor: () => node('scripts/package.mjs').then(() => mocha('test/editor/**/*.test.ts')),
+  desktop: () => inExtensionHost('--desktop'),
+};
+
+const stageNames = Object.keys({ ...checks, ...suites });
+const asked = process.argv.slice(2);
+const chosen = (name) => (asked.length > 0 ? asked.includes(name) : name !== 'desktop');
+const unknown = asked.filter((name) => !stageNames.includes(name));
+if (unknown.length > 0) {
+  console.error(`There is no stage called ${unknown.join(' or ')}. The stages are: ${stageNames.join(', ')}.`);
+  process.exit(2);
+}
+
+process.chdir(join(import.meta.dirname, '..'));
+const exiting = new AbortController();
+process.once('exit', () => exiting.abort());
+exitOnSignals();
+
+const total = { passed: 0, failed: 0 };
+const failures = [];
+try {
+  await installNodePackages();
+  const running = Object.entries(checks).filter(([name]) => chosen(name));
+  await Promise.all(running.map(([name, check]) => attempt(name, check)));
+  if (Object.keys(suites).some(chosen)) await prepareSuites();
+  for (const [name, suite] of Object.entries(suites)) if (chosen(name)) await attempt(name, () => counted(suite));
+} catch (error) {
+  fail('set-up', error);
+}
+console.log(['', ...failures, `${total.passed} passed, ${total.failed} failed`].join('\n'));
+process.exitCode = failures.length > 0 ? 1 : 0;
+
+function node(...args) {
+  return run(process.execPath, args, { show: true, signal: exiting.signal });
+}
+
+/** Slow installs happen here, so that they count against no test's time limit. */
+async function prepareSuites() {
+  console.log('== set-up');
+  const needsEditor = chosen('extension-host') || chosen('editor');
+  await requirePrograms('git', ...(needsEditor ? ['chromium'] : []), ...(chosen('unit') ? ['docker-registry'] : []));
+  const dockerHost = process.env.BELAY_TEST_DOCKER_HOST || (await engineForThisProcess());
+  await requirePrograms('docker');
+  await Promise.all([
+    workImage(dockerHost, await defaultImage()),
+    needsEditor && codeServerCommand(),
+    node('esbuild.mjs'),
+  ]);
+  // No test may find the developer's own keys or endpoints.
+  for (const name of Object.keys(process.env)) {
+    if (/^(ANTHROPIC_|OPENAI_|BELAY_(?!TEST_))/.test(name)) delete process.env[name];
+  }
+  mkdirSync('out', { recursive: true });
+  process.env.BELAY_TEST_DOCKER_HOST = dockerHost;
+  process.env.BELAY_TEST_COUNTS = resolve(`out/counts-${process.pid}.json`);
+}
+
+async function attempt(name, stage) {
+  console.log(`== ${name}`);
+  const started = Date.now();
+  await stage().catch((error) => fail(name, error));
+  console.log(`== ${name} took ${Math.round((Date.now() - started) / 1000)} s`);
+}
+
+/** A stage that fails without a failing test counts as one failure. */
+function fail(name, error) {
+  total.failed += error.failedTests || 1;
+  failures.push(`FAILED ${name}: ${error.message}`);
+}
+
+async function counted(suite) {
+  const file = process.env.BELAY_TEST_COUNTS;
+  const crash = await suite().then(
+    () => undefined,
+    (error) => error,
+  );
+  const { passed = 0, failed = 0 } = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
+  rmSync(file, { force: true });
+  total.passed += passed;
+  if (failed > 0) throw Object.assign(new Error('see its report above.'), { failedTests: failed });
+  if (passed === 0) throw new Error(`no test ran. ${crash?.message ?? ''}`.trim());
+  if (crash) throw crash;
+}
