@@ -1,0 +1,43 @@
+import type { SandboxBackend, StartOptions } from '../backend';
+import type { Engine } from './engine';
+
+const REMOVE_MS = 120_000;
+
+/** `assets` is the folder that holds the built guest.js. Nothing is loaded or contacted before the first use. */
+export function dockerBackend({ assets, env }: { assets: string; env: NodeJS.ProcessEnv }): SandboxBackend {
+  let engine: Engine | undefined;
+
+  /** After any failure the engine is looked for again, which also names the cause if it has gone. */
+  async function withEngine<Result>(signal: AbortSignal, action: (engine: Engine) => Promise<Result>): Promise<Result> {
+    const [{ findEngine, engineFailure, untilAborted }, { engineCandidates }] = await Promise.all([
+      import('./engine'),
+      import('./candidates'),
+    ]);
+    const find = (): Promise<Engine> => findEngine(engineCandidates(env), signal);
+    signal.throwIfAborted();
+    engine ??= await find();
+    try {
+      return await untilAborted(action(engine), signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      engine = undefined;
+      engine = await find();
+      throw engineFailure(error);
+    }
+  }
+
+  return {
+    async prepare({ image }, options: StartOptions) {
+      const { ensureImage } = await import('./image');
+      await withEngine(options.signal, ({ docker }) => ensureImage(docker, image, options));
+    },
+    async start(spec, options) {
+      const { startGuest } = await import('./start');
+      return withEngine(options.signal, (found) => startGuest(found, spec, assets, options));
+    },
+    async remove(sessionId) {
+      const { removeSession } = await import('./container');
+      await withEngine(AbortSignal.timeout(REMOVE_MS), ({ docker }) => removeSession(docker, sessionId));
+    },
+  };
+}

@@ -1,0 +1,109 @@
+import { randomUUID } from 'node:crypto';
+import type Docker from 'dockerode';
+import { hashBytes } from '../../files/entry';
+import { SANDBOX_ROOT } from '../backend';
+import { statusOf, unlessMissing, type Engine } from './engine';
+import { GUEST_COMMAND, HOME, USER_ID } from './guest-files';
+
+const SESSION_LABEL = 'belay.session';
+const COPY_LABEL = 'belay.copy';
+const SETUP_LABEL = 'belay.setup';
+
+const MAX_MEMORY_BYTES = 8 * 1024 ** 3;
+const MAX_CPUS = 8;
+const MAX_PROCESSES = 4096;
+
+/** The name of both the session's container and its volume. */
+export function resourceName(sessionId: string): string {
+  return `belay-${/^[\w.-]{1,100}$/.test(sessionId) ? sessionId : hashBytes(sessionId)}`;
+}
+
+/** Makes the session's volume unless it exists, and gives the id of the copy on it. */
+export async function ensureVolume(docker: Docker, sessionId: string): Promise<string> {
+  const volume = docker.getVolume(resourceName(sessionId));
+  let found = await unlessMissing(volume.inspect());
+  if (!found) {
+    await docker.createVolume({
+      Name: volume.name,
+      Labels: { [SESSION_LABEL]: sessionId, [COPY_LABEL]: randomUUID() },
+    });
+    found = await volume.inspect();
+  }
+  // A volume that the engine made by itself has no labels.
+  return found.Labels?.[COPY_LABEL] ?? hashBytes(JSON.stringify(found));
+}
+
+/** Gives the session's container, stopped. One that was made from another image or other settings is replaced. */
+export async function ensureContainer(engine: Engine, sessionId: string, imageId: string): Promise<Docker.Container> {
+  const { docker } = engine;
+  const name = resourceName(sessionId);
+  const [capacity, found] = await Promise.all([engine.capacity(), unlessMissing(docker.getContainer(name).inspect())]);
+  const settings = containerSettings(name, imageId, capacity);
+  const setup = hashBytes(JSON.stringify(settings));
+  if (found) {
+    const container = docker.getContainer(found.Id);
+    if (found.Config.Labels[SETUP_LABEL] === setup && ['running', 'exited'].includes(found.State.Status)) {
+      if (found.State.Running) await killContainer(container);
+      return container;
+    }
+    await unlessMissing(container.remove({ force: true, v: true }));
+  }
+  return docker.createContainer({ ...settings, name, Labels: { [SESSION_LABEL]: sessionId, [SETUP_LABEL]: setup } });
+}
+
+export async function killContainer(container: Docker.Container): Promise<void> {
+  await container.stop({ t: 0 }).catch((error: unknown) => {
+    if (statusOf(error) !== 304 && statusOf(error) !== 404) throw error;
+  });
+}
+
+export async function removeSession(docker: Docker, sessionId: string): Promise<void> {
+  await unlessMissing(docker.getContainer(resourceName(sessionId)).remove({ force: true, v: true }));
+  await unlessMissing(docker.getVolume(resourceName(sessionId)).remove());
+}
+
+function containerSettings(
+  volume: string,
+  imageId: string,
+  capacity: { cpus: number; memory: number },
+): Docker.ContainerCreateOptions {
+  const memory = Math.min(MAX_MEMORY_BYTES, Math.floor(capacity.memory * 0.75));
+  const volumeOptions = { NoCopy: true } as Docker.MountSettings['VolumeOptions'];
+  return {
+    Image: imageId,
+    Entrypoint: GUEST_COMMAND,
+    Cmd: [],
+    User: `${USER_ID}:${USER_ID}`,
+    // Not the project's root, whose mode a command could have changed.
+    WorkingDir: '/',
+    Hostname: 'sandbox',
+    Env: [`HOME=${HOME}`, 'USER=belay'],
+    Healthcheck: { Test: ['NONE'] },
+    StopSignal: 'SIGKILL',
+    Tty: false,
+    AttachStdin: true,
+    AttachStdout: true,
+    AttachStderr: true,
+    OpenStdin: true,
+    // The guest's input ends when its owner's connection does.
+    StdinOnce: true,
+    HostConfig: {
+      Mounts: [{ Type: 'volume', Source: volume, Target: SANDBOX_ROOT, VolumeOptions: volumeOptions }],
+      NetworkMode: 'none',
+      // Without a network, nothing else makes the container's own name resolve.
+      ExtraHosts: ['sandbox:127.0.0.1'],
+      CapDrop: ['ALL'],
+      SecurityOpt: ['no-new-privileges'],
+      Init: true,
+      Memory: memory,
+      MemorySwap: memory,
+      NanoCpus: Math.min(MAX_CPUS, capacity.cpus) * 1e9,
+      PidsLimit: MAX_PROCESSES,
+      ShmSize: 512 * 1024 * 1024,
+      // A crash would otherwise leave a core file among the changes.
+      Ulimits: [{ Name: 'core', Soft: 0, Hard: 0 }],
+      // The stream carries the project's files, and a log driver would keep them all.
+      LogConfig: { Type: 'none', Config: {} },
+    },
+  };
+}

@@ -1,0 +1,150 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Docker from 'dockerode';
+import { errorCode, messageOf, Problem } from '../../problem';
+import type { Candidates, Endpoint } from './candidates';
+
+export interface Engine {
+  docker: Docker;
+  /** What the engine's machine has. `cpus` is 0 where it cannot limit them. */
+  capacity(): Promise<{ cpus: number; memory: number }>;
+}
+
+/** Minor versions of API 1.x. Belay speaks the preferred one, or the nearest that the engine takes. */
+const OLDEST_API = 40;
+const PREFERRED_API = 44;
+const PROBE_MS = 15_000;
+
+/** Connects to the first candidate that answers, or throws the Problem that best explains why none did. */
+export async function findEngine({ endpoints, installed }: Candidates, signal: AbortSignal): Promise<Engine> {
+  const failures: { endpoint: Endpoint; error: unknown }[] = [];
+  for (const endpoint of endpoints) {
+    try {
+      return await connect(endpoint, signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (error instanceof Problem) throw error;
+      failures.push({ endpoint, error });
+    }
+  }
+
+  const denied = failures.find(({ error }) => ['EACCES', 'EPERM'].includes(errorCode(error) ?? ''));
+  if (denied) {
+    throw new Problem(
+      'engine_denied',
+      `You have no permission to use Docker at ${describe(denied.endpoint)}.`,
+      'Join the docker group (`sudo usermod -aG docker $USER`) and log in again, or use rootless Docker.',
+    );
+  }
+  const dead = failures.find(({ error }) => errorCode(error) !== 'ENOENT');
+  const first = (dead ?? failures[0])?.endpoint;
+  const where = first ? describe(first) : 'any usual place';
+  if (dead || installed) {
+    const cause = dead ? (errorCode(dead.error) ?? messageOf(dead.error).slice(0, 200)) : 'no such socket';
+    const orCorrect = first?.chosenBy ? `, or correct ${first.chosenBy}` : '';
+    throw new Problem(
+      'engine_not_running',
+      `Docker is not running: nothing answers at ${where} (${cause}).`,
+      `Start Docker (open Docker Desktop, or run \`sudo systemctl start docker\`)${orCorrect}, then try again.`,
+    );
+  }
+  throw new Problem(
+    'engine_missing',
+    `Docker is not installed: there is no docker command, and no engine at ${where}.`,
+    'Install Docker (https://docs.docker.com/get-docker/), or point DOCKER_HOST at an engine, then try again.',
+  );
+}
+
+/** For an error from an engine that still answers. */
+export function engineFailure(error: unknown): Problem {
+  if (error instanceof Problem) return error;
+  const nextStep = 'Check that Docker is well and has disk space (`docker info`, `docker system df`), then try again.';
+  return new Problem('sandbox_failed', `Docker could not run the sandbox: ${engineMessage(error)}`, nextStep);
+}
+
+/** The engine's own words, without dockerode's guess at what the status means. */
+export function engineMessage(error: unknown): string {
+  return messageOf(error)
+    .replace(/^\(HTTP code \d+\) .*? - /, '')
+    .trim()
+    .slice(0, 1000);
+}
+
+export function statusOf(error: unknown): unknown {
+  return error instanceof Error && 'statusCode' in error ? error.statusCode : undefined;
+}
+
+export function unlessMissing<Value>(request: Promise<Value>): Promise<Value | undefined> {
+  return request.catch((error: unknown) => {
+    if (statusOf(error) === 404) return undefined;
+    throw error;
+  });
+}
+
+/** Not every dockerode call takes a signal, and a stuck engine must not hold up Stop. */
+export function untilAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason as Error);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+async function connect(endpoint: Endpoint, signal: AbortSignal): Promise<Engine> {
+  const abortSignal = AbortSignal.any([signal, AbortSignal.timeout(PROBE_MS)]);
+  const probe = client(endpoint) as unknown as { version(options: object): Promise<Partial<Docker.DockerVersion>> };
+  const { ApiVersion, MinAPIVersion, Os } = await probe.version({ abortSignal }).catch((error: unknown) => {
+    throw abortSignal.aborted ? new Error(`no reply in ${PROBE_MS / 1000} s`) : error;
+  });
+  if (typeof ApiVersion !== 'string') throw new Error('the reply is not from a Docker engine');
+  const minor = (version = '1.0'): number => Number(version.split('.')[1]);
+  if (!(minor(ApiVersion) >= OLDEST_API)) {
+    const message = `The Docker engine at ${describe(endpoint)} is too old (API ${ApiVersion}).`;
+    throw new Problem('engine_missing', message, 'Upgrade to Docker 19.03 or later.');
+  }
+  if (Os === 'windows') {
+    throw new Problem('config', 'Docker is set to run Windows containers.', 'Switch it to Linux containers.');
+  }
+  const docker = client(endpoint, `v1.${Math.max(Math.min(PREFERRED_API, minor(ApiVersion)), minor(MinAPIVersion))}`);
+  let info: { NCPU: number; MemTotal: number; CpuCfsQuota?: boolean } | undefined;
+  return {
+    docker,
+    async capacity() {
+      info ??= (await docker.info()) as NonNullable<typeof info>;
+      return { cpus: info.CpuCfsQuota === false ? 0 : info.NCPU, memory: info.MemTotal };
+    },
+  };
+}
+
+function client(endpoint: Endpoint, version?: string): Docker {
+  try {
+    // dockerode takes whatever is not given from this process's own DOCKER_* variables.
+    const blank = { host: undefined, port: undefined, ca: undefined, cert: undefined, key: undefined };
+    return new Docker({ ...blank, timeout: undefined, protocol: 'http', version, ...addressOf(endpoint) });
+  } catch (error) {
+    throw new Problem(
+      'config',
+      `Belay cannot use the Docker address ${describe(endpoint)}: ${messageOf(error)}.`,
+      'Use a unix://, npipe:// or tcp:// address. For a machine behind SSH, forward its socket with `ssh -L`.',
+    );
+  }
+}
+
+function addressOf({ host, tlsFolder }: Endpoint): Docker.DockerOptions {
+  const socketPath = /^(?:unix|npipe):\/\/(.+)$/s.exec(host)?.[1];
+  if (socketPath) return { socketPath };
+  const url = new URL(host.includes('://') ? host : `tcp://${host}`);
+  // dockerode's own SSH client does not check the host's key.
+  if (url.protocol !== 'tcp:') throw new Error(`${url.protocol}// is not supported`);
+  if (!url.hostname) throw new Error('it names no host');
+  if (!tlsFolder) return { host: url.hostname, port: url.port || 2375 };
+  const [ca, cert, key] = ['ca', 'cert', 'key']
+    .map((name) => join(tlsFolder, `${name}.pem`))
+    .map((file) => (existsSync(file) ? readFileSync(file) : undefined));
+  return { protocol: 'https', host: url.hostname, port: url.port || 2376, ca, cert, key };
+}
+
+function describe({ host, chosenBy }: Endpoint): string {
+  return chosenBy ? `${host}, set by ${chosenBy}` : host;
+}

@@ -1,0 +1,60 @@
+import { IgnoreRules, type IgnoreSpec } from '../../files/ignore-rules';
+import { BATCH_ITEMS } from '../wire/messages';
+import { applyWrites } from './copy/apply';
+import { commitBaseline } from './copy/baseline';
+import { CopyIndex } from './copy/copy-index';
+import { keepUsable, readFile, writeFile } from './files';
+import { Searcher } from './search/searcher';
+import type { Handlers } from './serve';
+import { Shell } from './shell/shell';
+
+export function createHandlers(rootFolder: string, outputFolder: string): Handlers {
+  const root = (): string => keepUsable(rootFolder);
+  const shell = new Shell(outputFolder);
+  const searcher = new Searcher();
+  const index = new CopyIndex(rootFolder);
+  let rules = new IgnoreRules();
+
+  return {
+    async run(params, { body, signal, sendPart }) {
+      return { value: await shell.run({ ...params, command: body.toString() }, root(), signal, sendPart) };
+    },
+    readFile({ path }) {
+      const { bytes, projectPath } = readFile(root(), path);
+      return { value: { projectPath }, body: [bytes] };
+    },
+    writeFile: ({ path, expectedHash }, { body }) => ({ value: writeFile(root(), path, body, expectedHash) }),
+    search: async (query, { signal }) => ({ value: await searcher.search(root(), query, rules.spec, signal) }),
+    setIgnoreRules(_params, { body }) {
+      rules = new IgnoreRules(JSON.parse(body.toString()) as IgnoreSpec);
+      return {};
+    },
+    scan(_params, { sendPart, pulse }) {
+      root();
+      const { complete, changes, skipped } = index.scan(rules, pulse);
+      for (let at = 0; at < Math.max(changes.length, skipped.length); at += BATCH_ITEMS) {
+        sendPart({ changes: changes.slice(at, at + BATCH_ITEMS), skipped: skipped.slice(at, at + BATCH_ITEMS) });
+      }
+      return { value: { complete } };
+    },
+    fetch({ paths }) {
+      root();
+      const contents = index.fetch(paths);
+      return {
+        value: contents.map((content) => content && { kind: content.kind, size: content.bytes.length }),
+        body: contents.flatMap((content) => (content ? [content.bytes] : [])),
+      };
+    },
+    apply({ writes }, { body }) {
+      let at = 0;
+      const whole = writes.map(({ content, ...write }) => {
+        return { ...write, content: content && { kind: content.kind, bytes: body.subarray(at, (at += content.size)) } };
+      });
+      return { value: applyWrites(root(), whole, index, rules) };
+    },
+    async commitBaseline() {
+      await commitBaseline(root(), index.paths());
+      return {};
+    },
+  };
+}

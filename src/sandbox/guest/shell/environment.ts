@@ -1,0 +1,34 @@
+import { existsSync } from 'node:fs';
+
+const DEFAULTS = {
+  LANG: 'C.UTF-8',
+  PYTHONUNBUFFERED: '1',
+  GIT_AUTHOR_NAME: 'Belay',
+  GIT_AUTHOR_EMAIL: 'belay@sandbox.invalid',
+  GIT_COMMITTER_NAME: 'Belay',
+  GIT_COMMITTER_EMAIL: 'belay@sandbox.invalid',
+};
+
+/** Nobody is there to answer. `true` as an editor accepts a prepared message, and aborts on an empty one. */
+const UNATTENDED = {
+  TERM: 'dumb',
+  NO_COLOR: '1',
+  PAGER: 'cat',
+  GIT_PAGER: 'cat',
+  MANPAGER: 'cat',
+  EDITOR: 'true',
+  VISUAL: 'true',
+  GIT_EDITOR: 'true',
+  GIT_TERMINAL_PROMPT: '0',
+  DEBIAN_FRONTEND: 'noninteractive',
+};
+
+/** The image's environment, made fit for commands that nobody attends. */
+export function commandEnvironment(): NodeJS.ProcessEnv {
+  return { ...DEFAULTS, ...process.env, ...UNATTENDED };
+}
+
+export function findProgram(name: string): string | undefined {
+  const folders = [...(process.env.PATH ?? '').split(':'), '/bin'].filter((folder) => folder.startsWith('/'));
+  return folders.map((folder) => `${folder}/${name}`).find((file) => existsSync(file));
+}

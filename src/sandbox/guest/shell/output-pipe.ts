@@ -1,0 +1,96 @@
+import { execFileSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { closeSync, constants, openSync, readlinkSync, readSync, unlinkSync } from 'node:fs';
+import { Socket, type SocketConstructorOpts } from 'node:net';
+import { keepUsable } from '../files';
+
+/** Linux's flag for a handle that names a file without opening it. */
+const O_PATH = 0o10000000;
+const MAX_PIPE_BYTES = 1024 * 1024;
+const STRAGGLER_MS = 100;
+
+const buffer = Buffer.allocUnsafe(64 * 1024);
+/** Handles on nameless FIFOs that nobody has open. Making one costs a process, so they are used again. */
+const spare: number[] = [];
+
+/**
+ * One real pipe for a command's stdout and stderr, which keeps them in order. Node's own "pipes" are sockets, on
+ * which `echo >/dev/stderr` fails.
+ */
+export class OutputPipe {
+  /** For the child. The caller closes it. */
+  readonly writeEnd: number;
+  /** How the pipe appears in /proc/PID/fd. */
+  readonly name: string;
+  readonly closed: Promise<void>;
+  private readonly readEnd: number;
+  private readonly socket: Socket;
+
+  /** `onData` must not keep the buffer. */
+  constructor(
+    folder: string,
+    private onData: (bytes: Buffer) => void,
+  ) {
+    const handle = spare.pop() ?? makeFifo(folder);
+    const fifo = `/proc/self/fd/${handle}`;
+    this.name = readlinkSync(fifo);
+    this.readEnd = openSync(fifo, constants.O_RDONLY | constants.O_NONBLOCK);
+    this.writeEnd = openSync(fifo, constants.O_WRONLY);
+    const callback = (length: number): boolean => {
+      this.onData(buffer.subarray(0, length));
+      return true;
+    };
+    const options = { fd: this.readEnd, readable: true, writable: false, onread: { buffer, callback } };
+    this.socket = new Socket(options as SocketConstructorOpts);
+    this.socket.on('error', () => undefined).on('end', () => spare.push(handle));
+    this.closed = new Promise((resolve) => this.socket.on('close', () => resolve()));
+  }
+
+  /**
+   * Call once the shell has exited. Delivers all that it wrote, and waits a moment only if a child still has the
+   * pipe. Later output is read and dropped, so that a background child neither blocks nor dies of SIGPIPE.
+   */
+  async finish(): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    if (!this.drain())
+      await Promise.race([this.closed, new Promise((done) => (timer = setTimeout(done, STRAGGLER_MS)))]);
+    clearTimeout(timer);
+    this.onData = () => undefined;
+  }
+
+  /** Reads what the pipe holds now, and says whether that was the end. */
+  private drain(): boolean {
+    if (this.socket.destroyed) return true;
+    try {
+      for (let total = 0; total <= MAX_PIPE_BYTES;) {
+        const length = readSync(this.readEnd, buffer);
+        if (length === 0) return true;
+        this.onData(buffer.subarray(0, length));
+        total += length;
+      }
+    } catch {
+      // EAGAIN: empty, with a writer left.
+    }
+    return false;
+  }
+
+  closeWriteEnd(): void {
+    closeSync(this.writeEnd);
+  }
+}
+
+export function prepareOutputPipe(folder: string): void {
+  try {
+    spare.push(makeFifo(folder));
+  } catch {
+    // The first command tries again, and has someone to report to.
+  }
+}
+
+function makeFifo(folder: string): number {
+  const file = `${keepUsable(folder)}/pipe-${randomUUID()}`;
+  execFileSync('mkfifo', [file], { stdio: 'pipe' });
+  const handle = openSync(file, O_PATH);
+  unlinkSync(file);
+  return handle;
+}

@@ -1,0 +1,41 @@
+import type { FileEntry } from '../../files/entry';
+import type { SearchQuery } from '../sandbox';
+
+/** What each method takes. Anything that may be large (a command, file content, ignore rules) is the frame's body. */
+export interface Requests {
+  run: { timeoutMs: number; background: boolean };
+  readFile: { path: string };
+  writeFile: { path: string; expectedHash?: string };
+  search: SearchQuery;
+  setIgnoreRules: object;
+  scan: object;
+  fetch: { paths: string[] };
+  apply: { writes: { path: string; expected: FileEntry | null; content: ContentHead | null }[] };
+  commitBaseline: object;
+}
+
+/** Stands for the next `size` bytes of the frame's body. */
+export interface ContentHead {
+  kind: FileEntry['kind'];
+  size: number;
+}
+
+/** An `id` names a request of the host's. Streams that the guest opens would be new types, with ids of their own. */
+export type HostMessage =
+  | { type: 'request'; id: number; method: keyof Requests; params: Requests[keyof Requests] }
+  | { type: 'cancel'; id: number };
+
+/** A request gets any number of parts, then one reply or refusal. `alive` comes first, and during long work. */
+export type GuestMessage =
+  | { type: 'alive' }
+  | { type: 'part' | 'reply'; id: number; value?: unknown }
+  | { type: 'refusal'; id: number; code: string; message: string };
+
+/** Long lists cross in batches of this many items and, unless one file is larger, this many bytes. */
+export const BATCH_ITEMS = 500;
+export const BATCH_BYTES = 4 * 1024 * 1024;
+
+export const OUTPUT_HEAD_BYTES = 8 * 1024;
+export const OUTPUT_TAIL_BYTES = 16 * 1024;
+export const MAX_MATCHES = 200;
+export const MAX_MATCH_CHARACTERS = 300;

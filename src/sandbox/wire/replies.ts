@@ -1,0 +1,51 @@
+import * as z from 'zod';
+import { MAX_FILE_BYTES } from '../../files/entry';
+import { BATCH_ITEMS, MAX_MATCH_CHARACTERS, MAX_MATCHES, OUTPUT_HEAD_BYTES, OUTPUT_TAIL_BYTES } from './messages';
+
+const count = z.int().nonnegative();
+const path = z.string().max(8192);
+const sentence = z.string().max(2000);
+const kind = z.enum(['file', 'executable', 'link']);
+const size = count.max(MAX_FILE_BYTES);
+
+/** The length is judged first, or a list of millions of wrong items would yield as many complaints. */
+function list<Item extends z.ZodType>(item: Item, limit: number): z.ZodType<z.output<Item>[]> {
+  return z.custom<z.input<Item>[]>((value) => Array.isArray(value) && value.length <= limit).pipe(z.array(item));
+}
+
+export const guestMessage = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('alive') }),
+  z.object({ type: z.enum(['part', 'reply']), id: count, value: z.unknown().optional() }),
+  z.object({ type: z.literal('refusal'), id: count, code: z.string().regex(/^\w{1,64}$/), message: sentence }),
+]);
+
+export const nothing = z.undefined();
+
+export const runPart = z.string().max(64 * 1024);
+export const runReply = z.object({
+  ending: z.enum(['exited', 'timed_out', 'stopped', 'background']),
+  exitCode: z.int().nullable(),
+  head: z.string().max(OUTPUT_HEAD_BYTES + OUTPUT_TAIL_BYTES),
+  tail: z.string().max(OUTPUT_TAIL_BYTES),
+  omittedBytes: count,
+  outputFile: path.optional(),
+  pid: count.optional(),
+});
+
+export const fileReply = z.object({ projectPath: path.nullable() });
+
+const matchText = z.string().max(MAX_MATCH_CHARACTERS + 2);
+export const searchReply = z.object({
+  matches: list(z.object({ path, line: count.optional(), text: matchText.optional() }), MAX_MATCHES),
+  incomplete: sentence.optional(),
+});
+
+const entry = z.object({ kind, hash: z.string().regex(/^[0-9a-f]{64}$/), size });
+export const scanPart = z.object({
+  changes: list(z.object({ path, entry: entry.nullable() }), BATCH_ITEMS),
+  skipped: list(z.object({ path, reason: z.string().max(100) }), BATCH_ITEMS),
+});
+export const scanReply = z.object({ complete: z.boolean() });
+
+export const fetchReply = list(z.object({ kind, size }).nullable(), BATCH_ITEMS);
+export const applyReply = list(z.boolean(), BATCH_ITEMS);
