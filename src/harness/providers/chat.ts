@@ -1,0 +1,107 @@
+import type OpenAI from 'openai';
+import type { ReplyBlock } from '../protocol/content';
+import { readChatStream } from './chat-stream';
+import { dataUrl, textOfParts } from './wire-format';
+import type { Endpoint, Part, Prompt, PromptMessage, WireFormat } from './wire-format';
+
+type ChatMessage = OpenAI.ChatCompletionMessageParam;
+
+/** Chat Completions, in the plainest form, which the most servers take. */
+export function chatFormat({ model, key }: Endpoint): WireFormat {
+  let askForUsage = true;
+  let echoExtras = true;
+  let extrasSent: string[] = [];
+
+  function body(prompt: Prompt): OpenAI.ChatCompletionCreateParamsStreaming {
+    const tools = prompt.tools.map((tool) => ({ type: 'function' as const, function: tool }));
+    const messages = joinNeighbours(prompt.messages).flatMap((message) => toMessages(message, echoExtras));
+    const replies = prompt.messages.flatMap((message) => (message.role === 'assistant' ? message.content : []));
+    extrasSent = echoExtras ? replies.flatMap((block) => Object.keys(block.native ?? {})) : [];
+    return {
+      model,
+      stream: true,
+      stream_options: askForUsage ? { include_usage: true } : undefined,
+      tools: tools.length > 0 ? tools : undefined,
+      messages: prompt.system ? [{ role: 'system', content: prompt.system }, ...messages] : messages,
+    };
+  }
+
+  return {
+    headers: (): Record<string, string> => (key ? { authorization: `Bearer ${key}` } : {}),
+
+    async stream(prompt, options, onDelta) {
+      const { OpenAI: Client } = await import('openai');
+      return readChatStream(await new Client(options).chat.completions.create(body(prompt)), onDelta);
+    },
+
+    giveUpOption(complaint) {
+      if (askForUsage && /stream_options|include_usage/.test(complaint)) {
+        askForUsage = false;
+        return 'the request for token counts';
+      }
+      const isUnwanted = /unsupported|unknown|unrecognized|unexpected|not (permitted|allowed|supported)/i.test(
+        complaint,
+      );
+      if (isUnwanted && extrasSent.some((name) => complaint.includes(name))) {
+        echoExtras = false;
+        return 'the extra fields of its own replies';
+      }
+      return undefined;
+    },
+  };
+}
+
+/** Many chat templates fail unless the roles alternate. */
+function joinNeighbours(messages: PromptMessage[]): PromptMessage[] {
+  const joined: PromptMessage[] = [];
+  for (const message of messages) {
+    const last = joined.at(-1);
+    if (last?.role === 'user' && message.role === 'user') last.content.push(...message.content);
+    else if (last?.role === 'assistant' && message.role === 'assistant') last.content.push(...message.content);
+    else joined.push(structuredClone(message));
+  }
+  return joined;
+}
+
+function toMessages(message: PromptMessage, echoExtras: boolean): ChatMessage[] {
+  if (message.role === 'user') return [toUserMessage(message.content)];
+  if (message.role === 'assistant') return [toAssistantMessage(message.content, echoExtras)];
+  const results = message.results.map(({ callId, content }): ChatMessage => ({
+    role: 'tool',
+    tool_call_id: callId,
+    content: textOfParts(content) || '(see the image in the next message)',
+  }));
+  // A tool message can hold only text.
+  const images = message.results.flatMap(({ content }) => content.filter((part) => part.type === 'image'));
+  if (images.length === 0) return results;
+  return [...results, toUserMessage([{ type: 'text', text: 'Images from the tool results above:' }, ...images])];
+}
+
+function toUserMessage(parts: Part[]): ChatMessage {
+  if (parts.every((part) => part.type === 'text')) return { role: 'user', content: textOfParts(parts) };
+  return {
+    role: 'user',
+    content: parts.map((part) =>
+      part.type === 'text' ? part : { type: 'image_url', image_url: { url: dataUrl(part) } },
+    ),
+  };
+}
+
+function toAssistantMessage(blocks: ReplyBlock[], echoExtras: boolean): ChatMessage {
+  const extras = (block: ReplyBlock): ReplyBlock['native'] => (echoExtras ? block.native : undefined);
+  const calls = blocks
+    .filter((block) => block.type === 'tool_call')
+    .map((call) => ({
+      id: call.id,
+      type: 'function' as const,
+      function: { name: call.name, arguments: call.arguments },
+      ...extras(call),
+    }));
+  const message: ChatMessage = {
+    role: 'assistant',
+    content: textOfParts(blocks.filter((block) => block.type === 'text')) || null,
+    tool_calls: calls.length > 0 ? calls : undefined,
+  };
+  for (const block of blocks) if (block.type === 'reasoning') Object.assign(message, extras(block));
+  return message;
+}

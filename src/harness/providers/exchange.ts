@@ -1,0 +1,109 @@
+import { brokenStream, connectionFailure, notAStream, Refusal, silence } from './failures';
+import type { ReplyOptions } from './provider';
+import { routeTo } from './route';
+import type { ClientOptions, Endpoint } from './wire-format';
+
+const MAX_ERROR_BYTES = 16_384;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/**
+ * One HTTP request, made by an SDK through a `fetch` of ours. The SDK never holds the key, and its headers are not
+ * used, so nothing that it reads from the environment reaches the wire.
+ */
+export class Exchange {
+  /** The SDKs wrap or swallow what `fetch` throws, so the first cause of a failure is kept as this abort's reason. */
+  private readonly failure = new AbortController();
+  private watchdog: NodeJS.Timeout | undefined;
+  private sent = false;
+  private bodyStart = '';
+
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly headers: Record<string, string>,
+    private readonly options: ReplyOptions,
+  ) {}
+
+  /** Rejects with the signal's reason, what a callback threw, a Refusal or a Problem. */
+  async run<T>(
+    stream: (client: ClientOptions, onDelta: ReplyOptions['onDelta']) => Promise<T | undefined>,
+  ): Promise<T> {
+    const { signal } = this.options;
+    const stop = (): void => this.failure.abort(signal.reason);
+    signal.addEventListener('abort', stop);
+    const client: ClientOptions = {
+      apiKey: 'unused',
+      baseURL: this.endpoint.baseUrl,
+      fetch: (url, init) => this.fetch(url, init?.body).catch((error: unknown) => this.fail(error)),
+      maxRetries: 0,
+      timeout: LONGEST_TIMER_MS,
+      logLevel: 'off',
+    };
+    try {
+      const result = await stream(client, (delta) => {
+        this.failure.signal.throwIfAborted();
+        try {
+          this.options.onDelta(delta);
+        } catch (error) {
+          this.fail(error);
+        }
+      }).catch((error: unknown) => this.fail(this.sent ? brokenStream(this.endpoint, error) : error));
+      this.failure.signal.throwIfAborted();
+      if (result !== undefined) return result;
+      const isEventStream = /^\s*$|^(data|event|id|retry)?:/m.test(this.bodyStart.trim().replace(/\n\s*/g, '\n'));
+      throw isEventStream ? brokenStream(this.endpoint) : notAStream(this.endpoint, this.bodyStart);
+    } finally {
+      signal.removeEventListener('abort', stop);
+      clearTimeout(this.watchdog);
+      this.failure.abort();
+    }
+  }
+
+  private fail(error: unknown): never {
+    this.failure.abort(error);
+    throw this.failure.signal.reason;
+  }
+
+  private async fetch(url: string | URL | Request, body: unknown): Promise<Response> {
+    if (typeof url !== 'string' || typeof body !== 'string')
+      throw new Error('The SDK made a request that is not JSON.');
+    const { signal } = this.failure;
+    const route = await routeTo(new URL(url));
+    signal.throwIfAborted();
+    this.options.onRequest(body);
+    this.sent = true;
+
+    const idleMs = this.endpoint.idleMs ?? route.idleMs;
+    this.watchdog = setTimeout(() => this.failure.abort(silence(this.endpoint, idleMs)), idleMs);
+    const headers = { 'content-type': 'application/json', 'user-agent': 'belay', ...this.headers };
+    const response = await route
+      .fetch(url, { method: 'POST', headers, body, signal, redirect: 'manual' })
+      .catch((error: unknown) => this.fail(connectionFailure(this.endpoint, error)));
+    this.watchdog.refresh();
+    if (!response.ok) throw new Refusal(await startOf(response), response.status, response.headers);
+
+    // Keep-alive bytes count as life, and only this level sees them.
+    const watched = new TransformStream<Uint8Array, Uint8Array>({
+      transform: (chunk, output) => {
+        if (!signal.aborted) this.watchdog?.refresh();
+        if (this.bodyStart.length < MAX_ERROR_BYTES) this.bodyStart += Buffer.from(chunk).toString();
+        output.enqueue(chunk);
+      },
+    });
+    return new Response(response.body?.pipeThrough(watched) ?? '', {
+      headers: { 'content-type': 'text/event-stream' },
+    });
+  }
+}
+
+async function startOf(response: Response): Promise<string> {
+  let bytes = Buffer.alloc(0);
+  try {
+    for await (const chunk of response.body ?? []) {
+      bytes = Buffer.concat([bytes, chunk as Uint8Array]);
+      if (bytes.length >= MAX_ERROR_BYTES) break;
+    }
+  } catch {
+    // The status says enough when the body breaks off.
+  }
+  return bytes.toString('utf8', 0, MAX_ERROR_BYTES);
+}

@@ -1,0 +1,116 @@
+import type { InputBlock, ReplyBlock } from '../protocol/content';
+import type { Message, ModelRequest } from './provider';
+import { IMAGE_TYPES, nativeFields, type Part, type Prompt, type PromptMessage } from './wire-format';
+
+/**
+ * A `native` field of Belay's own, on the first reply after a server refused the earlier reasoning. Reasoning that
+ * was left out must never come back, and the mark keeps that fact in the log.
+ */
+export const REASONING_RESET = 'belayReasoningReset';
+
+const MAX_ARGUMENT_DEPTH = 64;
+
+/**
+ * Repairs whatever in a history would make a server refuse it. A message's repair never depends on later messages,
+ * a reasoning reset aside, so each prompt extends the one before.
+ */
+export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; images: boolean }): Prompt {
+  const firstReasoning = omit.reasoning ? Infinity : request.messages.findLastIndex(hasReset);
+  const usedIds = new Set<string>();
+  let openCalls: { stored: string; sent: string }[] = [];
+
+  function parts(blocks: InputBlock[]): Part[] {
+    return blocks.filter(isNotBlank).map((block): Part => {
+      if (block.type === 'text') return { type: 'text', text: block.text };
+      const mediaType = IMAGE_TYPES.find((type) => type === block.mediaType);
+      if (!mediaType || omit.images) return { type: 'text', text: '[An image was left out: you cannot be shown it.]' };
+      return { type: 'image', mediaType, base64: request.loadImage(block.blob).toString('base64') };
+    });
+  }
+
+  function replayed(stored: ReplyBlock): ReplyBlock {
+    const block = { ...stored, native: nativeFields(stored.native ?? {}, REASONING_RESET).native };
+    if (block.type !== 'tool_call') return block;
+    const id = claimCallId(block.id, usedIds);
+    openCalls.push({ stored: block.id, sent: id });
+    return { ...block, id, name: identifier(block.name, 64) || 'unnamed', arguments: objectText(block.arguments) };
+  }
+
+  function repair(message: Message, index: number): PromptMessage {
+    if (message.role === 'user') return { role: 'user', content: parts(message.content) };
+    if (message.role === 'assistant') {
+      const blocks = message.content
+        .filter(isNotBlank)
+        .filter((block) => index >= firstReasoning || !isReasoning(block));
+      // Reasoning is refused unless what it led to follows it.
+      const end = blocks.findLastIndex((block) => !isReasoning(block)) + 1;
+      openCalls = [];
+      return { role: 'assistant', content: blocks.slice(0, end).map(replayed) };
+    }
+    const results = message.results.map(({ callId, content, isError }) => {
+      const call = openCalls.find(({ stored }) => stored === callId);
+      openCalls = openCalls.filter((other) => other !== call);
+      const said = parts(content);
+      if (said.length === 0) said.push({ type: 'text', text: '(no output)' });
+      return { callId: call?.sent ?? callId, content: said, isError };
+    });
+    return { role: 'results', results };
+  }
+
+  const messages = request.messages
+    .map(repair)
+    .filter((message) => (message.role === 'results' ? message.results : message.content).length > 0);
+  if (messages[0]?.role !== 'user') messages.unshift({ role: 'user', content: [{ type: 'text', text: '(empty)' }] });
+  const system = request.system.trim() ? request.system : undefined;
+  return wellFormed({ system, tools: request.tools, messages, cacheKey: request.cacheKey });
+}
+
+/** Gives an id that every format takes and that is not in `used`, which is `wanted` if possible, and adds it there. */
+export function claimCallId(wanted: string, used: Set<string>): string {
+  let id = identifier(wanted, 40);
+  for (let number = used.size + 1; !id || used.has(id); number++) id = `call${String(number).padStart(5, '0')}`;
+  used.add(id);
+  return id;
+}
+
+export function isNotBlank(block: InputBlock | ReplyBlock): boolean {
+  // Python counts these control characters as white space, and `trim` does not.
+  // eslint-disable-next-line no-control-regex
+  return block.type !== 'text' || /[^\s\x1c-\x1f\x85]/.test(block.text);
+}
+
+/** A copy of a JSON value in which every half of a surrogate pair has become U+FFFD. */
+export function wellFormed<T>(value: T): T {
+  if (typeof value === 'string') return value.toWellFormed() as T;
+  if (Array.isArray(value)) return value.map(wellFormed) as T;
+  if (typeof value !== 'object' || value === null) return value;
+  return Object.fromEntries(Object.entries(value).map(wellFormed)) as T;
+}
+
+function isReasoning(block: ReplyBlock): boolean {
+  return block.type === 'reasoning';
+}
+
+function hasReset(message: Message): boolean {
+  return message.role === 'assistant' && message.content.some((block) => block.native?.[REASONING_RESET]);
+}
+
+function identifier(text: string, length: number): string {
+  return text.slice(0, length).replace(/[^\w-]/g, '_');
+}
+
+/** Servers parse the arguments of past calls, so anything but a JSON object travels as a string inside one. */
+function objectText(raw: string): string {
+  try {
+    const value: unknown = JSON.parse(raw);
+    if (raw.trimStart().startsWith('{') && fitsDepth(value, MAX_ARGUMENT_DEPTH)) return raw;
+  } catch {
+    // Wrapped below.
+  }
+  return JSON.stringify({ invalid_arguments: raw });
+}
+
+function fitsDepth(value: unknown, depth: number): boolean {
+  if (typeof value !== 'object' || value === null) return true;
+  return depth > 0 && Object.values(value).every((child) => fitsDepth(child, depth - 1));
+}

@@ -1,0 +1,152 @@
+import type OpenAI from 'openai';
+import type { ReplyBlock, StopReason } from '../protocol/content';
+import type { Delta } from '../protocol/updates';
+import { Refusal } from './failures';
+import { dataUrl, nativeFields, textOfParts } from './wire-format';
+import type { Endpoint, Part, Prompt, PromptMessage, StreamedReply, WireFormat } from './wire-format';
+
+type InputItem = OpenAI.Responses.ResponseInputItem;
+type OutputItem = OpenAI.Responses.ResponseOutputItem;
+
+const INCOMPLETE_REASONS = new Map<string | undefined, StopReason>([
+  ['max_output_tokens', 'length'],
+  ['reasoning_deadline_exceeded', 'length'],
+  ['max_messages', 'context_full'],
+  ['content_filter', 'refusal'],
+]);
+
+/** OpenAI's Responses API, used without storage: every request carries the whole history. */
+export function responsesFormat({ model, key = '' }: Endpoint): WireFormat {
+  const wanted = new Set(['include', 'reasoning', 'prompt_cache_key']);
+
+  function body(prompt: Prompt): OpenAI.Responses.ResponseCreateParamsStreaming {
+    const tools = prompt.tools.map((tool) => ({ type: 'function' as const, ...tool, strict: false }));
+    return {
+      model,
+      stream: true,
+      store: false,
+      reasoning: wanted.has('reasoning') ? { summary: 'auto' } : undefined,
+      include: wanted.has('include') ? ['reasoning.encrypted_content'] : undefined,
+      prompt_cache_key: wanted.has('prompt_cache_key') ? prompt.cacheKey : undefined,
+      tools: tools.length > 0 ? tools : undefined,
+      instructions: prompt.system,
+      input: prompt.messages.flatMap(toItems),
+    };
+  }
+
+  return {
+    headers: () => ({ authorization: `Bearer ${key}` }),
+
+    async stream(prompt, options, onDelta) {
+      const { OpenAI: Client } = await import('openai');
+      return readStream(await new Client(options).responses.create(body(prompt)), onDelta);
+    },
+
+    giveUpOption(complaint) {
+      const option = [...wanted].find((name) => new RegExp(`\\b${name}\\b`).test(complaint));
+      return option && wanted.delete(option) ? `the ${option} option` : undefined;
+    },
+  };
+}
+
+function toItems(message: PromptMessage): InputItem[] {
+  if (message.role === 'user') return [{ type: 'message', role: 'user', content: message.content.map(toPart) }];
+  if (message.role === 'results') {
+    return message.results.map(({ callId, content }) => ({
+      type: 'function_call_output',
+      call_id: callId,
+      output: content.some((part) => part.type === 'image') ? content.map(toPart) : textOfParts(content),
+    }));
+  }
+  const blocks = message.content.filter((block) => block.type !== 'reasoning' || isReplayable(block));
+  // An item's id ties it to the reasoning before it, and is refused when that is missing.
+  const keepIds = blocks.some((block) => block.type === 'reasoning');
+  return blocks.map((block) => {
+    const native = keepIds ? block.native : nativeFields(block.native ?? {}, 'id').native;
+    if (block.type === 'reasoning') return native as unknown as InputItem;
+    if (block.type === 'tool_call') {
+      return { type: 'function_call', call_id: block.id, name: block.name, arguments: block.arguments, ...native };
+    }
+    const content = [{ type: 'output_text', text: block.text, annotations: [] }];
+    return { type: 'message', role: 'assistant', content, ...native } as InputItem;
+  });
+}
+
+/** With only an id, reasoning refers to something that the server did not store. */
+function isReplayable({ native }: ReplyBlock): boolean {
+  if (native?.type !== 'reasoning') return native?.type !== undefined;
+  return Boolean(native.encrypted_content) || (Array.isArray(native.content) && native.content.length > 0);
+}
+
+function toPart(part: Part): OpenAI.Responses.ResponseInputText | OpenAI.Responses.ResponseInputImage {
+  if (part.type === 'text') return { type: 'input_text', text: part.text };
+  return { type: 'input_image', image_url: dataUrl(part), detail: 'auto' };
+}
+
+async function readStream(
+  events: AsyncIterable<OpenAI.Responses.ResponseStreamEvent>,
+  onDelta: (delta: Delta) => void,
+): Promise<StreamedReply | undefined> {
+  const done: OutputItem[] = [];
+  for await (const event of events) {
+    switch (event.type) {
+      case 'response.output_item.added':
+        if (event.item.type === 'function_call') onDelta({ kind: 'tool_call', name: event.item.name });
+        break;
+      case 'response.output_text.delta':
+      case 'response.refusal.delta':
+        onDelta({ kind: 'text', text: event.delta });
+        break;
+      case 'response.reasoning_summary_part.added':
+        if (event.summary_index > 0) onDelta({ kind: 'reasoning', text: '\n\n' });
+        break;
+      case 'response.reasoning_summary_text.delta':
+      case 'response.reasoning_text.delta':
+        onDelta({ kind: 'reasoning', text: event.delta });
+        break;
+      case 'response.output_item.done':
+        done.push(event.item);
+        break;
+      case 'error':
+        throw new Refusal(JSON.stringify(event));
+      case 'response.failed':
+        throw new Refusal(JSON.stringify(event.response.error ?? 'the response failed'));
+      case 'response.completed':
+      case 'response.incomplete':
+        return toReply(event.response, done, event.type === 'response.completed');
+      default:
+    }
+  }
+  return undefined;
+}
+
+function toReply(response: OpenAI.Responses.Response, done: OutputItem[], completed: boolean): StreamedReply {
+  // An item that was cut short may be listed only in the last event.
+  const items = response.output?.length > done.length ? response.output : done;
+  const refused = items.some((item) => item.type === 'message' && item.content.some(({ type }) => type === 'refusal'));
+  const cutShort = INCOMPLETE_REASONS.get(response.incomplete_details?.reason) ?? 'interrupted';
+  const { usage } = response;
+  return {
+    content: items.map(toBlock),
+    stop: refused ? 'refusal' : completed && response.status !== 'incomplete' ? 'end' : cutShort,
+    usage: usage && {
+      inputTokens: usage.input_tokens,
+      cacheReadTokens: usage.input_tokens_details?.cached_tokens ?? 0,
+      cacheWriteTokens: usage.input_tokens_details?.cache_write_tokens ?? 0,
+      outputTokens: usage.output_tokens,
+    },
+  };
+}
+
+function toBlock(item: OutputItem): ReplyBlock {
+  if (item.type === 'message') {
+    const text = item.content.map((part) => (part.type === 'refusal' ? part.refusal : part.text)).join('');
+    return { type: 'text', text, ...nativeFields(item, 'type', 'role', 'content') };
+  }
+  if (item.type === 'function_call') {
+    const native = nativeFields(item, 'type', 'call_id', 'name', 'arguments', 'created_by');
+    return { type: 'tool_call', id: item.call_id ?? '', name: item.name ?? '', arguments: item.arguments, ...native };
+  }
+  const parts = item.type === 'reasoning' ? (item.summary?.length ? item.summary : (item.content ?? [])) : [];
+  return { type: 'reasoning', text: parts.map(({ text }) => text).join('\n\n'), ...nativeFields(item, 'created_by') };
+}

@@ -1,0 +1,101 @@
+import type { ReplyBlock, Usage } from '../protocol/content';
+import { Exchange } from './exchange';
+import { explainRefusal, Refusal } from './failures';
+import { claimCallId, isNotBlank, REASONING_RESET, toPrompt } from './prompt';
+import type { ModelRequest, Provider, Reply, ReplyOptions } from './provider';
+import { TransientFailure } from './retry';
+import type { Endpoint, Prompt, StreamedReply, WireFormat } from './wire-format';
+
+const STALE_REASONING =
+  /signature|different conversation|(redacted_thinking|thinking)`? block|encrypted.content|required (following|'reasoning') item|item with id/i;
+const BYTES_PER_TOKEN = 3.5;
+const TOKENS_PER_IMAGE = 1600;
+
+/**
+ * What all wire formats share. When a server refuses something that a request can do without, the attempt fails as
+ * transient and the next one leaves it out, so that the change shows as a retry and each request sent is logged.
+ */
+export function streamingProvider(format: WireFormat, endpoint: Endpoint): Provider {
+  const omit = { reasoning: false, images: false };
+
+  function giveUp(complaint: string, prompt: Prompt): string | undefined {
+    if (STALE_REASONING.test(complaint) && countBlocks(prompt, 'reasoning') > 0) {
+      omit.reasoning = true;
+      return 'the earlier reasoning';
+    }
+    if (/image|vision|multimodal/i.test(complaint) && countBlocks(prompt, 'image') > 0) {
+      omit.images = true;
+      return 'images';
+    }
+    return format.giveUpOption(complaint);
+  }
+
+  async function reply(request: ModelRequest, options: ReplyOptions): Promise<Reply> {
+    options.signal.throwIfAborted();
+    const prompt = toPrompt(request, omit);
+    const exchange = new Exchange(endpoint, format.headers(), options);
+    const streamed = await exchange
+      .run((client, onDelta) => format.stream(prompt, client, onDelta))
+      .catch((error: unknown) => {
+        if (!(error instanceof Refusal)) throw error;
+        throw explainRefusal(error, endpoint, (complaint) => {
+          const part = giveUp(complaint, prompt);
+          if (part === undefined) return undefined;
+          return new TransientFailure(`The server refused ${part}; Belay leaves that out.`, undefined, {
+            retryAfterMs: 0,
+          });
+        });
+      });
+
+    const content = withUsableBlocks(streamed.content, request);
+    const last = content.at(-1);
+    if (omit.reasoning && last) {
+      last.native = { ...last.native, [REASONING_RESET]: true };
+      omit.reasoning = false;
+    }
+    return { content, stop: streamed.stop, usage: usageOf(streamed, prompt) };
+  }
+
+  return { reply };
+}
+
+function withUsableBlocks(content: ReplyBlock[], request: ModelRequest): ReplyBlock[] {
+  const earlier = request.messages.flatMap((message) => (message.role === 'assistant' ? message.content : []));
+  const usedIds = new Set(earlier.flatMap((block) => (block.type === 'tool_call' ? [block.id] : [])));
+  return content.filter(isNotBlank).map((block) => {
+    if (block.type !== 'tool_call') return block;
+    return { ...block, id: claimCallId(block.id, usedIds), arguments: block.arguments || '{}' };
+  });
+}
+
+/** No prompt has zero tokens, so a server that says so has not counted. */
+function usageOf({ usage, content }: StreamedReply, prompt: Prompt): Usage {
+  if (usage && usage.inputTokens > 0 && Object.values(usage).every(isCount)) return usage;
+  const inputTokens = estimateTokens(prompt) + countBlocks(prompt, 'image') * TOKENS_PER_IMAGE;
+  return {
+    inputTokens,
+    cacheReadTokens: 0,
+    cacheWriteTokens: 0,
+    outputTokens: estimateTokens(content),
+    estimated: true,
+  };
+}
+
+function isCount(value: unknown): boolean {
+  return Number.isSafeInteger(value) && Number(value) >= 0;
+}
+
+function estimateTokens(value: unknown): number {
+  const text = JSON.stringify(value, (name, field: unknown) =>
+    name === 'base64' || name === 'native' ? undefined : field,
+  );
+  return Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN);
+}
+
+function countBlocks({ messages }: Prompt, type: 'reasoning' | 'image'): number {
+  return messages
+    .flatMap((message): { type: string }[] =>
+      message.role === 'results' ? message.results.flatMap((result) => result.content) : message.content,
+    )
+    .filter((block) => block.type === type).length;
+}

@@ -1,0 +1,71 @@
+import type { ReplyBlock, StopReason, ToolSpec, Usage } from '../protocol/content';
+import type { Delta } from '../protocol/updates';
+import type { ProviderInfo } from './catalog';
+
+/** All that differs between the APIs. What they share is in streaming-provider.ts. */
+export interface WireFormat {
+  /** The only headers that are sent, besides the content type. */
+  headers(): Record<string, string>;
+  /** Gives `undefined` when the stream ends without its terminal event. */
+  stream(prompt: Prompt, client: ClientOptions, onDelta: (delta: Delta) => void): Promise<StreamedReply | undefined>;
+  /** If the server's complaint is about an option that Belay can do without, stops sending it and gives its name. */
+  giveUpOption(complaint: string): string | undefined;
+}
+
+export interface Endpoint {
+  provider: ProviderInfo;
+  model: string;
+  baseUrl: string;
+  key: string | undefined;
+  howToSetKey(): string;
+  idleMs: number | undefined;
+}
+
+/** Options that both SDKs take. */
+export interface ClientOptions {
+  apiKey: string;
+  baseURL: string;
+  fetch: typeof fetch;
+  maxRetries: 0;
+  timeout: number;
+  logLevel: 'off';
+}
+
+/** A request with nothing in it that a server refuses: see prompt.ts. */
+export interface Prompt {
+  system: string | undefined;
+  tools: ToolSpec[];
+  messages: PromptMessage[];
+  cacheKey: string;
+}
+
+export type PromptMessage =
+  | { role: 'user'; content: Part[] }
+  | { role: 'assistant'; content: ReplyBlock[] }
+  | { role: 'results'; results: { callId: string; content: Part[]; isError: boolean }[] };
+
+export const IMAGE_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp'] as const;
+
+export type Part =
+  { type: 'text'; text: string } | { type: 'image'; mediaType: (typeof IMAGE_TYPES)[number]; base64: string };
+
+/** A reply as the server gave it: text may be blank, and ids missing or repeated. */
+export interface StreamedReply {
+  content: ReplyBlock[];
+  stop: StopReason;
+  usage: Usage | undefined;
+}
+
+export function dataUrl(image: Extract<Part, { type: 'image' }>): string {
+  return `data:${image.mediaType};base64,${image.base64}`;
+}
+
+export function textOfParts(parts: Part[]): string {
+  return parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])).join('\n\n');
+}
+
+/** A block's `native` field, to be spread into it: the fields of `source` that are neither `known` nor null. */
+export function nativeFields(source: object, ...known: string[]): Pick<ReplyBlock, 'native'> {
+  const fields = Object.entries(source).filter(([name, value]) => !known.includes(name) && (value ?? null) !== null);
+  return fields.length > 0 ? { native: Object.fromEntries(fields) } : {};
+}
