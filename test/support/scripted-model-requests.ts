@@ -149,6 +149,7 @@ function badMessages(body: any): string | undefined {
     if (blocks.length === 0) return `messages.${index}: all messages must have non-empty content`;
     if (blocks.at(-1).type === 'thinking') return `messages.${index}: the final block cannot be \`thinking\``;
     for (const block of blocks) {
+      if (isBlank(block)) return 'text content blocks must be non-empty';
       if (block.type === 'tool_use' && block.input?.constructor !== Object)
         return 'tool_use.input must be a dictionary';
       if (block.is_error && blocksOf(block.content).length === 0) return 'content cannot be empty if is_error is true';

@@ -80,9 +80,8 @@ function addFragment(calls: OpenCall[], fragment: CallFragment, onDelta: (delta:
 
 /** Some servers give every call the same index or id, and others repeat the name or invent an id in each fragment. */
 function startsAnother(call: ToolCall, id: string, name: string, piece: string): boolean {
-  if (!name || !call.name) return false;
-  if (name !== call.name || (id && call.id && id !== call.id)) return true;
-  if (!piece.trimStart().startsWith('{') && (piece || id)) return false;
+  if (name && call.name && (name !== call.name || (id && call.id && id !== call.id))) return true;
+  if (!name || !piece.trimStart().startsWith('{')) return false;
   try {
     JSON.parse(call.arguments);
     return true;

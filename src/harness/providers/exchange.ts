@@ -49,7 +49,7 @@ export class Exchange {
       }).catch((error: unknown) => this.fail(this.sent ? brokenStream(this.endpoint, error) : error));
       this.failure.signal.throwIfAborted();
       if (result !== undefined) return result;
-      const isEventStream = /^\s*$|^(data|event|id|retry)?:/m.test(this.bodyStart.trim().replace(/\n\s*/g, '\n'));
+      const isEventStream = !this.bodyStart.trim() || /^(data|event|id|retry)?:/m.test(this.bodyStart);
       throw isEventStream ? brokenStream(this.endpoint) : notAStream(this.endpoint, this.bodyStart);
     } finally {
       signal.removeEventListener('abort', stop);

@@ -1,5 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { ReplyBlock, StopReason } from '../protocol/content';
+import type { ReplyBlock, StopReason, ToolCall } from '../protocol/content';
 import type { Delta } from '../protocol/updates';
 import { wellFormed } from './prompt';
 import { nativeFields } from './wire-format';
@@ -130,6 +130,7 @@ async function readStream(
   onDelta: (delta: Delta) => void,
 ): Promise<StreamedReply | undefined> {
   const blocks = new Map<number, ReplyBlock>();
+  const inputs = new Map<ReplyBlock, string>();
   const counts: Partial<Anthropic.MessageDeltaUsage> = {};
   let stop: StopReason = 'interrupted';
 
@@ -142,7 +143,10 @@ async function readStream(
       else if (block.text) onDelta({ kind: block.type, text: block.text });
     } else if (event.type === 'content_block_delta') {
       const block = blocks.get(event.index);
-      if (block) extendBlock(block, event.delta, onDelta);
+      if (block?.type === 'tool_call' && event.delta.type === 'input_json_delta') {
+        inputs.set(block, (inputs.get(block) ?? '') + event.delta.partial_json);
+        block.arguments = inputs.get(block) || block.arguments;
+      } else if (block && block.type !== 'tool_call') extendBlock(block, event.delta, onDelta);
     } else if (event.type === 'message_delta') {
       // The counts are totals, and null where they have not changed.
       Object.assign(counts, nativeFields({ ...event.usage }).native);
@@ -161,7 +165,7 @@ async function readStream(
 function startBlock(block: Anthropic.ContentBlock): ReplyBlock {
   if (block.type === 'text') return { type: 'text', text: block.text ?? '', ...nativeFields(block, 'type', 'text') };
   if (block.type === 'tool_use') {
-    // Some gateways send the whole input here, and no deltas.
+    // Some gateways send the whole input here. Any deltas replace it.
     const whole = Object.keys(block.input ?? {}).length > 0 ? JSON.stringify(block.input) : '';
     const native = nativeFields(block, 'type', 'id', 'name', 'input');
     return { type: 'tool_call', id: block.id ?? '', name: block.name ?? '', arguments: whole, ...native };
@@ -171,10 +175,12 @@ function startBlock(block: Anthropic.ContentBlock): ReplyBlock {
   return { type: 'reasoning', text, ...nativeFields(block, 'thinking') };
 }
 
-function extendBlock(block: ReplyBlock, delta: Anthropic.RawContentBlockDelta, onDelta: (delta: Delta) => void): void {
-  if (block.type === 'tool_call') {
-    if (delta.type === 'input_json_delta') block.arguments += delta.partial_json;
-  } else if (delta.type === 'signature_delta') {
+function extendBlock(
+  block: Exclude<ReplyBlock, ToolCall>,
+  delta: Anthropic.RawContentBlockDelta,
+  onDelta: (delta: Delta) => void,
+): void {
+  if (delta.type === 'signature_delta') {
     block.native = { ...block.native, signature: delta.signature };
   } else if (delta.type === 'text_delta' || delta.type === 'thinking_delta') {
     const text = delta.type === 'text_delta' ? delta.text : delta.thinking;
