@@ -28,7 +28,7 @@ export function parseArguments<Args>(
     const cause = shorten(messageOf(error), 200).toWellFormed();
     return refuse(
       `The arguments are not valid JSON (${cause}).`,
-      'Send one complete object, with quotes, backslashes and line breaks escaped inside strings.',
+      'If they were cut off, send less at a time. Escape quotes, backslashes and line breaks inside strings.',
     );
   }
   if (typeof value !== 'object' || value === null || Array.isArray(value)) {

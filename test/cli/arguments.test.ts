@@ -1,0 +1,64 @@
+import assert from 'node:assert/strict';
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { selectionOf } from '../../src/cli/selection';
+import { changedSettings, newSettings } from '../../src/cli/settings';
+import { DEFAULT_MODEL } from '../../src/harness/protocol/settings';
+import { tempFolder, writeFiles } from '../support/folders';
+
+describe('settings from flags', () => {
+  const local = { model: 'compat/a', baseUrl: 'http://127.0.0.1:1/v1', image: 'mine', maxSteps: 100 };
+  const env = { BELAY_MODEL: local.model, BELAY_BASE_URL: local.baseUrl, BELAY_IMAGE: local.image };
+
+  it('choose a model that there is a key for', () => {
+    assert.equal(newSettings({}, {}).model, DEFAULT_MODEL);
+    assert.equal(newSettings({}, { OPENAI_API_KEY: 'k', ANTHROPIC_API_KEY: '' }).model, 'openai/gpt-6.2-sol');
+    assert.equal(newSettings({}, { OPENAI_API_KEY: 'k', ANTHROPIC_API_KEY: 'k' }).model, DEFAULT_MODEL);
+  });
+
+  it('come before the environment', () => {
+    assert.deepEqual(newSettings({}, env), local);
+    assert.deepEqual(newSettings({ image: 'other', 'max-steps': '3' }, env), { ...local, image: 'other', maxSteps: 3 });
+    assert.equal(newSettings({ model: 'compat/b' }, { BELAY_BASE_URL: local.baseUrl }).baseUrl, local.baseUrl);
+  });
+
+  it("never carry one provider's URL over to another", () => {
+    assert.deepEqual(changedSettings({ model: 'compat/b' }, local), { ...local, model: 'compat/b' });
+    assert.equal(changedSettings({ model: 'openai/b' }, local).baseUrl, undefined);
+    assert.equal(changedSettings({ model: 'openai/b', 'base-url': 'http://h' }, local).baseUrl, 'http://h');
+    assert.equal(newSettings({ model: 'openai/b' }, env).baseUrl, undefined);
+  });
+});
+
+describe('PATH arguments', () => {
+  const root = tempFolder();
+  const outside = tempFolder();
+  writeFiles(root, { 'src/a.ts': '' });
+  symlinkSync(root, join(outside, 'alias'));
+  symlinkSync('src/a.ts', join(root, 'link'));
+  const paths = (cwd, ...given) => selectionOf(given, undefined, root, cwd).paths;
+
+  it('count from the current folder inside the project, and else from its root', () => {
+    assert.deepEqual(paths(join(root, 'src'), 'a.ts', '.', '..', '../..x', 'gone/'), [
+      'src/a.ts',
+      'src',
+      '',
+      '..x',
+      'src/gone',
+    ]);
+    assert.deepEqual(paths(outside, 'src/a.ts', '.', join(root, 'src')), ['src/a.ts', '', 'src']);
+  });
+
+  it('follow a link to the project, but none within it', () => {
+    assert.deepEqual(paths(outside, join(outside, 'alias/link'), join(outside, 'alias/new/b')), ['link', 'new/b']);
+  });
+
+  it('must stay inside the project', () => {
+    assert.throws(() => paths(root, '../x'), { code: 'usage', message: /outside the session's project/ });
+  });
+
+  it('leave the selection open only when nothing is named', () => {
+    assert.deepEqual(selectionOf([], undefined, root, root), {});
+    assert.deepEqual(selectionOf([], ['h1'], root, root), { hunks: ['h1'] });
+  });
+});

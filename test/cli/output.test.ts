@@ -1,0 +1,103 @@
+import assert from 'node:assert/strict';
+import { Writable } from 'node:stream';
+import fc from 'fast-check';
+import { reportDecision } from '../../src/cli/output/decision';
+import { liveView } from '../../src/cli/output/live-view';
+import { Terminal } from '../../src/cli/output/terminal';
+
+function screen({ isTTY = false, env = {}, failWith = undefined } = {}) {
+  const chunks = { stdout: [], stderr: [] };
+  const stream = (name, error) => {
+    const write = (chunk, _encoding, done) => void (chunks[name].push(chunk), done(error));
+    return Object.assign(new Writable({ write }), { isTTY });
+  };
+  const bytes = (name) => Buffer.concat(chunks[name]);
+  const terminal = new Terminal(stream('stdout', failWith), stream('stderr'), env);
+  return { terminal, bytes, stdout: () => bytes('stdout').toString(), stderr: () => bytes('stderr').toString() };
+}
+
+describe('the terminal', () => {
+  it('lets no control character through, and keeps JSON the same', () => {
+    const law = fc.property(fc.string({ unit: 'binary-ascii' }), (ascii) => {
+      const text = `${ascii}\x1b]52;c;eA==\x07\x9b2J\u202e`;
+      const { terminal, stdout, stderr } = screen({ isTTY: true, env: { NO_COLOR: '1' } });
+      terminal.json({ text });
+      assert.deepEqual(JSON.parse(stdout()), { text });
+      terminal.print(text, 'bold');
+      terminal.reply(text);
+      terminal.exact(Buffer.from(text));
+      terminal.problem({ message: text, nextStep: text });
+      terminal.status(text);
+      assert.doesNotMatch((stdout() + stderr()).replace(/[\n\t]/g, ''), /[\p{Cc}\u202e]/u);
+    });
+    fc.assert(law, { seed: 1 });
+  });
+
+  it('pipes exact bytes, and colours only a terminal', () => {
+    const patch = Buffer.from('+caf\xE9\x1b\r\n', 'latin1');
+    const piped = screen();
+    piped.terminal.exact(patch, () => 'green');
+    piped.terminal.warn('w');
+    assert.deepEqual([piped.bytes('stdout'), piped.stderr()], [patch, 'warning: w\n']);
+    const shown = screen({ isTTY: true });
+    shown.terminal.exact(patch, () => 'green');
+    assert.equal(shown.stdout(), '\x1b[32m+caf\uFFFD\\u001b\\r\x1b[0m\n');
+  });
+
+  it('forgives a reader that left, but not a full disk', async () => {
+    const flushAfter = (code) => {
+      const { terminal } = screen({ failWith: Object.assign(new Error(code), { code }) });
+      terminal.print('a');
+      return terminal.flush();
+    };
+    await assert.doesNotReject(flushAfter('EPIPE'));
+    await assert.rejects(flushAfter('ENOSPC'), /The output is incomplete: ENOSPC/);
+  });
+});
+
+describe('the live view of a turn', () => {
+  const delta = (text) => ({ type: 'delta', delta: { kind: 'text', text } });
+  const event = (type, fields) => ({ type: 'event', event: { type, ...fields } });
+  const text = (value) => [{ type: 'text', text: value }];
+
+  it('puts the reply on stdout once, and the rest on stderr', () => {
+    const { terminal, stdout, stderr } = screen();
+    const calls = [
+      { type: 'tool_call', id: 'a', name: 'bash', arguments: '{"command":"npm test\\necho"}' },
+      { type: 'tool_call', id: 'b', name: 'read', arguments: '{"path' },
+    ];
+    [
+      { type: 'progress', progress: { label: 'Pulling', done: 1, total: 9 } },
+      { type: 'progress', progress: { label: 'Pulling', done: 2, total: 9 } },
+      event('retry', { attempt: 1, delayMs: 500, reason: 'Overloaded' }),
+      ...['Hi \uD83D', '\uDE00\r', '\nthere'].map(delta),
+      event('reply', { content: [...text('Hi 😀\r\nthere'), ...calls] }),
+      event('tool_started', { callId: 'a' }),
+      event('tool_result', { callId: 'a', status: 'error', content: text('1 failing\n[Exit status 1]') }),
+      event('tool_result', { callId: 'b', status: 'not_run', content: text('Nothing was run.') }),
+      event('reply', { content: text('Not streamed.') }),
+    ].forEach(liveView(terminal));
+    assert.equal(stdout(), 'Hi 😀\nthere\nNot streamed.\n');
+    assert.deepEqual(stderr().split('\n'), [
+      'Pulling',
+      'warning: Retry 1 in 0.5 s: Overloaded',
+      '> bash npm test\\necho',
+      '    1 failing',
+      '    [Exit status 1]',
+      '> read {"path',
+      '    Nothing was run.',
+      '',
+    ]);
+  });
+});
+
+describe('the report of a decision', () => {
+  it('gives status 5 for a conflicted file, but not for a flagged one', () => {
+    const { terminal, stdout, stderr } = screen();
+    const holding = (why) => ({ hunks: 1, paths: ['a\nb'], held: [{ path: 'c', why, reason: why }], warnings: [] });
+    assert.equal(reportDecision('Accepted', holding('flagged'), terminal), 0);
+    assert.equal(stdout(), 'Accepted 1 hunk in 1 file:\n  a\\nb\n');
+    assert.match(stderr(), /c is still pending: flagged\nTo accept a flagged file/);
+    assert.equal(reportDecision('Accepted', holding('conflicted'), terminal), 5);
+  });
+});
