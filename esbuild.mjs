@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { chmodSync, existsSync } from 'node:fs';
 import { build } from 'esbuild';
 
 /** Large packages get a file each, so that a process pays for one only when it first uses it. */
@@ -47,3 +47,4 @@ await Promise.all([
     entryPoints: present({ panel: 'src/webview/browser/main.tsx' }),
   }),
 ]);
+if (existsSync('dist/cli.js')) chmodSync('dist/cli.js', 0o755);

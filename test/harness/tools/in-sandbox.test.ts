@@ -1,0 +1,142 @@
+import assert from 'node:assert/strict';
+import { MAX_RESULT_BYTES, prepareCall, toolsFor } from '../../../src/harness/tools/toolbox';
+import { testSandbox } from '../../support/sandbox';
+
+describe('the tools in a real sandbox', () => {
+  let box;
+  before(async () => (box = await testSandbox({ 'src/a.ts': 'one\ntwo\n', 'src/b.py': 'two\n', 'logo.png': '\0PNG' })));
+  after(() => box?.dispose());
+
+  async function use(name, args, context = {}) {
+    const call = { type: 'tool_call', id: 'call', name, arguments: JSON.stringify(args) };
+    const { signal } = new AbortController();
+    const output = await prepareCall(toolsFor('compat/any'), call).run({
+      sandbox: box.sandbox,
+      signal,
+      onOutput() {},
+      ...context,
+    });
+    assert.ok(Buffer.byteLength(output.text) <= MAX_RESULT_BYTES && !output.text.includes('Ask for less at a time'));
+    return output;
+  }
+  const put = (path, bytes) => box.sandbox.writeFile(path, Buffer.from(bytes, 'latin1'));
+  const get = async (path) => (await box.sandbox.readFile(path)).bytes.toString('latin1');
+  const bump = (path, context) => use('edit', { path, old_text: 'n=1', new_text: 'n=2' }, context);
+
+  const notebook = `{\n "cells": [{"source": ["x = 1\\n", "n=1"], "png": "${'A'.repeat(99_999)}"}],\n "v": 1.0\n}`;
+  for (const [kind, before, firstLine] of [
+    ['UTF-8 with a BOM', '\xEF\xBB\xBFn=1\n', 'n=1'],
+    ['UTF-16LE', '\xFF\xFEn\x00=\x001\x00\r\x00\n\x00', 'n=1'],
+    ['UTF-16BE', '\xFE\xFF\x00n\x00=\x001\x00\r\x00\n', 'n=1'],
+    ['Latin-1', '# caf\xE9\nn=1\n', '# café'],
+    ['Shift-JIS', '# \x95\x5C\nn=1\n', '# 表'],
+    ['GBK', '# \xD6\xD0\xCE\xC4\nn=1\n', '# 中文'],
+    ['mixed line ends', 'a\r\nb\nn=1\r\nc\n\n\n', 'a'],
+  ]) {
+    it(`changes one byte of a file in ${kind}, by edit and by write`, async () => {
+      await put('f', before);
+      const { text } = await use('read', { path: 'f' });
+      assert.equal(text.split('\n')[0], `1|${firstLine}`);
+      assert.deepEqual((await bump('f')).wrote, ['f']);
+      assert.equal(await get('f'), before.replace('1', '2'));
+      await use('write', { path: 'f', content: `${text.replace(/^\d+\|/gm, '').replace('1', '3')}\n` });
+      assert.equal(await get('f'), before.replace('1', '3'));
+    });
+  }
+
+  it('edits a notebook as the text that it is', async () => {
+    await put('n.ipynb', notebook);
+    await bump('n.ipynb');
+    assert.equal(await get('n.ipynb'), notebook.replace('n=1', 'n=2'));
+  });
+
+  it('writes one BOM when both the file and the content have one', async () => {
+    await put('f', '\xEF\xBB\xBFv=1\n');
+    await use('write', { path: 'f', content: '\uFEFFv=2\n' });
+    assert.equal(await get('f'), '\xEF\xBB\xBFv=2\n');
+  });
+
+  it('changes no byte when it refuses', async () => {
+    await put('f', 'n=1 caf\xE9\n');
+    for (const [name, args, message] of [
+      ['edit', { path: 'f', old_text: 'n=1', new_text: '😀' }, /cannot hold "😀"/],
+      ['write', { path: 'f', content: '😀' }, /cannot hold "😀"/],
+      ['edit', { path: 'f', old_text: 'absent', new_text: 'x' }, /not in the file/],
+      ['edit', { path: 'logo.png', old_text: 'PNG', new_text: 'x' }, /binary/],
+      ['read', { path: 'logo.png' }, /binary file of 4 bytes/],
+      ['read', { path: 'src' }, /folder.*call search/s],
+      ['read', { path: 'absent' }, /absent[^]*Relative paths/],
+      ['write', { path: 'f/g', content: '' }, /is a file, where a folder is needed/],
+      ['write', { path: '/etc/new', content: '' }, /\/etc\/new/],
+      ['search', { pattern: '(' }, /regular expression/],
+    ]) {
+      const { status, text, wrote } = await use(name, args);
+      assert.match(text, message);
+      assert.deepEqual([status, wrote], ['error', undefined]);
+    }
+    assert.equal(await get('f'), 'n=1 caf\xE9\n');
+  });
+
+  it('does not overwrite what another writer saved since the read', async () => {
+    await put('f', 'n=1\n');
+    const readFile = (path) => box.sandbox.readFile(path).finally(() => put(path, 'n=1\ntheirs\n'));
+    const { text } = await bump('f', { sandbox: { readFile, writeFile: (...args) => box.sandbox.writeFile(...args) } });
+    assert.match(text, /changed the file meanwhile/);
+    assert.equal(await get('f'), 'n=1\ntheirs\n');
+  });
+
+  it('makes folders, writes through links and keeps the mode', async () => {
+    assert.deepEqual(await use('write', { path: 'd/e/run.sh', content: 'n=1\n' }), {
+      status: 'ok',
+      text: 'Created d/e/run.sh.',
+      wrote: ['d/e/run.sh'],
+    });
+    await box.sh('chmod 755 d/e/run.sh; ln -s d/e/run.sh link');
+    assert.deepEqual((await bump('link')).wrote, ['d/e/run.sh']);
+    assert.equal((await box.sh('readlink link; stat -Lc %a link; cat link')).head, 'd/e/run.sh\n755\nn=2\n');
+    assert.deepEqual((await use('write', { path: '/tmp/scratch', content: '' })).wrote, []);
+  });
+
+  it('searches and lists', async () => {
+    assert.equal((await use('search', { pattern: '^tw', path: 'src' })).text, 'src/a.ts:2:two\nsrc/b.py:1:two');
+    assert.equal((await use('search', { pattern: '', glob: '*.py', path: '' })).text, 'src/b.py');
+    assert.match((await use('search', { pattern: 'nowhere', path: 'src' })).text, /^No matches/);
+  });
+
+  it('caps all that comes from one enormous line, and shows the way to the rest', async () => {
+    await box.sh(`{ head -c 40000 /dev/zero | tr '\\0' x; head -c 20000000 /dev/zero | tr '\\0' y; } > "it's.js"`);
+    const read = await use('read', { path: "it's.js" });
+    assert.ok(read.truncated);
+    assert.match((await use('bash', { command: /use bash: (.*)\]/.exec(read.text)[1] })).text, /^y{10000}\n/);
+    assert.match((await use('search', { pattern: 'x', path: "it's.js" })).text, /it's\.js/);
+    const cat = await use('bash', { command: `cat "it's.js"` });
+    const [, saved] = /bytes cut here\. The output is saved in (\S+):/.exec(cat.text);
+    assert.ok(cat.truncated);
+    assert.match((await use('read', { path: saved })).text, /^1\|xxx/);
+  });
+
+  it('starts each command fresh, and says how it ended', async () => {
+    assert.deepEqual(await use('bash', { command: 'cd src; export V=1' }), {
+      status: 'ok',
+      text: '[Exit status 0, no output]',
+    });
+    assert.deepEqual(await use('bash', { command: 'printf "$PWD:$V"; exit 3' }), {
+      status: 'error',
+      text: '/workspace:\n[Exit status 3]',
+    });
+    assert.match((await use('bash', { command: 'sleep 600', timeout_s: 0.1 })).text, /^\[Timed out after 0.1 s/);
+    const stop = new AbortController();
+    const stopped = await use(
+      'bash',
+      { command: 'echo up; sleep 600' },
+      { signal: stop.signal, onOutput: () => stop.abort() },
+    );
+    assert.equal(stopped.status, 'interrupted');
+    assert.match(stopped.text, /^up\n\[Stopped/);
+  });
+
+  it('says how to end a background job', async () => {
+    const { text } = await use('bash', { command: 'sleep 600', background: true });
+    assert.equal((await use('bash', { command: /To end it: (.*)\]/.exec(text)[1] })).status, 'ok');
+  });
+});
