@@ -1,11 +1,9 @@
 import * as z from 'zod';
 import type { SearchResult } from '../../sandbox/sandbox';
-import { shorten } from './cut';
 import { systemText } from './schemas';
 import type { Tool, ToolOutput } from './tool';
 
 const RESULT_BYTES = 20_000;
-const LINE_BYTES = 600;
 
 const schema = z.strictObject({
   pattern: z.string().optional().describe('JavaScript regular expression, matched against each line'),
@@ -35,7 +33,7 @@ function report({ matches, incomplete }: SearchResult, whenEmpty: string): ToolO
   const rows: string[] = [];
   let used = 0;
   for (const { path, line, text = '' } of matches) {
-    const row = line === undefined ? path : `${path}:${line}:${shorten(text, LINE_BYTES)}`;
+    const row = line === undefined ? path : `${path}:${line}:${text}`;
     used += Buffer.byteLength(row) + 1;
     if (used > RESULT_BYTES) break;
     rows.push(row);

@@ -17,9 +17,10 @@ export const MAX_RESULT_BYTES = 50_000;
 
 const ADVICE: Record<string, string> = {
   ENOENT: "Relative paths start at the project's root; search with a glob finds a file by its name.",
-  EISDIR: 'That is a folder: to list its files, call search with it as the path and no pattern.',
+  EISDIR: 'To list the files of a folder, call search with it as the path and no pattern.',
   ENOTDIR: 'A part of the path is a file, where a folder is needed.',
   EACCES: 'You are not root. If the file is read-only, chmod it with bash first.',
+  TOO_LARGE: 'Work on it with bash instead, e.g. with head, grep or sed.',
   CHANGED: 'Something else changed the file meanwhile, so nothing was written. Read it, then try again.',
 };
 

@@ -106,6 +106,7 @@ describe('an edit that cannot be made', () => {
     ['refuses an empty old_text', 'a\n', '', 'x', /old_text is empty/],
     ['refuses to change nothing', 'a\n', 'a', 'a', /are the same/],
     ['refuses a flood of matches', 'x'.repeat(20_000_000), 'x', 'y', /over 100000 times/],
+    ['refuses a flood of loose matches', '\tx\n'.repeat(5000), ' x', 'y', /over 1000 times/],
   ]) {
     it(name, () => assert.throws(() => edit(file, oldText, newText), message));
   }

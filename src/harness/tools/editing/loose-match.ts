@@ -11,7 +11,7 @@ export interface Match {
 type Indents = [given: string, actual: string][];
 
 /** In a longer file, only an exact match counts and a miss gets no hint: both would hold up the editor. */
-export const MAX_INEXACT_CHARACTERS = 2_000_000;
+export const MAX_INEXACT_CHARACTERS = 1_000_000;
 
 /** Finds whole lines that equal those of `oldText` but for whitespace at their ends. All three texts use LF. */
 export function looseMatches(plain: string, oldText: string, newText: string, limit: number): Match[] {

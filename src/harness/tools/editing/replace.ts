@@ -10,6 +10,7 @@ export interface Replacement {
 }
 
 const MAX_MATCHES = 100_000;
+const MAX_LOOSE_MATCHES = 1000;
 const MAX_LINES_NAMED = 10;
 
 /**
@@ -24,9 +25,10 @@ export function replaceText(original: string, replacement: Replacement): { text:
   if (oldText === newText) refuse('old_text and new_text are the same. Line ends are converted with bash, not edit.');
 
   const exact = exactMatches(plain, oldText, newText);
-  const found = exact.length > 0 ? exact : looseMatches(plain, oldText, newText, MAX_MATCHES + 1);
+  const found = exact.length > 0 ? exact : looseMatches(plain, oldText, newText, MAX_LOOSE_MATCHES + 1);
   if (found.length === 0) refuse(`old_text is not in the file. ${nearestText(plain, oldText)}`);
-  if (found.length > MAX_MATCHES) refuse(`old_text occurs over ${MAX_MATCHES} times. Use sed for an edit that large.`);
+  const limit = exact.length > 0 ? MAX_MATCHES : MAX_LOOSE_MATCHES;
+  if (found.length > limit) refuse(`old_text occurs over ${limit} times. Use sed for an edit that large.`);
   if (found.length > 1 && !replacement.all) {
     refuse(
       `old_text occurs ${found.length} times${exact.length > 0 ? '' : ' if whitespace is ignored'}, ` +
@@ -84,24 +86,27 @@ function splice(original: string, matches: Match[], onUnclearIndentation: () => 
     for (; nextCrlf !== -1 && nextCrlf < offset + dropped; dropped++) nextCrlf = original.indexOf('\r\n', nextCrlf + 2);
     return offset + dropped;
   };
+  const lineEndAt = lineEndFinder(original);
   let result = '';
   let copied = 0;
   for (const match of matches) {
     const start = inOriginal(match.start);
     const end = inOriginal(match.end);
     const text = match.text ?? onUnclearIndentation();
-    const fitted = text.includes('\n')
-      ? keepLineEnds(original.slice(start, end), text, lineEndNear(original, end))
-      : text;
-    result += original.slice(copied, start) + fitted;
+    result += original.slice(copied, start) + keepLineEnds(original.slice(start, end), text, lineEndAt(end));
     copied = end;
   }
   return result + original.slice(copied);
 }
 
-function lineEndNear(text: string, offset: number): string {
-  const next = text.indexOf('\n', offset);
-  return text[(next === -1 ? text.lastIndexOf('\n') : next) - 1] === '\r' ? '\r\n' : '\n';
+/** For offsets in order, finds the ending of each one's line in a single pass. A last line has the one before it. */
+function lineEndFinder(text: string): (offset: number) => string {
+  const last = text.lastIndexOf('\n');
+  let next = -1;
+  return (offset) => {
+    if (next < offset) next = offset > last ? last : text.indexOf('\n', offset);
+    return text[next - 1] === '\r' ? '\r\n' : '\n';
+  };
 }
 
 function nameLines(plain: string, matches: Match[]): string {
