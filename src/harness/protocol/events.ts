@@ -23,11 +23,14 @@ const fileWrite = z.object({
   path: z.string(),
   live: z.object({ before: versionSchema, after: versionSchema }),
   base: z.object({ before: versionSchema, after: versionSchema }),
-  /** The file whose permissions a renamed one inherits. */
-  renamedFrom: z.string().optional(),
+  /** The permission bits to give a file that does not exist yet: those it had before a rename or a deletion. */
+  permissions: z.number().optional(),
 });
 
-function event<Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) {
+function event<Type extends string, Shape extends z.ZodRawShape>(
+  type: Type,
+  shape: Shape,
+): z.ZodObject<z.util.Writeable<{ type: z.ZodLiteral<Type> } & Shape>> {
   return z.object({ type: z.literal(type), ...shape });
 }
 
@@ -54,7 +57,7 @@ const conversationEvents = [
     usage: usageSchema.optional(),
     durationMs: z.number(),
   }),
-  event('tool_started', { callId: z.string() }),
+  event('tool_started', { callId: z.string(), readOnly: z.boolean() }),
   event('tool_result', {
     callId: z.string(),
     status: z.enum(['ok', 'error', 'interrupted', 'not_run']),
@@ -122,7 +125,8 @@ export const eventBodySchema = z.discriminatedUnion('type', [...conversationEven
 export const envelopeSchema = z.object({ id: z.number().int(), parent: z.number().int().nullable(), at: z.number() });
 
 export type EventBody = z.infer<typeof eventBodySchema>;
-export type SessionEvent = z.infer<typeof envelopeSchema> & EventBody;
+export type Envelope = z.infer<typeof envelopeSchema>;
+export type SessionEvent = Envelope & EventBody;
 export type EventOf<Type extends EventBody['type']> = Extract<SessionEvent, { type: Type }>;
 export type BodyOf<Type extends EventBody['type']> = Extract<EventBody, { type: Type }>;
 export type ProblemReport = z.infer<typeof problemSchema>;

@@ -1,0 +1,60 @@
+import { existsSync, mkdirSync, readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { hashBytes } from '../../files/entry';
+import { messageOf, Problem } from '../../problem';
+import { replaceFile } from './replace-file';
+
+const STORE_VERSION = 1;
+
+/** The store that the editor and the CLI share. */
+export function defaultHome(env: NodeJS.ProcessEnv): string {
+  return env['BELAY_HOME'] ? resolve(env['BELAY_HOME']) : join(homedir(), '.belay');
+}
+
+export const storePaths = {
+  blobs: (home: string): string => join(home, 'blobs'),
+  sessions: (home: string): string => join(home, 'sessions'),
+  session: (home: string, id: string): string => join(home, 'sessions', id),
+  log: (home: string, id: string): string => join(home, 'sessions', id, 'log.jsonl'),
+  lease: (home: string, id: string): string => join(home, 'sessions', id, 'lease'),
+  summary: (home: string, id: string): string => join(home, 'sessions', id, 'summary.json'),
+  folderLock: (home: string, root: string): string => join(folderState(home, root), 'lock'),
+  statCache: (home: string, root: string): string => join(folderState(home, root), 'stat-cache.json'),
+};
+
+function folderState(home: string, root: string): string {
+  return join(home, 'folders', hashBytes(root).slice(0, 32));
+}
+
+/** Creates the store if there is none, and refuses one in a format that this version does not know. */
+export function openStore(home: string): void {
+  const marker = join(home, 'store.json');
+  let version: unknown;
+  try {
+    if (!existsSync(marker)) {
+      for (const folder of [storePaths.sessions(home), storePaths.blobs(home)]) {
+        mkdirSync(folder, { recursive: true, mode: 0o700 });
+      }
+      replaceFile(marker, `${JSON.stringify({ version: STORE_VERSION })}\n`);
+    }
+    version = (JSON.parse(readFileSync(marker, 'utf8').trim()) as { version?: unknown }).version;
+  } catch (error) {
+    throw storeFailure(`open its store at ${home}`, error);
+  }
+  if (version !== STORE_VERSION) {
+    throw new Problem(
+      'store_failed',
+      `The store at ${home} has format ${String(version)}, and this Belay reads format ${STORE_VERSION}.`,
+      'Update Belay, or set BELAY_HOME to another folder.',
+    );
+  }
+}
+
+export function storeFailure(action: string, error: unknown): Problem {
+  return new Problem(
+    'store_failed',
+    `Belay could not ${action}: ${messageOf(error)}`,
+    'Check the free space and the permissions of the store (BELAY_HOME), then continue the session.',
+  );
+}

@@ -1,0 +1,75 @@
+import { Problem } from '../../problem';
+import type { EventOf } from '../protocol/events';
+import type { EventLog } from './event-log';
+
+/** The last body that each log recorded, which saves rebuilding it for every step. */
+const newest = new WeakMap<EventLog, { number: number; body: string }>();
+
+/** Logs a request body as a splice of the one before it, so that the log grows with the news alone. */
+export function recordRequest(log: EventLog, body: string): void {
+  const count = log.all.findLast((event) => event.type === 'request')?.number ?? 0;
+  const known = newest.get(log);
+  const previous = known?.number === count ? known.body : (rebuild(log, count) ?? '');
+  const shorter = Math.min(previous.length, body.length);
+  const keepStart = matchingLength(shorter, (from, to) => previous.slice(from, to) === body.slice(from, to));
+  const keepEnd = matchingLength(
+    shorter - keepStart,
+    (from, to) =>
+      previous.slice(previous.length - to, previous.length - from) === body.slice(body.length - to, body.length - from),
+  );
+  // The round trip detaches the slice, which would otherwise keep this whole body in memory for as long as the event.
+  const insert = JSON.parse(JSON.stringify(body.slice(keepStart, body.length - keepEnd))) as string;
+  log.append({ type: 'request', number: count + 1, keepStart, insert, keepEnd });
+  newest.set(log, { number: count + 1, body });
+}
+
+export function requestBody(log: EventLog, number: number): string {
+  const count = log.all.findLast((event) => event.type === 'request')?.number ?? 0;
+  if (!Number.isInteger(number) || number < 1 || number > count) {
+    const nextStep = count === 0 ? 'Send a message first.' : `Choose a number from 1 to ${count}.`;
+    throw new Problem('usage', `This session has no request ${number}.`, nextStep);
+  }
+  const body = rebuild(log, number);
+  if (body !== undefined) return body;
+  throw new Problem(
+    'store_failed',
+    `Request ${number} builds on a line of the log that is damaged.`,
+    'The messages themselves are still in the trace.',
+  );
+}
+
+/** Gives `undefined` when a request that this one builds on is missing. */
+function rebuild(log: EventLog, number: number): string | undefined {
+  let pieces: string[] | undefined = [];
+  let reached = 0;
+  for (const event of log.all) {
+    if (event.type !== 'request' || event.number > number) continue;
+    if (event.keepStart + event.keepEnd === 0) pieces = [event.insert];
+    else pieces = pieces && event.number === reached + 1 ? splice(pieces, event) : undefined;
+    reached = event.number;
+  }
+  return reached === number ? pieces?.join('') : undefined;
+}
+
+function splice(pieces: string[], { keepStart, insert, keepEnd }: EventOf<'request'>): string[] {
+  const start: string[] = [];
+  for (let index = 0, left = keepStart; left > 0 && index < pieces.length; index++) {
+    const piece = (pieces[index] ?? '').slice(0, left);
+    start.push(piece);
+    left -= piece.length;
+  }
+  let end = '';
+  for (let index = pieces.length - 1; end.length < keepEnd && index >= 0; index--) {
+    end = (pieces[index] ?? '').slice(end.length - keepEnd) + end;
+  }
+  return [...start, insert, end];
+}
+
+/** The greatest length up to `limit` that matches, found by comparing ever smaller blocks. */
+function matchingLength(limit: number, matches: (from: number, to: number) => boolean): number {
+  let length = 0;
+  for (let block = 1 << 16; block >= 1; block >>= 1) {
+    while (length + block <= limit && matches(length, length + block)) length += block;
+  }
+  return length;
+}
