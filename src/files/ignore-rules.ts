@@ -63,6 +63,10 @@ export class IgnoreRules {
     for (let at = path; at !== ''; at = parentFolder(at)) this.kept.add(at);
   }
 
+  holdsTracked(folder: string): boolean {
+    return this.kept.has(folder);
+  }
+
   /** Whether a file, or a folder given with a closing `/`, stays out of the copy and out of review. */
   ignores(path: string): boolean {
     return !this.kept.has(path) && this.matches(path);

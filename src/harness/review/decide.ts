@@ -1,0 +1,147 @@
+import { sameEntry } from '../../files/entry';
+import { Problem } from '../../problem';
+import type { Decision, Selection } from '../protocol/commands';
+import type { FileWrite, Layouts } from '../protocol/events';
+import type { Conflict, Hunk, Version } from '../protocol/review';
+import { planWrites, type WantedChange, type WritePlan } from './live/plan-writes';
+import { mergeVersions } from './merge';
+import { applyHunks } from './partial';
+import { pendingChanges, type Proposal } from './pending';
+import { select } from './selection';
+import { storeVersion, type Stores } from './stores';
+import type { Tree } from './trees';
+
+/* What each of the user's decisions would do to the trees. Nothing here is logged or written to the user's folder. */
+
+interface DecisionRequest {
+  proposal: Proposal;
+  conflicts: Conflict[];
+  selection: Selection;
+}
+
+export type AcceptPlan = WritePlan & Pick<Decision, 'hunks' | 'held'> & { layouts: Layouts };
+
+export function planAccept(
+  stores: Stores,
+  root: string,
+  { proposal, conflicts, selection }: DecisionRequest,
+): AcceptPlan {
+  const selected = select(pendingChanges(stores, proposal), conflicts, selection);
+  const held: Decision['held'] = [...new Set(selected.conflicts.map(({ path }) => path))].map((path) => {
+    return { path, why: 'conflicted', reason: 'you changed the same lines; take, drop or redo the conflicted hunk' };
+  });
+  const layouts: Layouts = {};
+  const wanted: WantedChange[] = [];
+  let count = 0;
+  for (const { change, hunks, named } of selected.files) {
+    if (change.flag && !named) {
+      held.push({ path: change.path, why: 'flagged', reason: change.flag });
+      continue;
+    }
+    const { path, version, layouts: left } = applyHunks(stores, change, hunks);
+    const fromPath = change.oldPath === path ? undefined : change.oldPath;
+    const move = { before: change.before, after: version };
+    wanted.push({ path, fromPath, ...move, base: move });
+    Object.assign(layouts, left.toProposed);
+    count += hunks.length;
+  }
+  const plan = planWrites(stores, root, wanted);
+  const clashes = selected.files.flatMap(({ change }) => (change.clash ? [`${change.clash}.`] : []));
+  return { ...plan, warnings: [...plan.warnings, ...new Set(clashes)], hunks: count, held, layouts };
+}
+
+/** The reverse of an accept, merged with whatever has happened to the user's files and to base since. */
+export function planUndo(stores: Stores, root: string, base: Tree, accepted: FileWrite[]): WritePlan {
+  const entangled: WritePlan['conflicts'] = [];
+  const wanted = accepted.map(({ path, live, base: moved, permissions }): WantedChange => {
+    const current = stores.trees.get(base, path);
+    const { merged, displaced } = mergeVersions(stores, { base: moved.after, winner: current, loser: moved.before });
+    // Base no longer has a file that became ignored, and then has nothing to give back.
+    if (displaced.length > 0 && current) entangled.push({ path, reason: 'the same lines have changed again since' });
+    return { path, before: live.after, after: live.before, base: { before: current, after: merged }, permissions };
+  });
+  const plan = planWrites(stores, root, wanted);
+  return plan.conflicts.length > 0 ? plan : { ...plan, conflicts: entangled };
+}
+
+export interface RejectPlan {
+  proposed: Tree;
+  layouts: Layouts;
+  files: { path: string; status: string; hunks: Hunk[] }[];
+  conflicts: Conflict[];
+}
+
+export function planReject(stores: Stores, { proposal, conflicts, selection }: DecisionRequest): RejectPlan {
+  const selected = select(pendingChanges(stores, proposal), conflicts, selection);
+  const layouts: Layouts = {};
+  const restored = selected.files.map(({ change, hunks }): [string, Version] => {
+    const rejected = new Set(hunks);
+    const {
+      path,
+      version,
+      layouts: left,
+    } = applyHunks(
+      stores,
+      change,
+      change.hunks.filter((hunk) => !rejected.has(hunk)),
+    );
+    Object.assign(layouts, left.fromBase);
+    return [path, version];
+  });
+  const cleared = stores.trees.update(
+    proposal.proposed,
+    selected.files.map(({ change }) => [change.path, null]),
+  );
+  return {
+    proposed: putFiles(stores, cleared, restored),
+    layouts,
+    files: selected.files.map(({ change, hunks }) => ({ path: change.path, status: change.status, hunks })),
+    conflicts: selected.conflicts,
+  };
+}
+
+/** The user's edit of a proposed file, with whatever the agent changed in other lines since they opened it. */
+export function planEdit(
+  stores: Stores,
+  proposed: Tree,
+  edit: { path: string; from: string; bytes: Uint8Array },
+): Tree {
+  const current = stores.trees.get(proposed, edit.path);
+  if (!current || current.kind === 'link') {
+    throw new Problem(
+      'stale_hunk',
+      `${edit.path} is not a file in the proposal, so your edit was not saved.`,
+      'Copy your text, and look at the changes again.',
+    );
+  }
+  const opened = storeVersion(stores, current.kind, stores.blobs.get(edit.from));
+  const edited = storeVersion(stores, current.kind, edit.bytes);
+  const { merged, displaced } = mergeVersions(stores, { base: opened, winner: edited, loser: current });
+  if (displaced.length > 0) {
+    throw new Problem(
+      'conflict',
+      `The lines that you edited in ${edit.path} have changed in the proposal since you opened it, so your edit was not saved.`,
+      'Copy your text, revert the editor to see the current proposal, and edit that.',
+    );
+  }
+  return sameEntry(merged, current) ? proposed : stores.trees.update(proposed, [[edit.path, merged]]);
+}
+
+/** Puts a displaced change back into the proposal, over the user's lines. It still has to be accepted. */
+export function planTake(stores: Stores, proposed: Tree, { path, before, after }: Conflict): Tree {
+  const { merged } = mergeVersions(stores, { base: before, winner: after, loser: stores.trees.get(proposed, path) });
+  return putFiles(stores, proposed, [[path, merged]]);
+}
+
+function putFiles({ trees }: Stores, tree: Tree, files: [string, Version][]): Tree {
+  for (const [path, version] of files) {
+    const obstacle = version && trees.obstacle(tree, path);
+    if (!obstacle) continue;
+    throw new Problem(
+      'conflict',
+      `${path} cannot come back while the proposal has ${obstacle} in its way. Nothing was done.`,
+      `Decide on ${obstacle} first, or on both together.`,
+    );
+  }
+  return trees.update(tree, files);
+}

@@ -1,0 +1,62 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+
+export interface Repository {
+  /** The way from the repository's top down to the folder: `''`, or a path that ends in `/`. */
+  prefix: string;
+  /** The branch's name, or the commit when none is checked out. */
+  branch: string;
+  /** The user's and the repository's own ignore files, the weaker first. */
+  excludeFiles: string[];
+  trackedFiles(): Promise<string[]>;
+}
+
+/** What git knows of a folder; `undefined` outside a repository, or without git. */
+export async function findRepository(folder: string): Promise<Repository | undefined> {
+  if (!hasGitAbove(folder)) return undefined;
+  const git = await readOnlyGit(folder);
+  const line = async (...args: string[]): Promise<string> => (await git(...args)).replace(/\n$/, '');
+  const userExcludes = join(process.env['XDG_CONFIG_HOME'] || join(homedir(), '.config'), 'git', 'ignore');
+  try {
+    const [prefix, ownExcludes, configuredExcludes, branch] = await Promise.all([
+      line('rev-parse', '--show-prefix'),
+      line('rev-parse', '--git-path', 'info/exclude'),
+      line('config', '--type=path', `--default=${userExcludes}`, '--get', 'core.excludesFile'),
+      line('symbolic-ref', '--short', 'HEAD').catch(async () => (await line('rev-parse', 'HEAD')).slice(0, 12)),
+    ]);
+    return {
+      prefix,
+      branch,
+      excludeFiles: [configuredExcludes, ownExcludes].map((file) => resolve(folder, file)),
+      trackedFiles: async () => (await git('ls-files', '-z', '--cached').catch(() => '')).split('\0').slice(0, -1),
+    };
+  } catch {
+    // A broken repository, or one that git refuses to trust, is still a folder of files.
+    return undefined;
+  }
+}
+
+/**
+ * The only way in which Belay runs git on the host. Callers use plumbing that reads; the environment and the options
+ * keep even that from refreshing the index, running a monitor or a hook, or being aimed at another repository.
+ */
+async function readOnlyGit(folder: string): Promise<(...args: string[]) => Promise<string>> {
+  const { simpleGit } = await import('simple-git');
+  const inherited = ['PATH', 'HOME', 'XDG_CONFIG_HOME', 'USERPROFILE', 'SYSTEMROOT'].flatMap((name) => {
+    const value = process.env[name];
+    return value === undefined ? [] : [[name, value] as const];
+  });
+  const own = { GIT_OPTIONAL_LOCKS: '0', GIT_TERMINAL_PROMPT: '0' };
+  const git = simpleGit({
+    baseDir: folder,
+    config: ['core.fsmonitor=false', 'core.hooksPath=/dev/null'],
+    allowConfig: ['core.fsmonitor', 'core.hooksPath'],
+    allowEnvironment: Object.keys(own),
+  }).env({ ...Object.fromEntries(inherited), ...own });
+  return (...args) => git.raw(args);
+}
+
+function hasGitAbove(folder: string): boolean {
+  return existsSync(join(folder, '.git')) || (dirname(folder) !== folder && hasGitAbove(dirname(folder)));
+}

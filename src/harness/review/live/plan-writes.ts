@@ -1,0 +1,139 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { sameEntry } from '../../../files/entry';
+import type { FileWrite } from '../../protocol/events';
+import type { Skipped, Version } from '../../protocol/review';
+import { mergeVersions } from '../merge';
+import type { Stores } from '../stores';
+import { entryOf, readLive, type LiveState } from './read-live';
+
+/** A change to merge into the user's file, and what becomes of base once it is there. */
+export interface WantedChange {
+  path: string;
+  /** Set when the change also moves the file. */
+  fromPath?: string;
+  before: Version;
+  after: Version;
+  base: FileWrite['base'];
+  permissions?: number;
+}
+
+export interface WritePlan {
+  /** In the order in which they must be made. */
+  writes: FileWrite[];
+  conflicts: Skipped[];
+  warnings: string[];
+}
+
+/** Merges each change three ways with the user's file as it is now. It writes nothing outside the store. */
+export function planWrites(stores: Stores, root: string, wanted: WantedChange[]): WritePlan {
+  const plan: WritePlan = { writes: [], conflicts: [], warnings: [] };
+  const removed = wanted.flatMap(({ path, fromPath, after }) => fromPath ?? (after ? [] : path));
+  const removals = new Removals(root, removed);
+
+  for (const { path, fromPath, before, after, base, ...change } of wanted) {
+    const source = readLive(root, fromPath ?? path);
+    const target = fromPath === undefined ? source : readLive(root, path);
+    const creates = after !== null && (before === null || fromPath !== undefined);
+    const vacated = creates && removals.vacate(path, target);
+    const live = vacated && fromPath === undefined ? null : entryOf(source);
+    const { merged, displaced } = mergeVersions(stores, {
+      base: before,
+      winner: keep(stores, source, live),
+      loser: after,
+    });
+
+    const occupied = fromPath !== undefined && target.is === 'file' ? 'you have another file of this name' : undefined;
+    const reason =
+      (source.is === 'unusable' ? source.reason : undefined) ??
+      (after && !vacated ? (obstacleIn(target) ?? occupied) : undefined) ??
+      (displaced.length > 0 || (after && !merged) ? overlap(before, live, after) : undefined);
+    if (reason) {
+      plan.conflicts.push({ path, reason });
+      continue;
+    }
+
+    const permissions =
+      live && source.is === 'file' && live.kind !== 'link' ? source.stats.mode & 0o7777 : change.permissions;
+    if (fromPath === undefined) plan.writes.push({ path, live: { before: live, after: merged }, base, permissions });
+    else {
+      plan.writes.push(
+        { path, live: { before: null, after: merged }, base: { before: null, after: base.after }, permissions },
+        {
+          path: fromPath,
+          live: { before: live, after: null },
+          base: { before: base.before, after: null },
+          permissions,
+        },
+      );
+    }
+    if (source.is === 'file' && source.stats.nlink > 1 && merged && live && merged.hash !== live.hash) {
+      plan.warnings.push(`${path} had other hard links. They keep the old content.`);
+    }
+  }
+  // A moved file exists under its new name before it loses the old one, unless the old one is in the way.
+  const rank = ({ path, live }: FileWrite): number => (live.after ? 1 : removals.inTheWay.has(path) ? 0 : 2);
+  plan.writes.sort((a, b) => rank(a) - rank(b));
+  return plan;
+}
+
+/** The files that a plan deletes, and which of them make room for others. */
+class Removals {
+  readonly inTheWay = new Set<string>();
+  private readonly paths: Set<string>;
+
+  constructor(
+    private readonly root: string,
+    paths: string[],
+  ) {
+    this.paths = new Set(paths);
+  }
+
+  /** Whether all that stands at `path` is about to be deleted. */
+  vacate(path: string, state: LiveState): boolean {
+    const standing =
+      state.is === 'under'
+        ? [state.parent]
+        : state.is === 'folder'
+          ? this.filesIn(path)
+          : state.is === 'file'
+            ? this.otherSpelling(path, state.stats.ino)
+            : undefined;
+    if (!standing?.every((file) => this.paths.has(file))) return false;
+    standing.forEach((file) => this.inTheWay.add(file));
+    return true;
+  }
+
+  private filesIn(folder: string): string[] {
+    return readdirSync(join(this.root, folder), { withFileTypes: true }).flatMap((child) =>
+      child.isDirectory() ? this.filesIn(`${folder}/${child.name}`) : `${folder}/${child.name}`,
+    );
+  }
+
+  /** Where names ignore case, `Util.ts` finds the very file that is being deleted as `util.ts`. */
+  private otherSpelling(path: string, inode: number): string[] | undefined {
+    const fold = (name: string): string => name.normalize('NFC').toLowerCase();
+    const twin = [...this.paths].find((other) => fold(other) === fold(path));
+    const state = twin === undefined ? undefined : readLive(this.root, twin);
+    return twin !== undefined && state?.is === 'file' && state.stats.ino === inode ? [twin] : undefined;
+  }
+}
+
+/** Stores the user's version, which the merge reads and an undo restores. */
+function keep(stores: Stores, state: LiveState, live: Version): Version {
+  if (state.is === 'file' && sameEntry(state.entry, live)) stores.blobs.put(state.bytes);
+  return live;
+}
+
+function obstacleIn(state: LiveState): string | undefined {
+  if (state.is === 'under')
+    return `${state.parent} is a file or a link in your folder, and this change needs a folder there`;
+  if (state.is === 'folder') return 'you have a folder of this name with files in it';
+  return state.is === 'unusable' ? state.reason : undefined;
+}
+
+function overlap(before: Version, live: Version, after: Version): string {
+  if (!before) return 'you have another file of this name';
+  if (!live) return 'you deleted this file';
+  return after ? 'you changed the same lines' : 'you changed this file';
+}

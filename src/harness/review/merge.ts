@@ -1,0 +1,78 @@
+import { hashBytes, sameEntry } from '../../files/entry';
+import type { Conflict, Version } from '../protocol/review';
+import { describeChange } from './file-diff';
+import { bytesOf, storeVersion, type Stores } from './stores';
+import { replaceLines } from './text/edits';
+import { joinLines, splitVersions } from './text/lines';
+import { mergeLines } from './text/merge-lines';
+import type { Tree } from './trees';
+
+export interface Sides<Side> {
+  base: Side;
+  /** Keeps all of its changes. */
+  winner: Side;
+  loser: Side;
+}
+
+export interface VersionMerge {
+  merged: Version;
+  /** Each is the base with one of the loser's changes that had to be left out. */
+  displaced: { version: Version; line: number }[];
+}
+
+/** Merges file by file. What the loser changed and could not keep comes back as conflicts. */
+export function mergeTrees(
+  stores: Stores,
+  { base, winner, loser }: Sides<Tree>,
+): { tree: Tree; conflicts: Conflict[] } {
+  if (winner === base) return { tree: loser, conflicts: [] };
+  const { trees } = stores;
+  const conflicts: Conflict[] = [];
+  const results = trees.diff(base, loser).map(({ path, before, after }) => {
+    const { merged, displaced } = mergeVersions(stores, {
+      base: before,
+      winner: trees.get(winner, path),
+      loser: after,
+    });
+    for (const { version, line } of displaced) conflicts.push(conflictOf(stores, path, before, version, line));
+    return { path, before, merged };
+  });
+  const cleared = trees.update(
+    winner,
+    results.filter(({ merged }) => !merged).map(({ path }) => [path, null]),
+  );
+  const writes: [string, Version][] = [];
+  for (const { path, before, merged } of results) {
+    if (merged && trees.obstacle(cleared, path)) conflicts.push(conflictOf(stores, path, before, merged, 1));
+    else if (merged) writes.push([path, merged]);
+  }
+  return { tree: trees.update(cleared, writes), conflicts };
+}
+
+export function mergeVersions(stores: Stores, { base, winner, loser }: Sides<Version>): VersionMerge {
+  if (sameEntry(winner, base)) return { merged: loser, displaced: [] };
+  if (sameEntry(loser, base) || sameEntry(loser, winner)) return { merged: winner, displaced: [] };
+  const allDisplaced = { merged: winner, displaced: [{ version: loser, line: 1 }] };
+  if (!base || !winner || !loser || [base, winner, loser].some(({ kind }) => kind === 'link')) return allDisplaced;
+
+  const kind = winner.kind === base.kind ? loser.kind : winner.kind;
+  if (winner.hash === base.hash) return { merged: { ...loser, kind }, displaced: [] };
+  if (loser.hash === base.hash || loser.hash === winner.hash) return { merged: { ...winner, kind }, displaced: [] };
+
+  const split = splitVersions([base, winner, loser].map((version) => bytesOf(stores, version)));
+  if (!split) return allDisplaced;
+  const [baseLines = [], winnerLines = [], loserLines = []] = split.lines;
+  const { merged, displaced } = mergeLines(baseLines, winnerLines, loserLines, split.newline);
+  return {
+    merged: storeVersion(stores, kind, joinLines(split, merged)),
+    displaced: displaced.map(({ replacement, winnerAt }) => ({
+      version: storeVersion(stores, base.kind, joinLines(split, replaceLines(baseLines, [replacement]))),
+      line: winnerAt + 1,
+    })),
+  };
+}
+
+function conflictOf(stores: Stores, path: string, before: Version, after: Version, line: number): Conflict {
+  const id = hashBytes(JSON.stringify(['conflict', path, before, after])).slice(0, 12);
+  return { id, path, before, after, line, text: describeChange(stores, before, after) };
+}

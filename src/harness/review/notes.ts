@@ -1,0 +1,92 @@
+import type { BodyOf, PathSummary } from '../protocol/events';
+import type { Conflict, Skipped } from '../protocol/review';
+import type { RejectPlan } from './decide';
+import { summarize } from './state';
+
+/* What the model is told when its files change behind its back. Each note is bounded, however much changed. */
+
+const MAX_QUOTED_CHARACTERS = 4000;
+
+export function rejectionNote({ files }: RejectPlan, reason: string | undefined): BodyOf<'note'> {
+  const hunks = files.flatMap(({ path, status, hunks: rejected }) =>
+    rejected.map((hunk) => `${path}, ${hunk.kind === 'lines' ? `line ${hunk.oldStart}` : status}:\n${hunk.text}`),
+  );
+  return note('rejection', [
+    `The user rejected ${hunks.length === 1 ? 'this change' : 'these changes'} of yours, now reverted in your copy. Do not make the same change again.`,
+    ...(reason ? [`Their reason: ${reason}`] : []),
+    quoteSome(hunks),
+  ]);
+}
+
+export function syncNote(changed: PathSummary): BodyOf<'note'> {
+  return note('sync', [
+    `The user changed these files, and your copy now has their changes. Read them again before you edit them: ${listed(changed)}`,
+  ]);
+}
+
+export function conflictNote(conflicts: Conflict[]): BodyOf<'note'> {
+  return note('conflict', [
+    "These changes of yours overlapped the user's own. Theirs stand, and yours are no longer in your copy:",
+    quoteSome(conflicts.map(({ path, line, text }) => `${path}, line ${line}:\n${text}`)),
+  ]);
+}
+
+export function resolutionNote({ path, text }: Conflict, choice: 'take' | 'drop' | 'redo'): BodyOf<'note'> {
+  const wish = {
+    take: `The user put your displaced change to ${path} back into your copy:`,
+    drop: `The user does not want your displaced change to ${path}:`,
+    redo: `The user asks you to make this displaced change again, on top of their version of ${path}:`,
+  };
+  return note(choice === 'redo' ? 'redo' : 'conflict', [wish[choice], quoteSome([text])]);
+}
+
+export function proposalEditNote(path: string): BodyOf<'note'> {
+  return note('edit', [
+    `The user edited your version of ${path}. Keep their edit, and read the file again before you change it.`,
+  ]);
+}
+
+export function undeliveredNote(files: Skipped[]): BodyOf<'note'> {
+  return note('undelivered', [
+    'These files stay in the sandbox and will not reach the user:',
+    quoteSome(
+      files.map(({ path, reason }) => `${path}: ${reason}`),
+      '\n',
+    ),
+  ]);
+}
+
+export function newCopyNote(lostChanges: boolean): BodyOf<'note'> {
+  return note('sandbox', [
+    'The sandbox is new. Your changes to project files were restored; ignored files, installed packages and running processes are gone.' +
+      (lostChanges ? ' Whatever your last command changed was lost before it could be saved: check the files.' : ''),
+  ]);
+}
+
+export function branchNote(from: string, to: string): BodyOf<'note'> {
+  return note('branch', [
+    `The user's folder is now on the branch ${to}. Your copy stays on ${from} until they choose to move it.`,
+  ]);
+}
+
+export function listed(paths: PathSummary | string[]): string {
+  const { count, paths: first } = Array.isArray(paths) ? summarize(paths) : paths;
+  return first.join(', ') + (count > first.length ? ` and ${count - first.length} more` : '');
+}
+
+function quoteSome(items: string[], separator = '\n\n'): string {
+  const shown: string[] = [];
+  let length = 0;
+  for (const item of items) {
+    if (length + item.length > MAX_QUOTED_CHARACTERS && shown.length > 0) break;
+    shown.push(item.length > MAX_QUOTED_CHARACTERS ? `${item.slice(0, MAX_QUOTED_CHARACTERS).toWellFormed()} …` : item);
+    length += item.length;
+  }
+  return [...shown, ...(items.length > shown.length ? [`… and ${items.length - shown.length} more`] : [])].join(
+    separator,
+  );
+}
+
+function note(source: string, paragraphs: string[]): BodyOf<'note'> {
+  return { type: 'note', source, text: paragraphs.join('\n') };
+}

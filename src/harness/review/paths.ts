@@ -1,0 +1,71 @@
+import { parentFolder } from '../../files/ignore-rules';
+import type { Tree, TreeStore } from './trees';
+
+const MAX_PATH_BYTES = 1024;
+const MAX_NAME_BYTES = 255;
+
+/** Why a path that came out of the sandbox may never be written in the user's folder. */
+export function pathFault(path: string): string | undefined {
+  if (!path.isWellFormed() || path.includes('\0')) return 'its name is not valid text';
+  const names = path.split('/');
+  if (Buffer.byteLength(path) > MAX_PATH_BYTES || names.some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES)) {
+    return `its path is longer than ${MAX_PATH_BYTES} bytes, or a name in it longer than ${MAX_NAME_BYTES}`;
+  }
+  // Windows reads a backslash as a separator, so it counts as one on every system.
+  const parts = path.split(/[/\\]/);
+  if (names.includes('') || parts[0] === '' || parts.includes('.') || parts.includes('..')) {
+    return 'its path does not stay inside the project';
+  }
+  return parts.some(isGitFolder) ? 'it is inside .git' : undefined;
+}
+
+/** Also the spellings that macOS and Windows take for `.git`. */
+export function isGitFolder(name: string): boolean {
+  return /^(\.git|git~\d+)$/.test(looseName(name));
+}
+
+/** A name as the most forgiving file system would see it. */
+export function looseName(name: string): string {
+  return name
+    .normalize('NFC')
+    .toLowerCase()
+    .replace(/[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]/g, '')
+    .replace(/[. ]*(:.*)?$/s, '');
+}
+
+/** Why Windows cannot hold a file at this path. */
+export function windowsFault(path: string): string | undefined {
+  for (const name of path.split('/')) {
+    if (/[<>:"\\|?*]|[. ]$/.test(name) || [...name].some((character) => character < ' ')) {
+      return `Windows does not allow the name "${name}"`;
+    }
+    if (/^(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|$)/i.test(name)) return `Windows reserves the name "${name}"`;
+  }
+  return undefined;
+}
+
+/** Gives a function that says why a path of the tree would not work on Windows or macOS. */
+export function clashFinder(trees: TreeStore, tree: Tree): (path: string) => string | undefined {
+  const fold = (name: string): string => name.normalize('NFC').toLowerCase();
+  const spellingsByFolder = new Map<string, Map<string, string[]>>();
+  const spellingsIn = (folder: string): Map<string, string[]> => {
+    let spellings = spellingsByFolder.get(folder);
+    if (!spellings) {
+      spellingsByFolder.set(folder, (spellings = new Map<string, string[]>()));
+      for (const name of trees.names(tree, folder))
+        spellings.set(fold(name), [...(spellings.get(fold(name)) ?? []), name]);
+    }
+    return spellings;
+  };
+  return (path) => {
+    for (let at = path; at !== ''; at = parentFolder(at).slice(0, -1)) {
+      const folder = parentFolder(at);
+      const name = at.slice(folder.length);
+      const twin = spellingsIn(folder)
+        .get(fold(name))
+        ?.find((other) => other !== name);
+      if (twin !== undefined) return `"${at}" and "${folder}${twin}" are the same name on Windows and macOS`;
+    }
+    return windowsFault(path);
+  };
+}

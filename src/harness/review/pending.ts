@@ -1,0 +1,40 @@
+import type { Layouts } from '../protocol/events';
+import type { FileChange } from '../protocol/review';
+import { diffFile, layoutKey, type FileDiff } from './file-diff';
+import { flagOf } from './flags';
+import { clashFinder } from './paths';
+import { pairRenames } from './renames';
+import type { Stores } from './stores';
+import type { Tree } from './trees';
+
+export interface Proposal {
+  base: Tree;
+  proposed: Tree;
+  layouts: Layouts;
+}
+
+/** The diffs of the last proposal. A decision changes one file, so the next review reuses all the others. */
+let lastDiffs = new Map<string, FileDiff>();
+
+/** `diff(base, proposed)`, in hunks. */
+export function pendingChanges(stores: Stores, { base, proposed, layouts }: Proposal): FileChange[] {
+  const findClash = clashFinder(stores.trees, proposed);
+  const diffs = new Map<string, FileDiff>();
+  const changes = pairRenames(stores, stores.trees.diff(base, proposed)).map((pair): FileChange => {
+    const key = JSON.stringify([pair, layouts[layoutKey(pair.before?.hash ?? '', pair.after?.hash ?? '')]]);
+    const diff = lastDiffs.get(key) ?? diffFile(stores, pair, layouts);
+    diffs.set(key, diff);
+    const status =
+      pair.oldPath !== undefined ? 'renamed' : !pair.before ? 'added' : pair.after ? 'modified' : 'deleted';
+    return {
+      ...diff,
+      status,
+      linesAdded: diff.hunks.reduce((sum, hunk) => sum + hunk.newLines, 0),
+      linesRemoved: diff.hunks.reduce((sum, hunk) => sum + hunk.oldLines, 0),
+      flag: flagOf(stores, pair),
+      clash: status === 'added' || status === 'renamed' ? findClash(pair.path) : undefined,
+    };
+  });
+  lastDiffs = diffs;
+  return changes;
+}

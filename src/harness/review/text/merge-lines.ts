@@ -1,0 +1,42 @@
+import { diffLines, replacementOf, replaceLines, type Replacement } from './edits';
+
+export interface LineMerge {
+  merged: string[];
+  /** The loser's changes that were left out, each with the index of the winner's line that was in its way. */
+  displaced: { replacement: Replacement; winnerAt: number }[];
+}
+
+/** A three-way merge that keeps every change of the winner, and each change of the loser that touches none of them. */
+export function mergeLines(base: string[], winner: string[], loser: string[], newline: string): LineMerge {
+  const winning = diffLines(base, winner).map((edit) => ({ ...replacementOf(edit, winner), winnerAt: edit.newAt }));
+  const kept: Replacement[] = [...winning];
+  const displaced: LineMerge['displaced'] = [];
+  let first = 0;
+  for (const edit of diffLines(base, loser)) {
+    const replacement = replacementOf(edit, loser);
+    while (endOf(winning[first]) < replacement.at) first++;
+    let last = first;
+    while ((winning[last]?.at ?? Infinity) <= endOf(replacement)) last++;
+    const rival = winning.slice(first, last).find((other) => collide(other, replacement, newline));
+    if (!rival) kept.push(replacement);
+    else if (!isSame(rival, replacement)) displaced.push({ replacement, winnerAt: rival.winnerAt });
+  }
+  kept.sort((a, b) => a.at - b.at || a.count - b.count);
+  return { merged: replaceLines(base, kept), displaced };
+}
+
+function endOf(replacement: Replacement | undefined): number {
+  return replacement ? replacement.at + replacement.count : Infinity;
+}
+
+function collide(a: Replacement, b: Replacement, newline: string): boolean {
+  if (a.at < endOf(b) && b.at < endOf(a)) return true;
+  if (a.count === 0 && b.count === 0) return a.at === b.at;
+  // Nothing can follow a last line that has no line end: the two would run together.
+  const [earlier, later] = a.at < b.at || (a.at === b.at && a.count === 0) ? [a, b] : [b, a];
+  return later.lines.length > 0 && earlier.lines.at(-1)?.endsWith(newline) === false;
+}
+
+function isSame(a: Replacement, b: Replacement): boolean {
+  return a.at === b.at && a.count === b.count && a.lines.join('') === b.lines.join('');
+}

@@ -1,0 +1,68 @@
+import type { CopyWrite } from '../../../sandbox/sandbox';
+import type { Version } from '../../protocol/review';
+import { withSteps, type Move } from '../blame';
+import { planAccept, planEdit, planReject, planTake, planUndo } from '../decide';
+import { judgeScan, storeFetched } from '../intake';
+import { findRepository } from '../live/git';
+import { requireFolder, snapshotFolder, type LongJob } from '../live/snapshot';
+import { findWritten, writeLive } from '../live/write-live';
+import { mergeTrees, type Sides } from '../merge';
+import { gitPatch } from '../patch';
+import { pendingChanges, type Proposal } from '../pending';
+import { pairRenames } from '../renames';
+import { bytesOf, type Stores } from '../stores';
+import type { PathChange, Tree } from '../trees';
+
+export type JobContext = Stores & LongJob;
+
+/** All the work on trees and on the user's folder. It runs in a worker thread, where it may block. */
+export const jobs = {
+  planAccept,
+  planUndo,
+  planReject,
+  planEdit,
+  planTake,
+  writeLive,
+  judgeScan,
+  storeFetched,
+
+  findWritten: (_: JobContext, request: Parameters<typeof findWritten>[0]) => findWritten(request),
+  diffTrees: ({ trees }: JobContext, before: Tree, after: Tree) => trees.diff(before, after),
+  updateTree: ({ trees }: JobContext, tree: Tree, changes: [string, Version][]) => trees.update(tree, changes),
+  review: (stores: JobContext, proposal: Proposal, moves: Move[]) =>
+    withSteps(stores, pendingChanges(stores, proposal), moves),
+
+  /** `changed` is how the result differs from the winner. */
+  mergeTrees(stores: JobContext, sides: Sides<Tree>) {
+    const merge = mergeTrees(stores, sides);
+    return { ...merge, changed: stores.trees.diff(sides.winner, merge.tree).map(({ path }) => path) };
+  },
+
+  async branchOf(_: JobContext, root: string) {
+    requireFolder(root);
+    return (await findRepository(root))?.branch ?? null;
+  },
+
+  /** Reads nothing when the folder is not on `requiredBranch`. */
+  async snapshot(context: JobContext, root: string, base: Tree, requiredBranch: string | null) {
+    const repository = await findRepository(root);
+    const branch = repository?.branch ?? null;
+    if (requiredBranch !== null && branch !== null && branch !== requiredBranch) return { branch };
+    const snapshot = await snapshotFolder(context, { root, repository, base }, context);
+    return { branch, snapshot, changed: context.trees.diff(base, snapshot.tree).map(({ path }) => path) };
+  },
+
+  async patch(stores: JobContext, root: string, { base, proposed }: Proposal): Promise<Uint8Array> {
+    const prefix = (await findRepository(root))?.prefix ?? '';
+    return gitPatch(stores, pairRenames(stores, stores.trees.diff(base, proposed)), prefix);
+  },
+
+  copyWrites: (stores: JobContext, changes: PathChange[]): CopyWrite[] =>
+    changes.map(({ path, before, after }) => ({
+      path,
+      expected: before,
+      content: after && { kind: after.kind, bytes: bytesOf(stores, after) },
+    })),
+};
+
+export type Jobs = typeof jobs;

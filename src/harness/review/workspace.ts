@@ -1,0 +1,37 @@
+import type { EventLog } from '../log/event-log';
+import type { Review } from '../protocol/review';
+import type { Proposal } from './pending';
+import { workspaceFold, type WorkspaceState } from './state';
+import type { ReviewWorker } from './worker/client';
+
+/** What the commands on a session's files work with. They run one at a time, under the session's lease. */
+export interface Workspace {
+  home: string;
+  root: string;
+  log: EventLog;
+  worker: ReviewWorker;
+}
+
+export function stateOf({ log }: Pick<Workspace, 'log'>): Readonly<WorkspaceState> {
+  return log.fold(workspaceFold);
+}
+
+export function proposalOf(workspace: Workspace): Proposal {
+  const { base, proposed, layouts } = stateOf(workspace);
+  return { base, proposed, layouts };
+}
+
+export async function reviewOf(workspace: Workspace): Promise<Review> {
+  const { base, proposed, moves, conflicts, skipped, undelivered, branch, switchedTo, undoable } = stateOf(workspace);
+  const rest = {
+    conflicts: [...conflicts.values()],
+    skipped,
+    undelivered,
+    branchSwitch: branch !== null && switchedTo !== null ? { from: branch, to: switchedTo } : undefined,
+    undoable: [...undoable].reverse().map(([id, { at, paths }]) => ({ id, at, paths })),
+  };
+  return {
+    files: base === proposed ? [] : await workspace.worker.run('review', proposalOf(workspace), moves),
+    ...rest,
+  };
+}
