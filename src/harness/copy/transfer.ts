@@ -1,0 +1,98 @@
+import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry } from '../../files/entry';
+import { Problem } from '../../problem';
+import type { Sandbox, ScanResult } from '../../sandbox/sandbox';
+import type { Skipped, Version } from '../protocol/review';
+import type { ScanRequest } from '../review/intake';
+import type { Tree } from '../review/trees';
+import type { JobOptions, ReviewWorker } from '../review/worker/client';
+
+/* Moves files between the store and a sandbox, in batches of bounded size. */
+
+const BATCH_FILES = 500;
+const BATCH_BYTES = 8 * 1024 * 1024;
+
+export interface Pulled {
+  /** What the sandbox holds now. */
+  mirror: Tree;
+  refused: Skipped[];
+  /** Paths that changed between the scan and the fetch. The next scan may not mention them again. */
+  unsettled: ScanResult['changes'];
+}
+
+export async function pullFiles(sandbox: Sandbox, worker: ReviewWorker, request: ScanRequest): Promise<Pulled> {
+  const { scan, wrote, mirror } = request;
+  if (!scan.complete && scan.changes.length + wrote.length === 0) return { mirror, refused: [], unsettled: [] };
+  const { changed, deleted, refused } = await worker.run('judgeScan', request);
+  refuseOversize(
+    changed.length,
+    changed.reduce((sum, { entry }) => sum + entry.size, 0),
+  );
+
+  const versions = new Map<string, Version>(deleted.map((path) => [path, null]));
+  let received = 0;
+  for (const batch of batches(changed, ({ entry }) => entry.size)) {
+    const contents = await sandbox.fetch(batch.map(({ path }) => path));
+    received += contents.reduce((sum, content) => sum + (content?.bytes.length ?? 0), 0);
+    refuseOversize(changed.length, received);
+    const stored = await worker.run(
+      'storeFetched',
+      batch.map(({ path }, index) => ({ path, content: contents[index] ?? null })),
+    );
+    for (const [path, version] of stored.versions) versions.set(path, version);
+    refused.push(...stored.refused);
+  }
+  return {
+    mirror: await worker.run('updateTree', mirror, [...versions]),
+    refused,
+    unsettled: changed.filter(({ path, entry }) => versions.has(path) && !sameEntry(entry, versions.get(path) ?? null)),
+  };
+}
+
+/** Makes a sandbox that holds `mirror` hold `target`, and returns what it holds then: a file that changed meanwhile is left. */
+export async function pushFiles(
+  sandbox: Sandbox,
+  worker: ReviewWorker,
+  mirror: Tree,
+  target: Tree,
+  options: JobOptions = {},
+): Promise<Tree> {
+  if (mirror === target) return target;
+  const changes = await worker.run('diffTrees', mirror, target);
+  const ordered = [...changes.filter(({ after }) => !after), ...changes.filter(({ after }) => after)];
+  const written: [string, Version][] = [];
+  for (const batch of batches(ordered, ({ after }) => after?.size ?? 0)) {
+    options.signal?.throwIfAborted();
+    if (batch.length < ordered.length)
+      options.onProgress?.({ label: 'Copying the project', done: written.length, total: ordered.length });
+    const writes = await worker.run('copyWrites', batch);
+    // Bytes come back from a worker as plain arrays.
+    for (const { content } of writes)
+      if (content) content.bytes = Buffer.from(content.bytes.buffer, content.bytes.byteOffset, content.bytes.length);
+    const made = await sandbox.apply(writes);
+    batch.forEach(({ path, after }, index) => void (made[index] && written.push([path, after])));
+  }
+  return written.length === changes.length ? target : worker.run('updateTree', mirror, written);
+}
+
+function* batches<Item>(items: Item[], sizeOf: (item: Item) => number): Generator<Item[]> {
+  let batch: Item[] = [];
+  let bytes = 0;
+  for (const item of items) {
+    if (batch.length === BATCH_FILES || (batch.length > 0 && bytes + sizeOf(item) > BATCH_BYTES)) {
+      yield batch;
+      [batch, bytes] = [[], 0];
+    }
+    batch.push(item);
+    bytes += sizeOf(item);
+  }
+  if (batch.length > 0) yield batch;
+}
+
+function refuseOversize(files: number, bytes: number): void {
+  if (files <= MAX_FILES && bytes <= MAX_TOTAL_BYTES) return;
+  throw new Problem(
+    'folder_too_large',
+    `The sandbox has more changed files than Belay takes for review (${MAX_FILES.toLocaleString('en')} files, ${MAX_TOTAL_BYTES / 1024 ** 3} GiB).`,
+    'Add the generated files to .gitignore in your folder, then continue.',
+  );
+}

@@ -1,0 +1,202 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { IgnoreSpec } from '../../files/ignore-rules';
+import { Problem } from '../../problem';
+import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
+import { GuestError, type Sandbox, type ScanResult } from '../../sandbox/sandbox';
+import type { BlobStore } from '../log/blobs';
+import type { Skipped } from '../protocol/review';
+import type { Progress } from '../protocol/updates';
+import { IGNORED } from '../review/intake';
+import { conflictNote, newCopyNote, undeliveredNote } from '../review/notes';
+import { WITHHELD } from '../review/secrets';
+import { summarize } from '../review/state';
+import { EMPTY_TREE, type Tree } from '../review/trees';
+import { stateOf, type Workspace } from '../review/workspace';
+import { Queue } from '../session/queue';
+import { pullFiles, pushFiles, type Pulled } from './transfer';
+
+const MAX_UNDELIVERED = 200;
+
+interface Guest {
+  sandbox: Sandbox;
+  spec: SandboxSpec;
+  ignoreRules?: string;
+  unsettled: ScanResult['changes'];
+}
+
+/**
+ * Keeps the sandbox's files and the proposal in step. The agent's changes come out as checkpoints; the user's syncs,
+ * rejections and edits go in. Where both changed a file since it was last mirrored, the user's side wins the merge.
+ * Only this class moves the mirror, one operation at a time, and only while its caller holds the session's lease.
+ */
+export class WorkingCopy {
+  private guest: Guest | undefined;
+  private readonly operations = new Queue();
+
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly parts: {
+      backend: SandboxBackend;
+      blobs: BlobStore;
+      commands: Queue;
+      onProgress(progress: Progress | null): void;
+    },
+  ) {}
+
+  get connected(): boolean {
+    return this.guest?.sandbox.closed === false;
+  }
+
+  /** A sandbox that holds the proposal, once every earlier checkpoint is in. Starts one if need be. */
+  ready(spec: SandboxSpec, signal: AbortSignal): Promise<Sandbox> {
+    return this.operations.run(async () => {
+      signal.throwIfAborted();
+      if (!isDeepStrictEqual(this.guest?.spec, spec)) await this.disconnect();
+      const guest = this.guest?.sandbox.closed === false ? this.guest : await this.connect(spec, signal);
+      return this.guarded(async () => {
+        if (!(await this.push(guest, signal))) {
+          await this.scan(guest, []);
+          await this.push(guest, signal);
+        }
+        return guest.sandbox;
+      });
+    });
+  }
+
+  /** Call when no tool is running. Without a guest it does nothing, and the next one's first scan makes up for it. */
+  checkpoint(wrote: string[]): Promise<void> {
+    return this.withGuest((guest) => this.scan(guest, wrote));
+  }
+
+  /** Hands the user's decisions to a running guest. A file that it cannot write yet is left for `ready`. */
+  catchUp(): Promise<void> {
+    return this.withGuest((guest) => this.push(guest));
+  }
+
+  /** Does not wait for its turn, so it also frees an operation that waits on a guest which has hung. */
+  async disconnect(): Promise<void> {
+    const { guest } = this;
+    this.guest = undefined;
+    await guest?.sandbox.close();
+  }
+
+  private withGuest(action: (guest: Guest) => Promise<unknown>): Promise<void> {
+    return this.operations.run(async () => {
+      const { guest } = this;
+      if (guest?.sandbox.closed === false) await this.guarded(() => action(guest));
+    });
+  }
+
+  /** A guest reports each change once. After any failure it is dropped, so that the next scan is a complete one. */
+  private async guarded<Result>(action: () => Promise<Result>): Promise<Result> {
+    try {
+      return await action();
+    } catch (error) {
+      await this.disconnect();
+      if (!(error instanceof GuestError)) throw error;
+      throw new Problem(
+        'sandbox_failed',
+        `The sandbox could not keep its copy of the project: ${error.message}`,
+        'Mend that, then continue the session.',
+      );
+    } finally {
+      this.parts.onProgress(null);
+    }
+  }
+
+  private connect(spec: SandboxSpec, signal: AbortSignal): Promise<Guest> {
+    return this.guarded(async () => {
+      const { connectGuest } = await import('../../sandbox/connect');
+      const link = await this.parts.backend.start(spec, {
+        signal,
+        onProgress: (progress) => this.parts.onProgress(progress),
+      });
+      const guest: Guest = { sandbox: await connectGuest(link), spec, unsettled: [] };
+      this.guest = guest;
+      if (link.copyId === stateOf(this.workspace).copyId) await this.scan(guest, []);
+      else await this.fill(guest, link.copyId, signal);
+      return guest;
+    });
+  }
+
+  /** The copy counts only once it is whole, so one that was left half made is never read as the agent's work. */
+  private async fill(guest: Guest, copyId: string, signal: AbortSignal): Promise<void> {
+    const { base, copyId: earlier, unscannedCall } = stateOf(this.workspace);
+    const leftover = await this.pull(guest, EMPTY_TREE, []);
+    const mirror = await this.pushTree(guest, leftover.mirror, base, signal);
+    await guest.sandbox.commitBaseline();
+    this.workspace.log.append({ type: 'copy_created', copyId, mirror });
+    if (earlier !== undefined) this.workspace.log.append(newCopyNote(unscannedCall !== undefined));
+  }
+
+  /** Says whether the sandbox now holds all that the proposal did. */
+  private async push(guest: Guest, signal?: AbortSignal): Promise<boolean> {
+    await this.sendRules(guest);
+    const { mirror, proposed } = stateOf(this.workspace);
+    const reached = await this.pushTree(guest, mirror, proposed, signal);
+    if (reached !== mirror) this.workspace.log.append({ type: 'copy_updated', mirror: reached });
+    return reached === proposed;
+  }
+
+  private pushTree(guest: Guest, from: Tree, to: Tree, signal: AbortSignal | undefined): Promise<Tree> {
+    return pushFiles(guest.sandbox, this.workspace.worker, from, to, {
+      signal,
+      onProgress: (progress) => this.parts.onProgress(progress),
+    });
+  }
+
+  private async scan(guest: Guest, wrote: string[]): Promise<void> {
+    const { log, worker } = this.workspace;
+    const { mirror: base, unscannedCall, step, undelivered: known } = stateOf(this.workspace);
+    const { mirror, refused, scan } = await this.pull(guest, base, wrote);
+
+    const reported = new Set([...scan.changes, ...refused].map(({ path }) => path));
+    const remembered = known.filter(
+      ({ path, reason }) => (reason === IGNORED || reason === WITHHELD) && !reported.has(path),
+    );
+    const undelivered: Skipped[] = [...remembered, ...refused, ...scan.skipped].slice(0, MAX_UNDELIVERED);
+    const news = undelivered.filter(({ path }) => !known.some((file) => file.path === path));
+    const listChanged = news.length > 0 || undelivered.length !== known.length;
+    if (mirror === base && !unscannedCall && !listChanged) return;
+
+    await this.parts.commands.run(async () => {
+      const winner = stateOf(this.workspace).proposed;
+      const { tree, conflicts, changed } =
+        mirror === base
+          ? { tree: winner, conflicts: [], changed: [] }
+          : await worker.run('mergeTrees', { base, winner, loser: mirror });
+      log.append({
+        type: 'checkpoint',
+        ...(unscannedCall ?? { step }),
+        proposed: tree,
+        mirror,
+        changed: summarize(changed),
+        conflicts: conflicts.length > 0 ? conflicts : undefined,
+        undelivered: listChanged ? undelivered : undefined,
+      });
+      if (conflicts.length > 0) log.append(conflictNote(conflicts));
+      if (news.length > 0) log.append(undeliveredNote(news));
+    });
+  }
+
+  private async pull(guest: Guest, mirror: Tree, wrote: string[]): Promise<Pulled & { scan: ScanResult }> {
+    const ignoreRules = await this.sendRules(guest);
+    const found = await guest.sandbox.scan();
+    const scan = { ...found, changes: [...guest.unsettled, ...found.changes] };
+    const pulled = await pullFiles(guest.sandbox, this.workspace.worker, { mirror, ignoreRules, scan, wrote });
+    guest.unsettled = pulled.unsettled;
+    return { ...pulled, scan };
+  }
+
+  private async sendRules(guest: Guest): Promise<string> {
+    const { ignoreRules } = stateOf(this.workspace);
+    if (ignoreRules === undefined) throw new Error('the sandbox was started before the first sync');
+    if (guest.ignoreRules !== ignoreRules) {
+      await guest.sandbox.setIgnoreRules(
+        JSON.parse((await this.parts.blobs.load(ignoreRules)).toString()) as IgnoreSpec,
+      );
+      guest.ignoreRules = ignoreRules;
+    }
+    return ignoreRules;
+  }
+}

@@ -1,0 +1,82 @@
+import { conversationFold, messagesOf } from '../context/conversation';
+import { systemPrompt } from '../context/system-prompt';
+import { recordRequest } from '../log/request-bodies';
+import type { EventOf } from '../protocol/events';
+import type { Reply } from '../providers/provider';
+import { withRetries } from '../providers/retry';
+import { toolSpec } from '../tools/toolbox';
+import type { TurnContext } from './turn-context';
+
+/** Sends the conversation to the model, and logs each request and the reply. */
+export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
+  const { log, signal, provider } = turn;
+  signal.throwIfAborted();
+  const { system, tools } = currentEpoch(turn);
+  const startedAt = Date.now();
+  let streamed = '';
+  const record = (reply: Omit<Reply, 'usage'> & Partial<Reply>): EventOf<'reply'> => {
+    const step = (log.branch.findLast((event) => event.type === 'reply')?.step ?? 0) + 1;
+    return log.append({
+      type: 'reply',
+      step,
+      model: turn.settings.model,
+      ...reply,
+      durationMs: Date.now() - startedAt,
+    });
+  };
+
+  const attempt = async (): Promise<Reply> => {
+    for (;;) {
+      const conversation = log.fold(conversationFold);
+      const heard = conversation.unsent.length;
+      const messages = messagesOf(conversation);
+      let recorded = false;
+      try {
+        return await provider.reply(
+          { system, tools, messages, cacheKey: turn.sessionId, loadImage: (blob) => turn.blobs.get(blob) },
+          {
+            signal,
+            onRequest(body) {
+              // A request event means that all notes before it were sent, so one that missed a note is made again.
+              if (log.fold(conversationFold).unsent.length !== (recorded ? 0 : heard)) throw new Outdated();
+              recordRequest(log, body);
+              recorded = true;
+            },
+            onDelta(delta) {
+              if (delta.kind === 'text') streamed += delta.text;
+              turn.show({ type: 'delta', delta });
+            },
+          },
+        );
+      } catch (error) {
+        if (!(error instanceof Outdated)) throw error;
+      }
+    }
+  };
+
+  try {
+    const reply = await withRetries(attempt, {
+      signal,
+      onRetry(retry) {
+        streamed = '';
+        log.append({ type: 'retry', ...retry });
+      },
+    });
+    return record(reply);
+  } catch (error) {
+    if (signal.aborted && streamed.trim() !== '')
+      record({ content: [{ type: 'text', text: streamed }], stop: 'interrupted' });
+    throw error;
+  }
+}
+
+class Outdated extends Error {}
+
+/** A session keeps the system text and tools that it started with, through restarts and upgrades, until one must change. */
+function currentEpoch({ log, tools, settings: { model } }: TurnContext): EventOf<'epoch'> {
+  const { epoch } = log.fold(conversationFold);
+  const names = (list: { name: string }[]): string => list.map(({ name }) => name).join();
+  if (epoch?.model === model && names(epoch.tools) === names(tools)) return epoch;
+  const reason = !epoch ? 'start' : epoch.model === model ? 'tools changed' : 'model changed';
+  return log.append({ type: 'epoch', reason, model, system: systemPrompt(), tools: tools.map(toolSpec) });
+}

@@ -1,0 +1,56 @@
+import { Problem } from '../../problem';
+import type { StopReason } from '../protocol/content';
+import { ask } from './ask';
+import { closeOpenCalls, runCalls } from './run-calls';
+import type { TurnContext } from './turn-context';
+
+const MAX_CUT_REPLIES = 3;
+
+/** What the model is told about a reply that it can try again. */
+const CUT_SHORT: Partial<Record<StopReason, string>> = {
+  length: 'Your reply was cut off at the output limit. Go on in smaller pieces.',
+  invalid: 'The provider discarded your reply as malformed. Try again.',
+};
+
+/** Asks and acts until the model has no more calls. Throws a Problem to end otherwise, or the signal's reason. */
+export async function runTurn(turn: TurnContext): Promise<void> {
+  let cutReplies = 0;
+  for (let steps = 0; steps < turn.settings.maxSteps; steps++) {
+    const { content, stop } = await ask(turn);
+    const calls = content.filter((block) => block.type === 'tool_call');
+
+    if (stop === 'end' || stop === 'pause') {
+      if (stop === 'end' && calls.length === 0) return;
+      cutReplies = 0;
+      await runCalls(turn, calls);
+      continue;
+    }
+
+    // Arguments that were cut can still look complete, so nothing from such a reply runs.
+    const advice = CUT_SHORT[stop];
+    closeOpenCalls(turn.log, advice ?? 'The reply did not complete.');
+    if (advice === undefined || ++cutReplies === MAX_CUT_REPLIES) throw incompleteReply(stop);
+    if (calls.length === 0) turn.log.append({ type: 'note', source: 'loop', text: advice });
+  }
+  throw new Problem(
+    'limit',
+    `The agent reached its limit of ${turn.settings.maxSteps} ${turn.settings.maxSteps === 1 ? 'step' : 'steps'} for one turn.`,
+    'Its changes are kept for review. Continue the session to let it go on, or raise the limit.',
+  );
+}
+
+function incompleteReply(stop: StopReason): Problem {
+  const [message, nextStep] =
+    stop === 'refusal'
+      ? ['The model refused to go on.', 'Put the task another way, or choose another model.']
+      : stop === 'context_full'
+        ? [
+            "The conversation no longer fits the model's context window.",
+            'Start a new session, or choose a model with a larger window.',
+          ]
+        : [
+            `${MAX_CUT_REPLIES} replies in a row were cut off or malformed.`,
+            'Ask for the work in smaller parts, or choose another model.',
+          ];
+  return new Problem('provider_failed', message, nextStep);
+}

@@ -1,0 +1,24 @@
+import type { Sandbox } from '../../sandbox/sandbox';
+import type { BlobStore } from '../log/blobs';
+import type { EventLog } from '../log/event-log';
+import type { Settings } from '../protocol/settings';
+import type { SessionUpdate } from '../protocol/updates';
+import type { Provider } from '../providers/provider';
+import type { Tool } from '../tools/tool';
+
+/** All that a turn is given. */
+export interface TurnContext {
+  sessionId: string;
+  settings: Settings;
+  provider: Provider;
+  tools: Tool[];
+  log: EventLog;
+  blobs: BlobStore;
+  signal: AbortSignal;
+  /** For the screen alone. */
+  show(update: SessionUpdate): void;
+  /** Waits for the last checkpoint, and for the user's decisions to reach the sandbox. */
+  sandbox(): Promise<Sandbox>;
+  /** Starts a checkpoint without waiting for it, so that it is taken while the model thinks. */
+  checkpoint(wrote: string[]): void;
+}

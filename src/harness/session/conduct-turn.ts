@@ -1,0 +1,125 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Problem, toProblem } from '../../problem';
+import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
+import { conversationFold, messagesOf } from '../context/conversation';
+import type { WorkingCopy } from '../copy/working-copy';
+import type { BlobStore } from '../log/blobs';
+import type { EventLog } from '../log/event-log';
+import { closeOpenCalls } from '../loop/run-calls';
+import { runTurn } from '../loop/run-turn';
+import type { BodyOf } from '../protocol/events';
+import type { Settings } from '../protocol/settings';
+import type { Progress, SessionUpdate } from '../protocol/updates';
+import type { Provider } from '../providers/provider';
+import { sync } from '../review/sync';
+import { stateOf, type Workspace } from '../review/workspace';
+import { toolsFor } from '../tools/toolbox';
+import { overviewFold } from './overview';
+import type { Queue } from './queue';
+
+/** After Stop, how long a guest has to end its command and report the last changes before it is cut off. */
+const STOP_GRACE_MS = 10_000;
+
+export interface SessionParts {
+  sessionId: string;
+  workspace: Workspace;
+  blobs: BlobStore;
+  backend: SandboxBackend;
+  copy: WorkingCopy;
+  commands: Queue;
+  show(update: SessionUpdate): void;
+}
+
+export interface TurnRequest {
+  text: string | undefined;
+  settings: Settings;
+  provider: Provider;
+  stop: AbortSignal;
+}
+
+/** All that surrounds the loop: the sync and the sandbox before it, the last checkpoint and the outcome after it. */
+export async function conductTurn(parts: SessionParts, request: TurnRequest): Promise<BodyOf<'turn_ended'>> {
+  const { log } = parts.workspace;
+  const { stop, settings } = request;
+  const spec: SandboxSpec = { sessionId: parts.sessionId, image: settings.image };
+  begin(log, request);
+
+  let cutOff: NodeJS.Timeout | undefined;
+  const startGrace = (): void => void (cutOff = setTimeout(() => void parts.copy.disconnect(), STOP_GRACE_MS));
+  stop.addEventListener('abort', startGrace);
+  let failure: unknown;
+  try {
+    await work(parts, request, spec);
+  } catch (error) {
+    failure = error;
+  }
+  try {
+    closeOpenCalls(log, stop.aborted ? 'The user pressed Stop.' : 'The turn failed.');
+    if (stateOf(parts.workspace).unscannedCall && failure === undefined) await parts.copy.ready(spec, stop);
+    await parts.copy.checkpoint([]);
+    await parts.copy.catchUp();
+  } catch (error) {
+    failure ??= error;
+  } finally {
+    stop.removeEventListener('abort', startGrace);
+    clearTimeout(cutOff);
+    parts.show({ type: 'progress', progress: null });
+  }
+  const ending = endingOf(failure, stop);
+  log.append(ending);
+  return ending;
+}
+
+function begin(log: EventLog, { text, settings }: TurnRequest): void {
+  const conversation = log.fold(conversationFold);
+  const last = messagesOf(conversation).at(-1);
+  if (text === undefined && !last) throw new Problem('usage', 'This session has no task yet.', 'Give it a message.');
+  if (!isDeepStrictEqual(log.fold(overviewFold).settings, settings)) log.append({ type: 'settings', settings });
+  log.append({ type: 'turn_started' });
+  if (text !== undefined) log.append({ type: 'user_message', content: [{ type: 'text', text }] });
+  else if (last?.role === 'assistant')
+    log.append({ type: 'note', source: 'loop', text: 'The user asks you to go on.' });
+}
+
+async function work(parts: SessionParts, { settings, provider, stop }: TurnRequest, spec: SandboxSpec): Promise<void> {
+  const { workspace, copy, backend, blobs, sessionId } = parts;
+  // Work that runs beside the loop ends the turn, with its own error, as soon as it fails.
+  const sideFailure = new AbortController();
+  const signal = AbortSignal.any([stop, sideFailure.signal]);
+  const beside = (task: Promise<unknown>): Promise<unknown> => task.catch((error: unknown) => sideFailure.abort(error));
+  const options = { signal, onProgress: (progress: Progress | null) => parts.show({ type: 'progress', progress }) };
+
+  await Promise.all([
+    beside(backend.prepare(spec, options)),
+    beside(parts.commands.run(() => sync(workspace, options))),
+  ]);
+  signal.throwIfAborted();
+  options.onProgress(null);
+
+  const started = beside(copy.ready(spec, signal));
+  const unlessGuestDied = (error: unknown): void => {
+    // The next call starts another guest, whose first scan finds the same changes.
+    if (!(error instanceof Problem) || error.code !== 'sandbox_failed') throw error;
+  };
+  await runTurn({
+    sessionId,
+    settings,
+    provider,
+    blobs,
+    signal,
+    log: workspace.log,
+    tools: toolsFor(settings.model),
+    show: (update) => parts.show(update),
+    sandbox: () => copy.ready(spec, signal),
+    checkpoint: (wrote) => void beside(copy.checkpoint(wrote).catch(unlessGuestDied)),
+  });
+  await started;
+  sideFailure.signal.throwIfAborted();
+}
+
+function endingOf(failure: unknown, stop: AbortSignal): BodyOf<'turn_ended'> {
+  if (failure === undefined) return { type: 'turn_ended', outcome: 'done' };
+  if (stop.aborted) return { type: 'turn_ended', outcome: 'stopped' };
+  const { code, message, nextStep } = toProblem(failure);
+  return { type: 'turn_ended', outcome: code === 'limit' ? 'limit' : 'failed', problem: { code, message, nextStep } };
+}

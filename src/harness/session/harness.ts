@@ -1,0 +1,116 @@
+import { randomBytes } from 'node:crypto';
+import { mkdirSync, renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { Problem, toProblem } from '../../problem';
+import { BlobStore } from '../log/blobs';
+import { EventLog } from '../log/event-log';
+import { openStore, storeFailure, storePaths } from '../log/home';
+import { LOG_VERSION } from '../log/log-format';
+import { settingsSchema, type Settings } from '../protocol/settings';
+import { openProvider } from '../providers/open-provider';
+import type { Harness, HarnessOptions, SessionSummary } from './api';
+import { OpenSession } from './open-session';
+import { contains, projectRoot, realPath } from './project-root';
+import { loadSession, storedSessionIds, summaryOf } from './stored-session';
+import { takeSessionLease } from './writer';
+
+/** The entry to Belay for every front end. */
+export function createHarness(options: HarnessOptions): Harness {
+  const { home, backend, keys } = options;
+  return {
+    async create(folder, settings) {
+      const checked = checkSettings(settings);
+      const root = projectRoot(folder, home);
+      await openProvider(checked, keys);
+      openStore(home);
+      return new OpenSession(options, loadSession(home, storeNewSession(home, root, checked)));
+    },
+
+    open: (name, cwd) =>
+      Promise.resolve().then(() => new OpenSession(options, loadSession(home, findSession(home, name, cwd)))),
+
+    list: (folder) =>
+      Promise.resolve().then(() => {
+        const root = folder === undefined ? undefined : realPath(folder);
+        // A damaged log may not say whose it is, and must not vanish from every list for that.
+        return summaries(home).filter(
+          (session) => root === undefined || session.root === root || session.status === 'damaged',
+        );
+      }),
+
+    async remove(name, cwd) {
+      const id = findSession(home, name, cwd);
+      const lease = await takeSessionLease(storePaths.lease(home, id));
+      const warnings: string[] = [];
+      try {
+        await backend.remove(id).catch((error: unknown) => {
+          warnings.push(`The session's container and volume could not be removed. ${toProblem(error).message}`);
+        });
+        rmSync(storePaths.session(home, id), { recursive: true, force: true });
+      } finally {
+        lease.release();
+      }
+      return { id, warnings };
+    },
+  };
+}
+
+function checkSettings(settings: Settings): Settings {
+  const parsed = settingsSchema.safeParse(settings);
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  throw new Problem(
+    'config',
+    `The setting ${issue?.path.join('.')} is not valid: ${issue?.message}.`,
+    'Correct it and try again.',
+  );
+}
+
+/** The folder gets its name last, so that no reader ever finds a session without its first lines. */
+function storeNewSession(home: string, root: string, settings: Settings): string {
+  const id = randomBytes(5).toString('hex');
+  const draft = storePaths.session(home, `new-${id}`);
+  const log = new EventLog(join(draft, 'log.jsonl'), new BlobStore(home));
+  try {
+    mkdirSync(draft, { recursive: true, mode: 0o700 });
+    log.beginWriting();
+    log.append({ type: 'session', version: LOG_VERSION, sessionId: id, root });
+    log.append({ type: 'settings', settings });
+    log.endWriting();
+    renameSync(draft, storePaths.session(home, id));
+  } catch (error) {
+    log.endWriting();
+    rmSync(draft, { recursive: true, force: true });
+    throw error instanceof Problem ? error : storeFailure('create a session', error);
+  }
+  return id;
+}
+
+function summaries(home: string): SessionSummary[] {
+  openStore(home);
+  return storedSessionIds(home)
+    .map((id) => summaryOf(home, id))
+    .sort((a, b) => b.createdAt - a.createdAt);
+}
+
+function findSession(home: string, name: string, cwd: string): string {
+  if (name === 'last') {
+    const folder = realPath(cwd);
+    const [nearest] = summaries(home)
+      .filter(({ root }) => root !== '' && contains(root, folder))
+      .sort((a, b) => b.root.length - a.root.length);
+    if (nearest) return nearest.id;
+    throw new Problem(
+      'no_session',
+      `There is no session for ${folder}.`,
+      'Start one with "belay run", or see "belay sessions --all".',
+    );
+  }
+  openStore(home);
+  const [id, ...others] = storedSessionIds(home).filter((candidate) => name !== '' && candidate.startsWith(name));
+  if (id === undefined)
+    throw new Problem('no_session', `There is no session "${name}".`, 'See "belay sessions --all".');
+  if (others.length > 0)
+    throw new Problem('no_session', `${others.length + 1} sessions start with "${name}".`, 'Give more of the id.');
+  return id;
+}

@@ -1,0 +1,212 @@
+import { unwatchFile, watchFile } from 'node:fs';
+import * as z from 'zod';
+import { Problem, toProblem } from '../../problem';
+import { WorkingCopy } from '../copy/working-copy';
+import { storePaths } from '../log/home';
+import { requestBody } from '../log/request-bodies';
+import { commandSchema, type Command, type CommandOf, type CommandResults } from '../protocol/commands';
+import type { SessionEvent } from '../protocol/events';
+import type { Review, Version } from '../protocol/review';
+import type { Settings } from '../protocol/settings';
+import type { SessionUpdate } from '../protocol/updates';
+import { openProvider } from '../providers/open-provider';
+import { accept, undo } from '../review/accept';
+import { editProposal, reject, resolveConflict } from '../review/revise';
+import { changesReview } from '../review/state';
+import { sync } from '../review/sync';
+import { ReviewWorker } from '../review/worker/client';
+import { proposalOf, reviewOf, stateOf } from '../review/workspace';
+import type { HarnessOptions, Session, SessionStatus } from './api';
+import { conductTurn, type SessionParts } from './conduct-turn';
+import { overviewFold } from './overview';
+import { Queue } from './queue';
+import { liveStatus, type StoredSession } from './stored-session';
+import { Writer } from './writer';
+
+const WATCH_INTERVAL_MS = 250;
+
+/** Takes commands, one at a time but for the turn, which runs beside them so that review goes on while the agent works. */
+export class OpenSession implements Session {
+  readonly id: string;
+  readonly root: string;
+  private readonly parts: SessionParts;
+  private readonly writer: Writer;
+  private readonly listeners = new Set<(update: SessionUpdate) => void>();
+  private turn: { stop: AbortController; ended: Promise<unknown> } | undefined;
+  private readonly underWay = new Set<Promise<unknown>>();
+
+  constructor(
+    private readonly options: HarnessOptions,
+    private readonly stored: StoredSession,
+  ) {
+    const { home, assets, backend } = options;
+    const { id, root, log, blobs } = stored;
+    [this.id, this.root] = [id, root];
+    const workspace = { home, root, log, worker: new ReviewWorker(assets, home) };
+    const commands = new Queue();
+    const show = (update: SessionUpdate): void => this.listeners.forEach((listener) => listener(update));
+    const copy = new WorkingCopy(workspace, {
+      backend,
+      blobs,
+      commands,
+      onProgress: (progress) => show({ type: 'progress', progress }),
+    });
+    this.parts = { sessionId: id, workspace, blobs, backend, copy, commands, show };
+    this.writer = new Writer(workspace, storePaths.lease(home, id));
+    log.onEvent((event) => {
+      show({ type: 'event', event });
+      if (changesReview(event)) show({ type: 'review_changed' });
+    });
+  }
+
+  get title(): string {
+    return this.stored.log.fold(overviewFold).title;
+  }
+
+  get settings(): Settings {
+    return this.stored.log.fold(overviewFold).settings ?? this.stored.firstSettings;
+  }
+
+  get status(): SessionStatus {
+    return liveStatus(this.options.home, this.id, this.stored.log.fold(overviewFold).status);
+  }
+
+  get events(): readonly SessionEvent[] {
+    return this.stored.log.branch;
+  }
+
+  get damage(): readonly string[] {
+    return this.stored.log.damage;
+  }
+
+  async execute<C extends Command>(command: C): Promise<CommandResults[C['type']]> {
+    const parsed = commandSchema.safeParse(command);
+    if (!parsed.success)
+      throw new Problem(
+        'usage',
+        `That is not a valid command: ${z.prettifyError(parsed.error)}`,
+        'Correct it and try again.',
+      );
+    const result = this.dispatch(parsed.data);
+    this.underWay.add(result);
+    try {
+      return (await result) as CommandResults[C['type']];
+    } catch (error) {
+      throw toProblem(error);
+    } finally {
+      this.underWay.delete(result);
+    }
+  }
+
+  subscribe(listener: (update: SessionUpdate) => void): () => void {
+    if (this.listeners.size === 0)
+      watchFile(this.stored.log.file, { interval: WATCH_INTERVAL_MS, persistent: false }, this.follow);
+    this.listeners.add(listener);
+    return () => {
+      this.listeners.delete(listener);
+      if (this.listeners.size === 0) unwatchFile(this.stored.log.file, this.follow);
+    };
+  }
+
+  async review(): Promise<Review> {
+    await this.catchUpWithLog();
+    return reviewOf(this.parts.workspace);
+  }
+
+  async patch(): Promise<Buffer> {
+    await this.catchUpWithLog();
+    const { workspace } = this.parts;
+    return Buffer.from(await workspace.worker.run('patch', this.root, proposalOf(workspace)));
+  }
+
+  async content(version: Version): Promise<Buffer> {
+    return version ? this.stored.blobs.load(version.hash) : Buffer.alloc(0);
+  }
+
+  requestBody(number: number): string {
+    return requestBody(this.stored.log, number);
+  }
+
+  async close(): Promise<void> {
+    this.turn?.stop.abort();
+    await Promise.allSettled(this.underWay);
+    unwatchFile(this.stored.log.file, this.follow);
+    this.listeners.clear();
+    await Promise.all([this.parts.copy.disconnect(), this.parts.workspace.worker.close()]);
+  }
+
+  private async dispatch(command: Command): Promise<unknown> {
+    const { workspace } = this.parts;
+    switch (command.type) {
+      case 'send':
+        return this.send(command);
+      case 'stop':
+        this.turn?.stop.abort();
+        return void (await this.turn?.ended.catch(() => undefined));
+      case 'accept':
+        return this.change(() => accept(workspace, command));
+      case 'undo':
+        return this.change(() => undo(workspace, command.accept));
+      case 'reject':
+        return this.change(() => reject(workspace, command));
+      case 'sync':
+        return this.change(() => sync(workspace, command));
+      case 'edit_proposal':
+        return this.change(() => editProposal(workspace, command));
+      case 'resolve_conflict':
+        return this.change(() => resolveConflict(workspace, command));
+    }
+  }
+
+  private async send({ text, settings }: CommandOf<'send'>): Promise<CommandResults['send']> {
+    if (this.turn)
+      throw new Problem('session_busy', 'The agent is still working.', 'Wait for it to finish, or stop it.');
+    if (text?.trim() === '') throw new Problem('usage', 'The message is empty.', 'Say what the agent should do.');
+    const stop = new AbortController();
+    const ended = this.writer.hold(async () => {
+      // The round trip drops keys that are undefined, as the log does.
+      const chosen = JSON.parse(JSON.stringify(settings ?? this.settings)) as Settings;
+      const provider = await openProvider(chosen, this.options.keys);
+      return conductTurn(this.parts, { text, settings: chosen, provider, stop: stop.signal });
+    });
+    this.turn = { stop, ended };
+    try {
+      return await ended;
+    } finally {
+      this.turn = undefined;
+    }
+  }
+
+  /** Runs a command on the files, then hands the result to the sandbox if one is running. */
+  private change<Result>(command: () => Promise<Result>): Promise<Result> {
+    const { commands, copy } = this.parts;
+    return this.writer.hold(async () => {
+      try {
+        return await commands.run(command);
+      } finally {
+        // The decision is in the log. A guest that fails here is dropped, and the next one is brought up to date.
+        const handedOver = this.writer.hold(() => copy.catchUp()).catch(() => undefined);
+        if (!this.turn) await handedOver;
+      }
+    });
+  }
+
+  /** A write that a crash left open would show as still pending, so it is settled before anything is shown. */
+  private async catchUpWithLog(): Promise<void> {
+    this.follow();
+    if (!stateOf(this.parts.workspace).openWrite) return;
+    await this.writer
+      .hold(() => Promise.resolve())
+      .catch((error: unknown) => {
+        if (toProblem(error).code !== 'session_busy') throw error;
+      });
+  }
+
+  private readonly follow = (): void => {
+    try {
+      this.stored.log.refresh();
+    } catch {
+      // What was read stays readable, and the next command reports what is wrong with the file.
+    }
+  };
+}

@@ -1,0 +1,29 @@
+import type { Fold } from '../log/event-log';
+import { textOf } from '../protocol/content';
+import type { Settings } from '../protocol/settings';
+import type { SessionStatus } from './api';
+
+const MAX_TITLE_CHARACTERS = 100;
+
+/** The code of the problem with which a turn is closed after its process died. */
+export const INTERRUPTED = 'interrupted';
+
+export interface Overview {
+  title: string;
+  settings?: Settings;
+  /** `running` here means only that a turn has not ended. Whether it still runs is for the lease to say. */
+  status: SessionStatus;
+}
+
+export const overviewFold: Fold<Overview> = {
+  initial: () => ({ title: '', status: 'new' }),
+  apply(overview, event) {
+    if (event.type === 'settings') overview.settings = event.settings;
+    if (event.type === 'turn_started') overview.status = 'running';
+    if (event.type === 'turn_ended')
+      overview.status = event.problem?.code === INTERRUPTED ? 'interrupted' : event.outcome;
+    if (event.type === 'user_message' && overview.title === '') {
+      overview.title = textOf(event.content).trim().slice(0, MAX_TITLE_CHARACTERS).replace(/\s+/g, ' ').toWellFormed();
+    }
+  },
+};

@@ -1,0 +1,34 @@
+import { realpathSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, isAbsolute, relative, resolve, sep } from 'node:path';
+import { Problem } from '../../problem';
+
+/** The real path of a folder that a session may work on. */
+export function projectRoot(folder: string, storeHome: string): string {
+  const root = realPath(folder);
+  if (!statSync(root, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new Problem('no_folder', `${folder} is not a folder.`, "Open or name your project's folder.");
+  }
+  if (dirname(root) === root || contains(root, realPath(homedir())) || contains(realPath(storeHome), root)) {
+    throw new Problem(
+      'no_folder',
+      `${root} is not a project: it is your home folder, holds it, or belongs to Belay. Copying it would hand private files to the agent.`,
+      "Open or name your project's own folder.",
+    );
+  }
+  return root;
+}
+
+/** A path that does not exist is only made absolute. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return resolve(path);
+  }
+}
+
+export function contains(folder: string, path: string): boolean {
+  const way = relative(folder, path);
+  return way.split(sep)[0] !== '..' && !isAbsolute(way);
+}

@@ -1,0 +1,108 @@
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { Problem } from '../../problem';
+import { BlobStore } from '../log/blobs';
+import { EventLog } from '../log/event-log';
+import { storePaths } from '../log/home';
+import { leaseHolder } from '../log/lease';
+import { replaceFile } from '../log/replace-file';
+import type { Settings } from '../protocol/settings';
+import { workspaceFold } from '../review/state';
+import { TreeStore } from '../review/trees';
+import type { SessionStatus, SessionSummary } from './api';
+import { overviewFold } from './overview';
+
+export interface StoredSession {
+  id: string;
+  root: string;
+  createdAt: number;
+  firstSettings: Settings;
+  log: EventLog;
+  blobs: BlobStore;
+}
+
+export function storedSessionIds(home: string): string[] {
+  return readdirSync(storePaths.sessions(home)).filter((name) => /^[0-9a-f]+$/.test(name));
+}
+
+export function loadSession(home: string, id: string): StoredSession {
+  const blobs = new BlobStore(home);
+  const log = new EventLog(storePaths.log(home, id), blobs);
+  log.refresh();
+  const header = log.all[0];
+  const firstSettings = log.all.find((event) => event.type === 'settings')?.settings;
+  if (header?.type !== 'session' || !firstSettings) {
+    throw new Problem(
+      'store_failed',
+      `The first lines of ${log.file}, which name the session's folder and settings, are damaged.`,
+      `Mend or restore them, or delete the session with "belay rm ${id}".`,
+    );
+  }
+  return { id, root: header.root, createdAt: header.at, firstSettings, log, blobs };
+}
+
+/** Reads the log only when it has changed since the summary beside it was made. */
+export function summaryOf(home: string, id: string): SessionSummary {
+  const stats = statSync(storePaths.log(home, id), { throwIfNoEntry: false });
+  const stamp = `${stats?.size} ${stats?.mtimeMs}`;
+  try {
+    const summary = cachedSummary(home, id, stamp) ?? summarizeLog(home, id, stamp);
+    return { ...summary, status: liveStatus(home, id, summary.status) };
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    const at = Math.round(stats?.mtimeMs ?? 0);
+    return {
+      id,
+      root: '',
+      title: error.message,
+      model: '',
+      status: 'damaged',
+      steps: 0,
+      pendingFiles: 0,
+      createdAt: at,
+      updatedAt: at,
+    };
+  }
+}
+
+export function liveStatus(home: string, id: string, logged: SessionStatus): SessionStatus {
+  return logged === 'running' && !leaseHolder(storePaths.lease(home, id)) ? 'interrupted' : logged;
+}
+
+function cachedSummary(home: string, id: string, stamp: string): SessionSummary | undefined {
+  try {
+    const cached = JSON.parse(readFileSync(storePaths.summary(home, id), 'utf8')) as {
+      stamp: string;
+      summary: SessionSummary;
+    };
+    return cached.stamp === stamp ? cached.summary : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
+  const { root, createdAt, firstSettings, log, blobs } = loadSession(home, id);
+  const { title, status, settings = firstSettings } = log.fold(overviewFold);
+  const { base, proposed, step, conflicts } = log.fold(workspaceFold);
+  const pending = new Set(
+    [...new TreeStore(blobs).diff(base, proposed), ...conflicts.values()].map(({ path }) => path),
+  );
+  const updatedAt = log.all.at(-1)?.at ?? createdAt;
+  const summary = {
+    id,
+    root,
+    title,
+    model: settings.model,
+    status,
+    steps: step,
+    pendingFiles: pending.size,
+    createdAt,
+    updatedAt,
+  };
+  try {
+    replaceFile(storePaths.summary(home, id), JSON.stringify({ stamp, summary }));
+  } catch {
+    // The list must work on a full disk, which is when a user needs it to delete sessions.
+  }
+  return summary;
+}

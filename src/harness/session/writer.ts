@@ -1,0 +1,82 @@
+import { existsSync } from 'node:fs';
+import { Problem } from '../../problem';
+import { acquireLease, type LeaseAttempt } from '../log/lease';
+import { closeOpenCalls } from '../loop/run-calls';
+import { reconcileWrite } from '../review/accept';
+import type { Workspace } from '../review/workspace';
+import { INTERRUPTED, overviewFold } from './overview';
+
+/** Long enough for another window's accept or sync to finish, and short enough to refuse a running turn promptly. */
+const PATIENCE_MS = 2000;
+
+/** Holds a session's lease while any command is under way, and no longer, so that other processes can take turns. */
+export class Writer {
+  private users = 0;
+  private lease: Promise<() => void> | undefined;
+
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly leaseFolder: string,
+  ) {}
+
+  async hold<Result>(action: () => Promise<Result>): Promise<Result> {
+    this.users += 1;
+    let release: (() => void) | undefined;
+    try {
+      release = await (this.lease ??= this.acquire());
+      return await action();
+    } finally {
+      this.users -= 1;
+      if (this.users === 0) {
+        this.lease = undefined;
+        release?.();
+      }
+    }
+  }
+
+  private async acquire(): Promise<() => void> {
+    const { log } = this.workspace;
+    if (!existsSync(log.file))
+      throw new Problem('no_session', 'This session has been deleted.', 'Start a new session.');
+    const lease = await takeSessionLease(this.leaseFolder);
+    const release = (): void => {
+      log.endWriting();
+      lease.release();
+    };
+    try {
+      log.beginWriting();
+      await this.recover();
+    } catch (error) {
+      release();
+      throw error;
+    }
+    return release;
+  }
+
+  /** Whatever is unfinished when the lease is free was left by a process that died. */
+  private async recover(): Promise<void> {
+    const { log } = this.workspace;
+    await reconcileWrite(this.workspace);
+    if (log.fold(overviewFold).status !== 'running') return;
+    closeOpenCalls(log, 'Belay itself was shut down.');
+    log.append({
+      type: 'turn_ended',
+      outcome: 'failed',
+      problem: {
+        code: INTERRUPTED,
+        message: 'Belay was shut down during this turn.',
+        nextStep: 'Continue the session to let the agent go on.',
+      },
+    });
+  }
+}
+
+export async function takeSessionLease(folder: string): Promise<Extract<LeaseAttempt, { release: unknown }>> {
+  const lease = await acquireLease(folder, PATIENCE_MS);
+  if ('release' in lease) return lease;
+  throw new Problem(
+    'session_busy',
+    `This session is running in another window or terminal (process ${lease.holder.pid} on ${lease.holder.host}).`,
+    'Wait for it to finish, or stop it there. You can still read the session here.',
+  );
+}
