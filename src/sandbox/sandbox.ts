@@ -22,7 +22,10 @@ export interface Sandbox {
   setIgnoreRules(spec: IgnoreSpec): Promise<void>;
   /** What changed since the last scan or `apply`. The first scan of a guest lists every file. */
   scan(): Promise<ScanResult>;
-  /** The content of scanned paths as it is now, following no link: `null` for one that has gone since. */
+  /**
+   * The content of scanned paths as it is now, following no link: `null` for one that has gone since. Fails with
+   * `TOO_LARGE` past 1 GiB in one call. If a file can no longer be read it fails too, and the next scan is complete.
+   */
   fetch(paths: string[]): Promise<({ kind: FileEntry['kind']; bytes: Buffer } | null)[]>;
   /**
    * Makes each write, in order, if its path still holds what is expected and has no link among its parents, and says

@@ -48,7 +48,7 @@ export function readRegularFile(file: string, flags = 0): { bytes: Buffer; stats
       const length = fs.readSync(descriptor, piece);
       if (total === 0 && length === stats.size) return { bytes: piece.subarray(0, length), stats };
       if (length === 0) return { bytes: Buffer.concat(pieces), stats };
-      pieces.push(piece.subarray(0, length));
+      pieces.push(Buffer.from(piece.subarray(0, length)));
       total += length;
     }
     throw new GuestError('TOO_LARGE', `${file} is larger than ${MAX_FILE_BYTES / 1024 / 1024} MiB.`);

@@ -24,7 +24,7 @@ export class CopyIndex {
   constructor(private readonly root: string) {}
 
   paths(): string[] {
-    return [...this.known.keys()];
+    return [...this.known].flatMap(([path, { entry }]) => (entry ? [path] : []));
   }
 
   /** Notes a write of the host's own. */

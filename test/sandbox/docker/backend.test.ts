@@ -1,0 +1,113 @@
+import assert from 'node:assert/strict';
+import { connectGuest } from '../../../src/sandbox/connect';
+import { resourceName } from '../../../src/sandbox/docker/container';
+import { busyboxImage, testEngine, testRegistry, type TestEngine } from '../../support/engine';
+import { quietStart, runIn, testSandbox, type TestSandbox } from '../../support/sandbox';
+
+describe('the Docker backend', () => {
+  let box: TestSandbox;
+  let docker: TestEngine['docker'];
+  const container = () => docker.getContainer(resourceName(box.spec.sessionId));
+  before(async () => {
+    process.env.BELAY_TEST_SECRET = 'not for the sandbox';
+    ({ docker } = await testEngine());
+    box = await testSandbox({ kept: 'kept\n' });
+  });
+  after(async () => {
+    delete process.env.BELAY_TEST_SECRET;
+    await box.dispose();
+  });
+
+  async function restart(image = box.spec.image) {
+    const link = await box.backend.start({ ...box.spec, image }, quietStart);
+    return { link, sandbox: await connectGuest(link) };
+  }
+
+  it('confines the container', async () => {
+    const status = 'grep -E "^(CapBnd|NoNewPrivs)" /proc/self/status';
+    const { head } = await box.sh(`id -u; ${status}; wc -l </proc/net/route; env | grep -c SECRET`);
+    assert.equal(head, '1000\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\n1\n0\n');
+    const { HostConfig, Mounts, Config } = await container().inspect();
+    assert.deepEqual(
+      Mounts.map(({ Type, Destination }) => [Type, Destination]),
+      [['volume', '/workspace']],
+    );
+    assert.deepEqual([HostConfig.NetworkMode, HostConfig.Init, HostConfig.LogConfig?.Type], ['none', true, 'none']);
+    assert.ok(HostConfig.Memory! > 0 && HostConfig.PidsLimit! > 0 && HostConfig.NanoCpus! > 0);
+    assert.equal(Config.Labels['belay.session'], box.spec.sessionId);
+  });
+
+  it("lets the container's own name resolve", async () => {
+    assert.match((await box.sh('getent hosts $(hostname)')).head, /^127\.0\.0\.1/);
+  });
+
+  it('ends everything when the connection drops, and starts again on the same files', async () => {
+    await box.sh('echo home >~/note; setsid sleep 600 & chmod 000 /workspace');
+    box.link.stream.destroy();
+    await container().wait();
+    const { link, sandbox } = await restart();
+    assert.equal(link.copyId, box.link.copyId);
+    assert.equal((await runIn(sandbox, 'cat kept ~/note')).head, 'kept\nhome\n');
+    await sandbox.close();
+    assert.equal((await container().inspect()).State.Running, false);
+  });
+
+  it('ends an earlier guest, whose owner cannot end the new one, and says when a guest is killed', async () => {
+    const earlier = await restart();
+    const later = await restart();
+    await assert.rejects(earlier.sandbox.scan(), { code: 'sandbox_failed' });
+    await earlier.sandbox.close();
+    assert.equal((await runIn(later.sandbox, 'echo well')).head, 'well\n');
+    await assert.rejects(runIn(later.sandbox, 'kill -KILL $PPID; sleep 600'), /ended unexpectedly: it was killed/);
+  });
+
+  it('stops a command even when the guest is frozen', async () => {
+    const { sandbox } = await restart();
+    const stop = new AbortController();
+    const command = { command: 'sleep 600', timeoutMs: 600_000, background: false };
+    const running = sandbox.run(command, { signal: stop.signal, onOutput() {} });
+    await container().pause();
+    stop.abort();
+    assert.equal((await running).ending, 'stopped');
+    await sandbox.close();
+  });
+
+  it('refuses an image without Node, and keeps the copy through a change of image and a removal', async () => {
+    await assert.rejects(restart(await busyboxImage()), { code: 'sandbox_failed', message: /has no Node 18 or later/ });
+    await container().remove({ force: true });
+    const { link, sandbox } = await restart();
+    assert.equal(link.copyId, box.link.copyId);
+    assert.equal((await runIn(sandbox, 'cat kept')).head, 'kept\n');
+    await sandbox.close();
+  });
+
+  it('removes all of a session, after which the copy is a new one', async () => {
+    await box.backend.remove(box.spec.sessionId);
+    await box.backend.remove(box.spec.sessionId);
+    await assert.rejects(container().inspect(), { statusCode: 404 });
+    const { link, sandbox } = await restart();
+    assert.notEqual(link.copyId, box.link.copyId);
+    assert.deepEqual(await sandbox.scan(), { complete: true, changes: [], skipped: [] });
+    await sandbox.close();
+  });
+
+  it('pulls an image that is missing, once, and names one that the registry lacks', async () => {
+    const registry = await testRegistry();
+    try {
+      const image = await registry.publish(await busyboxImage(), 'small');
+      const labels = new Set<string>();
+      const options = { ...quietStart, onProgress: ({ label }: { label: string }) => void labels.add(label) };
+      await box.backend.prepare({ ...box.spec, image }, options);
+      assert.deepEqual([...labels], [`Pulling ${image}`]);
+      await box.backend.prepare(
+        { ...box.spec, image },
+        { ...quietStart, onProgress: () => assert.fail('pulled again') },
+      );
+      await docker.getImage(image).remove();
+      const lacking = { ...box.spec, image: `${registry.address}/lacking` };
+      await assert.rejects(box.backend.prepare(lacking, quietStart), { code: 'image_missing', message: /lacking/ });
+    } finally {
+      await registry.close();
+    }
+  });
+});
