@@ -17,6 +17,8 @@ export const TURN_FLAGS = {
 } satisfies Flags;
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+/** Wrappers such as npx pass on a signal that Belay has already had from the terminal. That is no second Ctrl-C. */
+const SIGNAL_ECHO_MS = 500;
 const MAX_STDIN_BYTES = 10 * 1024 * 1024;
 
 /** Runs one turn, shows it as it happens, and resolves to the exit status. */
@@ -73,9 +75,12 @@ async function readStdin(): Promise<string> {
 /** The handlers stay until the process exits, so that a first signal cannot cut short an accept or the clean-up. */
 function stopOnSignal(session: Session, terminal: Terminal): AbortSignal {
   const interruption = new AbortController();
+  let firstSignalAt = Infinity;
   for (const signal of STOP_SIGNALS) {
     process.on(signal, () => {
-      if (interruption.signal.aborted) process.exit(EXIT.interrupted);
+      if (performance.now() - firstSignalAt > SIGNAL_ECHO_MS) process.exit(EXIT.interrupted);
+      if (interruption.signal.aborted) return;
+      firstSignalAt = performance.now();
       interruption.abort();
       terminal.tell('Stopping. Press Ctrl-C again to quit without waiting.', 'yellow');
       session.execute({ type: 'stop' }).catch((error: unknown) => terminal.problem(toProblem(error)));

@@ -1,0 +1,20 @@
+#!/usr/bin/env node
+import { defaultHome } from '../harness/log/home';
+import { createHarness } from '../harness/session/harness';
+import { dockerBackend } from '../sandbox/docker/backend';
+import { dispatch } from './dispatch';
+import { environmentKeys } from './keys';
+import { Terminal } from './output/terminal';
+
+const { env } = process;
+
+void dispatch(process.argv.slice(2), {
+  env,
+  terminal: new Terminal(process.stdout, process.stderr, env),
+  harness: createHarness({
+    home: defaultHome(env),
+    assets: __dirname,
+    backend: dockerBackend({ assets: __dirname, env }),
+    keys: environmentKeys(env),
+  }),
+}).then((status) => process.exit(status));
