@@ -16,6 +16,7 @@ export interface SandboxSpec {
 }
 
 export interface StartOptions {
+  /** An abort rejects the call at once, with the signal's reason. */
   signal: AbortSignal;
   onProgress(progress: { label: string; done?: number; total?: number }): void;
 }

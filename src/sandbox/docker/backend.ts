@@ -1,5 +1,7 @@
-import type { SandboxBackend, StartOptions } from '../backend';
+import { Problem } from '../../problem';
+import type { SandboxBackend } from '../backend';
 import type { Engine } from './engine';
+import { inTurn } from './in-turn';
 
 const REMOVE_MS = 120_000;
 
@@ -27,17 +29,29 @@ export function dockerBackend({ assets, env }: { assets: string; env: NodeJS.Pro
   }
 
   return {
-    async prepare({ image }, options: StartOptions) {
+    async prepare({ image }, options) {
       const { ensureImage } = await import('./image');
       await withEngine(options.signal, ({ docker }) => ensureImage(docker, image, options));
     },
     async start(spec, options) {
       const { startGuest } = await import('./start');
-      return withEngine(options.signal, (found) => startGuest(found, spec, assets, options));
+      return withEngine(options.signal, (found) =>
+        inTurn(spec.sessionId, () => startGuest(found, spec, assets, options)),
+      );
     },
     async remove(sessionId) {
       const { removeSession } = await import('./container');
-      await withEngine(AbortSignal.timeout(REMOVE_MS), ({ docker }) => removeSession(docker, sessionId));
+      const signal = AbortSignal.timeout(REMOVE_MS);
+      try {
+        await withEngine(signal, ({ docker }) => inTurn(sessionId, () => removeSession(docker, sessionId)));
+      } catch (error) {
+        if (!signal.aborted) throw error;
+        throw new Problem(
+          'sandbox_failed',
+          'Docker did not remove the sandbox in time.',
+          'Restart Docker and try again.',
+        );
+      }
     },
   };
 }

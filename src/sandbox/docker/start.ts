@@ -7,15 +7,13 @@ import { demultiplex } from './demultiplex';
 import { unlessMissing, untilAborted, type Engine } from './engine';
 import { guestArchive } from './guest-files';
 import { ensureImage } from './image';
+import { inTurn } from './in-turn';
 
 const FIRST_WORD_MS = 60_000;
 const EXIT_STATUS_MS = 3000;
 const STOP_MS = 10_000;
 const LAST_WORDS_BYTES = 1000;
 const NO_NODE_STATUS = 127;
-
-/** The stop in progress for each session. A start waits for it, or it might end the new guest. */
-const stopping = new Map<string, Promise<void>>();
 
 /** Starts the guest as the container's main process, and waits until it speaks. */
 export async function startGuest(
@@ -26,9 +24,9 @@ export async function startGuest(
 ): Promise<GuestLink> {
   const { docker } = engine;
   const { signal } = options;
+  signal.throwIfAborted();
   const [imageId, archive] = await Promise.all([ensureImage(docker, image, options), guestArchive(assets)]);
   options.onProgress({ label: 'Starting the sandbox' });
-  await stopping.get(sessionId);
   signal.throwIfAborted();
   const copyId = await ensureVolume(docker, sessionId);
   signal.throwIfAborted();
@@ -53,12 +51,10 @@ export async function startGuest(
       explainExit: async () => describeExit(await exitState(container), lastWords),
       async stop() {
         stream.destroy();
-        const stopped = stopRun(container, State.StartedAt);
-        const settled = Promise.allSettled([stopping.get(sessionId), stopped]).then(() => {
-          if (stopping.get(sessionId) === settled) stopping.delete(sessionId);
-        });
-        stopping.set(sessionId, settled);
-        await stopped;
+        await untilAborted(
+          inTurn(sessionId, () => stopRun(container, State.StartedAt)),
+          AbortSignal.timeout(STOP_MS),
+        );
       },
     };
   } catch (error) {
@@ -100,12 +96,9 @@ function firstWord(stream: Duplex): Promise<boolean> {
 }
 
 /** Leaves the container alone if another owner has started it again since. */
-function stopRun(container: Docker.Container, startedAt: string): Promise<void> {
-  const stop = async (): Promise<void> => {
-    const state = (await unlessMissing(container.inspect()))?.State;
-    if (state?.Running && state.StartedAt === startedAt) await killContainer(container);
-  };
-  return untilAborted(stop(), AbortSignal.timeout(STOP_MS));
+async function stopRun(container: Docker.Container, startedAt: string): Promise<void> {
+  const state = (await unlessMissing(container.inspect()))?.State;
+  if (state?.Running && state.StartedAt === startedAt) await killContainer(container);
 }
 
 type ExitState = Docker.ContainerInspectInfo['State'] | undefined;

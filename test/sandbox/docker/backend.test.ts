@@ -91,6 +91,16 @@ describe('the Docker backend', () => {
     await sandbox.close();
   });
 
+  it('leaves nothing behind when a start is stopped and the session removed', async () => {
+    await box.backend.remove(box.spec.sessionId);
+    const stop = new AbortController();
+    const options = { signal: stop.signal, onProgress: () => void setImmediate(() => stop.abort()) };
+    await assert.rejects(box.backend.start(box.spec, options), { name: 'AbortError' });
+    await box.backend.remove(box.spec.sessionId);
+    await assert.rejects(container().inspect(), { statusCode: 404 });
+    await assert.rejects(docker.getVolume(resourceName(box.spec.sessionId)).inspect(), { statusCode: 404 });
+  });
+
   it('pulls an image that is missing, once, and names one that the registry lacks', async () => {
     const registry = await testRegistry();
     try {
