@@ -1,0 +1,60 @@
+import * as vscode from 'vscode';
+import type { CurrentSession } from './current-session';
+import type { Keys } from './keys';
+import { chooseModel, removeKey, setKey } from './model-pickers';
+import type { OpenSessions } from './open-sessions';
+import { registerCommand, reportWarning } from './report';
+import { confirmDelete, pickSession } from './session-picker';
+
+interface Parts {
+  current: CurrentSession;
+  sessions: OpenSessions;
+  keys: Keys;
+  showPanel: () => Promise<void>;
+}
+
+/** The palette's commands, other than those of review. */
+export function registerCommands({ current, sessions, keys, showPanel }: Parts): vscode.Disposable {
+  async function show(id: string | undefined): Promise<void> {
+    await current.switchTo(id);
+    await showPanel();
+  }
+
+  /** Resolves when the turn ends. */
+  async function newTask(given?: unknown): Promise<void> {
+    const options = { title: 'New Task', placeHolder: 'What should Belay do?', ignoreFocusOut: true };
+    const task = typeof given === 'string' ? given : await vscode.window.showInputBox(options);
+    if (!task?.trim()) return;
+    await show(undefined);
+    await current.send(task);
+  }
+
+  async function openSession(given?: unknown): Promise<void> {
+    const id = typeof given === 'string' ? given : (await pickSession(sessions.list(), 'Open Session'))?.id;
+    if (id !== undefined) await show(id);
+  }
+
+  async function deleteSession(): Promise<void> {
+    const summary = await pickSession(sessions.list(), 'Delete Session');
+    if (!summary || !(await confirmDelete(summary))) return;
+    await current.restore();
+    const wasShown = current.open?.session.id === summary.id;
+    if (wasShown) await current.stop();
+    const warnings = await sessions.remove(summary.id).finally(() => wasShown && current.switchTo(undefined));
+    warnings.forEach(reportWarning);
+  }
+
+  return vscode.Disposable.from(
+    registerCommand('belay.newTask', newTask),
+    registerCommand('belay.newSession', () => show(undefined)),
+    registerCommand('belay.openSession', openSession),
+    registerCommand('belay.deleteSession', deleteSession),
+    registerCommand('belay.stop', () => current.stop()),
+    registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),
+    registerCommand('belay.removeApiKey', () => removeKey(keys)),
+    registerCommand('belay.chooseModel', async () => (await chooseModel(keys)) && current.useSettings()),
+    registerCommand('belay.openSettings', () =>
+      vscode.commands.executeCommand('workbench.action.openSettings', '@ext:belay.belay'),
+    ),
+  );
+}

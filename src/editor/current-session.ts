@@ -1,0 +1,200 @@
+import * as vscode from 'vscode';
+import type { ProblemReport } from '../harness/protocol/events';
+import type { Settings } from '../harness/protocol/settings';
+import type { SessionUpdate } from '../harness/protocol/updates';
+import { parseModel } from '../harness/providers/catalog';
+import { Problem, toProblem } from '../problem';
+import type { PanelStatus } from '../webview/messages';
+import { chooseRoot, projectFolders } from './folders';
+import type { Keys } from './keys';
+import type { OpenSession } from './open-session';
+import type { OpenSessions } from './open-sessions';
+import { reportProblem } from './report';
+import { readSettings } from './settings';
+
+export type CurrentChange = SessionUpdate | { type: 'switched' } | { type: 'status' };
+
+/** A message on its way. `text` is dropped once the log has it; `open` is set once there is a session. */
+interface Turn {
+  text?: string;
+  open?: OpenSession;
+  stopped?: boolean;
+}
+
+const REMEMBERED = 'session';
+const UNSENT = 'unsent';
+
+/** The session that this window's panel shows and its commands act on. It outlives a reload. */
+export class CurrentSession implements vscode.Disposable {
+  open?: OpenSession;
+  /** A session that was opened keeps its own model and image, until the user changes Belay's settings. */
+  private followsSettings = true;
+  private turn?: Turn;
+  private readonly turnsInBackground = new Map<OpenSession, Turn>();
+  private problem?: ProblemReport;
+  private restoring?: Promise<void>;
+  private unsubscribe?: () => void;
+  private readonly changed = new vscode.EventEmitter<CurrentChange>();
+  readonly onDidChange = this.changed.event;
+  private readonly subscriptions: vscode.Disposable;
+
+  constructor(
+    private readonly sessions: OpenSessions,
+    private readonly keys: Keys,
+    private readonly memory: vscode.Memento,
+  ) {
+    this.subscriptions = vscode.Disposable.from(
+      keys.onDidChange(() => this.setProblem(undefined)),
+      vscode.workspace.onDidChangeWorkspaceFolders(() => this.setProblem(undefined)),
+      vscode.workspace.onDidChangeConfiguration((event) => event.affectsConfiguration('belay') && this.useSettings()),
+    );
+  }
+
+  /** Reopens the session of the last window on this workspace, once. */
+  restore(): Promise<void> {
+    return (this.restoring ??= (async () => {
+      const remembered = this.memory.get<{ id: string; followsSettings: boolean }>(REMEMBERED);
+      try {
+        if (remembered) this.show(await this.sessions.get(remembered.id), remembered.followsSettings);
+      } catch (error) {
+        if (toProblem(error).code !== 'no_session') this.setProblem(error);
+      }
+    })());
+  }
+
+  /** With no id, the next message starts a new session. A turn that is running goes on out of sight. */
+  async switchTo(id: string | undefined): Promise<void> {
+    await this.restore();
+    const next = id === undefined ? undefined : await this.sessions.get(id);
+    const previous = this.open;
+    if (next && next === previous) return;
+    if (previous && this.turn) this.turnsInBackground.set(previous, this.turn);
+    this.turn = next && this.turnsInBackground.get(next);
+    if (next) this.turnsInBackground.delete(next);
+    this.problem = undefined;
+    this.show(next, next === undefined);
+    if (previous && !this.turnsInBackground.has(previous)) void this.release(previous);
+  }
+
+  /** Runs a turn. A failure shows in the panel, and text that did not reach the log goes back to the composer. */
+  async send(text?: string): Promise<void> {
+    await this.restore();
+    if (this.turn) return this.keepUnsent(text);
+    const turn: Turn = (this.turn = { text, open: this.open });
+    this.setProblem(undefined);
+    try {
+      await this.run(turn);
+    } catch (error) {
+      if (this.turn === turn) this.setProblem(error);
+      else reportProblem(error);
+    }
+    if (this.turn === turn) this.turn = undefined;
+    else if (turn.open && this.turnsInBackground.delete(turn.open)) void this.release(turn.open);
+    this.keepUnsent(turn.text);
+  }
+
+  async stop(): Promise<void> {
+    await this.restore();
+    if (this.turn) this.turn.stopped = true;
+    await this.open?.session.execute({ type: 'stop' });
+  }
+
+  /** Hands over, once, the text of messages that could not be sent. */
+  takeUnsent(): string | undefined {
+    const text = this.memory.get<string>(UNSENT);
+    if (text !== undefined) void this.memory.update(UNSENT, undefined);
+    return text;
+  }
+
+  useSettings(): void {
+    this.followsSettings = true;
+    if (this.open) this.remember();
+    this.setProblem(undefined);
+  }
+
+  settings(): Settings {
+    return this.open && !this.followsSettings ? this.open.session.settings : readSettings();
+  }
+
+  get activity(): PanelStatus['activity'] {
+    const status = this.open?.session.status;
+    if (this.turn || status === 'running') return 'running';
+    return status === 'interrupted' ? status : 'idle';
+  }
+
+  async status(): Promise<PanelStatus> {
+    let model = 'Choose Model';
+    let obstacle: ProblemReport | undefined;
+    try {
+      model = this.settings().model;
+      if (!this.open) projectFolders();
+      await this.requireKey(model);
+    } catch (error) {
+      obstacle = reportOf(error);
+    }
+    const { activity } = this;
+    const problem = activity === 'running' ? undefined : (obstacle ?? this.problem);
+    return { model, activity, sending: this.turn?.text, problem };
+  }
+
+  dispose(): void {
+    this.unsubscribe?.();
+    this.subscriptions.dispose();
+    this.changed.dispose();
+  }
+
+  private async run(turn: Turn): Promise<void> {
+    const settings = this.settings();
+    if (!turn.open) {
+      const root = await chooseRoot();
+      if (root === undefined || this.turn !== turn) return;
+      turn.open = await this.sessions.create(root, settings);
+      if (this.turn !== turn) return this.release(turn.open);
+      this.show(turn.open, true);
+    }
+    if (turn.stopped) return;
+    const unsubscribe = turn.open.session.subscribe((update) => {
+      if (update.type === 'event' && update.event.type === 'user_message') turn.text = undefined;
+    });
+    await turn.open.session.execute({ type: 'send', text: turn.text, settings }).finally(unsubscribe);
+  }
+
+  private async requireKey(model: string): Promise<void> {
+    const { provider } = parseModel(model);
+    if (!provider.needsKey || (await this.keys.get(provider.id))) return;
+    throw new Problem('no_key', `Belay needs an API key for ${provider.label}.`, this.keys.howToSet());
+  }
+
+  private show(open: OpenSession | undefined, followsSettings: boolean): void {
+    this.unsubscribe?.();
+    this.unsubscribe = open?.session.subscribe((update) => this.changed.fire(update));
+    this.open = open;
+    this.followsSettings = followsSettings;
+    this.remember();
+    this.changed.fire({ type: 'switched' });
+  }
+
+  private remember(): void {
+    const { open, followsSettings } = this;
+    void this.memory.update(REMEMBERED, open && { id: open.session.id, followsSettings });
+  }
+
+  private keepUnsent(text: string | undefined): void {
+    if (text) void this.memory.update(UNSENT, [this.memory.get<string>(UNSENT), text].filter(Boolean).join('\n'));
+    this.changed.fire({ type: 'status' });
+  }
+
+  private setProblem(error: unknown): void {
+    this.problem = error === undefined ? undefined : reportOf(error);
+    this.changed.fire({ type: 'status' });
+  }
+
+  private release(open: OpenSession): Promise<void> {
+    return this.sessions.close(open.session.id).catch(reportProblem);
+  }
+}
+
+function reportOf(error: unknown): ProblemReport {
+  const { code, message, nextStep } = toProblem(error);
+  return { code, message, nextStep };
+}

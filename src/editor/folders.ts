@@ -1,0 +1,27 @@
+import { realpath } from 'node:fs/promises';
+import { isAbsolute, relative, sep } from 'node:path';
+import * as vscode from 'vscode';
+import { Problem } from '../problem';
+
+/** The workspace's folders that are on disk. Throws `no_folder` when there is none. */
+export function projectFolders(): vscode.WorkspaceFolder[] {
+  const folders = (vscode.workspace.workspaceFolders ?? []).filter(({ uri }) => uri.scheme === 'file');
+  if (folders.length > 0) return folders;
+  throw new Problem('no_folder', 'No folder is open.', 'Open the project that Belay should work on.');
+}
+
+/** The root for a new session; undefined when the user declines to choose among several. */
+export async function chooseRoot(): Promise<string | undefined> {
+  const items = projectFolders().map(({ name, uri }) => ({ label: name, description: uri.fsPath }));
+  const placeHolder = 'A session works in one folder. Which one?';
+  const chosen = items.length === 1 ? items[0] : await vscode.window.showQuickPick(items, { placeHolder });
+  return chosen?.description;
+}
+
+/** The `/`-separated path of a file below `root`, by whatever links either was reached; undefined when outside. */
+export async function pathInside(root: string, file: string): Promise<string | undefined> {
+  const resolved = (path: string): Promise<string> => realpath(path).catch(() => path);
+  const path = relative(await resolved(root), await resolved(file));
+  const parts = path.split(sep);
+  return parts[0] === '..' || isAbsolute(path) ? undefined : parts.join('/');
+}

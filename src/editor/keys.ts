@@ -1,0 +1,31 @@
+import type * as vscode from 'vscode';
+import type { KeySource } from '../harness/providers/provider';
+
+/** API keys, one for each provider, in the editor's secret storage. */
+export class Keys implements KeySource {
+  constructor(private readonly secrets: vscode.SecretStorage) {}
+
+  async get(provider: string): Promise<string | undefined> {
+    return this.secrets.get(secretName(provider));
+  }
+
+  async set(provider: string, key: string): Promise<void> {
+    await this.secrets.store(secretName(provider), key);
+  }
+
+  async remove(provider: string): Promise<void> {
+    await this.secrets.delete(secretName(provider));
+  }
+
+  onDidChange(listener: () => void): vscode.Disposable {
+    return this.secrets.onDidChange(listener);
+  }
+
+  howToSet(): string {
+    return 'Enter a key with “Belay: Set API Key”. It stays in the editor’s secret storage, and never enters the container.';
+  }
+}
+
+function secretName(provider: string): string {
+  return `key.${provider}`;
+}

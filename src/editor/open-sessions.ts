@@ -1,0 +1,74 @@
+import * as vscode from 'vscode';
+import type { Settings } from '../harness/protocol/settings';
+import type { KeySource } from '../harness/providers/provider';
+import type { Harness, SessionSummary } from '../harness/session/api';
+import { OpenSession } from './open-session';
+
+/** The window's way into the store. Each session is opened once, however many panels and tabs show it. */
+export class OpenSessions {
+  private harness?: Promise<Harness>;
+  private readonly byId = new Map<string, Promise<OpenSession>>();
+  private readonly reviewChanged = new vscode.EventEmitter<string>();
+  /** Fires with the id of a session whose pending changes are now different. */
+  readonly onDidChangeReview = this.reviewChanged.event;
+
+  constructor(
+    private readonly assets: string,
+    private readonly keys: KeySource,
+  ) {}
+
+  async create(root: string, settings: Settings): Promise<OpenSession> {
+    const session = await (await this.load()).create(root, settings);
+    const open = new OpenSession(session, () => this.reviewChanged.fire(session.id));
+    this.byId.set(session.id, Promise.resolve(open));
+    return open;
+  }
+
+  get(id: string): Promise<OpenSession> {
+    const known = this.byId.get(id);
+    if (known) return known;
+    const opening = this.load()
+      .then((harness) => harness.open(id, process.cwd()))
+      .then((session) => new OpenSession(session, () => this.reviewChanged.fire(id)));
+    this.byId.set(id, opening);
+    opening.catch(() => this.byId.delete(id));
+    return opening;
+  }
+
+  async list(): Promise<SessionSummary[]> {
+    return (await this.load()).list();
+  }
+
+  /** Resolves to warnings about what could not be removed. */
+  async remove(id: string): Promise<string[]> {
+    await this.close(id);
+    const { warnings } = await (await this.load()).remove(id, process.cwd());
+    this.reviewChanged.fire(id);
+    return warnings;
+  }
+
+  /** Stops the session's turn and its sandbox. The next `get` opens it afresh. */
+  async close(id: string): Promise<void> {
+    const opening = this.byId.get(id);
+    this.byId.delete(id);
+    await (await opening?.catch(() => undefined))?.close();
+  }
+
+  async closeAll(): Promise<void> {
+    await Promise.all([...this.byId.keys()].map((id) => this.close(id)));
+  }
+
+  private load(): Promise<Harness> {
+    return (this.harness ??= loadHarness(this.assets, this.keys));
+  }
+}
+
+async function loadHarness(assets: string, keys: KeySource): Promise<Harness> {
+  const [{ createHarness }, { defaultHome }, { dockerBackend }] = await Promise.all([
+    import('../harness/session/harness'),
+    import('../harness/log/home'),
+    import('../sandbox/docker/backend'),
+  ]);
+  const backend = dockerBackend({ assets, env: process.env });
+  return createHarness({ home: defaultHome(process.env), assets, backend, keys });
+}

@@ -1,0 +1,31 @@
+import * as vscode from 'vscode';
+import { toProblem } from '../problem';
+
+/** Shows what went wrong, and the next step, as a notification. */
+export function reportProblem(error: unknown): void {
+  const { message, nextStep } = toProblem(error);
+  void vscode.window.showErrorMessage(plain(`${message} ${nextStep}`));
+}
+
+export function reportWarning(text: string): void {
+  void vscode.window.showWarningMessage(plain(text));
+}
+
+/** Registers a command whose failure reaches the user in words. */
+export function registerCommand<Args extends unknown[]>(
+  name: string,
+  run: (...args: Args) => unknown,
+): vscode.Disposable {
+  return vscode.commands.registerCommand(name, async (...args: Args) => {
+    try {
+      await run(...args);
+    } catch (error) {
+      reportProblem(error);
+    }
+  });
+}
+
+/** Notifications and prompts turn `[label](command:…)` into a live link, and the agent chooses the names of files. */
+export function plain(text: string): string {
+  return text.replaceAll('](', ']\u200b(');
+}

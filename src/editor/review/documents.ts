@@ -1,0 +1,116 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import * as vscode from 'vscode';
+import type { FileChange } from '../../harness/protocol/review';
+import { toProblem } from '../../problem';
+import { pathInside } from '../folders';
+import type { OpenSession } from '../open-session';
+import type { OpenSessions } from '../open-sessions';
+import { addressOf, REVIEW_SCHEME, type ReviewAddress } from './address';
+
+/** What a review document stands for. `file` is absent once nothing is pending at its path. */
+export interface ReviewedFile extends ReviewAddress {
+  open: OpenSession;
+  file?: FileChange;
+}
+
+/** Serves both sides of each diff as bytes, so that VS Code decodes them as it would the user's own file. */
+export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Disposable {
+  private readonly fileChanged = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
+  readonly onDidChangeFile = this.fileChanged.event;
+  private readonly shownChanged = new vscode.EventEmitter<void>();
+  /** Fires when `shown` may give another answer. */
+  readonly onDidChangeShown = this.shownChanged.event;
+  /** The version that the editor last read of each document. */
+  private readonly served = new Map<string, string>();
+  /** VS Code rereads a document only when its time or size differs, so the time moves with each new review. */
+  private changedAt = Date.now();
+  private readonly subscriptions: vscode.Disposable;
+
+  constructor(private readonly sessions: OpenSessions) {
+    this.subscriptions = vscode.Disposable.from(
+      vscode.workspace.registerFileSystemProvider(REVIEW_SCHEME, this, { isCaseSensitive: true, isReadonly: true }),
+      sessions.onDidChangeReview((id) => this.refresh(id)),
+      this.fileChanged,
+      this.shownChanged,
+    );
+  }
+
+  /** The change that a document shows; undefined while the editor still has an older version on the screen. */
+  async shown(uri: vscode.Uri): Promise<ReviewedFile | undefined> {
+    const reviewed = await this.resolve(uri);
+    const served = this.served.get(uri.toString());
+    return served === undefined || served === versionName(reviewed) ? reviewed : undefined;
+  }
+
+  async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
+    const mtime = this.changedAt;
+    const reviewed = await this.resolve(uri);
+    const { file, side } = reviewed;
+    const size = file ? ((side === 'base' ? file.before : file.after)?.size ?? 0) : (await liveBytes(reviewed)).length;
+    return { type: vscode.FileType.File, ctime: 0, mtime, size };
+  }
+
+  async readFile(uri: vscode.Uri): Promise<Uint8Array> {
+    const reviewed = await this.resolve(uri);
+    const { open, file, side } = reviewed;
+    const bytes = await (file ? open.session.content(side === 'base' ? file.before : file.after) : liveBytes(reviewed));
+    this.served.set(uri.toString(), versionName(reviewed));
+    this.shownChanged.fire();
+    return bytes;
+  }
+
+  readDirectory(): [] {
+    return [];
+  }
+
+  watch(): vscode.Disposable {
+    return vscode.Disposable.from();
+  }
+
+  readonly writeFile = refuse;
+  readonly createDirectory = refuse;
+  readonly delete = refuse;
+  readonly rename = refuse;
+
+  dispose(): void {
+    this.subscriptions.dispose();
+  }
+
+  private async resolve(uri: vscode.Uri): Promise<ReviewedFile> {
+    const address = addressOf(uri);
+    if (!address) throw vscode.FileSystemError.FileNotFound(uri);
+    try {
+      const open = await this.sessions.get(address.sessionId);
+      return { ...address, open, file: (await open.review()).files.find(({ path }) => path === address.path) };
+    } catch (error) {
+      const { code, message, nextStep } = toProblem(error);
+      if (code === 'no_session') throw vscode.FileSystemError.FileNotFound(uri);
+      throw vscode.FileSystemError.Unavailable(`${message} ${nextStep}`);
+    }
+  }
+
+  private refresh(sessionId: string): void {
+    this.changedAt = Math.max(Date.now(), this.changedAt + 1);
+    const uris = [...this.served.keys()]
+      .map((key) => vscode.Uri.parse(key))
+      .filter((uri) => addressOf(uri)?.sessionId === sessionId);
+    this.fileChanged.fire(uris.map((uri) => ({ type: vscode.FileChangeType.Changed, uri })));
+    this.shownChanged.fire();
+  }
+}
+
+function versionName({ file, side }: ReviewedFile): string {
+  return file ? ((side === 'base' ? file.before : file.after)?.hash ?? 'absent') : 'settled';
+}
+
+/** With nothing pending, both sides show the user's own file, or nothing where there is none. */
+async function liveBytes({ open, path }: ReviewedFile): Promise<Uint8Array> {
+  const file = join(open.session.root, path);
+  const isInside = (await pathInside(open.session.root, file)) !== undefined;
+  return isInside ? readFile(file).catch(() => new Uint8Array()) : new Uint8Array();
+}
+
+function refuse(uri: vscode.Uri): never {
+  throw vscode.FileSystemError.NoPermissions(uri);
+}

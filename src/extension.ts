@@ -1,0 +1,33 @@
+import * as vscode from 'vscode';
+import { registerCommands } from './editor/commands';
+import { CurrentSession } from './editor/current-session';
+import { Keys } from './editor/keys';
+import { OpenSessions } from './editor/open-sessions';
+import { registerReviewCommands } from './editor/review/commands';
+import { ReviewDocuments } from './editor/review/documents';
+import { registerHunkLenses } from './editor/review/lenses';
+import { Panel } from './webview/host/panel';
+
+let sessions: OpenSessions | undefined;
+
+export function activate(context: vscode.ExtensionContext): void {
+  const keys = new Keys(context.secrets);
+  sessions = new OpenSessions(context.asAbsolutePath('dist'), keys);
+  const current = new CurrentSession(sessions, keys, context.workspaceState);
+  const documents = new ReviewDocuments(sessions);
+  const panel = new Panel(context.extensionUri, current);
+  context.subscriptions.push(
+    current,
+    documents,
+    panel,
+    registerHunkLenses(documents),
+    registerReviewCommands(current, sessions, documents),
+    registerCommands({ current, sessions, keys, showPanel: () => panel.show() }),
+    vscode.workspace.onDidSaveTextDocument(({ uri }) => current.open?.noticeSave(uri)),
+  );
+}
+
+/** VS Code waits for this, unlike for subscriptions, which gives a running turn time to log that it was stopped. */
+export async function deactivate(): Promise<void> {
+  await sessions?.closeAll();
+}

@@ -1,0 +1,28 @@
+import { randomUUID } from 'node:crypto';
+import * as vscode from 'vscode';
+
+/** The panel's document. Its policy lets it run one script, and load nothing that is not Belay's own. */
+export function panelPage(webview: vscode.Webview, assets: vscode.Uri): string {
+  const nonce = randomUUID();
+  const asset = (name: string): string => webview.asWebviewUri(vscode.Uri.joinPath(assets, name)).toString();
+  const policy = [
+    "default-src 'none'",
+    `script-src 'nonce-${nonce}'`,
+    `style-src ${webview.cspSource}`,
+    `font-src ${webview.cspSource}`,
+    "base-uri 'none'",
+    "form-action 'none'",
+  ];
+  return `<!doctype html>
+<html lang="en">
+  <head>
+    <meta charset="utf-8">
+    <meta http-equiv="Content-Security-Policy" content="${policy.join('; ')}">
+    <meta name="viewport" content="width=device-width, initial-scale=1">
+    <title>Belay</title>
+    <link rel="stylesheet" href="${asset('panel.css')}">
+    <script defer nonce="${nonce}" src="${asset('panel.js')}"></script>
+  </head>
+  <body></body>
+</html>`;
+}

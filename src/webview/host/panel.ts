@@ -1,0 +1,116 @@
+import * as vscode from 'vscode';
+import type { CurrentSession } from '../../editor/current-session';
+import { reportProblem } from '../../editor/report';
+import { accept, reject, rejectAll } from '../../editor/review/decisions';
+import { openDiff } from '../../editor/review/diff';
+import { panelRequestSchema, type HostMessage, type PanelAction, type PanelRequest } from '../messages';
+import { counted } from '../wording';
+import { Feed } from './feed';
+import { panelPage } from './page';
+
+const VIEW = 'belay.panel';
+
+const actionCommands: Record<PanelAction, string> = {
+  set_key: 'belay.setApiKey',
+  choose_model: 'belay.chooseModel',
+  open_folder: 'workbench.action.files.openFolder',
+  settings: 'belay.openSettings',
+  open_session: 'belay.openSession',
+  new_session: 'belay.newSession',
+};
+
+/** The side panel's view, and what its requests do. */
+export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
+  private view?: vscode.WebviewView;
+  private feed?: Feed;
+  private wantsFocus = false;
+  private readonly registration: vscode.Disposable;
+
+  constructor(
+    private readonly extensionUri: vscode.Uri,
+    private readonly current: CurrentSession,
+  ) {
+    // A reply that is streaming is in no log yet, so a page that was rebuilt could not show its start.
+    const webviewOptions = { retainContextWhenHidden: true };
+    this.registration = vscode.window.registerWebviewViewProvider(VIEW, this, { webviewOptions });
+  }
+
+  resolveWebviewView(view: vscode.WebviewView): void {
+    const assets = vscode.Uri.joinPath(this.extensionUri, 'dist');
+    this.view = view;
+    view.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [assets] };
+    view.webview.onDidReceiveMessage(async (message: unknown) => {
+      try {
+        await this.handle(panelRequestSchema.parse(message));
+      } catch (error) {
+        reportProblem(error);
+      }
+    });
+    view.onDidDispose(() => {
+      if (this.view !== view) return;
+      this.feed?.dispose();
+      this.feed = this.view = undefined;
+    });
+    view.webview.html = panelPage(view.webview, assets);
+  }
+
+  /** Reveals the panel, with the caret in the composer. */
+  async show(): Promise<void> {
+    await vscode.commands.executeCommand(`${VIEW}.focus`);
+    if (this.feed) this.post({ type: 'focus' });
+    else this.wantsFocus = true;
+  }
+
+  dispose(): void {
+    this.feed?.dispose();
+    this.registration.dispose();
+  }
+
+  private async handle(request: PanelRequest): Promise<void> {
+    const { open } = this.current;
+    switch (request.type) {
+      case 'ready':
+        return this.start();
+      case 'send':
+        return this.current.send(request.text);
+      case 'stop':
+        return this.current.stop();
+      case 'earlier':
+        return this.feed?.sendEarlier(request.before);
+      case 'action':
+        return this.act(request.action);
+    }
+    // The click was on a session that the window has since left.
+    if (open?.session.id !== request.sessionId) return;
+    switch (request.type) {
+      case 'open_diff':
+        return openDiff(open, request.path);
+      case 'accept':
+        return accept(open, request.hunks, request.all);
+      case 'reject':
+        return (request.all ? rejectAll : reject)(open, request.hunks);
+    }
+  }
+
+  private async start(): Promise<void> {
+    await this.current.restore();
+    this.feed?.dispose();
+    this.feed = new Feed(this.current, (message) => this.post(message));
+    if (this.wantsFocus) this.post({ type: 'focus' });
+    this.wantsFocus = false;
+  }
+
+  private async act(action: PanelAction): Promise<void> {
+    const provider = action === 'set_key' ? [this.current.settings().model.split('/')[0]] : [];
+    await vscode.commands.executeCommand(actionCommands[action], ...provider);
+    if (action === 'set_key' || action === 'choose_model') await this.show();
+  }
+
+  private post(message: HostMessage): void {
+    if (!this.view) return;
+    void this.view.webview.postMessage(message);
+    if (message.type !== 'session' && message.type !== 'changes') return;
+    const value = message.type === 'changes' ? message.files.length : 0;
+    this.view.badge = { value, tooltip: value > 0 ? `${counted(value, 'file')} to review` : '' };
+  }
+}
