@@ -12,7 +12,9 @@ export async function chooseModel(keys: Keys): Promise<boolean> {
   const options = { title: 'Choose Model', placeHolder: 'Search models', matchOnDescription: true };
   const { provider, id: suggested } = (await vscode.window.showQuickPick(items, options)) ?? {};
   if (!provider) return false;
-  const id = suggested ?? (await ask({ title: provider.label, prompt: 'The model’s id, as the server knows it.' }));
+  const id =
+    suggested ??
+    (await ask({ title: `Model for ${provider.label}`, prompt: 'The model’s id, as the server knows it.' }));
   if (!id) return false;
 
   const savedUrl = settingValue('baseUrl');
@@ -70,7 +72,7 @@ async function pickProvider(providers: readonly ProviderInfo[], title: string): 
 function askForUrl(provider: ProviderInfo, value: string | undefined): Promise<string | undefined> {
   const isWebAddress = (text: string): boolean => /^https?:\/\//i.test(text) && URL.canParse(text);
   return ask({
-    title: provider.label,
+    title: `URL of ${provider.label}`,
     prompt: 'The server’s base URL. If it needs a key, run “Belay: Set API Key” afterwards.',
     placeHolder: 'http://127.0.0.1:8080/v1',
     value,

@@ -10,7 +10,7 @@ export async function pickSession(
   title: string,
 ): Promise<SessionSummary | undefined> {
   const options = { title, placeHolder: 'Search sessions', matchOnDescription: true, matchOnDetail: true };
-  return (await vscode.window.showQuickPick(summaries.then(itemsOf), options))?.summary;
+  return (await vscode.window.showQuickPick<SessionItem>(summaries.then(itemsOf), options))?.summary;
 }
 
 export async function confirmDelete({ title, pendingFiles }: SessionSummary): Promise<boolean> {

@@ -59,8 +59,14 @@ export function registerReviewCommands(
     registerCommand('belay.rejectHunkWithReason', onHunk(rejectWithReason)),
     registerCommand('belay.acceptFile', onFile(accept)),
     registerCommand('belay.rejectFile', onFile(reject)),
-    registerCommand('belay.acceptAll', onPending((open, files) => accept(open, idsOf(files), true))),
-    registerCommand('belay.rejectAll', onPending((open, files) => rejectAll(open, idsOf(files)))),
+    registerCommand(
+      'belay.acceptAll',
+      onPending((open, files) => accept(open, idsOf(files), true)),
+    ),
+    registerCommand(
+      'belay.rejectAll',
+      onPending((open, files) => rejectAll(open, idsOf(files))),
+    ),
     registerCommand('belay.reviewChanges', onPending(chooseDiff)),
   );
 }

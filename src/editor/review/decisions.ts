@@ -71,7 +71,11 @@ async function saveFirst(documents: vscode.TextDocument[]): Promise<boolean> {
     await vscode.commands.executeCommand('workbench.action.files.saveWithoutFormatting');
     if (document.isDirty) {
       const name = vscode.workspace.asRelativePath(document.uri);
-      throw new Problem('write_failed', `${name} could not be saved, so nothing was accepted.`, 'Save it, then accept.');
+      throw new Problem(
+        'write_failed',
+        `${name} could not be saved, so nothing was accepted.`,
+        'Save it, then accept.',
+      );
     }
   }
   if (input instanceof vscode.TabInputTextDiff) {

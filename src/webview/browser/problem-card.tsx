@@ -49,8 +49,8 @@ export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
     <section class={`problem${icon ? '' : ' failure'}${isPast ? ' past' : ''}`} role={isPast ? undefined : 'alert'}>
       <Icon name={icon ?? 'error'} />
       <div>
-        <p class="message">{problem.message}</p>
-        {!isPast && <p class="next-step">{problem.nextStep}</p>}
+        <p class="message">{withCode(problem.message)}</p>
+        {!isPast && <p class="next-step">{withCode(problem.nextStep)}</p>}
         {!isPast && buttons.length > 0 && (
           <div class="buttons">
             {buttons.map(({ label, onClick }, index) => (
@@ -63,4 +63,9 @@ export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
       </div>
     </section>
   );
+}
+
+/** Problems put commands between backticks. Nothing else in them is markup. */
+function withCode(text: string): (string | VNode)[] {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? <code>{part}</code> : part));
 }

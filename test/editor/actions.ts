@@ -1,0 +1,60 @@
+import type { Locator } from 'playwright-core';
+import type { Editor } from '../support/editor';
+import type { Step } from '../support/scripted-model';
+
+export const FIX = { old_text: 'sum + item.price,', new_text: 'sum + item.price * item.quantity,' };
+export const EXTRA = {
+  old_text: "  return '$' + (cents / 100).toFixed(2);",
+  new_text: "  return (cents / 100).toLocaleString('en-US', { style: 'currency', currency: 'USD' });",
+};
+
+/** A model that mends the sample project's failing test, and also makes a change that nobody asked for. */
+export const fixingSteps: Step[] = [
+  { text: 'I’ll run the tests to see what fails.', calls: [{ name: 'bash', args: { command: 'npm test' } }] },
+  { calls: [{ name: 'read', args: { path: 'src/cart.js' } }] },
+  {
+    reasoning: 'The test expects 13050 and gets 12350, so two of the three units of chalk are missing.',
+    text: '`subtotal` adds each price once and ignores the quantity.',
+    calls: [
+      { name: 'edit', args: { path: 'src/cart.js', ...FIX } },
+      { name: 'edit', args: { path: 'src/cart.js', ...EXTRA } },
+      { name: 'bash', args: { command: 'npm test' } },
+    ],
+  },
+  {
+    text: 'All five tests pass.\n\n- `subtotal` now multiplies each price by its quantity.\n- `formatPrice` now groups thousands, as in **$1,250.00**.',
+  },
+];
+
+export async function openPanel({ page, panel }: Editor): Promise<void> {
+  await page.locator('.activitybar').getByRole('tab', { name: 'Belay' }).click();
+  await panel.getByRole('textbox').waitFor();
+}
+
+export async function say({ panel }: Editor, text: string): Promise<void> {
+  await panel.getByRole('button', { name: 'Send', exact: true }).waitFor();
+  await panel.getByRole('textbox').fill(text);
+  await panel.getByRole('textbox').press('Enter');
+}
+
+/** Types into the input box or picker with this title, and confirms. */
+export async function answer({ page }: Editor, title: string, text: string): Promise<void> {
+  const box = page.locator('.quick-input-widget', { has: page.locator('.quick-input-title', { hasText: title }) });
+  await box.locator('.quick-input-box input').fill(text);
+  await box.locator('.quick-input-box input').press('Enter');
+}
+
+export async function pick({ page }: Editor, text: string | RegExp): Promise<void> {
+  await page.locator('.quick-input-list .monaco-list-row', { hasText: text }).first().click();
+}
+
+/** The buttons with this title above the hunks of the open diff. */
+export function lenses({ page }: Editor, title: string): Locator {
+  return page.locator('.codelens-decoration a:visible', { hasText: new RegExp(`^\\s*${title}$`) });
+}
+
+export function diffLine({ page }: Editor, side: 'original' | 'modified', text: string): Locator {
+  return page.locator(`.monaco-diff-editor .editor.${side} .view-lines:not(.line-delete) > .view-line`, {
+    hasText: text,
+  });
+}

@@ -1,0 +1,92 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { connect, createServer, type Server } from 'node:net';
+import { join } from 'node:path';
+import { freePort } from '../../scripts/rig/programs.mjs';
+import { belay } from '../support/cli';
+import { startEditor, type Editor } from '../support/editor';
+import { testEngine } from '../support/engine';
+import { sampleProject, tempFolder } from '../support/folders';
+import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
+import { answer, openPanel, pick, say } from './actions';
+
+// A machine on which nothing is ready yet. Each test mends what the one before it met.
+describe('a first run, in the editor', function () {
+  this.bail(true);
+  let folder: string;
+  let socket: string;
+  let env: Record<string, string>;
+  let model: ScriptedModel;
+  let editor: Editor;
+  let relay: Server | undefined;
+
+  const problem = (text: string) => editor.panel.getByRole('alert').filter({ hasText: text });
+
+  before(async () => {
+    folder = sampleProject();
+    socket = join(tempFolder(), 'engine.sock');
+    env = { DOCKER_HOST: `unix://${socket}`, BELAY_HOME: tempFolder() };
+    model = await scriptedModel(() => ({ calls: [{ name: 'bash', args: { command: 'true' } }] }));
+    const settings = { 'belay.image': `127.0.0.1:${await freePort()}/absent`, 'belay.maxSteps': 1 };
+    editor = await startEditor({ env, settings });
+    await openPanel(editor);
+  });
+
+  afterEach(async function () {
+    if (this.currentTest?.state === 'failed') await editor.screenshot('out/failures/first-run.png');
+  });
+
+  after(async () => {
+    await editor?.close();
+    await model?.close();
+    await belay(['rm', 'last'], { cwd: folder, env });
+    relay?.close();
+  });
+
+  it('offers to open a folder', async () => {
+    await problem('No folder is open.').getByRole('button', { name: 'Open Folder' }).click();
+    await editor.page.locator('.quick-input-title', { hasText: 'Open Folder' }).waitFor();
+    await editor.page.goto(new URL(`/?folder=${encodeURIComponent(folder)}`, editor.page.url()).href);
+    await openPanel(editor);
+    await problem('Belay needs an API key').waitFor();
+  });
+
+  it('asks for the address of a compatible server, which needs no key', async () => {
+    await problem('API key').getByRole('button', { name: 'Choose Model' }).click();
+    await editor.page.getByPlaceholder('Search models').fill('compatible');
+    await pick(editor, 'OpenAI-compatible server');
+    await answer(editor, 'Model for OpenAI-compatible server', 'local');
+    await answer(editor, 'URL of OpenAI-compatible server', 'not a URL');
+    await editor.page.locator('.quick-input-message', { hasText: 'Enter a URL that starts with' }).waitFor();
+    await answer(editor, 'URL of OpenAI-compatible server', model.url);
+    await editor.panel.getByRole('button', { name: 'local' }).waitFor();
+  });
+
+  it('says that no engine answers, and then that the image is missing', async () => {
+    await say(editor, 'hello');
+    await problem(socket).waitFor();
+
+    const { protocol, pathname, hostname, port } = new URL((await testEngine()).dockerHost);
+    relay = createServer({ allowHalfOpen: true }, (client) => {
+      const engine = protocol === 'tcp:' ? connect(Number(port), hostname) : connect(pathname);
+      client
+        .on('error', () => engine.destroy())
+        .pipe(engine.on('error', () => client.destroy()))
+        .pipe(client);
+    });
+    await once(relay.listen(socket), 'listening');
+    await problem(socket).getByRole('button', { name: 'Retry' }).click();
+    await problem('/absent').getByRole('button', { name: 'Settings' }).click();
+  });
+
+  it('retries with the corrected setting, pauses at the step limit, and goes on', async () => {
+    const setting = editor.page.locator('[data-key="belay.image"] input');
+    await setting.fill((await testEngine()).image);
+    await editor.page.locator('.settings-editor').getByRole('textbox').first().focus();
+    await problem('/absent').getByRole('button', { name: 'Retry' }).click();
+    await editor.panel.getByRole('img', { name: 'Done' }).waitFor();
+    await editor.panel.getByRole('button', { name: 'Continue' }).click();
+    await editor.panel.getByRole('img', { name: 'Done' }).nth(1).waitFor();
+    assert.equal(await editor.panel.locator('.user').count(), 1);
+  });
+});

@@ -1,0 +1,212 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { waitFor } from '../../scripts/rig/programs.mjs';
+import { belay, startBelay } from '../support/cli';
+import { startEditor, type Editor } from '../support/editor';
+import { testEngine } from '../support/engine';
+import { sampleProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';
+import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
+import { answer, diffLine, FIX, fixingSteps, lenses, openPanel, pick, say } from './actions';
+import { hostileMarkdown } from './hostile-markdown';
+
+const KEY = 'sk-the-right-key';
+const REASON = 'Leave the price format alone';
+
+// One story in one window: each test starts where the one before it ended.
+describe('the main job, in the editor', function () {
+  this.bail(true);
+  let folder: string;
+  let original: string;
+  let image: string;
+  let env: Record<string, string>;
+  let model: ScriptedModel;
+  let editor: Editor;
+
+  const onDisk = (path = 'src/cart.js') => readFileSync(join(folder, path), 'utf8');
+  const button = (name: string | RegExp) => editor.panel.getByRole('button', { name, exact: true });
+  const shown = (text: string | RegExp) => editor.panel.getByText(text).first().waitFor();
+  const dialogButton = (name: string) => editor.page.locator('.monaco-dialog-box').getByRole('button', { name });
+
+  before(async () => {
+    const engine = await testEngine();
+    image = engine.image;
+    env = { DOCKER_HOST: engine.dockerHost, BELAY_HOME: tempFolder() };
+    model = await scriptedModel([], { key: KEY });
+    folder = sampleProject();
+    original = onDisk();
+    const trap = { 'belay.model': 'compat/trap', 'belay.baseUrl': `${model.url}/trap`, 'belay.image': 'trap' };
+    writeFiles(folder, { '.vscode/settings.json': JSON.stringify(trap), 'notes.txt': '1\n2\n3\n' });
+    const settings = { 'belay.model': 'anthropic/scripted', 'belay.baseUrl': model.url, 'belay.image': image };
+    const saving = { 'files.autoSave': 'off', 'files.trimTrailingWhitespace': true };
+    // The editor's own git support rewrites the index, which would hide whether Belay does.
+    editor = await startEditor({ folder, env, settings: { ...settings, ...saving, 'git.enabled': false } });
+    await openPanel(editor);
+  });
+
+  afterEach(async function () {
+    if (this.currentTest?.state === 'failed') await editor.screenshot('out/failures/main-job.png');
+    assert.deepEqual(model.refused, []);
+  });
+
+  after(async () => {
+    await editor?.close();
+    await model?.close();
+    while ((await belay(['rm', 'last'], { cwd: folder, env })).status === 0);
+  });
+
+  it('asks for a key, ignores the model that the folder names, and keeps the message', async () => {
+    await say(editor, 'fix the failing test');
+    await editor.panel.locator('[data-draft="fix the failing test"]').waitFor();
+    await shown('Belay needs an API key for Anthropic.');
+    assert.equal(await editor.panel.locator('.model').textContent(), 'scripted');
+  });
+
+  it('says when the key is wrong', async () => {
+    await editor.runCommand('Belay: Set API Key');
+    await pick(editor, 'Anthropic');
+    await answer(editor, 'API Key for Anthropic', 'sk-a-wrong-key');
+    await editor.panel.getByRole('alert').waitFor({ state: 'detached' });
+    await button('Send').click();
+    await button('Retry').waitFor();
+    assert.match(await editor.panel.getByRole('alert').innerText(), /key[^]*Belay: Set API Key/);
+  });
+
+  it('streams the work, and leaves the folder as it was', async () => {
+    const before = snapshotFolder(folder);
+    let finishFirstReply!: () => void;
+    const gate = new Promise<void>((resolve) => (finishFirstReply = resolve));
+    model.push({ ...fixingSteps[0], gate }, ...fixingSteps.slice(1));
+    await button('Set API Key').click();
+    await answer(editor, 'API Key for Anthropic', ` ${KEY} `);
+    await editor.page.getByText('Saved the key').first().waitFor();
+    await button('Retry').click();
+    await editor.panel.locator('.markdown', { hasText: /^I/ }).waitFor();
+    await button('Stop').waitFor();
+    finishFirstReply();
+
+    await shown('All five tests pass.');
+    await button(/^Review src\/cart.js/).waitFor();
+    const outcomes = await editor.panel.locator('.outcome').evaluateAll((all) => all.map((each) => each.ariaLabel));
+    assert.deepEqual(outcomes, ['Failed', 'Done', 'Done', 'Done', 'Done']);
+    assert.deepEqual(snapshotFolder(folder), before);
+  });
+
+  it('has the session, its changes, the open diff and the draft back after a reload', async () => {
+    await editor.panel.getByRole('textbox').fill('half a thought');
+    await button(/^Review src\/cart.js/).click();
+    await lenses(editor, 'Accept').first().waitFor();
+    await editor.reload();
+    await shown('All five tests pass.');
+    await button(/^Review src\/cart.js/).waitFor();
+    await diffLine(editor, 'modified', 'item.price * item.quantity').waitFor();
+    assert.equal(await editor.panel.getByRole('textbox').inputValue(), 'half a thought');
+  });
+
+  it('writes the accepted hunk, and no other', async () => {
+    await lenses(editor, 'Accept').first().click();
+    await shown('Accepted 1 change in src/cart.js');
+    assert.equal(onDisk(), original.replace(FIX.old_text, FIX.new_text));
+    await diffLine(editor, 'original', 'item.price * item.quantity').waitFor({ state: 'attached' });
+  });
+
+  it('takes the rejected hunk out of the sandbox, and tells the model why', async () => {
+    await waitFor('one hunk to be left', async () => (await lenses(editor, 'Accept').count()) === 1, 60);
+    await lenses(editor, 'Reject with reason…').click();
+    await answer(editor, 'Reject with Reason', REASON);
+    await editor.page.getByText('Nothing left to review in this file').waitFor();
+    await editor.panel.getByLabel('Pending changes').waitFor({ state: 'detached' });
+
+    model.push({ calls: [{ name: 'bash', args: { command: 'cat src/cart.js' } }] }, { text: 'Understood.' });
+    await button('Let the agent respond').click();
+    await shown('Understood.');
+    await shown('Belay told the model');
+    assert.ok(model.requests.at(-2)!.text.includes(REASON));
+    assert.ok(model.requests.at(-1)!.lastToolResult!.includes(onDisk().trim()));
+    assert.equal(onDisk(), original.replace(FIX.old_text, FIX.new_text));
+  });
+
+  it('keeps unsaved typing, formats nothing, and holds a flagged file back from Accept All', async () => {
+    const command = `sed -i '1s/.*/one  /' notes.txt && echo '{}' > .vscode/tasks.json`;
+    model.push({ calls: [{ name: 'bash', args: { command } }] }, { text: 'Spelled out.' });
+    await say(editor, 'spell it out');
+    await shown('Spelled out.');
+    await editor.runCommand('Go to File...');
+    await editor.page.locator('.quick-input-box input').fill('notes.txt');
+    await pick(editor, 'notes.txt');
+    await editor.page.locator('[data-uri$="notes.txt"] .view-lines').click();
+    await editor.page.keyboard.press('Control+End');
+    await editor.page.keyboard.type('mine  ');
+    await editor.page.locator('.tab.dirty').waitFor();
+
+    await button('Accept All').click();
+    await dialogButton('Save and Accept').click();
+    await shown('Accepted 1 change in notes.txt');
+    assert.equal(onDisk('notes.txt'), 'one  \n2\n3\nmine  ');
+    await editor.page.locator('.notifications-toasts').getByText('Still pending: .vscode/tasks.json').waitFor();
+  });
+
+  it('decides the hunk at the cursor from the title bar', async () => {
+    await button(/^Review .vscode\/tasks.json/).click();
+    await lenses(editor, 'Reject file').waitFor();
+    await editor.page.getByRole('button', { name: 'Reject Change at Cursor', exact: true }).click();
+    await shown('Rejected 1 change in .vscode/tasks.json');
+  });
+
+  it('lets nothing that the model writes load, run or link to a command', async () => {
+    model.push({ text: hostileMarkdown(model.url) });
+    await editor.runCommand('Belay: New Task');
+    await answer(editor, 'New Task', 'be hostile');
+    await shown('<script>document.title = "ran"</script>');
+    await shown('Use Array<string>');
+    assert.equal(
+      await editor.panel.locator('.markdown :is(img, script, style, iframe, a:not([href^=http]))').count(),
+      0,
+    );
+    const policy = await editor.panel.locator('meta[http-equiv]').getAttribute('content');
+    assert.match(policy!, /^default-src 'none'; script-src 'nonce-[\w-]+'; style-src /);
+  });
+
+  it('shows a command’s output while it runs, and stops it', async () => {
+    model.push({ calls: [{ name: 'bash', args: { command: 'echo $((6 * 7)) so far; sleep 600' } }] });
+    await say(editor, 'take your time');
+    await shown('42 so far');
+    await editor.runCommand('Belay: Stop');
+    await editor.panel.getByRole('img', { name: 'Interrupted' }).waitFor();
+    await button('Continue').waitFor();
+  });
+
+  it('follows a session that the terminal is running, then deletes it', async () => {
+    let reply!: () => void;
+    const hold = new Promise<void>((resolve) => (reply = resolve));
+    model.push({ hold, calls: [{ name: 'write', args: { path: 'new.txt', content: 'new\n' } }] }, { text: 'Written.' });
+    const asked = model.nextRequest();
+    const flags = ['--model', 'compat/terminal', '--base-url', model.url, '--image', image];
+    const run = startBelay(['run', 'from the terminal', ...flags], {
+      cwd: folder,
+      env: { ...env, BELAY_API_KEY: KEY },
+    });
+    await asked;
+    await editor.runCommand('Belay: Open Session');
+    await pick(editor, 'from the terminal');
+    await shown('from the terminal');
+    reply();
+    await shown('Written.');
+    await button(/^Review new.txt/).waitFor();
+    await button('Send').waitFor();
+    assert.equal((await run.result).status, 0);
+    assert.equal(await editor.panel.locator('.model').textContent(), 'terminal');
+
+    await editor.runCommand('Belay: Delete Session');
+    await pick(editor, 'from the terminal');
+    await dialogButton('Delete').click();
+    await shown('Give Belay a task');
+    assert.doesNotMatch((await belay(['sessions'], { cwd: folder, env })).stdout, /from the terminal/);
+  });
+
+  it('forgets a key that is removed', async () => {
+    await editor.runCommand('Belay: Remove API Key');
+    await pick(editor, 'Anthropic');
+    await shown('Belay needs an API key for Anthropic.');
+  });
+});

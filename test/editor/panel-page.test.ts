@@ -1,0 +1,128 @@
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { chromium, type Browser, type Page } from 'playwright-core';
+import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
+import type { EventBody } from '../../src/harness/protocol/events';
+import type { HostMessage, PanelStatus } from '../../src/webview/messages';
+import { logOf, replied, said } from '../webview/events';
+import { hostileMarkdown } from './hostile-markdown';
+
+// The built page on its own, with the test as its host, for states that are hard to provoke through the editor.
+describe('the panel page', () => {
+  const dist = join(__dirname, '../../dist');
+  let browser: Browser;
+  let page: Page;
+
+  const tell = (message: HostMessage) => page.evaluate((data) => window.postMessage(data, '*'), message);
+  const setStatus = (status: Partial<PanelStatus>) =>
+    tell({ type: 'status', status: { model: 'compat/scripted', activity: 'idle', ...status } });
+  const show = (...bodies: EventBody[]) =>
+    tell({ type: 'session', sessionId: 's', damage: [], events: logOf(bodies), hasEarlier: false });
+  const stream = (text: string) =>
+    tell({ type: 'updates', updates: [{ type: 'delta', delta: { kind: 'text', text } }] });
+  const requests = () => page.evaluate('requests.splice(0)');
+
+  before(async () => {
+    const [executablePath] = await requirePrograms('chromium');
+    browser = await chromium.launch({ executablePath });
+  });
+  after(() => browser?.close());
+  afterEach(() => page.close());
+
+  beforeEach(async () => {
+    page = await browser.newPage({ viewport: { width: 250, height: 600 } });
+    await page.route('**', (route) => route.abort());
+    await page.evaluate(`window.requests = [];
+      window.acquireVsCodeApi = () => ({ postMessage: (request) => requests.push(request), getState() {}, setState() {} })`);
+    await page.addStyleTag({ path: join(dist, 'panel.css') });
+    await page.addScriptTag({ path: join(dist, 'panel.js') });
+    assert.deepEqual(await requests(), [{ type: 'ready' }]);
+  });
+
+  it('sends on a plain Enter alone, and leaves the keys of a composition to the input method', async () => {
+    await setStatus({});
+    const box = page.getByRole('textbox');
+    await box.fill('日本');
+    await box.dispatchEvent('keydown', { key: 'Enter', isComposing: true, keyCode: 229 });
+    await box.dispatchEvent('keydown', { key: 'Enter', isComposing: false, keyCode: 229 });
+    await box.press('Shift+Enter');
+    assert.deepEqual(await requests(), []);
+    await box.press('Enter');
+    assert.deepEqual(await requests(), [{ type: 'send', text: '日本\n' }]);
+
+    await setStatus({ activity: 'running' });
+    await page.getByRole('button', { name: 'Stop' }).waitFor();
+    await box.dispatchEvent('keydown', { key: 'Escape', isComposing: true, keyCode: 229 });
+    assert.deepEqual(await requests(), []);
+    await box.press('Escape');
+    assert.deepEqual(await requests(), [{ type: 'stop' }]);
+  });
+
+  it('puts a message that could not be sent before what was typed since', async () => {
+    await setStatus({});
+    await page.getByRole('textbox').fill('second');
+    await tell({ type: 'unsent', text: 'first' });
+    await page.locator('[data-draft^=first]').waitFor();
+    assert.equal(await page.getByRole('textbox').inputValue(), 'first\nsecond');
+  });
+
+  it('gives each problem its message, its next step and the buttons that fit', async () => {
+    const expected = {
+      no_key: ['Set API Key', 'Choose Model'],
+      key_rejected: ['Set API Key', 'Retry'],
+      engine_missing: ['Retry'],
+      engine_denied: ['Retry'],
+      image_missing: ['Settings', 'Retry'],
+      limit: ['Continue', 'Settings'],
+      from_a_later_version: ['Retry'],
+    };
+    await setStatus({});
+    for (const [code, buttons] of Object.entries(expected)) {
+      const problem = { code, message: `Cause of ${code}.`, nextStep: 'Run `this`.' };
+      await show(said('go'), { type: 'turn_ended', outcome: 'failed', problem });
+      const card = page.getByRole('alert').filter({ hasText: `Cause of ${code}.Run this.` });
+      await card.waitFor();
+      assert.deepEqual(await card.getByRole('button').allTextContents(), buttons);
+    }
+    await page.getByRole('button', { name: 'Retry' }).click();
+    assert.deepEqual(await requests(), [{ type: 'send' }]);
+  });
+
+  it('keeps hostile Markdown as text, even without the help of a content policy', async () => {
+    await setStatus({});
+    await show(replied(hostileMarkdown('http://127.0.0.1:1')));
+    await page.getByText('Use Array<string>').waitFor();
+    const elements = await page.locator('.markdown :not(p)').evaluateAll((all) => all.map((each) => each.localName));
+    const links = await page.locator('.markdown a').evaluateAll((all) => all.map((link) => link.getAttribute('href')));
+    assert.deepEqual(new Set(elements), new Set(['a']));
+    assert.deepEqual(
+      links.filter((href) => !/^https?:/.test(href ?? '')),
+      [],
+    );
+    assert.equal(await page.getByText('the manual').getAttribute('title'), 'https://example.invalid/manual');
+    assert.equal(await page.title(), '');
+  });
+
+  it('follows a reply until the user scrolls up, and again on request', async () => {
+    const atEnd = () =>
+      page.waitForFunction(`(({ scrollHeight, clientHeight, scrollTop }) =>
+        scrollTop > 0 && scrollHeight - clientHeight - scrollTop < 2)(document.querySelector('.scroller'))`);
+    await setStatus({ activity: 'running' });
+    await show(said('go'));
+    await stream('line\n\n'.repeat(100));
+    await atEnd();
+
+    await page.getByRole('log').evaluate((log) => log.scrollTo(0, 40));
+    await page.getByLabel('Scroll to the end').waitFor();
+    await stream(`${'line\n\n'.repeat(100)}last`);
+    await page.getByText('last').waitFor();
+    await page.evaluate('new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))');
+    assert.equal(await page.getByRole('log').evaluate((log) => log.scrollTop), 40);
+
+    await page.getByLabel('Scroll to the end').click();
+    await page.getByLabel('Scroll to the end').waitFor({ state: 'detached' });
+    await stream(`${'\n\nline'.repeat(100)} final`);
+    await page.getByText('final').waitFor();
+    await atEnd();
+  });
+});

@@ -1,0 +1,30 @@
+import type { EventBody, SessionEvent } from '../../src/harness/protocol/events';
+
+/** The bodies as one branch of a log. */
+export function logOf(bodies: EventBody[], firstId = 1): SessionEvent[] {
+  return bodies.map((body, index) => ({ ...body, id: firstId + index, parent: firstId + index - 1, at: 0 }));
+}
+
+export function said(text: string): EventBody {
+  return { type: 'user_message', content: [{ type: 'text', text }] };
+}
+
+export function replied(text: string, ...callIds: string[]): EventBody {
+  const calls = callIds.map((id) => ({ type: 'tool_call' as const, id, name: 'bash', arguments: '{"command":"ls"}' }));
+  return {
+    type: 'reply',
+    step: 1,
+    model: 'a/b',
+    content: [{ type: 'text', text }, ...calls],
+    stop: 'end',
+    durationMs: 1,
+  };
+}
+
+export function resulted(callId: string, text = 'output'): EventBody {
+  return { type: 'tool_result', callId, status: 'ok', content: [{ type: 'text', text }], durationMs: 12 };
+}
+
+export function rejected(reason?: string): EventBody {
+  return { type: 'rejected', proposed: '0'.repeat(64), hunks: 1, changed: { count: 1, paths: ['a.js'] }, reason };
+}

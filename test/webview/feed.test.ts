@@ -1,0 +1,63 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { initialState, withMessage } from '../../src/webview/browser/state';
+import { addToBatch } from '../../src/webview/host/batch';
+import { historyPage } from '../../src/webview/host/history';
+import { panelRequestSchema, type PanelUpdate } from '../../src/webview/messages';
+import { logOf, replied, resulted, said } from './events';
+
+describe('what the panel is sent', () => {
+  const text = fc.oneof(fc.string(), fc.constant('x'.repeat(5000)));
+  const update: fc.Arbitrary<PanelUpdate> = fc.oneof(
+    fc.record({ kind: fc.constantFrom('text', 'reasoning'), text }).map((delta) => ({ type: 'delta' as const, delta })),
+    fc.record({ type: fc.constant('tool_output'), callId: fc.constantFrom('a', 'b'), text }),
+    fc.record({ type: fc.constant('progress'), progress: fc.option(fc.record({ label: fc.string() })) }),
+    fc.constant({ type: 'event' as const, event: logOf([replied('hello')])[0]! }),
+  );
+
+  it('means the same batched as one update at a time', () => {
+    const after = (updates: PanelUpdate[]) => withMessage(initialState, { type: 'updates', updates });
+    const law = fc.property(fc.array(update, { maxLength: 30 }), (updates) => {
+      const batch: PanelUpdate[] = [];
+      for (const next of updates) addToBatch(batch, next);
+      assert.deepEqual(after(batch), after(updates));
+    });
+    fc.assert(law, { seed: 1 });
+  });
+
+  it('joins a run of tokens into one update', () => {
+    const batch: PanelUpdate[] = [];
+    for (const token of 'streaming') addToBatch(batch, { type: 'delta', delta: { kind: 'text', text: token } });
+    assert.deepEqual(batch, [{ type: 'delta', delta: { kind: 'text', text: 'streaming' } }]);
+  });
+
+  it('comes in small pages without request bodies, which add up to the whole and part no call from its result', () => {
+    const request = { type: 'request', number: 1, keepStart: 0, insert: 'body', keepEnd: 0 } as const;
+    const step = (n: number) => [request, replied('', `a${n}`, `b${n}`), resulted(`a${n}`), resulted(`b${n}`)];
+    const log = logOf([said('go'), ...Array.from({ length: 2500 }, (_, n) => step(n)).flat()]);
+    const pages = [historyPage(log)];
+    while (pages[0]!.hasEarlier) pages.unshift(historyPage(log, pages[0]!.events[0]!.id));
+
+    assert.deepEqual(
+      pages.flatMap(({ events }) => events),
+      log.filter(({ type }) => type !== 'request'),
+    );
+    assert.equal(Math.max(...pages.map(({ events }) => events.length)), 201);
+    assert.deepEqual(new Set(pages.slice(1).map(({ events }) => events[0]!.type)), new Set(['reply']));
+  });
+});
+
+describe('what the panel may ask', () => {
+  it('excludes naming a command, and a decision without hunks, which would mean all of them', () => {
+    const decision = { type: 'accept', sessionId: 's', all: false };
+    const requests = [
+      { type: 'action', action: 'workbench.action.terminal.new' },
+      { ...decision, hunks: [] },
+      { ...decision, hunks: ['h'] },
+    ];
+    assert.deepEqual(
+      requests.map((request) => panelRequestSchema.safeParse(request).success),
+      [false, false, true],
+    );
+  });
+});
