@@ -1,3 +1,4 @@
+import './webview/jitless';
 import * as vscode from 'vscode';
 import { registerCommands } from './editor/commands';
 import { CurrentSession } from './editor/current-session';

@@ -22,7 +22,7 @@ export class Keys implements KeySource {
   }
 
   howToSet(): string {
-    return 'Enter a key with “Belay: Set API Key”. It stays in the editor’s secret storage, and never enters the container.';
+    return 'Enter a key with “Belay: Set API Key”. It never enters the container.';
   }
 }
 

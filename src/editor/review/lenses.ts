@@ -45,6 +45,13 @@ function lensesOf({ open, file, path, sessionId }: ReviewedFile, document: vscod
   return [...warnings, ...buttons];
 }
 
-function subjectOf({ kind }: Hunk): string {
+function subjectOf({ kind, text }: Hunk): string {
+  // By default the diff editor does not mark such a change, so the buttons would seem to stand above nothing.
+  const trimmed = (sign: string): string =>
+    text
+      .split('\n')
+      .flatMap((line) => (line.startsWith(sign) ? [`${line.slice(1).trim()}\n`] : []))
+      .join('');
+  if (kind === 'lines' && trimmed('-') === trimmed('+')) return ' whitespace change';
   return { lines: '', file: ' file', mode: ' mode change', rename: ' rename' }[kind];
 }

@@ -44,9 +44,7 @@ export function Composer({ draft, status, isFirst, focusRequests, onChange, onSe
           rows={1}
           value={draft}
           aria-label="Message"
-          placeholder={
-            isRunning ? 'Esc stops the agent' : isFirst ? 'Describe a task' : 'Ask for more, or for a change'
-          }
+          placeholder={isRunning ? 'Esc stops the agent' : isFirst ? 'Describe a task' : 'Send a follow-up'}
           onInput={(event) => onChange(event.currentTarget.value)}
           onKeyDown={onKeyDown}
         />
@@ -61,7 +59,7 @@ export function Composer({ draft, status, isFirst, focusRequests, onChange, onSe
           <Icon name="chevron-down" />
         </button>
         {isRunning ? (
-          <IconButton icon="stop-circle" label="Stop" onClick={stop} />
+          <IconButton icon="debug-stop" label="Stop" onClick={stop} />
         ) : (
           <IconButton icon="send" label="Send" disabled={!canSend} onClick={onSend} />
         )}

@@ -18,7 +18,9 @@ interface Props {
 
 export function Conversation({ state, status, children }: Props): VNode {
   const { items, unfinished } = state.transcript;
-  const { scroller, content, isFollowing, follow } = useFollow(status.sending);
+  const { scroller, content, isFollowing, follow } = useFollow(
+    status.sending ?? items.findLast(({ kind }) => kind === 'user')?.key,
+  );
   const isLive = status.activity === 'running';
   const isWaiting = !isLive && !status.problem;
   const lastEnd = state.events.findLast((event) => event.type === 'turn_ended');

@@ -11,32 +11,35 @@ interface Follow {
 const NEAR_END_PIXELS = 8;
 
 /** Keeps the end of a growing list in view until the user scrolls up, and again once they send or scroll back. */
-export function useFollow(sending: string | undefined): Follow {
+export function useFollow(newestMessage: string | undefined): Follow {
   const scroller = useRef<HTMLDivElement>(null);
   const content = useRef<HTMLDivElement>(null);
   const [isFollowing, setFollowing] = useState(true);
-  const follow = (): void => scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
+  const following = useRef(true);
+  const follow = (): void => {
+    following.current = true;
+    scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
+  };
 
   useLayoutEffect(() => {
     const view = scroller.current;
     if (!view || !content.current) return;
-    let following = true;
     let lastTop = 0;
     const distanceToEnd = (): number => view.scrollHeight - view.clientHeight - view.scrollTop;
     const onScroll = (): void => {
       // Growth also moves the end away, so only a move upwards counts as leaving it.
-      if (distanceToEnd() <= NEAR_END_PIXELS) following = true;
-      else if (view.scrollTop < lastTop) following = false;
+      if (distanceToEnd() <= NEAR_END_PIXELS) following.current = true;
+      else if (view.scrollTop < lastTop) following.current = false;
       lastTop = view.scrollTop;
-      setFollowing(following);
+      setFollowing(following.current);
     };
     // What the user unfolds must stay under the pointer.
     const onClick = ({ target }: MouseEvent): void => {
-      if (target instanceof Element && target.closest('summary, [aria-expanded]')) following = false;
+      if (target instanceof Element && target.closest('summary, [aria-expanded]')) following.current = false;
     };
     const observer = new ResizeObserver(() => {
       onScroll();
-      if (following) follow();
+      if (following.current) follow();
       lastTop = view.scrollTop;
     });
     observer.observe(view);
@@ -46,9 +49,7 @@ export function useFollow(sending: string | undefined): Follow {
     return () => observer.disconnect();
   }, []);
 
-  useLayoutEffect(() => {
-    if (sending !== undefined) follow();
-  }, [sending]);
+  useLayoutEffect(follow, [newestMessage]);
 
   return { scroller, content, isFollowing, follow };
 }

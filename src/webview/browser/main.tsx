@@ -1,4 +1,4 @@
-import './jitless';
+import '../jitless';
 import '@vscode/codicons/dist/codicon.css';
 import '../../../media/panel.css';
 import '../../../media/transcript.css';
