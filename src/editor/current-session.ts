@@ -96,6 +96,9 @@ export class CurrentSession implements vscode.Disposable {
   async stop(): Promise<void> {
     await this.restore();
     if (this.turn) this.turn.stopped = true;
+    else if (this.activity === 'running') {
+      throw new Problem('session_busy', 'This turn runs in another window or terminal.', 'Stop it there.');
+    }
     await this.open?.session.execute({ type: 'stop' });
   }
 

@@ -22,6 +22,7 @@ const treatments: Record<string, { icon?: string; remedies: Remedy[] }> = {
   no_folder: { icon: 'folder-opened', remedies: ['open_folder'] },
   no_key: { icon: 'key', remedies: ['set_key', 'choose_model'] },
   limit: { icon: 'debug-pause', remedies: ['continue', 'settings'] },
+  interrupted: { icon: 'debug-disconnect', remedies: ['continue'] },
   key_rejected: { remedies: ['set_key', 'retry'] },
   provider_failed: { remedies: ['retry', 'choose_model'] },
   image_missing: { remedies: ['settings', 'retry'] },

@@ -83,6 +83,9 @@ export class Feed implements vscode.Disposable {
 
   private async sendChanges(): Promise<void> {
     const round = ++this.changesRound;
+    // One read of the log can bring many changes, and only the last needs a review.
+    await Promise.resolve();
+    if (round !== this.changesRound) return;
     const review = await this.current.open?.review().catch(reportProblem);
     if (review && round === this.changesRound) this.post({ type: 'changes', files: review.files.map(changedFile) });
   }
