@@ -20,7 +20,7 @@ export interface Sandbox {
 
   /** Sets the rules for `scan` and `search`. */
   setIgnoreRules(spec: IgnoreSpec): Promise<void>;
-  /** What changed since the last scan or `apply`. The first scan of a guest lists every file. */
+  /** What changed since the last scan or `apply`. The first scan of a guest lists every file; a later one may. */
   scan(): Promise<ScanResult>;
   /**
    * The content of scanned paths as it is now, following no link: `null` for one that has gone since. Fails with

@@ -61,6 +61,16 @@ describe('the Docker backend', () => {
     await assert.rejects(runIn(later.sandbox, 'kill -KILL $PPID; sleep 600'), /ended unexpectedly: it was killed/);
   });
 
+  it('does not miss the deletion of a file that a new guest could never read', async () => {
+    const { sandbox } = await restart();
+    await runIn(sandbox, 'touch closed; chmod 000 closed');
+    const first = await sandbox.scan();
+    assert.deepEqual(first.skipped, [{ path: 'closed', reason: 'cannot be read (EACCES)' }]);
+    await runIn(sandbox, 'rm -f closed');
+    assert.deepEqual(await sandbox.scan(), { complete: true, changes: first.changes, skipped: [] });
+    await sandbox.close();
+  });
+
   it('stops a command even when the guest is frozen', async () => {
     const { sandbox } = await restart();
     const stop = new AbortController();

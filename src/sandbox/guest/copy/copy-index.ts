@@ -20,6 +20,8 @@ export class CopyIndex {
   private readonly known = new Map<string, Known>();
   private scans = 0;
   private listAll = true;
+  /** Skipped by the last complete scan. The host may know files there that the index does not. */
+  private blindSpots: string[] = [];
 
   constructor(private readonly root: string) {}
 
@@ -36,7 +38,6 @@ export class CopyIndex {
   scan(rules: IgnoreRules, pulse: () => void): ScanResult {
     const began = Date.now();
     const lastSeen = ++this.scans;
-    const complete = this.listAll;
     const { suspects, skipped } = this.walk(rules, pulse);
     const changes: ScanResult['changes'] = [];
 
@@ -44,7 +45,7 @@ export class CopyIndex {
       pulse();
       try {
         const entry = entryOf(contentOf(`${this.root}/${path}`, stats));
-        if (!complete && !sameEntry(entry, this.known.get(path)?.entry ?? null)) changes.push({ path, entry });
+        if (!sameEntry(entry, this.known.get(path)?.entry ?? null)) changes.push({ path, entry });
         this.known.set(path, { entry, stamp: settledStamp(stats, began), lastSeen });
       } catch (error) {
         if (!isGone(error)) skipped.push({ path, reason: unreadable(error) });
@@ -52,6 +53,11 @@ export class CopyIndex {
     }
 
     const hidden = new Set(skipped.map(({ path }) => path));
+    const complete = this.listAll || this.blindSpots.some((path) => !hidden.has(path));
+    if (complete) {
+      changes.length = 0;
+      this.blindSpots = [...hidden];
+    }
     for (const [path, known] of this.known) {
       if (known.lastSeen === lastSeen) {
         if (complete && known.entry) changes.push({ path, entry: known.entry });
