@@ -39,7 +39,7 @@ async function main(): Promise<void> {
 
 async function stageReview(editor: Editor): Promise<void> {
   const { page, panel } = editor;
-  await page.setViewportSize({ width: 1360, height: 760 });
+  await page.setViewportSize({ width: 1360, height: 680 });
   await openPanel(editor);
   const sideBar = (await page.locator('.part.sidebar').boundingBox())!;
   await page.mouse.move(sideBar.x + sideBar.width + 1, 400);
@@ -52,7 +52,7 @@ async function stageReview(editor: Editor): Promise<void> {
   await panel.getByRole('button', { name: 'Review src/cart.js' }).click();
   await lenses(editor, 'Accept').nth(1).waitFor();
   await editor.runCommand('Notifications: Clear All Notifications');
-  await page.mouse.move(900, 720);
+  await page.mouse.move(900, 630);
 }
 
 main().catch((error: unknown) => {

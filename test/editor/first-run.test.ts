@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { connect, createServer, type Server } from 'node:net';
 import { join } from 'node:path';
-import { freePort } from '../../scripts/rig/programs.mjs';
+import { freePort, waitFor } from '../../scripts/rig/programs.mjs';
 import { belay } from '../support/cli';
 import { startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
@@ -28,7 +28,7 @@ describe('a first run, in the editor', function () {
     env = { DOCKER_HOST: `unix://${socket}`, BELAY_HOME: tempFolder() };
     model = await scriptedModel(() => ({ calls: [{ name: 'bash', args: { command: 'true' } }] }));
     const settings = { 'belay.image': `127.0.0.1:${await freePort()}/absent`, 'belay.maxSteps': 1 };
-    editor = await startEditor({ env, settings });
+    editor = await startEditor({ env, settings: { ...settings, 'workbench.editor.useModal': 'off' } });
     await openPanel(editor);
   });
 
@@ -82,9 +82,13 @@ describe('a first run, in the editor', function () {
   it('retries with the corrected setting, pauses at the step limit, and goes on', async () => {
     const setting = editor.page.locator('[data-key="belay.image"] input');
     await setting.fill((await testEngine()).image);
-    await editor.page.locator('.settings-editor').getByRole('textbox').first().focus();
-    await problem('/absent').getByRole('button', { name: 'Retry' }).click();
-    await editor.panel.getByRole('img', { name: 'Done' }).waitFor();
+    // The settings editor saves a while after the typing, and shows no sign of it.
+    const retry = problem('/absent').getByRole('button', { name: 'Retry' });
+    const worked = async () => {
+      await retry.evaluateAll((buttons) => buttons.forEach((button) => (button as HTMLElement).click()));
+      return editor.panel.getByRole('img', { name: 'Done' }).isVisible();
+    };
+    await waitFor('a retry to use the new image', worked, 60);
     await editor.panel.getByRole('button', { name: 'Continue' }).click();
     await editor.panel.getByRole('img', { name: 'Done' }).nth(1).waitFor();
     assert.equal(await editor.panel.locator('.user').count(), 1);

@@ -34,8 +34,9 @@ export function registerReviewCommands(
   const onHunk = (decide: Decide) => async (origin: Origin) => {
     if (origin && 'hunks' in origin) return decide(await sessions.get(origin.sessionId), origin.hunks);
     const editor = editorFor(origin);
-    const { open, file, side } = await shownFile(editor?.document.uri);
-    const hunk = editor && hunkAt(file.hunks, side, editor.selection.active.line);
+    const { open, file, side } = await shownFile(editor?.document.uri ?? origin);
+    // A binary file has no text editor, and so no cursor.
+    const hunk = hunkAt(file.hunks, side, editor?.selection.active.line ?? 0);
     if (!hunk) throw new Problem('usage', 'There is no change at the cursor.', 'Put the cursor on a changed line.');
     await decide(open, [hunk.id]);
   };
