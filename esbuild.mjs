@@ -1,4 +1,4 @@
-import { chmodSync, existsSync } from 'node:fs';
+import { chmodSync } from 'node:fs';
 import { build } from 'esbuild';
 
 /** Large packages get a file each, so that a process pays for one only when it first uses it. */
@@ -24,27 +24,26 @@ const node = {
   supported: { 'dynamic-import': false },
   external: ['vscode', '*.node', 'cpu-features'],
 };
-const present = (entries) => Object.fromEntries(Object.entries(entries).filter(([, file]) => existsSync(file)));
 
 await Promise.all([
   build({
     ...node,
-    entryPoints: present({
+    entryPoints: {
       extension: 'src/extension.ts',
       cli: 'src/cli/main.ts',
       worker: 'src/harness/review/worker/main.ts',
-    }),
+    },
     plugins: [requireFromVendor],
   }),
   build({ ...node, entryPoints: Object.fromEntries(lazyPackages.map((name) => [vendorName(name), name])) }),
   // The guest runs on whatever Node the user's image has.
-  build({ ...node, target: 'node18', entryPoints: present({ guest: 'src/sandbox/guest/main.ts' }) }),
+  build({ ...node, target: 'node18', entryPoints: { guest: 'src/sandbox/guest/main.ts' } }),
   build({
     ...common,
     format: 'iife',
     target: 'es2023',
     loader: { '.ttf': 'file' },
-    entryPoints: present({ panel: 'src/webview/browser/main.tsx' }),
+    entryPoints: { panel: 'src/webview/browser/main.tsx' },
   }),
 ]);
 if (existsSync('dist/cli.js')) chmodSync('dist/cli.js', 0o755);

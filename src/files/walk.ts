@@ -1,4 +1,4 @@
-import { lstatSync, readdirSync, type Stats } from 'node:fs';
+import { accessSync, constants, lstatSync, readdirSync, type Stats } from 'node:fs';
 import { errorCode } from '../problem';
 import { MAX_FILE_BYTES, type FileEntry } from './entry';
 import type { IgnoreRules } from './ignore-rules';
@@ -23,6 +23,8 @@ export function walkFolder(root: string, start: string, rules: IgnoreRules, visi
     let names: string[];
     try {
       names = readdirSync(`${root}/${folder}`);
+      // A folder may let its names be listed and nothing more.
+      accessSync(`${root}/${folder}`, constants.X_OK);
     } catch (error) {
       if (errorCode(error) !== 'ENOENT') visitor.skip({ path: folder, reason: unreadable(error) });
       continue;

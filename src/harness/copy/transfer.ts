@@ -1,6 +1,5 @@
-import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry } from '../../files/entry';
-import { Problem } from '../../problem';
-import type { Sandbox, ScanResult } from '../../sandbox/sandbox';
+import { MAX_TOTAL_BYTES, sameEntry } from '../../files/entry';
+import { GuestError, type Sandbox, type ScanResult } from '../../sandbox/sandbox';
 import type { Skipped, Version } from '../protocol/review';
 import type { ScanRequest } from '../review/intake';
 import type { Tree } from '../review/trees';
@@ -23,17 +22,13 @@ export async function pullFiles(sandbox: Sandbox, worker: ReviewWorker, request:
   const { scan, wrote, mirror } = request;
   if (!scan.complete && scan.changes.length + wrote.length === 0) return { mirror, refused: [], unsettled: [] };
   const { changed, deleted, refused } = await worker.run('judgeScan', request);
-  refuseOversize(
-    changed.length,
-    changed.reduce((sum, { entry }) => sum + entry.size, 0),
-  );
 
   const versions = new Map<string, Version>(deleted.map((path) => [path, null]));
   let received = 0;
   for (const batch of batches(changed, ({ entry }) => entry.size)) {
     const contents = await sandbox.fetch(batch.map(({ path }) => path));
     received += contents.reduce((sum, content) => sum + (content?.bytes.length ?? 0), 0);
-    refuseOversize(changed.length, received);
+    if (received > MAX_TOTAL_BYTES) throw new GuestError('TOO_LARGE', 'It sent far more than it had listed.');
     const stored = await worker.run(
       'storeFetched',
       batch.map(({ path }, index) => ({ path, content: contents[index] ?? null })),
@@ -86,13 +81,4 @@ function* batches<Item>(items: Item[], sizeOf: (item: Item) => number): Generato
     bytes += sizeOf(item);
   }
   if (batch.length > 0) yield batch;
-}
-
-function refuseOversize(files: number, bytes: number): void {
-  if (files <= MAX_FILES && bytes <= MAX_TOTAL_BYTES) return;
-  throw new Problem(
-    'folder_too_large',
-    `The sandbox has more changed files than Belay takes for review (${MAX_FILES.toLocaleString('en')} files, ${MAX_TOTAL_BYTES / 1024 ** 3} GiB).`,
-    'Add the generated files to .gitignore in your folder, then continue.',
-  );
 }

@@ -6,7 +6,7 @@ import { GuestError, type Sandbox, type ScanResult } from '../../sandbox/sandbox
 import type { BlobStore } from '../log/blobs';
 import type { Skipped } from '../protocol/review';
 import type { Progress } from '../protocol/updates';
-import { IGNORED } from '../review/intake';
+import { IGNORED, TOO_MUCH } from '../review/intake';
 import { conflictNote, newCopyNote, undeliveredNote } from '../review/notes';
 import { WITHHELD } from '../review/secrets';
 import { summarize } from '../review/state';
@@ -16,6 +16,9 @@ import { Queue } from '../session/queue';
 import { pullFiles, pushFiles, type Pulled } from './transfer';
 
 const MAX_UNDELIVERED = 200;
+
+/** The guest lists what it skips with every scan, but knows nothing of these reasons, which are the host's. */
+const REPORTED_ONCE = new Set([IGNORED, WITHHELD, TOO_MUCH]);
 
 interface Guest {
   sandbox: Sandbox;
@@ -151,9 +154,7 @@ export class WorkingCopy {
     const { mirror, refused, scan } = await this.pull(guest, base, wrote);
 
     const reported = new Set([...scan.changes, ...refused].map(({ path }) => path));
-    const remembered = known.filter(
-      ({ path, reason }) => (reason === IGNORED || reason === WITHHELD) && !reported.has(path),
-    );
+    const remembered = known.filter(({ path, reason }) => REPORTED_ONCE.has(reason) && !reported.has(path));
     const undelivered: Skipped[] = [...remembered, ...refused, ...scan.skipped].slice(0, MAX_UNDELIVERED);
     const news = undelivered.filter(({ path }) => !known.some((file) => file.path === path));
     const listChanged = news.length > 0 || undelivered.length !== known.length;
@@ -181,7 +182,7 @@ export class WorkingCopy {
 
   private async pull(guest: Guest, mirror: Tree, wrote: string[]): Promise<Pulled & { scan: ScanResult }> {
     const ignoreRules = await this.sendRules(guest);
-    const found = await guest.sandbox.scan();
+    const found = await guest.sandbox.scan().catch(skipAllIfOversize);
     const scan = { ...found, changes: [...guest.unsettled, ...found.changes] };
     const pulled = await pullFiles(guest.sandbox, this.workspace.worker, { mirror, ignoreRules, scan, wrote });
     guest.unsettled = pulled.unsettled;
@@ -199,4 +200,14 @@ export class WorkingCopy {
     }
     return ignoreRules;
   }
+}
+
+/** The guest stays up and the model is told, since only the agent can delete the excess. */
+function skipAllIfOversize(error: unknown): ScanResult {
+  if (!(error instanceof GuestError) || !['TOO_MANY_FILES', 'TOO_LARGE'].includes(error.code)) throw error;
+  return {
+    complete: false,
+    changes: [],
+    skipped: [{ path: './', reason: `nothing new is delivered. ${error.message}` }],
+  };
 }

@@ -1,4 +1,4 @@
-import { sameEntry, type FileEntry } from '../../files/entry';
+import { MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../files/entry';
 import { IgnoreRules, type IgnoreSpec } from '../../files/ignore-rules';
 import type { ScanResult } from '../../sandbox/sandbox';
 import type { Skipped, Version } from '../protocol/review';
@@ -10,6 +10,8 @@ import type { Tree } from './trees';
 /* The host's judgement of what the sandbox reports. Nothing that a guest says is taken on trust. */
 
 export const IGNORED = "the project's ignore rules cover it";
+
+export const TOO_MUCH = `one step changed more than ${MAX_TOTAL_BYTES / 1024 ** 3} GiB, and the largest files were left`;
 
 export interface ScanVerdict {
   deleted: string[];
@@ -60,6 +62,14 @@ export function judgeScan({ blobs, trees }: Stores, { mirror, ignoreRules, scan,
     const reason = reported.has(path) ? undefined : refusal(path);
     if (reason) verdict.refused.push({ path, reason });
   }
+  let total = 0;
+  verdict.changed = verdict.changed
+    .sort((a, b) => a.entry.size - b.entry.size)
+    .filter(({ path, entry }) => {
+      total += entry.size;
+      if (total > MAX_TOTAL_BYTES) verdict.refused.push({ path, reason: TOO_MUCH });
+      return total <= MAX_TOTAL_BYTES;
+    });
   return verdict;
 }
 

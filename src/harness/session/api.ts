@@ -22,8 +22,8 @@ export interface Harness {
   create(root: string, settings: Settings): Promise<Session>;
   /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
   open(name: string, cwd: string): Promise<Session>;
-  /** Newest first; with `root`, only that folder's. */
-  list(root?: string): Promise<SessionSummary[]>;
+  /** Newest first; with `folder`, only those of the projects that hold it. */
+  list(folder?: string): Promise<SessionSummary[]>;
   /** Deletes a session, with its pending changes and its sandbox. */
   remove(name: string, cwd: string): Promise<{ id: string; warnings: string[] }>;
 }

@@ -34,7 +34,7 @@ export function createHarness(options: HarnessOptions): Harness {
         const root = folder === undefined ? undefined : realPath(folder);
         // A damaged log may not say whose it is, and must not vanish from every list for that.
         return summaries(home).filter(
-          (session) => root === undefined || session.root === root || session.status === 'damaged',
+          (session) => root === undefined || contains(session.root, root) || session.status === 'damaged',
         );
       }),
 

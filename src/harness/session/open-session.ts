@@ -9,7 +9,9 @@ import type { SessionEvent } from '../protocol/events';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
+import { parseModel } from '../providers/catalog';
 import { openProvider } from '../providers/open-provider';
+import type { Provider } from '../providers/provider';
 import { accept, undo } from '../review/accept';
 import { editProposal, reject, resolveConflict } from '../review/revise';
 import { changesReview } from '../review/state';
@@ -33,6 +35,8 @@ export class OpenSession implements Session {
   private readonly writer: Writer;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private turn: { stop: AbortController; ended: Promise<unknown> } | undefined;
+  /** Kept from turn to turn, because it remembers which options its server refuses. */
+  private lastProvider: { identity: string; provider: Provider } | undefined;
   private readonly underWay = new Set<Promise<unknown>>();
 
   constructor(
@@ -166,7 +170,7 @@ export class OpenSession implements Session {
     const ended = this.writer.hold(async () => {
       // The round trip drops keys that are undefined, as the log does.
       const chosen = JSON.parse(JSON.stringify(settings ?? this.settings)) as Settings;
-      const provider = await openProvider(chosen, this.options.keys);
+      const provider = await this.providerFor(chosen);
       return conductTurn(this.parts, { text, settings: chosen, provider, stop: stop.signal });
     });
     this.turn = { stop, ended };
@@ -175,6 +179,15 @@ export class OpenSession implements Session {
     } finally {
       this.turn = undefined;
     }
+  }
+
+  private async providerFor({ model, baseUrl }: Settings): Promise<Provider> {
+    const { keys } = this.options;
+    const identity = JSON.stringify([model, baseUrl, await keys.get(parseModel(model).provider.id)]);
+    if (this.lastProvider?.identity !== identity) {
+      this.lastProvider = { identity, provider: await openProvider({ model, baseUrl }, keys) };
+    }
+    return this.lastProvider.provider;
   }
 
   /** Runs a command on the files, then hands the result to the sandbox if one is running. */

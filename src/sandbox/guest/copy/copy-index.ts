@@ -1,4 +1,4 @@
-import { accessSync, constants, type Stats } from 'node:fs';
+import { type Stats } from 'node:fs';
 import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../../files/entry';
 import type { IgnoreRules } from '../../../files/ignore-rules';
 import { unreadable, walkFolder, type SkippedPath } from '../../../files/walk';
@@ -105,16 +105,9 @@ export class CopyIndex {
       if ((bytes += size) > MAX_TOTAL_BYTES) throw tooMuch('TOO_LARGE', `${MAX_TOTAL_BYTES / 1024 ** 3} GiB of files`);
     };
     walkFolder(this.root, '', rules, {
-      enter: (folder) => {
+      enter: () => {
         pulse();
-        try {
-          // A folder may let its names be listed and nothing more.
-          accessSync(`${this.root}/${folder}`, constants.X_OK);
-          return true;
-        } catch (error) {
-          if (!isGone(error)) skipped.push({ path: folder, reason: unreadable(error) });
-          return false;
-        }
+        return true;
       },
       file: (path, stats) => {
         count(stats.size);
