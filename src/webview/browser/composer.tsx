@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { PanelStatus } from '../messages';
-import { Icon, IconButton } from './controls';
+import { Button, Icon, IconButton } from './controls';
 import { post } from './host';
 
 interface Props {
@@ -59,7 +59,7 @@ export function Composer({ draft, status, isFirst, focusRequests, onChange, onSe
           <Icon name="chevron-down" />
         </button>
         {isRunning ? (
-          <IconButton icon="debug-stop" label="Stop" onClick={stop} />
+          <Button onClick={stop}>Stop</Button>
         ) : (
           <IconButton icon="send" label="Send" disabled={!canSend} onClick={onSend} />
         )}

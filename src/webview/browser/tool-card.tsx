@@ -10,7 +10,7 @@ const statuses: Record<ToolItem['status'], { icon: string; label: string }> = {
   running: { icon: 'loading', label: 'Running' },
   ok: { icon: 'check', label: 'Done' },
   error: { icon: 'error', label: 'Failed' },
-  interrupted: { icon: 'debug-stop', label: 'Interrupted' },
+  interrupted: { icon: 'stop-circle', label: 'Interrupted' },
   not_run: { icon: 'circle-slash', label: 'Not run' },
 };
 

@@ -73,7 +73,7 @@ function newItems(event: SessionEvent): Item[] {
     }
     case 'turn_ended':
       if (event.problem) return [{ kind: 'problem', key, problem: event.problem }];
-      return event.outcome === 'stopped' ? remark('debug-stop', 'Stopped') : [];
+      return event.outcome === 'stopped' ? remark('stop-circle', 'Stopped') : [];
     default:
       return [];
   }
