@@ -46,4 +46,4 @@ await Promise.all([
     entryPoints: { panel: 'src/webview/browser/main.tsx' },
   }),
 ]);
-if (existsSync('dist/cli.js')) chmodSync('dist/cli.js', 0o755);
+chmodSync('dist/cli.js', 0o755);

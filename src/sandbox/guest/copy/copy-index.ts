@@ -1,4 +1,4 @@
-import { type Stats } from 'node:fs';
+import type { Stats } from 'node:fs';
 import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../../files/entry';
 import type { IgnoreRules } from '../../../files/ignore-rules';
 import { unreadable, walkFolder, type SkippedPath } from '../../../files/walk';
