@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import type { SessionSummary } from '../harness/session/api';
-import { counted } from '../webview/wording';
+import { counted } from '../harness/protocol/wording';
 import { pathInside } from './folders';
 
 type SessionItem = vscode.QuickPickItem & { summary?: SessionSummary };

@@ -1,7 +1,8 @@
 import type { Decision } from '../../harness/protocol/commands';
 import { EXIT } from '../exit-status';
 import type { Terminal } from './terminal';
-import { counted, oneLine } from './text';
+import { counted } from '../../harness/protocol/wording';
+import { oneLine } from './text';
 
 /** Returns the exit status. With `quiet`, stdout is left to the reply or the events of a run. */
 export function reportDecision(

@@ -1,6 +1,7 @@
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
-import { counted, oneLine } from './text';
+import { counted } from '../../harness/protocol/wording';
+import { oneLine } from './text';
 
 /** An event in words: a title, and the text that goes with it. Neither is made safe for a terminal yet. */
 export function describeEvent(event: EventBody): [title: string, body?: string] {

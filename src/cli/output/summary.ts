@@ -2,7 +2,8 @@ import type { BodyOf } from '../../harness/protocol/events';
 import type { FileChange, Review } from '../../harness/protocol/review';
 import type { Session } from '../../harness/session/api';
 import type { Terminal } from './terminal';
-import { columns, counted, oneLine } from './text';
+import { counted } from '../../harness/protocol/wording';
+import { columns, oneLine } from './text';
 
 type Outcome = BodyOf<'turn_ended'>['outcome'];
 

@@ -29,10 +29,6 @@ export function columns(rows: string[][]): string {
   return rows.map((row) => padded(row).trimEnd()).join('\n');
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 export function localTime(unixMs: number): string {
   return new Date(unixMs - new Date(unixMs).getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace('T', ' ');
 }

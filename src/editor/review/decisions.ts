@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import type { Decision } from '../../harness/protocol/commands';
 import { Problem } from '../../problem';
-import { counted, listed } from '../../webview/wording';
+import { counted, listed } from '../../harness/protocol/wording';
 import { pathInside } from '../folders';
 import type { OpenSession } from '../open-session';
 import { reportWarning } from '../report';

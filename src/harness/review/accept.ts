@@ -6,7 +6,7 @@ import type { Decision, Selection } from '../protocol/commands';
 import type { BodyOf, EventOf, FileWrite } from '../protocol/events';
 import type { Skipped } from '../protocol/review';
 import type { WriteRequest } from './live/write-live';
-import { listed } from './notes';
+import { listed } from '../protocol/wording';
 import { pauseOnOtherBranch, sync } from './sync';
 import { proposalOf, stateOf, type Workspace } from './workspace';
 

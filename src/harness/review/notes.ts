@@ -1,7 +1,7 @@
 import type { BodyOf, PathSummary } from '../protocol/events';
 import type { Conflict, Skipped } from '../protocol/review';
+import { listed } from '../protocol/wording';
 import type { RejectPlan } from './decide';
-import { summarize } from './state';
 
 /* What the model is told when its files change behind its back. Each note is bounded, however much changed. */
 
@@ -20,7 +20,7 @@ export function rejectionNote({ files }: RejectPlan, reason: string | undefined)
 
 export function syncNote(changed: PathSummary): BodyOf<'note'> {
   return note('sync', [
-    `The user changed these files, and your copy now has their changes. Read them again before you edit them: ${listed(changed)}`,
+    `The user changed these files, and your copy now has their changes. Read them again before you edit them: ${listed(changed.paths, changed.count, Infinity)}`,
   ]);
 }
 
@@ -67,11 +67,6 @@ export function branchNote(from: string, to: string): BodyOf<'note'> {
   return note('branch', [
     `The user's folder is now on the branch ${to}. Your copy stays on ${from} until they choose to move it.`,
   ]);
-}
-
-export function listed(paths: PathSummary | string[]): string {
-  const { count, paths: first } = Array.isArray(paths) ? summarize(paths) : paths;
-  return first.join(', ') + (count > first.length ? ` and ${count - first.length} more` : '');
 }
 
 function quoteSome(items: string[], separator = '\n\n'): string {

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { ChangedFile } from '../messages';
-import { counted } from '../wording';
+import { counted } from '../../harness/protocol/wording';
 import { Button, Icon, IconButton } from './controls';
 import { post } from './host';
 

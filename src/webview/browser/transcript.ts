@@ -1,6 +1,7 @@
 import { textOf, type ReplyBlock } from '../../harness/protocol/content';
 import type { EventOf, ProblemReport, SessionEvent } from '../../harness/protocol/events';
-import { counted, duration, listed } from '../wording';
+import { counted, listed } from '../../harness/protocol/wording';
+import { duration } from '../wording';
 
 export interface ToolItem {
   kind: 'tool';

@@ -4,7 +4,7 @@ import { reportProblem } from '../../editor/report';
 import { accept, reject, rejectAll } from '../../editor/review/decisions';
 import { openDiff } from '../../editor/review/diff';
 import { panelRequestSchema, type HostMessage, type PanelAction, type PanelRequest } from '../messages';
-import { counted } from '../wording';
+import { counted } from '../../harness/protocol/wording';
 import { Feed } from './feed';
 import { panelPage } from './page';
 

@@ -1,0 +1,10 @@
+/** `1 file`, `2 files`. */
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** Names up to `most` paths, and counts the rest. `paths` may be only the first few of `count`. */
+export function listed(paths: readonly string[], count = paths.length, most = 3): string {
+  const named = paths.slice(0, most);
+  return named.join(', ') + (count > named.length ? ` and ${count - named.length} more` : '');
+}
