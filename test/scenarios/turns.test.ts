@@ -135,6 +135,7 @@ describe('a turn', () => {
     const refused = await cli('resume', 'last', 'me too');
     assert.match(refused.stderr, /running in another window or terminal/);
     assert.equal(session.status, 'running');
+    await assert.rejects(session.execute({ type: 'stop' }), { code: 'session_busy' });
     run.child.kill('SIGKILL');
     await run.result;
     assert.equal(session.status, 'interrupted');
@@ -180,5 +181,32 @@ describe('a turn', () => {
     assert.ok(!before!.text.includes('No new files.') && after!.text.includes('No new files.'));
     assert.deepEqual(after!.messages.slice(0, before!.messages.length), before!.messages);
     assert.equal(textOf(eventsOf(session.events, 'reply').at(-1)!.content), 'Done.');
+  });
+
+  it('answers a message that comes during its last reply, before it ends', async () => {
+    const { opened, open } = gate();
+    const { create, model } = await scenario(gitProject({}), {
+      script: [{ text: 'All done here.', gate: opened }, say('That too.')],
+    });
+    const session = await create();
+    const asked = model.nextRequest();
+    const first = session.execute({ type: 'send', text: 'Go.' });
+    await asked;
+    const logged = new Promise((resolve) =>
+      session.subscribe((update) => update.type === 'event' && update.event.type === 'user_message' && resolve(0)),
+    );
+    const second = session.execute({ type: 'send', text: 'One more thing.' });
+    await logged;
+    open();
+
+    assert.deepEqual(
+      (await Promise.all([first, second])).map(({ outcome }) => outcome),
+      ['done', 'done'],
+    );
+    assert.deepEqual(
+      model.requests[1]!.messages.map(({ text }) => text),
+      ['Go.', 'All done here.', 'One more thing.'],
+    );
+    assert.equal(eventsOf(session.events, 'turn_ended').length, 1);
   });
 });

@@ -7,7 +7,10 @@ import { settingsSchema } from './settings';
 const selection = { hunks: z.array(z.string()).optional(), paths: z.array(z.string()).optional() };
 
 export const commandSchema = z.discriminatedUnion('type', [
-  /** Runs a turn, and resolves when it ends. Without text, the agent goes on from where it was. */
+  /**
+   * Runs a turn, and resolves when it ends. Without text, the agent goes on from where it was. During a turn, the
+   * text reaches the model at its next step, and the settings are left as they are.
+   */
   z.object({ type: z.literal('send'), text: z.string().optional(), settings: settingsSchema.optional() }),
   /** Ends the running turn, and resolves once it has ended. */
   z.object({ type: z.literal('stop') }),

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Problem, toProblem } from '../../problem';
+import { messageOf, Problem, toProblem } from '../../problem';
 import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
 import { conversationFold, messagesOf } from '../context/conversation';
 import type { WorkingCopy } from '../copy/working-copy';
@@ -34,7 +34,10 @@ export interface TurnRequest {
   text: string | undefined;
   settings: Settings;
   provider: Provider;
+  /** Its reason is told to the model. */
   stop: AbortSignal;
+  /** From this call until `turn_ended`, a message that is logged reaches the model within the turn. */
+  onBegun(): void;
 }
 
 /** All that surrounds the loop: the sync and the sandbox before it, the last checkpoint and the outcome after it. */
@@ -43,7 +46,19 @@ export async function conductTurn(parts: SessionParts, request: TurnRequest): Pr
   const { stop, settings } = request;
   const spec: SandboxSpec = { sessionId: parts.sessionId, image: settings.image };
   begin(log, request);
+  request.onBegun();
 
+  let failure: unknown;
+  do failure = await workAndSettle(parts, request, spec);
+  while (failure === undefined && hasUnheardMessage(log));
+  const ending = endingOf(failure, stop);
+  log.append(ending);
+  return ending;
+}
+
+/** Gives what went wrong, if anything. Either way, every call has its result and every change its checkpoint. */
+async function workAndSettle(parts: SessionParts, request: TurnRequest, spec: SandboxSpec): Promise<unknown> {
+  const { stop } = request;
   let cutOff: NodeJS.Timeout | undefined;
   const startGrace = (): void => void (cutOff = setTimeout(() => void parts.copy.disconnect(), STOP_GRACE_MS));
   stop.addEventListener('abort', startGrace);
@@ -54,7 +69,7 @@ export async function conductTurn(parts: SessionParts, request: TurnRequest): Pr
     failure = error;
   }
   try {
-    closeOpenCalls(log, stop.aborted ? 'The user pressed Stop.' : 'The turn failed.');
+    closeOpenCalls(parts.workspace.log, stop.aborted ? messageOf(stop.reason) : 'The turn failed.');
     if (stateOf(parts.workspace).unscannedCall && failure === undefined) await parts.copy.ready(spec, stop);
     await parts.copy.checkpoint([]);
     await parts.copy.catchUp();
@@ -65,9 +80,11 @@ export async function conductTurn(parts: SessionParts, request: TurnRequest): Pr
     clearTimeout(cutOff);
     parts.show({ type: 'progress', progress: null });
   }
-  const ending = endingOf(failure, stop);
-  log.append(ending);
-  return ending;
+  return failure;
+}
+
+function hasUnheardMessage({ branch }: EventLog): boolean {
+  return branch.findLast(({ type }) => type === 'request' || type === 'user_message')?.type === 'user_message';
 }
 
 function begin(log: EventLog, { text, settings }: TurnRequest): void {

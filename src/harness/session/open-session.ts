@@ -34,7 +34,7 @@ export class OpenSession implements Session {
   private readonly parts: SessionParts;
   private readonly writer: Writer;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
-  private turn: { stop: AbortController; ended: Promise<unknown> } | undefined;
+  private turn: { stop: AbortController; begun: Promise<true>; ended: Promise<CommandResults['send']> } | undefined;
   /** Kept from turn to turn, because it remembers which options its server refuses. */
   private lastProvider: { identity: string; provider: Provider } | undefined;
   private readonly underWay = new Set<Promise<unknown>>();
@@ -132,7 +132,7 @@ export class OpenSession implements Session {
   }
 
   async close(): Promise<void> {
-    this.turn?.stop.abort();
+    this.turn?.stop.abort(new Error('Belay was closed.'));
     await Promise.allSettled(this.underWay);
     unwatchFile(this.stored.log.file, this.follow);
     this.listeners.clear();
@@ -145,8 +145,7 @@ export class OpenSession implements Session {
       case 'send':
         return this.send(command);
       case 'stop':
-        this.turn?.stop.abort();
-        return void (await this.turn?.ended.catch(() => undefined));
+        return this.stop();
       case 'accept':
         return this.change(() => accept(workspace, command));
       case 'undo':
@@ -163,22 +162,39 @@ export class OpenSession implements Session {
   }
 
   private async send({ text, settings }: CommandOf<'send'>): Promise<CommandResults['send']> {
-    if (this.turn)
-      throw new Problem('session_busy', 'The agent is still working.', 'Wait for it to finish, or stop it.');
     if (text?.trim() === '') throw new Problem('usage', 'The message is empty.', 'Say what the agent should do.');
-    const stop = new AbortController();
-    const ended = this.writer.hold(async () => {
-      // The round trip drops keys that are undefined, as the log does.
-      const chosen = JSON.parse(JSON.stringify(settings ?? this.settings)) as Settings;
-      const provider = await this.providerFor(chosen);
-      return conductTurn(this.parts, { text, settings: chosen, provider, stop: stop.signal });
-    });
-    this.turn = { stop, ended };
-    try {
-      return await ended;
-    } finally {
-      this.turn = undefined;
+    for (let running = this.turn; running; running = this.turn) {
+      const settled = running.ended.then(
+        () => false,
+        () => false,
+      );
+      if ((await Promise.race([settled, running.begun])) && this.status === 'running' && !running.stop.signal.aborted) {
+        if (text !== undefined) this.stored.log.append({ type: 'user_message', content: [{ type: 'text', text }] });
+        return running.ended;
+      }
+      await settled;
     }
+
+    const stop = new AbortController();
+    let onBegun = (): void => undefined;
+    const begun = new Promise<true>((resolve) => (onBegun = () => resolve(true)));
+    const ended = this.writer
+      .hold(async () => {
+        // The round trip drops keys that are undefined, as the log does.
+        const chosen = JSON.parse(JSON.stringify(settings ?? this.settings)) as Settings;
+        const provider = await this.providerFor(chosen);
+        return conductTurn(this.parts, { text, settings: chosen, provider, stop: stop.signal, onBegun });
+      })
+      .finally(() => (this.turn = undefined));
+    this.turn = { stop, begun, ended };
+    return ended;
+  }
+
+  private async stop(): Promise<undefined> {
+    // Taking the lease fails, and names the process, when the turn runs in another one.
+    if (!this.turn && this.status === 'running') await this.writer.hold(() => Promise.resolve());
+    this.turn?.stop.abort(new Error('The user pressed Stop.'));
+    await this.turn?.ended.catch(() => undefined);
   }
 
   private async providerFor({ model, baseUrl }: Settings): Promise<Provider> {
