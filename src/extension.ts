@@ -15,7 +15,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const keys = new Keys(context.secrets);
   sessions = new OpenSessions(context.asAbsolutePath('dist'), keys);
   const current = new CurrentSession(sessions, keys, context.workspaceState);
-  const documents = new ReviewDocuments(sessions);
+  const documents = new ReviewDocuments(sessions, context.workspaceState);
   const panel = new Panel(context.extensionUri, current);
   context.subscriptions.push(
     current,

@@ -6,6 +6,8 @@ import { toProblem } from '../../problem';
 import { pathInside } from '../folders';
 import type { OpenSession } from '../open-session';
 import type { OpenSessions } from '../open-sessions';
+import { openDocument, ProposalBuffers } from '../proposal-buffers';
+import { plain } from '../report';
 import { addressOf, REVIEW_SCHEME, type ReviewAddress } from './address';
 
 /** What a review document stands for. `file` is absent once nothing is pending at its path. */
@@ -14,7 +16,10 @@ export interface ReviewedFile extends ReviewAddress {
   file?: FileChange;
 }
 
-/** Serves both sides of each diff as bytes, so that VS Code decodes them as it would the user's own file. */
+/**
+ * Serves both sides of each diff as bytes, so that VS Code decodes them as it would the user's own file. Saving the
+ * proposed side changes the proposal, never the user's file.
+ */
 export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Disposable {
   private readonly fileChanged = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
   readonly onDidChangeFile = this.fileChanged.event;
@@ -25,11 +30,22 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
   private readonly served = new Map<string, string>();
   /** VS Code rereads a document only when its time or size differs, so the time moves with each new review. */
   private changedAt = Date.now();
+  private readonly buffers: ProposalBuffers;
   private readonly subscriptions: vscode.Disposable;
 
-  constructor(private readonly sessions: OpenSessions) {
+  constructor(
+    private readonly sessions: OpenSessions,
+    memory: vscode.Memento,
+  ) {
+    this.buffers = new ProposalBuffers(memory);
     this.subscriptions = vscode.Disposable.from(
-      vscode.workspace.registerFileSystemProvider(REVIEW_SCHEME, this, { isCaseSensitive: true, isReadonly: true }),
+      vscode.workspace.registerFileSystemProvider(REVIEW_SCHEME, this, { isCaseSensitive: true }),
+      // The saved text may have been merged with the agent's, and the editor rereads only a buffer that is saved.
+      vscode.workspace.onDidSaveTextDocument(({ uri }) => {
+        const address = addressOf(uri);
+        if (address) this.refresh(address.sessionId);
+      }),
+      this.buffers,
       sessions.onDidChangeReview((id) => this.refresh(id)),
       this.fileChanged,
       this.shownChanged,
@@ -47,17 +63,32 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
     const mtime = this.changedAt;
     const reviewed = await this.resolve(uri);
     const { file, side } = reviewed;
+    // VS Code refuses to save over a newer file of another size. Here such a save is merged, so the size stays fixed.
+    if (isEditable(reviewed) || openDocument(uri)?.isDirty)
+      return { type: vscode.FileType.File, ctime: 0, mtime, size: 0 };
     const size = file ? ((side === 'base' ? file.before : file.after)?.size ?? 0) : (await liveBytes(reviewed)).length;
-    return { type: vscode.FileType.File, ctime: 0, mtime, size };
+    return { type: vscode.FileType.File, ctime: 0, mtime, size, permissions: vscode.FilePermission.Readonly };
   }
 
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
     const reviewed = await this.resolve(uri);
     const { open, file, side } = reviewed;
     const bytes = await (file ? open.session.content(side === 'base' ? file.before : file.after) : liveBytes(reviewed));
+    if (file?.after && isEditable(reviewed)) await this.buffers.noticeRead(uri, file.after.hash, bytes);
     this.served.set(uri.toString(), versionName(reviewed));
     this.shownChanged.fire();
     return bytes;
+  }
+
+  async writeFile(uri: vscode.Uri, content: Uint8Array): Promise<void> {
+    const { open, side, path } = await this.resolve(uri);
+    if (side !== 'proposed') refuse(uri);
+    try {
+      this.served.set(uri.toString(), await this.buffers.save(open, uri, path, content));
+    } catch (error) {
+      const { message, nextStep } = toProblem(error);
+      throw new Error(plain(`${message} ${nextStep}`), { cause: error });
+    }
   }
 
   readDirectory(): [] {
@@ -68,7 +99,6 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
     return vscode.Disposable.from();
   }
 
-  readonly writeFile = refuse;
   readonly createDirectory = refuse;
   readonly delete = refuse;
   readonly rename = refuse;
@@ -98,6 +128,10 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
     this.fileChanged.fire(uris.map((uri) => ({ type: vscode.FileChangeType.Changed, uri })));
     this.shownChanged.fire();
   }
+}
+
+function isEditable({ file, side }: ReviewedFile): boolean {
+  return side === 'proposed' && !!file?.after && file.after.kind !== 'link' && !file.binary;
 }
 
 function versionName({ file, side }: ReviewedFile): string {
