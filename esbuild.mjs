@@ -22,6 +22,8 @@ const node = {
   format: 'cjs',
   target: 'node20',
   supported: { 'dynamic-import': false },
+  // Its default entry is a UMD file whose requires cannot be bundled.
+  alias: { 'jsonc-parser': 'jsonc-parser/lib/esm/main.js' },
   external: ['vscode', '*.node', 'cpu-features'],
 };
 

@@ -5,6 +5,7 @@ import { errorCode, messageOf, Problem, toProblem } from '../problem';
 import { usageProblem, type CliCommand, type Flags, type Wiring } from './command';
 import { accept } from './commands/accept';
 import { diff } from './commands/diff';
+import { gc } from './commands/gc';
 import { reject } from './commands/reject';
 import { resume } from './commands/resume';
 import { rm } from './commands/rm';
@@ -14,7 +15,7 @@ import { trace } from './commands/trace';
 import { EXIT, exitStatusOf } from './exit-status';
 import { commandHelp, overview } from './help';
 
-export const COMMANDS: CliCommand[] = [run, resume, diff, accept, reject, sessions, trace, rm];
+export const COMMANDS: CliCommand[] = [run, resume, diff, accept, reject, sessions, trace, rm, gc];
 
 const COMMON_FLAGS: Flags = {
   cwd: { value: 'DIR', help: 'Work as if started in this folder' },

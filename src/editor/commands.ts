@@ -1,4 +1,5 @@
 import * as vscode from 'vscode';
+import { cleanUp } from './clean-up';
 import type { CurrentSession } from './current-session';
 import type { Keys } from './keys';
 import { chooseModel, removeKey, setKey } from './model-pickers';
@@ -49,6 +50,7 @@ export function registerCommands({ current, sessions, keys, showPanel }: Parts):
     registerCommand('belay.newSession', () => show(undefined)),
     registerCommand('belay.openSession', openSession),
     registerCommand('belay.deleteSession', deleteSession),
+    registerCommand('belay.cleanUp', () => cleanUp(sessions)),
     registerCommand('belay.stop', () => current.stop()),
     registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),
     registerCommand('belay.removeApiKey', () => removeKey(keys)),

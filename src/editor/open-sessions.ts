@@ -58,7 +58,7 @@ export class OpenSessions {
     await Promise.all([...this.byId.keys()].map((id) => this.close(id)));
   }
 
-  private load(): Promise<Harness> {
+  load(): Promise<Harness> {
     return (this.harness ??= loadHarness(this.assets, this.keys));
   }
 }

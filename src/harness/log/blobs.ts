@@ -4,21 +4,23 @@ import { hashBytes } from '../../files/entry';
 import { messageOf, Problem } from '../../problem';
 import { storeFailure, storePaths } from './home';
 import { replaceFile } from './replace-file';
+import { addToStoreSize } from './store-size';
 
 /** Immutable values named by their SHA-256, shared by all sessions of a store. */
 export class BlobStore {
-  private readonly folder: string;
+  private unreportedBytes = 0;
 
-  constructor(home: string) {
-    this.folder = storePaths.blobs(home);
-  }
+  constructor(private readonly home: string) {}
 
   put(content: Uint8Array | string): string {
     const hash = hashBytes(content);
     const file = this.fileOf(hash);
     try {
       // Comparing sizes also mends a blob that a power cut left empty.
-      if (statSync(file, { throwIfNoEntry: false })?.size !== Buffer.byteLength(content)) replaceFile(file, content);
+      const size = Buffer.byteLength(content);
+      if (statSync(file, { throwIfNoEntry: false })?.size === size) return hash;
+      replaceFile(file, content);
+      this.unreportedBytes += size;
     } catch (error) {
       throw storeFailure('save to its store', error);
     }
@@ -56,8 +58,14 @@ export class BlobStore {
     }
   }
 
+  /** Adds what has been stored since the last call to the store's running total. */
+  reportGrowth(): void {
+    addToStoreSize(this.home, this.unreportedBytes);
+    this.unreportedBytes = 0;
+  }
+
   private fileOf(hash: string): string {
-    return `${this.folder}/${hash.slice(0, 2)}/${hash.slice(2)}`;
+    return storePaths.blob(this.home, hash);
   }
 }
 

@@ -13,6 +13,11 @@ export function defaultHome(env: NodeJS.ProcessEnv): string {
 }
 
 export const storePaths = {
+  config: (home: string): string => join(home, 'config.json'),
+  size: (home: string): string => join(home, 'size'),
+  cleanUpLock: (home: string): string => join(home, 'clean-up'),
+  blob: (home: string, hash: string): string => `${home}/blobs/${hash.slice(0, 2)}/${hash.slice(2)}`,
+  folders: (home: string): string => join(home, 'folders'),
   blobs: (home: string): string => join(home, 'blobs'),
   sessions: (home: string): string => join(home, 'sessions'),
   session: (home: string, id: string): string => join(home, 'sessions', id),
@@ -24,7 +29,7 @@ export const storePaths = {
 };
 
 function folderState(home: string, root: string): string {
-  return join(home, 'folders', hashBytes(root).slice(0, 32));
+  return join(storePaths.folders(home), hashBytes(root).slice(0, 32));
 }
 
 /** Creates the store if there is none, and refuses one in a format that this version does not know. */

@@ -8,3 +8,9 @@ export function listed(paths: readonly string[], count = paths.length, most = 3)
   const named = paths.slice(0, most);
   return named.join(', ') + (count > named.length ? ` and ${count - named.length} more` : '');
 }
+
+/** `512 bytes`, `1.5 MiB`. */
+export function sized(bytes: number): string {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  return power === 0 ? counted(bytes, 'byte') : `${(bytes / 1024 ** power).toFixed(1)} ${'KMG'.charAt(power - 1)}iB`;
+}

@@ -26,6 +26,20 @@ export interface Harness {
   list(folder?: string): Promise<SessionSummary[]>;
   /** Deletes a session, with its pending changes and its sandbox. */
   remove(name: string, cwd: string): Promise<{ id: string; warnings: string[] }>;
+  cleanUp(options: CleanUpOptions): Promise<CleanUpReport>;
+}
+
+export interface CleanUpOptions {
+  quotaGb?: number;
+  /** Only find the sessions that would be deleted. */
+  dryRun?: boolean;
+}
+
+export interface CleanUpReport {
+  removed: SessionSummary[];
+  freedBytes: number;
+  storeBytes: number;
+  warnings: string[];
 }
 
 /** `interrupted`: its process died during a turn. `damaged`: its log cannot be opened. */

@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, Problem, toProblem } from '../../problem';
 import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
+import { loadUserConfig } from '../config/load';
 import { conversationFold, messagesOf } from '../context/conversation';
 import type { WorkingCopy } from '../copy/working-copy';
+import { requireRoom } from '../housekeeping/clean-up';
 import type { BlobStore } from '../log/blobs';
 import type { EventLog } from '../log/event-log';
 import { closeOpenCalls } from '../loop/run-calls';
@@ -100,6 +102,7 @@ function begin(log: EventLog, { text, settings }: TurnRequest): void {
 
 async function work(parts: SessionParts, { settings, provider, stop }: TurnRequest, spec: SandboxSpec): Promise<void> {
   const { workspace, copy, backend, blobs, sessionId } = parts;
+  requireRoom(workspace.home, (await loadUserConfig(workspace.home)).storeLimitGb);
   // Work that runs beside the loop ends the turn, with its own error, as soon as it fails.
   const sideFailure = new AbortController();
   const signal = AbortSignal.any([stop, sideFailure.signal]);

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Problem, toProblem } from '../../problem';
+import { cleanUp } from '../housekeeping/clean-up';
 import { BlobStore } from '../log/blobs';
 import { EventLog } from '../log/event-log';
 import { openStore, storeFailure, storePaths } from '../log/home';
@@ -17,7 +18,7 @@ import { takeSessionLease } from './writer';
 /** The entry to Belay for every front end. */
 export function createHarness(options: HarnessOptions): Harness {
   const { home, backend, keys } = options;
-  return {
+  const harness: Harness = {
     async create(folder, settings) {
       const checked = checkSettings(settings);
       const root = projectRoot(folder, home);
@@ -52,7 +53,10 @@ export function createHarness(options: HarnessOptions): Harness {
       }
       return { id, warnings };
     },
+
+    cleanUp: (request) => cleanUp(harness, options, request),
   };
+  return harness;
 }
 
 function checkSettings(settings: Settings): Settings {

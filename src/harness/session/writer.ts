@@ -1,6 +1,8 @@
 import { existsSync } from 'node:fs';
 import { Problem } from '../../problem';
+import { waitForCleanUp } from '../housekeeping/clean-up';
 import { acquireLease, type LeaseAttempt } from '../log/lease';
+import { addToStoreSize } from '../log/store-size';
 import { closeOpenCalls } from '../loop/run-calls';
 import { reconcileWrite } from '../review/accept';
 import type { Workspace } from '../review/workspace';
@@ -35,16 +37,20 @@ export class Writer {
   }
 
   private async acquire(): Promise<() => void> {
-    const { log } = this.workspace;
+    const { log, home } = this.workspace;
     if (!existsSync(log.file))
       throw new Problem('no_session', 'This session has been deleted.', 'Start a new session.');
     const lease = await takeSessionLease(this.leaseFolder);
+    let sizeAtStart = Infinity;
     const release = (): void => {
+      addToStoreSize(home, log.size - sizeAtStart);
       log.endWriting();
       lease.release();
     };
     try {
+      await waitForCleanUp(home);
       log.beginWriting();
+      sizeAtStart = log.size;
       await this.recover();
     } catch (error) {
       release();

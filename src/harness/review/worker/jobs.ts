@@ -1,4 +1,5 @@
 import type { CopyWrite } from '../../../sandbox/sandbox';
+import { sessionsOverQuota, sweepBlobs } from '../../housekeeping/sweep';
 import type { Version } from '../../protocol/review';
 import { withSteps, type Move } from '../blame';
 import { planAccept, planEdit, planReject, planTake, planUndo } from '../decide';
@@ -27,6 +28,9 @@ export const jobs = {
   storeFetched,
 
   findWritten: (_: JobContext, request: Parameters<typeof findWritten>[0]) => findWritten(request),
+  sessionsOverQuota: ({ home }: JobContext, sessions: string[], protectedCount: number, quota: number) =>
+    sessionsOverQuota(home, sessions, protectedCount, quota),
+  sweepBlobs: ({ home }: JobContext, sessions: string[]) => sweepBlobs(home, sessions),
   diffTrees: ({ trees }: JobContext, before: Tree, after: Tree) => trees.diff(before, after),
   updateTree: ({ trees }: JobContext, tree: Tree, changes: [string, Version][]) => trees.update(tree, changes),
   review: (stores: JobContext, proposal: Proposal, moves: Move[]) =>

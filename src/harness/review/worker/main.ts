@@ -25,7 +25,10 @@ async function serve({ id, name, args, cancelled }: JobRequest): Promise<void> {
   };
   try {
     const job = jobs[name as keyof Jobs] as (context: JobContext, ...args: unknown[]) => unknown;
-    reply({ id, result: await job(context, ...args) });
+    const result = await Promise.resolve()
+      .then(() => job(context, ...args))
+      .finally(() => stores.blobs.reportGrowth());
+    reply({ id, result });
   } catch (error) {
     const { code, message, nextStep } = toProblem(error);
     reply({ id, problem: { code, message, nextStep } });

@@ -1,0 +1,30 @@
+import { counted, sized } from '../../harness/protocol/wording';
+import { Problem } from '../../problem';
+import type { CliCommand, Flags } from '../command';
+import { EXIT } from '../exit-status';
+
+const flags = {
+  quota: { value: 'GIB', help: 'The size to get the store under (default: 80% of storeLimitGb)' },
+  'dry-run': { help: 'Only list the sessions that would be deleted' },
+} satisfies Flags;
+
+export const gc: CliCommand<typeof flags> = {
+  name: 'gc',
+  summary: 'Free disk space. Sessions with pending changes are always kept',
+  operands: [],
+  flags,
+  async run(_operands, { quota, 'dry-run': dryRun }, { harness, terminal }) {
+    if (quota !== undefined && !/^\d+(\.\d+)?$/.test(quota)) {
+      throw new Problem('usage', `--quota cannot be "${quota}".`, 'Give a size in GiB, such as 5 or 0.5.');
+    }
+    const report = await harness.cleanUp({ quotaGb: quota === undefined ? undefined : Number(quota), dryRun });
+    for (const { id, title } of report.removed)
+      terminal.print(`${dryRun ? 'Would delete' : 'Deleted'} ${id}: ${title}`);
+    const done = dryRun
+      ? `${counted(report.removed.length, 'session')} would be deleted`
+      : `Freed ${sized(report.freedBytes)}`;
+    terminal.print(`${done}. The store holds ${sized(report.storeBytes)}.`);
+    for (const warning of report.warnings) terminal.warn(warning);
+    return EXIT.done;
+  },
+};

@@ -1,0 +1,75 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { Problem } from '../../problem';
+import { loadUserConfig } from '../config/load';
+import { openStore, storePaths } from '../log/home';
+import { acquireLease, leaseHolder } from '../log/lease';
+import { storeSize } from '../log/store-size';
+import { sized } from '../protocol/wording';
+import { ReviewWorker } from '../review/worker/client';
+import type { CleanUpOptions, CleanUpReport, Harness, HarnessOptions, SessionSummary } from '../session/api';
+
+const GIB = 1024 ** 3;
+/** A clean-up that only just met the limit would be needed again at once. */
+const DEFAULT_SHARE_OF_LIMIT = 0.8;
+
+/** Deletes what no session needs, and then the oldest sessions with nothing pending, until the store fits its quota. */
+export async function cleanUp(
+  harness: Harness,
+  { home, assets }: HarnessOptions,
+  options: CleanUpOptions,
+): Promise<CleanUpReport> {
+  const quota = (options.quotaGb ?? (await loadUserConfig(home)).storeLimitGb * DEFAULT_SHARE_OF_LIMIT) * GIB;
+  openStore(home);
+  const lock = await acquireLease(storePaths.cleanUpLock(home), 0);
+  if ('holder' in lock) throw new Problem('session_busy', 'Another clean-up is running.', 'Wait for it to finish.');
+  const worker = new ReviewWorker(assets, home);
+  try {
+    const isBusy = (id: string): boolean => leaseHolder(storePaths.lease(home, id)) !== undefined;
+    const sessions = (await harness.list()).sort((a, b) => b.updatedAt - a.updatedAt);
+    const isSettled = ({ id, status, pendingFiles }: SessionSummary): boolean =>
+      pendingFiles === 0 && status !== 'damaged' && status !== 'interrupted' && !isBusy(id);
+    const mayGo = sessions.filter(isSettled);
+    const staying = sessions.filter((session) => !mayGo.includes(session)).map(({ id }) => id);
+    const order = [...staying, ...mayGo.map(({ id }) => id)];
+    const over = new Set(await worker.run('sessionsOverQuota', order, staying.length, quota));
+    const removed = mayGo.filter(({ id }) => over.has(id));
+    const report: CleanUpReport = { removed, freedBytes: 0, storeBytes: storeSize(home), warnings: [] };
+    if (options.dryRun) return report;
+
+    for (const { id } of removed) report.warnings.push(...(await harness.remove(id, home)).warnings);
+    const left = await harness.list();
+    const busy = left.find(({ id }) => isBusy(id));
+    if (busy)
+      report.warnings.push(
+        `Session ${busy.id} is at work, so no stored file was deleted. Clean up again when it has finished.`,
+      );
+    else {
+      const { freedBytes, keptBytes } = await worker.run(
+        'sweepBlobs',
+        left.map(({ id }) => id),
+      );
+      Object.assign(report, { freedBytes, storeBytes: keptBytes });
+      if (keptBytes > quota)
+        report.warnings.push('The store is still over its quota: sessions with pending changes are never deleted.');
+    }
+    return report;
+  } finally {
+    await worker.close();
+    lock.release();
+  }
+}
+
+/** A writer calls this once it has its lease. A clean-up looks at the leases once it has its lock, so one sees the other. */
+export async function waitForCleanUp(home: string): Promise<void> {
+  while (leaseHolder(storePaths.cleanUpLock(home))) await delay(50);
+}
+
+export function requireRoom(home: string, storeLimitGb: number): void {
+  const size = storeSize(home);
+  if (size <= storeLimitGb * GIB) return;
+  throw new Problem(
+    'store_failed',
+    `Belay's store holds ${sized(size)}, which is over its limit of ${storeLimitGb} GiB.`,
+    `Run "belay gc" or "Belay: Clean Up", or raise storeLimitGb in ${storePaths.config(home)}.`,
+  );
+}
