@@ -4,9 +4,8 @@ import { registerCommands } from './editor/commands';
 import { CurrentSession } from './editor/current-session';
 import { Keys } from './editor/keys';
 import { OpenSessions } from './editor/open-sessions';
-import { registerReviewCommands } from './editor/review/commands';
 import { ReviewDocuments } from './editor/review/documents';
-import { registerHunkLenses } from './editor/review/lenses';
+import { registerReview } from './editor/review/register';
 import { Panel } from './webview/host/panel';
 
 let sessions: OpenSessions | undefined;
@@ -21,8 +20,7 @@ export function activate(context: vscode.ExtensionContext): void {
     current,
     documents,
     panel,
-    registerHunkLenses(documents),
-    registerReviewCommands(current, sessions, documents),
+    registerReview(context.extensionUri, current, sessions, documents),
     registerCommands({ current, sessions, keys, showPanel: () => panel.show() }),
     vscode.workspace.onDidSaveTextDocument(({ uri }) => current.open?.noticeSave(uri)),
   );

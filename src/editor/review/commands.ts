@@ -3,90 +3,113 @@ import type { FileChange } from '../../harness/protocol/review';
 import { Problem } from '../../problem';
 import type { CurrentSession } from '../current-session';
 import type { OpenSession } from '../open-session';
-import type { OpenSessions } from '../open-sessions';
 import { registerCommand } from '../report';
-import { addressOf } from './address';
-import { accept, reject, rejectAll, rejectWithReason, type Target } from './decisions';
-import { openDiff } from './diff';
-import type { ReviewDocuments, ReviewedFile } from './documents';
-import { hunkAt } from './hunk-position';
+import { chooseConflict, resolveConflict, showConflict, type Choice } from './conflicts';
+import { accept, reject, rejectAll, rejectWithReason, undoAccept, type Decide } from './decisions';
+import { closeFinished, openAllDiffs, openDiff } from './diff';
+import { findAgain, idsOf, inOrder, placeBeyond, placesOf } from './places';
+import type { Row } from './rows';
+import type { Target, Walk } from './walk';
 
-type Decide = (open: OpenSession, hunks: string[]) => Promise<void>;
-
-/** A lens passes its Target, a title button passes its editor's URI, and the palette passes nothing. */
+/** A lens passes its Target, a title button passes its editor's URI, and a key or the palette passes nothing. */
 type Origin = Target | vscode.Uri | undefined;
 
-export function registerReviewCommands(
-  current: CurrentSession,
-  sessions: OpenSessions,
-  documents: ReviewDocuments,
-): vscode.Disposable {
-  async function shownFile(uri: vscode.Uri | undefined): Promise<ReviewedFile & { file: FileChange }> {
-    if (!uri || !addressOf(uri)) {
-      throw new Problem('usage', 'No change of Belay’s is open.', 'Open one with “Belay: Review Changes”.');
-    }
-    const reviewed = await documents.shown(uri);
-    if (!reviewed) throw new Problem('stale_hunk', 'This file has just changed.', 'Look at it again, then decide.');
-    if (!reviewed.file) throw new Problem('usage', 'Nothing is pending in this file.', 'Choose another in the panel.');
-    return { ...reviewed, file: reviewed.file };
+export function registerReviewCommands(current: CurrentSession, walk: Walk): vscode.Disposable {
+  const inSession =
+    <Args extends unknown[]>(act: (open: OpenSession, ...args: Args) => Promise<unknown>) =>
+    async (...args: Args) => {
+      await current.restore();
+      if (current.open) await act(current.open, ...args);
+      else sayNothingWaits();
+    };
+
+  const onPending = (act: (open: OpenSession, files: FileChange[]) => Promise<void>): (() => Promise<void>) =>
+    inSession(async (open) => {
+      const { files } = await open.review();
+      if (files.length > 0) await act(open, files);
+      else sayNothingWaits();
+    });
+
+  const onAll = (decide: Decide): (() => Promise<void>) =>
+    onPending(async (open, files) => {
+      await decide(open, idsOf(files));
+      await closeFinished(open);
+    });
+
+  const onShown = (scope: 'hunk' | 'file', decide: Decide) => (origin: Origin) =>
+    origin && 'file' in origin ? walk.decideTarget(origin, decide) : walk.decideShown(scope, decide, origin);
+
+  // A row that has just been replaced arrives as nothing, which must not come to mean the hunk at the cursor.
+  const onRow = (decide: Decide) => (row?: Target) => row && walk.decideTarget(row, decide);
+
+  const onConflict = (choice: Choice): ((origin?: Row | vscode.Uri) => Promise<void>) =>
+    inSession(async (open, origin?: Row | vscode.Uri) => {
+      const isRow = origin && 'conflict' in origin;
+      const id = isRow
+        ? origin.conflict.id
+        : await chooseConflict(open, origin instanceof vscode.Uri ? origin : undefined);
+      if (id) await resolveConflict(open, walk, id, choice);
+    });
+
+  async function openChange(open: OpenSession, { file, hunk }: Target): Promise<void> {
+    const place = hunk && findAgain((await open.review()).files, { file, hunk });
+    await (place ? walk.show(open, place) : openDiff(open, file.path));
   }
 
-  const onHunk = (decide: Decide) => async (origin: Origin) => {
-    if (origin && 'hunks' in origin) return decide(await sessions.get(origin.sessionId), origin.hunks);
-    const editor = editorFor(origin);
-    const { open, file, side } = await shownFile(editor?.document.uri ?? origin);
-    // A binary file has no text editor, and so no cursor.
-    const hunk = hunkAt(file.hunks, side, editor?.selection.active.line ?? 0);
-    if (!hunk) throw new Problem('usage', 'There is no change at the cursor.', 'Put the cursor on a changed line.');
-    await decide(open, [hunk.id]);
-  };
+  async function start(open: OpenSession): Promise<void> {
+    const { files, conflicts } = await open.review();
+    const first = placeBeyond(files, '', 1);
+    if (first) await walk.show(open, first);
+    else if (conflicts[0]) await showConflict(open, conflicts[0].id);
+    else sayNothingWaits();
+  }
 
-  const onFile = (decide: Decide) => async (origin?: vscode.Uri) => {
-    const { open, file } = await shownFile(origin ?? vscode.window.activeTextEditor?.document.uri);
-    await decide(open, idsOf([file]));
-  };
+  async function undo(open: OpenSession, id?: unknown): Promise<void> {
+    const before = (await open.review()).files;
+    const paths = await undoAccept(open, typeof id === 'number' ? id : undefined);
+    const places = placesOf(inOrder((await open.review()).files).filter(({ path }) => paths.includes(path)));
+    const restored = places.find((place) => !findAgain(before, place));
+    if (restored) await walk.show(open, restored);
+  }
 
-  const onPending = (act: (open: OpenSession, files: FileChange[]) => Promise<void>) => async () => {
-    await current.restore();
-    const { open } = current;
-    const files = (await open?.review())?.files ?? [];
-    if (open && files.length > 0) await act(open, files);
-    else void vscode.window.showInformationMessage('No changes are waiting for review.');
-  };
+  async function showStep(origin: Origin): Promise<void> {
+    const target = origin && 'file' in origin ? origin : await walk.targetShown();
+    if (!target?.hunk) throw new Problem('usage', 'There is no change at the cursor.', 'Put it on a changed line.');
+    const { callId, step } = target.hunk;
+    if (step === undefined) void vscode.window.showInformationMessage('No step made this change: it is your own edit.');
+    else await vscode.commands.executeCommand('belay.showStep', target.sessionId, callId, step);
+  }
 
+  const commands: Record<string, (...args: never[]) => unknown> = {
+    acceptHunk: onShown('hunk', accept),
+    rejectHunk: onShown('hunk', reject),
+    rejectHunkWithReason: onShown('hunk', rejectWithReason),
+    acceptFile: onShown('file', accept),
+    rejectFile: onShown('file', reject),
+    acceptRow: onRow(accept),
+    rejectRow: onRow(reject),
+    rejectRowWithReason: onRow(rejectWithReason),
+    acceptAll: onAll((open, hunks) => accept(open, hunks, true)),
+    rejectAll: onAll(rejectAll),
+    nextHunk: inSession((open) => walk.move(1, open)),
+    previousHunk: inSession((open) => walk.move(-1, open)),
+    reviewChanges: inSession(start),
+    reviewAll: onPending(openAllDiffs),
+    openChange: inSession(openChange),
+    showHunkStep: showStep,
+    undoAccept: inSession(undo),
+    followBranch: inSession((open) => open.session.execute({ type: 'sync', followBranch: true })),
+    showConflict: inSession(showConflict),
+    resolveConflict: inSession((open, id: string, choice: Choice) => resolveConflict(open, walk, id, choice)),
+    takeConflict: onConflict('take'),
+    dropConflict: onConflict('drop'),
+    redoConflict: onConflict('redo'),
+  };
   return vscode.Disposable.from(
-    registerCommand('belay.acceptHunk', onHunk(accept)),
-    registerCommand('belay.rejectHunk', onHunk(reject)),
-    registerCommand('belay.rejectHunkWithReason', onHunk(rejectWithReason)),
-    registerCommand('belay.acceptFile', onFile(accept)),
-    registerCommand('belay.rejectFile', onFile(reject)),
-    registerCommand(
-      'belay.acceptAll',
-      onPending((open, files) => accept(open, idsOf(files), true)),
-    ),
-    registerCommand(
-      'belay.rejectAll',
-      onPending((open, files) => rejectAll(open, idsOf(files))),
-    ),
-    registerCommand('belay.reviewChanges', onPending(chooseDiff)),
+    ...Object.entries(commands).map(([name, run]) => registerCommand(`belay.${name}`, run)),
   );
 }
 
-/** Either side of a diff may have the cursor, and a title button may belong to a diff that is not the active one. */
-function editorFor(uri: vscode.Uri | undefined): vscode.TextEditor | undefined {
-  const active = vscode.window.activeTextEditor;
-  const shows = ({ document }: vscode.TextEditor): boolean =>
-    !uri || document.uri.with({ authority: uri.authority }).toString() === uri.toString();
-  if (active && shows(active)) return active;
-  return uri && vscode.window.visibleTextEditors.find(({ document }) => document.uri.toString() === uri.toString());
-}
-
-async function chooseDiff(open: OpenSession, files: FileChange[]): Promise<void> {
-  const items = files.map(({ path, status }) => ({ label: path, description: status }));
-  const chosen = items.length === 1 ? items[0] : await vscode.window.showQuickPick(items, { title: 'Review Changes' });
-  if (chosen) await openDiff(open, chosen.label);
-}
-
-function idsOf(files: FileChange[]): string[] {
-  return files.flatMap(({ hunks }) => hunks.map(({ id }) => id));
+function sayNothingWaits(): void {
+  void vscode.window.showInformationMessage('No changes are waiting for review.');
 }

@@ -1,27 +1,29 @@
 import * as vscode from 'vscode';
 import type { Decision } from '../../harness/protocol/commands';
-import { Problem } from '../../problem';
-import { counted, listed } from '../../harness/protocol/wording';
-import { pathInside } from '../folders';
+import { counted, listed } from '../../webview/wording';
 import type { OpenSession } from '../open-session';
 import { reportWarning } from '../report';
+import { saveOwnFiles, saveProposals } from './unsaved';
 
-/** Hunks by the ids that the user was shown. */
-export interface Target {
-  sessionId: string;
-  hunks: string[];
-}
+/** Decides hunks by the ids that the user was shown. One that the user calls off leaves them pending. */
+export type Decide = (open: OpenSession, hunks: string[]) => Promise<void>;
 
 /** `bulk` leaves out flagged files. */
-export function accept(open: OpenSession, hunks: string[], bulk = false): Promise<void> {
+export function accept(open: OpenSession, shown: string[], bulk = false): Promise<void> {
   return open.holdingSync(async () => {
-    if (!(await saveFirst(await unsavedDocuments(open, hunks, bulk)))) return;
+    const hunks = await saveProposals(open, shown);
+    const ids = new Set(hunks);
+    const paths = (await open.review()).files
+      .filter((file) => !(bulk && file.flag) && file.hunks.some(({ id }) => ids.has(id)))
+      .flatMap(({ path, oldPath }) => (oldPath ? [path, oldPath] : [path]));
+    if (hunks.length === 0 || !(await saveOwnFiles(open, paths, 'Accept'))) return;
     reportDecision(await open.session.execute({ type: 'accept', hunks, bulk }));
   });
 }
 
-export async function reject(open: OpenSession, hunks: string[], reason?: string): Promise<void> {
-  reportDecision(await open.session.execute({ type: 'reject', hunks, reason }));
+export async function reject(open: OpenSession, shown: string[], reason?: string): Promise<void> {
+  const hunks = await saveProposals(open, shown);
+  if (hunks.length > 0) reportDecision(await open.session.execute({ type: 'reject', hunks, reason }));
 }
 
 export async function rejectWithReason(open: OpenSession, hunks: string[]): Promise<void> {
@@ -46,42 +48,27 @@ export async function rejectAll(open: OpenSession, hunks: string[]): Promise<voi
   else if (choice) await rejectWithReason(open, hunks);
 }
 
-async function unsavedDocuments(open: OpenSession, hunks: string[], bulk: boolean): Promise<vscode.TextDocument[]> {
-  const ids = new Set(hunks);
-  const paths = (await open.review()).files
-    .filter((file) => !(bulk && file.flag) && file.hunks.some(({ id }) => ids.has(id)))
-    .flatMap(({ path, oldPath }) => (oldPath ? [path, oldPath] : [path]));
-  const dirty = vscode.workspace.textDocuments.filter(({ isDirty, uri }) => isDirty && uri.scheme === 'file');
-  const dirtyPaths = await Promise.all(dirty.map(({ uri }) => pathInside(open.session.root, uri.fsPath)));
-  return dirty.filter((_, index) => paths.includes(dirtyPaths[index] ?? ''));
-}
-
-/** Resolves to whether the accept may go ahead. */
-async function saveFirst(documents: vscode.TextDocument[]): Promise<boolean> {
-  if (documents.length === 0) return true;
-  const names = listed(documents.map(({ uri }) => vscode.workspace.asRelativePath(uri)));
-  const detail = 'Belay saves what you typed, without formatting it, and merges the accepted change into that.';
-  const question = `You have unsaved changes in ${names}.`;
-  if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, 'Save and Accept'))) return false;
-
-  const { input, label } = vscode.window.tabGroups.activeTabGroup.activeTab ?? {};
-  for (const document of documents) {
-    // Only the active editor can be saved without its formatters, which could rewrite the lines under the hunk.
-    await vscode.window.showTextDocument(document, { preview: false });
-    await vscode.commands.executeCommand('workbench.action.files.saveWithoutFormatting');
-    if (document.isDirty) {
-      const name = vscode.workspace.asRelativePath(document.uri);
-      throw new Problem(
-        'write_failed',
-        `${name} could not be saved, so nothing was accepted.`,
-        'Save it, then accept.',
-      );
-    }
+/** With no id, the only accept that can be undone, or the one that the user picks. Resolves to the paths it touched. */
+export async function undoAccept(open: OpenSession, id?: number): Promise<string[]> {
+  const { undoable } = await open.review();
+  const items = undoable.map((each) => ({
+    label: listed(each.paths),
+    description: `accepted at ${new Date(each.at).toLocaleTimeString(vscode.env.language)}`,
+    id: each.id,
+  }));
+  if (id === undefined && items.length > 1) {
+    const placeHolder = 'Newest first. Its changes leave your files, and wait for review again.';
+    id = (await vscode.window.showQuickPick(items, { title: 'Undo Accept', placeHolder }))?.id;
+    if (id === undefined) return [];
   }
-  if (input instanceof vscode.TabInputTextDiff) {
-    await vscode.commands.executeCommand('vscode.diff', input.original, input.modified, label);
-  }
-  return true;
+  const chosen = id ?? undoable[0]?.id;
+  const paths = undoable.find((each) => each.id === chosen)?.paths ?? [];
+  return open.holdingSync(async () => {
+    if (!(await saveOwnFiles(open, paths, 'Undo'))) return [];
+    const decision = await open.session.execute({ type: 'undo', accept: chosen });
+    reportDecision(decision);
+    return decision.paths;
+  });
 }
 
 function reportDecision({ held, warnings }: Decision): void {

@@ -8,6 +8,10 @@ export function firstLine(hunk: Hunk, side: Side): number {
   return hunk.kind === 'lines' ? Math.max((side === 'base' ? hunk.oldStart : hunk.newStart) - 1, 0) : 0;
 }
 
+export function lastLine(hunk: Hunk, side: Side): number {
+  return firstLine(hunk, side) + Math.max((side === 'base' ? hunk.oldLines : hunk.newLines) - 1, 0);
+}
+
 /** The hunk on a line, counted from 0. One that has no lines on this side is found from the lines around its gap. */
 export function hunkAt(hunks: readonly Hunk[], side: Side, line: number): Hunk | undefined {
   const size = (hunk: Hunk): number => (side === 'base' ? hunk.oldLines : hunk.newLines);

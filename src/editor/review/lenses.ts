@@ -1,57 +1,105 @@
 import { join } from 'node:path';
 import * as vscode from 'vscode';
-import type { Hunk } from '../../harness/protocol/review';
+import type { FileChange, Hunk } from '../../harness/protocol/review';
+import type { OpenSessions } from '../open-sessions';
 import { addressOf, REVIEW_SCHEME } from './address';
-import type { Target } from './decisions';
 import type { ReviewDocuments, ReviewedFile } from './documents';
+import { linesAsIn, linesOf } from './encodings';
 import { firstLine } from './hunk-position';
+import { headline, subjectOf } from './hunk-words';
+import { lineMap } from './line-map';
+import { idsOf } from './places';
+import { warningsOf } from './rows';
+import { CONFLICT_SCHEME, VERSION_SCHEME, versionAddressOf } from './versions';
+import type { Target } from './walk';
 
 /** The buttons above each hunk, on the proposed side of a diff. */
-export function registerHunkLenses(documents: ReviewDocuments): vscode.Disposable {
+export function registerHunkLenses(documents: ReviewDocuments, sessions: OpenSessions): vscode.Disposable {
   return vscode.languages.registerCodeLensProvider(
-    { scheme: REVIEW_SCHEME },
+    [{ scheme: REVIEW_SCHEME }, { scheme: VERSION_SCHEME }, { scheme: CONFLICT_SCHEME }],
     {
       onDidChangeCodeLenses: documents.onDidChangeShown,
       async provideCodeLenses(document) {
+        if (document.uri.scheme !== REVIEW_SCHEME) return versionLenses(document, sessions);
         const reviewed = addressOf(document.uri)?.side === 'proposed' && (await documents.shown(document.uri));
-        return reviewed ? lensesOf(reviewed, document) : [];
+        return reviewed ? textLenses(reviewed, document) : [];
       },
     },
   );
 }
 
-function lensesOf({ open, file, path, sessionId }: ReviewedFile, document: vscode.TextDocument): vscode.CodeLens[] {
-  const lens = (line: number, command: vscode.Command): vscode.CodeLens =>
-    new vscode.CodeLens(document.lineAt(Math.min(line, document.lineCount - 1)).range, command);
+async function textLenses(reviewed: ReviewedFile, document: vscode.TextDocument): Promise<vscode.CodeLens[]> {
+  const { open, file, path, sessionId } = reviewed;
   if (!file) {
     const live = vscode.Uri.file(join(open.session.root, path));
-    const openLive = lens(0, { title: 'Open File', command: 'vscode.open', arguments: [live] });
-    const done = lens(0, { title: '$(pass)\u00a0Nothing left to review in this file', command: '' });
-    return document.getText() ? [done, openLive] : [done];
+    const done = button('pass', 'Nothing left to review in this file');
+    return lensesAt(0, document.getText() ? [done, button('go-to-file', 'Open File', 'vscode.open', live)] : [done]);
   }
-  const warnings = [file.flag, file.clash].flatMap((text) =>
-    text ? [lens(0, { title: `$(warning)\u00a0${text}`, command: '' })] : [],
-  );
-  const buttons = file.hunks.flatMap((hunk) => {
-    const target: Target = { sessionId, hunks: [hunk.id] };
-    const button = (title: string, command: string): vscode.CodeLens =>
-      lens(firstLine(hunk, 'proposed'), { title, command, arguments: [target] });
-    return [
-      button(`$(check)\u00a0Accept${subjectOf(hunk)}`, 'belay.acceptHunk'),
-      button(`$(discard)\u00a0Reject${subjectOf(hunk)}`, 'belay.rejectHunk'),
-      button('$(comment)\u00a0Reject with reason…', 'belay.rejectHunkWithReason'),
-    ];
-  });
-  return [...warnings, ...buttons];
+  const moved = document.isDirty
+    ? await lineMap(await linesAsIn(document, open, file.after), linesOf(document))
+    : (line: number): number => Math.min(line, document.lineCount - 1);
+  return [
+    ...lensesAt(0, notices(file)),
+    ...file.hunks.flatMap((hunk) => {
+      const isUnseen = hunk.kind === 'rename' || hunk.kind === 'mode';
+      const note = isUnseen ? [button('info', headline(hunk, file))] : [];
+      return lensesAt(moved(firstLine(hunk, 'proposed')), [
+        ...note,
+        ...decisionButtons({ sessionId, file, hunk }, hunk),
+      ]);
+    }),
+  ];
 }
 
-function subjectOf({ kind, text }: Hunk): string {
-  // By default the diff editor does not mark such a change, so the buttons would seem to stand above nothing.
-  const trimmed = (sign: string): string =>
-    text
-      .split('\n')
-      .flatMap((line) => (line.startsWith(sign) ? [`${line.slice(1).trim()}\n`] : []))
-      .join('');
-  if (kind === 'lines' && trimmed('-') === trimmed('+')) return ' whitespace change';
-  return { lines: '', file: ' file', mode: ' mode change', rename: ' rename' }[kind];
+async function versionLenses(document: vscode.TextDocument, sessions: OpenSessions): Promise<vscode.CodeLens[]> {
+  const address = versionAddressOf(document.uri);
+  if (address?.side !== 'proposed') return [];
+  const { sessionId, path, ids } = address;
+  const open = await sessions.get(sessionId);
+  const { files, conflicts } = await open.review();
+  const conflict = conflicts.find(({ id }) => id === ids[0]);
+  if (conflict) {
+    const [before, after] = [await linesAsIn(document, open, conflict.before), linesOf(document)];
+    const differing = after.findIndex((line, index) => line !== before[index]);
+    return lensesAt(differing < 0 ? after.length - 1 : differing, [
+      button('check', 'Take', 'belay.resolveConflict', conflict.id, 'take'),
+      button('close', 'Drop', 'belay.resolveConflict', conflict.id, 'drop'),
+      button('sync', 'Have it redone', 'belay.resolveConflict', conflict.id, 'redo'),
+    ]);
+  }
+  const file = files.find((each) => each.path === path && String(idsOf([each])) === String(ids));
+  const hunk = file?.hunks.at(-1);
+  if (!file || !hunk) return lensesAt(0, [button('pass', 'This is no longer waiting for review')]);
+  return lensesAt(0, [...notices(file), ...decisionButtons({ sessionId, file }, hunk)]);
+}
+
+function decisionButtons(target: Target, hunk: Hunk): vscode.Command[] {
+  const subject = target.hunk || target.file.hunks.length === 1 ? subjectOf(hunk, target.file) : ' file';
+  return [
+    button('check', `Accept${subject}`, 'belay.acceptHunk', target),
+    button('discard', `Reject${subject}`, 'belay.rejectHunk', target),
+    button('comment', 'Reject with reason…', 'belay.rejectHunkWithReason', target),
+    ...(hunk.step === undefined
+      ? []
+      : [button('history', `Step ${hunk.step}`, 'belay.showHunkStep', { ...target, hunk })]),
+  ];
+}
+
+function notices(file: FileChange): vscode.Command[] {
+  const wasLink = file.before?.kind === 'link';
+  const changesKind = file.before && file.after && wasLink !== (file.after.kind === 'link');
+  const isNewProgram = !file.before && file.after?.kind === 'executable';
+  return [
+    ...warningsOf(file).map((text) => button('warning', text)),
+    ...(changesKind ? [button('link', wasLink ? 'A link becomes a file' : 'The file becomes a link')] : []),
+    ...(isNewProgram ? [button('info', 'Executable')] : []),
+  ];
+}
+
+function button(icon: string, title: string, command = '', ...args: unknown[]): vscode.Command {
+  return { title: `$(${icon})\u00a0${title}`, command, arguments: args };
+}
+
+function lensesAt(line: number, commands: vscode.Command[]): vscode.CodeLens[] {
+  return commands.map((command) => new vscode.CodeLens(new vscode.Range(line, 0, line, 0), command));
 }

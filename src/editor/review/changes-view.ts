@@ -1,0 +1,34 @@
+import * as vscode from 'vscode';
+import { counted } from '../../webview/wording';
+import type { PendingReview } from './pending';
+import { idsOf } from './places';
+import { itemOf, rowsUnder, type Row } from './rows';
+
+/** The Changes view, and the context keys that its buttons and the review keys depend on. */
+export function registerChangesView(pending: PendingReview): vscode.Disposable {
+  const view = vscode.window.createTreeView<Row>('belay.changes', {
+    treeDataProvider: {
+      onDidChangeTreeData: pending.onDidChange,
+      getChildren: (row) => (pending.now ? rowsUnder(row, pending.now.open.session.id, pending.now.review) : []),
+      getTreeItem: itemOf,
+    },
+  });
+  const listener = pending.onDidChange(() => {
+    const { files = [], conflicts = [], undoable = [], branchSwitch } = pending.now?.review ?? {};
+    const summary = `${counted(idsOf(files).length, 'change')} in ${counted(files.length, 'file')}`;
+    const waiting = new Set([...files, ...conflicts].map(({ path }) => path)).size;
+    view.description = files.length > 0 ? summary : undefined;
+    view.badge = { value: waiting, tooltip: `${counted(waiting, 'file')} to review` };
+    view.message = pending.failure;
+    const keys = {
+      hasChanges: files.length > 0,
+      hasConflicts: conflicts.length > 0,
+      canUndo: undoable.length > 0,
+      onOtherBranch: branchSwitch !== undefined,
+    };
+    for (const [key, value] of Object.entries(keys)) {
+      void vscode.commands.executeCommand('setContext', `belay.${key}`, value);
+    }
+  });
+  return vscode.Disposable.from(view, listener);
+}

@@ -1,0 +1,72 @@
+import * as vscode from 'vscode';
+import { Problem } from '../../problem';
+import { listed } from '../../webview/wording';
+import { pathInside } from '../folders';
+import type { OpenSession } from '../open-session';
+import { addressOf } from './address';
+import { activeUri } from './diff';
+import { hunksInPlaceOf, idsOf } from './places';
+
+/** Offers to save the user's typing in files that are about to be written. Resolves to whether to go ahead. */
+export async function saveOwnFiles(open: OpenSession, paths: string[], action: 'Accept' | 'Undo'): Promise<boolean> {
+  const dirty = vscode.workspace.textDocuments.filter(({ isDirty, uri }) => isDirty && uri.scheme === 'file');
+  const dirtyPaths = await Promise.all(dirty.map(({ uri }) => pathInside(open.session.root, uri.fsPath)));
+  const documents = dirty.filter((_, index) => paths.includes(dirtyPaths[index] ?? ''));
+  if (documents.length === 0) return true;
+  const names = listed(documents.map(({ uri }) => vscode.workspace.asRelativePath(uri)));
+  const then = action === 'Accept' ? 'merges the accepted change into that' : 'takes the accepted change out of that';
+  const detail = `Belay saves what you typed, without formatting it, and ${then}.`;
+  const question = `You have unsaved changes in ${names}.`;
+  if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, `Save and ${action}`))) return false;
+  await saveUnformatted(documents);
+  return true;
+}
+
+/** Saves the user's edits of the proposals that these hunks are in, and gives the hunks now at the same places. */
+export async function saveProposals(open: OpenSession, hunks: string[]): Promise<string[]> {
+  const ids = new Set(hunks);
+  const edited = (await open.review()).files.flatMap((file) => {
+    const chosen = file.hunks.filter(({ id }) => ids.has(id));
+    const document = chosen.length > 0 && editedProposal(open, file.path);
+    return document ? [{ file, chosen, document }] : [];
+  });
+  if (edited.length === 0) return hunks;
+  await saveUnformatted(edited.map(({ document }) => document));
+  const { files } = await open.review();
+  for (const { file, chosen } of edited) {
+    const now = files.filter(({ path }) => path === file.path);
+    // One hunk stays one place, even when it was the file's only one and the user has typed elsewhere.
+    const successors =
+      chosen.length > 1 && chosen.length === file.hunks.length
+        ? idsOf(now)
+        : chosen.flatMap((hunk) => hunksInPlaceOf(hunk, now[0]?.hunks ?? [])).map(({ id }) => id);
+    for (const { id } of chosen) ids.delete(id);
+    for (const id of successors) ids.add(id);
+  }
+  return [...ids];
+}
+
+export function editedProposal(open: OpenSession, path: string): vscode.TextDocument | undefined {
+  return vscode.workspace.textDocuments.find(({ isDirty, uri }) => {
+    const address = isDirty ? addressOf(uri) : undefined;
+    return address?.sessionId === open.session.id && address.path === path;
+  });
+}
+
+/** Formatters could rewrite the lines under a hunk, and only the active editor can be saved without them. */
+export async function saveUnformatted(documents: vscode.TextDocument[]): Promise<void> {
+  const { input, label } = vscode.window.tabGroups.activeTabGroup.activeTab ?? {};
+  for (const document of documents) {
+    if (activeUri()?.toString() !== document.uri.toString()) {
+      await vscode.window.showTextDocument(document, { preview: false });
+    }
+    await vscode.commands.executeCommand('workbench.action.files.saveWithoutFormatting');
+    if (document.isDirty) {
+      const name = addressOf(document.uri)?.path ?? vscode.workspace.asRelativePath(document.uri);
+      throw new Problem('write_failed', `${name} could not be saved, so nothing was done.`, 'Save it, then try again.');
+    }
+  }
+  if (input instanceof vscode.TabInputTextDiff && activeUri()?.toString() !== input.modified.toString()) {
+    await vscode.commands.executeCommand('vscode.diff', input.original, input.modified, label);
+  }
+}
