@@ -36,47 +36,48 @@ export function explainRefusal(
   const complaint = `${message}\n${labels}`;
   const server = serverName(endpoint);
   const said = quote(endpoint, message, status);
-  const failed = (cause: string, nextStep: string): Problem => new Problem('provider_failed', cause + said, nextStep);
+  const failed = (cause: string, nextStep: string): Problem =>
+    new Problem('provider_failed', `${cause}${said}.`, nextStep);
   const transient = (cause: string): Problem =>
-    new TransientFailure(cause + said, undefined, { retryAfterMs: retryAfter(headers) });
+    new TransientFailure(`${cause}${said}.`, undefined, { retryAfterMs: retryAfter(headers) });
 
   if (status !== undefined && status < 400) {
     const target = quote(endpoint, headers?.get('location')?.split('?')[0] ?? '', status);
-    const cause = `${server} answered with a redirect, which Belay does not follow.${target}`;
+    const cause = `${server} answered with a redirect, which Belay does not follow${target}.`;
     return new Problem('config', cause, 'If you trust the new address, set it as the base URL.');
   }
   if (status === 401 || WRONG_KEY.test(complaint)) {
     if (endpoint.key)
-      return new Problem('key_rejected', `${server} rejected the API key.${said}`, endpoint.howToSetKey());
+      return new Problem('key_rejected', `${server} rejected the API key${said}.`, endpoint.howToSetKey());
     const nextStep = endpoint.provider.keyVariable ? endpoint.howToSetKey() : 'Use it as a compat/ model, with a key.';
     return new Problem('no_key', `${server} wants an API key, and none is set.`, nextStep);
   }
   if (status === 402 || NO_QUOTA.test(complaint)) {
     return failed(
-      `${server} says that the account has no credit or quota left.`,
+      `${server} says that the account has no credit or quota left`,
       'Add credit or raise the limit with the provider, then continue the session.',
     );
   }
   if (status === 413 || OVERFLOW.test(complaint)) {
     return new ContextOverflow(
       'provider_failed',
-      `The conversation is too long for ${endpoint.model}.${said}`,
+      `The conversation is too long for ${endpoint.model}${said}.`,
       'Review the pending changes and start a new task, or use a model or server with a larger context window.',
     );
   }
-  if (status === 429) return transient(`${server} is limiting the rate of requests.`);
+  if (status === 429) return transient(`${server} is limiting the rate of requests`);
   if (UNKNOWN_MODEL.test(complaint)) {
     const pull =
       endpoint.provider.id === 'ollama' ? 'download it with `ollama pull`' : 'choose one that you have access to';
     return new Problem(
       'config',
-      `${server} has no model named ${endpoint.model}.${said}`,
+      `${server} has no model named ${endpoint.model}${said}.`,
       `Check the model's name, or ${pull}.`,
     );
   }
   if (status === 404 || status === 405) return notAStream(endpoint, body, status);
   if (status === 403) {
-    return failed(`${server} denied access.`, 'Check that the key may use this model, from this network and region.');
+    return failed(`${server} denied access`, 'Check that the key may use this model, from this network and region.');
   }
   const isServerFault =
     status === undefined ? !BAD_REQUEST.test(labels) : status >= 500 || status === 408 || status === 409;
@@ -84,14 +85,14 @@ export function explainRefusal(
   const canWorkAround = !isServerFault || /not supported/i.test(message);
   const workedAround = canWorkAround ? workAround(complaint) : undefined;
   if (workedAround) return workedAround;
-  if (isServerFault) return transient(`${server} ${/overloaded/i.test(complaint) ? 'is overloaded' : 'had an error'}.`);
-  return failed(`${server} refused the request.`, 'Check that the model can call tools, or choose another model.');
+  if (isServerFault) return transient(`${server} ${/overloaded/i.test(complaint) ? 'is overloaded' : 'had an error'}`);
+  return failed(`${server} refused the request`, 'Check that the model can call tools, or choose another model.');
 }
 
 export function connectionFailure(endpoint: Endpoint, error: unknown): Problem {
   const cause = rootCause(error);
   const code = errorCode(cause) ?? '';
-  const message = `Belay could not reach ${endpoint.baseUrl}.${quote(endpoint, code || messageOf(cause))}`;
+  const message = `Belay could not reach ${endpoint.baseUrl}${quote(endpoint, code || messageOf(cause))}.`;
   if (/CERT|SSL|TLS|SIGNATURE/.test(code)) {
     const nextStep = 'Check that the server speaks HTTPS. To trust a private certificate, set NODE_EXTRA_CA_CERTS.';
     return new Problem('provider_failed', message, nextStep);
@@ -108,7 +109,7 @@ export function brokenStream(endpoint: Endpoint, error?: unknown): Refusal | Pro
   if (error instanceof Error && 'error' in error && error.error) return new Refusal(JSON.stringify(error.error));
   // A parser's message quotes a cut piece of the stream, in which a key could not be recognised.
   const detail = error instanceof SyntaxError ? 'malformed JSON' : messageOf(rootCause(error ?? ''));
-  return new TransientFailure(`The reply broke off before its end.${quote(endpoint, detail)}`);
+  return new TransientFailure(`The reply broke off before its end${quote(endpoint, detail)}.`);
 }
 
 export function silence(endpoint: Endpoint, idleMs: number): Problem {
@@ -119,7 +120,7 @@ export function silence(endpoint: Endpoint, idleMs: number): Problem {
 export function notAStream(endpoint: Endpoint, body: string, status?: number): Problem {
   return new Problem(
     'config',
-    `${endpoint.baseUrl} did not answer as a model's API does.${quote(endpoint, readError(body).message, status)}`,
+    `${endpoint.baseUrl} did not answer as a model's API does${quote(endpoint, readError(body).message, status)}.`,
     `Check the base URL, which usually ends in /v1, and that the server streams the API of ${endpoint.provider.id}/ models.`,
   );
 }

@@ -20,8 +20,8 @@ const FINAL: [Step, string, RegExp][] = [
   [{ status: 404, body: '404 page not found' }, 'config', /did not answer as a model's API/],
   [{ status: 200, body: '<html><title>Sign in</title></html>' }, 'config', /did not answer as a model's API.*Sign in/],
   [error(403, 'Not in your region'), 'provider_failed', /denied access.*Not in your region/],
-  [error(400, `Bad \u001b[2J\n${KEY}`), 'provider_failed', /refused the request. \(HTTP 400: Bad \[2J \*\*\*\)$/],
-  [error(400, `${'x'.repeat(390)}${KEY}${'y'.repeat(9000)}`), 'provider_failed', /x\*\*\*y{7}…\)$/],
+  [error(400, `Bad \u001b[2J\n${KEY}`), 'provider_failed', /refused the request \(HTTP 400: Bad \[2J \*\*\*\)\.$/],
+  [error(400, `${'x'.repeat(390)}${KEY}${'y'.repeat(9000)}`), 'provider_failed', /x\*\*\*y{7}…\)\.$/],
 ];
 
 const OVERFLOWS = [
@@ -77,7 +77,7 @@ for (const { name, model: modelName } of FORMATS) {
       const { ask } = await start(modelName, [], { key: 'sk-wrong/"key' });
       const problem = await problemOf(ask());
       assert.deepEqual([problem.code, problem.nextStep], ['key_rejected', `Set the ${name} key.`]);
-      assert.match(problem.message, /rejected the API key.*provided: \*\*\*\)$/);
+      assert.match(problem.message, /rejected the API key.*provided: \*\*\*\)\.$/);
     });
 
     it('obeys a short retry-after and reports a long one at once', async () => {
@@ -95,7 +95,7 @@ for (const { name, model: modelName } of FORMATS) {
       await model.close();
       assert.equal(
         (await problemOf(ask())).message,
-        `Belay could not reach ${model.url.replace(name === 'anthropic' ? '/v1' : '', '')}. (ECONNREFUSED)`,
+        `Belay could not reach ${model.url.replace(name === 'anthropic' ? '/v1' : '', '')} (ECONNREFUSED).`,
       );
     });
 
