@@ -7,15 +7,33 @@ import { accept } from './commands/accept';
 import { diff } from './commands/diff';
 import { gc } from './commands/gc';
 import { reject } from './commands/reject';
+import { resolve } from './commands/resolve';
 import { resume } from './commands/resume';
 import { rm } from './commands/rm';
 import { run } from './commands/run';
 import { sessions } from './commands/sessions';
+import { status } from './commands/status';
+import { sync } from './commands/sync';
 import { trace } from './commands/trace';
+import { undo } from './commands/undo';
 import { EXIT, exitStatusOf } from './exit-status';
 import { commandHelp, overview } from './help';
 
-export const COMMANDS: CliCommand[] = [run, resume, diff, accept, reject, sessions, trace, rm, gc];
+export const COMMANDS: CliCommand[] = [
+  run,
+  resume,
+  status,
+  diff,
+  accept,
+  reject,
+  undo,
+  sync,
+  resolve,
+  sessions,
+  trace,
+  rm,
+  gc,
+];
 
 const COMMON_FLAGS: Flags = {
   cwd: { value: 'DIR', help: 'Work as if started in this folder' },
@@ -30,8 +48,8 @@ export async function dispatch(words: string[], wiring: Wiring): Promise<number>
     terminal.problem(problem);
     return exitStatusOf(problem.code);
   };
-  const status = await carryOut(words, wiring).catch(report);
-  return terminal.flush().then(() => status, report);
+  const exitStatus = await carryOut(words, wiring).catch(report);
+  return terminal.flush().then(() => exitStatus, report);
 }
 
 async function carryOut([name, ...words]: string[], wiring: Wiring): Promise<number> {

@@ -16,6 +16,7 @@ ${SESSION_NOTE}
 
 Examples:
   belay run "fix the failing test"
+  belay status last
   belay diff last
   belay accept last src/parser.ts
   belay reject last README.md --reason "leave the docs alone"
@@ -31,7 +32,7 @@ export function commandHelp(command: CliCommand): string {
     `  --${name}${value ? ` ${value}` : ''}`,
     multiple ? `${help} (repeatable)` : help,
   ]);
-  const note = command.operands.includes('<session>') ? `\n${SESSION_NOTE}` : '';
+  const note = command.operands.some((operand) => operand.includes('session')) ? `\n${SESSION_NOTE}` : '';
   return `Usage: belay ${synopsis(command)} [flags]\n\n${command.summary}.${note}\n\n${columns(flags)}`;
 }
 

@@ -36,7 +36,8 @@ export async function runTurn(
     const ending = await session.execute(send);
     if (ending.problem) terminal.problem(ending.problem);
     let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
-    if (accept && status === EXIT.done && (await session.review()).files.length > 0) {
+    const review = accept && status === EXIT.done ? await session.review() : undefined;
+    if (review && review.files.length + review.conflicts.length > 0) {
       const decision = await session.execute({ type: 'accept', bulk: true });
       status = reportDecision('Accepted', decision, terminal, { quiet: true });
     }

@@ -3,7 +3,7 @@ import { reportDecision } from '../output/decision';
 import { selectionOf } from '../selection';
 
 const flags = {
-  hunk: { value: 'ID', multiple: true, help: 'Accept this hunk; "belay diff --json" gives the ids' },
+  hunk: { value: 'ID', multiple: true, help: 'Accept this hunk; "belay status" gives the ids' },
 } satisfies Flags;
 
 export const accept: CliCommand<typeof flags> = {

@@ -20,7 +20,7 @@ export const diff: CliCommand<typeof flags> = {
       }
       if (review.files.length === 0) terminal.tell('No pending changes.');
       terminal.exact(await session.patch(), styleOf);
-      warnAboutReview(review, terminal);
+      warnAboutReview(session.id, review, terminal);
       return EXIT.done;
     }),
 };

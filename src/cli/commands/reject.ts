@@ -3,7 +3,7 @@ import { reportDecision } from '../output/decision';
 import { selectionOf } from '../selection';
 
 const flags = {
-  hunk: { value: 'ID', multiple: true, help: 'Reject this hunk; "belay diff --json" gives the ids' },
+  hunk: { value: 'ID', multiple: true, help: 'Reject this hunk; "belay status" gives the ids' },
   reason: { value: 'TEXT', help: 'Why; the model reads this when the session goes on' },
 } satisfies Flags;
 

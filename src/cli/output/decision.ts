@@ -6,7 +6,7 @@ import { oneLine } from './text';
 
 /** Returns the exit status. With `quiet`, stdout is left to the reply or the events of a run. */
 export function reportDecision(
-  verb: 'Accepted' | 'Rejected',
+  verb: 'Accepted' | 'Rejected' | 'Undid',
   { hunks, paths, held, warnings }: Decision,
   terminal: Terminal,
   { quiet = false } = {},

@@ -1,6 +1,8 @@
 import { textOf, type ToolCall } from '../../harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../harness/protocol/events';
+import { patchPaths } from '../../harness/protocol/patch-paths';
 import type { Delta, Progress, SessionUpdate } from '../../harness/protocol/updates';
+import { listed } from '../../harness/protocol/wording';
 import { describeEvent } from './describe-event';
 import type { Terminal } from './terminal';
 import { indented, oneLine } from './text';
@@ -95,7 +97,8 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
 /** The arguments are the model's raw text, and may be anything. */
 function subjectOf(call: ToolCall): string {
   try {
-    const { command, pattern, glob, path } = JSON.parse(call.arguments) as Record<string, unknown>;
+    const { command, pattern, glob, path, input } = JSON.parse(call.arguments) as Record<string, unknown>;
+    if (call.name === 'apply_patch' && typeof input === 'string') return listed(patchPaths(input));
     return [command, pattern, glob, path].filter((part) => part && typeof part === 'string').join(' in ');
   } catch {
     return call.arguments;

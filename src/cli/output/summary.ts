@@ -23,27 +23,37 @@ export async function reportSummary(session: Session, outcome: Outcome, terminal
   terminal.tell(`\nSession ${session.id} ${OUTCOMES[outcome]}. ${pending}`, 'bold');
   if (files.length > 0) terminal.tell(columns(files.slice(0, MAX_LISTED).map(fileRow)));
   if (files.length > MAX_LISTED) terminal.tell(`  and ${files.length - MAX_LISTED} more`);
-  warnAboutReview(review, terminal);
+  warnAboutReview(session.id, review, terminal);
 
-  const next = files.length > 0 ? ['diff', 'accept', 'reject'].map((name) => `belay ${name} ${session.id}`) : [];
+  const next =
+    files.length > 0 ? ['status', 'diff', 'accept', 'reject'].map((name) => `belay ${name} ${session.id}`) : [];
   next.push(`belay resume ${session.id}${outcome === 'done' ? ' "message"' : ''}`);
   terminal.tell(`Next: ${next.join('\n      ')}`, 'dim');
 }
 
 /** What a patch or a list of files does not show. */
-export function warnAboutReview({ files, conflicts, undelivered, branchSwitch }: Review, terminal: Terminal): void {
+export function warnAboutReview(sessionId: string, review: Review, terminal: Terminal): void {
+  const { files, conflicts, undelivered, branchSwitch } = review;
   const warnings = [
-    ...(branchSwitch ? [`The folder is on ${branchSwitch.to}, but the session began on ${branchSwitch.from}.`] : []),
-    ...conflicts.map(({ path, line }) => `${path}:${line}: your own change displaced one of the agent's.`),
+    ...(branchSwitch ? [branchWarning(sessionId, branchSwitch)] : []),
+    ...conflicts.map(
+      ({ id, path, line }) =>
+        `${path}:${line}: your own change displaced one of the agent's. Decide with: belay resolve ${sessionId} ${id} take|drop|redo`,
+    ),
     ...files.flatMap(({ path, flag }) => (flag ? [`${path} is flagged: ${flag}`] : [])),
     ...files.flatMap(({ path, clash }) => (clash ? [`${path}: ${clash}`] : [])),
     ...undelivered.map(({ path, reason }) => `${path} stays in the sandbox: ${reason}`),
   ];
   for (const warning of warnings.slice(0, MAX_LISTED)) terminal.warn(oneLine(warning));
-  if (warnings.length > MAX_LISTED) terminal.warn(`${warnings.length - MAX_LISTED} more; "belay diff --json" has all.`);
+  if (warnings.length > MAX_LISTED)
+    terminal.warn(`${warnings.length - MAX_LISTED} more; "belay status ${sessionId}" has all.`);
 }
 
-function fileRow({ status, path, oldPath, binary, linesAdded, linesRemoved }: FileChange): string[] {
+export function branchWarning(sessionId: string, { from, to }: NonNullable<Review['branchSwitch']>): string {
+  return `Sync and accept are paused: the folder is on ${to}, and the session on ${from}. Switch back, or run: belay sync ${sessionId} --follow-branch`;
+}
+
+export function fileRow({ status, path, oldPath, binary, linesAdded, linesRemoved }: FileChange): string[] {
   return [
     `  ${status}`,
     oneLine(oldPath ? `${oldPath} -> ${path}` : path),
