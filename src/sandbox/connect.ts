@@ -3,6 +3,7 @@ import type { GuestLink } from './backend';
 import {
   GuestError,
   type CopyWrite,
+  type FileOperation,
   type Sandbox,
   type ScanResult,
   type SearchQuery,
@@ -36,6 +37,7 @@ export async function connectGuest(link: GuestLink, patience: Patience = PATIENC
       const options = { reply: replies.fileReply, body: [withinLimit(bytes, path)] };
       return (await channel.call('writeFile', { path, expectedHash }, options)).value;
     },
+    changeFiles: (operations) => changeFiles(channel, operations),
     search: (query, signal) => search(channel, query, signal),
     async setIgnoreRules(spec) {
       await channel.call('setIgnoreRules', {}, { reply: replies.nothing, body: [Buffer.from(JSON.stringify(spec))] });
@@ -48,6 +50,17 @@ export async function connectGuest(link: GuestLink, patience: Patience = PATIENC
     },
     close: () => channel.close(),
   };
+}
+
+async function changeFiles(channel: Channel, whole: FileOperation[]): Promise<string[]> {
+  const contents = whole.flatMap((operation) => ('bytes' in operation ? [operation.bytes] : []));
+  const body = [withinLimit(Buffer.concat(contents), 'The content of these files together')];
+  const operations = whole.map((operation) => {
+    if (!('bytes' in operation)) return operation;
+    const { bytes, ...head } = operation;
+    return { ...head, size: bytes.length };
+  });
+  return (await channel.call('changeFiles', { operations }, { reply: replies.changeFilesReply, body })).value;
 }
 
 async function run(

@@ -16,6 +16,11 @@ export interface Sandbox {
   readFile(path: string): Promise<{ bytes: Buffer; projectPath: string | null }>;
   /** Follows links, makes missing folders and keeps the mode. With `expectedHash`, fails with `CHANGED` on another. */
   writeFile(path: string, bytes: Buffer, expectedHash?: string): Promise<{ projectPath: string | null }>;
+  /**
+   * Carries out all of these in order, or none: only a failure with the code `NOT_RESTORED` leaves a change behind.
+   * Gives the project files that it put content in, with links resolved.
+   */
+  changeFiles(operations: FileOperation[]): Promise<string[]>;
   search(query: SearchQuery, signal: AbortSignal): Promise<SearchResult>;
 
   /** Sets the rules for `scan` and `search`. */
@@ -67,6 +72,13 @@ export interface ShellResult {
   /** The process group of a background command. */
   pid?: number;
 }
+
+/** `overwrite` follows a link; `move` and `remove` act on the link itself. `create` and `move` never replace a file. */
+export type FileOperation<Content = { bytes: Buffer }> =
+  | ({ kind: 'create'; path: string } & Content)
+  | ({ kind: 'overwrite'; path: string; expectedHash: string } & Content)
+  | { kind: 'move'; path: string; to: string }
+  | { kind: 'remove'; path: string };
 
 export interface SearchQuery {
   /** A regular expression. Without one, the result lists files. */

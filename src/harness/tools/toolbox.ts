@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { GuestError } from '../../sandbox/sandbox';
 import type { ToolCall, ToolSpec } from '../protocol/content';
+import { applyPatch } from './apply-patch';
 import { parseArguments } from './arguments';
 import { bash } from './bash';
 import { cutMiddle, quote } from './cut';
@@ -24,8 +25,15 @@ const ADVICE: Record<string, string> = {
   CHANGED: 'Something else changed the file meanwhile, so nothing was written. Read it, then try again.',
 };
 
-/** The tools that a model is offered. At present all models get the same. */
-export const toolsFor: (model: string) => Tool[] = () => [bash, read, edit, write, search];
+/** GPT-5 and later, and Codex, under whatever prefix a gateway gives them. Azure's `gpt-35` is GPT-3.5. */
+const TRAINED_ON_PATCHES = /(^|[/.:_-])(gpt-([5-9]|[12]\d)|codex)(?![\da-z])/i;
+
+/** The tools that a model is offered. */
+export function toolsFor(model: string): Tool[] {
+  if (!TRAINED_ON_PATCHES.test(model)) return [bash, read, edit, write, search];
+  const description = write.description.replace(`use ${edit.name}`, `use ${applyPatch.name}`);
+  return [bash, read, applyPatch, { ...write, description }, search];
+}
 
 export function toolSpec({ name, description, schema }: Tool): ToolSpec {
   const parameters = z.toJSONSchema(schema, {

@@ -1,5 +1,6 @@
 import { IgnoreRules, type IgnoreSpec } from '../../files/ignore-rules';
 import { BATCH_ITEMS } from '../wire/messages';
+import { changeFiles } from './change-files';
 import { applyWrites } from './copy/apply';
 import { commitBaseline } from './copy/baseline';
 import { CopyIndex } from './copy/copy-index';
@@ -24,6 +25,13 @@ export function createHandlers(rootFolder: string, outputFolder: string): Handle
       return { value: { projectPath }, body: [bytes] };
     },
     writeFile: ({ path, expectedHash }, { body }) => ({ value: writeFile(root(), path, body, expectedHash) }),
+    changeFiles({ operations }, { body }) {
+      let at = 0;
+      const whole = operations.map((operation) =>
+        'size' in operation ? { ...operation, bytes: body.subarray(at, (at += operation.size)) } : operation,
+      );
+      return { value: changeFiles(root(), whole) };
+    },
     search: async (query, { signal }) => ({ value: await searcher.search(root(), query, rules.spec, signal) }),
     setIgnoreRules(_params, { body }) {
       rules = new IgnoreRules(JSON.parse(body.toString()) as IgnoreSpec);

@@ -1,11 +1,12 @@
 import type { FileEntry } from '../../files/entry';
-import type { SearchQuery } from '../sandbox';
+import type { FileOperation, SearchQuery } from '../sandbox';
 
 /** What each method takes. Anything that may be large (a command, file content, ignore rules) is the frame's body. */
 export interface Requests {
   run: { timeoutMs: number; background: boolean };
   readFile: { path: string };
   writeFile: { path: string; expectedHash?: string };
+  changeFiles: { operations: FileOperation<{ size: number }>[] };
   search: SearchQuery;
   setIgnoreRules: object;
   scan: object;

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { MAX_FILE_BYTES } from '../../files/entry';
+import { MAX_FILE_BYTES, MAX_FILES } from '../../files/entry';
 import { BATCH_ITEMS, MAX_MATCH_CHARACTERS, MAX_MATCHES, OUTPUT_HEAD_BYTES, OUTPUT_TAIL_BYTES } from './messages';
 
 const count = z.int().nonnegative();
@@ -33,6 +33,7 @@ export const runReply = z.object({
 });
 
 export const fileReply = z.object({ projectPath: path.nullable() });
+export const changeFilesReply = list(path, MAX_FILES);
 
 const matchText = z.string().max(MAX_MATCH_CHARACTERS + 2);
 export const searchReply = z.object({

@@ -1,3 +1,6 @@
+import { patchPaths } from '../../harness/protocol/patch-paths';
+import { listed } from '../../harness/protocol/wording';
+
 export interface ToolSummary {
   icon: string;
   verb: string;
@@ -22,6 +25,14 @@ export function summarizeTool(name: string, rawArguments: string): ToolSummary {
     ];
     return { icon: 'edit', verb: 'Edit', subject: path, input: input.filter((part) => part.text) };
   }
+  if (name === 'apply_patch' && text('input')) {
+    return {
+      icon: 'edit',
+      verb: 'Patch',
+      subject: listed(patchPaths(text('input'))),
+      input: patchParts(text('input')),
+    };
+  }
   if (name === 'write' && path) {
     return { icon: 'new-file', verb: 'Write', subject: path, input: [{ text: text('content'), tone: 'added' }] };
   }
@@ -30,6 +41,19 @@ export function summarizeTool(name: string, rawArguments: string): ToolSummary {
     return { icon: 'search', verb: 'Search', subject, input: [] };
   }
   return { icon: 'tools', verb: name, subject: '', input: [{ text: rawArguments }] };
+}
+
+/** One part for each run of added, removed or other lines. */
+function patchParts(patch: string): ToolSummary['input'] {
+  const parts: ToolSummary['input'] = [];
+  for (const line of patch.trim().split(/\r?\n/)) {
+    if (/^\*\*\* (Begin|End) Patch$/.test(line)) continue;
+    const tone = line.startsWith('+') ? 'added' : line.startsWith('-') ? 'removed' : undefined;
+    const last = parts.at(-1);
+    if (last && last.tone === tone) last.text += `\n${line}`;
+    else parts.push({ text: line, ...(tone && { tone }) });
+  }
+  return parts;
 }
 
 function fieldsOf(json: string): Record<string, unknown> {

@@ -38,7 +38,8 @@ export function looseMatches(plain: string, oldText: string, newText: string, li
   return matches;
 }
 
-function reindent(given: string[], actual: string[], newText: string): string | null {
+/** `newText` with the indentation that `actual` has where the model wrote `given`; `null` if that is a guess. */
+export function reindent(given: string[], actual: string[], newText: string): string | null {
   const indents: Indents = given.flatMap((line, index) =>
     line.trim() === '' ? [] : [[indentOf(line), indentOf(actual[index] ?? '')]],
   );

@@ -1,6 +1,7 @@
 import { realpathSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import picomatch from 'picomatch';
+import { decodeText } from '../../../files/encoding';
 import { IgnoreRules } from '../../../files/ignore-rules';
 import { walkFolder } from '../../../files/walk';
 import { messageOf } from '../../../problem';
@@ -13,12 +14,12 @@ export type Match = SearchResult['matches'][number];
 const BINARY_SNIFF_BYTES = 8000;
 
 /** Reports matches in order of path and line. Returns a sentence on what was left out, if anything was. */
-export function searchFiles(
+export async function searchFiles(
   root: string,
   query: SearchQuery,
   rules: IgnoreRules,
   onMatch: (match: Match) => void,
-): string | undefined {
+): Promise<string | undefined> {
   const pattern = query.pattern ? compilePattern(query.pattern) : undefined;
   const { paths, unread } = listFiles(root, query, rules, pattern === undefined);
   if (!pattern) {
@@ -29,7 +30,7 @@ export function searchFiles(
   } else {
     let found = 0;
     for (const path of paths) {
-      const text = readText(locate(root, path));
+      const text = await readText(locate(root, path));
       if (text === undefined) unread.push(path);
       for (const match of matchLines(text ?? '', pattern)) {
         if (++found > MAX_MATCHES) {
@@ -99,7 +100,7 @@ function compilePattern(pattern: string): RegExp {
 }
 
 /** Empty for a binary file, and undefined for one that cannot be read. */
-function readText(file: string): string | undefined {
+async function readText(file: string): Promise<string | undefined> {
   let bytes: Buffer;
   try {
     bytes = readRegularFile(file).bytes;
@@ -111,7 +112,10 @@ function readText(file: string): string | undefined {
     const units = bytes.subarray(2, bytes.length - (bytes.length % 2));
     return (mark === 'feff' ? units.swap16() : units).toString('utf16le');
   }
-  return bytes.subarray(0, BINARY_SNIFF_BYTES).includes(0) ? '' : bytes.toString().replace(/^\uFEFF/, '');
+  if (bytes.subarray(0, BINARY_SNIFF_BYTES).includes(0)) return '';
+  const text = bytes.toString().replace(/^\uFEFF/, '');
+  // The same guess at a legacy encoding as `read` makes, so that a line found here can be given to an edit.
+  return text.includes('\uFFFD') ? ((await decodeText(bytes))?.text ?? text) : text;
 }
 
 function* matchLines(text: string, pattern: RegExp): Generator<{ line: number; text: string }> {

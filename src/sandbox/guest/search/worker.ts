@@ -22,10 +22,9 @@ export function serveSearches(): void {
   let rules = new IgnoreRules();
   parentPort?.on('message', ({ root, query, spec }: SearchOrder) => {
     if (spec) rules = new IgnoreRules(spec);
-    try {
-      tell({ type: 'done', incomplete: searchFiles(root, query, rules, (match) => tell({ type: 'match', match })) });
-    } catch (error) {
-      tell({ type: 'refused', code: errorCode(error) ?? 'FAILED', message: messageOf(error) });
-    }
+    searchFiles(root, query, rules, (match) => tell({ type: 'match', match })).then(
+      (incomplete) => tell({ type: 'done', incomplete }),
+      (error: unknown) => tell({ type: 'refused', code: errorCode(error) ?? 'FAILED', message: messageOf(error) }),
+    );
   });
 }

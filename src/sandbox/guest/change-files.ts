@@ -1,0 +1,102 @@
+import { randomUUID } from 'node:crypto';
+import * as fs from 'node:fs';
+import { basename, dirname, isAbsolute, join } from 'node:path';
+import { messageOf } from '../../problem';
+import { GuestError, type FileOperation } from '../sandbox';
+import { locate, readRegularFile, writeFile } from './files';
+
+interface Journal {
+  undo: (() => void)[];
+  /** Removed files wait under another name until all has gone well. */
+  setAside: string[];
+}
+
+/** Carries out every operation, or undoes those that it began. Returns the project paths that it put content in. */
+export function changeFiles(root: string, operations: FileOperation[]): string[] {
+  const journal: Journal = { undo: [], setAside: [] };
+  const written = new Set<string>();
+  try {
+    for (const operation of operations) {
+      if (operation.kind === 'remove' || operation.kind === 'move') written.delete(realName(root, operation.path));
+      const file = carryOut(root, operation, journal);
+      if (file) written.add(file);
+    }
+  } catch (error) {
+    rollBack(journal, error);
+    throw error;
+  }
+  for (const file of journal.setAside) fs.rmSync(file, { force: true });
+  return [...written].filter((file) => file.startsWith(`${root}/`)).map((file) => file.slice(root.length + 1));
+}
+
+function carryOut(root: string, operation: FileOperation, { undo, setAside }: Journal): string | undefined {
+  const { path } = operation;
+  if (operation.kind === 'overwrite') {
+    const file = fs.realpathSync.native(locate(root, path));
+    const before = readRegularFile(file).bytes;
+    const restore = (): void => void (readRegularFile(file).bytes.equals(before) || writeFile(root, file, before));
+    undo.push(restore);
+    writeFile(root, path, operation.bytes, operation.expectedHash);
+    return file;
+  }
+  if (operation.kind === 'create') {
+    makeFolder(dirname(locate(root, path)), undo);
+    const file = vacant(realName(root, path), path);
+    fs.closeSync(fs.openSync(file, 'wx'));
+    undo.push(() => fs.unlinkSync(file));
+    fs.writeFileSync(file, operation.bytes);
+    return file;
+  }
+
+  const file = realName(root, path);
+  const stats = fs.lstatSync(file);
+  if (stats.isDirectory()) throw new GuestError('IS_FOLDER', `${path} is a folder. Move or delete it with bash.`);
+  const rename = (to: string): string => {
+    fs.renameSync(file, to);
+    undo.push(() => fs.renameSync(to, file));
+    return to;
+  };
+  if (operation.kind === 'remove') return void setAside.push(rename(join(dirname(file), `.belay-${randomUUID()}`)));
+
+  makeFolder(dirname(locate(root, operation.to)), undo);
+  const target = realName(root, operation.to);
+  if (target === file) return file;
+  if (stats.isSymbolicLink() && dirname(target) !== dirname(file) && !isAbsolute(fs.readlinkSync(file))) {
+    throw new GuestError('IS_LINK', `${path} is a relative link, which would break in another folder. Use bash.`);
+  }
+  return rename(vacant(target, operation.to));
+}
+
+/** Resolves links among the parents, but not the name itself. */
+function realName(root: string, path: string): string {
+  const file = locate(root, path);
+  return join(fs.realpathSync.native(dirname(file)), basename(file));
+}
+
+function vacant(file: string, path: string): string {
+  if (!fs.lstatSync(file, { throwIfNoEntry: false })) return file;
+  throw new GuestError('EEXIST', `${path} exists already. To replace it, delete it earlier in the same patch.`);
+}
+
+function makeFolder(folder: string, undo: Journal['undo']): void {
+  if (fs.existsSync(folder)) return;
+  makeFolder(dirname(folder), undo);
+  // A name such as `new/..` exists as soon as its parent does.
+  if (fs.existsSync(folder)) return;
+  fs.mkdirSync(folder);
+  undo.push(() => fs.rmdirSync(folder));
+}
+
+function rollBack({ undo }: Journal, cause: unknown): void {
+  const failures: string[] = [];
+  for (const step of undo.reverse()) {
+    try {
+      step();
+    } catch (error) {
+      failures.push(messageOf(error));
+    }
+  }
+  if (failures.length === 0) return;
+  const message = `${messageOf(cause)} Not all could be put back (${failures[0]}), so check the files.`;
+  throw new GuestError('NOT_RESTORED', message);
+}
