@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { counted } from '../../webview/wording';
+import { counted } from '../../harness/protocol/wording';
 import type { PendingReview } from './pending';
 import { idsOf } from './places';
 import { itemOf, rowsUnder, type Row } from './rows';

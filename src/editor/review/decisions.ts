@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import type { Decision } from '../../harness/protocol/commands';
-import { counted, listed } from '../../webview/wording';
+import { counted, listed } from '../../harness/protocol/wording';
 import type { OpenSession } from '../open-session';
 import { reportWarning } from '../report';
 import { saveOwnFiles, saveProposals } from './unsaved';

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import * as vscode from 'vscode';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
-import { counted } from '../../webview/wording';
+import { counted } from '../../harness/protocol/wording';
 import type { OpenSession } from '../open-session';
 import { addressOf, reviewUri } from './address';
 import { linesAsIn, linesOf, openDocument, useOwnEncoding } from './encodings';

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../problem';
-import { listed } from '../../webview/wording';
+import { listed } from '../../harness/protocol/wording';
 import { pathInside } from '../folders';
 import type { OpenSession } from '../open-session';
 import { addressOf } from './address';

@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import * as z from 'zod';
 import { versionSchema } from '../../harness/protocol/review';
-import { counted } from '../../webview/wording';
+import { counted } from '../../harness/protocol/wording';
 import type { OpenSessions } from '../open-sessions';
 
 /** For a pending change that has no lines to show: an image, a binary file, a link, a new name or mode. */
