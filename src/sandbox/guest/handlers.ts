@@ -61,7 +61,7 @@ export function createHandlers(rootFolder: string, outputFolder: string): Handle
       return { value: applyWrites(root(), whole, index, rules) };
     },
     async commitBaseline() {
-      await commitBaseline(root(), index.paths());
+      await commitBaseline(root(), index.readAll());
       return {};
     },
   };

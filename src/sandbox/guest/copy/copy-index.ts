@@ -1,4 +1,4 @@
-import type { Stats } from 'node:fs';
+import { lstatSync, type Stats } from 'node:fs';
 import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../../files/entry';
 import type { IgnoreRules } from '../../../files/ignore-rules';
 import { unreadable, walkFolder, type SkippedPath } from '../../../files/walk';
@@ -6,6 +6,7 @@ import { GuestError, type ScanResult } from '../../sandbox';
 import { BATCH_BYTES } from '../../wire/messages';
 import { isGone } from '../files';
 import { contentOf, entryOf, findObstacle, parentsOf, readContent, type Content } from './content';
+import type { StoredFile } from './git-formats';
 
 interface Known {
   /** What the host was last told. Unset when it may believe something else, so that the next scan reports the path. */
@@ -25,8 +26,18 @@ export class CopyIndex {
 
   constructor(private readonly root: string) {}
 
-  paths(): string[] {
-    return [...this.known].flatMap(([path, { entry }]) => (entry ? [path] : []));
+  /** Reads the files that the host knows of. Those that are as it believes need not be read by the next scan. */
+  *readAll(): Generator<StoredFile> {
+    for (const [path, known] of this.known) {
+      const now = Date.now();
+      const file = `${this.root}/${path}`;
+      const stats = known.entry && lstatSync(file, { throwIfNoEntry: false });
+      if (!stats || !(stats.isFile() || stats.isSymbolicLink())) continue;
+      const exactStats = lstatSync(file, { bigint: true });
+      const content = contentOf(file, stats);
+      if (sameEntry(entryOf(content), known.entry ?? null)) known.stamp = settledStamp(stats, now);
+      yield { path, stats: exactStats, ...content };
+    }
   }
 
   /** Notes a write of the host's own. */
