@@ -6,7 +6,7 @@ export interface IgnoreSpec {
   sources: IgnoreSource[];
   /** Folders that are repositories of their own, where the rules of the folders above end. */
   repositories: string[];
-  /** Files that a pattern matches but git tracks. They count like any other file. */
+  /** Files that a pattern matches, but that git tracks or that have pending changes. They count like any other file. */
   tracked: string[];
 }
 
@@ -17,6 +17,9 @@ export interface IgnoreSource {
   above?: string;
   patterns: string;
 }
+
+/** What one file's patterns say of a path itself, whatever they say of its parents. */
+type Matcher = (path: string) => boolean | undefined;
 
 /** Installed packages and caches, ignored even where no ignore file says so. A `!` pattern or git's index overrides. */
 const DEFAULT_PATTERNS = [
@@ -33,11 +36,10 @@ const DEFAULT_PATTERNS = [
 /** Git's ignore semantics over an IgnoreSpec. Paths are relative to the project's root and use `/`. */
 export class IgnoreRules {
   private readonly defaults = compile(DEFAULT_PATTERNS.join('\n'));
-  private readonly byFolder = new Map<string, { above: string; matcher: Ignore }[]>();
+  private readonly byFolder = new Map<string, { above: string; matcher: Matcher }[]>();
   private readonly repositories = new Set<string>();
   private readonly kept = new Set<string>();
-  private readonly folderVerdicts = new Map<string, boolean>();
-  private readonly fileVerdicts = new Map<string, boolean>();
+  private readonly verdicts = new Map<string, boolean>();
   readonly spec: IgnoreSpec = { sources: [], repositories: [], tracked: [] };
 
   constructor(spec?: IgnoreSpec) {
@@ -56,6 +58,7 @@ export class IgnoreRules {
   addRepository(folder: string): void {
     this.spec.repositories.push(folder);
     this.repositories.add(folder);
+    this.verdicts.clear();
   }
 
   addTracked(path: string): void {
@@ -73,12 +76,11 @@ export class IgnoreRules {
   }
 
   private matches(path: string): boolean {
-    if (path === '') return false;
-    const verdicts = path.endsWith('/') ? this.folderVerdicts : this.fileVerdicts;
-    let verdict = verdicts.get(path);
+    if (path === '' || this.repositories.has(path)) return false;
+    let verdict = this.verdicts.get(path);
     if (verdict === undefined) {
       verdict = this.matches(parentFolder(path)) || this.matchesItself(path);
-      verdicts.set(path, verdict);
+      this.verdicts.set(path, verdict);
     }
     return verdict;
   }
@@ -88,11 +90,11 @@ export class IgnoreRules {
     do {
       folder = parentFolder(folder);
       for (const { above, matcher } of this.byFolder.get(folder) ?? []) {
-        const verdict = verdictOf(matcher, above + path.slice(folder.length));
+        const verdict = matcher(above + path.slice(folder.length));
         if (verdict !== undefined) return verdict;
       }
     } while (folder !== '' && !this.repositories.has(folder));
-    return verdictOf(this.defaults, path.slice(parentFolder(path).length)) ?? false;
+    return this.defaults(path.slice(parentFolder(path).length)) ?? false;
   }
 }
 
@@ -101,14 +103,18 @@ export function parentFolder(path: string): string {
   return path.slice(0, path.lastIndexOf('/', path.length - 2) + 1);
 }
 
-function compile(patterns: string): Ignore {
-  return ignore({ ignorecase: false, allowRelativePaths: true }).add(patterns);
-}
-
-function verdictOf(matcher: Ignore, path: string): boolean | undefined {
-  const { ignored, unignored } = matcher.test(path);
-  if (unignored) return false;
-  // The library also blames a path for its parent, but the caller has cleared the parents: a nearer file let them in.
-  const parent = parentFolder(path);
-  return ignored && (parent === '' || !matcher.ignores(parent)) ? true : undefined;
+function compile(patterns: string): Matcher {
+  const options = { ignorecase: false, allowRelativePaths: true };
+  const written = ignore(options).add(patterns);
+  // The library blames a path for its parents, which another file may have let in. So each depth has its own matcher,
+  // with closing patterns that let in every folder above that depth.
+  const byDepth: Ignore[] = [];
+  return (path) => {
+    const depth = parentFolder(path).split('/').length - 1;
+    const matcher = (byDepth[depth] ??= ignore(options)
+      .add(written)
+      .add(Array.from({ length: depth }, (_, level) => `!/${'*/'.repeat(level + 1)}`)));
+    const { ignored, unignored } = matcher.test(path);
+    return ignored || unignored ? ignored : undefined;
+  };
 }

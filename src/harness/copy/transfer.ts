@@ -1,8 +1,8 @@
 import { MAX_TOTAL_BYTES, sameEntry } from '../../files/entry';
-import { GuestError, type Sandbox, type ScanResult } from '../../sandbox/sandbox';
+import { GuestError, type CopyWrite, type Sandbox, type ScanResult } from '../../sandbox/sandbox';
 import type { Skipped, Version } from '../protocol/review';
 import type { ScanRequest } from '../review/intake';
-import type { Tree } from '../review/trees';
+import type { PathChange, Tree } from '../review/trees';
 import type { JobOptions, ReviewWorker } from '../review/worker/client';
 
 /* Moves files between the store and a sandbox, in batches of bounded size. */
@@ -21,9 +21,9 @@ export interface Pulled {
 export async function pullFiles(sandbox: Sandbox, worker: ReviewWorker, request: ScanRequest): Promise<Pulled> {
   const { scan, wrote, mirror } = request;
   if (!scan.complete && scan.changes.length + wrote.length === 0) return { mirror, refused: [], unsettled: [] };
-  const { changed, deleted, refused } = await worker.run('judgeScan', request);
+  const { changed, settled, refused } = await worker.run('judgeScan', request);
 
-  const versions = new Map<string, Version>(deleted.map((path) => [path, null]));
+  const versions = new Map<string, Version>(settled);
   let received = 0;
   for (const batch of batches(changed, ({ entry }) => entry.size)) {
     const contents = await sandbox.fetch(batch.map(({ path }) => path));
@@ -55,15 +55,21 @@ export async function pushFiles(
   const changes = await worker.run('diffTrees', mirror, target);
   const ordered = [...changes.filter(({ after }) => !after), ...changes.filter(({ after }) => after)];
   const written: [string, Version][] = [];
-  for (const batch of batches(ordered, ({ after }) => after?.size ?? 0)) {
+  const all = [...batches(ordered, ({ after }) => after?.size ?? 0)];
+  const load = (batch: PathChange[]): Promise<CopyWrite[]> => worker.run('copyWrites', batch);
+  let loaded = await load(all[0] ?? []);
+  for (const [number, batch] of all.entries()) {
     options.signal?.throwIfAborted();
     if (batch.length < ordered.length)
       options.onProgress?.({ label: 'Copying the project', done: written.length, total: ordered.length });
-    const writes = await worker.run('copyWrites', batch);
+    const writes = loaded;
     // Bytes come back from a worker as plain arrays.
     for (const { content } of writes)
       if (content) content.bytes = Buffer.from(content.bytes.buffer, content.bytes.byteOffset, content.bytes.length);
-    const made = await sandbox.apply(writes);
+    // The next batch is read from the store while the guest writes this one.
+    const next = all[number + 1];
+    const [made, following] = await Promise.all([sandbox.apply(writes), next ? load(next) : []]);
+    loaded = following;
     batch.forEach(({ path, after }, index) => void (made[index] && written.push([path, after])));
   }
   return written.length === changes.length ? target : worker.run('updateTree', mirror, written);

@@ -117,7 +117,12 @@ export class WorkingCopy {
       const guest: Guest = { sandbox: await connectGuest(link), spec, unsettled: [] };
       this.guest = guest;
       if (link.copyId === stateOf(this.workspace).copyId) await this.scan(guest, []);
-      else await this.fill(guest, link.copyId, signal);
+      else {
+        // Nothing of the agent's is there yet, so Stop need not wait for the guest.
+        const cut = (): void => void this.disconnect();
+        signal.addEventListener('abort', cut);
+        await this.fill(guest, link.copyId, signal).finally(() => signal.removeEventListener('abort', cut));
+      }
       return guest;
     });
   }
@@ -125,8 +130,9 @@ export class WorkingCopy {
   /** The copy counts only once it is whole, so one that was left half made is never read as the agent's work. */
   private async fill(guest: Guest, copyId: string, signal: AbortSignal): Promise<void> {
     const { base, copyId: earlier, unscannedCall } = stateOf(this.workspace);
-    const leftover = await this.pull(guest, EMPTY_TREE, []);
+    const leftover = await this.pull(guest, EMPTY_TREE, [], base);
     const mirror = await this.pushTree(guest, leftover.mirror, base, signal);
+    this.parts.onProgress({ label: 'Setting up git in the sandbox' });
     await guest.sandbox.commitBaseline();
     this.workspace.log.append({ type: 'copy_created', copyId, mirror });
     if (earlier !== undefined) this.workspace.log.append(newCopyNote(unscannedCall !== undefined));
@@ -180,11 +186,22 @@ export class WorkingCopy {
     });
   }
 
-  private async pull(guest: Guest, mirror: Tree, wrote: string[]): Promise<Pulled & { scan: ScanResult }> {
+  private async pull(
+    guest: Guest,
+    mirror: Tree,
+    wrote: string[],
+    expected?: Tree,
+  ): Promise<Pulled & { scan: ScanResult }> {
     const ignoreRules = await this.sendRules(guest);
     const found = await guest.sandbox.scan().catch(skipAllIfOversize);
     const scan = { ...found, changes: [...guest.unsettled, ...found.changes] };
-    const pulled = await pullFiles(guest.sandbox, this.workspace.worker, { mirror, ignoreRules, scan, wrote });
+    const pulled = await pullFiles(guest.sandbox, this.workspace.worker, {
+      mirror,
+      ignoreRules,
+      scan,
+      wrote,
+      expected,
+    });
     guest.unsettled = pulled.unsettled;
     return { ...pulled, scan };
   }

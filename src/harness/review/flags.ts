@@ -1,5 +1,8 @@
+import type { Version } from '../protocol/review';
 import type { FilePair } from './file-diff';
+import { decodeIgnoreFile, MAX_IGNORE_FILE_BYTES } from './live/ignore-files';
 import { isGitFolder, looseName } from './paths';
+import { hasSecretName } from './secrets';
 import { bytesOf, type Stores } from './stores';
 
 const GIT_HOOKS =
@@ -15,7 +18,9 @@ const FLAGS: [RegExp, string][] = [
     new RegExp(`/(\\.husky|\\.githooks|\\.pre-commit-config\\.ya?ml|\\.?lefthook(-local)?\\.\\w+)/|/(${GIT_HOOKS})/$`),
     'git may run this file as a hook',
   ],
-  [/\/\.gitmodules\/$/, 'git obeys this file'],
+  [/\/(\.gitmodules|\.lfsconfig)\/$/, 'git obeys this file'],
+  [/\/git\.(exe|com|cmd|bat)\/$/, 'Windows may run this file in place of git'],
+  [/\/[^/.]{1,6}~\d+(\.[^/.]{1,3})?\//, 'Windows may take this name as short for another'],
   [
     /\/(\.(github|gitea|forgejo)\/(workflows|actions)|\.github\/$|\.circleci|\.buildkite|\.woodpecker|\.ci)(\/|$)/,
     'CI runs this file',
@@ -33,12 +38,34 @@ export function flagOf(stores: Stores, { path, oldPath, before, after }: FilePai
     const flag = FLAGS.find(([pattern]) => pattern.test(loose));
     if (flag) return flag[1];
   }
-  if ((!before || oldPath) && /(^|\/)HEAD$/.test(path))
+  if ((!before || oldPath) && /(^|\/)HEAD$/i.test(path))
     return 'git could take this folder for a repository, and obey it';
-  if (after?.kind === 'link' && leavesProject(path, bytesOf(stores, after).toString())) {
-    return 'this link leaves the project';
+  if (after?.kind === 'link') {
+    const target = bytesOf(stores, after).toString();
+    if (leavesProject(path, target)) return 'this link leaves the project';
+    if (hasSecretName(target)) return 'this link leads to a secret';
   }
-  return undefined;
+  const widens = oldPath
+    ? admitsMore(stores, oldPath, before, null) || admitsMore(stores, path, null, after)
+    : admitsMore(stores, path, before, after);
+  return widens ? 'files that you ignore could enter the sandbox' : undefined;
+}
+
+/** True of any change to an ignore file but one that only adds patterns which exclude. */
+function admitsMore(stores: Stores, path: string, before: Version, after: Version): boolean {
+  if (looseName(path.slice(path.lastIndexOf('/') + 1)) !== '.gitignore') return false;
+  if ((after?.size ?? 0) > MAX_IGNORE_FILE_BYTES) return true;
+  const patternsOf = (version: Version): string[] =>
+    (version?.kind === 'link' ? '' : decodeIgnoreFile(bytesOf(stores, version)))
+      .split(/\r?\n/)
+      .filter((line) => line !== '' && !line.startsWith('#'));
+  const old = patternsOf(before);
+  let kept = 0;
+  for (const pattern of patternsOf(after)) {
+    if (pattern === old[kept]) kept++;
+    else if (pattern.startsWith('!')) return true;
+  }
+  return kept < old.length;
 }
 
 function leavesProject(path: string, target: string): boolean {

@@ -1,5 +1,5 @@
-import { MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../files/entry';
-import { IgnoreRules, type IgnoreSpec } from '../../files/ignore-rules';
+import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../files/entry';
+import { IgnoreRules, parentFolder, type IgnoreSpec } from '../../files/ignore-rules';
 import type { ScanResult } from '../../sandbox/sandbox';
 import type { Skipped, Version } from '../protocol/review';
 import { pathFault } from './paths';
@@ -13,8 +13,14 @@ export const IGNORED = "the project's ignore rules cover it";
 
 export const TOO_MUCH = `one step changed more than ${MAX_TOTAL_BYTES / 1024 ** 3} GiB, and the largest files were left`;
 
+const TOO_MANY_FOLDERS = `one step used more than ${MAX_FILES.toLocaleString('en')} folders`;
+const FILE_AND_FOLDER = 'a file has the name of one of its folders';
+const MAX_LISTED_REFUSALS = 1000;
+const MAX_LISTED_PATH = 1100;
+
 export interface ScanVerdict {
-  deleted: string[];
+  /** Deletions, and files that hold what `expected` has at the same path. */
+  settled: [string, Version][];
   /** Paths whose content must be fetched, each with what the guest says that it holds. */
   changed: { path: string; entry: FileEntry }[];
   refused: Skipped[];
@@ -26,51 +32,73 @@ export interface ScanRequest {
   scan: ScanResult;
   /** What a file tool wrote, which the scan passes over if it is ignored. */
   wrote: string[];
+  /** What the host was copying in. Files that match it need no fetch. */
+  expected?: Tree;
 }
 
 let lastRules: { hash: string; rules: IgnoreRules } | undefined;
 
-export function judgeScan({ blobs, trees }: Stores, { mirror, ignoreRules, scan, wrote }: ScanRequest): ScanVerdict {
-  if (lastRules?.hash !== ignoreRules) {
-    lastRules = {
-      hash: ignoreRules,
-      rules: new IgnoreRules(JSON.parse(blobs.get(ignoreRules).toString()) as IgnoreSpec),
-    };
-  }
-  const { rules } = lastRules;
-  const refusal = (path: string): string | undefined =>
-    pathFault(path) ?? (hasSecretName(path) ? WITHHELD : rules.ignores(path) ? IGNORED : undefined);
+export function judgeScan({ blobs, trees }: Stores, request: ScanRequest): ScanVerdict {
+  const { mirror, ignoreRules, scan, wrote, expected } = request;
+  const rules =
+    lastRules?.hash === ignoreRules
+      ? lastRules.rules
+      : new IgnoreRules(JSON.parse(blobs.get(ignoreRules).toString()) as IgnoreSpec);
+  // The rules remember every path that they were asked about.
+  lastRules = scan.changes.length > MAX_LISTED_REFUSALS ? undefined : { hash: ignoreRules, rules };
+  const folders = new Set<string>();
+  const refusal = (path: string): string | undefined => {
+    const fault = pathFault(path) ?? (hasSecretName(path) ? WITHHELD : undefined);
+    if (fault) return fault;
+    if (folders.size > MAX_FILES && !folders.has(parentFolder(path))) return TOO_MANY_FOLDERS;
+    for (const folder of foldersOf(path)) folders.add(folder);
+    return rules.ignores(path) ? IGNORED : undefined;
+  };
 
   const reported = new Map(scan.changes.map(({ path, entry }) => [path, entry]));
   if (scan.complete) {
-    const skipped = new Set(scan.skipped.flatMap(({ path }) => trees.filesAt(mirror, path).map(([file]) => file)));
-    for (const [path] of trees.filesAt(mirror, ''))
-      if (!reported.has(path) && !skipped.has(path)) reported.set(path, null);
-  }
-
-  const verdict: ScanVerdict = { deleted: [], changed: [], refused: [] };
-  for (const [path, entry] of reported) {
-    const reason = refusal(path);
-    if (reason) {
-      if (entry) verdict.refused.push({ path, reason });
-    } else if (!sameEntry(entry, trees.get(mirror, path))) {
-      if (entry) verdict.changed.push({ path, entry });
-      else verdict.deleted.push(path);
+    const skipped = new Set(scan.skipped.map(({ path }) => path));
+    for (const [path] of trees.filesAt(mirror, '')) {
+      if (!reported.has(path) && ![path, ...foldersOf(path)].some((at) => skipped.has(at))) reported.set(path, null);
     }
   }
+
+  const verdict: ScanVerdict = { settled: [], changed: [], refused: [] };
+  const refuse = (path: string, reason: string): void => {
+    if (verdict.refused.length === MAX_LISTED_REFUSALS) return;
+    verdict.refused.push({ path: path.slice(0, MAX_LISTED_PATH).toWellFormed(), reason });
+  };
   for (const path of wrote) {
     const reason = reported.has(path) ? undefined : refusal(path);
-    if (reason) verdict.refused.push({ path, reason });
+    if (reason) refuse(path, reason);
+  }
+  for (const [path, entry] of reported) {
+    const underFile = (): boolean => foldersOf(path).some((folder) => folder !== '' && reported.get(folder.slice(0, -1)));
+    const reason = refusal(path) ?? (entry && underFile() ? FILE_AND_FOLDER : undefined);
+    if (reason) {
+      if (entry) refuse(path, reason);
+    } else if (!sameEntry(entry, trees.get(mirror, path))) {
+      const sent = entry && expected !== undefined ? trees.get(expected, path) : null;
+      if (!entry || sameEntry(entry, sent)) verdict.settled.push([path, sent]);
+      else verdict.changed.push({ path, entry });
+    }
   }
   let total = 0;
   verdict.changed = verdict.changed
     .sort((a, b) => a.entry.size - b.entry.size)
     .filter(({ path, entry }) => {
       total += entry.size;
-      if (total > MAX_TOTAL_BYTES) verdict.refused.push({ path, reason: TOO_MUCH });
+      if (total > MAX_TOTAL_BYTES) refuse(path, TOO_MUCH);
       return total <= MAX_TOTAL_BYTES;
     });
   return verdict;
+}
+
+/** `a/b/c` gives `a/b/`, `a/` and `''`. */
+function foldersOf(path: string): string[] {
+  const folders = [parentFolder(path)];
+  for (let folder = parentFolder(path); folder !== '';) folders.push((folder = parentFolder(folder)));
+  return folders;
 }
 
 export interface FetchedFile {

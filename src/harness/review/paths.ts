@@ -3,6 +3,7 @@ import type { Tree, TreeStore } from './trees';
 
 const MAX_PATH_BYTES = 1024;
 const MAX_NAME_BYTES = 255;
+const MAX_DEPTH = 100;
 
 /** Why a path that came out of the sandbox may never be written in the user's folder. */
 export function pathFault(path: string): string | undefined {
@@ -11,6 +12,7 @@ export function pathFault(path: string): string | undefined {
   if (Buffer.byteLength(path) > MAX_PATH_BYTES || names.some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES)) {
     return `its path is longer than ${MAX_PATH_BYTES} bytes, or a name in it longer than ${MAX_NAME_BYTES}`;
   }
+  if (names.length > MAX_DEPTH) return `its path is more than ${MAX_DEPTH} names deep`;
   // Windows reads a backslash as a separator, so it counts as one on every system.
   const parts = path.split(/[/\\]/);
   if (names.includes('') || parts[0] === '' || parts.includes('.') || parts.includes('..')) {
@@ -26,11 +28,14 @@ export function isGitFolder(name: string): boolean {
 
 /** A name as the most forgiving file system would see it. */
 export function looseName(name: string): string {
-  return name
-    .normalize('NFC')
-    .toLowerCase()
+  return foldCase(name)
     .replace(/[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]/g, '')
     .replace(/[. ]*(:.*)?$/s, '');
+}
+
+/** By way of upper case, which also joins `ſ` with `s` and `ﬂ` with `fl`, as macOS does. */
+function foldCase(name: string): string {
+  return name.normalize('NFC').toUpperCase().toLowerCase();
 }
 
 /** Why Windows cannot hold a file at this path. */
@@ -39,21 +44,23 @@ export function windowsFault(path: string): string | undefined {
     if (/[<>:"\\|?*]|[. ]$/.test(name) || [...name].some((character) => character < ' ')) {
       return `Windows does not allow the name "${name}"`;
     }
-    if (/^(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|$)/i.test(name)) return `Windows reserves the name "${name}"`;
+    if (/^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.|$)/i.test(name))
+      return `Windows reserves the name "${name}"`;
   }
   return undefined;
 }
 
 /** Gives a function that says why a path of the tree would not work on Windows or macOS. */
 export function clashFinder(trees: TreeStore, tree: Tree): (path: string) => string | undefined {
-  const fold = (name: string): string => name.normalize('NFC').toLowerCase();
   const spellingsByFolder = new Map<string, Map<string, string[]>>();
   const spellingsIn = (folder: string): Map<string, string[]> => {
     let spellings = spellingsByFolder.get(folder);
     if (!spellings) {
       spellingsByFolder.set(folder, (spellings = new Map<string, string[]>()));
-      for (const name of trees.names(tree, folder))
-        spellings.set(fold(name), [...(spellings.get(fold(name)) ?? []), name]);
+      for (const name of trees.names(tree, folder)) {
+        // Two spellings are enough to name a twin for any of them.
+        spellings.set(foldCase(name), [...(spellings.get(foldCase(name)) ?? []).slice(0, 1), name]);
+      }
     }
     return spellings;
   };
@@ -62,7 +69,7 @@ export function clashFinder(trees: TreeStore, tree: Tree): (path: string) => str
       const folder = parentFolder(at);
       const name = at.slice(folder.length);
       const twin = spellingsIn(folder)
-        .get(fold(name))
+        .get(foldCase(name))
         ?.find((other) => other !== name);
       if (twin !== undefined) return `"${at}" and "${folder}${twin}" are the same name on Windows and macOS`;
     }

@@ -12,7 +12,7 @@ export async function sync(
 ): Promise<CommandResults['sync']> {
   const { log, worker, root } = workspace;
   const { base, proposed, branch, ignoreRules, skipped } = stateOf(workspace);
-  const live = await worker.runWith(options, 'snapshot', root, base, options.followBranch ? null : branch);
+  const live = await worker.runWith(options, 'snapshot', root, base, options.followBranch ? null : branch, proposed);
   if (!live.snapshot) {
     pauseOnOtherBranch(workspace, live.branch);
     return { changed: 0, conflicts: 0, paused: true };

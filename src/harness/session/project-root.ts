@@ -2,6 +2,7 @@ import { realpathSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, relative, resolve, sep } from 'node:path';
 import { Problem } from '../../problem';
+import { isGitFolder } from '../review/paths';
 
 /** The real path of a folder that a session may work on. */
 export function projectRoot(folder: string, storeHome: string): string {
@@ -14,6 +15,13 @@ export function projectRoot(folder: string, storeHome: string): string {
       'no_folder',
       `${root} is not a project: it is your home folder, holds it, or belongs to Belay. Copying it would hand private files to the agent.`,
       "Open or name your project's own folder.",
+    );
+  }
+  if (root.split(sep).some(isGitFolder)) {
+    throw new Problem(
+      'no_folder',
+      `${root} is inside .git, where Belay never writes.`,
+      "Open the repository's folder.",
     );
   }
   return root;

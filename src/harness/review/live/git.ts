@@ -1,20 +1,23 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join, resolve } from 'node:path';
+import { delimiter, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 
 export interface Repository {
   /** The way from the repository's top down to the folder: `''`, or a path that ends in `/`. */
   prefix: string;
-  /** The branch's name, or the commit when none is checked out. */
-  branch: string;
+  /** The branch's name, or the commit when none is checked out. `null` when git cannot tell. */
+  branch: string | null;
   /** The user's and the repository's own ignore files, the weaker first. */
   excludeFiles: string[];
   trackedFiles(): Promise<string[]>;
 }
 
-/** What git knows of a folder; `undefined` outside a repository, or without git. */
+const GIT_PATIENCE_MS = 30_000;
+
+/** What git knows of a folder; `undefined` outside a repository. */
 export async function findRepository(folder: string): Promise<Repository | undefined> {
-  if (!hasGitAbove(folder)) return undefined;
+  const top = topAbove(folder);
+  if (top === undefined) return undefined;
   const git = await readOnlyGit(folder);
   const line = async (...args: string[]): Promise<string> => (await git(...args)).replace(/\n$/, '');
   const userExcludes = join(process.env['XDG_CONFIG_HOME'] || join(homedir(), '.config'), 'git', 'ignore');
@@ -32,8 +35,13 @@ export async function findRepository(folder: string): Promise<Repository | undef
       trackedFiles: async () => (await git('ls-files', '-z', '--cached').catch(() => '')).split('\0').slice(0, -1),
     };
   } catch {
-    // A broken repository, or one that git refuses to trust, is still a folder of files.
-    return undefined;
+    // Git is missing, or finds the repository broken or foreign. What the user ignores must stay out all the same.
+    return {
+      prefix: top === folder ? '' : `${relative(top, folder).split(sep).join('/')}/`,
+      branch: null,
+      excludeFiles: [userExcludes, join(top, '.git', 'info', 'exclude')],
+      trackedFiles: () => Promise.resolve([]),
+    };
   }
 }
 
@@ -43,20 +51,25 @@ export async function findRepository(folder: string): Promise<Repository | undef
  */
 async function readOnlyGit(folder: string): Promise<(...args: string[]) => Promise<string>> {
   const { simpleGit } = await import('simple-git');
-  const inherited = ['PATH', 'HOME', 'XDG_CONFIG_HOME', 'USERPROFILE', 'SYSTEMROOT'].flatMap((name) => {
+  const inherited = ['HOME', 'XDG_CONFIG_HOME', 'USERPROFILE', 'SYSTEMROOT'].flatMap((name) => {
     const value = process.env[name];
     return value === undefined ? [] : [[name, value] as const];
   });
+  // A relative entry would find a program of the project's.
+  const PATH = (process.env['PATH'] ?? '').split(delimiter).filter(isAbsolute).join(delimiter);
   const own = { GIT_OPTIONAL_LOCKS: '0', GIT_TERMINAL_PROMPT: '0' };
   const git = simpleGit({
     baseDir: folder,
+    timeout: { block: GIT_PATIENCE_MS },
     config: ['core.fsmonitor=false', 'core.hooksPath=/dev/null'],
     allowConfig: ['core.fsmonitor', 'core.hooksPath'],
     allowEnvironment: Object.keys(own),
-  }).env({ ...Object.fromEntries(inherited), ...own });
+  }).env({ ...Object.fromEntries(inherited), ...(PATH && { PATH }), ...own });
   return (...args) => git.raw(args);
 }
 
-function hasGitAbove(folder: string): boolean {
-  return existsSync(join(folder, '.git')) || (dirname(folder) !== folder && hasGitAbove(dirname(folder)));
+function topAbove(folder: string): string | undefined {
+  const marker = join(folder, '.git');
+  if (existsSync(join(marker, 'HEAD')) || (existsSync(marker) && statSync(marker).isFile())) return folder;
+  return dirname(folder) === folder ? undefined : topAbove(dirname(folder));
 }

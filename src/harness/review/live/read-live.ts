@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../../files/entry';
 import { kindOf, unreadable } from '../../../files/walk';
 import { pathFault, windowsFault } from '../paths';
+import { hasSecretContent } from '../secrets';
 
 /** What one path of the user's folder holds right now. */
 export type LiveState =
@@ -30,6 +31,7 @@ export function readLive(root: string, path: string): LiveState {
     if (!stats.isFile() && !stats.isSymbolicLink()) return { is: 'unusable', reason: 'it is not a regular file' };
     if (stats.size > MAX_FILE_BYTES) return { is: 'unusable', reason: 'your version is too large to merge' };
     const bytes = stats.isFile() ? readFileSync(file) : readlinkSync(file, 'buffer');
+    if (hasSecretContent(path, bytes)) return { is: 'unusable', reason: 'your version holds a secret' };
     return { is: 'file', entry: { kind: kindOf(stats), hash: hashBytes(bytes), size: bytes.length }, bytes, stats };
   } catch (error) {
     return { is: 'unusable', reason: `it ${unreadable(error)}` };

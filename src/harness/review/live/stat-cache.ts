@@ -42,8 +42,12 @@ function signatureOf({ size, mtimeMs, ctimeMs, ino }: Stats): string {
 function readRows(file: string): Row[] {
   try {
     const rows: unknown = JSON.parse(readFileSync(file, 'utf8'));
-    return Array.isArray(rows) ? (rows as Row[]) : [];
+    return Array.isArray(rows) ? rows.filter(isRow) : [];
   } catch {
     return [];
   }
+}
+
+function isRow(row: unknown): row is Row {
+  return Array.isArray(row) && typeof row[2] === 'string' && /^[0-9a-f]{64}$/.test(row[2]);
 }

@@ -48,11 +48,11 @@ export const jobs = {
   },
 
   /** Reads nothing when the folder is not on `requiredBranch`. */
-  async snapshot(context: JobContext, root: string, base: Tree, requiredBranch: string | null) {
+  async snapshot(context: JobContext, root: string, base: Tree, requiredBranch: string | null, proposed?: Tree) {
     const repository = await findRepository(root);
     const branch = repository?.branch ?? null;
     if (requiredBranch !== null && branch !== null && branch !== requiredBranch) return { branch };
-    const snapshot = await snapshotFolder(context, { root, repository, base }, context);
+    const snapshot = await snapshotFolder(context, { root, repository, base, proposed }, context);
     return { branch, snapshot, changed: context.trees.diff(base, snapshot.tree).map(({ path }) => path) };
   },
 
