@@ -1,11 +1,13 @@
 import './webview/jitless';
-import * as vscode from 'vscode';
+import type * as vscode from 'vscode';
 import { registerCommands } from './editor/commands';
 import { CurrentSession } from './editor/current-session';
 import { Keys } from './editor/keys';
 import { OpenSessions } from './editor/open-sessions';
+import { ReviewComments } from './editor/review/comments';
 import { ReviewDocuments } from './editor/review/documents';
 import { registerReview } from './editor/review/register';
+import { registerSyncTriggers } from './editor/sync-triggers';
 import { Panel } from './webview/host/panel';
 
 let sessions: OpenSessions | undefined;
@@ -15,14 +17,16 @@ export function activate(context: vscode.ExtensionContext): void {
   sessions = new OpenSessions(context.asAbsolutePath('dist'), keys);
   const current = new CurrentSession(sessions, keys, context.workspaceState);
   const documents = new ReviewDocuments(sessions, context.workspaceState);
-  const panel = new Panel(context.extensionUri, current);
+  const comments = new ReviewComments(current, context.workspaceState);
+  const panel = new Panel(context.extensionUri, current, comments);
   context.subscriptions.push(
     current,
     documents,
+    comments,
     panel,
     registerReview(context.extensionUri, current, sessions, documents),
-    registerCommands({ current, sessions, keys, showPanel: () => panel.show() }),
-    vscode.workspace.onDidSaveTextDocument(({ uri }) => current.open?.noticeSave(uri)),
+    registerCommands({ current, sessions, keys, comments, panel }),
+    registerSyncTriggers(current),
   );
 }
 

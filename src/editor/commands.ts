@@ -1,24 +1,27 @@
 import * as vscode from 'vscode';
 import { cleanUp } from './clean-up';
+import type { Panel } from '../webview/host/panel';
 import type { CurrentSession } from './current-session';
 import type { Keys } from './keys';
 import { chooseModel, removeKey, setKey } from './model-pickers';
 import type { OpenSessions } from './open-sessions';
 import { registerCommand, reportWarning } from './report';
+import type { ReviewComments } from './review/comments';
 import { confirmDelete, pickSession } from './session-picker';
 
 interface Parts {
   current: CurrentSession;
   sessions: OpenSessions;
   keys: Keys;
-  showPanel: () => Promise<void>;
+  comments: ReviewComments;
+  panel: Panel;
 }
 
 /** The palette's commands, other than those of review. */
-export function registerCommands({ current, sessions, keys, showPanel }: Parts): vscode.Disposable {
+export function registerCommands({ current, sessions, keys, comments, panel }: Parts): vscode.Disposable {
   async function show(id: string | undefined): Promise<void> {
     await current.switchTo(id);
-    await showPanel();
+    await panel.show();
   }
 
   /** Resolves when the turn ends. */
@@ -42,6 +45,7 @@ export function registerCommands({ current, sessions, keys, showPanel }: Parts):
     const wasShown = current.open?.session.id === summary.id;
     if (wasShown) await current.stop();
     const warnings = await sessions.remove(summary.id).finally(() => wasShown && current.switchTo(undefined));
+    comments.forget(summary.id);
     warnings.forEach(reportWarning);
   }
 
@@ -51,6 +55,9 @@ export function registerCommands({ current, sessions, keys, showPanel }: Parts):
     registerCommand('belay.openSession', openSession),
     registerCommand('belay.deleteSession', deleteSession),
     registerCommand('belay.cleanUp', () => cleanUp(sessions)),
+    registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>
+      panel.showStep(sessionId, callId, step),
+    ),
     registerCommand('belay.stop', () => current.stop()),
     registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),
     registerCommand('belay.removeApiKey', () => removeKey(keys)),

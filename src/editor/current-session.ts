@@ -1,11 +1,13 @@
 import * as vscode from 'vscode';
+import { textOf } from '../harness/protocol/content';
 import type { ProblemReport } from '../harness/protocol/events';
-import type { Settings } from '../harness/protocol/settings';
+import { settingsSchema, type Settings } from '../harness/protocol/settings';
 import type { SessionUpdate } from '../harness/protocol/updates';
 import { parseModel } from '../harness/providers/catalog';
 import { Problem, toProblem } from '../problem';
 import type { PanelStatus } from '../webview/messages';
-import { chooseRoot, projectFolders } from './folders';
+import { autoAccept } from './auto-accept';
+import { chooseRoot, folderName, projectFolders } from './folders';
 import type { Keys } from './keys';
 import type { OpenSession } from './open-session';
 import type { OpenSessions } from './open-sessions';
@@ -19,6 +21,10 @@ interface Turn {
   text?: string;
   open?: OpenSession;
   stopped?: boolean;
+  /** Told once the log has the text. Whoever gives this keeps the text until then, so the composer need not. */
+  onLogged?: () => void;
+  /** The messages that were sent while this turn ran. One that comes too late for it starts the next. */
+  joined?: Promise<void>[];
 }
 
 const REMEMBERED = 'session';
@@ -31,6 +37,7 @@ export class CurrentSession implements vscode.Disposable {
   private followsSettings = true;
   private turn?: Turn;
   private readonly turnsInBackground = new Map<OpenSession, Turn>();
+  private lastEnding?: object;
   private problem?: ProblemReport;
   private restoring?: Promise<void>;
   private unsubscribe?: () => void;
@@ -46,7 +53,10 @@ export class CurrentSession implements vscode.Disposable {
     this.subscriptions = vscode.Disposable.from(
       keys.onDidChange(() => this.setProblem(undefined)),
       vscode.workspace.onDidChangeWorkspaceFolders(() => this.setProblem(undefined)),
-      vscode.workspace.onDidChangeConfiguration((event) => event.affectsConfiguration('belay') && this.useSettings()),
+      vscode.workspace.onDidChangeConfiguration((event) => {
+        if (Object.keys(settingsSchema.shape).some((name) => event.affectsConfiguration(`belay.${name}`)))
+          this.useSettings();
+      }),
     );
   }
 
@@ -76,29 +86,28 @@ export class CurrentSession implements vscode.Disposable {
     if (previous && !this.turnsInBackground.has(previous)) void this.release(previous);
   }
 
-  /** Runs a turn. A failure shows in the panel, and text that did not reach the log goes back to the composer. */
-  async send(text?: string): Promise<void> {
+  /** Runs a turn, or joins the running one. A failure shows in the panel, and text that did not reach the log goes back to the composer. */
+  async send(text?: string, onLogged?: () => void): Promise<void> {
     await this.restore();
-    if (this.turn) return this.keepUnsent(text);
-    const turn: Turn = (this.turn = { text, open: this.open });
+    const turn: Turn = { text, onLogged, open: this.open };
+    if (this.turn) return this.join(this.turn, turn);
+    this.turn = turn;
     this.setProblem(undefined);
     try {
       await this.run(turn);
     } catch (error) {
-      if (this.turn === turn) this.setProblem(error);
+      if (this.turn === turn && this.open?.session.status !== 'running') this.setProblem(error);
       else reportProblem(error);
     }
+    for (const joined of turn.joined ?? []) await joined;
     if (this.turn === turn) this.turn = undefined;
     else if (turn.open && this.turnsInBackground.delete(turn.open)) void this.release(turn.open);
-    this.keepUnsent(turn.text);
+    this.keepUnsent(turn);
   }
 
   async stop(): Promise<void> {
     await this.restore();
     if (this.turn) this.turn.stopped = true;
-    else if (this.activity === 'running') {
-      throw new Problem('session_busy', 'This turn runs in another window or terminal.', 'Stop it there.');
-    }
     await this.open?.session.execute({ type: 'stop' });
   }
 
@@ -137,13 +146,28 @@ export class CurrentSession implements vscode.Disposable {
     }
     const { activity } = this;
     const problem = activity === 'running' ? undefined : (obstacle ?? this.problem);
-    return { model, activity, sending: this.turn?.text, problem };
+    return {
+      model,
+      activity,
+      sending: this.turn?.text,
+      problem,
+      folder: this.open && folderName(this.open.session.root),
+    };
   }
 
   dispose(): void {
     this.unsubscribe?.();
     this.subscriptions.dispose();
     this.changed.dispose();
+  }
+
+  private async join(running: Turn, message: Turn): Promise<void> {
+    if (running.open && message.text !== undefined) {
+      const sent = this.run(message).catch(reportProblem);
+      (running.joined ??= []).push(sent);
+      await sent;
+    }
+    this.keepUnsent(message);
   }
 
   private async run(turn: Turn): Promise<void> {
@@ -156,10 +180,21 @@ export class CurrentSession implements vscode.Disposable {
       this.show(turn.open, true);
     }
     if (turn.stopped) return;
-    const unsubscribe = turn.open.session.subscribe((update) => {
-      if (update.type === 'event' && update.event.type === 'user_message') turn.text = undefined;
+    const { session } = turn.open;
+    const unsubscribe = session.subscribe((update) => {
+      if (update.type !== 'event' || update.event.type !== 'user_message') return;
+      if (textOf(update.event.content) !== turn.text) return;
+      turn.text = undefined;
+      turn.onLogged?.();
     });
-    await turn.open.session.execute({ type: 'send', text: turn.text, settings }).finally(unsubscribe);
+    const ending = await session.execute({ type: 'send', text: turn.text, settings }).finally(unsubscribe);
+    // Every message of a turn resolves to the same ending.
+    if (ending.outcome !== 'done' || ending === this.lastEnding) return;
+    this.lastEnding = ending;
+    await autoAccept(turn.open, async (acceptId) => {
+      await this.switchTo(session.id);
+      await vscode.commands.executeCommand('belay.undoAccept', acceptId);
+    }).catch(reportProblem);
   }
 
   private async requireKey(model: string): Promise<void> {
@@ -182,8 +217,9 @@ export class CurrentSession implements vscode.Disposable {
     void this.memory.update(REMEMBERED, open && { id: open.session.id, followsSettings });
   }
 
-  private keepUnsent(text: string | undefined): void {
-    if (text) void this.memory.update(UNSENT, [this.memory.get<string>(UNSENT), text].filter(Boolean).join('\n'));
+  private keepUnsent({ text, onLogged }: Turn): void {
+    if (text && !onLogged)
+      void this.memory.update(UNSENT, [this.memory.get<string>(UNSENT), text].filter(Boolean).join('\n'));
     this.changed.fire({ type: 'status' });
   }
 

@@ -1,5 +1,5 @@
 import { realpath } from 'node:fs/promises';
-import { isAbsolute, relative, sep } from 'node:path';
+import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import * as vscode from 'vscode';
 import { Problem } from '../problem';
 
@@ -18,9 +18,18 @@ export async function chooseRoot(): Promise<string | undefined> {
   return chosen?.description;
 }
 
+/** What to call a session's root, where the workspace has several folders that it could be. */
+export function folderName(root: string): string | undefined {
+  const folders = vscode.workspace.workspaceFolders ?? [];
+  return folders.length > 1 ? (folders.find(({ uri }) => uri.fsPath === root)?.name ?? basename(root)) : undefined;
+}
+
 /** The `/`-separated path of a file below `root`, by whatever links either was reached; undefined when outside. */
 export async function pathInside(root: string, file: string): Promise<string | undefined> {
-  const resolved = (path: string): Promise<string> => realpath(path).catch(() => path);
+  const resolved = (path: string): Promise<string> =>
+    realpath(path).catch(async () =>
+      dirname(path) === path ? path : join(await resolved(dirname(path)), basename(path)),
+    );
   const path = relative(await resolved(root), await resolved(file));
   const parts = path.split(sep);
   return parts[0] === '..' || isAbsolute(path) ? undefined : parts.join('/');

@@ -7,7 +7,7 @@ import { reportProblem } from './report';
 
 const SYNC_DELAY_MS = 400;
 
-/** A session as this window holds it: one review for the panel and all tabs, and a sync after the user saves. */
+/** A session as this window holds it: one review for the panel and all tabs, and a sync after the user changes files. */
 export class OpenSession {
   private knownReview?: Promise<Review>;
   private syncTimer?: NodeJS.Timeout;
@@ -33,8 +33,16 @@ export class OpenSession {
     }));
   }
 
-  async noticeSave(uri: vscode.Uri): Promise<void> {
-    if (uri.scheme === 'file' && (await pathInside(this.session.root, uri.fsPath)) !== undefined) this.syncSoon();
+  async noticeChanges(uris: readonly vscode.Uri[]): Promise<void> {
+    for (const { scheme, fsPath } of uris) {
+      if (scheme === 'file' && (await pathInside(this.session.root, fsPath)) !== undefined) return this.syncSoon();
+    }
+  }
+
+  /** While the user was in another window, they may have edited files or switched branches. */
+  async noticeReturn(): Promise<void> {
+    const { files, conflicts, branchSwitch } = await this.review();
+    if (files.length + conflicts.length > 0 || branchSwitch) this.syncSoon();
   }
 
   /** A sync can renumber hunks, so it must not come between saving a file and accepting what was shown of it. */

@@ -1,21 +1,40 @@
 import * as z from 'zod';
 import { envelopeSchema, eventBodySchema, problemSchema } from '../harness/protocol/events';
+import { conflictSchema, skippedSchema } from '../harness/protocol/review';
 
 /** The only things that a button in the panel can make the editor do. The panel never names a command. */
-const actionSchema = z.enum(['set_key', 'choose_model', 'open_folder', 'settings', 'open_session', 'new_session']);
+const actionSchema = z.enum([
+  'set_key',
+  'choose_model',
+  'open_folder',
+  'settings',
+  'open_session',
+  'new_session',
+  'review_all',
+  'follow_branch',
+  'send_comments',
+]);
 
-/** Hunks are named by the ids on the screen, so a click never decides something that the user has not been shown. */
-const decision = { sessionId: z.string(), hunks: z.array(z.string()).min(1), all: z.boolean() };
+/** A file, or all files, of the revision on the screen: a click never decides what the user has not been shown. */
+const decision = { sessionId: z.string(), revision: z.number(), path: z.string().optional() };
 
 /** From the panel to the extension host, which sends nothing until it has had `ready`. */
 export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('ready') }),
   z.object({ type: z.literal('send'), text: z.string().optional() }),
   z.object({ type: z.literal('stop') }),
-  z.object({ type: z.literal('earlier'), before: z.number() }),
+  z.object({ type: z.literal('earlier') }),
   z.object({ type: z.literal('open_diff'), sessionId: z.string(), path: z.string() }),
   z.object({ type: z.literal('accept'), ...decision }),
   z.object({ type: z.literal('reject'), ...decision }),
+  z.object({ type: z.literal('undo'), sessionId: z.string(), acceptId: z.number() }),
+  z.object({ type: z.literal('show_conflict'), sessionId: z.string(), id: z.string() }),
+  z.object({
+    type: z.literal('resolve_conflict'),
+    sessionId: z.string(),
+    id: z.string(),
+    choice: z.enum(['take', 'drop', 'redo']),
+  }),
   z.object({ type: z.literal('action'), action: actionSchema }),
 ]);
 
@@ -40,6 +59,10 @@ const statusSchema = z.object({
   activity: z.enum(['idle', 'running', 'interrupted']),
   /** A message that has left the composer and is not in the log yet. */
   sending: z.string().optional(),
+  /** The ids of messages that came during the turn, and wait for its next request. */
+  waiting: z.array(z.number()).optional(),
+  /** The name of the session's folder, in a workspace that has several. */
+  folder: z.string().optional(),
   /** What stands between the user and the next turn. */
   problem: problemSchema.optional(),
 });
@@ -50,8 +73,25 @@ const changedFileSchema = z.object({
   binary: z.boolean(),
   linesAdded: z.number(),
   linesRemoved: z.number(),
-  warning: z.string().optional(),
-  hunks: z.array(z.string()),
+  flag: z.string().optional(),
+  clash: z.string().optional(),
+});
+
+/** The length of a list, and its first rows. */
+function listOf<Row extends z.ZodType>(row: Row): z.ZodObject<{ count: z.ZodNumber; rows: z.ZodArray<Row> }> {
+  return z.object({ count: z.number(), rows: z.array(row) });
+}
+
+const changesSchema = z.object({
+  revision: z.number(),
+  files: listOf(changedFileSchema),
+  linesAdded: z.number(),
+  linesRemoved: z.number(),
+  conflicts: listOf(conflictSchema.omit({ before: true, after: true })),
+  skipped: listOf(skippedSchema),
+  undelivered: listOf(skippedSchema),
+  branchSwitch: z.object({ from: z.string(), to: z.string() }).optional(),
+  undoable: z.array(z.number()),
 });
 
 /** From the extension host to the panel. */
@@ -61,7 +101,10 @@ export const hostMessageSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('earlier'), ...page }),
   z.object({ type: z.literal('updates'), updates: z.array(updateSchema) }),
   z.object({ type: z.literal('status'), status: statusSchema }),
-  z.object({ type: z.literal('changes'), files: z.array(changedFileSchema) }),
+  z.object({ type: z.literal('changes'), changes: changesSchema }),
+  z.object({ type: z.literal('comments'), count: z.number() }),
+  /** Scrolls to a tool call, given as its reply's event id and its place in that reply. */
+  z.object({ type: z.literal('reveal'), reply: z.number(), block: z.number() }),
   /** Gives a message that could not be sent back to the composer. */
   z.object({ type: z.literal('unsent'), text: z.string() }),
   z.object({ type: z.literal('focus') }),
@@ -75,4 +118,5 @@ export type PanelAction = z.infer<typeof actionSchema>;
 export type HostMessage = z.infer<typeof hostMessageSchema>;
 export type PanelUpdate = z.infer<typeof updateSchema>;
 export type PanelStatus = z.infer<typeof statusSchema>;
+export type PanelChanges = z.infer<typeof changesSchema>;
 export type ChangedFile = z.infer<typeof changedFileSchema>;

@@ -48,12 +48,12 @@ describe('what the panel is sent', () => {
 });
 
 describe('what the panel may ask', () => {
-  it('excludes naming a command, and a decision without hunks, which would mean all of them', () => {
-    const decision = { type: 'accept', sessionId: 's', all: false };
+  it('excludes naming a command, and a decision that does not say which list was on the screen', () => {
+    const decision = { type: 'accept', sessionId: 's' };
     const requests = [
       { type: 'action', action: 'workbench.action.terminal.new' },
-      { ...decision, hunks: [] },
-      { ...decision, hunks: ['h'] },
+      decision,
+      { ...decision, revision: 1 },
     ];
     assert.deepEqual(
       requests.map((request) => panelRequestSchema.safeParse(request).success),

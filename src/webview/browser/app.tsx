@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useReducer, useState } from 'preact/hooks';
+import { WaitingComments } from './attention';
 import { Changes } from './changes';
 import { Composer } from './composer';
 import { Conversation } from './conversation';
@@ -45,7 +46,8 @@ export function App(): VNode | null {
         </Conversation>
       )}
       <footer class="dock">
-        {sessionId !== null && state.files.length > 0 && <Changes sessionId={sessionId} files={state.files} />}
+        {sessionId !== null && state.changes && <Changes sessionId={sessionId} changes={state.changes} />}
+        {state.comments > 0 && <WaitingComments count={state.comments} />}
         <Composer
           draft={draft}
           status={status}

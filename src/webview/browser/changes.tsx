@@ -1,51 +1,77 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { ChangedFile } from '../messages';
 import { counted } from '../../harness/protocol/wording';
+import type { ChangedFile, PanelChanges } from '../messages';
+import { BranchSwitch, Conflicts, LeftOut, Rest } from './attention';
 import { Button, Icon, IconButton } from './controls';
 import { post } from './host';
 
-/** The files that wait for a decision. */
-export function Changes({ sessionId, files }: { sessionId: string; files: readonly ChangedFile[] }): VNode {
-  const [isOpen, setOpen] = useState(true);
-  const decideAll = (type: 'accept' | 'reject'): void =>
-    post({ type, sessionId, hunks: files.flatMap((file) => file.hunks), all: true });
+interface Props {
+  sessionId: string;
+  changes: PanelChanges;
+}
+
+/** All that waits for a decision, and what review leaves out. */
+export function Changes({ sessionId, changes }: Props): VNode {
+  const { files, conflicts, branchSwitch } = changes;
+  const isPending = files.count + conflicts.count > 0 || branchSwitch;
   return (
-    <section class="changes" aria-label="Pending changes">
-      <header>
-        <button class="changes-title" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
-          <Icon name={isOpen ? 'chevron-down' : 'chevron-right'} />
-          {counted(files.length, 'file')}
-          <Counts files={files} />
-        </button>
-        <div class="buttons">
-          <Button primary onClick={() => decideAll('accept')}>
-            Accept All
-          </Button>
-          <Button onClick={() => decideAll('reject')}>Reject All</Button>
-        </div>
-      </header>
-      {isOpen && (
-        <ul>
-          {files.map((file) => (
-            <FileRow key={file.path} sessionId={sessionId} file={file} />
-          ))}
-        </ul>
-      )}
+    <section class={isPending ? 'changes' : 'changes settled'} aria-label={isPending ? 'Pending changes' : undefined}>
+      {branchSwitch && <BranchSwitch {...branchSwitch} />}
+      {conflicts.count > 0 && <Conflicts sessionId={sessionId} conflicts={conflicts} />}
+      {files.count > 0 && <Files sessionId={sessionId} changes={changes} />}
+      <LeftOut label="not copied to the sandbox" list={changes.skipped} />
+      <LeftOut label="not delivered" list={changes.undelivered} />
     </section>
   );
 }
 
-function FileRow({ sessionId, file }: { sessionId: string; file: ChangedFile }): VNode {
-  const { path, status, hunks, warning } = file;
+function Files({ sessionId, changes }: Props): VNode {
+  const [isOpen, setOpen] = useState(true);
+  const { files, revision } = changes;
+  return (
+    <div>
+      <header>
+        <button class="changes-title" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+          <Icon name={isOpen ? 'chevron-down' : 'chevron-right'} />
+          {counted(files.count, 'file')}
+          <Counts {...changes} />
+        </button>
+        <div class="buttons">
+          <IconButton
+            icon="diff-multiple"
+            label="Review All"
+            onClick={() => post({ type: 'action', action: 'review_all' })}
+          />
+          <Button primary onClick={() => post({ type: 'accept', sessionId, revision })}>
+            Accept All
+          </Button>
+          <Button onClick={() => post({ type: 'reject', sessionId, revision })}>Reject All</Button>
+        </div>
+      </header>
+      {isOpen && (
+        <ul>
+          {files.rows.map((file) => (
+            <FileRow key={file.path} sessionId={sessionId} revision={revision} file={file} />
+          ))}
+          <Rest list={files} />
+        </ul>
+      )}
+    </div>
+  );
+}
+
+function FileRow({ sessionId, revision, file }: { sessionId: string; revision: number; file: ChangedFile }): VNode {
+  const { path, status, flag, clash } = file;
+  const warnings = [flag, clash].filter(Boolean);
   const nameStart = path.lastIndexOf('/') + 1;
-  const decide = (type: 'accept' | 'reject'): void => post({ type, sessionId, hunks, all: false });
+  const decide = (type: 'accept' | 'reject'): void => post({ type, sessionId, revision, path });
   return (
     <li class={status}>
       <button
         class="file"
-        title={[`${path} (${status})`, warning].filter(Boolean).join('\n')}
-        aria-label={[`Review ${path}`, status, warning].filter(Boolean).join(', ')}
+        title={`${path} (${status})`}
+        aria-label={[`Review ${path}`, status, ...warnings].join(', ')}
         onClick={() => post({ type: 'open_diff', sessionId, path })}
       >
         <Icon name={`diff-${status === 'deleted' ? 'removed' : status}`} />
@@ -53,22 +79,22 @@ function FileRow({ sessionId, file }: { sessionId: string; file: ChangedFile }):
           <span class="name">{path.slice(nameStart)}</span>
           <span class="folder">{path.slice(0, Math.max(nameStart - 1, 0))}</span>
         </span>
-        {warning && <Icon name="warning" />}
-        {file.binary ? <span class="counts">binary</span> : <Counts files={[file]} />}
+        {warnings.length > 0 && <Icon name="warning" />}
+        {file.binary ? <span class="counts">binary</span> : <Counts {...file} />}
       </button>
       <IconButton icon="check" label={`Accept ${path}`} onClick={() => decide('accept')} />
       <IconButton icon="discard" label={`Reject ${path}`} onClick={() => decide('reject')} />
+      {flag && <p class="why">Not in Accept All: {flag}</p>}
+      {clash && <p class="why">{clash}</p>}
     </li>
   );
 }
 
-function Counts({ files }: { files: readonly ChangedFile[] }): VNode {
-  const added = files.reduce((sum, file) => sum + file.linesAdded, 0);
-  const removed = files.reduce((sum, file) => sum + file.linesRemoved, 0);
+function Counts({ linesAdded, linesRemoved }: { linesAdded: number; linesRemoved: number }): VNode {
   return (
     <span class="counts">
-      {added > 0 && <span class="plus">+{added}</span>}
-      {removed > 0 && <span class="minus">−{removed}</span>}
+      {linesAdded > 0 && <span class="plus">+{linesAdded.toLocaleString('en-US')}</span>}
+      {linesRemoved > 0 && <span class="minus">−{linesRemoved.toLocaleString('en-US')}</span>}
     </span>
   );
 }

@@ -20,7 +20,7 @@ const IME_KEY_CODE = 229;
 export function Composer({ draft, status, isFirst, focusRequests, onChange, onSend }: Props): VNode {
   const input = useRef<HTMLTextAreaElement>(null);
   const isRunning = status.activity === 'running';
-  const canSend = !isRunning && draft.trim() !== '';
+  const canSend = draft.trim() !== '';
   const stop = (): void => post({ type: 'stop' });
 
   useLayoutEffect(() => {
@@ -44,7 +44,7 @@ export function Composer({ draft, status, isFirst, focusRequests, onChange, onSe
           rows={1}
           value={draft}
           aria-label="Message"
-          placeholder={isRunning ? 'Esc stops the agent' : isFirst ? 'Describe a task' : 'Send a follow-up'}
+          placeholder={isRunning ? 'Steer the agent, or Esc to stop' : isFirst ? 'Describe a task' : 'Send a follow-up'}
           onInput={(event) => onChange(event.currentTarget.value)}
           onKeyDown={onKeyDown}
         />
@@ -58,11 +58,16 @@ export function Composer({ draft, status, isFirst, focusRequests, onChange, onSe
           <span>{status.model.slice(status.model.indexOf('/') + 1)}</span>
           <Icon name="chevron-down" />
         </button>
-        {isRunning ? (
-          <Button onClick={stop}>Stop</Button>
-        ) : (
-          <IconButton icon="send" label="Send" disabled={!canSend} onClick={onSend} />
+        {status.folder && (
+          <span class="root" title={`This session works in ${status.folder}`}>
+            <Icon name="root-folder" />
+            <span>{status.folder}</span>
+          </span>
         )}
+        <div class="buttons">
+          {isRunning && <Button onClick={stop}>Stop</Button>}
+          {(canSend || !isRunning) && <IconButton icon="send" label="Send" disabled={!canSend} onClick={onSend} />}
+        </div>
       </div>
     </div>
   );

@@ -22,13 +22,14 @@ export function IconButton({ icon, label, disabled, onClick }: IconButtonProps):
 
 interface ButtonProps {
   primary?: boolean;
+  title?: string;
   onClick: () => void;
   children: ComponentChildren;
 }
 
-export function Button({ primary, onClick, children }: ButtonProps): VNode {
+export function Button({ primary, title, onClick, children }: ButtonProps): VNode {
   return (
-    <button class={primary ? 'button primary' : 'button'} onClick={onClick}>
+    <button class={primary ? 'button primary' : 'button'} title={title} onClick={onClick}>
       {children}
     </button>
   );

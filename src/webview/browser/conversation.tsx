@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useMemo } from 'preact/hooks';
+import { useEffect, useMemo } from 'preact/hooks';
 import type { PanelStatus } from '../messages';
 import { Button, Folded, Icon, IconButton } from './controls';
 import { useFollow } from './follow';
@@ -18,7 +18,7 @@ interface Props {
 
 export function Conversation({ state, status, children }: Props): VNode {
   const { items, unfinished } = state.transcript;
-  const { scroller, content, isFollowing, follow } = useFollow(
+  const { scroller, content, isFollowing, follow, leave } = useFollow(
     status.sending ?? items.findLast(({ kind }) => kind === 'user')?.key,
   );
   const isLive = status.activity === 'running';
@@ -26,13 +26,22 @@ export function Conversation({ state, status, children }: Props): VNode {
   const lastEnd = state.events.findLast((event) => event.type === 'turn_ended');
   const openProblem = isWaiting && unfinished && lastEnd?.problem ? String(lastEnd.id) : undefined;
   const reasonToGoOn = status.activity === 'interrupted' ? 'interrupted' : unfinished;
+  const { revealed, sessionId } = state;
+
+  useEffect(() => {
+    const card = content.current?.querySelector('.revealed');
+    if (!card) return;
+    leave();
+    card.scrollIntoView({ block: 'start' });
+    card.querySelector('button')?.focus({ preventScroll: true });
+  }, [revealed]);
 
   return (
     <main class="conversation">
       <div class="scroller" ref={scroller} tabIndex={0} role="log" aria-label="Conversation" aria-busy={isLive}>
         <div class="items" ref={content}>
           {state.hasEarlier && (
-            <button class="link" onClick={() => post({ type: 'earlier', before: state.events[0]?.id ?? 0 })}>
+            <button class="link" onClick={() => post({ type: 'earlier' })}>
               Show earlier steps
             </button>
           )}
@@ -42,6 +51,9 @@ export function Conversation({ state, status, children }: Props): VNode {
               item={item}
               isLive={isLive}
               isOpenProblem={item.key === openProblem}
+              isWaiting={status.waiting?.includes(Number(item.key))}
+              undoIn={sessionId !== null && state.changes?.undoable.includes(Number(item.key)) ? sessionId : undefined}
+              revealed={item.key === revealed?.key ? revealed : undefined}
               liveOutput={item.kind === 'tool' ? state.liveOutput.get(item.callId) : undefined}
             />
           ))}
@@ -63,15 +75,25 @@ interface EntryProps {
   item: Item;
   isLive: boolean;
   isOpenProblem: boolean;
+  /** For a message: no request has carried it yet. */
+  isWaiting?: boolean;
+  /** For an accept that can be undone: its session. */
+  undoIn?: string;
+  revealed?: object;
   liveOutput?: string;
 }
 
 /** Preact skips an element that it has seen before, so a streaming reply does not redraw the items above it. */
-function Entry({ item, isLive, isOpenProblem, liveOutput }: EntryProps): VNode {
+function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveOutput }: EntryProps): VNode {
   return useMemo(() => {
     switch (item.kind) {
       case 'user':
-        return <div class="user">{item.text}</div>;
+        return (
+          <div class="user">
+            {item.text}
+            {isWaiting && <span class="waiting">Waiting for the agent’s next step</span>}
+          </div>
+        );
       case 'text':
         return <Markdown text={item.text} />;
       case 'reasoning':
@@ -83,13 +105,24 @@ function Entry({ item, isLive, isOpenProblem, liveOutput }: EntryProps): VNode {
           </Folded>
         );
       case 'remark':
-        return <Remark icon={item.icon} text={item.text} quote={item.quote} />;
+        return (
+          <Remark icon={item.icon} text={item.text} quote={item.quote}>
+            {undoIn && (
+              <button
+                class="link"
+                onClick={() => post({ type: 'undo', sessionId: undoIn, acceptId: Number(item.key) })}
+              >
+                Undo
+              </button>
+            )}
+          </Remark>
+        );
       case 'problem':
         return <ProblemCard problem={item.problem} isPast={!isOpenProblem} onRetry={goOn} />;
       case 'tool':
-        return <ToolCard tool={item} liveOutput={liveOutput} isLive={isLive} />;
+        return <ToolCard tool={item} liveOutput={liveOutput} isLive={isLive} revealed={revealed} />;
     }
-  }, [item, isLive, isOpenProblem, liveOutput]);
+  }, [item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveOutput]);
 }
 
 function Reasoning({ text }: { text: string }): VNode {
@@ -100,7 +133,14 @@ function Reasoning({ text }: { text: string }): VNode {
   );
 }
 
-function Remark({ icon, text, quote }: { icon: string; text: string; quote?: string }): VNode {
+interface RemarkProps {
+  icon: string;
+  text: string;
+  quote?: string;
+  children?: ComponentChildren;
+}
+
+function Remark({ icon, text, quote, children }: RemarkProps): VNode {
   return (
     <div class="remark">
       <Icon name={icon} />
@@ -108,6 +148,7 @@ function Remark({ icon, text, quote }: { icon: string; text: string; quote?: str
         {text}
         {quote && <q>{quote}</q>}
       </div>
+      {children}
     </div>
   );
 }
@@ -139,7 +180,7 @@ function GoOn({ reason }: { reason: string }): VNode {
       {reason === 'interrupted' && <Remark icon="debug-disconnect" text="The last turn was interrupted." />}
       <Button onClick={goOn}>
         <Icon name="debug-continue" />
-        {reason === 'rejected' ? 'Let the agent respond' : 'Continue'}
+        {reason === 'rejected' ? 'Let the agent respond' : reason === 'redo' ? 'Let the agent redo it' : 'Continue'}
       </Button>
     </div>
   );

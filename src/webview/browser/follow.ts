@@ -6,6 +6,7 @@ interface Follow {
   content: RefObject<HTMLDivElement | null>;
   isFollowing: boolean;
   follow: () => void;
+  leave: () => void;
 }
 
 const NEAR_END_PIXELS = 8;
@@ -51,5 +52,5 @@ export function useFollow(newestMessage: string | undefined): Follow {
 
   useLayoutEffect(follow, [newestMessage]);
 
-  return { scroller, content, isFollowing, follow };
+  return { scroller, content, isFollowing, follow, leave: () => void (following.current = false) };
 }

@@ -4,7 +4,7 @@ import type { PanelAction } from '../messages';
 import { Button, Icon } from './controls';
 import { post } from './host';
 
-type Remedy = PanelAction | 'retry' | 'continue';
+type Remedy = Exclude<PanelAction, 'review_all' | 'follow_branch' | 'send_comments'> | 'retry' | 'continue';
 
 const labels: Record<Remedy, string> = {
   set_key: 'Set API Key',

@@ -1,6 +1,12 @@
 import type { SessionEvent } from '../../harness/protocol/events';
 import type { Delta, Progress } from '../../harness/protocol/updates';
-import { LIVE_OUTPUT_LIMIT, type ChangedFile, type HostMessage, type PanelStatus, type PanelUpdate } from '../messages';
+import {
+  LIVE_OUTPUT_LIMIT,
+  type HostMessage,
+  type PanelChanges,
+  type PanelStatus,
+  type PanelUpdate,
+} from '../messages';
 import { emptyTranscript, withEvent, type Transcript } from './transcript';
 
 /** The reply that is still arriving. */
@@ -21,7 +27,10 @@ export interface PanelState {
   stream: Stream;
   liveOutput: ReadonlyMap<string, string>;
   progress: Progress | null;
-  files: readonly ChangedFile[];
+  changes?: PanelChanges;
+  comments: number;
+  /** The item that the editor last asked to see. Each request is a new object. */
+  revealed?: { key: string };
 }
 
 const quiet = { stream: { text: '', reasoning: '' }, liveOutput: new Map<string, string>(), progress: null };
@@ -33,7 +42,7 @@ export const initialState: PanelState = {
   events: [],
   hasEarlier: false,
   transcript: emptyTranscript,
-  files: [],
+  comments: 0,
 };
 
 export function withMessage(state: PanelState, message: HostMessage): PanelState {
@@ -49,7 +58,11 @@ export function withMessage(state: PanelState, message: HostMessage): PanelState
     case 'status':
       return { ...state, status: message.status };
     case 'changes':
-      return { ...state, files: message.files };
+      return { ...state, changes: message.changes };
+    case 'comments':
+      return { ...state, comments: message.count };
+    case 'reveal':
+      return { ...state, revealed: { key: `${message.reply}.${message.block}` } };
     case 'unsent':
     case 'focus':
       return state;

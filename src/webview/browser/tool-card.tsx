@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useMemo, useState } from 'preact/hooks';
+import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { duration } from '../wording';
 import { Icon } from './controls';
 import { summarizeTool } from './tool-summary';
@@ -23,16 +23,19 @@ interface Props {
   liveOutput?: string;
   /** False when no turn is running, so a call without a result will never get one from this process. */
   isLive: boolean;
+  /** A new object each time the editor asks to see this call. */
+  revealed?: object;
 }
 
-export function ToolCard({ tool, liveOutput, isLive }: Props): VNode {
+export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
   const [isOpen, setOpen] = useState(false);
+  useLayoutEffect(() => revealed && setOpen(true), [revealed]);
   const summary = useMemo(() => summarizeTool(tool.name, tool.arguments), [tool.name, tool.arguments]);
   const status = tool.output === undefined && !isLive ? 'interrupted' : tool.status;
   const { icon, label } = statuses[status];
   const output = (tool.output ?? liveOutput ?? '').replace(TERMINAL_CODES, '').trimEnd();
   return (
-    <div class={`tool ${status}`}>
+    <div class={`tool ${status}${revealed ? ' revealed' : ''}`}>
       <button class="tool-line" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
         <Icon name={summary.icon} />
         <span class="verb">{summary.verb}</span>

@@ -23,7 +23,7 @@ export type Item =
 export interface Transcript {
   items: readonly Item[];
   /** Why the agent has something to go on with, though the user has written nothing new. */
-  unfinished?: 'rejected' | 'stopped' | 'limit' | 'failed';
+  unfinished?: 'rejected' | 'redo' | 'stopped' | 'limit' | 'failed';
 }
 
 export const emptyTranscript: Transcript = { items: [] };
@@ -68,6 +68,19 @@ function newItems(event: SessionEvent): Item[] {
       return remark('check', `Accepted ${counted(event.hunks, 'change')} in ${listed(event.paths)}`);
     case 'accept_undone':
       return remark('discard', `Undid the accept in ${listed(event.paths)}`);
+    case 'proposal_edited':
+      return remark('edit', `You edited the proposal for ${event.path}`);
+    case 'synced': {
+      const paths = [...new Set(event.conflicts.map(({ path }) => path))];
+      return remark(
+        'git-merge',
+        `Your edits displaced ${counted(event.conflicts.length, 'change')} in ${listed(paths)}`,
+      );
+    }
+    case 'conflict_resolved': {
+      const verb = { take: 'Took', drop: 'Dropped', redo: 'Asked the agent to redo' }[event.choice];
+      return remark('git-merge', `${verb} the displaced change in ${event.path}`);
+    }
     case 'rejected': {
       const files = listed(event.changed.paths, event.changed.count);
       return remark('discard', `Rejected ${counted(event.hunks, 'change')} in ${files}`, event.reason);
@@ -89,6 +102,8 @@ function unfinishedAfter(before: Transcript['unfinished'], event: SessionEvent):
   switch (event.type) {
     case 'rejected':
       return before ?? 'rejected';
+    case 'conflict_resolved':
+      return event.choice === 'redo' ? (before ?? 'redo') : before;
     // A request follows each of these, and carries any rejection to the model.
     case 'turn_started':
     case 'tool_result':

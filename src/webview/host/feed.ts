@@ -1,36 +1,78 @@
-import type * as vscode from 'vscode';
+import { setTimeout as delay } from 'node:timers/promises';
+import * as vscode from 'vscode';
 import type { CurrentChange, CurrentSession } from '../../editor/current-session';
 import { reportProblem } from '../../editor/report';
+import type { ReviewComments } from '../../editor/review/comments';
 import type { FileChange } from '../../harness/protocol/review';
-import type { ChangedFile, HostMessage, PanelUpdate } from '../messages';
+import { Problem } from '../../problem';
+import type { HostMessage, PanelUpdate } from '../messages';
 import { addToBatch } from './batch';
-import { historyPage, isShown } from './history';
+import { panelChanges } from './changes';
+import { findCall, historyPage, isShown, waitingMessages } from './history';
 
 const BATCH_MS = 40;
 /** A process that dies during its turn appends nothing, so while a turn runs its status is also polled. */
 const POLL_MS = 2000;
+/** The least time between two lists of changes. */
+const CHANGES_MS = 150;
+/** A click may be on a list that a newer one is about to replace. */
+const KEPT_REVISIONS = 4;
 
 /** Keeps one loaded page up to date: a page of history first, and from then on only what changes. */
 export class Feed implements vscode.Disposable {
   private batch: PanelUpdate[] = [];
   private batchTimer?: NodeJS.Timeout;
   private pollTimer?: NodeJS.Timeout;
-  /** Each counts up, so that a slow answer never replaces a newer one. */
+  /** Counts up, so that a slow answer never replaces a newer one. */
   private statusRound = 0;
-  private changesRound = 0;
+  private revision = 0;
+  private readonly revisions = new Map<number, FileChange[]>();
+  private changesAreStale = false;
+  private isSendingChanges = false;
+  /** The id of the oldest event that the page has. */
+  private earliest = 0;
   private lastStatus = '';
   private readonly subscription: vscode.Disposable;
 
   constructor(
     private readonly current: CurrentSession,
+    private readonly comments: ReviewComments,
     private readonly post: (message: HostMessage) => void,
   ) {
-    this.subscription = current.onDidChange((change) => this.take(change));
+    this.subscription = vscode.Disposable.from(
+      current.onDidChange((change) => this.take(change)),
+      comments.onDidChange(() => this.sendComments()),
+    );
     this.take({ type: 'switched' });
   }
 
-  sendEarlier(before: number): void {
-    this.post({ type: 'earlier', ...historyPage(this.current.open?.session.events ?? [], before) });
+  sendEarlier(): void {
+    const page = historyPage(this.current.open?.session.events ?? [], this.earliest);
+    this.earliest = page.events[0]?.id ?? this.earliest;
+    this.post({ type: 'earlier', ...page });
+  }
+
+  reveal(callId: string | undefined, step: number): void {
+    const events = this.current.open?.session.events ?? [];
+    const call = findCall(events, callId, step);
+    if (!call)
+      throw new Problem('usage', `This session has no such tool call in step ${step}.`, 'Look at the changes again.');
+    this.flush();
+    if (call.reply < this.earliest) {
+      const missing = events.filter((event) => event.id >= call.reply && event.id < this.earliest && isShown(event));
+      this.earliest = call.reply;
+      this.post({ type: 'earlier', events: missing, hasEarlier: true });
+      this.sendEarlier();
+    }
+    this.post({ type: 'reveal', ...call });
+  }
+
+  /** The ids of the hunks that a list on the page stood for: of one file, or of all. */
+  hunksShown(revision: number, path: string | undefined): string[] {
+    const files = this.revisions.get(revision)?.filter((file) => file.path === (path ?? file.path));
+    if (!files?.length)
+      throw new Problem('stale_hunk', 'The changes have just moved on.', 'Look at them again, then decide.');
+    return files.flatMap(({ hunks }) => hunks.map(({ id }) => id));
   }
 
   dispose(): void {
@@ -38,7 +80,7 @@ export class Feed implements vscode.Disposable {
     clearTimeout(this.batchTimer);
     clearTimeout(this.pollTimer);
     this.statusRound++;
-    this.changesRound++;
+    this.changesAreStale = false;
   }
 
   private take(change: CurrentChange): void {
@@ -46,8 +88,8 @@ export class Feed implements vscode.Disposable {
     if (change.type === 'status') return void this.sendStatus();
     if (change.type === 'review_changed') return void this.sendChanges();
     if (change.type === 'event') {
+      if (['turn_started', 'user_message', 'request', 'turn_ended'].includes(change.event.type)) void this.sendStatus();
       if (!isShown(change.event)) return;
-      if (['turn_started', 'user_message', 'turn_ended'].includes(change.event.type)) void this.sendStatus();
     }
     addToBatch(this.batch, change);
     this.batchTimer ??= setTimeout(() => this.flush(), BATCH_MS);
@@ -63,7 +105,11 @@ export class Feed implements vscode.Disposable {
   private sendSession(): void {
     const { id = null, events = [], damage = [] } = this.current.open?.session ?? {};
     this.batch = [];
-    this.post({ type: 'session', sessionId: id, damage: [...damage], ...historyPage(events) });
+    this.revisions.clear();
+    const page = historyPage(events);
+    this.earliest = page.events[0]?.id ?? 0;
+    this.post({ type: 'session', sessionId: id, damage: [...damage], ...page });
+    this.sendComments();
     void this.sendStatus();
     void this.sendChanges();
   }
@@ -71,6 +117,7 @@ export class Feed implements vscode.Disposable {
   private async sendStatus(): Promise<void> {
     const round = ++this.statusRound;
     const status = await this.current.status();
+    if (status.activity === 'running') status.waiting = waitingMessages(this.current.open?.session.events ?? []);
     if (round !== this.statusRound) return;
     this.flush();
     if (JSON.stringify(status) !== this.lastStatus) this.post({ type: 'status', status });
@@ -81,16 +128,27 @@ export class Feed implements vscode.Disposable {
     if (status.activity === 'running') this.pollTimer = setTimeout(() => void this.sendStatus(), POLL_MS);
   }
 
+  private sendComments(): void {
+    this.post({ type: 'comments', count: this.comments.waiting(this.current.open?.session.id).length });
+  }
+
+  /** However often the review changes, one is worked out at a time. */
   private async sendChanges(): Promise<void> {
-    const round = ++this.changesRound;
+    this.changesAreStale = true;
+    if (this.isSendingChanges) return;
+    this.isSendingChanges = true;
     // One read of the log can bring many changes, and only the last needs a review.
     await Promise.resolve();
-    if (round !== this.changesRound) return;
-    const review = await this.current.open?.review().catch(reportProblem);
-    if (review && round === this.changesRound) this.post({ type: 'changes', files: review.files.map(changedFile) });
+    while (this.changesAreStale) {
+      this.changesAreStale = false;
+      const { open } = this.current;
+      const review = await open?.review().catch((error: unknown) => open === this.current.open && reportProblem(error));
+      if (!review || open !== this.current.open) continue;
+      this.revisions.set(++this.revision, review.files);
+      this.revisions.delete(this.revision - KEPT_REVISIONS);
+      this.post({ type: 'changes', changes: panelChanges(review, this.revision) });
+      await delay(CHANGES_MS);
+    }
+    this.isSendingChanges = false;
   }
-}
-
-function changedFile({ path, status, binary, linesAdded, linesRemoved, flag, clash, hunks }: FileChange): ChangedFile {
-  return { path, status, binary, linesAdded, linesRemoved, warning: flag ?? clash, hunks: hunks.map(({ id }) => id) };
 }

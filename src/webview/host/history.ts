@@ -8,7 +8,6 @@ const HIDDEN = new Set<SessionEvent['type']>([
   'settings',
   'epoch',
   'request',
-  'synced',
   'copy_created',
   'copy_updated',
   'checkpoint',
@@ -16,7 +15,26 @@ const HIDDEN = new Set<SessionEvent['type']>([
 ]);
 
 export function isShown(event: SessionEvent): boolean {
-  return !HIDDEN.has(event.type);
+  return event.type === 'synced' ? event.conflicts.length > 0 : !HIDDEN.has(event.type);
+}
+
+/** The call that a hunk came from; with no id, the step's last call. */
+export function findCall(
+  all: readonly SessionEvent[],
+  callId: string | undefined,
+  step: number,
+): { reply: number; block: number } | undefined {
+  const reply = all.findLast((event) => event.type === 'reply' && event.step === step);
+  if (reply?.type !== 'reply') return undefined;
+  const block = reply.content.findLastIndex((each) => each.type === 'tool_call' && each.id === (callId ?? each.id));
+  return block < 0 ? undefined : { reply: reply.id, block };
+}
+
+/** The ids of the messages that were sent during the running turn, and that no request has carried yet. */
+export function waitingMessages(all: readonly SessionEvent[]): number[] {
+  const start = all.findLastIndex(({ type }) => type === 'request' || type === 'turn_started' || type === 'turn_ended');
+  const since = all.slice(start + (all[start]?.type === 'turn_started' ? 2 : 1));
+  return since.flatMap(({ type, id }) => (type === 'user_message' ? [id] : []));
 }
 
 /** The newest events before the one with id `before`. A page starts at a reply, so no result is parted from its call. */

@@ -1,6 +1,7 @@
 import * as vscode from 'vscode';
 import type { CurrentSession } from '../../editor/current-session';
 import { reportProblem } from '../../editor/report';
+import type { ReviewComments } from '../../editor/review/comments';
 import { accept, reject, rejectAll } from '../../editor/review/decisions';
 import { openDiff } from '../../editor/review/diff';
 import { panelRequestSchema, type HostMessage, type PanelAction, type PanelRequest } from '../messages';
@@ -17,18 +18,23 @@ const actionCommands: Record<PanelAction, string> = {
   settings: 'belay.openSettings',
   open_session: 'belay.openSession',
   new_session: 'belay.newSession',
+  review_all: 'belay.reviewAll',
+  follow_branch: 'belay.followBranch',
+  send_comments: 'belay.sendComments',
 };
 
 /** The side panel's view, and what its requests do. */
 export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   private view?: vscode.WebviewView;
   private feed?: Feed;
-  private wantsFocus = false;
+  /** What was asked of the page before it had loaded. */
+  private whenReady?: (feed: Feed) => void;
   private readonly registration: vscode.Disposable;
 
   constructor(
     private readonly extensionUri: vscode.Uri,
     private readonly current: CurrentSession,
+    private readonly comments: ReviewComments,
   ) {
     // A reply that is streaming is in no log yet, so a page that was rebuilt could not show its start.
     const webviewOptions = { retainContextWhenHidden: true };
@@ -57,13 +63,24 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   /** Reveals the panel, with the caret in the composer. */
   async show(): Promise<void> {
     await vscode.commands.executeCommand(`${VIEW}.focus`);
-    if (this.feed) this.post({ type: 'focus' });
-    else this.wantsFocus = true;
+    this.onceReady(() => this.post({ type: 'focus' }));
+  }
+
+  /** Reveals the panel at a tool call of a session. */
+  async showStep(sessionId: string, callId: string | undefined, step: number): Promise<void> {
+    await this.current.switchTo(sessionId);
+    await vscode.commands.executeCommand(`${VIEW}.focus`);
+    this.onceReady((feed) => feed.reveal(callId, step));
   }
 
   dispose(): void {
     this.feed?.dispose();
     this.registration.dispose();
+  }
+
+  private onceReady(act: (feed: Feed) => void): void {
+    if (this.feed) act(this.feed);
+    else this.whenReady = act;
   }
 
   private async handle(request: PanelRequest): Promise<void> {
@@ -76,28 +93,38 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       case 'stop':
         return this.current.stop();
       case 'earlier':
-        return this.feed?.sendEarlier(request.before);
+        return this.feed?.sendEarlier();
       case 'action':
         return this.act(request.action);
     }
     // The click was on a session that the window has since left.
-    if (open?.session.id !== request.sessionId) return;
+    if (open?.session.id !== request.sessionId || !this.feed) return;
     switch (request.type) {
       case 'open_diff':
         return openDiff(open, request.path);
       case 'accept':
-        return accept(open, request.hunks, request.all);
+        return accept(open, this.feed.hunksShown(request.revision, request.path), request.path === undefined);
       case 'reject':
-        return (request.all ? rejectAll : reject)(open, request.hunks);
+        return (request.path === undefined ? rejectAll : reject)(
+          open,
+          this.feed.hunksShown(request.revision, request.path),
+        );
+      case 'undo':
+        return vscode.commands.executeCommand('belay.undoAccept', request.acceptId);
+      case 'show_conflict':
+        return vscode.commands.executeCommand('belay.showConflict', request.id);
+      case 'resolve_conflict':
+        return vscode.commands.executeCommand('belay.resolveConflict', request.id, request.choice);
     }
   }
 
   private async start(): Promise<void> {
     await this.current.restore();
     this.feed?.dispose();
-    this.feed = new Feed(this.current, (message) => this.post(message));
-    if (this.wantsFocus) this.post({ type: 'focus' });
-    this.wantsFocus = false;
+    this.feed = new Feed(this.current, this.comments, (message) => this.post(message));
+    const { whenReady } = this;
+    this.whenReady = undefined;
+    whenReady?.(this.feed);
   }
 
   private async act(action: PanelAction): Promise<void> {
@@ -110,7 +137,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     if (!this.view) return;
     void this.view.webview.postMessage(message);
     if (message.type !== 'session' && message.type !== 'changes') return;
-    const value = message.type === 'changes' ? message.files.length : 0;
+    const value = message.type === 'changes' ? message.changes.files.count : 0;
     this.view.badge = { value, tooltip: value > 0 ? `${counted(value, 'file')} to review` : '' };
   }
 }

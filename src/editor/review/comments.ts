@@ -1,0 +1,146 @@
+import { randomUUID } from 'node:crypto';
+import * as vscode from 'vscode';
+import type { CurrentSession } from '../current-session';
+import { registerCommand } from '../report';
+import { addressOf, reviewUri } from './address';
+import { commentsMessage, relocated, type Draft } from './comments-message';
+
+type DraftComment = vscode.Comment & { id: string };
+
+const DRAFTS = 'comments';
+
+/** Comments on the lines of a diff. Each is a draft, in a thread of its own, until the log has the message with it. */
+export class ReviewComments implements vscode.Disposable {
+  private readonly controller = vscode.comments.createCommentController('belay', 'Belay');
+  private readonly threads = new Map<string, vscode.CommentThread>();
+  private drafts: Draft[];
+  private readonly onTheirWay = new Set<string>();
+  private readonly changed = new vscode.EventEmitter<void>();
+  readonly onDidChange = this.changed.event;
+  private readonly subscriptions: vscode.Disposable;
+
+  constructor(
+    private readonly current: CurrentSession,
+    private readonly memory: vscode.Memento,
+  ) {
+    this.controller.options = { prompt: 'Comment for the agent', placeHolder: 'What should the agent change here?' };
+    this.controller.commentingRangeProvider = {
+      provideCommentingRanges: ({ uri, lineCount }) =>
+        addressOf(uri) ? [new vscode.Range(0, 0, lineCount - 1, 0)] : [],
+    };
+    this.drafts = memory.get<Draft[]>(DRAFTS, []);
+    for (const draft of this.drafts)
+      this.show(draft, this.controller.createCommentThread(reviewUri(draft), rangeOf(draft), []));
+    this.subscriptions = vscode.Disposable.from(
+      this.controller,
+      this.changed,
+      vscode.workspace.onDidOpenTextDocument((document) => this.follow(document)),
+      vscode.workspace.onDidChangeTextDocument(({ document }) => this.follow(document)),
+      registerCommand('belay.addComment', (reply: vscode.CommentReply) => this.add(reply)),
+      registerCommand('belay.editComment', ({ id }: DraftComment) => this.redraw(id, vscode.CommentMode.Editing)),
+      registerCommand('belay.saveComment', (comment: DraftComment) => this.save(comment)),
+      registerCommand('belay.cancelCommentEdit', ({ id }: DraftComment) => this.redraw(id)),
+      registerCommand('belay.deleteComment', ({ id }: DraftComment) => this.remove((draft) => draft.id === id)),
+      registerCommand('belay.sendComments', (thread?: Partial<vscode.CommentThread>) => this.send(thread?.uri)),
+    );
+  }
+
+  waiting(sessionId: string | undefined): Draft[] {
+    return this.drafts.filter((draft) => draft.sessionId === sessionId && !this.onTheirWay.has(draft.id));
+  }
+
+  forget(sessionId: string): void {
+    this.remove((draft) => draft.sessionId === sessionId);
+  }
+
+  dispose(): void {
+    this.subscriptions.dispose();
+  }
+
+  private async add({ thread, text }: vscode.CommentReply): Promise<void> {
+    const address = addressOf(thread.uri);
+    if (!address || !text.trim()) return;
+    const { start, end } = thread.range ?? new vscode.Range(0, 0, 0, 0);
+    const quote = linesOf(await vscode.workspace.openTextDocument(thread.uri)).slice(start.line, end.line + 1);
+    const draft = { ...address, id: randomUUID(), line: start.line, quote, text: text.trim() };
+    this.show(draft, thread);
+    this.store([...this.drafts, draft]);
+  }
+
+  private save({ id, body }: DraftComment): void {
+    const text = (typeof body === 'string' ? body : body.value).trim();
+    if (!text) return this.remove((draft) => draft.id === id);
+    this.store(this.drafts.map((draft) => (draft.id === id ? { ...draft, text } : draft)));
+    this.redraw(id);
+  }
+
+  /** Resolves when the turn ends. `uri` is that of the thread whose button was pressed. */
+  private async send(uri: vscode.Uri | undefined): Promise<void> {
+    const address = uri && addressOf(uri);
+    await (address ? this.current.switchTo(address.sessionId) : this.current.restore());
+    const sent = this.waiting(this.current.open?.session.id);
+    if (sent.length === 0) return void vscode.window.showInformationMessage('No comments are waiting to be sent.');
+    const release = (): void => {
+      for (const { id } of sent.splice(0)) this.onTheirWay.delete(id);
+      this.changed.fire();
+    };
+    for (const { id } of sent) this.onTheirWay.add(id);
+    this.changed.fire();
+    const onLogged = (): void => {
+      // A comment that was reworded on the way has not been sent.
+      this.remove((draft) => sent.some(({ id, text }) => id === draft.id && text === draft.text));
+      release();
+    };
+    await this.current.send(commentsMessage(sent), onLogged).finally(release);
+  }
+
+  /** Keeps each comment on its lines as the agent, or a decision, moves them. */
+  private follow(document: vscode.TextDocument): void {
+    if (!addressOf(document.uri)) return;
+    for (const draft of this.drafts) {
+      const thread = this.threads.get(draft.id);
+      if (thread?.uri.toString() !== document.uri.toString()) continue;
+      const line = relocated(draft, linesOf(document));
+      if (line === draft.line) continue;
+      draft.line = line;
+      thread.range = rangeOf(draft);
+      this.store(this.drafts);
+    }
+  }
+
+  private redraw(id: string, mode?: vscode.CommentMode): void {
+    const [draft, thread] = [this.drafts.find((each) => each.id === id), this.threads.get(id)];
+    if (draft && thread) this.show(draft, thread, mode);
+  }
+
+  private show({ id, text }: Draft, thread: vscode.CommentThread, mode = vscode.CommentMode.Preview): void {
+    const comment: DraftComment = { id, body: text, mode, author: { name: 'You' }, label: 'Not sent yet' };
+    thread.comments = [comment];
+    thread.label = 'Comment for the agent';
+    thread.canReply = false;
+    thread.collapsibleState = vscode.CommentThreadCollapsibleState.Expanded;
+    this.threads.set(id, thread);
+  }
+
+  private remove(isMeant: (draft: Draft) => boolean): void {
+    for (const { id } of this.drafts.filter(isMeant)) {
+      this.threads.get(id)?.dispose();
+      this.threads.delete(id);
+    }
+    this.store(this.drafts.filter((draft) => !isMeant(draft)));
+  }
+
+  private store(drafts: Draft[]): void {
+    this.drafts = drafts;
+    void this.memory.update(DRAFTS, drafts);
+    this.changed.fire();
+  }
+}
+
+function rangeOf({ line, quote }: Draft): vscode.Range {
+  return new vscode.Range(line, 0, line + Math.max(quote.length - 1, 0), quote.at(-1)?.length ?? 0);
+}
+
+function linesOf(document: vscode.TextDocument): string[] {
+  return document.getText().split(/\r?\n/);
+}
