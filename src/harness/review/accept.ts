@@ -94,7 +94,7 @@ async function write(
   const paths = await complete(workspace, intent, done);
   if (!failure) return { paths, warnings };
 
-  const soFar = paths.length === 0 ? 'Nothing was written.' : `Written before it: ${listed(paths)}.`;
+  const soFar = paths.length === 0 ? 'Nothing was written.' : `Written before it: ${listed(paths, paths.length, 20)}.`;
   throw failure.cause === undefined
     ? new Problem('conflict', `${failure.path} changed just as Belay was about to write it. ${soFar}`, 'Try again.')
     : new Problem(
