@@ -6,9 +6,8 @@ import { GuestError, type Sandbox, type ScanResult } from '../../sandbox/sandbox
 import type { BlobStore } from '../log/blobs';
 import type { Skipped } from '../protocol/review';
 import type { Progress } from '../protocol/updates';
-import { IGNORED, TOO_MUCH } from '../review/intake';
+import { REPORTED_ONCE } from '../review/intake';
 import { conflictNote, newCopyNote, undeliveredNote } from '../review/notes';
-import { WITHHELD } from '../review/secrets';
 import { summarize } from '../review/state';
 import { EMPTY_TREE, type Tree } from '../review/trees';
 import { stateOf, type Workspace } from '../review/workspace';
@@ -16,9 +15,6 @@ import { Queue } from '../session/queue';
 import { pullFiles, pushFiles, type Pulled } from './transfer';
 
 const MAX_UNDELIVERED = 200;
-
-/** The guest lists what it skips with every scan, but knows nothing of these reasons, which are the host's. */
-const REPORTED_ONCE = new Set([IGNORED, WITHHELD, TOO_MUCH]);
 
 interface Guest {
   sandbox: Sandbox;
@@ -161,7 +157,7 @@ export class WorkingCopy {
 
     const reported = new Set([...scan.changes, ...refused].map(({ path }) => path));
     const remembered = known.filter(({ path, reason }) => REPORTED_ONCE.has(reason) && !reported.has(path));
-    const undelivered: Skipped[] = [...remembered, ...refused, ...scan.skipped].slice(0, MAX_UNDELIVERED);
+    const undelivered: Skipped[] = [...refused, ...scan.skipped, ...remembered].slice(0, MAX_UNDELIVERED);
     const news = undelivered.filter(({ path }) => !known.some((file) => file.path === path));
     const listChanged = news.length > 0 || undelivered.length !== known.length;
     if (mirror === base && !unscannedCall && !listChanged) return;
@@ -194,7 +190,7 @@ export class WorkingCopy {
   ): Promise<Pulled & { scan: ScanResult }> {
     const ignoreRules = await this.sendRules(guest);
     const found = await guest.sandbox.scan().catch(skipAllIfOversize);
-    const scan = { ...found, changes: [...guest.unsettled, ...found.changes] };
+    const scan = found.complete ? found : { ...found, changes: [...guest.unsettled, ...found.changes] };
     const pulled = await pullFiles(guest.sandbox, this.workspace.worker, {
       mirror,
       ignoreRules,

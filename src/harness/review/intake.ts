@@ -2,19 +2,30 @@ import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../fil
 import { IgnoreRules, parentFolder, type IgnoreSpec } from '../../files/ignore-rules';
 import type { ScanResult } from '../../sandbox/sandbox';
 import type { Skipped, Version } from '../protocol/review';
-import { pathFault } from './paths';
+import { PATH_FAULTS, pathFault } from './paths';
 import { hasSecretContent, hasSecretName, WITHHELD } from './secrets';
 import { storeVersion, type Stores } from './stores';
 import type { Tree } from './trees';
 
 /* The host's judgement of what the sandbox reports. Nothing that a guest says is taken on trust. */
 
-export const IGNORED = "the project's ignore rules cover it";
-
-export const TOO_MUCH = `one step changed more than ${MAX_TOTAL_BYTES / 1024 ** 3} GiB, and the largest files were left`;
-
+const IGNORED = "the project's ignore rules cover it";
+const TOO_MUCH = `one step changed more than ${MAX_TOTAL_BYTES / 1024 ** 3} GiB, and the largest files were left`;
 const TOO_MANY_FOLDERS = `one step used more than ${MAX_FILES.toLocaleString('en')} folders`;
 const FILE_AND_FOLDER = 'a file has the name of one of its folders';
+const BAD_LINK = 'it is a link with no usable target';
+
+/** The guest lists what it skips with every scan, but knows nothing of these reasons, which are the host's. */
+export const REPORTED_ONCE = new Set([
+  IGNORED,
+  WITHHELD,
+  TOO_MUCH,
+  TOO_MANY_FOLDERS,
+  FILE_AND_FOLDER,
+  BAD_LINK,
+  ...Object.values(PATH_FAULTS),
+]);
+
 const MAX_LISTED_REFUSALS = 1000;
 const MAX_LISTED_PATH = 1100;
 
@@ -73,7 +84,8 @@ export function judgeScan({ blobs, trees }: Stores, request: ScanRequest): ScanV
     if (reason) refuse(path, reason);
   }
   for (const [path, entry] of reported) {
-    const underFile = (): boolean => foldersOf(path).some((folder) => folder !== '' && reported.get(folder.slice(0, -1)));
+    const underFile = (): boolean =>
+      foldersOf(path).some((folder) => folder !== '' && reported.get(folder.slice(0, -1)));
     const reason = refusal(path) ?? (entry && underFile() ? FILE_AND_FOLDER : undefined);
     if (reason) {
       if (entry) refuse(path, reason);
@@ -118,7 +130,7 @@ export function storeFetched(
     if (!content || !bytes) versions.push([path, null]);
     else if (hasSecretContent(path, bytes)) refused.push({ path, reason: WITHHELD });
     else if (content.kind === 'link' && (bytes.length === 0 || bytes.length > 4095 || bytes.includes(0))) {
-      refused.push({ path, reason: 'it is a link with no usable target' });
+      refused.push({ path, reason: BAD_LINK });
     } else versions.push([path, storeVersion(stores, content.kind, bytes)]);
   }
   return { versions, refused };

@@ -5,20 +5,28 @@ const MAX_PATH_BYTES = 1024;
 const MAX_NAME_BYTES = 255;
 const MAX_DEPTH = 100;
 
+export const PATH_FAULTS = {
+  notText: 'its name is not valid text',
+  tooLong: `its path is longer than ${MAX_PATH_BYTES} bytes, or a name in it longer than ${MAX_NAME_BYTES}`,
+  tooDeep: `its path is more than ${MAX_DEPTH} names deep`,
+  outside: 'its path does not stay inside the project',
+  inGit: 'it is inside .git',
+};
+
 /** Why a path that came out of the sandbox may never be written in the user's folder. */
 export function pathFault(path: string): string | undefined {
-  if (!path.isWellFormed() || path.includes('\0')) return 'its name is not valid text';
+  if (!path.isWellFormed() || path.includes('\0')) return PATH_FAULTS.notText;
   const names = path.split('/');
   if (Buffer.byteLength(path) > MAX_PATH_BYTES || names.some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES)) {
-    return `its path is longer than ${MAX_PATH_BYTES} bytes, or a name in it longer than ${MAX_NAME_BYTES}`;
+    return PATH_FAULTS.tooLong;
   }
-  if (names.length > MAX_DEPTH) return `its path is more than ${MAX_DEPTH} names deep`;
+  if (names.length > MAX_DEPTH) return PATH_FAULTS.tooDeep;
   // Windows reads a backslash as a separator, so it counts as one on every system.
   const parts = path.split(/[/\\]/);
   if (names.includes('') || parts[0] === '' || parts.includes('.') || parts.includes('..')) {
-    return 'its path does not stay inside the project';
+    return PATH_FAULTS.outside;
   }
-  return parts.some(isGitFolder) ? 'it is inside .git' : undefined;
+  return parts.some(isGitFolder) ? PATH_FAULTS.inGit : undefined;
 }
 
 /** Also the spellings that macOS and Windows take for `.git`. */
