@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import type { EventBody } from '../../src/harness/protocol/events';
+import { panelChanges } from '../../src/webview/host/changes';
 import type { HostMessage, PanelStatus } from '../../src/webview/messages';
-import { logOf, replied, said } from '../webview/events';
+import { logOf, replied, resulted, reviewOf, said } from '../webview/events';
 import { hostileMarkdown } from './hostile-markdown';
 
 // The built page on its own, with the test as its host, for states that are hard to provoke through the editor.
@@ -101,6 +102,48 @@ describe('the panel page', () => {
     );
     assert.equal(await page.getByText('the manual').getAttribute('title'), 'https://example.invalid/manual');
     assert.equal(await page.title(), '');
+  });
+
+  it('scrolls to a call in an earlier page, and opens it', async () => {
+    const log = logOf(
+      Array.from({ length: 200 }, (_, n) => [replied('Next.', `c${n}`), resulted(`c${n}`, `output ${n}.`)]).flat(),
+    );
+    await setStatus({});
+    await tell({ type: 'session', sessionId: 's', damage: [], events: log.slice(200), hasEarlier: true });
+    await tell({ type: 'earlier', events: log.slice(0, 200), hasEarlier: false });
+    await tell({ type: 'reveal', reply: 101, block: 1 });
+    await page.getByLabel('Scroll to the end').waitFor();
+    const { y } = (await page.locator('.revealed').getByText('output 50.').boundingBox())!;
+    assert.ok(y > 0 && y < 300, `The call is at ${y}.`);
+  });
+
+  it('shows a huge review by its first rows, with what was left out folded, and decides on all of it', async () => {
+    const review = reviewOf(20_000, { undelivered: [{ path: 'debug.log', reason: 'It is ignored.' }] });
+    review.files[5000]!.clash = 'Windows reserves this name.';
+    await setStatus({});
+    await show(said('go'));
+    await tell({ type: 'changes', changes: panelChanges(review, 7) });
+    await page.getByText('and 19,900 more').waitFor();
+    await page.getByText('Windows reserves this name.').waitFor();
+    assert.equal(await page.getByText('debug.log').isVisible(), false);
+    await page.getByText('1 file not delivered').click();
+    await page.getByText('debug.log It is ignored.').waitFor();
+    await page.getByRole('button', { name: 'Accept All' }).click();
+    assert.deepEqual(await requests(), [{ type: 'accept', sessionId: 's', revision: 7 }]);
+  });
+
+  it('shows how far the first copy is, and can both send and stop meanwhile', async () => {
+    await setStatus({ activity: 'running' });
+    await show(said('go'));
+    await tell({
+      type: 'updates',
+      updates: [{ type: 'progress', progress: { label: 'Reading the project', done: 5, total: 20 } }],
+    });
+    assert.equal(await page.getByRole('progressbar').evaluate((bar) => bar.getAttribute('value')), '5');
+    await page.getByRole('textbox').fill('also this');
+    await page.getByRole('button', { name: 'Send' }).click();
+    await page.getByRole('button', { name: 'Stop' }).click();
+    assert.deepEqual(await requests(), [{ type: 'send', text: 'also this' }, { type: 'stop' }]);
   });
 
   it('follows a reply until the user scrolls up, and again on request', async () => {

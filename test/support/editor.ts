@@ -1,7 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { chromium, errors, type FrameLocator, type Page } from 'playwright-core';
-import { startCodeServer } from '../../scripts/rig/code-server.mjs';
+import { prepareProfile, startCodeServer } from '../../scripts/rig/code-server.mjs';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import { tempFolder } from './folders';
@@ -12,6 +12,8 @@ export const packagedVsix = join(__dirname, '../../out/belay.vsix');
 export interface EditorOptions {
   /** Left out, the window has no folder open. */
   folder?: string;
+  /** A .code-workspace file, in place of `folder`. */
+  workspace?: string;
   /** Added to the extension host's environment. BELAY_HOME is a new folder unless it is given here. */
   env?: Record<string, string | undefined>;
   settings?: Record<string, unknown>;
@@ -31,6 +33,8 @@ export interface Editor {
   runCommand(title: string): Promise<void>;
   /** Reloads the window, which starts a new extension host. */
   reload(): Promise<void>;
+  /** Adds to the user's settings file, which the editor notices a moment later. */
+  setSettings(settings: Record<string, unknown>): void;
   screenshot(file: string): Promise<void>;
   close(): Promise<void>;
 }
@@ -40,8 +44,9 @@ const PATIENCE_MS = 60_000;
 /** Real VS Code with a profile of its own, in a real browser. Starting is slow, so share one across a suite. */
 export async function startEditor(options: EditorOptions): Promise<Editor> {
   const [executablePath] = await requirePrograms('chromium');
+  const profile = tempFolder();
   const server = await startCodeServer({
-    profile: tempFolder(),
+    profile,
     settings: { 'workbench.reduceMotion': 'on', 'editor.minimap.enabled': false, ...options.settings },
     env: { BELAY_HOME: tempFolder(), ...options.env },
     vsix: options.developmentPath ? undefined : resolve(options.vsix ?? packagedVsix),
@@ -63,6 +68,7 @@ export async function startEditor(options: EditorOptions): Promise<Editor> {
         await Promise.all([page.waitForEvent('load'), runCommand(page, 'Developer: Reload Window')]);
         await workbenchReady(page);
       },
+      setSettings: (settings) => void prepareProfile(profile, settings),
       async screenshot(file) {
         mkdirSync(dirname(file), { recursive: true });
         await page.screenshot({ path: file });
@@ -75,11 +81,13 @@ export async function startEditor(options: EditorOptions): Promise<Editor> {
   }
 }
 
-function windowAddress(origin: string, { folder, developmentPath, testsPath }: EditorOptions): string {
+function windowAddress(origin: string, { folder, workspace, developmentPath, testsPath }: EditorOptions): string {
   const payload = Object.entries({ extensionDevelopmentPath: developmentPath, extensionTestsPath: testsPath }).flatMap(
     ([name, path]) => (path ? [[name, `vscode-remote://${new URL(origin).host}${encodeURI(resolve(path))}`]] : []),
   );
-  const window = folder ? `folder=${encodeURIComponent(folder)}` : 'ew=true';
+  const window = new URLSearchParams(workspace ? { workspace } : folder ? { folder } : { ew: 'true' })
+    .toString()
+    .replaceAll('+', '%20');
   return `${origin}/?${window}&payload=${encodeURIComponent(JSON.stringify(payload))}`;
 }
 

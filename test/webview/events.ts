@@ -1,4 +1,5 @@
 import type { EventBody, SessionEvent } from '../../src/harness/protocol/events';
+import type { Review } from '../../src/harness/protocol/review';
 
 /** The bodies as one branch of a log. */
 export function logOf(bodies: EventBody[], firstId = 1): SessionEvent[] {
@@ -27,4 +28,19 @@ export function resulted(callId: string, text = 'output'): EventBody {
 
 export function rejected(reason?: string): EventBody {
   return { type: 'rejected', proposed: '0'.repeat(64), hunks: 1, changed: { count: 1, paths: ['a.js'] }, reason };
+}
+
+/** A review of `count` added files. */
+export function reviewOf(count: number, rest: Partial<Review> = {}): Review {
+  const files = Array.from({ length: count }, (_, index) => ({
+    path: `src/file-${index}.js`,
+    status: 'added' as const,
+    before: null,
+    after: null,
+    binary: false,
+    linesAdded: 2,
+    linesRemoved: 0,
+    hunks: [],
+  }));
+  return { files, conflicts: [], skipped: [], undelivered: [], undoable: [], ...rest };
 }

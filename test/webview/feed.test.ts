@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { initialState, withMessage } from '../../src/webview/browser/state';
 import { addToBatch } from '../../src/webview/host/batch';
-import { historyPage } from '../../src/webview/host/history';
+import { panelChanges } from '../../src/webview/host/changes';
+import { findCall, historyPage, waitingMessages } from '../../src/webview/host/history';
 import { panelRequestSchema, type PanelUpdate } from '../../src/webview/messages';
-import { logOf, replied, resulted, said } from './events';
+import { logOf, replied, resulted, reviewOf, said } from './events';
 
 describe('what the panel is sent', () => {
   const text = fc.oneof(fc.string(), fc.constant('x'.repeat(5000)));
@@ -29,6 +30,32 @@ describe('what the panel is sent', () => {
     const batch: PanelUpdate[] = [];
     for (const token of 'streaming') addToBatch(batch, { type: 'delta', delta: { kind: 'text', text: token } });
     assert.deepEqual(batch, [{ type: 'delta', delta: { kind: 'text', text: 'streaming' } }]);
+  });
+
+  it('stays small for 20,000 files, counts them all, and puts a flagged one first', () => {
+    const review = reviewOf(20_000);
+    review.files.at(-1)!.flag = 'The editor obeys it.';
+    const changes = panelChanges(review, 1);
+    assert.deepEqual(
+      [changes.files.count, changes.linesAdded, changes.files.rows[0]!.path],
+      [20_000, 40_000, 'src/file-19999.js'],
+    );
+    assert.ok(JSON.stringify(changes).length < 20_000);
+  });
+
+  it('marks as waiting the messages that came during a turn, until a request carries them', () => {
+    const request = { type: 'request', number: 1, keepStart: 0, insert: '', keepEnd: 0 } as const;
+    const log = logOf([{ type: 'turn_started' }, said('task'), said('early'), request, said('late'), request]);
+    assert.deepEqual(
+      [2, 3, 4, 5, 6].map((length) => waitingMessages(log.slice(0, length))),
+      [[], [3], [], [5], []],
+    );
+  });
+
+  it('names a call by its id, or else the last of its step', () => {
+    const log = logOf([said('go'), replied('', 'a', 'b')]);
+    const found = [findCall(log, 'a', 1), findCall(log, undefined, 1), findCall(log, 'a', 2)];
+    assert.deepEqual(found, [{ reply: 2, block: 1 }, { reply: 2, block: 2 }, undefined]);
   });
 
   it('comes in small pages without request bodies, which add up to the whole and part no call from its result', () => {

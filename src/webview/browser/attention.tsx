@@ -90,7 +90,7 @@ export function WaitingComments({ count }: { count: number }): VNode {
           title="Send the comments as one message"
           onClick={() => post({ type: 'action', action: 'send_comments' })}
         >
-          Send
+          Send to Agent
         </Button>
       </header>
     </section>
