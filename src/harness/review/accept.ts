@@ -138,6 +138,8 @@ async function withFolder<Result>(workspace: Workspace, action: () => Promise<Re
     );
   }
   try {
+    // While a turn keeps the lease, nothing else settles a write whose end could not be logged.
+    await reconcileWrite(workspace);
     const other = pauseOnOtherBranch(workspace, await workspace.worker.run('branchOf', workspace.root));
     if (other === null) return await action();
     throw new Problem(

@@ -3,6 +3,7 @@ import { Problem } from '../../problem';
 import type { Decision, Selection } from '../protocol/commands';
 import type { FileWrite, Layouts } from '../protocol/events';
 import type { Conflict, Hunk, Version } from '../protocol/review';
+import { breaksJson } from './json-check';
 import { planWrites, type WantedChange, type WritePlan } from './live/plan-writes';
 import { mergeVersions } from './merge';
 import { applyHunks } from './partial';
@@ -32,22 +33,30 @@ export function planAccept(
   });
   const layouts: Layouts = {};
   const wanted: WantedChange[] = [];
+  const warnings: string[] = [];
   let count = 0;
   for (const { change, hunks, named } of selected.files) {
     if (change.flag && !named) {
       held.push({ path: change.path, why: 'flagged', reason: change.flag });
       continue;
     }
-    const { path, version, layouts: left } = applyHunks(stores, change, hunks);
+    const {
+      path,
+      version,
+      layouts: left,
+    } = applyHunks(stores, change, hunks, { becomes: 'base', known: proposal.layouts });
+    if (breaksJson(stores, change, version)) {
+      warnings.push(`${path} is not valid JSON with only some of its hunks. Accept the others too, or undo.`);
+    }
     const fromPath = change.oldPath === path ? undefined : change.oldPath;
     const move = { before: change.before, after: version };
     wanted.push({ path, fromPath, ...move, base: move });
-    Object.assign(layouts, left.toProposed);
+    Object.assign(layouts, left);
     count += hunks.length;
   }
   const plan = planWrites(stores, root, wanted);
   const clashes = selected.files.flatMap(({ change }) => (change.clash ? [`${change.clash}.`] : []));
-  return { ...plan, warnings: [...plan.warnings, ...new Set(clashes)], hunks: count, held, layouts };
+  return { ...plan, warnings: [...warnings, ...plan.warnings, ...new Set(clashes)], hunks: count, held, layouts };
 }
 
 /** The reverse of an accept, merged with whatever has happened to the user's files and to base since. */
@@ -69,24 +78,22 @@ export interface RejectPlan {
   layouts: Layouts;
   files: { path: string; status: string; hunks: Hunk[] }[];
   conflicts: Conflict[];
+  warnings: string[];
 }
 
 export function planReject(stores: Stores, { proposal, conflicts, selection }: DecisionRequest): RejectPlan {
   const selected = select(pendingChanges(stores, proposal), conflicts, selection);
   const layouts: Layouts = {};
+  const warnings: string[] = [];
   const restored = selected.files.map(({ change, hunks }): [string, Version] => {
     const rejected = new Set(hunks);
-    const {
-      path,
-      version,
-      layouts: left,
-    } = applyHunks(
-      stores,
-      change,
-      change.hunks.filter((hunk) => !rejected.has(hunk)),
-    );
-    Object.assign(layouts, left.fromBase);
-    return [path, version];
+    const kept = change.hunks.filter((hunk) => !rejected.has(hunk));
+    const left = applyHunks(stores, change, kept, { becomes: 'proposed', known: proposal.layouts });
+    Object.assign(layouts, left.layouts);
+    if (breaksJson(stores, change, left.version)) {
+      warnings.push(`The proposed ${left.path} is no longer valid JSON. Reject its other hunks too, or edit it.`);
+    }
+    return [left.path, left.version];
   });
   const cleared = stores.trees.update(
     proposal.proposed,
@@ -97,6 +104,7 @@ export function planReject(stores: Stores, { proposal, conflicts, selection }: D
     layouts,
     files: selected.files.map(({ change, hunks }) => ({ path: change.path, status: change.status, hunks })),
     conflicts: selected.conflicts,
+    warnings,
   };
 }
 
@@ -134,8 +142,10 @@ export function planTake(stores: Stores, proposed: Tree, { path, before, after }
 }
 
 function putFiles({ trees }: Stores, tree: Tree, files: [string, Version][]): Tree {
+  const updated = trees.update(tree, files);
   for (const [path, version] of files) {
-    const obstacle = version && trees.obstacle(tree, path);
+    // The files can also be in each other's way.
+    const obstacle = version && (trees.obstacle(tree, path) ?? trees.obstacle(updated, path));
     if (!obstacle) continue;
     throw new Problem(
       'conflict',
@@ -143,5 +153,5 @@ function putFiles({ trees }: Stores, tree: Tree, files: [string, Version][]): Tr
       `Decide on ${obstacle} first, or on both together.`,
     );
   }
-  return trees.update(tree, files);
+  return updated;
 }

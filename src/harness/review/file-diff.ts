@@ -23,7 +23,7 @@ const NO_LINES = { oldStart: 1, oldLines: 0, newStart: 1, newLines: 0 };
 /** Cuts one file's change into hunks. */
 export function diffFile(stores: Stores, pair: FilePair, layouts: Layouts): FileDiff {
   const { path, oldPath, before, after } = pair;
-  const drafts: HunkDraft[] = [];
+  let drafts: HunkDraft[] = [];
   if (oldPath !== undefined)
     drafts.push({ ...NO_LINES, kind: 'rename', text: `renamed from ${oldPath}`, content: oldPath });
   const plainFiles = before !== null && after !== null && before.kind !== 'link' && after.kind !== 'link';
@@ -36,7 +36,7 @@ export function diffFile(stores: Stores, pair: FilePair, layouts: Layouts): File
   if (before?.hash !== after?.hash || (!plainFiles && before?.kind !== after?.kind)) {
     const split = splitVersions([before, after].flatMap((version) => (version ? [bytesOf(stores, version)] : [])));
     binary = !split;
-    if (split && plainFiles) drafts.push(...lineHunks(split, layouts[layoutKey(before.hash, after.hash)]));
+    if (split && plainFiles) drafts = drafts.concat(lineHunks(split, layouts[layoutKey(before.hash, after.hash)]));
     else drafts.push(wholeFileHunk(stores, pair, split));
   }
   const hunks = drafts.map(({ content, ...hunk }) => ({

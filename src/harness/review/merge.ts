@@ -7,6 +7,10 @@ import { joinLines, splitVersions } from './text/lines';
 import { mergeLines } from './text/merge-lines';
 import type { Tree } from './trees';
 
+/** Each conflict stores a whole version of its file, so past either limit neighbouring ones are joined. */
+const MAX_CONFLICTS_PER_FILE = 50;
+const MAX_CONFLICT_BYTES_PER_FILE = 16 * 1024 * 1024;
+
 export interface Sides<Side> {
   base: Side;
   /** Keeps all of its changes. */
@@ -16,7 +20,7 @@ export interface Sides<Side> {
 
 export interface VersionMerge {
   merged: Version;
-  /** Each is the base with one of the loser's changes that had to be left out. */
+  /** Each is the base with one of the loser's changes that had to be left out, or with several if there are many. */
   displaced: { version: Version; line: number }[];
 }
 
@@ -65,11 +69,26 @@ export function mergeVersions(stores: Stores, { base, winner, loser }: Sides<Ver
   const { merged, displaced } = mergeLines(baseLines, winnerLines, loserLines, split.newline);
   return {
     merged: storeVersion(stores, kind, joinLines(split, merged)),
-    displaced: displaced.map(({ replacement, winnerAt }) => ({
-      version: storeVersion(stores, base.kind, joinLines(split, replaceLines(baseLines, [replacement]))),
-      line: winnerAt + 1,
-    })),
+    displaced: inGroups(displaced, Math.min(MAX_CONFLICTS_PER_FILE, MAX_CONFLICT_BYTES_PER_FILE / base.size)).map(
+      (group) => {
+        const lines = replaceLines(
+          baseLines,
+          group.map(({ replacement }) => replacement),
+        );
+        return {
+          version: storeVersion(stores, base.kind, joinLines(split, lines)),
+          line: (group[0]?.winnerAt ?? 0) + 1,
+        };
+      },
+    ),
   };
+}
+
+function inGroups<Item>(items: Item[], maxGroups: number): Item[][] {
+  const size = Math.ceil(items.length / Math.max(1, Math.floor(maxGroups)));
+  const groups: Item[][] = [];
+  for (let start = 0; start < items.length; start += size) groups.push(items.slice(start, start + size));
+  return groups;
 }
 
 function conflictOf(stores: Stores, path: string, before: Version, after: Version, line: number): Conflict {

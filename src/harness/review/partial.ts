@@ -13,15 +13,20 @@ export interface PartialChange {
    * A new diff of repetitive text can line up in another way than the one that the user saw. These hold the hunks
    * as they were, for the pair that is left to review, so that the order of decisions never changes the result.
    */
-  layouts: { fromBase: Layouts; toProposed: Layouts };
+  layouts: Layouts;
 }
 
-/** The base version of a file with just these of its hunks applied. */
-export function applyHunks(stores: Stores, diff: FileDiff, applied: Hunk[]): PartialChange {
+/** The base version of a file with just these of its hunks applied, to stand in for one side of the diff. */
+export function applyHunks(
+  stores: Stores,
+  diff: FileDiff,
+  applied: Hunk[],
+  { becomes, known }: { becomes: 'base' | 'proposed'; known: Layouts },
+): PartialChange {
   const { before, after } = diff;
   const has = (kind: Hunk['kind']): boolean => applied.some((hunk) => hunk.kind === kind);
   const path = has('rename') ? diff.path : (diff.oldPath ?? diff.path);
-  const layouts = { fromBase: {}, toProposed: {} };
+  const layouts: Layouts = {};
   if (applied.length === diff.hunks.length) return { path, version: after, layouts };
   if (!before || !after) return { path, version: before, layouts };
 
@@ -49,18 +54,14 @@ export function applyHunks(stores: Stores, diff: FileDiff, applied: Hunk[]): Par
     taken.map((edit) => replacementOf(edit, newLines)),
   );
   const version = storeVersion(stores, kind, joinLines(split, lines));
-  return {
-    path,
-    version,
-    layouts: {
-      fromBase: layoutIfNeeded(layoutKey(before.hash, version.hash), fromBase, reviewEdits(oldLines, lines)),
-      toProposed: layoutIfNeeded(layoutKey(version.hash, after.hash), toProposed, reviewEdits(lines, newLines)),
-    },
-  };
+  const [from, to, wanted] = becomes === 'base' ? [version, after, toProposed] : [before, version, fromBase];
+  const key = layoutKey(from.hash, to.hash);
+  const [fromLines = [], toLines = []] = splitVersions([bytesOf(stores, from), bytesOf(stores, to)])?.lines ?? [];
+  const otherwise = known[key] ?? rowsOf(reviewEdits(fromLines, toLines));
+  if (String(otherwise) !== String(rowsOf(wanted))) layouts[key] = rowsOf(wanted);
+  return { path, version, layouts };
 }
 
-function layoutIfNeeded(key: string, wanted: Edit[], fresh: Edit[]): Layouts {
-  const rows = (edits: Edit[]): Layouts[string] =>
-    edits.map((edit) => [edit.oldAt, edit.oldCount, edit.newAt, edit.newCount]);
-  return String(rows(wanted)) === String(rows(fresh)) ? {} : { [key]: rows(wanted) };
+function rowsOf(edits: Edit[]): Layouts[string] {
+  return edits.map((edit) => [edit.oldAt, edit.oldCount, edit.newAt, edit.newCount]);
 }

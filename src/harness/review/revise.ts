@@ -30,7 +30,7 @@ export async function reject(workspace: Workspace, { reason, hunks, paths }: Com
   }
   for (const { id } of plan.conflicts) await resolveConflict(workspace, { id, choice: 'drop' });
   const touched = new Set([...changed, ...plan.conflicts.map(({ path }) => path)]);
-  return { hunks: count + plan.conflicts.length, paths: [...touched], held: [], warnings: [] };
+  return { hunks: count + plan.conflicts.length, paths: [...touched], held: [], warnings: plan.warnings };
 }
 
 export async function editProposal(

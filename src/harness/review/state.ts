@@ -45,7 +45,10 @@ export const workspaceFold: Fold<WorkspaceState> = {
   }),
   apply(state, event) {
     if ('proposed' in event && event.proposed !== state.proposed) {
-      const author = event.type === 'checkpoint' ? { step: event.step, callId: event.callId } : {};
+      const author =
+        event.type === 'checkpoint'
+          ? { step: event.step, callId: event.callId }
+          : { typed: event.type === 'proposal_edited' };
       if (state.ignoreRules) state.moves.push({ from: state.proposed, to: event.proposed, ...author });
       state.proposed = event.proposed;
     }

@@ -5,7 +5,8 @@ import type { FileWrite } from '../../protocol/events';
 import type { Skipped, Version } from '../../protocol/review';
 import { mergeVersions } from '../merge';
 import type { Stores } from '../stores';
-import { entryOf, readLive, type LiveState } from './read-live';
+import { withExecuteBits } from './permissions';
+import { entryOf, foldName, readLive, type LiveState } from './read-live';
 
 /** A change to merge into the user's file, and what becomes of base once it is there. */
 export interface WantedChange {
@@ -15,6 +16,7 @@ export interface WantedChange {
   before: Version;
   after: Version;
   base: FileWrite['base'];
+  /** For an undo: the permission bits that the file had before the accept. */
   permissions?: number;
 }
 
@@ -53,8 +55,7 @@ export function planWrites(stores: Stores, root: string, wanted: WantedChange[])
       continue;
     }
 
-    const permissions =
-      live && source.is === 'file' && live.kind !== 'link' ? source.stats.mode & 0o7777 : change.permissions;
+    const permissions = live ? permissionsFor(source, change.permissions) : change.permissions;
     if (fromPath === undefined) plan.writes.push({ path, live: { before: live, after: merged }, base, permissions });
     else {
       plan.writes.push(
@@ -77,16 +78,25 @@ export function planWrites(stores: Stores, root: string, wanted: WantedChange[])
   return plan;
 }
 
+/** The file's own, unless they are just what an accept made of `earlier`: taking execute bits away forgets who had them. */
+function permissionsFor(state: LiveState, earlier: number | undefined): number | undefined {
+  if (state.is !== 'file' || state.entry.kind === 'link') return earlier;
+  const current = state.stats.mode & 0o7777;
+  return earlier !== undefined && withExecuteBits(earlier, state.entry) === current ? earlier : current;
+}
+
 /** The files that a plan deletes, and which of them make room for others. */
 class Removals {
   readonly inTheWay = new Set<string>();
   private readonly paths: Set<string>;
+  private readonly byFoldedName: Map<string, string>;
 
   constructor(
     private readonly root: string,
     paths: string[],
   ) {
     this.paths = new Set(paths);
+    this.byFoldedName = new Map(paths.map((path) => [foldName(path), path]));
   }
 
   /** Whether all that stands at `path` is about to be deleted. */
@@ -112,8 +122,7 @@ class Removals {
 
   /** Where names ignore case, `Util.ts` finds the very file that is being deleted as `util.ts`. */
   private otherSpelling(path: string, inode: number): string[] | undefined {
-    const fold = (name: string): string => name.normalize('NFC').toLowerCase();
-    const twin = [...this.paths].find((other) => fold(other) === fold(path));
+    const twin = this.byFoldedName.get(foldName(path));
     const state = twin === undefined ? undefined : readLive(this.root, twin);
     return twin !== undefined && state?.is === 'file' && state.stats.ino === inode ? [twin] : undefined;
   }

@@ -38,6 +38,11 @@ export function readLive(root: string, path: string): LiveState {
   }
 }
 
+/** Paths with the same result are one file where names ignore case. */
+export function foldName(path: string): string {
+  return path.normalize('NFC').toLowerCase();
+}
+
 export function entryOf(state: LiveState): FileEntry | null {
   return state.is === 'file' ? state.entry : null;
 }

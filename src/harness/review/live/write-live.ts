@@ -22,7 +22,8 @@ import { parentFolder } from '../../../files/ignore-rules';
 import { messageOf } from '../../../problem';
 import type { FileWrite } from '../../protocol/events';
 import { bytesOf, type Stores } from '../stores';
-import { entryOf, readLive, type LiveState } from './read-live';
+import { withExecuteBits } from './permissions';
+import { entryOf, foldName, readLive, type LiveState } from './read-live';
 
 export interface WriteRequest {
   root: string;
@@ -43,23 +44,54 @@ export function writeLive(stores: Stores, { root, writes, token }: WriteRequest)
   const outcome: WriteOutcome = { done: [], warnings: [] };
   for (const write of writes) {
     try {
-      if (!writeOne(stores, root, write, token, outcome.warnings)) return { ...outcome, failure: { path: write.path } };
+      if (!writeOne(stores, root, write, token, outcome.warnings)) outcome.failure = { path: write.path };
     } catch (error) {
-      return { ...outcome, failure: { path: write.path, cause: messageOf(error) } };
+      outcome.failure = { path: write.path, cause: messageOf(error) };
     }
+    if (outcome.failure) break;
     outcome.done.push(write);
   }
+  for (const folder of new Set(outcome.done.map(({ path }) => parentFolder(path)))) flushFolder(join(root, folder));
   return outcome;
 }
 
 /** After a crash: clears the temporary files away, and tells by hash which writes were made. */
 export function findWritten({ root, writes, token }: WriteRequest): FileWrite[] {
+  const spellings = new Map<string, number>();
+  for (const { path } of writes) spellings.set(foldName(path), (spellings.get(foldName(path)) ?? 0) + 1);
+  const isSpelledSo = spellingCheck(root);
   return writes.filter(({ path, live }) => {
     const temporary = temporaryPath(path, token);
     if (readLive(root, temporary).is === 'file') rmSync(join(root, temporary), { force: true });
     const state = readLive(root, path);
-    return state.is !== 'unusable' && sameEntry(entryOf(state), live.after);
+    // Where names ignore case, both names of a renamed file find it, and only the folder's listing tells which it has.
+    const isTwin = state.is === 'file' && spellings.get(foldName(path)) !== 1 && !isSpelledSo(path);
+    return state.is !== 'unusable' && sameEntry(isTwin ? null : entryOf(state), live.after);
   });
+}
+
+function spellingCheck(root: string): (path: string) => boolean {
+  const listings = new Map<string, Set<string>>();
+  const isSpelledSo = (path: string): boolean => {
+    const folder = parentFolder(path);
+    const names = listings.get(folder) ?? new Set(readdirSync(join(root, folder)));
+    listings.set(folder, names);
+    return names.has(path.slice(folder.length)) && (folder === '' || isSpelledSo(folder.slice(0, -1)));
+  };
+  return isSpelledSo;
+}
+
+/** Else a power cut could take back a write that the log calls complete, and a sync would read that as the user's edit. */
+function flushFolder(folder: string): void {
+  let descriptor: number | undefined;
+  try {
+    descriptor = openSync(folder, 'r');
+    fsyncSync(descriptor);
+  } catch {
+    // The folder went with its last file, or the system cannot flush folders.
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
 }
 
 function writeOne(stores: Stores, root: string, write: FileWrite, token: string, warnings: string[]): boolean {
@@ -72,18 +104,20 @@ function writeOne(stores: Stores, root: string, write: FileWrite, token: string,
   const state = readLive(root, write.path);
   if (!holds(state, before)) return false;
   const stats = state.is === 'file' && state.stats.isFile() ? state.stats : undefined;
+  const current = stats && stats.mode & 0o7777;
+  const permissions = before?.kind === after?.kind ? (current ?? write.permissions) : (write.permissions ?? current);
 
   if (!after) {
     unlinkSync(file);
     removeEmptyParents(root, write.path);
-  } else if (stats && after.kind !== 'link' && after.hash === before?.hash) {
-    chmodSync(file, withExecuteBits(stats.mode & 0o7777, after));
+  } else if (stats && permissions !== undefined && after.kind !== 'link' && after.hash === before?.hash) {
+    chmodSync(file, withExecuteBits(permissions, after));
   } else {
     const temporary = join(root, temporaryPath(write.path, token));
     mkdirSync(dirname(file), { recursive: true });
     try {
       if (after.kind === 'link') symlinkSync(bytesOf(stores, after), temporary);
-      else if (!stage(temporary, bytesOf(stores, after), after, stats, write.permissions)) {
+      else if (!stage(temporary, bytesOf(stores, after), after, stats, permissions)) {
         warnings.push(`${write.path} could not keep its owner or group.`);
       }
       if (!holds(readLive(root, write.path), before)) return false;
@@ -105,9 +139,8 @@ function stage(
   bytes: Buffer,
   entry: FileEntry,
   replaces: Stats | undefined,
-  fallback: number | undefined,
+  permissions: number | undefined,
 ): boolean {
-  const permissions = replaces ? replaces.mode & 0o7777 : fallback;
   const descriptor = openSync(
     file,
     'wx',
@@ -136,12 +169,6 @@ function takeOwner(descriptor: number, { uid, gid }: Stats): boolean {
     }
   }
   return false;
-}
-
-/** Whoever may read the file may run it. Permissions that already agree with the kind stay as they are. */
-function withExecuteBits(permissions: number, { kind }: FileEntry): number {
-  if ((kind === 'executable') === Boolean(permissions & 0o100)) return permissions;
-  return kind === 'executable' ? permissions | 0o100 | ((permissions & 0o044) >> 2) : permissions & ~0o111;
 }
 
 function temporaryPath(path: string, token: string): string {

@@ -77,8 +77,3 @@ export function replaceLines(before: string[], replacements: Replacement[]): str
   parts.push(before.slice(next));
   return parts.flat();
 }
-
-/** How many lines the edits add, less how many they remove. */
-export function growthOf(edits: Edit[]): number {
-  return edits.reduce((sum, edit) => sum + edit.newCount - edit.oldCount, 0);
-}

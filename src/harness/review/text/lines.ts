@@ -23,6 +23,10 @@ export function splitVersions(versions: Buffer[]): SplitVersions | undefined {
   return { lines: texts.map((text) => splitLines(text.slice(mark.length), newline)), mark, newline };
 }
 
+export function startsWithMark(line: string): boolean {
+  return MARKS.some((mark) => line.startsWith(mark));
+}
+
 export function joinLines({ mark }: SplitVersions, lines: string[]): Buffer {
   return Buffer.from(mark + lines.join(''), 'latin1');
 }

@@ -1,4 +1,5 @@
 import { diffLines, replacementOf, replaceLines, type Replacement } from './edits';
+import { startsWithMark } from './lines';
 
 export interface LineMerge {
   merged: string[];
@@ -32,9 +33,20 @@ function endOf(replacement: Replacement | undefined): number {
 function collide(a: Replacement, b: Replacement, newline: string): boolean {
   if (a.at < endOf(b) && b.at < endOf(a)) return true;
   if (a.count === 0 && b.count === 0) return a.at === b.at;
-  // Nothing can follow a last line that has no line end: the two would run together.
   const [earlier, later] = a.at < b.at || (a.at === b.at && a.count === 0) ? [a, b] : [b, a];
-  return later.lines.length > 0 && earlier.lines.at(-1)?.endsWith(newline) === false;
+  const [last, next] = [earlier.lines.at(-1), later.lines[0]];
+  if (last === undefined || next === undefined) return false;
+  // Nothing can follow a last line that has no line end, or come before a byte order mark.
+  if (!last.endsWith(newline) || (later.at === 0 && startsWithMark(next))) return true;
+  // One side may have made the other's insertion and changed the line beside it. Keeping both would insert it twice.
+  return (
+    (earlier.count === 0 && holdsAt(later.lines, earlier.lines, 0)) ||
+    (later.count === 0 && holdsAt(earlier.lines, later.lines, earlier.lines.length - later.lines.length))
+  );
+}
+
+function holdsAt(lines: string[], part: string[], at: number): boolean {
+  return part.every((line, index) => lines[at + index] === line);
 }
 
 function isSame(a: Replacement, b: Replacement): boolean {

@@ -6,7 +6,7 @@ import { planAccept, planEdit, planReject, planTake, planUndo } from '../decide'
 import { judgeScan, storeFetched } from '../intake';
 import { findRepository } from '../live/git';
 import { requireFolder, snapshotFolder, type LongJob } from '../live/snapshot';
-import { findWritten, writeLive } from '../live/write-live';
+import { findWritten, writeLive, type WriteRequest } from '../live/write-live';
 import { mergeTrees, type Sides } from '../merge';
 import { gitPatch } from '../patch';
 import { pendingChanges, type Proposal } from '../pending';
@@ -27,7 +27,6 @@ export const jobs = {
   judgeScan,
   storeFetched,
 
-  findWritten: (_: JobContext, request: Parameters<typeof findWritten>[0]) => findWritten(request),
   sessionsOverQuota: ({ home }: JobContext, sessions: string[], protectedCount: number, quota: number) =>
     sessionsOverQuota(home, sessions, protectedCount, quota),
   sweepBlobs: ({ home }: JobContext, sessions: string[]) => sweepBlobs(home, sessions),
@@ -40,6 +39,11 @@ export const jobs = {
   mergeTrees(stores: JobContext, sides: Sides<Tree>) {
     const merge = mergeTrees(stores, sides);
     return { ...merge, changed: stores.trees.diff(sides.winner, merge.tree).map(({ path }) => path) };
+  },
+
+  findWritten(_: JobContext, request: WriteRequest) {
+    requireFolder(request.root);
+    return findWritten(request);
   },
 
   async branchOf(_: JobContext, root: string) {
