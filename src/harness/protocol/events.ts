@@ -116,6 +116,8 @@ const workspaceEvents = [
     path: z.string(),
     choice: z.enum(['take', 'drop', 'redo']),
     proposed: hashSchema,
+    /** Later changes of the agent's that the taken one displaced. */
+    conflicts: z.array(conflictSchema).optional(),
   }),
 ] as const;
 

@@ -5,9 +5,10 @@ import type { FileWrite, Layouts } from '../protocol/events';
 import type { Conflict, Hunk, Version } from '../protocol/review';
 import { breaksJson } from './json-check';
 import { planWrites, type WantedChange, type WritePlan } from './live/plan-writes';
-import { mergeVersions } from './merge';
+import { conflictOf, mergeVersions } from './merge';
 import { applyHunks } from './partial';
 import { pendingChanges, type Proposal } from './pending';
+import { pairRenames } from './renames';
 import { select } from './selection';
 import { storeVersion, type Stores } from './stores';
 import type { Tree } from './trees';
@@ -135,10 +136,31 @@ export function planEdit(
   return sameEntry(merged, current) ? proposed : stores.trees.update(proposed, [[edit.path, merged]]);
 }
 
-/** Puts a displaced change back into the proposal, over the user's lines. It still has to be accepted. */
-export function planTake(stores: Stores, proposed: Tree, { path, before, after }: Conflict): Tree {
-  const { merged } = mergeVersions(stores, { base: before, winner: after, loser: stores.trees.get(proposed, path) });
-  return putFiles(stores, proposed, [[path, merged]]);
+/**
+ * Puts a displaced change back into the proposal, over the user's lines. It still has to be accepted. A later change of
+ * the agent's that it overlaps becomes a conflict in its turn.
+ */
+export function planTake(
+  stores: Stores,
+  { base, proposed }: Proposal,
+  { path, before, after }: Conflict,
+): { proposed: Tree; conflicts: Conflict[] } {
+  const current = stores.trees.get(proposed, path);
+  const direct = mergeVersions(stores, { base: before, winner: after, loser: current });
+  if (direct.displaced.length === 0)
+    return { proposed: putFiles(stores, proposed, [[path, direct.merged]]), conflicts: [] };
+
+  // Some of what is in the way is the user's and some may be the agent's. Only base tells them apart.
+  const users =
+    stores.trees.get(base, path) ??
+    pairRenames(stores, stores.trees.diff(base, proposed)).find((pair) => pair.path === path)?.before ??
+    null;
+  const taken = mergeVersions(stores, { base: before, winner: after, loser: users }).merged;
+  const { merged, displaced } = mergeVersions(stores, { base: users, winner: taken, loser: current });
+  return {
+    proposed: putFiles(stores, proposed, [[path, merged]]),
+    conflicts: displaced.map(({ version, line }) => conflictOf(stores, path, users, version, line)),
+  };
 }
 
 function putFiles({ trees }: Stores, tree: Tree, files: [string, Version][]): Tree {

@@ -1,6 +1,7 @@
 import { hashBytes, sameEntry } from '../../files/entry';
 import type { Conflict, Version } from '../protocol/review';
 import { describeChange } from './file-diff';
+import { pairRenames } from './renames';
 import { bytesOf, storeVersion, type Stores } from './stores';
 import { replaceLines } from './text/edits';
 import { joinLines, splitVersions } from './text/lines';
@@ -25,11 +26,9 @@ export interface VersionMerge {
 }
 
 /** Merges file by file. What the loser changed and could not keep comes back as conflicts. */
-export function mergeTrees(
-  stores: Stores,
-  { base, winner, loser }: Sides<Tree>,
-): { tree: Tree; conflicts: Conflict[] } {
-  if (winner === base) return { tree: loser, conflicts: [] };
+export function mergeTrees(stores: Stores, sides: Sides<Tree>): { tree: Tree; conflicts: Conflict[] } {
+  if (sides.winner === sides.base) return { tree: sides.loser, conflicts: [] };
+  const { base, winner, loser } = followRenames(stores, sides);
   const { trees } = stores;
   const conflicts: Conflict[] = [];
   const results = trees.diff(base, loser).map(({ path, before, after }) => {
@@ -51,6 +50,32 @@ export function mergeTrees(
     else if (merged) writes.push([path, merged]);
   }
   return { tree: trees.update(cleared, writes), conflicts };
+}
+
+/** Where the loser moved a file that the winner changed, moves it in the other two trees too, so the change goes along. */
+function followRenames(stores: Stores, sides: Sides<Tree>): Sides<Tree> {
+  const { trees } = stores;
+  const { base, winner, loser } = sides;
+  const changes = trees.diff(base, loser);
+  const winnerChanged = (path: string): boolean => {
+    const [before, after] = [trees.get(base, path), trees.get(winner, path)];
+    return after !== null && after.kind !== 'link' && !sameEntry(before, after);
+  };
+  if (!changes.some(({ path, after }) => !after && winnerChanged(path))) return sides;
+  const isFree = (path: string): boolean =>
+    [base, winner].every((tree) => !trees.get(tree, path) && !trees.obstacle(tree, path));
+  const renames = pairRenames(stores, changes).flatMap(({ path, oldPath }) =>
+    oldPath !== undefined && winnerChanged(oldPath) && isFree(path) ? [{ path, oldPath }] : [],
+  );
+  const moved = (tree: Tree): Tree =>
+    trees.update(
+      tree,
+      renames.flatMap(({ path, oldPath }): [string, Version][] => [
+        [oldPath, null],
+        [path, trees.get(tree, oldPath)],
+      ]),
+    );
+  return { base: moved(base), winner: moved(winner), loser };
 }
 
 export function mergeVersions(stores: Stores, { base, winner, loser }: Sides<Version>): VersionMerge {
@@ -91,7 +116,7 @@ function inGroups<Item>(items: Item[], maxGroups: number): Item[][] {
   return groups;
 }
 
-function conflictOf(stores: Stores, path: string, before: Version, after: Version, line: number): Conflict {
+export function conflictOf(stores: Stores, path: string, before: Version, after: Version, line: number): Conflict {
   const id = hashBytes(JSON.stringify(['conflict', path, before, after])).slice(0, 12);
   return { id, path, before, after, line, text: describeChange(stores, before, after) };
 }

@@ -1,6 +1,6 @@
 import { Problem } from '../../problem';
 import type { CommandOf, Decision } from '../protocol/commands';
-import { proposalEditNote, rejectionNote, resolutionNote } from './notes';
+import { conflictNote, proposalEditNote, rejectionNote, resolutionNote } from './notes';
 import { summarize } from './state';
 import { proposalOf, stateOf, type Workspace } from './workspace';
 
@@ -51,7 +51,16 @@ export async function resolveConflict(
   const { conflicts, proposed: before } = stateOf(workspace);
   const conflict = conflicts.get(id);
   if (!conflict) throw new Problem('stale_hunk', `No conflicted hunk has the id ${id}.`, 'Look at the changes again.');
-  const proposed = choice === 'take' ? await workspace.worker.run('planTake', before, conflict) : before;
-  workspace.log.append({ type: 'conflict_resolved', conflictId: id, path: conflict.path, choice, proposed });
+  const taken = choice === 'take' ? await workspace.worker.run('planTake', proposalOf(workspace), conflict) : undefined;
+  const displaced = taken?.conflicts.length ? taken.conflicts : undefined;
+  workspace.log.append({
+    type: 'conflict_resolved',
+    conflictId: id,
+    path: conflict.path,
+    choice,
+    proposed: taken?.proposed ?? before,
+    conflicts: displaced,
+  });
   workspace.log.append(resolutionNote(conflict, choice));
+  if (displaced) workspace.log.append(conflictNote(displaced));
 }

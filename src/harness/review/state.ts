@@ -103,7 +103,7 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
       break;
     }
     case 'conflict_resolved':
-      state.conflicts.delete(event.conflictId);
+      if (!event.conflicts?.some(({ id }) => id === event.conflictId)) state.conflicts.delete(event.conflictId);
       break;
     default:
   }

@@ -150,6 +150,28 @@ describe('review, when things go wrong', () => {
     });
   }
 
+  it("carries the user's edit into a file that the agent has moved", async () => {
+    const at = await desk({ old: numbered(9, String) }, { new: `${numbered(9, String)}more\n` });
+    save(at.root, { old: `mine\n${numbered(9, String)}` });
+    assert.equal((await at.sync()).conflicts, 0);
+    await at.accept();
+    assert.deepEqual(at.live(), { new: `mine\n${numbered(9, String)}more\n` });
+  });
+
+  for (const [later, proposed, conflicts] of [
+    ['a\nmine\nlater\n', 'a\nagent\nlater\n', []],
+    ['a\nlater\nc\n', 'a\nagent\nc\n', ['-mine\n+later']],
+  ] as const) {
+    it(`keeps the agent's later change ${conflicts.length ? 'to' : 'beside'} a conflict that is taken`, async () => {
+      const at = await desk({ f: 'a\nb\nc\n' }, { f: 'a\nagent\nc\n' });
+      save(at.root, { f: 'a\nmine\nc\n' });
+      await at.sync();
+      at.propose({ f: later });
+      await at.resolve((await at.review()).conflicts[0]!.id, 'take');
+      assert.deepEqual([at.proposed().f, (await at.review()).conflicts.map(({ text }) => text)], [proposed, conflicts]);
+    });
+  }
+
   it('names no step for lines that the user typed into the proposal', async () => {
     const at = await desk({ f: 'a\nb\nc\n' }, { f: 'A\nb\nc\n' });
     await at.edit('f', 'A\nb\nmine\n');
@@ -183,7 +205,7 @@ describe('review, when things go wrong', () => {
 describe('review, at size', () => {
   afterEach(closeDesks);
 
-  it('reviews and accepts a file of 150,000 hunks', async () => {
+  it('accepts a file of 150,000 hunks', async () => {
     const changed = numbered(300_000, (index) => (index % 2 ? `${index}` : `new ${index}`));
     const at = await desk({ f: numbered(300_000, String) }, { f: changed });
     assert.equal((await at.accept()).hunks, 150_000);

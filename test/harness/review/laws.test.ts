@@ -35,7 +35,7 @@ const textPair = fc
   });
 const other = fc.oneof(
   fc.uint8Array({ maxLength: 80 }).map((bytes) => Buffer.from(bytes).toString('latin1')),
-  fc.constantFrom('', `${LINK}a`, `${LINK}no where`, 'a'),
+  fc.constantFrom('', `${LINK}z`, `${LINK}no where`, 'z'),
 );
 const path = fc.constantFrom('a', 'a/b', 'a/b/c', 'a/d', 'e', 'e/f', 'x y', ' "q"\\', 'é\t\n', '-日本 ', 'b/a b/c');
 const side = fc.tuple(rarely(other), rarely(fc.constant(EXECUTABLE)), rarely(fc.constant('absent')));
@@ -171,7 +171,7 @@ describe('the laws of review', () => {
       const at = await desk({ f: start('f'), g: start('g') });
       const marks = (files: Contents | string[], who: string): string[] =>
         Object.values(files).flatMap((text) => text.match(new RegExp(`${who} \\d+;`, 'g')) ?? []);
-      const [users, agents] = [new Set<string>(), new Set<string>()];
+      const [users, agents, everAccepted] = [new Set<string>(), new Set<string>(), new Set<string>()];
       /** Writes one new line, in place of an original one or between any two. */
       const write = (files: Contents, mark: string, where: number, how: number): Contents => {
         const name = Object.keys(files)[how % Object.keys(files).length]!;
@@ -218,11 +218,13 @@ describe('the laws of review', () => {
           const choice = (['take', 'drop', 'redo'] as const)[how % 3]!;
           await givingUp(
             () => at.resolve(conflict.id, choice),
-            (mark) => choice !== 'take' || !conflict.text.includes(mark),
+            // Taking a change gives up only those lines of the agent's that the user's folder had, or has.
+            (mark) => choice !== 'take' || everAccepted.has(mark),
           );
         }
 
         const live = at.live();
+        for (const mark of marks(live, 'agent')) everAccepted.add(mark);
         if (['agent', 'move', 'sync', 'reject', 'resolve'].includes(verb)) assert.deepEqual(live, liveBefore);
         for (const mark of users) assert.ok(marks(live, 'user').includes(mark), `${mark} is lost`);
         const known = marks([...Object.values(at.proposed()), ...Object.values(live), ...(await displaced())], 'agent');
