@@ -114,7 +114,7 @@ describe('the main job, in the editor', function () {
     await waitFor('one hunk to be left', async () => (await lenses(editor, 'Accept').count()) === 1, 60);
     await lenses(editor, 'Reject with reason…').click();
     await answer(editor, 'Reject with Reason', REASON);
-    await editor.page.getByText('Nothing left to review in this file').waitFor();
+    await editor.page.locator('.tab', { hasText: 'Proposed' }).waitFor({ state: 'detached' });
     await editor.panel.getByLabel('Pending changes').waitFor({ state: 'detached' });
 
     model.push({ calls: [{ name: 'bash', args: { command: 'cat src/cart.js' } }] }, { text: 'Understood.' });

@@ -49,7 +49,7 @@ export async function startEditor(options: EditorOptions): Promise<Editor> {
     profile,
     settings: { 'workbench.reduceMotion': 'on', 'editor.minimap.enabled': false, ...options.settings },
     env: { BELAY_HOME: tempFolder(), ...options.env },
-    vsix: options.developmentPath ? undefined : resolve(options.vsix ?? packagedVsix),
+    vsix: options.developmentPath && !options.vsix ? undefined : resolve(options.vsix ?? packagedVsix),
   });
   const launching = chromium.launch({ executablePath });
   const close = () => launching.then((browser) => browser.close()).finally(server.stop);

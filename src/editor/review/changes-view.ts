@@ -14,12 +14,19 @@ export function registerChangesView(pending: PendingReview): vscode.Disposable {
     },
   });
   const listener = pending.onDidChange(() => {
-    const { files = [], conflicts = [], undoable = [], branchSwitch } = pending.now?.review ?? {};
+    const {
+      files = [],
+      conflicts = [],
+      skipped = [],
+      undelivered = [],
+      undoable = [],
+      branchSwitch,
+    } = pending.now?.review ?? {};
     const summary = `${counted(idsOf(files).length, 'change')} in ${counted(files.length, 'file')}`;
-    const waiting = new Set([...files, ...conflicts].map(({ path }) => path)).size;
     view.description = files.length > 0 ? summary : undefined;
-    view.badge = { value: waiting, tooltip: `${counted(waiting, 'file')} to review` };
-    view.message = pending.failure;
+    // The welcome text shows only while there are no rows at all.
+    const hasOnlyLeftOut = files.length + conflicts.length === 0 && skipped.length + undelivered.length > 0;
+    view.message = pending.failure ?? (hasOnlyLeftOut ? 'Nothing to review.' : undefined);
     const keys = {
       hasChanges: files.length > 0,
       hasConflicts: conflicts.length > 0,

@@ -3,8 +3,9 @@ import * as vscode from 'vscode';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
 import { counted } from '../../harness/protocol/wording';
 import type { OpenSession } from '../open-session';
+import { openDocument } from '../proposal-buffers';
 import { addressOf, reviewUri } from './address';
-import { linesAsIn, linesOf, openDocument, useOwnEncoding } from './encodings';
+import { linesAsIn, linesOf, useOwnEncoding } from './encodings';
 import { firstLine } from './hunk-position';
 import { idsOf, inOrder } from './places';
 import { VERSION_SCHEME, versionAddressOf, versionUri } from './versions';
@@ -12,6 +13,7 @@ import { VERSION_SCHEME, versionAddressOf, versionUri } from './versions';
 type Form = 'text' | 'image' | 'description';
 
 const IMAGE = /\.(png|jpe?g|gif|webp|bmp|ico|avif)$/i;
+const ALL_FILES = 'Belay’s Changes';
 const RELOAD_PATIENCE_MS = 2000;
 
 /** The API does not say what a tab of two images holds, so those are known by their labels. */
@@ -48,7 +50,7 @@ export async function openAllDiffs(open: OpenSession, files: FileChange[]): Prom
     const [base, proposed] = await sidesOf(open, file, formOf(file) === 'text' ? 'text' : 'description');
     rows.push([proposed, base, proposed]);
   }
-  await vscode.commands.executeCommand('vscode.changes', 'Proposed Changes', rows);
+  await vscode.commands.executeCommand('vscode.changes', ALL_FILES, rows);
 }
 
 /** The review document in a tab: of a diff, the proposed side. */
@@ -77,7 +79,7 @@ export async function closeFinished(open: OpenSession): Promise<void> {
     .flatMap(({ tabs }) => tabs)
     .filter((tab) => {
       const uri = uriInTab(tab);
-      return uri && !tab.isDirty && isFinished(uri);
+      return !tab.isDirty && (uri ? isFinished(uri) : files.length === 0 && tab.label.startsWith(ALL_FILES));
     });
   if (finished.length > 0) await vscode.window.tabGroups.close(finished);
   if (files.length > 0) return;

@@ -3,6 +3,7 @@ import * as vscode from 'vscode';
 import { sniffEncoding } from '../../files/encoding';
 import type { Version } from '../../harness/protocol/review';
 import type { OpenSession } from '../open-session';
+import { openDocument } from '../proposal-buffers';
 
 const SAMPLE_BYTES = 2048;
 
@@ -20,10 +21,6 @@ export async function useOwnEncoding(open: OpenSession, path: string, sides: [vs
         : kind.replace('-', '');
     await vscode.workspace.openTextDocument(uri, { encoding });
   }
-}
-
-export function openDocument(uri: vscode.Uri): vscode.TextDocument | undefined {
-  return vscode.workspace.textDocuments.find((document) => document.uri.toString() === uri.toString());
 }
 
 /** A version's lines, as they would read in this document. */

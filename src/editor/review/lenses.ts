@@ -13,6 +13,13 @@ import { warningsOf } from './rows';
 import { CONFLICT_SCHEME, VERSION_SCHEME, versionAddressOf } from './versions';
 import type { Target } from './walk';
 
+const KEYS: Record<string, string> = {
+  'belay.acceptHunk': 'Y',
+  'belay.rejectHunk': 'N',
+  'belay.rejectHunkWithReason': 'M',
+  'belay.showHunkStep': 'O',
+};
+
 /** The buttons above each hunk, on the proposed side of a diff. */
 export function registerHunkLenses(documents: ReviewDocuments, sessions: OpenSessions): vscode.Disposable {
   return vscode.languages.registerCodeLensProvider(
@@ -97,7 +104,12 @@ function notices(file: FileChange): vscode.Command[] {
 }
 
 function button(icon: string, title: string, command = '', ...args: unknown[]): vscode.Command {
-  return { title: `$(${icon})\u00a0${title}`, command, arguments: args };
+  return { title: `$(${icon})\u00a0${title}`, command, tooltip: keyFor(command), arguments: args };
+}
+
+function keyFor(command: string): string | undefined {
+  const key = KEYS[command];
+  return key && `Alt+${key} at the cursor (Ctrl+Cmd+${key} on macOS)`;
 }
 
 function lensesAt(line: number, commands: vscode.Command[]): vscode.CodeLens[] {

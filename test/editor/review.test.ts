@@ -1,0 +1,293 @@
+import assert from 'node:assert/strict';
+import { existsSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { waitFor } from '../../scripts/rig/programs.mjs';
+import { belay } from '../support/cli';
+import { startEditor, type Editor } from '../support/editor';
+import { testEngine } from '../support/engine';
+import { git, gitProject, tempFolder, writeFiles } from '../support/folders';
+import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
+import { answer, diffLine, lenses, openPanel, pick, say } from './actions';
+
+const numbered = (count: number) => Array.from({ length: count }, (_, index) => `line ${index + 1}\n`).join('');
+const utf16 = (text: string) => Buffer.from(`\uFEFF${text}`, 'utf16le');
+const picture = (path: string) => readFileSync(join(__dirname, '../..', path));
+
+// One session in one window: each test leaves nothing pending for the next.
+describe('review, in the editor', function () {
+  let folder: string;
+  let env: Record<string, string>;
+  let model: ScriptedModel;
+  let editor: Editor;
+  let turns = 0;
+
+  const onDisk = (path: string, encoding: BufferEncoding = 'utf8') => readFileSync(join(folder, path), encoding);
+  const until = (path: string, text: string) => waitFor(`${path} to be ${text}`, async () => onDisk(path) === text, 30);
+  const press = (key: string) => editor.page.keyboard.press(key);
+  const row = (text: string | RegExp) => editor.page.locator('.sidebar .monaco-list-row', { hasText: text }).first();
+  const tab = (text: string) => editor.page.locator('.tab.active', { hasText: text }).waitFor();
+  const shot = (name: string) => editor.screenshot(`out/review/${name}.png`);
+  const confirm = (name: string) => editor.page.locator('.monaco-dialog-box').getByRole('button', { name }).click();
+
+  async function cursorAt(name: string, line: number) {
+    await tab(name);
+    await editor.page.locator('.statusbar').getByText(`Ln ${line},`).waitFor();
+  }
+
+  async function turn(name: string, args: Record<string, unknown>) {
+    const done = `Finished turn ${++turns}.`;
+    model.push({ calls: [{ name, args }] }, { text: done });
+    await say(editor, 'go on');
+    await editor.panel.getByText(done).waitFor();
+    await editor.panel.getByRole('button', { name: 'Send', exact: true }).waitFor();
+  }
+  const agentRuns = (command: string) => turn('bash', { command });
+
+  async function openOwn(name: string) {
+    await press('Control+P');
+    await editor.page.locator('.quick-input-box input').fill(name);
+    await pick(editor, name);
+    await editor.page.locator(`[data-uri^="vscode-remote"][data-uri$="${name}"] .view-lines`).click();
+  }
+
+  before(async () => {
+    const { image, dockerHost } = await testEngine();
+    env = { DOCKER_HOST: dockerHost, BELAY_HOME: tempFolder() };
+    model = await scriptedModel([]);
+    folder = gitProject({
+      ...{ 'a.txt': numbered(12), 'b.txt': numbered(6), 'long.txt': numbered(300), 'old.txt': numbered(20) },
+      ...{ 'notes.txt': '1\n2\n3\n', 'code.js': '// start\n', 'two.txt': numbered(5), 'clash.txt': numbered(3) },
+      ...{ 'gone.txt': 'bye\n', 'run.sh': 'true\n', 'data.bin': Buffer.from([0, 1, 2]), '.gitignore': '*.log\n' },
+      'latin.txt': Buffer.from('Le café est très bon, et la crème brûlée aussi.\nold\n', 'latin1'),
+      'wide.txt': utf16('wide ü\nold\n'),
+      'logo.png': picture('media/icon.png'),
+      '.env': 'SECRET=1\n',
+    });
+    const settings = { 'belay.model': 'compat/scripted', 'belay.baseUrl': model.url, 'belay.image': image };
+    const saving = {
+      'editor.formatOnSave': true,
+      'files.trimTrailingWhitespace': true,
+      'files.autoSave': 'afterDelay',
+    };
+    // Long enough that typing is still unsaved when a test comes to decide.
+    const delay = { 'files.autoSaveDelay': 600_000, '[javascript]': { 'editor.formatOnSave': true } };
+    editor = await startEditor({ folder, env, settings: { ...settings, ...saving, ...delay, 'git.enabled': false } });
+    await openPanel(editor);
+    await editor.page.getByText('Nothing to review.').waitFor();
+    await shot('empty');
+  });
+
+  afterEach(async function () {
+    if (this.currentTest?.state === 'failed') await editor.screenshot(`out/failures/review-${turns}.png`);
+    assert.deepEqual(await editor.page.locator('.notification-list-item:has(.codicon-error)').allInnerTexts(), []);
+    assert.deepEqual(model.refused, []);
+  });
+
+  after(async () => {
+    await editor?.close();
+    await model?.close();
+    await belay(['rm', 'last'], { cwd: folder, env });
+  });
+
+  it('is done by keyboard alone', async () => {
+    await agentRuns(
+      `sed -i -e '2s/.*/two\\nand a half/' -e '6s/.*/six\\nmore/' -e '10s/.*/ten/' a.txt; sed -i '3s/.*/three/' b.txt`,
+    );
+    await row('b.txt').waitFor();
+    await press('Alt+Shift+J');
+    await cursorAt('a.txt', 2);
+    await lenses(editor, 'Step 1').first().waitFor();
+    await shot('diff');
+    for (const [key, name, line] of [
+      ['Alt+K', 'b.txt', 3],
+      ['Alt+J', 'a.txt', 2],
+      ['Alt+Y', 'a.txt', 7],
+      ['Alt+N', 'a.txt', 11],
+      ['Alt+Y', 'b.txt', 3],
+    ] as const) {
+      await press(key);
+      await cursorAt(name, line);
+    }
+    await press('Alt+M');
+    await answer(editor, 'Reject with Reason', 'Keep the digit');
+    await editor.page.locator('.tab').waitFor({ state: 'detached' });
+    const first = numbered(12).replace('line 2\n', 'two\nand a half\n');
+    assert.deepEqual([onDisk('a.txt'), onDisk('b.txt')], [first.replace('line 10', 'ten'), numbered(6)]);
+
+    await press('Alt+Shift+U');
+    await answer(editor, 'Undo Accept', '');
+    await cursorAt('a.txt', 11);
+    assert.equal(onDisk('a.txt'), first);
+    await press('Alt+Shift+N');
+    await row('a.txt').waitFor({ state: 'detached' });
+  });
+
+  it('takes quick presses for the hunks on the screen, and for no other', async () => {
+    await agentRuns(`sed -i -E 's/^line (2|5|8|250)$/&\\nadded/' long.txt`);
+    assert.ok(model.requests.at(-1)!.text.includes('Keep the digit'));
+    await row('long.txt').click();
+    await cursorAt('long.txt', 3);
+    await lenses(editor, 'Accept').first().waitFor();
+    // All in one task of the page, so that every press is made before anything new can be drawn.
+    await editor.page.evaluate(`for (let count = 0; count < 6; count++) document.activeElement.dispatchEvent(
+      new KeyboardEvent('keydown', { key: 'y', code: 'KeyY', keyCode: 89, altKey: true, bubbles: true }))`);
+    await cursorAt('long.txt', 254);
+    await press('Alt+N');
+    await row('long.txt').waitFor({ state: 'detached' });
+    assert.equal(onDisk('long.txt'), numbered(300).replace(/^line [258]$/gm, '$&\nadded'));
+  });
+
+  it('marks the user’s own editor, and keeps their unsaved typing through an accept and its undo', async () => {
+    await agentRuns(`sed -i '2s/.*/two/' notes.txt`);
+    await openOwn('notes.txt');
+    await press('Control+End');
+    await editor.page.keyboard.type('mine  ');
+    await press('Control+Home');
+    await editor.page.keyboard.type('a\nb\n');
+    const top = async (selector: string) => (await editor.page.locator(selector).first().boundingBox())?.y;
+    const isOnItsLine = async () =>
+      (await top('.cgmr[class*=TextEditorDecoration]')) ===
+      (await top('.view-line:text-is("2"), .view-line:has(:text-is("2"))'));
+    await waitFor('the gutter mark to follow its line', isOnItsLine, 30);
+    await shot('marks');
+    await lenses(editor, 'Review Belay’s change: .*').click();
+    await cursorAt('notes.txt (Proposed)', 2);
+    await press('Alt+Y');
+    await confirm('Save and Accept');
+    await until('notes.txt', 'a\nb\n1\ntwo\n3\nmine  ');
+
+    await editor.page.locator('.tab', { hasText: 'Proposed' }).waitFor({ state: 'detached' });
+    await editor.page.locator('.view-line', { hasText: 'two' }).click();
+    await press('Control+End');
+    await editor.page.keyboard.type('too');
+    await press('Alt+Shift+U');
+    await answer(editor, 'Undo Accept', 'notes');
+    await confirm('Save and Undo');
+    await until('notes.txt', 'a\nb\n1\n2\n3\nmine  too');
+    await row('notes.txt').hover();
+    await row('notes.txt').getByRole('button', { name: 'Reject' }).click();
+    await row('notes.txt').waitFor({ state: 'detached' });
+  });
+
+  it('writes exactly the accepted bytes, and tells the model when the user’s own save reformats them', async () => {
+    await agentRuns(`echo "let s='a'  " >> code.js`);
+    await openOwn('code.js');
+    await lenses(editor, 'Review Belay’s change: .*').click();
+    await lenses(editor, 'Accept').click();
+    await editor.page.locator('.tab', { hasText: 'Proposed' }).waitFor({ state: 'detached' });
+    assert.equal(onDisk('code.js'), "// start\nlet s='a'  \n");
+    await editor.page.locator('.view-line', { hasText: "s='a'" }).click();
+    await press('Control+S');
+    await waitFor('the save to tidy the line', async () => /^\/\/ start\nlet s ?= ?'a'\n$/.test(onDisk('code.js')), 30);
+    await agentRuns('cat code.js');
+    assert.ok(model.requests.at(-1)!.lastToolResult!.includes(onDisk('code.js').trim()));
+    const notes = (await belay(['trace', 'last'], { cwd: folder, env })).stdout;
+    assert.match(notes, /user[^\n]*changed[^]{0,200}code\.js/i);
+  });
+
+  it('changes nothing until a decision, even when the diff is closed or an edit fails', async () => {
+    await agentRuns(`sed -i -e '1s/.*/first/' -e '5s/.*/last/' two.txt`);
+    await turn('edit', { path: 'two.txt', old_text: 'absent', new_text: 'x' });
+    await row('two.txt').click();
+    await tab('two.txt');
+    await editor.runCommand('View: Close All Editors');
+    assert.equal(onDisk('two.txt'), numbered(5));
+    await press('Alt+Shift+J');
+    await cursorAt('two.txt', 1);
+    await press('Alt+Y');
+    await cursorAt('two.txt', 5);
+    await press('Alt+N');
+    await row('two.txt').waitFor({ state: 'detached' });
+    await agentRuns('cat two.txt');
+    assert.equal(onDisk('two.txt'), numbered(5).replace('line 1', 'first'));
+    assert.ok(model.requests.at(-1)!.lastToolResult!.includes(onDisk('two.txt').trim()));
+    assert.match(model.requests.at(-1)!.text, /rejected[^]*\+last/);
+  });
+
+  it('saves an edit of the proposal, unformatted, before it accepts the hunk', async () => {
+    await agentRuns(`sed -i '2s/.*/theirs/' b.txt`);
+    await row('b.txt').click();
+    await cursorAt('b.txt', 2);
+    await press('End');
+    await editor.page.keyboard.type(' and mine ');
+    await editor.page.locator('.tab.dirty').waitFor();
+    await lenses(editor, 'Accept').click();
+    await until('b.txt', numbered(6).replace('line 2', 'theirs and mine '));
+  });
+
+  it('opens each kind of change in a form that can be decided', async () => {
+    const dot = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==';
+    await agentRuns(
+      [
+        `mkdir .vscode; echo '{}' > .vscode/tasks.json; printf '\\0\\1\\2\\3' > data.bin; rm gone.txt`,
+        `LC_ALL=C sed -i s/old/new/ latin.txt; ln -s a.txt link; echo ${dot} | base64 -d > logo.png`,
+        `mv old.txt moved.txt; sed -i '1s/.*/moved/' moved.txt; chmod +x run.sh; printf 'x\\0\\n\\0' >> wide.txt`,
+      ].join('; '),
+    );
+    await row('tasks.json').waitFor();
+    await editor.runCommand('Belay: Review All Files Together');
+    await editor.page.locator('.multiDiffEntry', { hasText: 'data.bin' }).waitFor();
+    await shot('all');
+    await press('Alt+Shift+J');
+    for (const [name, text] of [
+      ['tasks.json (New)', '{}'],
+      ['data.bin', '4 bytes'],
+      ['gone.txt (Deleted)', ''],
+      ['latin.txt', 'crème'],
+      ['link (New)', 'a.txt'],
+      ['logo.png', ''],
+      ['moved.txt (Renamed from old.txt)', 'moved'],
+      ['run.sh', 'yes'],
+      ['wide.txt', 'ü'],
+    ]) {
+      await tab(name);
+      if (text) await diffLine(editor, 'modified', text).waitFor();
+      if (name === 'logo.png') await waitFor('two pictures', async () => (await picturesShown()) === 2, 30);
+      else await lenses(editor, 'Accept.*').first().waitFor();
+      await shot(name.split(' ')[0]);
+      await press('Alt+Shift+Y');
+    }
+    await row('wide.txt').waitFor({ state: 'detached' });
+    await waitFor('the last accept', async () => onDisk('wide.txt', 'utf16le') === '\uFEFFwide ü\nold\nx\n', 30);
+    assert.match(onDisk('latin.txt', 'latin1'), /brûlée aussi.\nnew\n$/);
+    assert.deepEqual([onDisk('logo.png', 'base64'), onDisk('data.bin', 'hex')], [dot, '00010203']);
+    assert.deepEqual([existsSync(join(folder, 'gone.txt')), existsSync(join(folder, 'old.txt'))], [false, false]);
+    assert.equal(onDisk('moved.txt'), numbered(20).replace('line 1', 'moved'));
+    assert.equal(readlinkSync(join(folder, 'link')), 'a.txt');
+    assert.ok(statSync(join(folder, 'run.sh')).mode & 0o100);
+  });
+
+  async function picturesShown() {
+    const counts = editor.page
+      .frames()
+      .map((frame) =>
+        frame
+          .evaluate(`[...document.images].filter((each) => each.naturalWidth && each.src.includes('logo')).length`)
+          .catch(() => 0),
+      );
+    return (await Promise.all(counts)).filter(Boolean).length;
+  }
+
+  it('shows a conflict, takes it, and follows the folder to another branch', async () => {
+    await agentRuns(`sed -i '2s/.*/theirs/' clash.txt`);
+    writeFiles(folder, { 'clash.txt': numbered(3).replace('line 2', 'mine') });
+    await turn('write', { path: 'build.log', content: 'noise\n' });
+    await row('Not delivered').waitFor();
+    await row(/clash.txt.*line 2/).click();
+    await diffLine(editor, 'modified', 'theirs').waitFor();
+    await lenses(editor, 'Take').waitFor();
+    await shot('conflict');
+    await press('Alt+Y');
+    await cursorAt('clash.txt (Proposed)', 2);
+
+    git(folder, 'checkout', '-b', 'other');
+    await agentRuns('true');
+    await row('Paused: now on other').waitFor();
+    await editor.page.locator('.notifications-toasts').getByRole('button', { name: 'Move session' }).waitFor();
+    await shot('branch');
+    await row('Move session to this branch').click();
+    await row('Paused').waitFor({ state: 'detached' });
+    await lenses(editor, 'Accept').click();
+    await until('clash.txt', numbered(3).replace('line 2', 'theirs'));
+  });
+});
