@@ -22,6 +22,9 @@ export class ProposalBuffers implements vscode.Disposable {
   /** `memory` keeps the origin of each unsaved buffer, which the editor restores after a reload without reading it. */
   constructor(private readonly memory: vscode.Memento) {
     this.subscriptions = vscode.Disposable.from(
+      vscode.workspace.onDidOpenTextDocument(
+        (document) => isProposal(document) && this.bufferOf(document.uri).saveActions.noticeLoad(document),
+      ),
       vscode.workspace.onDidChangeTextDocument((event) => isProposal(event.document) && this.noticeChange(event)),
       vscode.workspace.onWillSaveTextDocument(
         ({ document }) => isProposal(document) && this.bufferOf(document.uri).saveActions.noticeWillSave(),
@@ -69,8 +72,8 @@ export class ProposalBuffers implements vscode.Disposable {
 
   private noticeChange(event: vscode.TextDocumentChangeEvent): void {
     const buffer = this.bufferOf(event.document.uri);
-    adoptOffer(buffer, event.document);
     buffer.saveActions.noticeChange(event);
+    adoptOffer(buffer, event.document);
     this.remember(event.document, buffer);
   }
 
@@ -97,6 +100,7 @@ function adoptOffer(buffer: ProposalBuffer, document: vscode.TextDocument): void
   if (!buffer.offered || buffer.offered.text !== withPlainLineEnds(document.getText())) return;
   buffer.origin = buffer.offered.hash;
   buffer.offered = undefined;
+  buffer.saveActions.noticeLoad(document);
 }
 
 function isProposal({ uri }: vscode.TextDocument): boolean {

@@ -14,6 +14,12 @@ export class SaveActions {
   private rewroteElsewhere = false;
   private ran = false;
 
+  /** The editor has loaded the document's text, which is nobody's edit. */
+  noticeLoad(document: vscode.TextDocument): void {
+    this.typed = document.getText();
+    this.rewroteElsewhere = false;
+  }
+
   noticeChange({ document, contentChanges, reason }: vscode.TextDocumentChangeEvent): void {
     if (contentChanges.length === 0) return;
     const cursors = vscode.window.visibleTextEditors.flatMap((editor) =>
@@ -25,7 +31,7 @@ export class SaveActions {
       );
     const isTyped = reason !== undefined || contentChanges.every(isAtCursor);
     const text = document.getText();
-    if (!isTyped && this.typed !== undefined && withoutSpace(text) === withoutSpace(this.typed)) return;
+    if (!isTyped && this.typed !== undefined && differOnlyInSpace(document, text, this.typed)) return;
     this.typed = text;
     this.rewroteElsewhere = !isTyped;
   }
@@ -38,12 +44,10 @@ export class SaveActions {
   /** For a save that is being written: the text to store in place of the document's, if they differ. */
   takeTyped(document: vscode.TextDocument): string | undefined {
     const { typed, ran, rewroteElsewhere } = this;
-    this.typed = undefined;
+    this.typed = document.getText();
     this.ran = this.rewroteElsewhere = false;
     const settings = vscode.workspace.getConfiguration(undefined, document);
-    const formats =
-      settings.get('editor.formatOnSave') === true ||
-      Object.keys(settings.get('editor.codeActionsOnSave') ?? {}).length > 0;
+    const formats = formatsOnSave(document);
     if (!ran || !(formats || WHITESPACE_ACTIONS.some((name) => settings.get(name)))) return undefined;
     if (formats && rewroteElsewhere) {
       reportWarning(
@@ -56,6 +60,20 @@ export class SaveActions {
   }
 }
 
-function withoutSpace(text: string): string {
-  return text.replace(/\s+/g, '');
+function formatsOnSave(document: vscode.TextDocument): boolean {
+  const settings = vscode.workspace.getConfiguration('editor', document);
+  return settings.get('formatOnSave') === true || Object.keys(settings.get('codeActionsOnSave') ?? {}).length > 0;
+}
+
+/** Whether two texts differ only in white space that the document's save actions could have changed. */
+function differOnlyInSpace(document: vscode.TextDocument, first: string, second: string): boolean {
+  const squeeze = formatsOnSave(document)
+    ? (text: string): string => text.replace(/\s+/g, '')
+    : (text: string): string =>
+        text
+          .trimEnd()
+          .split('\n')
+          .map((line) => line.trimEnd())
+          .join('\n');
+  return squeeze(first) === squeeze(second);
 }
