@@ -8,7 +8,7 @@ import { addressOf, reviewUri } from './address';
 import { linesAsIn, linesOf, useOwnEncoding } from './encodings';
 import { firstLine } from './hunk-position';
 import { idsOf, inOrder } from './places';
-import { VERSION_SCHEME, versionAddressOf, versionUri } from './versions';
+import { imageUri, VERSION_SCHEME, versionAddressOf, versionUri } from './versions';
 
 type Form = 'text' | 'image' | 'description';
 
@@ -48,7 +48,7 @@ export async function openAllDiffs(open: OpenSession, files: FileChange[]): Prom
   const rows = [];
   for (const file of inOrder(files)) {
     const [base, proposed] = await sidesOf(open, file, formOf(file) === 'text' ? 'text' : 'description');
-    rows.push([proposed, base, proposed]);
+    rows.push([proposed, file.before ? base : undefined, file.after ? proposed : undefined]);
   }
   await vscode.commands.executeCommand('vscode.changes', ALL_FILES, rows);
 }
@@ -113,10 +113,10 @@ async function sidesOf(open: OpenSession, file: FileChange, form: Form): Promise
     return [base, proposed];
   }
   const common = { sessionId, path, ids: idsOf([file]) };
-  const [oldName, newName] = form === 'description' ? [oldPath, path] : [];
+  if (form === 'image') return [imageUri({ ...common, side: 'base' }), imageUri({ ...common, side: 'proposed' })];
   return [
-    versionUri(VERSION_SCHEME, { ...common, side: 'base', version: before, describedAs: oldName }),
-    versionUri(VERSION_SCHEME, { ...common, side: 'proposed', version: after, describedAs: newName }),
+    versionUri(VERSION_SCHEME, { ...common, side: 'base', version: before, describedAs: oldPath }),
+    versionUri(VERSION_SCHEME, { ...common, side: 'proposed', version: after, describedAs: path }),
   ];
 }
 

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import * as vscode from 'vscode';
 import type { Conflict, FileChange, Hunk, Review, Skipped } from '../../harness/protocol/review';
-import { reviewUri } from './address';
+import { statusUri } from './file-badges';
 import { headline, lineCounts } from './hunk-words';
 import { inOrder } from './places';
 
@@ -129,7 +129,7 @@ function fileItem(row: Extract<Row, { kind: 'file' }>): vscode.TreeItem {
   return {
     id: `file:${path}`,
     label: posix.basename(path),
-    resourceUri: reviewUri({ sessionId: row.sessionId, side: 'proposed', path }),
+    resourceUri: statusUri(row.file),
     iconPath: warnings.length > 0 ? warningIcon('warning') : vscode.ThemeIcon.File,
     description: facts.filter(Boolean).join(' · '),
     tooltip: [`${path}: ${status}${oldPath ? ` from ${oldPath}` : ''}`, ...warnings].join('\n'),

@@ -11,7 +11,8 @@ export const CONFLICT_SCHEME = 'belay-conflict';
 const addressSchema = z.object({
   sessionId: z.string(),
   path: z.string(),
-  version: versionSchema,
+  /** Absent for an image, whose version is that of its pending hunk. */
+  version: versionSchema.optional(),
   /** The hunks, or the conflict, that this document puts before the user. */
   ids: z.array(z.string()),
   side: z.enum(['base', 'proposed']),
@@ -24,13 +25,20 @@ export type VersionAddress = z.infer<typeof addressSchema>;
 
 export function versionUri(scheme: string, address: VersionAddress): vscode.Uri {
   // The ending keeps a viewer for the file's own type from claiming the description.
-  const path = `/${address.path}${address.describedAs === undefined ? '' : '.txt'}`;
+  const path = `/${address.path}${address.describedAs === undefined ? '' : ' (details)'}`;
   return vscode.Uri.from({ scheme, path, query: Buffer.from(JSON.stringify(address)).toString('base64url') });
 }
 
-export function versionAddressOf({ scheme, query }: vscode.Uri): VersionAddress | undefined {
+/** The image viewer cannot load a URI that has a query, so this one keeps its address in its path. */
+export function imageUri({ sessionId, ids, side, path }: VersionAddress): vscode.Uri {
+  return vscode.Uri.from({ scheme: VERSION_SCHEME, path: ['', sessionId, ids[0], side, path].join('/') });
+}
+
+export function versionAddressOf({ scheme, path, query }: vscode.Uri): VersionAddress | undefined {
   if (scheme !== VERSION_SCHEME && scheme !== CONFLICT_SCHEME) return undefined;
+  const [, sessionId, id, side, ...names] = path.split('/');
   try {
+    if (!query) return addressSchema.parse({ sessionId, ids: [id], side, path: names.join('/') });
     return addressSchema.parse(JSON.parse(Buffer.from(query, 'base64url').toString()));
   } catch {
     return undefined;
@@ -42,7 +50,13 @@ export function registerVersions(sessions: OpenSessions): vscode.Disposable {
     const address = versionAddressOf(uri);
     if (!address) throw vscode.FileSystemError.FileNotFound(uri);
     const { sessionId, version, describedAs } = address;
-    const { session } = await sessions.get(sessionId);
+    const open = await sessions.get(sessionId);
+    const { session } = open;
+    if (version === undefined) {
+      const file = (await open.review()).files.find(({ hunks }) => hunks[0]?.id === address.ids[0]);
+      if (!file) throw vscode.FileSystemError.FileNotFound(uri);
+      return session.content(address.side === 'base' ? file.before : file.after);
+    }
     if (describedAs === undefined || !version) return session.content(version);
     const facts =
       version.kind === 'link'
