@@ -25,9 +25,10 @@ export async function saveOwnFiles(open: OpenSession, paths: string[], action: '
 /** Saves the user's edits of the proposals that these hunks are in, and gives the hunks now at the same places. */
 export async function saveProposals(open: OpenSession, hunks: string[]): Promise<string[]> {
   const ids = new Set(hunks);
+  const documents = editedProposals(open);
   const edited = (await open.review()).files.flatMap((file) => {
     const chosen = file.hunks.filter(({ id }) => ids.has(id));
-    const document = chosen.length > 0 && editedProposal(open, file.path);
+    const document = chosen.length > 0 && documents.get(file.path);
     return document ? [{ file, chosen, document }] : [];
   });
   if (edited.length === 0) return hunks;
@@ -46,11 +47,14 @@ export async function saveProposals(open: OpenSession, hunks: string[]): Promise
   return [...ids];
 }
 
-export function editedProposal(open: OpenSession, path: string): vscode.TextDocument | undefined {
-  return vscode.workspace.textDocuments.find(({ isDirty, uri }) => {
-    const address = isDirty ? addressOf(uri) : undefined;
-    return address?.sessionId === open.session.id && address.path === path;
-  });
+/** The proposed documents that have unsaved edits, by path. */
+export function editedProposals(open: OpenSession): Map<string, vscode.TextDocument> {
+  return new Map(
+    vscode.workspace.textDocuments.flatMap((document) => {
+      const address = document.isDirty ? addressOf(document.uri) : undefined;
+      return address?.sessionId === open.session.id ? [[address.path, document] as const] : [];
+    }),
+  );
 }
 
 /** Formatters could rewrite the lines under a hunk, and only the active editor can be saved without them. */

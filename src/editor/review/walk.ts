@@ -9,7 +9,7 @@ import { activeUri, closeFinished, openDiff } from './diff';
 import type { ReviewDocuments } from './documents';
 import { firstLine, hunkAt, lastLine } from './hunk-position';
 import { findAgain, findFile, idsOf, placeAfter, placeBeyond, placesOf, type Place } from './places';
-import { editedProposal, saveUnformatted } from './unsaved';
+import { editedProposals, saveUnformatted } from './unsaved';
 import { VERSION_SCHEME, versionAddressOf } from './versions';
 
 /** What a lens or a row stands for: one hunk, or without `hunk` the whole file, as the user saw it. */
@@ -199,7 +199,7 @@ function changedProblem(): Problem {
 
 /** Resolves to whether the proposal had unsaved edits. */
 async function saveEdits(open: OpenSession, path: string): Promise<boolean> {
-  const document = editedProposal(open, path);
+  const document = editedProposals(open).get(path);
   if (document) await saveUnformatted([document]);
   return document !== undefined;
 }
