@@ -38,7 +38,9 @@ export function versionAddressOf({ scheme, path, query }: vscode.Uri): VersionAd
   if (scheme !== VERSION_SCHEME && scheme !== CONFLICT_SCHEME) return undefined;
   const [, sessionId, id, side, ...names] = path.split('/');
   try {
-    if (!query) return addressSchema.parse({ sessionId, ids: [id], side, path: names.join('/') });
+    // The image viewer adds `version=…` to get past its cache.
+    if (!query || query.startsWith('version='))
+      return addressSchema.parse({ sessionId, ids: [id], side, path: names.join('/') });
     return addressSchema.parse(JSON.parse(Buffer.from(query, 'base64url').toString()));
   } catch {
     return undefined;
