@@ -33,7 +33,7 @@ export interface Editor {
   runCommand(title: string): Promise<void>;
   /** Reloads the window, which starts a new extension host. */
   reload(): Promise<void>;
-  /** Adds to the user's settings file, which the editor notices a moment later. */
+  /** Adds to the user's settings file, which the editor reads at the next reload. */
   setSettings(settings: Record<string, unknown>): void;
   screenshot(file: string): Promise<void>;
   close(): Promise<void>;
