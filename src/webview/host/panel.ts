@@ -5,6 +5,7 @@ import type { ReviewComments } from '../../editor/review/comments';
 import { accept, reject, rejectAll } from '../../editor/review/decisions';
 import { openDiff } from '../../editor/review/diff';
 import { panelRequestSchema, type HostMessage, type PanelAction, type PanelRequest } from '../messages';
+import { counted } from '../../harness/protocol/wording';
 import { Feed } from './feed';
 import { panelPage } from './page';
 
@@ -133,6 +134,10 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   }
 
   private post(message: HostMessage): void {
-    void this.view?.webview.postMessage(message);
+    if (!this.view) return;
+    void this.view.webview.postMessage(message);
+    if (message.type !== 'session' && message.type !== 'changes') return;
+    const value = message.type === 'changes' ? message.changes.files.count : 0;
+    this.view.badge = { value, tooltip: value > 0 ? `${counted(value, 'file')} to review` : '' };
   }
 }
