@@ -56,7 +56,7 @@ describe('review, in the editor', function () {
     model = await scriptedModel([]);
     folder = gitProject({
       ...{ 'a.txt': numbered(12), 'b.txt': numbered(6), 'long.txt': numbered(300), 'old.txt': numbered(20) },
-      ...{ 'notes.txt': '1\n2\n3\n', 'code.js': '// start\n', 'two.txt': numbered(5), 'clash.txt': numbered(3) },
+      ...{ 'notes.txt': '1\n2\n3\n', 'code.js': '// start\n', 'two.ini': numbered(5), 'clash.txt': numbered(3) },
       ...{ 'gone.txt': 'bye\n', 'run.sh': 'true\n', 'data.bin': Buffer.from([0, 1, 2]), '.gitignore': '*.log\n' },
       'latin.txt': Buffer.from('Le café est très bon, et la crème brûlée aussi.\nold\n', 'latin1'),
       'wide.txt': utf16('wide ü\nold\n'),
@@ -69,8 +69,8 @@ describe('review, in the editor', function () {
       'files.trimTrailingWhitespace': true,
       'files.autoSave': 'afterDelay',
     };
-    // Long enough that typing is still unsaved when a test comes to decide.
-    const delay = { 'files.autoSaveDelay': 600_000, '[javascript]': { 'editor.formatOnSave': true } };
+    // Long enough that typing is still unsaved when a test comes to decide, but at once for one kind of file.
+    const delay = { 'files.autoSaveDelay': 600_000, '[ini]': { 'files.autoSaveDelay': 1 } };
     editor = await startEditor({ folder, env, settings: { ...settings, ...saving, ...delay, 'git.enabled': false } });
     await openPanel(editor);
     await editor.page.getByText('Nothing to review.').waitFor();
@@ -186,21 +186,21 @@ describe('review, in the editor', function () {
   });
 
   it('changes nothing until a decision, even when the diff is closed or an edit fails', async () => {
-    await agentRuns(`sed -i -e '1s/.*/first/' -e '5s/.*/last/' two.txt`);
-    await turn('edit', { path: 'two.txt', old_text: 'absent', new_text: 'x' });
-    await row('two.txt').click();
-    await tab('two.txt');
+    await agentRuns(`sed -i -e '1s/.*/first/' -e '5s/.*/last/' two.ini`);
+    await turn('edit', { path: 'two.ini', old_text: 'absent', new_text: 'x' });
+    await row('two.ini').click();
+    await tab('two.ini');
     await editor.runCommand('View: Close All Editors');
-    assert.equal(onDisk('two.txt'), numbered(5));
+    assert.equal(onDisk('two.ini'), numbered(5));
     await press('Alt+Shift+J');
-    await cursorAt('two.txt', 1);
+    await cursorAt('two.ini', 1);
     await press('Alt+Y');
-    await cursorAt('two.txt', 5);
+    await cursorAt('two.ini', 5);
     await press('Alt+N');
-    await row('two.txt').waitFor({ state: 'detached' });
-    await agentRuns('cat two.txt');
-    assert.equal(onDisk('two.txt'), numbered(5).replace('line 1', 'first'));
-    assert.ok(model.requests.at(-1)!.lastToolResult!.includes(onDisk('two.txt').trim()));
+    await row('two.ini').waitFor({ state: 'detached' });
+    await agentRuns('cat two.ini');
+    assert.equal(onDisk('two.ini'), numbered(5).replace('line 1', 'first'));
+    assert.ok(model.requests.at(-1)!.lastToolResult!.includes(onDisk('two.ini').trim()));
     assert.match(model.requests.at(-1)!.text, /rejected[^]*\+last/);
   });
 

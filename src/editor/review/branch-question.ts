@@ -14,7 +14,7 @@ export function askOnBranchSwitch(pending: PendingReview): vscode.Disposable {
     asked.set(open.session.id, review.branchSwitch?.to);
     if (!isNews || !review.branchSwitch) return;
     const { from, to } = review.branchSwitch;
-    const text = `This folder is now on ${to}, and Belay’s session is on ${from}. Accepting is paused until you switch back or move the session.`;
+    const text = `This folder is now on the branch “${to}”, and Belay’s session is on “${from}”. Accepting is paused until you switch back or move the session.`;
     if ((await vscode.window.showWarningMessage(plain(text), MOVE)) && pending.now?.open === open) {
       await vscode.commands.executeCommand('belay.followBranch');
     }

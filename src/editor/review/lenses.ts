@@ -48,12 +48,11 @@ async function textLenses(reviewed: ReviewedFile, document: vscode.TextDocument)
   return [
     ...lensesAt(0, notices(file)),
     ...file.hunks.flatMap((hunk) => {
-      const isUnseen = hunk.kind === 'rename' || hunk.kind === 'mode';
-      const note = isUnseen ? [button('info', headline(hunk, file))] : [];
-      return lensesAt(moved(firstLine(hunk, 'proposed')), [
-        ...note,
-        ...decisionButtons({ sessionId, file, hunk }, hunk),
-      ]);
+      const buttons = decisionButtons({ sessionId, file, hunk }, hunk);
+      if (hunk.kind === 'lines' || hunk.kind === 'file') return lensesAt(moved(firstLine(hunk, 'proposed')), buttons);
+      // These may share the top line with another hunk's buttons, so they are kept short. The tab names a rename.
+      const note = hunk.kind === 'mode' ? [button('info', headline(hunk, file))] : [];
+      return lensesAt(0, [...note, ...buttons.slice(0, 2)]);
     }),
   ];
 }
@@ -71,7 +70,7 @@ async function versionLenses(document: vscode.TextDocument, sessions: OpenSessio
     return lensesAt(differing < 0 ? after.length - 1 : differing, [
       button('check', 'Take', 'belay.resolveConflict', conflict.id, 'take'),
       button('close', 'Drop', 'belay.resolveConflict', conflict.id, 'drop'),
-      button('sync', 'Have it redone', 'belay.resolveConflict', conflict.id, 'redo'),
+      button('sync', 'Redo', 'belay.resolveConflict', conflict.id, 'redo'),
     ]);
   }
   const file = files.find((each) => each.path === path && String(idsOf([each])) === String(ids));
