@@ -4,6 +4,7 @@ import { version } from '../../package.json';
 import { errorCode, messageOf, Problem, toProblem } from '../problem';
 import { usageProblem, type CliCommand, type Flags, type Wiring } from './command';
 import { accept } from './commands/accept';
+import { consents } from './commands/consents';
 import { diff } from './commands/diff';
 import { gc } from './commands/gc';
 import { reject } from './commands/reject';
@@ -32,6 +33,7 @@ export const COMMANDS: CliCommand[] = [
   sessions,
   trace,
   rm,
+  consents,
   gc,
 ];
 

@@ -2,6 +2,7 @@
 import { defaultHome } from '../harness/log/home';
 import { createHarness } from '../harness/session/harness';
 import { dockerBackend } from '../sandbox/docker/backend';
+import { canAsk } from './consent';
 import { dispatch } from './dispatch';
 import { environmentKeys } from './keys';
 import { Terminal } from './output/terminal';
@@ -16,5 +17,8 @@ void dispatch(process.argv.slice(2), {
     assets: __dirname,
     backend: dockerBackend({ assets: __dirname, env }),
     keys: environmentKeys(env),
+    get canAsk() {
+      return canAsk();
+    },
   }),
 }).then((status) => process.exit(status));

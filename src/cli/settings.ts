@@ -1,5 +1,4 @@
 import { DEFAULT_MAX_STEPS, DEFAULT_MODEL, type Settings } from '../harness/protocol/settings';
-import { DEFAULT_IMAGE } from '../sandbox/backend';
 import { positiveInteger, type Flags, type FlagValues } from './command';
 
 const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
@@ -7,7 +6,8 @@ const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
 export const SETTING_FLAGS = {
   model: { value: 'PROVIDER/NAME', help: `The model, such as ${DEFAULT_MODEL}` },
   'base-url': { value: 'URL', help: "The address of the model's server" },
-  image: { value: 'IMAGE', help: `The sandbox's Docker image, such as ${DEFAULT_IMAGE}` },
+  image: { value: 'IMAGE', help: "The sandbox's image; otherwise the project's files decide" },
+  'allow-host': { value: 'HOST[:PORT]', multiple: true, help: 'Let the sandbox reach this host' },
   'max-steps': { value: 'N', help: `Model replies allowed in one turn; ${DEFAULT_MAX_STEPS} unless set` },
 } satisfies Flags;
 
@@ -18,7 +18,7 @@ export function newSettings(flags: SettingFlags, env: NodeJS.ProcessEnv): Settin
   return changedSettings(flags, {
     model: env.BELAY_MODEL || flags.model || (onlyOpenAi ? DEFAULT_OPENAI_MODEL : DEFAULT_MODEL),
     baseUrl: env.BELAY_BASE_URL || undefined,
-    image: env.BELAY_IMAGE || DEFAULT_IMAGE,
+    image: env.BELAY_IMAGE || undefined,
     maxSteps: DEFAULT_MAX_STEPS,
   });
 }
@@ -35,6 +35,7 @@ export function changedSettings(flags: SettingFlags, current: Settings): Setting
     model,
     ...(baseUrl && { baseUrl }),
     image: flags.image ?? current.image,
+    allowHosts: flags['allow-host'] ?? current.allowHosts,
     maxSteps: steps === undefined ? current.maxSteps : positiveInteger('max-steps', steps),
   };
 }

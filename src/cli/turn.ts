@@ -3,6 +3,7 @@ import type { CommandOf, CommandResults } from '../harness/protocol/commands';
 import type { Session } from '../harness/session/api';
 import { Problem, toProblem } from '../problem';
 import type { Flags, FlagValues } from './command';
+import { consentPrompts } from './consent';
 import { EXIT, exitStatusOf } from './exit-status';
 import { reportDecision } from './output/decision';
 import { liveView } from './output/live-view';
@@ -12,6 +13,7 @@ import { SETTING_FLAGS } from './settings';
 
 export const TURN_FLAGS = {
   ...SETTING_FLAGS,
+  'trust-project': { help: 'Agree, for this run, to the setup, services, hosts and files that the project asks for' },
   accept: { help: 'If the turn ends as done, accept all changes except those to flagged files' },
   json: { help: "Print the session's events as JSON Lines, and nothing else, on stdout" },
 } satisfies Flags;
@@ -25,15 +27,16 @@ const MAX_STDIN_BYTES = 10 * 1024 * 1024;
 export async function runTurn(
   session: Session,
   send: CommandOf<'send'>,
-  { json, accept }: FlagValues<typeof TURN_FLAGS>,
+  { json, accept, 'trust-project': trustProject }: FlagValues<typeof TURN_FLAGS>,
   terminal: Terminal,
 ): Promise<number> {
   const unsubscribe = session.subscribe(
     json ? (update) => update.type === 'event' && terminal.json(update.event) : liveView(terminal),
   );
+  const stopPrompting = session.subscribe(consentPrompts(session, terminal));
   const interrupted = stopOnSignal(session, terminal);
   try {
-    const ending = await session.execute(send);
+    const ending = await session.execute({ ...send, trustProject });
     if (ending.problem) terminal.problem(ending.problem);
     let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
     const review = accept && status === EXIT.done ? await session.review() : undefined;
@@ -45,6 +48,7 @@ export async function runTurn(
     return status;
   } finally {
     unsubscribe();
+    stopPrompting();
   }
 }
 

@@ -70,5 +70,5 @@ async function loadHarness(assets: string, keys: KeySource): Promise<Harness> {
     import('../sandbox/docker/backend'),
   ]);
   const backend = dockerBackend({ assets, env: process.env });
-  return createHarness({ home: defaultHome(process.env), assets, backend, keys });
+  return createHarness({ home: defaultHome(process.env), assets, backend, keys, canAsk: true });
 }

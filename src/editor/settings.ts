@@ -1,7 +1,6 @@
 import * as vscode from 'vscode';
 import { DEFAULT_MAX_STEPS, DEFAULT_MODEL, settingsSchema, type Settings } from '../harness/protocol/settings';
 import { Problem } from '../problem';
-import { DEFAULT_IMAGE } from '../sandbox/backend';
 
 /**
  * The manifest gives every setting application scope, so VS Code takes it from the user's own settings alone. Machine
@@ -11,7 +10,7 @@ export function readSettings(): Settings {
   const parsed = settingsSchema.safeParse({
     model: settingValue('model') ?? DEFAULT_MODEL,
     baseUrl: settingValue('baseUrl'),
-    image: settingValue('image') ?? DEFAULT_IMAGE,
+    image: settingValue('image'),
     maxSteps: settingValue('maxSteps') ?? DEFAULT_MAX_STEPS,
   });
   if (parsed.success) return parsed.data;

@@ -12,7 +12,20 @@ export interface SandboxBackend {
 
 export interface SandboxSpec {
   sessionId: string;
+  /** With `build`, only a name to show. */
   image: string;
+  build?: ImageBuild;
+  /** A name or id in the image. Never root. */
+  user?: string;
+}
+
+export interface ImageBuild {
+  /** Relative to the project's root, for messages. */
+  dockerfile: string;
+  text: string;
+  args: Record<string, string>;
+  /** Whether its steps may use the engine's network. */
+  network: boolean;
 }
 
 export interface StartOptions {

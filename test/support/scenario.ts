@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Choice } from '../../src/harness/protocol/consent';
 import { textOf } from '../../src/harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../src/harness/protocol/events';
 import type { Session } from '../../src/harness/session/api';
@@ -31,7 +32,11 @@ export async function endScenarios(): Promise<void> {
 /** A store, a scripted model and the real engine around a project, to drive in this process or through the built CLI. */
 export async function scenario(
   root: string,
-  { script = [], format = FORMATS[2] }: { script?: Script; format?: (typeof FORMATS)[number] } = {},
+  {
+    script = [],
+    format = FORMATS[2],
+    canAsk = false,
+  }: { canAsk?: boolean; script?: Script; format?: (typeof FORMATS)[number] } = {},
 ) {
   const { dockerHost, image, docker } = await testEngine();
   const home = tempFolder();
@@ -39,7 +44,7 @@ export async function scenario(
   const model = await scriptedModel(script, { key: TEST_KEY });
   const backend = dockerBackend({ assets, env: { DOCKER_HOST: dockerHost } });
   const keys = { get: () => Promise.resolve(TEST_KEY), howToSet: () => 'Set the key.' };
-  const harness = createHarness({ home, assets, backend, keys });
+  const harness = createHarness({ home, assets, backend, keys, canAsk });
   const settings = { model: format.model, baseUrl: model.url, image, maxSteps: 50 };
   const env = { BELAY_HOME: home, DOCKER_HOST: dockerHost, [format.keyVariable]: TEST_KEY };
   const flags = ['--model', format.model, '--base-url', model.url, '--image', image];
@@ -113,4 +118,15 @@ export function outputSeen(session: Session, text: string): Promise<void> {
 export function gate(): { opened: Promise<void>; open(): void } {
   let open = (): void => undefined;
   return { opened: new Promise((resolve) => (open = resolve)), open };
+}
+
+/** Gives this answer to every question of a session that can ask. The returned list fills with the questions. */
+export function answerConsents(session: Session, choice: Choice): EventOf<'consent_requested'>[] {
+  const asked: EventOf<'consent_requested'>[] = [];
+  session.subscribe((update) => {
+    if (update.type !== 'event' || update.event.type !== 'consent_requested') return;
+    asked.push(update.event);
+    void session.execute({ type: 'answer_consent', request: update.event.id, choice });
+  });
+  return asked;
 }

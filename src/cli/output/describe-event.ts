@@ -64,6 +64,10 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       ];
     case 'proposal_edited':
       return [`You edited the proposed ${event.path}`];
+    case 'consent_requested':
+      return [`Asked: ${event.question}`, event.items.map(({ text }) => text).join('\n')];
+    case 'consent_answered':
+      return [`Answer to #${event.request}: ${event.choice} (${event.by})`];
     case 'conflict_resolved':
       return [`Conflict in ${event.path}: ${event.choice}`];
   }

@@ -12,6 +12,7 @@ type Output = Writable & { isTTY?: boolean; columns?: number };
 export class Terminal {
   private replyLineOpen = false;
   private statusShown = false;
+  private statusHeld = false;
   private failure: Error | undefined;
 
   constructor(
@@ -73,11 +74,17 @@ export class Terminal {
 
   /** A passing line that the next output replaces. */
   status(text: string): void {
-    if (!this.interactive || (this.replyLineOpen && this.stdout.isTTY)) return;
+    if (!this.interactive || this.statusHeld || (this.replyLineOpen && this.stdout.isTTY)) return;
     // No character is wider in columns than it is long in bytes, so this cannot wrap.
     const line = oneLine(oneLine(text, 1000), Math.max(1, (this.stderr.columns || 80) - 2));
     this.write(this.stderr, this.styled(this.stderr, line, 'dim'));
     this.statusShown = line !== '';
+  }
+
+  /** Keeps the passing line from overwriting what the user types, until the returned function is called. */
+  holdStatus(): () => void {
+    this.statusHeld = true;
+    return () => void (this.statusHeld = false);
   }
 
   /** Waits until all output is handed over. A reader that left early, as `head` does, is no failure. */

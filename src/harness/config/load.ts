@@ -1,7 +1,13 @@
+import { join } from 'node:path';
 import { storePaths } from '../log/home';
 import { readJsonc } from './read-jsonc';
-import { userConfigSchema, type UserConfig } from './schema';
+import { projectConfigSchema, userConfigSchema, type ProjectConfig, type UserConfig } from './schema';
 
 export function loadUserConfig(home: string): Promise<UserConfig> {
   return readJsonc(storePaths.config(home), userConfigSchema);
+}
+
+/** From the user's folder, never from the sandbox: a change that the agent proposes counts once it is accepted. */
+export function loadProjectConfig(root: string): Promise<ProjectConfig> {
+  return readJsonc(join(root, '.belay', 'config.json'), projectConfigSchema);
 }

@@ -1,9 +1,59 @@
 import * as z from 'zod';
 
-/** `config.json` in the store. */
+const port = z.number().int().min(1).max(65535);
+const variableName = z.string().regex(/^[A-Za-z_]\w*$/, 'expected the name of an environment variable');
+const hosts = z
+  .array(z.string().min(1))
+  .default([])
+  .describe('Hosts that the sandbox may reach, as HOST or HOST:PORT.');
+
+const variables = z
+  .record(variableName, z.string())
+  .default({})
+  .describe('Variables for commands in the sandbox. The value "${env:NAME}" takes your own NAME, and keeps it secret.');
+
+const service = z.strictObject({
+  image: z.string().min(1),
+  env: z.record(variableName, z.string()).default({}),
+  command: z.array(z.string()).optional().describe("Replaces the image's command."),
+  user: z.string().optional(),
+  port: port.optional().describe('The first command waits until this port takes connections.'),
+});
+
+/** `.belay/config.json` in a project. Whatever here reaches past the sandbox's wall waits for the user's consent. */
+export const projectConfigSchema = z.strictObject({
+  $schema: z.string().optional(),
+  image: z.string().min(1).optional().describe("The sandbox's image, unless your own setting names one."),
+  packages: z
+    .array(z.string().regex(/^[a-z0-9][\w.+=:~-]*$/i, 'expected the name of a package'))
+    .default([])
+    .describe("System packages to add to the image, with the image's own package manager."),
+  setup: z
+    .union([z.string().min(1), z.literal(false)])
+    .optional()
+    .describe(
+      "The command that installs the project's dependencies, or false for none. By default the lockfile decides.",
+    ),
+  allowHosts: hosts,
+  services: z
+    .record(z.string().regex(/^[a-z][a-z0-9-]{0,30}$/, 'expected a short name in lower case'), service)
+    .default({})
+    .describe("Throwaway containers on the sandbox's loopback."),
+  forward: z.array(port).default([]).describe('Ports on your own loopback that the sandbox reaches on its own.'),
+  include: z
+    .array(z.string().min(1))
+    .default([])
+    .describe('Ignored or withheld files to put in the copy. They never come back.'),
+  env: variables,
+});
+
+/** `config.json` in the store. It is the user's own, so it needs no consent. */
 export const userConfigSchema = z.strictObject({
   $schema: z.string().optional(),
   storeLimitGb: z.number().positive().default(20).describe('No turn starts while the store is larger than this.'),
+  allowHosts: hosts,
+  env: variables,
 });
 
+export type ProjectConfig = z.infer<typeof projectConfigSchema>;
 export type UserConfig = z.infer<typeof userConfigSchema>;

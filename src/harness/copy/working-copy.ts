@@ -20,6 +20,7 @@ interface Guest {
   sandbox: Sandbox;
   spec: SandboxSpec;
   ignoreRules?: string;
+  equipped?: true;
   unsettled: ScanResult['changes'];
 }
 
@@ -38,6 +39,8 @@ export class WorkingCopy {
       backend: SandboxBackend;
       blobs: BlobStore;
       commands: Queue;
+      /** Readies a new guest for work, once it holds the proposal. */
+      equip(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
       onProgress(progress: Progress | null): void;
     },
   ) {}
@@ -56,6 +59,10 @@ export class WorkingCopy {
         if (!(await this.push(guest, signal))) {
           await this.scan(guest, []);
           await this.push(guest, signal);
+        }
+        if (!guest.equipped) {
+          await this.parts.equip(guest.sandbox, signal);
+          guest.equipped = true;
         }
         return guest.sandbox;
       });

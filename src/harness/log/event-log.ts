@@ -120,8 +120,10 @@ export class EventLog {
     return state;
   }
 
-  onEvent(listener: (event: SessionEvent) => void): void {
+  /** The newest listener is called first. Returns the function that removes it. */
+  onEvent(listener: (event: SessionEvent) => void): () => void {
     this.listeners.add(listener);
+    return () => void this.listeners.delete(listener);
   }
 
   private link(id: number, namedParent: number | null, event: SessionEvent | undefined): void {
@@ -141,7 +143,7 @@ export class EventLog {
     if (!event) return;
     this.all.push(event);
     this.branch.push(event);
-    for (const listener of this.listeners) listener(event);
+    for (const listener of [...this.listeners].reverse()) listener(event);
   }
 
   private ancestry(id: number | null): SessionEvent[] {

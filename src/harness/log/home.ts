@@ -13,6 +13,8 @@ export function defaultHome(env: NodeJS.ProcessEnv): string {
 }
 
 export const storePaths = {
+  grants: (home: string): string => join(home, 'grants.json'),
+  projectGrants: (home: string, root: string): string => join(folderState(home, root), 'grants.json'),
   config: (home: string): string => join(home, 'config.json'),
   size: (home: string): string => join(home, 'size'),
   cleanUpLock: (home: string): string => join(home, 'clean-up'),

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { choiceSchema } from './consent';
 import { hashSchema } from './content';
 import type { BodyOf } from './events';
 import { settingsSchema } from './settings';
@@ -11,7 +12,13 @@ export const commandSchema = z.discriminatedUnion('type', [
    * Runs a turn, and resolves when it ends. Without text, the agent goes on from where it was. During a turn, the
    * text reaches the model at its next step, and the settings are left as they are.
    */
-  z.object({ type: z.literal('send'), text: z.string().optional(), settings: settingsSchema.optional() }),
+  z.object({
+    type: z.literal('send'),
+    text: z.string().optional(),
+    settings: settingsSchema.optional(),
+    /** For this turn alone, agrees to all that the project's files ask for. */
+    trustProject: z.boolean().optional(),
+  }),
   /** Ends the running turn, and resolves once it has ended. */
   z.object({ type: z.literal('stop') }),
   /** A flagged file is accepted only by its own path or its hunks' ids, and never when `bulk` is set. */
@@ -25,6 +32,8 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('edit_proposal'), path: z.string(), from: hashSchema, bytes: z.instanceof(Uint8Array) }),
   /** `take` makes the displaced change a pending hunk again; `redo` asks the model to make it anew. */
   z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
+  /** `request` is the id of a `consent_requested` event. */
+  z.object({ type: z.literal('answer_consent'), request: z.number(), choice: choiceSchema }),
 ]);
 
 export type Command = z.infer<typeof commandSchema>;
@@ -49,4 +58,5 @@ export interface CommandResults {
   sync: { changed: number; conflicts: number; paused: boolean };
   edit_proposal: undefined;
   resolve_conflict: undefined;
+  answer_consent: undefined;
 }

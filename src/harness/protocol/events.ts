@@ -7,6 +7,7 @@ import {
   toolSpecSchema,
   usageSchema,
 } from './content';
+import { choiceSchema, consentQuestionSchema } from './consent';
 import { conflictSchema, skippedSchema, versionSchema } from './review';
 import { settingsSchema } from './settings';
 
@@ -121,7 +122,21 @@ const workspaceEvents = [
   }),
 ] as const;
 
-export const eventBodySchema = z.discriminatedUnion('type', [...conversationEvents, ...workspaceEvents]);
+const sandboxEvents = [
+  event('consent_requested', consentQuestionSchema.shape),
+  /** `request` is the id of the question's event. `unattended`: there was nobody to ask. */
+  event('consent_answered', {
+    request: z.number(),
+    choice: choiceSchema,
+    by: z.enum(['user', 'unattended', 'withdrawn']),
+  }),
+] as const;
+
+export const eventBodySchema = z.discriminatedUnion('type', [
+  ...conversationEvents,
+  ...workspaceEvents,
+  ...sandboxEvents,
+]);
 
 /** `id` counts up through the log. `parent` is the event before this one on its branch; `at` is Unix time in ms. */
 export const envelopeSchema = z.object({ id: z.number().int(), parent: z.number().int().nullable(), at: z.number() });

@@ -5,7 +5,10 @@ export const settingsSchema = z.object({
   /** `provider/name` */
   model: z.string().min(1),
   baseUrl: z.string().optional(),
-  image: z.string().min(1),
+  /** When absent, the project's files decide. */
+  image: z.string().min(1).optional(),
+  /** `HOST` or `HOST:PORT` */
+  allowHosts: z.array(z.string().min(1)).optional(),
   /** Model replies allowed in one turn. */
   maxSteps: z.number().int().positive(),
 });

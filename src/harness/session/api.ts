@@ -1,4 +1,5 @@
 import type { SandboxBackend } from '../../sandbox/backend';
+import type { StoredGrant } from '../consent/grants';
 import type { Command, CommandResults } from '../protocol/commands';
 import type { SessionEvent } from '../protocol/events';
 import type { Review, Version } from '../protocol/review';
@@ -14,6 +15,10 @@ export interface HarnessOptions {
   assets: string;
   backend: SandboxBackend;
   keys: KeySource;
+  /** Whether a person is there to answer questions. Otherwise each is answered with a no. */
+  canAsk?: boolean;
+  /** The user's environment variables; by default this process's. */
+  env?: NodeJS.ProcessEnv;
 }
 
 /** All sessions of one store. */
@@ -26,6 +31,9 @@ export interface Harness {
   list(folder?: string): Promise<SessionSummary[]>;
   /** Deletes a session, with its pending changes and its sandbox. */
   remove(name: string, cwd: string): Promise<{ id: string; warnings: string[] }>;
+  /** What the user has allowed for this folder, and for all. */
+  grants(folder: string): Promise<StoredGrant[]>;
+  revoke(folder: string, grant: StoredGrant): Promise<void>;
   cleanUp(options: CleanUpOptions): Promise<CleanUpReport>;
 }
 

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, Problem, toProblem } from '../../problem';
-import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
 import { loadUserConfig } from '../config/load';
 import { conversationFold, messagesOf } from '../context/conversation';
 import type { WorkingCopy } from '../copy/working-copy';
+import type { Environment } from '../environment/environment';
 import { requireRoom } from '../housekeeping/clean-up';
 import type { BlobStore } from '../log/blobs';
 import type { EventLog } from '../log/event-log';
@@ -26,7 +26,7 @@ export interface SessionParts {
   sessionId: string;
   workspace: Workspace;
   blobs: BlobStore;
-  backend: SandboxBackend;
+  environment: Environment;
   copy: WorkingCopy;
   commands: Queue;
   show(update: SessionUpdate): void;
@@ -35,6 +35,7 @@ export interface SessionParts {
 export interface TurnRequest {
   text: string | undefined;
   settings: Settings;
+  trustProject: boolean | undefined;
   provider: Provider;
   /** Its reason is told to the model. */
   stop: AbortSignal;
@@ -45,13 +46,12 @@ export interface TurnRequest {
 /** All that surrounds the loop: the sync and the sandbox before it, the last checkpoint and the outcome after it. */
 export async function conductTurn(parts: SessionParts, request: TurnRequest): Promise<BodyOf<'turn_ended'>> {
   const { log } = parts.workspace;
-  const { stop, settings } = request;
-  const spec: SandboxSpec = { sessionId: parts.sessionId, image: settings.image };
+  const { stop } = request;
   begin(log, request);
   request.onBegun();
 
   let failure: unknown;
-  do failure = await workAndSettle(parts, request, spec);
+  do failure = await workAndSettle(parts, request);
   while (failure === undefined && hasUnheardMessage(log));
   const ending = endingOf(failure, stop);
   log.append(ending);
@@ -59,20 +59,19 @@ export async function conductTurn(parts: SessionParts, request: TurnRequest): Pr
 }
 
 /** Gives what went wrong, if anything. Either way, every call has its result and every change its checkpoint. */
-async function workAndSettle(parts: SessionParts, request: TurnRequest, spec: SandboxSpec): Promise<unknown> {
+async function workAndSettle(parts: SessionParts, request: TurnRequest): Promise<unknown> {
   const { stop } = request;
   let cutOff: NodeJS.Timeout | undefined;
   const startGrace = (): void => void (cutOff = setTimeout(() => void parts.copy.disconnect(), STOP_GRACE_MS));
   stop.addEventListener('abort', startGrace);
   let failure: unknown;
   try {
-    await work(parts, request, spec);
+    await work(parts, request);
   } catch (error) {
     failure = error;
   }
   try {
     closeOpenCalls(parts.workspace.log, stop.aborted ? messageOf(stop.reason) : 'The turn failed.');
-    if (stateOf(parts.workspace).unscannedCall && failure === undefined) await parts.copy.ready(spec, stop);
     await parts.copy.checkpoint([]);
     await parts.copy.catchUp();
   } catch (error) {
@@ -100,20 +99,20 @@ function begin(log: EventLog, { text, settings }: TurnRequest): void {
     log.append({ type: 'note', source: 'loop', text: 'The user asks you to go on.' });
 }
 
-async function work(parts: SessionParts, { settings, provider, stop }: TurnRequest, spec: SandboxSpec): Promise<void> {
-  const { workspace, copy, backend, blobs, sessionId } = parts;
-  requireRoom(workspace.home, (await loadUserConfig(workspace.home)).storeLimitGb);
+async function work(parts: SessionParts, { settings, trustProject, provider, stop }: TurnRequest): Promise<void> {
+  const { workspace, copy, environment, blobs, sessionId } = parts;
+  const config = await loadUserConfig(workspace.home);
+  requireRoom(workspace.home, config.storeLimitGb);
   // Work that runs beside the loop ends the turn, with its own error, as soon as it fails.
   const sideFailure = new AbortController();
   const signal = AbortSignal.any([stop, sideFailure.signal]);
   const beside = (task: Promise<unknown>): Promise<unknown> => task.catch((error: unknown) => sideFailure.abort(error));
   const options = { signal, onProgress: (progress: Progress | null) => parts.show({ type: 'progress', progress }) };
 
-  await Promise.all([
-    beside(backend.prepare(spec, options)),
-    beside(parts.commands.run(() => sync(workspace, options))),
-  ]);
+  const preparing = environment.prepare({ settings, config, trustProject }, options);
+  await Promise.all([beside(preparing), beside(parts.commands.run(() => sync(workspace, options)))]);
   signal.throwIfAborted();
+  const spec = await preparing;
   options.onProgress(null);
 
   const started = beside(copy.ready(spec, signal));
@@ -135,6 +134,8 @@ async function work(parts: SessionParts, { settings, provider, stop }: TurnReque
   });
   await started;
   sideFailure.signal.throwIfAborted();
+  // If the guest died after the last call, only a new one can report what that call changed.
+  if (stateOf(workspace).unscannedCall) await copy.ready(spec, signal);
 }
 
 function endingOf(failure: unknown, stop: AbortSignal): BodyOf<'turn_ended'> {

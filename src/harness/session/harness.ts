@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Problem, toProblem } from '../../problem';
+import { revokeGrant, storedGrants } from '../consent/grants';
 import { cleanUp } from '../housekeeping/clean-up';
 import { BlobStore } from '../log/blobs';
 import { EventLog } from '../log/event-log';
@@ -54,6 +55,8 @@ export function createHarness(options: HarnessOptions): Harness {
       return { id, warnings };
     },
 
+    grants: (folder) => storedGrants(home, realPath(folder)),
+    revoke: (folder, grant) => revokeGrant(home, realPath(folder), grant),
     cleanUp: (request) => cleanUp(harness, options, request),
   };
   return harness;

@@ -1,11 +1,13 @@
 import { unwatchFile, watchFile } from 'node:fs';
 import * as z from 'zod';
 import { Problem, toProblem } from '../../problem';
+import { Consents } from '../consent/consents';
 import { WorkingCopy } from '../copy/working-copy';
+import { Environment } from '../environment/environment';
 import { storePaths } from '../log/home';
 import { requestBody } from '../log/request-bodies';
 import { commandSchema, type Command, type CommandOf, type CommandResults } from '../protocol/commands';
-import type { SessionEvent } from '../protocol/events';
+import type { Envelope, EventBody, SessionEvent } from '../protocol/events';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
@@ -33,6 +35,7 @@ export class OpenSession implements Session {
   readonly root: string;
   private readonly parts: SessionParts;
   private readonly writer: Writer;
+  private readonly consents: Consents;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private turn: { stop: AbortController; begun: Promise<true>; ended: Promise<CommandResults['send']> } | undefined;
   /** Kept from turn to turn, because it remembers which options its server refuses. */
@@ -43,20 +46,27 @@ export class OpenSession implements Session {
     private readonly options: HarnessOptions,
     private readonly stored: StoredSession,
   ) {
-    const { home, assets, backend } = options;
+    const { home, assets, backend, canAsk = false, env = process.env } = options;
     const { id, root, log, blobs } = stored;
     [this.id, this.root] = [id, root];
     const workspace = { home, root, log, worker: new ReviewWorker(assets, home) };
     const commands = new Queue();
     const show = (update: SessionUpdate): void => this.listeners.forEach((listener) => listener(update));
+    this.writer = new Writer(workspace, storePaths.lease(home, id));
+    const record = (body: EventBody): Promise<Envelope> => this.writer.hold(() => Promise.resolve(log.append(body)));
+    this.consents = new Consents({ home, root, log, canAsk, record });
+    const environment = new Environment(
+      { sessionId: id, workspace, consents: this.consents, env, record, show },
+      backend,
+    );
     const copy = new WorkingCopy(workspace, {
       backend,
       blobs,
       commands,
+      equip: (sandbox, signal) => environment.equip(sandbox, signal),
       onProgress: (progress) => show({ type: 'progress', progress }),
     });
-    this.parts = { sessionId: id, workspace, blobs, backend, copy, commands, show };
-    this.writer = new Writer(workspace, storePaths.lease(home, id));
+    this.parts = { sessionId: id, workspace, blobs, environment, copy, commands, show };
     log.onEvent((event) => {
       show({ type: 'event', event });
       if (changesReview(event)) show({ type: 'review_changed' });
@@ -146,6 +156,8 @@ export class OpenSession implements Session {
         return this.send(command);
       case 'stop':
         return this.stop();
+      case 'answer_consent':
+        return this.consents.answer(command.request, command.choice);
       case 'accept':
         return this.change(() => accept(workspace, command));
       case 'undo':
@@ -161,7 +173,7 @@ export class OpenSession implements Session {
     }
   }
 
-  private async send({ text, settings }: CommandOf<'send'>): Promise<CommandResults['send']> {
+  private async send({ text, settings, trustProject }: CommandOf<'send'>): Promise<CommandResults['send']> {
     if (text?.trim() === '') throw new Problem('usage', 'The message is empty.', 'Say what the agent should do.');
     for (let running = this.turn; running; running = this.turn) {
       const settled = running.ended.then(
@@ -183,7 +195,7 @@ export class OpenSession implements Session {
         // The round trip drops keys that are undefined, as the log does.
         const chosen = JSON.parse(JSON.stringify(settings ?? this.settings)) as Settings;
         const provider = await this.providerFor(chosen);
-        return conductTurn(this.parts, { text, settings: chosen, provider, stop: stop.signal, onBegun });
+        return conductTurn(this.parts, { text, trustProject, settings: chosen, provider, stop: stop.signal, onBegun });
       })
       .finally(() => (this.turn = undefined));
     this.turn = { stop, begun, ended };

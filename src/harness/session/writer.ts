@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { Problem } from '../../problem';
+import { withdrawals } from '../consent/consents';
 import { waitForCleanUp } from '../housekeeping/clean-up';
 import { acquireLease, type LeaseAttempt } from '../log/lease';
 import { addToStoreSize } from '../log/store-size';
@@ -64,6 +65,7 @@ export class Writer {
     const { log } = this.workspace;
     await reconcileWrite(this.workspace);
     if (log.fold(overviewFold).status !== 'running') return;
+    for (const withdrawal of withdrawals(log)) log.append(withdrawal);
     closeOpenCalls(log, 'Belay itself was shut down.');
     log.append({
       type: 'turn_ended',

@@ -1,0 +1,62 @@
+import { hashBytes } from '../../files/entry';
+import type { ConsentItem } from '../protocol/consent';
+import { hostVariablesIn, type Plan } from './plan';
+
+/** Each thing in a project's plan that needs the user's consent. */
+export function consentItems(plan: Plan): ConsentItem[] {
+  const items: ConsentItem[] = [];
+  filterPlan(plan, (item) => items.push(item) > 0);
+  return items;
+}
+
+/** The plan, less each item that `allows` refuses. A grant names the exact setting, so a change to it asks again. */
+export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): Plan {
+  const keeps = (grant: string, text: string): boolean => allows({ grant, text });
+  const { build } = plan.image;
+  const { packages, setup } = plan;
+  const buildsOnline =
+    build &&
+    keeps(
+      `build ${hashBytes(JSON.stringify([build.text, build.args])).slice(0, 16)}`,
+      `Build ${build.dockerfile} with your engine's network`,
+    );
+  const packageList = packages.join(' ');
+  return {
+    ...plan,
+    image: { ...plan.image, ...(build && { build: { ...build, network: buildsOnline === true } }) },
+    packages:
+      packages.length > 0 &&
+      keeps(`packages ${packageList}`, `Install system packages from public hosts: ${packageList}`)
+        ? packages
+        : [],
+    setup:
+      setup && keeps(`setup ${setup}`, `Run this in the sandbox, with access to public hosts: ${setup}`)
+        ? setup
+        : undefined,
+    allowHosts: plan.allowHosts.filter((host) => keeps(`allowHosts ${host}`, `Let the sandbox reach ${host}`)),
+    services: filterEntries(plan.services, (name, service) =>
+      keeps(`service ${name} ${JSON.stringify(service)}`, `Start the service ${name} from the image ${service.image}`),
+    ),
+    forward: plan.forward.filter((port) =>
+      keeps(
+        `forward ${port}`,
+        `Let the sandbox reach port ${port} on your machine. What it writes there escapes review`,
+      ),
+    ),
+    include: plan.include.filter((path) =>
+      keeps(`include ${path}`, `Copy your ${path} into the sandbox, where commands can read it`),
+    ),
+    variables: filterEntries(plan.variables, (_, value) =>
+      hostVariablesIn(value)
+        .map((name) => keeps(`env ${name}`, `Give the sandbox your environment variable ${name}`))
+        .every(Boolean),
+    ),
+  };
+}
+
+function filterEntries<Value>(
+  record: Record<string, Value>,
+  keeps: (name: string, value: Value) => boolean,
+): Record<string, Value> {
+  return Object.fromEntries(Object.entries(record).filter(([name, value]) => keeps(name, value)));
+}

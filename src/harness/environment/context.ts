@@ -1,0 +1,26 @@
+import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
+import type { Consents } from '../consent/consents';
+import type { Envelope, EventBody } from '../protocol/events';
+import type { SessionUpdate } from '../protocol/updates';
+import type { Workspace } from '../review/workspace';
+import type { Plan } from './plan';
+
+/** What each part of a session's environment works with. */
+export interface EnvironmentContext {
+  sessionId: string;
+  workspace: Workspace;
+  consents: Consents;
+  /** The user's environment variables. */
+  env: NodeJS.ProcessEnv;
+  /** Appends under the lease, which it takes if no turn holds it. */
+  record(body: EventBody): Promise<Envelope>;
+  show(update: SessionUpdate): void;
+}
+
+/** The outcome of preparing for a turn. */
+export interface Prepared {
+  /** Only what the user has agreed to. */
+  plan: Plan;
+  spec: SandboxSpec;
+  backend: SandboxBackend;
+}

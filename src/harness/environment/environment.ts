@@ -1,0 +1,56 @@
+import type { SandboxBackend, SandboxSpec, StartOptions } from '../../sandbox/backend';
+import type { Sandbox } from '../../sandbox/sandbox';
+import { loadProjectConfig } from '../config/load';
+import type { UserConfig } from '../config/schema';
+import type { Settings } from '../protocol/settings';
+import { consentItems, filterPlan } from './agree';
+import type { EnvironmentContext, Prepared } from './context';
+import { projectPlan, withUsersOwn, type Plan } from './plan';
+
+/** Turns a project's files and the user's answers into a sandbox in which the project can be built and tested. */
+export class Environment {
+  private prepared: Prepared | undefined;
+
+  constructor(
+    private readonly context: EnvironmentContext,
+    private readonly backend: SandboxBackend,
+  ) {}
+
+  /** Runs before each turn's first request. A sandbox is kept for as long as the spec stays the same. */
+  async prepare(
+    { settings, config, trustProject }: { settings: Settings; config: UserConfig; trustProject?: boolean },
+    options: StartOptions,
+  ): Promise<SandboxSpec> {
+    const { sessionId, workspace } = this.context;
+    const wanted = await projectPlan(workspace.root, settings, await loadProjectConfig(workspace.root));
+    const agreed = trustProject ? filterPlan(wanted, () => true) : await this.agree(wanted, options.signal);
+    const plan = withUsersOwn(agreed, settings, config);
+    for (const warning of plan.warnings) this.warnOnce(warning);
+    const spec: SandboxSpec = { sessionId, ...plan.image };
+    await this.backend.prepare(spec, options);
+    this.prepared = { plan, spec, backend: this.backend };
+    return spec;
+  }
+
+  /** Runs once for each guest, when its copy holds the proposal and before any tool uses it. */
+  equip(_sandbox: Sandbox, _signal: AbortSignal): Promise<void> {
+    return Promise.resolve();
+  }
+
+  private async agree(wanted: Plan, signal: AbortSignal): Promise<Plan> {
+    const items = consentItems(wanted);
+    if (items.length === 0) return wanted;
+    const question = 'Set up the sandbox as this project asks?';
+    const allowed = await this.context.consents.obtain(
+      { kind: 'project', question, items, choices: ['project', 'deny'] },
+      signal,
+    );
+    return filterPlan(wanted, ({ grant }) => allowed.has(grant));
+  }
+
+  private warnOnce(text: string): void {
+    const { log } = this.context.workspace;
+    if (!log.branch.some((event) => event.type === 'notice' && event.text === text))
+      log.append({ type: 'notice', level: 'warning', text });
+  }
+}

@@ -1,0 +1,48 @@
+import { DEFAULT_IMAGE, type SandboxSpec } from '../../sandbox/backend';
+import type { ProjectConfig, UserConfig } from '../config/schema';
+import type { Settings } from '../protocol/settings';
+
+/** What the sandbox should be like, from the session's settings, the user's config and the project's files. */
+export interface Plan {
+  image: Pick<SandboxSpec, 'image' | 'build' | 'user'>;
+  packages: string[];
+  setup?: string;
+  allowHosts: string[];
+  services: ProjectConfig['services'];
+  forward: number[];
+  include: string[];
+  /** A value of the form `${env:NAME}` is still unresolved. */
+  variables: Record<string, string>;
+  /** For the user: what was found and cannot be honoured. */
+  warnings: string[];
+}
+
+/** What the project asks for. None of it has been agreed to yet. */
+export function projectPlan(_root: string, settings: Settings, config: ProjectConfig): Promise<Plan> {
+  const { packages, setup, allowHosts, services, forward, include, env } = config;
+  const image = { image: settings.image ?? config.image ?? DEFAULT_IMAGE };
+  return Promise.resolve({
+    image,
+    packages,
+    setup: setup || undefined,
+    allowHosts,
+    services,
+    forward,
+    include,
+    variables: env,
+    warnings: [],
+  });
+}
+
+export function withUsersOwn(plan: Plan, settings: Settings, config: UserConfig): Plan {
+  return {
+    ...plan,
+    allowHosts: [...plan.allowHosts, ...config.allowHosts, ...(settings.allowHosts ?? [])],
+    variables: { ...plan.variables, ...config.env },
+  };
+}
+
+/** The names of the user's own variables that a value refers to. */
+export function hostVariablesIn(value: string): string[] {
+  return [...value.matchAll(/\$\{env:(\w+)\}/g)].map(([, name = '']) => name);
+}
