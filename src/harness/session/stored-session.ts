@@ -6,8 +6,9 @@ import { storePaths } from '../log/home';
 import { leaseHolder } from '../log/lease';
 import { replaceFile } from '../log/replace-file';
 import type { Settings } from '../protocol/settings';
+import { pairRenames } from '../review/renames';
 import { workspaceFold } from '../review/state';
-import { TreeStore } from '../review/trees';
+import { openStores } from '../review/stores';
 import type { SessionStatus, SessionSummary } from './api';
 import { overviewFold } from './overview';
 
@@ -81,12 +82,12 @@ function cachedSummary(home: string, id: string, stamp: string): SessionSummary 
 }
 
 function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
-  const { root, createdAt, firstSettings, log, blobs } = loadSession(home, id);
+  const { root, createdAt, firstSettings, log } = loadSession(home, id);
   const { title, status, settings = firstSettings } = log.fold(overviewFold);
   const { base, proposed, step, conflicts } = log.fold(workspaceFold);
-  const pending = new Set(
-    [...new TreeStore(blobs).diff(base, proposed), ...conflicts.values()].map(({ path }) => path),
-  );
+  const stores = openStores(home);
+  const changes = pairRenames(stores, stores.trees.diff(base, proposed));
+  const pending = new Set([...changes, ...conflicts.values()].map(({ path }) => path));
   const updatedAt = log.all.at(-1)?.at ?? createdAt;
   const summary = {
     id,
