@@ -29,6 +29,9 @@ export async function connectGuest(link: GuestLink, patience: Patience = PATIENC
       return channel.closed;
     },
     run: (command, options) => run(channel, command, options),
+    async setVariables(variables) {
+      await channel.call('setVariables', { variables }, { reply: replies.nothing });
+    },
     async readFile(path) {
       const { value, body } = await channel.call('readFile', { path }, { reply: replies.fileReply });
       return { ...value, bytes: body };

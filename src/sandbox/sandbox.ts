@@ -12,6 +12,8 @@ export interface Sandbox {
 
   /** Runs a shell command in the project's root. An abort ends its whole process tree and resolves as `stopped`. */
   run(command: ShellCommand, options: { signal: AbortSignal; onOutput(text: string): void }): Promise<ShellResult>;
+  /** Adds to the environment of every later command. Of two values for one name, the later wins. */
+  setVariables(variables: Record<string, string>): Promise<void>;
   /** Follows links. `path` is absolute, or relative to the project's root. */
   readFile(path: string): Promise<{ bytes: Buffer; projectPath: string | null }>;
   /** Follows links, makes missing folders and keeps the mode. With `expectedHash`, fails with `CHANGED` on another. */

@@ -7,6 +7,7 @@ import { CopyIndex } from './copy/copy-index';
 import { keepUsable, readFile, writeFile } from './files';
 import { Searcher } from './search/searcher';
 import type { Handlers } from './serve';
+import { addVariables } from './shell/environment';
 import { Shell } from './shell/shell';
 
 export function createHandlers(rootFolder: string, outputFolder: string): Handlers {
@@ -19,6 +20,10 @@ export function createHandlers(rootFolder: string, outputFolder: string): Handle
   return {
     async run(params, { body, signal, sendPart }) {
       return { value: await shell.run({ ...params, command: body.toString() }, root(), signal, sendPart) };
+    },
+    setVariables({ variables }) {
+      addVariables(variables);
+      return {};
     },
     readFile({ path }) {
       const { bytes, projectPath } = readFile(root(), path);

@@ -4,6 +4,7 @@ import type { FileOperation, SearchQuery } from '../sandbox';
 /** What each method takes. Anything that may be large (a command, file content, ignore rules) is the frame's body. */
 export interface Requests {
   run: { timeoutMs: number; background: boolean };
+  setVariables: { variables: Record<string, string> };
   readFile: { path: string };
   writeFile: { path: string; expectedHash?: string };
   changeFiles: { operations: FileOperation<{ size: number }>[] };

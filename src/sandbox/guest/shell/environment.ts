@@ -23,9 +23,15 @@ const UNATTENDED = {
   DEBIAN_FRONTEND: 'noninteractive',
 };
 
+const added: Record<string, string> = {};
+
 /** The image's environment, made fit for commands that nobody attends. */
 export function commandEnvironment(): NodeJS.ProcessEnv {
-  return { ...DEFAULTS, ...process.env, ...UNATTENDED };
+  return { ...DEFAULTS, ...process.env, ...UNATTENDED, ...added };
+}
+
+export function addVariables(variables: Record<string, string>): void {
+  Object.assign(added, variables);
 }
 
 export function findProgram(name: string): string | undefined {

@@ -26,7 +26,6 @@ const KEPT_OUTPUT_FILES = 30;
 /** Runs each command in a new shell, in a session of its own. */
 export class Shell {
   private readonly program = findProgram('bash') ?? findProgram('sh') ?? 'sh';
-  private readonly environment = commandEnvironment();
   private readonly outputFiles: string[] = [];
 
   constructor(private readonly folder: string) {
@@ -88,7 +87,7 @@ export class Shell {
       const child = spawn(this.program, ['-c', LAUNCHER], {
         argv0: basename(this.program),
         cwd: root,
-        env: { ...this.environment, BELAY_COMMAND: script ? `. '${script}'` : command, BELAY_RUN: id },
+        env: { ...commandEnvironment(), BELAY_COMMAND: script ? `. '${script}'` : command, BELAY_RUN: id },
         stdio: ['ignore', pipe.writeEnd, pipe.writeEnd],
         detached: true,
       });
