@@ -216,4 +216,25 @@ describe('shaping a proposal, in the editor', function () {
     await button('Undo').waitFor({ state: 'detached' });
     assert.equal(onDisk('mixed.txt'), MIXED);
   });
+
+  it('accepts automatically, but not a flagged file or one with unsaved changes', async () => {
+    editor.setSettings({ 'belay.autoAccept': true });
+    await editor.reload();
+    await button(/^Review mixed.txt/).waitFor();
+    await editor.runCommand('Go to File...');
+    await editor.page.locator('.quick-input-box input').fill('notes.txt');
+    await pick(editor, 'notes.txt');
+    await editor.page.locator('[data-uri$="notes.txt"] .view-lines').click();
+    await editor.page.keyboard.press('Control+Home');
+    await editor.page.keyboard.type('my ');
+    await dirtyTab().waitFor();
+    await agentRuns(`sed -i 's/first/FIRST/' notes.txt; mkdir .vscode; echo {} > .vscode/tasks.json`);
+    await toast(/notes.txt \(it has unsaved changes\), .vscode\/tasks.json/).waitFor();
+    await shown('Not in Accept All');
+    assert.match(onDisk('mixed.txt'), /TWO mine/);
+    assert.equal(onDisk('notes.txt'), 'first\nsecond\n');
+    await toast('Automatically accepted').getByRole('button', { name: 'Undo' }).click();
+    await button(/^Review mixed.txt/).waitFor();
+    assert.equal(onDisk('mixed.txt'), MIXED);
+  });
 });
