@@ -78,6 +78,7 @@ export class Walk {
 
   /** `uri` is that of the editor whose title button was pressed. */
   decideShown(scope: 'hunk' | 'file', decide: Decide, uri?: vscode.Uri): Promise<void> {
+    const pressedAt = cursorPosition();
     return this.inTurn(async (isQueued) => {
       let view = await this.view(uri);
       if (view && (await saveEdits(view.open, view.path))) view = await this.view(uri, true);
@@ -91,7 +92,9 @@ export class Walk {
       }
       const hunk = this.hunkAtCursor(view);
       const hunks = scope === 'file' || !cursor ? file.hunks : hunk && visibleHunks(view).includes(hunk) ? [hunk] : [];
-      if (isQueued && !hunks.every((each) => this.seen.some((place) => place.hunk.id === each.id))) return;
+      // The earlier action may have shown this hunk already, and only been tidying up when the key was pressed.
+      const isEarly = isQueued && (pressedAt === undefined || pressedAt !== cursorPosition());
+      if (isEarly && !hunks.every((each) => this.seen.some((place) => place.hunk.id === each.id))) return;
       if (hunks.length > 0) return this.decide(open, file, hunks, decide);
       // Nothing is decided out of sight: this press brings the nearest hunk into view, for the next one to decide.
       await this.goOn(open, hunk ? { file, hunk } : (this.neighbour(view, 1) ?? this.neighbour(view, -1)));
@@ -166,6 +169,11 @@ export class Walk {
     const hunk = here ? file.hunks[file.hunks.indexOf(here) + direction] : nearest;
     return hunk && { file, hunk };
   }
+}
+
+function cursorPosition(): string | undefined {
+  const editor = vscode.window.activeTextEditor;
+  return editor && `${editor.selection.active.line} ${editor.document.uri.toString()}`;
 }
 
 function visibleHunks({ file, cursor }: View): Hunk[] {
