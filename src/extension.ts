@@ -5,7 +5,7 @@ import { CurrentSession } from './editor/current-session';
 import { Keys } from './editor/keys';
 import { OpenSessions } from './editor/open-sessions';
 import { ReviewComments } from './editor/review/comments';
-import { PacedDocuments } from './editor/review/paced-documents';
+import { ReviewDocuments } from './editor/review/documents';
 import { registerReview } from './editor/review/register';
 import { registerSyncTriggers } from './editor/sync-triggers';
 import { Panel } from './webview/host/panel';
@@ -16,7 +16,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const keys = new Keys(context.secrets);
   sessions = new OpenSessions(context.asAbsolutePath('dist'), keys);
   const current = new CurrentSession(sessions, keys, context.workspaceState);
-  const documents = new PacedDocuments(sessions, context.workspaceState);
+  const documents = new ReviewDocuments(sessions, context.workspaceState);
   const comments = new ReviewComments(current, context.workspaceState);
   const panel = new Panel(context.extensionUri, current, comments);
   context.subscriptions.push(

@@ -1,6 +1,7 @@
 import * as vscode from 'vscode';
 import { cleanUp } from './clean-up';
 import type { Panel } from '../webview/host/panel';
+import { announceQuestion, manageConsents } from './consents';
 import type { CurrentSession } from './current-session';
 import type { Keys } from './keys';
 import { chooseModel, removeKey, setKey } from './model-pickers';
@@ -54,6 +55,8 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.newSession', () => show(undefined)),
     registerCommand('belay.openSession', openSession),
     registerCommand('belay.deleteSession', deleteSession),
+    sessions.onDidAsk(([id, question]) => void (panel.isShowing(id) || announceQuestion(id, question))),
+    registerCommand('belay.manageConsents', () => manageConsents(sessions)),
     registerCommand('belay.cleanUp', () => cleanUp(sessions)),
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>
       panel.showStep(sessionId, callId, step),

@@ -1,7 +1,8 @@
 import * as vscode from 'vscode';
+import type { EventOf } from '../harness/protocol/events';
 import type { Settings } from '../harness/protocol/settings';
 import type { KeySource } from '../harness/providers/provider';
-import type { Harness, SessionSummary } from '../harness/session/api';
+import type { Harness, Session, SessionSummary } from '../harness/session/api';
 import { OpenSession } from './open-session';
 
 /** The window's way into the store. Each session is opened once, however many panels and tabs show it. */
@@ -11,6 +12,8 @@ export class OpenSessions {
   private readonly reviewChanged = new vscode.EventEmitter<string>();
   /** Fires with the id of a session whose pending changes are now different. */
   readonly onDidChangeReview = this.reviewChanged.event;
+  private readonly asked = new vscode.EventEmitter<[sessionId: string, question: EventOf<'consent_requested'>]>();
+  readonly onDidAsk = this.asked.event;
 
   constructor(
     private readonly assets: string,
@@ -19,7 +22,7 @@ export class OpenSessions {
 
   async create(root: string, settings: Settings): Promise<OpenSession> {
     const session = await (await this.load()).create(root, settings);
-    const open = new OpenSession(session, () => this.reviewChanged.fire(session.id));
+    const open = this.adopt(session);
     this.byId.set(session.id, Promise.resolve(open));
     return open;
   }
@@ -29,7 +32,7 @@ export class OpenSessions {
     if (known) return known;
     const opening = this.load()
       .then((harness) => harness.open(id, process.cwd()))
-      .then((session) => new OpenSession(session, () => this.reviewChanged.fire(id)));
+      .then((session) => this.adopt(session));
     this.byId.set(id, opening);
     opening.catch(() => this.byId.delete(id));
     return opening;
@@ -56,6 +59,14 @@ export class OpenSessions {
 
   async closeAll(): Promise<void> {
     await Promise.all([...this.byId.keys()].map((id) => this.close(id)));
+  }
+
+  private adopt(session: Session): OpenSession {
+    session.subscribe((update) => {
+      if (update.type === 'event' && update.event.type === 'consent_requested')
+        this.asked.fire([session.id, update.event]);
+    });
+    return new OpenSession(session, () => this.reviewChanged.fire(session.id));
   }
 
   load(): Promise<Harness> {

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { choiceSchema, consentQuestionSchema } from '../harness/protocol/consent';
 import { envelopeSchema, eventBodySchema, problemSchema } from '../harness/protocol/events';
 import { conflictSchema, skippedSchema } from '../harness/protocol/review';
 
@@ -35,6 +36,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
     id: z.string(),
     choice: z.enum(['take', 'drop', 'redo']),
   }),
+  z.object({ type: z.literal('answer'), sessionId: z.string(), request: z.number(), choice: choiceSchema }),
   z.object({ type: z.literal('action'), action: actionSchema }),
 ]);
 
@@ -63,6 +65,7 @@ const statusSchema = z.object({
   waiting: z.array(z.number()).optional(),
   /** The name of the session's folder, in a workspace that has several. */
   folder: z.string().optional(),
+  question: consentQuestionSchema.extend({ id: z.number() }).optional(),
   /** What stands between the user and the next turn. */
   problem: problemSchema.optional(),
 });

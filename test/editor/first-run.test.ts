@@ -6,7 +6,7 @@ import { freePort, waitFor } from '../../scripts/rig/programs.mjs';
 import { belay } from '../support/cli';
 import { startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
-import { sampleProject, tempFolder } from '../support/folders';
+import { sampleProject, tempFolder, writeFiles } from '../support/folders';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
 import { answer, openPanel, pick, say } from './actions';
 
@@ -92,5 +92,16 @@ describe('a first run, in the editor', function () {
     await editor.panel.getByRole('button', { name: 'Continue' }).click();
     await editor.panel.getByRole('img', { name: 'Done' }).nth(1).waitFor();
     assert.equal(await editor.panel.locator('.user').count(), 1);
+  });
+
+  it("waits for consent to the project's own settings, and remembers it", async () => {
+    writeFiles(folder, { '.belay/config.json': '{ "allowHosts": ["packages.test"], "forward": [5432] }' });
+    await editor.panel.getByRole('button', { name: 'Continue' }).click();
+    await problem('Let the sandbox reach packages.test').waitFor();
+    await editor.screenshot('out/screens/consent.png');
+    await editor.panel.getByRole('button', { name: 'Allow for This Project' }).click();
+    await editor.panel.getByText('Allowed for this project: Let the sandbox reach packages.test').waitFor();
+    await editor.panel.getByRole('img', { name: 'Done' }).nth(2).waitFor();
+    assert.match((await belay(['consents'], { cwd: folder, env })).stdout, /project {2}forward 5432/);
   });
 });

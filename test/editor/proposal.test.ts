@@ -5,7 +5,7 @@ import { waitFor } from '../../scripts/rig/programs.mjs';
 import { belay } from '../support/cli';
 import { startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
-import { gitProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';
+import { git, gitProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
 import { diffLine, lenses, openPanel, pick, say } from './actions';
 
@@ -236,5 +236,29 @@ describe('shaping a proposal, in the editor', function () {
     await toast('Automatically accepted').getByRole('button', { name: 'Undo' }).click();
     await button(/^Review mixed.txt/).waitFor();
     assert.equal(onDisk('mixed.txt'), MIXED);
+  });
+
+  it('offers to redo a change that a save displaced', async () => {
+    await editor.runCommand('File: Save All Files');
+    await shown('Your edits displaced 1 change in notes.txt');
+    await button('Redo').waitFor();
+    await button('Redo').click();
+    await button('Let the agent redo it').waitFor();
+  });
+
+  it('notices a branch switch when a file is deleted in the Explorer, and follows it', async () => {
+    git(folder, 'checkout', '-qb', 'elsewhere');
+    await editor.runCommand('View: Show Explorer');
+    await editor.page.getByRole('treeitem', { name: 'old.txt' }).click();
+    await editor.page.keyboard.press('Shift+Delete');
+    await editor.page
+      .locator('.monaco-dialog-box')
+      .getByRole('button', { name: /^Delete/ })
+      .click();
+    await openPanel(editor);
+    await shown('Accepting is paused.');
+    await button('Move Session to This Branch').click();
+    await button('Move Session to This Branch').waitFor({ state: 'detached' });
+    assert.equal(git(otherFolder, 'status', '--porcelain'), '');
   });
 });

@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import * as vscode from 'vscode';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { DEFAULT_MAX_STEPS, DEFAULT_MODEL } from '../../src/harness/protocol/settings';
-import { DEFAULT_IMAGE } from '../../src/sandbox/backend';
 import { belay } from '../support/cli';
 import { writeFiles } from '../support/folders';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
@@ -29,8 +28,9 @@ describe('the extension', () => {
       [
         ['belay.model', 'application', DEFAULT_MODEL],
         ['belay.baseUrl', 'application', ''],
-        ['belay.image', 'application', DEFAULT_IMAGE],
+        ['belay.image', 'application', ''],
         ['belay.maxSteps', 'application', DEFAULT_MAX_STEPS],
+        ['belay.autoAccept', 'application', false],
       ],
     );
   });

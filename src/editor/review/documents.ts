@@ -1,7 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import type { FileChange } from '../../harness/protocol/review';
+import { Queue } from '../../harness/session/queue';
 import { toProblem } from '../../problem';
 import { pathInside } from '../folders';
 import type { OpenSession } from '../open-session';
@@ -30,6 +32,7 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
   private readonly served = new Map<string, string>();
   /** VS Code rereads a document only when its time or size differs, so the time moves with each new review. */
   private changedAt = Date.now();
+  private readonly requests = new Queue();
   private readonly buffers: ProposalBuffers;
   private readonly subscriptions: vscode.Disposable;
 
@@ -45,6 +48,10 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
         const address = addressOf(uri);
         if (address) this.refresh(address.sessionId);
       }),
+      // A revert reads the file while the buffer still holds the typing, which misplaces the hunks' buttons.
+      vscode.workspace.onDidChangeTextDocument(({ document }) => {
+        if (document.uri.scheme === REVIEW_SCHEME && !document.isDirty) this.shownChanged.fire();
+      }),
       this.buffers,
       sessions.onDidChangeReview((id) => this.refresh(id)),
       this.fileChanged,
@@ -59,7 +66,23 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
     return served === undefined || served === versionName(reviewed) ? reviewed : undefined;
   }
 
-  async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
+  stat(uri: vscode.Uri): Promise<vscode.FileStat> {
+    return this.paced(() => this.describe(uri));
+  }
+
+  readFile(uri: vscode.Uri): Promise<Uint8Array> {
+    return this.paced(() => this.serve(uri));
+  }
+
+  /**
+   * After a decision, VS Code asks about every open review document at once, and those requests all wake when the new
+   * review arrives. Answering one at a time keeps hundreds of them from holding up the extension host together.
+   */
+  private paced<Result>(answer: () => Promise<Result>): Promise<Result> {
+    return this.requests.run(() => setImmediate().then(answer));
+  }
+
+  private async describe(uri: vscode.Uri): Promise<vscode.FileStat> {
     const mtime = this.changedAt;
     const reviewed = await this.resolve(uri);
     const { file, side } = reviewed;
@@ -70,7 +93,7 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
     return { type: vscode.FileType.File, ctime: 0, mtime, size, permissions: vscode.FilePermission.Readonly };
   }
 
-  async readFile(uri: vscode.Uri): Promise<Uint8Array> {
+  private async serve(uri: vscode.Uri): Promise<Uint8Array> {
     const reviewed = await this.resolve(uri);
     const { open, file, side } = reviewed;
     const bytes = await (file ? open.session.content(side === 'base' ? file.before : file.after) : liveBytes(reviewed));

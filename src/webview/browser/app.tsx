@@ -6,6 +6,7 @@ import { Composer } from './composer';
 import { Conversation } from './conversation';
 import { listen, post, saveDraft, savedDraft } from './host';
 import { ProblemCard } from './problem-card';
+import { Question } from './question';
 import { initialState, withMessage } from './state';
 import { Welcome } from './welcome';
 
@@ -46,6 +47,9 @@ export function App(): VNode | null {
         </Conversation>
       )}
       <footer class="dock">
+        {sessionId !== null && status.question && (
+          <Question key={status.question.id} sessionId={sessionId} open={status.question} />
+        )}
         {sessionId !== null && state.changes && <Changes sessionId={sessionId} changes={state.changes} />}
         {state.comments > 0 && <WaitingComments count={state.comments} />}
         <Composer

@@ -16,7 +16,7 @@ export function BranchSwitch({ from, to }: { from: string; to: string }): VNode 
         </p>
         <p class="why">Accepting is paused. Switch back, or bring the changes along.</p>
         <div class="buttons">
-          <Button onClick={() => post({ type: 'action', action: 'follow_branch' })}>Continue on This Branch</Button>
+          <Button onClick={() => post({ type: 'action', action: 'follow_branch' })}>Move Session to This Branch</Button>
         </div>
       </div>
     </div>

@@ -61,7 +61,7 @@ export function Conversation({ state, status, children }: Props): VNode {
             <Remark icon="warning" text={text} />
           ))}
           {status.sending !== undefined && <div class="user">{status.sending}</div>}
-          {isLive && <Activity state={state} />}
+          {isLive && !status.question && <Activity state={state} />}
           {isWaiting && reasonToGoOn && !openProblem && <GoOn reason={reasonToGoOn} />}
           {children}
         </div>

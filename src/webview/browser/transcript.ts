@@ -26,6 +26,13 @@ export interface Transcript {
   unfinished?: 'rejected' | 'redo' | 'stopped' | 'limit' | 'failed';
 }
 
+const VERDICTS = {
+  once: 'Allowed once',
+  project: 'Allowed for this project',
+  always: 'Always allowed',
+  deny: 'Denied',
+};
+
 export const emptyTranscript: Transcript = { items: [] };
 
 /** One step of the fold from events to what the panel shows. Items that do not change keep their identity. */
@@ -39,6 +46,14 @@ function itemsAfter(items: readonly Item[], event: SessionEvent): readonly Item[
   if (event.type === 'tool_result') {
     const { status, durationMs } = event;
     return withTool(items, event.callId, { status, durationMs, output: textOf(event.content) });
+  }
+  if (event.type === 'consent_answered') {
+    const verdict = event.by === 'withdrawn' ? 'Not answered' : VERDICTS[event.choice];
+    return items.map((item) =>
+      item.kind === 'remark' && item.key === String(event.request)
+        ? { ...item, text: `${verdict}: ${item.quote}`, quote: undefined }
+        : item,
+    );
   }
   const added = newItems(event);
   return added.length > 0 ? [...items, ...added] : items;
@@ -62,6 +77,8 @@ function newItems(event: SessionEvent): Item[] {
       return [{ kind: 'note', key, text: event.text }];
     case 'notice':
       return remark(event.level, event.text);
+    case 'consent_requested':
+      return remark('shield', 'Waiting for your answer', event.items.map(({ text }) => text).join('; '));
     case 'retry':
       return remark('sync', `${event.reason.replace(/\.$/, '')}. Trying again in ${duration(event.delayMs)}.`);
     case 'accepted':

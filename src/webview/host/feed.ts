@@ -3,12 +3,13 @@ import * as vscode from 'vscode';
 import type { CurrentChange, CurrentSession } from '../../editor/current-session';
 import { reportProblem } from '../../editor/report';
 import type { ReviewComments } from '../../editor/review/comments';
+import type { SessionEvent } from '../../harness/protocol/events';
 import type { FileChange } from '../../harness/protocol/review';
 import { Problem } from '../../problem';
 import type { HostMessage, PanelUpdate } from '../messages';
 import { addToBatch } from './batch';
 import { panelChanges } from './changes';
-import { findCall, historyPage, isShown, waitingMessages } from './history';
+import { findCall, historyPage, isShown, openQuestion, waitingMessages } from './history';
 
 const BATCH_MS = 40;
 /** A process that dies during its turn appends nothing, so while a turn runs its status is also polled. */
@@ -17,6 +18,14 @@ const POLL_MS = 2000;
 const CHANGES_MS = 150;
 /** A click may be on a list that a newer one is about to replace. */
 const KEPT_REVISIONS = 4;
+const CHANGE_STATUS = new Set<SessionEvent['type']>([
+  'turn_started',
+  'user_message',
+  'request',
+  'turn_ended',
+  'consent_requested',
+  'consent_answered',
+]);
 
 /** Keeps one loaded page up to date: a page of history first, and from then on only what changes. */
 export class Feed implements vscode.Disposable {
@@ -88,7 +97,7 @@ export class Feed implements vscode.Disposable {
     if (change.type === 'status') return void this.sendStatus();
     if (change.type === 'review_changed') return void this.sendChanges();
     if (change.type === 'event') {
-      if (['turn_started', 'user_message', 'request', 'turn_ended'].includes(change.event.type)) void this.sendStatus();
+      if (CHANGE_STATUS.has(change.event.type)) void this.sendStatus();
       if (!isShown(change.event)) return;
     }
     addToBatch(this.batch, change);
@@ -118,6 +127,7 @@ export class Feed implements vscode.Disposable {
     const round = ++this.statusRound;
     const status = await this.current.status();
     if (status.activity === 'running') status.waiting = waitingMessages(this.current.open?.session.events ?? []);
+    if (status.activity !== 'interrupted') status.question = openQuestion(this.current.open?.session.events ?? []);
     if (round !== this.statusRound) return;
     this.flush();
     if (JSON.stringify(status) !== this.lastStatus) this.post({ type: 'status', status });

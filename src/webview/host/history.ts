@@ -1,4 +1,4 @@
-import type { SessionEvent } from '../../harness/protocol/events';
+import type { EventOf, SessionEvent } from '../../harness/protocol/events';
 
 const PAGE_EVENTS = 200;
 
@@ -35,6 +35,12 @@ export function waitingMessages(all: readonly SessionEvent[]): number[] {
   const start = all.findLastIndex(({ type }) => type === 'request' || type === 'turn_started' || type === 'turn_ended');
   const since = all.slice(start + (all[start]?.type === 'turn_started' ? 2 : 1));
   return since.flatMap(({ type, id }) => (type === 'user_message' ? [id] : []));
+}
+
+/** Questions come one at a time, so only the last can be open. */
+export function openQuestion(all: readonly SessionEvent[]): EventOf<'consent_requested'> | undefined {
+  const last = all.findLast(({ type }) => type === 'consent_requested' || type === 'consent_answered');
+  return last?.type === 'consent_requested' ? last : undefined;
 }
 
 /** The newest events before the one with id `before`. A page starts at a reply, so no result is parted from its call. */

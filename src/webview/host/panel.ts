@@ -73,6 +73,10 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     this.onceReady((feed) => feed.reveal(callId, step));
   }
 
+  isShowing(sessionId: string): boolean {
+    return this.view?.visible === true && this.current.open?.session.id === sessionId;
+  }
+
   dispose(): void {
     this.feed?.dispose();
     this.registration.dispose();
@@ -109,6 +113,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
           open,
           this.feed.hunksShown(request.revision, request.path),
         );
+      case 'answer':
+        return open.session.execute({ type: 'answer_consent', request: request.request, choice: request.choice });
       case 'undo':
         return vscode.commands.executeCommand('belay.undoAccept', request.acceptId);
       case 'show_conflict':
