@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { exclusively } from './cache.mjs';
 import { findProgram, isRootOnDebian, run } from './programs.mjs';
 
@@ -9,6 +9,10 @@ const programs = {
   git: { debian: 'git' },
   docker: { debian: 'docker.io' },
   dockerd: { debian: 'docker.io' },
+  openssl: { debian: 'openssl' },
+  podman: { debian: 'podman' },
+  ssh: { debian: 'openssh-client' },
+  sshd: { debian: 'openssh-server' },
   mmdebstrap: { debian: 'mmdebstrap' },
   'docker-registry': { debian: 'docker-registry', find: () => findProgram('docker-registry', 'registry') },
   busybox: {
@@ -49,6 +53,11 @@ async function install(names) {
   // Debian 13 moved the client out of docker.io.
   if (packages.includes('docker.io') && (await run('apt-cache', ['search', '--names-only', '^docker-cli$']))) {
     packages.push('docker-cli');
+  }
+  // Tests start an sshd of their own, on loopback. Without this file the package would start one for the network.
+  if (packages.includes('openssh-server')) {
+    mkdirSync('/etc/ssh', { recursive: true });
+    writeFileSync('/etc/ssh/sshd_not_to_be_run', '');
   }
   await apt('install', '--no-install-recommends', ...packages);
 }

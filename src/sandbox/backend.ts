@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import type { Upkeep } from './upkeep';
 
 /** An isolation technique. It has only to start the guest and hand over its stream. */
 export interface SandboxBackend {
@@ -8,10 +9,13 @@ export interface SandboxBackend {
   start(spec: SandboxSpec, options: StartOptions): Promise<GuestLink>;
   /** Deletes all that the backend holds for a session. Succeeds when there is nothing. */
   remove(sessionId: string): Promise<void>;
+  upkeep?: Upkeep;
 }
 
 export interface SandboxSpec {
   sessionId: string;
+  /** Names the session's store, whose housekeeping must leave other stores' sandboxes alone. */
+  store?: string;
   /** With `build`, only a name to show. */
   image: string;
   build?: ImageBuild;
@@ -39,6 +43,8 @@ export interface GuestLink {
   stream: Duplex;
   /** Changes whenever the storage of the project's copy is made anew, so that an empty copy is not read as deletions. */
   copyId: string;
+  /** Whether the files outside the copy are the image's again. */
+  newContainer?: boolean;
   /** Why the stream ended, as far as the backend can tell: exit status, out of memory, the guest's last words. */
   explainExit(): Promise<string>;
   stop(): Promise<void>;

@@ -2,6 +2,7 @@ import { Problem } from '../../problem';
 import type { SandboxBackend } from '../backend';
 import type { Engine } from './engine';
 import { inTurn } from './in-turn';
+import { forStore } from './labels';
 
 const REMOVE_MS = 120_000;
 
@@ -36,8 +37,27 @@ export function dockerBackend({ assets, env }: { assets: string; env: NodeJS.Pro
     async start(spec, options) {
       const { startGuest } = await import('./start');
       return withEngine(options.signal, (found) =>
-        inTurn(spec.sessionId, () => startGuest(found, spec, assets, options)),
+        inTurn(spec.sessionId, () => startGuest(forStore(found, spec.store), spec, assets, options)),
       );
+    },
+    upkeep: {
+      describe: (signal) =>
+        withEngine(signal, async ({ docker, description }) => {
+          await docker.ping();
+          return description;
+        }),
+      async holdings(store, { measure, signal }) {
+        const { listHoldings } = await import('./holdings');
+        return withEngine(signal, ({ docker }) => listHoldings(docker, store, measure));
+      },
+      async stop(sessionId, signal) {
+        const { stopSession } = await import('./holdings');
+        await withEngine(signal, ({ docker }) => inTurn(sessionId, () => stopSession(docker, sessionId)));
+      },
+      async prune(store, { before, dryRun, signal }) {
+        const { pruneCaches } = await import('./holdings');
+        return withEngine(signal, ({ docker }) => pruneCaches(docker, store, before, dryRun));
+      },
     },
     async remove(sessionId) {
       const { removeSession } = await import('./container');

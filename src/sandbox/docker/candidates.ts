@@ -12,6 +12,8 @@ export interface Endpoint {
   chosenBy?: string;
   /** Holds ca.pem, cert.pem and key.pem. */
   tlsFolder?: string;
+  /** The environment in which to run `ssh`. */
+  env?: NodeJS.ProcessEnv;
 }
 
 export interface Candidates {
@@ -21,7 +23,9 @@ export interface Candidates {
 }
 
 const configFile = z.object({ currentContext: z.string().optional() });
-const contextFile = z.object({ Endpoints: z.object({ docker: z.object({ Host: z.string() }) }) });
+const contextFile = z.object({
+  Endpoints: z.object({ docker: z.object({ Host: z.string(), SkipTLSVerify: z.boolean().optional() }) }),
+});
 
 /** The one endpoint that the Docker CLI is set to use, or else the places where engines usually listen. */
 export function engineCandidates(env: NodeJS.ProcessEnv, platform: NodeJS.Platform = process.platform): Candidates {
@@ -30,14 +34,20 @@ export function engineCandidates(env: NodeJS.ProcessEnv, platform: NodeJS.Platfo
   const programs = platform === 'win32' ? ['docker.exe', 'podman.exe'] : ['docker', 'podman'];
   const folders = (env.PATH ?? env.Path ?? '').split(delimiter).filter(Boolean);
   return {
-    endpoints: chosen ? [chosen] : usualHosts(env, home, platform).map((host) => ({ host })),
+    endpoints: chosen ? [{ ...chosen, env }] : usualHosts(env, home, platform).map((host) => ({ host })),
     installed: folders.some((folder) => programs.some((program) => existsSync(join(folder, program)))),
   };
 }
 
+/** For messages, so without any password. */
+export function describeEndpoint({ host, chosenBy }: Endpoint): string {
+  const address = host.replace(/^(\w+:\/\/[^/:@]*):.*@/s, '$1@');
+  return chosenBy ? `${address}, set by ${chosenBy}` : address;
+}
+
 function chosenEndpoint(env: NodeJS.ProcessEnv, configFolder: string): Endpoint | undefined {
   if (env.DOCKER_HOST) {
-    const tlsFolder = env.DOCKER_TLS_VERIFY ? env.DOCKER_CERT_PATH || configFolder : undefined;
+    const tlsFolder = env.DOCKER_TLS_VERIFY || env.DOCKER_TLS ? env.DOCKER_CERT_PATH || configFolder : undefined;
     return { host: env.DOCKER_HOST, chosenBy: 'DOCKER_HOST', ...(tlsFolder && { tlsFolder }) };
   }
   const name = env.DOCKER_CONTEXT || readJson(join(configFolder, 'config.json'), configFile)?.currentContext;
@@ -50,14 +60,22 @@ function chosenEndpoint(env: NodeJS.ProcessEnv, configFolder: string): Endpoint 
   }
   const tlsFolder = join(configFolder, 'contexts', 'tls', hashBytes(name), 'docker');
   const chosenBy = `the Docker context "${name}"`;
-  return { host: context.Endpoints.docker.Host, chosenBy, ...(existsSync(tlsFolder) && { tlsFolder }) };
+  const { Host, SkipTLSVerify } = context.Endpoints.docker;
+  return { host: Host, chosenBy, ...((SkipTLSVerify || existsSync(tlsFolder)) && { tlsFolder }) };
 }
 
 function usualHosts(env: NodeJS.ProcessEnv, home: string, platform: NodeJS.Platform): string[] {
   if (platform === 'win32') {
     return ['docker_engine', 'dockerDesktopLinuxEngine', 'podman-machine-default'].map((n) => `npipe:////./pipe/${n}`);
   }
-  const inHome = ['.docker/run', '.docker/desktop', '.colima/default', '.orbstack/run', '.rd'];
+  const inHome = [
+    '.docker/run',
+    '.docker/desktop',
+    '.colima/default',
+    '.config/colima/default',
+    '.orbstack/run',
+    '.rd',
+  ];
   const runtime = env.XDG_RUNTIME_DIR;
   return [
     '/var/run/docker.sock',
@@ -65,6 +83,8 @@ function usualHosts(env: NodeJS.ProcessEnv, home: string, platform: NodeJS.Platf
     ...inHome.map((folder) => `${home}/${folder}/docker.sock`),
     ...(runtime ? [`${runtime}/podman/podman.sock`] : []),
     '/run/podman/podman.sock',
+    `${home}/.local/share/containers/podman/machine/podman.sock`,
+    ...(env.TMPDIR ? [join(env.TMPDIR, 'podman', 'podman-machine-default-api.sock')] : []),
   ].map((socket) => `unix://${socket}`);
 }
 

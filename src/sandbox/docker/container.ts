@@ -4,8 +4,8 @@ import { hashBytes } from '../../files/entry';
 import { SANDBOX_ROOT } from '../backend';
 import { statusOf, unlessMissing, type Engine } from './engine';
 import { GUEST_COMMAND, HOME, USER_ID } from './guest-files';
+import { SESSION_LABEL } from './labels';
 
-const SESSION_LABEL = 'belay.session';
 const COPY_LABEL = 'belay.copy';
 const SETUP_LABEL = 'belay.setup';
 

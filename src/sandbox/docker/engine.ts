@@ -1,11 +1,12 @@
-import { existsSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import Docker from 'dockerode';
 import { errorCode, messageOf, Problem } from '../../problem';
-import type { Candidates, Endpoint } from './candidates';
+import { describeEndpoint, type Candidates, type Endpoint } from './candidates';
+import { tlsFailure, transportTo } from './transport';
 
 export interface Engine {
   docker: Docker;
+  /** Which engine it is, its version, and where it was found. */
+  description: string;
   /** What the engine's machine has. `cpus` is 0 where it cannot limit them. */
   capacity(): Promise<{ cpus: number; memory: number }>;
 }
@@ -13,7 +14,7 @@ export interface Engine {
 /** Minor versions of API 1.x. Belay speaks the preferred one, or the nearest that the engine takes. */
 const OLDEST_API = 40;
 const PREFERRED_API = 44;
-const PROBE_MS = 15_000;
+const PROBE_MS = 20_000;
 
 /** Connects to the first candidate that answers, or throws the Problem that best explains why none did. */
 export async function findEngine({ endpoints, installed }: Candidates, signal: AbortSignal): Promise<Engine> {
@@ -32,13 +33,13 @@ export async function findEngine({ endpoints, installed }: Candidates, signal: A
   if (denied) {
     throw new Problem(
       'engine_denied',
-      `You have no permission to use Docker at ${describe(denied.endpoint)}.`,
+      `You have no permission to use Docker at ${describeEndpoint(denied.endpoint)}.`,
       'Join the docker group (`sudo usermod -aG docker $USER`) and log in again, or use rootless Docker.',
     );
   }
   const dead = failures.find(({ error }) => errorCode(error) !== 'ENOENT');
   const first = (dead ?? failures[0])?.endpoint;
-  const where = first ? describe(first) : 'any usual place';
+  const where = first ? describeEndpoint(first) : 'any usual place';
   if (dead || installed) {
     const cause = dead ? (errorCode(dead.error) ?? messageOf(dead.error).slice(0, 200)) : 'no such socket';
     const orCorrect = first?.chosenBy ? `, or correct ${first.chosenBy}` : '';
@@ -93,23 +94,31 @@ export function untilAborted<Value>(work: Promise<Value>, signal: AbortSignal): 
 
 async function connect(endpoint: Endpoint, signal: AbortSignal): Promise<Engine> {
   const abortSignal = AbortSignal.any([signal, AbortSignal.timeout(PROBE_MS)]);
-  const probe = client(endpoint) as unknown as { version(options: object): Promise<Partial<Docker.DockerVersion>> };
-  const { ApiVersion, MinAPIVersion, Os } = await probe.version({ abortSignal }).catch((error: unknown) => {
-    throw abortSignal.aborted ? new Error(`no reply in ${PROBE_MS / 1000} s`) : error;
-  });
+  const docker = client(endpoint);
+  const probe = docker as unknown as { version(options: object): Promise<Partial<Docker.DockerVersion>> };
+  const { ApiVersion, MinAPIVersion, Os, Version, Components } = await probe
+    .version({ abortSignal })
+    .catch((error: unknown) => {
+      throw abortSignal.aborted
+        ? new Error(`no reply in ${PROBE_MS / 1000} s`)
+        : (tlsFailure(endpoint, error) ?? error);
+    });
   if (typeof ApiVersion !== 'string') throw new Error('the reply is not from a Docker engine');
   const minor = (version = '1.0'): number => Number(version.split('.')[1]);
   if (!(minor(ApiVersion) >= OLDEST_API)) {
-    const message = `The Docker engine at ${describe(endpoint)} is too old (API ${ApiVersion}).`;
+    const message = `The Docker engine at ${describeEndpoint(endpoint)} is too old (API ${ApiVersion}).`;
     throw new Problem('engine_missing', message, 'Upgrade to Docker 19.03 or later.');
   }
   if (Os === 'windows') {
     throw new Problem('config', 'Docker is set to run Windows containers.', 'Switch it to Linux containers.');
   }
-  const docker = client(endpoint, `v1.${Math.max(Math.min(PREFERRED_API, minor(ApiVersion)), minor(MinAPIVersion))}`);
+  const api = `1.${Math.max(Math.min(PREFERRED_API, minor(ApiVersion)), minor(MinAPIVersion))}`;
+  Object.assign(docker.modem, { version: `v${api}` });
+  const product = Components?.some(({ Name }) => Name.includes('Podman')) ? 'Podman' : 'Docker';
   let info: { NCPU: number; MemTotal: number; CpuCfsQuota?: boolean } | undefined;
   return {
     docker,
+    description: `${product} ${Version} (API ${api}) at ${describeEndpoint(endpoint)}`,
     async capacity() {
       info ??= (await docker.info()) as NonNullable<typeof info>;
       return { cpus: info.CpuCfsQuota === false ? 0 : info.NCPU, memory: info.MemTotal };
@@ -117,34 +126,16 @@ async function connect(endpoint: Endpoint, signal: AbortSignal): Promise<Engine>
   };
 }
 
-function client(endpoint: Endpoint, version?: string): Docker {
+function client(endpoint: Endpoint): Docker {
   try {
     // dockerode takes whatever is not given from this process's own DOCKER_* variables.
     const blank = { host: undefined, port: undefined, ca: undefined, cert: undefined, key: undefined };
-    return new Docker({ ...blank, timeout: undefined, protocol: 'http', version, ...addressOf(endpoint) });
+    return new Docker({ ...blank, timeout: undefined, protocol: 'http', ...transportTo(endpoint) });
   } catch (error) {
     throw new Problem(
       'config',
-      `Belay cannot use the Docker address ${describe(endpoint)}: ${messageOf(error)}.`,
-      'Use a unix://, npipe:// or tcp:// address. For a machine behind SSH, forward its socket with `ssh -L`.',
+      `Belay cannot use the Docker address ${describeEndpoint(endpoint)}: ${messageOf(error)}.`,
+      'Use unix://PATH, npipe://PATH, ssh://[USER@]HOST[:PORT], or tcp://HOST:PORT with certificates in PEM form.',
     );
   }
-}
-
-function addressOf({ host, tlsFolder }: Endpoint): Docker.DockerOptions {
-  const socketPath = /^(?:unix|npipe):\/\/(.+)$/s.exec(host)?.[1];
-  if (socketPath) return { socketPath };
-  const url = new URL(host.includes('://') ? host : `tcp://${host}`);
-  // dockerode's own SSH client does not check the host's key.
-  if (url.protocol !== 'tcp:') throw new Error(`${url.protocol}// is not supported`);
-  if (!url.hostname) throw new Error('it names no host');
-  if (!tlsFolder) return { host: url.hostname, port: url.port || 2375 };
-  const [ca, cert, key] = ['ca', 'cert', 'key']
-    .map((name) => join(tlsFolder, `${name}.pem`))
-    .map((file) => (existsSync(file) ? readFileSync(file) : undefined));
-  return { protocol: 'https', host: url.hostname, port: url.port || 2376, ca, cert, key };
-}
-
-function describe({ host, chosenBy }: Endpoint): string {
-  return chosenBy ? `${host}, set by ${chosenBy}` : host;
 }

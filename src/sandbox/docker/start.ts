@@ -8,6 +8,7 @@ import { unlessMissing, untilAborted, type Engine } from './engine';
 import { guestArchive } from './guest-files';
 import { ensureImage } from './image';
 import { inTurn } from './in-turn';
+import { endWithContainer } from './stream-end';
 
 const FIRST_WORD_MS = 60_000;
 const EXIT_STATUS_MS = 3000;
@@ -43,11 +44,13 @@ export async function startGuest(
   try {
     signal.throwIfAborted();
     await container.start();
+    endWithContainer(container, stream);
     const [{ State }, spoke] = await untilAborted(Promise.all([container.inspect(), firstWord(stream)]), signal);
     if (!spoke) throw startFailure(image, await exitState(container), lastWords);
     return {
       stream,
       copyId,
+      newContainer: State.FinishedAt.startsWith('0001'),
       explainExit: async () => describeExit(await exitState(container), lastWords),
       async stop() {
         stream.destroy();
