@@ -39,7 +39,12 @@ await Promise.all([
   }),
   build({ ...node, entryPoints: Object.fromEntries(lazyPackages.map((name) => [vendorName(name), name])) }),
   // The guest runs on whatever Node the user's image has.
-  build({ ...node, target: 'node18', entryPoints: { guest: 'src/sandbox/guest/main.ts' } }),
+  build({
+    ...node,
+    target: 'node18',
+    entryPoints: { guest: 'src/sandbox/guest/main.ts' },
+    plugins: [requireFromVendor],
+  }),
   build({
     ...common,
     format: 'iife',

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { cachePath, exclusively } from './cache.mjs';
 import { docker, privateDockerHost } from './engine.mjs';
 import { isRootOnDebian, run } from './programs.mjs';
@@ -22,6 +22,11 @@ export function bareImage(dockerHost) {
     made: 'belay-test-busybox:1',
     writeArchive: writeBusybox,
   });
+}
+
+/** An image whose Node can be copied into others. Debian's own Node cannot: it reads its parts from fixed paths. */
+export function nodeImage(dockerHost, published) {
+  return provideImage(dockerHost, { published, made: `belay-test-node:${process.version}`, writeArchive: writeNode });
 }
 
 async function provideImage(dockerHost, { published, made, writeArchive }) {
@@ -73,6 +78,18 @@ async function writeDebian(archive) {
     archive,
     sources,
   ]);
+}
+
+async function writeNode(archive, folder) {
+  await writeBusybox(archive, folder);
+  const root = join(folder, 'root');
+  copyFileSync(process.execPath, join(root, 'bin/node'));
+  for (const [library] of (await run('ldd', [process.execPath])).matchAll(/\/\S+/g)) {
+    const target = join(root, /\/ld-[^/]*$/.test(library) ? library : `lib/${basename(library)}`);
+    mkdirSync(dirname(target), { recursive: true });
+    copyFileSync(library, target);
+  }
+  await run('tar', ['-cf', archive, '-C', root, '.']);
 }
 
 async function writeBusybox(archive, folder) {

@@ -21,6 +21,10 @@ export interface SandboxSpec {
   build?: ImageBuild;
   /** A name or id in the image. Never root. */
   user?: string;
+  /** Variables whose values take the image's own, as `${containerEnv:NAME}` or `${containerEnv:NAME:default}`. */
+  derivedVariables?: Record<string, string>;
+  /** Where Node comes from when the image has none that can run the guest. */
+  runtimeImage?: string;
 }
 
 export interface ImageBuild {
@@ -55,3 +59,5 @@ export const SANDBOX_ROOT = '/workspace';
 
 /** Has Node, Python, git and a C and C++ compiler. */
 export const DEFAULT_IMAGE = 'node:22-bookworm';
+
+export const DEFAULT_RUNTIME_IMAGE = 'node:22-bookworm-slim';

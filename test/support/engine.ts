@@ -2,10 +2,10 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Dockerode from 'dockerode';
 import { engineForThisProcess } from '../../scripts/rig/engine.mjs';
-import { bareImage, workImage } from '../../scripts/rig/images.mjs';
+import { bareImage, nodeImage, workImage } from '../../scripts/rig/images.mjs';
 import { freePort, startServer } from '../../scripts/rig/programs.mjs';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
-import { DEFAULT_IMAGE } from '../../src/sandbox/backend';
+import { DEFAULT_IMAGE, DEFAULT_RUNTIME_IMAGE } from '../../src/sandbox/backend';
 import { tempFolder } from './folders';
 
 export interface TestEngine {
@@ -39,6 +39,11 @@ function clientFor(dockerHost: string): Dockerode {
 /** The name of an image on the test engine that has a shell, but no Node and no libc. */
 export async function busyboxImage(): Promise<string> {
   return bareImage((await testEngine()).dockerHost);
+}
+
+/** A value for BELAY_RUNTIME_IMAGE, which an image without Node needs. */
+export async function runtimeImage(): Promise<string> {
+  return nodeImage((await testEngine()).dockerHost, DEFAULT_RUNTIME_IMAGE);
 }
 
 export interface TestRegistry {

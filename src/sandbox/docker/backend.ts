@@ -30,14 +30,14 @@ export function dockerBackend({ assets, env }: { assets: string; env: NodeJS.Pro
   }
 
   return {
-    async prepare({ image }, options) {
-      const { ensureImage } = await import('./image');
-      await withEngine(options.signal, ({ docker }) => ensureImage(docker, image, options));
+    async prepare(spec, options) {
+      const { ensureGuestImage } = await import('./guest-image');
+      await withEngine(options.signal, ({ docker }) => ensureGuestImage(docker, spec, { ...options, env }));
     },
     async start(spec, options) {
       const { startGuest } = await import('./start');
       return withEngine(options.signal, (found) =>
-        inTurn(spec.sessionId, () => startGuest(forStore(found, spec.store), spec, assets, options)),
+        inTurn(spec.sessionId, () => startGuest(forStore(found, spec.store), spec, assets, { ...options, env })),
       );
     },
     upkeep: {

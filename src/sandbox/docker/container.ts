@@ -3,7 +3,8 @@ import type Docker from 'dockerode';
 import { hashBytes } from '../../files/entry';
 import { SANDBOX_ROOT } from '../backend';
 import { statusOf, unlessMissing, type Engine } from './engine';
-import { GUEST_COMMAND, HOME, USER_ID } from './guest-files';
+import { GUEST_ARGUMENTS } from './guest-files';
+import type { GuestImage } from './guest-image';
 import { SESSION_LABEL } from './labels';
 
 const COPY_LABEL = 'belay.copy';
@@ -34,11 +35,11 @@ export async function ensureVolume(docker: Docker, sessionId: string): Promise<s
 }
 
 /** Gives the session's container, stopped. One that was made from another image or other settings is replaced. */
-export async function ensureContainer(engine: Engine, sessionId: string, imageId: string): Promise<Docker.Container> {
+export async function ensureContainer(engine: Engine, sessionId: string, image: GuestImage): Promise<Docker.Container> {
   const { docker } = engine;
   const name = resourceName(sessionId);
   const [capacity, found] = await Promise.all([engine.capacity(), unlessMissing(docker.getContainer(name).inspect())]);
-  const settings = containerSettings(name, imageId, capacity);
+  const settings = containerSettings(name, image, capacity);
   const setup = hashBytes(JSON.stringify(settings));
   if (found) {
     const container = docker.getContainer(found.Id);
@@ -64,20 +65,20 @@ export async function removeSession(docker: Docker, sessionId: string): Promise<
 
 function containerSettings(
   volume: string,
-  imageId: string,
+  image: GuestImage,
   capacity: { cpus: number; memory: number },
 ): Docker.ContainerCreateOptions {
   const memory = Math.min(MAX_MEMORY_BYTES, Math.floor(capacity.memory * 0.75));
   const volumeOptions = { NoCopy: true } as Docker.MountSettings['VolumeOptions'];
   return {
-    Image: imageId,
-    Entrypoint: GUEST_COMMAND,
+    Image: image.id,
+    Entrypoint: [...image.node.command, ...GUEST_ARGUMENTS],
     Cmd: [],
-    User: `${USER_ID}:${USER_ID}`,
+    User: image.user,
     // Not the project's root, whose mode a command could have changed.
     WorkingDir: '/',
     Hostname: 'sandbox',
-    Env: [`HOME=${HOME}`, 'USER=belay'],
+    Env: image.env,
     Healthcheck: { Test: ['NONE'] },
     StopSignal: 'SIGKILL',
     Tty: false,
@@ -88,7 +89,10 @@ function containerSettings(
     // The guest's input ends when its owner's connection does.
     StdinOnce: true,
     HostConfig: {
-      Mounts: [{ Type: 'volume', Source: volume, Target: SANDBOX_ROOT, VolumeOptions: volumeOptions }],
+      Mounts: [
+        { Type: 'volume', Source: volume, Target: SANDBOX_ROOT, VolumeOptions: volumeOptions },
+        ...image.node.mounts,
+      ],
       NetworkMode: 'none',
       // Without a network, nothing else makes the container's own name resolve.
       ExtraHosts: ['sandbox:127.0.0.1'],

@@ -3,36 +3,37 @@ import { join } from 'node:path';
 import { pack } from 'tar-stream';
 import { messageOf, Problem } from '../../problem';
 import { SANDBOX_ROOT } from '../backend';
+import type { Identity } from './identity';
 
-export const USER_ID = 1000;
-export const HOME = '/home/belay';
 const GUEST_FOLDER = '/opt/belay';
 const OUTPUT_FOLDER = `${GUEST_FOLDER}/output`;
 
-export const GUEST_COMMAND = ['node', `${GUEST_FOLDER}/start.cjs`, SANDBOX_ROOT, OUTPUT_FOLDER];
+/** What follows the command that starts Node. */
+export const GUEST_ARGUMENTS = [`${GUEST_FOLDER}/guest.cjs`, SANDBOX_ROOT, OUTPUT_FOLDER];
 
-/** In syntax that any Node can parse, so that an old one fails with a reason. 127 is also the status for no Node. */
-const START_SCRIPT = `if (parseInt(process.versions.node, 10) < 18) {
-  console.error('found Node ' + process.version);
-  process.exit(127);
-}
-require('./guest.cjs');
-`;
+/** Built files that the guest loads when it first needs them. */
+const LAZY_FILES = ['vendor/chardet.js', 'vendor/iconv-lite.js'];
 
-/** A tar for the container's root: the guest, owned by root, and the folders that belong to the sandbox's user. */
-export async function guestArchive(assets: string): Promise<Buffer> {
-  const guest = await readFile(join(assets, 'guest.js')).catch((error: unknown) => {
-    const nextStep = 'Install Belay again, or in a checkout run `npm run build`.';
-    throw new Problem('sandbox_failed', `A part of Belay is missing: ${messageOf(error)}`, nextStep);
-  });
+/** A tar for the container's root: the guest, owned by root, and the account and folders of the sandbox's user. */
+export async function guestArchive(assets: string, identity: Identity): Promise<Buffer> {
+  const read = (name: string): Promise<Buffer> =>
+    readFile(join(assets, name)).catch((error: unknown) => {
+      const nextStep = 'Install Belay again, or in a checkout run `npm run build`.';
+      throw new Problem('sandbox_failed', `A part of Belay is missing: ${messageOf(error)}`, nextStep);
+    });
   const archive = pack();
-  const addFolder = (path: string, owner: number): void => {
-    archive.entry({ name: `${path.slice(1)}/`, type: 'directory', mode: 0o755, uid: owner, gid: owner });
-  };
-  addFolder(GUEST_FOLDER, 0);
-  for (const folder of [SANDBOX_ROOT, HOME, OUTPUT_FOLDER]) addFolder(folder, USER_ID);
-  archive.entry({ name: `${GUEST_FOLDER.slice(1)}/start.cjs`, mode: 0o644 }, START_SCRIPT);
-  archive.entry({ name: `${GUEST_FOLDER.slice(1)}/guest.cjs`, mode: 0o644 }, guest);
+  const addFolder = (path: string, { uid, gid } = { uid: 0, gid: 0 }): void =>
+    void archive.entry({ name: `${path.slice(1)}/`, type: 'directory', mode: 0o755, uid, gid });
+  const addFile = (path: string, content: Buffer | string): void =>
+    void archive.entry({ name: path.slice(1), mode: 0o644 }, content);
+  for (const folder of [GUEST_FOLDER, `${GUEST_FOLDER}/vendor`]) addFolder(folder);
+  for (const folder of [SANDBOX_ROOT, OUTPUT_FOLDER]) addFolder(folder, identity);
+  if (identity.needsHome) addFolder(identity.home, identity);
+  for (const [path, text] of Object.entries(identity.accountFiles)) addFile(path, text);
+  addFile(`${GUEST_FOLDER}/guest.cjs`, await read('guest.js'));
+  // Otherwise a package.json further up in the image could declare the lazy files to be ES modules.
+  addFile(`${GUEST_FOLDER}/package.json`, '{}');
+  for (const name of LAZY_FILES) addFile(`${GUEST_FOLDER}/${name}`, await read(name));
   archive.finalize();
   const pieces: Buffer[] = [];
   for await (const piece of archive) pieces.push(piece as Buffer);

@@ -4,7 +4,13 @@ import type Docker from 'dockerode';
 import * as z from 'zod';
 import { Problem } from '../../problem';
 import type { StartOptions } from '../backend';
+import { DOCKER_HUB, findLogin, registryOf, type Login } from './credentials';
 import { engineMessage, statusOf, unlessMissing } from './engine';
+
+export interface ImageOptions extends StartOptions {
+  /** The user's variables, which lead to their registry logins. */
+  env: NodeJS.ProcessEnv;
+}
 
 const pullEvent = z.object({
   id: z.string().optional(),
@@ -15,7 +21,7 @@ const pullEvent = z.object({
 });
 
 /** Pulls the image unless the engine has it, and gives its id. */
-export async function ensureImage(docker: Docker, image: string, options: StartOptions): Promise<string> {
+export async function ensureImage(docker: Docker, image: string, options: ImageOptions): Promise<string> {
   // The name becomes part of a request's path.
   if (!/^[a-z0-9][\w.:/@-]{0,511}$/i.test(image) || image.includes('..')) throw badName(image);
   try {
@@ -24,24 +30,32 @@ export async function ensureImage(docker: Docker, image: string, options: StartO
   } catch (error) {
     throw statusOf(error) === 400 ? badName(image) : error;
   }
+  const registry = registryOf(image);
+  const { login, fault } = await findLogin(registry, options.env, options.signal);
   try {
-    await pull(docker, image, options);
+    await pull(docker, image, login, options);
     return (await docker.getImage(image).inspect()).Id;
   } catch (error) {
+    const logIn = registry === DOCKER_HUB ? 'docker login' : `docker login ${registry}`;
     throw new Problem(
       'image_missing',
-      `The image ${image} is not on this machine, and pulling it failed: ${engineMessage(error)}`,
-      `Check the name and your network, or run \`docker pull ${image}\` yourself (Belay does not use your logins).`,
+      `The image ${image} is not on this machine, and pulling it failed: ${engineMessage(error)}${fault ? ` (${fault})` : ''}`,
+      `Check the name and your network. For a private image, run \`${logIn}\`.`,
     );
   }
 }
 
-async function pull(docker: Docker, image: string, { signal, onProgress }: StartOptions): Promise<void> {
+async function pull(
+  docker: Docker,
+  image: string,
+  authconfig: Login | undefined,
+  { signal, onProgress }: StartOptions,
+): Promise<void> {
   const label = `Pulling ${image}`;
   onProgress({ label });
   // Without a tag or digest, the engine would pull every tag.
   const fromImage = /[:@][^/]*$/.test(image) ? image : `${image}:latest`;
-  const input = (await docker.createImage({ fromImage, abortSignal: signal })) as Readable;
+  const input = (await docker.createImage({ fromImage, authconfig, abortSignal: signal })) as Readable;
   const layers = new Map<string, { done: number; total: number }>();
   try {
     for await (const line of createInterface({ input })) {

@@ -1,12 +1,15 @@
 import type { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
 import { Problem } from '../../problem';
-import { DEFAULT_IMAGE, type GuestLink, type SandboxSpec, type StartOptions } from '../backend';
+import type { GuestLink, SandboxSpec } from '../backend';
+import { attach } from './attach';
 import { ensureContainer, ensureVolume, killContainer } from './container';
 import { demultiplex } from './demultiplex';
 import { unlessMissing, untilAborted, type Engine } from './engine';
 import { guestArchive } from './guest-files';
-import { ensureImage } from './image';
+import { ensureGuestImage } from './guest-image';
+import { handOverCopy } from './hand-over';
+import type { ImageOptions } from './image';
 import { inTurn } from './in-turn';
 import { endWithContainer } from './stream-end';
 
@@ -14,24 +17,26 @@ const FIRST_WORD_MS = 60_000;
 const EXIT_STATUS_MS = 3000;
 const STOP_MS = 10_000;
 const LAST_WORDS_BYTES = 1000;
-const NO_NODE_STATUS = 127;
 
 /** Starts the guest as the container's main process, and waits until it speaks. */
 export async function startGuest(
   engine: Engine,
-  { sessionId, image }: SandboxSpec,
+  spec: SandboxSpec,
   assets: string,
-  options: StartOptions,
+  options: ImageOptions,
 ): Promise<GuestLink> {
   const { docker } = engine;
+  const { sessionId } = spec;
   const { signal } = options;
   signal.throwIfAborted();
-  const [imageId, archive] = await Promise.all([ensureImage(docker, image, options), guestArchive(assets)]);
+  const image = await ensureGuestImage(docker, spec, options);
+  const archive = await guestArchive(assets, image.identity);
   options.onProgress({ label: 'Starting the sandbox' });
   signal.throwIfAborted();
+  await handOverCopy(docker, sessionId, image, signal);
   const copyId = await ensureVolume(docker, sessionId);
   signal.throwIfAborted();
-  const container = await ensureContainer(engine, sessionId, imageId);
+  const container = await ensureContainer(engine, sessionId, image);
   signal.throwIfAborted();
   await container.putArchive(archive, { path: '/', copyUIDGID: false });
   signal.throwIfAborted();
@@ -46,7 +51,7 @@ export async function startGuest(
     await container.start();
     endWithContainer(container, stream);
     const [{ State }, spoke] = await untilAborted(Promise.all([container.inspect(), firstWord(stream)]), signal);
-    if (!spoke) throw startFailure(image, await exitState(container), lastWords);
+    if (!spoke) throw startFailure(spec.image, await exitState(container), lastWords);
     return {
       stream,
       copyId,
@@ -64,25 +69,6 @@ export async function startGuest(
     stream.destroy();
     throw error;
   }
-}
-
-/** dockerode's own `attach` sends its options as a body, which can end up on the container's stdin. */
-function attach(container: Docker.Container): Promise<Duplex> {
-  const request = {
-    path: `/containers/${container.id}/attach?`,
-    method: 'POST',
-    options: { stream: true, stdin: true, stdout: true, stderr: true },
-    file: Buffer.alloc(0),
-    hijack: true,
-    isStream: true,
-    statusCodes: {},
-  };
-  return new Promise((resolve, reject) => {
-    container.modem.dial(request, (error: Error | null, connection: unknown) => {
-      if (error) reject(error);
-      else resolve(connection as Duplex);
-    });
-  });
 }
 
 /** Whether anything arrives. It is left in the stream. */
@@ -130,10 +116,6 @@ function describeExit(state: ExitState, lastWords: Buffer): string {
 
 function startFailure(image: string, state: ExitState, lastWords: Buffer): Problem {
   const exit = describeExit(state, lastWords);
-  const nextStep = `Choose an image with Node 18 or later on its PATH, such as ${DEFAULT_IMAGE}, or add Node to yours.`;
-  if (state?.ExitCode === NO_NODE_STATUS) {
-    return new Problem('sandbox_failed', `The image ${image} has no Node 18 or later: ${exit}.`, nextStep);
-  }
-  const check = `Check that \`docker run --rm --user 1000 --entrypoint node ${image} --version\` works.`;
+  const check = `Check that \`docker run --rm --user 1000 --entrypoint sh ${image} -c id\` works, or choose another image.`;
   return new Problem('sandbox_failed', `The sandbox did not start: ${exit}.`, check);
 }

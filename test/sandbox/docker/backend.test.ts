@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { connectGuest } from '../../../src/sandbox/connect';
 import { resourceName } from '../../../src/sandbox/docker/container';
-import { busyboxImage, testEngine, testRegistry, type TestEngine } from '../../support/engine';
+import { testEngine, type TestEngine } from '../../support/engine';
 import { quietStart, runIn, testSandbox, type TestSandbox } from '../../support/sandbox';
 
 describe('the Docker backend', () => {
@@ -18,8 +18,8 @@ describe('the Docker backend', () => {
     await box.dispose();
   });
 
-  async function restart(image = box.spec.image) {
-    const link = await box.backend.start({ ...box.spec, image }, quietStart);
+  async function restart() {
+    const link = await box.backend.start(box.spec, quietStart);
     return { link, sandbox: await connectGuest(link) };
   }
 
@@ -82,8 +82,7 @@ describe('the Docker backend', () => {
     await sandbox.close();
   });
 
-  it('refuses an image without Node, and keeps the copy through a change of image and a removal', async () => {
-    await assert.rejects(restart(await busyboxImage()), { code: 'sandbox_failed', message: /has no Node 18 or later/ });
+  it('keeps the copy through the removal of its container', async () => {
     await container().remove({ force: true });
     const { link, sandbox } = await restart();
     assert.equal(link.copyId, box.link.copyId);
@@ -109,25 +108,5 @@ describe('the Docker backend', () => {
     await box.backend.remove(box.spec.sessionId);
     await assert.rejects(container().inspect(), { statusCode: 404 });
     await assert.rejects(docker.getVolume(resourceName(box.spec.sessionId)).inspect(), { statusCode: 404 });
-  });
-
-  it('pulls an image that is missing, once, and names one that the registry lacks', async () => {
-    const registry = await testRegistry();
-    try {
-      const image = await registry.publish(await busyboxImage(), 'small');
-      const labels = new Set<string>();
-      const options = { ...quietStart, onProgress: ({ label }: { label: string }) => void labels.add(label) };
-      await box.backend.prepare({ ...box.spec, image }, options);
-      assert.deepEqual([...labels], [`Pulling ${image}`]);
-      await box.backend.prepare(
-        { ...box.spec, image },
-        { ...quietStart, onProgress: () => assert.fail('pulled again') },
-      );
-      await docker.getImage(image).remove();
-      const lacking = { ...box.spec, image: `${registry.address}/lacking` };
-      await assert.rejects(box.backend.prepare(lacking, quietStart), { code: 'image_missing', message: /lacking/ });
-    } finally {
-      await registry.close();
-    }
   });
 });

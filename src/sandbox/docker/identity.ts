@@ -1,0 +1,80 @@
+import { Problem } from '../../problem';
+import { SANDBOX_ROOT } from '../backend';
+import { CACHE_VARIABLES, type ImageFacts } from './image-facts';
+
+/** Who the guest is, and with it every file tool and command. */
+export interface Identity {
+  uid: number;
+  gid: number;
+  name: string;
+  home: string;
+  /** Whether the image lacks a home that this user owns. */
+  needsHome: boolean;
+  /** The text of /etc/passwd and /etc/group, where the image's own do not describe this user. */
+  accountFiles: Record<string, string>;
+}
+
+const DEFAULT_ID = 1000;
+const DEFAULT_HOME = '/home/belay';
+const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+
+/** The wanted user, else the image's own, else uid 1000. Never root or root's group, by whatever name. */
+export function chooseIdentity(facts: ImageFacts, wanted: string | undefined): Identity {
+  const { users, groups, folders } = facts;
+  const [userPart = '', groupPart = ''] = (wanted || facts.user).split(':');
+  const asked = idOf(userPart, users, 'user');
+  const uid = asked || DEFAULT_ID;
+  const withId = users.filter(([, , id]) => Number(id) === uid);
+  const entry = withId.find(([name]) => name === userPart) ?? withId[0];
+  const gid = (asked && idOf(groupPart, groups, 'group')) || Number(entry?.[3]) || uid;
+  const name = entry?.[0] ?? freeName(users, uid);
+  const listedHome = entry?.[5] ?? '';
+  const needsHome = folders.get(listedHome)?.owner !== uid || `${listedHome}/`.startsWith(`${SANDBOX_ROOT}/`);
+  const home = needsHome ? DEFAULT_HOME : listedHome;
+
+  const accountFiles: Record<string, string> = {};
+  const text = (rows: unknown[][]): string => rows.map((row) => `${row.join(':')}\n`).join('');
+  if (home !== listedHome)
+    accountFiles['/etc/passwd'] = text([
+      ...users.filter((row) => !withId.includes(row)),
+      [name, 'x', uid, gid, '', home, '/bin/sh'],
+    ]);
+  if (!groups.some(([, , id]) => Number(id) === gid))
+    accountFiles['/etc/group'] = text([...groups, [freeName(groups, gid), 'x', gid, '']]);
+  return { uid, gid, name, home, needsHome, accountFiles };
+}
+
+/** What to set over the image's variables, so that this user can install tools and fill their caches. */
+export function userVariables(facts: ImageFacts, { uid, name, home }: Identity): Record<string, string> {
+  const { variables, folders } = facts;
+  const added: Record<string, string> = { HOME: home, USER: name };
+  const programs = [`${home}/.local/bin`];
+  for (const variable of CACHE_VARIABLES) {
+    const folder = variables[variable];
+    if (!folder?.startsWith('/') || [home, '/tmp'].some((own) => folder.startsWith(`${own}/`))) continue;
+    if (folders.get(folder)?.owner === uid || folders.get(folder)?.openToAll) continue;
+    const moved = (added[variable] = `${home}/.cache/${variable.toLowerCase()}`);
+    if (['CARGO_HOME', 'GOPATH', 'GEM_HOME'].includes(variable)) programs.push(`${moved}/bin`);
+    if (variable === 'PNPM_HOME') programs.push(moved);
+    // The closing colon keeps Ruby's own folders on the path.
+    if (variable === 'GEM_HOME') added.GEM_PATH = `${folder}:${variables.GEM_PATH ?? ''}`;
+  }
+  // For `npm install -g`. nvm has a prefix of its own, and refuses to work beside this one.
+  if (!variables.NVM_DIR && !variables.NPM_CONFIG_PREFIX) added.NPM_CONFIG_PREFIX = `${home}/.local`;
+  return { ...added, PATH: [...programs, variables.PATH || DEFAULT_PATH].join(':') };
+}
+
+function idOf(nameOrId: string, rows: string[][], kind: string): number {
+  if (nameOrId === '' || nameOrId === 'root') return 0;
+  const id = /^\d{1,9}$/.test(nameOrId) ? nameOrId : rows.find(([name]) => name === nameOrId)?.[2];
+  if (id !== undefined) return Number(id);
+  throw new Problem(
+    'config',
+    `The sandbox's image has no ${kind} ${JSON.stringify(nameOrId.slice(0, 100))}.`,
+    'Add it to the image, correct remoteUser in devcontainer.json, or name another image in .belay/config.json.',
+  );
+}
+
+function freeName(rows: string[][], id: number): string {
+  return rows.some(([name]) => name === 'belay') ? `belay${id}` : 'belay';
+}

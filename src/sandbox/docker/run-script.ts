@@ -1,0 +1,67 @@
+import { addAbortSignal } from 'node:stream';
+import type Docker from 'dockerode';
+import { attach } from './attach';
+import { demultiplex } from './demultiplex';
+
+export interface Script {
+  imageId: string;
+  /** For `sh`, which gets `args` as $1 and on. */
+  text: string;
+  args?: string[];
+  user: string;
+  mounts?: Docker.MountSettings[];
+  capabilities?: string[];
+}
+
+const MAX_OUTPUT_BYTES = 256 * 1024;
+const LIMIT_MS = 5 * 60_000;
+/** The engine removes the container even if its owner has died, and the exit status goes with it. */
+const SUCCESS = '\nbelay: done\n';
+
+/** Runs a short script in a throwaway container without a network, and gives what it printed. */
+export async function runScript(docker: Docker, script: Script, signal: AbortSignal): Promise<string> {
+  signal.throwIfAborted();
+  const container = await docker.createContainer({
+    Image: script.imageId,
+    Entrypoint: ['/bin/sh', '-c', `(${script.text}\n) && printf '${SUCCESS}'`, 'sh', ...(script.args ?? [])],
+    Cmd: [],
+    User: script.user,
+    WorkingDir: '/',
+    Labels: { 'belay.helper': 'script' },
+    Healthcheck: { Test: ['NONE'] },
+    HostConfig: {
+      AutoRemove: true,
+      Mounts: script.mounts,
+      NetworkMode: 'none',
+      CapDrop: ['ALL'],
+      CapAdd: script.capabilities,
+      SecurityOpt: ['no-new-privileges'],
+      Memory: 512 * 1024 * 1024,
+      PidsLimit: 256,
+      LogConfig: { Type: 'none', Config: {} },
+    },
+  });
+  try {
+    let errors = '';
+    let output = Buffer.alloc(0);
+    const stream = demultiplex(await attach(container), (bytes) => (errors = (errors + bytes.toString()).slice(-500)));
+    addAbortSignal(AbortSignal.any([signal, AbortSignal.timeout(LIMIT_MS)]), stream);
+    stream.on('error', () => undefined);
+    await container.start().catch((error: unknown) => {
+      stream.destroy();
+      throw error;
+    });
+    for await (const piece of stream) {
+      output = Buffer.concat([output, piece as Buffer]);
+      if (output.length > MAX_OUTPUT_BYTES) throw new Error(`it printed more than ${MAX_OUTPUT_BYTES / 1024} KiB`);
+    }
+    if (!output.toString().endsWith(SUCCESS)) throw new Error(errors.trim() || 'it failed without a word');
+    return output.toString().slice(0, -SUCCESS.length);
+  } finally {
+    // This fails when the engine has begun the removal itself. Until that ends, the container's volumes are in use.
+    await container
+      .remove({ force: true, v: true })
+      .catch(() => container.wait({ condition: 'removed', abortSignal: AbortSignal.timeout(10_000) }))
+      .catch(() => undefined);
+  }
+}

@@ -1,0 +1,55 @@
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import type { SandboxBackend, SandboxSpec } from '../../../src/sandbox/backend';
+import { connectGuest } from '../../../src/sandbox/connect';
+import { dockerBackend } from '../../../src/sandbox/docker/backend';
+import type { Sandbox } from '../../../src/sandbox/sandbox';
+import { busyboxImage, runtimeImage, testEngine } from '../../support/engine';
+import { builtAssets, quietStart, runIn } from '../../support/sandbox';
+
+describe('a sandbox on any image', () => {
+  const sessionId = `test-${randomUUID()}`;
+  let backend: SandboxBackend;
+  let base: SandboxSpec;
+  let sandbox: Sandbox | undefined;
+  before(async () => {
+    backend = dockerBackend({ assets: builtAssets(), env: { DOCKER_HOST: (await testEngine()).dockerHost } });
+    base = { sessionId, image: await busyboxImage(), runtimeImage: await runtimeImage() };
+  });
+  after(async () => {
+    await sandbox?.close();
+    await backend.remove(sessionId);
+  });
+
+  async function start(spec: Partial<SandboxSpec>): Promise<Sandbox> {
+    await sandbox?.close();
+    return (sandbox = await connectGuest(await backend.start({ ...base, ...spec }, quietStart)));
+  }
+  const sh = async (command: string) => (await runIn(sandbox!, command)).head;
+
+  it('runs commands and searches legacy text without Node, a C library or a list of users', async () => {
+    const box = await start({});
+    assert.equal(
+      await sh('id -u; whoami; id -gn; echo ~; env | grep -c ^LD_; which node'),
+      '1000\nbelay\nbelay\n/home/belay\n0\n',
+    );
+    assert.match(await sh('touch /opt/belay-runtime/x'), /Read-only/);
+    await box.writeFile('d/f', Buffer.from('un caf\xe9 cr\xe8me\n', 'latin1'));
+    assert.match(JSON.stringify(await box.search({ pattern: 'café' }, quietStart.signal)), /un café crème/);
+    assert.equal(await sh('chmod +x d/f && mkdir -p b/c && chmod 555 b && stat -c %u d/f b/c'), '1000\n1000\n');
+  });
+
+  it('gives the copy to a new user, and back, whatever its modes', async () => {
+    await start({ user: '1234' });
+    assert.equal(await sh('echo more >>d/f && touch b/c/x .dot ~/y && stat -c %u . b d/f'), '1234\n1234\n1234\n');
+    await start({ image: (await testEngine()).image, user: 'root' });
+    assert.equal(await sh('stat -c %u b/c/x .dot; node -p "os.userInfo().homedir"'), '1000\n1000\n/home/belay\n');
+  });
+
+  it('names a user that the image lacks, and a runtime image that has no Node', async () => {
+    await assert.rejects(backend.prepare({ ...base, user: 'ghost' }, quietStart), { message: /has no user "ghost"/ });
+    await assert.rejects(backend.prepare({ ...base, runtimeImage: base.image }, quietStart), {
+      message: /could not take it from .*node: not found/,
+    });
+  });
+});
