@@ -6,6 +6,7 @@ import { usageProblem, type CliCommand, type Flags, type Wiring } from './comman
 import { accept } from './commands/accept';
 import { consents } from './commands/consents';
 import { diff } from './commands/diff';
+import { doctor } from './commands/doctor';
 import { gc } from './commands/gc';
 import { reject } from './commands/reject';
 import { resolve } from './commands/resolve';
@@ -35,6 +36,7 @@ export const COMMANDS: CliCommand[] = [
   rm,
   consents,
   gc,
+  doctor,
 ];
 
 const COMMON_FLAGS: Flags = {

@@ -8,7 +8,8 @@ const MAX_LISTED = 10;
 /** Frees disk space, and asks first if that would delete sessions. */
 export async function cleanUp(sessions: OpenSessions): Promise<void> {
   const harness = await sessions.load();
-  const { removed } = await harness.cleanUp({ dryRun: true });
+  const progress = { location: vscode.ProgressLocation.Notification, title: 'Belay: cleaning up' };
+  const { removed } = await vscode.window.withProgress(progress, () => harness.cleanUp({ dryRun: true }));
   if (removed.length > 0) {
     const detail = removed
       .slice(0, MAX_LISTED)
@@ -18,10 +19,8 @@ export async function cleanUp(sessions: OpenSessions): Promise<void> {
     if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, 'Delete'))) return;
     await Promise.all(removed.map(({ id }) => sessions.close(id)));
   }
-  const location = vscode.ProgressLocation.Notification;
-  const report = await vscode.window.withProgress({ location, title: 'Belay: cleaning up' }, () => harness.cleanUp({}));
+  const report = await vscode.window.withProgress(progress, () => harness.cleanUp({}));
   report.warnings.forEach(reportWarning);
-  void vscode.window.showInformationMessage(
-    `Freed ${sized(report.freedBytes)}. Belay's store holds ${sized(report.storeBytes)}.`,
-  );
+  const freed = report.sandboxes.removed.reduce((sum, { bytes }) => sum + bytes, report.freedBytes);
+  void vscode.window.showInformationMessage(`Freed ${sized(freed)}. Belay's store holds ${sized(report.storeBytes)}.`);
 }

@@ -3,6 +3,7 @@ import { cleanUp } from './clean-up';
 import type { Panel } from '../webview/host/panel';
 import { announceQuestion, manageConsents } from './consents';
 import type { CurrentSession } from './current-session';
+import { doctor } from './doctor';
 import type { Keys } from './keys';
 import { chooseModel, removeKey, setKey } from './model-pickers';
 import type { OpenSessions } from './open-sessions';
@@ -58,6 +59,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     sessions.onDidAsk(([id, question]) => void (panel.isShowing(id) || announceQuestion(id, question))),
     registerCommand('belay.manageConsents', () => manageConsents(sessions)),
     registerCommand('belay.cleanUp', () => cleanUp(sessions)),
+    registerCommand('belay.doctor', () => doctor(sessions)),
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>
       panel.showStep(sessionId, callId, step),
     ),

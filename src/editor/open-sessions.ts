@@ -81,5 +81,8 @@ async function loadHarness(assets: string, keys: KeySource): Promise<Harness> {
     import('../sandbox/docker/backend'),
   ]);
   const backend = dockerBackend({ assets, env: process.env });
-  return createHarness({ home: defaultHome(process.env), assets, backend, keys, canAsk: true });
+  const harness = createHarness({ home: defaultHome(process.env), assets, backend, keys, canAsk: true });
+  // Nobody asked for this, so a failure is not shown; Clean Up reports it.
+  harness.sweepOrphans().catch(() => undefined);
+  return harness;
 }

@@ -5,7 +5,7 @@ import { EXIT } from '../exit-status';
 
 const flags = {
   quota: { value: 'GIB', help: 'The size to get the store under (default: 80% of storeLimitGb)' },
-  'dry-run': { help: 'Only list the sessions that would be deleted' },
+  'dry-run': { help: 'Only list what would be stopped or deleted' },
 } satisfies Flags;
 
 export const gc: CliCommand<typeof flags> = {
@@ -18,11 +18,13 @@ export const gc: CliCommand<typeof flags> = {
       throw new Problem('usage', `--quota cannot be "${quota}".`, 'Give a size in GiB, such as 5 or 0.5.');
     }
     const report = await harness.cleanUp({ quotaGb: quota === undefined ? undefined : Number(quota), dryRun });
-    for (const { id, title } of report.removed)
-      terminal.print(`${dryRun ? 'Would delete' : 'Deleted'} ${id}: ${title}`);
+    const [stopped, deleted] = dryRun ? ['Would stop', 'Would delete'] : ['Stopped', 'Deleted'];
+    for (const id of report.sandboxes.stopped) terminal.print(`${stopped} the sandbox of ${id}, which had no owner`);
+    for (const { name, bytes } of report.sandboxes.removed) terminal.print(`${deleted} ${name} (${sized(bytes)})`);
+    for (const { id, title } of report.removed) terminal.print(`${deleted} ${id}: ${title}`);
     const done = dryRun
       ? `${counted(report.removed.length, 'session')} would be deleted`
-      : `Freed ${sized(report.freedBytes)}`;
+      : `Freed ${sized(report.sandboxes.removed.reduce((sum, { bytes }) => sum + bytes, report.freedBytes))}`;
     terminal.print(`${done}. The store holds ${sized(report.storeBytes)}.`);
     for (const warning of report.warnings) terminal.warn(warning);
     return EXIT.done;

@@ -51,6 +51,12 @@ export const projectConfigSchema = z.strictObject({
 export const userConfigSchema = z.strictObject({
   $schema: z.string().optional(),
   storeLimitGb: z.number().positive().default(20).describe('No turn starts while the store is larger than this.'),
+  idleMinutes: z
+    .number()
+    .positive()
+    .max(10_080)
+    .default(30)
+    .describe('A sandbox stops when nothing has used it for this long.'),
   runtimeImage: z.string().min(1).optional().describe('The image that lends its Node to images that have none.'),
   allowHosts: hosts,
   env: variables,

@@ -7,7 +7,7 @@ import type { BlobStore } from '../log/blobs';
 import type { Skipped } from '../protocol/review';
 import type { Progress } from '../protocol/updates';
 import { REPORTED_ONCE } from '../review/intake';
-import { conflictNote, newCopyNote, undeliveredNote } from '../review/notes';
+import { conflictNote, newContainerNote, newCopyNote, undeliveredNote } from '../review/notes';
 import { summarize } from '../review/state';
 import { EMPTY_TREE, type Tree } from '../review/trees';
 import { stateOf, type Workspace } from '../review/workspace';
@@ -119,8 +119,10 @@ export class WorkingCopy {
       });
       const guest: Guest = { sandbox: await connectGuest(link), spec, unsettled: [] };
       this.guest = guest;
-      if (link.copyId === stateOf(this.workspace).copyId) await this.scan(guest, []);
-      else {
+      if (link.copyId === stateOf(this.workspace).copyId) {
+        await this.scan(guest, []);
+        if (link.newContainer) this.workspace.log.append(newContainerNote());
+      } else {
         // Nothing of the agent's is there yet, so Stop need not wait for the guest.
         const cut = (): void => void this.disconnect();
         signal.addEventListener('abort', cut);

@@ -15,6 +15,8 @@ export interface EnvironmentContext {
   /** Appends under the lease, which it takes if no turn holds it. */
   record(body: EventBody): Promise<Envelope>;
   show(update: SessionUpdate): void;
+  /** Keeps the sandbox from stopping as idle until the returned function is called. */
+  keepAwake(): () => void;
 }
 
 /** The outcome of preparing for a turn. */

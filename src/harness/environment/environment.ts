@@ -2,6 +2,7 @@ import type { SandboxBackend, SandboxSpec, StartOptions } from '../../sandbox/ba
 import type { Sandbox } from '../../sandbox/sandbox';
 import { loadProjectConfig } from '../config/load';
 import type { UserConfig } from '../config/schema';
+import { storeId } from '../housekeeping/store-id';
 import type { Settings } from '../protocol/settings';
 import { consentItems, filterPlan } from './agree';
 import type { EnvironmentContext, Prepared } from './context';
@@ -26,7 +27,7 @@ export class Environment {
     const agreed = trustProject ? filterPlan(wanted, () => true) : await this.agree(wanted, options.signal);
     const plan = withUsersOwn(agreed, settings, config);
     for (const warning of plan.warnings) this.warnOnce(warning);
-    const spec: SandboxSpec = { sessionId, ...plan.image };
+    const spec: SandboxSpec = { sessionId, store: storeId(workspace.home), ...plan.image };
     await this.backend.prepare(spec, options);
     this.prepared = { plan, spec, backend: this.backend };
     return spec;

@@ -7,17 +7,31 @@ import { storeSize } from '../log/store-size';
 import { sized } from '../protocol/wording';
 import { ReviewWorker } from '../review/worker/client';
 import type { CleanUpOptions, CleanUpReport, Harness, HarnessOptions, SessionSummary } from '../session/api';
+import { mayHoldUnsavedChanges, sweepSandboxes } from './sandboxes';
 
 const GIB = 1024 ** 3;
 /** A clean-up that only just met the limit would be needed again at once. */
 const DEFAULT_SHARE_OF_LIMIT = 0.8;
 
-/** Deletes what no session needs, and then the oldest sessions with nothing pending, until the store fits its quota. */
+/** Frees space on the engine and in the store. The engine may be slow, so its part runs outside the store's lock. */
 export async function cleanUp(
+  harness: Harness,
+  parts: HarnessOptions,
+  options: CleanUpOptions,
+): Promise<CleanUpReport> {
+  const { warnings, ...sandboxes } = await sweepSandboxes(parts, { thorough: true, dryRun: options.dryRun });
+  const report = await shrinkStore(harness, parts, options);
+  return { ...report, sandboxes, warnings: [...warnings, ...report.warnings] };
+}
+
+type StoreReport = Omit<CleanUpReport, 'sandboxes'>;
+
+/** Deletes what no session needs, and then the oldest sessions with nothing pending, until the store fits its quota. */
+async function shrinkStore(
   harness: Harness,
   { home, assets }: HarnessOptions,
   options: CleanUpOptions,
-): Promise<CleanUpReport> {
+): Promise<StoreReport> {
   const quota = (options.quotaGb ?? (await loadUserConfig(home)).storeLimitGb * DEFAULT_SHARE_OF_LIMIT) * GIB;
   openStore(home);
   const lock = await acquireLease(storePaths.cleanUpLock(home), 0);
@@ -27,13 +41,13 @@ export async function cleanUp(
     const isBusy = (id: string): boolean => leaseHolder(storePaths.lease(home, id)) !== undefined;
     const sessions = (await harness.list()).sort((a, b) => b.updatedAt - a.updatedAt);
     const isSettled = ({ id, status, pendingFiles }: SessionSummary): boolean =>
-      pendingFiles === 0 && status !== 'damaged' && status !== 'interrupted' && !isBusy(id);
+      pendingFiles === 0 && status !== 'interrupted' && !isBusy(id) && !mayHoldUnsavedChanges(home, id);
     const mayGo = sessions.filter(isSettled);
     const staying = sessions.filter((session) => !mayGo.includes(session)).map(({ id }) => id);
     const order = [...staying, ...mayGo.map(({ id }) => id)];
     const over = new Set(await worker.run('sessionsOverQuota', order, staying.length, quota));
     const removed = mayGo.filter(({ id }) => over.has(id));
-    const report: CleanUpReport = { removed, freedBytes: 0, storeBytes: storeSize(home), warnings: [] };
+    const report: StoreReport = { removed, freedBytes: 0, storeBytes: storeSize(home), warnings: [] };
     if (options.dryRun) return report;
 
     for (const { id } of removed) report.warnings.push(...(await harness.remove(id, home)).warnings);

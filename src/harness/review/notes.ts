@@ -63,6 +63,12 @@ export function newCopyNote(lostChanges: boolean): BodyOf<'note'> {
   ]);
 }
 
+export function newContainerNote(): BodyOf<'note'> {
+  return note('sandbox', [
+    'The container is new. The project folder is as you left it; files elsewhere and running processes are gone.',
+  ]);
+}
+
 export function branchNote(from: string, to: string): BodyOf<'note'> {
   return note('branch', [
     `The user's folder is now on the branch ${to}. Your copy stays on ${from} until they choose to move it.`,

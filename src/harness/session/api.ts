@@ -1,7 +1,9 @@
-import type { SandboxBackend } from '../../sandbox/backend';
+import type { SandboxBackend, StartOptions } from '../../sandbox/backend';
+import type { Pruned } from '../../sandbox/upkeep';
 import type { StoredGrant } from '../consent/grants';
 import type { Command, CommandResults } from '../protocol/commands';
 import type { SessionEvent } from '../protocol/events';
+import type { Finding } from '../protocol/findings';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
@@ -35,16 +37,35 @@ export interface Harness {
   grants(folder: string): Promise<StoredGrant[]>;
   revoke(folder: string, grant: StoredGrant): Promise<void>;
   cleanUp(options: CleanUpOptions): Promise<CleanUpReport>;
+  /** The cheap part of a clean-up: stops sandboxes that have no owner, and deletes those of deleted sessions. */
+  sweepOrphans(): Promise<SandboxReport>;
+  doctor(request: DoctorRequest): Promise<Finding[]>;
+}
+
+export interface DoctorRequest extends StartOptions {
+  root: string | undefined;
+  /** Throws a Problem when they are wrong, which is then a finding. */
+  settings(): Settings;
+  onFinding(finding: Finding): void;
+}
+
+export interface SandboxReport {
+  /** The sessions whose sandboxes ran without an owner. */
+  stopped: string[];
+  removed: Pruned[];
+  warnings: string[];
 }
 
 export interface CleanUpOptions {
   quotaGb?: number;
-  /** Only find the sessions that would be deleted. */
+  /** Only find what would be deleted. */
   dryRun?: boolean;
 }
 
 export interface CleanUpReport {
   removed: SessionSummary[];
+  sandboxes: Omit<SandboxReport, 'warnings'>;
+  /** From the store alone. */
   freedBytes: number;
   storeBytes: number;
   warnings: string[];

@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { Problem, toProblem } from '../../problem';
 import { revokeGrant, storedGrants } from '../consent/grants';
 import { cleanUp } from '../housekeeping/clean-up';
+import { forgetDeadOwners } from '../housekeeping/owners';
+import { sweepSandboxes } from '../housekeeping/sandboxes';
 import { BlobStore } from '../log/blobs';
 import { EventLog } from '../log/event-log';
 import { openStore, storeFailure, storePaths } from '../log/home';
@@ -49,6 +51,7 @@ export function createHarness(options: HarnessOptions): Harness {
           warnings.push(`The session's container and volume could not be removed. ${toProblem(error).message}`);
         });
         rmSync(storePaths.session(home, id), { recursive: true, force: true });
+        forgetDeadOwners(home, id);
       } finally {
         lease.release();
       }
@@ -58,6 +61,8 @@ export function createHarness(options: HarnessOptions): Harness {
     grants: (folder) => storedGrants(home, realPath(folder)),
     revoke: (folder, grant) => revokeGrant(home, realPath(folder), grant),
     cleanUp: (request) => cleanUp(harness, options, request),
+    sweepOrphans: () => sweepSandboxes(options, { thorough: false }),
+    doctor: async (request) => (await import('../housekeeping/doctor/examine')).examine(options, request),
   };
   return harness;
 }

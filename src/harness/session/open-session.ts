@@ -4,6 +4,8 @@ import { Problem, toProblem } from '../../problem';
 import { Consents } from '../consent/consents';
 import { WorkingCopy } from '../copy/working-copy';
 import { Environment } from '../environment/environment';
+import { IdleStop } from '../housekeeping/idle';
+import { claiming } from '../housekeeping/owners';
 import { storePaths } from '../log/home';
 import { requestBody } from '../log/request-bodies';
 import { commandSchema, type Command, type CommandOf, type CommandResults } from '../protocol/commands';
@@ -36,6 +38,7 @@ export class OpenSession implements Session {
   private readonly parts: SessionParts;
   private readonly writer: Writer;
   private readonly consents: Consents;
+  private readonly idle: IdleStop;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private turn: { stop: AbortController; begun: Promise<true>; ended: Promise<CommandResults['send']> } | undefined;
   /** Kept from turn to turn, because it remembers which options its server refuses. */
@@ -56,16 +59,17 @@ export class OpenSession implements Session {
     const record = (body: EventBody): Promise<Envelope> => this.writer.hold(() => Promise.resolve(log.append(body)));
     this.consents = new Consents({ home, root, log, canAsk, record });
     const environment = new Environment(
-      { sessionId: id, workspace, consents: this.consents, env, record, show },
+      { sessionId: id, workspace, consents: this.consents, env, record, show, keepAwake: () => this.idle.keepAwake() },
       backend,
     );
     const copy = new WorkingCopy(workspace, {
-      backend,
+      backend: claiming(backend, home),
       blobs,
       commands,
       equip: (sandbox, signal) => environment.equip(sandbox, signal),
       onProgress: (progress) => show({ type: 'progress', progress }),
     });
+    this.idle = new IdleStop({ workspace, copy, hold: (action) => this.writer.hold(action) });
     this.parts = { sessionId: id, workspace, blobs, environment, copy, commands, show };
     log.onEvent((event) => {
       show({ type: 'event', event });
@@ -144,6 +148,7 @@ export class OpenSession implements Session {
   async close(): Promise<void> {
     this.turn?.stop.abort(new Error('Belay was closed.'));
     await Promise.allSettled(this.underWay);
+    await this.idle.close();
     unwatchFile(this.stored.log.file, this.follow);
     this.listeners.clear();
     await Promise.all([this.parts.copy.disconnect(), this.parts.workspace.worker.close()]);
@@ -197,7 +202,8 @@ export class OpenSession implements Session {
         const provider = await this.providerFor(chosen);
         return conductTurn(this.parts, { text, trustProject, settings: chosen, provider, stop: stop.signal, onBegun });
       })
-      .finally(() => (this.turn = undefined));
+      .finally(() => (this.turn = undefined))
+      .finally(this.idle.keepAwake());
     this.turn = { stop, begun, ended };
     return ended;
   }

@@ -1,0 +1,66 @@
+import { toProblem } from '../../../problem';
+import { DEFAULT_IMAGE, type SandboxSpec } from '../../../sandbox/backend';
+import { loadProjectConfig, loadUserConfig } from '../../config/load';
+import { projectPlan } from '../../environment/plan';
+import { storePaths } from '../../log/home';
+import type { Finding } from '../../protocol/findings';
+import type { DoctorRequest, HarnessOptions } from '../../session/api';
+import { checkGit, checkModel, checkNode, checkStore, type Outcome } from './machine';
+import { checkCertificates, checkProxy } from './network';
+import { checkSandbox } from './sandbox';
+
+/** Checks each part that a session needs. It calls no model, and runs nothing of the project's. */
+export async function examine(options: HarnessOptions, request: DoctorRequest): Promise<Finding[]> {
+  const { home, backend, keys, env = process.env } = options;
+  const { root, signal } = request;
+  const start = { signal, onProgress: request.onProgress };
+  const findings: Finding[] = [];
+
+  async function check(part: string, needs: string[], run: () => Promise<Outcome> | Outcome): Promise<void> {
+    signal.throwIfAborted();
+    const lacking = findings.find(
+      (found) => needs.includes(found.part) && ['failed', 'skipped'].includes(found.status),
+    );
+    let finding: Finding = { part, status: 'skipped', detail: `Not checked, since it needs the ${lacking?.part}.` };
+    try {
+      if (!lacking) {
+        const outcome = await run();
+        finding = typeof outcome === 'string' ? { part, status: 'ok', detail: outcome } : { part, ...outcome };
+      }
+    } catch (error) {
+      signal.throwIfAborted();
+      const { message, nextStep } = toProblem(error);
+      finding = { part, status: 'failed', detail: message, nextStep };
+    }
+    findings.push(finding);
+    request.onFinding(finding);
+  }
+
+  let spec: SandboxSpec = { sessionId: 'doctor', image: DEFAULT_IMAGE };
+  await check('node', [], () => checkNode(process.versions.node));
+  await check('user config', [], async () => (await loadUserConfig(home), `No mistake in ${storePaths.config(home)}`));
+  await check('store', [], () => checkStore(home));
+  await check('project config', [], async () => {
+    if (root === undefined) return 'No folder is open.';
+    await loadProjectConfig(root);
+    return `No mistake in .belay/config.json of ${root}`;
+  });
+  await check('git', [], () => checkGit(env));
+  await check('settings', [], () => (request.settings(), 'No mistake'));
+  await check('model', ['settings'], () => checkModel(request.settings(), keys));
+  await check('proxy', [], () => checkProxy(env));
+  await check('certificates', [], () => checkCertificates(env));
+  await check('engine', [], async () => (await backend.upkeep?.describe(signal)) ?? 'None is needed.');
+  await check('image', ['settings', 'project config', 'engine'], async () => {
+    const settings = request.settings();
+    const { image, build } =
+      root === undefined
+        ? { image: settings.image ?? DEFAULT_IMAGE, build: undefined }
+        : (await projectPlan(root, settings, await loadProjectConfig(root))).image;
+    spec = { ...spec, image: build ? DEFAULT_IMAGE : image };
+    await backend.prepare(spec, start);
+    return build ? `${spec.image} is there. A session builds ${build.dockerfile}.` : `${spec.image} is there.`;
+  });
+  await check('sandbox', ['store', 'image'], () => checkSandbox(options, spec, start));
+  return findings;
+}
