@@ -1,0 +1,113 @@
+import { readdir, readFile, realpath, stat } from 'node:fs/promises';
+import { isAbsolute, join, posix, relative, sep } from 'node:path';
+import picomatch from 'picomatch';
+import { errorCode, messageOf, Problem } from '../../problem';
+import { isGitFolder, pathFault } from '../review/paths';
+
+const MAX_FILES = 2000;
+const MAX_BYTES = 64 * 1024 * 1024;
+const MAX_VISITED = 250_000;
+
+export interface IncludedFile {
+  path: string;
+  kind: 'file' | 'executable';
+  bytes: Buffer;
+}
+
+/** Reads the files that paths, folders and globs name, into memory alone. What is passed over gives a warning. */
+export async function readIncluded(
+  place: { root: string; home: string },
+  patterns: string[],
+  warn: (text: string) => void,
+): Promise<IncludedFile[]> {
+  const files = new Map<string, IncludedFile>();
+  const bounds = { root: place.root, home: await realpath(place.home) };
+  let total = 0;
+  for (const pattern of patterns) {
+    let matched = false;
+    const refuse = (path: string, why: string): void => {
+      matched = true;
+      warn(`"include" leaves out ${path}: ${why}.`);
+    };
+    for await (const path of matches(bounds, pattern, refuse)) {
+      try {
+        const real = await inProject(bounds, path);
+        const stats = await stat(join(bounds.root, real));
+        if (!stats.isFile()) throw new Error('it is not a regular file');
+        matched = true;
+        if (files.has(path)) continue;
+        if ((total += stats.size) > MAX_BYTES) throw tooMuch(pattern, `${MAX_BYTES / 1024 ** 2} MiB`);
+        if (files.size === MAX_FILES) throw tooMuch(pattern, `${MAX_FILES} files`);
+        const kind = stats.mode & 0o100 ? 'executable' : 'file';
+        files.set(path, { path, kind, bytes: await readFile(join(bounds.root, real)) });
+      } catch (error) {
+        if (error instanceof Problem) throw error;
+        refuse(path, messageOf(error));
+      }
+    }
+    if (!matched) warn(`"include" names ${pattern}, which matches no file.`);
+  }
+  return [...files.values()];
+}
+
+interface Bounds {
+  root: string;
+  home: string;
+}
+
+/** Gives paths with no link among their parents. */
+async function* matches(
+  bounds: Bounds,
+  written: string,
+  refuse: (path: string, why: string) => void,
+): AsyncGenerator<string> {
+  const pattern = posix.normalize(written.replaceAll('\\', '/')).replace(/(?<=.)\/$/, '');
+  const fault = pattern === '.' ? undefined : pathFault(pattern);
+  if (fault) return refuse(written, fault);
+  // A name such as `app/[id]/.env` is a path before it is a glob.
+  const exists = await stat(join(bounds.root, pattern)).then(Boolean, () => false);
+  const { base, glob } = exists ? { base: pattern, glob: '' } : picomatch.scan(pattern, { nonegate: true });
+  const isMatch = glob ? picomatch([glob, `${glob}/**`], { dot: true, nonegate: true }) : () => true;
+  const depth = glob.includes('**') ? Infinity : glob.split('/').length;
+  let visited = 0;
+
+  async function* walk(start: string, folder: string): AsyncGenerator<string> {
+    for (const entry of await readdir(join(bounds.root, start, folder), { withFileTypes: true })) {
+      if (++visited > MAX_VISITED) throw tooMuch(written, `${MAX_VISITED} names to search`);
+      const path = folder + entry.name;
+      if (isGitFolder(entry.name)) continue;
+      if (!entry.isDirectory()) {
+        if (isMatch(path)) yield posix.join(start, path);
+      } else if (glob && entry.name === 'node_modules' && !glob.includes(entry.name)) continue;
+      else if (path.split('/').length < depth || isMatch(path)) yield* walk(start, `${path}/`);
+    }
+  }
+
+  try {
+    if ((await stat(join(bounds.root, base))).isDirectory()) yield* walk(await inProject(bounds, base), '');
+    else if (!glob) yield posix.join(await inProject(bounds, posix.dirname(base)), posix.basename(base));
+  } catch (error) {
+    if (error instanceof Problem) throw error;
+    if (errorCode(error) !== 'ENOENT' && errorCode(error) !== 'ENOTDIR') refuse(written, messageOf(error));
+  }
+}
+
+/** Resolves links, and throws if they lead where nothing may be taken from. */
+async function inProject({ root, home }: Bounds, path: string): Promise<string> {
+  const real = await realpath(join(root, path));
+  const way = relative(root, real);
+  const inside = way.split(sep).join('/');
+  if (isAbsolute(way) || inside.split('/')[0] === '..') throw new Error('a link leads out of the project');
+  if (`${real}${sep}`.startsWith(`${home}${sep}`)) throw new Error("it is in Belay's own store");
+  const fault = inside === '' ? undefined : pathFault(inside);
+  if (fault) throw new Error(fault);
+  return inside;
+}
+
+function tooMuch(pattern: string, limit: string): Problem {
+  return new Problem(
+    'config',
+    `With ${pattern}, "include" goes past its limit of ${limit}.`,
+    'Name fewer files in .belay/config.json. Let "setup" install or generate the rest.',
+  );
+}

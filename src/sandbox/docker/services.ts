@@ -1,0 +1,106 @@
+import { randomBytes } from 'node:crypto';
+import { Writable, type Readable } from 'node:stream';
+import type Docker from 'dockerode';
+import type { RunningService, ServiceSpec, StartOptions } from '../backend';
+import { resourceName } from './container';
+import { statusOf, unlessMissing, type Engine } from './engine';
+import { ensureImage } from './image';
+
+const SESSION_LABEL = 'belay.session';
+const SERVICE_LABEL = 'belay.service';
+
+const MAX_MEMORY_BYTES = 2 * 1024 ** 3;
+const MAX_CPUS = 2;
+const MAX_PROCESSES = 1024;
+const LOG_BYTES = 4000;
+
+/** What a database image needs to hand its folders to its own user, and to become that user. */
+const CAPABILITIES = ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'SETGID', 'SETUID'];
+
+/**
+ * Starts a service in the running guest's network and process namespaces. The kernel ends all processes of a
+ * namespace with its first, so the service cannot outlive the guest, and the engine then deletes it and its volumes.
+ * Neither step needs Belay to be alive.
+ */
+export async function startService(
+  engine: Engine,
+  service: ServiceSpec,
+  options: StartOptions,
+): Promise<RunningService> {
+  const { docker } = engine;
+  const { sessionId, name, image, variables, command, user } = service;
+  const [imageId, { cpus, memory }] = await Promise.all([ensureImage(docker, image, options), engine.capacity()]);
+  options.signal.throwIfAborted();
+  const guest = `container:${resourceName(sessionId)}`;
+  const memoryLimit = Math.min(MAX_MEMORY_BYTES, Math.floor(memory / 2));
+  const container = await docker.createContainer({
+    // The last guest's service may still be on its way out.
+    name: `${resourceName(sessionId)}-${name}-${randomBytes(3).toString('hex')}`,
+    Image: imageId,
+    Cmd: command,
+    User: user,
+    Env: Object.entries(variables).map(([key, value]) => `${key}=${value}`),
+    Labels: { [SESSION_LABEL]: sessionId, [SERVICE_LABEL]: name },
+    Healthcheck: { Test: ['NONE'] },
+    HostConfig: {
+      NetworkMode: guest,
+      PidMode: guest,
+      AutoRemove: true,
+      CapDrop: ['ALL'],
+      CapAdd: CAPABILITIES,
+      SecurityOpt: ['no-new-privileges'],
+      Memory: memoryLimit,
+      MemorySwap: memoryLimit,
+      NanoCpus: Math.min(MAX_CPUS, cpus) * 1e9,
+      PidsLimit: MAX_PROCESSES,
+      ShmSize: 256 * 1024 * 1024,
+      LogConfig: { Type: 'none', Config: {} },
+    },
+  });
+  try {
+    return await run(container);
+  } catch (error) {
+    await remove(container);
+    throw error;
+  }
+}
+
+/** Also finds a service that was created and never started, which the engine would keep. */
+export async function removeServices(docker: Docker, sessionId: string): Promise<void> {
+  const label = [`${SESSION_LABEL}=${sessionId}`, SERVICE_LABEL];
+  const found = await docker.listContainers({ all: true, filters: { label } });
+  await Promise.all(found.map(({ Id }) => remove(docker.getContainer(Id))));
+}
+
+async function run(container: Docker.Container): Promise<RunningService> {
+  let log = Buffer.alloc(0);
+  let ending: string | undefined;
+  const collect = new Writable({
+    write(chunk: Buffer, _encoding, done) {
+      log = Buffer.concat([log, chunk]).subarray(-LOG_BYTES);
+      done();
+    },
+  });
+  const output = (await container.attach({ stream: true, stdout: true, stderr: true })) as unknown as Readable;
+  container.modem.demuxStream(output, collect, collect);
+  const drained = new Promise((resolve) => output.on('close', resolve).on('error', resolve));
+  const exit = (container.wait({ condition: 'removed' }) as Promise<{ StatusCode: number }>).then(
+    ({ StatusCode }) => `exited with status ${StatusCode}`,
+    () => 'exited',
+  );
+  void Promise.all([exit, drained]).then(([how]) => (ending = how));
+  await container.start();
+  return {
+    ending: () => ending,
+    // A line that was cut could end in half a secret, which nothing would recognise.
+    lastOutput: () => log.toString('utf8', log.length === LOG_BYTES ? log.indexOf('\n') + 1 : 0),
+  };
+}
+
+async function remove(container: Docker.Container): Promise<void> {
+  await unlessMissing(container.remove({ force: true, v: true })).catch(async (error: unknown) => {
+    // The engine is removing it already.
+    if (statusOf(error) !== 409) throw error;
+    await unlessMissing(container.wait({ condition: 'removed' }));
+  });
+}
