@@ -7,6 +7,8 @@ export interface SandboxBackend {
   prepare(spec: SandboxSpec, options: StartOptions): Promise<void>;
   /** Starts the session's guest, on the files that it had before if they still exist. Ends any earlier guest. */
   start(spec: SandboxSpec, options: StartOptions): Promise<GuestLink>;
+  /** Starts a program on the running guest's loopback, which ends with that guest. Absent where there is no way to. */
+  startService?(service: ServiceSpec, options: StartOptions): Promise<RunningService>;
   /** Deletes all that the backend holds for a session. Succeeds when there is nothing. */
   remove(sessionId: string): Promise<void>;
   upkeep?: Upkeep;
@@ -34,6 +36,20 @@ export interface ImageBuild {
   args: Record<string, string>;
   /** Whether its steps may use the engine's network. */
   network: boolean;
+}
+
+export interface ServiceSpec extends Pick<SandboxSpec, 'sessionId' | 'store'> {
+  name: string;
+  image: string;
+  variables: Record<string, string>;
+  command?: string[];
+  user?: string;
+}
+
+export interface RunningService {
+  /** Words such as `exited with status 1`, once it has. */
+  ending(): string | undefined;
+  lastOutput(): string;
 }
 
 export interface StartOptions {

@@ -44,6 +44,8 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       return [event.to === null ? "The folder is back on the session's branch" : `The folder switched to ${event.to}`];
     case 'copy_created':
       return ["Made the sandbox's copy of the project"];
+    case 'included':
+      return [`Updated included files in the sandbox: ${event.files.map(({ path }) => path).join(', ')}`];
     case 'copy_updated':
       return ["Updated the sandbox's copy"];
     case 'checkpoint':

@@ -8,16 +8,25 @@ const hosts = z
   .describe('Hosts that the sandbox may reach, as HOST or HOST:PORT.');
 
 const variables = z
-  .record(variableName, z.string())
+  .record(
+    variableName,
+    z
+      .union(
+        [z.string().regex(/^[^\0]*$/, 'a variable cannot hold a zero byte'), z.number(), z.boolean()],
+        'expected text, a number, true or false',
+      )
+      .transform(String),
+  )
   .default({})
   .describe('Variables for commands in the sandbox. The value "${env:NAME}" takes your own NAME, and keeps it secret.');
 
 const service = z.strictObject({
-  image: z.string().min(1),
-  env: z.record(variableName, z.string()).default({}),
+  image: z.string().min(1).describe("The service's image."),
+  env: variables.describe('Variables for the service. The value "${env:NAME}" takes your own NAME.'),
   command: z.array(z.string()).optional().describe("Replaces the image's command."),
-  user: z.string().optional(),
+  user: z.string().optional().describe("Replaces the image's user."),
   port: port.optional().describe('The first command waits until this port takes connections.'),
+  timeoutSeconds: z.number().positive().max(3600).default(60).describe('How long to wait for the port.'),
 });
 
 /** `.belay/config.json` in a project. Whatever here reaches past the sandbox's wall waits for the user's consent. */
@@ -41,9 +50,10 @@ export const projectConfigSchema = z.strictObject({
     .describe("Throwaway containers on the sandbox's loopback."),
   forward: z.array(port).default([]).describe('Ports on your own loopback that the sandbox reaches on its own.'),
   include: z
-    .array(z.string().min(1))
+    .array(z.string().min(1).max(1024))
+    .max(100)
     .default([])
-    .describe('Ignored or withheld files to put in the copy. They never come back.'),
+    .describe('Ignored or withheld files, folders or globs to put in the copy. They never come back.'),
   env: variables,
 });
 

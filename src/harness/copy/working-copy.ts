@@ -12,6 +12,7 @@ import { summarize } from '../review/state';
 import { EMPTY_TREE, type Tree } from '../review/trees';
 import { stateOf, type Workspace } from '../review/workspace';
 import { Queue } from '../session/queue';
+import { withoutIncluded } from './included';
 import { pullFiles, pushFiles, type Pulled } from './transfer';
 
 const MAX_UNDELIVERED = 200;
@@ -41,6 +42,8 @@ export class WorkingCopy {
       commands: Queue;
       /** Readies a new guest for work, once it holds the proposal. */
       equip(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
+      /** Follows that, and comes before each later use too. */
+      supply(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
       onProgress(progress: Progress | null): void;
     },
   ) {}
@@ -64,6 +67,7 @@ export class WorkingCopy {
           await this.parts.equip(guest.sandbox, signal);
           guest.equipped = true;
         }
+        await this.parts.supply(guest.sandbox, signal);
         return guest.sandbox;
       });
     });
@@ -198,17 +202,20 @@ export class WorkingCopy {
     expected?: Tree,
   ): Promise<Pulled & { scan: ScanResult }> {
     const ignoreRules = await this.sendRules(guest);
-    const found = await guest.sandbox.scan().catch(skipAllIfOversize);
+    const { scan: found, altered } = withoutIncluded(
+      this.workspace,
+      await guest.sandbox.scan().catch(skipAllIfOversize),
+    );
     const scan = found.complete ? found : { ...found, changes: [...guest.unsettled, ...found.changes] };
     const pulled = await pullFiles(guest.sandbox, this.workspace.worker, {
       mirror,
       ignoreRules,
       scan,
-      wrote,
+      wrote: wrote.filter((path) => !altered.some((file) => file.path === path)),
       expected,
     });
     guest.unsettled = pulled.unsettled;
-    return { ...pulled, scan };
+    return { ...pulled, refused: [...pulled.refused, ...altered], scan };
   }
 
   private async sendRules(guest: Guest): Promise<string> {

@@ -1,17 +1,23 @@
 import { hashBytes } from '../../files/entry';
 import type { ConsentItem } from '../protocol/consent';
 import { hostVariablesIn, type Plan } from './plan';
+import { isKeyVariable } from './variables';
 
 /** Each thing in a project's plan that needs the user's consent. */
 export function consentItems(plan: Plan): ConsentItem[] {
   const items: ConsentItem[] = [];
   filterPlan(plan, (item) => items.push(item) > 0);
-  return items;
+  return [...new Map(items.map((item) => [item.grant, item])).values()];
 }
 
 /** The plan, less each item that `allows` refuses. A grant names the exact setting, so a change to it asks again. */
 export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): Plan {
   const keeps = (grant: string, text: string): boolean => allows({ grant, text });
+  // A provider's key is refused later whatever the answer, so it is not asked about.
+  const keepsVariables = (value: string): boolean =>
+    hostVariablesIn(value)
+      .map((name) => isKeyVariable(name) || keeps(`env ${name}`, `Give the sandbox your environment variable ${name}`))
+      .every(Boolean);
   const { build } = plan.image;
   const { packages, setup } = plan;
   const buildsOnline =
@@ -34,8 +40,15 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
         ? setup
         : undefined,
     allowHosts: plan.allowHosts.filter((host) => keeps(`allowHosts ${host}`, `Let the sandbox reach ${host}`)),
-    services: filterEntries(plan.services, (name, service) =>
-      keeps(`service ${name} ${JSON.stringify(service)}`, `Start the service ${name} from the image ${service.image}`),
+    services: filterEntries(plan.services, (name, { image, env, command, user }) =>
+      [
+        keeps(
+          // Grants are stored and shown, and a service's variables may hold a password.
+          `service ${name} ${image} ${hashBytes(JSON.stringify([env, command, user])).slice(0, 16)}`,
+          `Start the service ${name} from the image ${image}${command ? `, running ${command.join(' ')}` : ''}`,
+        ),
+        ...Object.values(env).map(keepsVariables),
+      ].every(Boolean),
     ),
     forward: plan.forward.filter((port) =>
       keeps(
@@ -46,11 +59,7 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
     include: plan.include.filter((path) =>
       keeps(`include ${path}`, `Copy your ${path} into the sandbox, where commands can read it`),
     ),
-    variables: filterEntries(plan.variables, (_, value) =>
-      hostVariablesIn(value)
-        .map((name) => keeps(`env ${name}`, `Give the sandbox your environment variable ${name}`))
-        .every(Boolean),
-    ),
+    variables: filterEntries(plan.variables, (_, value) => keepsVariables(value)),
   };
 }
 

@@ -2,6 +2,7 @@ import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
 import type { Consents } from '../consent/consents';
 import type { Envelope, EventBody } from '../protocol/events';
 import type { SessionUpdate } from '../protocol/updates';
+import type { Secrets } from '../redaction/secrets';
 import type { Workspace } from '../review/workspace';
 import type { Plan } from './plan';
 
@@ -12,6 +13,7 @@ export interface EnvironmentContext {
   consents: Consents;
   /** The user's environment variables. */
   env: NodeJS.ProcessEnv;
+  secrets: Secrets;
   /** Appends under the lease, which it takes if no turn holds it. */
   record(body: EventBody): Promise<Envelope>;
   show(update: SessionUpdate): void;

@@ -7,15 +7,19 @@ import type { Settings } from '../protocol/settings';
 import { consentItems, filterPlan } from './agree';
 import type { EnvironmentContext, Prepared } from './context';
 import { projectPlan, withUsersOwn, type Plan } from './plan';
+import { Provisions } from './provisions';
 
 /** Turns a project's files and the user's answers into a sandbox in which the project can be built and tested. */
 export class Environment {
+  readonly provisions: Provisions;
   private prepared: Prepared | undefined;
 
   constructor(
     private readonly context: EnvironmentContext,
     private readonly backend: SandboxBackend,
-  ) {}
+  ) {
+    this.provisions = new Provisions(context);
+  }
 
   /** Runs before each turn's first request. A sandbox is kept for as long as the spec stays the same. */
   async prepare(
@@ -30,6 +34,7 @@ export class Environment {
     const spec: SandboxSpec = { sessionId, store: storeId(workspace.home), ...plan.image };
     await this.backend.prepare(spec, options);
     this.prepared = { plan, spec, backend: this.backend };
+    await this.provisions.prepare(this.prepared, (text) => this.warnOnce(text));
     return spec;
   }
 

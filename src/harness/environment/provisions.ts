@@ -1,12 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { SandboxBackend } from '../../sandbox/backend';
 import type { Sandbox } from '../../sandbox/sandbox';
 import { placeIncluded } from '../copy/included';
 import { listed } from '../protocol/wording';
 import type { Progress } from '../protocol/updates';
-import type { EnvironmentContext } from './context';
+import type { EnvironmentContext, Prepared } from './context';
 import type { IncludedFile } from './include';
-import type { Plan } from './plan';
 import { describeServices, requireServiceSupport, Services, type Service } from './services';
 import { resolveVariables } from './variables';
 
@@ -17,6 +15,7 @@ const KEY_STAND_IN = 'withheld-by-belay';
 export class Provisions {
   private variables: Record<string, string> = {};
   private services: Service[] = [];
+  private backend: Prepared['backend'] | undefined;
   /** This turn's included files, kept for a guest that starts in mid-turn. */
   private files: IncludedFile[] = [];
   private guest: { sandbox: Sandbox; services: Services; files?: IncludedFile[] } | undefined;
@@ -29,17 +28,20 @@ export class Provisions {
   }
 
   /** Runs before each turn's first request, and tells the model what it will find. */
-  async prepare(plan: Plan, backend: SandboxBackend, warn: (text: string) => void): Promise<void> {
-    const { sessionId, env, secrets } = this.context;
+  async prepare({ plan, spec, backend }: Prepared, warn: (text: string) => void): Promise<void> {
+    const { env, secrets } = this.context;
     const source = { env, keys: secrets.providerKeys, warn };
     const variables = resolveVariables(plan.variables, source);
     const services = Object.entries(plan.services).map(([name, { env: wanted, ...service }]) => ({
       ...service,
-      sessionId,
+      sessionId: spec.sessionId,
+      store: spec.store,
       name,
       variables: resolveVariables(wanted, { ...source, warn: (text) => warn(`The service ${name}: ${text}`) }),
     }));
     requireServiceSupport(backend, services);
+    await secrets.learnVariables(Object.values(plan.variables));
+    this.backend = backend;
     this.files = plan.include.length > 0 ? await this.read(plan.include, warn) : [];
     // Only a new guest is rid of the old ones, in background jobs too.
     if (!isDeepStrictEqual([variables, services], [this.variables, this.services])) await this.guest?.sandbox.close();
@@ -53,14 +55,15 @@ export class Provisions {
   }
 
   /** Runs before each use of a sandbox. It follows setup, so that nothing of this is in setup's cached result. */
-  async supply(sandbox: Sandbox, backend: SandboxBackend, signal: AbortSignal): Promise<void> {
-    const { workspace } = this.context;
+  async supply(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
+    const { backend } = this;
+    if (!backend) throw new Error('the sandbox was started before the turn was prepared');
     if (this.guest?.sandbox !== sandbox) {
       this.guest = { sandbox, services: new Services(backend, (text) => this.report(text)) };
       const onProgress = (progress: Progress): void => this.context.show({ type: 'progress', progress });
       await this.guest.services.start(this.services, sandbox, { signal, onProgress });
     }
-    if (this.guest.files !== this.files) await placeIncluded(workspace, sandbox, this.files);
+    if (this.guest.files !== this.files) await placeIncluded(this.context.workspace, sandbox, this.files);
     this.guest.files = this.files;
     if (!sandbox.closed) this.guest.services.check();
   }
@@ -85,13 +88,17 @@ export class Provisions {
     const lines = describeServices(this.services);
     if (names.length > 0) lines.push(`These variables are set for commands: ${names.join(', ')}`);
     if (paths.length > 0)
-      lines.push(`The user included these files. Changes to ignored or secret ones do not go back: ${listed(paths)}`);
+      lines.push(
+        `The user included these files. Changes to ignored or secret ones do not go back: ${listed(paths, paths.length, 20)}`,
+      );
     if (names.length + paths.length > 0)
       lines.push('You see secret values as [redacted:NAME]. Programs get the real ones. Never write such a marker.');
     const told = log.branch.findLast((event) => event.type === 'note' && event.source === NOTE_SOURCE);
     if (lines.length === 0 && !told) return;
     const { redactor } = this.context.secrets;
-    const text = redactor.redact(lines.join('\n') || 'The sandbox no longer has services, variables or included files.');
+    const text = redactor.redact(
+      lines.join('\n') || 'The sandbox no longer has services, variables or included files.',
+    );
     if (told?.type !== 'note' || told.text !== text) log.append({ type: 'note', source: NOTE_SOURCE, text });
   }
 

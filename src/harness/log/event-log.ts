@@ -31,6 +31,8 @@ export class EventLog {
   readonly damage: string[] = [];
   /** The length of the complete lines. */
   size = 0;
+  /** Every event passes through this before it is written or seen. */
+  redact = <Body extends EventBody>(body: Body): Body => body;
 
   private readonly records = new Map<number, { parent: number | null; event?: SessionEvent }>();
   private readonly listeners = new Set<(event: SessionEvent) => void>();
@@ -91,7 +93,7 @@ export class EventLog {
 
   append<Body extends EventBody>(body: Body): Envelope & Body {
     if (this.descriptor === undefined) throw new Error(`a ${body.type} event was appended without the lease`);
-    const event = { id: this.highestId + 1, parent: this.head, at: Date.now(), ...body };
+    const event = { id: this.highestId + 1, parent: this.head, at: Date.now(), ...this.redact(body) };
     const line = Buffer.from(encodeLine(event, this.blobs));
     try {
       appendFileSync(this.descriptor, line);

@@ -123,6 +123,8 @@ const workspaceEvents = [
 ] as const;
 
 const sandboxEvents = [
+  /** Included files that were written into the copy, or with a null `stamp` deleted. Their content is not stored. */
+  event('included', { files: z.array(z.object({ path: z.string(), stamp: z.string().nullable() })) }),
   event('consent_requested', consentQuestionSchema.shape),
   /** `request` is the id of the question's event. `unattended`: there was nobody to ask. */
   event('consent_answered', {

@@ -50,7 +50,8 @@ function jsonValues(text: string): Secret[] {
   if (!/^\s*(\{|\[\s*[{"]|\/[/*])/.test(text)) return values;
   let depth = 0;
   // The parser recurses, so a file that is nested without end is left to the line-by-line reading.
-  for (const [bracket] of text.matchAll(/[[\]{}]/g)) if ((depth += '[{'.includes(bracket) ? 1 : -1) > 200) return values;
+  for (const [bracket] of text.matchAll(/[[\]{}]/g))
+    if ((depth += '[{'.includes(bracket) ? 1 : -1) > 200) return values;
   visit(text, {
     onLiteralValue(value: unknown, _offset, _length, _line, _column, pathOf) {
       const name = pathOf().findLast((part) => typeof part === 'string');

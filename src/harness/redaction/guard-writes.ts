@@ -4,7 +4,8 @@ import { addedTo } from './additions';
 import type { Redactor } from './redactor';
 
 /** The sandbox as file tools get it. It refuses a write that adds a marker, which a model copies from what it read. */
-export function guardWrites(sandbox: Sandbox, redactor: Redactor): Sandbox {
+export function guardWrites(sandbox: Sandbox, redactor: Redactor | undefined): Sandbox {
+  if (!redactor) return sandbox;
   const check = async (path: string, bytes: Buffer): Promise<void> => {
     const nothing = Buffer.alloc(0);
     if (!addedTo(redactor, nothing, bytes).marker) return;

@@ -66,7 +66,9 @@ export class Secrets {
     await this.learnVariables(owners.flatMap((owner) => Object.values(owner?.env ?? {})));
     if (!project?.include.length) return;
     const { readIncluded } = await import('../environment/include');
-    await this.learnFiles((await readIncluded(this.sources, project.include, () => undefined).catch(leaveToTurn)) ?? []);
+    await this.learnFiles(
+      (await readIncluded(this.sources, project.include, () => undefined).catch(leaveToTurn)) ?? [],
+    );
   }
 }
 

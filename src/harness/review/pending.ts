@@ -1,5 +1,7 @@
 import type { Layouts } from '../protocol/events';
 import type { FileChange } from '../protocol/review';
+import { secretFlagger } from '../redaction/flag';
+import type { Secret } from '../redaction/redactor';
 import { diffFile, layoutKey, type FileDiff } from './file-diff';
 import { flagOf } from './flags';
 import { clashFinder } from './paths';
@@ -11,14 +13,17 @@ export interface Proposal {
   base: Tree;
   proposed: Tree;
   layouts: Layouts;
+  /** A change that holds one of these is flagged. */
+  secrets?: Secret[];
 }
 
 /** The diffs of the last proposal. A decision changes one file, so the next review reuses all the others. */
 let lastDiffs = new Map<string, FileDiff>();
 
 /** `diff(base, proposed)`, in hunks. */
-export function pendingChanges(stores: Stores, { base, proposed, layouts }: Proposal): FileChange[] {
+export function pendingChanges(stores: Stores, { base, proposed, layouts, secrets = [] }: Proposal): FileChange[] {
   const findClash = clashFinder(stores.trees, proposed);
+  const secretFlagOf = secretFlagger(stores, secrets);
   const diffs = new Map<string, FileDiff>();
   const changes = pairRenames(stores, stores.trees.diff(base, proposed)).map((pair): FileChange => {
     const key = JSON.stringify([pair, layouts[layoutKey(pair.before?.hash ?? '', pair.after?.hash ?? '')]]);
@@ -31,7 +36,7 @@ export function pendingChanges(stores: Stores, { base, proposed, layouts }: Prop
       status,
       linesAdded: diff.hunks.reduce((sum, hunk) => sum + hunk.newLines, 0),
       linesRemoved: diff.hunks.reduce((sum, hunk) => sum + hunk.oldLines, 0),
-      flag: flagOf(stores, pair),
+      flag: flagOf(stores, pair) ?? secretFlagOf(pair),
       clash: status === 'added' || status === 'renamed' ? findClash(pair.path) : undefined,
     };
   });

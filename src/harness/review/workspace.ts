@@ -1,5 +1,6 @@
 import type { EventLog } from '../log/event-log';
 import type { Review } from '../protocol/review';
+import type { Redactor } from '../redaction/redactor';
 import type { Proposal } from './pending';
 import { workspaceFold, type WorkspaceState } from './state';
 import type { ReviewWorker } from './worker/client';
@@ -10,6 +11,7 @@ export interface Workspace {
   root: string;
   log: EventLog;
   worker: ReviewWorker;
+  redactor?: Redactor;
 }
 
 export function stateOf({ log }: Pick<Workspace, 'log'>): Readonly<WorkspaceState> {
@@ -18,7 +20,7 @@ export function stateOf({ log }: Pick<Workspace, 'log'>): Readonly<WorkspaceStat
 
 export function proposalOf(workspace: Workspace): Proposal {
   const { base, proposed, layouts } = stateOf(workspace);
-  return { base, proposed, layouts };
+  return { base, proposed, layouts, secrets: workspace.redactor?.secrets };
 }
 
 export async function reviewOf(workspace: Workspace): Promise<Review> {

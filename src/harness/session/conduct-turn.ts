@@ -13,6 +13,7 @@ import type { BodyOf } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
 import type { Progress, SessionUpdate } from '../protocol/updates';
 import type { Provider } from '../providers/provider';
+import { guardWrites } from '../redaction/guard-writes';
 import { sync } from '../review/sync';
 import { stateOf, type Workspace } from '../review/workspace';
 import { toolsFor } from '../tools/toolbox';
@@ -129,7 +130,7 @@ async function work(parts: SessionParts, { settings, trustProject, provider, sto
     log: workspace.log,
     tools: toolsFor(settings.model),
     show: (update) => parts.show(update),
-    sandbox: () => copy.ready(spec, signal),
+    sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
     checkpoint: (wrote) => void beside(copy.checkpoint(wrote).catch(unlessGuestDied)),
   });
   await started;

@@ -16,6 +16,8 @@ import type { SessionUpdate } from '../protocol/updates';
 import { parseModel } from '../providers/catalog';
 import { openProvider } from '../providers/open-provider';
 import type { Provider } from '../providers/provider';
+import { redactEvent, redactingScreen } from '../redaction/outlets';
+import { Secrets } from '../redaction/secrets';
 import { accept, undo } from '../review/accept';
 import { editProposal, reject, resolveConflict } from '../review/revise';
 import { changesReview } from '../review/state';
@@ -38,6 +40,7 @@ export class OpenSession implements Session {
   private readonly parts: SessionParts;
   private readonly writer: Writer;
   private readonly consents: Consents;
+  private readonly secrets: Secrets;
   private readonly idle: IdleStop;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private turn: { stop: AbortController; begun: Promise<true>; ended: Promise<CommandResults['send']> } | undefined;
@@ -52,21 +55,37 @@ export class OpenSession implements Session {
     const { home, assets, backend, canAsk = false, env = process.env } = options;
     const { id, root, log, blobs } = stored;
     [this.id, this.root] = [id, root];
-    const workspace = { home, root, log, worker: new ReviewWorker(assets, home) };
+    const secrets = (this.secrets = new Secrets({ root, home, env, keys: options.keys }));
+    const { redactor } = secrets;
+    log.redact = (body) => redactEvent(redactor, body);
+    const workspace = { home, root, log, redactor, worker: new ReviewWorker(assets, home) };
     const commands = new Queue();
-    const show = (update: SessionUpdate): void => this.listeners.forEach((listener) => listener(update));
+    const show = redactingScreen(redactor, (update) => this.listeners.forEach((listener) => listener(update)));
     this.writer = new Writer(workspace, storePaths.lease(home, id));
     const record = (body: EventBody): Promise<Envelope> => this.writer.hold(() => Promise.resolve(log.append(body)));
     this.consents = new Consents({ home, root, log, canAsk, record });
     const environment = new Environment(
-      { sessionId: id, workspace, consents: this.consents, env, record, show, keepAwake: () => this.idle.keepAwake() },
+      {
+        sessionId: id,
+        workspace,
+        consents: this.consents,
+        env,
+        secrets,
+        record,
+        show,
+        keepAwake: () => this.idle.keepAwake(),
+      },
       backend,
     );
     const copy = new WorkingCopy(workspace, {
       backend: claiming(backend, home),
       blobs,
       commands,
-      equip: (sandbox, signal) => environment.equip(sandbox, signal),
+      async equip(sandbox, signal) {
+        await environment.provisions.setVariables(sandbox);
+        await environment.equip(sandbox, signal);
+      },
+      supply: (sandbox, signal) => environment.provisions.supply(sandbox, signal),
       onProgress: (progress) => show({ type: 'progress', progress }),
     });
     this.idle = new IdleStop({ workspace, copy, hold: (action) => this.writer.hold(action) });
@@ -127,7 +146,7 @@ export class OpenSession implements Session {
   }
 
   async review(): Promise<Review> {
-    await this.catchUpWithLog();
+    await Promise.all([this.catchUpWithLog(), this.secrets.learnOnce()]);
     return reviewOf(this.parts.workspace);
   }
 
@@ -170,7 +189,7 @@ export class OpenSession implements Session {
       case 'reject':
         return this.change(() => reject(workspace, command));
       case 'sync':
-        return this.change(() => sync(workspace, command));
+        return this.change(() => this.secrets.learn().then(() => sync(workspace, command)));
       case 'edit_proposal':
         return this.change(() => editProposal(workspace, command));
       case 'resolve_conflict':
@@ -199,7 +218,7 @@ export class OpenSession implements Session {
       .hold(async () => {
         // The round trip drops keys that are undefined, as the log does.
         const chosen = JSON.parse(JSON.stringify(settings ?? this.settings)) as Settings;
-        const provider = await this.providerFor(chosen);
+        const [provider] = await Promise.all([this.providerFor(chosen), this.secrets.learn()]);
         return conductTurn(this.parts, { text, trustProject, settings: chosen, provider, stop: stop.signal, onBegun });
       })
       .finally(() => (this.turn = undefined))
@@ -229,7 +248,7 @@ export class OpenSession implements Session {
     const { commands, copy } = this.parts;
     return this.writer.hold(async () => {
       try {
-        return await commands.run(command);
+        return await commands.run(() => this.secrets.learnOnce().then(command));
       } finally {
         // The decision is in the log. A guest that fails here is dropped, and the next one is brought up to date.
         const handedOver = this.writer.hold(() => copy.catchUp()).catch(() => undefined);

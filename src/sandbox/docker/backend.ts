@@ -40,6 +40,12 @@ export function dockerBackend({ assets, env }: { assets: string; env: NodeJS.Pro
         inTurn(spec.sessionId, () => startGuest(forStore(found, spec.store), spec, assets, { ...options, env })),
       );
     },
+    async startService(service, options) {
+      const { startService } = await import('./services');
+      return withEngine(options.signal, (found) =>
+        inTurn(service.sessionId, () => startService(forStore(found, service.store), service, { ...options, env })),
+      );
+    },
     upkeep: {
       describe: (signal) =>
         withEngine(signal, async ({ docker, description }) => {
@@ -60,10 +66,12 @@ export function dockerBackend({ assets, env }: { assets: string; env: NodeJS.Pro
       },
     },
     async remove(sessionId) {
-      const { removeSession } = await import('./container');
+      const [{ removeSession }, { removeServices }] = await Promise.all([import('./container'), import('./services')]);
       const signal = AbortSignal.timeout(REMOVE_MS);
       try {
-        await withEngine(signal, ({ docker }) => inTurn(sessionId, () => removeSession(docker, sessionId)));
+        await withEngine(signal, ({ docker }) =>
+          inTurn(sessionId, () => removeServices(docker, sessionId).then(() => removeSession(docker, sessionId))),
+        );
       } catch (error) {
         if (!signal.aborted) throw error;
         throw new Problem(

@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { Writable, type Readable } from 'node:stream';
 import type Docker from 'dockerode';
-import type { RunningService, ServiceSpec, StartOptions } from '../backend';
+import type { RunningService, ServiceSpec } from '../backend';
 import { resourceName } from './container';
 import { statusOf, unlessMissing, type Engine } from './engine';
-import { ensureImage } from './image';
+import { ensureImage, type ImageOptions } from './image';
+import { SESSION_LABEL } from './labels';
 
-const SESSION_LABEL = 'belay.session';
 const SERVICE_LABEL = 'belay.service';
 
 const MAX_MEMORY_BYTES = 2 * 1024 ** 3;
@@ -25,7 +25,7 @@ const CAPABILITIES = ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'SETGID', 'SETUID'];
 export async function startService(
   engine: Engine,
   service: ServiceSpec,
-  options: StartOptions,
+  options: ImageOptions,
 ): Promise<RunningService> {
   const { docker } = engine;
   const { sessionId, name, image, variables, command, user } = service;
