@@ -12,6 +12,7 @@ import {
   type ShellResult,
 } from './sandbox';
 import { Channel, type Patience } from './wire/channel';
+import { guestNetwork } from './wire/guest-network';
 import { BATCH_BYTES, BATCH_ITEMS } from './wire/messages';
 import * as replies from './wire/replies';
 
@@ -28,6 +29,7 @@ export async function connectGuest(link: GuestLink, patience: Patience = PATIENC
     get closed() {
       return channel.closed;
     },
+    network: guestNetwork(channel),
     run: (command, options) => run(channel, command, options),
     async setVariables(variables) {
       await channel.call('setVariables', { variables }, { reply: replies.nothing });

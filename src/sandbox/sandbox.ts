@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type { FileEntry } from '../files/entry';
 import type { IgnoreSpec } from '../files/ignore-rules';
 import type { SkippedPath } from '../files/walk';
@@ -9,6 +10,7 @@ import type { SkippedPath } from '../files/walk';
  */
 export interface Sandbox {
   readonly closed: boolean;
+  readonly network: SandboxNetwork;
 
   /** Runs a shell command in the project's root. An abort ends its whole process tree and resolves as `stopped`. */
   run(command: ShellCommand, options: { signal: AbortSignal; onOutput(text: string): void }): Promise<ShellResult>;
@@ -43,6 +45,31 @@ export interface Sandbox {
   commitBaseline(): Promise<void>;
 
   close(): Promise<void>;
+}
+
+export interface Endpoint {
+  host: string;
+  port: number;
+}
+
+/** TCP through the guest. As the host of an endpoint, `localhost` stands for both 127.0.0.1 and ::1. */
+export interface SandboxNetwork {
+  /** Fires when the guest is gone, and with it every connection. */
+  readonly gone: AbortSignal;
+  /** Starts the proxy's listener and names it in later commands' variables, along with these extra roots, as PEM. */
+  open(options: {
+    certificates: string;
+    /** A connection to the proxy, or to what the guest claims is a forwarded endpoint. */
+    onConnection: (client: Duplex, to: Endpoint | undefined) => void;
+    /** All ports that listen in the sandbox, whenever they change. */
+    onPorts: (ports: number[]) => void;
+  }): Promise<void>;
+  /** Listens at exactly these endpoints on the sandbox's loopback. Gives those at which it cannot. */
+  forward(endpoints: Endpoint[]): Promise<Endpoint[]>;
+  /** A connection to a port on the sandbox's loopback. It closes at once if nothing listens there. */
+  connect(port: number): Promise<Duplex>;
+  /** Stops or restarts the clocks of all commands. */
+  holdTimeouts(hold: boolean): Promise<void>;
 }
 
 /** The guest is well, but could not do this. `code` is a system error code such as `ENOENT`, or one of Belay's own. */

@@ -54,6 +54,7 @@ const updateSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('delta'), delta: deltaSchema }),
   z.object({ type: z.literal('tool_output'), callId: z.string(), text: z.string() }),
   z.object({ type: z.literal('progress'), progress: progressSchema.nullable() }),
+  z.object({ type: z.literal('ports'), ports: z.array(z.number()) }),
 ]);
 
 const statusSchema = z.object({

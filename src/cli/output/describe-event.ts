@@ -70,6 +70,13 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       return [`Asked: ${event.question}`, event.items.map(({ text }) => text).join('\n')];
     case 'consent_answered':
       return [`Answer to #${event.request}: ${event.choice} (${event.by})`];
+    case 'connection': {
+      const facts = event.open ? 'still open' : `${event.sent} bytes out, ${event.received} in`;
+      const what = event.count ? `${event.count} connections` : 'Connection';
+      return [`${what} to ${event.host} port ${event.port}: ${event.verdict} (${facts})`];
+    }
+    case 'preview_opened':
+      return [`Port ${event.port} in the sandbox is at http://localhost:${event.hostPort}/`];
     case 'conflict_resolved':
       return [`Conflict in ${event.path}: ${event.choice}`];
   }

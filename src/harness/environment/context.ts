@@ -1,5 +1,6 @@
 import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
 import type { Consents } from '../consent/consents';
+import type { ProxySetting } from '../network/corporate';
 import type { Envelope, EventBody } from '../protocol/events';
 import type { SessionUpdate } from '../protocol/updates';
 import type { Secrets } from '../redaction/secrets';
@@ -13,6 +14,7 @@ export interface EnvironmentContext {
   consents: Consents;
   /** The user's environment variables. */
   env: NodeJS.ProcessEnv;
+  proxy?: () => ProxySetting;
   secrets: Secrets;
   /** Appends under the lease, which it takes if no turn holds it. */
   record(body: EventBody): Promise<Envelope>;

@@ -3,6 +3,7 @@ import type { Sandbox } from '../../sandbox/sandbox';
 import { loadProjectConfig } from '../config/load';
 import type { UserConfig } from '../config/schema';
 import { storeId } from '../housekeeping/store-id';
+import { Network } from '../network/network';
 import type { Settings } from '../protocol/settings';
 import { consentItems, filterPlan } from './agree';
 import type { EnvironmentContext, Prepared } from './context';
@@ -12,6 +13,7 @@ import { Provisions } from './provisions';
 /** Turns a project's files and the user's answers into a sandbox in which the project can be built and tested. */
 export class Environment {
   readonly provisions: Provisions;
+  readonly network: Network;
   private prepared: Prepared | undefined;
 
   constructor(
@@ -19,6 +21,7 @@ export class Environment {
     private readonly backend: SandboxBackend,
   ) {
     this.provisions = new Provisions(context);
+    this.network = new Network(context, (text) => this.warnOnce(text));
   }
 
   /** Runs before each turn's first request. A sandbox is kept for as long as the spec stays the same. */
@@ -31,6 +34,7 @@ export class Environment {
     const agreed = trustProject ? filterPlan(wanted, () => true) : await this.agree(wanted, options.signal);
     const plan = withUsersOwn(agreed, settings, config);
     for (const warning of plan.warnings) this.warnOnce(warning);
+    await this.network.prepare(plan, options.signal);
     const spec: SandboxSpec = { sessionId, store: storeId(workspace.home), ...plan.image };
     await this.backend.prepare(spec, options);
     this.prepared = { plan, spec, backend: this.backend };
@@ -39,8 +43,8 @@ export class Environment {
   }
 
   /** Runs once for each guest, when its copy holds the proposal and before any tool uses it. */
-  equip(_sandbox: Sandbox, _signal: AbortSignal): Promise<void> {
-    return Promise.resolve();
+  async equip(sandbox: Sandbox, _signal: AbortSignal): Promise<void> {
+    await this.network.equip(sandbox);
   }
 
   private async agree(wanted: Plan, signal: AbortSignal): Promise<Plan> {

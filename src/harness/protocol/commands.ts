@@ -34,6 +34,8 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
   /** `request` is the id of a `consent_requested` event. */
   z.object({ type: z.literal('answer_consent'), request: z.number(), choice: choiceSchema }),
+  /** Makes a port in the sandbox reachable on the user's loopback, whether or not anything listens there yet. */
+  z.object({ type: z.literal('preview'), port: z.number().int().min(1).max(65535) }),
 ]);
 
 export type Command = z.infer<typeof commandSchema>;
@@ -59,4 +61,5 @@ export interface CommandResults {
   edit_proposal: undefined;
   resolve_conflict: undefined;
   answer_consent: undefined;
+  preview: { url: string };
 }

@@ -132,6 +132,19 @@ const sandboxEvents = [
     choice: choiceSchema,
     by: z.enum(['user', 'unattended', 'withdrawn']),
   }),
+  /** A connection from the sandbox, once it is over. `private`: its name led to an address that is not allowed. */
+  event('connection', {
+    host: z.string(),
+    port: z.number(),
+    verdict: z.enum(['allowed', 'forwarded', 'denied', 'private', 'failed']),
+    sent: z.number(),
+    received: z.number(),
+    /** It has been open for a while. Another event follows when it closes. */
+    open: z.boolean().optional(),
+    /** In a flood, this many connections share the event. */
+    count: z.number().optional(),
+  }),
+  event('preview_opened', { port: z.number(), hostPort: z.number() }),
 ] as const;
 
 export const eventBodySchema = z.discriminatedUnion('type', [

@@ -16,5 +16,7 @@ export type SessionUpdate =
   | { type: 'delta'; delta: Delta }
   | { type: 'tool_output'; callId: string; text: string }
   | { type: 'progress'; progress: Progress | null }
+  /** All ports that now listen in the sandbox. */
+  | { type: 'ports'; ports: number[] }
   /** `review()` would now give another answer. */
   | { type: 'review_changed' };

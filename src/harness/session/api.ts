@@ -1,6 +1,7 @@
 import type { SandboxBackend, StartOptions } from '../../sandbox/backend';
 import type { Pruned } from '../../sandbox/upkeep';
 import type { StoredGrant } from '../consent/grants';
+import type { ProxySetting } from '../network/corporate';
 import type { Command, CommandResults } from '../protocol/commands';
 import type { SessionEvent } from '../protocol/events';
 import type { Finding } from '../protocol/findings';
@@ -21,6 +22,8 @@ export interface HarnessOptions {
   canAsk?: boolean;
   /** The user's environment variables; by default this process's. */
   env?: NodeJS.ProcessEnv;
+  /** The front end's own proxy setting, read for each connection that the sandbox makes. */
+  proxy?: () => ProxySetting;
 }
 
 /** All sessions of one store. */
@@ -100,6 +103,8 @@ export interface Session {
   readonly events: readonly SessionEvent[];
   /** What was wrong with the log when it was read, in words for the user. */
   readonly damage: readonly string[];
+  /** The ports that listen in a sandbox that this process runs. */
+  readonly ports: readonly number[];
 
   execute<C extends Command>(command: C): Promise<CommandResults[C['type']]>;
   /** Also delivers what other processes append. Returns the function that unsubscribes. */

@@ -70,6 +70,7 @@ export class OpenSession implements Session {
         workspace,
         consents: this.consents,
         env,
+        proxy: options.proxy,
         secrets,
         record,
         show,
@@ -114,6 +115,10 @@ export class OpenSession implements Session {
 
   get damage(): readonly string[] {
     return this.stored.log.damage;
+  }
+
+  get ports(): readonly number[] {
+    return this.parts.environment.network.ports;
   }
 
   async execute<C extends Command>(command: C): Promise<CommandResults[C['type']]> {
@@ -171,6 +176,7 @@ export class OpenSession implements Session {
     unwatchFile(this.stored.log.file, this.follow);
     this.listeners.clear();
     await Promise.all([this.parts.copy.disconnect(), this.parts.workspace.worker.close()]);
+    await this.parts.environment.network.close();
   }
 
   private async dispatch(command: Command): Promise<unknown> {
@@ -182,6 +188,8 @@ export class OpenSession implements Session {
         return this.stop();
       case 'answer_consent':
         return this.consents.answer(command.request, command.choice);
+      case 'preview':
+        return this.parts.environment.network.preview(command.port);
       case 'accept':
         return this.change(() => accept(workspace, command));
       case 'undo':

@@ -5,6 +5,7 @@ import { applyWrites } from './copy/apply';
 import { commitBaseline } from './copy/baseline';
 import { CopyIndex } from './copy/copy-index';
 import { keepUsable, readFile, writeFile } from './files';
+import { networkHandlers } from './network/handlers';
 import { Searcher } from './search/searcher';
 import type { Handlers } from './serve';
 import { addVariables } from './shell/environment';
@@ -18,6 +19,7 @@ export function createHandlers(rootFolder: string, outputFolder: string): Handle
   let rules = new IgnoreRules();
 
   return {
+    ...networkHandlers(outputFolder),
     async run(params, { body, signal, sendPart }) {
       return { value: await shell.run({ ...params, command: body.toString() }, root(), signal, sendPart) };
     },

@@ -2,6 +2,7 @@ import type { Readable, Writable } from 'node:stream';
 import { errorCode, messageOf } from '../../problem';
 import { encodeFrame, FrameReader } from '../wire/frames';
 import type { GuestMessage, HostMessage, Requests } from '../wire/messages';
+import { Tunnels } from '../wire/tunnels';
 
 export interface Call {
   body: Buffer;
@@ -9,6 +10,8 @@ export interface Call {
   sendPart(value: unknown): void;
   /** Work that blocks the event loop calls this often, so that the host can tell it from a hang. */
   pulse(): void;
+  tunnels: Tunnels;
+  reportPorts: (ports: number[]) => void;
 }
 
 export interface Reply {
@@ -24,11 +27,13 @@ const PULSE_MS = 2000;
 /** Answers the host's requests, several at once. The host is trusted, so its messages are not checked. */
 export function serve(input: Readable, output: Writable, handlers: Handlers): void {
   const open = new Map<number, AbortController>();
+  const tunnels = new Tunnels('guest', send);
+  const reportPorts = (ports: number[]): void => send({ type: 'ports', ports });
   let lastSent = 0;
 
-  function send(message: GuestMessage, body?: Buffer[]): void {
+  function send(message: GuestMessage, body?: Buffer[], onFlushed?: () => void): void {
     lastSent = performance.now();
-    output.write(encodeFrame(message, body));
+    output.write(encodeFrame(message, body), onFlushed);
   }
 
   function pulse(): void {
@@ -41,7 +46,7 @@ export function serve(input: Readable, output: Writable, handlers: Handlers): vo
     const sendPart = (value: unknown): void => send({ type: 'part', id, value });
     try {
       const handler = handlers[method] as Handler<typeof params>;
-      const reply = await handler(params, { body, signal: controller.signal, sendPart, pulse });
+      const reply = await handler(params, { body, signal: controller.signal, sendPart, pulse, tunnels, reportPorts });
       send({ type: 'reply', id, value: reply.value }, reply.body);
     } catch (error) {
       send({ type: 'refusal', id, code: errorCode(error) ?? 'FAILED', message: messageOf(error).slice(0, 2000) });
@@ -52,7 +57,8 @@ export function serve(input: Readable, output: Writable, handlers: Handlers): vo
 
   const reader = new FrameReader(({ head, body }) => {
     const message = head as HostMessage;
-    if (message.type === 'cancel') open.get(message.id)?.abort();
+    if (message.type === 'tunnel') tunnels.receive(message, body);
+    else if (message.type === 'cancel') open.get(message.id)?.abort();
     else void answer(message, body);
   });
   input.on('data', (chunk: Buffer) => {

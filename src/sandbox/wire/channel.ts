@@ -5,6 +5,7 @@ import { GuestError } from '../sandbox';
 import { encodeFrame, FrameReader, type Frame } from './frames';
 import type { HostMessage, Requests } from './messages';
 import { guestMessage } from './replies';
+import { Tunnels } from './tunnels';
 
 /** How long the host waits on a guest, in milliseconds. */
 export interface Patience {
@@ -27,6 +28,8 @@ export interface CallOptions<Value> {
 
 interface OpenCall {
   remainingMs: number;
+  /** It has a time limit of its own, and has not been cancelled. */
+  canBeHeld?: boolean;
   onPart?(value: unknown): void;
   resolve(value: unknown, body: Buffer): void;
   reject(error: Error): void;
@@ -36,6 +39,14 @@ interface OpenCall {
 export class Channel {
   /** Settles at the guest's first word. */
   readonly ready: Promise<void>;
+  readonly tunnels = new Tunnels('host', (message, body, onFlushed) => {
+    this.link.stream.write(encodeFrame(message, body), onFlushed);
+  });
+  private readonly ending = new AbortController();
+  readonly gone = this.ending.signal;
+  onPorts: (ports: number[]) => void = () => undefined;
+  /** While set, a command's time does not run out. Silence still ends the guest. */
+  holdsTimeouts = false;
   private readonly calls = new Map<number, OpenCall>();
   private readonly watchdog: NodeJS.Timeout;
   private lastId = 0;
@@ -83,6 +94,7 @@ export class Channel {
       const call = this.calls.get(id);
       if (!call) return;
       call.remainingMs = this.patience.cancelMs;
+      call.canBeHeld = false;
       this.send({ type: 'cancel', id });
     };
     signal?.addEventListener('abort', cancel);
@@ -93,7 +105,8 @@ export class Channel {
           if (!parsed.success) throw new Error(`its reply to ${method} is malformed`);
           resolve({ value: parsed.data, body: bytes });
         };
-        this.calls.set(id, { remainingMs: this.patience.replyMs + extraMs, onPart, resolve: check, reject });
+        const remainingMs = this.patience.replyMs + extraMs;
+        this.calls.set(id, { remainingMs, canBeHeld: extraMs > 0, onPart, resolve: check, reject });
         this.send({ type: 'request', id, method, params }, body);
       });
     } finally {
@@ -119,6 +132,8 @@ export class Channel {
     const parsed = guestMessage.safeParse(head);
     if (!parsed.success) throw new Error('it sent an unknown message');
     const message = parsed.data;
+    if (message.type === 'tunnel') return this.tunnels.receive(message, body);
+    if (message.type === 'ports') return this.onPorts(message.ports);
     const id = message.type === 'alive' ? 0 : message.id;
     const call = this.calls.get(id);
     if (message.type === 'alive') call?.resolve(undefined, body);
@@ -134,7 +149,7 @@ export class Channel {
     this.silentMs = this.calls.size === 0 ? 0 : this.silentMs + elapsedMs;
     let late = this.silentMs > this.patience.silenceMs;
     for (const call of this.calls.values()) {
-      call.remainingMs -= elapsedMs;
+      if (!(this.holdsTimeouts && call.canBeHeld)) call.remainingMs -= elapsedMs;
       late ||= call.remainingMs < 0;
     }
     if (late) void this.fail(async () => 'Belay ended the sandbox because it stopped answering.');
@@ -157,6 +172,8 @@ export class Channel {
       for (const call of calls) call.reject(problem);
       return problem;
     });
+    this.tunnels.end();
+    this.ending.abort();
     return this.failure;
   }
 }

@@ -1,5 +1,5 @@
 import type { FileEntry } from '../../files/entry';
-import type { FileOperation, SearchQuery } from '../sandbox';
+import type { Endpoint, FileOperation, SearchQuery } from '../sandbox';
 
 /** What each method takes. Anything that may be large (a command, file content, ignore rules) is the frame's body. */
 export interface Requests {
@@ -14,6 +14,9 @@ export interface Requests {
   fetch: { paths: string[] };
   apply: { writes: { path: string; expected: FileEntry | null; content: ContentHead | null }[] };
   commitBaseline: object;
+  openNetwork: object;
+  forward: { endpoints: Endpoint[] };
+  holdTimeouts: { hold: boolean };
 }
 
 /** Stands for the next `size` bytes of the frame's body. */
@@ -22,20 +25,32 @@ export interface ContentHead {
   size: number;
 }
 
-/** An `id` names a request of the host's. Streams that the guest opens would be new types, with ids of their own. */
+/** `data` has its bytes in the frame's body, `credit` lets the other side send more, and `end` closes one direction. */
+export type TunnelMessage = { type: 'tunnel'; id: number } & (
+  { action: 'open'; to?: Endpoint } | { action: 'credit'; bytes: number } | { action: 'data' | 'end' | 'close' }
+);
+
+/** An `id` names a request of the host's. Tunnels have ids of their own. */
 export type HostMessage =
+  | TunnelMessage
   | { type: 'request'; id: number; method: keyof Requests; params: Requests[keyof Requests] }
   | { type: 'cancel'; id: number };
 
 /** A request gets any number of parts, then one reply or refusal. `alive` comes first, and during long work. */
 export type GuestMessage =
+  | TunnelMessage
   | { type: 'alive' }
+  | { type: 'ports'; ports: number[] }
   | { type: 'part' | 'reply'; id: number; value?: unknown }
   | { type: 'refusal'; id: number; code: string; message: string };
 
 /** Long lists cross in batches of this many items and, unless one file is larger, this many bytes. */
 export const BATCH_ITEMS = 500;
 export const BATCH_BYTES = 4 * 1024 * 1024;
+
+/** That each side may have open at once. */
+export const MAX_TUNNELS = 256;
+export const MAX_OPEN_PORTS = 50;
 
 export const OUTPUT_HEAD_BYTES = 8 * 1024;
 export const OUTPUT_TAIL_BYTES = 16 * 1024;

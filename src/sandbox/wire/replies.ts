@@ -1,6 +1,13 @@
 import * as z from 'zod';
 import { MAX_FILE_BYTES, MAX_FILES } from '../../files/entry';
-import { BATCH_ITEMS, MAX_MATCH_CHARACTERS, MAX_MATCHES, OUTPUT_HEAD_BYTES, OUTPUT_TAIL_BYTES } from './messages';
+import {
+  BATCH_ITEMS,
+  MAX_MATCH_CHARACTERS,
+  MAX_MATCHES,
+  MAX_OPEN_PORTS,
+  OUTPUT_HEAD_BYTES,
+  OUTPUT_TAIL_BYTES,
+} from './messages';
 
 const count = z.int().nonnegative();
 const path = z.string().max(8192);
@@ -13,7 +20,16 @@ function list<Item extends z.ZodType>(item: Item, limit: number): z.ZodType<z.ou
   return z.custom<z.input<Item>[]>((value) => Array.isArray(value) && value.length <= limit).pipe(z.array(item));
 }
 
+const port = z.int().min(1).max(65535);
+const tunnel = { type: z.literal('tunnel'), id: z.int() };
+
 export const guestMessage = z.discriminatedUnion('type', [
+  z.discriminatedUnion('action', [
+    z.object({ ...tunnel, action: z.literal('open'), to: z.object({ host: z.string().max(64), port }).optional() }),
+    z.object({ ...tunnel, action: z.literal('credit'), bytes: count }),
+    z.object({ ...tunnel, action: z.enum(['data', 'end', 'close']) }),
+  ]),
+  z.object({ type: z.literal('ports'), ports: list(port, MAX_OPEN_PORTS) }),
   z.object({ type: z.literal('alive') }),
   z.object({ type: z.enum(['part', 'reply']), id: count, value: z.unknown().optional() }),
   z.object({ type: z.literal('refusal'), id: count, code: z.string().regex(/^\w{1,64}$/), message: sentence }),
@@ -50,3 +66,5 @@ export const scanReply = z.object({ complete: z.boolean() });
 
 export const fetchReply = list(z.object({ kind, size }).nullable(), BATCH_ITEMS);
 export const applyReply = list(z.boolean(), BATCH_ITEMS);
+
+export const forwardReply = list(count, 65535);

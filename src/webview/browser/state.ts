@@ -29,6 +29,7 @@ export interface PanelState {
   progress: Progress | null;
   changes?: PanelChanges;
   comments: number;
+  ports: readonly number[];
   /** The item that the editor last asked to see. Each request is a new object. */
   revealed?: { key: string };
 }
@@ -43,6 +44,7 @@ export const initialState: PanelState = {
   hasEarlier: false,
   transcript: emptyTranscript,
   comments: 0,
+  ports: [],
 };
 
 export function withMessage(state: PanelState, message: HostMessage): PanelState {
@@ -89,6 +91,8 @@ function withUpdate(state: PanelState, update: PanelUpdate): PanelState {
     }
     case 'progress':
       return { ...state, progress: update.progress };
+    case 'ports':
+      return { ...state, ports: update.ports };
   }
 }
 

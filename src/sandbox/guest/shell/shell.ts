@@ -6,6 +6,7 @@ import { constants } from 'node:os';
 import { basename } from 'node:path';
 import { GuestError, type ShellCommand, type ShellResult } from '../../sandbox';
 import { keepUsable } from '../files';
+import { heldTimeout } from '../network/held-timeout';
 import { Capture } from './capture';
 import { commandEnvironment, findProgram } from './environment';
 import { OutputFile } from './output-file';
@@ -43,14 +44,14 @@ export class Shell {
 
     const capture = new Capture(this.folder, onLive);
     const { pipe, lineage, exited } = await this.launch(command, root, (bytes) => capture.push(bytes));
-    let timer: NodeJS.Timeout | undefined;
+    let cancelTimeout = (): void => undefined;
     const outcome = await new Promise<number | 'timed_out' | 'stopped'>((resolve) => {
       void exited.then(resolve);
-      timer = setTimeout(() => resolve('timed_out'), Math.min(timeoutMs ?? MAX_TIMER_MS, MAX_TIMER_MS));
+      cancelTimeout = heldTimeout(() => resolve('timed_out'), Math.min(timeoutMs ?? MAX_TIMER_MS, MAX_TIMER_MS));
       signal.addEventListener('abort', () => resolve('stopped'));
       if (signal.aborted) resolve('stopped');
     });
-    clearTimeout(timer);
+    cancelTimeout();
     if (typeof outcome !== 'number') await endProcessTree(lineage);
     await pipe.finish();
 
