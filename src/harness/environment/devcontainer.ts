@@ -1,0 +1,127 @@
+import { existsSync } from 'node:fs';
+import { readFile, realpath, stat } from 'node:fs/promises';
+import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import * as z from 'zod';
+import { decodeText } from '../../files/encoding';
+import { Problem } from '../../problem';
+import type { ImageBuild } from '../../sandbox/backend';
+import { readJsonc } from '../config/read-jsonc';
+import { hasSecretContent, hasSecretName } from '../review/secrets';
+import { DevcontainerValues } from './devcontainer-values';
+import type { Plan } from './plan';
+
+export interface Devcontainer extends Pick<Plan, 'setup' | 'variables' | 'warnings'> {
+  /** Relative to the project's root. */
+  file: string;
+  /** Absent when the file has none that Belay can use. Then nothing else of it applies either. */
+  image?: Plan['image'];
+}
+
+const PLACES = ['.devcontainer/devcontainer.json', '.devcontainer.json'];
+const MAX_DOCKERFILE_BYTES = 1024 * 1024;
+
+const text = z.string().optional();
+const value = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+const step = z.union([z.string(), z.array(z.string())]);
+const command = z.union([step, z.record(z.string(), step)]).nullish();
+const variables = z.record(z.string(), value.nullable()).default({});
+const schema = z.looseObject({
+  image: text,
+  dockerFile: text,
+  context: text,
+  build: z
+    .looseObject({ dockerfile: text, context: text, target: text, args: z.record(z.string(), value).optional() })
+    .default({}),
+  remoteUser: text,
+  containerUser: text,
+  containerEnv: variables,
+  remoteEnv: variables,
+  onCreateCommand: command,
+  updateContentCommand: command,
+  postCreateCommand: command,
+});
+
+const UNSUPPORTED = ['features', 'dockerComposeFile', 'postStartCommand', 'postAttachCommand'];
+const REFUSED = ['mounts', 'workspaceMount', 'runArgs', 'privileged', 'capAdd', 'securityOpt', 'initializeCommand'];
+
+/** What Belay can take from the project's devcontainer.json, if it has one. */
+export async function readDevcontainer(root: string, env: NodeJS.ProcessEnv): Promise<Devcontainer | undefined> {
+  const file = PLACES.find((place) => existsSync(join(root, place)));
+  if (!file) return undefined;
+  const written = await readJsonc(join(root, file), schema);
+  const values = new DevcontainerValues(file, root, env);
+  const { warnings } = values;
+  const name = (keys: string[], words: string): number =>
+    keys.length && warnings.push(`${file}: ${words} ${keys.join(', ')}.`);
+  const given = (keys: string[], record: Record<string, unknown> = written): string[] =>
+    keys.filter((key) => record[key] && !['{}', '[]'].includes(JSON.stringify(record[key])));
+  name(
+    [...given(UNSUPPORTED), ...given(['options', 'cacheFrom'], written.build).map((key) => `build.${key}`)],
+    'Belay does not support',
+  );
+  name(given(REFUSED), 'to keep the sandbox closed, Belay never applies');
+
+  const build = await readBuild(root, file, written, values);
+  const image = build?.dockerfile ?? (written.image && values.plain('image', written.image));
+  if (!image) {
+    warnings.push(`${file} names no image or Dockerfile, so Belay does not use it.`);
+    return { file, variables: {}, warnings };
+  }
+  const user = values.plain('remoteUser', written.remoteUser ?? written.containerUser ?? '');
+  if (/^(root|0+)(:|$)/.test(user))
+    warnings.push(`${file} asks for root. Commands never run as root; they run as uid 1000.`);
+  values.addVariables(written.containerEnv);
+  values.addVariables(written.remoteEnv);
+  const setup = values.script(
+    [written.onCreateCommand, written.updateContentCommand, written.postCreateCommand].map((one) => one ?? ''),
+  );
+  const derived = values.derived.size > 0 && { derivedVariables: Object.fromEntries(values.derived) };
+  return {
+    file,
+    image: { image, ...(build && { build }), ...(user && { user }), ...derived },
+    setup,
+    variables: Object.fromEntries(values.variables),
+    warnings,
+  };
+}
+
+async function readBuild(
+  root: string,
+  file: string,
+  { build, dockerFile, context }: z.infer<typeof schema>,
+  values: DevcontainerValues,
+): Promise<ImageBuild | undefined> {
+  const named = build.dockerfile ?? dockerFile;
+  if (!named) return undefined;
+  const fault = (what: string): Problem =>
+    new Problem('config', `${file}: ${what}.`, 'Correct it, or name an image in .belay/config.json.');
+  const realRoot = await realpath(root);
+  async function locate(what: string, written: string): Promise<string> {
+    const path = values.plain(what, written.replaceAll('${localWorkspaceFolder}', () => root));
+    const real = await realpath(resolve(root, dirname(file), path)).catch(() => undefined);
+    if (real === undefined) throw fault(`the ${what} ${JSON.stringify(written)} does not exist`);
+    const inside = relative(realRoot, real).split(sep).join('/');
+    if (isAbsolute(inside) || `${inside}/`.startsWith('../'))
+      throw fault(`the ${what} ${JSON.stringify(written)} lies outside the project`);
+    return inside;
+  }
+
+  const dockerfile = await locate('Dockerfile', named);
+  const folder = await locate('context', build.context ?? context ?? '.');
+  if (!(await stat(join(root, folder))).isDirectory()) throw fault(`the context ${folder} is not a folder`);
+  const stats = await stat(join(root, dockerfile));
+  const bytes = stats.isFile() && stats.size <= MAX_DOCKERFILE_BYTES && (await readFile(join(root, dockerfile)));
+  const decoded = bytes && (await decodeText(bytes));
+  if (!decoded) throw fault(`the Dockerfile ${dockerfile || '.'} is not a text file of at most 1 MiB`);
+  if (hasSecretName(dockerfile) || hasSecretContent(dockerfile, bytes))
+    throw fault(`the Dockerfile ${dockerfile} looks like a secret`);
+  const args = Object.entries(build.args ?? {}).map(([key, one]) => [key, values.plain(`build.args.${key}`, one)]);
+  return {
+    dockerfile,
+    text: decoded.text,
+    args: Object.fromEntries(args) as Record<string, string>,
+    ...(build.target && { target: values.plain('build.target', build.target) }),
+    folder: folder && `${folder}/`,
+    network: false,
+  };
+}

@@ -1,0 +1,62 @@
+import { hashBytes } from '../../files/entry';
+import { Problem } from '../../problem';
+import type { BuildContext, ImageBuild, StartOptions } from '../../sandbox/backend';
+import type { EventOf } from '../protocol/events';
+import { EMPTY_TREE } from '../review/trees';
+import type { Workspace } from '../review/workspace';
+import type { Plan } from './plan';
+
+type Choice = NonNullable<EventOf<'notice'>['image']>;
+
+/**
+ * Tells the user which image the project led to, and holds the session to it. A new image loses what the agent has
+ * installed, so a guess and a build's context stay as they first were until a file that names the image changes.
+ */
+export class SessionImage {
+  /** Specs are compared before each tool call, which is quick only while this stays the same object. */
+  private context: { key: string; value: BuildContext } | undefined;
+
+  constructor(private readonly workspace: Workspace) {}
+
+  async settle({ image: wanted, origin }: Plan, options: StartOptions): Promise<Plan['image']> {
+    if (!origin) return wanted;
+    const { log } = this.workspace;
+    const { build } = wanted;
+    const named = JSON.stringify([wanted.image, build && { ...build, network: undefined }]);
+    const basis = origin.guessed ? 'language' : hashBytes(named).slice(0, 16);
+
+    const events = log.branch;
+    const at = events.findLastIndex((event) => event.type === 'notice' && event.image);
+    const told = events[at];
+    const last = told?.type === 'notice' ? told.image : undefined;
+    // The model is asked only once the image is there. One that failed must give way to mended files.
+    const held = last?.basis === basis && events.findLastIndex(({ type }) => type === 'request') > at;
+    const choice: Choice = held
+      ? last
+      : { name: wanted.image, basis, buildContext: build && (await this.snapshot(build, options)) };
+    if (last?.basis !== basis || last.name !== choice.name || last.buildContext !== choice.buildContext) {
+      const what = build ? `is built from ${build.dockerfile}` : `uses the image ${choice.name}`;
+      const other = origin.guessed ? ' To choose another, set "image" in .belay/config.json.' : '';
+      const text = `The sandbox ${what}, because ${origin.reason}.${other}`;
+      log.append({ type: 'notice', level: 'info', text, image: choice });
+    }
+    if (!build || !choice.buildContext) return { ...wanted, image: choice.name };
+    return { ...wanted, build: { ...build, context: await this.filesOf(choice.buildContext, build) } };
+  }
+
+  /** The same files as the sandbox's copy may hold. A Dockerfile that copies nothing needs none. */
+  private async snapshot({ text }: ImageBuild, options: StartOptions): Promise<string | undefined> {
+    if (!/^[ \t]*(ONBUILD\s+)?(COPY|ADD)\b/im.test(text)) return undefined;
+    const { worker, root } = this.workspace;
+    const { snapshot } = await worker.runWith(options, 'snapshot', root, EMPTY_TREE, null);
+    if (!snapshot) throw new Problem('no_folder', `${root} could not be read.`, 'Try again.');
+    return snapshot.tree;
+  }
+
+  private async filesOf(tree: string, { folder, dockerfile }: ImageBuild): Promise<BuildContext> {
+    const key = JSON.stringify([tree, folder, dockerfile]);
+    if (this.context?.key !== key)
+      this.context = { key, value: await this.workspace.worker.run('buildContext', tree, folder, dockerfile) };
+    return this.context.value;
+  }
+}
