@@ -1,4 +1,4 @@
-import { chmodSync } from 'node:fs';
+import { chmodSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 /** Large packages get a file each, so that a process pays for one only when it first uses it. */
@@ -54,3 +54,13 @@ await Promise.all([
   }),
 ]);
 chmodSync('dist/cli.js', 0o755);
+
+const schemas = await build({
+  ...common,
+  format: 'esm',
+  write: false,
+  entryPoints: ['src/harness/config/json-schemas.ts'],
+});
+const { jsonSchemas } = await import(`data:text/javascript,${encodeURIComponent(schemas.outputFiles[0].text)}`);
+for (const [name, schema] of Object.entries(jsonSchemas))
+  writeFileSync(`dist/${name}`, JSON.stringify(schema, null, 2));

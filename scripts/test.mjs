@@ -7,6 +7,7 @@ import { workImage } from './rig/images.mjs';
 import { defaultImage, installNodePackages } from './rig/node-packages.mjs';
 import { exitOnSignals, run } from './rig/programs.mjs';
 import { requirePrograms } from './rig/system-packages.mjs';
+import { webAppImage } from './rig/web-app-image.mjs';
 
 const tsc = (project) => node('node_modules/typescript/bin/tsc', '--strict', '-p', project);
 const mocha = (...args) =>
@@ -69,7 +70,7 @@ async function prepareSuites() {
   const dockerHost = process.env.BELAY_TEST_DOCKER_HOST || (await engineForThisProcess());
   await requirePrograms('docker');
   await Promise.all([
-    workImage(dockerHost, await defaultImage()),
+    workImage(dockerHost, await defaultImage()).then((image) => chosen('unit') && webAppImage(dockerHost, image)),
     needsEditor && codeServerCommand(),
     node('esbuild.mjs'),
   ]);
