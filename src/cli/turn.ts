@@ -14,6 +14,7 @@ import { SETTING_FLAGS } from './settings';
 export const TURN_FLAGS = {
   ...SETTING_FLAGS,
   'trust-project': { help: 'Agree, for this run, to the setup, services, hosts and files that the project asks for' },
+  preview: { value: 'PORT', multiple: true, help: 'Reach this port of the sandbox on localhost while the turn runs' },
   accept: { help: 'If the turn ends as done, accept all changes except those to flagged files' },
   json: { help: "Print the session's events as JSON Lines, and nothing else, on stdout" },
 } satisfies Flags;
@@ -27,7 +28,7 @@ const MAX_STDIN_BYTES = 10 * 1024 * 1024;
 export async function runTurn(
   session: Session,
   send: CommandOf<'send'>,
-  { json, accept, 'trust-project': trustProject }: FlagValues<typeof TURN_FLAGS>,
+  { json, accept, preview = [], 'trust-project': trustProject }: FlagValues<typeof TURN_FLAGS>,
   terminal: Terminal,
 ): Promise<number> {
   const unsubscribe = session.subscribe(
@@ -36,6 +37,7 @@ export async function runTurn(
   const stopPrompting = session.subscribe(consentPrompts(session, terminal));
   const interrupted = stopOnSignal(session, terminal);
   try {
+    for (const port of preview.map(portNumber)) await session.execute({ type: 'preview', port });
     const ending = await session.execute({ ...send, trustProject });
     if (ending.problem) terminal.problem(ending.problem);
     let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
@@ -61,6 +63,11 @@ export async function messageText(operand: string): Promise<string> {
     `The text${operand === '-' ? ' on stdin' : ''} is empty.`,
     'Say what the agent should do.',
   );
+}
+
+function portNumber(text: string): number {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= 65535) return Number(text);
+  throw new Problem('usage', `--preview cannot be "${text}".`, 'Give a port from 1 to 65535.');
 }
 
 async function readStdin(): Promise<string> {

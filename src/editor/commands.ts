@@ -7,6 +7,7 @@ import { doctor } from './doctor';
 import type { Keys } from './keys';
 import { chooseModel, removeKey, setKey } from './model-pickers';
 import type { OpenSessions } from './open-sessions';
+import { openPreview } from './ports';
 import { registerCommand, reportWarning } from './report';
 import type { ReviewComments } from './review/comments';
 import { confirmDelete, pickSession } from './session-picker';
@@ -63,6 +64,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>
       panel.showStep(sessionId, callId, step),
     ),
+    registerCommand('belay.openPreview', (port?: unknown) => openPreview(current.open?.session, port)),
     registerCommand('belay.stop', () => current.stop()),
     registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),
     registerCommand('belay.removeApiKey', () => removeKey(keys)),

@@ -4,6 +4,7 @@ import type { Settings } from '../harness/protocol/settings';
 import type { KeySource } from '../harness/providers/provider';
 import type { Harness, Session, SessionSummary } from '../harness/session/api';
 import { OpenSession } from './open-session';
+import { proxySetting } from './ports';
 
 /** The window's way into the store. Each session is opened once, however many panels and tabs show it. */
 export class OpenSessions {
@@ -81,7 +82,14 @@ async function loadHarness(assets: string, keys: KeySource): Promise<Harness> {
     import('../sandbox/docker/backend'),
   ]);
   const backend = dockerBackend({ assets, env: process.env });
-  const harness = createHarness({ home: defaultHome(process.env), assets, backend, keys, canAsk: true });
+  const harness = createHarness({
+    home: defaultHome(process.env),
+    assets,
+    backend,
+    keys,
+    canAsk: true,
+    proxy: proxySetting,
+  });
   // Nobody asked for this, so a failure is not shown; Clean Up reports it.
   harness.sweepOrphans().catch(() => undefined);
   return harness;

@@ -73,6 +73,7 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
     else if (event.type === 'tool_started') announce(event.callId);
     else if (event.type === 'tool_result') showResult(event);
     else if (event.type === 'retry') terminal.warn(oneLine(describeEvent(event).join(': ')));
+    else if (event.type === 'preview_opened') terminal.tell(describeEvent(event)[0]);
     else if (event.type === 'note') terminal.tell(`Note to the model:\n${indented(event.text)}`, 'dim');
     else if (event.type === 'notice' && event.level === 'warning') terminal.warn(event.text);
     else if (event.type === 'notice') terminal.tell(event.text, 'dim');

@@ -7,6 +7,7 @@ import type { BodyOf } from '../protocol/events';
 import { authorityOf } from './addresses';
 import type { Upstream } from './corporate';
 import type { Wires } from './dial';
+import { covers } from './host-rules';
 import { judge, type PolicyParts } from './policy';
 import { createProxy, type Refusal } from './proxy';
 import { openRoute, type Purpose, type Route } from './route';
@@ -29,6 +30,7 @@ export interface GatewayParts extends Omit<PolicyParts, 'resolve'> {
 export class Gateway {
   private readonly proxy = createProxy((to, purpose, client) => this.reach(to, purpose, client));
   private readonly sockets = new Map<Socket, Promise<void>>();
+  private readonly openedForAll = new WeakSet<Socket>();
   private connecting = 0;
 
   constructor(private readonly parts: GatewayParts) {}
@@ -38,6 +40,11 @@ export class Gateway {
     if (this.connecting >= MAX_CONNECTING) client.destroy();
     else if (to) void this.forward(client, to);
     else this.proxy(client);
+  }
+
+  /** Otherwise a process could keep a way out that was opened while no question was needed. */
+  endPublicAccess(): void {
+    for (const socket of this.sockets.keys()) if (this.openedForAll.has(socket)) socket.destroy();
   }
 
   /** Resolves when every open connection has been closed and handed to the log. */
@@ -64,6 +71,7 @@ export class Gateway {
     const name = authorityOf(to);
     this.connecting += 1;
     try {
+      const forAll = this.parts.publicAccess() && !this.parts.rules().some((rule) => covers(rule, to));
       const judgement = await judge(to, { ...this.parts, resolve: (host) => wires.resolve(host) });
       if ('verdict' in judgement) {
         const text = `Belay blocked the connection to ${name}: ${judgement.reason}.`;
@@ -71,13 +79,13 @@ export class Gateway {
         await this.parts.tell(`${text} Do not look for a way around it. If the task needs it, tell the user.`);
         return { status: 403, text };
       }
-      if (client.destroyed) throw new Error('the client gave up');
       const upstream = this.parts.upstream(to, purpose === 'http' ? 'http' : 'https');
       const route = await openRoute(to, purpose, { ...judgement, upstream, certificates, wires });
       this.track(route.socket, to, 'allowed');
-      if (!isGone(client)) return route;
+      if (forAll) this.openedForAll.add(route.socket);
+      if (!client.destroyed && (!forAll || this.parts.publicAccess())) return route;
       route.socket.destroy();
-      return { status: 502, text: 'The client gave up.' };
+      return { status: 502, text: `The connection to ${name} came too late.` };
     } catch (error) {
       this.parts.log({ ...to, verdict: 'failed', sent: 0, received: 0 });
       // A system error's own message may name the user's proxy.
@@ -101,8 +109,4 @@ export class Gateway {
     this.sockets.set(socket, closed);
     return socket;
   }
-}
-
-function isGone(client: Duplex): boolean {
-  return client.destroyed;
 }

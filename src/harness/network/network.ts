@@ -1,8 +1,9 @@
+import type { Duplex } from 'node:stream';
 import { Problem } from '../../problem';
 import type { Endpoint, Sandbox, SandboxNetwork } from '../../sandbox/sandbox';
 import type { EnvironmentContext } from '../environment/context';
 import type { Plan } from '../environment/plan';
-import type { SessionEvent } from '../protocol/events';
+import type { EventOf, SessionEvent } from '../protocol/events';
 import { authorityOf, isLoopback } from './addresses';
 import { ConnectionLog } from './connection-log';
 import { upstreamFor, userCertificates } from './corporate';
@@ -13,6 +14,7 @@ import { parseHostRule, type HostRule } from './host-rules';
 import { Previews } from './previews';
 
 const MAX_NOTES_PER_TURN = 20;
+const SLOW_ANSWER_MS = 10_000;
 
 /** All of a session's traffic across the sandbox's wall: the proxy and forwards outwards, and previews inwards. */
 export class Network {
@@ -23,11 +25,11 @@ export class Network {
   private servicePorts: (number | undefined)[] = [];
   private publicScopes = 0;
   private guest: { network: SandboxNetwork; gateway: Gateway } | undefined;
-  private openQuestion: number | undefined;
+  private openQuestion: EventOf<'consent_requested'> | undefined;
   private readonly told = new Map<string, Promise<unknown>>();
   private readonly questions: HostQuestions;
   private readonly connections: ConnectionLog;
-  private readonly previews = new Previews((port) => this.guest?.network.connect(port));
+  private readonly previews = new Previews((port) => this.connectPreview(port));
 
   constructor(
     private readonly context: EnvironmentContext,
@@ -35,7 +37,7 @@ export class Network {
   ) {
     this.questions = new HostQuestions(context.consents);
     this.connections = new ConnectionLog((event) => context.record(event));
-    context.workspace.log.onEvent((event) => this.holdTimeoutsWhileAsking(event));
+    context.workspace.log.onEvent((event) => this.followQuestions(event));
   }
 
   /** Call at the start of each turn, with what the user has agreed to. `signal` is the turn's. */
@@ -80,13 +82,13 @@ export class Network {
     if (this.forwards.length > 0) await this.forward(network);
   }
 
-  /** While `action` runs, public hosts need no question. Private addresses still do. */
+  /** While `action` runs, public hosts need no question. Private addresses still do. Its connections end with it. */
   async withPublicAccess<Result>(action: () => Promise<Result>): Promise<Result> {
     this.publicScopes += 1;
     try {
       return await action();
     } finally {
-      this.publicScopes -= 1;
+      if (--this.publicScopes === 0) this.guest?.gateway.endPublicAccess();
     }
   }
 
@@ -106,6 +108,12 @@ export class Network {
   async close(): Promise<void> {
     await Promise.all([this.previews.close(), this.questions.settled(), this.guest?.gateway.close()]);
     await this.connections.close();
+  }
+
+  /** A page that is open in the user's browser counts as use of the sandbox. */
+  private async connectPreview(port: number): Promise<Duplex | undefined> {
+    const tunnel = await this.guest?.network.connect(port);
+    return tunnel?.destroyed === false ? tunnel.once('close', this.context.keepAwake()) : undefined;
   }
 
   private async forward(network: SandboxNetwork): Promise<void> {
@@ -132,10 +140,20 @@ export class Network {
     this.context.show({ type: 'ports', ports });
   }
 
-  private holdTimeoutsWhileAsking(event: SessionEvent): void {
-    if (event.type === 'consent_requested' && event.kind === 'host') this.openQuestion = event.id;
-    else if (event.type === 'consent_answered' && event.request === this.openQuestion) this.openQuestion = undefined;
-    else return;
+  /** A command does not time out while the user thinks. A client with a clock of its own still may. */
+  private followQuestions(event: SessionEvent): void {
+    const asked = this.openQuestion;
+    if (event.type === 'consent_requested' && event.kind === 'host') this.openQuestion = event;
+    else if (event.type === 'consent_answered' && event.request === asked?.id) {
+      this.openQuestion = undefined;
+      if (
+        event.choice !== 'deny' &&
+        event.at - asked.at > SLOW_ANSWER_MS &&
+        this.guest?.network.gone.aborted === false
+      ) {
+        void this.tell(`"${asked.question}" The user has now said yes. If a command gave up waiting, run it again.`);
+      }
+    } else return;
     this.guest?.network.holdTimeouts(this.openQuestion !== undefined).catch(() => undefined);
   }
 }

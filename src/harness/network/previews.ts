@@ -9,7 +9,7 @@ export class Previews {
   private readonly open = new Map<number, Promise<Server[]>>();
   private readonly sockets = new Set<Socket>();
 
-  constructor(private readonly connect: (port: number) => Promise<Duplex> | undefined) {}
+  constructor(private readonly connect: (port: number) => Promise<Duplex | undefined>) {}
 
   /** Gives the port on the host: the same number if that is free, since pages often name their own port. */
   async add(port: number): Promise<{ hostPort: number; isNew: boolean }> {
@@ -48,9 +48,7 @@ export class Previews {
     const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
       this.sockets.add(socket);
       socket.on('error', () => undefined).on('close', () => this.sockets.delete(socket));
-      const connecting = this.connect(port);
-      if (connecting) void connecting.then((tunnel) => splice(socket, tunnel));
-      else socket.destroy();
+      void this.connect(port).then((tunnel) => (tunnel ? splice(socket, tunnel) : void socket.destroy()));
     });
     await once(server.listen({ host, port: hostPort }), 'listening');
     return server.on('error', () => undefined);

@@ -5,6 +5,7 @@ import { Changes } from './changes';
 import { Composer } from './composer';
 import { Conversation } from './conversation';
 import { listen, post, saveDraft, savedDraft } from './host';
+import { Ports } from './ports';
 import { ProblemCard } from './problem-card';
 import { Question } from './question';
 import { initialState, withMessage } from './state';
@@ -50,6 +51,7 @@ export function App(): VNode | null {
         {sessionId !== null && status.question && (
           <Question key={status.question.id} sessionId={sessionId} open={status.question} />
         )}
+        {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}
         {sessionId !== null && state.changes && <Changes sessionId={sessionId} changes={state.changes} />}
         {state.comments > 0 && <WaitingComments count={state.comments} />}
         <Composer

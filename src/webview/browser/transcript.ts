@@ -2,6 +2,7 @@ import { textOf, type ReplyBlock } from '../../harness/protocol/content';
 import type { EventOf, ProblemReport, SessionEvent } from '../../harness/protocol/events';
 import { counted, listed } from '../../harness/protocol/wording';
 import { duration } from '../wording';
+import { withConnection, type Traffic } from './connections';
 
 export interface ToolItem {
   kind: 'tool';
@@ -16,7 +17,7 @@ export interface ToolItem {
 
 export type Item =
   | { kind: 'user' | 'text' | 'reasoning' | 'note'; key: string; text: string }
-  | { kind: 'remark'; key: string; icon: string; text: string; quote?: string }
+  | { kind: 'remark'; key: string; icon: string; text: string; quote?: string; traffic?: Traffic }
   | { kind: 'problem'; key: string; problem: ProblemReport }
   | ToolItem;
 
@@ -42,6 +43,7 @@ export function withEvent(transcript: Transcript, event: SessionEvent): Transcri
 }
 
 function itemsAfter(items: readonly Item[], event: SessionEvent): readonly Item[] {
+  if (event.type === 'connection') return withConnection(items, event);
   if (event.type === 'tool_started') return withTool(items, event.callId, { status: 'running' });
   if (event.type === 'tool_result') {
     const { status, durationMs } = event;
@@ -79,6 +81,8 @@ function newItems(event: SessionEvent): Item[] {
       return remark(event.level, event.text);
     case 'consent_requested':
       return remark('shield', 'Waiting for your answer', event.items.map(({ text }) => text).join('; '));
+    case 'preview_opened':
+      return remark('plug', `Port ${event.port} is previewed at localhost:${event.hostPort}`);
     case 'retry':
       return remark('sync', `${event.reason.replace(/\.$/, '')}. Trying again in ${duration(event.delayMs)}.`);
     case 'accepted':

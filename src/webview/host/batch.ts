@@ -10,6 +10,7 @@ export function addToBatch(batch: PanelUpdate[], update: PanelUpdate): void {
 
 function joined(first: PanelUpdate, second: PanelUpdate): PanelUpdate | undefined {
   if (first.type === 'progress' && second.type === 'progress') return second;
+  if (first.type === 'ports' && second.type === 'ports') return second;
   if (first.type === 'tool_output' && second.type === 'tool_output' && first.callId === second.callId) {
     return { ...first, text: (first.text + second.text).slice(-LIVE_OUTPUT_LIMIT) };
   }

@@ -112,12 +112,13 @@ export class Feed implements vscode.Disposable {
   }
 
   private sendSession(): void {
-    const { id = null, events = [], damage = [] } = this.current.open?.session ?? {};
+    const { id = null, events = [], damage = [], ports = [] } = this.current.open?.session ?? {};
     this.batch = [];
     this.revisions.clear();
     const page = historyPage(events);
     this.earliest = page.events[0]?.id ?? 0;
     this.post({ type: 'session', sessionId: id, damage: [...damage], ...page });
+    if (ports.length > 0) this.post({ type: 'updates', updates: [{ type: 'ports', ports: [...ports] }] });
     this.sendComments();
     void this.sendStatus();
     void this.sendChanges();

@@ -115,6 +115,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         );
       case 'answer':
         return open.session.execute({ type: 'answer_consent', request: request.request, choice: request.choice });
+      case 'preview':
+        return vscode.commands.executeCommand('belay.openPreview', request.port);
       case 'undo':
         return vscode.commands.executeCommand('belay.undoAccept', request.acceptId);
       case 'show_conflict':
