@@ -107,11 +107,11 @@ describe('services', () => {
     const root = gitProject(config({ services: { db: postgres() }, env: { SECRET: '${env:BOOKS_PASSWORD}' } }));
     const { act, docker, env, flags, open, startCli } = await scenario(root, {
       canAsk: true,
-      script: [bash(`${sql('create table books ()')} && sleep 600`)],
+      script: [bash(sql('create table books ()')), bash('sleep 600')],
     });
     Object.assign(env, { BOOKS_PASSWORD: PASSWORD });
     const run = startCli('run', 'go', '--trust-project', '--json', ...flags, '--image', image);
-    await run.printed(/tool_started/);
+    await run.printed(/CREATE TABLE.*tool_started/s);
     const session = await open();
     const [{ Id, Mounts }] = await servicesOf(docker, session.id);
     const guest = await docker.getContainer(`belay-${session.id}`).inspect();
@@ -124,7 +124,7 @@ describe('services', () => {
     await assert.rejects(docker.getVolume(Mounts[0].Name).inspect(), { statusCode: 404 });
 
     answerConsents(session, 'project');
-    assert.deepEqual(await act(session, bash(sql("select to_regclass('books') is null"))), ['t']);
+    assert.equal((await act(session, bash(sql("select to_regclass('books') is null")))).at(-1), 't');
   });
 
   it('are reported to the user and the model when they exit, stay silent or cannot start', async () => {

@@ -7,7 +7,7 @@ const SOURCE_FILE = /\.([cm]?[jt]sx?|py|rb|php|go|rs|java|kt|cs|swift|html|css|m
 
 /** Hiding these would garble ordinary code and output, and protect nothing. */
 const TRIVIAL =
-  /^(.{0,5}|[\d.:]{1,7}|\d+(\.\d+){3}(:\d+)?|localhost(:\d+)?|\$\{?\w+\}?|\$\{[^}]*\}|password|postgres(ql)?|secret|changeme|example|default|(dis|en)abled|development|production|staging|testing|required|optional|undefined|string|bearer)$/is;
+  /^(.{0,5}|[\d.:]{1,7}|\d+(\.\d+){3}(:\d+)?|localhost(:\d+)?|https?:\/\/[\w.:-]+\/?|\$\{?\w+\}?|\$\{[^}]*\}|password|postgres(ql)?|secret|changeme|example|default|(dis|en)abled|development|production|staging|testing|required|optional|undefined|string|bearer)$/is;
 /** Under a name that does not say "secret", a word or two, a path or an address is a setting. */
 const PLAIN = /^(.{0,7}|[a-z]{1,15}([ ._-][a-z]{1,15})?|[.~]{0,2}\/[\w./-]*|[a-z][\w+.-]*:\/\/.*)$/is;
 
@@ -37,9 +37,10 @@ function assignments(text: string, quotedOnly: boolean): Secret[] {
   return [...text.matchAll(ASSIGNMENT)].flatMap(([, name = '', double, single, backtick, bare = '']) => {
     const quoted = double ?? single ?? backtick;
     if (quoted === undefined && quotedOnly) return [];
+    const uncommented = bare.replace(/[ \t][#;].*/, '').trim();
     const readings =
       quoted === undefined
-        ? [bare.replace(/[ \t][#;].*/, '').trim(), bare.replace(/#.*/, '').trim()]
+        ? [uncommented, uncommented.replace(/#.*/, '')]
         : [quoted, quoted.replace(/\\([^n])/g, '$1')];
     return readings.map((value): Secret => [name.replace(/.*:/, ''), value]);
   });
@@ -53,9 +54,9 @@ function jsonValues(text: string): Secret[] {
   for (const [bracket] of text.matchAll(/[[\]{}]/g))
     if ((depth += '[{'.includes(bracket) ? 1 : -1) > 200) return values;
   visit(text, {
-    onLiteralValue(value: unknown, _offset, _length, _line, _column, pathOf) {
+    onLiteralValue(value: unknown, offset, length, _line, _column, pathOf) {
       const name = pathOf().findLast((part) => typeof part === 'string');
-      if (typeof value === 'string' && name) values.push([name, value]);
+      if (typeof value === 'string' && name) values.push([name, value], [name, text.slice(offset + 1, offset + length - 1)]);
     },
   });
   return values;
