@@ -75,7 +75,11 @@ describe('included files and variables', () => {
       eventsOf(session.events, 'notice').map(({ text }) => text.split(' ')[0]),
       ['B', 'C', 'D', '.env'],
     );
-    assertNowhere([FIRST, OWN, TEST_KEY], home, model.requests.map(({ body }) => body));
+    assertNowhere(
+      [FIRST, OWN, TEST_KEY],
+      home,
+      model.requests.map(({ body }) => body),
+    );
 
     writeFiles(root, config({}));
     assert.deepEqual(await act(session, bash('echo ${A-unset}')), ['unset']);

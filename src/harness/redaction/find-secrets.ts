@@ -56,7 +56,8 @@ function jsonValues(text: string): Secret[] {
   visit(text, {
     onLiteralValue(value: unknown, offset, length, _line, _column, pathOf) {
       const name = pathOf().findLast((part) => typeof part === 'string');
-      if (typeof value === 'string' && name) values.push([name, value], [name, text.slice(offset + 1, offset + length - 1)]);
+      if (typeof value === 'string' && name)
+        values.push([name, value], [name, text.slice(offset + 1, offset + length - 1)]);
     },
   });
   return values;
