@@ -12,6 +12,9 @@ export interface SandboxBackend {
   /** Deletes all that the backend holds for a session. Succeeds when there is nothing. */
   remove(sessionId: string): Promise<void>;
   upkeep?: Upkeep;
+  setupCache?: SetupCache;
+  /** The image that results from running `recipe` as root in the spec's. */
+  derive?(spec: SandboxSpec, recipe: string, options: StartOptions): Promise<DerivedImage>;
 }
 
 export interface SandboxSpec {
@@ -50,6 +53,25 @@ export interface RunningService {
   /** Words such as `exited with status 1`, once it has. */
   ending(): string | undefined;
   lastOutput(): string;
+}
+
+/** Keeps HOME and some paths of a running session's copy for later sessions. */
+export interface SetupCache {
+  save(spec: SandboxSpec, name: CacheName, paths: string[], signal: AbortSignal): Promise<void>;
+  /** Says whether there was such a cache. Replaces nothing in the project. */
+  restore(spec: SandboxSpec, name: CacheName, signal: AbortSignal): Promise<boolean>;
+}
+
+export interface CacheName {
+  project: string;
+  key: string;
+}
+
+export interface DerivedImage {
+  name: string;
+  exists: boolean;
+  /** Starts a guest as root, apart from any session, and makes the image from its files if `work` returns true. */
+  build(work: (link: GuestLink) => Promise<boolean>): Promise<void>;
 }
 
 export interface StartOptions {

@@ -50,6 +50,7 @@ export async function connectGuest(link: GuestLink, patience: Patience = PATIENC
     scan: () => scan(channel),
     fetch: (paths) => fetchContents(channel, paths),
     apply: (writes) => apply(channel, writes),
+    listIgnored: async () => (await channel.call('listIgnored', {}, { reply: replies.ignoredReply })).value,
     async commitBaseline() {
       await channel.call('commitBaseline', {}, { reply: replies.nothing });
     },

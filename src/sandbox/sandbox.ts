@@ -41,6 +41,8 @@ export interface Sandbox {
    * which ones it made. Folders that a deletion empties are removed.
    */
   apply(writes: CopyWrite[]): Promise<boolean[]>;
+  /** The fewest of the project's paths that cover every ignored file. */
+  listIgnored(): Promise<string[]>;
   /** Makes the copy a git repository with one commit of all scanned and applied files. Does nothing without git. */
   commitBaseline(): Promise<void>;
 

@@ -2,6 +2,8 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type Dockerode from 'dockerode';
+import { storeId } from '../../src/harness/housekeeping/store-id';
 import type { Choice } from '../../src/harness/protocol/consent';
 import { textOf } from '../../src/harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../src/harness/protocol/events';
@@ -56,6 +58,7 @@ export async function scenario(
     await model.close();
     const stored = join(home, 'sessions');
     await Promise.all((existsSync(stored) ? readdirSync(stored) : []).map((id) => backend.remove(id)));
+    if (existsSync(stored)) await dropCaches(docker, storeId(home));
     assert.deepEqual(model.refused, [], 'the model refused a request');
   });
 
@@ -95,6 +98,13 @@ export async function scenario(
     /** A file of the user's, byte for byte. */
     read: (path: string) => readFileSync(join(root, path), 'latin1'),
   };
+}
+
+async function dropCaches(docker: Dockerode, store: string): Promise<void> {
+  const filters = { label: ['belay.cache', `belay.store=${store}`] };
+  for (const { Name } of (await docker.listVolumes({ filters })).Volumes ?? []) await docker.getVolume(Name).remove();
+  for (const { Id, Labels } of await docker.listImages({ filters }))
+    if (Labels['belay.cache'] === 'packages') await docker.getImage(Id).remove();
 }
 
 export function eventsOf<Type extends SessionEvent['type']>(events: readonly SessionEvent[], type: Type) {

@@ -1,5 +1,6 @@
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
+import { setupSubject, setupVerdict } from '../../harness/protocol/setup';
 import { counted } from '../../harness/protocol/wording';
 import { oneLine } from './text';
 
@@ -66,6 +67,10 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       ];
     case 'proposal_edited':
       return [`You edited the proposed ${event.path}`];
+    case 'setup_started':
+      return ['Setup started', setupSubject(event)];
+    case 'setup_ended':
+      return [`Setup ${setupVerdict(event)} (${seconds(event.durationMs)})`, event.output];
     case 'consent_requested':
       return [`Asked: ${event.question}`, event.items.map(({ text }) => text).join('\n')];
     case 'consent_answered':

@@ -1,6 +1,7 @@
 import { textOf, type ToolCall } from '../../harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../harness/protocol/events';
 import { patchPaths } from '../../harness/protocol/patch-paths';
+import { setupSubject } from '../../harness/protocol/setup';
 import type { Delta, Progress, SessionUpdate } from '../../harness/protocol/updates';
 import { listed } from '../../harness/protocol/wording';
 import { describeEvent } from './describe-event';
@@ -57,9 +58,18 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
     const isCommand = calls.get(callId)?.name === 'bash';
     if (status === 'ok' && !isCommand) return;
     const lines = textOf(content).trimEnd().split('\n');
-    const shown = isCommand ? lines.slice(-EXCERPT_LINES) : lines.slice(0, 1);
-    const excerpt = shown.map((line) => oneLine(line.replaceAll('\t', '  '), LINE_BYTES)).join('\n');
-    terminal.tell(indented(excerpt), status === 'ok' ? 'dim' : 'yellow');
+    showExcerpt(isCommand ? lines.slice(-EXCERPT_LINES) : lines.slice(0, 1), status === 'ok');
+  }
+
+  function showSetupEnd(event: EventOf<'setup_ended'>): void {
+    const isWell = event.outcome === 'ok' || event.outcome === 'cached';
+    const lines = isWell || event.output === '' ? [] : event.output.split('\n').slice(-EXCERPT_LINES);
+    showExcerpt([...lines, describeEvent(event)[0]], isWell);
+  }
+
+  function showExcerpt(lines: string[], isWell: boolean): void {
+    const excerpt = lines.map((line) => oneLine(line.replaceAll('\t', '  '), LINE_BYTES)).join('\n');
+    terminal.tell(indented(excerpt), isWell ? 'dim' : 'yellow');
   }
 
   function showEvent(event: SessionEvent): void {
@@ -72,6 +82,9 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
     if (event.type === 'request') terminal.status('Waiting for the model');
     else if (event.type === 'tool_started') announce(event.callId);
     else if (event.type === 'tool_result') showResult(event);
+    else if (event.type === 'setup_started')
+      terminal.tell(`> setup ${oneLine(setupSubject(event), LINE_BYTES)}`, 'cyan');
+    else if (event.type === 'setup_ended') showSetupEnd(event);
     else if (event.type === 'retry') terminal.warn(oneLine(describeEvent(event).join(': ')));
     else if (event.type === 'preview_opened') terminal.tell(describeEvent(event)[0]);
     else if (event.type === 'note') terminal.tell(`Note to the model:\n${indented(event.text)}`, 'dim');

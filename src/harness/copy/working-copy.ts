@@ -43,7 +43,7 @@ export class WorkingCopy {
       /** Readies a new guest for work, once it holds the proposal. */
       equip(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
       /** Follows that, and comes before each later use too. */
-      supply(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
+      supply(sandbox: Sandbox, signal: AbortSignal, checkpoint: () => Promise<void>): Promise<void>;
       onProgress(progress: Progress | null): void;
     },
   ) {}
@@ -67,7 +67,7 @@ export class WorkingCopy {
           await this.parts.equip(guest.sandbox, signal);
           guest.equipped = true;
         }
-        await this.parts.supply(guest.sandbox, signal);
+        await this.parts.supply(guest.sandbox, signal, () => this.scan(guest, []));
         return guest.sandbox;
       });
     });

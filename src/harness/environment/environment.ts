@@ -9,11 +9,15 @@ import { consentItems, filterPlan } from './agree';
 import type { EnvironmentContext, Prepared } from './context';
 import { projectPlan, withUsersOwn, type Plan } from './plan';
 import { Provisions } from './provisions';
+import type { Installation } from './setup/dependencies';
+import { noteWhatIsMissing, withDetectedSetup } from './setup/plan-setup';
+import { Setup } from './setup/setup';
 
 /** Turns a project's files and the user's answers into a sandbox in which the project can be built and tested. */
 export class Environment {
   readonly provisions: Provisions;
   readonly network: Network;
+  private readonly setup: Setup;
   private prepared: Prepared | undefined;
 
   constructor(
@@ -22,6 +26,7 @@ export class Environment {
   ) {
     this.provisions = new Provisions(context);
     this.network = new Network(context, (text) => this.warnOnce(text));
+    this.setup = new Setup(context, this.network, (text) => this.warnOnce(text));
   }
 
   /** Runs before each turn's first request. A sandbox is kept for as long as the spec stays the same. */
@@ -30,13 +35,17 @@ export class Environment {
     options: StartOptions,
   ): Promise<SandboxSpec> {
     const { sessionId, workspace } = this.context;
-    const wanted = await projectPlan(workspace.root, settings, await loadProjectConfig(workspace.root));
+    const project = await loadProjectConfig(workspace.root);
+    const asked = await projectPlan(workspace.root, settings, project);
+    const wanted = await withDetectedSetup(workspace.root, asked, project);
     const agreed = trustProject ? filterPlan(wanted, () => true) : await this.agree(wanted, options.signal);
+    noteWhatIsMissing(workspace.log, wanted, agreed);
     const plan = withUsersOwn(agreed, settings, config);
     for (const warning of plan.warnings) this.warnOnce(warning);
     await this.network.prepare(plan, options.signal);
-    const spec: SandboxSpec = { sessionId, store: storeId(workspace.home), ...plan.image };
-    await this.backend.prepare(spec, options);
+    const plain: SandboxSpec = { sessionId, store: storeId(workspace.home), ...plan.image };
+    await this.backend.prepare(plain, options);
+    const spec = await this.setup.addPackages({ plan, spec: plain, backend: this.backend }, options);
     this.prepared = { plan, spec, backend: this.backend };
     await this.provisions.prepare(this.prepared, (text) => this.warnOnce(text));
     return spec;
@@ -45,6 +54,13 @@ export class Environment {
   /** Runs once for each guest, when its copy holds the proposal and before any tool uses it. */
   async equip(sandbox: Sandbox, _signal: AbortSignal): Promise<void> {
     await this.network.equip(sandbox);
+  }
+
+  /** Runs before each use of a sandbox. Included files come after setup, so that none can get into its cache. */
+  async supply(installation: Installation): Promise<void> {
+    const { sandbox, signal } = installation;
+    if (this.prepared) await this.setup.install(this.prepared, installation);
+    if (!sandbox.closed && !signal.aborted) await this.provisions.supply(sandbox, signal);
   }
 
   private async agree(wanted: Plan, signal: AbortSignal): Promise<Plan> {

@@ -123,6 +123,16 @@ const workspaceEvents = [
 ] as const;
 
 const sandboxEvents = [
+  /** For `packages`, the command is the list of their names. `hash` stands for all that decides the result. */
+  event('setup_started', { kind: z.enum(['dependencies', 'packages']), command: z.string(), hash: hashSchema }),
+  /** `started` is the id of the event above. Of long output, the start and the end are kept. */
+  event('setup_ended', {
+    started: z.number(),
+    outcome: z.enum(['ok', 'cached', 'failed', 'timed_out', 'stopped']),
+    exitCode: z.number().optional(),
+    durationMs: z.number(),
+    output: z.string(),
+  }),
   /** Included files that were written into the copy, or with a null `stamp` deleted. Their content is not stored. */
   event('included', { files: z.array(z.object({ path: z.string(), stamp: z.string().nullable() })) }),
   event('consent_requested', consentQuestionSchema.shape),

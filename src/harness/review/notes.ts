@@ -65,7 +65,7 @@ export function newCopyNote(lostChanges: boolean): BodyOf<'note'> {
 
 export function newContainerNote(): BodyOf<'note'> {
   return note('sandbox', [
-    'The container is new. The project folder is as you left it; files elsewhere and running processes are gone.',
+    'The container is new. The project folder is as you left it, and so is HOME unless the image changed. Other files and running processes are gone.',
   ]);
 }
 

@@ -86,7 +86,7 @@ export class OpenSession implements Session {
         await environment.provisions.setVariables(sandbox);
         await environment.equip(sandbox, signal);
       },
-      supply: (sandbox, signal) => environment.provisions.supply(sandbox, signal),
+      supply: (sandbox, signal, checkpoint) => environment.supply({ sandbox, signal, checkpoint }),
       onProgress: (progress) => show({ type: 'progress', progress }),
     });
     this.idle = new IdleStop({ workspace, copy, hold: (action) => this.writer.hold(action) });

@@ -46,6 +46,26 @@ export function dockerBackend({ assets, env }: { assets: string; env: NodeJS.Pro
         inTurn(service.sessionId, () => startService(forStore(found, service.store), service, { ...options, env })),
       );
     },
+    setupCache: {
+      async save(spec, name, paths, signal) {
+        const { saveCache } = await import('./setup-cache');
+        await withEngine(signal, ({ docker }) =>
+          inTurn(spec.sessionId, () => saveCache(docker, spec, name, paths, signal)),
+        );
+      },
+      async restore(spec, name, signal) {
+        const { restoreCache } = await import('./setup-cache');
+        return withEngine(signal, ({ docker }) =>
+          inTurn(spec.sessionId, () => restoreCache(docker, spec, name, signal)),
+        );
+      },
+    },
+    async derive(spec, recipe, options) {
+      const { derivedImage } = await import('./packages');
+      return withEngine(options.signal, (found) =>
+        derivedImage(forStore(found, spec.store).docker, spec, recipe, assets, { ...options, env }),
+      );
+    },
     upkeep: {
       describe: (signal) =>
         withEngine(signal, async ({ docker, description }) => {

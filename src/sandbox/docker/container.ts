@@ -35,11 +35,16 @@ export async function ensureVolume(docker: Docker, sessionId: string): Promise<s
 }
 
 /** Gives the session's container, stopped. One that was made from another image or other settings is replaced. */
-export async function ensureContainer(engine: Engine, sessionId: string, image: GuestImage): Promise<Docker.Container> {
+export async function ensureContainer(
+  engine: Engine,
+  sessionId: string,
+  image: GuestImage,
+  home: Docker.MountSettings,
+): Promise<Docker.Container> {
   const { docker } = engine;
   const name = resourceName(sessionId);
   const [capacity, found] = await Promise.all([engine.capacity(), unlessMissing(docker.getContainer(name).inspect())]);
-  const settings = containerSettings(name, image, capacity);
+  const settings = containerSettings(name, image, home, capacity);
   const setup = hashBytes(JSON.stringify(settings));
   if (found) {
     const container = docker.getContainer(found.Id);
@@ -61,11 +66,14 @@ export async function killContainer(container: Docker.Container): Promise<void> 
 export async function removeSession(docker: Docker, sessionId: string): Promise<void> {
   await unlessMissing(docker.getContainer(resourceName(sessionId)).remove({ force: true, v: true }));
   await unlessMissing(docker.getVolume(resourceName(sessionId)).remove());
+  const { Volumes } = await docker.listVolumes({ filters: { label: [`${SESSION_LABEL}=${sessionId}`] } });
+  for (const { Name } of Volumes ?? []) await unlessMissing(docker.getVolume(Name).remove());
 }
 
 function containerSettings(
   volume: string,
   image: GuestImage,
+  home: Docker.MountSettings,
   capacity: { cpus: number; memory: number },
 ): Docker.ContainerCreateOptions {
   const memory = Math.min(MAX_MEMORY_BYTES, Math.floor(capacity.memory * 0.75));
@@ -91,6 +99,7 @@ function containerSettings(
     HostConfig: {
       Mounts: [
         { Type: 'volume', Source: volume, Target: SANDBOX_ROOT, VolumeOptions: volumeOptions },
+        home,
         ...image.node.mounts,
       ],
       NetworkMode: 'none',

@@ -2,10 +2,10 @@ import type Docker from 'dockerode';
 import type { Holding, Pruned } from '../upkeep';
 import { killContainer } from './container';
 import { statusOf } from './engine';
-import { SESSION_LABEL, STORE_LABEL } from './labels';
+import { CACHE_LABEL, SESSION_LABEL, STORE_LABEL } from './labels';
 
 /** The labels of what can be made again: the results of setup, and images that Belay built. */
-const CACHE_LABELS = ['belay.cache'];
+const CACHE_LABELS = [CACHE_LABEL];
 
 type Labels = Record<string, string> | null | undefined;
 

@@ -3,6 +3,8 @@ import type { Engine } from './engine';
 
 export const SESSION_LABEL = 'belay.session';
 export const STORE_LABEL = 'belay.store';
+/** On what can be made again, and so may be dropped whenever no container uses it. */
+export const CACHE_LABEL = 'belay.cache';
 
 /** The engine, with the store's label on every container and volume made through it, so that none can be missed. */
 export function forStore(engine: Engine, store: string | undefined): Engine {
@@ -17,4 +19,16 @@ export function forStore(engine: Engine, store: string | undefined): Engine {
     createVolume: (options: Docker.VolumeCreateOptions) => docker.createVolume(labelled(options)),
   };
   return { ...engine, docker: Object.assign(Object.create(docker) as Docker, overrides) };
+}
+
+/** The engine makes a missing volume together with the container, so it never exists unlabelled or unclaimed. */
+export function volumeMount(
+  volume: string,
+  target: string,
+  labels: Record<string, string>,
+  store: string | undefined,
+): Docker.MountSettings {
+  const Labels = store === undefined ? labels : { ...labels, [STORE_LABEL]: store };
+  const VolumeOptions = { Labels } as Docker.MountSettings['VolumeOptions'];
+  return { Type: 'volume', Source: volume, Target: target, VolumeOptions };
 }

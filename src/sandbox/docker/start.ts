@@ -9,6 +9,7 @@ import { unlessMissing, untilAborted, type Engine } from './engine';
 import { guestArchive } from './guest-files';
 import { ensureGuestImage } from './guest-image';
 import { handOverCopy } from './hand-over';
+import { homeMount } from './home-volume';
 import type { ImageOptions } from './image';
 import { inTurn } from './in-turn';
 import { endWithContainer } from './stream-end';
@@ -36,7 +37,7 @@ export async function startGuest(
   await handOverCopy(docker, sessionId, image, signal);
   const copyId = await ensureVolume(docker, sessionId);
   signal.throwIfAborted();
-  const container = await ensureContainer(engine, sessionId, image);
+  const container = await ensureContainer(engine, sessionId, image, homeMount(spec, image));
   signal.throwIfAborted();
   await container.putArchive(archive, { path: '/', copyUIDGID: false });
   signal.throwIfAborted();

@@ -4,6 +4,7 @@ import { changeFiles } from './change-files';
 import { applyWrites } from './copy/apply';
 import { commitBaseline } from './copy/baseline';
 import { CopyIndex } from './copy/copy-index';
+import { listIgnored } from './copy/list-ignored';
 import { keepUsable, readFile, writeFile } from './files';
 import { networkHandlers } from './network/handlers';
 import { Searcher } from './search/searcher';
@@ -67,6 +68,7 @@ export function createHandlers(rootFolder: string, outputFolder: string): Handle
       });
       return { value: applyWrites(root(), whole, index, rules) };
     },
+    listIgnored: () => ({ value: listIgnored(root(), rules) }),
     async commitBaseline() {
       await commitBaseline(root(), index.readAll());
       return {};

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { MAX_FILE_BYTES, MAX_FILES } from '../../files/entry';
 import {
   BATCH_ITEMS,
+  MAX_IGNORED_PATHS,
   MAX_MATCH_CHARACTERS,
   MAX_MATCHES,
   MAX_OPEN_PORTS,
@@ -64,6 +65,7 @@ export const scanPart = z.object({
 });
 export const scanReply = z.object({ complete: z.boolean() });
 
+export const ignoredReply = list(path, MAX_IGNORED_PATHS);
 export const fetchReply = list(z.object({ kind, size }).nullable(), BATCH_ITEMS);
 export const applyReply = list(z.boolean(), BATCH_ITEMS);
 

@@ -30,7 +30,10 @@ interface Props {
 export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
   const [isOpen, setOpen] = useState(false);
   useLayoutEffect(() => revealed && setOpen(true), [revealed]);
-  const summary = useMemo(() => summarizeTool(tool.name, tool.arguments), [tool.name, tool.arguments]);
+  const summary = useMemo(
+    () => tool.summary ?? summarizeTool(tool.name, tool.arguments),
+    [tool.name, tool.arguments, tool.summary],
+  );
   const status = tool.output === undefined && !isLive ? 'interrupted' : tool.status;
   const { icon, label } = statuses[status];
   const output = (tool.output ?? liveOutput ?? '').replace(TERMINAL_CODES, '').trimEnd();
@@ -42,6 +45,7 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
         <span class="subject" title={summary.subject}>
           {summary.subject}
         </span>
+        {tool.remark && <span class="duration">{tool.remark}</span>}
         {tool.durationMs !== undefined && status !== 'not_run' && (
           <span class="duration">{duration(tool.durationMs)}</span>
         )}
@@ -57,7 +61,7 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
           {output && <pre>{output}</pre>}
         </div>
       )}
-      {!isOpen && status === 'running' && output && (
+      {!isOpen && (status === 'running' || (tool.summary && status === 'error')) && output && (
         <div class="tool-body tail">
           <pre>{output.split('\n').slice(-TAIL_LINES).join('\n')}</pre>
         </div>

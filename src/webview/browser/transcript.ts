@@ -1,8 +1,11 @@
 import { textOf, type ReplyBlock } from '../../harness/protocol/content';
 import type { EventOf, ProblemReport, SessionEvent } from '../../harness/protocol/events';
+import { setupOutputId } from '../../harness/protocol/setup';
 import { counted, listed } from '../../harness/protocol/wording';
 import { duration } from '../wording';
 import { withConnection, type Traffic } from './connections';
+import { endedSetup, setupItem } from './setup-item';
+import type { ToolSummary } from './tool-summary';
 
 export interface ToolItem {
   kind: 'tool';
@@ -13,6 +16,9 @@ export interface ToolItem {
   status: 'waiting' | 'running' | EventOf<'tool_result'>['status'];
   output?: string;
   durationMs?: number;
+  /** For setup, which has a card like a call's though the model did not ask for it. */
+  summary?: ToolSummary;
+  remark?: string;
 }
 
 export type Item =
@@ -57,6 +63,10 @@ function itemsAfter(items: readonly Item[], event: SessionEvent): readonly Item[
         : item,
     );
   }
+  if (event.type === 'setup_ended') return withTool(items, setupOutputId(event.started), endedSetup(event));
+  // Only a process that died leaves setup without an end.
+  const cut = event.type === 'turn_ended' && items.find((item) => item.kind === 'tool' && item.status === 'running');
+  if (cut && cut.kind === 'tool') items = withTool(items, cut.callId, { status: 'interrupted' });
   const added = newItems(event);
   return added.length > 0 ? [...items, ...added] : items;
 }
@@ -75,6 +85,8 @@ function newItems(event: SessionEvent): Item[] {
       return [{ kind: 'user', key, text: textOf(event.content) }];
     case 'reply':
       return event.content.flatMap((block, index) => blockItems(block, `${key}.${index}`));
+    case 'setup_started':
+      return [setupItem(event)];
     case 'note':
       return [{ kind: 'note', key, text: event.text }];
     case 'notice':

@@ -1,0 +1,80 @@
+import { pinnedManager, usesModernYarn, type ProjectFiles } from './detect';
+
+/* What the programs in a setup command need in order to work for an ordinary user, with all that they store in HOME. */
+
+export interface Places {
+  home: string;
+  project: string;
+  path: string;
+}
+
+const PYTHON = 'pip3?|uv|poetry';
+
+/** For setup and for every later command. */
+export function toolVariables(command: string, { home, project, path }: Places): Record<string, string> {
+  // On another file system than the project, pnpm would move its store in among the project's files.
+  const store = `${home}/.local/share/pnpm/store`;
+  const byProgram: [programs: string, variables: Record<string, string>][] = [
+    ['pnpm', { npm_config_store_dir: store, pnpm_config_store_dir: store }],
+    [PYTHON, { VIRTUAL_ENV: `${project}/.venv`, UV_LINK_MODE: 'copy' }],
+    ['cargo', { CARGO_HOME: `${home}/.cargo` }],
+    ['go', { GOPATH: `${home}/go` }],
+    ['bundle', { BUNDLE_PATH: `${home}/.bundle/gems`, BUNDLE_APP_CONFIG: `${home}/.bundle` }],
+  ];
+  const added = Object.fromEntries(
+    byProgram.flatMap(([programs, variables]) => (uses(command, programs) ? Object.entries(variables) : [])),
+  );
+  const prefixes = [added.VIRTUAL_ENV, `${home}/.local`, added.CARGO_HOME, added.GOPATH];
+  const first = prefixes.flatMap((prefix) => (prefix ? [`${prefix}/bin`] : []));
+  return { ...added, PATH: [...new Set([...first, ...path.split(':')])].join(':') };
+}
+
+/** The command, after the steps that fetch whichever of its package managers the image lacks. */
+export async function setupScript(command: string, files: ProjectFiles): Promise<string> {
+  const pin = await pinnedManager(files);
+  const version = (name: string, otherwise: string): string => (pin.name === name && pin.version) || otherwise;
+  const lockFormat = /^lockfileVersion: '?(\d+)/m.exec(await files.text('pnpm-lock.yaml'))?.[1];
+  const pnpm = version('pnpm', lockFormat === '5' ? '7' : lockFormat === '6' ? '8' : '10');
+  const byProgram: [programs: string, step: string][] = [
+    ['pnpm', unlessPresent('pnpm', fromNpm(`pnpm@${pnpm}`))],
+    ['bun', unlessPresent('bun', fromNpm(`bun@${version('bun', '1')}`))],
+    [
+      'yarn',
+      (await usesModernYarn(files))
+        ? fromNpm(`@yarnpkg/cli-dist@${version('yarn', '4')}`)
+        : unlessPresent('yarn', fromNpm('yarn@1')),
+    ],
+    ['uv', unlessPresent('uv', fromPip('uv'))],
+    ['poetry', unlessPresent('poetry', fromPip('poetry'))],
+    // uv makes its own, with the version of Python that the project asks for.
+    ...(uses(command, 'uv sync') ? [] : [[PYTHON, VIRTUAL_ENVIRONMENT] satisfies [string, string]]),
+    ['composer', unlessPresent('composer', COMPOSER)],
+  ];
+  const steps = byProgram.filter(([programs]) => uses(command, programs)).map(([, step]) => `{ ${step}; } || exit`);
+  return [...steps, command].join('\n');
+}
+
+const VIRTUAL_ENVIRONMENT = '[ -x .venv/bin/python ] || python3 -m venv --system-site-packages .venv';
+const COMPOSER =
+  'curl -fsSL --create-dirs -o "$HOME/.local/bin/composer" https://getcomposer.org/download/latest-stable/composer.phar' +
+  ' && chmod +x "$HOME/.local/bin/composer"';
+
+function uses(command: string, programs: string): boolean {
+  return new RegExp(`(^|[\\s;&|(/'"])(${programs})($|[\\s;&|)'"])`).test(command);
+}
+
+function unlessPresent(program: string, install: string): string {
+  return `command -v ${program} >/dev/null || { ${install}; }`;
+}
+
+/** A global install would ignore the registry that the project's own .npmrc names. */
+function fromNpm(name: string): string {
+  const registry = '--registry "$(npm config get registry)"';
+  return `npm install --global --prefix "$HOME/.local" ${registry} --no-audit --no-fund --no-update-notifier ${name}`;
+}
+
+function fromPip(name: string): string {
+  const folder = `"$HOME/.local/share/belay/${name}"`;
+  const link = `mkdir -p "$HOME/.local/bin" && ln -sf ${folder}/bin/${name} "$HOME/.local/bin/"`;
+  return `python3 -m venv ${folder} && ${folder}/bin/pip install --quiet ${name} && ${link}`;
+}

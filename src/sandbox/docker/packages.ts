@@ -1,0 +1,87 @@
+import type Docker from 'dockerode';
+import { hashBytes } from '../../files/entry';
+import type { DerivedImage, GuestLink, SandboxSpec } from '../backend';
+import { attach } from './attach';
+import { demultiplex } from './demultiplex';
+import { unlessMissing } from './engine';
+import { GUEST_ARGUMENTS, guestArchive } from './guest-files';
+import { ensureGuestImage, type GuestImage } from './guest-image';
+import type { ImageOptions } from './image';
+import { CACHE_LABEL } from './labels';
+import { endWithContainer } from './stream-end';
+
+const REPOSITORY = 'belay-packages';
+const ROOT = { uid: 0, gid: 0, name: 'root', home: '/root', needsHome: false, accountFiles: {} };
+/** What package managers need in order to unpack files for other users and run their scripts. */
+const CAPABILITIES = ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'SETFCAP', 'SETGID', 'SETUID', 'SYS_CHROOT'];
+
+/** An image made from the spec's by a guest that runs as root, with no network interface and none of a session's files. */
+export async function derivedImage(
+  docker: Docker,
+  spec: SandboxSpec,
+  recipe: string,
+  assets: string,
+  options: ImageOptions,
+): Promise<DerivedImage> {
+  const base = await ensureGuestImage(docker, spec, options);
+  const tag = hashBytes(JSON.stringify([base.id, recipe])).slice(0, 24);
+  const name = `${REPOSITORY}:${tag}`;
+  return {
+    name,
+    exists: (await unlessMissing(docker.getImage(name).inspect())) !== undefined,
+    async build(work) {
+      const container = await docker.createContainer(builderSettings(base));
+      try {
+        await container.putArchive(await guestArchive(assets, ROOT), { path: '/' });
+        if (!(await work(await startBuilder(container)))) return;
+        const user = (await docker.getImage(base.id).inspect()).Config.User || '0:0';
+        await container.commit({ repo: REPOSITORY, tag, changes: `USER ${user}`, abortSignal: options.signal });
+      } finally {
+        // This fails when the guest has ended, and the engine has begun the removal itself.
+        await container.remove({ force: true, v: true }).catch(() => undefined);
+      }
+    },
+  };
+}
+
+async function startBuilder(container: Docker.Container): Promise<GuestLink> {
+  const stream = demultiplex(await attach(container), () => undefined).on('error', () => undefined);
+  await container.start().catch((error: unknown) => {
+    stream.destroy();
+    throw error;
+  });
+  endWithContainer(container, stream);
+  return {
+    stream,
+    copyId: container.id,
+    explainExit: () => Promise.resolve('the container that installs system packages has ended'),
+    stop: () => Promise.resolve(void stream.destroy()),
+  };
+}
+
+/** The derived image inherits these labels, and would inherit any variable. */
+function builderSettings({ id, node }: GuestImage): Docker.ContainerCreateOptions {
+  return {
+    Image: id,
+    Entrypoint: [...node.command, ...GUEST_ARGUMENTS],
+    Cmd: [],
+    User: '0:0',
+    Labels: { [CACHE_LABEL]: 'packages' },
+    Healthcheck: { Test: ['NONE'] },
+    AttachStdin: true,
+    OpenStdin: true,
+    StdinOnce: true,
+    HostConfig: {
+      AutoRemove: true,
+      Mounts: node.mounts,
+      NetworkMode: 'none',
+      CapDrop: ['ALL'],
+      CapAdd: CAPABILITIES,
+      SecurityOpt: ['no-new-privileges'],
+      Init: true,
+      Memory: 4 * 1024 ** 3,
+      PidsLimit: 1024,
+      LogConfig: { Type: 'none', Config: {} },
+    },
+  };
+}

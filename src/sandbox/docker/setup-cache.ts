@@ -1,0 +1,110 @@
+import { randomUUID } from 'node:crypto';
+import type Docker from 'dockerode';
+import { hashBytes } from '../../files/entry';
+import type { CacheName, SandboxSpec } from '../backend';
+import { resourceName } from './container';
+import { statusOf } from './engine';
+import { CACHE_LABEL, volumeMount } from './labels';
+import { runScript } from './run-script';
+import { CACHE_FOLDER, RESTORE, SAVE } from './setup-cache-scripts';
+
+/* What setup left in a session's volumes, kept on a volume that no sandbox mounts. The files never leave the engine. */
+
+const KEY_LABEL = 'belay.cache.key';
+const MADE_LABEL = 'belay.cache.made';
+const KEPT_PER_PROJECT = 3;
+
+interface StoredCache extends CacheName {
+  volume: string;
+  madeAt: number;
+}
+
+interface SessionVolumes {
+  imageId: string;
+  user: string;
+  home: string;
+  mounts: Docker.MountSettings[];
+}
+
+export async function restoreCache(
+  docker: Docker,
+  spec: SandboxSpec,
+  name: CacheName,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const [session, caches] = await Promise.all([volumesOf(docker, spec), cachesOf(docker, name.project)]);
+  for (const cache of caches.filter(({ key }) => key === fullKey(name, session))) {
+    const mounts = [...session.mounts, { ...mountOf(cache, spec), ReadOnly: true }];
+    if (await runScript(docker, { ...session, mounts, text: RESTORE, args: [session.home] }, signal)) return true;
+  }
+  return false;
+}
+
+export async function saveCache(
+  docker: Docker,
+  spec: SandboxSpec,
+  name: CacheName,
+  paths: string[],
+  signal: AbortSignal,
+): Promise<void> {
+  const strange = paths.find((path) => /[\n\0]|(^|\/)\.{0,2}(\/|$)/.test(path));
+  if (strange !== undefined) throw new Error(`a cache cannot hold a file named ${JSON.stringify(strange)}.`);
+  const session = await volumesOf(docker, spec);
+  // Each attempt has its own volume, so sessions that set up at the same time never write to the same one.
+  const cache = { ...name, key: fullKey(name, session), volume: `belay-cache-${randomUUID()}`, madeAt: Date.now() };
+  const mounts = [...session.mounts.map((mount) => ({ ...mount, ReadOnly: true })), mountOf(cache, spec)];
+  // A new volume belongs to root.
+  const asRoot = { user: '0:0', capabilities: ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID'] };
+  try {
+    await runScript(docker, { ...session, ...asRoot, mounts, text: SAVE, args: [session.home, ...paths] }, signal);
+  } catch (error) {
+    await dropCache(docker, cache);
+    throw error;
+  }
+  for (const old of (await cachesOf(docker, name.project)).slice(KEPT_PER_PROJECT)) await dropCache(docker, old);
+}
+
+/** Newest first. */
+async function cachesOf(docker: Docker, project: string): Promise<StoredCache[]> {
+  const { Volumes } = await docker.listVolumes({ filters: { label: [`${CACHE_LABEL}=${project}`] } });
+  return (Volumes ?? [])
+    .map(({ Name, Labels }) => ({
+      volume: Name,
+      project,
+      key: Labels[KEY_LABEL] ?? '',
+      madeAt: Number(Labels[MADE_LABEL] ?? 0),
+    }))
+    .sort((a, b) => b.madeAt - a.madeAt);
+}
+
+/** The engine keeps one that is being copied. */
+async function dropCache(docker: Docker, { volume }: StoredCache): Promise<void> {
+  try {
+    await docker.getVolume(volume).remove();
+  } catch (error) {
+    if (statusOf(error) !== 404 && statusOf(error) !== 409) throw error;
+  }
+}
+
+async function volumesOf(docker: Docker, { sessionId }: SandboxSpec): Promise<SessionVolumes> {
+  const { Image, Config, Mounts } = await docker.getContainer(resourceName(sessionId)).inspect();
+  const home = Config.Env.find((variable) => variable.startsWith('HOME='))?.slice('HOME='.length);
+  if (!home) throw new Error("the sandbox's container has no HOME.");
+  const VolumeOptions = { NoCopy: true } as Docker.MountSettings['VolumeOptions'];
+  const mounts = Mounts.flatMap(({ Name, Destination }): Docker.MountSettings[] =>
+    Name?.startsWith(resourceName(sessionId))
+      ? [{ Type: 'volume', Source: Name, Target: Destination, VolumeOptions }]
+      : [],
+  );
+  return { imageId: Image, user: Config.User, home, mounts };
+}
+
+/** An image's name can come to mean another image, so the key takes in what the session really runs. */
+function fullKey({ key }: CacheName, { imageId, user }: SessionVolumes): string {
+  return hashBytes(JSON.stringify([key, imageId, user]));
+}
+
+function mountOf({ volume, project, key, madeAt }: StoredCache, { store }: SandboxSpec): Docker.MountSettings {
+  const labels = { [CACHE_LABEL]: project, [KEY_LABEL]: key, [MADE_LABEL]: String(madeAt) };
+  return volumeMount(volume, CACHE_FOLDER, labels, store);
+}
