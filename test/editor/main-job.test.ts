@@ -103,11 +103,11 @@ describe('the main job, in the editor', function () {
     assert.equal(await editor.panel.getByRole('textbox').inputValue(), 'half a thought');
   });
 
-  it('writes the accepted hunk, and no other', async () => {
+  it('writes the accepted hunk and no other, and moves on to the next', async () => {
     await lenses(editor, 'Accept').first().click();
     await shown('Accepted 1 change in src/cart.js');
     assert.equal(onDisk(), original.replace(FIX.old_text, FIX.new_text));
-    await diffLine(editor, 'original', 'item.price * item.quantity').waitFor({ state: 'attached' });
+    await editor.page.getByRole('button', { name: /^Ln 40, Col 1/ }).waitFor();
   });
 
   it('takes the rejected hunk out of the sandbox, and tells the model why', async () => {

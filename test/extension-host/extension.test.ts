@@ -15,10 +15,12 @@ describe('the extension', () => {
   const extension = vscode.extensions.getExtension('belay.belay')!;
   const { commands, configuration } = extension.packageJSON.contributes;
 
-  it('registers the commands that it declares, and no others', async () => {
+  it('registers the commands that it declares, and besides only those that its own buttons call', async () => {
     await extension.activate();
     const registered = (await vscode.commands.getCommands()).filter((name) => /^belay\.\w+$/.test(name));
-    assert.deepEqual(registered.sort(), commands.map(({ command }: { command: string }) => command).sort());
+    const needArguments = ['belay.openChange', 'belay.resolveConflict', 'belay.showConflict', 'belay.showStep'];
+    const declared = commands.map(({ command }: { command: string }) => command);
+    assert.deepEqual(registered.sort(), [...declared, ...needArguments].sort());
   });
 
   it('has the same defaults as the terminal, in settings that no workspace can set', () => {
@@ -73,7 +75,7 @@ describe('review by command', () => {
     assert.equal(await bytesOf(diff.original), lines('a', 'f', 'k'));
     assert.equal(await bytesOf(diff.modified), lines('A', 'f', 'K'));
     const lenses = await run<vscode.CodeLens[]>('vscode.executeCodeLensProvider', diff.modified);
-    const names = ['belay.acceptHunk', 'belay.rejectHunk', 'belay.rejectHunkWithReason'];
+    const names = ['belay.acceptHunk', 'belay.rejectHunk', 'belay.rejectHunkWithReason', 'belay.showHunkStep'];
     assert.deepEqual(
       lenses.map(({ range, command }) => [range.start.line, command?.command]),
       [0, 10].flatMap((line) => names.map((name) => [line, name])),

@@ -23,7 +23,7 @@ export interface ToolItem {
 
 export type Item =
   | { kind: 'user' | 'text' | 'reasoning' | 'note'; key: string; text: string }
-  | { kind: 'remark'; key: string; icon: string; text: string; quote?: string; traffic?: Traffic }
+  | { kind: 'remark'; key: string; icon: string; text: string; quote?: string; asked?: string; traffic?: Traffic }
   | { kind: 'problem'; key: string; problem: ProblemReport }
   | ToolItem;
 
@@ -59,7 +59,7 @@ function itemsAfter(items: readonly Item[], event: SessionEvent): readonly Item[
     const verdict = event.by === 'withdrawn' ? 'Not answered' : VERDICTS[event.choice];
     return items.map((item) =>
       item.kind === 'remark' && item.key === String(event.request)
-        ? { ...item, text: `${verdict}: ${item.quote}`, quote: undefined }
+        ? { ...item, text: `${verdict}: ${item.asked}` }
         : item,
     );
   }
@@ -91,10 +91,12 @@ function newItems(event: SessionEvent): Item[] {
       return [{ kind: 'note', key, text: event.text }];
     case 'notice':
       return remark(event.level, event.text);
-    case 'consent_requested':
-      return remark('shield', 'Waiting for your answer', event.items.map(({ text }) => text).join('; '));
     case 'preview_opened':
       return remark('plug', `Port ${event.port} is previewed at localhost:${event.hostPort}`);
+    case 'consent_requested': {
+      const asked = event.items.map(({ text }) => text).join('; ');
+      return [{ kind: 'remark', key, icon: 'shield', text: 'Waiting for your answer', asked }];
+    }
     case 'retry':
       return remark('sync', `${event.reason.replace(/\.$/, '')}. Trying again in ${duration(event.delayMs)}.`);
     case 'accepted':
