@@ -149,7 +149,7 @@ describe('the main job, in the editor', function () {
   it('decides the hunk at the cursor from the title bar', async () => {
     await button(/^Review .vscode\/tasks.json/).click();
     await lenses(editor, 'Reject file').waitFor();
-    await editor.page.getByRole('button', { name: 'Reject Change at Cursor', exact: true }).click();
+    await editor.page.getByRole('button', { name: /^Reject Change at Cursor \(/ }).click();
     await shown('Rejected 1 change in .vscode/tasks.json');
   });
 
