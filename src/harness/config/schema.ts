@@ -12,8 +12,8 @@ const variables = z
     variableName,
     z
       .union(
-        [z.string().regex(/^[^\0]*$/, 'a variable cannot hold a zero byte'), z.number(), z.boolean()],
-        'expected text, a number, true or false',
+        [z.string().regex(/^[^\0]*$/, 'a variable cannot hold a zero byte'), z.int(), z.boolean()],
+        'expected text, a whole number, true or false',
       )
       .transform(String),
   )

@@ -2,6 +2,9 @@ import { visit } from 'jsonc-parser';
 import type { Secret } from './redactor';
 
 const SECRET_NAME = /pass|pwd|secret|token|key|auth(?!or)|credential|private|salt|cookie|signature|(^|[_.-])(pw|sig)$/i;
+/** Names such as AUTH_PROVIDER and KEY_PATH, and the `key` of a list of pairs, mostly hold ordinary words. */
+const ABOUT_A_SECRET =
+  /^keys?$|(name|path|file|dir|url|uri|host|domain|provider|driver|type|mode|method|algorithm|user|header|prefix)$/i;
 const DOTENV_FILE = /(^|\/)(\.env([._-][^/]*|rc)?|[^/]+\.env|\.dev\.vars|\.flaskenv)$/i;
 const SOURCE_FILE = /\.([cm]?[jt]sx?|py|rb|php|go|rs|java|kt|cs|swift|html|css|md)$/i;
 
@@ -17,9 +20,12 @@ const ASSIGNMENT =
 /** The secrets in a file, each under the name that its marker will have. */
 export function secretsInFile(path: string, content: string): Secret[] {
   const text = content.replace(/\r\n?/g, '\n');
-  const everyValue = DOTENV_FILE.test(path);
+  const isSecret = (name: string, value: string): boolean =>
+    PLAIN.test(value)
+      ? SECRET_NAME.test(name) && !ABOUT_A_SECRET.test(name)
+      : SECRET_NAME.test(name) || DOTENV_FILE.test(path);
   const named = [...jsonValues(text), ...assignments(text, SOURCE_FILE.test(path))].flatMap(([name, value]) =>
-    SECRET_NAME.test(name) || (everyValue && !PLAIN.test(value)) ? secretsInValue(name, value) : inUrls(name, value),
+    isSecret(name, value) ? secretsInValue(name, value) : inUrls(name, value),
   );
   const unnamed = bareValues(path, text).filter((value) => !TRIVIAL.test(value));
   return [...named, ...inUrls(path, text), ...unnamed.map((value): Secret => [path, value])];

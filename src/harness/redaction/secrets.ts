@@ -15,6 +15,7 @@ const MIN_KEY_LENGTH = 8;
 export class Secrets {
   readonly redactor = new Redactor();
   readonly providerKeys: string[] = [];
+  private readonly searched = new Map<string, Buffer>();
   private learned: Promise<void> | undefined;
 
   constructor(private readonly sources: { root: string; home: string; env: NodeJS.ProcessEnv; keys: KeySource }) {}
@@ -38,8 +39,12 @@ export class Secrets {
   async learnFiles(files: IncludedFile[]): Promise<void> {
     const { secretsInFile } = await import('./find-secrets');
     for (const { path, bytes } of files) {
-      const decoded = bytes.length <= MAX_SEARCHED_BYTES && (await decodeText(bytes));
-      if (decoded) this.redactor.add(secretsInFile(path, decoded.text));
+      if (bytes.length > MAX_SEARCHED_BYTES || this.searched.get(path)?.equals(bytes)) continue;
+      const decoded = await decodeText(bytes);
+      // A command's output is read as UTF-8, whatever the file's encoding.
+      const readings = new Set(decoded ? [decoded.text, bytes.toString()] : []);
+      for (const text of readings) this.redactor.add(secretsInFile(path, text));
+      this.searched.set(path, bytes);
     }
   }
 

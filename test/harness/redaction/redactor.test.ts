@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { secretsInFile } from '../../../src/harness/redaction/find-secrets';
 import { Redactor } from '../../../src/harness/redaction/redactor';
+import { Secrets } from '../../../src/harness/redaction/secrets';
 
 const redacted = (path: string, content: string, text = content) =>
   new Redactor(secretsInFile(path, content)).redact(text);
@@ -81,10 +82,22 @@ describe('redaction', () => {
     assert.equal(redacted('.env', 'U=pg://a:p%40ss%22word@h', text), '[redacted:U] [redacted:U] "[redacted:U]"');
   });
 
+  it('finds a password in a file of any encoding, as a tool or a command would show it', async () => {
+    const text = 'DB_PASSWORD=café-au-lait\r\n';
+    const [marked, legacy] = [`\ufeff${text}`, Buffer.from(text, 'latin1')];
+    for (const bytes of [Buffer.from(marked), Buffer.from(marked, 'utf16le'), legacy]) {
+      const secrets = new Secrets({} as any);
+      await secrets.learnFiles([{ path: '.env', kind: 'file', bytes }]);
+      const shown = bytes === legacy ? legacy.toString() : text;
+      assert.equal(secrets.redactor.redact(shown), 'DB_PASSWORD=[redacted:DB_PASSWORD]\r\n');
+    }
+  });
+
   it('leaves trivial values alone', () => {
     const content =
       'DEBUG=true\nPORT=5432\nNODE_ENV=development\nHOST=127.0.0.1\nDB_PASSWORD=postgres\nDB_NAME=shop_test\n' +
-      'API=http://localhost:3000/api\nAUTH_URL=http://localhost:3000\nTOKEN=${OTHER}\nDIR=./var/uploads\n';
+      'API=http://localhost:3000/api\nAUTH_URL=http://localhost:3000\nTOKEN=${OTHER}\nDIR=./var/uploads\n' +
+      'AUTH_PROVIDER=google\nSESSION_COOKIE_NAME=session\nPRIVATE_KEY_PATH=./keys/a.pem\n';
     assert.deepEqual(secretsInFile('.env', content), []);
   });
 });
