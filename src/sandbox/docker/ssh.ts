@@ -1,5 +1,6 @@
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import type { Socket } from 'node:net';
+import { homedir } from 'node:os';
 import { Duplex } from 'node:stream';
 import { errorCode, Problem } from '../../problem';
 
@@ -60,6 +61,8 @@ class SshConnection extends Duplex {
       env: { ...env, SSH_ASKPASS_REQUIRE: 'never' },
       // This also keeps Ctrl+C from cutting the connection before the last checkpoint.
       detached: process.platform !== 'win32',
+      // Windows looks for a program in the current folder first, which must not be a project's.
+      cwd: homedir(),
       windowsHide: true,
     });
     const { stdin, stdout, stderr } = this.child;

@@ -1,0 +1,51 @@
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { storeId } from '../../src/harness/housekeeping/store-id';
+import type { Finding } from '../../src/harness/protocol/findings';
+import { belay } from '../support/cli';
+import { gitProject, tempFolder, writeFiles } from '../support/folders';
+import { endScenarios, scenario, TEST_KEY } from '../support/scenario';
+
+describe('belay doctor', () => {
+  afterEach(endScenarios);
+
+  it('passes a sound set-up, without asking the model or leaving a sandbox', async () => {
+    const { cli, flags, model, docker, home, env } = await scenario(gitProject({ a: 'a\n' }));
+    Object.assign(env, { HTTPS_PROXY: 'http://me:hunter2@127.0.0.1:9' });
+    const { status, stdout } = await cli('doctor', ...flags);
+    assert.equal(status, 0, stdout);
+    assert.match(stdout, /^ok +engine +\w+ \d.* at \S+, set by DOCKER_HOST$/m);
+    assert.match(stdout, /^ok +sandbox +It ran a command, and has no network interface but loopback\.$/m);
+    assert.match(stdout, /^ok +model +.*with a key/m);
+    assert.match(stdout, /^ok +proxy +HTTPS_PROXY is http:\/\/127\.0\.0\.1:9\./m);
+    assert.ok(!stdout.includes(TEST_KEY) && !stdout.includes('hunter2'));
+    assert.deepEqual(model.requests, []);
+    const filters = { label: [`belay.store=${storeId(home)}`, 'belay.session'] };
+    assert.deepEqual(await docker.listContainers({ all: true, filters }), []);
+    assert.deepEqual((await docker.listVolumes({ filters })).Volumes ?? [], []);
+  });
+
+  it('names every fault at once with its mend, and what could not be checked', async () => {
+    const [cwd, home] = [tempFolder(), tempFolder()];
+    writeFiles(cwd, { '.belay/config.json': '{ "image": 3 }', 'ca.pem': 'not a certificate' });
+    writeFiles(home, { 'config.json': '{ "idleMinutes": 0 }', 'store.json': '{"version":99}' });
+    const env = {
+      BELAY_HOME: home,
+      PATH: home,
+      DOCKER_HOST: `unix://${home}/absent`,
+      https_proxy: 'me:hunter2@proxy',
+      NODE_EXTRA_CA_CERTS: join(cwd, 'ca.pem'),
+    };
+    const { status, stdout } = await belay(['doctor', '--json'], { cwd, env });
+    const { ok, findings } = JSON.parse(stdout) as { ok: boolean; findings: Finding[] };
+    assert.deepEqual([status, ok], [1, false]);
+    const parts = (wanted: string) => findings.filter((found) => found.status === wanted).map(({ part }) => part);
+    const failed = ['user config', 'store', 'project config', 'model', 'proxy', 'certificates', 'engine'];
+    assert.deepEqual(parts('failed'), failed);
+    assert.deepEqual(parts('skipped'), ['image', 'sandbox']);
+    assert.ok(parts('warning').includes('git'));
+    for (const { part, nextStep } of findings) if (failed.includes(part)) assert.ok(nextStep, part);
+    assert.match(findings.find(({ part }) => part === 'sandbox')!.detail, /Not checked, since it needs the store/);
+    assert.ok(!stdout.includes('hunter2'));
+  });
+});
