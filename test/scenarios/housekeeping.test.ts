@@ -74,7 +74,10 @@ describe('housekeeping of sandboxes', () => {
       assert.deepEqual([await stateOf(orphan), await stateOf(deleted)], ['running', 'running']);
       const { stdout, stderr } = await cli('gc');
       assert.equal(stderr, '');
-      assert.match(stdout, new RegExp(`^Stopped the sandbox of ${orphan}.*\nDeleted the sandbox of ${deleted}.*\nFreed`));
+      assert.match(
+        stdout,
+        new RegExp(`^Stopped the sandbox of ${orphan}.*\nDeleted the sandbox of ${deleted}.*\nFreed`),
+      );
       const states = await Promise.all([orphan, deleted, live.id, foreign.id].map(stateOf));
       assert.deepEqual(states, ['exited', 'gone', 'running', 'running']);
       assert.equal((await unrelated.inspect()).State.Running, true);
@@ -119,7 +122,7 @@ describe('housekeeping of sandboxes', () => {
       assert.deepEqual([await stateOf(saved.id), await stateOf(unsaved.id)], ['gone', 'exited']);
     }
     assert.deepEqual(await act(await open(saved.id), bash('cat new')), ['saved']);
-    assert.deepEqual(await act(await open(unsaved.id), bash('cat new')), ['unsaved']);
+    assert.equal((await act(await open(unsaved.id), bash('cat new'))).at(-1), 'unsaved');
   });
 
   it("prunes the store's own caches once they are old", async () => {

@@ -71,7 +71,15 @@ describe('an engine behind ssh', () => {
 
   it('refuses an address that is not plain, without running ssh or quoting a password', async () => {
     const before = remote.runs();
-    for (const address of ['-V', '-V@engine', '%2DV@engine', 'a%20b@engine', 'a;b', 'engine/a;b', 'me:hunter2@engine']) {
+    for (const address of [
+      '-V',
+      '-V@engine',
+      '%2DV@engine',
+      'a%20b@engine',
+      'a;b',
+      'engine/a;b',
+      'me:hunter2@engine',
+    ]) {
       await assert.rejects(reach(at(`ssh://${address}`)), { code: 'config', message: /^(?!.*hunter2)/ }, address);
     }
     assert.equal(remote.runs(), before);

@@ -13,7 +13,9 @@ export async function podmanEngine() {
   const image = await nodeImage(source.dockerHost, 'node:22-bookworm-slim');
   const folder = tempFolder();
   const socketPath = join(folder, 's');
-  writeFiles(folder, { 'containers.conf': '[engine]\nexit_command_delay = 0\n' });
+  // Podman's own limits for a container are higher than a test machine may be allowed to grant.
+  const limits = 'default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]';
+  writeFiles(folder, { 'containers.conf': `[containers]\n${limits}\n[engine]\nexit_command_delay = 0\n` });
   const own = [
     ...['--root', join(folder, 'root'), '--runroot', join(folder, 'run'), '--tmpdir', join(folder, 'tmp')],
     ...['--network-config-dir', join(folder, 'networks'), '--events-backend', 'file', '--cgroup-manager', 'cgroupfs'],

@@ -2,6 +2,7 @@ import { addAbortSignal } from 'node:stream';
 import type Docker from 'dockerode';
 import { attach } from './attach';
 import { demultiplex } from './demultiplex';
+import { endWithContainer } from './stream-end';
 
 export interface Script {
   imageId: string;
@@ -44,13 +45,15 @@ export async function runScript(docker: Docker, script: Script, signal: AbortSig
   try {
     let errors = '';
     let output = Buffer.alloc(0);
-    const stream = demultiplex(await attach(container), (bytes) => (errors = (errors + bytes.toString()).slice(-500)));
+    const connection = await attach(container);
+    const stream = demultiplex(connection, (bytes) => (errors = (errors + bytes.toString()).slice(-500)));
     addAbortSignal(AbortSignal.any([signal, AbortSignal.timeout(LIMIT_MS)]), stream);
     stream.on('error', () => undefined);
     await container.start().catch((error: unknown) => {
       stream.destroy();
       throw error;
     });
+    endWithContainer(container, connection);
     for await (const piece of stream) {
       output = Buffer.concat([output, piece as Buffer]);
       if (output.length > MAX_OUTPUT_BYTES) throw new Error(`it printed more than ${MAX_OUTPUT_BYTES / 1024} KiB`);

@@ -43,14 +43,15 @@ export async function startGuest(
   signal.throwIfAborted();
 
   let lastWords = Buffer.alloc(0);
-  const stream = demultiplex(await attach(container), (bytes) => {
+  const connection = await attach(container);
+  const stream = demultiplex(connection, (bytes) => {
     lastWords = Buffer.concat([lastWords, bytes]).subarray(-LAST_WORDS_BYTES);
   });
   stream.on('error', (error) => (lastWords = Buffer.from(error.message)));
   try {
     signal.throwIfAborted();
     await container.start();
-    endWithContainer(container, stream);
+    endWithContainer(container, connection);
     const [{ State }, spoke] = await untilAborted(Promise.all([container.inspect(), firstWord(stream)]), signal);
     if (!spoke) throw startFailure(spec.image, await exitState(container), lastWords);
     return {

@@ -1,15 +1,16 @@
 import type { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
+import { unlessMissing } from './engine';
 
-/** Time for the guest's last output to arrive after the engine has reported its exit. */
-const DRAIN_MS = 1000;
+/** Time for the last output to arrive after the engine has reported the exit. */
+const DRAIN_MS = 2000;
 
-/** Over a Windows named pipe an attached stream may never end, so the end of its started container closes it too. */
-export function endWithContainer(container: Docker.Container, stream: Duplex): void {
+/** Over a Windows named pipe an attached connection may never end, so the end of its started container closes it too. */
+export function endWithContainer(container: Docker.Container, connection: Duplex): void {
   const closed = new AbortController();
-  stream.once('close', () => closed.abort());
-  container.wait({ abortSignal: closed.signal }).then(
-    () => setTimeout(() => stream.destroy(), DRAIN_MS).unref(),
+  connection.once('close', () => closed.abort());
+  unlessMissing(container.wait({ abortSignal: closed.signal })).then(
+    () => setTimeout(() => connection.destroy(), DRAIN_MS).unref(),
     () => undefined,
   );
 }

@@ -6,6 +6,8 @@ import { join } from 'node:path';
 import { connectGuest } from '../../../src/sandbox/connect';
 import { dockerBackend } from '../../../src/sandbox/docker/backend';
 import { resourceName } from '../../../src/sandbox/docker/container';
+import { findEngine } from '../../../src/sandbox/docker/engine';
+import { runScript } from '../../../src/sandbox/docker/run-script';
 import { testEngine } from '../../support/engine';
 import { tempFolder } from '../../support/folders';
 import { engineDialer } from '../../support/remote-engines';
@@ -26,6 +28,11 @@ describe('a connection that passes on no end in either direction, like a Windows
     const backend = dockerBackend({ assets: builtAssets(), env: { DOCKER_HOST: `unix://${path}` } });
     const spec = { sessionId: `test-${randomUUID()}`, image };
     try {
+      const endpoints = [{ host: `unix://${path}` }];
+      const relayed = await findEngine({ endpoints, installed: true }, quietStart.signal);
+      const script = { imageId: image, text: 'echo brief', user: '1000' };
+      assert.equal(await runScript(relayed.docker, script, quietStart.signal), 'brief\n');
+
       const first = await connectGuest(await backend.start(spec, quietStart));
       const { head, exitCode } = await runIn(first, 'echo all of it; exit 3');
       assert.deepEqual([head, exitCode], ['all of it\n', 3]);
