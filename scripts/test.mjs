@@ -67,7 +67,7 @@ async function prepareSuites() {
   console.log('== set-up');
   const needsEditor = chosen('extension-host') || chosen('editor');
   await requirePrograms('git', ...(needsEditor ? ['chromium'] : []), ...(chosen('unit') ? ['docker-registry'] : []));
-  if (chosen('unit')) await requirePrograms('ssh', 'sshd', 'openssl', 'podman');
+  if (chosen('unit')) await requirePrograms('ssh', 'sshd', 'openssl', 'podman', 'catatonit');
   const dockerHost = process.env.BELAY_TEST_DOCKER_HOST || (await engineForThisProcess());
   await requirePrograms('docker');
   await Promise.all([

@@ -10,6 +10,7 @@ const programs = {
   docker: { debian: 'docker.io' },
   dockerd: { debian: 'docker.io' },
   openssl: { debian: 'openssl' },
+  catatonit: { debian: 'catatonit' },
   podman: { debian: 'podman' },
   ssh: { debian: 'openssh-client' },
   sshd: { debian: 'openssh-server' },

@@ -8,7 +8,7 @@ import { tempFolder, writeFiles } from './folders';
 
 /** Podman's service with a storage, a socket and a network folder of its own, and one image that has Node. */
 export async function podmanEngine() {
-  const [podman] = await requirePrograms('podman');
+  const [podman] = await requirePrograms('podman', 'catatonit');
   const source = await testEngine();
   const image = await nodeImage(source.dockerHost, 'node:22-bookworm-slim');
   const folder = tempFolder();

@@ -59,6 +59,9 @@ export async function findEngine({ endpoints, installed }: Candidates, signal: A
 /** For an error from an engine that still answers. */
 export function engineFailure(error: unknown): Problem {
   if (error instanceof Problem) return error;
+  if (messageOf(error).includes('catatonit')) {
+    return new Problem('sandbox_failed', 'Podman has no init program for containers.', 'Install the package catatonit.');
+  }
   const nextStep = 'Check that Docker is well and has disk space (`docker info`, `docker system df`), then try again.';
   return new Problem('sandbox_failed', `Docker could not run the sandbox: ${engineMessage(error)}`, nextStep);
 }
