@@ -45,6 +45,8 @@ export async function ensureContainer(
   const name = resourceName(sessionId);
   const [capacity, found] = await Promise.all([engine.capacity(), unlessMissing(docker.getContainer(name).inspect())]);
   const settings = containerSettings(name, image, home, capacity);
+  // Given any limit, Podman drops all that its user has configured, for defaults that the machine may not grant.
+  if (engine.product === 'Podman') delete settings.HostConfig?.Ulimits;
   const setup = hashBytes(JSON.stringify(settings));
   if (found) {
     const container = docker.getContainer(found.Id);

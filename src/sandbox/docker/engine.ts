@@ -5,6 +5,7 @@ import { tlsFailure, transportTo } from './transport';
 
 export interface Engine {
   docker: Docker;
+  product: 'Docker' | 'Podman';
   /** Which engine it is, its version, and where it was found. */
   description: string;
   /** What the engine's machine has. `cpus` is 0 where it cannot limit them. */
@@ -60,7 +61,11 @@ export async function findEngine({ endpoints, installed }: Candidates, signal: A
 export function engineFailure(error: unknown): Problem {
   if (error instanceof Problem) return error;
   if (messageOf(error).includes('catatonit')) {
-    return new Problem('sandbox_failed', 'Podman has no init program for containers.', 'Install the package catatonit.');
+    return new Problem(
+      'sandbox_failed',
+      'Podman has no init program for containers.',
+      'Install the package catatonit.',
+    );
   }
   const nextStep = 'Check that Docker is well and has disk space (`docker info`, `docker system df`), then try again.';
   return new Problem('sandbox_failed', `Docker could not run the sandbox: ${engineMessage(error)}`, nextStep);
@@ -121,6 +126,7 @@ async function connect(endpoint: Endpoint, signal: AbortSignal): Promise<Engine>
   let info: { NCPU: number; MemTotal: number; CpuCfsQuota?: boolean } | undefined;
   return {
     docker,
+    product,
     description: `${product} ${Version} (API ${api}) at ${describeEndpoint(endpoint)}`,
     async capacity() {
       info ??= (await docker.info()) as NonNullable<typeof info>;
