@@ -1,0 +1,32 @@
+import { Problem, toProblem, type ProblemCode } from '../problem';
+import type { SandboxBackend, SandboxSpec } from './backend';
+import { dockerBackend } from './docker/backend';
+import { localBackend, type LocalOptions } from './local/backend';
+
+const NO_ENGINE = new Set<ProblemCode>(['engine_missing', 'engine_not_running']);
+
+/** Hands each session to the backend that its spec names. Neither ever stands in for the other. */
+export function allBackends(options: LocalOptions): SandboxBackend {
+  const docker = dockerBackend(options);
+  const local = localBackend(options);
+  const chosen = (spec: SandboxSpec): SandboxBackend => (spec.local ? local : docker);
+  return {
+    ...docker,
+    prepare: (spec, start) => chosen(spec).prepare(spec, start).catch(offerLocal),
+    start: (spec, start) => chosen(spec).start(spec, start),
+    async remove(sessionId) {
+      const ranLocally = local.holds(sessionId);
+      await local.remove(sessionId);
+      // The session may have used both, but whoever works without Docker need not hear that it is missing.
+      await docker.remove(sessionId).catch((error: unknown) => {
+        if (!ranLocally || !toProblem(error).code.startsWith('engine_')) throw error;
+      });
+    },
+  };
+}
+
+function offerLocal(error: unknown): never {
+  if (!(error instanceof Problem) || !NO_ENGINE.has(error.code) || process.platform === 'win32') throw error;
+  const offer = 'Or work without Docker, in a weaker sandbox: `--sandbox local`, or the setting `belay.sandbox`.';
+  throw new Problem(error.code, error.message, `${error.nextStep} ${offer}`);
+}
