@@ -2,7 +2,7 @@ import { isBuiltin } from 'node:module';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 
 const harnessAndBelow = ['manifest', 'problem', 'files', 'sandbox', 'protocol', 'harness'];
-const frontEnd = [...harnessAndBelow, 'docker'];
+const frontEnd = [...harnessAndBelow, 'docker', 'backends'];
 
 /**
  * A file is in the first layer whose pattern matches its path, less the extension. It may import its own layer and
@@ -16,6 +16,8 @@ const layers = [
     path: /^src\/sandbox\/docker\//,
     uses: ['problem', 'files', 'sandbox', 'guest', 'sandbox internals'],
   },
+  { name: 'local', path: /^src\/sandbox\/local\//, uses: ['problem', 'files', 'sandbox'] },
+  { name: 'backends', path: /^src\/sandbox\/backends$/, uses: ['problem', 'sandbox', 'docker', 'local'] },
   { name: 'guest', path: /^src\/sandbox\/guest\//, uses: ['problem', 'files', 'sandbox', 'sandbox internals'] },
   { name: 'sandbox', path: /^src\/sandbox\/[^/]+$/, uses: ['problem', 'files', 'guest', 'sandbox internals'] },
   { name: 'sandbox internals', path: /^src\/sandbox\//, uses: ['problem', 'files', 'sandbox', 'guest'] },

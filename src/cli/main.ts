@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { defaultHome } from '../harness/log/home';
 import { createHarness } from '../harness/session/harness';
-import { dockerBackend } from '../sandbox/docker/backend';
+import { allBackends } from '../sandbox/backends';
 import { canAsk } from './consent';
 import { dispatch } from './dispatch';
 import { environmentKeys } from './keys';
@@ -15,7 +15,7 @@ void dispatch(process.argv.slice(2), {
   harness: createHarness({
     home: defaultHome(env),
     assets: __dirname,
-    backend: dockerBackend({ assets: __dirname, env }),
+    backend: allBackends({ assets: __dirname, home: defaultHome(env), env }),
     keys: environmentKeys(env),
     get canAsk() {
       return canAsk();

@@ -1,4 +1,5 @@
 import { DEFAULT_MAX_STEPS, DEFAULT_MODEL, type Settings } from '../harness/protocol/settings';
+import { Problem } from '../problem';
 import { positiveInteger, type Flags, type FlagValues } from './command';
 
 const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
@@ -6,6 +7,7 @@ const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
 export const SETTING_FLAGS = {
   model: { value: 'PROVIDER/NAME', help: `The model, such as ${DEFAULT_MODEL}` },
   'base-url': { value: 'URL', help: "The address of the model's server" },
+  sandbox: { value: 'docker|local', help: 'With local, work without Docker, in a weaker sandbox' },
   image: { value: 'IMAGE', help: "The sandbox's image; otherwise the project's files decide" },
   'allow-host': { value: 'HOST[:PORT]', multiple: true, help: 'Let the sandbox reach this host' },
   'max-steps': { value: 'N', help: `Model replies allowed in one turn; ${DEFAULT_MAX_STEPS} unless set` },
@@ -18,6 +20,7 @@ export function newSettings(flags: SettingFlags, env: NodeJS.ProcessEnv): Settin
   return changedSettings(flags, {
     model: env.BELAY_MODEL || flags.model || (onlyOpenAi ? DEFAULT_OPENAI_MODEL : DEFAULT_MODEL),
     baseUrl: env.BELAY_BASE_URL || undefined,
+    ...(flags.sandbox === undefined && env.BELAY_SANDBOX && sandboxSetting('BELAY_SANDBOX', env.BELAY_SANDBOX)),
     image: env.BELAY_IMAGE || undefined,
     maxSteps: DEFAULT_MAX_STEPS,
   });
@@ -34,8 +37,14 @@ export function changedSettings(flags: SettingFlags, current: Settings): Setting
     ...rest,
     model,
     ...(baseUrl && { baseUrl }),
+    ...(flags.sandbox !== undefined && sandboxSetting('--sandbox', flags.sandbox)),
     image: flags.image ?? current.image,
     allowHosts: flags['allow-host'] ?? current.allowHosts,
     maxSteps: steps === undefined ? current.maxSteps : positiveInteger('max-steps', steps),
   };
+}
+
+function sandboxSetting(source: string, sandbox: string): Pick<Settings, 'sandbox'> {
+  if (sandbox === 'docker' || sandbox === 'local') return { sandbox };
+  throw new Problem('usage', `${source} cannot be "${sandbox}".`, 'Give docker or local.');
 }

@@ -76,20 +76,14 @@ export class OpenSessions {
 }
 
 async function loadHarness(assets: string, keys: KeySource): Promise<Harness> {
-  const [{ createHarness }, { defaultHome }, { dockerBackend }] = await Promise.all([
+  const [{ createHarness }, { defaultHome }, { allBackends }] = await Promise.all([
     import('../harness/session/harness'),
     import('../harness/log/home'),
-    import('../sandbox/docker/backend'),
+    import('../sandbox/backends'),
   ]);
-  const backend = dockerBackend({ assets, env: process.env });
-  const harness = createHarness({
-    home: defaultHome(process.env),
-    assets,
-    backend,
-    keys,
-    canAsk: true,
-    proxy: proxySetting,
-  });
+  const home = defaultHome(process.env);
+  const backend = allBackends({ assets, home, env: process.env });
+  const harness = createHarness({ home, assets, backend, keys, canAsk: true, proxy: proxySetting });
   // Nobody asked for this, so a failure is not shown; Clean Up reports it.
   harness.sweepOrphans().catch(() => undefined);
   return harness;

@@ -10,12 +10,13 @@ export function readSettings(): Settings {
   const parsed = settingsSchema.safeParse({
     model: settingValue('model') ?? DEFAULT_MODEL,
     baseUrl: settingValue('baseUrl'),
+    sandbox: settingValue('sandbox'),
     image: settingValue('image'),
     maxSteps: settingValue('maxSteps') ?? DEFAULT_MAX_STEPS,
   });
   if (parsed.success) return parsed.data;
   const name = String(parsed.error.issues[0]?.path[0]);
-  const expected = name === 'maxSteps' ? 'a whole number above 0' : 'text';
+  const expected = name === 'maxSteps' ? 'a whole number above 0' : name === 'sandbox' ? 'docker or local' : 'text';
   throw new Problem('config', `The setting belay.${name} must be ${expected}.`, 'Correct it in Settings.');
 }
 

@@ -30,6 +30,15 @@ export interface SandboxSpec {
   derivedVariables?: Record<string, string>;
   /** Where Node comes from when the image has none that can run the guest. */
   runtimeImage?: string;
+  /** Set when the user chose to work without Docker. No image is used then. */
+  local?: LocalSpec;
+}
+
+export interface LocalSpec {
+  /** The real project, which must stay out of sight. */
+  project: string;
+  /** The user's `localPaths`, shown read-only. */
+  toolFolders: string[];
 }
 
 export interface ImageBuild {

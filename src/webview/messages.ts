@@ -9,6 +9,7 @@ const actionSchema = z.enum([
   'choose_model',
   'open_folder',
   'settings',
+  'without_docker',
   'open_session',
   'new_session',
   'review_all',

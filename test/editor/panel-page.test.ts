@@ -71,7 +71,7 @@ describe('the panel page', () => {
     const expected = {
       no_key: ['Set API Key', 'Choose Model'],
       key_rejected: ['Set API Key', 'Retry'],
-      engine_missing: ['Retry'],
+      engine_missing: ['Retry', 'Work Without Docker'],
       engine_denied: ['Retry'],
       image_missing: ['Settings', 'Retry'],
       limit: ['Continue', 'Settings'],

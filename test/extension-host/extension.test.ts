@@ -31,6 +31,7 @@ describe('the extension', () => {
         ['belay.model', 'application', DEFAULT_MODEL],
         ['belay.baseUrl', 'application', ''],
         ['belay.image', 'application', ''],
+        ['belay.sandbox', 'application', 'docker'],
         ['belay.maxSteps', 'application', DEFAULT_MAX_STEPS],
         ['belay.autoAccept', 'application', false],
       ],

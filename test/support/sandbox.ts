@@ -2,12 +2,14 @@ import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import type { GuestLink, SandboxBackend, SandboxSpec, StartOptions } from '../../src/sandbox/backend';
 import { connectGuest } from '../../src/sandbox/connect';
 import { dockerBackend } from '../../src/sandbox/docker/backend';
+import { localBackend } from '../../src/sandbox/local/backend';
 import type { Sandbox, ShellResult } from '../../src/sandbox/sandbox';
 import { testEngine } from './engine';
-import type { Files } from './folders';
+import { tempFolder, type Files } from './folders';
 
 export interface TestSandbox {
   sandbox: Sandbox;
@@ -20,13 +22,15 @@ export interface TestSandbox {
   dispose(): Promise<void>;
 }
 
+export const SANDBOXES = ['docker', 'local'] as const;
+export type SandboxKind = (typeof SANDBOXES)[number];
+
 export const quietStart: StartOptions = { signal: new AbortController().signal, onProgress() {} };
 
 /** A connected sandbox on the real engine, holding `files`. A start takes about a second, so share one if you can. */
-export async function testSandbox(files: Files = {}): Promise<TestSandbox> {
-  const { dockerHost, image } = await testEngine();
-  const backend = dockerBackend({ assets: builtAssets(), env: { DOCKER_HOST: dockerHost } });
-  const spec = { sessionId: `test-${randomUUID()}`, image };
+export async function testSandbox(files: Files = {}, kind: SandboxKind = 'docker'): Promise<TestSandbox> {
+  const { backend, ...place } = await (kind === 'local' ? onThisMachine() : onTheEngine());
+  const spec = { sessionId: `test-${randomUUID()}`, ...place };
   const link = await backend.start(spec, quietStart);
   const sandbox = await connectGuest(link);
   await sandbox.apply(
@@ -39,6 +43,17 @@ export async function testSandbox(files: Files = {}): Promise<TestSandbox> {
     await backend.remove(spec.sessionId);
   }
   return { sandbox, backend, spec, link, sh: (command) => runIn(sandbox, command), dispose };
+}
+
+async function onTheEngine() {
+  const { dockerHost, image } = await testEngine();
+  return { backend: dockerBackend({ assets: builtAssets(), env: { DOCKER_HOST: dockerHost } }), image };
+}
+
+async function onThisMachine() {
+  await requirePrograms('bwrap');
+  const backend = localBackend({ assets: builtAssets(), home: tempFolder(), env: process.env });
+  return { backend, image: 'unused', local: { project: tempFolder(), toolFolders: [] } };
 }
 
 export function runIn(sandbox: Sandbox, command: string, timeoutMs = 100_000): Promise<ShellResult> {

@@ -4,16 +4,18 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type Dockerode from 'dockerode';
 import { storeId } from '../../src/harness/housekeeping/store-id';
+import { waitFor } from '../../scripts/rig/programs.mjs';
+import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import type { Choice } from '../../src/harness/protocol/consent';
 import { textOf } from '../../src/harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../src/harness/protocol/events';
 import type { Session } from '../../src/harness/session/api';
 import { createHarness } from '../../src/harness/session/harness';
-import { dockerBackend } from '../../src/sandbox/docker/backend';
+import { allBackends } from '../../src/sandbox/backends';
 import { belay, startBelay } from './cli';
 import { testEngine } from './engine';
 import { tempFolder } from './folders';
-import { builtAssets } from './sandbox';
+import { builtAssets, type SandboxKind } from './sandbox';
 import { FORMATS, scriptedModel, type Script, type Step } from './scripted-model';
 
 export const TEST_KEY = 'sk-test-4f1c9a7e2b6d8035';
@@ -38,18 +40,29 @@ export async function scenario(
     script = [],
     format = FORMATS[2],
     canAsk = false,
-  }: { canAsk?: boolean; script?: Script; format?: (typeof FORMATS)[number] } = {},
+    sandbox = 'docker',
+  }: { sandbox?: SandboxKind; canAsk?: boolean; script?: Script; format?: (typeof FORMATS)[number] } = {},
 ) {
   const { dockerHost, image, docker } = await testEngine();
   const home = tempFolder();
   const assets = builtAssets();
   const model = await scriptedModel(script, { key: TEST_KEY });
-  const backend = dockerBackend({ assets, env: { DOCKER_HOST: dockerHost } });
+  const isLocal = sandbox === 'local';
+  if (isLocal) await requirePrograms('bwrap');
+  const backend = allBackends({ assets, home, env: { DOCKER_HOST: dockerHost, PATH: process.env.PATH } });
   const keys = { get: () => Promise.resolve(TEST_KEY), howToSet: () => 'Set the key.' };
   const harness = createHarness({ home, assets, backend, keys, canAsk });
-  const settings = { model: format.model, baseUrl: model.url, image, maxSteps: 50 };
+  const settings = { model: format.model, baseUrl: model.url, image, maxSteps: 50, ...(isLocal && { sandbox }) };
   const env = { BELAY_HOME: home, DOCKER_HOST: dockerHost, [format.keyVariable]: TEST_KEY };
-  const flags = ['--model', format.model, '--base-url', model.url, '--image', image];
+  const flags = [
+    '--model',
+    format.model,
+    '--base-url',
+    model.url,
+    '--image',
+    image,
+    ...(isLocal ? ['--sandbox', sandbox] : []),
+  ];
   const sessions: Session[] = [];
   const track = (session: Session): Session => (sessions.push(session), session);
 
@@ -90,6 +103,8 @@ export async function scenario(
     startCli: (...args: string[]) => startBelay(args, { cwd: root, env }),
     /** Resolves once a file exists in the session's sandbox. */
     async sandboxHas(sessionId: string, path: string): Promise<void> {
+      if (isLocal)
+        return void (await waitFor(path, () => existsSync(join(home, 'copies', sessionId, 'workspace', path))));
       const container = (await docker.listContainers()).find(({ Labels }) => Object.values(Labels).includes(sessionId));
       const wait = ['sh', '-c', 'until [ -e "$0" ]; do sleep 0.02; done', `/workspace/${path}`];
       const exec = await docker.getContainer(container!.Id).exec({ Cmd: wait, AttachStdout: true });

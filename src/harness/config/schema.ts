@@ -60,6 +60,10 @@ export const projectConfigSchema = z.strictObject({
 /** `config.json` in the store. It is the user's own, so it needs no consent. */
 export const userConfigSchema = z.strictObject({
   $schema: z.string().optional(),
+  localPaths: z
+    .array(z.string().min(1))
+    .default([])
+    .describe('Folders of tools, such as ~/.cargo/bin, that the sandbox may read when it runs without Docker.'),
   storeLimitGb: z.number().positive().default(20).describe('No turn starts while the store is larger than this.'),
   idleMinutes: z
     .number()

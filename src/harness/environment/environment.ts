@@ -12,6 +12,7 @@ import { Provisions } from './provisions';
 import type { Installation } from './setup/dependencies';
 import { noteWhatIsMissing, withDetectedSetup } from './setup/plan-setup';
 import { Setup } from './setup/setup';
+import { withoutDocker } from './without-docker';
 
 /** Turns a project's files and the user's answers into a sandbox in which the project can be built and tested. */
 export class Environment {
@@ -37,7 +38,8 @@ export class Environment {
     const { sessionId, workspace } = this.context;
     const project = await loadProjectConfig(workspace.root);
     const asked = await projectPlan(workspace.root, settings, project);
-    const wanted = await withDetectedSetup(workspace.root, asked, project);
+    const detected = await withDetectedSetup(workspace.root, asked, project);
+    const wanted = settings.sandbox === 'local' ? withoutDocker(detected, workspace.root, config) : detected;
     const agreed = trustProject ? filterPlan(wanted, () => true) : await this.agree(wanted, options.signal);
     noteWhatIsMissing(workspace.log, wanted, agreed);
     const plan = withUsersOwn(agreed, settings, config);

@@ -4,7 +4,7 @@ import type { Settings } from '../protocol/settings';
 
 /** What the sandbox should be like, from the session's settings, the user's config and the project's files. */
 export interface Plan {
-  image: Pick<SandboxSpec, 'image' | 'build' | 'user'>;
+  image: Pick<SandboxSpec, 'local' | 'image' | 'build' | 'user'>;
   packages: string[];
   setup?: string;
   allowHosts: string[];

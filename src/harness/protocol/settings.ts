@@ -5,6 +5,8 @@ export const settingsSchema = z.object({
   /** `provider/name` */
   model: z.string().min(1),
   baseUrl: z.string().optional(),
+  /** `local` is the system's own sandbox, and is never chosen for the user. Absent means `docker`. */
+  sandbox: z.enum(['docker', 'local']).optional(),
   /** When absent, the project's files decide. */
   image: z.string().min(1).optional(),
   /** `HOST` or `HOST:PORT` */
@@ -17,3 +19,8 @@ export type Settings = z.infer<typeof settingsSchema>;
 
 export const DEFAULT_MODEL = 'anthropic/claude-sonnet-5-6';
 export const DEFAULT_MAX_STEPS = 100;
+
+export const LOCAL_SANDBOX_WARNING =
+  "Without Docker, commands run on this machine, in the system's own sandbox. Your home folder and the real project " +
+  'stay hidden, but it is weaker: commands can read your installed software, nothing limits their memory, CPU or ' +
+  'processes, and more of the kernel is open to them. Images, packages and services do not apply.';

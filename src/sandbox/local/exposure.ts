@@ -44,6 +44,8 @@ export function isWithin(folder: string, path: string): boolean {
 /** Named one by one, since the folder around a Node may be `~/.local`, and that around an editor may hold its data. */
 export function runtimeParts(runtime: string, isElectron: boolean): string[] {
   const folder = dirname(runtime);
+  // Otherwise the report looks up the name of every socket's peer.
+  Object.assign(process.report, { excludeNetwork: true });
   libraries ??= (process.report.getReport() as { sharedObjects: string[] }).sharedObjects;
   const beside = isElectron
     ? readdirSync(folder, { withFileTypes: true }).flatMap((entry) => (entry.isFile() ? entry.name : []))

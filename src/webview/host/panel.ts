@@ -16,6 +16,7 @@ const actionCommands: Record<PanelAction, string> = {
   choose_model: 'belay.chooseModel',
   open_folder: 'workbench.action.files.openFolder',
   settings: 'belay.openSettings',
+  without_docker: 'belay.workWithoutDocker',
   open_session: 'belay.openSession',
   new_session: 'belay.newSession',
   review_all: 'belay.reviewAll',
