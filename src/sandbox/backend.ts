@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import type { FileEntry } from '../files/entry';
 import type { Upkeep } from './upkeep';
 
 /** An isolation technique. It has only to start the guest and hand over its stream. */
@@ -46,8 +47,20 @@ export interface ImageBuild {
   dockerfile: string;
   text: string;
   args: Record<string, string>;
+  target?: string;
+  /** The context's folder in the project: `''`, or a path that ends in `/`. */
+  folder: string;
+  /** Without it, the build gets no files. */
+  context?: BuildContext;
   /** Whether its steps may use the engine's network. */
   network: boolean;
+}
+
+export interface BuildContext {
+  /** Changes whenever any of the files does. */
+  id: string;
+  /** `source` is a file on the host that holds the content, or a link's target. */
+  files: { path: string; kind: FileEntry['kind']; source: string }[];
 }
 
 export interface ServiceSpec extends Pick<SandboxSpec, 'sessionId' | 'store'> {

@@ -54,22 +54,29 @@ export interface TestRegistry {
   close(): Promise<void>;
 }
 
-/** A real, empty image registry on loopback. */
-export async function testRegistry(): Promise<TestRegistry> {
+export const REGISTRY_LOGIN = { username: 'reader', password: 'p:ss>>>???' };
+
+/** A real, empty image registry on loopback. A locked one takes only REGISTRY_LOGIN. */
+export async function testRegistry({ locked = false } = {}): Promise<TestRegistry> {
   const [program] = await requirePrograms('docker-registry');
   const { docker } = await testEngine();
   const folder = tempFolder();
   const address = `127.0.0.1:${await freePort()}`;
   const config = join(folder, 'config.yml');
   const storage = { filesystem: { rootdirectory: join(folder, 'data') } };
-  writeFileSync(config, JSON.stringify({ version: '0.1', storage, http: { addr: address } }));
+  const passwords = join(folder, 'htpasswd');
+  writeFileSync(passwords, 'reader:$2a$04$abcdefghijklmnopqrstuus/MC.TeatW/wLvokunscbHfjTBcZ2/.\n');
+  const auth = locked ? { htpasswd: { realm: 'test', path: passwords } } : undefined;
+  writeFileSync(config, JSON.stringify({ version: '0.1', storage, auth, http: { addr: address } }));
   const server = await startServer(program, ['serve', config], { ready: /listening on/ });
 
   async function publish(image: string, repository: string): Promise<string> {
     const name = `${address}/${repository}:latest`;
     await docker.getImage(image).tag({ repo: `${address}/${repository}`, tag: 'latest' });
     try {
-      const progress = await docker.getImage(name).push({ authconfig: {} });
+      const progress = await docker
+        .getImage(name)
+        .push({ authconfig: locked ? { ...REGISTRY_LOGIN, serveraddress: address } : {} });
       const events = await new Promise<{ error?: string }[]>((resolve, reject) =>
         docker.modem.followProgress(progress, (error, all) => (error ? reject(error) : resolve(all))),
       );

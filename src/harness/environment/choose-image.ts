@@ -13,12 +13,18 @@ export async function chooseImage(
 ): Promise<Pick<Plan, 'image' | 'origin' | 'setup' | 'variables' | 'warnings'>> {
   const bare = { variables: {}, warnings: [] };
   if (settings.image) return { ...bare, image: { image: settings.image } };
-  if (config.image) return { ...bare, image: { image: config.image }, origin: { reason: '.belay/config.json names it' } };
+  if (config.image)
+    return { ...bare, image: { image: config.image }, origin: { reason: '.belay/config.json names it' } };
   const found = await readDevcontainer(root, env);
   if (found?.image) {
     const { file, ...rest } = found;
     return { ...rest, image: found.image, origin: { reason: `${file} names it` } };
   }
-  const { image, reason } = await languageImage(root);
-  return { ...bare, image: { image }, origin: { reason, guessed: true }, warnings: found?.warnings ?? [] };
+  const { image, reason, warnings } = await languageImage(root);
+  return {
+    ...bare,
+    image: { image },
+    origin: { reason, guessed: true },
+    warnings: [...(found?.warnings ?? []), ...warnings],
+  };
 }

@@ -51,7 +51,9 @@ export class DevcontainerValues {
   /** One shell command that runs each in turn, from the project's root, and stops at the first that fails. */
   script(commands: LifecycleCommand[]): string | undefined {
     const steps = commands
-      .flatMap((command) => (typeof command === 'string' || Array.isArray(command) ? [command] : Object.values(command)))
+      .flatMap((command) =>
+        typeof command === 'string' || Array.isArray(command) ? [command] : Object.values(command),
+      )
       .map((step) =>
         typeof step === 'string' ? this.inShell(step, '').trim() : step.map((word) => this.word(word)).join(' '),
       )

@@ -97,7 +97,10 @@ async function readBuild(
     new Problem('config', `${file}: ${what}.`, 'Correct it, or name an image in .belay/config.json.');
   const realRoot = await realpath(root);
   async function locate(what: string, written: string): Promise<string> {
-    const path = values.plain(what, written.replaceAll('${localWorkspaceFolder}', () => root));
+    const path = values.plain(
+      what,
+      written.replaceAll('${localWorkspaceFolder}', () => root),
+    );
     const real = await realpath(resolve(root, dirname(file), path)).catch(() => undefined);
     if (real === undefined) throw fault(`the ${what} ${JSON.stringify(written)} does not exist`);
     const inside = relative(realRoot, real).split(sep).join('/');

@@ -9,6 +9,7 @@ import { consentItems, filterPlan } from './agree';
 import type { EnvironmentContext, Prepared } from './context';
 import { projectPlan, withUsersOwn, type Plan } from './plan';
 import { Provisions } from './provisions';
+import { SessionImage } from './session-image';
 import type { Installation } from './setup/dependencies';
 import { noteWhatIsMissing, withDetectedSetup } from './setup/plan-setup';
 import { Setup } from './setup/setup';
@@ -19,12 +20,14 @@ export class Environment {
   readonly provisions: Provisions;
   readonly network: Network;
   private readonly setup: Setup;
+  private readonly image: SessionImage;
   private prepared: Prepared | undefined;
 
   constructor(
     private readonly context: EnvironmentContext,
     private readonly backend: SandboxBackend,
   ) {
+    this.image = new SessionImage(context.workspace);
     this.provisions = new Provisions(context);
     this.network = new Network(context, (text) => this.warnOnce(text));
     this.setup = new Setup(context, this.network, (text) => this.warnOnce(text));
@@ -37,7 +40,7 @@ export class Environment {
   ): Promise<SandboxSpec> {
     const { sessionId, workspace } = this.context;
     const project = await loadProjectConfig(workspace.root);
-    const asked = await projectPlan(workspace.root, settings, project);
+    const asked = await projectPlan(workspace.root, settings, project, this.context.env);
     const detected = await withDetectedSetup(workspace.root, asked, project);
     const wanted = settings.sandbox === 'local' ? withoutDocker(detected, workspace.root, config) : detected;
     const agreed = trustProject ? filterPlan(wanted, () => true) : await this.agree(wanted, options.signal);
@@ -45,7 +48,13 @@ export class Environment {
     const plan = withUsersOwn(agreed, settings, config);
     for (const warning of plan.warnings) this.warnOnce(warning);
     await this.network.prepare(plan, options.signal);
-    const plain: SandboxSpec = { sessionId, store: storeId(workspace.home), ...plan.image };
+    const image = await this.image.settle(plan, options);
+    const plain: SandboxSpec = {
+      sessionId,
+      store: storeId(workspace.home),
+      ...image,
+      runtimeImage: config.runtimeImage,
+    };
     await this.backend.prepare(plain, options);
     const spec = await this.setup.addPackages({ plan, spec: plain, backend: this.backend }, options);
     this.prepared = { plan, spec, backend: this.backend };

@@ -22,6 +22,8 @@ const toolVersion = (tool: string): [string, RegExp] => [
   new RegExp(`^${tool}[ \\t]+(?:[a-z]+-)?(\\S+)`, 'm'),
 ];
 const GRADLE_JAVA = /(?:JavaLanguageVersion\.of\(|jvmToolchain\(|JavaVersion\.VERSION_(?:1_)?)(\d+)/;
+const NO_NODE =
+  'The project also has a package.json, but this image has no Node. Set "image" or "packages" in .belay/config.json if you need it.';
 const NODE_NAMES = new Map(Object.entries({ gallium: '16', hydrogen: '18', iron: '20', jod: '22', krypton: '24' }));
 
 /** Node comes last, because projects in every language keep a package.json for their web assets. */
@@ -45,20 +47,18 @@ const LANGUAGES: Language[] = [
   ...[
     { marks: /^pom\.xml$/, image: (version: string) => `maven:3-eclipse-temurin-${version}` },
     { marks: /^(build|settings)\.gradle(\.kts)?$/, image: (version: string) => `gradle:jdk${version}` },
-  ].map(
-    (tool): Language => ({
-      ...tool,
-      name: 'Java',
-      versions: [
-        ['.java-version', /^(?:[a-z]+\d*-)?(?:1\.)?(\d+)/],
-        ['pom.xml', /<(?:java\.version|maven\.compiler\.(?:release|source))>(?:1\.)?(\d+)/],
-        ['build.gradle.kts', GRADLE_JAVA],
-        ['build.gradle', GRADLE_JAVA],
-      ],
-      known: ['21'],
-      exact: /^(?:8|11|17|2\d)\b/,
-    }),
-  ),
+  ].map((tool): Language => ({
+    ...tool,
+    name: 'Java',
+    versions: [
+      ['.java-version', /^(?:[a-z]+\d*-)?(?:1\.)?(\d+)/],
+      ['pom.xml', /<(?:java\.version|maven\.compiler\.(?:release|source))>(?:1\.)?(\d+)/],
+      ['build.gradle.kts', GRADLE_JAVA],
+      ['build.gradle', GRADLE_JAVA],
+    ],
+    known: ['21'],
+    exact: /^(?:8|11|17|2\d)\b/,
+  })),
   {
     name: '.NET',
     marks: /\.(slnx?|[cf]sproj)$/,
@@ -117,21 +117,27 @@ const LANGUAGES: Language[] = [
 ];
 
 /** An official image for the language of the files at the project's root, and the reason in words. */
-export async function languageImage(root: string): Promise<{ image: string; reason: string }> {
+export async function languageImage(root: string): Promise<{ image: string; reason: string; warnings: string[] }> {
   const names = (await readdir(root).catch(() => [])).sort();
   for (const language of LANGUAGES) {
     const mark = names.find((name) => language.marks.test(name));
     if (!mark) continue;
     const reason = `${mark} shows a ${language.name} project`;
+    const warnings = language.name !== 'Node' && names.includes('package.json') ? [NO_NODE] : [];
     for (const [wanted, pattern] of language.versions) {
       const file = names.find((name) => (wanted.startsWith('*') ? name.endsWith(wanted.slice(1)) : name === wanted));
       const written = file && pattern.exec(await textOf(join(root, file)))?.[1];
       const version = written && versionFor(written.slice(0, 200).trim(), language);
-      if (version) return { image: language.image(version), reason: `${reason}, whose version is in ${file}` };
+      if (version)
+        return { image: language.image(version), reason: `${reason}, whose version is in ${file}`, warnings };
     }
-    return { image: language.image(language.known[0] ?? 'latest'), reason };
+    return { image: language.image(language.known[0] ?? 'latest'), reason, warnings };
   }
-  return { image: DEFAULT_IMAGE, reason: 'the project names no image and shows no language that Belay knows' };
+  return {
+    image: DEFAULT_IMAGE,
+    reason: 'the project names no image and shows no language that Belay knows',
+    warnings: [],
+  };
 }
 
 function versionFor(written: string, { known, exact }: Language): string | undefined {

@@ -1,10 +1,13 @@
-import { DEFAULT_IMAGE, type SandboxSpec } from '../../sandbox/backend';
+import type { SandboxSpec } from '../../sandbox/backend';
 import type { ProjectConfig, UserConfig } from '../config/schema';
 import type { Settings } from '../protocol/settings';
+import { chooseImage } from './choose-image';
 
 /** What the sandbox should be like, from the session's settings, the user's config and the project's files. */
 export interface Plan {
-  image: Pick<SandboxSpec, 'local' | 'image' | 'build' | 'user'>;
+  image: Pick<SandboxSpec, 'local' | 'image' | 'build' | 'user' | 'derivedVariables'>;
+  /** How the project led to the image. Absent when the user's own setting names it. */
+  origin?: { reason: string; guessed?: boolean };
   packages: string[];
   setup?: string;
   allowHosts: string[];
@@ -18,20 +21,24 @@ export interface Plan {
 }
 
 /** What the project asks for. None of it has been agreed to yet. */
-export function projectPlan(_root: string, settings: Settings, config: ProjectConfig): Promise<Plan> {
+export async function projectPlan(
+  root: string,
+  settings: Settings,
+  config: ProjectConfig,
+  userEnv: NodeJS.ProcessEnv,
+): Promise<Plan> {
   const { packages, setup, allowHosts, services, forward, include, env } = config;
-  const image = { image: settings.image ?? config.image ?? DEFAULT_IMAGE };
-  return Promise.resolve({
-    image,
+  const chosen = await chooseImage(root, settings, config, userEnv);
+  return {
+    ...chosen,
     packages,
-    setup: setup || undefined,
+    setup: (setup ?? chosen.setup) || undefined,
     allowHosts,
     services,
     forward,
     include,
-    variables: env,
-    warnings: [],
-  });
+    variables: { ...chosen.variables, ...env },
+  };
 }
 
 export function withUsersOwn(plan: Plan, settings: Settings, config: UserConfig): Plan {

@@ -19,7 +19,7 @@ export class SessionImage {
   constructor(private readonly workspace: Workspace) {}
 
   async settle({ image: wanted, origin }: Plan, options: StartOptions): Promise<Plan['image']> {
-    if (!origin) return wanted;
+    if (!origin || wanted.local) return wanted;
     const { log } = this.workspace;
     const { build } = wanted;
     const named = JSON.stringify([wanted.image, build && { ...build, network: undefined }]);

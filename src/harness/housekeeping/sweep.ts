@@ -6,7 +6,7 @@ import { setStoreSize } from '../log/store-size';
 /* Mark and sweep over the blob store. It reads logs as text, so damaged lines and unknown events keep their blobs too. */
 
 const HASH = /\b[0-9a-f]{64}\b/g;
-const LISTS_MORE = /"(?:base|proposed|mirror|spilled)":"([0-9a-f]{64})"/g;
+const LISTS_MORE = /"(?:base|proposed|mirror|buildContext|spilled)":"([0-9a-f]{64})"/g;
 const SUBFOLDER = /,"folder","([0-9a-f]{64})"\]/g;
 
 /**

@@ -44,7 +44,12 @@ const conversationEvents = [
   /** Text that Belay adds to the conversation. The model reads it with the next request. */
   event('note', { source: z.string(), text: z.string() }),
   /** Text for the user alone. */
-  event('notice', { level: z.enum(['info', 'warning']), text: z.string() }),
+  event('notice', {
+    level: z.enum(['info', 'warning']),
+    text: z.string(),
+    /** The image that the text announces. It holds for as long as the project's files give the same `basis`. */
+    image: z.object({ name: z.string(), basis: z.string(), buildContext: z.string().optional() }).optional(),
+  }),
   /** Freezes the system text and the tools until the next epoch. */
   event('epoch', { reason: z.string(), model: z.string(), system: z.string(), tools: z.array(toolSpecSchema) }),
   /** The body is the log's previous request body, with all but `keepStart` and `keepEnd` characters replaced. */

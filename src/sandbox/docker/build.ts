@@ -24,7 +24,12 @@ const buildEvent = z.object({
 });
 
 /** Builds the image unless the engine has one from the same Dockerfile, arguments and files, and gives its id. */
-export async function ensureBuilt(docker: Docker, build: ImageBuild, options: ImageOptions): Promise<string> {
+export async function ensureBuilt(
+  docker: Docker,
+  build: ImageBuild,
+  store: string | undefined,
+  options: ImageOptions,
+): Promise<string> {
   const { dockerfile, text, args, target, network, context } = build;
   const tag = `belay-build:${hashBytes(JSON.stringify([text, args, target, network, context?.id])).slice(0, 32)}`;
   const present = await unlessMissing(docker.getImage(tag).inspect());
@@ -50,7 +55,7 @@ export async function ensureBuilt(docker: Docker, build: ImageBuild, options: Im
       buildargs: args,
       ...(target && { target }),
       ...(!network && { networkmode: 'none' }),
-      labels: { 'belay.cache': 'build', ...(options.store && { [STORE_LABEL]: options.store }) },
+      labels: { 'belay.cache': 'build', ...(store && { [STORE_LABEL]: store }) },
       forcerm: true,
       registryconfig,
       abortSignal: AbortSignal.any([options.signal, unreadable.signal]),
@@ -97,7 +102,9 @@ function archiveOf({ text, context }: ImageBuild, onError: (error: unknown) => v
   const archive = pack();
   const add = (header: Headers, content: Buffer | string = ''): Promise<void> =>
     new Promise((resolve, reject) => {
-      archive.entry({ ...header, mtime: new Date(0) }, content, (error) => (error ? reject(error) : resolve())).on('error', reject);
+      archive
+        .entry({ ...header, mtime: new Date(0) }, content, (error) => (error ? reject(error) : resolve()))
+        .on('error', reject);
     });
   async function fill(): Promise<void> {
     await add({ name: DOCKERFILE }, text);
@@ -127,7 +134,10 @@ async function follow(input: Readable, dockerfile: string, { onProgress }: Start
       if (total) [steps, tail] = [{ done: Number(number) - 1, total: Number(total) }, ''];
       if (stream.startsWith(' --->') || stream.startsWith('Removing intermediate')) continue;
       tail = (tail + plain(stream)).slice(-TAIL_CHARACTERS);
-      const latest = plain(status ?? stream).trim().split('\n').at(-1);
+      const latest = plain(status ?? stream)
+        .trim()
+        .split('\n')
+        .at(-1);
       if (latest) onProgress({ label: `Building ${dockerfile}: ${latest.slice(0, 100)}`, ...steps });
     }
   } finally {

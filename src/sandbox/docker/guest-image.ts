@@ -1,5 +1,6 @@
 import type Docker from 'dockerode';
 import type { SandboxSpec } from '../backend';
+import { ensureBuilt } from './build';
 import { chooseIdentity, userVariables, type Identity } from './identity';
 import { ensureImage, type ImageOptions } from './image';
 import { imageFacts } from './image-facts';
@@ -17,7 +18,9 @@ export interface GuestImage {
 
 /** Pulls or builds the spec's image, and finds a user and a Node for it. Quick once the engine has seen the image. */
 export async function ensureGuestImage(docker: Docker, spec: SandboxSpec, options: ImageOptions): Promise<GuestImage> {
-  const id = await ensureImage(docker, spec.image, options);
+  const id = await (spec.build
+    ? ensureBuilt(docker, spec.build, spec.store, options)
+    : ensureImage(docker, spec.image, options));
   const facts = await imageFacts(docker, id, spec.image, options.signal);
   const identity = chooseIdentity(facts, spec.user);
   const node = facts.node

@@ -56,7 +56,7 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
     const { image, build } =
       root === undefined
         ? { image: settings.image ?? DEFAULT_IMAGE, build: undefined }
-        : (await projectPlan(root, settings, await loadProjectConfig(root))).image;
+        : (await projectPlan(root, settings, await loadProjectConfig(root), env)).image;
     spec = { ...spec, image: build ? DEFAULT_IMAGE : image };
     await backend.prepare(spec, start);
     return build ? `${spec.image} is there. A session builds ${build.dockerfile}.` : `${spec.image} is there.`;

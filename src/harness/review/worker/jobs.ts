@@ -1,4 +1,5 @@
 import type { CopyWrite } from '../../../sandbox/sandbox';
+import { buildContext } from '../../environment/build-context';
 import { sessionsOverQuota, sweepBlobs } from '../../housekeeping/sweep';
 import type { Version } from '../../protocol/review';
 import { withSteps, type Move } from '../blame';
@@ -26,6 +27,7 @@ export const jobs = {
   writeLive,
   judgeScan,
   storeFetched,
+  buildContext,
 
   sessionsOverQuota: ({ home }: JobContext, sessions: string[], protectedCount: number, quota: number) =>
     sessionsOverQuota(home, sessions, protectedCount, quota),

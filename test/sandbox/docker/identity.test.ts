@@ -1,0 +1,44 @@
+import assert from 'node:assert/strict';
+import { chooseIdentity, userVariables } from '../../../src/sandbox/docker/identity';
+import type { ImageFacts } from '../../../src/sandbox/docker/image-facts';
+
+const rows = (...lines: string[]) => lines.map((line) => line.split(':'));
+const facts: ImageFacts = {
+  user: '',
+  variables: { PATH: '/bin', GOPATH: '/go', CARGO_HOME: '/cargo', MAVEN_CONFIG: '/root/.m2' },
+  users: rows('toor:x:0:0::/root:', 'node:x:1000:1000::/home/node:', 'web:x:33:0::/var/www:'),
+  groups: rows('root:x:0:', 'node:x:1000:', 'staff:x:50:'),
+  folders: new Map([
+    ['/home/node', { owner: 1000, openToAll: false }],
+    ['/var/www', { owner: 0, openToAll: false }],
+    ['/cargo', { owner: 0, openToAll: false }],
+    ['/go', { owner: 0, openToAll: true }],
+  ]),
+};
+
+describe("the sandbox's user", () => {
+  for (const [wanted, own, expected] of [
+    [undefined, '', 'node 1000:1000 /home/node'],
+    ['toor', '', 'node 1000:1000 /home/node'],
+    ['00:0', 'web', 'node 1000:1000 /home/node'],
+    ['node:staff', 'web', 'node 1000:50 /home/node'],
+    [undefined, 'web', 'web 33:33 /home/belay'],
+    ['77:root', '', 'belay 77:77 /home/belay'],
+  ]) {
+    it(`is ${expected} when ${wanted ?? 'nobody'} is wanted and the image has USER "${own}"`, () => {
+      const { name, uid, gid, home } = chooseIdentity({ ...facts, user: own! }, wanted);
+      assert.equal(`${name} ${uid}:${gid} ${home}`, expected);
+    });
+  }
+
+  it('moves only the caches that it could not write to', () => {
+    assert.deepEqual(userVariables(facts, chooseIdentity(facts, undefined)), {
+      HOME: '/home/node',
+      USER: 'node',
+      CARGO_HOME: '/home/node/.cache/cargo_home',
+      MAVEN_CONFIG: '/home/node/.cache/maven_config',
+      NPM_CONFIG_PREFIX: '/home/node/.local',
+      PATH: '/home/node/.local/bin:/home/node/.cache/cargo_home/bin:/bin',
+    });
+  });
+});
