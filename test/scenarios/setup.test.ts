@@ -93,6 +93,7 @@ describe('setup', function () {
     assert.deepEqual(await act(session, bash('cat made.txt')), ['x']);
     await act(session);
     assert.deepEqual([outcomes(session), await pending(session), await caches()], [['failed'], ['made.txt'], []]);
+    assert.equal((await session.review()).files[0]!.hunks[0]!.step, undefined);
     assert.match(JSON.stringify(model.requests[1]), /failed with exit status 3.*no 42/);
   });
 
@@ -112,6 +113,14 @@ describe('setup', function () {
     assert.deepEqual(eventsOf(session.events, 'tool_started'), []);
     await act(session);
     assert.deepEqual([outcomes(session), await caches()], [['stopped', 'ok'], []]);
+  });
+
+  it("does not hold back the provider's refusal", async () => {
+    const { create, model } = await agreeing(config({ setup: 'echo waiting; sleep 600' }));
+    const session = await create();
+    model.push({ hold: outputSeen(session, 'waiting'), status: 401, body: { error: { message: 'Wrong key.' } } });
+    const { outcome } = await session.execute({ type: 'send', text: 'Go.' });
+    assert.deepEqual([outcome, outcomes(session)], ['failed', ['stopped']]);
   });
 
   it('is named to the model when nobody agreed, and shown in the terminal when it runs', async () => {

@@ -50,6 +50,23 @@ describe('the transcript', () => {
     }
   });
 
+  it('gives setup a card, which a process that died does not leave running', () => {
+    const setup: EventBody = { type: 'setup_started', kind: 'dependencies', command: 'npm ci', hash: '' };
+    const failed: EventBody = {
+      type: 'setup_ended',
+      started: 1,
+      outcome: 'failed',
+      exitCode: 2,
+      output: 'no',
+      durationMs: 5,
+    };
+    const cards = (...bodies: EventBody[]) =>
+      fold(...bodies).items.map(({ summary, status, output }: any) => [summary.subject, status, output]);
+    assert.deepEqual(cards(setup), [['npm ci', 'running', undefined]]);
+    assert.deepEqual(cards(setup, failed), [['npm ci', 'error', 'no\n[Setup failed with exit status 2]']]);
+    assert.deepEqual(cards(setup, done), [['npm ci', 'interrupted', undefined]]);
+  });
+
   it('never rounds a duration up into the next unit', () => {
     assert.deepEqual([12, 999.6, 59_960, 119_700].map(duration), ['12 ms', '1.0 s', '1 min 0 s', '2 min 0 s']);
   });

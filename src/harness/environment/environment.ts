@@ -33,6 +33,10 @@ export class Environment {
     this.setup = new Setup(context, this.network, (text) => this.warnOnce(text));
   }
 
+  get hasSetup(): boolean {
+    return this.prepared?.plan.setup !== undefined;
+  }
+
   /** Runs before each turn's first request. A sandbox is kept for as long as the spec stays the same. */
   async prepare(
     { settings, config, trustProject }: { settings: Settings; config: UserConfig; trustProject?: boolean },

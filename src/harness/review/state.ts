@@ -21,6 +21,8 @@ export interface WorkspaceState {
   layouts: Layouts;
   moves: Move[];
   step: number;
+  /** Setup has started since the last call, so what a scan finds belongs to no step. */
+  afterSetup?: boolean;
   /** A call that may have changed files, and has no checkpoint yet. */
   unscannedCall?: { step: number; callId: string };
   /** A write to the user's files that has not been logged as complete. */
@@ -46,7 +48,7 @@ export const workspaceFold: Fold<WorkspaceState> = {
   apply(state, event) {
     if ('proposed' in event && event.proposed !== state.proposed) {
       const author =
-        event.type === 'checkpoint'
+        event.type === 'checkpoint' && !state.afterSetup
           ? { step: event.step, callId: event.callId }
           : { typed: event.type === 'proposal_edited' };
       if (state.ignoreRules) state.moves.push({ from: state.proposed, to: event.proposed, ...author });
@@ -65,7 +67,11 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
     case 'reply':
       state.step = event.step;
       break;
+    case 'setup_started':
+      state.afterSetup = event.kind === 'dependencies';
+      break;
     case 'tool_started':
+      state.afterSetup = false;
       if (!event.readOnly) state.unscannedCall = { step: state.step, callId: event.callId };
       break;
     case 'synced':

@@ -116,7 +116,8 @@ async function work(parts: SessionParts, { settings, trustProject, provider, sto
   const spec = await preparing;
   options.onProgress(null);
 
-  const started = beside(copy.ready(spec, signal));
+  let starting = true;
+  const started = beside(copy.ready(spec, signal)).finally(() => (starting = false));
   const unlessGuestDied = (error: unknown): void => {
     // The next call starts another guest, whose first scan finds the same changes.
     if (!(error instanceof Problem) || error.code !== 'sandbox_failed') throw error;
@@ -132,6 +133,10 @@ async function work(parts: SessionParts, { settings, trustProject, provider, sto
     show: (update) => parts.show(update),
     sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
     checkpoint: (wrote) => void beside(copy.checkpoint(wrote).catch(unlessGuestDied)),
+  }).catch((error: unknown) => {
+    // Otherwise a wrong key would be reported only once setup had finished.
+    if (starting && environment.hasSetup) sideFailure.abort(error);
+    throw error;
   });
   await started;
   sideFailure.signal.throwIfAborted();

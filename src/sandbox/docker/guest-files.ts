@@ -6,7 +6,7 @@ import { SANDBOX_ROOT } from '../backend';
 import type { Identity } from './identity';
 
 const GUEST_FOLDER = '/opt/belay';
-const OUTPUT_FOLDER = `${GUEST_FOLDER}/output`;
+export const OUTPUT_FOLDER = `${GUEST_FOLDER}/output`;
 
 /** What follows the command that starts Node. */
 export const GUEST_ARGUMENTS = [`${GUEST_FOLDER}/guest.cjs`, SANDBOX_ROOT, OUTPUT_FOLDER];

@@ -4,7 +4,7 @@ import type { DerivedImage, GuestLink, SandboxSpec } from '../backend';
 import { attach } from './attach';
 import { demultiplex } from './demultiplex';
 import { unlessMissing } from './engine';
-import { GUEST_ARGUMENTS, guestArchive } from './guest-files';
+import { GUEST_ARGUMENTS, guestArchive, OUTPUT_FOLDER } from './guest-files';
 import { ensureGuestImage, type GuestImage } from './guest-image';
 import type { ImageOptions } from './image';
 import { CACHE_LABEL } from './labels';
@@ -74,6 +74,8 @@ function builderSettings({ id, node }: GuestImage): Docker.ContainerCreateOption
     HostConfig: {
       AutoRemove: true,
       Mounts: node.mounts,
+      // In the image, root's files there would be in the way of a session's.
+      Tmpfs: { [OUTPUT_FOLDER]: '' },
       NetworkMode: 'none',
       CapDrop: ['ALL'],
       CapAdd: CAPABILITIES,

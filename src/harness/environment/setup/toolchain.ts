@@ -54,7 +54,7 @@ export async function setupScript(command: string, files: ProjectFiles): Promise
   return [...steps, command].join('\n');
 }
 
-const VIRTUAL_ENVIRONMENT = '[ -x .venv/bin/python ] || python3 -m venv --system-site-packages .venv';
+const VIRTUAL_ENVIRONMENT = '[ -x .venv/bin/pip ] || python3 -m venv --system-site-packages .venv';
 const COMPOSER =
   'curl -fsSL --create-dirs -o "$HOME/.local/bin/composer" https://getcomposer.org/download/latest-stable/composer.phar' +
   ' && chmod +x "$HOME/.local/bin/composer"';

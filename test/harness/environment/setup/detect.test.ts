@@ -17,7 +17,10 @@ const both = { ...node, 'package-lock.json': '', Gemfile: '' };
 describe('the setup command', () => {
   const cases: [files: Files, command: string | undefined, image?: string][] = [
     [{ 'package.json': '{"dependencies": {}}' }, undefined],
-    [{ 'package.json': Buffer.from('\ufeff{"dependencies":\r\n{"a":"1"}}', 'utf16le') }, 'npm install --no-package-lock'],
+    [
+      { 'package.json': Buffer.from('\ufeff{"dependencies":\r\n{"a":"1"}}', 'utf16le') },
+      'npm install --no-package-lock',
+    ],
     [{ ...node, 'package-lock.json': '' }, 'npm ci'],
     [{ ...node, 'package-lock.json': '', 'pnpm-lock.yaml': '' }, 'pnpm install --frozen-lockfile'],
     [{ 'package.json': '{"packageManager":"npm@10.1.0"}', 'package-lock.json': '', 'yarn.lock': '' }, 'npm ci'],
@@ -29,7 +32,10 @@ describe('the setup command', () => {
     [{ 'requirements.txt': '', 'requirements-dev.txt': '' }, 'pip install -r requirements.txt -r requirements-dev.txt'],
     [{ 'pyproject.toml': '[tool.ruff]\n' }, undefined],
     [
-      { 'pyproject.toml': '\ufeff[project]\r\n[project.optional-dependencies]\r\ngpu = []\r\ntest = []\r\n[x]\r\ndev = 1' },
+      {
+        'pyproject.toml':
+          '\ufeff[project]\r\n[project.optional-dependencies]\r\ngpu = []\r\ntest = []\r\n[x]\r\ndev = 1',
+      },
       "pip install -e '.[test]'",
     ],
     [{ 'Cargo.toml': '', 'Cargo.lock': '' }, 'cargo fetch --locked'],
