@@ -11,7 +11,7 @@ import type { ImageBuild, StartOptions } from '../backend';
 import { DOCKER_HUB, findLogin, knownRegistries, type Login } from './credentials';
 import { engineMessage, unlessMissing } from './engine';
 import type { ImageOptions } from './image';
-import { STORE_LABEL } from './labels';
+import { CACHE_LABEL, STORE_LABEL } from './labels';
 
 const DOCKERFILE = '.belay.Dockerfile';
 const TAIL_CHARACTERS = 2000;
@@ -55,7 +55,7 @@ export async function ensureBuilt(
       buildargs: args,
       ...(target && { target }),
       ...(!network && { networkmode: 'none' }),
-      labels: { 'belay.cache': 'build', ...(store && { [STORE_LABEL]: store }) },
+      labels: { [CACHE_LABEL]: 'build', ...(store && { [STORE_LABEL]: store }) },
       forcerm: true,
       registryconfig,
       abortSignal: AbortSignal.any([options.signal, unreadable.signal]),

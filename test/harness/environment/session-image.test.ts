@@ -4,6 +4,7 @@ import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Session } from '../../../src/harness/session/api';
 import type { SandboxSpec } from '../../../src/sandbox/backend';
+import { unlessMissing } from '../../../src/sandbox/docker/engine';
 import { busyboxImage, runtimeImage, testEngine } from '../../support/engine';
 import { tempFolder, writeFiles, type Files } from '../../support/folders';
 import { quietStart } from '../../support/sandbox';
@@ -107,19 +108,12 @@ describe("a session's image", () => {
     await assert.rejects(build('add --chown=1:1 \\\n # note\n $WHERE /x'), /ADD that may download/);
 
     const stop = new AbortController();
-    let step: Promise<unknown> | undefined;
-    const watch = async (progress: { label: string }) => {
-      if (progress.label !== 'Building D: waiting') return;
-      const [running] = await docker.listContainers({ filters: { label: [mark] } });
-      step = docker
-        .getContainer(running!.Id)
-        .wait({ condition: 'removed' })
-        .catch((error: { statusCode: number }) => assert.equal(error.statusCode, 404));
-      stop.abort();
-    };
-    const options = { signal: stop.signal, onProgress: (progress: { label: string }) => void watch(progress) };
-    await assert.rejects(build('RUN echo waiting; sleep 600', options), { name: 'AbortError' });
-    await step;
+    const onProgress = ({ label }: { label: string }) => void (label === 'Building D: waiting' && stop.abort());
+    await assert.rejects(build('RUN echo waiting; sleep 600', { signal: stop.signal, onProgress }), {
+      name: 'AbortError',
+    });
+    for (const { Id } of await docker.listContainers({ all: true, filters: { label: [mark] } }))
+      await unlessMissing(docker.getContainer(Id).wait({ condition: 'removed' }));
     assert.deepEqual(await docker.listContainers({ filters: { label: [mark] } }), []);
   });
 });
