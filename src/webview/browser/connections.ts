@@ -21,9 +21,7 @@ export function withConnection(items: readonly Item[], event: EventOf<'connectio
   });
   const key = earlier?.key ?? String(event.id);
   const item: Item = { kind: 'remark', key, icon: 'globe', text: 'Network', quote: linesOf(traffic), traffic };
-  if (earlier) return items.with(index, item);
-  // A problem offers its buttons only while it is the last item.
-  return items.toSpliced(items.at(-1)?.kind === 'problem' ? -1 : items.length, 0, item);
+  return earlier ? items.with(index, item) : [...items, item];
 }
 
 function linesOf(traffic: Traffic): string {
