@@ -11,6 +11,7 @@ import { openPreview } from './ports';
 import { registerCommand, reportWarning } from './report';
 import type { ReviewComments } from './review/comments';
 import { confirmDelete, pickSession } from './session-picker';
+import { openSandboxTerminal } from './terminal';
 import { workWithoutDocker } from './without-docker';
 
 interface Parts {
@@ -66,6 +67,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
       panel.showStep(sessionId, callId, step),
     ),
     registerCommand('belay.openPreview', (port?: unknown) => openPreview(current.open?.session, port)),
+    registerCommand('belay.openSandboxTerminal', () => openSandboxTerminal(current)),
     registerCommand('belay.workWithoutDocker', workWithoutDocker),
     registerCommand('belay.stop', () => current.stop()),
     registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),

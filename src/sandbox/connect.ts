@@ -11,6 +11,7 @@ import {
   type ShellCommand,
   type ShellResult,
 } from './sandbox';
+import { shellCalls } from './shell-calls';
 import { Channel, type Patience } from './wire/channel';
 import { guestNetwork } from './wire/guest-network';
 import { BATCH_BYTES, BATCH_ITEMS } from './wire/messages';
@@ -30,6 +31,7 @@ export async function connectGuest(link: GuestLink, patience: Patience = PATIENC
       return channel.closed;
     },
     network: guestNetwork(channel),
+    ...shellCalls(channel),
     run: (command, options) => run(channel, command, options),
     async setVariables(variables) {
       await channel.call('setVariables', { variables }, { reply: replies.nothing });

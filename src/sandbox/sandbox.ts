@@ -2,13 +2,14 @@ import type { Duplex } from 'node:stream';
 import type { FileEntry } from '../files/entry';
 import type { IgnoreSpec } from '../files/ignore-rules';
 import type { SkippedPath } from '../files/walk';
+import type { LastingShells } from './shell';
 
 /**
  * The host's handle on a running guest. Replies are checked for shape and size, but their content is untrusted.
  * A method rejects with GuestError when the guest refuses the request, and with a `sandbox_failed` Problem when the
  * guest is gone or breaks the protocol, after which `closed` is true.
  */
-export interface Sandbox {
+export interface Sandbox extends LastingShells {
   readonly closed: boolean;
   readonly network: SandboxNetwork;
 
@@ -100,8 +101,10 @@ export interface ShellResult {
   omittedBytes: number;
   /** Where in the sandbox the output is saved: set when it was cut, and for a background command. */
   outputFile?: string;
-  /** The process group of a background command. */
-  pid?: number;
+  /** The id of a background command. */
+  job?: string;
+  /** While it ran, the kernel killed a process of the sandbox for lack of memory. */
+  outOfMemory?: boolean;
 }
 
 /** `overwrite` follows a link; `move` and `remove` act on the link itself. `create` and `move` never replace a file. */

@@ -52,6 +52,16 @@ export class WorkingCopy {
     return this.guest?.sandbox.closed === false;
   }
 
+  /** The running sandbox, if it has been readied for work. */
+  get working(): Sandbox | undefined {
+    return this.connected && this.guest?.equipped ? this.guest.sandbox : undefined;
+  }
+
+  /** The same, once all that is under way, such as setup, has finished. */
+  whenSettled(): Promise<Sandbox | undefined> {
+    return this.operations.run(() => Promise.resolve(this.working));
+  }
+
   /** A sandbox that holds the proposal, once every earlier checkpoint is in. Starts one if need be. */
   ready(spec: SandboxSpec, signal: AbortSignal): Promise<Sandbox> {
     return this.operations.run(async () => {

@@ -13,7 +13,7 @@ import { SessionImage } from './session-image';
 import type { Installation } from './setup/dependencies';
 import { noteWhatIsMissing, withDetectedSetup } from './setup/plan-setup';
 import { Setup } from './setup/setup';
-import { withoutDocker } from './without-docker';
+import { noteSeatbelt, withoutDocker, withoutEngine } from './without-docker';
 
 /** Turns a project's files and the user's answers into a sandbox in which the project can be built and tested. */
 export class Environment {
@@ -61,7 +61,8 @@ export class Environment {
     };
     await this.backend.prepare(plain, options);
     const spec = await this.setup.addPackages({ plan, spec: plain, backend: this.backend }, options);
-    this.prepared = { plan, spec, backend: this.backend };
+    this.prepared = { plan, spec, backend: spec.local ? withoutEngine(this.backend) : this.backend };
+    if (spec.local) noteSeatbelt(workspace.log);
     await this.provisions.prepare(this.prepared, (text) => this.warnOnce(text));
     return spec;
   }

@@ -1,4 +1,6 @@
+import type { SandboxBackend } from '../../sandbox/backend';
 import type { UserConfig } from '../config/schema';
+import type { EventLog } from '../log/event-log';
 import { LOCAL_SANDBOX_WARNING } from '../protocol/settings';
 import type { Plan } from './plan';
 
@@ -22,4 +24,23 @@ export function withoutDocker(plan: Plan, project: string, { localPaths }: UserC
       ...(dropped.length > 0 ? [`Without Docker, this project goes without ${dropped.join('; ')}.`] : []),
     ],
   };
+}
+
+/** Leaves out all that only an engine can do, such as caching setup. */
+export function withoutEngine(backend: SandboxBackend): SandboxBackend {
+  return {
+    prepare: (spec, options) => backend.prepare(spec, options),
+    start: (spec, options) => backend.start(spec, options),
+    remove: (sessionId) => backend.remove(sessionId),
+  };
+}
+
+/** The system text speaks of Linux and /workspace, which holds everywhere but under Seatbelt. */
+export function noteSeatbelt(log: EventLog): void {
+  if (process.platform !== 'darwin' || log.branch.some((event) => event.type === 'note' && event.source === 'macos'))
+    return;
+  const text =
+    'This sandbox is on macOS, not in a container. Use relative paths in place of /workspace, and $TMPDIR in place ' +
+    'of /tmp. A command cannot connect to a local port, even one that you opened.';
+  log.append({ type: 'note', source: 'macos', text });
 }

@@ -59,7 +59,13 @@ async function runCall(turn: TurnContext, sandbox: Sandbox, call: Runnable): Pro
 function logResult(
   log: EventLog,
   callId: string,
-  { status, text, truncated }: Omit<ToolOutput, 'status'> & Pick<BodyOf<'tool_result'>, 'status'>,
+  {
+    status,
+    text,
+    truncated,
+    startedJob,
+    endedJobs,
+  }: Omit<ToolOutput, 'status'> & Pick<BodyOf<'tool_result'>, 'status'>,
   durationMs: number,
 ): void {
   log.append({
@@ -68,6 +74,8 @@ function logResult(
     status,
     content: [{ type: 'text', text }],
     truncated: truncated || undefined,
+    startedJob,
+    endedJobs,
     durationMs,
   });
 }

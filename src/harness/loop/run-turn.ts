@@ -1,6 +1,7 @@
 import { Problem } from '../../problem';
 import type { StopReason } from '../protocol/content';
 import { ask } from './ask';
+import { noteEndedJobs } from './job-news';
 import { closeOpenCalls, runCalls } from './run-calls';
 import type { TurnContext } from './turn-context';
 
@@ -16,6 +17,7 @@ const CUT_SHORT: Partial<Record<StopReason, string>> = {
 export async function runTurn(turn: TurnContext): Promise<void> {
   let cutReplies = 0;
   for (let steps = 0; steps < turn.settings.maxSteps; steps++) {
+    await noteEndedJobs(turn.log, turn.workingSandbox());
     const { content, stop } = await ask(turn);
     const calls = content.filter((block) => block.type === 'tool_call');
 

@@ -21,4 +21,6 @@ export interface TurnContext {
   sandbox(): Promise<Sandbox>;
   /** Starts a checkpoint without waiting for it, so that it is taken while the model thinks. */
   checkpoint(wrote: string[]): void;
+  /** The sandbox if one is running. Starts none, and waits for nothing. */
+  workingSandbox(): Sandbox | undefined;
 }

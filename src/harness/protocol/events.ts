@@ -42,7 +42,7 @@ const conversationEvents = [
   event('turn_started', {}),
   event('user_message', { content: z.array(inputBlockSchema) }),
   /** Text that Belay adds to the conversation. The model reads it with the next request. */
-  event('note', { source: z.string(), text: z.string() }),
+  event('note', { source: z.string(), text: z.string(), endedJobs: z.array(z.string()).optional() }),
   /** Text for the user alone. */
   event('notice', {
     level: z.enum(['info', 'warning']),
@@ -70,6 +70,9 @@ const conversationEvents = [
     content: z.array(inputBlockSchema),
     /** The content is part of something longer, and says so. */
     truncated: z.boolean().optional(),
+    /** The background job that the call began, and those whose end the content reports. */
+    startedJob: z.string().optional(),
+    endedJobs: z.array(z.string()).optional(),
     durationMs: z.number(),
   }),
   event('turn_ended', { outcome: z.enum(['done', 'stopped', 'limit', 'failed']), problem: problemSchema.optional() }),

@@ -1,4 +1,5 @@
 import type { SandboxBackend, StartOptions } from '../../sandbox/backend';
+import type { Terminal } from '../../sandbox/shell';
 import type { Pruned } from '../../sandbox/upkeep';
 import type { StoredGrant } from '../consent/grants';
 import type { ProxySetting } from '../network/corporate';
@@ -9,6 +10,7 @@ import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
 import type { KeySource } from '../providers/provider';
+import type { TerminalRequest } from './terminals';
 
 /** What a front end gives the harness. */
 export interface HarnessOptions {
@@ -117,6 +119,9 @@ export interface Session {
   content(version: Version): Promise<Buffer>;
   /** The body of a request exactly as it was sent, counted from 1. */
   requestBody(number: number): string;
+
+  /** A shell for the user in the sandbox, which is started if need be. */
+  openTerminal(request: TerminalRequest): Promise<Terminal>;
 
   /** Stops a running turn and the sandbox. Nothing is deleted. */
   close(): Promise<void>;

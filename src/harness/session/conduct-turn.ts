@@ -132,6 +132,7 @@ async function work(parts: SessionParts, { settings, trustProject, provider, sto
     tools: toolsFor(settings.model),
     show: (update) => parts.show(update),
     sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
+    workingSandbox: () => copy.working,
     checkpoint: (wrote) => void beside(copy.checkpoint(wrote).catch(unlessGuestDied)),
   }).catch((error: unknown) => {
     // Otherwise a wrong key would be reported only once setup had finished.

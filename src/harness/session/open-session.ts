@@ -1,6 +1,7 @@
 import { unwatchFile, watchFile } from 'node:fs';
 import * as z from 'zod';
 import { Problem, toProblem } from '../../problem';
+import type { Terminal } from '../../sandbox/shell';
 import { Consents } from '../consent/consents';
 import { WorkingCopy } from '../copy/working-copy';
 import { Environment } from '../environment/environment';
@@ -29,6 +30,7 @@ import { conductTurn, type SessionParts } from './conduct-turn';
 import { overviewFold } from './overview';
 import { Queue } from './queue';
 import { liveStatus, type StoredSession } from './stored-session';
+import { Terminals, type TerminalRequest } from './terminals';
 import { Writer } from './writer';
 
 const WATCH_INTERVAL_MS = 250;
@@ -41,6 +43,7 @@ export class OpenSession implements Session {
   private readonly writer: Writer;
   private readonly consents: Consents;
   private readonly secrets: Secrets;
+  private readonly terminals: Terminals;
   private readonly idle: IdleStop;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private turn: { stop: AbortController; begun: Promise<true>; ended: Promise<CommandResults['send']> } | undefined;
@@ -91,6 +94,12 @@ export class OpenSession implements Session {
     });
     this.idle = new IdleStop({ workspace, copy, hold: (action) => this.writer.hold(action) });
     this.parts = { sessionId: id, workspace, blobs, environment, copy, commands, show };
+    this.terminals = new Terminals(this.parts, {
+      hold: (action) => this.writer.hold(action),
+      sync: () => this.execute({ type: 'sync' }),
+      isInTurn: () => this.turn !== undefined,
+      keepAwake: () => this.idle.keepAwake(),
+    });
     log.onEvent((event) => {
       show({ type: 'event', event });
       if (changesReview(event)) show({ type: 'review_changed' });
@@ -169,9 +178,13 @@ export class OpenSession implements Session {
     return requestBody(this.stored.log, number);
   }
 
+  openTerminal(request: TerminalRequest): Promise<Terminal> {
+    return this.terminals.open(request);
+  }
+
   async close(): Promise<void> {
     this.turn?.stop.abort(new Error('Belay was closed.'));
-    await Promise.allSettled(this.underWay);
+    await Promise.allSettled([...this.underWay, this.terminals.close()]);
     await this.idle.close();
     unwatchFile(this.stored.log.file, this.follow);
     this.listeners.clear();

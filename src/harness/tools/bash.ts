@@ -5,11 +5,12 @@ import type { Tool, ToolOutput } from './tool';
 
 const DEFAULT_TIMEOUT_S = 120;
 const MAX_TIMEOUT_S = 3600;
+const OUT_OF_MEMORY = 'The sandbox ran out of memory, and a process was killed. Use less, e.g. fewer workers.';
 
 const schema = z.strictObject({
   command: systemText.min(1),
   timeout_s: z.number().min(0.1).max(MAX_TIMEOUT_S).optional().describe(`Default ${DEFAULT_TIMEOUT_S}`),
-  background: z.boolean().optional().describe('For servers and watchers: returns at once, and output goes to a file'),
+  background: z.boolean().optional().describe('For servers and watchers: returns at once, with a job id'),
 });
 
 export const bash: Tool<z.infer<typeof schema>> = {
@@ -26,8 +27,14 @@ export const bash: Tool<z.infer<typeof schema>> = {
     );
     const { status, note } = endingOf(result, timeout_s);
     const output = outputOf(result);
-    const text = `${output}${output === '' || output.endsWith('\n') ? '' : '\n'}[${note}]`;
-    return { status, text, ...(result.omittedBytes > 0 && { truncated: true }) };
+    const ending = result.outOfMemory ? `${note}]\n[${OUT_OF_MEMORY}` : note;
+    const text = `${output}${output === '' || output.endsWith('\n') ? '' : '\n'}[${ending}]`;
+    return {
+      status,
+      text,
+      ...(result.omittedBytes > 0 && { truncated: true }),
+      ...(result.job && { startedJob: result.job }),
+    };
   },
 };
 
@@ -53,7 +60,7 @@ function endingOf(result: ShellResult, seconds: number): { status: ToolOutput['s
     case 'background':
       return {
         status: 'ok',
-        note: `Started in the background. Output goes to ${result.outputFile}. To end it: kill -- -${result.pid}`,
+        note: `Started job ${result.job}. Read or stop it with jobs; you will be told when it ends.`,
       };
   }
 }

@@ -25,6 +25,9 @@ export interface ToolOutput {
   truncated?: boolean;
   /** The project files that a file tool wrote, with links resolved. */
   wrote?: string[];
+  startedJob?: string;
+  /** The background jobs whose end the text reports. */
+  endedJobs?: string[];
 }
 
 /** Thrown by a tool that will not do as asked and has changed nothing. The message becomes an `error` result. */

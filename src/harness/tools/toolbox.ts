@@ -6,6 +6,7 @@ import { parseArguments } from './arguments';
 import { bash } from './bash';
 import { cutMiddle, quote } from './cut';
 import { edit } from './edit';
+import { jobs } from './jobs';
 import { read } from './read';
 import { search } from './search';
 import { ToolRefusal, type Tool, type ToolContext, type ToolOutput } from './tool';
@@ -30,9 +31,9 @@ const TRAINED_ON_PATCHES = /(^|[/.:_-])(gpt-([5-9]|[12]\d)|codex)(?![\da-z])/i;
 
 /** The tools that a model is offered. */
 export function toolsFor(model: string): Tool[] {
-  if (!TRAINED_ON_PATCHES.test(model)) return [bash, read, edit, write, search];
+  if (!TRAINED_ON_PATCHES.test(model)) return [bash, read, edit, write, search, jobs];
   const description = write.description.replace(`use ${edit.name}`, `use ${applyPatch.name}`);
-  return [bash, read, applyPatch, { ...write, description }, search];
+  return [bash, read, applyPatch, { ...write, description }, search, jobs];
 }
 
 export function toolSpec({ name, description, schema }: Tool): ToolSpec {

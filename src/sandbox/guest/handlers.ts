@@ -10,6 +10,7 @@ import { networkHandlers } from './network/handlers';
 import { Searcher } from './search/searcher';
 import type { Handlers } from './serve';
 import { addVariables } from './shell/environment';
+import { shellHandlers } from './shell/handlers';
 import { Shell } from './shell/shell';
 
 export function createHandlers(rootFolder: string, outputFolder: string): Handlers {
@@ -21,6 +22,7 @@ export function createHandlers(rootFolder: string, outputFolder: string): Handle
 
   return {
     ...networkHandlers(outputFolder),
+    ...shellHandlers(shell, root, outputFolder),
     async run(params, { body, signal, sendPart }) {
       return { value: await shell.run({ ...params, command: body.toString() }, root(), signal, sendPart) };
     },

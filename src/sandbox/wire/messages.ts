@@ -1,8 +1,9 @@
 import type { FileEntry } from '../../files/entry';
 import type { Endpoint, FileOperation, SearchQuery } from '../sandbox';
+import type { ShellRequests } from '../shell';
 
 /** What each method takes. Anything that may be large (a command, file content, ignore rules) is the frame's body. */
-export interface Requests {
+export interface Requests extends ShellRequests {
   run: { timeoutMs: number; background: boolean };
   setVariables: { variables: Record<string, string> };
   readFile: { path: string };

@@ -17,7 +17,7 @@ const kind = z.enum(['file', 'executable', 'link']);
 const size = count.max(MAX_FILE_BYTES);
 
 /** The length is judged first, or a list of millions of wrong items would yield as many complaints. */
-function list<Item extends z.ZodType>(item: Item, limit: number): z.ZodType<z.output<Item>[]> {
+export function list<Item extends z.ZodType>(item: Item, limit: number): z.ZodType<z.output<Item>[]> {
   return z.custom<z.input<Item>[]>((value) => Array.isArray(value) && value.length <= limit).pipe(z.array(item));
 }
 
@@ -38,6 +38,7 @@ export const guestMessage = z.discriminatedUnion('type', [
 
 export const nothing = z.undefined();
 
+export const jobId = z.string().regex(/^j[0-9a-f]{4}$/);
 export const runPart = z.string().max(64 * 1024);
 export const runReply = z.object({
   ending: z.enum(['exited', 'timed_out', 'stopped', 'background']),
@@ -46,7 +47,8 @@ export const runReply = z.object({
   tail: z.string().max(OUTPUT_TAIL_BYTES),
   omittedBytes: count,
   outputFile: path.optional(),
-  pid: count.optional(),
+  job: jobId.optional(),
+  outOfMemory: z.boolean().optional(),
 });
 
 export const fileReply = z.object({ projectPath: path.nullable() });

@@ -36,6 +36,8 @@ export function summarizeTool(name: string, rawArguments: string): ToolSummary {
   if (name === 'write' && path) {
     return { icon: 'new-file', verb: 'Write', subject: path, input: [{ text: text('content'), tone: 'added' }] };
   }
+  if (name === 'jobs')
+    return { icon: 'server-process', verb: 'Jobs', subject: text('id') ?? '', input: [{ text: rawArguments }] };
   if (name === 'search') {
     const subject = [text('pattern'), text('glob'), path].filter(Boolean).join(' in ');
     return { icon: 'search', verb: 'Search', subject, input: [] };

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { MAX_RESULT_BYTES, prepareCall, toolsFor } from '../../../src/harness/tools/toolbox';
+import { testEngine } from '../../support/engine';
 import { testSandbox } from '../../support/sandbox';
 
 describe('the tools in a real sandbox', () => {
@@ -135,8 +136,22 @@ describe('the tools in a real sandbox', () => {
     assert.match(stopped.text, /^up\n\[Stopped/);
   });
 
-  it('says how to end a background job', async () => {
-    const { text } = await use('bash', { command: 'sleep 600', background: true });
-    assert.equal((await use('bash', { command: /To end it: (.*)\]/.exec(text)[1] })).status, 'ok');
+  it('lists, reads and stops a background job', async () => {
+    const { text, startedJob: id } = await use('bash', { command: 'echo up\nsleep 600', background: true });
+    assert.match(text, new RegExp(`Started job ${id}\\b`));
+    assert.equal((await use('jobs', { id })).text, `up\n[Job ${id} is running]`);
+    assert.equal((await use('jobs', {})).text, `${id} is running: echo up sleep 600`);
+    assert.equal((await use('jobs', { stop: true })).status, 'error');
+    assert.equal((await use('jobs', { id, stop: true })).text, `[Job ${id} was stopped, no new output]`);
+  });
+
+  it('names a kill for lack of memory, also inside a pipeline, and no other kill', async () => {
+    const { docker } = await testEngine();
+    const bytes = 300 * 1024 * 1024;
+    await docker.getContainer(`belay-${box.spec.sessionId}`).update({ Memory: bytes, MemorySwap: bytes });
+    assert.match((await use('bash', { command: 'tail /dev/zero | cat' })).text, /Exit status 0.*\n\[.*out of memory/);
+    assert.doesNotMatch((await use('bash', { command: 'kill -KILL $$' })).text, /memory/);
+    const { startedJob: id } = await use('bash', { command: 'exec tail /dev/zero', background: true });
+    assert.match((await use('jobs', { id })).text, /status 137 after the sandbox ran out of memory/);
   });
 });

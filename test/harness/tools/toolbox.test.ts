@@ -13,7 +13,7 @@ const seeded = { seed: 1, numRuns: 200 };
 describe('tool specs', () => {
   const specs = tools.map(toolSpec);
 
-  it('offer the five core tools in under 3,000 bytes', () => {
+  it('offer the five core tools and jobs in under 3,000 bytes', () => {
     assert.deepEqual(
       specs.map(({ name, parameters }) => [name, Object.keys(parameters.properties), parameters.required]),
       [
@@ -22,6 +22,7 @@ describe('tool specs', () => {
         ['edit', ['path', 'old_text', 'new_text', 'replace_all'], ['path', 'old_text', 'new_text']],
         ['write', ['path', 'content'], ['path', 'content']],
         ['search', ['pattern', 'glob', 'path'], undefined],
+        ['jobs', ['id', 'stop'], undefined],
       ],
     );
     assert.ok(Buffer.byteLength(JSON.stringify(specs)) < 3000);

@@ -50,6 +50,16 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
   await check('model', ['settings'], () => checkModel(request.settings(), keys));
   await check('proxy', [], () => checkProxy(env));
   await check('certificates', [], () => checkCertificates(env));
+  if (
+    findings.some(({ part, status }) => part === 'settings' && status === 'ok') &&
+    request.settings().sandbox === 'local'
+  ) {
+    await check('sandbox', ['store', 'user config'], async () => {
+      const local = { project: root ?? home, toolFolders: (await loadUserConfig(home)).localPaths };
+      return checkSandbox(options, { ...spec, local }, start);
+    });
+    return findings;
+  }
   await check('engine', [], async () => (await backend.upkeep?.describe(signal)) ?? 'None is needed.');
   await check('image', ['settings', 'project config', 'engine'], async () => {
     const settings = request.settings();

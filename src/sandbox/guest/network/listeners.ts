@@ -7,6 +7,9 @@ import type { Tunnels } from '../../wire/tunnels';
 
 const SOCKET_OPTIONS = { allowHalfOpen: true, noDelay: true };
 
+/** Any free one, unless the backend can let commands connect to a single port only. */
+const PROXY_PORT = Number(process.env.BELAY_PROXY_PORT ?? 0);
+
 /** The guest's ends of the tunnels. It only passes bytes on: the host reads and judges them. */
 export class Listeners {
   private proxy: Server | undefined;
@@ -21,7 +24,7 @@ export class Listeners {
   }
 
   async openProxy(): Promise<number> {
-    return portOf((this.proxy ??= await this.listen('127.0.0.1', 0, undefined)));
+    return portOf((this.proxy ??= await this.listen('127.0.0.1', PROXY_PORT, undefined)));
   }
 
   /** Listens at exactly these endpoints from now on, and gives the indexes of those that are taken. */

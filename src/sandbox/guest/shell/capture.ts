@@ -75,7 +75,7 @@ export class Capture {
 }
 
 /** A place at or beyond `at` that starts a line if one is near, and otherwise a character. */
-function cutNear(text: string, at: number, direction: 1 | -1): number {
+export function cutNear(text: string, at: number, direction: 1 | -1): number {
   for (let step = 0; step < LINE_SEARCH_BYTES; step++) {
     if (text[at + step * direction - 1] === '\n') return at + step * direction;
   }

@@ -23,11 +23,18 @@ const UNATTENDED = {
   DEBIAN_FRONTEND: 'noninteractive',
 };
 
+const GUEST_ONLY = { ELECTRON_RUN_AS_NODE: undefined, BELAY_PROXY_PORT: undefined };
+
 const added: Record<string, string> = {};
 
 /** The image's environment, made fit for commands that nobody attends. */
 export function commandEnvironment(): NodeJS.ProcessEnv {
-  return { ...DEFAULTS, ...process.env, ...UNATTENDED, ...added };
+  return { ...DEFAULTS, ...process.env, ...UNATTENDED, ...added, ...GUEST_ONLY };
+}
+
+/** The same, for someone at a terminal. */
+export function terminalEnvironment(): NodeJS.ProcessEnv {
+  return { ...DEFAULTS, ...process.env, TERM: 'xterm-256color', COLORTERM: 'truecolor', ...added, ...GUEST_ONLY };
 }
 
 export function addVariables(variables: Record<string, string>): void {

@@ -1,17 +1,18 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { closeSync, constants, openSync, readlinkSync, readSync, unlinkSync } from 'node:fs';
+import { closeSync, constants, openSync, readSync, unlinkSync } from 'node:fs';
 import { Socket, type SocketConstructorOpts } from 'node:net';
 import { keepUsable } from '../files';
 
 /** Linux's flag for a handle that names a file without opening it. */
 const O_PATH = 0o10000000;
+const REUSES_FIFOS = process.platform === 'linux';
 const MAX_PIPE_BYTES = 1024 * 1024;
 const STRAGGLER_MS = 100;
 
 const buffer = Buffer.allocUnsafe(64 * 1024);
-/** Handles on nameless FIFOs that nobody has open. Making one costs a process, so they are used again. */
-const spare: number[] = [];
+/** Paths in /proc of nameless FIFOs that nobody has open. Making one costs a process, so they are used again. */
+const spare: string[] = [];
 
 /**
  * One real pipe for a command's stdout and stderr, which keeps them in order. Node's own "pipes" are sockets, on
@@ -20,8 +21,6 @@ const spare: number[] = [];
 export class OutputPipe {
   /** For the child. The caller closes it. */
   readonly writeEnd: number;
-  /** How the pipe appears in /proc/PID/fd. */
-  readonly name: string;
   readonly closed: Promise<void>;
   private readonly readEnd: number;
   private readonly socket: Socket;
@@ -31,18 +30,17 @@ export class OutputPipe {
     folder: string,
     private onData: (bytes: Buffer) => void,
   ) {
-    const handle = spare.pop() ?? makeFifo(folder);
-    const fifo = `/proc/self/fd/${handle}`;
-    this.name = readlinkSync(fifo);
+    const fifo = spare.pop() ?? makeFifo(folder);
     this.readEnd = openSync(fifo, constants.O_RDONLY | constants.O_NONBLOCK);
     this.writeEnd = openSync(fifo, constants.O_WRONLY);
+    if (!REUSES_FIFOS) unlinkSync(fifo);
     const callback = (length: number): boolean => {
       this.onData(buffer.subarray(0, length));
       return true;
     };
     const options = { fd: this.readEnd, readable: true, writable: false, onread: { buffer, callback } };
     this.socket = new Socket(options as SocketConstructorOpts);
-    this.socket.on('error', () => undefined).on('end', () => spare.push(handle));
+    this.socket.on('error', () => undefined).on('end', () => REUSES_FIFOS && spare.push(fifo));
     this.closed = new Promise((resolve) => this.socket.on('close', () => resolve()));
   }
 
@@ -59,11 +57,13 @@ export class OutputPipe {
   }
 
   /** Reads what the pipe holds now, and says whether that was the end. */
-  private drain(): boolean {
+  drain(): boolean {
     if (this.socket.destroyed) return true;
     try {
       for (let total = 0; total <= MAX_PIPE_BYTES;) {
         const length = readSync(this.readEnd, buffer);
+        // macOS may never report the end of a FIFO by itself.
+        if (length === 0 && !REUSES_FIFOS) this.socket.destroy();
         if (length === 0) return true;
         this.onData(buffer.subarray(0, length));
         total += length;
@@ -87,10 +87,11 @@ export function prepareOutputPipe(folder: string): void {
   }
 }
 
-function makeFifo(folder: string): number {
+function makeFifo(folder: string): string {
   const file = `${keepUsable(folder)}/pipe-${randomUUID()}`;
   execFileSync('mkfifo', [file], { stdio: 'pipe' });
+  if (!REUSES_FIFOS) return file;
   const handle = openSync(file, O_PATH);
   unlinkSync(file);
-  return handle;
+  return `/proc/self/fd/${handle}`;
 }

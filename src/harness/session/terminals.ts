@@ -1,0 +1,114 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { Problem } from '../../problem';
+import { GuestError, type Sandbox } from '../../sandbox/sandbox';
+import type { Terminal, TerminalSize } from '../../sandbox/shell';
+import { loadUserConfig } from '../config/load';
+import type { Settings } from '../protocol/settings';
+import type { Progress } from '../protocol/updates';
+import { stateOf } from '../review/workspace';
+import type { SessionParts } from './conduct-turn';
+
+export interface TerminalRequest {
+  size: TerminalSize;
+  /** For a sandbox that has to be started. */
+  settings: Settings;
+  /** Calls off the start, or closes the terminal. */
+  signal: AbortSignal;
+  onOutput(text: string): void;
+}
+
+interface Owner {
+  hold<Result>(action: () => Promise<Result>): Promise<Result>;
+  sync(): Promise<unknown>;
+  isInTurn(): boolean;
+  keepAwake(): () => void;
+}
+
+const TICK_MS = 500;
+/** A program can write files without a word, so even a silent terminal is followed by a scan this often. */
+const QUIET_TICKS = 10;
+const NOTE = 'The user has opened a terminal in the sandbox. Files and processes there may be theirs.';
+
+/** The user's shells in a session's sandbox. While one is open, what changes there becomes a checkpoint unasked. */
+export class Terminals {
+  private readonly closing = new AbortController();
+  private readonly underWay = new Set<Promise<unknown>>();
+
+  constructor(
+    private readonly parts: SessionParts,
+    private readonly owner: Owner,
+  ) {}
+
+  open(request: TerminalRequest): Promise<Terminal> {
+    const signal = AbortSignal.any([request.signal, this.closing.signal]);
+    return this.track(this.start({ ...request, signal }).finally(this.owner.keepAwake()));
+  }
+
+  async close(): Promise<void> {
+    this.closing.abort(new Problem('sandbox_failed', 'The session was closed.', 'Open it again for a new terminal.'));
+    await Promise.allSettled(this.underWay);
+  }
+
+  private async start(request: TerminalRequest): Promise<Terminal> {
+    const { log } = this.parts.workspace;
+    const activity = { quietTicks: 0, isOpen: true };
+    const terminal = await this.owner.hold(async () => {
+      const sandbox = await this.sandboxFor(request);
+      request.signal.throwIfAborted();
+      if (!log.branch.some((event) => event.type === 'note' && event.source === 'terminal'))
+        log.append({ type: 'note', source: 'terminal', text: NOTE });
+      const onOutput = (text: string): void => {
+        activity.quietTicks = 0;
+        request.onOutput(text);
+      };
+      return sandbox.openTerminal(request.size, onOutput).catch(explainRefusal);
+    });
+    request.signal.addEventListener('abort', () => terminal.close());
+    if (request.signal.aborted) terminal.close();
+    terminal.ended.finally(() => (activity.isOpen = false)).catch(() => undefined);
+    void this.watch(activity).finally(this.owner.keepAwake());
+    return terminal;
+  }
+
+  private async sandboxFor({ settings, signal }: TerminalRequest): Promise<Sandbox> {
+    const { copy, environment, workspace, show } = this.parts;
+    // A turn is starting the sandbox already, and may be waiting for the user's consent.
+    while (this.owner.isInTurn() && !copy.working) await delay(50, undefined, { signal });
+    const running = await copy.whenSettled();
+    if (running) return running;
+    const onProgress = (progress: Progress | null): void => show({ type: 'progress', progress });
+    try {
+      const config = await loadUserConfig(workspace.home);
+      await this.owner.sync();
+      return await copy.ready(await environment.prepare({ settings, config }, { signal, onProgress }), signal);
+    } finally {
+      onProgress(null);
+    }
+  }
+
+  private async watch(activity: { quietTicks: number; isOpen: boolean }): Promise<void> {
+    const { copy, workspace } = this.parts;
+    const { signal } = this.closing;
+    for (let isLast = false; !isLast;) {
+      await delay(TICK_MS);
+      if (signal.aborted) return;
+      isLast = !activity.isOpen;
+      const isDue = activity.quietTicks++ % QUIET_TICKS === 0 || isLast;
+      // A running call has a checkpoint of its own coming.
+      if (!isDue || (this.owner.isInTurn() && stateOf(workspace).unscannedCall)) continue;
+      // If another process has the lease, or the guest has failed, a later scan finds the same changes.
+      await this.track(this.owner.hold(() => copy.checkpoint([]))).catch(() => undefined);
+    }
+  }
+
+  private track<Result>(work: Promise<Result>): Promise<Result> {
+    this.underWay.add(work);
+    return work.finally(() => this.underWay.delete(work));
+  }
+}
+
+function explainRefusal(error: unknown): never {
+  if (!(error instanceof GuestError)) throw error;
+  const nextStep = error.code === 'NO_TTY' ? 'Add util-linux to `packages` in .belay/config.json.' : 'Try again.';
+  throw new Problem('sandbox_failed', error.message, nextStep);
+}
