@@ -85,6 +85,26 @@ describe('included files and variables', () => {
     assert.deepEqual(await act(session, bash('echo ${A-unset}')), ['unset']);
   });
 
+  it("give setup the variables, redacted in its output, and stay out of setup's cache", async () => {
+    const asked = {
+      setup: 'mkdir -p local; echo "$A" | tee /dev/stderr | wc -c > local/size',
+      env: { A: '${env:OWN_TOKEN}' },
+    };
+    const root = gitProject({ ...config({ ...asked, include: ['local/.env'] }), '.gitignore': 'local/\n' });
+    writeFiles(root, { 'local/.env': `TOKEN=${FIRST}\n` });
+    const { act, create, home } = await scenario(root, { canAsk: true });
+    const first = await create();
+    answerConsents(first, 'project');
+    assert.deepEqual(await act(first, bash('ls -A local; cat local/size')), [`.env\nsize\n${OWN.length + 1}`]);
+    assert.equal(eventsOf(first.events, 'setup_ended')[0]!.output, '[redacted:OWN_TOKEN]');
+
+    writeFiles(root, config(asked));
+    const second = await create();
+    assert.deepEqual(await act(second, bash('ls -A local')), ['size']);
+    assert.equal(eventsOf(second.events, 'setup_ended')[0]!.outcome, 'cached');
+    assertNowhere([FIRST, OWN], home);
+  });
+
   it('refuse to write a marker, and flag a change that holds a secret, also in a later process', async () => {
     const root = gitProject(config({ include: ['.env'] }));
     writeFiles(root, { '.env': `DEBUG=0\nTOKEN=${FIRST}\n` });
