@@ -3,7 +3,7 @@ import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { stripVTControlCharacters } from 'node:util';
 import type Docker from 'dockerode';
-import { pack, type Headers } from 'tar-stream';
+import { pack, type Header } from 'tar-stream';
 import * as z from 'zod';
 import { hashBytes } from '../../files/entry';
 import { Problem } from '../../problem';
@@ -100,7 +100,7 @@ async function loginsFor({ text, args }: ImageBuild, { env, signal }: ImageOptio
 
 function archiveOf({ text, context }: ImageBuild, onError: (error: unknown) => void): Readable {
   const archive = pack();
-  const add = (header: Headers, content: Buffer | string = ''): Promise<void> =>
+  const add = (header: Partial<Header> & { name: string }, content: Buffer | string = ''): Promise<void> =>
     new Promise((resolve, reject) => {
       archive
         .entry({ ...header, mtime: new Date(0) }, content, (error) => (error ? reject(error) : resolve()))

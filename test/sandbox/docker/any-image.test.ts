@@ -46,6 +46,16 @@ describe('a sandbox on any image', () => {
     assert.equal(await sh('stat -c %u b/c/x .dot; node -p "os.userInfo().homedir"'), '1000\n1000\n/home/belay\n');
   });
 
+  it("leaves an image's old Node to its commands", async () => {
+    const text = `FROM ${base.runtimeImage}
+      RUN echo 'Object.defineProperty(process.versions, "node", { value: "16.20.0" })' >/old.js && mkdir /old \\
+       && printf '#!/bin/sh\\nexec node-itself -r /old.js "$@"' >/old/node && chmod +x /old/node \\
+       && mv "$(command -v node)" /bin/node-itself
+      ENV PATH=/old:$PATH`;
+    await start({ build: { dockerfile: 'Dockerfile', text, args: {}, folder: '', network: false } });
+    assert.equal(await sh('node -p process.versions.node; ls /opt/belay-runtime'), '16.20.0\nnode\n');
+  });
+
   it('names a user that the image lacks, and a runtime image that has no Node', async () => {
     await assert.rejects(backend.prepare({ ...base, user: 'ghost' }, quietStart), { message: /has no user "ghost"/ });
     await assert.rejects(backend.prepare({ ...base, runtimeImage: base.image }, quietStart), {

@@ -38,7 +38,10 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
 
   let spec: SandboxSpec = { sessionId: 'doctor', image: DEFAULT_IMAGE };
   await check('node', [], () => checkNode(process.versions.node));
-  await check('user config', [], async () => (await loadUserConfig(home), `No mistake in ${storePaths.config(home)}`));
+  await check('user config', [], async () => {
+    spec.runtimeImage = (await loadUserConfig(home)).runtimeImage;
+    return `No mistake in ${storePaths.config(home)}`;
+  });
   await check('store', [], () => checkStore(home));
   await check('project config', [], async () => {
     if (root === undefined) return 'No folder is open.';
