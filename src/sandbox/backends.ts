@@ -1,6 +1,7 @@
 import { Problem, toProblem, type ProblemCode } from '../problem';
 import type { SandboxBackend, SandboxSpec } from './backend';
 import { dockerBackend } from './docker/backend';
+import { withLocalCopies } from './local/upkeep';
 import { localBackend, type LocalOptions } from './local/backend';
 
 const NO_ENGINE = new Set<ProblemCode>(['engine_missing', 'engine_not_running']);
@@ -12,6 +13,7 @@ export function allBackends(options: LocalOptions): SandboxBackend {
   const chosen = (spec: SandboxSpec): SandboxBackend => (spec.local ? local : docker);
   return {
     ...docker,
+    upkeep: withLocalCopies(docker.upkeep, options.home),
     prepare: (spec, start) => chosen(spec).prepare(spec, start).catch(offerLocal),
     start: (spec, start) => chosen(spec).start(spec, start),
     async remove(sessionId) {

@@ -17,12 +17,20 @@ describe('belay doctor', () => {
     assert.match(stdout, /^ok +engine +\w+ \d.* at \S+, set by DOCKER_HOST$/m);
     assert.match(stdout, /^ok +sandbox +It ran a command, and has no network interface but loopback\.$/m);
     assert.match(stdout, /^ok +model +.*with a key/m);
-    assert.match(stdout, /^ok +proxy +HTTPS_PROXY is http:\/\/127\.0\.0\.1:9\./m);
+    assert.match(stdout, /^ok +proxy +https goes through 127\.0\.0\.1:9\./m);
     assert.ok(!stdout.includes(TEST_KEY) && !stdout.includes('hunter2'));
     assert.deepEqual(model.requests, []);
     const filters = { label: [`belay.store=${storeId(home)}`, 'belay.session'] };
     assert.deepEqual(await docker.listContainers({ all: true, filters }), []);
     assert.deepEqual((await docker.listVolumes({ filters })).Volumes ?? [], []);
+  });
+
+  it('needs no engine for the local sandbox', async () => {
+    const { cli, flags, env, home } = await scenario(gitProject({}), { sandbox: 'local' });
+    env.DOCKER_HOST = `unix://${home}/absent`;
+    const { status, stdout } = await cli('doctor', ...flags);
+    assert.equal(status, 0, stdout);
+    assert.match(stdout, /^ok +local sandbox[^]*^unused +engine[^]*^ok +sandbox +It ran a command/m);
   });
 
   it('names every fault at once with its mend, and what could not be checked', async () => {
@@ -33,7 +41,7 @@ describe('belay doctor', () => {
       BELAY_HOME: home,
       PATH: home,
       DOCKER_HOST: `unix://${home}/absent`,
-      https_proxy: 'me:hunter2@proxy',
+      https_proxy: 'socks5://me:hunter2@proxy',
       NODE_EXTRA_CA_CERTS: join(cwd, 'ca.pem'),
     };
     const { status, stdout } = await belay(['doctor', '--json'], { cwd, env });
@@ -42,7 +50,7 @@ describe('belay doctor', () => {
     const parts = (wanted: string) => findings.filter((found) => found.status === wanted).map(({ part }) => part);
     const failed = ['user config', 'store', 'project config', 'model', 'proxy', 'certificates', 'engine'];
     assert.deepEqual(parts('failed'), failed);
-    assert.deepEqual(parts('skipped'), ['image', 'sandbox']);
+    assert.deepEqual(parts('skipped'), ['local sandbox', 'image', 'sandbox']);
     assert.ok(parts('warning').includes('git'));
     for (const { part, nextStep } of findings) if (failed.includes(part)) assert.ok(nextStep, part);
     assert.match(findings.find(({ part }) => part === 'sandbox')!.detail, /Not checked, since it needs the store/);

@@ -125,8 +125,22 @@ describe('housekeeping of sandboxes', () => {
     assert.equal((await act(await open(unsaved.id), bash('cat new'))).at(-1), 'unsaved');
   });
 
+  it('deletes a local one after a week, with no engine, and says what that freed', async () => {
+    const { create, open, act, cli, home, env } = await scenario(gitProject({ '.gitignore': 'big\n' }), {
+      sandbox: 'local',
+    });
+    env.DOCKER_HOST = `unix://${home}/absent`;
+    const session = await create();
+    await act(session, bash('head -c 3000000 /dev/urandom >big; echo mine >new'));
+    await session.close();
+    assert.doesNotMatch((await cli('gc')).stdout, /sandbox/);
+    age(home, session.id);
+    assert.match((await cli('gc')).stdout, new RegExp(`^Deleted the sandbox of ${session.id} \\(\\d\\.\\d MiB`));
+    assert.deepEqual(await act(await open(), bash('ls')), ['new']);
+  });
+
   it("prunes the store's own caches once they are old", async () => {
-    const { docker, backend } = await scenario(gitProject({}));
+    const { docker, backend, settings } = await scenario(gitProject({}));
     const [store, other] = [randomUUID(), randomUUID()];
     const names = [store, other].map((id) => `belay-cache-${id}`);
     for (const id of [store, other]) {
@@ -139,5 +153,16 @@ describe('housekeeping of sandboxes', () => {
     assert.deepEqual(await prune(Date.now() + WEEK_MS, false), [names[0]]);
     await assert.rejects(docker.getVolume(names[0]).inspect(), { statusCode: 404 });
     await docker.getVolume(names[1]).remove();
+
+    const Labels = { 'belay.cache': 'packages', 'belay.store': store };
+    const builder = await docker.createContainer({ Image: settings.image, Cmd: ['true'], Labels });
+    await builder.commit({ repo: 'belay-packages', tag: store });
+    await builder.remove();
+    const image = `belay-packages:${store}`;
+    const user = await docker.createContainer({ Image: image });
+    assert.deepEqual(await prune(Date.now() + WEEK_MS, false), []);
+    await user.remove();
+    assert.deepEqual(await prune(Date.now() + WEEK_MS, false), [image]);
+    await assert.rejects(docker.getImage(image).inspect(), { statusCode: 404 });
   });
 });

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { join } from 'node:path';
 import Dockerode from 'dockerode';
 import { nodeImage } from '../../scripts/rig/images.mjs';
@@ -28,6 +29,6 @@ export async function podmanEngine() {
   });
   const docker = new Dockerode({ socketPath, host: undefined });
   const loading = await docker.loadImage(await source.docker.getImage(image).get());
-  for await (const _ of loading);
+  await once(loading.resume(), 'end');
   return { dockerHost: `unix://${socketPath}`, image, docker, close: server.stop };
 }

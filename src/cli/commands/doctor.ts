@@ -3,11 +3,12 @@ import type { CliCommand, Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { newSettings, SETTING_FLAGS } from '../settings';
 
-const STYLES = { ok: undefined, warning: 'yellow', failed: 'red', skipped: 'dim' } as const;
+const STYLES = { ok: undefined, warning: 'yellow', failed: 'red', skipped: 'dim', unused: 'dim' } as const;
 
 const flags = {
   model: SETTING_FLAGS.model,
   'base-url': SETTING_FLAGS['base-url'],
+  sandbox: SETTING_FLAGS.sandbox,
   image: SETTING_FLAGS.image,
   json: { help: 'Print the findings as JSON' },
 } satisfies Flags;

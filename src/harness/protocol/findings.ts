@@ -1,7 +1,7 @@
-/** The doctor's word on one part. `skipped`: it needs a part that failed. */
+/** The doctor's word on one part. `skipped`: it needs a part that failed. `unused`: the settings do not choose it. */
 export interface Finding {
   part: string;
-  status: 'ok' | 'warning' | 'failed' | 'skipped';
+  status: 'ok' | 'warning' | 'failed' | 'skipped' | 'unused';
   detail: string;
   nextStep?: string;
 }

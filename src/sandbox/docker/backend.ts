@@ -1,5 +1,6 @@
 import { Problem } from '../../problem';
 import type { SandboxBackend } from '../backend';
+import type { Upkeep } from '../upkeep';
 import type { Engine } from './engine';
 import { inTurn } from './in-turn';
 import { forStore } from './labels';
@@ -7,7 +8,13 @@ import { forStore } from './labels';
 const REMOVE_MS = 120_000;
 
 /** `assets` is the folder that holds the built guest.js. Nothing is loaded or contacted before the first use. */
-export function dockerBackend({ assets, env }: { assets: string; env: NodeJS.ProcessEnv }): SandboxBackend {
+export function dockerBackend({
+  assets,
+  env,
+}: {
+  assets: string;
+  env: NodeJS.ProcessEnv;
+}): SandboxBackend & { upkeep: Upkeep } {
   let engine: Engine | undefined;
 
   /** After any failure the engine is looked for again, which also names the cause if it has gone. */

@@ -4,9 +4,6 @@ import { killContainer } from './container';
 import { statusOf } from './engine';
 import { CACHE_LABEL, SESSION_LABEL, STORE_LABEL } from './labels';
 
-/** The labels of what can be made again: the results of setup, and images that Belay built. */
-const CACHE_LABELS = [CACHE_LABEL];
-
 type Labels = Record<string, string> | null | undefined;
 
 interface DiskUsage {
@@ -53,7 +50,7 @@ export async function pruneCaches(docker: Docker, store: string, before: number,
     docker.listContainers({ all: true }),
   ]);
   const used = new Set(containers.flatMap(({ ImageID, Mounts }) => [ImageID, ...Mounts.map(({ Name }) => Name)]));
-  const isCache = (labels: Labels): boolean => CACHE_LABELS.some((label) => labels?.[label] !== undefined);
+  const isCache = (labels: Labels): boolean => labels?.[CACHE_LABEL] !== undefined;
   const old = [
     ...volumes
       .filter(({ Labels, CreatedAt }) => isCache(Labels) && Date.parse(CreatedAt ?? '') < before)

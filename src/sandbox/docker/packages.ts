@@ -45,12 +45,13 @@ export async function derivedImage(
 }
 
 async function startBuilder(container: Docker.Container): Promise<GuestLink> {
-  const stream = demultiplex(await attach(container), () => undefined).on('error', () => undefined);
+  const connection = await attach(container);
+  const stream = demultiplex(connection, () => undefined).on('error', () => undefined);
   await container.start().catch((error: unknown) => {
     stream.destroy();
     throw error;
   });
-  endWithContainer(container, stream);
+  endWithContainer(container, connection);
   return {
     stream,
     copyId: container.id,

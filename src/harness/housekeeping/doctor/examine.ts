@@ -49,22 +49,27 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
     return `No mistake in .belay/config.json of ${root}`;
   });
   await check('git', [], () => checkGit(env));
-  await check('settings', [], () => (request.settings(), 'No mistake'));
+  let isLocal = false;
+  await check('settings', [], () => {
+    isLocal = request.settings().sandbox === 'local';
+    return `The sandbox is ${isLocal ? 'local' : 'docker'}.`;
+  });
   await check('model', ['settings'], () => checkModel(request.settings(), keys));
-  await check('proxy', [], () => checkProxy(env));
+  await check('proxy', [], () => checkProxy(env, options.proxy?.()));
   await check('certificates', [], () => checkCertificates(env));
-  if (
-    findings.some(({ part, status }) => part === 'settings' && status === 'ok') &&
-    request.settings().sandbox === 'local'
-  ) {
-    await check('sandbox', ['store', 'user config'], async () => {
+  await check('local sandbox', ['user config'], () =>
+    unusedUnless(isLocal, async () => {
       const local = { project: root ?? home, toolFolders: (await loadUserConfig(home)).localPaths };
-      return checkSandbox(options, { ...spec, local }, start);
-    });
-    return findings;
-  }
-  await check('engine', [], async () => (await backend.upkeep?.describe(signal)) ?? 'None is needed.');
+      await backend.prepare({ ...spec, local }, start);
+      if (isLocal) spec = { ...spec, local };
+      return 'This machine can confine commands without Docker.';
+    }),
+  );
+  await check('engine', [], () =>
+    unusedUnless(!isLocal, async () => (await backend.upkeep?.describe(signal)) ?? 'None is needed.'),
+  );
   await check('image', ['settings', 'project config', 'engine'], async () => {
+    if (isLocal) return { status: 'unused', detail: 'The local sandbox needs none.' };
     const settings = request.settings();
     const { image, build } =
       root === undefined
@@ -74,6 +79,17 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
     await backend.prepare(spec, start);
     return build ? `${spec.image} is there. A session builds ${build.dockerfile}.` : `${spec.image} is there.`;
   });
-  await check('sandbox', ['store', 'image'], () => checkSandbox(options, spec, start));
+  await check('sandbox', ['store', isLocal ? 'local sandbox' : 'image'], () => checkSandbox(options, spec, start));
   return findings;
+}
+
+/** The kind of sandbox that is not chosen is checked too, and what it lacks is no failure. */
+async function unusedUnless(chosen: boolean, run: () => Promise<string>): Promise<Outcome> {
+  if (chosen) return run();
+  try {
+    return { status: 'unused', detail: await run() };
+  } catch (error) {
+    const { message, nextStep } = toProblem(error);
+    return { status: 'unused', detail: message, nextStep };
+  }
 }

@@ -15,7 +15,7 @@ import type { KeySource } from '../../providers/provider';
 import { requireRoom } from '../clean-up';
 
 /** What was found, in words. A check that fails throws a Problem. */
-export type Outcome = string | { status: 'warning'; detail: string; nextStep: string };
+export type Outcome = string | { status: 'warning' | 'unused'; detail: string; nextStep?: string };
 
 const OLDEST_NODE = 20;
 const LITTLE_SPACE = 1024 ** 3;

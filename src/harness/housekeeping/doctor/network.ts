@@ -1,42 +1,38 @@
-import { X509Certificate } from 'node:crypto';
-import { readFileSync } from 'node:fs';
-import { messageOf, Problem } from '../../../problem';
+import { Problem } from '../../../problem';
+import { upstreamFor, userCertificates, type ProxySetting } from '../../network/corporate';
 import { counted } from '../../protocol/wording';
 import type { Outcome } from './machine';
 
-const PROXY_VARIABLES = ['https_proxy', 'HTTPS_PROXY', 'http_proxy', 'HTTP_PROXY'];
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
+/** Stands for any host that no exception covers. It is never contacted. */
+const SOME_HOST = { host: 'host.invalid', port: 443 };
 
 /** Never quotes a value, which may hold a password. */
-export function checkProxy(env: NodeJS.ProcessEnv): Outcome {
-  const found = PROXY_VARIABLES.flatMap((name) => {
-    const value = env[name];
-    if (!value) return [];
-    const url = URL.canParse(value) ? new URL(value) : undefined;
-    if (url?.protocol === 'http:' || url?.protocol === 'https:') return [`${name} is ${url.origin}`];
-    const nextStep = `Set ${name} to an address such as http://proxy.example.com:3128, or unset it.`;
-    throw new Problem('config', `${name} is not an http:// or https:// address.`, nextStep);
+export function checkProxy(env: NodeJS.ProcessEnv, setting: ProxySetting | undefined): Outcome {
+  const routes = (['https', 'http'] as const).flatMap((scheme) => {
+    try {
+      const proxy = upstreamFor(SOME_HOST, scheme, env, setting);
+      return proxy ? [`${scheme} goes through ${proxy.host}:${proxy.port}`] : [];
+    } catch {
+      const source = setting?.url ? 'the setting http.proxy' : `${scheme.toUpperCase()}_PROXY`;
+      const nextStep = `Set ${source} to an address such as http://proxy.example.com:3128.`;
+      throw new Problem('config', `Your proxy for ${scheme} is not an http:// or https:// address.`, nextStep);
+    }
   });
-  if (found.length === 0) return 'No proxy variable is set.';
-  const exceptions = env.no_proxy || env.NO_PROXY;
-  return `${found.join(', ')}${exceptions ? `, except for ${exceptions}` : ''}. It was not contacted.`;
+  return routes.length === 0 ? 'None is set.' : `${routes.join(', and ')}. It was not contacted.`;
 }
 
-export function checkCertificates(env: NodeJS.ProcessEnv): Outcome {
+export async function checkCertificates(env: NodeJS.ProcessEnv): Promise<Outcome> {
+  const faults: string[] = [];
+  const certificates = await userCertificates(env, (fault) => faults.push(fault));
+  if (faults.length > 0)
+    throw new Problem(
+      'config',
+      faults.join(' '),
+      "Name your company's CA certificate there, in PEM form, or unset it.",
+    );
   if (env.NODE_TLS_REJECT_UNAUTHORIZED === '0') {
     const detail = "NODE_TLS_REJECT_UNAUTHORIZED is 0, so your key goes to any server that poses as the model's.";
     return { status: 'warning', detail, nextStep: "Unset it, and name your company's CA in NODE_EXTRA_CA_CERTS." };
   }
-  const file = env.NODE_EXTRA_CA_CERTS;
-  if (!file) return 'NODE_EXTRA_CA_CERTS adds none.';
-  try {
-    const certificates = (readFileSync(file, 'latin1').match(CERTIFICATE) ?? []).map((pem) => new X509Certificate(pem));
-    if (certificates.length === 0) throw new Error('it holds no certificate in PEM form');
-    if (certificates.every(({ validTo }) => Date.parse(validTo) < Date.now()))
-      throw new Error('all in it have expired');
-    return `${file} adds ${counted(certificates.length, 'certificate')}.`;
-  } catch (error) {
-    const message = `NODE_EXTRA_CA_CERTS names ${file}, which cannot be used: ${messageOf(error)}`;
-    throw new Problem('config', message, "Point it at your company's CA certificate in PEM form, or unset it.");
-  }
+  return `NODE_EXTRA_CA_CERTS and SSL_CERT_FILE add ${counted(certificates.length, 'certificate')}.`;
 }
