@@ -28,10 +28,10 @@ describe('the Docker backend', () => {
     const { head } = await box.sh(`id -u; ${status}; wc -l </proc/net/route; env | grep -c SECRET`);
     assert.equal(head, '1000\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\n1\n0\n');
     const { HostConfig, Mounts, Config } = await container().inspect();
-    assert.deepEqual(
-      Mounts.map(({ Type, Destination }) => [Type, Destination]),
-      [['volume', '/workspace']],
-    );
+    assert.deepEqual(Mounts.map(({ Type, Destination }) => [Type, Destination]).sort(), [
+      ['volume', (await box.sh('printf %s ~')).head],
+      ['volume', '/workspace'],
+    ]);
     assert.deepEqual([HostConfig.NetworkMode, HostConfig.Init, HostConfig.LogConfig?.Type], ['none', true, 'none']);
     assert.ok(HostConfig.Memory! > 0 && HostConfig.PidsLimit! > 0 && HostConfig.NanoCpus! > 0);
     assert.equal(Config.Labels['belay.session'], box.spec.sessionId);
