@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { fileServer, publishToNpm, type FileServer } from '../support/package-registry';
@@ -17,6 +18,7 @@ describe('a failing test in a pnpm monorepo', function () {
 
     const pnpm = join(__dirname, '../../node_modules/pnpm');
     publishToNpm(registry, pnpm);
+    const { version } = JSON.parse(readFileSync(join(pnpm, 'package.json'), 'utf8'));
     const cents = tempFolder();
     writeFiles(cents, {
       'package.json': json({ name: 'cents', version: '1.0.0' }),
@@ -27,7 +29,7 @@ describe('a failing test in a pnpm monorepo', function () {
     const root = gitProject({
       '.belay/config.json': json({ allowHosts: [registry.address] }),
       '.npmrc': `registry=${registry.url}\nupdate-notifier=false\n`,
-      'package.json': json({ private: true, packageManager: `pnpm@${require(`${pnpm}/package.json`).version}` }),
+      'package.json': json({ private: true, packageManager: `pnpm@${version}` }),
       'pnpm-workspace.yaml': 'packages:\n  - packages/*\n',
       'pnpm-lock.yaml': `lockfileVersion: '9.0'
 settings: { autoInstallPeers: true, excludeLinksFromLockfile: false }
