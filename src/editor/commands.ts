@@ -68,7 +68,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     ),
     registerCommand('belay.openPreview', (port?: unknown) => openPreview(current.open?.session, port)),
     registerCommand('belay.openSandboxTerminal', () => openSandboxTerminal(current)),
-    registerCommand('belay.workWithoutDocker', workWithoutDocker),
+    registerCommand('belay.workWithoutDocker', () => workWithoutDocker(current)),
     registerCommand('belay.stop', () => current.stop()),
     registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),
     registerCommand('belay.removeApiKey', () => removeKey(keys)),
