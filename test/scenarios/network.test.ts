@@ -11,6 +11,7 @@ import { textOf } from '../../src/harness/protocol/content';
 import { belay } from '../support/cli';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { closeServers, listening } from '../support/local-server';
+import { SANDBOXES } from '../support/sandbox';
 import { answerConsents, bash, call, endScenarios, eventsOf, say, scenario } from '../support/scenario';
 
 const site = (body: string | Buffer, host?: string) =>
@@ -25,33 +26,40 @@ describe("the sandbox's network", () => {
   afterEach(endScenarios);
   afterEach(closeServers);
 
-  it('reaches only what --allow-host names in a headless run, and tells the model and the trace', async () => {
-    const [allowed, local, other] = [await site('allowed'), await site('local', '127.0.0.1'), await site('other')];
-    const command = [allowed, local, other, other].map(({ authority }) => `curl -s 'http://${authority}/p?key=hush'`);
-    const { cli, flags, open } = await scenario(project(), { script: [bash(command.join('\n')), say('Done.')] });
-    const run = await cli('run', 'go', ...flags, '--allow-host', allowed.authority, '--allow-host', local.authority);
-    assert.equal(run.status, 0, run.stderr);
-    assert.match(run.stderr, /--allow-host/);
+  for (const sandbox of SANDBOXES)
+    it(`reaches only what --allow-host names in a headless ${sandbox} run, and tells the model and the trace`, async () => {
+      const [allowed, local, other] = [await site('allowed'), await site('local', '127.0.0.1'), await site('other')];
+      const command = [allowed, local, other, other].map(({ authority }) => `curl -s 'http://${authority}/p?key=hush'`);
+      const { cli, flags, open } = await scenario(project(), {
+        sandbox,
+        script: [bash(command.join('\n')), say('Done.')],
+      });
+      const run = await cli('run', 'go', ...flags, '--allow-host', allowed.authority, '--allow-host', local.authority);
+      assert.equal(run.status, 0, run.stderr);
+      assert.match(run.stderr, /--allow-host/);
 
-    const { events } = await open();
-    const refusal = `Belay blocked the connection to ${other.authority}: the user has not allowed it.\n`;
-    assert.equal(textOf(eventsOf(events, 'tool_result')[0].content), `allowedlocal${refusal}${refusal}[Exit status 0]`);
-    assert.equal(eventsOf(events, 'note').filter(({ text }) => text.includes(other.authority)).length, 1);
-    const connections = eventsOf(events, 'connection');
-    assert.deepEqual(
-      connections.map(({ host, port, verdict, received }) => [`${host}:${port}`, verdict, received > 0]),
-      [
-        [allowed.authority, 'allowed', true],
-        [local.authority, 'forwarded', true],
-        [other.authority, 'denied', false],
-        [other.authority, 'denied', false],
-      ],
-    );
-    assert.doesNotMatch(JSON.stringify(connections), /hush/);
+      const { events } = await open();
+      const refusal = `Belay blocked the connection to ${other.authority}: the user has not allowed it.\n`;
+      assert.equal(
+        textOf(eventsOf(events, 'tool_result')[0].content),
+        `allowedlocal${refusal}${refusal}[Exit status 0]`,
+      );
+      assert.equal(eventsOf(events, 'note').filter(({ text }) => text.includes(other.authority)).length, 1);
+      const connections = eventsOf(events, 'connection');
+      assert.deepEqual(
+        connections.map(({ host, port, verdict, received }) => [`${host}:${port}`, verdict, received > 0]),
+        [
+          [allowed.authority, 'allowed', true],
+          [local.authority, 'forwarded', true],
+          [other.authority, 'denied', false],
+          [other.authority, 'denied', false],
+        ],
+      );
+      assert.doesNotMatch(JSON.stringify(connections), /hush/);
 
-    const wrong = await cli('resume', 'last', '--allow-host', 'https://a.test');
-    assert.deepEqual([wrong.status, /"https:\/\/a.test" is not a host/.test(wrong.stderr)], [2, true]);
-  });
+      const wrong = await cli('resume', 'last', '--allow-host', 'https://a.test');
+      assert.deepEqual([wrong.status, /"https:\/\/a.test" is not a host/.test(wrong.stderr)], [2, true]);
+    });
 
   it('asks once for many connections at a time, carries a large download, and asks again next turn', async () => {
     const big = randomBytes(40 << 20);

@@ -83,9 +83,11 @@ for (const sandbox of SANDBOXES)
     it("keeps a rejection, and a background writer's change that the host had not seen", async () => {
       save({ race: FIVE });
       await run(`sed -i s/a/A/ race; (${waitFor('/tmp/go')}; echo late >>race; touch /tmp/written) >/dev/null 2>&1 &`);
-      const containers = await world.docker.listContainers();
-      const { Id } = containers.find(({ Labels }) => Object.values(Labels).includes(session.id))!;
-      await (await world.docker.getContainer(Id).exec({ Cmd: ['touch', '/tmp/go'] })).start({ Detach: true });
+      if (sandbox === 'local') writeFiles(join(world.home, 'copies', session.id), { 'tmp/go': '' });
+      else {
+        const container = world.docker.getContainer(`belay-${session.id}`);
+        await (await container.exec({ Cmd: ['touch', '/tmp/go'] })).start({ Detach: true });
+      }
       await world.sandboxHas(session.id, '../tmp/written');
       await session.execute({ type: 'reject' });
       assert.equal(await run('cat race'), `${FIVE}late`);
