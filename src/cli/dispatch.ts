@@ -7,10 +7,12 @@ import { accept } from './commands/accept';
 import { consents } from './commands/consents';
 import { diff } from './commands/diff';
 import { doctor } from './commands/doctor';
+import { fork } from './commands/fork';
 import { gc } from './commands/gc';
 import { reject } from './commands/reject';
 import { resolve } from './commands/resolve';
 import { resume } from './commands/resume';
+import { rewind } from './commands/rewind';
 import { rm } from './commands/rm';
 import { run } from './commands/run';
 import { sessions } from './commands/sessions';
@@ -31,6 +33,8 @@ export const COMMANDS: CliCommand[] = [
   undo,
   sync,
   resolve,
+  rewind,
+  fork,
   sessions,
   trace,
   rm,

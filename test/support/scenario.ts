@@ -101,12 +101,12 @@ export async function scenario(
     open: async (name = 'last') => track(await harness.open(name, root)),
     cli: (...args: string[]) => belay(args, { cwd: root, env }),
     startCli: (...args: string[]) => startBelay(args, { cwd: root, env }),
-    /** Resolves once a file exists in the session's sandbox. */
-    async sandboxHas(sessionId: string, path: string): Promise<void> {
+    /** Resolves once a file exists in the session's sandbox. In a container, it runs `first` there before it waits. */
+    async sandboxHas(sessionId: string, path: string, first = 'true'): Promise<void> {
       if (isLocal)
         return void (await waitFor(path, () => existsSync(join(home, 'copies', sessionId, 'workspace', path))));
       const container = (await docker.listContainers()).find(({ Labels }) => Object.values(Labels).includes(sessionId));
-      const wait = ['sh', '-c', 'until [ -e "$0" ]; do sleep 0.02; done', `/workspace/${path}`];
+      const wait = ['sh', '-c', `${first}; until [ -e "$0" ]; do sleep 0.02; done`, `/workspace/${path}`];
       const exec = await docker.getContainer(container!.Id).exec({ Cmd: wait, AttachStdout: true });
       await once((await exec.start({})).resume(), 'end');
     },

@@ -65,6 +65,8 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
         `Rejected ${counted(event.hunks, 'hunk')}${event.reason ? `: ${event.reason}` : ''}`,
         pathsText(event.changed),
       ];
+    case 'rewound':
+      return [event.forkOf ? `Forked from ${event.forkOf} at step ${event.step}` : `Rewound to step ${event.step}`];
     case 'proposal_edited':
       return [`You edited the proposed ${event.path}`];
     case 'setup_started':

@@ -24,6 +24,7 @@ interface Answers {
 const answersFold: Fold<Answers> = {
   initial: () => ({ open: new Map(), verdicts: new Map() }),
   apply({ open, verdicts }, event) {
+    if (event.type === 'rewound') open.clear();
     if (event.type === 'consent_requested') open.set(event.id, event);
     if (event.type === 'turn_started') for (const [grant, { passing }] of verdicts) if (passing) verdicts.delete(grant);
     if (event.type !== 'consent_answered') return;

@@ -16,6 +16,7 @@ export interface Conversation {
 }
 
 export const conversationFold: Fold<Conversation> = {
+  followsBranch: true,
   initial: () => ({ messages: [], unsent: [], openCalls: new Map() }),
   apply(conversation, event) {
     switch (event.type) {

@@ -93,6 +93,11 @@ export class WorkingCopy {
     return this.withGuest((guest) => this.push(guest));
   }
 
+  /** Runs a command that must meet no checkpoint and no running process, once the guest has ended. */
+  withoutGuest<Result>(command: () => Promise<Result>): Promise<Result> {
+    return this.operations.run(() => this.disconnect().then(() => this.parts.commands.run(command)));
+  }
+
   /** Does not wait for its turn, so it also frees an operation that waits on a guest which has hung. */
   async disconnect(): Promise<void> {
     const { guest } = this;
@@ -134,7 +139,9 @@ export class WorkingCopy {
       const guest: Guest = { sandbox: await connectGuest(link), spec, unsettled: [] };
       this.guest = guest;
       if (link.copyId === stateOf(this.workspace).copyId) {
-        await this.scan(guest, []);
+        const { disownsChanges, mirror } = stateOf(this.workspace);
+        if (!disownsChanges) await this.scan(guest, []);
+        else this.workspace.log.append({ type: 'copy_updated', mirror: (await this.pull(guest, mirror, [])).mirror });
         if (link.newContainer) this.workspace.log.append(newContainerNote());
       } else {
         // Nothing of the agent's is there yet, so Stop need not wait for the guest.

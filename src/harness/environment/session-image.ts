@@ -25,7 +25,7 @@ export class SessionImage {
     const named = JSON.stringify([wanted.image, build && { ...build, network: undefined }]);
     const basis = origin.guessed ? 'language' : hashBytes(named).slice(0, 16);
 
-    const events = log.branch;
+    const events = log.all;
     const at = events.findLastIndex((event) => event.type === 'notice' && event.image);
     const told = events[at];
     const last = told?.type === 'notice' ? told.image : undefined;

@@ -14,8 +14,10 @@ import type { BlobStore } from './blobs';
 import { storeFailure } from './home';
 import { decodeLine, encodeLine } from './log-format';
 
-/** State derived from the events of a branch. `apply` may change the state in place. */
+/** State derived from events. `apply` may change the state in place. */
 export interface Fold<State> {
+  /** A rewind takes back what was said, and such a fold with it. All others see every event, in the order of time. */
+  followsBranch?: true;
   initial(): State;
   apply(state: State, event: SessionEvent): void;
 }
@@ -91,9 +93,9 @@ export class EventLog {
     this.descriptor = undefined;
   }
 
-  append<Body extends EventBody>(body: Body): Envelope & Body {
+  append<Body extends EventBody>(body: Body, parent = this.head): Envelope & Body {
     if (this.descriptor === undefined) throw new Error(`a ${body.type} event was appended without the lease`);
-    const event = { id: this.highestId + 1, parent: this.head, at: Date.now(), ...this.redact(body) };
+    const event = { id: this.highestId + 1, parent, at: Date.now(), ...this.redact(body) };
     const line = Buffer.from(encodeLine(event, this.blobs));
     try {
       appendFileSync(this.descriptor, line);
@@ -117,8 +119,9 @@ export class EventLog {
     const cached = this.folds.get(fold) ?? { state: fold.initial(), applied: 0 };
     this.folds.set(fold, cached);
     const state = cached.state as State;
-    for (const event of this.branch.slice(cached.applied)) fold.apply(state, event);
-    cached.applied = this.branch.length;
+    const events = fold.followsBranch ? this.branch : this.all;
+    for (const event of events.slice(cached.applied)) fold.apply(state, event);
+    cached.applied = events.length;
     return state;
   }
 

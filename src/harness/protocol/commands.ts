@@ -7,6 +7,12 @@ import { settingsSchema } from './settings';
 /** The hunks with these ids, plus all in these files or folders. With neither list, everything. */
 const selection = { hunks: z.array(z.string()).optional(), paths: z.array(z.string()).optional() };
 
+/** Where to go on from: after a step and its results, or just before the `user_message` event with this id. */
+const historyTarget = z.union([
+  z.strictObject({ step: z.number().int().min(0) }),
+  z.strictObject({ beforeMessage: z.number() }),
+]);
+
 export const commandSchema = z.discriminatedUnion('type', [
   /**
    * Runs a turn, and resolves when it ends. Without text, the agent goes on from where it was. During a turn, the
@@ -32,6 +38,8 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('edit_proposal'), path: z.string(), from: hashSchema, bytes: z.instanceof(Uint8Array) }),
   /** `take` makes the displaced change a pending hunk again; `redo` asks the model to make it anew. */
   z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
+  /** Stops a running turn, takes the conversation and the proposal back, and syncs. Accepted work stays. */
+  z.object({ type: z.literal('rewind'), to: historyTarget }),
   /** `request` is the id of a `consent_requested` event. */
   z.object({ type: z.literal('answer_consent'), request: z.number(), choice: choiceSchema }),
   /** Makes a port in the sandbox reachable on the user's loopback, whether or not anything listens there yet. */
@@ -40,6 +48,7 @@ export const commandSchema = z.discriminatedUnion('type', [
 
 export type Command = z.infer<typeof commandSchema>;
 export type CommandOf<Type extends Command['type']> = Extract<Command, { type: Type }>;
+export type HistoryTarget = z.infer<typeof historyTarget>;
 export type Selection = Pick<CommandOf<'accept'>, 'hunks' | 'paths' | 'bulk'>;
 
 export interface Decision {
@@ -60,6 +69,7 @@ export interface CommandResults {
   sync: { changed: number; conflicts: number; paused: boolean };
   edit_proposal: undefined;
   resolve_conflict: undefined;
+  rewind: { step: number; notRestored: string[] };
   answer_consent: undefined;
   preview: { url: string };
 }

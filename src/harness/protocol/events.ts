@@ -119,6 +119,14 @@ const workspaceEvents = [
     reason: z.string().optional(),
     layouts,
   }),
+  /** The first event of a new branch: its parent is the last one kept. In a fork, `forkOf` is the source session. */
+  event('rewound', {
+    step: z.number(),
+    base: hashSchema,
+    proposed: hashSchema,
+    conflicts: z.array(conflictSchema),
+    forkOf: z.string().optional(),
+  }),
   event('proposal_edited', { proposed: hashSchema, path: z.string() }),
   event('conflict_resolved', {
     conflictId: z.string(),

@@ -25,6 +25,8 @@ export interface WorkspaceState {
   afterSetup?: boolean;
   /** A call that may have changed files, and has no checkpoint yet. */
   unscannedCall?: { step: number; callId: string };
+  /** After a rewind: what the sandbox changed since the last checkpoint is not to be proposed. */
+  disownsChanges?: boolean;
   /** A write to the user's files that has not been logged as complete. */
   openWrite?: EventOf<'write_started'>;
   undoable: Map<number, { at: number; hunks: number; paths: string[]; writes: FileWrite[] }>;
@@ -81,8 +83,19 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
     case 'branch_switched':
       state.switchedTo = event.to;
       break;
+    case 'rewound':
+      Object.assign(state, { step: event.step, unscannedCall: undefined, disownsChanges: true });
+      state.conflicts = new Map(event.conflicts.map((conflict) => [conflict.id, conflict]));
+      // The hunks that are left are traced through the steps that are left.
+      state.moves = state.moves.slice(0, state.moves.findIndex(({ to }) => to === event.proposed) + 1);
+      if (event.forkOf)
+        Object.assign(state, { copyId: undefined, undoable: new Map(), openWrite: undefined, undelivered: [] });
+      break;
+    case 'copy_updated':
+      state.disownsChanges = false;
+      break;
     case 'copy_created':
-      Object.assign(state, { copyId: event.copyId, unscannedCall: undefined, undelivered: [] });
+      Object.assign(state, { copyId: event.copyId, disownsChanges: false, unscannedCall: undefined, undelivered: [] });
       break;
     case 'checkpoint':
       if (event.callId === state.unscannedCall?.callId) state.unscannedCall = undefined;
@@ -122,6 +135,7 @@ const REVIEW_EVENTS = new Set<SessionEvent['type']>([
   'accepted',
   'accept_undone',
   'rejected',
+  'rewound',
   'proposal_edited',
   'conflict_resolved',
 ]);

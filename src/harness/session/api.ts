@@ -3,7 +3,7 @@ import type { Terminal } from '../../sandbox/shell';
 import type { Pruned } from '../../sandbox/upkeep';
 import type { StoredGrant } from '../consent/grants';
 import type { ProxySetting } from '../network/corporate';
-import type { Command, CommandResults } from '../protocol/commands';
+import type { Command, CommandResults, HistoryTarget } from '../protocol/commands';
 import type { SessionEvent } from '../protocol/events';
 import type { Finding } from '../protocol/findings';
 import type { Review, Version } from '../protocol/review';
@@ -32,6 +32,8 @@ export interface HarnessOptions {
 export interface Harness {
   /** Checks the folder, the model and its key before it stores anything. */
   create(root: string, settings: Settings): Promise<Session>;
+  /** A new session that goes on from a point of another, which is left as it is and may be running. */
+  fork(id: string, target: HistoryTarget, settings: Settings): Promise<Session>;
   /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
   open(name: string, cwd: string): Promise<Session>;
   /** Newest first; with `folder`, only those of the projects that hold it. */

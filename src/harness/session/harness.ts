@@ -1,18 +1,14 @@
-import { randomBytes } from 'node:crypto';
-import { mkdirSync, renameSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { rmSync } from 'node:fs';
 import { Problem, toProblem } from '../../problem';
 import { revokeGrant, storedGrants } from '../consent/grants';
 import { cleanUp } from '../housekeeping/clean-up';
 import { forgetDeadOwners } from '../housekeeping/owners';
 import { sweepSandboxes } from '../housekeeping/sandboxes';
-import { BlobStore } from '../log/blobs';
-import { EventLog } from '../log/event-log';
-import { openStore, storeFailure, storePaths } from '../log/home';
-import { LOG_VERSION } from '../log/log-format';
+import { openStore, storePaths } from '../log/home';
 import { settingsSchema, type Settings } from '../protocol/settings';
 import { openProvider } from '../providers/open-provider';
 import type { Harness, HarnessOptions, SessionSummary } from './api';
+import { storeFork, storeNewSession } from './new-session';
 import { OpenSession } from './open-session';
 import { contains, projectRoot, realPath } from './project-root';
 import { loadSession, storedSessionIds, summaryOf } from './stored-session';
@@ -28,6 +24,18 @@ export function createHarness(options: HarnessOptions): Harness {
       await openProvider(checked, keys);
       openStore(home);
       return new OpenSession(options, loadSession(home, storeNewSession(home, root, checked)));
+    },
+
+    async fork(id, target, settings) {
+      const checked = checkSettings(settings);
+      await openProvider(checked, keys);
+      const source = loadSession(home, findSession(home, id, home));
+      const session = new OpenSession(options, loadSession(home, storeFork(home, source, target, checked)));
+      await session.execute({ type: 'sync' }).catch(async (error: unknown) => {
+        await session.close();
+        throw error;
+      });
+      return session;
     },
 
     open: (name, cwd) =>
@@ -76,26 +84,6 @@ function checkSettings(settings: Settings): Settings {
     `The setting ${issue?.path.join('.')} is not valid: ${issue?.message}.`,
     'Correct it and try again.',
   );
-}
-
-/** The folder gets its name last, so that no reader ever finds a session without its first lines. */
-function storeNewSession(home: string, root: string, settings: Settings): string {
-  const id = randomBytes(5).toString('hex');
-  const draft = storePaths.session(home, `new-${id}`);
-  const log = new EventLog(join(draft, 'log.jsonl'), new BlobStore(home));
-  try {
-    mkdirSync(draft, { recursive: true, mode: 0o700 });
-    log.beginWriting();
-    log.append({ type: 'session', version: LOG_VERSION, sessionId: id, root });
-    log.append({ type: 'settings', settings });
-    log.endWriting();
-    renameSync(draft, storePaths.session(home, id));
-  } catch (error) {
-    log.endWriting();
-    rmSync(draft, { recursive: true, force: true });
-    throw error instanceof Problem ? error : storeFailure('create a session', error);
-  }
-  return id;
 }
 
 function summaries(home: string): SessionSummary[] {

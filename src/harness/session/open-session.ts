@@ -5,11 +5,19 @@ import type { Terminal } from '../../sandbox/shell';
 import { Consents } from '../consent/consents';
 import { WorkingCopy } from '../copy/working-copy';
 import { Environment } from '../environment/environment';
+import { findPoint } from '../history/point';
+import { branchAt } from '../history/rewind';
 import { IdleStop } from '../housekeeping/idle';
 import { claiming } from '../housekeeping/owners';
 import { storePaths } from '../log/home';
 import { requestBody } from '../log/request-bodies';
-import { commandSchema, type Command, type CommandOf, type CommandResults } from '../protocol/commands';
+import {
+  commandSchema,
+  type Command,
+  type CommandOf,
+  type CommandResults,
+  type HistoryTarget,
+} from '../protocol/commands';
 import type { Envelope, EventBody, SessionEvent } from '../protocol/events';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
@@ -203,6 +211,8 @@ export class OpenSession implements Session {
         return this.consents.answer(command.request, command.choice);
       case 'preview':
         return this.parts.environment.network.preview(command.port);
+      case 'rewind':
+        return this.rewind(command.to);
       case 'accept':
         return this.change(() => accept(workspace, command));
       case 'undo':
@@ -253,6 +263,23 @@ export class OpenSession implements Session {
     if (!this.turn && this.status === 'running') await this.writer.hold(() => Promise.resolve());
     this.turn?.stop.abort(new Error('The user pressed Stop.'));
     await this.turn?.ended.catch(() => undefined);
+  }
+
+  private async rewind(target: HistoryTarget): Promise<CommandResults['rewind']> {
+    const { workspace, copy } = this.parts;
+    this.follow();
+    // A target that does not exist must not cost the user a running turn.
+    findPoint(workspace.log, target);
+    while (this.turn) await this.stop();
+    return this.writer.hold(() =>
+      copy.withoutGuest(async () => {
+        if (this.turn) throw new Problem('session_busy', 'A new turn has just started.', 'Stop it, then rewind.');
+        const result = branchAt(workspace.log, findPoint(workspace.log, target));
+        await this.secrets.learn();
+        await sync(workspace, {});
+        return result;
+      }),
+    );
   }
 
   private async providerFor({ model, baseUrl }: Settings): Promise<Provider> {

@@ -19,6 +19,7 @@ export const overviewFold: Fold<Overview> = {
   initial: () => ({ title: '', status: 'new' }),
   apply(overview, event) {
     if (event.type === 'settings') overview.settings = event.settings;
+    if (event.type === 'rewound') overview.status = 'stopped';
     if (event.type === 'turn_started') overview.status = 'running';
     if (event.type === 'turn_ended')
       overview.status = event.problem?.code === INTERRUPTED ? 'interrupted' : event.outcome;

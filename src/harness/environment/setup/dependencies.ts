@@ -38,7 +38,7 @@ export async function installDependencies(parts: DependencyParts, command: strin
   const key = hashBytes(
     JSON.stringify([spec.image, spec.build?.text, spec.build?.args, spec.user, command, lockfiles]),
   );
-  const history = log.branch.slice(log.branch.findLastIndex(({ type }) => type === 'copy_created'));
+  const history = log.all.slice(log.all.findLastIndex(({ type }) => type === 'copy_created'));
   // A failure is not repeated: the model has been told of it.
   if (signal.aborted || (lastOutcome(history, 'dependencies', key) ?? 'stopped') !== 'stopped') return;
 

@@ -25,7 +25,7 @@ export async function withPackages(
   const derived = { ...spec, image: image.name, build: undefined };
   if (image.exists) return derived;
   const hash = hashBytes(image.name);
-  const earlier = lastOutcome(context.workspace.log.branch, 'packages', hash);
+  const earlier = lastOutcome(context.workspace.log.all, 'packages', hash);
   if (earlier === 'failed' || earlier === 'timed_out') return spec;
 
   const phase = { kind: 'packages', command: packages.join(' '), hash } as const;

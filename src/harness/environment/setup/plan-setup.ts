@@ -11,7 +11,7 @@ export async function withDetectedSetup(root: string, plan: Plan, config: Projec
 
 /** Tells the model, once, what will not be installed, so that it does not take the errors for the project's own. */
 export function noteWhatIsMissing(log: EventLog, wanted: Plan, agreed: Plan): void {
-  const hasRun = log.branch.some((event) => event.type === 'setup_started' && event.command === wanted.setup);
+  const hasRun = log.all.some((event) => event.type === 'setup_started' && event.command === wanted.setup);
   const texts = [
     wanted.setup !== agreed.setup &&
       !hasRun &&

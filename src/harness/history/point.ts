@@ -1,0 +1,54 @@
+import { Problem } from '../../problem';
+import type { EventLog } from '../log/event-log';
+import type { HistoryTarget } from '../protocol/commands';
+import type { BodyOf, SessionEvent } from '../protocol/events';
+import { workspaceFold } from '../review/state';
+
+/** A moment of a session that it can go on from. */
+export interface Point {
+  /** The last event of the conversation that is kept. */
+  lastKept: SessionEvent;
+  /** The id of the event after which the files were as they should be. A checkpoint can lag behind its call. */
+  filesAt: number;
+  rewound: BodyOf<'rewound'>;
+}
+
+export function findPoint(log: EventLog, target: HistoryTarget): Point {
+  const lastKept =
+    'step' in target ? endOfStep(log.branch, target.step) : beforeMessage(log.branch, target.beforeMessage);
+  const state = workspaceFold.initial();
+  let filesAt = 0;
+  for (const event of log.all) {
+    if (event.id > lastKept.id && (!state.unscannedCall || event.type === 'rewound')) break;
+    workspaceFold.apply(state, event);
+    filesAt = event.id;
+  }
+  const step = log.branch.filter(({ id }) => id <= lastKept.id).findLast((event) => event.type === 'reply')?.step ?? 0;
+  const { base, proposed, conflicts } = state;
+  return { lastKept, filesAt, rewound: { type: 'rewound', step, base, proposed, conflicts: [...conflicts.values()] } };
+}
+
+/** Step 0 keeps the task alone. */
+function endOfStep(branch: SessionEvent[], step: number): SessionEvent {
+  const start = branch.findIndex((event) =>
+    step === 0 ? event.type === 'user_message' : event.type === 'reply' && event.step === step,
+  );
+  const next = branch.findIndex(({ type }, index) => index > start && type === 'request');
+  const own = start === -1 ? [] : branch.slice(start, next === -1 ? undefined : next);
+  const end = own.findLast(({ type }) => type === 'tool_result') ?? own[0];
+  if (end) return end;
+  const last = branch.findLast((event) => event.type === 'reply')?.step ?? 0;
+  throw new Problem('usage', `This session has no step ${step}.`, `Choose a step from 0 to ${last}.`);
+}
+
+/** A message that steered a running turn has no moment of its own: it came in the middle of a step. */
+function beforeMessage(branch: SessionEvent[], id: number): SessionEvent {
+  const index = branch.findIndex((event) => event.id === id && event.type === 'user_message');
+  const before = branch[index - 2];
+  if (before && branch[index - 1]?.type === 'turn_started') return before;
+  throw new Problem(
+    'usage',
+    `Event ${id} is not a message that started a turn.`,
+    'Choose such a message, or go back to a step.',
+  );
+}

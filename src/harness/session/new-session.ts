@@ -1,0 +1,59 @@
+import { randomBytes } from 'node:crypto';
+import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Problem } from '../../problem';
+import { findPoint } from '../history/point';
+import { branchAt } from '../history/rewind';
+import { BlobStore } from '../log/blobs';
+import { EventLog } from '../log/event-log';
+import { storeFailure, storePaths } from '../log/home';
+import { encodeLine, LOG_VERSION } from '../log/log-format';
+import type { HistoryTarget } from '../protocol/commands';
+import type { SessionEvent } from '../protocol/events';
+import type { Settings } from '../protocol/settings';
+import type { StoredSession } from './stored-session';
+
+/** Gives the new session's id. */
+export function storeNewSession(home: string, root: string, settings: Settings): string {
+  return storeSession(home, root, [], (log) => log.append({ type: 'settings', settings }));
+}
+
+/** A fork has its own copy of the log up to the point, so it outlives its source. The blobs are shared. */
+export function storeFork(home: string, source: StoredSession, target: HistoryTarget, settings: Settings): string {
+  const point = findPoint(source.log, target);
+  const inherited = source.log.all.filter(({ id, type }) => id <= point.filesAt && type !== 'session');
+  return storeSession(home, source.root, inherited, (log) => {
+    branchAt(log, { ...point, rewound: { ...point.rewound, forkOf: source.id } });
+    log.append({ type: 'settings', settings });
+  });
+}
+
+/** The folder gets its name last, so that no reader ever finds a session without its first lines. */
+function storeSession(home: string, root: string, inherited: SessionEvent[], begin: (log: EventLog) => void): string {
+  const id = randomBytes(5).toString('hex');
+  const draft = storePaths.session(home, `new-${id}`);
+  const blobs = new BlobStore(home);
+  const log = new EventLog(join(draft, 'log.jsonl'), blobs);
+  const header: SessionEvent = {
+    id: 1,
+    parent: null,
+    at: Date.now(),
+    type: 'session',
+    version: LOG_VERSION,
+    sessionId: id,
+    root,
+  };
+  try {
+    mkdirSync(draft, { recursive: true, mode: 0o700 });
+    writeFileSync(log.file, [header, ...inherited].map((event) => encodeLine(event, blobs)).join(''), { mode: 0o600 });
+    log.beginWriting();
+    begin(log);
+    log.endWriting();
+    renameSync(draft, storePaths.session(home, id));
+  } catch (error) {
+    log.endWriting();
+    rmSync(draft, { recursive: true, force: true });
+    throw error instanceof Problem ? error : storeFailure('create a session', error);
+  }
+  return id;
+}
