@@ -1,9 +1,11 @@
 import * as vscode from 'vscode';
-import { cleanUp } from './clean-up';
+import { historyTargetSchema } from '../harness/protocol/commands';
 import type { Panel } from '../webview/host/panel';
+import { cleanUp } from './clean-up';
 import { announceQuestion, manageConsents } from './consents';
 import type { CurrentSession } from './current-session';
 import { doctor } from './doctor';
+import { fork, rewind } from './history';
 import type { Keys } from './keys';
 import { chooseModel, removeKey, setKey } from './model-pickers';
 import type { OpenSessions } from './open-sessions';
@@ -69,6 +71,11 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.openPreview', (port?: unknown) => openPreview(current.open?.session, port)),
     registerCommand('belay.openSandboxTerminal', () => openSandboxTerminal(current)),
     registerCommand('belay.workWithoutDocker', () => workWithoutDocker(current)),
+    registerCommand('belay.workWithoutDocker', workWithoutDocker),
+    registerCommand('belay.rewind', (target?: unknown) => rewind(current, historyTargetSchema.safeParse(target).data)),
+    registerCommand('belay.fork', (target?: unknown) =>
+      fork(current, sessions, historyTargetSchema.safeParse(target).data),
+    ),
     registerCommand('belay.stop', () => current.stop()),
     registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),
     registerCommand('belay.removeApiKey', () => removeKey(keys)),

@@ -118,6 +118,11 @@ export class CurrentSession implements vscode.Disposable {
     return text;
   }
 
+  /** Puts text in the composer. */
+  offerDraft(text: string | undefined): void {
+    this.keepUnsent({ text });
+  }
+
   useSettings(): void {
     this.followsSettings = true;
     if (this.open) this.remember();
@@ -181,13 +186,17 @@ export class CurrentSession implements vscode.Disposable {
     }
     if (turn.stopped) return;
     const { session } = turn.open;
-    const unsubscribe = session.subscribe((update) => {
-      if (update.type !== 'event' || update.event.type !== 'user_message') return;
-      if (textOf(update.event.content) !== turn.text) return;
+    const logged = (): void => {
+      if (turn.text !== undefined) turn.onLogged?.();
       turn.text = undefined;
-      turn.onLogged?.();
+    };
+    const unsubscribe = session.subscribe((update) => {
+      if (update.type === 'event' && update.event.type === 'user_message' && textOf(update.event.content) === turn.text)
+        logged();
     });
     const ending = await session.execute({ type: 'send', text: turn.text, settings }).finally(unsubscribe);
+    // A message that was redacted is in the log under other words.
+    logged();
     // Every message of a turn resolves to the same ending.
     if (ending.outcome !== 'done' || ending === this.lastEnding) return;
     this.lastEnding = ending;

@@ -1,4 +1,5 @@
 import * as vscode from 'vscode';
+import type { HistoryTarget } from '../harness/protocol/commands';
 import type { EventOf } from '../harness/protocol/events';
 import type { Settings } from '../harness/protocol/settings';
 import type { KeySource } from '../harness/providers/provider';
@@ -22,7 +23,14 @@ export class OpenSessions {
   ) {}
 
   async create(root: string, settings: Settings): Promise<OpenSession> {
-    const session = await (await this.load()).create(root, settings);
+    return this.keep(await (await this.load()).create(root, settings));
+  }
+
+  async fork(id: string, target: HistoryTarget, settings: Settings): Promise<OpenSession> {
+    return this.keep(await (await this.load()).fork(id, target, settings));
+  }
+
+  private keep(session: Session): OpenSession {
     const open = this.adopt(session);
     this.byId.set(session.id, Promise.resolve(open));
     return open;

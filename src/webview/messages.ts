@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { historyTargetSchema } from '../harness/protocol/commands';
 import { choiceSchema, consentQuestionSchema } from '../harness/protocol/consent';
 import { envelopeSchema, eventBodySchema, problemSchema } from '../harness/protocol/events';
 import { conflictSchema, skippedSchema } from '../harness/protocol/review';
@@ -39,6 +40,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
     choice: z.enum(['take', 'drop', 'redo']),
   }),
   z.object({ type: z.literal('answer'), sessionId: z.string(), request: z.number(), choice: choiceSchema }),
+  z.object({ type: z.literal('go_back'), how: z.enum(['rewind', 'fork']), to: historyTargetSchema }),
   z.object({ type: z.literal('action'), action: actionSchema }),
 ]);
 

@@ -39,7 +39,7 @@ describe('a first run, in the editor', function () {
   after(async () => {
     await editor?.close();
     await model?.close();
-    await belay(['rm', 'last'], { cwd: folder, env });
+    for (const _session of ['fork', 'source']) await belay(['rm', 'last'], { cwd: folder, env });
     relay?.close();
   });
 
@@ -103,5 +103,30 @@ describe('a first run, in the editor', function () {
     await editor.panel.getByText('Allowed for this project: Let the sandbox reach packages.test').waitFor();
     await editor.panel.getByRole('img', { name: 'Done' }).nth(2).waitFor();
     assert.match((await belay(['consents'], { cwd: folder, env })).stdout, /project {2}forward 5432/);
+  });
+
+  it('forks at a step, rewinds the fork, and edits the first message', async () => {
+    const { panel, page } = editor;
+    const steps = (count: number) =>
+      waitFor(`${count} steps`, async () => (await panel.locator('.tool').count()) === count, 60);
+    const confirm = () => page.locator('.monaco-dialog-box').getByRole('button', { name: 'Rewind' }).click();
+    await panel.locator('.tool-line').nth(1).click();
+    await editor.screenshot('out/screens/step.png');
+    await panel.getByRole('button', { name: 'Fork from here' }).click();
+    await panel.getByText('Forked here').waitFor();
+    await steps(2);
+
+    await editor.runCommand('Belay: Rewind…');
+    await pick(editor, 'After step 1');
+    await confirm();
+    await steps(1);
+    await editor.screenshot('out/screens/rewound.png');
+    await panel.getByRole('button', { name: 'Continue' }).click();
+    await panel.getByRole('img', { name: 'Done' }).nth(1).waitFor();
+
+    await panel.getByRole('button', { name: 'Edit this message' }).click();
+    await confirm();
+    await steps(0);
+    await waitFor('the draft', async () => (await panel.getByRole('textbox').inputValue()) === 'hello', 60);
   });
 });

@@ -8,7 +8,7 @@ import { settingsSchema } from './settings';
 const selection = { hunks: z.array(z.string()).optional(), paths: z.array(z.string()).optional() };
 
 /** Where to go on from: after a step and its results, or just before the `user_message` event with this id. */
-const historyTarget = z.union([
+export const historyTargetSchema = z.union([
   z.strictObject({ step: z.number().int().min(0) }),
   z.strictObject({ beforeMessage: z.number() }),
 ]);
@@ -39,7 +39,7 @@ export const commandSchema = z.discriminatedUnion('type', [
   /** `take` makes the displaced change a pending hunk again; `redo` asks the model to make it anew. */
   z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
   /** Stops a running turn, takes the conversation and the proposal back, and syncs. Accepted work stays. */
-  z.object({ type: z.literal('rewind'), to: historyTarget }),
+  z.object({ type: z.literal('rewind'), to: historyTargetSchema }),
   /** `request` is the id of a `consent_requested` event. */
   z.object({ type: z.literal('answer_consent'), request: z.number(), choice: choiceSchema }),
   /** Makes a port in the sandbox reachable on the user's loopback, whether or not anything listens there yet. */
@@ -48,7 +48,7 @@ export const commandSchema = z.discriminatedUnion('type', [
 
 export type Command = z.infer<typeof commandSchema>;
 export type CommandOf<Type extends Command['type']> = Extract<Command, { type: Type }>;
-export type HistoryTarget = z.infer<typeof historyTarget>;
+export type HistoryTarget = z.infer<typeof historyTargetSchema>;
 export type Selection = Pick<CommandOf<'accept'>, 'hunks' | 'paths' | 'bulk'>;
 
 export interface Decision {

@@ -91,6 +91,13 @@ function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveO
         return (
           <div class="user">
             {item.text}
+            {item.startsTurn && (
+              <IconButton
+                icon="edit"
+                label="Edit this message"
+                onClick={() => post({ type: 'go_back', how: 'rewind', to: { beforeMessage: Number(item.key) } })}
+              />
+            )}
             {isWaiting && <span class="waiting">Waiting for the agent’s next step</span>}
           </div>
         );

@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { duration } from '../wording';
 import { Icon } from './controls';
+import { post } from './host';
 import { summarizeTool } from './tool-summary';
 import type { ToolItem } from './transcript';
 
@@ -61,11 +62,26 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
           {output && <pre>{output}</pre>}
         </div>
       )}
+      {isOpen && tool.step !== undefined && <StepActions step={tool.step} />}
       {!isOpen && (status === 'running' || (tool.summary && status === 'error')) && output && (
         <div class="tool-body tail">
           <pre>{output.split('\n').slice(-TAIL_LINES).join('\n')}</pre>
         </div>
       )}
+    </div>
+  );
+}
+
+function StepActions({ step }: { step: number }): VNode {
+  return (
+    <div class="tool-step">
+      <span>Step {step}</span>
+      <button class="link" onClick={() => post({ type: 'go_back', how: 'rewind', to: { step } })}>
+        Rewind to here
+      </button>
+      <button class="link" onClick={() => post({ type: 'go_back', how: 'fork', to: { step } })}>
+        Fork from here
+      </button>
     </div>
   );
 }

@@ -14,6 +14,7 @@ export interface ToolItem {
   name: string;
   arguments: string;
   status: 'waiting' | 'running' | EventOf<'tool_result'>['status'];
+  step?: number;
   output?: string;
   durationMs?: number;
   /** For setup, which has a card like a call's though the model did not ask for it. */
@@ -22,13 +23,15 @@ export interface ToolItem {
 }
 
 export type Item =
-  | { kind: 'user' | 'text' | 'reasoning' | 'note'; key: string; text: string }
+  | { kind: 'user'; key: string; text: string; startsTurn: boolean }
+  | { kind: 'text' | 'reasoning' | 'note'; key: string; text: string }
   | { kind: 'remark'; key: string; icon: string; text: string; quote?: string; asked?: string; traffic?: Traffic }
   | { kind: 'problem'; key: string; problem: ProblemReport }
   | ToolItem;
 
 export interface Transcript {
   items: readonly Item[];
+  last?: SessionEvent['type'];
   /** Why the agent has something to go on with, though the user has written nothing new. */
   unfinished?: 'rejected' | 'redo' | 'stopped' | 'limit' | 'failed';
 }
@@ -44,11 +47,17 @@ export const emptyTranscript: Transcript = { items: [] };
 
 /** One step of the fold from events to what the panel shows. Items that do not change keep their identity. */
 export function withEvent(transcript: Transcript, event: SessionEvent): Transcript {
-  const items = itemsAfter(transcript.items, event);
-  return { items, unfinished: unfinishedAfter(transcript.unfinished, event) };
+  const items = itemsAfter(transcript, event);
+  return { items, unfinished: unfinishedAfter(transcript, event), last: event.type };
 }
 
-function itemsAfter(items: readonly Item[], event: SessionEvent): readonly Item[] {
+function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly Item[] {
+  if (event.type === 'user_message') {
+    return [
+      ...items,
+      { kind: 'user', key: String(event.id), text: textOf(event.content), startsTurn: last === 'turn_started' },
+    ];
+  }
   if (event.type === 'connection') return withConnection(items, event);
   if (event.type === 'tool_started') return withTool(items, event.callId, { status: 'running' });
   if (event.type === 'tool_result') {
@@ -81,10 +90,8 @@ function newItems(event: SessionEvent): Item[] {
   const key = String(event.id);
   const remark = (icon: string, text: string, quote?: string): Item[] => [{ kind: 'remark', key, icon, text, quote }];
   switch (event.type) {
-    case 'user_message':
-      return [{ kind: 'user', key, text: textOf(event.content) }];
     case 'reply':
-      return event.content.flatMap((block, index) => blockItems(block, `${key}.${index}`));
+      return event.content.flatMap((block, index) => blockItems(block, `${key}.${index}`, event.step));
     case 'setup_started':
       return [setupItem(event)];
     case 'note':
@@ -103,6 +110,8 @@ function newItems(event: SessionEvent): Item[] {
       return remark('check', `Accepted ${counted(event.hunks, 'change')} in ${listed(event.paths)}`);
     case 'accept_undone':
       return remark('discard', `Undid the accept in ${listed(event.paths)}`);
+    case 'rewound':
+      return remark(event.forkOf ? 'repo-forked' : 'history', `${event.forkOf ? 'Forked' : 'Rewound'} here`);
     case 'proposal_edited':
       return remark('edit', `You edited the proposal for ${event.path}`);
     case 'synced': {
@@ -128,17 +137,22 @@ function newItems(event: SessionEvent): Item[] {
   }
 }
 
-function blockItems(block: ReplyBlock, key: string): Item[] {
+function blockItems(block: ReplyBlock, key: string, step: number): Item[] {
   if (block.type !== 'tool_call') return block.text.trim() ? [{ kind: block.type, key, text: block.text }] : [];
-  return [{ kind: 'tool', key, callId: block.id, name: block.name, arguments: block.arguments, status: 'waiting' }];
+  return [
+    { kind: 'tool', key, step, callId: block.id, name: block.name, arguments: block.arguments, status: 'waiting' },
+  ];
 }
 
-function unfinishedAfter(before: Transcript['unfinished'], event: SessionEvent): Transcript['unfinished'] {
+function unfinishedAfter({ unfinished: before, last }: Transcript, event: SessionEvent): Transcript['unfinished'] {
   switch (event.type) {
     case 'rejected':
       return before ?? 'rejected';
     case 'conflict_resolved':
       return event.choice === 'redo' ? (before ?? 'redo') : before;
+    // What is left may be a task or results that no reply has answered.
+    case 'rewound':
+      return last === 'tool_result' || last === 'user_message' ? 'stopped' : before;
     // A request follows each of these, and carries any rejection to the model.
     case 'turn_started':
     case 'tool_result':

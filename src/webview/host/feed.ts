@@ -97,6 +97,8 @@ export class Feed implements vscode.Disposable {
     if (change.type === 'status') return void this.sendStatus();
     if (change.type === 'review_changed') return void this.sendChanges();
     if (change.type === 'event') {
+      // The page holds steps that are no longer on the branch.
+      if (change.event.type === 'rewound') return this.sendSession();
       if (CHANGE_STATUS.has(change.event.type)) void this.sendStatus();
       if (!isShown(change.event)) return;
     }

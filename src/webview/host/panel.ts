@@ -97,6 +97,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         return this.current.send(request.text);
       case 'stop':
         return this.current.stop();
+      case 'go_back':
+        return vscode.commands.executeCommand(`belay.${request.how}`, request.to);
       case 'earlier':
         return this.feed?.sendEarlier();
       case 'action':
