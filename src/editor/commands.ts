@@ -71,7 +71,6 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.openPreview', (port?: unknown) => openPreview(current.open?.session, port)),
     registerCommand('belay.openSandboxTerminal', () => openSandboxTerminal(current)),
     registerCommand('belay.workWithoutDocker', () => workWithoutDocker(current)),
-    registerCommand('belay.workWithoutDocker', workWithoutDocker),
     registerCommand('belay.rewind', (target?: unknown) => rewind(current, historyTargetSchema.safeParse(target).data)),
     registerCommand('belay.fork', (target?: unknown) =>
       fork(current, sessions, historyTargetSchema.safeParse(target).data),

@@ -33,7 +33,7 @@ export async function installDependencies(parts: DependencyParts, command: strin
   const { plan, spec, backend } = prepared;
   await setToolVariables(parts, command);
 
-  // From the user's own files, so that the agent cannot bring about a run with access to public hosts.
+  // From the user's own files: an agent that changes a lockfile has installed what it needs.
   const lockfiles = await lockfilesHash(worker, base);
   const key = hashBytes(
     JSON.stringify([spec.image, spec.build?.text, spec.build?.args, spec.user, command, lockfiles]),
@@ -58,7 +58,9 @@ export async function installDependencies(parts: DependencyParts, command: strin
     if (await restoring?.catch(unlessStopped("Setup's cache could not be used")))
       return { outcome: 'cached', output: '' };
     const script = await setupScript(command, await projectFiles(root));
-    return parts.network.withPublicAccess(() => run(sandbox, script));
+    // An install runs the project's scripts. Once the agent has had a hand in them, each host is asked about as usual.
+    const isUsersOwn = proposed === base && !history.some(bringsAgentOrSecret);
+    return isUsersOwn ? parts.network.withPublicAccess(() => run(sandbox, script)) : run(sandbox, script);
   });
   if (sandbox.closed || outcome === 'cached') return;
   const { mirror } = stateOf(context.workspace);
@@ -93,6 +95,9 @@ async function setToolVariables({ sandbox, signal, prepared }: DependencyParts, 
 
 /** After any of these the copy may hold what no cache may: the agent's work, half an install, or a secret. */
 function touchesCopy(event: SessionEvent): boolean {
-  if (event.type === 'setup_started') return event.kind === 'dependencies';
+  return event.type === 'setup_started' ? event.kind === 'dependencies' : bringsAgentOrSecret(event);
+}
+
+function bringsAgentOrSecret(event: SessionEvent): boolean {
   return event.type === 'included' || (event.type === 'tool_started' && !event.readOnly);
 }
