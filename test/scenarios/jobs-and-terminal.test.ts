@@ -1,8 +1,12 @@
 import assert from 'node:assert/strict';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import type { Session } from '../../src/harness/session/api';
+import { connectGuest } from '../../src/sandbox/connect';
+import { dockerBackend } from '../../src/sandbox/docker/backend';
+import { testEngine } from '../support/engine';
 import { gitProject } from '../support/folders';
-import { SANDBOXES } from '../support/sandbox';
+import { sshEngine } from '../support/remote-engines';
+import { builtAssets, quietStart, SANDBOXES } from '../support/sandbox';
 import { bash, call, endScenarios, eventsOf, scenario, type Scenario } from '../support/scenario';
 
 for (const sandbox of SANDBOXES)
@@ -60,3 +64,21 @@ for (const sandbox of SANDBOXES)
       assert.match(JSON.stringify(world.model.requests.at(-2)), new RegExp(`restarted[^"]*${id}`));
     });
   });
+
+describe("the user's terminal, through an engine behind ssh", () => {
+  it('is a TTY of the size that was asked for', async () => {
+    const remote = await sshEngine();
+    const backend = dockerBackend({ assets: builtAssets(), env: { ...remote.env, DOCKER_HOST: remote.address } });
+    const spec = { sessionId: `test-terminal-${process.pid}`, image: (await testEngine()).image };
+    try {
+      const sandbox = await connectGuest(await backend.start(spec, quietStart));
+      let screen = '';
+      const terminal = await sandbox.openTerminal({ columns: 91, rows: 31 }, (text) => (screen += text));
+      terminal.write('stty size; exit\r');
+      await terminal.ended.finally(() => sandbox.close());
+      assert.match(screen, /31 91/);
+    } finally {
+      await backend.remove(spec.sessionId).finally(() => remote.close());
+    }
+  });
+});

@@ -110,7 +110,7 @@ describe('patching text', () => {
       const tools = toolsFor(model);
       assert.deepEqual(
         tools.map(({ name }) => name),
-        ['bash', 'read', editor, 'write', 'search'],
+        ['bash', 'read', editor, 'write', 'search', 'jobs'],
         model,
       );
       assert.ok(tools[3]?.description.endsWith(`use ${editor}.`));
