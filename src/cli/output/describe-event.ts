@@ -29,6 +29,8 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       return [`Retry ${event.attempt} in ${seconds(event.delayMs)}`, event.reason];
     case 'reply':
       return [`Step ${event.step}: ${event.model} (${replyFacts(event)})`, blocksText(event.content)];
+    case 'spend':
+      return [`Spent on ${event.model} (${event.purpose})`];
     case 'tool_started':
       return [`Call ${event.callId} started`];
     case 'tool_result': {

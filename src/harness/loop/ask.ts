@@ -9,7 +9,8 @@ import type { TurnContext } from './turn-context';
 
 /** Sends the conversation to the model, and logs each request and the reply. */
 export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
-  const { log, signal, provider } = turn;
+  const { log, signal } = turn;
+  const provider = turn.budget.meter(turn.provider, { model: turn.settings.model, purpose: 'main' });
   signal.throwIfAborted();
   const { system, tools } = currentEpoch(turn);
   const startedAt = Date.now();

@@ -1,4 +1,5 @@
 import type { Sandbox } from '../../sandbox/sandbox';
+import type { Budget } from '../limits/budget';
 import type { BlobStore } from '../log/blobs';
 import type { EventLog } from '../log/event-log';
 import type { Settings } from '../protocol/settings';
@@ -11,6 +12,7 @@ export interface TurnContext {
   sessionId: string;
   settings: Settings;
   provider: Provider;
+  budget: Budget;
   tools: Tool[];
   log: EventLog;
   blobs: BlobStore;

@@ -10,6 +10,7 @@ import {
 import { choiceSchema, consentQuestionSchema } from './consent';
 import { conflictSchema, skippedSchema, versionSchema } from './review';
 import { settingsSchema } from './settings';
+import { spendSchema } from './spend';
 
 export const problemSchema = z.object({ code: z.string(), message: z.string(), nextStep: z.string() });
 
@@ -63,6 +64,7 @@ const conversationEvents = [
     usage: usageSchema.optional(),
     durationMs: z.number(),
   }),
+  event('spend', spendSchema.shape),
   event('tool_started', { callId: z.string(), readOnly: z.boolean() }),
   event('tool_result', {
     callId: z.string(),

@@ -5,6 +5,7 @@ import { conversationFold, messagesOf } from '../context/conversation';
 import type { WorkingCopy } from '../copy/working-copy';
 import type { Environment } from '../environment/environment';
 import { requireRoom } from '../housekeeping/clean-up';
+import { Budget } from '../limits/budget';
 import type { BlobStore } from '../log/blobs';
 import type { EventLog } from '../log/event-log';
 import { closeOpenCalls } from '../loop/run-calls';
@@ -129,6 +130,7 @@ async function work(parts: SessionParts, { settings, trustProject, provider, sto
     blobs,
     signal,
     log: workspace.log,
+    budget: new Budget(workspace.log),
     tools: toolsFor(settings.model),
     show: (update) => parts.show(update),
     sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
