@@ -1,10 +1,18 @@
 import * as z from 'zod';
 
+export const EFFORTS = ['none', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
+
 /** What a session runs with. It is logged, so it never holds a key. */
 export const settingsSchema = z.object({
   /** `provider/name` */
   model: z.string().min(1),
   baseUrl: z.string().optional(),
+  /** How hard the model thinks. When absent, the provider decides. */
+  effort: z.enum(EFFORTS).optional(),
+  /** In tokens. It outranks what Belay or the server knows of the model. */
+  contextWindow: z.number().int().positive().optional(),
+  /** How long the model's server may stay silent. */
+  idleSeconds: z.number().positive().max(86_400).optional(),
   /** `local` is the system's own sandbox, and is never chosen for the user. Absent means `docker`. */
   sandbox: z.enum(['docker', 'local']).optional(),
   /** When absent, the project's files decide. */

@@ -10,6 +10,7 @@ type ChatMessage = OpenAI.ChatCompletionMessageParam;
 export function chatFormat({ model, key }: Endpoint): WireFormat {
   let askForUsage = true;
   let echoExtras = true;
+  let capField = 'max_tokens';
   let extrasSent: string[] = [];
 
   function body(prompt: Prompt): OpenAI.ChatCompletionCreateParamsStreaming {
@@ -21,7 +22,9 @@ export function chatFormat({ model, key }: Endpoint): WireFormat {
       model,
       stream: true,
       stream_options: askForUsage ? { include_usage: true } : undefined,
+      [capField]: prompt.maxOutputTokens,
       tools: tools.length > 0 ? tools : undefined,
+      tool_choice: prompt.toolChoice,
       messages: prompt.system ? [{ role: 'system', content: prompt.system }, ...messages] : messages,
     };
   }
@@ -38,6 +41,10 @@ export function chatFormat({ model, key }: Endpoint): WireFormat {
       if (askForUsage && /stream_options|include_usage/.test(complaint)) {
         askForUsage = false;
         return 'the request for token counts';
+      }
+      if (capField === 'max_tokens' && /max_completion_tokens/.test(complaint)) {
+        capField = 'max_completion_tokens';
+        return 'the older name of the output limit';
       }
       const isUnwanted = /unsupported|unknown|unrecognized|unexpected|not (permitted|allowed|supported)/i.test(
         complaint,

@@ -5,8 +5,10 @@ import { wellFormed } from './prompt';
 import { nativeFields } from './wire-format';
 import type { Endpoint, Part, Prompt, PromptMessage, StreamedReply, WireFormat } from './wire-format';
 
+type Thinking = Anthropic.ThinkingConfigParam;
+
 /** Tried in this order. Without `display`, current models hide what they say between tool calls. */
-const THINKING: Anthropic.ThinkingConfigParam[] = [
+const THINKING: Thinking[] = [
   { type: 'adaptive', display: 'summarized' },
   { type: 'adaptive' },
   { type: 'enabled', budget_tokens: 4000 },
@@ -42,13 +44,15 @@ export function messagesFormat({ model, key = '' }: Endpoint): WireFormat {
       description,
       input_schema: { ...parameters, type: 'object' as const },
     }));
+    const maxTokens = Math.min(outputLimits[0] ?? 4096, prompt.maxOutputTokens ?? Infinity);
     const cache_control = caching ? CACHE_MARK : undefined;
     return {
       model,
       stream: true,
-      max_tokens: outputLimits[0] ?? 4096,
-      thinking: thinking[0],
+      max_tokens: maxTokens,
+      thinking: fitted(thinking[0], maxTokens),
       tools: tools.length > 0 ? tools : undefined,
+      tool_choice: prompt.toolChoice && { type: prompt.toolChoice },
       system: prompt.system ? [{ type: 'text', text: prompt.system, cache_control }] : undefined,
       messages,
     };
@@ -77,6 +81,12 @@ export function messagesFormat({ model, key = '' }: Endpoint): WireFormat {
       return undefined;
     },
   };
+}
+
+/** A thinking budget must leave room for the answer, and the API takes none under 1,024. */
+function fitted(thinking: Thinking | undefined, maxTokens: number): Thinking | undefined {
+  if (thinking?.type !== 'enabled' || thinking.budget_tokens < maxTokens) return thinking;
+  return maxTokens >= 2048 ? { ...thinking, budget_tokens: Math.floor(maxTokens / 2) } : undefined;
 }
 
 interface Turn {

@@ -1,6 +1,7 @@
 import { Problem } from '../../problem';
 import { parseModel, type ProviderInfo } from './catalog';
 import { chatFormat } from './chat';
+import { knownFacts } from './known-models';
 import { messagesFormat } from './messages';
 import type { KeySource, Provider } from './provider';
 import { responsesFormat } from './responses';
@@ -15,7 +16,7 @@ const FORMATS = { messages: messagesFormat, responses: responsesFormat, chat: ch
  * @param options.idleMs How long the server may stay silent before an attempt is given up.
  */
 export async function openProvider(
-  settings: { model: string; baseUrl?: string },
+  settings: { model: string; baseUrl?: string; contextWindow?: number },
   keys: KeySource,
   options: { idleMs?: number } = {},
 ): Promise<Provider> {
@@ -24,7 +25,12 @@ export async function openProvider(
   const key = await checkedKey(provider, keys);
   const howToSetKey = (): string => keys.howToSet(provider.id);
   const endpoint = { provider, model: id, baseUrl, key, howToSetKey, idleMs: options.idleMs };
-  return streamingProvider(FORMATS[provider.format](endpoint), endpoint);
+  const known = knownFacts(id);
+  const facts = { ...known, contextWindow: settings.contextWindow ?? known.contextWindow };
+  return {
+    reply: streamingProvider(FORMATS[provider.format](endpoint), endpoint),
+    facts: () => Promise.resolve(facts),
+  };
 }
 
 /** Its errors never quote the text, which may hold a secret. */

@@ -8,6 +8,16 @@ export interface Provider {
    * abort, and otherwise with a Problem, which is a TransientFailure when trying again could help.
    */
   reply(request: ModelRequest, options: ReplyOptions): Promise<Reply>;
+  /** What the user set, else what Belay knows of the model, else what the server tells. Rejects only on an abort. */
+  facts(signal: AbortSignal): Promise<ModelFacts>;
+}
+
+/** A fact that nobody knows is absent. */
+export interface ModelFacts {
+  /** In tokens. */
+  contextWindow?: number;
+  maxOutputTokens?: number;
+  images?: boolean;
 }
 
 export interface ModelRequest {
@@ -17,6 +27,10 @@ export interface ModelRequest {
   /** Stays the same through a session. */
   cacheKey: string;
   loadImage(blob: string): Buffer;
+  /** The reply, reasoning included, is no longer than this. The Responses API takes no cap under 16. */
+  maxOutputTokens?: number;
+  /** Forbids tool calls. The tools stay in the request, which keeps the cache and earlier reasoning valid. */
+  toolChoice?: 'none';
 }
 
 /**

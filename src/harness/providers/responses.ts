@@ -8,6 +8,7 @@ import type { Endpoint, Part, Prompt, PromptMessage, StreamedReply, WireFormat }
 type InputItem = OpenAI.Responses.ResponseInputItem;
 type OutputItem = OpenAI.Responses.ResponseOutputItem;
 
+const SMALLEST_CAP = 16;
 const INCOMPLETE_REASONS = new Map<string | undefined, StopReason>([
   ['max_output_tokens', 'length'],
   ['reasoning_deadline_exceeded', 'length'],
@@ -28,7 +29,9 @@ export function responsesFormat({ model, key = '' }: Endpoint): WireFormat {
       reasoning: wanted.has('reasoning') ? { summary: 'auto' } : undefined,
       include: wanted.has('include') ? ['reasoning.encrypted_content'] : undefined,
       prompt_cache_key: wanted.has('prompt_cache_key') ? prompt.cacheKey : undefined,
+      max_output_tokens: prompt.maxOutputTokens && Math.max(prompt.maxOutputTokens, SMALLEST_CAP),
       tools: tools.length > 0 ? tools : undefined,
+      tool_choice: prompt.toolChoice,
       instructions: prompt.system,
       input: prompt.messages.flatMap(toItems),
     };

@@ -15,7 +15,7 @@ const TOKENS_PER_IMAGE = 1600;
  * What all wire formats share. When a server refuses something that a request can do without, the attempt fails as
  * transient and the next one leaves it out, so that the change shows as a retry and each request sent is logged.
  */
-export function streamingProvider(format: WireFormat, endpoint: Endpoint): Provider {
+export function streamingProvider(format: WireFormat, endpoint: Endpoint): Provider['reply'] {
   const omit = { reasoning: false, images: false };
 
   function giveUp(complaint: string, prompt: Prompt): string | undefined {
@@ -56,7 +56,7 @@ export function streamingProvider(format: WireFormat, endpoint: Endpoint): Provi
     return { content, stop: streamed.stop, usage: usageOf(streamed, prompt) };
   }
 
-  return { reply };
+  return reply;
 }
 
 function withUsableBlocks(content: ReplyBlock[], request: ModelRequest): ReplyBlock[] {

@@ -37,6 +37,8 @@ export interface Prompt {
   tools: ToolSpec[];
   messages: PromptMessage[];
   cacheKey: string;
+  maxOutputTokens: number | undefined;
+  toolChoice: 'none' | undefined;
 }
 
 export type PromptMessage =
