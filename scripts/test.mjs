@@ -49,8 +49,10 @@ const failures = [];
 try {
   await installNodePackages();
   const running = Object.entries(checks).filter(([name]) => chosen(name));
-  await Promise.all(running.map(([name, check]) => attempt(name, check)));
-  if (Object.keys(suites).some(chosen)) await prepareSuites();
+  // Set-up mostly waits for downloads and the disk, so it runs beside the checks.
+  const checked = Promise.all(running.map(([name, check]) => attempt(name, check)));
+  if (Object.keys(suites).some(chosen)) await prepareSuites().finally(() => checked);
+  await checked;
   for (const [name, suite] of Object.entries(suites)) if (chosen(name)) await attempt(name, () => counted(suite));
 } catch (error) {
   fail('set-up', error);

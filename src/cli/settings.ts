@@ -39,7 +39,7 @@ export function changedSettings(flags: SettingFlags, current: Settings): Setting
     ...(baseUrl && { baseUrl }),
     ...(flags.sandbox !== undefined && sandboxSetting('--sandbox', flags.sandbox)),
     image: flags.image ?? current.image,
-    allowHosts: flags['allow-host'] ?? current.allowHosts,
+    ...(flags['allow-host'] && { allowHosts: flags['allow-host'] }),
     maxSteps: steps === undefined ? current.maxSteps : positiveInteger('max-steps', steps),
   };
 }

@@ -39,7 +39,7 @@ describe('a first run, in the editor', function () {
   after(async () => {
     await editor?.close();
     await model?.close();
-    for (const _session of ['fork', 'source']) await belay(['rm', 'last'], { cwd: folder, env });
+    for (let left = 2; left > 0; left--) await belay(['rm', 'last'], { cwd: folder, env });
     relay?.close();
   });
 

@@ -26,7 +26,10 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
     case 'request':
       return [`Request ${event.number}`];
     case 'retry':
-      return [`Retry ${event.attempt} in ${seconds(event.delayMs)}`, event.reason];
+      return [
+        event.model ? `Falling back to ${event.model}` : `Retry ${event.attempt} in ${seconds(event.delayMs)}`,
+        event.reason,
+      ];
     case 'reply':
       return [`Step ${event.step}: ${event.model} (${replyFacts(event)})`, blocksText(event.content)];
     case 'spend':

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { purposeSchema } from '../protocol/spend';
 
 const port = z.number().int().min(1).max(65535);
 const variableName = z.string().regex(/^[A-Za-z_]\w*$/, 'expected the name of an environment variable');
@@ -28,6 +29,15 @@ const service = z.strictObject({
   port: port.optional().describe('The first command waits until this port takes connections.'),
   timeoutSeconds: z.number().positive().max(3600).default(60).describe('How long to wait for the port.'),
 });
+
+const modelName = z.string().regex(/^[^/]+\/./, 'expected a model as provider/id');
+const modelChoice = z.union(
+  [
+    modelName.transform((model) => ({ model })),
+    z.strictObject({ model: modelName, baseUrl: z.string().min(1).optional() }),
+  ],
+  'expected a model as provider/id, or an object with "model" and "baseUrl"',
+);
 
 /** `.belay/config.json` in a project. Whatever here reaches past the sandbox's wall waits for the user's consent. */
 export const projectConfigSchema = z.strictObject({
@@ -60,6 +70,11 @@ export const projectConfigSchema = z.strictObject({
 /** `config.json` in the store. It is the user's own, so it needs no consent. */
 export const userConfigSchema = z.strictObject({
   $schema: z.string().optional(),
+  roles: z
+    .partialRecord(purposeSchema.exclude(['main']), modelChoice)
+    .default({})
+    .describe("A model for each kind of work. A role with none uses the session's model."),
+  fallback: z.array(modelChoice).max(8).default([]).describe('Models to go on with, in order, when a provider fails.'),
   localPaths: z
     .array(z.string().min(1))
     .default([])

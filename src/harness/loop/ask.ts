@@ -1,32 +1,36 @@
 import { conversationFold, messagesOf } from '../context/conversation';
 import { systemPrompt } from '../context/system-prompt';
 import { recordRequest } from '../log/request-bodies';
+import { withFallback } from '../models/fall-back';
+import type { Model } from '../models/models';
 import type { EventOf } from '../protocol/events';
 import type { Reply } from '../providers/provider';
-import { withRetries } from '../providers/retry';
 import { toolSpec } from '../tools/toolbox';
 import type { TurnContext } from './turn-context';
 
 /** Sends the conversation to the model, and logs each request and the reply. */
 export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
   const { log, signal } = turn;
-  const provider = turn.budget.meter(turn.provider, { model: turn.settings.model, purpose: 'main' });
   signal.throwIfAborted();
-  const { system, tools } = currentEpoch(turn);
+  const line = await turn.lineup('main');
   const startedAt = Date.now();
   let streamed = '';
+  let model = turn.settings.model;
   const record = (reply: Omit<Reply, 'usage'> & Partial<Reply>): EventOf<'reply'> => {
     const step = (log.branch.findLast((event) => event.type === 'reply')?.step ?? 0) + 1;
     return log.append({
       type: 'reply',
       step,
-      model: turn.settings.model,
+      model,
       ...reply,
       durationMs: Date.now() - startedAt,
     });
   };
 
-  const attempt = async (): Promise<Reply> => {
+  const attempt = async (chosen: Model): Promise<Reply> => {
+    model = chosen.name;
+    const provider = turn.budget.meter(chosen.provider, { model, purpose: 'main' });
+    const { system, tools } = currentEpoch(turn, model);
     for (;;) {
       const conversation = log.fold(conversationFold);
       const heard = conversation.unsent.length;
@@ -56,7 +60,7 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
   };
 
   try {
-    const reply = await withRetries(attempt, {
+    const reply = await withFallback(line, attempt, {
       signal,
       onRetry(retry) {
         streamed = '';
@@ -74,7 +78,7 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
 class Outdated extends Error {}
 
 /** A session keeps the system text and tools that it started with, through restarts and upgrades, until one must change. */
-function currentEpoch({ log, tools, settings: { model } }: TurnContext): EventOf<'epoch'> {
+function currentEpoch({ log, tools }: TurnContext, model: string): EventOf<'epoch'> {
   const { epoch } = log.fold(conversationFold);
   const names = (list: { name: string }[]): string => list.map(({ name }) => name).join();
   if (epoch?.model === model && names(epoch.tools) === names(tools)) return epoch;

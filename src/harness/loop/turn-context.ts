@@ -2,16 +2,16 @@ import type { Sandbox } from '../../sandbox/sandbox';
 import type { Budget } from '../limits/budget';
 import type { BlobStore } from '../log/blobs';
 import type { EventLog } from '../log/event-log';
+import type { Lineup } from '../models/models';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
-import type { Provider } from '../providers/provider';
 import type { Tool } from '../tools/tool';
 
 /** All that a turn is given. */
 export interface TurnContext {
   sessionId: string;
   settings: Settings;
-  provider: Provider;
+  lineup: Lineup;
   budget: Budget;
   tools: Tool[];
   log: EventLog;

@@ -55,7 +55,8 @@ const conversationEvents = [
   event('epoch', { reason: z.string(), model: z.string(), system: z.string(), tools: z.array(toolSpecSchema) }),
   /** The body is the log's previous request body, with all but `keepStart` and `keepEnd` characters replaced. */
   event('request', { number: z.number(), keepStart: z.number(), insert: z.string(), keepEnd: z.number() }),
-  event('retry', { attempt: z.number(), delayMs: z.number(), reason: z.string() }),
+  /** With `model`, the next attempt goes to that fallback. */
+  event('retry', { attempt: z.number(), delayMs: z.number(), reason: z.string(), model: z.string().optional() }),
   event('reply', {
     step: z.number(),
     model: z.string(),

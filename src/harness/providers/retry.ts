@@ -10,6 +10,8 @@ export interface RetryOptions {
   signal: AbortSignal;
   /** Called before each wait. `attempt` counts the failed attempts, from 1. */
   onRetry(retry: { attempt: number; delayMs: number; reason: string }): void;
+  /** Asked after each failure. True ends the retries early. */
+  giveUp?(): boolean;
 }
 
 /** Repeats `attempt` while it throws a TransientFailure. After an abort it rejects with the signal's reason. */
@@ -22,8 +24,9 @@ export async function withRetries<T>(attempt: () => Promise<T>, options: RetryOp
     } catch (error) {
       signal.throwIfAborted();
       if (!(error instanceof TransientFailure)) throw error;
-      if (failures > (error.advice.maxRetries ?? MAX_RETRIES)) {
-        throw new Problem(error.code, `${error.message} Belay tried ${failures} times.`, error.nextStep);
+      if (failures > (error.advice.maxRetries ?? MAX_RETRIES) || options.giveUp?.()) {
+        const tried = failures > 1 ? ` Belay tried ${failures} times.` : '';
+        throw new Problem(error.code, error.message + tried, error.nextStep);
       }
       const delayMs = error.advice.retryAfterMs ?? backoff(failures);
       if (delayMs > LONGEST_WAIT_MS) {
@@ -41,7 +44,7 @@ export class TransientFailure extends Problem {
   constructor(
     message: string,
     nextStep = 'Continue the session in a moment, or choose another model.',
-    readonly advice: { retryAfterMs?: number; maxRetries?: number } = {},
+    readonly advice: { retryAfterMs?: number; maxRetries?: number; requestChanged?: boolean } = {},
   ) {
     super('provider_failed', message, nextStep);
   }

@@ -43,6 +43,7 @@ export function streamingProvider(format: WireFormat, endpoint: Endpoint): Provi
           if (part === undefined) return undefined;
           return new TransientFailure(`The server refused ${part}; Belay leaves that out.`, undefined, {
             retryAfterMs: 0,
+            requestChanged: true,
           });
         });
       });

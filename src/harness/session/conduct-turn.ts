@@ -1,44 +1,30 @@
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf, Problem, toProblem } from '../../problem';
+import { messageOf, Problem } from '../../problem';
 import { loadUserConfig } from '../config/load';
 import { conversationFold, messagesOf } from '../context/conversation';
-import type { WorkingCopy } from '../copy/working-copy';
-import type { Environment } from '../environment/environment';
 import { requireRoom } from '../housekeeping/clean-up';
 import { Budget } from '../limits/budget';
-import type { BlobStore } from '../log/blobs';
 import type { EventLog } from '../log/event-log';
 import { closeOpenCalls } from '../loop/run-calls';
 import { runTurn } from '../loop/run-turn';
 import type { BodyOf } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
-import type { Progress, SessionUpdate } from '../protocol/updates';
-import type { Provider } from '../providers/provider';
+import type { Progress } from '../protocol/updates';
 import { guardWrites } from '../redaction/guard-writes';
 import { sync } from '../review/sync';
 import { stateOf, type Workspace } from '../review/workspace';
 import { toolsFor } from '../tools/toolbox';
+import { reported } from './bug-report';
 import { overviewFold } from './overview';
-import type { Queue } from './queue';
+import type { SessionParts } from './parts';
 
 /** After Stop, how long a guest has to end its command and report the last changes before it is cut off. */
 const STOP_GRACE_MS = 10_000;
-
-export interface SessionParts {
-  sessionId: string;
-  workspace: Workspace;
-  blobs: BlobStore;
-  environment: Environment;
-  copy: WorkingCopy;
-  commands: Queue;
-  show(update: SessionUpdate): void;
-}
 
 export interface TurnRequest {
   text: string | undefined;
   settings: Settings;
   trustProject: boolean | undefined;
-  provider: Provider;
   /** Its reason is told to the model. */
   stop: AbortSignal;
   /** From this call until `turn_ended`, a message that is logged reaches the model within the turn. */
@@ -55,7 +41,7 @@ export async function conductTurn(parts: SessionParts, request: TurnRequest): Pr
   let failure: unknown;
   do failure = await workAndSettle(parts, request);
   while (failure === undefined && hasUnheardMessage(log));
-  const ending = endingOf(failure, stop);
+  const ending = endingOf(failure, stop, parts.workspace);
   log.append(ending);
   return ending;
 }
@@ -101,7 +87,7 @@ function begin(log: EventLog, { text, settings }: TurnRequest): void {
     log.append({ type: 'note', source: 'loop', text: 'The user asks you to go on.' });
 }
 
-async function work(parts: SessionParts, { settings, trustProject, provider, stop }: TurnRequest): Promise<void> {
+async function work(parts: SessionParts, { settings, trustProject, stop }: TurnRequest): Promise<void> {
   const { workspace, copy, environment, blobs, sessionId } = parts;
   const config = await loadUserConfig(workspace.home);
   requireRoom(workspace.home, config.storeLimitGb);
@@ -126,7 +112,7 @@ async function work(parts: SessionParts, { settings, trustProject, provider, sto
   await runTurn({
     sessionId,
     settings,
-    provider,
+    lineup: parts.models.lineup(settings, config),
     blobs,
     signal,
     log: workspace.log,
@@ -147,9 +133,9 @@ async function work(parts: SessionParts, { settings, trustProject, provider, sto
   if (stateOf(workspace).unscannedCall) await copy.ready(spec, signal);
 }
 
-function endingOf(failure: unknown, stop: AbortSignal): BodyOf<'turn_ended'> {
+function endingOf(failure: unknown, stop: AbortSignal, workspace: Workspace): BodyOf<'turn_ended'> {
   if (failure === undefined) return { type: 'turn_ended', outcome: 'done' };
   if (stop.aborted) return { type: 'turn_ended', outcome: 'stopped' };
-  const { code, message, nextStep } = toProblem(failure);
+  const { code, message, nextStep } = reported(failure, workspace);
   return { type: 'turn_ended', outcome: code === 'limit' ? 'limit' : 'failed', problem: { code, message, nextStep } };
 }

@@ -5,6 +5,8 @@ import { cleanUp } from '../housekeeping/clean-up';
 import { forgetDeadOwners } from '../housekeeping/owners';
 import { sweepSandboxes } from '../housekeeping/sandboxes';
 import { openStore, storePaths } from '../log/home';
+import { breakers } from '../models/breaker';
+import { Models } from '../models/models';
 import { settingsSchema, type Settings } from '../protocol/settings';
 import { openProvider } from '../providers/open-provider';
 import type { Harness, HarnessOptions, SessionSummary } from './api';
@@ -17,20 +19,23 @@ import { takeSessionLease } from './writer';
 /** The entry to Belay for every front end. */
 export function createHarness(options: HarnessOptions): Harness {
   const { home, backend, keys } = options;
+  const breakerOf = breakers();
+  const open = (id: string): OpenSession =>
+    new OpenSession(options, loadSession(home, id), new Models(keys, breakerOf));
   const harness: Harness = {
     async create(folder, settings) {
       const checked = checkSettings(settings);
       const root = projectRoot(folder, home);
       await openProvider(checked, keys);
       openStore(home);
-      return new OpenSession(options, loadSession(home, storeNewSession(home, root, checked)));
+      return open(storeNewSession(home, root, checked));
     },
 
     async fork(id, target, settings) {
       const checked = checkSettings(settings);
       await openProvider(checked, keys);
       const source = loadSession(home, findSession(home, id, home));
-      const session = new OpenSession(options, loadSession(home, storeFork(home, source, target, checked)));
+      const session = open(storeFork(home, source, target, checked));
       await session.execute({ type: 'sync' }).catch(async (error: unknown) => {
         await session.close();
         throw error;
@@ -38,8 +43,7 @@ export function createHarness(options: HarnessOptions): Harness {
       return session;
     },
 
-    open: (name, cwd) =>
-      Promise.resolve().then(() => new OpenSession(options, loadSession(home, findSession(home, name, cwd)))),
+    open: (name, cwd) => Promise.resolve().then(() => open(findSession(home, name, cwd))),
 
     list: (folder) =>
       Promise.resolve().then(() => {

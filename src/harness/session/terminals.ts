@@ -6,7 +6,7 @@ import { loadUserConfig } from '../config/load';
 import type { Settings } from '../protocol/settings';
 import type { Progress } from '../protocol/updates';
 import { stateOf } from '../review/workspace';
-import type { SessionParts } from './conduct-turn';
+import type { SessionParts } from './parts';
 
 export interface TerminalRequest {
   size: TerminalSize;
@@ -18,10 +18,8 @@ export interface TerminalRequest {
 }
 
 interface Owner {
-  hold<Result>(action: () => Promise<Result>): Promise<Result>;
   sync(): Promise<unknown>;
   isInTurn(): boolean;
-  keepAwake(): () => void;
 }
 
 const TICK_MS = 500;
@@ -41,7 +39,7 @@ export class Terminals {
 
   open(request: TerminalRequest): Promise<Terminal> {
     const signal = AbortSignal.any([request.signal, this.closing.signal]);
-    return this.track(this.start({ ...request, signal }).finally(this.owner.keepAwake()));
+    return this.track(this.start({ ...request, signal }).finally(this.parts.idle.keepAwake()));
   }
 
   async close(): Promise<void> {
@@ -52,7 +50,7 @@ export class Terminals {
   private async start(request: TerminalRequest): Promise<Terminal> {
     const { log } = this.parts.workspace;
     const activity = { quietTicks: 0, isOpen: true };
-    const terminal = await this.owner.hold(async () => {
+    const terminal = await this.parts.writer.hold(async () => {
       const sandbox = await this.sandboxFor(request);
       request.signal.throwIfAborted();
       if (!log.branch.some((event) => event.type === 'note' && event.source === 'terminal'))
@@ -66,7 +64,7 @@ export class Terminals {
     request.signal.addEventListener('abort', () => terminal.close());
     if (request.signal.aborted) terminal.close();
     terminal.ended.finally(() => (activity.isOpen = false)).catch(() => undefined);
-    void this.watch(activity).finally(this.owner.keepAwake());
+    void this.watch(activity).finally(this.parts.idle.keepAwake());
     return terminal;
   }
 
@@ -97,7 +95,7 @@ export class Terminals {
       // A running call has a checkpoint of its own coming.
       if (!isDue || (this.owner.isInTurn() && stateOf(workspace).unscannedCall)) continue;
       // If another process has the lease, or the guest has failed, a later scan finds the same changes.
-      await this.track(this.owner.hold(() => copy.checkpoint([]))).catch(() => undefined);
+      await this.track(this.parts.writer.hold(() => copy.checkpoint([]))).catch(() => undefined);
     }
   }
 

@@ -105,6 +105,7 @@ function newItems(event: SessionEvent): Item[] {
       return [{ kind: 'remark', key, icon: 'shield', text: 'Waiting for your answer', asked }];
     }
     case 'retry':
+      if (event.model) return remark('arrow-swap', `${event.reason} Going on with ${event.model}.`);
       return remark('sync', `${event.reason.replace(/\.$/, '')}. Trying again in ${duration(event.delayMs)}.`);
     case 'accepted':
       return remark('check', `Accepted ${counted(event.hunks, 'change')} in ${listed(event.paths)}`);

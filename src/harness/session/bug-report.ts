@@ -1,0 +1,30 @@
+import { writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { version } from '../../../package.json';
+import { Problem, toProblem } from '../../problem';
+import type { Workspace } from '../review/workspace';
+
+const EVENTS_LISTED = 30;
+
+/** As `toProblem`, but a bug in Belay also leaves a report beside the log. It holds no message and no file's content. */
+export function reported(error: unknown, { log, redactor }: Pick<Workspace, 'log' | 'redactor'>): Problem {
+  const problem = toProblem(error);
+  if (problem === error) return problem;
+  const file = join(dirname(log.file), `report-${Date.now()}.txt`);
+  const report = [
+    `Belay ${version}, Node ${process.versions.node}, ${process.platform} ${process.arch}`,
+    error instanceof Error ? error.stack : String(error),
+    `Last events: ${log.branch
+      .slice(-EVENTS_LISTED)
+      .map(({ type }) => type)
+      .join(', ')}`,
+  ].join('\n\n');
+  try {
+    writeFileSync(file, `${redactor?.redact(report) ?? report}\n`, { mode: 0o600 });
+  } catch {
+    // The error itself matters more than its report.
+    return problem;
+  }
+  const nextStep = `The session and its pending changes are kept. Try again, and if it comes back, file a bug with \`${file}\`.`;
+  return new Problem(problem.code, problem.message, nextStep);
+}

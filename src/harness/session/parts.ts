@@ -1,0 +1,72 @@
+import { Consents } from '../consent/consents';
+import { WorkingCopy } from '../copy/working-copy';
+import { Environment } from '../environment/environment';
+import { IdleStop } from '../housekeeping/idle';
+import { claiming } from '../housekeeping/owners';
+import type { BlobStore } from '../log/blobs';
+import { storePaths } from '../log/home';
+import type { Models } from '../models/models';
+import type { Envelope, EventBody } from '../protocol/events';
+import type { SessionUpdate } from '../protocol/updates';
+import { redactEvent, redactingScreen } from '../redaction/outlets';
+import { Secrets } from '../redaction/secrets';
+import { changesReview } from '../review/state';
+import { ReviewWorker } from '../review/worker/client';
+import type { Workspace } from '../review/workspace';
+import type { HarnessOptions } from './api';
+import { Queue } from './queue';
+import type { StoredSession } from './stored-session';
+import { Writer } from './writer';
+
+/** What an open session is made of. */
+export interface SessionParts {
+  sessionId: string;
+  workspace: Workspace;
+  blobs: BlobStore;
+  writer: Writer;
+  secrets: Secrets;
+  consents: Consents;
+  models: Models;
+  environment: Environment;
+  copy: WorkingCopy;
+  idle: IdleStop;
+  commands: Queue;
+  show(update: SessionUpdate): void;
+}
+
+export function assembleParts(
+  { home, assets, backend, keys, proxy, canAsk = false, env = process.env }: HarnessOptions,
+  { id: sessionId, root, log, blobs }: StoredSession,
+  { models, screen }: { models: Models; screen: (update: SessionUpdate) => void },
+): SessionParts {
+  const secrets = new Secrets({ root, home, env, keys });
+  const { redactor } = secrets;
+  log.redact = (body) => redactEvent(redactor, body);
+  const workspace = { home, root, log, redactor, worker: new ReviewWorker(assets, home) };
+  const commands = new Queue();
+  const show = redactingScreen(redactor, screen);
+  const writer = new Writer(workspace, storePaths.lease(home, sessionId));
+  const record = (body: EventBody): Promise<Envelope> => writer.hold(() => Promise.resolve(log.append(body)));
+  const consents = new Consents({ home, root, log, canAsk, record });
+  const environment = new Environment(
+    { sessionId, workspace, consents, env, proxy, secrets, record, show, keepAwake: () => idle.keepAwake() },
+    backend,
+  );
+  const copy = new WorkingCopy(workspace, {
+    backend: claiming(backend, home),
+    blobs,
+    commands,
+    async equip(sandbox, signal) {
+      await environment.provisions.setVariables(sandbox);
+      await environment.equip(sandbox, signal);
+    },
+    supply: (sandbox, signal, checkpoint) => environment.supply({ sandbox, signal, checkpoint }),
+    onProgress: (progress) => show({ type: 'progress', progress }),
+  });
+  const idle: IdleStop = new IdleStop({ workspace, copy, hold: (action) => writer.hold(action) });
+  log.onEvent((event) => {
+    show({ type: 'event', event });
+    if (changesReview(event)) show({ type: 'review_changed' });
+  });
+  return { sessionId, workspace, blobs, writer, secrets, consents, models, environment, copy, idle, commands, show };
+}

@@ -1,0 +1,57 @@
+import { Problem } from '../../problem';
+import type { CommandOf, CommandResults } from '../protocol/commands';
+import type { Settings } from '../protocol/settings';
+import { conductTurn } from './conduct-turn';
+import { overviewFold } from './overview';
+import type { SessionParts } from './parts';
+
+type Ending = CommandResults['send'];
+
+/** Runs a session's turns, one at a time. A message that comes during one joins it. */
+export class Turns {
+  private turn: { stop: AbortController; begun: Promise<true>; ended: Promise<Ending> } | undefined;
+
+  constructor(private readonly parts: SessionParts) {}
+
+  get isRunning(): boolean {
+    return this.turn !== undefined;
+  }
+
+  async send({ text, trustProject }: CommandOf<'send'>, settings: () => Settings): Promise<Ending> {
+    const { workspace, writer, models, secrets, idle } = this.parts;
+    if (text?.trim() === '') throw new Problem('usage', 'The message is empty.', 'Say what the agent should do.');
+    for (let running = this.turn; running; running = this.turn) {
+      const settled = running.ended.then(
+        () => false,
+        () => false,
+      );
+      const hasBegun = await Promise.race([settled, running.begun]);
+      if (hasBegun && workspace.log.fold(overviewFold).status === 'running' && !running.stop.signal.aborted) {
+        if (text !== undefined) workspace.log.append({ type: 'user_message', content: [{ type: 'text', text }] });
+        return running.ended;
+      }
+      await settled;
+    }
+
+    const stop = new AbortController();
+    let onBegun = (): void => undefined;
+    const begun = new Promise<true>((resolve) => (onBegun = () => resolve(true)));
+    const ended = writer
+      .hold(async () => {
+        // The round trip drops keys that are undefined, as the log does.
+        const chosen = JSON.parse(JSON.stringify(settings())) as Settings;
+        await Promise.all([models.open(chosen), secrets.learn()]);
+        return conductTurn(this.parts, { text, trustProject, settings: chosen, stop: stop.signal, onBegun });
+      })
+      .finally(() => (this.turn = undefined))
+      .finally(idle.keepAwake());
+    this.turn = { stop, begun, ended };
+    return ended;
+  }
+
+  /** Resolves once the turn has ended. The model is told the reason. */
+  async stop(reason: string): Promise<void> {
+    this.turn?.stop.abort(new Error(reason));
+    await this.turn?.ended.catch(() => undefined);
+  }
+}
