@@ -1,9 +1,11 @@
 import type { Version } from '../protocol/review';
 import type { FilePair } from './file-diff';
+import { aliasFinder, MAX_ALIASES } from './links';
 import { decodeIgnoreFile, MAX_IGNORE_FILE_BYTES } from './live/ignore-files';
 import { isGitFolder, looseName } from './paths';
 import { hasSecretName } from './secrets';
 import { bytesOf, type Stores } from './stores';
+import type { Tree } from './trees';
 
 const GIT_HOOKS =
   '(pre|post)-(commit|push|rebase|merge|checkout|rewrite|applypatch|merge-commit)|(prepare-)?commit-msg|reference-transaction';
@@ -34,9 +36,8 @@ const FLAGS: [RegExp, string][] = [
 /** Why accepting a change could make the host run or obey something of the agent's. */
 export function flagOf(stores: Stores, { path, oldPath, before, after }: FilePair): string | undefined {
   for (const candidate of [path, oldPath ?? path]) {
-    const loose = `/${candidate.split(/[/\\]/).map(looseName).join('/')}/`;
-    const flag = FLAGS.find(([pattern]) => pattern.test(loose));
-    if (flag) return flag[1];
+    const flag = flagOfPath(candidate);
+    if (flag) return flag;
   }
   if ((!before || oldPath) && /(^|\/)HEAD$/i.test(path))
     return 'git could take this folder for a repository, and obey it';
@@ -49,6 +50,27 @@ export function flagOf(stores: Stores, { path, oldPath, before, after }: FilePai
     ? admitsMore(stores, oldPath, before, null) || admitsMore(stores, path, null, after)
     : admitsMore(stores, path, before, after);
   return widens ? 'files that you ignore could enter the sandbox' : undefined;
+}
+
+/** Gives a function that flags a change which the host would obey under another name, through a link in these trees. */
+export function linkFlagger(stores: Stores, trees: Tree[]): (pair: FilePair) => string | undefined {
+  let aliasesOf: ((path: string) => string[]) | undefined;
+  return ({ path, oldPath }) => {
+    aliasesOf ??= aliasFinder(stores, trees);
+    for (const aliases of [aliasesOf(path), oldPath === undefined ? [] : aliasesOf(oldPath)]) {
+      for (const alias of aliases) {
+        const flag = flagOfPath(alias);
+        if (flag) return `${flag}, through a link, as ${alias}`;
+      }
+      if (aliases.length > MAX_ALIASES) return 'too many links lead to this file to check them all';
+    }
+    return undefined;
+  };
+}
+
+function flagOfPath(path: string): string | undefined {
+  const loose = `/${path.split(/[/\\]/).map(looseName).join('/')}/`;
+  return FLAGS.find(([pattern]) => pattern.test(loose))?.[1];
 }
 
 /** True of any change to an ignore file but one that only adds patterns which exclude. */

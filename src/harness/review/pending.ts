@@ -3,7 +3,7 @@ import type { FileChange } from '../protocol/review';
 import { secretFlagger } from '../redaction/flag';
 import type { Secret } from '../redaction/redactor';
 import { diffFile, layoutKey, type FileDiff } from './file-diff';
-import { flagOf } from './flags';
+import { flagOf, linkFlagger } from './flags';
 import { clashFinder } from './paths';
 import { pairRenames } from './renames';
 import type { Stores } from './stores';
@@ -24,6 +24,7 @@ let lastDiffs = new Map<string, FileDiff>();
 export function pendingChanges(stores: Stores, { base, proposed, layouts, secrets = [] }: Proposal): FileChange[] {
   const findClash = clashFinder(stores.trees, proposed);
   const secretFlagOf = secretFlagger(stores, secrets);
+  const linkFlagOf = linkFlagger(stores, [base, proposed]);
   const diffs = new Map<string, FileDiff>();
   const changes = pairRenames(stores, stores.trees.diff(base, proposed)).map((pair): FileChange => {
     const key = JSON.stringify([pair, layouts[layoutKey(pair.before?.hash ?? '', pair.after?.hash ?? '')]]);
@@ -36,7 +37,7 @@ export function pendingChanges(stores: Stores, { base, proposed, layouts, secret
       status,
       linesAdded: diff.hunks.reduce((sum, hunk) => sum + hunk.newLines, 0),
       linesRemoved: diff.hunks.reduce((sum, hunk) => sum + hunk.oldLines, 0),
-      flag: flagOf(stores, pair) ?? secretFlagOf(pair),
+      flag: flagOf(stores, pair) ?? linkFlagOf(pair) ?? secretFlagOf(pair),
       clash: status === 'added' || status === 'renamed' ? findClash(pair.path) : undefined,
     };
   });

@@ -25,6 +25,7 @@ const MAX_CACHED_CHILDREN = 1_000_000;
 /** Immutable Merkle trees of files. An update or a diff costs as much as the folders that differ. */
 export class TreeStore {
   private readonly cache = new Map<Tree, Listing>();
+  private readonly linkCache = new WeakMap<Listing, [string, FileEntry][]>();
   private cachedChildren = 0;
 
   constructor(private readonly blobs: BlobStore) {}
@@ -42,6 +43,19 @@ export class TreeStore {
   filesAt(tree: Tree, path: string): [string, Version][] {
     if (path !== '' && !path.endsWith('/')) return this.get(tree, path) ? [[path, this.get(tree, path)]] : [];
     return this.diff(EMPTY_TREE, this.subtree(tree, path), path).map((change) => [change.path, change.after]);
+  }
+
+  /** Every link in a tree. After the first call, it costs as much as the folders that are new. */
+  links(tree: Tree): [string, FileEntry][] {
+    const listing = this.read(tree);
+    const links =
+      this.linkCache.get(listing) ??
+      [...listing].flatMap(([name, child]): [string, FileEntry][] => {
+        if (child.kind === 'folder') return this.links(child.hash).map(([path, link]) => [`${name}/${path}`, link]);
+        return child.kind === 'link' ? [[name, child]] : [];
+      });
+    this.linkCache.set(listing, links);
+    return links;
   }
 
   /** What keeps a file from being put at `path`: a folder of that name, or a file where it needs a folder. */

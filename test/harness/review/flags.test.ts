@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import { flagOf } from '../../../src/harness/review/flags';
+import { pendingChanges } from '../../../src/harness/review/pending';
+import { EMPTY_TREE } from '../../../src/harness/review/trees';
 import { hasSecretContent, hasSecretName } from '../../../src/harness/review/secrets';
 import { openStores, storeVersion } from '../../../src/harness/review/stores';
 import { tempFolder } from '../../support/folders';
@@ -27,6 +29,45 @@ describe('flags and secrets', () => {
       [...flagged, '../x', './y', '..'].filter((to) => flag('d/l', null, to, 'link')),
       flagged,
     );
+  });
+
+  function flagsBehind(links: Record<string, string>, paths: string[]) {
+    const stores = openStores(tempFolder());
+    const version = (kind, text) => storeVersion(stores, kind, Buffer.from(text));
+    const base = stores.trees.update(
+      EMPTY_TREE,
+      Object.entries(links).map(([path, to]) => [path, version('link', to)]),
+    );
+    const proposed = stores.trees.update(
+      base,
+      paths.map((path) => [path, version('file', path)]),
+    );
+    const changes = pendingChanges(stores, { base, proposed, layouts: {} });
+    return Object.fromEntries(changes.flatMap(({ path, flag }) => (flag ? [[path, flag.replace(/.* as /, '')]] : [])));
+  }
+
+  it("flags what the host obeys behind the user's own links, chains and loops included", () => {
+    const links = {
+      '.vscode': './config/',
+      'config/launch.json': '../shared/launch.json',
+      '.github': 'meta',
+      'app/.husky': '../hop/hooks',
+      hop: 'tools',
+      '.idea': '../outside',
+      docs: 'manual',
+      'loop/self': '.',
+    };
+    const flagged = {
+      'Config/tasks.json': '.vscode/tasks.json',
+      'shared/launch.json': '.vscode/launch.json',
+      'meta/workflows/ci.yml': '.github/workflows/ci.yml',
+      'tools/hooks/run': 'app/.husky/run',
+    };
+    const plain = ['configs/a', 'shared/other', 'meta/CODEOWNERS', 'tools/a', 'outside/a', 'manual/a', 'loop/a'];
+    assert.deepEqual(flagsBehind(links, [...Object.keys(flagged), ...plain]), flagged);
+    assert.deepEqual(flagsBehind(links, ['hop']), { hop: 'app/.husky' });
+    const maze = Object.fromEntries([...'abcdefghijkl'].map((name) => [name, '.']));
+    assert.match(flagsBehind(maze, ['x']).x, /too many links/);
   });
 
   it('flags a .gitignore only when it could let more in', () => {
