@@ -154,15 +154,18 @@ describe('housekeeping of sandboxes', () => {
     await assert.rejects(docker.getVolume(names[0]).inspect(), { statusCode: 404 });
     await docker.getVolume(names[1]).remove();
 
+    const runtime = `belay-runtime-${store}`;
+    await docker.createVolume({ Name: runtime, Labels: { 'belay.runtime': 'node', 'belay.store': store } });
     const Labels = { 'belay.cache': 'packages', 'belay.store': store };
     const builder = await docker.createContainer({ Image: settings.image, Cmd: ['true'], Labels });
     await builder.commit({ repo: 'belay-packages', tag: store });
     await builder.remove();
     const image = `belay-packages:${store}`;
-    const user = await docker.createContainer({ Image: image });
-    assert.deepEqual(await prune(Date.now() + WEEK_MS, false), []);
+    const user = await docker.createContainer({ Image: image, HostConfig: { Binds: [`${runtime}:/node`] } });
+    await backend.prepare({ sessionId: 'unused', store, image }, quietStart);
+    assert.match((await prune(Date.now() + WEEK_MS, false)).join(), /^belay-memo-\w+$/);
     await user.remove();
-    assert.deepEqual(await prune(Date.now() + WEEK_MS, false), [image]);
+    assert.deepEqual(await prune(Date.now() + WEEK_MS, false), [runtime, image]);
     await assert.rejects(docker.getImage(image).inspect(), { statusCode: 404 });
   });
 });

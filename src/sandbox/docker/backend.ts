@@ -39,7 +39,9 @@ export function dockerBackend({
   return {
     async prepare(spec, options) {
       const { ensureGuestImage } = await import('./guest-image');
-      await withEngine(options.signal, ({ docker }) => ensureGuestImage(docker, spec, { ...options, env }));
+      await withEngine(options.signal, (found) =>
+        ensureGuestImage(forStore(found, spec.store).docker, spec, { ...options, env }),
+      );
     },
     async start(spec, options) {
       const { startGuest } = await import('./start');

@@ -2,7 +2,8 @@ import type Docker from 'dockerode';
 import type { Holding, Pruned } from '../upkeep';
 import { killContainer } from './container';
 import { statusOf } from './engine';
-import { CACHE_LABEL, SESSION_LABEL, STORE_LABEL } from './labels';
+import { CACHE_LABEL, MEMO_LABEL, RUNTIME_LABEL, SESSION_LABEL, STORE_LABEL } from './labels';
+import { forget } from './memo';
 
 type Labels = Record<string, string> | null | undefined;
 
@@ -50,11 +51,17 @@ export async function pruneCaches(docker: Docker, store: string, before: number,
     docker.listContainers({ all: true }),
   ]);
   const used = new Set(containers.flatMap(({ ImageID, Mounts }) => [ImageID, ...Mounts.map(({ Name }) => Name)]));
-  const isCache = (labels: Labels): boolean => labels?.[CACHE_LABEL] !== undefined;
+  const isCache = (labels: Labels): boolean =>
+    [CACHE_LABEL, MEMO_LABEL, RUNTIME_LABEL].some((label) => labels?.[label] !== undefined);
+  const removeVolume = async ({ Name, Labels }: Docker.VolumeInspectInfo): Promise<void> => {
+    // A container that starts just now gets an empty volume of this name, which no memo may call filled.
+    if (Labels[RUNTIME_LABEL] !== undefined) await forget(docker, Name);
+    await docker.getVolume(Name).remove();
+  };
   const old = [
     ...volumes
       .filter(({ Labels, CreatedAt }) => isCache(Labels) && Date.parse(CreatedAt ?? '') < before)
-      .map(({ Name }) => ({ id: Name, name: Name, remove: () => docker.getVolume(Name).remove() })),
+      .map((volume) => ({ id: volume.Name, name: volume.Name, remove: () => removeVolume(volume) })),
     // Newest first, since an image cannot go before those built on it.
     ...images
       .filter(({ Labels, Created }) => isCache(Labels) && Created * 1000 < before)

@@ -5,6 +5,9 @@ export const SESSION_LABEL = 'belay.session';
 export const STORE_LABEL = 'belay.store';
 /** On what can be made again, and so may be dropped whenever no container uses it. */
 export const CACHE_LABEL = 'belay.cache';
+export const MEMO_LABEL = 'belay.memo';
+/** On the volume that lends its Node to images that have none. */
+export const RUNTIME_LABEL = 'belay.runtime';
 
 /** The engine, with the store's label on every container and volume made through it, so that none can be missed. */
 export function forStore(engine: Engine, store: string | undefined): Engine {

@@ -1,8 +1,7 @@
 import type Docker from 'dockerode';
 import { hashBytes } from '../../files/entry';
 import { unlessMissing } from './engine';
-
-const MEMO_LABEL = 'belay.memo';
+import { MEMO_LABEL } from './labels';
 
 /**
  * Works a text out once per engine, which spares each new process the start of a container. The text is kept as the

@@ -4,6 +4,7 @@ import { Problem } from '../../problem';
 import { DEFAULT_RUNTIME_IMAGE } from '../backend';
 import { engineMessage, unlessMissing } from './engine';
 import { ensureImage, type ImageOptions } from './image';
+import { RUNTIME_LABEL } from './labels';
 import { forget, remember } from './memo';
 import { runScript } from './run-script';
 
@@ -49,7 +50,7 @@ export async function portableNode(
     try {
       const imageId = await ensureImage(docker, image, options);
       options.onProgress({ label: `Copying Node from ${image}` });
-      if (!(await exists())) await docker.createVolume({ Name: name, Labels: { 'belay.runtime': image } });
+      if (!(await exists())) await docker.createVolume({ Name: name, Labels: { [RUNTIME_LABEL]: image } });
       const script = { imageId, text: 'node -e "$1"', args: [FILL], user: '0:0', mounts: [mount] };
       return await runScript(docker, script, options.signal).then(() => 'filled');
     } catch (error) {

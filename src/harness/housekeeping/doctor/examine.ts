@@ -5,6 +5,7 @@ import { projectPlan } from '../../environment/plan';
 import { storePaths } from '../../log/home';
 import type { Finding } from '../../protocol/findings';
 import type { DoctorRequest, HarnessOptions } from '../../session/api';
+import { storeId } from '../store-id';
 import { checkGit, checkModel, checkNode, checkStore, type Outcome } from './machine';
 import { checkCertificates, checkProxy } from './network';
 import { checkSandbox } from './sandbox';
@@ -42,7 +43,11 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
     spec.runtimeImage = (await loadUserConfig(home)).runtimeImage;
     return `No mistake in ${storePaths.config(home)}`;
   });
-  await check('store', [], () => checkStore(home));
+  await check('store', [], async () => {
+    const outcome = await checkStore(home);
+    spec.store = storeId(home);
+    return outcome;
+  });
   await check('project config', [], async () => {
     if (root === undefined) return 'No folder is open.';
     await loadProjectConfig(root);

@@ -4,7 +4,6 @@ import type { SandboxSpec, StartOptions } from '../../../sandbox/backend';
 import { connectGuest } from '../../../sandbox/connect';
 import type { HarnessOptions } from '../../session/api';
 import { claiming } from '../owners';
-import { storeId } from '../store-id';
 
 const COMMAND_MS = 30_000;
 /** What some kernels put, switched off, in every network namespace. */
@@ -17,7 +16,7 @@ export async function checkSandbox(
   wanted: SandboxSpec,
   options: StartOptions,
 ): Promise<string> {
-  const spec = { ...wanted, sessionId: `doctor-${randomBytes(5).toString('hex')}`, store: storeId(home) };
+  const spec = { ...wanted, sessionId: `doctor-${randomBytes(5).toString('hex')}` };
   try {
     const sandbox = await connectGuest(await claiming(backend, home).start(spec, options));
     const { exitCode, head } = await sandbox
