@@ -107,6 +107,7 @@ describe("the sandbox's network", () => {
     answerConsents(session, 'project');
     await act(session, bash('true'));
     assert.match(eventsOf(session.events, 'notice')[0].text, /escapes review/);
+    assert.match(eventsOf(session.events, 'note')[0].text, new RegExp(`not reviewed.*: ${port}$`));
 
     const Cmd = ['curl', '-s', `http://localhost:${port}/`];
     await (await docker.getContainer(`belay-${session.id}`).exec({ Cmd })).start({ Detach: true });

@@ -1,11 +1,14 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { rmSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { systemWires } from '../../src/harness/network/dial';
 import type { Session } from '../../src/harness/session/api';
 import { storeId } from '../../src/harness/housekeeping/store-id';
 import { testEngine } from '../support/engine';
 import { gitProject, writeFiles } from '../support/folders';
+import { closeServers, listening } from '../support/local-server';
 import { fileServer, publishToApt } from '../support/package-registry';
 import { answerConsents, bash, endScenarios, eventsOf, outputSeen, say, scenario } from '../support/scenario';
 
@@ -121,6 +124,42 @@ describe('setup', function () {
     model.push({ hold: outputSeen(session, 'waiting'), status: 401, body: { error: { message: 'Wrong key.' } } });
     const { outcome } = await session.execute({ type: 'send', text: 'Go.' });
     assert.deepEqual([outcome, outcomes(session)], ['failed', ['stopped']]);
+  });
+
+  it('reaches public hosts unasked only in a copy that the agent has not touched', async () => {
+    const { port } = await listening(
+      createServer((_, response) => response.end('fetched')),
+      '127.0.0.1',
+    );
+    // Every name seems public, and every connection ends at this test's server.
+    const real = { ...systemWires };
+    Object.assign(systemWires, { resolve: async () => ['1.2.3.4'], dial: () => real.dial(['127.0.0.1'], port) });
+    try {
+      const setup = 'curl -fs http://registry.test/';
+      const { root, create, act } = await scenario(gitProject(config({ setup })), { canAsk: true, sandbox: 'local' });
+      const session = await create();
+      session.subscribe((update) => {
+        if (update.type !== 'event' || update.event.type !== 'consent_requested') return;
+        const choice = update.event.kind === 'host' ? 'deny' : 'project';
+        void session.execute({ type: 'answer_consent', request: update.event.id, choice });
+      });
+      const asked = () => eventsOf(session.events, 'consent_requested').map(({ kind }) => kind);
+      await act(session);
+      writeFiles(root, { 'yarn.lock': 'one' });
+      await act(session, bash('touch ~/.curlrc'));
+      assert.deepEqual([outcomes(session), asked()], [['ok', 'ok'], ['project']]);
+
+      // Nothing is pending, yet the agent has left a file that setup obeys.
+      writeFiles(root, { 'yarn.lock': 'two' });
+      await act(session);
+      assert.deepEqual(
+        [outcomes(session), asked(), await pending(session)],
+        [['ok', 'ok', 'failed'], ['project', 'host'], []],
+      );
+    } finally {
+      Object.assign(systemWires, real);
+      await closeServers();
+    }
   });
 
   it('is named to the model when nobody agreed, and shown in the terminal when it runs', async () => {

@@ -15,7 +15,9 @@ describe('without Docker', () => {
   const noEngine = () => ({ DOCKER_HOST: `unix://${tempFolder()}/absent.sock` });
 
   it('is offered when there is no engine, and runs only once it is chosen', async () => {
-    const root = gitProject({ '.belay/config.json': '{"packages":["jq"],"services":{"db":{"image":"postgres"}}}' });
+    const root = gitProject({
+      '.belay/config.json': '{"image":"own","packages":["jq"],"services":{"db":{"image":"postgres"}}}',
+    });
     const { env, flags, model, home } = await scenario(root, { sandbox: 'local' });
     const run = (args: string[], more = {}) => belay(args, { cwd: root, env: { ...env, ...noEngine(), ...more } });
     const task = ['run', 'go', ...flags.slice(0, -2)];
@@ -25,9 +27,15 @@ describe('without Docker', () => {
     assert.equal((await run([...task, '--sandbox', 'none'])).status, 2);
 
     model.push(bash('echo made >made.txt'), say('Done.'));
-    const chosen = await run(task, { BELAY_SANDBOX: 'local' });
+    const chosen = await run(task.slice(0, -2), { BELAY_SANDBOX: 'local' });
     assert.equal(chosen.status, 0, chosen.stderr);
-    assert.match(chosen.stderr, /weaker[^]*goes without the packages jq; the services db/);
+    assert.match(chosen.stderr, /weaker[^]*goes without the image own; the packages jq; the services db/);
+    const told = JSON.stringify(model.requests[0]);
+    assert.match(
+      told,
+      /image is not used.*packages are not installed.*: jq.*do not run, since [^:]*without Docker: db/,
+    );
+    assert.doesNotMatch(told, /container/);
     assert.match((await run(['diff', 'last'])).stdout, /\+made/);
     const doctor = await run(['doctor'], { BELAY_SANDBOX: 'local' });
     assert.match(doctor.stdout, /It ran a command, and has no network interface but loopback/);

@@ -1,4 +1,5 @@
 import { hashBytes } from '../../files/entry';
+import { warningAbout } from '../network/addresses';
 import type { ConsentItem } from '../protocol/consent';
 import { hostVariablesIn, type Plan } from './plan';
 import { isKeyVariable } from './variables';
@@ -39,17 +40,20 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
       setup && keeps(`setup ${setup}`, `Run this in the sandbox, with access to public hosts: ${setup}`)
         ? setup
         : undefined,
-    allowHosts: plan.allowHosts.filter((host) => keeps(`allowHosts ${host}`, `Let the sandbox reach ${host}`)),
-    services: filterEntries(plan.services, (name, { image, env, command, user }) =>
-      [
+    allowHosts: plan.allowHosts.filter((host) =>
+      keeps(`allowHosts ${host}`, `Let the sandbox reach ${host}${warningAbout(host) ?? ''}`),
+    ),
+    services: filterEntries(plan.services, (name, service) => {
+      const { image, env, command, user } = service;
+      return [
         keeps(
-          // Grants are stored and shown, and a service's variables may hold a password.
+          // A grant outlasts the project's file, whose variables may hold a password.
           `service ${name} ${image} ${hashBytes(JSON.stringify([env, command, user])).slice(0, 16)}`,
-          `Start the service ${name} from the image ${image}${command ? `, running ${command.join(' ')}` : ''}`,
+          describeService(name, service),
         ),
         ...Object.values(env).map(keepsVariables),
-      ].every(Boolean),
-    ),
+      ].every(Boolean);
+    }),
     forward: plan.forward.filter((port) =>
       keeps(
         `forward ${port}`,
@@ -61,6 +65,17 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
     ),
     variables: filterEntries(plan.variables, (_, value) => keepsVariables(value)),
   };
+}
+
+/** All that the grant covers, as the project wrote it: `${env:NAME}` stays unresolved, and quotes keep a value apart. */
+function describeService(name: string, { image, env, command, user }: Plan['services'][string]): string {
+  const variables = Object.entries(env).map(([variable, value]) => `${variable}=${JSON.stringify(value)}`);
+  return [
+    `Start the service ${name} from the image ${image}`,
+    ...(user === undefined ? [] : [`as ${JSON.stringify(user)}`]),
+    ...(command ? [`running ${JSON.stringify(command)}`] : []),
+    ...(variables.length > 0 ? [`with ${variables.join(' ')}`] : []),
+  ].join(', ');
 }
 
 function filterEntries<Value>(

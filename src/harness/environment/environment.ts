@@ -7,11 +7,12 @@ import { Network } from '../network/network';
 import type { Settings } from '../protocol/settings';
 import { consentItems, filterPlan } from './agree';
 import type { EnvironmentContext, Prepared } from './context';
+import { noteWhatIsMissing } from './missing';
 import { projectPlan, withUsersOwn, type Plan } from './plan';
 import { Provisions } from './provisions';
 import { SessionImage } from './session-image';
 import type { Installation } from './setup/dependencies';
-import { noteWhatIsMissing, withDetectedSetup } from './setup/plan-setup';
+import { withDetectedSetup } from './setup/plan-setup';
 import { Setup } from './setup/setup';
 import { noteSeatbelt, withoutDocker, withoutEngine } from './without-docker';
 
@@ -45,10 +46,14 @@ export class Environment {
     const { sessionId, workspace } = this.context;
     const project = await loadProjectConfig(workspace.root);
     const asked = await projectPlan(workspace.root, settings, project, this.context.env);
-    const detected = await withDetectedSetup(workspace.root, asked, project);
-    const wanted = settings.sandbox === 'local' ? withoutDocker(detected, workspace.root, config) : detected;
+    const isLocal = settings.sandbox === 'local';
+    const detected = await withDetectedSetup(workspace.root, asked, project, {
+      name: this.image.nameFor(asked),
+      hasOneLanguage: !isLocal && asked.origin?.guessed,
+    });
+    const wanted = isLocal ? withoutDocker(detected, workspace.root, config) : detected;
     const agreed = trustProject ? filterPlan(wanted, () => true) : await this.agree(wanted, options.signal);
-    noteWhatIsMissing(workspace.log, wanted, agreed);
+    noteWhatIsMissing(workspace.log, detected, agreed);
     const plan = withUsersOwn(agreed, settings, config);
     for (const warning of plan.warnings) this.warnOnce(warning);
     await this.network.prepare(plan, options.signal);

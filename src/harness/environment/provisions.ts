@@ -5,7 +5,7 @@ import { listed } from '../protocol/wording';
 import type { Progress } from '../protocol/updates';
 import type { EnvironmentContext, Prepared } from './context';
 import type { IncludedFile } from './include';
-import { describeServices, requireServiceSupport, Services, type Service } from './services';
+import { describeServices, Services, type Service } from './services';
 import { resolveVariables } from './variables';
 
 const NOTE_SOURCE = 'provisions';
@@ -39,14 +39,13 @@ export class Provisions {
       name,
       variables: resolveVariables(wanted, { ...source, warn: (text) => warn(`The service ${name}: ${text}`) }),
     }));
-    requireServiceSupport(backend, services);
     await secrets.learnVariables(Object.values(plan.variables));
     this.backend = backend;
     this.files = plan.include.length > 0 ? await this.read(plan.include, warn) : [];
     // Only a new guest is rid of the old ones, in background jobs too.
     if (!isDeepStrictEqual([variables, services], [this.variables, this.services])) await this.guest?.sandbox.close();
     [this.variables, this.services] = [variables, services];
-    this.tellModel();
+    this.tellModel(plan.forward);
   }
 
   /** Runs once for each guest, before setup. */
@@ -81,11 +80,15 @@ export class Provisions {
     });
   }
 
-  private tellModel(): void {
+  private tellModel(forward: number[]): void {
     const { log } = this.context.workspace;
     const names = Object.keys(this.variables);
     const paths = this.files.map(({ path }) => path);
     const lines = describeServices(this.services);
+    if (forward.length > 0)
+      lines.push(
+        `These ports on loopback lead to the user's own machine. What you write there is not reviewed and cannot be undone: ${forward.join(', ')}`,
+      );
     if (names.length > 0) lines.push(`These variables are set for commands: ${names.join(', ')}`);
     if (paths.length > 0)
       lines.push(
@@ -97,7 +100,7 @@ export class Provisions {
     if (lines.length === 0 && !told) return;
     const { redactor } = this.context.secrets;
     const text = redactor.redact(
-      lines.join('\n') || 'The sandbox no longer has services, variables or included files.',
+      lines.join('\n') || 'The sandbox no longer has services, forwarded ports, variables or included files.',
     );
     if (told?.type !== 'note' || told.text !== text) log.append({ type: 'note', source: NOTE_SOURCE, text });
   }

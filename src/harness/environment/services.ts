@@ -60,15 +60,6 @@ export class Services {
   }
 }
 
-export function requireServiceSupport(backend: SandboxBackend, services: Service[]): void {
-  if (services.length === 0 || backend.startService) return;
-  throw new Problem(
-    'config',
-    `This project's services (${services.map(({ name }) => name).join(', ')}) need Docker, and this sandbox runs without it.`,
-    'Use the Docker sandbox, or run them yourself and replace "services" with "forward" in .belay/config.json.',
-  );
-}
-
 export function describeServices(services: Service[]): string[] {
   if (services.length === 0) return [];
   return [

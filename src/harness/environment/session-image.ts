@@ -18,22 +18,18 @@ export class SessionImage {
 
   constructor(private readonly workspace: Workspace) {}
 
-  async settle({ image: wanted, origin }: Plan, options: StartOptions): Promise<Plan['image']> {
+  /** The image that `settle` will give, known before the user is asked about anything. */
+  nameFor(plan: Plan): string {
+    return this.earlier(plan).held?.name ?? plan.image.image;
+  }
+
+  async settle(plan: Plan, options: StartOptions): Promise<Plan['image']> {
+    const { image: wanted, origin } = plan;
     if (!origin || wanted.local) return wanted;
     const { log } = this.workspace;
     const { build } = wanted;
-    const named = JSON.stringify([wanted.image, build && { ...build, network: undefined }]);
-    const basis = origin.guessed ? 'language' : hashBytes(named).slice(0, 16);
-
-    const events = log.all;
-    const at = events.findLastIndex((event) => event.type === 'notice' && event.image);
-    const told = events[at];
-    const last = told?.type === 'notice' ? told.image : undefined;
-    // The model is asked only once the image is there. One that failed must give way to mended files.
-    const held = last?.basis === basis && events.findLastIndex(({ type }) => type === 'request') > at;
-    const choice: Choice = held
-      ? last
-      : { name: wanted.image, basis, buildContext: build && (await this.snapshot(build, options)) };
+    const { basis, last, held } = this.earlier(plan);
+    const choice = held ?? { name: wanted.image, basis, buildContext: build && (await this.snapshot(build, options)) };
     if (last?.basis !== basis || last.name !== choice.name || last.buildContext !== choice.buildContext) {
       const what = build ? `is built from ${build.dockerfile}` : `uses the image ${choice.name}`;
       const other = origin.guessed ? ' To choose another, set "image" in .belay/config.json.' : '';
@@ -42,6 +38,19 @@ export class SessionImage {
     }
     if (!build || !choice.buildContext) return { ...wanted, image: choice.name };
     return { ...wanted, build: { ...build, context: await this.filesOf(choice.buildContext, build) } };
+  }
+
+  /** The session's last choice, which is `held` if it was made on the same basis and has worked. */
+  private earlier({ image: { image, build }, origin }: Plan): { basis: string; last?: Choice; held?: Choice } {
+    const named = JSON.stringify([image, build && { ...build, network: undefined }]);
+    const basis = origin?.guessed ? 'language' : hashBytes(named).slice(0, 16);
+    const events = this.workspace.log.all;
+    const at = events.findLastIndex((event) => event.type === 'notice' && event.image);
+    const told = events[at];
+    const last = told?.type === 'notice' ? told.image : undefined;
+    // The model is asked only once the image is there. One that failed must give way to mended files.
+    const isHeld = last?.basis === basis && events.findLastIndex(({ type }) => type === 'request') > at;
+    return { basis, last, held: isHeld ? last : undefined };
   }
 
   /** The same files as the sandbox's copy may hold. A Dockerfile that copies nothing needs none. */

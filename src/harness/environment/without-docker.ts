@@ -8,8 +8,9 @@ import type { Plan } from './plan';
 export function withoutDocker(plan: Plan, project: string, { localPaths }: UserConfig): Plan {
   const { image, build } = plan.image;
   const services = Object.keys(plan.services);
+  const isNamed = plan.origin !== undefined && !plan.origin.guessed;
   const dropped = [
-    ...(build ? [`the image from ${build.dockerfile}`] : []),
+    ...(isNamed ? [`the image ${build ? `from ${build.dockerfile}` : image}`] : []),
     ...(plan.packages.length > 0 ? [`the packages ${plan.packages.join(', ')}`] : []),
     ...(services.length > 0 ? [`the services ${services.join(', ')}`] : []),
   ];
@@ -35,12 +36,12 @@ export function withoutEngine(backend: SandboxBackend): SandboxBackend {
   };
 }
 
-/** The system text speaks of Linux and /workspace, which holds everywhere but under Seatbelt. */
+/** The system text speaks of /workspace and /tmp, which hold everywhere but under Seatbelt. */
 export function noteSeatbelt(log: EventLog): void {
   if (process.platform !== 'darwin' || log.branch.some((event) => event.type === 'note' && event.source === 'macos'))
     return;
   const text =
-    'This sandbox is on macOS, not in a container. Use relative paths in place of /workspace, and $TMPDIR in place ' +
+    'This sandbox is on macOS. Use relative paths in place of /workspace, and $TMPDIR in place ' +
     'of /tmp. A command cannot connect to a local port, even one that you opened.';
   log.append({ type: 'note', source: 'macos', text });
 }

@@ -37,6 +37,14 @@ export function addressKind(address: string): 'public' | 'loopback' | 'private' 
   return range === 'loopback' ? 'loopback' : range === 'linkLocal' ? 'link-local' : 'special';
 }
 
+/** For a question about `HOST` or `HOST:PORT`: the words to put after it, if it is an address that is not public. */
+export function warningAbout(authority: string): string | undefined {
+  const host = parseAuthority(authority)?.host ?? '';
+  const kind = isIP(host) ? addressKind(host) : 'public';
+  if (kind === 'public') return undefined;
+  return `, a ${kind} address on your own machine or network. What is written there escapes review`;
+}
+
 export function isLoopback(host: string): boolean {
   return isIP(host) !== 0 && addressKind(host) === 'loopback';
 }

@@ -1,8 +1,7 @@
-import { isIP } from 'node:net';
 import type { Endpoint } from '../../sandbox/sandbox';
 import type { Consents } from '../consent/consents';
 import type { ConsentQuestion } from '../protocol/consent';
-import { addressKind, authorityOf } from './addresses';
+import { authorityOf, warningAbout } from './addresses';
 
 /** A program that tries host after host must not bury the user in questions. */
 const MAX_REFUSALS_PER_TURN = 20;
@@ -57,11 +56,7 @@ export class HostQuestions {
 
 function questionAbout(to: Endpoint): ConsentQuestion {
   const name = authorityOf(to);
-  const kind = isIP(to.host) ? addressKind(to.host) : 'public';
-  const text =
-    kind === 'public'
-      ? `Connect to ${name}, and send it anything in the sandbox`
-      : `Connect to ${name}, a ${kind} address on your own machine or network. What is written there escapes review`;
+  const text = `Connect to ${name}${warningAbout(name) ?? ', and send it anything in the sandbox'}`;
   return {
     kind: 'host',
     question: `Let the sandbox reach ${name}?`,

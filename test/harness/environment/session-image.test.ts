@@ -81,10 +81,11 @@ describe("a session's image", () => {
     writeFileSync(join(root, '.nvmrc'), '20');
     await act(first);
     await first.close();
-    writeFileSync(join(root, 'go.mod'), '');
+    writeFiles(root, { 'go.mod': '', 'go.sum': '', 'package.json': '{}', 'package-lock.json': '{}' });
     const second = await open();
     await act(second);
     assert.deepEqual(asked, ['node:99', 'node:20', 'node:20']);
+    assert.equal(eventsOf(second.events, 'consent_requested')[0].items[0].grant, 'setup npm ci');
     assert.equal(told(second).length, 2);
     assert.match(told(second)[1]!, /uses the image node:20, because \.nvmrc shows a Node project/);
   });

@@ -8,13 +8,19 @@ export interface ProjectFiles {
   text(name: string): Promise<string>;
 }
 
+export interface ImageInUse {
+  name: string;
+  /** True of the images that Belay picks: another language's command could only fail there. */
+  hasOneLanguage?: boolean;
+}
+
 const INSPECTED_BYTES = 256 * 1024;
 
 /**
  * The command that installs a project's dependencies, if it has any. Between several languages `image` decides, and
  * otherwise their order: a package.json often serves only the assets of a project in another language.
  */
-export async function detectSetup(files: ProjectFiles, image: string): Promise<string | undefined> {
+export async function detectSetup(files: ProjectFiles, image: ImageInUse): Promise<string | undefined> {
   const languages: [image: RegExp, command: string | undefined][] = [
     [/python|\buv\b/, await pythonCommand(files)],
     [/rust/, files.has('Cargo.toml') ? `cargo fetch${files.has('Cargo.lock') ? ' --locked' : ''}` : undefined],
@@ -25,7 +31,8 @@ export async function detectSetup(files: ProjectFiles, image: string): Promise<s
     [/node|\bbun\b|(java|type)script/, await nodeCommand(files)],
   ];
   const found = languages.filter(([, command]) => command);
-  return (found.find(([pattern]) => pattern.test(image)) ?? found[0])?.[1];
+  const fitting = found.find(([pattern]) => pattern.test(image.name));
+  return (image.hasOneLanguage ? fitting : (fitting ?? found[0]))?.[1];
 }
 
 export async function projectFiles(root: string): Promise<ProjectFiles> {

@@ -17,7 +17,6 @@ export class Setup {
 
   async addPackages({ plan, spec, backend }: Prepared, options: StartOptions): Promise<SandboxSpec> {
     if (plan.packages.length === 0) return spec;
-    if (!backend.derive) this.warn(`System packages need Docker. Install these yourself: ${plan.packages.join(' ')}`);
     const { context } = this;
     // The session's own guest may still run, and gains nothing from this one's access.
     const online = async <Result>(sandbox: Sandbox, action: () => Promise<Result>): Promise<Result> => {

@@ -49,10 +49,14 @@ describe('the setup command', () => {
   for (const [contents, command, image = 'debian'] of cases) {
     it(`is ${command ?? 'none'} for ${Object.keys(contents).join(', ')} on ${image}`, async () => {
       const files = await filesOf(contents);
-      assert.equal(await detectSetup(files, image), command);
+      assert.equal(await detectSetup(files, { name: image }), command);
       if (command) assert.equal(spawnSync('sh', ['-n'], { input: await setupScript(command, files) }).status, 0);
     });
   }
+
+  it("is never another language's in an image that has only one", async () => {
+    assert.equal(await detectSetup(await filesOf(both), { name: 'golang:1', hasOneLanguage: true }), undefined);
+  });
 
   it('takes no version from package.json that a shell would read', async () => {
     const files = await filesOf({
