@@ -9,6 +9,7 @@ import { diff } from './commands/diff';
 import { doctor } from './commands/doctor';
 import { fork } from './commands/fork';
 import { gc } from './commands/gc';
+import { models } from './commands/models';
 import { reject } from './commands/reject';
 import { resolve } from './commands/resolve';
 import { resume } from './commands/resume';
@@ -39,6 +40,7 @@ export const COMMANDS: CliCommand[] = [
   trace,
   rm,
   consents,
+  models,
   gc,
   doctor,
 ];

@@ -12,7 +12,7 @@ export function environmentKeys(env: NodeJS.ProcessEnv): KeySource {
       const variable = variableOf(provider);
       return variable
         ? `Set the environment variable ${variable} to a valid key, or choose another model with --model.`
-        : 'For a server that needs a key, use --model compat/NAME with --base-url, and set BELAY_API_KEY.';
+        : 'Choose another model with --model.';
     },
   };
 }

@@ -1,8 +1,11 @@
 import type * as vscode from 'vscode';
 import type { KeySource } from '../harness/providers/provider';
+import { languageModels } from './language-model';
 
 /** API keys, one for each provider, in the editor's secret storage. */
 export class Keys implements KeySource {
+  readonly editorModels = languageModels;
+
   constructor(private readonly secrets: vscode.SecretStorage) {}
 
   async get(provider: string): Promise<string | undefined> {

@@ -1,9 +1,14 @@
 import * as vscode from 'vscode';
 import { PROVIDERS, type ProviderInfo } from '../harness/providers/catalog';
+import { listModels } from '../harness/providers/model-list';
+import type { ListedModel } from '../harness/providers/provider';
+import { messageOf } from '../problem';
 import type { Keys } from './keys';
 import { saveModel, settingValue } from './settings';
 
 type ModelItem = vscode.QuickPickItem & { provider?: ProviderInfo; id?: string };
+
+const NO_EDITOR_MODELS = 'No extension offers a model: sign in to GitHub Copilot, or install another provider. ';
 
 /** Asks for a model, then for whatever else it needs. Resolves to whether one was chosen. */
 export async function chooseModel(keys: Keys): Promise<boolean> {
@@ -12,20 +17,48 @@ export async function chooseModel(keys: Keys): Promise<boolean> {
   const options = { title: 'Choose Model', placeHolder: 'Search models', matchOnDescription: true };
   const { provider, id: suggested } = (await vscode.window.showQuickPick(items, options)) ?? {};
   if (!provider) return false;
-  const id =
-    suggested ??
-    (await ask({ title: `Model for ${provider.label}`, prompt: 'The model’s id, as the server knows it.' }));
-  if (!id) return false;
 
   const savedUrl = settingValue('baseUrl');
   let baseUrl = inUse.startsWith(`${provider.id}/`) && typeof savedUrl === 'string' ? savedUrl : undefined;
-  if (!provider.baseUrl) {
+  if (provider.exampleUrl) {
     baseUrl = await askForUrl(provider, baseUrl);
     if (!baseUrl) return false;
   }
-  await saveModel(`${provider.id}/${id}`, baseUrl);
   if (provider.needsKey && !(await keys.get(provider.id))) await setKey(keys, provider.id);
+  const id = suggested ?? (await pickListed(provider, listModels(provider, baseUrl, keys)));
+  if (!id) return false;
+  await saveModel(`${provider.id}/${id}`, baseUrl);
   return true;
+}
+
+/** An id can always be typed: a list may fail, be empty, or lack the model. */
+async function pickListed(provider: ProviderInfo, listing: Promise<ListedModel[]>): Promise<string | undefined> {
+  const title = `Model for ${provider.label}`;
+  const noList = new vscode.CancellationTokenSource();
+  let reason = '';
+  const items = listing
+    .then((models) => {
+      if (models.length === 0) reason = provider.format === 'editor' ? NO_EDITOR_MODELS : 'The server lists no models. ';
+      return models.map(listedItem);
+    })
+    .catch((error: unknown) => {
+      reason = `${messageOf(error)} `;
+      return [];
+    })
+    .then((listed): ModelItem[] => {
+      if (listed.length === 0) noList.cancel();
+      return [...listed, { label: 'Enter a model id…', alwaysShow: true }];
+    });
+  const options = { title, placeHolder: 'Search its models', matchOnDescription: true, ignoreFocusOut: true };
+  const picked = await vscode.window.showQuickPick(items, options, noList.token);
+  if (picked?.id || (!picked && !reason)) return picked?.id;
+  // An input box renders links in its prompt, and the reason may quote a server.
+  return ask({ title, prompt: `${reason.replaceAll('](', '] (')}Enter the model’s id.` });
+}
+
+function listedItem({ id, name, facts: { contextWindow, images } }: ListedModel): ModelItem {
+  const notes = [name, contextWindow && `${contextWindow.toLocaleString('en-US')} tokens`, images && 'images'];
+  return { label: id, description: notes.filter(Boolean).join(' · '), id };
 }
 
 /** Asks which provider the key is for, unless `providerId` says so. */
@@ -60,7 +93,7 @@ function modelItems(provider: ProviderInfo, inUse: string): ModelItem[] {
   return [
     { label: provider.label, kind: vscode.QuickPickItemKind.Separator },
     ...[...ids].map((id) => ({ label: id, description: id === own ? 'in use' : undefined, provider, id })),
-    { label: 'Enter a model id…', description: provider.label, provider },
+    { label: ids.size > 0 ? 'More models…' : 'Choose a model…', description: provider.label, provider },
   ];
 }
 
@@ -73,8 +106,8 @@ function askForUrl(provider: ProviderInfo, value: string | undefined): Promise<s
   const isWebAddress = (text: string): boolean => /^https?:\/\//i.test(text) && URL.canParse(text);
   return ask({
     title: `URL of ${provider.label}`,
-    prompt: 'The server’s base URL. If it needs a key, run “Belay: Set API Key” afterwards.',
-    placeHolder: 'http://127.0.0.1:8080/v1',
+    prompt: `The server’s base URL.${provider.needsKey ? '' : ' If it needs a key, run “Belay: Set API Key” afterwards.'}`,
+    placeHolder: provider.exampleUrl,
     value,
     validateInput: (text) => (isWebAddress(text.trim()) ? null : 'Enter a URL that starts with http:// or https://.'),
   });

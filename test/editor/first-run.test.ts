@@ -55,10 +55,11 @@ describe('a first run, in the editor', function () {
     await problem('API key').getByRole('button', { name: 'Choose Model' }).click();
     await editor.page.getByPlaceholder('Search models').fill('compatible');
     await pick(editor, 'OpenAI-compatible server');
-    await answer(editor, 'Model for OpenAI-compatible server', 'local');
     await answer(editor, 'URL of OpenAI-compatible server', 'not a URL');
     await editor.page.locator('.quick-input-message', { hasText: 'Enter a URL that starts with' }).waitFor();
     await answer(editor, 'URL of OpenAI-compatible server', model.url);
+    await editor.page.locator('.quick-input-message', { hasText: 'gave no list of models' }).waitFor();
+    await answer(editor, 'Model for OpenAI-compatible server', 'local');
     await editor.panel.getByRole('button', { name: 'local' }).waitFor();
   });
 

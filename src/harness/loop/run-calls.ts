@@ -2,7 +2,7 @@ import { Problem } from '../../problem';
 import type { Sandbox } from '../../sandbox/sandbox';
 import { conversationFold } from '../context/conversation';
 import type { EventLog } from '../log/event-log';
-import type { ToolCall } from '../protocol/content';
+import type { InputBlock, ToolCall } from '../protocol/content';
 import type { BodyOf } from '../protocol/events';
 import type { ToolOutput } from '../tools/tool';
 import { prepareCall } from '../tools/toolbox';
@@ -52,7 +52,8 @@ async function runCall(turn: TurnContext, sandbox: Sandbox, call: Runnable): Pro
     const text = `${error.message} The sandbox restarts with your files for the next call; running processes are gone.`;
     output = { status: 'interrupted', text };
   }
-  logResult(log, call.id, output, Date.now() - startedAt);
+  const images = output.images?.map(({ mediaType, bytes }): InputBlock => ({ type: 'image', mediaType, blob: turn.blobs.put(bytes) }));
+  logResult(log, call.id, output, Date.now() - startedAt, images);
   if (!call.readOnly) turn.checkpoint(output.wrote ?? []);
 }
 
@@ -67,12 +68,13 @@ function logResult(
     endedJobs,
   }: Omit<ToolOutput, 'status'> & Pick<BodyOf<'tool_result'>, 'status'>,
   durationMs: number,
+  images: InputBlock[] = [],
 ): void {
   log.append({
     type: 'tool_result',
     callId,
     status,
-    content: [{ type: 'text', text }],
+    content: [{ type: 'text', text }, ...images],
     truncated: truncated || undefined,
     startedJob,
     endedJobs,

@@ -120,6 +120,7 @@ function toUsage(usage: OpenAI.CompletionUsage & { prompt_cache_hit_tokens?: num
     inputTokens: usage.prompt_tokens,
     cacheReadTokens: usage.prompt_tokens_details?.cached_tokens ?? usage.prompt_cache_hit_tokens ?? 0,
     cacheWriteTokens: usage.prompt_tokens_details?.cache_write_tokens ?? 0,
-    outputTokens: usage.completion_tokens,
+    // Gemini counts its reasoning only in the total.
+    outputTokens: Math.max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens || 0),
   };
 }

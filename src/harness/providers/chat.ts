@@ -1,13 +1,21 @@
 import type OpenAI from 'openai';
 import type { ReplyBlock } from '../protocol/content';
+import { dialectOf, type Dialect } from './chat-dialects';
 import { readChatStream } from './chat-stream';
+import { effortsToTry, giveUpEffort } from './effort';
 import { dataUrl, textOfParts } from './wire-format';
 import type { Endpoint, Part, Prompt, PromptMessage, WireFormat } from './wire-format';
 
 type ChatMessage = OpenAI.ChatCompletionMessageParam;
 
 /** Chat Completions, in the plainest form, which the most servers take. */
-export function chatFormat({ model, key }: Endpoint): WireFormat {
+export function chatFormat(endpoint: Endpoint): WireFormat {
+  const { model, key } = endpoint;
+  const dialect = dialectOf(endpoint);
+  const efforts = effortsToTry(endpoint.effort);
+  let { caching } = dialect;
+  let ceiling = Infinity;
+  let capSent = 0;
   let askForUsage = true;
   let echoExtras = true;
   let capField = 'max_tokens';
@@ -15,14 +23,17 @@ export function chatFormat({ model, key }: Endpoint): WireFormat {
 
   function body(prompt: Prompt): OpenAI.ChatCompletionCreateParamsStreaming {
     const tools = prompt.tools.map((tool) => ({ type: 'function' as const, function: tool }));
-    const messages = joinNeighbours(prompt.messages).flatMap((message) => toMessages(message, echoExtras));
+    const messages = joinNeighbours(prompt.messages).flatMap((message) => toMessages(message, echoExtras, dialect));
+    capSent = Math.min(prompt.maxOutputTokens ?? 0, ceiling);
     const replies = prompt.messages.flatMap((message) => (message.role === 'assistant' ? message.content : []));
     extrasSent = echoExtras ? replies.flatMap((block) => Object.keys(block.native ?? {})) : [];
     return {
       model,
       stream: true,
       stream_options: askForUsage ? { include_usage: true } : undefined,
-      [capField]: prompt.maxOutputTokens,
+      [capField]: capSent || undefined,
+      ...(efforts[0] && dialect.effort(efforts[0])),
+      ...caching,
       tools: tools.length > 0 ? tools : undefined,
       tool_choice: prompt.toolChoice,
       messages: prompt.system ? [{ role: 'system', content: prompt.system }, ...messages] : messages,
@@ -42,9 +53,22 @@ export function chatFormat({ model, key }: Endpoint): WireFormat {
         askForUsage = false;
         return 'the request for token counts';
       }
-      if (capField === 'max_tokens' && /max_completion_tokens/.test(complaint)) {
+      if (capSent && capField === 'max_tokens' && /max_completion_tokens/.test(complaint)) {
         capField = 'max_completion_tokens';
         return 'the older name of the output limit';
+      }
+      if (capSent > 4096 && complaint.includes(capField)) {
+        ceiling = capSent > 8192 ? 8192 : 4096;
+        return 'room for a long reply';
+      }
+      if (/effort|think(ing)? (value|level)|support thinking/i.test(complaint) && efforts.length > 0) return giveUpEffort(efforts);
+      if (caching && /cache_control/.test(complaint)) {
+        caching = undefined;
+        return 'prompt caching';
+      }
+      if (/(invalid|corrupted) thought.signature/i.test(complaint) && extrasSent.length > 0) {
+        echoExtras = false;
+        return 'its earlier thought signatures';
       }
       const isUnwanted = /unsupported|unknown|unrecognized|unexpected|not (permitted|allowed|supported)/i.test(
         complaint,
@@ -70,9 +94,9 @@ function joinNeighbours(messages: PromptMessage[]): PromptMessage[] {
   return joined;
 }
 
-function toMessages(message: PromptMessage, echoExtras: boolean): ChatMessage[] {
+function toMessages(message: PromptMessage, echoExtras: boolean, dialect: Dialect): ChatMessage[] {
   if (message.role === 'user') return [toUserMessage(message.content)];
-  if (message.role === 'assistant') return [toAssistantMessage(message.content, echoExtras)];
+  if (message.role === 'assistant') return [toAssistantMessage(message.content, echoExtras, dialect)];
   const results = message.results.map(({ callId, content }): ChatMessage => ({
     role: 'tool',
     tool_call_id: callId,
@@ -94,20 +118,22 @@ function toUserMessage(parts: Part[]): ChatMessage {
   };
 }
 
-function toAssistantMessage(blocks: ReplyBlock[], echoExtras: boolean): ChatMessage {
+function toAssistantMessage(blocks: ReplyBlock[], echoExtras: boolean, dialect: Dialect): ChatMessage {
   const extras = (block: ReplyBlock): ReplyBlock['native'] => (echoExtras ? block.native : undefined);
   const calls = blocks
     .filter((block) => block.type === 'tool_call')
-    .map((call) => ({
+    .map((call, index) => ({
       id: call.id,
       type: 'function' as const,
       function: { name: call.name, arguments: call.arguments },
+      ...(index === 0 && dialect.firstCallDefaults),
       ...extras(call),
     }));
   const message: ChatMessage = {
     role: 'assistant',
     content: textOfParts(blocks.filter((block) => block.type === 'text')) || null,
     tool_calls: calls.length > 0 ? calls : undefined,
+    ...dialect.replyDefaults,
   };
   for (const block of blocks) if (block.type === 'reasoning') Object.assign(message, extras(block));
   return message;

@@ -1,16 +1,24 @@
 import { brokenStream, connectionFailure, notAStream, Refusal, silence } from './failures';
 import type { ReplyOptions } from './provider';
 import { routeTo } from './route';
-import type { ClientOptions, Endpoint } from './wire-format';
+import type { ClientOptions, Endpoint, Transport, WireFormat } from './wire-format';
 
 const MAX_ERROR_BYTES = 16_384;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export function httpTransport(format: WireFormat, endpoint: Endpoint): Transport {
+  return {
+    attempt: (prompt, options) =>
+      new Exchange(endpoint, format.headers(), options).run((client, onDelta) => format.stream(prompt, client, onDelta)),
+    giveUpOption: (complaint) => format.giveUpOption(complaint),
+  };
+}
 
 /**
  * One HTTP request, made by an SDK through a `fetch` of ours. The SDK never holds the key, and its headers are not
  * used, so nothing that it reads from the environment reaches the wire.
  */
-export class Exchange {
+class Exchange {
   /** The SDKs wrap or swallow what `fetch` throws, so the first cause of a failure is kept as this abort's reason. */
   private readonly failure = new AbortController();
   private watchdog: NodeJS.Timeout | undefined;
@@ -23,7 +31,6 @@ export class Exchange {
     private readonly options: ReplyOptions,
   ) {}
 
-  /** Rejects with the signal's reason, what a callback threw, a Refusal or a Problem. */
   async run<T>(
     stream: (client: ClientOptions, onDelta: ReplyOptions['onDelta']) => Promise<T | undefined>,
   ): Promise<T> {
@@ -67,7 +74,7 @@ export class Exchange {
     if (typeof url !== 'string' || typeof body !== 'string')
       throw new Error('The SDK made a request that is not JSON.');
     const { signal } = this.failure;
-    const route = await routeTo(new URL(url));
+    const route = await routeTo(new URL(url), this.endpoint.idleMs);
     signal.throwIfAborted();
     this.options.onRequest(body);
     this.sent = true;
@@ -79,7 +86,7 @@ export class Exchange {
       .fetch(url, { method: 'POST', headers, body, signal, redirect: 'manual' })
       .catch((error: unknown) => this.fail(connectionFailure(this.endpoint, error)));
     this.watchdog.refresh();
-    if (!response.ok) throw new Refusal(await startOf(response), response.status, response.headers);
+    if (!response.ok) throw new Refusal(await startOf(response, MAX_ERROR_BYTES), response.status, response.headers);
 
     // Keep-alive bytes count as life, and only this level sees them.
     const watched = new TransformStream<Uint8Array, Uint8Array>({
@@ -95,15 +102,17 @@ export class Exchange {
   }
 }
 
-async function startOf(response: Response): Promise<string> {
-  let bytes = Buffer.alloc(0);
+export async function startOf(response: Response, maxBytes: number): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let length = 0;
   try {
     for await (const chunk of response.body ?? []) {
-      bytes = Buffer.concat([bytes, chunk as Uint8Array]);
-      if (bytes.length >= MAX_ERROR_BYTES) break;
+      chunks.push(chunk as Uint8Array);
+      length += (chunk as Uint8Array).length;
+      if (length >= maxBytes) break;
     }
   } catch {
     // The status says enough when the body breaks off.
   }
-  return bytes.toString('utf8', 0, MAX_ERROR_BYTES);
+  return Buffer.concat(chunks).toString('utf8', 0, maxBytes);
 }

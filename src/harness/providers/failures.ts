@@ -5,9 +5,9 @@ import type { Endpoint } from './wire-format';
 const NO_QUOTA =
   /insufficient_quota|billing_(error|hard_limit|not_active)|credit balance|insufficient (balance|credits)|usage limits|spend(ing)? limit/i;
 const OVERFLOW =
-  /context[ _](length|window|size|limit)|(prompt|input) is too long|maximum (prompt|model) length|input token count|request.too.large/i;
+  /context[ _](length|window|size|limit)|(prompt|input) is too long|maximum (prompt|model) length|input token count|request.too.large|exceeds token limit/i;
 const UNKNOWN_MODEL =
-  /model_not_found|^model: |\bmodel\b.{0,120}(not found|not exist)|(unknown|invalid|no such|not a valid) model/im;
+  /model_not_found|DeploymentNotFound|^model: |\bmodel\b.{0,120}(not found|not exist)|(unknown|invalid|no such|not a valid) model/im;
 const WRONG_KEY = /authentication_error|invalid_api_key|api key not valid/i;
 const BAD_REQUEST = /invalid_|_policy|image_|data_residency/;
 const MAX_QUOTED_CHARACTERS = 400;
@@ -49,8 +49,7 @@ export function explainRefusal(
   if (status === 401 || WRONG_KEY.test(complaint)) {
     if (endpoint.key)
       return new Problem('key_rejected', `${server} rejected the API key${said}.`, endpoint.howToSetKey());
-    const nextStep = endpoint.provider.keyVariable ? endpoint.howToSetKey() : 'Use it as a compat/ model, with a key.';
-    return new Problem('no_key', `${server} wants an API key, and none is set.`, nextStep);
+    return new Problem('no_key', `${server} wants an API key, and none is set.`, endpoint.howToSetKey());
   }
   if (status === 402 || NO_QUOTA.test(complaint)) {
     return failed(
@@ -58,6 +57,8 @@ export function explainRefusal(
       'Add credit or raise the limit with the provider, then continue the session.',
     );
   }
+  const withoutImages = status === 413 ? workAround('image') : undefined;
+  if (withoutImages) return withoutImages;
   if (status === 413 || OVERFLOW.test(complaint)) {
     return new ContextOverflow(
       'provider_failed',
@@ -75,7 +76,8 @@ export function explainRefusal(
       `Check the model's name, or ${pull}.`,
     );
   }
-  if (status === 404 || status === 405) return notAStream(endpoint, body, status);
+  // OpenRouter answers 404 when none of a model's hosts can do what is asked.
+  if ((status === 404 || status === 405) && !/no endpoints found/i.test(message)) return notAStream(endpoint, body, status);
   if (status === 403) {
     return failed(`${server} denied access`, 'Check that the key may use this model, from this network and region.');
   }
@@ -126,6 +128,7 @@ export function notAStream(endpoint: Endpoint, body: string, status?: number): P
 }
 
 function serverName({ provider, baseUrl }: Endpoint): string {
+  if (provider.format === 'editor') return 'The model’s provider in VS Code';
   return baseUrl === provider.baseUrl ? provider.label : `The server at ${new URL(baseUrl).host}`;
 }
 
@@ -154,7 +157,7 @@ function readError(body: string): { message: string; labels: string } {
   }
 }
 
-function field(value: unknown, name: string): unknown {
+export function field(value: unknown, name: string): unknown {
   return typeof value === 'object' && value !== null ? Reflect.get(value, name) : undefined;
 }
 

@@ -1,6 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { ReplyBlock, StopReason, ToolCall } from '../protocol/content';
 import type { Delta } from '../protocol/updates';
+import { effortsToTry, giveUpEffort, type Effort } from './effort';
 import { wellFormed } from './prompt';
 import { nativeFields } from './wire-format';
 import type { Endpoint, Part, Prompt, PromptMessage, StreamedReply, WireFormat } from './wire-format';
@@ -11,8 +12,9 @@ type Thinking = Anthropic.ThinkingConfigParam;
 const THINKING: Thinking[] = [
   { type: 'adaptive', display: 'summarized' },
   { type: 'adaptive' },
-  { type: 'enabled', budget_tokens: 4000 },
 ];
+/** The last resort, and all that older models take. They have no effort, so it sets their budget. */
+const BUDGETS: Record<Effort, number> = { none: 1024, low: 2000, medium: 4000, high: 10_000, xhigh: 16_000, max: 24_000 };
 const BEFORE_ADAPTIVE_THINKING = /claude-(3|\w+-4(-[015])?($|@|-\d{8}))/;
 /** How far back from a cache mark the service looks for the entry of the previous request, in blocks. */
 const CACHE_LOOKBACK = 20;
@@ -30,8 +32,14 @@ const STOP_REASONS = new Map<string, StopReason>([
 ]);
 
 /** Anthropic's Messages API. Each list of options holds what is still to be tried, the best first. */
-export function messagesFormat({ model, key = '' }: Endpoint): WireFormat {
-  const thinking = THINKING.slice(BEFORE_ADAPTIVE_THINKING.test(model) ? -1 : 0);
+export function messagesFormat({ model, effort, key = '' }: Endpoint): WireFormat {
+  const isOld = BEFORE_ADAPTIVE_THINKING.test(model);
+  const thinking: Thinking[] = [
+    ...(effort === 'none' ? [{ type: 'disabled' as const }] : []),
+    ...(isOld ? [] : THINKING),
+    { type: 'enabled', budget_tokens: BUDGETS[effort ?? 'medium'] },
+  ];
+  const efforts = isOld ? [] : effortsToTry(effort).filter((level) => level !== 'none');
   const outputLimits = [32_000, 8192];
   let version = '2026-10-21';
   let caching = true;
@@ -51,6 +59,7 @@ export function messagesFormat({ model, key = '' }: Endpoint): WireFormat {
       stream: true,
       max_tokens: maxTokens,
       thinking: fitted(thinking[0], maxTokens),
+      output_config: efforts[0] && { effort: efforts[0] },
       tools: tools.length > 0 ? tools : undefined,
       tool_choice: prompt.toolChoice && { type: prompt.toolChoice },
       system: prompt.system ? [{ type: 'text', text: prompt.system, cache_control }] : undefined,
@@ -76,6 +85,9 @@ export function messagesFormat({ model, key = '' }: Endpoint): WireFormat {
         caching = false;
         return 'prompt caching';
       }
+      if (/effort|output_config/.test(complaint) && !/thinking\.type/.test(complaint) && efforts.length > 0) {
+ return giveUpEffort(efforts);
+}
       if (/thinking|adaptive/i.test(complaint) && thinking.shift()) return 'a thinking option';
       if (/max_tokens/.test(complaint) && outputLimits.shift()) return 'room for a long reply';
       return undefined;

@@ -1,5 +1,6 @@
 import type { InputBlock, ReplyBlock } from '../protocol/content';
 import type { Message, ModelRequest } from './provider';
+import { IMAGES_REFUSED } from './refused-images';
 import { IMAGE_TYPES, nativeFields, type Part, type Prompt, type PromptMessage } from './wire-format';
 
 /**
@@ -14,7 +15,7 @@ const MAX_ARGUMENT_DEPTH = 64;
  * Repairs whatever in a history would make a server refuse it. A message's repair never depends on later messages,
  * a reasoning reset aside, so each prompt extends the one before.
  */
-export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; images: boolean }): Prompt {
+export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; images: ReadonlySet<unknown> }): Prompt {
   const firstReasoning = omit.reasoning ? Infinity : request.messages.findLastIndex(hasReset);
   const usedIds = new Set<string>();
   let openCalls: { stored: string; sent: string }[] = [];
@@ -23,13 +24,15 @@ export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; imag
     return blocks.filter(isNotBlank).map((block): Part => {
       if (block.type === 'text') return { type: 'text', text: block.text };
       const mediaType = IMAGE_TYPES.find((type) => type === block.mediaType);
-      if (!mediaType || omit.images) return { type: 'text', text: '[An image was left out: you cannot be shown it.]' };
+      if (!mediaType || omit.images.has(block.blob)) {
+ return { type: 'text', text: '[An image was left out: you cannot be shown it.]' };
+}
       return { type: 'image', mediaType, base64: request.loadImage(block.blob).toString('base64') };
     });
   }
 
   function replayed(stored: ReplyBlock): ReplyBlock {
-    const block = { ...stored, native: nativeFields(stored.native ?? {}, REASONING_RESET).native };
+    const block = { ...stored, native: nativeFields(stored.native ?? {}, REASONING_RESET, IMAGES_REFUSED).native };
     if (block.type !== 'tool_call') return block;
     const id = claimCallId(block.id, usedIds);
     openCalls.push({ stored: block.id, sent: id });

@@ -1,5 +1,6 @@
 import type { InputBlock, ReplyBlock, StopReason, ToolSpec, Usage } from '../protocol/content';
 import type { Delta } from '../protocol/updates';
+import type { EditorModels } from './editor-models';
 
 /** One model behind one wire format. */
 export interface Provider {
@@ -18,6 +19,14 @@ export interface ModelFacts {
   contextWindow?: number;
   maxOutputTokens?: number;
   images?: boolean;
+}
+
+export interface ListedModel {
+  id: string;
+  name?: string;
+  facts: ModelFacts;
+  /** The server has this one model, and ignores the id in a request. */
+  answersToAnyId?: boolean;
 }
 
 export interface ModelRequest {
@@ -61,4 +70,6 @@ export interface KeySource {
   get(provider: string): Promise<string | undefined>;
   /** The next step for a user who has no key, or a wrong one. */
   howToSet(provider: string): string;
+  /** The models whose credentials the front end keeps to itself. Only the editor has any. */
+  editorModels?: EditorModels;
 }

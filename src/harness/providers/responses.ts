@@ -1,6 +1,7 @@
 import type OpenAI from 'openai';
 import type { ReplyBlock, StopReason } from '../protocol/content';
 import type { Delta } from '../protocol/updates';
+import { effortsToTry, giveUpEffort } from './effort';
 import { Refusal } from './failures';
 import { dataUrl, nativeFields, textOfParts } from './wire-format';
 import type { Endpoint, Part, Prompt, PromptMessage, StreamedReply, WireFormat } from './wire-format';
@@ -17,16 +18,18 @@ const INCOMPLETE_REASONS = new Map<string | undefined, StopReason>([
 ]);
 
 /** OpenAI's Responses API, used without storage: every request carries the whole history. */
-export function responsesFormat({ model, key = '' }: Endpoint): WireFormat {
+export function responsesFormat({ model, effort, key = '' }: Endpoint): WireFormat {
   const wanted = new Set(['include', 'reasoning', 'prompt_cache_key']);
+  const efforts = effortsToTry(effort);
 
   function body(prompt: Prompt): OpenAI.Responses.ResponseCreateParamsStreaming {
     const tools = prompt.tools.map((tool) => ({ type: 'function' as const, ...tool, strict: false }));
+    const summary = wanted.has('reasoning') ? 'auto' : undefined;
     return {
       model,
       stream: true,
       store: false,
-      reasoning: wanted.has('reasoning') ? { summary: 'auto' } : undefined,
+      reasoning: summary || efforts[0] ? { effort: efforts[0], summary } : undefined,
       include: wanted.has('include') ? ['reasoning.encrypted_content'] : undefined,
       prompt_cache_key: wanted.has('prompt_cache_key') ? prompt.cacheKey : undefined,
       max_output_tokens: prompt.maxOutputTokens && Math.max(prompt.maxOutputTokens, SMALLEST_CAP),
@@ -46,8 +49,10 @@ export function responsesFormat({ model, key = '' }: Endpoint): WireFormat {
     },
 
     giveUpOption(complaint) {
+      if (/effort/.test(complaint) && efforts.length > 0) return giveUpEffort(efforts);
       const option = [...wanted].find((name) => new RegExp(`\\b${name}\\b`).test(complaint));
-      return option && wanted.delete(option) ? `the ${option} option` : undefined;
+      if (option && wanted.delete(option)) return `the ${option} option`;
+      return /\breasoning\b/.test(complaint) ? giveUpEffort(efforts) : undefined;
     },
   };
 }

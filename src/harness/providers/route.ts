@@ -1,14 +1,14 @@
 /** How requests reach a server. */
 export interface Route {
-  fetch(url: string, init: Post): Promise<Response>;
+  fetch(url: string, init: Call): Promise<Response>;
   /** How long the server may stay silent. */
   idleMs: number;
 }
 
-interface Post {
-  method: 'POST';
+interface Call {
+  method: 'GET' | 'POST';
   headers: Record<string, string>;
-  body: string;
+  body?: string;
   signal: AbortSignal;
   redirect: 'manual';
 }
@@ -19,12 +19,13 @@ const routes: { direct?: Promise<Route>; proxied?: Promise<Route> } = {};
 /**
  * A hosted service gets the platform's `fetch`, to which VS Code adds the user's proxy and certificates. That one
  * gives up after 300 silent seconds, less than a local model may need to read a prompt, and in a terminal it ignores
- * HTTPS_PROXY. Those two cases get a connection pool of their own.
+ * HTTPS_PROXY. Those two cases, and a user who allows a longer silence, get a
+ * connection pool of their own.
  */
-export async function routeTo(url: URL): Promise<Route> {
+export async function routeTo(url: URL, idleMs = 0): Promise<Route> {
   const isLocal = url.protocol === 'http:' || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname);
   if (isLocal) return (routes.direct ??= pooledRoute('Agent', 15 * MINUTE_MS));
-  if (process.env.https_proxy || process.env.HTTPS_PROXY) {
+  if (process.env.https_proxy || process.env.HTTPS_PROXY || idleMs > 5 * MINUTE_MS) {
     return (routes.proxied ??= pooledRoute('EnvHttpProxyAgent', 5 * MINUTE_MS));
   }
   return { fetch: (address, init) => fetch(address, init), idleMs: 5 * MINUTE_MS };

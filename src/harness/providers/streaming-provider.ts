@@ -1,10 +1,10 @@
 import type { ReplyBlock, Usage } from '../protocol/content';
-import { Exchange } from './exchange';
 import { explainRefusal, Refusal } from './failures';
 import { claimCallId, isNotBlank, REASONING_RESET, toPrompt } from './prompt';
 import type { ModelRequest, Provider, Reply, ReplyOptions } from './provider';
+import { IMAGES_REFUSED, markedImages, suspectImages } from './refused-images';
 import { TransientFailure } from './retry';
-import type { Endpoint, Prompt, StreamedReply, WireFormat } from './wire-format';
+import type { Endpoint, Prompt, StreamedReply, Transport } from './wire-format';
 
 const STALE_REASONING =
   /signature|different conversation|(redacted_thinking|thinking)`? block|encrypted.content|required (following|'reasoning') item|item with id/i;
@@ -15,31 +15,31 @@ const TOKENS_PER_IMAGE = 1600;
  * What all wire formats share. When a server refuses something that a request can do without, the attempt fails as
  * transient and the next one leaves it out, so that the change shows as a retry and each request sent is logged.
  */
-export function streamingProvider(format: WireFormat, endpoint: Endpoint): Provider['reply'] {
-  const omit = { reasoning: false, images: false };
+export function streamingProvider(transport: Transport, endpoint: Endpoint): Provider['reply'] {
+  const omit = { reasoning: false, images: new Set<string>() };
 
-  function giveUp(complaint: string, prompt: Prompt): string | undefined {
+  function giveUp(complaint: string, prompt: Prompt, suspects: string[]): string | undefined {
     if (STALE_REASONING.test(complaint) && countBlocks(prompt, 'reasoning') > 0) {
       omit.reasoning = true;
       return 'the earlier reasoning';
     }
     if (/image|vision|multimodal/i.test(complaint) && countBlocks(prompt, 'image') > 0) {
-      omit.images = true;
+      for (const blob of suspects) omit.images.add(blob);
       return 'images';
     }
-    return format.giveUpOption(complaint);
+    return transport.giveUpOption(complaint);
   }
 
   async function reply(request: ModelRequest, options: ReplyOptions): Promise<Reply> {
     options.signal.throwIfAborted();
-    const prompt = toPrompt(request, omit);
-    const exchange = new Exchange(endpoint, format.headers(), options);
-    const streamed = await exchange
-      .run((client, onDelta) => format.stream(prompt, client, onDelta))
+    const images = new Set([...markedImages(request.messages), ...omit.images]);
+    const prompt = toPrompt(request, { reasoning: omit.reasoning, images });
+    const streamed = await transport
+      .attempt(prompt, options)
       .catch((error: unknown) => {
         if (!(error instanceof Refusal)) throw error;
         throw explainRefusal(error, endpoint, (complaint) => {
-          const part = giveUp(complaint, prompt);
+          const part = giveUp(complaint, prompt, suspectImages(request.messages, images));
           if (part === undefined) return undefined;
           return new TransientFailure(`The server refused ${part}; Belay leaves that out.`, undefined, {
             retryAfterMs: 0,
@@ -53,6 +53,10 @@ export function streamingProvider(format: WireFormat, endpoint: Endpoint): Provi
     if (omit.reasoning && last) {
       last.native = { ...last.native, [REASONING_RESET]: true };
       omit.reasoning = false;
+    }
+    if (omit.images.size > 0 && last) {
+      last.native = { ...last.native, [IMAGES_REFUSED]: [...omit.images] };
+      omit.images.clear();
     }
     return { content, stop: streamed.stop, usage: usageOf(streamed, prompt) };
   }

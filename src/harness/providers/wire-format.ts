@@ -1,6 +1,8 @@
 import type { ReplyBlock, StopReason, ToolSpec, Usage } from '../protocol/content';
 import type { Delta } from '../protocol/updates';
 import type { ProviderInfo } from './catalog';
+import type { Effort } from './effort';
+import type { ReplyOptions } from './provider';
 
 /** All that differs between the APIs. What they share is in streaming-provider.ts. */
 export interface WireFormat {
@@ -12,13 +14,23 @@ export interface WireFormat {
   giveUpOption(complaint: string): string | undefined;
 }
 
-export interface Endpoint {
+/** The way to a model: over HTTP in a wire format, or through the editor. */
+export interface Transport extends Pick<WireFormat, 'giveUpOption'> {
+  /** Rejects with the signal's reason, what a callback threw, a Refusal or a Problem. */
+  attempt(prompt: Prompt, options: ReplyOptions): Promise<StreamedReply>;
+}
+
+export interface Server {
   provider: ProviderInfo;
-  model: string;
   baseUrl: string;
   key: string | undefined;
   howToSetKey(): string;
-  idleMs: number | undefined;
+}
+
+export interface Endpoint extends Server {
+  model: string;
+  effort?: Effort;
+  idleMs?: number;
 }
 
 /** Options that both SDKs take. */

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { decodeText } from '../../files/encoding';
+import { inspectImage } from '../../files/image';
 import { firstBytes } from './cut';
 import { filePath } from './schemas';
 import { ToolRefusal, type Tool, type ToolOutput } from './tool';
@@ -7,6 +8,7 @@ import { ToolRefusal, type Tool, type ToolOutput } from './tool';
 const DEFAULT_LINES = 2000;
 const PAGE_BYTES = 40_000;
 const LINE_BYTES = 2000;
+const IMAGE_NAME = /\.(png|jpe?g|gif|webp)$/i;
 
 const schema = z.strictObject({
   path: filePath,
@@ -19,12 +21,25 @@ type Args = z.infer<typeof schema>;
 export const read: Tool<Args> = {
   name: 'read',
   description:
-    'Read a text file. Each line is shown as number|text; the number and bar are not part of the file. ' +
+    'Read a text file or an image. Each line is shown as number|text; the number and bar are not part of the file. ' +
     "Paths are relative to the project's root, or absolute.",
   schema,
   readOnly: true,
   async run(args, { sandbox }) {
     const { bytes } = await sandbox.readFile(args.path);
+    const image = await inspectImage(bytes);
+    if (image && 'fault' in image) {
+      throw new ToolRefusal(`${args.path} ${image.fault}. To see it, make a smaller or repaired copy with bash.`);
+    }
+    if (image) {
+      const { mediaType, width, height } = image;
+      return { status: 'ok', text: `[${mediaType}, ${width}×${height} pixels]`, images: [{ mediaType, bytes }] };
+    }
+    if (IMAGE_NAME.test(args.path)) {
+      throw new ToolRefusal(
+        `The ${bytes.length} bytes of ${args.path} are not a PNG, JPEG, GIF or WebP image. Inspect them with bash.`,
+      );
+    }
     const decoded = await decodeText(bytes);
     if (!decoded) {
       throw new ToolRefusal(

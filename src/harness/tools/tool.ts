@@ -22,6 +22,8 @@ export interface ToolOutput {
   text: string;
   /** `error` is for anything that the model can act on, such as a missing file or a command that failed. */
   status: 'ok' | 'error' | 'interrupted';
+  /** Shown to the model after the text. */
+  images?: { mediaType: string; bytes: Uint8Array }[];
   truncated?: boolean;
   /** The project files that a file tool wrote, with links resolved. */
   wrote?: string[];

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import type { ReplyBlock } from '../../../src/harness/protocol/content';
 import type { Delta } from '../../../src/harness/protocol/updates';
+import type { Effort } from '../../../src/harness/providers/effort';
 import { openProvider } from '../../../src/harness/providers/open-provider';
 import type { KeySource, Message, Reply, ReplyOptions } from '../../../src/harness/providers/provider';
 import { withRetries } from '../../../src/harness/providers/retry';
@@ -45,10 +46,10 @@ export function conversations() {
   const cleanups: (() => Promise<void>)[] = [];
   afterEach(() => Promise.all(cleanups.splice(0).map((close) => close())));
 
-  return async (name: string, script: Script, options: { key?: string; idleMs?: number } = {}) => {
+  return async (name: string, script: Script, options: { key?: string; idleMs?: number; effort?: Effort } = {}) => {
     const model = await scriptedModel(script, { key: KEY });
     cleanups.push(() => model.close());
-    const open = () => openProvider({ model: name, baseUrl: model.url }, keysOf(options.key ?? KEY), options);
+    const open = () => openProvider({ model: name, baseUrl: model.url, effort: options.effort, idleSeconds: options.idleMs && options.idleMs / 1000 }, keysOf(options.key ?? KEY));
     let provider = await open();
     const tools = [{ name: 'read', description: 'Reads a file.', parameters: { type: 'object', properties: {} } }];
     const request = { system: 'Be brief.', tools, cacheKey: 'session', loadImage: () => Buffer.from('pixels') };

@@ -105,17 +105,17 @@ for (const { name, model: modelName } of FORMATS) {
 
     it('sends images from the user and from tools, and leaves them out for a model that refuses them', async () => {
       const blind = { status: 400, body: { error: { message: 'This model does not support image input.' } } };
-      const { askWithRetries, bodies, retries } = await start(modelName, [blind, { text: 'Fine' }]);
+      const { askWithRetries, bodies, retries } = await start(modelName, [blind, blind, { text: 'Fine' }]);
       await askWithRetries([
-        { role: 'user', content: [{ type: 'text', text: '' }, IMAGE] },
+        { role: 'user', content: [{ type: 'text', text: '' }, { ...IMAGE, blob: 'b'.repeat(64) }] },
         { role: 'assistant', content: [{ type: 'tool_call', id: 'a', name: 'read', arguments: '{}' }] },
         { role: 'results', results: [{ callId: 'a', content: [IMAGE], isError: false }] },
       ]);
       assert.deepEqual(
         bodies.map((body) => body.split(btoa('pixels')).length - 1),
-        [2, 0],
+        [2, 1, 0],
       );
-      assert.deepEqual(retries, ['The server refused images; Belay leaves that out.']);
+      assert.deepEqual(retries, Array(2).fill('The server refused images; Belay leaves that out.'));
     });
 
     it('makes a valid request of any history', async () => {
