@@ -1,4 +1,10 @@
-import { DEFAULT_MAX_STEPS, DEFAULT_MODEL, type Settings } from '../harness/protocol/settings';
+import {
+  DEFAULT_MAX_STEPS,
+  DEFAULT_MODEL,
+  EFFORTS,
+  MAX_IDLE_SECONDS,
+  type Settings,
+} from '../harness/protocol/settings';
 import { Problem } from '../problem';
 import { positiveInteger, type Flags, type FlagValues } from './command';
 
@@ -7,6 +13,9 @@ const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
 export const SETTING_FLAGS = {
   model: { value: 'PROVIDER/NAME', help: `The model, such as ${DEFAULT_MODEL}` },
   'base-url': { value: 'URL', help: "The address of the model's server" },
+  effort: { value: 'LEVEL', help: `How hard the model thinks: ${EFFORTS.join(', ')}` },
+  'context-window': { value: 'TOKENS', help: "The model's context window, where Belay does not know it" },
+  'idle-timeout': { value: 'SECONDS', help: "How long the model's server may stay silent" },
   sandbox: { value: 'docker|local', help: 'With local, work without Docker, in a weaker sandbox' },
   image: { value: 'IMAGE', help: "The sandbox's image; otherwise the project's files decide" },
   'allow-host': { value: 'HOST[:PORT]', multiple: true, help: 'Let the sandbox reach this host' },
@@ -28,7 +37,7 @@ export function newSettings(flags: SettingFlags, env: NodeJS.ProcessEnv): Settin
 
 /** A URL belongs to its provider: carried over to another, it would send that one's key to the wrong server. */
 export function changedSettings(flags: SettingFlags, current: Settings): Settings {
-  const { baseUrl: currentUrl, ...rest } = current;
+  const { baseUrl: currentUrl, contextWindow, ...rest } = current;
   const model = flags.model ?? current.model;
   const sameProvider = model.split('/')[0] === current.model.split('/')[0];
   const baseUrl = flags['base-url'] ?? (sameProvider ? currentUrl : undefined);
@@ -37,10 +46,28 @@ export function changedSettings(flags: SettingFlags, current: Settings): Setting
     ...rest,
     model,
     ...(baseUrl && { baseUrl }),
+    ...(contextWindow && model === current.model && { contextWindow }),
+    ...modelOptions(flags),
     ...(flags.sandbox !== undefined && sandboxSetting('--sandbox', flags.sandbox)),
     image: flags.image ?? current.image,
     ...(flags['allow-host'] && { allowHosts: flags['allow-host'] }),
     maxSteps: steps === undefined ? current.maxSteps : positiveInteger('max-steps', steps),
+  };
+}
+
+function modelOptions(flags: SettingFlags): Pick<Settings, 'effort' | 'contextWindow' | 'idleSeconds'> {
+  const { 'context-window': tokens, 'idle-timeout': seconds } = flags;
+  const effort = EFFORTS.find((level) => level === flags.effort);
+  if (flags.effort !== undefined && !effort) {
+    throw new Problem('usage', `--effort cannot be "${flags.effort}".`, `Give one of: ${EFFORTS.join(', ')}.`);
+  }
+  if (Number(seconds) > MAX_IDLE_SECONDS) {
+    throw new Problem('usage', `--idle-timeout cannot be "${seconds}".`, `Give at most ${MAX_IDLE_SECONDS} seconds.`);
+  }
+  return {
+    ...(effort && { effort }),
+    ...(tokens !== undefined && { contextWindow: positiveInteger('context-window', tokens) }),
+    ...(seconds !== undefined && { idleSeconds: positiveInteger('idle-timeout', seconds) }),
   };
 }
 

@@ -38,7 +38,8 @@ async function pickListed(provider: ProviderInfo, listing: Promise<ListedModel[]
   let reason = '';
   const items = listing
     .then((models) => {
-      if (models.length === 0) reason = provider.format === 'editor' ? NO_EDITOR_MODELS : 'The server lists no models. ';
+      if (models.length === 0)
+        reason = provider.format === 'editor' ? NO_EDITOR_MODELS : 'The server lists no models. ';
       return models.map(listedItem);
     })
     .catch((error: unknown) => {

@@ -1,6 +1,21 @@
 import * as vscode from 'vscode';
-import { DEFAULT_MAX_STEPS, DEFAULT_MODEL, settingsSchema, type Settings } from '../harness/protocol/settings';
+import {
+  DEFAULT_MAX_STEPS,
+  DEFAULT_MODEL,
+  EFFORTS,
+  MAX_IDLE_SECONDS,
+  settingsSchema,
+  type Settings,
+} from '../harness/protocol/settings';
 import { Problem } from '../problem';
+
+const EXPECTED: Record<string, string> = {
+  effort: `one of ${EFFORTS.join(', ')}`,
+  contextWindow: 'a whole number above 0',
+  idleSeconds: `a number above 0, up to ${MAX_IDLE_SECONDS}`,
+  sandbox: 'docker or local',
+  maxSteps: 'a whole number above 0',
+};
 
 /**
  * The manifest gives every setting application scope, so VS Code takes it from the user's own settings alone. Machine
@@ -10,13 +25,16 @@ export function readSettings(): Settings {
   const parsed = settingsSchema.safeParse({
     model: settingValue('model') ?? DEFAULT_MODEL,
     baseUrl: settingValue('baseUrl'),
+    effort: settingValue('effort'),
+    contextWindow: settingValue('contextWindow'),
+    idleSeconds: settingValue('idleSeconds'),
     sandbox: settingValue('sandbox'),
     image: settingValue('image'),
     maxSteps: settingValue('maxSteps') ?? DEFAULT_MAX_STEPS,
   });
   if (parsed.success) return parsed.data;
   const name = String(parsed.error.issues[0]?.path[0]);
-  const expected = name === 'maxSteps' ? 'a whole number above 0' : name === 'sandbox' ? 'docker or local' : 'text';
+  const expected = EXPECTED[name] ?? 'text';
   throw new Problem('config', `The setting belay.${name} must be ${expected}.`, 'Correct it in Settings.');
 }
 
@@ -24,6 +42,8 @@ export function readSettings(): Settings {
 export async function saveModel(model: string, baseUrl: string | undefined): Promise<void> {
   const configuration = vscode.workspace.getConfiguration('belay');
   await Promise.all([
+    model !== settingValue('model') &&
+      configuration.update('contextWindow', undefined, vscode.ConfigurationTarget.Global),
     configuration.update('baseUrl', baseUrl, vscode.ConfigurationTarget.Global),
     configuration.update('model', model, vscode.ConfigurationTarget.Global),
   ]);

@@ -30,6 +30,9 @@ describe('the extension', () => {
       [
         ['belay.model', 'application', DEFAULT_MODEL],
         ['belay.baseUrl', 'application', ''],
+        ['belay.effort', 'application', ''],
+        ['belay.contextWindow', 'application', null],
+        ['belay.idleSeconds', 'application', null],
         ['belay.image', 'application', ''],
         ['belay.sandbox', 'application', 'docker'],
         ['belay.maxSteps', 'application', DEFAULT_MAX_STEPS],

@@ -11,6 +11,7 @@ import { testEngine } from '../support/engine';
 import { sampleProject, tempFolder } from '../support/folders';
 
 const root = join(__dirname, '../..');
+const extensions = [root, join(__dirname, 'model-extension')];
 const testsPath = join(__dirname, 'runner.cjs');
 // As deep in the checkout as the sources are, so that their paths from __dirname still hold.
 const bundle = join(root, 'out/extension-host/tests.cjs');
@@ -65,7 +66,7 @@ interface TestWindow {
 }
 
 async function runInBrowser(window: TestWindow): Promise<void> {
-  const editor = await startEditor({ ...window, developmentPath: root, testsPath });
+  const editor = await startEditor({ ...window, developmentPath: extensions, testsPath });
   try {
     await waitFor('the extension host to start the tests', () => existsSync(outputFile), 120);
     await waitFor('the extension host to finish the tests', () => existsSync(countsFile), 600);
@@ -78,7 +79,7 @@ async function runOnDesktop({ folder, settings, env }: TestWindow): Promise<void
   const { runTests } = await import('@vscode/test-electron');
   await runTests({
     cachePath: cachePath('vscode'),
-    extensionDevelopmentPath: root,
+    extensionDevelopmentPath: extensions,
     extensionTestsPath: testsPath,
     extensionTestsEnv: env,
     launchArgs: [folder, ...prepareProfile(tempFolder(), settings)],

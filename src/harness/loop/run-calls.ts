@@ -52,7 +52,11 @@ async function runCall(turn: TurnContext, sandbox: Sandbox, call: Runnable): Pro
     const text = `${error.message} The sandbox restarts with your files for the next call; running processes are gone.`;
     output = { status: 'interrupted', text };
   }
-  const images = output.images?.map(({ mediaType, bytes }): InputBlock => ({ type: 'image', mediaType, blob: turn.blobs.put(bytes) }));
+  const images = output.images?.map(({ mediaType, bytes }): InputBlock => ({
+    type: 'image',
+    mediaType,
+    blob: turn.blobs.put(bytes),
+  }));
   logResult(log, call.id, output, Date.now() - startedAt, images);
   if (!call.readOnly) turn.checkpoint(output.wrote ?? []);
 }

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 
+export const MAX_IDLE_SECONDS = 86_400;
 export const EFFORTS = ['none', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 
 /** What a session runs with. It is logged, so it never holds a key. */
@@ -12,7 +13,7 @@ export const settingsSchema = z.object({
   /** In tokens. It outranks what Belay or the server knows of the model. */
   contextWindow: z.number().int().positive().optional(),
   /** How long the model's server may stay silent. */
-  idleSeconds: z.number().positive().max(86_400).optional(),
+  idleSeconds: z.number().positive().max(MAX_IDLE_SECONDS).optional(),
   /** `local` is the system's own sandbox, and is never chosen for the user. Absent means `docker`. */
   sandbox: z.enum(['docker', 'local']).optional(),
   /** When absent, the project's files decide. */

@@ -61,7 +61,8 @@ export function chatFormat(endpoint: Endpoint): WireFormat {
         ceiling = capSent > 8192 ? 8192 : 4096;
         return 'room for a long reply';
       }
-      if (/effort|think(ing)? (value|level)|support thinking/i.test(complaint) && efforts.length > 0) return giveUpEffort(efforts);
+      if (/effort|think(ing)? (value|level)|support thinking/i.test(complaint) && efforts.length > 0)
+        return giveUpEffort(efforts);
       if (caching && /cache_control/.test(complaint)) {
         caching = undefined;
         return 'prompt caching';

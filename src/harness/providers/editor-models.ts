@@ -63,7 +63,9 @@ export function editorTransport(models: EditorModels, endpoint: Endpoint): Trans
         const last = content.at(-1);
         if (part.type === 'text' && last?.type === 'text') last.text += part.text;
         else content.push({ ...part });
-        options.onDelta(part.type === 'text' ? { kind: 'text', text: part.text } : { kind: 'tool_call', name: part.name });
+        options.onDelta(
+          part.type === 'text' ? { kind: 'text', text: part.text } : { kind: 'tool_call', name: part.name },
+        );
       }
     } finally {
       clearTimeout(watchdog);

@@ -9,7 +9,9 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export function httpTransport(format: WireFormat, endpoint: Endpoint): Transport {
   return {
     attempt: (prompt, options) =>
-      new Exchange(endpoint, format.headers(), options).run((client, onDelta) => format.stream(prompt, client, onDelta)),
+      new Exchange(endpoint, format.headers(), options).run((client, onDelta) =>
+        format.stream(prompt, client, onDelta),
+      ),
     giveUpOption: (complaint) => format.giveUpOption(complaint),
   };
 }

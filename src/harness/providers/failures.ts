@@ -77,7 +77,8 @@ export function explainRefusal(
     );
   }
   // OpenRouter answers 404 when none of a model's hosts can do what is asked.
-  if ((status === 404 || status === 405) && !/no endpoints found/i.test(message)) return notAStream(endpoint, body, status);
+  if ((status === 404 || status === 405) && !/no endpoints found/i.test(message))
+    return notAStream(endpoint, body, status);
   if (status === 403) {
     return failed(`${server} denied access`, 'Check that the key may use this model, from this network and region.');
   }

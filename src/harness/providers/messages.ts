@@ -9,12 +9,16 @@ import type { Endpoint, Part, Prompt, PromptMessage, StreamedReply, WireFormat }
 type Thinking = Anthropic.ThinkingConfigParam;
 
 /** Tried in this order. Without `display`, current models hide what they say between tool calls. */
-const THINKING: Thinking[] = [
-  { type: 'adaptive', display: 'summarized' },
-  { type: 'adaptive' },
-];
+const THINKING: Thinking[] = [{ type: 'adaptive', display: 'summarized' }, { type: 'adaptive' }];
 /** The last resort, and all that older models take. They have no effort, so it sets their budget. */
-const BUDGETS: Record<Effort, number> = { none: 1024, low: 2000, medium: 4000, high: 10_000, xhigh: 16_000, max: 24_000 };
+const BUDGETS: Record<Effort, number> = {
+  none: 1024,
+  low: 2000,
+  medium: 4000,
+  high: 10_000,
+  xhigh: 16_000,
+  max: 24_000,
+};
 const BEFORE_ADAPTIVE_THINKING = /claude-(3|\w+-4(-[015])?($|@|-\d{8}))/;
 /** How far back from a cache mark the service looks for the entry of the previous request, in blocks. */
 const CACHE_LOOKBACK = 20;
@@ -86,8 +90,8 @@ export function messagesFormat({ model, effort, key = '' }: Endpoint): WireForma
         return 'prompt caching';
       }
       if (/effort|output_config/.test(complaint) && !/thinking\.type/.test(complaint) && efforts.length > 0) {
- return giveUpEffort(efforts);
-}
+        return giveUpEffort(efforts);
+      }
       if (/thinking|adaptive/i.test(complaint) && thinking.shift()) return 'a thinking option';
       if (/max_tokens/.test(complaint) && outputLimits.shift()) return 'room for a long reply';
       return undefined;

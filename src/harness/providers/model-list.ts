@@ -101,7 +101,9 @@ function modelsIn(list: unknown, provider: ProviderInfo): ListedModel[] {
 /** Only sizes that are in force count. What a local model was trained for is often far more than it is given. */
 function factsIn(entry: unknown): ModelFacts {
   const size = (...paths: string[]): number | undefined =>
-    paths.map((path) => at(entry, path)).find((value): value is number => Number.isSafeInteger(value) && Number(value) > 0);
+    paths
+      .map((path) => at(entry, path))
+      .find((value): value is number => Number.isSafeInteger(value) && Number(value) > 0);
   const contextWindow = size(
     ...['max_input_tokens', 'inputTokenLimit', 'context_length', 'context_window', 'max_model_len'],
     ...['loaded_context_length', 'default_generation_settings.n_ctx', 'meta.n_ctx'],

@@ -25,7 +25,13 @@ export async function openProvider(settings: ModelSettings, keys: KeySource): Pr
   const options = { model: id, effort, idleMs: idleSeconds && idleSeconds * 1000 };
   if (provider.format === 'editor') {
     const models = editorModelsOf(keys);
-    const endpoint = { provider, baseUrl: '', key: undefined, howToSetKey: () => keys.howToSet(provider.id), ...options };
+    const endpoint = {
+      provider,
+      baseUrl: '',
+      key: undefined,
+      howToSetKey: () => keys.howToSet(provider.id),
+      ...options,
+    };
     const { facts } = rememberedFacts(id, contextWindow, () => models.list());
     return { reply: streamingProvider(editorTransport(models, endpoint), endpoint), facts };
   }

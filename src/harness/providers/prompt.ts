@@ -25,8 +25,8 @@ export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; imag
       if (block.type === 'text') return { type: 'text', text: block.text };
       const mediaType = IMAGE_TYPES.find((type) => type === block.mediaType);
       if (!mediaType || omit.images.has(block.blob)) {
- return { type: 'text', text: '[An image was left out: you cannot be shown it.]' };
-}
+        return { type: 'text', text: '[An image was left out: you cannot be shown it.]' };
+      }
       return { type: 'image', mediaType, base64: request.loadImage(block.blob).toString('base64') };
     });
   }

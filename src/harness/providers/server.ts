@@ -13,7 +13,12 @@ export async function checkedServer(provider: ProviderInfo, url: string | undefi
 /** Its errors never quote the text, which may hold a secret. */
 function checkedUrl(provider: ProviderInfo, text: string | undefined): string {
   const nextStep = `Set the base URL to the address of the server, such as ${provider.exampleUrl ?? provider.baseUrl}.`;
-  if (text === undefined) throw new Problem('config', `${/^[aeiou]/.test(provider.id) ? 'An' : 'A'} ${provider.id}/ model needs a base URL.`, nextStep);
+  if (text === undefined)
+    throw new Problem(
+      'config',
+      `${/^[aeiou]/.test(provider.id) ? 'An' : 'A'} ${provider.id}/ model needs a base URL.`,
+      nextStep,
+    );
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
     throw new Problem('config', 'The base URL is not an http:// or https:// address.', nextStep);

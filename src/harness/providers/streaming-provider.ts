@@ -34,19 +34,17 @@ export function streamingProvider(transport: Transport, endpoint: Endpoint): Pro
     options.signal.throwIfAborted();
     const images = new Set([...markedImages(request.messages), ...omit.images]);
     const prompt = toPrompt(request, { reasoning: omit.reasoning, images });
-    const streamed = await transport
-      .attempt(prompt, options)
-      .catch((error: unknown) => {
-        if (!(error instanceof Refusal)) throw error;
-        throw explainRefusal(error, endpoint, (complaint) => {
-          const part = giveUp(complaint, prompt, suspectImages(request.messages, images));
-          if (part === undefined) return undefined;
-          return new TransientFailure(`The server refused ${part}; Belay leaves that out.`, undefined, {
-            retryAfterMs: 0,
-            requestChanged: true,
-          });
+    const streamed = await transport.attempt(prompt, options).catch((error: unknown) => {
+      if (!(error instanceof Refusal)) throw error;
+      throw explainRefusal(error, endpoint, (complaint) => {
+        const part = giveUp(complaint, prompt, suspectImages(request.messages, images));
+        if (part === undefined) return undefined;
+        return new TransientFailure(`The server refused ${part}; Belay leaves that out.`, undefined, {
+          retryAfterMs: 0,
+          requestChanged: true,
         });
       });
+    });
 
     const content = withUsableBlocks(streamed.content, request);
     const last = content.at(-1);

@@ -49,7 +49,16 @@ export function conversations() {
   return async (name: string, script: Script, options: { key?: string; idleMs?: number; effort?: Effort } = {}) => {
     const model = await scriptedModel(script, { key: KEY });
     cleanups.push(() => model.close());
-    const open = () => openProvider({ model: name, baseUrl: model.url, effort: options.effort, idleSeconds: options.idleMs && options.idleMs / 1000 }, keysOf(options.key ?? KEY));
+    const open = () =>
+      openProvider(
+        {
+          model: name,
+          baseUrl: model.url,
+          effort: options.effort,
+          idleSeconds: options.idleMs && options.idleMs / 1000,
+        },
+        keysOf(options.key ?? KEY),
+      );
     let provider = await open();
     const tools = [{ name: 'read', description: 'Reads a file.', parameters: { type: 'object', properties: {} } }];
     const request = { system: 'Be brief.', tools, cacheKey: 'session', loadImage: () => Buffer.from('pixels') };

@@ -107,7 +107,13 @@ for (const { name, model: modelName } of FORMATS) {
       const blind = { status: 400, body: { error: { message: 'This model does not support image input.' } } };
       const { askWithRetries, bodies, retries } = await start(modelName, [blind, blind, { text: 'Fine' }]);
       await askWithRetries([
-        { role: 'user', content: [{ type: 'text', text: '' }, { ...IMAGE, blob: 'b'.repeat(64) }] },
+        {
+          role: 'user',
+          content: [
+            { type: 'text', text: '' },
+            { ...IMAGE, blob: 'b'.repeat(64) },
+          ],
+        },
         { role: 'assistant', content: [{ type: 'tool_call', id: 'a', name: 'read', arguments: '{}' }] },
         { role: 'results', results: [{ callId: 'a', content: [IMAGE], isError: false }] },
       ]);
