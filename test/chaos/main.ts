@@ -1,0 +1,37 @@
+// `npm run test:chaos [-- --runs N --seed S]`: the seeds S, S + 1 and so on, one after another.
+import { randomInt } from 'node:crypto';
+import { inspect, parseArgs } from 'node:util';
+import { exitOnSignals } from '../../scripts/rig/programs.mjs';
+import { chaosRun } from './run';
+
+async function main(): Promise<number> {
+  const { values } = parseArgs({ options: { runs: { type: 'string' }, seed: { type: 'string' } } });
+  const { runs = '200', seed = String(randomInt(1_000_000)) } = values;
+  if (!/^[1-9]\d{0,5}$/.test(runs) || !/^\d{1,9}$/.test(seed))
+    throw new Error('--runs takes a number from 1 to 999999, and --seed one from 0 to 999999999.');
+
+  const failed: number[] = [];
+  for (let next = Number(seed); next < Number(seed) + Number(runs); next++) {
+    const story: string[] = [];
+    const started = Date.now();
+    try {
+      await chaosRun(next, (line) => story.push(line));
+      console.log(`seed ${next} passed in ${((Date.now() - started) / 1000).toFixed(1)} s`);
+    } catch (error) {
+      failed.push(next);
+      console.log([`seed ${next} FAILED`, ...story, inspect(error)].join('\n  '));
+    }
+  }
+  console.log(`${Number(runs) - failed.length} passed, ${failed.length} failed`);
+  for (const each of failed) console.log(`To repeat: npm run test:chaos -- --runs 1 --seed ${each}`);
+  return failed.length > 0 ? 1 : 0;
+}
+
+exitOnSignals();
+main().then(
+  (status) => process.exit(status),
+  (error: Error) => {
+    console.error(error.message);
+    process.exit(2);
+  },
+);
