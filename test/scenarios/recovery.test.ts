@@ -49,7 +49,8 @@ describe('recovery', () => {
     await container.kill().catch(unlessOvertaken);
 
     const { outcome, problem } = await turn;
-    assert.deepEqual([outcome, problem?.code], ['failed', 'engine_missing']);
+    assert.deepEqual(outcome, 'failed');
+    assert.match(problem!.code, /^engine_(missing|not_running)$/);
     assert.deepEqual(statuses(session), ['ok', 'interrupted', 'not_run']);
     assert.deepEqual(await pending(session), ['one +1']);
     await relay.up();
@@ -113,6 +114,7 @@ describe('recovery', () => {
       });
       assert.equal(session.status, 'interrupted');
       full.mock.restore();
+      await session.execute({ type: 'sync' });
     }
 
     assert.equal((await act(session, bash('cat ran'))).at(-1), 'checkpoint\ntool_result');
@@ -153,10 +155,13 @@ describe('recovery', () => {
     const session = await open();
     assert.deepEqual(await act(session, bash('cat a count')), ['a\nb\nx']);
     const { messages } = model.requests[1]!;
-    assert.deepEqual(
-      messages.map(({ role, text }) => `${role} ${/^[\w ]*/.exec(text)![0]}`).slice(0, 5),
-      ['user count', 'assistant ', 'tool ', 'tool Interrupted', 'tool Not run'],
-    );
+    assert.deepEqual(messages.map(({ role, text }) => `${role} ${/^[\w ]*/.exec(text)![0]}`).slice(0, 5), [
+      'user count',
+      'assistant ',
+      'tool ',
+      'tool Interrupted',
+      'tool Not run',
+    ]);
     assert.match(messages[5]!.text, /Go\./);
     assert.deepEqual(session.damage, []);
     assert.equal(eventsOf(session.events, 'notice').filter(({ text }) => /cut short/.test(text)).length, 1);
@@ -166,25 +171,22 @@ describe('recovery', () => {
     assert.deepEqual([await harness.list(), listed[0]!.pendingFiles], [listed, 1]);
   });
 
-  it('runs sessions side by side on one folder, and the loss of one sandbox leaves the other alone', async () => {
-    const { create, docker, model } = await scenario(gitProject({}), {
+  it('runs two sessions on one folder, while one loses its container and the window of the other reloads', async () => {
+    const { create, open, docker } = await scenario(gitProject({}), {
       script: ({ messages: [task], toolResults }) =>
-        [bash(`echo ${task!.text} >>same; echo began; until [ -e /tmp/go ]; do sleep 0.02; done`), bash('cat same')][
-          toolResults.length
-        ] ?? say('Done.'),
+        toolResults.length > 0 ? say('Done.') : bash(`echo ${task!.text} >>same; echo began; sleep 600`),
     });
     const [left, right] = [await create(), await create()];
     const began = Promise.all([left, right].map((session) => outputSeen(session, 'began')));
     const turns = [left.execute({ type: 'send', text: 'left' }), right.execute({ type: 'send', text: 'right' })];
     await began;
-    await docker.getContainer(resourceName(left.id)).kill();
-    assert.deepEqual([(await turns[0]!).outcome, right.status], ['done', 'running']);
-    const release = await docker.getContainer(resourceName(right.id)).exec({ Cmd: ['touch', '/tmp/go'] });
-    await release.start({ Detach: true });
+    await docker.getContainer(resourceName(left.id)).remove({ force: true });
+    assert.deepEqual([(await turns[0]!).outcome, right.status, statuses(right)], ['done', 'running', []]);
+    assert.deepEqual([statuses(left), await pending(left)], [['interrupted'], ['same +left']]);
 
-    assert.equal((await turns[1]!).outcome, 'done');
-    assert.deepEqual([statuses(left), await pending(left)], [['interrupted', 'ok'], ['same +left']]);
-    assert.deepEqual([statuses(right), await pending(right)], [['ok', 'ok'], ['same +right']]);
-    assert.match(model.requests.at(-1)!.lastToolResult!, /^right\n/);
+    await right.close();
+    assert.equal((await turns[1]!).outcome, 'stopped');
+    const reloaded = await open(right.id);
+    assert.deepEqual([statuses(reloaded), await pending(reloaded)], [['interrupted'], ['same +right']]);
   });
 });

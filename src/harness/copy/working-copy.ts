@@ -160,8 +160,9 @@ export class WorkingCopy {
     const mirror = await this.pushTree(guest, leftover.mirror, base, signal);
     this.parts.onProgress({ label: 'Setting up git in the sandbox' });
     await guest.sandbox.commitBaseline();
-    this.workspace.log.append({ type: 'copy_created', copyId, mirror });
+    // In this order, a crash between the two repeats the note. In the other, it would lose it.
     if (earlier !== undefined) this.workspace.log.append(newCopyNote(unscannedCall !== undefined));
+    this.workspace.log.append({ type: 'copy_created', copyId, mirror });
   }
 
   /** Says whether the sandbox now holds all that the proposal did. */

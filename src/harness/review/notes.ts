@@ -56,8 +56,11 @@ export function undeliveredNote(files: Skipped[]): BodyOf<'note'> {
   ]);
 }
 
+/** The source of a note that the model must hear before its turn may end as done. */
+export const LOST_WORK = 'lost work';
+
 export function newCopyNote(lostChanges: boolean): BodyOf<'note'> {
-  return note('sandbox', [
+  return note(lostChanges ? LOST_WORK : 'sandbox', [
     'The sandbox is new. Your changes to project files were restored; ignored files, installed packages and running processes are gone.' +
       (lostChanges ? ' Whatever your last command changed was lost before it could be saved: check the files.' : ''),
   ]);

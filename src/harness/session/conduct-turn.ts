@@ -11,6 +11,7 @@ import type { BodyOf } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
 import type { Progress } from '../protocol/updates';
 import { guardWrites } from '../redaction/guard-writes';
+import { LOST_WORK } from '../review/notes';
 import { sync } from '../review/sync';
 import { stateOf, type Workspace } from '../review/workspace';
 import { toolsFor } from '../tools/toolbox';
@@ -73,7 +74,9 @@ async function workAndSettle(parts: SessionParts, request: TurnRequest): Promise
 }
 
 function hasUnheardMessage({ branch }: EventLog): boolean {
-  return branch.findLast(({ type }) => type === 'request' || type === 'user_message')?.type === 'user_message';
+  return branch
+    .slice(branch.findLastIndex(({ type }) => type === 'request') + 1)
+    .some((event) => event.type === 'user_message' || (event.type === 'note' && event.source === LOST_WORK));
 }
 
 function begin(log: EventLog, { text, settings }: TurnRequest): void {

@@ -35,10 +35,13 @@ export async function startGuest(
   options.onProgress({ label: 'Starting the sandbox' });
   signal.throwIfAborted();
   await handOverCopy(docker, sessionId, image, signal);
-  const copyId = await ensureVolume(docker, sessionId);
+  await ensureVolume(docker, sessionId);
   signal.throwIfAborted();
   const container = await ensureContainer(engine, sessionId, image, homeMount(spec, image));
   signal.throwIfAborted();
+  // Until a container held it, the volume could be removed, and the engine would make an empty one in its place.
+  // Under the old id, that would read as the deletion of every file.
+  const copyId = await ensureVolume(docker, sessionId);
   await container.putArchive(archive, { path: '/', copyUIDGID: false });
   signal.throwIfAborted();
 
