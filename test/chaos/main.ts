@@ -4,6 +4,8 @@ import { inspect, parseArgs } from 'node:util';
 import { exitOnSignals } from '../../scripts/rig/programs.mjs';
 import { chaosRun } from './run';
 
+const print = (text: string) => process.stdout.write(`${text}\n`);
+
 async function main(): Promise<number> {
   const { values } = parseArgs({ options: { runs: { type: 'string' }, seed: { type: 'string' } } });
   const { runs = '200', seed = String(randomInt(1_000_000)) } = values;
@@ -16,14 +18,14 @@ async function main(): Promise<number> {
     const started = Date.now();
     try {
       await chaosRun(next, (line) => story.push(line));
-      console.log(`seed ${next} passed in ${((Date.now() - started) / 1000).toFixed(1)} s`);
+      print(`seed ${next} passed in ${((Date.now() - started) / 1000).toFixed(1)} s`);
     } catch (error) {
       failed.push(next);
-      console.log([`seed ${next} FAILED`, ...story, inspect(error)].join('\n  '));
+      print([`seed ${next} FAILED`, ...story, inspect(error)].join('\n  '));
     }
   }
-  console.log(`${Number(runs) - failed.length} passed, ${failed.length} failed`);
-  for (const each of failed) console.log(`To repeat: npm run test:chaos -- --runs 1 --seed ${each}`);
+  print(`${Number(runs) - failed.length} passed, ${failed.length} failed`);
+  for (const each of failed) print(`To repeat: npm run test:chaos -- --runs 1 --seed ${each}`);
   return failed.length > 0 ? 1 : 0;
 }
 
@@ -31,7 +33,7 @@ exitOnSignals();
 main().then(
   (status) => process.exit(status),
   (error: Error) => {
-    console.error(error.message);
+    process.stderr.write(`${error.message}\n`);
     process.exit(2);
   },
 );
