@@ -48,6 +48,15 @@ export function positiveInteger(flag: string, text: string): number {
   throw new Problem('usage', `--${flag} cannot be "${text}".`, 'Give a whole number from 1 to 999999999.');
 }
 
+export function positiveNumber(flag: string, text: string): number {
+  if (/^\d{0,9}\.?\d{1,9}$/.test(text) && Number(text) > 0) return Number(text);
+  throw new Problem(
+    'usage',
+    `--${flag} cannot be "${text}".`,
+    'Give a number above 0 with no unit, such as 30 or 0.5.',
+  );
+}
+
 /** Opens the session, warns of damage to its log, and closes it afterwards. */
 export async function withSession(
   name: string,

@@ -5,6 +5,7 @@ import { errorCode, messageOf, Problem, toProblem } from '../problem';
 import { usageProblem, type CliCommand, type Flags, type Wiring } from './command';
 import { accept } from './commands/accept';
 import { consents } from './commands/consents';
+import { cost } from './commands/cost';
 import { diff } from './commands/diff';
 import { doctor } from './commands/doctor';
 import { fork } from './commands/fork';
@@ -37,6 +38,7 @@ export const COMMANDS: CliCommand[] = [
   rewind,
   fork,
   sessions,
+  cost,
   trace,
   rm,
   consents,

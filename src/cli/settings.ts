@@ -6,7 +6,7 @@ import {
   type Settings,
 } from '../harness/protocol/settings';
 import { Problem } from '../problem';
-import { positiveInteger, type Flags, type FlagValues } from './command';
+import { positiveInteger, positiveNumber, type Flags, type FlagValues } from './command';
 
 const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
 
@@ -20,6 +20,9 @@ export const SETTING_FLAGS = {
   image: { value: 'IMAGE', help: "The sandbox's image; otherwise the project's files decide" },
   'allow-host': { value: 'HOST[:PORT]', multiple: true, help: 'Let the sandbox reach this host' },
   'max-steps': { value: 'N', help: `Model replies allowed in one turn; ${DEFAULT_MAX_STEPS} unless set` },
+  'max-tokens': { value: 'N', help: 'Tokens allowed in one turn, in and out' },
+  'max-time': { value: 'SECONDS', help: 'Wall time allowed in one turn' },
+  'max-cost': { value: 'USD', help: 'US dollars allowed in one turn' },
 } satisfies Flags;
 
 type SettingFlags = FlagValues<typeof SETTING_FLAGS>;
@@ -31,7 +34,6 @@ export function newSettings(flags: SettingFlags, env: NodeJS.ProcessEnv): Settin
     baseUrl: env.BELAY_BASE_URL || undefined,
     ...(flags.sandbox === undefined && env.BELAY_SANDBOX && sandboxSetting('BELAY_SANDBOX', env.BELAY_SANDBOX)),
     image: env.BELAY_IMAGE || undefined,
-    maxSteps: DEFAULT_MAX_STEPS,
   });
 }
 
@@ -41,7 +43,7 @@ export function changedSettings(flags: SettingFlags, current: Settings): Setting
   const model = flags.model ?? current.model;
   const sameProvider = model.split('/')[0] === current.model.split('/')[0];
   const baseUrl = flags['base-url'] ?? (sameProvider ? currentUrl : undefined);
-  const steps = flags['max-steps'];
+  const { 'max-steps': steps, 'max-tokens': tokens, 'max-time': time, 'max-cost': cost } = flags;
   return {
     ...rest,
     model,
@@ -51,7 +53,10 @@ export function changedSettings(flags: SettingFlags, current: Settings): Setting
     ...(flags.sandbox !== undefined && sandboxSetting('--sandbox', flags.sandbox)),
     image: flags.image ?? current.image,
     ...(flags['allow-host'] && { allowHosts: flags['allow-host'] }),
-    maxSteps: steps === undefined ? current.maxSteps : positiveInteger('max-steps', steps),
+    ...(steps !== undefined && { maxSteps: positiveInteger('max-steps', steps) }),
+    ...(tokens !== undefined && { maxTokens: positiveInteger('max-tokens', tokens) }),
+    ...(time !== undefined && { maxTime: positiveNumber('max-time', time) }),
+    ...(cost !== undefined && { maxCost: positiveNumber('max-cost', cost) }),
   };
 }
 

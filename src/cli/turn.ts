@@ -46,7 +46,7 @@ export async function runTurn(
       const decision = await session.execute({ type: 'accept', bulk: true });
       status = reportDecision('Accepted', decision, terminal, { quiet: true });
     }
-    if (!json) await reportSummary(session, ending.outcome, terminal);
+    if (!json) await reportSummary(session, ending, terminal);
     return status;
   } finally {
     unsubscribe();

@@ -1,12 +1,5 @@
 import * as vscode from 'vscode';
-import {
-  DEFAULT_MAX_STEPS,
-  DEFAULT_MODEL,
-  EFFORTS,
-  MAX_IDLE_SECONDS,
-  settingsSchema,
-  type Settings,
-} from '../harness/protocol/settings';
+import { DEFAULT_MODEL, EFFORTS, MAX_IDLE_SECONDS, settingsSchema, type Settings } from '../harness/protocol/settings';
 import { Problem } from '../problem';
 
 const EXPECTED: Record<string, string> = {
@@ -15,6 +8,9 @@ const EXPECTED: Record<string, string> = {
   idleSeconds: `a number above 0, up to ${MAX_IDLE_SECONDS}`,
   sandbox: 'docker or local',
   maxSteps: 'a whole number above 0',
+  maxTime: 'a number above 0',
+  maxCost: 'a number above 0',
+  maxDailyCost: 'a number above 0',
 };
 
 /**
@@ -30,7 +26,11 @@ export function readSettings(): Settings {
     idleSeconds: settingValue('idleSeconds'),
     sandbox: settingValue('sandbox'),
     image: settingValue('image'),
-    maxSteps: settingValue('maxSteps') ?? DEFAULT_MAX_STEPS,
+    // The manifest's default must not outrank a limit in config.json.
+    maxSteps: vscode.workspace.getConfiguration('belay').inspect('maxSteps')?.globalValue ?? undefined,
+    maxTime: settingValue('maxTime'),
+    maxCost: settingValue('maxCost'),
+    maxDailyCost: settingValue('maxDailyCost'),
   });
   if (parsed.success) return parsed.data;
   const name = String(parsed.error.issues[0]?.path[0]);

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { historyTargetSchema } from '../harness/protocol/commands';
 import { choiceSchema, consentQuestionSchema } from '../harness/protocol/consent';
+import { costTotalSchema } from '../harness/protocol/cost';
 import { envelopeSchema, eventBodySchema, problemSchema } from '../harness/protocol/events';
 import { conflictSchema, skippedSchema } from '../harness/protocol/review';
 
@@ -26,6 +27,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('ready') }),
   z.object({ type: z.literal('send'), text: z.string().optional() }),
   z.object({ type: z.literal('stop') }),
+  z.object({ type: z.literal('extend_limit') }),
   z.object({ type: z.literal('earlier') }),
   z.object({ type: z.literal('open_diff'), sessionId: z.string(), path: z.string() }),
   z.object({ type: z.literal('accept'), ...decision }),
@@ -71,6 +73,7 @@ const statusSchema = z.object({
   /** The name of the session's folder, in a workspace that has several. */
   folder: z.string().optional(),
   question: consentQuestionSchema.extend({ id: z.number() }).optional(),
+  cost: costTotalSchema.optional(),
   /** What stands between the user and the next turn. */
   problem: problemSchema.optional(),
 });

@@ -7,7 +7,7 @@ import { DEFAULT_MODEL } from '../../src/harness/protocol/settings';
 import { tempFolder, writeFiles } from '../support/folders';
 
 describe('settings from flags', () => {
-  const local = { model: 'compat/a', baseUrl: 'http://127.0.0.1:1/v1', image: 'mine', maxSteps: 100 };
+  const local = { model: 'compat/a', baseUrl: 'http://127.0.0.1:1/v1', image: 'mine' };
   const env = { BELAY_MODEL: local.model, BELAY_BASE_URL: local.baseUrl, BELAY_IMAGE: local.image };
 
   it('choose a model that there is a key for', () => {

@@ -36,6 +36,9 @@ describe('the extension', () => {
         ['belay.image', 'application', ''],
         ['belay.sandbox', 'application', 'docker'],
         ['belay.maxSteps', 'application', DEFAULT_MAX_STEPS],
+        ['belay.maxTime', 'application', null],
+        ['belay.maxCost', 'application', null],
+        ['belay.maxDailyCost', 'application', null],
         ['belay.autoAccept', 'application', false],
       ],
     );

@@ -1,21 +1,23 @@
-import { withSession, type CliCommand } from '../command';
+import { withSession, type CliCommand, type Flags } from '../command';
 import { changedSettings } from '../settings';
 import { messageText, runTurn, TURN_FLAGS } from '../turn';
 
-export const resume: CliCommand<typeof TURN_FLAGS> = {
+const RESUME_FLAGS = {
+  ...TURN_FLAGS,
+  extend: { help: 'First extend the limit that ended the last turn, by the amount that it offered' },
+} satisfies Flags;
+
+export const resume: CliCommand<typeof RESUME_FLAGS> = {
   name: 'resume',
   summary: 'Go on with a session, by default with its own settings',
   operands: ['<session>', '["message"]'],
-  flags: TURN_FLAGS,
+  flags: RESUME_FLAGS,
   async run([name = '', message], flags, context) {
     const text = message === undefined ? undefined : await messageText(message);
-    return withSession(name, context, (session) =>
-      runTurn(
-        session,
-        { type: 'send', text, settings: changedSettings(flags, session.settings) },
-        flags,
-        context.terminal,
-      ),
-    );
+    return withSession(name, context, async (session) => {
+      const settings = changedSettings(flags, session.settings);
+      if (flags.extend) await session.execute({ type: 'extend_limit' });
+      return runTurn(session, { type: 'send', text, settings }, flags, context.terminal);
+    });
   },
 };

@@ -1,3 +1,4 @@
+import { costText } from '../../harness/protocol/cost';
 import type { CliCommand, Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { columns, localTime, oneLine } from '../output/text';
@@ -14,12 +15,13 @@ export const sessions: CliCommand<typeof flags> = {
   flags,
   async run(_operands, { all, json }, { harness, terminal, cwd }) {
     const found = await harness.list(all ? undefined : cwd);
-    const rows = found.map(({ id, updatedAt, status, steps, pendingFiles, root, title }) => [
+    const rows = found.map(({ id, updatedAt, status, steps, pendingFiles, cost, root, title }) => [
       ...[id, localTime(updatedAt).slice(0, -3), status, String(steps), String(pendingFiles)],
+      cost ? costText(cost) : '-',
       ...(all ? [oneLine(root)] : []),
       oneLine(title, 60),
     ]);
-    const heading = ['ID', 'UPDATED', 'STATUS', 'STEPS', 'PENDING', ...(all ? ['FOLDER'] : []), 'TASK'];
+    const heading = ['ID', 'UPDATED', 'STATUS', 'STEPS', 'PENDING', 'COST', ...(all ? ['FOLDER'] : []), 'TASK'];
     if (json) terminal.json(found);
     else if (found.length > 0) terminal.print(columns([heading, ...rows]));
     else terminal.tell(all ? 'No sessions.' : `No sessions for ${oneLine(cwd)}. --all lists those of every folder.`);

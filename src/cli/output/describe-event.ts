@@ -1,7 +1,8 @@
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
+import { extensionText } from '../../harness/protocol/limits';
 import { setupSubject, setupVerdict } from '../../harness/protocol/setup';
-import { counted } from '../../harness/protocol/wording';
+import { counted, dollars } from '../../harness/protocol/wording';
 import { oneLine } from './text';
 
 /** An event in words: a title, and the text that goes with it. Neither is made safe for a terminal yet. */
@@ -32,8 +33,12 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       ];
     case 'reply':
       return [`Step ${event.step}: ${event.model} (${replyFacts(event)})`, blocksText(event.content)];
-    case 'spend':
-      return [`Spent on ${event.model} (${event.purpose})`];
+    case 'spend': {
+      const facts = [event.purpose, event.unfinished, event.usage.estimated && 'estimated'].filter(Boolean).join(', ');
+      return [`Cost of ${event.model}: ${event.usd === undefined ? 'unknown' : dollars(event.usd)} (${facts})`];
+    }
+    case 'limit_extended':
+      return [extensionText(event)];
     case 'tool_started':
       return [`Call ${event.callId} started`];
     case 'tool_result': {

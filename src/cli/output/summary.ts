@@ -1,3 +1,4 @@
+import { costText, usageText } from '../../harness/protocol/cost';
 import type { BodyOf } from '../../harness/protocol/events';
 import type { FileChange, Review } from '../../harness/protocol/review';
 import type { Session } from '../../harness/session/api';
@@ -16,7 +17,11 @@ const OUTCOMES: Record<Outcome, string> = {
 };
 
 /** Closes a turn: how it ended, what waits for review, and what to type next. */
-export async function reportSummary(session: Session, outcome: Outcome, terminal: Terminal): Promise<void> {
+export async function reportSummary(
+  session: Session,
+  { outcome, problem }: BodyOf<'turn_ended'>,
+  terminal: Terminal,
+): Promise<void> {
   const review = await session.review();
   const { files } = review;
   const pending = files.length === 0 ? 'No pending changes.' : `${counted(files.length, 'file')} to review:`;
@@ -25,9 +30,12 @@ export async function reportSummary(session: Session, outcome: Outcome, terminal
   if (files.length > MAX_LISTED) terminal.tell(`  and ${files.length - MAX_LISTED} more`);
   warnAboutReview(session.id, review, terminal);
 
+  const { total } = session.cost;
+  if (total.requests > 0) terminal.tell(`Session cost: ${costText(total)}, for ${usageText(total)}`, 'dim');
+
   const next =
     files.length > 0 ? ['status', 'diff', 'accept', 'reject'].map((name) => `belay ${name} ${session.id}`) : [];
-  next.push(`belay resume ${session.id}${outcome === 'done' ? ' "message"' : ''}`);
+  next.push(`belay resume ${session.id}${outcome === 'done' ? ' "message"' : problem?.extension ? ' --extend' : ''}`);
   terminal.tell(`Next: ${next.join('\n      ')}`, 'dim');
 }
 

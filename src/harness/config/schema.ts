@@ -1,4 +1,6 @@
 import * as z from 'zod';
+import { pricesSchema } from '../cost/prices';
+import { limitsSchema } from '../limits/caps';
 import { purposeSchema } from '../protocol/spend';
 
 const port = z.number().int().min(1).max(65535);
@@ -79,6 +81,8 @@ export const userConfigSchema = z.strictObject({
     .array(z.string().min(1))
     .default([])
     .describe('Folders of tools, such as ~/.cargo/bin, that the sandbox may read when it runs without Docker.'),
+  limits: limitsSchema,
+  prices: pricesSchema,
   storeLimitGb: z.number().positive().default(20).describe('No turn starts while the store is larger than this.'),
   idleMinutes: z
     .number()

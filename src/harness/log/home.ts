@@ -18,6 +18,7 @@ export const storePaths = {
   config: (home: string): string => join(home, 'config.json'),
   id: (home: string): string => join(home, 'id'),
   owners: (home: string): string => join(home, 'owners'),
+  ledger: (home: string, day: string): string => join(home, 'ledger', `${day}.jsonl`),
   size: (home: string): string => join(home, 'size'),
   cleanUpLock: (home: string): string => join(home, 'clean-up'),
   blob: (home: string, hash: string): string => `${home}/blobs/${hash.slice(0, 2)}/${hash.slice(2)}`,

@@ -4,7 +4,7 @@ import type { EventLog, Fold } from '../log/event-log';
 import { jobState } from '../tools/jobs';
 
 /** The jobs that are running, for all that the model knows. */
-const runningJobsFold: Fold<Set<string>> = {
+export const runningJobsFold: Fold<Set<string>> = {
   initial: () => new Set(),
   apply(running, event) {
     if (event.type === 'tool_result' && event.startedJob) running.add(event.startedJob);

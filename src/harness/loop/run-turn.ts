@@ -1,4 +1,5 @@
 import { Problem } from '../../problem';
+import { requireProgress } from '../limits/progress';
 import type { StopReason } from '../protocol/content';
 import { ask } from './ask';
 import { noteEndedJobs } from './job-news';
@@ -16,7 +17,9 @@ const CUT_SHORT: Partial<Record<StopReason, string>> = {
 /** Asks and acts until the model has no more calls. Throws a Problem to end otherwise, or the signal's reason. */
 export async function runTurn(turn: TurnContext): Promise<void> {
   let cutReplies = 0;
-  for (let steps = 0; steps < turn.settings.maxSteps; steps++) {
+  for (;;) {
+    requireProgress(turn.log);
+    turn.budget.beforeStep(turn.log);
     await noteEndedJobs(turn.log, turn.workingSandbox());
     const { content, stop } = await ask(turn);
     const calls = content.filter((block) => block.type === 'tool_call');
@@ -34,11 +37,6 @@ export async function runTurn(turn: TurnContext): Promise<void> {
     if (advice === undefined || ++cutReplies === MAX_CUT_REPLIES) throw incompleteReply(stop);
     if (calls.length === 0) turn.log.append({ type: 'note', source: 'loop', text: advice });
   }
-  throw new Problem(
-    'limit',
-    `The agent reached its limit of ${turn.settings.maxSteps} ${turn.settings.maxSteps === 1 ? 'step' : 'steps'} for one turn.`,
-    'Its changes are kept for review. Continue the session to let it go on, or raise the limit.',
-  );
 }
 
 function incompleteReply(stop: StopReason): Problem {

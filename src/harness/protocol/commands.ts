@@ -25,6 +25,8 @@ export const commandSchema = z.discriminatedUnion('type', [
     /** For this turn alone, agrees to all that the project's files ask for. */
     trustProject: z.boolean().optional(),
   }),
+  /** Adds the room that the last turn's ending offered. A `send` then goes on. */
+  z.object({ type: z.literal('extend_limit') }),
   /** Ends the running turn, and resolves once it has ended. */
   z.object({ type: z.literal('stop') }),
   /** A flagged file is accepted only by its own path or its hunks' ids, and never when `bulk` is set. */
@@ -62,6 +64,7 @@ export interface Decision {
 /** A command that cannot be carried out rejects with a Problem. A turn that fails once started resolves. */
 export interface CommandResults {
   send: BodyOf<'turn_ended'>;
+  extend_limit: undefined;
   stop: undefined;
   accept: Decision;
   reject: Decision;

@@ -8,11 +8,18 @@ import {
   usageSchema,
 } from './content';
 import { choiceSchema, consentQuestionSchema } from './consent';
+import { extensionSchema } from './limits';
 import { conflictSchema, skippedSchema, versionSchema } from './review';
 import { settingsSchema } from './settings';
 import { spendSchema } from './spend';
 
-export const problemSchema = z.object({ code: z.string(), message: z.string(), nextStep: z.string() });
+export const problemSchema = z.object({
+  code: z.string(),
+  message: z.string(),
+  nextStep: z.string(),
+  /** At a limit: the room that `extend_limit` would add. */
+  extension: extensionSchema.optional(),
+});
 
 /** A list that may be long: its length, and its first few paths. */
 const pathSummary = z.object({ count: z.number(), paths: z.array(z.string()) });
@@ -65,7 +72,9 @@ const conversationEvents = [
     usage: usageSchema.optional(),
     durationMs: z.number(),
   }),
-  event('spend', spendSchema.shape),
+  /** `hold` names its reservation in the day's ledger. */
+  event('spend', { ...spendSchema.shape, hold: z.string().optional() }),
+  event('limit_extended', extensionSchema.shape),
   event('tool_started', { callId: z.string(), readOnly: z.boolean() }),
   event('tool_result', {
     callId: z.string(),

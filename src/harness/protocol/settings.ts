@@ -20,8 +20,12 @@ export const settingsSchema = z.object({
   image: z.string().min(1).optional(),
   /** `HOST` or `HOST:PORT` */
   allowHosts: z.array(z.string().min(1)).optional(),
-  /** Model replies allowed in one turn. */
-  maxSteps: z.number().int().positive(),
+  /** The limits of one turn: model replies, tokens, seconds and US dollars. When absent, the user's config decides. */
+  maxSteps: z.number().int().positive().optional(),
+  maxTokens: z.number().int().positive().optional(),
+  maxTime: z.number().positive().optional(),
+  maxCost: z.number().positive().optional(),
+  maxDailyCost: z.number().positive().optional(),
 });
 
 export type Settings = z.infer<typeof settingsSchema>;

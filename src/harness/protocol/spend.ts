@@ -10,8 +10,10 @@ export const spendSchema = z.object({
   purpose: purposeSchema,
   usage: usageSchema,
   usd: z.number().optional(),
-  /** No reply came of it, so its usage is an estimate. */
-  unfinished: z.boolean().optional(),
+  /** Why no reply came of it. Its usage is then an estimate. */
+  unfinished: z.enum(['failed', 'stopped', 'killed']).optional(),
+  /** Identifies the prompt that `usage` counts, so that the next one can be sized closely. */
+  prompt: z.object({ length: z.number(), hash: z.string() }).optional(),
 });
 
 export type Purpose = z.infer<typeof purposeSchema>;

@@ -14,3 +14,9 @@ export function sized(bytes: number): string {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
   return power === 0 ? counted(bytes, 'byte') : `${(bytes / 1024 ** power).toFixed(1)} ${'KMG'.charAt(power - 1)}iB`;
 }
+
+/** `$1.50`, `$0.012`. An amount that is not zero never reads as zero. */
+export function dollars(usd: number): string {
+  if (usd > 0 && usd < 0.0001) return 'under $0.0001';
+  return `$${usd.toLocaleString('en-US', { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 4 : 2 })}`;
+}

@@ -89,6 +89,7 @@ class Exchange {
       .catch((error: unknown) => this.fail(connectionFailure(this.endpoint, error)));
     this.watchdog.refresh();
     if (!response.ok) throw new Refusal(await startOf(response, MAX_ERROR_BYTES), response.status, response.headers);
+    this.options.onAccepted?.();
 
     // Keep-alive bytes count as life, and only this level sees them.
     const watched = new TransformStream<Uint8Array, Uint8Array>({

@@ -55,6 +55,8 @@ export interface ReplyOptions {
   signal: AbortSignal;
   /** Called with the exact body just before it is sent. If it throws, nothing is sent and `reply` throws the same. */
   onRequest(body: string): void;
+  /** Called when the server has taken the request on. From then it may be billed, even if it fails. */
+  onAccepted?(): void;
   onDelta(delta: Delta): void;
 }
 

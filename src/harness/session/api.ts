@@ -4,6 +4,7 @@ import type { Pruned } from '../../sandbox/upkeep';
 import type { StoredGrant } from '../consent/grants';
 import type { ProxySetting } from '../network/corporate';
 import type { Command, CommandResults, HistoryTarget } from '../protocol/commands';
+import type { Cost, CostTotal } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
 import type { Finding } from '../protocol/findings';
 import type { Review, Version } from '../protocol/review';
@@ -38,6 +39,8 @@ export interface Harness {
   open(name: string, cwd: string): Promise<Session>;
   /** Newest first; with `folder`, only those of the projects that hold it. */
   list(folder?: string): Promise<SessionSummary[]>;
+  /** What all sessions have spent since local midnight. */
+  costToday(): Cost;
   /** Deletes a session, with its pending changes and its sandbox. */
   remove(name: string, cwd: string): Promise<{ id: string; warnings: string[] }>;
   /** What the user has allowed for this folder, and for all. */
@@ -88,6 +91,8 @@ export interface SessionSummary {
   model: string;
   status: SessionStatus;
   steps: number;
+  /** Absent when the log is damaged, or records no request. */
+  cost?: CostTotal;
   pendingFiles: number;
   createdAt: number;
   updatedAt: number;
@@ -103,6 +108,8 @@ export interface Session {
   readonly title: string;
   readonly settings: Settings;
   readonly status: SessionStatus;
+  /** Of every branch. */
+  readonly cost: Cost;
   /** The current branch, oldest first. */
   readonly events: readonly SessionEvent[];
   /** What was wrong with the log when it was read, in words for the user. */

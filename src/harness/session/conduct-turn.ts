@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, Problem } from '../../problem';
 import { loadUserConfig } from '../config/load';
+import type { UserConfig } from '../config/schema';
 import { conversationFold, messagesOf } from '../context/conversation';
 import { requireRoom } from '../housekeeping/clean-up';
 import { Budget } from '../limits/budget';
+import { LimitReached } from '../limits/reached';
 import type { EventLog } from '../log/event-log';
 import { closeOpenCalls } from '../loop/run-calls';
 import { runTurn } from '../loop/run-turn';
@@ -49,15 +51,19 @@ export async function conductTurn(parts: SessionParts, request: TurnRequest): Pr
 
 /** Gives what went wrong, if anything. Either way, every call has its result and every change its checkpoint. */
 async function workAndSettle(parts: SessionParts, request: TurnRequest): Promise<unknown> {
-  const { stop } = request;
+  const timeUp = new AbortController();
+  const stop = AbortSignal.any([request.stop, timeUp.signal]);
   let cutOff: NodeJS.Timeout | undefined;
   const startGrace = (): void => void (cutOff = setTimeout(() => void parts.copy.disconnect(), STOP_GRACE_MS));
   stop.addEventListener('abort', startGrace);
   let failure: unknown;
   try {
-    await work(parts, request);
+    const { home, log } = parts.workspace;
+    const config = await loadUserConfig(home);
+    const budget = new Budget({ home, log, config, sessionId: parts.sessionId, settings: request.settings });
+    await budget.timed(timeUp, () => work(parts, { ...request, stop }, config, budget));
   } catch (error) {
-    failure = error;
+    failure = timeUp.signal.reason ?? error;
   }
   try {
     closeOpenCalls(parts.workspace.log, stop.aborted ? messageOf(stop.reason) : 'The turn failed.');
@@ -90,9 +96,13 @@ function begin(log: EventLog, { text, settings }: TurnRequest): void {
     log.append({ type: 'note', source: 'loop', text: 'The user asks you to go on.' });
 }
 
-async function work(parts: SessionParts, { settings, trustProject, stop }: TurnRequest): Promise<void> {
+async function work(
+  parts: SessionParts,
+  { settings, trustProject, stop }: TurnRequest,
+  config: UserConfig,
+  budget: Budget,
+): Promise<void> {
   const { workspace, copy, environment, blobs, sessionId } = parts;
-  const config = await loadUserConfig(workspace.home);
   requireRoom(workspace.home, config.storeLimitGb);
   // Work that runs beside the loop ends the turn, with its own error, as soon as it fails.
   const sideFailure = new AbortController();
@@ -119,7 +129,7 @@ async function work(parts: SessionParts, { settings, trustProject, stop }: TurnR
     blobs,
     signal,
     log: workspace.log,
-    budget: new Budget(workspace.log),
+    budget,
     tools: toolsFor(settings.model),
     show: (update) => parts.show(update),
     sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
@@ -140,5 +150,7 @@ function endingOf(failure: unknown, stop: AbortSignal, workspace: Workspace): Bo
   if (failure === undefined) return { type: 'turn_ended', outcome: 'done' };
   if (stop.aborted) return { type: 'turn_ended', outcome: 'stopped' };
   const { code, message, nextStep } = reported(failure, workspace);
-  return { type: 'turn_ended', outcome: code === 'limit' ? 'limit' : 'failed', problem: { code, message, nextStep } };
+  const extension = failure instanceof LimitReached ? failure.extension : undefined;
+  const problem = { code, message, nextStep, ...(extension && { extension }) };
+  return { type: 'turn_ended', outcome: code === 'limit' ? 'limit' : 'failed', problem };
 }

@@ -4,6 +4,7 @@ import { revokeGrant, storedGrants } from '../consent/grants';
 import { cleanUp } from '../housekeeping/clean-up';
 import { forgetDeadOwners } from '../housekeeping/owners';
 import { sweepSandboxes } from '../housekeeping/sandboxes';
+import { costToday } from '../limits/ledger';
 import { openStore, storePaths } from '../log/home';
 import { breakers } from '../models/breaker';
 import { Models } from '../models/models';
@@ -70,6 +71,7 @@ export function createHarness(options: HarnessOptions): Harness {
       return { id, warnings };
     },
 
+    costToday: () => costToday(home),
     grants: (folder) => storedGrants(home, realPath(folder)),
     revoke: (folder, grant) => revokeGrant(home, realPath(folder), grant),
     cleanUp: (request) => cleanUp(harness, options, request),

@@ -4,9 +4,11 @@ import { Problem, toProblem } from '../../problem';
 import type { Terminal } from '../../sandbox/shell';
 import { findPoint } from '../history/point';
 import { branchAt } from '../history/rewind';
+import { extendLimit } from '../limits/reached';
 import { requestBody } from '../log/request-bodies';
 import type { Models } from '../models/models';
 import { commandSchema, type Command, type CommandResults, type HistoryTarget } from '../protocol/commands';
+import { costFold, type Cost } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
@@ -60,6 +62,10 @@ export class OpenSession implements Session {
 
   get status(): SessionStatus {
     return liveStatus(this.parts.workspace.home, this.id, this.stored.log.fold(overviewFold).status);
+  }
+
+  get cost(): Cost {
+    return structuredClone(this.stored.log.fold(costFold));
   }
 
   get events(): readonly SessionEvent[] {
@@ -142,6 +148,8 @@ export class OpenSession implements Session {
         return this.turns.send(command, () => command.settings ?? this.settings);
       case 'stop':
         return this.stop();
+      case 'extend_limit':
+        return this.parts.writer.hold(() => Promise.resolve(extendLimit(workspace.home, workspace.log)));
       case 'answer_consent':
         return this.parts.consents.answer(command.request, command.choice);
       case 'preview':

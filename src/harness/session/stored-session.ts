@@ -5,6 +5,7 @@ import { EventLog } from '../log/event-log';
 import { storePaths } from '../log/home';
 import { leaseHolder } from '../log/lease';
 import { replaceFile } from '../log/replace-file';
+import { costFold } from '../protocol/cost';
 import type { Settings } from '../protocol/settings';
 import { pairRenames } from '../review/renames';
 import { workspaceFold } from '../review/state';
@@ -89,6 +90,7 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
   const changes = pairRenames(stores, stores.trees.diff(base, proposed));
   const pending = new Set([...changes, ...conflicts.values()].map(({ path }) => path));
   const updatedAt = log.all.at(-1)?.at ?? createdAt;
+  const { total } = log.fold(costFold);
   const summary = {
     id,
     root,
@@ -96,6 +98,7 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
     model: settings.model,
     status,
     steps: step,
+    ...(total.requests > 0 && { cost: total }),
     pendingFiles: pending.size,
     createdAt,
     updatedAt,

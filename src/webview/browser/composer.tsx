@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
+import { costText, usageText } from '../../harness/protocol/cost';
 import type { PanelStatus } from '../messages';
 import { Button, Icon, IconButton } from './controls';
 import { post } from './host';
@@ -62,6 +63,11 @@ export function Composer({ draft, status, isFirst, focusRequests, onChange, onSe
           <span class="root" title={`This session works in ${status.folder}`}>
             <Icon name="root-folder" />
             <span>{status.folder}</span>
+          </span>
+        )}
+        {status.cost && status.cost.requests > 0 && (
+          <span class="cost" title={`This session: ${usageText(status.cost)}`}>
+            {status.cost.usd === null ? 'cost unknown' : costText(status.cost)}
           </span>
         )}
         <div class="buttons">

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import type { ProblemReport } from '../../harness/protocol/events';
+import { measured } from '../../harness/protocol/limits';
 import type { PanelAction } from '../messages';
 import { Button, Icon } from './controls';
 import { post } from './host';
@@ -44,7 +45,12 @@ interface Props {
 
 export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
   const { icon, remedies } = treatments[problem.code] ?? { remedies: ['retry'] };
+  const { extension } = problem;
   const buttons = remedies.flatMap((remedy) => {
+    if (remedy === 'continue' && extension) {
+      const label = `Extend by ${measured(extension.by, extension.measure)}`;
+      return [{ label, onClick: (): void => post({ type: 'extend_limit' }) }];
+    }
     const sendsAgain = remedy === 'retry' || remedy === 'continue';
     const onClick = sendsAgain ? onRetry : (): void => post({ type: 'action', action: remedy });
     return onClick ? [{ label: labels[remedy], onClick }] : [];

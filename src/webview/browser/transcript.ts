@@ -1,5 +1,6 @@
 import { textOf, type ReplyBlock } from '../../harness/protocol/content';
 import type { EventOf, ProblemReport, SessionEvent } from '../../harness/protocol/events';
+import { extensionText } from '../../harness/protocol/limits';
 import { setupOutputId } from '../../harness/protocol/setup';
 import { counted, listed } from '../../harness/protocol/wording';
 import { duration } from '../wording';
@@ -98,6 +99,8 @@ function newItems(event: SessionEvent): Item[] {
       return [{ kind: 'note', key, text: event.text }];
     case 'notice':
       return remark(event.level, event.text);
+    case 'limit_extended':
+      return remark('debug-continue', extensionText(event));
     case 'preview_opened':
       return remark('plug', `Port ${event.port} is previewed at localhost:${event.hostPort}`);
     case 'consent_requested': {

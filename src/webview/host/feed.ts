@@ -22,6 +22,7 @@ const CHANGE_STATUS = new Set<SessionEvent['type']>([
   'turn_started',
   'user_message',
   'request',
+  'spend',
   'turn_ended',
   'consent_requested',
   'consent_answered',
@@ -131,6 +132,7 @@ export class Feed implements vscode.Disposable {
     const status = await this.current.status();
     if (status.activity === 'running') status.waiting = waitingMessages(this.current.open?.session.events ?? []);
     if (status.activity !== 'interrupted') status.question = openQuestion(this.current.open?.session.events ?? []);
+    status.cost = this.current.open?.session.cost.total;
     if (round !== this.statusRound) return;
     this.flush();
     if (JSON.stringify(status) !== this.lastStatus) this.post({ type: 'status', status });

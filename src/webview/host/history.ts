@@ -8,6 +8,7 @@ const HIDDEN = new Set<SessionEvent['type']>([
   'settings',
   'epoch',
   'request',
+  'spend',
   'copy_created',
   'copy_updated',
   'checkpoint',

@@ -95,6 +95,9 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         return this.start();
       case 'send':
         return this.current.send(request.text);
+      case 'extend_limit':
+        await open?.session.execute({ type: 'extend_limit' });
+        return open === this.current.open ? this.current.send() : undefined;
       case 'stop':
         return this.current.stop();
       case 'go_back':

@@ -1,0 +1,40 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { userConfigSchema } from '../../../src/harness/config/schema';
+import { Budget } from '../../../src/harness/limits/budget';
+import { BlobStore } from '../../../src/harness/log/blobs';
+import { EventLog } from '../../../src/harness/log/event-log';
+import { storePaths } from '../../../src/harness/log/home';
+import { acquireLease } from '../../../src/harness/log/lease';
+import { costFold } from '../../../src/harness/protocol/cost';
+import type { Provider } from '../../../src/harness/providers/provider';
+import { tempFolder } from '../../support/folders';
+
+export function newLog(home = tempFolder()): EventLog {
+  const file = join(tempFolder(), 'log.jsonl');
+  writeFileSync(file, '');
+  const log = new EventLog(file, new BlobStore(home));
+  log.beginWriting();
+  log.append({ type: 'turn_started' });
+  return log;
+}
+
+/** A session in a turn, with a real log, lease and ledger. */
+export async function books(config: object, { home = tempFolder(), sessionId = 'a', model = 'compat/scripted' } = {}) {
+  await acquireLease(storePaths.lease(home, sessionId), 0);
+  const log = newLog(home);
+  const open = () => new Budget({ home, sessionId, log, settings: { model }, config: userConfigSchema.parse(config) });
+  const budget = open();
+  const ask = (provider: Provider, text = 'Hello', signal = new AbortController().signal, onDelta = () => {}) =>
+    budget.meter(provider, { model, purpose: 'main' }).reply(
+      {
+        system: '',
+        tools: [],
+        messages: [{ role: 'user', content: [{ type: 'text', text }] }],
+        cacheKey: sessionId,
+        loadImage: () => Buffer.alloc(0),
+      },
+      { signal, onRequest() {}, onDelta },
+    );
+  return { home, log, budget, ask, total: () => log.fold(costFold).total };
+}
