@@ -11,7 +11,7 @@ import { testEngine } from '../support/engine';
 import { sampleProject, tempFolder } from '../support/folders';
 
 const root = join(__dirname, '../..');
-const extensions = [root, join(__dirname, 'model-extension')];
+const modelExtension = join(__dirname, 'model-extension');
 const testsPath = join(__dirname, 'runner.cjs');
 // As deep in the checkout as the sources are, so that their paths from __dirname still hold.
 const bundle = join(root, 'out/extension-host/tests.cjs');
@@ -66,7 +66,17 @@ interface TestWindow {
 }
 
 async function runInBrowser(window: TestWindow): Promise<void> {
-  const editor = await startEditor({ ...window, developmentPath: extensions, testsPath });
+  // A window in the browser takes only one extension under development, so the other is installed.
+  const vsix = join(tempFolder(), 'models.vsix');
+  const { createVSIX } = await import('@vscode/vsce');
+  await createVSIX({
+    cwd: modelExtension,
+    packagePath: vsix,
+    dependencies: false,
+    allowMissingRepository: true,
+    skipLicense: true,
+  });
+  const editor = await startEditor({ ...window, vsix, developmentPath: root, testsPath });
   try {
     await waitFor('the extension host to start the tests', () => existsSync(outputFile), 120);
     await waitFor('the extension host to finish the tests', () => existsSync(countsFile), 600);
@@ -79,7 +89,7 @@ async function runOnDesktop({ folder, settings, env }: TestWindow): Promise<void
   const { runTests } = await import('@vscode/test-electron');
   await runTests({
     cachePath: cachePath('vscode'),
-    extensionDevelopmentPath: extensions,
+    extensionDevelopmentPath: [root, modelExtension],
     extensionTestsPath: testsPath,
     extensionTestsEnv: env,
     launchArgs: [folder, ...prepareProfile(tempFolder(), settings)],

@@ -19,8 +19,8 @@ export interface EditorOptions {
   settings?: Record<string, unknown>;
   /** The package to install: `packagedVsix`, unless there is a `developmentPath`. */
   vsix?: string;
-  /** The folders of built extensions, loaded as they are. */
-  developmentPath?: string | string[];
+  /** A built extension's folder, loaded as it is. */
+  developmentPath?: string;
   /** With `developmentPath`: a module whose `run()` the extension host calls. */
   testsPath?: string;
 }
@@ -83,8 +83,7 @@ export async function startEditor(options: EditorOptions): Promise<Editor> {
 
 function windowAddress(origin: string, { folder, workspace, developmentPath, testsPath }: EditorOptions): string {
   const payload = Object.entries({ extensionDevelopmentPath: developmentPath, extensionTestsPath: testsPath }).flatMap(
-    ([name, paths]) =>
-      [paths ?? []].flat().map((path) => [name, `vscode-remote://${new URL(origin).host}${encodeURI(resolve(path))}`]),
+    ([name, path]) => (path ? [[name, `vscode-remote://${new URL(origin).host}${encodeURI(resolve(path))}`]] : []),
   );
   const window = new URLSearchParams(workspace ? { workspace } : folder ? { folder } : { ew: 'true' })
     .toString()
