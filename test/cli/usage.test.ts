@@ -43,6 +43,7 @@ describe('the belay command', () => {
     [['run', 'fix', '--model', '--json'], /--model needs a value/],
     [['run', 'fix', '--accept=false'], /--accept takes no value/],
     [['run', 'fix', '--max-steps', '-1'], /--max-steps cannot be "-1"/],
+    [['run', 'fix', '--max-cost', '$5'], /--max-cost cannot be "\$5"/],
     [['run', 'fix', '--cwd', 'absent'], /Cannot work in absent: it does not exist/],
     [['run', 'fix', '--model', 'gpt'], /not a model name/],
     [['run', 'fix'], /Set the environment variable ANTHROPIC_API_KEY/],

@@ -89,6 +89,17 @@ describe('the panel page', () => {
     assert.deepEqual(await requests(), [{ type: 'send' }]);
   });
 
+  it('shows the cost, and extends a limit with one click', async () => {
+    const tokens = { inputTokens: 9, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens: 1 };
+    await setStatus({ cost: { ...tokens, requests: 2, usd: 4.5, unpricedRequests: 0, estimatedRequests: 1 } });
+    const extension = { scope: 'day', measure: 'usd', by: 2.5 } as const;
+    const problem = { code: 'limit', message: 'Reached.', nextStep: 'Extend it.', extension };
+    await show(said('go'), { type: 'turn_ended', outcome: 'limit', problem });
+    await page.getByRole('button', { name: 'Extend by $2.50' }).click();
+    assert.deepEqual(await requests(), [{ type: 'extend_limit' }]);
+    assert.equal(await page.locator('.cost').textContent(), 'about $4.50');
+  });
+
   it('keeps hostile Markdown as text, even without the help of a content policy', async () => {
     await setStatus({});
     await show(replied(hostileMarkdown('http://127.0.0.1:1')));
