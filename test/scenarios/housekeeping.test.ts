@@ -39,7 +39,7 @@ describe('housekeeping of sandboxes', () => {
     await act(session, bash('echo new >b; sleep 600 >/dev/null 2>&1 &'));
     await (await containerOf(session.id)).wait();
     assert.deepEqual(await pendingPaths(session), ['b']);
-    assert.deepEqual(await act(session, bash('cat b; grep -lx sleep /proc/*/comm | wc -l')), ['new\n0']);
+    assert.deepEqual(await act(session, bash('cat b; grep -la ^sleep.600 /proc/*/cmdline | wc -l')), ['new\n0']);
     assert.match(JSON.stringify(model.requests.at(-1)), /background jobs and servers have gone/);
   });
 
@@ -86,7 +86,7 @@ describe('housekeeping of sandboxes', () => {
       await unrelated.remove({ force: true });
     }
 
-    assert.deepEqual(await act(live, bash('grep -lx sleep /proc/*/comm | wc -l')), ['1']);
+    assert.deepEqual(await act(live, bash('grep -la ^sleep.600 /proc/*/cmdline | wc -l')), ['1']);
     const [kept, renewed] = [await open(orphan), await open(bare)];
     for (const session of [kept, renewed]) {
       assert.deepEqual(await act(session, bash('cat new')), ['mine']);

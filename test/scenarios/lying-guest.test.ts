@@ -32,6 +32,7 @@ async function liar() {
   const held = new Map<string, Claim>();
   const handlers = {
     setIgnoreRules: () => ({}),
+    openNetwork: () => ({}),
     commitBaseline: () => ({}),
     apply: ({ writes }) => ({ value: writes.map(() => true) }),
     run() {

@@ -72,7 +72,7 @@ describe('the main job, in a terminal', () => {
         const all = [...(await docker.listContainers({ all: true })), ...(await docker.listVolumes()).Volumes];
         return all.filter(({ Labels }) => Object.values(Labels ?? {}).includes(listed.id)).length;
       };
-      assert.equal(await held(), 2);
+      assert.equal(await held(), 3, 'the container, the copy and the home folder');
       assert.equal((await cli('rm', 'last')).status, 0);
       assert.equal(await held(), 0);
       assert.equal(existsSync(join(home, 'sessions', listed.id)), false);

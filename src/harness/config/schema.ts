@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { pricesSchema } from '../cost/prices';
 import { limitsSchema } from '../limits/caps';
+import { settingsSchema } from '../protocol/settings';
 import { purposeSchema } from '../protocol/spend';
 
 const port = z.number().int().min(1).max(65535);
@@ -36,7 +37,7 @@ const modelName = z.string().regex(/^[^/]+\/./, 'expected a model as provider/id
 const modelChoice = z.union(
   [
     modelName.transform((model) => ({ model })),
-    z.strictObject({ model: modelName, baseUrl: z.string().min(1).optional() }),
+    z.strictObject({ ...settingsSchema.pick({ baseUrl: true, effort: true, contextWindow: true }).shape, model: modelName }),
   ],
   'expected a model as provider/id, or an object with "model" and "baseUrl"',
 );

@@ -57,6 +57,6 @@ export class Models {
 /** A base URL carries over only within a provider: another one's key must not go to it. */
 function withChoice(settings: Settings, choice: Choice): Settings {
   const sameProvider = parseModel(choice.model).provider === parseModel(settings.model).provider;
-  const { maxSteps, baseUrl } = settings;
-  return { maxSteps, baseUrl: sameProvider ? baseUrl : undefined, ...choice };
+  const { baseUrl, idleSeconds } = settings;
+  return { idleSeconds, baseUrl: sameProvider ? baseUrl : undefined, ...choice };
 }
