@@ -37,7 +37,10 @@ const modelName = z.string().regex(/^[^/]+\/./, 'expected a model as provider/id
 const modelChoice = z.union(
   [
     modelName.transform((model) => ({ model })),
-    z.strictObject({ ...settingsSchema.pick({ baseUrl: true, effort: true, contextWindow: true }).shape, model: modelName }),
+    z.strictObject({
+      ...settingsSchema.pick({ baseUrl: true, effort: true, contextWindow: true }).shape,
+      model: modelName,
+    }),
   ],
   'expected a model as provider/id, or an object with "model" and "baseUrl"',
 );

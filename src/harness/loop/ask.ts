@@ -1,9 +1,9 @@
 import { conversationFold, messagesOf } from '../context/conversation';
-import { systemPrompt } from '../context/system-prompt';
 import { recordRequest } from '../log/request-bodies';
 import { withFallback } from '../models/fall-back';
 import type { Model } from '../models/models';
 import type { EventOf } from '../protocol/events';
+import { INSTRUCTION_SEPARATOR } from '../protocol/instructions';
 import type { Reply } from '../providers/provider';
 import { toolSpec } from '../tools/toolbox';
 import type { TurnContext } from './turn-context';
@@ -30,7 +30,7 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
   const attempt = async (chosen: Model): Promise<Reply> => {
     model = chosen.name;
     const provider = turn.budget.meter(chosen.provider, { model, purpose: 'main' });
-    const { system, tools } = currentEpoch(turn, model);
+    const { system, tools } = await currentEpoch(turn, model);
     for (;;) {
       const conversation = log.fold(conversationFold);
       const heard = conversation.unsent.length;
@@ -78,10 +78,15 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
 class Outdated extends Error {}
 
 /** A session keeps the system text and tools that it started with, through restarts and upgrades, until one must change. */
-function currentEpoch({ log, tools }: TurnContext, model: string): EventOf<'epoch'> {
+async function currentEpoch({ log, tools, abilities }: TurnContext, model: string): Promise<EventOf<'epoch'>> {
   const { epoch } = log.fold(conversationFold);
   const names = (list: { name: string }[]): string => list.map(({ name }) => name).join();
   if (epoch?.model === model && names(epoch.tools) === names(tools)) return epoch;
   const reason = !epoch ? 'start' : epoch.model === model ? 'tools changed' : 'model changed';
-  return log.append({ type: 'epoch', reason, model, system: systemPrompt(), tools: tools.map(toolSpec) });
+  const instructions = (
+    await Promise.all(abilities.map(async (ability) => (await ability.instructions?.()) ?? []))
+  ).flat();
+  const system = instructions.map(({ text }) => text).join(INSTRUCTION_SEPARATOR);
+  const parts = instructions.map(({ origin, text }) => ({ origin, length: text.length }));
+  return log.append({ type: 'epoch', reason, model, system, parts, tools: tools.map(toolSpec) });
 }

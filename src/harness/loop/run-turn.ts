@@ -1,8 +1,6 @@
 import { Problem } from '../../problem';
-import { requireProgress } from '../limits/progress';
 import type { StopReason } from '../protocol/content';
 import { ask } from './ask';
-import { noteEndedJobs } from './job-news';
 import { closeOpenCalls, runCalls } from './run-calls';
 import type { TurnContext } from './turn-context';
 
@@ -18,14 +16,12 @@ const CUT_SHORT: Partial<Record<StopReason, string>> = {
 export async function runTurn(turn: TurnContext): Promise<void> {
   let cutReplies = 0;
   for (;;) {
-    requireProgress(turn.log);
-    turn.budget.beforeStep(turn.log);
-    await noteEndedJobs(turn.log, turn.workingSandbox());
+    for (const ability of turn.abilities) await ability.beforeStep?.(turn);
     const { content, stop } = await ask(turn);
     const calls = content.filter((block) => block.type === 'tool_call');
 
     if (stop === 'end' || stop === 'pause') {
-      if (stop === 'end' && calls.length === 0) return;
+      if (stop === 'end' && calls.length === 0 && !(await mustGoOn(turn))) return;
       cutReplies = 0;
       await runCalls(turn, calls);
       continue;
@@ -37,6 +33,11 @@ export async function runTurn(turn: TurnContext): Promise<void> {
     if (advice === undefined || ++cutReplies === MAX_CUT_REPLIES) throw incompleteReply(stop);
     if (calls.length === 0) turn.log.append({ type: 'note', source: 'loop', text: advice });
   }
+}
+
+async function mustGoOn(turn: TurnContext): Promise<boolean> {
+  for (const ability of turn.abilities) if (await ability.beforeStop?.(turn)) return true;
+  return false;
 }
 
 function incompleteReply(stop: StopReason): Problem {

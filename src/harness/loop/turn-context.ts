@@ -6,6 +6,7 @@ import type { Lineup } from '../models/models';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
 import type { Tool } from '../tools/tool';
+import type { Ability } from './ability';
 
 /** All that a turn is given. */
 export interface TurnContext {
@@ -13,6 +14,8 @@ export interface TurnContext {
   settings: Settings;
   lineup: Lineup;
   budget: Budget;
+  abilities: Ability[];
+  /** Those of the abilities. */
   tools: Tool[];
   log: EventLog;
   blobs: BlobStore;

@@ -59,7 +59,14 @@ const conversationEvents = [
     image: z.object({ name: z.string(), basis: z.string(), buildContext: z.string().optional() }).optional(),
   }),
   /** Freezes the system text and the tools until the next epoch. */
-  event('epoch', { reason: z.string(), model: z.string(), system: z.string(), tools: z.array(toolSpecSchema) }),
+  event('epoch', {
+    reason: z.string(),
+    model: z.string(),
+    system: z.string(),
+    /** What `system` is made of, in order, with a blank line between each two. */
+    parts: z.array(z.object({ origin: z.string(), length: z.number() })).optional(),
+    tools: z.array(toolSpecSchema),
+  }),
   /** The body is the log's previous request body, with all but `keepStart` and `keepEnd` characters replaced. */
   event('request', { number: z.number(), keepStart: z.number(), insert: z.string(), keepEnd: z.number() }),
   /** With `model`, the next attempt goes to that fallback. */

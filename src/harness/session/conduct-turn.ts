@@ -16,7 +16,7 @@ import { guardWrites } from '../redaction/guard-writes';
 import { LOST_WORK } from '../review/notes';
 import { sync } from '../review/sync';
 import { stateOf, type Workspace } from '../review/workspace';
-import { toolsFor } from '../tools/toolbox';
+import { abilitiesOf } from './abilities';
 import { reported } from './bug-report';
 import { overviewFold } from './overview';
 import type { SessionParts } from './parts';
@@ -122,6 +122,7 @@ async function work(
     // The next call starts another guest, whose first scan finds the same changes.
     if (!(error instanceof Problem) || error.code !== 'sandbox_failed') throw error;
   };
+  const abilities = await abilitiesOf(parts, settings, config);
   await runTurn({
     sessionId,
     settings,
@@ -130,7 +131,8 @@ async function work(
     signal,
     log: workspace.log,
     budget,
-    tools: toolsFor(settings.model),
+    abilities,
+    tools: abilities.flatMap(({ tools = [] }) => tools),
     show: (update) => parts.show(update),
     sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
     workingSandbox: () => copy.working,

@@ -1,0 +1,15 @@
+import type { Instruction } from '../protocol/instructions';
+import type { Tool } from '../tools/tool';
+import type { TurnContext } from './turn-context';
+
+/** What one feature adds to a turn. The loop knows features only in this shape, and asks them in order. */
+export interface Ability {
+  /** A change of their names starts a new epoch, so they should hold steady through a session. */
+  tools?: Tool[];
+  /** Its part of the system text, which is read when an epoch starts. Later news must go in a note. */
+  instructions?(): Promise<Instruction[]>;
+  /** May append notes, or throw a Problem to end the turn. */
+  beforeStep?(turn: TurnContext): void | Promise<void>;
+  /** The model has finished. To make it go on, append a note that says why and give true, a bounded number of times. */
+  beforeStop?(turn: TurnContext): boolean | Promise<boolean>;
+}
