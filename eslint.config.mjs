@@ -36,5 +36,8 @@ export default defineConfig(
     rules: { '@typescript-eslint/no-explicit-any': 'off', 'no-control-regex': 'off', 'require-yield': 'off' },
   },
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
-  { files: ['src/cli/**', 'scripts/**', 'bench/**', 'test/extension-host/launch.ts'], rules: { 'no-console': 'off' } },
+  {
+    files: ['src/cli/**', 'scripts/**', 'bench/**', 'test/{extension-host/launch,live/run}.ts'],
+    rules: { 'no-console': 'off' },
+  },
 );

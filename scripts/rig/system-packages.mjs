@@ -7,6 +7,7 @@ const macChrome = '/Applications/Google Chrome.app/Contents/MacOS/Google Chrome'
 /** What the scripts and tests run, and the Debian package of each. */
 const programs = {
   git: { debian: 'git' },
+  unzip: { debian: 'unzip' },
   bwrap: { debian: 'bubblewrap' },
   docker: { debian: 'docker.io' },
   dockerd: { debian: 'docker.io' },

@@ -7,6 +7,8 @@ export interface BelayOptions {
   /** Added to an environment that has only PATH and a new, empty home folder. Set BELAY_HOME to share a store. */
   env?: Record<string, string | undefined>;
   stdin?: string | Buffer;
+  /** Another `cli.js` than the built one. */
+  program?: string;
 }
 
 export interface BelayResult {
@@ -31,10 +33,10 @@ export function belay(args: string[], options: BelayOptions): Promise<BelayResul
   return startBelay(args, options).result;
 }
 
-export function startBelay(args: string[], { cwd, env, stdin }: BelayOptions): RunningBelay {
+export function startBelay(args: string[], { cwd, env, stdin, program = CLI_PATH }: BelayOptions): RunningBelay {
   const home = tempFolder();
   const clean = { PATH: process.env.PATH, HOME: home, USERPROFILE: home };
-  const child = spawn(process.execPath, [CLI_PATH, ...args], { cwd, env: { ...clean, ...env } });
+  const child = spawn(process.execPath, [program, ...args], { cwd, env: { ...clean, ...env } });
   const chunks = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
   child.stdout.on('data', (chunk: Buffer) => chunks.stdout.push(chunk));
   child.stderr.on('data', (chunk: Buffer) => chunks.stderr.push(chunk));
