@@ -16,16 +16,17 @@ export async function serveModel() {
     return { server, weights: await quantisedWeights(quantize) };
   });
   const port = await freePort();
+  const cores = Math.min(availableParallelism(), 16);
   const args = [
     ...['--model', weights, '--alias', MODEL, '--host', '127.0.0.1', '--port', String(port)],
     ...['--jinja', '--chat-template-file', join(import.meta.dirname, 'smollm2.jinja')],
     // With one slot, every task finds the system text and the tools in the prompt cache.
-    ...['--parallel', '1', '--ctx-size', '8192', '--threads', String(Math.min(availableParallelism(), 8))],
-    ...['--n-predict', '200', '--temp', '0'],
+    ...['--parallel', '1', '--ctx-size', '8192'],
+    // Threads spin at each barrier until the slowest arrives, so writing leaves half of the cores to everything else.
+    ...['--threads', String(Math.ceil(cores / 2)), '--threads-batch', String(cores)],
+    ...['--n-predict', '160', '--temp', '0'],
   ];
-  // Threads that spin while they wait for each other starve on a busy machine.
-  const env = { ...process.env, OMP_WAIT_POLICY: 'passive' };
-  const { stop, ended } = await startServer(server, args, { env, ready: /server is listening on/ });
+  const { stop, ended } = await startServer(server, args, { ready: /server is listening on/ });
   return { baseUrl: `http://127.0.0.1:${port}/v1`, model: MODEL, stop, ended };
 }
 
