@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { SANDBOX_ROOT } from '../../sandbox/backend';
 import { GuestError } from '../../sandbox/sandbox';
 import type { ToolCall, ToolSpec } from '../protocol/content';
 import { applyPatch } from './apply-patch';
@@ -66,8 +67,17 @@ async function runTool(tool: Tool, args: unknown, context: ToolContext): Promise
   } catch (error) {
     if (error instanceof ToolRefusal) return { status: 'error', text: error.message };
     if (!(error instanceof GuestError)) throw error;
-    return { status: 'error', text: `${error.message}\n${ADVICE[error.code] ?? ''}`.trim() };
+    return { status: 'error', text: `${error.message}\n${adviceFor(error, args)}`.trim() };
   }
+}
+
+/** Small models write `/name` for a file at the project's root. Advice to chmod or search would lead them astray. */
+function adviceFor({ code }: GuestError, args: unknown): string {
+  const { path = '' } = args as { path?: string };
+  const isOutside = path.startsWith('/') && !`${path}/`.startsWith(`${SANDBOX_ROOT}/`);
+  if (isOutside && ['ENOENT', 'EACCES', 'EROFS'].includes(code))
+    return 'That path is outside the project. For a file of the project, give a relative path, with no "/" at the start.';
+  return ADVICE[code] ?? '';
 }
 
 function capped(output: ToolOutput): ToolOutput {

@@ -4,6 +4,7 @@ import { cutMiddle, firstBytes } from '../../../src/harness/tools/cut';
 import { pageOf } from '../../../src/harness/tools/read';
 import { MAX_RESULT_BYTES, prepareCall, toolSpec, toolsFor } from '../../../src/harness/tools/toolbox';
 import { Problem } from '../../../src/problem';
+import { GuestError } from '../../../src/sandbox/sandbox';
 
 const tools = toolsFor('compat/any');
 const call = (name, text) => ({ type: 'tool_call', id: 'call', name, arguments: text });
@@ -136,5 +137,22 @@ describe('a page of a file', () => {
       offset = Number(/Go on with offset (\d+)/.exec(text)?.[1]);
     }
     assert.deepEqual(seen, lines);
+  });
+});
+
+describe('advice on a file error', () => {
+  it('names a path outside the project as the cause, and only such a path', async () => {
+    for (const [path, code, advice] of [
+      ['/greeting.txt', 'EACCES', /outside the project/],
+      ['/greeting.txt', 'EROFS', /outside the project/],
+      ['/workspace2/a', 'ENOENT', /outside the project/],
+      ['/tmp', 'EISDIR', /To list the files/],
+      ['/workspace/a', 'EACCES', /chmod/],
+      ['a', 'ENOENT', /search with a glob/],
+    ] as const) {
+      const failing = withRun(() => Promise.reject(new GuestError(code, code)));
+      const prepared: any = prepareCall(failing, call('write', JSON.stringify({ path, content: '' })));
+      assert.match((await prepared.run({})).text, advice, path);
+    }
   });
 });
