@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import { cachePath } from '../../scripts/rig/cache.mjs';
 import type { SessionEvent } from '../../src/harness/protocol/events';
 import { belay } from '../support/cli';
 import { testEngine } from '../support/engine';
-import { gitProject, snapshotFolder, tempFolder, type FolderSnapshot } from '../support/folders';
+import { gitProject, snapshotFolder, type FolderSnapshot } from '../support/folders';
 import type { WireFormat } from './formats';
 import type { Task } from './tasks';
 import { judge, type Verdict } from './verdict';
@@ -24,7 +25,8 @@ export async function attempt(
 ): Promise<{ verdict: Verdict; events: SessionEvent[] }> {
   const { dockerHost, image } = await testEngine();
   const cwd = gitProject(task.files);
-  const env = { BELAY_HOME: tempFolder(), DOCKER_HOST: dockerHost, [format.keyVariable]: key };
+  // The store outlasts an interrupted run, so that `belay gc` can still find that run's sandbox.
+  const env = { BELAY_HOME: cachePath('live', 'store'), DOCKER_HOST: dockerHost, [format.keyVariable]: key };
   const cli = (...args: string[]) => belay(args, { program, cwd, env });
   const before = snapshotFolder(cwd);
 
