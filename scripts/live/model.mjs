@@ -30,15 +30,15 @@ export async function serveModel() {
   return { baseUrl: `http://127.0.0.1:${port}/v1`, model: MODEL, stop, ended };
 }
 
-/** From conda-forge if possible, else the user's own. */
+/** The user's own come first: conda-forge's Linux build uses no AVX. */
 async function llamaPrograms() {
+  const own = { server: findProgram('llama-server'), quantize: findProgram('llama-quantize') };
+  if (own.server && own.quantize) return own;
   const prefix = cachePath('live', 'llama');
   const finished = join(prefix, 'installed');
   if (!existsSync(finished)) {
     const micromamba = findProgram('micromamba');
     if (!micromamba) {
-      const own = { server: findProgram('llama-server'), quantize: findProgram('llama-quantize') };
-      if (own.server && own.quantize) return own;
       throw new Error(`Missing: llama.cpp. Put micromamba or llama.cpp's programs on your PATH, ${orAnEndpoint}`);
     }
     console.error('Installing llama.cpp from conda-forge (once)');
