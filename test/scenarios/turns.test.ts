@@ -30,7 +30,7 @@ describe('a turn', () => {
       (await session.review()).files.map(({ path }) => path),
       ['one', 'two'],
     );
-    const [listing] = await act(session, bash('ls; cat /proc/*/comm | grep -c sleep'));
+    const [listing] = await act(session, bash('ls; grep -la ^sleep.600 /proc/*/cmdline | wc -l'));
     assert.match(listing!, /^a\none\ntwo\n0/);
     assert.equal(model.requests[1]!.toolResults.length, 3);
   });

@@ -13,9 +13,9 @@ describe('the transcript', () => {
   it('puts each result on its call, and shows what else the model was told', () => {
     const note: EventBody = { type: 'note', source: 'review', text: 'A change was rejected.' };
     const running: EventBody = { type: 'tool_started', callId: 'a' };
-    const call = { kind: 'tool', name: 'bash', arguments: '{"command":"ls"}' };
+    const call = { kind: 'tool', step: 1, name: 'bash', arguments: '{"command":"ls"}' };
     assert.deepEqual(fold(said('hi'), replied(' ', 'a', 'b'), running, resulted('b'), rejected('why'), note).items, [
-      { kind: 'user', key: '1', text: 'hi' },
+      { kind: 'user', key: '1', text: 'hi', startsTurn: false },
       { ...call, key: '2.1', callId: 'a', status: 'running' },
       { ...call, key: '2.2', callId: 'b', status: 'ok', durationMs: 12, output: 'output' },
       { kind: 'remark', key: '5', icon: 'discard', text: 'Rejected 1 change in a.js', quote: 'why' },
