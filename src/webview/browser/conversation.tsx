@@ -23,8 +23,9 @@ export function Conversation({ state, status, children }: Props): VNode {
   );
   const isLive = status.activity === 'running';
   const isWaiting = !isLive && !status.problem;
-  const lastEnd = state.events.findLast((event) => event.type === 'turn_ended');
-  const openProblem = isWaiting && unfinished && lastEnd?.problem ? String(lastEnd.id) : undefined;
+  const lastEnd = state.events.findLast(({ type }) => type === 'turn_ended' || type === 'turn_started');
+  const openProblem =
+    isWaiting && unfinished && lastEnd?.type === 'turn_ended' && lastEnd.problem ? String(lastEnd.id) : undefined;
   const reasonToGoOn = status.activity === 'interrupted' ? 'interrupted' : unfinished;
   const { revealed, sessionId } = state;
 
