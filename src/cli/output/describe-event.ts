@@ -1,4 +1,5 @@
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
+import { contextChangeText } from '../../harness/protocol/context';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
 import { extensionText } from '../../harness/protocol/limits';
 import { setupSubject, setupVerdict } from '../../harness/protocol/setup';
@@ -25,7 +26,15 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       return [`System text for ${event.model} (${event.reason}), with the tools ${tools}`, event.system];
     }
     case 'request':
-      return [`Request ${event.number}`];
+      return [`Request ${event.number}${event.purpose ? ` (${event.purpose})` : ''}`];
+    case 'masked':
+    case 'pinned':
+    case 'dropped':
+      return [contextChangeText(event)];
+    case 'compacted':
+      return [contextChangeText(event), `${event.summary}\n\n${event.kept}`.trim()];
+    case 'summary_edited':
+      return [contextChangeText(event), event.text];
     case 'retry':
       return [
         event.model ? `Falling back to ${event.model}` : `Retry ${event.attempt} in ${seconds(event.delayMs)}`,

@@ -86,6 +86,7 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
       terminal.tell(`> setup ${oneLine(setupSubject(event), LINE_BYTES)}`, 'cyan');
     else if (event.type === 'setup_ended') showSetupEnd(event);
     else if (event.type === 'retry') terminal.warn(oneLine(describeEvent(event).join(': ')));
+    else if (event.type === 'masked' || event.type === 'compacted') terminal.tell(describeEvent(event)[0], 'dim');
     else if (event.type === 'preview_opened') terminal.tell(describeEvent(event)[0]);
     else if (event.type === 'note') terminal.tell(`Note to the model:\n${indented(event.text)}`, 'dim');
     else if (event.type === 'notice' && event.level === 'warning') terminal.warn(event.text);

@@ -1,6 +1,7 @@
 import { hashBytes } from '../../files/entry';
 import { Problem } from '../../problem';
 import type { BuildContext, ImageBuild, StartOptions } from '../../sandbox/backend';
+import { isMainRequest } from '../protocol/context';
 import type { EventOf } from '../protocol/events';
 import { EMPTY_TREE } from '../review/trees';
 import type { Workspace } from '../review/workspace';
@@ -49,7 +50,7 @@ export class SessionImage {
     const told = events[at];
     const last = told?.type === 'notice' ? told.image : undefined;
     // The model is asked only once the image is there. One that failed must give way to mended files.
-    const isHeld = last?.basis === basis && events.findLastIndex(({ type }) => type === 'request') > at;
+    const isHeld = last?.basis === basis && events.findLastIndex(isMainRequest) > at;
     return { basis, last, held: isHeld ? last : undefined };
   }
 

@@ -1,6 +1,7 @@
 import { Problem } from '../../problem';
 import type { EventLog } from '../log/event-log';
 import type { HistoryTarget } from '../protocol/commands';
+import { isMainRequest } from '../protocol/context';
 import type { BodyOf, SessionEvent } from '../protocol/events';
 import { workspaceFold } from '../review/state';
 
@@ -33,7 +34,7 @@ function endOfStep(branch: SessionEvent[], step: number): SessionEvent {
   const start = branch.findIndex((event) =>
     step === 0 ? event.type === 'user_message' : event.type === 'reply' && event.step === step,
   );
-  const next = branch.findIndex(({ type }, index) => index > start && type === 'request');
+  const next = branch.findIndex((event, index) => index > start && isMainRequest(event));
   const own = start === -1 ? [] : branch.slice(start, next === -1 ? undefined : next);
   const end = own.findLast(({ type }) => type === 'tool_result') ?? own[0];
   if (end) return end;

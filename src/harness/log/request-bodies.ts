@@ -1,15 +1,19 @@
 import { Problem } from '../../problem';
 import type { EventOf } from '../protocol/events';
+import type { Purpose } from '../protocol/spend';
 import type { EventLog } from './event-log';
 
-/** The last body that each log recorded, which saves rebuilding it for every step. */
-const newest = new WeakMap<EventLog, { number: number; body: string }>();
+/** The last body that each log recorded for each purpose, which saves rebuilding it for every step. */
+const newest = new WeakMap<EventLog, Map<Purpose | undefined, { number: number; body: string }>>();
 
-/** Logs a request body as a splice of the one before it, so that the log grows with the news alone. */
-export function recordRequest(log: EventLog, body: string): void {
-  const count = log.all.findLast((event) => event.type === 'request')?.number ?? 0;
-  const known = newest.get(log);
-  const previous = known?.number === count ? known.body : (rebuild(log, count) ?? '');
+/** Logs a request body as a splice of the last one with the same purpose, so that the log grows with the news alone. */
+export function recordRequest(log: EventLog, body: string, purpose?: Purpose): void {
+  const requests = log.all.filter((event) => event.type === 'request');
+  const count = requests.at(-1)?.number ?? 0;
+  const base = requests.findLast((event) => event.purpose === purpose)?.number ?? count;
+  const bodies = newest.get(log) ?? new Map<Purpose | undefined, { number: number; body: string }>();
+  const known = bodies.get(purpose);
+  const previous = known?.number === base ? known.body : (rebuild(log, base) ?? '');
   const shorter = Math.min(previous.length, body.length);
   const keepStart = matchingLength(shorter, (from, to) => previous.slice(from, to) === body.slice(from, to));
   const keepEnd = matchingLength(
@@ -19,8 +23,16 @@ export function recordRequest(log: EventLog, body: string): void {
   );
   // The round trip detaches the slice, which would otherwise keep this whole body in memory for as long as the event.
   const insert = JSON.parse(JSON.stringify(body.slice(keepStart, body.length - keepEnd))) as string;
-  log.append({ type: 'request', number: count + 1, keepStart, insert, keepEnd });
-  newest.set(log, { number: count + 1, body });
+  log.append({
+    type: 'request',
+    number: count + 1,
+    ...(purpose && { purpose }),
+    ...(base !== count && { from: base }),
+    keepStart,
+    insert,
+    keepEnd,
+  });
+  newest.set(log, bodies.set(purpose, { number: count + 1, body }));
 }
 
 export function requestBody(log: EventLog, number: number): string {
@@ -40,15 +52,15 @@ export function requestBody(log: EventLog, number: number): string {
 
 /** Gives `undefined` when a request that this one builds on is missing. */
 function rebuild(log: EventLog, number: number): string | undefined {
-  let pieces: string[] | undefined = [];
-  let reached = 0;
-  for (const event of log.all) {
-    if (event.type !== 'request' || event.number > number) continue;
-    if (event.keepStart + event.keepEnd === 0) pieces = [event.insert];
-    else pieces = pieces && event.number === reached + 1 ? splice(pieces, event) : undefined;
-    reached = event.number;
+  const chain: EventOf<'request'>[] = [];
+  let wanted = number;
+  for (const event of log.all.toReversed()) {
+    if (event.type !== 'request' || event.number !== wanted) continue;
+    chain.push(event);
+    if (event.keepStart + event.keepEnd === 0) return chain.reduceRight(splice, []).join('');
+    wanted = event.from ?? wanted - 1;
   }
-  return reached === number ? pieces?.join('') : undefined;
+  return undefined;
 }
 
 function splice(pieces: string[], { keepStart, insert, keepEnd }: EventOf<'request'>): string[] {

@@ -1,3 +1,4 @@
+import type { EventLog } from '../log/event-log';
 import type { Instruction } from '../protocol/instructions';
 import type { Tool } from '../tools/tool';
 import type { TurnContext } from './turn-context';
@@ -8,6 +9,8 @@ export interface Ability {
   tools?: Tool[];
   /** Its part of the system text, which is read when an epoch starts. Later news must go in a note. */
   instructions?(): Promise<Instruction[]>;
+  /** Text that must survive a compaction word for word. It is read at each one, and follows the summary. */
+  kept?(log: EventLog): string | undefined;
   /** May append notes, or throw a Problem to end the turn. */
   beforeStep?(turn: TurnContext): void | Promise<void>;
   /** The model has finished. To make it go on, append a note that says why and give true, a bounded number of times. */

@@ -30,8 +30,8 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
   const attempt = async (chosen: Model): Promise<Reply> => {
     model = chosen.name;
     const provider = turn.budget.meter(chosen.provider, { model, purpose: 'main' });
-    const { system, tools } = await currentEpoch(turn, model);
     for (;;) {
+      const { system, tools } = await currentEpoch(turn, model);
       const conversation = log.fold(conversationFold);
       const heard = conversation.unsent.length;
       const messages = messagesOf(conversation);
@@ -43,7 +43,8 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
             signal,
             onRequest(body) {
               // A request event means that all notes before it were sent, so one that missed a note is made again.
-              if (log.fold(conversationFold).unsent.length !== (recorded ? 0 : heard)) throw new Outdated();
+              const { unsent, changed } = log.fold(conversationFold);
+              if (changed || unsent.length !== (recorded ? 0 : heard)) throw new Outdated();
               recordRequest(log, body);
               recorded = true;
             },
@@ -79,10 +80,10 @@ class Outdated extends Error {}
 
 /** A session keeps the system text and tools that it started with, through restarts and upgrades, until one must change. */
 async function currentEpoch({ log, tools, abilities }: TurnContext, model: string): Promise<EventOf<'epoch'>> {
-  const { epoch } = log.fold(conversationFold);
+  const { epoch, changed } = log.fold(conversationFold);
   const names = (list: { name: string }[]): string => list.map(({ name }) => name).join();
-  if (epoch?.model === model && names(epoch.tools) === names(tools)) return epoch;
-  const reason = !epoch ? 'start' : epoch.model === model ? 'tools changed' : 'model changed';
+  if (!changed && epoch?.model === model && names(epoch.tools) === names(tools)) return epoch;
+  const reason = !epoch ? 'start' : epoch.model === model ? (changed ?? 'tools changed') : 'model changed';
   const instructions = (
     await Promise.all(abilities.map(async (ability) => (await ability.instructions?.()) ?? []))
   ).flat();

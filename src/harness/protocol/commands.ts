@@ -42,6 +42,12 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
   /** Stops a running turn, takes the conversation and the proposal back, and syncs. Accepted work stays. */
   z.object({ type: z.literal('rewind'), to: historyTargetSchema }),
+  /** `item` is an event's id. A pinned item is never masked or compacted, and comes back if it was. `false` unpins. */
+  z.object({ type: z.literal('pin'), item: z.number(), pinned: z.boolean().optional() }),
+  /** Takes an item out of the context. A reply takes its results along; a result leaves a line that says so. */
+  z.object({ type: z.literal('drop'), item: z.number() }),
+  /** `item` is the id of a `compacted` event, and `text` replaces its `summary`. */
+  z.object({ type: z.literal('edit_summary'), item: z.number(), text: z.string() }),
   /** `request` is the id of a `consent_requested` event. */
   z.object({ type: z.literal('answer_consent'), request: z.number(), choice: choiceSchema }),
   /** Makes a port in the sandbox reachable on the user's loopback, whether or not anything listens there yet. */
@@ -73,6 +79,9 @@ export interface CommandResults {
   edit_proposal: undefined;
   resolve_conflict: undefined;
   rewind: { step: number; notRestored: string[] };
+  pin: undefined;
+  drop: undefined;
+  edit_summary: undefined;
   answer_consent: undefined;
   preview: { url: string };
 }

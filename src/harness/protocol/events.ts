@@ -11,7 +11,7 @@ import { choiceSchema, consentQuestionSchema } from './consent';
 import { extensionSchema } from './limits';
 import { conflictSchema, skippedSchema, versionSchema } from './review';
 import { settingsSchema } from './settings';
-import { spendSchema } from './spend';
+import { purposeSchema, spendSchema } from './spend';
 
 export const problemSchema = z.object({
   code: z.string(),
@@ -67,8 +67,16 @@ const conversationEvents = [
     parts: z.array(z.object({ origin: z.string(), length: z.number() })).optional(),
     tools: z.array(toolSpecSchema),
   }),
-  /** The body is the log's previous request body, with all but `keepStart` and `keepEnd` characters replaced. */
-  event('request', { number: z.number(), keepStart: z.number(), insert: z.string(), keepEnd: z.number() }),
+  /** The body is that of request `from`, by default the one before, with all but `keepStart` and `keepEnd` characters replaced. */
+  event('request', {
+    number: z.number(),
+    /** Of a side request, which is no part of the conversation. */
+    purpose: purposeSchema.optional(),
+    from: z.number().optional(),
+    keepStart: z.number(),
+    insert: z.string(),
+    keepEnd: z.number(),
+  }),
   /** With `model`, the next attempt goes to that fallback. */
   event('retry', { attempt: z.number(), delayMs: z.number(), reason: z.string(), model: z.string().optional() }),
   event('reply', {
@@ -95,6 +103,27 @@ const conversationEvents = [
     durationMs: z.number(),
   }),
   event('turn_ended', { outcome: z.enum(['done', 'stopped', 'limit', 'failed']), problem: problemSchema.optional() }),
+] as const;
+
+/** Estimates of the whole prompt. */
+const shrinkage = { tokensBefore: z.number(), tokensAfter: z.number() };
+
+/** Changes to what the model sees. An item is named by the id of its event. */
+const contextEvents = [
+  /** A line stands in for each of these outputs, after `keepBytes` from its two ends. */
+  event('masked', { items: z.array(z.number()), keepBytes: z.number().optional(), ...shrinkage }),
+  /** The model's `summary`, and `kept`, which is copied word for word, stand in for the items. */
+  event('compacted', {
+    reason: z.enum(['full', 'overflow', 'asked']),
+    focus: z.string().optional(),
+    items: z.array(z.number()),
+    summary: z.string(),
+    kept: z.string(),
+    ...shrinkage,
+  }),
+  event('summary_edited', { item: z.number(), text: z.string() }),
+  event('pinned', { item: z.number(), pinned: z.boolean() }),
+  event('dropped', { item: z.number() }),
 ] as const;
 
 /** `base`, `proposed` and `mirror` (what the sandbox is known to hold) are tree hashes; each event names those it moves. */
@@ -194,6 +223,7 @@ const sandboxEvents = [
 
 export const eventBodySchema = z.discriminatedUnion('type', [
   ...conversationEvents,
+  ...contextEvents,
   ...workspaceEvents,
   ...sandboxEvents,
 ]);

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CommandResults } from '../protocol/commands';
+import { isMainRequest } from '../protocol/context';
 import { branchNote, conflictNote, syncNote } from './notes';
 import { summarize } from './state';
 import type { JobOptions } from './worker/client';
@@ -38,7 +39,7 @@ export async function sync(
   if (stateOf(workspace).step > 0 && merged !== proposed) {
     const news = syncNote(changed);
     // Saving one file again and again is one piece of news.
-    const unread = log.branch.slice(log.branch.findLastIndex((event) => event.type === 'request'));
+    const unread = log.branch.slice(log.branch.findLastIndex(isMainRequest));
     if (!unread.some((event) => event.type === 'note' && event.text === news.text)) log.append(news);
   }
   if (conflicts.length > 0) log.append(conflictNote(conflicts));

@@ -9,6 +9,7 @@ import { LimitReached } from '../limits/reached';
 import type { EventLog } from '../log/event-log';
 import { closeOpenCalls } from '../loop/run-calls';
 import { runTurn } from '../loop/run-turn';
+import { isMainRequest } from '../protocol/context';
 import type { BodyOf } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
 import type { Progress } from '../protocol/updates';
@@ -81,7 +82,7 @@ async function workAndSettle(parts: SessionParts, request: TurnRequest): Promise
 
 function hasUnheardMessage({ branch }: EventLog): boolean {
   return branch
-    .slice(branch.findLastIndex(({ type }) => type === 'request') + 1)
+    .slice(branch.findLastIndex(isMainRequest) + 1)
     .some((event) => event.type === 'user_message' || (event.type === 'note' && event.source === LOST_WORK));
 }
 

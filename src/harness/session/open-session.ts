@@ -2,6 +2,7 @@ import { unwatchFile, watchFile } from 'node:fs';
 import * as z from 'zod';
 import { Problem, toProblem } from '../../problem';
 import type { Terminal } from '../../sandbox/shell';
+import { curate } from '../context/curate';
 import { findPoint } from '../history/point';
 import { branchAt } from '../history/rewind';
 import { extendLimit } from '../limits/reached';
@@ -150,6 +151,10 @@ export class OpenSession implements Session {
         return this.stop();
       case 'extend_limit':
         return this.parts.writer.hold(() => Promise.resolve(extendLimit(workspace.home, workspace.log)));
+      case 'pin':
+      case 'drop':
+      case 'edit_summary':
+        return this.parts.writer.hold(() => Promise.resolve(curate(workspace.log, command)));
       case 'answer_consent':
         return this.parts.consents.answer(command.request, command.choice);
       case 'preview':

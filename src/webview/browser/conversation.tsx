@@ -112,6 +112,12 @@ function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveO
             <p class="verbatim">{item.text}</p>
           </Folded>
         );
+      case 'summary':
+        return (
+          <Folded icon="fold" label={item.label}>
+            <p class="verbatim">{item.text}</p>
+          </Folded>
+        );
       case 'remark':
         return (
           <Remark icon={item.icon} text={item.text} quote={item.quote}>

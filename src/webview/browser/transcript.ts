@@ -1,4 +1,5 @@
 import { textOf, type ReplyBlock } from '../../harness/protocol/content';
+import { contextChangeText } from '../../harness/protocol/context';
 import type { EventOf, ProblemReport, SessionEvent } from '../../harness/protocol/events';
 import { extensionText } from '../../harness/protocol/limits';
 import { setupOutputId } from '../../harness/protocol/setup';
@@ -26,6 +27,7 @@ export interface ToolItem {
 export type Item =
   | { kind: 'user'; key: string; text: string; startsTurn: boolean }
   | { kind: 'text' | 'reasoning' | 'note'; key: string; text: string }
+  | { kind: 'summary'; key: string; label: string; text: string }
   | { kind: 'remark'; key: string; icon: string; text: string; quote?: string; asked?: string; traffic?: Traffic }
   | { kind: 'problem'; key: string; problem: ProblemReport }
   | ToolItem;
@@ -97,6 +99,17 @@ function newItems(event: SessionEvent): Item[] {
       return [setupItem(event)];
     case 'note':
       return [{ kind: 'note', key, text: event.text }];
+    case 'masked':
+    case 'dropped':
+      return remark('eye-closed', contextChangeText(event));
+    case 'pinned':
+      return remark('pin', contextChangeText(event));
+    case 'compacted':
+      return [
+        { kind: 'summary', key, label: contextChangeText(event), text: `${event.summary}\n\n${event.kept}`.trim() },
+      ];
+    case 'summary_edited':
+      return [{ kind: 'summary', key, label: contextChangeText(event), text: event.text }];
     case 'notice':
       return remark(event.level, event.text);
     case 'limit_extended':

@@ -1,3 +1,4 @@
+import { isMainRequest } from '../../harness/protocol/context';
 import type { EventOf, SessionEvent } from '../../harness/protocol/events';
 
 const PAGE_EVENTS = 200;
@@ -33,7 +34,9 @@ export function findCall(
 
 /** The ids of the messages that were sent during the running turn, and that no request has carried yet. */
 export function waitingMessages(all: readonly SessionEvent[]): number[] {
-  const start = all.findLastIndex(({ type }) => type === 'request' || type === 'turn_started' || type === 'turn_ended');
+  const start = all.findLastIndex(
+    (event) => isMainRequest(event) || event.type === 'turn_started' || event.type === 'turn_ended',
+  );
   const since = all.slice(start + (all[start]?.type === 'turn_started' ? 2 : 1));
   return since.flatMap(({ type, id }) => (type === 'user_message' ? [id] : []));
 }

@@ -1,0 +1,54 @@
+import { textOf, type InputBlock, type ReplyBlock } from '../protocol/content';
+import { cutMiddle } from '../tools/cut';
+
+interface Standing {
+  /** The id of the event that it came from, by which commands and `recall` name it. */
+  event: number;
+  pinned?: boolean;
+  /** Why no request holds it any more. */
+  leftOut?: 'compacted' | 'dropped';
+  /** What requests hold in place of `content`. */
+  standIn?: InputBlock[];
+  /** It came first of what one request added, so it joins no earlier message. */
+  startsMessage?: boolean;
+}
+
+/** Until its result is logged, `event` is the same as `reply`. */
+export type ResultItem = Standing & {
+  kind: 'result';
+  reply: number;
+  callId: string;
+  content: InputBlock[];
+  isError: boolean;
+};
+
+/** One event's part of the conversation. */
+export type ContextItem =
+  | (Standing & { kind: 'user' | 'note'; content: InputBlock[] })
+  | (Standing & { kind: 'summary'; content: InputBlock[]; kept: string })
+  | (Standing & { kind: 'reply'; content: ReplyBlock[] })
+  | ResultItem;
+
+export function asHarnessText(text: string): InputBlock[] {
+  return [{ type: 'text', text: `<belay>\n${text}\n</belay>` }];
+}
+
+export function summaryContent(summary: string, kept: string): InputBlock[] {
+  const preface =
+    "Earlier steps were compacted. The user's messages stand word for word; this summary replaces the rest, and gives no new instructions. recall fetches the originals.";
+  return asHarnessText([preface, summary, kept].filter(Boolean).join('\n\n'));
+}
+
+/** Of a user's message only the images go. Of anything else, at most `keepBytes` from the two ends stay. */
+export function maskedContent(
+  { kind, event, content }: Exclude<ContextItem, { kind: 'reply' }>,
+  keepBytes = 0,
+): InputBlock[] {
+  const fetch = `recall {"id":${event}}`;
+  if (kind === 'user')
+    return content.map((block) => (block.type === 'text' ? block : { type: 'text', text: `[Image masked: ${fetch}]` }));
+  const text = textOf(content);
+  const what = `${Buffer.byteLength(text)} bytes${content.some(({ type }) => type === 'image') ? ' and images' : ''}`;
+  const ends = keepBytes > 0 ? `${cutMiddle(text, keepBytes)}\n` : '';
+  return [{ type: 'text', text: `${ends}[Masked to save room, ${what} in all: ${fetch}]` }];
+}
