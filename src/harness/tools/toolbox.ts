@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import * as z from 'zod';
 import { SANDBOX_ROOT } from '../../sandbox/backend';
 import { GuestError } from '../../sandbox/sandbox';
@@ -76,7 +77,7 @@ function adviceFor({ code }: GuestError, args: unknown): string {
   const { path = '' } = args as { path?: string };
   const isOutside = path.startsWith('/') && !`${path}/`.startsWith(`${SANDBOX_ROOT}/`);
   if (isOutside && ['ENOENT', 'EACCES', 'EROFS'].includes(code))
-    return 'That path is outside the project. For a file of the project, give a relative path, with no "/" at the start.';
+    return `That path is outside the project. Use a relative path, such as ${quote(posix.basename(path))}.`;
   return ADVICE[code] ?? '';
 }
 

@@ -143,7 +143,7 @@ describe('a page of a file', () => {
 describe('advice on a file error', () => {
   it('names a path outside the project as the cause, and only such a path', async () => {
     for (const [path, code, advice] of [
-      ['/greeting.txt', 'EACCES', /outside the project/],
+      ['/greeting.txt', 'EACCES', /outside the project.*such as "greeting.txt"/],
       ['/greeting.txt', 'EROFS', /outside the project/],
       ['/workspace2/a', 'ENOENT', /outside the project/],
       ['/tmp', 'EISDIR', /To list the files/],
