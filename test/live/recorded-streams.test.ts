@@ -12,6 +12,7 @@ const FOLDER = join(__dirname, '../fixtures/streams');
 /** What each stream holds: its blocks, why it ends, and its input, cached and output tokens. */
 const EXPECTED = {
   'chat-call.sse': [[['write', '{"path": "/greeting.txt", "content": "good morning"}']], 'end', 1246, 1245, 40],
+  'responses-call.sse': [[['write', '{"path": "/greeting.txt", "content": "good morning"}']], 'end', 1246, 1245, 40],
   'messages-call.sse': [[['write', '{"path": "/greeting.txt", "content": "good morning"}']], 'end', 1246, 1245, 40],
 };
 
