@@ -38,6 +38,13 @@ await Promise.all([
     plugins: [requireFromVendor],
   }),
   build({ ...node, entryPoints: Object.fromEntries(lazyPackages.map((name) => [vendorName(name), name])) }),
+  // A program of its own, so that only reading a PDF loads the library. Text needs none of its image decoders.
+  build({
+    ...node,
+    entryPoints: { pdf: 'src/harness/tools/reading/pdf-process.ts' },
+    external: ['#pdfjs-decoders', '@napi-rs/canvas'],
+    logOverride: { 'empty-import-meta': 'silent' },
+  }),
   // The guest runs on whatever Node the user's image has.
   build({
     ...node,
@@ -57,6 +64,7 @@ chmodSync('dist/cli.js', 0o755);
 
 const schemas = await build({
   ...common,
+  platform: 'node',
   format: 'esm',
   write: false,
   entryPoints: ['src/harness/config/json-schemas.ts'],

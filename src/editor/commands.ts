@@ -8,6 +8,7 @@ import { doctor } from './doctor';
 import { fork, rewind } from './history';
 import type { Keys } from './keys';
 import { chooseModel, removeKey, setKey } from './model-pickers';
+import { openConfig } from './open-config';
 import type { OpenSessions } from './open-sessions';
 import { openPreview } from './ports';
 import { registerCommand, reportWarning } from './report';
@@ -79,6 +80,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),
     registerCommand('belay.removeApiKey', () => removeKey(keys)),
     registerCommand('belay.chooseModel', async () => (await chooseModel(keys)) && current.useSettings()),
+    registerCommand('belay.openConfig', openConfig),
     registerCommand('belay.openSettings', () =>
       vscode.commands.executeCommand('workbench.action.openSettings', '@ext:belay.belay'),
     ),

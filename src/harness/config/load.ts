@@ -9,5 +9,9 @@ export function loadUserConfig(home: string): Promise<UserConfig> {
 
 /** From the user's folder, never from the sandbox: a change that the agent proposes counts once it is accepted. */
 export function loadProjectConfig(root: string): Promise<ProjectConfig> {
-  return readJsonc(join(root, '.belay', 'config.json'), projectConfigSchema);
+  return readJsonc(projectConfigPath(root), projectConfigSchema);
+}
+
+export function projectConfigPath(root: string): string {
+  return join(root, '.belay', 'config.json');
 }

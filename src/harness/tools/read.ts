@@ -1,19 +1,20 @@
 import * as z from 'zod';
 import { decodeText } from '../../files/encoding';
 import { inspectImage } from '../../files/image';
-import { firstBytes } from './cut';
+import { binaryKind } from './reading/binary-kind';
+import { DEFAULT_LINES, pageOf } from './reading/lines';
+import { notebookPage } from './reading/notebook';
+import { isPdf, pdfPages } from './reading/pdf';
 import { filePath } from './schemas';
 import { ToolRefusal, type Tool, type ToolOutput } from './tool';
 
-const DEFAULT_LINES = 2000;
-const PAGE_BYTES = 40_000;
-const LINE_BYTES = 2000;
 const IMAGE_NAME = /\.(png|jpe?g|gif|webp)$/i;
 
 const schema = z.strictObject({
   path: filePath,
   offset: z.int().min(0).optional().describe('First line, from 1'),
   limit: z.int().min(1).optional().describe(`Number of lines, default ${DEFAULT_LINES}`),
+  raw: z.boolean().optional(),
 });
 
 type Args = z.infer<typeof schema>;
@@ -21,12 +22,14 @@ type Args = z.infer<typeof schema>;
 export const read: Tool<Args> = {
   name: 'read',
   description:
-    'Read a text file or an image. Each line is shown as number|text; the number and bar are not part of the file. ' +
+    'Read text, an image, a PDF (offset is the page) or a notebook (raw: its JSON). ' +
+    'Each line is shown as number|text; the number and bar are not part of the file. ' +
     "Paths are relative to the project's root, or absolute.",
   schema,
   readOnly: true,
-  async run(args, { sandbox }) {
+  async run(args, { sandbox, signal }) {
     const { bytes } = await sandbox.readFile(args.path);
+    if (!args.raw && isPdf(args.path, bytes)) return pdfPages(bytes, args, signal);
     const image = await inspectImage(bytes);
     if (image && 'fault' in image) {
       throw new ToolRefusal(`${args.path} ${image.fault}. To see it, make a smaller or repaired copy with bash.`);
@@ -43,58 +46,9 @@ export const read: Tool<Args> = {
     const decoded = await decodeText(bytes);
     if (!decoded) {
       throw new ToolRefusal(
-        `${args.path} is a binary file of ${bytes.length} bytes. Inspect it with bash, e.g. od -c.`,
+        `${args.path} is a binary file of ${bytes.length} bytes (${binaryKind(args.path, bytes)}). Inspect it with bash, e.g. od -c.`,
       );
     }
-    return pageOf(decoded.text, args);
+    return (!args.raw && /\.ipynb$/i.test(args.path) ? notebookPage : pageOf)(decoded.text, args);
   },
 };
-
-export function pageOf(text: string, { path, offset = 1, limit = DEFAULT_LINES }: Args): ToolOutput {
-  if (text === '') return { status: 'ok', text: '[The file is empty.]' };
-  const first = Math.max(offset, 1);
-  const { lines, total } = linesFrom(text, first, Math.min(limit, PAGE_BYTES));
-  if (first > total) throw new ToolRefusal(`${path} ends at line ${total}, so there is nothing at offset ${offset}.`);
-
-  const lineBytes = lines.length === 1 ? PAGE_BYTES : LINE_BYTES;
-  const rows: string[] = [];
-  let used = 0;
-  let firstCut: number | undefined;
-  for (const line of lines) {
-    const number = first + rows.length;
-    const shown = firstBytes(line, lineBytes);
-    const missing = Buffer.byteLength(line) - Buffer.byteLength(shown);
-    const row = `${number}|${shown}${missing > 0 ? `[… ${missing} more bytes]` : ''}`;
-    used += Buffer.byteLength(row) + 1;
-    if (used > PAGE_BYTES && rows.length > 0) break;
-    if (missing > 0) firstCut ??= number;
-    rows.push(row);
-  }
-
-  const last = first + rows.length - 1;
-  if (firstCut !== undefined) rows.push(longLineNote(path, firstCut, lineBytes));
-  if (last < total) rows.push(`[Lines ${first}-${last} of ${total}. Go on with offset ${last + 1}.]`);
-  else if (!text.endsWith('\n')) rows.push('[No newline at the end of the file.]');
-  return { status: 'ok', text: rows.join('\n'), ...((firstCut !== undefined || last < total) && { truncated: true }) };
-}
-
-/** Counts the other lines without splitting them off, as a file can have tens of millions. */
-function linesFrom(text: string, first: number, count: number): { lines: string[]; total: number } {
-  const lines: string[] = [];
-  let total = 0;
-  for (let start = 0; start < text.length;) {
-    const end = text.indexOf('\n', start) + 1 || text.length;
-    total++;
-    if (total >= first && lines.length < count) lines.push(text.slice(start, end).replace(/\r?\n$/, ''));
-    start = end;
-  }
-  return { lines, total };
-}
-
-function longLineNote(path: string, line: number, shownBytes: number): string {
-  if (shownBytes === LINE_BYTES)
-    return `[Long lines are cut. To see more of one, read it alone: offset ${line}, limit 1.]`;
-  const file = `'${path.replaceAll("'", "'\\''")}'`;
-  const range = `${shownBytes + 1}-${shownBytes + 10_000}`;
-  return `[The line is cut. To see more, use bash: sed -n ${line}p < ${file} | cut -b ${range}]`;
-}

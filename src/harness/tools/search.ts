@@ -4,6 +4,7 @@ import { systemText } from './schemas';
 import type { Tool, ToolOutput } from './tool';
 
 const RESULT_BYTES = 20_000;
+const IGNORED = ' Ignored files were skipped: to search an ignored folder, give it as the path.';
 
 const schema = z.strictObject({
   pattern: z.string().optional().describe('JavaScript regular expression, matched against each line'),
@@ -21,7 +22,7 @@ export const search: Tool<z.infer<typeof schema>> = {
     // Some models fill in every argument, with an empty string for those that they do not need.
     const query = { pattern: pattern || undefined, glob: glob || undefined, path: path || undefined };
     try {
-      return report(await sandbox.search(query, signal), pattern ? 'No matches.' : 'No files.');
+      return report(await sandbox.search(query, signal), `No ${pattern ? 'matches' : 'files'}.${path ? '' : IGNORED}`);
     } catch (error) {
       if (!signal.aborted) throw error;
       return { status: 'interrupted', text: 'Stopped before it finished.' };

@@ -1,19 +1,26 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { settingsPage } from '../../../scripts/docs/settings-page';
 import { jsonSchemas } from '../../../src/harness/config/json-schemas';
-import { projectConfigSchema, userConfigSchema } from '../../../src/harness/config/schema';
+import { configSchema } from '../../../src/harness/config/schema';
 
 const read = (path: string) => readFileSync(join(__dirname, '../../..', path), 'utf8');
 
 describe('the config schemas', () => {
-  it('have each key in the table of the docs, with the files that take it', () => {
-    const section = read('docs/environment.md').split('\n## Config\n')[1]!.split('\n## ')[0]!;
-    const rows = [...section.matchAll(/^\| `(\w+)` +\| (\w+)/gm)].map(([, key, file]) => `${key} ${file}`);
-    const [project, user] = [projectConfigSchema.shape, userConfigSchema.shape];
-    const keys = Object.keys({ ...project, ...user }).filter((key) => key !== '$schema');
-    const fileOf = (key: string) => (key in project && key in user ? 'both' : key in user ? 'user' : 'project');
-    assert.deepEqual(rows.sort(), keys.map((key) => `${key} ${fileOf(key)}`).sort());
+  it('are what docs/settings.md describes', () => {
+    assert.equal(read('docs/settings.md'), settingsPage(), 'docs/settings.md is stale. Run: npm run docs');
+  });
+
+  it('describe every key, and the page names every BELAY_ variable that the host reads', () => {
+    for (const [name, key] of Object.entries(configSchema.shape)) assert.ok(key.description, name);
+    const source = readdirSync(join(__dirname, '../../../src'), { recursive: true, encoding: 'utf8' })
+      .filter((path) => path.endsWith('.ts') && !path.includes('guest'))
+      .map((path) => read(`src/${path}`));
+    const names = [...source.join().matchAll(/env(?:\.|\[')(BELAY_\w+)/g)].map(([, name]) => name);
+    assert.ok(names.includes('BELAY_HOME'));
+    const page = settingsPage();
+    for (const name of names) assert.ok(page.includes(`\`${name}\``), `Add ${name} to scripts/docs/variables.ts`);
   });
 
   it('are built where the manifest looks for them, and require no key', () => {

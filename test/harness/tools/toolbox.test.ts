@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { cutMiddle, firstBytes } from '../../../src/harness/tools/cut';
-import { pageOf } from '../../../src/harness/tools/read';
+import { pageOf } from '../../../src/harness/tools/reading/lines';
 import { MAX_RESULT_BYTES, prepareCall, toolSpec, toolsFor } from '../../../src/harness/tools/toolbox';
 import { Problem } from '../../../src/problem';
 import { GuestError } from '../../../src/sandbox/sandbox';
@@ -19,7 +19,7 @@ describe('tool specs', () => {
       specs.map(({ name, parameters }) => [name, Object.keys(parameters.properties), parameters.required]),
       [
         ['bash', ['command', 'timeout_s', 'background'], ['command']],
-        ['read', ['path', 'offset', 'limit'], ['path']],
+        ['read', ['path', 'offset', 'limit', 'raw'], ['path']],
         ['edit', ['path', 'old_text', 'new_text', 'replace_all'], ['path', 'old_text', 'new_text']],
         ['write', ['path', 'content'], ['path', 'content']],
         ['search', ['pattern', 'glob', 'path'], undefined],

@@ -1,0 +1,26 @@
+import { PROVIDERS } from '../../src/harness/providers/catalog';
+
+/** The environment variables that a user may set, with their meanings. */
+export const VARIABLES: [names: string[], meaning: string][] = [
+  [['BELAY_HOME'], 'The store, which also holds your config. By default `~/.belay`.'],
+  [
+    ['BELAY_MODEL', 'BELAY_BASE_URL', 'BELAY_IMAGE', 'BELAY_SANDBOX'],
+    'In the terminal, defaults for [the flags](cli.md) of those names.',
+  ],
+  [
+    ['BELAY_RUNTIME_IMAGE'],
+    'The image that [lends its Node](environment.md#what-an-image-needs), like `runtimeImage`.',
+  ],
+  ...PROVIDERS.flatMap(({ id, keyVariable }): [string[], string][] =>
+    keyVariable ? [[[keyVariable], `The key for \`${id}/\` models.`]] : [],
+  ),
+  [
+    ['DOCKER_HOST', 'DOCKER_CONTEXT', 'DOCKER_CONFIG', 'DOCKER_CERT_PATH', 'DOCKER_TLS', 'DOCKER_TLS_VERIFY'],
+    'Choose [the engine](engines.md), and how to reach it.',
+  ],
+  [
+    ['HTTPS_PROXY', 'HTTP_PROXY', 'NO_PROXY', 'NODE_EXTRA_CA_CERTS', 'SSL_CERT_FILE'],
+    'A [company proxy](environment.md#behind-a-company-proxy) and its certificates.',
+  ],
+  [['NO_COLOR'], 'Turns colour off in the terminal.'],
+];

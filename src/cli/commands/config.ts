@@ -1,0 +1,83 @@
+import { loadProjectConfig, loadUserConfig } from '../../harness/config/load';
+import { configPath, saveConfigValue, type ConfigTarget } from '../../harness/config/save';
+import { configSchema } from '../../harness/config/schema';
+import { defaultHome } from '../../harness/log/home';
+import { Problem } from '../../problem';
+import { usageProblem, type CliCommand, type Flags } from '../command';
+import { EXIT } from '../exit-status';
+
+const flags = { project: { help: "Use this folder's .belay/config.json, not your own config" } } satisfies Flags;
+
+export const config: CliCommand<typeof flags> = {
+  name: 'config',
+  summary: 'Show your config, or get, set or unset one key',
+  operands: ['[ACTION]', '[KEY]', '[VALUE]'],
+  flags,
+  async run(operands, { project }, { terminal, env, cwd }) {
+    const named = ['get', 'set', 'unset'].includes(operands[0] ?? '');
+    const [action = 'get', key, text, extra] = named ? operands : [operands.length > 1 ? 'set' : 'get', ...operands];
+    const surplus = action === 'set' ? extra : text;
+    if (surplus !== undefined) throw usageProblem(`config did not expect "${surplus}".`, 'config');
+    if (action !== 'get' && key === undefined) throw usageProblem(`config ${action} needs a KEY.`, 'config');
+    if (action === 'set' && text === undefined) throw usageProblem('config set needs a VALUE.', 'config');
+    const target = project ? { root: cwd } : { home: defaultHome(env) };
+    const path = key === undefined ? [] : pathOf(key);
+    // An unknown or misplaced key can still be unset, which repairs the file.
+    if (action !== 'unset' && path[0] !== undefined) checkPlace(path[0], project ? 'project' : 'user');
+
+    if (action === 'get') {
+      const all = await ('root' in target ? loadProjectConfig(target.root) : loadUserConfig(target.home));
+      const value = path.reduce<unknown>(member, all);
+      if (key === undefined) terminal.tell(`${configPath(target)}, with the defaults:`);
+      if (value === undefined) terminal.tell(`${key} is not set.`);
+      else terminal.print(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
+      return value === undefined ? EXIT.failed : EXIT.done;
+    }
+    const changed = await (text === undefined
+      ? saveConfigValue(target, path, undefined)
+      : saveText(target, path, text));
+    terminal.tell(`${changed ? 'Saved' : 'Nothing to change in'} ${configPath(target)}`);
+    return EXIT.done;
+  },
+};
+
+/** `a.b[c.d]` is `a`, `b` and `c.d`. */
+function pathOf(key: string): string[] {
+  if (!/^[^.[\]]+(\.[^.[\]]+|\[[^\]]+\])*$/.test(key)) {
+    throw usageProblem(`"${key}" is not a key. Write it as limits.turn.usd or prices[openai/gpt-6.2].`, 'config');
+  }
+  return (key.match(/\[[^\]]+\]|[^.[\]]+/g) ?? []).map((part) => (part.startsWith('[') ? part.slice(1, -1) : part));
+}
+
+function checkPlace(name: string, file: string): void {
+  const keys = Object.entries(configSchema.shape);
+  const place = keys.find(([known]) => known === name)?.[1].place;
+  if (place === file || place === 'both') return;
+  if (place === 'user') throw usageProblem(`"${name}" belongs in your own config: leave out --project.`, 'config');
+  if (place === 'project') throw usageProblem(`"${name}" belongs in the project's config: add --project.`, 'config');
+  throw usageProblem(`"${name}" is not a key. These are: ${keys.map(([known]) => known).join(', ')}.`, 'config');
+}
+
+function member(value: unknown, name: string): unknown {
+  return typeof value === 'object' && value !== null
+    ? new Map<string, unknown>(Object.entries(value)).get(name)
+    : undefined;
+}
+
+/** A value is JSON or plain text, whichever the key takes. Text comes first where JSON would respell it, as with 3.0. */
+async function saveText(target: ConfigTarget, path: string[], text: string): Promise<boolean> {
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch {
+    return saveConfigValue(target, path, text);
+  }
+  if (typeof json !== 'number') return saveConfigValue(target, path, json);
+  const [first, second] = String(json) === text ? [json, text] : [text, json];
+  return saveConfigValue(target, path, first).catch((firstError: unknown) => {
+    if (!(firstError instanceof Problem)) throw firstError;
+    return saveConfigValue(target, path, second).catch((error: unknown) => {
+      throw first === json ? firstError : error;
+    });
+  });
+}
