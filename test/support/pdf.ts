@@ -18,5 +18,7 @@ export function pdfOf(pages: string[][]): Buffer {
     table += `${String(body.length).padStart(10, '0')} 00000 n \n`;
     body += `${index + 1} 0 obj\n${object}\nendobj\n`;
   }
-  return Buffer.from(`${body}${table}trailer\n<< /Size ${objects.length + 1} /Root 1 0 R >>\nstartxref\n${body.length}\n%%EOF\n`);
+  return Buffer.from(
+    `${body}${table}trailer\n<< /Size ${objects.length + 1} /Root 1 0 R >>\nstartxref\n${body.length}\n%%EOF\n`,
+  );
 }

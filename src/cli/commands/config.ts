@@ -20,7 +20,7 @@ export const config: CliCommand<typeof flags> = {
     if (surplus !== undefined) throw usageProblem(`config did not expect "${surplus}".`, 'config');
     if (action !== 'get' && key === undefined) throw usageProblem(`config ${action} needs a KEY.`, 'config');
     if (action === 'set' && text === undefined) throw usageProblem('config set needs a VALUE.', 'config');
-    const target = project ? { root: cwd } : { home: defaultHome(env) };
+    const target: ConfigTarget = project ? { root: cwd } : { home: defaultHome(env) };
     const path = key === undefined ? [] : pathOf(key);
     // An unknown or misplaced key can still be unset, which repairs the file.
     if (action !== 'unset' && path[0] !== undefined) checkPlace(path[0], project ? 'project' : 'user');

@@ -32,8 +32,13 @@ describe('a config error', () => {
 
 describe('saving a config value', () => {
   it('keeps the BOM, encoding, comments, line ends and trailing comma', async () => {
-    const text = (minutes, more = '') => `\uFEFF{\r\n\t// mine é\r\n\t"idleMinutes" :${minutes}, // why${more}\r\n}\r\n`;
-    for (const encode of [(s) => Buffer.from(s), (s) => Buffer.from(s, 'utf16le'), (s) => Buffer.from(s, 'utf16le').swap16()]) {
+    const text = (minutes, more = '') =>
+      `\uFEFF{\r\n\t// mine é\r\n\t"idleMinutes" :${minutes}, // why${more}\r\n}\r\n`;
+    for (const encode of [
+      (s) => Buffer.from(s),
+      (s) => Buffer.from(s, 'utf16le'),
+      (s) => Buffer.from(s, 'utf16le').swap16(),
+    ]) {
       const { home, bytes } = store(encode(text(5)));
       await saveConfigValue({ home }, ['idleMinutes'], 7);
       await saveConfigValue({ home }, ['env', 'A'], 'a//b');
@@ -44,7 +49,11 @@ describe('saving a config value', () => {
   });
 
   it('writes nothing over a file that does not parse, nor a wrong value', async () => {
-    for (const [text, value, message] of [['{"a":', 1, /json:1: this is not valid JSON/], ['[]', 1, /must hold an object/], ['{}', -1, /"idleMinutes" is wrong/]] as const) {
+    for (const [text, value, message] of [
+      ['{"a":', 1, /json:1: this is not valid JSON/],
+      ['[]', 1, /must hold an object/],
+      ['{}', -1, /"idleMinutes" is wrong/],
+    ] as const) {
       const { home, bytes } = store(text);
       await assert.rejects(saveConfigValue({ home }, ['idleMinutes'], value), { code: 'config', message });
       assert.equal(bytes().toString(), text);
@@ -64,15 +73,22 @@ describe('saving a config value', () => {
   it('changes that value alone and keeps every comment, in any layout', () => {
     const gap = fc.constantFrom('', ' ', '\n  ', '\r\n', ' /* c, } */ ', ' // c,\n');
     const keys = fc.subarray(['a', 'b', 'c']);
-    const property = fc.property(keys, fc.array(gap, { minLength: 8, maxLength: 8 }), fc.boolean(), fc.constantFrom('a', 'b', 'c'), fc.constantFrom(2, undefined), (names, gaps, trailing, key, value) => {
-      const body = names.map((name, index) => `${gaps[2 * index]}"${name}": 1${gaps[2 * index + 1]}`).join(',');
-      const text = `{${body}${trailing && body ? ',' : ''}${gaps[6]}}${gaps[7]}`;
-      const edited = edit(text, [key], value);
-      const found = parseJsonc('f', edited)!.children!.map(({ children }) => children!.map((node) => node.value));
-      const expected = { ...Object.fromEntries(names.map((name) => [name, 1])), [key]: value };
-      assert.deepEqual(Object.fromEntries(found), JSON.parse(JSON.stringify(expected)));
-      assert.deepEqual(edited.match(/\/\*.*?\*\/|\/\/.*/g), text.match(/\/\*.*?\*\/|\/\/.*/g));
-    });
+    const property = fc.property(
+      keys,
+      fc.array(gap, { minLength: 8, maxLength: 8 }),
+      fc.boolean(),
+      fc.constantFrom('a', 'b', 'c'),
+      fc.constantFrom(2, undefined),
+      (names, gaps, trailing, key, value) => {
+        const body = names.map((name, index) => `${gaps[2 * index]}"${name}": 1${gaps[2 * index + 1]}`).join(',');
+        const text = `{${body}${trailing && body ? ',' : ''}${gaps[6]}}${gaps[7]}`;
+        const edited = edit(text, [key], value);
+        const found = parseJsonc('f', edited)!.children!.map(({ children }) => children!.map((node) => node.value));
+        const expected = { ...Object.fromEntries(names.map((name) => [name, 1])), [key]: value };
+        assert.deepEqual(Object.fromEntries(found), JSON.parse(JSON.stringify(expected)));
+        assert.deepEqual(edited.match(/\/\*.*?\*\/|\/\/.*/g), text.match(/\/\*.*?\*\/|\/\/.*/g));
+      },
+    );
     fc.assert(property, { seed: 1, numRuns: 500 });
   });
 

@@ -6,9 +6,13 @@ import { isPdf, pdfPages } from '../../../src/harness/tools/reading/pdf';
 import { pdfOf } from '../../support/pdf';
 
 const { signal } = new AbortController();
-const pages = (bytes, args = {}) => pdfPages(bytes, { path: 'a.pdf', ...args }, signal, join(__dirname, '../../../dist/pdf.js'));
+const pages = (bytes, args = {}) =>
+  pdfPages(bytes, { path: 'a.pdf', ...args }, signal, join(__dirname, '../../../dist/pdf.js'));
 const readBytes = (path, content, args = {}) =>
-  read.run({ path, ...args }, { sandbox: { readFile: () => Promise.resolve({ bytes: Buffer.from(content) }) }, signal } as never);
+  read.run({ path, ...args }, {
+    sandbox: { readFile: () => Promise.resolve({ bytes: Buffer.from(content) }) },
+    signal,
+  } as never);
 
 describe('reading a PDF', function () {
   this.timeout(30_000);
@@ -34,15 +38,24 @@ describe('reading a notebook', () => {
     { data: { 'image/png': 'AAAA', 'text/plain': ['<Figure>'] } },
     { ename: 'KeyError', traceback: ['\x1b[31mKeyError\x1b[0m: 1'] },
   ];
-  const cells = [{ cell_type: 'markdown', source: '# Title' }, { cell_type: 'code', source: ['x = 1\n', 'x'], outputs }];
+  const cells = [
+    { cell_type: 'markdown', source: '# Title' },
+    { cell_type: 'code', source: ['x = 1\n', 'x'], outputs },
+  ];
   const json = JSON.stringify({ cells }, null, 1);
 
   it('shows cells with short outputs, and names images', async () => {
-    assert.deepEqual((await readBytes('a.ipynb', `\uFEFF${json}`)).text.replace(/^\d+\|/gm, '').split('\n').slice(1), [
-      ...['[Cell 1: markdown, raw line 5]', '# Title', '[Cell 2: code, raw line 9]', 'x = 1', 'x'],
-      ...['[Output]', 'a'.repeat(500), '[200 bytes cut]', 'z'.repeat(500)],
-      ...['[Output; not shown: image/png]', '<Figure>', '[Error: KeyError]', 'KeyError: 1'],
-    ]);
+    assert.deepEqual(
+      (await readBytes('a.ipynb', `\uFEFF${json}`)).text
+        .replace(/^\d+\|/gm, '')
+        .split('\n')
+        .slice(1),
+      [
+        ...['[Cell 1: markdown, raw line 5]', '# Title', '[Cell 2: code, raw line 9]', 'x = 1', 'x'],
+        ...['[Output]', 'a'.repeat(500), '[200 bytes cut]', 'z'.repeat(500)],
+        ...['[Output; not shown: image/png]', '<Figure>', '[Error: KeyError]', 'KeyError: 1'],
+      ],
+    );
   });
 
   it('gives the JSON on request, or when it does not parse', async () => {

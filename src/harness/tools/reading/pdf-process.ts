@@ -1,3 +1,5 @@
+// PDF.js uses built-ins that Node 20 lacks.
+import 'core-js/stable';
 import { buffer } from 'node:stream/consumers';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
 import { messageOf } from '../../../problem';
