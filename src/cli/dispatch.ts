@@ -11,6 +11,7 @@ import { diff } from './commands/diff';
 import { doctor } from './commands/doctor';
 import { fork } from './commands/fork';
 import { gc } from './commands/gc';
+import { memory } from './commands/memory';
 import { models } from './commands/models';
 import { reject } from './commands/reject';
 import { resolve } from './commands/resolve';
@@ -44,6 +45,7 @@ export const COMMANDS: CliCommand[] = [
   rm,
   config,
   consents,
+  memory,
   models,
   gc,
   doctor,

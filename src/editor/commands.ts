@@ -7,6 +7,7 @@ import type { CurrentSession } from './current-session';
 import { doctor } from './doctor';
 import { fork, rewind } from './history';
 import type { Keys } from './keys';
+import { manageMemory } from './memory';
 import { chooseModel, removeKey, setKey } from './model-pickers';
 import { openConfig } from './open-config';
 import type { OpenSessions } from './open-sessions';
@@ -64,6 +65,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.deleteSession', deleteSession),
     sessions.onDidAsk(([id, question]) => void (panel.isShowing(id) || announceQuestion(id, question))),
     registerCommand('belay.manageConsents', () => manageConsents(sessions)),
+    registerCommand('belay.memory', () => manageMemory(sessions)),
     registerCommand('belay.cleanUp', () => cleanUp(sessions)),
     registerCommand('belay.doctor', () => doctor(sessions)),
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>

@@ -4,6 +4,7 @@ import { choiceSchema, consentQuestionSchema } from '../harness/protocol/consent
 import { costTotalSchema } from '../harness/protocol/cost';
 import { envelopeSchema, eventBodySchema, problemSchema } from '../harness/protocol/events';
 import { conflictSchema, skippedSchema } from '../harness/protocol/review';
+import { taskSchema } from '../harness/protocol/tasks';
 
 /** The only things that a button in the panel can make the editor do. The panel never names a command. */
 const actionSchema = z.enum([
@@ -28,6 +29,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('send'), text: z.string().optional() }),
   z.object({ type: z.literal('stop') }),
   z.object({ type: z.literal('extend_limit') }),
+  z.object({ type: z.literal('undo_memory'), changeId: z.string() }),
   z.object({ type: z.literal('earlier') }),
   z.object({ type: z.literal('open_diff'), sessionId: z.string(), path: z.string() }),
   z.object({ type: z.literal('accept'), ...decision }),
@@ -74,6 +76,8 @@ const statusSchema = z.object({
   folder: z.string().optional(),
   question: consentQuestionSchema.extend({ id: z.number() }).optional(),
   cost: costTotalSchema.optional(),
+  /** Of the whole branch, since the page of history may not reach back to its event. */
+  tasks: z.array(taskSchema).optional(),
   /** What stands between the user and the next turn. */
   problem: problemSchema.optional(),
 });

@@ -2,7 +2,9 @@ import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
 import { extensionText } from '../../harness/protocol/limits';
+import { memoryChangeText } from '../../harness/protocol/memory';
 import { setupSubject, setupVerdict } from '../../harness/protocol/setup';
+import { taskLine, taskProgress } from '../../harness/protocol/tasks';
 import { counted, dollars } from '../../harness/protocol/wording';
 import { oneLine } from './text';
 
@@ -48,6 +50,12 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
     }
     case 'limit_extended':
       return [extensionText(event)];
+    case 'tasks': {
+      const removed = (event.removed ?? []).map((text) => `Taken off the list: ${text}`);
+      return [`Tasks: ${taskProgress(event.items)}`, [...event.items.map(taskLine), ...removed].join('\n')];
+    }
+    case 'memory_changed':
+      return memoryChangeText(event);
     case 'tool_started':
       return [`Call ${event.callId} started`];
     case 'tool_result': {

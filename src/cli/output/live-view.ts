@@ -67,6 +67,12 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
     showExcerpt([...lines, describeEvent(event)[0]], isWell);
   }
 
+  function showWhole(event: EventOf<'tasks' | 'memory_changed'>): void {
+    const [title, body = ''] = describeEvent(event);
+    terminal.tell(indented(`${title}\n${body}`));
+    if (event.type === 'memory_changed') terminal.tell(indented(`Undo: belay memory undo ${event.changeId}`), 'dim');
+  }
+
   function showExcerpt(lines: string[], isWell: boolean): void {
     const excerpt = lines.map((line) => oneLine(line.replaceAll('\t', '  '), LINE_BYTES)).join('\n');
     terminal.tell(indented(excerpt), isWell ? 'dim' : 'yellow');
@@ -84,6 +90,7 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
     else if (event.type === 'tool_result') showResult(event);
     else if (event.type === 'setup_started')
       terminal.tell(`> setup ${oneLine(setupSubject(event), LINE_BYTES)}`, 'cyan');
+    else if (event.type === 'tasks' || event.type === 'memory_changed') showWhole(event);
     else if (event.type === 'setup_ended') showSetupEnd(event);
     else if (event.type === 'retry') terminal.warn(oneLine(describeEvent(event).join(': ')));
     else if (event.type === 'masked' || event.type === 'compacted') terminal.tell(describeEvent(event)[0], 'dim');

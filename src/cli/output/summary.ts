@@ -1,6 +1,7 @@
 import { costText, usageText } from '../../harness/protocol/cost';
 import type { BodyOf } from '../../harness/protocol/events';
 import type { FileChange, Review } from '../../harness/protocol/review';
+import { leftOpenText } from '../../harness/protocol/tasks';
 import type { Session } from '../../harness/session/api';
 import type { Terminal } from './terminal';
 import { counted } from '../../harness/protocol/wording';
@@ -19,15 +20,17 @@ const OUTCOMES: Record<Outcome, string> = {
 /** Closes a turn: how it ended, what waits for review, and what to type next. */
 export async function reportSummary(
   session: Session,
-  { outcome, problem }: BodyOf<'turn_ended'>,
+  { outcome, openTasks, problem }: BodyOf<'turn_ended'>,
   terminal: Terminal,
 ): Promise<void> {
   const review = await session.review();
   const { files } = review;
   const pending = files.length === 0 ? 'No pending changes.' : `${counted(files.length, 'file')} to review:`;
-  terminal.tell(`\nSession ${session.id} ${OUTCOMES[outcome]}. ${pending}`, 'bold');
+  const ended = outcome === 'done' && openTasks ? 'ended with tasks open' : OUTCOMES[outcome];
+  terminal.tell(`\nSession ${session.id} ${ended}. ${pending}`, 'bold');
   if (files.length > 0) terminal.tell(columns(files.slice(0, MAX_LISTED).map(fileRow)));
   if (files.length > MAX_LISTED) terminal.tell(`  and ${files.length - MAX_LISTED} more`);
+  if (openTasks) terminal.warn([leftOpenText(openTasks), ...openTasks.map((text) => oneLine(text))].join('\n  '));
   warnAboutReview(session.id, review, terminal);
 
   const { total } = session.cost;

@@ -30,6 +30,7 @@ export const storePaths = {
   lease: (home: string, id: string): string => join(home, 'sessions', id, 'lease'),
   summary: (home: string, id: string): string => join(home, 'sessions', id, 'summary.json'),
   folderLock: (home: string, root: string): string => join(folderState(home, root), 'lock'),
+  memory: (home: string, root: string): string => join(folderState(home, root), 'memory'),
   statCache: (home: string, root: string): string => join(folderState(home, root), 'stat-cache.json'),
 };
 

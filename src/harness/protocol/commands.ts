@@ -34,6 +34,8 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('reject'), ...selection, reason: z.string().optional() }),
   /** Undoes the accept with this event id, or the newest one. Its hunks are pending again. */
   z.object({ type: z.literal('undo'), accept: z.number().optional() }),
+  /** Takes back the write to the project's memory that a `memory_changed` event names. */
+  z.object({ type: z.literal('undo_memory'), changeId: z.string() }),
   /** Brings the user's changes into the proposal. `followBranch` agrees to do so after a branch switch. */
   z.object({ type: z.literal('sync'), followBranch: z.boolean().optional() }),
   /** Saves the user's edit of the proposed file whose hash was `from`, merging in what the agent changed since. */
@@ -75,6 +77,7 @@ export interface CommandResults {
   accept: Decision;
   reject: Decision;
   undo: Decision;
+  undo_memory: undefined;
   sync: { changed: number; conflicts: number; paused: boolean };
   edit_proposal: undefined;
   resolve_conflict: undefined;

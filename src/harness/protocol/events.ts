@@ -9,9 +9,11 @@ import {
 } from './content';
 import { choiceSchema, consentQuestionSchema } from './consent';
 import { extensionSchema } from './limits';
+import { memoryChangeSchema } from './memory';
 import { conflictSchema, skippedSchema, versionSchema } from './review';
 import { settingsSchema } from './settings';
 import { purposeSchema, spendSchema } from './spend';
+import { taskSchema } from './tasks';
 
 export const problemSchema = z.object({
   code: z.string(),
@@ -90,6 +92,9 @@ const conversationEvents = [
   /** `hold` names its reservation in the day's ledger. */
   event('spend', { ...spendSchema.shape, hold: z.string().optional() }),
   event('limit_extended', extensionSchema.shape),
+  /** The whole task list. `removed` names open items of the list before that are no longer on it. */
+  event('tasks', { items: z.array(taskSchema), removed: z.array(z.string()).optional() }),
+  event('memory_changed', memoryChangeSchema.shape),
   event('tool_started', { callId: z.string(), readOnly: z.boolean() }),
   event('tool_result', {
     callId: z.string(),
@@ -102,7 +107,11 @@ const conversationEvents = [
     endedJobs: z.array(z.string()).optional(),
     durationMs: z.number(),
   }),
-  event('turn_ended', { outcome: z.enum(['done', 'stopped', 'limit', 'failed']), problem: problemSchema.optional() }),
+  event('turn_ended', {
+    outcome: z.enum(['done', 'stopped', 'limit', 'failed']),
+    problem: problemSchema.optional(),
+    openTasks: z.array(z.string()).optional(),
+  }),
 ] as const;
 
 /** Estimates of the whole prompt. */

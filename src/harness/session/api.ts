@@ -2,6 +2,7 @@ import type { SandboxBackend, StartOptions } from '../../sandbox/backend';
 import type { Terminal } from '../../sandbox/shell';
 import type { Pruned } from '../../sandbox/upkeep';
 import type { StoredGrant } from '../consent/grants';
+import type { ProjectMemory } from '../memory/project-memory';
 import type { ProxySetting } from '../network/corporate';
 import type { Command, CommandResults, HistoryTarget } from '../protocol/commands';
 import type { Cost, CostTotal } from '../protocol/cost';
@@ -46,6 +47,8 @@ export interface Harness {
   /** What the user has allowed for this folder, and for all. */
   grants(folder: string): Promise<StoredGrant[]>;
   revoke(folder: string, grant: StoredGrant): Promise<void>;
+  /** What the agent remembers of this folder, for the user to read and change. */
+  memory(folder: string): ProjectMemory;
   cleanUp(options: CleanUpOptions): Promise<CleanUpReport>;
   /** The cheap part of a clean-up: stops sandboxes that have no owner, and deletes those of deleted sessions. */
   sweepOrphans(): Promise<SandboxReport>;

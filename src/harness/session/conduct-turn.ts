@@ -17,6 +17,7 @@ import { guardWrites } from '../redaction/guard-writes';
 import { LOST_WORK } from '../review/notes';
 import { sync } from '../review/sync';
 import { stateOf, type Workspace } from '../review/workspace';
+import { leftOpen } from '../todo/task-list';
 import { abilitiesOf } from './abilities';
 import { reported } from './bug-report';
 import { overviewFold } from './overview';
@@ -45,7 +46,7 @@ export async function conductTurn(parts: SessionParts, request: TurnRequest): Pr
   let failure: unknown;
   do failure = await workAndSettle(parts, request);
   while (failure === undefined && hasUnheardMessage(log));
-  const ending = endingOf(failure, stop, parts.workspace);
+  const ending = { ...endingOf(failure, stop, parts.workspace), ...leftOpen(log) };
   log.append(ending);
   return ending;
 }

@@ -6,10 +6,12 @@ import { forgetDeadOwners } from '../housekeeping/owners';
 import { sweepSandboxes } from '../housekeeping/sandboxes';
 import { costToday } from '../limits/ledger';
 import { openStore, storePaths } from '../log/home';
+import { ProjectMemory } from '../memory/project-memory';
 import { breakers } from '../models/breaker';
 import { Models } from '../models/models';
 import { settingsSchema, type Settings } from '../protocol/settings';
 import { openProvider } from '../providers/open-provider';
+import { Secrets } from '../redaction/secrets';
 import type { Harness, HarnessOptions, SessionSummary } from './api';
 import { storeFork, storeNewSession } from './new-session';
 import { OpenSession } from './open-session';
@@ -74,6 +76,11 @@ export function createHarness(options: HarnessOptions): Harness {
     costToday: () => costToday(home),
     grants: (folder) => storedGrants(home, realPath(folder)),
     revoke: (folder, grant) => revokeGrant(home, realPath(folder), grant),
+    memory(folder) {
+      const root = projectRoot(folder, home);
+      openStore(home);
+      return new ProjectMemory({ home, root }, new Secrets({ root, home, keys, env: options.env ?? process.env }));
+    },
     cleanUp: (request) => cleanUp(harness, options, request),
     sweepOrphans: () => sweepSandboxes(options, { thorough: false }),
     doctor: async (request) => (await import('../housekeeping/doctor/examine')).examine(options, request),

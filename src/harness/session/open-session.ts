@@ -8,6 +8,7 @@ import { branchAt } from '../history/rewind';
 import { extendLimit } from '../limits/reached';
 import { requestBody } from '../log/request-bodies';
 import type { Models } from '../models/models';
+import { undoMemory } from '../memory/remembering';
 import { commandSchema, type Command, type CommandResults, type HistoryTarget } from '../protocol/commands';
 import { costFold, type Cost } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
@@ -155,6 +156,8 @@ export class OpenSession implements Session {
       case 'drop':
       case 'edit_summary':
         return this.parts.writer.hold(() => Promise.resolve(curate(workspace.log, command)));
+      case 'undo_memory':
+        return undoMemory(this.parts, command.changeId);
       case 'answer_consent':
         return this.parts.consents.answer(command.request, command.choice);
       case 'preview':

@@ -57,6 +57,7 @@ function explain(issue: z.core.$ZodIssue, given: Record<string, unknown>, { prop
   if (issue.code === 'unrecognized_keys') {
     return `There is no argument ${issue.keys.slice(0, MAX_NAMES_SHOWN).map(quote).join(' or ')}.`;
   }
+  if (issue.path.length > 1) return `In "${issue.path.join('.')}": ${issue.message}.`;
   const name = String(issue.path[0]);
   const value = given[name];
   if (value === undefined) return `"${name}" is missing.`;

@@ -9,6 +9,7 @@ import { Ports } from './ports';
 import { ProblemCard } from './problem-card';
 import { Question } from './question';
 import { initialState, withMessage } from './state';
+import { Tasks } from './tasks';
 import { Welcome } from './welcome';
 
 export function App(): VNode | null {
@@ -51,6 +52,7 @@ export function App(): VNode | null {
         {sessionId !== null && status.question && (
           <Question key={status.question.id} sessionId={sessionId} open={status.question} />
         )}
+        {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}
         {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}
         {sessionId !== null && state.changes && <Changes sessionId={sessionId} changes={state.changes} />}
         {state.comments > 0 && <WaitingComments count={state.comments} />}

@@ -5,6 +5,7 @@ import { Button, Folded, Icon, IconButton } from './controls';
 import { useFollow } from './follow';
 import { post } from './host';
 import { Markdown } from './markdown';
+import { MemoryWrite } from './memory-write';
 import { ProblemCard } from './problem-card';
 import type { PanelState } from './state';
 import { ToolCard } from './tool-card';
@@ -131,6 +132,8 @@ function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveO
             )}
           </Remark>
         );
+      case 'memory':
+        return <MemoryWrite item={item} />;
       case 'problem':
         return <ProblemCard problem={item.problem} isPast={!isOpenProblem} onRetry={goOn} />;
       case 'tool':

@@ -1,4 +1,5 @@
 import { patchPaths } from '../../harness/protocol/patch-paths';
+import { taskLine, taskProgress, taskSchema } from '../../harness/protocol/tasks';
 import { listed } from '../../harness/protocol/wording';
 
 export interface ToolSummary {
@@ -38,6 +39,18 @@ export function summarizeTool(name: string, rawArguments: string): ToolSummary {
   }
   if (name === 'jobs')
     return { icon: 'server-process', verb: 'Jobs', subject: text('id') ?? '', input: [{ text: rawArguments }] };
+  const tasks = name === 'todo' && taskSchema.array().safeParse(fields['items']).data;
+  if (tasks)
+    return {
+      icon: 'checklist',
+      verb: 'Tasks',
+      subject: taskProgress(tasks),
+      input: [{ text: tasks.map(taskLine).join('\n') }],
+    };
+  if (name === 'memory') {
+    const subject = `${text('action')} ${text('action') === 'search' ? text('text') : text('topic')}`.trim();
+    return { icon: 'bookmark', verb: 'Memory', subject, input: [] };
+  }
   if (name === 'search') {
     const subject = [text('pattern'), text('glob'), path].filter(Boolean).join(' in ');
     return { icon: 'search', verb: 'Search', subject, input: [] };

@@ -2,7 +2,9 @@ import { textOf, type ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { EventOf, ProblemReport, SessionEvent } from '../../harness/protocol/events';
 import { extensionText } from '../../harness/protocol/limits';
+import type { MemoryChange } from '../../harness/protocol/memory';
 import { setupOutputId } from '../../harness/protocol/setup';
+import { leftOpenText } from '../../harness/protocol/tasks';
 import { counted, listed } from '../../harness/protocol/wording';
 import { duration } from '../wording';
 import { withConnection, type Traffic } from './connections';
@@ -24,12 +26,20 @@ export interface ToolItem {
   remark?: string;
 }
 
+export interface MemoryItem {
+  kind: 'memory';
+  key: string;
+  change: MemoryChange;
+  isUndone?: boolean;
+}
+
 export type Item =
   | { kind: 'user'; key: string; text: string; startsTurn: boolean }
   | { kind: 'text' | 'reasoning' | 'note'; key: string; text: string }
   | { kind: 'summary'; key: string; label: string; text: string }
   | { kind: 'remark'; key: string; icon: string; text: string; quote?: string; asked?: string; traffic?: Traffic }
   | { kind: 'problem'; key: string; problem: ProblemReport }
+  | MemoryItem
   | ToolItem;
 
 export interface Transcript {
@@ -79,6 +89,11 @@ function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly 
   // Only a process that died leaves setup without an end.
   const cut = event.type === 'turn_ended' && items.find((item) => item.kind === 'tool' && item.status === 'running');
   if (cut && cut.kind === 'tool') items = withTool(items, cut.callId, { status: 'interrupted' });
+  if (event.type === 'memory_changed' && event.undoesId) {
+    items = items.map((item) =>
+      item.kind === 'memory' && item.change.changeId === event.undoesId ? { ...item, isUndone: true } : item,
+    );
+  }
   const added = newItems(event);
   return added.length > 0 ? [...items, ...added] : items;
 }
@@ -112,6 +127,10 @@ function newItems(event: SessionEvent): Item[] {
       return [{ kind: 'summary', key, label: contextChangeText(event), text: event.text }];
     case 'notice':
       return remark(event.level, event.text);
+    case 'tasks':
+      return event.removed ? remark('checklist', 'Taken off the task list', event.removed.join('\n')) : [];
+    case 'memory_changed':
+      return [{ kind: 'memory', key, change: event }];
     case 'limit_extended':
       return remark('debug-continue', extensionText(event));
     case 'preview_opened':
@@ -148,6 +167,8 @@ function newItems(event: SessionEvent): Item[] {
     }
     case 'turn_ended':
       if (event.problem) return [{ kind: 'problem', key, problem: event.problem }];
+      if (event.outcome === 'done' && event.openTasks)
+        return remark('warning', leftOpenText(event.openTasks), event.openTasks.join('\n'));
       return event.outcome === 'stopped' ? remark('stop-circle', 'Stopped') : [];
     default:
       return [];

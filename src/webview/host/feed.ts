@@ -5,6 +5,7 @@ import { reportProblem } from '../../editor/report';
 import type { ReviewComments } from '../../editor/review/comments';
 import type { SessionEvent } from '../../harness/protocol/events';
 import type { FileChange } from '../../harness/protocol/review';
+import { tasksOf } from '../../harness/protocol/tasks';
 import { Problem } from '../../problem';
 import type { HostMessage, PanelUpdate } from '../messages';
 import { addToBatch } from './batch';
@@ -23,6 +24,7 @@ const CHANGE_STATUS = new Set<SessionEvent['type']>([
   'user_message',
   'request',
   'spend',
+  'tasks',
   'turn_ended',
   'consent_requested',
   'consent_answered',
@@ -132,6 +134,7 @@ export class Feed implements vscode.Disposable {
     const status = await this.current.status();
     if (status.activity === 'running') status.waiting = waitingMessages(this.current.open?.session.events ?? []);
     if (status.activity !== 'interrupted') status.question = openQuestion(this.current.open?.session.events ?? []);
+    status.tasks = tasksOf(this.current.open?.session.events ?? []);
     status.cost = this.current.open?.session.cost.total;
     if (round !== this.statusRound) return;
     this.flush();

@@ -98,6 +98,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       case 'extend_limit':
         await open?.session.execute({ type: 'extend_limit' });
         return open === this.current.open ? this.current.send() : undefined;
+      case 'undo_memory':
+        return open?.session.execute(request);
       case 'stop':
         return this.current.stop();
       case 'go_back':
