@@ -1,0 +1,8 @@
+import '../../jitless';
+import '@vscode/codicons/dist/codicon.css';
+import '../../../../media/panel.css';
+import '../../../../media/trace.css';
+import { render } from 'preact';
+import { TracePage } from './page';
+
+render(<TracePage />, document.body);

@@ -1,0 +1,38 @@
+import * as z from 'zod';
+import { inspectionSchema } from '../harness/protocol/inspection';
+
+/** How much of a part the page is sent, in characters. The whole opens as a document. */
+export const PART_PREVIEW_LIMIT = 4000;
+
+/** A click names the session that was on the screen, which the window may since have left. */
+const shown = { sessionId: z.string() };
+
+/** From the trace page to the extension host, which sends nothing until it has had `ready`. */
+export const traceRequestSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('ready') }),
+  /** Without a step, the next request, however far the session goes on. */
+  z.object({ type: z.literal('select'), step: z.number().optional() }),
+  z.object({ type: z.literal('open_request'), ...shown, request: z.number(), formatted: z.boolean() }),
+  z.object({ type: z.literal('open_part'), ...shown, step: z.number(), key: z.string() }),
+  z.object({ type: z.literal('act'), ...shown, action: z.enum(['pin', 'unpin', 'drop']), event: z.number() }),
+  z.object({ type: z.literal('edit_summary'), ...shown, text: z.string() }),
+]);
+
+const stepRowSchema = z.object({ step: z.number(), title: z.string(), tokens: z.number().optional() });
+
+const traceSchema = z.object({
+  sessionId: z.string(),
+  steps: z.array(stepRowSchema),
+  inspection: inspectionSchema,
+});
+
+/** From the extension host to the trace page. */
+export const traceMessageSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('trace'), trace: traceSchema }),
+  z.object({ type: z.literal('empty'), text: z.string() }),
+]);
+
+export type TraceRequest = z.infer<typeof traceRequestSchema>;
+export type TraceMessage = z.infer<typeof traceMessageSchema>;
+export type Trace = z.infer<typeof traceSchema>;
+export type StepRow = z.infer<typeof stepRowSchema>;
