@@ -9,6 +9,7 @@ import { ReviewDocuments } from './editor/review/documents';
 import { registerReview } from './editor/review/register';
 import { registerSyncTriggers } from './editor/sync-triggers';
 import { Panel } from './webview/host/panel';
+import { TraceTab } from './webview/host/trace';
 
 let sessions: OpenSessions | undefined;
 
@@ -24,6 +25,7 @@ export function activate(context: vscode.ExtensionContext): void {
     documents,
     comments,
     panel,
+    new TraceTab(context.extensionUri, current, sessions),
     registerReview(context.extensionUri, current, sessions, documents),
     registerCommands({ current, sessions, keys, comments, panel }),
     registerSyncTriggers(current),

@@ -48,6 +48,16 @@ export function positiveInteger(flag: string, text: string): number {
   throw new Problem('usage', `--${flag} cannot be "${text}".`, 'Give a whole number from 1 to 999999999.');
 }
 
+/** An event's id, with or without the `#` that the trace prints. */
+export function eventNumber(text: string): number {
+  if (/^#?\d{1,9}$/.test(text)) return Number(text.replace('#', ''));
+  throw new Problem(
+    'usage',
+    `"${text}" is not an id.`,
+    'Give a number from the ID column of: belay trace last --step next',
+  );
+}
+
 export function positiveNumber(flag: string, text: string): number {
   if (/^\d{0,9}\.?\d{1,9}$/.test(text) && Number(text) > 0) return Number(text);
   throw new Problem(

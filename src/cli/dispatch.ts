@@ -9,10 +9,12 @@ import { consents } from './commands/consents';
 import { cost } from './commands/cost';
 import { diff } from './commands/diff';
 import { doctor } from './commands/doctor';
+import { drop } from './commands/drop';
 import { fork } from './commands/fork';
 import { gc } from './commands/gc';
 import { memory } from './commands/memory';
 import { models } from './commands/models';
+import { pin } from './commands/pin';
 import { reject } from './commands/reject';
 import { resolve } from './commands/resolve';
 import { resume } from './commands/resume';
@@ -21,6 +23,7 @@ import { rm } from './commands/rm';
 import { run } from './commands/run';
 import { sessions } from './commands/sessions';
 import { status } from './commands/status';
+import { summary } from './commands/summary';
 import { sync } from './commands/sync';
 import { trace } from './commands/trace';
 import { undo } from './commands/undo';
@@ -42,6 +45,9 @@ export const COMMANDS: CliCommand[] = [
   sessions,
   cost,
   trace,
+  pin,
+  drop,
+  summary,
   rm,
   config,
   consents,

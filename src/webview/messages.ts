@@ -44,6 +44,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
     choice: z.enum(['take', 'drop', 'redo']),
   }),
   z.object({ type: z.literal('answer'), sessionId: z.string(), request: z.number(), choice: choiceSchema }),
+  z.object({ type: z.literal('inspect'), step: z.number() }),
   z.object({ type: z.literal('go_back'), how: z.enum(['rewind', 'fork']), to: historyTargetSchema }),
   z.object({ type: z.literal('action'), action: actionSchema }),
 ]);

@@ -15,7 +15,7 @@ export const traceRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('open_request'), ...shown, request: z.number(), formatted: z.boolean() }),
   z.object({ type: z.literal('open_part'), ...shown, step: z.number(), key: z.string() }),
   z.object({ type: z.literal('act'), ...shown, action: z.enum(['pin', 'unpin', 'drop']), event: z.number() }),
-  z.object({ type: z.literal('edit_summary'), ...shown, text: z.string() }),
+  z.object({ type: z.literal('edit_summary'), ...shown, event: z.number(), text: z.string() }),
 ]);
 
 const stepRowSchema = z.object({ step: z.number(), title: z.string(), tokens: z.number().optional() });

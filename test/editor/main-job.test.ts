@@ -126,6 +126,24 @@ describe('the main job, in the editor', function () {
     assert.equal(onDisk(), original.replace(FIX.old_text, FIX.new_text));
   });
 
+  it('inspects a step in one click, drops a result by keyboard, and opens the exact request', async () => {
+    const { page } = editor;
+    const trace = page.locator('iframe.webview:not([src*=webviewView])').contentFrame().frameLocator('#active-frame');
+    await button('Inspect the context of step 2').click();
+    await trace.getByRole('heading', { name: 'Step 2' }).waitFor();
+    await trace.getByRole('listbox').press('ArrowDown');
+    await trace.getByRole('heading', { name: 'Step 3' }).waitFor();
+    const result = trace.getByRole('group', { name: 'Result of bash npm test' });
+    await result.getByRole('button', { name: /^Drop/ }).press('Enter');
+    await result.getByText('Dropped since').waitFor();
+    await result.getByRole('button', { name: /^Bring it back/ }).press('Enter');
+    await result.getByText('Pinned').waitFor();
+    await trace.getByRole('button', { name: 'Open Exact Request' }).click();
+    await page.locator('[data-uri^="belay-trace:"] .view-line', { hasText: /^\{"model":"scripted"/ }).waitFor();
+    await editor.runCommand('View: Close All Editors');
+    await page.locator('iframe.webview:not([src*=webviewView])').waitFor({ state: 'detached' });
+  });
+
   it('keeps unsaved typing, formats nothing, and holds a flagged file back from Accept All', async () => {
     const command = `sed -i '1s/.*/one  /' notes.txt && echo '{}' > .vscode/tasks.json`;
     model.push({ calls: [{ name: 'bash', args: { command } }] }, { text: 'Spelled out.' });

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { usageSchema } from './content';
+import { usageSchema, type ToolCall } from './content';
 
 export const partKindSchema = z.enum(['tool', 'system', 'summary', 'user', 'note', 'reply', 'result']);
 export const partActionSchema = z.enum(['pin', 'unpin', 'drop', 'edit']);
@@ -21,7 +21,9 @@ const partSchema = z.object({
   /** It stands in for something that was taken out. */
   standsIn: z.boolean().optional(),
   /** How it stands for the session's next request, which may differ from how it stood at this step. */
-  standing: z.enum(['pinned', 'dropped', 'gone']).optional(),
+  standing: z.enum(['pinned', 'dropped', 'masked', 'compacted']).optional(),
+  /** The text that `edit_summary` would replace. */
+  summary: z.string().optional(),
   actions: z.array(partActionSchema),
 });
 
@@ -47,6 +49,8 @@ export const inspectionSchema = z.object({
   step: z.number(),
   /** The number that `requestBody` takes. */
   request: z.number().optional(),
+  /** In a preview: a request that was sent and has no reply. */
+  unanswered: z.number().optional(),
   model: z.string(),
   usage: usageSchema.optional(),
   /** The sum of the parts. */
@@ -74,6 +78,12 @@ export function estimateText({ counted, usd }: Inspection): string {
   return counted
     ? `Each part’s ${figures} estimated from its size, and scaled to the total that the server reported.`
     : `Each part’s ${figures} estimated from its size. No server has counted this request.`;
+}
+
+/** A call's tool and its first argument that is text, such as `read src/cart.js`. Arguments need not be valid JSON. */
+export function callText({ name, arguments: raw }: ToolCall): string {
+  const first = /:\s*"((?:[^"\\]|\\.){1,80})/.exec(raw)?.[1];
+  return first ? `${name} ${first.replace(/\\(["\\])/g, '$1')}` : name;
 }
 
 export function removalText({ how, step, parts }: Removal): string {

@@ -8,6 +8,7 @@ import type { Command, CommandResults, HistoryTarget } from '../protocol/command
 import type { Cost, CostTotal } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
 import type { Finding } from '../protocol/findings';
+import type { Inspection } from '../protocol/inspection';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
@@ -131,6 +132,8 @@ export interface Session {
   content(version: Version): Promise<Buffer>;
   /** The body of a request exactly as it was sent, counted from 1. */
   requestBody(number: number): string;
+  /** What the model was sent for a step, part by part. By default, what it would be sent next. */
+  inspect(step?: number): Promise<Inspection>;
 
   /** A shell for the user in the sandbox, which is started if need be. */
   openTerminal(request: TerminalRequest): Promise<Terminal>;

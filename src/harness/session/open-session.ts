@@ -3,8 +3,10 @@ import * as z from 'zod';
 import { Problem, toProblem } from '../../problem';
 import type { Terminal } from '../../sandbox/shell';
 import { curate } from '../context/curate';
+import { loadUserConfig } from '../config/load';
 import { findPoint } from '../history/point';
 import { branchAt } from '../history/rewind';
+import { inspect } from '../inspect/inspect';
 import { extendLimit } from '../limits/reached';
 import { requestBody } from '../log/request-bodies';
 import type { Models } from '../models/models';
@@ -12,6 +14,7 @@ import { undoMemory } from '../memory/remembering';
 import { commandSchema, type Command, type CommandResults, type HistoryTarget } from '../protocol/commands';
 import { costFold, type Cost } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
+import type { Inspection } from '../protocol/inspection';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
@@ -128,6 +131,11 @@ export class OpenSession implements Session {
 
   requestBody(number: number): string {
     return requestBody(this.stored.log, number);
+  }
+
+  async inspect(step?: number): Promise<Inspection> {
+    const { prices } = await loadUserConfig(this.parts.workspace.home);
+    return inspect(this.events, prices, step);
   }
 
   openTerminal(request: TerminalRequest): Promise<Terminal> {

@@ -4,6 +4,7 @@ import type { PanelStatus } from '../messages';
 import { Button, Folded, Icon, IconButton } from './controls';
 import { useFollow } from './follow';
 import { post } from './host';
+import { InspectStep } from './inspect-step';
 import { Markdown } from './markdown';
 import { MemoryWrite } from './memory-write';
 import { ProblemCard } from './problem-card';
@@ -104,7 +105,13 @@ function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveO
           </div>
         );
       case 'text':
-        return <Markdown text={item.text} />;
+        if (item.step === undefined) return <Markdown text={item.text} />;
+        return (
+          <div class="answer">
+            <Markdown text={item.text} />
+            <InspectStep step={item.step} />
+          </div>
+        );
       case 'reasoning':
         return <Reasoning text={item.text} />;
       case 'note':

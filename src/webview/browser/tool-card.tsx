@@ -3,6 +3,7 @@ import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { duration } from '../wording';
 import { Icon } from './controls';
 import { post } from './host';
+import { InspectStep } from './inspect-step';
 import { summarizeTool } from './tool-summary';
 import type { ToolItem } from './transcript';
 
@@ -40,20 +41,23 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
   const output = (tool.output ?? liveOutput ?? '').replace(TERMINAL_CODES, '').trimEnd();
   return (
     <div class={`tool ${status}${revealed ? ' revealed' : ''}`}>
-      <button class="tool-line" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
-        <Icon name={summary.icon} />
-        <span class="verb">{summary.verb}</span>
-        <span class="subject" title={summary.subject}>
-          {summary.subject}
-        </span>
-        {tool.remark && <span class="duration">{tool.remark}</span>}
-        {tool.durationMs !== undefined && status !== 'not_run' && (
-          <span class="duration">{duration(tool.durationMs)}</span>
-        )}
-        <span class="outcome" role="img" title={label} aria-label={label}>
-          <Icon name={icon} />
-        </span>
-      </button>
+      <div class="tool-head">
+        <button class="tool-line" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+          <Icon name={summary.icon} />
+          <span class="verb">{summary.verb}</span>
+          <span class="subject" title={summary.subject}>
+            {summary.subject}
+          </span>
+          {tool.remark && <span class="duration">{tool.remark}</span>}
+          {tool.durationMs !== undefined && status !== 'not_run' && (
+            <span class="duration">{duration(tool.durationMs)}</span>
+          )}
+          <span class="outcome" role="img" title={label} aria-label={label}>
+            <Icon name={icon} />
+          </span>
+        </button>
+        {tool.step !== undefined && <InspectStep step={tool.step} />}
+      </div>
       {isOpen && (
         <div class="tool-body" tabIndex={0}>
           {summary.input.map(({ text, tone }) => (

@@ -35,7 +35,8 @@ export interface MemoryItem {
 
 export type Item =
   | { kind: 'user'; key: string; text: string; startsTurn: boolean }
-  | { kind: 'text' | 'reasoning' | 'note'; key: string; text: string }
+  /** `step` is on the last words of a step that has no call to carry it. */
+  | { kind: 'text' | 'reasoning' | 'note'; key: string; text: string; step?: number }
   | { kind: 'summary'; key: string; label: string; text: string }
   | { kind: 'remark'; key: string; icon: string; text: string; quote?: string; asked?: string; traffic?: Traffic }
   | { kind: 'problem'; key: string; problem: ProblemReport }
@@ -108,8 +109,12 @@ function newItems(event: SessionEvent): Item[] {
   const key = String(event.id);
   const remark = (icon: string, text: string, quote?: string): Item[] => [{ kind: 'remark', key, icon, text, quote }];
   switch (event.type) {
-    case 'reply':
-      return event.content.flatMap((block, index) => blockItems(block, `${key}.${index}`, event.step));
+    case 'reply': {
+      const items = event.content.flatMap((block, index) => blockItems(block, `${key}.${index}`, event.step));
+      const last = items.at(-1);
+      const isAnswer = last?.kind === 'text' && items.every(({ kind }) => kind !== 'tool');
+      return isAnswer ? items.with(-1, { ...last, step: event.step }) : items;
+    }
     case 'setup_started':
       return [setupItem(event)];
     case 'note':

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import * as vscode from 'vscode';
 
-/** The panel's document. Its policy lets it run one script, and load nothing that is not Belay's own. */
-export function panelPage(webview: vscode.Webview, assets: vscode.Uri): string {
+/** The document of the panel or the trace. Its policy lets it run one script, and load nothing that is not Belay's own. */
+export function webviewPage(webview: vscode.Webview, assets: vscode.Uri, bundle: 'panel' | 'trace'): string {
   const nonce = randomUUID();
   const asset = (name: string): string => webview.asWebviewUri(vscode.Uri.joinPath(assets, name)).toString();
   const policy = [
@@ -20,8 +20,8 @@ export function panelPage(webview: vscode.Webview, assets: vscode.Uri): string {
     <meta http-equiv="Content-Security-Policy" content="${policy.join('; ')}">
     <meta name="viewport" content="width=device-width, initial-scale=1">
     <title>Belay</title>
-    <link rel="stylesheet" href="${asset('panel.css')}">
-    <script defer nonce="${nonce}" src="${asset('panel.js')}"></script>
+    <link rel="stylesheet" href="${asset(`${bundle}.css`)}">
+    <script defer nonce="${nonce}" src="${asset(`${bundle}.js`)}"></script>
   </head>
   <body></body>
 </html>`;

@@ -7,7 +7,7 @@ import { openDiff } from '../../editor/review/diff';
 import { panelRequestSchema, type HostMessage, type PanelAction, type PanelRequest } from '../messages';
 import { counted } from '../../harness/protocol/wording';
 import { Feed } from './feed';
-import { panelPage } from './page';
+import { webviewPage } from './page';
 
 const VIEW = 'belay.panel';
 
@@ -58,7 +58,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       this.feed?.dispose();
       this.feed = this.view = undefined;
     });
-    view.webview.html = panelPage(view.webview, assets);
+    view.webview.html = webviewPage(view.webview, assets, 'panel');
   }
 
   /** Reveals the panel, with the caret in the composer. */
@@ -104,6 +104,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         return this.current.stop();
       case 'go_back':
         return vscode.commands.executeCommand(`belay.${request.how}`, request.to);
+      case 'inspect':
+        return vscode.commands.executeCommand('belay.inspectContext', request.step);
       case 'earlier':
         return this.feed?.sendEarlier();
       case 'action':

@@ -9,7 +9,7 @@ import { figure, PartList, type Place } from './parts';
 const CACHE_ICONS = { hit: 'pass', partial: 'info', miss: 'info', unknown: 'question' };
 
 export function Inspector({ sessionId, inspection }: { sessionId: string; inspection: Inspection }): VNode {
-  const { step, request, model, cache, parts, removals } = inspection;
+  const { step, request, unanswered, model, cache, parts, removals } = inspection;
   const place = { sessionId, step };
   return (
     <main class="inspector">
@@ -32,11 +32,19 @@ export function Inspector({ sessionId, inspection }: { sessionId: string; inspec
             </Button>
           </div>
         )}
+        {unanswered !== undefined && (
+          <Button
+            title="The request that was sent and has no reply, byte for byte"
+            onClick={() => post({ type: 'open_request', sessionId, request: unanswered, formatted: false })}
+          >
+            Open Last Attempt
+          </Button>
+        )}
       </header>
       <Totals inspection={inspection} />
       <p class="cache" role="status">
         <Icon name={cache ? CACHE_ICONS[cache.outcome] : 'info'} />
-        {cache?.text ?? 'The context as it stands, with your pins, drops and edits. It has not been sent.'}
+        {cache?.text ?? 'The context as it stands, with your pins, drops and edits.'}
       </p>
       <Composition parts={parts} />
       <p class="quiet small">{estimateText(inspection)}</p>
@@ -78,7 +86,7 @@ function Totals({ inspection: { tokens, counted, usage, usd, request } }: { insp
 
 function Removed({ place, removal }: { place: Place; removal: Removal }): VNode {
   return (
-    <PartList title={removalText(removal)} place={place} parts={removal.parts} startsClosed>
+    <PartList title={removalText(removal)} place={place} parts={removal.parts} startsClosed isRemoved>
       {removal.summary !== undefined && (
         <div class="part-body">
           <p class="quiet small">This summary stands in for them:</p>

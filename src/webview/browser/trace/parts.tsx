@@ -30,7 +30,8 @@ const ACTIONS: Record<PartAction, { icon: string; label: string }> = {
   drop: { icon: 'trash', label: 'Drop from later requests' },
   edit: { icon: 'edit', label: 'Edit the summary' },
 };
-const STANDINGS = { pinned: 'Pinned', dropped: 'Dropped', gone: 'Taken out later' };
+const BRING_BACK = { icon: 'discard', label: 'Bring it back, and pin it' };
+const STANDINGS = { pinned: 'Pinned', dropped: 'Dropped', masked: 'Masked', compacted: 'Compacted' };
 const LINE_CHARACTERS = 200;
 
 interface ListProps {
@@ -38,10 +39,12 @@ interface ListProps {
   place: Place;
   parts: ShownPart[];
   startsClosed?: boolean;
+  /** The parts were out of the context by this step already. */
+  isRemoved?: boolean;
   children?: ComponentChildren;
 }
 
-export function PartList({ title, place, parts, startsClosed, children }: ListProps): VNode {
+export function PartList({ title, place, parts, startsClosed, isRemoved, children }: ListProps): VNode {
   const [isOpen, setOpen] = useState(!startsClosed);
   const isPriced = parts.some(({ usd }) => usd !== undefined);
   return (
@@ -58,12 +61,12 @@ export function PartList({ title, place, parts, startsClosed, children }: ListPr
         <div class="actions" />
       </div>
       {isOpen && children}
-      {isOpen && parts.map((part) => <PartRow key={part.key} place={place} part={part} />)}
+      {isOpen && parts.map((part) => <PartRow key={part.key} place={place} part={part} isRemoved={isRemoved} />)}
     </section>
   );
 }
 
-function PartRow({ place, part }: { place: Place; part: ShownPart }): VNode {
+function PartRow({ place, part, isRemoved }: { place: Place; part: ShownPart; isRemoved?: boolean }): VNode {
   const [view, setView] = useState<'closed' | 'open' | 'editing'>('closed');
   const line = useRef<HTMLButtonElement>(null);
   const { sessionId } = place;
@@ -75,7 +78,7 @@ function PartRow({ place, part }: { place: Place; part: ShownPart }): VNode {
     if (event !== undefined) post({ type: 'act', sessionId, action, event });
   };
   const endEdit = (edited?: string): void => {
-    if (edited !== undefined) post({ type: 'edit_summary', sessionId, text: edited });
+    if (edited !== undefined && event !== undefined) post({ type: 'edit_summary', sessionId, event, text: edited });
     setView('open');
     line.current?.focus();
   };
@@ -92,18 +95,25 @@ function PartRow({ place, part }: { place: Place; part: ShownPart }): VNode {
           <span class="origin" title={part.origin}>
             {part.origin}
           </span>
-          {part.standsIn && <span class="badge">Stand-in</span>}
-          {standing && <span class={`badge ${standing}`}>{STANDINGS[standing]}</span>}
+          {standing && (
+            <span class={`badge ${standing}`} title="How it stands for the next request">
+              {STANDINGS[standing]}
+              {standing !== 'pinned' && !part.standsIn && !isRemoved && ' since'}
+            </span>
+          )}
           <span class="clipped quiet">{text.slice(0, LINE_CHARACTERS)}</span>
           <Figures tokens={part.tokens} usd={part.usd} />
         </button>
         <div class="actions">
           {part.actions.map((action) => (
-            <IconButton {...ACTIONS[action]} onClick={() => act(action)} />
+            <IconButton
+              {...(action === 'pin' && standing ? BRING_BACK : ACTIONS[action])}
+              onClick={() => act(action)}
+            />
           ))}
         </div>
       </div>
-      {view === 'editing' && <SummaryEditor text={text} onEnd={endEdit} />}
+      {view === 'editing' && <SummaryEditor text={part.summary ?? ''} onEnd={endEdit} />}
       {view === 'open' && (
         <div class="part-body">
           <pre tabIndex={0}>{text.slice(0, PART_PREVIEW_LIMIT)}</pre>

@@ -48,7 +48,13 @@ export function Steps({ steps, shown }: { steps: StepRow[]; shown: number }): VN
         onKeyDown={move}
       >
         {[...steps, { step: next, title: 'Next request' }].map(({ step, title, tokens }: StepRow) => (
-          <li key={step} id={`step-${step}`} role="option" aria-selected={step === selected} onClick={() => select(step)}>
+          <li
+            key={step}
+            id={`step-${step}`}
+            role="option"
+            aria-selected={step === selected}
+            onClick={() => select(step)}
+          >
             <span class="number">{step === next ? <Icon name="arrow-right" /> : step}</span>
             <span class="clipped" title={title}>
               {title}

@@ -1,0 +1,135 @@
+import * as vscode from 'vscode';
+import type { CurrentChange, CurrentSession } from '../../editor/current-session';
+import type { OpenSessions } from '../../editor/open-sessions';
+import { registerCommand, reportProblem } from '../../editor/report';
+import { TraceDocuments } from '../../editor/trace-documents';
+import { toProblem } from '../../problem';
+import { traceRequestSchema, type TraceMessage, type TraceRequest } from '../trace-messages';
+import { webviewPage } from './page';
+import { traceOf } from './trace-view';
+
+const VIEW = 'belay.trace';
+/** A turn's events come in bursts, and each redraw folds the whole branch. */
+const REDRAW_MS = 250;
+
+/** The editor tab that shows the trace of the window's session. Its page is loaded when it first opens. */
+export class TraceTab implements vscode.Disposable {
+  private tab?: vscode.WebviewPanel;
+  /** Without one, the next request. */
+  private step?: number;
+  private timer?: NodeJS.Timeout;
+  private draws = 0;
+  private readonly documents: TraceDocuments;
+  private readonly subscriptions: vscode.Disposable;
+
+  constructor(
+    private readonly extensionUri: vscode.Uri,
+    private readonly current: CurrentSession,
+    sessions: OpenSessions,
+  ) {
+    this.documents = new TraceDocuments(sessions);
+    this.subscriptions = vscode.Disposable.from(
+      this.documents,
+      registerCommand('belay.inspectContext', (step?: unknown) => this.show(step)),
+      current.onDidChange((change) => this.follow(change)),
+      vscode.window.registerWebviewPanelSerializer(VIEW, {
+        deserializeWebviewPanel: async (tab) => {
+          await current.restore();
+          this.step = this.lastStep();
+          if (this.tab) tab.dispose();
+          else this.adopt(tab);
+        },
+      }),
+    );
+  }
+
+  dispose(): void {
+    clearTimeout(this.timer);
+    this.subscriptions.dispose();
+  }
+
+  private async show(step: unknown): Promise<void> {
+    await this.current.restore();
+    this.step = typeof step === 'number' ? step : this.lastStep();
+    if (!this.tab) {
+      // An edit of a summary is in no log yet, and must outlast a look at another tab.
+      const options = { retainContextWhenHidden: true, enableFindWidget: true };
+      return this.adopt(vscode.window.createWebviewPanel(VIEW, 'Trace', vscode.ViewColumn.Active, options));
+    }
+    this.tab.reveal();
+    await this.draw();
+  }
+
+  private adopt(tab: vscode.WebviewPanel): void {
+    const assets = vscode.Uri.joinPath(this.extensionUri, 'dist');
+    this.tab = tab;
+    tab.iconPath = new vscode.ThemeIcon('inspect');
+    tab.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [assets] };
+    tab.webview.onDidReceiveMessage(async (message: unknown) => {
+      try {
+        await this.handle(traceRequestSchema.parse(message));
+      } catch (error) {
+        reportProblem(error);
+      }
+    });
+    tab.onDidChangeViewState(() => this.drawSoon());
+    tab.onDidDispose(() => (this.tab = undefined));
+    tab.webview.html = webviewPage(tab.webview, assets, 'trace');
+  }
+
+  private async handle(request: TraceRequest): Promise<void> {
+    if (request.type === 'select') this.step = request.step;
+    if (request.type === 'select' || request.type === 'ready') return this.draw();
+    const session = this.current.open?.session;
+    if (session?.id !== request.sessionId) return;
+    switch (request.type) {
+      case 'open_request':
+        return this.documents.openRequest(session, request.request, request.formatted);
+      case 'open_part':
+        return this.documents.openPart(session, request.step, request.key);
+      case 'edit_summary':
+        await session.execute({ type: 'edit_summary', item: request.event, text: request.text });
+        break;
+      case 'act': {
+        const { action, event: item } = request;
+        await session.execute(
+          action === 'drop' ? { type: 'drop', item } : { type: 'pin', item, pinned: action === 'pin' },
+        );
+      }
+    }
+    await this.draw();
+  }
+
+  private follow(change: CurrentChange): void {
+    if (!this.tab || (change.type !== 'switched' && change.type !== 'event')) return;
+    if (change.type === 'switched' || change.event.type === 'rewound') this.step = this.lastStep();
+    this.drawSoon();
+  }
+
+  private drawSoon(): void {
+    if (this.tab?.visible) this.timer ??= setTimeout(() => void this.draw(), REDRAW_MS);
+  }
+
+  private async draw(): Promise<void> {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    const draw = ++this.draws;
+    const message = await this.message();
+    if (draw === this.draws) void this.tab?.webview.postMessage(message);
+  }
+
+  private async message(): Promise<TraceMessage> {
+    const session = this.current.open?.session;
+    if (!session) return { type: 'empty', text: 'Start a task or open a session, to see what the model is sent.' };
+    try {
+      return { type: 'trace', trace: await traceOf(session, this.step) };
+    } catch (error) {
+      const { message, nextStep } = toProblem(error);
+      return { type: 'empty', text: `${message} ${nextStep}` };
+    }
+  }
+
+  private lastStep(): number | undefined {
+    return this.current.open?.session.events.findLast((event) => event.type === 'reply')?.step;
+  }
+}
