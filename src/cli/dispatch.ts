@@ -12,6 +12,7 @@ import { doctor } from './commands/doctor';
 import { drop } from './commands/drop';
 import { fork } from './commands/fork';
 import { gc } from './commands/gc';
+import { instructions } from './commands/instructions';
 import { memory } from './commands/memory';
 import { models } from './commands/models';
 import { pin } from './commands/pin';
@@ -51,6 +52,7 @@ export const COMMANDS: CliCommand[] = [
   rm,
   config,
   consents,
+  instructions,
   memory,
   models,
   gc,

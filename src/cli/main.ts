@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { homedir } from 'node:os';
 import { defaultHome } from '../harness/log/home';
 import { createHarness } from '../harness/session/harness';
 import { allBackends } from '../sandbox/backends';
@@ -14,6 +15,7 @@ void dispatch(process.argv.slice(2), {
   terminal: new Terminal(process.stdout, process.stderr, env),
   harness: createHarness({
     home: defaultHome(env),
+    userHome: homedir(),
     assets: __dirname,
     backend: allBackends({ assets: __dirname, home: defaultHome(env), env }),
     keys: environmentKeys(env),

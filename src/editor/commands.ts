@@ -6,6 +6,7 @@ import { announceQuestion, manageConsents } from './consents';
 import type { CurrentSession } from './current-session';
 import { doctor } from './doctor';
 import { fork, rewind } from './history';
+import { registerInstructions } from './instructions';
 import type { Keys } from './keys';
 import { manageMemory } from './memory';
 import { chooseModel, removeKey, setKey } from './model-pickers';
@@ -67,6 +68,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.manageConsents', () => manageConsents(sessions)),
     registerCommand('belay.memory', () => manageMemory(sessions)),
     registerCommand('belay.cleanUp', () => cleanUp(sessions)),
+    registerInstructions(sessions),
     registerCommand('belay.doctor', () => doctor(sessions)),
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>
       panel.showStep(sessionId, callId, step),

@@ -1,3 +1,4 @@
+import { homedir } from 'node:os';
 import * as vscode from 'vscode';
 import type { HistoryTarget } from '../harness/protocol/commands';
 import type { EventOf } from '../harness/protocol/events';
@@ -91,7 +92,15 @@ async function loadHarness(assets: string, keys: KeySource): Promise<Harness> {
   ]);
   const home = defaultHome(process.env);
   const backend = allBackends({ assets, home, env: process.env });
-  const harness = createHarness({ home, assets, backend, keys, canAsk: true, proxy: proxySetting });
+  const harness = createHarness({
+    home,
+    userHome: homedir(),
+    assets,
+    backend,
+    keys,
+    canAsk: true,
+    proxy: proxySetting,
+  });
   // Nobody asked for this, so a failure is not shown; Clean Up reports it.
   harness.sweepOrphans().catch(() => undefined);
   return harness;

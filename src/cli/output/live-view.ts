@@ -95,6 +95,8 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
     else if (event.type === 'retry') terminal.warn(oneLine(describeEvent(event).join(': ')));
     else if (event.type === 'masked' || event.type === 'compacted') terminal.tell(describeEvent(event)[0], 'dim');
     else if (event.type === 'preview_opened') terminal.tell(describeEvent(event)[0]);
+    else if (event.type === 'note' && event.instruction?.hash)
+      terminal.tell(`Instructions sent to the model: ${oneLine(event.instruction.origin)}`, 'dim');
     else if (event.type === 'note') terminal.tell(`Note to the model:\n${indented(event.text)}`, 'dim');
     else if (event.type === 'notice' && event.level === 'warning') terminal.warn(event.text);
     else if (event.type === 'notice') terminal.tell(event.text, 'dim');

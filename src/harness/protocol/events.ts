@@ -52,7 +52,13 @@ const conversationEvents = [
   event('turn_started', {}),
   event('user_message', { content: z.array(inputBlockSchema) }),
   /** Text that Belay adds to the conversation. The model reads it with the next request. */
-  event('note', { source: z.string(), text: z.string(), endedJobs: z.array(z.string()).optional() }),
+  event('note', {
+    source: z.string(),
+    text: z.string(),
+    /** The version of an instruction that the text gives, or with a null `hash` withdraws. */
+    instruction: z.object({ origin: z.string(), hash: hashSchema.nullable() }).optional(),
+    endedJobs: z.array(z.string()).optional(),
+  }),
   /** Text for the user alone. */
   event('notice', {
     level: z.enum(['info', 'warning']),

@@ -4,6 +4,7 @@ import type { Pruned } from '../../sandbox/upkeep';
 import type { StoredGrant } from '../consent/grants';
 import type { ProjectMemory } from '../memory/project-memory';
 import type { ProxySetting } from '../network/corporate';
+import type { StackReport } from '../instructions/report';
 import type { Command, CommandResults, HistoryTarget } from '../protocol/commands';
 import type { Cost, CostTotal } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
@@ -14,6 +15,7 @@ import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
 import type { KeySource } from '../providers/provider';
 import type { TerminalRequest } from './terminals';
+import type { Skill } from '../skills/list-skills';
 
 /** What a front end gives the harness. */
 export interface HarnessOptions {
@@ -27,6 +29,8 @@ export interface HarnessOptions {
   canAsk?: boolean;
   /** The user's environment variables; by default this process's. */
   env?: NodeJS.ProcessEnv;
+  /** The user's home folder, where other agents keep skills. Without it, those are not looked for. */
+  userHome?: string;
   /** The front end's own proxy setting, read for each connection that the sandbox makes. */
   proxy?: () => ProxySetting;
 }
@@ -45,6 +49,10 @@ export interface Harness {
   costToday(): Cost;
   /** Deletes a session, with its pending changes and its sandbox. */
   remove(name: string, cwd: string): Promise<{ id: string; warnings: string[] }>;
+  /** What a new session in this folder would be told. */
+  instructions(folder: string): Promise<StackReport>;
+  /** The skills of this folder and of the user. */
+  listSkills(folder: string): Promise<Skill[]>;
   /** What the user has allowed for this folder, and for all. */
   grants(folder: string): Promise<StoredGrant[]>;
   revoke(folder: string, grant: StoredGrant): Promise<void>;

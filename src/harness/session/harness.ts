@@ -4,6 +4,7 @@ import { revokeGrant, storedGrants } from '../consent/grants';
 import { cleanUp } from '../housekeeping/clean-up';
 import { forgetDeadOwners } from '../housekeeping/owners';
 import { sweepSandboxes } from '../housekeeping/sandboxes';
+import { reportStack } from '../instructions/report';
 import { costToday } from '../limits/ledger';
 import { openStore, storePaths } from '../log/home';
 import { ProjectMemory } from '../memory/project-memory';
@@ -12,6 +13,7 @@ import { Models } from '../models/models';
 import { settingsSchema, type Settings } from '../protocol/settings';
 import { openProvider } from '../providers/open-provider';
 import { Secrets } from '../redaction/secrets';
+import { listSkills } from '../skills/list-skills';
 import type { Harness, HarnessOptions, SessionSummary } from './api';
 import { storeFork, storeNewSession } from './new-session';
 import { OpenSession } from './open-session';
@@ -21,7 +23,7 @@ import { takeSessionLease } from './writer';
 
 /** The entry to Belay for every front end. */
 export function createHarness(options: HarnessOptions): Harness {
-  const { home, backend, keys } = options;
+  const { home, userHome, backend, keys } = options;
   const breakerOf = breakers();
   const open = (id: string): OpenSession =>
     new OpenSession(options, loadSession(home, id), new Models(keys, breakerOf));
@@ -74,6 +76,8 @@ export function createHarness(options: HarnessOptions): Harness {
     },
 
     costToday: () => costToday(home),
+    instructions: (folder) => reportStack({ home, userHome, root: realPath(folder) }),
+    listSkills: async (folder) => (await listSkills({ home, userHome, root: realPath(folder) })).skills,
     grants: (folder) => storedGrants(home, realPath(folder)),
     revoke: (folder, grant) => revokeGrant(home, realPath(folder), grant),
     memory(folder) {

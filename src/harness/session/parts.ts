@@ -21,6 +21,7 @@ import { Writer } from './writer';
 /** What an open session is made of. */
 export interface SessionParts {
   sessionId: string;
+  userHome: string | undefined;
   workspace: Workspace;
   blobs: BlobStore;
   writer: Writer;
@@ -35,7 +36,7 @@ export interface SessionParts {
 }
 
 export function assembleParts(
-  { home, assets, backend, keys, proxy, canAsk = false, env = process.env }: HarnessOptions,
+  { home, userHome, assets, backend, keys, proxy, canAsk = false, env = process.env }: HarnessOptions,
   { id: sessionId, root, log, blobs }: StoredSession,
   { models, screen }: { models: Models; screen: (update: SessionUpdate) => void },
 ): SessionParts {
@@ -68,5 +69,19 @@ export function assembleParts(
     show({ type: 'event', event });
     if (changesReview(event)) show({ type: 'review_changed' });
   });
-  return { sessionId, workspace, blobs, writer, secrets, consents, models, environment, copy, idle, commands, show };
+  return {
+    sessionId,
+    userHome,
+    workspace,
+    blobs,
+    writer,
+    secrets,
+    consents,
+    models,
+    environment,
+    copy,
+    idle,
+    commands,
+    show,
+  };
 }
