@@ -41,7 +41,10 @@ export const environmentKeys = {
   setup: configKey(
     'project',
     z
-      .union([z.string().min(1), z.literal(false)])
+      .union(
+        [z.string().regex(/^[^\0]+$/, 'expected a command, with no zero byte'), z.literal(false)],
+        'expected a command or false',
+      )
       .optional()
       .describe(
         "The command that installs the project's dependencies, or false for none. By default the lockfile decides.",

@@ -19,6 +19,7 @@ const edit = (text, path, value?) => withValue(text, parseJsonc('f', text), path
 describe('a config error', () => {
   for (const [load, text, message] of [
     [loadProjectConfig, '{\n"limits": {}}', /json:2: "limits" is not a setting here: it belongs in your own config/],
+    [loadProjectConfig, '{\n"setup": "x\\u0000"}', /json:2: "setup" is wrong: .*zero byte/],
     [loadUserConfig, '{\n"setup": "x"}', /json:2: "setup" is not a setting here: it belongs in the project's/],
     [loadUserConfig, '{\n"constructor": 1}', /json:2: "constructor" is not a setting here: check its spelling/],
     [loadUserConfig, '{"allowHosts": [\n"https://a.test"]}', /json:2: "allowHosts.0" is wrong: expected HOST/],

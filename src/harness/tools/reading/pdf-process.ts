@@ -14,8 +14,9 @@ const MEMORY_LIMIT_MIB = 768;
  */
 async function supervise(): Promise<void> {
   let answered = false;
+  // A kill, because exit() would wait for the thread.
   const answer = (result: PdfAnswer): void => {
-    if (!answered) process.stdout.write(JSON.stringify(result), () => process.exit());
+    if (!answered) process.stdout.write(JSON.stringify(result), () => process.kill(process.pid, 'SIGKILL'));
     answered = true;
   };
   setTimeout(answer, TIME_LIMIT_S * 1000, { fault: `it takes more than ${TIME_LIMIT_S} s` });
