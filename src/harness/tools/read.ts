@@ -6,7 +6,7 @@ import { DEFAULT_LINES, pageOf } from './reading/lines';
 import { notebookPage } from './reading/notebook';
 import { isPdf, pdfPages } from './reading/pdf';
 import { filePath } from './schemas';
-import { ToolRefusal, type Tool, type ToolOutput } from './tool';
+import { ToolRefusal, type Tool } from './tool';
 
 const IMAGE_NAME = /\.(png|jpe?g|gif|webp)$/i;
 
