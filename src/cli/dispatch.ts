@@ -4,6 +4,7 @@ import { version } from '../../package.json';
 import { errorCode, messageOf, Problem, toProblem } from '../problem';
 import { usageProblem, type CliCommand, type Flags, type Wiring } from './command';
 import { accept } from './commands/accept';
+import { compact } from './commands/compact';
 import { config } from './commands/config';
 import { consents } from './commands/consents';
 import { cost } from './commands/cost';
@@ -41,6 +42,7 @@ export const COMMANDS: CliCommand[] = [
   undo,
   sync,
   resolve,
+  compact,
   rewind,
   fork,
   sessions,

@@ -27,7 +27,7 @@ const MAX_STDIN_BYTES = 10 * 1024 * 1024;
 /** Runs one turn, shows it as it happens, and resolves to the exit status. */
 export async function runTurn(
   session: Session,
-  send: CommandOf<'send'>,
+  send: CommandOf<'send' | 'compact'>,
   { json, accept, preview = [], 'trust-project': trustProject }: FlagValues<typeof TURN_FLAGS>,
   terminal: Terminal,
 ): Promise<number> {

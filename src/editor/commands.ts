@@ -2,6 +2,7 @@ import * as vscode from 'vscode';
 import { historyTargetSchema } from '../harness/protocol/commands';
 import type { Panel } from '../webview/host/panel';
 import { cleanUp } from './clean-up';
+import { compact } from './compact';
 import { announceQuestion, manageConsents } from './consents';
 import type { CurrentSession } from './current-session';
 import { doctor } from './doctor';
@@ -80,6 +81,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.fork', (target?: unknown) =>
       fork(current, sessions, historyTargetSchema.safeParse(target).data),
     ),
+    registerCommand('belay.compact', (focus?: unknown) => compact(current, focus)),
     registerCommand('belay.stop', () => current.stop()),
     registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),
     registerCommand('belay.removeApiKey', () => removeKey(keys)),

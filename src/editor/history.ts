@@ -36,7 +36,7 @@ export async function fork(current: CurrentSession, sessions: OpenSessions, give
   current.offerDraft(message);
 }
 
-async function shownSession(current: CurrentSession): Promise<Session> {
+export async function shownSession(current: CurrentSession): Promise<Session> {
   await current.restore();
   if (current.open) return current.open.session;
   throw new Problem('no_session', 'No session is open.', 'Start a task, or open a session.');

@@ -9,6 +9,8 @@ export interface Conversation {
   epoch?: EventOf<'epoch'>;
   /** Why the next request must start an epoch: something that the model has seen was changed. */
   changed?: string;
+  /** Something has been masked or compacted. */
+  shortened?: boolean;
   /** In the model's order, with those that are left out. A reply's results follow it directly. */
   items: ContextItem[];
   /** What was said since the last request. It waits, so that it never comes between a call and its result. */
@@ -56,7 +58,7 @@ export const conversationFold: Fold<Conversation> = {
       case 'masked':
         for (const item of itemsNamed(conversation, event.items))
           if (item.kind !== 'reply') item.standIn = maskedContent(item, event.keepBytes);
-        conversation.changed = 'masking';
+        Object.assign(conversation, { changed: 'masking', shortened: true });
         break;
       case 'compacted':
         addSummary(conversation, event);
@@ -136,7 +138,7 @@ function addSummary(conversation: Conversation, { id: event, items, summary, kep
   // A pin that came while the summary was being written still holds.
   for (const item of named) if (item.pinned) setPin(conversation, item, true);
   conversation.items.splice(position, 0, { kind: 'summary', event, content: summaryContent(summary, kept), kept });
-  conversation.changed = 'compaction';
+  Object.assign(conversation, { changed: 'compaction', shortened: true });
 }
 
 /** A pin brings back what was masked, compacted or dropped. */
@@ -144,16 +146,21 @@ function setPin(conversation: Conversation, item: ContextItem, pinned: boolean):
   item.pinned = pinned;
   if (!pinned || !(item.leftOut ?? item.standIn)) return;
   for (const other of stepOf(conversation, item)) {
-    if (other.leftOut && other.kind === 'result') other.standIn = maskedContent(other);
+    if (other.leftOut && other.kind === 'result' && !other.removed && !other.pinned)
+      other.standIn = maskedContent(other);
     other.leftOut = undefined;
   }
-  item.standIn = undefined;
+  Object.assign(item, { standIn: undefined, removed: false });
   conversation.changed = 'pin';
 }
 
 function drop(conversation: Conversation, item: ContextItem): void {
   if (item.kind === 'result')
-    Object.assign(item, { pinned: false, standIn: [{ type: 'text', text: '[The user removed this result.]' }] });
+    Object.assign(item, {
+      pinned: false,
+      removed: true,
+      standIn: [{ type: 'text', text: '[The user removed this result.]' }],
+    });
   else for (const each of stepOf(conversation, item)) Object.assign(each, { pinned: false, leftOut: 'dropped' });
   conversation.changed = 'drop';
 }

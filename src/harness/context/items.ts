@@ -9,6 +9,8 @@ interface Standing {
   leftOut?: 'compacted' | 'dropped';
   /** What requests hold in place of `content`. */
   standIn?: InputBlock[];
+  /** The user dropped this result. Its call still needs an answer, which `standIn` gives. */
+  removed?: boolean;
   /** It came first of what one request added, so it joins no earlier message. */
   startsMessage?: boolean;
 }
@@ -51,4 +53,13 @@ export function maskedContent(
   const what = `${Buffer.byteLength(text)} bytes${content.some(({ type }) => type === 'image') ? ' and images' : ''}`;
   const ends = keepBytes > 0 ? `${cutMiddle(text, keepBytes)}\n` : '';
   return [{ type: 'text', text: `${ends}[Masked to save room, ${what} in all: ${fetch}]` }];
+}
+
+/** All of an item in words, as it was before any masking. */
+export function itemText({ content, removed, standIn }: ContextItem): string {
+  const texts = (removed && standIn ? standIn : content).flatMap((block) => {
+    if (block.type === 'tool_call') return [`${block.name} ${block.arguments}`];
+    return block.type === 'reasoning' ? [] : [block.type === 'image' ? '[image]' : block.text];
+  });
+  return texts.join('\n');
 }

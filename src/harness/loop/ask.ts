@@ -3,9 +3,8 @@ import { recordRequest } from '../log/request-bodies';
 import { withFallback } from '../models/fall-back';
 import type { Model } from '../models/models';
 import type { EventOf } from '../protocol/events';
-import { INSTRUCTION_SEPARATOR } from '../protocol/instructions';
 import type { Reply } from '../providers/provider';
-import { toolSpec } from '../tools/toolbox';
+import { currentEpoch } from './epoch';
 import type { TurnContext } from './turn-context';
 
 /** Sends the conversation to the model, and logs each request and the reply. */
@@ -77,17 +76,3 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
 }
 
 class Outdated extends Error {}
-
-/** A session keeps the system text and tools that it started with, through restarts and upgrades, until one must change. */
-async function currentEpoch({ log, tools, abilities }: TurnContext, model: string): Promise<EventOf<'epoch'>> {
-  const { epoch, changed } = log.fold(conversationFold);
-  const names = (list: { name: string }[]): string => list.map(({ name }) => name).join();
-  if (!changed && epoch?.model === model && names(epoch.tools) === names(tools)) return epoch;
-  const reason = !epoch ? 'start' : epoch.model === model ? (changed ?? 'tools changed') : 'model changed';
-  const instructions = (
-    await Promise.all(abilities.map(async (ability) => (await ability.instructions?.()) ?? []))
-  ).flat();
-  const system = instructions.map(({ text }) => text).join(INSTRUCTION_SEPARATOR);
-  const parts = instructions.map(({ origin, text }) => ({ origin, length: text.length }));
-  return log.append({ type: 'epoch', reason, model, system, parts, tools: tools.map(toolSpec) });
-}

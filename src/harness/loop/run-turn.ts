@@ -1,5 +1,8 @@
 import { Problem } from '../../problem';
+import { Room } from '../context/room';
 import type { StopReason } from '../protocol/content';
+import type { EventOf } from '../protocol/events';
+import { ContextOverflow } from '../providers/failures';
 import { ask } from './ask';
 import { closeOpenCalls, runCalls } from './run-calls';
 import type { TurnContext } from './turn-context';
@@ -9,21 +12,23 @@ const MAX_CUT_REPLIES = 3;
 /** What the model is told about a reply that it can try again. */
 const CUT_SHORT: Partial<Record<StopReason, string>> = {
   length: 'Your reply was cut off at the output limit. Go on in smaller pieces.',
+  context_full: 'Your reply was cut off at the end of the context window. Room was made: go on.',
   invalid: 'The provider discarded your reply as malformed. Try again.',
 };
 
 /** Asks and acts until the model has no more calls. Throws a Problem to end otherwise, or the signal's reason. */
 export async function runTurn(turn: TurnContext): Promise<void> {
+  const room = new Room(turn);
   let cutReplies = 0;
   for (;;) {
     for (const ability of turn.abilities) await ability.beforeStep?.(turn);
-    const { content, stop } = await ask(turn);
+    const { content, stop } = await askWithin(room, turn);
     const calls = content.filter((block) => block.type === 'tool_call');
 
     if (stop === 'end' || stop === 'pause') {
       if (stop === 'end' && calls.length === 0 && !(await mustGoOn(turn))) return;
       cutReplies = 0;
-      await runCalls(turn, calls);
+      await runCalls(room.equip(turn), calls);
       continue;
     }
 
@@ -31,7 +36,20 @@ export async function runTurn(turn: TurnContext): Promise<void> {
     const advice = CUT_SHORT[stop];
     closeOpenCalls(turn.log, advice ?? 'The reply did not complete.');
     if (advice === undefined || ++cutReplies === MAX_CUT_REPLIES) throw incompleteReply(stop);
+    if (stop === 'context_full') await room.overflowed('The model ran out of context window in its reply.');
     if (calls.length === 0) turn.log.append({ type: 'note', source: 'loop', text: advice });
+  }
+}
+
+async function askWithin(room: Room, turn: TurnContext): Promise<EventOf<'reply'>> {
+  await room.make();
+  for (;;) {
+    try {
+      return await ask(room.equip(turn));
+    } catch (error) {
+      if (!(error instanceof ContextOverflow)) throw error;
+      await room.overflowed(error.message);
+    }
   }
 }
 

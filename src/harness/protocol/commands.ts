@@ -4,6 +4,8 @@ import { hashSchema } from './content';
 import type { BodyOf } from './events';
 import { settingsSchema } from './settings';
 
+const MAX_FOCUS_CHARACTERS = 2000;
+
 /** The hunks with these ids, plus all in these files or folders. With neither list, everything. */
 const selection = { hunks: z.array(z.string()).optional(), paths: z.array(z.string()).optional() };
 
@@ -44,6 +46,12 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
   /** Stops a running turn, takes the conversation and the proposal back, and syncs. Accepted work stays. */
   z.object({ type: z.literal('rewind'), to: historyTargetSchema }),
+  /** Replaces the steps so far with a summary. It runs as a turn of its own, after the one that is running. */
+  z.object({
+    type: z.literal('compact'),
+    focus: z.string().max(MAX_FOCUS_CHARACTERS).optional(),
+    settings: settingsSchema.optional(),
+  }),
   /** `item` is an event's id. A pinned item is never masked or compacted, and comes back if it was. `false` unpins. */
   z.object({ type: z.literal('pin'), item: z.number(), pinned: z.boolean().optional() }),
   /** Takes an item out of the context. A reply takes its results along; a result leaves a line that says so. */
@@ -82,6 +90,7 @@ export interface CommandResults {
   edit_proposal: undefined;
   resolve_conflict: undefined;
   rewind: { step: number; notRestored: string[] };
+  compact: BodyOf<'turn_ended'>;
   pin: undefined;
   drop: undefined;
   edit_summary: undefined;

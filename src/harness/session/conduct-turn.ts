@@ -2,7 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { messageOf, Problem } from '../../problem';
 import { loadUserConfig } from '../config/load';
 import type { UserConfig } from '../config/schema';
+import { compactable } from '../context/choose';
 import { conversationFold, messagesOf } from '../context/conversation';
+import { Room } from '../context/room';
 import { requireRoom } from '../housekeeping/clean-up';
 import { Budget } from '../limits/budget';
 import { LimitReached } from '../limits/reached';
@@ -10,7 +12,7 @@ import type { EventLog } from '../log/event-log';
 import { closeOpenCalls } from '../loop/run-calls';
 import { runTurn } from '../loop/run-turn';
 import { isMainRequest } from '../protocol/context';
-import type { BodyOf } from '../protocol/events';
+import type { BodyOf, SessionEvent } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
 import type { Progress } from '../protocol/updates';
 import { guardWrites } from '../redaction/guard-writes';
@@ -27,9 +29,11 @@ import type { SessionParts } from './parts';
 const STOP_GRACE_MS = 10_000;
 
 export interface TurnRequest {
-  text: string | undefined;
+  text?: string;
+  /** The turn only compacts, unless a message joins it. */
+  compact?: { focus: string | undefined };
   settings: Settings;
-  trustProject: boolean | undefined;
+  trustProject?: boolean;
   /** Its reason is told to the model. */
   stop: AbortSignal;
   /** From this call until `turn_ended`, a message that is logged reaches the model within the turn. */
@@ -43,9 +47,10 @@ export async function conductTurn(parts: SessionParts, request: TurnRequest): Pr
   begin(log, request);
   request.onBegun();
 
-  let failure: unknown;
-  do failure = await workAndSettle(parts, request);
-  while (failure === undefined && hasUnheardMessage(log));
+  const begunAt = log.branch.length;
+  let failure = await workAndSettle(parts, request);
+  while (failure === undefined && hasUnheardMessage(log.branch.slice(request.compact ? begunAt : 0)))
+    failure = await workAndSettle(parts, { ...request, compact: undefined });
   const ending = { ...endingOf(failure, stop, parts.workspace), ...leftOpen(log) };
   log.append(ending);
   return ending;
@@ -63,7 +68,9 @@ async function workAndSettle(parts: SessionParts, request: TurnRequest): Promise
     const { home, log } = parts.workspace;
     const config = await loadUserConfig(home);
     const budget = new Budget({ home, log, config, sessionId: parts.sessionId, settings: request.settings });
-    await budget.timed(timeUp, () => work(parts, { ...request, stop }, config, budget));
+    await budget.timed(timeUp, () =>
+      (request.compact ? compactOnly : work)(parts, { ...request, stop }, config, budget),
+    );
   } catch (error) {
     failure = timeUp.signal.reason ?? error;
   }
@@ -81,20 +88,26 @@ async function workAndSettle(parts: SessionParts, request: TurnRequest): Promise
   return failure;
 }
 
-function hasUnheardMessage({ branch }: EventLog): boolean {
+function hasUnheardMessage(branch: SessionEvent[]): boolean {
   return branch
     .slice(branch.findLastIndex(isMainRequest) + 1)
     .some((event) => event.type === 'user_message' || (event.type === 'note' && event.source === LOST_WORK));
 }
 
-function begin(log: EventLog, { text, settings }: TurnRequest): void {
+function begin(log: EventLog, { text, settings, compact }: TurnRequest): void {
   const conversation = log.fold(conversationFold);
   const last = messagesOf(conversation).at(-1);
   if (text === undefined && !last) throw new Problem('usage', 'This session has no task yet.', 'Give it a message.');
+  if (compact && compactable(conversation).length === 0)
+    throw new Problem(
+      'usage',
+      'There is nothing to compact.',
+      'Your messages and pins always stay; drop one to take it out.',
+    );
   if (!isDeepStrictEqual(log.fold(overviewFold).settings, settings)) log.append({ type: 'settings', settings });
   log.append({ type: 'turn_started' });
   if (text !== undefined) log.append({ type: 'user_message', content: [{ type: 'text', text }] });
-  else if (last?.role === 'assistant')
+  else if (!compact && last?.role === 'assistant')
     log.append({ type: 'note', source: 'loop', text: 'The user asks you to go on.' });
 }
 
@@ -148,6 +161,26 @@ async function work(
   sideFailure.signal.throwIfAborted();
   // If the guest died after the last call, only a new one can report what that call changed.
   if (stateOf(workspace).unscannedCall) await copy.ready(spec, signal);
+}
+
+async function compactOnly(
+  parts: SessionParts,
+  { settings, stop, compact }: TurnRequest,
+  config: UserConfig,
+  budget: Budget,
+): Promise<void> {
+  const abilities = await abilitiesOf(parts, settings, config);
+  await new Room({
+    sessionId: parts.sessionId,
+    lineup: parts.models.lineup(settings, config),
+    blobs: parts.blobs,
+    signal: stop,
+    log: parts.workspace.log,
+    budget,
+    abilities,
+    tools: abilities.flatMap(({ tools = [] }) => tools),
+    show: (update) => parts.show(update),
+  }).compactOnDemand(compact?.focus);
 }
 
 function endingOf(failure: unknown, stop: AbortSignal, workspace: Workspace): BodyOf<'turn_ended'> {

@@ -156,6 +156,8 @@ export class OpenSession implements Session {
     switch (command.type) {
       case 'send':
         return this.turns.send(command, () => command.settings ?? this.settings);
+      case 'compact':
+        return this.turns.compact(command, () => command.settings ?? this.settings);
       case 'stop':
         return this.stop();
       case 'extend_limit':

@@ -1,7 +1,7 @@
 import { Problem } from '../../problem';
 import type { CommandOf, CommandResults } from '../protocol/commands';
 import type { Settings } from '../protocol/settings';
-import { conductTurn } from './conduct-turn';
+import { conductTurn, type TurnRequest } from './conduct-turn';
 import { overviewFold } from './overview';
 import type { SessionParts } from './parts';
 
@@ -18,7 +18,7 @@ export class Turns {
   }
 
   async send({ text, trustProject }: CommandOf<'send'>, settings: () => Settings): Promise<Ending> {
-    const { workspace, writer, models, secrets, idle } = this.parts;
+    const { workspace } = this.parts;
     if (text?.trim() === '') throw new Problem('usage', 'The message is empty.', 'Say what the agent should do.');
     for (let running = this.turn; running; running = this.turn) {
       const settled = running.ended.then(
@@ -32,7 +32,19 @@ export class Turns {
       }
       await settled;
     }
+    return this.start({ text, trustProject }, settings);
+  }
 
+  async compact({ focus }: CommandOf<'compact'>, settings: () => Settings): Promise<Ending> {
+    while (this.turn) await this.turn.ended.catch(() => undefined);
+    return this.start({ compact: { focus: focus?.trim() || undefined } }, settings);
+  }
+
+  private start(
+    request: Omit<TurnRequest, 'settings' | 'stop' | 'onBegun'>,
+    settings: () => Settings,
+  ): Promise<Ending> {
+    const { writer, models, secrets, idle } = this.parts;
     const stop = new AbortController();
     let onBegun = (): void => undefined;
     const begun = new Promise<true>((resolve) => (onBegun = () => resolve(true)));
@@ -41,7 +53,7 @@ export class Turns {
         // The round trip drops keys that are undefined, as the log does.
         const chosen = JSON.parse(JSON.stringify(settings())) as Settings;
         await Promise.all([models.open(chosen), secrets.learn()]);
-        return conductTurn(this.parts, { text, trustProject, settings: chosen, stop: stop.signal, onBegun });
+        return conductTurn(this.parts, { ...request, settings: chosen, stop: stop.signal, onBegun });
       })
       .finally(() => (this.turn = undefined))
       .finally(idle.keepAwake());

@@ -1,0 +1,88 @@
+import assert from 'node:assert/strict';
+import * as z from 'zod';
+import { userConfigSchema } from '../../../src/harness/config/schema';
+import { BlobStore } from '../../../src/harness/log/blobs';
+import type { Ability } from '../../../src/harness/loop/ability';
+import { runTurn } from '../../../src/harness/loop/run-turn';
+import type { TurnContext } from '../../../src/harness/loop/turn-context';
+import { Breaker } from '../../../src/harness/models/breaker';
+import { Models } from '../../../src/harness/models/models';
+import type { Tool } from '../../../src/harness/tools/tool';
+import type { Sandbox } from '../../../src/sandbox/sandbox';
+import { call, eventsOf } from '../../support/scenario';
+import { scriptedModel, type ScriptedModel, type ScriptedRequest, type Step } from '../../support/scripted-model';
+import { books } from '../limits/books';
+
+const servers: ScriptedModel[] = [];
+
+export async function closeModels(): Promise<void> {
+  for (const server of servers.splice(0)) {
+    await server.close();
+    assert.deepEqual(server.refused, []);
+  }
+}
+
+export const isSummary = (request: ScriptedRequest): boolean => request.system.startsWith('You write the notes');
+/** The scripted server's tokenizer. */
+export const tokensIn = (request: ScriptedRequest): number => Math.ceil(request.raw.length / 4);
+export const output = (name: string, bytes: number): string => `<${name}>${'log line. '.repeat(bytes / 10)}</${name}>`;
+export const print = (name: string, bytes: number): Step => call('print', { name, bytes });
+
+const printer: Tool<{ name: string; bytes: number }> = {
+  name: 'print',
+  description: 'Prints.',
+  schema: z.object({ name: z.string(), bytes: z.number() }),
+  readOnly: true,
+  run: ({ name, bytes }) => Promise.resolve({ status: 'ok', text: output(name, bytes) }),
+};
+
+interface Options {
+  contextWindow?: number;
+  /** The server refuses a longer prompt. */
+  realWindow?: number;
+  model?: string;
+  ability?: Ability;
+  summary?: Step;
+}
+
+/** The real loop, log and provider, with a tool that needs no sandbox. The server counts tokens, unless a step does. */
+export async function smallWindow(next: (step: number, request: ScriptedRequest) => Step, options: Options) {
+  const { contextWindow, realWindow = Infinity, model = 'compat/scripted', ability = {} } = options;
+  let steps = 0;
+  const server = await scriptedModel((request) => {
+    if (tokensIn(request) > realWindow) return { status: 400, body: { error: { message: 'prompt is too long' } } };
+    const step = isSummary(request)
+      ? (options.summary ?? { text: `Notes up to step ${steps}.` })
+      : next(++steps, request);
+    return { usage: { inputTokens: tokensIn(request) }, ...step };
+  });
+  servers.push(server);
+  const { home, log, budget } = await books({}, { model });
+  const settings = { model, baseUrl: server.url, contextWindow };
+  const keys = { get: () => Promise.resolve('key'), howToSet: () => '' };
+  const turn: TurnContext = {
+    sessionId: 'a',
+    settings,
+    lineup: new Models(keys, () => new Breaker()).lineup(settings, userConfigSchema.parse({})),
+    budget,
+    abilities: [ability],
+    tools: [printer],
+    log,
+    blobs: new BlobStore(home),
+    signal: new AbortController().signal,
+    show() {},
+    sandbox: () => Promise.resolve({} as Sandbox),
+    checkpoint() {},
+    workingSandbox: () => undefined,
+  };
+  return {
+    log,
+    requests: server.requests,
+    events: <Type extends Parameters<typeof eventsOf>[1]>(type: Type) => eventsOf(log.all, type),
+    send(text: string): Promise<void> {
+      log.append({ type: 'turn_started' });
+      log.append({ type: 'user_message', content: [{ type: 'text', text }] });
+      return runTurn(turn);
+    },
+  };
+}
