@@ -12,30 +12,30 @@ const thinking = (step: number): string => `Thought ${step}: ${'this-is-what-I-m
 describe('room in the context', () => {
   afterEach(closeModels);
 
-    it("keeps the user's words through ten windows of work, in valid requests that fit", async () => {
-      const calls = (step: number) => [...print(`a${step}`, 5000).calls!, ...print(`b${step}`, 3000).calls!];
-      const run = await smallWindow(
-        (step) => {
-          if (step === 2) curate(run.log, { type: 'pin', item: run.events('tool_result')[1]!.id });
-          const changed = { count: 1, paths: ['a.ts'] };
-          if (step === 3)
-            run.log.append({ type: 'rejected', proposed: '0'.repeat(64), hunks: 1, changed, reason: 'No globals.' });
-          return step > 36 ? say('Done.') : { reasoning: 'Hm.', text: thinking(step), calls: calls(step) };
-        },
-        { ...small, model: 'anthropic/scripted', ability: { kept: () => '[ ] Write the docs' } },
-      );
-      await run.send(CONSTRAINT);
+  it("keeps the user's words through ten windows of work, in valid requests that fit", async () => {
+    const calls = (step: number) => [...print(`a${step}`, 5000).calls!, ...print(`b${step}`, 3000).calls!];
+    const run = await smallWindow(
+      (step) => {
+        if (step === 2) curate(run.log, { type: 'pin', item: run.events('tool_result')[1]!.id });
+        const changed = { count: 1, paths: ['a.ts'] };
+        if (step === 3)
+          run.log.append({ type: 'rejected', proposed: '0'.repeat(64), hunks: 1, changed, reason: 'No globals.' });
+        return step > 36 ? say('Done.') : { reasoning: 'Hm.', text: thinking(step), calls: calls(step) };
+      },
+      { ...small, model: 'anthropic/scripted', ability: { kept: () => '[ ] Write the docs' } },
+    );
+    await run.send(CONSTRAINT);
 
-      assert.ok(JSON.stringify([run.events('reply'), run.events('tool_result')]).length / 4 > 10 * WINDOW);
-      assert.deepEqual(run.requests.filter((request) => tokensIn(request) > WINDOW).map(tokensIn), []);
-      for (const text of [CONSTRAINT, 'No globals.', '[ ] Write the docs', output('b1', 3000), output('a36', 5000)])
-        assert.ok(run.requests.at(-1)!.text.includes(text), text.slice(0, 40));
-      assert.doesNotMatch(run.requests[0]!.raw, /recall/);
-      const summaries = run.requests.filter(isSummary);
-      assert.ok(summaries.length > 1 && summaries.length < 18, `${summaries.length} summaries`);
-      assert.ok(summaries[1]!.text.includes(run.events('compacted')[0]!.summary));
-      run.requests.forEach(({ raw }, index) => assert.equal(requestBody(run.log, index + 1), raw));
-    });
+    assert.ok(JSON.stringify([run.events('reply'), run.events('tool_result')]).length / 4 > 10 * WINDOW);
+    assert.deepEqual(run.requests.filter((request) => tokensIn(request) > WINDOW).map(tokensIn), []);
+    for (const text of [CONSTRAINT, 'No globals.', '[ ] Write the docs', output('b1', 3000), output('a36', 5000)])
+      assert.ok(run.requests.at(-1)!.text.includes(text), text.slice(0, 40));
+    assert.doesNotMatch(run.requests[0]!.raw, /recall/);
+    const summaries = run.requests.filter(isSummary);
+    assert.ok(summaries.length > 1 && summaries.length < 18, `${summaries.length} summaries`);
+    assert.ok(summaries[1]!.text.includes(run.events('compacted')[0]!.summary));
+    run.requests.forEach(({ raw }, index) => assert.equal(requestBody(run.log, index + 1), raw));
+  });
 
   it('masks in batches long before a large window is full, and extends each request between them', async () => {
     const run = await smallWindow((step) => (step > 14 ? say('Done.') : print(`a${step}`, 45_000)), {
