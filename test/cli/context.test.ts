@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { storePaths } from '../../src/harness/log/home';
+import { acquireLease } from '../../src/harness/log/lease';
 import { loadSession } from '../../src/harness/session/stored-session';
 import { tempFolder, writeFiles } from '../support/folders';
 import { call, endScenarios, eventsOf, scenario } from '../support/scenario';
@@ -21,7 +23,12 @@ describe('the context, from a terminal', () => {
 
     const sizes = { tokensBefore: 2, tokensAfter: 1 };
     const { log } = loadSession(home, session.id);
+    const lease = await acquireLease(storePaths.lease(home, session.id), 10_000);
+    assert.ok('release' in lease);
+    log.beginWriting();
     log.append({ type: 'compacted', reason: 'asked', items: [first!], summary: 'Theirs.', kept: '', ...sizes });
+    log.endWriting();
+    lease.release();
     assert.equal((await cli('summary', 'last', 'My own words.')).status, 0);
     assert.equal((await cli('drop', 'last', `#${second}`)).status, 0);
     assert.equal((await cli('pin', 'last', `${first}`)).status, 0);

@@ -1,7 +1,7 @@
 import { conversationFold } from '../context/conversation';
 import type { ContextItem } from '../context/items';
 import { BYTES_PER_TOKEN } from '../cost/prompt-size';
-import type { InputBlock, ReplyBlock } from '../protocol/content';
+import { textOf, type InputBlock, type ReplyBlock } from '../protocol/content';
 import type { SessionEvent } from '../protocol/events';
 import { callText, type Part } from '../protocol/inspection';
 
@@ -36,7 +36,8 @@ export function itemDescriber(branch: readonly SessionEvent[]): (item: ContextIt
     if (summary !== undefined) actions.unshift('edit');
     if (!current.leftOut && !isDropped) actions.push('drop');
     const standing = isOut ? out : current.pinned ? 'pinned' : undefined;
-    return { ...part, event: item.event, standing, summary, actions };
+    const editedSince = summary !== undefined && textOf(current.content) !== textOf(item.content);
+    return { ...part, event: item.event, standing, summary, ...(editedSince && { editedSince }), actions };
   };
 }
 

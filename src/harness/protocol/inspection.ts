@@ -24,6 +24,8 @@ const partSchema = z.object({
   standing: z.enum(['pinned', 'dropped', 'masked', 'compacted']).optional(),
   /** The text that `edit_summary` would replace. */
   summary: z.string().optional(),
+  /** `text` is from before that edit. */
+  editedSince: z.boolean().optional(),
   actions: z.array(partActionSchema),
 });
 

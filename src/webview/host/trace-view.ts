@@ -22,7 +22,7 @@ export async function traceOf(session: Session, step: number | undefined): Promi
 
 function rowOf({ step, content, usage }: EventOf<'reply'>): StepRow {
   const calls = content.filter((block) => block.type === 'tool_call').map(callText);
-  const title = (calls.join(', ') || textOf(content).trim() || 'No answer').slice(0, TITLE_CHARACTERS);
+  const title = (calls.join(', ') || textOf(content).trim().split('\n')[0] || 'No answer').slice(0, TITLE_CHARACTERS);
   return { step, title, tokens: usage?.inputTokens };
 }
 

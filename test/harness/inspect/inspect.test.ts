@@ -137,7 +137,7 @@ describe('the context of a step', () => {
     assert.equal(masked!.parts[0]!.text, 'second');
     assert.equal(masked!.parts[0]!.standIn, log.at(4).parts.find(({ event }) => event === second.result)!.text);
     const summary = log.at(4).parts.find(({ kind }) => kind === 'summary')!;
-    assert.deepEqual([summary.summary, summary.actions], ['Mine.', ['edit', 'pin', 'drop']]);
+    assert.deepEqual([summary.summary, summary.editedSince, summary.actions], ['Mine.', true, ['edit', 'pin', 'drop']]);
     assert.match(log.at().removals[0]!.summary!, /Mine\./);
     const { text, standing, actions } = log.at(2).parts.at(-1)!;
     assert.deepEqual([text, standing, actions, log.at(2).removals], ['output', 'compacted', ['pin'], []]);

@@ -1,7 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
 import type { Part, PartAction, PartKind } from '../../../harness/protocol/inspection';
-import { dollars } from '../../../harness/protocol/wording';
 import { PART_PREVIEW_LIMIT } from '../../trace-messages';
 import { Icon, IconButton } from '../controls';
 import { tokensIn } from './composition';
@@ -101,7 +100,7 @@ function PartRow({ place, part, isRemoved }: { place: Place; part: ShownPart; is
               {standing !== 'pinned' && !part.standsIn && !isRemoved && ' since'}
             </span>
           )}
-          <span class="clipped quiet">{text.slice(0, LINE_CHARACTERS)}</span>
+          <span class="clipped quiet">{(part.summary ?? text).slice(0, LINE_CHARACTERS).replace(/<\/?belay>/g, '')}</span>
           <Figures tokens={part.tokens} usd={part.usd} />
         </button>
         <div class="actions">
@@ -122,6 +121,12 @@ function PartRow({ place, part, isRemoved }: { place: Place; part: ShownPart; is
               This is only the start. Open all of it
             </button>
           )}
+          {part.editedSince && (
+            <>
+              <p class="quiet small">You have edited the summary since. It reads:</p>
+              <pre tabIndex={0}>{part.summary}</pre>
+            </>
+          )}
           {part.standIn !== undefined && (
             <>
               <p class="quiet small">In its place, the model reads:</p>
@@ -140,9 +145,14 @@ function Figures({ tokens, usd }: { tokens: number; usd?: number }): VNode {
       <span class="figure tokens">
         {figure(tokens)} <span class="unit">tokens</span>
       </span>
-      <span class="figure usd">{usd === undefined ? '' : dollars(usd).replace('under ', '<')}</span>
+      <span class="figure usd">{usd === undefined ? '' : share(usd)}</span>
     </>
   );
+}
+
+/** Always four decimals, so that a column of them lines up. */
+function share(usd: number): string {
+  return usd > 0 && usd < 0.0001 ? '<$0.0001' : `$${usd.toFixed(4)}`;
 }
 
 export function figure(count: number): string {
