@@ -100,7 +100,9 @@ function PartRow({ place, part, isRemoved }: { place: Place; part: ShownPart; is
               {standing !== 'pinned' && !part.standsIn && !isRemoved && ' since'}
             </span>
           )}
-          <span class="clipped quiet">{(part.summary ?? text).slice(0, LINE_CHARACTERS).replace(/<\/?belay>/g, '')}</span>
+          <span class="clipped quiet">
+            {(part.summary ?? text).slice(0, LINE_CHARACTERS).replace(/<\/?belay>/g, '')}
+          </span>
           <Figures tokens={part.tokens} usd={part.usd} />
         </button>
         <div class="actions">
