@@ -23,7 +23,7 @@ describe('the task list and memory', () => {
       say('Done.'),
       say('Printing is blocked.'),
     );
-    const { status, stderr } = await world.cli('run', 'Mend the walrus parser', ...world.flags);
+    const { status, stderr } = await world.cli('run', 'Mend the cafe\u0301 parser', ...world.flags);
     assert.equal(status, 0, stderr);
     assert.match(stderr, /Tasks: 1 of 2 done\n +\[x\] Parse\n +\[ \] Print\n +Taken off the list: Polish/);
     assert.match(
@@ -52,14 +52,14 @@ describe('the task list and memory', () => {
     const [read, found] = await world.act(
       second,
       call('memory', { action: 'read', topic: 'Release' }),
-      call('memory', { action: 'search', text: 'PARSER walrus' }),
+      call('memory', { action: 'search', text: 'PARSER café' }),
       save('Wrong guess'),
     );
     const { system } = model.requests.at(-1)!;
     assert.match(system, new RegExp(`verify[^]*Topic "release", 1 note[^]*TZ=UTC.*\\(session ${first.id}, \\d{4}-`));
     assert.doesNotMatch(system, /Tag first/);
     assert.match(read!, /Tag first \(session/);
-    assert.match(found!, /the user: Mend the walrus parser\n\[1 excerpt from a search of 1 past session\.\]$/);
+    assert.match(found!, /the user: Mend the café parser\n\[1 excerpt from a search of 1 past session\.\]$/);
 
     await second.execute({ type: 'undo_memory', changeId: eventsOf(second.events, 'memory_changed')[0]!.changeId });
     await harness.memory(root).edit(idOf('release', 'Tag first'), 'Tag last');

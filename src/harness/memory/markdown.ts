@@ -24,7 +24,7 @@ export interface Block {
 const MARKER = /^ ?(?:[-*+•]|\d{1,9}[.)])(?:[ \t\u00a0]+|$)/;
 const HEADING = /^#{1,6}[ \t]/;
 const FENCE = /^\s*(`{3,}(?!.*`)|~{3,})/;
-const STAMP = /<!-- (user|session \w{1,40}), (\d{4}-\d\d-\d\d) -->/g;
+const STAMP = /<!--\s*(user|session\s\w{1,40}),\s*(\d{4}-\d\d-\d\d)\s*-->/g;
 const NO_CONTENT = /^(<!--(?:(?!-->)[^])*-->|[-*_=]{3,}|)$/;
 
 /** Each list item or paragraph is an entry. One without a stamp is the user's, of `fileDate`. */
@@ -35,7 +35,8 @@ export function parseBlocks(markdown: string, topic: string, fileDate: string): 
       heading = raw.trim();
       return { raw };
     }
-    const [, source = 'user', date = fileDate] = [...raw.matchAll(STAMP)].at(-1) ?? [];
+    const [, author = 'user', date = fileDate] = [...raw.matchAll(STAMP)].at(-1) ?? [];
+    const source = author.replace(/\s/, ' ');
     const text = entryText(MARKER.test(raw) ? raw.replace(MARKER, '').replace(/\n( {1,2}|\t)/g, '\n') : raw);
     if (NO_CONTENT.test(text)) return { raw };
     return { raw, entry: { id: idOf(topic, text), topic, text, source, date, ...(heading && { heading }) } };

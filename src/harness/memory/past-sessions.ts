@@ -51,7 +51,7 @@ export async function searchPastSessions(search: PastSearch): Promise<string[]> 
     for await (const event of eventsOf(id, search, budget)) {
       if (event.type === 'session') sessions += 1;
       const [who, text] = spoken(event);
-      const lower = text.toLowerCase();
+      const lower = text.normalize().toLowerCase();
       const key = `${event.id} ${event.at}`;
       if (!words.every((word) => lower.includes(word)) || seen.size === seen.add(key).size) continue;
       const line = `- session ${id}, ${localDate(event.at)}, ${who}: ${excerpt(search.redact(text), words)}`;
@@ -107,7 +107,7 @@ function spoken(event: SessionEvent): [who: string, text: string] {
 }
 
 function excerpt(text: string, [word = '']: string[]): string {
-  const flat = text.replace(/\s+/g, ' ').trim();
+  const flat = text.normalize().replace(/\s+/g, ' ').trim();
   const start = Math.max(0, flat.toLowerCase().indexOf(word) - EXCERPT_CHARACTERS / 3);
   const end = start + EXCERPT_CHARACTERS;
   return `${start > 0 ? '…' : ''}${flat.slice(start, end)}${end < flat.length ? '…' : ''}`.toWellFormed();

@@ -13,6 +13,6 @@ export async function scrub(text: string, known: Redactor): Promise<string> {
   for (const [token] of rest.matchAll(TOKEN)) shaped.add([['token', token]]);
   // In prose, backticks quote paths and commands rather than values.
   const found = secretsInFile('memory.md', rest.replaceAll('`', ' '));
-  shaped.add(found.filter(([, value]) => !value.includes('[redacted:')));
+  for (const [, value] of found) if (!value.includes('[redacted:')) shaped.add([['secret', value]]);
   return shaped.redact(rest);
 }

@@ -40,9 +40,9 @@ export function memoryTool(
   }
 
   async function search(text: string, signal: AbortSignal): Promise<string> {
-    const words = text.toLowerCase().trim().split(/\s+/);
+    const words = text.normalize().toLowerCase().trim().split(/\s+/);
     const found = (await memory.read()).entries.filter((entry) =>
-      words.every((word) => entry.text.toLowerCase().includes(word)),
+      words.every((word) => entry.text.normalize().toLowerCase().includes(word)),
     );
     const redact = (said: string): string => redactor.redact(said);
     const lines = found

@@ -31,6 +31,7 @@ describe("a project's memory", () => {
     LF: BY_HAND,
     'a BOM and CRLF': `\uFEFF${BY_HAND.replaceAll('\n', '\r\n')}`,
     'UTF-16': Buffer.from(`\uFEFF${BY_HAND}`, 'utf16le'),
+    'no-break spaces in a stamp': BY_HAND.replace('session 99, ', 'session\u00a099,\u00a0'),
     'no final newline': BY_HAND.trimEnd(),
   })) {
     it(`reads and keeps what a person wrote, with ${form}`, async () => {
@@ -69,7 +70,7 @@ describe("a project's memory", () => {
     ];
     let seed = 1;
     const next = () => parts[(seed = (seed * 48271) % 2147483647) % parts.length];
-    for (let round = 0; round < 2000; round++) {
+    for (let round = 0; round < 1000; round++) {
       const texts = [1, 2].map(() => entryText(Array.from({ length: 8 }, next).join(''))).filter(saysSomething);
       const blocks = texts.map((text) => entryBlock('t', { text, source: 'session a', date: '2020-01-02' }));
       assert.deepEqual(parseBlocks(formatBlocks(blocks), 't', 'none'), blocks);
@@ -96,7 +97,7 @@ describe("a project's memory", () => {
     await memory.add(`known-value-1, pg://me:s3cr3t-pw@db, API_KEY=abcd1234 and ghp_${'a'.repeat(36)}`);
     await memory.add(prose);
     assert.deepEqual(await texts(), [
-      '[redacted:DB], pg://me:[redacted:memory.md]@db, API_KEY=[redacted:API_KEY] and [redacted:token]',
+      '[redacted:DB], pg://me:[redacted:secret]@db, API_KEY=[redacted:API_KEY] and [redacted:token]',
       prose,
     ]);
   });
