@@ -94,6 +94,7 @@ function PartRow({ place, part, isRemoved }: { place: Place; part: ShownPart; is
           <span class="origin" title={part.origin}>
             {part.origin}
           </span>
+          {event !== undefined && <span class="quiet small">#{event}</span>}
           {standing && (
             <span class={`badge ${standing}`} title="How it stands for the next request">
               {STANDINGS[standing]}
