@@ -64,7 +64,7 @@ describe('ports, tasks and memory, in the editor', () => {
 
     await editor!.runCommand('Belay: Manage Memory');
     await pick(editor!, 'The port is 8321');
-    await pick(editor!, /^\s*Edit\s*$/);
+    await pick(editor!, 'Edit');
     await answer(editor!, 'Edit Memory', 'The port is 9000');
     await page.locator('.notification-list-item', { hasText: 'Changed in memory: The port is 9000' }).waitFor();
     await editor!.screenshot('out/tasks-and-memory.png');
