@@ -61,7 +61,7 @@ describe('what the belay command prints about a session', () => {
       .split('\n')
       .map((line) => `#${JSON.parse(line).id}`);
     assert.deepEqual(plain.stdout.match(/^#\d+/gm), ids);
-    assert.match(listed.stdout, /^ID .*\n\w+ .* done +2 +3 +add a line/);
+    assert.match(listed.stdout, /^ID .*\n\w+ .* done +2 +3 +unknown +add a line/);
     assert.doesNotMatch((plain.stdout + json.stdout + listed.stdout).replace(/[\n\t]/g, ''), /\p{Cc}/u);
   });
 

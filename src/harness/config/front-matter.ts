@@ -5,6 +5,8 @@ import { listFolder, readMarkdown, shownPath, type Place } from './markdown-file
 const MAX_FRONT_MATTER_LENGTH = 16 * 1024;
 const MAX_ALIASES = 20;
 const OPENING = /^\s*---[ \t]*\n/;
+/** Not YAML, but common in skills that were written for other agents, and it can mean only one thing. */
+const DESCRIPTION_WITH_COLON = /^(description: +)(\p{L}.*: .*?)[ \t]*$(?!\n[ \t]+\S)/mu;
 const CLOSING = /^(---|\.\.\.)[ \t]*$/m;
 
 export interface MarkdownDocument<Data> {
@@ -61,17 +63,21 @@ export async function parseFrontMatter<Data>(
 ): Promise<MarkdownDocument<Data>> {
   const text = source.replace(/\r\n?/g, '\n');
   const start = OPENING.exec(text)?.[0].length ?? 0;
-  const faultAt = (offset: number, what: string, nextStep = 'Correct the file.'): Problem =>
-    new Problem('config', `${file}:${text.slice(0, start + offset).split('\n').length}: ${what}.`, nextStep);
-
   let header = '';
+  const faultAt = (offset: number, what: string, nextStep = 'Correct the file.'): Problem => {
+    const line = (text.slice(0, start) + header).slice(0, start + offset).split('\n').length;
+    return new Problem('config', `${file}:${line}: ${what}.`, nextStep);
+  };
+
   let body = text.trim();
   if (start > 0) {
     const closing = CLOSING.exec(text.slice(start));
     if (!closing) throw faultAt(-1, 'the front matter that starts here has no closing "---"');
     if (closing.index > MAX_FRONT_MATTER_LENGTH)
       throw faultAt(-1, `the front matter is longer than ${MAX_FRONT_MATTER_LENGTH} characters`);
-    header = text.slice(start, start + closing.index);
+    header = text
+      .slice(start, start + closing.index)
+      .replace(DESCRIPTION_WITH_COLON, (_, key: string, value: string) => key + JSON.stringify(value));
     body = text.slice(start + closing.index + closing[0].length).trim();
   }
 

@@ -64,7 +64,7 @@ describe('the tools in a real sandbox', () => {
       ['write', { path: 'f', content: '😀' }, /cannot hold "😀"/],
       ['edit', { path: 'f', old_text: 'absent', new_text: 'x' }, /not in the file/],
       ['edit', { path: 'logo.png', old_text: 'PNG', new_text: 'x' }, /binary/],
-      ['read', { path: 'logo.png' }, /binary file of 4 bytes/],
+      ['read', { path: 'logo.png' }, /4 bytes of logo.png are not a PNG/],
       ['read', { path: 'src' }, /folder.*call search/s],
       ['read', { path: 'absent' }, /absent[^]*Relative paths/],
       ['write', { path: 'f/g', content: '' }, /is a file, where a folder is needed/],
