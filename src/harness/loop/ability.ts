@@ -1,6 +1,6 @@
 import type { EventLog } from '../log/event-log';
 import type { Instruction } from '../protocol/instructions';
-import type { Tool } from '../tools/tool';
+import type { Tool, ToolOutput, ValidCall } from '../tools/tool';
 import type { TurnContext } from './turn-context';
 
 /** What one feature adds to a turn. The loop knows features only in this shape, and asks them in order. */
@@ -13,6 +13,14 @@ export interface Ability {
   kept?(log: EventLog): string | undefined;
   /** May append notes, or throw a Problem to end the turn. */
   beforeStep?(turn: TurnContext): void | Promise<void>;
+  /** A string refuses the call, and is its result. May throw a Problem to end the turn. */
+  beforeCall?(call: ValidCall, turn: TurnContext): Promise<string | undefined> | string | undefined;
+  /** May give a changed output, or throw a Problem to end the turn with the output unrecorded. */
+  afterCall?(
+    call: ValidCall,
+    output: ToolOutput,
+    turn: TurnContext,
+  ): Promise<ToolOutput | undefined> | ToolOutput | undefined;
   /** The model has finished. To make it go on, append a note that says why and give true, a bounded number of times. */
   beforeStop?(turn: TurnContext): boolean | Promise<boolean>;
 }

@@ -1,17 +1,32 @@
 import type * as z from 'zod';
 import type { Sandbox } from '../../sandbox/sandbox';
+import type { TurnContext } from '../loop/turn-context';
 
 /** One schema gives a tool its argument type, its validation and the model's view of it. */
 export interface Tool<Args = unknown> {
   name: string;
   description: string;
   schema: z.ZodType<Args>;
+  /** A ready JSON schema for the model, in place of the one made from `schema`, which still validates. */
+  parameters?: Record<string, unknown>;
+  /** Each call needs the user's yes, unless a rule allows it. */
+  asks?: true;
   /** Read-only calls of one reply run together, and need no checkpoint. */
   readOnly: boolean;
   run(args: Args, context: ToolContext): Promise<ToolOutput>;
 }
 
+/** A call whose arguments have passed its tool's schema. */
+export interface ValidCall {
+  id: string;
+  name: string;
+  args: unknown;
+  tool: Tool;
+}
+
 export interface ToolContext {
+  callId: string;
+  turn: TurnContext;
   sandbox: Sandbox;
   signal: AbortSignal;
   /** Live output, for the screen alone. */
@@ -24,6 +39,8 @@ export interface ToolOutput {
   status: 'ok' | 'error' | 'interrupted';
   /** Shown to the model after the text. */
   images?: { mediaType: string; bytes: Uint8Array }[];
+  /** Where the text came from, such as a URL, if a stranger wrote it. The model gets it marked as data. */
+  untrusted?: string;
   truncated?: boolean;
   /** The project files that a file tool wrote, with links resolved. */
   wrote?: string[];

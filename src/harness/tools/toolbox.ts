@@ -11,10 +11,10 @@ import { edit } from './edit';
 import { jobs } from './jobs';
 import { read } from './read';
 import { search } from './search';
-import { ToolRefusal, type Tool, type ToolContext, type ToolOutput } from './tool';
+import { ToolRefusal, type Tool, type ToolContext, type ToolOutput, type ValidCall } from './tool';
 import { write } from './write';
 
-export type PreparedCall = { readOnly: boolean; run(context: ToolContext): Promise<ToolOutput> } | { refusal: string };
+export type RunnableCall = ValidCall & { run(context: ToolContext): Promise<ToolOutput> };
 
 /** Each tool keeps below this by itself, and says how to get the rest. This cap holds for one that does not. */
 export const MAX_RESULT_BYTES = 50_000;
@@ -38,7 +38,8 @@ export function toolsFor(model: string): Tool[] {
   return [bash, read, applyPatch, { ...write, description }, search, jobs];
 }
 
-export function toolSpec({ name, description, schema }: Tool): ToolSpec {
+export function toolSpec({ name, description, schema, parameters: ready }: Tool): ToolSpec {
+  if (ready) return { name, description, parameters: ready };
   const parameters = z.toJSONSchema(schema, {
     io: 'input',
     override({ jsonSchema }) {
@@ -51,7 +52,7 @@ export function toolSpec({ name, description, schema }: Tool): ToolSpec {
 }
 
 /** Checks a call without running it. A refusal tells the model how to put the call right. */
-export function prepareCall(tools: Tool[], call: ToolCall): PreparedCall {
+export function prepareCall(tools: Tool[], call: Omit<ToolCall, 'type'>): RunnableCall | { refusal: string } {
   const tool = tools.find(({ name }) => name === call.name);
   if (!tool) {
     const names = tools.map(({ name }) => name).join(', ');
@@ -59,7 +60,14 @@ export function prepareCall(tools: Tool[], call: ToolCall): PreparedCall {
   }
   const parsed = parseArguments(tool.schema, toolSpec(tool), call.arguments);
   if ('refusal' in parsed) return parsed;
-  return { readOnly: tool.readOnly, run: async (context) => capped(await runTool(tool, parsed.args, context)) };
+  const { args } = parsed;
+  return {
+    id: call.id,
+    name: tool.name,
+    args,
+    tool,
+    run: async (context) => capped(await runTool(tool, args, context)),
+  };
 }
 
 async function runTool(tool: Tool, args: unknown, context: ToolContext): Promise<ToolOutput> {
