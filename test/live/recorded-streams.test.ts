@@ -14,6 +14,24 @@ const EXPECTED = {
   'chat-call.sse': [[['write', '{"path": "/greeting.txt", "content": "good morning"}']], 'end', 1246, 1245, 40],
   'responses-call.sse': [[['write', '{"path": "/greeting.txt", "content": "good morning"}']], 'end', 1246, 1245, 40],
   'messages-call.sse': [[['write', '{"path": "/greeting.txt", "content": "good morning"}']], 'end', 1246, 1245, 40],
+  'chat-ollama-withheld.sse': [[], 'invalid', 1176, 0, 106],
+  'messages-ollama-call.sse': [
+    [['write', '{"path":"/home/user/greeting.txt","content":"good morning"}']],
+    'end',
+    1112,
+    0,
+    44,
+  ],
+  'responses-ollama-calls.sse': [
+    [
+      ['write', '{"path":"/greeting","content":"good morning"}'],
+      ['jobs', '{"id":1}'],
+    ],
+    'end',
+    1203,
+    0,
+    50,
+  ],
 };
 
 async function serverOf(path: string, stream: Buffer): Promise<string> {
@@ -25,7 +43,7 @@ async function serverOf(path: string, stream: Buffer): Promise<string> {
   return `http://${(await listening(server, '127.0.0.1')).authority}/v1`;
 }
 
-describe('streams recorded from llama.cpp', () => {
+describe('streams recorded from llama.cpp and Ollama', () => {
   afterEach(closeServers);
 
   it('are all listed here', () => assert.deepEqual(readdirSync(FOLDER).sort(), Object.keys(EXPECTED).sort()));

@@ -5,6 +5,7 @@ import { storePaths } from '../../src/harness/log/home';
 import type { Session } from '../../src/harness/session/api';
 import { createHarness } from '../../src/harness/session/harness';
 import { allBackends } from '../../src/sandbox/backends';
+import { attach } from '../../src/sandbox/docker/attach';
 import { resourceName } from '../../src/sandbox/docker/container';
 import { engineRelay, unlessOvertaken } from '../support/engine-relay';
 import { gitProject } from '../support/folders';
@@ -38,6 +39,17 @@ describe('recovery', () => {
     const name = resourceName(session.id);
     return { ...parts, relay, session, container: docker.getContainer(name), volume: docker.getVolume(name) };
   }
+
+  it('starts again in a container whose input a dead process left closed', async () => {
+    const { create, open, act, docker } = await scenario(gitProject({ a: 'a\n' }));
+    const first = await create();
+    await act(first, bash('echo new >b'));
+    await first.close();
+    const stale = await attach(docker.getContainer(resourceName(first.id)));
+    stale.end();
+    assert.deepEqual(await act(await open(), bash('cat b')), ['new']);
+    stale.destroy();
+  });
 
   it('pauses when the engine stops during a command, and has all its changes once the engine is back', async () => {
     const { session, relay, container, model, act } = await relayed();

@@ -67,19 +67,13 @@ export class WorkingCopy {
     return this.operations.run(async () => {
       signal.throwIfAborted();
       if (!isDeepStrictEqual(this.guest?.spec, spec)) await this.disconnect();
-      const guest = this.guest?.sandbox.closed === false ? this.guest : await this.connect(spec, signal);
-      return this.guarded(async () => {
-        if (!(await this.push(guest, signal))) {
-          await this.scan(guest, []);
-          await this.push(guest, signal);
-        }
-        if (!guest.equipped) {
-          await this.parts.equip(guest.sandbox, signal);
-          guest.equipped = true;
-        }
-        await this.parts.supply(guest.sandbox, signal, () => this.scan(guest, []));
-        return guest.sandbox;
+      const guest = await this.equipped(spec, signal).catch((error: unknown) => {
+        // A process that died while it started the container leaves its input closed, which ends the next guest too.
+        if (!(error instanceof Problem) || error.code !== 'sandbox_failed' || signal.aborted) throw error;
+        return this.equipped(spec, signal);
       });
+      await this.guarded(() => this.parts.supply(guest.sandbox, signal, () => this.scan(guest, [])));
+      return guest.sandbox;
     });
   }
 
@@ -103,6 +97,21 @@ export class WorkingCopy {
     const { guest } = this;
     this.guest = undefined;
     await guest?.sandbox.close();
+  }
+
+  private async equipped(spec: SandboxSpec, signal: AbortSignal): Promise<Guest> {
+    const guest = this.guest?.sandbox.closed === false ? this.guest : await this.connect(spec, signal);
+    return this.guarded(async () => {
+      if (!(await this.push(guest, signal))) {
+        await this.scan(guest, []);
+        await this.push(guest, signal);
+      }
+      if (!guest.equipped) {
+        await this.parts.equip(guest.sandbox, signal);
+        guest.equipped = true;
+      }
+      return guest;
+    });
   }
 
   private withGuest(action: (guest: Guest) => Promise<unknown>): Promise<void> {

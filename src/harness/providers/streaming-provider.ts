@@ -6,6 +6,8 @@ import { IMAGES_REFUSED, markedImages, suspectImages } from './refused-images';
 import { TransientFailure } from './retry';
 import type { Endpoint, Prompt, StreamedReply, Transport } from './wire-format';
 
+/** A reply that is really empty counts no more than its framing. */
+const TOKENS_OF_NOTHING = 32;
 const STALE_REASONING =
   /signature|different conversation|(redacted_thinking|thinking)`? block|encrypted.content|required (following|'reasoning') item|item with id/i;
 const BYTES_PER_TOKEN = 3.5;
@@ -56,7 +58,10 @@ export function streamingProvider(transport: Transport, endpoint: Endpoint): Pro
       last.native = { ...last.native, [IMAGES_REFUSED]: [...omit.images] };
       omit.images.clear();
     }
-    return { content, stop: streamed.stop, usage: usageOf(streamed, prompt) };
+    const usage = usageOf(streamed, prompt);
+    // Ollama withholds a tool call that it cannot parse, and reports a normal end.
+    const wasWithheld = streamed.stop === 'end' && content.length === 0 && usage.outputTokens > TOKENS_OF_NOTHING;
+    return { content, stop: wasWithheld ? 'invalid' : streamed.stop, usage };
   }
 
   return reply;

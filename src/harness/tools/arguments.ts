@@ -40,11 +40,12 @@ export function parseArguments<Args>(
   return refuse(...parsed.error.issues.map((issue) => explain(issue, given, parameters)));
 }
 
-/** Small models send null for an argument that they mean to leave out, and put numbers and booleans in quotes. */
+/** Small models send null for an argument that they leave out, quote numbers and booleans, and unquote ids. */
 function withPlainTypes(given: object, { properties = {}, required = [] }: Parameters): Record<string, unknown> {
   const entries = Object.entries(given).flatMap(([name, value]: [string, unknown]): [string, unknown][] => {
     const type = properties[name]?.type;
     if (value === null && type && !required.includes(name)) return [];
+    if (name === 'id' && type === 'string' && Number.isSafeInteger(value)) return [[name, String(value)]];
     if (typeof value !== 'string') return [[name, value]];
     if (type === 'boolean' && /^(true|false)$/i.test(value)) return [[name, value.toLowerCase() === 'true']];
     if ((type === 'number' || type === 'integer') && /^-?\d+(\.\d+)?$/.test(value)) return [[name, Number(value)]];

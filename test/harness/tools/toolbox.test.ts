@@ -72,6 +72,7 @@ describe('preparing a tool call', () => {
     });
     assert.deepEqual(await seen('read', '{"path":"10","offset":null}'), { path: '10' });
     assert.deepEqual(await seen('search', ' '), {});
+    assert.deepEqual(await seen('jobs', '{"id":1}'), { id: '1' });
   });
 
   it('never throws, and keeps a refusal short', () => {
