@@ -1,8 +1,17 @@
-import { chmodSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 /** Large packages get a file each, so that a process pays for one only when it first uses it. */
-const lazyPackages = ['@anthropic-ai/sdk', 'openai', 'undici', 'dockerode', 'simple-git', 'iconv-lite', 'chardet'];
+const lazyPackages = [
+  '@anthropic-ai/sdk',
+  'openai',
+  'undici',
+  'dockerode',
+  'simple-git',
+  'iconv-lite',
+  'chardet',
+  'web-tree-sitter',
+];
 const vendorName = (name) => `vendor/${name.replace(/^@/, '').replace('/', '-')}`;
 
 const requireFromVendor = {
@@ -37,7 +46,12 @@ await Promise.all([
     },
     plugins: [requireFromVendor],
   }),
-  build({ ...node, entryPoints: Object.fromEntries(lazyPackages.map((name) => [vendorName(name), name])) }),
+  build({
+    ...node,
+    // Its default entry needs import.meta.
+    alias: { ...node.alias, 'web-tree-sitter': './node_modules/web-tree-sitter/web-tree-sitter.cjs' },
+    entryPoints: Object.fromEntries(lazyPackages.map((name) => [vendorName(name), name])),
+  }),
   // A program of its own, so that only reading a PDF loads the library. Text needs none of its image decoders.
   build({
     ...node,
@@ -61,6 +75,8 @@ await Promise.all([
   }),
 ]);
 chmodSync('dist/cli.js', 0o755);
+for (const name of ['web-tree-sitter', 'tree-sitter-bash'])
+  copyFileSync(`node_modules/${name}/${name}.wasm`, `dist/vendor/${name}.wasm`);
 
 const schemas = await build({
   ...common,

@@ -9,6 +9,7 @@ import { indented } from './output/text';
 
 const UNATTENDED_HINTS: Record<string, string> = {
   project: 'To agree without being asked, pass --trust-project.',
+  call: 'To allow it, pass --allow with a rule.',
   host: 'To allow it, pass --allow-host.',
 };
 

@@ -1,6 +1,7 @@
 import { realpathSync, statSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { version } from '../../package.json';
+import { requireTrust } from '../harness/config/trust';
 import { errorCode, messageOf, Problem, toProblem } from '../problem';
 import { usageProblem, type CliCommand, type Flags, type Wiring } from './command';
 import { accept } from './commands/accept';
@@ -63,6 +64,7 @@ export const COMMANDS: CliCommand[] = [
 
 const COMMON_FLAGS: Flags = {
   cwd: { value: 'DIR', help: 'Work as if started in this folder' },
+  'no-project-config': { help: "Ignore the project's config, instructions and skills" },
   help: { help: 'Show this text' },
 };
 
@@ -100,6 +102,7 @@ async function carryOut([name, ...words]: string[], wiring: Wiring): Promise<num
   const { values, positionals } = parse(name, flags, words);
   if (values.help) return show(commandHelp({ ...command, flags }));
   checkOperands(command, positionals);
+  if (values['no-project-config']) requireTrust(() => false);
   const cwd = realFolder(typeof values.cwd === 'string' ? values.cwd : '.');
   return command.run(positionals, values, { ...wiring, cwd });
 }

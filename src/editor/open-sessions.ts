@@ -99,6 +99,7 @@ async function loadHarness(assets: string, keys: KeySource): Promise<Harness> {
     backend,
     keys,
     canAsk: true,
+    isTrusted: () => vscode.workspace.isTrusted,
     proxy: proxySetting,
   });
   // Nobody asked for this, so a failure is not shown; Clean Up reports it.

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { storePaths } from '../log/home';
 import { readJsonc } from './read-jsonc';
 import { projectConfigSchema, userConfigSchema, type ProjectConfig, type UserConfig } from './schema';
+import { projectConfigApplies } from './trust';
 
 export function loadUserConfig(home: string): Promise<UserConfig> {
   return readJsonc(storePaths.config(home), userConfigSchema);
@@ -9,6 +10,7 @@ export function loadUserConfig(home: string): Promise<UserConfig> {
 
 /** From the user's folder, never from the sandbox: a change that the agent proposes counts once it is accepted. */
 export function loadProjectConfig(root: string): Promise<ProjectConfig> {
+  if (!projectConfigApplies(root)) return Promise.resolve(projectConfigSchema.parse({}));
   return readJsonc(projectConfigPath(root), projectConfigSchema);
 }
 

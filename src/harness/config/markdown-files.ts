@@ -4,6 +4,7 @@ import { decodeText } from '../../files/encoding';
 import { errorCode, messageOf, Problem } from '../../problem';
 import { isGitFolder } from '../review/paths';
 import { contains } from '../session/project-root';
+import { projectConfigApplies } from './trust';
 
 const MAX_MARKDOWN_BYTES = 128 * 1024;
 const MAX_FOLDER_ENTRIES = 500;
@@ -57,6 +58,7 @@ async function reaching<Value>(
   path: string,
   use: (real: string) => Promise<Value>,
 ): Promise<Value | undefined> {
+  if (place.owner === 'project' && !projectConfigApplies(place.root)) return undefined;
   try {
     const real = await realpath(join(place.root, path));
     if (place.owner === 'project') {

@@ -6,12 +6,16 @@ import { limitsSchema } from '../limits/caps';
 import { modelKeys } from '../models/config-keys';
 import { networkKeys } from '../network/config-keys';
 import { configKey, type ConfigFile } from './key';
+import { hookKeys } from '../hooks/config-keys';
+import { policyKeys } from '../policy/config-keys';
 
 /** Every key of both files. A feature keeps its keys in `config-keys.ts` in its own folder; then run `npm run docs`. */
 export const configSchema = z.strictObject({
   $schema: configKey('both', z.string().optional().describe('A JSON schema, for your editor. Belay ignores it.')),
   ...environmentKeys,
   ...networkKeys,
+  ...policyKeys,
+  ...hookKeys,
   ...modelKeys,
   ...housekeepingKeys,
   limits: configKey('user', limitsSchema),

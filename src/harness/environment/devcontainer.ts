@@ -9,6 +9,7 @@ import { readJsonc } from '../config/read-jsonc';
 import { hasSecretContent, hasSecretName } from '../review/secrets';
 import { DevcontainerValues } from './devcontainer-values';
 import type { Plan } from './plan';
+import { projectConfigApplies } from '../config/trust';
 
 export interface Devcontainer extends Pick<Plan, 'setup' | 'variables' | 'warnings'> {
   /** Relative to the project's root. */
@@ -47,7 +48,7 @@ const REFUSED = ['mounts', 'workspaceMount', 'runArgs', 'privileged', 'capAdd', 
 /** What Belay can take from the project's devcontainer.json, if it has one. */
 export async function readDevcontainer(root: string, env: NodeJS.ProcessEnv): Promise<Devcontainer | undefined> {
   const file = PLACES.find((place) => existsSync(join(root, place)));
-  if (!file) return undefined;
+  if (!file || !projectConfigApplies(root)) return undefined;
   const written = await readJsonc(join(root, file), schema);
   const values = new DevcontainerValues(file, root, env);
   const { warnings } = values;

@@ -15,6 +15,7 @@ import type { Installation } from './setup/dependencies';
 import { withDetectedSetup } from './setup/plan-setup';
 import { Setup } from './setup/setup';
 import { noteSeatbelt, withoutDocker, withoutEngine } from './without-docker';
+import { deniedHosts, gatherRules } from '../policy/gather';
 
 /** Turns a project's files and the user's answers into a sandbox in which the project can be built and tested. */
 export class Environment {
@@ -56,6 +57,7 @@ export class Environment {
     noteWhatIsMissing(workspace.log, detected, agreed);
     const plan = withUsersOwn(agreed, settings, config);
     for (const warning of plan.warnings) this.warnOnce(warning);
+    this.network.denied = deniedHosts(gatherRules(settings, config, project));
     await this.network.prepare(plan, options.signal);
     const image = await this.image.settle(plan, options);
     const plain: SandboxSpec = {

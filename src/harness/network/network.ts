@@ -20,6 +20,8 @@ const SLOW_ANSWER_MS = 10_000;
 export class Network {
   /** The ports that listen in the sandbox, other than those of its services. */
   ports: number[] = [];
+  /** The hosts that permission rules deny. */
+  denied: HostRule[] = [];
   private rules: HostRule[] = [];
   private forwards: Endpoint[] = [];
   private servicePorts: (number | undefined)[] = [];
@@ -62,6 +64,7 @@ export class Network {
       wires: systemWires,
       certificates,
       rules: () => this.rules,
+      denied: () => this.denied,
       forwards: () => this.forwards,
       publicAccess: () => this.publicScopes > 0,
       consent: (to, { ask }) => this.questions.allows(to, { ask, gone: network.gone }),

@@ -5,6 +5,8 @@ import { covers, type HostRule } from './host-rules';
 
 export interface PolicyParts {
   rules(): HostRule[];
+  /** These outrank every way of allowing. */
+  denied?(): HostRule[];
   publicAccess(): boolean;
   /** Whether the user allows this. With `ask`, they are asked if they have not said. */
   consent(to: Endpoint, options: { ask: boolean }): Promise<boolean>;
@@ -18,6 +20,7 @@ export type Judgement =
 /** Nothing is resolved before it is allowed: a name's letters can carry data out. `to` is in its canonical spelling. */
 export async function judge(to: Endpoint, parts: PolicyParts): Promise<Judgement> {
   const listed = (endpoint: Endpoint): boolean => parts.rules().some((rule) => covers(rule, endpoint));
+  if (parts.denied?.().some((rule) => covers(rule, to))) return { verdict: 'denied', reason: 'a rule denies it' };
   const isAddress = isIP(to.host) !== 0;
   const open = parts.publicAccess() && (!isAddress || addressKind(to.host) === 'public');
   if (!open && !listed(to) && !(await parts.consent(to, { ask: true }))) {

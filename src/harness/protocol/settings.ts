@@ -20,6 +20,9 @@ export const settingsSchema = z.object({
   image: z.string().min(1).optional(),
   /** `HOST` or `HOST:PORT` */
   allowHosts: z.array(z.string().min(1)).optional(),
+  /** Permission rules, such as `bash(git push)`. */
+  allow: z.array(z.string()).optional(),
+  deny: z.array(z.string()).optional(),
   /** The limits of one turn: model replies, tokens, seconds and US dollars. When absent, the user's config decides. */
   maxSteps: z.number().int().positive().optional(),
   maxTokens: z.number().int().positive().optional(),

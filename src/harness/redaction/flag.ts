@@ -10,7 +10,6 @@ let last: { identity: string; redactor: Redactor; flags: Map<string, string | un
 
 /** Gives a function that says why a change would put a secret, or a marker in place of one, in the user's folder. */
 export function secretFlagger(stores: Stores, secrets: Secret[]): (pair: FilePair) => string | undefined {
-  if (secrets.length === 0) return () => undefined;
   const identity = JSON.stringify(secrets);
   if (last?.identity !== identity || last.flags.size > MAX_REMEMBERED)
     last = { identity, redactor: new Redactor(secrets), flags: new Map() };

@@ -1,9 +1,11 @@
+import { redactShapes, SHAPE_MARKER } from './key-shapes';
+
 export type Secret = [name: string, value: string];
 
 const MAX_PIECE = 1024;
 const MIN_PIECE = 6;
 
-/** Replaces known values with `[redacted:NAME]`. It never forgets one: an old value may still lie in the sandbox. */
+/** Replaces known values and key shapes with `[redacted:NAME]`. It forgets no value: one may still lie in the sandbox. */
 export class Redactor {
   private readonly names = new Map<string, string>();
   /** What each text becomes. A marker becomes itself, so that redacting twice changes nothing. */
@@ -31,15 +33,18 @@ export class Redactor {
   }
 
   redact(text: string): string {
-    return text.replace(this.compiled(), (found) => this.replacements.get(found) ?? found);
+    return redactShapes(text.replace(this.compiled(), (found) => this.replacements.get(found) ?? found));
   }
 
   /** Each secret and each marker in a text, as the marker that stands for it. */
   find(text: string): { marker: string; isMarker: boolean }[] {
-    return [...text.matchAll(this.compiled())].map(([found]) => {
+    const all = [...text.matchAll(this.compiled())].map(([found]) => {
       const marker = this.replacements.get(found) ?? found;
       return { marker, isMarker: marker === found };
     });
+    for (const [marker] of text.matchAll(SHAPE_MARKER)) all.push({ marker, isMarker: true });
+    redactShapes(text.replace(this.compiled(), ' '), (marker) => all.push({ marker, isMarker: false }));
+    return all;
   }
 
   /** For text that is still arriving: `held` is the end that more text could turn into a secret. */

@@ -9,12 +9,14 @@ import { skillsAbility } from '../skills/ability';
 import { taskList } from '../todo/task-list';
 import { toolsFor } from '../tools/toolbox';
 import type { SessionParts } from './parts';
+import { policyAbilities } from '../policy/abilities';
 
 /** All that a turn can do, in the order of the system text and of the tools. */
-export async function abilitiesOf(parts: SessionParts, settings: Settings, _config: UserConfig): Promise<Ability[]> {
+export async function abilitiesOf(parts: SessionParts, settings: Settings, config: UserConfig): Promise<Ability[]> {
   return [
     { beforeStep: ({ log }) => requireProgress(log) },
     { beforeStep: ({ log, budget }) => budget.beforeStep(log) },
+    ...(await policyAbilities(parts, settings, config)),
     { tools: toolsFor(settings.model), beforeStep: (turn) => noteEndedJobs(turn.log, turn.workingSandbox()) },
     instructionsAbility(parts.workspace, parts.secrets.redactor),
     await skillsAbility(parts.workspace, parts.secrets.redactor, parts.userHome),

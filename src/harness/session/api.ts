@@ -27,6 +27,8 @@ export interface HarnessOptions {
   keys: KeySource;
   /** Whether a person is there to answer questions. Otherwise each is answered with a no. */
   canAsk?: boolean;
+  /** Whether a project's files may configure Belay; by default they may. See `projectConfigApplies`. */
+  isTrusted?: (root: string) => boolean;
   /** The user's environment variables; by default this process's. */
   env?: NodeJS.ProcessEnv;
   /** The user's home folder, where other agents keep skills. Without it, those are not looked for. */

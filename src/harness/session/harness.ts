@@ -20,10 +20,12 @@ import { OpenSession } from './open-session';
 import { contains, projectRoot, realPath } from './project-root';
 import { loadSession, storedSessionIds, summaryOf } from './stored-session';
 import { takeSessionLease } from './writer';
+import { requireTrust } from '../config/trust';
 
 /** The entry to Belay for every front end. */
 export function createHarness(options: HarnessOptions): Harness {
   const { home, userHome, backend, keys } = options;
+  if (options.isTrusted) requireTrust(options.isTrusted);
   const breakerOf = breakers();
   const open = (id: string): OpenSession =>
     new OpenSession(options, loadSession(home, id), new Models(keys, breakerOf));

@@ -22,6 +22,7 @@ import { Writer } from './writer';
 export interface SessionParts {
   sessionId: string;
   userHome: string | undefined;
+  assets: string;
   workspace: Workspace;
   blobs: BlobStore;
   writer: Writer;
@@ -72,6 +73,7 @@ export function assembleParts(
   return {
     sessionId,
     userHome,
+    assets,
     workspace,
     blobs,
     writer,

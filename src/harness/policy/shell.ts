@@ -1,0 +1,101 @@
+import { readFile } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+import type { Node, Parser } from 'web-tree-sitter';
+
+/** A program and its arguments. A word that only the shell can work out is undefined. */
+export type Words = (string | undefined)[];
+
+/** Stands for whatever could not be read: it may be any command. */
+const ANYTHING: Words = [undefined];
+/** Stands for a write to a file or a changed variable, which no command rule covers. */
+const SIDE_EFFECT: Words = [];
+
+const MAX_LENGTH = 100_000;
+const MAX_DEPTH = 4;
+const SHELL = /^(ba|da|a|z|k)?sh$/;
+const WRAPPER =
+  /^(env|sudo|doas|xargs|time|timeout|nohup|nice|command|builtin|exec|find|setsid|stdbuf|busybox|npx|watch|flock|coproc)$/;
+const PLAIN_TEXT = ['word', 'heredoc_body', 'heredoc_content', 'string_content', 'regex', 'extglob_pattern'];
+const SETS_STATE = [
+  'variable_assignment',
+  'declaration_command',
+  'unset_command',
+  'for_statement',
+  'function_definition',
+];
+
+let loading: Promise<Parser> | undefined;
+
+/** Every command that a script would run, in lists, pipes, substitutions, wrappers and `sh -c` too. */
+export async function commandsIn(script: string, assets: string): Promise<Words[]> {
+  return read(await (loading ??= loadParser(assets)), script, 0);
+}
+
+async function loadParser(assets: string): Promise<Parser> {
+  const { Parser, Language } = await import('web-tree-sitter');
+  await Parser.init({ locateFile: () => join(assets, 'vendor', 'web-tree-sitter.wasm') });
+  return new Parser().setLanguage(await Language.load(await readFile(join(assets, 'vendor', 'tree-sitter-bash.wasm'))));
+}
+
+function read(parser: Parser, script: string | undefined, depth: number): Words[] {
+  const tree = script !== undefined && script.length <= MAX_LENGTH && depth <= MAX_DEPTH && parser.parse(script);
+  if (!tree) return [ANYTHING];
+  // The grammar splits a word at a continued line, where the shell joins it.
+  const found: Words[] = tree.rootNode.hasError || /\S\\\n\S/.test(script) ? [ANYTHING] : [];
+  const waiting = [tree.rootNode];
+  for (let node = waiting.pop(); node; node = waiting.pop()) {
+    for (const child of node.namedChildren) waiting.push(child);
+    if (isMisread(node)) found.push(ANYTHING);
+    if (SETS_STATE.includes(node.type) || writesFile(node)) found.push(SIDE_EFFECT);
+    if (node.type !== 'command') continue;
+    const words = [...node.childrenForFieldName('name'), ...node.childrenForFieldName('argument')].map(literal);
+    for (const inner of unwrapped(words)) {
+      found.push(inner);
+      for (const nested of scriptsOf(inner)) found.push(...read(parser, nested, depth + 1));
+    }
+  }
+  tree.delete();
+  return found;
+}
+
+/** The grammar takes arguments after a redirection for a part of it, and some substitutions for plain text. */
+function isMisread(node: Node): boolean {
+  if (node.type === 'file_redirect') return node.childrenForFieldName('destination').length > 1;
+  if (node.type === 'heredoc_redirect') return node.childrenForFieldName('argument').length > 0;
+  if (!PLAIN_TEXT.includes(node.type) || !/`|\$\(/.test(node.text)) return false;
+  const document = node.type === 'heredoc_body' ? node.parent : undefined;
+  return !document?.namedChildren.some(({ type, text }) => type === 'heredoc_start' && /['"\\]/.test(text));
+}
+
+function writesFile({ type, text }: Node): boolean {
+  return type === 'file_redirect' && text.includes('>') && !/^[\d&]*>+\s*(&[\d-]|\/dev\/null)$/.test(text);
+}
+
+function literal(node: Node): string | undefined {
+  const { type, text } = node;
+  if (type === 'raw_string') return text.slice(1, -1);
+  if (type === 'word' || type === 'number') return /[*?[{$]/.test(text) ? undefined : text.replace(/\\(.)/g, '$1');
+  if (type === 'string') return /[$`]/.test(text) ? undefined : text.slice(1, -1).replace(/\\\n|\\(["\\])/g, '$1');
+  if (type !== 'command_name' && type !== 'concatenation') return undefined;
+  const parts = node.children.map(literal);
+  return parts.includes(undefined) ? undefined : parts.join('');
+}
+
+/** Which argument of a wrapper is the program depends on its options, so each one counts. */
+function unwrapped(words: Words): Words[] {
+  if (!WRAPPER.test(posix.basename(words[0] ?? ''))) return [words];
+  if (words.length > 200 || words.some((word) => /^(-S|--split-string)/.test(word ?? ''))) return [words, ANYTHING];
+  // It adds arguments of its own.
+  const added = words.some((word) => word?.endsWith('xargs')) ? ANYTHING : [];
+  return words.map((_, at) => [...words.slice(at), ...added]);
+}
+
+function scriptsOf([program = '', ...args]: Words): (string | undefined)[] {
+  if (program === 'eval') return [args.includes(undefined) ? undefined : args.join(' ')];
+  if (program === 'trap') return args;
+  if (program === 'alias') return [undefined];
+  if (!SHELL.test(posix.basename(program))) return [];
+  const operands = args.filter((word) => !word?.startsWith('-'));
+  if (args.some((word) => /^-\w*c/.test(word ?? ''))) return operands;
+  return args[0] === undefined || /^(-|\/dev\/)/.test(args[0]) ? [undefined] : [];
+}
