@@ -97,7 +97,7 @@ describe("a project's memory", () => {
     await memory.add(`known-value-1, pg://me:s3cr3t-pw@db, API_KEY=abcd1234 and ghp_${'a'.repeat(36)}`);
     await memory.add(prose);
     assert.deepEqual(await texts(), [
-      '[redacted:DB], pg://me:[redacted:secret]@db, API_KEY=[redacted:API_KEY] and [redacted:token]',
+      '[redacted:DB], pg://me:[redacted:secret]@db, API_KEY=[redacted:API_KEY] and [redacted:github-key-ba94fe]',
       prose,
     ]);
   });
