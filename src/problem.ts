@@ -16,6 +16,7 @@ export type ProblemCode =
   | 'image_missing'
   | 'sandbox_failed'
   | 'limit'
+  | 'answer_misfit'
   | 'blocked'
   | 'stale_hunk'
   | 'conflict'

@@ -15,9 +15,11 @@ import { drop } from './commands/drop';
 import { fork } from './commands/fork';
 import { gc } from './commands/gc';
 import { instructions } from './commands/instructions';
+import { judge } from './commands/judge';
 import { memory } from './commands/memory';
 import { models } from './commands/models';
 import { pin } from './commands/pin';
+import { approve, plan } from './commands/plan';
 import { reject } from './commands/reject';
 import { resolve } from './commands/resolve';
 import { resume } from './commands/resume';
@@ -36,8 +38,11 @@ import { commandHelp, overview } from './help';
 export const COMMANDS: CliCommand[] = [
   run,
   resume,
+  plan,
+  approve,
   status,
   diff,
+  judge,
   accept,
   reject,
   undo,

@@ -3,6 +3,7 @@ import {
   DEFAULT_MODEL,
   EFFORTS,
   MAX_IDLE_SECONDS,
+  MODES,
   type Settings,
 } from '../harness/protocol/settings';
 import { Problem } from '../problem';
@@ -13,6 +14,9 @@ const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
 export const SETTING_FLAGS = {
   model: { value: 'PROVIDER/NAME', help: `The model, such as ${DEFAULT_MODEL}` },
   'base-url': { value: 'URL', help: "The address of the model's server" },
+  mode: { value: MODES.join('|'), help: 'With plan or ask, the agent changes nothing' },
+  judge: { help: 'Have a model review the changes against the task when the agent finishes' },
+  'no-judge': { help: 'Do not, whatever the session or your config says' },
   effort: { value: 'LEVEL', help: `How hard the model thinks: ${EFFORTS.join(', ')}` },
   'context-window': { value: 'TOKENS', help: "The model's context window, where Belay does not know it" },
   'idle-timeout': { value: 'SECONDS', help: "How long the model's server may stay silent" },
@@ -52,6 +56,8 @@ export function changedSettings(flags: SettingFlags, current: Settings): Setting
     ...(baseUrl && { baseUrl }),
     ...(contextWindow && model === current.model && { contextWindow }),
     ...modelOptions(flags),
+    ...(flags.mode !== undefined && modeSetting(flags.mode)),
+    ...((flags.judge ?? flags['no-judge']) && { judge: !flags['no-judge'] }),
     ...(flags.sandbox !== undefined && sandboxSetting('--sandbox', flags.sandbox)),
     image: flags.image ?? current.image,
     ...(flags['allow-host'] && { allowHosts: flags['allow-host'] }),
@@ -78,6 +84,12 @@ function modelOptions(flags: SettingFlags): Pick<Settings, 'effort' | 'contextWi
     ...(tokens !== undefined && { contextWindow: positiveInteger('context-window', tokens) }),
     ...(seconds !== undefined && { idleSeconds: positiveInteger('idle-timeout', seconds) }),
   };
+}
+
+function modeSetting(name: string): Pick<Settings, 'mode'> {
+  const mode = MODES.find((each) => each === name);
+  if (mode) return { mode };
+  throw new Problem('usage', `--mode cannot be "${name}".`, `Give one of: ${MODES.join(', ')}.`);
 }
 
 function sandboxSetting(source: string, sandbox: string): Pick<Settings, 'sandbox'> {

@@ -9,6 +9,7 @@ import { reportDecision } from './output/decision';
 import { liveView } from './output/live-view';
 import { reportSummary } from './output/summary';
 import type { Terminal } from './output/terminal';
+import { questionPrompts } from './question';
 import { SETTING_FLAGS } from './settings';
 
 export const TURN_FLAGS = {
@@ -16,6 +17,7 @@ export const TURN_FLAGS = {
   'trust-project': { help: 'Agree, for this run, to the setup, services, hosts and files that the project asks for' },
   preview: { value: 'PORT', multiple: true, help: 'Reach this port of the sandbox on localhost while the turn runs' },
   accept: { help: 'If the turn ends as done, accept all changes except those to flagged files' },
+  'output-schema': { value: 'FILE', help: 'End in JSON that fits this JSON Schema, alone on stdout' },
   json: { help: "Print the session's events as JSON Lines, and nothing else, on stdout" },
 } satisfies Flags;
 
@@ -31,14 +33,18 @@ export async function runTurn(
   { json, accept, preview = [], 'trust-project': trustProject }: FlagValues<typeof TURN_FLAGS>,
   terminal: Terminal,
 ): Promise<number> {
+  const repliesAside = (send.settings ?? session.settings).outputSchema !== undefined;
   const unsubscribe = session.subscribe(
-    json ? (update) => update.type === 'event' && terminal.json(update.event) : liveView(terminal),
+    json ? (update) => update.type === 'event' && terminal.json(update.event) : liveView(terminal, { repliesAside }),
   );
   const stopPrompting = session.subscribe(consentPrompts(session, terminal));
+  const stopAsking = session.subscribe(questionPrompts(session, terminal));
   const interrupted = stopOnSignal(session, terminal);
   try {
     for (const port of preview.map(portNumber)) await session.execute({ type: 'preview', port });
     const ending = await session.execute({ ...send, trustProject });
+    const last = session.events.findLast(({ type }) => ['answered', 'reply', 'turn_started'].includes(type));
+    if (last?.type === 'answered' && !json) terminal.print(last.json);
     if (ending.problem) terminal.problem(ending.problem);
     let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
     const review = accept && status === EXIT.done ? await session.review() : undefined;
@@ -51,6 +57,7 @@ export async function runTurn(
   } finally {
     unsubscribe();
     stopPrompting();
+    stopAsking();
   }
 }
 

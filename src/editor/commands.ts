@@ -13,6 +13,7 @@ import { manageMemory } from './memory';
 import { chooseModel, removeKey, setKey } from './model-pickers';
 import { openConfig } from './open-config';
 import type { OpenSessions } from './open-sessions';
+import { registerPlan } from './plan';
 import { openPreview } from './ports';
 import { registerCommand, reportWarning } from './report';
 import type { ReviewComments } from './review/comments';
@@ -70,6 +71,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.memory', () => manageMemory(sessions)),
     registerCommand('belay.cleanUp', () => cleanUp(sessions)),
     registerInstructions(sessions),
+    registerPlan(current, sessions),
     registerCommand('belay.doctor', () => doctor(sessions)),
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>
       panel.showStep(sessionId, callId, step),

@@ -1,5 +1,4 @@
 import * as vscode from 'vscode';
-import type { EventOf } from '../harness/protocol/events';
 import { chooseRoot } from './folders';
 import type { OpenSessions } from './open-sessions';
 import { plain } from './report';
@@ -18,7 +17,7 @@ export async function manageConsents(sessions: OpenSessions): Promise<void> {
 }
 
 /** For a question that is asked out of sight, which would otherwise hold up its turn unnoticed. */
-export async function announceQuestion(sessionId: string, { question }: EventOf<'consent_requested'>): Promise<void> {
+export async function announceQuestion(sessionId: string, { question }: { question: string }): Promise<void> {
   if (await vscode.window.showWarningMessage(plain(`Belay is waiting for you: ${question}`), 'Show')) {
     await vscode.commands.executeCommand('belay.openSession', sessionId);
   }

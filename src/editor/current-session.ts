@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { textOf } from '../harness/protocol/content';
 import type { ProblemReport } from '../harness/protocol/events';
-import { settingsSchema, type Settings } from '../harness/protocol/settings';
+import { settingsSchema, type Mode, type Settings } from '../harness/protocol/settings';
 import type { SessionUpdate } from '../harness/protocol/updates';
 import { parseModel } from '../harness/providers/catalog';
 import { Problem, toProblem } from '../problem';
@@ -35,6 +35,8 @@ export class CurrentSession implements vscode.Disposable {
   open?: OpenSession;
   /** A session that was opened keeps its own model and image, until the user changes Belay's settings. */
   private followsSettings = true;
+  /** Picked in the composer, and not in the session's log yet. */
+  private chosenMode?: Mode;
   private turn?: Turn;
   private readonly turnsInBackground = new Map<OpenSession, Turn>();
   private lastEnding?: object;
@@ -81,7 +83,7 @@ export class CurrentSession implements vscode.Disposable {
     if (previous && this.turn) this.turnsInBackground.set(previous, this.turn);
     this.turn = next && this.turnsInBackground.get(next);
     if (next) this.turnsInBackground.delete(next);
-    this.problem = undefined;
+    this.problem = this.chosenMode = undefined;
     this.show(next, next === undefined);
     if (previous && !this.turnsInBackground.has(previous)) void this.release(previous);
   }
@@ -130,7 +132,17 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   settings(): Settings {
-    return this.open && !this.followsSettings ? this.open.session.settings : readSettings();
+    const settings = this.open && !this.followsSettings ? this.open.session.settings : readSettings();
+    return { ...settings, mode: this.mode, outputSchema: undefined };
+  }
+
+  get mode(): Mode | undefined {
+    return this.chosenMode ?? this.open?.session.settings.mode;
+  }
+
+  chooseMode(mode: Mode): void {
+    this.chosenMode = mode;
+    this.changed.fire({ type: 'status' });
   }
 
   get activity(): PanelStatus['activity'] {
@@ -153,6 +165,7 @@ export class CurrentSession implements vscode.Disposable {
     const problem = activity === 'running' ? undefined : (obstacle ?? this.problem);
     return {
       model,
+      mode: this.mode,
       activity,
       sending: this.turn?.text,
       problem,
@@ -197,6 +210,7 @@ export class CurrentSession implements vscode.Disposable {
     const ending = await session.execute({ type: 'send', text: turn.text, settings }).finally(unsubscribe);
     // A message that was redacted is in the log under other words.
     logged();
+    if (this.open === turn.open && this.chosenMode === settings.mode) this.chosenMode = undefined;
     // Every message of a turn resolves to the same ending.
     if (ending.outcome !== 'done' || ending === this.lastEnding) return;
     this.lastEnding = ending;

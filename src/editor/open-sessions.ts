@@ -15,7 +15,9 @@ export class OpenSessions {
   private readonly reviewChanged = new vscode.EventEmitter<string>();
   /** Fires with the id of a session whose pending changes are now different. */
   readonly onDidChangeReview = this.reviewChanged.event;
-  private readonly asked = new vscode.EventEmitter<[sessionId: string, question: EventOf<'consent_requested'>]>();
+  private readonly asked = new vscode.EventEmitter<
+    [sessionId: string, question: EventOf<'consent_requested' | 'question_asked'>]
+  >();
   readonly onDidAsk = this.asked.event;
 
   constructor(
@@ -73,7 +75,10 @@ export class OpenSessions {
 
   private adopt(session: Session): OpenSession {
     session.subscribe((update) => {
-      if (update.type === 'event' && update.event.type === 'consent_requested')
+      if (
+        update.type === 'event' &&
+        (update.event.type === 'consent_requested' || update.event.type === 'question_asked')
+      )
         this.asked.fire([session.id, update.event]);
     });
     return new OpenSession(session, () => this.reviewChanged.fire(session.id));

@@ -3,7 +3,9 @@ import { historyTargetSchema } from '../harness/protocol/commands';
 import { choiceSchema, consentQuestionSchema } from '../harness/protocol/consent';
 import { costTotalSchema } from '../harness/protocol/cost';
 import { envelopeSchema, eventBodySchema, problemSchema } from '../harness/protocol/events';
+import { agentQuestionSchema } from '../harness/protocol/questions';
 import { conflictSchema, skippedSchema } from '../harness/protocol/review';
+import { MODES } from '../harness/protocol/settings';
 import { taskSchema } from '../harness/protocol/tasks';
 
 /** The only things that a button in the panel can make the editor do. The panel never names a command. */
@@ -44,6 +46,14 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
     choice: z.enum(['take', 'drop', 'redo']),
   }),
   z.object({ type: z.literal('answer'), sessionId: z.string(), request: z.number(), choice: choiceSchema }),
+  z.object({
+    type: z.literal('answer_question'),
+    sessionId: z.string(),
+    request: z.number(),
+    answer: z.string().optional(),
+  }),
+  z.object({ type: z.literal('plan'), verb: z.enum(['edit', 'approve']) }),
+  z.object({ type: z.literal('choose_mode'), mode: z.enum(MODES) }),
   z.object({ type: z.literal('inspect'), step: z.number() }),
   z.object({ type: z.literal('go_back'), how: z.enum(['rewind', 'fork']), to: historyTargetSchema }),
   z.object({ type: z.literal('action'), action: actionSchema }),
@@ -76,6 +86,8 @@ const statusSchema = z.object({
   /** The name of the session's folder, in a workspace that has several. */
   folder: z.string().optional(),
   question: consentQuestionSchema.extend({ id: z.number() }).optional(),
+  agentQuestion: agentQuestionSchema.extend({ id: z.number() }).optional(),
+  mode: z.enum(MODES).optional(),
   cost: costTotalSchema.optional(),
   /** Of the whole branch, since the page of history may not reach back to its event. */
   tasks: z.array(taskSchema).optional(),

@@ -3,7 +3,7 @@ import { startEditor, type Editor } from '../support/editor';
 import { gitProject } from '../support/folders';
 import { call, endScenarios, say as reply, scenario } from '../support/scenario';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
-import { answer, openPanel, pick, say } from './actions';
+import { answer, lenses, openPanel, pick, say } from './actions';
 
 describe('ports, tasks and memory, in the editor', () => {
   let editor: Editor | undefined;
@@ -68,5 +68,47 @@ describe('ports, tasks and memory, in the editor', () => {
     await answer(editor!, 'Edit Memory', 'The port is 9000');
     await page.locator('.notification-list-item', { hasText: 'Changed in memory: The port is 9000' }).waitFor();
     await editor!.screenshot('out/tasks-and-memory.png');
+  });
+
+  it('plans, asks, carries out the edited plan, and shows the judge on the hunk until it is decided', async () => {
+    const { panel, page } = editor!;
+    const mode = panel.getByRole('combobox', { name: 'Mode' });
+    await mode.selectOption('Plan');
+    const questions = [{ question: 'Which colour?', choices: ['Red', '<b>Blue</b>'] }, { question: 'Which font?' }];
+    model!.push(...questions.map((args) => call('ask_user', args)), reply('1. Add a style sheet'));
+    await say(editor!, 'Plan the styling');
+    const question = panel.getByRole('alert', { name: 'The agent asks' });
+    await question.waitFor();
+    await editor!.runCommand('Developer: Reload Webviews');
+    await question.getByRole('button', { name: '<b>Blue</b>' }).hover();
+    await editor!.screenshot('out/question.png');
+    await question.getByRole('button', { name: 'Red' }).press('2');
+    await question.getByText('Which font?').waitFor();
+    await question.getByRole('textbox').fill('Serif');
+    await question.getByRole('textbox').press('Enter');
+
+    const plan = panel.getByRole('region', { name: 'Plan' });
+    await plan.getByRole('button', { name: 'Edit' }).click();
+    const lastSent = () => JSON.stringify(model!.requests.at(-1)!.body);
+    assert.match(lastSent(), /Plan mode[^]*"content":"<b>Blue<\/b>"[^]*"content":"Serif"/);
+    await page.locator('.view-line', { hasText: 'Add a style sheet' }).click();
+    await page.keyboard.press('End');
+    await page.keyboard.insertText(' named site.css');
+    await page.locator('.tab.dirty').waitFor();
+    await editor!.screenshot('out/plan.png');
+    model!.push(call('todo', { items: [] }), call('write', { path: 'site.css', content: 'h1 {}\n' }), reply('Styled.'));
+    await plan.getByRole('button', { name: 'Approve' }).click();
+    await panel.getByText('Styled.').waitFor();
+    await panel.getByRole('button', { name: 'Send', exact: true }).waitFor();
+    assert.match(lastSent(), /approved this plan[^]*Add a style sheet named site\.css/);
+    assert.equal(await mode.inputValue(), 'act');
+
+    model!.push(reply(JSON.stringify({ findings: [{ hunk: 1, severity: 'problem', text: 'No **colour** is set.' }] })));
+    await editor!.runCommand('Belay: Judge Changes');
+    const comment = page.locator('.review-comment:visible', { hasText: 'No **colour** is set.' });
+    await comment.waitFor();
+    await editor!.screenshot('out/judge.png');
+    await lenses(editor!, 'Accept').first().click();
+    await comment.waitFor({ state: 'detached' });
   });
 });

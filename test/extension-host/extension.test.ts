@@ -39,6 +39,7 @@ describe('the extension', () => {
         ['belay.maxTime', 'application', null],
         ['belay.maxCost', 'application', null],
         ['belay.maxDailyCost', 'application', null],
+        ['belay.judge', 'application', false],
         ['belay.autoAccept', 'application', false],
       ],
     );

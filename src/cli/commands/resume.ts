@@ -1,4 +1,5 @@
 import { withSession, type CliCommand, type Flags } from '../command';
+import { withOutputSchema } from '../output-schema';
 import { changedSettings } from '../settings';
 import { messageText, runTurn, TURN_FLAGS } from '../turn';
 
@@ -15,7 +16,11 @@ export const resume: CliCommand<typeof RESUME_FLAGS> = {
   async run([name = '', message], flags, context) {
     const text = message === undefined ? undefined : await messageText(message);
     return withSession(name, context, async (session) => {
-      const settings = changedSettings(flags, session.settings);
+      const settings = await withOutputSchema(
+        changedSettings(flags, session.settings),
+        flags['output-schema'],
+        context.cwd,
+      );
       if (flags.extend) await session.execute({ type: 'extend_limit' });
       return runTurn(session, { type: 'send', text, settings }, flags, context.terminal);
     });

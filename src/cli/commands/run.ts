@@ -1,4 +1,5 @@
 import type { CliCommand } from '../command';
+import { withOutputSchema } from '../output-schema';
 import { newSettings } from '../settings';
 import { messageText, runTurn, TURN_FLAGS } from '../turn';
 
@@ -8,7 +9,7 @@ export const run: CliCommand<typeof TURN_FLAGS> = {
   operands: ['<"task">'],
   flags: TURN_FLAGS,
   async run([task = ''], flags, context) {
-    const settings = newSettings(flags, context.env);
+    const settings = await withOutputSchema(newSettings(flags, context.env), flags['output-schema'], context.cwd);
     const text = await messageText(task);
     const session = await context.harness.create(context.cwd, settings);
     try {

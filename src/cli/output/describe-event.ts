@@ -1,6 +1,7 @@
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
+import { judgementText } from '../../harness/protocol/judgement';
 import { extensionText } from '../../harness/protocol/limits';
 import { memoryChangeText } from '../../harness/protocol/memory';
 import { setupSubject, setupVerdict } from '../../harness/protocol/setup';
@@ -54,6 +55,20 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       const removed = (event.removed ?? []).map((text) => `Taken off the list: ${text}`);
       return [`Tasks: ${taskProgress(event.items)}`, [...event.items.map(taskLine), ...removed].join('\n')];
     }
+    case 'plan_proposed':
+      return ['Plan', event.text];
+    case 'plan_edited':
+      return [`You edited plan #${event.plan}`, event.text];
+    case 'plan_approved':
+      return [`You approved plan #${event.plan}`];
+    case 'question_asked':
+      return [`The agent asked: ${event.question}`, event.options.join('\n')];
+    case 'question_closed':
+      return [`${event.answer === undefined ? 'No answer' : 'Answer'} to #${event.request}`, event.answer];
+    case 'judged':
+      return judgementText(event);
+    case 'answered':
+      return ['The answer fits the schema', event.json];
     case 'memory_changed':
       return memoryChangeText(event);
     case 'tool_started':

@@ -11,8 +11,8 @@ import { indented, oneLine } from './text';
 const EXCERPT_LINES = 5;
 const LINE_BYTES = 200;
 
-/** Shows a turn as it runs: the reply on stdout, and all else on stderr. */
-export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
+/** Shows a turn as it runs: the reply on stdout, and all else on stderr. `repliesAside` leaves stdout free. */
+export function liveView(terminal: Terminal, { repliesAside = false } = {}): (update: SessionUpdate) => void {
   const calls = new Map<string, ToolCall>();
   const announced = new Set<string>();
   let streamed = false;
@@ -21,6 +21,7 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
   let progressLabel: string | undefined;
 
   function showText(piece: string): void {
+    if (repliesAside) return;
     const text = (undecided + piece).replaceAll('\r\n', '\n');
     undecided = /[\r\ud800-\udbff]$/.exec(text.slice(-1))?.[0] ?? '';
     terminal.reply(text.slice(0, text.length - undecided.length));
@@ -67,9 +68,9 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
     showExcerpt([...lines, describeEvent(event)[0]], isWell);
   }
 
-  function showWhole(event: EventOf<'tasks' | 'memory_changed'>): void {
+  function showWhole(event: EventOf<'judged' | 'tasks' | 'memory_changed'>): void {
     const [title, body = ''] = describeEvent(event);
-    terminal.tell(indented(`${title}\n${body}`));
+    terminal.tell(indented(`${title}\n${body}`.trimEnd()));
     if (event.type === 'memory_changed') terminal.tell(indented(`Undo: belay memory undo ${event.changeId}`), 'dim');
   }
 
@@ -81,6 +82,7 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
   function showEvent(event: SessionEvent): void {
     if (event.type === 'reply') {
       if (!streamed) showText(textOf(event.content));
+      if (repliesAside && textOf(event.content)) terminal.tell(textOf(event.content), 'dim');
       for (const block of event.content) if (block.type === 'tool_call') calls.set(block.id, block);
     }
     if (event.type === 'reply' || event.type === 'retry' || event.type === 'turn_ended') endText();
@@ -91,6 +93,8 @@ export function liveView(terminal: Terminal): (update: SessionUpdate) => void {
     else if (event.type === 'setup_started')
       terminal.tell(`> setup ${oneLine(setupSubject(event), LINE_BYTES)}`, 'cyan');
     else if (event.type === 'tasks' || event.type === 'memory_changed') showWhole(event);
+    else if (event.type === 'judged') showWhole(event);
+    else if (event.type === 'plan_proposed') terminal.tell('To carry out this plan: belay approve last [--plan FILE]');
     else if (event.type === 'setup_ended') showSetupEnd(event);
     else if (event.type === 'retry') terminal.warn(oneLine(describeEvent(event).join(': ')));
     else if (event.type === 'masked' || event.type === 'compacted') terminal.tell(describeEvent(event)[0], 'dim');

@@ -42,6 +42,9 @@ function reportFile(file: FileChange, terminal: Terminal): void {
     return ['', hunk.id, placeOf(hunk), author, excerpt(hunk.text)];
   });
   terminal.print(columns(rows));
+  for (const { id, findings = [] } of file.hunks)
+    for (const { severity, text } of findings)
+      terminal.print(`  judge, ${severity} in ${id}: ${oneLine(text)}`, 'yellow');
 }
 
 /** Lines are those of the proposed file, or for a pure removal those that go. */

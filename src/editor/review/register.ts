@@ -6,6 +6,7 @@ import { registerChangesView } from './changes-view';
 import { registerReviewCommands } from './commands';
 import type { ReviewDocuments } from './documents';
 import { registerFileBadges } from './file-badges';
+import { registerFindings } from './findings';
 import { registerHunkLenses } from './lenses';
 import { registerMarks } from './marks';
 import { PendingReview } from './pending';
@@ -25,6 +26,7 @@ export function registerReview(
     registerVersions(sessions),
     registerChangesView(pending),
     registerFileBadges(pending),
+    registerFindings(current, pending),
     registerMarks(pending, extension),
     registerHunkLenses(documents, sessions),
     registerReviewCommands(current, new Walk(sessions, documents)),

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { pricesSchema } from '../cost/prices';
 import { environmentKeys } from '../environment/config-keys';
 import { housekeepingKeys } from '../housekeeping/config-keys';
+import { judgeKeys } from '../judge/config-keys';
 import { limitsSchema } from '../limits/caps';
 import { modelKeys } from '../models/config-keys';
 import { networkKeys } from '../network/config-keys';
@@ -17,6 +18,7 @@ export const configSchema = z.strictObject({
   ...policyKeys,
   ...hookKeys,
   ...modelKeys,
+  ...judgeKeys,
   ...housekeepingKeys,
   limits: configKey('user', limitsSchema),
   prices: configKey('user', pricesSchema),

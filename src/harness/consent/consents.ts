@@ -44,6 +44,10 @@ export class Consents {
 
   constructor(private readonly parts: ConsentParts) {}
 
+  get canAsk(): boolean {
+    return this.parts.canAsk;
+  }
+
   /** Gives the grants among the question's items that are allowed, asking only about those with no answer yet. */
   async obtain(question: ConsentQuestion, signal: AbortSignal): Promise<Set<string>> {
     const known = await this.sort(question.items);
@@ -55,6 +59,11 @@ export class Consents {
       }
       return allowed;
     });
+  }
+
+  /** Runs a question of another kind in its turn among these. */
+  inLine<Answer>(ask: () => Promise<Answer>): Promise<Answer> {
+    return this.questions.run(ask);
   }
 
   async answer(request: number, choice: Choice): Promise<undefined> {

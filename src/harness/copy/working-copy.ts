@@ -4,6 +4,7 @@ import { Problem } from '../../problem';
 import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
 import { GuestError, type Sandbox, type ScanResult } from '../../sandbox/sandbox';
 import type { BlobStore } from '../log/blobs';
+import { revertedEvents, revertsChanges } from '../modes/read-only';
 import type { Skipped } from '../protocol/review';
 import type { Progress } from '../protocol/updates';
 import { REPORTED_ONCE } from '../review/intake';
@@ -31,6 +32,8 @@ interface Guest {
  * Only this class moves the mirror, one operation at a time, and only while its caller holds the session's lease.
  */
 export class WorkingCopy {
+  /** How many shells the user has in the sandbox. */
+  terminals = 0;
   private guest: Guest | undefined;
   private readonly operations = new Queue();
 
@@ -204,10 +207,11 @@ export class WorkingCopy {
 
     await this.parts.commands.run(async () => {
       const winner = stateOf(this.workspace).proposed;
-      const { tree, conflicts, changed } =
-        mirror === base
-          ? { tree: winner, conflicts: [], changed: [] }
-          : await worker.run('mergeTrees', { base, winner, loser: mirror });
+      const unchanged = { tree: winner, conflicts: [], changed: [] };
+      const merge = mirror === base ? unchanged : await worker.run('mergeTrees', { base, winner, loser: mirror });
+      // The mirror moves without the proposal, so the next push puts the sandbox's files back.
+      const reverts = revertsChanges(log, this.terminals > 0);
+      const { tree, conflicts, changed } = reverts ? unchanged : merge;
       log.append({
         type: 'checkpoint',
         ...(unscannedCall ?? { step }),
@@ -217,6 +221,7 @@ export class WorkingCopy {
         conflicts: conflicts.length > 0 ? conflicts : undefined,
         undelivered: listChanged ? undelivered : undefined,
       });
+      if (reverts && merge.changed.length > 0) for (const event of revertedEvents(merge.changed)) log.append(event);
       if (conflicts.length > 0) log.append(conflictNote(conflicts));
       if (news.length > 0) log.append(undeliveredNote(news));
     });

@@ -61,7 +61,7 @@ function exchangesOf(branch: readonly SessionEvent[]): Exchange[] {
   for (const event of branch) {
     if (event.type === 'epoch') epoch = event;
     if (event.type === 'request' && isMainRequest(event)) asked = { request: event, epoch };
-    if (asked && event.type === 'spend' && event.purpose === 'main') asked.spend = event;
+    if (asked && event.type === 'spend' && ['main', 'plan'].includes(event.purpose)) asked.spend = event;
     if (asked && event.type === 'reply') exchanges.push({ ...asked, reply: event });
   }
   return exchanges;

@@ -28,7 +28,10 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
 
   const attempt = async (chosen: Model): Promise<Reply> => {
     model = chosen.name;
-    const provider = turn.budget.meter(chosen.provider, { model, purpose: 'main' });
+    const provider = turn.budget.meter(chosen.provider, {
+      model,
+      purpose: turn.settings.mode === 'plan' ? 'plan' : 'main',
+    });
     for (;;) {
       const { system, tools } = await currentEpoch(turn, model);
       const conversation = log.fold(conversationFold);

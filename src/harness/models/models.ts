@@ -43,7 +43,7 @@ export class Models {
   lineup(settings: Settings, { roles, fallback }: UserConfig): Lineup {
     const lines = new Map<Purpose, Promise<Model[]>>();
     return (role) => {
-      const first = role === 'main' ? undefined : roles[role];
+      const first = role !== 'main' ? roles[role] : settings.mode === 'plan' ? roles.plan : undefined;
       const all = [first ? withChoice(settings, first) : settings, ...fallback.map((one) => withChoice(settings, one))];
       const place = ({ model, baseUrl }: Settings): string => `${model} ${baseUrl}`;
       const distinct = all.filter((one, index) => all.findIndex((other) => place(other) === place(one)) === index);

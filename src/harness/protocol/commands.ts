@@ -2,6 +2,8 @@ import * as z from 'zod';
 import { choiceSchema } from './consent';
 import { hashSchema } from './content';
 import type { BodyOf } from './events';
+import type { Judgement } from './judgement';
+import { MAX_ANSWER_CHARACTERS } from './questions';
 import { settingsSchema } from './settings';
 
 const MAX_FOCUS_CHARACTERS = 2000;
@@ -27,6 +29,18 @@ export const commandSchema = z.discriminatedUnion('type', [
     /** For this turn alone, agrees to all that the project's files ask for. */
     trustProject: z.boolean().optional(),
   }),
+  /** `plan` is the id of the newest `plan_proposed` event. */
+  z.object({ type: z.literal('edit_plan'), plan: z.number(), text: z.string() }),
+  /** Puts the session in Act. A `send` then carries the plan out. */
+  z.object({ type: z.literal('approve_plan'), plan: z.number() }),
+  /** `request` is the id of a `question_asked` event. With no `answer`, the user declines. */
+  z.object({
+    type: z.literal('answer_question'),
+    request: z.number(),
+    answer: z.string().max(MAX_ANSWER_CHARACTERS).optional(),
+  }),
+  /** Between turns, has the judge review the pending changes. `stop` cancels it. */
+  z.object({ type: z.literal('judge'), settings: settingsSchema.optional() }),
   /** Adds the room that the last turn's ending offered. A `send` then goes on. */
   z.object({ type: z.literal('extend_limit') }),
   /** Ends the running turn, and resolves once it has ended. */
@@ -80,6 +94,10 @@ export interface Decision {
 /** A command that cannot be carried out rejects with a Problem. A turn that fails once started resolves. */
 export interface CommandResults {
   send: BodyOf<'turn_ended'>;
+  edit_plan: undefined;
+  approve_plan: undefined;
+  answer_question: undefined;
+  judge: Judgement;
   extend_limit: undefined;
   stop: undefined;
   accept: Decision;

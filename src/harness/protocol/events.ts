@@ -8,8 +8,10 @@ import {
   usageSchema,
 } from './content';
 import { choiceSchema, consentQuestionSchema } from './consent';
+import { judgementSchema } from './judgement';
 import { extensionSchema } from './limits';
 import { memoryChangeSchema } from './memory';
+import { agentQuestionSchema } from './questions';
 import { conflictSchema, skippedSchema, versionSchema } from './review';
 import { settingsSchema } from './settings';
 import { purposeSchema, spendSchema } from './spend';
@@ -100,6 +102,16 @@ const conversationEvents = [
   event('limit_extended', extensionSchema.shape),
   /** The whole task list. `removed` names open items of the list before that are no longer on it. */
   event('tasks', { items: z.array(taskSchema), removed: z.array(z.string()).optional() }),
+  event('plan_proposed', { text: z.string() }),
+  /** `plan` is the id of the event above. */
+  event('plan_edited', { plan: z.number(), text: z.string() }),
+  event('plan_approved', { plan: z.number() }),
+  event('question_asked', agentQuestionSchema.shape),
+  /** `request` is the id of the event above. With no `answer`, it was declined or withdrawn. */
+  event('question_closed', { request: z.number(), answer: z.string().optional() }),
+  event('judged', judgementSchema.shape),
+  /** The last reply, which fits the output schema, on one line. */
+  event('answered', { json: z.string() }),
   event('memory_changed', memoryChangeSchema.shape),
   event('tool_started', { callId: z.string(), readOnly: z.boolean() }),
   event('tool_result', {

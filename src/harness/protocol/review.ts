@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { hashSchema } from './content';
+import type { HunkFinding } from './judgement';
 
 export const entrySchema = z.object({
   kind: z.enum(['file', 'executable', 'link']),
@@ -41,6 +42,8 @@ export interface Hunk {
   /** The newest step and tool call that touched these lines; absent when only the user did. */
   step?: number;
   callId?: string;
+  /** What the judge said of it. */
+  findings?: HunkFinding[];
 }
 
 export interface FileChange {

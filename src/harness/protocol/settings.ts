@@ -1,6 +1,7 @@
 import * as z from 'zod';
 
 export const MAX_IDLE_SECONDS = 86_400;
+export const MODES = ['act', 'plan', 'ask'] as const;
 export const EFFORTS = ['none', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 
 /** What a session runs with. It is logged, so it never holds a key. */
@@ -14,6 +15,12 @@ export const settingsSchema = z.object({
   contextWindow: z.number().int().positive().optional(),
   /** How long the model's server may stay silent. */
   idleSeconds: z.number().positive().max(MAX_IDLE_SECONDS).optional(),
+  /** Absent means `act`. */
+  mode: z.enum(MODES).optional(),
+  /** Whether the judge reviews a finished turn. When absent, the user's config decides. */
+  judge: z.boolean().optional(),
+  /** The JSON Schema that a turn's last reply must fit. */
+  outputSchema: z.record(z.string(), z.unknown()).optional(),
   /** `local` is the system's own sandbox, and is never chosen for the user. Absent means `docker`. */
   sandbox: z.enum(['docker', 'local']).optional(),
   /** When absent, the project's files decide. */
@@ -31,6 +38,7 @@ export const settingsSchema = z.object({
   maxDailyCost: z.number().positive().optional(),
 });
 
+export type Mode = (typeof MODES)[number];
 export type Settings = z.infer<typeof settingsSchema>;
 
 export const DEFAULT_MODEL = 'anthropic/claude-sonnet-5-6';

@@ -137,6 +137,7 @@ const REVIEW_EVENTS = new Set<SessionEvent['type']>([
   'rejected',
   'rewound',
   'proposal_edited',
+  'judged',
   'conflict_resolved',
 ]);
 

@@ -1,3 +1,4 @@
+import { withFindings } from '../judge/findings';
 import type { EventLog } from '../log/event-log';
 import type { Review } from '../protocol/review';
 import type { Redactor } from '../redaction/redactor';
@@ -33,7 +34,10 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
     undoable: [...undoable].reverse().map(([id, { at, paths }]) => ({ id, at, paths })),
   };
   return {
-    files: base === proposed ? [] : await workspace.worker.run('review', proposalOf(workspace), moves),
+    files:
+      base === proposed
+        ? []
+        : withFindings(await workspace.worker.run('review', proposalOf(workspace), moves), workspace.log.branch),
     ...rest,
   };
 }

@@ -1,10 +1,14 @@
+import { structuredAnswer } from '../answer/ability';
 import type { UserConfig } from '../config/schema';
 import { instructionsAbility } from '../instructions/ability';
+import { judging } from '../judge/ability';
 import { requireProgress } from '../limits/progress';
 import type { Ability } from '../loop/ability';
 import { noteEndedJobs } from '../loop/job-news';
 import { remembering } from '../memory/remembering';
+import { modeAbility, planning } from '../modes/ability';
 import type { Settings } from '../protocol/settings';
+import { asking } from '../questions/questions';
 import { skillsAbility } from '../skills/ability';
 import { taskList } from '../todo/task-list';
 import { toolsFor } from '../tools/toolbox';
@@ -16,11 +20,17 @@ export async function abilitiesOf(parts: SessionParts, settings: Settings, confi
   return [
     { beforeStep: ({ log }) => requireProgress(log) },
     { beforeStep: ({ log, budget }) => budget.beforeStep(log) },
+    modeAbility(settings),
     ...(await policyAbilities(parts, settings, config)),
     { tools: toolsFor(settings.model), beforeStep: (turn) => noteEndedJobs(turn.log, turn.workingSandbox()) },
     instructionsAbility(parts.workspace, parts.secrets.redactor),
     await skillsAbility(parts.workspace, parts.secrets.redactor, parts.userHome),
     taskList(parts.workspace.log),
     remembering(parts),
+    asking(parts.workspace.log, parts.consents),
+    // These act on the reply that ends the turn, so they come last.
+    await structuredAnswer(settings),
+    planning(settings),
+    judging(parts, settings, config),
   ];
 }

@@ -7,10 +7,12 @@ import { loadUserConfig } from '../config/load';
 import { findPoint } from '../history/point';
 import { branchAt } from '../history/rewind';
 import { inspect } from '../inspect/inspect';
+import { judgeOnDemand } from '../judge/ability';
 import { extendLimit } from '../limits/reached';
 import { requestBody } from '../log/request-bodies';
 import type { Models } from '../models/models';
 import { undoMemory } from '../memory/remembering';
+import { approvePlan, editPlan } from '../modes/plan';
 import { commandSchema, type Command, type CommandResults, type HistoryTarget } from '../protocol/commands';
 import { costFold, type Cost } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
@@ -18,6 +20,7 @@ import type { Inspection } from '../protocol/inspection';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
+import { answerQuestion } from '../questions/questions';
 import { accept, undo } from '../review/accept';
 import { editProposal, reject, resolveConflict } from '../review/revise';
 import { sync } from '../review/sync';
@@ -41,6 +44,7 @@ export class OpenSession implements Session {
   private readonly terminals: Terminals;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private readonly underWay = new Set<Promise<unknown>>();
+  private workBetweenTurns = new AbortController();
 
   constructor(
     options: HarnessOptions,
@@ -143,6 +147,7 @@ export class OpenSession implements Session {
   }
 
   async close(): Promise<void> {
+    this.stopWorkBetweenTurns();
     await Promise.allSettled([this.turns.stop('Belay was closed.'), ...this.underWay, this.terminals.close()]);
     await this.parts.idle.close();
     unwatchFile(this.stored.log.file, this.follow);
@@ -160,6 +165,14 @@ export class OpenSession implements Session {
         return this.turns.compact(command, () => command.settings ?? this.settings);
       case 'stop':
         return this.stop();
+      case 'edit_plan':
+        return this.parts.writer.hold(() => Promise.resolve(editPlan(workspace.log, command)));
+      case 'approve_plan':
+        return this.betweenTurns(() => Promise.resolve(approvePlan(workspace.log, command.plan, this.settings)));
+      case 'answer_question':
+        return this.parts.writer.hold(() => Promise.resolve(answerQuestion(workspace.log, command)));
+      case 'judge':
+        return this.betweenTurns((signal) => judgeOnDemand(this.parts, command.settings ?? this.settings, signal));
       case 'extend_limit':
         return this.parts.writer.hold(() => Promise.resolve(extendLimit(workspace.home, workspace.log)));
       case 'pin':
@@ -190,9 +203,23 @@ export class OpenSession implements Session {
   }
 
   private async stop(): Promise<undefined> {
+    this.stopWorkBetweenTurns();
     // Taking the lease fails, and names the process, when the turn runs in another one.
     if (!this.turns.isRunning && this.status === 'running') await this.parts.writer.hold(() => Promise.resolve());
     await this.turns.stop('The user pressed Stop.');
+  }
+
+  private betweenTurns<Result>(work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+    const { signal } = this.workBetweenTurns;
+    return this.parts.writer.hold(() => {
+      if (this.turns.isRunning) throw new Problem('session_busy', 'The agent is at work.', 'Wait for it, or stop it.');
+      return work(signal);
+    });
+  }
+
+  private stopWorkBetweenTurns(): void {
+    this.workBetweenTurns.abort(new Problem('usage', 'That was stopped.', 'Start it again when you want it.'));
+    this.workBetweenTurns = new AbortController();
   }
 
   private async rewind(target: HistoryTarget): Promise<CommandResults['rewind']> {

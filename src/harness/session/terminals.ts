@@ -64,7 +64,10 @@ export class Terminals {
     request.signal.addEventListener('abort', () => terminal.close());
     if (request.signal.aborted) terminal.close();
     terminal.ended.finally(() => (activity.isOpen = false)).catch(() => undefined);
-    void this.watch(activity).finally(this.parts.idle.keepAwake());
+    this.parts.copy.terminals++;
+    void this.watch(activity)
+      .finally(this.parts.idle.keepAwake())
+      .finally(() => this.parts.copy.terminals--);
     return terminal;
   }
 

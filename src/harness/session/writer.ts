@@ -5,6 +5,7 @@ import { waitForCleanUp } from '../housekeeping/clean-up';
 import { acquireLease, type LeaseAttempt } from '../log/lease';
 import { addToStoreSize } from '../log/store-size';
 import { closeOpenCalls } from '../loop/run-calls';
+import { withdrawQuestion } from '../questions/questions';
 import { reconcileWrite } from '../review/accept';
 import type { Workspace } from '../review/workspace';
 import { INTERRUPTED, overviewFold } from './overview';
@@ -66,6 +67,7 @@ export class Writer {
     await reconcileWrite(this.workspace);
     if (log.fold(overviewFold).status !== 'running') return;
     for (const withdrawal of withdrawals(log)) log.append(withdrawal);
+    withdrawQuestion(log);
     closeOpenCalls(log, 'Belay itself was shut down.');
     log.append({
       type: 'turn_ended',

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { EventLog, Fold } from '../log/event-log';
 import type { Ability } from '../loop/ability';
+import { isReadOnly } from '../protocol/modes';
 import { isOpen, taskLine, taskProgress, taskSchema, tasksOf } from '../protocol/tasks';
 import { ToolRefusal, type Tool } from '../tools/tool';
 
@@ -18,10 +19,10 @@ export function taskList(log: EventLog): Ability {
       const tasks = tasksOf(log.branch);
       return tasks.length === 0 ? undefined : `Your task list:\n${tasks.map(taskLine).join('\n')}`;
     },
-    beforeStop() {
+    beforeStop({ settings }) {
       const open = tasksOf(log.branch).filter(isOpen);
       const { inTurn, ofList } = log.fold(remindedFold);
-      if (open.length === 0 || inTurn || ofList) return false;
+      if (open.length === 0 || inTurn || ofList || isReadOnly(settings)) return false;
       const advice = 'Do them, or update the list with todo. If one must stay open, tell the user why.';
       log.append({
         type: 'note',

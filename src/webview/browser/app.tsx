@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useReducer, useState } from 'preact/hooks';
+import { AgentQuestion } from './agent-question';
 import { WaitingComments } from './attention';
 import { Changes } from './changes';
 import { Composer } from './composer';
@@ -51,6 +52,9 @@ export function App(): VNode | null {
       <footer class="dock">
         {sessionId !== null && status.question && (
           <Question key={status.question.id} sessionId={sessionId} open={status.question} />
+        )}
+        {sessionId !== null && status.agentQuestion && (
+          <AgentQuestion key={status.agentQuestion.id} sessionId={sessionId} open={status.agentQuestion} />
         )}
         {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}
         {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}

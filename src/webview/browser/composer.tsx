@@ -4,6 +4,7 @@ import { costText, usageText } from '../../harness/protocol/cost';
 import type { PanelStatus } from '../messages';
 import { Button, Icon, IconButton } from './controls';
 import { post } from './host';
+import { ModePicker } from './mode-picker';
 
 interface Props {
   draft: string;
@@ -51,6 +52,7 @@ export function Composer({ draft, status, isFirst, focusRequests, onChange, onSe
         />
       </div>
       <div class="composer-bar">
+        <ModePicker mode={status.mode ?? 'act'} isRunning={isRunning} />
         <button
           class="model"
           title={`Choose Model (${status.model})`}

@@ -7,6 +7,7 @@ import { post } from './host';
 import { InspectStep } from './inspect-step';
 import { Markdown } from './markdown';
 import { MemoryWrite } from './memory-write';
+import { PlanCard } from './plan-card';
 import { ProblemCard } from './problem-card';
 import type { PanelState } from './state';
 import { ToolCard } from './tool-card';
@@ -64,7 +65,7 @@ export function Conversation({ state, status, children }: Props): VNode {
             <Remark icon="warning" text={text} />
           ))}
           {status.sending !== undefined && <div class="user">{status.sending}</div>}
-          {isLive && !status.question && <Activity state={state} />}
+          {isLive && !status.question && !status.agentQuestion && <Activity state={state} />}
           {isWaiting && reasonToGoOn && !openProblem && <GoOn reason={reasonToGoOn} />}
           {children}
         </div>
@@ -139,6 +140,8 @@ function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveO
             )}
           </Remark>
         );
+      case 'plan':
+        return <PlanCard plan={item} isLive={isLive} />;
       case 'memory':
         return <MemoryWrite item={item} />;
       case 'problem':

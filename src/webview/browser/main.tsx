@@ -3,6 +3,7 @@ import '@vscode/codicons/dist/codicon.css';
 import '../../../media/panel.css';
 import '../../../media/transcript.css';
 import '../../../media/dock.css';
+import '../../../media/modes.css';
 import '../../../media/tasks.css';
 import { render } from 'preact';
 import { App } from './app';

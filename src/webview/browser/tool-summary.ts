@@ -51,6 +51,8 @@ export function summarizeTool(name: string, rawArguments: string): ToolSummary {
     const subject = `${text('action')} ${text('action') === 'search' ? text('text') : text('topic')}`.trim();
     return { icon: 'bookmark', verb: 'Memory', subject, input: [] };
   }
+  if (name === 'ask_user')
+    return { icon: 'question', verb: 'Ask', subject: text('question'), input: [{ text: text('question') }] };
   if (name === 'search') {
     const subject = [text('pattern'), text('glob'), path].filter(Boolean).join(' in ');
     return { icon: 'search', verb: 'Search', subject, input: [] };

@@ -1,6 +1,7 @@
 import { textOf, type ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { EventOf, ProblemReport, SessionEvent } from '../../harness/protocol/events';
+import { judgementText } from '../../harness/protocol/judgement';
 import { extensionText } from '../../harness/protocol/limits';
 import type { MemoryChange } from '../../harness/protocol/memory';
 import { setupOutputId } from '../../harness/protocol/setup';
@@ -8,6 +9,7 @@ import { leftOpenText } from '../../harness/protocol/tasks';
 import { counted, listed } from '../../harness/protocol/wording';
 import { duration } from '../wording';
 import { withConnection, type Traffic } from './connections';
+import { withPlan, type PlanItem } from './plan-item';
 import { endedSetup, setupItem } from './setup-item';
 import type { ToolSummary } from './tool-summary';
 
@@ -41,6 +43,7 @@ export type Item =
   | { kind: 'remark'; key: string; icon: string; text: string; quote?: string; asked?: string; traffic?: Traffic }
   | { kind: 'problem'; key: string; problem: ProblemReport }
   | MemoryItem
+  | PlanItem
   | ToolItem;
 
 export interface Transcript {
@@ -72,6 +75,8 @@ function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly 
       { kind: 'user', key: String(event.id), text: textOf(event.content), startsTurn: last === 'turn_started' },
     ];
   }
+  if (event.type === 'plan_proposed' || event.type === 'plan_edited' || event.type === 'plan_approved')
+    return withPlan(items, event);
   if (event.type === 'connection') return withConnection(items, event);
   if (event.type === 'tool_started') return withTool(items, event.callId, { status: 'running' });
   if (event.type === 'tool_result') {
@@ -134,6 +139,10 @@ function newItems(event: SessionEvent): Item[] {
       return remark(event.level, event.text);
     case 'tasks':
       return event.removed ? remark('checklist', 'Taken off the task list', event.removed.join('\n')) : [];
+    case 'question_closed':
+      return remark('reply', event.answer === undefined ? 'Not answered' : 'You answered', event.answer);
+    case 'judged':
+      return remark(event.failure === undefined ? 'law' : 'warning', ...judgementText(event));
     case 'memory_changed':
       return [{ kind: 'memory', key, change: event }];
     case 'limit_extended':
@@ -193,6 +202,8 @@ function unfinishedAfter({ unfinished: before, last }: Transcript, event: Sessio
       return before ?? 'rejected';
     case 'conflict_resolved':
       return event.choice === 'redo' ? (before ?? 'redo') : before;
+    case 'plan_approved':
+      return 'stopped';
     // What is left may be a task or results that no reply has answered.
     case 'rewound':
       return last === 'tool_result' || last === 'user_message' ? 'stopped' : before;

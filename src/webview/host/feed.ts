@@ -4,6 +4,7 @@ import type { CurrentChange, CurrentSession } from '../../editor/current-session
 import { reportProblem } from '../../editor/report';
 import type { ReviewComments } from '../../editor/review/comments';
 import type { SessionEvent } from '../../harness/protocol/events';
+import { openAgentQuestion } from '../../harness/protocol/questions';
 import type { FileChange } from '../../harness/protocol/review';
 import { tasksOf } from '../../harness/protocol/tasks';
 import { Problem } from '../../problem';
@@ -28,6 +29,8 @@ const CHANGE_STATUS = new Set<SessionEvent['type']>([
   'turn_ended',
   'consent_requested',
   'consent_answered',
+  'question_asked',
+  'question_closed',
 ]);
 
 /** Keeps one loaded page up to date: a page of history first, and from then on only what changes. */
@@ -134,6 +137,8 @@ export class Feed implements vscode.Disposable {
     const status = await this.current.status();
     if (status.activity === 'running') status.waiting = waitingMessages(this.current.open?.session.events ?? []);
     if (status.activity !== 'interrupted') status.question = openQuestion(this.current.open?.session.events ?? []);
+    if (status.activity === 'running')
+      status.agentQuestion = openAgentQuestion(this.current.open?.session.events ?? []);
     status.tasks = tasksOf(this.current.open?.session.events ?? []);
     status.cost = this.current.open?.session.cost.total;
     if (round !== this.statusRound) return;

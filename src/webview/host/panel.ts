@@ -102,6 +102,10 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         return open?.session.execute(request);
       case 'stop':
         return this.current.stop();
+      case 'plan':
+        return vscode.commands.executeCommand(`belay.${request.verb}Plan`);
+      case 'choose_mode':
+        return this.current.chooseMode(request.mode);
       case 'go_back':
         return vscode.commands.executeCommand(`belay.${request.how}`, request.to);
       case 'inspect':
@@ -125,6 +129,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         );
       case 'answer':
         return open.session.execute({ type: 'answer_consent', request: request.request, choice: request.choice });
+      case 'answer_question':
+        return open.session.execute(request);
       case 'preview':
         return vscode.commands.executeCommand('belay.openPreview', request.port);
       case 'undo':
