@@ -5,6 +5,7 @@ import { requireTrust } from '../harness/config/trust';
 import { errorCode, messageOf, Problem, toProblem } from '../problem';
 import { usageProblem, type CliCommand, type Flags, type Wiring } from './command';
 import { accept } from './commands/accept';
+import { agents } from './commands/agents';
 import { compact } from './commands/compact';
 import { config } from './commands/config';
 import { consents } from './commands/consents';
@@ -60,6 +61,7 @@ export const COMMANDS: CliCommand[] = [
   rm,
   config,
   consents,
+  agents,
   instructions,
   memory,
   models,

@@ -17,6 +17,7 @@ import { registerPlan } from './plan';
 import { openPreview } from './ports';
 import { registerCommand, reportWarning } from './report';
 import type { ReviewComments } from './review/comments';
+import { chooseRole } from './roles';
 import { confirmDelete, pickSession } from './session-picker';
 import { openSandboxTerminal } from './terminal';
 import { workWithoutDocker } from './without-docker';
@@ -68,6 +69,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.deleteSession', deleteSession),
     sessions.onDidAsk(([id, question]) => void (panel.isShowing(id) || announceQuestion(id, question))),
     registerCommand('belay.manageConsents', () => manageConsents(sessions)),
+    registerCommand('belay.chooseRole', () => chooseRole(current, sessions)),
     registerCommand('belay.memory', () => manageMemory(sessions)),
     registerCommand('belay.cleanUp', () => cleanUp(sessions)),
     registerInstructions(sessions),

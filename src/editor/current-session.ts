@@ -33,6 +33,8 @@ const UNSENT = 'unsent';
 /** The session that this window's panel shows and its commands act on. It outlives a reload. */
 export class CurrentSession implements vscode.Disposable {
   open?: OpenSession;
+  /** The role that the user chose for the next message. From then on the session holds it. */
+  nextRole: string | undefined;
   /** A session that was opened keeps its own model and image, until the user changes Belay's settings. */
   private followsSettings = true;
   /** Picked in the composer, and not in the session's log yet. */
@@ -133,7 +135,12 @@ export class CurrentSession implements vscode.Disposable {
 
   settings(): Settings {
     const settings = this.open && !this.followsSettings ? this.open.session.settings : readSettings();
-    return { ...settings, mode: this.mode, outputSchema: undefined };
+    return {
+      ...settings,
+      mode: this.mode,
+      agent: this.nextRole ?? this.open?.session.settings.agent,
+      outputSchema: undefined,
+    };
   }
 
   get mode(): Mode | undefined {
@@ -207,6 +214,7 @@ export class CurrentSession implements vscode.Disposable {
       if (update.type === 'event' && update.event.type === 'user_message' && textOf(update.event.content) === turn.text)
         logged();
     });
+    this.nextRole = undefined;
     const ending = await session.execute({ type: 'send', text: turn.text, settings }).finally(unsubscribe);
     // A message that was redacted is in the log under other words.
     logged();

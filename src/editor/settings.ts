@@ -8,6 +8,7 @@ const EXPECTED: Record<string, string> = {
   idleSeconds: `a number above 0, up to ${MAX_IDLE_SECONDS}`,
   sandbox: 'docker or local',
   judge: 'true or false',
+  subagents: 'true or false',
   maxSteps: 'a whole number above 0',
   maxTime: 'a number above 0',
   maxCost: 'a number above 0',
@@ -30,6 +31,7 @@ export function readSettings(): Settings {
     // The manifest's default must not outrank a limit in config.json.
     maxSteps: vscode.workspace.getConfiguration('belay').inspect('maxSteps')?.globalValue ?? undefined,
     judge: vscode.workspace.getConfiguration('belay').inspect('judge')?.globalValue ?? undefined,
+    subagents: settingValue('subagents'),
     maxTime: settingValue('maxTime'),
     maxCost: settingValue('maxCost'),
     maxDailyCost: settingValue('maxDailyCost'),

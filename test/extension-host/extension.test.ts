@@ -36,6 +36,7 @@ describe('the extension', () => {
         ['belay.image', 'application', ''],
         ['belay.sandbox', 'application', 'docker'],
         ['belay.maxSteps', 'application', DEFAULT_MAX_STEPS],
+        ['belay.subagents', 'application', null],
         ['belay.maxTime', 'application', null],
         ['belay.maxCost', 'application', null],
         ['belay.maxDailyCost', 'application', null],

@@ -29,9 +29,19 @@ export const trace: CliCommand<typeof flags> = {
       } else if (json) for (const event of session.events) terminal.json(event);
       else {
         for (const event of session.events) {
+          if (event.type === 'agent_activity') continue;
           const [title, body] = describeEvent(event);
           terminal.print(`#${event.id} ${localTime(event.at)} ${oneLine(title)}`, 'bold');
           if (body) terminal.print(indented(body));
+          if (event.type !== 'agent_started') continue;
+          for (const nested of session.subagentEvents(event.agentId)) {
+            const [heading, text] = describeEvent(nested);
+            terminal.print(
+              indented(`${event.agentId}#${nested.id} ${localTime(nested.at)} ${oneLine(heading)}`),
+              'bold',
+            );
+            if (text) terminal.print(indented(indented(text)));
+          }
         }
       }
       return EXIT.done;

@@ -1,3 +1,4 @@
+import { agentLabel } from '../../harness/protocol/agents';
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
@@ -71,6 +72,12 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       return ['The answer fits the schema', event.json];
     case 'memory_changed':
       return memoryChangeText(event);
+    case 'agent_started':
+      return [`${agentLabel(event)} started`, event.task];
+    case 'agent_activity':
+      return [`Subagent ${event.agentId}`, event.lines.join('\n')];
+    case 'agent_ended':
+      return [`Subagent ${event.agentId} ended: ${event.outcome}`, event.summary];
     case 'tool_started':
       return [`Call ${event.callId} started`];
     case 'tool_result': {

@@ -95,6 +95,13 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
     else if (event.type === 'tasks' || event.type === 'memory_changed') showWhole(event);
     else if (event.type === 'judged') showWhole(event);
     else if (event.type === 'plan_proposed') terminal.tell('To carry out this plan: belay approve last [--plan FILE]');
+    else if (event.type === 'agent_activity')
+      showExcerpt(
+        event.lines.map((line) => `[${event.agentId}] ${line}`),
+        true,
+      );
+    else if (event.type === 'agent_started' || event.type === 'agent_ended')
+      showExcerpt([describeEvent(event).filter(Boolean).join(': ')], true);
     else if (event.type === 'setup_ended') showSetupEnd(event);
     else if (event.type === 'retry') terminal.warn(oneLine(describeEvent(event).join(': ')));
     else if (event.type === 'masked' || event.type === 'compacted') terminal.tell(describeEvent(event)[0], 'dim');

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { agentKeys } from '../agents/config-keys';
 import { pricesSchema } from '../cost/prices';
 import { environmentKeys } from '../environment/config-keys';
 import { housekeepingKeys } from '../housekeeping/config-keys';
@@ -19,6 +20,7 @@ export const configSchema = z.strictObject({
   ...hookKeys,
   ...modelKeys,
   ...judgeKeys,
+  ...agentKeys,
   ...housekeepingKeys,
   limits: configKey('user', limitsSchema),
   prices: configKey('user', pricesSchema),

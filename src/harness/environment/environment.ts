@@ -74,6 +74,20 @@ export class Environment {
     return spec;
   }
 
+  /** The same plan for a second sandbox within this turn, with no question asked again. */
+  async sibling(
+    own: Pick<EnvironmentContext, 'sessionId' | 'workspace' | 'record' | 'show'>,
+    signal: AbortSignal,
+  ): Promise<{ environment: Environment; spec: SandboxSpec }> {
+    if (!this.prepared) throw new Error('a second sandbox was asked for before the turn was prepared');
+    const environment = new Environment({ ...this.context, ...own }, this.backend);
+    const spec = { ...this.prepared.spec, sessionId: own.sessionId };
+    environment.prepared = { ...this.prepared, spec };
+    await environment.network.prepare(this.prepared.plan, signal);
+    await environment.provisions.prepare(environment.prepared, (text) => this.warnOnce(text));
+    return { environment, spec };
+  }
+
   /** Runs once for each guest, when its copy holds the proposal and before any tool uses it. */
   async equip(sandbox: Sandbox, _signal: AbortSignal): Promise<void> {
     await this.network.equip(sandbox);

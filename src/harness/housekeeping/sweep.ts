@@ -64,7 +64,7 @@ class Marks {
   /** Returns the blobs that no session before it needed. */
   addSession(id: string): string[] {
     const fresh: string[] = [];
-    const files = [storePaths.log(this.home, id)];
+    const files = logsOf(this.home, id);
     for (let file = files.pop(); file !== undefined; file = files.pop()) {
       const text = existsSync(file) ? readFileSync(file, 'latin1') : '';
       const hashes = text.match(HASH) ?? [];
@@ -94,5 +94,14 @@ function blobSizes(home: string): Map<string, number> {
 }
 
 function logSize(home: string, id: string): number {
-  return statSync(storePaths.log(home, id), { throwIfNoEntry: false })?.size ?? 0;
+  return logsOf(home, id).reduce((sum, file) => sum + (statSync(file, { throwIfNoEntry: false })?.size ?? 0), 0);
+}
+
+/** The session's own, and those of its subagents. */
+function logsOf(home: string, id: string): string[] {
+  const folder = join(storePaths.session(home, id), 'agents');
+  return [
+    storePaths.log(home, id),
+    ...(existsSync(folder) ? readdirSync(folder) : []).map((name) => join(folder, name)),
+  ];
 }

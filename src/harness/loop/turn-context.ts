@@ -13,7 +13,7 @@ export interface TurnContext {
   sessionId: string;
   settings: Settings;
   lineup: Lineup;
-  budget: Budget;
+  budget: Pick<Budget, 'meter' | 'beforeStep'>;
   abilities: Ability[];
   /** Those of the abilities. */
   tools: Tool[];

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { agentKindSchema, agentOutcomeSchema } from './agents';
 import {
   hashSchema,
   inputBlockSchema,
@@ -113,6 +114,17 @@ const conversationEvents = [
   /** The last reply, which fits the output schema, on one line. */
   event('answered', { json: z.string() }),
   event('memory_changed', memoryChangeSchema.shape),
+  /** The subagent's own events are in a log of its own. */
+  event('agent_started', {
+    agentId: z.string().regex(/^a\d+$/),
+    callId: z.string(),
+    step: z.number(),
+    kind: agentKindSchema,
+    role: z.string().optional(),
+    task: z.string(),
+  }),
+  event('agent_activity', { agentId: z.string(), lines: z.array(z.string()) }),
+  event('agent_ended', { agentId: z.string(), outcome: agentOutcomeSchema, summary: z.string() }),
   event('tool_started', { callId: z.string(), readOnly: z.boolean() }),
   event('tool_result', {
     callId: z.string(),

@@ -30,6 +30,10 @@ export const settingsSchema = z.object({
   /** Permission rules, such as `bash(git push)`. */
   allow: z.array(z.string()).optional(),
   deny: z.array(z.string()).optional(),
+  /** The session's role. */
+  agent: z.string().min(1).optional(),
+  /** When absent, the user's config decides, and then whether any role is defined. */
+  subagents: z.boolean().optional(),
   /** The limits of one turn: model replies, tokens, seconds and US dollars. When absent, the user's config decides. */
   maxSteps: z.number().int().positive().optional(),
   maxTokens: z.number().int().positive().optional(),

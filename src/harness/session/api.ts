@@ -1,6 +1,7 @@
 import type { SandboxBackend, StartOptions } from '../../sandbox/backend';
 import type { Terminal } from '../../sandbox/shell';
 import type { Pruned } from '../../sandbox/upkeep';
+import type { Roles } from '../agents/roles';
 import type { StoredGrant } from '../consent/grants';
 import type { ProjectMemory } from '../memory/project-memory';
 import type { ProxySetting } from '../network/corporate';
@@ -55,6 +56,8 @@ export interface Harness {
   instructions(folder: string): Promise<StackReport>;
   /** The skills of this folder and of the user. */
   listSkills(folder: string): Promise<Skill[]>;
+  /** The roles of this folder, of the user and of Belay. */
+  roles(folder: string): Promise<Roles>;
   /** What the user has allowed for this folder, and for all. */
   grants(folder: string): Promise<StoredGrant[]>;
   revoke(folder: string, grant: StoredGrant): Promise<void>;
@@ -142,6 +145,8 @@ export interface Session {
   content(version: Version): Promise<Buffer>;
   /** The body of a request exactly as it was sent, counted from 1. */
   requestBody(number: number): string;
+  /** All that a subagent of this session did, from its own log. */
+  subagentEvents(agentId: string): SessionEvent[];
   /** What the model was sent for a step, part by part. By default, what it would be sent next. */
   inspect(step?: number): Promise<Inspection>;
 

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, Problem } from '../../problem';
+import { runWithAgents } from '../agents/run-with-agents';
 import { loadUserConfig } from '../config/load';
 import type { UserConfig } from '../config/schema';
 import { compactable } from '../context/choose';
@@ -10,7 +11,6 @@ import { Budget } from '../limits/budget';
 import { LimitReached } from '../limits/reached';
 import type { EventLog } from '../log/event-log';
 import { closeOpenCalls } from '../loop/run-calls';
-import { runTurn } from '../loop/run-turn';
 import { isMainRequest } from '../protocol/context';
 import type { BodyOf, SessionEvent } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
@@ -138,7 +138,7 @@ async function work(
     if (!(error instanceof Problem) || error.code !== 'sandbox_failed') throw error;
   };
   const abilities = await abilitiesOf(parts, settings, config);
-  await runTurn({
+  await runWithAgents(parts, config, {
     sessionId,
     settings,
     lineup: parts.models.lineup(settings, config),

@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs';
 import { Problem, toProblem } from '../../problem';
+import { listRoles } from '../agents/roles';
 import { revokeGrant, storedGrants } from '../consent/grants';
 import { cleanUp } from '../housekeeping/clean-up';
 import { forgetDeadOwners } from '../housekeeping/owners';
@@ -80,6 +81,7 @@ export function createHarness(options: HarnessOptions): Harness {
     costToday: () => costToday(home),
     instructions: (folder) => reportStack({ home, userHome, root: realPath(folder) }),
     listSkills: async (folder) => (await listSkills({ home, userHome, root: realPath(folder) })).skills,
+    roles: (folder) => listRoles(home, realPath(folder)),
     grants: (folder) => storedGrants(home, realPath(folder)),
     revoke: (folder, grant) => revokeGrant(home, realPath(folder), grant),
     memory(folder) {

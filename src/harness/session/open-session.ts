@@ -2,6 +2,7 @@ import { unwatchFile, watchFile } from 'node:fs';
 import * as z from 'zod';
 import { Problem, toProblem } from '../../problem';
 import type { Terminal } from '../../sandbox/shell';
+import { ownEvents, readChildLog } from '../agents/child-log';
 import { curate } from '../context/curate';
 import { loadUserConfig } from '../config/load';
 import { findPoint } from '../history/point';
@@ -131,6 +132,10 @@ export class OpenSession implements Session {
 
   async content(version: Version): Promise<Buffer> {
     return version ? this.stored.blobs.load(version.hash) : Buffer.alloc(0);
+  }
+
+  subagentEvents(agentId: string): SessionEvent[] {
+    return ownEvents(readChildLog(this.stored.log, this.stored.blobs, agentId));
   }
 
   requestBody(number: number): string {

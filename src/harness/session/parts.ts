@@ -7,7 +7,7 @@ import type { BlobStore } from '../log/blobs';
 import { storePaths } from '../log/home';
 import type { Models } from '../models/models';
 import type { Envelope, EventBody } from '../protocol/events';
-import type { SessionUpdate } from '../protocol/updates';
+import type { Progress, SessionUpdate } from '../protocol/updates';
 import { redactEvent, redactingScreen } from '../redaction/outlets';
 import { Secrets } from '../redaction/secrets';
 import { changesReview } from '../review/state';
@@ -31,6 +31,12 @@ export interface SessionParts {
   models: Models;
   environment: Environment;
   copy: WorkingCopy;
+  /** Another sandbox than the session's, and the way to delete it. */
+  openCopy(
+    workspace: Workspace,
+    environment: Environment,
+    id: string,
+  ): { copy: WorkingCopy; remove: () => Promise<void> };
   idle: IdleStop;
   commands: Queue;
   show(update: SessionUpdate): void;
@@ -54,17 +60,24 @@ export function assembleParts(
     { sessionId, workspace, consents, env, proxy, secrets, record, show, keepAwake: () => idle.keepAwake() },
     backend,
   );
-  const copy = new WorkingCopy(workspace, {
-    backend: claiming(backend, home),
-    blobs,
-    commands,
-    async equip(sandbox, signal) {
-      await environment.provisions.setVariables(sandbox);
-      await environment.equip(sandbox, signal);
-    },
-    supply: (sandbox, signal, checkpoint) => environment.supply({ sandbox, signal, checkpoint }),
-    onProgress: (progress) => show({ type: 'progress', progress }),
-  });
+  const copyOf = (
+    of: Workspace,
+    surroundings: Environment,
+    queue: Queue,
+    onProgress: (progress: Progress | null) => void,
+  ): WorkingCopy =>
+    new WorkingCopy(of, {
+      backend: claiming(backend, home),
+      blobs,
+      commands: queue,
+      async equip(sandbox, signal) {
+        await surroundings.provisions.setVariables(sandbox);
+        await surroundings.equip(sandbox, signal);
+      },
+      supply: (sandbox, signal, checkpoint) => surroundings.supply({ sandbox, signal, checkpoint }),
+      onProgress,
+    });
+  const copy = copyOf(workspace, environment, commands, (progress) => show({ type: 'progress', progress }));
   const idle: IdleStop = new IdleStop({ workspace, copy, hold: (action) => writer.hold(action) });
   log.onEvent((event) => {
     show({ type: 'event', event });
@@ -82,6 +95,10 @@ export function assembleParts(
     models,
     environment,
     copy,
+    openCopy: (of, surroundings, id) => ({
+      copy: copyOf(of, surroundings, new Queue(), () => undefined),
+      remove: () => backend.remove(id),
+    }),
     idle,
     commands,
     show,

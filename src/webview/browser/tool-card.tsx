@@ -4,6 +4,7 @@ import { duration } from '../wording';
 import { Icon } from './controls';
 import { post } from './host';
 import { InspectStep } from './inspect-step';
+import { Subagent } from './subagent';
 import { summarizeTool } from './tool-summary';
 import type { ToolItem } from './transcript';
 
@@ -66,6 +67,7 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
           {output && <pre>{output}</pre>}
         </div>
       )}
+      {tool.agent && <Subagent agent={tool.agent} isLive={isLive} />}
       {isOpen && tool.step !== undefined && <StepActions step={tool.step} />}
       {!isOpen && (status === 'running' || (tool.summary && status === 'error')) && output && (
         <div class="tool-body tail">

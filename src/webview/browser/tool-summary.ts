@@ -37,6 +37,17 @@ export function summarizeTool(name: string, rawArguments: string): ToolSummary {
   if (name === 'write' && path) {
     return { icon: 'new-file', verb: 'Write', subject: path, input: [{ text: text('content'), tone: 'added' }] };
   }
+  if (name === 'agent')
+    return { icon: 'hubot', verb: 'Delegate', subject: text('task'), input: [{ text: text('task') }] };
+  if (name === 'agents')
+    return {
+      icon: 'hubot',
+      verb: 'Subagents',
+      subject: `${text('action')} ${text('id')}`,
+      input: [{ text: rawArguments }],
+    };
+  if (name === 'handoff')
+    return { icon: 'arrow-swap', verb: 'Hand off', subject: text('to'), input: [{ text: text('message') }] };
   if (name === 'jobs')
     return { icon: 'server-process', verb: 'Jobs', subject: text('id') ?? '', input: [{ text: rawArguments }] };
   const tasks = name === 'todo' && taskSchema.array().safeParse(fields['items']).data;

@@ -11,6 +11,7 @@ import { duration } from '../wording';
 import { withConnection, type Traffic } from './connections';
 import { withPlan, type PlanItem } from './plan-item';
 import { endedSetup, setupItem } from './setup-item';
+import { withAgentEvent, type AgentItem } from './subagent-item';
 import type { ToolSummary } from './tool-summary';
 
 export interface ToolItem {
@@ -25,6 +26,7 @@ export interface ToolItem {
   durationMs?: number;
   /** For setup, which has a card like a call's though the model did not ask for it. */
   summary?: ToolSummary;
+  agent?: AgentItem;
   remark?: string;
 }
 
@@ -77,6 +79,7 @@ function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly 
   }
   if (event.type === 'plan_proposed' || event.type === 'plan_edited' || event.type === 'plan_approved')
     return withPlan(items, event);
+  if ('agentId' in event) return withAgentEvent(items, event);
   if (event.type === 'connection') return withConnection(items, event);
   if (event.type === 'tool_started') return withTool(items, event.callId, { status: 'running' });
   if (event.type === 'tool_result') {
