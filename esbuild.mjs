@@ -1,4 +1,6 @@
-import { chmodSync, copyFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import { brotliCompressSync, constants } from 'node:zlib';
 import { build } from 'esbuild';
 
 /** Large packages get a file each, so that a process pays for one only when it first uses it. */
@@ -21,6 +23,25 @@ const requireFromVendor = {
       path: `./${vendorName(path)}.js`,
       external: true,
     }));
+  },
+};
+
+const PLAYWRIGHT = 'node_modules/playwright-core';
+
+/** Playwright runs in the sandbox and finds its own files by their paths, so they travel as one archive. */
+const packPlaywright = {
+  name: 'pack-playwright',
+  setup(bundler) {
+    bundler.onEnd(({ outputFiles }) => {
+      const kept = ['index.js', 'package.json', 'browsers.json', 'LICENSE', 'NOTICE', 'lib/utilsBundle.js.LICENSE'];
+      const files = Object.fromEntries([
+        ...kept.map((name) => [name, readFileSync(`${PLAYWRIGHT}/${name}`, 'utf8')]),
+        ...outputFiles.map(({ path, text }) => [`lib/${basename(path)}`, text]),
+      ]);
+      const params = { [constants.BROTLI_PARAM_QUALITY]: 6, [constants.BROTLI_PARAM_LGWIN]: 24 };
+      mkdirSync('dist/vendor', { recursive: true });
+      writeFileSync('dist/vendor/playwright.br', brotliCompressSync(JSON.stringify(files), { params }));
+    });
   },
 };
 
@@ -58,6 +79,19 @@ await Promise.all([
     entryPoints: { pdf: 'src/harness/tools/reading/pdf-process.ts' },
     external: ['#pdfjs-decoders', '@napi-rs/canvas'],
     logOverride: { 'empty-import-meta': 'silent' },
+  }),
+  build({ ...node, entryPoints: { markdown: 'src/harness/web/markdown-worker.ts' } }),
+  build({ ...node, target: 'node18', entryPoints: { 'browser-driver': 'src/harness/browser/driver/main.ts' } }),
+  build({
+    entryPoints: Object.fromEntries(
+      ['bootstrap', 'coreBundle', 'utilsBundle'].map((name) => [`vendor/${name}`, `${PLAYWRIGHT}/lib/${name}.js`]),
+    ),
+    outdir: 'dist',
+    platform: 'node',
+    minifyWhitespace: true,
+    write: false,
+    logLevel: 'error',
+    plugins: [packPlaywright],
   }),
   // The guest runs on whatever Node the user's image has.
   build({

@@ -1,4 +1,5 @@
 import { decodeText } from '../files/encoding';
+import { defaultHome } from '../harness/log/home';
 import type { CommandOf, CommandResults } from '../harness/protocol/commands';
 import type { Session } from '../harness/session/api';
 import { Problem, toProblem } from '../problem';
@@ -6,6 +7,7 @@ import type { Flags, FlagValues } from './command';
 import { consentPrompts } from './consent';
 import { EXIT, exitStatusOf } from './exit-status';
 import { reportDecision } from './output/decision';
+import { imageFiles } from './output/images';
 import { liveView } from './output/live-view';
 import { reportSummary } from './output/summary';
 import type { Terminal } from './output/terminal';
@@ -37,6 +39,7 @@ export async function runTurn(
   const unsubscribe = session.subscribe(
     json ? (update) => update.type === 'event' && terminal.json(update.event) : liveView(terminal, { repliesAside }),
   );
+  const stopImages = json ? undefined : session.subscribe(imageFiles(defaultHome(process.env), session.id, terminal));
   const stopPrompting = session.subscribe(consentPrompts(session, terminal));
   const stopAsking = session.subscribe(questionPrompts(session, terminal));
   const interrupted = stopOnSignal(session, terminal);
@@ -58,6 +61,7 @@ export async function runTurn(
     unsubscribe();
     stopPrompting();
     stopAsking();
+    stopImages?.();
   }
 }
 

@@ -5,6 +5,7 @@ import type { EventOf } from '../harness/protocol/events';
 import type { Settings } from '../harness/protocol/settings';
 import type { KeySource } from '../harness/providers/provider';
 import type { Harness, Session, SessionSummary } from '../harness/session/api';
+import { languageServers } from './analysis';
 import { OpenSession } from './open-session';
 import { proxySetting } from './ports';
 
@@ -106,6 +107,7 @@ async function loadHarness(assets: string, keys: KeySource): Promise<Harness> {
     canAsk: true,
     isTrusted: () => vscode.workspace.isTrusted,
     proxy: proxySetting,
+    languageServers,
   });
   // Nobody asked for this, so a failure is not shown; Clean Up reports it.
   harness.sweepOrphans().catch(() => undefined);

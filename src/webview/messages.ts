@@ -33,6 +33,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('extend_limit') }),
   z.object({ type: z.literal('undo_memory'), changeId: z.string() }),
   z.object({ type: z.literal('earlier') }),
+  z.object({ type: z.literal('image'), blob: z.string() }),
   z.object({ type: z.literal('open_diff'), sessionId: z.string(), path: z.string() }),
   z.object({ type: z.literal('accept'), ...decision }),
   z.object({ type: z.literal('reject'), ...decision }),
@@ -136,6 +137,8 @@ export const hostMessageSchema = z.discriminatedUnion('type', [
   /** Gives a message that could not be sent back to the composer. */
   z.object({ type: z.literal('unsent'), text: z.string() }),
   z.object({ type: z.literal('focus') }),
+  /** Empty when the session has no such image. */
+  z.object({ type: z.literal('image'), blob: z.string(), base64: z.string() }),
 ]);
 
 /** How much of a running command's output the panel keeps, in characters. */

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { agentKeys } from '../agents/config-keys';
+import { browserKeys } from '../browser/config-keys';
 import { pricesSchema } from '../cost/prices';
 import { environmentKeys } from '../environment/config-keys';
 import { housekeepingKeys } from '../housekeeping/config-keys';
@@ -7,6 +8,7 @@ import { judgeKeys } from '../judge/config-keys';
 import { limitsSchema } from '../limits/caps';
 import { modelKeys } from '../models/config-keys';
 import { networkKeys } from '../network/config-keys';
+import { webKeys } from '../web/config-keys';
 import { configKey, type ConfigFile } from './key';
 import { hookKeys } from '../hooks/config-keys';
 import { policyKeys } from '../policy/config-keys';
@@ -18,6 +20,8 @@ export const configSchema = z.strictObject({
   ...networkKeys,
   ...policyKeys,
   ...hookKeys,
+  ...webKeys,
+  ...browserKeys,
   ...modelKeys,
   ...judgeKeys,
   ...agentKeys,

@@ -12,6 +12,7 @@ const rates = {
 };
 const priceSchema = z.strictObject({
   ...rates,
+  search: rate.optional().describe('US dollars for one web search. By default 0.01.'),
   long: z
     .strictObject({ above: z.int().positive(), ...rates })
     .optional()
@@ -25,9 +26,10 @@ export const pricesSchema = z
 
 export type Price = z.infer<typeof priceSchema>;
 export type Prices = z.infer<typeof pricesSchema>;
-type Rates = Omit<Price, 'long'>;
+type Rates = Omit<Price, 'long' | 'search'>;
 
 const CACHE_WRITE_FACTOR = 1.25;
+const USD_PER_SEARCH = 0.01;
 
 /** Where these come from, and which are assumed, is in docs/limits.md. */
 const LIST_PRICES = new Map<string, Price>([
@@ -54,7 +56,8 @@ export function usdOf(usage: Usage, price: Price): number {
   const { input, output, cacheRead = input, cacheWrite = input } = ratesFor(usage.inputTokens, price);
   const fresh = Math.max(0, usage.inputTokens - usage.cacheReadTokens - usage.cacheWriteTokens);
   const cached = usage.cacheReadTokens * cacheRead + usage.cacheWriteTokens * cacheWrite;
-  return exactUsd((fresh * input + cached + usage.outputTokens * output) / 1e6);
+  const searches = (usage.webSearches ?? 0) * (price.search ?? USD_PER_SEARCH);
+  return exactUsd((fresh * input + cached + usage.outputTokens * output) / 1e6 + searches);
 }
 
 /** The most that one token can cost in a request with no more input than this, whatever the cache does. */

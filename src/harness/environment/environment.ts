@@ -35,6 +35,11 @@ export class Environment {
     this.setup = new Setup(context, this.network, (text) => this.warnOnce(text));
   }
 
+  /** As agreed for the last turn. */
+  get plan(): Plan | undefined {
+    return this.prepared?.plan;
+  }
+
   get hasSetup(): boolean {
     return this.prepared?.plan.setup !== undefined;
   }

@@ -10,6 +10,7 @@ export interface Plan {
   origin?: { reason: string; guessed?: boolean };
   packages: string[];
   setup?: string;
+  browser?: boolean;
   allowHosts: string[];
   services: ProjectConfig['services'];
   forward: number[];
@@ -31,6 +32,7 @@ export async function projectPlan(
   const chosen = await chooseImage(root, settings, config, userEnv);
   return {
     ...chosen,
+    ...(config.browser !== undefined && { browser: config.browser }),
     packages,
     setup: (setup ?? chosen.setup) || undefined,
     allowHosts,

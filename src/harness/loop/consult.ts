@@ -7,7 +7,7 @@ import type { TurnContext } from './turn-context';
 
 export type Consulting = Pick<TurnContext, 'sessionId' | 'lineup' | 'budget' | 'log' | 'blobs' | 'signal'>;
 export type Question = Pick<ModelRequest, 'system' | 'messages'> &
-  Partial<Pick<ModelRequest, 'tools' | 'maxOutputTokens'>>;
+  Partial<Pick<ModelRequest, 'tools' | 'maxOutputTokens' | 'webSearches'>>;
 
 /**
  * Asks a role's model in a context of its own. The request and its cost are logged; the conversation sees neither, and

@@ -66,7 +66,8 @@ export class Gateway {
     client.destroy();
   }
 
-  private async reach(to: Endpoint, purpose: Purpose, client: Duplex): Promise<Route | Refusal> {
+  /** Judges a connection, makes it and logs it. `client` is whatever waits for it. */
+  async reach(to: Endpoint, purpose: Purpose, client: Pick<Duplex, 'destroyed'>): Promise<Route | Refusal> {
     const { wires, certificates } = this.parts;
     const name = authorityOf(to);
     this.connecting += 1;

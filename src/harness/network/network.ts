@@ -12,6 +12,8 @@ import type { Gateway } from './gateway';
 import { HostQuestions } from './host-questions';
 import { parseHostRule, type HostRule } from './host-rules';
 import { Previews } from './previews';
+import type { Refusal } from './proxy';
+import type { Purpose, Route } from './route';
 
 const MAX_NOTES_PER_TURN = 20;
 const SLOW_ANSWER_MS = 10_000;
@@ -83,6 +85,25 @@ export class Network {
       onPorts: (ports) => this.showPorts(ports.filter((port) => !this.servicePorts.includes(port))),
     });
     if (this.forwards.length > 0) await this.forward(network);
+  }
+
+  /** A connection for a tool on the host, under the same policy, questions and log as the sandbox's own. */
+  reach(to: Endpoint, purpose: Purpose, signal: AbortSignal): Promise<Route | Refusal> {
+    signal.throwIfAborted();
+    const { guest } = this;
+    if (!guest) throw new Error('The sandbox has not been equipped.');
+    const client = { destroyed: false };
+    return new Promise((resolve, reject) => {
+      const stop = (): void => {
+        client.destroyed = true;
+        reject(signal.reason as Error);
+      };
+      signal.addEventListener('abort', stop);
+      void guest.gateway
+        .reach(to, purpose, client)
+        .then(resolve, reject)
+        .finally(() => signal.removeEventListener('abort', stop));
+    });
   }
 
   /** While `action` runs, public hosts need no question. Private addresses still do. Its connections end with it. */

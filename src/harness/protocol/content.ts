@@ -34,6 +34,8 @@ export const usageSchema = z.object({
   cacheReadTokens: z.number(),
   cacheWriteTokens: z.number(),
   outputTokens: z.number(),
+  /** Searches that the provider made, and bills. */
+  webSearches: z.number().optional(),
   estimated: z.boolean().optional(),
 });
 

@@ -51,11 +51,13 @@ export function messagesFormat({ model, effort, key = '' }: Endpoint): WireForma
   function body(prompt: Prompt): Anthropic.MessageCreateParamsStreaming {
     const messages = prompt.messages.map(toMessage);
     if (caching) markForCache(messages);
-    const tools = prompt.tools.map(({ name, description, parameters }) => ({
+    const tools: Anthropic.ToolUnion[] = prompt.tools.map(({ name, description, parameters }) => ({
       name,
       description,
       input_schema: { ...parameters, type: 'object' as const },
     }));
+    if (prompt.webSearches)
+      tools.push({ type: 'web_search_20250305', name: 'web_search', max_uses: prompt.webSearches });
     const maxTokens = Math.min(outputLimits[0] ?? 4096, prompt.maxOutputTokens ?? Infinity);
     const cache_control = caching ? CACHE_MARK : undefined;
     return {
@@ -182,7 +184,8 @@ async function readStream(
       const cacheWriteTokens = counts.cache_creation_input_tokens ?? 0;
       const inputTokens = (counts.input_tokens ?? 0) + cacheReadTokens + cacheWriteTokens;
       const usage = { inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens: counts.output_tokens ?? 0 };
-      return { content: [...blocks.values()], stop, usage };
+      const webSearches = counts.server_tool_use?.web_search_requests;
+      return { content: [...blocks.values()], stop, usage: webSearches ? { ...usage, webSearches } : usage };
     }
   }
   return undefined;

@@ -65,9 +65,9 @@ export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; imag
     .filter((message) => (message.role === 'results' ? message.results : message.content).length > 0);
   if (messages[0]?.role !== 'user') messages.unshift({ role: 'user', content: [{ type: 'text', text: '(empty)' }] });
   const system = request.system.trim() ? request.system : undefined;
-  const { tools, cacheKey, maxOutputTokens } = request;
+  const { tools, cacheKey, maxOutputTokens, webSearches } = request;
   const toolChoice = tools.length > 0 ? request.toolChoice : undefined;
-  return wellFormed({ system, tools, messages, cacheKey, maxOutputTokens, toolChoice });
+  return wellFormed({ system, tools, messages, cacheKey, maxOutputTokens, toolChoice, webSearches });
 }
 
 /** Gives an id that every format takes and that is not in `used`, which is `wanted` if possible, and adds it there. */

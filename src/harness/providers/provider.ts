@@ -40,6 +40,8 @@ export interface ModelRequest {
   maxOutputTokens?: number;
   /** Forbids tool calls. The tools stay in the request, which keeps the cache and earlier reasoning valid. */
   toolChoice?: 'none';
+  /** Lets the provider search the web this many times. Only the Messages and Responses formats can. */
+  webSearches?: number;
 }
 
 /**

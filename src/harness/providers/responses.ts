@@ -23,14 +23,21 @@ export function responsesFormat({ model, effort, key = '' }: Endpoint): WireForm
   const efforts = effortsToTry(effort);
 
   function body(prompt: Prompt): OpenAI.Responses.ResponseCreateParamsStreaming {
-    const tools = prompt.tools.map((tool) => ({ type: 'function' as const, ...tool, strict: false }));
+    const tools: OpenAI.Responses.Tool[] = prompt.tools.map((tool) => ({
+      type: 'function' as const,
+      ...tool,
+      strict: false,
+    }));
+    if (prompt.webSearches) tools.push({ type: 'web_search' });
+    const included = prompt.webSearches ? 'web_search_call.action.sources' : 'reasoning.encrypted_content';
     const summary = wanted.has('reasoning') ? 'auto' : undefined;
     return {
       model,
       stream: true,
       store: false,
       reasoning: summary || efforts[0] ? { effort: efforts[0], summary } : undefined,
-      include: wanted.has('include') ? ['reasoning.encrypted_content'] : undefined,
+      include: wanted.has('include') ? [included] : undefined,
+      max_tool_calls: prompt.webSearches,
       prompt_cache_key: wanted.has('prompt_cache_key') ? prompt.cacheKey : undefined,
       max_output_tokens: prompt.maxOutputTokens && Math.max(prompt.maxOutputTokens, SMALLEST_CAP),
       tools: tools.length > 0 ? tools : undefined,
@@ -134,6 +141,7 @@ function toReply(response: OpenAI.Responses.Response, done: OutputItem[], comple
   const refused = items.some((item) => item.type === 'message' && item.content.some(({ type }) => type === 'refusal'));
   const cutShort = INCOMPLETE_REASONS.get(response.incomplete_details?.reason) ?? 'interrupted';
   const { usage } = response;
+  const webSearches = items.filter((item) => item.type === 'web_search_call' && item.status !== 'failed').length;
   return {
     content: items.map(toBlock),
     stop: refused ? 'refusal' : completed && response.status !== 'incomplete' ? 'end' : cutShort,
@@ -142,6 +150,7 @@ function toReply(response: OpenAI.Responses.Response, done: OutputItem[], comple
       cacheReadTokens: usage.input_tokens_details?.cached_tokens ?? 0,
       cacheWriteTokens: usage.input_tokens_details?.cache_write_tokens ?? 0,
       outputTokens: usage.output_tokens,
+      ...(webSearches > 0 && { webSearches }),
     },
   };
 }

@@ -51,6 +51,7 @@ export interface Prompt {
   cacheKey: string;
   maxOutputTokens: number | undefined;
   toolChoice: 'none' | undefined;
+  webSearches?: number;
 }
 
 export type PromptMessage =

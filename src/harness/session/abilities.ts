@@ -1,3 +1,5 @@
+import { analysisTool } from '../analysis/tool';
+import { browserAbility } from '../browser/ability';
 import { structuredAnswer } from '../answer/ability';
 import type { UserConfig } from '../config/schema';
 import { instructionsAbility } from '../instructions/ability';
@@ -12,6 +14,7 @@ import { asking } from '../questions/questions';
 import { skillsAbility } from '../skills/ability';
 import { taskList } from '../todo/task-list';
 import { toolsFor } from '../tools/toolbox';
+import { webAbility } from '../web/ability';
 import type { SessionParts } from './parts';
 import { policyAbilities } from '../policy/abilities';
 
@@ -27,6 +30,9 @@ export async function abilitiesOf(parts: SessionParts, settings: Settings, confi
     await skillsAbility(parts.workspace, parts.secrets.redactor, parts.userHome),
     taskList(parts.workspace.log),
     remembering(parts),
+    webAbility(parts, settings, config),
+    browserAbility(parts, config),
+    { tools: parts.languageServers ? [analysisTool(parts.languageServers, parts)] : [] },
     asking(parts.workspace.log, parts.consents),
     // These act on the reply that ends the turn, so they come last.
     await structuredAnswer(settings),

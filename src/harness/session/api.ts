@@ -2,6 +2,7 @@ import type { SandboxBackend, StartOptions } from '../../sandbox/backend';
 import type { Terminal } from '../../sandbox/shell';
 import type { Pruned } from '../../sandbox/upkeep';
 import type { Roles } from '../agents/roles';
+import type { LanguageServers } from '../analysis/language-servers';
 import type { StoredGrant } from '../consent/grants';
 import type { ProjectMemory } from '../memory/project-memory';
 import type { ProxySetting } from '../network/corporate';
@@ -36,6 +37,8 @@ export interface HarnessOptions {
   userHome?: string;
   /** The front end's own proxy setting, read for each connection that the sandbox makes. */
   proxy?: () => ProxySetting;
+  /** Only an editor has them. */
+  languageServers?: LanguageServers;
 }
 
 /** All sessions of one store. */

@@ -1,3 +1,4 @@
+import type { LanguageServers } from '../analysis/language-servers';
 import { Consents } from '../consent/consents';
 import { WorkingCopy } from '../copy/working-copy';
 import { Environment } from '../environment/environment';
@@ -23,6 +24,7 @@ export interface SessionParts {
   sessionId: string;
   userHome: string | undefined;
   assets: string;
+  languageServers: LanguageServers | undefined;
   workspace: Workspace;
   blobs: BlobStore;
   writer: Writer;
@@ -43,7 +45,7 @@ export interface SessionParts {
 }
 
 export function assembleParts(
-  { home, userHome, assets, backend, keys, proxy, canAsk = false, env = process.env }: HarnessOptions,
+  { home, userHome, assets, backend, keys, proxy, languageServers, canAsk = false, env = process.env }: HarnessOptions,
   { id: sessionId, root, log, blobs }: StoredSession,
   { models, screen }: { models: Models; screen: (update: SessionUpdate) => void },
 ): SessionParts {
@@ -87,6 +89,7 @@ export function assembleParts(
     sessionId,
     userHome,
     assets,
+    languageServers,
     workspace,
     blobs,
     writer,

@@ -66,6 +66,7 @@ export function withMessage(state: PanelState, message: HostMessage): PanelState
     case 'reveal':
       return { ...state, revealed: { key: `${message.reply}.${message.block}` } };
     case 'unsent':
+    case 'image':
     case 'focus':
       return state;
   }

@@ -5,6 +5,7 @@ import { Icon } from './controls';
 import { post } from './host';
 import { InspectStep } from './inspect-step';
 import { Subagent } from './subagent';
+import { ToolImage } from './tool-image';
 import { summarizeTool } from './tool-summary';
 import type { ToolItem } from './transcript';
 
@@ -68,6 +69,9 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
         </div>
       )}
       {tool.agent && <Subagent agent={tool.agent} isLive={isLive} />}
+      {tool.images?.map((blob) => (
+        <ToolImage key={blob} blob={blob} />
+      ))}
       {isOpen && tool.step !== undefined && <StepActions step={tool.step} />}
       {!isOpen && (status === 'running' || (tool.summary && status === 'error')) && output && (
         <div class="tool-body tail">

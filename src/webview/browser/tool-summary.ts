@@ -64,6 +64,15 @@ export function summarizeTool(name: string, rawArguments: string): ToolSummary {
   }
   if (name === 'ask_user')
     return { icon: 'question', verb: 'Ask', subject: text('question'), input: [{ text: text('question') }] };
+  if (name === 'fetch') return { icon: 'globe', verb: 'Fetch', subject: text('url'), input: [] };
+  if (name === 'web_search') return { icon: 'globe', verb: 'Search the web', subject: text('query'), input: [] };
+  if (name === 'browser' || name === 'analyze') {
+    const subject = ['action', 'url', 'target', 'symbol', 'path'].map(text).filter(Boolean).join(' ');
+    const input = text('text') ? [{ text: text('text') }] : [];
+    return name === 'browser'
+      ? { icon: 'browser', verb: 'Browser', subject, input }
+      : { icon: 'symbol-method', verb: 'Analyze', subject, input };
+  }
   if (name === 'search') {
     const subject = [text('pattern'), text('glob'), path].filter(Boolean).join(' in ');
     return { icon: 'search', verb: 'Search', subject, input: [] };

@@ -23,6 +23,8 @@ export interface ToolItem {
   status: 'waiting' | 'running' | EventOf<'tool_result'>['status'];
   step?: number;
   output?: string;
+  /** The blobs of the result's images. */
+  images?: string[];
   durationMs?: number;
   /** For setup, which has a card like a call's though the model did not ask for it. */
   summary?: ToolSummary;
@@ -84,7 +86,13 @@ function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly 
   if (event.type === 'tool_started') return withTool(items, event.callId, { status: 'running' });
   if (event.type === 'tool_result') {
     const { status, durationMs } = event;
-    return withTool(items, event.callId, { status, durationMs, output: textOf(event.content) });
+    const images = event.content.flatMap((block) => (block.type === 'image' ? [block.blob] : []));
+    return withTool(items, event.callId, {
+      status,
+      durationMs,
+      output: textOf(event.content),
+      ...(images.length > 0 && { images }),
+    });
   }
   if (event.type === 'consent_answered') {
     const verdict = event.by === 'withdrawn' ? 'Not answered' : VERDICTS[event.choice];

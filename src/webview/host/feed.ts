@@ -67,6 +67,19 @@ export class Feed implements vscode.Disposable {
     this.post({ type: 'earlier', ...page });
   }
 
+  /** The page may ask only for an image that a tool gave in this session. */
+  async sendImage(blob: string): Promise<void> {
+    const session = this.current.open?.session;
+    const isGiven = session?.events.some(
+      (event) =>
+        event.type === 'tool_result' && event.content.some((block) => block.type === 'image' && block.blob === blob),
+    );
+    const bytes = isGiven
+      ? await session?.content({ kind: 'file', hash: blob, size: 0 }).catch(() => undefined)
+      : undefined;
+    this.post({ type: 'image', blob, base64: bytes?.toString('base64') ?? '' });
+  }
+
   reveal(callId: string | undefined, step: number): void {
     const events = this.current.open?.session.events ?? [];
     const call = findCall(events, callId, step);

@@ -110,6 +110,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         return vscode.commands.executeCommand(`belay.${request.how}`, request.to);
       case 'inspect':
         return vscode.commands.executeCommand('belay.inspectContext', request.step);
+      case 'image':
+        return this.feed?.sendImage(request.blob);
       case 'earlier':
         return this.feed?.sendEarlier();
       case 'action':

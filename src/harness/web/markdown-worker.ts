@@ -1,0 +1,55 @@
+import { parentPort, workerData } from 'node:worker_threads';
+import Turndown from 'turndown';
+
+/** The little of the DOM that is used here. */
+interface Element {
+  nodeName: string;
+  textContent: string;
+  parentNode: Element | null;
+  children: ArrayLike<Element>;
+  getAttribute(name: string): string | null;
+  querySelector(selector: string): Element | undefined;
+}
+
+const UNREAD = ['SCRIPT', 'STYLE', 'NOSCRIPT', 'TEMPLATE', 'SVG', 'IFRAME', 'NAV', 'SELECT'];
+
+const { html, url } = workerData as { html: string; url: string };
+const turndown = new Turndown({ headingStyle: 'atx', codeBlockStyle: 'fenced', bulletListMarker: '-' });
+// A model reads this, and would copy `snake\_case` into code.
+turndown.escape = (text) => text;
+
+function rule(names: string[], replace: (content: string, element: Element) => string): void {
+  turndown.addRule(names.join(), {
+    filter: (node: unknown) => names.includes((node as Element).nodeName.toUpperCase()),
+    replacement: (content, node: unknown) => replace(content, node as Element),
+  });
+}
+
+function linked(text: string, address: string | null): string | undefined {
+  if (!text || !address || address.startsWith('#') || !URL.canParse(address, url)) return undefined;
+  const { protocol, href } = new URL(address, url);
+  return /^https?:$/.test(protocol) ? `[${text}](${href})` : undefined;
+}
+
+rule(UNREAD, () => '');
+rule(['TITLE'], (content) => `Title: ${content.trim()}\n\n`);
+rule(['A'], (content, link) => linked(content.trim(), link.getAttribute('href')) ?? content);
+rule(['IMG'], (_content, image) => {
+  const text = image.getAttribute('alt') ?? '';
+  const link = linked(text, image.getAttribute('src'));
+  return link ? `!${link}` : text;
+});
+rule(['PRE'], (_content, { textContent }) => {
+  let fence = '```';
+  while (textContent.includes(fence)) fence += '`';
+  return `\n\n${fence}\n${textContent.trimEnd()}\n${fence}\n\n`;
+});
+rule(['THEAD', 'TBODY', 'TFOOT'], (content) => content);
+rule(['TH', 'TD'], (content) => ` ${content.trim().replace(/\n+/g, ' ').replaceAll('|', '\\|')} |`);
+rule(['TR'], (content, row) => {
+  let table = row.parentNode;
+  while (table && table.nodeName !== 'TABLE') table = table.parentNode;
+  return `|${content}\n${table?.querySelector('tr') === row ? `|${' --- |'.repeat(row.children.length)}\n` : ''}`;
+});
+
+parentPort?.postMessage(turndown.turndown(html));
