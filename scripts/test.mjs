@@ -24,7 +24,7 @@ const checks = {
 /** Stages that run tests, one after another. */
 const suites = {
   unit: () =>
-    mocha(...['--parallel', '--jobs', '2', 'test/**/*.test.ts'], ...['--ignore', 'test/{extension-host,editor}/**']),
+    mocha(...['--parallel', '--jobs', '3', 'test/**/*.test.ts'], ...['--ignore', 'test/{extension-host,editor}/**']),
   'extension-host': () => inExtensionHost(),
   editor: () => node('scripts/package.mjs').then(() => mocha('test/editor/**/*.test.ts')),
   desktop: () => inExtensionHost('--desktop'),

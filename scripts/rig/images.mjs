@@ -6,8 +6,13 @@ import { docker, privateDockerHost } from './engine.mjs';
 import { isRootOnDebian, run } from './programs.mjs';
 import { requirePrograms } from './system-packages.mjs';
 
-const packages = 'ca-certificates,curl,gcc,git,libc6-dev,make,nodejs,npm,procps,python3,ripgrep';
-const madeImage = `belay-test-debian:${createHash('sha256').update(packages).digest('hex').slice(0, 8)}`;
+const packages = 'ca-certificates,curl,gcc,git,libc6-dev,make,nodejs,procps,python3,ripgrep';
+/** Debian's npm comes as 400 packages, which take most of the time that the image needs. */
+const npm = 'npm@9.9.4';
+const madeImage = `belay-test-debian:${createHash('sha256')
+  .update(packages + npm)
+  .digest('hex')
+  .slice(0, 8)}`;
 const searchPath = 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 
 /** An image with Node, Python, git and a compiler: `published` on a user's engine, else one made from Debian. */
@@ -63,7 +68,7 @@ async function pull(dockerHost, image) {
   }
 }
 
-async function writeDebian(archive) {
+async function writeDebian(archive, folder) {
   const [mmdebstrap] = await requirePrograms('mmdebstrap');
   const codename = /^VERSION_CODENAME=(\w+)/m.exec(readFileSync('/etc/os-release', 'utf8'))?.[1];
   const sources = ['/etc/apt/sources.list.d/debian.sources', '/etc/apt/sources.list'].find(existsSync);
@@ -78,6 +83,14 @@ async function writeDebian(archive) {
     archive,
     sources,
   ]);
+  const local = join(folder, 'root/usr/local');
+  for (const name of ['bin', 'lib/node_modules/npm']) mkdirSync(join(local, name), { recursive: true });
+  const tarball = (await run('npm', ['pack', '--silent', '--pack-destination', folder, npm])).trim();
+  await run('tar', ['-xf', join(folder, tarball), '--strip-components=1', '-C', join(local, 'lib/node_modules/npm')]);
+  for (const name of ['npm', 'npx'])
+    symlinkSync(`../lib/node_modules/npm/bin/${name}-cli.js`, join(local, 'bin', name));
+  const added = ['lib/node_modules', 'bin/npm', 'bin/npx'].map((path) => `./usr/local/${path}`);
+  await run('tar', ['-rf', archive, '-C', join(folder, 'root'), ...added]);
 }
 
 async function writeNode(archive, folder) {

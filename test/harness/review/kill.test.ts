@@ -46,7 +46,12 @@ describe('kill -9', () => {
         assert.ok(!status, run.stderr);
 
         // Review needs neither an engine nor a key.
-        const harness = createHarness({ home: at.home, assets: builtAssets(), backend: null!, keys: { get: async () => undefined, howToSet: () => '' } });
+        const harness = createHarness({
+          home: at.home,
+          assets: builtAssets(),
+          backend: null!,
+          keys: { get: async () => undefined, howToSet: () => '' },
+        });
         const session = await harness.open(at.id, at.root);
         try {
           const { files, undoable } = await session.review();
