@@ -38,7 +38,8 @@ export class Tab {
       const heading = `Page: ${shorten(shown.url(), 300)} ${shorten(await shown.title(), 200)}`.trim();
       return { ok: true, text: this.report(`${heading}\n${snapshot}${cut}`) };
     } catch (error) {
-      return { ok: false, text: this.report(shorten(stripVTControlCharacters(messageOf(error)), 2000)) };
+      const cause = stripVTControlCharacters(messageOf(error)).replace(/^.*<launching>.*\n/gm, '');
+      return { ok: false, text: this.report(shorten(cause, 2000)) };
     }
   }
 
