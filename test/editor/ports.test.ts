@@ -23,7 +23,12 @@ describe('ports, tasks and memory, in the editor', () => {
     editor = await startEditor({
       folder: root,
       env,
-      settings: { 'belay.model': settings.model, 'belay.baseUrl': model.url, 'belay.image': settings.image },
+      settings: {
+        'belay.model': settings.model,
+        'belay.baseUrl': model.url,
+        'belay.image': settings.image,
+        'files.autoSave': 'off',
+      },
     });
     await openPanel(editor);
     await say(editor, 'Serve the page');

@@ -34,7 +34,7 @@ export function AgentQuestion({ sessionId, open }: Props): VNode {
         <div class="own-answer">
           <input
             aria-label="Your answer"
-            placeholder={open.options.length > 0 ? 'Or an answer of your own' : 'Your answer'}
+            placeholder={open.options.length > 0 ? 'Or type your own' : 'Your answer'}
             maxLength={MAX_ANSWER_CHARACTERS}
             value={typed}
             onInput={(event) => setTyped(event.currentTarget.value)}
