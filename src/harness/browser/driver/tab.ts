@@ -50,7 +50,9 @@ export class Tab {
 
   /** Only pages get the proxy, so that Chromium's own calls home raise no question. */
   private async launch(): Promise<BrowserContext> {
-    const { HTTP_PROXY: server, NO_PROXY: bypass } = process.env;
+    const { HTTP_PROXY: server, NO_PROXY = '' } = process.env;
+    // The first entry drops Chromium's own, wider list, so that pages go the same ways as commands.
+    const bypass = `<-loopback>,${NO_PROXY.replace('::1', '[::1]')}`;
     const browser = await this.chromium.launch({ executablePath: findChromium(), args: ['--no-proxy-server'] });
     const context = await browser.newContext({
       viewport: { width: 1280, height: HEIGHT },
