@@ -11,6 +11,8 @@ const SETTLE_MS = 2000;
 const SNAPSHOT_BYTES = 20_000;
 const MAX_MESSAGES = 20;
 const HEIGHT = 800;
+/** Chromium asks this host about each form, as if the page did. Without the proxy, that request has no way out. */
+const AUTOFILL_HOST = 'content-autofill.googleapis.com';
 
 /** The newest page of a browser that is started when it is needed, and again after a crash. */
 export class Tab {
@@ -52,7 +54,7 @@ export class Tab {
   private async launch(): Promise<BrowserContext> {
     const { HTTP_PROXY: server, NO_PROXY = '' } = process.env;
     // The first entry drops Chromium's own, wider list, so that pages go the same ways as commands.
-    const bypass = `<-loopback>,${NO_PROXY.replace('::1', '[::1]')}`;
+    const bypass = `<-loopback>,${AUTOFILL_HOST},${NO_PROXY.replace('::1', '[::1]')}`;
     const browser = await this.chromium.launch({ executablePath: findChromium(), args: ['--no-proxy-server'] });
     const context = await browser.newContext({
       viewport: { width: 1280, height: HEIGHT },
