@@ -113,7 +113,9 @@ describe('ports, tasks and memory, in the editor', () => {
     const comment = page.locator('.review-comment:visible', { hasText: 'No **colour** is set.' });
     await comment.waitFor();
     await editor!.screenshot('out/judge.png');
-    await lenses(editor!, 'Accept').first().click();
-    await comment.waitFor({ state: 'detached' });
+    const listed = page.locator('.comments-panel .monaco-list-row', { hasText: 'is set.' });
+    await listed.waitFor();
+    await lenses(editor!, 'Accept file').click();
+    await listed.waitFor({ state: 'detached' });
   });
 });
