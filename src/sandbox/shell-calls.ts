@@ -4,8 +4,12 @@ import * as z from 'zod';
 import {
   JOB_COMMAND_CHARACTERS,
   MAX_JOBS,
+  STDERR_TAIL_CHARACTERS,
   TERMINAL_CHUNK_BYTES,
   type LastingShells,
+  type PipedProcess,
+  type Program,
+  type ProgramEnd,
   type ShellRequests,
   type Terminal,
   type TerminalSize,
@@ -26,14 +30,35 @@ const job = z.object({
   outputFile: z.string().max(500).optional(),
 });
 const reading = z.object({ job, text: z.string().max(OUTPUT_TAIL_BYTES), omittedBytes: z.int().nonnegative() });
+const programEnd = z.object({ exitCode: z.int(), stderr: z.string().max(STDERR_TAIL_CHARACTERS) }).nullable();
 
-/** The host's side of jobs and terminals. */
+/** The host's side of jobs, terminals and piped programs. */
 export function shellCalls(channel: Channel): LastingShells {
   return {
     listJobs: async () => (await channel.call('listJobs', {}, { reply: list(job, MAX_JOBS) })).value,
     readJob: async (id, { signal, ...how }) =>
       (await channel.call('readJob', { id, ...how }, { reply: reading, signal })).value,
     openTerminal: (size, onOutput) => openTerminal(channel, size, onOutput),
+    spawn: (program, onOutput) => spawn(channel, program, onOutput),
+  };
+}
+
+async function spawn(channel: Channel, program: Program, onOutput: (bytes: Buffer) => void): Promise<PipedProcess> {
+  const { value: id } = await channel.call('spawn', program, { reply: z.int() });
+
+  async function relay(): Promise<ProgramEnd> {
+    for (;;) {
+      const { value, body } = await channel.call('readProgram', { id }, { reply: programEnd, extraMs: Infinity });
+      if (value) return value;
+      onOutput(body);
+    }
+  }
+
+  return {
+    write: async (bytes) => void (await channel.call('controlProgram', { id }, { reply: nothing, body: [bytes] })),
+    // If the sandbox has gone, `ended` says so.
+    close: () => void channel.call('controlProgram', { id, close: true }, { reply: nothing }).catch(() => undefined),
+    ended: relay(),
   };
 }
 

@@ -1,13 +1,16 @@
 import { GuestError } from '../../sandbox';
 import type { ShellRequests } from '../../shell';
 import type { Handlers } from '../serve';
+import { PipedProgram } from './piped-program';
 import type { Shell } from './shell';
 import { UserTerminal } from './user-terminal';
 
-/** The guest's side of jobs and terminals. */
+/** The guest's side of jobs, terminals and piped programs. */
 export function shellHandlers(shell: Shell, root: () => string, folder: string): Pick<Handlers, keyof ShellRequests> {
   const terminals = new Map<number, UserTerminal>();
+  const programs = new Map<number, PipedProgram>();
   let lastTerminal = 0;
+  let lastProgram = 0;
 
   return {
     listJobs: () => ({ value: [...shell.jobs.values()].map((job) => job.describe()) }),
@@ -15,6 +18,23 @@ export function shellHandlers(shell: Shell, root: () => string, folder: string):
       const job = shell.jobs.get(request.id);
       if (!job) throw new GuestError('NO_JOB', 'There is no such job. Call jobs with no id to list them.');
       return { value: await job.read(request, signal) };
+    },
+    async spawn(program) {
+      const id = ++lastProgram;
+      programs.set(id, await PipedProgram.start(program, root(), folder));
+      return { value: id };
+    },
+    async readProgram({ id }) {
+      const program = programs.get(id);
+      const bytes = await program?.read();
+      if (bytes) return { value: null, body: [bytes] };
+      programs.delete(id);
+      return { value: await program?.close() };
+    },
+    async controlProgram({ id, close }, { body }) {
+      if (close) await programs.get(id)?.close();
+      else programs.get(id)?.write(body);
+      return {};
     },
     async openTerminal(size) {
       const id = ++lastTerminal;
