@@ -6,6 +6,8 @@ import { build } from 'esbuild';
 /** Large packages get a file each, so that a process pays for one only when it first uses it. */
 const lazyPackages = [
   '@anthropic-ai/sdk',
+  '@modelcontextprotocol/client',
+  '@modelcontextprotocol/client/stdio',
   'openai',
   'undici',
   'dockerode',
@@ -14,7 +16,7 @@ const lazyPackages = [
   'chardet',
   'web-tree-sitter',
 ];
-const vendorName = (name) => `vendor/${name.replace(/^@/, '').replace('/', '-')}`;
+const vendorName = (name) => `vendor/${name.replace(/^@/, '').replaceAll('/', '-')}`;
 
 const requireFromVendor = {
   name: 'require-from-vendor',

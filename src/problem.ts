@@ -15,6 +15,7 @@ export type ProblemCode =
   | 'engine_denied'
   | 'image_missing'
   | 'sandbox_failed'
+  | 'mcp_failed'
   | 'limit'
   | 'answer_misfit'
   | 'blocked'

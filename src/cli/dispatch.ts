@@ -17,6 +17,7 @@ import { fork } from './commands/fork';
 import { gc } from './commands/gc';
 import { instructions } from './commands/instructions';
 import { judge } from './commands/judge';
+import { mcp } from './commands/mcp';
 import { memory } from './commands/memory';
 import { models } from './commands/models';
 import { pin } from './commands/pin';
@@ -64,6 +65,7 @@ export const COMMANDS: CliCommand[] = [
   agents,
   instructions,
   memory,
+  mcp,
   models,
   gc,
   doctor,

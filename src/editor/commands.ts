@@ -9,6 +9,7 @@ import { doctor } from './doctor';
 import { fork, rewind } from './history';
 import { registerInstructions } from './instructions';
 import type { Keys } from './keys';
+import { registerMcp } from './mcp';
 import { manageMemory } from './memory';
 import { chooseModel, removeKey, setKey } from './model-pickers';
 import { openConfig } from './open-config';
@@ -73,6 +74,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerCommand('belay.memory', () => manageMemory(sessions)),
     registerCommand('belay.cleanUp', () => cleanUp(sessions)),
     registerInstructions(sessions),
+    registerMcp(sessions, current),
     registerPlan(current, sessions),
     registerCommand('belay.doctor', () => doctor(sessions)),
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>

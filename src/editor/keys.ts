@@ -8,6 +8,10 @@ export class Keys implements KeySource {
 
   constructor(private readonly secrets: vscode.SecretStorage) {}
 
+  get vault(): vscode.SecretStorage {
+    return this.secrets;
+  }
+
   async get(provider: string): Promise<string | undefined> {
     return this.secrets.get(secretName(provider));
   }

@@ -4,7 +4,7 @@ import type { ProjectMemory } from '../harness/memory/project-memory';
 import { memoryChangeText, type MemoryChange } from '../harness/protocol/memory';
 import { chooseRoot } from './folders';
 import type { OpenSessions } from './open-sessions';
-import { plain, reportProblem, reportWarning } from './report';
+import { pickerText, plain, reportProblem, reportWarning } from './report';
 
 interface Choice extends vscode.QuickPickItem {
   /** Gives the write that it made, if any. */
@@ -20,9 +20,9 @@ export async function manageMemory(sessions: OpenSessions): Promise<void> {
   warnings.forEach(reportWarning);
   const change = await choose('Memory', [
     ...entries.map((entry) => ({
-      label: label(entry.text),
+      label: pickerText(entry.text),
       detail: `${entry.topic} · ${entry.source} · ${entry.date}`,
-      act: () => choose(label(entry.text), entryChoices(memory, entry)),
+      act: () => choose(pickerText(entry.text), entryChoices(memory, entry)),
     })),
     { label: '$(add) Add an Entry', act: () => withText('Add to Memory', '', (text) => memory.add(text)) },
     { label: '$(discard) Undo the Last Write', act: () => memory.undo() },
@@ -62,9 +62,4 @@ async function withText(
 ): Promise<MemoryChange | undefined> {
   const text = await vscode.window.showInputBox({ title, value, ignoreFocusOut: true });
   return text?.trim() && text !== value ? write(text) : undefined;
-}
-
-/** A picker would draw `$(pwd)` as an icon. */
-function label(text: string): string {
-  return text.replace(/\s+/g, ' ').replaceAll('$(', '$\u200b(');
 }

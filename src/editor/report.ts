@@ -29,3 +29,8 @@ export function registerCommand<Args extends unknown[]>(
 export function plain(text: string): string {
   return text.replaceAll('](', ']\u200b(');
 }
+
+/** A picker would draw `$(pwd)` as an icon. */
+export function pickerText(text: string): string {
+  return text.replace(/\s+/g, ' ').replaceAll('$(', '$\u200b(');
+}

@@ -6,6 +6,7 @@ import { environmentKeys } from '../environment/config-keys';
 import { housekeepingKeys } from '../housekeeping/config-keys';
 import { judgeKeys } from '../judge/config-keys';
 import { limitsSchema } from '../limits/caps';
+import { mcpKeys } from '../mcp/config-keys';
 import { modelKeys } from '../models/config-keys';
 import { networkKeys } from '../network/config-keys';
 import { webKeys } from '../web/config-keys';
@@ -23,6 +24,7 @@ export const configSchema = z.strictObject({
   ...webKeys,
   ...browserKeys,
   ...modelKeys,
+  ...mcpKeys,
   ...judgeKeys,
   ...agentKeys,
   ...housekeepingKeys,

@@ -31,6 +31,8 @@ export const storePaths = {
   summary: (home: string, id: string): string => join(home, 'sessions', id, 'summary.json'),
   folderLock: (home: string, root: string): string => join(folderState(home, root), 'lock'),
   memory: (home: string, root: string): string => join(folderState(home, root), 'memory'),
+  mcpCatalog: (home: string, root: string, id: string): string => join(folderState(home, root), 'mcp', `${id}.json`),
+  login: (home: string, id: string): string => join(home, 'logins', `${id}.json`),
   statCache: (home: string, root: string): string => join(folderState(home, root), 'stat-cache.json'),
 };
 

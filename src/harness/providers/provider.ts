@@ -76,4 +76,12 @@ export interface KeySource {
   howToSet(provider: string): string;
   /** The models whose credentials the front end keeps to itself. Only the editor has any. */
   editorModels?: EditorModels;
+  /** The front end's secret storage, for logins to MCP servers. Without one, they are files in the store. */
+  vault?: Vault;
+}
+
+export interface Vault {
+  get(name: string): PromiseLike<string | undefined>;
+  store(name: string, value: string): PromiseLike<void>;
+  delete(name: string): PromiseLike<void>;
 }

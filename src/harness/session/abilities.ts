@@ -7,6 +7,7 @@ import { judging } from '../judge/ability';
 import { requireProgress } from '../limits/progress';
 import type { Ability } from '../loop/ability';
 import { noteEndedJobs } from '../loop/job-news';
+import type { McpTurn } from '../mcp/session-servers';
 import { remembering } from '../memory/remembering';
 import { modeAbility, planning } from '../modes/ability';
 import type { Settings } from '../protocol/settings';
@@ -19,7 +20,12 @@ import type { SessionParts } from './parts';
 import { policyAbilities } from '../policy/abilities';
 
 /** All that a turn can do, in the order of the system text and of the tools. */
-export async function abilitiesOf(parts: SessionParts, settings: Settings, config: UserConfig): Promise<Ability[]> {
+export async function abilitiesOf(
+  parts: SessionParts,
+  settings: Settings,
+  config: UserConfig,
+  mcpTurn?: McpTurn,
+): Promise<Ability[]> {
   return [
     { beforeStep: ({ log }) => requireProgress(log) },
     { beforeStep: ({ log, budget }) => budget.beforeStep(log) },
@@ -34,6 +40,7 @@ export async function abilitiesOf(parts: SessionParts, settings: Settings, confi
     browserAbility(parts, config),
     { tools: parts.languageServers ? [analysisTool(parts.languageServers, parts)] : [] },
     asking(parts.workspace.log, parts.consents),
+    await parts.mcp.ability(parts, config, mcpTurn),
     // These act on the reply that ends the turn, so they come last.
     await structuredAnswer(settings),
     planning(settings),

@@ -1,9 +1,11 @@
 import type { SandboxBackend, StartOptions } from '../../sandbox/backend';
+import type { Sandbox } from '../../sandbox/sandbox';
 import type { Terminal } from '../../sandbox/shell';
 import type { Pruned } from '../../sandbox/upkeep';
 import type { Roles } from '../agents/roles';
 import type { LanguageServers } from '../analysis/language-servers';
 import type { StoredGrant } from '../consent/grants';
+import type { FolderServers } from '../mcp/folder-servers';
 import type { ProjectMemory } from '../memory/project-memory';
 import type { ProxySetting } from '../network/corporate';
 import type { StackReport } from '../instructions/report';
@@ -66,6 +68,8 @@ export interface Harness {
   revoke(folder: string, grant: StoredGrant): Promise<void>;
   /** What the agent remembers of this folder, for the user to read and change. */
   memory(folder: string): ProjectMemory;
+  /** This folder's MCP servers, with their prompts, resources and logins. */
+  mcp(folder: string): Promise<FolderServers>;
   cleanUp(options: CleanUpOptions): Promise<CleanUpReport>;
   /** The cheap part of a clean-up: stops sandboxes that have no owner, and deletes those of deleted sessions. */
   sweepOrphans(): Promise<SandboxReport>;
@@ -155,6 +159,8 @@ export interface Session {
 
   /** A shell for the user in the sandbox, which is started if need be. */
   openTerminal(request: TerminalRequest): Promise<Terminal>;
+  /** The same sandbox, for an MCP server that the user asks for. */
+  sandbox(signal: AbortSignal): Promise<Sandbox>;
 
   /** Stops a running turn and the sandbox. Nothing is deleted. */
   close(): Promise<void>;

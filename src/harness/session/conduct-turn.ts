@@ -137,7 +137,7 @@ async function work(
     // The next call starts another guest, whose first scan finds the same changes.
     if (!(error instanceof Problem) || error.code !== 'sandbox_failed') throw error;
   };
-  const abilities = await abilitiesOf(parts, settings, config);
+  const abilities = await abilitiesOf(parts, settings, config, { signal, trustProject });
   await runWithAgents(parts, config, {
     sessionId,
     settings,

@@ -8,6 +8,7 @@ import { sweepSandboxes } from '../housekeeping/sandboxes';
 import { reportStack } from '../instructions/report';
 import { costToday } from '../limits/ledger';
 import { openStore, storePaths } from '../log/home';
+import { fileVault } from '../mcp/vault';
 import { ProjectMemory } from '../memory/project-memory';
 import { breakers } from '../models/breaker';
 import { Models } from '../models/models';
@@ -88,6 +89,16 @@ export function createHarness(options: HarnessOptions): Harness {
       const root = projectRoot(folder, home);
       openStore(home);
       return new ProjectMemory({ home, root }, new Secrets({ root, home, keys, env: options.env ?? process.env }));
+    },
+    async mcp(folder) {
+      const { FolderServers } = await import('../mcp/folder-servers');
+      const place = { home, root: projectRoot(folder, home), env: options.env ?? process.env };
+      openStore(home);
+      return new FolderServers({
+        ...place,
+        secrets: new Secrets({ ...place, keys }),
+        vault: keys.vault ?? fileVault(home),
+      });
     },
     cleanUp: (request) => cleanUp(harness, options, request),
     sweepOrphans: () => sweepSandboxes(options, { thorough: false }),

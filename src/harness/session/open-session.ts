@@ -1,6 +1,7 @@
 import { unwatchFile, watchFile } from 'node:fs';
 import * as z from 'zod';
 import { Problem, toProblem } from '../../problem';
+import type { Sandbox } from '../../sandbox/sandbox';
 import type { Terminal } from '../../sandbox/shell';
 import { ownEvents, readChildLog } from '../agents/child-log';
 import { curate } from '../context/curate';
@@ -151,10 +152,14 @@ export class OpenSession implements Session {
     return this.terminals.open(request);
   }
 
+  sandbox(signal: AbortSignal): Promise<Sandbox> {
+    return this.terminals.sandbox({ settings: this.settings, signal });
+  }
+
   async close(): Promise<void> {
     this.stopWorkBetweenTurns();
     await Promise.allSettled([this.turns.stop('Belay was closed.'), ...this.underWay, this.terminals.close()]);
-    await this.parts.idle.close();
+    await Promise.all([this.parts.idle.close(), this.parts.mcp.close()]);
     unwatchFile(this.stored.log.file, this.follow);
     this.listeners.clear();
     await Promise.all([this.parts.copy.disconnect(), this.parts.workspace.worker.close()]);

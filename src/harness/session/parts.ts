@@ -6,6 +6,8 @@ import { IdleStop } from '../housekeeping/idle';
 import { claiming } from '../housekeeping/owners';
 import type { BlobStore } from '../log/blobs';
 import { storePaths } from '../log/home';
+import { SessionServers } from '../mcp/session-servers';
+import { fileVault } from '../mcp/vault';
 import type { Models } from '../models/models';
 import type { Envelope, EventBody } from '../protocol/events';
 import type { Progress, SessionUpdate } from '../protocol/updates';
@@ -40,6 +42,7 @@ export interface SessionParts {
     id: string,
   ): { copy: WorkingCopy; remove: () => Promise<void> };
   idle: IdleStop;
+  mcp: SessionServers;
   commands: Queue;
   show(update: SessionUpdate): void;
 }
@@ -103,6 +106,7 @@ export function assembleParts(
       remove: () => backend.remove(id),
     }),
     idle,
+    mcp: new SessionServers({ env, vault: keys.vault ?? fileVault(home) }),
     commands,
     show,
   };

@@ -42,6 +42,13 @@ export class Terminals {
     return this.track(this.start({ ...request, signal }).finally(this.parts.idle.keepAwake()));
   }
 
+  /** For other work of the user's own there. */
+  sandbox(request: Pick<TerminalRequest, 'settings' | 'signal'>): Promise<Sandbox> {
+    const signal = AbortSignal.any([request.signal, this.closing.signal]);
+    const { writer, idle } = this.parts;
+    return this.track(writer.hold(() => this.sandboxFor({ ...request, signal })).finally(idle.keepAwake()));
+  }
+
   async close(): Promise<void> {
     this.closing.abort(new Problem('sandbox_failed', 'The session was closed.', 'Open it again for a new terminal.'));
     await Promise.allSettled(this.underWay);
@@ -71,7 +78,7 @@ export class Terminals {
     return terminal;
   }
 
-  private async sandboxFor({ settings, signal }: TerminalRequest): Promise<Sandbox> {
+  private async sandboxFor({ settings, signal }: Pick<TerminalRequest, 'settings' | 'signal'>): Promise<Sandbox> {
     const { copy, environment, workspace, show } = this.parts;
     // A turn is starting the sandbox already, and may be waiting for the user's consent.
     while (this.owner.isInTurn() && !copy.working) await delay(50, undefined, { signal });
