@@ -16,7 +16,7 @@ export function bundledFilesystemServer(): string {
   return buildSync({
     entryPoints: [official('server-filesystem')],
     ...{ bundle: true, minify: true, write: false, platform: 'node', format: 'esm', target: 'node18' },
-    banner: { js: "import{createRequire as r_}from'module';const require=r_(import.meta.url);" },
+    banner: { js: "import{createRequire as requireFrom}from'module';const require=requireFrom(import.meta.url);" },
   }).outputFiles![0]!.text;
 }
 
