@@ -2,8 +2,9 @@ import type { Client, RequestOptions } from '@modelcontextprotocol/client';
 import * as z from 'zod';
 import { hashBytes } from '../../files/entry';
 import { Problem } from '../../problem';
-import type { Tool, ToolOutput } from '../tools/tool';
+import type { Tool, ToolContext, ToolOutput } from '../tools/tool';
 import { contentOf, listResources, readResource } from './content';
+import { unlessAborted } from './deadline';
 import type { Server } from './server';
 import { placeOf } from './sources';
 
@@ -34,8 +35,8 @@ export function toolsOf(server: Server): Tool[] {
     name: toolName(name, tool.name),
     schema: anyArguments,
     asks,
-    run: (args, { signal }) =>
-      outputOf(server, signal, async (client, options) => {
+    run: (args, context) =>
+      outputOf(server, context, async (client, options) => {
         const result = await client.callTool({ name: tool.name, arguments: args }, options);
         const { text, images } = await contentOf(result.content);
         const structured = result.structuredContent === undefined ? '' : JSON.stringify(result.structuredContent);
@@ -48,8 +49,8 @@ export function toolsOf(server: Server): Tool[] {
     schema: z.strictObject({ uri: z.string().optional() }),
     readOnly: true,
     asks,
-    run: ({ uri }, { signal }) =>
-      outputOf(server, signal, async (client, options) => {
+    run: ({ uri }, context) =>
+      outputOf(server, context, async (client, options) => {
         if (uri) return { status: 'ok', ...(await readResource(client, uri, options)) };
         const lines = (await listResources(client, options)).map((each) => `${each.uri}  ${each.name}`);
         return { status: 'ok', text: lines.join('\n') || 'It has no resources.' };
@@ -61,11 +62,14 @@ export function toolsOf(server: Server): Tool[] {
 
 async function outputOf(
   server: Server,
-  signal: AbortSignal,
+  { signal, sandbox }: ToolContext,
   send: (client: Client, options: RequestOptions) => Promise<ToolOutput>,
 ): Promise<ToolOutput> {
   const untrusted = `MCP server ${server.declared.name}`;
   try {
+    const own = (await unlessAborted(server.connect(), signal)).sandbox;
+    if (own && own.network !== sandbox.network)
+      return { status: 'error', text: "Not run: this server works on the main agent's copy, not on yours." };
     return { ...(await server.request(signal, send)), untrusted };
   } catch (error) {
     if (signal.aborted || !(error instanceof Problem)) throw error;

@@ -48,7 +48,8 @@ export function planning({ mode }: Settings): Ability {
 
 function isInScope({ name, tool, args }: ValidCall): boolean {
   if (name === 'bash') return !(args as { background?: boolean }).background;
-  return tool.readOnly || name === 'jobs';
+  // The call that `mcp_call` hands on is judged by itself.
+  return tool.readOnly || name === 'jobs' || name === 'mcp_call';
 }
 
 function lastNote(log: EventLog): string | undefined {
