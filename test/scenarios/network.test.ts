@@ -46,13 +46,15 @@ describe("the sandbox's network", () => {
       );
       assert.equal(eventsOf(events, 'note').filter(({ text }) => text.includes(other.authority)).length, 1);
       const connections = eventsOf(events, 'connection');
+      // Each is logged when it closes, which need not be in the order of their start.
+      const byVerdict = (a, b) => a[1].localeCompare(b[1]);
       assert.deepEqual(
-        connections.map(({ host, port, verdict, received }) => [`${host}:${port}`, verdict, received > 0]),
+        connections.map(({ host, port, verdict, received }) => [`${host}:${port}`, verdict, received > 0]).sort(byVerdict),
         [
           [allowed.authority, 'allowed', true],
+          [other.authority, 'denied', false],
+          [other.authority, 'denied', false],
           [local.authority, 'forwarded', true],
-          [other.authority, 'denied', false],
-          [other.authority, 'denied', false],
         ],
       );
       assert.doesNotMatch(JSON.stringify(connections), /hush/);
