@@ -1,5 +1,5 @@
 // `npm test`. It starts in a fresh clone, so it and all it imports at the top use only Node's own modules.
-import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { codeServerCommand } from './rig/code-server.mjs';
 import { engineForThisProcess } from './rig/engine.mjs';
@@ -9,26 +9,27 @@ import { exitOnSignals, run } from './rig/programs.mjs';
 import { requirePrograms } from './rig/system-packages.mjs';
 import { webAppImage } from './rig/web-app-image.mjs';
 
-const tsc = (project) => node('node_modules/typescript/bin/tsc', '--strict', '-p', project);
-const mocha = (...args) =>
-  node('node_modules/mocha/bin/mocha.js', '--exit', '--reporter', './scripts/rig/counting-reporter.cjs', ...args);
-const inExtensionHost = (...args) => node('--require', 'tsx/cjs', 'test/extension-host/launch.ts', ...args);
+const tsc = (project) => node(['node_modules/typescript/bin/tsc', '--strict', '-p', project]);
+const mocha = ['node_modules/mocha/bin/mocha.js', '--exit', '--reporter', './scripts/rig/counting-reporter.cjs'];
+const inExtensionHost = ['--require', 'tsx/cjs', 'test/extension-host/launch.ts'];
 
-/** Stages that only read the code. They run side by side. */
+/** Stages that only read the code. */
 const checks = {
-  format: () => node('node_modules/prettier/bin/prettier.cjs', '--check', '.'),
-  lint: () => node('node_modules/eslint/bin/eslint.js', '--max-warnings', '0', '.'),
+  format: () => node(['node_modules/prettier/bin/prettier.cjs', '--check', '.']),
+  lint: () => node(['node_modules/eslint/bin/eslint.js', '--max-warnings', '0', '.']),
   types: () => tsc('.').then(() => tsc('src/webview/browser')),
 };
 
-/** Stages that run tests, one after another. */
+/** Stages that run tests, as Node's arguments. */
 const suites = {
-  unit: () =>
-    mocha(...['--parallel', '--jobs', '3', 'test/**/*.test.ts'], ...['--ignore', 'test/{extension-host,editor}/**']),
-  'extension-host': () => inExtensionHost(),
-  editor: () => node('scripts/package.mjs').then(() => mocha('test/editor/**/*.test.ts')),
-  desktop: () => inExtensionHost('--desktop'),
+  unit: [...mocha, '--parallel', '--jobs', '3', 'test/**/*.test.ts', '--ignore', 'test/{extension-host,editor}/**'],
+  'extension-host': inExtensionHost,
+  editor: [...mocha, 'test/editor/**/*.test.ts'],
+  desktop: [...inExtensionHost, '--desktop'],
 };
+
+/** The lanes run side by side, and beside the checks. */
+const lanes = [['unit'], ['extension-host', 'editor', 'desktop']];
 
 const stageNames = Object.keys({ ...checks, ...suites });
 const asked = process.argv.slice(2);
@@ -49,19 +50,26 @@ const failures = [];
 try {
   await installNodePackages();
   const running = Object.entries(checks).filter(([name]) => chosen(name));
-  // Set-up mostly waits for downloads and the disk, so it runs beside the checks.
   const checked = Promise.all(running.map(([name, check]) => attempt(name, check)));
-  if (Object.keys(suites).some(chosen)) await prepareSuites().finally(() => checked);
-  await checked;
-  for (const [name, suite] of Object.entries(suites)) if (chosen(name)) await attempt(name, () => counted(suite));
+  await runSuites().finally(() => checked);
 } catch (error) {
   fail('set-up', error);
 }
 console.log(['', ...failures, `${total.passed} passed, ${total.failed} failed`].join('\n'));
 process.exitCode = failures.length > 0 ? 1 : 0;
 
-function node(...args) {
-  return run(process.execPath, args, { show: true, signal: exiting.signal });
+function node(args, options) {
+  return run(process.execPath, args, { show: true, signal: exiting.signal, ...options });
+}
+
+async function runSuites() {
+  const busy = lanes.map((lane) => lane.filter(chosen)).filter((lane) => lane.length > 0);
+  if (busy.length === 0) return;
+  await prepareSuites();
+  const runLane = async (lane, index) => {
+    for (const name of lane) await attempt(name, () => counted(name, { isLive: index === 0 }));
+  };
+  await Promise.all(busy.map(runLane));
 }
 
 /** Slow installs happen here, so that they count against no test's time limit. */
@@ -75,7 +83,7 @@ async function prepareSuites() {
   await Promise.all([
     workImage(dockerHost, await defaultImage()).then((image) => chosen('unit') && webAppImage(dockerHost, image)),
     needsEditor && codeServerCommand(),
-    node('esbuild.mjs'),
+    node([chosen('editor') ? 'scripts/package.mjs' : 'esbuild.mjs']),
   ]);
   // No test may find the developer's own keys or endpoints.
   for (const name of Object.keys(process.env)) {
@@ -83,7 +91,6 @@ async function prepareSuites() {
   }
   mkdirSync('out', { recursive: true });
   process.env.BELAY_TEST_DOCKER_HOST = dockerHost;
-  process.env.BELAY_TEST_COUNTS = resolve(`out/counts-${process.pid}.json`);
 }
 
 async function attempt(name, stage) {
@@ -99,12 +106,20 @@ function fail(name, error) {
   failures.push(`FAILED ${name}: ${error.message}`);
 }
 
-async function counted(suite) {
-  const file = process.env.BELAY_TEST_COUNTS;
-  const crash = await suite().then(
+/** Only one lane prints as it goes. The other's reports come whole, each at its end. */
+async function counted(name, { isLive }) {
+  const file = resolve(`out/counts-${name}-${process.pid}.json`);
+  const report = `out/${name}.log`;
+  const output = isLive ? 'inherit' : openSync(report, 'w');
+  const options = { env: { ...process.env, BELAY_TEST_COUNTS: file }, stdio: ['ignore', output, output] };
+  const crash = await node(suites[name], options).then(
     () => undefined,
     (error) => error,
   );
+  if (!isLive) {
+    closeSync(output);
+    console.log(readFileSync(report, 'utf8'));
+  }
   const { passed = 0, failed = 0 } = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
   rmSync(file, { force: true });
   total.passed += passed;

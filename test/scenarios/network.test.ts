@@ -49,7 +49,9 @@ describe("the sandbox's network", () => {
       // Each is logged when it closes, which need not be in the order of their start.
       const byVerdict = (a, b) => a[1].localeCompare(b[1]);
       assert.deepEqual(
-        connections.map(({ host, port, verdict, received }) => [`${host}:${port}`, verdict, received > 0]).sort(byVerdict),
+        connections
+          .map(({ host, port, verdict, received }) => [`${host}:${port}`, verdict, received > 0])
+          .sort(byVerdict),
         [
           [allowed.authority, 'allowed', true],
           [other.authority, 'denied', false],
