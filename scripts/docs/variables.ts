@@ -11,6 +11,10 @@ export const VARIABLES: [names: string[], meaning: string][] = [
     ['BELAY_RUNTIME_IMAGE'],
     'The image that [lends its Node](environment.md#what-an-image-needs), like `runtimeImage`.',
   ],
+  [
+    ['BELAY_SETUP_SERVERS'],
+    'In the editor, the servers that [set-up](getting-started.md#connect-a-model) contacts in place of the presets: `ollama=http://gpu:11434/v1,…`, or `none`.',
+  ],
   ...PROVIDERS.flatMap(({ id, keyVariable }): [string[], string][] =>
     keyVariable ? [[[keyVariable], `The key for \`${id}/\` models.`]] : [],
   ),

@@ -23,6 +23,7 @@ import { models } from './commands/models';
 import { pin } from './commands/pin';
 import { approve, plan } from './commands/plan';
 import { reject } from './commands/reject';
+import { rename } from './commands/rename';
 import { resolve } from './commands/resolve';
 import { resume } from './commands/resume';
 import { rewind } from './commands/rewind';
@@ -59,6 +60,7 @@ export const COMMANDS: CliCommand[] = [
   pin,
   drop,
   summary,
+  rename,
   rm,
   config,
   consents,

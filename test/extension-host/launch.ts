@@ -28,6 +28,7 @@ async function main(): Promise<void> {
     env: {
       DOCKER_HOST: dockerHost,
       BELAY_HOME: tempFolder(),
+      BELAY_SETUP_SERVERS: 'none',
       BELAY_TEST_DOCKER_HOST: dockerHost,
       BELAY_TEST_BUNDLE: bundle,
       BELAY_TEST_REPORT_FOLDER: reportFolder,

@@ -14,7 +14,7 @@ export interface EditorOptions {
   folder?: string;
   /** A .code-workspace file, in place of `folder`. */
   workspace?: string;
-  /** Added to the extension host's environment. BELAY_HOME is a new folder unless it is given here. */
+  /** Added to the extension host's environment. By default, BELAY_HOME is a new folder and set-up contacts no preset. */
   env?: Record<string, string | undefined>;
   settings?: Record<string, unknown>;
   /** The package to install: `packagedVsix`, unless there is a `developmentPath`. */
@@ -48,7 +48,7 @@ export async function startEditor(options: EditorOptions): Promise<Editor> {
   const server = await startCodeServer({
     profile,
     settings: { 'workbench.reduceMotion': 'on', 'editor.minimap.enabled': false, ...options.settings },
-    env: { BELAY_HOME: tempFolder(), ...options.env },
+    env: { BELAY_HOME: tempFolder(), BELAY_SETUP_SERVERS: 'none', ...options.env },
     vsix: options.developmentPath && !options.vsix ? undefined : resolve(options.vsix ?? packagedVsix),
   });
   const launching = chromium.launch({ executablePath });

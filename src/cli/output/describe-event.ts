@@ -131,6 +131,8 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       const what = event.count ? `${event.count} connections` : 'Connection';
       return [`${what} to ${event.host} port ${event.port}: ${event.verdict} (${facts})`];
     }
+    case 'renamed':
+      return [`Renamed to ${event.title}`];
     case 'preview_opened':
       return [`Port ${event.port} in the sandbox is at http://localhost:${event.hostPort}/`];
     case 'conflict_resolved':

@@ -43,6 +43,7 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('judge'), settings: settingsSchema.optional() }),
   /** Adds the room that the last turn's ending offered. A `send` then goes on. */
   z.object({ type: z.literal('extend_limit') }),
+  z.object({ type: z.literal('rename'), title: z.string() }),
   /** Ends the running turn, and resolves once it has ended. */
   z.object({ type: z.literal('stop') }),
   /** A flagged file is accepted only by its own path or its hunks' ids, and never when `bulk` is set. */
@@ -99,6 +100,7 @@ export interface CommandResults {
   answer_question: undefined;
   judge: Judgement;
   extend_limit: undefined;
+  rename: undefined;
   stop: undefined;
   accept: Decision;
   reject: Decision;

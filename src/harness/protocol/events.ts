@@ -52,6 +52,7 @@ const conversationEvents = [
   /** The first line of every log. */
   event('session', { version: z.number(), sessionId: z.string(), root: z.string() }),
   event('settings', { settings: settingsSchema }),
+  event('renamed', { title: z.string() }),
   event('turn_started', {}),
   event('user_message', { content: z.array(inputBlockSchema) }),
   /** Text that Belay adds to the conversation. The model reads it with the next request. */

@@ -10,7 +10,6 @@ import { routeTo } from './route';
 import { checkedServer } from './server';
 import type { Server } from './wire-format';
 
-const PATIENCE_SECONDS = 15;
 const MAX_LIST_BYTES = 16 * 2 ** 20;
 const NOT_FOR_CHAT = /embed|rerank|whisper|dall-e|moderation|transcribe|realtime|\btts\b|^(sora|gpt-image|gpt-audio)/i;
 
@@ -19,14 +18,15 @@ export async function listModels(
   provider: ProviderInfo,
   baseUrl: string | undefined,
   keys: KeySource,
+  patienceSeconds = 15,
 ): Promise<ListedModel[]> {
-  const patience = AbortSignal.timeout(PATIENCE_SECONDS * 1000);
+  const patience = AbortSignal.timeout(patienceSeconds * 1000);
   const listing =
     provider.format === 'editor'
       ? editorModelsOf(keys).list()
       : serverModels(await checkedServer(provider, baseUrl, keys), patience);
   const models = await unlessAborted(listing, patience).catch((error: unknown) => {
-    throw patience.aborted ? noList(provider, `did not list its models within ${PATIENCE_SECONDS} seconds`) : error;
+    throw patience.aborted ? noList(provider, `did not list its models within ${patienceSeconds} seconds`) : error;
   });
   return models
     .filter(({ id }) => !NOT_FOR_CHAT.test(id))
@@ -64,7 +64,7 @@ export async function serverModels(server: Server, signal: AbortSignal): Promise
   return models;
 }
 
-async function getJson(
+export async function getJson(
   server: Server,
   url: string,
   headers: Record<string, string>,

@@ -73,6 +73,8 @@ export interface Harness {
   cleanUp(options: CleanUpOptions): Promise<CleanUpReport>;
   /** The cheap part of a clean-up: stops sandboxes that have no owner, and deletes those of deleted sessions. */
   sweepOrphans(): Promise<SandboxReport>;
+  /** Which container engine answers. Rejects with a Problem when none does. */
+  describeEngine(signal: AbortSignal): Promise<string>;
   doctor(request: DoctorRequest): Promise<Finding[]>;
 }
 

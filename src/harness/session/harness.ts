@@ -102,6 +102,7 @@ export function createHarness(options: HarnessOptions): Harness {
     },
     cleanUp: (request) => cleanUp(harness, options, request),
     sweepOrphans: () => sweepSandboxes(options, { thorough: false }),
+    describeEngine: async (signal) => (await backend.upkeep?.describe(signal)) ?? 'No engine is needed.',
     doctor: async (request) => (await import('../housekeeping/doctor/examine')).examine(options, request),
   };
   return harness;

@@ -31,6 +31,7 @@ import type { HarnessOptions, Session, SessionStatus } from './api';
 import { reported } from './bug-report';
 import { overviewFold } from './overview';
 import { assembleParts, type SessionParts } from './parts';
+import { rename } from './rename';
 import { liveStatus, type StoredSession } from './stored-session';
 import { Terminals, type TerminalRequest } from './terminals';
 import { Turns } from './turns';
@@ -185,6 +186,8 @@ export class OpenSession implements Session {
         return this.betweenTurns((signal) => judgeOnDemand(this.parts, command.settings ?? this.settings, signal));
       case 'extend_limit':
         return this.parts.writer.hold(() => Promise.resolve(extendLimit(workspace.home, workspace.log)));
+      case 'rename':
+        return this.parts.writer.hold(() => Promise.resolve(rename(workspace.log, command.title)));
       case 'pin':
       case 'drop':
       case 'edit_summary':

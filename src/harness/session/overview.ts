@@ -1,9 +1,8 @@
 import type { Fold } from '../log/event-log';
 import { textOf } from '../protocol/content';
 import type { Settings } from '../protocol/settings';
+import { MAX_TITLE_CHARACTERS } from '../protocol/title';
 import type { SessionStatus } from './api';
-
-const MAX_TITLE_CHARACTERS = 100;
 
 /** The code of the problem with which a turn is closed after its process died. */
 export const INTERRUPTED = 'interrupted';
@@ -19,6 +18,7 @@ export const overviewFold: Fold<Overview> = {
   initial: () => ({ title: '', status: 'new' }),
   apply(overview, event) {
     if (event.type === 'settings') overview.settings = event.settings;
+    if (event.type === 'renamed') overview.title = event.title;
     if (event.type === 'rewound') overview.status = 'stopped';
     if (event.type === 'turn_started') overview.status = 'running';
     if (event.type === 'turn_ended')

@@ -158,6 +158,8 @@ function newItems(event: SessionEvent): Item[] {
       return [{ kind: 'memory', key, change: event }];
     case 'limit_extended':
       return remark('debug-continue', extensionText(event));
+    case 'renamed':
+      return remark('tag', `Renamed to ${event.title}`);
     case 'preview_opened':
       return remark('plug', `Port ${event.port} is previewed at localhost:${event.hostPort}`);
     case 'consent_requested': {
