@@ -1,4 +1,6 @@
+import { messageOf } from '../../problem';
 import type { EventLog } from '../log/event-log';
+import type { Ability } from '../loop/ability';
 import { agentLabel, type AgentOutcome } from '../protocol/agents';
 import { textOf } from '../protocol/content';
 import type { EventOf } from '../protocol/events';
@@ -15,23 +17,43 @@ const MAX_CONFLICT_BYTES = 8000;
 
 type Started = EventOf<'agent_started'>;
 
-/** Takes in what a subagent changed, however it ended, and logs its end. Gives the report for the parent's model. */
+export interface Conclusion {
+  outcome: AgentOutcome;
+  /** The report for the parent's model. */
+  text: string;
+  /** What an ability threw at the report, which must end the turn. */
+  failure?: { error: unknown };
+}
+
+/** Takes in what a subagent changed, however it ended, and logs its end. */
 export async function conclude(
   parts: SessionParts,
+  abilities: Ability[],
   started: Started,
   child: EventLog | undefined,
-  { outcome, cause }: { outcome: AgentOutcome; cause?: string },
-): Promise<string> {
+  ending: { outcome: AgentOutcome; cause?: string },
+): Promise<Conclusion> {
+  let failure: Conclusion['failure'];
+  const vetted = (text: string, part: 'message' | 'merge'): string => {
+    try {
+      return text && abilities.reduce((soFar, ability) => ability.beforeReport?.(soFar, part) ?? soFar, text);
+    } catch (error) {
+      failure ??= { error };
+      return messageOf(error);
+    }
+  };
   const last = child && ownEvents(child).findLast((event) => event.type === 'reply');
-  const said = cutMiddle(last ? textOf(last.content).trim() : '', MAX_SUMMARY_BYTES);
+  const said = cutMiddle(vetted(last ? textOf(last.content).trim() : '', 'message'), MAX_SUMMARY_BYTES);
   const merged = child && started.kind === 'writer' ? await merge(parts, started, child) : [];
-  const summary = [cause, said, ...merged].filter(Boolean).join('\n\n');
+  const pieces = new Set([ending.cause, said, ...merged.map((line) => vetted(line, 'merge'))]);
+  const summary = [...pieces].filter(Boolean).join('\n\n');
+  const outcome = failure && ending.outcome === 'done' ? 'failed' : ending.outcome;
   parts.workspace.log.append({ type: 'agent_ended', agentId: started.agentId, outcome, summary });
-  return `${agentLabel(started)}: ${outcome}.\n${summary}`.trim();
+  return { outcome, text: `${agentLabel(started)}: ${outcome}.\n${summary}`.trim(), failure };
 }
 
 /** Closes the subagents that a dead process or a rewind left open. None of them runs again. */
-export async function concludeAbandoned(parts: SessionParts): Promise<void> {
+export async function concludeAbandoned(parts: SessionParts, abilities: Ability[]): Promise<void> {
   const { log } = parts.workspace;
   for (const started of log.branch.filter((event) => event.type === 'agent_started')) {
     const { agentId } = started;
@@ -43,8 +65,9 @@ export async function concludeAbandoned(parts: SessionParts): Promise<void> {
     const cause = wasRewound
       ? 'The session was rewound to before its end.'
       : 'Belay was shut down while it ran. It may have done part of its work, and is not run again.';
-    const text = await conclude(parts, started, child, { outcome: 'interrupted', cause });
+    const { text, failure } = await conclude(parts, abilities, started, child, { outcome: 'interrupted', cause });
     log.append({ type: 'note', source: NOTE_SOURCE, text });
+    if (failure) throw failure.error;
   }
 }
 

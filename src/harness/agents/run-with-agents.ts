@@ -18,7 +18,7 @@ export async function runWithAgents(parts: SessionParts, config: UserConfig, tur
   const found = await listRoles(home, root);
   const roles = found.roles.map((role) => ({ ...role, description: redactor.redact(role.description) }));
   warnOnce(log, found.problems.map(leftOut));
-  await concludeAbandoned(parts);
+  await concludeAbandoned(parts, turn.abilities);
   const isOn = turn.settings.subagents ?? config.subagents ?? roles.some(({ owner }) => owner !== 'belay');
   if (!isOn) return runTurn(inRole(parts, config, roles, turn));
 

@@ -124,6 +124,11 @@ export class Subagents {
     await Promise.all(this.ids.map((id) => this.stop(id, 'The turn ended.')));
   }
 
+  private failTurn(error: unknown): void {
+    this.failure ??= { error };
+    for (const { stop } of this.running.values()) stop.abort(new Error('The turn failed.'));
+  }
+
   private find(agentId: string): Running {
     const entry = this.running.get(agentId);
     if (entry) return entry;
@@ -151,17 +156,15 @@ export class Subagents {
       });
     } catch (error) {
       ending = { outcome: signal.aborted ? 'stopped' : 'failed', cause: messageOf(signal.reason ?? error) };
-      if (!signal.aborted && !(error instanceof Problem && OWN_FAILURES.has(error.code))) {
-        this.failure ??= { error };
-        for (const other of this.running.values()) other.stop.abort(new Error('The turn failed.'));
-      }
+      if (!signal.aborted && !(error instanceof Problem && OWN_FAILURES.has(error.code))) this.failTurn(error);
     }
     onLastWord();
     closeOpenCalls(log, ending.cause ?? 'The subagent ended.');
     log.append({ type: 'turn_ended', outcome: ending.outcome });
     addToStoreSize(this.parts.workspace.home, log.size);
-    const text = await conclude(this.parts, started, log, ending);
+    const { outcome, text, failure } = await conclude(this.parts, parent.abilities, started, log, ending);
+    if (failure) this.failTurn(failure.error);
     if (background) parent.log.append({ type: 'note', source: NOTE_SOURCE, text });
-    return { outcome: ending.outcome, text };
+    return { outcome, text };
   }
 }

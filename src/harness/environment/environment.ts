@@ -88,6 +88,7 @@ export class Environment {
     const environment = new Environment({ ...this.context, ...own }, this.backend);
     const spec = { ...this.prepared.spec, sessionId: own.sessionId };
     environment.prepared = { ...this.prepared, spec };
+    environment.network.denied = this.network.denied;
     await environment.network.prepare(this.prepared.plan, signal);
     await environment.provisions.prepare(environment.prepared, (text) => this.warnOnce(text));
     return { environment, spec };

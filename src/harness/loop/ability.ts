@@ -21,6 +21,8 @@ export interface Ability {
     output: ToolOutput,
     turn: TurnContext,
   ): Promise<ToolOutput | undefined> | ToolOutput | undefined;
+  /** Judges a part of a subagent's report. A string stands in for it. May throw a Problem to end the turn. */
+  beforeReport?(text: string, part: 'message' | 'merge'): string | undefined;
   /** The model has finished. To make it go on, append a note that says why and give true, a bounded number of times. */
   beforeStop?(turn: TurnContext): boolean | Promise<boolean>;
 }

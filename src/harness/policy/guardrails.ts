@@ -49,6 +49,11 @@ export function guardrails(all: Guardrail[]): Ability {
       const text = heldBack('output', [output.text]);
       return text === undefined ? undefined : { ...output, status: 'error', text, images: [], untrusted: undefined };
     },
+    beforeReport(text, part) {
+      const rail = part === 'message' ? tripped('reply', [text]) : undefined;
+      if (rail) throw tripwire(rail);
+      return heldBack('output', [text]);
+    },
     beforeStop(turn) {
       checkReply(turn);
       return false;

@@ -2,18 +2,9 @@ import assert from 'node:assert/strict';
 import { emptyTranscript, withEvent } from '../../../src/webview/browser/transcript';
 import { gitProject } from '../../support/folders';
 import { bash, call, endScenarios, eventsOf, gate, say, scenario } from '../../support/scenario';
-import type { ScriptedRequest, Step } from '../../support/scripted-model';
+import type { ScriptedRequest } from '../../support/scripted-model';
+import { byTask } from './by-task';
 
-/** Gives each agent its own steps, by the task that it was given. */
-function byTask(scripts: Record<string, (Step | (() => Step))[]>) {
-  return ({ system, messages }: ScriptedRequest): Step => {
-    const texts = messages.filter(({ role }) => role === 'user').map(({ text }) => text);
-    const isChild = system.includes('You are a subagent');
-    const task = isChild ? Object.keys(scripts).find((name) => texts.some((text) => text.startsWith(name))) : 'main';
-    const step = scripts[task!]!.shift()!;
-    return typeof step === 'function' ? step() : step;
-  };
-}
 const toolNames = ({ body }: ScriptedRequest) => body.tools.map((tool: any) => tool.function.name);
 const never = new Promise(() => undefined);
 
