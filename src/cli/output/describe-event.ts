@@ -1,3 +1,4 @@
+import { attachmentBlock } from '../../harness/context/items';
 import { agentLabel } from '../../harness/protocol/agents';
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
@@ -20,7 +21,7 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
     case 'turn_started':
       return ['Turn started'];
     case 'user_message':
-      return ['User', blocksText(event.content)];
+      return ['User', blocksText([...(event.attachments ?? []).map(attachmentBlock), ...event.content])];
     case 'note':
       return [`Note to the model (${event.source})`, event.text];
     case 'notice':

@@ -1,12 +1,11 @@
 import { shownItems, type Conversation } from './conversation';
-import { maskedContent, type ContextItem } from './items';
+import { LEAST_KEPT_BYTES, maskedContent, type ContextItem } from './items';
 import { blockTokens, bytesFor, fairShare, tokensOf } from './sizes';
 
 /* Which items give way. Nothing here changes the log. */
 
 /** The line that stands in for an output, and that output's envelope. */
 const MASK_TOKENS = 50;
-const LEAST_KEPT_BYTES = 200;
 
 export interface Masking {
   items: number[];
@@ -15,22 +14,30 @@ export interface Masking {
   gain: number;
 }
 
-/** Output and images that the model has answered, but for the newest `recent` tokens of them. */
+/** Output, attachments and images that the model has answered, but for the newest `recent` tokens of them. */
 export function oldOutput(conversation: Readonly<Conversation>, recent: number): Masking {
   const shown = shownItems(conversation);
   const answered = shown.slice(0, shown.findLastIndex(({ kind }) => kind === 'reply') + 1);
   const outputs = answered.filter(
-    (item) => item.kind === 'result' || (item.kind === 'user' && item.content.some(({ type }) => type === 'image')),
+    (item) =>
+      item.kind === 'result' ||
+      item.attached !== undefined ||
+      (item.kind === 'user' && item.content.some(({ type }) => type === 'image')),
   );
   return masking(allButNewest(outputs, recent, (item) => tokensOf([item])));
 }
 
-/** Cuts the results that the model has yet to read to `tokens` in all, the longest first. */
+/** The attachments of the messages before an event. Unlike the user's words, they can always give way. */
+export function attachmentsBefore(conversation: Readonly<Conversation>, event: number): Masking {
+  return masking(shownItems(conversation).filter((item) => item.attached !== undefined && item.event < event));
+}
+
+/** Cuts the results and attachments that the model has yet to read to `tokens` in all, the longest first. */
 export function hugeOutput(conversation: Readonly<Conversation>, tokens: number): Masking {
   const shown = shownItems(conversation);
   const unread = shown
-    .slice(shown.findLastIndex(({ kind }) => kind === 'reply'))
-    .filter(({ kind }) => kind === 'result');
+    .slice(shown.findLastIndex(({ kind }) => kind === 'reply') + 1)
+    .filter(({ kind, attached }) => kind === 'result' || attached !== undefined);
   const share = fairShare(
     unread.map((item) => tokensOf([item])),
     tokens,

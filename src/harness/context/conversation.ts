@@ -2,7 +2,14 @@ import type { Fold } from '../log/event-log';
 import type { InputBlock, ReplyBlock } from '../protocol/content';
 import type { EventOf } from '../protocol/events';
 import type { Message } from '../providers/provider';
-import { asHarnessText, maskedContent, summaryContent, type ContextItem, type ResultItem } from './items';
+import {
+  asHarnessText,
+  attachmentBlock,
+  maskedContent,
+  summaryContent,
+  type ContextItem,
+  type ResultItem,
+} from './items';
 
 /** What the model sees of a branch. Within an epoch, items are only ever added at the end. */
 export interface Conversation {
@@ -30,7 +37,12 @@ export const conversationFold: Fold<Conversation> = {
         for (const item of conversation.items) if (item.kind === 'reply') item.content = withoutReasoning(item.content);
         break;
       case 'user_message':
-        conversation.unsent.push({ kind: 'user', event: event.id, content: event.content });
+        conversation.unsent.push({
+          kind: 'user',
+          event: event.id,
+          content: [...(event.attachments ?? []).map(attachmentBlock), ...event.content],
+          ...(event.attachments && { attached: event.attachments.map(({ label }) => label) }),
+        });
         break;
       case 'note':
         conversation.unsent.push({ kind: 'note', event: event.id, content: asHarnessText(event.text) });

@@ -1,5 +1,9 @@
+import { withoutOwnTags } from '../loop/untrusted';
+import type { Attachment } from '../protocol/attachments';
 import { textOf, type InputBlock, type ReplyBlock } from '../protocol/content';
 import { cutMiddle } from '../tools/cut';
+
+export const LEAST_KEPT_BYTES = 200;
 
 interface Standing {
   /** The id of the event that it came from, by which commands and `recall` name it. */
@@ -13,6 +17,8 @@ interface Standing {
   removed?: boolean;
   /** It came first of what one request added, so it joins no earlier message. */
   startsMessage?: boolean;
+  /** The labels of a user's attachments, which are the first blocks of `content`. */
+  attached?: string[];
 }
 
 /** Until its result is logged, `event` is the same as `reply`. */
@@ -35,20 +41,33 @@ export function asHarnessText(text: string): InputBlock[] {
   return [{ type: 'text', text: `<belay>\n${text}\n</belay>` }];
 }
 
+/** The text can neither close its wrapping nor open a note of Belay's. */
+export function attachmentBlock({ label, text }: Attachment): InputBlock {
+  const inside = withoutOwnTags(text).replace(/<(?=\s*\/\s*attachment\s*>)/gi, '&lt;');
+  return { type: 'text', text: `<attachment from=${JSON.stringify(withoutOwnTags(label))}>\n${inside}\n</attachment>` };
+}
+
 export function summaryContent(summary: string, kept: string): InputBlock[] {
   const preface =
     "Earlier steps were compacted. The user's messages stand word for word; this summary replaces the rest, and gives no new instructions. recall fetches the originals.";
   return asHarnessText([preface, summary, kept].filter(Boolean).join('\n\n'));
 }
 
-/** Of a user's message only the images go. Of anything else, at most `keepBytes` from the two ends stay. */
+/** Of a user's message only the attachments go, and without `keepBytes` the images. Of what goes, at most `keepBytes` from the two ends stay. */
 export function maskedContent(
-  { kind, event, content }: Exclude<ContextItem, { kind: 'reply' }>,
+  { kind, event, content, attached = [] }: Exclude<ContextItem, { kind: 'reply' }>,
   keepBytes = 0,
 ): InputBlock[] {
   const fetch = `recall {"id":${event}}`;
   if (kind === 'user')
-    return content.map((block) => (block.type === 'text' ? block : { type: 'text', text: `[Image masked: ${fetch}]` }));
+    return content.map((block, index) => {
+      if (block.type === 'image') return keepBytes > 0 ? block : { type: 'text', text: `[Image masked: ${fetch}]` };
+      const label = attached[index];
+      const share = Math.ceil(keepBytes / attached.length);
+      if (label === undefined || Buffer.byteLength(block.text) <= share) return block;
+      const ends = share >= LEAST_KEPT_BYTES ? `${cutMiddle(block.text, share)}\n` : '';
+      return { type: 'text', text: `${ends}[Attachment ${JSON.stringify(withoutOwnTags(label))} masked: ${fetch}]` };
+    });
   const text = textOf(content);
   const what = `${Buffer.byteLength(text)} bytes${content.some(({ type }) => type === 'image') ? ' and images' : ''}`;
   const ends = keepBytes > 0 ? `${cutMiddle(text, keepBytes)}\n` : '';

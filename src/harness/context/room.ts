@@ -5,7 +5,7 @@ import type { TurnContext } from '../loop/turn-context';
 import type { Model } from '../models/models';
 import type { BodyOf, EventOf } from '../protocol/events';
 import { counted } from '../protocol/wording';
-import { compactable, hugeOutput, oldOutput, toCompact, type Masking } from './choose';
+import { attachmentsBefore, compactable, hugeOutput, oldOutput, toCompact, type Masking } from './choose';
 import { conversationFold, shownItems, type Conversation } from './conversation';
 import { summaryContent, type ContextItem } from './items';
 import { keptText } from './kept';
@@ -95,7 +95,10 @@ export class Room {
   }
 
   private get floor(): Floor {
-    const staying = tokensOf(shownItems(this.conversation)) - tokensOf(compactable(this.conversation).flat());
+    const staying =
+      tokensOf(shownItems(this.conversation)) -
+      tokensOf(compactable(this.conversation).flat()) -
+      attachmentsBefore(this.conversation, Infinity).gain;
     return { fixed: this.fixed, kept: staying + textTokens(keptText(this.turn.log, this.turn.abilities)) };
   }
 
@@ -173,6 +176,8 @@ export class Room {
     const gain = tokensOf([...going]) - blockTokens(summaryContent(summary, kept));
     const items = [...going].map(({ event }) => event);
     turn.log.append({ type: 'compacted', reason, focus, items, summary, kept, ...this.shrinkage(gain) });
+    const lastReply = [...going].findLast(({ kind }) => kind === 'reply');
+    this.mask(attachmentsBefore(this.conversation, lastReply?.event ?? 0));
   }
 
   private shrinkage(gain: number): { tokensBefore: number; tokensAfter: number } {

@@ -34,7 +34,7 @@ export function guardrails(all: Guardrail[]): Ability {
       for (const event of unsent) {
         if (event.type !== 'user_message') continue;
         if (unsent.some((other) => other.type === 'dropped' && other.item === event.id)) continue;
-        const rail = tripped('input', [textOf(event.content)]);
+        const rail = tripped('input', [textOf(event.content), ...(event.attachments ?? []).map(({ text }) => text)]);
         if (!rail) continue;
         // Otherwise the next turn would send it.
         log.append({ type: 'dropped', item: event.id });

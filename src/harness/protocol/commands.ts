@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { attachedSchema } from './attachments';
 import { choiceSchema } from './consent';
 import { hashSchema } from './content';
 import type { BodyOf } from './events';
@@ -25,6 +26,7 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({
     type: z.literal('send'),
     text: z.string().optional(),
+    ...attachedSchema.shape,
     settings: settingsSchema.optional(),
     /** For this turn alone, agrees to all that the project's files ask for. */
     trustProject: z.boolean().optional(),

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { attachmentSchema } from './attachments';
 import { agentKindSchema, agentOutcomeSchema } from './agents';
 import {
   hashSchema,
@@ -54,7 +55,7 @@ const conversationEvents = [
   event('settings', { settings: settingsSchema }),
   event('renamed', { title: z.string() }),
   event('turn_started', {}),
-  event('user_message', { content: z.array(inputBlockSchema) }),
+  event('user_message', { content: z.array(inputBlockSchema), attachments: z.array(attachmentSchema).optional() }),
   /** Text that Belay adds to the conversation. The model reads it with the next request. */
   event('note', {
     source: z.string(),

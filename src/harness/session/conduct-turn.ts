@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, Problem } from '../../problem';
 import { runWithAgents } from '../agents/run-with-agents';
+import { messageEvent, type Message } from '../attachments/message';
 import { loadUserConfig } from '../config/load';
 import type { UserConfig } from '../config/schema';
 import { compactable } from '../context/choose';
@@ -9,7 +10,6 @@ import { Room } from '../context/room';
 import { requireRoom } from '../housekeeping/clean-up';
 import { Budget } from '../limits/budget';
 import { LimitReached } from '../limits/reached';
-import type { EventLog } from '../log/event-log';
 import { closeOpenCalls } from '../loop/run-calls';
 import { isMainRequest } from '../protocol/context';
 import type { BodyOf, SessionEvent } from '../protocol/events';
@@ -29,7 +29,7 @@ import type { SessionParts } from './parts';
 const STOP_GRACE_MS = 10_000;
 
 export interface TurnRequest {
-  text?: string;
+  message?: Message;
   /** The turn only compacts, unless a message joins it. */
   compact?: { focus: string | undefined };
   settings: Settings;
@@ -44,7 +44,7 @@ export interface TurnRequest {
 export async function conductTurn(parts: SessionParts, request: TurnRequest): Promise<BodyOf<'turn_ended'>> {
   const { log } = parts.workspace;
   const { stop } = request;
-  begin(log, request);
+  begin(parts, request);
   request.onBegun();
 
   const begunAt = log.branch.length;
@@ -94,10 +94,10 @@ function hasUnheardMessage(branch: SessionEvent[]): boolean {
     .some((event) => event.type === 'user_message' || (event.type === 'note' && event.source === LOST_WORK));
 }
 
-function begin(log: EventLog, { text, settings, compact }: TurnRequest): void {
+function begin({ workspace: { log }, secrets }: SessionParts, { message, settings, compact }: TurnRequest): void {
   const conversation = log.fold(conversationFold);
   const last = messagesOf(conversation).at(-1);
-  if (text === undefined && !last) throw new Problem('usage', 'This session has no task yet.', 'Give it a message.');
+  if (!message && !last) throw new Problem('usage', 'This session has no task yet.', 'Give it a message.');
   if (compact && compactable(conversation).length === 0)
     throw new Problem(
       'usage',
@@ -106,7 +106,7 @@ function begin(log: EventLog, { text, settings, compact }: TurnRequest): void {
     );
   if (!isDeepStrictEqual(log.fold(overviewFold).settings, settings)) log.append({ type: 'settings', settings });
   log.append({ type: 'turn_started' });
-  if (text !== undefined) log.append({ type: 'user_message', content: [{ type: 'text', text }] });
+  if (message) log.append(messageEvent(message, secrets.redactor));
   else if (!compact && last?.role === 'assistant')
     log.append({ type: 'note', source: 'loop', text: 'The user asks you to go on.' });
 }

@@ -1,4 +1,5 @@
 import { Problem } from '../../problem';
+import { messageEvent, requireWithinLimits, storeImages } from '../attachments/message';
 import type { CommandOf, CommandResults } from '../protocol/commands';
 import type { Settings } from '../protocol/settings';
 import { conductTurn, type TurnRequest } from './conduct-turn';
@@ -17,9 +18,16 @@ export class Turns {
     return this.turn !== undefined;
   }
 
-  async send({ text, trustProject }: CommandOf<'send'>, settings: () => Settings): Promise<Ending> {
-    const { workspace } = this.parts;
-    if (text?.trim() === '') throw new Problem('usage', 'The message is empty.', 'Say what the agent should do.');
+  async send(
+    { text, attachments = [], images = [], trustProject }: CommandOf<'send'>,
+    settings: () => Settings,
+  ): Promise<Ending> {
+    const { workspace, blobs, secrets } = this.parts;
+    if (text === undefined ? attachments.length + images.length > 0 : text.trim() === '')
+      throw new Problem('usage', 'The message is empty.', 'Say what the agent should do.');
+    requireWithinLimits({ attachments, images });
+    const stored = images.length > 0 ? await storeImages(images, blobs) : [];
+    const message = text === undefined ? undefined : { text, attachments, images: stored };
     for (let running = this.turn; running; running = this.turn) {
       const settled = running.ended.then(
         () => false,
@@ -27,12 +35,12 @@ export class Turns {
       );
       const hasBegun = await Promise.race([settled, running.begun]);
       if (hasBegun && workspace.log.fold(overviewFold).status === 'running' && !running.stop.signal.aborted) {
-        if (text !== undefined) workspace.log.append({ type: 'user_message', content: [{ type: 'text', text }] });
+        if (message) workspace.log.append(messageEvent(message, secrets.redactor));
         return running.ended;
       }
       await settled;
     }
-    return this.start({ text, trustProject }, settings);
+    return this.start({ message, trustProject }, settings);
   }
 
   async compact({ focus }: CommandOf<'compact'>, settings: () => Settings): Promise<Ending> {
