@@ -20,6 +20,7 @@ import { registerCommand, reportWarning } from './report';
 import type { ReviewComments } from './review/comments';
 import { chooseRole } from './roles';
 import { confirmDelete, pickSession } from './session-picker';
+import { registerTasks } from './tasks/register';
 import { openSandboxTerminal } from './terminal';
 import { workWithoutDocker } from './without-docker';
 
@@ -76,6 +77,7 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     registerInstructions(sessions),
     registerMcp(sessions, current),
     registerPlan(current, sessions),
+    registerTasks({ current, sessions }),
     registerCommand('belay.doctor', () => doctor(sessions)),
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>
       panel.showStep(sessionId, callId, step),

@@ -1,4 +1,5 @@
 import * as vscode from 'vscode';
+import type { CommandOf } from '../harness/protocol/commands';
 import { textOf } from '../harness/protocol/content';
 import type { ProblemReport } from '../harness/protocol/events';
 import { settingsSchema, type Mode, type Settings } from '../harness/protocol/settings';
@@ -21,6 +22,9 @@ interface Turn {
   text?: string;
   open?: OpenSession;
   stopped?: boolean;
+  /** A task knows its folder, and may have a mode of its own. */
+  root?: string;
+  task?: CommandOf<'send'>['task'];
   /** Told once the log has the text. Whoever gives this keeps the text until then, so the composer need not. */
   onLogged?: () => void;
   /** The messages that were sent while this turn ran. One that comes too late for it starts the next. */
@@ -91,9 +95,9 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   /** Runs a turn, or joins the running one. A failure shows in the panel, and text that did not reach the log goes back to the composer. */
-  async send(text?: string, onLogged?: () => void): Promise<void> {
+  async send(text?: string, onLogged?: () => void, extras?: Pick<Turn, 'root' | 'task'>): Promise<void> {
     await this.restore();
-    const turn: Turn = { text, onLogged, open: this.open };
+    const turn: Turn = { ...extras, text, onLogged, open: this.open };
     if (this.turn) return this.join(this.turn, turn);
     this.turn = turn;
     this.setProblem(undefined);
@@ -198,7 +202,7 @@ export class CurrentSession implements vscode.Disposable {
   private async run(turn: Turn): Promise<void> {
     const settings = this.settings();
     if (!turn.open) {
-      const root = await chooseRoot();
+      const root = turn.root ?? (await chooseRoot());
       if (root === undefined || this.turn !== turn) return;
       turn.open = await this.sessions.create(root, settings);
       if (this.turn !== turn) return this.release(turn.open);
@@ -215,7 +219,9 @@ export class CurrentSession implements vscode.Disposable {
         logged();
     });
     this.nextRole = undefined;
-    const ending = await session.execute({ type: 'send', text: turn.text, settings }).finally(unsubscribe);
+    const ending = await session
+      .execute({ type: 'send', text: turn.text, task: turn.task, settings })
+      .finally(unsubscribe);
     // A message that was redacted is in the log under other words.
     logged();
     if (this.open === turn.open && this.chosenMode === settings.mode) this.chosenMode = undefined;

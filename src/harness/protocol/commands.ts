@@ -30,6 +30,8 @@ export const commandSchema = z.discriminatedUnion('type', [
     settings: settingsSchema.optional(),
     /** For this turn alone, agrees to all that the project's files ask for. */
     trustProject: z.boolean().optional(),
+    /** For this turn alone. The session's own mode returns when it ends, unless that is at a limit. */
+    task: z.object({ mode: settingsSchema.shape.mode, tools: z.boolean().optional() }).optional(),
   }),
   /** `plan` is the id of the newest `plan_proposed` event. */
   z.object({ type: z.literal('edit_plan'), plan: z.number(), text: z.string() }),

@@ -19,6 +19,10 @@ export function hasSecretName(path: string): boolean {
   return SECRET_NAME.test(path) && !TEMPLATE_NAME.test(path);
 }
 
+export function isJudgedByContent(path: string): boolean {
+  return SECRET_CONTENT.some(([name]) => name.test(path));
+}
+
 export function hasSecretContent(path: string, bytes: Buffer): boolean {
   return SECRET_CONTENT.some(([name, content]) => name.test(path) && content.test(opening(bytes)));
 }

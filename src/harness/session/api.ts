@@ -18,6 +18,8 @@ import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
 import type { KeySource } from '../providers/provider';
+import type { Task, Tasks } from '../tasks/list-tasks';
+import type { TaskInputs } from '../tasks/write-task';
 import type { TerminalRequest } from './terminals';
 import type { Skill } from '../skills/list-skills';
 
@@ -61,6 +63,13 @@ export interface Harness {
   instructions(folder: string): Promise<StackReport>;
   /** The skills of this folder and of the user. */
   listSkills(folder: string): Promise<Skill[]>;
+  /** The task templates of this folder, of the user and of Belay. Those that are wrong are left out. */
+  listTasks(folder: string): Promise<Task[]>;
+  /** The same, with what is wrong. */
+  tasks(folder: string): Promise<Tasks>;
+  task(folder: string, name: string): Promise<Task>;
+  /** The message that a task stands for. Send it with the task's `mode` and `tools`. */
+  writeTask(folder: string, task: Task, inputs: TaskInputs): Promise<string>;
   /** The roles of this folder, of the user and of Belay. */
   roles(folder: string): Promise<Roles>;
   /** What the user has allowed for this folder, and for all. */

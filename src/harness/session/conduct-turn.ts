@@ -11,6 +11,7 @@ import { requireRoom } from '../housekeeping/clean-up';
 import { Budget } from '../limits/budget';
 import { LimitReached } from '../limits/reached';
 import { closeOpenCalls } from '../loop/run-calls';
+import type { CommandOf } from '../protocol/commands';
 import { isMainRequest } from '../protocol/context';
 import type { BodyOf, SessionEvent } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
@@ -19,6 +20,7 @@ import { guardWrites } from '../redaction/guard-writes';
 import { LOST_WORK } from '../review/notes';
 import { sync } from '../review/sync';
 import { stateOf, type Workspace } from '../review/workspace';
+import { answerWithoutTools } from '../tasks/without-tools';
 import { leftOpen } from '../todo/task-list';
 import { abilitiesOf } from './abilities';
 import { reported } from './bug-report';
@@ -34,6 +36,7 @@ export interface TurnRequest {
   compact?: { focus: string | undefined };
   settings: Settings;
   trustProject?: boolean;
+  task?: CommandOf<'send'>['task'];
   /** Its reason is told to the model. */
   stop: AbortSignal;
   /** From this call until `turn_ended`, a message that is logged reaches the model within the turn. */
@@ -41,7 +44,9 @@ export interface TurnRequest {
 }
 
 /** All that surrounds the loop: the sync and the sandbox before it, the last checkpoint and the outcome after it. */
-export async function conductTurn(parts: SessionParts, request: TurnRequest): Promise<BodyOf<'turn_ended'>> {
+export async function conductTurn(parts: SessionParts, given: TurnRequest): Promise<BodyOf<'turn_ended'>> {
+  const { mode = given.settings.mode } = given.task ?? {};
+  const request = { ...given, settings: { ...given.settings, ...(mode && { mode }) } };
   const { log } = parts.workspace;
   const { stop } = request;
   begin(parts, request);
@@ -50,8 +55,10 @@ export async function conductTurn(parts: SessionParts, request: TurnRequest): Pr
   const begunAt = log.branch.length;
   let failure = await workAndSettle(parts, request);
   while (failure === undefined && hasUnheardMessage(log.branch.slice(request.compact ? begunAt : 0)))
-    failure = await workAndSettle(parts, { ...request, compact: undefined });
+    failure = await workAndSettle(parts, { ...request, compact: undefined, task: undefined });
   const ending = { ...endingOf(failure, stop, parts.workspace), ...leftOpen(log) };
+  if (mode !== given.settings.mode && ending.outcome !== 'limit')
+    log.append({ type: 'settings', settings: given.settings });
   log.append(ending);
   return ending;
 }
@@ -68,9 +75,8 @@ async function workAndSettle(parts: SessionParts, request: TurnRequest): Promise
     const { home, log } = parts.workspace;
     const config = await loadUserConfig(home);
     const budget = new Budget({ home, log, config, sessionId: parts.sessionId, settings: request.settings });
-    await budget.timed(timeUp, () =>
-      (request.compact ? compactOnly : work)(parts, { ...request, stop }, config, budget),
-    );
+    const job = request.compact ? compactOnly : request.task?.tools === false ? answerWithoutTools : work;
+    await budget.timed(timeUp, () => job(parts, { ...request, stop }, config, budget));
   } catch (error) {
     failure = timeUp.signal.reason ?? error;
   }

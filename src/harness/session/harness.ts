@@ -16,6 +16,8 @@ import { settingsSchema, type Settings } from '../protocol/settings';
 import { openProvider } from '../providers/open-provider';
 import { Secrets } from '../redaction/secrets';
 import { listSkills } from '../skills/list-skills';
+import { findTask, readTasks } from '../tasks/list-tasks';
+import { writeTask } from '../tasks/write-task';
 import type { Harness, HarnessOptions, SessionSummary } from './api';
 import { storeFork, storeNewSession } from './new-session';
 import { OpenSession } from './open-session';
@@ -82,6 +84,10 @@ export function createHarness(options: HarnessOptions): Harness {
     costToday: () => costToday(home),
     instructions: (folder) => reportStack({ home, userHome, root: realPath(folder) }),
     listSkills: async (folder) => (await listSkills({ home, userHome, root: realPath(folder) })).skills,
+    listTasks: async (folder) => (await harness.tasks(folder)).tasks,
+    tasks: (folder) => readTasks(home, realPath(folder)),
+    task: async (folder, name) => findTask(await harness.tasks(folder), name),
+    writeTask: async (folder, task, inputs) => writeTask({ ...options, root: projectRoot(folder, home) }, task, inputs),
     roles: (folder) => listRoles(home, realPath(folder)),
     grants: (folder) => storedGrants(home, realPath(folder)),
     revoke: (folder, grant) => revokeGrant(home, realPath(folder), grant),

@@ -19,7 +19,7 @@ export class Turns {
   }
 
   async send(
-    { text, attachments = [], images = [], trustProject }: CommandOf<'send'>,
+    { text, attachments = [], images = [], trustProject, task }: CommandOf<'send'>,
     settings: () => Settings,
   ): Promise<Ending> {
     const { workspace, blobs, secrets } = this.parts;
@@ -40,7 +40,7 @@ export class Turns {
       }
       await settled;
     }
-    return this.start({ message, trustProject }, settings);
+    return this.start({ message, trustProject, task }, settings);
   }
 
   async compact({ focus }: CommandOf<'compact'>, settings: () => Settings): Promise<Ending> {

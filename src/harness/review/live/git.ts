@@ -1,6 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { messageOf, Problem } from '../../../problem';
 
 export interface Repository {
   /** The way from the repository's top down to the folder: `''`, or a path that ends in `/`. */
@@ -11,6 +12,8 @@ export interface Repository {
   excludeFiles: string[];
   trackedFiles(): Promise<string[]>;
 }
+
+export type Git = (...args: string[]) => Promise<string>;
 
 const GIT_PATIENCE_MS = 30_000;
 
@@ -46,10 +49,34 @@ export async function findRepository(folder: string): Promise<Repository | undef
 }
 
 /**
+ * For plumbing that compares the folder's files, which git would first put through the programs that the repository
+ * names as filters. A file over 1 MiB counts as binary. `undefined` outside a repository.
+ */
+export async function unfilteredGit(folder: string): Promise<Git | undefined> {
+  if (topAbove(folder) === undefined) return undefined;
+  const reported =
+    (git: Git): Git =>
+    async (...args) =>
+      git(...args).catch((error: unknown) => {
+        throw new Problem(
+          'usage',
+          `Git failed in ${folder}: ${messageOf(error).trim()}`,
+          'See what "git status" says.',
+        );
+      });
+  const keys = await reported(await readOnlyGit(folder))('config', '-z', '--name-only', '--list');
+  const filters = new Set(keys.split('\0').flatMap((key) => /^filter\..*(?=\.\w+$)/s.exec(key) ?? []));
+  const odd = [...filters].find((filter) => filter.includes('='));
+  if (odd) throw new Problem('config', `Belay cannot turn off git's ${odd}.`, 'Give it a name without "=".');
+  const off = [...filters].flatMap((filter) => [`${filter}.clean=`, `${filter}.process=`, `${filter}.required=false`]);
+  return reported(await readOnlyGit(folder, [...off, 'core.bigFileThreshold=1m', 'core.quotePath=false']));
+}
+
+/**
  * The only way in which Belay runs git on the host. Callers use plumbing that reads; the environment and the options
  * keep even that from refreshing the index, running a monitor or a hook, or being aimed at another repository.
  */
-async function readOnlyGit(folder: string): Promise<(...args: string[]) => Promise<string>> {
+async function readOnlyGit(folder: string, settings: string[] = []): Promise<Git> {
   const { simpleGit } = await import('simple-git');
   const inherited = ['HOME', 'XDG_CONFIG_HOME', 'USERPROFILE', 'SYSTEMROOT'].flatMap((name) => {
     const value = process.env[name];
@@ -61,8 +88,8 @@ async function readOnlyGit(folder: string): Promise<(...args: string[]) => Promi
   const git = simpleGit({
     baseDir: folder,
     timeout: { block: GIT_PATIENCE_MS },
-    config: ['core.fsmonitor=false', 'core.hooksPath=/dev/null'],
-    allowConfig: ['core.fsmonitor', 'core.hooksPath'],
+    config: ['core.fsmonitor=false', 'core.hooksPath=/dev/null', ...settings],
+    allowConfig: ['core.fsmonitor', 'core.hooksPath', ...settings.map((setting) => setting.replace(/=.*/, ''))],
     allowEnvironment: Object.keys(own),
   }).env({ ...Object.fromEntries(inherited), ...(PATH && { PATH }), ...own });
   return (...args) => git.raw(args);

@@ -6,6 +6,7 @@ import { withSteps, type Move } from '../blame';
 import { planAccept, planEdit, planReject, planTake, planUndo } from '../decide';
 import { judgeScan, storeFetched } from '../intake';
 import { findRepository } from '../live/git';
+import { listFolder } from '../live/list-folder';
 import { requireFolder, snapshotFolder, type LongJob } from '../live/snapshot';
 import { findWritten, writeLive, type WriteRequest } from '../live/write-live';
 import { mergeTrees, type Sides } from '../merge';
@@ -51,6 +52,12 @@ export const jobs = {
   async branchOf(_: JobContext, root: string) {
     requireFolder(root);
     return (await findRepository(root))?.branch ?? null;
+  },
+
+  /** The files that belong in a copy, judged by their names alone. */
+  async listPaths(context: JobContext, root: string) {
+    const { files } = await listFolder(root, await findRepository(root), context.home, context);
+    return files.map(({ path }) => path);
   },
 
   /** Reads nothing when the folder is not on `requiredBranch`. */

@@ -1,0 +1,67 @@
+import * as vscode from 'vscode';
+import { textOf } from '../../harness/protocol/content';
+import type { Session } from '../../harness/session/api';
+import type { Task } from '../../harness/tasks/list-tasks';
+import { Problem, type ProblemCode } from '../../problem';
+import { pathInside } from '../folders';
+import { readSettings } from '../settings';
+import type { TaskParts, TaskRequest } from './run-task';
+
+/** The little that Belay needs of the API of VS Code's Git extension. */
+interface GitExtension {
+  enabled: boolean;
+  getAPI(version: 1): { getRepository(uri: vscode.Uri): Repository | null };
+}
+
+interface Repository {
+  rootUri: vscode.Uri;
+  inputBox: { value: string };
+}
+
+/** Runs a task in a session of its own, out of sight, and puts its reply in the source control's input box. */
+export async function fillCommitBox(
+  { sessions }: TaskParts,
+  task: Task,
+  request: TaskRequest & { root: string },
+): Promise<void> {
+  const { rootUri, inputBox } = await repositoryAt(request.repository ?? vscode.Uri.file(request.root));
+  const root = (await pathInside(request.root, rootUri.fsPath)) ? rootUri.fsPath : request.root;
+  const draft = inputBox.value;
+  const input = [draft, request.input].filter(Boolean).join('\n');
+  const text = await (await sessions.load()).writeTask(root, task, { input });
+  const { session } = await sessions.create(root, readSettings());
+  const options = {
+    location: vscode.ProgressLocation.Notification,
+    title: 'Writing a commit message',
+    cancellable: true,
+  };
+  try {
+    const message = await vscode.window.withProgress(options, (_, cancellation) => {
+      cancellation.onCancellationRequested(() => void sessions.close(session.id));
+      return replyTo(session, task, text);
+    });
+    if (message === undefined) return;
+    // What was there at the start is in the message. What the user has typed since is not.
+    inputBox.value = inputBox.value === draft ? message : `${inputBox.value}\n\n${message}`.trim();
+    await vscode.commands.executeCommand('workbench.view.scm');
+  } finally {
+    await sessions.close(session.id);
+  }
+}
+
+/** Undefined if the user cancelled. */
+async function replyTo(session: Session, { mode, tools }: Task, text: string): Promise<string | undefined> {
+  const { outcome, problem } = await session.execute({ type: 'send', text, task: { mode, tools } });
+  if (problem) throw new Problem(problem.code as ProblemCode, problem.message, problem.nextStep);
+  if (outcome !== 'done') return undefined;
+  const reply = textOf(session.events.findLast((event) => event.type === 'reply')?.content ?? []).trim();
+  if (reply === '') throw new Problem('provider_failed', 'The model wrote nothing.', 'Try again.');
+  return reply.replace(/^```\w*\n([^]*?)\n```$/, '$1');
+}
+
+async function repositoryAt(uri: vscode.Uri): Promise<Repository> {
+  const git = await vscode.extensions.getExtension<GitExtension>('vscode.git')?.activate();
+  const repository = git?.enabled && git.getAPI(1).getRepository(uri);
+  if (repository) return repository;
+  throw new Problem('usage', `Source Control shows no git repository for ${uri.fsPath}.`, 'Open one there first.');
+}

@@ -1,0 +1,95 @@
+import * as vscode from 'vscode';
+import type { Task } from '../../harness/tasks/list-tasks';
+import { needs, uses } from '../../harness/tasks/template';
+import type { CurrentSession } from '../current-session';
+import { chooseRoot, pathInside } from '../folders';
+import type { OpenSession } from '../open-session';
+import type { OpenSessions } from '../open-sessions';
+import { pickerText, plain, reportWarning } from '../report';
+import { findAgain, inOrder, placesOf } from '../review/places';
+import { fillCommitBox } from './commit-box';
+import { saveFirst } from './save-first';
+import { fileOf, problemsOf, type Target } from './target';
+
+export interface TaskParts {
+  current: CurrentSession;
+  sessions: OpenSessions;
+}
+
+export interface TaskRequest {
+  /** Without one, the user picks. */
+  name?: string;
+  input?: string;
+  target?: Target;
+  /** The folder of the repository whose menu was used. */
+  repository?: vscode.Uri;
+}
+
+/** Resolves when the task's turn has ended. */
+export async function runTask(parts: TaskParts, request: TaskRequest): Promise<void> {
+  const { current, sessions } = parts;
+  await current.restore();
+  const harness = await sessions.load();
+  const place = request.repository ?? request.target?.uri;
+  const folder = place && vscode.workspace.getWorkspaceFolder(place);
+  const root = folder?.uri.fsPath ?? current.open?.session.root ?? (await chooseRoot());
+  if (root === undefined) return;
+  const name = request.name ?? (await pickTask(sessions, root));
+  if (name === undefined) return;
+  const task = await harness.task(root, name);
+  if (task.show === 'commit-box') return fillCommitBox(parts, task, { ...request, root });
+
+  const target = uses(task.template, 'file', 'place', 'selection', 'problems') ? request.target : undefined;
+  if (!(await saveFirst(task, target, root))) return;
+  const inputs = { file: target && (await fileOf(target, task, root)), problems: target && problemsOf(target) };
+  let input = request.input?.trim();
+  if (!input && needs(task.template, 'input')) {
+    // Whatever else is wrong is said before the user has typed anything.
+    await harness.writeTask(root, task, { ...inputs, input: '…' });
+    input = await askInput(task);
+    if (!input) return;
+  }
+  const text = await harness.writeTask(root, task, { ...inputs, input });
+  await send(current, task, root, text);
+}
+
+/** The task joins the session that is shown, if that is idle and on its folder. A running one goes on out of sight. */
+async function send(current: CurrentSession, task: Task, root: string, text: string): Promise<void> {
+  const isOwnFolder = current.open && (await pathInside(current.open.session.root, root)) === '';
+  const before = isOwnFolder ? ((await current.open?.review())?.files ?? []) : [];
+  await vscode.commands.executeCommand('belay.panel.focus', { preserveFocus: true });
+  const joins = isOwnFolder && task.tools && current.activity === 'idle';
+  if (!joins) {
+    const { mode } = current;
+    await current.switchTo(undefined);
+    if (mode) current.chooseMode(mode);
+  }
+  let open: OpenSession | undefined;
+  const listener = current.onDidChange((change) => {
+    if (change.type === 'event' && change.event.type === 'turn_started') open ??= current.open;
+  });
+  await current
+    .send(text, undefined, { root, task: { mode: task.mode, tools: task.tools } })
+    .finally(() => void listener.dispose());
+  if (task.show !== 'review' || !open || open !== current.open || open.session.status !== 'done') return;
+  const places = placesOf(inOrder((await open.review()).files));
+  const made = places.find((each) => !joins || !findAgain(before, each));
+  if (made) await vscode.commands.executeCommand('belay.openChange', { sessionId: open.session.id, ...made });
+}
+
+async function pickTask(sessions: OpenSessions, root: string): Promise<string | undefined> {
+  const { tasks, problems } = await (await sessions.load()).tasks(root);
+  for (const { message, nextStep } of problems.values()) reportWarning(`${message} ${nextStep}`);
+  const items = tasks.map(({ name, description, origin }) => ({
+    label: name,
+    description: pickerText(origin),
+    detail: pickerText(description),
+  }));
+  const options = { title: 'Run Task', placeHolder: 'Add your own in .belay/tasks', matchOnDetail: true };
+  return (await vscode.window.showQuickPick(items, options))?.label;
+}
+
+async function askInput({ name, description, question }: Task): Promise<string | undefined> {
+  const options = { title: plain(description || name), placeHolder: question, ignoreFocusOut: true };
+  return (await vscode.window.showInputBox(options))?.trim();
+}

@@ -1,0 +1,91 @@
+/** By name, as they would stand in files. The first line of a text becomes the title of a new session. */
+export const SHIPPED_TASKS: Record<string, string> = {
+  edit: `---
+description: Change the selected code as you say
+question: How should this code change?
+mode: act
+show: review
+---
+Edit {{place}}: {{input}}
+
+{{selection}}
+
+Change only this code, and elsewhere only what must change with it. Make the edit at once, and reply in one sentence.`,
+
+  explain: `---
+description: Explain the selected code, or the file
+mode: ask
+---
+Explain {{place}}.
+
+{{input?}}
+
+{{selection?}}
+
+Say first what it is for, then how it works, then what would surprise a reader. Read what it calls and what calls it, where that matters. Be brief, and cite paths and lines.`,
+
+  fix: `---
+description: Fix the problems that the editor reports here
+mode: act
+show: review
+---
+Fix what is wrong in {{place}}:
+
+{{problems|input}}
+
+{{selection?}}
+
+Mend the cause with the smallest change, and do not silence the report. If the project has the tool that reported it, run that to confirm.`,
+
+  'fix-tests': `---
+description: Run the tests, and fix what makes them fail
+mode: act
+---
+Fix the failing tests.
+
+{{input?}}
+
+Find out how this project runs its tests, and run them. Mend the cause of each failure. Change a test only if the test itself is wrong, and say why; never skip, delete or weaken one. Run the tests again, and report what still fails.`,
+
+  'write-tests': `---
+description: Write tests for the selected code, or the file
+mode: act
+---
+Write tests for {{place}}.
+
+{{input?}}
+
+{{selection?}}
+
+Follow the framework, the layout and the style of the project's own tests. Cover the usual case, the edges and the errors. Run what you write. Leave the code under test as it is: if a test finds a bug, report it.`,
+
+  review: `---
+description: Review your uncommitted changes
+mode: ask
+---
+Review my uncommitted changes.
+
+{{input?}}
+
+{{diff}}
+
+Your copy holds these changes already, so git will not show them there. Read the code around each. Report only real faults, the worst first: the path and line, the input that goes wrong, and the fix. If you find none, say so.`,
+
+  commit: `---
+description: Write a commit message for what is staged, or else for all changes
+mode: ask
+tools: false
+show: commit-box
+---
+Write a commit message for these changes.
+
+{{staged|diff}}
+
+Match the style of the latest subjects:
+{{commits?}}
+
+Build on my notes:
+{{input?}}
+
+Reply with the message alone, without a code fence: a subject of at most 72 characters and, only if the reason is not plain from it, a blank line and a short body.`,
+};
