@@ -134,6 +134,7 @@ describe('shaping a proposal, in the editor', function () {
     await comment('original', 'two', 'This was fine');
     await append('four', ' typed');
     await agentRuns(`sed -i 's/seven/SEVEN and more/' mixed.txt`);
+    await editor.backedUp('four typed');
     await editor.reload();
     await diffLine(editor, 'modified', 'four typed').click();
     await editor.page.keyboard.press('Control+S');

@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { chromium, errors, type FrameLocator, type Page } from 'playwright-core';
@@ -33,6 +34,8 @@ export interface Editor {
   runCommand(title: string): Promise<void>;
   /** Reloads the window, which starts a new extension host. */
   reload(): Promise<void>;
+  /** Resolves once unsaved text would survive a reload: the editor backs it up a while after the last key. */
+  backedUp(text: string): Promise<unknown>;
   /** Adds to the user's settings file, which the editor reads at the next reload. */
   setSettings(settings: Record<string, unknown>): void;
   screenshot(file: string): Promise<void>;
@@ -68,6 +71,7 @@ export async function startEditor(options: EditorOptions): Promise<Editor> {
         await Promise.all([page.waitForEvent('load'), runCommand(page, 'Developer: Reload Window')]);
         await workbenchReady(page);
       },
+      backedUp: (text) => waitFor(`a backup of "${text}"`, () => hasBackup(profile, text), PATIENCE_MS / 1000),
       setSettings: (settings) => void prepareProfile(profile, settings),
       async screenshot(file) {
         mkdirSync(dirname(file), { recursive: true });
@@ -79,6 +83,10 @@ export async function startEditor(options: EditorOptions): Promise<Editor> {
     await close();
     throw error;
   }
+}
+
+function hasBackup(profile: string, text: string): boolean {
+  return spawnSync('grep', ['-rlF', '--', text, join(profile, 'data')]).stdout.includes('Backups');
 }
 
 function windowAddress(origin: string, { folder, workspace, developmentPath, testsPath }: EditorOptions): string {
