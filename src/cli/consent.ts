@@ -1,9 +1,9 @@
-import { createInterface } from 'node:readline/promises';
 import { CHOICE_LABELS, type Choice } from '../harness/protocol/consent';
 import type { EventOf } from '../harness/protocol/events';
 import type { SessionUpdate } from '../harness/protocol/updates';
 import type { Session } from '../harness/session/api';
 import { toProblem } from '../problem';
+import { canAsk, readAnswer } from './answer';
 import type { Terminal } from './output/terminal';
 import { indented } from './output/text';
 
@@ -13,10 +13,12 @@ const UNATTENDED_HINTS: Record<string, string> = {
   host: 'To allow it, pass --allow-host.',
 };
 
-/** Whether a person is there to answer. Otherwise every question is answered with a no. */
-export function canAsk(): boolean {
-  return process.stdin.isTTY && process.stderr.isTTY && !process.stdin.readableEnded;
-}
+const PLAIN_ANSWERS = new Map<string, Choice>([
+  ['y', 'once'],
+  ['yes', 'once'],
+  ['n', 'deny'],
+  ['no', 'deny'],
+]);
 
 /** Puts a session's questions to the terminal, or says what was refused for want of anyone to ask. */
 export function consentPrompts(session: Session, terminal: Terminal): (update: SessionUpdate) => void {
@@ -25,19 +27,14 @@ export function consentPrompts(session: Session, terminal: Terminal): (update: S
   async function prompt(request: EventOf<'consent_requested'>, signal: AbortSignal): Promise<void> {
     const keyOf = (choice: Choice): string => choice.charAt(0);
     const menu = request.choices.map((choice) => `[${keyOf(choice)}] ${CHOICE_LABELS[choice]}`).join('  ');
-    // Not raw, so that Ctrl-C stays a signal.
-    const lines = createInterface({ input: process.stdin, terminal: false, signal });
-    let choice: Choice | undefined;
-    const release = terminal.holdStatus();
     terminal.tell(`${request.question}\n${itemsOf(request)}`, 'bold');
-    terminal.tell(menu);
-    for await (const line of lines) {
-      choice = request.choices.find((candidate) => [keyOf(candidate), candidate].includes(line.trim().toLowerCase()));
-      if (choice) break;
-      terminal.tell(menu);
+    let choice: Choice | undefined;
+    while (!choice) {
+      const answer = (await readAnswer(terminal, `${menu}: `, signal))?.toLowerCase();
+      if (answer === undefined) break;
+      const meant = PLAIN_ANSWERS.get(answer) ?? answer;
+      choice = request.choices.find((candidate) => [keyOf(candidate), candidate].includes(meant));
     }
-    lines.close();
-    release();
     if (!signal.aborted)
       await session.execute({ type: 'answer_consent', request: request.id, choice: choice ?? 'deny' });
   }

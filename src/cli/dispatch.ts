@@ -26,6 +26,7 @@ import { reject } from './commands/reject';
 import { rename } from './commands/rename';
 import { resolve } from './commands/resolve';
 import { resume } from './commands/resume';
+import { review } from './commands/review';
 import { rewind } from './commands/rewind';
 import { rm } from './commands/rm';
 import { run } from './commands/run';
@@ -43,6 +44,7 @@ export const COMMANDS: CliCommand[] = [
   resume,
   plan,
   approve,
+  review,
   status,
   diff,
   judge,

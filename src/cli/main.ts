@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { defaultHome } from '../harness/log/home';
 import { createHarness } from '../harness/session/harness';
 import { allBackends } from '../sandbox/backends';
-import { canAsk } from './consent';
+import { canAsk } from './answer';
 import { dispatch } from './dispatch';
 import { environmentKeys } from './keys';
 import { Terminal } from './output/terminal';

@@ -1,9 +1,9 @@
-import { createInterface } from 'node:readline/promises';
 import type { EventOf } from '../harness/protocol/events';
 import { MAX_ANSWER_CHARACTERS } from '../harness/protocol/questions';
 import type { SessionUpdate } from '../harness/protocol/updates';
 import type { Session } from '../harness/session/api';
 import { toProblem } from '../problem';
+import { readAnswer } from './answer';
 import type { Terminal } from './output/terminal';
 
 /** Puts the agent's questions to the terminal. A number picks a choice, and the end of input declines. */
@@ -11,11 +11,10 @@ export function questionPrompts(session: Session, terminal: Terminal): (update: 
   let closed = new AbortController();
 
   async function prompt({ id, question, options }: EventOf<'question_asked'>, signal: AbortSignal): Promise<void> {
-    const release = terminal.holdStatus();
     terminal.tell(question, 'bold');
     for (const [index, option] of options.entries()) terminal.tell(`  [${index + 1}] ${option}`);
-    terminal.tell(options.length > 0 ? 'Type a number, or an answer of your own.' : 'Type your answer.', 'dim');
-    const answer = await readAnswer(terminal, signal).finally(release);
+    const label = options.length > 0 ? 'Type a number, or an answer of your own: ' : 'Type your answer: ';
+    const answer = await usableAnswer(terminal, label, signal);
     const chosen = /^\d$/.test(answer ?? '') ? options[Number(answer) - 1] : undefined;
     if (!signal.aborted) await session.execute({ type: 'answer_question', request: id, answer: chosen ?? answer });
   }
@@ -29,17 +28,11 @@ export function questionPrompts(session: Session, terminal: Terminal): (update: 
   };
 }
 
-async function readAnswer(terminal: Terminal, signal: AbortSignal): Promise<string | undefined> {
-  // Not raw, so that Ctrl-C stays a signal.
-  const lines = createInterface({ input: process.stdin, terminal: false, signal });
-  try {
-    if (process.stdin.readableEnded) return undefined;
-    for await (const line of lines) {
-      if (line.length > MAX_ANSWER_CHARACTERS) terminal.warn(`Use at most ${MAX_ANSWER_CHARACTERS} characters.`);
-      else if (line.trim() !== '') return line.trim();
-    }
-    return undefined;
-  } finally {
-    lines.close();
+async function usableAnswer(terminal: Terminal, label: string, signal: AbortSignal): Promise<string | undefined> {
+  for (;;) {
+    const answer = await readAnswer(terminal, label, signal);
+    if (answer && answer.length > MAX_ANSWER_CHARACTERS)
+      terminal.warn(`Use at most ${MAX_ANSWER_CHARACTERS} characters.`);
+    else if (answer !== '') return answer;
   }
 }

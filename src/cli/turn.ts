@@ -96,7 +96,7 @@ async function readStdin(): Promise<string> {
 }
 
 /** The handlers stay until the process exits, so that a first signal cannot cut short an accept or the clean-up. */
-function stopOnSignal(session: Session, terminal: Terminal): AbortSignal {
+export function stopOnSignal(session: Session, terminal: Terminal): AbortSignal {
   const interruption = new AbortController();
   let firstSignalAt = Infinity;
   for (const signal of STOP_SIGNALS) {

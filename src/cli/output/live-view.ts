@@ -36,8 +36,10 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
   }
 
   function showDelta(delta: Delta): void {
-    if (delta.kind === 'text') showText(delta.text);
-    else terminal.status(delta.kind === 'reasoning' ? 'Thinking' : `Preparing ${delta.name}`);
+    if (delta.kind === 'text') return showText(delta.text);
+    // A long call can take a minute to arrive, and the passing line needs a line of its own.
+    if (terminal.interactive && delta.kind !== 'reasoning') terminal.endReply();
+    terminal.status(delta.kind === 'reasoning' ? 'Thinking' : `Preparing ${delta.name}`);
   }
 
   function showProgress(progress: Progress | null): void {
@@ -52,6 +54,11 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
     if (call && !announced.has(callId))
       terminal.tell(`> ${oneLine(`${call.name} ${subjectOf(call)}`, LINE_BYTES)}`, 'cyan');
     announced.add(callId);
+  }
+
+  function showStart(callId: string): void {
+    announce(callId);
+    terminal.status('    Running');
   }
 
   function showResult({ callId, status, content }: EventOf<'tool_result'>): void {
@@ -88,7 +95,7 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
     if (event.type === 'reply' || event.type === 'retry' || event.type === 'turn_ended') endText();
 
     if (event.type === 'request') terminal.status('Waiting for the model');
-    else if (event.type === 'tool_started') announce(event.callId);
+    else if (event.type === 'tool_started') showStart(event.callId);
     else if (event.type === 'tool_result') showResult(event);
     else if (event.type === 'setup_started')
       terminal.tell(`> setup ${oneLine(setupSubject(event), LINE_BYTES)}`, 'cyan');

@@ -48,7 +48,7 @@ function reportFile(file: FileChange, terminal: Terminal): void {
 }
 
 /** Lines are those of the proposed file, or for a pure removal those that go. */
-function placeOf({ kind, oldStart, oldLines, newStart, newLines }: Hunk): string {
+export function placeOf({ kind, oldStart, oldLines, newStart, newLines }: Hunk): string {
   if (kind !== 'lines') return kind === 'file' ? 'whole file' : kind;
   const [start, count] = newLines > 0 ? [newStart, newLines] : [oldStart, oldLines];
   return count > 1 ? `lines ${start}-${start + count - 1}` : `line ${start}`;

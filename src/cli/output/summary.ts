@@ -36,8 +36,8 @@ export async function reportSummary(
   const { total } = session.cost;
   if (total.requests > 0) terminal.tell(`Session cost: ${costText(total)}, for ${usageText(total)}`, 'dim');
 
-  const next =
-    files.length > 0 ? ['status', 'diff', 'accept', 'reject'].map((name) => `belay ${name} ${session.id}`) : [];
+  const ways = terminal.interactive ? ['review', 'diff', 'accept'] : ['status', 'diff', 'accept', 'reject'];
+  const next = files.length + review.conflicts.length > 0 ? ways.map((name) => `belay ${name} ${session.id}`) : [];
   next.push(`belay resume ${session.id}${outcome === 'done' ? ' "message"' : problem?.extension ? ' --extend' : ''}`);
   terminal.tell(`Next: ${next.join('\n      ')}`, 'dim');
 }

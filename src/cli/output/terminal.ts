@@ -4,6 +4,9 @@ import { oneLine, visible } from './text';
 
 const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
 
+/** A passing line counts its seconds once it has stood this long. */
+const SLOW_SECONDS = 2;
+
 export type Style = keyof typeof STYLES;
 
 type Output = Writable & { isTTY?: boolean; columns?: number };
@@ -13,6 +16,10 @@ export class Terminal {
   private replyLineOpen = false;
   private statusShown = false;
   private statusHeld = false;
+  private statusClock: NodeJS.Timeout | undefined;
+  private statusText = '';
+  private promptOpen = false;
+  private colourForced = false;
   private failure: Error | undefined;
 
   constructor(
@@ -30,6 +37,16 @@ export class Terminal {
     return this.stderr.isTTY === true && this.env.TERM !== 'dumb';
   }
 
+  /** Of stdout, in columns. */
+  get width(): number {
+    return this.stdout.columns || 80;
+  }
+
+  /** Treats a pipe as a colour terminal, even for `exact`, which FORCE_COLOR leaves alone so that patches apply. */
+  forceColour(): void {
+    this.colourForced = true;
+  }
+
   /** A line of the command's result, on stdout. */
   print(text: string, style?: Style): void {
     this.write(this.stdout, `${this.styled(this.stdout, text, style)}\n`);
@@ -41,7 +58,7 @@ export class Terminal {
 
   /** Into a pipe or file, these very bytes. On a terminal, their lines made safe. */
   exact(bytes: Buffer, styleOf?: (line: string) => Style | undefined): void {
-    if (!this.stdout.isTTY) return this.write(this.stdout, bytes);
+    if (!this.stdout.isTTY && !this.colourForced) return this.write(this.stdout, bytes);
     if (bytes.length === 0) return;
     for (const line of bytes.toString().replace(/\n$/, '').split('\n')) this.print(line, styleOf?.(line));
   }
@@ -72,13 +89,31 @@ export class Terminal {
     this.tell(nextStep);
   }
 
-  /** A passing line that the next output replaces. */
+  /** Leaves the cursor after the text. Call the result once the user's Enter has ended the line. */
+  prompt(text: string): () => void {
+    if (this.stdout.isTTY) this.endReply();
+    this.write(this.stderr, this.styled(this.stderr, text, 'bold'));
+    this.promptOpen = true;
+    return () => void (this.promptOpen = false);
+  }
+
+  /** A passing line that the next output replaces. It counts the seconds for which it has stood. */
   status(text: string): void {
     if (!this.interactive || this.statusHeld || (this.replyLineOpen && this.stdout.isTTY)) return;
-    // No character is wider in columns than it is long in bytes, so this cannot wrap.
-    const line = oneLine(oneLine(text, 1000), Math.max(1, (this.stderr.columns || 80) - 2));
-    this.write(this.stderr, this.styled(this.stderr, line, 'dim'));
-    this.statusShown = line !== '';
+    if (this.statusShown && text === this.statusText) return;
+    const draw = (clock: string): string => {
+      // No character is wider in columns than it is long in bytes, so this cannot wrap.
+      const room = Math.max(1, (this.stderr.columns || 80) - 2 - clock.length);
+      return this.styled(this.stderr, oneLine(oneLine(text, 1000), room) + clock, 'dim');
+    };
+    this.write(this.stderr, draw(''));
+    this.statusText = text;
+    this.statusShown = text !== '';
+    if (!this.statusShown) return;
+    let seconds = 0;
+    this.statusClock = setInterval(() => {
+      if (++seconds >= SLOW_SECONDS) this.stderr.write(`\r\x1b[K${draw(` (${seconds} s)`)}`);
+    }, 1000).unref();
   }
 
   /** Keeps the passing line from overwriting what the user types, until the returned function is called. */
@@ -100,12 +135,22 @@ export class Terminal {
 
   private write(stream: Output, data: string | Buffer): void {
     if (this.statusShown) this.stderr.write('\r\x1b[K');
-    this.statusShown = false;
+    if (this.promptOpen) this.stderr.write('\n');
+    clearInterval(this.statusClock);
+    this.statusShown = this.promptOpen = false;
     if (stream !== this.stdout || !this.failure) stream.write(data);
   }
 
   private styled(stream: Output, text: string, style: Style | undefined): string {
-    const coloured = style && text !== '' && stream.isTTY && !this.env.NO_COLOR && this.env.TERM !== 'dumb';
-    return coloured ? `\x1b[${STYLES[style]}m${visible(text)}\x1b[0m` : visible(text);
+    return style && text !== '' && this.colours(stream)
+      ? `\x1b[${STYLES[style]}m${visible(text)}\x1b[0m`
+      : visible(text);
+  }
+
+  private colours(stream: Output): boolean {
+    const { FORCE_COLOR, NO_COLOR, TERM } = this.env;
+    if (this.colourForced && stream === this.stdout) return true;
+    if (FORCE_COLOR) return !['0', 'false'].includes(FORCE_COLOR);
+    return stream.isTTY === true && !NO_COLOR && TERM !== 'dumb';
   }
 }

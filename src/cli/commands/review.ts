@@ -1,0 +1,66 @@
+import { counted } from '../../harness/protocol/wording';
+import type { Session } from '../../harness/session/api';
+import { Problem, toProblem } from '../../problem';
+import { canAsk } from '../answer';
+import { withSession, type CliCommand } from '../command';
+import { EXIT } from '../exit-status';
+import { branchWarning, warnAboutReview } from '../output/summary';
+import type { Terminal } from '../output/terminal';
+import { oneLine } from '../output/text';
+import { Decisions } from '../review/decisions';
+import { promptForEach } from '../review/prompt';
+import { stopsOf } from '../review/stops';
+import { stopOnSignal } from '../turn';
+
+export const review: CliCommand = {
+  name: 'review',
+  summary: 'Accept or reject the pending changes hunk by hunk, at a prompt',
+  operands: ['[session]'],
+  flags: {},
+  run([name = 'last'], _flags, context) {
+    if (!canAsk()) {
+      throw new Problem(
+        'usage',
+        'review asks about each hunk, and there is no terminal to ask on.',
+        `List the hunks with "belay status ${name}", and give their ids to "belay accept" or "belay reject" with --hunk.`,
+      );
+    }
+    return withSession(name, context, (session) => reviewAtPrompt(session, context.terminal));
+  },
+};
+
+async function reviewAtPrompt(session: Session, terminal: Terminal): Promise<number> {
+  // The user's latest edits then show as conflicts at the start, not as a failed accept on the way.
+  await session.execute({ type: 'sync' });
+  const first = await session.review();
+  if (first.branchSwitch) {
+    terminal.warn(oneLine(branchWarning(session.id, first.branchSwitch)));
+    return EXIT.conflict;
+  }
+  if (stopsOf(first).length === 0) {
+    terminal.tell('No pending changes.');
+    warnAboutReview(session.id, first, terminal);
+    return EXIT.done;
+  }
+
+  const decisions = new Decisions(session);
+  const leaving = new AbortController();
+  const interrupted = stopOnSignal(session, terminal);
+  interrupted.addEventListener('abort', () => leaving.abort());
+  terminal.tell('y accepts, n rejects, s skips, u undoes, q quits, and ? tells more. Follow each with Enter.', 'dim');
+  // Whatever ends the prompt, the rejections so far are carried out.
+  const failure = await promptForEach({ session, terminal, decisions, leaving }).then(() => undefined, toProblem);
+
+  const rejected = await decisions.carryOutRejections();
+  const last = await session.review();
+  const pending = stopsOf(last).length;
+  terminal.print(
+    `Accepted ${counted(decisions.accepted, 'hunk')}, rejected ${rejected.hunks}, left ${pending} pending.`,
+    'bold',
+  );
+  for (const warning of rejected.warnings) terminal.warn(warning);
+  warnAboutReview(session.id, last, terminal);
+  if (rejected.hunks > 0) terminal.tell(`The agent hears of rejections with: belay resume ${session.id}`, 'dim');
+  if (failure) throw failure;
+  return interrupted.aborted ? EXIT.interrupted : EXIT.done;
+}

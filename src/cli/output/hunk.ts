@@ -1,0 +1,69 @@
+import { decodeText } from '../../files/encoding';
+import type { Conflict, FileChange, Hunk, Version } from '../../harness/protocol/review';
+import { counted } from '../../harness/protocol/wording';
+import type { Session } from '../../harness/session/api';
+import { shorten } from '../../harness/tools/cut';
+import { placeOf } from './status';
+import { fileRow } from './summary';
+import type { Style, Terminal } from './terminal';
+import { oneLine } from './text';
+
+const CONTEXT_LINES = 3;
+const MAX_LINES = 200;
+const MAX_LINE_BYTES = 1000;
+
+/** A hunk among the lines around it. Unless `whole`, a long one is cut, and says so. */
+export async function showHunk(
+  session: Pick<Session, 'content'>,
+  { file, hunk }: { file: FileChange; hunk: Hunk },
+  terminal: Terminal,
+  { whole = false } = {},
+): Promise<void> {
+  terminal.tell(`\n${fileRow(file).join('  ').trimStart()}`, 'bold');
+  if (file.flag) terminal.tell(`flagged: ${oneLine(file.flag)}`, 'yellow');
+  if (file.clash) terminal.tell(`clash: ${oneLine(file.clash)}`, 'yellow');
+  terminal.tell(`@@ ${placeOf(hunk)}, ${hunk.step === undefined ? 'your edit' : `step ${hunk.step}`} @@`, 'cyan');
+  const lines = await linesOf(session, file, hunk);
+  const shown = whole ? lines : lines.slice(0, MAX_LINES).map((line) => shorten(line, MAX_LINE_BYTES));
+  for (const line of shown) terminal.tell(line, signStyle(line));
+  if (lines.some((line, at) => line !== shown[at]))
+    terminal.tell(`This is cut short. v shows all ${counted(lines.length, 'line')} in full.`, 'yellow');
+  for (const { severity, text } of hunk.findings ?? []) terminal.tell(`judge, ${severity}: ${oneLine(text)}`, 'yellow');
+}
+
+export function showConflict({ path, line, text }: Conflict, terminal: Terminal): void {
+  terminal.tell(`\nconflict  ${oneLine(path)}:${line}`, 'bold');
+  terminal.tell("Your own change displaced this one of the agent's:", 'yellow');
+  for (const each of text.split('\n')) terminal.tell(each, signStyle(each));
+}
+
+export function signStyle(line: string): Style | undefined {
+  if (line.startsWith('+')) return 'green';
+  return line.startsWith('-') ? 'red' : undefined;
+}
+
+async function linesOf(session: Pick<Session, 'content'>, file: FileChange, hunk: Hunk): Promise<string[]> {
+  const { oldStart, oldLines, newStart, newLines } = hunk;
+  if (oldLines + newLines === 0) return hunk.text.split('\n');
+  const read = async (version: Version): Promise<{ lines: string[]; format: string }> => {
+    const { text = '', encoding = '', bom = false } = (await decodeText(await session.content(version))) ?? {};
+    return { lines: text.match(/[^\n]*\n|[^\n]+/g) ?? [], format: `${encoding}${bom ? ' with a BOM' : ''}` };
+  };
+  const [before, after] = await Promise.all([read(file.before), read(file.after)]);
+  const signed = (sign: string, lines: string[], from: number, count: number): string[] =>
+    lines.slice(Math.max(0, from), from + count).map((line) => sign + line);
+  const lines = [
+    ...signed(' ', before.lines, oldStart - 1 - CONTEXT_LINES, CONTEXT_LINES),
+    ...signed('-', before.lines, oldStart - 1, oldLines),
+    ...signed('+', after.lines, newStart - 1, newLines),
+    ...signed(' ', before.lines, oldStart - 1 + oldLines, CONTEXT_LINES),
+  ];
+  // A CR is worth showing only where line ends differ.
+  const lineEnd = lines.some((line) => /(?<!\r)\n$/.test(line)) ? /\n$/ : /\r\n$/;
+  return [
+    ...(hunk.kind === 'lines' && before.format !== after.format ? [`\\ From ${before.format} to ${after.format}`] : []),
+    ...lines.flatMap((line) =>
+      line.endsWith('\n') ? [line.replace(lineEnd, '')] : [line, '\\ No newline at end of file'],
+    ),
+  ];
+}

@@ -1,0 +1,113 @@
+import type { Conflict } from '../../harness/protocol/review';
+import type { Session } from '../../harness/session/api';
+import { toProblem } from '../../problem';
+import { readAnswer } from '../answer';
+import { showConflict, showHunk } from '../output/hunk';
+import type { Terminal } from '../output/terminal';
+import { columns, oneLine } from '../output/text';
+import type { Decisions } from './decisions';
+import { stopsOf, type HunkStop, type Stop } from './stops';
+
+export interface Sitting {
+  session: Session;
+  terminal: Terminal;
+  decisions: Decisions;
+  /** Aborts when the user quits or interrupts. */
+  leaving: AbortController;
+}
+
+/** `stay` asks again without showing the change anew. */
+type Keys = Record<string, [help: string, act: () => unknown, then?: 'stay']>;
+
+/** Asks about each change until none is left undecided, or the user leaves. */
+export async function promptForEach(sitting: Sitting): Promise<void> {
+  const { session, terminal, decisions, leaving } = sitting;
+  while (!leaving.signal.aborted) {
+    const open = decisions.undecided(stopsOf(await session.review()));
+    const [stop] = open;
+    const left = `(${open.length} left)`;
+    if (!stop) {
+      // One more question, so that the last decision can be undone like any other.
+      await ask(sitting, '\nThat was the last. Finish', { y: ['finish', () => leaving.abort()] }, 'y');
+    } else if ('conflict' in stop) {
+      showConflict(stop.conflict, terminal);
+      await ask(sitting, `${left} Take, drop or redo`, conflictKeys(sitting, stop));
+    } else {
+      await showHunk(session, stop, terminal);
+      await ask(sitting, `${left} Accept ${subjectOf(stop)}`, hunkKeys(sitting, stop, open));
+    }
+  }
+}
+
+async function ask(sitting: Sitting, question: string, own: Keys, onEnter = ''): Promise<void> {
+  const { terminal, leaving } = sitting;
+  const keys: Keys = {
+    ...own,
+    u: ['undo the last accept, rejection or skip', () => undo(sitting)],
+    q: ['quit; what you decided holds, and the rest stays pending', () => leaving.abort()],
+    '?': ['show this help', () => showHelp(keys, terminal), 'stay'],
+  };
+  while (!leaving.signal.aborted) {
+    const answer = await readAnswer(terminal, `${question} [${Object.keys(keys).join(',')}]? `, leaving.signal);
+    if (answer === undefined) return leaving.abort();
+    const key = answer.toLowerCase().replace(/^(y)es$|^(n)o$|^(q)uit$/, '$1$2$3') || onEnter;
+    const [, act, then] = (Object.hasOwn(keys, key) ? keys[key] : keys['?']) ?? [];
+    try {
+      await act?.();
+    } catch (error) {
+      if (!leaving.signal.aborted) terminal.problem(toProblem(error));
+    }
+    if (then !== 'stay') return;
+  }
+}
+
+function hunkKeys(sitting: Sitting, stop: HunkStop, open: Stop[]): Keys {
+  const { session, terminal, decisions } = sitting;
+  const rest = open.filter((each): each is HunkStop => 'file' in each && each.file === stop.file);
+  return {
+    y: ['accept this hunk: write it to your file', () => accept(sitting, [stop])],
+    n: ['reject this hunk, with a reason if you like', () => reject(sitting, [stop])],
+    s: ['skip this hunk: it stays pending', () => decisions.skip([stop])],
+    a: ['accept this hunk and the rest of the file', () => accept(sitting, rest)],
+    d: ['reject this hunk and the rest of the file', () => reject(sitting, rest)],
+    f: ['skip the rest of the file', () => decisions.skip(rest)],
+    v: ['view this hunk in full', () => showHunk(session, stop, terminal, { whole: true }), 'stay'],
+  };
+}
+
+function conflictKeys({ session, decisions }: Sitting, stop: { key: string; conflict: Conflict }): Keys {
+  const resolve = (choice: 'take' | 'drop' | 'redo') => (): Promise<undefined> =>
+    session.execute({ type: 'resolve_conflict', id: stop.conflict.id, choice });
+  return {
+    t: ["take the agent's change: it becomes a hunk, to accept over yours", resolve('take')],
+    d: ['drop it, and keep yours; this cannot be undone', resolve('drop')],
+    r: ['redo: the agent makes it anew when the session goes on; this cannot be undone', resolve('redo')],
+    s: ['skip it for now', () => decisions.skip([stop])],
+  };
+}
+
+async function accept({ decisions, terminal }: Sitting, stops: HunkStop[]): Promise<void> {
+  const { warnings, held } = await decisions.accept(stops);
+  for (const warning of warnings) terminal.warn(warning);
+  for (const { path, reason } of held) terminal.warn(oneLine(`${path} is still pending: ${reason}`));
+}
+
+async function reject({ decisions, terminal, leaving }: Sitting, stops: HunkStop[]): Promise<void> {
+  const reason = await readAnswer(terminal, 'Reason for the agent (Enter for none): ', leaving.signal);
+  if (reason !== undefined) decisions.reject(stops, reason || undefined);
+}
+
+async function undo({ decisions, terminal }: Sitting): Promise<void> {
+  const verb = await decisions.undo();
+  terminal.tell(verb ? `Undid the ${verb === 'reject' ? 'rejection' : verb}.` : 'There is nothing to undo.', 'yellow');
+}
+
+function showHelp(keys: Keys, terminal: Terminal): void {
+  terminal.tell(columns(Object.entries(keys).map(([key, [help]]) => [`  ${key}`, help])));
+}
+
+function subjectOf({ file, hunk }: HunkStop): string {
+  const wholeFile = { added: 'new file', deleted: 'deletion', modified: 'new content', renamed: 'new content' };
+  const noun = { lines: 'hunk', mode: 'change of mode', rename: 'rename', file: wholeFile[file.status] }[hunk.kind];
+  return `this ${file.flag ? 'FLAGGED ' : ''}${noun}`;
+}
