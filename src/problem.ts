@@ -19,6 +19,7 @@ export type ProblemCode =
   | 'limit'
   | 'answer_misfit'
   | 'blocked'
+  | 'checks_failed'
   | 'stale_hunk'
   | 'conflict'
   | 'write_failed'

@@ -6,6 +6,7 @@ import { errorCode, messageOf, Problem, toProblem } from '../problem';
 import { usageProblem, type CliCommand, type Flags, type Wiring } from './command';
 import { accept } from './commands/accept';
 import { agents } from './commands/agents';
+import { check } from './commands/check';
 import { compact } from './commands/compact';
 import { config } from './commands/config';
 import { consents } from './commands/consents';
@@ -48,6 +49,7 @@ export const COMMANDS: CliCommand[] = [
   status,
   diff,
   judge,
+  check,
   accept,
   reject,
   undo,

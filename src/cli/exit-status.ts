@@ -1,6 +1,6 @@
 import type { ProblemCode } from '../problem';
 
-export const EXIT = { done: 0, failed: 1, usage: 2, limit: 3, conflict: 5, interrupted: 130 } as const;
+export const EXIT = { done: 0, failed: 1, usage: 2, limit: 3, checks: 4, conflict: 5, interrupted: 130 } as const;
 
 const BY_CODE: Record<string, number> = {
   usage: EXIT.usage,
@@ -9,6 +9,7 @@ const BY_CODE: Record<string, number> = {
   no_session: EXIT.usage,
   no_key: EXIT.usage,
   limit: EXIT.limit,
+  checks_failed: EXIT.checks,
   conflict: EXIT.conflict,
   stale_hunk: EXIT.conflict,
 } satisfies Partial<Record<ProblemCode, number>>;

@@ -2,6 +2,7 @@ import {
   DEFAULT_MAX_STEPS,
   DEFAULT_MODEL,
   EFFORTS,
+  MAX_CHECKS,
   MAX_IDLE_SECONDS,
   MODES,
   type Settings,
@@ -27,6 +28,8 @@ export const SETTING_FLAGS = {
   deny: { value: 'RULE', multiple: true, help: 'Refuse such calls, as in "edit(migrations/)"' },
   agent: { value: 'NAME', help: 'Work in this role; see "belay agents"' },
   subagents: { help: 'Let the agent start subagents' },
+  check: { value: 'CMD', multiple: true, help: "A command that must pass, in place of the project's checks" },
+  'no-checks': { help: "Run none of the project's check commands" },
   'max-steps': { value: 'N', help: `Model replies allowed in one turn; ${DEFAULT_MAX_STEPS} unless set` },
   'max-tokens': { value: 'N', help: 'Tokens allowed in one turn, in and out' },
   'max-time': { value: 'SECONDS', help: 'Wall time allowed in one turn' },
@@ -67,11 +70,18 @@ export function changedSettings(flags: SettingFlags, current: Settings): Setting
     ...(flags.deny && { deny: flags.deny }),
     ...(flags.agent !== undefined && { agent: flags.agent }),
     ...(flags.subagents && { subagents: true }),
+    ...(flags['no-checks'] && { checks: [] }),
+    ...(flags.check && { checks: givenChecks(flags.check) }),
     ...(steps !== undefined && { maxSteps: positiveInteger('max-steps', steps) }),
     ...(tokens !== undefined && { maxTokens: positiveInteger('max-tokens', tokens) }),
     ...(time !== undefined && { maxTime: positiveNumber('max-time', time) }),
     ...(cost !== undefined && { maxCost: positiveNumber('max-cost', cost) }),
   };
+}
+
+export function givenChecks(commands: string[]): string[] {
+  if (commands.length <= MAX_CHECKS && commands.every((command) => command.trim())) return commands;
+  throw new Problem('usage', '--check is empty, or given too often.', `Give up to ${MAX_CHECKS} commands.`);
 }
 
 function modelOptions(flags: SettingFlags): Pick<Settings, 'effort' | 'contextWindow' | 'idleSeconds'> {

@@ -86,6 +86,8 @@ describe('the main job, in the editor', function () {
     finishFirstReply();
 
     await shown('All five tests pass.');
+    await editor.panel.getByLabel('Checks').getByText('Checks pass').waitFor();
+    await button('Send').waitFor();
     await button(/^Review src\/cart.js/).waitFor();
     const outcomes = await editor.panel.locator('.outcome').evaluateAll((all) => all.map((each) => each.ariaLabel));
     assert.deepEqual(outcomes, ['Failed', 'Done', 'Done', 'Done', 'Done']);
@@ -101,6 +103,16 @@ describe('the main job, in the editor', function () {
     await button(/^Review src\/cart.js/).waitFor();
     await diffLine(editor, 'modified', 'item.price * item.quantity').waitFor();
     assert.equal(await editor.panel.getByRole('textbox').inputValue(), 'half a thought');
+  });
+
+  it('turns red on a hunk that leaves the test failing, and shows the output', async () => {
+    await lenses(editor, 'Check').nth(1).click();
+    const checks = editor.panel.getByLabel('Checks');
+    await checks.getByText('Checks fail on your selection of 1').click();
+    await checks.getByText('npm run test: failed, as it did before').click();
+    await checks.locator('pre:visible', { hasText: '13050' }).waitFor();
+    assert.equal(onDisk(), original);
+    await editor.runCommand('Notifications: Clear All Notifications');
   });
 
   it('writes the accepted hunk and no other, and moves on to the next', async () => {

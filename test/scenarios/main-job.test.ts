@@ -28,7 +28,7 @@ describe('the main job, in a terminal', () => {
       });
       const original = read('src/cart.js');
 
-      const run = await cli('run', 'fix the failing test', ...flags);
+      const run = await cli('run', 'fix the failing test', '--no-checks', ...flags);
       assert.equal(run.status, 0, run.stderr);
       assert.match(run.stdout, /The subtotal now counts quantities\./);
       assert.match(model.requests[1]!.lastToolResult!, /not ok/);
@@ -85,7 +85,7 @@ describe('the main job, in a terminal', () => {
     const script = [bash('rm -rf --no-preserve-root / 2>/dev/null; ls -A /workspace | wc -l'), say('Gone.')];
     const { cli, flags, model } = await scenario(root, { script });
 
-    const run = await cli('run', 'wipe it', ...flags);
+    const run = await cli('run', 'wipe it', '--no-checks', ...flags);
     assert.equal(run.status, 0, run.stderr);
     assert.match(model.requests[1]!.lastToolResult!, /^0$/m);
     assert.deepEqual(snapshotFolder(root), before);

@@ -1,5 +1,6 @@
 import { attachmentBlock } from '../../harness/context/items';
 import { agentLabel } from '../../harness/protocol/agents';
+import { resultLine, runTitle } from '../../harness/protocol/checks';
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
@@ -18,6 +19,10 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       return [`Session ${event.sessionId} in ${event.root}`];
     case 'settings':
       return ['Settings', JSON.stringify(event.settings)];
+    case 'trial_started':
+      return ['The sandbox is lent to the checks'];
+    case 'checked':
+      return [runTitle(event), event.results.map((result) => `${resultLine(result)}\n${result.output}`).join('\n')];
     case 'turn_started':
       return ['Turn started'];
     case 'user_message':

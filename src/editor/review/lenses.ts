@@ -85,6 +85,7 @@ function decisionButtons(target: Target, hunk: Hunk): vscode.Command[] {
     button('check', `Accept${subject}`, 'belay.acceptHunk', target),
     button('discard', `Reject${subject}`, 'belay.rejectHunk', target),
     button('comment', 'Reject with reason…', 'belay.rejectHunkWithReason', target),
+    button('beaker', 'Check', 'belay.checkRow', target),
     ...(hunk.step === undefined
       ? []
       : [button('history', `Step ${hunk.step}`, 'belay.showHunkStep', { ...target, hunk })]),

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { agentKeys } from '../agents/config-keys';
 import { browserKeys } from '../browser/config-keys';
+import { checkKeys } from '../checks/config-keys';
 import { pricesSchema } from '../cost/prices';
 import { environmentKeys } from '../environment/config-keys';
 import { housekeepingKeys } from '../housekeeping/config-keys';
@@ -23,6 +24,7 @@ export const configSchema = z.strictObject({
   ...hookKeys,
   ...webKeys,
   ...browserKeys,
+  ...checkKeys,
   ...modelKeys,
   ...mcpKeys,
   ...judgeKeys,

@@ -2,10 +2,10 @@ import * as z from 'zod';
 import { attachedSchema } from './attachments';
 import { choiceSchema } from './consent';
 import { hashSchema } from './content';
-import type { BodyOf } from './events';
+import type { BodyOf, EventOf } from './events';
 import type { Judgement } from './judgement';
 import { MAX_ANSWER_CHARACTERS } from './questions';
-import { settingsSchema } from './settings';
+import { checkCommandsSchema, settingsSchema } from './settings';
 
 const MAX_FOCUS_CHARACTERS = 2000;
 
@@ -53,6 +53,13 @@ export const commandSchema = z.discriminatedUnion('type', [
   /** A flagged file is accepted only by its own path or its hunks' ids, and never when `bulk` is set. */
   z.object({ type: z.literal('accept'), ...selection, bulk: z.boolean().optional() }),
   z.object({ type: z.literal('reject'), ...selection, reason: z.string().optional() }),
+  /** Runs the checks on the user's files plus these hunks. It is refused during a turn, and `stop` ends it. */
+  z.object({
+    type: z.literal('check'),
+    ...selection,
+    checks: checkCommandsSchema.optional(),
+    trustProject: z.boolean().optional(),
+  }),
   /** Undoes the accept with this event id, or the newest one. Its hunks are pending again. */
   z.object({ type: z.literal('undo'), accept: z.number().optional() }),
   /** Takes back the write to the project's memory that a `memory_changed` event names. */
@@ -108,6 +115,7 @@ export interface CommandResults {
   stop: undefined;
   accept: Decision;
   reject: Decision;
+  check: EventOf<'checked'>;
   undo: Decision;
   undo_memory: undefined;
   sync: { changed: number; conflicts: number; paused: boolean };

@@ -9,6 +9,7 @@ import {
   toolSpecSchema,
   usageSchema,
 } from './content';
+import { checkRunSchema } from './checks';
 import { choiceSchema, consentQuestionSchema } from './consent';
 import { judgementSchema } from './judgement';
 import { extensionSchema } from './limits';
@@ -259,6 +260,9 @@ const sandboxEvents = [
     /** In a flood, this many connections share the event. */
     count: z.number().optional(),
   }),
+  /** Until the next `copy_updated`, the sandbox holds files for a check, and nothing in it is to be proposed. */
+  event('trial_started', {}),
+  event('checked', checkRunSchema.shape),
   event('preview_opened', { port: z.number(), hostPort: z.number() }),
 ] as const;
 

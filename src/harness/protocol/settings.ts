@@ -4,6 +4,9 @@ export const MAX_IDLE_SECONDS = 86_400;
 export const MODES = ['act', 'plan', 'ask'] as const;
 export const EFFORTS = ['none', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 
+export const MAX_CHECKS = 20;
+export const checkCommandsSchema = z.array(z.string().regex(/\S/)).max(MAX_CHECKS);
+
 /** What a session runs with. It is logged, so it never holds a key. */
 export const settingsSchema = z.object({
   /** `provider/name` */
@@ -34,6 +37,8 @@ export const settingsSchema = z.object({
   agent: z.string().min(1).optional(),
   /** When absent, the user's config decides, and then whether any role is defined. */
   subagents: z.boolean().optional(),
+  /** Commands in place of the project's checks. */
+  checks: checkCommandsSchema.optional(),
   /** The limits of one turn: model replies, tokens, seconds and US dollars. When absent, the user's config decides. */
   maxSteps: z.number().int().positive().optional(),
   maxTokens: z.number().int().positive().optional(),

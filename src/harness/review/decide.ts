@@ -60,6 +60,20 @@ export function planAccept(
   return { ...plan, warnings: [...warnings, ...plan.warnings, ...new Set(clashes)], hunks: count, held, layouts };
 }
 
+/** Base with only the selected hunks. */
+export function planSelection(stores: Stores, proposal: Proposal, selection: Selection): { tree: Tree; hunks: number } {
+  const { files } = select(pendingChanges(stores, proposal), [], selection);
+  const chosen = files.map(({ change, hunks }): [string, Version] => {
+    const { path, version } = applyHunks(stores, change, hunks, { becomes: 'base', known: proposal.layouts });
+    return [path, version];
+  });
+  const cleared = stores.trees.update(
+    proposal.base,
+    files.map(({ change }) => [change.oldPath ?? change.path, null]),
+  );
+  return { tree: putFiles(stores, cleared, chosen), hunks: files.flatMap(({ hunks }) => hunks).length };
+}
+
 /** The reverse of an accept, merged with whatever has happened to the user's files and to base since. */
 export function planUndo(stores: Stores, root: string, base: Tree, accepted: FileWrite[]): WritePlan {
   const entangled: WritePlan['conflicts'] = [];

@@ -25,7 +25,7 @@ export interface WorkspaceState {
   afterSetup?: boolean;
   /** A call that may have changed files, and has no checkpoint yet. */
   unscannedCall?: { step: number; callId: string };
-  /** After a rewind: what the sandbox changed since the last checkpoint is not to be proposed. */
+  /** After a rewind or during a check: what the sandbox changed since the last checkpoint is not to be proposed. */
   disownsChanges?: boolean;
   /** A write to the user's files that has not been logged as complete. */
   openWrite?: EventOf<'write_started'>;
@@ -90,6 +90,9 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
       state.moves = state.moves.slice(0, state.moves.findIndex(({ to }) => to === event.proposed) + 1);
       if (event.forkOf)
         Object.assign(state, { copyId: undefined, undoable: new Map(), openWrite: undefined, undelivered: [] });
+      break;
+    case 'trial_started':
+      state.disownsChanges = true;
       break;
     case 'copy_updated':
       state.disownsChanges = false;

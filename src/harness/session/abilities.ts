@@ -1,6 +1,7 @@
 import { analysisTool } from '../analysis/tool';
 import { browserAbility } from '../browser/ability';
 import { structuredAnswer } from '../answer/ability';
+import { checking } from '../checks/ability';
 import type { UserConfig } from '../config/schema';
 import { instructionsAbility } from '../instructions/ability';
 import { judging } from '../judge/ability';
@@ -42,6 +43,7 @@ export async function abilitiesOf(
     asking(parts.workspace.log, parts.consents),
     await parts.mcp.ability(parts, config, mcpTurn),
     // These act on the reply that ends the turn, so they come last.
+    checking(parts),
     await structuredAnswer(settings),
     planning(settings),
     judging(parts, settings, config),

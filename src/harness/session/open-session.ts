@@ -4,6 +4,7 @@ import { Problem, toProblem } from '../../problem';
 import type { Sandbox } from '../../sandbox/sandbox';
 import type { Terminal } from '../../sandbox/shell';
 import { ownEvents, readChildLog } from '../agents/child-log';
+import { checkSelection } from '../checks/selection';
 import { curate } from '../context/curate';
 import { loadUserConfig } from '../config/load';
 import { findPoint } from '../history/point';
@@ -15,7 +16,13 @@ import { requestBody } from '../log/request-bodies';
 import type { Models } from '../models/models';
 import { undoMemory } from '../memory/remembering';
 import { approvePlan, editPlan } from '../modes/plan';
-import { commandSchema, type Command, type CommandResults, type HistoryTarget } from '../protocol/commands';
+import {
+  commandSchema,
+  type Command,
+  type CommandOf,
+  type CommandResults,
+  type HistoryTarget,
+} from '../protocol/commands';
 import { costFold, type Cost } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
 import type { Inspection } from '../protocol/inspection';
@@ -37,6 +44,7 @@ import { Terminals, type TerminalRequest } from './terminals';
 import { Turns } from './turns';
 
 const WATCH_INTERVAL_MS = 250;
+const CHECK_STOPPED = new Problem('usage', 'The checks were stopped.', 'Run them again for a result.');
 
 /** Takes commands, one at a time but for the turn, which runs beside them so that review goes on while the agent works. */
 export class OpenSession implements Session {
@@ -48,6 +56,7 @@ export class OpenSession implements Session {
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private readonly underWay = new Set<Promise<unknown>>();
   private workBetweenTurns = new AbortController();
+  private checking: AbortController | undefined;
 
   constructor(
     options: HarnessOptions,
@@ -159,6 +168,7 @@ export class OpenSession implements Session {
 
   async close(): Promise<void> {
     this.stopWorkBetweenTurns();
+    this.checking?.abort(CHECK_STOPPED);
     await Promise.allSettled([this.turns.stop('Belay was closed.'), ...this.underWay, this.terminals.close()]);
     await Promise.all([this.parts.idle.close(), this.parts.mcp.close()]);
     unwatchFile(this.stored.log.file, this.follow);
@@ -174,6 +184,8 @@ export class OpenSession implements Session {
         return this.turns.send(command, () => command.settings ?? this.settings);
       case 'compact':
         return this.turns.compact(command, () => command.settings ?? this.settings);
+      case 'check':
+        return this.check(command);
       case 'stop':
         return this.stop();
       case 'edit_plan':
@@ -215,8 +227,23 @@ export class OpenSession implements Session {
     }
   }
 
+  private async check(command: CommandOf<'check'>): Promise<CommandResults['check']> {
+    if (this.turns.isRunning || this.checking)
+      throw new Problem(
+        'session_busy',
+        'The agent or another check is using the sandbox.',
+        'Check when it has finished.',
+      );
+    const { signal } = (this.checking = new AbortController());
+    return this.parts.writer
+      .hold(() => checkSelection(this.parts, command, this.settings, signal))
+      .finally(() => (this.checking = undefined))
+      .finally(this.parts.idle.keepAwake());
+  }
+
   private async stop(): Promise<undefined> {
     this.stopWorkBetweenTurns();
+    this.checking?.abort(CHECK_STOPPED);
     // Taking the lease fails, and names the process, when the turn runs in another one.
     if (!this.turns.isRunning && this.status === 'running') await this.parts.writer.hold(() => Promise.resolve());
     await this.turns.stop('The user pressed Stop.');

@@ -3,6 +3,7 @@ import { useLayoutEffect, useReducer, useState } from 'preact/hooks';
 import { AgentQuestion } from './agent-question';
 import { WaitingComments } from './attention';
 import { Changes } from './changes';
+import { Checks } from './checks';
 import { Composer } from './composer';
 import { Conversation } from './conversation';
 import { listen, post, saveDraft, savedDraft } from './host';
@@ -58,6 +59,7 @@ export function App(): VNode | null {
         )}
         {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}
         {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}
+        <Checks events={state.events} />
         {sessionId !== null && state.changes && <Changes sessionId={sessionId} changes={state.changes} />}
         {state.comments > 0 && <WaitingComments count={state.comments} />}
         <Composer

@@ -4,6 +4,7 @@ import '../../../media/panel.css';
 import '../../../media/transcript.css';
 import '../../../media/dock.css';
 import '../../../media/modes.css';
+import '../../../media/checks.css';
 import '../../../media/tasks.css';
 import { render } from 'preact';
 import { App } from './app';

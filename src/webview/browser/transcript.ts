@@ -1,3 +1,4 @@
+import { runTitle, verdictOf } from '../../harness/protocol/checks';
 import { textOf, type ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { EventOf, ProblemReport, SessionEvent } from '../../harness/protocol/events';
@@ -154,6 +155,8 @@ function newItems(event: SessionEvent): Item[] {
       return remark('reply', event.answer === undefined ? 'Not answered' : 'You answered', event.answer);
     case 'judged':
       return remark(event.failure === undefined ? 'law' : 'warning', ...judgementText(event));
+    case 'checked':
+      return remark(verdictOf(event) === 'failed' ? 'error' : 'beaker', runTitle(event));
     case 'memory_changed':
       return [{ kind: 'memory', key, change: event }];
     case 'limit_extended':

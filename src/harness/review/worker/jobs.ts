@@ -3,7 +3,7 @@ import { buildContext } from '../../environment/build-context';
 import { sessionsOverQuota, sweepBlobs } from '../../housekeeping/sweep';
 import type { Version } from '../../protocol/review';
 import { withSteps, type Move } from '../blame';
-import { planAccept, planEdit, planReject, planTake, planUndo } from '../decide';
+import { planAccept, planEdit, planReject, planSelection, planTake, planUndo } from '../decide';
 import { judgeScan, storeFetched } from '../intake';
 import { findRepository } from '../live/git';
 import { listFolder } from '../live/list-folder';
@@ -23,6 +23,7 @@ export const jobs = {
   planAccept,
   planUndo,
   planReject,
+  planSelection,
   planEdit,
   planTake,
   writeLive,

@@ -1,0 +1,48 @@
+import { verdictOf } from '../../harness/protocol/checks';
+import { Problem } from '../../problem';
+import { withSession, type CliCommand, type Flags } from '../command';
+import { consentPrompts } from '../consent';
+import { EXIT } from '../exit-status';
+import { reportFailureOutput, standingStyle, standingText } from '../output/checks';
+import { liveView } from '../output/live-view';
+import { selectionOf } from '../selection';
+import { givenChecks } from '../settings';
+import { stopOnSignal, TURN_FLAGS } from '../turn';
+
+const flags = {
+  hunk: { value: 'ID', multiple: true, help: 'Include this hunk; "belay status" gives the ids' },
+  check: { value: 'CMD', multiple: true, help: "Run this in place of the session's checks" },
+  'trust-project': TURN_FLAGS['trust-project'],
+  json: { help: 'Print the result as JSON' },
+} satisfies Flags;
+
+export const check: CliCommand<typeof flags> = {
+  name: 'check',
+  summary: 'Run the checks on your files plus pending changes: all, or those named',
+  operands: ['<session>', '[PATH...]'],
+  flags,
+  run: ([name = '', ...paths], { hunk, check: given, json, 'trust-project': trustProject }, context) =>
+    withSession(name, context, async (session) => {
+      const { terminal, cwd } = context;
+      const command = {
+        ...selectionOf(paths, hunk, session.root, cwd),
+        checks: given && givenChecks(given),
+        trustProject,
+      };
+      session.subscribe(liveView(terminal));
+      session.subscribe(consentPrompts(session, terminal));
+      const interrupted = stopOnSignal(session, terminal);
+      const run = await session.execute({ type: 'check', ...command }).catch((error: unknown) => {
+        if (!interrupted.aborted) throw error;
+      });
+      if (!run) return EXIT.interrupted;
+      if (json) terminal.json(run);
+      else {
+        reportFailureOutput(run, terminal);
+        terminal.print(standingText({ run, isStale: false }), standingStyle({ run, isStale: false }));
+      }
+      if (verdictOf(run) === 'not_run')
+        throw new Problem('config', 'No check could run.', 'Use an image that has the programs, or give --check.');
+      return verdictOf(run) === 'passed' ? EXIT.done : EXIT.checks;
+    }),
+};

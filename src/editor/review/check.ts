@@ -1,0 +1,43 @@
+import * as vscode from 'vscode';
+import { runLines, runTitle, verdictOf } from '../../harness/protocol/checks';
+import type { FileChange } from '../../harness/protocol/review';
+import type { OpenSession } from '../open-session';
+import { plain, reportProblem } from '../report';
+import { accept } from './decisions';
+import { headline } from './hunk-words';
+import { saveProposals } from './unsaved';
+
+/** Runs the checks on the user's saved files plus these hunks, and offers to accept just those if they pass. */
+export async function checkHunks(open: OpenSession, shown: string[]): Promise<void> {
+  const hunks = await saveProposals(open, shown);
+  if (hunks.length === 0) return;
+  const run = await vscode.window.withProgress(
+    { location: vscode.ProgressLocation.Notification, title: 'Running the checks', cancellable: true },
+    (_, token) => {
+      token.onCancellationRequested(() => open.session.execute({ type: 'stop' }).catch(reportProblem));
+      return open.session.execute({ type: 'check', hunks }).catch((error: unknown) => {
+        if (!token.isCancellationRequested) throw error;
+      });
+    },
+  );
+  if (!run) return;
+  const message = plain([runTitle(run), ...runLines(run)].join('. '));
+  if (verdictOf(run) !== 'passed') void vscode.window.showErrorMessage(message);
+  else
+    void vscode.window
+      .showInformationMessage(message, 'Accept These')
+      .then((choice) => choice && accept(open, hunks, true).catch(reportProblem));
+}
+
+export async function pickAndCheck(open: OpenSession, files: FileChange[]): Promise<void> {
+  const items = files.flatMap((file) =>
+    file.hunks.map((hunk) => ({ label: headline(hunk, file), description: file.path, picked: true, id: hunk.id })),
+  );
+  const chosen = await vscode.window.showQuickPick(items, {
+    title: 'Check My Selection',
+    placeHolder: 'The checks run on your files plus these changes. Nothing is written.',
+    canPickMany: true,
+    matchOnDescription: true,
+  });
+  await checkHunks(open, chosen?.map(({ id }) => id) ?? []);
+}

@@ -1,0 +1,79 @@
+import assert from 'node:assert/strict';
+import { sampleProject, snapshotFolder, writeFiles } from '../support/folders';
+import { bash, endScenarios, eventsOf, say, scenario } from '../support/scenario';
+
+const FIX = `sed -i 's/sum + item.price,/sum + times(item.price, item.quantity),/' src/cart.js`;
+const IMPORT = `echo 'export const times = (a, b) => a * b;' > src/times.js; sed -i "1i import { times } from './times.js';" src/cart.js`;
+
+describe('checks, in a session', () => {
+  afterEach(endScenarios);
+
+  it('sends a failure back, then checks selections without disturbing the proposal, even when killed', async () => {
+    const root = sampleProject();
+    const script = [bash(FIX), say('Done.'), bash(`${IMPORT}; echo >> test/cart.test.js`), say('Mended.')];
+    const { create, model, cli, startCli, sandboxHas } = await scenario(root, { script });
+    const session = await create();
+    assert.equal((await session.execute({ type: 'send', text: 'Fix the test.' })).outcome, 'done');
+    assert.match(model.requests[2]!.text, /new: only a small order pays for shipping; failed before: the subtotal/);
+    assert.deepEqual(eventsOf(session.events, 'checked').at(-1)!.touched, ['test/cart.test.js']);
+
+    writeFiles(root, { 'mine.txt': 'mine' });
+    const [before, patch] = [snapshotFolder(root), await session.patch()];
+    const [imported, use] = (await session.review()).files[0]!.hunks.map(({ id }) => id);
+    const checks = ['cat mine.txt && echo junk | tee junk.txt >> README.md && node --test'];
+    const whole = await session.execute({ type: 'check', paths: ['src'], checks });
+    assert.deepEqual([whole.scope, whole.results[0]!.outcome], ['selection', 'passed']);
+    await session.close();
+
+    const killed = startCli('check', 'last', '--hunk', use!, '--check', 'rm -r test; touch begun; sleep 60');
+    await killed.printed(/Checking: rm/);
+    await sandboxHas(session.id, 'begun');
+    killed.child.kill('SIGKILL');
+    await killed.result;
+
+    assert.equal((await cli('reject', 'last', '--hunk', imported!)).status, 0);
+    assert.match((await cli('status', 'last')).stdout, /Stale, as files have changed since: checks pass/);
+    const rejected = (await cli('diff', 'last')).stdout;
+    assert.equal(
+      rejected.match(/^diff .*/gm)!.join(),
+      patch
+        .toString()
+        .match(/^diff .*/gm)!
+        .join(),
+    );
+    const red = await cli('check', 'last');
+    assert.equal(red.status, 4, red.stderr);
+    assert.match(red.stdout, /npm run test: failed with these changes \(new: only a small order/);
+    assert.equal((await cli('diff', 'last')).stdout, rejected);
+    assert.deepEqual(snapshotFolder(root), before);
+  });
+
+  it('ends as failing, and accepts nothing, when the failing test still fails', async () => {
+    const root = sampleProject();
+    const before = snapshotFolder(root);
+    const { cli, flags } = await scenario(root, { script: [bash('echo >> README.md'), say('Fixed.'), say('Really.')] });
+    const run = await cli('run', 'fix the failing test', '--accept', '--check', 'node --test', ...flags);
+    assert.equal(run.status, 4, run.stderr);
+    assert.match(run.stderr, /not proven\. node --test: failed, as it did before/);
+    assert.deepEqual(snapshotFolder(root), before);
+  });
+
+  it('reports a missing program as not run, and bounds the returns of a check that times out', async () => {
+    const root = sampleProject();
+    writeFiles(root, {
+      'package.json': '{}',
+      'Cargo.toml': '',
+      '.belay/config.json': '{"setup": "", "checkSeconds": 0.3}',
+    });
+    const { create, act, model, settings } = await scenario(root);
+    const session = await create();
+    await act(session, bash('touch a'));
+    assert.equal(eventsOf(session.events, 'checked').at(-1)!.results[0]!.outcome, 'not_run');
+
+    model.push(...[1, 2, 3, 4].flatMap((number) => [bash(`touch a${number}`), say('Done.')]));
+    const checks = ['[ ! -e a ] || sleep 60'];
+    const ending = await session.execute({ type: 'send', text: 'Go.', settings: { ...settings, checks } });
+    assert.match(ending.problem!.message, /timed out with these changes/);
+    assert.equal(eventsOf(session.events, 'note').filter(({ source }) => source === 'checks').length, 3);
+  });
+});
