@@ -1,5 +1,6 @@
 import { decodeText } from '../files/encoding';
 import { defaultHome } from '../harness/log/home';
+import { proposalFails } from '../harness/protocol/checks';
 import type { CommandOf, CommandResults } from '../harness/protocol/commands';
 import type { Session } from '../harness/session/api';
 import { Problem, toProblem } from '../problem';
@@ -50,6 +51,7 @@ export async function runTurn(
     if (last?.type === 'answered' && !json) terminal.print(last.json);
     if (ending.problem) terminal.problem(ending.problem);
     let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
+    if (accept && status === EXIT.done && proposalFails(session.events)) status = EXIT.checks;
     const review = accept && status === EXIT.done ? await session.review() : undefined;
     if (review && review.files.length + review.conflicts.length > 0) {
       const decision = await session.execute({ type: 'accept', bulk: true });

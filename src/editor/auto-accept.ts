@@ -1,4 +1,5 @@
 import * as vscode from 'vscode';
+import { proposalFails } from '../harness/protocol/checks';
 import type { FileChange } from '../harness/protocol/review';
 import { counted, listed } from '../harness/protocol/wording';
 import { pathInside } from './folders';
@@ -10,6 +11,7 @@ import { addressOf } from './review/address';
 export async function autoAccept(open: OpenSession, undo: (acceptId: number) => Promise<void>): Promise<void> {
   if (vscode.workspace.getConfiguration('belay').get('autoAccept') !== true) return;
   const { session } = open;
+  if (proposalFails(session.events)) return;
   const { files } = await open.review();
   const unsavedPaths = await pathsWithUnsavedChanges(open);
   const isUnsaved = ({ path, oldPath }: FileChange): boolean =>

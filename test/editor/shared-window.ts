@@ -1,7 +1,7 @@
 import { belay } from '../support/cli';
 import { startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
-import { git, sampleProject, tempFolder } from '../support/folders';
+import { git, sampleProject, tempFolder, writeFiles } from '../support/folders';
 import { scriptedModel, type Responder, type ScriptedModel, type Step } from '../support/scripted-model';
 import { openPanel } from './actions';
 
@@ -44,6 +44,10 @@ export function sharedWindow(): SharedWindow {
 async function start(): Promise<SharedWindow> {
   const { dockerHost, image } = await testEngine();
   const root = sampleProject();
+  // The sample's failing test would end every turn as failing.
+  writeFiles(root, { '.belay/config.json': '{ "checks": false }\n' });
+  git(root, 'add', '.');
+  git(root, 'commit', '--quiet', '-m', 'Turn the checks off');
   const env = { BELAY_HOME: tempFolder(), DOCKER_HOST: dockerHost };
   const script: SharedWindow['script'] = [];
   const model = await scriptedModel((request) => {

@@ -63,7 +63,7 @@ describe('checks, in a session', () => {
     writeFiles(root, {
       'package.json': '{}',
       'Cargo.toml': '',
-      '.belay/config.json': '{"setup": "", "checkSeconds": 0.3}',
+      '.belay/config.json': '{"setup": false, "checkSeconds": 0.3}',
     });
     const { create, act, model, settings } = await scenario(root);
     const session = await create();

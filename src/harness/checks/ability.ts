@@ -4,6 +4,7 @@ import type { Ability } from '../loop/ability';
 import type { TurnContext } from '../loop/turn-context';
 import { isFailure, resultLine, type CheckResult } from '../protocol/checks';
 import type { EventOf, SessionEvent } from '../protocol/events';
+import { isReadOnly } from '../protocol/modes';
 import { stateOf } from '../review/workspace';
 import type { SessionParts } from '../session/parts';
 import { checkCommands } from './commands';
@@ -19,6 +20,7 @@ export function checking(parts: SessionParts): Ability {
   let returned: EventOf<'checked'> | undefined;
   return {
     async beforeStop(turn) {
+      if (isReadOnly(turn.settings)) return false;
       const run = await currentRun(parts, turn);
       const failures = run?.results.filter(isFailure) ?? [];
       if (!run || failures.length === 0) return false;

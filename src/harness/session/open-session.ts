@@ -44,7 +44,6 @@ import { Terminals, type TerminalRequest } from './terminals';
 import { Turns } from './turns';
 
 const WATCH_INTERVAL_MS = 250;
-const CHECK_STOPPED = new Problem('usage', 'The checks were stopped.', 'Run them again for a result.');
 
 /** Takes commands, one at a time but for the turn, which runs beside them so that review goes on while the agent works. */
 export class OpenSession implements Session {
@@ -56,7 +55,7 @@ export class OpenSession implements Session {
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private readonly underWay = new Set<Promise<unknown>>();
   private workBetweenTurns = new AbortController();
-  private checking: AbortController | undefined;
+  private isChecking = false;
 
   constructor(
     options: HarnessOptions,
@@ -168,7 +167,6 @@ export class OpenSession implements Session {
 
   async close(): Promise<void> {
     this.stopWorkBetweenTurns();
-    this.checking?.abort(CHECK_STOPPED);
     await Promise.allSettled([this.turns.stop('Belay was closed.'), ...this.underWay, this.terminals.close()]);
     await Promise.all([this.parts.idle.close(), this.parts.mcp.close()]);
     unwatchFile(this.stored.log.file, this.follow);
@@ -228,22 +226,20 @@ export class OpenSession implements Session {
   }
 
   private async check(command: CommandOf<'check'>): Promise<CommandResults['check']> {
-    if (this.turns.isRunning || this.checking)
+    if (this.turns.isRunning || this.isChecking)
       throw new Problem(
         'session_busy',
         'The agent or another check is using the sandbox.',
         'Check when it has finished.',
       );
-    const { signal } = (this.checking = new AbortController());
-    return this.parts.writer
-      .hold(() => checkSelection(this.parts, command, this.settings, signal))
-      .finally(() => (this.checking = undefined))
+    this.isChecking = true;
+    return this.betweenTurns((signal) => checkSelection(this.parts, command, this.settings, signal))
+      .finally(() => (this.isChecking = false))
       .finally(this.parts.idle.keepAwake());
   }
 
   private async stop(): Promise<undefined> {
     this.stopWorkBetweenTurns();
-    this.checking?.abort(CHECK_STOPPED);
     // Taking the lease fails, and names the process, when the turn runs in another one.
     if (!this.turns.isRunning && this.status === 'running') await this.parts.writer.hold(() => Promise.resolve());
     await this.turns.stop('The user pressed Stop.');
