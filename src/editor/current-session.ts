@@ -38,7 +38,7 @@ const UNSENT = 'unsent';
 export class CurrentSession implements vscode.Disposable {
   open?: OpenSession;
   /** The role that the user chose for the next message. From then on the session holds it. */
-  nextRole: string | undefined;
+  private nextRole: string | undefined;
   /** A session that was opened keeps its own model and image, until the user changes Belay's settings. */
   private followsSettings = true;
   /** Picked in the composer, and not in the session's log yet. */
@@ -90,6 +90,7 @@ export class CurrentSession implements vscode.Disposable {
     this.turn = next && this.turnsInBackground.get(next);
     if (next) this.turnsInBackground.delete(next);
     this.problem = this.chosenMode = undefined;
+    if (next) this.nextRole = undefined;
     this.show(next, next === undefined);
     if (previous && !this.turnsInBackground.has(previous)) void this.release(previous);
   }
@@ -142,13 +143,22 @@ export class CurrentSession implements vscode.Disposable {
     return {
       ...settings,
       mode: this.mode,
-      agent: this.nextRole ?? this.open?.session.settings.agent,
+      agent: this.role,
       outputSchema: undefined,
     };
   }
 
   get mode(): Mode | undefined {
     return this.chosenMode ?? this.open?.session.settings.mode;
+  }
+
+  get role(): string | undefined {
+    return this.nextRole ?? this.open?.session.settings.agent;
+  }
+
+  chooseRole(role: string): void {
+    this.nextRole = role;
+    this.changed.fire({ type: 'status' });
   }
 
   chooseMode(mode: Mode): void {
@@ -176,6 +186,7 @@ export class CurrentSession implements vscode.Disposable {
     const problem = activity === 'running' ? undefined : (obstacle ?? this.problem);
     return {
       model,
+      role: this.role,
       mode: this.mode,
       activity,
       sending: this.turn?.text,

@@ -156,6 +156,14 @@ async function pick<Row extends { name: string; description: string }>(
 async function offerToSend(content: string, current: CurrentSession): Promise<void> {
   const document = await vscode.workspace.openTextDocument({ content, language: 'markdown' });
   await vscode.window.showTextDocument(document);
-  if (await vscode.window.showInformationMessage('Edit this text if you like, then send it.', 'Send to Belay'))
-    await current.send(document.getText());
+  if (!(await vscode.window.showInformationMessage('Edit this text if you like, then send it.', 'Send to Belay')))
+    return;
+  const text = document.getText();
+  // Left open, it would ask to be saved. Text that cannot be sent goes to the composer.
+  if (!document.isClosed) {
+    await vscode.window.showTextDocument(document);
+    if (vscode.window.activeTextEditor?.document === document)
+      await vscode.commands.executeCommand('workbench.action.revertAndCloseActiveEditor');
+  }
+  await current.send(text);
 }

@@ -15,7 +15,7 @@ export async function chooseRole(current: CurrentSession, sessions: OpenSessions
     { label: DEFAULT_ROLE, detail: 'The usual agent, with all its tools' },
     ...roles.map(({ name, origin, description }) => ({ label: name, description: origin, detail: description })),
   ];
-  const placeHolder = `The role is ${current.settings().agent ?? DEFAULT_ROLE}`;
+  const placeHolder = `The role is ${current.role ?? DEFAULT_ROLE}`;
   const picked = await vscode.window.showQuickPick(items, { title: 'Choose Role', placeHolder });
-  if (picked) current.nextRole = picked.label;
+  if (picked) current.chooseRole(picked.label);
 }

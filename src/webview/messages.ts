@@ -12,6 +12,7 @@ import { taskSchema } from '../harness/protocol/tasks';
 const actionSchema = z.enum([
   'set_key',
   'choose_model',
+  'choose_role',
   'open_folder',
   'settings',
   'without_docker',
@@ -89,6 +90,7 @@ const statusSchema = z.object({
   question: consentQuestionSchema.extend({ id: z.number() }).optional(),
   agentQuestion: agentQuestionSchema.extend({ id: z.number() }).optional(),
   mode: z.enum(MODES).optional(),
+  role: z.string().optional(),
   cost: costTotalSchema.optional(),
   /** Of the whole branch, since the page of history may not reach back to its event. */
   tasks: z.array(taskSchema).optional(),

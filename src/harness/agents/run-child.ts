@@ -70,6 +70,7 @@ export async function runChild(
       ...parent,
       ...access,
       sessionId: `${parent.sessionId}-${child.agentId}`,
+      agentId: child.agentId,
       log,
       signal,
       abilities,

@@ -11,6 +11,8 @@ import type { Ability } from './ability';
 /** All that a turn is given. */
 export interface TurnContext {
   sessionId: string;
+  /** Set in a subagent's turn. */
+  agentId?: string;
   settings: Settings;
   lineup: Lineup;
   budget: Pick<Budget, 'meter' | 'beforeStep'>;

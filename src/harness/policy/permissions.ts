@@ -12,7 +12,7 @@ export function permissions(rules: Rule[], consents: Consents, assets: string): 
     effect === 'deny' && name === 'read' && pattern ? [pattern] : [],
   );
   return {
-    async beforeCall(call, { log, signal }) {
+    async beforeCall(call, { log, signal, agentId }) {
       const { effect, rule, unsure } = await verdictOn(call, rules, assets);
       const named = rule && `the rule ${rule.text} in ${OWNERS[rule.owner]}`;
       if (effect === 'deny') return `Not run: denied by ${named}. ${NO_WAY_AROUND}`;
@@ -22,8 +22,9 @@ export function permissions(rules: Rule[], consents: Consents, assets: string): 
       }
       const why = unsure ? ` It cannot be checked against ${named}.` : named ? ` Asked for by ${named}.` : '';
       const items = shown(call).map((text) => ({ grant: `call ${text}`, text }));
+      const question = `Allow this call${agentId ? ` of subagent ${agentId}` : ''}?${why}`;
       const allowed = await consents.obtain(
-        { kind: 'call', question: `Allow this call?${why}`, items, choices: ['once', 'project', 'always', 'deny'] },
+        { kind: 'call', question, items, choices: ['once', 'project', 'always', 'deny'] },
         signal,
       );
       if (items.every(({ grant }) => allowed.has(grant))) return undefined;

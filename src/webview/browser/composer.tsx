@@ -5,6 +5,7 @@ import type { PanelStatus } from '../messages';
 import { Button, Icon, IconButton } from './controls';
 import { post } from './host';
 import { ModePicker } from './mode-picker';
+import { RoleButton } from './role-button';
 
 interface Props {
   draft: string;
@@ -39,6 +40,7 @@ export function Composer({ draft, status, isFirst, focusRequests, onChange, onSe
 
   return (
     <div class="composer">
+      <RoleButton role={status.role} />
       {/* The style sheet lays a hidden copy of the draft under the box, which makes the box grow with it. */}
       <div class="grow" data-draft={draft}>
         <textarea

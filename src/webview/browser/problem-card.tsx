@@ -10,6 +10,7 @@ type Remedy = Exclude<PanelAction, 'review_all' | 'follow_branch' | 'send_commen
 const labels: Record<Remedy, string> = {
   set_key: 'Set API Key',
   choose_model: 'Choose Model',
+  choose_role: 'Choose Role',
   open_folder: 'Open Folder',
   settings: 'Settings',
   without_docker: 'Work Without Docker',

@@ -14,6 +14,7 @@ const VIEW = 'belay.panel';
 const actionCommands: Record<PanelAction, string> = {
   set_key: 'belay.setApiKey',
   choose_model: 'belay.chooseModel',
+  choose_role: 'belay.chooseRole',
   open_folder: 'workbench.action.files.openFolder',
   settings: 'belay.openSettings',
   without_docker: 'belay.workWithoutDocker',
