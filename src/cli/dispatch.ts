@@ -1,9 +1,9 @@
 import { realpathSync, statSync } from 'node:fs';
-import { parseArgs } from 'node:util';
 import { version } from '../../package.json';
 import { requireTrust } from '../harness/config/trust';
 import { errorCode, messageOf, Problem, toProblem } from '../problem';
-import { usageProblem, type CliCommand, type Flags, type Wiring } from './command';
+import type { CliCommand, Wiring } from './command';
+import { parseCommandLine } from './command-line';
 import { accept } from './commands/accept';
 import { agents } from './commands/agents';
 import { check } from './commands/check';
@@ -77,12 +77,6 @@ export const COMMANDS: CliCommand[] = [
   doctor,
 ];
 
-const COMMON_FLAGS: Flags = {
-  cwd: { value: 'DIR', help: 'Work as if started in this folder' },
-  'no-project-config': { help: "Ignore the project's config, instructions and skills" },
-  help: { help: 'Show this text' },
-};
-
 /** Carries out a command line, and resolves to its exit status once all output has been handed over. */
 export async function dispatch(words: string[], wiring: Wiring): Promise<number> {
   const { terminal } = wiring;
@@ -101,65 +95,18 @@ async function carryOut([name, ...words]: string[], wiring: Wiring): Promise<num
     return EXIT.done;
   };
   if (name === undefined) {
-    wiring.terminal.tell(overview(COMMANDS));
+    wiring.terminal.tell(overview(COMMANDS, wiring.terminal.width));
     return EXIT.usage;
   }
   if (name === '--version') return show(version);
   if (name === 'help' && words[0]) return carryOut([words[0], '--help'], wiring);
-  if (['--help', '-h', 'help'].includes(name)) return show(overview(COMMANDS));
+  if (['--help', '-h', 'help'].includes(name)) return show(overview(COMMANDS, wiring.terminal.width));
 
-  const command = COMMANDS.find((candidate) => candidate.name === name);
-  if (!command) {
-    const names = COMMANDS.map((known) => known.name).join(', ');
-    throw usageProblem(`"${name}" is not a command. Start with one of: ${names}.`);
-  }
-  const flags = { ...command.flags, ...COMMON_FLAGS };
-  const { values, positionals } = parse(name, flags, words);
-  if (values.help) return show(commandHelp({ ...command, flags }));
-  checkOperands(command, positionals);
-  if (values['no-project-config']) requireTrust(() => false);
-  const cwd = realFolder(typeof values.cwd === 'string' ? values.cwd : '.');
-  return command.run(positionals, values, { ...wiring, cwd });
-}
-
-function parse(
-  command: string,
-  flags: Flags,
-  words: string[],
-): { values: Record<string, unknown>; positionals: string[] } {
-  const options = Object.fromEntries(
-    Object.entries(flags).map(([name, { value, multiple = false }]) => [
-      name,
-      { type: value ? ('string' as const) : ('boolean' as const), multiple, ...(name === 'help' && { short: 'h' }) },
-    ]),
-  );
-  // Not strict, so that each fault gets a message of Belay's own.
-  const { values, positionals, tokens } = parseArgs({ args: words, options, strict: false, tokens: true });
-  for (const token of tokens) {
-    if (token.kind !== 'option') continue;
-    const flag = Object.hasOwn(flags, token.name) ? flags[token.name] : undefined;
-    if (!flag) {
-      const hint = /\s/.test(words[token.index] ?? '') ? ' Put -- before a text that starts with a dash.' : '';
-      throw usageProblem(`${command} has no flag ${token.rawName}.${hint}`, command);
-    }
-    if (!flag.value && token.value !== undefined) throw usageProblem(`${token.rawName} takes no value.`, command);
-    if (flag.value && (!token.value || (!token.inlineValue && token.value.startsWith('--')))) {
-      throw usageProblem(`${token.rawName} needs a value: ${token.rawName}=${flag.value}`, command);
-    }
-  }
-  return { values, positionals };
-}
-
-function checkOperands({ name, operands }: CliCommand, given: string[]): void {
-  const missing = operands[given.length];
-  if (missing?.startsWith('<')) throw usageProblem(`${name} needs ${missing}.`, name);
-  if (given.length > operands.length && !operands.at(-1)?.includes('...')) {
-    const hint = operands.at(-1)?.includes('"') ? ' Put a text of several words in quotes.' : '';
-    throw usageProblem(`${name} did not expect "${given[operands.length]}".${hint}`, name);
-  }
-  // An unset shell variable must not come to mean the whole project.
-  const empty = given.findIndex((operand) => operand === '');
-  if (empty !== -1) throw usageProblem(`${operands[empty] ?? operands.at(-1)} is empty.`, name);
+  const { command, operands, flags } = parseCommandLine(COMMANDS, name, words);
+  if (flags.help) return show(commandHelp(command, wiring.terminal.width));
+  if (flags['no-project-config']) requireTrust(() => false);
+  const cwd = realFolder(typeof flags.cwd === 'string' ? flags.cwd : '.');
+  return command.run(operands, flags, { ...wiring, cwd });
 }
 
 function realFolder(path: string): string {

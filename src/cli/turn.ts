@@ -85,6 +85,7 @@ function portNumber(text: string): number {
 
 async function readStdin(): Promise<string> {
   const nextStep = 'Save it as a file in the project, and name that file in the task.';
+  if (process.stdin.isTTY) process.stderr.write('Type the text, then press Ctrl-D on a line of its own.\n');
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of process.stdin as AsyncIterable<Buffer>) {

@@ -44,6 +44,36 @@ describe('the terminal', () => {
     assert.equal(shown.stdout(), '\x1b[32m+caf\uFFFD\\u001b\\r\x1b[0m\n');
   });
 
+  it('obeys NO_COLOR and FORCE_COLOR, and colours a piped patch only when told to', () => {
+    const isColoured = (isTTY, env) => {
+      const { terminal, stdout } = screen({ isTTY, env });
+      terminal.print('a', 'red');
+      return stdout() !== 'a\n';
+    };
+    const envs = [
+      {},
+      { NO_COLOR: '1' },
+      { NO_COLOR: '' },
+      { TERM: 'dumb' },
+      { FORCE_COLOR: '1' },
+      { FORCE_COLOR: '0' },
+    ];
+    assert.deepEqual(
+      envs.map((env) => isColoured(true, env)),
+      [true, false, true, false, true, false],
+    );
+    assert.deepEqual(
+      envs.map((env) => isColoured(false, env)),
+      [false, false, false, false, true, false],
+    );
+
+    const { terminal, stdout } = screen({ env: { FORCE_COLOR: '1' } });
+    terminal.exact(Buffer.from('+a\n'), () => 'green');
+    terminal.forceColour();
+    terminal.exact(Buffer.from('+\x1b\n'), () => 'green');
+    assert.equal(stdout(), '+a\n\x1b[32m+\\u001b\x1b[0m\n');
+  });
+
   it('forgives a reader that left, but not a full disk', async () => {
     const flushAfter = (code) => {
       const { terminal } = screen({ failWith: Object.assign(new Error(code), { code }) });

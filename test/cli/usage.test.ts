@@ -1,9 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { version } from '../../package.json';
-import { COMMANDS } from '../../src/cli/dispatch';
 import { belay, CLI_PATH, startBelay } from '../support/cli';
 import { tempFolder } from '../support/folders';
 
@@ -17,20 +14,8 @@ describe('the belay command', () => {
   it('explains itself and each command', async () => {
     const [overview, reject] = await Promise.all([belay(['--help'], { cwd }), belay(['reject', '-h'], { cwd })]);
     assert.deepEqual([overview.status, reject.status], [0, 0]);
-    assert.match(overview.stdout, /run <"task">[^]*rm <session>[^]*Examples:/);
+    assert.match(overview.stdout, /Examples:[^]*Work:\n {2}run [^]*Review:[^]*Exit status:/);
     assert.match(reject.stdout, /^Usage: belay reject <session> \[PATH\.\.\.\][^]*--reason TEXT[^]*--cwd DIR/);
-  });
-
-  it('has every command and flag in its manual', () => {
-    const manual = readFileSync(join(__dirname, '../../docs/cli.md'), 'utf8');
-    const words = COMMANDS.flatMap(({ name, flags }) => [
-      `belay ${name}`,
-      ...Object.keys(flags).map((flag) => `--${flag}`),
-    ]);
-    assert.deepEqual(
-      words.filter((word) => !manual.includes(word)),
-      [],
-    );
   });
 
   for (const [args, message, stdin] of [

@@ -52,7 +52,7 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
   function announce(callId: string): void {
     const call = calls.get(callId);
     if (call && !announced.has(callId))
-      terminal.tell(`> ${oneLine(`${call.name} ${subjectOf(call)}`, LINE_BYTES)}`, 'cyan');
+      terminal.tell(`> ${oneLine(`${call.name} ${subjectOf(call)}`.trimEnd(), LINE_BYTES)}`, 'cyan');
     announced.add(callId);
   }
 

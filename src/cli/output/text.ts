@@ -23,6 +23,11 @@ export function indented(text: string): string {
     .join('\n');
 }
 
+/** Breaks a line of plain words at its spaces. A word that is too long keeps a line of its own. */
+export function wrapped(text: string, width: number): string {
+  return (text.match(new RegExp(`\\S.{0,${width - 1}}(?= |$)|\\S+`, 'g')) ?? []).join('\n');
+}
+
 export function columns(rows: string[][]): string {
   const widths = rows.reduce<number[]>((most, row) => row.map((cell, at) => Math.max(cell.length, most[at] ?? 0)), []);
   const padded = (row: string[]): string => row.map((cell, at) => cell.padEnd(widths[at] ?? 0)).join('  ');
