@@ -2,11 +2,13 @@ import './webview/jitless';
 import type * as vscode from 'vscode';
 import { registerCommands } from './editor/commands';
 import { CurrentSession } from './editor/current-session';
+import { FirstRun } from './editor/first-run';
 import { Keys } from './editor/keys';
 import { OpenSessions } from './editor/open-sessions';
 import { ReviewComments } from './editor/review/comments';
 import { ReviewDocuments } from './editor/review/documents';
 import { registerReview } from './editor/review/register';
+import { registerSetup } from './editor/setup-commands';
 import { registerSyncTriggers } from './editor/sync-triggers';
 import { Panel } from './webview/host/panel';
 import { TraceTab } from './webview/host/trace';
@@ -16,7 +18,8 @@ let sessions: OpenSessions | undefined;
 export function activate(context: vscode.ExtensionContext): void {
   const keys = new Keys(context.secrets);
   sessions = new OpenSessions(context.asAbsolutePath('dist'), keys);
-  const current = new CurrentSession(sessions, keys, context.workspaceState);
+  const firstRun = new FirstRun(sessions, keys, context.globalState);
+  const current = new CurrentSession(sessions, keys, firstRun, context.workspaceState);
   const documents = new ReviewDocuments(sessions, context.workspaceState);
   const comments = new ReviewComments(current, context.workspaceState);
   const panel = new Panel(context.extensionUri, current, comments);
@@ -27,7 +30,9 @@ export function activate(context: vscode.ExtensionContext): void {
     panel,
     new TraceTab(context.extensionUri, current, sessions),
     registerReview(context.extensionUri, current, sessions, documents),
-    registerCommands({ current, sessions, keys, comments, panel }),
+    registerCommands({ current, sessions, comments, panel }),
+    firstRun,
+    registerSetup({ current, sessions, keys, firstRun }),
     registerSyncTriggers(current),
   );
 }

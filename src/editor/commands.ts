@@ -3,23 +3,21 @@ import { historyTargetSchema } from '../harness/protocol/commands';
 import type { Panel } from '../webview/host/panel';
 import { cleanUp } from './clean-up';
 import { compact } from './compact';
-import { announceQuestion, manageConsents } from './consents';
+import { manageConsents } from './consents';
 import type { CurrentSession } from './current-session';
 import { doctor } from './doctor';
 import { fork, rewind } from './history';
 import { registerInstructions } from './instructions';
-import type { Keys } from './keys';
 import { registerMcp } from './mcp';
 import { manageMemory } from './memory';
-import { chooseModel, removeKey, setKey } from './model-pickers';
 import { openConfig } from './open-config';
 import type { OpenSessions } from './open-sessions';
 import { registerPlan } from './plan';
 import { openPreview } from './ports';
-import { registerCommand, reportWarning } from './report';
+import { registerCommand } from './report';
 import type { ReviewComments } from './review/comments';
 import { chooseRole } from './roles';
-import { confirmDelete, pickSession } from './session-picker';
+import { registerSessions } from './session-commands';
 import { registerTasks } from './tasks/register';
 import { openSandboxTerminal } from './terminal';
 import { workWithoutDocker } from './without-docker';
@@ -27,13 +25,12 @@ import { workWithoutDocker } from './without-docker';
 interface Parts {
   current: CurrentSession;
   sessions: OpenSessions;
-  keys: Keys;
   comments: ReviewComments;
   panel: Panel;
 }
 
 /** The palette's commands, other than those of review. */
-export function registerCommands({ current, sessions, keys, comments, panel }: Parts): vscode.Disposable {
+export function registerCommands({ current, sessions, comments, panel }: Parts): vscode.Disposable {
   async function show(id: string | undefined): Promise<void> {
     await current.switchTo(id);
     await panel.show();
@@ -48,28 +45,10 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     await current.send(task);
   }
 
-  async function openSession(given?: unknown): Promise<void> {
-    const id = typeof given === 'string' ? given : (await pickSession(sessions.list(), 'Open Session'))?.id;
-    if (id !== undefined) await show(id);
-  }
-
-  async function deleteSession(): Promise<void> {
-    const summary = await pickSession(sessions.list(), 'Delete Session');
-    if (!summary || !(await confirmDelete(summary))) return;
-    await current.restore();
-    const wasShown = current.open?.session.id === summary.id;
-    if (wasShown) await current.stop();
-    const warnings = await sessions.remove(summary.id).finally(() => wasShown && current.switchTo(undefined));
-    comments.forget(summary.id);
-    warnings.forEach(reportWarning);
-  }
-
   return vscode.Disposable.from(
     registerCommand('belay.newTask', newTask),
     registerCommand('belay.newSession', () => show(undefined)),
-    registerCommand('belay.openSession', openSession),
-    registerCommand('belay.deleteSession', deleteSession),
-    sessions.onDidAsk(([id, question]) => void (panel.isShowing(id) || announceQuestion(id, question))),
+    registerSessions({ current, sessions, comments, panel }),
     registerCommand('belay.manageConsents', () => manageConsents(sessions)),
     registerCommand('belay.chooseRole', () => chooseRole(current, sessions)),
     registerCommand('belay.memory', () => manageMemory(sessions)),
@@ -91,9 +70,6 @@ export function registerCommands({ current, sessions, keys, comments, panel }: P
     ),
     registerCommand('belay.compact', (focus?: unknown) => compact(current, focus)),
     registerCommand('belay.stop', () => current.stop()),
-    registerCommand('belay.setApiKey', (provider?: unknown) => setKey(keys, provider)),
-    registerCommand('belay.removeApiKey', () => removeKey(keys)),
-    registerCommand('belay.chooseModel', async () => (await chooseModel(keys)) && current.useSettings()),
     registerCommand('belay.openConfig', openConfig),
     registerCommand('belay.openSettings', () =>
       vscode.commands.executeCommand('workbench.action.openSettings', '@ext:belay.belay'),

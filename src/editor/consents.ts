@@ -1,7 +1,6 @@
 import * as vscode from 'vscode';
 import { chooseRoot } from './folders';
 import type { OpenSessions } from './open-sessions';
-import { plain } from './report';
 
 /** Lists what the user has allowed for a folder and for all, and takes back what they pick. */
 export async function manageConsents(sessions: OpenSessions): Promise<void> {
@@ -14,11 +13,4 @@ export async function manageConsents(sessions: OpenSessions): Promise<void> {
   if (items.length === 0) return void vscode.window.showInformationMessage('You have allowed nothing.');
   const picked = await vscode.window.showQuickPick(items, { title: 'Take Back Consents', canPickMany: true });
   for (const { stored } of picked ?? []) await harness.revoke(root, stored);
-}
-
-/** For a question that is asked out of sight, which would otherwise hold up its turn unnoticed. */
-export async function announceQuestion(sessionId: string, { question }: { question: string }): Promise<void> {
-  if (await vscode.window.showWarningMessage(plain(`Belay is waiting for you: ${question}`), 'Show')) {
-    await vscode.commands.executeCommand('belay.openSession', sessionId);
-  }
 }

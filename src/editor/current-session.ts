@@ -8,6 +8,7 @@ import { parseModel } from '../harness/providers/catalog';
 import { Problem, toProblem } from '../problem';
 import type { PanelStatus } from '../webview/messages';
 import { autoAccept } from './auto-accept';
+import type { FirstRun } from './first-run';
 import { chooseRoot, folderName, projectFolders } from './folders';
 import type { Keys } from './keys';
 import type { OpenSession } from './open-session';
@@ -56,9 +57,11 @@ export class CurrentSession implements vscode.Disposable {
   constructor(
     private readonly sessions: OpenSessions,
     private readonly keys: Keys,
+    private readonly firstRun: FirstRun,
     private readonly memory: vscode.Memento,
   ) {
     this.subscriptions = vscode.Disposable.from(
+      firstRun.onDidChange(() => this.changed.fire({ type: 'status' })),
       keys.onDidChange(() => this.setProblem(undefined)),
       vscode.workspace.onDidChangeWorkspaceFolders(() => this.setProblem(undefined)),
       vscode.workspace.onDidChangeConfiguration((event) => {
@@ -182,6 +185,7 @@ export class CurrentSession implements vscode.Disposable {
     } catch (error) {
       obstacle = reportOf(error);
     }
+    const setup = this.open ? undefined : await this.firstRun.look();
     const { activity } = this;
     const problem = activity === 'running' ? undefined : (obstacle ?? this.problem);
     return {
@@ -191,6 +195,7 @@ export class CurrentSession implements vscode.Disposable {
       activity,
       sending: this.turn?.text,
       problem,
+      setup,
       folder: this.open && folderName(this.open.session.root),
     };
   }
@@ -276,8 +281,15 @@ export class CurrentSession implements vscode.Disposable {
     this.changed.fire({ type: 'status' });
   }
 
-  private release(open: OpenSession): Promise<void> {
-    return this.sessions.close(open.session.id).catch(reportProblem);
+  /** A turn that no message of this window's started, such as a compaction or a terminal's, is followed to its end. */
+  private async release(open: OpenSession): Promise<void> {
+    const { session } = open;
+    if (session.status !== 'running') return this.sessions.close(session.id).catch(reportProblem);
+    const unsubscribe = session.subscribe((update) => {
+      if (update.type !== 'event' || update.event.type !== 'turn_ended') return;
+      unsubscribe();
+      if (open !== this.open && !this.turnsInBackground.has(open)) void this.release(open);
+    });
   }
 }
 

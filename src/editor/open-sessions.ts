@@ -1,7 +1,7 @@
 import { homedir } from 'node:os';
 import * as vscode from 'vscode';
 import type { HistoryTarget } from '../harness/protocol/commands';
-import type { EventOf } from '../harness/protocol/events';
+import type { SessionEvent } from '../harness/protocol/events';
 import type { Settings } from '../harness/protocol/settings';
 import type { KeySource } from '../harness/providers/provider';
 import type { Harness, Session, SessionSummary } from '../harness/session/api';
@@ -16,10 +16,11 @@ export class OpenSessions {
   private readonly reviewChanged = new vscode.EventEmitter<string>();
   /** Fires with the id of a session whose pending changes are now different. */
   readonly onDidChangeReview = this.reviewChanged.event;
-  private readonly asked = new vscode.EventEmitter<
-    [sessionId: string, question: EventOf<'consent_requested' | 'question_asked'>]
-  >();
-  readonly onDidAsk = this.asked.event;
+  private readonly logged = new vscode.EventEmitter<[Session, SessionEvent]>();
+  /** Fires for each new event of each open session. */
+  readonly onDidLog = this.logged.event;
+  private readonly removed = new vscode.EventEmitter<string>();
+  readonly onDidRemove = this.removed.event;
 
   constructor(
     private readonly assets: string,
@@ -55,11 +56,23 @@ export class OpenSessions {
     return (await this.load()).list();
   }
 
+  /** A session that was not open is not left open. */
+  async rename(id: string, title: string): Promise<void> {
+    const held = (await this.byId.get(id))?.session;
+    const session = held ?? (await (await this.load()).open(id, process.cwd()));
+    try {
+      await session.execute({ type: 'rename', title });
+    } finally {
+      if (!held) await session.close();
+    }
+  }
+
   /** Resolves to warnings about what could not be removed. */
   async remove(id: string): Promise<string[]> {
     await this.close(id);
     const { warnings } = await (await this.load()).remove(id, process.cwd());
     this.reviewChanged.fire(id);
+    this.removed.fire(id);
     return warnings;
   }
 
@@ -76,11 +89,7 @@ export class OpenSessions {
 
   private adopt(session: Session): OpenSession {
     session.subscribe((update) => {
-      if (
-        update.type === 'event' &&
-        (update.event.type === 'consent_requested' || update.event.type === 'question_asked')
-      )
-        this.asked.fire([session.id, update.event]);
+      if (update.type === 'event') this.logged.fire([session, update.event]);
     });
     return new OpenSession(session, () => this.reviewChanged.fire(session.id));
   }

@@ -7,6 +7,7 @@ import { agentQuestionSchema } from '../harness/protocol/questions';
 import { conflictSchema, skippedSchema } from '../harness/protocol/review';
 import { MODES } from '../harness/protocol/settings';
 import { taskSchema } from '../harness/protocol/tasks';
+import { setupSchema } from './setup-messages';
 
 /** The only things that a button in the panel can make the editor do. The panel never names a command. */
 const actionSchema = z.enum([
@@ -16,6 +17,7 @@ const actionSchema = z.enum([
   'open_folder',
   'settings',
   'without_docker',
+  'prepare_sandbox',
   'open_session',
   'new_session',
   'review_all',
@@ -32,6 +34,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('send'), text: z.string().optional() }),
   z.object({ type: z.literal('stop') }),
   z.object({ type: z.literal('extend_limit') }),
+  z.object({ type: z.literal('use_found'), provider: z.string() }),
   z.object({ type: z.literal('undo_memory'), changeId: z.string() }),
   z.object({ type: z.literal('earlier') }),
   z.object({ type: z.literal('image'), blob: z.string() }),
@@ -94,6 +97,7 @@ const statusSchema = z.object({
   cost: costTotalSchema.optional(),
   /** Of the whole branch, since the page of history may not reach back to its event. */
   tasks: z.array(taskSchema).optional(),
+  setup: setupSchema.optional(),
   /** What stands between the user and the next turn. */
   problem: problemSchema.optional(),
 });

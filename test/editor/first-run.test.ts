@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { createServer as createWebServer } from 'node:http';
 import { connect, createServer, type Server } from 'node:net';
 import { join } from 'node:path';
 import { freePort, waitFor } from '../../scripts/rig/programs.mjs';
@@ -7,6 +8,7 @@ import { belay } from '../support/cli';
 import { startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
 import { sampleProject, tempFolder, writeFiles } from '../support/folders';
+import { closeServers, listening } from '../support/local-server';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
 import { answer, openPanel, pick, say } from './actions';
 
@@ -21,13 +23,20 @@ describe('a first run, in the editor', function () {
   let relay: Server | undefined;
 
   const problem = (text: string) => editor.panel.getByRole('alert').filter({ hasText: text });
+  const step = (title: string) => editor.panel.getByRole('listitem').filter({ hasText: title });
+  const ticked = (id: string) => editor.page.locator(`[data-done-step-id="belay.belay#start#${id}"].complete`);
 
   before(async () => {
     folder = sampleProject();
     socket = join(tempFolder(), 'engine.sock');
     env = { DOCKER_HOST: `unix://${socket}`, BELAY_HOME: tempFolder() };
-    model = await scriptedModel(() => ({ calls: [{ name: 'bash', args: { command: 'true' } }] }));
+    model = await scriptedModel(() => ({ calls: [{ name: 'bash', args: { command: 'echo hi > hi.txt' } }] }));
     const settings = { 'belay.image': `127.0.0.1:${await freePort()}/absent`, 'belay.maxSteps': 1 };
+    const lister = createWebServer(({ headers }, response) => {
+      response.writeHead(headers['x-api-key'] ? 401 : 200).end(JSON.stringify({ data: [{ id: 'tiny-coder' }] }));
+    });
+    const url = `http://${(await listening(lister, '127.0.0.1')).authority}/v1`;
+    env.BELAY_SETUP_SERVERS = `lmstudio=${url},anthropic=${url},openai=http://127.0.0.1:${await freePort()}/v1`;
     editor = await startEditor({ env, settings: { ...settings, 'workbench.editor.useModal': 'off' } });
     await openPanel(editor);
   });
@@ -41,6 +50,7 @@ describe('a first run, in the editor', function () {
     await model?.close();
     for (let left = 2; left > 0; left--) await belay(['rm', 'last'], { cwd: folder, env });
     relay?.close();
+    closeServers();
   });
 
   it('offers to open a folder', async () => {
@@ -51,8 +61,34 @@ describe('a first run, in the editor', function () {
     await problem('Belay needs an API key').waitFor();
   });
 
+  it('says at once that a key is wrong, and saves one that it cannot test', async () => {
+    await step('Check the sandbox').getByText(socket).waitFor();
+    await editor.panel.getByRole('button', { name: 'Use tiny-coder' }).waitFor();
+    await problem('API key').getByRole('button', { name: 'Set API Key' }).click();
+    await answer(editor, 'API Key for Anthropic', 'sk-wrong');
+    await editor.page.locator('.quick-input-message', { hasText: 'rejected the API key' }).waitFor();
+    await editor.screenshot('out/screens/wrong-key.png');
+    await editor.page.keyboard.press('Escape');
+
+    await editor.runCommand('Belay: Set API Key');
+    await pick(editor, 'openai/');
+    await answer(editor, 'API Key for OpenAI', 'sk-offline');
+    await editor.page.locator('.notification-toast', { hasText: 'Saved the key for OpenAI, but could not' }).waitFor();
+    await problem('Belay needs an API key for Anthropic').waitFor();
+  });
+
+  it('takes the model that it found in one click, and ticks that step off', async () => {
+    await editor.runCommand('Belay: Get Started');
+    await editor.page.getByText('From here to a first accepted change').first().waitFor();
+    await editor.page.locator('[data-done-step-id="belay.belay#start#model"]:not(.complete)').waitFor();
+    await editor.runCommand('View: Close All Editors');
+    await editor.panel.getByRole('button', { name: 'Use tiny-coder' }).click();
+    await step('lmstudio/tiny-coder').getByRole('img', { name: 'Completed' }).waitFor();
+  });
+
   it('asks for the address of a compatible server, which needs no key', async () => {
-    await problem('API key').getByRole('button', { name: 'Choose Model' }).click();
+    await editor.runCommand('Belay: Choose Model');
+    await editor.page.locator('.monaco-list-row', { hasText: /tiny-coder.*LM Studio/ }).waitFor();
     await editor.page.getByPlaceholder('Search models').fill('compatible');
     await pick(editor, 'OpenAI-compatible server');
     await answer(editor, 'URL of OpenAI-compatible server', 'not a URL');
@@ -93,6 +129,15 @@ describe('a first run, in the editor', function () {
     await editor.panel.getByRole('button', { name: 'Continue' }).click();
     await editor.panel.getByRole('img', { name: 'Done' }).nth(1).waitFor();
     assert.equal(await editor.panel.locator('.user').count(), 1);
+  });
+
+  it('has ticked off the whole walkthrough once a change is accepted', async () => {
+    await editor.panel.getByRole('button', { name: 'Accept All' }).click();
+    await editor.panel.getByText('Accepted 1 change in hi.txt').waitFor();
+    await editor.runCommand('Belay: Get Started');
+    for (const id of ['model', 'sandbox', 'accept']) await ticked(id).waitFor();
+    await editor.screenshot('out/screens/walkthrough.png');
+    await editor.runCommand('View: Close All Editors');
   });
 
   it("waits for consent to the project's own settings, and remembers it", async () => {

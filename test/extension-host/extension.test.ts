@@ -40,6 +40,7 @@ describe('the extension', () => {
         ['belay.maxTime', 'application', null],
         ['belay.maxCost', 'application', null],
         ['belay.maxDailyCost', 'application', null],
+        ['belay.notifications', 'application', true],
         ['belay.judge', 'application', false],
         ['belay.autoAccept', 'application', false],
       ],

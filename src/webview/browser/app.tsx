@@ -44,7 +44,7 @@ export function App(): VNode | null {
   return (
     <>
       {isEmpty ? (
-        <Welcome>{problem}</Welcome>
+        <Welcome status={status}>{problem}</Welcome>
       ) : (
         <Conversation key={sessionId} state={state} status={status}>
           {problem}

@@ -5,6 +5,7 @@ import '../../../media/transcript.css';
 import '../../../media/dock.css';
 import '../../../media/modes.css';
 import '../../../media/checks.css';
+import '../../../media/setup.css';
 import '../../../media/tasks.css';
 import { render } from 'preact';
 import { App } from './app';

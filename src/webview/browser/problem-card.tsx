@@ -5,7 +5,8 @@ import type { PanelAction } from '../messages';
 import { Button, Icon } from './controls';
 import { post } from './host';
 
-type Remedy = Exclude<PanelAction, 'review_all' | 'follow_branch' | 'send_comments'> | 'retry' | 'continue';
+type Remedy =
+  Exclude<PanelAction, 'prepare_sandbox' | 'review_all' | 'follow_branch' | 'send_comments'> | 'retry' | 'continue';
 
 const labels: Record<Remedy, string> = {
   set_key: 'Set API Key',

@@ -1,8 +1,12 @@
 import type { ComponentChildren, VNode } from 'preact';
+import type { PanelStatus } from '../messages';
 import { post } from './host';
+import { FoundModels, SetupSteps } from './setup-steps';
 
 /** The panel before the first message. `children` is whatever must be settled first. */
-export function Welcome({ children }: { children: ComponentChildren }): VNode {
+export function Welcome({ status, children }: { status: PanelStatus; children: ComponentChildren }): VNode {
+  const { setup, problem, model } = status;
+  const isInSteps = setup?.sandbox !== undefined && problem?.code === 'no_key';
   return (
     <main class="welcome">
       <svg class="logo" viewBox="0 0 24 24" aria-hidden="true">
@@ -11,7 +15,15 @@ export function Welcome({ children }: { children: ComponentChildren }): VNode {
       </svg>
       <h1>Give Belay a task</h1>
       <p>It works in a container, on a copy of your project. Your files change only when you accept.</p>
-      {children || (
+      {!isInSteps && children}
+      {setup?.sandbox ? (
+        <SetupSteps setup={setup} sandbox={setup.sandbox} model={model}>
+          {isInSteps && children}
+        </SetupSteps>
+      ) : (
+        <FoundModels sources={setup?.sources ?? []} />
+      )}
+      {!problem && (
         <button class="link" onClick={() => post({ type: 'action', action: 'open_session' })}>
           Open an earlier session
         </button>

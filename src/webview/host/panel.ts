@@ -18,6 +18,7 @@ const actionCommands: Record<PanelAction, string> = {
   open_folder: 'workbench.action.files.openFolder',
   settings: 'belay.openSettings',
   without_docker: 'belay.workWithoutDocker',
+  prepare_sandbox: 'belay.prepareSandbox',
   open_session: 'belay.openSession',
   new_session: 'belay.newSession',
   review_all: 'belay.reviewAll',
@@ -32,6 +33,10 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   /** What was asked of the page before it had loaded. */
   private whenReady?: (feed: Feed) => void;
   private readonly registration: vscode.Disposable;
+  private readonly counts = { files: 0, unseen: 0 };
+  private readonly sightChanged = new vscode.EventEmitter<void>();
+  /** Fires when `isShowing` may give another answer. */
+  readonly onDidChangeSight = this.sightChanged.event;
 
   constructor(
     private readonly extensionUri: vscode.Uri,
@@ -54,6 +59,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         reportProblem(error);
       }
     });
+    view.onDidChangeVisibility(() => this.sightChanged.fire());
     view.onDidDispose(() => {
       if (this.view !== view) return;
       this.feed?.dispose();
@@ -79,6 +85,13 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     return this.view?.visible === true && this.current.open?.session.id === sessionId;
   }
 
+  /** How many sessions out of sight want a look. On the badge, they come before the files to review. */
+  setUnseen(count: number): void {
+    if (count === this.counts.unseen) return;
+    this.counts.unseen = count;
+    this.drawBadge();
+  }
+
   dispose(): void {
     this.feed?.dispose();
     this.registration.dispose();
@@ -99,6 +112,9 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       case 'extend_limit':
         await open?.session.execute({ type: 'extend_limit' });
         return open === this.current.open ? this.current.send() : undefined;
+      case 'use_found':
+        await vscode.commands.executeCommand('belay.chooseModel', request.provider);
+        return this.show();
       case 'undo_memory':
         return open?.session.execute(request);
       case 'stop':
@@ -164,7 +180,15 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     if (!this.view) return;
     void this.view.webview.postMessage(message);
     if (message.type !== 'session' && message.type !== 'changes') return;
-    const value = message.type === 'changes' ? message.changes.files.count : 0;
-    this.view.badge = { value, tooltip: value > 0 ? `${counted(value, 'file')} to review` : '' };
+    this.counts.files = message.type === 'changes' ? message.changes.files.count : 0;
+    this.drawBadge();
+    if (message.type === 'session') this.sightChanged.fire();
+  }
+
+  private drawBadge(): void {
+    const { files, unseen } = this.counts;
+    const value = unseen || files;
+    const tooltip = unseen > 0 ? `${counted(unseen, 'session')} to look at` : `${counted(files, 'file')} to review`;
+    if (this.view) this.view.badge = { value, tooltip: value > 0 ? tooltip : '' };
   }
 }
