@@ -35,6 +35,7 @@ import { sessions } from './commands/sessions';
 import { status } from './commands/status';
 import { summary } from './commands/summary';
 import { sync } from './commands/sync';
+import { task } from './commands/task';
 import { trace } from './commands/trace';
 import { undo } from './commands/undo';
 import { EXIT, exitStatusOf } from './exit-status';
@@ -43,6 +44,7 @@ import { commandHelp, overview } from './help';
 export const COMMANDS: CliCommand[] = [
   run,
   resume,
+  task,
   plan,
   approve,
   review,

@@ -12,7 +12,7 @@ export function selectionOf(paths: string[], hunks: string[] | undefined, root: 
 }
 
 /** A path counts from `cwd` when that is inside the project, and otherwise from its root, which is ''. */
-function projectPath(path: string, root: string, cwd: string): string {
+export function projectPath(path: string, root: string, cwd: string): string {
   const absolute = resolve(within(root, cwd) === undefined ? root : cwd, path);
   const found = within(root, absolute) ?? within(root, throughLinks(absolute, root));
   if (found !== undefined) return found;

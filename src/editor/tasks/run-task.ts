@@ -25,32 +25,38 @@ export interface TaskRequest {
   repository?: vscode.Uri;
 }
 
-/** Resolves when the task's turn has ended. */
+/** Resolves when the task's turn has ended. If it never starts, the words that came with it go to the composer. */
 export async function runTask(parts: TaskParts, request: TaskRequest): Promise<void> {
+  let wasSent = false;
+  try {
+    wasSent = await attempt(parts, request);
+  } finally {
+    if (!wasSent && request.name && request.input) parts.current.offerDraft(`/${request.name} ${request.input}`);
+  }
+}
+
+async function attempt(parts: TaskParts, request: TaskRequest): Promise<boolean> {
   const { current, sessions } = parts;
   await current.restore();
   const harness = await sessions.load();
   const place = request.repository ?? request.target?.uri;
   const folder = place && vscode.workspace.getWorkspaceFolder(place);
   const root = folder?.uri.fsPath ?? current.open?.session.root ?? (await chooseRoot());
-  if (root === undefined) return;
+  if (root === undefined) return false;
   const name = request.name ?? (await pickTask(sessions, root));
-  if (name === undefined) return;
+  if (name === undefined) return false;
   const task = await harness.task(root, name);
-  if (task.show === 'commit-box') return fillCommitBox(parts, task, { ...request, root });
+  if (task.show === 'commit-box') return fillCommitBox(parts, task, { ...request, root }).then(() => true);
 
   const target = uses(task.template, 'file', 'place', 'selection', 'problems') ? request.target : undefined;
-  if (!(await saveFirst(task, target, root))) return;
+  if (!(await saveFirst(task, target, root))) return false;
   const inputs = { file: target && (await fileOf(target, task, root)), problems: target && problemsOf(target) };
-  let input = request.input?.trim();
-  if (!input && needs(task.template, 'input')) {
-    // Whatever else is wrong is said before the user has typed anything.
-    await harness.writeTask(root, task, { ...inputs, input: '…' });
-    input = await askInput(task);
-    if (!input) return;
-  }
-  const text = await harness.writeTask(root, task, { ...inputs, input });
-  await send(current, task, root, text);
+  const write = (input: string | undefined): Promise<string> => harness.writeTask(root, task, { ...inputs, input });
+  const mustAsk = !request.input?.trim() && needs(task.template, 'input');
+  const input = mustAsk ? await askInput(task, write('…')) : request.input;
+  if (mustAsk && !input) return false;
+  await send(current, task, root, await write(input));
+  return true;
 }
 
 /** The task joins the session that is shown, if that is idle and on its folder. A running one goes on out of sight. */
@@ -64,6 +70,7 @@ async function send(current: CurrentSession, task: Task, root: string, text: str
     await current.switchTo(undefined);
     if (mode) current.chooseMode(mode);
   }
+  const startedAt = whereUserIs();
   let open: OpenSession | undefined;
   const listener = current.onDidChange((change) => {
     if (change.type === 'event' && change.event.type === 'turn_started') open ??= current.open;
@@ -74,7 +81,8 @@ async function send(current: CurrentSession, task: Task, root: string, text: str
   if (task.show !== 'review' || !open || open !== current.open || open.session.status !== 'done') return;
   const places = placesOf(inOrder((await open.review()).files));
   const made = places.find((each) => !joins || !findAgain(before, each));
-  if (made) await vscode.commands.executeCommand('belay.openChange', { sessionId: open.session.id, ...made });
+  if (made && whereUserIs() === startedAt)
+    await vscode.commands.executeCommand('belay.openChange', { sessionId: open.session.id, ...made });
 }
 
 async function pickTask(sessions: OpenSessions, root: string): Promise<string | undefined> {
@@ -89,7 +97,21 @@ async function pickTask(sessions: OpenSessions, root: string): Promise<string | 
   return (await vscode.window.showQuickPick(items, options))?.label;
 }
 
-async function askInput({ name, description, question }: Task): Promise<string | undefined> {
+/** `trial` is the task written with other words. If that fails, the box closes before the user has typed in vain. */
+async function askInput({ name, description, question }: Task, trial: Promise<string>): Promise<string | undefined> {
   const options = { title: plain(description || name), placeHolder: question, ignoreFocusOut: true };
-  return (await vscode.window.showInputBox(options))?.trim();
+  const box = new vscode.CancellationTokenSource();
+  try {
+    const [input] = await Promise.all([vscode.window.showInputBox(options, box.token), trial]);
+    return input?.trim();
+  } finally {
+    box.cancel();
+    box.dispose();
+  }
+}
+
+/** Changes when the user types, or turns to another file. */
+function whereUserIs(): string {
+  const document = vscode.window.activeTextEditor?.document;
+  return `${document?.version} ${document?.uri.toString()}`;
 }

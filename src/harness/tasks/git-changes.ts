@@ -1,14 +1,15 @@
 import { decodeText } from '../../files/encoding';
 import { Problem } from '../../problem';
+import { fairShare } from '../context/sizes';
 import { listed } from '../protocol/wording';
 import { unfilteredGit, type Git } from '../review/live/git';
 import { readLive } from '../review/live/read-live';
 import { hasSecretContent, hasSecretName, isJudgedByContent } from '../review/secrets';
-import { cutMiddle } from '../tools/cut';
-import { fenced } from './quote';
+import { fenced, firstLines } from './quote';
 
 const MAX_DIFF_BYTES = 64 * 1024;
 const MAX_DIFF_FILES = 100;
+const MAX_NEW_FILE_BYTES = 1024 * 1024;
 const RECENT_COMMITS = 10;
 const NO_OBJECT = /^0+$/;
 
@@ -92,19 +93,18 @@ async function isWithheld(git: Git, root: string, { path, objects }: Change): Pr
 
 async function additionOf(root: string, path: string): Promise<string> {
   const live = readLive(root, path);
-  const text = live.is === 'file' ? (await decodeText(live.bytes.subarray(0, 2 * MAX_DIFF_BYTES)))?.text : undefined;
-  const body = text === undefined ? 'Binary file' : text.replace(/\r?\n$/, '').replace(/^|(?<=\n)/g, '+');
+  const isSmall = live.is === 'file' && live.bytes.length <= MAX_NEW_FILE_BYTES;
+  const text = isSmall ? (await decodeText(live.bytes))?.text : undefined;
+  const body =
+    text === undefined ? 'Binary, or too large to show' : text.replace(/\r?\n$/, '').replace(/^|(?<=\n)/g, '+');
   return `diff --git a/${path} b/${path}\nnew file\n${body}\n`;
 }
 
 /** The largest are cut first, so that one lockfile cannot crowd out the code. */
 function withinLimit(patches: string[]): string {
-  let room = MAX_DIFF_BYTES;
-  const sizes = patches.map((patch) => Buffer.byteLength(patch)).sort((a, b) => a - b);
-  for (const [index, size] of sizes.entries()) {
-    const share = Math.floor(room / (sizes.length - index));
-    if (size > share) return patches.map((patch) => cutMiddle(patch, share)).join('');
-    room -= size;
-  }
-  return patches.join('');
+  const share = fairShare(
+    patches.map((patch) => Buffer.byteLength(patch)),
+    MAX_DIFF_BYTES,
+  );
+  return patches.map((patch) => firstLines(patch, share)).join('');
 }

@@ -16,9 +16,7 @@ Change only this code, and elsewhere only what must change with it. Make the edi
 description: Explain the selected code, or the file
 mode: ask
 ---
-Explain {{place}}.
-
-{{input?}}
+Explain {{place|input}}.
 
 {{selection?}}
 
@@ -51,9 +49,7 @@ Find out how this project runs its tests, and run them. Mend the cause of each f
 description: Write tests for the selected code, or the file
 mode: act
 ---
-Write tests for {{place}}.
-
-{{input?}}
+Write tests for {{place|input}}.
 
 {{selection?}}
 

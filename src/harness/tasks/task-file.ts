@@ -3,8 +3,7 @@ import { decodeText } from '../../files/encoding';
 import { Problem } from '../../problem';
 import { readLive } from '../review/live/read-live';
 import { hasSecretContent, hasSecretName, WITHHELD } from '../review/secrets';
-import { cutMiddle } from '../tools/cut';
-import { fenced } from './quote';
+import { fenced, firstLines } from './quote';
 
 const MAX_SELECTION_BYTES = 32 * 1024;
 
@@ -40,7 +39,7 @@ export async function fileValues(root: string, file: TaskFile, copied: () => Pro
     const count = all.length - (all.at(-1) === '' ? 1 : 0);
     throw new Problem('usage', `${path} has no line ${lines.last}.`, `Give lines from 1 to ${count}.`);
   }
-  const chosen = cutMiddle(all.slice(lines.first - 1, lines.last).join('\n'), MAX_SELECTION_BYTES);
+  const chosen = firstLines(all.slice(lines.first - 1, lines.last).join('\n'), MAX_SELECTION_BYTES);
   const note = unsavedText === undefined ? '' : '\nThat is unsaved text from my editor, so your copy does not have it.';
   return {
     file: path,

@@ -65,7 +65,7 @@ export async function fillTemplate(
       const value = await valueOf(name);
       if (value !== '') return value;
     }
-    if (!isOptional) throw lacking(names.at(-1) ?? 'input');
+    if (!isOptional) throw lacking(names.findLast((name) => name !== 'input') ?? 'input');
     return undefined;
   };
   const paragraphs: string[] = [];

@@ -1,11 +1,11 @@
 import { Problem } from '../../problem';
+import { structuredAnswer } from '../answer/ability';
 import type { UserConfig } from '../config/schema';
 import { instructionsAbility } from '../instructions/ability';
 import type { Budget } from '../limits/budget';
 import { runTurn } from '../loop/run-turn';
 import type { TurnRequest } from '../session/conduct-turn';
 import type { SessionParts } from '../session/parts';
-import { structuredAnswer } from '../answer/ability';
 
 /** A turn in which the model answers from the message and the project's instructions alone. It needs no engine. */
 export async function answerWithoutTools(

@@ -1,9 +1,9 @@
 import { Problem } from '../../problem';
 import { withoutOwnTags } from '../loop/untrusted';
 import { ReviewWorker } from '../review/worker/client';
-import { cutMiddle } from '../tools/cut';
 import { changesText, recentSubjects } from './git-changes';
 import type { Task } from './list-tasks';
+import { firstLines } from './quote';
 import { fileValues, type FileValues, type TaskFile } from './task-file';
 import { fillTemplate, uses, type Variable } from './template';
 
@@ -24,7 +24,7 @@ const LACKING: Record<Variable, [cause: string, nextStep: string]> = {
   file: FILE,
   place: FILE,
   selection: ['needs some lines of a file', 'Select them in the editor, or give --file and --lines in the terminal.'],
-  problems: ['found no problem reported there', 'Put the cursor on one in the editor.'],
+  problems: ['found no problem reported there', 'Put the cursor on one in the editor, or describe it after the name.'],
   diff: ['found no uncommitted changes', 'Change and save a file first.'],
   staged: ['found no staged changes', 'Stage some first.'],
   commits: ['found no commits', 'Commit something first.'],
@@ -41,7 +41,10 @@ export async function writeTask(
   const ofFile = once<FileValues | undefined>(async () => file && fileValues(root, file, copied));
   let isInputPlaced = false;
   const readers: Record<Variable, () => Promise<string | undefined>> = {
-    input: () => ((isInputPlaced = true), Promise.resolve(input.trim())),
+    input() {
+      isInputPlaced = true;
+      return Promise.resolve(input.trim());
+    },
     file: async () => (await ofFile())?.file,
     place: async () => (await ofFile())?.place,
     selection: async () => (await ofFile())?.selection,
@@ -75,7 +78,7 @@ export async function writeTask(
 
 function problemsText(problems: string[]): string {
   const list = problems.map((problem) => `- ${problem.replace(/\s+/g, ' ')}`).join('\n');
-  return withoutOwnTags(cutMiddle(list, MAX_PROBLEMS_BYTES));
+  return withoutOwnTags(firstLines(list, MAX_PROBLEMS_BYTES));
 }
 
 function once<Value>(read: () => Promise<Value>): () => Promise<Value> {
