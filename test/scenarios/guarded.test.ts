@@ -81,7 +81,7 @@ describe('policy, together with subagents, the web and MCP', () => {
     const settings = { ...s.settings, subagents: true, judge: true, allowHosts: [open.authority, denied.authority] };
     const send = (more = {}) => session.execute({ type: 'send', text: 'Go.', settings: { ...settings, ...more } });
     const lastOfMain = () => s.model.requests.findLast((request) => !isChild(request) && request.body.tools)!;
-    assert.deepEqual(await send(), { type: 'turn_ended', outcome: 'done' });
+    assert.deepEqual(await send({ checks: ['test -e new.txt'] }), { type: 'turn_ended', outcome: 'done' });
 
     const writer = s.model.requests.findLast((request) => isChild(request) && request.text.includes('WRITE'))!;
     assertEach(writer.toolResults, [
@@ -110,7 +110,8 @@ describe('policy, together with subagents, the web and MCP', () => {
     );
     // The judge has had its one request, and no subagent was sent back to work.
     assert.deepEqual([scripts.main, scripts.WRITE, scripts.TELL], [[], [], []]);
-    assert.doesNotMatch(JSON.stringify(session.subagentEvents('a1')), /sessionStart|beforeStop/);
+    assert.doesNotMatch(JSON.stringify(session.subagentEvents('a1')), /sessionStart|beforeStop|"checked"/);
+    assert.equal(eventsOf(session.events, 'checked').length, 1);
 
     for (const mode of ['ask', 'plan']) {
       scripts.main.push(call('agent', { task: 'WRITE', kind: 'writer' }));
@@ -128,6 +129,9 @@ describe('policy, together with subagents, the web and MCP', () => {
     scripts.main.push(call('agent', { task: 'LEAK' }));
     assert.match((await send({ mode: 'ask' })).problem!.message, /stopped the run at the model's reply/);
     assert.doesNotMatch(JSON.stringify(session.events), /is yak/);
+    scripts.main.push({ ...call('write', { path: 'refused', content: '' }), text: 'A codename.' }, say('Unchecked.'));
+    assert.equal((await send({ mode: 'ask' })).problem?.code, 'blocked');
+    assert.equal((await send({ mode: 'ask' })).outcome, 'done');
   });
 
   it('takes --allow, times a hook out, trips on a call, and reads no server or role of an untrusted project', async () => {

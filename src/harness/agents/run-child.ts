@@ -17,6 +17,8 @@ import type { Role } from './roles';
 
 /** These act on the session itself. Without the first two, subagents are one level deep. */
 const MAIN_AGENT_ONLY = new Set(['agent', 'agents', 'handoff', 'changes', 'recall', 'todo', 'memory', 'ask_user']);
+/** They only read, but are of use only beside `bash` and `mcp_call`. */
+const WRITER_ONLY = new Set(['jobs', 'mcp_search']);
 
 const BRIEF =
   'You are a subagent. The main agent gave you the last task, and sees only your final message: make that a short, ' +
@@ -47,7 +49,7 @@ export async function runChild(
   const { redactor } = parts.secrets;
   const isWriter = kind === 'writer';
   const offered = parent.tools.filter(
-    ({ name, readOnly }) => !MAIN_AGENT_ONLY.has(name) && (isWriter || (readOnly && name !== 'jobs')),
+    ({ name, readOnly }) => !MAIN_AGENT_ONLY.has(name) && (isWriter || (readOnly && !WRITER_ONLY.has(name))),
   );
   const tools = roleTools(parts, role, offered);
   const models = roleModels(parts, { settings, config }, role) ?? (() => parent.lineup('subagent'));

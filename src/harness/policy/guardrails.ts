@@ -21,7 +21,8 @@ export function guardrails(all: Guardrail[]): Ability {
     return rail && `A guardrail held back this ${on}: ${reasonOf(rail)}`;
   };
   const checkReply = ({ log }: TurnContext): void => {
-    const blocks = log.branch.findLast((event) => event.type === 'reply')?.content ?? [];
+    const last = log.branch.findLast(({ type }) => type === 'reply' || type === 'turn_started');
+    const blocks = last?.type === 'reply' ? last.content : [];
     const rail = tripped(
       'reply',
       blocks.flatMap((block) => (block.type === 'text' ? [block.text] : [])),
@@ -29,7 +30,10 @@ export function guardrails(all: Guardrail[]): Ability {
     if (rail) throw tripwire(rail);
   };
   return {
-    beforeStep({ log }) {
+    beforeStep(turn) {
+      // A reply gets this far unchecked if it was cut off, or another ability refused its calls or its end.
+      checkReply(turn);
+      const { log } = turn;
       const unsent = log.branch.slice(log.branch.findLastIndex(isMainRequest) + 1);
       for (const event of unsent) {
         if (event.type !== 'user_message') continue;
