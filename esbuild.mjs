@@ -107,7 +107,11 @@ await Promise.all([
     format: 'iife',
     target: 'es2023',
     loader: { '.ttf': 'file' },
-    entryPoints: { panel: 'src/webview/browser/main.tsx', trace: 'src/webview/browser/trace/main.tsx' },
+    entryPoints: {
+      panel: 'src/webview/browser/main.tsx',
+      highlighter: 'src/webview/browser/highlighter.ts',
+      trace: 'src/webview/browser/trace/main.tsx',
+    },
   }),
 ]);
 chmodSync('dist/cli.js', 0o755);

@@ -3,9 +3,11 @@ import { historyTargetSchema } from '../harness/protocol/commands';
 import { choiceSchema, consentQuestionSchema } from '../harness/protocol/consent';
 import { costTotalSchema } from '../harness/protocol/cost';
 import { envelopeSchema, eventBodySchema, problemSchema } from '../harness/protocol/events';
+import { gaugesSchema } from '../harness/protocol/gauges';
 import { agentQuestionSchema } from '../harness/protocol/questions';
 import { conflictSchema, skippedSchema } from '../harness/protocol/review';
 import { MODES } from '../harness/protocol/settings';
+import { stepDiffSchema } from '../harness/protocol/step-diff';
 import { taskSchema } from '../harness/protocol/tasks';
 import { setupSchema } from './setup-messages';
 
@@ -37,6 +39,10 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('use_found'), provider: z.string() }),
   z.object({ type: z.literal('undo_memory'), changeId: z.string() }),
   z.object({ type: z.literal('earlier') }),
+  /** The page has grown long, and nobody is reading its start. */
+  z.object({ type: z.literal('trim') }),
+  z.object({ type: z.literal('step_diff'), checkpoint: z.number() }),
+  z.object({ type: z.literal('open_file'), path: z.string(), line: z.int().positive().optional() }),
   z.object({ type: z.literal('image'), blob: z.string() }),
   z.object({ type: z.literal('open_diff'), sessionId: z.string(), path: z.string() }),
   z.object({ type: z.literal('accept'), ...decision }),
@@ -59,7 +65,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   }),
   z.object({ type: z.literal('plan'), verb: z.enum(['edit', 'approve']) }),
   z.object({ type: z.literal('choose_mode'), mode: z.enum(MODES) }),
-  z.object({ type: z.literal('inspect'), step: z.number() }),
+  z.object({ type: z.literal('inspect'), step: z.number().optional() }),
   z.object({ type: z.literal('go_back'), how: z.enum(['rewind', 'fork']), to: historyTargetSchema }),
   z.object({ type: z.literal('action'), action: actionSchema }),
 ]);
@@ -95,6 +101,7 @@ const statusSchema = z.object({
   mode: z.enum(MODES).optional(),
   role: z.string().optional(),
   cost: costTotalSchema.optional(),
+  gauges: gaugesSchema.optional(),
   /** Of the whole branch, since the page of history may not reach back to its event. */
   tasks: z.array(taskSchema).optional(),
   setup: setupSchema.optional(),
@@ -134,6 +141,10 @@ export const hostMessageSchema = z.discriminatedUnion('type', [
   /** Starts the transcript afresh, with the newest page of a session or with none. */
   z.object({ type: z.literal('session'), sessionId: z.string().nullable(), damage: z.array(z.string()), ...page }),
   z.object({ type: z.literal('earlier'), ...page }),
+  /** The page is to forget the events before this id. */
+  z.object({ type: z.literal('trimmed'), earliest: z.number() }),
+  /** Null when it cannot be worked out. */
+  z.object({ type: z.literal('step_diff'), checkpoint: z.number(), diff: stepDiffSchema.nullable() }),
   z.object({ type: z.literal('updates'), updates: z.array(updateSchema) }),
   z.object({ type: z.literal('status'), status: statusSchema }),
   z.object({ type: z.literal('changes'), changes: changesSchema }),

@@ -19,8 +19,8 @@ const RELOAD_PATIENCE_MS = 2000;
 /** The API does not say what a tab of two images holds, so those are known by their labels. */
 const imageTabs = new Map<string, vscode.Uri>();
 
-/** Opens a file's pending change in the form that suits it, with the cursor on a hunk: by default its first. */
-export async function openDiff(open: OpenSession, path: string, at?: Hunk): Promise<void> {
+/** Opens a file's pending change in the form that suits it, with the cursor on a hunk (by default its first) or a line. */
+export async function openDiff(open: OpenSession, path: string, at?: Hunk | number): Promise<void> {
   const file = (await open.review()).files.find((each) => each.path === path);
   const sessionId = open.session.id;
   if (!file) {
@@ -36,7 +36,7 @@ export async function openDiff(open: OpenSession, path: string, at?: Hunk): Prom
     return vscode.commands.executeCommand('vscode.open', file.after ? proposed : base, {}, label);
   }
   const hunk = at ?? file.hunks[0];
-  const line = hunk && form === 'text' ? firstLine(hunk, 'proposed') : 0;
+  const line = !hunk || form !== 'text' ? 0 : typeof hunk === 'number' ? hunk - 1 : firstLine(hunk, 'proposed');
   if (form === 'text') await untilReloaded(open, file, proposed);
   const selection = new vscode.Range(line, 0, line, 0);
   const label = `${posix.basename(path)} (${stateOf(file)})`;

@@ -114,6 +114,8 @@ export class Budget {
 
     const isCapped = this.caps.some(({ measure }) => measure === 'tokens' || (measure === 'usd' && price?.output));
     const longest = isCapped ? await longestReply(provider, request, size.likely, signal) : OUTPUT_TOKENS;
+    const isConversation = use.purpose === 'main' || use.purpose === 'plan';
+    const window = isConversation ? (await provider.facts(signal)).contextWindow : undefined;
     const demand = { steps: Number(isStep(use.purpose)), inputTokens: size.most, outputTokens: longest, price };
     const { hold, outputTokens } = await this.reserve(demand, estimate(0, 'killed'), signal);
 
@@ -132,7 +134,7 @@ export class Budget {
           options.onDelta(delta);
         },
       });
-      spend = { ...spendOf(reply.usage), prompt: size.mark };
+      spend = { ...spendOf(reply.usage), prompt: size.mark, ...(window && { window }) };
       return reply;
     } catch (error) {
       // A request that the server turned away, or that never reached it, is not billed.

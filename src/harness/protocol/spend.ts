@@ -12,6 +12,8 @@ export const spendSchema = z.object({
   usd: z.number().optional(),
   /** Why no reply came of it. Its usage is then an estimate. */
   unfinished: z.enum(['failed', 'stopped', 'killed']).optional(),
+  /** The model's context window, for a step of the conversation, when it is known. */
+  window: z.number().optional(),
   /** Identifies the prompt that `usage` counts, so that the next one can be sized closely. */
   prompt: z.object({ length: z.number(), hash: z.string() }).optional(),
 });

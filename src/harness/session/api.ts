@@ -13,9 +13,11 @@ import type { Command, CommandResults, HistoryTarget } from '../protocol/command
 import type { Cost, CostTotal } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
 import type { Finding } from '../protocol/findings';
+import type { Gauges } from '../protocol/gauges';
 import type { Inspection } from '../protocol/inspection';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
+import type { StepDiff } from '../protocol/step-diff';
 import type { SessionUpdate } from '../protocol/updates';
 import type { KeySource } from '../providers/provider';
 import type { Task, Tasks } from '../tasks/list-tasks';
@@ -159,6 +161,10 @@ export interface Session {
   review(): Promise<Review>;
   /** The pending changes as a patch that `git apply` takes. */
   patch(): Promise<Buffer>;
+  /** What the checkpoint with this event id changed. */
+  stepDiff(checkpoint: number): Promise<StepDiff>;
+  /** How full the context and the nearest limit are. */
+  gauges(): Promise<Gauges>;
   /** The bytes of a version that a review names; none for `null`. */
   content(version: Version): Promise<Buffer>;
   /** The body of a request exactly as it was sent, counted from 1. */

@@ -11,6 +11,8 @@ import { findPoint } from '../history/point';
 import { branchAt } from '../history/rewind';
 import { inspect } from '../inspect/inspect';
 import { judgeOnDemand } from '../judge/ability';
+import { capsOf } from '../limits/caps';
+import { readGauges } from '../limits/gauges';
 import { extendLimit } from '../limits/reached';
 import { requestBody } from '../log/request-bodies';
 import type { Models } from '../models/models';
@@ -25,9 +27,11 @@ import {
 } from '../protocol/commands';
 import { costFold, type Cost } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
+import type { Gauges } from '../protocol/gauges';
 import type { Inspection } from '../protocol/inspection';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
+import type { StepDiff } from '../protocol/step-diff';
 import type { SessionUpdate } from '../protocol/updates';
 import { answerQuestion } from '../questions/questions';
 import { accept, undo } from '../review/accept';
@@ -138,6 +142,20 @@ export class OpenSession implements Session {
     await this.catchUpWithLog();
     const { workspace } = this.parts;
     return Buffer.from(await workspace.worker.run('patch', this.root, proposalOf(workspace)));
+  }
+
+  async stepDiff(checkpoint: number): Promise<StepDiff> {
+    const moves = this.stored.log.all.filter((event) => 'proposed' in event).filter(({ id }) => id <= checkpoint);
+    const [before, after] = moves.slice(-2);
+    if (!before || after?.id !== checkpoint || after.type !== 'checkpoint')
+      throw new Problem('usage', `Event ${checkpoint} is not a checkpoint.`, 'Open the session again.');
+    return this.parts.workspace.worker.run('stepDiff', before.proposed, after.proposed);
+  }
+
+  async gauges(): Promise<Gauges> {
+    const { home } = this.parts.workspace;
+    const { limits } = await loadUserConfig(home);
+    return readGauges(home, this.stored.log, capsOf(this.settings, limits));
   }
 
   async content(version: Version): Promise<Buffer> {

@@ -7,6 +7,7 @@ import { Checks } from './checks';
 import { Composer } from './composer';
 import { Conversation } from './conversation';
 import { listen, post, saveDraft, savedDraft } from './host';
+import { Meter } from './meter';
 import { Ports } from './ports';
 import { ProblemCard } from './problem-card';
 import { Question } from './question';
@@ -57,11 +58,19 @@ export function App(): VNode | null {
         {sessionId !== null && status.agentQuestion && (
           <AgentQuestion key={status.agentQuestion.id} sessionId={sessionId} open={status.agentQuestion} />
         )}
-        {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}
-        {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}
-        <Checks events={state.events} />
-        {sessionId !== null && state.changes && <Changes sessionId={sessionId} changes={state.changes} />}
-        {state.comments > 0 && <WaitingComments count={state.comments} />}
+        <div class="tray">
+          {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}
+          {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}
+          <Checks events={state.events} />
+          {sessionId !== null && state.changes && (
+            <Changes
+              sessionId={sessionId}
+              changes={state.changes}
+              isCrowded={Boolean(status.question ?? status.agentQuestion)}
+            />
+          )}
+          {state.comments > 0 && <WaitingComments count={state.comments} />}
+        </div>
         <Composer
           draft={draft}
           status={status}
@@ -70,6 +79,7 @@ export function App(): VNode | null {
           onChange={setDraft}
           onSend={sendDraft}
         />
+        <Meter status={status} />
       </footer>
     </>
   );

@@ -9,25 +9,31 @@ import { post } from './host';
 interface Props {
   sessionId: string;
   changes: PanelChanges;
+  /** A question needs the room. */
+  isCrowded: boolean;
 }
 
+/** In a shorter window, the list of files starts folded. */
+const ROOMY_PIXELS = 560;
+
 /** All that waits for a decision, and what review leaves out. */
-export function Changes({ sessionId, changes }: Props): VNode {
+export function Changes({ sessionId, changes, isCrowded }: Props): VNode {
   const { files, conflicts, branchSwitch } = changes;
   const isPending = files.count + conflicts.count > 0 || branchSwitch;
   return (
     <section class={isPending ? 'changes' : 'changes settled'} aria-label={isPending ? 'Pending changes' : undefined}>
       {branchSwitch && <BranchSwitch {...branchSwitch} />}
       {conflicts.count > 0 && <Conflicts sessionId={sessionId} conflicts={conflicts} />}
-      {files.count > 0 && <Files sessionId={sessionId} changes={changes} />}
+      {files.count > 0 && <Files sessionId={sessionId} changes={changes} isCrowded={isCrowded} />}
       <LeftOut label="not copied to the sandbox" list={changes.skipped} />
       <LeftOut label="not delivered" list={changes.undelivered} />
     </section>
   );
 }
 
-function Files({ sessionId, changes }: Props): VNode {
-  const [isOpen, setOpen] = useState(true);
+function Files({ sessionId, changes, isCrowded }: Props): VNode {
+  const [chosen, setOpen] = useState<boolean>();
+  const isOpen = chosen ?? (!isCrowded && innerHeight >= ROOMY_PIXELS);
   const { files, revision } = changes;
   return (
     <div>
@@ -54,7 +60,11 @@ function Files({ sessionId, changes }: Props): VNode {
           {files.rows.map((file) => (
             <FileRow key={file.path} sessionId={sessionId} revision={revision} file={file} />
           ))}
-          <Rest list={files} />
+          {files.count > files.rows.length && (
+            <li>
+              <Rest list={files} />
+            </li>
+          )}
         </ul>
       )}
     </div>
@@ -90,7 +100,7 @@ function FileRow({ sessionId, revision, file }: { sessionId: string; revision: n
   );
 }
 
-function Counts({ linesAdded, linesRemoved }: { linesAdded: number; linesRemoved: number }): VNode {
+export function Counts({ linesAdded, linesRemoved }: { linesAdded: number; linesRemoved: number }): VNode {
   return (
     <span class="counts">
       {linesAdded > 0 && <span class="plus">+{linesAdded.toLocaleString('en-US')}</span>}

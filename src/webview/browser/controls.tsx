@@ -44,7 +44,9 @@ export function Folded({ icon, label, children }: { icon: string; label: string;
         <span>{label}</span>
         <Icon name="chevron-right" />
       </summary>
-      <div class="folded-body">{children}</div>
+      <div class="folded-body" tabIndex={0}>
+        {children}
+      </div>
     </details>
   );
 }

@@ -1,17 +1,21 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useMemo } from 'preact/hooks';
+import { fileReference } from '../file-reference';
 import type { PanelStatus } from '../messages';
 import { Button, Folded, Icon, IconButton } from './controls';
 import { useFollow } from './follow';
 import { post } from './host';
 import { InspectStep } from './inspect-step';
-import { Markdown } from './markdown';
+import { Markdown, StreamingMarkdown } from './markdown';
 import { MemoryWrite } from './memory-write';
 import { PlanCard } from './plan-card';
 import { ProblemCard } from './problem-card';
 import type { PanelState } from './state';
 import { ToolCard } from './tool-card';
 import type { Item } from './transcript';
+
+/** A page that follows a running turn forgets its start beyond this. */
+const MAX_EVENTS = 1000;
 
 interface Props {
   state: PanelState;
@@ -40,10 +44,14 @@ export function Conversation({ state, status, children }: Props): VNode {
     card.querySelector('button')?.focus({ preventScroll: true });
   }, [revealed]);
 
+  useEffect(() => {
+    if (isLive && isFollowing && state.events.length > MAX_EVENTS) post({ type: 'trim' });
+  }, [state.events.at(-1)]);
+
   return (
     <main class="conversation">
       <div class="scroller" ref={scroller} tabIndex={0} role="log" aria-label="Conversation" aria-busy={isLive}>
-        <div class="items" ref={content}>
+        <div class="items" ref={content} onClick={openLinkedFile}>
           {state.hasEarlier && (
             <button class="link" onClick={() => post({ type: 'earlier' })}>
               Show earlier steps
@@ -110,15 +118,24 @@ function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveO
         return (
           <div class="answer">
             <Markdown text={item.text} />
-            <InspectStep step={item.step} />
+            <AnswerActions step={item.step} />
           </div>
         );
       case 'reasoning':
-        return <Reasoning text={item.text} />;
+        return (
+          <Reasoning>
+            <Markdown text={item.text} />
+          </Reasoning>
+        );
       case 'note':
         return (
-          <Folded icon="comment" label="Belay told the model">
-            <p class="verbatim">{item.text}</p>
+          <Folded
+            icon="comment"
+            label={`Belay told the model${item.texts.length > 1 ? ` ${item.texts.length} things` : ''}`}
+          >
+            {item.texts.map((text) => (
+              <p class="verbatim">{text}</p>
+            ))}
           </Folded>
         );
       case 'summary':
@@ -152,11 +169,22 @@ function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveO
   }, [item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveOutput]);
 }
 
-function Reasoning({ text }: { text: string }): VNode {
+function Reasoning({ children }: { children: ComponentChildren }): VNode {
   return (
     <Folded icon="lightbulb" label="Reasoning">
-      <Markdown text={text} />
+      {children}
     </Folded>
+  );
+}
+
+function AnswerActions({ step }: { step: number }): VNode {
+  const goBack = (how: 'rewind' | 'fork') => (): void => post({ type: 'go_back', how, to: { step } });
+  return (
+    <div class="answer-actions">
+      <IconButton icon="history" label={`Rewind to step ${step}`} onClick={goBack('rewind')} />
+      <IconButton icon="repo-forked" label={`Fork from step ${step}`} onClick={goBack('fork')} />
+      <InspectStep step={step} />
+    </div>
   );
 }
 
@@ -186,8 +214,12 @@ function Activity({ state: { stream, progress, transcript } }: { state: PanelSta
   const label = progress?.label ?? (stream.tool ? `Preparing ${stream.tool}…` : 'Working…');
   return (
     <>
-      {stream.reasoning.trim() && <Reasoning text={stream.reasoning} />}
-      {stream.text && <Markdown text={stream.text} />}
+      {stream.reasoning.trim() && (
+        <Reasoning>
+          <StreamingMarkdown text={stream.reasoning} />
+        </Reasoning>
+      )}
+      {stream.text && <StreamingMarkdown text={stream.text} />}
       {(progress || !toolIsRunning) && (
         <div class="remark activity" role="status">
           <Icon name="loading" />
@@ -215,4 +247,10 @@ function GoOn({ reason }: { reason: string }): VNode {
 
 function goOn(): void {
   post({ type: 'send' });
+}
+
+function openLinkedFile({ target }: MouseEvent): void {
+  const named = target instanceof Element && target.closest('[data-file]')?.getAttribute('data-file');
+  const reference = named && fileReference(named);
+  if (reference) post({ type: 'open_file', ...reference });
 }

@@ -12,11 +12,16 @@ export function post(request: PanelRequest): void {
   editor.postMessage(request);
 }
 
+const listeners = new Set<(message: HostMessage) => void>();
+window.addEventListener('message', ({ data }: MessageEvent) => {
+  const message = hostMessageSchema.parse(data);
+  for (const listener of [...listeners]) listener(message);
+});
+
 /** Returns the function that stops listening. */
 export function listen(listener: (message: HostMessage) => void): () => void {
-  const receive = ({ data }: MessageEvent): void => listener(hostMessageSchema.parse(data));
-  window.addEventListener('message', receive);
-  return () => window.removeEventListener('message', receive);
+  listeners.add(listener);
+  return () => void listeners.delete(listener);
 }
 
 export function savedDraft(): string {

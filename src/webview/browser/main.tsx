@@ -2,6 +2,7 @@ import '../jitless';
 import '@vscode/codicons/dist/codicon.css';
 import '../../../media/panel.css';
 import '../../../media/transcript.css';
+import '../../../media/code.css';
 import '../../../media/dock.css';
 import '../../../media/modes.css';
 import '../../../media/checks.css';

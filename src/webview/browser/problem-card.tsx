@@ -61,7 +61,7 @@ export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
     <section class={`problem${icon ? '' : ' failure'}${isPast ? ' past' : ''}`} role={isPast ? undefined : 'alert'}>
       <Icon name={icon ?? 'error'} />
       <div>
-        <p class="message">{withCode(problem.message)}</p>
+        <Message text={problem.message} />
         {!isPast && <p class="next-step">{withCode(problem.nextStep)}</p>}
         {!isPast && buttons.length > 0 && (
           <div class="buttons">
@@ -74,6 +74,18 @@ export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
         )}
       </div>
     </section>
+  );
+}
+
+/** Only a short first sentence is a headline. What a server said may go on for pages, so the rest scrolls. */
+function Message({ text }: { text: string }): VNode {
+  const headline = /^[^\n]{1,100}?[.:!?](?=\s|$)|^[^\n]{1,100}(?=\n|$)/.exec(text)?.[0] ?? '';
+  const end = headline.split('`').length % 2 === 1 ? headline.length : 0;
+  return (
+    <p class="cause" tabIndex={text.length > end ? 0 : undefined}>
+      <span class="message">{withCode(text.slice(0, end))}</span>
+      {withCode(text.slice(end))}
+    </p>
   );
 }
 

@@ -17,7 +17,7 @@ export function Question({
       <Icon name="shield" />
       <div>
         <p class="message">{open.question}</p>
-        <ul>
+        <ul tabIndex={0}>
           {open.items.map(({ grant, text }) => (
             <li key={grant}>{text}</li>
           ))}

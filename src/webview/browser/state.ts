@@ -55,6 +55,8 @@ export function withMessage(state: PanelState, message: HostMessage): PanelState
     }
     case 'earlier':
       return { ...state, hasEarlier: message.hasEarlier, ...folded([...message.events, ...state.events]) };
+    case 'trimmed':
+      return { ...state, hasEarlier: true, ...folded(state.events.filter(({ id }) => id >= message.earliest)) };
     case 'updates':
       return message.updates.reduce(withUpdate, state);
     case 'status':
@@ -67,6 +69,7 @@ export function withMessage(state: PanelState, message: HostMessage): PanelState
       return { ...state, revealed: { key: `${message.reply}.${message.block}` } };
     case 'unsent':
     case 'image':
+    case 'step_diff':
     case 'focus':
       return state;
   }

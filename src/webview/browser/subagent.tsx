@@ -21,7 +21,7 @@ export function Subagent({ agent, isLive }: { agent: AgentItem; isLive: boolean 
         <summary>
           <Icon name={ICONS[status]} /> {agent.label}: {status}
         </summary>
-        {agent.lines.length > 0 && <pre>{agent.lines.join('\n')}</pre>}
+        {agent.lines.length > 0 && <pre tabIndex={0}>{agent.lines.join('\n')}</pre>}
         {agent.summary && <Markdown text={agent.summary} />}
       </details>
       {status === 'running' && agent.lines.length > 0 && (

@@ -4,6 +4,7 @@ import { duration } from '../wording';
 import { Icon } from './controls';
 import { post } from './host';
 import { InspectStep } from './inspect-step';
+import { MiniDiff } from './mini-diff';
 import { Subagent } from './subagent';
 import { ToolImage } from './tool-image';
 import { summarizeTool } from './tool-summary';
@@ -41,6 +42,8 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
   const status = tool.output === undefined && !isLive ? 'interrupted' : tool.status;
   const { icon, label } = statuses[status];
   const output = (tool.output ?? liveOutput ?? '').replace(TERMINAL_CODES, '').trimEnd();
+  // The diff says what an edit's arguments would, and more exactly.
+  const input = tool.checkpoint && summary.input.some(({ tone }) => tone) ? [] : summary.input;
   return (
     <div class={`tool ${status}${revealed ? ' revealed' : ''}`}>
       <div class="tool-head">
@@ -62,12 +65,13 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
       </div>
       {isOpen && (
         <div class="tool-body" tabIndex={0}>
-          {summary.input.map(({ text, tone }) => (
+          {input.map(({ text, tone }) => (
             <pre class={tone ?? 'input'}>{text}</pre>
           ))}
           {output && <pre>{output}</pre>}
         </div>
       )}
+      {tool.checkpoint && <MiniDiff checkpoint={tool.checkpoint} isOpen={isOpen} onOpen={() => setOpen(true)} />}
       {tool.agent && <Subagent agent={tool.agent} isLive={isLive} />}
       {tool.images?.map((blob) => (
         <ToolImage key={blob} blob={blob} />

@@ -27,6 +27,8 @@ export interface ToolItem {
   /** The blobs of the result's images. */
   images?: string[];
   durationMs?: number;
+  /** The id of the event that holds what the call changed, if it changed anything. */
+  checkpoint?: number;
   /** For setup, which has a card like a call's though the model did not ask for it. */
   summary?: ToolSummary;
   agent?: AgentItem;
@@ -43,7 +45,8 @@ export interface MemoryItem {
 export type Item =
   | { kind: 'user'; key: string; text: string; startsTurn: boolean }
   /** `step` is on the last words of a step that has no call to carry it. */
-  | { kind: 'text' | 'reasoning' | 'note'; key: string; text: string; step?: number }
+  | { kind: 'text' | 'reasoning'; key: string; text: string; step?: number }
+  | { kind: 'note'; key: string; texts: string[] }
   | { kind: 'summary'; key: string; label: string; text: string }
   | { kind: 'remark'; key: string; icon: string; text: string; quote?: string; asked?: string; traffic?: Traffic }
   | { kind: 'problem'; key: string; problem: ProblemReport }
@@ -69,6 +72,8 @@ export const emptyTranscript: Transcript = { items: [] };
 
 /** One step of the fold from events to what the panel shows. Items that do not change keep their identity. */
 export function withEvent(transcript: Transcript, event: SessionEvent): Transcript {
+  if (event.type === 'checkpoint')
+    return { ...transcript, items: withTool(transcript.items, event.callId ?? '', { checkpoint: event.id }) };
   const items = itemsAfter(transcript, event);
   return { items, unfinished: unfinishedAfter(transcript, event), last: event.type };
 }
@@ -83,6 +88,9 @@ function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly 
   if (event.type === 'plan_proposed' || event.type === 'plan_edited' || event.type === 'plan_approved')
     return withPlan(items, event);
   if ('agentId' in event) return withAgentEvent(items, event);
+  const newest = items.at(-1);
+  if (event.type === 'note' && newest?.kind === 'note')
+    return items.with(-1, { ...newest, texts: [...newest.texts, event.text] });
   if (event.type === 'connection') return withConnection(items, event);
   if (event.type === 'tool_started') return withTool(items, event.callId, { status: 'running' });
   if (event.type === 'tool_result') {
@@ -135,7 +143,7 @@ function newItems(event: SessionEvent): Item[] {
     case 'setup_started':
       return [setupItem(event)];
     case 'note':
-      return [{ kind: 'note', key, text: event.text }];
+      return [{ kind: 'note', key, texts: [event.text] }];
     case 'masked':
     case 'dropped':
       return remark('eye-closed', contextChangeText(event));

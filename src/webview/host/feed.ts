@@ -26,6 +26,9 @@ const CHANGE_STATUS = new Set<SessionEvent['type']>([
   'request',
   'spend',
   'tasks',
+  'masked',
+  'compacted',
+  'limit_extended',
   'turn_ended',
   'consent_requested',
   'consent_answered',
@@ -65,6 +68,18 @@ export class Feed implements vscode.Disposable {
     const page = historyPage(this.current.open?.session.events ?? [], this.earliest);
     this.earliest = page.events[0]?.id ?? this.earliest;
     this.post({ type: 'earlier', ...page });
+  }
+
+  trim(): void {
+    this.flush();
+    this.earliest = historyPage(this.current.open?.session.events ?? []).events[0]?.id ?? this.earliest;
+    this.post({ type: 'trimmed', earliest: this.earliest });
+  }
+
+  async sendStepDiff(checkpoint: number): Promise<void> {
+    const { open } = this.current;
+    const diff = await open?.session.stepDiff(checkpoint).catch(() => null);
+    if (open === this.current.open) this.post({ type: 'step_diff', checkpoint, diff: diff ?? null });
   }
 
   /** The page may ask only for an image that a tool gave in this session. */
@@ -147,7 +162,10 @@ export class Feed implements vscode.Disposable {
 
   private async sendStatus(): Promise<void> {
     const round = ++this.statusRound;
+    // A config that cannot be read is reported by the next turn.
+    const gauges = await this.current.open?.session.gauges().catch(() => undefined);
     const status = await this.current.status();
+    status.gauges = gauges;
     if (status.activity === 'running') status.waiting = waitingMessages(this.current.open?.session.events ?? []);
     if (status.activity !== 'interrupted') status.question = openQuestion(this.current.open?.session.events ?? []);
     if (status.activity === 'running')

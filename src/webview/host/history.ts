@@ -12,11 +12,11 @@ const HIDDEN = new Set<SessionEvent['type']>([
   'spend',
   'copy_created',
   'copy_updated',
-  'checkpoint',
   'write_started',
 ]);
 
 export function isShown(event: SessionEvent): boolean {
+  if (event.type === 'checkpoint') return event.callId !== undefined && event.changed.count > 0;
   return event.type === 'synced' ? event.conflicts.length > 0 : !HIDDEN.has(event.type);
 }
 

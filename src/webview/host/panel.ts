@@ -7,6 +7,7 @@ import { openDiff } from '../../editor/review/diff';
 import { panelRequestSchema, type HostMessage, type PanelAction, type PanelRequest } from '../messages';
 import { counted } from '../../harness/protocol/wording';
 import { Feed } from './feed';
+import { openFile } from './open-file';
 import { webviewPage } from './page';
 
 const VIEW = 'belay.panel';
@@ -129,6 +130,12 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         return vscode.commands.executeCommand('belay.inspectContext', request.step);
       case 'image':
         return this.feed?.sendImage(request.blob);
+      case 'step_diff':
+        return this.feed?.sendStepDiff(request.checkpoint);
+      case 'open_file':
+        return open && openFile(open, request);
+      case 'trim':
+        return this.feed?.trim();
       case 'earlier':
         return this.feed?.sendEarlier();
       case 'action':

@@ -13,6 +13,7 @@ import { mergeTrees, type Sides } from '../merge';
 import { gitPatch } from '../patch';
 import { pendingChanges, type Proposal } from '../pending';
 import { pairRenames } from '../renames';
+import { stepDiff } from '../step-diff';
 import { bytesOf, type Stores } from '../stores';
 import type { PathChange, Tree } from '../trees';
 
@@ -30,6 +31,7 @@ export const jobs = {
   judgeScan,
   storeFetched,
   buildContext,
+  stepDiff,
 
   sessionsOverQuota: ({ home }: JobContext, sessions: string[], protectedCount: number, quota: number) =>
     sessionsOverQuota(home, sessions, protectedCount, quota),
