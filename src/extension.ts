@@ -4,6 +4,8 @@ import { registerCommands } from './editor/commands';
 import { CurrentSession } from './editor/current-session';
 import { FirstRun } from './editor/first-run';
 import { Keys } from './editor/keys';
+import { registerAddToChat } from './editor/mentions/add-to-chat';
+import { ComposerHost } from './editor/mentions/composer-host';
 import { OpenSessions } from './editor/open-sessions';
 import { ReviewComments } from './editor/review/comments';
 import { ReviewDocuments } from './editor/review/documents';
@@ -22,7 +24,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const current = new CurrentSession(sessions, keys, firstRun, context.workspaceState);
   const documents = new ReviewDocuments(sessions, context.workspaceState);
   const comments = new ReviewComments(current, context.workspaceState);
-  const panel = new Panel(context.extensionUri, current, comments);
+  const panel = new Panel(context.extensionUri, current, comments, new ComposerHost(context, current, sessions));
   context.subscriptions.push(
     current,
     documents,
@@ -33,6 +35,7 @@ export function activate(context: vscode.ExtensionContext): void {
     registerCommands({ current, sessions, comments, panel }),
     firstRun,
     registerSetup({ current, sessions, keys, firstRun }),
+    registerAddToChat(panel),
     registerSyncTriggers(current),
   );
 }

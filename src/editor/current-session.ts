@@ -1,4 +1,5 @@
 import * as vscode from 'vscode';
+import type { Attached } from '../harness/protocol/attachments';
 import type { CommandOf } from '../harness/protocol/commands';
 import { textOf } from '../harness/protocol/content';
 import type { ProblemReport } from '../harness/protocol/events';
@@ -26,6 +27,7 @@ interface Turn {
   /** A task knows its folder, and may have a mode of its own. */
   root?: string;
   task?: CommandOf<'send'>['task'];
+  attached?: Attached;
   /** Told once the log has the text. Whoever gives this keeps the text until then, so the composer need not. */
   onLogged?: () => void;
   /** The messages that were sent while this turn ran. One that comes too late for it starts the next. */
@@ -99,7 +101,7 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   /** Runs a turn, or joins the running one. A failure shows in the panel, and text that did not reach the log goes back to the composer. */
-  async send(text?: string, onLogged?: () => void, extras?: Pick<Turn, 'root' | 'task'>): Promise<void> {
+  async send(text?: string, onLogged?: () => void, extras?: Pick<Turn, 'root' | 'task' | 'attached'>): Promise<void> {
     await this.restore();
     const turn: Turn = { ...extras, text, onLogged, open: this.open };
     if (this.turn) return this.join(this.turn, turn);
@@ -236,7 +238,7 @@ export class CurrentSession implements vscode.Disposable {
     });
     this.nextRole = undefined;
     const ending = await session
-      .execute({ type: 'send', text: turn.text, task: turn.task, settings })
+      .execute({ type: 'send', text: turn.text, ...turn.attached, task: turn.task, settings })
       .finally(unsubscribe);
     // A message that was redacted is in the log under other words.
     logged();

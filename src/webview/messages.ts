@@ -9,6 +9,7 @@ import { conflictSchema, skippedSchema } from '../harness/protocol/review';
 import { MODES } from '../harness/protocol/settings';
 import { stepDiffSchema } from '../harness/protocol/step-diff';
 import { taskSchema } from '../harness/protocol/tasks';
+import { composerMessages, composerRequests } from './composer-messages';
 import { setupSchema } from './setup-messages';
 
 /** The only things that a button in the panel can make the editor do. The panel never names a command. */
@@ -33,7 +34,7 @@ const decision = { sessionId: z.string(), revision: z.number(), path: z.string()
 /** From the panel to the extension host, which sends nothing until it has had `ready`. */
 export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('ready') }),
-  z.object({ type: z.literal('send'), text: z.string().optional() }),
+  ...composerRequests,
   z.object({ type: z.literal('stop') }),
   z.object({ type: z.literal('extend_limit') }),
   z.object({ type: z.literal('use_found'), provider: z.string() }),
@@ -151,8 +152,7 @@ export const hostMessageSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('comments'), count: z.number() }),
   /** Scrolls to a tool call, given as its reply's event id and its place in that reply. */
   z.object({ type: z.literal('reveal'), reply: z.number(), block: z.number() }),
-  /** Gives a message that could not be sent back to the composer. */
-  z.object({ type: z.literal('unsent'), text: z.string() }),
+  ...composerMessages,
   z.object({ type: z.literal('focus') }),
   /** Empty when the session has no such image. */
   z.object({ type: z.literal('image'), blob: z.string(), base64: z.string() }),

@@ -1,12 +1,13 @@
 import type { VNode } from 'preact';
-import { useLayoutEffect, useReducer, useState } from 'preact/hooks';
+import { useLayoutEffect, useReducer } from 'preact/hooks';
 import { AgentQuestion } from './agent-question';
 import { WaitingComments } from './attention';
 import { Changes } from './changes';
 import { Checks } from './checks';
 import { Composer } from './composer';
+import { useDraft } from './composer/draft';
 import { Conversation } from './conversation';
-import { listen, post, saveDraft, savedDraft } from './host';
+import { listen, post } from './host';
 import { Meter } from './meter';
 import { Ports } from './ports';
 import { ProblemCard } from './problem-card';
@@ -17,14 +18,12 @@ import { Welcome } from './welcome';
 
 export function App(): VNode | null {
   const [state, receive] = useReducer(withMessage, initialState);
-  const [draft, setDraft] = useState(savedDraft);
+  const draft = useDraft();
   const [focusRequests, requestFocus] = useReducer((count: number, _: void) => count + 1, 0);
 
-  useLayoutEffect(() => saveDraft(draft), [draft]);
   useLayoutEffect(() => {
     const stop = listen((message) => {
-      if (message.type === 'unsent') setDraft((typed) => (typed ? `${message.text}\n${typed}` : message.text));
-      else if (message.type === 'focus') requestFocus();
+      if (message.type === 'focus') requestFocus();
       else receive(message);
     });
     post({ type: 'ready' });
@@ -34,12 +33,10 @@ export function App(): VNode | null {
   const { status, sessionId } = state;
   if (!status) return null;
 
-  const sendDraft = (): void => {
-    post({ type: 'send', text: draft });
-    setDraft('');
-  };
   const goOn = state.transcript.items.length > 0 ? (): void => post({ type: 'send' }) : undefined;
-  const problem = status.problem && <ProblemCard problem={status.problem} onRetry={draft.trim() ? sendDraft : goOn} />;
+  const problem = status.problem && (
+    <ProblemCard problem={status.problem} onRetry={draft.text.trim() ? () => draft.send() : goOn} />
+  );
   const isEmpty = state.transcript.items.length === 0 && state.damage.length === 0 && status.activity !== 'running';
 
   return (
@@ -71,14 +68,7 @@ export function App(): VNode | null {
           )}
           {state.comments > 0 && <WaitingComments count={state.comments} />}
         </div>
-        <Composer
-          draft={draft}
-          status={status}
-          isFirst={isEmpty}
-          focusRequests={focusRequests}
-          onChange={setDraft}
-          onSend={sendDraft}
-        />
+        <Composer draft={draft} status={status} isFirst={isEmpty} focusRequests={focusRequests} sessionId={sessionId} />
         <Meter status={status} />
       </footer>
     </>

@@ -1,84 +1,111 @@
 import type { VNode } from 'preact';
-import { useLayoutEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { costText, usageText } from '../../harness/protocol/cost';
+import type { Chip } from '../composer-messages';
 import type { PanelStatus } from '../messages';
+import { Chips } from './composer/chips';
+import type { Draft } from './composer/draft';
+import { Queue } from './composer/queue';
+import { TextBox } from './composer/text-box';
+import { attachTransfer } from './composer/transfer';
 import { Button, Icon, IconButton } from './controls';
 import { post } from './host';
 import { ModePicker } from './mode-picker';
 import { RoleButton } from './role-button';
 
 interface Props {
-  draft: string;
+  draft: Draft;
   status: PanelStatus;
+  sessionId: string | null;
   isFirst: boolean;
   /** Goes up each time the editor wants the caret here. */
   focusRequests: number;
-  onChange: (draft: string) => void;
-  onSend: () => void;
 }
 
-/** Safari sends the key that ends a composition after `compositionend`, and only this code gives it away. */
-const IME_KEY_CODE = 229;
-
-export function Composer({ draft, status, isFirst, focusRequests, onChange, onSend }: Props): VNode {
+export function Composer({ draft, status, sessionId, isFirst, focusRequests }: Props): VNode {
   const input = useRef<HTMLTextAreaElement>(null);
+  const [isDropping, setDropping] = useState(false);
   const isRunning = status.activity === 'running';
-  const canSend = draft.trim() !== '';
+  const canSend = draft.text.trim() !== '';
+  const focus = (): void => input.current?.focus();
   const stop = (): void => post({ type: 'stop' });
+  const send = (): void => draft.send();
+  const enqueue = (): void => (isRunning && sessionId !== null ? draft.enqueue(sessionId) : send());
 
   useLayoutEffect(() => {
-    if (focusRequests > 0) input.current?.focus();
+    if (focusRequests > 0) focus();
   }, [focusRequests]);
 
-  const onKeyDown = (event: KeyboardEvent): void => {
-    if (event.isComposing || event.keyCode === IME_KEY_CODE) return;
-    if (event.key === 'Escape' && isRunning) stop();
-    if (event.key !== 'Enter' || event.shiftKey) return;
-    event.preventDefault();
-    if (canSend) onSend();
+  const removeChip = (chip: Chip): void => {
+    draft.edit(({ chips }) => ({ chips: chips.filter((each) => each !== chip) }));
+    focus();
+  };
+  const onDrag = (event: DragEvent): void => {
+    const holdsFiles = event.dataTransfer?.types.some((type) => type === 'Files' || type.endsWith('uri-list')) === true;
+    setDropping(holdsFiles && event.type === 'dragover');
+    if (event.type === 'drop' ? attachTransfer(event.dataTransfer, draft.complain) : holdsFiles) event.preventDefault();
   };
 
   return (
-    <div class="composer">
-      <RoleButton role={status.role} />
-      {/* The style sheet lays a hidden copy of the draft under the box, which makes the box grow with it. */}
-      <div class="grow" data-draft={draft}>
-        <textarea
-          ref={input}
-          rows={1}
-          value={draft}
-          aria-label="Message"
-          placeholder={isRunning ? 'Steer the agent, or Esc to stop' : isFirst ? 'Describe a task' : 'Send a follow-up'}
-          onInput={(event) => onChange(event.currentTarget.value)}
-          onKeyDown={onKeyDown}
+    <>
+      <Queue draft={draft} sessionId={sessionId} isRunning={isRunning} onLeave={focus} />
+      <div
+        class={isDropping ? 'composer dropping' : 'composer'}
+        onDragOver={onDrag}
+        onDragLeave={onDrag}
+        onDrop={onDrag}
+      >
+        <RoleButton role={status.role} />
+        {draft.problem && (
+          <p class="composer-problem" role="alert">
+            <Icon name="warning" />
+            {draft.problem}
+          </p>
+        )}
+        <Chips chips={draft.chips} onRemove={removeChip} />
+        <TextBox
+          input={input}
+          draft={draft}
+          placeholder={
+            isRunning
+              ? 'Steer the agent, or Esc to stop'
+              : isFirst
+                ? 'Describe a task, or type @ or /'
+                : 'Send a follow-up'
+          }
+          onEnter={(isForLater) => canSend && (isForLater ? enqueue() : send())}
+          onEscape={() => isRunning && stop()}
         />
-      </div>
-      <div class="composer-bar">
-        <ModePicker mode={status.mode ?? 'act'} isRunning={isRunning} />
-        <button
-          class="model"
-          title={`Choose Model (${status.model})`}
-          onClick={() => post({ type: 'action', action: 'choose_model' })}
-        >
-          <span>{status.model.slice(status.model.indexOf('/') + 1)}</span>
-          <Icon name="chevron-down" />
-        </button>
-        {status.folder && (
-          <span class="root" title={`This session works in ${status.folder}`}>
-            <Icon name="root-folder" />
-            <span>{status.folder}</span>
-          </span>
-        )}
-        {status.cost && status.cost.requests > 0 && (
-          <span class="cost" title={`This session: ${usageText(status.cost)}`}>
-            {status.cost.usd === null ? 'cost unknown' : costText(status.cost)}
-          </span>
-        )}
-        <div class="buttons">
-          {isRunning && <Button onClick={stop}>Stop</Button>}
-          {(canSend || !isRunning) && <IconButton icon="send" label="Send" disabled={!canSend} onClick={onSend} />}
+        <div class="composer-bar">
+          <ModePicker mode={status.mode ?? 'act'} isRunning={isRunning} />
+          <button
+            class="model"
+            title={`Choose Model (${status.model})`}
+            onClick={() => post({ type: 'action', action: 'choose_model' })}
+          >
+            <span>{status.model.slice(status.model.indexOf('/') + 1)}</span>
+            <Icon name="chevron-down" />
+          </button>
+          {status.folder && (
+            <span class="root" title={`This session works in ${status.folder}`}>
+              <Icon name="root-folder" />
+              <span>{status.folder}</span>
+            </span>
+          )}
+          {status.cost && status.cost.requests > 0 && (
+            <span class="cost" title={`This session: ${usageText(status.cost)}`}>
+              {status.cost.usd === null ? 'cost unknown' : costText(status.cost)}
+            </span>
+          )}
+          <div class="buttons">
+            {isRunning && <Button onClick={stop}>Stop</Button>}
+            {isRunning && canSend && (
+              <IconButton icon="watch" label="Queue for after this turn (Alt+Enter)" onClick={enqueue} />
+            )}
+            {(canSend || !isRunning) && <IconButton icon="send" label="Send" disabled={!canSend} onClick={send} />}
+          </div>
         </div>
       </div>
-    </div>
+    </>
   );
 }

@@ -3,6 +3,7 @@ import { useEffect, useMemo } from 'preact/hooks';
 import { fileReference } from '../file-reference';
 import type { PanelStatus } from '../messages';
 import { Button, Folded, Icon, IconButton } from './controls';
+import { Sent } from './composer/chips';
 import { useFollow } from './follow';
 import { post } from './host';
 import { InspectStep } from './inspect-step';
@@ -103,6 +104,7 @@ function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveO
         return (
           <div class="user">
             {item.text}
+            {item.sent && <Sent {...item.sent} />}
             {item.startsTurn && (
               <IconButton
                 icon="edit"

@@ -2,8 +2,8 @@ import { hostMessageSchema, type HostMessage, type PanelRequest } from '../messa
 
 declare function acquireVsCodeApi(): {
   postMessage(request: PanelRequest): void;
-  getState(): { draft?: unknown } | undefined;
-  setState(state: { draft: string }): void;
+  getState(): object | undefined;
+  setState(state: object): void;
 };
 
 const editor = acquireVsCodeApi();
@@ -24,11 +24,11 @@ export function listen(listener: (message: HostMessage) => void): () => void {
   return () => void listeners.delete(listener);
 }
 
-export function savedDraft(): string {
-  const draft = editor.getState()?.draft;
-  return typeof draft === 'string' ? draft : '';
+/** What the editor keeps of the page across a reload. */
+export function savedState(): object | undefined {
+  return editor.getState();
 }
 
-export function saveDraft(draft: string): void {
-  editor.setState({ draft });
+export function saveState(state: object): void {
+  editor.setState(state);
 }

@@ -4,6 +4,7 @@ import '../../../media/panel.css';
 import '../../../media/transcript.css';
 import '../../../media/code.css';
 import '../../../media/dock.css';
+import '../../../media/composer.css';
 import '../../../media/modes.css';
 import '../../../media/checks.css';
 import '../../../media/setup.css';

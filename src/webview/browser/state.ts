@@ -68,6 +68,8 @@ export function withMessage(state: PanelState, message: HostMessage): PanelState
     case 'reveal':
       return { ...state, revealed: { key: `${message.reply}.${message.block}` } };
     case 'unsent':
+    case 'suggestions':
+    case 'composer_problem':
     case 'image':
     case 'step_diff':
     case 'focus':

@@ -2,8 +2,14 @@ import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { listen, post } from './host';
 
+interface Props {
+  blob: string;
+  label?: string;
+  request?: 'image' | 'pasted_image';
+}
+
 /** An image from the store. It is drawn from its bytes, so the page's policy need allow no source of images. */
-export function ToolImage({ blob }: { blob: string }): VNode {
+export function ToolImage({ blob, label = 'The image that the tool gave', request = 'image' }: Props): VNode {
   const canvas = useRef<HTMLCanvasElement>(null);
   const [hasFailed, setFailed] = useState(false);
   useEffect(() => {
@@ -20,9 +26,9 @@ export function ToolImage({ blob }: { blob: string }): VNode {
       stop();
       draw(message.base64).catch(() => setFailed(true));
     });
-    post({ type: 'image', blob });
+    post({ type: request, blob });
     return stop;
-  }, [blob]);
+  }, [blob, request]);
   if (hasFailed) return <p>The image cannot be shown.</p>;
-  return <canvas ref={canvas} class="tool-image" height={0} role="img" aria-label="The image that the tool gave" />;
+  return <canvas ref={canvas} class="tool-image" height={0} role="img" aria-label={label} />;
 }

@@ -43,7 +43,7 @@ export interface MemoryItem {
 }
 
 export type Item =
-  | { kind: 'user'; key: string; text: string; startsTurn: boolean }
+  | { kind: 'user'; key: string; text: string; startsTurn: boolean; sent?: { labels: string[]; images: string[] } }
   /** `step` is on the last words of a step that has no call to carry it. */
   | { kind: 'text' | 'reasoning'; key: string; text: string; step?: number }
   | { kind: 'note'; key: string; texts: string[] }
@@ -80,9 +80,18 @@ export function withEvent(transcript: Transcript, event: SessionEvent): Transcri
 
 function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly Item[] {
   if (event.type === 'user_message') {
+    const labels = (event.attachments ?? []).map(({ label }) => label);
+    const images = event.content.flatMap((block) => (block.type === 'image' ? [block.blob] : []));
+    const sent = labels.length + images.length > 0 && { sent: { labels, images } };
     return [
       ...items,
-      { kind: 'user', key: String(event.id), text: textOf(event.content), startsTurn: last === 'turn_started' },
+      {
+        kind: 'user',
+        key: String(event.id),
+        text: textOf(event.content),
+        startsTurn: last === 'turn_started',
+        ...sent,
+      },
     ];
   }
   if (event.type === 'plan_proposed' || event.type === 'plan_edited' || event.type === 'plan_approved')

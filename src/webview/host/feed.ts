@@ -82,12 +82,13 @@ export class Feed implements vscode.Disposable {
     if (open === this.current.open) this.post({ type: 'step_diff', checkpoint, diff: diff ?? null });
   }
 
-  /** The page may ask only for an image that a tool gave in this session. */
+  /** The page may ask only for an image that a tool or the user gave in this session. */
   async sendImage(blob: string): Promise<void> {
     const session = this.current.open?.session;
     const isGiven = session?.events.some(
       (event) =>
-        event.type === 'tool_result' && event.content.some((block) => block.type === 'image' && block.blob === blob),
+        (event.type === 'tool_result' || event.type === 'user_message') &&
+        event.content.some((block) => block.type === 'image' && block.blob === blob),
     );
     const bytes = isGiven
       ? await session?.content({ kind: 'file', hash: blob, size: 0 }).catch(() => undefined)

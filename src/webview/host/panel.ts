@@ -1,9 +1,11 @@
 import * as vscode from 'vscode';
 import type { CurrentSession } from '../../editor/current-session';
+import type { ComposerHost } from '../../editor/mentions/composer-host';
 import { reportProblem } from '../../editor/report';
 import type { ReviewComments } from '../../editor/review/comments';
 import { accept, reject, rejectAll } from '../../editor/review/decisions';
 import { openDiff } from '../../editor/review/diff';
+import type { Chip } from '../composer-messages';
 import { panelRequestSchema, type HostMessage, type PanelAction, type PanelRequest } from '../messages';
 import { counted } from '../../harness/protocol/wording';
 import { Feed } from './feed';
@@ -43,6 +45,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     private readonly extensionUri: vscode.Uri,
     private readonly current: CurrentSession,
     private readonly comments: ReviewComments,
+    private readonly composer: ComposerHost,
   ) {
     // A reply that is streaming is in no log yet, so a page that was rebuilt could not show its start.
     const webviewOptions = { retainContextWhenHidden: true };
@@ -69,10 +72,13 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     view.webview.html = webviewPage(view.webview, assets, 'panel');
   }
 
-  /** Reveals the panel, with the caret in the composer. */
-  async show(): Promise<void> {
+  /** Reveals the panel, with the caret in the composer and these chips added to it. */
+  async show(chips: Chip[] = []): Promise<void> {
     await vscode.commands.executeCommand(`${VIEW}.focus`);
-    this.onceReady(() => this.post({ type: 'focus' }));
+    this.onceReady(() => {
+      if (chips.length > 0) this.post({ type: 'unsent', text: '', chips });
+      this.post({ type: 'focus' });
+    });
   }
 
   /** Reveals the panel at a tool call of a session. */
@@ -109,7 +115,11 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       case 'ready':
         return this.start();
       case 'send':
-        return this.current.send(request.text);
+      case 'suggest':
+      case 'attach_bytes':
+      case 'attach_uris':
+      case 'pasted_image':
+        return this.composer.handle(request, (message) => this.post(message));
       case 'extend_limit':
         await open?.session.execute({ type: 'extend_limit' });
         return open === this.current.open ? this.current.send() : undefined;

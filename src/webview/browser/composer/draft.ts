@@ -1,0 +1,97 @@
+import { useLayoutEffect, useState } from 'preact/hooks';
+import * as z from 'zod';
+import { chipSchema, type Chip } from '../../composer-messages';
+import { listen, post, savedState, saveState } from '../host';
+
+const MAX_HISTORY = 50;
+/** All of the history is saved at every key. */
+const MAX_REMEMBERED_CHARACTERS = 10_000;
+
+const messageSchema = z.object({ text: z.string().catch(''), chips: z.array(chipSchema).catch([]) });
+
+const savedSchema = messageSchema.extend({
+  /** Newest first. */
+  history: z.array(z.string()).catch([]),
+  queue: z.array(messageSchema.extend({ sessionId: z.string() })).catch([]),
+});
+
+type Saved = z.infer<typeof savedSchema>;
+export type Message = z.infer<typeof messageSchema>;
+export type Queued = Saved['queue'][number];
+
+/** All that the composer holds. It outlives a reload. */
+export interface Draft extends Saved {
+  /** Why something could not be attached or sent. It shows until the next edit. */
+  problem?: string;
+  edit: (change: (now: Message) => Partial<Message>) => void;
+  complain: (problem: string) => void;
+  send: (text?: string) => void;
+  enqueue: (sessionId: string) => void;
+  dequeue: (queued: Queued, then: 'send' | 'edit' | 'remove') => void;
+}
+
+export function useDraft(): Draft {
+  const [saved, setSaved] = useState(() => savedSchema.parse({ ...savedState() }));
+  const [problem, complain] = useState<string>();
+  const update = (change: (now: Saved) => Partial<Saved>): void => setSaved((now) => ({ ...now, ...change(now) }));
+  const empty = (text: string): void => {
+    complain(undefined);
+    update(({ history }) => ({ text: '', chips: [], history: remembering(history, text) }));
+  };
+
+  useLayoutEffect(() => saveState(saved), [saved]);
+  useLayoutEffect(
+    () =>
+      listen((message) => {
+        if (message.type === 'unsent') update((now) => joined({ text: message.text, chips: message.chips ?? [] }, now));
+        else if (message.type === 'composer_problem') complain(message.text);
+      }),
+    [],
+  );
+
+  return {
+    ...saved,
+    problem,
+    complain,
+    edit(change) {
+      complain(undefined);
+      update(change);
+    },
+    send(text = saved.text) {
+      deliver({ text, chips: saved.chips });
+      empty(text);
+    },
+    enqueue(sessionId) {
+      update(({ queue, text, chips }) => ({ queue: [...queue, { sessionId, text, chips }] }));
+      empty(saved.text);
+    },
+    dequeue(queued, then) {
+      if (then === 'send') deliver(queued);
+      update((now) => ({
+        queue: now.queue.filter((each) => each !== queued),
+        ...(then === 'edit' && joined(queued, now)),
+      }));
+    },
+  };
+}
+
+export function withChips(chips: Chip[], more: Chip[]): Chip[] {
+  return [...new Map([...chips, ...more].map((chip) => [chipKey(chip), chip])).values()];
+}
+
+export function chipKey(chip: Chip): string {
+  return JSON.stringify(Object.entries(chip).sort());
+}
+
+function deliver({ text, chips }: Message): void {
+  post({ type: 'send', text, ...(chips.length > 0 && { chips }) });
+}
+
+function joined(returned: Message, typed: Message): Message {
+  return { text: [returned.text, typed.text].filter(Boolean).join('\n'), chips: withChips(typed.chips, returned.chips) };
+}
+
+function remembering(history: string[], text: string): string[] {
+  if (text.length > MAX_REMEMBERED_CHARACTERS) return history;
+  return [text, ...history.filter((each) => each !== text)].slice(0, MAX_HISTORY);
+}

@@ -1,0 +1,122 @@
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { chromium, type Browser, type Page } from 'playwright-core';
+import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
+import { bestMatches } from '../../src/editor/mentions/fuzzy';
+import type { Suggestion } from '../../src/webview/composer-messages';
+import type { HostMessage, PanelStatus } from '../../src/webview/messages';
+import { logOf } from '../webview/events';
+
+describe('the order of mentions', () => {
+  it('puts names before folders, and unbroken matches before scattered ones', () => {
+    const paths = [
+      'c/a/r/t.js',
+      'src/chart.js',
+      'x/cart/y.js',
+      'src/mycart.js',
+      'test/cart.test.js',
+      'src/Cart.js',
+      'z',
+    ];
+    assert.deepEqual(bestMatches(paths, 'cart', String, 9), paths.slice(0, -1).reverse());
+  });
+});
+
+describe('the composer on the bare page', () => {
+  const dist = join(__dirname, '../../dist');
+  let browser: Browser;
+  let page: Page;
+
+  const tell = (data: HostMessage) =>
+    page.evaluate(`dispatchEvent(new MessageEvent('message', { data: ${JSON.stringify(data)} }))`);
+  const setActivity = (activity: PanelStatus['activity']) =>
+    tell({ type: 'status', status: { model: 'a/b', activity } });
+  const requests = () => page.evaluate(`requests.splice(0).filter(({ type }) => type === 'send' || type === 'stop')`);
+  const box = () => page.getByRole('textbox');
+  const file = (name: string): Suggestion => {
+    const chip = { kind: 'file', label: name, root: '/p', file: `/p/${name}` } as const;
+    return { icon: 'file', name, detail: '', insert: name, chip };
+  };
+  const suggest = (query: string, ...names: string[]) =>
+    tell({ type: 'suggestions', trigger: '@', query, items: names.map(file) });
+
+  async function load(state?: unknown) {
+    await page?.close();
+    page = await browser.newPage({ viewport: { width: 250, height: 600 } });
+    await page.route('**', (route) => route.abort());
+    await page.evaluate(`window.requests = []; window.state = ${JSON.stringify(state)};
+      window.acquireVsCodeApi = () => ({
+        postMessage: (request) => requests.push(request), getState: () => state, setState: (next) => (state = next) })`);
+    await page.addScriptTag({ path: join(dist, 'panel.js') });
+    await tell({ type: 'session', sessionId: 's', damage: [], events: [], hasEarlier: false });
+    await setActivity('running');
+  }
+
+  before(async () => {
+    const [executablePath] = await requirePrograms('chromium');
+    browser = await chromium.launch({ executablePath });
+  });
+  after(() => browser?.close());
+
+  it('picks by keyboard, never from a stale list, and leaves the keys of a composition alone', async () => {
+    await load({ text: 7, chips: 'damaged' });
+    await box().fill('see @a');
+    await suggest('a', 'a.js', 'ab.js');
+    for (const key of ['Enter', 'Escape', 'ArrowDown', 'Tab'])
+      for (const isComposing of [true, false]) await box().dispatchEvent('keydown', { key, isComposing, keyCode: 229 });
+    assert.equal(await page.getByRole('option', { name: 'a.js', selected: true }).count(), 1);
+    await box().press('ArrowDown');
+    const active = await box().getAttribute('aria-activedescendant');
+    assert.equal((await page.locator(`#${active}`).innerText()).trim(), 'ab.js');
+    await box().press('Tab');
+    assert.equal(await box().inputValue(), 'see @ab.js ');
+
+    await box().pressSequentially('@c');
+    await suggest('c', 'c.js');
+    await box().press('d');
+    await box().press('Enter');
+    await suggest('cd', 'cd.js');
+    await page.getByRole('button', { name: 'Remove ab.js' }).click();
+    await box().pressSequentially('@x');
+    await box().press('Escape');
+    assert.deepEqual(await requests(), []);
+
+    await load(await page.evaluate('state'));
+    await box().press('Enter');
+    assert.deepEqual(await requests(), [{ type: 'send', text: 'see @ab.js @cd.js @x', chips: [file('cd.js').chip] }]);
+
+    await box().fill('ask @nobody');
+    await box().press('Enter');
+    await suggest('nobody');
+    assert.deepEqual(await requests(), [{ type: 'send', text: 'ask @nobody' }]);
+
+    await box().fill('typed');
+    const shown = [];
+    for (const key of ['Home', 'ArrowUp', 'ArrowUp', 'ArrowDown', 'ArrowDown']) {
+      await box().press(key);
+      shown.push(await box().inputValue());
+    }
+    assert.deepEqual(shown, ['typed', 'ask @nobody', 'see @ab.js @cd.js @x', 'ask @nobody', 'typed']);
+  });
+
+  it('sends one queued message after each turn that ends as done, and none after a stop', async () => {
+    const end = async (outcome: 'done' | 'stopped') => {
+      await setActivity('running');
+      const [event] = logOf([{ type: 'turn_ended', outcome }]);
+      await tell({ type: 'updates', updates: [{ type: 'event', event: event! }] });
+      await setActivity('idle');
+    };
+    await load();
+    for (const text of ['one', 'two', 'three']) {
+      await box().fill(text);
+      await box().press('Alt+Enter');
+    }
+    await page.getByLabel('Remove queued message').first().click();
+    assert.deepEqual(await requests(), []);
+    await end('done');
+    assert.deepEqual(await requests(), [{ type: 'send', text: 'two' }]);
+    await end('stopped');
+    await page.getByLabel('Edit queued message').click();
+    assert.deepEqual([await requests(), await box().inputValue()], [[], 'three']);
+  });
+});
