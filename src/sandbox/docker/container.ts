@@ -5,7 +5,7 @@ import { SANDBOX_ROOT } from '../backend';
 import { statusOf, unlessMissing, type Engine } from './engine';
 import { GUEST_ARGUMENTS } from './guest-files';
 import type { GuestImage } from './guest-image';
-import { SESSION_LABEL } from './labels';
+import { HELPER_LABEL, SESSION_LABEL } from './labels';
 
 const COPY_LABEL = 'belay.copy';
 const SETUP_LABEL = 'belay.setup';
@@ -67,9 +67,13 @@ export async function killContainer(container: Docker.Container): Promise<void> 
 
 export async function removeSession(docker: Docker, sessionId: string): Promise<void> {
   await unlessMissing(docker.getContainer(resourceName(sessionId)).remove({ force: true, v: true }));
-  await unlessMissing(docker.getVolume(resourceName(sessionId)).remove());
   const { Volumes } = await docker.listVolumes({ filters: { label: [`${SESSION_LABEL}=${sessionId}`] } });
-  for (const { Name } of Volumes ?? []) await unlessMissing(docker.getVolume(Name).remove());
+  for (const name of new Set([resourceName(sessionId), ...(Volumes ?? []).map(({ Name }) => Name)])) {
+    // A helper whose owner died before starting it never ends, and so is never removed by the engine.
+    const helpers = await docker.listContainers({ all: true, filters: { volume: [name], label: [HELPER_LABEL] } });
+    for (const { Id } of helpers) await unlessMissing(docker.getContainer(Id).remove({ force: true, v: true }));
+    await unlessMissing(docker.getVolume(name).remove());
+  }
 }
 
 function containerSettings(

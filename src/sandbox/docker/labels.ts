@@ -5,6 +5,8 @@ export const SESSION_LABEL = 'belay.session';
 export const STORE_LABEL = 'belay.store';
 /** On what can be made again, and so may be dropped whenever no container uses it. */
 export const CACHE_LABEL = 'belay.cache';
+/** On a throwaway container that runs one script. */
+export const HELPER_LABEL = 'belay.helper';
 export const MEMO_LABEL = 'belay.memo';
 /** On the volume that lends its Node to images that have none. */
 export const RUNTIME_LABEL = 'belay.runtime';

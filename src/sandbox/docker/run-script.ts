@@ -2,6 +2,7 @@ import { addAbortSignal } from 'node:stream';
 import type Docker from 'dockerode';
 import { attach } from './attach';
 import { demultiplex } from './demultiplex';
+import { HELPER_LABEL } from './labels';
 import { endWithContainer } from './stream-end';
 
 export interface Script {
@@ -28,7 +29,7 @@ export async function runScript(docker: Docker, script: Script, signal: AbortSig
     Cmd: [],
     User: script.user,
     WorkingDir: '/',
-    Labels: { 'belay.helper': 'script' },
+    Labels: { [HELPER_LABEL]: 'script' },
     Healthcheck: { Test: ['NONE'] },
     HostConfig: {
       AutoRemove: true,

@@ -37,6 +37,18 @@ describe('the Docker backend', () => {
     assert.equal(Config.Labels['belay.session'], box.spec.sessionId);
   });
 
+  it('removes a volume that a helper container, never started, still holds', async () => {
+    const sessionId = `${box.spec.sessionId}-held`;
+    const Mounts = [{ Type: 'volume' as const, Source: resourceName(sessionId), Target: '/held' }];
+    await docker.createContainer({
+      Image: box.spec.image,
+      Labels: { 'belay.helper': 'script' },
+      HostConfig: { Mounts },
+    });
+    await box.backend.remove(sessionId);
+    await assert.rejects(docker.getVolume(resourceName(sessionId)).inspect(), { statusCode: 404 });
+  });
+
   it("lets the container's own name resolve", async () => {
     assert.match((await box.sh('getent hosts $(hostname)')).head, /^127\.0\.0\.1/);
   });
