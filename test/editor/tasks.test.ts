@@ -1,0 +1,120 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { waitFor } from '../../scripts/rig/programs.mjs';
+import { belay } from '../support/cli';
+import { writeFiles } from '../support/folders';
+import { call, gate } from '../support/scenario';
+import type { Step } from '../support/scripted-model';
+import { answer, diffLine, FIX, pick } from './actions';
+import { sharedWindow } from './shared-window';
+
+describe('tasks in the editor', () => {
+  const window = sharedWindow();
+  const cart = () => readFileSync(join(window.root, 'src/cart.js'), 'utf8');
+  const shot = (name: string) => window.editor.screenshot(`out/tasks/${name}.png`);
+
+  async function open(place: string, name: string): Promise<void> {
+    const { page } = window.editor;
+    await page.keyboard.press('F1');
+    await page.locator('.quick-input-box input').fill(place);
+    await pick(window.editor, name);
+    await page.locator('.tab.active', { hasText: name }).waitFor();
+    await page.locator('.editor-instance .monaco-editor.focused').waitFor();
+  }
+
+  /** Gives all that the model was told for the task, once its turn has ended. */
+  async function sent(start: () => Promise<unknown>, ...steps: Step[]): Promise<string> {
+    const text = `Finished ${window.model.requests.length}.`;
+    window.script.push(...steps, { text });
+    const request = window.model.nextRequest();
+    await start();
+    await window.editor.panel.getByText(text).first().waitFor();
+    await window.editor.panel.getByRole('button', { name: 'Stop', exact: true }).waitFor({ state: 'hidden' });
+    const { messages } = await request;
+    const since = messages.slice(messages.findLastIndex(({ role }) => role === 'assistant') + 1);
+    return since.map((message) => message.text).join('\n');
+  }
+
+  it('explains unsaved text in Ask, then saves it to edit it, and opens the change', async () => {
+    const { page, runCommand } = window.editor;
+    await open('src/cart.js:8', 'cart.js');
+    await page.keyboard.press('End');
+    await page.keyboard.insertText(' // mine');
+    await page.keyboard.press('Shift+Home');
+    const explained = await sent(() => runCommand('Belay: Explain'));
+    assert.match(explained, /Explain src\/cart.js:8\.\n\n```js\n.*\/\/ mine\n```\nThat is unsaved[^]*Ask mode/);
+    assert.doesNotMatch(cart(), /mine/);
+
+    const edited = await sent(
+      async () => {
+        await page.keyboard.press('Alt+i');
+        await page.locator('.monaco-dialog-box').getByRole('button', { name: 'Save and Continue' }).click();
+        await answer(window.editor, 'Change the selected code', 'count the quantity');
+      },
+      call('edit', { path: 'src/cart.js', ...FIX }),
+    );
+    assert.match(edited, /Edit src\/cart.js:8: count the quantity\n\n```js\n.*\/\/ mine\n```\n\nChange/);
+    await diffLine(window.editor, 'modified', 'item.price * item.quantity').waitFor();
+    assert.match(cart(), /item.price, 0\); \/\/ mine/);
+    await shot('edit');
+  });
+
+  it('fixes a problem from its quick fix, and writes tests from the editor’s menu', async () => {
+    const { page } = window.editor;
+    writeFiles(window.root, { 'broken.css': 'a { color: ; }\n' });
+    await open('broken.css:1:12', 'broken.css');
+    await page.locator('.squiggly-error').waitFor();
+    const fixed = await sent(
+      async () => {
+        await page.keyboard.press('Control+.');
+        await page.locator('.action-widget .monaco-list-row', { hasText: 'Fix with Belay' }).waitFor();
+        await page.keyboard.press('Enter');
+      },
+      call('write', { path: 'broken.css', content: 'a { color: red; }\n' }),
+    );
+    assert.match(fixed, /broken.css:1:\n\n- Error on line 1: property value expected/);
+    await diffLine(window.editor, 'modified', 'red').waitFor();
+
+    await open('src/cart.js:1', 'cart.js');
+    const written = await sent(async () => {
+      await page.keyboard.press('Shift+F10');
+      await page.getByRole('menuitem', { name: 'Belay', exact: true }).hover();
+      await page.getByRole('menuitem', { name: 'Write Tests' }).hover();
+      await shot('menu');
+      await page.keyboard.press('Enter');
+    });
+    assert.match(written, /^Write tests for src\/cart.js\.\n\nFollow/);
+  });
+
+  it('leaves a running session alone, and fills the commit box', async () => {
+    const { page, runCommand } = window.editor;
+    const held = gate();
+    window.script.push({ text: 'They pass.', hold: held.opened });
+    const asked = window.model.nextRequest();
+    await runCommand('Belay: Fix Failing Tests');
+    assert.match((await asked).messages.at(-1)!.text, /^Fix the failing tests/);
+
+    const reviewed = await sent(() => runCommand('Belay: Review My Changes'));
+    assert.match(reviewed, /^Review my uncommitted changes[^]*\+.*\/\/ mine[^]*\+a \{ color: ; \}[^]*Ask mode/);
+    assert.equal(window.model.requests.at(-1)!.messages.filter(({ role }) => role === 'assistant').length, 0);
+    held.open();
+
+    window.script.push({ text: '```\nMark the subtotal\n```' });
+    await page
+      .locator('.activitybar')
+      .getByRole('tab', { name: /^Source Control/ })
+      .click();
+    await page.locator('.scm-editor').hover();
+    await page.getByRole('button', { name: 'Write Commit Message' }).click();
+    await page.locator('.scm-editor .view-line', { hasText: /^Mark\sthe\ssubtotal$/ }).waitFor();
+    await shot('commit');
+
+    const listing = () => belay(['sessions', '--json'], { cwd: window.root, env: window.env });
+    const statusOfFirst = async () =>
+      JSON.parse((await listing()).stdout).find(({ title }: any) => title.startsWith('Explain src/cart.js:8')).status;
+    await waitFor('the first session to finish its turn', async () => (await statusOfFirst()) === 'done', 60);
+  });
+
+  after(() => window.editor.runCommand('Belay: New Session'));
+});
