@@ -16,6 +16,8 @@ export async function readAnswer(terminal: Terminal, prompt: string, signal: Abo
   // Not raw, so that Ctrl-C stays a signal.
   const lines = createInterface({ input: process.stdin, terminal: false, signal });
   const closed = new Promise<undefined>((resolve) => lines.once('close', () => resolve(undefined)));
+  // A terminal that was closed fails the read, which is the end of input too.
+  lines.on('error', () => lines.close());
   const release = terminal.holdStatus();
   try {
     let early = 0;

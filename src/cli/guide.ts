@@ -12,7 +12,7 @@ export const COMMAND_GROUPS: Record<string, Record<string, string[]>> = {
     approve: ['last', 'last --plan plan.md'],
   },
   Review: {
-    review: ['last'],
+    review: ['last', 'last --check "npm test"'],
     status: ['last'],
     diff: ['last > changes.patch', 'last --color | less -R'],
     check: ['last src/parser.ts --check "npm test"'],

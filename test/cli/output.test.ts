@@ -121,6 +121,21 @@ describe('the live view of a turn', () => {
   });
 });
 
+describe('the passing line', () => {
+  it('shows a call that follows text, and then what the call waits for', async () => {
+    const { terminal, stdout, stderr } = screen({ isTTY: true, env: { NO_COLOR: '1' } });
+    [
+      { type: 'progress', progress: { label: 'Starting' } },
+      { type: 'delta', delta: { kind: 'text', text: 'I will.' } },
+      { type: 'delta', delta: { kind: 'tool_call', name: 'write' } },
+      { type: 'event', event: { type: 'reply', content: [] } },
+    ].forEach(liveView(terminal));
+    await terminal.flush();
+    assert.equal(stdout(), 'I will.\n');
+    assert.deepEqual(stderr().split('\r\x1b[K'), ['Starting', 'Preparing write', 'Starting', '']);
+  });
+});
+
 describe('the report of a decision', () => {
   it('gives status 5 for a conflicted file, but not for a flagged one', () => {
     const { terminal, stdout, stderr } = screen();

@@ -67,6 +67,7 @@ describe('prompts on a real terminal', () => {
     const poem = 'one\ntwo\nthree\nfour\nfive\nsix\n';
     const { root, env, create, act, read, cli } = await scenario(
       gitProject({ both: 'old\n', f: letters, old: poem, z: 'z\n' }),
+      { sandbox: 'local' },
     );
     const session = await create();
     await act(
@@ -115,13 +116,20 @@ describe('prompts on a real terminal', () => {
       letters.replace('a', 'A\r\nA2').replace('t', 'T'),
       poem,
     ]);
-    screen = belayOnTerminal(['review', 'last'], { cwd: root, env: { ...env, NO_COLOR: '1' } });
-    await answer(/\(3 left\)/, 's');
+    screen = belayOnTerminal(['review', 'last', '--check', 'test -e z -a ! -e bin'], {
+      cwd: root,
+      env: { ...env, NO_COLOR: '1' },
+    });
+    await answer(/\(3 left\)/, 'c');
+    await answer(/Checks fail/, 's');
     await answer(/added {2}long/, 's');
     await answer(/deleted {2}z/, 'y');
-    await answer(/That was the last/, '');
+    await answer(/That was the last/, 'u');
+    await answer(/deleted {2}z/, 's');
+    await answer(/That was the last/, 'c');
+    await answer(/Checks pass/, '');
     assert.equal(await screen.status, 0);
-    assert.ok(!existsSync(join(root, 'z')) && !screen.raw().includes('\x1b'));
+    assert.ok(!existsSync(join(root, 'bin')) && read('z') === 'z\n' && !screen.raw().includes('[0m'));
     assert.match((await cli('trace', 'last')).stdout, /^(?![^]*a slip)[^]*Rejected 1 hunk: No escapes\./);
   });
 });

@@ -2,7 +2,7 @@ import { counted } from '../../harness/protocol/wording';
 import type { Session } from '../../harness/session/api';
 import { Problem, toProblem } from '../../problem';
 import { canAsk } from '../answer';
-import { withSession, type CliCommand } from '../command';
+import { withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { branchWarning, warnAboutReview } from '../output/summary';
 import type { Terminal } from '../output/terminal';
@@ -10,14 +10,20 @@ import { oneLine } from '../output/text';
 import { Decisions } from '../review/decisions';
 import { promptForEach } from '../review/prompt';
 import { stopsOf } from '../review/stops';
+import { givenChecks } from '../settings';
 import { stopOnSignal } from '../turn';
 
-export const review: CliCommand = {
+const flags = {
+  check: { value: 'CMD', multiple: true, help: "What the key c runs, in place of the session's checks" },
+} satisfies Flags;
+
+export const review: CliCommand<typeof flags> = {
   name: 'review',
   summary: 'Accept or reject the pending changes hunk by hunk, at a prompt',
   operands: ['[session]'],
-  flags: {},
-  run([name = 'last'], _flags, context) {
+  flags,
+  run([name = 'last'], { check }, context) {
+    const checks = check && givenChecks(check);
     if (!canAsk()) {
       throw new Problem(
         'usage',
@@ -25,11 +31,11 @@ export const review: CliCommand = {
         `List the hunks with "belay status ${name}", and give their ids to "belay accept" or "belay reject" with --hunk.`,
       );
     }
-    return withSession(name, context, (session) => reviewAtPrompt(session, context.terminal));
+    return withSession(name, context, (session) => reviewAtPrompt(session, checks, context.terminal));
   },
 };
 
-async function reviewAtPrompt(session: Session, terminal: Terminal): Promise<number> {
+async function reviewAtPrompt(session: Session, checks: string[] | undefined, terminal: Terminal): Promise<number> {
   // The user's latest edits then show as conflicts at the start, not as a failed accept on the way.
   await session.execute({ type: 'sync' });
   const first = await session.review();
@@ -47,9 +53,12 @@ async function reviewAtPrompt(session: Session, terminal: Terminal): Promise<num
   const leaving = new AbortController();
   const interrupted = stopOnSignal(session, terminal);
   interrupted.addEventListener('abort', () => leaving.abort());
-  terminal.tell('y accepts, n rejects, s skips, u undoes, q quits, and ? tells more. Follow each with Enter.', 'dim');
+  terminal.tell('Type a key and Enter: y accepts, n rejects, s skips, q quits, ? lists all.', 'dim');
   // Whatever ends the prompt, the rejections so far are carried out.
-  const failure = await promptForEach({ session, terminal, decisions, leaving }).then(() => undefined, toProblem);
+  const failure = await promptForEach({ session, terminal, decisions, checks, leaving }).then(
+    () => undefined,
+    toProblem,
+  );
 
   const rejected = await decisions.carryOutRejections();
   const last = await session.review();

@@ -19,6 +19,8 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
   /** The end of the last piece, when the next decides what it is: half a surrogate pair, or the CR of a CRLF. */
   let undecided = '';
   let progressLabel: string | undefined;
+  /** What goes on beside the model, such as the sandbox's start, and is waited for once the model has replied. */
+  let ongoing = '';
 
   function showText(piece: string): void {
     if (repliesAside) return;
@@ -44,7 +46,8 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
 
   function showProgress(progress: Progress | null): void {
     const percent = progress?.total ? ` ${Math.floor((100 * (progress.done ?? 0)) / progress.total)}%` : '';
-    if (terminal.interactive) terminal.status(progress ? progress.label + percent : '');
+    ongoing = progress ? progress.label + percent : '';
+    if (terminal.interactive) terminal.status(ongoing);
     else if (progress && progress.label !== progressLabel) terminal.tell(oneLine(progress.label));
     progressLabel = progress?.label ?? progressLabel;
   }
@@ -95,6 +98,7 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
     if (event.type === 'reply' || event.type === 'retry' || event.type === 'turn_ended') endText();
 
     if (event.type === 'request') terminal.status('Waiting for the model');
+    else if (event.type === 'reply') terminal.status(ongoing);
     else if (event.type === 'tool_started') showStart(event.callId);
     else if (event.type === 'tool_result') showResult(event);
     else if (event.type === 'setup_started')

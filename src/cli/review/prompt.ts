@@ -5,6 +5,7 @@ import { readAnswer } from '../answer';
 import { showConflict, showHunk } from '../output/hunk';
 import type { Terminal } from '../output/terminal';
 import { columns, oneLine } from '../output/text';
+import { checkAtPrompt } from './check';
 import type { Decisions } from './decisions';
 import { stopsOf, type HunkStop, type Stop } from './stops';
 
@@ -12,6 +13,8 @@ export interface Sitting {
   session: Session;
   terminal: Terminal;
   decisions: Decisions;
+  /** In place of the session's. */
+  checks: string[] | undefined;
   /** Aborts when the user quits or interrupts. */
   leaving: AbortController;
 }
@@ -28,7 +31,15 @@ export async function promptForEach(sitting: Sitting): Promise<void> {
     const left = `(${open.length} left)`;
     if (!stop) {
       // One more question, so that the last decision can be undone like any other.
-      await ask(sitting, '\nThat was the last. Finish', { y: ['finish', () => leaving.abort()] }, 'y');
+      await ask(
+        sitting,
+        '\nThat was the last. Finish',
+        {
+          y: ['finish', () => leaving.abort()],
+          c: ['run the checks on your files, with all that you accepted', () => check(sitting, []), 'stay'],
+        },
+        'y',
+      );
     } else if ('conflict' in stop) {
       showConflict(stop.conflict, terminal);
       await ask(sitting, `${left} Take, drop or redo`, conflictKeys(sitting, stop));
@@ -71,6 +82,11 @@ function hunkKeys(sitting: Sitting, stop: HunkStop, open: Stop[]): Keys {
     a: ['accept this hunk and the rest of the file', () => accept(sitting, rest)],
     d: ['reject this hunk and the rest of the file', () => reject(sitting, rest)],
     f: ['skip the rest of the file', () => decisions.skip(rest)],
+    c: [
+      'run the checks on your files, with all that you accepted, plus this hunk',
+      () => check(sitting, [stop.hunk.id]),
+      'stay',
+    ],
     v: ['view this hunk in full', () => showHunk(session, stop, terminal, { whole: true }), 'stay'],
   };
 }
@@ -95,6 +111,10 @@ async function accept({ decisions, terminal }: Sitting, stops: HunkStop[]): Prom
 async function reject({ decisions, terminal, leaving }: Sitting, stops: HunkStop[]): Promise<void> {
   const reason = await readAnswer(terminal, 'Reason for the agent (Enter for none): ', leaving.signal);
   if (reason !== undefined) decisions.reject(stops, reason || undefined);
+}
+
+function check({ session, terminal, checks }: Sitting, hunks: string[]): Promise<void> {
+  return checkAtPrompt(session, { type: 'check', hunks, checks }, terminal);
 }
 
 async function undo({ decisions, terminal }: Sitting): Promise<void> {
