@@ -111,6 +111,7 @@ await Promise.all([
       panel: 'src/webview/browser/main.tsx',
       highlighter: 'src/webview/browser/highlighter.ts',
       trace: 'src/webview/browser/trace/main.tsx',
+      'trace-export': 'src/webview/browser/trace/exported.tsx',
     },
   }),
 ]);

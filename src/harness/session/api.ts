@@ -18,6 +18,7 @@ import type { Inspection } from '../protocol/inspection';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { StepDiff } from '../protocol/step-diff';
+import type { Timeline } from '../protocol/timeline';
 import type { SessionUpdate } from '../protocol/updates';
 import type { KeySource } from '../providers/provider';
 import type { Task, Tasks } from '../tasks/list-tasks';
@@ -171,6 +172,10 @@ export interface Session {
   requestBody(number: number): string;
   /** All that a subagent of this session did, from its own log. */
   subagentEvents(agentId: string): SessionEvent[];
+  /** The branch as rows in time, subagents included. */
+  timeline(): Timeline;
+  /** Writes the timeline as one HTML file, with secrets redacted. */
+  exportTrace(file: string): Promise<void>;
   /** What the model was sent for a step, part by part. By default, what it would be sent next. */
   inspect(step?: number): Promise<Inspection>;
 

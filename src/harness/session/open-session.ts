@@ -14,6 +14,7 @@ import { judgeOnDemand } from '../judge/ability';
 import { capsOf } from '../limits/caps';
 import { readGauges } from '../limits/gauges';
 import { extendLimit } from '../limits/reached';
+import type { EventLog } from '../log/event-log';
 import { requestBody } from '../log/request-bodies';
 import type { Models } from '../models/models';
 import { undoMemory } from '../memory/remembering';
@@ -32,12 +33,15 @@ import type { Inspection } from '../protocol/inspection';
 import type { Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
 import type { StepDiff } from '../protocol/step-diff';
+import type { Timeline } from '../protocol/timeline';
 import type { SessionUpdate } from '../protocol/updates';
 import { answerQuestion } from '../questions/questions';
 import { accept, undo } from '../review/accept';
 import { editProposal, reject, resolveConflict } from '../review/revise';
 import { sync } from '../review/sync';
 import { proposalOf, reviewOf, stateOf } from '../review/workspace';
+import { exportTrace } from '../timeline/export';
+import { timelineOf } from '../timeline/timeline';
 import type { HarnessOptions, Session, SessionStatus } from './api';
 import { reported } from './bug-report';
 import { overviewFold } from './overview';
@@ -58,6 +62,8 @@ export class OpenSession implements Session {
   private readonly terminals: Terminals;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private readonly underWay = new Set<Promise<unknown>>();
+  private readonly childLogs = new Map<string, EventLog>();
+  private readonly assets: string;
   private workBetweenTurns = new AbortController();
   private isChecking = false;
 
@@ -67,6 +73,7 @@ export class OpenSession implements Session {
     models: Models,
   ) {
     [this.id, this.root] = [stored.id, stored.root];
+    this.assets = options.assets;
     const screen = (update: SessionUpdate): void => this.listeners.forEach((listener) => listener(update));
     this.parts = assembleParts(options, stored, { models, screen });
     this.turns = new Turns(this.parts);
@@ -163,7 +170,20 @@ export class OpenSession implements Session {
   }
 
   subagentEvents(agentId: string): SessionEvent[] {
-    return ownEvents(readChildLog(this.stored.log, this.stored.blobs, agentId));
+    return ownEvents(this.childLog(agentId));
+  }
+
+  timeline(): Timeline {
+    const now = this.status === 'running' ? Date.now() : undefined;
+    const subagentEvents = (agentId: string): SessionEvent[] => this.subagentEvents(agentId);
+    return timelineOf({ events: this.events, subagentEvents, cost: this.cost.total, now });
+  }
+
+  async exportTrace(file: string): Promise<void> {
+    await this.parts.secrets.learn();
+    const { secrets } = this.parts.secrets.redactor;
+    const childLog = (agentId: string): EventLog => this.childLog(agentId);
+    await exportTrace({ sessionId: this.id, log: this.stored.log, childLog, secrets, assets: this.assets }, file);
   }
 
   requestBody(number: number): string {
@@ -191,6 +211,13 @@ export class OpenSession implements Session {
     this.listeners.clear();
     await Promise.all([this.parts.copy.disconnect(), this.parts.workspace.worker.close()]);
     await this.parts.environment.network.close();
+  }
+
+  private childLog(agentId: string): EventLog {
+    const log = this.childLogs.get(agentId) ?? readChildLog(this.stored.log, this.stored.blobs, agentId);
+    this.childLogs.set(agentId, log);
+    log.refresh();
+    return log;
   }
 
   private async dispatch(command: Command): Promise<unknown> {

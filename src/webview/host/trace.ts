@@ -1,20 +1,27 @@
 import * as vscode from 'vscode';
 import type { CurrentChange, CurrentSession } from '../../editor/current-session';
+import { exportTrace } from '../../editor/export-trace';
 import type { OpenSessions } from '../../editor/open-sessions';
 import { registerCommand, reportProblem } from '../../editor/report';
 import { TraceDocuments } from '../../editor/trace-documents';
 import { toProblem } from '../../problem';
 import { traceRequestSchema, type TraceMessage, type TraceRequest } from '../trace-messages';
 import { webviewPage } from './page';
+import { TimelineFeed } from './timeline-feed';
 import { traceOf } from './trace-view';
 
 const VIEW = 'belay.trace';
 /** A turn's events come in bursts, and each redraw folds the whole branch. */
 const REDRAW_MS = 250;
+/** How often a running bar grows when nothing is logged. */
+const TICK_MS = 1000;
 
 /** The editor tab that shows the trace of the window's session. Its page is loaded when it first opens. */
 export class TraceTab implements vscode.Disposable {
   private tab?: vscode.WebviewPanel;
+  private view: 'timeline' | 'context' = 'timeline';
+  private readonly feed = new TimelineFeed();
+  private tick?: NodeJS.Timeout;
   /** Without one, the next request. */
   private step?: number;
   private timer?: NodeJS.Timeout;
@@ -30,7 +37,9 @@ export class TraceTab implements vscode.Disposable {
     this.documents = new TraceDocuments(sessions);
     this.subscriptions = vscode.Disposable.from(
       this.documents,
-      registerCommand('belay.inspectContext', (step?: unknown) => this.show(step)),
+      registerCommand('belay.showTrace', () => this.show('timeline')),
+      registerCommand('belay.inspectContext', (step?: unknown) => this.show('context', step)),
+      registerCommand('belay.exportTrace', (sessionId?: unknown) => exportTrace(current, sessions, sessionId)),
       current.onDidChange((change) => this.follow(change)),
       vscode.window.registerWebviewPanelSerializer(VIEW, {
         deserializeWebviewPanel: async (tab) => {
@@ -45,11 +54,13 @@ export class TraceTab implements vscode.Disposable {
 
   dispose(): void {
     clearTimeout(this.timer);
+    clearTimeout(this.tick);
     this.subscriptions.dispose();
   }
 
-  private async show(step: unknown): Promise<void> {
+  private async show(view: TraceTab['view'], step?: unknown): Promise<void> {
     await this.current.restore();
+    this.view = view;
     this.step = typeof step === 'number' ? step : this.lastStep();
     if (!this.tab) {
       // An edit of a summary is in no log yet, and must outlast a look at another tab.
@@ -78,8 +89,21 @@ export class TraceTab implements vscode.Disposable {
   }
 
   private async handle(request: TraceRequest): Promise<void> {
-    if (request.type === 'select') this.step = request.step;
-    if (request.type === 'select' || request.type === 'ready') return this.draw();
+    switch (request.type) {
+      case 'ready':
+        this.feed.reset();
+        return this.draw();
+      case 'show':
+        this.view = request.view;
+        return this.draw();
+      case 'select':
+        [this.view, this.step] = ['context', request.step];
+        return this.draw();
+      case 'ask':
+        return this.post({ type: 'answer', id: request.id, values: this.feed.answer(request.question) });
+      case 'export':
+        return void (await vscode.commands.executeCommand('belay.exportTrace', request.sessionId));
+    }
     const session = this.current.open?.session;
     if (session?.id !== request.sessionId) return;
     switch (request.type) {
@@ -102,6 +126,7 @@ export class TraceTab implements vscode.Disposable {
 
   private follow(change: CurrentChange): void {
     if (!this.tab || (change.type !== 'switched' && change.type !== 'event')) return;
+    if (change.type === 'switched') this.feed.reset();
     if (change.type === 'switched' || change.event.type === 'rewound') this.step = this.lastStep();
     this.drawSoon();
   }
@@ -112,21 +137,28 @@ export class TraceTab implements vscode.Disposable {
 
   private async draw(): Promise<void> {
     clearTimeout(this.timer);
+    clearTimeout(this.tick);
     this.timer = undefined;
     const draw = ++this.draws;
-    const message = await this.message();
-    if (draw === this.draws) void this.tab?.webview.postMessage(message);
-  }
-
-  private async message(): Promise<TraceMessage> {
     const session = this.current.open?.session;
-    if (!session) return { type: 'empty', text: 'Start a task or open a session, to see what the model is sent.' };
+    if (!session) return this.post({ type: 'empty', text: 'Start a task or open a session, to see its trace.' });
     try {
-      return { type: 'trace', trace: await traceOf(session, this.step) };
+      if (this.view === 'timeline') {
+        this.post(this.feed.update(session.id, session.timeline()));
+        if (session.status === 'running') this.tick = setTimeout(() => this.drawSoon(), TICK_MS);
+        return;
+      }
+      const trace = await traceOf(session, this.step);
+      if (draw === this.draws) this.post({ type: 'trace', trace });
     } catch (error) {
       const { message, nextStep } = toProblem(error);
-      return { type: 'empty', text: `${message} ${nextStep}` };
+      if (draw === this.draws) this.post({ type: 'empty', text: `${message} ${nextStep}` });
     }
+  }
+
+  private post(message: TraceMessage): void {
+    if (message.type === 'empty') this.feed.reset();
+    void this.tab?.webview.postMessage(message);
   }
 
   private lastStep(): number | undefined {

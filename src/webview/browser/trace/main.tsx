@@ -1,6 +1,7 @@
 import '../../jitless';
 import '@vscode/codicons/dist/codicon.css';
 import '../../../../media/panel.css';
+import '../../../../media/timeline.css';
 import '../../../../media/trace.css';
 import { render } from 'preact';
 import { TracePage } from './page';

@@ -1,0 +1,78 @@
+import * as z from 'zod';
+import { usageSchema } from './content';
+
+export const spanKindSchema = z.enum([
+  'message',
+  'model',
+  'tool',
+  'agent',
+  'retry',
+  'context',
+  'connection',
+  'check',
+  'wait',
+  'review',
+  'harness',
+]);
+
+/** One row of the timeline. `start` and `end` are in ms on a clock that stands still while the session is idle. */
+export const spanSchema = z.object({
+  /** Its first event's id, after the subagent's if it has one: `12`, `a1#7`. */
+  key: z.string(),
+  kind: spanKindSchema,
+  title: z.string(),
+  depth: z.number(),
+  /** The key of the subagent's row that it lies in. */
+  within: z.string().optional(),
+  /** Unix time in ms. */
+  at: z.number(),
+  start: z.number(),
+  end: z.number(),
+  /** The time before `start` in which only Belay was at work. */
+  lead: z.number(),
+  state: z.enum(['running', 'failed', 'stopped']).optional(),
+  /** The step of the session itself that it belongs to. A subagent's rows have none. */
+  step: z.number().optional(),
+  /** The number of its request, in the session's log or the subagent's. */
+  request: z.number().optional(),
+  usage: usageSchema.optional(),
+  usd: z.number().optional(),
+});
+
+export const timelineTotalsSchema = z.object({
+  steps: z.number(),
+  /** In ms. Each moment counts once, for the first of these that was under way. */
+  time: z.object({ model: z.number(), waiting: z.number(), tools: z.number(), harness: z.number() }),
+  /** Of every branch, as the session's cost is. */
+  usage: usageSchema,
+  cost: z.string(),
+});
+
+export type Span = z.infer<typeof spanSchema>;
+export type SpanKind = z.infer<typeof spanKindSchema>;
+export type TimelineTotals = z.infer<typeof timelineTotalsSchema>;
+
+export interface Timeline {
+  spans: Span[];
+  totals: TimelineTotals;
+  /** All that a row holds: a message, a reply, a call with its result. */
+  textOf(key: string): string;
+}
+
+/** A request's body as pieces: those of request `from`, with all but the first and last few replaced. */
+export interface ExportedRequest {
+  from: number;
+  keepStart: number;
+  insert: string[];
+  keepEnd: number;
+}
+
+/** What an exported page holds. `requests` is by subagent, with '' for the session itself, then by number. */
+export interface ExportedTrace {
+  title: string;
+  sessionId: string;
+  spans: Span[];
+  totals: TimelineTotals;
+  texts: Record<string, string>;
+  requests: Record<string, Record<number, ExportedRequest>>;
+}

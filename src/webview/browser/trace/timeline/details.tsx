@@ -1,0 +1,51 @@
+import type { VNode } from 'preact';
+import { useEffect, useMemo, useState } from 'preact/hooks';
+import { lasting } from '../../../../harness/protocol/spans';
+import type { Span } from '../../../../harness/protocol/timeline';
+import { dollars } from '../../../../harness/protocol/wording';
+import { Button } from '../../controls';
+import type { TimelineReader } from './reader';
+
+export function Details({ span, reader, onClose }: { span: Span; reader: TimelineReader; onClose: () => void }): VNode {
+  const { key, title, state, step, at } = span;
+  const { inspect, request } = reader;
+  const [text, setText] = useState('');
+  const [showsRequest, setShowsRequest] = useState(false);
+  useEffect(() => void reader.text(key).then(setText), [key, state]);
+  const body = useMemo(() => (showsRequest ? request?.(span) : undefined), [showsRequest]);
+  return (
+    <section class="details" aria-label="Details">
+      <h2>{title}</h2>
+      <dl>
+        {[['Began', new Date(at).toLocaleString()], ...factsOf(span)].map(([name, value]) => (
+          <div key={name}>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
+      </dl>
+      <div class="buttons">
+        {inspect && step !== undefined && <Button onClick={() => inspect(step)}>Inspect Step {step}</Button>}
+        {request && span.request !== undefined && (
+          <Button onClick={() => setShowsRequest(!showsRequest)}>{showsRequest ? 'Show Reply' : 'Show Request'}</Button>
+        )}
+        <Button onClick={onClose}>Close</Button>
+      </div>
+      {(body ?? text) && <pre tabIndex={0}>{body ?? text}</pre>}
+    </section>
+  );
+}
+
+export function factsOf({ state, start, end, lead, usage, usd }: Span): string[][] {
+  const tokens = (count: number): string => `${usage?.estimated ? '≈ ' : ''}${count.toLocaleString('en-US')}`;
+  return [
+    state && ['State', state],
+    end > start && ['Took', lasting(end - start)],
+    lead > 0 && ['Harness before', lasting(lead)],
+    usage && ['Tokens in', tokens(usage.inputTokens)],
+    usage && !usage.estimated && ['From cache', tokens(usage.cacheReadTokens)],
+    usage && usage.cacheWriteTokens > 0 && ['Written to cache', tokens(usage.cacheWriteTokens)],
+    usage && ['Tokens out', tokens(usage.outputTokens)],
+    usd !== undefined && ['Cost', dollars(usd)],
+  ].filter((fact) => Array.isArray(fact));
+}
