@@ -7,6 +7,7 @@ export const COMMAND_GROUPS: Record<string, Record<string, string[]>> = {
       '"fix the lint errors" --max-cost 2 --accept',
       '- --model ollama/qwen3-coder < task.md',
     ],
+    task: ['explain --file src/cart.js --lines 7-9', 'commit | git commit -F -'],
     resume: ['last "now add a test for empty input"', 'last --extend'],
     plan: ['last > plan.md'],
     approve: ['last', 'last --plan plan.md'],

@@ -39,7 +39,7 @@ export function overview(commands: CliCommand[], columns: number): string {
     ),
     'Usage: belay <command> [flags]',
     'Examples:\n  belay run "fix the failing test"\n  belay review last\n  belay resume last "now add a test for empty input"',
-    sections(grouped(rows, groups, 'More'), width),
+    sections(grouped(rows, groups, 'Commands'), width),
     sections([['Exit status', statuses]], width),
     [
       '"belay <command> --help" has flags and examples; "belay --version", the version.',
@@ -61,10 +61,7 @@ export function commandHelp({ name, operands, summary, flags }: CliCommand, colu
     `Usage: belay ${[name, ...operands].join(' ')} [flags]`,
     [`${summary}.`, ...notes].map((line) => wrapped(line, width)).join('\n'),
     ...(examples.length > 0 ? [['Examples:', ...examples].join('\n')] : []),
-    sections(
-      [...grouped(own, groups, groups.length > 0 ? 'More' : 'Flags'), ['For every command', flagRows(COMMON_FLAGS)]],
-      width,
-    ),
+    sections([...grouped(own, groups, 'Flags'), ['For every command', flagRows(COMMON_FLAGS)]], width),
   ].join('\n\n');
 }
 
@@ -83,16 +80,16 @@ function flagRows(flags: Flags): Row[] {
   ]);
 }
 
-/** Sorts rows into groups by the name in their term. Those that no group names go under the title `rest`. */
+/** Sorts rows into groups by the name in their term. Those that no group names come first, under the title `rest`. */
 function grouped(rows: Row[], groups: [string, string[]][], rest: string): [string, Row[]][] {
   const nameOf = ([term]: Row): string => term.replace(/^--| .*/g, '');
   const placed = new Set(groups.flatMap(([, names]) => names));
   return [
+    [rest, rows.filter((row) => !placed.has(nameOf(row)))],
     ...groups.map(([title, names]): [string, Row[]] => [
       title,
       names.flatMap((name) => rows.filter((row) => nameOf(row) === name)),
     ]),
-    [rest, rows.filter((row) => !placed.has(nameOf(row)))],
   ];
 }
 
