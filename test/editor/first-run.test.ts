@@ -33,7 +33,8 @@ describe('a first run, in the editor', function () {
     model = await scriptedModel(() => ({ calls: [{ name: 'bash', args: { command: 'echo hi > hi.txt' } }] }));
     const settings = { 'belay.image': `127.0.0.1:${await freePort()}/absent`, 'belay.maxSteps': 1 };
     const lister = createWebServer(({ headers }, response) => {
-      response.writeHead(headers['x-api-key'] ? 401 : 200).end(JSON.stringify({ data: [{ id: 'tiny-coder' }] }));
+      if (headers['x-api-key']) response.writeHead(401).end('invalid x-api-key');
+      else response.end(JSON.stringify({ data: [{ id: 'tiny-coder' }] }));
     });
     const url = `http://${(await listening(lister, '127.0.0.1')).authority}/v1`;
     env.BELAY_SETUP_SERVERS = `lmstudio=${url},anthropic=${url},openai=http://127.0.0.1:${await freePort()}/v1`;

@@ -59,6 +59,18 @@ describe('the panel page', () => {
     assert.deepEqual(await requests(), [{ type: 'stop' }]);
   });
 
+  it("shows a pull's progress among the first steps, and offers a first task once they are done", async () => {
+    const setup = { hasModel: true, sources: [] };
+    const offer = page.getByRole('button', { name: /^Try it/ });
+    await setStatus({ setup: { ...setup, sandbox: { state: 'preparing', text: 'Pulling node', done: 1, total: 4 } } });
+    const bar = page.getByRole('progressbar', { name: 'Pulling node' });
+    assert.deepEqual([await bar.getAttribute('value'), await bar.getAttribute('max'), await offer.count()], ['1', '4', 0]);
+    await setStatus({ setup: { ...setup, sandbox: { state: 'ready', text: 'The sandbox is ready.' } } });
+    await offer.click();
+    assert.equal(await page.getByRole('img', { name: 'Completed' }).count(), 2);
+    assert.match(JSON.stringify(await requests()), /"type":"send","text":"Find one small bug/);
+  });
+
   it('puts a message that could not be sent before what was typed since', async () => {
     await setStatus({});
     await page.getByRole('textbox').fill('second');

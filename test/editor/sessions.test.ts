@@ -23,6 +23,12 @@ describe('several sessions, in the editor', function () {
 
   after(() => [writing, asking].forEach(({ open }) => open()));
 
+  it('prepares the sandbox ahead of a task', async () => {
+    await window.editor.runCommand('Belay: Prepare Sandbox');
+    await window.editor.page.locator('.statusbar').getByText('sandbox is ready').waitFor();
+    await window.editor.screenshot('out/screens/prepared.png');
+  });
+
   it('runs two at once out of sight, and tells when one has finished and one waits', async () => {
     const { editor, script } = window;
     script.push({ hold: writing.opened, ...call('write', { path: 'note.txt', content: 'note\n' }) });

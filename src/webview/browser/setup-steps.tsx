@@ -48,7 +48,7 @@ export function FoundModels({ sources }: Pick<Setup, 'sources'>): VNode | null {
           <Icon name={provider === 'vscode' ? 'extensions' : 'server'} />
           <span>
             <strong>{only === undefined ? `Use one of ${count} models` : `Use ${only}`}</strong>
-            <small>Found in {label}. No key needed.</small>
+            <small>In {label}, no key needed</small>
           </span>
           <Icon name="chevron-right" />
         </button>
