@@ -64,7 +64,10 @@ describe('the panel page', () => {
     const offer = page.getByRole('button', { name: /^Try it/ });
     await setStatus({ setup: { ...setup, sandbox: { state: 'preparing', text: 'Pulling node', done: 1, total: 4 } } });
     const bar = page.getByRole('progressbar', { name: 'Pulling node' });
-    assert.deepEqual([await bar.getAttribute('value'), await bar.getAttribute('max'), await offer.count()], ['1', '4', 0]);
+    assert.deepEqual(
+      [await bar.getAttribute('value'), await bar.getAttribute('max'), await offer.count()],
+      ['1', '4', 0],
+    );
     await setStatus({ setup: { ...setup, sandbox: { state: 'ready', text: 'The sandbox is ready.' } } });
     await offer.click();
     assert.equal(await page.getByRole('img', { name: 'Completed' }).count(), 2);

@@ -51,7 +51,7 @@ describe('several sessions, in the editor', function () {
     await row('Paint the shed').click();
     await editor.panel.getByRole('button', { name: 'Blue' }).click();
     await editor.panel.getByText('Done.', { exact: true }).waitFor();
-    await toast('has finished').getByRole('button', { name: 'Show' }).click();
+    await status('Belay: 1 finished').click();
     await editor.panel.getByRole('button', { name: /^Review note.txt/ }).waitFor();
     await status('Belay').waitFor({ state: 'hidden' });
   });
