@@ -5,6 +5,7 @@ import { pathToFileURL } from 'node:url';
 import axe from 'axe-core';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
+import { inspect } from '../../src/harness/inspect/inspect';
 import type { Timeline } from '../../src/harness/protocol/timeline';
 import { TimelineFeed } from '../../src/webview/host/timeline-feed';
 import type { TraceMessage, TraceRequest } from '../../src/webview/trace-messages';
@@ -81,6 +82,11 @@ describe('the trace', () => {
 
     await page.setViewportSize({ width: 250, height: 600 });
     assert.equal(await page.locator('.timeline').evaluate((box) => box.scrollWidth), 250);
+
+    const steps = [1, 2].map((step) => ({ step, title: `make ${step}`, tokens: 3200 }));
+    await tell({ type: 'trace', trace: { sessionId: 's', steps, inspection: inspect(longSession(2).events, {}, 2) } });
+    await page.getByRole('heading', { name: 'Step 2' }).waitFor();
+    await assertAccessible();
   });
 
   it('draws a screenful of 5,000 steps, and follows the end until the user scrolls up', async () => {

@@ -13,6 +13,8 @@ import { traceOf } from './trace-view';
 const VIEW = 'belay.trace';
 /** A turn's events come in bursts, and each redraw folds the whole branch. */
 const REDRAW_MS = 250;
+/** A long session is redrawn less often, so that folding takes about a tenth of the extension host's time at most. */
+const REST_PER_FOLD = 10;
 /** How often a running bar grows when nothing is logged. */
 const TICK_MS = 1000;
 
@@ -26,6 +28,7 @@ export class TraceTab implements vscode.Disposable {
   private step?: number;
   private timer?: NodeJS.Timeout;
   private draws = 0;
+  private foldMs = 0;
   private readonly documents: TraceDocuments;
   private readonly subscriptions: vscode.Disposable;
 
@@ -132,7 +135,8 @@ export class TraceTab implements vscode.Disposable {
   }
 
   private drawSoon(): void {
-    if (this.tab?.visible) this.timer ??= setTimeout(() => void this.draw(), REDRAW_MS);
+    if (this.tab?.visible)
+      this.timer ??= setTimeout(() => void this.draw(), Math.max(REDRAW_MS, this.foldMs * REST_PER_FOLD));
   }
 
   private async draw(): Promise<void> {
@@ -144,7 +148,9 @@ export class TraceTab implements vscode.Disposable {
     if (!session) return this.post({ type: 'empty', text: 'Start a task or open a session, to see its trace.' });
     try {
       if (this.view === 'timeline') {
+        const began = performance.now();
         this.post(this.feed.update(session.id, session.timeline()));
+        this.foldMs = performance.now() - began;
         if (session.status === 'running') this.tick = setTimeout(() => this.drawSoon(), TICK_MS);
         return;
       }

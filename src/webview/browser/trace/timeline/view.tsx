@@ -89,7 +89,7 @@ export function TimelineView({ spans, totals, reader }: Props): VNode {
       <div class="filters" role="search">
         <input
           type="search"
-          placeholder="Search messages, calls and results"
+          placeholder="Search all text"
           aria-label="Search the timeline"
           value={query}
           onInput={({ currentTarget }) => setQuery(currentTarget.value)}
