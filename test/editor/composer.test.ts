@@ -47,7 +47,7 @@ describe('the composer, in the editor', () => {
 
     await box().fill('@env');
     await panel.getByText('No match').waitFor();
-    await box().fill('');
+    await box().clear();
     await mention('findM', /^findMe/);
     await mention('crtjs', /^cart\.js/);
     await mention('test/', /^test\s*$/);

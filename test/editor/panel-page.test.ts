@@ -112,7 +112,7 @@ describe('the panel page', () => {
     await show(said('go'), { type: 'turn_ended', outcome: 'limit', problem });
     await page.getByRole('button', { name: 'Extend by $2.50' }).click();
     assert.deepEqual(await requests(), [{ type: 'extend_limit' }]);
-    assert.equal(await page.locator('.cost').textContent(), 'about $4.50');
+    await page.getByText('about $4.50').waitFor();
   });
 
   it('keeps hostile Markdown as text, even without the help of a content policy', async () => {

@@ -1,6 +1,5 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { costText, usageText } from '../../harness/protocol/cost';
 import type { Chip } from '../composer-messages';
 import type { PanelStatus } from '../messages';
 import { Chips } from './composer/chips';
@@ -92,15 +91,10 @@ export function Composer({ draft, status, sessionId, isFirst, focusRequests }: P
               <span>{status.folder}</span>
             </span>
           )}
-          {status.cost && status.cost.requests > 0 && (
-            <span class="cost" title={`This session: ${usageText(status.cost)}`}>
-              {status.cost.usd === null ? 'cost unknown' : costText(status.cost)}
-            </span>
-          )}
           <div class="buttons">
             {isRunning && <Button onClick={stop}>Stop</Button>}
             {isRunning && canSend && (
-              <IconButton icon="watch" label="Queue for after this turn (Alt+Enter)" onClick={enqueue} />
+              <IconButton icon="list-ordered" label="Queue for after this turn (Alt+Enter)" onClick={enqueue} />
             )}
             {(canSend || !isRunning) && <IconButton icon="send" label="Send" disabled={!canSend} onClick={send} />}
           </div>
