@@ -1,6 +1,6 @@
 // Reviews 200 files and 1,000 hunks in the real editor, and reports the longest block of the extension host.
 import assert from 'node:assert/strict';
-import { cpSync, existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from '../scripts/rig/programs.mjs';
@@ -8,8 +8,9 @@ import { lenses, openPanel, say } from '../test/editor/actions';
 import { belay } from '../test/support/cli';
 import { startEditor, type Editor } from '../test/support/editor';
 import { testEngine } from '../test/support/engine';
-import { gitProject, tempFolder, writeFiles } from '../test/support/folders';
+import { gitProject, tempFolder } from '../test/support/folders';
 import { scriptedModel } from '../test/support/scripted-model';
+import { probeExtension } from './probe';
 
 const LIMIT_MS = 50;
 const FILES = 200;
@@ -97,14 +98,6 @@ function phases(editor: Editor): Record<string, () => Promise<void>> {
 
 function summary({ page }: Editor, text: string): Promise<void> {
   return page.locator('.pane-header', { hasText: text }).waitFor();
-}
-
-function probeExtension(): string {
-  const folder = tempFolder();
-  const manifest = { name: 'probe', publisher: 'belay', version: '0.0.0', engines: { vscode: '^1.110.0' } };
-  writeFiles(folder, { 'package.json': JSON.stringify({ ...manifest, main: 'probe.js', activationEvents: ['*'] }) });
-  cpSync(join(__dirname, 'review.probe.cjs'), join(folder, 'probe.js'));
-  return folder;
 }
 
 main().then(

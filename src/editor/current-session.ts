@@ -1,8 +1,9 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import type { Attached } from '../harness/protocol/attachments';
 import type { CommandOf } from '../harness/protocol/commands';
 import { textOf } from '../harness/protocol/content';
-import type { ProblemReport } from '../harness/protocol/events';
+import type { ProblemReport, SessionEvent } from '../harness/protocol/events';
 import { settingsSchema, type Mode, type Settings } from '../harness/protocol/settings';
 import type { SessionUpdate } from '../harness/protocol/updates';
 import { parseModel } from '../harness/providers/catalog';
@@ -17,7 +18,8 @@ import type { OpenSessions } from './open-sessions';
 import { reportProblem } from './report';
 import { readSettings } from './settings';
 
-export type CurrentChange = SessionUpdate | { type: 'switched' } | { type: 'status' };
+export type CurrentChange =
+  SessionUpdate | { type: 'switched' } | { type: 'status' } | { type: 'opening'; id: string; tail: SessionEvent[] };
 
 /** A message on its way. `text` is dropped once the log has it; `open` is set once there is a session. */
 interface Turn {
@@ -35,6 +37,8 @@ interface Turn {
 }
 
 const REMEMBERED = 'session';
+/** Reading a log blocks the host, so what was posted to the panel is first given time to leave. */
+const POST_MS = 10;
 const UNSENT = 'unsent';
 
 /** The session that this window's panel shows and its commands act on. It outlives a reload. */
@@ -88,7 +92,7 @@ export class CurrentSession implements vscode.Disposable {
   /** With no id, the next message starts a new session. A turn that is running goes on out of sight. */
   async switchTo(id: string | undefined): Promise<void> {
     await this.restore();
-    const next = id === undefined ? undefined : await this.sessions.get(id);
+    const next = id === undefined ? undefined : await this.load(id);
     const previous = this.open;
     if (next && next === previous) return;
     if (previous && this.turn) this.turnsInBackground.set(previous, this.turn);
@@ -206,6 +210,18 @@ export class CurrentSession implements vscode.Disposable {
     this.unsubscribe?.();
     this.subscriptions.dispose();
     this.changed.dispose();
+  }
+
+  /** The end of a long session is shown before its log is read. */
+  private async load(id: string): Promise<OpenSession> {
+    const tail = await this.sessions.tail(id);
+    if (tail.length === 0) return this.sessions.get(id);
+    this.changed.fire({ type: 'opening', id, tail });
+    await delay(POST_MS);
+    return this.sessions.get(id).catch((error: unknown) => {
+      this.changed.fire({ type: 'switched' });
+      throw error;
+    });
   }
 
   private async join(running: Turn, message: Turn): Promise<void> {

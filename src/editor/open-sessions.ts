@@ -52,6 +52,11 @@ export class OpenSessions {
     return opening;
   }
 
+  /** The last events of a session that will take a while to open. Opening it reports what is wrong with it. */
+  async tail(id: string): Promise<SessionEvent[]> {
+    return this.byId.has(id) ? [] : (await this.load()).tail(id).catch(() => []);
+  }
+
   async list(): Promise<SessionSummary[]> {
     return (await this.load()).list();
   }

@@ -56,6 +56,8 @@ export interface Harness {
   fork(id: string, target: HistoryTarget, settings: Settings): Promise<Session>;
   /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
   open(name: string, cwd: string): Promise<Session>;
+  /** The last events of a long session, to show while it is opened. None for a short one. */
+  tail(id: string): Promise<SessionEvent[]>;
   /** Newest first; with `folder`, only those of the projects that hold it. */
   list(folder?: string): Promise<SessionSummary[]>;
   /** What all sessions have spent since local midnight. */

@@ -7,7 +7,9 @@ import { forgetDeadOwners } from '../housekeeping/owners';
 import { sweepSandboxes } from '../housekeeping/sandboxes';
 import { reportStack } from '../instructions/report';
 import { costToday } from '../limits/ledger';
+import { BlobStore } from '../log/blobs';
 import { openStore, storePaths } from '../log/home';
+import { logTail } from '../log/log-tail';
 import { fileVault } from '../mcp/vault';
 import { ProjectMemory } from '../memory/project-memory';
 import { breakers } from '../models/breaker';
@@ -55,6 +57,8 @@ export function createHarness(options: HarnessOptions): Harness {
     },
 
     open: (name, cwd) => Promise.resolve().then(() => open(findSession(home, name, cwd))),
+
+    tail: async (id) => logTail(storePaths.log(home, findSession(home, id, home)), new BlobStore(home)),
 
     list: (folder) =>
       Promise.resolve().then(() => {

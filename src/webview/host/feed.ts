@@ -129,6 +129,7 @@ export class Feed implements vscode.Disposable {
 
   private take(change: CurrentChange): void {
     if (change.type === 'switched') return this.sendSession();
+    if (change.type === 'opening') return this.sendTail(change.id, change.tail);
     if (change.type === 'status') return void this.sendStatus();
     if (change.type === 'review_changed') return void this.sendChanges();
     if (change.type === 'event') {
@@ -146,6 +147,16 @@ export class Feed implements vscode.Disposable {
     this.batchTimer = undefined;
     if (this.batch.length > 0) this.post({ type: 'updates', updates: this.batch });
     this.batch = [];
+  }
+
+  /** The status of the session before, with its question, must not show beside this one. */
+  private sendTail(sessionId: string, tail: SessionEvent[]): void {
+    const model = tail.findLast((event) => event.type === 'reply')?.model ?? '';
+    this.batch = [];
+    this.statusRound++;
+    this.lastStatus = '';
+    this.post({ type: 'status', status: { model, activity: 'idle' } });
+    this.post({ type: 'session', sessionId, damage: [], events: historyPage(tail).events, hasEarlier: false });
   }
 
   private sendSession(): void {

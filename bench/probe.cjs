@@ -1,6 +1,7 @@
 // An extension that watches the extension host's event loop from inside, and reports over loopback.
 const { readFileSync, writeFileSync } = require('node:fs');
 const { createServer } = require('node:http');
+const vscode = require('vscode');
 
 const TICK_MS = 2;
 
@@ -17,8 +18,13 @@ exports.activate = (context) => {
     longest = { wall: Math.max(longest.wall, now.wall - last.wall), cpu: Math.max(longest.cpu, now.cpu - last.cpu) };
     last = now;
   }, TICK_MS);
-  // Each request is answered with the longest gaps since the one before.
-  const server = createServer((_, response) => {
+  // /open/ID opens a session. Any other request is answered with the longest gaps since the one before.
+  const server = createServer(async ({ url }, response) => {
+    if (url.startsWith('/open/')) {
+      const startedAt = Date.now();
+      await vscode.commands.executeCommand('belay.openSession', url.slice('/open/'.length));
+      return response.end(JSON.stringify({ startedAt, endedAt: Date.now() }));
+    }
     response.end(JSON.stringify(longest));
     longest = { wall: 0, cpu: 0 };
   });

@@ -1,0 +1,46 @@
+import assert from 'node:assert/strict';
+import { appendFileSync } from 'node:fs';
+import { BlobStore } from '../../src/harness/log/blobs';
+import { storePaths } from '../../src/harness/log/home';
+import { logTail } from '../../src/harness/log/log-tail';
+import { loadSession } from '../../src/harness/session/stored-session';
+import { initialState, withMessage } from '../../src/webview/browser/state';
+import { fileReference } from '../../src/webview/file-reference';
+import { tempFolder } from '../support/folders';
+import { storeLongSession } from '../support/long-log';
+import { logOf, replied, said } from './events';
+
+describe('a reference to a file', () => {
+  it('is read with its line', () => {
+    for (const text of ['src/a.ts:12', 'src/a.ts:12:5', 'src/a.ts:12-20', 'src/a.ts#L12-L20'])
+      assert.deepEqual(fileReference(text), { path: 'src/a.ts', line: 12 }, text);
+    assert.deepEqual(fileReference('größe.py'), { path: 'größe.py' });
+    assert.deepEqual(fileReference('a.c:0'), { path: 'a.c', line: 1 });
+  });
+
+  it('is not seen in code, addresses or commands', () => {
+    const others = ['item.price', 'Node.js', '.ts', 'a/b', '1.5', '127.0.0.1:80', 'example.com:443', 'cat a.js'];
+    assert.deepEqual([...others, 'command:belay.js', 'file:///a.js', '//host/a.js'].filter(fileReference), []);
+  });
+});
+
+describe('a long session', () => {
+  it('has a tail that is the end of its current branch, whatever was rewound or torn', async () => {
+    const home = tempFolder();
+    const [short, long] = [100, 1000].map((count) => storeLongSession(home, home, { model: 'a/b' }, count, 'End.'));
+    const tailOf = (id: string) => logTail(storePaths.log(home, id), new BlobStore(home));
+    const branching = JSON.stringify({ ...said('again'), id: 2000, parent: 980, at: 0 });
+    appendFileSync(storePaths.log(home, long!), `${branching}\n{"id":20`);
+    const tail = await tailOf(long!);
+    assert.ok(tail.length > 50);
+    assert.deepEqual(tail, loadSession(home, long!).log.branch.slice(-tail.length));
+    assert.deepEqual(await tailOf(short!), []);
+  });
+
+  it('is trimmed on the page to what the host names, and offers the rest again', () => {
+    const events = logOf([said('go'), replied('one'), replied('two')]);
+    const whole = withMessage(initialState, { type: 'session', sessionId: 's', damage: [], events, hasEarlier: false });
+    const { transcript, hasEarlier } = withMessage(whole, { type: 'trimmed', earliest: 3 });
+    assert.deepEqual([transcript.items.map(({ key }) => key), hasEarlier], [['3.0'], true]);
+  });
+});
