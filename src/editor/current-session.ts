@@ -19,7 +19,10 @@ import { reportProblem } from './report';
 import { readSettings } from './settings';
 
 export type CurrentChange =
-  SessionUpdate | { type: 'switched' } | { type: 'status' } | { type: 'opening'; id: string; tail: SessionEvent[] };
+  | SessionUpdate
+  | { type: 'switched' }
+  | { type: 'status' }
+  | { type: 'opening'; id: string; tail: SessionEvent[]; onDelivered: () => void };
 
 /** A message on its way. `text` is dropped once the log has it; `open` is set once there is a session. */
 interface Turn {
@@ -37,8 +40,8 @@ interface Turn {
 }
 
 const REMEMBERED = 'session';
-/** Reading a log blocks the host, so what was posted to the panel is first given time to leave. */
-const POST_MS = 10;
+/** Reading a log blocks the host, so the panel is first given this long to take delivery of its end. */
+const DELIVERY_MS = 1000;
 const UNSENT = 'unsent';
 
 /** The session that this window's panel shows and its commands act on. It outlives a reload. */
@@ -216,8 +219,8 @@ export class CurrentSession implements vscode.Disposable {
   private async load(id: string): Promise<OpenSession> {
     const tail = await this.sessions.tail(id);
     if (tail.length === 0) return this.sessions.get(id);
-    this.changed.fire({ type: 'opening', id, tail });
-    await delay(POST_MS);
+    const delivered = new Promise<void>((onDelivered) => this.changed.fire({ type: 'opening', id, tail, onDelivered }));
+    await Promise.race([delivered, delay(DELIVERY_MS)]);
     return this.sessions.get(id).catch((error: unknown) => {
       this.changed.fire({ type: 'switched' });
       throw error;

@@ -55,7 +55,7 @@ export class Feed implements vscode.Disposable {
   constructor(
     private readonly current: CurrentSession,
     private readonly comments: ReviewComments,
-    private readonly post: (message: HostMessage) => void,
+    private readonly post: (message: HostMessage, onDelivered?: () => void) => void,
   ) {
     this.subscription = vscode.Disposable.from(
       current.onDidChange((change) => this.take(change)),
@@ -129,7 +129,7 @@ export class Feed implements vscode.Disposable {
 
   private take(change: CurrentChange): void {
     if (change.type === 'switched') return this.sendSession();
-    if (change.type === 'opening') return this.sendTail(change.id, change.tail);
+    if (change.type === 'opening') return this.sendTail(change);
     if (change.type === 'status') return void this.sendStatus();
     if (change.type === 'review_changed') return void this.sendChanges();
     if (change.type === 'event') {
@@ -150,13 +150,14 @@ export class Feed implements vscode.Disposable {
   }
 
   /** The status of the session before, with its question, must not show beside this one. */
-  private sendTail(sessionId: string, tail: SessionEvent[]): void {
+  private sendTail({ id, tail, onDelivered }: Extract<CurrentChange, { type: 'opening' }>): void {
     const model = tail.findLast((event) => event.type === 'reply')?.model ?? '';
     this.batch = [];
     this.statusRound++;
     this.lastStatus = '';
     this.post({ type: 'status', status: { model, activity: 'idle' } });
-    this.post({ type: 'session', sessionId, damage: [], events: historyPage(tail).events, hasEarlier: false });
+    const { events } = historyPage(tail);
+    this.post({ type: 'session', sessionId: id, damage: [], events, hasEarlier: false }, onDelivered);
   }
 
   private sendSession(): void {

@@ -181,7 +181,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   private async start(): Promise<void> {
     await this.current.restore();
     this.feed?.dispose();
-    this.feed = new Feed(this.current, this.comments, (message) => this.post(message));
+    this.feed = new Feed(this.current, this.comments, (message, onDelivered) => this.post(message, onDelivered));
     const { whenReady } = this;
     this.whenReady = undefined;
     whenReady?.(this.feed);
@@ -193,9 +193,9 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     if (action === 'set_key' || action === 'choose_model') await this.show();
   }
 
-  private post(message: HostMessage): void {
+  private post(message: HostMessage, onDelivered?: () => void): void {
     if (!this.view) return;
-    void this.view.webview.postMessage(message);
+    void this.view.webview.postMessage(message).then(onDelivered);
     if (message.type !== 'session' && message.type !== 'changes') return;
     this.counts.files = message.type === 'changes' ? message.changes.files.count : 0;
     this.drawBadge();
