@@ -70,6 +70,8 @@ describe('the trace', () => {
     await row('bash grep total').waitFor({ state: 'detached' });
     await tree.press('ArrowUp');
     await tree.press('Enter');
+    await button('Close').press('Enter');
+    await tree.and(page.locator(':focus')).waitFor();
 
     await page.getByRole('searchbox').fill('NEEDLE');
     await page.getByText('1 of 17 rows').waitFor();

@@ -30,6 +30,11 @@ export function TracePage(): VNode {
     post({ type: 'ready' });
     return stop;
   }, []);
+  const showsTimeline = timeline !== undefined && !trace;
+  useEffect(() => {
+    if (showsTimeline && document.hasFocus())
+      document.querySelector<HTMLElement>('.spans')?.focus({ preventScroll: true });
+  }, [showsTimeline]);
 
   if (sessionId === undefined) {
     return (

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useMemo, useState } from 'preact/hooks';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Span, SpanKind, TimelineTotals } from '../../../../harness/protocol/timeline';
 import { counted } from '../../../../harness/protocol/wording';
 import { ContextChart } from './chart';
@@ -38,6 +38,7 @@ export function TimelineView({ spans, totals, reader }: Props): VNode {
   const [filters, setFilters] = useState<Filter[]>([]);
   const [folded, setFolded] = useState<string[]>([]);
   const [selected, setSelected] = useState<string>();
+  const root = useRef<HTMLDivElement>(null);
 
   useEffect(() => {
     if (query.trim() === '') return setFound(undefined);
@@ -75,13 +76,18 @@ export function TimelineView({ spans, totals, reader }: Props): VNode {
     setFound(undefined);
     setFilters([]);
   };
+  /** For a button that goes away when it is pressed, and would take the focus with it. */
+  const leavingTo = (selector: string, action: () => void) => (): void => {
+    root.current?.querySelector<HTMLElement>(selector)?.focus();
+    action();
+  };
   const reveal = (key: string): void => {
     if (!rows.some((row) => row.key === key)) clear();
     setSelected(key);
   };
 
   return (
-    <div class="timeline">
+    <div class="timeline" ref={root}>
       <div class="overview">
         <Totals totals={totals} />
         <ContextChart spans={spans} selected={shown?.step} onSelect={reveal} />
@@ -122,13 +128,20 @@ export function TimelineView({ spans, totals, reader }: Props): VNode {
           <div class="welcome">
             <p>{isNarrowed ? 'Nothing matches.' : 'Nothing has happened in this session yet.'}</p>
             {isNarrowed && (
-              <button class="button" onClick={clear}>
+              <button class="button" onClick={leavingTo('input', clear)}>
                 Show All
               </button>
             )}
           </div>
         )}
-        {shown && <Details key={shown.key} span={shown} reader={reader} onClose={() => setSelected(undefined)} />}
+        {shown && (
+          <Details
+            key={shown.key}
+            span={shown}
+            reader={reader}
+            onClose={leavingTo('.spans', () => setSelected(undefined))}
+          />
+        )}
       </div>
     </div>
   );
