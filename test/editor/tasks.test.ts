@@ -87,6 +87,25 @@ describe('tasks in the editor', () => {
     assert.match(written, /^Write tests for src\/cart.js\.\n\nFollow/);
   });
 
+  it('runs the project’s own task from the explorer’s menu, in the user’s mode', async () => {
+    const { page } = window.editor;
+    writeFiles(window.root, { '.belay/tasks/doc.md': '---\ndescription: Ours\n---\nDocument {{file}} for {{input}}' });
+    const text = await sent(async () => {
+      await page
+        .locator('.activitybar')
+        .getByRole('tab', { name: /^Explorer/ })
+        .click();
+      await page.getByRole('treeitem', { name: /^package\.json/ }).click({ button: 'right' });
+      await page.getByRole('menuitem', { name: 'Belay', exact: true }).hover();
+      await page.getByRole('menuitem', { name: 'Run Task…' }).hover();
+      await page.keyboard.press('Enter');
+      await pick(window.editor, 'Ours');
+      await answer(window.editor, 'Ours', '{{diff}}');
+    });
+    assert.match(text, /^Document package.json for \{\{diff\}\}$/m);
+    assert.doesNotMatch(text, /Ask mode/);
+  });
+
   it('leaves a running session alone, and fills the commit box', async () => {
     const { page, runCommand } = window.editor;
     const held = gate();
@@ -98,6 +117,8 @@ describe('tasks in the editor', () => {
     const reviewed = await sent(() => runCommand('Belay: Review My Changes'));
     assert.match(reviewed, /^Review my uncommitted changes[^]*\+.*\/\/ mine[^]*\+a \{ color: ; \}[^]*Ask mode/);
     assert.equal(window.model.requests.at(-1)!.messages.filter(({ role }) => role === 'assistant').length, 0);
+    await window.editor.panel.locator('.user summary', { hasText: /^\d+ lines$/ }).waitFor();
+    await shot('review');
     held.open();
 
     window.script.push({ text: '```\nMark the subtotal\n```' });
@@ -112,9 +133,12 @@ describe('tasks in the editor', () => {
 
     const listing = () => belay(['sessions', '--json'], { cwd: window.root, env: window.env });
     const statusOfFirst = async () =>
-      JSON.parse((await listing()).stdout).find(({ title }: any) => title.startsWith('Explain src/cart.js:8')).status;
+      JSON.parse((await listing()).stdout).find(({ title }: any) => title === 'Explain src/cart.js:8.').status;
     await waitFor('the first session to finish its turn', async () => (await statusOfFirst()) === 'done', 60);
   });
 
-  after(() => window.editor.runCommand('Belay: New Session'));
+  after(async () => {
+    await window.editor.runCommand('Notifications: Clear All Notifications');
+    await window.editor.runCommand('Belay: New Session');
+  });
 });

@@ -4,6 +4,7 @@ import type { Session } from '../../harness/session/api';
 import type { Task } from '../../harness/tasks/list-tasks';
 import { Problem, type ProblemCode } from '../../problem';
 import { pathInside } from '../folders';
+import { reportProblem } from '../report';
 import { readSettings } from '../settings';
 import type { TaskParts, TaskRequest } from './run-task';
 
@@ -28,8 +29,10 @@ export async function fillCommitBox(
   const root = (await pathInside(request.root, rootUri.fsPath)) ? rootUri.fsPath : request.root;
   const draft = inputBox.value;
   const input = [draft, request.input].filter(Boolean).join('\n');
-  const text = await (await sessions.load()).writeTask(root, task, { input });
-  const { session } = await sessions.create(root, readSettings());
+  const harness = await sessions.load();
+  const text = await harness.writeTask(root, task, { input });
+  // The window is not told of this session, since it would announce the end of its turn.
+  const session = await harness.create(root, readSettings());
   const options = {
     location: vscode.ProgressLocation.Notification,
     title: 'Writing a commit message',
@@ -37,7 +40,7 @@ export async function fillCommitBox(
   };
   try {
     const message = await vscode.window.withProgress(options, (_, cancellation) => {
-      cancellation.onCancellationRequested(() => void sessions.close(session.id));
+      cancellation.onCancellationRequested(() => void session.execute({ type: 'stop' }).catch(reportProblem));
       return replyTo(session, task, text);
     });
     if (message === undefined) return;
@@ -45,7 +48,7 @@ export async function fillCommitBox(
     inputBox.value = inputBox.value === draft ? message : `${inputBox.value}\n\n${message}`.trim();
     await vscode.commands.executeCommand('workbench.view.scm');
   } finally {
-    await sessions.close(session.id);
+    await session.close();
   }
 }
 

@@ -24,7 +24,8 @@ export const overviewFold: Fold<Overview> = {
     if (event.type === 'turn_ended')
       overview.status = event.problem?.code === INTERRUPTED ? 'interrupted' : event.outcome;
     if (event.type === 'user_message' && overview.title === '') {
-      overview.title = textOf(event.content).trim().slice(0, MAX_TITLE_CHARACTERS).replace(/\s+/g, ' ').toWellFormed();
+      const [beforeCode = ''] = textOf(event.content).trim().slice(0, MAX_TITLE_CHARACTERS).split('\n\n```');
+      overview.title = beforeCode.replace(/\s+/g, ' ').toWellFormed();
     }
   },
 };

@@ -1,4 +1,4 @@
-/** By name, as they would stand in files. The first line of a text becomes the title of a new session. */
+/** By name, as they would stand in files. A new session takes its title from the start of the text. */
 export const SHIPPED_TASKS: Record<string, string> = {
   edit: `---
 description: Change the selected code as you say

@@ -14,6 +14,7 @@ import { ProblemCard } from './problem-card';
 import type { PanelState } from './state';
 import { ToolCard } from './tool-card';
 import type { Item } from './transcript';
+import { UserText } from './user-text';
 
 /** A page that follows a running turn forgets its start beyond this. */
 const MAX_EVENTS = 1000;
@@ -73,7 +74,11 @@ export function Conversation({ state, status, children }: Props): VNode {
           {state.damage.map((text) => (
             <Remark icon="warning" text={text} />
           ))}
-          {status.sending !== undefined && <div class="user">{status.sending}</div>}
+          {status.sending !== undefined && (
+            <div class="user">
+              <UserText text={status.sending} />
+            </div>
+          )}
           {isLive && !status.question && !status.agentQuestion && <Activity state={state} />}
           {isWaiting && reasonToGoOn && !openProblem && <GoOn reason={reasonToGoOn} />}
           {children}
@@ -103,7 +108,7 @@ function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveO
       case 'user':
         return (
           <div class="user">
-            {item.text}
+            <UserText text={item.text} />
             {item.sent && <Sent {...item.sent} />}
             {item.startsTurn && (
               <IconButton
