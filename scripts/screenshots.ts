@@ -1,21 +1,30 @@
-// `npm run screenshots`: makes the pictures in docs/images from a real run of the packaged extension.
-import { renameSync } from 'node:fs';
+// `npm run screenshots`: pictures each state of a real run in three themes, and puts the best in docs/images.
+import { copyFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { fixingSteps, lenses, openPanel, say } from '../test/editor/actions';
+import { fixingSteps, lenses, openPanel, pick, say } from '../test/editor/actions';
 import { belay } from '../test/support/cli';
 import { startEditor, type Editor } from '../test/support/editor';
 import { testEngine } from '../test/support/engine';
 import { sampleProject, tempFolder } from '../test/support/folders';
-import { scriptedModel } from '../test/support/scripted-model';
+import { call, gate } from '../test/support/scenario';
+import { scriptedModel, type ScriptedModel } from '../test/support/scripted-model';
 
 const PANEL_EDGE = 470;
+const SCREENS = join(__dirname, '../out/screens');
+/** Each theme's name, and the class that it gives a webview. */
+const THEMES = {
+  light: ['Light Modern', 'vscode-light'],
+  contrast: ['Dark High Contrast', 'vscode-high-contrast'],
+  dark: ['Dark Modern', 'vscode-dark'],
+};
+const BEST = { review: 'review-dark', trace: 'trace-light' };
 
 async function main(): Promise<void> {
   const { dockerHost, image } = await testEngine();
   const folder = join(tempFolder(), 'cart');
   renameSync(sampleProject(), folder);
   const env = { DOCKER_HOST: dockerHost, BELAY_HOME: tempFolder() };
-  const model = await scriptedModel(fixingSteps);
+  const model = await scriptedModel();
   const settings = {
     'belay.model': 'compat/scripted-demo',
     'belay.baseUrl': model.url,
@@ -28,8 +37,9 @@ async function main(): Promise<void> {
   };
   const editor = await startEditor({ folder, env, settings });
   try {
-    await stageReview(editor);
-    await editor.screenshot(join(__dirname, '../docs/images/review.png'));
+    await stage(editor, model);
+    for (const [name, screen] of Object.entries(BEST))
+      copyFileSync(join(SCREENS, `${screen}.png`), join(__dirname, `../docs/images/${name}.png`));
   } finally {
     await editor.close();
     await model.close();
@@ -37,9 +47,9 @@ async function main(): Promise<void> {
   }
 }
 
-async function stageReview(editor: Editor): Promise<void> {
+async function stage(editor: Editor, model: ScriptedModel): Promise<void> {
   const { page, panel } = editor;
-  await page.setViewportSize({ width: 1360, height: 680 });
+  await page.setViewportSize({ width: 1360, height: 820 });
   await openPanel(editor);
   const sideBar = (await page.locator('.part.sidebar').boundingBox())!;
   await page.mouse.move(sideBar.x + sideBar.width + 1, 400);
@@ -47,12 +57,52 @@ async function stageReview(editor: Editor): Promise<void> {
   await page.mouse.move(PANEL_EDGE, 400, { steps: 4 });
   await page.mouse.up();
 
+  await picture(editor, 'empty');
+
+  model.push(...fixingSteps);
   await say(editor, 'Fix the failing test');
-  await panel.getByText('All five tests pass.').waitFor();
+  await panel.getByText('Checks pass').first().waitFor();
   await panel.getByRole('button', { name: 'Review src/cart.js' }).click();
   await lenses(editor, 'Accept').nth(1).waitFor();
-  await editor.runCommand('Notifications: Clear All Notifications');
-  await page.mouse.move(900, 630);
+  await picture(editor, 'review');
+
+  const items = [
+    { text: 'Find the callers of formatPrice', status: 'done' },
+    { text: 'Add a currency argument', status: 'active' },
+  ];
+  const streaming = gate();
+  model.push(
+    { ...call('todo', { items }), text: 'It is in `src/cart.js:12`:\n\n```js\nconst price = formatPrice(1250); // cents\n```' },
+    call('ask_user', { question: 'Which currency is the default?', choices: ['USD', 'EUR'] }),
+    { text: 'I will keep dollars as the default.', gate: streaming.opened, fault: 'cut' },
+    { status: 402, body: { error: { message: 'Insufficient credits.' } } },
+  );
+  await say(editor, 'Support other currencies');
+  await panel.getByRole('button', { name: 'USD' }).waitFor();
+  await picture(editor, 'question');
+  await panel.getByRole('button', { name: 'USD' }).click();
+  await panel.getByText(/^I will/).waitFor();
+  await picture(editor, 'streaming');
+  streaming.open();
+  await panel.getByRole('button', { name: 'Retry' }).waitFor();
+  await picture(editor, 'error');
+
+  await editor.runCommand('Belay: Show Trace');
+  const trace = page.locator('iframe.webview:not([src*=webviewView])').contentFrame().frameLocator('#active-frame');
+  await trace.getByText('npm test').first().waitFor();
+  await picture(editor, 'trace');
+}
+
+async function picture(editor: Editor, state: string): Promise<void> {
+  const panel = editor.page.locator('iframe.webview[src*=webviewView]').contentFrame().frameLocator('#active-frame');
+  for (const [name, [theme, className]] of Object.entries(THEMES)) {
+    await editor.runCommand('Preferences: Color Theme');
+    await editor.page.locator('.quick-input-box input[placeholder*="Color Theme"]').fill(theme);
+    await pick(editor, new RegExp(`^${theme}`));
+    await panel.locator(`body.${className}`).waitFor();
+    await editor.page.mouse.move(900, 770);
+    await editor.screenshot(join(SCREENS, `${state}-${name}.png`));
+  }
 }
 
 main().catch((error: unknown) => {
