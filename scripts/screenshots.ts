@@ -72,20 +72,26 @@ async function stage(editor: Editor, model: ScriptedModel): Promise<void> {
   ];
   const streaming = gate();
   model.push(
-    { ...call('todo', { items }), text: 'It is in `src/cart.js:12`:\n\n```js\nconst price = formatPrice(1250); // cents\n```' },
+    {
+      ...call('todo', { items }),
+      text: 'It is in `src/cart.js:12`:\n\n```js\nconst price = formatPrice(1250); // cents\n```',
+    },
     call('ask_user', { question: 'Which currency is the default?', choices: ['USD', 'EUR'] }),
-    { text: 'I will keep dollars as the default.', gate: streaming.opened, fault: 'cut' },
+    { text: 'Dollars stay the default.', gate: streaming.opened, fault: 'cut' },
     { status: 402, body: { error: { message: 'Insufficient credits.' } } },
   );
   await say(editor, 'Support other currencies');
   await panel.getByRole('button', { name: 'USD' }).waitFor();
   await picture(editor, 'question');
   await panel.getByRole('button', { name: 'USD' }).click();
-  await panel.getByText(/^I will/).waitFor();
+  await panel.getByText(/^Dollars/).waitFor();
   await picture(editor, 'streaming');
   streaming.open();
   await panel.getByRole('button', { name: 'Retry' }).waitFor();
   await picture(editor, 'error');
+  model.push(call('todo', { items: [] }), { text: '`formatPrice` can take a currency, with dollars as the default.' });
+  await panel.getByRole('button', { name: 'Retry' }).click();
+  await panel.getByText('can take a currency').waitFor();
 
   await editor.runCommand('Belay: Show Trace');
   const trace = page.locator('iframe.webview:not([src*=webviewView])').contentFrame().frameLocator('#active-frame');

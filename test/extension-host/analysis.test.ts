@@ -32,7 +32,11 @@ describe('code analysis', () => {
         resolve();
       });
     });
-    for (const uri of uris) await vscode.window.showTextDocument(uri, { preview: false });
+    for (const uri of uris) {
+      const { document } = await vscode.window.showTextDocument(uri, { preview: false });
+      // By its name, the withheld one would be taken for a list of variables.
+      await vscode.languages.setTextDocumentLanguage(document, 'css');
+    }
     await reported;
 
     const at = { path: 'look.css', symbol: '--ink', line: 5 };

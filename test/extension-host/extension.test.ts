@@ -85,7 +85,13 @@ describe('review by command', () => {
     assert.equal(await bytesOf(diff.original), lines('a', 'f', 'k'));
     assert.equal(await bytesOf(diff.modified), lines('A', 'f', 'K'));
     const lenses = await run<vscode.CodeLens[]>('vscode.executeCodeLensProvider', diff.modified);
-    const names = ['belay.acceptHunk', 'belay.rejectHunk', 'belay.rejectHunkWithReason', 'belay.showHunkStep'];
+    const names = [
+      'belay.acceptHunk',
+      'belay.rejectHunk',
+      'belay.rejectHunkWithReason',
+      'belay.checkRow',
+      'belay.showHunkStep',
+    ];
     assert.deepEqual(
       lenses.map(({ range, command }) => [range.start.line, command?.command]),
       [0, 10].flatMap((line) => names.map((name) => [line, name])),

@@ -16,7 +16,8 @@ export async function pathChip(uri: vscode.Uri): Promise<Chip> {
   const root = rootOf(uri);
   const file = uri.fsPath;
   const label = labelOf(root, file);
-  if ((await stat(file).catch(() => undefined))?.isDirectory()) return { kind: 'folder', label: `${label}/`, root, file };
+  if ((await stat(file).catch(() => undefined))?.isDirectory())
+    return { kind: 'folder', label: `${label}/`, root, file };
   requireShareable(root, file, Buffer.alloc(0));
   return { kind: 'file', label, root, file };
 }

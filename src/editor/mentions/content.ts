@@ -18,7 +18,9 @@ export async function contentOf(chip: Chip, paths: ProjectPaths, pasted: PastedF
       const unsaved = vscode.workspace.textDocuments.find(
         ({ isDirty, uri }) => isDirty && uri.scheme === 'file' && uri.fsPath === chip.file,
       );
-      return unsaved ? text(`${shareableName(unsaved)} (unsaved)`, unsaved.getText()) : attachFile(chip.root, chip.file);
+      return unsaved
+        ? text(`${shareableName(unsaved)} (unsaved)`, unsaved.getText())
+        : attachFile(chip.root, chip.file);
     }
     case 'folder': {
       const folder = `${labelOf(chip.root, chip.file)}/`;

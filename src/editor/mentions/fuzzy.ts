@@ -1,5 +1,10 @@
 /** The best `count` items whose paths hold the query's characters in order, whatever their case. */
-export function bestMatches<Item>(items: readonly Item[], query: string, pathOf: (item: Item) => string, count: number): Item[] {
+export function bestMatches<Item>(
+  items: readonly Item[],
+  query: string,
+  pathOf: (item: Item) => string,
+  count: number,
+): Item[] {
   const wanted = query.toLowerCase();
   return items
     .map((item) => ({ item, cost: costOf(pathOf(item).toLowerCase(), wanted) }))

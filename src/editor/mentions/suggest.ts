@@ -17,7 +17,9 @@ export async function suggestPlaces(roots: string[], query: string, paths: Proje
   const special = [...selection(), ...roots.flatMap((root) => ofProject(root, prefix(root)))];
   const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
   const listings = roots.map(async (root) => {
-    const open = new Set(tabs.map(({ input }) => input instanceof vscode.TabInputText && labelOf(root, input.uri.fsPath)));
+    const open = new Set(
+      tabs.map(({ input }) => input instanceof vscode.TabInputText && labelOf(root, input.uri.fsPath)),
+    );
     const all = await paths.forMenu(root);
     return all.map((path) => ({ root, path, shown: prefix(root) + path, isOpen: open.has(path) }));
   });

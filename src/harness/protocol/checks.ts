@@ -67,7 +67,9 @@ export function checkStandings(events: readonly SessionEvent[]): CheckStanding[]
 
 /** Whether the proposal, as it stands, is known to fail. A read-only turn can end as done all the same. */
 export function proposalFails(events: readonly SessionEvent[]): boolean {
-  return checkStandings(events).some(({ run, isStale }) => run.scope === 'proposal' && !isStale && verdictOf(run) === 'failed');
+  return checkStandings(events).some(
+    ({ run, isStale }) => run.scope === 'proposal' && !isStale && verdictOf(run) === 'failed',
+  );
 }
 
 export function runTitle(run: CheckRun, isStale = false): string {

@@ -14,7 +14,7 @@ interface Props {
 }
 
 /** In a shorter window, the list of files starts folded. */
-const ROOMY_PIXELS = 560;
+const ROOMY_PIXELS = 500;
 
 /** All that waits for a decision, and what review leaves out. */
 export function Changes({ sessionId, changes, isCrowded }: Props): VNode {

@@ -79,7 +79,7 @@ export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
 
 /** Only a short first sentence is a headline. What a server said may go on for pages, so the rest scrolls. */
 function Message({ text }: { text: string }): VNode {
-  const headline = /^[^\n]{1,100}?[.:!?](?=\s|$)|^[^\n]{1,100}(?=\n|$)/.exec(text)?.[0] ?? '';
+  const headline = /^[^\n]{1,100}?([.:!?](?=\s|$)|(?= \())|^[^\n]{1,100}(?=\n|$)/.exec(text)?.[0] ?? '';
   const end = headline.split('`').length % 2 === 1 ? headline.length : 0;
   return (
     <p class="cause" tabIndex={text.length > end ? 0 : undefined}>

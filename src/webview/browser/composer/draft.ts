@@ -88,7 +88,10 @@ function deliver({ text, chips }: Message): void {
 }
 
 function joined(returned: Message, typed: Message): Message {
-  return { text: [returned.text, typed.text].filter(Boolean).join('\n'), chips: withChips(typed.chips, returned.chips) };
+  return {
+    text: [returned.text, typed.text].filter(Boolean).join('\n'),
+    chips: withChips(typed.chips, returned.chips),
+  };
 }
 
 function remembering(history: string[], text: string): string[] {
