@@ -1,6 +1,7 @@
 // `npm test`. It starts in a fresh clone, so it and all it imports at the top use only Node's own modules.
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { longEditorTests, longUnitTests } from './long-tests.mjs';
 import { codeServerCommand } from './rig/code-server.mjs';
 import { engineForThisProcess } from './rig/engine.mjs';
 import { workImage } from './rig/images.mjs';
@@ -11,6 +12,8 @@ import { webAppImage } from './rig/web-app-image.mjs';
 
 const tsc = (project) => node(['node_modules/typescript/bin/tsc', '--strict', '-p', project]);
 const mocha = ['node_modules/mocha/bin/mocha.js', '--exit', '--reporter', './scripts/rig/counting-reporter.cjs'];
+const inParallel = [...mocha, '--parallel', '--jobs', '2'];
+const ignoring = (files) => files.flatMap((file) => ['--ignore', file]);
 const inExtensionHost = ['--require', 'tsx/cjs', 'test/extension-host/launch.ts'];
 
 /** Stages that only read the code. */
@@ -22,19 +25,27 @@ const checks = {
 
 /** Stages that run tests, as Node's arguments. */
 const suites = {
-  unit: [...mocha, '--parallel', '--jobs', '3', 'test/**/*.test.ts', '--ignore', 'test/{extension-host,editor}/**'],
+  unit: [...inParallel, 'test/**/*.test.ts', ...ignoring(['test/{extension-host,editor}/**', ...longUnitTests])],
+  'long-unit': [...inParallel, ...longUnitTests],
   'extension-host': inExtensionHost,
-  editor: [...mocha, 'test/editor/**/*.test.ts'],
+  editor: [...mocha, 'test/editor/**/*.test.ts', ...ignoring(longEditorTests)],
+  'long-editor': [...mocha, ...longEditorTests],
   desktop: [...inExtensionHost, '--desktop'],
 };
 
 /** The lanes run side by side, and beside the checks. */
-const lanes = [['unit'], ['extension-host', 'editor', 'desktop']];
+const lanes = [
+  ['unit', 'long-unit'],
+  ['extension-host', 'editor', 'long-editor', 'desktop'],
+];
 
 const stageNames = Object.keys({ ...checks, ...suites });
 const asked = process.argv.slice(2);
-const chosen = (name) => (asked.length > 0 ? asked.includes(name) : name !== 'desktop');
-const unknown = asked.filter((name) => !stageNames.includes(name));
+const all = stageNames.filter((name) => name !== 'desktop');
+const usual = all.filter((name) => !name.startsWith('long-'));
+const stages = asked.length > 0 ? asked.flatMap((name) => (name === 'all' ? all : name)) : usual;
+const chosen = (name) => stages.includes(name);
+const unknown = stages.filter((name) => !stageNames.includes(name));
 if (unknown.length > 0) {
   console.error(`There is no stage called ${unknown.join(' or ')}. The stages are: ${stageNames.join(', ')}.`);
   process.exit(2);
@@ -54,6 +65,10 @@ try {
   await runSuites().finally(() => checked);
 } catch (error) {
   fail('set-up', error);
+}
+if (asked.length === 0) {
+  const count = longUnitTests.length + longEditorTests.length;
+  console.log(`\n${count} long test files are not part of this run. "npm run test:all" includes them.`);
 }
 console.log(['', ...failures, `${total.passed} passed, ${total.failed} failed`].join('\n'));
 process.exitCode = failures.length > 0 ? 1 : 0;
@@ -75,15 +90,18 @@ async function runSuites() {
 /** Slow installs happen here, so that they count against no test's time limit. */
 async function prepareSuites() {
   console.log('== set-up');
-  const needsEditor = chosen('extension-host') || chosen('editor');
-  await requirePrograms('git', ...(needsEditor ? ['chromium'] : []), ...(chosen('unit') ? ['docker-registry'] : []));
-  if (chosen('unit')) await requirePrograms('ssh', 'sshd', 'openssl', 'podman', 'catatonit');
+  const needsPackage = chosen('editor') || chosen('long-editor');
+  const needsEditor = needsPackage || chosen('extension-host');
+  await requirePrograms(
+    ...['git', 'chromium', 'bwrap', 'docker-registry', 'ssh', 'sshd', 'openssl'],
+    ...(chosen('long-unit') ? ['podman', 'catatonit'] : []),
+  );
   const dockerHost = process.env.BELAY_TEST_DOCKER_HOST || (await engineForThisProcess());
   await requirePrograms('docker');
   await Promise.all([
-    workImage(dockerHost, await defaultImage()).then((image) => chosen('unit') && webAppImage(dockerHost, image)),
+    workImage(dockerHost, await defaultImage()).then((image) => chosen('long-unit') && webAppImage(dockerHost, image)),
     needsEditor && codeServerCommand(),
-    node([chosen('editor') ? 'scripts/package.mjs' : 'esbuild.mjs']),
+    node([needsPackage ? 'scripts/package.mjs' : 'esbuild.mjs']),
   ]);
   // No test may find the developer's own keys or endpoints.
   for (const name of Object.keys(process.env)) {

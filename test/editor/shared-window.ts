@@ -33,6 +33,8 @@ export function sharedWindow(): SharedWindow {
     git(window.root, 'reset', '--hard', '--quiet');
     git(window.root, 'clean', '-fdq');
     await window.editor.runCommand('Belay: New Session');
+    // The command ends by taking the focus, which would close a picker that a test had opened meanwhile.
+    await window.editor.panel.locator('textarea[placeholder^="Describe a task"]:focus').waitFor();
   });
   afterEach(async function () {
     const { state, title } = this.currentTest!;

@@ -1,0 +1,21 @@
+/** The test files that `npm run test:all` adds to `npm test`, which must end within 15 minutes on two cores. */
+export const longUnitTests = [
+  'test/cli/review.test.ts',
+  'test/harness/review/kill.test.ts',
+  ...[
+    'big-folder',
+    'clean-up',
+    'hot-reload',
+    'housekeeping',
+    'pnpm-monorepo',
+    'podman',
+    'remote-engines',
+    'review-together',
+    'services',
+  ].map((name) => `test/scenarios/${name}.test.ts`),
+];
+
+/** Each of these starts an editor of its own. */
+export const longEditorTests = ['first-run', 'ports', 'proposal', 'review', 'terminal'].map(
+  (name) => `test/editor/${name}.test.ts`,
+);
