@@ -1,4 +1,5 @@
-import type { Locator } from 'playwright-core';
+import { errors, type Locator } from 'playwright-core';
+import { waitFor } from '../../scripts/rig/programs.mjs';
 import type { Editor } from '../support/editor';
 import type { Step } from '../support/scripted-model';
 
@@ -46,6 +47,24 @@ export async function answer({ page }: Editor, title: string, text: string): Pro
 
 export async function pick({ page }: Editor, text: string | RegExp): Promise<void> {
   await page.locator('.quick-input-list .monaco-list-row', { hasText: text }).first().click();
+}
+
+/** `place` may end in a line. The picker closes when anything takes the focus, so it is opened until it has served. */
+export async function openFile({ page }: Editor, place: string, name: string): Promise<void> {
+  const briefly = { timeout: 5000 };
+  await waitFor(`${name} to open`, async () => {
+    try {
+      await page.keyboard.press('F1');
+      await page.locator('.quick-input-box input').fill(place, briefly);
+      await page.locator('.quick-input-list .monaco-list-row', { hasText: name }).first().click(briefly);
+      await page.locator('.tab.active', { hasText: name }).waitFor(briefly);
+      await page.locator('.editor-instance .monaco-editor.focused').waitFor(briefly);
+      return true;
+    } catch (error) {
+      if (!(error instanceof errors.TimeoutError)) throw error;
+      return false;
+    }
+  });
 }
 
 /** The buttons with this title above the hunks of the open diff. */

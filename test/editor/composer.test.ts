@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFiles } from '../support/folders';
 import { png } from '../support/images';
 import { gate } from '../support/scenario';
-import { pick } from './actions';
+import { openFile } from './actions';
 import { sharedWindow } from './shared-window';
 
 describe('the composer, in the editor', () => {
@@ -37,9 +37,7 @@ describe('the composer, in the editor', () => {
       'deploy.pem': '-----BEGIN PRIVATE KEY-----\nin-the-key-file\n',
       '.belay/skills/tidy/SKILL.md': '---\nname: tidy\ndescription: Tidies up\n---\nTidy.\n',
     });
-    await page.keyboard.press('F1');
-    await page.locator('.quick-input-box input').fill('src/broken.js');
-    await pick(editor, 'broken.js');
+    await openFile(editor, 'src/broken.js', 'broken.js');
     await page.locator('.view-line', { hasText: 'return' }).click({ clickCount: 3 });
     await editor.runCommand('Belay: Add to Chat');
     await chip('src/broken.js:3').waitFor();

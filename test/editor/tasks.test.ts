@@ -6,7 +6,7 @@ import { belay } from '../support/cli';
 import { writeFiles } from '../support/folders';
 import { call, gate } from '../support/scenario';
 import type { Step } from '../support/scripted-model';
-import { answer, diffLine, FIX, pick } from './actions';
+import { answer, diffLine, FIX, openFile, pick } from './actions';
 import { sharedWindow } from './shared-window';
 
 describe('tasks in the editor', () => {
@@ -14,14 +14,7 @@ describe('tasks in the editor', () => {
   const cart = () => readFileSync(join(window.root, 'src/cart.js'), 'utf8');
   const shot = (name: string) => window.editor.screenshot(`out/tasks/${name}.png`);
 
-  async function open(place: string, name: string): Promise<void> {
-    const { page } = window.editor;
-    await page.keyboard.press('F1');
-    await page.locator('.quick-input-box input').fill(place);
-    await pick(window.editor, name);
-    await page.locator('.tab.active', { hasText: name }).waitFor();
-    await page.locator('.editor-instance .monaco-editor.focused').waitFor();
-  }
+  const open = (place: string, name: string) => openFile(window.editor, place, name);
 
   /** Gives all that the model was told for the task, once its turn has ended. */
   async function sent(start: () => Promise<unknown>, ...steps: Step[]): Promise<string> {
