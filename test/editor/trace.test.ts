@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { waitFor } from '../../scripts/rig/programs.mjs';
 import { tempFolder } from '../support/folders';
 import { call, gate } from '../support/scenario';
 import { answer, say } from './actions';
@@ -34,6 +35,12 @@ describe('the trace tab', () => {
     await trace.getByRole('button', { name: 'Export…' }).click();
     await page.locator('.quick-input-list .monaco-list-row').first().waitFor();
     await answer(editor, 'Export Trace', file);
+    // The editor's file dialog ignores Enter while it lists a folder.
+    await waitFor('the dialog to take the name', async () => {
+      const isOpen = await page.locator('.quick-input-title', { hasText: 'Export Trace' }).isVisible();
+      if (isOpen) await page.keyboard.press('Enter');
+      return !isOpen;
+    });
     await page.locator('.notification-toast', { hasText: 'Known secrets are redacted' }).waitFor();
     assert.match(readFileSync(file, 'utf8'), /Step 2: It adds prices\./);
     await editor.runCommand('Notifications: Clear All Notifications');
