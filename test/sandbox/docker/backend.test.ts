@@ -49,6 +49,10 @@ describe('the Docker backend', () => {
     await assert.rejects(docker.getVolume(resourceName(sessionId)).inspect(), { statusCode: 404 });
   });
 
+  it('keeps npm from looking for its own updates', async () => {
+    assert.equal((await box.sh('npm config get update-notifier')).head, 'false\n');
+  });
+
   it("lets the container's own name resolve", async () => {
     assert.match((await box.sh('getent hosts $(hostname)')).head, /^127\.0\.0\.1/);
   });

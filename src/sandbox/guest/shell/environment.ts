@@ -3,6 +3,9 @@ import { existsSync } from 'node:fs';
 const DEFAULTS = {
   LANG: 'C.UTF-8',
   PYTHONUNBUFFERED: '1',
+  // Otherwise a plain `npm test` looks for a newer npm, and the user is asked about a host that the task never needed.
+  npm_config_update_notifier: 'false',
+  PIP_DISABLE_PIP_VERSION_CHECK: '1',
   GIT_AUTHOR_NAME: 'Belay',
   GIT_AUTHOR_EMAIL: 'belay@sandbox.invalid',
   GIT_COMMITTER_NAME: 'Belay',
