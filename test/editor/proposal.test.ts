@@ -201,6 +201,8 @@ describe('shaping a proposal, in the editor', function () {
   });
 
   it('shows the step that made a hunk', async () => {
+    // The editor drops a refresh of its lenses if it loses the focus first, and makes up for that when it is focused.
+    await diffLine(editor, 'modified', 'three').click();
     await editor.page.locator('.codelens-decoration a:visible', { hasText: /step/i }).first().click();
     await editor.panel.locator('.tool.revealed .tool-body', { hasText: 's/two/TWO/' }).waitFor();
   });
