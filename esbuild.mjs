@@ -17,6 +17,7 @@ const lazyPackages = [
   'undici',
   'dockerode',
   'simple-git',
+  '@secretlint/secretlint-rule-preset-recommend',
   'iconv-lite',
   'chardet',
   'web-tree-sitter',
