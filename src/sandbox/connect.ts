@@ -53,6 +53,8 @@ export async function connectGuest(link: GuestLink, patience: Patience = PATIENC
     fetch: (paths) => fetchContents(channel, paths),
     apply: (writes) => apply(channel, writes),
     listIgnored: async () => (await channel.call('listIgnored', {}, { reply: replies.ignoredReply })).value,
+    ignoredFiles: async (sizes) =>
+      (await channel.call('ignoredFiles', { sizes }, { reply: replies.ignoredFilesReply })).value,
     async commitBaseline() {
       await channel.call('commitBaseline', {}, { reply: replies.nothing });
     },

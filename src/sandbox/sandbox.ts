@@ -44,6 +44,11 @@ export interface Sandbox extends LastingShells {
   apply(writes: CopyWrite[]): Promise<boolean[]>;
   /** The fewest of the project's paths that cover every ignored file. */
   listIgnored(): Promise<string[]>;
+  /**
+   * Up to 10,000 files in the ignored places that the last scan passed over, less installed packages and caches. One
+   * that has one of these sizes comes with its hash.
+   */
+  ignoredFiles(sizes: number[]): Promise<IgnoredFile[]>;
   /** Makes the copy a git repository with one commit of all scanned and applied files. Does nothing without git. */
   commitBaseline(): Promise<void>;
   /** Records what the copy holds, so that other copies can be laid over it. Nothing may change it afterwards. */
@@ -137,6 +142,13 @@ export interface ScanResult {
   changes: { path: string; entry: FileEntry | null }[];
   /** All that is skipped at present, not only what is new. */
   skipped: SkippedPath[];
+}
+
+export interface IgnoredFile {
+  path: string;
+  /** The topmost ignored folder that holds it, ending in `/`, or else the file itself. */
+  root: string;
+  hash?: string;
 }
 
 export interface CopyWrite {

@@ -34,6 +34,7 @@ async function liar() {
     setIgnoreRules: () => ({}),
     openNetwork: () => ({}),
     commitBaseline: () => ({}),
+    ignoredFiles: () => ({ value: [] }),
     apply: ({ writes }) => ({ value: writes.map(() => true) }),
     run() {
       unreported = planned!;

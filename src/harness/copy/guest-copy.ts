@@ -3,17 +3,14 @@ import type { IgnoreSpec } from '../../files/ignore-rules';
 import { GuestError, type Sandbox, type ScanResult } from '../../sandbox/sandbox';
 import { revertedEvents, revertsChanges } from '../abilities/modes/read-only';
 import type { BlobStore } from '../log/blobs';
-import type { Skipped } from '../protocol/review';
 import type { Progress } from '../protocol/updates';
-import { REPORTED_ONCE } from '../review/intake';
-import { conflictNote, undeliveredNote } from '../review/notes';
+import { conflictNote, movedNote, undeliveredNote } from '../review/notes';
 import { summarize } from '../review/state';
 import type { Tree } from '../review/trees';
 import { stateOf, type Workspace } from '../review/workspace';
 import { withoutIncluded } from './included';
 import { pullFiles, pushFiles, type Pulled } from './transfer';
-
-const MAX_UNDELIVERED = 200;
+import { UndeliveredFiles } from './undelivered';
 
 export interface GuestCopyParts {
   blobs: BlobStore;
@@ -26,6 +23,7 @@ export interface GuestCopyParts {
 export class GuestCopy {
   private ignoreRules: string | undefined;
   private unsettled: ScanResult['changes'] = [];
+  private readonly undelivered = new UndeliveredFiles();
 
   constructor(
     readonly sandbox: Sandbox,
@@ -52,11 +50,9 @@ export class GuestCopy {
   async scan(wrote: string[]): Promise<void> {
     const { log, worker } = this.workspace;
     const { mirror: base, unscannedCall, step, undelivered: known } = stateOf(this.workspace);
-    const { mirror, refused, scan } = await this.pull(base, wrote);
-
-    const reported = new Set([...scan.changes, ...refused].map(({ path }) => path));
-    const remembered = known.filter(({ path, reason }) => REPORTED_ONCE.has(reason) && !reported.has(path));
-    const undelivered: Skipped[] = [...refused, ...scan.skipped, ...remembered].slice(0, MAX_UNDELIVERED);
+    const pulled = await this.pull(base, wrote);
+    const { mirror } = pulled;
+    const { undelivered, moved } = await this.undelivered.update(this.sandbox, this.workspace, base, pulled);
     const news = undelivered.filter(({ path }) => !known.some((file) => file.path === path));
     const listChanged = news.length > 0 || undelivered.length !== known.length;
     if (mirror === base && !unscannedCall && !listChanged) return;
@@ -76,10 +72,12 @@ export class GuestCopy {
         changed: summarize(changed),
         conflicts: conflicts.length > 0 ? conflicts : undefined,
         undelivered: listChanged ? undelivered : undefined,
+        moved: moved.length > 0 && !reverts ? moved : undefined,
       });
       if (reverts && merge.changed.length > 0) for (const event of revertedEvents(merge.changed)) log.append(event);
       if (conflicts.length > 0) log.append(conflictNote(conflicts));
       if (news.length > 0) log.append(undeliveredNote(news));
+      if (moved.length > 0 && !reverts) log.append(movedNote(moved));
     });
   }
 

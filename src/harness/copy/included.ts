@@ -12,7 +12,7 @@ import { stateOf, type Workspace } from '../review/workspace';
 /* Included files go from the user's folder straight into the copy. They are in no tree, and so never in the store. */
 
 /** What the present copy was given: a stamp for each path. */
-const placedFold: Fold<Map<string, string>> = {
+export const placedFold: Fold<Map<string, string>> = {
   initial: () => new Map(),
   apply(placed, event) {
     if (event.type === 'copy_created') placed.clear();

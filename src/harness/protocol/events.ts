@@ -16,7 +16,7 @@ import { judgementSchema } from './judgement';
 import { extensionSchema } from './limits';
 import { memoryChangeSchema } from './memory';
 import { agentQuestionSchema } from './questions';
-import { conflictSchema, skippedSchema, versionSchema } from './review';
+import { conflictSchema, movedSchema, skippedSchema, versionSchema } from './review';
 import { draftedRuleSchema } from './rules';
 import { settingsSchema } from './settings';
 import { purposeSchema, spendSchema } from './spend';
@@ -201,6 +201,7 @@ const workspaceEvents = [
     changed: pathSummary,
     conflicts: z.array(conflictSchema).optional(),
     undelivered: z.array(skippedSchema).optional(),
+    moved: z.array(movedSchema).optional(),
   }),
   /** The intent to change the user's files. One of the next two events completes it, after a crash too. */
   event('write_started', { writes: z.array(fileWrite), hunks: z.number(), undoes: z.number().optional(), layouts }),

@@ -10,6 +10,8 @@ const entrySchema = z.object({
 /** One version of a path; `null` when the path does not exist in it. */
 export const versionSchema = entrySchema.nullable();
 export const skippedSchema = z.object({ path: z.string(), reason: z.string() });
+/** A file that left the reviewed files for a place that is not delivered. */
+export const movedSchema = z.object({ from: z.string(), to: z.string() });
 
 /** A change of the agent's that an overlapping change of the user's displaced. */
 export const conflictSchema = z.object({
@@ -25,6 +27,7 @@ export const conflictSchema = z.object({
 
 export type Version = z.infer<typeof versionSchema>;
 export type Skipped = z.infer<typeof skippedSchema>;
+export type Moved = z.infer<typeof movedSchema>;
 export type Conflict = z.infer<typeof conflictSchema>;
 
 /** The smallest thing that a user can accept or reject. */
@@ -55,7 +58,7 @@ export interface FileChange {
   binary: boolean;
   linesAdded: number;
   linesRemoved: number;
-  /** Why this change could make the host run or obey something. No bulk accept covers a flagged file. */
+  /** Why this change needs a closer look than its diff suggests. No bulk accept covers a flagged file. */
   flag?: string;
   /** Why this name cannot exist, or would be another file, on Windows or macOS. */
   clash?: string;

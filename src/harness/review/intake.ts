@@ -9,7 +9,7 @@ import type { Tree } from './trees';
 
 /* The host's judgement of what the sandbox reports. Nothing that a guest says is taken on trust. */
 
-const IGNORED = "the project's ignore rules cover it";
+export const IGNORED = "the project's ignore rules cover it";
 const TOO_MUCH = `one step changed more than ${MAX_TOTAL_BYTES / 1024 ** 3} GiB, and the largest files were left`;
 // The first use of toLocaleString takes 20 ms, which every start would pay.
 const TOO_MANY_FOLDERS = `one step used more than ${MAX_FILES / 1000},000 folders`;

@@ -1,5 +1,5 @@
 import type { BodyOf, PathSummary } from '../protocol/events';
-import type { Conflict, Skipped } from '../protocol/review';
+import type { Conflict, Moved, Skipped } from '../protocol/review';
 import { listed } from '../protocol/wording';
 import type { RejectPlan } from './decide';
 
@@ -51,6 +51,16 @@ export function undeliveredNote(files: Skipped[]): BodyOf<'note'> {
     'These files stay in the sandbox and will not reach the user:',
     quoteSome(
       files.map(({ path, reason }) => `${path}: ${reason}`),
+      '\n',
+    ),
+  ]);
+}
+
+export function movedNote(moved: Moved[]): BodyOf<'note'> {
+  return note('undelivered', [
+    'You moved these files to places that do not reach the user, who sees only their deletion. Move them back, or tell the user:',
+    quoteSome(
+      moved.map(({ from, to }) => `${from} -> ${to}`),
       '\n',
     ),
   ]);

@@ -15,6 +15,8 @@ export interface Proposal {
   layouts: Layouts;
   /** A change that holds one of these is flagged. */
   secrets?: Secret[];
+  /** Where deleted files went, by their old path, if that place is not delivered. */
+  movedTo?: Map<string, string>;
   /** By path, why a rule flags a change. */
   ruleFlags?: Map<string, string>;
 }
@@ -24,7 +26,7 @@ let lastDiffs = new Map<string, FileDiff>();
 
 /** `diff(base, proposed)`, in hunks. */
 export function pendingChanges(stores: Stores, proposal: Proposal): FileChange[] {
-  const { base, proposed, layouts, secrets = [], ruleFlags } = proposal;
+  const { base, proposed, layouts, secrets = [], movedTo, ruleFlags } = proposal;
   const findClash = clashFinder(stores.trees, proposed);
   const secretFlagOf = secretFlagger(stores, secrets);
   const linkFlagOf = linkFlagger(stores, [base, proposed]);
@@ -35,12 +37,15 @@ export function pendingChanges(stores: Stores, proposal: Proposal): FileChange[]
     diffs.set(key, diff);
     const status =
       pair.oldPath !== undefined ? 'renamed' : !pair.before ? 'added' : pair.after ? 'modified' : 'deleted';
+    const destination = status === 'deleted' ? movedTo?.get(pair.path) : undefined;
+    const movedFlag =
+      destination && `it was moved to ${destination}, which is not delivered, so accepting only deletes it`;
     return {
       ...diff,
       status,
       linesAdded: diff.hunks.reduce((sum, hunk) => sum + hunk.newLines, 0),
       linesRemoved: diff.hunks.reduce((sum, hunk) => sum + hunk.oldLines, 0),
-      flag: flagOf(stores, pair) ?? linkFlagOf(pair) ?? secretFlagOf(pair) ?? ruleFlags?.get(pair.path),
+      flag: movedFlag ?? flagOf(stores, pair) ?? linkFlagOf(pair) ?? secretFlagOf(pair) ?? ruleFlags?.get(pair.path),
       clash: status === 'added' || status === 'renamed' ? findClash(pair.path) : undefined,
     };
   });

@@ -18,6 +18,8 @@ export interface WorkspaceState {
   conflicts: Map<string, Conflict>;
   skipped: Skipped[];
   undelivered: Skipped[];
+  /** Where deleted files went, by their old path, if that place is not delivered. */
+  movedTo: Map<string, string>;
   layouts: Layouts;
   moves: Move[];
   step: number;
@@ -42,6 +44,7 @@ export const workspaceFold: Fold<WorkspaceState> = {
     conflicts: new Map(),
     skipped: [],
     undelivered: [],
+    movedTo: new Map(),
     layouts: {},
     moves: [],
     step: 0,
@@ -103,6 +106,8 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
     case 'checkpoint':
       if (event.callId === state.unscannedCall?.callId) state.unscannedCall = undefined;
       state.undelivered = event.undelivered ?? state.undelivered;
+      for (const path of event.changed.paths) state.movedTo.delete(path);
+      for (const { from, to } of event.moved ?? []) state.movedTo.set(from, to);
       break;
     case 'write_started':
       state.openWrite = event;

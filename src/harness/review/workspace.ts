@@ -24,8 +24,8 @@ export function stateOf({ log }: Pick<Workspace, 'log'>): Readonly<WorkspaceStat
 }
 
 export function proposalOf(workspace: Workspace): Proposal {
-  const { base, proposed, layouts } = stateOf(workspace);
-  return { base, proposed, layouts, secrets: workspace.redactor?.secrets };
+  const { base, proposed, layouts, movedTo } = stateOf(workspace);
+  return { base, proposed, layouts, movedTo, secrets: workspace.redactor?.secrets };
 }
 
 export async function reviewOf(workspace: Workspace): Promise<Review> {

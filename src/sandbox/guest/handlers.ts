@@ -4,7 +4,7 @@ import { changeFiles } from './change-files';
 import { applyWrites } from './copy/apply';
 import { amendBaseline, commitBaseline } from './copy/baseline';
 import { CopyIndex } from './copy/copy-index';
-import { listIgnored } from './copy/list-ignored';
+import { listIgnored, listIgnoredFiles } from './copy/list-ignored';
 import { takeManifest, writeManifest } from './copy/seed-manifest';
 import { keepUsable, readFile, writeFile } from './files';
 import { networkHandlers } from './network/handlers';
@@ -75,6 +75,7 @@ export function createHandlers(rootFolder: string, outputFolder: string): Handle
       return { value: applyWrites(root(), whole, index, rules) };
     },
     listIgnored: () => ({ value: listIgnored(root(), rules) }),
+    ignoredFiles: ({ sizes }) => ({ value: listIgnoredFiles(root(), index.ignored, new Set(sizes)) }),
     commitBaseline(_params, { pulse }) {
       if (writtenOverSeed) amendBaseline(root(), writtenOverSeed, index.read(pulse, writtenOverSeed));
       else commitBaseline(root(), index.read(pulse));

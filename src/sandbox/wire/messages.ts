@@ -15,6 +15,7 @@ export interface Requests extends ShellRequests {
   fetch: { paths: string[] };
   apply: { writes: { path: string; expected: FileEntry | null; content: ContentHead | null }[] };
   listIgnored: object;
+  ignoredFiles: { sizes: number[] };
   commitBaseline: object;
   finishSeed: object;
   adoptSeed: object;
@@ -60,5 +61,6 @@ export const MAX_OPEN_PORTS = 50;
 export const OUTPUT_HEAD_BYTES = 8 * 1024;
 export const OUTPUT_TAIL_BYTES = 16 * 1024;
 export const MAX_IGNORED_PATHS = 5000;
+export const MAX_IGNORED_FILES = 10_000;
 export const MAX_MATCHES = 200;
 export const MAX_MATCH_CHARACTERS = 300;

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { MAX_FILE_BYTES, MAX_FILES } from '../../files/entry';
 import {
   BATCH_ITEMS,
+  MAX_IGNORED_FILES,
   MAX_IGNORED_PATHS,
   MAX_MATCH_CHARACTERS,
   MAX_MATCHES,
@@ -69,6 +70,10 @@ export const scanReply = z.object({ complete: z.boolean() });
 
 export const adoptSeedReply = count.max(MAX_FILES);
 export const ignoredReply = list(path, MAX_IGNORED_PATHS);
+export const ignoredFilesReply = list(
+  z.object({ path, root: path, hash: entry.shape.hash.optional() }),
+  MAX_IGNORED_FILES,
+);
 export const fetchReply = list(z.object({ kind, size }).nullable(), BATCH_ITEMS);
 export const applyReply = list(z.boolean(), BATCH_ITEMS);
 

@@ -62,8 +62,9 @@ export async function installDependencies(parts: DependencyParts, command: strin
     const isUsersOwn = proposed === base && !history.some(bringsAgentOrSecret);
     return isUsersOwn ? parts.network.withPublicAccess(() => run(sandbox, script)) : run(sandbox, script);
   });
-  if (sandbox.closed || outcome === 'cached') return;
+  if (sandbox.closed) return;
   const { mirror } = stateOf(context.workspace);
+  // Also after a restore from the cache, whose ignored files must not pass for the work of the agent's first call.
   await parts.checkpoint();
   if (outcome === 'ok' && isNew && mirror === base)
     await saveCache(parts, cache, mirror).catch(unlessStopped("Setup's result was not cached"));

@@ -40,6 +40,11 @@ export class CopyIndex {
     this.listAll = false;
   }
 
+  /** The ignored files, and folders with a closing `/`, that the last scan passed over. */
+  get ignored(): string[] {
+    return this.folders.ignored;
+  }
+
   entries(): SeedManifest['files'] {
     return [...this.known].flatMap(([path, { entry }]): SeedManifest['files'] => (entry ? [[path, entry]] : []));
   }

@@ -13,6 +13,7 @@ interface Listing {
   stamp: Stamp | undefined;
   /** All but the files that the rules leave out. */
   paths: string[];
+  ignoredFiles: string[];
 }
 
 /** Visits what `walkFolder` would, again and again. A folder whose stats are unchanged is not listed or judged anew. */
@@ -22,6 +23,7 @@ export class CopyWalk {
    * the folder up, which gives it a new ctime. So one that still has its stamp holds just what the seed does.
    */
   seedFolders = new Map<string, Stamp>();
+  ignored: string[] = [];
   private listings = new Map<string, Listing>();
   private rules: IgnoreRules | undefined;
 
@@ -31,6 +33,7 @@ export class CopyWalk {
     const began = Date.now();
     const earlier = rules === this.rules ? this.listings : undefined;
     const listings = new Map<string, Listing>();
+    const ignoredFolders: string[] = [];
     const folders: [string, Stats][] = [['', statSync(this.root)]];
     for (let next = folders.pop(); next !== undefined; next = folders.pop()) {
       visitor.pulse();
@@ -41,6 +44,7 @@ export class CopyWalk {
         judged ?? namesIn(this.root, folder, visitor)?.flatMap((name) => (name === '.git' ? [] : folder + name));
       if (!paths) continue;
       const isSeed = sameStamp(this.seedFolders.get(folder), folderStats);
+      const ignoredFiles = (judged && listing?.ignoredFiles) ?? [];
       const kept = paths.filter((path) => {
         const ignored = !judged && rules.ignores(path);
         if (isSeed && !ignored && visitor.untouched(path)) return true;
@@ -48,15 +52,19 @@ export class CopyWalk {
         if (typeof stats === 'string') {
           if (!rules.ignores(path)) visitor.skip({ path, reason: stats });
         } else if (stats?.isDirectory()) {
-          if (!rules.ignores(`${path}/`)) folders.push([`${path}/`, stats]);
+          if (rules.ignores(`${path}/`)) ignoredFolders.push(`${path}/`);
+          else folders.push([`${path}/`, stats]);
+        } else if (stats && ignored) {
+          ignoredFiles.push(path);
+          return false;
         } else if (stats) {
-          if (ignored) return false;
           visitor.file(path, stats);
         }
         return true;
       });
-      listings.set(folder, { stamp: settledStamp(folderStats, began), paths: kept });
+      listings.set(folder, { stamp: settledStamp(folderStats, began), paths: kept, ignoredFiles });
     }
     [this.listings, this.rules] = [listings, rules];
+    this.ignored = [...ignoredFolders, ...[...listings.values()].flatMap(({ ignoredFiles }) => ignoredFiles)];
   }
 }
