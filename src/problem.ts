@@ -22,6 +22,7 @@ export type ProblemCode =
   | 'checks_failed'
   | 'stale_hunk'
   | 'conflict'
+  | 'invalid_json'
   | 'write_failed'
   | 'internal';
 

@@ -11,6 +11,7 @@ const BY_CODE: Record<string, number> = {
   limit: EXIT.limit,
   checks_failed: EXIT.checks,
   conflict: EXIT.conflict,
+  invalid_json: EXIT.conflict,
   stale_hunk: EXIT.conflict,
 } satisfies Partial<Record<ProblemCode, number>>;
 

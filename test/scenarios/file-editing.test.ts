@@ -71,7 +71,7 @@ describe('from a tool call to the bytes on disk', () => {
     assert.equal(world.read('end'), 'A\nb\nc');
   });
 
-  it('keeps modes, reviews a change of mode, and warns of hard links', async () => {
+  it('keeps modes, reviews a change of mode, and keeps hard links', async () => {
     const modes = { 'r.sh': 0o755, s: 0o600, 't.sh': 0o640 };
     for (const [path, mode] of Object.entries(modes)) {
       give(path, 'k=1\n');
@@ -83,7 +83,8 @@ describe('from a tool call to the bytes on disk', () => {
       (await pending()).map(({ hunks }) => hunks[0]!.kind),
       ['lines', 'lines', 'mode'],
     );
-    assert.match((await acceptAll()).warnings.join(), /^s had other hard links/);
+    await acceptAll();
+    assert.equal(world.read('s2'), 'k=2\n');
     assert.deepEqual(
       Object.keys(modes).map((path) => statSync(join(world.root, path)).mode & 0o777),
       [0o755, 0o600, 0o750],

@@ -1,9 +1,11 @@
 import { withSession, type CliCommand, type Flags } from '../command';
 import { reportDecision } from '../output/decision';
+import { decideOrAsk, invalidJsonFlag } from '../review/invalid-json';
 import { selectionOf } from '../selection';
 
 const flags = {
   hunk: { value: 'ID', multiple: true, help: 'Accept this hunk; "belay status" gives the ids' },
+  ...invalidJsonFlag,
 } satisfies Flags;
 
 export const accept: CliCommand<typeof flags> = {
@@ -11,9 +13,10 @@ export const accept: CliCommand<typeof flags> = {
   summary: 'Write pending changes to your files: all, or those named',
   operands: ['<session>', '[PATH...]'],
   flags,
-  run: ([name = '', ...paths], { hunk }, context) =>
+  run: ([name = '', ...paths], { hunk, 'allow-invalid-json': allowInvalidJson }, context) =>
     withSession(name, context, async (session) => {
       const selection = selectionOf(paths, hunk, session.root, context.cwd);
-      return reportDecision('Accepted', await session.execute({ type: 'accept', ...selection }), context.terminal);
+      const decision = await decideOrAsk(session, { type: 'accept', ...selection, allowInvalidJson }, context.terminal);
+      return reportDecision('Accepted', decision, context.terminal);
     }),
 };

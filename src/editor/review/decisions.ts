@@ -1,8 +1,10 @@
 import * as vscode from 'vscode';
-import type { Decision } from '../../harness/protocol/commands';
+import type { CommandOf, Decision } from '../../harness/protocol/commands';
 import { counted, listed } from '../../harness/protocol/wording';
+import { Problem } from '../../problem';
 import { reportWarning } from '../report';
 import type { OpenSession } from '../sessions/open-session';
+import { idsOf } from './places';
 import { saveOwnFiles, saveProposals } from './unsaved';
 
 /** Decides hunks by the ids that the user was shown. One that the user calls off leaves them pending. */
@@ -17,13 +19,31 @@ export function accept(open: OpenSession, shown: string[], bulk = false): Promis
       .filter((file) => !(bulk && file.flag) && file.hunks.some(({ id }) => ids.has(id)))
       .flatMap(({ path, oldPath }) => (oldPath ? [path, oldPath] : [path]));
     if (hunks.length === 0 || !(await saveOwnFiles(open, paths, 'Accept'))) return;
-    reportDecision(await open.session.execute({ type: 'accept', hunks, bulk }));
+    await decideOrAsk(open, { type: 'accept', hunks, bulk });
   });
 }
 
 export async function reject(open: OpenSession, shown: string[], reason?: string): Promise<void> {
   const hunks = await saveProposals(open, shown);
-  if (hunks.length > 0) reportDecision(await open.session.execute({ type: 'reject', hunks, reason }));
+  if (hunks.length > 0) await decideOrAsk(open, { type: 'reject', hunks, reason });
+}
+
+/** A decision that would break a JSON file is asked about first. */
+async function decideOrAsk(open: OpenSession, command: CommandOf<'accept' | 'reject'>): Promise<void> {
+  try {
+    reportDecision(await open.session.execute(command));
+  } catch (error) {
+    if (!(error instanceof Problem) || error.code !== 'invalid_json') throw error;
+    const ids = new Set(command.hunks);
+    const whole = idsOf((await open.review()).files.filter(({ hunks }) => hunks.some(({ id }) => ids.has(id))));
+    const verb = command.type === 'accept' ? 'Accept' : 'Reject';
+    const choices = [
+      ...(whole.length > ids.size ? [{ title: `${verb} Whole File`, command: { ...command, hunks: whole } }] : []),
+      { title: `${verb} Anyway`, command: { ...command, allowInvalidJson: true } },
+    ];
+    const choice = await vscode.window.showWarningMessage(error.message, { modal: true }, ...choices);
+    if (choice) await decideOrAsk(open, choice.command);
+  }
 }
 
 export async function rejectWithReason(open: OpenSession, hunks: string[]): Promise<void> {

@@ -12,6 +12,9 @@ const MAX_FOCUS_CHARACTERS = 2000;
 /** The hunks with these ids, plus all in these files or folders. With neither list, everything. */
 const selection = { hunks: z.array(z.string()).optional(), paths: z.array(z.string()).optional() };
 
+/** Without `allowInvalidJson`, a decision on part of a change that breaks a valid JSON file is refused. */
+const decision = { ...selection, allowInvalidJson: z.boolean().optional() };
+
 /** Where to go on from: after a step and its results, or just before the `user_message` event with this id. */
 export const historyTargetSchema = z.union([
   z.strictObject({ step: z.number().int().min(0) }),
@@ -60,8 +63,8 @@ export const commandSchema = z.discriminatedUnion('type', [
   /** Ends the running turn, and resolves once it has ended. */
   z.object({ type: z.literal('stop') }),
   /** A flagged file is accepted only by its own path or its hunks' ids, and never when `bulk` is set. */
-  z.object({ type: z.literal('accept'), ...selection, bulk: z.boolean().optional() }),
-  z.object({ type: z.literal('reject'), ...selection, reason: z.string().optional() }),
+  z.object({ type: z.literal('accept'), ...decision, bulk: z.boolean().optional() }),
+  z.object({ type: z.literal('reject'), ...decision, reason: z.string().optional() }),
   /** Runs the checks on the user's files plus these hunks. It is refused during a turn, and `stop` ends it. */
   z.object({
     type: z.literal('check'),
@@ -102,7 +105,7 @@ export const commandSchema = z.discriminatedUnion('type', [
 export type Command = z.infer<typeof commandSchema>;
 export type CommandOf<Type extends Command['type']> = Extract<Command, { type: Type }>;
 export type HistoryTarget = z.infer<typeof historyTargetSchema>;
-export type Selection = Pick<CommandOf<'accept'>, 'hunks' | 'paths' | 'bulk'>;
+export type Selection = Pick<CommandOf<'accept'>, 'hunks' | 'paths' | 'bulk' | 'allowInvalidJson'>;
 
 export interface Decision {
   hunks: number;

@@ -58,16 +58,11 @@ export function undo(workspace: Workspace, acceptId: number | undefined): Promis
         'Only an accept of this session can be undone, and only once.',
       );
 
-    const { writes, conflicts, warnings } = await workspace.worker.run(
-      'planUndo',
-      workspace.root,
-      base,
-      accepted.writes,
-    );
+    const { writes, conflicts } = await workspace.worker.run('planUndo', workspace.root, base, accepted.writes);
     if (conflicts.length > 0)
       throw conflictProblem('undone', conflicts, 'Undo the later change first, or edit the file by hand.');
     const written = await write(workspace, { type: 'write_started', writes, hunks: accepted.hunks, undoes });
-    return { hunks: accepted.hunks, held: [], paths: written.paths, warnings: [...warnings, ...written.warnings] };
+    return { hunks: accepted.hunks, held: [], ...written };
   });
 }
 

@@ -3,9 +3,9 @@ import { Problem } from '../../problem';
 import type { Decision, Selection } from '../protocol/commands';
 import type { FileWrite, Layouts } from '../protocol/events';
 import type { Conflict, Hunk, Version } from '../protocol/review';
-import { breaksJson } from './json-check';
+import { breaksJson, checkBrokenJson } from './json-check';
 import { planWrites, type WantedChange, type WritePlan } from './live/plan-writes';
-import { conflictOf, mergeVersions } from './merge';
+import { mergeVersions, takeChange } from './merge';
 import { applyHunks } from './partial';
 import { pendingChanges, type Proposal } from './pending';
 import { pairRenames } from './renames';
@@ -21,7 +21,7 @@ interface DecisionRequest {
   selection: Selection;
 }
 
-export type AcceptPlan = WritePlan & Pick<Decision, 'hunks' | 'held'> & { layouts: Layouts };
+export type AcceptPlan = WritePlan & Pick<Decision, 'hunks' | 'held' | 'warnings'> & { layouts: Layouts };
 
 export function planAccept(
   stores: Stores,
@@ -34,7 +34,7 @@ export function planAccept(
   });
   const layouts: Layouts = {};
   const wanted: WantedChange[] = [];
-  const warnings: string[] = [];
+  const partial: { path: string; source: string; whole: Version }[] = [];
   let count = 0;
   for (const { change, hunks, named } of selected.files) {
     if (change.flag && !named) {
@@ -46,9 +46,8 @@ export function planAccept(
       version,
       layouts: left,
     } = applyHunks(stores, change, hunks, { becomes: 'base', known: proposal.layouts });
-    if (breaksJson(stores, change, version)) {
-      warnings.push(`${path} is not valid JSON with only some of its hunks. Accept the others too, or undo.`);
-    }
+    if (hunks.length < change.hunks.length || conflicts.some((conflict) => conflict.path === change.path))
+      partial.push({ path, source: change.oldPath ?? path, whole: change.after });
     const fromPath = change.oldPath === path ? undefined : change.oldPath;
     const move = { before: change.before, after: version };
     wanted.push({ path, fromPath, ...move, base: move });
@@ -56,8 +55,18 @@ export function planAccept(
     count += hunks.length;
   }
   const plan = planWrites(stores, root, wanted);
+  const live = new Map(plan.writes.map((write) => [write.path, write.live]));
+  const broken = partial.flatMap(({ path, source, whole }) => {
+    const versions = {
+      current: live.get(source)?.before ?? null,
+      other: whole,
+      mixture: live.get(path)?.after ?? null,
+    };
+    return plan.conflicts.length === 0 && breaksJson(stores, path, versions) ? [path] : [];
+  });
+  const warnings = checkBrokenJson('accept', broken, selection.allowInvalidJson);
   const clashes = selected.files.flatMap(({ change }) => (change.clash ? [`${change.clash}.`] : []));
-  return { ...plan, warnings: [...warnings, ...plan.warnings, ...new Set(clashes)], hunks: count, held, layouts };
+  return { ...plan, warnings: [...warnings, ...new Set(clashes)], hunks: count, held, layouts };
 }
 
 /** Base with only the selected hunks. */
@@ -99,15 +108,14 @@ export interface RejectPlan {
 export function planReject(stores: Stores, { proposal, conflicts, selection }: DecisionRequest): RejectPlan {
   const selected = select(pendingChanges(stores, proposal), conflicts, selection);
   const layouts: Layouts = {};
-  const warnings: string[] = [];
+  const broken: string[] = [];
   const restored = selected.files.map(({ change, hunks }): [string, Version] => {
     const rejected = new Set(hunks);
     const kept = change.hunks.filter((hunk) => !rejected.has(hunk));
     const left = applyHunks(stores, change, kept, { becomes: 'proposed', known: proposal.layouts });
     Object.assign(layouts, left.layouts);
-    if (breaksJson(stores, change, left.version)) {
-      warnings.push(`The proposed ${left.path} is no longer valid JSON. Reject its other hunks too, or edit it.`);
-    }
+    const versions = { current: change.after, other: change.before, mixture: left.version };
+    if (kept.length > 0 && breaksJson(stores, left.path, versions)) broken.push(left.path);
     return [left.path, left.version];
   });
   const cleared = stores.trees.update(
@@ -119,7 +127,7 @@ export function planReject(stores: Stores, { proposal, conflicts, selection }: D
     layouts,
     files: selected.files.map(({ change, hunks }) => ({ path: change.path, status: change.status, hunks })),
     conflicts: selected.conflicts,
-    warnings,
+    warnings: checkBrokenJson('reject', broken, selection.allowInvalidJson),
   };
 }
 
@@ -150,31 +158,19 @@ export function planEdit(
   return sameEntry(merged, current) ? proposed : stores.trees.update(proposed, [[edit.path, merged]]);
 }
 
-/**
- * Puts a displaced change back into the proposal, over the user's lines. It still has to be accepted. A later change of
- * the agent's that it overlaps becomes a conflict in its turn.
- */
+/** Puts a displaced change back into the proposal. It still has to be accepted. */
 export function planTake(
   stores: Stores,
   { base, proposed }: Proposal,
-  { path, before, after }: Conflict,
+  conflict: Conflict,
 ): { proposed: Tree; conflicts: Conflict[] } {
-  const current = stores.trees.get(proposed, path);
-  const direct = mergeVersions(stores, { base: before, winner: after, loser: current });
-  if (direct.displaced.length === 0)
-    return { proposed: putFiles(stores, proposed, [[path, direct.merged]]), conflicts: [] };
-
-  // Some of what is in the way is the user's and some may be the agent's. Only base tells them apart.
-  const users =
+  const { path } = conflict;
+  const own =
     stores.trees.get(base, path) ??
     pairRenames(stores, stores.trees.diff(base, proposed)).find((pair) => pair.path === path)?.before ??
     null;
-  const taken = mergeVersions(stores, { base: before, winner: after, loser: users }).merged;
-  const { merged, displaced } = mergeVersions(stores, { base: users, winner: taken, loser: current });
-  return {
-    proposed: putFiles(stores, proposed, [[path, merged]]),
-    conflicts: displaced.map(({ version, line }) => conflictOf(stores, path, users, version, line)),
-  };
+  const { version, conflicts } = takeChange(stores, conflict, { own, proposed: stores.trees.get(proposed, path) });
+  return { proposed: putFiles(stores, proposed, [[path, version]]), conflicts };
 }
 
 function putFiles({ trees }: Stores, tree: Tree, files: [string, Version][]): Tree {

@@ -1,11 +1,12 @@
-import { hashBytes, sameEntry } from '../../files/entry';
+import { hashBytes, sameEntry, type FileEntry } from '../../files/entry';
 import type { Conflict, Version } from '../protocol/review';
 import { describeChange } from './file-diff';
 import { pairRenames } from './renames';
 import { bytesOf, storeVersion, type Stores } from './stores';
 import { replaceLines } from './text/edits';
-import { joinLines, splitVersions } from './text/lines';
+import { joinLines, markOf, splitLines, splitVersions, withMarkInLines } from './text/lines';
 import { mergeLines } from './text/merge-lines';
+import { overlayLines } from './text/overlay';
 import type { Tree } from './trees';
 
 /** Each conflict stores a whole version of its file, so past either limit neighbouring ones are joined. */
@@ -88,10 +89,11 @@ export function mergeVersions(stores: Stores, { base, winner, loser }: Sides<Ver
   if (winner.hash === base.hash) return { merged: { ...loser, kind }, displaced: [] };
   if (loser.hash === base.hash || loser.hash === winner.hash) return { merged: { ...winner, kind }, displaced: [] };
 
-  const split = splitVersions([base, winner, loser].map((version) => bytesOf(stores, version)));
-  if (!split) return allDisplaced;
+  const texts = splitVersions([base, winner, loser].map((version) => bytesOf(stores, version)));
+  if (!texts) return allDisplaced;
+  const split = withMarkInLines(texts);
   const [baseLines = [], winnerLines = [], loserLines = []] = split.lines;
-  const { merged, displaced } = mergeLines(baseLines, winnerLines, loserLines, split.newline);
+  const { merged, displaced } = mergeLines(baseLines, winnerLines, loserLines);
   return {
     merged: storeVersion(stores, kind, joinLines(split, merged)),
     displaced: inGroups(displaced, Math.min(MAX_CONFLICTS_PER_FILE, MAX_CONFLICT_BYTES_PER_FILE / base.size)).map(
@@ -109,6 +111,48 @@ export function mergeVersions(stores: Stores, { base, winner, loser }: Sides<Ver
   };
 }
 
+/**
+ * Puts a conflicted change into the proposed version of its file. `own` is the user's version. What gives way and is
+ * not the user's is a later change of the agent's, and comes back as a conflict.
+ */
+export function takeChange(
+  stores: Stores,
+  { path, before, after, line }: Conflict,
+  { own, proposed }: { own: Version; proposed: Version },
+): { version: Version; conflicts: Conflict[] } {
+  const clean = mergeVersions(stores, { base: before, winner: proposed, loser: after });
+  if (clean.displaced.length === 0) return { version: clean.merged, conflicts: [] };
+
+  const versions = [before, after, proposed];
+  const files = [...versions, own].map((version) => bytesOf(stores, version));
+  const split = versions.some((version) => version?.kind === 'link') ? undefined : splitVersions(files.slice(0, 3));
+  if (!split || !before || !after || !proposed) {
+    return { version: after, conflicts: sameEntry(own, proposed) ? [] : [conflictOf(stores, path, own, proposed, 1)] };
+  }
+
+  const { newline } = split;
+  const [oldMark = '', newMark = '', proposedMark = ''] = files.map(markOf);
+  const [base = [], top = [], under = [], ownLines = []] = files.map((bytes) =>
+    splitLines(bytes.toString('latin1', markOf(bytes).length), newline),
+  );
+  const { merged, covered } = overlayLines(base, top, under, newline);
+  const users = new Set(overlayLines(base, top, ownLines, newline).covered.map((piece) => JSON.stringify(piece)));
+  const agents = covered.filter((piece) => !users.has(JSON.stringify(piece)));
+  const store = (kind: FileEntry['kind'], mark: string, lines: string[]): Version =>
+    storeVersion(stores, kind, joinLines({ ...split, mark }, lines));
+  return {
+    version: store(
+      after.kind === before.kind ? proposed.kind : after.kind,
+      newMark === oldMark ? proposedMark : newMark,
+      merged,
+    ),
+    conflicts:
+      agents.length === 0
+        ? []
+        : [conflictOf(stores, path, before, store(before.kind, oldMark, replaceLines(base, agents)), line)],
+  };
+}
+
 function inGroups<Item>(items: Item[], maxGroups: number): Item[][] {
   const size = Math.ceil(items.length / Math.max(1, Math.floor(maxGroups)));
   const groups: Item[][] = [];
@@ -116,7 +160,7 @@ function inGroups<Item>(items: Item[], maxGroups: number): Item[][] {
   return groups;
 }
 
-export function conflictOf(stores: Stores, path: string, before: Version, after: Version, line: number): Conflict {
+function conflictOf(stores: Stores, path: string, before: Version, after: Version, line: number): Conflict {
   const id = hashBytes(JSON.stringify(['conflict', path, before, after])).slice(0, 12);
   return { id, path, before, after, line, text: describeChange(stores, before, after) };
 }

@@ -6,12 +6,15 @@ import { proposalOf, stateOf, type Workspace } from './workspace';
 
 /* The decisions that change only the proposal. They are logged at once; the sandbox catches up before its next call. */
 
-export async function reject(workspace: Workspace, { reason, hunks, paths }: CommandOf<'reject'>): Promise<Decision> {
+export async function reject(
+  workspace: Workspace,
+  { reason, hunks, paths, allowInvalidJson }: CommandOf<'reject'>,
+): Promise<Decision> {
   const conflicts = [...stateOf(workspace).conflicts.values()];
   const plan = await workspace.worker.run('planReject', {
     proposal: proposalOf(workspace),
     conflicts,
-    selection: { hunks, paths },
+    selection: { hunks, paths, allowInvalidJson },
   });
   const count = plan.files.reduce((sum, file) => sum + file.hunks.length, 0);
   const changed = plan.files.map(({ path }) => path);

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import { mock } from 'node:test';
 import { reconcileWrite } from '../../../src/harness/review/accept';
-import { closeDesks, desk, save } from './desk';
+import { closeDesks, desk, save, type Contents } from './desk';
 
 const numbered = (count: number, line: (index: number) => string): string =>
   Array.from({ length: count }, (_, index) => `${line(index)}\n`).join('');
@@ -160,7 +160,7 @@ describe('review, when things go wrong', () => {
 
   for (const [later, proposed, conflicts] of [
     ['a\nmine\nlater\n', 'a\nagent\nlater\n', []],
-    ['a\nlater\nc\n', 'a\nagent\nc\n', ['-mine\n+later']],
+    ['a\nlater\nc\n', 'a\nagent\nc\n', ['-b\n+later']],
   ] as const) {
     it(`keeps the agent's later change ${conflicts.length ? 'to' : 'beside'} a conflict that is taken`, async () => {
       const at = await desk({ f: 'a\nb\nc\n' }, { f: 'a\nagent\nc\n' });
@@ -181,25 +181,91 @@ describe('review, when things go wrong', () => {
     );
   });
 
-  for (const [path, head, warns] of [
+  for (const [path, head, asks] of [
     ['a.json', '', true],
     ['a.ipynb', '\xEF\xBB\xBF', true],
     ['tsconfig.json', '// a comment\n', true],
     ['template.json', '{{ never valid }}\n', false],
     ['a.txt', '', false],
   ] as const) {
-    it(`${warns ? 'warns' : 'does not warn'} when half of a change unbalances ${path}`, async () => {
+    it(`${asks ? 'needs' : 'does not need'} leave when half of a change unbalances ${path}`, async () => {
+      const [base, proposed] = [{ [path]: `${head}[\n1,\n2,\n3\n]\n` }, { [path]: `${head}[\n[1,\n2,\n3]\n]\n` }];
       for (const verb of ['accept', 'reject'] as const) {
-        const at = await desk({ [path]: `${head}[\n1,\n2,\n3\n]\n` }, { [path]: `${head}[\n[1,\n2,\n3]\n]\n` });
-        const { warnings } = await at[verb]({ hunks: [(await at.hunks())[0]!.id] });
+        const at = await desk(base, proposed);
+        const hunks = [(await at.hunks())[0]!.id];
+        if (asks) await assert.rejects(at[verb]({ hunks }), { code: 'invalid_json', nextStep: /all of its hunks/ });
+        assert.deepEqual([at.live(), at.proposed()], [base, proposed]);
+        const { warnings } = await at[verb]({ hunks, allowInvalidJson: asks });
         assert.deepEqual(
           warnings.map((warning) => warning.includes('valid JSON')),
-          warns ? [true] : [],
+          asks ? [true] : [],
         );
         assert.deepEqual((await at[verb]()).warnings, []);
       }
     });
   }
+
+  it('refuses to break a JSON file with the half of a change that is not in conflict', async () => {
+    const at = await desk({ 'a.json': '[\n1,\n2,\n3\n]\n' }, { 'a.json': '[\n[1,\n2,\n3]\n]\n' });
+    save(at.root, { 'a.json': '[\n1,\n2,\n4\n]\n' });
+    await at.sync();
+    await assert.rejects(at.accept(), { code: 'invalid_json' });
+    assert.deepEqual(at.live(), { 'a.json': '[\n1,\n2,\n4\n]\n' });
+  });
+
+  it('accepts a whole change that leaves a JSON file invalid', async () => {
+    const at = await desk({ 'a.json': '{}\n' }, { 'a.json': '{\n' });
+    await at.accept();
+    assert.deepEqual(at.live(), { 'a.json': '{\n' });
+  });
+
+  describe('a file with hard links', () => {
+    const both = (text: string) => ({ a: text, b: text });
+    async function linked(proposal: Contents) {
+      const at = await desk({ a: 'the old text\n' });
+      fs.linkSync(join(at.root, 'a'), join(at.root, 'b'));
+      await at.sync();
+      at.propose(proposal);
+      return at;
+    }
+
+    for (const b of ['the old text\n', 'new\n']) {
+      it(`changes under every name, and back, when ${b === 'new\n' ? 'both are' : 'one is'} accepted`, async () => {
+        const at = await linked({ a: 'new\n', b });
+        await at.accept();
+        assert.deepEqual([at.live(), fs.statSync(join(at.root, 'a')).nlink], [both('new\n'), 2]);
+        await at.undo();
+        assert.deepEqual(at.live(), both('the old text\n'));
+      });
+    }
+
+    it('is not given two contents', async () => {
+      const at = await linked({ a: 'one\n', b: 'two\n' });
+      await assert.rejects(at.accept(), { code: 'conflict', message: /b \(it is a hard link to a/ });
+      assert.deepEqual(at.live(), both('the old text\n'));
+    });
+
+    it('is the old one again when the write fails halfway', async () => {
+      const at = await linked({ a: 'new\n', b: 'the old text\n' });
+      mock.method(fs, 'ftruncateSync').mock.mockImplementationOnce(crash);
+      await assert.rejects(at.accept(), { code: 'write_failed' });
+      assert.deepEqual(at.live(), both('the old text\n'));
+    });
+
+    for (const [found, left] of [
+      ['NEW old text\n', 'the old text\n'],
+      ['saved since\n', 'saved since\n'],
+    ] as const) {
+      it(`holds ${left.trim()} when a crash left ${found.trim()}`, async () => {
+        const at = await linked({ a: 'NEW AND LONGER TEXT\n', b: 'the old text\n' });
+        at.before.writeLive = crash;
+        await assert.rejects(at.accept(), /crash/);
+        save(at.root, { a: found });
+        await reconcileWrite(at.workspace);
+        assert.deepEqual(at.live(), both(left));
+      });
+    }
+  });
 });
 
 describe('review, at size', () => {

@@ -24,12 +24,12 @@ export interface WritePlan {
   /** In the order in which they must be made. */
   writes: FileWrite[];
   conflicts: Skipped[];
-  warnings: string[];
 }
 
 /** Merges each change three ways with the user's file as it is now. It writes nothing outside the store. */
 export function planWrites(stores: Stores, root: string, wanted: WantedChange[]): WritePlan {
-  const plan: WritePlan = { writes: [], conflicts: [], warnings: [] };
+  const plan: WritePlan = { writes: [], conflicts: [] };
+  const hardLinks = new HardLinks();
   const removed = wanted.flatMap(({ path, fromPath, after }) => fromPath ?? (after ? [] : path));
   const removals = new Removals(root, removed);
 
@@ -49,7 +49,8 @@ export function planWrites(stores: Stores, root: string, wanted: WantedChange[])
     const reason =
       (source.is === 'unusable' ? source.reason : undefined) ??
       (after && !vacated ? (obstacleIn(target) ?? occupied) : undefined) ??
-      (displaced.length > 0 || (after && !merged) ? overlap(before, live, after) : undefined);
+      (displaced.length > 0 || (after && !merged) ? overlap(before, live, after) : undefined) ??
+      (fromPath === undefined ? hardLinks.clash(path, source, merged) : undefined);
     if (reason) {
       plan.conflicts.push({ path, reason });
       continue;
@@ -68,9 +69,6 @@ export function planWrites(stores: Stores, root: string, wanted: WantedChange[])
         },
       );
     }
-    if (source.is === 'file' && source.stats.nlink > 1 && merged && live && merged.hash !== live.hash) {
-      plan.warnings.push(`${path} had other hard links. They keep the old content.`);
-    }
   }
   // A moved file exists under its new name before it loses the old one, unless the old one is in the way.
   const rank = ({ path, live }: FileWrite): number => (live.after ? 1 : removals.inTheWay.has(path) ? 0 : 2);
@@ -83,6 +81,21 @@ function permissionsFor(state: LiveState, earlier: number | undefined): number |
   if (state.is !== 'file' || state.entry.kind === 'link') return earlier;
   const current = state.stats.mode & 0o7777;
   return earlier !== undefined && withExecuteBits(earlier, state.entry) === current ? earlier : current;
+}
+
+/** The files with several names that a plan changes. All names of one file get the same content. */
+class HardLinks {
+  private readonly planned = new Map<string, { path: string; version: Version }>();
+
+  clash(path: string, state: LiveState, version: Version): string | undefined {
+    if (state.is !== 'file' || state.stats.nlink === 1 || !version || version.kind === 'link') return undefined;
+    const inode = `${state.stats.dev}:${state.stats.ino}`;
+    const first = this.planned.get(inode) ?? { path, version };
+    this.planned.set(inode, first);
+    return sameEntry(first.version, version)
+      ? undefined
+      : `it is a hard link to ${first.path}, which would get other content`;
+  }
 }
 
 /** The files that a plan deletes, and which of them make room for others. */

@@ -5,6 +5,7 @@ import {
   fchownSync,
   fstatSync,
   fsyncSync,
+  ftruncateSync,
   mkdirSync,
   openSync,
   readdirSync,
@@ -39,7 +40,7 @@ export interface WriteOutcome {
   warnings: string[];
 }
 
-/** The only code that changes the user's files. Each file is replaced whole, and only if it is still as planned. */
+/** The only code that changes the user's files. Each file is written whole, and only if it is still as planned. */
 export function writeLive(stores: Stores, { root, writes, token }: WriteRequest): WriteOutcome {
   const outcome: WriteOutcome = { done: [], warnings: [] };
   for (const write of writes) {
@@ -56,18 +57,30 @@ export function writeLive(stores: Stores, { root, writes, token }: WriteRequest)
 }
 
 /** After a crash: clears the temporary files away, and tells by hash which writes were made. */
-export function findWritten({ root, writes, token }: WriteRequest): FileWrite[] {
+export function findWritten(stores: Stores, { root, writes, token }: WriteRequest): FileWrite[] {
   const spellings = new Map<string, number>();
   for (const { path } of writes) spellings.set(foldName(path), (spellings.get(foldName(path)) ?? 0) + 1);
   const isSpelledSo = spellingCheck(root);
   return writes.filter(({ path, live }) => {
     const temporary = temporaryPath(path, token);
     if (readLive(root, temporary).is === 'file') rmSync(join(root, temporary), { force: true });
+    restoreIfTorn(stores, root, path, live);
     const state = readLive(root, path);
     // Where names ignore case, both names of a renamed file find it, and only the folder's listing tells which it has.
     const isTwin = state.is === 'file' && spellings.get(foldName(path)) !== 1 && !isSpelledSo(path);
     return state.is !== 'unusable' && sameEntry(isTwin ? null : entryOf(state), live.after);
   });
+}
+
+/** An overwrite that was cut short leaves the start of the new bytes, followed by the rest of the old ones. */
+function restoreIfTorn(stores: Stores, root: string, path: string, { before, after }: FileWrite['live']): void {
+  const state = readLive(root, path);
+  if (state.is !== 'file' || !hasOtherNames(state.stats) || !before || !after) return;
+  if (state.entry.hash === before.hash || state.entry.hash === after.hash) return;
+  const [old, wanted] = [bytesOf(stores, before), bytesOf(stores, after)];
+  let written = 0;
+  while (written < wanted.length && state.bytes[written] === wanted[written]) written++;
+  if (state.bytes.subarray(written).equals(old.subarray(written))) overwrite(join(root, path), old);
 }
 
 function spellingCheck(root: string): (path: string) => boolean {
@@ -102,6 +115,8 @@ function writeOne(stores: Stores, root: string, write: FileWrite, token: string,
   if (before) stores.blobs.flush(before.hash);
   if (!before && readLive(root, write.path).is === 'folder') removeEmptyTree(file);
   const state = readLive(root, write.path);
+  // Writing another name of the same file has already changed this one.
+  if (state.is === 'file' && hasOtherNames(state.stats) && holds(state, after)) return true;
   if (!holds(state, before)) return false;
   const stats = state.is === 'file' && state.stats.isFile() ? state.stats : undefined;
   const current = stats && stats.mode & 0o7777;
@@ -112,6 +127,14 @@ function writeOne(stores: Stores, root: string, write: FileWrite, token: string,
     removeEmptyParents(root, write.path);
   } else if (stats && permissions !== undefined && after.kind !== 'link' && after.hash === before?.hash) {
     chmodSync(file, withExecuteBits(permissions, after));
+  } else if (stats && hasOtherNames(stats) && after.kind !== 'link') {
+    try {
+      overwrite(file, bytesOf(stores, after));
+    } catch (error) {
+      restoreIfTorn(stores, root, write.path, write.live);
+      throw error;
+    }
+    if (permissions !== undefined && before?.kind !== after.kind) chmodSync(file, withExecuteBits(permissions, after));
   } else {
     const temporary = join(root, temporaryPath(write.path, token));
     mkdirSync(dirname(file), { recursive: true });
@@ -127,6 +150,22 @@ function writeOne(stores: Stores, root: string, write: FileWrite, token: string,
     }
   }
   return true;
+}
+
+function hasOtherNames(stats: Stats): boolean {
+  return stats.isFile() && stats.nlink > 1;
+}
+
+/** Writes in place, since a new file under this name would leave its other hard links with the old content. */
+function overwrite(file: string, bytes: Buffer): void {
+  const descriptor = openSync(file, 'r+');
+  try {
+    writeFileSync(descriptor, bytes);
+    ftruncateSync(descriptor, bytes.length);
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 function holds(state: LiveState, expected: FileEntry | null): boolean {

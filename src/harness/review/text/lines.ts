@@ -23,8 +23,19 @@ export function splitVersions(versions: Buffer[]): SplitVersions | undefined {
   return { lines: texts.map((text) => splitLines(text.slice(mark.length), newline)), mark, newline };
 }
 
-export function startsWithMark(line: string): boolean {
-  return MARKS.some((mark) => line.startsWith(mark));
+/** The same versions with the mark in their first lines, which is where git sees it. */
+export function withMarkInLines(split: SplitVersions): SplitVersions {
+  if (split.mark === '') return split;
+  return {
+    ...split,
+    mark: '',
+    lines: split.lines.map((lines) => [split.mark + (lines[0] ?? '')].concat(lines.slice(1))),
+  };
+}
+
+/** The byte order mark that these bytes start with, as a Latin-1 string. */
+export function markOf(bytes: Buffer): string {
+  return MARKS.find((mark) => bytes.toString('latin1', 0, mark.length) === mark) ?? '';
 }
 
 export function joinLines({ mark }: SplitVersions, lines: string[]): Buffer {

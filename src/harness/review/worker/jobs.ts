@@ -55,9 +55,9 @@ export const jobs = {
     return { ...merge, changed: stores.trees.diff(sides.winner, merge.tree).map(({ path }) => path) };
   },
 
-  findWritten(_: JobContext, request: WriteRequest) {
+  findWritten(stores: JobContext, request: WriteRequest) {
     requireFolder(request.root);
-    return findWritten(request);
+    return findWritten(stores, request);
   },
 
   async branchOf(_: JobContext, root: string) {
