@@ -71,9 +71,10 @@ async function openOnDesktop(code, { folder, vsix, env, settings }) {
 }
 
 async function openInBrowser({ folder, ...options }) {
-  const { origin, ended } = await startCodeServer({ profile: cachePath('start/browser'), ...options });
+  const { origin, password, ended } = await startCodeServer({ profile: cachePath('start/browser'), ...options });
   const address = `${origin}/?folder=${encodeURIComponent(folder)}`;
-  console.log(`\nBelay is running at ${address}\nRun "Belay: New Task" from the command palette (F1). Ctrl-C stops.`);
+  console.log(`\nBelay is running at ${address}\nPassword: ${password}`);
+  console.log('Run "Belay: New Task" from the command palette (F1). Ctrl-C stops.');
   const opener = hasDisplay && findProgram(process.platform === 'darwin' ? 'open' : 'xdg-open');
   if (opener) spawn(opener, [address], { stdio: 'ignore', detached: true }).unref();
   throw new Error(`code-server ended:\n${await ended()}`);

@@ -1,4 +1,7 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { cachePath, exclusively } from './cache.mjs';
 import { findProgram, run, startServer } from './programs.mjs';
@@ -20,15 +23,25 @@ const quietSettings = {
   'npm.fetchOnlinePackageInfo': false,
 };
 
-/** Starts VS Code for the browser on a free loopback port, with all its state under `profile`. */
+/**
+ * Starts VS Code for the browser on a free loopback port, with all its state under `profile`. Its terminal is a shell
+ * for whoever reaches that port, so each start has a new password.
+ */
 export async function startCodeServer({ profile, settings = {}, env = {}, vsix }) {
   const [program, ...entry] = await codeServerCommand();
   const config = join(profile, 'config.yaml');
   const args = [...entry, '--config', config, ...prepareProfile(profile, settings)];
-  writeFileSync(config, 'auth: none\n');
-  // Inside VS Code's own terminal, these would make code-server talk to that editor instead of starting.
-  const inherited = Object.entries(process.env).filter(([name]) => !/^(VSCODE_|CODE_SERVER_|PORT$)/.test(name));
-  const options = { env: { ...Object.fromEntries(inherited), EXTENSIONS_GALLERY: '{}', ...env } };
+  const password = randomBytes(16).toString('hex');
+  const hash = createHash('sha256').update(password).digest('hex');
+  // The hash also serves as the login cookie, and only a new file takes the mode.
+  rmSync(config, { force: true });
+  writeFileSync(config, `auth: password\nhashed-password: "${hash}"\n`, { mode: 0o600 });
+  // These would outrank the config file, or make code-server talk to the editor whose terminal this is.
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !/^(VSCODE_|CODE_SERVER_|(PORT|PASSWORD|HASHED_PASSWORD)$)/.test(name),
+  );
+  const previews = { VSCODE_PROXY_URI: `${await previewRedirect()}/{{port}}` };
+  const options = { env: { ...Object.fromEntries(inherited), EXTENSIONS_GALLERY: '{}', ...previews, ...env } };
 
   if (vsix) await run(program, [...args, '--install-extension', vsix, '--force'], options);
   const flags = ['--disable-telemetry', '--disable-update-check', '--disable-workspace-trust', '--disable-proxy'];
@@ -36,7 +49,22 @@ export async function startCodeServer({ profile, settings = {}, env = {}, vsix }
     ...options,
     ready: /listening on (http:\/\/127\.0\.0\.1:\d+)/,
   });
-  return { origin: match[1], stop, ended };
+  return { origin: match[1], password, stop, ended };
+}
+
+/**
+ * Gives the address of a server that sends /PORT on to localhost:PORT, which code-server's own template cannot say.
+ * Its proxy will not do: there, a page that the agent wrote would share the editor's origin, and could open a terminal.
+ */
+async function previewRedirect() {
+  const server = createServer(({ url }, response) => {
+    const [, port] = /^\/(\d+)$/.exec(url) ?? [];
+    response
+      .writeHead(port ? 302 : 404, { connection: 'close', ...(port && { location: `http://localhost:${port}/` }) })
+      .end();
+  });
+  await once(server.listen(0, '127.0.0.1').unref(), 'listening');
+  return `http://127.0.0.1:${server.address().port}`;
 }
 
 /** Adds `settings` to a profile of VS Code, desktop or not, and returns the flags that select that profile. */

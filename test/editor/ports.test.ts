@@ -37,17 +37,22 @@ describe('ports, tasks and memory, in the editor', () => {
 
     for (const open of [() => row.getByRole('button').click(), () => editor!.runCommand('Belay: Open Preview')]) {
       const [tab] = await Promise.all([editor.page.context().waitForEvent('page'), open()]);
-      // The rig turns code-server's own port proxy off, so this checks where the tab was sent, and what is served there.
-      await tab.waitForURL(/\/proxy\/\d+\/$/);
-      const shown = await editor.panel.getByText(/is previewed at/).textContent();
-      const [, hostPort] = /localhost:(\d+)/.exec(shown ?? '') ?? [];
-      assert.equal(new URL(tab.url()).pathname, `/proxy/${hostPort}/`);
-      assert.equal(await (await fetch(`http://localhost:${hostPort}/`)).text(), '<h1>From the sandbox</h1>');
+      await tab.getByRole('heading', { name: 'From the sandbox' }).waitFor();
+      // The agent wrote this page, so it must have neither the editor's origin nor its login.
+      assert.equal(new URL(tab.url()).hostname, 'localhost');
+      assert.deepEqual(await tab.context().cookies(tab.url()), []);
       await tab.close();
     }
   });
 
-  // In the window and the session of the test above.
+  it('serves the editor to nobody who lacks the password', async () => {
+    const { origin } = new URL(editor!.page.url());
+    const login = await fetch(`${origin}/login`, { method: 'POST', body: new URLSearchParams({ password: 'wrong' }) });
+    assert.match(await login.text(), /Incorrect password/);
+    assert.equal(new URL((await fetch(origin)).url).pathname, '/login');
+  });
+
+  // In the window and the session of the first test.
   it('keeps the task list in view, and lets the user undo and edit memory', async () => {
     const { panel, page } = editor!;
     const items = [

@@ -60,6 +60,9 @@ export async function startEditor(options: EditorOptions): Promise<Editor> {
     const page = await (await launching).newPage({ viewport: { width: 1440, height: 900 } });
     page.setDefaultTimeout(PATIENCE_MS);
     page.on('dialog', (dialog) => void dialog.accept());
+    await page.goto(`${server.origin}/login?to=/healthz`);
+    await page.locator('input[name=password]').fill(server.password);
+    await Promise.all([page.waitForURL(`${server.origin}/healthz*`), page.keyboard.press('Enter')]);
     await page.goto(windowAddress(server.origin, options));
     if (!options.testsPath) await workbenchReady(page);
     return {
