@@ -1,5 +1,6 @@
 import * as vscode from 'vscode';
 import { toProblem } from '../problem';
+import { isSecondClick } from './double-click';
 
 /** Shows what went wrong, and the next step, as a notification. */
 export function reportProblem(error: unknown): void {
@@ -11,12 +12,14 @@ export function reportWarning(text: string): void {
   void vscode.window.showWarningMessage(plain(text));
 }
 
-/** Registers a command whose failure reaches the user in words. */
+/** Registers a command whose failure reaches the user in words, and that a double click runs once. */
 export function registerCommand<Args extends unknown[]>(
   name: string,
   run: (...args: Args) => unknown,
 ): vscode.Disposable {
   return vscode.commands.registerCommand(name, async (...args: Args) => {
+    if (isSecondClick(name, args))
+      return void vscode.window.setStatusBarMessage('Belay took that double click as one.', 3000);
     try {
       await run(...args);
     } catch (error) {

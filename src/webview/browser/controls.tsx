@@ -1,5 +1,21 @@
 import type { ComponentChildren, VNode } from 'preact';
 
+/**
+ * Makes a double click, or a held Enter, one press of a button. The first press often puts another button under the
+ * pointer, so the rule is the page's and not each button's.
+ */
+export function ignoreRepeatedPresses(): void {
+  const ignore = (event: Event): void => {
+    if (!(event.target instanceof Element && event.target.closest('button, [role=option]'))) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  document.addEventListener('click', (event) => event.detail > 1 && ignore(event), { capture: true });
+  document.addEventListener('keydown', (event) => event.repeat && event.key === 'Enter' && ignore(event), {
+    capture: true,
+  });
+}
+
 export function Icon({ name }: { name: string }): VNode {
   const spin = name === 'loading' ? ' codicon-modifier-spin' : '';
   return <span class={`codicon codicon-${name}${spin}`} aria-hidden="true" />;

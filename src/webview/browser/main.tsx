@@ -11,5 +11,7 @@ import '../../../media/setup.css';
 import '../../../media/tasks.css';
 import { render } from 'preact';
 import { App } from './app';
+import { ignoreRepeatedPresses } from './controls';
 
+ignoreRepeatedPresses();
 render(<App />, document.body);

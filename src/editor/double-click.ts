@@ -1,0 +1,37 @@
+/** The default on Windows and macOS. The editor tells a command neither the system's value nor the count of clicks. */
+const DOUBLE_CLICK_MS = 500;
+
+/**
+ * Buttons that also have a key, which passes no argument and may be pressed as fast as the user likes. Each list holds
+ * the commands whose buttons can take each other's place under the pointer.
+ */
+const BUTTONS_WITH_KEYS = [
+  ['acceptHunk', 'acceptFile', 'acceptRow', 'takeConflict', 'dropConflict', 'resolveConflict'],
+  ['rejectHunk', 'rejectFile', 'rejectRow', 'dropConflict', 'redoConflict', 'resolveConflict'],
+  ['rejectHunkWithReason', 'redoConflict'],
+];
+
+/** The other commands that decide or create something, and have a button. */
+const BUTTONS = [
+  ['acceptAll'],
+  ['rejectAll'],
+  ['undoAccept'],
+  ['checkRow'],
+  ['followBranch'],
+  ['addComment', 'saveComment'],
+  ['deleteComment'],
+  ['sendComments'],
+  ['writeCommitMessage'],
+  ['reviewMyChanges'],
+];
+
+let previous = { name: '', at: -Infinity };
+
+/** Whether this run of a command is the second half of a double click on one of the editor's own buttons. */
+export function isSecondClick(command: string, args: unknown[], now = performance.now()): boolean {
+  const name = command.replace(/^belay\./, '');
+  const places = [...BUTTONS, ...(args[0] ? BUTTONS_WITH_KEYS : [])].filter((names) => names.includes(name));
+  if (now - previous.at < DOUBLE_CLICK_MS && places.some((names) => names.includes(previous.name))) return true;
+  if (places.length > 0) previous = { name, at: now };
+  return false;
+}
