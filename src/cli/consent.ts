@@ -1,17 +1,21 @@
 import { CHOICE_LABELS, type Choice } from '../harness/protocol/consent';
 import type { EventOf } from '../harness/protocol/events';
 import type { SessionUpdate } from '../harness/protocol/updates';
+import { counted } from '../harness/protocol/wording';
 import type { Session } from '../harness/session/api';
 import { toProblem } from '../problem';
 import { canAsk, readAnswer } from './answer';
 import type { Terminal } from './output/terminal';
-import { indented } from './output/text';
+import { indented, visible } from './output/text';
 
 const UNATTENDED_HINTS: Record<string, string> = {
   project: 'To agree without being asked, pass --trust-project.',
   call: 'To allow it, pass --allow with a rule.',
   host: 'To allow it, pass --allow-host.',
 };
+
+/** The rows that a page leaves for the prompt, which may wrap. */
+const PROMPT_ROWS = 3;
 
 const PLAIN_ANSWERS = new Map<string, Choice>([
   ['y', 'once'],
@@ -25,18 +29,9 @@ export function consentPrompts(session: Session, terminal: Terminal): (update: S
   const open = new Map<number, { request: EventOf<'consent_requested'>; closed: AbortController }>();
 
   async function prompt(request: EventOf<'consent_requested'>, signal: AbortSignal): Promise<void> {
-    const keyOf = (choice: Choice): string => choice.charAt(0);
-    const menu = request.choices.map((choice) => `[${keyOf(choice)}] ${CHOICE_LABELS[choice]}`).join('  ');
-    terminal.tell(`${request.question}\n${itemsOf(request)}`, 'bold');
-    let choice: Choice | undefined;
-    while (!choice) {
-      const answer = (await readAnswer(terminal, `${menu}: `, signal))?.toLowerCase();
-      if (answer === undefined) break;
-      const meant = PLAIN_ANSWERS.get(answer) ?? answer;
-      choice = request.choices.find((candidate) => [keyOf(candidate), candidate].includes(meant));
-    }
-    if (!signal.aborted)
-      await session.execute({ type: 'answer_consent', request: request.id, choice: choice ?? 'deny' });
+    const isRead = await showInPages(terminal, `${request.question}\n${itemsOf(request)}`, signal);
+    const choice = isRead ? await readChoice(terminal, request.choices, signal) : 'deny';
+    if (!signal.aborted) await session.execute({ type: 'answer_consent', request: request.id, choice });
   }
 
   return (update) => {
@@ -56,6 +51,54 @@ export function consentPrompts(session: Session, terminal: Terminal): (update: S
       }
     }
   };
+}
+
+/** Shows no more at once than the screen holds, so that nothing scrolls away unseen. False if the user denies early. */
+async function showInPages(terminal: Terminal, text: string, signal: AbortSignal): Promise<boolean> {
+  const { columns, rows } = terminal.screen;
+  const unseen = visible(text)
+    .split('\n')
+    .flatMap((line) => screenRows(line, columns));
+  for (;;) {
+    const page = unseen.splice(0, Math.max(rows - PROMPT_ROWS, 1));
+    terminal.tell(page.join('').replace(/\n$/, ''), 'bold');
+    if (unseen.length === 0) return true;
+    const answer = await readAnswer(
+      terminal,
+      `${counted(unseen.length, 'more line')}. [Enter] Show  [d] Deny: `,
+      signal,
+    );
+    if (answer === undefined || /^[dn]/i.test(answer)) return false;
+  }
+}
+
+/** Cuts a line where the terminal may wrap it, taking a tab as 8 columns and all beyond ASCII as 2. */
+function screenRows(line: string, columns: number): string[] {
+  const rows: string[] = [];
+  let [row, used] = ['', 0];
+  for (const character of line) {
+    const width = character === '\t' ? 8 : character > '~' ? 2 : 1;
+    if (used + width > columns) {
+      rows.push(row);
+      [row, used] = ['', 0];
+    }
+    row += character;
+    used += width;
+  }
+  return [...rows, `${row}\n`];
+}
+
+/** The end of input is a no. */
+async function readChoice(terminal: Terminal, choices: Choice[], signal: AbortSignal): Promise<Choice> {
+  const keyOf = (choice: Choice): string => choice.charAt(0);
+  const menu = choices.map((choice) => `[${keyOf(choice)}] ${CHOICE_LABELS[choice]}`).join('  ');
+  for (;;) {
+    const answer = (await readAnswer(terminal, `${menu}: `, signal))?.toLowerCase();
+    if (answer === undefined) return 'deny';
+    const meant = PLAIN_ANSWERS.get(answer) ?? answer;
+    const choice = choices.find((candidate) => [keyOf(candidate), candidate].includes(meant));
+    if (choice) return choice;
+  }
 }
 
 function itemsOf({ items }: EventOf<'consent_requested'>): string {

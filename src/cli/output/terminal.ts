@@ -9,7 +9,7 @@ const SLOW_SECONDS = 2;
 
 export type Style = keyof typeof STYLES;
 
-type Output = Writable & { isTTY?: boolean; columns?: number };
+type Output = Writable & { isTTY?: boolean; columns?: number; rows?: number };
 
 /** All printing goes through here, so no text can reach a terminal with its control characters live. */
 export class Terminal {
@@ -40,6 +40,11 @@ export class Terminal {
   /** Of stdout, in columns. */
   get width(): number {
     return this.stdout.columns || 80;
+  }
+
+  /** Of stderr, where questions are asked. */
+  get screen(): { columns: number; rows: number } {
+    return { columns: this.stderr.columns || 80, rows: this.stderr.rows || 24 };
   }
 
   /** Treats a pipe as a colour terminal, even for `exact`, which FORCE_COLOR leaves alone so that patches apply. */

@@ -4,7 +4,10 @@ import type { PanelStatus } from '../../messages';
 import { Button, Icon } from '../controls';
 import { post } from '../host';
 
-/** What the agent waits for. It never takes the focus, so that typing in the composer cannot answer it. */
+/**
+ * What the agent waits for. It never takes the focus, so that typing in the composer cannot answer it. The list has no
+ * scroll bar of its own: where the window is too short, the buttons are reached only past its last item.
+ */
 export function Question({
   sessionId,
   open,
@@ -13,11 +16,11 @@ export function Question({
   open: NonNullable<PanelStatus['question']>;
 }): VNode {
   return (
-    <section class="problem question" role="alert" aria-label="Question">
+    <section class="problem question" role="alert" aria-label="Question" tabIndex={0}>
       <Icon name="shield" />
       <div>
         <p class="message">{open.question}</p>
-        <ul tabIndex={0}>
+        <ul>
           {open.items.map(({ grant, text }) => (
             <li key={grant}>{text}</li>
           ))}
