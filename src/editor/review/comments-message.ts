@@ -1,4 +1,5 @@
 import type { ReviewAddress } from './address';
+import { lineMap } from './line-map';
 
 /** A comment that has not been sent. */
 export interface Draft extends ReviewAddress {
@@ -11,6 +12,7 @@ export interface Draft extends ReviewAddress {
 
 const MAX_QUOTED_LINES = 40;
 const MAX_QUOTED_COLUMNS = 400;
+const DIFF_TIME_LIMIT_MS = 2000;
 
 /** All of the drafts as one message to the agent, in the order of the files and their lines. */
 export function commentsMessage(drafts: readonly Draft[]): string {
@@ -18,10 +20,19 @@ export function commentsMessage(drafts: readonly Draft[]): string {
   return ['My comments on your changes:', ...ordered.map(describe)].join('\n\n');
 }
 
-/** The nearest place that still has the quoted lines. With none, the comment stays where it was. */
-export function relocated({ line, quote }: Pick<Draft, 'line' | 'quote'>, lines: readonly string[]): number {
-  const places = lines.flatMap((_, at) => (quote.every((text, offset) => lines[at + offset] === text) ? [at] : []));
-  return places.sort((a, b) => Math.abs(a - line) - Math.abs(b - line))[0] ?? line;
+/** Gives the line of `after` that a comment on `before` belongs on. Of equal lines, it keeps to its own. */
+export async function relocator(
+  before: string[],
+  after: string[],
+): Promise<(draft: Pick<Draft, 'line' | 'quote'>) => number> {
+  const moved = await lineMap(before, after, DIFF_TIME_LIMIT_MS);
+  return ({ line, quote }) => {
+    const placesIn = (lines: string[]): number[] =>
+      lines.flatMap((_, at) => (quote.every((text, offset) => lines[at + offset] === text) ? [at] : []));
+    const [[was, ...twinsBefore], [now, ...twins]] = [placesIn(before), placesIn(after)];
+    // A diff takes lines that changed their order for deleted, so lines with no twin are found by their text.
+    return now !== undefined && was === line && twinsBefore.length + twins.length === 0 ? now : moved(line);
+  };
 }
 
 function describe({ path, side, line, quote, text }: Draft): string {

@@ -1,19 +1,24 @@
 import { randomUUID } from 'node:crypto';
 import * as vscode from 'vscode';
-import { registerCommand } from '../report';
+import { Queue } from '../../async/queue';
+import { registerCommand, reportProblem } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import { addressOf, reviewUri } from './address';
-import { commentsMessage, relocated, type Draft } from './comments-message';
+import { commentsMessage, relocator, type Draft } from './comments-message';
 
 type DraftComment = vscode.Comment & { id: string };
 
 const DRAFTS = 'comments';
+const TEXTS = 'commentedTexts';
 
 /** Comments on the lines of a diff. Each is a draft, in a thread of its own, until the log has the message with it. */
 export class ReviewComments implements vscode.Disposable {
   private readonly controller = vscode.comments.createCommentController('belay', 'Belay');
   private readonly threads = new Map<string, vscode.CommentThread>();
   private drafts: Draft[];
+  /** By URI, the text in which the drafts' lines are counted. The agent may change it while its diff is closed. */
+  private texts: Record<string, string | undefined>;
+  private readonly moves = new Queue();
   private readonly onTheirWay = new Set<string>();
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
@@ -29,13 +34,14 @@ export class ReviewComments implements vscode.Disposable {
         addressOf(uri) ? [new vscode.Range(0, 0, lineCount - 1, 0)] : [],
     };
     this.drafts = memory.get<Draft[]>(DRAFTS, []);
+    this.texts = memory.get(TEXTS, {});
     for (const draft of this.drafts)
       this.show(draft, this.controller.createCommentThread(reviewUri(draft), rangeOf(draft), []));
     this.subscriptions = vscode.Disposable.from(
       this.controller,
       this.changed,
-      vscode.workspace.onDidOpenTextDocument((document) => this.follow(document)),
-      vscode.workspace.onDidChangeTextDocument(({ document }) => this.follow(document)),
+      vscode.workspace.onDidOpenTextDocument((document) => this.follow(document).catch(reportProblem)),
+      vscode.workspace.onDidChangeTextDocument(({ document }) => this.follow(document).catch(reportProblem)),
       registerCommand('belay.addComment', (reply: vscode.CommentReply) => this.add(reply)),
       registerCommand('belay.editComment', ({ id }: DraftComment) => this.redraw(id, vscode.CommentMode.Editing)),
       registerCommand('belay.saveComment', (comment: DraftComment) => this.save(comment)),
@@ -61,7 +67,10 @@ export class ReviewComments implements vscode.Disposable {
     const address = addressOf(thread.uri);
     if (!address || !text.trim()) return;
     const { start, end } = thread.range ?? new vscode.Range(0, 0, 0, 0);
-    const quote = linesOf(await vscode.workspace.openTextDocument(thread.uri)).slice(start.line, end.line + 1);
+    const document = await vscode.workspace.openTextDocument(thread.uri);
+    await this.follow(document);
+    this.texts[thread.uri.toString()] = document.getText();
+    const quote = linesOf(document.getText()).slice(start.line, end.line + 1);
     const draft = { ...address, id: randomUUID(), line: start.line, quote, text: text.trim() };
     this.show(draft, thread);
     this.store([...this.drafts, draft]);
@@ -78,7 +87,11 @@ export class ReviewComments implements vscode.Disposable {
   private async send(uri: vscode.Uri | undefined): Promise<void> {
     const address = uri && addressOf(uri);
     await (address ? this.current.switchTo(address.sessionId) : this.current.restore());
-    const sent = this.waiting(this.current.open?.session.id);
+    const sessionId = this.current.open?.session.id;
+    for (const draft of this.waiting(sessionId))
+      await this.follow(await vscode.workspace.openTextDocument(reviewUri(draft)));
+    if (sessionId !== this.current.open?.session.id) return;
+    const sent = this.waiting(sessionId);
     if (sent.length === 0) return void vscode.window.showInformationMessage('No comments are waiting to be sent.');
     const release = (): void => {
       for (const { id } of sent.splice(0)) this.onTheirWay.delete(id);
@@ -95,17 +108,25 @@ export class ReviewComments implements vscode.Disposable {
   }
 
   /** Keeps each comment on its lines as the agent, or a decision, moves them. */
-  private follow(document: vscode.TextDocument): void {
+  private async follow(document: vscode.TextDocument): Promise<void> {
     if (!addressOf(document.uri)) return;
-    for (const draft of this.drafts) {
-      const thread = this.threads.get(draft.id);
-      if (thread?.uri.toString() !== document.uri.toString()) continue;
-      const line = relocated(draft, linesOf(document));
-      if (line === draft.line) continue;
-      draft.line = line;
-      thread.range = rangeOf(draft);
+    const uri = document.uri.toString();
+    const isHere = (draft: Draft): boolean => reviewUri(draft).toString() === uri;
+    await this.moves.run(async () => {
+      if (!this.drafts.some(isHere) || this.texts[uri] === document.getText()) return;
+      const text = document.getText();
+      const relocated = await relocator(linesOf(this.texts[uri] ?? text), linesOf(text));
+      for (const draft of this.drafts.filter(isHere)) {
+        draft.line = relocated(draft);
+        const thread = this.threads.get(draft.id);
+        if (!thread) continue;
+        // The editor moves a thread by itself without telling, and is not sent a range that equals the last one.
+        thread.range = undefined;
+        thread.range = rangeOf(draft);
+      }
+      this.texts[uri] = text;
       this.store(this.drafts);
-    }
+    });
   }
 
   private redraw(id: string, mode?: vscode.CommentMode): void {
@@ -132,7 +153,10 @@ export class ReviewComments implements vscode.Disposable {
 
   private store(drafts: Draft[]): void {
     this.drafts = drafts;
+    const uris = drafts.map((draft) => reviewUri(draft).toString());
+    this.texts = Object.fromEntries(uris.map((uri) => [uri, this.texts[uri]]));
     void this.memory.update(DRAFTS, drafts);
+    void this.memory.update(TEXTS, this.texts);
     this.changed.fire();
   }
 }
@@ -141,6 +165,6 @@ function rangeOf({ line, quote }: Draft): vscode.Range {
   return new vscode.Range(line, 0, line + Math.max(quote.length - 1, 0), quote.at(-1)?.length ?? 0);
 }
 
-function linesOf(document: vscode.TextDocument): string[] {
-  return document.getText().split(/\r?\n/);
+function linesOf(text: string): string[] {
+  return text.split(/\r?\n/);
 }

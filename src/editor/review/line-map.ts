@@ -1,7 +1,12 @@
+/** Short enough to run at each key. */
 const TIME_LIMIT_MS = 10;
 
 /** Gives, for a line of `before`, the line of `after` that it became. A line that is gone maps to where it was. */
-export async function lineMap(before: string[], after: string[]): Promise<(line: number) => number> {
+export async function lineMap(
+  before: string[],
+  after: string[],
+  timeout = TIME_LIMIT_MS,
+): Promise<(line: number) => number> {
   const shortest = Math.min(before.length, after.length);
   let [head, tail] = [0, 0];
   while (head < shortest && before[head] === after[head]) head++;
@@ -11,8 +16,8 @@ export async function lineMap(before: string[], after: string[]): Promise<(line:
   const middle: number[] = [];
   if (head + tail < before.length) {
     const { diffArrays } = await import('diff');
-    // This runs as the user types. Out of time, the lines between their first and last edit stay where they were.
-    const parts = diffArrays(middleOf(before), middleOf(after), { timeout: TIME_LIMIT_MS }) ?? [];
+    // Out of time, the lines between the first and the last difference stay where they were.
+    const parts = diffArrays(middleOf(before), middleOf(after), { timeout }) ?? [];
     let at = head;
     for (const { added, removed, count } of parts) {
       if (added) at += count;
