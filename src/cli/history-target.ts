@@ -1,7 +1,10 @@
 import type { HistoryTarget } from '../harness/protocol/commands';
 import { counted } from '../harness/protocol/wording';
 import type { Session } from '../harness/session/api';
+import { takenBack } from './attach';
 import { positiveInteger, usageProblem, type Flags, type FlagValues } from './command';
+import type { Terminal } from './output/terminal';
+import { oneLine } from './output/text';
 
 export const TARGET_FLAGS = {
   to: { value: 'STEP', help: 'Keep the first STEP model replies and their results; 0 keeps the task alone' },
@@ -24,4 +27,18 @@ export function historyTarget(
   const message = messages[positiveInteger('before-message', number) - 1];
   if (!message) throw usageProblem(`This session has ${counted(messages.length, 'message')}.`, command);
   return { beforeMessage: message.id };
+}
+
+/** After a rewind or a fork: how to go on, and what the next message takes over from the one that it replaces. */
+export function tellHowToGoOn(session: Session, target: HistoryTarget, terminal: Terminal): void {
+  if ('beforeMessage' in target) {
+    const { images = [], attachments = [] } = takenBack(session) ?? {};
+    const kept = [
+      ...attachments.map(({ label }) => oneLine(label)),
+      ...(images.length > 0 ? [counted(images.length, 'image')] : []),
+    ];
+    terminal.tell(`Your next message runs in ${session.settings.mode ?? 'act'} mode.`);
+    if (kept.length > 0) terminal.tell(`It is sent with ${kept.join(', ')}, unless you pass --no-attach.`);
+  }
+  terminal.tell(`Next: belay resume ${session.id} ["message"]`, 'dim');
 }

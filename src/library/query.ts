@@ -91,7 +91,8 @@ async function runTurn(
     });
     const settings = changedSettings(chosen, session.settings);
     const stop = signal ? AbortSignal.any([signal, left]) : left;
-    const ending = await sendUntil(session, { type: 'send', text: task, settings, trustProject }, stop);
+    const send = { type: 'send', text: task, settings, trustProject, task: { mode: chosen.mode } } as const;
+    const ending = await sendUntil(session, send, stop);
     return await resultOf(harness, session, ending, from);
   } finally {
     await session.close();

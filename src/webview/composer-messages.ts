@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { hashSchema } from '../harness/protocol/content';
+import { MODES } from '../harness/protocol/settings';
 
 const label = z.string();
 /** A file's whole path, and that of the project through which it was found. */
@@ -29,7 +30,13 @@ const suggestionSchema = z.object({
 });
 
 export const composerRequests = [
-  z.object({ type: z.literal('send'), text: z.string().optional(), chips: z.array(chipSchema).optional() }),
+  z.object({
+    type: z.literal('send'),
+    text: z.string().optional(),
+    chips: z.array(chipSchema).optional(),
+    /** The mode that a queued message was written in. */
+    mode: z.enum(MODES).optional(),
+  }),
   z.object({ type: z.literal('suggest'), trigger: triggerSchema, query: z.string() }),
   z.object({ type: z.literal('attach_bytes'), name: z.string(), base64: z.string() }),
   z.object({ type: z.literal('attach_uris'), uris: z.array(z.string()) }),
@@ -47,6 +54,8 @@ export const composerMessages = [
     /** A longer list may follow, which starts with these. */
     isPartial: z.boolean().optional(),
   }),
+  /** The user has pressed Stop, though the turn may still end as done. */
+  z.object({ type: z.literal('stopping') }),
   z.object({ type: z.literal('composer_problem'), text: z.string() }),
 ] as const;
 

@@ -1,6 +1,6 @@
 import { withSession, type CliCommand } from '../command';
 import { EXIT } from '../exit-status';
-import { historyTarget, TARGET_FLAGS } from '../history-target';
+import { historyTarget, TARGET_FLAGS, tellHowToGoOn } from '../history-target';
 import { changedSettings, SETTING_FLAGS } from '../settings';
 
 const flags = { ...TARGET_FLAGS, ...SETTING_FLAGS };
@@ -12,14 +12,12 @@ export const fork: CliCommand<typeof flags> = {
   flags,
   run: ([name = ''], given, context) =>
     withSession(name, context, async (source) => {
-      const session = await context.harness.fork(
-        source.id,
-        historyTarget('fork', given, source),
-        changedSettings(given, source.settings),
-      );
+      const target = historyTarget('fork', given, source);
+      const inherited = { ...source.settings, ...('beforeMessage' in target && { mode: undefined }) };
+      const session = await context.harness.fork(source.id, target, changedSettings(given, inherited));
       await session.close();
       context.terminal.print(session.id);
-      context.terminal.tell(`Next: belay resume ${session.id} ["message"]`, 'dim');
+      tellHowToGoOn(session, target, context.terminal);
       return EXIT.done;
     }),
 };

@@ -1,6 +1,6 @@
 import { withSession, type CliCommand } from '../command';
 import { EXIT } from '../exit-status';
-import { historyTarget, TARGET_FLAGS } from '../history-target';
+import { historyTarget, TARGET_FLAGS, tellHowToGoOn } from '../history-target';
 
 export const rewind: CliCommand<typeof TARGET_FLAGS> = {
   name: 'rewind',
@@ -9,13 +9,11 @@ export const rewind: CliCommand<typeof TARGET_FLAGS> = {
   flags: TARGET_FLAGS,
   run: ([name = ''], flags, context) =>
     withSession(name, context, async (session) => {
-      const { step, notRestored } = await session.execute({
-        type: 'rewind',
-        to: historyTarget('rewind', flags, session),
-      });
+      const to = historyTarget('rewind', flags, session);
+      const { step, notRestored } = await session.execute({ type: 'rewind', to });
       context.terminal.print(`Session ${session.id} is back at step ${step}.`);
       for (const text of notRestored) context.terminal.warn(text);
-      context.terminal.tell(`Next: belay resume ${session.id} ["message"]`, 'dim');
+      tellHowToGoOn(session, to, context.terminal);
       return EXIT.done;
     }),
 };

@@ -2,10 +2,14 @@ import { join } from 'node:path';
 import * as vscode from 'vscode';
 import { requireWithinLimits } from '../../harness/input/attachments/message';
 import { allAttached } from '../../harness/protocol/attachments';
+import type { EventOf } from '../../harness/protocol/events';
+import type { Mode } from '../../harness/protocol/settings';
+import type { Session } from '../../harness/session/api';
 import { toProblem } from '../../problem';
 import type { Chip, ComposerRequest, Suggestion, Trigger } from '../../webview/composer-messages';
 import type { HostMessage } from '../../webview/messages';
 import { projectFolders } from '../folders';
+import { reportProblem } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSessions } from '../sessions/open-sessions';
 import { pathChip } from './chips';
@@ -43,11 +47,23 @@ export class ComposerHost {
     }
   }
 
+  /** What went with a message that was sent, as chips that send it again. */
+  async chipsOf(session: Session, { content, attachments = [] }: EventOf<'user_message'>): Promise<Chip[]> {
+    const chips = attachments.map((attachment): Chip => ({ kind: 'selection', ...attachment }));
+    for (const [index, { blob }] of content.filter((block) => block.type === 'image').entries()) {
+      await session
+        .content({ kind: 'file', hash: blob, size: 0 })
+        .then(async (bytes) => chips.push(await this.pasted.add(`Image ${index + 1}`, bytes)))
+        .catch(reportProblem);
+    }
+    return chips;
+  }
+
   private async answer(request: ComposerRequest, post: Post): Promise<void> {
     const add = (chip: Chip): void => post({ type: 'unsent', text: '', chips: [chip] });
     switch (request.type) {
       case 'send':
-        return request.text === undefined ? this.current.send() : this.send(request.text, request.chips ?? [], post);
+        return request.text === undefined ? this.current.send() : this.send(request.text, request, post);
       case 'suggest':
         return this.suggest(request.trigger, request.query, post);
       case 'attach_bytes':
@@ -89,9 +105,13 @@ export class ComposerHost {
   }
 
   /** Whatever is not used goes back to the composer. */
-  private async send(typed: string, chips: Chip[], post: Post): Promise<void> {
+  private async send(
+    typed: string,
+    { chips = [], mode = this.current.mode ?? 'act' }: { chips?: Chip[]; mode?: Mode },
+    post: Post,
+  ): Promise<void> {
     const [, name, input = ''] = /^\/(\S+)\s*([^]*)$/.exec(typed.trim()) ?? [];
-    if (name === undefined && chips.length === 0) return this.current.send(typed);
+    if (name === undefined && chips.length === 0) return this.current.send(typed, undefined, { task: { mode } });
     let unused = { text: typed, chips };
     try {
       const command = name && (await this.commands()).commands.find((each) => each.name === name);
@@ -99,6 +119,7 @@ export class ComposerHost {
         // It may take a whole turn, and has no use for the chips.
         post({ type: 'unsent', text: '', chips });
         unused = { text: typed, chips: [] };
+        if (mode !== (this.current.mode ?? 'act')) this.current.chooseMode(mode);
         unused.text = (await command.run(input)) ?? '';
         return;
       }
@@ -106,7 +127,7 @@ export class ComposerHost {
       if (text === '') return void (unused.text = '');
       const attached = allAttached(await Promise.all(chips.map((chip) => contentOf(chip, this.paths, this.pasted))));
       requireWithinLimits(attached);
-      await this.current.send(text, () => (unused = { text: '', chips: [] }), { attached });
+      await this.current.send(text, () => (unused = { text: '', chips: [] }), { attached, task: { mode } });
     } finally {
       if (unused.text !== '' || unused.chips.length > 0) post({ type: 'unsent', ...unused });
     }

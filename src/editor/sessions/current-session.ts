@@ -4,7 +4,7 @@ import type { Attached } from '../../harness/protocol/attachments';
 import type { CommandOf } from '../../harness/protocol/commands';
 import { textOf } from '../../harness/protocol/content';
 import type { ProblemReport, SessionEvent } from '../../harness/protocol/events';
-import { settingsSchema, type Mode, type Settings } from '../../harness/protocol/settings';
+import { LIMIT_SETTINGS, settingsSchema, type Mode, type Settings } from '../../harness/protocol/settings';
 import type { SessionUpdate } from '../../harness/protocol/updates';
 import { parseModel } from '../../harness/providers/catalog';
 import { Problem, toProblem } from '../../problem';
@@ -13,14 +13,16 @@ import { chooseRoot, folderName, projectFolders } from '../folders';
 import { reportProblem } from '../report';
 import type { FirstRun } from '../setup/first-run';
 import type { Keys } from '../setup/keys';
-import { readSettings } from '../setup/settings';
+import { readLimits, readSettings } from '../setup/settings';
 import type { OpenSession } from './open-session';
 import type { OpenSessions } from './open-sessions';
+import { saveEditedPlan } from './plan-document';
 
 export type CurrentChange =
   | SessionUpdate
   | { type: 'switched' }
   | { type: 'status' }
+  | { type: 'stopping' }
   | { type: 'opening'; id: string; tail: SessionEvent[]; onDelivered: () => void };
 
 /** A message on its way. `text` is dropped once the log has it; `open` is set once there is a session. */
@@ -28,14 +30,23 @@ interface Turn {
   text?: string;
   open?: OpenSession;
   stopped?: boolean;
-  /** A task knows its folder, and may have a mode of its own. */
+  /** A task knows its folder. */
   root?: string;
+  /** Holds the mode that the message was written in, which lasts for its turn alone. */
   task?: CommandOf<'send'>['task'];
   attached?: Attached;
+  /** The user's mode, which the session goes back to after that. */
+  ownMode?: Mode;
   /** Told once the log has the text. Whoever gives this keeps the text until then, so the composer need not. */
   onLogged?: () => void;
   /** The messages that were sent while this turn ran. One that comes too late for it starts the next. */
   joined?: Promise<void>[];
+}
+
+/** What the user has picked in the composer, and no turn has put in the session's log yet. */
+interface Picked {
+  mode?: Mode;
+  role?: string;
 }
 
 const REMEMBERED = 'session';
@@ -46,12 +57,8 @@ const UNSENT = 'unsent';
 /** The session that this window's panel shows and its commands act on. It outlives a reload. */
 export class CurrentSession implements vscode.Disposable {
   open?: OpenSession;
-  /** The role that the user chose for the next message. From then on the session holds it. */
-  private nextRole: string | undefined;
-  /** A session that was opened keeps its own model and image, until the user changes Belay's settings. */
+  /** A session that was opened keeps its own model and image, until the user changes a setting other than a limit. */
   private followsSettings = true;
-  /** Picked in the composer, and not in the session's log yet. */
-  private chosenMode?: Mode;
   private turn?: Turn;
   private readonly turnsInBackground = new Map<OpenSession, Turn>();
   private lastEnding?: object;
@@ -73,8 +80,9 @@ export class CurrentSession implements vscode.Disposable {
       keys.onDidChange(() => this.setProblem(undefined)),
       vscode.workspace.onDidChangeWorkspaceFolders(() => this.setProblem(undefined)),
       vscode.workspace.onDidChangeConfiguration((event) => {
-        if (Object.keys(settingsSchema.shape).some((name) => event.affectsConfiguration(`belay.${name}`)))
-          this.useSettings();
+        const changed = Object.keys(settingsSchema.shape).filter((name) => event.affectsConfiguration(`belay.${name}`));
+        if (changed.some((name) => !LIMIT_SETTINGS.some((limit) => limit === name))) this.useSettings();
+        else if (changed.length > 0) this.setProblem(undefined);
       }),
     );
   }
@@ -91,17 +99,17 @@ export class CurrentSession implements vscode.Disposable {
     })());
   }
 
-  /** With no id, the next message starts a new session. A turn that is running goes on out of sight. */
+  /** With no id, the next message starts a new session, in the same mode. A turn that is running goes on out of sight. */
   async switchTo(id: string | undefined): Promise<void> {
     await this.restore();
     const next = id === undefined ? undefined : await this.load(id);
     const previous = this.open;
     if (next && next === previous) return;
+    if (!next) this.pick(undefined, { mode: this.ownMode, role: this.picked(previous).role });
     if (previous && this.turn) this.turnsInBackground.set(previous, this.turn);
     this.turn = next && this.turnsInBackground.get(next);
     if (next) this.turnsInBackground.delete(next);
-    this.problem = this.chosenMode = undefined;
-    if (next) this.nextRole = undefined;
+    this.problem = undefined;
     this.show(next, next === undefined);
     if (previous && !this.turnsInBackground.has(previous)) void this.release(previous);
   }
@@ -109,7 +117,7 @@ export class CurrentSession implements vscode.Disposable {
   /** Runs a turn, or joins the running one. A failure shows in the panel, and text that did not reach the log goes back to the composer. */
   async send(text?: string, onLogged?: () => void, extras?: Pick<Turn, 'root' | 'task' | 'attached'>): Promise<void> {
     await this.restore();
-    const turn: Turn = { ...extras, text, onLogged, open: this.open };
+    const turn: Turn = { ...extras, text, onLogged, open: this.open, ownMode: this.ownMode };
     if (this.turn) return this.join(this.turn, turn);
     this.turn = turn;
     this.setProblem(undefined);
@@ -120,6 +128,8 @@ export class CurrentSession implements vscode.Disposable {
       else reportProblem(error);
     }
     for (const joined of turn.joined ?? []) await joined;
+    // The text goes back to the composer, and must not be sent from there in another mode.
+    if (turn.text !== undefined && turn.task?.mode && this.turn === turn) this.chooseMode(turn.task.mode);
     if (this.turn === turn) this.turn = undefined;
     else if (turn.open && this.turnsInBackground.delete(turn.open)) void this.release(turn.open);
     this.keepUnsent(turn);
@@ -127,6 +137,7 @@ export class CurrentSession implements vscode.Disposable {
 
   async stop(): Promise<void> {
     await this.restore();
+    this.changed.fire({ type: 'stopping' });
     if (this.turn) this.turn.stopped = true;
     await this.open?.session.execute({ type: 'stop' });
   }
@@ -149,32 +160,30 @@ export class CurrentSession implements vscode.Disposable {
     this.setProblem(undefined);
   }
 
+  /** The editor's limits are never stored with a session: the harness asks for them before each request. */
   settings(): Settings {
-    const settings = this.open && !this.followsSettings ? this.open.session.settings : readSettings();
-    return {
-      ...settings,
-      mode: this.mode,
-      agent: this.role,
-      outputSchema: undefined,
-    };
+    const stored = this.open?.session.settings;
+    const settings = stored && !this.followsSettings ? { ...stored } : { ...stored, ...readSettings() };
+    const limits = readLimits();
+    for (const name of LIMIT_SETTINGS) if (name === 'maxDailyCost' || limits[name]) delete settings[name];
+    return { ...settings, ...limits, mode: this.ownMode, agent: this.role, outputSchema: undefined };
   }
 
+  /** What the composer shows: the mode of the running turn, or else that of the next message. */
   get mode(): Mode | undefined {
-    return this.chosenMode ?? this.open?.session.settings.mode;
+    return this.open?.session.status === 'running' ? this.open.session.settings.mode : this.ownMode;
   }
 
   get role(): string | undefined {
-    return this.nextRole ?? this.open?.session.settings.agent;
+    return this.picked(this.open).role ?? this.open?.session.settings.agent;
   }
 
   chooseRole(role: string): void {
-    this.nextRole = role;
-    this.changed.fire({ type: 'status' });
+    this.pick(this.open, { role });
   }
 
   chooseMode(mode: Mode): void {
-    this.chosenMode = mode;
-    this.changed.fire({ type: 'status' });
+    this.pick(this.open, { mode });
   }
 
   get activity(): PanelStatus['activity'] {
@@ -237,15 +246,18 @@ export class CurrentSession implements vscode.Disposable {
 
   private async run(turn: Turn): Promise<void> {
     const settings = this.settings();
+    const task = turn.task?.mode === (settings.mode ?? 'act') ? { ...turn.task, mode: undefined } : turn.task;
     if (!turn.open) {
       const root = turn.root ?? (await chooseRoot());
       if (root === undefined || this.turn !== turn) return;
       turn.open = await this.sessions.create(root, settings);
       if (this.turn !== turn) return this.release(turn.open);
       this.show(turn.open, true);
+      this.pick(undefined, { mode: undefined, role: undefined });
     }
-    if (turn.stopped) return;
     const { session } = turn.open;
+    await saveEditedPlan(session);
+    if (turn.stopped) return;
     const logged = (): void => {
       if (turn.text !== undefined) turn.onLogged?.();
       turn.text = undefined;
@@ -254,13 +266,16 @@ export class CurrentSession implements vscode.Disposable {
       if (update.type === 'event' && update.event.type === 'user_message' && textOf(update.event.content) === turn.text)
         logged();
     });
-    this.nextRole = undefined;
     const ending = await session
-      .execute({ type: 'send', text: turn.text, ...turn.attached, task: turn.task, settings })
+      .execute({ type: 'send', text: turn.text, ...turn.attached, task, settings })
       .finally(unsubscribe);
     // A message that was redacted is in the log under other words.
     logged();
-    if (this.open === turn.open && this.chosenMode === settings.mode) this.chosenMode = undefined;
+    const { mode, role } = this.picked(turn.open);
+    this.pick(turn.open, {
+      mode: mode === session.settings.mode ? undefined : mode,
+      role: role === session.settings.agent ? undefined : role,
+    });
     // Every message of a turn resolves to the same ending.
     if (ending.outcome !== 'done' || ending === this.lastEnding) return;
     this.lastEnding = ending;
@@ -284,6 +299,20 @@ export class CurrentSession implements vscode.Disposable {
     this.followsSettings = followsSettings;
     this.remember();
     this.changed.fire({ type: 'switched' });
+  }
+
+  private get ownMode(): Mode | undefined {
+    return this.picked(this.open).mode ?? (this.turn ? this.turn.ownMode : this.open?.session.settings.mode);
+  }
+
+  private picked(open: OpenSession | undefined): Picked {
+    return this.memory.get<Picked>(pickedKey(open), {});
+  }
+
+  private pick(open: OpenSession | undefined, change: Picked): void {
+    const picked = { ...this.picked(open), ...change };
+    void this.memory.update(pickedKey(open), (picked.mode ?? picked.role) && picked);
+    this.changed.fire({ type: 'status' });
   }
 
   private remember(): void {
@@ -312,6 +341,10 @@ export class CurrentSession implements vscode.Disposable {
       if (open !== this.open && !this.turnsInBackground.has(open)) void this.release(open);
     });
   }
+}
+
+function pickedKey(open: OpenSession | undefined): string {
+  return `picked.${open?.session.id ?? 'new'}`;
 }
 
 function reportOf(error: unknown): ProblemReport {

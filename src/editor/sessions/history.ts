@@ -1,9 +1,10 @@
 import * as vscode from 'vscode';
 import type { HistoryTarget } from '../../harness/protocol/commands';
 import { textOf } from '../../harness/protocol/content';
-import type { SessionEvent } from '../../harness/protocol/events';
+import type { EventOf, SessionEvent } from '../../harness/protocol/events';
 import type { Session } from '../../harness/session/api';
 import { Problem } from '../../problem';
+import type { Panel } from '../../webview/host/panel';
 import type { CurrentSession } from './current-session';
 import type { OpenSessions } from './open-sessions';
 
@@ -11,8 +12,8 @@ const MAX_DETAIL_CHARACTERS = 200;
 
 type PointItem = vscode.QuickPickItem & { target: HistoryTarget };
 
-/** Takes the shown session back. Going back to before a message puts its text in the composer, to be edited. */
-export async function rewind(current: CurrentSession, given?: HistoryTarget): Promise<void> {
+/** Takes the shown session back. Going back to before a message puts all of it in the composer, to be edited. */
+export async function rewind(current: CurrentSession, panel: Panel, given?: HistoryTarget): Promise<void> {
   const session = await shownSession(current);
   const target = given ?? (await pickPoint(session, 'Rewind'));
   if (!target) return;
@@ -22,18 +23,26 @@ export async function rewind(current: CurrentSession, given?: HistoryTarget): Pr
     'The later steps and their pending changes are dropped. What you have accepted stays. To keep both, fork instead.';
   if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, 'Rewind'))) return;
   await session.execute({ type: 'rewind', to: target });
-  current.offerDraft(message);
+  if (message) await panel.editMessage(session, message);
 }
 
 /** Opens a new session that goes on from a point of the shown one. */
-export async function fork(current: CurrentSession, sessions: OpenSessions, given?: HistoryTarget): Promise<void> {
+export async function fork(
+  current: CurrentSession,
+  sessions: OpenSessions,
+  panel: Panel,
+  given?: HistoryTarget,
+): Promise<void> {
   const session = await shownSession(current);
   const target = given ?? (await pickPoint(session, 'Fork'));
   if (!target) return;
   const message = messageAt(session, target);
-  const forked = await sessions.fork(session.id, target, current.settings());
+  const forked = await sessions.fork(session.id, target, {
+    ...current.settings(),
+    ...(message && { mode: undefined }),
+  });
   await current.switchTo(forked.session.id);
-  current.offerDraft(message);
+  if (message) await panel.editMessage(forked.session, message);
 }
 
 export async function shownSession(current: CurrentSession): Promise<Session> {
@@ -69,7 +78,7 @@ function pointItem(event: SessionEvent, previous: SessionEvent | undefined): Poi
   };
 }
 
-function messageAt({ events }: Session, target: HistoryTarget): string | undefined {
+function messageAt({ events }: Session, target: HistoryTarget): EventOf<'user_message'> | undefined {
   const event = 'beforeMessage' in target ? events.find(({ id }) => id === target.beforeMessage) : undefined;
-  return event?.type === 'user_message' ? textOf(event.content) : undefined;
+  return event?.type === 'user_message' ? event : undefined;
 }

@@ -1,9 +1,11 @@
 import * as vscode from 'vscode';
+import type * as z from 'zod';
 import {
   DEFAULT_MODEL,
   EFFORTS,
   MAX_IDLE_SECONDS,
   settingsSchema,
+  type LimitSettings,
   type Settings,
 } from '../../harness/protocol/settings';
 import { Problem } from '../../problem';
@@ -26,7 +28,7 @@ const EXPECTED: Record<string, string> = {
  * scope would not do: a repository's devcontainer.json can write those.
  */
 export function readSettings(): Settings {
-  const parsed = settingsSchema.safeParse({
+  return checked(settingsSchema, {
     model: settingValue('model') ?? DEFAULT_MODEL,
     baseUrl: settingValue('baseUrl'),
     effort: settingValue('effort'),
@@ -34,14 +36,27 @@ export function readSettings(): Settings {
     idleSeconds: settingValue('idleSeconds'),
     sandbox: settingValue('sandbox'),
     image: settingValue('image'),
-    // The manifest's default must not outrank a limit in config.json.
-    maxSteps: vscode.workspace.getConfiguration('belay').inspect('maxSteps')?.globalValue ?? undefined,
-    judge: vscode.workspace.getConfiguration('belay').inspect('judge')?.globalValue ?? undefined,
+    judge: explicitValue('judge'),
     subagents: settingValue('subagents'),
+  });
+}
+
+export function readLimits(): LimitSettings {
+  return checked(settingsSchema.partial(), {
+    maxSteps: explicitValue('maxSteps'),
     maxTime: settingValue('maxTime'),
     maxCost: settingValue('maxCost'),
     maxDailyCost: settingValue('maxDailyCost'),
   });
+}
+
+/** For a setting whose default in the manifest must not outrank config.json. */
+function explicitValue(name: keyof Settings): unknown {
+  return vscode.workspace.getConfiguration('belay').inspect(name)?.globalValue ?? undefined;
+}
+
+function checked<Value>(schema: z.ZodType<Value>, values: object): Value {
+  const parsed = schema.safeParse(values);
   if (parsed.success) return parsed.data;
   const name = String(parsed.error.issues[0]?.path[0]);
   const expected = EXPECTED[name] ?? 'text';

@@ -65,11 +65,7 @@ async function send(current: CurrentSession, task: Task, root: string, text: str
   const before = isOwnFolder ? ((await current.open?.review())?.files ?? []) : [];
   await vscode.commands.executeCommand('belay.panel.focus', { preserveFocus: true });
   const joins = isOwnFolder && task.tools && current.activity === 'idle';
-  if (!joins) {
-    const { mode } = current;
-    await current.switchTo(undefined);
-    if (mode) current.chooseMode(mode);
-  }
+  if (!joins) await current.switchTo(undefined);
   const startedAt = whereUserIs();
   let open: OpenSession | undefined;
   const listener = current.onDidChange((change) => {

@@ -3,6 +3,8 @@ import type { EventLog } from '../log/event-log';
 import type { HistoryTarget } from '../protocol/commands';
 import { isMainRequest } from '../protocol/context';
 import type { BodyOf, SessionEvent } from '../protocol/events';
+import { modeAt } from '../protocol/modes';
+import type { Mode } from '../protocol/settings';
 import { workspaceFold } from '../review/state';
 
 /** A moment of a session that it can go on from. */
@@ -12,6 +14,8 @@ export interface Point {
   /** The id of the event after which the files were as they should be. A checkpoint can lag behind its call. */
   filesAt: number;
   rewound: BodyOf<'rewound'>;
+  /** Before a message: the mode that it was written in, which the one that replaces it gets. */
+  mode?: Mode;
 }
 
 export function findPoint(log: EventLog, target: HistoryTarget): Point {
@@ -26,7 +30,13 @@ export function findPoint(log: EventLog, target: HistoryTarget): Point {
   }
   const step = log.branch.filter(({ id }) => id <= lastKept.id).findLast((event) => event.type === 'reply')?.step ?? 0;
   const { base, proposed, conflicts } = state;
-  return { lastKept, filesAt, rewound: { type: 'rewound', step, base, proposed, conflicts: [...conflicts.values()] } };
+  const rewound: BodyOf<'rewound'> = { type: 'rewound', step, base, proposed, conflicts: [...conflicts.values()] };
+  const message = 'beforeMessage' in target && log.branch.find(({ id }) => id === target.beforeMessage);
+  if (!message || message.type !== 'user_message') return { lastKept, filesAt, rewound };
+  const { content, attachments = [] } = message;
+  const images = content.flatMap((block) => (block.type === 'image' ? [block.blob] : []));
+  if (images.length + attachments.length > 0) rewound.attached = { images, attachments };
+  return { lastKept, filesAt, rewound, mode: modeAt(log.all, message.id) };
 }
 
 /** Step 0 keeps the task alone. */

@@ -226,6 +226,8 @@ const workspaceEvents = [
     proposed: hashSchema,
     conflicts: z.array(conflictSchema),
     forkOf: z.string().optional(),
+    /** What went with the message that was taken back, for the one that replaces it. */
+    attached: z.object({ images: z.array(hashSchema), attachments: z.array(attachmentSchema) }).optional(),
   }),
   event('proposal_edited', { proposed: hashSchema, path: z.string() }),
   /** A rule's file joins the proposal. */

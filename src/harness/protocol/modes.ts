@@ -1,5 +1,5 @@
 import type { SessionEvent } from './events';
-import type { Settings } from './settings';
+import type { Mode, Settings } from './settings';
 
 export const MAX_PLAN_CHARACTERS = 50_000;
 
@@ -8,6 +8,8 @@ export interface Plan {
   id: number;
   /** With the user's edits. */
   text: string;
+  /** As the agent wrote it. */
+  original: string;
   approved: boolean;
 }
 
@@ -24,6 +26,27 @@ export function planOf(branch: readonly SessionEvent[]): Plan | undefined {
   return {
     id: proposed.id,
     text: since.findLast((event) => event.type === 'plan_edited')?.text ?? proposed.text,
+    original: proposed.text,
     approved: since.some(({ type }) => type === 'plan_approved'),
   };
+}
+
+/** The mode of the turn that an event belongs to. Settings outlast a rewind, so this needs the events of all branches. */
+export function modeAt(all: readonly SessionEvent[], eventId: number): Mode {
+  return all.filter(({ id }) => id <= eventId).findLast((event) => event.type === 'settings')?.settings.mode ?? 'act';
+}
+
+/** The mode of the last turn, if that was read-only and did not finish. To continue it must not start editing. */
+export function unfinishedReadOnlyMode(
+  branch: readonly SessionEvent[],
+  all: readonly SessionEvent[],
+): Mode | undefined {
+  const last = branch.findLast(
+    (event) =>
+      event.type === 'turn_started' ||
+      event.type === 'plan_approved' ||
+      (event.type === 'turn_ended' && event.outcome === 'done'),
+  );
+  const mode = last?.type === 'turn_started' ? modeAt(all, last.id) : undefined;
+  return isReadOnly({ mode }) ? mode : undefined;
 }

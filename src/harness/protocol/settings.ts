@@ -50,6 +50,9 @@ export const settingsSchema = z.object({
 export type Mode = (typeof MODES)[number];
 export type Settings = z.infer<typeof settingsSchema>;
 
+export const LIMIT_SETTINGS = ['maxSteps', 'maxTokens', 'maxTime', 'maxCost', 'maxDailyCost'] as const;
+export type LimitSettings = Pick<Settings, (typeof LIMIT_SETTINGS)[number]>;
+
 export const DEFAULT_MODEL = 'anthropic/claude-sonnet-5-6';
 export const DEFAULT_MAX_STEPS = 100;
 

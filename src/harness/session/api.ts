@@ -67,7 +67,10 @@ export interface Harness {
   warm(root: string, settings: Settings): Promise<boolean>;
   /** Removes that sandbox, unless a session has it. */
   discardSpare(): Promise<void>;
-  /** A new session that goes on from a point of another, which is left as it is and may be running. */
+  /**
+   * A new session that goes on from a point of another, which is left as it is and may be running. Before a
+   * message, it takes that message's mode unless the settings name one.
+   */
   fork(id: string, target: HistoryTarget, settings: Settings): Promise<Session>;
   /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
   open(name: string, cwd: string): Promise<Session>;

@@ -28,7 +28,10 @@ export function storeFork(home: string, source: StoredSession, target: HistoryTa
   const inherited = source.log.all.filter(({ id, type }) => id <= point.filesAt && type !== 'session');
   return storeSession(home, newSessionId(), source.root, inherited, (log) => {
     branchAt(log, { ...point, rewound: { ...point.rewound, forkOf: source.id } });
-    log.append({ type: 'settings', settings });
+    log.append({
+      type: 'settings',
+      settings: { ...settings, ...(!settings.mode && point.mode && { mode: point.mode }) },
+    });
   });
 }
 

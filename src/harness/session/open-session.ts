@@ -298,7 +298,10 @@ export class OpenSession implements Session {
       copy.withoutGuest(async () => {
         if (this.turns.isRunning)
           throw new Problem('session_busy', 'A new turn has just started.', 'Stop it, then rewind.');
-        const result = branchAt(workspace.log, findPoint(workspace.log, target));
+        const point = findPoint(workspace.log, target);
+        const result = branchAt(workspace.log, point);
+        if (point.mode && point.mode !== (this.settings.mode ?? 'act'))
+          workspace.log.append({ type: 'settings', settings: { ...this.settings, mode: point.mode } });
         await this.parts.secrets.learn();
         await sync(workspace, {});
         return result;

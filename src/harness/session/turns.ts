@@ -2,7 +2,8 @@ import { Problem } from '../../problem';
 import { messageEvent, requireWithinLimits, storeImages } from '../input/attachments/message';
 import { checkSelection } from '../abilities/checks/selection';
 import type { CommandOf, CommandResults } from '../protocol/commands';
-import type { Settings } from '../protocol/settings';
+import { unfinishedReadOnlyMode } from '../protocol/modes';
+import type { Mode, Settings } from '../protocol/settings';
 import { conductTurn, type TurnRequest } from './conduct-turn';
 import { overviewFold } from './overview';
 import type { SessionParts } from './parts';
@@ -32,12 +33,14 @@ export class Turns {
     const stored = images.length > 0 ? await storeImages(images, blobs) : [];
     const message = text === undefined ? undefined : { text, attachments, images: stored };
     for (let running = this.turn; running; running = this.turn) {
+      // A message that came before Stop must not start another turn after it.
+      const isStopping = running.stop.signal.aborted;
       const settled = running.ended.then(
         () => false,
         () => false,
       );
       const hasBegun = await Promise.race([settled, running.begun]);
-      if (hasBegun && workspace.log.fold(overviewFold).status === 'running' && !running.stop.signal.aborted) {
+      if (hasBegun && workspace.log.fold(overviewFold).status === 'running' && !isStopping) {
         if (message) workspace.log.append(messageEvent(message, secrets.redactor));
         return running.ended;
       }
@@ -64,7 +67,14 @@ export class Turns {
         // The round trip drops keys that are undefined, as the log does.
         const chosen = JSON.parse(JSON.stringify(settings())) as Settings;
         await Promise.all([models.open(chosen), secrets.learn()]);
-        const ending = await conductTurn(this.parts, { ...request, settings: chosen, stop: stop.signal, onBegun });
+        const task = { ...request.task, mode: request.task?.mode ?? this.impliedMode(request) };
+        const ending = await conductTurn(this.parts, {
+          ...request,
+          task,
+          settings: chosen,
+          stop: stop.signal,
+          onBegun,
+        });
         this.parts.telemetry.turnEnded();
         return ending;
       })
@@ -72,6 +82,13 @@ export class Turns {
       .finally(idle.keepAwake());
     this.turn = { stop, begun, ended };
     return ended;
+  }
+
+  /** A task without tools counts as Ask, so that it cannot edit when it is tried again with them. */
+  private impliedMode({ message, compact, task }: Pick<TurnRequest, 'message' | 'compact' | 'task'>): Mode | undefined {
+    if (task?.tools === false) return 'ask';
+    const { log } = this.parts.workspace;
+    return (message ?? compact) ? undefined : unfinishedReadOnlyMode(log.branch, log.all);
   }
 
   async check(command: CommandOf<'check'>, settings: () => Settings): Promise<CommandResults['check']> {

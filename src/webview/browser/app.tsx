@@ -68,7 +68,14 @@ export function App(): VNode | null {
           )}
           {state.comments > 0 && <WaitingComments count={state.comments} />}
         </div>
-        <Composer draft={draft} status={status} isFirst={isEmpty} focusRequests={focusRequests} sessionId={sessionId} />
+        <Composer
+          draft={draft}
+          status={status}
+          isFirst={isEmpty}
+          focusRequests={focusRequests}
+          sessionId={sessionId}
+          events={state.events}
+        />
         <Meter status={status} />
       </footer>
     </>

@@ -68,6 +68,7 @@ export function withMessage(state: PanelState, message: HostMessage): PanelState
     case 'reveal':
       return { ...state, revealed: { key: `${message.reply}.${message.block}` } };
     case 'unsent':
+    case 'stopping':
     case 'suggestions':
     case 'composer_problem':
     case 'image':

@@ -130,6 +130,7 @@ export class Feed implements vscode.Disposable {
   private take(change: CurrentChange): void {
     if (change.type === 'switched') return this.sendSession();
     if (change.type === 'opening') return this.sendTail(change);
+    if (change.type === 'stopping') return this.post(change);
     if (change.type === 'status') return void this.sendStatus();
     if (change.type === 'review_changed') return void this.sendChanges();
     if (change.type === 'event') {
@@ -163,6 +164,7 @@ export class Feed implements vscode.Disposable {
   private sendSession(): void {
     const { id = null, events = [], damage = [], ports = [] } = this.current.open?.session ?? {};
     this.batch = [];
+    this.lastStatus = '';
     this.revisions.clear();
     const page = historyPage(events);
     this.earliest = page.events[0]?.id ?? 0;

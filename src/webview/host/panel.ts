@@ -5,7 +5,10 @@ import type { ReviewComments } from '../../editor/review/comments';
 import { accept, reject, rejectAll } from '../../editor/review/decisions';
 import { openDiff } from '../../editor/review/diff';
 import type { CurrentSession } from '../../editor/sessions/current-session';
+import { textOf } from '../../harness/protocol/content';
+import type { EventOf } from '../../harness/protocol/events';
 import { counted } from '../../harness/protocol/wording';
+import type { Session } from '../../harness/session/api';
 import type { Chip } from '../composer-messages';
 import type { HostMessage, PanelAction, PanelRequest } from '../messages';
 import type { Feed } from './feed';
@@ -83,6 +86,13 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       if (chips.length > 0) this.post({ type: 'unsent', text: '', chips });
       this.post({ type: 'focus' });
     });
+  }
+
+  /** Puts a message that was taken back in the composer, with its mode and all that went with it. */
+  async editMessage(session: Session, message: EventOf<'user_message'>): Promise<void> {
+    this.current.chooseMode(session.settings.mode ?? 'act');
+    this.current.offerDraft(textOf(message.content));
+    await this.show(await (await this.composerHost()).chipsOf(session, message));
   }
 
   /** Reveals the panel at a tool call of a session. */

@@ -4,7 +4,7 @@ import { lastReplyText } from '../../loop/last-reply';
 import { isReadOnly } from '../../protocol/modes';
 import type { Mode, Settings } from '../../protocol/settings';
 import type { ValidCall } from '../../tools/tool';
-import { approvedPlanText } from './plan';
+import { ANSWER_PREFIX, keptPlanText, proposePlan, tellOfPlanEdit } from './plan';
 
 const READ_ONLY =
   'Read, search and run commands, but change no file: editing tools are refused, and what a command changes is reverted.';
@@ -14,7 +14,7 @@ const NOTES: Record<Mode, string> = {
   plan:
     `You are in Plan mode. ${READ_ONLY} Your last reply is the plan: the whole of it and nothing else, in Markdown, ` +
     'with the steps, the files that each changes, and how to verify the result. The user edits and approves it, and ' +
-    'another model may carry it out.',
+    `another model may carry it out. If they only ask about your plan, start your reply with "${ANSWER_PREFIX}", and the plan stands.`,
   act: 'You are in Act mode, and may change files.',
 };
 
@@ -24,14 +24,14 @@ export function modeAbility(settings: Settings): Ability {
   return {
     beforeStep({ log }) {
       if (log.fold(toldFold).note !== NOTES[mode]) log.append({ type: 'note', source: 'mode', text: NOTES[mode] });
+      tellOfPlanEdit(log);
     },
     beforeCall(call) {
       if (!isReadOnly(settings) || isInScope(call)) return undefined;
       const what = call.name === 'bash' ? 'A background job' : call.name;
       return `${what} is not available in ${mode === 'ask' ? 'Ask' : 'Plan'} mode, which is read-only. Describe the change instead.`;
     },
-    kept: (log) =>
-      [isReadOnly(settings) && NOTES[mode], approvedPlanText(log)].filter(Boolean).join('\n\n') || undefined,
+    kept: (log) => [isReadOnly(settings) && NOTES[mode], keptPlanText(log)].filter(Boolean).join('\n\n') || undefined,
   };
 }
 
@@ -39,8 +39,10 @@ export function modeAbility(settings: Settings): Ability {
 export function planning({ mode }: Settings): Ability {
   return {
     beforeStop({ log }) {
-      const text = mode === 'plan' ? lastReplyText(log) : '';
-      if (text !== '') log.append({ type: 'plan_proposed', text });
+      if (mode !== 'plan') return false;
+      // The user saved an edit while this reply was being written.
+      if (tellOfPlanEdit(log)) return true;
+      proposePlan(log, lastReplyText(log));
       return false;
     },
   };

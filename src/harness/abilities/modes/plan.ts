@@ -1,8 +1,51 @@
 import { Problem } from '../../../problem';
 import type { EventLog } from '../../log/event-log';
 import type { CommandOf } from '../../protocol/commands';
+import { textOf } from '../../protocol/content';
 import { MAX_PLAN_CHARACTERS, planOf, type Plan } from '../../protocol/modes';
 import type { Settings } from '../../protocol/settings';
+
+/** How the model marks a reply that is no new plan. */
+export const ANSWER_PREFIX = 'Answer:';
+const EDIT_NOTE = 'plan-edit';
+
+/** Makes the last reply of a turn the plan, unless it answers a question about the plan that waits. */
+export function proposePlan(log: EventLog, text: string): void {
+  const earlier = planOf(log.branch);
+  const waiting = earlier?.approved ? undefined : earlier;
+  if (text === '' || (waiting && isAnswer(log, text))) return;
+  log.append({ type: 'plan_proposed', text });
+  const missing = waiting ? editsMissingFrom(text, waiting) : [];
+  if (missing.length === 0) return;
+  const lead = 'The new plan rewords or leaves out these lines of yours. Edit it to put them back:';
+  log.append({ type: 'notice', level: 'warning', text: [lead, ...missing].join('\n') });
+}
+
+/** Not every model uses the prefix, so a reply to a question is an answer unless it opens with a heading or a list. */
+function isAnswer(log: EventLog, reply: string): boolean {
+  if (reply.replace(/^[\s*_#]+/, '').startsWith(ANSWER_PREFIX)) return true;
+  const message = textOf(log.branch.findLast((event) => event.type === 'user_message')?.content ?? []);
+  return /[?？؟](\s|$)/.test(message) && !/^(#+|\**\d+[.)]|[-*+])\s/.test(reply);
+}
+
+/** The lines that the user wrote into a plan and that `next` lacks. Steps may have been numbered anew. */
+function editsMissingFrom(next: string, { text, original }: Plan): string[] {
+  const words = (line: string): string => line.replace(/^\s*(\d+[.)]|[-*+])\s/, '').trim();
+  const agents = new Set(original.split('\n').map(words));
+  return text.split('\n').filter((line) => !agents.has(words(line)) && !next.includes(words(line)));
+}
+
+/** Gives the model the user's newest edit of the plan that waits, once. Says whether there was one. */
+export function tellOfPlanEdit(log: EventLog): boolean {
+  const last = log.branch.findLast(
+    (event) => event.type.startsWith('plan_') || (event.type === 'note' && event.source === EDIT_NOTE),
+  );
+  if (last?.type !== 'plan_edited') return false;
+  const lead =
+    'The user edited your plan, and has not approved it yet. Keep their changes in any new version. It now reads:';
+  log.append({ type: 'note', source: EDIT_NOTE, text: `${lead}\n\n${last.text}` });
+  return true;
+}
 
 export function editPlan(log: EventLog, { plan: id, text: given }: CommandOf<'edit_plan'>): undefined {
   const plan = openPlan(log, id);
@@ -28,9 +71,13 @@ export function approvePlan(log: EventLog, id: number, settings: Settings): unde
   });
 }
 
-export function approvedPlanText(log: EventLog): string | undefined {
+/** A plan that the user approved or edited is their word, which a compaction must not sum up. */
+export function keptPlanText(log: EventLog): string | undefined {
   const plan = planOf(log.branch);
-  return plan?.approved ? `The plan that the user approved:\n${plan.text}` : undefined;
+  if (plan?.approved) return `The plan that the user approved:\n${plan.text}`;
+  return plan && plan.text !== plan.original
+    ? `The plan as the user edited it, not approved yet:\n${plan.text}`
+    : undefined;
 }
 
 function openPlan(log: EventLog, id: number): Plan {

@@ -15,6 +15,8 @@ import type { BodyOf } from '../../protocol/events';
 import { requireImage } from './files';
 
 const MAX_LABEL_BYTES = 300;
+/** Ends a text that was cut. It does not count when the text is sent again with an edited message. */
+const CUT_NOTE = /\n\[Cut here, after \d{1,12} of \d{1,12} bytes\.\]$/;
 
 export interface Message {
   text: string;
@@ -48,7 +50,7 @@ export function messageEvent(
   const content: InputBlock[] = [...images, { type: 'text', text }];
   if (attachments.length === 0) return { type: 'user_message', content };
   const redacted = attachments.map((each) => ({ ...each, text: redactor.redact(each.text).toWellFormed() }));
-  const sizes = redacted.map((each) => Buffer.byteLength(each.text));
+  const sizes = redacted.map((each) => Buffer.byteLength(each.text.replace(CUT_NOTE, '')));
   const share = Math.floor(Math.min(MAX_ATTACHMENT_BYTES, fairShare(sizes, MAX_ATTACHED_BYTES)));
   return { type: 'user_message', content, attachments: redacted.map((each) => bounded(each, share)) };
 }
@@ -56,7 +58,7 @@ export function messageEvent(
 function bounded(attachment: Attachment, maxBytes: number): Attachment {
   const label = shorten(attachment.label.toWellFormed(), MAX_LABEL_BYTES);
   const text = firstBytes(attachment.text, maxBytes);
-  if (text === attachment.text) return { label, text };
+  if (text.length >= attachment.text.replace(CUT_NOTE, '').length) return { label, text: attachment.text };
   const note = `[Cut here, after ${Buffer.byteLength(text)} of ${Buffer.byteLength(attachment.text)} bytes.]`;
   return { label: `${label} (cut)`, text: `${text}\n${note}` };
 }

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { SessionEvent } from '../../../harness/protocol/events';
 import type { Chip } from '../../composer-messages';
 import type { PanelStatus } from '../../messages';
 import { Button, Icon, IconButton } from '../controls';
@@ -16,12 +17,13 @@ interface Props {
   draft: Draft;
   status: PanelStatus;
   sessionId: string | null;
+  events: readonly SessionEvent[];
   isFirst: boolean;
   /** Goes up each time the editor wants the caret here. */
   focusRequests: number;
 }
 
-export function Composer({ draft, status, sessionId, isFirst, focusRequests }: Props): VNode {
+export function Composer({ draft, status, sessionId, events, isFirst, focusRequests }: Props): VNode {
   const input = useRef<HTMLTextAreaElement>(null);
   const [isDropping, setDropping] = useState(false);
   const isRunning = status.activity === 'running';
@@ -29,7 +31,9 @@ export function Composer({ draft, status, sessionId, isFirst, focusRequests }: P
   const focus = (): void => input.current?.focus();
   const stop = (): void => post({ type: 'stop' });
   const send = (): void => draft.send();
-  const enqueue = (): void => (isRunning && sessionId !== null ? draft.enqueue(sessionId) : send());
+  const mode = status.mode ?? 'act';
+  const enqueue = (): void =>
+    isRunning && sessionId !== null ? draft.enqueue({ sessionId, mode, after: events.at(-1)?.id ?? 0 }) : send();
 
   useLayoutEffect(() => {
     if (focusRequests > 0) focus();
@@ -47,7 +51,7 @@ export function Composer({ draft, status, sessionId, isFirst, focusRequests }: P
 
   return (
     <>
-      <Queue draft={draft} sessionId={sessionId} isRunning={isRunning} onLeave={focus} />
+      <Queue draft={draft} sessionId={sessionId} events={events} status={status} onLeave={focus} />
       <div
         class={isDropping ? 'composer dropping' : 'composer'}
         onDragOver={onDrag}
@@ -76,7 +80,7 @@ export function Composer({ draft, status, sessionId, isFirst, focusRequests }: P
           onEscape={() => isRunning && stop()}
         />
         <div class="composer-bar">
-          <ModePicker mode={status.mode ?? 'act'} isRunning={isRunning} />
+          <ModePicker mode={mode} isRunning={isRunning} />
           <button
             class="model"
             title={`Choose Model (${status.model})`}

@@ -1,5 +1,6 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
 import * as z from 'zod';
+import { MODES } from '../../../harness/protocol/settings';
 import { chipSchema, type Chip } from '../../composer-messages';
 import { listen, post, savedState, saveState } from '../host';
 
@@ -9,10 +10,17 @@ const MAX_REMEMBERED_CHARACTERS = 10_000;
 
 const messageSchema = z.object({ text: z.string().catch(''), chips: z.array(chipSchema).catch([]) });
 
+const queuedSchema = messageSchema.extend({
+  sessionId: z.string(),
+  mode: z.enum(MODES).optional(),
+  /** The id of an event of the turn whose end sends it. Without one, it waits for the user. */
+  after: z.number().optional(),
+});
+
 const savedSchema = messageSchema.extend({
   /** Newest first. */
   history: z.array(z.string()).catch([]),
-  queue: z.array(messageSchema.extend({ sessionId: z.string() })).catch([]),
+  queue: z.array(queuedSchema).catch([]),
 });
 
 type Saved = z.infer<typeof savedSchema>;
@@ -26,7 +34,8 @@ export interface Draft extends Saved {
   edit: (change: (now: Message) => Partial<Message>) => void;
   complain: (problem: string) => void;
   send: (text?: string) => void;
-  enqueue: (sessionId: string) => void;
+  enqueue: (place: Omit<Queued, keyof Message>) => void;
+  requeue: (change: (queued: Queued) => Queued) => void;
   dequeue: (queued: Queued, then: 'send' | 'edit' | 'remove') => void;
 }
 
@@ -61,10 +70,11 @@ export function useDraft(): Draft {
       deliver({ text, chips: saved.chips });
       empty(text);
     },
-    enqueue(sessionId) {
-      update(({ queue, text, chips }) => ({ queue: [...queue, { sessionId, text, chips }] }));
+    enqueue(place) {
+      update(({ queue, text, chips }) => ({ queue: [...queue, { ...place, text, chips }] }));
       empty(saved.text);
     },
+    requeue: (change) => update(({ queue }) => ({ queue: queue.map(change) })),
     dequeue(queued, then) {
       if (then === 'send') deliver(queued);
       update((now) => ({
@@ -83,8 +93,8 @@ export function chipKey(chip: Chip): string {
   return JSON.stringify(Object.entries(chip).sort());
 }
 
-function deliver({ text, chips }: Message): void {
-  post({ type: 'send', text, ...(chips.length > 0 && { chips }) });
+function deliver({ text, chips, mode }: Message & Pick<Queued, 'mode'>): void {
+  post({ type: 'send', text, ...(chips.length > 0 && { chips }), ...(mode && { mode }) });
 }
 
 function joined(returned: Message, typed: Message): Message {

@@ -1,59 +1,120 @@
 import type { VNode } from 'preact';
-import { useLayoutEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { SessionEvent } from '../../../harness/protocol/events';
+import type { PanelStatus } from '../../messages';
 import { IconButton } from '../controls';
-import { listen } from '../host';
-import type { Draft } from './draft';
+import { listen, post } from '../host';
+import type { Draft, Queued } from './draft';
+import { MODE_WORDS } from './mode-picker';
 
 interface Props {
   draft: Draft;
   sessionId: string | null;
-  isRunning: boolean;
+  events: readonly SessionEvent[];
+  status: PanelStatus;
   /** The row that had the focus is gone. */
   onLeave: () => void;
 }
 
-/** The messages that wait for the end of the turn. Only a turn that ends as done sends the next. */
-export function Queue({ draft, sessionId, isRunning, onLeave }: Props): VNode | null {
-  const waiting = draft.queue.filter((each) => each.sessionId === sessionId);
-  const endedWell = useRef(false);
+/** The messages that wait for the end of the turn, and those that wait for the user. */
+export function Queue({ draft, sessionId, events, status, onLeave }: Props): VNode | null {
+  const queue = draft.queue.filter((each) => each.sessionId === sessionId);
+  useAutomaticSend(draft, sessionId, events);
+  if (queue.length === 0) return null;
+
+  const row = (queued: Queued, index: number): VNode => {
+    const otherMode = queued.mode !== (status.mode ?? 'act') && queued.mode;
+    const take = (then: 'send' | 'edit' | 'remove') => (): void => {
+      if (then === 'edit' && otherMode) post({ type: 'choose_mode', mode: otherMode });
+      draft.dequeue(queued, then);
+      onLeave();
+    };
+    // Either button would lead into the running turn, which keeps its own mode.
+    const mustWait = Boolean(otherMode) && status.activity === 'running';
+    return (
+      <li key={index}>
+        <span title={queued.text}>{queued.text}</span>
+        {otherMode && <small>in {MODE_WORDS[otherMode][0]}</small>}
+        {queued.chips.length > 0 && <small>+{queued.chips.length} attached</small>}
+        <IconButton icon="arrow-up" label="Send now" disabled={mustWait} onClick={take('send')} />
+        <IconButton icon="edit" label="Edit queued message" disabled={mustWait} onClick={take('edit')} />
+        <IconButton icon="close" label="Remove queued message" onClick={take('remove')} />
+      </li>
+    );
+  };
+  const group = (label: string, messages: Queued[]): VNode | false =>
+    messages.length > 0 && (
+      <>
+        <p>{label}</p>
+        <ol>{messages.map(row)}</ol>
+      </>
+    );
+  return (
+    <section class="queue" aria-label="Queued messages">
+      {group(
+        'Queued, and waiting for you',
+        queue.filter(({ after }) => after === undefined),
+      )}
+      {group(
+        'Queued for after this turn',
+        queue.filter(({ after }) => after !== undefined),
+      )}
+    </section>
+  );
+}
+
+/**
+ * Sends the first queued message when the page sees its turn end as done, and queues the rest behind the new turn. Any
+ * other ending leaves them all to the user for good.
+ */
+function useAutomaticSend(draft: Draft, sessionId: string | null, events: readonly SessionEvent[]): void {
+  /** Unknown from a change of session until that session's own status arrives. */
+  const [activity, setActivity] = useState<PanelStatus['activity']>();
+  const [holds, setHolds] = useState(0);
+  const seen = useRef({ doneId: -1, holds: 0, isStarting: false });
 
   useLayoutEffect(
     () =>
       listen((message) => {
-        if (message.type === 'session') endedWell.current = false;
-        for (const update of message.type === 'updates' ? message.updates : [])
-          if (update.type === 'event' && update.event.type === 'turn_ended')
-            endedWell.current = update.event.outcome === 'done';
+        const now = seen.current;
+        if (message.type === 'session') {
+          Object.assign(now, { doneId: -1, isStarting: false });
+          setActivity(undefined);
+        }
+        if (message.type === 'status') {
+          now.isStarting &&= message.status.activity !== 'running';
+          setActivity(message.status.activity);
+        }
+        // The message that was to start the next turn has come back.
+        if (message.type === 'stopping' || (message.type === 'unsent' && now.isStarting))
+          setHolds((count) => count + 1);
+        for (const update of message.type === 'updates' ? message.updates : []) {
+          if (update.type !== 'event' || update.event.type !== 'turn_ended') continue;
+          Object.assign(now, { doneId: update.event.outcome === 'done' ? update.event.id : -1, isStarting: false });
+        }
       }),
     [],
   );
-  useLayoutEffect(() => {
-    if (isRunning || !endedWell.current) return;
-    endedWell.current = false;
-    if (waiting[0]) draft.dequeue(waiting[0], 'send');
-  });
 
-  if (waiting.length === 0) return null;
-  return (
-    <section class="queue" aria-label="Queued messages">
-      <p>{isRunning ? 'Queued for after this turn' : 'Queued, and waiting for you'}</p>
-      <ol>
-        {waiting.map((queued, index) => {
-          const take = (then: 'send' | 'edit' | 'remove') => (): void => {
-            draft.dequeue(queued, then);
-            onLeave();
-          };
-          return (
-            <li key={index}>
-              <span title={queued.text}>{queued.text}</span>
-              {queued.chips.length > 0 && <small>+{queued.chips.length} attached</small>}
-              <IconButton icon="arrow-up" label="Send now" onClick={take('send')} />
-              <IconButton icon="edit" label="Edit queued message" onClick={take('edit')} />
-              <IconButton icon="close" label="Remove queued message" onClick={take('remove')} />
-            </li>
-          );
-        })}
-      </ol>
-    </section>
-  );
+  useLayoutEffect(() => {
+    const now = seen.current;
+    const mustHold = holds !== now.holds;
+    now.holds = holds;
+    const due = draft.queue.filter((each) => each.sessionId === sessionId && each.after !== undefined);
+    const move = (messages: Queued[], after?: number): void =>
+      draft.requeue((each) => (messages.includes(each) ? { ...each, after } : each));
+    const [first, ...rest] = due;
+    if (!first && activity !== 'running') now.doneId = -1;
+    if (!first) return;
+    const overtaken = due.filter(({ after = 0 }) =>
+      events.some(({ id, type }) => id > after && id !== now.doneId && (type === 'turn_ended' || type === 'rewound')),
+    );
+    if (mustHold) return move(due);
+    if (overtaken.length > 0) return move(overtaken);
+    if (!activity || activity === 'running' || now.isStarting) return;
+    if (now.doneId < 0) return move(due);
+    move(rest, now.doneId);
+    Object.assign(now, { doneId: -1, isStarting: true });
+    draft.dequeue(first, 'send');
+  });
 }
