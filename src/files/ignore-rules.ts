@@ -8,6 +8,8 @@ export interface IgnoreSpec {
   repositories: string[];
   /** Files that a pattern matches, but that git tracks or that have pending changes. They count like any other file. */
   tracked: string[];
+  /** Files that git ignores by a rule that is in no source, such as one of a `.gitignore` outside a sparse checkout. */
+  ignored?: string[];
 }
 
 export interface IgnoreSource {
@@ -15,6 +17,8 @@ export interface IgnoreSource {
   folder: string;
   /** For a file above the project's root: the way from its folder down to the root, ending in `/`. */
   above?: string;
+  /** The repository has `core.ignoreCase`. */
+  ignoreCase?: true;
   patterns: string;
 }
 
@@ -39,6 +43,7 @@ export class IgnoreRules {
   private readonly byFolder = new Map<string, { above: string; matcher: Matcher }[]>();
   private readonly repositories = new Set<string>();
   private readonly kept = new Set<string>();
+  private readonly named = new Set<string>();
   private readonly verdicts = new Map<string, boolean>();
   readonly spec: IgnoreSpec = { sources: [], repositories: [], tracked: [] };
 
@@ -46,12 +51,13 @@ export class IgnoreRules {
     spec?.sources.forEach((source) => this.addSource(source));
     spec?.repositories.forEach((folder) => this.addRepository(folder));
     spec?.tracked.forEach((path) => this.addTracked(path));
+    spec?.ignored?.forEach((path) => this.addIgnored(path));
   }
 
   /** Verdicts are remembered, so add a folder's sources before asking about anything inside it. */
   addSource(source: IgnoreSource): void {
     this.spec.sources.push(source);
-    const compiled = { above: source.above ?? '', matcher: compile(source.patterns) };
+    const compiled = { above: source.above ?? '', matcher: compile(source.patterns, source.ignoreCase) };
     this.byFolder.set(source.folder, [compiled, ...(this.byFolder.get(source.folder) ?? [])]);
   }
 
@@ -66,13 +72,18 @@ export class IgnoreRules {
     for (let at = path; at !== ''; at = parentFolder(at)) this.kept.add(at);
   }
 
+  addIgnored(path: string): void {
+    (this.spec.ignored ??= []).push(path);
+    this.named.add(path);
+  }
+
   holdsTracked(folder: string): boolean {
     return this.kept.has(folder);
   }
 
   /** Whether a file, or a folder given with a closing `/`, stays out of the copy and out of review. */
   ignores(path: string): boolean {
-    return !this.kept.has(path) && this.matches(path);
+    return !this.kept.has(path) && (this.named.has(path) || this.matches(path));
   }
 
   private matches(path: string): boolean {
@@ -104,29 +115,37 @@ export function parentFolder(path: string): string {
 }
 
 /** Finds, for each pattern, the longest plain text that a path needs in order to match it. Most paths have none. */
-function telltalesOf(patterns: string): RegExp {
+function telltalesOf(patterns: string, ignoreCase: boolean): RegExp {
   const texts = patterns
     .split('\n')
     .filter((line) => line.trim() !== '' && !line.startsWith('#'))
     .map((line) => line.replace(/[[\\].*/s, '').match(/[\w.~-]+/g) ?? [''])
     .map((runs) => runs.reduce((longest, run) => (run.length > longest.length ? run : longest)).slice(0, 100));
-  return texts.length === 0 ? /^$/ : new RegExp([...new Set(texts)].join('|').replaceAll('.', '\\.'));
+  if (texts.length === 0) return /^$/;
+  return new RegExp([...new Set(texts)].join('|').replaceAll('.', '\\.'), ignoreCase ? 'i' : '');
 }
 
-function compile(patterns: string): Matcher {
-  const options = { ignorecase: false, allowRelativePaths: true };
-  const written = ignore(options).add(patterns);
+/** Git matches bytes, and folds the case of ASCII alone. So each other byte becomes a character that has no case. */
+function asBytes(text: string): string {
+  return text.replace(/[\u0080-\uffff]+/g, (run) =>
+    Array.from(Buffer.from(run), (byte) => String.fromCharCode(0xe000 + byte)).join(''),
+  );
+}
+
+function compile(patterns: string, ignoreCase = false): Matcher {
+  const options = { ignorecase: ignoreCase, allowRelativePaths: true };
+  const written = ignore(options).add(asBytes(patterns));
   // The library blames a path for its parents, which another file may have let in. So each depth has its own matcher,
   // with closing patterns that let in every folder above that depth.
   const byDepth: Ignore[] = [];
-  const telltales = telltalesOf(patterns);
+  const telltales = telltalesOf(patterns, ignoreCase);
   return (path) => {
     if (!telltales.test(path)) return undefined;
     const depth = parentFolder(path).split('/').length - 1;
     const matcher = (byDepth[depth] ??= ignore(options)
       .add(written)
       .add(Array.from({ length: depth }, (_, level) => `!/${'*/'.repeat(level + 1)}`)));
-    const { ignored, unignored } = matcher.test(path);
+    const { ignored, unignored } = matcher.test(asBytes(path));
     return ignored || unignored ? ignored : undefined;
   };
 }

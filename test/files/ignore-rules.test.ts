@@ -2,30 +2,20 @@ import assert from 'node:assert/strict';
 import ignore from 'ignore';
 import { IgnoreRules } from '../../src/files/ignore-rules';
 
-const PIECES = [
-  'a',
-  'b',
-  'ab',
-  '.',
-  '-',
-  '~',
-  'é',
-  ' ',
-  '*',
-  '**',
-  '?',
-  '/',
-  '/',
-  '[ab]',
-  '[!a]',
-  '\\a',
-  '\\*',
-  '!',
-  '#',
-];
-const NAMES = ['a', 'b', 'ab', 'a.b', 'ba', '.a', 'a-', 'b~', 'é', '*', 'a b', '#a', '!a'];
+const PIECES = ['a', 'b', 'ab', '.', '-', '~', ' ', '*', '**', '?', '/', '/', '[ab]', '[!a]', '\\a', '\\*', '!', '#'];
+const NAMES = ['a', 'b', 'ab', 'a.b', 'ba', '.a', 'a-', 'b~', '*', 'a b', '#a', '!a'];
 
 describe('ignore rules', () => {
+  it('match bytes, and fold the case of ASCII alone, as git does', () => {
+    const source = { folder: '', patterns: 'a??\nb?\nÉ\nC', ignoreCase: true as const };
+    const rules = new IgnoreRules({ sources: [source], repositories: [], tracked: [] });
+    const ignored = ['aé', 'É', 'c'];
+    assert.deepEqual(
+      [...ignored, 'bé', 'é'].filter((path) => rules.ignores(path)),
+      ignored,
+    );
+  });
+
   it('say what the library says of one file of patterns, though most paths never reach it', () => {
     let seed = 1;
     const below = (limit: number) => (seed = (seed * 48271) % 2147483647) % limit;

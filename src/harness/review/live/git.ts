@@ -1,6 +1,8 @@
-import { existsSync, statSync } from 'node:fs';
+import { execFile } from 'node:child_process';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { dirname, join, relative, resolve, sep } from 'node:path';
+import { findHostProgram, registerProjectFolder } from '../../../files/host-programs';
 import { messageOf, Problem } from '../../../problem';
 
 export interface Repository {
@@ -10,45 +12,64 @@ export interface Repository {
   branch: string | null;
   /** The user's and the repository's own ignore files, the weaker first. */
   excludeFiles: string[];
+  /** Git's `core.ignoreCase`. */
+  ignoreCase: boolean;
   trackedFiles(): Promise<string[]>;
+  /** The untracked files, and folders with a closing `/`, that git ignores. */
+  ignoredPaths(): Promise<string[]>;
 }
 
 export type Git = (...args: string[]) => Promise<string>;
 
 const GIT_PATIENCE_MS = 30_000;
+/** The variables that say where git's settings are. The other `GIT_` ones could aim it at another repository. */
+const INHERITED =
+  /^(PATH|HOME(DRIVE|PATH)?|XDG_CONFIG_HOME|USERPROFILE|SYSTEMROOT|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|(KEY|VALUE)_\d+))$/i;
 
-/** What git knows of a folder; `undefined` outside a repository. With `listsFiles`, it asks for those at once too. */
+/**
+ * What git knows of a folder; `undefined` outside a repository. With `listsFiles`, it asks for those at once too. Where
+ * git is missing, or finds the repository broken or foreign, its defaults stand in: ignored files must still stay out.
+ */
 export async function findRepository(folder: string, { listsFiles = false } = {}): Promise<Repository | undefined> {
   const top = topAbove(folder);
   if (top === undefined) return undefined;
-  const git = await readOnlyGit(folder);
+  const git = readOnlyGit(folder);
   const line = async (...args: string[]): Promise<string> => (await git(...args)).replace(/\n$/, '');
-  const userExcludes = join(process.env['XDG_CONFIG_HOME'] || join(homedir(), '.config'), 'git', 'ignore');
-  const listFiles = async (): Promise<string[]> =>
-    (await git('ls-files', '-z', '--cached').catch(() => '')).split('\0').slice(0, -1);
+  const list = async (...args: string[]): Promise<string[]> =>
+    (await git(...args).catch(() => '')).split('\0').slice(0, -1);
+  const setting = (name: string, type: string, fallback: string): Promise<string> =>
+    line('config', `--type=${type}`, '--get', name).catch(() => fallback);
+  const listFiles = (): Promise<string[]> => list('ls-files', '-z', '--cached');
   const files = listsFiles ? listFiles() : undefined;
+  const userExcludes = join(process.env['XDG_CONFIG_HOME'] || join(homedir(), '.config'), 'git', 'ignore');
+  const plainExcludes = join(top, '.git', 'info', 'exclude');
   const isPlain = existsSync(join(top, '.git', 'HEAD')) && !existsSync(join(top, '.git', 'commondir'));
+  const [ownExcludes, configuredExcludes, ignoreCase, branch] = await Promise.all([
+    isPlain ? plainExcludes : line('rev-parse', '--git-path', 'info/exclude').catch(() => plainExcludes),
+    setting('core.excludesFile', 'path', userExcludes),
+    setting('core.ignoreCase', 'bool', 'false'),
+    line('symbolic-ref', '--short', 'HEAD')
+      .catch(async () => (await line('rev-parse', 'HEAD')).slice(0, 12))
+      .catch(() => null),
+  ]);
+  return {
+    prefix: top === folder ? '' : `${relative(top, folder).split(sep).join('/')}/`,
+    branch,
+    excludeFiles: [resolve(top, configuredExcludes), resolve(folder, ownExcludes)],
+    ignoreCase: ignoreCase === 'true',
+    trackedFiles: () => files ?? listFiles(),
+    ignoredPaths: () => list('ls-files', '-z', '--others', '--ignored', '--exclude-standard', '--directory'),
+  };
+}
+
+/** Whether a folder's `.git` is a repository, or a file that leads to one. Git takes any other folder for a plain one. */
+export function isRepositoryTop(folder: string): boolean {
+  const marker = join(folder, '.git');
   try {
-    const [prefix, ownExcludes, configuredExcludes, branch] = await Promise.all([
-      top === folder ? '' : line('rev-parse', '--show-prefix'),
-      isPlain ? join(top, '.git', 'info', 'exclude') : line('rev-parse', '--git-path', 'info/exclude'),
-      line('config', '--type=path', `--default=${userExcludes}`, '--get', 'core.excludesFile'),
-      line('symbolic-ref', '--short', 'HEAD').catch(async () => (await line('rev-parse', 'HEAD')).slice(0, 12)),
-    ]);
-    return {
-      prefix,
-      branch,
-      excludeFiles: [configuredExcludes, ownExcludes].map((file) => resolve(folder, file)),
-      trackedFiles: () => files ?? listFiles(),
-    };
+    const named = statSync(marker).isFile() && /^gitdir: (.+)/.exec(readFileSync(marker, 'utf8'))?.[1];
+    return existsSync(join(named ? resolve(folder, named) : marker, 'HEAD'));
   } catch {
-    // Git is missing, or finds the repository broken or foreign. What the user ignores must stay out all the same.
-    return {
-      prefix: top === folder ? '' : `${relative(top, folder).split(sep).join('/')}/`,
-      branch: null,
-      excludeFiles: [userExcludes, join(top, '.git', 'info', 'exclude')],
-      trackedFiles: () => Promise.resolve([]),
-    };
+    return false;
   }
 }
 
@@ -68,39 +89,37 @@ export async function unfilteredGit(folder: string): Promise<Git | undefined> {
           'See what "git status" says.',
         );
       });
-  const keys = await reported(await readOnlyGit(folder))('config', '-z', '--name-only', '--list');
+  const keys = await reported(readOnlyGit(folder))('config', '-z', '--name-only', '--list');
   const filters = new Set(keys.split('\0').flatMap((key) => /^filter\..*(?=\.\w+$)/s.exec(key) ?? []));
   const odd = [...filters].find((filter) => filter.includes('='));
   if (odd) throw new Problem('config', `Belay cannot turn off git's ${odd}.`, 'Give it a name without "=".');
   const off = [...filters].flatMap((filter) => [`${filter}.clean=`, `${filter}.process=`, `${filter}.required=false`]);
-  return reported(await readOnlyGit(folder, [...off, 'core.bigFileThreshold=1m', 'core.quotePath=false']));
+  return reported(readOnlyGit(folder, [...off, 'core.bigFileThreshold=1m', 'core.quotePath=false']));
 }
 
 /**
  * The only way in which Belay runs git on the host. Callers use plumbing that reads; the environment and the options
  * keep even that from refreshing the index, running a monitor or a hook, or being aimed at another repository.
  */
-async function readOnlyGit(folder: string, settings: string[] = []): Promise<Git> {
-  const { simpleGit } = await import('simple-git');
-  const inherited = ['HOME', 'XDG_CONFIG_HOME', 'USERPROFILE', 'SYSTEMROOT'].flatMap((name) => {
-    const value = process.env[name];
-    return value === undefined ? [] : [[name, value] as const];
+function readOnlyGit(folder: string, settings: string[] = []): Git {
+  registerProjectFolder(folder);
+  const git = findHostProgram('git', {
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name))),
+    GIT_OPTIONAL_LOCKS: '0',
+    GIT_TERMINAL_PROMPT: '0',
   });
-  // A relative entry would find a program of the project's.
-  const PATH = (process.env['PATH'] ?? '').split(delimiter).filter(isAbsolute).join(delimiter);
-  const own = { GIT_OPTIONAL_LOCKS: '0', GIT_TERMINAL_PROMPT: '0' };
-  const git = simpleGit({
-    baseDir: folder,
-    timeout: { block: GIT_PATIENCE_MS },
-    config: ['core.fsmonitor=false', 'core.hooksPath=/dev/null', ...settings],
-    allowConfig: ['core.fsmonitor', 'core.hooksPath', ...settings.map((setting) => setting.replace(/=.*/, ''))],
-    allowEnvironment: Object.keys(own),
-  }).env({ ...Object.fromEntries(inherited), ...(PATH && { PATH }), ...own });
-  return (...args) => git.raw(args);
+  const config = ['core.fsmonitor=false', 'core.hooksPath=/dev/null', ...settings].flatMap((each) => ['-c', each]);
+  const options = { cwd: folder, env: git?.env, timeout: GIT_PATIENCE_MS, maxBuffer: Infinity, windowsHide: true };
+  return (...args) =>
+    new Promise((resolve, reject) => {
+      if (!git) return reject(new Error('there is no git on the PATH, outside the project'));
+      execFile(git.file, [...config, ...args], options, (error, output, complaint) =>
+        error ? reject(new Error(complaint || error.message)) : resolve(output),
+      );
+    });
 }
 
 function topAbove(folder: string): string | undefined {
-  const marker = join(folder, '.git');
-  if (existsSync(join(marker, 'HEAD')) || (existsSync(marker) && statSync(marker).isFile())) return folder;
+  if (isRepositoryTop(folder)) return folder;
   return dirname(folder) === folder ? undefined : topAbove(dirname(folder));
 }

@@ -12,29 +12,41 @@ export function patternsIn(folder: string): string {
   return readIgnoreFile(join(folder, '.gitignore'), lstatSync);
 }
 
-/** The ignore files that govern a folder from outside it, the weakest first. */
-export function outerSources(folder: string, { prefix, excludeFiles }: Repository): Omit<IgnoreSource, 'folder'>[] {
+/** The ignore files that govern a folder from outside it, the weakest first, and whether they cover all of it. */
+export function outerSources(
+  folder: string,
+  { prefix, excludeFiles, ignoreCase }: Repository,
+): { sources: Omit<IgnoreSource, 'folder'>[]; disowned: boolean } {
   const names = prefix.split('/').slice(0, -1);
   const excludes = excludeFiles.map((file) => readIgnoreFile(file, statSync));
   const parents = names.map((_, depth) => patternsIn(join(folder, '../'.repeat(names.length - depth))));
   const fromTop = new IgnoreRules();
-  excludes.forEach((patterns) => fromTop.addSource({ folder: '', patterns }));
-  parents.forEach((patterns, depth) => fromTop.addSource({ folder: folderOf(names.slice(0, depth)), patterns }));
+  const add = (at: string, patterns: string): void =>
+    fromTop.addSource({ folder: at, patterns, ...(ignoreCase && { ignoreCase }) });
+  excludes.forEach((patterns) => add('', patterns));
+  parents.forEach((patterns, depth) => add(folderOf(names.slice(0, depth)), patterns));
   const sources = [
     ...excludes.map((patterns) => ({ patterns, above: prefix })),
     ...parents.map((patterns, depth) => ({ patterns, above: folderOf(names.slice(depth)) })),
   ];
   // A repository that ignores the whole folder, as one of dotfiles does with `*`, must not leave the copy empty.
   const disowned = fromTop.ignores(prefix);
-  return sources
+  const kept = sources
     .map((source) => (disowned ? { ...source, patterns: withoutCatchAlls(source.patterns) } : source))
     .filter(({ patterns }) => patterns !== '');
+  return { sources: kept, disowned };
 }
 
-/** Git reads only UTF-8 here, but whoever saved the file as UTF-16 meant its patterns all the same. */
+/**
+ * Git reads only UTF-8 with LF or CRLF here, but whoever saved the file otherwise meant its patterns all the same. In a
+ * file that has LF, any other CR is part of a pattern, as in macOS's `Icon\r`.
+ */
 export function decodeIgnoreFile(bytes: Buffer): string {
   const encoding = sniffEncoding(bytes);
-  return new TextDecoder(encoding.startsWith('utf-16') ? encoding : 'utf-8').decode(bytes).replace(/\r\n?/g, '\n');
+  const text = new TextDecoder(encoding.startsWith('utf-16') ? encoding : 'utf-8').decode(bytes);
+  return text.includes('\n')
+    ? text.replace(/\r(\n|$)/g, '\n').replaceAll('\r\n', '[\r]\n')
+    : text.replaceAll('\r', '\n');
 }
 
 function withoutCatchAlls(patterns: string): string {

@@ -1,13 +1,13 @@
 import { existsSync, realpathSync, type Stats } from 'node:fs';
 import { join, relative, sep } from 'node:path';
 import { MAX_FILES, MAX_TOTAL_BYTES, type FileEntry } from '../../../files/entry';
-import { IgnoreRules } from '../../../files/ignore-rules';
+import { IgnoreRules, parentFolder } from '../../../files/ignore-rules';
 import { stampOf, type Stamp } from '../../../files/stamp';
-import { kindOf, walkFolder, type SkippedPath } from '../../../files/walk';
+import { kindOf, namesIn, walkFolder, type SkippedPath } from '../../../files/walk';
 import { Problem } from '../../../problem';
 import { pathFault } from '../paths';
 import { hasSecretName, WITHHELD } from '../secrets';
-import { findRepository, type Repository } from './git';
+import { findRepository, isRepositoryTop, type Repository } from './git';
 import { outerSources, patternsIn } from './ignore-files';
 import type { LongJob } from './snapshot';
 
@@ -49,7 +49,11 @@ export async function listFolder(
   for (const start of starts) {
     const own = start === '' ? repository : await findRepository(join(root, start));
     if (start !== '') rules.addRepository(start);
-    for (const source of own ? outerSources(join(root, start), own) : []) rules.addSource({ ...source, folder: start });
+    const tracked = ((await own?.trackedFiles()) ?? []).map((path) => start + path);
+    const casing = own?.ignoreCase ? { ignoreCase: true as const } : {};
+    const outer = own && outerSources(join(root, start), own);
+    for (const source of outer?.sources ?? []) rules.addSource({ ...source, ...casing, folder: start });
+    const askingGit = outer?.disowned ? undefined : own?.ignoredPaths();
     const first = { file: listing.files.length, skip: listing.skipped.length };
     walkFolder(root, start, rules, {
       file: add,
@@ -62,23 +66,37 @@ export async function listFolder(
           rules.addSource({ folder, patterns: '*' });
           return false;
         }
-        if (folder !== start && names.includes('.git')) {
+        const isNested = folder !== start && names.includes('.git') && isRepositoryTop(join(root, folder));
+        // Where the outer repository tracks files of a nested one, git goes on with the outer rules.
+        if (isNested && !tracked.some((path) => path.startsWith(folder))) {
           starts.push(folder);
           return false;
         }
         const patterns = names.includes('.gitignore') ? patternsIn(join(root, folder)) : '';
-        if (patterns) rules.addSource({ folder, patterns });
+        if (patterns) rules.addSource({ folder, patterns, ...casing });
         return true;
       },
     });
+
+    // The rules are for the sandbox, where there is no git to ask. Here git has the last word.
+    const ignoredByGit = new Set((await askingGit)?.map((path) => start + path).filter((path) => !rules.ignores(path)));
+    if (ignoredByGit.size > 0) {
+      listing.files = listing.files.filter(({ path }, index) => {
+        let at = path;
+        while (at !== '' && !ignoredByGit.has(at)) at = parentFolder(at);
+        if (at === '' || index < first.file) return true;
+        rules.addIgnored(path);
+        return false;
+      });
+    }
 
     // Tracked files and submodules count even where a pattern matches them. The walk has passed them by.
     const seen = new Set(
       [...listing.files.slice(first.file), ...listing.skipped.slice(first.skip)].map(({ path }) => path),
     );
-    const missed = ((await own?.trackedFiles()) ?? [])
-      .map((path) => start + path)
+    const missed = tracked
       .filter((path) => !seen.has(path) && !path.startsWith(storeFolder))
+      .map((path) => (own?.ignoreCase ? spellingOnDisk(root, path) : path))
       .map((path) => (existsSync(join(root, path, '.git')) ? `${path}/` : path));
     const ignored = new Set(missed.filter((path) => rules.ignores(path)));
     if (ignored.size === 0) continue;
@@ -93,6 +111,17 @@ export async function listFolder(
     });
   }
   return listing;
+}
+
+/** Where git ignores case, the index may spell a file otherwise than its folder does. */
+function spellingOnDisk(root: string, path: string): string {
+  let spelled = '';
+  for (const name of path.split('/')) {
+    const names = namesIn(root, spelled, { skip: () => undefined }) ?? [];
+    const twin = names.includes(name) ? name : names.find((other) => other.toLowerCase() === name.toLowerCase());
+    spelled += `${twin ?? name}/`;
+  }
+  return spelled.slice(0, -1);
 }
 
 function tooLarge(root: string, limit: string): Problem {

@@ -30,9 +30,12 @@ function folderOf(files: Files): string {
 describe("reading the user's folder", () => {
   it('keeps exactly the files that git lists, from the top and from a subfolder', async () => {
     const folders = ['', 'a/', 'b/', 'a/a/', 'a/b/', 'b/a/', 'a/b/a/', 'a/b/c d/'];
-    const files = folders.flatMap((folder) => ['x', 'X', 'x.log', 'y.txt', '#n', '!n'].map((name) => folder + name));
+    const files = folders.flatMap((folder) =>
+      ['x', 'X', 'x.log', 'y.txt', '#n', '!n', 'Y.LOG', 'é'].map((name) => folder + name),
+    );
     const name = fc.constantFrom(
       ...['a', 'b', 'a', 'b', 'x', '*', '**', '*.log', '?', '[ab]', '[!a]', 'x*', 'c d', '\\#n', '\\!n', '*.t?t'],
+      ...['A', 'X', 'y.*', '*.Log', '??', 'É', '[[:upper:]]', '[Xx]'],
     );
     const pattern = fc
       .tuple(
@@ -47,13 +50,19 @@ describe("reading the user's folder", () => {
     const home = tempFolder();
     git(root, 'init');
     const listed = (folder: string) => git(folder, 'ls-files', '-zco', '--exclude-standard').split('\0').slice(0, -1);
-    const [top, inner] = [await findRepository(root), await findRepository(join(root, 'a'))];
 
     await fc.assert(
       fc.asyncProperty(
         fc.tuple(patterns, patterns, patterns, patterns),
-        fc.subarray(files, { maxLength: 3 }),
-        async (texts, tracked) => {
+        // Of two names that differ only in case, git would list one.
+        fc.subarray(
+          files.filter((path) => !/x$/i.test(path)),
+          { maxLength: 3 },
+        ),
+        fc.boolean(),
+        async (texts, tracked, ignoreCase) => {
+          git(root, 'config', 'core.ignoreCase', String(ignoreCase));
+          const [top, inner] = [await findRepository(root), await findRepository(join(root, 'a'))];
           writeFiles(root, Object.fromEntries(ignoreFiles.map((file, index) => [file, texts[index]!])));
           fs.rmSync(join(root, '.git/index'), { force: true });
           git(root, 'update-index', '--add', '--', ...tracked);
@@ -74,6 +83,7 @@ describe("reading the user's folder", () => {
                 .sort(),
               expected,
             );
+            assert.doesNotMatch(stores.blobs.get(ignoreRules).toString(), /"ignored"/, 'git had to correct the rules');
             const stored = new IgnoreRules(JSON.parse(stores.blobs.get(ignoreRules).toString()));
             const inside = files.filter((path) => path.startsWith(repository.prefix));
             for (const path of inside.map((path) => path.slice(repository.prefix.length)))
@@ -81,8 +91,56 @@ describe("reading the user's folder", () => {
           }
         },
       ),
-      { seed: 7, numRuns: 60, examples: [[['', 'b/\n*.log', '!b/', ''], []]] },
+      { seed: 7, numRuns: 60, examples: [[['', 'b/\n*.log', '!b/', ''], [], false]] },
     );
+  });
+
+  it('follows core.ignoreCase, for a tracked file that is spelled otherwise too', async () => {
+    const root = gitProject({ 'docs/keep.md': '' });
+    writeFiles(root, { '.gitignore': 'private.json\ndocs/\n', 'Private.json': '', 'docs/draft.md': '' });
+    fs.renameSync(join(root, 'docs'), join(root, 'Docs'));
+    git(root, 'config', 'core.ignoreCase', 'true');
+    assert.deepEqual((await read(root)).paths, ['.gitignore', 'Docs/keep.md']);
+  });
+
+  it('finds the excludes file wherever git does', async () => {
+    const root = gitProject({ 'app/kept': '', excludes: 'mine\n' });
+    writeFiles(root, { 'app/mine': '' });
+    const config = join(folderOf({ config: '[core]\nexcludesFile = excludes\n' }), 'config');
+    const ways = [
+      { GIT_CONFIG_GLOBAL: config },
+      { GIT_CONFIG_COUNT: '1', GIT_CONFIG_KEY_0: 'core.excludesFile', GIT_CONFIG_VALUE_0: 'excludes' },
+    ];
+    for (const variables of ways) {
+      const { env } = process;
+      process.env = { ...env, ...variables };
+      const { paths, spec } = await read(join(root, 'app')).finally(() => (process.env = env));
+      assert.deepEqual(paths, ['kept']);
+      assert.ok(new IgnoreRules(JSON.parse(spec)).ignores('new/mine'));
+    }
+  });
+
+  it('leaves out what git ignores by a .gitignore that is only in the index', async () => {
+    const root = gitProject({ '.gitignore': '*.log\n', kept: '' });
+    git(root, 'update-index', '--skip-worktree', '.gitignore');
+    fs.rmSync(join(root, '.gitignore'));
+    writeFiles(root, { ':a.log': '' });
+    const { paths, spec } = await read(root);
+    assert.deepEqual(paths, ['kept']);
+    assert.ok(new IgnoreRules(JSON.parse(spec)).ignores(':a.log'));
+  });
+
+  it('keeps the outer rules in a folder that git does not take for a nested repository', async () => {
+    const root = gitProject({ '.gitignore': '*.log\n', 'adopted/a': '' });
+    for (const folder of ['adopted', 'nested']) git(root, 'init', folder);
+    writeFiles(root, { 'stale/.git': 'gitdir: ../gone\n', 'stale/a': '' });
+    writeFiles(root, { 'adopted/a.log': '', 'stale/a.log': '', 'nested/a.log': '' });
+    assert.deepEqual((await read(root)).paths, ['.gitignore', 'adopted/a', 'nested/a.log', 'stale/a']);
+  });
+
+  it("takes macOS's Icon pattern for a name that ends in CR", async () => {
+    const root = folderOf({ '.gitignore': 'Icon\r\r\nother\n', 'Icon\r': '', 'Icon/index.ts': '' });
+    assert.deepEqual((await read(root)).paths, ['.gitignore', 'Icon/index.ts']);
   });
 
   it('reads a .gitignore however it was saved', async () => {

@@ -1,0 +1,56 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
+import which from 'which';
+import { contains, realPath } from './host-paths';
+
+/** What to spawn: an absolute path, and an environment in which that program cannot find one of a project's either. */
+export interface HostProgram {
+  file: string;
+  env: NodeJS.ProcessEnv;
+}
+
+const isWindows = process.platform === 'win32';
+
+/** Every project that this thread has been given. The engine's connection is shared, so it belongs to no single one. */
+const projectFolders = new Set<string>();
+
+/** From now on, no program is taken from this folder or the repository around it, unless that holds the home folder. */
+export function registerProjectFolder(folder: string): void {
+  const home = realPath(homedir());
+  const root = realPath(folder);
+  for (let at = root; !contains(at, home) && at !== dirname(at); at = dirname(at))
+    if (at === root || existsSync(join(at, '.git'))) projectFolders.add(at);
+}
+
+/**
+ * Looks a program up on the PATH, but never in the current folder, a relative entry or a project, where a repository or
+ * the agent could have put one. Windows scripts such as `npx.cmd` count only with `scripts`: they need a shell.
+ */
+export function findHostProgram(
+  name: string,
+  env: NodeJS.ProcessEnv,
+  { scripts = false } = {},
+): HostProgram | undefined {
+  const isPath = (key: string): boolean => (isWindows ? key.toUpperCase() : key) === 'PATH';
+  const variables = Object.entries(env);
+  const folders = (variables.findLast(([key]) => isPath(key))?.[1] ?? (isWindows ? '' : '/usr/bin:/bin'))
+    .split(delimiter)
+    .map((entry) => (isWindows ? entry.replaceAll('"', '') : entry))
+    .filter((entry) => isAbsolute(entry) && !isInProject(entry));
+  for (const folder of folders) {
+    // Given a bare name, `which` tries the current folder first on Windows.
+    const file = which.sync(join(folder, name), { nothrow: true, pathExt: scripts ? undefined : '.EXE;.COM' });
+    if (!file || isInProject(file)) continue;
+    const others = Object.fromEntries(variables.filter(([key]) => !isPath(key)));
+    const windows = isWindows && { NoDefaultCurrentDirectoryInExePath: '1' };
+    return { file, env: { ...others, ...windows, PATH: folders.join(delimiter) } };
+  }
+  return undefined;
+}
+
+/** By its name or by where its links lead. */
+function isInProject(path: string): boolean {
+  const spellings = [resolve(path), realPath(path)];
+  return [...projectFolders].some((project) => spellings.some((spelling) => contains(project, spelling)));
+}
