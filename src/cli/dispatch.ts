@@ -1,3 +1,4 @@
+import { registerProjectFolder } from '../files/host-programs';
 import { realpathSync, statSync } from 'node:fs';
 import { version } from '../../package.json';
 import { requireTrust } from '../harness/config/trust';
@@ -122,6 +123,7 @@ async function carryOut([name, ...words]: string[], wiring: Wiring): Promise<num
   if (flags.help) return show(commandHelp(command, wiring.terminal.width));
   if (flags['no-project-config']) requireTrust(() => false);
   const cwd = realFolder(typeof flags.cwd === 'string' ? flags.cwd : '.');
+  registerProjectFolder(cwd);
   return command.run(operands, flags, { ...wiring, cwd });
 }
 

@@ -1,5 +1,6 @@
 import { homedir } from 'node:os';
 import * as vscode from 'vscode';
+import { registerProjectFolder } from '../files/host-programs';
 import { defaultHome } from '../harness/log/home';
 import type { KeySource } from '../harness/providers/provider';
 import type { Harness } from '../harness/session/api';
@@ -12,6 +13,11 @@ import { reportWarning } from './report';
 /** Most of Belay's code comes with this file, so it is imported only on first use. */
 export function openHarness(assets: string, keys: KeySource): Harness {
   const home = defaultHome(process.env);
+  // The engine is reached before any session names its folder.
+  const registerFolders = (): void =>
+    vscode.workspace.workspaceFolders?.forEach(({ uri }) => registerProjectFolder(uri.fsPath));
+  registerFolders();
+  vscode.workspace.onDidChangeWorkspaceFolders(registerFolders);
   const backend = allBackends({ assets, home, env: process.env });
   const harness = createHarness({
     home,

@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, sep } from 'node:path';
 import { contains, realPath } from '../../files/host-paths';
+import { registerProjectFolder } from '../../files/host-programs';
 import { Problem } from '../../problem';
 import { isGitFolder } from '../review/paths';
 
@@ -25,5 +26,6 @@ export function projectRoot(folder: string, storeHome: string): string {
       "Open the repository's folder.",
     );
   }
+  registerProjectFolder(root);
   return root;
 }

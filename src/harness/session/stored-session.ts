@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { registerProjectFolder } from '../../files/host-programs';
 import { Problem } from '../../problem';
 import { BlobStore } from '../log/blobs';
 import { EventLog } from '../log/event-log';
@@ -39,6 +40,7 @@ export function loadSession(home: string, id: string): StoredSession {
       `Mend or restore them, or delete the session with "belay rm ${id}".`,
     );
   }
+  registerProjectFolder(header.root);
   return { id, root: header.root, createdAt: header.at, firstSettings, log, blobs };
 }
 

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import * as z from 'zod';
+import { findHostProgram } from '../../files/host-programs';
 import { errorCode, Problem } from '../../problem';
 
 /** As the engine takes it. */
@@ -65,11 +66,12 @@ function askHelper(
   signal: AbortSignal,
 ): Promise<{ login?: Login; fault?: string }> {
   return new Promise((resolve) => {
-    // Windows looks for a program in the working folder first, which must not be the project.
-    const options = { env, signal, timeout: HELPER_MS, cwd: homedir(), windowsHide: true };
-    const child = execFile(program, ['get'], options, (error, output) => {
+    const helper = findHostProgram(program, env);
+    if (!helper) return resolve({ fault: `${program} is not on the PATH` });
+    const options = { env: helper.env, signal, timeout: HELPER_MS, cwd: homedir(), windowsHide: true };
+    const child = execFile(helper.file, ['get'], options, (error, output) => {
       if (error && /credentials not found/i.test(output)) return resolve({});
-      if (error) return resolve({ fault: `${program} ${error.code === 'ENOENT' ? 'is not on the PATH' : 'failed'}` });
+      if (error) return resolve({ fault: `${program} failed` });
       try {
         const { Username, Secret } = helperReply.parse(JSON.parse(output));
         const secret = Username === '<token>' ? { identitytoken: Secret } : { username: Username, password: Secret };

@@ -2,7 +2,8 @@ import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { homedir } from 'node:os';
 import { Duplex } from 'node:stream';
-import { errorCode, Problem } from '../../problem';
+import { findHostProgram, type HostProgram } from '../../files/host-programs';
+import { Problem } from '../../problem';
 
 const COMPLAINT_CHARACTERS = 4000;
 const SSH_OWN_FAILURE = 255;
@@ -31,7 +32,10 @@ interface Target {
 /** Gives a function that opens a connection to the engine at an ssh:// address. Throws if the address is not plain. */
 export function sshDialer(url: URL, env: NodeJS.ProcessEnv): () => Duplex {
   const target = targetOf(url);
-  return () => new SshConnection(target, env);
+  return () => {
+    const ssh = findHostProgram('ssh', env);
+    return ssh ? new SshConnection(target, ssh) : new Duplex().destroy(noSshProgram());
+  };
 }
 
 /** Each part reaches a command line, and from there perhaps a ProxyCommand or the far side's shell. */
@@ -54,14 +58,13 @@ function targetOf(url: URL): Target {
 class SshConnection extends Duplex {
   private readonly child: ChildProcessWithoutNullStreams;
 
-  constructor(target: Target, env: NodeJS.ProcessEnv) {
+  constructor(target: Target, { file, env }: HostProgram) {
     super();
-    this.child = spawn('ssh', ['-T', ...OPTIONS, ...target.login, ...target.command], {
+    this.child = spawn(file, ['-T', ...OPTIONS, ...target.login, ...target.command], {
       // The ssh for a jump host gets none of the options, so it is left no terminal or dialog to ask in.
       env: { ...env, SSH_ASKPASS_REQUIRE: 'never' },
       // This also keeps Ctrl+C from cutting the connection before the last checkpoint.
       detached: process.platform !== 'win32',
-      // Windows looks for a program in the current folder first, which must not be a project's.
       cwd: homedir(),
       windowsHide: true,
     });
@@ -74,7 +77,7 @@ class SshConnection extends Duplex {
       answered = true;
       if (!this.push(chunk)) stdout.pause();
     });
-    this.child.on('error', (error) => this.destroy(errorCode(error) === 'ENOENT' ? noSshProgram() : error));
+    this.child.on('error', (error) => this.destroy(error));
     this.child.on('close', (status) => {
       if (answered) this.push(null);
       else this.destroy(sshFailure(target, status, complaint));

@@ -1,7 +1,8 @@
 import { execFile } from 'node:child_process';
 import { existsSync, lstatSync, readdirSync, readlinkSync, realpathSync, writeFileSync } from 'node:fs';
-import { isAbsolute, join } from 'node:path';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { findHostProgram, registerProjectFolder } from '../../files/host-programs';
 import { messageOf, Problem } from '../../problem';
 import { SANDBOX_ROOT } from '../backend';
 import type { Confinement, Copy, Exposure } from './confinement';
@@ -31,11 +32,8 @@ const OWN_SETTINGS = {
 
 /** Finds bubblewrap, and checks that this system lets it work. */
 export async function findBubblewrap(env: NodeJS.ProcessEnv, project: string): Promise<Confinement> {
-  const program = (env.PATH ?? '/usr/bin')
-    .split(':')
-    .filter((folder) => isAbsolute(folder) && !isWithin(project, folder))
-    .map((folder) => join(folder, 'bwrap'))
-    .find((file) => existsSync(file));
+  registerProjectFolder(project);
+  const program = findHostProgram('bwrap', env)?.file;
   if (!program) {
     throw new Problem(
       'sandbox_failed',

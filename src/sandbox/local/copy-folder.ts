@@ -13,6 +13,7 @@ import {
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { hashBytes } from '../../files/entry';
+import { findHostProgram } from '../../files/host-programs';
 import { messageOf, Problem } from '../../problem';
 import type { Copy } from './confinement';
 import { endRecordedGuest } from './guest-process';
@@ -51,15 +52,18 @@ export function openCopy(path: string, assets: string): Copy {
 /** The system's own tools follow no link, and unlike Node they manage any depth and any bytes in a name. */
 export async function removeCopy(folder: string): Promise<void> {
   if (!existsSync(folder)) return;
-  const run = promisify(execFile);
-  const options = { env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}` } };
+  const run = async (name: string, args: string[]): Promise<void> => {
+    const tool = findHostProgram(name, { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}` });
+    if (!tool) throw new Error(`there is no ${name} on the PATH`);
+    await promisify(execFile)(tool.file, args, { env: tool.env });
+  };
   try {
     await endRecordedGuest(folder);
     // A copy that is only half deleted must not pass for the agent's deletions.
     rmSync(join(folder, 'id'), { force: true });
     // Whatever this fails on, the removal names.
-    await run('chmod', ['-R', 'u+rwX', folder], options).catch(() => undefined);
-    await run('rm', ['-rf', folder], options);
+    await run('chmod', ['-R', 'u+rwX', folder]).catch(() => undefined);
+    await run('rm', ['-rf', folder]);
   } catch (error) {
     const cause = messageOf(error).slice(0, 500);
     throw new Problem('sandbox_failed', `The copy in ${folder} could not be removed: ${cause}`, 'Delete it by hand.');

@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
-import { resolve } from 'node:path';
+import { basename, resolve } from 'node:path';
 import type { OAuthClientProvider, Transport } from '@modelcontextprotocol/client';
+import { findHostProgram } from '../../../files/host-programs';
 import { messageOf } from '../../../problem';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import { STDERR_TAIL_CHARACTERS, type PipedProcess } from '../../../sandbox/shell';
@@ -20,11 +21,27 @@ export async function httpLink(entry: Entry & { url: string }, authProvider?: OA
   return { transport: new Kind(new URL(entry.url), options) };
 }
 
-/** It starts in the user's home folder: in the project's, `npx` and the like would run the repository's own code. */
+/**
+ * It starts in the user's home folder: in the project's, `npx` and the like would run the repository's own code. Only a
+ * command that is written as a path can be a file of the project.
+ */
 export async function hostLink({ command = '', args, env, cwd }: Entry, root: string): Promise<Link> {
-  const { StdioClientTransport } = await import('@modelcontextprotocol/client/stdio');
+  const { StdioClientTransport, getDefaultEnvironment } = await import('@modelcontextprotocol/client/stdio');
   const folder = cwd === undefined ? homedir() : resolve(root, cwd);
-  const transport = new StdioClientTransport({ command, args, env, cwd: folder, stderr: 'pipe' });
+  const variables = { ...getDefaultEnvironment(), ...env };
+  const program =
+    basename(command) === command
+      ? findHostProgram(command, variables, { scripts: true })
+      : { file: resolve(folder, command), env: variables };
+  if (!program)
+    throw new Error(`${command} is not on the PATH, outside the project. Install it, or give its path as "command"`);
+  const transport = new StdioClientTransport({
+    command: program.file,
+    args,
+    env: program.env as Record<string, string>,
+    cwd: folder,
+    stderr: 'pipe',
+  });
   let stderr = '';
   transport.stderr?.on(
     'data',

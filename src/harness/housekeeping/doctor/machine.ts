@@ -3,6 +3,7 @@ import { rmSync, statfsSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { findHostProgram } from '../../../files/host-programs';
 import { Problem } from '../../../problem';
 import { loadUserConfig } from '../../config/load';
 import { openStore, storeFailure } from '../../log/home';
@@ -43,14 +44,12 @@ export async function checkStore(home: string): Promise<Outcome> {
 }
 
 export async function checkGit(env: NodeJS.ProcessEnv): Promise<Outcome> {
-  try {
-    // Windows looks for a program in the current folder first, which must not be a project's.
-    const options = { env, cwd: homedir(), timeout: 10_000, windowsHide: true };
-    return (await promisify(execFile)('git', ['--version'], options)).stdout.trim();
-  } catch {
-    const detail = 'git does not run, so Belay cannot see a switch of branch, or tracked files that are also ignored.';
-    return { status: 'warning', detail, nextStep: 'Install git, and put it on the PATH.' };
-  }
+  const git = findHostProgram('git', env);
+  const options = { env: git?.env, cwd: homedir(), timeout: 10_000, windowsHide: true };
+  const version = git && (await promisify(execFile)(git.file, ['--version'], options).catch(() => undefined));
+  if (version) return version.stdout.trim();
+  const detail = 'git does not run, so Belay cannot see a switch of branch, or which files are tracked.';
+  return { status: 'warning', detail, nextStep: 'Install git, and put it on the PATH.' };
 }
 
 export async function checkModel(settings: Settings, keys: KeySource): Promise<Outcome> {
