@@ -1,4 +1,5 @@
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
+import type { Agent } from 'node:http';
 import type { Socket } from 'node:net';
 import { homedir } from 'node:os';
 import { Duplex } from 'node:stream';
@@ -30,11 +31,12 @@ interface Target {
 }
 
 /** Gives a function that opens a connection to the engine at an ssh:// address. Throws if the address is not plain. */
-export function sshDialer(url: URL, env: NodeJS.ProcessEnv): () => Duplex {
+export function sshDialer(url: URL, env: NodeJS.ProcessEnv): Agent['createConnection'] {
   const target = targetOf(url);
-  return () => {
+  return (_options, done) => {
     const ssh = findHostProgram('ssh', env);
-    return ssh ? new SshConnection(target, ssh) : new Duplex().destroy(noSshProgram());
+    if (ssh) return new SshConnection(target, ssh);
+    done?.(noSshProgram(), new Duplex());
   };
 }
 
