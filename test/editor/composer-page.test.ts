@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import { bestMatches } from '../../src/editor/mentions/fuzzy';
+import type { EventBody } from '../../src/harness/protocol/events';
 import type { Suggestion } from '../../src/webview/composer-messages';
 import type { HostMessage, PanelStatus } from '../../src/webview/messages';
 import { logOf } from '../webview/events';
@@ -99,24 +100,84 @@ describe('the composer on the bare page', () => {
     assert.deepEqual(shown, ['typed', 'ask @nobody', 'see @ab.js @cd.js @x', 'ask @nobody', 'typed']);
   });
 
-  it('sends one queued message after each turn that ends as done, and none after a stop', async () => {
-    const end = async (outcome: 'done' | 'stopped') => {
+  describe('its queue', () => {
+    let id = 0;
+    const log = (body: EventBody) => {
+      const event = { ...logOf([body])[0]!, id: ++id };
+      return tell({ type: 'updates', updates: [{ type: 'event', event }] });
+    };
+    const end = async (outcome: 'done' | 'stopped' | 'failed' | 'limit') => {
       await setActivity('running');
-      const [event] = logOf([{ type: 'turn_ended', outcome }]);
-      await tell({ type: 'updates', updates: [{ type: 'event', event: event! }] });
+      await log({ type: 'turn_ended', outcome });
       await setActivity('idle');
     };
-    await load();
-    for (const text of ['one', 'two', 'three']) {
-      await box().fill(text);
-      await box().press('Alt+Enter');
+    const show = (sessionId: string) => tell({ type: 'session', sessionId, damage: [], events: [], hasEarlier: false });
+    const sent = (text: string) => [{ type: 'send', text, mode: 'act' }];
+    async function enqueue(...texts: string[]) {
+      for (const text of texts) {
+        await box().fill(text);
+        await box().press('Alt+Enter');
+      }
     }
-    await page.getByLabel('Remove queued message').first().click();
-    assert.deepEqual(await requests(), []);
-    await end('done');
-    assert.deepEqual(await requests(), [{ type: 'send', text: 'two' }]);
-    await end('stopped');
-    await page.getByLabel('Edit queued message').click();
-    assert.deepEqual([await requests(), await box().inputValue()], [[], 'three']);
+    beforeEach(() => load());
+
+    it('sends one message after each turn that ends as done', async () => {
+      await enqueue('one', 'two', 'three', 'four');
+      await page.getByLabel('Remove queued message').first().dblclick();
+      assert.deepEqual(await requests(), []);
+      await end('done');
+      await setActivity('idle');
+      assert.deepEqual(await requests(), sent('two'));
+      await end('done');
+      assert.deepEqual(await requests(), sent('three'));
+      await page.getByLabel('Edit queued message').click();
+      assert.deepEqual([await requests(), await box().inputValue()], [[], 'four']);
+    });
+
+    it('still does after a look at another session', async () => {
+      await enqueue('one');
+      await show('other');
+      await end('done');
+      await show('s');
+      await end('done');
+      assert.deepEqual(await requests(), sent('one'));
+    });
+
+    const interruptions: Record<string, () => Promise<unknown>> = {
+      'a stop': () => end('stopped'),
+      'a failure': () => end('failed'),
+      'a limit': () => end('limit'),
+      'a stop that the next turn follows at once': () => log({ type: 'turn_ended', outcome: 'stopped' }),
+      'a stop that came too late for the turn': () => tell({ type: 'stopping' }).then(() => end('done')),
+      'a turn that never started': () => setActivity('idle'),
+      'an end out of sight': () =>
+        show('other')
+          .then(() => show('s'))
+          .then(() => setActivity('idle')),
+      'a reload': async () => load(await page.evaluate('state')).then(() => setActivity('interrupted')),
+    };
+    for (const [name, interrupt] of Object.entries(interruptions)) {
+      it(`leaves a message to the user after ${name}, whatever turns follow`, async () => {
+        await enqueue('abandoned');
+        await interrupt();
+        await setActivity('running');
+        await enqueue('wanted');
+        await end('done');
+        await end('done');
+        assert.deepEqual(await requests(), sent('wanted'));
+        assert.match(
+          await page.getByLabel('Queued messages').innerText(),
+          /^Queued, and waiting for you\s+abandoned\s*$/,
+        );
+      });
+    }
+
+    it('leaves the rest to the user when one could not be sent', async () => {
+      await enqueue('one', 'two');
+      await end('done');
+      await tell({ type: 'unsent', text: 'one' });
+      await end('done');
+      assert.deepEqual([await requests(), await box().inputValue()], [sent('one'), 'one']);
+    });
   });
 });

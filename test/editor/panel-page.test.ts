@@ -159,6 +159,44 @@ describe('the panel page', () => {
     assert.deepEqual(await requests(), [{ type: 'accept', sessionId: 's', revision: 7 }]);
   });
 
+  it('shows all that a consent grants, and where that cannot fit, has Allow only past the last item', async () => {
+    const ask = async (count: number) => {
+      const items = Array.from({ length: count }, (_, at) => ({
+        grant: `${at}`,
+        text: `Copy your file ${at} into the sandbox, where commands can read it`,
+      }));
+      const question = { id: count, kind: 'project', question: 'Set up the sandbox as this project asks?', items };
+      await setStatus({ activity: 'running', question: { ...question, choices: ['project', 'deny'] } });
+      await page.getByText(`file ${count - 1} `).waitFor();
+    };
+    const inView = () =>
+      page.evaluate<boolean[]>(`[...document.querySelectorAll('.question :is(li, .primary)')].map((each) => {
+        const { left, top, bottom } = each.getBoundingClientRect();
+        return [top + 2, bottom - 2].every((y) => each.contains(document.elementFromPoint(left + 5, y)));
+      })`);
+    await page.addStyleTag({ content: 'body { font: 13px/1.5 sans-serif }' });
+    await show(said('go'));
+    await tell({ type: 'changes', changes: panelChanges(reviewOf(20), 1) });
+    for (const width of [250, 300]) {
+      await page.setViewportSize({ width, height: 600 });
+      await ask(6);
+      assert.deepEqual(await inView(), Array(7).fill(true));
+      await ask(40);
+      assert.equal((await inView()).at(-1), false);
+      await page.getByRole('button', { name: 'Allow for This Project' }).scrollIntoViewIfNeeded();
+      assert.deepEqual((await inView()).slice(-2), [true, true]);
+    }
+  });
+
+  it('takes a double click, or a held Enter, as one press', async () => {
+    await setStatus({});
+    await show(said('go'));
+    await tell({ type: 'changes', changes: panelChanges(reviewOf(2), 1) });
+    await page.getByRole('button', { name: 'Accept All' }).dblclick();
+    for (let repeats = 0; repeats < 3; repeats++) await page.keyboard.down('Enter');
+    assert.deepEqual(await requests(), Array(2).fill({ type: 'accept', sessionId: 's', revision: 1 }));
+  });
+
   it('shows how far the first copy is, and can both send and stop meanwhile', async () => {
     await setStatus({ activity: 'running' });
     await show(said('go'));

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { commentsMessage, relocated } from '../../src/editor/review/comments-message';
+import { commentsMessage, relocator } from '../../src/editor/review/comments-message';
 import { keepUntouchedLines } from '../../src/editor/review/untouched-lines';
 
 describe('saving an edited proposal', () => {
@@ -37,9 +37,23 @@ describe('saving an edited proposal', () => {
 });
 
 describe('comments on a proposal', () => {
-  it('follow their lines to the nearest place, and stay put when those are gone', () => {
-    assert.equal(relocated({ line: 3, quote: ['a', 'b'] }, ['a', 'b', 'x', 'a', 'a', 'b']), 4);
-    assert.equal(relocated({ line: 3, quote: ['gone'] }, ['a']), 3);
+  it('keep to their own line among equal ones, however many lines come above and below', async () => {
+    const old = fc.array(fc.constantFrom('a', 'b', '}'), { minLength: 1 });
+    const added = fc.array(fc.constantFrom('x', 'y'));
+    const law = fc.asyncProperty(old, added, added, fc.nat(), async (before, above, below, index) => {
+      const line = index % before.length;
+      const relocated = await relocator(before, [...above, ...before, ...below]);
+      assert.equal(relocated({ line, quote: [before[line]!] }), line + above.length);
+    });
+    await fc.assert(law, { seed: 1 });
+  });
+
+  it('follow a line that moved or changed, and do not jump to the twin of one that is gone', async () => {
+    const lineAfter = async (before: string, line: number, after: string) =>
+      (await relocator([...before], [...after]))({ line, quote: [before[line]!] });
+    assert.equal(await lineAfter('abcd', 0, 'bcda'), 3);
+    assert.equal(await lineAfter('abc', 1, 'xaBc'), 2);
+    assert.equal(await lineAfter('abac', 2, 'abc'), 2);
   });
 
   it('name the whole range, and quote only the start of a long one', () => {

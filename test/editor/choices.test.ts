@@ -1,0 +1,233 @@
+import assert from 'node:assert/strict';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Locator } from 'playwright-core';
+import { belay } from '../support/cli';
+import { writeFiles } from '../support/folders';
+import { png } from '../support/images';
+import { bash, call, gate } from '../support/scenario';
+import type { Step } from '../support/scripted-model';
+import { diffLine, lenses, openFile, say } from './actions';
+import { sharedWindow } from './shared-window';
+
+describe('what the user said or chose, in the editor', () => {
+  const window = sharedWindow();
+  const panel = () => window.editor.panel;
+  const box = () => panel().getByRole('textbox', { name: 'Message' });
+  const button = (name: string | RegExp) => panel().getByRole('button', { name, exact: true });
+  const mode = () => panel().getByRole('combobox', { name: 'Mode' });
+  const idle = () => button('Stop').waitFor({ state: 'detached' });
+  const lastSent = () => window.model.requests.at(-1)!.text;
+  const write = call('write', { path: 'new.txt', content: 'new\n' });
+
+  async function logged(type: string): Promise<any[]> {
+    const { stdout } = await belay(['trace', 'last', '--json'], { cwd: window.root, env: window.env });
+    const events = stdout
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+    return events.filter((event) => event.type === type);
+  }
+
+  /** Waits for the turn that `start` begins, in which the model makes these steps. */
+  async function turn(start: string | (() => Promise<unknown>), ...steps: Step[]): Promise<void> {
+    const text = `Finished ${window.model.requests.length}.`;
+    window.script.push(...steps, { text });
+    await (typeof start === 'string' ? say(window.editor, start) : start());
+    await panel().getByText(text).first().waitFor();
+    await idle();
+  }
+
+  async function pickMode(label: string): Promise<void> {
+    await mode().selectOption(label);
+    await panel()
+      .locator(`.mode[title="${await mode().locator('option:checked').getAttribute('title')}"]`)
+      .waitFor();
+  }
+
+  /** Two clicks on one spot, a quarter of a second apart: time enough for another control to move there. */
+  async function doubleClick(control: Locator): Promise<void> {
+    const { mouse } = window.editor.page;
+    await control.hover();
+    for (const clickCount of [1, 2]) {
+      await mouse.down({ clickCount });
+      await mouse.up({ clickCount });
+      if (clickCount === 1) await window.editor.page.waitForTimeout(250);
+    }
+  }
+
+  async function newSession(): Promise<void> {
+    window.script.length = 0;
+    await window.editor.runCommand('View: Close All Editors');
+    await window.editor.runCommand('Belay: New Session');
+    await panel().locator('textarea[placeholder^="Describe a task"]:focus').waitFor();
+    await pickMode('Act');
+  }
+  afterEach(newSession);
+
+  it('keeps the mode through a reload, /new, and the Retry of a task', async () => {
+    await pickMode('Ask');
+    await window.editor.reload();
+    await turn('What is here?', write);
+    assert.match(lastSent(), /write is not available in Ask mode/);
+    await turn('/new And now?', write);
+    assert.match(lastSent(), /And now\?[^]*write is not available in Ask mode/);
+    assert.doesNotMatch(lastSent(), /What is here/);
+
+    await newSession();
+    await openFile(window.editor, 'src/cart.js', 'cart.js');
+    window.script.push({ status: 400, body: { error: { message: 'Not now.' } } });
+    await window.editor.runCommand('Belay: Explain');
+    await turn(() => button('Retry').click(), write);
+    assert.match(lastSent(), /write is not available in Ask mode/);
+    assert.equal(await mode().inputValue(), 'act');
+  });
+
+  it('keeps a queued message waiting after Stop, and sends it on request in its own mode', async () => {
+    await pickMode('Ask');
+    const held = gate();
+    window.script.push({ hold: held.opened, text: 'Too late.' });
+    const asked = window.model.nextRequest();
+    await say(window.editor, 'First');
+    await asked;
+    await box().fill('Queued');
+    await box().press('Alt+Enter');
+    await panel().getByText('Queued for after this turn').waitFor();
+    await button('Stop').click();
+    await idle();
+    held.open();
+
+    await pickMode('Act');
+    await turn('Second');
+    await turn('Third');
+    await panel().getByText('Queued, and waiting for you').waitFor();
+    assert.doesNotMatch(lastSent(), /Queued/);
+    await window.editor.screenshot('out/screens/queue.png');
+    await turn(() => button('Send now').click(), write);
+    assert.match(lastSent(), /Queued[^]*write is not available in Ask mode/);
+    assert.equal(await mode().inputValue(), 'act');
+  });
+
+  it('gives an edited message its mode, its image and its file back', async () => {
+    writeFiles(window.root, { 'shot.png': png(40, 30), 'spec.txt': 'As it was.\n' });
+    await pickMode('Ask');
+    for (const name of ['shot.png', 'spec.txt']) {
+      await box().fill(`${await box().inputValue()}@${name}`);
+      await panel().getByRole('option', { name }).first().click();
+    }
+    await turn(() => box().press('Enter'));
+    await pickMode('Act');
+    await turn('Something else');
+
+    await panel().locator('.user').first().hover();
+    await button('Edit this message').first().click();
+    await window.editor.page.locator('.monaco-dialog-box').getByRole('button', { name: 'Rewind' }).click();
+    await panel().locator('.composer canvas[width="40"]').waitFor();
+    await panel().locator('[data-draft^="@shot.png"]').waitFor();
+    await window.editor.screenshot('out/screens/edit-message.png');
+    await turn('In other words', write);
+    assert.match(lastSent(), /In other words[^]*not available in Ask mode/);
+    assert.match(lastSent(), /<attachment from="spec.txt">\nAs it was\./);
+    assert.ok(window.model.requests.at(-1)!.raw.includes(png(40, 30).toString('base64')));
+  });
+
+  it('keeps each edit of a plan: through a question, a second plan and a reload', async () => {
+    const { page } = window.editor;
+    const type = async (line: string, text: string) => {
+      await page.locator('.view-line', { hasText: line }).click();
+      await page.keyboard.press('End');
+      await page.keyboard.insertText(text);
+      await page.locator('.tab.dirty').waitFor();
+    };
+    await pickMode('Plan');
+    window.script.push({ text: '1. Paint' });
+    await say(window.editor, 'Plan it');
+    await button('Edit').click();
+    await type('Paint', ' it blue');
+    await turn('Will that take long?');
+    assert.match(lastSent(), /edited your plan[^]*1\. Paint it blue/);
+    assert.match(await panel().getByRole('region', { name: 'Plan' }).innerText(), /Plan, edited\s+Paint it blue/);
+
+    window.script.push({ text: '1. Paint it blue\n2. Varnish' });
+    await say(window.editor, 'Add varnish');
+    await type('Varnish', ' twice');
+    await window.editor.backedUp('Varnish twice');
+    await openFile(window.editor, 'src/cart.js', 'cart.js');
+    await window.editor.reload();
+    await page.locator('.tab.dirty').waitFor();
+    await turn(() => doubleClick(button('Approve')));
+    assert.match(lastSent(), /approved this plan[^]*1\. Paint it blue\n2\. Varnish twice/);
+    assert.equal((await logged('turn_started')).length, 4);
+  });
+
+  it('sends a comment with the line that shows it, among equal lines', async () => {
+    const { page } = window.editor;
+    const prepend = (count: number) => bash(`(seq ${count}; cat twins.txt) >t && mv t twins.txt`);
+    await turn('Write it', call('write', { path: 'twins.txt', content: 'same\nbetween\nsame\nend\n' }));
+    await button(/^Review twins.txt/).click();
+    await diffLine(window.editor, 'modified', 'same').last().click();
+    await window.editor.runCommand('Comments: Add Comment on Current Selection');
+    await page.locator('.review-widget .comment-form .monaco-editor.focused').waitFor();
+    await page.keyboard.insertText('The second one');
+    await page.locator('.review-widget').getByRole('button', { name: 'Add Comment' }).click();
+    const comment = page.locator('.review-comment', { hasText: 'The second one' });
+    await comment.waitFor();
+
+    await turn('Add two lines', prepend(2));
+    await diffLine(window.editor, 'modified', '2').waitFor();
+    const top = async (shown: Locator) => (await shown.boundingBox())!.y;
+    const [twin, end] = [diffLine(window.editor, 'modified', 'same'), diffLine(window.editor, 'modified', 'end')];
+    const twins = await Promise.all((await twin.all()).map(top));
+    assert.ok(Math.max(...twins) < (await top(comment)) && (await top(comment)) < (await top(end)));
+
+    await window.editor.runCommand('View: Close All Editors');
+    await window.editor.reload();
+    await turn('Add three more', prepend(3));
+    await turn(() => button('Send to Agent').click());
+    assert.match(lastSent(), /twins\.txt:8\n> same\nThe second one/);
+  });
+
+  it('takes a double click as one decision, in the panel, the Changes view and a diff', async () => {
+    const { page } = window.editor;
+    const names = [...'abcdefg'].map((letter) => `${letter}.txt`);
+    const row = (name: string) => page.locator('.pane-body .monaco-list-row', { hasText: name }).first();
+    const gone = (name: string) => button(`Accept ${name}`).waitFor({ state: 'detached' });
+    await turn('Write them', bash(`for name in ${names.join(' ')}; do echo $name >$name; done`));
+
+    await row('a.txt').hover();
+    await doubleClick(row('a.txt').getByRole('button', { name: 'Accept' }));
+    await gone('a.txt');
+    // The list grows upwards, so it is the row above that slides under the pointer.
+    await doubleClick(button('Accept g.txt'));
+    await gone('g.txt');
+    await doubleClick(button('Reject f.txt'));
+    await gone('f.txt');
+    await button(/^Review b.txt/).click();
+    await doubleClick(lenses(window.editor, 'Accept file'));
+    await gone('b.txt');
+    await diffLine(window.editor, 'modified', 'c.txt').waitFor();
+    await doubleClick(page.locator('.editor-actions').getByRole('button', { name: /^Reject Change at Cursor/ }));
+    await gone('c.txt');
+    await turn('Anything else?');
+
+    assert.deepEqual(
+      names.filter((name) => existsSync(join(window.root, name))),
+      ['a.txt', 'b.txt', 'g.txt'],
+    );
+    assert.deepEqual(
+      (await logged('rejected')).map(({ changed }) => changed.paths),
+      [['f.txt'], ['c.txt']],
+    );
+
+    const count = async () =>
+      JSON.parse((await belay(['sessions', '--json'], { cwd: window.root, env: window.env })).stdout).length;
+    const before = await count();
+    await panel().locator('.answer').last().hover();
+    await button(/^Fork from step/)
+      .last()
+      .dblclick();
+    await panel().getByText('Forked here').waitFor();
+    await turn('In the fork');
+    assert.equal(await count(), before + 1);
+  });
+});
