@@ -50,8 +50,8 @@ export function changedSettings(flags: SettingFlags, current: Settings): Setting
     ...((flags.judge ?? flags['no-judge']) && { judge: !flags['no-judge'] }),
     ...(flags.sandbox !== undefined && sandboxSetting('--sandbox', flags.sandbox)),
     image: flags.image ?? current.image,
-    // No flag sets this, so none could lift what an earlier turn had. The day's limit is that of config.json.
-    maxDailyCost: undefined,
+    // No flag could lift a day's limit that an earlier turn had, so that of config.json holds.
+    ...(current.maxDailyCost !== undefined && { maxDailyCost: undefined }),
     ...(flags['allow-host'] && { allowHosts: flags['allow-host'] }),
     ...(flags.allow && { allow: flags.allow }),
     ...(flags.deny && { deny: flags.deny }),

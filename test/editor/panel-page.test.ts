@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import type { EventBody } from '../../src/harness/protocol/events';
+import { MAX_ANSWER_CHARACTERS } from '../../src/harness/protocol/questions';
 import { panelChanges } from '../../src/webview/host/changes';
 import type { HostMessage, PanelStatus } from '../../src/webview/messages';
 import { logOf, replied, resulted, reviewOf, said } from '../webview/events';
@@ -186,6 +187,23 @@ describe('the panel page', () => {
       await page.getByRole('button', { name: 'Allow for This Project' }).scrollIntoViewIfNeeded();
       assert.deepEqual((await inView()).slice(-2), [true, true]);
     }
+  });
+
+  it('cuts no answer, and moves one that was not sent to the composer', async () => {
+    const ask = (id: number) =>
+      setStatus({ activity: 'running', agentQuestion: { id, question: `Question ${id}?`, options: [] } });
+    const own = page.getByRole('textbox', { name: 'Your answer' });
+    const long = 'x'.repeat(MAX_ANSWER_CHARACTERS + 1);
+    await show(said('go'));
+    await ask(1);
+    await own.fill(long);
+    await own.press('Enter');
+    assert.deepEqual(await requests(), [{ type: 'send', text: long }]);
+    await ask(2);
+    await page.getByText('Question 2?').waitFor();
+    await own.fill('Half an ans');
+    await setStatus({});
+    await page.locator('[data-draft="Half an ans"]').waitFor();
   });
 
   it('takes a double click, or a held Enter, as one press', async () => {

@@ -53,7 +53,12 @@ export function App(): VNode | null {
           <Question key={status.question.id} sessionId={sessionId} open={status.question} />
         )}
         {sessionId !== null && status.agentQuestion && (
-          <AgentQuestion key={status.agentQuestion.id} sessionId={sessionId} open={status.agentQuestion} />
+          <AgentQuestion
+            key={status.agentQuestion.id}
+            sessionId={sessionId}
+            open={status.agentQuestion}
+            onLeftOver={(typed) => draft.edit(({ text }) => ({ text: [text, typed].filter(Boolean).join('\n') }))}
+          />
         )}
         <div class="tray">
           {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}

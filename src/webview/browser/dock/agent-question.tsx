@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { MAX_ANSWER_CHARACTERS } from '../../../harness/protocol/questions';
 import type { PanelStatus } from '../../messages';
 import { Button, Icon } from '../controls';
@@ -8,12 +8,21 @@ import { post } from '../host';
 interface Props {
   sessionId: string;
   open: NonNullable<PanelStatus['agentQuestion']>;
+  /** Gets what was typed and not sent when the question goes away. */
+  onLeftOver: (text: string) => void;
 }
 
 /** The agent's question. It never takes the focus; within it, a digit picks that choice. */
-export function AgentQuestion({ sessionId, open }: Props): VNode {
+export function AgentQuestion({ sessionId, open, onLeftOver }: Props): VNode {
   const [typed, setTyped] = useState('');
-  const reply = (answer?: string): void => post({ type: 'answer_question', sessionId, request: open.id, answer });
+  const unsent = useRef('');
+  useLayoutEffect(() => () => void (unsent.current.trim() && onLeftOver(unsent.current)), []);
+  const reply = (answer: string): void => {
+    if (answer === unsent.current) unsent.current = '';
+    // A message ends the wait too, and may be of any length.
+    if (answer.length > MAX_ANSWER_CHARACTERS) post({ type: 'send', text: answer });
+    else post({ type: 'answer_question', sessionId, request: open.id, answer });
+  };
   const pickByDigit = ({ key, ctrlKey, metaKey, altKey }: KeyboardEvent): void => {
     const option = /^\d$/.test(key) && !ctrlKey && !metaKey && !altKey ? open.options[Number(key) - 1] : undefined;
     if (option !== undefined) reply(option);
@@ -35,9 +44,8 @@ export function AgentQuestion({ sessionId, open }: Props): VNode {
           <input
             aria-label="Your answer"
             placeholder={open.options.length > 0 ? 'Or type your own' : 'Your answer'}
-            maxLength={MAX_ANSWER_CHARACTERS}
             value={typed}
-            onInput={(event) => setTyped(event.currentTarget.value)}
+            onInput={(event) => setTyped((unsent.current = event.currentTarget.value))}
             onKeyDown={(event) => event.key === 'Enter' && !event.isComposing && typed.trim() && reply(typed)}
           />
           <Button primary={typed.trim() !== ''} onClick={() => reply(typed)}>
