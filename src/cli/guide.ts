@@ -21,7 +21,7 @@ export const COMMAND_GROUPS: Record<string, Record<string, string[]>> = {
     accept: ['last', 'last src/parser.ts', 'last --hunk 3f9c2a7d10be'],
     reject: ['last README.md --reason "leave the docs alone"'],
     remember: ['last', 'last --reason "never log from library code"'],
-    undo: ['last'],
+    undo: ['last', 'last --rejection'],
     sync: ['last', 'last --follow-branch'],
     resolve: ['last 3f9c2a7d10be take'],
   },

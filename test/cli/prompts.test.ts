@@ -84,7 +84,9 @@ describe('prompts on a real terminal', () => {
 
     screen = belayOnTerminal(['review'], { cwd: root, env });
     const reason = /Enter for none\): /;
-    await answer(/conflict {2}both:1\n.*displaced.*\n-old\n\+agent\n/, 't');
+    await answer(/conflict {2}both:1\n.*displaced.*\n-old\n\+agent\n/, 'd');
+    await answer(/tasks\.json/, 'u');
+    await answer(/Undid the drop of a conflict[^]*conflict {2}both:1/, 't');
     await answer(/tasks\.json.*\nflagged: [^]*Accept this FLAGGED new file/, 'help');
     await answer(/y {2}accept this hunk[^]*q {2}quit/, 'y');
     await answer(/added {2}bin {2}binary\n.*\n\+file of 3 bytes\n/, 's');
@@ -130,6 +132,25 @@ describe('prompts on a real terminal', () => {
     await answer(/Checks pass/, '');
     assert.equal(await screen.status, 0);
     assert.ok(!existsSync(join(root, 'bin')) && read('z') === 'z\n' && !screen.raw().includes('[0m'));
-    assert.match((await cli('trace', 'last')).stdout, /^(?![^]*a slip)[^]*Rejected 1 hunk: No escapes\./);
+    assert.match(
+      (await cli('trace', 'last')).stdout,
+      /a slip[^]*rejection #\d+ is undone[^]*Rejected 1 hunk: No escapes\./,
+    );
+  });
+
+  it('asks before half of a change breaks a JSON file', async () => {
+    const before = '[\n1,\n2,\n3\n]\n';
+    const { root, env, create, act, read } = await scenario(gitProject({ 'a.json': before }), { sandbox: 'local' });
+    await act(await create(), bash(`sed -i 's/1/[1/; s/3/3]/' a.json`));
+    screen = belayOnTerminal(['review'], { cwd: root, env });
+    const anyway = /anyway \[y\/N\]\? /;
+    await answer(/\+\[1/, 'y');
+    await answer(/a\.json would not be valid JSON/, '', anyway);
+    await screen.sees(/Nothing was done[^]*\+\[1[^]*\?\]\? /);
+    assert.equal(read('a.json'), before);
+    screen.type('y\n');
+    await answer(/would not be valid JSON/, 'y', anyway);
+    await answer(/no longer valid JSON[^]*\+3\]/, 'q');
+    assert.deepEqual([await screen.status, read('a.json')], [0, before.replace('1', '[1')]);
   });
 });

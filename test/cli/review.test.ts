@@ -51,6 +51,43 @@ describe('review in a terminal', () => {
     await exits(2, 'undo', 'last');
   });
 
+  it('undoes rejections, and breaks JSON only when told to', async () => {
+    const before = '[\n1,\n2,\n3\n]\n';
+    const { exits, flags, read, root, model } = await start(
+      { 'a.json': before, f: 'old\n' },
+      bash(`sed -i 's/1/[1/; s/3/3]/' a.json; echo new >f`),
+      say('Done.'),
+    );
+    await exits(0, 'run', 'Go.', ...flags);
+    await exits(0, 'reject', 'last', 'a.json');
+    await exits(0, 'reject', 'last', 'f');
+    assert.match((await exits(2, 'undo', 'last')).stderr, /--rejection/);
+    assert.equal((await exits(0, 'undo', 'last', '--rejection')).stdout, 'Undid 1 hunk in 1 file:\n  f\n');
+    const decision = found(
+      (await exits(0, 'status', 'last')).stdout,
+      /--decision ID.*\n {2}(\d+) .* reject +a\.json\n/,
+    );
+    await exits(0, 'undo', 'last', '--decision', decision);
+    await exits(2, 'undo', 'last', '--rejection');
+    model.push(bash('cat f'), say('Done.'));
+    await exits(0, 'resume', 'last');
+    assert.match(JSON.stringify(model.requests.at(-1)), /undid their rejection in f\.[^]*new/);
+
+    await exits(0, 'accept', 'last', 'f');
+    git(root, 'checkout', 'f');
+    await exits(0, 'sync');
+    await exits(0, 'undo', 'last');
+    const { stdout } = await exits(0, 'status', 'last');
+    assert.match(stdout, /has 3 hunks in 2 files/);
+
+    const half = ['last', '--hunk', found(stdout, /(\S+) +line 2 /)];
+    for (const verb of ['accept', 'reject'])
+      assert.match((await exits(5, verb, ...half)).stderr, /valid JSON[^]*all of its hunks[^]*--allow-invalid-json/);
+    assert.equal(read('a.json'), before);
+    await exits(0, 'accept', ...half, '--allow-invalid-json');
+    assert.equal(read('a.json'), before.replace('1', '[1'));
+  });
+
   it('takes, drops and redoes displaced changes', async () => {
     const all = (text) => ({ take: text, drop: text, redo: text });
     const { exits, flags, read, root, model } = await start(all('old\n'), bash('sed -i s/old/agent/ *'), say('Done.'));

@@ -42,5 +42,5 @@ export function reviewOf(count: number, rest: Partial<Review> = {}): Review {
     linesRemoved: 0,
     hunks: [],
   }));
-  return { files, conflicts: [], skipped: [], undelivered: [], undoable: [], ...rest };
+  return { files, conflicts: [], skipped: [], undelivered: [], undoable: [], revisions: [], ...rest };
 }

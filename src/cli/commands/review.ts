@@ -1,7 +1,7 @@
 import { openCorrections } from '../../harness/protocol/rules';
 import { counted } from '../../harness/protocol/wording';
 import type { Session } from '../../harness/session/api';
-import { Problem, toProblem } from '../../problem';
+import { Problem } from '../../problem';
 import { canAsk } from '../answer';
 import { withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
@@ -51,30 +51,24 @@ async function reviewAtPrompt(session: Session, checks: string[] | undefined, te
     return EXIT.done;
   }
 
-  const decisions = new Decisions(session);
   const leaving = new AbortController();
+  const decisions = new Decisions(session, terminal, leaving.signal);
   const interrupted = stopOnSignal(session, terminal);
   interrupted.addEventListener('abort', () => leaving.abort());
   terminal.tell('Type a key and Enter: y accepts, n rejects, s skips, q quits, ? lists all.', 'dim');
-  // Whatever ends the prompt, the rejections so far are carried out.
-  const failure = await promptForEach({ session, terminal, decisions, checks, leaving }).then(
-    () => undefined,
-    toProblem,
-  );
+  await promptForEach({ session, terminal, decisions, checks, leaving });
 
-  const rejected = await decisions.carryOutRejections();
-  if (!failure) await rememberAtPrompt(session, decisions.toRemember, terminal, interrupted);
+  await rememberAtPrompt(session, decisions.toRemember, terminal, interrupted);
+  const rejected = decisions.count('reject');
   const last = await session.review();
   const pending = stopsOf(last).length;
   terminal.print(
-    `Accepted ${counted(decisions.accepted, 'hunk')}, rejected ${rejected.hunks}, left ${pending} pending.`,
+    `Accepted ${counted(decisions.count('accept'), 'hunk')}, rejected ${rejected}, left ${pending} pending.`,
     'bold',
   );
-  for (const warning of rejected.warnings) terminal.warn(warning);
   warnAboutReview(session.id, last, terminal);
-  if (rejected.hunks > 0) terminal.tell(`The agent hears of rejections with: belay resume ${session.id}`, 'dim');
+  if (rejected > 0) terminal.tell(`The agent hears of rejections with: belay resume ${session.id}`, 'dim');
   if (openCorrections(session.events).length > 0)
     terminal.tell(`To make a rule of your last correction: belay remember ${session.id}`, 'dim');
-  if (failure) throw failure;
   return interrupted.aborted ? EXIT.interrupted : EXIT.done;
 }

@@ -3,17 +3,24 @@ import { reportDecision } from '../output/decision';
 
 const flags = {
   accept: { value: 'ID', help: 'Undo this accept, not the newest; "belay status" gives the ids' },
+  rejection: { help: 'Undo the newest rejection, or dropped conflict' },
+  decision: { value: 'ID', help: 'Undo this decision, of any kind; "belay status" gives the ids' },
 } satisfies Flags;
 
 export const undo: CliCommand<typeof flags> = {
   name: 'undo',
-  summary: 'Take an accept back out of your files; its hunks are pending again',
+  summary: 'Take back an accept or a rejection; its hunks are pending again',
   operands: ['<session>'],
   flags,
-  run([name = ''], { accept }, context) {
-    const id = accept === undefined ? undefined : positiveInteger('accept', accept);
+  run([name = ''], { accept, rejection, decision }, context) {
+    const command = {
+      type: 'undo',
+      accept: accept === undefined ? undefined : positiveInteger('accept', accept),
+      rejection,
+      decision: decision === undefined ? undefined : positiveInteger('decision', decision),
+    } as const;
     return withSession(name, context, async (session) =>
-      reportDecision('Undid', await session.execute({ type: 'undo', accept: id }), context.terminal),
+      reportDecision('Undid', await session.execute(command), context.terminal),
     );
   },
 };

@@ -4,6 +4,7 @@ import { resultLine, runTitle } from '../../harness/protocol/checks';
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
+import { DECISION_NAMES } from '../../harness/protocol/review';
 import { draftedText } from '../../harness/protocol/rules';
 import { judgementText } from '../../harness/protocol/judgement';
 import { extensionText } from '../../harness/protocol/limits';
@@ -119,6 +120,11 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
     case 'rejected':
       return [
         `Rejected ${counted(event.hunks, 'hunk')}${event.reason ? `: ${event.reason}` : ''}`,
+        pathsText(event.changed),
+      ];
+    case 'proposal_restored':
+      return [
+        `Restored the proposal: ${DECISION_NAMES[event.kind]} #${event.undoes} is undone`,
         pathsText(event.changed),
       ];
     case 'rewound':

@@ -1,80 +1,67 @@
-import type { Decision } from '../../harness/protocol/commands';
+import type { CommandOf, Decision } from '../../harness/protocol/commands';
+import type { SessionEvent } from '../../harness/protocol/events';
+import { DECISION_NAMES } from '../../harness/protocol/review';
 import type { Session } from '../../harness/session/api';
-import { hunkStopsOf, type HunkStop, type Stop } from './stops';
+import type { Terminal } from '../output/terminal';
+import { decideOrAsk } from './invalid-json';
+import { idOf, type Stop } from './stops';
 
-type Entry = { keys: string[] } & (
-  | { verb: 'skip' }
-  | { verb: 'reject'; reason: string | undefined; remember: boolean }
-  | { verb: 'accept'; event: number | undefined; hunks: number }
-);
+type Entry =
+  | { kind: 'skip'; ids: string[] }
+  | { kind: keyof typeof DECISION_NAMES; event: number; hunks: number; remember?: boolean };
 
-/**
- * What the user has decided at the prompt. An accept is written at once. A session cannot undo a rejection, so those
- * wait here until `carryOutRejections`.
- */
+const DECISION_EVENTS = new Set<SessionEvent['type']>(['accepted', 'rejected', 'conflict_resolved']);
+
+/** What the user has decided at the prompt, so that it can be counted and undone step by step. */
 export class Decisions {
-  /** The events of the rejections, once carried out, that are to become rules. */
-  readonly toRemember: number[] = [];
   private readonly entries: Entry[] = [];
 
-  constructor(private readonly session: Session) {}
+  constructor(
+    private readonly session: Session,
+    private readonly terminal: Terminal,
+    private readonly leaving: AbortSignal,
+  ) {}
 
-  get accepted(): number {
-    return this.entries.reduce((sum, entry) => sum + (entry.verb === 'accept' ? entry.hunks : 0), 0);
+  /** The events of the rejections that are to become rules. */
+  get toRemember(): number[] {
+    return this.entries.flatMap((entry) => (entry.kind === 'reject' && entry.remember ? [entry.event] : []));
   }
 
-  undecided(stops: Stop[]): Stop[] {
-    const decided = new Set(this.entries.flatMap((entry) => (entry.verb === 'accept' ? [] : entry.keys)));
-    return stops.filter(({ key }) => !decided.has(key));
+  count(kind: 'accept' | 'reject'): number {
+    return this.entries.reduce((sum, entry) => sum + (entry.kind === kind ? entry.hunks : 0), 0);
+  }
+
+  /** A skipped hunk keeps its id, since only a decision on a hunk above it would change that. */
+  unskipped(stops: Stop[]): Stop[] {
+    const skipped = new Set(this.entries.flatMap((entry) => (entry.kind === 'skip' ? entry.ids : [])));
+    return stops.filter((stop) => !skipped.has(idOf(stop)));
   }
 
   skip(stops: Stop[]): void {
-    this.entries.push({ verb: 'skip', keys: keysOf(stops) });
+    this.entries.push({ kind: 'skip', ids: stops.map(idOf) });
   }
 
-  reject(stops: HunkStop[], reason: string | undefined, remember = false): void {
-    this.entries.push({ verb: 'reject', keys: keysOf(stops), reason, remember });
-  }
-
-  async accept(stops: HunkStop[]): Promise<Decision> {
-    const decision = await this.session.execute({ type: 'accept', hunks: stops.map(({ hunk }) => hunk.id) });
-    if (decision.paths.length > 0) {
-      const event = this.session.events.findLast(({ type }) => type === 'accepted')?.id;
-      this.entries.push({ verb: 'accept', keys: keysOf(stops), event, hunks: decision.hunks });
-    }
+  async decide(command: CommandOf<'accept' | 'reject'>, remember = false): Promise<Decision> {
+    const decision = await decideOrAsk(this.session, command, this.terminal, this.leaving);
+    if (decision.paths.length > 0) this.record(command.type, decision.hunks, remember);
     return decision;
   }
 
-  /** Takes back the newest decision, and says which kind it was. */
-  async undo(): Promise<Entry['verb'] | undefined> {
+  async resolve(id: string, choice: CommandOf<'resolve_conflict'>['choice']): Promise<void> {
+    await this.session.execute({ type: 'resolve_conflict', id, choice });
+    this.record(choice, 1);
+  }
+
+  /** Takes back the newest decision, and says what it was. */
+  async undo(): Promise<string | undefined> {
     const last = this.entries.at(-1);
-    if (last?.verb === 'accept') await this.session.execute({ type: 'undo', accept: last.event });
-    return this.entries.pop()?.verb;
+    if (last && last.kind !== 'skip') await this.session.execute({ type: 'undo', decision: last.event });
+    this.entries.pop();
+    return last && { ...DECISION_NAMES, skip: 'skip' }[last.kind];
   }
 
-  async carryOutRejections(): Promise<Pick<Decision, 'hunks' | 'warnings'>> {
-    const pending = new Map(hunkStopsOf(await this.session.review()).map(({ key, hunk }) => [key, hunk]));
-    const total = { hunks: 0, warnings: [] as string[] };
-    // Renames go last: rejecting one changes the path, and so the ids, of the file's other hunks.
-    for (const renames of [false, true]) {
-      for (const entry of this.entries) {
-        if (entry.verb !== 'reject') continue;
-        const hunks = entry.keys
-          .flatMap((key) => pending.get(key) ?? [])
-          .filter(({ kind }) => (kind === 'rename') === renames)
-          .map(({ id }) => id);
-        if (hunks.length === 0) continue;
-        const decision = await this.session.execute({ type: 'reject', hunks, reason: entry.reason });
-        const event = entry.remember && this.session.events.findLast(({ type }) => type === 'rejected');
-        if (event) this.toRemember.push(event.id);
-        total.hunks += decision.hunks;
-        total.warnings.push(...decision.warnings);
-      }
-    }
-    return total;
+  private record(kind: keyof typeof DECISION_NAMES, hunks: number, remember = false): void {
+    const event = this.session.events.findLast(({ type }) => DECISION_EVENTS.has(type));
+    if (event) this.entries.push({ kind, event: event.id, hunks, remember });
   }
-}
-
-function keysOf(stops: Stop[]): string[] {
-  return stops.map(({ key }) => key);
 }

@@ -7,7 +7,7 @@ import type { Terminal } from '../output/terminal';
 import { columns, oneLine } from '../output/text';
 import { checkAtPrompt } from './check';
 import type { Decisions } from './decisions';
-import { stopsOf, type HunkStop, type Stop } from './stops';
+import { idOf, stopsOf, type HunkStop, type Stop } from './stops';
 
 export interface Sitting {
   session: Session;
@@ -26,7 +26,7 @@ type Keys = Record<string, [help: string, act: () => unknown, then?: 'stay']>;
 export async function promptForEach(sitting: Sitting): Promise<void> {
   const { session, terminal, decisions, leaving } = sitting;
   while (!leaving.signal.aborted) {
-    const open = decisions.undecided(stopsOf(await session.review()));
+    const open = decisions.unskipped(stopsOf(await session.review()));
     const [stop] = open;
     const left = `(${open.length} left)`;
     if (!stop) {
@@ -54,7 +54,7 @@ async function ask(sitting: Sitting, question: string, own: Keys, onEnter = ''):
   const { terminal, leaving } = sitting;
   const keys: Keys = {
     ...own,
-    u: ['undo the last accept, rejection or skip', () => undo(sitting)],
+    u: ['undo the last decision or skip', () => undo(sitting)],
     q: ['quit; what you decided holds, and the rest stays pending', () => leaving.abort()],
     '?': ['show this help', () => showHelp(keys, terminal), 'stay'],
   };
@@ -92,26 +92,28 @@ function hunkKeys(sitting: Sitting, stop: HunkStop, open: Stop[]): Keys {
   };
 }
 
-function conflictKeys({ session, decisions }: Sitting, stop: { key: string; conflict: Conflict }): Keys {
-  const resolve = (choice: 'take' | 'drop' | 'redo') => (): Promise<undefined> =>
-    session.execute({ type: 'resolve_conflict', id: stop.conflict.id, choice });
+function conflictKeys({ decisions }: Sitting, stop: { conflict: Conflict }): Keys {
+  const resolve = (choice: 'take' | 'drop' | 'redo') => (): Promise<void> =>
+    decisions.resolve(stop.conflict.id, choice);
   return {
     t: ["take the agent's change: it becomes a hunk, to accept over yours", resolve('take')],
-    d: ['drop it, and keep yours; this cannot be undone', resolve('drop')],
-    r: ['redo: the agent makes it anew when the session goes on; this cannot be undone', resolve('redo')],
+    d: ['drop it, and keep yours', resolve('drop')],
+    r: ['redo: the agent makes it anew when the session goes on', resolve('redo')],
     s: ['skip it for now', () => decisions.skip([stop])],
   };
 }
 
 async function accept({ decisions, terminal }: Sitting, stops: HunkStop[]): Promise<void> {
-  const { warnings, held } = await decisions.accept(stops);
+  const { warnings, held } = await decisions.decide({ type: 'accept', hunks: stops.map(idOf) });
   for (const warning of warnings) terminal.warn(warning);
   for (const { path, reason } of held) terminal.warn(oneLine(`${path} is still pending: ${reason}`));
 }
 
 async function reject({ decisions, terminal, leaving }: Sitting, stops: HunkStop[], remember = false): Promise<void> {
   const reason = await readAnswer(terminal, 'Reason for the agent (Enter for none): ', leaving.signal);
-  if (reason !== undefined) decisions.reject(stops, reason || undefined, remember);
+  if (reason === undefined) return;
+  const { warnings } = await decisions.decide({ type: 'reject', hunks: stops.map(idOf), reason }, remember);
+  for (const warning of warnings) terminal.warn(warning);
 }
 
 function check({ session, terminal, checks }: Sitting, hunks: string[]): Promise<void> {
@@ -119,8 +121,8 @@ function check({ session, terminal, checks }: Sitting, hunks: string[]): Promise
 }
 
 async function undo({ decisions, terminal }: Sitting): Promise<void> {
-  const verb = await decisions.undo();
-  terminal.tell(verb ? `Undid the ${verb === 'reject' ? 'rejection' : verb}.` : 'There is nothing to undo.', 'yellow');
+  const undone = await decisions.undo();
+  terminal.tell(undone ? `Undid the ${undone}.` : 'There is nothing to undo.', 'yellow');
 }
 
 function showHelp(keys: Keys, terminal: Terminal): void {

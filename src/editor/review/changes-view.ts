@@ -20,6 +20,7 @@ export function registerChangesView(pending: PendingReview): vscode.Disposable {
       skipped = [],
       undelivered = [],
       undoable = [],
+      revisions = [],
       branchSwitch,
     } = pending.now?.review ?? {};
     const summary = `${counted(idsOf(files).length, 'change')} in ${counted(files.length, 'file')}`;
@@ -30,7 +31,7 @@ export function registerChangesView(pending: PendingReview): vscode.Disposable {
     const keys = {
       hasChanges: files.length > 0,
       hasConflicts: conflicts.length > 0,
-      canUndo: undoable.length > 0,
+      canUndo: undoable.length + revisions.length > 0,
       onOtherBranch: branchSwitch !== undefined,
     };
     for (const [key, value] of Object.entries(keys)) {

@@ -5,7 +5,7 @@ import { registerCommand } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSession } from '../sessions/open-session';
 import { chooseConflict, resolveConflict, showConflict, type Choice } from './conflicts';
-import { accept, reject, rejectAll, rejectWithReason, undoAccept, type Decide } from './decisions';
+import { accept, reject, rejectAll, rejectWithReason, undoDecision, type Decide } from './decisions';
 import { closeFinished, openAllDiffs, openDiff } from './diff';
 import { findAgain, idsOf, inOrder, placeBeyond, placesOf } from './places';
 import type { Row } from './rows';
@@ -66,7 +66,7 @@ export function registerReviewCommands(current: CurrentSession, walk: Walk): vsc
 
   async function undo(open: OpenSession, id?: unknown): Promise<void> {
     const before = (await open.review()).files;
-    const paths = await undoAccept(open, typeof id === 'number' ? id : undefined);
+    const paths = await undoDecision(open, typeof id === 'number' ? id : undefined);
     const places = placesOf(inOrder((await open.review()).files).filter(({ path }) => paths.includes(path)));
     const restored = places.find((place) => !findAgain(before, place));
     if (restored) await walk.show(open, restored);

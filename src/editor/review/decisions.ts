@@ -1,5 +1,6 @@
 import * as vscode from 'vscode';
 import type { CommandOf, Decision } from '../../harness/protocol/commands';
+import { DECISION_NAMES } from '../../harness/protocol/review';
 import { counted, listed } from '../../harness/protocol/wording';
 import { Problem } from '../../problem';
 import { reportWarning } from '../report';
@@ -56,7 +57,6 @@ export async function rejectWithReason(open: OpenSession, hunks: string[]): Prom
   if (reason !== undefined) await reject(open, hunks, reason.trim() || undefined);
 }
 
-/** A rejection cannot be undone, so rejecting everything asks first. */
 export async function rejectAll(open: OpenSession, hunks: string[]): Promise<void> {
   const choice = await vscode.window.showWarningMessage(
     `Reject ${counted(hunks.length, 'pending change')}?`,
@@ -68,24 +68,31 @@ export async function rejectAll(open: OpenSession, hunks: string[]): Promise<voi
   else if (choice) await rejectWithReason(open, hunks);
 }
 
-/** With no id, the only accept that can be undone, or the one that the user picks. Resolves to the paths it touched. */
-export async function undoAccept(open: OpenSession, id?: number): Promise<string[]> {
-  const { undoable } = await open.review();
-  const items = undoable.map((each) => ({
-    label: listed(each.paths),
-    description: `accepted at ${new Date(each.at).toLocaleTimeString(vscode.env.language)}`,
-    id: each.id,
+/** With no id, the only decision that can be undone, or the one that the user picks. Resolves to the paths it touched. */
+export async function undoDecision(open: OpenSession, id?: number): Promise<string[]> {
+  const { undoable, revisions = [] } = await open.review();
+  const accepts = undoable.map(({ paths, ...rest }) => ({
+    ...rest,
+    kind: 'accept' as const,
+    changed: { paths, count: paths.length },
   }));
+  const items = [...accepts, ...revisions]
+    .sort((a, b) => b.id - a.id)
+    .map((each) => ({
+      label: listed(each.changed.paths, each.changed.count),
+      description: `${DECISION_NAMES[each.kind]} at ${new Date(each.at).toLocaleTimeString(vscode.env.language)}`,
+      id: each.id,
+    }));
   if (id === undefined && items.length > 1) {
-    const placeHolder = 'Newest first. Its changes leave your files, and wait for review again.';
-    id = (await vscode.window.showQuickPick(items, { title: 'Undo Accept', placeHolder }))?.id;
+    const placeHolder = 'Newest first. Its changes wait for review again.';
+    id = (await vscode.window.showQuickPick(items, { title: 'Undo Accept or Rejection', placeHolder }))?.id;
     if (id === undefined) return [];
   }
-  const chosen = id ?? undoable[0]?.id;
+  const chosen = id ?? items[0]?.id;
   const paths = undoable.find((each) => each.id === chosen)?.paths ?? [];
   return open.holdingSync(async () => {
     if (!(await saveOwnFiles(open, paths, 'Undo'))) return [];
-    const decision = await open.session.execute({ type: 'undo', accept: chosen });
+    const decision = await open.session.execute({ type: 'undo', decision: chosen });
     reportDecision(decision);
     return decision.paths;
   });

@@ -72,8 +72,16 @@ export const commandSchema = z.discriminatedUnion('type', [
     checks: checkCommandsSchema.optional(),
     trustProject: z.boolean().optional(),
   }),
-  /** Undoes the accept with this event id, or the newest one. Its hunks are pending again. */
-  z.object({ type: z.literal('undo'), accept: z.number().optional() }),
+  /**
+   * Undoes a decision, whose hunks are then pending again: by default the newest accept, or with `rejection` the newest
+   * rejection or dropped conflict. `accept` is the event id of an accept, and `decision` that of any decision.
+   */
+  z.object({
+    type: z.literal('undo'),
+    accept: z.number().optional(),
+    rejection: z.boolean().optional(),
+    decision: z.number().optional(),
+  }),
   /** Takes back the write to the project's memory that a `memory_changed` event names. */
   z.object({ type: z.literal('undo_memory'), changeId: z.string() }),
   /** Brings the user's changes into the proposal. `followBranch` agrees to do so after a branch switch. */

@@ -239,6 +239,18 @@ const workspaceEvents = [
     proposed: hashSchema,
     /** Later changes of the agent's that the taken one displaced. */
     conflicts: z.array(conflictSchema).optional(),
+    /** When one rejection dropped this conflict along with more: the id of that rejection's first event. */
+    partOf: z.number().optional(),
+  }),
+  /** The undo of the decision whose event is `undoes`. An accept's has one only if the proposal had lost its changes. */
+  event('proposal_restored', {
+    undoes: z.number(),
+    kind: z.enum(['accept', 'reject', 'take', 'drop', 'redo']),
+    proposed: hashSchema,
+    changed: pathSummary,
+    conflicts: z.array(conflictSchema),
+    /** The ids of the conflicts that the decision had caused. */
+    withdrawn: z.array(z.string()).optional(),
   }),
 ] as const;
 

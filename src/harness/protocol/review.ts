@@ -65,6 +65,25 @@ export interface FileChange {
   hunks: Hunk[];
 }
 
+/** A rejection, or a choice about a conflict. Unlike an accept, it changes only the proposal. */
+export interface Revision {
+  /** That of its `rejected` or `conflict_resolved` event. */
+  id: number;
+  at: number;
+  kind: 'reject' | 'take' | 'drop' | 'redo';
+  /** How many files it concerns, and the first few. */
+  changed: { count: number; paths: string[] };
+}
+
+/** What to call each decision. */
+export const DECISION_NAMES = {
+  accept: 'accept',
+  reject: 'rejection',
+  take: 'take of a conflict',
+  drop: 'drop of a conflict',
+  redo: 'request to redo a conflict',
+} as const;
+
 /** All that waits for the user's decision. */
 export interface Review {
   files: FileChange[];
@@ -77,4 +96,6 @@ export interface Review {
   branchSwitch?: { from: string; to: string };
   /** Accepts that can be undone, newest first. `id` is that of the `accepted` event. */
   undoable: { id: number; at: number; paths: string[] }[];
+  /** The other decisions that can be undone, newest first. */
+  revisions?: Revision[];
 }

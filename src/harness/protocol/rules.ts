@@ -55,11 +55,19 @@ export function isCorrection(event: SessionEvent): event is CorrectionEvent {
   return event.type === 'rejected' && event.reason !== undefined && !event.changed.paths.every(isRule);
 }
 
+/** Leaves out the rejections that the user took back, whose reasons no longer hold. */
+export function withoutUndone(events: readonly SessionEvent[]): SessionEvent[] {
+  const undone = new Set(events.flatMap((event) => (event.type === 'proposal_restored' ? [event.undoes] : [])));
+  return events.filter(({ id, type }) => type !== 'rejected' || !undone.has(id));
+}
+
 /** The corrections that no rule was drafted from, newest first. Of several edits to one file, the newest stands for all. */
 export function openCorrections(events: readonly SessionEvent[]): CorrectionEvent[] {
   const drafted = new Set(events.flatMap((event) => (event.type === 'rule_drafted' ? [event.correction] : [])));
   const newest = new Map(
-    events.filter(isCorrection).map((event) => [event.type === 'rejected' ? event.id : event.path, event]),
+    withoutUndone(events)
+      .filter(isCorrection)
+      .map((event) => [event.type === 'rejected' ? event.id : event.path, event]),
   );
   return [...newest.values()].filter(({ id }) => !drafted.has(id)).sort((a, b) => b.id - a.id);
 }

@@ -8,6 +8,8 @@ import type { BodyOf, EventOf, FileWrite } from '../protocol/events';
 import type { Skipped } from '../protocol/review';
 import { listed } from '../protocol/wording';
 import type { WriteRequest } from './live/write-live';
+import { undoNote } from './notes';
+import { summarize } from './state';
 import { pauseOnOtherBranch, sync } from './sync';
 import { proposalOf, stateOf, type Workspace } from './workspace';
 
@@ -46,7 +48,7 @@ export function accept(workspace: Workspace, selection: Selection): Promise<Deci
 }
 
 /** Takes an accept back out of the user's files, keeping what they have changed since. */
-export function undo(workspace: Workspace, acceptId: number | undefined): Promise<Decision> {
+export function undoAccept(workspace: Workspace, acceptId: number | undefined): Promise<Decision> {
   return withFolder(workspace, async () => {
     const { base, undoable } = stateOf(workspace);
     const undoes = acceptId ?? [...undoable.keys()].at(-1);
@@ -55,7 +57,7 @@ export function undo(workspace: Workspace, acceptId: number | undefined): Promis
       throw new Problem(
         'usage',
         'There is no such accept to undo.',
-        'Only an accept of this session can be undone, and only once.',
+        'Only an accept of this session can be undone, and only once. For a rejection: belay undo SESSION --rejection.',
       );
 
     const { writes, conflicts } = await workspace.worker.run('planUndo', workspace.root, base, accepted.writes);
@@ -107,15 +109,28 @@ async function complete(workspace: Workspace, intent: EventOf<'write_started'>, 
     done.map(({ path, base: move }) => [path, move.after]),
   );
   const completion = { intent: intent.id, base, paths: done.map(({ path }) => path) };
-  if (intent.undoes !== undefined)
+  if (intent.undoes !== undefined) {
+    await repropose(workspace, intent.undoes, completion.paths);
     workspace.log.append({ type: 'accept_undone', undoes: intent.undoes, ...completion });
-  else
+  } else
     workspace.log.append({
       type: 'accepted',
       hunks: done.length === intent.writes.length ? intent.hunks : 0,
       ...completion,
     });
   return completion.paths;
+}
+
+/** Runs before base moves back. It does nothing when the proposal still holds the accepted changes, as it mostly does. */
+async function repropose(workspace: Workspace, undoes: number, paths: string[]): Promise<void> {
+  const { proposed, undoable } = stateOf(workspace);
+  const undone = new Set(paths);
+  const writes = undoable.get(undoes)?.writes.filter(({ path }) => undone.has(path)) ?? [];
+  const { tree, conflicts } = await workspace.worker.run('planRepropose', proposalOf(workspace), writes);
+  if (tree === proposed && conflicts.length === 0) return;
+  const changed = summarize(paths);
+  workspace.log.append({ type: 'proposal_restored', undoes, kind: 'accept', proposed: tree, changed, conflicts });
+  if (tree !== proposed) workspace.log.append(undoNote('accept', changed));
 }
 
 function requestOf({ root, log }: Workspace, intent: EventOf<'write_started'>): WriteRequest {

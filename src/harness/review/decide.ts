@@ -5,13 +5,14 @@ import type { FileWrite, Layouts } from '../protocol/events';
 import type { Conflict, Hunk, Version } from '../protocol/review';
 import { breaksJson, checkBrokenJson } from './json-check';
 import { planWrites, type WantedChange, type WritePlan } from './live/plan-writes';
-import { mergeVersions, takeChange } from './merge';
+import { mergeTrees, mergeVersions, takeChange, type TreeMerge } from './merge';
 import { applyHunks } from './partial';
 import { pendingChanges, type Proposal } from './pending';
 import { pairRenames } from './renames';
 import { select } from './selection';
 import { storeVersion, type Stores } from './stores';
 import type { Tree } from './trees';
+import type { UndoableRevision } from './undo-history';
 
 /* What each of the user's decisions would do to the trees. Nothing here is logged or written to the user's folder. */
 
@@ -95,6 +96,35 @@ export function planUndo(stores: Stores, root: string, base: Tree, accepted: Fil
   });
   const plan = planWrites(stores, root, wanted);
   return plan.conflicts.length > 0 ? plan : { ...plan, conflicts: entangled };
+}
+
+/**
+ * The proposal with whatever part of an accept the user has since taken out of their files by themselves, as with
+ * `git checkout`. The sync that followed took it out of the proposal too, and an undo must leave it pending.
+ */
+export function planRepropose(stores: Stores, { base, proposed }: Proposal, accepted: FileWrite[]): TreeMerge {
+  const reapplied = accepted.map(({ path, base: moved }): [string, Version] => {
+    const sides = { base: moved.before, winner: stores.trees.get(base, path), loser: moved.after };
+    return [path, mergeVersions(stores, sides).merged];
+  });
+  return mergeTrees(stores, { base, winner: proposed, loser: stores.trees.update(base, reapplied) });
+}
+
+/** The reverse of a decision on the proposal, merged with what has happened to the proposal since. */
+export function planRestore(
+  stores: Stores,
+  { base, proposed }: Proposal,
+  { kind, from, to }: UndoableRevision,
+): TreeMerge {
+  const merge = mergeTrees(stores, { base: to, winner: proposed, loser: from });
+  if (kind !== 'take') return merge;
+  const wasAccepted = mergeTrees(stores, { base: to, winner: base, loser: from }).tree !== base;
+  if (!wasAccepted && merge.conflicts.length === 0) return merge;
+  throw new Problem(
+    'conflict',
+    `Nothing was undone, because the taken lines have ${wasAccepted ? 'been accepted' : 'changed'} since.`,
+    wasAccepted ? 'Undo that accept first.' : 'Reject or edit them instead.',
+  );
 }
 
 export interface RejectPlan {

@@ -26,8 +26,13 @@ export interface VersionMerge {
   displaced: { version: Version; line: number }[];
 }
 
+export interface TreeMerge {
+  tree: Tree;
+  conflicts: Conflict[];
+}
+
 /** Merges file by file. What the loser changed and could not keep comes back as conflicts. */
-export function mergeTrees(stores: Stores, sides: Sides<Tree>): { tree: Tree; conflicts: Conflict[] } {
+export function mergeTrees(stores: Stores, sides: Sides<Tree>): TreeMerge {
   if (sides.winner === sides.base) return { tree: sides.loser, conflicts: [] };
   const { base, winner, loser } = followRenames(stores, sides);
   const { trees } = stores;

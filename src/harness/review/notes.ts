@@ -1,5 +1,5 @@
 import type { BodyOf, PathSummary } from '../protocol/events';
-import type { Conflict, Moved, Skipped } from '../protocol/review';
+import { DECISION_NAMES, type Conflict, type Moved, type Skipped } from '../protocol/review';
 import { listed } from '../protocol/wording';
 import type { RejectPlan } from './decide';
 
@@ -38,6 +38,19 @@ export function resolutionNote({ path, text }: Conflict, choice: 'take' | 'drop'
     redo: `The user asks you to make this displaced change again, on top of their version of ${path}:`,
   };
   return note(choice === 'redo' ? 'redo' : 'conflict', [wish[choice], quoteSome([text])]);
+}
+
+export function undoNote(kind: keyof typeof DECISION_NAMES, changed: PathSummary): BodyOf<'note'> {
+  const outcome = {
+    accept: 'Your change is in your copy again, and waits for their review.',
+    reject: 'Disregard that rejection and its reason. Your change is in your copy again, and waits for their review.',
+    take: 'Your change is out of your copy again.',
+    drop: 'They have yet to decide on your displaced change.',
+    redo: 'Do not make the change again.',
+  };
+  return note('undo', [
+    `The user undid their ${DECISION_NAMES[kind]} in ${listed(changed.paths, changed.count, Infinity)}. ${outcome[kind]}`,
+  ]);
 }
 
 export function proposalEditNote(path: string): BodyOf<'note'> {

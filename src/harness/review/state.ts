@@ -132,6 +132,9 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
     case 'conflict_resolved':
       if (!event.conflicts?.some(({ id }) => id === event.conflictId)) state.conflicts.delete(event.conflictId);
       break;
+    case 'proposal_restored':
+      for (const id of event.withdrawn ?? []) state.conflicts.delete(id);
+      break;
     default:
   }
 }
@@ -148,6 +151,7 @@ const REVIEW_EVENTS = new Set<SessionEvent['type']>([
   'judged',
   'rule_drafted',
   'conflict_resolved',
+  'proposal_restored',
 ]);
 
 export function changesReview(event: SessionEvent): boolean {

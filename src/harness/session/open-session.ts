@@ -29,8 +29,8 @@ import type { StepDiff } from '../protocol/step-diff';
 import type { Timeline } from '../protocol/timeline';
 import type { SessionUpdate } from '../protocol/updates';
 import { answerQuestion } from '../abilities/questions/questions';
-import { accept, undo } from '../review/accept';
-import { editProposal, reject, resolveConflict } from '../review/revise';
+import { accept } from '../review/accept';
+import { editProposal, reject, resolveConflict, undo } from '../review/revise';
 import { sync } from '../review/sync';
 import { checkpointDiff, proposalOf, reviewOf, stateOf } from '../review/workspace';
 import { exportTrace } from '../trace/timeline/export';
@@ -270,7 +270,7 @@ export class OpenSession implements Session {
       case 'accept':
         return this.change(() => accept(workspace, command));
       case 'undo':
-        return this.change(() => undo(workspace, command.accept));
+        return this.change(() => undo(workspace, command));
       case 'reject':
         return this.change(() => reject(workspace, command));
       case 'sync':

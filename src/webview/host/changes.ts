@@ -7,7 +7,7 @@ const MAX_CONFLICT_CHARACTERS = 600;
 
 /** A review, cut to a size that does not depend on how much has changed. */
 export function panelChanges(review: Review, revision: number): PanelChanges {
-  const { files, conflicts, skipped, undelivered, branchSwitch, undoable } = review;
+  const { files, conflicts, skipped, undelivered, branchSwitch, undoable, revisions = [] } = review;
   const needsCare = ({ flag, clash }: FileChange): boolean => !!(flag ?? clash);
   return {
     revision,
@@ -23,7 +23,7 @@ export function panelChanges(review: Review, revision: number): PanelChanges {
     skipped: firstRows(skipped, (row) => row),
     undelivered: firstRows(undelivered, (row) => row),
     branchSwitch,
-    undoable: undoable.slice(0, MAX_ROWS).map(({ id }) => id),
+    undoable: [...undoable.slice(0, MAX_ROWS), ...revisions.slice(0, MAX_ROWS)].map(({ id }) => id),
   };
 }
 

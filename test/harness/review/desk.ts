@@ -3,9 +3,9 @@ import { dirname, join } from 'node:path';
 import { EventLog } from '../../../src/harness/log/event-log';
 import { openStore, storePaths } from '../../../src/harness/log/home';
 import { LOG_VERSION } from '../../../src/harness/log/log-format';
-import type { Selection } from '../../../src/harness/protocol/commands';
-import { accept, undo } from '../../../src/harness/review/accept';
-import { editProposal, reject, resolveConflict } from '../../../src/harness/review/revise';
+import type { CommandOf, Selection } from '../../../src/harness/protocol/commands';
+import { accept } from '../../../src/harness/review/accept';
+import { editProposal, reject, resolveConflict, undo } from '../../../src/harness/review/revise';
 import { bytesOf, openStores, storeVersion } from '../../../src/harness/review/stores';
 import { sync } from '../../../src/harness/review/sync';
 import { EMPTY_TREE } from '../../../src/harness/review/trees';
@@ -106,7 +106,7 @@ export async function desk(files: Contents, proposal?: Contents) {
     sync: () => sync(workspace, {}),
     accept: (selection: Selection = {}) => accept(workspace, selection),
     reject: (selection: Selection = {}) => reject(workspace, { type: 'reject', ...selection }),
-    undo: () => undo(workspace, undefined),
+    undo: (which: Omit<CommandOf<'undo'>, 'type'> = {}) => undo(workspace, { type: 'undo', ...which }),
     resolve: (conflict: string, choice: 'take' | 'drop' | 'redo') =>
       resolveConflict(workspace, { id: conflict, choice }),
     edit(path: string, content: string) {

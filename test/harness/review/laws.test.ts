@@ -82,6 +82,24 @@ describe('the laws of review', () => {
       assert.deepEqual([at.live(), at.proposed(), await at.hunks()], [base, base, []]);
     }));
 
+  it('undoing decisions, newest first, brings back each earlier review', () =>
+    holds(fc.tuple(projects, numbers), async ([[base, proposed], picks]) => {
+      const at = await desk(base!, proposed);
+      const now = async () => [at.live(), at.proposed(), (await at.hunks()).map(({ id, text }) => [id, text])];
+      const history: { before: unknown; rejection: boolean }[] = [];
+      for (const pick of picks.slice(0, 4)) {
+        const [hunks, before, rejection] = [await at.hunks(), await now(), pick % 3 > 0];
+        if (hunks.length === 0) break;
+        const selection = { hunks: [hunks[pick % hunks.length]!.id] };
+        if (await at[rejection ? 'reject' : 'accept'](selection).catch(unlessConflict))
+          history.push({ before, rejection });
+      }
+      for (const { before, rejection } of history.reverse()) {
+        await at.undo({ rejection });
+        assert.deepEqual(await now(), before);
+      }
+    }));
+
   for (const verb of ['accept', 'reject'] as const) {
     it(`to ${verb} hunk by hunk, in any order, ends like ${verb}-all`, () =>
       holds(fc.tuple(projects, numbers), async ([[base, proposed], picks]) => {

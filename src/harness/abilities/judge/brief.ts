@@ -5,6 +5,7 @@ import { textOf } from '../../protocol/content';
 import type { SessionEvent } from '../../protocol/events';
 import { planOf } from '../../protocol/modes';
 import type { FileChange, Hunk, Version } from '../../protocol/review';
+import { withoutUndone } from '../../protocol/rules';
 
 const CONTEXT_LINES = 8;
 const MAX_FILE_BYTES = 1024 * 1024;
@@ -18,7 +19,7 @@ export interface NumberedHunk {
 /** All that the user asked for, and nothing that the agent said of its work. */
 export function taskText(branch: readonly SessionEvent[]): string {
   const plan = planOf(branch);
-  const said = branch.flatMap((event) => {
+  const said = withoutUndone(branch).flatMap((event) => {
     if (event.type === 'user_message') return [textOf(event.content)];
     if (event.type === 'question_asked') return [`The user was asked: ${event.question}`];
     if (event.type === 'question_closed') return [`Their answer: ${event.answer ?? 'none'}`];

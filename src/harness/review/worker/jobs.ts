@@ -5,7 +5,16 @@ import { buildContext } from '../../environment/build-context';
 import { sessionsOverQuota, sweepBlobs } from '../../housekeeping/sweep';
 import type { Version } from '../../protocol/review';
 import { withSteps, type Move } from '../blame';
-import { planAccept, planEdit, planReject, planSelection, planTake, planUndo } from '../decide';
+import {
+  planAccept,
+  planEdit,
+  planReject,
+  planRepropose,
+  planRestore,
+  planSelection,
+  planTake,
+  planUndo,
+} from '../decide';
 import { judgeScan, storeFetched } from '../intake';
 import { findRepository } from '../live/git';
 import { listFolder } from '../live/list-folder';
@@ -25,6 +34,8 @@ export type JobContext = Stores & LongJob;
 export const jobs = {
   planAccept,
   planUndo,
+  planRepropose,
+  planRestore,
   planReject,
   planSelection,
   planEdit,

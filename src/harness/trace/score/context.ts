@@ -3,6 +3,7 @@ import { itemText, type ContextItem } from '../../context/items';
 import { textOf } from '../../protocol/content';
 import { isMainRequest } from '../../protocol/context';
 import type { SessionEvent } from '../../protocol/events';
+import { withoutUndone } from '../../protocol/rules';
 import { shareOf, type Score } from '../../protocol/score';
 
 const CUT_MARK = /^\[(\d+) bytes cut here\./m;
@@ -45,12 +46,12 @@ function fidelity(sent: readonly SessionEvent[], shown: ContextItem[]): Score['c
   const isShown = new Set(shown.map(({ event }) => event));
   const says = (words: string, wanted: (item: ContextItem) => boolean): boolean =>
     shown.some((item) => (item.kind === 'summary' ? item.kept : wanted(item) ? shownText(item) : '').includes(words));
-  const verdicts = sent.flatMap((event, index): [id: number, isKept: boolean][] => {
+  const verdicts = withoutUndone(sent).flatMap((event, index, standing): [id: number, isKept: boolean][] => {
     if (event.type === 'user_message') return [[event.id, isShown.has(event.id)]];
     if (event.type === 'rejected' && event.reason)
       return [[event.id, says(event.reason, (item) => item.kind === 'note' && item.event > event.id)]];
     if (event.type !== 'question_closed' || !event.answer) return [];
-    const step = sent.slice(0, index).findLast(({ type }) => type === 'reply');
+    const step = standing.slice(0, index).findLast(({ type }) => type === 'reply');
     return [[event.id, says(event.answer, (item) => item.kind === 'result' && item.reply === step?.id)]];
   });
   const lost = verdicts.flatMap(([id, isKept]) => (isKept ? [] : [id]));

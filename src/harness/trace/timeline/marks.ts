@@ -4,6 +4,7 @@ import type { SessionEvent } from '../../protocol/events';
 import { judgementText } from '../../protocol/judgement';
 import { extensionText } from '../../protocol/limits';
 import { memoryChangeText } from '../../protocol/memory';
+import { DECISION_NAMES } from '../../protocol/review';
 import { draftedText } from '../../protocol/rules';
 import type { Span, SpanKind } from '../../protocol/timeline';
 import { counted, listed, sized } from '../../protocol/wording';
@@ -62,6 +63,9 @@ export function markOf(event: SessionEvent): Mark | undefined {
       return ['review', `You accepted ${counted(event.hunks, 'hunk')}`, event.paths.join('\n')];
     case 'accept_undone':
       return ['review', 'You undid an accept', event.paths.join('\n')];
+    case 'proposal_restored':
+      if (event.kind === 'accept') return undefined;
+      return ['review', `You undid a ${DECISION_NAMES[event.kind]}`, event.changed.paths.join('\n')];
     case 'rejected':
       return ['review', `You rejected ${counted(event.hunks, 'hunk')}`, event.reason];
     case 'rule_drafted':

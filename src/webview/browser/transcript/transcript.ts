@@ -5,6 +5,7 @@ import type { EventOf, ProblemReport, SessionEvent } from '../../../harness/prot
 import { judgementText } from '../../../harness/protocol/judgement';
 import { extensionText } from '../../../harness/protocol/limits';
 import type { MemoryChange } from '../../../harness/protocol/memory';
+import { DECISION_NAMES } from '../../../harness/protocol/review';
 import { draftedText, isCorrection } from '../../../harness/protocol/rules';
 import { setupOutputId } from '../../../harness/protocol/setup';
 import { leftOpenText } from '../../../harness/protocol/tasks';
@@ -210,6 +211,10 @@ function newItems(event: SessionEvent): Item[] {
       return remark('check', `Accepted ${counted(event.hunks, 'change')} in ${listed(event.paths)}`);
     case 'accept_undone':
       return remark('discard', `Undid the accept in ${listed(event.paths)}`);
+    case 'proposal_restored': {
+      const files = listed(event.changed.paths, event.changed.count);
+      return event.kind === 'accept' ? [] : remark('discard', `Undid the ${DECISION_NAMES[event.kind]} in ${files}`);
+    }
     case 'rewound':
       return remark(event.forkOf ? 'repo-forked' : 'history', `${event.forkOf ? 'Forked' : 'Rewound'} here`);
     case 'proposal_edited':
@@ -254,6 +259,8 @@ function unfinishedAfter({ unfinished: before, last }: Transcript, event: Sessio
       return before ?? 'rejected';
     case 'conflict_resolved':
       return event.choice === 'redo' ? (before ?? 'redo') : before;
+    case 'proposal_restored':
+      return before === (event.kind === 'reject' ? 'rejected' : event.kind) ? undefined : before;
     case 'plan_approved':
       return 'stopped';
     // What is left may be a task or results that no reply has answered.
