@@ -1,8 +1,10 @@
+import { obeyedBy } from '../abilities/instructions/sources';
 import type { Version } from '../protocol/review';
 import type { FilePair } from './file-diff';
 import { aliasFinder, MAX_ALIASES } from './links';
 import { decodeIgnoreFile, MAX_IGNORE_FILE_BYTES } from './live/ignore-files';
 import { isGitFolder, looseName } from './paths';
+import { findReferences, looseKey } from './references';
 import { hasSecretName } from './secrets';
 import { bytesOf, type Stores } from './stores';
 import type { Tree } from './trees';
@@ -10,11 +12,35 @@ import type { Tree } from './trees';
 const GIT_HOOKS =
   '(pre|post)-(commit|push|rebase|merge|checkout|rewrite|applypatch|merge-commit)|(prepare-)?commit-msg|reference-transaction';
 
+/** These choose where packages come from, or what runs to install them. Manifests and lockfiles are not among them. */
+const PACKAGE_MANAGER_SETTINGS = [
+  ...[
+    '.npmrc',
+    '.yarnrc(.ya?ml)?',
+    '.yarn/(plugins|releases)',
+    '(.pnpmfile|pnpmfile).[cm]?js',
+    '.pnpmrc',
+    '(.bunfig|bunfig).toml',
+  ],
+  ...[
+    'pip.(conf|ini)',
+    'uv.toml',
+    '.condarc',
+    '.cargo/config(.toml)?',
+    '.bundle/config',
+    '.gemrc',
+    'nuget.config',
+    '.mvn',
+  ],
+];
+
 /** Each pattern is tried on `/path/`, in lower case, so it matches whole names at any depth. */
 const FLAGS: [RegExp, string][] = [
-  [/\/\.belay\//, 'Belay obeys this file'],
-  [/\/(\.vscode|\.idea|\.devcontainer(\.json)?|[^/]*\.code-workspace)\//, 'your editor obeys this file'],
-  [/\/(\.mcp\.json|\.claude|\.cursor|\.codex|\.gemini)\//, 'other agents on your machine obey this file'],
+  [/\/(\.vscode|\.zed|\.idea|\.devcontainer(\.json)?|[^/]*\.code-workspace)\//, 'your editor obeys this file'],
+  [
+    new RegExp(`/(${PACKAGE_MANAGER_SETTINGS.join('|').replaceAll('.', '\\.')})/`),
+    'your package manager obeys this file',
+  ],
   [/\/(\.envrc|\.?mise\.toml)\//, 'your shell may run this file'],
   [
     new RegExp(`/(\\.husky|\\.githooks|\\.pre-commit-config\\.ya?ml|\\.?lefthook(-local)?\\.\\w+)/|/(${GIT_HOOKS})/$`),
@@ -52,24 +78,37 @@ export function flagOf(stores: Stores, { path, oldPath, before, after }: FilePai
   return widens ? 'files that you ignore could enter the sandbox' : undefined;
 }
 
-/** Gives a function that flags a change which the host would obey under another name, through a link in these trees. */
-export function linkFlagger(stores: Stores, trees: Tree[]): (pair: FilePair) => string | undefined {
-  let aliasesOf: ((path: string) => string[]) | undefined;
+/** Gives a function that flags a change which is obeyed under another name: through a link, or as an import. */
+export function referenceFlagger(stores: Stores, trees: Tree[], root?: string): (pair: FilePair) => string | undefined {
+  let found: { aliasesOf(path: string): string[]; importers: Map<string, string> } | undefined;
+  const find = (): NonNullable<typeof found> => {
+    const { links, importers } = findReferences(stores, trees, root, (path) => flagOfPath(path) !== undefined);
+    return { aliasesOf: aliasFinder(links), importers };
+  };
   return ({ path, oldPath }) => {
-    aliasesOf ??= aliasFinder(stores, trees);
-    for (const aliases of [aliasesOf(path), oldPath === undefined ? [] : aliasesOf(oldPath)]) {
+    found ??= find();
+    const { importers } = found;
+    const importFlag = (name: string): string | undefined => {
+      const importer = importers.size > 0 ? importers.get(looseKey(name)) : undefined;
+      return importer && `agents obey this file, since ${importer} imports it`;
+    };
+    for (const name of oldPath === undefined ? [path] : [path, oldPath]) {
+      const aliases = found.aliasesOf(name);
       for (const alias of aliases) {
-        const flag = flagOfPath(alias);
+        const flag = flagOfPath(alias) ?? importFlag(alias);
         if (flag) return `${flag}, through a link, as ${alias}`;
       }
       if (aliases.length > MAX_ALIASES) return 'too many links lead to this file to check them all';
+      if (importFlag(name)) return importFlag(name);
     }
     return undefined;
   };
 }
 
 function flagOfPath(path: string): string | undefined {
-  const loose = `/${path.split(/[/\\]/).map(looseName).join('/')}/`;
+  const loose = looseKey(path);
+  const reader = obeyedBy(loose);
+  if (reader) return reader === 'belay' ? 'Belay obeys this file' : 'other agents on your machine obey this file';
   return FLAGS.find(([pattern]) => pattern.test(loose))?.[1];
 }
 

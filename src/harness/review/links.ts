@@ -1,20 +1,14 @@
-import { posix } from 'node:path';
 import { looseName } from './paths';
-import { bytesOf, type Stores } from './stores';
-import type { Tree } from './trees';
+import type { References } from './references';
 
 export const MAX_ALIASES = 256;
 
-/** Gives the other paths that lead to a file through the links of these trees; no more than one past `MAX_ALIASES`. */
-export function aliasFinder(stores: Stores, trees: Tree[]): (path: string) => string[] {
+/** Gives the other paths that lead to a file through these links; no more than one past `MAX_ALIASES`. */
+export function aliasFinder(links: References['links']): (path: string) => string[] {
   const linksTo = new Map<string, Set<string>>();
   const linksThrough = new Map<string, string[]>();
-  for (const [link, entry] of trees.flatMap((tree) => stores.trees.links(tree))) {
-    const text = bytesOf(stores, entry).toString().replaceAll('\\', '/');
-    if (posix.isAbsolute(text)) continue;
-    const names = posix.join(posix.dirname(link), text).split('/');
-    if (names[0] === '..') continue;
-    const scopes = scopesOf(names.filter((name) => name !== '' && name !== '.'));
+  for (const [link, path] of links) {
+    const scopes = scopesOf(path.split('/').filter((name) => name !== '' && name !== '.'));
     const target = scopes.pop() ?? '';
     linksTo.set(target, (linksTo.get(target) ?? new Set<string>()).add(link));
     for (const scope of scopes.slice(1)) {

@@ -14,6 +14,7 @@ export interface PathChange {
 type Child = FileEntry | { kind: 'folder'; hash: string };
 type Listing = ReadonlyMap<string, Child>;
 type Row = [name: string, kind: Child['kind'], hash: string, size?: number];
+type FileTest = (name: string, kind: FileEntry['kind']) => boolean;
 
 export const EMPTY_TREE: Tree = hashBytes('[]');
 
@@ -25,7 +26,7 @@ const MAX_CACHED_CHILDREN = 1_000_000;
 /** Immutable Merkle trees of files. An update or a diff costs as much as the folders that differ. */
 export class TreeStore {
   private readonly cache = new Map<Tree, Listing>();
-  private readonly linkCache = new WeakMap<Listing, [string, FileEntry][]>();
+  private readonly selections = new WeakMap<Listing, { test: FileTest; files: [string, FileEntry][] }>();
   private cachedChildren = 0;
 
   constructor(private readonly blobs: BlobStore) {}
@@ -45,17 +46,18 @@ export class TreeStore {
     return this.diff(EMPTY_TREE, this.subtree(tree, path), path).map((change) => [change.path, change.after]);
   }
 
-  /** Every link in a tree. After the first call, it costs as much as the folders that are new. */
-  links(tree: Tree): [string, FileEntry][] {
+  /** The files that pass a test. After the first call with one test, it costs as much as the folders that are new. */
+  select(tree: Tree, test: FileTest): [string, FileEntry][] {
     const listing = this.read(tree);
-    const links =
-      this.linkCache.get(listing) ??
-      [...listing].flatMap(([name, child]): [string, FileEntry][] => {
-        if (child.kind === 'folder') return this.links(child.hash).map(([path, link]) => [`${name}/${path}`, link]);
-        return child.kind === 'link' ? [[name, child]] : [];
-      });
-    this.linkCache.set(listing, links);
-    return links;
+    const known = this.selections.get(listing);
+    if (known?.test === test) return known.files;
+    const files = [...listing].flatMap(([name, child]): [string, FileEntry][] => {
+      if (child.kind === 'folder')
+        return this.select(child.hash, test).map(([path, file]) => [`${name}/${path}`, file]);
+      return test(name, child.kind) ? [[name, child]] : [];
+    });
+    this.selections.set(listing, { test, files });
+    return files;
   }
 
   /** What keeps a file from being put at `path`: a folder of that name, or a file where it needs a folder. */

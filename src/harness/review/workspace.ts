@@ -25,7 +25,7 @@ export function stateOf({ log }: Pick<Workspace, 'log'>): Readonly<WorkspaceStat
 
 export function proposalOf(workspace: Workspace): Proposal {
   const { base, proposed, layouts, movedTo } = stateOf(workspace);
-  return { base, proposed, layouts, movedTo, secrets: workspace.redactor?.secrets };
+  return { base, proposed, layouts, movedTo, root: workspace.root, secrets: workspace.redactor?.secrets };
 }
 
 export async function reviewOf(workspace: Workspace): Promise<Review> {

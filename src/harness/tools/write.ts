@@ -1,5 +1,9 @@
 import * as z from 'zod';
+import { sniffEncoding } from '../../files/encoding';
 import { GuestError, type Sandbox } from '../../sandbox/sandbox';
+import { isElisionMarker } from '../../text/elision';
+import { quote } from '../../text/cut';
+import { counted } from '../protocol/wording';
 import { withoutBom } from './editing/lines';
 import { rewritten, saveText } from './editing/save';
 import { filePath } from './schemas';
@@ -18,9 +22,30 @@ export const write: Tool<z.infer<typeof schema>> = {
     const { text, format } = await rewritten(replaces, content);
     const wrote = await saveText(sandbox, { path, text, format, replaces });
     const kept = text === withoutBom(content) ? '' : ' Its CRLF line ends were kept.';
-    return { status: 'ok', text: `${replaces ? 'Replaced' : 'Created'} ${path}.${kept}`, wrote };
+    const lost = replaces ? lossReport(replaces, text) : '';
+    return { status: 'ok', text: `${replaces ? 'Replaced' : 'Created'} ${path}.${kept}${lost}`, wrote };
   },
 };
+
+/** Says what is gone, if the file shrank. A model that abridges a file believes that the rest is still there. */
+function lossReport(replaced: Buffer, text: string): string {
+  const encoding = sniffEncoding(replaced);
+  if (encoding === 'binary') return '';
+  const linesOf = (whole: string): string[] => whole.replace(/\r?\n$/, '').split(/\r?\n/);
+  const [before, after] = [
+    linesOf(new TextDecoder(encoding === 'legacy' ? 'utf-8' : encoding).decode(replaced)),
+    linesOf(text),
+  ];
+  const [old, kept] = [new Set(before), new Set(after)];
+  const first = before.find((line) => !kept.has(line));
+  if (after.length >= before.length) return '';
+  const example = first === undefined ? '' : ` The first line that is gone was ${quote(first)}.`;
+  const marker = after.find((line) => !old.has(line) && isElisionMarker(line));
+  const warning = marker
+    ? ` ${quote(marker.trim())} was written as it is, and keeps nothing. Write the whole file again, with the lines that it stands for.`
+    : '';
+  return ` That removed ${counted(before.length - after.length, 'line')}: it had ${before.length} and has ${after.length}.${example}${warning}`;
+}
 
 async function currentBytes(sandbox: Sandbox, path: string): Promise<Buffer | undefined> {
   try {

@@ -9,7 +9,8 @@ import { openStores } from '../../review/stores';
 import { stateOf, type Workspace } from '../../review/workspace';
 import { deliver, heldInstructions, leftOut, notedInstructions } from './delivery';
 import { pathMatcher } from './rules';
-import { AGENTS_FILES, HEADING, ownPromptFile, readAgentsFile, readStack, type Stack } from './stack';
+import { AGENTS_FILES } from './sources';
+import { HEADING, ownPromptFile, readAgentsFile, readStack, type Stack } from './stack';
 import { foldersOf, TouchedPaths } from './touched';
 
 const SOURCE = 'instructions';

@@ -6,13 +6,13 @@ import { PRESET, systemPrompt } from '../../context/system-prompt';
 import type { Instruction } from '../../protocol/instructions';
 import { kindOf } from './rule-schema';
 import { readRules, type Rule } from './rules';
+import { AGENTS_FILES, importsOf, MAX_IMPORT_DEPTH } from './sources';
 
-/** The first of these that a folder has is the one that counts. */
-export const AGENTS_FILES = ['AGENTS.md', 'CLAUDE.md'];
 /** Starts the text of each file's instruction, which tells it from the system text of other features. */
 export const HEADING = '# Instructions from ';
 
 const PROMPT_FILE = 'system-prompt.md';
+const MAX_IMPORTED_FILES = 20;
 
 export interface ScopedInstruction extends Instruction {
   paths: string[];
@@ -55,12 +55,38 @@ export async function readAgentsFile(place: Place, folder: string, problems: Pro
     for (const path of AGENTS_FILES.map((name) => folder + name)) {
       const body = (await readMarkdown(place, path))?.trim();
       if (!body) continue;
-      const text = headed(place.owner === 'user' ? `the user's ${path}` : path, folder ? [folder] : undefined, body);
+      const whole = [body, ...(await readImports(place, path, body, problems))].join('\n\n');
+      const text = headed(place.owner === 'user' ? `the user's ${path}` : path, folder ? [folder] : undefined, whole);
       return [{ origin: shownPath(place, path), text }];
     }
     return [];
   };
   return (await collecting(problems, read())) ?? [];
+}
+
+/** The Markdown files that a file imports with `@path`, and those that they import, each once and under a heading. */
+async function readImports(place: Place, path: string, body: string, problems: Problem[]): Promise<string[]> {
+  const files = [{ path, body, depth: 0 }];
+  for (const file of files) {
+    for (const imported of importsOf(file.path, file.body)) {
+      if (!/\.(mdc?|markdown)$/i.test(imported) || files.some((known) => known.path === imported)) continue;
+      const text = (await collecting(problems, readMarkdown(place, imported)))?.trim();
+      if (!text) continue;
+      if (file.depth < MAX_IMPORT_DEPTH && files.length <= MAX_IMPORTED_FILES) {
+        files.push({ path: imported, body: text, depth: file.depth + 1 });
+        continue;
+      }
+      const limit = `imports go ${MAX_IMPORT_DEPTH} deep, to at most ${MAX_IMPORTED_FILES} files`;
+      problems.push(
+        new Problem(
+          'config',
+          `${shownPath(place, imported)} is one import too many: ${limit}.`,
+          'Join some of the files.',
+        ),
+      );
+    }
+  }
+  return files.slice(1).map((file) => `## Imported from ${file.path}\n\n${file.body}`);
 }
 
 /** The agent must not run on other terms than the user meant, so a wrong file is an error here. */

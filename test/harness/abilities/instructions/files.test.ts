@@ -31,6 +31,27 @@ describe('instruction, rule and skill files', () => {
     }
   });
 
+  it('adds the Markdown files that @path names, once each and only from inside the project', async () => {
+    const outside = folderOf({ 'private.md': 'OUTSIDE' });
+    const root = folderOf({
+      'CLAUDE.md': `@docs/rules.md, @.env, \`@docs/code.md\`, @missing.md, @linked.md, @${outside}/private.md`,
+      '.env': 'SECRET',
+      'docs/rules.md': 'RULES @style.md @../CLAUDE.md',
+      'docs/style.md': '\uFEFFSTYLE @rules.md\r\n',
+      'docs/code.md': 'CODE',
+    });
+    symlinkSync(join(outside, 'private.md'), join(root, 'linked.md'));
+    const { standing, problems } = await readStack(tempFolder(), root);
+    assert.deepEqual(standing[0].text.split('\n\n').slice(2), [
+      ...['## Imported from docs/rules.md', 'RULES @style.md @../CLAUDE.md'],
+      ...['## Imported from docs/style.md', 'STYLE @rules.md'],
+    ]);
+    assert.deepEqual(
+      problems.map(({ message }) => message),
+      ['linked.md is behind a link that leaves the project.'],
+    );
+  });
+
   it('leaves out a wrong rule, and names its line and key', async () => {
     const cases: [string | Buffer, RegExp][] = [
       ['---\ndescription: x\nglobs: a\n---\nx', /:3: "globs" is not a key here/],

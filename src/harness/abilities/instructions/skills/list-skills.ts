@@ -2,8 +2,7 @@ import * as z from 'zod';
 import type { Problem } from '../../../../problem';
 import { collecting, readFrontMatter } from '../../../config/front-matter';
 import { listFolder, shownPath, type Place } from '../../../config/markdown-files';
-
-const OTHER_AGENTS = ['.claude/skills', '.agents/skills', '.github/skills'];
+import { OWN_FOLDER, SHARED_SKILL_FOLDERS } from '../sources';
 
 const oneLine = z.string().transform((text) => text.replace(/\s+/g, ' ').trim());
 
@@ -55,8 +54,8 @@ export async function listSkills(places: SkillPlaces): Promise<{ skills: Skill[]
 function shelves({ root, home, userHome }: SkillPlaces): [Place, string][] {
   const within = (place: Place, folders: string[]): [Place, string][] => folders.map((folder) => [place, folder]);
   return [
-    ...within({ root, owner: 'project' }, ['.belay/skills', ...OTHER_AGENTS]),
+    ...within({ root, owner: 'project' }, [`${OWN_FOLDER}/skills`, ...SHARED_SKILL_FOLDERS]),
     ...within({ root: home, owner: 'user' }, ['skills']),
-    ...(userHome === undefined ? [] : within({ root: userHome, owner: 'user' }, OTHER_AGENTS)),
+    ...(userHome === undefined ? [] : within({ root: userHome, owner: 'user' }, SHARED_SKILL_FOLDERS)),
   ];
 }
