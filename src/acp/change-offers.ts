@@ -4,6 +4,7 @@ import type { FileChange } from '../harness/protocol/review';
 import { counted, listed } from '../harness/protocol/wording';
 import type { Session } from '../harness/session/api';
 import { Problem, toProblem } from '../problem';
+import { spellOut } from '../text/hidden';
 import { batchesOf, contentOf } from './change-cards';
 import type { Screen } from './screen';
 
@@ -46,7 +47,7 @@ export class ChangeOffers {
   }
 
   async acceptNamed(path: string): Promise<void> {
-    const file = this.left.get(path);
+    const file = this.left.get(spellOut(path));
     if (!file)
       throw new Problem(
         'usage',
@@ -76,14 +77,14 @@ export class ChangeOffers {
       screen.settle(toolCallId, `${verdict}: ${subject}`, isDone ? 'completed' : 'failed');
     } else {
       screen.settle(toolCallId, `${choice === 'each' ? 'File by file' : 'Left for later'}: ${subject}`, 'completed');
-      if (!signal.aborted) for (const file of batch) this.left.set(file.path, file);
+      if (!signal.aborted) for (const file of batch) this.left.set(spellOut(file.path), file);
     }
     return choice;
   }
 
   private async decide(type: 'accept' | 'reject', files: FileChange[]): Promise<boolean> {
     const { session, screen } = this;
-    for (const { path } of files) this.left.delete(path);
+    for (const { path } of files) this.left.delete(spellOut(path));
     const hunks = files.flatMap((file) => file.hunks.map(({ id }) => id));
     try {
       const { held, warnings } = await session.execute({ type, hunks });

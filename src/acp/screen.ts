@@ -8,11 +8,14 @@ import type {
 } from '@agentclientprotocol/sdk';
 import { Queue } from '../async/queue';
 import { realPath } from '../files/host-paths';
+import { spellOut } from '../text/hidden';
 
 /** The client's view of one session. All that is sent arrives in the order in which it was given. */
 export class Screen {
   private readonly outgoing = new Queue();
   private readonly folder: string;
+  /** The end of the last piece of a reply, which may stop inside an emoji. */
+  private replyEnd = '';
 
   constructor(
     private readonly client: AgentContext,
@@ -32,7 +35,7 @@ export class Screen {
   show(updates: SessionUpdate[] | (() => Promise<SessionUpdate[]>)): void {
     const send = async (): Promise<void> => {
       for (const update of Array.isArray(updates) ? updates : await updates())
-        await this.client.notify('session/update', { sessionId: this.sessionId, update });
+        await this.client.notify('session/update', { sessionId: this.sessionId, update: this.spelledOut(update) });
     };
     this.outgoing.run(send).catch(() => undefined);
   }
@@ -53,7 +56,11 @@ export class Screen {
     const { toolCallId, title, kind } = card;
     this.show([{ sessionUpdate: 'tool_call', toolCallId, title, kind: kind ?? 'other', status: 'pending' }]);
     await this.flushed();
-    const request: RequestPermissionRequest = { sessionId: this.sessionId, toolCall: card, options };
+    const request: RequestPermissionRequest = {
+      sessionId: this.sessionId,
+      toolCall: withHiddenSpelledOut(card),
+      options,
+    };
     const response = await this.client
       .request('session/request_permission', request, { cancellationSignal: signal, stopWaitingOnCancel: true })
       .catch(() => undefined);
@@ -69,4 +76,18 @@ export class Screen {
   flushed(): Promise<void> {
     return this.outgoing.run(() => Promise.resolve());
   }
+
+  private spelledOut(update: SessionUpdate): SessionUpdate {
+    if (update.sessionUpdate !== 'agent_message_chunk' || update.content.type !== 'text')
+      return withHiddenSpelledOut(update);
+    const text = spellOut(update.content.text, { before: this.replyEnd });
+    this.replyEnd = (this.replyEnd + update.content.text).slice(-50);
+    return { ...update, content: { ...update.content, text } };
+  }
+}
+
+/** A client only shows what it is sent, diffs included, so every string can be spelled out. */
+function withHiddenSpelledOut<Message>(message: Message): Message {
+  const replacer = (_: string, value: unknown): unknown => (typeof value === 'string' ? spellOut(value) : value);
+  return JSON.parse(JSON.stringify(message, replacer)) as Message;
 }

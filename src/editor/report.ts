@@ -1,5 +1,6 @@
 import * as vscode from 'vscode';
 import { toProblem } from '../problem';
+import { spellOut } from '../text/hidden';
 import { isSecondClick } from './double-click';
 
 /** Shows what went wrong, and the next step, as a notification. */
@@ -30,10 +31,10 @@ export function registerCommand<Args extends unknown[]>(
 
 /** Notifications and prompts turn `[label](command:…)` into a live link, and the agent chooses the names of files. */
 export function plain(text: string): string {
-  return text.replaceAll('](', ']\u200b(');
+  return spellOut(text).replaceAll('](', ']\u200b(');
 }
 
 /** A picker would draw `$(pwd)` as an icon. */
 export function pickerText(text: string): string {
-  return text.replace(/\s+/g, ' ').replaceAll('$(', '$\u200b(');
+  return spellOut(text).replace(/\s+/g, ' ').replaceAll('$(', '$\u200b(');
 }

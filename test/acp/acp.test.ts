@@ -152,6 +152,21 @@ describe('belay acp', () => {
     await assert.rejects(second.prompt(sessionId, text('/review')), /not open/);
   });
 
+  it('spells out hidden text wherever it is sent, and writes it only for /accept', async () => {
+    const content = 'a\u200b\u{e0041}\n';
+    const script = [call('write', { path: 'b\u202e.txt', content }), say('Done\u200b.')];
+    const world = await scenario(gitProject({}), { script });
+    const { start, prompt, answers, asked, printed } = await editor(world);
+    const { sessionId } = await start();
+    answers.push('later');
+    await prompt(sessionId, text('Go.'));
+    assert.equal(asked[0].toolCall.content.at(-1).newText, 'a\\u200b\\u{e0041}\n');
+    assert.doesNotMatch(printed.stdout, /\p{Cf}/u);
+    assert.ok((await world.cli('diff', sessionId)).stdout.includes(`+${content}`), 'a piped patch is exact');
+    await prompt(sessionId, text('/accept b\\u202e.txt'));
+    assert.equal(world.read('b\u202e.txt'), Buffer.from(content).toString('latin1'));
+  });
+
   it('ends with max_tokens at a limit of tokens', async () => {
     const world = await scenario(gitProject({ 'a.txt': 'a\n' }));
     const { start, prompt } = await editor(world, '--max-tokens', '1');

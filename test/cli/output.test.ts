@@ -19,7 +19,7 @@ function screen({ isTTY = false, env = {}, failWith = undefined } = {}) {
 describe('the terminal', () => {
   it('lets no control character through, and keeps JSON the same', () => {
     const law = fc.property(fc.string({ unit: 'binary-ascii' }), (ascii) => {
-      const text = `${ascii}\x1b]52;c;eA==\x07\x9b2J\u202e`;
+      const text = `${ascii}\x1b]52;c;eA==\x07\x9b2J\u202e\u200b\u{e0041}`;
       const { terminal, stdout, stderr } = screen({ isTTY: true, env: { NO_COLOR: '1' } });
       terminal.json({ text });
       assert.deepEqual(JSON.parse(stdout()), { text });
@@ -28,7 +28,7 @@ describe('the terminal', () => {
       terminal.exact(Buffer.from(text));
       terminal.problem({ message: text, nextStep: text });
       terminal.status(text);
-      assert.doesNotMatch((stdout() + stderr()).replace(/[\n\t]/g, ''), /[\p{Cc}\u202e]/u);
+      assert.doesNotMatch((stdout() + stderr()).replace(/[\n\t]/g, ''), /[\p{Cc}\p{Cf}]/u);
     });
     fc.assert(law, { seed: 1 });
   });

@@ -204,6 +204,22 @@ describe('review, in the editor', function () {
     assert.match(model.requests.at(-1)!.text, /rejected[^]*\+last/);
   });
 
+  it('spells out hidden text in the diff, the Changes view and the panel', async () => {
+    await turn('write', { path: 'hid\u200bden.txt', content: 'is\u200bAdmin\u{e0041}\n' });
+    await editor.panel.getByText('Not in Accept All: its name holds a hidden character: hid\\u200bden.txt').waitFor();
+    assert.doesNotMatch((await editor.panel.locator('body').textContent())!, /[\u200b\u{e0041}]/u);
+    await row('hid\\u200bden.txt').click();
+    await tab('hid\\u200bden.txt');
+    const drawn = () =>
+      editor.page
+        .locator('.editor.modified .view-line span')
+        .evaluateAll((spans) => spans.map((span) => getComputedStyle(span, '::before').content).join());
+    await waitFor('both escapes', async () => /u200b.*u\{e0041\}/.test(await drawn()), 30);
+    await shot('hidden');
+    await lenses(editor, 'Reject file').click();
+    await row('den.txt').waitFor({ state: 'detached' });
+  });
+
   it('saves an edit of the proposal, unformatted, before it accepts the hunk', async () => {
     await agentRuns(`sed -i '2s/.*/theirs/' b.txt`);
     await row('b.txt').click();

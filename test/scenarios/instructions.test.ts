@@ -3,7 +3,7 @@ import { readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadSession } from '../../src/harness/session/stored-session';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
-import { bash, call, endScenarios, eventsOf, say, scenario } from '../support/scenario';
+import { answerConsents, bash, call, endScenarios, eventsOf, say, scenario } from '../support/scenario';
 import { FORMATS } from '../support/scripted-model';
 
 const SNAPSHOT = join(__dirname, '../fixtures/first-request.json');
@@ -25,6 +25,33 @@ describe('instructions', () => {
       const advice = 'If the change is meant, run this test with UPDATE_SNAPSHOTS=1.';
       assert.deepEqual({ advice, body }, { advice, body: JSON.parse(readFileSync(SNAPSHOT, 'utf8')) });
     }
+  });
+
+  it("holds a file tool's first change under a rule until the model has that rule", async () => {
+    const root = gitProject({ 'api/AGENTS.md': 'NESTED', '.belay/rules/sql.md': rule('*.sql', 'SCOPED') });
+    const { model, create, act } = await scenario(root);
+    const session = await create();
+    const write = (path: string, content: string) => call('write', { path, content });
+    const results = await act(session, write('free.txt', 'a'), write('api/a.sql', 'blind'), write('api/a.sql', 'b'));
+    assert.deepEqual([results[0], results[2]], ['Created free.txt.', 'Created api/a.sql.']);
+    assert.match(results[1], /^Not run: .*\(api\/AGENTS.md, .belay\/rules\/sql.md\)/);
+    assert.match(model.requests[2].text, /NESTED[^]*SCOPED/);
+  });
+
+  it("asks before a call beyond a loaded skill's allowed-tools, until the turn ends", async () => {
+    const skill = '---\ndescription: Looks\nallowed-tools: Read, Bash(git status:*)\n---\nLook.';
+    const { create, act } = await scenario(gitProject({ '.claude/skills/look/SKILL.md': skill }), { canAsk: true });
+    const session = await create();
+    const asked = answerConsents(session, 'deny');
+    const write = call('write', { path: 'a', content: 'a' });
+    const steps = [bash('git status -s'), call('search', { glob: '*' }), bash('git status; touch b'), write];
+    const [, ...results] = await act(session, call('skill', { name: 'look' }), ...steps);
+    assert.deepEqual(
+      results.map((text) => text.startsWith('Not run')),
+      [false, false, true, true],
+    );
+    assert.equal(asked.length, 2);
+    assert.deepEqual(await act(session, write), ['Created a.']);
   });
 
   it('delivers rules once and changes as notes, so that each request extends the last, across resume', async () => {

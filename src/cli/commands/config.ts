@@ -5,6 +5,7 @@ import { defaultHome } from '../../harness/log/home';
 import { Problem } from '../../problem';
 import { usageProblem, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
+import { visibleJson } from '../output/text';
 
 const flags = { project: { help: "Use this folder's .belay/config.json, not your own config" } } satisfies Flags;
 
@@ -30,7 +31,7 @@ export const config: CliCommand<typeof flags> = {
       const value = path.reduce<unknown>(member, all);
       if (key === undefined) terminal.tell(`${configPath(target)}, with the defaults:`);
       if (value === undefined) terminal.tell(`${key} is not set.`);
-      else terminal.print(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
+      else terminal.print(typeof value === 'string' ? value : visibleJson(value, 2));
       return value === undefined ? EXIT.failed : EXIT.done;
     }
     const changed = await (text === undefined

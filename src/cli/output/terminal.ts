@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import { errorCode, Problem } from '../../problem';
-import { oneLine, visible } from './text';
+import { oneLine, visible, visibleJson } from './text';
 
 const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
 
@@ -14,6 +14,7 @@ type Output = Writable & { isTTY?: boolean; columns?: number; rows?: number };
 /** All printing goes through here, so no text can reach a terminal with its control characters live. */
 export class Terminal {
   private replyLineOpen = false;
+  private replyEnd = '';
   private statusShown = false;
   private statusHeld = false;
   private statusClock: NodeJS.Timeout | undefined;
@@ -58,7 +59,7 @@ export class Terminal {
   }
 
   json(value: unknown): void {
-    this.print(JSON.stringify(value));
+    this.print(visibleJson(value));
   }
 
   /** Into a pipe or file, these very bytes. On a terminal, their lines made safe. */
@@ -71,7 +72,8 @@ export class Terminal {
   /** A piece of the model's reply, on stdout. */
   reply(text: string): void {
     if (text === '') return;
-    this.write(this.stdout, visible(text));
+    this.write(this.stdout, visible(text, this.replyEnd));
+    this.replyEnd = (this.replyEnd + text).slice(-50);
     this.replyLineOpen = !text.endsWith('\n');
   }
 

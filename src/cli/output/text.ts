@@ -1,13 +1,16 @@
 import { shorten } from '../../text/cut';
+import { escaped, spellOut } from '../../text/hidden';
 
-/** Control characters but for LF and tab, and those that reorder or break a line unseen. */
-const UNSAFE = /(?![\n\t])[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu;
+/** Spells out each character that a terminal would obey or hide. In a stream, `before` is the end of the last piece. */
+export function visible(text: string, before = ''): string {
+  return spellOut(text, { before }).replace(/[\r\f]/g, escaped);
+}
 
-/** Spells out each character that a terminal would obey. Inside a JSON string, the result means the same. */
-export function visible(text: string): string {
-  return text.replace(UNSAFE, (character) =>
-    character === '\r' ? '\\r' : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+/** JSON that `visible` leaves as it is. Its escapes are of UTF-16 units. */
+export function visibleJson(value: unknown, indent?: number): string {
+  return spellOut(JSON.stringify(value, null, indent), {
+    escape: (character) => character.split('').map(escaped).join(''),
+  });
 }
 
 /** For a name or title inside a line of Belay's own, which it must not be able to end. */

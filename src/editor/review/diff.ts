@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import * as vscode from 'vscode';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
 import { counted } from '../../harness/protocol/wording';
+import { spellOutName } from '../../text/hidden';
 import type { OpenSession } from '../sessions/open-session';
 import { addressOf, reviewUri } from './address';
 import { linesAsIn, linesOf, useOwnEncoding } from './encodings';
@@ -30,7 +31,7 @@ export async function openDiff(open: OpenSession, path: string, at?: Hunk | numb
   const form = formOf(file);
   const [base, proposed] = await sidesOf(open, file, form);
   if (form === 'image') {
-    const label = `${path} (${stateOf(file)})`;
+    const label = `${spellOutName(path)} (${stateOf(file)})`;
     imageTabs.set(label, proposed);
     if (file.before && file.after) return vscode.commands.executeCommand('vscode.diff', base, proposed, label);
     return vscode.commands.executeCommand('vscode.open', file.after ? proposed : base, {}, label);
@@ -39,7 +40,7 @@ export async function openDiff(open: OpenSession, path: string, at?: Hunk | numb
   const line = !hunk || form !== 'text' ? 0 : typeof hunk === 'number' ? hunk - 1 : firstLine(hunk, 'proposed');
   if (form === 'text') await untilReloaded(open, file, proposed);
   const selection = new vscode.Range(line, 0, line, 0);
-  const label = `${posix.basename(path)} (${stateOf(file)})`;
+  const label = `${spellOutName(posix.basename(path))} (${stateOf(file)})`;
   await vscode.commands.executeCommand('vscode.diff', base, proposed, label, { selection });
 }
 

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import * as vscode from 'vscode';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
+import { spellOut } from '../../text/hidden';
 import type { OpenSessions } from '../sessions/open-sessions';
 import { addressOf, REVIEW_SCHEME } from './address';
 import type { ReviewDocuments, ReviewedFile } from './documents';
@@ -104,7 +105,7 @@ function notices(file: FileChange): vscode.Command[] {
 }
 
 function button(icon: string, title: string, command = '', ...args: unknown[]): vscode.Command {
-  return { title: `$(${icon})\u00a0${title}`, command, tooltip: keyFor(command), arguments: args };
+  return { title: `$(${icon})\u00a0${spellOut(title)}`, command, tooltip: keyFor(command), arguments: args };
 }
 
 function keyFor(command: string): string | undefined {

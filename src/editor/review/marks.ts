@@ -1,4 +1,5 @@
 import * as vscode from 'vscode';
+import { spellOut } from '../../text/hidden';
 import { linesAsIn, linesOf } from './encodings';
 import { firstLine, lastLine } from './hunk-position';
 import { headline, lineCounts } from './hunk-words';
@@ -34,10 +35,10 @@ export function registerMarks(pending: PendingReview, extension: vscode.Uri): vs
     return (await marksIn(document, pending)).map(({ range, target }) => {
       const { hunk, file } = target;
       const what = hunk.kind === 'lines' ? lineCounts(hunk.newLines, hunk.oldLines) : headline(hunk, file);
-      const title = `$(diff)\u00a0Review Belay’s change: ${what}`;
+      const title = `$(diff)\u00a0Review Belay’s change: ${spellOut(what)}`;
       return new vscode.CodeLens(range, {
         title,
-        tooltip: hunk.text,
+        tooltip: spellOut(hunk.text),
         command: 'belay.openChange',
         arguments: [target],
       });

@@ -7,6 +7,7 @@ import { registerReviewCommands } from './commands';
 import type { ReviewDocuments } from './documents';
 import { registerFileBadges } from './file-badges';
 import { registerFindings } from './findings';
+import { registerHiddenText } from './hidden-text';
 import { registerHunkLenses } from './lenses';
 import { registerMarks } from './marks';
 import { PendingReview } from './pending';
@@ -28,6 +29,7 @@ export function registerReview(
     registerFileBadges(pending),
     registerFindings(current, pending),
     registerMarks(pending, extension),
+    registerHiddenText(),
     registerHunkLenses(documents, sessions),
     registerReviewCommands(current, new Walk(sessions, documents)),
     askOnBranchSwitch(pending),

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import * as vscode from 'vscode';
 import type { Conflict, FileChange, Hunk, Review, Skipped } from '../../harness/protocol/review';
+import { spellOut, spellOutName } from '../../text/hidden';
 import { statusUri } from './file-badges';
 import { headline, lineCounts } from './hunk-words';
 import { inOrder } from './places';
@@ -55,6 +56,14 @@ export function rowsUnder(parent: Row | undefined, sessionId: string, review: Re
 }
 
 export function itemOf(row: Row): vscode.TreeItem {
+  const item = rawItemOf(row);
+  if (typeof item.label === 'string') item.label = spellOutName(item.label);
+  if (typeof item.description === 'string') item.description = spellOutName(item.description);
+  if (typeof item.tooltip === 'string') item.tooltip = spellOut(item.tooltip);
+  return item;
+}
+
+function rawItemOf(row: Row): vscode.TreeItem {
   switch (row.kind) {
     case 'branch':
       return {
@@ -141,7 +150,7 @@ function fileItem(row: Extract<Row, { kind: 'file' }>): vscode.TreeItem {
 
 /** Indented, so that no line of the text can end the block. */
 function diffTooltip(text: string): vscode.MarkdownString {
-  return new vscode.MarkdownString(text.replace(/^/gm, '    '));
+  return new vscode.MarkdownString(spellOut(text).replace(/^/gm, '    '));
 }
 
 function run(name: string, ...args: unknown[]): vscode.Command {

@@ -9,6 +9,7 @@ import '../../../media/modes.css';
 import '../../../media/checks.css';
 import '../../../media/setup.css';
 import '../../../media/tasks.css';
+import './hidden-text';
 import { render } from 'preact';
 import { App } from './app';
 import { ignoreRepeatedPresses } from './controls';

@@ -51,6 +51,16 @@ describe('the tools in a real sandbox', () => {
     assert.equal(await get('n.ipynb'), notebook.replace('n=1', 'n=2'));
   });
 
+  it('says what a write removed, and that a marker keeps nothing', async () => {
+    await put('long.js', Array.from({ length: 200 }, (_, at) => `line(${at});\n`).join(''));
+    const write = async (content) => (await use('write', { path: 'long.js', content })).text;
+    assert.match(
+      await write('line(0);\n// ... rest unchanged ...\n'),
+      /^Replaced long.js. That removed 198 lines: it had 200 and has 2. .* "line\(1\);". "\/\/ ... rest unchanged ..." .* keeps nothing/,
+    );
+    assert.equal(await write('a\nb\nc\n'), 'Replaced long.js.');
+  });
+
   it('writes one BOM when both the file and the content have one', async () => {
     await put('f', '\xEF\xBB\xBFv=1\n');
     await use('write', { path: 'f', content: '\uFEFFv=2\n' });

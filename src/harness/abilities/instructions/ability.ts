@@ -2,6 +2,7 @@ import { isAbsolute, relative } from 'node:path';
 import { conversationFold } from '../../context/conversation';
 import { PRESET } from '../../context/system-prompt';
 import type { Redactor } from '../../guards/redaction/redactor';
+import { pathsOf } from '../../guards/policy/verdict';
 import { warnOnce } from '../../log/warn-once';
 import type { Ability } from '../../loop/ability';
 import type { Instruction } from '../../protocol/instructions';
@@ -25,10 +26,9 @@ export function instructionsAbility(workspace: Workspace, redactor: Redactor): A
     heldInstructions(log, ({ origin, text }) => origin === ownPrompt || text.startsWith(HEADING), SOURCE);
   const redacted = ({ origin, text }: Instruction): Instruction => ({ origin, text: redactor.redact(text) });
 
-  /** `reached` is what the files that the agent has touched bring with them. */
-  async function read(): Promise<Omit<Stack, 'scoped'> & { reached: Instruction[] }> {
+  /** `reached` is what these paths bring with them: by default, all that the agent has touched. */
+  async function read(paths = touched.on(log.branch)): Promise<Omit<Stack, 'scoped'> & { reached: Instruction[] }> {
     const { prompt, standing, scoped, problems } = await readStack(home, root);
-    const paths = touched.on(log.branch);
     const reached: Instruction[] = [];
     for (const folder of foldersOf(paths)) {
       // Base has no ignored files, so a package in node_modules gives no instructions.
@@ -65,6 +65,19 @@ export function instructionsAbility(workspace: Workspace, redactor: Redactor): A
         log.append({ type: 'note', source: SOURCE, text, instruction: { origin, hash: null } });
       }
       deliver(log, SOURCE, wanted, before);
+    },
+
+    /** A file tool's first change under a rule waits until the model has read that rule, which the next step delivers. */
+    async beforeCall(call) {
+      const paths = call.tool.readOnly ? [] : pathsOf(call);
+      if (paths.length === 0) return undefined;
+      const before = held();
+      const unheard = (await read(paths)).reached.filter(
+        ({ origin }) => !before.has(origin) && !paths.includes(origin),
+      );
+      if (unheard.length === 0) return undefined;
+      const origins = unheard.map(({ origin }) => origin).join(', ');
+      return `Not run: you have not seen the instructions that cover this file (${origins}). They follow. Make the change again, in keeping with them.`;
     },
 
     /** What a command changed is known only from its checkpoint, which may come after the model's last word. */

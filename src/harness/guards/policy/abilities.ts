@@ -1,3 +1,4 @@
+import { allowedToolsAbility } from '../../abilities/instructions/skills/allowed-tools';
 import { loadProjectConfig } from '../../config/load';
 import type { UserConfig } from '../../config/schema';
 import { projectConfigApplies } from '../../config/trust';
@@ -12,7 +13,7 @@ import { permissions } from './permissions';
 
 /** Guardrails come first, so that the user is not asked about a call that one would hold back. */
 export async function policyAbilities(parts: SessionParts, settings: Settings, user: UserConfig): Promise<Ability[]> {
-  const { root, log } = parts.workspace;
+  const { home, root, log } = parts.workspace;
   const project = await loadProjectConfig(root);
   if (!projectConfigApplies(root))
     warnOnce(log, ['The project is not trusted, so its config and instructions do not apply.']);
@@ -21,6 +22,7 @@ export async function policyAbilities(parts: SessionParts, settings: Settings, u
   return [
     guardrails([...(user.guardrails ?? []), ...(project.guardrails ?? [])]),
     permissions(gatherRules(settings, user, project), parts.consents, parts.assets),
+    allowedToolsAbility({ home, root, userHome: parts.userHome }, parts.consents, parts.assets),
     hooks([...(user.hooks ?? []), ...(project.hooks ?? [])]),
   ];
 }

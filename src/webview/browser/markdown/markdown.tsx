@@ -2,6 +2,7 @@ import DOMPurify from 'dompurify';
 import { Marked, type Token } from 'marked';
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
+import { spellOut } from '../../../text/hidden';
 import { fileReference } from '../../file-reference';
 import { finishCodeBlock } from './code-blocks';
 
@@ -9,7 +10,7 @@ import { finishCodeBlock } from './code-blocks';
 export function Markdown({ text }: { text: string }): VNode {
   const box = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
-    const fragment = rendered(marked.lexer(text));
+    const fragment = rendered(marked.lexer(spellOut(text)));
     const stops = [...fragment.querySelectorAll('pre')].map(finishCodeBlock);
     box.current?.replaceChildren(fragment);
     return () => stops.forEach((stop) => stop());
@@ -22,7 +23,7 @@ export function StreamingMarkdown({ text }: { text: string }): VNode {
   const box = useRef<HTMLDivElement>(null);
   const { current: drawn } = useRef<{ raw: string; nodes: ChildNode[] }[]>([]);
   useLayoutEffect(() => {
-    const blocks = marked.lexer(text).filter(({ type }) => type !== 'space');
+    const blocks = marked.lexer(spellOut(text)).filter(({ type }) => type !== 'space');
     const stale = drawn.findIndex(({ raw }, index) => raw !== blocks[index]?.raw);
     if (stale !== -1) for (const { nodes } of drawn.splice(stale)) nodes.forEach((node) => node.remove());
     for (const block of blocks.slice(drawn.length)) {

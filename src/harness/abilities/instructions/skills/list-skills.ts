@@ -11,6 +11,16 @@ const skillSchema = z.object({
   name: oneLine.pipe(z.string().min(1).max(64)).optional(),
   description: oneLine.pipe(z.string().min(1)),
   'disable-model-invocation': z.boolean().optional(),
+  'allowed-tools': z
+    .union([z.string(), z.array(z.string())])
+    .transform(
+      (given) =>
+        [given]
+          .flat()
+          .join(' ')
+          .match(/[^\s,(]+(\([^)]*\))?/g) ?? undefined,
+    )
+    .nullish(),
 });
 
 export interface SkillPlaces {
@@ -26,6 +36,8 @@ export interface Skill {
   description: string;
   /** It is not in the prompt, so the model loads it only when the user names it. */
   onlyByName: boolean;
+  /** All that the agent may use unasked once it has loaded the skill. Absent if the skill sets no bounds. */
+  allowedTools?: string[];
   body: string;
   /** What messages call its SKILL.md. */
   origin: string;
@@ -43,9 +55,10 @@ export async function listSkills(places: SkillPlaces): Promise<{ skills: Skill[]
       const file = await collecting(problems, readFrontMatter(place, `${folder}/SKILL.md`, skillSchema));
       if (!file) continue;
       const { name = entry, description, 'disable-model-invocation': onlyByName = false } = file.data;
+      const allowedTools = file.data['allowed-tools'] ?? undefined;
       const origin = shownPath(place, `${folder}/SKILL.md`);
       if (!skills.has(name))
-        skills.set(name, { name, description, onlyByName, body: file.body, origin, place, folder });
+        skills.set(name, { name, description, onlyByName, allowedTools, body: file.body, origin, place, folder });
     }
   }
   return { skills: [...skills.values()], problems };
