@@ -69,7 +69,8 @@ describe('the laws of review', () => {
         if (!content.startsWith(LINK)) chmodSync(join(at.root, name), owner | (modes[index]! & 0o77));
       });
       const [before, shown] = [filesWithModes(at.root), await at.hunks()];
-      await at.accept();
+      // By their ids, since a tab in a name or a lone CR is flagged.
+      if (shown.length > 0) await at.accept({ hunks: shown.map(({ id }) => id) });
       assert.deepEqual([at.live(), at.base(), await at.hunks()], [proposed, proposed, []]);
       if (shown.length > 0) await at.undo();
       assert.deepEqual([filesWithModes(at.root), at.base(), await at.hunks()], [before, base, shown]);
@@ -111,7 +112,8 @@ describe('the laws of review', () => {
           assert.deepEqual(verb === 'accept' ? at.proposed() : at.base(), verb === 'accept' ? proposed : base);
           if (hunks.length === 0) break;
         }
-        await at[verb]();
+        const left = (await at.hunks()).map(({ id }) => id);
+        if (left.length > 0) await at[verb]({ hunks: left });
         assert.deepEqual([at.live(), await at.hunks()], [verb === 'accept' ? proposed : base, []]);
       }));
   }
