@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Locator } from 'playwright-core';
 import { belay } from '../support/cli';
-import { writeFiles } from '../support/folders';
+import { git, writeFiles } from '../support/folders';
 import { png } from '../support/images';
 import { bash, call, gate } from '../support/scenario';
 import type { Step } from '../support/scripted-model';
@@ -45,15 +45,12 @@ describe('what the user said or chose, in the editor', () => {
       .waitFor();
   }
 
-  /** Two clicks on one spot, a quarter of a second apart: time enough for another control to move there. */
-  async function doubleClick(control: Locator): Promise<void> {
-    const { mouse } = window.editor.page;
-    await control.hover();
-    for (const clickCount of [1, 2]) {
-      await mouse.down({ clickCount });
-      await mouse.up({ clickCount });
-      if (clickCount === 1) await window.editor.page.waitForTimeout(250);
-    }
+  /** A double click whose second half comes once the first has had its effect, and has moved the controls. */
+  async function slowDoubleClick(control: Locator): Promise<void> {
+    await control.click();
+    await control.waitFor({ state: 'detached' });
+    await window.editor.page.mouse.down({ clickCount: 2 });
+    await window.editor.page.mouse.up({ clickCount: 2 });
   }
 
   async function newSession(): Promise<void> {
@@ -155,7 +152,7 @@ describe('what the user said or chose, in the editor', () => {
     await openFile(window.editor, 'src/cart.js', 'cart.js');
     await window.editor.reload();
     await page.locator('.tab.dirty').waitFor();
-    await turn(() => doubleClick(button('Approve')));
+    await turn(() => button('Approve').dblclick());
     assert.match(lastSent(), /approved this plan[^]*1\. Paint it blue\n2\. Varnish twice/);
     assert.equal((await logged('turn_started')).length, 4);
   });
@@ -187,6 +184,32 @@ describe('what the user said or chose, in the editor', () => {
     assert.match(lastSent(), /twins\.txt:8\n> same\nThe second one/);
   });
 
+  it('has all that a consent grants in view above Allow', async () => {
+    const config = {
+      checks: false,
+      setup: 'echo ready',
+      forward: [5432],
+      include: ['.env'],
+      allowHosts: ['a.invalid', 'b.invalid'],
+    };
+    writeFiles(window.root, { '.belay/config.json': JSON.stringify(config), '.env': 'NAME=sample\n' });
+    try {
+      await say(window.editor, 'Go');
+      await button('Allow for This Project').waitFor();
+      await window.editor.screenshot('out/screens/consent.png');
+      const question = panel().getByRole('alert', { name: 'Question' });
+      assert.equal(await question.getByRole('listitem').count(), 5);
+      const isCut = (each: any) => each.scrollHeight > each.clientHeight || each.getBoundingClientRect().top < 0;
+      assert.deepEqual(
+        [await question.evaluate(isCut), await question.getByRole('list').evaluate(isCut)],
+        [false, false],
+      );
+      await turn(() => button('Deny').dblclick());
+    } finally {
+      git(window.root, 'checkout', '--quiet', '.belay/config.json');
+    }
+  });
+
   it('takes a double click as one decision, in the panel, the Changes view and a diff', async () => {
     const { page } = window.editor;
     const names = [...'abcdefg'].map((letter) => `${letter}.txt`);
@@ -195,18 +218,17 @@ describe('what the user said or chose, in the editor', () => {
     await turn('Write them', bash(`for name in ${names.join(' ')}; do echo $name >$name; done`));
 
     await row('a.txt').hover();
-    await doubleClick(row('a.txt').getByRole('button', { name: 'Accept' }));
+    await row('a.txt').getByRole('button', { name: 'Accept' }).dblclick();
     await gone('a.txt');
     // The list grows upwards, so it is the row above that slides under the pointer.
-    await doubleClick(button('Accept g.txt'));
-    await gone('g.txt');
-    await doubleClick(button('Reject f.txt'));
-    await gone('f.txt');
+    await slowDoubleClick(button('Accept g.txt'));
+    await slowDoubleClick(button('Reject f.txt'));
     await button(/^Review b.txt/).click();
-    await doubleClick(lenses(window.editor, 'Accept file'));
+    await lenses(window.editor, 'Accept file').dblclick();
     await gone('b.txt');
     await diffLine(window.editor, 'modified', 'c.txt').waitFor();
-    await doubleClick(page.locator('.editor-actions').getByRole('button', { name: /^Reject Change at Cursor/ }));
+    await page.locator('.editor-actions').getByRole('button', { name: 'Reject Change at Cursor (' }).dblclick();
+    await page.locator('.statusbar').getByText('took that double click as one').waitFor();
     await gone('c.txt');
     await turn('Anything else?');
 
