@@ -62,7 +62,7 @@ export const COMMAND_GROUPS: Record<string, Record<string, string[]>> = {
 /** The sections of a long list of flags. */
 export const FLAG_GROUPS: Record<string, string[]> = {
   Model: ['model', 'base-url', 'effort', 'context-window', 'idle-timeout'],
-  'Way of working': ['attach', 'mode', 'agent', 'subagents'],
+  'Way of working': ['attach', 'no-attach', 'mode', 'agent', 'subagents'],
   Checking: ['check', 'no-checks', 'judge', 'no-judge'],
   Sandbox: ['sandbox', 'image', 'preview'],
   Permissions: ['allow-host', 'allow', 'deny', 'trust-project'],

@@ -119,10 +119,14 @@ describe('tasks in the editor', () => {
       .locator('.activitybar')
       .getByRole('tab', { name: /^Source Control/ })
       .click();
-    await page.locator('.scm-editor').hover();
+    await page.locator('.scm-editor').click();
+    await page.keyboard.insertText('My notes');
     await page.getByRole('button', { name: 'Write Commit Message' }).click();
     await page.locator('.scm-editor .view-line', { hasText: /^Mark\sthe\ssubtotal$/ }).waitFor();
     await shot('commit');
+    await page.locator('.scm-editor').click();
+    await page.keyboard.press('Control+Z');
+    await page.locator('.scm-editor .view-line', { hasText: /^My\snotes$/ }).waitFor();
 
     const listing = () => belay(['sessions', '--json'], { cwd: window.root, env: window.env });
     const statusOfFirst = async () =>

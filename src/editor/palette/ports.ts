@@ -9,8 +9,8 @@ export async function openPreview(session: Session | undefined, given?: unknown)
   const port = typeof given === 'number' ? given : await pickPort(session.ports);
   if (port === undefined) return;
   const { url } = await session.execute({ type: 'preview', port });
-  // In a remote window, the extension's loopback is not the browser's.
-  await vscode.env.openExternal(await vscode.env.asExternalUri(vscode.Uri.parse(url)));
+  // In a remote window, this also forwards the port to the browser's machine.
+  await vscode.env.openExternal(vscode.Uri.parse(url));
 }
 
 /** The user's own values alone: a repository's settings must not choose where the sandbox's traffic goes. */

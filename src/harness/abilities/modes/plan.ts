@@ -7,13 +7,14 @@ import type { Settings } from '../../protocol/settings';
 
 /** How the model marks a reply that is no new plan. */
 export const ANSWER_PREFIX = 'Answer:';
+const HEADING_OR_ITEM = /^(#+|\**\d+[.)]|[-*+])\s/m;
 const EDIT_NOTE = 'plan-edit';
 
 /** Makes the last reply of a turn the plan, unless it answers a question about the plan that waits. */
 export function proposePlan(log: EventLog, text: string): void {
   const earlier = planOf(log.branch);
   const waiting = earlier?.approved ? undefined : earlier;
-  if (text === '' || (waiting && isAnswer(log, text))) return;
+  if (text === '' || (waiting && isAnswer(log, text, waiting))) return;
   log.append({ type: 'plan_proposed', text });
   const missing = waiting ? editsMissingFrom(text, waiting) : [];
   if (missing.length === 0) return;
@@ -21,11 +22,12 @@ export function proposePlan(log: EventLog, text: string): void {
   log.append({ type: 'notice', level: 'warning', text: [lead, ...missing].join('\n') });
 }
 
-/** Not every model uses the prefix, so a reply to a question is an answer unless it opens with a heading or a list. */
-function isAnswer(log: EventLog, reply: string): boolean {
+/** Not every model uses the prefix, so the reply's shape counts too: a plan opens with a heading or a list. */
+function isAnswer(log: EventLog, reply: string, plan: Plan): boolean {
   if (reply.replace(/^[\s*_#]+/, '').startsWith(ANSWER_PREFIX)) return true;
+  if (reply.search(HEADING_OR_ITEM) === 0) return false;
   const message = textOf(log.branch.findLast((event) => event.type === 'user_message')?.content ?? []);
-  return /[?？؟](\s|$)/.test(message) && !/^(#+|\**\d+[.)]|[-*+])\s/.test(reply);
+  return /[?？؟](\s|$)/.test(message) || (HEADING_OR_ITEM.test(plan.original) && !HEADING_OR_ITEM.test(reply));
 }
 
 /** The lines that the user wrote into a plan and that `next` lacks. Steps may have been numbered anew. */

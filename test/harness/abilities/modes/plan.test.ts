@@ -20,7 +20,8 @@ describe('a plan that the user has edited', () => {
     ['Explain the first step', '**Answer:**\n1. It reads.', false],
     ['Can you add tests?', '1. Read\n2. Test', true],
     ['Can you add tests?', '## Plan\nRead, and test.', true],
-    ['Use a?.b in it', 'Read, and use it.', true],
+    ['why read first', 'To find the cause.', false],
+    ['Use a?.b in it', 'Here it is:\n1. Use it', true],
   ];
   for (const [message, reply, isNewPlan] of replies) {
     it(`${isNewPlan ? 'is replaced' : 'stands'} after ${JSON.stringify([message, reply])}`, () => {
