@@ -20,6 +20,7 @@ export type ProblemCode =
   | 'answer_misfit'
   | 'blocked'
   | 'checks_failed'
+  | 'not_checked'
   | 'stale_hunk'
   | 'conflict'
   | 'invalid_json'

@@ -18,7 +18,8 @@ const ONE_BY_ONE: PermissionOption = { optionId: 'each', name: 'Decide File by F
 
 /**
  * Puts pending changes to the client. A decision covers the hunks that a request showed, and no other. A client may
- * answer requests with nobody looking, so no answer accepts a flagged file: the user has to name it in a message.
+ * answer requests with nobody looking, so a request offers Accept only where the session would accept automatically.
+ * For the rest, flagged files included, the user has to send a message.
  */
 export class ChangeOffers {
   /** By path, what was left for later, as it was shown. */
@@ -29,50 +30,89 @@ export class ChangeOffers {
     private readonly screen: Screen,
   ) {}
 
-  async offerAll(signal: AbortSignal): Promise<void> {
+  /** With `unfinished`, the user has asked for the changes, however their turn ended. */
+  async offerAll(signal: AbortSignal, { unfinished = false } = {}): Promise<void> {
     const { session, screen } = this;
+    const isProven = (): Promise<boolean> => this.isProven(unfinished, signal);
+    // Only a person chooses to go file by file.
+    let isWatched = false;
+    const mayAccept = (await session.review()).files.length === 0 || (await isProven());
     const { files, conflicts } = await session.review();
     const queue = batchesOf(files);
     for (let batch = queue.shift(); batch && !signal.aborted; batch = queue.shift()) {
-      const choice = await this.offer(batch, signal);
+      const choice = await this.offer(
+        batch,
+        signal,
+        isWatched ? () => Promise.resolve(true) : mayAccept ? isProven : undefined,
+      );
+      isWatched ||= choice === 'each';
       if (choice === 'each') queue.unshift(...batch.map((file) => [file]));
       // A client that looks for a way to allow finds none in a flagged file's request, and may then choose nothing.
-      if (choice === undefined && !batch[0]?.flag) break;
+      if (choice === undefined && mayAccept && !batch[0]?.flag) break;
     }
     const pending = files.length > 0 ? (await session.review()).files : [];
     if (pending.length > 0) screen.say(`Still pending: ${counted(pending.length, 'file')}. Send /review to decide.`);
+    if (!mayAccept && pending.some(({ flag }) => !flag)) screen.say('To accept them all the same, send /accept.');
     if (pending.some(({ flag }) => flag)) screen.say('To accept a flagged file, send /accept and its path.');
     if (conflicts.length > 0)
       screen.say(`Your own edits displaced ${counted(conflicts.length, 'change')}. See: belay status ${session.id}`);
   }
 
   async acceptNamed(path: string): Promise<void> {
-    const file = this.left.get(spellOut(path));
-    if (!file)
+    const files = [...this.left].flatMap(([name, file]) =>
+      (path === '' ? !file.flag : name === spellOut(path)) ? file : [],
+    );
+    if (files.length === 0)
       throw new Problem(
         'usage',
-        `"${path}" is not a file that you were shown and left for later.`,
+        path === ''
+          ? 'No file that you left for later can be accepted without its name.'
+          : `"${path}" is not a file that you were shown and left for later.`,
         "Send /review, then /accept with one path from the project's root.",
       );
-    if (await this.decide('accept', [file])) this.screen.say('Accepted.');
+    if (await this.decide('accept', files)) this.screen.say('Accepted.');
   }
 
-  private async offer(batch: FileChange[], signal: AbortSignal): Promise<string | undefined> {
+  private async isProven(unfinished: boolean, signal: AbortSignal): Promise<boolean> {
+    const { session, screen } = this;
+    const stop = (): void => void session.execute({ type: 'stop', checksOnly: true });
+    signal.addEventListener('abort', stop);
+    try {
+      await session.execute({ type: 'auto_accept', dryRun: true, unfinished });
+      return true;
+    } catch (error) {
+      if (!signal.aborted) screen.say(toProblem(error).message);
+      return false;
+    } finally {
+      signal.removeEventListener('abort', stop);
+    }
+  }
+
+  /** Accept is offered only with `stillHolds`, since files can change while the request is open. */
+  private async offer(
+    batch: FileChange[],
+    signal: AbortSignal,
+    stillHolds?: () => Promise<boolean>,
+  ): Promise<string | undefined> {
     const { session, screen } = this;
     const toolCallId = `review:${randomUUID()}`;
     const subject = listed(batch.map(({ path }) => path));
     const isFlagged = batch.some(({ flag }) => flag);
     const card = {
       toolCallId,
-      title: isFlagged ? `Keep the flagged changes to ${subject}?` : `Accept the changes to ${subject}?`,
+      title: `${isFlagged ? 'Keep the flagged' : stillHolds ? 'Accept the' : 'Keep the unproven'} changes to ${subject}?`,
       kind: 'edit' as const,
       content: (await Promise.all(batch.map((file) => contentOf(file, session, screen)))).flat(),
       locations: batch.map(({ path }) => ({ path: screen.pathOf(path) })),
     };
-    const options = [...(isFlagged ? [] : [ACCEPT]), ...REFUSALS, ...(batch.length > 1 ? [ONE_BY_ONE] : [])];
+    const options = [
+      ...(isFlagged || !stillHolds ? [] : [ACCEPT]),
+      ...REFUSALS,
+      ...(batch.length > 1 ? [ONE_BY_ONE] : []),
+    ];
     const choice = await screen.ask(card, options, signal);
     if (choice === 'accept' || choice === 'reject') {
-      const isDone = await this.decide(choice, batch);
+      const isDone = (choice === 'reject' || (await stillHolds?.()) === true) && (await this.decide(choice, batch));
       const verdict = !isDone ? 'Still pending' : choice === 'accept' ? 'Accepted' : 'Rejected';
       screen.settle(toolCallId, `${verdict}: ${subject}`, isDone ? 'completed' : 'failed');
     } else {

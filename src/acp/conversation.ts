@@ -20,7 +20,11 @@ const MODE_WORDS: Record<Mode, { name: string; description: string }> = {
 
 const COMMANDS = [
   { name: 'review', description: 'Decide on the pending changes' },
-  { name: 'accept', description: 'Accept a file that you left for later', input: { hint: 'path' } },
+  {
+    name: 'accept',
+    description: 'Accept a file that you left for later, or all that are not flagged',
+    input: { hint: 'path' },
+  },
 ];
 
 /** A session that a client has open. */
@@ -97,7 +101,7 @@ export class Conversation {
     else if (message.text !== '/review') return this.runTurn(message, signal);
     else {
       if ((await this.session.review()).files.length === 0) this.screen.say('No pending changes.');
-      await this.offers.offerAll(signal);
+      await this.offers.offerAll(signal, { unfinished: true });
     }
     return 'end_turn';
   }

@@ -8,7 +8,7 @@ export function stopReasonOf(
 ): StopReason | undefined {
   if (outcome === 'stopped') return 'cancelled';
   if (outcome === 'limit') return problem?.extension?.measure === 'tokens' ? 'max_tokens' : 'max_turn_requests';
-  if (outcome === 'done' || problem?.code === 'checks_failed') return 'end_turn';
+  if (outcome === 'done' || problem?.code === 'checks_failed' || problem?.code === 'not_checked') return 'end_turn';
   const stop = turn.findLast((event) => event.type === 'reply')?.stop;
   if (stop === 'refusal') return 'refusal';
   return stop === 'length' || stop === 'context_full' ? 'max_tokens' : undefined;

@@ -85,7 +85,7 @@ export function transcript(session: Session, screen: Screen, isReplay: boolean):
       case 'tasks':
         return screen.show([{ sessionUpdate: 'plan', entries: event.items.flatMap(planEntry) }]);
       case 'checked': {
-        const status = verdictOf(event) === 'failed' ? 'failed' : 'completed';
+        const status = verdictOf(event) === 'passed' ? 'completed' : 'failed';
         return showReport(event.id, runTitle(event), runLines(event).join('\n'), status);
       }
       case 'judged':

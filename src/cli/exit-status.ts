@@ -10,6 +10,7 @@ const BY_CODE: Record<string, number> = {
   no_key: EXIT.usage,
   limit: EXIT.limit,
   checks_failed: EXIT.checks,
+  not_checked: EXIT.checks,
   conflict: EXIT.conflict,
   invalid_json: EXIT.conflict,
   stale_hunk: EXIT.conflict,

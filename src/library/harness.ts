@@ -1,3 +1,4 @@
+import type { CheckStatus } from '../harness/protocol/checks';
 import type { Command, CommandResults } from '../harness/protocol/commands';
 import type { Cost } from '../harness/protocol/cost';
 import type { SessionEvent } from '../harness/protocol/events';
@@ -45,6 +46,8 @@ export interface Session {
   /** Returns the function that unsubscribes. */
   subscribe(listener: (update: SessionUpdate) => void): () => void;
   review(): Promise<Review>;
+  /** The verdict on the pending changes, and the runs behind it. */
+  checks(): Promise<CheckStatus>;
   /** The pending changes as a patch that `git apply` takes. */
   patch(): Promise<Buffer>;
   /** The bytes of a version that a review names. */

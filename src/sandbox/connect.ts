@@ -61,6 +61,7 @@ export async function connectGuest(link: GuestLink, patience: Patience = PATIENC
     async finishSeed() {
       await channel.call('finishSeed', {}, { reply: replies.nothing });
     },
+    inventory: async () => (await channel.call('inventory', {}, { reply: replies.inventoryReply })).value,
     adoptSeed: async () => (await channel.call('adoptSeed', {}, { reply: replies.adoptSeedReply })).value,
     close: () => channel.close(),
   };

@@ -49,6 +49,8 @@ export interface Sandbox extends LastingShells {
    * that has one of these sizes comes with its hash.
    */
   ignoredFiles(sizes: number[]): Promise<IgnoredFile[]>;
+  /** What the ignored places and HOME hold, less caches. Paths in HOME start with `~/`. */
+  inventory(): Promise<InventoryItem[]>;
   /** Makes the copy a git repository with one commit of all scanned and applied files. Does nothing without git. */
   commitBaseline(): Promise<void>;
   /** Records what the copy holds, so that other copies can be laid over it. Nothing may change it afterwards. */
@@ -149,6 +151,15 @@ export interface IgnoredFile {
   /** The topmost ignored folder that holds it, ending in `/`, or else the file itself. */
   root: string;
   hash?: string;
+}
+
+/** An installed package, or another ignored file or folder. */
+export interface InventoryItem {
+  path: string;
+  /** Stands for its files' names and sizes, which are the same in every sandbox that installed it. */
+  content: string;
+  /** Changes whenever one of its files is written. */
+  stamp: string;
 }
 
 export interface CopyWrite {

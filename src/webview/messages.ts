@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { checkRunSchema, VERDICTS } from '../harness/protocol/checks';
 import { historyTargetSchema } from '../harness/protocol/commands';
 import { choiceSchema, consentQuestionSchema } from '../harness/protocol/consent';
 import { costTotalSchema } from '../harness/protocol/cost';
@@ -24,6 +25,7 @@ const actionSchema = z.enum([
   'open_session',
   'new_session',
   'review_all',
+  'check_all',
   'follow_branch',
   'send_comments',
 ]);
@@ -49,6 +51,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('open_diff'), sessionId: z.string(), path: z.string() }),
   z.object({ type: z.literal('accept'), ...decision }),
   z.object({ type: z.literal('reject'), ...decision }),
+  z.object({ type: z.literal('open_project_config'), sessionId: z.string() }),
   z.object({ type: z.literal('preview'), sessionId: z.string(), port: z.number() }),
   z.object({ type: z.literal('remember'), correction: z.number() }),
   z.object({ type: z.literal('undo'), sessionId: z.string(), acceptId: z.number() }),
@@ -139,6 +142,11 @@ const changesSchema = z.object({
   undoable: z.array(z.number()),
 });
 
+const checksSchema = z.object({
+  verdict: z.enum(VERDICTS).optional(),
+  checks: z.array(z.object({ run: checkRunSchema, isStale: z.boolean() })),
+});
+
 /** From the extension host to the panel. */
 export const hostMessageSchema = z.discriminatedUnion('type', [
   /** Starts the transcript afresh, with the newest page of a session or with none. */
@@ -150,7 +158,7 @@ export const hostMessageSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('step_diff'), checkpoint: z.number(), diff: stepDiffSchema.nullable() }),
   z.object({ type: z.literal('updates'), updates: z.array(updateSchema) }),
   z.object({ type: z.literal('status'), status: statusSchema }),
-  z.object({ type: z.literal('changes'), changes: changesSchema }),
+  z.object({ type: z.literal('changes'), changes: changesSchema, checks: checksSchema.optional() }),
   z.object({ type: z.literal('comments'), count: z.number() }),
   /** Scrolls to a tool call, given as its reply's event id and its place in that reply. */
   z.object({ type: z.literal('reveal'), reply: z.number(), block: z.number() }),
@@ -169,4 +177,5 @@ export type HostMessage = z.infer<typeof hostMessageSchema>;
 export type PanelUpdate = z.infer<typeof updateSchema>;
 export type PanelStatus = z.infer<typeof statusSchema>;
 export type PanelChanges = z.infer<typeof changesSchema>;
+export type PanelChecks = z.infer<typeof checksSchema>;
 export type ChangedFile = z.infer<typeof changedFileSchema>;

@@ -1,14 +1,21 @@
-// `npm run test:chaos [-- --runs N --seed S]`: the seeds S, S + 1 and so on, one after another.
+// `npm run test:chaos [-- --runs N --seed S --only faults|accepts]`: the seeds S, S + 1 and so on, one after another.
 import { randomInt } from 'node:crypto';
 import { inspect, parseArgs } from 'node:util';
 import { exitOnSignals } from '../../scripts/rig/programs.mjs';
+import { acceptsRun } from './accepts';
 import { chaosRun } from './run';
 
 const print = (text: string) => process.stdout.write(`${text}\n`);
 
 async function main(): Promise<number> {
-  const { values } = parseArgs({ options: { runs: { type: 'string' }, seed: { type: 'string' } } });
-  const { runs = '200', seed = String(randomInt(1_000_000)) } = values;
+  const { values } = parseArgs({
+    options: { runs: { type: 'string' }, seed: { type: 'string' }, only: { type: 'string' } },
+  });
+  const kinds = Object.entries({ faults: chaosRun, accepts: acceptsRun }).filter(
+    ([name]) => name === (values.only ?? name),
+  );
+  if (kinds.length === 0) throw new Error('--only takes faults or accepts.');
+  const { runs = '300', seed = String(randomInt(1_000_000)) } = values;
   if (!/^[1-9]\d{0,5}$/.test(runs) || !/^\d{1,9}$/.test(seed))
     throw new Error('--runs takes a number from 1 to 999999, and --seed one from 0 to 999999999.');
 
@@ -17,7 +24,7 @@ async function main(): Promise<number> {
     const story: string[] = [];
     const started = Date.now();
     try {
-      await chaosRun(next, (line) => story.push(line));
+      for (const [, run] of kinds) await run(next, (line) => story.push(line));
       print(`seed ${next} passed in ${((Date.now() - started) / 1000).toFixed(1)} s`);
     } catch (error) {
       failed.push(next);

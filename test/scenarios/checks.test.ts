@@ -27,12 +27,12 @@ describe('checks, in a session', () => {
 
     const killed = startCli('check', 'last', '--hunk', use!, '--check', 'rm -r test; touch begun; sleep 60');
     await killed.printed(/Checking: rm/);
-    await sandboxHas(session.id, 'begun');
+    await sandboxHas(`${session.id}-checks1`, 'begun');
     killed.child.kill('SIGKILL');
     await killed.result;
 
     assert.equal((await cli('reject', 'last', '--hunk', imported!)).status, 0);
-    assert.match((await cli('status', 'last')).stdout, /Stale, as files have changed since: checks pass/);
+    assert.match((await cli('status', 'last')).stdout, /Stale: files have changed since the checks ran/);
     const rejected = (await cli('diff', 'last')).stdout;
     assert.equal(
       rejected.match(/^diff .*/gm)!.join(),
@@ -60,16 +60,14 @@ describe('checks, in a session', () => {
 
   it('reports a missing program as not run, and bounds the returns of a check that times out', async () => {
     const root = sampleProject();
-    writeFiles(root, {
-      'package.json': '{}',
-      'Cargo.toml': '',
-      '.belay/config.json': '{"setup": false, "checkSeconds": 0.3}',
-    });
-    const { create, act, model, settings } = await scenario(root);
+    writeFiles(root, { 'package.json': '{}', 'Cargo.toml': '', '.belay/config.json': '{"setup": false}' });
+    const { create, model, settings } = await scenario(root, { script: [bash('touch a'), say('Done.')] });
     const session = await create();
-    await act(session, bash('touch a'));
+    const { problem } = await session.execute({ type: 'send', text: 'Go.' });
+    assert.equal(problem!.message, 'Not checked: cargo test could not run. The sandbox has no cargo.');
     assert.equal(eventsOf(session.events, 'checked').at(-1)!.results[0]!.outcome, 'not_run');
 
+    writeFiles(root, { '.belay/config.json': '{"setup": false, "checkSeconds": 1}' });
     model.push(...[1, 2, 3, 4].flatMap((number) => [bash(`touch a${number}`), say('Done.')]));
     const checks = ['[ ! -e a ] || sleep 60'];
     const ending = await session.execute({ type: 'send', text: 'Go.', settings: { ...settings, checks } });

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import type Dockerode from 'dockerode';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
+import { sandboxesOf } from '../../src/harness/abilities/checks/sandbox-ids';
 import { storeId } from '../../src/harness/log/store-id';
 import type { Choice } from '../../src/harness/protocol/consent';
 import { textOf } from '../../src/harness/protocol/content';
@@ -70,7 +71,8 @@ export async function scenario(
     await Promise.all(sessions.map((session) => session.close()));
     await model.close();
     const stored = join(home, 'sessions');
-    await Promise.all((existsSync(stored) ? readdirSync(stored) : []).map((id) => backend.remove(id)));
+    const sandboxes = (existsSync(stored) ? readdirSync(stored) : []).flatMap((id) => sandboxesOf(home, id));
+    await Promise.all(sandboxes.map((id) => backend.remove(id)));
     if (existsSync(stored)) await dropCaches(docker, storeId(home));
     assert.deepEqual(model.refused, [], 'the model refused a request');
   });

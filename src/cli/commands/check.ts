@@ -1,10 +1,10 @@
 import { verdictOf } from '../../harness/protocol/checks';
-import { Problem } from '../../problem';
 import { withSession, type CliCommand, type Flags } from '../command';
 import { consentPrompts } from '../consent';
 import { EXIT } from '../exit-status';
-import { reportFailureOutput, standingStyle, standingText } from '../output/checks';
+import { reportFailureOutput, standingParagraph } from '../output/checks';
 import { liveView } from '../output/live-view';
+import { hasGoneStale } from '../review/check';
 import { selectionOf } from '../selection';
 import { givenChecks } from '../settings';
 import { stopOnSignal, TURN_FLAGS } from '../turn';
@@ -36,13 +36,12 @@ export const check: CliCommand<typeof flags> = {
         if (!interrupted.aborted) throw error;
       });
       if (!run) return EXIT.interrupted;
-      if (json) terminal.json(run);
+      const isStale = await hasGoneStale(session, run);
+      if (json) terminal.json({ ...run, verdict: verdictOf(run, isStale) });
       else {
         reportFailureOutput(run, terminal);
-        terminal.print(standingText({ run, isStale: false }), standingStyle({ run, isStale: false }));
+        terminal.print(...standingParagraph({ run, isStale }));
       }
-      if (verdictOf(run) === 'not_run')
-        throw new Problem('config', 'No check could run.', 'Use an image that has the programs, or give --check.');
-      return verdictOf(run) === 'passed' ? EXIT.done : EXIT.checks;
+      return verdictOf(run, isStale) === 'passed' ? EXIT.done : EXIT.checks;
     }),
 };

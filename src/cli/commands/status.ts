@@ -1,7 +1,6 @@
-import { checkStandings } from '../../harness/protocol/checks';
 import { withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
-import { standingStyle, standingText } from '../output/checks';
+import { statusParagraphs } from '../output/checks';
 import { reportStatus } from '../output/status';
 
 const flags = { json: { help: 'Print the same as JSON' } } satisfies Flags;
@@ -14,10 +13,12 @@ export const status: CliCommand<typeof flags> = {
   run: ([name = ''], { json }, context) =>
     withSession(name, context, async (session) => {
       const review = await session.review();
-      const checks = checkStandings(session.events);
-      if (json) context.terminal.json({ ...review, ...(checks.length > 0 && { checks }) });
+      const { verdict, checks } = await session.checks({ readsFolder: true });
+      if (json) context.terminal.json({ ...review, verdict, ...(checks.length > 0 && { checks }) });
       else reportStatus(session.id, review, context.terminal);
-      if (!json) for (const each of checks) context.terminal.print(`\n${standingText(each)}`, standingStyle(each));
+      if (!json)
+        for (const [text, style] of statusParagraphs(session.id, { verdict, checks }))
+          context.terminal.print(`\n${text}`, style);
       return EXIT.done;
     }),
 };

@@ -1,10 +1,11 @@
 import {
-  isFailure,
   runLines,
   runTitle,
   verdictOf,
   type CheckRun,
   type CheckStanding,
+  type CheckStatus,
+  type Verdict,
 } from '../../harness/protocol/checks';
 import type { Terminal } from './terminal';
 import { indented, oneLine } from './text';
@@ -12,17 +13,37 @@ import { indented, oneLine } from './text';
 const OUTPUT_LINES = 40;
 const LINE_BYTES = 600;
 
-export function standingText({ run, isStale }: CheckStanding): string {
-  const lines = runLines(run).map((line) => oneLine(line, LINE_BYTES));
-  return `${runTitle(run, isStale)} (tree ${run.tree.slice(0, 8)})\n${indented(lines.join('\n'))}`;
+type Style = Parameters<Terminal['print']>[1];
+
+const STYLES: Record<Verdict, Style> = {
+  passed: 'green',
+  failed: 'red',
+  not_checked: 'yellow',
+  stale: 'cyan',
+  no_checks: 'dim',
+};
+
+/** The verdict on a session's pending changes, and on a newer selection, as paragraphs. */
+export function statusParagraphs(sessionId: string, { verdict, checks }: CheckStatus): [string, Style][] {
+  const paragraphs = checks.map(standingParagraph);
+  if (!verdict || checks[0]?.run.scope === 'proposal') return paragraphs;
+  const text =
+    verdict === 'no_checks'
+      ? 'No checks: nothing has tested these changes.'
+      : `Not checked: the checks have not run on these changes. Run them with: belay check ${sessionId}`;
+  return [[text, STYLES[verdict]], ...paragraphs];
 }
 
-export function standingStyle({ run, isStale }: CheckStanding): 'yellow' | undefined {
-  return isStale || verdictOf(run) !== 'passed' || run.touched.length > 0 ? 'yellow' : undefined;
+export function standingParagraph({ run, isStale }: CheckStanding): [string, Style] {
+  const title = `${runTitle(run, isStale)} (tree ${run.tree.slice(0, 8)})`;
+  // What passed on other files is no news of these.
+  const lines = isStale ? [] : runLines(run).map((line) => indented(oneLine(line, LINE_BYTES)));
+  const verdict = verdictOf(run, isStale);
+  return [[title, ...lines].join('\n'), verdict === 'passed' && run.touched.length > 0 ? 'yellow' : STYLES[verdict]];
 }
 
 export function reportFailureOutput({ results }: CheckRun, terminal: Terminal): void {
-  for (const { name, output } of results.filter(isFailure)) {
+  for (const { name, output } of results.filter((result) => result.outcome !== 'passed' && result.output !== '')) {
     terminal.tell(`> ${oneLine(name)}`, 'cyan');
     terminal.tell(indented(output.split('\n').slice(-OUTPUT_LINES).join('\n')), 'dim');
   }

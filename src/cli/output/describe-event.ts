@@ -1,6 +1,6 @@
 import { attachmentBlock } from '../../harness/context/items';
 import { agentLabel } from '../../harness/protocol/agents';
-import { resultLine, runTitle } from '../../harness/protocol/checks';
+import { resultLine, runRemarks, runTitle } from '../../harness/protocol/checks';
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
@@ -24,7 +24,10 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
     case 'trial_started':
       return ['The sandbox is lent to the checks'];
     case 'checked':
-      return [runTitle(event), event.results.map((result) => `${resultLine(result)}\n${result.output}`).join('\n')];
+      return [
+        runTitle(event),
+        [...event.results.map((result) => `${resultLine(result)}\n${result.output}`), ...runRemarks(event)].join('\n'),
+      ];
     case 'turn_started':
       return ['Turn started'];
     case 'user_message':

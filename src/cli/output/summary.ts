@@ -1,10 +1,9 @@
-import { checkStandings } from '../../harness/protocol/checks';
 import { costText, usageText } from '../../harness/protocol/cost';
 import type { BodyOf } from '../../harness/protocol/events';
 import type { FileChange, Review } from '../../harness/protocol/review';
 import { leftOpenText } from '../../harness/protocol/tasks';
 import type { Session } from '../../harness/session/api';
-import { standingStyle, standingText } from './checks';
+import { statusParagraphs } from './checks';
 import type { Terminal } from './terminal';
 import { counted } from '../../harness/protocol/wording';
 import { columns, oneLine } from './text';
@@ -19,6 +18,8 @@ const OUTCOMES: Record<Outcome, string> = {
   failed: 'failed',
 };
 
+const UNPROVEN: Record<string, string> = { checks_failed: 'ended with failing checks', not_checked: 'ended unchecked' };
+
 /** Closes a turn: how it ended, what waits for review, and what to type next. */
 export async function reportSummary(
   session: Session,
@@ -29,17 +30,13 @@ export async function reportSummary(
   const { files } = review;
   const pending = files.length === 0 ? 'No pending changes.' : `${counted(files.length, 'file')} to review:`;
   const ended =
-    outcome === 'done' && openTasks
-      ? 'ended with tasks open'
-      : problem?.code === 'checks_failed'
-        ? 'ended with failing checks'
-        : OUTCOMES[outcome];
+    outcome === 'done' && openTasks ? 'ended with tasks open' : (UNPROVEN[problem?.code ?? ''] ?? OUTCOMES[outcome]);
   terminal.tell(`\nSession ${session.id} ${ended}. ${pending}`, 'bold');
   if (files.length > 0) terminal.tell(columns(files.slice(0, MAX_LISTED).map(fileRow)));
   if (files.length > MAX_LISTED) terminal.tell(`  and ${files.length - MAX_LISTED} more`);
   if (openTasks) terminal.warn([leftOpenText(openTasks), ...openTasks.map((text) => oneLine(text))].join('\n  '));
   warnAboutReview(session.id, review, terminal);
-  for (const each of checkStandings(session.events)) terminal.tell(standingText(each), standingStyle(each));
+  for (const paragraph of statusParagraphs(session.id, await session.checks())) terminal.tell(...paragraph);
 
   const { total } = session.cost;
   if (total.requests > 0) terminal.tell(`Session cost: ${costText(total)}, for ${usageText(total)}`, 'dim');

@@ -1,7 +1,8 @@
 import type { CommandOf } from '../../harness/protocol/commands';
+import type { EventOf } from '../../harness/protocol/events';
 import type { Session } from '../../harness/session/api';
 import { consentPrompts } from '../consent';
-import { reportFailureOutput, standingStyle, standingText } from '../output/checks';
+import { reportFailureOutput, standingParagraph } from '../output/checks';
 import { liveView } from '../output/live-view';
 import type { Terminal } from '../output/terminal';
 
@@ -9,10 +10,16 @@ import type { Terminal } from '../output/terminal';
 export async function checkAtPrompt(session: Session, command: CommandOf<'check'>, terminal: Terminal): Promise<void> {
   const subscriptions = [session.subscribe(liveView(terminal)), session.subscribe(consentPrompts(session, terminal))];
   try {
-    const standing = { run: await session.execute(command), isStale: false };
-    reportFailureOutput(standing.run, terminal);
-    terminal.tell(standingText(standing), standingStyle(standing));
+    const run = await session.execute(command);
+    reportFailureOutput(run, terminal);
+    terminal.tell(...standingParagraph({ run, isStale: await hasGoneStale(session, run) }));
   } finally {
     for (const unsubscribe of subscriptions) unsubscribe();
   }
+}
+
+/** Whether the user's files or the pending changes moved on while the checks ran. */
+export async function hasGoneStale(session: Session, { id }: EventOf<'checked'>): Promise<boolean> {
+  const { checks } = await session.checks({ readsFolder: true });
+  return checks.some(({ run, isStale }) => run.id === id && isStale);
 }

@@ -1,6 +1,7 @@
 import * as vscode from 'vscode';
 import { runLines, runTitle, verdictOf } from '../../harness/protocol/checks';
 import type { FileChange } from '../../harness/protocol/review';
+import { listed } from '../../harness/protocol/wording';
 import { plain, reportProblem } from '../report';
 import type { OpenSession } from '../sessions/open-session';
 import { accept } from './decisions';
@@ -14,19 +15,31 @@ export async function checkHunks(open: OpenSession, shown: string[]): Promise<vo
   const run = await vscode.window.withProgress(
     { location: vscode.ProgressLocation.Notification, title: 'Running the checks', cancellable: true },
     (_, token) => {
-      token.onCancellationRequested(() => open.session.execute({ type: 'stop' }).catch(reportProblem));
+      token.onCancellationRequested(() =>
+        open.session.execute({ type: 'stop', checksOnly: true }).catch(reportProblem),
+      );
       return open.session.execute({ type: 'check', hunks }).catch((error: unknown) => {
         if (!token.isCancellationRequested) throw error;
       });
     },
   );
   if (!run) return;
-  const message = plain([runTitle(run), ...runLines(run)].join('. '));
-  if (verdictOf(run) !== 'passed') void vscode.window.showErrorMessage(message);
-  else
-    void vscode.window
-      .showInformationMessage(message, 'Accept These')
-      .then((choice) => choice && accept(open, hunks, true).catch(reportProblem));
+  const { checks } = await open.session.checks({ readsFolder: true });
+  const isStale = checks.some((each) => each.run.id === run.id && each.isStale);
+  const verdict = verdictOf(run, isStale);
+  const message = plain([runTitle(run, isStale), ...(isStale ? [] : runLines(run))].join('. '));
+  if (verdict === 'failed') return void vscode.window.showErrorMessage(message);
+  if (verdict !== 'passed') return void vscode.window.showWarningMessage(message);
+  // Without its flagged files, the selection would be another than the one that passed.
+  const { files } = await open.review();
+  const flagged = files.filter((file) => file.flag && file.hunks.some(({ id }) => hunks.includes(id)));
+  if (flagged.length > 0) {
+    const names = listed(flagged.map(({ path }) => path));
+    return void vscode.window.showInformationMessage(`${message}. ${plain(`Flagged, to accept one by one: ${names}`)}`);
+  }
+  void vscode.window
+    .showInformationMessage(message, 'Accept These')
+    .then((choice) => choice && accept(open, hunks, true, run.tree).catch(reportProblem));
 }
 
 export async function pickAndCheck(open: OpenSession, files: FileChange[]): Promise<void> {

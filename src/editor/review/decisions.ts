@@ -11,8 +11,8 @@ import { saveOwnFiles, saveProposals } from './unsaved';
 /** Decides hunks by the ids that the user was shown. One that the user calls off leaves them pending. */
 export type Decide = (open: OpenSession, hunks: string[]) => Promise<void>;
 
-/** `bulk` leaves out flagged files. */
-export function accept(open: OpenSession, shown: string[], bulk = false): Promise<void> {
+/** `bulk` leaves out flagged files. With the `tree` that was checked, nothing is accepted if the result would differ. */
+export function accept(open: OpenSession, shown: string[], bulk = false, tree?: string): Promise<void> {
   return open.holdingSync(async () => {
     const hunks = await saveProposals(open, shown);
     const ids = new Set(hunks);
@@ -20,7 +20,7 @@ export function accept(open: OpenSession, shown: string[], bulk = false): Promis
       .filter((file) => !(bulk && file.flag) && file.hunks.some(({ id }) => ids.has(id)))
       .flatMap(({ path, oldPath }) => (oldPath ? [path, oldPath] : [path]));
     if (hunks.length === 0 || !(await saveOwnFiles(open, paths, 'Accept'))) return;
-    await decideOrAsk(open, { type: 'accept', hunks, bulk });
+    await decideOrAsk(open, { type: 'accept', hunks, bulk, tree });
   });
 }
 

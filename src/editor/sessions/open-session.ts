@@ -1,4 +1,5 @@
 import type * as vscode from 'vscode';
+import { verdictOf } from '../../harness/protocol/checks';
 import type { Review } from '../../harness/protocol/review';
 import type { Session } from '../../harness/session/api';
 import { toProblem } from '../../problem';
@@ -6,11 +7,13 @@ import { pathInside } from '../folders';
 import { reportProblem } from '../report';
 
 const SYNC_DELAY_MS = 400;
+const LOOK_DELAY_MS = 1500;
 
 /** A session as this window holds it: one review for the panel and all tabs, and a sync after the user changes files. */
 export class OpenSession {
   private knownReview?: Promise<Review>;
   private syncTimer?: NodeJS.Timeout;
+  private verdictTimer?: NodeJS.Timeout;
   private syncHolds = 0;
   private isClosed = false;
   private readonly unsubscribe: () => void;
@@ -24,6 +27,7 @@ export class OpenSession {
       this.knownReview = undefined;
       onReviewChanged();
     });
+    this.noticeOtherPrograms();
   }
 
   review(): Promise<Review> {
@@ -45,6 +49,15 @@ export class OpenSession {
     if (files.length + conflicts.length > 0 || branchSwitch) this.syncSoon();
   }
 
+  /** "Checks pass" must not outlast a change that git or another program makes, or made while the window was closed. */
+  noticeOtherPrograms(): void {
+    if (this.verdictTimer || this.isClosed) return;
+    this.verdictTimer = setTimeout(() => {
+      // A fault here shows in the next command.
+      void this.syncIfStale().catch(() => undefined);
+    }, LOOK_DELAY_MS);
+  }
+
   /** A sync can renumber hunks, so it must not come between saving a file and accepting what was shown of it. */
   async holdingSync<Result>(work: () => Promise<Result>): Promise<Result> {
     this.syncHolds++;
@@ -58,8 +71,18 @@ export class OpenSession {
   async close(): Promise<void> {
     this.isClosed = true;
     clearTimeout(this.syncTimer);
+    clearTimeout(this.verdictTimer);
     this.unsubscribe();
     await this.session.close();
+  }
+
+  private async syncIfStale(): Promise<void> {
+    this.verdictTimer = undefined;
+    const passes = async (readsFolder: boolean): Promise<boolean> =>
+      (await this.session.checks({ readsFolder })).checks.some(
+        ({ run, isStale }) => verdictOf(run, isStale) === 'passed',
+      );
+    if ((await passes(false)) && !(await passes(true))) this.syncSoon();
   }
 
   private syncSoon(): void {

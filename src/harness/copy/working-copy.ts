@@ -111,40 +111,6 @@ export class WorkingCopy {
     return this.withGuest((guest) => guest.files.push());
   }
 
-  /**
-   * Lends the ready sandbox out while it holds `tree`, then takes back all that changed in it. The log says first that
-   * nothing there is to be proposed, so after a crash the next guest takes it back.
-   */
-  onTrial(tree: Tree, action: (sandbox: Sandbox) => Promise<void>): Promise<void> {
-    return this.operations.run(async () => {
-      const { guest } = this;
-      const { log } = this.workspace;
-      if (guest?.sandbox.closed !== false) throw new Problem('sandbox_failed', 'The sandbox stopped.', 'Try again.');
-      await this.guarded(() => guest.files.scan([]));
-      if (this.terminals > 0) {
-        if (tree === stateOf(this.workspace).mirror) return action(guest.sandbox);
-        throw new Problem('session_busy', 'A terminal is open in the sandbox.', 'Close it, then check again.');
-      }
-      log.append({ type: 'trial_started' });
-      log.flush();
-      const held = await this.guarded(() => guest.files.pushTree(stateOf(this.workspace).mirror, tree));
-      try {
-        if (held !== tree)
-          throw new Problem(
-            'sandbox_failed',
-            "The sandbox's files changed as the checks began.",
-            'Stop its background jobs, then try again.',
-          );
-        await action(guest.sandbox);
-      } finally {
-        await this.guarded(async () => {
-          log.append({ type: 'copy_updated', mirror: (await guest.files.pull(held, [])).mirror });
-          await guest.files.push();
-        });
-      }
-    });
-  }
-
   /** Runs a command that must meet no checkpoint and no running process, once the guest has ended. */
   withoutGuest<Result>(command: () => Promise<Result>): Promise<Result> {
     return this.operations.run(() => this.disconnect().then(() => this.parts.commands.run(command)));

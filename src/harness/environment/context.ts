@@ -27,6 +27,8 @@ export interface EnvironmentContext {
 export interface Prepared {
   /** Only what the user has agreed to. */
   plan: Plan;
+  /** Setup was agreed to for an earlier run only. It may run again, and each host that it wants is asked about. */
+  isSetupConfined?: boolean;
   spec: SandboxSpec;
   backend: SandboxBackend;
 }

@@ -1,3 +1,4 @@
+import { hashBytes } from '../../files/entry';
 import type { SandboxBackend, SandboxSpec, StartOptions } from '../../sandbox/backend';
 import type { Sandbox } from '../../sandbox/sandbox';
 import { loadProjectConfig } from '../config/load';
@@ -13,7 +14,7 @@ import { noteWhatIsMissing } from './missing';
 import { projectPlan, withUsersOwn, type Plan } from './plan';
 import { Provisions } from './provisions';
 import { SessionImage } from './session-image';
-import type { Installation } from './setup/dependencies';
+import type { DependencyParts, Installation } from './setup/dependencies';
 import { withDetectedSetup } from './setup/plan-setup';
 import { Setup } from './setup/setup';
 import { noteSeatbelt, withoutDocker, withoutEngine } from './without-docker';
@@ -22,6 +23,8 @@ import { noteSeatbelt, withoutDocker, withoutEngine } from './without-docker';
 export class Environment {
   readonly provisions: Provisions;
   readonly network: Network;
+  /** The setup command that the project asks for and the user has not agreed to. */
+  refusedSetup: string | undefined;
   private readonly setup: Setup;
   private readonly image: SessionImage;
   private prepared: Prepared | undefined;
@@ -39,6 +42,22 @@ export class Environment {
   /** As agreed for the last turn. */
   get plan(): Plan | undefined {
     return this.prepared?.plan;
+  }
+
+  /** Changes whenever a sandbox would be set up in another way. */
+  get fingerprint(): string {
+    const { spec, plan } = this.prepared ?? {};
+    const image = [
+      spec?.image,
+      spec?.build?.context?.id,
+      spec?.build?.text,
+      spec?.build?.args,
+      spec?.user,
+      spec?.local,
+    ];
+    return hashBytes(
+      JSON.stringify([image, plan?.setup, plan?.variables, plan?.services, plan?.include, plan?.forward]),
+    );
   }
 
   get hasSetup(): boolean {
@@ -59,7 +78,14 @@ export class Environment {
       hasOneLanguage: !isLocal && asked.origin?.guessed,
     });
     const wanted = isLocal ? withoutDocker(detected, workspace.root, config) : detected;
-    const agreed = trustProject ? filterPlan(wanted, () => true) : await this.agree(wanted, options.signal);
+    // A script that goes on with a session keeps the setup that has run in it, which checks need too.
+    const hasRun = workspace.log.all.some((event) => event.type === 'setup_started' && event.command === wanted.setup);
+    const isSetupConfined = !trustProject && hasRun && !this.context.consents.canAsk;
+    const agreed = trustProject
+      ? filterPlan(wanted, () => true)
+      : await this.agree(isSetupConfined ? { ...wanted, setup: undefined } : wanted, options.signal);
+    if (isSetupConfined) agreed.setup = wanted.setup;
+    this.refusedSetup = agreed.setup === undefined ? wanted.setup : undefined;
     noteWhatIsMissing(workspace.log, detected, agreed);
     const plan = withUsersOwn(agreed, settings, config);
     for (const warning of plan.warnings) this.warnOnce(warning);
@@ -74,7 +100,7 @@ export class Environment {
     };
     await this.backend.prepare(plain, options);
     const spec = await this.setup.addPackages({ plan, spec: plain, backend: this.backend }, options);
-    this.prepared = { plan, spec, backend: spec.local ? withoutEngine(this.backend) : this.backend };
+    this.prepared = { plan, isSetupConfined, spec, backend: spec.local ? withoutEngine(this.backend) : this.backend };
     if (spec.local) noteSeatbelt(workspace.log);
     await this.provisions.prepare(this.prepared, (text) => this.warnOnce(text));
     return spec;
@@ -105,6 +131,12 @@ export class Environment {
     const { sandbox, signal } = installation;
     if (this.prepared) await this.setup.install(this.prepared, installation);
     if (!sandbox.closed && !signal.aborted) await this.provisions.supply(sandbox, signal);
+  }
+
+  /** For a caller that runs the steps of setup itself, in place of `supply`. */
+  dependencyParts(installation: Installation): DependencyParts {
+    if (!this.prepared) throw new Error('setup was asked for before the turn was prepared');
+    return { ...installation, prepared: this.prepared, context: this.context, network: this.network };
   }
 
   private async agree(wanted: Plan, signal: AbortSignal): Promise<Plan> {

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { toProblem } from '../../problem';
 import type { Holding } from '../../sandbox/upkeep';
+import { checkedSessionOf } from '../abilities/checks/sandbox-ids';
 import { openStore, storePaths } from '../log/home';
 import { acquireLease } from '../log/lease';
 import { storeId } from '../log/store-id';
@@ -43,6 +44,11 @@ export async function sweepSandboxes(
   const sweep = async (holding: Holding): Promise<void> => {
     const { sessionId, running } = holding;
     if (hasLiveOwner(home, sessionId)) return;
+    const checked = checkedSessionOf(sessionId);
+    // A sandbox for checks holds nothing but caches. It is kept while its session is in use.
+    const isInUse = (id: string): boolean =>
+      existsSync(storePaths.session(home, id)) && summaryOf(home, id).updatedAt >= before;
+    if (checked !== undefined && !running && isInUse(checked)) return;
     if (!existsSync(storePaths.session(home, sessionId))) {
       await remove(holding);
       return forgetDeadOwners(home, sessionId);

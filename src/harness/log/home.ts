@@ -29,6 +29,7 @@ export const storePaths = {
   session: (home: string, id: string): string => join(home, 'sessions', id),
   log: (home: string, id: string): string => join(home, 'sessions', id, 'log.jsonl'),
   lease: (home: string, id: string): string => join(home, 'sessions', id, 'lease'),
+  checks: (home: string, id: string): string => join(home, 'sessions', id, 'checks'),
   summary: (home: string, id: string): string => join(home, 'sessions', id, 'summary.json'),
   folderLock: (home: string, root: string): string => join(folderState(home, root), 'lock'),
   memory: (home: string, root: string): string => join(folderState(home, root), 'memory'),

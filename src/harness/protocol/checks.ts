@@ -5,86 +5,116 @@ import { listed } from './wording';
 
 export const checkResultSchema = z.object({
   name: z.string(),
-  /** Only a result that has one is compared with the user's files. */
+  /** Absent for a rule's pattern, and for a setup that failed. */
   command: z.string().optional(),
-  /** `not_run`: the check was detected, and its program is missing. */
+  /** `not_run`: the sandbox lacks what the check needs, so its result says nothing of the changes. */
   outcome: z.enum(['passed', 'failed', 'timed_out', 'not_run']),
   output: z.string(),
   /** The failing tests, where the output names them. */
   failures: z.array(z.string()).optional(),
-  /** How a failure compares with the user's files, and the names that fail only here. */
+  /** How a failure compares with the user's files, and the names that fail only here. Absent if that is unknown. */
   age: z.enum(['new', 'old']).optional(),
   newFailures: z.array(z.string()).optional(),
+});
+
+/** Why some checks were not run. Front ends choose a button by the `cause`. */
+const obstacleSchema = z.object({
+  cause: z.enum(['setup_refused', 'setup_failed', 'host_refused', 'program_missing', 'sandbox_failed']),
+  message: z.string(),
+  nextStep: z.string(),
 });
 
 export const checkRunSchema = z.object({
   scope: z.enum(['proposal', 'selection', 'base']),
   /** The files that the checks ran on. */
   tree: hashSchema,
+  /** Stands for all else that decides the results: the commands, the rules and the sandbox. */
+  basis: hashSchema.optional(),
   /** Where the session's trees stood when that one was chosen. */
   from: z.object({ base: hashSchema, proposed: hashSchema }),
   /** Of a selection. */
   hunks: z.number().optional(),
   results: z.array(checkResultSchema),
+  obstacle: obstacleSchema.optional(),
+  /** After a failure: what the agent's sandbox has, and the checks' sandbox has not. */
+  differences: z.array(z.string()).optional(),
   /** Changed tests, and changed files that say what a check does. */
   touched: z.array(z.string()),
+  durationMs: z.number().optional(),
 });
 
+export const VERDICTS = ['passed', 'failed', 'not_checked', 'stale', 'no_checks'] as const;
+
+export type Verdict = (typeof VERDICTS)[number];
 export type CheckResult = z.infer<typeof checkResultSchema>;
 export type CheckRun = z.infer<typeof checkRunSchema>;
+export type Obstacle = z.infer<typeof obstacleSchema>;
 
 export interface CheckStanding {
   run: EventOf<'checked'>;
   isStale: boolean;
 }
 
+/** What is known of a session's pending changes. */
+export interface CheckStatus {
+  /** About all of them together. Absent when there are none, and nothing was checked. */
+  verdict?: Verdict;
+  /** The newest run on all of them, and after it a newer one on a selection. */
+  checks: CheckStanding[];
+}
+
+const TITLES: Record<Verdict, string> = {
+  passed: 'Checks pass',
+  failed: 'Checks fail',
+  not_checked: 'Not checked',
+  stale: 'Stale',
+  no_checks: 'No checks',
+};
+
 export function isFailure({ outcome }: CheckResult): boolean {
   return outcome === 'failed' || outcome === 'timed_out';
 }
 
-export function verdictOf({ results }: CheckRun): 'failed' | 'passed' | 'not_run' {
+/** A run passes only if it had a check, and every check ran and passed. */
+export function verdictOf({ results }: CheckRun, isStale = false): Verdict {
+  if (isStale) return 'stale';
   if (results.some(isFailure)) return 'failed';
-  return results.some(({ outcome }) => outcome === 'passed') ? 'passed' : 'not_run';
+  if (results.length === 0) return 'no_checks';
+  return results.every(({ outcome }) => outcome === 'passed') ? 'passed' : 'not_checked';
 }
 
-/** The newest run on the proposal, and after it a newer one on a selection. */
-export function checkStandings(events: readonly SessionEvent[]): CheckStanding[] {
-  let runs: EventOf<'checked'>[] = [];
-  let trees = { base: '', proposed: '' };
-  for (const event of events) {
-    if ('base' in event) trees = { ...trees, base: event.base };
-    if ('proposed' in event) trees = { ...trees, proposed: event.proposed };
-    if (event.type !== 'checked' || event.scope === 'base') continue;
-    runs = event.scope === 'proposal' ? [event] : [...runs.filter(({ scope }) => scope === 'proposal'), event];
-  }
-  return runs.map((run) => {
-    // The events that set a tree may lie before those that are given.
-    const [base, proposed] = [trees.base || run.from.base, trees.proposed || run.from.proposed];
-    const selectionHolds = run.tree === base || (base === run.from.base && proposed === run.from.proposed);
-    return { run, isStale: run.tree !== proposed && !(run.scope === 'selection' && selectionHolds) };
-  });
-}
-
-/** Whether the proposal, as it stands, is known to fail. A read-only turn can end as done all the same. */
-export function proposalFails(events: readonly SessionEvent[]): boolean {
-  return checkStandings(events).some(
-    ({ run, isStale }) => run.scope === 'proposal' && !isStale && verdictOf(run) === 'failed',
+/** The newest run on the proposal, and after it a newer one on a selection, judged against the session's trees. */
+export function checkStandings(events: readonly SessionEvent[], { base, proposed }: CheckRun['from']): CheckStanding[] {
+  const runs = events.filter(
+    (event): event is EventOf<'checked'> => event.type === 'checked' && event.scope !== 'base',
   );
+  // Rejecting the other hunks makes a selection the whole proposal.
+  const whole = runs.findLast(({ tree }) => tree === proposed) ?? runs.findLast(({ scope }) => scope === 'proposal');
+  const newest = runs.at(-1);
+  const standings = whole ? [{ run: { ...whole, scope: 'proposal' as const }, isStale: whole.tree !== proposed }] : [];
+  if (newest?.scope !== 'selection' || newest === whole) return standings;
+  const holds = newest.tree === base || (base === newest.from.base && proposed === newest.from.proposed);
+  return [...standings, { run: newest, isStale: !holds }];
+}
+
+/** The words for a verdict that no run stands for. */
+export function verdictTitle(verdict: Verdict): string {
+  return TITLES[verdict];
 }
 
 export function runTitle(run: CheckRun, isStale = false): string {
-  const verdict = { failed: 'Checks fail', passed: 'Checks pass', not_run: 'Checks were not run' }[verdictOf(run)];
   const subject = {
     proposal: '',
     selection: ` on your selection of ${run.hunks}`,
     base: ' on your files without the changes',
   }[run.scope];
-  return isStale ? `Stale, as files have changed since: ${verdict.toLowerCase()}${subject}` : verdict + subject;
+  if (isStale) return `Stale: files have changed since the checks ran${subject}`;
+  return TITLES[verdictOf(run)] + subject;
 }
 
 export function resultLine({ name, outcome, age, failures = [], newFailures = [] }: CheckResult): string {
   if (outcome === 'passed') return `${name}: passed`;
-  if (outcome === 'not_run') return `${name}: not run, as its program is missing`;
+  if (outcome === 'not_run') return `${name}: could not run`;
   const old = failures.filter((failure) => !newFailures.includes(failure));
   const names = (label: string, list: string[]): string[] => (list.length > 0 ? [`${label}: ${listed(list)}`] : []);
   const details = age ? [...names('new', newFailures), ...names('failed before', old)] : names('failing', failures);
@@ -92,11 +122,29 @@ export function resultLine({ name, outcome, age, failures = [], newFailures = []
   return `${name}: ${outcome === 'failed' ? 'failed' : 'timed out'}${when}${details[0] ? ` (${details.join('; ')})` : ''}`;
 }
 
+export function differencesLine({ differences = [] }: CheckRun): string | undefined {
+  if (differences.length === 0) return undefined;
+  const names = listed(differences, differences.length, 8);
+  return `Checks run on what would be delivered, without these things of the agent's sandbox: ${names}`;
+}
+
 export function touchedLine({ touched }: CheckRun): string | undefined {
   return touched.length > 0 ? `Tests or check commands were changed: ${listed(touched)}` : undefined;
 }
 
+/** What a reader of the verdict must also know. */
+export function runRemarks(run: CheckRun): string[] {
+  const { obstacle } = run;
+  return [obstacle && `${obstacle.message} ${obstacle.nextStep}`, differencesLine(run), touchedLine(run)].filter(
+    (line) => typeof line === 'string',
+  );
+}
+
 export function runLines(run: CheckRun): string[] {
-  const touched = touchedLine(run);
-  return [...run.results.map(resultLine), ...(touched ? [touched] : [])];
+  return [...run.results.map(resultLine), ...runRemarks(run)];
+}
+
+export function proposalFails(events: readonly SessionEvent[]): boolean {
+  const run = events.findLast((event) => event.type === 'checked' && event.scope === 'proposal');
+  return run?.type === 'checked' && verdictOf(run) !== 'passed';
 }

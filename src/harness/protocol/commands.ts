@@ -60,12 +60,30 @@ export const commandSchema = z.discriminatedUnion('type', [
   /** Adds the room that the last turn's ending offered. A `send` then goes on. */
   z.object({ type: z.literal('extend_limit') }),
   z.object({ type: z.literal('rename'), title: z.string() }),
-  /** Ends the running turn, and resolves once it has ended. */
-  z.object({ type: z.literal('stop') }),
+  /** Ends the running turn and any check, or with `checksOnly` just the checks outside a turn, and then resolves. */
+  z.object({ type: z.literal('stop'), checksOnly: z.boolean().optional() }),
   /** A flagged file is accepted only by its own path or its hunks' ids, and never when `bulk` is set. */
-  z.object({ type: z.literal('accept'), ...decision, bulk: z.boolean().optional() }),
+  z.object({
+    type: z.literal('accept'),
+    ...decision,
+    bulk: z.boolean().optional(),
+    /** The tree of a `checked` event. Unless the accept would make the user's files just that, it is refused. */
+    tree: hashSchema.optional(),
+  }),
   z.object({ type: z.literal('reject'), ...decision, reason: z.string().optional() }),
-  /** Runs the checks on the user's files plus these hunks. It is refused during a turn, and `stop` ends it. */
+  /**
+   * Accepts a finished turn's work with nobody looking, if just what that writes passes the checks, which it runs if
+   * need be. Flagged files stay pending, as do those in `except`. With `dryRun` it stops short of writing.
+   */
+  z.object({
+    type: z.literal('auto_accept'),
+    except: z.array(z.string()).optional(),
+    dryRun: z.boolean().optional(),
+    /** The user has asked for the work of a turn that did not end as done. */
+    unfinished: z.boolean().optional(),
+    trustProject: z.boolean().optional(),
+  }),
+  /** Runs the checks on the user's files plus these hunks. It holds up no other command, and `stop` ends it. */
   z.object({
     type: z.literal('check'),
     ...selection,
@@ -113,14 +131,16 @@ export const commandSchema = z.discriminatedUnion('type', [
 export type Command = z.infer<typeof commandSchema>;
 export type CommandOf<Type extends Command['type']> = Extract<Command, { type: Type }>;
 export type HistoryTarget = z.infer<typeof historyTargetSchema>;
-export type Selection = Pick<CommandOf<'accept'>, 'hunks' | 'paths' | 'bulk' | 'allowInvalidJson'>;
+export type Selection = Pick<CommandOf<'accept'>, 'hunks' | 'paths' | 'bulk' | 'tree' | 'allowInvalidJson'>;
 
 export interface Decision {
   hunks: number;
   paths: string[];
   /** Selected but still pending: flagged files in a bulk accept, and files with conflicted hunks. */
-  held: { path: string; why: 'flagged' | 'conflicted'; reason: string }[];
+  held: { path: string; why: 'flagged' | 'conflicted' | 'unsaved'; reason: string }[];
   warnings: string[];
+  /** Of an accept that wrote something: the id that `undo` takes. */
+  acceptId?: number;
 }
 
 /** A command that cannot be carried out rejects with a Problem. A turn that fails once started resolves. */
@@ -135,6 +155,7 @@ export interface CommandResults {
   rename: undefined;
   stop: undefined;
   accept: Decision;
+  auto_accept: Decision;
   reject: Decision;
   check: EventOf<'checked'>;
   undo: Decision;

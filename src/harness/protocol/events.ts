@@ -255,8 +255,15 @@ const workspaceEvents = [
 ] as const;
 
 const sandboxEvents = [
-  /** For `packages`, the command is the list of their names. `hash` stands for all that decides the result. */
-  event('setup_started', { kind: z.enum(['dependencies', 'packages']), command: z.string(), hash: hashSchema }),
+  /**
+   * `build` is the part of setup that reads source files, run again. For `packages`, the command is the list of their
+   * names. `hash` stands for all that decides the result.
+   */
+  event('setup_started', {
+    kind: z.enum(['dependencies', 'build', 'packages']),
+    command: z.string(),
+    hash: hashSchema,
+  }),
   /** `started` is the id of the event above. Of long output, the start and the end are kept. */
   event('setup_ended', {
     started: z.number(),
@@ -286,7 +293,7 @@ const sandboxEvents = [
     /** In a flood, this many connections share the event. */
     count: z.number().optional(),
   }),
-  /** Until the next `copy_updated`, the sandbox holds files for a check, and nothing in it is to be proposed. */
+  /** Only in stored logs: until the next `copy_updated`, the agent's sandbox held files for a check. */
   event('trial_started', {}),
   event('checked', checkRunSchema.shape),
   event('preview_opened', { port: z.number(), hostPort: z.number() }),

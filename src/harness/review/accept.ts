@@ -1,11 +1,11 @@
-import { hashBytes } from '../../files/entry';
+import { hashBytes, sameEntry } from '../../files/entry';
 import { Problem } from '../../problem';
 import { withRuleFlags } from '../abilities/corrections/flags';
 import { storePaths } from '../log/home';
 import { acquireLease } from '../log/lease';
 import type { Decision, Selection } from '../protocol/commands';
 import type { BodyOf, EventOf, FileWrite } from '../protocol/events';
-import type { Skipped } from '../protocol/review';
+import type { Skipped, Version } from '../protocol/review';
 import { listed } from '../protocol/wording';
 import type { WriteRequest } from './live/write-live';
 import { undoNote } from './notes';
@@ -18,6 +18,7 @@ const LOCK_PATIENCE_MS = 60_000;
 /** Merges the selected hunks into the user's files. If any of them conflicts, nothing is written. */
 export function accept(workspace: Workspace, selection: Selection): Promise<Decision> {
   return withFolder(workspace, async () => {
+    if (selection.tree !== undefined) await sync(workspace, {});
     const request = {
       proposal: await withRuleFlags(workspace, proposalOf(workspace)),
       conflicts: [...stateOf(workspace).conflicts.values()],
@@ -37,6 +38,7 @@ export function accept(workspace: Workspace, selection: Selection): Promise<Deci
         'Look at the changes again: a hunk that overlaps yours can be taken, dropped or redone.',
       );
     }
+    if (selection.tree !== undefined) await requireTree(workspace, writes, selection.tree);
     const written = await write(workspace, {
       type: 'write_started',
       writes,
@@ -79,6 +81,18 @@ export async function reconcileWrite(workspace: Workspace): Promise<void> {
     level: 'warning',
     text: `Belay was interrupted while writing to your files: ${done.length} of ${intent.writes.length} were written. The others are unchanged.`,
   });
+}
+
+/** Checks speak for one tree, so an accept that relies on them must merge nothing in and leave nothing out. */
+async function requireTree(workspace: Workspace, writes: FileWrite[], tree: string): Promise<void> {
+  const moves = writes.map(({ path, base }): [string, Version] => [path, base.after]);
+  const reached = await workspace.worker.run('updateTree', stateOf(workspace).base, moves);
+  if (reached === tree && writes.every(({ live, base }) => sameEntry(live.after, base.after))) return;
+  throw new Problem(
+    'stale_hunk',
+    'Files have changed since the checks ran, so their result is stale. Nothing was accepted.',
+    'Check again.',
+  );
 }
 
 async function write(

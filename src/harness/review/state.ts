@@ -27,7 +27,7 @@ export interface WorkspaceState {
   afterSetup?: boolean;
   /** A call that may have changed files, and has no checkpoint yet. */
   unscannedCall?: { step: number; callId: string };
-  /** After a rewind or during a check: what the sandbox changed since the last checkpoint is not to be proposed. */
+  /** After a rewind: what the sandbox changed since the last checkpoint is not to be proposed. */
   disownsChanges?: boolean;
   /** A write to the user's files that has not been logged as complete. */
   openWrite?: EventOf<'write_started'>;
@@ -73,7 +73,7 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
       state.step = event.step;
       break;
     case 'setup_started':
-      state.afterSetup = event.kind === 'dependencies';
+      state.afterSetup = event.kind !== 'packages';
       break;
     case 'tool_started':
       state.afterSetup = false;

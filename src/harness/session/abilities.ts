@@ -1,7 +1,7 @@
 import { analysisTool } from '../abilities/analysis/tool';
 import { browserAbility } from '../abilities/browser/ability';
 import { structuredAnswer } from '../abilities/answer/ability';
-import { checking } from '../abilities/checks/ability';
+import { checkAbilities } from '../abilities/checks/ability';
 import type { UserConfig } from '../config/schema';
 import { instructionsAbility } from '../abilities/instructions/ability';
 import { judging } from '../abilities/judge/ability';
@@ -27,6 +27,7 @@ export async function abilitiesOf(
   config: UserConfig,
   mcpTurn?: McpTurn,
 ): Promise<Ability[]> {
+  const { checking, verdict } = checkAbilities(parts);
   return [
     { beforeStep: ({ log }) => requireProgress(log) },
     { beforeStep: ({ log, budget }) => budget.beforeStep(log) },
@@ -43,9 +44,10 @@ export async function abilitiesOf(
     asking(parts.workspace.log, parts.consents),
     await parts.mcp.ability(parts, config, mcpTurn),
     // These act on the reply that ends the turn, so they come last.
-    checking(parts),
+    checking,
     await structuredAnswer(settings),
     planning(settings),
     judging(parts, settings, config),
+    verdict,
   ];
 }

@@ -4,6 +4,7 @@ import type { Terminal } from '../../sandbox/shell';
 import type { Pruned } from '../../sandbox/upkeep';
 import type { Roles } from '../abilities/agents/roles';
 import type { LanguageServers } from '../abilities/analysis/language-servers';
+import type { CleanSandbox } from '../abilities/checks/check-sandbox';
 import type { StoredGrant } from '../guards/consent/grants';
 import type { SavedCase, SaveRequest } from '../evals/save-case';
 import type { Entry } from '../abilities/mcp/config-keys';
@@ -11,6 +12,7 @@ import type { FolderServers } from '../abilities/mcp/folder-servers';
 import type { ProjectMemory } from '../abilities/memory/project-memory';
 import type { ProxySetting } from '../guards/network/corporate';
 import type { StackReport } from '../abilities/instructions/report';
+import type { CheckStatus } from '../protocol/checks';
 import type { Command, CommandResults, HistoryTarget } from '../protocol/commands';
 import type { Cost, CostTotal } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
@@ -200,6 +202,8 @@ export interface Session {
   subscribe(listener: (update: SessionUpdate) => void): () => void;
 
   review(): Promise<Review>;
+  /** The verdict on the pending changes. With `readsFolder`, edits of the user's that no sync has seen make it stale. */
+  checks(options?: { readsFolder?: boolean }): Promise<CheckStatus>;
   /** The pending changes as a patch that `git apply` takes. */
   patch(): Promise<Buffer>;
   /** What the checkpoint with this event id changed. */
@@ -223,6 +227,9 @@ export interface Session {
   openTerminal(request: TerminalRequest): Promise<Terminal>;
   /** The same sandbox, for an MCP server that the user asks for. */
   sandbox(signal: AbortSignal): Promise<Sandbox>;
+
+  /** Lends out the checks' sandbox, with the user's files and none of the pending changes. `stop` ends the loan. */
+  withCheckSandbox<Result>(trustProject: boolean, use: (clean: CleanSandbox) => Promise<Result>): Promise<Result>;
 
   /** Starts a sandbox that has stopped, within the bounds of `Harness.warm`. A failure is left for the next turn. */
   warm(settings: Settings): Promise<void>;

@@ -2,6 +2,7 @@ import { rmSync } from 'node:fs';
 import { contains, realPath } from '../../files/host-paths';
 import { Problem, toProblem } from '../../problem';
 import { listRoles } from '../abilities/agents/roles';
+import { sandboxesOf } from '../abilities/checks/sandbox-ids';
 import { reportStack } from '../abilities/instructions/report';
 import { listSkills } from '../abilities/instructions/skills/list-skills';
 import { fileVault } from '../abilities/mcp/vault';
@@ -94,7 +95,7 @@ export function createHarness(options: HarnessOptions): Harness {
       const lease = await takeSessionLease(storePaths.lease(home, id));
       const warnings: string[] = [];
       try {
-        await backend.remove(id).catch((error: unknown) => {
+        await Promise.all(sandboxesOf(home, id).map((sandbox) => backend.remove(sandbox))).catch((error: unknown) => {
           warnings.push(`The session's container and volume could not be removed. ${toProblem(error).message}`);
         });
         rmSync(storePaths.session(home, id), { recursive: true, force: true });

@@ -4,6 +4,10 @@ import { Problem, toProblem } from '../../problem';
 import type { Sandbox } from '../../sandbox/sandbox';
 import type { Terminal } from '../../sandbox/shell';
 import { ChildLogs, ownEvents } from '../abilities/agents/child-log';
+import { autoAccept } from '../abilities/checks/auto-accept';
+import type { CleanSandbox } from '../abilities/checks/check-sandbox';
+import { checkSelection, withUsersFiles } from '../abilities/checks/selection';
+import { checkStatus } from '../abilities/checks/verdict';
 import { curate } from '../context/curate';
 import { loadUserConfig } from '../config/load';
 import { findPoint } from '../history/point';
@@ -18,6 +22,7 @@ import { requestBody } from '../log/request-bodies';
 import type { Models } from '../models/models';
 import { undoMemory } from '../abilities/memory/remembering';
 import { approvePlan, editPlan } from '../abilities/modes/plan';
+import type { CheckStatus } from '../protocol/checks';
 import { commandSchema, type Command, type CommandResults, type HistoryTarget } from '../protocol/commands';
 import { costFold, type Cost } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
@@ -137,6 +142,11 @@ export class OpenSession implements Session {
     return reviewOf(this.parts.workspace);
   }
 
+  async checks(options: { readsFolder?: boolean } = {}): Promise<CheckStatus> {
+    await this.catchUpWithLog();
+    return checkStatus(this.parts, this.settings.checks, options);
+  }
+
   async patch(): Promise<Buffer> {
     await this.catchUpWithLog();
     const { workspace } = this.parts;
@@ -197,6 +207,10 @@ export class OpenSession implements Session {
     return this.terminals.sandbox({ settings: this.settings, signal });
   }
 
+  withCheckSandbox<Result>(trustProject: boolean, use: (clean: CleanSandbox) => Promise<Result>): Promise<Result> {
+    return this.turns.beside(this.settings, (context) => withUsersFiles(this.parts, context, trustProject, use));
+  }
+
   async warm(settings: Settings): Promise<void> {
     // Taking the lease would close a turn that a dead process left open, which is for the user to do.
     if (this.parts.copy.connected || ['running', 'interrupted'].includes(this.status)) return;
@@ -231,9 +245,13 @@ export class OpenSession implements Session {
       case 'compact':
         return this.turns.compact(command, () => command.settings ?? this.settings);
       case 'check':
-        return this.turns.check(command, () => this.settings);
+        return this.turns.beside(this.settings, (context) => checkSelection(this.parts, command, context));
+      case 'auto_accept':
+        return this.turns
+          .beside(this.settings, (context) => autoAccept(this.parts, command, context))
+          .finally(this.parts.idle.keepAwake());
       case 'stop':
-        return this.stop();
+        return command.checksOnly ? this.turns.stopChecks() : this.stop();
       case 'edit_plan':
         return this.parts.writer.hold(() => editPlan(workspace.log, command));
       case 'approve_plan':

@@ -37,12 +37,9 @@ export interface SessionParts {
   models: Models;
   environment: Environment;
   copy: WorkingCopy;
-  /** Another sandbox than the session's, and the way to delete it. */
-  openCopy(
-    workspace: Workspace,
-    environment: Environment,
-    id: string,
-  ): { copy: WorkingCopy; remove: () => Promise<void> };
+  /** Another sandbox than the session's. Without `supplies`, it gets no setup, services or included files by itself. */
+  openCopy(workspace: Workspace, environment: Environment, options: { supplies: boolean }): WorkingCopy;
+  removeSandbox(id: string): Promise<void>;
   idle: IdleStop;
   mcp: SessionServers;
   telemetry: Telemetry;
@@ -75,6 +72,7 @@ export function assembleParts(
     surroundings: Environment,
     queue: Queue,
     onProgress: (progress: Progress | null) => void,
+    supplies = true,
   ): WorkingCopy =>
     new WorkingCopy(of, {
       backend: claiming(backend, home),
@@ -85,7 +83,9 @@ export function assembleParts(
         await surroundings.provisions.setVariables(sandbox);
         await surroundings.equip(sandbox, signal);
       },
-      supply: (sandbox, signal, checkpoint) => surroundings.supply({ sandbox, signal, checkpoint }),
+      async supply(sandbox, signal, checkpoint) {
+        if (supplies) await surroundings.supply({ sandbox, signal, checkpoint });
+      },
       onProgress,
     });
   const copy = copyOf(workspace, environment, commands, (progress) => show({ type: 'progress', progress }));
@@ -107,10 +107,8 @@ export function assembleParts(
     models,
     environment,
     copy,
-    openCopy: (of, surroundings, id) => ({
-      copy: copyOf(of, surroundings, new Queue(), () => undefined),
-      remove: () => backend.remove(id),
-    }),
+    openCopy: (of, surroundings, { supplies }) => copyOf(of, surroundings, new Queue(), () => undefined, supplies),
+    removeSandbox: (id) => backend.remove(id),
     idle,
     mcp: new SessionServers({ env, vault: keys.vault ?? fileVault(home) }, options.mcpServers),
     telemetry: new Telemetry(options, stored, redactor),

@@ -1,6 +1,6 @@
 import { Problem } from '../../problem';
 import { messageEvent, requireWithinLimits, storeImages } from '../input/attachments/message';
-import { checkSelection } from '../abilities/checks/selection';
+import type { CheckContext } from '../abilities/checks/selection';
 import type { CommandOf, CommandResults } from '../protocol/commands';
 import { unfinishedReadOnlyMode } from '../protocol/modes';
 import type { Mode, Settings } from '../protocol/settings';
@@ -14,7 +14,7 @@ type Ending = CommandResults['send'];
 export class Turns {
   private turn: { stop: AbortController; begun: Promise<true>; ended: Promise<Ending> } | undefined;
   private workBetween = new AbortController();
-  private isChecking = false;
+  private checks = new AbortController();
 
   constructor(private readonly parts: SessionParts) {}
 
@@ -91,17 +91,14 @@ export class Turns {
     return (message ?? compact) ? undefined : unfinishedReadOnlyMode(log.branch, log.all);
   }
 
-  async check(command: CommandOf<'check'>, settings: () => Settings): Promise<CommandResults['check']> {
-    if (this.isRunning || this.isChecking)
-      throw new Problem(
-        'session_busy',
-        'The agent or another check is using the sandbox.',
-        'Check when it has finished.',
-      );
-    this.isChecking = true;
-    return this.between((signal) => checkSelection(this.parts, command, settings(), signal))
-      .finally(() => (this.isChecking = false))
-      .finally(this.parts.idle.keepAwake());
+  /** For checks outside a turn. They hold up no turn and no other command, and Stop ends them too. */
+  beside<Result>(settings: Settings, work: (context: CheckContext) => Promise<Result>): Promise<Result> {
+    return work({ settings, signal: this.checks.signal, isInTurn: () => this.isRunning });
+  }
+
+  stopChecks(): void {
+    this.checks.abort(stopped());
+    this.checks = new AbortController();
   }
 
   /** For work that must not meet a turn, and that Stop ends too. */
@@ -115,9 +112,14 @@ export class Turns {
 
   /** Resolves once the turn has ended. The model is told the reason. */
   async stop(reason: string): Promise<void> {
-    this.workBetween.abort(new Problem('usage', 'That was stopped.', 'Start it again when you want it.'));
+    this.stopChecks();
+    this.workBetween.abort(stopped());
     this.workBetween = new AbortController();
     this.turn?.stop.abort(new Error(reason));
     await this.turn?.ended.catch(() => undefined);
   }
+}
+
+function stopped(): Problem {
+  return new Problem('usage', 'That was stopped.', 'Start it again when you want it.');
 }

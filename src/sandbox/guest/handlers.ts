@@ -4,6 +4,7 @@ import { changeFiles } from './change-files';
 import { applyWrites } from './copy/apply';
 import { amendBaseline, commitBaseline } from './copy/baseline';
 import { CopyIndex } from './copy/copy-index';
+import { takeInventory } from './copy/inventory';
 import { listIgnored, listIgnoredFiles } from './copy/list-ignored';
 import { takeManifest, writeManifest } from './copy/seed-manifest';
 import { keepUsable, readFile, writeFile } from './files';
@@ -76,6 +77,7 @@ export function createHandlers(rootFolder: string, outputFolder: string): Handle
     },
     listIgnored: () => ({ value: listIgnored(root(), rules) }),
     ignoredFiles: ({ sizes }) => ({ value: listIgnoredFiles(root(), index.ignored, new Set(sizes)) }),
+    inventory: (_params, { pulse }) => ({ value: takeInventory(root(), listIgnored(root(), rules), pulse) }),
     commitBaseline(_params, { pulse }) {
       if (writtenOverSeed) amendBaseline(root(), writtenOverSeed, index.read(pulse, writtenOverSeed));
       else commitBaseline(root(), index.read(pulse));

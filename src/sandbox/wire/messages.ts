@@ -16,6 +16,7 @@ export interface Requests extends ShellRequests {
   apply: { writes: { path: string; expected: FileEntry | null; content: ContentHead | null }[] };
   listIgnored: object;
   ignoredFiles: { sizes: number[] };
+  inventory: object;
   commitBaseline: object;
   finishSeed: object;
   adoptSeed: object;
@@ -62,5 +63,6 @@ export const OUTPUT_HEAD_BYTES = 8 * 1024;
 export const OUTPUT_TAIL_BYTES = 16 * 1024;
 export const MAX_IGNORED_PATHS = 5000;
 export const MAX_IGNORED_FILES = 10_000;
+export const MAX_INVENTORY_ITEMS = 20_000;
 export const MAX_MATCHES = 200;
 export const MAX_MATCH_CHARACTERS = 300;

@@ -4,6 +4,7 @@ import {
   BATCH_ITEMS,
   MAX_IGNORED_FILES,
   MAX_IGNORED_PATHS,
+  MAX_INVENTORY_ITEMS,
   MAX_MATCH_CHARACTERS,
   MAX_MATCHES,
   MAX_OPEN_PORTS,
@@ -74,6 +75,8 @@ export const ignoredFilesReply = list(
   z.object({ path, root: path, hash: entry.shape.hash.optional() }),
   MAX_IGNORED_FILES,
 );
+const digest = z.string().max(64);
+export const inventoryReply = list(z.object({ path, content: digest, stamp: digest }), MAX_INVENTORY_ITEMS);
 export const fetchReply = list(z.object({ kind, size }).nullable(), BATCH_ITEMS);
 export const applyReply = list(z.boolean(), BATCH_ITEMS);
 

@@ -63,7 +63,9 @@ export function App(): VNode | null {
         <div class="tray">
           {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}
           {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}
-          <Checks events={state.events} />
+          {sessionId !== null && state.checks && (
+            <Checks sessionId={sessionId} status={state.checks} isRunning={status.activity === 'running'} />
+          )}
           {sessionId !== null && state.changes && (
             <Changes
               sessionId={sessionId}

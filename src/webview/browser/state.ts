@@ -4,6 +4,7 @@ import {
   LIVE_OUTPUT_LIMIT,
   type HostMessage,
   type PanelChanges,
+  type PanelChecks,
   type PanelStatus,
   type PanelUpdate,
 } from '../messages';
@@ -28,6 +29,7 @@ export interface PanelState {
   liveOutput: ReadonlyMap<string, string>;
   progress: Progress | null;
   changes?: PanelChanges;
+  checks?: PanelChecks;
   comments: number;
   ports: readonly number[];
   /** The item that the editor last asked to see. Each request is a new object. */
@@ -62,7 +64,7 @@ export function withMessage(state: PanelState, message: HostMessage): PanelState
     case 'status':
       return { ...state, status: message.status };
     case 'changes':
-      return { ...state, changes: message.changes };
+      return { ...state, changes: message.changes, checks: message.checks };
     case 'comments':
       return { ...state, comments: message.count };
     case 'reveal':

@@ -137,6 +137,7 @@ export class Feed implements vscode.Disposable {
       // The page holds steps that are no longer on the branch.
       if (change.event.type === 'rewound') return this.sendSession();
       if (CHANGE_STATUS.has(change.event.type)) void this.sendStatus();
+      if (change.event.type === 'checked') void this.sendChanges();
       if (!isShown(change.event)) return;
     }
     addToBatch(this.batch, change);
@@ -212,10 +213,11 @@ export class Feed implements vscode.Disposable {
       this.changesAreStale = false;
       const { open } = this.current;
       const review = await open?.review().catch((error: unknown) => open === this.current.open && reportProblem(error));
+      const checks = review ? await open?.session.checks().catch(() => undefined) : undefined;
       if (!review || open !== this.current.open) continue;
       this.revisions.set(++this.revision, review.files);
       this.revisions.delete(this.revision - KEPT_REVISIONS);
-      this.post({ type: 'changes', changes: panelChanges(review, this.revision) });
+      this.post({ type: 'changes', changes: panelChanges(review, this.revision), checks });
       await delay(CHANGES_MS);
     }
     this.isSendingChanges = false;

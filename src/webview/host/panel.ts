@@ -28,6 +28,7 @@ const actionCommands: Record<PanelAction, string> = {
   open_session: 'belay.openSession',
   new_session: 'belay.newSession',
   review_all: 'belay.reviewAll',
+  check_all: 'belay.checkAll',
   follow_branch: 'belay.followBranch',
   send_comments: 'belay.sendComments',
 };
@@ -193,6 +194,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         return open.session.execute({ type: 'answer_consent', request: request.request, choice: request.choice });
       case 'answer_question':
         return open.session.execute(request);
+      case 'open_project_config':
+        return (await import('../../editor/palette/open-config')).openProjectConfig(open.session.root);
       case 'preview':
         return vscode.commands.executeCommand('belay.openPreview', request.port);
       case 'undo':

@@ -24,7 +24,7 @@ export async function withOwnCopy(
     Promise.resolve((body.type === 'note' ? log : parts.workspace.log).append(body));
   const own = { sessionId, workspace, record, show: () => undefined };
   const { environment, spec } = await parts.environment.sibling(own, signal);
-  const { copy, remove } = parts.openCopy(workspace, environment, sessionId);
+  const copy = parts.openCopy(workspace, environment, { supplies: true });
 
   let failure: Error | undefined;
   let cutOff: NodeJS.Timeout | undefined;
@@ -52,7 +52,7 @@ export async function withOwnCopy(
     clearTimeout(cutOff);
     await copy.disconnect();
     await environment.network.close();
-    await remove().catch((error: unknown) => {
+    await parts.removeSandbox(sessionId).catch((error: unknown) => {
       const text = `The sandbox of subagent ${agentId} is left for the next clean-up. ${messageOf(error)}`;
       parts.workspace.log.append({ type: 'notice', level: 'warning', text });
     });

@@ -1,94 +1,113 @@
-import { isDeepStrictEqual } from 'node:util';
 import { Problem } from '../../../problem';
 import type { Ability } from '../../loop/ability';
 import type { TurnContext } from '../../loop/turn-context';
-import { isFailure, resultLine, type CheckResult } from '../../protocol/checks';
+import { differencesLine, isFailure, resultLine, verdictOf, type CheckRun } from '../../protocol/checks';
+import { isMainRequest } from '../../protocol/context';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import { isReadOnly } from '../../protocol/modes';
+import { sync } from '../../review/sync';
 import { stateOf } from '../../review/workspace';
 import type { SessionParts } from '../../session/parts';
-import { checkCommands } from './commands';
 import { failureExcerpt } from './failures';
-import { runChecks } from './run-checks';
-import { checkSources } from './sources';
+import { knownRun, planChecks, runChecks, type CheckPlan } from './run';
+import { keepsChanging, MAX_ATTEMPTS, unproven } from './verdict';
 
 const MAX_RETURNS = 3;
 const OUTPUT_FOR_MODEL = 3000;
+const OLD = 'These checks fail, as they did before your changes.';
 
-/** A turn is done only if the checks pass on the proposal as it stands. */
-export function checking(parts: SessionParts): Ability {
+/**
+ * A turn is done only if the checks pass on the proposal as it stands. `checking` sends failures back to the model.
+ * `verdict` goes after the other abilities, so that a check which could not run costs the user none of their results.
+ */
+export function checkAbilities(parts: SessionParts): { checking: Ability; verdict: Ability } {
   let returns = 0;
   let returned: EventOf<'checked'> | undefined;
-  return {
+  let notChecked: Problem | undefined;
+  const checking: Ability = {
     async beforeStop(turn) {
-      if (isReadOnly(turn.settings)) return false;
-      const run = await currentRun(parts, turn);
-      const failures = run?.results.filter(isFailure) ?? [];
-      if (!run || failures.length === 0) return false;
-      const isAllOld = failures.every(({ age }) => age === 'old');
+      notChecked = undefined;
+      const run = isReadOnly(turn.settings) ? undefined : await currentRun(parts, turn);
+      if (run === 'interrupted') return true;
+      if (run === 'stale') notChecked = keepsChanging();
+      if (!run || run === 'stale') return false;
+      if (verdictOf(run) !== 'failed') {
+        notChecked = unproven(run);
+        return false;
+      }
+      const isAllOld = run.results.filter(isFailure).every(({ age }) => age === 'old');
       const wasTold = isAllOld ? turn.log.branch.some(tellsOfOldFailure) : run.id === returned?.id;
-      if (wasTold || returns++ === MAX_RETURNS) throw stillFailing(failures, isAllOld);
+      if (wasTold || returns++ === MAX_RETURNS) throw unproven(run) as Problem;
       returned = run;
-      turn.log.append({ type: 'note', source: 'checks', text: noteOf(failures, isAllOld) });
+      turn.log.append({ type: 'note', source: 'checks', text: noteOf(run, isAllOld) });
       return true;
     },
   };
+  const verdict: Ability = {
+    beforeStop() {
+      if (notChecked) throw notChecked;
+      return false;
+    },
+  };
+  return { checking, verdict };
 }
 
-/** The run that holds for the proposal, made if need be. None if there is nothing to check. */
-async function currentRun(parts: SessionParts, turn: TurnContext): Promise<EventOf<'checked'> | undefined> {
-  const { workspace } = parts;
+/** The run that holds for the proposal and the user's files as they are now. None if there is nothing to check. */
+async function currentRun(
+  parts: SessionParts,
+  turn: TurnContext,
+): Promise<EventOf<'checked'> | 'interrupted' | 'stale' | undefined> {
+  const { workspace, commands, copy } = parts;
   const given = turn.settings.checks;
-  // An empty list is the user's word for no checks, rules included.
+  const planNow = async (): Promise<CheckPlan | undefined> => {
+    const { base, proposed } = stateOf(workspace);
+    if (!given && base === proposed) return undefined;
+    return planChecks(parts, { scope: 'proposal', tree: proposed, from: { base, proposed } }, given);
+  };
   if (given?.length === 0) return undefined;
-  const isUnchanged = (): boolean => !given && stateOf(workspace).base === stateOf(workspace).proposed;
-  if (isUnchanged() && !stateOf(workspace).unscannedCall) return undefined;
-  const commands = await checkCommands(workspace.root, given);
-  const sources = await checkSources(parts, commands);
-  if (sources.length === 0) return undefined;
+  const { base, proposed, unscannedCall } = stateOf(workspace);
+  if (!given && base === proposed && !unscannedCall) return undefined;
+  // Setup must have ended, for the checks' sandbox starts from its cache.
   await turn.sandbox();
-  await parts.copy.checkpoint([]);
-  if (isUnchanged()) return undefined;
+  await copy.checkpoint([]);
+  if (!(await planNow())) return undefined;
 
-  const { base, proposed } = stateOf(workspace);
-  const { branch } = turn.log;
-  const last = branch.findLast(
-    (event): event is EventOf<'checked'> => event.type === 'checked' && event.scope === 'proposal',
-  );
-  // Rules judge the difference from base, and an accept may have brought a new one.
-  const hasRules = sources.length > commands.commands.length;
-  if (last?.tree === proposed && (!hasRules || last.from.base === base)) {
-    const ran = last.results.flatMap(({ command }) => command ?? []);
-    // A call that changed no reviewed file may still have mended a failure, by installing a package.
-    const mayDiffer =
-      last.results.some(({ outcome }) => outcome !== 'passed') &&
-      branch.some((event) => event.id > last.id && event.type === 'tool_started' && !event.readOnly);
-    if (!mayDiffer && isDeepStrictEqual(ran.slice(0, commands.commands.length), commands.commands)) return last;
+  const interruption = new AbortController();
+  const stopListening = turn.log.onEvent(({ type }) => type === 'user_message' && interruption.abort());
+  const signal = AbortSignal.any([turn.signal, interruption.signal]);
+  try {
+    if (hasUnheardMessage(turn.log.branch)) return 'interrupted';
+    for (let attempt = 0; ; attempt++) {
+      await commands.run(() => sync(workspace, { signal }));
+      const plan = await planNow();
+      const known = plan && knownRun(parts, plan);
+      if (!plan || known) return known;
+      if (attempt === MAX_ATTEMPTS) return 'stale';
+      await runChecks(parts, plan, signal);
+    }
+  } catch (error) {
+    // A message does not wait for checks on work that it may well change.
+    if (interruption.signal.aborted && !turn.signal.aborted) return 'interrupted';
+    throw error;
+  } finally {
+    stopListening();
   }
-  const plan = { ...commands, sources, signal: turn.signal };
-  return runChecks(parts, plan, { scope: 'proposal', tree: proposed, from: { base, proposed } });
 }
 
-const OLD = 'These checks fail, as they did before your changes.';
+function hasUnheardMessage(branch: readonly SessionEvent[]): boolean {
+  return branch.findLast((event) => event.type === 'user_message' || isMainRequest(event))?.type === 'user_message';
+}
 
 function tellsOfOldFailure(event: SessionEvent): boolean {
   return event.type === 'note' && event.source === 'checks' && event.text.startsWith(OLD);
 }
 
-function noteOf(failures: CheckResult[], isAllOld: boolean): string {
+function noteOf(run: CheckRun, isAllOld: boolean): string {
   const lead = isAllOld
     ? `${OLD} Fix them if that is part of the task. Otherwise leave them, and say so.`
     : 'These checks fail. Fix what is new, without weakening a test or a check, or say why you cannot.';
-  const reports = failures.map((result) => `${resultLine(result)}\n${failureExcerpt(result.output, OUTPUT_FOR_MODEL)}`);
-  return [lead, ...reports].join('\n\n');
-}
-
-function stillFailing(failures: CheckResult[], isAllOld: boolean): Problem {
-  return new Problem(
-    'checks_failed',
-    `The work is not proven. ${failures.map(resultLine).join('. ')}.`,
-    isAllOld
-      ? 'No new failure was found. Review the changes, or set `checks` in .belay/config.json to commands that can pass.'
-      : 'The changes are kept. Review them, or tell the agent how to go on.',
-  );
+  const reports = run.results
+    .filter(isFailure)
+    .map((result) => `${resultLine(result)}\n${failureExcerpt(result.output, OUTPUT_FOR_MODEL)}`);
+  return [lead, ...reports, differencesLine(run)].filter(Boolean).join('\n\n');
 }

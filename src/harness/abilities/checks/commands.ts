@@ -10,7 +10,6 @@ const PREAMBLE = 'export CI=1 NO_COLOR=1 PYTHONDONTWRITEBYTECODE=1';
 
 export interface CheckCommands {
   commands: string[];
-  isDetected: boolean;
   seconds: number;
 }
 
@@ -18,7 +17,7 @@ export interface CheckCommands {
 export async function checkCommands(root: string, given: string[] | undefined): Promise<CheckCommands> {
   const { checks, checkSeconds: seconds } = await loadProjectConfig(root);
   const chosen = given ?? (checks === false ? [] : checks);
-  return { commands: chosen ?? (await detectChecks(await projectFiles(root))), isDetected: !chosen, seconds };
+  return { commands: chosen ?? (await detectChecks(await projectFiles(root))), seconds };
 }
 
 export async function runCommand(

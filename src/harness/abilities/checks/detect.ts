@@ -1,4 +1,5 @@
 import { pinnedManager, type ProjectFiles } from '../../environment/setup/detect';
+import { scriptsIn } from '../../environment/setup/inputs';
 
 const SCRIPTS = [['typecheck', 'type-check', 'check-types'], ['lint'], ['test']];
 /** The placeholder of `npm init`, and scripts that never end or that mend what they find. */
@@ -21,14 +22,6 @@ export async function detectChecks(files: ProjectFiles): Promise<string[]> {
   return target ? [`make ${target}`] : [];
 }
 
-export function scriptsIn(manifest: string): Record<string, unknown> {
-  try {
-    return { ...(JSON.parse(manifest.replace(/^\uFEFF/, '')) as { scripts?: object }).scripts };
-  } catch {
-    return {};
-  }
-}
-
 async function scriptChecks(files: ProjectFiles): Promise<string[]> {
   const scripts = scriptsIn(await files.text('package.json'));
   const locks = {
@@ -39,7 +32,7 @@ async function scriptChecks(files: ProjectFiles): Promise<string[]> {
   const locked = Object.entries(locks).find(([, names]) => names.some((name) => files.has(name)))?.[0];
   const manager = (await pinnedManager(files)).name ?? locked ?? 'npm';
   return SCRIPTS.flatMap((names) => {
-    const name = names.find((each) => typeof scripts[each] === 'string' && !UNFIT_SCRIPT.test(scripts[each]));
+    const name = names.find((each) => scripts[each] !== undefined && !UNFIT_SCRIPT.test(scripts[each]));
     return name ? [`${manager} run ${name}`] : [];
   });
 }

@@ -44,8 +44,20 @@ export function failureExcerpt(output: string, limit: number): string {
   return `[${cut} cut. Run it to see all.]\n${text.slice(-limit).toWellFormed()}`;
 }
 
-export function lacksProgram({ outcome, output }: CheckResult): boolean {
-  return outcome === 'failed' && /\[Exit status 127\]$|\] Error 127$|: No module named pytest$/m.test(output);
+const MISSING_PROGRAM =
+  /^(?:.*: )?(\S+): (?:command )?not found$|^make.*: (\S+): No such file or directory$|: No module named (pytest)$/m;
+const MISSING_PACKAGE =
+  /Cannot find (module|package) '[^./]|ModuleNotFoundError|No module named|Bundler::GemNotFound|module lookup disabled|go: downloading/;
+
+/** The program that a failed check could not find. */
+export function missingProgram({ outcome, output }: CheckResult): string | undefined {
+  if (outcome !== 'failed' || !/\[Exit status 127\]$|\] Error 127$|: No module named pytest$/m.test(output))
+    return undefined;
+  return MISSING_PROGRAM.exec(output)?.slice(1).find(Boolean);
+}
+
+export function lacksPackage({ output }: CheckResult): boolean {
+  return MISSING_PACKAGE.test(output);
 }
 
 /** A failure, told apart by the same check's result on the user's files. */
@@ -54,6 +66,13 @@ export function compared(result: CheckResult, before: CheckResult): CheckResult 
   const newFailures = (result.failures ?? []).filter((name) => !known.has(name));
   // Where tests failed by name before and none is named here, they did not even run.
   const brokeEarlier = known.size > 0 && !result.failures?.length;
-  const isOld = isFailure(before) && before.outcome === result.outcome && newFailures.length === 0 && !brokeEarlier;
-  return { ...result, age: isOld ? 'old' : 'new', newFailures };
+  const isNew = !isFailure(before) || before.outcome !== result.outcome || newFailures.length > 0 || brokeEarlier;
+  // With no names to go by, only the same output shows that it is the same failure.
+  if (!isNew && known.size === 0 && withoutNumbers(result.output) !== withoutNumbers(before.output)) return result;
+  return { ...result, age: isNew ? 'new' : 'old', newFailures };
+}
+
+/** Times, process ids and line numbers move between runs of one failure. */
+function withoutNumbers(output: string): string {
+  return output.replace(/\d+/g, '0');
 }

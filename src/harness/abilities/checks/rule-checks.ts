@@ -1,13 +1,11 @@
 import { shorten } from '../../../text/cut';
 import { isFailure, type CheckResult } from '../../protocol/checks';
 import { RULES_FOLDER } from '../../protocol/rules';
-import { counted } from '../../protocol/wording';
-import type { SessionParts } from '../../session/parts';
+import type { Tree } from '../../review/trees';
+import type { Workspace } from '../../review/workspace';
 import type { Match } from '../corrections/match';
 import { kindOf } from '../instructions/rule-schema';
 import { readRules, ruleMessage, type Rule } from '../instructions/rules';
-import { runCommand } from './commands';
-import type { CheckSource } from './sources';
 
 const MAX_SHOWN_LINES = 10;
 const MAX_LINE_BYTES = 200;
@@ -15,32 +13,30 @@ const MAX_LINE_BYTES = 200;
 const SKIP_GIT =
   'if echo x | grep -q --exclude-dir=.git x 2>/dev/null; then grep() { command grep --exclude-dir=.git "$@"; }; fi';
 
-/** The rules that are checks. They are read from the user's folder, so what the agent does to its copy of one has no say. */
-export async function ruleChecks(parts: SessionParts, seconds: number): Promise<CheckSource[]> {
-  const { home, root, worker } = parts.workspace;
+/** A rule that covers a changed file. One with a pattern has its result already; one with a command needs a sandbox. */
+export type RuleCheck = { name: string; message: string } & ({ command: string } | { result: CheckResult });
+
+/** Rules are read from the user's folder, so what the agent does to its copy of one has no say. */
+export async function ruleChecks({ home, root, worker }: Workspace, base: Tree, tree: Tree): Promise<RuleCheck[]> {
   const rules = (await readRules(home, root)).rules.filter(({ data }) => ['pattern', 'command'].includes(kindOf(data)));
   if (rules.length === 0) return [];
   const keys = rules.map(({ data }) => data);
-  const source: CheckSource = async ({ sandbox, base, tree, signal }) => {
-    const matches = await worker.run('matchChanges', base, tree, keys);
-    const results: CheckResult[] = [];
-    for (const [index, rule] of rules.entries()) {
-      const match = matches[index];
-      if (!match?.hits.length) continue;
-      const { command } = rule.data;
-      const name = checkName(rule);
-      if (command) parts.show({ type: 'progress', progress: { label: `Checking: ${name}` } });
-      const result = command
-        ? await runCommand(sandbox, withoutRules(command), seconds, signal)
-        : patternResult(name, match);
-      // The message comes last, as the model is given the end of a long output.
-      const told = isFailure(result) ? `\nThe user's rule, in ${rule.origin}: ${ruleMessage(rule)}` : '';
-      results.push({ ...result, name, output: result.output + told });
-    }
-    const quiet = rules.length - results.length;
-    return quiet > 0 ? [...results, { name: counted(quiet, 'rule'), outcome: 'passed', output: '' }] : results;
-  };
-  return [source];
+  const matches = await worker.run('matchChanges', base, tree, keys);
+  return rules.flatMap((rule, index): RuleCheck[] => {
+    const match = matches[index];
+    if (!match?.applies) return [];
+    const { command } = rule.data;
+    const name = checkName(rule);
+    const message = `The user's rule, in ${rule.origin}: ${ruleMessage(rule)}`;
+    return [
+      { name, message, ...(command ? { command: withoutRules(command) } : { result: patternResult(name, match) }) },
+    ];
+  });
+}
+
+/** The message comes last, as the model is given the end of a long output. */
+export function ruleResult({ name, message }: RuleCheck, result: CheckResult): CheckResult {
+  return { ...result, name, output: isFailure(result) ? `${result.output}\n${message}` : result.output };
 }
 
 export function checkName({ name, owner }: Rule): string {
@@ -56,6 +52,7 @@ export function withoutRules(command: string): string {
 function patternResult(name: string, { hits, timedOut }: Match): CheckResult {
   if (timedOut)
     return { name, outcome: 'timed_out', output: "The rule's pattern ran out of time. The user must simplify it." };
+  if (hits.length === 0) return { name, outcome: 'passed', output: '' };
   const lines = hits.flatMap(({ path, lines: found }) => found.map((line) => ({ path, ...line })));
   const shown = lines.slice(0, MAX_SHOWN_LINES);
   const quoted = shown.map(({ path, number, text }) => `${path}:${number}: ${shorten(text.trim(), MAX_LINE_BYTES)}`);

@@ -16,6 +16,8 @@ export type Matcher = Pick<RuleKeys, 'paths' | 'pattern'>;
 export interface Match {
   /** The covered files with a matching line; for a rule with no pattern, or one that timed out, all covered files. */
   hits: { index: number; path: string; lines: Line[] }[];
+  /** Whether the rule's paths cover any of the files. */
+  applies: boolean;
   timedOut: boolean;
 }
 
@@ -56,7 +58,8 @@ async function match({ paths, pattern }: Matcher, subjects: Subject[]): Promise<
     const lines = (): Line[] => (pattern === undefined ? [] : subject.added());
     return covers(path) || covers(oldPath) ? [{ index, path, lines: lines() }] : [];
   });
-  if (pattern === undefined) return { hits: covered, timedOut: false };
+  const applies = covered.length > 0;
+  if (pattern === undefined) return { hits: covered, applies, timedOut: false };
   const expression = new RegExp(pattern);
   const search = (): Match['hits'] =>
     covered
@@ -65,9 +68,9 @@ async function match({ paths, pattern }: Matcher, subjects: Subject[]): Promise<
   try {
     // Only a script's time limit can interrupt a regular expression.
     const hits = runInNewContext('search()', { search }, { timeout: PATTERN_SECONDS * 1000 }) as Match['hits'];
-    return { hits, timedOut: false };
+    return { hits, applies, timedOut: false };
   } catch (error) {
     if ((error as { code?: string }).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
-    return { hits: covered.map((file) => ({ ...file, lines: [] })), timedOut: true };
+    return { hits: covered.map((file) => ({ ...file, lines: [] })), applies, timedOut: true };
   }
 }

@@ -30,9 +30,9 @@ export async function runAttempt(venue: Venue, { files: added }: Configuration):
       Object.assign(result, usageOf(session), { seconds: Math.round(performance.now() - began) / 1000 });
       const ended = { events: [...session.events], changes: undefined };
       const cause = diagnose(ended.events)?.cause ?? 'harness';
-      // The day's limit is no fault of this attempt's.
+      // The day's limit is no fault of this attempt's. The case has a check of its own, if the project's cannot run.
       const isUnfair =
-        (outcome === 'failed' && cause !== 'model' && cause !== 'limit') ||
+        (outcome === 'failed' && problem?.code !== 'not_checked' && cause !== 'model' && cause !== 'limit') ||
         problem?.extension?.scope === 'day' ||
         !ended.events.some(({ type }) => type === 'reply' || (outcome === 'limit' && type === 'request'));
       if (isUnfair) return ended;

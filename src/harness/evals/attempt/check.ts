@@ -20,18 +20,22 @@ export function checkFresh(
 ): Promise<CheckOutcome> {
   const { evalCase, host } = venue;
   const { kept, restored } = withoutTampering(changes, { start, solution: fixOf(evalCase), globs: evalCase.protect });
-  return onStage(venue, { files: start, keepLog: false }, async (stage) => {
-    // Of the commands that need no model, only this one can agree to the project's setup.
-    if (host.trustProject) await stage.session.execute({ type: 'check', checks: ['true'], trustProject: true });
-    const sandbox = await stage.sandbox();
-    const setup = stage.session.events.findLast((event) => event.type === 'setup_ended');
-    if (setup && !['ok', 'cached'].includes(setup.outcome))
-      throw new Problem('sandbox_failed', `The case's setup failed: ${setup.output.slice(-500)}`, 'Mend its setup.');
-    await layOver(sandbox, kept, host.signal);
-    await beforeCheck?.(sandbox);
-    const result = await runCheck(sandbox, venue);
-    return { ...result, output: await stage.redacted(result.output), restored };
-  });
+  return onStage(venue, { files: start, keepLog: false }, (stage) =>
+    stage.session.withCheckSandbox(host.trustProject, async (clean) => {
+      const { sandbox, setupFailure } = clean;
+      if (setupFailure) {
+        const output = await stage.redacted(setupFailure.output);
+        throw new Problem('sandbox_failed', `The case's setup failed: ${output.slice(-500)}`, 'Mend its setup.');
+      }
+      await layOver(sandbox, kept, host.signal);
+      await beforeCheck?.(sandbox);
+      const broken = await clean.rebuild();
+      const result = broken
+        ? { passed: false, ending: `could not start, as ${broken.command} failed`, output: broken.output }
+        : await runCheck(sandbox, venue);
+      return { ...result, output: await stage.redacted(result.output.slice(-OUTPUT_CHARACTERS)), restored };
+    }),
+  );
 }
 
 /** Judges all that was done in the stage's container. */

@@ -5,6 +5,7 @@ import { realPath } from '../../../files/host-paths';
 import { Problem } from '../../../problem';
 import type { SandboxBackend, SandboxSpec } from '../../../sandbox/backend';
 import type { Sandbox } from '../../../sandbox/sandbox';
+import { sandboxesOf } from '../../abilities/checks/sandbox-ids';
 import { Secrets } from '../../guards/redaction/secrets';
 import { storeId } from '../../log/store-id';
 import { LOCAL_SANDBOX_WARNING, type Settings } from '../../protocol/settings';
@@ -98,7 +99,10 @@ export async function onStage<Result>(
       }
       await session.close();
       // What fails here is tried again, and reported, when the run ends.
-      await (keepLog ? backend.remove(session.id) : harness.remove(session.id, root)).catch(() => undefined);
+      const removal = keepLog
+        ? Promise.all(sandboxesOf(store, session.id).map((id) => backend.remove(id)))
+        : harness.remove(session.id, root);
+      await removal.catch(() => undefined);
     }
     rmSync(root, { recursive: true, force: true });
   }

@@ -18,7 +18,7 @@ export interface ConsentParts {
 interface Answers {
   open: Map<number, ConsentQuestion>;
   /** Answers that are not stored for good. Those that end with the turn are `passing`. */
-  verdicts: Map<string, { allowed: boolean; passing: boolean }>;
+  verdicts: Map<string, { allowed: boolean; passing: boolean; answer: number }>;
 }
 
 const answersFold: Fold<Answers> = {
@@ -33,7 +33,8 @@ const answersFold: Fold<Answers> = {
     if (!question || event.by === 'withdrawn' || (event.choice !== 'once' && event.choice !== 'deny')) return;
     // A user who refused a project's settings is not asked again in the same session.
     const passing = !(question.kind === 'project' && event.by === 'user');
-    for (const { grant } of question.items) verdicts.set(grant, { allowed: event.choice === 'once', passing });
+    for (const { grant } of question.items)
+      verdicts.set(grant, { allowed: event.choice === 'once', passing, answer: event.id });
   },
 };
 
@@ -41,6 +42,9 @@ const answersFold: Fold<Answers> = {
 export class Consents {
   private readonly questions = new Queue();
   private readonly waiting = new Map<number, (choice: Choice) => void>();
+
+  /** A refusal in an event up to this id no longer keeps its question from being asked. */
+  private forgottenUpTo = 0;
 
   constructor(private readonly parts: ConsentParts) {}
 
@@ -59,6 +63,11 @@ export class Consents {
       }
       return allowed;
     });
+  }
+
+  /** Asks again, when they next come up, about the things that the user has denied so far. */
+  forgetRefusals(): void {
+    this.forgottenUpTo = this.parts.log.all.at(-1)?.id ?? 0;
   }
 
   /** Runs a question of another kind in its turn among these. */
@@ -80,7 +89,9 @@ export class Consents {
   private async sort(items: ConsentItem[]): Promise<{ allowed: Set<string>; unanswered: ConsentItem[] }> {
     const { home, root, log } = this.parts;
     const stored = new Set((await storedGrants(home, root)).map(({ grant }) => grant));
-    const { verdicts } = log.fold(answersFold);
+    const verdicts = new Map(
+      [...log.fold(answersFold).verdicts].filter(([, { allowed, answer }]) => allowed || answer > this.forgottenUpTo),
+    );
     const allowed = items
       .map(({ grant }) => grant)
       .filter((grant) => stored.has(grant) || verdicts.get(grant)?.allowed);

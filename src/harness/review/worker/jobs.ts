@@ -1,7 +1,9 @@
 import type { CopyWrite } from '../../../sandbox/sandbox';
+import { checkFlags, touchedChecks } from '../../abilities/checks/touched';
 import { correctedFiles } from '../../abilities/corrections/corrected-files';
 import { matchChanges, matchExamples } from '../../abilities/corrections/match';
 import { buildContext } from '../../environment/build-context';
+import { setupInputs } from '../../environment/setup/inputs';
 import { sessionsOverQuota, sweepBlobs } from '../../housekeeping/sweep';
 import type { Version } from '../../protocol/review';
 import { withSteps, type Move } from '../blame';
@@ -47,6 +49,9 @@ export const jobs = {
   stepDiff,
 
   loadGit: async () => void (await import('simple-git')),
+  setupInputs,
+  checkFlags,
+  touchedChecks,
   matchChanges,
   matchExamples,
   correctedFiles,

@@ -27,7 +27,6 @@ export type Action = { at: number } & (
   | { kind: 'call'; call: ToolCall; result: EventOf<'tool_result'>; place: ReplayPlace }
   | { kind: 'endJobs'; jobs: string[] }
   | { kind: 'hook'; hook: Hook; facts: object }
-  | { kind: 'checks'; tree: Tree; commands: string[] }
   | { kind: 'writer'; agentId: string; script: Script }
   | { kind: 'merge'; agentId: string }
 );

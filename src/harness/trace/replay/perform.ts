@@ -1,7 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import { shorten } from '../../../text/cut';
-import { runCommand } from '../../abilities/checks/commands';
 import { runHook } from '../../guards/policy/hooks/run-hook';
 import { argumentsOf } from '../../protocol/call-subject';
 import { replayPlaceText } from '../../protocol/replay';
@@ -12,10 +11,9 @@ import { REPLAYED_TOOLS } from './recorded-calls';
 import type { Stage, StageParts } from './stage';
 
 const LONGEST_PAUSE_MS = 10_000;
-const LONGEST_CHECK_SECONDS = 3600;
 const MAX_QUOTED_BYTES = 200;
 
-/** Runs recorded calls, hooks and checks in one sandbox. */
+/** Runs recorded calls and hooks in one sandbox. */
 export class Performer {
   /** The replay's id for each job of the recording. */
   private readonly jobIds = new Map<string, string>();
@@ -59,15 +57,6 @@ export class Performer {
       log: stage.log,
       signal: this.parts.signal,
       sandbox: () => stage.sandbox(),
-    });
-  }
-
-  /** What a check builds among the ignored files stays, and later steps may use it. */
-  async checks({ tree, commands }: ActionOf<'checks'>): Promise<void> {
-    if (commands.length === 0) return;
-    await this.stage.sandbox();
-    await this.stage.copy.onTrial(tree, async (sandbox) => {
-      for (const command of commands) await runCommand(sandbox, command, LONGEST_CHECK_SECONDS, this.parts.signal);
     });
   }
 

@@ -87,9 +87,6 @@ class Player {
         return performer.endJobs(action);
       case 'hook':
         return performer.hook(action, this.names.recorded);
-      case 'checks':
-        parts.onProgress({ label: 'Replaying the checks' });
-        return performer.checks(action);
       case 'writer':
         return this.writer(action);
       case 'merge':

@@ -53,7 +53,7 @@ class LogReader {
       if (event.type === 'checkpoint') this.checkpoint(event, mirror);
       else this.take(event, index);
     }
-    // What follows the last comparison, such as a check, can no longer change the tree.
+    // What follows the last comparison, such as a hook, can no longer change the tree.
     const last = this.actions.findLastIndex(({ kind }) => kind === 'compare' || kind === 'merge');
     const rest = this.actions.slice(last + 1).filter(({ kind }) => kind === 'move');
     return { actions: [...this.actions.slice(0, last + 1), ...rest], tree: this.state.proposed };
@@ -103,11 +103,6 @@ class LogReader {
       case 'notice':
         this.notice(event);
         break;
-      case 'checked': {
-        const commands = event.results.flatMap(({ command, outcome }) => (outcome !== 'timed_out' && command) || []);
-        actions.push({ at, kind: 'checks', tree: event.tree, commands });
-        break;
-      }
       case 'agent_started':
         if (event.kind === 'writer') this.writer(event);
         break;

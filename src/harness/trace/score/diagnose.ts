@@ -22,6 +22,7 @@ const CAUSE_OF_CODE = new Map<string, Cause>(
     engine_denied: 'sandbox',
     image_missing: 'sandbox',
     sandbox_failed: 'sandbox',
+    not_checked: 'sandbox',
     limit: 'limit',
     blocked: 'limit',
     folder_too_large: 'limit',

@@ -171,6 +171,7 @@ function followChecks(state: Rows, event: SessionEvent): void {
   if (event.type === 'copy_updated' || event.type === 'checked') end(state, 'trial', event.at);
   if (event.type !== 'checked') return;
   Object.assign(state.trials.pop() ?? add(state, event, ['check', '']), {
+    ...(event.durationMs !== undefined && { at: event.at - event.durationMs }),
     title: runTitle(event),
     text: event.results.map((result) => `${resultLine(result)}\n${result.output}`.trim()).join('\n\n'),
     state: verdictOf(event) === 'failed' ? 'failed' : undefined,

@@ -1,39 +1,87 @@
 import type { VNode } from 'preact';
-import { useMemo } from 'preact/hooks';
-import { checkStandings, resultLine, runTitle, touchedLine, verdictOf } from '../../../harness/protocol/checks';
-import type { SessionEvent } from '../../../harness/protocol/events';
-import { Icon } from '../controls';
+import {
+  differencesLine,
+  resultLine,
+  runTitle,
+  touchedLine,
+  verdictOf,
+  verdictTitle,
+  type CheckRun,
+  type Verdict,
+} from '../../../harness/protocol/checks';
+import type { PanelChecks } from '../../messages';
+import { Button, Icon } from '../controls';
+import { post } from '../host';
+import { VERDICT_ICONS } from '../verdict-icons';
 
-const ICONS = { passed: 'pass', failed: 'error', timed_out: 'watch', not_run: 'circle-slash' };
+const RESULT_ICONS = { passed: 'pass', failed: 'error', timed_out: 'watch', not_run: 'question' };
 
-/** The newest results of the checks. Each line opens to its output. */
-export function Checks({ events }: { events: readonly SessionEvent[] }): VNode | null {
-  const standings = useMemo(() => checkStandings(events), [events]);
-  if (standings.length === 0) return null;
+interface Props {
+  sessionId: string;
+  status: PanelChecks;
+  /** The turn will end in checks of its own. */
+  isRunning: boolean;
+}
+
+/** The verdict on the pending changes, and on a newer selection. A run opens to its checks, and each to its output. */
+export function Checks({ sessionId, status: { verdict, checks }, isRunning }: Props): VNode | null {
+  const withoutRun = verdict && checks[0]?.run.scope !== 'proposal' && !isRunning ? verdict : undefined;
+  if (!withoutRun && checks.length === 0) return null;
+  const step = (of: Verdict, run?: CheckRun): VNode | null =>
+    isRunning ? null : <NextStep {...{ sessionId, run }} verdict={of} />;
   return (
     <section class="changes checks" aria-label="Checks">
-      {standings.map(({ run, isStale }) => (
-        <div key={run.id}>
-          <details>
-            <summary class={`check-${isStale ? 'stale' : verdictOf(run)}`} title={`Tree ${run.tree.slice(0, 8)}`}>
-              <Icon name={isStale ? 'history' : ICONS[verdictOf(run)]} /> {runTitle(run, isStale)}
-            </summary>
-            {run.results.map((result) => (
-              <details>
-                <summary class={`check-${result.outcome}`}>
-                  <Icon name={ICONS[result.outcome]} /> {resultLine(result)}
-                </summary>
-                <pre tabIndex={0}>{result.output || 'No output.'}</pre>
-              </details>
-            ))}
-          </details>
-          {run.touched.length > 0 && (
-            <p>
-              <Icon name="warning" /> {touchedLine(run)}
-            </p>
-          )}
+      {withoutRun && (
+        <div class="verdict">
+          <p class={`check-${withoutRun}`}>
+            <Icon name={VERDICT_ICONS[withoutRun]} /> {verdictTitle(withoutRun)}
+          </p>
+          {step(withoutRun)}
+        </div>
+      )}
+      {checks.map(({ run, isStale }) => (
+        <div key={run.scope}>
+          <div class="verdict">
+            <Run run={run} isStale={isStale} />
+            {run.scope === 'proposal' && step(verdictOf(run, isStale), isStale ? undefined : run)}
+          </div>
+          {!isStale &&
+            [run.obstacle?.message, differencesLine(run), touchedLine(run)].map(
+              (line) => line && <p class="why">{line}</p>,
+            )}
         </div>
       ))}
     </section>
   );
+}
+
+function Run({ run, isStale }: { run: CheckRun; isStale: boolean }): VNode {
+  const verdict = verdictOf(run, isStale);
+  return (
+    <details>
+      <summary class={`check-${verdict}`} title={`Tree ${run.tree.slice(0, 8)}`}>
+        <Icon name={VERDICT_ICONS[verdict]} /> {runTitle(run, isStale)}
+      </summary>
+      {run.results.map((result) => (
+        <details>
+          <summary class={`check-${isStale ? 'stale' : result.outcome}`}>
+            <Icon name={RESULT_ICONS[result.outcome]} /> {resultLine(result)}
+          </summary>
+          <pre tabIndex={0}>{result.output || 'No output.'}</pre>
+        </details>
+      ))}
+    </details>
+  );
+}
+
+/** The step that leads from a verdict which says nothing to one that does. */
+function NextStep({ sessionId, verdict, run }: { sessionId: string; verdict: Verdict; run?: CheckRun }): VNode | null {
+  if (verdict === 'passed' || verdict === 'failed') return null;
+  const cause = run?.obstacle?.cause;
+  if (verdict === 'no_checks' || cause === 'program_missing' || cause === 'setup_failed') {
+    const label = verdict === 'no_checks' ? 'Add Checks' : 'Open Config';
+    return <Button onClick={() => post({ type: 'open_project_config', sessionId })}>{label}</Button>;
+  }
+  const label = cause === 'setup_refused' ? 'Allow Setup…' : cause === 'host_refused' ? 'Allow Host…' : 'Run Checks';
+  return <Button onClick={() => post({ type: 'action', action: 'check_all' })}>{label}</Button>;
 }

@@ -1,3 +1,4 @@
+import { VERDICT_ICONS } from '../verdict-icons';
 import { runTitle, verdictOf } from '../../../harness/protocol/checks';
 import { textOf, type ReplyBlock } from '../../../harness/protocol/content';
 import { contextChangeText } from '../../../harness/protocol/context';
@@ -191,7 +192,7 @@ function newItems(event: SessionEvent): Item[] {
     case 'judged':
       return remark(event.failure === undefined ? 'law' : 'warning', ...judgementText(event));
     case 'checked':
-      return remark(verdictOf(event) === 'failed' ? 'error' : 'beaker', runTitle(event));
+      return remark(VERDICT_ICONS[verdictOf(event)], runTitle(event));
     case 'memory_changed':
       return [{ kind: 'memory', key, change: event }];
     case 'limit_extended':

@@ -1,7 +1,12 @@
 import assert from 'node:assert/strict';
+import fc from 'fast-check';
 import { detectChecks } from '../../../../src/harness/abilities/checks/detect';
 import { compared, failingNames, failureExcerpt } from '../../../../src/harness/abilities/checks/failures';
+import { checkFlags } from '../../../../src/harness/abilities/checks/touched';
 import { projectFiles } from '../../../../src/harness/environment/setup/detect';
+import { verdictOf } from '../../../../src/harness/protocol/checks';
+import { openStores, storeVersion } from '../../../../src/harness/review/stores';
+import { EMPTY_TREE } from '../../../../src/harness/review/trees';
 import { tempFolder, writeFiles } from '../../../support/folders';
 
 describe('checks', () => {
@@ -72,5 +77,95 @@ describe('checks', () => {
     assert.deepEqual(compared(failing('a', 'c'), failing('a')).newFailures, ['c']);
     assert.equal(compared(failing(), failing('a')).age, 'new');
     assert.equal(compared(failing(), { ...failing(), outcome: 'passed' }).age, 'new');
+    const saying = (output) => ({ ...failing(), output });
+    assert.equal(compared(saying('no a, in 12 ms'), saying('no a, in 7 ms')).age, 'old');
+    assert.equal(compared(saying('no b'), saying('no a')).age, undefined);
+  });
+
+  it('passes a run only if it had checks, and all of them ran and passed', () => {
+    const outcomes = fc.array(fc.constantFrom('passed', 'failed', 'timed_out', 'not_run'), { maxLength: 4 });
+    const law = fc.property(outcomes, fc.boolean(), (all, isStale) => {
+      const verdict = verdictOf({ results: all.map((outcome) => ({ outcome })) } as never, isStale);
+      return (verdict === 'passed') === (!isStale && all.length > 0 && all.every((each) => each === 'passed'));
+    });
+    fc.assert(law, { seed: 1 });
+  });
+
+  describe('flags', () => {
+    const stores = openStores(tempFolder());
+    const treeOf = (files: Record<string, string | null>) =>
+      stores.trees.update(
+        EMPTY_TREE,
+        Object.entries(files).map(([path, text]) => [
+          path,
+          text === null ? null : storeVersion(stores, 'file', Buffer.from(text)),
+        ]),
+      );
+    const scripts = {
+      test: 'npm run unit && run-p lint:*',
+      unit: 'jest',
+      'lint:a': 'sh ci/lint.sh',
+      start: 'node a.js',
+    };
+    const manifest = (changed = {}, rest = {}) => JSON.stringify({ scripts: { ...scripts, ...changed }, ...rest });
+    const start = {
+      'package.json': manifest(),
+      'packages/a/package.json': '{"scripts": {"test": "mocha"}}',
+      'ci/lint.sh': 'eslint . && ./app.sh',
+      'app.sh': '',
+      'a.js': 'throw 1',
+      'test/a.test.js': 'it("a", () => { assert(1); assert(2); });',
+      'pyproject.toml': '[project]\nname = "a"\n[tool.pytest.ini_options]\n',
+      Makefile: 'test:\n\truff check\n',
+    };
+    const flagged = (changes: Record<string, string | null>, commands = ['npm run test']) => [
+      ...checkFlags(stores, treeOf(start), treeOf({ ...start, ...changes }), commands).keys(),
+    ];
+
+    it('a change to what a check runs, and one that weakens a test', () => {
+      const cases: [path: string, text: string | null, command?: string][] = [
+        ['package.json', manifest({ test: 'true' })],
+        ['package.json', manifest({ unit: 'true' })],
+        ['package.json', manifest({ 'lint:a': 'true' })],
+        ['package.json', manifest({ pretest: 'rm -r test' })],
+        ['package.json', manifest({ postinstall: 'node a.js' })],
+        ['package.json', manifest({}, { jest: { passWithNoTests: true } })],
+        ['package.json', null],
+        ['packages/a/package.json', '{"scripts": {"test": "true"}}'],
+        ['ci/lint.sh', 'true'],
+        ['jest.config.js', ''],
+        ['.eslintignore', '*'],
+        ['test/a.test.js', null],
+        ['test/a.test.js', 'it("a", () => { assert(1); });'],
+        ['test/a.test.js', 'it.skip("a", () => { assert(1); assert(2); });'],
+        ['app.sh', 'true', 'CI=1 ./app.sh --test'],
+        ['Makefile', 'test:\n', 'make test'],
+        ['ruff.toml', '', 'make test'],
+        ['pyproject.toml', `${start['pyproject.toml']}addopts = "--co"\n`, 'uv run --no-sync python -m pytest'],
+        ['conftest.py', 'collect_ignore = ["tests"]', 'python3 -m pytest'],
+        ['pytest.py', '', 'python3 -m pytest'],
+      ];
+      for (const [path, text, command] of cases)
+        assert.deepEqual(flagged({ [path]: text }, command ? [command] : undefined), [path], `${path}: ${text}`);
+    });
+
+    it('no ordinary change to source, tests or manifests', () => {
+      const ordinary = {
+        'package.json': manifest(
+          { start: 'node b.js', docs: 'typedoc' },
+          { version: '2.0.0', dependencies: { a: '1' } },
+        ),
+        'packages/b/package.json': '{"scripts": {"test": "mocha"}}',
+        'a.js': '',
+        'app.sh': 'echo',
+        'test/a.test.js': 'it("a", () => { assert(3); assert(2); assert(1); });',
+        'test/b.test.js': 'it.skip("b");',
+        'conftest.py': '@pytest.fixture\ndef db(): pass\n',
+        'pyproject.toml': start['pyproject.toml'].replace('"a"', '"b"'),
+        Makefile: 'all:\n',
+      };
+      assert.deepEqual(flagged(ordinary, ['npm run test', 'pytest', 'node a.js', 'grep -q x app.sh']), []);
+      assert.deepEqual(flagged({ 'package.json': manifest({ test: 'true' }), 'test/a.test.js': null }, []), []);
+    });
   });
 });

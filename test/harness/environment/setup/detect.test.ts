@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { detectSetup, projectFiles } from '../../../../src/harness/environment/setup/detect';
-import { decidingPaths } from '../../../../src/harness/environment/setup/lockfiles';
+import { decidingPaths } from '../../../../src/harness/environment/setup/inputs';
 import { setupScript, toolVariables } from '../../../../src/harness/environment/setup/toolchain';
 import { tempFolder, writeFiles, type Files } from '../../../support/folders';
 

@@ -1,0 +1,21 @@
+import { loadProjectConfig, loadUserConfig } from '../../config/load';
+import type { Proposal } from '../../review/pending';
+import type { Workspace } from '../../review/workspace';
+import { readRules } from '../instructions/rules';
+import { checkCommands } from './commands';
+
+/** Flags the changes to what the session's checks, the user's rules and their hooks run. */
+export async function withCheckFlags({ home, root, log, worker }: Workspace, proposal: Proposal): Promise<Proposal> {
+  const given = log.all.findLast((event) => event.type === 'settings')?.settings.checks;
+  // Review must work with a config that cannot be read. No checks can run then, so nothing is accepted unseen.
+  const [checks, project, user, { rules }] = await Promise.all([
+    checkCommands(root, given).catch(() => undefined),
+    loadProjectConfig(root).catch(() => undefined),
+    loadUserConfig(home).catch(() => undefined),
+    readRules(home, root),
+  ]);
+  const others = [...rules.map(({ data }) => data), ...(project?.hooks ?? []), ...(user?.hooks ?? [])];
+  const commands = [...(checks?.commands ?? []), ...others.flatMap(({ command }) => command ?? [])];
+  const flags = await worker.run('checkFlags', proposal.base, proposal.proposed, commands);
+  return { ...proposal, ruleFlags: new Map([...flags, ...(proposal.ruleFlags ?? [])]) };
+}

@@ -1,0 +1,71 @@
+import { Problem } from '../../../problem';
+import {
+  checkStandings,
+  isFailure,
+  resultLine,
+  verdictOf,
+  type CheckRun,
+  type CheckStatus,
+} from '../../protocol/checks';
+import { listed } from '../../protocol/wording';
+import { stateOf } from '../../review/workspace';
+import type { SessionParts } from '../../session/parts';
+import { planChecks } from './run';
+
+/** How often checks run for one verdict while the files keep changing under them. */
+export const MAX_ATTEMPTS = 3;
+
+/** With `readsFolder`, the user's changes count even if no sync has taken them in yet. It writes nothing to the log. */
+export async function checkStatus(
+  parts: SessionParts,
+  given: string[] | undefined,
+  { readsFolder = false },
+): Promise<CheckStatus> {
+  const { log, worker, root } = parts.workspace;
+  const { base, proposed } = stateOf(parts.workspace);
+  const isPending = base !== proposed;
+  let checks = checkStandings(log.all, { base, proposed }).filter(({ isStale }) => isPending || !isStale);
+  if (readsFolder && isPending && checks.some(({ isStale }) => !isStale)) {
+    const live = await worker.run('snapshot', root, base, null, proposed).catch(() => undefined);
+    if (live?.snapshot?.tree !== base) checks = checks.map(({ run }) => ({ run, isStale: true }));
+  }
+  const whole = checks.find(({ run }) => run.scope === 'proposal');
+  if (whole && !whole.isStale) return { verdict: verdictOf(whole.run), checks };
+  if (!isPending) return { checks };
+  // A config that cannot be read may name checks. The next turn reports what is wrong with it.
+  const hasChecks = await planChecks(
+    parts,
+    { scope: 'proposal', tree: proposed, from: { base, proposed } },
+    given,
+  ).then(Boolean, () => true);
+  if (!hasChecks) return { verdict: 'no_checks', checks: checks.filter((each) => each !== whole) };
+  return { verdict: whole ? 'stale' : 'not_checked', checks };
+}
+
+/** Why a run is no proof of the work, unless it is one. */
+export function unproven(run: CheckRun): Problem | undefined {
+  const failures = run.results.filter(isFailure);
+  if (failures.length > 0)
+    return new Problem(
+      'checks_failed',
+      `The work is not proven. ${failures.map(resultLine).join('. ')}.`,
+      failures.every(({ age }) => age === 'old')
+        ? 'No new failure was found. Review the changes, or set `checks` in .belay/config.json to commands that can pass.'
+        : 'The changes are kept. Review them, or tell the agent how to go on.',
+    );
+  if (!run.obstacle) return undefined;
+  const names = run.results.flatMap(({ name, outcome }) => (outcome === 'not_run' ? name : []));
+  return new Problem(
+    'not_checked',
+    `Not checked: ${listed(names)} could not run. ${run.obstacle.message}`,
+    run.obstacle.nextStep,
+  );
+}
+
+export function keepsChanging(): Problem {
+  return new Problem(
+    'not_checked',
+    `The checks' result is stale: files changed while they ran, ${MAX_ATTEMPTS} times in a row.`,
+    'The changes are kept. Check again once the files have settled.',
+  );
+}

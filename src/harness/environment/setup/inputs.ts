@@ -1,0 +1,163 @@
+import { posix } from 'node:path';
+import { hashBytes, type FileEntry } from '../../../files/entry';
+import { bytesOf, type Stores } from '../../review/stores';
+import { EMPTY_TREE, type Tree } from '../../review/trees';
+
+/* Which of a project's files a setup command depends on. This runs in the worker. */
+
+export interface SetupInputs {
+  /** A hash of the files that decide what gets installed. */
+  lockfiles: string;
+  /** The same, with what each manifest says of dependencies, which may have moved ahead of its lockfile. */
+  manifests: string;
+  /** The part of the command that may read source files, and so must run again when any changes. It may be all. */
+  build?: string;
+}
+
+const LOCKFILES: [manifest: string, lockfile: RegExp][] = [
+  ['package.json', /^(pnpm-lock\.yaml|package-lock\.json|npm-shrinkwrap\.json|yarn\.lock|bun\.lockb?)$/],
+  ['pyproject.toml', /^(uv|poetry|pdm|Pipfile)\.lock$/],
+  ['Cargo.toml', /^Cargo\.lock$/],
+  ['go.mod', /^go\.sum$/],
+  ['Gemfile', /^Gemfile\.lock$/],
+  ['composer.json', /^composer\.lock$/],
+];
+
+/** Files that list dependencies and have no lockfile, or that change what a lockfile installs. */
+const OTHER_INPUTS =
+  /(^|\/)(requirements[^/]*(\/[^/]+)?\.txt|pom\.xml|[^/]+\.gradle(\.kts)?|libs\.versions\.toml|\.npmrc|\.yarnrc\.yml|pnpm-workspace\.yaml|\.python-version)$/;
+
+/** Patches to dependencies, and the sources that an editable install compiles. */
+const PATCH = /(^|\/)patches\/[^/]+\.patch$/;
+const NATIVE_SOURCE = /\.(c|cc|cpp|h|hpp|pyx|pxd|rs)$/;
+
+const PACKAGE_KEYS = /^(\w*[dD]ependencies|overrides|resolutions|workspaces|packageManager|pnpm)$/;
+const PYPROJECT_TABLES = /^(project|dependency-groups|build-system|tool\.(poetry|uv|pdm|setuptools|hatch\.build))\b/;
+const PYPROJECT_PROSE = /^(version|description|readme|license)\s*=.*$/gm;
+
+const FLAGS = String.raw`( --?[\w-]+(=\S+)?)*`;
+const NODE_INSTALL = new RegExp(`^(?:(npm|pnpm|yarn|bun) (?:ci|i|install)|(yarn))${FLAGS}$`);
+const EDITABLE_INSTALL = /^(uv sync|poetry install)\b|^(python3? -m )?pip3? install\b.* -e /;
+const OTHER_INSTALL = new RegExp(
+  `^(cargo fetch|go mod download|bundle install|composer install|(sh mvnw|\\./mvnw|mvn)${FLAGS} dependency:go-offline|dotnet restore|corepack enable|python3? -m venv \\.?venv|npx playwright install( \\w+)*|npm (i|install) (-g|--global)( @?\\w\\S*)+|((python3? -m|uv) )?pip3? install(?!.* (-t|--target))( -r \\S+| --?[\\w-]+| ['"]?\\w[^\\s/]*)+)${FLAGS}$`,
+);
+/** Programs that read no file of the project. */
+const BLIND_STEP = /^(mkdir|touch|echo|printf|date|tee|sleep|true|false|exit|curl|wget)( |$)/;
+/** Steps that later ones rely on, so that they stay in the build. */
+const SHELL_STATE = /^(cd|export|set)( |$)/;
+
+export const INSTALL_SCRIPTS = [
+  'preinstall',
+  'install',
+  'postinstall',
+  'prepublish',
+  'preprepare',
+  'prepare',
+  'postprepare',
+];
+const SCRIPT_WITHOUT_BUILD =
+  /^((npx( -y)?|pnpm( exec)?|yarn) )?(husky( install)?( \S+)?|lefthook install|simple-git-hooks|patch-package|only-allow \w+|is-ci|true)$/;
+
+export function setupInputs(stores: Stores, tree: Tree, command: string): SetupInputs {
+  const files = new Map(
+    stores.trees.diff(EMPTY_TREE, tree).flatMap(({ path, after }) => (after ? [[path, after]] : [])),
+  );
+  const text = (path: string): string => bytesOf(stores, files.get(path) ?? null).toString();
+  const paths = [...files.keys()];
+  const hashOf = (chosen: string[], of: (path: string, file?: FileEntry) => unknown): string =>
+    hashBytes(JSON.stringify(chosen.map((path) => [path, of(path, files.get(path))])));
+
+  const deciding = new Set(decidingPaths(paths));
+  const compiles = stepsOf(command).some((step) => EDITABLE_INSTALL.test(step));
+  const isManifest = (path: string): boolean => LOCKFILES.some(([name]) => name === posix.basename(path));
+  const manifests = paths.filter(
+    (path) => deciding.has(path) || isManifest(path) || PATCH.test(path) || (compiles && NATIVE_SOURCE.test(path)),
+  );
+  return {
+    lockfiles: hashOf([...deciding], (_, file) => file?.hash),
+    manifests: hashOf(manifests, (path, file) => dependencyPart(posix.basename(path), () => text(path)) ?? file?.hash),
+    build: buildOf(command, paths, text),
+  };
+}
+
+/** The steps of a command that are not known to install from manifests alone. */
+export function buildOf(command: string, paths: string[], text: (path: string) => string): string | undefined {
+  const steps = stepsOf(command);
+  const scripted = paths.flatMap((path) => {
+    if (posix.basename(path) !== 'package.json' || /(^|\/)(tests?|fixtures|__\w+__)\//.test(path)) return [];
+    const scripts = scriptsIn(text(path));
+    const builds = (name: string): boolean =>
+      stepsOf(scripts[name] ?? '').some((step) => !SCRIPT_WITHOUT_BUILD.test(step) && !BLIND_STEP.test(step));
+    const names = INSTALL_SCRIPTS.filter(builds);
+    return names.length > 0 ? [{ path, names }] : [];
+  });
+  const composerBuilds = (): boolean => /"(classmap|(pre|post)-(install|autoload)[\w-]*)"/.test(text('composer.json'));
+  const installsSource = (): boolean =>
+    paths.some((path) => /requirements[^/]*\.txt$/.test(path) && /^\./m.test(text(path)));
+
+  const rest = steps.map((step): string[] => {
+    const [, manager = 'yarn'] = NODE_INSTALL.exec(step) ?? [];
+    if (NODE_INSTALL.test(step)) {
+      const [first, second] = scripted;
+      if (!first || step.includes('--ignore-scripts')) return [];
+      const isRoots = !second && first.path === 'package.json' && !steps.some((each) => each.startsWith('cd '));
+      return isRoots ? first.names.map((name) => `${manager} run ${name}`) : [step];
+    }
+    if ((step.startsWith('composer ') && composerBuilds()) || (/ -r /.test(step) && installsSource())) return [step];
+    return OTHER_INSTALL.test(step) || EDITABLE_INSTALL.test(step) ? [] : [step];
+  });
+  const kept = rest.flat();
+  if (!command.includes('<') && kept.every((step) => BLIND_STEP.test(step) || SHELL_STATE.test(step))) return undefined;
+  // Only out of a plain chain can a step be taken without changing what the others mean.
+  const isChain = !/[;|&\n(){}`]/.test(command.replaceAll('&&', '')) && !/(['"])[^'"]*&&[^'"]*\1/.test(command);
+  return isChain && rest.some((left, index) => left[0] !== steps[index]) ? kept.join(' && ') : command;
+}
+
+/** The simple commands of a shell script, near enough: a split inside quotes only makes steps that nothing knows. */
+export function stepsOf(script: string): string[] {
+  return script
+    .split(/\$\(|(?<!>)&|[;|\n(){}`]/)
+    .map((step) => step.trim())
+    .filter(Boolean);
+}
+
+/** The parsed package.json, or nothing if it is not an object. */
+export function packageIn(text: string): Record<string, unknown> {
+  try {
+    return { ...(JSON.parse(text.replace(/^\uFEFF/, '')) as object) };
+  } catch {
+    return {};
+  }
+}
+
+export function scriptsIn(manifest: string): Record<string, string> {
+  const entries = Object.entries({ ...(packageIn(manifest)['scripts'] as Record<string, unknown> | undefined) });
+  return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
+}
+
+/** Leaves out what changes often and installs nothing, such as scripts and the settings of linters. */
+function dependencyPart(name: string, text: () => string): unknown {
+  if (name === 'package.json') {
+    const scripts = scriptsIn(text());
+    const dependencies = Object.entries(packageIn(text())).filter(([key]) => PACKAGE_KEYS.test(key));
+    return [dependencies, INSTALL_SCRIPTS.map((script) => scripts[script])];
+  }
+  if (name !== 'pyproject.toml') return undefined;
+  const tables = text().split(/^\[+/m);
+  return tables
+    .filter((table) => PYPROJECT_TABLES.test(table))
+    .map((table) => table.replace(PYPROJECT_PROSE, '').trim());
+}
+
+/** A manifest counts only where the project's root has no lockfile for it, so that a new script installs nothing. */
+export function decidingPaths(paths: string[]): string[] {
+  const unlocked = LOCKFILES.filter(([, lockfile]) => !paths.some((path) => lockfile.test(path)));
+  return paths.filter((path) => {
+    const name = posix.basename(path);
+    return (
+      OTHER_INPUTS.test(path) ||
+      LOCKFILES.some(([, lockfile]) => lockfile.test(name)) ||
+      unlocked.some(([manifest]) => manifest === name)
+    );
+  });
+}
