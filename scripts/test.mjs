@@ -1,7 +1,6 @@
 // `npm test`. It starts in a fresh clone, so it and all it imports at the top use only Node's own modules.
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { longEditorTests, longUnitTests } from './long-tests.mjs';
 import { actionlintProgram } from './rig/actionlint.mjs';
 import { codeServerCommand } from './rig/code-server.mjs';
 import { engineForThisProcess } from './rig/engine.mjs';
@@ -10,12 +9,15 @@ import { defaultImage, installNodePackages } from './rig/node-packages.mjs';
 import { exitOnSignals, run } from './rig/programs.mjs';
 import { requirePrograms } from './rig/system-packages.mjs';
 import { webAppImage } from './rig/web-app-image.mjs';
+import { testFiles } from './test-files.mjs';
+
+process.chdir(join(import.meta.dirname, '..'));
+const files = testFiles();
 
 const tsc = (project) => node(['node_modules/typescript/bin/tsc', '--strict', '-p', project]);
 const knip = ['node_modules/knip/bin/knip.js', '--no-progress'];
 const mocha = ['node_modules/mocha/bin/mocha.js', '--exit', '--reporter', './scripts/rig/counting-reporter.cjs'];
 const inParallel = [...mocha, '--parallel', '--jobs', '2'];
-const ignoring = (files) => files.flatMap((file) => ['--ignore', file]);
 const inExtensionHost = ['--require', 'tsx/cjs', 'test/extension-host/launch.ts'];
 
 /** Stages that only read the code. */
@@ -27,17 +29,18 @@ const checks = {
 
 /** Stages that run tests, as Node's arguments. */
 const suites = {
-  unit: [...inParallel, 'test/**/*.test.ts', ...ignoring(['test/{extension-host,editor}/**', ...longUnitTests])],
-  'long-unit': [...inParallel, ...longUnitTests],
+  quick: [...inParallel, ...files.quick],
+  engine: [...inParallel, ...files.engine],
+  'long-engine': [...inParallel, ...files['long-engine']],
   'extension-host': inExtensionHost,
-  editor: [...mocha, 'test/editor/**/*.test.ts', ...ignoring(longEditorTests)],
-  'long-editor': [...mocha, ...longEditorTests],
+  editor: [...mocha, ...files.editor],
+  'long-editor': [...mocha, ...files['long-editor']],
   desktop: [...inExtensionHost, '--desktop'],
 };
 
 /** The lanes run side by side, and beside the checks. */
 const lanes = [
-  ['unit', 'long-unit'],
+  ['quick', 'engine', 'long-engine'],
   ['extension-host', 'editor', 'long-editor', 'desktop'],
 ];
 
@@ -45,7 +48,8 @@ const stageNames = Object.keys({ ...checks, ...suites });
 const asked = process.argv.slice(2);
 const all = stageNames.filter((name) => name !== 'desktop');
 const usual = all.filter((name) => !name.startsWith('long-'));
-const stages = asked.length > 0 ? asked.flatMap((name) => (name === 'all' ? all : name)) : usual;
+const groups = { all, long: all.filter((name) => !usual.includes(name)) };
+const stages = asked.length > 0 ? asked.flatMap((name) => groups[name] ?? name) : usual;
 const chosen = (name) => stages.includes(name);
 const unknown = stages.filter((name) => !stageNames.includes(name));
 if (unknown.length > 0) {
@@ -53,7 +57,6 @@ if (unknown.length > 0) {
   process.exit(2);
 }
 
-process.chdir(join(import.meta.dirname, '..'));
 const exiting = new AbortController();
 process.once('exit', () => exiting.abort());
 exitOnSignals();
@@ -69,8 +72,8 @@ try {
   fail('set-up', error);
 }
 if (asked.length === 0) {
-  const count = longUnitTests.length + longEditorTests.length;
-  console.log(`\n${count} long test files are not part of this run. "npm run test:all" includes them.`);
+  const count = files['long-engine'].length + files['long-editor'].length;
+  console.log(`\n${count} long test files are not part of this run. "npm run test:long" runs them.`);
 }
 console.log(['', ...failures, `${total.passed} passed, ${total.failed} failed`].join('\n'));
 process.exitCode = failures.length > 0 ? 1 : 0;
@@ -82,7 +85,12 @@ function node(args, options) {
 async function runSuites() {
   const busy = lanes.map((lane) => lane.filter(chosen)).filter((lane) => lane.length > 0);
   if (busy.length === 0) return;
-  await prepareSuites();
+  await (busy.flat().join() === 'quick' ? node(['esbuild.mjs']) : prepareRig());
+  // No test may find the developer's own keys or endpoints.
+  for (const name of Object.keys(process.env)) {
+    if (/^(ANTHROPIC_|OPENAI_|BELAY_(?!TEST_))/.test(name)) delete process.env[name];
+  }
+  mkdirSync('out', { recursive: true });
   const runLane = async (lane, index) => {
     for (const name of lane) await attempt(name, () => counted(name, { isLive: index === 0 }));
   };
@@ -90,27 +98,24 @@ async function runSuites() {
 }
 
 /** Slow installs happen here, so that they count against no test's time limit. */
-async function prepareSuites() {
+async function prepareRig() {
   console.log('== set-up');
   const needsPackage = chosen('editor') || chosen('long-editor');
   const needsEditor = needsPackage || chosen('extension-host');
   await requirePrograms(
     ...['git', 'chromium', 'bwrap', 'docker-registry', 'ssh', 'sshd', 'openssl'],
-    ...(chosen('long-unit') ? ['podman', 'catatonit'] : []),
+    ...(chosen('long-engine') ? ['podman', 'catatonit'] : []),
   );
   const dockerHost = process.env.BELAY_TEST_DOCKER_HOST || (await engineForThisProcess());
   await requirePrograms('docker');
   await Promise.all([
-    workImage(dockerHost, await defaultImage()).then((image) => chosen('long-unit') && webAppImage(dockerHost, image)),
+    workImage(dockerHost, await defaultImage()).then(
+      (image) => chosen('long-engine') && webAppImage(dockerHost, image),
+    ),
     needsEditor && codeServerCommand(),
-    chosen('unit') && actionlintProgram(),
+    (chosen('engine') || chosen('long-engine')) && actionlintProgram(),
     node([needsPackage ? 'scripts/package.mjs' : 'esbuild.mjs']),
   ]);
-  // No test may find the developer's own keys or endpoints.
-  for (const name of Object.keys(process.env)) {
-    if (/^(ANTHROPIC_|OPENAI_|BELAY_(?!TEST_))/.test(name)) delete process.env[name];
-  }
-  mkdirSync('out', { recursive: true });
   process.env.BELAY_TEST_DOCKER_HOST = dockerHost;
 }
 
