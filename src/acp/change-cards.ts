@@ -1,6 +1,7 @@
 import type { ToolCallContent } from '@agentclientprotocol/sdk';
 import { decodeText } from '../files/encoding';
 import type { FileChange, Version } from '../harness/protocol/review';
+import { proposedEncodings } from '../harness/review/encodings';
 import type { Session } from '../harness/session/api';
 import { verbatim } from './cards';
 import type { Screen } from './screen';
@@ -36,8 +37,9 @@ export async function contentOf(file: FileChange, session: Session, screen: Scre
   ].filter((remark) => typeof remark === 'string');
   const content = remarks.length > 0 ? [verbatim([path, ...remarks].join('\n'))] : [];
   if (!isShownWhole) return content;
+  const declared = async (): Promise<string[]> => proposedEncodings(session, (await session.review()).files, path);
   const textOf = async (version: Version): Promise<string> =>
-    (await decodeText(await session.content(version)))?.text ?? '';
+    (await decodeText(await session.content(version), declared))?.text ?? '';
   const [oldText, newText] = [before && (await textOf(before)), await textOf(after)];
   return [...content, { type: 'diff', path: screen.pathOf(path), oldText, newText }];
 }

@@ -1,4 +1,4 @@
-import { decodeText } from '../files/encoding';
+import { decodeText, UNKNOWN_ENCODING } from '../files/encoding';
 import { defaultHome } from '../harness/log/home';
 import { proposalFails } from '../harness/protocol/checks';
 import type { CommandOf, CommandResults } from '../harness/protocol/commands';
@@ -95,6 +95,8 @@ async function readStdin(): Promise<string> {
   }
   const decoded = await decodeText(Buffer.concat(chunks));
   if (!decoded) throw new Problem('usage', 'Stdin holds binary data, not text.', nextStep);
+  if (decoded.encoding === UNKNOWN_ENCODING)
+    throw new Problem('usage', 'Stdin is not in UTF-8.', 'Convert it, such as with: iconv -f latin1 -t utf-8');
   return decoded.text;
 }
 

@@ -1,30 +1,40 @@
 import { isUtf8 } from 'node:buffer';
 
 export interface TextFormat {
-  /** `utf-8`, `utf-16le`, `utf-16be`, or the name of a legacy encoding such as `shift_jis`. */
+  /** `utf-8`, `utf-16le`, `utf-16be`, the name of a declared encoding such as `shift_jis`, or `unknown`. */
   encoding: string;
   bom: boolean;
 }
 
 export interface DecodedText extends TextFormat {
-  /** Without the BOM, and with line ends as they are. */
+  /** Without the BOM, and with line ends as they are. In an unknown encoding, U+FFFD stands for what is not UTF-8. */
   text: string;
+  /** In an unknown encoding: the text to edit and encode, with a lone surrogate for each byte that is not ASCII. */
+  exact?: string;
 }
+
+export const UNKNOWN_ENCODING = 'unknown';
+export const HOW_TO_DECLARE =
+  'To declare the encoding, set charset in .editorconfig, working-tree-encoding in .gitattributes, or files.encoding in the editor.';
+/** Goes with a text in an unknown encoding, wherever the model is shown one. */
+export const UNKNOWN_ENCODING_NOTE = `[This file is not UTF-8, and no encoding that fits it is declared, so \uFFFD stands for bytes that cannot be read. ASCII edits keep them. ${HOW_TO_DECLARE}]`;
 
 /** The text has a character that the file's encoding cannot hold. */
 export class UnencodableText extends Error {
   constructor(character: string, encoding: string) {
     const number = (character.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, '0');
-    const name = character.isWellFormed() ? `"${character}"` : 'half of a surrogate pair';
-    super(`The encoding ${encoding} cannot hold ${name} (U+${number}).`);
+    const name = `${character.isWellFormed() ? `"${character}"` : 'half of a surrogate pair'} (U+${number})`;
+    super(
+      encoding === UNKNOWN_ENCODING
+        ? `It is not UTF-8, and no encoding that fits it is declared, so only ASCII can be added and it cannot hold ${name}. ${HOW_TO_DECLARE}`
+        : `The encoding ${encoding} cannot hold ${name}.`,
+    );
   }
 }
 
 const UTF8_BOM = Buffer.from([0xef, 0xbb, 0xbf]);
 const REPLACEMENT_CHARACTER = '\uFFFD';
-const DETECTION_SAMPLE_BYTES = 64 * 1024;
-/** The confidence that chardet gives an encoding when the bytes are valid in it and nothing else speaks for it. */
-const MERELY_POSSIBLE = 10;
+const ESCAPED_BYTES = 0xdc00;
 
 export function sniffEncoding(bytes: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16be' | 'legacy' | 'binary' {
   const littleEndian = bytes[0] === 0xff && bytes[1] === 0xfe;
@@ -34,18 +44,32 @@ export function sniffEncoding(bytes: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16
   return isUtf8(bytes) ? 'utf-8' : 'legacy';
 }
 
-/** `null` for a binary file. `encodeText` turns any other result back into exactly these bytes. */
-export async function decodeText(bytes: Uint8Array): Promise<DecodedText | null> {
+/**
+ * Goes by the BOM, then by valid UTF-8, then by the first `declared` encoding that fits; nothing is guessed. `null` for
+ * a binary file. `encodeText` turns `exact ?? text` back into exactly these bytes.
+ */
+export async function decodeText(
+  bytes: Uint8Array,
+  declared: () => string[] | Promise<string[]> = () => [],
+): Promise<DecodedText | null> {
   const buffer = asBuffer(bytes);
   const encoding = sniffEncoding(buffer);
-  if (encoding === 'binary') return null;
-  if (encoding === 'utf-16le' || encoding === 'utf-16be') {
-    const units = encoding === 'utf-16le' ? buffer : Buffer.from(buffer).swap16();
-    return { text: units.toString('utf16le', 2), encoding, bom: true };
+  if (encoding === 'utf-16le' || encoding === 'utf-16be') return decodeUtf16(buffer.subarray(2), encoding, true);
+  if (encoding === 'binary') {
+    const names = isUtf16Text(buffer) ? await declared() : [];
+    const order = /^utf-?16([lb]e)$/im.exec(names.join('\n'))?.[1]?.toLowerCase();
+    return order ? decodeUtf16(buffer, `utf-16${order}`, false) : null;
   }
   const bom = buffer.subarray(0, UTF8_BOM.length).equals(UTF8_BOM);
   const body = buffer.subarray(bom ? UTF8_BOM.length : 0);
-  return encoding === 'utf-8' ? { text: body.toString(), encoding, bom } : { ...(await decodeLegacy(body)), bom };
+  if (encoding === 'utf-8') return { text: body.toString(), encoding, bom };
+  for (const name of bom ? [] : await declared()) {
+    const text = await decodeDeclared(body, name);
+    if (text !== undefined) return { text, encoding: name, bom };
+  }
+  const escape = (byte: string): string => String.fromCharCode(ESCAPED_BYTES + byte.charCodeAt(0));
+  const exact = body.toString('latin1').replace(/[\x80-\xFF]/g, escape);
+  return { text: body.toString(), exact, encoding: UNKNOWN_ENCODING, bom };
 }
 
 /** Throws UnencodableText rather than write a substitute for any character. */
@@ -75,37 +99,29 @@ function encodeUtf8(text: string): Buffer {
   return Buffer.from(text);
 }
 
-async function decodeLegacy(bytes: Buffer): Promise<{ text: string; encoding: string }> {
-  const [{ default: chardet }, { default: iconv }] = await Promise.all([import('chardet'), import('iconv-lite')]);
-  // Source code is mostly ASCII, so a sample from the top of the file may hold nothing to go by.
-  const firstClue = bytes.findIndex((byte) => byte > 0x7f);
-  const sampleStart = bytes.lastIndexOf('\n', firstClue) + 1;
-  const sample = bytes.subarray(sampleStart, sampleStart + DETECTION_SAMPLE_BYTES);
-  const guesses = chardet.analyse(sample).filter(({ confidence }) => confidence > MERELY_POSSIBLE);
-  const names = [...guesses.map(({ name }) => name.toLowerCase()), ...commonEncodings(sample)];
-  for (const encoding of names.flatMap(encodingsToTry)) {
-    if (!iconv.encodingExists(encoding)) continue;
-    const text = iconv.decode(bytes, encoding, { stripBOM: false });
-    if (!text.includes(REPLACEMENT_CHARACTER) && iconv.encode(text, encoding).equals(bytes)) return { text, encoding };
-  }
-  return { text: bytes.toString('latin1'), encoding: 'latin1' };
+function decodeUtf16(body: Buffer, encoding: string, bom: boolean): DecodedText {
+  const units = encoding === 'utf-16le' ? body : Buffer.from(body).swap16();
+  return { text: units.toString('utf16le'), encoding, bom };
 }
 
-/** For a sample too short to tell by statistics: the most used encodings that its shape suggests. */
-function commonEncodings(sample: Buffer): string[] {
-  const shape = sample.toString('latin1');
-  if (/[\x80-\x9f]/.test(shape)) return ['shift_jis', 'windows-1252'];
-  return /[\xa1-\xfe]{2}/.test(shape) ? ['gbk'] : [];
-}
-
-function encodingsToTry(guess: string): string[] {
-  if (guess.startsWith('utf')) return [];
-  // GB18030 extends GBK, and a program that expects GBK cannot read the extension.
-  return guess === 'gb18030' ? ['gbk', guess] : [guess];
+/** `undefined` unless the text would be written back as the very same bytes. */
+async function decodeDeclared(bytes: Buffer, encoding: string): Promise<string | undefined> {
+  const { default: iconv } = await import('iconv-lite');
+  if (!iconv.encodingExists(encoding) || iconv.encode('a\n', encoding).toString() !== 'a\n') return undefined;
+  const text = iconv.decode(bytes, encoding, { stripBOM: false });
+  return !text.includes(REPLACEMENT_CHARACTER) && iconv.encode(text, encoding).equals(bytes) ? text : undefined;
 }
 
 async function encodeLegacy(text: string, encoding: string): Promise<Buffer> {
+  if (encoding === UNKNOWN_ENCODING) {
+    const foreign = /[^\0-\x7F\uDC80-\uDCFF]/u.exec(text)?.[0];
+    if (foreign) throw new UnencodableText(foreign, encoding);
+    // Latin-1 keeps the low byte of each unit, which for an escaped byte is that byte.
+    return Buffer.from(text, 'latin1');
+  }
   const { default: iconv } = await import('iconv-lite');
+  if (!iconv.encodingExists(encoding))
+    throw new UnencodableText(/[^\0-\x7F]/u.exec(text)?.[0] ?? '', `${String(encoding)}, which Belay does not know,`);
   for (const character of new Set(text)) {
     const kept = iconv.decode(iconv.encode(character, encoding), encoding, { stripBOM: false }) === character;
     if (!kept || character === REPLACEMENT_CHARACTER) throw new UnencodableText(character, encoding);

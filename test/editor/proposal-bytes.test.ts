@@ -32,7 +32,8 @@ describe('saving an edited proposal', () => {
     const original = { bytes: Buffer.from('café\nend', 'latin1'), text: 'caf\uFFFD\nend' };
     const save = (text: string) => keepUntouchedLines(original, { text, bytes: Buffer.from(text) });
     assert.deepEqual(save('caf\uFFFD\nend\nmore'), Buffer.from('café\nend\nmore', 'latin1'));
-    assert.throws(() => save('caf\uFFFDs\nend'), /line 1 has characters that the editor could not decode/);
+    assert.throws(() => save('caf\uFFFDs\nend'), /line 1 has characters other than ASCII/);
+    assert.throws(() => save('caf\uFFFD\nfür'), /line 2 has characters other than ASCII/);
   });
 });
 

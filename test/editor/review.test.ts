@@ -59,6 +59,8 @@ describe('review, in the editor', function () {
       ...{ 'notes.txt': '1\n2\n3\n', 'code.js': '// start\n', 'two.ini': numbered(5), 'clash.txt': numbered(3) },
       ...{ 'gone.txt': 'bye\n', 'run.sh': 'true\n', 'data.bin': Buffer.from([0, 1, 2]), '.gitignore': '*.log\n' },
       'latin.txt': Buffer.from('Le café est très bon, et la crème brûlée aussi.\nold\n', 'latin1'),
+      '.editorconfig': '[latin.txt]\ncharset = latin1\n',
+      'list.json': '[\n1,\n2,\n3\n]\n',
       'wide.txt': utf16('wide ü\nold\n'),
       'logo.png': picture('media/icon.png'),
       '.env': 'SECRET=1\n',
@@ -115,7 +117,13 @@ describe('review, in the editor', function () {
     assert.deepEqual([onDisk('a.txt'), onDisk('b.txt')], [first.replace('line 10', 'ten'), numbered(6)]);
 
     await press('Alt+Shift+U');
-    await answer(editor, 'Undo Accept', '');
+    await answer(editor, 'Undo Accept or Rejection', '');
+    await cursorAt('b.txt', 3);
+    await press('Alt+M');
+    await answer(editor, 'Reject with Reason', 'Keep the digit');
+    await editor.page.locator('.tab').waitFor({ state: 'detached' });
+    await press('Alt+Shift+U');
+    await pick(editor, /a\.txt\s*accept/);
     await cursorAt('a.txt', 11);
     assert.equal(onDisk('a.txt'), first);
     await press('Alt+Shift+N');
@@ -161,7 +169,7 @@ describe('review, in the editor', function () {
     await press('Control+End');
     await editor.page.keyboard.type('too');
     await press('Alt+Shift+U');
-    await answer(editor, 'Undo Accept', 'notes');
+    await answer(editor, 'Undo Accept or Rejection', 'notes');
     await confirm('Save and Undo');
     await until('notes.txt', 'a\nb\n1\n2\n3\nmine  too');
     await row('notes.txt').hover();
@@ -229,6 +237,44 @@ describe('review, in the editor', function () {
     await editor.page.locator('.tab.dirty').waitFor();
     await lenses(editor, 'Accept').click();
     await until('b.txt', numbered(6).replace('line 2', 'theirs and mine '));
+  });
+
+  it('asks before a save that runs formatters takes in changes to other lines', async () => {
+    await agentRuns(`printf 'one\\nsame\\ntwo\\nsame\\n' > saved.txt`);
+    await row('saved.txt').click();
+    await cursorAt('saved.txt', 1);
+    await press('End');
+    await editor.page.keyboard.type(' typed');
+    // The editor does not say who made a change, so this stands for any formatter's.
+    await press('Control+H');
+    await editor.page.locator('.find-widget.visible .find-part textarea').fill('same');
+    await editor.page.locator('.find-widget.visible .replace-part textarea').fill('other');
+    await press('Control+Alt+Enter');
+    await diffLine(editor, 'modified', 'other').first().waitFor();
+    await editor.runCommand('File: Save All Files');
+    await confirm('Save Only My Typing');
+    await diffLine(editor, 'modified', 'same').first().waitFor();
+    await lenses(editor, 'Accept.*').first().click();
+    await row('saved.txt').waitFor({ state: 'detached' });
+    assert.equal(onDisk('saved.txt'), 'one typed\nsame\ntwo\nsame\n');
+  });
+
+  it('asks before half of a change breaks a JSON file, and undoes a rejection from the panel', async () => {
+    await agentRuns(`sed -i 's/1/[1/; s/3/3]/' list.json`);
+    await row('list.json').click();
+    await cursorAt('list.json', 2);
+    await press('Alt+N');
+    await confirm('Reject Whole File');
+    await row('list.json').waitFor({ state: 'detached' });
+    const rejection = editor.panel.locator('.remark', { hasText: 'Rejected 2 changes in list.json' });
+    await rejection.getByRole('button', { name: 'Undo' }).click();
+    await editor.panel.getByText('Undid the rejection in list.json').waitFor();
+    await cursorAt('list.json', 2);
+    await press('Alt+Y');
+    await editor.page.locator('.monaco-dialog-box', { hasText: 'would not be valid JSON' }).waitFor();
+    assert.equal(onDisk('list.json'), '[\n1,\n2,\n3\n]\n');
+    await confirm('Accept Whole File');
+    await until('list.json', '[\n[1,\n2,\n3]\n]\n');
   });
 
   it('opens each kind of change in a form that can be decided', async () => {

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import iconv from 'iconv-lite';
+import { declaredEncodings } from '../../src/files/declared-encoding';
 import { decodeText, encodeText, sniffEncoding } from '../../src/files/encoding';
 
 const bytes = (text) => Buffer.from(text, 'latin1');
@@ -42,19 +43,31 @@ describe('text encodings', () => {
     ['gbk', '这是一个中文的注释，我们在这里说明它的作用。'],
     ['windows-1251', 'Это комментарий на русском языке, он описывает программу'],
   ]) {
-    it(`reads "${comment}" in ${encoding}, far down a file`, async () => {
-      const text = `${'n = 1\n'.repeat(20_000)}# ${comment}\n`;
-      assert.equal((await decodeText(iconv.encode(text, encoding))).text.slice(-200), text.slice(-200));
+    it(`reads "${comment}" in ${encoding} only when that is declared`, async () => {
+      const text = `n = 1\n# ${comment}\n`;
+      const saved = iconv.encode(text, encoding);
+      assert.equal((await decodeText(saved)).encoding, 'unknown');
+      assert.deepEqual(await decodeText(saved, () => ['utf-8', 'no-such', 'hex', encoding]), {
+        text,
+        encoding,
+        bom: false,
+      });
     });
   }
 
   it('gives back the very bytes that it decoded', async () => {
     const start = fc.constantFrom('', '\xEF\xBB\xBF', '\xEF\xBB\xBF\xEF\xBB\xBF', '\xFF\xFE', '\xFE\xFF');
-    const roundTrip = fc.asyncProperty(start, fc.uint8Array({ min: 1, maxLength: 40 }), async (head, rest) => {
-      const original = Buffer.concat([bytes(head), rest]);
-      const decoded = await decodeText(original);
-      assert.deepEqual(await encodeText(decoded.text, decoded), original);
-    });
+    const declared = fc.subarray(['shift_jis', 'gbk', 'windows-1252', 'utf-16le']);
+    const roundTrip = fc.asyncProperty(
+      start,
+      fc.uint8Array({ min: 1, maxLength: 40 }),
+      declared,
+      async (head, rest, names) => {
+        const original = Buffer.concat([bytes(head), rest]);
+        const decoded = await decodeText(original, () => names);
+        assert.deepEqual(await encodeText(decoded.exact ?? decoded.text, decoded), original);
+      },
+    );
     await fc.assert(roundTrip, { seed: 1, numRuns: 500 });
   });
 
@@ -67,4 +80,43 @@ describe('text encodings', () => {
     await assert.rejects(encodeText('\uFFFD', { encoding: 'windows-1252', bom: false }), /U\+FFFD/);
     await assert.rejects(encodeText('a\uD83D', { encoding: 'utf-8', bom: false }), /half of a surrogate pair/);
   });
+});
+
+describe('declared encodings', () => {
+  const ini = (section: string, charset: string) => `[${section}]\r\ncharset = ${charset}\r\n`;
+  for (const [name, files, expected] of [
+    ['nothing', {}, []],
+    [
+      'the last section that matches',
+      { '.editorconfig': ini('*', 'utf-8') + ini('*.{ini,cfg}', 'Latin1') + ini('*.c', 'gbk') },
+      ['latin1'],
+    ],
+    ['a pattern with folders', { '.editorconfig': ini('/src/**.ini', 'gbk') + ini('old/*', 'big5') }, ['gbk']],
+    [
+      'the nearer file',
+      { '.editorconfig': ini('*', 'gbk'), 'src/.editorconfig': `\uFEFF${ini('*', 'big5')}` },
+      ['big5'],
+    ],
+    ['unset', { '.editorconfig': ini('*', 'gbk'), 'src/.editorconfig': ini('*', 'unset') }, []],
+    ['root = true', { '.editorconfig': ini('*', 'gbk'), 'src/.editorconfig': 'root = true\n' }, []],
+    [
+      'both attributes',
+      { '.gitattributes': '*.ini text encoding=cp1251 working-tree-encoding=SJIS\r\n' },
+      ['SJIS', 'cp1251'],
+    ],
+    ['an attribute taken back', { '.gitattributes': '* encoding=gbk\n#* encoding=big5\nsrc/old/** -encoding\n' }, []],
+    [
+      "the editor's settings",
+      { '.vscode/settings.json': '{ // old\n"files.encoding": "windows1251" }' },
+      ['windows1251'],
+    ],
+  ] as [string, Record<string, string>, string[]][]) {
+    it(`follows ${name}`, async () => {
+      const read = async (file: string) => {
+        const text = files[file.replace('/project/', '')];
+        return text === undefined ? undefined : Buffer.from(text);
+      };
+      assert.deepEqual(await declaredEncodings('/project/src/old/a.ini', undefined, read), expected);
+    });
+  }
 });

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
-import { chmodSync, linkSync, readdirSync, readlinkSync, statSync, symlinkSync } from 'node:fs';
+import { chmodSync, linkSync, readdirSync, readFileSync, readlinkSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { attachFile } from '../../src/harness/input/attachments/files';
 import type { Session } from '../../src/harness/session/api';
 import { tempFolder, writeFiles } from '../support/folders';
 import { bash, call, endScenarios, scenario, type Scenario } from '../support/scenario';
@@ -62,6 +63,17 @@ describe('from a tool call to the bytes on disk', () => {
     const [, unfit] = await world.act(session, edit('absent', 'x')('legacy'), edit('n=1', 'n=😀')('legacy'));
     assert.match(unfit!, /cannot hold/);
     assert.deepEqual(await pending(), []);
+  });
+
+  it('edits, shows and attaches a file in the encoding that is declared for it', async () => {
+    give('old/.editorconfig', '[*.ini]\ncharset = latin1\n');
+    give('old/a.ini', '; Gr\xF6\xDFe\nn=1\n');
+    await world.act(session, edit('n=1', 'n=für')('old/a.ini'));
+    assert.equal((await pending())[0]!.hunks[0]!.text, '-n=1\n+n=für');
+    await acceptAll();
+    const file = join(world.root, 'old/a.ini');
+    assert.equal(readFileSync(file, 'latin1'), '; Größe\nn=für\n');
+    assert.equal((await attachFile(world.root, file)).attachments![0]!.text, '; Größe\nn=für\n');
   });
 
   it('adds no final newline with a hunk that is elsewhere', async () => {

@@ -1,6 +1,7 @@
 import { decodeText } from '../../files/encoding';
 import type { Conflict, FileChange, Hunk, Version } from '../../harness/protocol/review';
 import { counted } from '../../harness/protocol/wording';
+import { proposedEncodings, type ReviewedProject } from '../../harness/review/encodings';
 import type { Session } from '../../harness/session/api';
 import { shorten } from '../../text/cut';
 import { placeOf } from './status';
@@ -8,13 +9,15 @@ import { fileRow } from './summary';
 import type { Style, Terminal } from './terminal';
 import { oneLine } from './text';
 
+type Reviewed = ReviewedProject & Pick<Session, 'review'>;
+
 const CONTEXT_LINES = 3;
 const MAX_LINES = 200;
 const MAX_LINE_BYTES = 1000;
 
 /** A hunk among the lines around it. Unless `whole`, a long one is cut, and says so. */
 export async function showHunk(
-  session: Pick<Session, 'content'>,
+  session: Reviewed,
   { file, hunk }: { file: FileChange; hunk: Hunk },
   terminal: Terminal,
   { whole = false } = {},
@@ -42,11 +45,16 @@ export function signStyle(line: string): Style | undefined {
   return line.startsWith('-') ? 'red' : undefined;
 }
 
-async function linesOf(session: Pick<Session, 'content'>, file: FileChange, hunk: Hunk): Promise<string[]> {
+async function linesOf(session: Reviewed, file: FileChange, hunk: Hunk): Promise<string[]> {
   const { oldStart, oldLines, newStart, newLines } = hunk;
   if (oldLines + newLines === 0) return hunk.text.split('\n');
+  const declared = async (): Promise<string[]> => proposedEncodings(session, (await session.review()).files, file.path);
   const read = async (version: Version): Promise<{ lines: string[]; format: string }> => {
-    const { text = '', encoding = '', bom = false } = (await decodeText(await session.content(version))) ?? {};
+    const {
+      text = '',
+      encoding = '',
+      bom = false,
+    } = (await decodeText(await session.content(version), declared)) ?? {};
     return { lines: text.match(/[^\n]*\n|[^\n]+/g) ?? [], format: `${encoding}${bom ? ' with a BOM' : ''}` };
   };
   const [before, after] = await Promise.all([read(file.before), read(file.after)]);

@@ -8,7 +8,7 @@ const EXCERPT_BYTES = 60;
 
 /** All that waits for a decision, with the ids that the other commands take. */
 export function reportStatus(sessionId: string, review: Review, terminal: Terminal): void {
-  const { files, conflicts, skipped, undelivered, branchSwitch, undoable, revisions = [] } = review;
+  const { files, conflicts, skipped, undelivered, branchSwitch, undoable, revisions } = review;
   const hunks = files.reduce((sum, file) => sum + file.hunks.length, 0);
   const pending = hunks > 0 ? `${counted(hunks, 'hunk')} in ${counted(files.length, 'file')}` : 'nothing';
   terminal.print(`Session ${sessionId} has ${pending} to review.`, 'bold');

@@ -5,6 +5,7 @@ import { changesText } from '../../harness/input/tasks/git-changes';
 import { Problem } from '../../problem';
 import type { Chip } from '../../webview/composer-messages';
 import { lineSpan, shareableName } from './chips';
+import { editorEncoding } from '../setup/settings';
 import type { PastedFiles } from './pasted-files';
 import type { ProjectPaths } from './project-paths';
 
@@ -20,7 +21,7 @@ export async function contentOf(chip: Chip, paths: ProjectPaths, pasted: PastedF
       );
       return unsaved
         ? text(`${shareableName(unsaved)} (unsaved)`, unsaved.getText())
-        : attachFile(chip.root, chip.file);
+        : attachFile(chip.root, chip.file, editorEncoding(vscode.Uri.file(chip.file)));
     }
     case 'folder': {
       const folder = `${labelOf(chip.root, chip.file)}/`;

@@ -1,25 +1,47 @@
+import { isAscii } from 'node:buffer';
 import { join } from 'node:path';
 import * as vscode from 'vscode';
-import { sniffEncoding } from '../../files/encoding';
+import { decodeText, UNKNOWN_ENCODING } from '../../files/encoding';
 import type { Version } from '../../harness/protocol/review';
+import { proposedEncodings } from '../../harness/review/encodings';
 import type { OpenSession } from '../sessions/open-session';
+import { editorEncoding } from '../setup/settings';
 import { openDocument } from './proposal-buffers';
 
-const SAMPLE_BYTES = 2048;
+/** Where VS Code has another name for an encoding than .editorconfig and git have. */
+const EDITOR_NAMES: Record<string, string> = {
+  [UNKNOWN_ENCODING]: 'utf8',
+  latin1: 'iso88591',
+  latin2: 'iso88592',
+  latin9: 'iso885915',
+  sjis: 'shiftjis',
+  cp932: 'shiftjis',
+  windows31j: 'shiftjis',
+  cp936: 'gbk',
+  cp949: 'euckr',
+  big5: 'cp950',
+};
 
-/** Left alone, VS Code would read a legacy encoding as UTF-8: unreadable, and ruined by an edit of the proposal. */
+/** Opens each side in the encoding that the tools read it in. VS Code itself knows no declaration but its own setting. */
 export async function useOwnEncoding(open: OpenSession, path: string, sides: [vscode.Uri, Version][]): Promise<void> {
-  let legacy: string | undefined;
+  const { session } = open;
+  const settings = { encoding: editorEncoding(vscode.Uri.file(join(session.root, path))) };
+  const project = { root: session.root, settings, content: (version: Version) => session.content(version) };
+  let found: string[] | undefined;
+  const declared = async (): Promise<string[]> =>
+    (found ??= await proposedEncodings(project, (await open.review()).files, path));
   for (const [uri, version] of sides) {
     if (!version || openDocument(uri)) continue;
-    const bytes = await open.session.content(version);
-    const kind = sniffEncoding(bytes);
-    if (kind === 'utf-8' || kind === 'binary') continue;
-    const encoding =
-      kind === 'legacy'
-        ? (legacy ??= await legacyEncoding(vscode.Uri.file(join(open.session.root, path)), bytes))
-        : kind.replace('-', '');
-    await vscode.workspace.openTextDocument(uri, { encoding });
+    const bytes = await session.content(version);
+    const own = (await decodeText(bytes, declared))?.encoding;
+    // What the user types into an all-ASCII file is saved in the declared encoding.
+    const name =
+      own === 'utf-8' && isAscii(bytes) ? (await declared()).find((each) => !/^utf-?(16|32)/i.test(each)) : own;
+    if (name === undefined || (/^utf-?8/i.test(name) && !settings.encoding)) continue;
+    const plain = name.toLowerCase().replace(/[^a-z\d]/g, '');
+    await vscode.workspace.openTextDocument(uri, {
+      encoding: EDITOR_NAMES[plain] ?? plain.replace(/^cp125/, 'windows125'),
+    });
   }
 }
 
@@ -31,19 +53,4 @@ export async function linesAsIn(document: vscode.TextDocument, open: OpenSession
 
 export function linesOf(document: vscode.TextDocument): string[] {
   return document.getText().split(/\r?\n/);
-}
-
-/** The user's choice for their own file comes before a guess. */
-async function legacyEncoding(live: vscode.Uri, bytes: Buffer): Promise<string> {
-  const chosen = [
-    openDocument(live)?.encoding,
-    vscode.workspace.getConfiguration('files', live).get<string>('encoding'),
-  ];
-  const own = chosen.find((name) => name && !name.startsWith('utf'));
-  if (own) return own;
-  const start = Math.max(bytes.toString('latin1').search(/[\x80-\xFF]/) - SAMPLE_BYTES / 8, 0);
-  const { detect } = await import('chardet');
-  const guess = (detect(bytes.subarray(start, start + SAMPLE_BYTES)) ?? '').toLowerCase().replace(/[^a-z\d]/g, '');
-  if (guess === 'big5') return 'cp950';
-  return /^(windows125|iso8859|shiftjis|euc|gb18030|koi8)/.test(guess) ? guess : 'windows1252';
 }

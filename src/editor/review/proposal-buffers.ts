@@ -27,7 +27,8 @@ export class ProposalBuffers implements vscode.Disposable {
       ),
       vscode.workspace.onDidChangeTextDocument((event) => isProposal(event.document) && this.noticeChange(event)),
       vscode.workspace.onWillSaveTextDocument(
-        ({ document }) => isProposal(document) && this.bufferOf(document.uri).saveActions.noticeWillSave(),
+        ({ document, reason }) =>
+          isProposal(document) && this.bufferOf(document.uri).saveActions.noticeWillSave(reason),
       ),
     );
   }
@@ -52,7 +53,7 @@ export class ProposalBuffers implements vscode.Disposable {
         'Copy your text, revert the editor, and edit again.',
       );
     }
-    const typed = buffer.saveActions.takeTyped(document);
+    const typed = await buffer.saveActions.takeTyped(document);
     const edited =
       typed === undefined ? content : await vscode.workspace.encode(typed, { encoding: document.encoding });
     const original = await open.session.content({ kind: 'file', hash: from, size: 0 });

@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { reportWarning } from '../report';
+import { Problem } from '../../problem';
 
 const WHITESPACE_ACTIONS = ['files.trimTrailingWhitespace', 'files.insertFinalNewline', 'files.trimFinalNewlines'];
 
@@ -11,13 +11,14 @@ const WHITESPACE_ACTIONS = ['files.trimTrailingWhitespace', 'files.insertFinalNe
 export class SaveActions {
   /** The text after the last change at a cursor, or to more than white space. */
   private typed?: string;
-  private rewroteElsewhere = false;
-  private ran = false;
+  /** The text before the latest changes, if those all rewrote more than white space away from the cursors. */
+  private beforeRewrite?: string;
+  private ran?: vscode.TextDocumentSaveReason;
 
   /** The editor has loaded the document's text, which is nobody's edit. */
   noticeLoad(document: vscode.TextDocument): void {
     this.typed = document.getText();
-    this.rewroteElsewhere = false;
+    this.beforeRewrite = undefined;
   }
 
   noticeChange({ document, contentChanges, reason }: vscode.TextDocumentChangeEvent): void {
@@ -32,32 +33,44 @@ export class SaveActions {
     const isTyped = reason !== undefined || contentChanges.every(isAtCursor);
     const text = document.getText();
     if (!isTyped && this.typed !== undefined && differOnlyInSpace(document, text, this.typed)) return;
+    this.beforeRewrite = isTyped ? undefined : (this.beforeRewrite ?? this.typed);
     this.typed = text;
-    this.rewroteElsewhere = !isTyped;
   }
 
   /** The editor announces only the saves that run its actions. */
-  noticeWillSave(): void {
-    this.ran = true;
+  noticeWillSave(reason: vscode.TextDocumentSaveReason): void {
+    this.ran = reason;
   }
 
   /** For a save that is being written: the text to store in place of the document's, if they differ. */
-  takeTyped(document: vscode.TextDocument): string | undefined {
-    const { typed, ran, rewroteElsewhere } = this;
-    this.typed = document.getText();
-    this.ran = this.rewroteElsewhere = false;
+  async takeTyped(document: vscode.TextDocument): Promise<string | undefined> {
+    const { typed, ran, beforeRewrite } = this;
+    const text = document.getText();
+    this.ran = undefined;
     const settings = vscode.workspace.getConfiguration(undefined, document);
     const formats = formatsOnSave(document);
-    if (!ran || !(formats || WHITESPACE_ACTIONS.some((name) => settings.get(name)))) return undefined;
-    if (formats && rewroteElsewhere) {
-      reportWarning(
-        `Lines of ${document.uri.path.slice(1)} away from your cursor changed as well, perhaps by format on save. To take that back, undo and press the save key, which runs no formatter here.`,
-      );
-    }
-    if (typed === undefined || typed === document.getText()) return undefined;
-    vscode.window.setStatusBarMessage('Saved your edit, without the white space changes to other lines', 5000);
-    return typed;
+    // A save after a delay runs no formatter.
+    const isInDoubt = formats && ran !== undefined && ran !== vscode.TextDocumentSaveReason.AfterDelay;
+    const chosen =
+      isInDoubt && beforeRewrite !== undefined && (await wantsOnlyTyping(document)) ? beforeRewrite : typed;
+    this.noticeLoad(document);
+    if (ran === undefined || !(formats || WHITESPACE_ACTIONS.some((name) => settings.get(name)))) return undefined;
+    if (chosen === text) return undefined;
+    vscode.window.setStatusBarMessage('Saved your edit, without the changes to other lines', 5000);
+    return chosen;
   }
+}
+
+/** A formatter's changes look just like the user's own Replace All, so only the user can say which they are. */
+async function wantsOnlyTyping(document: vscode.TextDocument): Promise<boolean> {
+  const choice = await vscode.window.showWarningMessage(
+    `Lines of ${document.uri.path.slice(1)} away from your cursor changed as well, perhaps by format on save.`,
+    { modal: true, detail: 'Should those changes become part of the proposal?' },
+    'Save Only My Typing',
+    'Save All Changes',
+  );
+  if (choice) return choice === 'Save Only My Typing';
+  throw new Problem('write_failed', 'Your edit was not saved.', 'It is still in the editor.');
 }
 
 function formatsOnSave(document: vscode.TextDocument): boolean {

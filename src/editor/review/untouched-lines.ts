@@ -1,4 +1,4 @@
-import { sniffEncoding } from '../../files/encoding';
+import { HOW_TO_DECLARE, sniffEncoding } from '../../files/encoding';
 import { diffLines, replaceLines, replacementOf } from '../../harness/review/text/edits';
 import { Problem } from '../../problem';
 
@@ -19,12 +19,13 @@ export function keepUntouchedLines(original: Decoded, edited: Decoded): Buffer {
   if (before.units !== after.units || !linesAgree) return Buffer.from(edited.bytes);
 
   const edits = diffLines(beforeText, afterText);
-  const damaged = edits.find(({ newAt, newCount }) => afterText.slice(newAt, newAt + newCount).some(hasSubstitute));
-  if (damaged && sniffEncoding(original.bytes) === 'legacy') {
+  const isUndecoded = sniffEncoding(original.bytes) === 'legacy' && original.text.includes('\uFFFD');
+  const damaged = edits.find(({ newAt, newCount }) => afterText.slice(newAt, newAt + newCount).some(isNotAscii));
+  if (damaged && isUndecoded) {
     throw new Problem(
       'write_failed',
-      `Your edit at line ${damaged.newAt + 1} has characters that the editor could not decode, so it was not saved.`,
-      'Retype each \uFFFD, or copy your text and run “Reopen with Encoding”.',
+      `Your edit at line ${damaged.newAt + 1} has characters other than ASCII, and the file's encoding is unknown, so it was not saved.`,
+      `Copy your text and run “Reopen with Encoding”. ${HOW_TO_DECLARE}`,
     );
   }
   const replacements = edits.map((edit) => replacementOf(edit, after.lines));
@@ -38,8 +39,8 @@ export function withPlainLineEnds(text: string): string {
   return text.replace(/\r\n?/g, '\n');
 }
 
-function hasSubstitute(line: string): boolean {
-  return line.includes('\uFFFD');
+function isNotAscii(line: string): boolean {
+  return /[^\0-\x7F]/.test(line);
 }
 
 function textLines(text: string): string[] {

@@ -13,7 +13,7 @@ import { chooseRoot, folderName, projectFolders } from '../folders';
 import { reportProblem } from '../report';
 import type { FirstRun } from '../setup/first-run';
 import type { Keys } from '../setup/keys';
-import { readLimits, readSettings } from '../setup/settings';
+import { editorEncoding, readLimits, readSettings } from '../setup/settings';
 import type { OpenSession } from './open-session';
 import type { OpenSessions } from './open-sessions';
 import { saveEditedPlan } from './plan-document';
@@ -166,7 +166,14 @@ export class CurrentSession implements vscode.Disposable {
     const settings = stored && !this.followsSettings ? { ...stored } : { ...stored, ...readSettings() };
     const limits = readLimits();
     for (const name of LIMIT_SETTINGS) if (name === 'maxDailyCost' || limits[name]) delete settings[name];
-    return { ...settings, ...limits, mode: this.ownMode, agent: this.role, outputSchema: undefined };
+    return {
+      ...settings,
+      ...limits,
+      mode: this.ownMode,
+      agent: this.role,
+      encoding: editorEncoding(),
+      outputSchema: undefined,
+    };
   }
 
   /** What the composer shows: the mode of the running turn, or else that of the next message. */

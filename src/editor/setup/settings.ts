@@ -41,6 +41,14 @@ export function readSettings(): Settings {
   });
 }
 
+/** The editor's `files.encoding`, unless that is UTF-8. With a file, the encoding that it is open in comes first. */
+export function editorEncoding(file?: vscode.Uri): string | undefined {
+  const files = vscode.workspace.getConfiguration('files', file);
+  const document = vscode.workspace.textDocuments.find(({ uri }) => uri.toString() === file?.toString());
+  const chosen = [files.get('autoGuessEncoding') ? undefined : document?.encoding, files.get('encoding')];
+  return chosen.find((name): name is string => typeof name === 'string' && /^(?!utf8)./.test(name));
+}
+
 export function readLimits(): LimitSettings {
   return checked(settingsSchema.partial(), {
     maxSteps: explicitValue('maxSteps'),

@@ -1,6 +1,7 @@
 import { lstatSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { join, relative, sep } from 'node:path';
+import { declaredEncodings } from '../../files/declared-encoding';
 import { decodeText } from '../../files/encoding';
 import { contains } from '../../files/host-paths';
 import { errorCode, messageOf, Problem } from '../../problem';
@@ -30,7 +31,7 @@ export function readMarkdown(place: Place, path: string): Promise<string | undef
     const stats = statSync(file);
     if (!stats.isFile()) throw unusable(place, path, 'is not a regular file');
     if (stats.size > MAX_MARKDOWN_BYTES) throw unusable(place, path, `is larger than ${MAX_MARKDOWN_BYTES / 1024} KiB`);
-    const decoded = await decodeText(readFileSync(file));
+    const decoded = await decodeText(readFileSync(file), () => declaredEncodings(file));
     if (!decoded) throw unusable(place, path, 'is not text in UTF-8, or in UTF-16 with a BOM');
     return decoded.text.replace(/^\uFEFF+/, '').replace(/\r\n?/g, '\n');
   });

@@ -27,7 +27,8 @@ export async function saveConfigValue(target: ConfigTarget, path: string[], valu
   ]);
   const file = configPath(target);
   const old = await readSettingsText(file);
-  const { text, ...format } = old ?? { text: '', encoding: 'utf-8', bom: false };
+  const text = old?.exact ?? old?.text ?? '';
+  const format = old ?? { encoding: 'utf-8', bom: false };
   const refusal = (cause: string): Problem =>
     new Problem('config', `${file} was not changed: ${cause.replace(/\.$/, '')}.`, 'Correct that, then try again.');
   const tree = parseJsonc(file, text);

@@ -97,5 +97,5 @@ export interface Review {
   /** Accepts that can be undone, newest first. `id` is that of the `accepted` event. */
   undoable: { id: number; at: number; paths: string[] }[];
   /** The other decisions that can be undone, newest first. */
-  revisions?: Revision[];
+  revisions: Revision[];
 }

@@ -37,6 +37,8 @@ export const settingsSchema = z.object({
   agent: z.string().min(1).optional(),
   /** When absent, the user's config decides, and then whether any role is defined. */
   subagents: z.boolean().optional(),
+  /** The editor's `files.encoding`, for files that are not UTF-8 and for which the project declares none. */
+  encoding: z.string().min(1).optional(),
   /** Commands in place of the project's checks. */
   checks: checkCommandsSchema.optional(),
   /** The limits of one turn: model replies, tokens, seconds and US dollars. When absent, the user's config decides. */

@@ -1,13 +1,16 @@
 import { Problem } from '../../problem';
 import { withRuleFlags } from '../abilities/corrections/flags';
 import type { Redactor } from '../guards/redaction/redactor';
+import { BlobStore } from '../log/blobs';
 import type { EventLog, Fold } from '../log/event-log';
-import type { Review } from '../protocol/review';
+import type { Review, Version } from '../protocol/review';
 import type { StepDiff } from '../protocol/step-diff';
+import { withDeclaredText } from './encodings';
 import { withFindings } from './findings';
 import type { Proposal } from './pending';
 import { workspaceFold, type WorkspaceState } from './state';
 import type { Tree } from './trees';
+import { undoHistoryFold } from './undo-history';
 import type { ReviewWorker } from './worker/client';
 
 /** What the commands on a session's files work with. They run one at a time, under the session's lease. */
@@ -37,17 +40,21 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
     undelivered,
     branchSwitch: branch !== null && switchedTo !== null ? { from: branch, to: switchedTo } : undefined,
     undoable: [...undoable].reverse().map(([id, { at, paths }]) => ({ id, at, paths })),
+    revisions: [...workspace.log.fold(undoHistoryFold).revisions.values()]
+      .reverse()
+      .map(({ id, at, kind, changed }) => ({ id, at, kind, changed })),
   };
-  return {
-    files:
-      base === proposed
-        ? []
-        : withFindings(
-            await workspace.worker.run('review', await withRuleFlags(workspace, proposalOf(workspace)), movesSoFar),
-            workspace.log.branch,
-          ),
-    ...rest,
+  if (base === proposed) return { files: [], ...rest };
+  const { root, home, log, worker } = workspace;
+  const files = await worker.run('review', await withRuleFlags(workspace, proposalOf(workspace)), movesSoFar);
+  const project = {
+    root,
+    get settings() {
+      return log.all.findLast((event) => event.type === 'settings')?.settings ?? {};
+    },
+    content: async (version: Version) => (version ? new BlobStore(home).load(version.hash) : Buffer.alloc(0)),
   };
+  return { files: withFindings(await withDeclaredText(project, files), log.branch), ...rest };
 }
 
 /** The proposal before and after each checkpoint, by its event's id. */

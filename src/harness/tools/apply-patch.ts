@@ -25,10 +25,10 @@ export const applyPatch: Tool<z.infer<typeof schema>> = {
 Start each hunk with @@, keep hunks in file order, and give enough context to fit in one place only.`,
   schema,
   readOnly: false,
-  async run({ input }, { sandbox }) {
+  async run({ input }, context) {
     try {
-      const { operations, report } = await planPatch(parsePatch(input), sandbox);
-      return { status: 'ok', text: report.join('\n'), wrote: await sandbox.changeFiles(operations) };
+      const { operations, report } = await planPatch(parsePatch(input), context);
+      return { status: 'ok', text: report.join('\n'), wrote: await context.sandbox.changeFiles(operations) };
     } catch (error) {
       const refused = error instanceof ToolRefusal || (error instanceof GuestError && error.code !== 'NOT_RESTORED');
       if (refused) error.message = `No file was changed. ${error.message}`;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { decodeText } from '../../files/encoding';
+import { HOW_TO_DECLARE } from '../../files/encoding';
 import { replaceText } from './editing/replace';
-import { saveText } from './editing/save';
+import { openText, saveBytes } from './editing/save';
 import { filePath } from './schemas';
 import { ToolRefusal, type Tool } from './tool';
 
@@ -19,12 +19,24 @@ export const edit: Tool<z.infer<typeof schema>> = {
     "to make it unique. The file's encoding and line ends are kept.",
   schema,
   readOnly: false,
-  async run({ path, old_text, new_text, replace_all = false }, { sandbox }) {
-    const { bytes } = await sandbox.readFile(path);
-    const before = await decodeText(bytes);
+  async run({ path, old_text, new_text, replace_all = false }, context) {
+    const { bytes } = await context.sandbox.readFile(path);
+    const before = await openText(path, bytes, context);
     if (!before) throw new ToolRefusal(`${path} is a binary file, so it was not changed. Change it with bash.`);
-    const { text, summary } = replaceText(before.text, { oldText: old_text, newText: new_text, all: replace_all });
-    const wrote = await saveText(sandbox, { path, text, format: before, replaces: bytes });
+    const [oldText, newText] = [before.asInFile(old_text), before.asInFile(new_text)];
+    if (before.exact !== undefined && maySplitCharacter(before.exact, oldText)) {
+      throw new ToolRefusal(
+        `${path} was not changed. Its encoding is unknown, and old_text starts at what may be the second byte of a character. Start it earlier in the line. ${HOW_TO_DECLARE}`,
+      );
+    }
+    const { text, summary } = replaceText(before.text, { oldText, newText, all: replace_all });
+    const wrote = await saveBytes(context.sandbox, path, await before.encode(text), bytes);
     return { status: 'ok', text: `Edited ${path} ${summary}`, wrote };
   },
 };
+
+/** In Shift JIS, GBK and Big5, the second byte of a character can be an ASCII letter or a backslash. */
+function maySplitCharacter(exact: string, oldText: string): boolean {
+  const beforeMatches = /^[@-~]/.test(oldText) ? exact.split(oldText).slice(0, -1) : [];
+  return beforeMatches.some((text) => !text.slice(-1).isWellFormed());
+}

@@ -1,6 +1,7 @@
 import * as z from 'zod';
-import { decodeText } from '../../files/encoding';
+import { decodeText, UNKNOWN_ENCODING, UNKNOWN_ENCODING_NOTE } from '../../files/encoding';
 import { inspectImage } from '../../files/image';
+import { encodingsOf } from './editing/save';
 import { binaryKind } from './reading/binary-kind';
 import { DEFAULT_LINES, pageOf } from './reading/lines';
 import { notebookPage } from './reading/notebook';
@@ -27,7 +28,7 @@ export const read: Tool<Args> = {
     "Paths are relative to the project's root, or absolute.",
   schema,
   readOnly: true,
-  async run(args, { sandbox, signal }) {
+  async run(args, { sandbox, turn, signal }) {
     const { bytes } = await sandbox.readFile(args.path);
     if (!args.raw && isPdf(args.path, bytes)) return pdfPages(bytes, args, signal);
     const image = await inspectImage(bytes);
@@ -43,12 +44,13 @@ export const read: Tool<Args> = {
         `The ${bytes.length} bytes of ${args.path} are not a PNG, JPEG, GIF or WebP image. Inspect them with bash.`,
       );
     }
-    const decoded = await decodeText(bytes);
+    const decoded = await decodeText(bytes, () => encodingsOf(args.path, { sandbox, turn }));
     if (!decoded) {
       throw new ToolRefusal(
         `${args.path} is a binary file of ${bytes.length} bytes (${binaryKind(args.path, bytes)}). Inspect it with bash, e.g. od -c.`,
       );
     }
-    return (!args.raw && /\.ipynb$/i.test(args.path) ? notebookPage : pageOf)(decoded.text, args);
+    const page = (!args.raw && /\.ipynb$/i.test(args.path) ? notebookPage : pageOf)(decoded.text, args);
+    return decoded.encoding === UNKNOWN_ENCODING ? { ...page, text: `${page.text}\n${UNKNOWN_ENCODING_NOTE}` } : page;
   },
 };

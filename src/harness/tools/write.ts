@@ -1,11 +1,9 @@
 import * as z from 'zod';
-import { sniffEncoding } from '../../files/encoding';
 import { GuestError, type Sandbox } from '../../sandbox/sandbox';
 import { isElisionMarker } from '../../text/elision';
 import { quote } from '../../text/cut';
 import { counted } from '../protocol/wording';
-import { withoutBom } from './editing/lines';
-import { rewritten, saveText } from './editing/save';
+import { rewritten, saveBytes } from './editing/save';
 import { filePath } from './schemas';
 import type { Tool } from './tool';
 
@@ -17,25 +15,20 @@ export const write: Tool<z.infer<typeof schema>> = {
     'Create a file, with any missing folders, or replace all of its content. To change part of a file, use edit.',
   schema,
   readOnly: false,
-  async run({ path, content }, { sandbox }) {
-    const replaces = await currentBytes(sandbox, path);
-    const { text, format } = await rewritten(replaces, content);
-    const wrote = await saveText(sandbox, { path, text, format, replaces });
-    const kept = text === withoutBom(content) ? '' : ' Its CRLF line ends were kept.';
-    const lost = replaces ? lossReport(replaces, text) : '';
+  async run({ path, content }, context) {
+    const replaces = await currentBytes(context.sandbox, path);
+    const { old, text, bytes } = await rewritten(path, replaces, content, context);
+    const wrote = await saveBytes(context.sandbox, path, bytes, replaces);
+    const kept = text.includes('\r\n') && !content.includes('\r\n') ? ' Its CRLF line ends were kept.' : '';
+    const lost = old === undefined ? '' : lossReport(old, text);
     return { status: 'ok', text: `${replaces ? 'Replaced' : 'Created'} ${path}.${kept}${lost}`, wrote };
   },
 };
 
 /** Says what is gone, if the file shrank. A model that abridges a file believes that the rest is still there. */
-function lossReport(replaced: Buffer, text: string): string {
-  const encoding = sniffEncoding(replaced);
-  if (encoding === 'binary') return '';
+function lossReport(replaced: string, text: string): string {
   const linesOf = (whole: string): string[] => whole.replace(/\r?\n$/, '').split(/\r?\n/);
-  const [before, after] = [
-    linesOf(new TextDecoder(encoding === 'legacy' ? 'utf-8' : encoding).decode(replaced)),
-    linesOf(text),
-  ];
+  const [before, after] = [linesOf(replaced), linesOf(text)];
   const [old, kept] = [new Set(before), new Set(after)];
   const first = before.find((line) => !kept.has(line));
   if (after.length >= before.length) return '';

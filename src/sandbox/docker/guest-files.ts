@@ -14,7 +14,7 @@ export const LAYERS_FOLDER = `${GUEST_FOLDER}/layers`;
 export const GUEST_ARGUMENTS = [`${GUEST_FOLDER}/guest.cjs`, SANDBOX_ROOT, OUTPUT_FOLDER];
 
 /** Built files that the guest loads when it first needs them. */
-const LAZY_FILES = ['vendor/chardet.js', 'vendor/iconv-lite.js'];
+const LAZY_FILES = ['vendor/iconv-lite.js'];
 
 /** A tar for the container's root: the guest, owned by root, and the account and folders of the sandbox's user. */
 export async function guestArchive(assets: string, identity: Identity): Promise<Buffer> {

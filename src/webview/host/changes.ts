@@ -7,7 +7,7 @@ const MAX_CONFLICT_CHARACTERS = 600;
 
 /** A review, cut to a size that does not depend on how much has changed. */
 export function panelChanges(review: Review, revision: number): PanelChanges {
-  const { files, conflicts, skipped, undelivered, branchSwitch, undoable, revisions = [] } = review;
+  const { files, conflicts, skipped, undelivered, branchSwitch, undoable, revisions } = review;
   const needsCare = ({ flag, clash }: FileChange): boolean => !!(flag ?? clash);
   return {
     revision,

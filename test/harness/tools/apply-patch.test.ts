@@ -27,7 +27,12 @@ describe('apply_patch in a real sandbox', () => {
       arguments: input,
     });
     assert.ok('run' in prepared);
-    return prepared.run({ sandbox: box.sandbox, signal: quietStart.signal, onOutput() {} });
+    return prepared.run({
+      sandbox: box.sandbox,
+      turn: { log: { all: [] }, settings: {} },
+      signal: quietStart.signal,
+      onOutput() {},
+    });
   };
   const sh = async (command) => (await box.sh(command)).head;
   const everything = () => sh(`find . -printf '%p %y %m %i %l\\n' | sort; find . -type f -exec cksum {} + | sort`);
@@ -93,15 +98,22 @@ describe('apply_patch in a real sandbox', () => {
   }
 
   it('can be given the lines that search finds in legacy encodings', async () => {
-    await put('f0', '# caf\xE9\n');
-    await put('f1', '# \x95\x5C\n');
-    const { matches } = await box.sandbox.search({ pattern: 'café|表' }, quietStart.signal);
+    await put('declared/.editorconfig', '[f0]\ncharset = latin1\n[f1]\ncharset = shift_jis\n');
+    await put('declared/f0', '# caf\xE9\n');
+    await put('undeclared', '# caf\xE9\n');
+    await put('declared/f1', '# \x95\x5C\n');
+    const { matches } = await box.sandbox.search({ pattern: 'café|表|caf' }, quietStart.signal);
     assert.deepEqual(matches, [
-      { path: 'f0', line: 1, text: '# café' },
-      { path: 'f1', line: 1, text: '# 表' },
+      { path: 'declared/f0', line: 1, text: '# café' },
+      { path: 'declared/f1', line: 1, text: '# 表' },
+      { path: 'undeclared', line: 1, text: '# caf\uFFFD' },
     ]);
     await patch(...matches.map(({ path, text }) => `*** Update File: ${path}\n-${text}\n+${text}!`));
-    assert.deepEqual([await get('f0'), await get('f1')], ['# caf\xE9!\n', '# \x95\x5C!\n']);
+    assert.deepEqual(await Promise.all(matches.map(({ path }) => get(path))), [
+      '# caf\xE9!\n',
+      '# \x95\x5C!\n',
+      '# caf\xE9!\n',
+    ]);
   });
 });
 

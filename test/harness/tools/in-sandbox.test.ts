@@ -13,6 +13,7 @@ describe('the tools in a real sandbox', () => {
     const { signal } = new AbortController();
     const output = await prepareCall(toolsFor('compat/any'), call).run({
       sandbox: box.sandbox,
+      turn: { log: { all: [] }, settings: {} },
       signal,
       onOutput() {},
       ...context,
@@ -25,18 +26,22 @@ describe('the tools in a real sandbox', () => {
   const bump = (path, context) => use('edit', { path, old_text: 'n=1', new_text: 'n=2' }, context);
 
   const notebook = `{\n "cells": [{"source": ["x = 1\\n", "n=1"], "png": "${'A'.repeat(99_999)}"}],\n "v": 1.0\n}`;
-  for (const [kind, before, firstLine] of [
+  for (const [kind, before, firstLine, charset = 'unset'] of [
     ['UTF-8 with a BOM', '\xEF\xBB\xBFn=1\n', 'n=1'],
     ['UTF-16LE', '\xFF\xFEn\x00=\x001\x00\r\x00\n\x00', 'n=1'],
     ['UTF-16BE', '\xFE\xFF\x00n\x00=\x001\x00\r\x00\n', 'n=1'],
-    ['Latin-1', '# caf\xE9\nn=1\n', '# café'],
-    ['Shift-JIS', '# \x95\x5C\nn=1\n', '# 表'],
-    ['GBK', '# \xD6\xD0\xCE\xC4\nn=1\n', '# 中文'],
+    ['Latin-1', '# caf\xE9\nn=1\n', '# café', 'latin1'],
+    ['Shift-JIS', '# \x95\x5C\nn=1\n', '# 表', 'shift_jis'],
+    ['GBK', '# \xD6\xD0\xCE\xC4\nn=1\n', '# 中文', 'gbk'],
+    ['UTF-16LE with no BOM', 'n\x00=\x001\x00\n\x00', 'n=1', 'utf-16le'],
+    ['an unknown encoding', '# Gr\xF6\xDFe \xC3\xA9\r\nn=1\r\n', '# Gr\uFFFD\uFFFDe é'],
     ['mixed line ends', 'a\r\nb\nn=1\r\nc\n\n\n', 'a'],
   ]) {
     it(`changes one byte of a file in ${kind}, by edit and by write`, async () => {
       await put('f', before);
-      const { text } = await use('read', { path: 'f' });
+      await put('.editorconfig', `[f]\ncharset = ${charset}\n`);
+      const text = (await use('read', { path: 'f' })).text.replace(/\n\[This file is not UTF-8.*/, '');
+      assert.match((await use('search', { pattern: firstLine, path: 'f' })).text, /^f:1:/);
       assert.equal(text.split('\n')[0], `1|${firstLine}`);
       assert.deepEqual((await bump('f')).wrote, ['f']);
       assert.equal(await get('f'), before.replace('1', '2'));
@@ -44,6 +49,39 @@ describe('the tools in a real sandbox', () => {
       assert.equal(await get('f'), before.replace('1', '3'));
     });
   }
+
+  describe('in a file whose encoding is unknown', () => {
+    const GROESSE = '; Gr\xF6\xDFe\nn=1\n';
+    const edit = (old_text, new_text, context?) => use('edit', { path: 'old/f', old_text, new_text }, context);
+    afterEach(() => box.sh('rm -rf old'));
+
+    it('refuses new text that is not ASCII, until the encoding is declared', async () => {
+      await put('old/f', GROESSE);
+      assert.match((await use('read', { path: 'old/f' })).text, /not UTF-8.*\.editorconfig/);
+      for (const refused of [await edit('n=1', 'n=für'), await use('write', { path: 'old/f', content: 'für' })])
+        assert.match(refused.text, /cannot hold "ü".*\.editorconfig.*\.gitattributes.*files\.encoding/);
+      assert.equal(await get('old/f'), GROESSE);
+      await put('old/.gitattributes', 'f working-tree-encoding=ISO-8859-1\n');
+      await edit('n=1', 'n=für');
+      assert.equal(await get('old/f'), '; Gr\xF6\xDFe\nn=f\xFCr\n');
+    });
+
+    it("writes the first character that is not ASCII in the editor's encoding", async () => {
+      await put('old/f', 'n=1\n');
+      await edit('1', 'Да', { turn: { log: { all: [] }, settings: { encoding: 'windows1251' } } });
+      assert.equal(await get('old/f'), 'n=\xC4\xE0\n');
+    });
+
+    it('does not mix up lines that look alike, or split a character', async () => {
+      const bytes = 'a \xE0\xE1\nb \xE2\xE3\n\x95\\ \\\n';
+      await put('old/f', bytes);
+      assert.equal((await edit('a \uFFFD\uFFFD', 'c \uFFFD\uFFFD')).status, 'error');
+      assert.match((await edit('\\ ', '/ ')).text, /second byte/);
+      assert.equal(await get('old/f'), bytes);
+      await edit('a \uFFFD\uFFFD\nb \uFFFD\uFFFD\n', 'b \uFFFD\uFFFD\n');
+      assert.equal(await get('old/f'), bytes.slice(5));
+    });
+  });
 
   it('edits a notebook as the text that it is', async () => {
     await put('n.ipynb', notebook);

@@ -34,6 +34,7 @@ describe('a sandbox on any image', () => {
       '1000\nbelay\nbelay\n/home/belay\n0\n',
     );
     assert.match(await sh('touch /opt/belay-runtime/x'), /Read-only/);
+    await box.writeFile('d/.editorconfig', Buffer.from('[f]\ncharset = latin1\n'));
     await box.writeFile('d/f', Buffer.from('un caf\xe9 cr\xe8me\n', 'latin1'));
     assert.match(JSON.stringify(await box.search({ pattern: 'café' }, quietStart.signal)), /un café crème/);
     assert.equal(await sh('chmod +x d/f && mkdir -p b/c && chmod 555 b && stat -c %u d/f b/c'), '1000\n1000\n');

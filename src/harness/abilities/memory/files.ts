@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { decodeText } from '../../../files/encoding';
+import { decodeText, UNKNOWN_ENCODING } from '../../../files/encoding';
 import { messageOf, Problem } from '../../../problem';
 import { replaceFile } from '../../log/replace-file';
 import { INDEX } from '../../protocol/memory';
@@ -68,6 +68,8 @@ export async function readMemoryFile(folder: string, wanted: string): Promise<Me
     const bytes = readFileSync(path);
     const decoded = await decodeText(bytes);
     if (!decoded) throw new Error('it is not text');
+    // The next write would make the damage permanent.
+    if (decoded.encoding === UNKNOWN_ENCODING) throw new Error('it is not in UTF-8');
     return { topic, path, bytes, blocks: parseBlocks(decoded.text, topic, localDate(stats.mtimeMs)) };
   } catch (error) {
     const nextStep = 'Save it as a short Markdown file in UTF-8, or delete it.';

@@ -26,7 +26,7 @@ async function decoded(bytes: Buffer, charset: string | undefined): Promise<stri
   try {
     if (charset && !hasBom && !bytes.includes(0)) return new TextDecoder(charset).decode(bytes);
   } catch {
-    // An unknown charset is guessed, like a missing one.
+    // An unknown charset counts as a missing one.
   }
   return (await decodeText(bytes))?.text;
 }

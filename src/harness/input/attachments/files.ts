@@ -1,6 +1,7 @@
 import { readFile, stat } from 'node:fs/promises';
 import { relative, sep } from 'node:path';
-import { decodeText } from '../../../files/encoding';
+import { declaredEncodings } from '../../../files/declared-encoding';
+import { decodeText, UNKNOWN_ENCODING, UNKNOWN_ENCODING_NOTE } from '../../../files/encoding';
 import { contains, realPath } from '../../../files/host-paths';
 import { inspectImage, type Image } from '../../../files/image';
 import { unreadable } from '../../../files/walk';
@@ -9,7 +10,7 @@ import { MAX_ATTACHED_FILE_BYTES, type Attached } from '../../protocol/attachmen
 import { hasSecretContent, hasSecretName, WITHHELD } from '../../review/secrets';
 
 /** A file of the user's, as text or as an image. It may lie outside the project, but no link of the project's may lead there. */
-export async function attachFile(root: string, file: string): Promise<Attached> {
+export async function attachFile(root: string, file: string, editorEncoding?: string): Promise<Attached> {
   const label = labelOf(root, file);
   const refuse = (reason: string, nextStep: string): never => {
     throw new Problem('usage', `${label} cannot be attached: it ${reason}.`, nextStep);
@@ -22,17 +23,19 @@ export async function attachFile(root: string, file: string): Promise<Attached> 
     refuse(`is larger than ${MAX_ATTACHED_FILE_BYTES / 1024 ** 2} MiB`, 'Attach a part of it.');
   const bytes = await readFile(file).catch(failed);
   requireShareable(root, file, bytes);
-  return attachBytes(label, bytes);
+  return attachBytes(label, bytes, () => declaredEncodings(file, editorEncoding));
 }
 
 /** Goes by the bytes, whatever the name says. */
-export async function attachBytes(label: string, bytes: Buffer): Promise<Attached> {
+export async function attachBytes(label: string, bytes: Buffer, declared?: () => Promise<string[]>): Promise<Attached> {
   refuseSecret(label, label, bytes);
   if (await inspectImage(bytes)) {
     await requireImage(label, bytes);
     return { images: [{ label, bytes }] };
   }
-  const decoded = await decodeText(bytes);
+  const decoded = await decodeText(bytes, declared);
+  if (decoded?.encoding === UNKNOWN_ENCODING)
+    return { attachments: [{ label, text: `${decoded.text}\n${UNKNOWN_ENCODING_NOTE}` }] };
   if (decoded) return { attachments: [{ label, text: decoded.text }] };
   throw new Problem(
     'usage',

@@ -1,7 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { delimiter, isAbsolute, join } from 'node:path';
+import { join } from 'node:path';
+import { findHostProgram } from '../../../files/host-programs';
 import { diffLines, type Edit } from './edits';
 
 /** The diff that `git merge-file` works from. With no context, git would cut off the files' common end first. */
@@ -20,6 +21,8 @@ export function gitEdits(before: string[], after: string[]): Edit[] {
 
 /** Git is given a number for each different line, so it reads any encoding and no content leaves the store. */
 function runGitDiff(before: string[], after: string[]): string | undefined {
+  const git = findHostProgram('git', { PATH: process.env['PATH'], SYSTEMROOT: process.env['SYSTEMROOT'] });
+  if (!git) return undefined;
   const numbers = new Map<string, number>();
   const numbered = (line: string): string => {
     if (!numbers.has(line)) numbers.set(line, numbers.size);
@@ -29,11 +32,10 @@ function runGitDiff(before: string[], after: string[]): string | undefined {
   try {
     writeFileSync(join(folder, 'before'), before.map(numbered).join(''));
     writeFileSync(join(folder, 'after'), after.map(numbered).join(''));
-    const PATH = (process.env['PATH'] ?? '').split(delimiter).filter(isAbsolute).join(delimiter);
-    const { status, stdout } = spawnSync('git', [...DIFF, 'before', 'after'], {
+    const { status, stdout } = spawnSync(git.file, [...DIFF, 'before', 'after'], {
       cwd: folder,
       // No repository and no home folder, so no setting changes the output.
-      env: { PATH, GIT_DIR: folder, GIT_CONFIG_NOSYSTEM: '1' },
+      env: { ...git.env, GIT_DIR: folder, GIT_CONFIG_NOSYSTEM: '1' },
       encoding: 'latin1',
       maxBuffer: Infinity,
       timeout: GIT_PATIENCE_MS,

@@ -59,6 +59,5 @@ export function splitLines(text: string, newline: string): string[] {
 export function readableLine({ newline }: SplitVersions, line: string): string {
   const bytes = Buffer.from(line, 'latin1');
   const unicode = newline === '\n\0' ? 'utf-16le' : newline === '\0\n' ? 'utf-16be' : 'utf-8';
-  const text = new TextDecoder(unicode).decode(bytes);
-  return (unicode === 'utf-8' && /\uFFFD(?!$)/.test(text) ? line : text).replace(/\r?\n$/, '');
+  return new TextDecoder(unicode).decode(bytes).replace(/\r?\n$/, '');
 }

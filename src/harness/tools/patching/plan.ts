@@ -1,9 +1,8 @@
 import { posix } from 'node:path';
-import { decodeText } from '../../../files/encoding';
 import { hashBytes } from '../../../files/entry';
-import type { FileOperation, Sandbox } from '../../../sandbox/sandbox';
+import type { FileOperation } from '../../../sandbox/sandbox';
 import { withoutBom } from '../editing/lines';
-import { encodeFor, rewritten } from '../editing/save';
+import { openText, rewritten, type FileContext } from '../editing/save';
 import { ToolRefusal } from '../tool';
 import { applyHunks } from './apply-hunks';
 import type { PatchHunk, PatchSection } from './parse';
@@ -11,7 +10,7 @@ import type { PatchHunk, PatchSection } from './parse';
 /** Works out all that a patch does, and a line to report for each file, without changing anything. */
 export async function planPatch(
   sections: PatchSection[],
-  sandbox: Sandbox,
+  context: FileContext,
 ): Promise<{ operations: FileOperation[]; report: string[] }> {
   const operations: FileOperation[] = [];
   const report: string[] = [];
@@ -22,7 +21,7 @@ export async function planPatch(
     const name = posix.normalize(path);
     const known = planned.get(name);
     if (known) return { key: name, bytes: known };
-    const { bytes, projectPath } = await sandbox.readFile(path);
+    const { bytes, projectPath } = await context.sandbox.readFile(path);
     const key = projectPath ?? name;
     return { key, bytes: planned.get(key) ?? bytes };
   }
@@ -41,10 +40,8 @@ export async function planPatch(
       operations.push({ kind: 'remove', path });
       report.push(`Deleted ${path}.`);
     } else if (section.kind === 'add') {
-      const content = async (before?: Buffer): Promise<Buffer> => {
-        const { text, format } = await rewritten(before, section.content);
-        return encodeFor(path, text, format);
-      };
+      const content = async (before?: Buffer): Promise<Buffer> =>
+        (await rewritten(path, before, section.content, context)).bytes;
       if (isRewrite(sections[index - 1], section)) {
         await overwrite(path, content);
         report.push(`Replaced ${path}.`);
@@ -59,7 +56,7 @@ export async function planPatch(
       if (hunks.length === 0 && !moveTo) throw new ToolRefusal(`The section for ${path} has no hunk.`);
       if (hunks.length > 0) {
         await overwrite(path, async (before) => {
-          const { bytes, line } = await patched(path, before, hunks);
+          const { bytes, line } = await patched(path, before, hunks, context);
           report.push(line);
           return bytes;
         });
@@ -84,12 +81,22 @@ function sameName(one: string, other: string): boolean {
   return posix.normalize(one) === posix.normalize(other);
 }
 
-async function patched(path: string, bytes: Buffer, hunks: PatchHunk[]): Promise<{ bytes: Buffer; line: string }> {
-  const before = await decodeText(bytes);
+async function patched(
+  path: string,
+  bytes: Buffer,
+  hunks: PatchHunk[],
+  context: FileContext,
+): Promise<{ bytes: Buffer; line: string }> {
+  const before = await openText(path, bytes, context);
   if (!before) throw new ToolRefusal(`${path} is a binary file. Change it with bash.`);
+  const asInFile = hunks.map((hunk) => ({
+    ...hunk,
+    anchors: hunk.anchors.map((anchor) => before.asInFile(anchor)),
+    lines: hunk.lines.map((line) => ({ ...line, text: before.asInFile(line.text) })),
+  }));
   let result: ReturnType<typeof applyHunks>;
   try {
-    result = applyHunks(before.text, hunks);
+    result = applyHunks(before.text, asInFile);
   } catch (error) {
     throw error instanceof ToolRefusal ? new ToolRefusal(`${path}: ${error.message}`) : error;
   }
@@ -97,5 +104,5 @@ async function patched(path: string, bytes: Buffer, hunks: PatchHunk[]): Promise
   const text = before.bom && !before.text.startsWith('\uFEFF') ? withoutBom(result.text) : result.text;
   const note = result.loose ? " A hunk matched only with whitespace ignored; the file's indentation was kept." : '';
   const line = text === before.text ? `${path} already reads like that.` : `Edited ${path}.${note}`;
-  return { bytes: await encodeFor(path, text, before), line };
+  return { bytes: await before.encode(text), line };
 }

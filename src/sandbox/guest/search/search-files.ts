@@ -1,6 +1,7 @@
 import { realpathSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import picomatch from 'picomatch';
+import { declaredEncodings, readFromDisk, type ReadDeclaration } from '../../../files/declared-encoding';
 import { decodeText } from '../../../files/encoding';
 import { IgnoreRules } from '../../../files/ignore-rules';
 import { walkFolder } from '../../../files/walk';
@@ -32,8 +33,10 @@ export async function searchFiles(
     }
   } else {
     let found = 0;
+    const read = rememberingReader();
     for (const path of paths) {
-      const text = await readText(locate(root, path));
+      const file = locate(root, path);
+      const text = await readText(file, () => declaredEncodings(file, undefined, read));
       if (text === undefined) unread.push(path);
       for (const match of matchLines(text ?? '', pattern)) {
         if (++found > MAX_MATCHES) {
@@ -107,8 +110,18 @@ function compilePattern(pattern: string): RegExp {
   }
 }
 
+/** The files of one folder all ask for the same declarations. */
+function rememberingReader(): ReadDeclaration {
+  const known = new Map<string, ReturnType<ReadDeclaration>>();
+  return (file) => {
+    const bytes = known.get(file) ?? readFromDisk(file);
+    known.set(file, bytes);
+    return bytes;
+  };
+}
+
 /** Empty for a binary file, and undefined for one that cannot be read. */
-async function readText(file: string): Promise<string | undefined> {
+async function readText(file: string, declared: () => Promise<string[]>): Promise<string | undefined> {
   let bytes: Buffer;
   try {
     bytes = readRegularFile(file).bytes;
@@ -120,10 +133,10 @@ async function readText(file: string): Promise<string | undefined> {
     const units = bytes.subarray(2, bytes.length - (bytes.length % 2));
     return (mark === 'feff' ? units.swap16() : units).toString('utf16le');
   }
-  if (bytes.subarray(0, BINARY_SNIFF_BYTES).includes(0)) return '';
+  if (bytes.subarray(0, BINARY_SNIFF_BYTES).includes(0)) return (await decodeText(bytes, declared))?.text ?? '';
   const text = bytes.toString().replace(/^\uFEFF/, '');
-  // The same guess at a legacy encoding as `read` makes, so that a line found here can be given to an edit.
-  return text.includes('\uFFFD') ? ((await decodeText(bytes))?.text ?? text) : text;
+  // Decoded as `read` does it, so that a line found here can be given to an edit.
+  return text.includes('\uFFFD') ? ((await decodeText(bytes, declared))?.text ?? text) : text;
 }
 
 function* matchLines(text: string, pattern: RegExp): Generator<{ line: number; text: string }> {
