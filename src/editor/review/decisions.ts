@@ -70,7 +70,7 @@ export async function rejectAll(open: OpenSession, hunks: string[]): Promise<voi
 
 /** With no id, the only decision that can be undone, or the one that the user picks. Resolves to the paths it touched. */
 export async function undoDecision(open: OpenSession, id?: number): Promise<string[]> {
-  const { undoable, revisions = [] } = await open.review();
+  const { undoable, revisions } = await open.review();
   const accepts = undoable.map(({ paths, ...rest }) => ({
     ...rest,
     kind: 'accept' as const,
