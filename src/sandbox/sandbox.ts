@@ -130,6 +130,8 @@ export interface SearchQuery {
   pattern?: string;
   glob?: string;
   path?: string;
+  /** The editor's encoding, for files that are not UTF-8 and have no declared one. */
+  encoding?: string;
 }
 
 export interface SearchResult {

@@ -36,7 +36,7 @@ export async function searchFiles(
     const read = rememberingReader();
     for (const path of paths) {
       const file = locate(root, path);
-      const text = await readText(file, () => declaredEncodings(file, undefined, read));
+      const text = await readText(file, () => declaredEncodings(file, query.encoding, read));
       if (text === undefined) unread.push(path);
       for (const match of matchLines(text ?? '', pattern)) {
         if (++found > MAX_MATCHES) {
