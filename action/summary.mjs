@@ -11,13 +11,14 @@ const HEADINGS = {
 export function summaryOf({ status, error, events = [], files = [], usd }) {
   const last = (type) => events.findLast((event) => event.type === type);
   const { problem } = last('turn_ended') ?? {};
-  const reply = last('reply')?.content.flatMap((block) => (block.type === 'text' ? [block.text] : []));
+  const { content = [], continues = '' } = last('reply') ?? {};
+  const reply = continues + content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
   const checks = events.findLast(({ type, scope }) => type === 'checked' && scope === 'proposal')?.results ?? [];
   const steps = events.filter(({ type }) => type === 'reply').length;
   const cost = usd === undefined ? 'unknown' : `$${usd.toFixed(4)}`;
   const sections = [
     ['Cause', [problem?.message, error]],
-    ['Last reply', reply ?? []],
+    ['Last reply', [reply]],
     ['Flagged: read these before you apply the patch', files.map(({ path, flag }) => flag && `${path}: ${flag}`)],
     ['Changes', files.map((file) => `${file.status} ${file.path} +${file.linesAdded} -${file.linesRemoved}`)],
     [

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { CommandOf, CommandResults, Decision } from '../harness/protocol/commands';
-import { textOf } from '../harness/protocol/content';
+import { replyText } from '../harness/protocol/content';
 import type { CostTotal } from '../harness/protocol/cost';
 import type { ProblemReport } from '../harness/protocol/events';
 import type { FileChange } from '../harness/protocol/review';
@@ -64,7 +64,7 @@ export async function resultOf(
   return {
     outcome,
     ...(problem && { problem }),
-    text: last?.type === 'answered' ? last.json : textOf(last?.content ?? []),
+    text: last?.type === 'answered' ? last.json : replyText(last),
     patch: await session.patch(),
     files: (await session.review()).files,
     sessionId: id,

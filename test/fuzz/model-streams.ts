@@ -73,7 +73,8 @@ async function readFrom(chunks: Buffer[], format: WireFormat<any>): Promise<unkn
       yield* chunks;
     })(),
   );
-  return [await format.read(events, (delta) => seen.push(delta)).catch(String), ...seen];
+  const hear = (part: unknown) => void seen.push(part);
+  return [await format.read(events, { onDelta: hear, onArguments: hear, onUsage: hear }).catch(String), ...seen];
 }
 
 export const modelStreamLaws: Law[] = FORMATS.flatMap(([name, model, format]) => [

@@ -1,5 +1,5 @@
 import { subjectOf } from '../../harness/protocol/call-subject';
-import { textOf, type ToolCall } from '../../harness/protocol/content';
+import { isCutInText, textOf, type ToolCall } from '../../harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../harness/protocol/events';
 import { setupSubject } from '../../harness/protocol/setup';
 import type { Delta, Progress, SessionUpdate } from '../../harness/protocol/updates';
@@ -98,7 +98,9 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
       if (repliesAside && textOf(event.content)) terminal.tell(textOf(event.content), 'dim');
       for (const block of event.content) if (block.type === 'tool_call') calls.set(block.id, block);
     }
-    if (event.type === 'reply' || event.type === 'retry' || event.type === 'turn_ended') endText();
+    // The next reply continues one that was cut in its text, in mid-word if need be.
+    if (event.type === 'reply' && isCutInText(event)) streamed = false;
+    else if (event.type === 'reply' || event.type === 'retry' || event.type === 'turn_ended') endText();
 
     if (event.type === 'request') terminal.status('Waiting for the model');
     else if (event.type === 'reply') terminal.status(ongoing);

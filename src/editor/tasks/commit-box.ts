@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import type { Task } from '../../harness/input/tasks/list-tasks';
-import { textOf } from '../../harness/protocol/content';
+import { replyText } from '../../harness/protocol/content';
 import type { Session } from '../../harness/session/api';
 import { Problem, type ProblemCode } from '../../problem';
 import { pathInside } from '../folders';
@@ -57,7 +57,7 @@ async function replyTo(session: Session, { mode, tools }: Task, text: string): P
   const { outcome, problem } = await session.execute({ type: 'send', text, task: { mode, tools } });
   if (problem) throw new Problem(problem.code as ProblemCode, problem.message, problem.nextStep);
   if (outcome !== 'done') return undefined;
-  const reply = textOf(session.events.findLast((event) => event.type === 'reply')?.content ?? []).trim();
+  const reply = replyText(session.events.findLast((event) => event.type === 'reply')).trim();
   if (reply === '') throw new Problem('provider_failed', 'The model wrote nothing.', 'Try again.');
   return reply.replace(/^```\w*\n([^]*?)\n```$/, '$1');
 }

@@ -78,7 +78,7 @@ function allButNewest<Part>(parts: Part[], tokens: number, size: (part: Part) =>
 function masking(candidates: ContextItem[], keepBytes?: number): Masking {
   const result: Masking = { items: [], keepBytes, gain: 0 };
   for (const item of candidates) {
-    if (item.kind === 'reply' || item.pinned || item.removed) continue;
+    if (item.kind === 'reply' || item.pinned || item.removed || (item.kind === 'result' && item.isAnswer)) continue;
     const gain = tokensOf([item]) - blockTokens(maskedContent(item, keepBytes));
     if (gain <= 0) continue;
     result.items.push(item.event);

@@ -1,6 +1,7 @@
 import type { Fold } from '../log/event-log';
 import type { InputBlock, ReplyBlock } from '../protocol/content';
 import type { EventOf } from '../protocol/events';
+import { ASK_USER } from '../protocol/questions';
 import type { Message } from '../providers/provider';
 import {
   asHarnessText,
@@ -160,6 +161,7 @@ function addReply(conversation: Conversation, { id: event, content }: EventOf<'r
     if (block.type !== 'tool_call') continue;
     const lost: InputBlock[] = [{ type: 'text', text: 'This result was lost.' }];
     const result: ResultItem = { kind: 'result', event, reply: event, callId: block.id, content: lost, isError: true };
+    if (block.name === ASK_USER) result.isAnswer = true;
     conversation.items.push(result);
     conversation.openCalls.set(block.id, { started: false, result });
   }
@@ -180,7 +182,7 @@ function setPin(conversation: Conversation, item: ContextItem, pinned: boolean):
   item.pinned = pinned;
   if (!pinned || !(item.leftOut ?? item.standIn)) return;
   for (const other of stepOf(conversation, item)) {
-    if (other.leftOut && other.kind === 'result' && !other.removed && !other.pinned)
+    if (other.leftOut && other.kind === 'result' && !other.removed && !other.pinned && !other.isAnswer)
       other.standIn = maskedContent(other);
     other.leftOut = undefined;
   }

@@ -28,6 +28,8 @@ export type ResultItem = Standing & {
   callId: string;
   content: InputBlock[];
   isError: boolean;
+  /** The content is what the user typed, so it is never masked. */
+  isAnswer?: boolean;
 };
 
 /** One event's part of the conversation. */

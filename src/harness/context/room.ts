@@ -73,7 +73,8 @@ export class Room {
   /** Call when the model has refused the prompt as too long, or run out of room in its reply. `said` is its complaint. */
   async overflowed(said: string): Promise<void> {
     if (++this.refusals > MAX_ATTEMPTS) throw noGain(MAX_ATTEMPTS, said);
-    const { model } = await this.takeStock();
+    const { model, window } = await this.takeStock();
+    await this.requireFloor(model, window);
     const before = this.size;
     this.refusedAt.set(model.name, Math.min(before, await this.windowOf(model)));
     this.shares = sharesOf(await this.windowOf(model));
@@ -150,9 +151,10 @@ export class Room {
     const { full } = sharesOf(window);
     const fits = (): boolean => this.floor.fixed + this.floor.kept <= full;
     if (fits() || ((await this.instructionsChanged(model)) && fits())) return;
+    const hint = model.name.startsWith('ollama/') ? ' OLLAMA_CONTEXT_LENGTH sets that window when Ollama starts.' : '';
     throw noRoom(
       this.floor,
-      `With a window of ${tokens(window)}, ${model.name} has room for a prompt of ${tokens(full)}.`,
+      `With a window of ${tokens(window)}, ${model.name} has room for a prompt of ${tokens(full)}.${hint}`,
     );
   }
 

@@ -14,6 +14,7 @@ const MASKED_BYTES = 1000;
 /** An entry that is cut shorter than this says nothing, so older ones are left out instead. */
 const LEAST_ENTRY_BYTES = 200;
 const TOKENS_PER_WORD = 2;
+const UNFINISHED = '[These notes were cut off here.]';
 
 export interface SummaryOrder {
   /** What is summed up, with the user's messages for background. */
@@ -33,7 +34,8 @@ export async function summarize(turn: Consulting, order: SummaryOrder): Promise<
         return question(order, (await order.windowOf(chosen)) / 2 ** (attempt - 1), maxOutputTokens);
       });
       const summary = textOf(content).trim();
-      if (summary !== '' && stop !== 'refusal') return cutMiddle(summary, bytesFor(order.tokens));
+      if (summary !== '' && stop !== 'refusal')
+        return cutMiddle(stop === 'end' ? summary : `${summary}\n${UNFINISHED}`, bytesFor(order.tokens));
       throw new Problem(
         'provider_failed',
         `${model} gave no summary, so nothing was compacted.`,

@@ -64,6 +64,11 @@ export class Accounts {
     return hold;
   }
 
+  /** Changes what a request under way counts as if its process dies. */
+  reestimate(hold: Hold, estimate: Spend): void {
+    this.ownHolds.get(hold)?.append({ ...hold, estimate });
+  }
+
   /** A request belongs to the day on which it was sent. */
   settle(hold: Hold, spend?: Spend): void {
     const ledger = this.ownHolds.get(hold);

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Problem } from '../../problem';
 import type { UserConfig } from '../config/schema';
 import type { EventLog } from '../log/event-log';
 import { storePaths } from '../log/home';
@@ -19,6 +20,8 @@ import { isStep } from './tally';
 /** The longest reply under a limit of tokens or money, and that of a model whose own limit is unknown. */
 const OUTPUT_TOKENS = 32_000;
 const UNKNOWN_OUTPUT_TOKENS = 8192;
+/** What is reserved for the pages that one web search reads. The provider bills them as input, and takes no cap. */
+const TOKENS_PER_SEARCH = 50_000;
 const NEAR = 0.8;
 const WAIT_FOR_ROOM_MS = 50;
 /** How often a turn's time goes into the ledger, which is also the most that a kill can lose. */
@@ -40,7 +43,6 @@ export interface BudgetParts {
 export class Budget {
   private readonly caps: Cap[];
   private readonly accounts: Accounts;
-  private readonly unpriced = new Set<string>();
   private lastNeed = { tokens: 0, usd: 0 };
 
   constructor(private readonly parts: BudgetParts) {
@@ -101,25 +103,29 @@ export class Budget {
     const price = this.priceFor(use.model);
     const size = promptSize(request, use.model, this.parts.log.all);
     const spendOf = (usage: Usage): Spend => ({ ...use, usage, ...(price && { usd: usdOf(usage, price) }) });
-    const estimate = (outputTokens: number, unfinished: Spend['unfinished']): Spend => {
-      const usage = {
-        inputTokens: size.likely,
-        cacheReadTokens: 0,
-        cacheWriteTokens: 0,
-        outputTokens,
-        estimated: true,
-      };
-      return { ...spendOf(usage), unfinished };
+    // Until the server has counted, all of the prompt is taken to have missed the cache.
+    let counted: Usage = {
+      inputTokens: size.likely,
+      cacheReadTokens: 0,
+      cacheWriteTokens: 0,
+      outputTokens: 0,
+      estimated: true,
     };
 
     const isCapped = this.caps.some(({ measure }) => measure === 'tokens' || (measure === 'usd' && price?.output));
     const longest = isCapped ? await longestReply(provider, request, size.likely, signal) : OUTPUT_TOKENS;
     const isConversation = use.purpose === 'main' || use.purpose === 'plan';
     const window = isConversation ? (await provider.facts(signal)).contextWindow : undefined;
-    const demand = { steps: Number(isStep(use.purpose)), inputTokens: size.most, outputTokens: longest, price };
-    const { hold, outputTokens } = await this.reserve(demand, estimate(0, 'killed'), signal);
+    const { webSearches = 0 } = request;
+    const inputTokens = size.most + webSearches * TOKENS_PER_SEARCH;
+    const demand = { steps: Number(isStep(use.purpose)), inputTokens, outputTokens: longest, webSearches, price };
+    const { hold, outputTokens } = await this.reserve(demand, { ...spendOf(counted), unfinished: 'killed' }, signal);
 
-    const seen = { sent: false, accepted: false, bytes: 0 };
+    const seen = { sent: false, accepted: false, counts: 0, uncountedBytes: 0 };
+    const hear = (text: string): void => {
+      seen.accepted = true;
+      seen.uncountedBytes += Buffer.byteLength(text);
+    };
     let spend: Spend | undefined;
     try {
       const reply = await provider.reply(isCapped ? { ...request, maxOutputTokens: outputTokens } : request, {
@@ -130,17 +136,27 @@ export class Budget {
         },
         onAccepted: () => void (seen.accepted = true),
         onDelta(delta) {
-          seen.bytes += Buffer.byteLength(delta.kind === 'tool_call' ? delta.name : delta.text);
+          hear(delta.kind === 'tool_call' ? delta.name : delta.text);
           options.onDelta(delta);
+        },
+        onArguments: hear,
+        onUsage: (usage) => {
+          if (usage.outputTokens > counted.outputTokens) seen.uncountedBytes = 0;
+          counted = usage;
+          // Some servers count in every chunk. The first count has the prompt, which is most of the cost.
+          if (usage.estimated && seen.counts++ === 0)
+            this.accounts.reestimate(hold, { ...spendOf(usage), unfinished: 'killed' });
         },
       });
       spend = { ...spendOf(reply.usage), prompt: size.mark, ...(window && { window }) };
       return reply;
     } catch (error) {
       // A request that the server turned away, or that never reached it, is not billed.
-      if (seen.accepted || seen.bytes > 0 || (seen.sent && signal.aborted)) {
-        const streamed = Math.min(outputTokens, Math.ceil(seen.bytes / BYTES_PER_TOKEN));
-        spend = estimate(streamed, signal.aborted ? 'stopped' : 'failed');
+      if (seen.accepted || (seen.sent && signal.aborted)) {
+        const uncounted = Math.min(outputTokens, Math.ceil(seen.uncountedBytes / BYTES_PER_TOKEN));
+        const usage = { ...counted, outputTokens: counted.outputTokens + uncounted };
+        const unfinished = signal.aborted ? 'stopped' : 'failed';
+        spend = { ...spendOf(uncounted > 0 ? { ...usage, estimated: true } : usage), unfinished };
       }
       throw error;
     } finally {
@@ -155,7 +171,7 @@ export class Budget {
     signal: AbortSignal,
   ): Promise<{ hold: Hold; outputTokens: number }> {
     const least = worstCase(leastOf(demand));
-    this.lastNeed = least;
+    if (demand.steps > 0) this.lastNeed = least;
     for (;;) {
       signal.throwIfAborted();
       const before = this.accounts.standings();
@@ -173,16 +189,17 @@ export class Budget {
     }
   }
 
+  /** A limit on money cannot hold for a model that has no price, so such a model is not asked. */
   private priceFor(model: string): Price | undefined {
-    const { home, log, config } = this.parts;
+    const { home, config } = this.parts;
     const price = priceOf(model, config.prices);
-    if (!price && !this.unpriced.has(model) && this.caps.some(({ measure }) => measure === 'usd')) {
-      this.unpriced.add(model);
-      const nextStep = `Add it to "prices" in ${storePaths.config(home)}, or limit tokens.`;
-      const text = `The limit on cost cannot hold: the price of ${model} is unknown. ${nextStep}`;
-      log.append({ type: 'notice', level: 'warning', text });
-    }
-    return price;
+    if (price || !this.caps.some(({ measure }) => measure === 'usd')) return price;
+    const example = JSON.stringify({ prices: { [model]: { input: 2, output: 8 } } });
+    throw new Problem(
+      'config',
+      `There is a limit on cost, and the price of ${model} is unknown, so nothing was sent to it.`,
+      `Give its price in US dollars per million tokens in ${storePaths.config(home)}, as in ${example} (0 if it is free). Or limit tokens in place of cost.`,
+    );
   }
 }
 

@@ -1,4 +1,4 @@
-import { dearestTokens, type Price } from '../models/prices';
+import { dearestTokens, usdOfSearches, type Price } from '../models/prices';
 import type { Standing } from './accounts';
 import type { Hold } from './ledger';
 
@@ -10,12 +10,14 @@ export interface Demand {
   steps: number;
   inputTokens: number;
   outputTokens: number;
+  webSearches: number;
   price: Price | undefined;
 }
 
-export function worstCase({ steps, inputTokens, outputTokens, price }: Demand): Hold['worst'] {
+export function worstCase({ steps, inputTokens, outputTokens, webSearches, price }: Demand): Hold['worst'] {
   const { input, output } = price ? dearestTokens(inputTokens, price) : { input: 0, output: 0 };
-  return { steps, tokens: inputTokens + outputTokens, usd: inputTokens * input + outputTokens * output };
+  const usd = inputTokens * input + outputTokens * output + (price ? usdOfSearches(webSearches, price) : 0);
+  return { steps, tokens: inputTokens + outputTokens, usd };
 }
 
 /** The same request with the shortest reply that is worth asking for. */

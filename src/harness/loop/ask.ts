@@ -3,7 +3,9 @@ import { recordRequest } from '../log/request-bodies';
 import { withFallback } from '../models/fall-back';
 import type { Model } from '../models/models';
 import type { EventOf } from '../protocol/events';
+import { PromptCut } from '../providers/cut-prompt';
 import type { Reply } from '../providers/provider';
+import { textBefore, unfinishedText } from './last-reply';
 import { currentEpoch } from './epoch';
 import type { TurnContext } from './turn-context';
 
@@ -17,11 +19,13 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
   let model = turn.settings.model;
   const record = (reply: Omit<Reply, 'usage'> & Partial<Reply>): EventOf<'reply'> => {
     const step = (log.branch.findLast((event) => event.type === 'reply')?.step ?? 0) + 1;
+    const continues = textBefore(reply.content, unfinishedText(log.branch));
     return log.append({
       type: 'reply',
       step,
       model,
       ...reply,
+      ...(continues && { continues }),
       durationMs: Date.now() - startedAt,
     });
   };
@@ -72,6 +76,7 @@ export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
     });
     return record(reply);
   } catch (error) {
+    if (error instanceof PromptCut) log.append({ type: 'retry', attempt: 1, delayMs: 0, reason: error.message });
     if (signal.aborted && streamed.trim() !== '')
       record({ content: [{ type: 'text', text: streamed }], stop: 'interrupted' });
     throw error;

@@ -4,16 +4,15 @@ import type { StopReason } from '../protocol/content';
 import type { EventOf } from '../protocol/events';
 import { ContextOverflow } from '../providers/failures';
 import { ask } from './ask';
+import { CONTINUE, MAX_CUT_REPLIES, unfinishedText } from './last-reply';
 import { closeOpenCalls, runCalls } from './run-calls';
 import type { TurnContext } from './turn-context';
 
-const MAX_CUT_REPLIES = 3;
-
 /** What the model is told about a reply that it can try again. */
 const CUT_SHORT: Partial<Record<StopReason, string>> = {
-  length: 'Your reply was cut off at the output limit. Go on in smaller pieces.',
-  context_full: 'Your reply was cut off at the end of the context window. Room was made: go on.',
-  invalid: 'The provider discarded your reply as malformed. Try again.',
+  length: 'Your reply was cut off at the output limit.',
+  context_full: 'Your reply was cut off at the end of the context window. Room was made.',
+  invalid: 'The provider discarded your reply as malformed.',
 };
 
 /** Asks and acts until the model has no more calls. Throws a Problem to end otherwise, or the signal's reason. */
@@ -33,9 +32,10 @@ export async function runTurn(turn: TurnContext): Promise<void> {
     }
 
     // Arguments that were cut can still look complete, so nothing from such a reply runs.
-    const advice = CUT_SHORT[stop];
-    closeOpenCalls(turn.log, advice ?? 'The reply did not complete.');
-    if (advice === undefined || ++cutReplies === MAX_CUT_REPLIES) throw incompleteReply(stop);
+    const cause = CUT_SHORT[stop];
+    const advice = `${cause} ${unfinishedText(turn.log.branch) ? CONTINUE : 'Try again, in smaller pieces.'}`;
+    closeOpenCalls(turn.log, cause ? advice : 'The reply did not complete.');
+    if (cause === undefined || ++cutReplies === MAX_CUT_REPLIES) throw incompleteReply(stop);
     if (stop === 'context_full') await room.overflowed('The model ran out of context window in its reply.');
     if (calls.length === 0) turn.log.append({ type: 'note', source: 'loop', text: advice });
   }

@@ -41,6 +41,7 @@ export class Models {
 
   /** Opens a role's models when it is first used. A fallback with no key is reported then, not in an outage. */
   lineup(settings: Settings, { roles, fallback }: UserConfig): Lineup {
+    for (const { provider } of this.opened.values()) provider.forgetWindow?.();
     const lines = new Map<Purpose, Promise<Model[]>>();
     return (role) => {
       const first = role !== 'main' ? roles[role] : settings.mode === 'plan' ? roles.plan : undefined;

@@ -31,7 +31,7 @@ type Rates = Omit<Price, 'long' | 'search'>;
 const CACHE_WRITE_FACTOR = 1.25;
 const USD_PER_SEARCH = 0.01;
 
-/** Where these come from, and which are assumed, is in docs/models.md#prices. */
+/** A cache read whose price is not confirmed has the dearest ratio that these vendors use: a tenth of the input. */
 const LIST_PRICES = new Map<string, Price>([
   ['anthropic/claude-fable-5-2', listed(8, 40, 0.8)],
   ['anthropic/claude-opus-5-6', listed(4, 20, 0.2)],
@@ -39,7 +39,7 @@ const LIST_PRICES = new Map<string, Price>([
   ['anthropic/claude-haiku-5-5', { ...listed(0.1, 0.5, 0.01), long: { above: 100_000, ...listed(0.5, 2.5, 0.05) } }],
   ['openai/gpt-6.3-astra', gpt6(8, 40, 0.4)],
   ['openai/gpt-6.2-astra', gpt6(8, 40, 0.4)],
-  ['openai/gpt-6.2-sol', gpt6(2, 10, 0.1)],
+  ['openai/gpt-6.2-sol', gpt6(2, 10, 0.2)],
   ['openai/gpt-6.1-terra', gpt6(1, 5, 0.05)],
   ['openai/gpt-6-luna', gpt6(0.1, 0.5, 0.01)],
 ]);
@@ -56,8 +56,12 @@ export function usdOf(usage: Usage, price: Price): number {
   const { input, output, cacheRead = input, cacheWrite = input } = ratesFor(usage.inputTokens, price);
   const fresh = Math.max(0, usage.inputTokens - usage.cacheReadTokens - usage.cacheWriteTokens);
   const cached = usage.cacheReadTokens * cacheRead + usage.cacheWriteTokens * cacheWrite;
-  const searches = (usage.webSearches ?? 0) * (price.search ?? USD_PER_SEARCH);
+  const searches = usdOfSearches(usage.webSearches ?? 0, price);
   return exactUsd((fresh * input + cached + usage.outputTokens * output) / 1e6 + searches);
+}
+
+export function usdOfSearches(count: number, { search = USD_PER_SEARCH }: Price): number {
+  return count * search;
 }
 
 /** The most that one token can cost in a request with no more input than this, whatever the cache does. */

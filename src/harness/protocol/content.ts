@@ -49,6 +49,16 @@ export type ToolSpec = z.infer<typeof toolSpecSchema>;
 export type Usage = z.infer<typeof usageSchema>;
 export type StopReason = z.infer<typeof stopReasonSchema>;
 
+export function isCutInText({ content, stop }: { content: readonly ReplyBlock[]; stop: StopReason }): boolean {
+  const isCut = stop === 'length' || stop === 'context_full' || stop === 'interrupted' || stop === 'pause';
+  return isCut && content.every(({ type }) => type !== 'tool_call');
+}
+
+/** All the words of a reply, with those of the cut replies that it continues. */
+export function replyText(reply: { content: readonly ReplyBlock[]; continues?: string } | undefined): string {
+  return (reply?.continues ?? '') + textOf(reply?.content ?? []);
+}
+
 export function textOf(blocks: readonly (InputBlock | ReplyBlock)[]): string {
   return blocks.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
 }

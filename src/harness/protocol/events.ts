@@ -106,6 +106,8 @@ const conversationEvents = [
     step: z.number(),
     model: z.string(),
     content: z.array(replyBlockSchema),
+    /** The text of the cut replies that this one continues. The whole is that, and then this reply's own. */
+    continues: z.string().optional(),
     stop: stopReasonSchema,
     usage: usageSchema.optional(),
     durationMs: z.number(),

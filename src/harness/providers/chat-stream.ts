@@ -1,7 +1,7 @@
 import type OpenAI from 'openai';
 import type { ReplyBlock, StopReason, ToolCall, Usage } from '../protocol/content';
-import type { Delta } from '../protocol/updates';
 import { Refusal } from './failures';
+import type { StreamListener } from './provider';
 import { nativeFields, type StreamedReply } from './wire-format';
 
 type Fields = Record<string, unknown>;
@@ -20,17 +20,18 @@ const EARLY_STOPS: [RegExp, StopReason][] = [
 /** Reads a Chat Completions stream. Compatible servers leave out almost any field, whatever the SDK's types say. */
 export async function readChatStream(
   chunks: AsyncIterable<OpenAI.ChatCompletionChunk>,
-  onDelta: (delta: Delta) => void,
+  listener: Required<StreamListener>,
 ): Promise<StreamedReply | undefined> {
+  const { onDelta, onUsage } = listener;
   const calls: OpenCall[] = [];
   const extras: Fields = {};
   let text = '';
   let refused = false;
   let finish = '';
+  /** The newest count, until more of the reply comes. */
   let usage: Usage | undefined;
 
   for await (const chunk of chunks) {
-    if (chunk.usage) usage = toUsage(chunk.usage);
     const choice = chunk.choices?.[0];
     finish = choice?.finish_reason || finish;
     const delta = choice?.delta ?? {};
@@ -44,7 +45,10 @@ export async function readChatStream(
     refused ||= Boolean(delta.refusal);
     text += piece;
     if (piece) onDelta({ kind: 'text', text: piece });
-    for (const fragment of delta.tool_calls ?? []) addFragment(calls, fragment, onDelta);
+    for (const fragment of delta.tool_calls ?? []) addFragment(calls, fragment, listener);
+    if (chunk.usage) usage = toUsage(chunk.usage);
+    else if (piece || reasoningIn(fields) || delta.tool_calls?.length) usage = undefined;
+    if (usage) onUsage(finish ? usage : { ...usage, estimated: true });
   }
 
   if (!finish) return undefined;
@@ -52,10 +56,14 @@ export async function readChatStream(
   const content: ReplyBlock[] = [{ type: 'text', text }, ...calls.map(({ call }) => call)];
   if (Object.keys(extras).length > 0) content.unshift({ type: 'reasoning', text: reasoningIn(extras), native: extras });
   const stop = EARLY_STOPS.find(([pattern]) => pattern.test(finish))?.[1] ?? (refused ? 'refusal' : 'end');
-  return { content, stop, usage };
+  return { content, stop };
 }
 
-function addFragment(calls: OpenCall[], fragment: CallFragment, onDelta: (delta: Delta) => void): void {
+function addFragment(
+  calls: OpenCall[],
+  fragment: CallFragment,
+  { onDelta, onArguments }: Required<StreamListener>,
+): void {
   const index = fragment.index ?? undefined;
   const id = textIn(fragment.id);
   const name = fragment.function?.name ?? '';
@@ -72,6 +80,7 @@ function addFragment(calls: OpenCall[], fragment: CallFragment, onDelta: (delta:
   call.id ||= id;
   call.name ||= name;
   call.arguments += piece;
+  onArguments(piece);
   Object.assign(
     call,
     nativeFields({ ...call.native, ...nativeFields(fragment, 'index', 'id', 'type', 'function').native }),
@@ -121,6 +130,6 @@ function toUsage(usage: OpenAI.CompletionUsage & { prompt_cache_hit_tokens?: num
     cacheReadTokens: usage.prompt_tokens_details?.cached_tokens ?? usage.prompt_cache_hit_tokens ?? 0,
     cacheWriteTokens: usage.prompt_tokens_details?.cache_write_tokens ?? 0,
     // Gemini counts its reasoning only in the total.
-    outputTokens: Math.max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens || 0),
+    outputTokens: Math.max(usage.completion_tokens ?? 0, usage.total_tokens - usage.prompt_tokens || 0),
   };
 }

@@ -57,8 +57,8 @@ export function editorTransport(models: EditorModels, endpoint: Endpoint): Trans
       for (;;) {
         // Another extension serves the stream, and may pay no heed to a cancellation.
         const next = await unlessAborted(parts.next().catch(sorted), signal);
-        if (next === 'length') return { content, stop: next, usage: undefined };
-        if (next.done) return { content, stop: 'end', usage: undefined };
+        if (next === 'length') return { content, stop: next };
+        if (next.done) return { content, stop: 'end' };
         watchdog.refresh();
         const part = next.value;
         const last = content.at(-1);
@@ -67,6 +67,7 @@ export function editorTransport(models: EditorModels, endpoint: Endpoint): Trans
         options.onDelta(
           part.type === 'text' ? { kind: 'text', text: part.text } : { kind: 'tool_call', name: part.name },
         );
+        if (part.type === 'tool_call') options.onArguments?.(part.arguments);
       }
     } finally {
       clearTimeout(watchdog);

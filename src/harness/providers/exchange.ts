@@ -47,14 +47,14 @@ class Exchange<Event> {
       const decoder = await DECODERS[this.format.sdk]();
       const answer = await this.send(bodyText(this.format.body(prompt))).catch((error: unknown) => this.fail(error));
       const reply = await this.format
-        .read(decodeEvents(decoder, this.watched(answer)), (delta) => {
-          this.failure.signal.throwIfAborted();
-          if (typeof (delta.kind === 'tool_call' ? delta.name : delta.text) !== 'string') return;
-          try {
-            this.options.onDelta(delta);
-          } catch (error) {
-            this.fail(error);
-          }
+        .read(decodeEvents(decoder, this.watched(answer)), {
+          onDelta: (delta) =>
+            this.tell(() => {
+              if (typeof (delta.kind === 'tool_call' ? delta.name : delta.text) === 'string')
+                this.options.onDelta(delta);
+            }),
+          onArguments: (piece) => this.tell(() => this.options.onArguments?.(String(piece))),
+          onUsage: (usage) => this.tell(() => this.options.onUsage?.(usage)),
         })
         .catch((error: unknown) => this.fail(brokenStream(this.endpoint, error)));
       this.failure.signal.throwIfAborted();
@@ -67,6 +67,16 @@ class Exchange<Event> {
       signal.removeEventListener('abort', stop);
       clearTimeout(this.watchdog);
       this.failure.abort(new Error('The exchange is over.'));
+    }
+  }
+
+  /** What a listener throws ends the exchange as it is, and does not pass for a broken stream. */
+  private tell(listener: () => void): void {
+    this.failure.signal.throwIfAborted();
+    try {
+      listener();
+    } catch (error) {
+      this.fail(error);
     }
   }
 

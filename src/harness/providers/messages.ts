@@ -1,8 +1,9 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { oncePerObject } from '../../once-per-object';
-import type { ReplyBlock, StopReason, ToolCall } from '../protocol/content';
+import type { ReplyBlock, StopReason, ToolCall, Usage } from '../protocol/content';
 import type { Delta } from '../protocol/updates';
 import { effortsToTry, giveUpEffort, type Effort } from './effort';
+import type { StreamListener } from './provider';
 import { nativeFields } from './wire-format';
 import type { Endpoint, Part, Prompt, PromptMessage, StreamedReply, WireFormat } from './wire-format';
 
@@ -161,7 +162,7 @@ function markForCache(messages: Turn[]): void {
 
 async function readStream(
   events: AsyncIterable<Anthropic.RawMessageStreamEvent>,
-  onDelta: (delta: Delta) => void,
+  { onDelta, onArguments, onUsage }: Required<StreamListener>,
 ): Promise<StreamedReply | undefined> {
   const blocks = new Map<number, ReplyBlock>();
   const inputs = new Map<ReplyBlock, string>();
@@ -169,8 +170,10 @@ async function readStream(
   let stop: StopReason = 'interrupted';
 
   for await (const event of events) {
-    if (event.type === 'message_start') Object.assign(counts, event.message.usage);
-    else if (event.type === 'content_block_start') {
+    if (event.type === 'message_start') {
+      Object.assign(counts, event.message.usage);
+      onUsage({ ...toUsage(counts), estimated: true });
+    } else if (event.type === 'content_block_start') {
       const block = startBlock(event.content_block);
       blocks.set(event.index, block);
       if (block.type === 'tool_call') onDelta({ kind: 'tool_call', name: block.name });
@@ -180,21 +183,25 @@ async function readStream(
       if (block?.type === 'tool_call' && event.delta.type === 'input_json_delta') {
         inputs.set(block, (inputs.get(block) ?? '') + (event.delta.partial_json ?? ''));
         block.arguments = inputs.get(block) || block.arguments;
+        onArguments(event.delta.partial_json ?? '');
       } else if (block && block.type !== 'tool_call') extendBlock(block, event.delta, onDelta);
     } else if (event.type === 'message_delta') {
       // The counts are totals, and null where they have not changed.
       Object.assign(counts, nativeFields({ ...event.usage }).native);
+      if (event.usage) onUsage({ ...toUsage(counts), ...(!event.delta.stop_reason && { estimated: true }) });
       if (event.delta.stop_reason) stop = STOP_REASONS.get(event.delta.stop_reason) ?? 'interrupted';
-    } else if (event.type === 'message_stop') {
-      const cacheReadTokens = counts.cache_read_input_tokens ?? 0;
-      const cacheWriteTokens = counts.cache_creation_input_tokens ?? 0;
-      const inputTokens = (counts.input_tokens ?? 0) + cacheReadTokens + cacheWriteTokens;
-      const usage = { inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens: counts.output_tokens ?? 0 };
-      const webSearches = counts.server_tool_use?.web_search_requests;
-      return { content: [...blocks.values()], stop, usage: webSearches ? { ...usage, webSearches } : usage };
-    }
+    } else if (event.type === 'message_stop') return { content: [...blocks.values()], stop };
   }
   return undefined;
+}
+
+function toUsage(counts: Partial<Anthropic.MessageDeltaUsage>): Usage {
+  const cacheReadTokens = counts.cache_read_input_tokens ?? 0;
+  const cacheWriteTokens = counts.cache_creation_input_tokens ?? 0;
+  const inputTokens = (counts.input_tokens ?? 0) + cacheReadTokens + cacheWriteTokens;
+  const usage = { inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens: counts.output_tokens ?? 0 };
+  const webSearches = counts.server_tool_use?.web_search_requests;
+  return webSearches ? { ...usage, webSearches } : usage;
 }
 
 function startBlock(block: Anthropic.ContentBlock): ReplyBlock {

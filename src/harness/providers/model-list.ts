@@ -53,9 +53,10 @@ export async function serverModels(server: Server, signal: AbortSignal): Promise
   const detailed = provider.id === 'lmstudio' ? await own('/api/v0/models') : undefined;
   const list = Array.isArray(at(detailed, 'data')) ? detailed : await get(`${baseUrl}/models`);
   const models = modelsIn(list, provider);
-  if (provider.id === 'ollama') {
+  if (provider.id === 'ollama' || at(list, 'data.0.owned_by') === 'library') {
     const running = [at(await own('/api/ps'), 'models')].flat();
-    return models.map(({ id }) => ({ id, facts: factsIn(running.find((entry) => at(entry, 'name') === id)) }));
+    const factsOf = (id: string): ModelFacts => factsIn(running.find((entry) => at(entry, 'name') === id));
+    return models.map(({ id }) => ({ id, facts: factsOf(id), loadsOnDemand: true }));
   }
   const [only, ...others] = models;
   if (only && others.length === 0 && (provider.id === 'llamacpp' || at(list, 'data.0.owned_by') === 'llamacpp')) {

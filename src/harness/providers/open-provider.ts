@@ -1,6 +1,7 @@
 import type { Settings } from '../protocol/settings';
 import { parseModel } from './catalog';
 import { chatFormat } from './chat';
+import { PromptCut, windowCutAt } from './cut-prompt';
 import { editorModelsOf, editorTransport } from './editor-models';
 import { httpTransport } from './exchange';
 import { rememberedFacts } from './facts';
@@ -37,18 +38,25 @@ export async function openProvider(settings: ModelSettings, keys: KeySource): Pr
       howToSetKey: () => keys.howToSet(provider.id),
       ...options,
     };
-    const { facts } = rememberedFacts(id, contextWindow, () => models.list());
+    const { facts } = rememberedFacts(id, { contextWindow }, () => models.list());
     return { reply: streamingProvider(editorTransport(models, endpoint), endpoint), facts };
   }
   const endpoint = { ...(await checkedServer(provider, settings.baseUrl, keys)), ...options };
   const reply = streamingProvider(httpTransport(FORMATS[provider.format](endpoint), endpoint), endpoint);
-  const { facts, modelLoaded } = rememberedFacts(id, contextWindow, (signal) => serverModels(endpoint, signal));
+  const known = { contextWindow, loadsOnDemand: provider.loadsOnDemand };
+  const { facts, modelLoaded, cutAt, forgetWindow } = rememberedFacts(id, known, (signal) =>
+    serverModels(endpoint, signal),
+  );
   return {
     async reply(request, replyOptions) {
       const result = await reply(request, replyOptions);
-      if (provider.loadsOnDemand) modelLoaded();
-      return result;
+      const server = { loadsOnDemand: await modelLoaded(), facts: () => facts(replyOptions.signal) };
+      const window = await windowCutAt(request, result.usage, server);
+      if (window === undefined) return result;
+      cutAt(window);
+      throw new PromptCut(settings.model, window);
     },
     facts,
+    forgetWindow,
   };
 }

@@ -11,6 +11,8 @@ export interface Provider {
   reply(request: ModelRequest, options: ReplyOptions): Promise<Reply>;
   /** What the user set, else what Belay knows of the model, else what the server tells. Rejects only on an abort. */
   facts(signal: AbortSignal): Promise<ModelFacts>;
+  /** Call between turns, when the user may have loaded a local model with another window. */
+  forgetWindow?(): void;
 }
 
 /** A fact that nobody knows is absent. */
@@ -27,6 +29,8 @@ export interface ListedModel {
   facts: ModelFacts;
   /** The server has this one model, and ignores the id in a request. */
   answersToAnyId?: boolean;
+  /** Its window is settled only when a request loads it, and a longer prompt may be cut with no error. */
+  loadsOnDemand?: boolean;
 }
 
 export interface ModelRequest {
@@ -53,13 +57,21 @@ export type Message =
   | { role: 'assistant'; content: ReplyBlock[] }
   | { role: 'results'; results: { callId: string; content: InputBlock[]; isError: boolean }[] };
 
-export interface ReplyOptions {
+/** Hears a reply as it streams. */
+export interface StreamListener {
+  onDelta(delta: Delta): void;
+  /** A piece of a tool call's arguments, which are billed but not shown. */
+  onArguments?(piece: string): void;
+  /** The server's counts of all that was heard so far. They are `estimated` while the reply may still grow. */
+  onUsage?(usage: Usage): void;
+}
+
+export interface ReplyOptions extends StreamListener {
   signal: AbortSignal;
   /** Called with the exact body just before it is sent. If it throws, nothing is sent and `reply` throws the same. */
   onRequest(body: string): void;
   /** Called when the server has taken the request on. From then it may be billed, even if it fails. */
   onAccepted?(): void;
-  onDelta(delta: Delta): void;
 }
 
 export interface Reply {

@@ -1,9 +1,9 @@
 import type OpenAI from 'openai';
 import { oncePerObject } from '../../once-per-object';
-import type { ReplyBlock, StopReason } from '../protocol/content';
-import type { Delta } from '../protocol/updates';
+import type { ReplyBlock, StopReason, Usage } from '../protocol/content';
 import { effortsToTry, giveUpEffort } from './effort';
 import { Refusal } from './failures';
+import type { StreamListener } from './provider';
 import { dataUrl, nativeFields, textOfParts } from './wire-format';
 import type { Endpoint, Part, Prompt, PromptMessage, StreamedReply, WireFormat } from './wire-format';
 
@@ -106,10 +106,15 @@ function toPart(part: Part): OpenAI.Responses.ResponseInputText | OpenAI.Respons
 
 async function readStream(
   events: AsyncIterable<OpenAI.Responses.ResponseStreamEvent>,
-  onDelta: (delta: Delta) => void,
+  { onDelta, onArguments, onUsage }: Required<StreamListener>,
 ): Promise<StreamedReply | undefined> {
   const done: OutputItem[] = [];
   for await (const event of events) {
+    if ('response' in event && event.response?.usage) {
+      const isLast = /^response\.(completed|incomplete|failed)$/.test(event.type);
+      const usage = toUsage(event.response.usage, itemsIn(event.response, done));
+      onUsage(isLast ? usage : { ...usage, estimated: true });
+    }
     switch (event.type) {
       case 'response.output_item.added':
         if (event.item.type === 'function_call') onDelta({ kind: 'tool_call', name: event.item.name });
@@ -124,6 +129,9 @@ async function readStream(
       case 'response.reasoning_summary_text.delta':
       case 'response.reasoning_text.delta':
         onDelta({ kind: 'reasoning', text: event.delta });
+        break;
+      case 'response.function_call_arguments.delta':
+        onArguments(event.delta);
         break;
       case 'response.output_item.done':
         done.push(event.item);
@@ -142,22 +150,28 @@ async function readStream(
 }
 
 function toReply(response: OpenAI.Responses.Response, done: OutputItem[], completed: boolean): StreamedReply {
-  // An item that was cut short may be listed only in the last event.
-  const items = response.output?.length > done.length ? response.output : done;
+  const items = itemsIn(response, done);
   const refused = items.some((item) => item.type === 'message' && item.content.some(({ type }) => type === 'refusal'));
   const cutShort = INCOMPLETE_REASONS.get(response.incomplete_details?.reason) ?? 'interrupted';
-  const { usage } = response;
-  const webSearches = items.filter((item) => item.type === 'web_search_call' && item.status !== 'failed').length;
   return {
     content: items.map(toBlock),
     stop: refused ? 'refusal' : completed && response.status !== 'incomplete' ? 'end' : cutShort,
-    usage: usage && {
-      inputTokens: usage.input_tokens,
-      cacheReadTokens: usage.input_tokens_details?.cached_tokens ?? 0,
-      cacheWriteTokens: usage.input_tokens_details?.cache_write_tokens ?? 0,
-      outputTokens: usage.output_tokens,
-      ...(webSearches > 0 && { webSearches }),
-    },
+  };
+}
+
+/** An item that was cut short may be listed only in the last event. */
+function itemsIn({ output }: OpenAI.Responses.Response, done: OutputItem[]): OutputItem[] {
+  return output?.length > done.length ? output : done;
+}
+
+function toUsage(usage: OpenAI.Responses.ResponseUsage, items: OutputItem[]): Usage {
+  const webSearches = items.filter((item) => item.type === 'web_search_call' && item.status !== 'failed').length;
+  return {
+    inputTokens: usage.input_tokens,
+    cacheReadTokens: usage.input_tokens_details?.cached_tokens ?? 0,
+    cacheWriteTokens: usage.input_tokens_details?.cache_write_tokens ?? 0,
+    outputTokens: usage.output_tokens ?? 0,
+    ...(webSearches > 0 && { webSearches }),
   };
 }
 

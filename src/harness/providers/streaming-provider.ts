@@ -4,7 +4,7 @@ import { claimCallId, isNotBlank, REASONING_RESET, toPrompt } from './prompt';
 import type { ModelRequest, Provider, Reply, ReplyOptions } from './provider';
 import { IMAGES_REFUSED, markedImages, suspectImages } from './refused-images';
 import { TransientFailure } from './retry';
-import type { Endpoint, Prompt, StreamedReply, Transport } from './wire-format';
+import type { Endpoint, Prompt, Transport } from './wire-format';
 
 /** A reply that is really empty counts no more than its framing. */
 const TOKENS_OF_NOTHING = 32;
@@ -36,7 +36,13 @@ export function streamingProvider(transport: Transport, endpoint: Endpoint): Pro
     options.signal.throwIfAborted();
     const images = new Set([...markedImages(request.messages), ...omit.images]);
     const prompt = toPrompt(request, { reasoning: omit.reasoning, images });
-    const streamed = await transport.attempt(prompt, options).catch((error: unknown) => {
+    let reported: Usage | undefined;
+    const onUsage = (usage: Usage): void => {
+      if (!isCounted(usage)) return;
+      reported = usage;
+      options.onUsage?.(usage);
+    };
+    const streamed = await transport.attempt(prompt, { ...options, onUsage }).catch((error: unknown) => {
       if (!(error instanceof Refusal)) throw error;
       throw explainRefusal(error, endpoint, (complaint) => {
         const part = giveUp(complaint, prompt, suspectImages(request.messages, images));
@@ -58,7 +64,7 @@ export function streamingProvider(transport: Transport, endpoint: Endpoint): Pro
       last.native = { ...last.native, [IMAGES_REFUSED]: [...omit.images] };
       omit.images.clear();
     }
-    const usage = usageOf(streamed, prompt);
+    const usage = usageOf(reported, streamed.content, prompt);
     // Ollama withholds a tool call that it cannot parse, and reports a normal end.
     const wasWithheld = streamed.stop === 'end' && content.length === 0 && usage.outputTokens > TOKENS_OF_NOTHING;
     return { content, stop: wasWithheld ? 'invalid' : streamed.stop, usage };
@@ -79,20 +85,19 @@ function withUsableBlocks(content: ReplyBlock[], request: ModelRequest): ReplyBl
 }
 
 /** No prompt has zero tokens, so a server that says so has not counted. */
-function usageOf({ usage, content }: StreamedReply, prompt: Prompt): Usage {
-  if (usage && usage.inputTokens > 0 && Object.values(usage).every(isCount)) return usage;
-  const inputTokens = estimateTokens(prompt) + countBlocks(prompt, 'image') * TOKENS_PER_IMAGE;
-  return {
-    inputTokens,
-    cacheReadTokens: 0,
-    cacheWriteTokens: 0,
-    outputTokens: estimateTokens(content),
-    estimated: true,
-  };
+function isCounted(usage: Usage): boolean {
+  const { inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens, webSearches = 0 } = usage;
+  const counts = [inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens, webSearches];
+  return inputTokens > 0 && counts.every((count) => Number.isSafeInteger(count) && count >= 0);
 }
 
-function isCount(value: unknown): boolean {
-  return Number.isSafeInteger(value) && Number(value) >= 0;
+/** Only what the server did not count is estimated. */
+function usageOf(reported: Usage | undefined, content: ReplyBlock[], prompt: Prompt): Usage {
+  if (reported && !reported.estimated) return reported;
+  const outputTokens = Math.max(reported?.outputTokens ?? 0, estimateTokens(content));
+  if (reported) return { ...reported, outputTokens };
+  const inputTokens = estimateTokens(prompt) + countBlocks(prompt, 'image') * TOKENS_PER_IMAGE;
+  return { inputTokens, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens, estimated: true };
 }
 
 function estimateTokens(value: unknown): number {

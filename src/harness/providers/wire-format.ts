@@ -1,8 +1,7 @@
-import type { ReplyBlock, StopReason, ToolSpec, Usage } from '../protocol/content';
-import type { Delta } from '../protocol/updates';
+import type { ReplyBlock, StopReason, ToolSpec } from '../protocol/content';
 import type { ProviderInfo } from './catalog';
 import type { Effort } from './effort';
-import type { ReplyOptions } from './provider';
+import type { ReplyOptions, StreamListener } from './provider';
 
 /** All that differs between the APIs. What they share is in streaming-provider.ts. */
 export interface WireFormat<Event = unknown> {
@@ -14,7 +13,7 @@ export interface WireFormat<Event = unknown> {
   /** The only headers that are sent, besides those that all formats share. */
   headers(): Record<string, string>;
   /** Gives `undefined` when the stream ends without its terminal event. */
-  read(events: AsyncIterable<Event>, onDelta: (delta: Delta) => void): Promise<StreamedReply | undefined>;
+  read(events: AsyncIterable<Event>, listener: Required<StreamListener>): Promise<StreamedReply | undefined>;
   /** If the server's complaint is about an option that Belay can do without, stops sending it and gives its name. */
   giveUpOption(complaint: string): string | undefined;
 }
@@ -63,7 +62,6 @@ export type Part =
 export interface StreamedReply {
   content: ReplyBlock[];
   stop: StopReason;
-  usage: Usage | undefined;
 }
 
 export function dataUrl(image: Extract<Part, { type: 'image' }>): string {

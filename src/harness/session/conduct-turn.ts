@@ -10,6 +10,7 @@ import { Room } from '../context/room';
 import { requireRoom } from '../housekeeping/clean-up';
 import { Budget } from '../limits/budget';
 import { LimitReached } from '../limits/reached';
+import { goOnNote } from '../loop/last-reply';
 import { closeOpenCalls } from '../loop/run-calls';
 import type { CommandOf } from '../protocol/commands';
 import { isMainRequest } from '../protocol/context';
@@ -113,8 +114,7 @@ function begin({ workspace: { log }, secrets }: SessionParts, { message, setting
   if (!isDeepStrictEqual(log.fold(overviewFold).settings, settings)) log.append({ type: 'settings', settings });
   log.append({ type: 'turn_started' });
   if (message) log.append(messageEvent(message, secrets.redactor));
-  else if (!compact && last?.role === 'assistant')
-    log.append({ type: 'note', source: 'loop', text: 'The user asks you to go on.' });
+  else if (!compact && last?.role === 'assistant') log.append(goOnNote(log.branch));
 }
 
 async function work(

@@ -1,5 +1,8 @@
 import assert from 'node:assert/strict';
+import { answerQuestion, asking } from '../../../src/harness/abilities/questions/questions';
 import { curate } from '../../../src/harness/context/curate';
+import type { Consents } from '../../../src/harness/guards/consent/consents';
+import type { EventLog } from '../../../src/harness/log/event-log';
 import { requestBody } from '../../../src/harness/log/request-bodies';
 import { call, say } from '../../support/scenario';
 import { closeModels, isSummary, output, print, smallWindow, tokensIn } from './small-window';
@@ -8,6 +11,18 @@ const WINDOW = 8000;
 const small = { contextWindow: WINDOW, realWindow: WINDOW };
 const CONSTRAINT = 'Never touch vendor/, whatever happens.';
 const thinking = (step: number): string => `Thought ${step}: ${'this-is-what-I-make-of-it,'.repeat(50)}`;
+
+const ANSWER = `Use PostgreSQL, and never the ORM. ${'The reasons are many. '.repeat(20)}Keep the old columns.`;
+const question = call('ask_user', { question: 'Which database?' });
+
+/** The real `ask_user`, with a user who answers at once. */
+function answering(log: EventLog) {
+  log.onEvent(({ type, id }) => {
+    if (type === 'question_asked')
+      queueMicrotask(() => answerQuestion(log, { type: 'answer_question', request: id, answer: ANSWER }));
+  });
+  return asking(log, { canAsk: true, inLine: (ask: () => unknown) => ask() } as Consents).tools!;
+}
 
 describe('room in the context', () => {
   afterEach(closeModels);
@@ -35,6 +50,47 @@ describe('room in the context', () => {
     assert.ok(summaries.length > 1 && summaries.length < 18, `${summaries.length} summaries`);
     assert.ok(summaries[1]!.text.includes(run.events('compacted')[0]!.summary));
     run.requests.forEach(({ raw }, index) => assert.equal(requestBody(run.log, index + 1), raw));
+  });
+
+  it("keeps the user's answer in every request, through masking, cutting and compaction", async () => {
+    const first = { calls: [...question.calls!, ...print('huge', 40_000).calls!] };
+    const run = await smallWindow(
+      (step) => (step === 1 ? first : step > 30 ? say('Done.') : { text: thinking(step), ...print(`a${step}`, 5000) }),
+      { ...small, tools: answering },
+    );
+    await run.send('Go.');
+    assert.ok(run.events('masked').length > 1 && run.events('compacted').length > 1);
+    const steps = run.requests.slice(1).filter((request) => !isSummary(request));
+    assert.equal(steps.filter(({ text }) => !text.includes(ANSWER)).length, 0);
+    assert.match(steps.at(-1)!.text, /You asked: Which database\?\nThe user answered: Use PostgreSQL/);
+  });
+
+  it('keeps what the user wrote into a summary, and not an answer that they dropped', async () => {
+    let edited = false;
+    const run = await smallWindow(
+      (step) => {
+        if (step === 2) curate(run.log, { type: 'drop', item: run.events('tool_result')[0]!.id });
+        const [first] = run.events('compacted');
+        if (first && !edited)
+          curate(run.log, { type: 'edit_summary', item: first.id, text: `${first.summary}\n${CONSTRAINT}` });
+        edited = first !== undefined;
+        return step === 1 ? question : step > 45 ? say('Done.') : { text: thinking(step), ...print('a', 10) };
+      },
+      { ...small, tools: answering },
+    );
+    await run.send('Go.');
+    assert.ok(run.events('compacted').length > 2);
+    assert.equal(run.events('compacted').at(-1)!.kept, `The user wrote in an earlier summary:\n${CONSTRAINT}`);
+  });
+
+  it('continues a summary that is cut at the output limit', async () => {
+    const pieces = [{ text: 'Decisions: keep the par', stop: 'length' }, say('ser.\nNext: test it.')];
+    const run = await smallWindow((step) => (step > 20 ? say('Done.') : { text: thinking(step), ...print('a', 10) }), {
+      ...small,
+      summary: () => pieces.shift()!,
+    });
+    await run.send('Go.');
+    assert.equal(run.events('compacted')[0]!.summary, 'Decisions: keep the parser.\nNext: test it.');
   });
 
   it('masks in batches long before a large window is full, and extends each request between them', async () => {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import * as z from 'zod';
 import { userConfigSchema } from '../../../src/harness/config/schema';
 import { BlobStore } from '../../../src/harness/log/blobs';
+import type { EventLog } from '../../../src/harness/log/event-log';
 import type { Ability } from '../../../src/harness/loop/ability';
 import { runTurn } from '../../../src/harness/loop/run-turn';
 import type { TurnContext } from '../../../src/harness/loop/turn-context';
@@ -41,32 +42,35 @@ interface Options {
   /** The server refuses a longer prompt. */
   realWindow?: number;
   model?: string;
+  /** Of a server of the test's own, in place of the scripted one. */
+  baseUrl?: string;
   ability?: Ability;
-  summary?: Step;
+  summary?: Step | (() => Step);
+  tools?: (log: EventLog) => Tool[];
 }
 
 /** The real loop, log and provider, with a tool that needs no sandbox. The server counts tokens, unless a step does. */
 export async function smallWindow(next: (step: number, request: ScriptedRequest) => Step, options: Options) {
-  const { contextWindow, realWindow = Infinity, model = 'compat/scripted', ability = {} } = options;
+  const { contextWindow, realWindow = Infinity, model = 'compat/scripted', ability = {}, summary } = options;
   let steps = 0;
   const server = await scriptedModel((request) => {
     if (tokensIn(request) > realWindow) return { status: 400, body: { error: { message: 'prompt is too long' } } };
     const step = isSummary(request)
-      ? (options.summary ?? { text: `Notes up to step ${steps}.` })
+      ? ((typeof summary === 'function' ? summary() : summary) ?? { text: `Notes up to step ${steps}.` })
       : next(++steps, request);
     return { usage: { inputTokens: tokensIn(request) }, ...step };
   });
   servers.push(server);
   const { home, log, budget } = await books({}, { model });
-  const settings = { model, baseUrl: server.url, contextWindow };
+  const settings = { model, baseUrl: options.baseUrl ?? server.url, contextWindow };
   const keys = { get: () => Promise.resolve('key'), howToSet: () => '' };
-  const turn: TurnContext = {
+  const models = new Models(keys, () => new Breaker());
+  const turn: Omit<TurnContext, 'lineup'> = {
     sessionId: 'a',
     settings,
-    lineup: new Models(keys, () => new Breaker()).lineup(settings, userConfigSchema.parse({})),
     budget,
     abilities: [ability],
-    tools: [printer],
+    tools: [printer, ...(options.tools?.(log) ?? [])],
     log,
     blobs: new BlobStore(home),
     signal: new AbortController().signal,
@@ -82,7 +86,7 @@ export async function smallWindow(next: (step: number, request: ScriptedRequest)
     send(text: string): Promise<void> {
       log.append({ type: 'turn_started' });
       log.append({ type: 'user_message', content: [{ type: 'text', text }] });
-      return runTurn(turn);
+      return runTurn({ ...turn, lineup: models.lineup(settings, userConfigSchema.parse({})) });
     },
   };
 }

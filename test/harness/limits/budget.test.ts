@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { appendFileSync } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
-import { costToday, dayOf } from '../../../src/harness/limits/ledger';
+import { costToday, dayOf, Ledger } from '../../../src/harness/limits/ledger';
 import { LimitReached } from '../../../src/harness/limits/reached';
 import { storePaths } from '../../../src/harness/log/home';
 import { priceOf, usdOf } from '../../../src/harness/models/prices';
@@ -12,6 +12,7 @@ import type { Provider } from '../../../src/harness/providers/provider';
 import { tempFolder } from '../../support/folders';
 import { eventsOf } from '../../support/scenario';
 import { FORMATS, scriptedModel, type ScriptedModel, type Step } from '../../support/scripted-model';
+import { problemOf, user } from '../providers/conversation';
 import { books } from './books';
 
 const price = { input: 2, cacheRead: 0.5, output: 8 };
@@ -57,16 +58,95 @@ describe('the budget', () => {
       assert.equal(priceOf(model, {}), undefined);
   });
 
-  it('shows an unknown price as unknown, and says once that a money limit cannot hold', async () => {
-    const { ask, total, log } = await books({ limits: { day: { usd: 0.0001 } } });
-    const provider = await playing([{ text: 'a' }, { text: 'b' }]);
-    await ask(provider);
-    await ask(provider);
+  it('shows an unknown price as unknown', async () => {
+    const { ask, total } = await books({});
+    await ask(await playing([{ text: 'a' }]));
     assert.deepEqual([total().usd, costText(total())], [null, 'unknown']);
-    assert.deepEqual(
-      eventsOf(log.all, 'notice').map(({ text }) => text.split(':')[0]),
-      ['The limit on cost cannot hold'],
-    );
+  });
+
+  for (const scope of ['turn', 'session', 'day'])
+    it(`sends nothing to an unpriced model under a limit on a ${scope}'s cost, and says how to price it`, async () => {
+      const limits = { [scope]: { usd: 5 } };
+      const provider = await playing([{ text: 'a' }]);
+      const { code, nextStep } = await problemOf((await books({ limits })).ask(provider));
+      assert.deepEqual([code, server.requests.length], ['config', 0]);
+      await (await books({ limits, ...JSON.parse(/\{.*\}/.exec(nextStep)![0]) })).ask(provider);
+      assert.equal(server.requests.length, 1);
+    });
+
+  describe('for a reply that does not end', () => {
+    const reported = { inputTokens: 5000, cacheReadTokens: 4000, cacheWriteTokens: 0 };
+    const openai = { input_tokens: 5000, input_tokens_details: { cached_tokens: 4000 }, output_tokens: 0 };
+    const chat = { prompt_tokens: 5000, prompt_tokens_details: { cached_tokens: 4000 }, completion_tokens: 0 };
+    const text = 'x'.repeat(21);
+    const starts: Record<string, Step> = {
+      anthropic: { text, usage: reported },
+      openai: {
+        events: [
+          { type: 'response.in_progress', response: { usage: openai } },
+          { type: 'response.output_text.delta', delta: text },
+        ],
+      },
+      compat: { events: [{ choices: [], usage: chat }, { choices: [{ delta: { content: text } }] }] },
+    };
+
+    for (const { name, model } of FORMATS)
+      it(`uses the counts that the server gave, and estimates only the rest: ${model}`, async () => {
+        const { ask, log } = await books({ prices }, { model });
+        const start = starts[name]!;
+        const provider = await playing([start.events ? start : { ...start, fault: 'cut' }, start], model);
+        const stop = new AbortController();
+        await assert.rejects(ask(provider));
+        await assert.rejects(ask(provider, 'Hello', stop.signal, () => stop.abort()));
+        const outputTokens = name === 'anthropic' ? 7 : 6;
+        const usd = (2000 + 2000 + 8 * outputTokens) / 1e6;
+        assert.deepEqual(
+          eventsOf(log.all, 'spend').map((spend) => [spend.unfinished, spend.usage, spend.usd]),
+          ['failed', 'stopped'].map((why) => [why, { ...reported, outputTokens, estimated: true }, usd]),
+        );
+      });
+
+    it('takes the counts of a failed response as they are', async () => {
+      const { ask, total } = await books({ prices }, { model: 'openai/scripted' });
+      const response = { error: { code: 'server_error' }, usage: { ...openai, output_tokens: 1000 } };
+      await assert.rejects(
+        ask(await playing([{ events: [{ type: 'response.failed', response }] }], 'openai/scripted')),
+      );
+      assert.equal(costText(total()), '$0.012');
+    });
+
+    it("counts a call's arguments, which are streamed but not shown", async () => {
+      const { ask, total } = await books({ prices });
+      const tool_calls = [{ index: 0, function: { name: 'write', arguments: 'x'.repeat(6995) } }];
+      await assert.rejects(ask(await playing([{ events: [{ choices: [{ delta: { tool_calls } }] }] }])));
+      assert.equal(total().outputTokens, 2000);
+    });
+
+    it('leaves the counts in the ledger, for a process that is killed', async () => {
+      const { ask, home } = await books({ prices }, { model: 'anthropic/scripted' });
+      let held: unknown;
+      const look = () =>
+        void (held = [...new Ledger(home, dayOf(Date.now())).refresh().holds.values()][0]!.estimate.usd);
+      await ask(await playing([starts.anthropic!], 'anthropic/scripted'), 'Hello', undefined, look);
+      assert.equal(held, 0.004008);
+    });
+  });
+
+  it('reserves the fee of a web search, and the pages that it reads', async () => {
+    const model = 'anthropic/scripted';
+    const provider = await playing([{ text: 'a' }], model);
+    const request = { system: '', tools: [], messages: [user('a')], cacheKey: '', loadImage: () => Buffer.alloc(0) };
+    const options = { signal: new AbortController().signal, onRequest() {}, onDelta() {} };
+    const search = async (config: object) =>
+      (await books(config)).budget
+        .meter(provider, { model, purpose: 'search' })
+        .reply({ ...request, webSearches: 3 }, options);
+    const free = { [model]: { input: 0, output: 0 } };
+    await assert.rejects(search({ prices: free, limits: { turn: { usd: 0.029 } } }), LimitReached);
+    await assert.rejects(search({ prices, limits: { turn: { usd: 0.3 } } }), LimitReached);
+    await assert.rejects(search({ prices, limits: { turn: { tokens: 150_000 } } }), LimitReached);
+    await search({ prices, limits: { turn: { usd: 0.4 } } });
+    assert.equal(server.requests.length, 1);
   });
 
   it('estimates a broken or stopped attempt, and charges nothing for a refused one', async () => {

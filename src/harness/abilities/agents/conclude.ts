@@ -3,7 +3,7 @@ import { cutMiddle } from '../../../text/cut';
 import type { EventLog } from '../../log/event-log';
 import type { Ability } from '../../loop/ability';
 import { agentLabel, type AgentOutcome } from '../../protocol/agents';
-import { textOf } from '../../protocol/content';
+import { replyText } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import { counted, listed } from '../../protocol/wording';
 import { summarize } from '../../review/state';
@@ -43,7 +43,7 @@ export async function conclude(
     }
   };
   const last = child && ownEvents(child).findLast((event) => event.type === 'reply');
-  const said = cutMiddle(vetted(last ? textOf(last.content).trim() : '', 'message'), MAX_SUMMARY_BYTES);
+  const said = cutMiddle(vetted(replyText(last).trim(), 'message'), MAX_SUMMARY_BYTES);
   const merged = child && started.kind === 'writer' ? await merge(parts, started, child) : [];
   const pieces = new Set([ending.cause, said, ...merged.map((line) => vetted(line, 'merge'))]);
   const summary = [...pieces].filter(Boolean).join('\n\n');

@@ -1,5 +1,6 @@
 import type { UserConfig } from '../../config/schema';
 import { conversationFold } from '../../context/conversation';
+import { usersWords } from '../../context/kept';
 import { requireProgress } from '../../limits/progress';
 import { isStep } from '../../limits/tally';
 import type { EventLog } from '../../log/event-log';
@@ -11,6 +12,7 @@ import type { AgentKind } from '../../protocol/agents';
 import type { SessionParts } from '../../session/parts';
 import { instructionsAbility } from '../instructions/ability';
 import { skillsAbility } from '../instructions/skills/ability';
+import { approvedPlanText } from '../modes/plan';
 import { withOwnCopy, type SandboxAccess } from './own-copy';
 import { roleInstruction, roleModels, roleTools } from './role-outfit';
 import type { Role } from './roles';
@@ -54,7 +56,10 @@ export async function runChild(
   const tools = roleTools(parts, role, offered);
   const models = roleModels(parts, { settings, config }, role) ?? (() => parent.lineup('subagent'));
   const brief = { origin: 'Subagent', text: `${BRIEF} ${isWriter ? OWN : SHARED}` };
+  // A fork inherits the conversation, but not the events from which a compaction copies these.
+  const inherited = kind === 'fork' ? [usersWords(parent.log), approvedPlanText(parent.log)].join('\n\n').trim() : '';
   const abilities: Ability[] = [
+    { kept: () => inherited },
     { beforeStep: () => requireProgress(log) },
     { beforeStep: () => budget.beforeStep(log) },
     { beforeStep: (turn) => (isWriter ? noteEndedJobs(log, turn.workingSandbox()) : undefined) },

@@ -4,7 +4,7 @@ import type { Consents } from '../../guards/consent/consents';
 import type { EventLog } from '../../log/event-log';
 import type { Ability } from '../../loop/ability';
 import type { CommandOf } from '../../protocol/commands';
-import { openAgentQuestion } from '../../protocol/questions';
+import { ASK_USER, openAgentQuestion } from '../../protocol/questions';
 import { ToolRefusal, type Tool } from '../../tools/tool';
 
 const MAX_QUESTION_CHARACTERS = 2000;
@@ -16,7 +16,7 @@ const schema = z.strictObject({ question: z.string(), choices: z.array(z.string(
 /** The `ask_user` tool, if someone can answer. It shares the consents' queue: the user sees one question at a time. */
 export function asking(log: EventLog, consents: Consents): Ability {
   const tool: Tool<z.infer<typeof schema>> = {
-    name: 'ask_user',
+    name: ASK_USER,
     description: 'Ask the user what only they can decide, and wait.',
     schema,
     readOnly: true,
@@ -65,7 +65,8 @@ async function ask(
     log.append({ type: 'question_asked', ...question });
     const answer = await settled;
     withdrawQuestion(log);
-    signal.throwIfAborted();
+    // An answer that came just before Stop is still the call's result.
+    if (answer === undefined) signal.throwIfAborted();
     return answer;
   } finally {
     stopListening();

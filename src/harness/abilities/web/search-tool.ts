@@ -44,7 +44,9 @@ export const webSearch: Tool<z.infer<typeof schema>> = {
       webSearches: MAX_SEARCHES,
       maxOutputTokens: 8000,
     }).catch((error: unknown) => {
-      if (!(error instanceof Problem) || error.code === 'limit') throw error;
+      if (!(error instanceof Problem) || turn.signal.aborted) throw error;
+      if (error.code === 'limit')
+        throw new ToolRefusal("No search was made: it could pass the user's limit on cost or tokens.");
       throw new ToolRefusal(`The search failed. ${error.message}`);
     });
     const { found, errors } = resultsIn(content);

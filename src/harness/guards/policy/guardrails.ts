@@ -2,7 +2,7 @@ import { runInNewContext } from 'node:vm';
 import { Problem } from '../../../problem';
 import type { Ability } from '../../loop/ability';
 import type { TurnContext } from '../../loop/turn-context';
-import { textOf } from '../../protocol/content';
+import { replyText, textOf } from '../../protocol/content';
 import { isMainRequest } from '../../protocol/context';
 import type { Guardrail } from './config-keys';
 
@@ -22,11 +22,8 @@ export function guardrails(all: Guardrail[]): Ability {
   };
   const checkReply = ({ log }: TurnContext): void => {
     const last = log.branch.findLast(({ type }) => type === 'reply' || type === 'turn_started');
-    const blocks = last?.type === 'reply' ? last.content : [];
-    const rail = tripped(
-      'reply',
-      blocks.flatMap((block) => (block.type === 'text' ? [block.text] : [])),
-    );
+    const text = last?.type === 'reply' ? replyText(last) : '';
+    const rail = text === '' ? undefined : tripped('reply', [text]);
     if (rail) throw tripwire(rail);
   };
   return {
