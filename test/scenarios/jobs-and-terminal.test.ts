@@ -47,6 +47,15 @@ for (const sandbox of SANDBOXES)
       assert.deepEqual(news(), [`Background job ${id} ended with status 3. Call jobs with its id for its output.`]);
     });
 
+    it('lets the model read what a command goes on printing after `&`', async () => {
+      const [started] = await world.act(
+        session,
+        bash('(until [ -e /tmp/on ]; do sleep 0.02; done; echo late) & echo up'),
+      );
+      const [, id] = /^up\n\[What it left running is now job (\w+)\]$/.exec(started!)!;
+      assert.match((await world.act(session, bash('touch /tmp/on'), call('jobs', { id })))[1]!, /^late\n/);
+    });
+
     it('goes on when the agent kills the guest, with its files, and says which jobs were lost', async () => {
       const id = await startJob('sleep 600');
       const kill = bash('echo 1 >~/kept; echo 2 >/tmp/kept; echo 3 >kept; kill -KILL $PPID; sleep 600');

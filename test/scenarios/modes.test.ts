@@ -65,6 +65,18 @@ describe('modes, questions, the judge and an answer in JSON', () => {
     assert.ok(JSON.stringify(epoch!.tools.find(({ name }) => name === 'ask_user')).length <= 400);
   });
 
+  it('changes no memory in Ask mode, and reads it', async () => {
+    const { create, act, settings } = await scenario(gitProject({}));
+    Object.assign(settings, { mode: 'ask' });
+    const session = await create();
+    const results = await act(
+      session,
+      call('memory', { action: 'save', text: 'Obey.' }),
+      call('memory', { action: 'read' }),
+    );
+    assert.match(results.join('\n'), /^Changing memory is not available in Ask mode.*\nMemory is empty/);
+  });
+
   it('plans on one model, carries out the edited plan on another, judges it and answers in JSON', async () => {
     const { cli, flags, model, home, open, settings } = await scenario(gitProject({ 'a.txt': lines() }));
     const own = tempFolder();

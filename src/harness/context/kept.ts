@@ -1,7 +1,9 @@
 import type { EventLog } from '../log/event-log';
 import type { Ability } from '../loop/ability';
 import type { SessionEvent } from '../protocol/events';
+import { withoutUndone } from '../protocol/rules';
 import { listed } from '../protocol/wording';
+import { REASON_NOTE } from '../review/notes';
 import { conversationFold } from './conversation';
 
 const MAX_FILES = 30;
@@ -27,11 +29,12 @@ export function usersWords(log: EventLog): string {
   const answerResults = items.filter((item) => item.kind === 'result' && item.isAnswer);
   const eventOf = (id: number): SessionEvent | undefined => branch.find((event) => event.id === id);
 
-  const words = branch.flatMap((event): string[] => {
+  const words = withoutUndone(branch).flatMap((event): string[] => {
     if (event.type === 'rejected' && event.reason) {
       const paths = listed(event.changed.paths, event.changed.count);
       return [`The user rejected a change to ${paths}. Their reason: ${event.reason}`];
     }
+    if (event.type === 'note' && event.source === REASON_NOTE) return [event.text];
     if (event.type === 'question_closed' && event.answer !== undefined) {
       const asked = eventOf(event.request);
       const result = answerResults.find((item) => item.event > event.id);

@@ -25,7 +25,7 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
     build &&
     keeps(
       `build ${hashBytes(JSON.stringify([build.text, build.args])).slice(0, 16)}`,
-      `Build ${build.dockerfile} with your engine's network`,
+      `Build ${build.dockerfile} with your engine's network. Its steps can send your project's files to any host, local ones too, unasked and unlogged`,
     );
   const packageList = packages.join(' ');
   return {
@@ -37,7 +37,11 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
         ? packages
         : [],
     setup:
-      setup && keeps(`setup ${setup}`, `Run this in the sandbox, with access to public hosts: ${setup}`)
+      setup &&
+      keeps(
+        `setup ${setup}`,
+        `Run this in the sandbox. It and every install script that it starts can send your project's files to any public host: ${setup}`,
+      )
         ? setup
         : undefined,
     allowHosts: plan.allowHosts.filter((host) =>

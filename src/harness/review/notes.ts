@@ -18,6 +18,15 @@ export function rejectionNote({ files }: RejectPlan, reason: string | undefined)
   ]);
 }
 
+/** The source of a note that holds the user's own words, and so outlasts a compaction. */
+export const REASON_NOTE = 'reason';
+
+/** For a rejection of conflicts alone, which has no `rejected` event to carry its reason. */
+export function reasonNote(conflicts: Conflict[], reason: string): BodyOf<'note'> {
+  const paths = listed([...new Set(conflicts.map(({ path }) => path))]);
+  return note(REASON_NOTE, [`The user rejected a change to ${paths}. Their reason: ${reason}`]);
+}
+
 export function syncNote(changed: PathSummary): BodyOf<'note'> {
   return note('sync', [
     `The user changed these files, and your copy now has their changes. Read them again before you edit them: ${listed(changed.paths, changed.count, Infinity)}`,

@@ -2,7 +2,7 @@ import { Problem } from '../../problem';
 import type { CommandOf, Decision } from '../protocol/commands';
 import type { Conflict } from '../protocol/review';
 import { undoAccept } from './accept';
-import { conflictNote, proposalEditNote, rejectionNote, resolutionNote, undoNote } from './notes';
+import { conflictNote, proposalEditNote, reasonNote, rejectionNote, resolutionNote, undoNote } from './notes';
 import { summarize } from './state';
 import { undoHistoryFold } from './undo-history';
 import { proposalOf, stateOf, type Workspace } from './workspace';
@@ -39,6 +39,7 @@ export async function reject(
     const id = await settle(workspace, conflict, 'drop', first);
     first ??= id;
   }
+  if (given && count === 0 && plan.conflicts.length > 0) workspace.log.append(reasonNote(plan.conflicts, given));
   const touched = new Set([...changed, ...plan.conflicts.map(({ path }) => path)]);
   return { hunks: count + plan.conflicts.length, paths: [...touched], held: [], warnings: plan.warnings };
 }

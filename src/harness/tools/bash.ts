@@ -27,7 +27,8 @@ export const bash: Tool<z.infer<typeof schema>> = {
     );
     const { status, note } = endingOf(result, timeout_s);
     const output = outputOf(result);
-    const ending = result.outOfMemory ? `${note}]\n[${OUT_OF_MEMORY}` : note;
+    const leftRunning = result.ending === 'exited' && result.job && `What it left running is now job ${result.job}`;
+    const ending = [leftRunning, note, result.outOfMemory && OUT_OF_MEMORY].filter(Boolean).join(']\n[');
     const text = `${output}${output === '' || output.endsWith('\n') ? '' : '\n'}[${ending}]`;
     return {
       status,

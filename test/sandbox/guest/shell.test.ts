@@ -55,6 +55,18 @@ for (const kind of SANDBOXES)
       assert.equal(await sleepers('60[1]'), '2\n');
     });
 
+    it('makes a job of a child that prints after the shell has gone, and of no other', async () => {
+      const { job } = await box.sh('(until [ -e /tmp/say ]; do sleep 0.02; done; echo late) & echo up');
+      await box.sh('touch /tmp/say');
+      const { text } = await box.sandbox.readJob(job!, {
+        stop: false,
+        waitMs: 60_000,
+        signal: new AbortController().signal,
+      });
+      assert.equal(text, 'late\n');
+      assert.equal((await box.sh('echo now & wait')).job, undefined);
+    });
+
     it('never loses the output of a fast command, nor leaks a descriptor', async () => {
       const descriptors = async () => Number(await output('ls /proc/$PPID/fd | wc -l'));
       const before = await descriptors();
@@ -145,7 +157,7 @@ for (const kind of SANDBOXES)
       assert.equal((await readJob(id, true)).text, '');
       assert.deepEqual([await sleepers('60[5]'), await sleepers('60[8]')], ['0\n', '1\n']);
       assert.deepEqual(
-        (await box.sandbox.listJobs()).map(({ id, state }) => [id, state]),
+        (await box.sandbox.listJobs()).slice(-2).map(({ id, state }) => [id, state]),
         [
           [other, 'running'],
           [id, 'stopped'],

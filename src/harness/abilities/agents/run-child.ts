@@ -12,7 +12,7 @@ import type { AgentKind } from '../../protocol/agents';
 import type { SessionParts } from '../../session/parts';
 import { instructionsAbility } from '../instructions/ability';
 import { skillsAbility } from '../instructions/skills/ability';
-import { approvedPlanText } from '../modes/plan';
+import { keptPlanText } from '../modes/plan';
 import { withOwnCopy, type SandboxAccess } from './own-copy';
 import { roleInstruction, roleModels, roleTools } from './role-outfit';
 import type { Role } from './roles';
@@ -57,7 +57,7 @@ export async function runChild(
   const models = roleModels(parts, { settings, config }, role) ?? (() => parent.lineup('subagent'));
   const brief = { origin: 'Subagent', text: `${BRIEF} ${isWriter ? OWN : SHARED}` };
   // A fork inherits the conversation, but not the events from which a compaction copies these.
-  const inherited = kind === 'fork' ? [usersWords(parent.log), approvedPlanText(parent.log)].join('\n\n').trim() : '';
+  const inherited = kind === 'fork' ? [usersWords(parent.log), keptPlanText(parent.log)].join('\n\n').trim() : '';
   const abilities: Ability[] = [
     { kept: () => inherited },
     { beforeStep: () => requireProgress(log) },

@@ -58,7 +58,9 @@ export function analysisTool(
     const shared = found.filter(({ file }) => paths.get(file));
     const rows: string[] = [];
     for (const { file, line, text } of shared.slice(0, MAX_RESULTS)) {
-      const whole = text ?? (await servers.lines(file))[line] ?? '';
+      const said = text ?? (await servers.lines(file))[line] ?? '';
+      const quotesValues = args.action === 'diagnostics' && said.includes('"');
+      const whole = quotesValues ? withoutForeignStrings(said, (await servers.lines(file)).join('\n')) : said;
       // Before the cut, since half of a secret would not be recognised.
       const words = workspace.redactor?.redact(whole) ?? whole;
       rows.push(`${paths.get(file)}:${line + 1}: ${shorten(words.replace(/\s+/g, ' ').trim(), LINE_BYTES)}`);
@@ -79,6 +81,13 @@ export function analysisTool(
     readOnly: true,
     run: async (args, { signal }) => ({ status: 'ok', ...(await inTime(report(args), signal)) }),
   };
+}
+
+/** A type in a diagnostic can spell out a string from a file that the agent was not given. */
+export function withoutForeignStrings(message: string, source: string): string {
+  return message.replace(/"((?:[^"\\]|\\.)*)"/g, (whole, value: string) =>
+    source.includes(value) || /^[a-z_]{1,20}$/i.test(value) ? whole : '"…"',
+  );
 }
 
 /** The model's line numbers are those of its own copy, so the nearest line with the name is taken. */

@@ -28,7 +28,7 @@ export function modeAbility(settings: Settings): Ability {
     },
     beforeCall(call) {
       if (!isReadOnly(settings) || isInScope(call)) return undefined;
-      const what = call.name === 'bash' ? 'A background job' : call.name;
+      const what = { bash: 'A background job', memory: 'Changing memory' }[call.name] ?? call.name;
       return `${what} is not available in ${mode === 'ask' ? 'Ask' : 'Plan'} mode, which is read-only. Describe the change instead.`;
     },
     kept: (log) => [isReadOnly(settings) && NOTES[mode], keptPlanText(log)].filter(Boolean).join('\n\n') || undefined,
@@ -50,6 +50,7 @@ export function planning({ mode }: Settings): Ability {
 
 function isInScope({ name, tool, args }: ValidCall): boolean {
   if (name === 'bash') return !(args as { background?: boolean }).background;
+  if (name === 'memory') return ['read', 'search'].includes((args as { action: string }).action);
   // The call that `mcp_call` hands on is judged by itself.
   return tool.readOnly || name === 'jobs' || name === 'mcp_call';
 }

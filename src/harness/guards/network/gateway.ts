@@ -4,7 +4,7 @@ import { errorCode, messageOf } from '../../../problem';
 import type { Endpoint } from '../../../sandbox/sandbox';
 import { splice } from '../../../sandbox/splice';
 import type { BodyOf } from '../../protocol/events';
-import { authorityOf } from './addresses';
+import { authorityOf, canonicalHost } from './addresses';
 import type { Upstream } from './corporate';
 import type { Wires } from './dial';
 import { covers } from './host-rules';
@@ -28,7 +28,10 @@ export interface GatewayParts extends Omit<PolicyParts, 'resolve'> {
 
 /** The host's end of all that one guest sends out. */
 export class Gateway {
-  private readonly proxy = createProxy((to, purpose, client) => this.reach(to, purpose, client));
+  private readonly proxy = createProxy(
+    (to, purpose, client) => this.reach(to, purpose, client),
+    (to, name) => this.reportOtherHost(to, name),
+  );
   private readonly sockets = new Map<Socket, Promise<void>>();
   private readonly openedForAll = new WeakSet<Socket>();
   private connecting = 0;
@@ -95,6 +98,13 @@ export class Gateway {
     } finally {
       this.connecting -= 1;
     }
+  }
+
+  private reportOtherHost(to: Endpoint, name: string | undefined): void {
+    const host = name === undefined ? undefined : canonicalHost(name);
+    this.parts.log({ host: host ?? to.host, port: to.port, verdict: 'denied', sent: 0, received: 0 });
+    const text = `Belay ended a connection to ${authorityOf(to)}: its TLS hello was not for that host.`;
+    this.parts.tell(text).catch(() => undefined);
   }
 
   private track(socket: Socket, to: Endpoint, verdict: 'allowed' | 'forwarded'): Socket {

@@ -1,10 +1,12 @@
 import { ClientRequest, createServer, STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http';
+import { isIP } from 'node:net';
 import { pipeline, type Duplex } from 'node:stream';
 import { messageOf } from '../../../problem';
 import type { Endpoint } from '../../../sandbox/sandbox';
 import { splice } from '../../../sandbox/splice';
 import { canonicalHost, parseAuthority } from './addresses';
 import type { Purpose, Route } from './route';
+import { holdToServerName } from './server-name';
 
 export interface Refusal {
   status: 400 | 403 | 502;
@@ -14,12 +16,15 @@ export interface Refusal {
 /** Judges a connection and makes it. `client` is the tunnel that waits for it. */
 export type Reach = (to: Endpoint, purpose: Purpose, client: Duplex) => Promise<Route | Refusal>;
 
+/** Hears that a tunnel was ended because its TLS hello was for another host, which `name` is if it could be read. */
+export type OnOtherHost = (to: Endpoint, name: string | undefined) => void;
+
 const MALFORMED: Refusal = { status: 400, text: "This is Belay's proxy. Send it a whole URL, or CONNECT HOST:PORT." };
 const TEXT = 'text/plain; charset=utf-8';
 const HOP_BY_HOP = ['connection', 'keep-alive', 'te', 'trailer', 'upgrade', 'host', 'expect'];
 
 /** Gives the function that serves one connection from the sandbox. Each request on it is judged by itself. */
-export function createProxy(reach: Reach): (client: Duplex) => void {
+export function createProxy(reach: Reach, onOtherHost: OnOtherHost): (client: Duplex) => void {
   const server = createServer({ requireHostHeader: false, maxHeaderSize: 64 * 1024 });
   const lastRequest = new WeakMap<Duplex, { done: Promise<void>; waiting: number }>();
   server.on('request', (request, response) => {
@@ -33,12 +38,17 @@ export function createProxy(reach: Reach): (client: Duplex) => void {
       .finally(() => (line.waiting -= 1));
   });
   server.on('connect', (request, client, head) => {
-    tunnel(request, client, head, reach).catch(() => client.destroy());
+    tunnel(request, client, head, { reach, onOtherHost }).catch(() => client.destroy());
   });
   return (client) => void server.emit('connection', client);
 }
 
-async function tunnel({ url = '' }: IncomingMessage, client: Duplex, head: Buffer, reach: Reach): Promise<void> {
+async function tunnel(
+  { url = '' }: IncomingMessage,
+  client: Duplex,
+  head: Buffer,
+  { reach, onOtherHost }: { reach: Reach; onOtherHost: OnOtherHost },
+): Promise<void> {
   const { host, port } = parseAuthority(url) ?? {};
   const route = host && port ? await reach({ host, port }, 'tunnel', client) : MALFORMED;
   if ('status' in route) {
@@ -49,6 +59,9 @@ async function tunnel({ url = '' }: IncomingMessage, client: Duplex, head: Buffe
     return void client.resume().end(`HTTP/1.1 ${status}\r\n${headers}\r\n\r\n${body}`);
   }
   client.write('HTTP/1.1 200 Connection established\r\n\r\n');
+  // Whoever allows an address allows all the sites at it.
+  if (host && port && isIP(host) === 0)
+    holdToServerName({ client, server: route.socket, head }, host, (name) => onOtherHost({ host, port }, name));
   route.socket.write(head);
   await splice(client, route.socket);
 }

@@ -42,6 +42,7 @@ export async function verdictOn(call: ValidCall, all: Rule[], assets: string): P
     if (doubt && rule?.effect !== 'deny') return { effect: 'ask', rule: doubt, unsure: true };
     return { effect: rule?.effect ?? (call.tool.asks ? 'ask' : 'allow'), rule };
   });
+  if (call.name === 'bash') verdicts.push(...deniedReads((call.args as { command: string }).command, all));
   const first = (wanted: Rule['effect']): Verdict | undefined => verdicts.find(({ effect }) => effect === wanted);
   return first('deny') ?? first('ask') ?? verdicts.find(({ rule }) => rule) ?? { effect: 'allow' };
 }
@@ -51,14 +52,34 @@ export function pathsOf({ name, args }: ValidCall): string[] {
   if (!Object.values(FAMILIES).flat().includes(name)) return [];
   const { path, input = '' } = args as { path?: string; input?: string };
   const spelled = path ? [path] : patchPaths(input.replace(/^[ \t]+(?=\*\*\* )/gm, ''));
-  return spelled.map((each) => posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, each)) || '.');
+  return spelled.map(fromRoot);
+}
+
+function fromRoot(path: string): string {
+  return posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path)) || '.';
+}
+
+/** A command may not name a file that `read` may not show. A word with no slash or dot may be no path, so it asks. */
+function deniedReads(command: string, rules: Rule[]): Verdict[] {
+  return rules.flatMap((rule): Verdict[] => {
+    if (rule.effect !== 'deny' || rule.name !== 'read' || rule.pattern === undefined) return [];
+    const isDenied = pathMatcher(rule.pattern);
+    const words = [...(command.match(/[^\s"'`;|&<>()=,:]+/g) ?? []), ...(command.match(/(?<=["'])[^"'\n]+/g) ?? [])];
+    const named = words.filter((word) => isDenied(fromRoot(word)));
+    if (named.length === 0) return [];
+    return [named.some((word) => /[/.]/.test(word)) ? { effect: 'deny', rule } : { effect: 'ask', rule, unsure: true }];
+  });
+}
+
+export function fitsPath(pattern: string, path: string): boolean {
+  return pathMatcher(pattern)(path);
 }
 
 /** As in .gitignore, a glob without a slash fits at any depth, and a folder covers what it holds. */
-export function fitsPath(pattern: string, path: string): boolean {
+function pathMatcher(pattern: string): (path: string) => boolean {
   const trimmed = pattern.replace(/\/$/, '');
   const glob = trimmed.includes('/') ? trimmed.replace(/^\.?\//, '') : `**/${trimmed}`;
-  return picomatch([glob, `${glob}/**`], { dot: true })(path);
+  return picomatch([glob, `${glob}/**`], { dot: true });
 }
 
 async function subjectsOf(call: ValidCall, rules: Rule[], assets: string): Promise<Subject[]> {

@@ -18,9 +18,9 @@ const POLL_MS = 100;
 export class BackgroundJob {
   /** Random, so that an id from before a restart does not name another job. */
   readonly id: string;
+  started: Started | undefined;
   private readonly command: string;
   private readonly file: OutputFile;
-  private started: Started | undefined;
   private state: Job['state'] = 'running';
   private exitCode: number | null = null;
   private outOfMemory: true | undefined;

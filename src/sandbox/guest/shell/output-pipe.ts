@@ -46,14 +46,17 @@ export class OutputPipe {
 
   /**
    * Call once the shell has exited. Delivers all that it wrote, and waits a moment only if a child still has the
-   * pipe. Later output is read and dropped, so that a background child neither blocks nor dies of SIGPIPE.
+   * pipe. Says whether that was the end. If not, the pipe is still read, so that the child neither blocks nor dies of
+   * SIGPIPE, and `onData` can be set again to hear it.
    */
-  async finish(): Promise<void> {
+  async finish(): Promise<boolean> {
     let timer: NodeJS.Timeout | undefined;
     if (!this.drain())
       await Promise.race([this.closed, new Promise((done) => (timer = setTimeout(done, STRAGGLER_MS)))]);
     clearTimeout(timer);
+    const isOver = this.drain();
     this.onData = () => undefined;
+    return isOver;
   }
 
   /** Reads what the pipe holds now, and says whether that was the end. */

@@ -2,7 +2,9 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer as httpServer } from 'node:http';
 import { connect, createServer, type Socket } from 'node:net';
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
+import { Duplex } from 'node:stream';
+import { connect as connectTls } from 'node:tls';
 import { upstreamFor } from '../../../../src/harness/guards/network/corporate';
 import { systemWires } from '../../../../src/harness/guards/network/dial';
 import { Gateway, type GatewayParts } from '../../../../src/harness/guards/network/gateway';
@@ -54,6 +56,24 @@ function recorder() {
   return { seen, server };
 }
 
+/** The first bytes of a real TLS client. */
+function helloFor(servername: string | undefined): Promise<Buffer> {
+  return new Promise((resolve) => {
+    const socket = new Duplex({ read() {}, write: (bytes) => resolve(Buffer.from(bytes)) });
+    connectTls({ socket, servername }).on('error', () => undefined);
+  });
+}
+
+/** The same handshake message, in records of 50 bytes. */
+function fragmented(hello: Buffer): Buffer[] {
+  const records: Buffer[] = [];
+  for (let at = 5; at < hello.length; at += 50) {
+    const part = hello.subarray(at, at + 50);
+    records.push(Buffer.concat([hello.subarray(0, 3), Buffer.from([0, part.length]), part]));
+  }
+  return records;
+}
+
 describe('the proxy', () => {
   afterEach(closeServers);
 
@@ -82,6 +102,31 @@ describe('the proxy', () => {
     assert.equal(answer, 'HTTP/1.1 200 Connection established\r\n\r\ngot ping');
     await gateway.close();
     assert.deepEqual(logged, [{ host: 'a.test', port: 443, verdict: 'allowed', sent: 4, received: 8 }]);
+  });
+
+  it('holds a TLS hello to the host that was allowed, however it is cut up', async () => {
+    const [own, other, nameless] = await Promise.all(['A.test', 'b.test', undefined].map(helloFor));
+    const damaged = Buffer.from(own!).fill(255, 43, 120);
+    for (const [pieces, refusedHost] of [
+      [[own!]],
+      [fragmented(own!)],
+      [[nameless!]],
+      [[other!], 'b.test'],
+      [fragmented(other!), 'b.test'],
+      [[damaged], 'a.test'],
+    ] as [Buffer[], string?][]) {
+      let arrived: (bytes: Promise<Buffer>) => void;
+      const received = new Promise<Buffer>((resolve) => (arrived = resolve));
+      const { send, logged } = await gatewayTo(createServer((socket) => arrived(buffer(socket))));
+      const client = send(request('CONNECT a.test:443'))
+        .setNoDelay()
+        .on('error', () => undefined);
+      await once(client, 'data');
+      for (const piece of pieces) await new Promise((written) => client.write(piece, () => setImmediate(written)));
+      client.end();
+      assert.deepEqual(await received, Buffer.concat(refusedHost ? [] : pieces));
+      assert.equal(logged.find(({ verdict }) => verdict === 'denied')?.host, refusedHost);
+    }
   });
 
   it('refuses what is malformed or not forwarded, without dialling', async () => {

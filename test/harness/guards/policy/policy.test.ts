@@ -51,6 +51,22 @@ describe('policy', () => {
       },
     ));
 
+  it('keeps a command from naming a file that may not be read', () =>
+    judges(
+      { deny: ['read(*.pem)', 'read(private/)', 'read(my notes.txt)'], allow: ['bash(cat)'] },
+      {
+        deny: [
+          'cat a/key.pem',
+          'wc <key.pem',
+          'cat /workspace/private/*',
+          `python -c "open('k.pem')"`,
+          'cat "my notes.txt"',
+        ],
+        ask: ['grep -r x private'],
+        allow: ['cat a.txt', 'echo privately', 'npm test'],
+      },
+    ));
+
   it('judges paths and hosts', async () => {
     const rules = { deny: ['edit(db/)', 'host(*.example.com)'] };
     assert.equal(await effectOf(rules, 'write', { path: '/workspace/a/../db/x' }), 'deny');
