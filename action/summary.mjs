@@ -2,7 +2,7 @@ const MAX_BLOCK_CHARACTERS = 10_000;
 const HEADINGS = {
   done: 'Belay is done',
   limit: 'Belay reached a limit',
-  checks_failed: 'Belay ended with failing checks',
+  checks_failed: 'Belay ended with checks that fail or could not run',
   stopped: 'Belay was stopped',
   failed: 'Belay failed',
 };

@@ -1,6 +1,5 @@
 import { decodeText, UNKNOWN_ENCODING } from '../files/encoding';
 import { defaultHome } from '../harness/log/home';
-import { proposalFails } from '../harness/protocol/checks';
 import type { CommandOf, CommandResults } from '../harness/protocol/commands';
 import type { Session } from '../harness/session/api';
 import { Problem, toProblem } from '../problem';
@@ -19,7 +18,7 @@ export const TURN_FLAGS = {
   ...SETTING_FLAGS,
   'trust-project': { help: 'Agree, for this run, to the setup, services, hosts and files that the project asks for' },
   preview: { value: 'PORT', multiple: true, help: 'Reach this port of the sandbox on localhost while the turn runs' },
-  accept: { help: 'If the turn ends as done, accept all changes except those to flagged files' },
+  accept: { help: 'If the turn ends as done, accept all but flagged files, if just that passes the checks' },
   'output-schema': { value: 'FILE', help: 'End in JSON that fits this JSON Schema, alone on stdout' },
   json: { help: "Print the session's events as JSON Lines, and nothing else, on stdout" },
 } satisfies Flags;
@@ -51,12 +50,8 @@ export async function runTurn(
     if (last?.type === 'answered' && !json) terminal.print(last.json);
     if (ending.problem) terminal.problem(ending.problem);
     let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
-    if (accept && status === EXIT.done && proposalFails(session.events)) status = EXIT.checks;
-    const review = accept && status === EXIT.done ? await session.review() : undefined;
-    if (review && review.files.length + review.conflicts.length > 0) {
-      const decision = await session.execute({ type: 'accept', bulk: true });
-      status = reportDecision('Accepted', decision, terminal, { quiet: true });
-    }
+    if (accept && status === EXIT.done)
+      status = await acceptAutomatically(session, trustProject, interrupted, terminal);
     if (!json) await reportSummary(session, ending, terminal);
     return status;
   } finally {
@@ -64,6 +59,26 @@ export async function runTurn(
     stopPrompting();
     stopAsking();
     stopImages?.();
+  }
+}
+
+/** Resolves to the exit status. The session decides whether the work may be accepted. */
+async function acceptAutomatically(
+  session: Session,
+  trustProject: boolean | undefined,
+  interrupted: AbortSignal,
+  terminal: Terminal,
+): Promise<number> {
+  const { files, conflicts } = await session.review();
+  if (files.length + conflicts.length === 0) return EXIT.done;
+  try {
+    const decision = await session.execute({ type: 'auto_accept', trustProject });
+    return reportDecision('Accepted', decision, terminal, { quiet: true });
+  } catch (error) {
+    if (interrupted.aborted) return EXIT.interrupted;
+    const problem = toProblem(error);
+    terminal.problem(problem);
+    return exitStatusOf(problem.code);
   }
 }
 

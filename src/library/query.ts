@@ -93,7 +93,7 @@ async function runTurn(
     const stop = signal ? AbortSignal.any([signal, left]) : left;
     const send = { type: 'send', text: task, settings, trustProject, task: { mode: chosen.mode } } as const;
     const ending = await sendUntil(session, send, stop);
-    return await resultOf(harness, session, ending, from);
+    return await resultOf(harness, session, ending, { from, trustProject });
   } finally {
     await session.close();
   }

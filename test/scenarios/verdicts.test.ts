@@ -189,9 +189,9 @@ describe('a verdict', function () {
       (await session.execute({ type: 'check', checks })).results.map(({ output }) => output);
     const litter =
       'mkdir -p dist ~/.cache node_modules/b; touch dist/a ~/.npmrc ~/.cache/kept node_modules/b/b new; echo b >a';
-    assert.deepEqual(await check(`${litter}; setsid sleep 600 &>/dev/null &`, 'cat a; ls new'), ['', 'a\nnew']);
+    assert.deepEqual(await check(`${litter}; setsid tail -f a &>/dev/null &`, 'cat a; ls new'), ['', 'a\nnew']);
     const look =
-      'ls -d dist ~/.npmrc ~/.cache/* node_modules/* new 2>/dev/null; cat node_modules/a/index; cat /proc/*/comm | grep sleep; true';
+      'ls -d dist ~/.npmrc ~/.cache/* node_modules/* new 2>/dev/null; cat node_modules/a/index; cat /proc/*/comm | grep tail; true';
     assert.deepEqual(await check(look), ['/home/belay/.cache/kept\nnode_modules/a\ngood']);
     await check('echo evil >node_modules/a/index');
     assert.deepEqual(await check(look), ['node_modules/a\ngood']);

@@ -143,8 +143,3 @@ export function runRemarks(run: CheckRun): string[] {
 export function runLines(run: CheckRun): string[] {
   return [...run.results.map(resultLine), ...runRemarks(run)];
 }
-
-export function proposalFails(events: readonly SessionEvent[]): boolean {
-  const run = events.findLast((event) => event.type === 'checked' && event.scope === 'proposal');
-  return run?.type === 'checked' && verdictOf(run) !== 'passed';
-}
