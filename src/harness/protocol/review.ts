@@ -92,6 +92,8 @@ export interface Review {
   skipped: Skipped[];
   /** In the sandbox, but never offered for review. */
   undelivered: Skipped[];
+  /** A command was cut off before its checkpoint, so the sandbox may hold changes that the next turn will find. */
+  unsavedWork?: true;
   /** Set while sync and accept are paused because the folder is on another branch than the session. */
   branchSwitch?: { from: string; to: string };
   /** Accepts that can be undone, newest first. `id` is that of the `accepted` event. */

@@ -77,7 +77,7 @@ async function merge(parts: SessionParts, started: Started, child: EventLog): Pr
   const { log, worker } = workspace;
   const { step, callId } = started;
   const base = child.all.find((event) => event.type === 'synced')?.proposed;
-  const { proposed: loser, undelivered, unscannedCall } = stateOf({ log: child });
+  const { proposed: loser, undelivered, movedTo, unscannedCall } = stateOf({ log: child });
   const paths = undelivered.map(({ path }) => path);
   const lines = paths.length > 0 ? [`Left behind in its copy, as ignored or withheld: ${listed(paths)}`] : [];
   if (unscannedCall) lines.push('What its last call changed was never saved.');
@@ -90,6 +90,10 @@ async function merge(parts: SessionParts, started: Started, child: EventLog): Pr
   return parts.commands.run(async () => {
     const winner = stateOf(workspace).proposed;
     const { tree, conflicts, changed } = await worker.run('mergeTrees', { base, winner, loser });
+    const moved = changed.flatMap((from) => {
+      const to = movedTo.get(from);
+      return to === undefined ? [] : [{ from, to }];
+    });
     log.append({
       type: 'checkpoint',
       step,
@@ -97,6 +101,7 @@ async function merge(parts: SessionParts, started: Started, child: EventLog): Pr
       proposed: tree,
       mirror: stateOf(workspace).mirror,
       changed: summarize(changed),
+      moved: moved.length > 0 ? moved : undefined,
       conflicts: conflicts.length > 0 ? conflicts : undefined,
     });
     if (changed.length > 0) lines.unshift(`Merged into your copy: ${listed(changed, changed.length, 20)}`);
