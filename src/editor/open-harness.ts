@@ -9,6 +9,7 @@ import { allBackends } from '../sandbox/backends';
 import { languageServers } from './analysis';
 import { proxySetting } from './palette/ports';
 import { reportWarning } from './report';
+import { readLimits } from './setup/settings';
 
 /** Most of Belay's code comes with this file, so it is imported only on first use. */
 export function openHarness(assets: string, keys: KeySource): Harness {
@@ -28,6 +29,7 @@ export function openHarness(assets: string, keys: KeySource): Harness {
     canAsk: true,
     isTrusted: () => vscode.workspace.isTrusted,
     proxy: proxySetting,
+    limits: readLimits,
     warn: reportWarning,
     languageServers,
   });

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Locator } from 'playwright-core';
 import { belay } from '../support/cli';
@@ -7,7 +7,7 @@ import { git, writeFiles } from '../support/folders';
 import { png } from '../support/images';
 import { bash, call, gate } from '../support/scenario';
 import type { Step } from '../support/scripted-model';
-import { diffLine, lenses, openFile, say } from './actions';
+import { diffLine, lenses, openFile, pick, say } from './actions';
 import { sharedWindow } from './shared-window';
 
 describe('what the user said or chose, in the editor', () => {
@@ -182,6 +182,61 @@ describe('what the user said or chose, in the editor', () => {
     await turn('Add three more', prepend(3));
     await turn(() => button('Send to Agent').click());
     assert.match(lastSent(), /twins\.txt:8\n> same\nThe second one/);
+  });
+
+  it('holds today’s limits in a session that is reopened, forked or running, and keeps its model', async () => {
+    const { editor, env, model } = window;
+    const cli = (...args: string[]) => belay(args, { cwd: window.root, env });
+    const steps = (count: number) =>
+      Array.from({ length: count }, (_, at) => bash(`echo ${model.requests.length} ${at}`));
+    const pause = (text: string) => panel().getByRole('alert').filter({ hasText: text }).waitFor();
+    /** The meter shows the limit on money, which tells when the editor has read its settings. */
+    async function setLimits(maxDailyCost: number | undefined, maxSteps: number | undefined): Promise<void> {
+      editor.setSettings({ 'belay.maxDailyCost': maxDailyCost, 'belay.maxSteps': maxSteps });
+      const budget = maxDailyCost ? `[title*="of $${maxDailyCost}.00 today"]` : ':not([title*="today"])';
+      await panel().locator(`.meter${budget}`).waitFor();
+    }
+    // One reply of the dear model costs over a dollar.
+    writeFiles(env.BELAY_HOME, {
+      'config.json': JSON.stringify({
+        prices: { 'compat/own': { input: 0, output: 0 }, 'compat/dear': { input: 20_000, output: 0 } },
+      }),
+    });
+    try {
+      await turn('Start');
+      await newSession();
+      await cli('resume', 'last', 'Spend', '--model', 'compat/dear');
+      await cli('resume', 'last', 'Go on', '--model', 'compat/own');
+      await cli('rename', 'last', 'The old one');
+      await editor.runCommand('Belay: Open Session');
+      await pick(editor, 'The old one');
+
+      await setLimits(900, 2);
+      window.script.push(...steps(2));
+      await say(editor, 'Work');
+      await pause('2 steps for one turn');
+
+      await setLimits(undefined, undefined);
+      await turn('Work on', ...steps(3));
+      assert.equal(model.requests.at(-1)!.body.model, 'own');
+
+      await panel().locator('.answer').last().hover();
+      await button(/^Fork from step/)
+        .last()
+        .click();
+      await panel().getByText('Forked here').waitFor();
+      await turn('In the fork');
+      const before = model.requests.length;
+      window.script.push(async () => (await setLimits(1, undefined), bash('true')));
+      await say(editor, 'Work again');
+      await pause('$1.00 for today');
+      assert.equal(model.requests.length, before + 1);
+      await setLimits(800, undefined);
+      await turn('Raised');
+    } finally {
+      await setLimits(undefined, undefined);
+      rmSync(join(env.BELAY_HOME, 'config.json'));
+    }
   });
 
   it('has all that a consent grants in view above Allow', async () => {

@@ -80,6 +80,38 @@ describe('what the user said or chose, in a terminal', () => {
     );
   });
 
+  it('holds the limits of config.json as they are now: during a turn, on resume, and for a program', async () => {
+    const { cli, create, home, model, settings } = await scenario(gitProject({ a: 'a\n' }));
+    const prices = { 'compat/scripted': { input: 1, output: 1 } };
+    const setLimits = (limits: object) => writeFiles(home, { 'config.json': JSON.stringify({ prices, limits }) });
+    const read = call('read', { path: 'a' });
+    const session = await create();
+    const send = async (maxDailyCost: number) =>
+      (
+        await session.execute({
+          type: 'send',
+          text: 'Go.',
+          settings: { ...settings, maxSteps: undefined, maxDailyCost },
+        })
+      ).problem?.message;
+
+    setLimits({ turn: { steps: 1 } });
+    model.push(
+      () => (setLimits({ turn: { steps: 9 } }), read),
+      () => (writeFiles(home, { 'config.json': '{ "limits": { "tu' }), read),
+      () => (setLimits({ turn: { steps: 3 } }), read),
+    );
+    assert.match((await send(100))!, /3 steps for one turn/);
+    setLimits({ day: { usd: 0.0001 } });
+    assert.match((await send(100))!, /for today/);
+    assert.equal((await cli('resume', 'last')).status, 3);
+    setLimits({});
+    assert.match((await send(0.0001))!, /for today/);
+    assert.equal(model.requests.length, 3);
+    model.push(say('Done.'));
+    assert.equal((await cli('resume', 'last')).status, 0);
+  });
+
   it('shows a long consent a screen at a time, and takes no yes before its end', async () => {
     const allowHosts = Array.from({ length: 50 }, (_, at) => `host-${at}.invalid`);
     const { root, env, flags, open } = await scenario(

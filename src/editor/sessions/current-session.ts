@@ -168,7 +168,6 @@ export class CurrentSession implements vscode.Disposable {
     for (const name of LIMIT_SETTINGS) if (name === 'maxDailyCost' || limits[name]) delete settings[name];
     return {
       ...settings,
-      ...limits,
       mode: this.ownMode,
       agent: this.role,
       encoding: editorEncoding(),

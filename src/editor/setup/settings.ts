@@ -49,13 +49,11 @@ export function editorEncoding(file?: vscode.Uri): string | undefined {
   return chosen.find((name): name is string => typeof name === 'string' && /^(?!utf8)./.test(name));
 }
 
+/** Only those that are set. */
 export function readLimits(): LimitSettings {
-  return checked(settingsSchema.partial(), {
-    maxSteps: explicitValue('maxSteps'),
-    maxTime: settingValue('maxTime'),
-    maxCost: settingValue('maxCost'),
-    maxDailyCost: settingValue('maxDailyCost'),
-  });
+  const names = ['maxSteps', 'maxTime', 'maxCost', 'maxDailyCost'] as const;
+  const set = names.map((name) => [name, explicitValue(name)]).filter(([, value]) => value !== undefined);
+  return checked(settingsSchema.partial(), Object.fromEntries(set));
 }
 
 /** For a setting whose default in the manifest must not outrank config.json. */
@@ -63,7 +61,7 @@ function explicitValue(name: keyof Settings): unknown {
   return vscode.workspace.getConfiguration('belay').inspect(name)?.globalValue ?? undefined;
 }
 
-function checked<Value>(schema: z.ZodType<Value>, values: object): Value {
+function checked<Value>(schema: z.ZodType<Value>, values: unknown): Value {
   const parsed = schema.safeParse(values);
   if (parsed.success) return parsed.data;
   const name = String(parsed.error.issues[0]?.path[0]);

@@ -24,7 +24,7 @@ export class Accounts {
     private readonly home: string,
     private readonly sessionId: string,
     private readonly log: EventLog,
-    private readonly caps: Cap[],
+    private readonly caps: () => Cap[],
   ) {
     this.ledger = new Ledger(home, dayOf(Date.now()));
     this.timeBookedAt = Date.now();
@@ -40,7 +40,7 @@ export class Accounts {
       session: { ...session, used: add({ ...session.used }, running), held },
       day: { ...this.ledger.tally, used: nothing(), held: nothing() },
     };
-    if (this.caps.some(({ scope }) => scope === 'day')) {
+    if (this.caps().some(({ scope }) => scope === 'day')) {
       const { tally, holds } = this.today().refresh();
       const { day } = scopes;
       day.extended = tally.extended;
@@ -50,7 +50,7 @@ export class Accounts {
         else add(day.used, amountsOf(hold.estimate));
       }
     }
-    return this.caps.map((cap) => {
+    return this.caps().map((cap) => {
       const { extended, used, held } = scopes[cap.scope];
       const { measure } = cap;
       return { ...cap, limit: cap.amount + extended[measure], used: used[measure], held: held[measure] };

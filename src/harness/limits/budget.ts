@@ -7,11 +7,10 @@ import { storePaths } from '../log/home';
 import { priceOf, usdOf, type Price } from '../models/prices';
 import { BYTES_PER_TOKEN, promptSize } from '../models/prompt-size';
 import type { Usage } from '../protocol/content';
-import type { Settings } from '../protocol/settings';
 import type { Spend } from '../protocol/spend';
 import type { ModelRequest, Provider, Reply, ReplyOptions } from '../providers/provider';
 import { Accounts } from './accounts';
-import { capsOf, type Cap } from './caps';
+import type { Cap } from './caps';
 import { leastOf, passedBy, shrunk, worstCase, type Demand } from './fit';
 import type { Hold } from './ledger';
 import { LimitReached, nearingNote } from './reached';
@@ -35,19 +34,25 @@ export interface BudgetParts {
   home: string;
   sessionId: string;
   log: EventLog;
-  settings: Settings;
-  config: Pick<UserConfig, 'limits' | 'prices'>;
+  config: Pick<UserConfig, 'prices'>;
+  /** The limits as they are now. The user may change one while a turn runs. */
+  readCaps(): Promise<Cap[]>;
 }
 
 /** What one turn may use. All that the turn asks of any model goes through `meter`, at the same time or not. */
 export class Budget {
-  private readonly caps: Cap[];
   private readonly accounts: Accounts;
   private lastNeed = { tokens: 0, usd: 0 };
 
-  constructor(private readonly parts: BudgetParts) {
-    this.caps = capsOf(parts.settings, parts.config.limits);
-    this.accounts = new Accounts(parts.home, parts.sessionId, parts.log, this.caps);
+  static async open(parts: BudgetParts): Promise<Budget> {
+    return new Budget(parts, await parts.readCaps());
+  }
+
+  private constructor(
+    private readonly parts: BudgetParts,
+    private caps: Cap[],
+  ) {
+    this.accounts = new Accounts(parts.home, parts.sessionId, parts.log, () => this.caps);
   }
 
   /** Each attempt of the result is reserved, sent and logged. It throws a `limit` Problem rather than overspend. */
@@ -59,7 +64,8 @@ export class Budget {
   }
 
   /** Throws when no step is left. Otherwise, once in a turn, tells the model of `log` that a limit is near. */
-  beforeStep(log: EventLog): void {
+  async beforeStep(log: EventLog): Promise<void> {
+    await this.refreshCaps();
     const standings = this.accounts.standings();
     const passed = passedBy(standings, { steps: 1, tokens: 0, usd: 0 }, false);
     if (passed) throw new LimitReached(passed, 1);
@@ -78,6 +84,7 @@ export class Budget {
     let timer: NodeJS.Timeout | undefined;
     const tick = (): void => {
       try {
+        void this.refreshCaps();
         this.accounts.bookTime(CLOCK_MS);
         const clocks = this.accounts.standings().filter(({ measure }) => measure === 'seconds');
         const passed = clocks.find(({ limit, used }) => used >= limit);
@@ -98,8 +105,14 @@ export class Budget {
     }
   }
 
+  /** Settings that are half typed must not end the turn, so the last good limits hold. The next turn reports them. */
+  private async refreshCaps(): Promise<void> {
+    this.caps = await this.parts.readCaps().catch(() => this.caps);
+  }
+
   private async attempt(provider: Provider, use: Use, request: ModelRequest, options: ReplyOptions): Promise<Reply> {
     const { signal } = options;
+    await this.refreshCaps();
     const price = this.priceFor(use.model);
     const size = promptSize(request, use.model, this.parts.log.all);
     const spendOf = (usage: Usage): Spend => ({ ...use, usage, ...(price && { usd: usdOf(usage, price) }) });

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { MEASURES, SCOPES, type Amounts, type Measure, type Scope } from '../protocol/limits';
-import { DEFAULT_MAX_STEPS, type Settings } from '../protocol/settings';
+import { DEFAULT_MAX_STEPS, type LimitSettings } from '../protocol/settings';
 
 const amounts = z
   .strictObject({
@@ -25,7 +25,10 @@ export interface Cap {
   amount: number;
 }
 
-export function capsOf(settings: Settings, limits: Limits): Cap[] {
+/** The editor's limits outrank the session's, which outrank the config's. A day is no session's own to lengthen. */
+export function capsOf(session: LimitSettings, limits: Limits, editor: LimitSettings = {}): Cap[] {
+  const maxDailyCost = session.maxDailyCost && Math.min(session.maxDailyCost, limits.day.usd ?? Infinity);
+  const settings = { ...session, maxDailyCost, ...editor };
   const chosen: Record<Scope, Partial<Amounts>> = {
     turn: { steps: settings.maxSteps, tokens: settings.maxTokens, seconds: settings.maxTime, usd: settings.maxCost },
     session: {},

@@ -33,7 +33,10 @@ export const commandSchema = z.discriminatedUnion('type', [
     settings: settingsSchema.optional(),
     /** For this turn alone, agrees to all that the project's files ask for. */
     trustProject: z.boolean().optional(),
-    /** For this turn alone. The session's own mode returns when it ends, unless that is at a limit. */
+    /**
+     * For this turn alone: the session's own mode returns when it ends. Without text or a mode here, a turn in Ask or
+     * Plan that did not finish goes on in that mode.
+     */
     task: z.object({ mode: settingsSchema.shape.mode, tools: z.boolean().optional() }).optional(),
   }),
   /** `plan` is the id of the newest `plan_proposed` event. */

@@ -22,7 +22,7 @@ import type { Inspection } from '../protocol/inspection';
 import type { ReplayReport } from '../protocol/replay';
 import type { Review, Version } from '../protocol/review';
 import type { RuleSummary, RulesReport } from '../protocol/rules';
-import type { Settings } from '../protocol/settings';
+import type { LimitSettings, Settings } from '../protocol/settings';
 import type { StepDiff } from '../protocol/step-diff';
 import type { Timeline } from '../protocol/timeline';
 import type { SessionUpdate } from '../protocol/updates';
@@ -50,6 +50,8 @@ export interface HarnessOptions {
   userHome?: string;
   /** The front end's own proxy setting, read for each connection that the sandbox makes. */
   proxy?: () => ProxySetting;
+  /** The front end's own limits, read before each request. They hold in every session, and none stores them. */
+  limits?: () => LimitSettings;
   /** Shows a fault that belongs to no command, such as spans that were lost. By default, `process.emitWarning`. */
   warn?: (text: string) => void;
   /** The front end's own MCP servers. They count as the user's, whose config wins where a name is in both. */

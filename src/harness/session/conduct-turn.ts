@@ -58,8 +58,7 @@ export async function conductTurn(parts: SessionParts, given: TurnRequest): Prom
   while (failure === undefined && hasUnheardMessage(log.branch.slice(request.compact ? begunAt : 0)))
     failure = await workAndSettle(parts, { ...request, compact: undefined, task: undefined });
   const ending = { ...endingOf(failure, stop, parts.workspace), ...leftOpen(log) };
-  if (mode !== given.settings.mode && ending.outcome !== 'limit')
-    log.append({ type: 'settings', settings: given.settings });
+  if (mode !== given.settings.mode) log.append({ type: 'settings', settings: given.settings });
   log.append(ending);
   return ending;
 }
@@ -75,7 +74,13 @@ async function workAndSettle(parts: SessionParts, request: TurnRequest): Promise
   try {
     const { home, log } = parts.workspace;
     const config = await loadUserConfig(home);
-    const budget = new Budget({ home, log, config, sessionId: parts.sessionId, settings: request.settings });
+    const budget = await Budget.open({
+      home,
+      log,
+      config,
+      sessionId: parts.sessionId,
+      readCaps: () => parts.readCaps(request.settings),
+    });
     const job = request.compact ? compactOnly : request.task?.tools === false ? answerWithoutTools : work;
     await budget.timed(timeUp, () => job(parts, { ...request, stop }, config, budget));
   } catch (error) {

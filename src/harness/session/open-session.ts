@@ -14,7 +14,6 @@ import { findPoint } from '../history/point';
 import { branchAt } from '../history/rewind';
 import { inspect } from '../trace/inspect/inspect';
 import { judgeOnDemand } from '../abilities/judge/ability';
-import { capsOf } from '../limits/caps';
 import { readGauges } from '../limits/gauges';
 import { extendLimit } from '../limits/reached';
 import type { EventLog } from '../log/event-log';
@@ -158,9 +157,7 @@ export class OpenSession implements Session {
   }
 
   async gauges(): Promise<Gauges> {
-    const { home } = this.parts.workspace;
-    const { limits } = await loadUserConfig(home);
-    return readGauges(home, this.stored.log, capsOf(this.settings, limits));
+    return readGauges(this.parts.workspace.home, this.stored.log, await this.parts.readCaps(this.settings));
   }
 
   async content(version: Version): Promise<Buffer> {

@@ -2,6 +2,7 @@ import { Queue } from '../../async/queue';
 import type { LanguageServers } from '../abilities/analysis/language-servers';
 import { SessionServers } from '../abilities/mcp/session-servers';
 import { fileVault } from '../abilities/mcp/vault';
+import { loadUserConfig } from '../config/load';
 import { WorkingCopy } from '../copy/working-copy';
 import { Environment } from '../environment/environment';
 import { Consents } from '../guards/consent/consents';
@@ -9,10 +10,12 @@ import { redactEvent, redactingScreen } from '../guards/redaction/outlets';
 import { Secrets } from '../guards/redaction/secrets';
 import { IdleStop } from '../housekeeping/idle';
 import { claiming } from '../housekeeping/owners';
+import { capsOf, type Cap } from '../limits/caps';
 import type { BlobStore } from '../log/blobs';
 import { storePaths } from '../log/home';
 import type { Models } from '../models/models';
 import type { Envelope, EventBody } from '../protocol/events';
+import type { Settings } from '../protocol/settings';
 import type { Progress, SessionUpdate } from '../protocol/updates';
 import { changesReview } from '../review/state';
 import { ReviewWorker } from '../review/worker/client';
@@ -44,6 +47,8 @@ export interface SessionParts {
   mcp: SessionServers;
   telemetry: Telemetry;
   commands: Queue;
+  /** The limits that hold at this moment for a turn with these settings. */
+  readCaps(settings: Settings): Promise<Cap[]>;
   show(update: SessionUpdate): void;
 }
 
@@ -113,6 +118,7 @@ export function assembleParts(
     mcp: new SessionServers({ env, vault: keys.vault ?? fileVault(home) }, options.mcpServers),
     telemetry: new Telemetry(options, stored, redactor),
     commands,
+    readCaps: async (settings) => capsOf(settings, (await loadUserConfig(home)).limits, options.limits?.()),
     show,
   };
 }

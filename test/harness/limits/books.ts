@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { userConfigSchema } from '../../../src/harness/config/schema';
 import { Budget } from '../../../src/harness/limits/budget';
+import { capsOf } from '../../../src/harness/limits/caps';
 import { BlobStore } from '../../../src/harness/log/blobs';
 import { EventLog } from '../../../src/harness/log/event-log';
 import { storePaths } from '../../../src/harness/log/home';
@@ -23,8 +24,14 @@ export function newLog(home = tempFolder()): EventLog {
 export async function books(config: object, { home = tempFolder(), sessionId = 'a', model = 'compat/scripted' } = {}) {
   await acquireLease(storePaths.lease(home, sessionId), 0);
   const log = newLog(home);
-  const open = () => new Budget({ home, sessionId, log, settings: { model }, config: userConfigSchema.parse(config) });
-  const budget = open();
+  const { limits, prices } = userConfigSchema.parse(config);
+  const budget = await Budget.open({
+    home,
+    sessionId,
+    log,
+    config: { prices },
+    readCaps: async () => capsOf({}, limits),
+  });
   const ask = (provider: Provider, text = 'Hello', signal = new AbortController().signal, onDelta = () => {}) =>
     budget.meter(provider, { model, purpose: 'main' }).reply(
       {

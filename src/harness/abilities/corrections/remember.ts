@@ -37,7 +37,7 @@ export async function remember(
     const [config] = await Promise.all([loadUserConfig(home), parts.secrets.learn()]);
     const correction = await readCorrection(workspace, command);
     parts.show({ type: 'progress', progress: { label: 'Drafting a rule' } });
-    const budget = new Budget({ home, log, config, sessionId, settings });
+    const budget = await Budget.open({ home, log, config, sessionId, readCaps: () => parts.readCaps(settings) });
     const turn = { sessionId, lineup: parts.models.lineup(settings, config), budget, log, blobs, signal };
     const trial = { settings, signal, trustProject: command.trustProject };
     const bench: Bench = { worker, tryCommand: (line, files) => tryCommand(parts, trial, line, files) };

@@ -32,7 +32,7 @@ export async function judgeOnDemand(parts: SessionParts, settings: Settings, sig
   const { workspace, sessionId, blobs } = parts;
   const { home, log } = workspace;
   const [config] = await Promise.all([loadUserConfig(home), parts.secrets.learn()]);
-  const budget = new Budget({ home, log, config, sessionId, settings });
+  const budget = await Budget.open({ home, log, config, sessionId, readCaps: () => parts.readCaps(settings) });
   const lineup = parts.models.lineup(settings, config);
   const judgement = await judge({ sessionId, lineup, budget, log, blobs, signal }, workspace);
   if (!judgement) throw new Problem('usage', 'There are no pending changes to judge.', 'Give the agent a task first.');
