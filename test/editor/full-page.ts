@@ -74,12 +74,15 @@ const review = reviewOf(3, {
   undelivered: [{ path: 'debug.log', reason: 'It is ignored.' }],
 });
 
+const run = events.find((event) => event.type === 'checked')!;
+const checks = { verdict: 'failed' as const, checks: [{ run, isStale: false }] };
+
 /** Every kind of item, and every section of the dock. */
 export const fullPage: HostMessage[] = [
   { type: 'status', status: fullStatus },
   { type: 'session', sessionId: 's', damage: ['Line 9 is not an event.'], events, hasEarlier: true },
   { type: 'updates', updates: [{ type: 'ports', ports: [3000] }] },
-  { type: 'changes', changes: panelChanges(review, 1) },
+  { type: 'changes', changes: panelChanges(review, 1), checks },
   { type: 'comments', count: 2 },
 ];
 

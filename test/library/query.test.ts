@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
-import { readdirSync } from 'node:fs';
+import { readdirSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type * as Library from '../../src/library/main';
-import { gitProject, snapshotFolder, tempFolder } from '../support/folders';
+import { gitProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';
 import { builtAssets } from '../support/sandbox';
 import { bash, endScenarios, say, scenario } from '../support/scenario';
 
@@ -18,6 +18,18 @@ describe('the library', () => {
 
   it('exports these names and no other', () => {
     assert.deepEqual(Object.keys(library).sort(), ['Problem', 'createHarness', 'query']);
+  });
+
+  it('gives the verdict, and accepts automatically only what the checks prove', async () => {
+    const root = gitProject({ 'a.txt': 'a\n' });
+    const { env, settings, read } = await scenario(root, { script: [bash('echo A > a.txt'), say('Done.')] });
+    const result = await query({ task: 'Shout.', cwd: root, env, ...settings, checks: ['grep A a.txt && [ ! -e b ]'] })
+      .result;
+    assert.equal(result.verdict, 'passed');
+    writeFiles(root, { b: '' });
+    await assert.rejects(result.autoAccept(), { code: 'checks_failed' });
+    rmSync(join(root, 'b'));
+    assert.deepEqual([read('a.txt'), (await result.autoAccept()).paths, read('a.txt')], ['a\n', ['a.txt'], 'A\n']);
   });
 
   it('stops the sandbox when the loop is left, then resumes, rejects and accepts', async () => {
