@@ -251,10 +251,12 @@ describe('review, in the editor', function () {
     await editor.page.locator('.find-widget.visible .replace-part textarea').fill('other');
     await press('Control+Alt+Enter');
     await diffLine(editor, 'modified', 'other').first().waitFor();
+    await press('Escape');
     await editor.runCommand('File: Save All Files');
     await confirm('Save Only My Typing');
     await diffLine(editor, 'modified', 'same').first().waitFor();
-    await lenses(editor, 'Accept.*').first().click();
+    await editor.runCommand('View: Close All Editors');
+    await editor.panel.getByRole('button', { name: 'Accept All' }).click();
     await row('saved.txt').waitFor({ state: 'detached' });
     assert.equal(onDisk('saved.txt'), 'one typed\nsame\ntwo\nsame\n');
   });

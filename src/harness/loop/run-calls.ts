@@ -74,6 +74,7 @@ export function closeOpenCalls(log: EventLog, cause: string): void {
 
 async function runCall(turn: TurnContext, sandbox: Sandbox, call: RunnableCall): Promise<void> {
   const { log, signal } = turn;
+  const [first] = log.all;
   const startedAt = Date.now();
   log.append({ type: 'tool_started', callId: call.id, readOnly: call.tool.readOnly });
   let output: ToolOutput;
@@ -82,6 +83,7 @@ async function runCall(turn: TurnContext, sandbox: Sandbox, call: RunnableCall):
       callId: call.id,
       turn,
       sandbox,
+      outside: { root: first?.type === 'session' ? first.root : undefined, encoding: turn.settings.encoding },
       signal,
       onOutput: (text) => turn.show({ type: 'tool_output', callId: call.id, text }),
     });

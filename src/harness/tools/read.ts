@@ -28,7 +28,7 @@ export const read: Tool<Args> = {
     "Paths are relative to the project's root, or absolute.",
   schema,
   readOnly: true,
-  async run(args, { sandbox, turn, signal }) {
+  async run(args, { sandbox, outside, signal }) {
     const { bytes } = await sandbox.readFile(args.path);
     if (!args.raw && isPdf(args.path, bytes)) return pdfPages(bytes, args, signal);
     const image = await inspectImage(bytes);
@@ -44,7 +44,7 @@ export const read: Tool<Args> = {
         `The ${bytes.length} bytes of ${args.path} are not a PNG, JPEG, GIF or WebP image. Inspect them with bash.`,
       );
     }
-    const decoded = await decodeText(bytes, () => encodingsOf(args.path, { sandbox, turn }));
+    const decoded = await decodeText(bytes, () => encodingsOf(args.path, { sandbox, outside }));
     if (!decoded) {
       throw new ToolRefusal(
         `${args.path} is a binary file of ${bytes.length} bytes (${binaryKind(args.path, bytes)}). Inspect it with bash, e.g. od -c.`,

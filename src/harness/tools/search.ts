@@ -18,13 +18,13 @@ export const search: Tool<z.infer<typeof schema>> = {
     'Find lines that match a pattern, shown as path:line:text. Without a pattern, list files. Skips ignored files.',
   schema,
   readOnly: true,
-  async run({ pattern, glob, path }, { sandbox, turn, signal }) {
+  async run({ pattern, glob, path }, { sandbox, outside, signal }) {
     // Some models fill in every argument, with an empty string for those that they do not need.
     const query = {
       pattern: pattern || undefined,
       glob: glob || undefined,
       path: path || undefined,
-      encoding: turn.settings.encoding,
+      encoding: outside?.encoding,
     };
     try {
       return report(await sandbox.search(query, signal), `No ${pattern ? 'matches' : 'files'}.${path ? '' : IGNORED}`);

@@ -28,6 +28,8 @@ export interface ToolContext {
   callId: string;
   turn: TurnContext;
   sandbox: Sandbox;
+  /** What declares encodings from outside the copy: the folders above the project, and the editor's setting. */
+  outside?: { root?: string; encoding?: string };
   signal: AbortSignal;
   /** Live output, for the screen alone. */
   onOutput(text: string): void;

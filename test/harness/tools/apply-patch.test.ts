@@ -29,7 +29,6 @@ describe('apply_patch in a real sandbox', () => {
     assert.ok('run' in prepared);
     return prepared.run({
       sandbox: box.sandbox,
-      turn: { log: { all: [] }, settings: {} },
       signal: quietStart.signal,
       onOutput() {},
     });

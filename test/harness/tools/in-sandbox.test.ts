@@ -13,7 +13,6 @@ describe('the tools in a real sandbox', () => {
     const { signal } = new AbortController();
     const output = await prepareCall(toolsFor('compat/any'), call).run({
       sandbox: box.sandbox,
-      turn: { log: { all: [] }, settings: {} },
       signal,
       onOutput() {},
       ...context,
@@ -68,8 +67,10 @@ describe('the tools in a real sandbox', () => {
 
     it("writes the first character that is not ASCII in the editor's encoding", async () => {
       await put('old/f', 'n=1\n');
-      await edit('1', 'Да', { turn: { log: { all: [] }, settings: { encoding: 'windows1251' } } });
+      await edit('1', 'Да', { outside: { encoding: 'windows1251' } });
       assert.equal(await get('old/f'), 'n=\xC4\xE0\n');
+      const found = await use('search', { pattern: 'Да', path: 'old' }, { outside: { encoding: 'windows1251' } });
+      assert.equal(found.text, 'old/f:1:n=Да');
     });
 
     it('does not mix up lines that look alike, or split a character', async () => {

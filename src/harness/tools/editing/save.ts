@@ -9,7 +9,7 @@ import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
 import { ToolRefusal, type ToolContext } from '../tool';
 import { keepLineEnds, withoutBom } from './lines';
 
-export type FileContext = Pick<ToolContext, 'sandbox' | 'turn'>;
+export type FileContext = Pick<ToolContext, 'sandbox' | 'outside'>;
 
 /** A text file that a tool is about to change. */
 export interface EditableText extends DecodedText {
@@ -28,12 +28,11 @@ export async function saveBytes(sandbox: Sandbox, path: string, bytes: Buffer, r
 }
 
 /** Goes by the sandbox's copy of the project, so a declaration holds as soon as the agent has written it. */
-export async function encodingsOf(path: string, { sandbox, turn }: FileContext): Promise<string[]> {
+export async function encodingsOf(path: string, { sandbox, outside = {} }: FileContext): Promise<string[]> {
   const inProject = posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path));
   if (inProject.startsWith('../')) return [];
-  const [first] = turn.log.all;
-  const root = first?.type === 'session' ? first.root : SANDBOX_ROOT;
-  return declaredEncodings(join(root, inProject), turn.settings.encoding, async (file) => {
+  const { root = SANDBOX_ROOT, encoding } = outside;
+  return declaredEncodings(join(root, inProject), encoding, async (file) => {
     const inCopy = pathWithin(root, file);
     if (inCopy === undefined) return readFromDisk(file);
     try {
