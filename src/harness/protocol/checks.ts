@@ -122,6 +122,12 @@ export function resultLine({ name, outcome, age, failures = [], newFailures = []
   return `${name}: ${outcome === 'failed' ? 'failed' : 'timed out'}${when}${details[0] ? ` (${details.join('; ')})` : ''}`;
 }
 
+/** Which checks could not run, and why. */
+export function obstacleLine({ results, obstacle }: CheckRun): string | undefined {
+  const names = results.flatMap(({ name, outcome }) => (outcome === 'not_run' ? name : []));
+  return obstacle && `${listed(names)} could not run. ${obstacle.message}`;
+}
+
 export function differencesLine({ differences = [] }: CheckRun): string | undefined {
   if (differences.length === 0) return undefined;
   const names = listed(differences, differences.length, 8);

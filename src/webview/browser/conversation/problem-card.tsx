@@ -28,7 +28,6 @@ const treatments: Record<string, { icon?: string; remedies: Remedy[] }> = {
   no_key: { icon: 'key', remedies: ['set_key', 'choose_model'] },
   limit: { icon: 'debug-pause', remedies: ['continue', 'settings'] },
   interrupted: { icon: 'debug-disconnect', remedies: ['continue'] },
-  not_checked: { icon: 'question', remedies: ['check_all'] },
   checks_failed: { remedies: ['continue', 'check_all'] },
   key_rejected: { remedies: ['set_key', 'retry'] },
   provider_failed: { remedies: ['retry', 'choose_model'] },

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import {
   differencesLine,
+  obstacleLine,
   resultLine,
   runTitle,
   touchedLine,
@@ -46,9 +47,12 @@ export function Checks({ sessionId, status: { verdict, checks }, isRunning }: Pr
             {run.scope === 'proposal' && step(verdictOf(run, isStale), isStale ? undefined : run)}
           </div>
           {!isStale &&
-            [run.obstacle?.message, differencesLine(run), touchedLine(run)].map(
-              (line) => line && <p class="why">{line}</p>,
-            )}
+            [
+              obstacleLine(run),
+              run.obstacle?.cause === 'sandbox_failed' && run.obstacle.nextStep,
+              differencesLine(run),
+              touchedLine(run),
+            ].map((line) => line && <p class="why">{line}</p>)}
         </div>
       ))}
     </section>

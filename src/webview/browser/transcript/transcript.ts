@@ -70,7 +70,7 @@ export interface Transcript {
   items: readonly Item[];
   last?: SessionEvent['type'];
   /** Why the agent has something to go on with, though the user has written nothing new. */
-  unfinished?: 'rejected' | 'redo' | 'stopped' | 'limit' | 'failed';
+  unfinished?: 'rejected' | 'redo' | 'stopped' | 'limit' | 'failed' | 'unproven';
 }
 
 const VERDICTS = {
@@ -192,7 +192,8 @@ function newItems(event: SessionEvent): Item[] {
     case 'judged':
       return remark(event.failure === undefined ? 'law' : 'warning', ...judgementText(event));
     case 'checked':
-      return remark(VERDICT_ICONS[verdictOf(event)], runTitle(event));
+      // A run on the user's own files only tells old failures from new ones, which the verdict then says.
+      return event.scope === 'base' ? [] : remark(VERDICT_ICONS[verdictOf(event)], runTitle(event));
     case 'memory_changed':
       return [{ kind: 'memory', key, change: event }];
     case 'limit_extended':
@@ -238,6 +239,8 @@ function newItems(event: SessionEvent): Item[] {
       return remark('discard', `Rejected ${counted(event.hunks, 'change')} in ${files}`, event.reason);
     }
     case 'turn_ended':
+      // The verdict under the conversation says why, and has the button that mends it.
+      if (event.problem?.code === 'not_checked') return [];
       if (event.problem) return [{ kind: 'problem', key, problem: event.problem }];
       if (event.outcome === 'done' && event.openTasks)
         return remark('warning', leftOpenText(event.openTasks), event.openTasks.join('\n'));
@@ -272,7 +275,10 @@ function unfinishedAfter({ unfinished: before, last }: Transcript, event: Sessio
     case 'tool_result':
       return undefined;
     case 'turn_ended':
-      return event.outcome === 'done' ? before : event.outcome;
+      if (event.problem?.code === 'checks_failed') return 'unproven';
+      return event.outcome === 'done' || event.problem?.code === 'not_checked' ? before : event.outcome;
+    case 'checked':
+      return before === 'unproven' && event.scope === 'proposal' && verdictOf(event) === 'passed' ? undefined : before;
     default:
       return before;
   }
