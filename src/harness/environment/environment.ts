@@ -80,7 +80,9 @@ export class Environment {
     const wanted = isLocal ? withoutDocker(detected, workspace.root, config) : detected;
     // A script that goes on with a session keeps the setup that has run in it, which checks need too.
     const hasRun = workspace.log.all.some((event) => event.type === 'setup_started' && event.command === wanted.setup);
-    const isSetupConfined = !trustProject && hasRun && !this.context.consents.canAsk;
+    const { consents } = this.context;
+    const setupItems = consentItems(wanted).filter(({ grant }) => grant.startsWith('setup '));
+    const isSetupConfined = !trustProject && hasRun && !consents.canAsk && !(await consents.allows(setupItems));
     const agreed = trustProject
       ? filterPlan(wanted, () => true)
       : await this.agree(isSetupConfined ? { ...wanted, setup: undefined } : wanted, options.signal);

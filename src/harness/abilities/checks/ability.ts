@@ -84,6 +84,8 @@ async function currentRun(
       if (!plan || known) return known;
       if (attempt === MAX_ATTEMPTS) return 'stale';
       await runChecks(parts, plan, signal);
+      // A background job of the agent's may have written meanwhile.
+      await copy.checkpoint([]);
     }
   } catch (error) {
     // A message does not wait for checks on work that it may well change.

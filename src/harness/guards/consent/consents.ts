@@ -65,6 +65,11 @@ export class Consents {
     });
   }
 
+  /** Whether `obtain` would give all of these with no question. */
+  async allows(items: ConsentItem[]): Promise<boolean> {
+    return (await this.sort(items)).allowed.size === items.length;
+  }
+
   /** Asks again, when they next come up, about the things that the user has denied so far. */
   forgetRefusals(): void {
     this.forgottenUpTo = this.parts.log.all.at(-1)?.id ?? 0;
