@@ -114,7 +114,7 @@ describe('tasks in the editor', () => {
     await shot('review');
     held.open();
 
-    window.script.push({ text: '```\nMark the subtotal\n```' });
+    window.script.push({ text: '```\nMark the sub', stop: 'length' }, { text: 'total\n```' });
     await page
       .locator('.activitybar')
       .getByRole('tab', { name: /^Source Control/ })

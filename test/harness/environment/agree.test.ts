@@ -20,6 +20,11 @@ describe("the question about a project's settings", () => {
     assert.doesNotMatch(grant, /hush/);
   });
 
+  it("says what setup's install scripts can reach", async () => {
+    const [{ text }] = await items({ setup: 'npm ci' });
+    assert.match(text, /every install script.*your project's files to any public host: npm ci$/);
+  });
+
   it("warns of an allowed address on the user's own machine or network, however it is spelled", async () => {
     const asked = await items({ allowHosts: ['2130706433:5432', '10.0.0.5', 'a.test', '*.a.test:443'] });
     assert.deepEqual(

@@ -83,11 +83,16 @@ export function analysisTool(
   };
 }
 
-/** A type in a diagnostic can spell out a string from a file that the agent was not given. */
+/**
+ * A literal type in a diagnostic can spell out a string from a file that the agent was not given. Servers quote a type,
+ * and the strings in it with the other kind of quote. A long type may be cut before its string is closed.
+ */
 export function withoutForeignStrings(message: string, source: string): string {
-  return message.replace(/"((?:[^"\\]|\\.)*)"/g, (whole, value: string) =>
-    source.includes(value) || /^[a-z_]{1,20}$/i.test(value) ? whole : '"…"',
-  );
+  return message.replace(/(?<!\w)(['"])(.*?)\1(?!\w)/g, (_, outer: string, type: string) => {
+    const inner = outer === '"' ? "'" : '"';
+    const pieces = type.split(inner).map((piece, at) => (at % 2 === 1 && !source.includes(piece) ? '…' : piece));
+    return outer + pieces.join(inner) + outer;
+  });
 }
 
 /** The model's line numbers are those of its own copy, so the nearest line with the name is taken. */
