@@ -26,15 +26,27 @@ export interface QueryResult {
   /** Of the whole session. */
   cost: CostTotal;
   /** Writes pending changes to your files: all, or those named. A flagged file is held back unless it is named. */
-  accept(selection?: { paths?: string[]; hunks?: string[] }): Promise<Decision>;
+  accept(selection?: { paths?: string[]; hunks?: string[]; allowInvalidJson?: boolean }): Promise<Decision>;
   /** As `--accept` does: writes all but flagged files if just that passes the checks, and otherwise rejects. */
   autoAccept(): Promise<Decision>;
   /** Drops pending changes: all, or those named. The model reads the reason when the session is resumed. */
-  reject(selection?: { paths?: string[]; hunks?: string[]; reason?: string }): Promise<Decision>;
+  reject(selection?: {
+    paths?: string[];
+    hunks?: string[];
+    reason?: string;
+    allowInvalidJson?: boolean;
+  }): Promise<Decision>;
+  /** Takes back the newest accept, or with `rejection` the newest rejection. Its hunks are pending again. */
+  undo(which?: { rejection?: boolean }): Promise<Decision>;
 }
 
-const acceptSchema = z.strictObject({ paths: z.array(z.string()).optional(), hunks: z.array(z.string()).optional() });
+const acceptSchema = z.strictObject({
+  paths: z.array(z.string()).optional(),
+  hunks: z.array(z.string()).optional(),
+  allowInvalidJson: z.boolean().optional(),
+});
 const rejectSchema = acceptSchema.extend({ reason: z.string().optional() });
+const undoSchema = z.strictObject({ rejection: z.boolean().optional() });
 
 /** It outlives the open session. `from` is the number of events before the turn. */
 export async function resultOf(
@@ -80,6 +92,11 @@ export async function resultOf(
     accept: async (given = {}) => decide({ type: 'accept', ...checked('The selection is', acceptSchema, given) }),
     autoAccept: () => decide({ type: 'auto_accept', trustProject }),
     reject: async (given = {}) => decide({ type: 'reject', ...checked('The selection is', rejectSchema, given) }),
+    async undo(given = {}) {
+      const which = checked('The undo is', undoSchema, given);
+      const reopened = await harness.open(id, root);
+      return reopened.execute({ type: 'undo', ...which }).finally(() => reopened.close());
+    },
   };
 }
 

@@ -49,6 +49,8 @@ describe('the library', () => {
     assert.deepEqual([stopped.outcome, stopped.files.map(({ path }) => path)], ['stopped', ['a.txt', 'b.txt']]);
     await assert.rejects(stopped.accept({ path: 'a.txt' } as never), { code: 'usage' });
     assert.equal((await stopped.reject({ paths: ['b.txt'], reason: 'No new files.' })).hunks, 1);
+    assert.deepEqual((await stopped.undo({ rejection: true })).paths, ['b.txt']);
+    await stopped.reject({ paths: ['b.txt'], reason: 'No new files.' });
 
     model.push(say('Understood.'));
     const done = await query({ resume: 'last', cwd: root, env, model: undefined }).result;
