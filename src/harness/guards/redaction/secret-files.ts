@@ -1,0 +1,150 @@
+import { WITHHELD } from '../../protocol/wording';
+import { findCredentials, holdsPrivateKey, isStandIn, looksGenerated } from './detector';
+import { assignedSecrets } from './find-secrets';
+import { holdsProviderKey } from './provider-keys';
+
+/* Which files are secrets. A file that git tracks is shared with all who have the repository, so it takes more proof. */
+
+export const WITHHELD_FOR_KEY = `${WITHHELD}: it holds your model provider's key`;
+
+export interface JudgedFile {
+  /** With `/`. */
+  path: string;
+  bytes: Buffer;
+  isTracked: boolean;
+}
+
+/** What gives a file away. */
+export type Evidence = 'name' | 'private key' | 'settings' | 'token';
+
+const named = (...names: string[]): RegExp => new RegExp(`(?:^|/)(?:${names.join('|')})$`, 'i');
+
+const SECRET_NAME = named(
+  String.raw`\.env(?:[._-][^/]+|~)?|\.dev\.vars(?:\.[^/]+)?`,
+  String.raw`[._]netrc|\.(?:pgpass|pypirc|git-credentials|htpasswd|s3cfg|dockercfg|vault[_-](?:token|pass[\w.]*))`,
+  String.raw`id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|master\.key|credentials/[^/]+\.key|credentials\.tfrc\.json`,
+  String.raw`\.(?:aws|gem|cargo)/credentials(?:\.toml)?|\.docker/config\.json|\.kube/config|kubeconfig`,
+  String.raw`[^/]+\.(?:p12|pfx|jks|keystore|ppk|kdbx|keytab|kubeconfig|tfstate(?:\.\d+)?(?:\.backup)?)`,
+);
+/** Secrets when a user keeps them to themselves, and mostly plain settings when a project shares them. */
+const PRIVATE_NAME = named(
+  String.raw`\.envrc(?:\.[^/]+)?|\.flaskenv|\.env\.(?:test|testing|ci)|\.secrets?|debug\.keystore`,
+  String.raw`[^/]+\.(?:env|tfvars(?:\.json)?|p8|secret)`,
+);
+/** Any password in these counts, however plain. */
+const SUSPECT_NAME = named(
+  String.raw`\.(?:npmrc|yarnrc(?:\.yml)?|my\.cnf|boto)|auth\.json|local_settings\.py`,
+  String.raw`(?:[^/]*[._-])?(?:secrets?|credentials?|kubeconfig)(?![^/]*\.(?:md|rst)$)(?:[._-][^/]*)?`,
+);
+export const TEMPLATE_NAME = /(?:^|[/._-])(?:example|sample|template|dist|defaults|schema|tpl|tmpl)(?:\.\w+)?$/i;
+/** Settings and data, as opposed to source and prose. */
+const DATA_NAME = named(
+  String.raw`\.?[^/.]+|[^/]*\.(?:json[c5]?|ya?ml|toml|ini|cfg|cnf|conf|config|settings|properties|xml|plist|env|tfvars)`,
+  String.raw`[^/]*\.(?:txt|csv|log|har|pem|key|asc|priv|p8|ovpn|local|bak|backup|old|orig)`,
+);
+/** They look like data, but nothing can be built without them. */
+const BUILD_NAME = named(
+  String.raw`[a-z]+file|readme(?:\.txt)?|package\.json|composer\.json|pom\.xml|(?:pyproject|cargo)\.toml`,
+  String.raw`[^/]*[.-](?:lock|shrinkwrap)\.(?:json|yaml)|(?:requirements[^/]*|cmakelists)\.txt`,
+);
+const FIXTURE =
+  /(?:^|\/)(?:(?:[^/]*[._-])?(?:tests?|test[_-]?(?:data|certs|keys)|fixtures?)|testing|specs?|e2e|__\w+__)\/|\.fixture\.[^/]+$/i;
+/** Here `test` is the name of a real deployment. */
+const DEPLOYMENT =
+  /(?:^|\/)(?:envs?|environments?|overlays|stages|deploy(?:ments?)?|inventor(?:y|ies))\/test(?:ing)?\//i;
+
+const KEY_HEADER = /^[ \t]*-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----\r?$|"private_key"\s*:\s*"-----BEGIN /m;
+const CLIENT_LOGIN = [
+  /^[ \t]*client-key-data:[ \t]*["']?[\w+/]{8}/m,
+  /"auths"\s*:[^]{0,2000}?"auth"\s*:\s*"[\w+/]{8}/,
+  /^[^#;\r\n]{0,300}(?:\b_auth|\b_password|_authToken|npmAuthToken|npmAuthIdent)["']?[ \t]*[=:][ \t]*["']?[^\s"'$<{]/m,
+];
+const MAX_SETTINGS_CHARACTERS = 1024 * 1024;
+
+/** Why a file stays out of the sandbox and the store, if it does. */
+export function withholdingOf(file: JudgedFile): string | undefined {
+  if (holdsProviderKey(file.bytes)) return WITHHELD_FOR_KEY;
+  return evidenceIn(file) && WITHHELD;
+}
+
+/** Whether a file holds more than tokens, which the redactor would hide. */
+export function isUnredactable(file: JudgedFile): boolean {
+  return (evidenceIn(file) ?? 'token') !== 'token';
+}
+
+/** Whether a file is a secret whatever it holds. */
+export function hasSecretName(path: string, isTracked = false): boolean {
+  const isNamed = PRIVATE_NAME.test(path) ? !isTracked : SECRET_NAME.test(path);
+  return isNamed && !TEMPLATE_NAME.test(path) && !(isTracked && isFixture(path));
+}
+
+export function evidenceIn({ path, bytes, isTracked }: JudgedFile): Evidence | undefined {
+  if (hasSecretName(path, isTracked)) return 'name';
+  if (isTracked && isFixture(path)) return undefined;
+  const isTemplate = TEMPLATE_NAME.test(path);
+  const isData = isDataFile(path, bytes);
+  // Tracked source is copied as it is, and a credential in it is redacted from all that the model reads.
+  if (isTracked && !isData && !isTemplate && !startsAsKey(bytes)) return undefined;
+  const text = asciiOf(bytes);
+  if (holdsPrivateKey(text) || (!isTemplate && (isData ? KEY_HEADER.test(text) : startsAsKey(bytes))))
+    return 'private key';
+  if (!isTemplate && holdsLogin({ path, bytes, isTracked }, text.slice(0, MAX_SETTINGS_CHARACTERS))) return 'settings';
+  const weakCounts = isData && !isTracked && !isTemplate;
+  return findCredentials(text).some(({ isWeak }) => weakCounts || !isWeak) ? 'token' : undefined;
+}
+
+export function isFixture(path: string): boolean {
+  return FIXTURE.test(path) && !DEPLOYMENT.test(path);
+}
+
+export function hasDataName(path: string): boolean {
+  return PRIVATE_NAME.test(path) || (DATA_NAME.test(path) && !BUILD_NAME.test(path));
+}
+
+function isDataFile(path: string, bytes: Buffer): boolean {
+  return hasDataName(path) && (PRIVATE_NAME.test(path) || bytes.toString('latin1', 0, 2) !== '#!');
+}
+
+function startsAsKey(bytes: Buffer): boolean {
+  return /^-----BEGIN [A-Z0-9 ]*PRIVATE KEY/.test(asciiOf(bytes.subarray(0, 100)));
+}
+
+function holdsLogin({ path, bytes, isTracked }: JudgedFile, text: string): boolean {
+  const isData = isDataFile(path, bytes);
+  if (isData && (CLIENT_LOGIN.some((pattern) => pattern.test(text)) || isKubernetesSecret(text))) return true;
+  // Kubernetes' other manifests only name secrets.
+  const isSuspect = PRIVATE_NAME.test(path) || (SUSPECT_NAME.test(path) && !/^apiVersion:/m.test(text));
+  if (!isSuspect && (isTracked || !(isData || /\.(?:ba|z)?sh$/.test(path)))) return false;
+  return assignedSecrets(text, { quotedOnly: !isData && !path.endsWith('sh') }).some(
+    ([name, value]) =>
+      !isStandIn(value) &&
+      (looksGenerated(value) || (isData && (isSuspect || /^[A-Z_]+$/.test(name)) && !isWord(value))),
+  );
+}
+
+/** A development database's password, or a translation of the label. */
+function isWord(value: string): boolean {
+  return /^([a-z_]{0,8}|[A-Z][a-z]+)$|[\x80-\xff]/.test(value);
+}
+
+/** A manifest of the kind Secret with a value of its own, and not one that a template or an encryption stands for. */
+function isKubernetesSecret(text: string): boolean {
+  if (!text.includes('Secret')) return false;
+  if (/"kind"\s*:\s*"Secret"/.test(text))
+    return /"(?:data|stringData)"\s*:\s*\{\s*"[^"]+"\s*:\s*"(?!ENC\[)\w/.test(text);
+  return text.split(/^---/m).some((document) => {
+    const indent = /^( *)kind:[ \t]*["']?Secret["']?[ \t]*(?:#.*)?$/m.exec(document)?.[1];
+    if (indent === undefined) return false;
+    const blocks = document.match(new RegExp(`^${indent}(?:data|stringData):.*(?:\\r?\\n(?:${indent}[ #].*)?)*`, 'gm'));
+    const values = (blocks ?? []).flatMap((block) => block.match(/(?<=[\s{,][\w.-]+:[ \t]+["']?)[\w+/|>].*/g) ?? []);
+    return values.some((value) => !value.startsWith('ENC[') && !isStandIn(value));
+  });
+}
+
+/** The patterns are ASCII, so without its BOM and its zero bytes UTF-16 reads like UTF-8. */
+function asciiOf(bytes: Buffer): string {
+  const text = bytes.toString('latin1');
+  const isWide = /^(?:\xFF\xFE|\xFE\xFF|[^\0]\0[^\0]\0)/.test(text);
+  if (!isWide && text.lastIndexOf('\0', 8000) !== -1) return '';
+  return (isWide ? text.replaceAll('\0', '') : text).replace(/^(?:\xEF\xBB\xBF|\xFF\xFE|\xFE\xFF)/, '');
+}
