@@ -2,7 +2,6 @@ import type { EventLog } from '../log/event-log';
 import type { Ability } from '../loop/ability';
 import type { SessionEvent } from '../protocol/events';
 import { withoutUndone } from '../protocol/rules';
-import { withoutUndone } from '../protocol/rules';
 import { listed } from '../protocol/wording';
 import { REASON_NOTE } from '../review/notes';
 import { conversationFold } from './conversation';
