@@ -11,6 +11,7 @@ import { imageFiles } from './output/images';
 import { liveView } from './output/live-view';
 import { reportSummary } from './output/summary';
 import type { Terminal } from './output/terminal';
+import { visibleJson } from './output/text';
 import { questionPrompts } from './question';
 import { SETTING_FLAGS } from './settings';
 
@@ -47,7 +48,7 @@ export async function runTurn(
     for (const port of preview.map(portNumber)) await session.execute({ type: 'preview', port });
     const ending = await session.execute({ ...send, trustProject });
     const last = session.events.findLast(({ type }) => ['answered', 'reply', 'turn_started'].includes(type));
-    if (last?.type === 'answered' && !json) terminal.print(last.json);
+    if (last?.type === 'answered' && !json) terminal.print(visibleJson(last.json));
     if (ending.problem) terminal.problem(ending.problem);
     let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
     if (accept && status === EXIT.done)

@@ -14,7 +14,7 @@ const PICTURE = '\\p{Extended_Pictographic}';
 
 /** Where a script or an emoji needs one. None of these allows a run, which could carry a message. */
 const NEEDED = [
-  '\\r+(?:\\n|$)',
+  '\\r{1,3}(?:\\n|$)',
   '(?<=^|\\n)\\f\\r?(?:\\n|$)',
   `(?<=${PICTURE})[\\ufe0e\\ufe0f]`,
   '(?<=[\\d#*])\\ufe0f\\u20e3',

@@ -31,7 +31,7 @@ export const config: CliCommand<typeof flags> = {
       const value = path.reduce<unknown>(member, all);
       if (key === undefined) terminal.tell(`${configPath(target)}, with the defaults:`);
       if (value === undefined) terminal.tell(`${key} is not set.`);
-      else terminal.print(typeof value === 'string' ? value : visibleJson(value, 2));
+      else terminal.print(typeof value === 'string' ? value : visibleJson(JSON.stringify(value, null, 2)));
       return value === undefined ? EXIT.failed : EXIT.done;
     }
     const changed = await (text === undefined

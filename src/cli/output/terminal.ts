@@ -59,7 +59,7 @@ export class Terminal {
   }
 
   json(value: unknown): void {
-    this.print(visibleJson(value));
+    this.print(visibleJson(JSON.stringify(value)));
   }
 
   /** Into a pipe or file, these very bytes. On a terminal, their lines made safe. */

@@ -6,9 +6,9 @@ export function visible(text: string, before = ''): string {
   return spellOut(text, { before }).replace(/[\r\f]/g, escaped);
 }
 
-/** JSON that `visible` leaves as it is. Its escapes are of UTF-16 units. */
-export function visibleJson(value: unknown, indent?: number): string {
-  return spellOut(JSON.stringify(value, null, indent), {
+/** The same JSON with its hidden characters escaped as JSON does it, in UTF-16 units, so that it stays valid in print. */
+export function visibleJson(json: string): string {
+  return spellOut(json, {
     escape: (character) => character.split('').map(escaped).join(''),
   });
 }
