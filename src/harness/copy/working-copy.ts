@@ -57,6 +57,11 @@ export class WorkingCopy {
     return this.guest?.sandbox.closed === false;
   }
 
+  /** The running sandbox, readied for work or not. Only for reading its files. */
+  get running(): Sandbox | undefined {
+    return this.connected ? this.guest?.sandbox : undefined;
+  }
+
   /** The running sandbox, if it has been readied for work. */
   get working(): Sandbox | undefined {
     return this.connected && this.guest?.equipped ? this.guest.sandbox : undefined;
