@@ -1,7 +1,7 @@
 /* The lines that a model writes in place of text that it means to keep, such as "// ... rest unchanged ...". */
 
 const MAX_MARKER_LENGTH = 200;
-const COMMENT_START = /^\s*(\/\/+|\{?\/\*+|#+|--|;+|%+|<!--|'|\(\*|\*|rem\s|[[(<])/i;
+const COMMENT_START = /^\s*(\/\/+|\{?\/\*+|#+|--|;+|%+|<!--|'|\(\*|\*|rem\s|[[(<](?=[\w .…]+[\])>]\s*$))/i;
 const ELLIPSIS = /\.{3}|…/;
 const HINT =
   /\b(rest|remainder|remaining|existing|previous|original|other|same|unchanged|omitted|truncated|snip|as before|\d+ (more )?lines)\b/i;

@@ -10,6 +10,8 @@ import { bytesOf, type Stores } from './stores';
 const OFF_SCREEN = /(?<![ \t])[ \t]{200,}[^\s|]/;
 /** A bare `...` is also honest code, so it counts only where it stands for this many lines. */
 const MIN_LINES_FOR_BARE_ELLIPSIS = 10;
+/** Documents quote such markers in their examples. */
+const PROSE = /\.(mdx?|markdown|rst|adoc|txt)$/i;
 const MIN_DISGUISED_BYTES = 16;
 
 /** Why a diff does not show what it seems to: a name or an added line hides text, or a marker stands for lost lines. */
@@ -32,6 +34,7 @@ export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefine
   // In a file with no LF, a CR is a line end and hides nothing.
   const lines = text.includes('\n') ? text.split(/\r?\n/) : [text.replaceAll('\r', ' ')];
   const edits = isWhole ? [{ newStart: 1, newLines: lines.length, oldLines: 0 }] : hunks;
+  const isNewCode = !before && !PROSE.test(path);
   const lost = edits.reduce((sum, { oldLines, newLines }) => sum + oldLines - newLines, 0);
   for (const { newStart, newLines, oldLines } of edits) {
     const replaced = Math.max(lost, oldLines - newLines);
@@ -39,6 +42,9 @@ export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefine
       const line = lines[number - 1] ?? '';
       const hidden = hiddenIn(line, encoding === 'legacy');
       if (hidden) return `line ${number} holds ${hidden}`;
+      // The lost lines may be the agent's own, from an earlier step, or those of a file that it has also renamed.
+      if (isNewCode && /^\W*(\.{3}|…)/.test(line) && isElisionMarker(line))
+        return `line ${number}, "${shorten(line.trim(), 80)}", seems to stand for lines that are missing`;
       const isMarker =
         (replaced > 0 && isElisionMarker(line)) ||
         (oldLines - newLines >= MIN_LINES_FOR_BARE_ELLIPSIS && newLines <= 3 && isBareEllipsis(line));
