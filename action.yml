@@ -37,8 +37,11 @@ inputs:
     description: Whether the step passes when the run ends at a limit or with failing checks.
     default: 'false'
   artifact-name:
-    description: The artifact that gets the three files. With an empty name, nothing is uploaded.
+    description: The artifact that gets the patch and the summary. With an empty name, nothing is uploaded.
     default: belay
+  upload-trace:
+    description: Whether the artifact also gets the trace. Whoever can read the repository can then read the session.
+    default: 'false'
 
 outputs:
   status:
@@ -91,9 +94,12 @@ runs:
         INPUT_MAX_COST: ${{ inputs.max-cost }}
         INPUT_ALLOW_UNFINISHED: ${{ inputs.allow-unfinished }}
 
-    - name: Upload the patch, the summary and the trace
-      if: always() && inputs.artifact-name != '' && steps.belay.outputs.folder != ''
+    - name: Upload the results
+      if: always() && inputs.artifact-name != '' && steps.belay.outputs.patch != ''
       uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact-name }}
-        path: ${{ steps.belay.outputs.folder }}
+        path: |
+          ${{ steps.belay.outputs.patch }}
+          ${{ steps.belay.outputs.summary }}
+          ${{ inputs.upload-trace == 'true' && steps.belay.outputs.trace || '' }}

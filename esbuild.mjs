@@ -16,7 +16,6 @@ const lazyPackages = [
   '@opentelemetry/sdk-trace-base',
   'undici',
   'dockerode',
-  'simple-git',
   '@secretlint/secretlint-rule-preset-recommend',
   'iconv-lite',
   'chardet',

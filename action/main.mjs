@@ -14,7 +14,7 @@ const { env } = process;
 const folder = mkdtempSync(join(env.RUNNER_TEMP || tmpdir(), 'belay-'));
 const [patch, summary, trace] = ['changes.patch', 'summary.md', 'trace.html'].map((name) => join(folder, name));
 const print = (line) => process.stdout.write(`${line}\n`);
-writeFileSync(patch, '');
+writeFileSync(patch, '', { mode: 0o600 });
 
 // Until this token comes back, the runner takes no line for a command. The model never sees it.
 const token = randomUUID();
@@ -24,7 +24,7 @@ if (result.error) print(result.error);
 print(`\n::${token}::`);
 
 const markdown = summaryOf(result);
-writeFileSync(summary, markdown);
+writeFileSync(summary, markdown, { mode: 0o600 });
 if (env.GITHUB_STEP_SUMMARY) appendFileSync(env.GITHUB_STEP_SUMMARY, markdown);
 setOutputs({
   status: result.status,
@@ -33,7 +33,6 @@ setOutputs({
   patch,
   summary,
   trace: existsSync(trace) ? trace : '',
-  folder,
 });
 if (result.status !== 'done') {
   const isAllowed = result.allowUnfinished && ['limit', 'checks_failed'].includes(result.status);

@@ -47,5 +47,5 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.issue.number }}
         run: |
-          printf '\n[The patch and the trace](%s)\n' "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" >> summary.md
+          printf '\n[The patch](%s)\n' "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" >> summary.md
           gh issue comment "$NUMBER" --repo "$GITHUB_REPOSITORY" --body-file summary.md

@@ -50,5 +50,5 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.pull_request.number }}
         run: |
-          printf '\n[The patch and the trace](%s)\n' "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" >> summary.md
+          printf '\n[The patch](%s)\n' "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" >> summary.md
           gh pr comment "$NUMBER" --repo "$GITHUB_REPOSITORY" --body-file summary.md

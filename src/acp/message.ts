@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import type { ContentBlock, EmbeddedResource } from '@agentclientprotocol/sdk';
 import { contains, realPath } from '../files/host-paths';
-import { attachBytes, attachFile, labelOf, requireShareable } from '../harness/input/attachments/files';
+import { attachBytes, attachShareable, labelOf, requireShareable } from '../harness/input/attachments/files';
 import { allAttached, MAX_ATTACHED_FILE_BYTES, type Attached } from '../harness/protocol/attachments';
 import { sized } from '../harness/protocol/wording';
 import { Problem } from '../problem';
@@ -38,15 +38,19 @@ async function embedded(resource: EmbeddedResource['resource'], root: string): P
   if (bytes.length > MAX_ATTACHED_FILE_BYTES)
     throw new Problem('usage', `${label} is larger than ${sized(MAX_ATTACHED_FILE_BYTES)}.`, 'Attach a part of it.');
   if (file) requireShareable(root, file, bytes);
-  return { text: label, ...(await attachBytes(label, bytes)) };
+  return { text: label, ...(await (file ? attachShareable : attachBytes)(label, bytes)) };
 }
 
-/** The agent can read the project's files by itself, but no other file of the user's. */
-async function linked(uri: string, root: string): Promise<Part> {
+/** The agent can read the project's files by itself. A link alone does not show that the user meant to send any other. */
+function linked(uri: string, root: string): Part {
   const file = fileOf(uri);
   if (!file) return { text: uri };
   if (contains(root, realPath(file))) return { text: labelOf(root, realPath(file)) + new URL(uri).hash };
-  return { text: labelOf(root, file), ...(await attachFile(root, file)) };
+  throw new Problem(
+    'usage',
+    `${file} is outside the project, so Belay does not read it.`,
+    'Attach its content instead of a link, or copy it into the project.',
+  );
 }
 
 function fileOf(uri: string): string | undefined {

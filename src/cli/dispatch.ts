@@ -1,6 +1,6 @@
-import { registerProjectFolder } from '../files/host-programs';
 import { realpathSync, statSync } from 'node:fs';
 import { version } from '../../package.json';
+import { registerProjectFolder } from '../files/host-programs';
 import { requireTrust } from '../harness/config/trust';
 import { errorCode, messageOf, Problem, toProblem } from '../problem';
 import type { CliCommand, Wiring } from './command';
@@ -19,6 +19,7 @@ import { drop } from './commands/drop';
 import { evaluate } from './commands/eval';
 import { fork } from './commands/fork';
 import { gc } from './commands/gc';
+import { include } from './commands/include';
 import { instructions } from './commands/instructions';
 import { judge } from './commands/judge';
 import { mcp } from './commands/mcp';
@@ -82,6 +83,7 @@ export const COMMANDS: CliCommand[] = [
   saveEval,
   rm,
   config,
+  include,
   consents,
   agents,
   instructions,

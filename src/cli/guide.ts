@@ -50,6 +50,7 @@ export const COMMAND_GROUPS: Record<string, Record<string, string[]>> = {
   'Setup and upkeep': {
     doctor: ['--model ollama/qwen3-coder'],
     config: ['set limits.day.usd 20', 'set setup "npm ci" --project'],
+    include: ['.env certs/dev.key'],
     models: ['ollama'],
     agents: ['--cwd ../service'],
     mcp: ['list', 'tools docs', 'login docs'],

@@ -1,5 +1,6 @@
 import * as vscode from 'vscode';
 import type { Found, LanguageServers, Place } from '../harness/abilities/analysis/language-servers';
+import { diagnosticMessage } from './diagnostics';
 
 /** No API says when a server has finished with a file that it has just been shown. */
 const FIRST_DIAGNOSTICS_MS = 3000;
@@ -22,7 +23,7 @@ export const languageServers: LanguageServers = {
       .sort((a, b) => a.severity - b.severity)
       .flatMap(({ where, range, severity, source, message }) => {
         const level = severity === vscode.DiagnosticSeverity.Error ? 'error' : 'warning';
-        return found(where, range, `${level}${source ? ` (${source})` : ''}: ${message}`);
+        return found(where, range, `${level}${source ? ` (${source})` : ''}: ${diagnosticMessage(where, message)}`);
       });
   },
 

@@ -13,10 +13,11 @@ export interface HostProgram {
 const isWindows = process.platform === 'win32';
 
 /** Every project that this thread has been given. The engine's connection is shared, so it belongs to no single one. */
-const projectFolders = new Set<string>();
+export const projectFolders = new Set<string>();
 
 /** From now on, no program is taken from this folder or the repository around it, unless that holds the home folder. */
 export function registerProjectFolder(folder: string): void {
+  if (projectFolders.has(folder)) return;
   const home = realPath(homedir());
   const root = realPath(folder);
   for (let at = root; !contains(at, home) && at !== dirname(at); at = dirname(at))

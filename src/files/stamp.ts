@@ -14,7 +14,7 @@ export function stampOf({ size, mtimeMs, ctimeMs, ino, mode }: Stamp): Stamp {
   return { size, mtimeMs, ctimeMs, ino, mode };
 }
 
-export function sameStamp(stamp: Stamp | undefined, stats: Stats): boolean {
+export function sameStamp(stamp: Stamp | undefined, stats: Stamp): boolean {
   return (
     stamp?.ctimeMs === stats.ctimeMs &&
     stamp.mtimeMs === stats.mtimeMs &&

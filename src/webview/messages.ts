@@ -49,6 +49,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('open_file'), path: z.string(), line: z.int().positive().optional() }),
   z.object({ type: z.literal('image'), blob: z.string() }),
   z.object({ type: z.literal('open_diff'), sessionId: z.string(), path: z.string() }),
+  z.object({ type: z.literal('include'), sessionId: z.string(), path: z.string() }),
   z.object({ type: z.literal('accept'), ...decision }),
   z.object({ type: z.literal('reject'), ...decision }),
   z.object({ type: z.literal('open_project_config'), sessionId: z.string() }),

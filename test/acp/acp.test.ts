@@ -212,6 +212,7 @@ describe('belay acp', () => {
     const secret = { uri: pathToFileURL(join(root, '.env')).href, text: 'A=1' };
     for (const [misuse, message] of [
       [() => prompt(sessionId, { type: 'resource', resource: secret }), /\.env/],
+      [() => prompt(sessionId, { type: 'resource_link', name: 'a', uri: pathToFileURL(__filename).href }), /outside/],
       [() => prompt(sessionId), /empty/],
       [() => prompt('unknown', text('Hi.')), /not open/],
       [() => agent.request('session/set_mode', { sessionId, modeId: 'auto' }), /no mode/],

@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { writeFiles } from '../support/folders';
 import { png } from '../support/images';
 import { gate } from '../support/scenario';
@@ -85,6 +87,12 @@ describe('the composer, in the editor', () => {
     await panel.getByText('Tidied.').waitFor();
     assert.match(model.requests.at(-1)!.text, /Seen\..*Use the skill "tidy"\. the cart/s);
     await idle();
+
+    await panel.getByText(/Withheld from the agent as secrets: .*deploy\.pem/).waitFor();
+    await panel.getByText(/not copied to the sandbox/).click();
+    await panel.getByTitle(/read deploy\.pem/).click();
+    await page.getByText('From the next turn on, the sandbox has deploy.pem').first().waitFor();
+    assert.deepEqual(JSON.parse(readFileSync(join(root, '.belay/config.json'), 'utf8')).include, ['deploy.pem']);
 
     await box().fill('/');
     await option(/^\/explain/).waitFor();

@@ -1,14 +1,19 @@
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
+import { generateKeyPairSync } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import type { Session } from '../../src/harness/session/api';
-import { gitProject, snapshotFolder, writeFiles } from '../support/folders';
-import { bash, call, endScenarios, eventsOf, say, scenario } from '../support/scenario';
+import { gitProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';
+import { bash, call, endScenarios, eventsOf, say, scenario, TEST_KEY } from '../support/scenario';
 
 const pending = async (session: Session) =>
   (await session.review()).files.map(({ status, path }) => `${status} ${path}`);
 const storeHolds = (home: string, text: string) =>
   Object.values(snapshotFolder(home)).some((entry) => 'bytes' in entry && entry.bytes.includes(text));
+
+const TOKEN = `ghp_${'a1B2'.repeat(9)}`;
+const KEY = generateKeyPairSync('ed25519').privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();
 
 describe('what stays out of the copy, and out of a bulk accept', () => {
   afterEach(endScenarios);
@@ -24,10 +29,10 @@ describe('what stays out of the copy, and out of a bulk accept', () => {
     assert.deepEqual(await pending(session), ['modified .gitignore', 'modified a', 'added hidden']);
     assert.deepEqual(
       (await session.review()).undelivered.map(({ path }) => path),
-      ['dist/written'],
+      ['dist/written', 'dist/built'],
     );
     await act(session);
-    assert.match(JSON.stringify(model.requests.at(-1)), /will not reach the user:\\+ndist\/written/);
+    assert.match(JSON.stringify(model.requests.at(-1)), /will not reach the user:[^]{0,200}dist\/written/);
   });
 
   it('keeps pending work in review when it becomes ignored', async () => {
@@ -91,6 +96,89 @@ describe('what stays out of the copy, and out of a bulk accept', () => {
     assert.deepEqual(snapshotFolder(root), before);
     assert.ok(!storeHolds(home, '=hush-hush') && !storeHolds(home, '\nhush-hush'));
     assert.deepEqual(eventsOf(session.events, 'accepted'), []);
+  });
+
+  it("copies fixtures and source, names what it withholds to both sides, and keeps the provider's key out of all", async () => {
+    const root = gitProject({ 'testdata/key.pem': KEY, 'testdata/llm.txt': TEST_KEY, 'app.js': `use('${TOKEN}');\n` });
+    writeFiles(root, { 'prod.env': 'A=hush-hush\nDB_PASS=typed-too\n', 'local.js': `use('${TOKEN}', 'hush-hush');\n` });
+    const script = [bash('ls . testdata; cat app.js; echo "// more" >>app.js'), say('Done.')];
+    const { cli, flags, model, home } = await scenario(root, { script });
+    const run = await cli(
+      'run',
+      'Try typed-too. The password is hunter22',
+      ...flags,
+      '--check',
+      'test -f testdata/key.pem',
+    );
+    assert.equal(run.status, 0, run.stderr);
+    assert.match(run.stderr, /as secrets: local.js, prod.env, testdata\/llm.txt\. .*belay include PATH/);
+    assert.match(
+      JSON.stringify(model.requests[0]),
+      /withheld from you as secrets: local.js, prod.env, testdata\/llm.txt/,
+    );
+    const sent = JSON.stringify(model.requests.at(-1));
+    assert.match(sent, /app.js\\+ntestdata\\+n\\+ntestdata:\\+nkey.pem\\+nuse\('\[redacted:github-key-/);
+    assert.deepEqual(
+      [sent.includes(TOKEN), storeHolds(home, TEST_KEY), storeHolds(home, 'hush-hush')],
+      [false, false, false],
+    );
+
+    const out = tempFolder();
+    writeFiles(out, { 'trace.html': 'readable by all' });
+    await cli('trace', 'last', '--html', join(out, 'trace.html'));
+    const saved = await cli('save-eval', 'last', '--to', join(out, 'case'));
+    assert.match(saved.stderr, /A marker stands for each credential in: app.js/);
+    const archive = gunzipSync(readFileSync(join(out, 'case/start.tar.gz')));
+    assert.deepEqual([storeHolds(out, TOKEN), archive.includes(TOKEN), archive.includes(KEY)], [false, false, true]);
+    assert.deepEqual(
+      [storeHolds(out, 'hunter22'), readFileSync(join(out, 'trace.html')).includes('typed-too')],
+      [false, false],
+    );
+    const shared = readdirSync(out, { recursive: true }).filter((path) => statSync(join(out, `${path}`)).mode & 0o077);
+    assert.deepEqual(shared, []);
+  });
+
+  it('does not blame the model for a check that needs a withheld file, which one command then includes', async () => {
+    const root = gitProject({ 'certs/dev.key': KEY, a: '1\n' });
+    const { cli, flags, model, open } = await scenario(root, { script: () => say('Done.') });
+    model.push(bash('echo 2 >a'));
+    const checked = [...flags, '--check', 'test -f certs/dev.key'];
+    assert.equal((await cli('run', 'go', ...checked)).status, 4);
+    const { diagnosis } = JSON.parse((await cli('score', 'last', '--json')).stdout);
+    assert.equal(diagnosis.cause, 'sandbox');
+    assert.equal(diagnosis.evidence[0].text, 'It failed on certs/dev.key, which is withheld as a secret');
+
+    assert.match((await cli('include', 'certs/none.key')).stderr, /Nothing was included: .*matches no file/);
+    assert.equal((await cli('include', 'certs/dev.key')).status, 0);
+    const resumed = await cli('resume', 'last', 'again');
+    assert.equal(resumed.status, 0, resumed.stderr);
+    assert.match(JSON.stringify(model.requests.at(-1)), /No file is withheld from you any more/);
+    assert.deepEqual((await (await open()).review()).skipped, []);
+  });
+
+  it('flags or names a secret that the agent writes, and keeps an accepted one in the copy', async () => {
+    const { create, act, model } = await scenario(gitProject({ 'settings.yml': 'a: 1\n' }));
+    const session = await create();
+    const files = {
+      'settings.yml': `token: ${TOKEN}\n`,
+      'new.js': `use('${TOKEN}');\n`,
+      'db.yaml': 'kind: Secret\nstringData:\n  login: hunter\n',
+      'testdata/key.pem': KEY,
+      'server.key': KEY,
+    };
+    await act(session, ...Object.entries(files).map(([path, content]) => call('write', { path, content })));
+    assert.doesNotMatch(JSON.stringify(model.requests[0]), /withheld from you/);
+    const review = await session.review();
+    const paths = ['db.yaml', 'new.js', 'settings.yml', 'testdata/key.pem'];
+    assert.deepEqual(
+      review.files.flatMap(({ path, flag }) => (/secret/.test(flag ?? '') ? path : [])),
+      paths,
+    );
+    assert.deepEqual(review.undelivered, [{ path: 'server.key', reason: 'withheld as a secret' }]);
+
+    await session.execute({ type: 'accept', paths });
+    assert.deepEqual(await act(session, bash(`ls ${paths.join(' ')}`)), [paths.join('\n')]);
+    assert.deepEqual((await session.review()).skipped, []);
   });
 
   it('accepts a flagged file only by name, and reports names that clash elsewhere', async () => {

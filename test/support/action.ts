@@ -41,7 +41,7 @@ async function runStep(cwd: string, inputs: Record<string, string>, more = {}) {
     .map((line) => line.split('='));
   assert.deepEqual(
     lines.map(([name]) => name),
-    [...Object.keys(action.outputs), 'folder'],
+    Object.keys(action.outputs),
   );
   const outputs = Object.fromEntries(lines);
   assert.equal(read(outputs.summary), read(temp, 'summary'));

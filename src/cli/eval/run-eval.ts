@@ -1,6 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { writePrivateFile } from '../../files/private-file';
+import { redactCredentials } from '../../harness/guards/redaction/detector';
 import type { EvalHost } from '../../harness/evals/attempt/stage';
 import { readBaseline } from '../../harness/evals/report/baseline';
 import { junitOf, verificationJunit } from '../../harness/evals/report/junit';
@@ -108,7 +110,7 @@ async function verify(host: EvalHost, plan: EvalPlan, flags: EvalFlags, context:
 function writeFiles(folder: string, files: Record<string, string>): void {
   try {
     mkdirSync(folder, { recursive: true });
-    for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
+    for (const [name, text] of Object.entries(files)) writePrivateFile(join(folder, name), redactCredentials(text));
   } catch (error) {
     throw new Problem(
       'write_failed',

@@ -2,8 +2,10 @@ import * as vscode from 'vscode';
 import { attachBytes, attachFile, labelOf } from '../../harness/input/attachments/files';
 import type { Attached } from '../../harness/protocol/attachments';
 import { changesText } from '../../harness/input/tasks/git-changes';
+import { isUnfitForPrompt } from '../../harness/review/live/secret-links';
 import { Problem } from '../../problem';
 import type { Chip } from '../../webview/composer-messages';
+import { diagnosticMessage, documentOf } from '../diagnostics';
 import { lineSpan, shareableName } from './chips';
 import { editorEncoding } from '../setup/settings';
 import type { PastedFiles } from './pasted-files';
@@ -71,13 +73,17 @@ function problemsText(root: string, copied: Set<string>): string {
     .getDiagnostics()
     .flatMap(([uri, all]) => {
       const path = labelOf(root, uri.fsPath);
-      return uri.scheme === 'file' && copied.has(path) ? all.map((problem) => ({ path, problem })) : [];
+      const isCopied =
+        uri.scheme === 'file' &&
+        copied.has(path) &&
+        !isUnfitForPrompt(root, uri.fsPath, Buffer.from(documentOf(uri)?.getText() ?? ''));
+      return isCopied ? all.map((problem) => ({ uri, path, problem })) : [];
     })
     .filter(({ problem }) => problem.severity <= vscode.DiagnosticSeverity.Warning)
     .sort((a, b) => a.problem.severity - b.problem.severity)
-    .map(({ path, problem: { range, severity, message } }) => {
+    .map(({ uri, path, problem: { range, severity, message } }) => {
       const level = severity === vscode.DiagnosticSeverity.Error ? 'error' : 'warning';
-      return `${path}:${range.start.line + 1}:${range.start.character + 1}: ${level}: ${message.replace(/\s+/g, ' ')}`;
+      return `${path}:${range.start.line + 1}:${range.start.character + 1}: ${level}: ${diagnosticMessage(uri, message).replace(/\s+/g, ' ')}`;
     })
     .join('\n');
 }

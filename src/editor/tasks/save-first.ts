@@ -5,7 +5,8 @@ import { uses } from '../../harness/input/tasks/template';
 import { Problem } from '../../problem';
 import { pathInside } from '../folders';
 import { saveUnformatted } from '../review/unsaved';
-import { documentOf, type Target } from './target';
+import { documentOf } from '../diagnostics';
+import type { Target } from './target';
 
 /**
  * The agent works on saved files, so a task that may change a file, or that reads the diff, asks to save first. Nothing

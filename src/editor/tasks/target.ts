@@ -3,6 +3,7 @@ import type { Task } from '../../harness/input/tasks/list-tasks';
 import type { TaskFile } from '../../harness/input/tasks/task-file';
 import { needs } from '../../harness/input/tasks/template';
 import { Problem } from '../../problem';
+import { diagnosticMessage, documentOf } from '../diagnostics';
 import { pathInside } from '../folders';
 
 /** The file that a task is about, and the part of it. */
@@ -43,13 +44,9 @@ export function problemsOf({ uri, range, diagnostics }: Target): string[] {
   return (diagnostics ?? (here.length > 0 || range?.isEmpty === false ? here : serious)).map(
     ({ range: { start }, severity, message, source, code }) => {
       const by = [source, typeof code === 'object' ? code.value : code].filter(Boolean).join(' ');
-      return `${vscode.DiagnosticSeverity[severity]} on line ${start.line + 1}: ${message}${by && ` (${by})`}`;
+      return `${vscode.DiagnosticSeverity[severity]} on line ${start.line + 1}: ${diagnosticMessage(uri, message)}${by && ` (${by})`}`;
     },
   );
-}
-
-export function documentOf(uri: vscode.Uri): vscode.TextDocument | undefined {
-  return vscode.workspace.textDocuments.find((document) => document.uri.toString() === uri.toString());
 }
 
 /** A selection that ends at the start of a line holds nothing of that line. */

@@ -2,27 +2,14 @@ import { hashBytes, type FileEntry } from '../../files/entry';
 import { IgnoreRules, type IgnoreSpec } from '../../files/ignore-rules';
 import type { CopyWrite, Sandbox, ScanResult } from '../../sandbox/sandbox';
 import type { IncludedFile } from '../environment/include';
+import { withholdingOf } from '../guards/redaction/secret-files';
 import { BlobStore } from '../log/blobs';
-import type { Fold } from '../log/event-log';
 import type { Skipped } from '../protocol/review';
-import { listed } from '../protocol/wording';
-import { hasSecretContent, hasSecretName, WITHHELD } from '../review/secrets';
-import { stateOf, type Workspace } from '../review/workspace';
+import { isWithheld, listed, WITHHELD } from '../protocol/wording';
+import { TreeStore } from '../review/trees';
+import { placedFold, stateOf, type Workspace } from '../review/workspace';
 
 /* Included files go from the user's folder straight into the copy. They are in no tree, and so never in the store. */
-
-/** What the present copy was given: a stamp for each path. */
-export const placedFold: Fold<Map<string, string>> = {
-  initial: () => new Map(),
-  apply(placed, event) {
-    if (event.type === 'copy_created') placed.clear();
-    if (event.type !== 'included') return;
-    for (const { path, stamp } of event.files) {
-      if (stamp === null) placed.delete(path);
-      else placed.set(path, stamp);
-    }
-  },
-};
 
 /** Writes what the user has added or changed since the copy last got it, and deletes what is no longer included. */
 export async function placeIncluded(workspace: Workspace, sandbox: Sandbox, matched: IncludedFile[]): Promise<void> {
@@ -73,11 +60,17 @@ export function withoutIncluded({ log }: Workspace, scan: ScanResult): { scan: S
 
 /** A folder or a glob may also match ordinary files, which the copy has already. */
 async function outsideTrees(workspace: Workspace, files: IncludedFile[]): Promise<IncludedFile[]> {
-  const { ignoreRules } = stateOf(workspace);
+  const { base, ignoreRules, skipped } = stateOf(workspace);
   if (files.length === 0 || ignoreRules === undefined) return [];
-  const spec = await new BlobStore(workspace.home).load(ignoreRules);
+  const blobs = new BlobStore(workspace.home);
+  const trees = new TreeStore(blobs);
+  const spec = await blobs.load(ignoreRules);
   const rules = new IgnoreRules(JSON.parse(spec.toString()) as IgnoreSpec);
-  return files.filter(({ path, bytes }) => hasSecretName(path) || rules.ignores(path) || hasSecretContent(path, bytes));
+  const withheld = new Set(skipped.filter(isWithheld).map(({ path }) => path));
+  // A replay reads the folder as it is today, and no sync has listed that.
+  const isUnlistedSecret = ({ path, bytes }: IncludedFile): boolean =>
+    !trees.get(base, path) && withholdingOf({ path, bytes, isTracked: false }) !== undefined;
+  return files.filter((file) => withheld.has(file.path) || rules.ignores(file.path) || isUnlistedSecret(file));
 }
 
 function entryOf({ kind, bytes }: NonNullable<CopyWrite['content']>): FileEntry {

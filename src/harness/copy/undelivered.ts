@@ -5,8 +5,7 @@ import type { EventOf, SessionEvent } from '../protocol/events';
 import type { Moved, Skipped } from '../protocol/review';
 import { IGNORED, REPORTED_ONCE } from '../review/intake';
 import type { PathChange, Tree } from '../review/trees';
-import { stateOf, type Workspace } from '../review/workspace';
-import { placedFold } from './included';
+import { placedFold, stateOf, type Workspace } from '../review/workspace';
 import type { Pulled } from './transfer';
 
 const MAX_UNDELIVERED = 200;

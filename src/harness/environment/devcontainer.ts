@@ -8,7 +8,7 @@ import { Problem } from '../../problem';
 import type { ImageBuild } from '../../sandbox/backend';
 import { readJsonc } from '../config/read-jsonc';
 import { projectConfigApplies } from '../config/trust';
-import { hasSecretContent, hasSecretName } from '../review/secrets';
+import { withholdingOf } from '../guards/redaction/secret-files';
 import { DevcontainerValues } from './devcontainer-values';
 import type { Plan } from './plan';
 
@@ -131,7 +131,7 @@ async function readBuild(
   const bytes = stats.isFile() && stats.size <= MAX_DOCKERFILE_BYTES && (await readFile(join(root, dockerfile)));
   const decoded = bytes && (await decodeText(bytes));
   if (!decoded) throw fault(`the Dockerfile ${dockerfile || '.'} is not a text file of at most 1 MiB`);
-  if (hasSecretName(dockerfile) || hasSecretContent(dockerfile, bytes))
+  if (withholdingOf({ path: dockerfile, bytes, isTracked: true }))
     throw fault(`the Dockerfile ${dockerfile} looks like a secret`);
   const args = Object.entries(build.args ?? {}).map(([key, one]) => [key, values.plain(`build.args.${key}`, one)]);
   return {

@@ -3,6 +3,12 @@ import { join, posix, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { pathWithin } from '../../files/host-paths';
 import { errorCode, messageOf, Problem } from '../../problem';
+import { loadProjectConfig } from '../config/load';
+import { saveConfigValue } from '../config/save';
+import { projectConfigApplies } from '../config/trust';
+import { addGrants } from '../guards/consent/grants';
+import { openStore } from '../log/home';
+import { listed } from '../protocol/wording';
 import { isGitFolder, pathFault } from '../review/paths';
 
 const MAX_FILES = 2000;
@@ -49,6 +55,27 @@ export async function readIncluded(
     if (!matched) warn(`"include" names ${pattern}, which matches no file.`);
   }
   return [...files.values()];
+}
+
+/** Adds paths to the project's `include`, with the user's consent to each. Gives the sentence that tells them so. */
+export async function addIncluded(place: { root: string; home: string }, paths: string[]): Promise<string> {
+  const { root, home } = place;
+  if (!projectConfigApplies(root))
+    throw new Problem('config', "This project's config is turned off.", 'Trust the folder, then try again.');
+  if (paths.includes('')) throw new Problem('usage', 'That is the whole project.', 'Name single files or folders.');
+  openStore(home);
+  await readIncluded(place, paths, (fault) => {
+    throw new Problem('usage', `Nothing was included: ${fault}`, 'Name files of this project.');
+  });
+  const { include } = await loadProjectConfig(root);
+  await saveConfigValue({ root }, ['include'], [...new Set([...include, ...paths])]);
+  await addGrants(
+    home,
+    root,
+    'project',
+    paths.map((path) => `include ${path}`),
+  );
+  return `From the next turn on, the sandbox has ${listed(paths)}. This is saved as "include" in .belay/config.json.`;
 }
 
 interface Bounds {

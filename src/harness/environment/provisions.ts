@@ -27,6 +27,10 @@ export class Provisions {
     return this.variables;
   }
 
+  get includedPaths(): string[] {
+    return this.files.map(({ path }) => path);
+  }
+
   /** Runs before each turn's first request, and tells the model what it will find. */
   async prepare({ plan, spec, backend }: Prepared, warn: (text: string) => void): Promise<void> {
     const { env, secrets } = this.context;
@@ -83,7 +87,7 @@ export class Provisions {
   private tellModel(forward: number[]): void {
     const { log } = this.context.workspace;
     const names = Object.keys(this.variables);
-    const paths = this.files.map(({ path }) => path);
+    const paths = this.includedPaths;
     const lines = describeServices(this.services);
     if (forward.length > 0)
       lines.push(

@@ -9,6 +9,7 @@ import { IgnoreRules } from '../../files/ignore-rules';
 import { kindOf, walkFolder } from '../../files/walk';
 import { messageOf, Problem } from '../../problem';
 import { sized } from '../protocol/wording';
+import { TRACKS_ALL } from '../review/live/git';
 import { isGitFolder, looseName, pathFault } from '../review/paths';
 import type { EvalCase, Overlay } from './case';
 
@@ -69,6 +70,7 @@ export function writeProject(root: string, files: Files): void {
   const links = new Set([...files].filter(([, { kind }]) => kind === 'link').map(([path]) => looseName(path)));
   for (const folder of ['objects', 'refs']) mkdirSync(join(root, '.git', folder), { recursive: true });
   writeFileSync(join(root, '.git', 'HEAD'), 'ref: refs/heads/main\n');
+  writeFileSync(join(root, '.git', TRACKS_ALL), '');
   for (const [path, { kind, bytes }] of files) {
     if (parentsOf(path).some((parent) => links.has(looseName(parent)))) throw unusable(path, 'it lies behind a link');
     const file = join(root, path);

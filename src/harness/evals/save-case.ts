@@ -1,9 +1,12 @@
 import { posix } from 'node:path';
 import { Problem } from '../../problem';
 import { isTestPath } from '../abilities/checks/touched';
+import { redactCredentials } from '../guards/redaction/detector';
+import { secretsInMessage } from '../guards/redaction/find-secrets';
+import { Redactor } from '../guards/redaction/redactor';
+import { evidenceIn, isFixture, withholdingOf } from '../guards/redaction/secret-files';
 import { listed } from '../protocol/wording';
-import { hasSecretContent, hasSecretName, isJudgedByContent } from '../review/secrets';
-import { bytesOf, openStores, type Stores } from '../review/stores';
+import { bytesOf, openStores, storeVersion, type Stores } from '../review/stores';
 import type { Tree } from '../review/trees';
 import { chosenCheck, draftCase, SAVED_CASES, type SavedSession } from './draft-case';
 import { writeCase, type StoredFiles } from './write-case';
@@ -32,7 +35,8 @@ export async function saveCase(home: string, session: SavedSession, request: Sav
   const check = chosenCheck(draft, request.check);
   const stores = openStores(home);
   const { trees } = stores;
-  const final = filesOf(stores, end);
+  const redacted = new Set<string>();
+  const final = filesOf(stores, end, redacted);
   const named = new Set((request.checkFiles ?? []).flatMap((path) => pathsAt(final, path)));
   // Unchanged tests go there too, or an agent could pass by weakening them.
   const belongsToCheck = (path: string): boolean => named.has(path) || isTestPath(path);
@@ -42,16 +46,17 @@ export async function saveCase(home: string, session: SavedSession, request: Sav
   const plain = overlays.filter(([, { kind }]) => kind !== 'link');
   const hidden = plain.filter(([path]) => belongsToCheck(path));
   const solution = plain.filter(([path]) => !belongsToCheck(path));
-  const starting = filesOf(stores, start);
+  const starting = filesOf(stores, start, redacted);
   const deleted = starting.map(([path]) => path).filter((path) => !trees.get(end, path));
   if (links.length > 0) warnings.push(`Links that the session made or changed were left out: ${listed(links)}.`);
+  if (redacted.size > 0) warnings.push(`A marker stands for each credential in: ${listed([...redacted])}.`);
   if (solution.length + deleted.length === 0)
     warnings.push('The session changed no file outside the check, so the case has no solution.');
 
   const description = {
     version: 1,
-    task,
-    check,
+    task: new Redactor(secretsInMessage(task)).redact(task),
+    check: redactCredentials(check),
     image: session.settings.image,
     heldOut: request.heldOut || undefined,
     solutionDeletes: deleted.length > 0 ? deleted : undefined,
@@ -62,10 +67,16 @@ export async function saveCase(home: string, session: SavedSession, request: Sav
 }
 
 /** Earlier cases stay out: each would hold all before it, and show their checks to the agent. */
-function filesOf(stores: Stores, tree: Tree): StoredFiles {
+function filesOf(stores: Stores, tree: Tree, redacted: Set<string>): StoredFiles {
   return stores.trees.filesAt(tree, '').flatMap(([path, entry]): StoredFiles => {
-    if (!entry || path.startsWith(SAVED_CASES) || hasSecretName(path)) return [];
-    return isJudgedByContent(path) && hasSecretContent(path, bytesOf(stores, entry)) ? [] : [[path, entry]];
+    if (!entry || path.startsWith(SAVED_CASES)) return [];
+    const bytes = bytesOf(stores, entry);
+    if (withholdingOf({ path, bytes, isTracked: true })) return [];
+    if (isFixture(path) || !evidenceIn({ path, bytes, isTracked: false })) return [[path, entry]];
+    // Tracked source enters the sandbox with its credentials, but a case is made to be passed on.
+    const clean = Buffer.from(redactCredentials(bytes.toString('latin1')), 'latin1');
+    if (!clean.equals(bytes)) redacted.add(path);
+    return [[path, storeVersion(stores, entry.kind, clean)]];
   });
 }
 

@@ -19,14 +19,14 @@ interface CaseParts {
   solution: StoredFiles;
 }
 
-/** Writes all of a case into a new folder, or nothing. */
+/** Writes all of a case into a new folder that only its owner can read, or nothing. */
 export function writeCase(blobs: BlobStore, folder: string, parts: CaseParts): Promise<void> {
   return inNewFolder(folder, async () => {
     await writeArchive(blobs, parts.starting, join(folder, 'start.tar.gz'));
     await writeFiles(blobs, parts.hidden, join(folder, 'check'));
     await writeFiles(blobs, parts.solution, join(folder, 'solution'));
     // Last, so that a folder which was cut short is no case.
-    await writeFile(join(folder, CASE_FILE), `${JSON.stringify(parts.description, null, 2)}\n`);
+    await writeFile(join(folder, CASE_FILE), `${JSON.stringify(parts.description, null, 2)}\n`, { mode: 0o600 });
   });
 }
 
@@ -34,7 +34,7 @@ async function inNewFolder(folder: string, fill: () => Promise<void>): Promise<v
   let isOurs = false;
   try {
     await mkdir(dirname(folder), { recursive: true });
-    await mkdir(folder);
+    await mkdir(folder, { mode: 0o700 });
     isOurs = true;
     await fill();
   } catch (error) {
@@ -48,8 +48,8 @@ async function inNewFolder(folder: string, fill: () => Promise<void>): Promise<v
 
 async function writeFiles(blobs: BlobStore, files: StoredFiles, folder: string): Promise<void> {
   for (const [path, entry] of files) {
-    await mkdir(dirname(join(folder, path)), { recursive: true });
-    await writeFile(join(folder, path), await blobs.load(entry.hash), { flag: 'wx', mode: modeOf(entry) });
+    await mkdir(dirname(join(folder, path)), { recursive: true, mode: 0o700 });
+    await writeFile(join(folder, path), await blobs.load(entry.hash), { flag: 'wx', mode: modeOf(entry) & 0o700 });
   }
 }
 
@@ -71,7 +71,11 @@ async function writeArchive(blobs: BlobStore, files: StoredFiles, file: string):
     }
     archive.finalize();
   }
-  const written = pipeline(Readable.from(archive, { objectMode: false }), createGzip(), createWriteStream(file));
+  const written = pipeline(
+    Readable.from(archive, { objectMode: false }),
+    createGzip(),
+    createWriteStream(file, { mode: 0o600 }),
+  );
   await Promise.all([fill(), written]).finally(() => archive.destroy());
 }
 

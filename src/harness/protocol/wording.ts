@@ -20,3 +20,10 @@ export function dollars(usd: number): string {
   if (usd > 0 && usd < 0.0001) return 'under $0.0001';
   return `$${usd.toLocaleString('en-US', { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 4 : 2 })}`;
 }
+
+/** How the reason for leaving a secret out begins. */
+export const WITHHELD = 'withheld as a secret';
+
+export function isWithheld({ reason }: { reason: string }): boolean {
+  return reason.startsWith(WITHHELD);
+}

@@ -1,11 +1,11 @@
 import { obeyedBy } from '../abilities/instructions/sources';
+import { hasSecretName } from '../guards/redaction/secret-files';
 import type { Version } from '../protocol/review';
 import type { FilePair } from './file-diff';
 import { aliasFinder, MAX_ALIASES } from './links';
 import { decodeIgnoreFile, MAX_IGNORE_FILE_BYTES } from './live/ignore-files';
 import { isGitFolder, looseName } from './paths';
 import { findReferences, looseKey } from './references';
-import { hasSecretName } from './secrets';
 import { bytesOf, type Stores } from './stores';
 import type { Tree } from './trees';
 

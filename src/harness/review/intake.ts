@@ -1,9 +1,11 @@
 import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../files/entry';
 import { IgnoreRules, parentFolder, type IgnoreSpec } from '../../files/ignore-rules';
 import type { ScanResult } from '../../sandbox/sandbox';
+import { holdsProviderKey } from '../guards/redaction/provider-keys';
+import { evidenceIn, hasSecretName, WITHHELD_FOR_KEY } from '../guards/redaction/secret-files';
+import { WITHHELD } from '../protocol/wording';
 import type { Skipped, Version } from '../protocol/review';
 import { PATH_FAULTS, pathFault } from './paths';
-import { hasSecretContent, hasSecretName, WITHHELD } from './secrets';
 import { storeVersion, type Stores } from './stores';
 import type { Tree } from './trees';
 
@@ -20,6 +22,7 @@ const BAD_LINK = 'it is a link with no usable target';
 export const REPORTED_ONCE = new Set([
   IGNORED,
   WITHHELD,
+  WITHHELD_FOR_KEY,
   TOO_MUCH,
   TOO_MANY_FOLDERS,
   FILE_AND_FOLDER,
@@ -60,7 +63,7 @@ export function judgeScan({ blobs, trees }: Stores, request: ScanRequest): ScanV
   lastRules = scan.changes.length > MAX_LISTED_REFUSALS ? undefined : { hash: ignoreRules, rules };
   const folders = new Set<string>();
   const refusal = (path: string): string | undefined => {
-    const fault = pathFault(path) ?? (hasSecretName(path) ? WITHHELD : undefined);
+    const fault = pathFault(path) ?? (hasSecretName(path, true) ? WITHHELD : undefined);
     if (fault) return fault;
     if (folders.size > MAX_FILES && !folders.has(parentFolder(path))) return TOO_MANY_FOLDERS;
     for (const folder of foldersOf(path)) folders.add(folder);
@@ -119,7 +122,10 @@ export interface FetchedFile {
   content: { kind: FileEntry['kind']; bytes: Uint8Array } | null;
 }
 
-/** Stores what came out of the sandbox under the hash that the host finds, whatever the guest claimed. */
+/**
+ * Stores what came out of the sandbox under the hash that the host finds, whatever the guest claimed. A key file is
+ * refused. Any other secret that the agent wrote comes out with its file, which review flags.
+ */
 export function storeFetched(
   stores: Stores,
   files: FetchedFile[],
@@ -129,7 +135,8 @@ export function storeFetched(
   for (const { path, content } of files) {
     const bytes = content && Buffer.from(content.bytes.buffer, content.bytes.byteOffset, content.bytes.length);
     if (!content || !bytes) versions.push([path, null]);
-    else if (hasSecretContent(path, bytes)) refused.push({ path, reason: WITHHELD });
+    else if (holdsProviderKey(bytes)) refused.push({ path, reason: WITHHELD_FOR_KEY });
+    else if (evidenceIn({ path, bytes, isTracked: true }) === 'private key') refused.push({ path, reason: WITHHELD });
     else if (content.kind === 'link' && (bytes.length === 0 || bytes.length > 4095 || bytes.includes(0))) {
       refused.push({ path, reason: BAD_LINK });
     } else versions.push([path, storeVersion(stores, content.kind, bytes)]);

@@ -143,6 +143,7 @@ const REVIEW_EVENTS = new Set<SessionEvent['type']>([
   'synced',
   'branch_switched',
   'copy_created',
+  'included',
   'accepted',
   'accept_undone',
   'rejected',

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CommandResults } from '../protocol/commands';
 import { isMainRequest } from '../protocol/context';
+import type { SessionWork } from './live/snapshot';
 import { branchNote, conflictNote, syncNote } from './notes';
 import { summarize } from './state';
 import type { JobOptions } from './worker/client';
@@ -13,7 +14,14 @@ export async function sync(
 ): Promise<CommandResults['sync']> {
   const { log, worker, root } = workspace;
   const { base, proposed, branch, ignoreRules, skipped } = stateOf(workspace);
-  const live = await worker.runWith(options, 'snapshot', root, base, options.followBranch ? null : branch, proposed);
+  const live = await worker.runWith(
+    options,
+    'snapshot',
+    root,
+    base,
+    options.followBranch ? null : branch,
+    sessionWork(workspace),
+  );
   if (!live.snapshot) {
     pauseOnOtherBranch(workspace, live.branch);
     return { changed: 0, conflicts: 0, paused: true };
@@ -44,6 +52,11 @@ export async function sync(
   }
   if (conflicts.length > 0) log.append(conflictNote(conflicts));
   return { changed: changed.count, conflicts: conflicts.length, paused: false };
+}
+
+export function sessionWork(workspace: Workspace): SessionWork {
+  const accepted = workspace.log.all.flatMap((event) => (event.type === 'accepted' ? event.paths : []));
+  return { proposed: stateOf(workspace).proposed, accepted };
 }
 
 /** Records whether the folder has left the session's branch, and returns the branch that it went to. */

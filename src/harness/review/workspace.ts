@@ -26,6 +26,19 @@ export function stateOf({ log }: Pick<Workspace, 'log'>): Readonly<WorkspaceStat
   return log.fold(workspaceFold);
 }
 
+/** The included files that the present copy was given: a stamp for each path. */
+export const placedFold: Fold<Map<string, string>> = {
+  initial: () => new Map(),
+  apply(placed, event) {
+    if (event.type === 'copy_created') placed.clear();
+    if (event.type !== 'included') return;
+    for (const { path, stamp } of event.files) {
+      if (stamp === null) placed.delete(path);
+      else placed.set(path, stamp);
+    }
+  },
+};
+
 export function proposalOf(workspace: Workspace): Proposal {
   const { base, proposed, layouts, movedTo } = stateOf(workspace);
   return { base, proposed, layouts, movedTo, root: workspace.root, secrets: workspace.redactor?.secrets };
@@ -36,7 +49,7 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
   const movesSoFar = [...moves];
   const rest = {
     conflicts: [...conflicts.values()],
-    skipped,
+    skipped: skipped.filter(({ path }) => !workspace.log.fold(placedFold).has(path)),
     undelivered,
     branchSwitch: branch !== null && switchedTo !== null ? { from: branch, to: switchedTo } : undefined,
     undoable: [...undoable].reverse().map(([id, { at, paths }]) => ({ id, at, paths })),

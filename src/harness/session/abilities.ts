@@ -3,6 +3,7 @@ import { browserAbility } from '../abilities/browser/ability';
 import { structuredAnswer } from '../abilities/answer/ability';
 import { checkAbilities } from '../abilities/checks/ability';
 import type { UserConfig } from '../config/schema';
+import { announceWithheld } from '../copy/withheld';
 import { instructionsAbility } from '../abilities/instructions/ability';
 import { judging } from '../abilities/judge/ability';
 import { requireProgress } from '../limits/progress';
@@ -34,6 +35,7 @@ export async function abilitiesOf(
     modeAbility(settings),
     ...(await policyAbilities(parts, settings, config)),
     { tools: toolsFor(settings.model), beforeStep: (turn) => noteEndedJobs(turn.log, turn.workingSandbox()) },
+    { beforeStep: () => announceWithheld(parts.workspace, parts.environment.provisions.includedPaths) },
     instructionsAbility(parts.workspace, parts.secrets.redactor),
     await skillsAbility(parts.workspace, parts.secrets.redactor, parts.userHome),
     taskList(parts.workspace.log),

@@ -183,6 +183,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     switch (request.type) {
       case 'open_diff':
         return openDiff(open, request.path);
+      case 'include':
+        return (await import('../../editor/review/include')).include(open.session.root, request.path);
       case 'accept':
         return accept(open, this.feed.hunksShown(request.revision, request.path), request.path === undefined);
       case 'reject':

@@ -4,7 +4,6 @@ import { AGENTS_FILES, SHARED_SKILL_FOLDERS } from '../../../src/harness/abiliti
 import { flagOf } from '../../../src/harness/review/flags';
 import { pendingChanges } from '../../../src/harness/review/pending';
 import { EMPTY_TREE } from '../../../src/harness/review/trees';
-import { hasSecretContent, hasSecretName } from '../../../src/harness/review/secrets';
 import { openStores, storeVersion } from '../../../src/harness/review/stores';
 import { tempFolder } from '../../support/folders';
 import { closeDesks, desk, LINK, save, type Contents } from './desk';
@@ -130,20 +129,6 @@ describe('flags and secrets', () => {
       [...flagged, ...plain].filter((text) => flag('d/.gitignore', 'a\n!b\nc\n', text)),
       flagged,
     );
-  });
-
-  it('knows secrets by name, and templates from them', () => {
-    const secret = ['.env', 'a/.ENV.local', '.env-prod', '.env_old', '.env~', 'id_ed25519', 'a/.aws/credentials'];
-    const plain = ['.env.example', '.env-sample', '.env.prod.template', '.envrc', 'id_rsa.pub', '.env/bin/python'];
-    assert.deepEqual([...secret, ...plain].filter(hasSecretName), secret);
-  });
-
-  it('knows a key however it was saved', () => {
-    const key = `-----BEGIN ${'PRIVATE'} KEY-----\r\nabc\r\n`;
-    for (const bytes of [Buffer.from(key), Buffer.from(`\uFEFF${key}`), Buffer.from(`\uFEFF${key}`, 'utf16le')])
-      assert.ok(hasSecretContent('a.pem', bytes));
-    assert.ok(!hasSecretContent('a.pem', Buffer.from('-----BEGIN CERTIFICATE-----\n')));
-    assert.ok(!hasSecretContent('.npmrc', Buffer.from('_authToken=${TOKEN}\n')));
   });
 });
 

@@ -55,7 +55,7 @@ export function ownEvents(log: EventLog): SessionEvent[] {
 
 /** Opens a new log for writing, under the parent's lease. Its files start as the parent's are now. */
 export function createChildLog(parent: EventLog, blobs: BlobStore, agentId: string, isFork: boolean): EventLog {
-  const { base, proposed, ignoreRules, branch } = stateOf({ log: parent });
+  const { base, proposed, ignoreRules, branch, skipped } = stateOf({ log: parent });
   if (ignoreRules === undefined) throw new Error('a subagent was started before the first sync');
   const log = readChildLog(parent, blobs, agentId);
   const inherited = isFork ? parent.branch.filter(({ type }) => CONVERSATION.has(type)) : [];
@@ -79,7 +79,7 @@ export function createChildLog(parent: EventLog, blobs: BlobStore, agentId: stri
     branch,
     changed: summarize([]),
     conflicts: [],
-    skipped: [],
+    skipped,
   });
   log.append({ type: 'turn_started' });
   return log;

@@ -229,9 +229,9 @@ class CheckSandbox {
   }
 
   private want(proposed: Tree): void {
-    const { base, ignoreRules } = stateOf(this.parts.workspace);
+    const { base, ignoreRules, skipped } = stateOf(this.parts.workspace);
     if (ignoreRules === undefined) throw new Error('checks were run before the first sync');
-    const unremarked = { branch: null, changed: summarize([]), conflicts: [], skipped: [] };
+    const unremarked = { branch: null, changed: summarize([]), conflicts: [], skipped };
     this.open.workspace.log.append({ type: 'synced', base, proposed, ignoreRules, ...unremarked });
   }
 

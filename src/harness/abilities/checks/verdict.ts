@@ -8,6 +8,7 @@ import {
   type CheckStatus,
 } from '../../protocol/checks';
 import { listed } from '../../protocol/wording';
+import { sessionWork } from '../../review/sync';
 import { stateOf } from '../../review/workspace';
 import type { SessionParts } from '../../session/parts';
 import { planChecks } from './run';
@@ -26,7 +27,7 @@ export async function checkStatus(
   const isPending = base !== proposed;
   let checks = checkStandings(log.all, { base, proposed }).filter(({ isStale }) => isPending || !isStale);
   if (readsFolder && isPending && checks.some(({ isStale }) => !isStale)) {
-    const live = await worker.run('snapshot', root, base, null, proposed).catch(() => undefined);
+    const live = await worker.run('snapshot', root, base, null, sessionWork(parts.workspace)).catch(() => undefined);
     if (live?.snapshot?.tree !== base) checks = checks.map(({ run }) => ({ run, isStale: true }));
   }
   const whole = checks.find(({ run }) => run.scope === 'proposal');

@@ -5,6 +5,7 @@ import { replaceFile } from '../../log/replace-file';
 
 const MAX_WRITES = 200;
 const MAX_BYTES = 200_000;
+const REMOVED_TEXT_MS = 24 * 60 * 60 * 1000;
 
 const stampedSchema = z.object({ text: z.string(), source: z.string(), date: z.string() });
 const writeSchema = z.object({
@@ -15,6 +16,8 @@ const writeSchema = z.object({
   /** The heading that `before` stood under. */
   heading: z.string().optional(),
   undoesId: z.string().optional(),
+  /** When it was first saved. */
+  at: z.number().optional(),
 });
 const journalSchema = z.object({ writes: z.array(writeSchema).default([]) });
 
@@ -25,7 +28,21 @@ export async function readJournal(folder: string): Promise<Write[]> {
   return (await readJsonc(join(folder, '.undo.json'), journalSchema)).writes;
 }
 
-export function saveJournal(folder: string, all: Write[]): void {
+/** Leaves out every write that holds a text which was deleted or replaced more than a day ago. */
+export function withoutExpired(writes: Write[]): Write[] {
+  const now = Date.now();
+  const removedAt = new Map(
+    writes.flatMap(({ before, at = now }, index) =>
+      before && now - at > REMOVED_TEXT_MS ? [[before.text, index]] : [],
+    ),
+  );
+  return writes.filter(({ before, after }, index) =>
+    [before, after].every((entry) => !entry || index > (removedAt.get(entry.text) ?? -1)),
+  );
+}
+
+export function saveJournal(folder: string, given: Write[]): void {
+  const all = withoutExpired(given).map((write) => ({ at: Date.now(), ...write }));
   let room = MAX_BYTES;
   const tooOld = all.findLastIndex((write) => (room -= Buffer.byteLength(JSON.stringify(write))) < 0);
   const writes = all.slice(Math.min(tooOld + 1, all.length - 1)).slice(-MAX_WRITES);

@@ -16,7 +16,7 @@ import {
   type MemoryFile,
 } from './files';
 import { bytesOf, entryLine, MAX_INDEX_BYTES, MAX_TOPIC_BYTES, topicLine } from './index-text';
-import { readJournal, saveJournal, type Write } from './journal';
+import { readJournal, saveJournal, withoutExpired, type Write } from './journal';
 import {
   entryBlock,
   entryText,
@@ -27,7 +27,6 @@ import {
   type Entry,
   type Stamped,
 } from './markdown';
-import { scrub } from './scrub';
 
 const MAX_ENTRY_BYTES = { index: 500, topic: 4000 };
 const PATIENCE_MS = 10_000;
@@ -36,6 +35,7 @@ const SEE_IDS = 'List the memory again: an id changes with its text.';
 /** One project's memory. A write changes one entry under a lock, so writers in any process keep each other's work. */
 export class ProjectMemory {
   readonly folder: string;
+  private forgetting: Promise<void> | undefined;
 
   /** `source` is stamped on what is written: `user`, or `session` and its id. */
   constructor(
@@ -46,7 +46,9 @@ export class ProjectMemory {
     this.folder = storePaths.memory(home, root);
   }
 
-  read(): Promise<Contents> {
+  async read(): Promise<Contents> {
+    // A journal that is damaged or locked must not keep memory from being read. The next write reports it.
+    await (this.forgetting ??= this.forgetRemoved().catch(() => undefined));
     return readContents(this.folder);
   }
 
@@ -91,8 +93,14 @@ export class ProjectMemory {
     });
   }
 
+  private async forgetRemoved(): Promise<void> {
+    const journal = await readJournal(this.folder);
+    if (withoutExpired(journal).length === journal.length) return;
+    await this.locked(async () => saveJournal(this.folder, await readJournal(this.folder)));
+  }
+
   private async find(id: string): Promise<Entry> {
-    const entry = (await this.read()).entries.find((each) => each.id === id);
+    const entry = (await readContents(this.folder)).entries.find((each) => each.id === id);
     if (entry) return entry;
     throw new Problem('usage', `Memory has no entry ${JSON.stringify(id.slice(0, 40))}.`, SEE_IDS);
   }
@@ -104,8 +112,15 @@ export class ProjectMemory {
       const message = `An entry holds ${MAX_ENTRY_BYTES.index} bytes in the index, and ${MAX_ENTRY_BYTES.topic} in a topic.`;
       throw new Problem('usage', message, 'Shorten it, or put it in a topic.');
     }
-    await this.secrets.learnOnce();
-    return { text: await scrub(text, this.secrets.redactor), source: this.source, date: localDate(Date.now()) };
+    return { text: await this.redacted(text), source: this.source, date: localDate(Date.now()) };
+  }
+
+  private async redacted(text: string): Promise<string> {
+    const [{ redactNote }] = await Promise.all([
+      import('../../guards/redaction/find-secrets'),
+      this.secrets.learnOnce(),
+    ]);
+    return redactNote(text, this.secrets.redactor);
   }
 
   private async write(wanted: Omit<Write, 'changeId'>): Promise<MemoryChange> {
@@ -116,8 +131,10 @@ export class ProjectMemory {
     const blocks = changed(file, wanted);
     if (!undoesId) this.requireRoom(file, blocks);
     const changeId = randomBytes(3).toString('hex');
+    // An entry that was typed into the file may hold a secret, and be removed for that very reason.
+    const removed = before && { ...before, text: await this.redacted(before.text) };
     // The journal goes first, so that no crash loses a deleted text.
-    saveJournal(this.folder, [...journal, { ...wanted, topic, changeId }]);
+    saveJournal(this.folder, [...journal, { ...wanted, before: removed, topic, changeId }]);
     try {
       writeMemoryFile(file, blocks);
     } catch (error) {
@@ -127,7 +144,7 @@ export class ProjectMemory {
     const lineId = (entry: Stamped | undefined, all: Block[]): string | undefined =>
       topic === INDEX ? entry && idOf(topic, entry.text) : topicLine(entriesOf(all))?.id;
     const lines = { oldLineId: lineId(before, file.blocks), newLineId: lineId(after, blocks) };
-    return { changeId, topic, before: before?.text, after: after?.text, undoesId, ...lines };
+    return { changeId, topic, before: removed?.text, after: after?.text, undoesId, ...lines };
   }
 
   private requireRoom({ topic, blocks: old }: MemoryFile, blocks: Block[]): void {
@@ -141,7 +158,7 @@ export class ProjectMemory {
       throw new Problem('usage', `Memory holds ${MAX_TOPICS} topics at most.`, 'Use one that exists.');
   }
 
-  private async locked(action: () => Promise<MemoryChange>): Promise<MemoryChange> {
+  private async locked<Result>(action: () => Promise<Result>): Promise<Result> {
     const lease = await acquireLease(join(this.folder, '.lock'), PATIENCE_MS);
     if ('holder' in lease)
       throw new Problem('session_busy', `Process ${lease.holder.pid} is writing this project's memory.`, 'Try again.');

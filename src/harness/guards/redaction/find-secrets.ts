@@ -1,5 +1,6 @@
 import { visit } from 'jsonc-parser';
-import type { Secret } from './redactor';
+import { looksGenerated } from './detector';
+import { Redactor, type Secret } from './redactor';
 
 const SECRET_NAME = /pass|pwd|secret|token|key|auth(?!or)|credential|private|salt|cookie|signature|(^|[_.-])(pw|sig)$/i;
 /** Names such as AUTH_PROVIDER and KEY_PATH, and the `key` of a list of pairs, mostly hold ordinary words. */
@@ -16,6 +17,68 @@ const PLAIN = /^(.{0,7}|[a-z]{1,15}([ ._-][a-z]{1,15})?|[.~]{0,2}\/[\w./-]*|[a-z
 
 const ASSIGNMENT =
   /^[ \t]*(?:[#;]+[ \t]*)?(?:(?:export|set|const|let|var|-)[ \t]+)?["']?([\w.$@/:-]{1,200}?)["']?[ \t]*(?:=>?|:(?=[ \t"']))[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|`([^`]*)`|([^\n]*))/gms;
+
+/** A name that ends in such a word, and the value that it is given. */
+const ASSIGNED =
+  /(?:pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|(?:[_-]|api|secret|access|private|account)key|key_base)(?<=([\w-]{1,80}))["']?[ \t]*(?:=>?|:)[ \t]*(["']?)([^\s"'`,;]{6,})/gi;
+const URL_LOGIN = /:\/\/[^\s:/@]{0,100}:([^\s@/]{6,200})@/g;
+/** A variable, a template, a call, a path or an address says where the secret is. */
+const REFERENCE =
+  /^([$<{%[(~*&!@^]|\.{0,2}\/|\w+:\/\/|(var|local|data|env|secrets|process|os|self|this)\.|ENC\[|arn:)|\(|\$\{/;
+/** Of the other keys, such as a cache's or a table's, few are as long and as random as a secret one. */
+const SECRET_KEY_NAME = /(api|secret|access|private|account|signing|encryption|master|app)[_-]?key$/i;
+const CURSOR_NAME = /(next|pag(e|ing|ination)|continuation|client|request|change|[nt]put|idempotency)_?token$/i;
+const PROSE_PASSWORD = /\b(pass(?:word|phrase|code)|pwd|secret|token|api key)\b(?=((?:[^.\n]|\.(?=\S)){0,200}))/gi;
+const PROSE_VALUE = /(?<=(^|\b(?:is|was|to|now)|[:=])[ \t]+)(["'`]?)([^\s"'`]*[^\s"'`.,;:)])/g;
+const NAME_OR_PATH = /^[A-Z\d]+(_[A-Z\d]+)+$|\/|\.[a-z]{2,4}$|^(1[Pp]assword|[Bb]ase64|SHA-?\d+|[Aa]rgon2\w*|OAuth2)$/;
+const STATE = /^[a-z]+(ed|ing|ive|able|less)$|^(random|unknown|invalid|mandatory|elsewhere)$/;
+const LOOSE_TOKEN = /\bsk-[\w-]{20,}|\beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}/g;
+
+/** The values that a text itself calls passwords, tokens or keys. */
+export function assignedSecrets(text: string, { quotedOnly = false } = {}): Secret[] {
+  const assigned = [...text.matchAll(ASSIGNED)].flatMap(([, name = '', quote, value = '']): Secret[] => {
+    const isOtherKey = /key$/i.test(name) && !SECRET_KEY_NAME.test(name);
+    if (isOtherKey && (/pub/i.test(name) || !/^(?=.*\d)[a-z\d+/=]{20,}$/i.test(value))) return [];
+    return (quotedOnly && !quote) || CURSOR_NAME.test(name) ? [] : [[name, value]];
+  });
+  const inUrl = [...text.matchAll(URL_LOGIN)].map(([, value = '']): Secret => ['secret', value]);
+  return [...assigned, ...inUrl].filter(([, value]) => !TRIVIAL.test(value) && !REFERENCE.test(value));
+}
+
+/** For a note that outlives its session. Beyond what `known` hides, it hides all that the note itself calls a secret. */
+export function redactNote(text: string, known: Redactor): string {
+  const rest = known.redact(text);
+  return new Redactor(secretsInNote(rest)).redact(rest);
+}
+
+/** What a user's message calls a secret. A message is also about code, so a plain word or name does not count. */
+export function secretsInMessage(text: string): Secret[] {
+  return secretsInNote(text).filter(([, value]) => looksGenerated(value));
+}
+
+function secretsInNote(text: string): Secret[] {
+  return [
+    ...assignedSecrets(text),
+    ...passwordsInProse(text),
+    ...(text.match(LOOSE_TOKEN) ?? []).map((token): Secret => ['token', token]),
+    // In prose, backticks quote paths and commands rather than values.
+    ...secretsInFile('note.md', text.replaceAll('`', ' ')).map(([, value]): Secret => ['secret', value]),
+  ].filter(([, value]) => !value.includes('[redacted:'));
+}
+
+/** "The password for staging is hunter22": what follows such a word in its sentence, unless it reads as prose or a name. */
+function passwordsInProse(text: string): Secret[] {
+  return [...text.matchAll(PROSE_PASSWORD)].flatMap(([, word = '', sentence = '']) =>
+    [...sentence.matchAll(PROSE_VALUE)].flatMap(([, after = '', quote, value = '']): Secret[] => {
+      if (TRIVIAL.test(value) || REFERENCE.test(value) || NAME_OR_PATH.test(value)) return [];
+      // A plain word counts only as all that a password is said to be.
+      const isWhole =
+        /^pass/i.test(word) && ['is', ':'].includes(after) && (quote !== '' || sentence.trimEnd().endsWith(value));
+      const isOdd = /[a-z]/i.test(value) && /[\d!@#$%^&*+?]/.test(value);
+      return isOdd || (isWhole && !STATE.test(value)) ? [['secret', value]] : [];
+    }),
+  );
+}
 
 /** The secrets in a file, each under the name that its marker will have. */
 export function secretsInFile(path: string, content: string): Secret[] {

@@ -2,6 +2,7 @@ import type { FilePair } from '../../review/file-diff';
 import { bytesOf, type Stores } from '../../review/stores';
 import { addedTo } from './additions';
 import { Redactor, type Secret } from './redactor';
+import { evidenceIn } from './secret-files';
 
 const MAX_REMEMBERED = 50_000;
 
@@ -14,13 +15,19 @@ export function secretFlagger(stores: Stores, secrets: Secret[]): (pair: FilePai
   if (last?.identity !== identity || last.flags.size > MAX_REMEMBERED)
     last = { identity, redactor: new Redactor(secrets), flags: new Map() };
   const { redactor, flags } = last;
-  return ({ before, after }) => {
-    const key = `${before?.hash}:${after?.hash}`;
+  return ({ path, before, after }) => {
+    const key = `${before?.hash}:${after?.hash}:${path}`;
     if (!after || flags.has(key)) return flags.get(key);
-    const { secret, marker } = addedTo(redactor, bytesOf(stores, before), bytesOf(stores, after));
+    const [old, now] = [bytesOf(stores, before), bytesOf(stores, after)];
+    const { secret, marker } = addedTo(redactor, old, now);
+    const isSecret = (bytes: Buffer): boolean => evidenceIn({ path, bytes, isTracked: true }) !== undefined;
     const flag = secret
       ? `it holds the secret value of ${secret.slice(secret.indexOf(':') + 1, -1)}`
-      : marker && `it holds the marker ${marker} in place of a real value`;
+      : marker
+        ? `it holds the marker ${marker} in place of a real value`
+        : isSecret(now) && !isSecret(old)
+          ? 'it holds a secret, so later sessions will withhold it'
+          : undefined;
     flags.set(key, flag);
     return flag;
   };

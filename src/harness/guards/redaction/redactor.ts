@@ -1,11 +1,11 @@
-import { redactShapes, SHAPE_MARKER } from './key-shapes';
+import { anyOf, CREDENTIAL_MARKER, redactCredentials } from './detector';
 
 export type Secret = [name: string, value: string];
 
 const MAX_PIECE = 1024;
 const MIN_PIECE = 6;
 
-/** Replaces known values and key shapes with `[redacted:NAME]`. It forgets no value: one may still lie in the sandbox. */
+/** Replaces known values and credentials with `[redacted:NAME]`. It forgets no value: one may still lie in the sandbox. */
 export class Redactor {
   private readonly names = new Map<string, string>();
   /** What each text becomes. A marker becomes itself, so that redacting twice changes nothing. */
@@ -33,7 +33,7 @@ export class Redactor {
   }
 
   redact(text: string): string {
-    return redactShapes(text.replace(this.compiled(), (found) => this.replacements.get(found) ?? found));
+    return redactCredentials(text.replace(this.compiled(), (found) => this.replacements.get(found) ?? found));
   }
 
   /** Each secret and each marker in a text, as the marker that stands for it. */
@@ -42,8 +42,8 @@ export class Redactor {
       const marker = this.replacements.get(found) ?? found;
       return { marker, isMarker: marker === found };
     });
-    for (const [marker] of text.matchAll(SHAPE_MARKER)) all.push({ marker, isMarker: true });
-    redactShapes(text.replace(this.compiled(), ' '), (marker) => all.push({ marker, isMarker: false }));
+    for (const [marker] of text.matchAll(CREDENTIAL_MARKER)) all.push({ marker, isMarker: true });
+    redactCredentials(text.replace(this.compiled(), ' '), (marker) => all.push({ marker, isMarker: false }));
     return all;
   }
 
@@ -64,13 +64,7 @@ export class Redactor {
   }
 
   private compiled(): RegExp {
-    return (this.pattern ??= new RegExp(
-      [...this.replacements.keys()]
-        .sort((a, b) => b.length - a.length)
-        .map((form) => form.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'))
-        .join('|') || '(?!)',
-      'g',
-    ));
+    return (this.pattern ??= anyOf(this.replacements.keys()));
   }
 }
 

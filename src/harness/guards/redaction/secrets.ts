@@ -5,9 +5,10 @@ import type { IncludedFile } from '../../environment/include';
 import { hostVariablesIn } from '../../environment/plan';
 import { PROVIDERS } from '../../providers/catalog';
 import type { KeySource } from '../../providers/provider';
+import { addProviderKey } from './provider-keys';
 import { Redactor } from './redactor';
 
-const MAX_SEARCHED_BYTES = 256 * 1024;
+export const MAX_SEARCHED_BYTES = 256 * 1024;
 /** Local servers are given words such as `none` or `ollama` for a key. */
 const MIN_KEY_LENGTH = 8;
 
@@ -56,6 +57,7 @@ export class Secrets {
       for (const key of [(await keys.get(id).catch(() => undefined))?.trim(), env[keyVariable]?.trim()]) {
         if (!key || key.length < MIN_KEY_LENGTH || this.providerKeys.includes(key)) continue;
         this.providerKeys.push(key);
+        addProviderKey(key);
         this.redactor.add([[keyVariable, key]]);
       }
     }

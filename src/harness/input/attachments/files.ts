@@ -6,8 +6,10 @@ import { contains, realPath } from '../../../files/host-paths';
 import { inspectImage, type Image } from '../../../files/image';
 import { unreadable } from '../../../files/walk';
 import { errorCode, Problem } from '../../../problem';
+import { isUnredactable } from '../../guards/redaction/secret-files';
 import { MAX_ATTACHED_FILE_BYTES, type Attached } from '../../protocol/attachments';
-import { hasSecretContent, hasSecretName, WITHHELD } from '../../review/secrets';
+import { WITHHELD } from '../../protocol/wording';
+import { isUnfitForPrompt } from '../../review/live/secret-links';
 
 /** A file of the user's, as text or as an image. It may lie outside the project, but no link of the project's may lead there. */
 export async function attachFile(root: string, file: string, editorEncoding?: string): Promise<Attached> {
@@ -23,12 +25,21 @@ export async function attachFile(root: string, file: string, editorEncoding?: st
     refuse(`is larger than ${MAX_ATTACHED_FILE_BYTES / 1024 ** 2} MiB`, 'Attach a part of it.');
   const bytes = await readFile(file).catch(failed);
   requireShareable(root, file, bytes);
-  return attachBytes(label, bytes, () => declaredEncodings(file, editorEncoding));
+  return attachShareable(label, bytes, () => declaredEncodings(file, editorEncoding));
 }
 
-/** Goes by the bytes, whatever the name says. */
-export async function attachBytes(label: string, bytes: Buffer, declared?: () => Promise<string[]>): Promise<Attached> {
-  refuseSecret(label, label, bytes);
+/** For bytes that are no file on this machine. */
+export async function attachBytes(label: string, bytes: Buffer): Promise<Attached> {
+  if (isUnredactable({ path: label, bytes, isTracked: false })) throw withheld(label);
+  return attachShareable(label, bytes);
+}
+
+/** For what has passed `requireShareable`. Goes by the bytes, whatever the name says. */
+export async function attachShareable(
+  label: string,
+  bytes: Buffer,
+  declared?: () => Promise<string[]>,
+): Promise<Attached> {
   if (await inspectImage(bytes)) {
     await requireImage(label, bytes);
     return { images: [{ label, bytes }] };
@@ -47,7 +58,7 @@ export async function attachBytes(label: string, bytes: Buffer, declared?: () =>
 /** Throws unless the model may see this file, or any part of it. `bytes` are the whole file's. */
 export function requireShareable(root: string, file: string, bytes: Buffer): void {
   const label = labelOf(root, file);
-  for (const path of [file, realPath(file)]) refuseSecret(label, slashed(path), bytes);
+  if (isUnfitForPrompt(root, file, bytes)) throw withheld(label);
   if (contains(root, file) && !contains(realPath(root), realPath(file)))
     throw new Problem(
       'usage',
@@ -67,9 +78,8 @@ export function labelOf(root: string, file: string): string {
   return slashed(contains(root, file) ? relative(root, file) || '.' : file);
 }
 
-function refuseSecret(label: string, path: string, bytes: Buffer): void {
-  if (hasSecretName(path) || hasSecretContent(path, bytes))
-    throw new Problem('usage', `${label} is ${WITHHELD}.`, 'Send the message without it.');
+function withheld(label: string): Problem {
+  return new Problem('usage', `${label} is ${WITHHELD}.`, 'Send the message without it.');
 }
 
 function slashed(path: string): string {

@@ -1,10 +1,10 @@
 import { decodeText } from '../../../files/encoding';
 import { Problem } from '../../../problem';
 import { fairShare } from '../../../text/cut';
+import { evidenceIn, hasDataName, hasSecretName } from '../../guards/redaction/secret-files';
 import { listed } from '../../protocol/wording';
 import { unfilteredGit, type Git } from '../../review/live/git';
 import { readLive } from '../../review/live/read-live';
-import { hasSecretContent, hasSecretName, isJudgedByContent } from '../../review/secrets';
 import { fenced, firstLines } from './quote';
 
 const MAX_DIFF_BYTES = 64 * 1024;
@@ -41,13 +41,14 @@ export async function changesText(
   const tracked = [...raw.matchAll(/:\d+ \d+ (\w+) (\w+) \w+\0([^\0]+)\0/g)]
     .map(([, before = '', after = '', path = '']) => ({ path, objects: [before, after] }))
     .filter(({ path }) => differing.has(path));
-  const added = of === 'folder' ? await newFiles(git, copied) : [];
+  const inCopy = new Set(await copied());
+  const added = of === 'folder' ? (await untrackedFiles(git)).filter((path) => inCopy.has(path)) : [];
   const changes: Change[] = [...tracked, ...added.map((path) => ({ path, objects: [] }))];
 
   const shown: string[] = [];
   const withheld: string[] = [];
   for (const change of changes.slice(0, MAX_DIFF_FILES))
-    ((await isWithheld(git, root, change)) ? withheld : shown).push(change.path);
+    ((await isWithheld(git, root, change, inCopy)) ? withheld : shown).push(change.path);
   const pathspecs = shown.filter((path) => !added.includes(path)).map((path) => `:(literal)${path}`);
   const patch = pathspecs.length > 0 ? await git(...compare, '-p', '-M', base, '--', ...pathspecs) : '';
   const patches = patch.split(/^(?=diff --git )/m).filter(Boolean);
@@ -75,19 +76,19 @@ async function headOf(git: Git): Promise<string | undefined> {
   return (await git('rev-parse', '--verify', 'HEAD').catch(() => undefined))?.trim();
 }
 
-async function newFiles(git: Git, copied: () => Promise<string[]>): Promise<string[]> {
-  const others = (await git('ls-files', '-z', '--others', '--exclude-standard')).split('\0').slice(0, -1);
-  const inCopy = new Set(others.length > 0 ? await copied() : []);
-  return others.filter((path) => inCopy.has(path));
+async function untrackedFiles(git: Git): Promise<string[]> {
+  return (await git('ls-files', '-z', '--others', '--exclude-standard')).split('\0').slice(0, -1);
 }
 
-/** Either side of a change may hold the secret. */
-async function isWithheld(git: Git, root: string, { path, objects }: Change): Promise<boolean> {
-  if (hasSecretName(path)) return true;
-  if (!isJudgedByContent(path)) return false;
-  if (readLive(root, path).is === 'unusable') return true;
-  for (const id of objects.filter((each) => !NO_OBJECT.test(each)))
-    if (hasSecretContent(path, Buffer.from(await git('cat-file', 'blob', id)))) return true;
+/** Either side of a change may hold the secret. A file that is there and not in the copy lies behind a secret's name. */
+async function isWithheld(git: Git, root: string, { path, objects }: Change, inCopy: Set<string>): Promise<boolean> {
+  const isTracked = objects.length > 0;
+  const isSecret = (bytes: Buffer): boolean => evidenceIn({ path, bytes, isTracked }) !== undefined;
+  const live = readLive(root, path);
+  if (hasSecretName(path, isTracked) || (live.is === 'file' && (!inCopy.has(path) || isSecret(live.bytes))))
+    return true;
+  for (const id of hasDataName(path) ? objects.filter((each) => !NO_OBJECT.test(each)) : [])
+    if (isSecret(Buffer.from(await git('cat-file', 'blob', id)))) return true;
   return false;
 }
 

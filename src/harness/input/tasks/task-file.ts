@@ -1,8 +1,9 @@
-import { posix } from 'node:path';
+import { join, posix } from 'node:path';
 import { decodeText } from '../../../files/encoding';
 import { Problem } from '../../../problem';
+import { WITHHELD } from '../../protocol/wording';
 import { readLive } from '../../review/live/read-live';
-import { hasSecretContent, hasSecretName, WITHHELD } from '../../review/secrets';
+import { isUnfitForPrompt } from '../../review/live/secret-links';
 import { fenced, firstLines } from './quote';
 
 const MAX_SELECTION_BYTES = 32 * 1024;
@@ -27,7 +28,7 @@ export interface FileValues {
 /** Refuses a file that the sandbox would not be given. `copied` lists those that it would. */
 export async function fileValues(root: string, file: TaskFile, copied: () => Promise<string[]>): Promise<FileValues> {
   const { path, lines, unsavedText } = file;
-  if (hasSecretName(path) || hasSecretContent(path, Buffer.from(unsavedText ?? '')))
+  if (isUnfitForPrompt(root, join(root, path), Buffer.from(unsavedText ?? '')))
     throw unusable(path, `it is ${WITHHELD}`);
   const saved = file.isUntitled ? undefined : await savedText(root, path, copied);
   if (!lines) return { file: path, place: path, selection: '' };
@@ -53,6 +54,8 @@ async function savedText(root: string, path: string, copied: () => Promise<strin
   const live = readLive(root, path);
   if (live.is === 'absent' || live.is === 'under') throw unusable(path, 'there is no such file');
   if (live.is === 'unusable') throw unusable(path, live.reason);
+  if (live.is === 'file' && isUnfitForPrompt(root, join(root, path), live.bytes))
+    throw unusable(path, `it is ${WITHHELD}`);
   if (!(await copied()).some((each) => each === path || each.startsWith(`${path}/`)))
     throw unusable(path, "it is ignored or empty, so it is not in the agent's copy");
   return live.is === 'file' ? (await decodeText(live.bytes))?.text : undefined;

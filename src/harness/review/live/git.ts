@@ -1,7 +1,7 @@
-import { execFile } from 'node:child_process';
+import { execFile, spawnSync, type ExecFileOptions } from 'node:child_process';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join, relative, resolve, sep } from 'node:path';
+import { basename, dirname, join, relative, resolve, sep } from 'node:path';
 import { findHostProgram, registerProjectFolder } from '../../../files/host-programs';
 import { messageOf, Problem } from '../../../problem';
 
@@ -14,12 +14,23 @@ export interface Repository {
   excludeFiles: string[];
   /** Git's `core.ignoreCase`. */
   ignoreCase: boolean;
+  /** Every file counts as tracked, since the folder was unpacked from an eval case. */
+  tracksAll: boolean;
   trackedFiles(): Promise<string[]>;
   /** The untracked files, and folders with a closing `/`, that git ignores. */
   ignoredPaths(): Promise<string[]>;
 }
 
 export type Git = (...args: string[]) => Promise<string>;
+
+interface GitCommand {
+  file: string;
+  args: string[];
+  options: Omit<ExecFileOptions, 'encoding'>;
+}
+
+/** The name of a file in `.git`. */
+export const TRACKS_ALL = 'belay-tracks-all';
 
 const GIT_PATIENCE_MS = 30_000;
 /** The variables that say where git's settings are. The other `GIT_` ones could aim it at another repository. */
@@ -57,9 +68,17 @@ export async function findRepository(folder: string, { listsFiles = false } = {}
     branch,
     excludeFiles: [resolve(top, configuredExcludes), resolve(folder, ownExcludes)],
     ignoreCase: ignoreCase === 'true',
+    tracksAll: existsSync(join(top, '.git', TRACKS_ALL)),
     trackedFiles: () => files ?? listFiles(),
     ignoredPaths: () => list('ls-files', '-z', '--others', '--ignored', '--exclude-standard', '--directory'),
   };
+}
+
+/** Blocks, so it is for the few files whose secrecy depends on the answer. */
+export function gitTracks(file: string): boolean {
+  const git = gitCommand(dirname(file), []);
+  const args = ['ls-files', '--error-unmatch', '--', `:(literal)${basename(file)}`];
+  return git !== undefined && spawnSync(git.file, [...git.args, ...args], git.options).status === 0;
 }
 
 /** Whether a folder's `.git` is a repository, or a file that leads to one. Git takes any other folder for a plain one. */
@@ -97,26 +116,31 @@ export async function unfilteredGit(folder: string): Promise<Git | undefined> {
   return reported(readOnlyGit(folder, [...off, 'core.bigFileThreshold=1m', 'core.quotePath=false']));
 }
 
+function readOnlyGit(folder: string, settings: string[] = []): Git {
+  const git = gitCommand(folder, settings);
+  return (...args) =>
+    new Promise((resolve, reject) => {
+      if (!git) return reject(new Error('there is no git on the PATH, outside the project'));
+      execFile(git.file, [...git.args, ...args], git.options, (error, output, complaint) =>
+        error ? reject(new Error(complaint || error.message)) : resolve(output),
+      );
+    });
+}
+
 /**
- * The only way in which Belay runs git on the host. Callers use plumbing that reads; the environment and the options
+ * The only way in which Belay runs git in a project. Callers use plumbing that reads; the environment and the options
  * keep even that from refreshing the index, running a monitor or a hook, or being aimed at another repository.
  */
-function readOnlyGit(folder: string, settings: string[] = []): Git {
+function gitCommand(folder: string, settings: string[]): GitCommand | undefined {
   registerProjectFolder(folder);
   const git = findHostProgram('git', {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name))),
     GIT_OPTIONAL_LOCKS: '0',
     GIT_TERMINAL_PROMPT: '0',
   });
-  const config = ['core.fsmonitor=false', 'core.hooksPath=/dev/null', ...settings].flatMap((each) => ['-c', each]);
+  const args = ['core.fsmonitor=false', 'core.hooksPath=/dev/null', ...settings].flatMap((each) => ['-c', each]);
   const options = { cwd: folder, env: git?.env, timeout: GIT_PATIENCE_MS, maxBuffer: Infinity, windowsHide: true };
-  return (...args) =>
-    new Promise((resolve, reject) => {
-      if (!git) return reject(new Error('there is no git on the PATH, outside the project'));
-      execFile(git.file, [...config, ...args], options, (error, output, complaint) =>
-        error ? reject(new Error(complaint || error.message)) : resolve(output),
-      );
-    });
+  return git && { file: git.file, args, options };
 }
 
 function topAbove(folder: string): string | undefined {

@@ -5,16 +5,18 @@ import { IgnoreRules, parentFolder } from '../../../files/ignore-rules';
 import { stampOf, type Stamp } from '../../../files/stamp';
 import { kindOf, namesIn, walkFolder, type SkippedPath } from '../../../files/walk';
 import { Problem } from '../../../problem';
+import { hasSecretName } from '../../guards/redaction/secret-files';
+import { WITHHELD } from '../../protocol/wording';
 import { pathFault } from '../paths';
-import { hasSecretName, WITHHELD } from '../secrets';
 import { findRepository, isRepositoryTop, type Repository } from './git';
 import { outerSources, patternsIn } from './ignore-files';
+import { isBehindSecret, secretsIn } from './secret-links';
 import type { LongJob } from './snapshot';
 
 const FILES_PER_REPORT = 100;
 
 export interface FolderListing {
-  files: { path: string; kind: FileEntry['kind']; stamp: Stamp }[];
+  files: { path: string; kind: FileEntry['kind']; stamp: Stamp; isTracked: boolean }[];
   skipped: SkippedPath[];
   rules: IgnoreRules;
   totalBytes: number;
@@ -26,20 +28,23 @@ export async function listFolder(
   repository: Repository | undefined,
   storeHome: string,
   job: LongJob,
+  /** Untracked files that are judged like tracked ones. */
+  vouchedFor: ReadonlySet<string> = new Set(),
 ): Promise<FolderListing> {
   const rules = new IgnoreRules();
   const listing: FolderListing = { files: [], skipped: [], rules, totalBytes: 0 };
   const store = existsSync(storeHome) ? realpathSync.native(storeHome) : storeHome;
   const storeFolder = `${relative(root, store).split(sep).join('/')}/`;
-  const add = (path: string, stats: Stats): void => {
+  const secrets: Stamp[] = [];
+  const add = (path: string, stats: Stats, isTracked: boolean): void => {
     if (listing.files.length % FILES_PER_REPORT === 0) {
       job.checkCancelled();
       job.progress({ label: 'Listing the project', done: listing.files.length });
     }
-    const reason = pathFault(path) ?? (hasSecretName(path) ? WITHHELD : undefined);
+    const reason = pathFault(path) ?? (hasSecretName(path, isTracked) ? WITHHELD : undefined);
     if (reason) return void listing.skipped.push({ path, reason });
     listing.totalBytes += stats.size;
-    if (listing.files.push({ path, kind: kindOf(stats), stamp: stampOf(stats) }) > MAX_FILES)
+    if (listing.files.push({ path, kind: kindOf(stats), stamp: stampOf(stats), isTracked }) > MAX_FILES)
       throw tooLarge(root, `${MAX_FILES.toLocaleString('en')} files`);
     if (listing.totalBytes > MAX_TOTAL_BYTES) throw tooLarge(root, `${MAX_TOTAL_BYTES / 1024 ** 3} GiB of files`);
   };
@@ -50,13 +55,16 @@ export async function listFolder(
     const own = start === '' ? repository : await findRepository(join(root, start));
     if (start !== '') rules.addRepository(start);
     const tracked = ((await own?.trackedFiles()) ?? []).map((path) => start + path);
+    const fold = (path: string): string => (own?.ignoreCase ? path.toLowerCase() : path);
+    const index = new Set(tracked.map(fold));
+    const isTracked = (path: string): boolean => own?.tracksAll || index.has(fold(path)) || vouchedFor.has(path);
     const casing = own?.ignoreCase ? { ignoreCase: true as const } : {};
     const outer = own && outerSources(join(root, start), own);
     for (const source of outer?.sources ?? []) rules.addSource({ ...source, ...casing, folder: start });
     const askingGit = outer?.disowned ? undefined : own?.ignoredPaths();
     const first = { file: listing.files.length, skip: listing.skipped.length };
     walkFolder(root, start, rules, {
-      file: add,
+      file: (path, stats) => add(path, stats, isTracked(path)),
       skip,
       enter: (folder, names) => {
         job.checkCancelled();
@@ -72,6 +80,7 @@ export async function listFolder(
           starts.push(folder);
           return false;
         }
+        secrets.push(...secretsIn(root, folder, names, isTracked));
         const patterns = names.includes('.gitignore') ? patternsIn(join(root, folder)) : '';
         if (patterns) rules.addSource({ folder, patterns, ...casing });
         return true;
@@ -81,10 +90,10 @@ export async function listFolder(
     // The rules are for the sandbox, where there is no git to ask. Here git has the last word.
     const ignoredByGit = new Set((await askingGit)?.map((path) => start + path).filter((path) => !rules.ignores(path)));
     if (ignoredByGit.size > 0) {
-      listing.files = listing.files.filter(({ path }, index) => {
+      listing.files = listing.files.filter(({ path }, place) => {
         let at = path;
         while (at !== '' && !ignoredByGit.has(at)) at = parentFolder(at);
-        if (at === '' || index < first.file) return true;
+        if (at === '' || place < first.file) return true;
         rules.addIgnored(path);
         return false;
       });
@@ -102,7 +111,7 @@ export async function listFolder(
     if (ignored.size === 0) continue;
     ignored.forEach((path) => rules.addTracked(path));
     walkFolder(root, start, rules, {
-      file: (path, stats) => void (ignored.has(path) && add(path, stats)),
+      file: (path, stats) => void (ignored.has(path) && add(path, stats, true)),
       skip: (skipped) => void (ignored.has(skipped.path) && skip(skipped)),
       enter: (folder) => {
         if (ignored.has(folder)) starts.push(folder);
@@ -110,6 +119,11 @@ export async function listFolder(
       },
     });
   }
+  listing.files = listing.files.filter(({ path, stamp }) => {
+    if (!isBehindSecret(path, stamp, secrets)) return true;
+    skip({ path, reason: WITHHELD });
+    return false;
+  });
   return listing;
 }
 

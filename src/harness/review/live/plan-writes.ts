@@ -6,7 +6,7 @@ import type { Skipped, Version } from '../../protocol/review';
 import { mergeVersions } from '../merge';
 import type { Stores } from '../stores';
 import { withExecuteBits } from './permissions';
-import { entryOf, foldName, readLive, type LiveState } from './read-live';
+import { entryOf, foldName, readForMerge, readLive, type LiveState } from './read-live';
 
 /** A change to merge into the user's file, and what becomes of base once it is there. */
 export interface WantedChange {
@@ -34,7 +34,7 @@ export function planWrites(stores: Stores, root: string, wanted: WantedChange[])
   const removals = new Removals(root, removed);
 
   for (const { path, fromPath, before, after, base, ...change } of wanted) {
-    const source = readLive(root, fromPath ?? path);
+    const source = readForMerge(stores, root, fromPath ?? path, before);
     const target = fromPath === undefined ? source : readLive(root, path);
     const creates = after !== null && (before === null || fromPath !== undefined);
     const vacated = creates && removals.vacate(path, target);

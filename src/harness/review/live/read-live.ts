@@ -2,8 +2,10 @@ import { lstatSync, readFileSync, readlinkSync, type Stats } from 'node:fs';
 import { join } from 'node:path';
 import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../../files/entry';
 import { kindOf, unreadable } from '../../../files/walk';
+import { withholdingOf } from '../../guards/redaction/secret-files';
+import type { Version } from '../../protocol/review';
+import { bytesOf, type Stores } from '../stores';
 import { pathFault, windowsFault } from '../paths';
-import { hasSecretContent } from '../secrets';
 
 /** What one path of the user's folder holds right now. */
 export type LiveState =
@@ -31,11 +33,23 @@ export function readLive(root: string, path: string): LiveState {
     if (!stats.isFile() && !stats.isSymbolicLink()) return { is: 'unusable', reason: 'it is not a regular file' };
     if (stats.size > MAX_FILE_BYTES) return { is: 'unusable', reason: 'your version is too large to merge' };
     const bytes = stats.isFile() ? readFileSync(file) : readlinkSync(file, 'buffer');
-    if (hasSecretContent(path, bytes)) return { is: 'unusable', reason: 'your version holds a secret' };
     return { is: 'file', entry: { kind: kindOf(stats), hash: hashBytes(bytes), size: bytes.length }, bytes, stats };
   } catch (error) {
     return { is: 'unusable', reason: `it ${unreadable(error)}` };
   }
+}
+
+/** For a file that is about to be stored and merged. It is unusable if it has become a secret since it was `known`. */
+export function readForMerge(stores: Stores, root: string, path: string, known: Version): LiveState {
+  const state = readLive(root, path);
+  if (state.is !== 'file' || state.entry.hash === known?.hash) return state;
+  // Whether git tracks the file is not known here, so both standards apply.
+  const isNewSecret = [true, false].some(
+    (isTracked) =>
+      withholdingOf({ path, bytes: state.bytes, isTracked }) &&
+      !(known && withholdingOf({ path, bytes: bytesOf(stores, known), isTracked })),
+  );
+  return isNewSecret ? { is: 'unusable', reason: 'your version holds a secret' } : state;
 }
 
 /** Paths with the same result are one file where names ignore case. */

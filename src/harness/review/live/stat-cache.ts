@@ -1,30 +1,47 @@
 import { readFileSync } from 'node:fs';
+import { version } from '../../../../package.json';
+import { hashBytes } from '../../../files/entry';
 import { settledStamp, type Stamp } from '../../../files/stamp';
+import { providerKeys } from '../../guards/redaction/provider-keys';
 import { replaceFile } from '../../log/replace-file';
 
-type Row = [path: string, signature: string, hash: string];
+type Row = [path: string, signature: string, hash: string, withheld?: string];
 
-/** Which blob each file of a folder held when it was last read. Losing it costs only time. */
+interface ListedFile {
+  path: string;
+  stamp: Stamp;
+  isTracked: boolean;
+}
+
+/** A file's blob, or why it has none. */
+type Outcome = { hash: string } | { withheld: string };
+
+/** Which blob each file of a folder held when it was last read, or that it held a secret. Losing it costs only time. */
 export class StatCache {
   private readonly known: Map<string, Row>;
   private readonly current: Row[] = [];
   private readonly openedAt = Date.now();
   private learned = false;
+  /** With other rules or other keys, a file may be judged otherwise. */
+  private readonly detector = hashBytes([version, ...providerKeys().sort()].join(' ')).slice(0, 8);
 
   constructor(private readonly file: string) {
     this.known = new Map(readRows(file).map((row) => [row[0], row]));
   }
 
-  hashOf(path: string, stats: Stamp): string | undefined {
-    const row = this.known.get(path);
-    if (row?.[1] !== signatureOf(stats)) return undefined;
+  recall(file: ListedFile): Outcome | undefined {
+    const row = this.known.get(file.path);
+    if (row?.[1] !== this.signatureOf(file)) return undefined;
     this.current.push(row);
-    return row[2];
+    return row[3] === undefined ? { hash: row[2] } : { withheld: row[3] };
   }
 
-  learn(path: string, stats: Stamp, hash: string): void {
-    if (!settledStamp(stats, this.openedAt)) return;
-    this.current.push([path, signatureOf(stats), hash]);
+  learn(file: ListedFile, outcome: Outcome): void {
+    if (!settledStamp(file.stamp, this.openedAt)) return;
+    const signature = this.signatureOf(file);
+    this.current.push(
+      'hash' in outcome ? [file.path, signature, outcome.hash] : [file.path, signature, '', outcome.withheld],
+    );
     this.learned = true;
   }
 
@@ -32,10 +49,10 @@ export class StatCache {
   save(): void {
     if (this.learned) replaceFile(this.file, JSON.stringify(this.current));
   }
-}
 
-function signatureOf({ size, mtimeMs, ctimeMs, ino }: Stamp): string {
-  return `${size} ${mtimeMs} ${ctimeMs} ${ino}`;
+  private signatureOf({ stamp: { size, mtimeMs, ctimeMs, ino }, isTracked }: ListedFile): string {
+    return `${size} ${mtimeMs} ${ctimeMs} ${ino} ${Number(isTracked)} ${this.detector}`;
+  }
 }
 
 function readRows(file: string): Row[] {
@@ -48,5 +65,6 @@ function readRows(file: string): Row[] {
 }
 
 function isRow(row: unknown): row is Row {
-  return Array.isArray(row) && typeof row[2] === 'string' && /^[0-9a-f]{64}$/.test(row[2]);
+  if (!Array.isArray(row) || typeof row[2] !== 'string') return false;
+  return row.length === 3 ? /^[0-9a-f]{64}$/.test(row[2]) : typeof row[3] === 'string';
 }

@@ -1,6 +1,8 @@
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { projectFolders } from '../../../files/host-programs';
 import { Problem, toProblem } from '../../../problem';
+import { providerKeys } from '../../guards/redaction/provider-keys';
 import type { Progress } from '../../protocol/updates';
 import type { Jobs } from './jobs';
 import type { JobReply, JobRequest } from './messages';
@@ -27,7 +29,6 @@ export function startSpareThread(assets: string, home: string): void {
   const thread = newThread(assets, home);
   // The worker starts another, and has someone to tell if that fails too.
   thread.on('error', () => spareThreads.delete(home)).unref();
-  thread.postMessage({ id: 0, name: 'loadGit', args: [] } satisfies JobRequest);
   spareThreads.set(home, thread);
 }
 
@@ -65,7 +66,14 @@ export class ReviewWorker {
       thread.ref();
       return (await new Promise((resolve, reject) => {
         this.waiting.set(id, { options, resolve, reject });
-        thread.postMessage({ id, name, args, cancelled } satisfies JobRequest);
+        thread.postMessage({
+          id,
+          name,
+          args,
+          cancelled,
+          providerKeys: providerKeys(),
+          projectFolders: [...projectFolders],
+        } satisfies JobRequest);
       })) as JobResult<Name>;
     } catch (error) {
       options.signal?.throwIfAborted();

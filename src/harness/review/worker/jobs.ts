@@ -20,7 +20,7 @@ import {
 import { judgeScan, storeFetched } from '../intake';
 import { findRepository } from '../live/git';
 import { listFolder } from '../live/list-folder';
-import { requireFolder, snapshotFolder, type LongJob } from '../live/snapshot';
+import { requireFolder, snapshotFolder, type LongJob, type SessionWork } from '../live/snapshot';
 import { findWritten, writeLive, type WriteRequest } from '../live/write-live';
 import { mergeTrees, type Sides } from '../merge';
 import { gitPatch } from '../patch';
@@ -48,7 +48,6 @@ export const jobs = {
   buildContext,
   stepDiff,
 
-  loadGit: async () => void (await import('simple-git')),
   setupInputs,
   checkFlags,
   touchedChecks,
@@ -88,11 +87,11 @@ export const jobs = {
   },
 
   /** Reads nothing when the folder is not on `requiredBranch`. */
-  async snapshot(context: JobContext, root: string, base: Tree, requiredBranch: string | null, proposed?: Tree) {
+  async snapshot(context: JobContext, root: string, base: Tree, requiredBranch: string | null, work?: SessionWork) {
     const repository = await findRepository(root, { listsFiles: true });
     const branch = repository?.branch ?? null;
     if (requiredBranch !== null && branch !== null && branch !== requiredBranch) return { branch };
-    const snapshot = await snapshotFolder(context, { root, repository, base, proposed }, context);
+    const snapshot = await snapshotFolder(context, { root, repository, base, ...work }, context);
     return { branch, snapshot, changed: context.trees.diff(base, snapshot.tree).map(({ path }) => path) };
   },
 

@@ -1,5 +1,7 @@
 import { parentPort, workerData } from 'node:worker_threads';
+import { registerProjectFolder } from '../../../files/host-programs';
 import { toProblem } from '../../../problem';
+import { addProviderKey } from '../../guards/redaction/provider-keys';
 import { openStores } from '../stores';
 import { jobs, type JobContext, type Jobs } from './jobs';
 import type { JobReply, JobRequest } from './messages';
@@ -9,7 +11,9 @@ const stores = openStores(workerData as string);
 
 parentPort?.on('message', (request: JobRequest) => void serve(request));
 
-async function serve({ id, name, args, cancelled }: JobRequest): Promise<void> {
+async function serve({ id, name, args, cancelled, providerKeys, projectFolders }: JobRequest): Promise<void> {
+  projectFolders?.forEach(registerProjectFolder);
+  providerKeys?.forEach(addProviderKey);
   const reply = (message: JobReply): void => parentPort?.postMessage(message);
   let reportedAt = Date.now();
   const context: JobContext = {

@@ -4,7 +4,7 @@ import { NO_PROGRESS } from '../../limits/progress';
 import { verdictOf } from '../../protocol/checks';
 import { INTERRUPTED, type ProblemReport, type SessionEvent } from '../../protocol/events';
 import type { Diagnosis } from '../../protocol/score';
-import { signOf, type Sign } from './signs';
+import { signOf, withheldSigns, type Sign } from './signs';
 
 const MAX_SIGNS = 5;
 const MAX_TEXT_BYTES = 300;
@@ -61,7 +61,7 @@ export function diagnose(events: readonly SessionEvent[], { failedCheck = false 
   // A failed setup is not run again, so an earlier turn's still counts.
   const setup = events.slice(0, start).findLast(({ type }) => type === 'setup_ended');
   const inherited = setup && !turn.some(({ type }) => type === 'setup_ended') ? [setup] : [];
-  const signs = [...inherited, ...turn].flatMap((event) => signOf(event) ?? []);
+  const signs = [...inherited, ...turn].flatMap((event) => signOf(event) ?? []).concat(withheldSigns(events, turn));
   const cause = causeOf(problem, turn, signs);
   const ending =
     last.type === 'turn_ended' ? `The turn ended: ${last.problem?.code ?? last.outcome}` : 'The log ends here';

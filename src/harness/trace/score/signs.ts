@@ -1,3 +1,5 @@
+import { posix } from 'node:path';
+import { isWithheld } from '../../protocol/wording';
 import { isFailure, resultLine } from '../../protocol/checks';
 import { textOf } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
@@ -16,6 +18,29 @@ const SANDBOX_FAULT = /^\[The sandbox ran out of memory.*|^.* The sandbox restar
 export function signOf(event: SessionEvent): Sign | undefined {
   const [cause, text] = readSign(event) ?? [];
   return cause && text ? { cause, event: event.id, text } : undefined;
+}
+
+/** Checks and calls of the turn that failed, and name a file that was withheld from the sandbox. */
+export function withheldSigns(branch: readonly SessionEvent[], turn: readonly SessionEvent[]): Sign[] {
+  const included = new Set(
+    branch.flatMap((event) => (event.type === 'included' ? event.files.map(({ path }) => path) : [])),
+  );
+  const { skipped = [] } = branch.findLast((event) => event.type === 'synced') ?? {};
+  const withheld = skipped.filter((file) => isWithheld(file) && !included.has(file.path));
+  if (withheld.length === 0) return [];
+  return turn.flatMap((event): Sign[] => {
+    const words = new Set(failureText(event).match(/[^\s'"`/\\:,;()[\]{}=]*[^\s'"`/\\:,;()[\]{}=.]/g));
+    const file = withheld.find(({ path }) => words.has(posix.basename(path)));
+    return file
+      ? [{ cause: 'sandbox', event: event.id, text: `It failed on ${file.path}, which is ${file.reason}` }]
+      : [];
+  });
+}
+
+function failureText(event: SessionEvent): string {
+  if (event.type === 'tool_result') return event.status === 'error' ? textOf(event.content) : '';
+  const failures = event.type === 'checked' ? event.results.filter(isFailure) : [];
+  return failures.map(({ command = '', output }) => `${command}\n${output}`).join('\n');
 }
 
 type Reading = [Sign['cause'], string] | undefined;

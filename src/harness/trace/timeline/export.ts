@@ -1,14 +1,19 @@
 import { createHash } from 'node:crypto';
-import { readFile, writeFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { writePrivateFile } from '../../../files/private-file';
 import { messageOf, Problem } from '../../../problem';
 import { ownEvents } from '../../abilities/agents/child-log';
+import { secretsInFile, secretsInMessage } from '../../guards/redaction/find-secrets';
 import { Redactor, type Secret } from '../../guards/redaction/redactor';
+import { MAX_SEARCHED_BYTES } from '../../guards/redaction/secrets';
 import type { EventLog } from '../../log/event-log';
+import { textOf } from '../../protocol/content';
 import { costFold } from '../../protocol/cost';
 import type { SessionEvent } from '../../protocol/events';
 import type { ExportedTrace } from '../../protocol/timeline';
-import { sized } from '../../protocol/wording';
+import { isWithheld, sized } from '../../protocol/wording';
+import { readLive } from '../../review/live/read-live';
 import { exportRequests } from './export-requests';
 import { timelineOf } from './timeline';
 
@@ -30,14 +35,17 @@ export async function exportTrace(source: ExportSource, file: string): Promise<v
   const trace = exportedTrace(source);
   const asset = (name: string): Promise<string> => readFile(join(source.assets, name), 'utf8');
   const html = pageOf(trace, await asset('trace-export.js'), await asset('trace-export.css'));
-  await writeFile(file, html).catch((error: unknown) => {
+  try {
+    writePrivateFile(file, html);
+  } catch (error) {
     const nextStep = 'Choose a file in a folder that exists and that you can write to.';
     throw new Problem('usage', `Belay could not write the trace: ${messageOf(error)}`, nextStep);
-  });
+  }
 }
 
 function exportedTrace(source: ExportSource): ExportedTrace {
-  const { sessionId, log, secrets } = source;
+  const { sessionId, log } = source;
+  const secrets = [...source.secrets, ...log.all.flatMap(secretsNamedIn), ...secretsWithheld(log.all)];
   // A call's arguments are JSON inside the request's JSON, so there a secret is escaped twice.
   const escaped = secrets.flatMap(([name, value]) =>
     value.split(/[\r\n]+/).map((line): Secret => [name, JSON.stringify(line).slice(1, -1)]),
@@ -69,6 +77,21 @@ function exportedTrace(source: ExportSource): ExportedTrace {
   const title = name ? redact(name) : (spans.find(({ kind }) => kind === 'message')?.title ?? 'Empty session');
   const texts = Object.fromEntries(spans.map(({ key }) => [key, timeline.textOf(key)]));
   return { title, sessionId, spans, totals, texts, requests };
+}
+
+function secretsNamedIn(event: SessionEvent): Secret[] {
+  return event.type === 'user_message' ? secretsInMessage(textOf(event.content)) : [];
+}
+
+/** The session never read these files, but their values may be in other files, or have been typed. */
+function secretsWithheld(events: readonly SessionEvent[]): Secret[] {
+  const root = events.find((event) => event.type === 'session')?.root;
+  const skipped = events.findLast((event) => event.type === 'synced')?.skipped ?? [];
+  return skipped.filter(isWithheld).flatMap(({ path }) => {
+    const live = root === undefined ? undefined : readLive(root, path);
+    const isSmall = live?.is === 'file' && live.bytes.length <= MAX_SEARCHED_BYTES;
+    return isSmall ? secretsInFile(path, live.bytes.toString().replaceAll('\0', '')) : [];
+  });
 }
 
 function redactAll<Value>(value: Value, redact: (text: string) => string): Value {

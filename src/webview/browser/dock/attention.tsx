@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { counted } from '../../../harness/protocol/wording';
+import { counted, isWithheld } from '../../../harness/protocol/wording';
 import type { PanelChanges } from '../../messages';
 import { Button, Folded, Icon } from '../controls';
 import { post } from '../host';
@@ -63,13 +63,25 @@ export function Conflicts({
   );
 }
 
-export function LeftOut({ label, list }: { label: string; list: PanelChanges['skipped'] }): VNode | null {
+interface LeftOutProps {
+  label: string;
+  list: PanelChanges['skipped'];
+  /** Puts a withheld file in the sandbox. */
+  onInclude?: (path: string) => void;
+}
+
+export function LeftOut({ label, list, onInclude }: LeftOutProps): VNode | null {
   if (list.count === 0) return null;
   return (
     <Folded icon="eye-closed" label={`${counted(list.count, 'file')} ${label}`}>
       {list.rows.map(({ path, reason }) => (
         <p key={path}>
-          {path} <span class="why">{reason}</span>
+          {path} <span class="why">{reason}</span>{' '}
+          {onInclude && isWithheld({ reason }) && (
+            <Button title={`Let commands in this project's sandboxes read ${path}`} onClick={() => onInclude(path)}>
+              Include
+            </Button>
+          )}
         </p>
       ))}
       <Rest list={list} />

@@ -25,7 +25,11 @@ export function Changes({ sessionId, changes, isCrowded }: Props): VNode {
       {branchSwitch && <BranchSwitch {...branchSwitch} />}
       {conflicts.count > 0 && <Conflicts sessionId={sessionId} conflicts={conflicts} />}
       {files.count > 0 && <Files sessionId={sessionId} changes={changes} isCrowded={isCrowded} />}
-      <LeftOut label="not copied to the sandbox" list={changes.skipped} />
+      <LeftOut
+        label="not copied to the sandbox"
+        list={changes.skipped}
+        onInclude={(path) => post({ type: 'include', sessionId, path })}
+      />
       <LeftOut label="not delivered" list={changes.undelivered} />
     </section>
   );

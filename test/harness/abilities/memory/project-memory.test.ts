@@ -102,6 +102,17 @@ describe("a project's memory", () => {
     ]);
   });
 
+  it('keeps no secret of a deleted entry, and forgets its text after a day', async () => {
+    const { memory } = memoryWith({ 'index.md': '- The admin password is hunter22\n' });
+    const journal = () => readFileSync(join(memory.folder, '.undo.json'), 'utf8');
+    await memory.add('regretted');
+    for (const { id } of (await memory.read()).entries) await memory.delete(id);
+    assert.doesNotMatch(journal(), /hunter22/);
+    const later = memoryWith({ '.undo.json': journal().replace(/"at":\d+/g, '"at":1') });
+    assert.deepEqual(await later.texts(), []);
+    assert.equal(readFileSync(join(later.memory.folder, '.undo.json'), 'utf8'), '{"writes":[]}\n');
+  });
+
   it('refuses what is past a limit, and never overwrites a file that it cannot read', async () => {
     const long = Array.from({ length: 12 }, (_, n) => `- ${n} ${'x'.repeat(400)}\n`).join('');
     const { memory, index } = memoryWith({ 'index.md': long, 'image.md': 'a\0b', 'big.md': 'x'.repeat(70_000) });

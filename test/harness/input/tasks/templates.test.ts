@@ -55,7 +55,7 @@ describe('task templates', () => {
     assert.match(await of('big.txt', 40), /x\n\[8 more lines left out\]\n```/);
     await assert.rejects(of('a.md', 9), /has no line 9/);
     await assert.rejects(of('.env'), /withheld/);
-    await assert.rejects(of('k.pem'), /holds a secret/);
+    await assert.rejects(of('k.pem'), /withheld as a secret/);
     await assert.rejects(of('local.txt'), /ignored/);
     await assert.rejects(of('out/x'), /no such file/);
     await assert.rejects(written(root, '{{input}}', { input: 'x'.repeat(300_000) }), /more than 256 KiB/);

@@ -5,11 +5,14 @@ import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { MAX_FILE_BYTES } from '../../../../src/files/entry';
 import { IgnoreRules } from '../../../../src/files/ignore-rules';
+import { settledStamp } from '../../../../src/files/stamp';
+import { addProviderKey } from '../../../../src/harness/guards/redaction/provider-keys';
 import { findRepository } from '../../../../src/harness/review/live/git';
 import { snapshotFolder } from '../../../../src/harness/review/live/snapshot';
 import { openStores } from '../../../../src/harness/review/stores';
 import { EMPTY_TREE } from '../../../../src/harness/review/trees';
 import { projectRoot } from '../../../../src/harness/session/project-root';
+import { waitFor } from '../../../../scripts/rig/programs.mjs';
 import { git, gitProject, tempFolder, writeFiles, type Files } from '../../../support/folders';
 
 const job = { checkCancelled() {}, progress() {} };
@@ -141,6 +144,48 @@ describe("reading the user's folder", () => {
   it("takes macOS's Icon pattern for a name that ends in CR", async () => {
     const root = folderOf({ '.gitignore': 'Icon\r\r\nother\n', 'Icon\r': '', 'Icon/index.ts': '' });
     assert.deepEqual((await read(root)).paths, ['.gitignore', 'Icon/index.ts']);
+  });
+
+  it('withholds what an ignored .env leads to, by any kind of link, unless that is a template', async () => {
+    const files = {
+      'config/dev': 'A=1',
+      'config/hard': 'A=2',
+      'web/.env.example': 'A=',
+      '.gitignore': '.env*\n!*.example',
+    };
+    const root = gitProject(files);
+    fs.symlinkSync('config/dev', join(root, 'current'));
+    fs.symlinkSync('../current', join(root, 'web/.env.local'));
+    fs.symlinkSync('.env.example', join(root, 'web/.env'));
+    fs.linkSync(join(root, 'config/hard'), join(root, '.env'));
+    const { paths, skipped } = await read(root);
+    assert.deepEqual(paths, ['.gitignore', 'current', 'web/.env.example']);
+    assert.deepEqual(
+      skipped.map(({ path }) => path),
+      ['config/dev', 'config/hard'],
+    );
+  });
+
+  it('judges an unchanged file anew once it is untracked or holds a new provider key, and takes it out', async () => {
+    const key = 'later-key-5d1c8e2a7b90';
+    const large = Buffer.concat([Buffer.alloc(3_000_000), Buffer.from(key)]);
+    const root = gitProject({ 'src/a.js': key, 'testdata/large.bin': large, 'testdata/.env': 'A=1', kept: '' });
+    const home = tempFolder();
+    await waitFor('the files to be old enough to cache', () =>
+      settledStamp(fs.statSync(join(root, 'kept')), Date.now()),
+    );
+    const first = await read(root, home);
+    assert.equal(first.paths.length, 4);
+    addProviderKey(key);
+    git(root, 'rm', '--cached', 'testdata/.env');
+    for (const base of [first.tree, EMPTY_TREE]) {
+      const { paths, skipped } = await read(root, home, base);
+      assert.deepEqual(paths, ['kept']);
+      assert.deepEqual(
+        skipped.map(({ reason }) => reason.includes('provider')),
+        [true, false, true],
+      );
+    }
   });
 
   it('reads a .gitignore however it was saved', async () => {

@@ -5,7 +5,7 @@ import { messageOf } from '../../../../problem';
 import { quoted } from '../../../../sandbox/quoted';
 import { listFolder } from '../../../config/markdown-files';
 import type { Redactor } from '../../../guards/redaction/redactor';
-import { hasSecretContent, hasSecretName } from '../../../review/secrets';
+import { withholdingOf } from '../../../guards/redaction/secret-files';
 import { ToolRefusal, type ToolContext } from '../../../tools/tool';
 import type { Skill } from './list-skills';
 
@@ -60,7 +60,7 @@ async function readFiles(
     if (stats.size > room) throw new Error(`past the limit of ${MAX_SKILL_BYTES / 1024 / 1024} MiB`);
     const bytes = await readFile(file);
     const text = bytes.toString();
-    const isSecret = hasSecretName(path) || hasSecretContent(path, bytes) || redactor.redact(text) !== text;
+    const isSecret = withholdingOf({ path, bytes, isTracked: false }) || redactor.redact(text) !== text;
     if (isSecret) throw new Error('it holds a secret');
     room -= bytes.length;
     files.push({ path, bytes, executable: (stats.mode & 0o100) !== 0 || text.startsWith('#!') });
