@@ -3,7 +3,7 @@ import { textOf } from '../../src/harness/protocol/content';
 import type { SessionEvent } from '../../src/harness/protocol/events';
 import type { Session } from '../../src/harness/session/api';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
-import { bash, call, endScenarios, eventsOf, say, scenario } from '../support/scenario';
+import { bash, call, endScenarios, eventsOf, outputSeen, say, scenario } from '../support/scenario';
 
 const lines = (...changed: number[]) =>
   Array.from({ length: 30 }, (_, at) => (changed.includes(at) ? `new ${at}\nmore\n` : `old ${at}\n`)).join('');
@@ -63,6 +63,37 @@ describe('modes, questions, the judge and an answer in JSON', () => {
     const [epoch, ...later] = eventsOf(session.events, 'epoch');
     assert.deepEqual(later, []);
     assert.ok(JSON.stringify(epoch!.tools.find(({ name }) => name === 'ask_user')).length <= 400);
+  });
+
+  it("keeps the user's edits in the terminal while an Ask command runs, and proposes none of the agent's", async () => {
+    const { create, model, settings } = await scenario(gitProject({ 'a.txt': 'a\n', 'b.txt': 'b\n' }));
+    const session = await create();
+    const { signal } = new AbortController();
+    const terminal = await session.openTerminal({ size: { columns: 80, rows: 24 }, settings, signal, onOutput() {} });
+    model.push(bash('echo agent >b.txt; echo waiting; until [ -e /tmp/saved ]; do sleep 0.02; done'), say('Done.'));
+    const waiting = outputSeen(session, 'waiting');
+    const turn = session.execute({ type: 'send', text: 'Why?', settings: { ...settings, mode: 'ask' } });
+    await waiting;
+    // The name of the last file is not in what is typed.
+    terminal.write('echo mine >>a.txt; echo new >./c.txt; echo made >$((6*7)).txt; touch /tmp/saved; exit\r');
+    assert.equal((await turn).outcome, 'done');
+
+    const pending = async () => (await session.review()).files.map(({ path }) => path);
+    const { conflicts } = await session.review();
+    assert.deepEqual(
+      [await pending(), conflicts.map(({ path }) => path)],
+      [
+        ['a.txt', 'c.txt'],
+        ['42.txt', 'b.txt'],
+      ],
+    );
+    assert.match(
+      eventsOf(session.events, 'notice').at(-1)!.text,
+      /reverted what changed in 42\.txt.* b\.txt.*take or drop/,
+    );
+    await session.execute({ type: 'resolve_conflict', id: conflicts[0]!.id, choice: 'take' });
+    assert.deepEqual(await pending(), ['42.txt', 'a.txt', 'c.txt']);
+    assert.match((await session.patch()).toString(), /\+made\n[^]*\+mine\n[^]*\+new\n/);
   });
 
   it('changes no memory in Ask mode, and reads it', async () => {

@@ -1,7 +1,7 @@
 import type { Queue } from '../../async/queue';
 import type { IgnoreSpec } from '../../files/ignore-rules';
 import { GuestError, type Sandbox, type ScanResult } from '../../sandbox/sandbox';
-import { revertedEvents, revertsChanges } from '../abilities/modes/read-only';
+import { revertedEvents, revertsChanges, sharedEvents } from '../abilities/modes/read-only';
 import type { BlobStore } from '../log/blobs';
 import type { Progress } from '../protocol/updates';
 import { conflictNote, movedNote, undeliveredNote } from '../review/notes';
@@ -9,13 +9,14 @@ import { summarize } from '../review/state';
 import type { Tree } from '../review/trees';
 import { stateOf, type Workspace } from '../review/workspace';
 import { withoutIncluded } from './included';
+import { isTerminalNote, type TerminalUse } from './terminal-use';
 import { pullFiles, pushFiles, type Pulled } from './transfer';
 import { UndeliveredFiles } from './undelivered';
 
 export interface GuestCopyParts {
   blobs: BlobStore;
   commands: Queue;
-  hasTerminal(): boolean;
+  terminals: TerminalUse;
   onProgress(progress: Progress | null): void;
 }
 
@@ -52,6 +53,7 @@ export class GuestCopy {
     const { mirror: base, unscannedCall, step, undelivered: known } = stateOf(this.workspace);
     const pulled = await this.pull(base, wrote);
     const { mirror } = pulled;
+    const isUsers = this.parts.terminals.endScan();
     const { undelivered, moved } = await this.undelivered.update(this.sandbox, this.workspace, base, pulled);
     const news = undelivered.filter(({ path }) => !known.some((file) => file.path === path));
     const listChanged = news.length > 0 || undelivered.length !== known.length;
@@ -62,8 +64,14 @@ export class GuestCopy {
       const unchanged = { tree: winner, conflicts: [], changed: [] };
       const merge = mirror === base ? unchanged : await worker.run('mergeTrees', { base, winner, loser: mirror });
       // The mirror moves without the proposal, so the next push puts the sandbox's files back.
-      const reverts = revertsChanges(log, this.parts.hasTerminal());
-      const { tree, conflicts, changed } = reverts ? unchanged : merge;
+      const reverts = revertsChanges(log, this.parts.terminals.isOpen);
+      // Where the user has had a terminal, even before a crash, any change may be theirs, so none is thrown away.
+      const isShared = reverts && mirror !== base && log.all.some(isTerminalNote);
+      const { tree, conflicts, changed } = isShared
+        ? await worker.run('mergePaths', { base, winner, loser: mirror }, merge.changed.filter(isUsers))
+        : reverts
+          ? unchanged
+          : merge;
       log.append({
         type: 'checkpoint',
         ...(unscannedCall ?? { step }),
@@ -74,8 +82,10 @@ export class GuestCopy {
         undelivered: listChanged ? undelivered : undefined,
         moved: moved.length > 0 && !reverts ? moved : undefined,
       });
-      if (reverts && merge.changed.length > 0) for (const event of revertedEvents(merge.changed)) log.append(event);
-      if (conflicts.length > 0) log.append(conflictNote(conflicts));
+      if (isShared) for (const event of sharedEvents(changed, conflicts)) log.append(event);
+      else if (reverts && merge.changed.length > 0)
+        for (const event of revertedEvents(merge.changed)) log.append(event);
+      else if (conflicts.length > 0) log.append(conflictNote(conflicts));
       if (news.length > 0) log.append(undeliveredNote(news));
       if (moved.length > 0 && !reverts) log.append(movedNote(moved));
     });

@@ -10,6 +10,7 @@ import { EMPTY_TREE, type Tree } from '../review/trees';
 import { stateOf, type Workspace } from '../review/workspace';
 import { GuestCopy } from './guest-copy';
 import { growFromSeed, seedOffer } from './seed';
+import { TerminalUse } from './terminal-use';
 
 interface Guest {
   sandbox: Sandbox;
@@ -32,8 +33,7 @@ export interface UnusedGuest {
  * Only this class moves the mirror, one operation at a time, and only while its caller holds the session's lease.
  */
 export class WorkingCopy {
-  /** How many shells the user has in the sandbox. */
-  terminals = 0;
+  readonly terminals = new TerminalUse();
   private guest: Guest | undefined;
   private readonly operations = new Queue();
 
@@ -202,7 +202,7 @@ export class WorkingCopy {
   }
 
   private attach(sandbox: Sandbox, spec: SandboxSpec): Guest {
-    const files = new GuestCopy(sandbox, this.workspace, { ...this.parts, hasTerminal: () => this.terminals > 0 });
+    const files = new GuestCopy(sandbox, this.workspace, { ...this.parts, terminals: this.terminals });
     return (this.guest = { sandbox, files, spec });
   }
 

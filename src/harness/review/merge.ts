@@ -58,6 +58,24 @@ export function mergeTrees(stores: Stores, sides: Sides<Tree>): TreeMerge {
   return { tree: trees.update(cleared, writes), conflicts };
 }
 
+/** Merges the loser's changes to `paths`. Each of its other changes comes back as a conflict, to take or drop. */
+export function mergePaths(stores: Stores, sides: Sides<Tree>, paths: string[]): TreeMerge {
+  const { trees } = stores;
+  const wanted = new Set(paths);
+  const changes = trees.diff(sides.base, sides.loser);
+  const isMerged = ({ path }: { path: string }): boolean => wanted.has(path) && !trees.obstacle(sides.base, path);
+  const loser = trees.update(
+    sides.base,
+    changes.filter(isMerged).map(({ path, after }) => [path, after]),
+  );
+  const { tree, conflicts } = mergeTrees(stores, { ...sides, loser });
+  const others = changes.filter((change) => !isMerged(change));
+  return {
+    tree,
+    conflicts: [...conflicts, ...others.map(({ path, before, after }) => conflictOf(stores, path, before, after, 1))],
+  };
+}
+
 /** Where the loser moved a file that the winner changed, moves it in the other two trees too, so the change goes along. */
 function followRenames(stores: Stores, sides: Sides<Tree>): Sides<Tree> {
   const { trees } = stores;

@@ -3,6 +3,7 @@ import { Problem } from '../../problem';
 import { GuestError, type Sandbox } from '../../sandbox/sandbox';
 import type { Terminal, TerminalSize } from '../../sandbox/shell';
 import { loadUserConfig } from '../config/load';
+import { isTerminalNote, TERMINAL_NOTE } from '../copy/terminal-use';
 import type { Settings } from '../protocol/settings';
 import type { Progress } from '../protocol/updates';
 import { stateOf } from '../review/workspace';
@@ -25,7 +26,6 @@ interface Owner {
 const TICK_MS = 500;
 /** A program can write files without a word, so even a silent terminal is followed by a scan this often. */
 const QUIET_TICKS = 10;
-const NOTE = 'The user has opened a terminal in the sandbox. Files and processes there may be theirs.';
 
 /** The user's shells in a session's sandbox. While one is open, what changes there becomes a checkpoint unasked. */
 export class Terminals {
@@ -60,8 +60,7 @@ export class Terminals {
     const terminal = await this.parts.writer.hold(async () => {
       const sandbox = await this.sandboxFor(request);
       request.signal.throwIfAborted();
-      if (!log.branch.some((event) => event.type === 'note' && event.source === 'terminal'))
-        log.append({ type: 'note', source: 'terminal', text: NOTE });
+      if (!log.branch.some(isTerminalNote)) log.append(TERMINAL_NOTE);
       const onOutput = (text: string): void => {
         activity.quietTicks = 0;
         request.onOutput(text);
@@ -71,11 +70,20 @@ export class Terminals {
     request.signal.addEventListener('abort', () => terminal.close());
     if (request.signal.aborted) terminal.close();
     terminal.ended.finally(() => (activity.isOpen = false)).catch(() => undefined);
-    this.parts.copy.terminals++;
+    const { terminals } = this.parts.copy;
+    terminals.opened();
     void this.watch(activity)
       .finally(this.parts.idle.keepAwake())
-      .finally(() => this.parts.copy.terminals--);
-    return terminal;
+      .finally(() => terminals.closed());
+    return {
+      ended: terminal.ended,
+      resize: (size) => terminal.resize(size),
+      close: () => terminal.close(),
+      write(text) {
+        terminals.type(text);
+        terminal.write(text);
+      },
+    };
   }
 
   private async sandboxFor({ settings, signal }: Pick<TerminalRequest, 'settings' | 'signal'>): Promise<Sandbox> {

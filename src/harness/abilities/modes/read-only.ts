@@ -1,6 +1,7 @@
 import type { EventLog, Fold } from '../../log/event-log';
 import type { BodyOf } from '../../protocol/events';
 import { isReadOnly } from '../../protocol/modes';
+import type { Conflict } from '../../protocol/review';
 import { listed } from '../../protocol/wording';
 
 interface Guard {
@@ -30,6 +31,22 @@ const guardFold: Fold<Guard> = {
 export function revertsChanges(log: EventLog, userHasTerminal: boolean): boolean {
   const { armed, unscanned } = log.fold(guardFold);
   return unscanned || (armed && !userHasTerminal);
+}
+
+/** For a scan in which the user's work in a terminal and a read-only command's may be mixed. */
+export function sharedEvents(kept: string[], setAside: Conflict[]): BodyOf<'notice' | 'note'>[] {
+  const events: BodyOf<'notice' | 'note'>[] = [];
+  if (kept.length > 0) {
+    const text = `This mode is read-only, but the changes to ${listed(kept)} look like yours from the terminal, and are kept.`;
+    events.push({ type: 'notice', level: 'info', text });
+  }
+  if (setAside.length > 0) {
+    const [notice, note] = revertedEvents([...new Set(setAside.map(({ path }) => path))]);
+    const rest =
+      'In case you made them in the terminal, the changes wait in the review as conflicts: take or drop each.';
+    events.push({ ...notice, text: `${notice.text} ${rest}` }, note);
+  }
+  return events;
 }
 
 export function revertedEvents(paths: string[]): [BodyOf<'notice'>, BodyOf<'note'>] {

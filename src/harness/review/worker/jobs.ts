@@ -22,7 +22,7 @@ import { findRepository } from '../live/git';
 import { listFolder } from '../live/list-folder';
 import { requireFolder, snapshotFolder, type LongJob, type SessionWork } from '../live/snapshot';
 import { findWritten, writeLive, type WriteRequest } from '../live/write-live';
-import { mergeTrees, type Sides } from '../merge';
+import { mergePaths, mergeTrees, type Sides } from '../merge';
 import { gitPatch } from '../patch';
 import { pendingChanges, type Proposal } from '../pending';
 import { pairRenames } from '../renames';
@@ -67,6 +67,11 @@ export const jobs = {
   /** `changed` is how the result differs from the winner. */
   mergeTrees(stores: JobContext, sides: Sides<Tree>) {
     const merge = mergeTrees(stores, sides);
+    return { ...merge, changed: stores.trees.diff(sides.winner, merge.tree).map(({ path }) => path) };
+  },
+
+  mergePaths(stores: JobContext, sides: Sides<Tree>, paths: string[]) {
+    const merge = mergePaths(stores, sides, paths);
     return { ...merge, changed: stores.trees.diff(sides.winner, merge.tree).map(({ path }) => path) };
   },
 
