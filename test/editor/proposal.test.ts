@@ -208,15 +208,18 @@ describe('shaping a proposal, in the editor', function () {
   });
 
   it('writes the edited proposal byte for byte, and undoes that', async () => {
+    const undo = editor.panel
+      .locator('.remark', { hasText: /Accepted.*mixed.txt/ })
+      .getByRole('button', { name: 'Undo' });
     await button('Accept All').click();
-    await button('Undo').waitFor();
+    await undo.waitFor();
     assert.equal(
       onDisk('mixed.txt'),
       MIXED.replace('two', 'TWO mine').replace('four', 'four typed').replace('seven', '7'),
     );
-    await button('Undo').click();
+    await undo.click();
     await shown('Undid the accept in mixed.txt');
-    await button('Undo').waitFor({ state: 'detached' });
+    await undo.waitFor({ state: 'detached' });
     assert.equal(onDisk('mixed.txt'), MIXED);
   });
 
