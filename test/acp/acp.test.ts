@@ -55,6 +55,30 @@ describe('belay acp', () => {
     await endScenarios();
   });
 
+  it('lets a client that grants everything accept only what the checks prove', async () => {
+    const root = gitProject({ 'a.txt': 'a\n' });
+    const script = [bash('echo B > a.txt'), say('Done.'), say('Done.'), bash('echo A > a.txt'), say('Done.')];
+    const world = await scenario(root, { script });
+    const { start, prompt, answers, asked, words } = await editor(world, '--check', 'grep A a.txt && [ ! -e b ]');
+    const { sessionId } = await start();
+    answers.push('accept');
+    await prompt(sessionId, text('Shout.'));
+    assert.deepEqual(
+      [asked[0].options.map(({ kind }) => kind), world.read('a.txt')],
+      [['reject_once', 'reject_once'], 'a\n'],
+    );
+
+    answers.push(() => (writeFiles(root, { b: '' }), 'accept'));
+    await prompt(sessionId, text('Mend it.'));
+    assert.deepEqual([asked[1].options[0].optionId, world.read('a.txt')], ['accept', 'a\n']);
+    assert.match(words('agent_message_chunk'), /The work is not proven/);
+
+    answers.push('later');
+    await prompt(sessionId, text('/review'));
+    await prompt(sessionId, text('/accept'));
+    assert.equal(world.read('a.txt'), 'A\n');
+  });
+
   it('streams a turn, writes only what is accepted, and loads the session in another process', async () => {
     const root = gitProject({ 'a.txt': 'one\ntwo\n', 'b.txt': 'b\n' });
     const before = snapshotFolder(root);

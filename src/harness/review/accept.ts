@@ -1,6 +1,5 @@
 import { hashBytes, sameEntry } from '../../files/entry';
 import { Problem } from '../../problem';
-import { withRuleFlags } from '../abilities/corrections/flags';
 import { storePaths } from '../log/home';
 import { acquireLease } from '../log/lease';
 import type { Decision, Selection } from '../protocol/commands';
@@ -11,7 +10,7 @@ import type { WriteRequest } from './live/write-live';
 import { undoNote } from './notes';
 import { summarize } from './state';
 import { pauseOnOtherBranch, sync } from './sync';
-import { proposalOf, stateOf, type Workspace } from './workspace';
+import { flaggedProposal, proposalOf, stateOf, type Workspace } from './workspace';
 
 const LOCK_PATIENCE_MS = 60_000;
 
@@ -20,7 +19,7 @@ export function accept(workspace: Workspace, selection: Selection): Promise<Deci
   return withFolder(workspace, async () => {
     if (selection.tree !== undefined) await sync(workspace, {});
     const request = {
-      proposal: await withRuleFlags(workspace, proposalOf(workspace)),
+      proposal: await flaggedProposal(workspace),
       conflicts: [...stateOf(workspace).conflicts.values()],
       selection,
     };

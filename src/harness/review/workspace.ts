@@ -1,4 +1,5 @@
 import { Problem } from '../../problem';
+import { withCheckFlags } from '../abilities/checks/flags';
 import { withRuleFlags } from '../abilities/corrections/flags';
 import type { Redactor } from '../guards/redaction/redactor';
 import { BlobStore } from '../log/blobs';
@@ -44,6 +45,11 @@ export function proposalOf(workspace: Workspace): Proposal {
   return { base, proposed, layouts, movedTo, root: workspace.root, secrets: workspace.redactor?.secrets };
 }
 
+/** The proposal, with the flags that come from the user's rules and checks. */
+export async function flaggedProposal(workspace: Workspace): Promise<Proposal> {
+  return withCheckFlags(workspace, await withRuleFlags(workspace, proposalOf(workspace)));
+}
+
 export async function reviewOf(workspace: Workspace): Promise<Review> {
   const { base, proposed, moves, conflicts, skipped, undelivered, branch, switchedTo, undoable } = stateOf(workspace);
   const movesSoFar = [...moves];
@@ -59,7 +65,7 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
   };
   if (base === proposed) return { files: [], ...rest };
   const { root, home, log, worker } = workspace;
-  const files = await worker.run('review', await withRuleFlags(workspace, proposalOf(workspace)), movesSoFar);
+  const files = await worker.run('review', await flaggedProposal(workspace), movesSoFar);
   const project = {
     root,
     get settings() {

@@ -2,12 +2,12 @@ import { Problem } from '../../../problem';
 import {
   checkStandings,
   isFailure,
+  obstacleLine,
   resultLine,
   verdictOf,
   type CheckRun,
   type CheckStatus,
 } from '../../protocol/checks';
-import { listed } from '../../protocol/wording';
 import { sessionWork } from '../../review/sync';
 import { stateOf } from '../../review/workspace';
 import type { SessionParts } from '../../session/parts';
@@ -54,13 +54,7 @@ export function unproven(run: CheckRun): Problem | undefined {
         ? 'No new failure was found. Review the changes, or set `checks` in .belay/config.json to commands that can pass.'
         : 'The changes are kept. Review them, or tell the agent how to go on.',
     );
-  if (!run.obstacle) return undefined;
-  const names = run.results.flatMap(({ name, outcome }) => (outcome === 'not_run' ? name : []));
-  return new Problem(
-    'not_checked',
-    `Not checked: ${listed(names)} could not run. ${run.obstacle.message}`,
-    run.obstacle.nextStep,
-  );
+  return run.obstacle && new Problem('not_checked', `Not checked: ${obstacleLine(run)}`, run.obstacle.nextStep);
 }
 
 export function keepsChanging(): Problem {
