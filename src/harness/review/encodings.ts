@@ -2,10 +2,12 @@ import { join } from 'node:path';
 import { declaredEncodings, readFromDisk } from '../../files/declared-encoding';
 import { decodeText } from '../../files/encoding';
 import { pathWithin } from '../../files/host-paths';
-import type { FileChange, Version } from '../protocol/review';
+import type { Conflict, FileChange, Hunk, Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';
-import { splitVersions } from './text/lines';
-import { previewOf } from './text/preview';
+import { editOf, reviewEdits } from './file-diff';
+import type { Edit } from './text/edits';
+import { splitVersions, type SplitVersions } from './text/lines';
+import { firstFew, previewOf } from './text/preview';
 
 /** The part of a session that reading its pending files takes. */
 export interface ReviewedProject {
@@ -24,30 +26,39 @@ export function proposedEncodings(project: ReviewedProject, files: FileChange[],
   });
 }
 
-/** A hunk's text is first read as UTF-8. This reads it again in the declared encoding, where that went wrong. */
-export async function withDeclaredText(project: ReviewedProject, files: FileChange[]): Promise<FileChange[]> {
-  const result: FileChange[] = [];
-  for (const file of files) {
-    const isUnreadable = !file.binary && file.hunks.some(({ text }) => text.includes('\uFFFD'));
-    result.push(
-      isUnreadable ? await readAgain(project, file, await proposedEncodings(project, files, file.path)) : file,
-    );
+/** The text of a hunk or a conflict is first read as UTF-8. Where that went wrong, this reads it again as declared. */
+export async function withDeclaredText(project: ReviewedProject, review: Review): Promise<Review> {
+  const isUnreadable = ({ text }: Hunk | Conflict): boolean => text.includes('\uFFFD');
+  const splitAsDeclared = async ({
+    path,
+    before,
+    after,
+  }: FileChange | Conflict): Promise<SplitVersions | undefined> => {
+    const declared = await proposedEncodings(project, review.files, path);
+    if (declared.length === 0) return undefined;
+    const asUtf8 = async (version: Version): Promise<Buffer> =>
+      Buffer.from((await decodeText(await project.content(version), () => declared))?.text ?? '');
+    return splitVersions([await asUtf8(before), await asUtf8(after)]);
+  };
+
+  const files: FileChange[] = [];
+  for (const file of review.files) {
+    const split = file.hunks.some(isUnreadable) && (await splitAsDeclared(file));
+    const reread = (hunk: Hunk): Hunk =>
+      split && hunk.oldLines + hunk.newLines > 0 ? { ...hunk, text: textOf(split, editOf(hunk)) } : hunk;
+    files.push(split ? { ...file, hunks: file.hunks.map(reread) } : file);
   }
-  return result;
+  const conflicts: Conflict[] = [];
+  for (const conflict of review.conflicts) {
+    const split = isUnreadable(conflict) && (await splitAsDeclared(conflict));
+    const [before = [], after = []] = split ? split.lines : [];
+    const texts = split ? reviewEdits(before, after).map((edit) => textOf(split, edit)) : [];
+    conflicts.push(texts.length > 0 ? { ...conflict, text: firstFew(texts) } : conflict);
+  }
+  return { ...review, files, conflicts };
 }
 
-async function readAgain(project: ReviewedProject, file: FileChange, declared: string[]): Promise<FileChange> {
-  if (declared.length === 0) return file;
-  const asUtf8 = async (version: Version): Promise<Buffer> =>
-    Buffer.from((await decodeText(await project.content(version), () => declared))?.text ?? '');
-  const split = splitVersions([await asUtf8(file.before), await asUtf8(file.after)]);
-  if (!split) return file;
+function textOf(split: SplitVersions, { oldAt, oldCount, newAt, newCount }: Edit): string {
   const [before = [], after = []] = split.lines;
-  const hunks = file.hunks.map((hunk) => {
-    const { oldStart, oldLines, newStart, newLines } = hunk;
-    const removed = before.slice(oldStart - 1, oldStart - 1 + oldLines);
-    const added = after.slice(newStart - 1, newStart - 1 + newLines);
-    return oldLines + newLines === 0 ? hunk : { ...hunk, text: previewOf(split, removed, added) };
-  });
-  return { ...file, hunks };
+  return previewOf(split, before.slice(oldAt, oldAt + oldCount), after.slice(newAt, newAt + newCount));
 }

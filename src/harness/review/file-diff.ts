@@ -4,7 +4,7 @@ import type { Hunk, Version } from '../protocol/review';
 import { bytesOf, type Stores } from './stores';
 import { diffLines, type Edit } from './text/edits';
 import { splitVersions, type SplitVersions } from './text/lines';
-import { previewOf } from './text/preview';
+import { firstFew, previewOf } from './text/preview';
 import type { PathChange } from './trees';
 
 export interface FilePair extends PathChange {
@@ -49,12 +49,7 @@ export function diffFile(stores: Stores, pair: FilePair, layouts: Layouts): File
 /** A change in words, where it is not reviewed hunk by hunk. */
 export function describeChange(stores: Stores, before: Version, after: Version): string {
   const { hunks } = diffFile(stores, { path: '', before, after }, {});
-  return (
-    hunks
-      .slice(0, 3)
-      .map((hunk) => hunk.text)
-      .join('\n…\n') + (hunks.length > 3 ? '\n…' : '')
-  );
+  return firstFew(hunks.map((hunk) => hunk.text));
 }
 
 export function layoutKey(beforeHash: string, afterHash: string): string {

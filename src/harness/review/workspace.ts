@@ -63,9 +63,8 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
       .reverse()
       .map(({ id, at, kind, changed }) => ({ id, at, kind, changed })),
   };
-  if (base === proposed) return { files: [], ...rest };
   const { root, home, log, worker } = workspace;
-  const files = await worker.run('review', await flaggedProposal(workspace), movesSoFar);
+  const files = base === proposed ? [] : await worker.run('review', await flaggedProposal(workspace), movesSoFar);
   const project = {
     root,
     get settings() {
@@ -73,7 +72,8 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
     },
     content: async (version: Version) => (version ? new BlobStore(home).load(version.hash) : Buffer.alloc(0)),
   };
-  return { files: withFindings(await withDeclaredText(project, files), log.branch), ...rest };
+  const review = await withDeclaredText(project, { files, ...rest });
+  return { ...review, files: withFindings(review.files, log.branch) };
 }
 
 /** The proposal before and after each checkpoint, by its event's id. */

@@ -113,6 +113,15 @@ describe('merging', () => {
     assert.deepEqual(at.live(), { f: `${SAVE}    log()\n` });
   });
 
+  it('shows a conflict in the declared encoding, and in no other', async () => {
+    const at = await desk({ f: 'a\n' }, { f: 'f\xFCr\n' });
+    save(at.root, { f: 'mine\n' });
+    await at.sync();
+    assert.equal((await at.review()).conflicts[0]!.text, '-a\n+f\uFFFDr');
+    save(at.root, { '.gitattributes': 'f encoding=latin1\n' });
+    assert.equal((await at.review()).conflicts[0]!.text, '-a\n+für');
+  });
+
   it('merges where git is not installed', async () => {
     const at = await desk({ f: 'a\nb\nc\nd\n' }, { f: 'A\nb\nC\nd\n' });
     save(at.root, { f: 'a\nb\nc\nD\n' });

@@ -15,3 +15,8 @@ export function previewOf(split: SplitVersions, removed: string[], added: string
   };
   return [...side('-', removed), ...side('+', added)].join('\n');
 }
+
+/** The texts of a change's first hunks, as one. */
+export function firstFew(texts: string[]): string {
+  return texts.slice(0, 3).join('\n…\n') + (texts.length > 3 ? '\n…' : '');
+}
