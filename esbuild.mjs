@@ -18,7 +18,6 @@ const lazyPackages = [
   'dockerode',
   '@secretlint/secretlint-rule-preset-recommend',
   'iconv-lite',
-  'chardet',
   'web-tree-sitter',
   'yaml',
 ];
