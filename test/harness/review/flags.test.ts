@@ -235,7 +235,7 @@ describe('flags on a proposal', () => {
       {
         ...Object.fromEntries(lines.map((line, at) => [at, utf8(`line(0);\n${line}\n`)])),
         grown: `${whole}${markers[0]}\n`,
-        added: `${markers[0]}\n`,
+        'added.md': `${markers[0]}\n`,
       },
     );
     assert.deepEqual(
@@ -243,5 +243,6 @@ describe('flags on a proposal', () => {
       markers,
     );
     assert.equal(flags[0], 'line 2, "// ... rest unchanged ...", seems to stand for 198 lines that the file lost');
+    assert.match((await flagsFor({}, { 'new.js': `a();\n${markers[0]}\n` }))['new.js'], /lines that are missing/);
   });
 });
