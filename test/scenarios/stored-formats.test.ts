@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
-import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { hashBytes } from '../../src/files/entry';
+import { storePaths } from '../../src/harness/log/home';
 import { gitProject } from '../support/folders';
-import { bash, endScenarios, say, scenario } from '../support/scenario';
+import { bash, endScenarios, eventsOf, say, scenario } from '../support/scenario';
 import { FORMATS } from '../support/scripted-model';
 
 const FIXTURE = join(__dirname, '../fixtures/store-1');
@@ -64,5 +66,88 @@ describe('a store and a log of format 1', () => {
     const sessions = await cli('sessions');
     assert.equal(sessions.status, 1);
     assert.match(sessions.stderr, /format 2[^]*Update Belay/);
+  });
+});
+
+/**
+ * The first release made this store in /tmp/project, and wrote what it read back from it to the JSON file beside it.
+ * Its four sessions hold decisions and a conflict; checks; a plan, a question, memory and a subagent; and a rewind, a
+ * compaction and a spilled event.
+ */
+describe('a store of the first release, with all that it could record', () => {
+  afterEach(endScenarios);
+
+  const FULL = `${FIXTURE}-full`;
+  const made = JSON.parse(readFileSync(`${FULL}.json`, 'utf8'));
+  const ids = Object.keys(made.sessions);
+
+  async function restored() {
+    const world = await scenario(gitProject(made.files));
+    const { home, root } = world;
+    cpSync(FULL, home, { recursive: true });
+    renameSync(dirname(storePaths.memory(home, '/tmp/project')), dirname(storePaths.memory(home, root)));
+    for (const name of readdirSync(home, { recursive: true }) as string[]) {
+      if (!name.endsWith('.jsonl')) continue;
+      const text = readFileSync(join(home, name), 'utf8');
+      writeFileSync(join(home, name), text.replace('"root":"/tmp/project"', `"root":${JSON.stringify(root)}`));
+    }
+    return world;
+  }
+
+  it('lists and reads as it did then, with no damage, also after a clean-up', async () => {
+    const { harness, open, cli, root } = await restored();
+    assert.equal((await cli('gc')).status, 0);
+    assert.deepEqual((await harness.list(root)).map(({ id }) => id).sort(), ids.toSorted());
+    for (const id of ids) {
+      const session = await open(id);
+      const requests = eventsOf(session.events, 'request').length;
+      assert.deepEqual(session.damage, []);
+      assert.deepEqual(
+        {
+          title: session.title,
+          status: session.status,
+          events: session.events.length,
+          patch: (await session.patch()).toString(),
+          conflicts: (await session.review()).conflicts.map(({ text }) => text),
+          requests,
+          lastRequestHash: hashBytes(session.requestBody(requests)),
+          tokens: session.cost.total,
+        },
+        made.sessions[id],
+      );
+      assert.ok(session.timeline().spans.length > 0 && (await session.inspect(1)).parts.length > 0);
+      for (const command of ['status', 'trace']) {
+        const { status, stderr } = await cli(command, id);
+        assert.deepEqual([status, stderr], [0, ''], `${command} ${id}`);
+      }
+    }
+    assert.equal(eventsOf((await open(ids[2])).subagentEvents('a1'), 'tool_result').length, 1);
+    assert.match((await cli('memory')).stdout, /Guides are short/);
+  });
+
+  it('undoes, resumes and accepts in each session', async () => {
+    const { open, cli, flags, model, read } = await restored();
+    await (await open(ids[0])).execute({ type: 'undo' });
+    assert.match(read('list.txt'), /^one\n/);
+    const remembered = [
+      /Not the last line/,
+      /fix the sum/,
+      /Keep it short[^]*with one line/,
+      /The notes gained a line/,
+    ];
+    for (const [at, id] of ids.entries()) {
+      model.push(bash('cat list.txt sum.js notes.md'), say('Still here.'));
+      const resume = await cli('resume', id, 'look again', '--no-checks', ...flags);
+      assert.equal(resume.status, 0, resume.stderr);
+      assert.match(model.requests.at(-1)!.text, remembered[at]!);
+      await cli('accept', id);
+      assert.deepEqual((await open(id)).damage, []);
+    }
+    assert.deepEqual(['list.txt', 'sum.js', 'guide.md', 'notes.md'].map(read), [
+      'ONE\ntwo\nTHREE\nfour\n5\nsix\nSEVEN\neight\nnine\n',
+      'exports.sum = (a, b) => a + b;\n',
+      'Guide\n',
+      'Notes\nfirst\nthird\n',
+    ]);
   });
 });
