@@ -80,8 +80,11 @@ export async function withSession(
     return attempt;
   });
   try {
-    for (const damage of session.damage) terminal.warn(damage);
-    return await use(session);
+    const known = [...session.damage];
+    for (const damage of known) terminal.warn(damage);
+    const status = await use(session);
+    for (const damage of session.damage.slice(known.length)) terminal.warn(damage);
+    return status;
   } finally {
     await session.close();
   }

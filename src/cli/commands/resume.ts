@@ -27,6 +27,8 @@ export const resume: CliCommand<typeof RESUME_FLAGS> = {
       );
       const attached = text === undefined || flags['no-attach'] ? given : await withTakenBack(session, given);
       const task = flags.mode === undefined ? undefined : { mode: settings.mode };
+      // A review mends the store if it has lost a pending file, which a running turn can do only in part.
+      await session.review();
       if (flags.extend) await session.execute({ type: 'extend_limit' });
       return runTurn(session, { type: 'send', text, ...attached, settings, task }, flags, context.terminal);
     });

@@ -51,6 +51,7 @@ export async function reportSummary(
 export function warnAboutReview(sessionId: string, review: Review, terminal: Terminal): void {
   const { files, conflicts, undelivered, branchSwitch } = review;
   const warnings = [
+    ...(review.unsavedWork ? [unsavedWorkWarning(sessionId)] : []),
     ...(branchSwitch ? [branchWarning(sessionId, branchSwitch)] : []),
     ...conflicts.map(
       ({ id, path, line }) =>
@@ -63,6 +64,10 @@ export function warnAboutReview(sessionId: string, review: Review, terminal: Ter
   for (const warning of warnings.slice(0, MAX_LISTED)) terminal.warn(oneLine(warning));
   if (warnings.length > MAX_LISTED)
     terminal.warn(`${warnings.length - MAX_LISTED} more; "belay status ${sessionId}" has all.`);
+}
+
+export function unsavedWorkWarning(sessionId: string): string {
+  return `A command was cut off before its changes were saved, so work may wait in the sandbox. To get it: belay resume ${sessionId}`;
 }
 
 export function branchWarning(sessionId: string, { from, to }: NonNullable<Review['branchSwitch']>): string {

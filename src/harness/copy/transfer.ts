@@ -1,8 +1,10 @@
 import { MAX_TOTAL_BYTES, sameEntry } from '../../files/entry';
 import { GuestError, type CopyWrite, type Sandbox, type ScanResult } from '../../sandbox/sandbox';
+import { isLostBlob } from '../log/blobs';
 import type { Skipped, Version } from '../protocol/review';
 import type { ScanRequest } from '../review/intake';
-import type { PathChange, Tree } from '../review/trees';
+import { pathFault } from '../review/paths';
+import { EMPTY_TREE, type PathChange, type Tree } from '../review/trees';
 import type { JobOptions, ReviewWorker } from '../review/worker/client';
 
 /* Moves files between the store and a sandbox, in batches of bounded size. */
@@ -21,7 +23,15 @@ export interface Pulled {
 export async function pullFiles(sandbox: Sandbox, worker: ReviewWorker, request: ScanRequest): Promise<Pulled> {
   const { scan, wrote, mirror } = request;
   if (!scan.complete && scan.changes.length + wrote.length === 0) return { mirror, refused: [], unsettled: [] };
-  const { changed, settled, refused } = await worker.run('judgeScan', request);
+  const { changed, settled, refused } = await worker.run('judgeScan', request).catch(async (error: unknown) => {
+    if (!isLostBlob(error) || !scan.complete) throw error;
+    // A whole listing of the sandbox gives the mirror's lost tree back, wherever the two still agree.
+    const files = scan.changes.flatMap(({ path, entry }): [string, Version][] =>
+      pathFault(path) ? [] : [[path, entry]],
+    );
+    await worker.run('updateTree', EMPTY_TREE, files);
+    return worker.run('judgeScan', request);
+  });
 
   const versions = new Map<string, Version>(settled);
   let received = 0;

@@ -3,6 +3,7 @@ import { Problem } from '../../problem';
 import { loadUserConfig } from '../config/load';
 import { openStore, storePaths } from '../log/home';
 import { acquireLease, leaseHolder } from '../log/lease';
+import { keepReserve, lockToDelete } from '../log/reserve';
 import { storeSize } from '../log/store-size';
 import { sized } from '../protocol/wording';
 import { ReviewWorker } from '../review/worker/client';
@@ -34,7 +35,7 @@ async function shrinkStore(
 ): Promise<StoreReport> {
   const quota = (options.quotaGb ?? (await loadUserConfig(home)).storeLimitGb * DEFAULT_SHARE_OF_LIMIT) * GIB;
   openStore(home);
-  const lock = await acquireLease(storePaths.cleanUpLock(home), 0);
+  const lock = await lockToDelete(home, () => acquireLease(storePaths.cleanUpLock(home), 0));
   if ('holder' in lock) throw new Problem('session_busy', 'Another clean-up is running.', 'Wait for it to finish.');
   const worker = new ReviewWorker(assets, home);
   try {
@@ -70,6 +71,7 @@ async function shrinkStore(
   } finally {
     await worker.close();
     lock.release();
+    keepReserve(home);
   }
 }
 

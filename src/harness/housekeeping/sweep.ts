@@ -47,7 +47,11 @@ export function sweepBlobs(home: string, sessions: string[]): { freedBytes: numb
       freedBytes += size;
     }
   }
-  setStoreSize(home, keptBytes);
+  try {
+    setStoreSize(home, keptBytes);
+  } catch {
+    // The disk is still full, which must not keep the report from the user. The total is only an estimate.
+  }
   return { freedBytes, keptBytes };
 }
 

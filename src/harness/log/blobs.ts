@@ -6,6 +6,8 @@ import { storeFailure, storePaths } from './home';
 import { replaceFile } from './replace-file';
 import { addToStoreSize } from './store-size';
 
+const LOST = "Belay's store has lost the value";
+
 /** Immutable values named by their SHA-256, shared by all sessions of a store. */
 export class BlobStore {
   private unreportedBytes = 0;
@@ -16,9 +18,9 @@ export class BlobStore {
     const hash = hashBytes(content);
     const file = this.fileOf(hash);
     try {
-      // Comparing sizes also mends a blob that a power cut left empty.
+      // Storing a value again mends a damaged blob of it.
       const size = Buffer.byteLength(content);
-      if (statSync(file, { throwIfNoEntry: false })?.size === size) return hash;
+      if (statSync(file, { throwIfNoEntry: false })?.size === size && this.isWhole(hash)) return hash;
       replaceFile(file, content);
       this.unreportedBytes += size;
     } catch (error) {
@@ -27,25 +29,31 @@ export class BlobStore {
     return hash;
   }
 
+  /** Throws for a blob that is missing or damaged; see `isLostBlob`. */
   get(hash: string): Buffer {
+    let bytes: Buffer;
     try {
-      return readFileSync(this.fileOf(hash));
+      bytes = readFileSync(this.fileOf(hash));
     } catch (error) {
       throw lost(hash, messageOf(error));
     }
+    return verified(hash, bytes);
   }
 
   async load(hash: string): Promise<Buffer> {
-    return readFile(this.fileOf(hash)).catch((error: unknown) => {
+    const bytes = await readFile(this.fileOf(hash)).catch((error: unknown) => {
       throw lost(hash, messageOf(error));
     });
+    return verified(hash, bytes);
   }
 
-  /** For content that is about to reach the user's files, where damage must not pass. */
-  getVerified(hash: string): Buffer {
-    const bytes = this.get(hash);
-    if (hashBytes(bytes) !== hash) throw lost(hash, 'its content does not match its name');
-    return bytes;
+  isWhole(hash: string): boolean {
+    try {
+      this.get(hash);
+      return true;
+    } catch {
+      return false;
+    }
   }
 
   /** Makes a blob survive a power cut. */
@@ -69,10 +77,20 @@ export class BlobStore {
   }
 }
 
+/** By its message, which is all of a Problem's detail that crosses from the worker thread. */
+export function isLostBlob(error: unknown): boolean {
+  return error instanceof Problem && error.message.startsWith(LOST);
+}
+
+function verified(hash: string, bytes: Buffer): Buffer {
+  if (hashBytes(bytes) !== hash) throw lost(hash, 'its content does not match its name');
+  return bytes;
+}
+
 function lost(hash: string, cause: string): Problem {
   return new Problem(
     'store_failed',
-    `Belay's store has lost the value ${hash.slice(0, 12)}: ${cause}`,
-    'Restore the store (BELAY_HOME) from a backup, or start a new session.',
+    `${LOST} ${hash.slice(0, 12)}: ${cause}`,
+    'Run "belay status" on the session, which mends what it can. Otherwise restore the store (BELAY_HOME) from a backup, or start a new session.',
   );
 }

@@ -20,5 +20,5 @@ export function storeVersion({ blobs }: Stores, kind: FileEntry['kind'], bytes: 
 }
 
 export function bytesOf({ blobs }: Stores, version: Version): Buffer {
-  return version ? blobs.getVerified(version.hash) : Buffer.alloc(0);
+  return version ? blobs.get(version.hash) : Buffer.alloc(0);
 }

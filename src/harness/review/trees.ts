@@ -136,7 +136,7 @@ export class TreeStore {
 
   private readRows(hash: string): Row[] {
     if (hash === EMPTY_TREE) return [];
-    const stored = JSON.parse(this.blobs.getVerified(hash).toString()) as Row[] | { shards: string[] };
+    const stored = JSON.parse(this.blobs.get(hash).toString()) as Row[] | { shards: string[] };
     return Array.isArray(stored) ? stored : stored.shards.flatMap((shard) => this.readRows(shard));
   }
 

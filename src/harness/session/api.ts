@@ -194,7 +194,7 @@ export interface Session {
   readonly cost: Cost;
   /** The current branch, oldest first. */
   readonly events: readonly SessionEvent[];
-  /** What was wrong with the log when it was read, in words for the user. */
+  /** What was wrong with the log when it was read, and the changes that the store has lost since, in words for the user. */
   readonly damage: readonly string[];
   /** The ports that listen in a sandbox that this process runs. */
   readonly ports: readonly number[];

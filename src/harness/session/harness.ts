@@ -19,6 +19,7 @@ import { costToday } from '../limits/ledger';
 import { BlobStore } from '../log/blobs';
 import { openStore, storePaths } from '../log/home';
 import { logTail } from '../log/log-tail';
+import { keepReserve, lockToDelete } from '../log/reserve';
 import { breakers } from '../models/breaker';
 import { Models } from '../models/models';
 import { settingsSchema, type Settings } from '../protocol/settings';
@@ -92,7 +93,7 @@ export function createHarness(options: HarnessOptions): Harness {
 
     async remove(name, cwd) {
       const id = findSession(home, name, cwd);
-      const lease = await takeSessionLease(storePaths.lease(home, id));
+      const lease = await lockToDelete(home, () => takeSessionLease(storePaths.lease(home, id)));
       const warnings: string[] = [];
       try {
         await Promise.all(sandboxesOf(home, id).map((sandbox) => backend.remove(sandbox))).catch((error: unknown) => {
@@ -103,6 +104,7 @@ export function createHarness(options: HarnessOptions): Harness {
       } finally {
         lease.release();
       }
+      keepReserve(home);
       return { id, warnings };
     },
 

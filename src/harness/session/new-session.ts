@@ -8,6 +8,7 @@ import { BlobStore } from '../log/blobs';
 import { EventLog } from '../log/event-log';
 import { storeFailure, storePaths } from '../log/home';
 import { encodeLine, LOG_VERSION } from '../log/log-format';
+import { keepReserve } from '../log/reserve';
 import type { HistoryTarget } from '../protocol/commands';
 import type { SessionEvent } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
@@ -67,5 +68,6 @@ function storeSession(
     rmSync(draft, { recursive: true, force: true });
     throw error instanceof Problem ? error : storeFailure('create a session', error);
   }
+  keepReserve(home);
   return id;
 }

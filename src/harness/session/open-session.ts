@@ -12,10 +12,12 @@ import { curate } from '../context/curate';
 import { loadUserConfig } from '../config/load';
 import { findPoint } from '../history/point';
 import { branchAt } from '../history/rewind';
+import { healFromFolder, healFromSandbox, repairSession } from '../housekeeping/heal';
 import { inspect } from '../trace/inspect/inspect';
 import { judgeOnDemand } from '../abilities/judge/ability';
 import { readGauges } from '../limits/gauges';
 import { extendLimit } from '../limits/reached';
+import { isLostBlob } from '../log/blobs';
 import type { EventLog } from '../log/event-log';
 import { requestBody } from '../log/request-bodies';
 import type { Models } from '../models/models';
@@ -61,6 +63,7 @@ export class OpenSession implements Session {
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private readonly underWay = new Set<Promise<unknown>>();
   private readonly children: ChildLogs;
+  private repair: Promise<void> | undefined;
 
   constructor(
     private readonly options: HarnessOptions,
@@ -72,6 +75,11 @@ export class OpenSession implements Session {
     this.children = new ChildLogs(stored.log, stored.blobs);
     const screen = (update: SessionUpdate): void => this.listeners.forEach((listener) => listener(update));
     this.parts = assembleParts(options, stored, { models, screen, spare });
+    const { workspace, copy, secrets } = this.parts;
+    workspace.worker.healers = [
+      () => healFromFolder(workspace, secrets),
+      () => healFromSandbox(workspace, copy.running),
+    ];
     this.turns = new Turns(this.parts);
     this.terminals = new Terminals(this.parts, {
       sync: () => this.execute({ type: 'sync' }),
@@ -138,7 +146,9 @@ export class OpenSession implements Session {
 
   async review(): Promise<Review> {
     await Promise.all([this.catchUpWithLog(), this.parts.secrets.learnOnce()]);
-    return reviewOf(this.parts.workspace);
+    const { workspace } = this.parts;
+    const review = await this.healing(() => reviewOf(workspace));
+    return stateOf(workspace).unscannedCall && this.status !== 'running' ? { ...review, unsavedWork: true } : review;
   }
 
   async checks(options: { readsFolder?: boolean } = {}): Promise<CheckStatus> {
@@ -149,7 +159,7 @@ export class OpenSession implements Session {
   async patch(): Promise<Buffer> {
     await this.catchUpWithLog();
     const { workspace } = this.parts;
-    return Buffer.from(await workspace.worker.run('patch', this.root, proposalOf(workspace)));
+    return Buffer.from(await this.healing(() => workspace.worker.run('patch', this.root, proposalOf(workspace))));
   }
 
   stepDiff(checkpoint: number): Promise<StepDiff> {
@@ -161,7 +171,7 @@ export class OpenSession implements Session {
   }
 
   async content(version: Version): Promise<Buffer> {
-    return version ? this.stored.blobs.load(version.hash) : Buffer.alloc(0);
+    return version ? this.healing(() => this.stored.blobs.load(version.hash)) : Buffer.alloc(0);
   }
 
   subagentEvents(agentId: string): SessionEvent[] {
@@ -329,13 +339,27 @@ export class OpenSession implements Session {
     const { commands, copy } = this.parts;
     return this.parts.writer.hold(async () => {
       try {
-        return await commands.run(() => this.parts.secrets.learnOnce().then(command));
+        return await this.healing(() => commands.run(() => this.parts.secrets.learnOnce().then(command)));
       } finally {
         // The decision is in the log. A guest that fails here is dropped, and the next one is brought up to date.
         const handedOver = this.parts.writer.hold(() => copy.catchUp()).catch(() => undefined);
         if (!this.turns.isRunning) await handedOver;
       }
     });
+  }
+
+  /** Runs an action again after a repair of the store, if it met a lost blob. During a turn, only the worker heals. */
+  private async healing<Result>(action: () => Promise<Result>): Promise<Result> {
+    try {
+      return await action();
+    } catch (error) {
+      if (!isLostBlob(error) || this.turns.isRunning) throw error;
+    }
+    this.repair ??= this.turns
+      .between((signal) => repairSession(this.parts, this.settings, signal))
+      .finally(() => (this.repair = undefined));
+    await this.repair;
+    return action();
   }
 
   /** A write that a crash left open would show as still pending, so it is settled before anything is shown. */

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { registerProjectFolder } from '../../files/host-programs';
 import { Problem } from '../../problem';
-import { BlobStore } from '../log/blobs';
+import { BlobStore, isLostBlob } from '../log/blobs';
 import { EventLog } from '../log/event-log';
 import { storePaths } from '../log/home';
 import { leaseHolder } from '../log/lease';
@@ -11,6 +11,7 @@ import type { Settings } from '../protocol/settings';
 import { pairRenames } from '../review/renames';
 import { workspaceFold } from '../review/state';
 import { openStores } from '../review/stores';
+import type { Tree } from '../review/trees';
 import type { SessionStatus, SessionSummary } from './api';
 import { overviewFold } from './overview';
 
@@ -88,9 +89,8 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
   const { root, createdAt, firstSettings, log } = loadSession(home, id);
   const { title, status, settings = firstSettings } = log.fold(overviewFold);
   const { base, proposed, step, conflicts } = log.fold(workspaceFold);
-  const stores = openStores(home);
-  const changes = pairRenames(stores, stores.trees.diff(base, proposed));
-  const pending = new Set([...changes, ...conflicts.values()].map(({ path }) => path));
+  const changes = changesOrNone(home, base, proposed);
+  const pending = new Set([...(changes ?? [{ path: '' }]), ...conflicts.values()].map(({ path }) => path));
   const updatedAt = log.all.at(-1)?.at ?? createdAt;
   const { total } = log.fold(costFold);
   const summary = {
@@ -106,9 +106,20 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
     updatedAt,
   };
   try {
-    replaceFile(storePaths.summary(home, id), JSON.stringify({ stamp, summary }));
+    if (changes) replaceFile(storePaths.summary(home, id), JSON.stringify({ stamp, summary }));
   } catch {
     // The list must work on a full disk, which is when a user needs it to delete sessions.
   }
   return summary;
+}
+
+/** None if a blob is lost. The session must still be listed, as one with a pending change: opening it is what mends it. */
+function changesOrNone(home: string, base: Tree, proposed: Tree): { path: string }[] | undefined {
+  const stores = openStores(home);
+  try {
+    return pairRenames(stores, stores.trees.diff(base, proposed));
+  } catch (error) {
+    if (!isLostBlob(error)) throw error;
+    return undefined;
+  }
 }

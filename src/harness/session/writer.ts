@@ -8,7 +8,7 @@ import { addToStoreSize } from '../log/store-size';
 import { closeOpenCalls } from '../loop/run-calls';
 import { INTERRUPTED } from '../protocol/events';
 import { reconcileWrite } from '../review/accept';
-import type { Workspace } from '../review/workspace';
+import { stateOf, type Workspace } from '../review/workspace';
 import { overviewFold } from './overview';
 
 /** Long enough for another window's accept or sync to finish, and short enough to refuse a running turn promptly. */
@@ -76,7 +76,9 @@ export class Writer {
       problem: {
         code: INTERRUPTED,
         message: 'Belay was shut down during this turn.',
-        nextStep: 'Continue the session to let the agent go on.',
+        nextStep: stateOf(this.workspace).unscannedCall
+          ? 'Work may wait in the sandbox. Continue the session to get it, and to let the agent go on.'
+          : 'Continue the session to let the agent go on.',
       },
     });
   }

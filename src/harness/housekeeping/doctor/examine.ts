@@ -9,6 +9,7 @@ import type { DoctorRequest, HarnessOptions } from '../../session/api';
 import { checkGit, checkModel, checkNode, checkStore, type Outcome } from './machine';
 import { checkCertificates, checkProxy } from './network';
 import { checkSandbox } from './sandbox';
+import { checkSessions } from './sessions';
 
 /** Checks each part that a session needs. It calls no model, and runs nothing of the project's. */
 export async function examine(options: HarnessOptions, request: DoctorRequest): Promise<Finding[]> {
@@ -46,7 +47,7 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
   await check('store', [], async () => {
     const outcome = await checkStore(home);
     spec.store = storeId(home);
-    return outcome;
+    return (await checkSessions(options)) ?? outcome;
   });
   await check('project config', [], async () => {
     if (root === undefined) return 'No folder is open.';

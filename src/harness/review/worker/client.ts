@@ -3,6 +3,7 @@ import { Worker } from 'node:worker_threads';
 import { projectFolders } from '../../../files/host-programs';
 import { Problem, toProblem } from '../../../problem';
 import { providerKeys } from '../../guards/redaction/provider-keys';
+import { isLostBlob } from '../../log/blobs';
 import type { Progress } from '../../protocol/updates';
 import type { Jobs } from './jobs';
 import type { JobReply, JobRequest } from './messages';
@@ -13,6 +14,8 @@ type JobResult<Name extends keyof Jobs> = Awaited<ReturnType<Jobs[Name]>>;
 export interface JobOptions {
   signal?: AbortSignal;
   onProgress?(progress: Progress): void;
+  /** False for a job that is itself part of healing. */
+  heals?: false;
 }
 
 interface Waiting {
@@ -38,6 +41,8 @@ function newThread(assets: string, home: string): Worker {
 
 /** Runs a session's jobs off the main thread. The thread starts on first use, and never keeps an idle process alive. */
 export class ReviewWorker {
+  /** Ways to get lost blobs back. A job that meets one runs again after each, until it succeeds. */
+  healers: (() => Promise<void>)[] = [];
   private thread: Worker | undefined;
   private readonly waiting = new Map<number, Waiting>();
   private nextId = 1;
@@ -52,6 +57,22 @@ export class ReviewWorker {
   }
 
   async runWith<Name extends keyof Jobs>(
+    options: JobOptions,
+    name: Name,
+    ...args: JobArgs<Name>
+  ): Promise<JobResult<Name>> {
+    for (const heal of options.heals === false ? [] : this.healers) {
+      try {
+        return await this.runOnce(options, name, ...args);
+      } catch (error) {
+        if (!isLostBlob(error)) throw error;
+      }
+      await heal();
+    }
+    return this.runOnce(options, name, ...args);
+  }
+
+  private async runOnce<Name extends keyof Jobs>(
     options: JobOptions,
     name: Name,
     ...args: JobArgs<Name>

@@ -24,6 +24,7 @@ import { requireFolder, snapshotFolder, type LongJob, type SessionWork } from '.
 import { findWritten, writeLive, type WriteRequest } from '../live/write-live';
 import { mergePaths, mergeTrees, type Sides } from '../merge';
 import { gitPatch } from '../patch';
+import { findLostFiles } from '../lost-files';
 import { pendingChanges, type Proposal } from '../pending';
 import { pairRenames } from '../renames';
 import { stepDiff } from '../step-diff';
@@ -47,6 +48,7 @@ export const jobs = {
   storeFetched,
   buildContext,
   stepDiff,
+  findLostFiles,
 
   setupInputs,
   checkFlags,

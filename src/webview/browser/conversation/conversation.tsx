@@ -111,7 +111,12 @@ function Activity({ state: { stream, progress, transcript } }: { state: PanelSta
 function GoOn({ reason }: { reason: string }): VNode {
   return (
     <div class="go-on">
-      {reason === 'interrupted' && <Remark icon="debug-disconnect" text="The last turn was interrupted." />}
+      {reason === 'interrupted' && (
+        <Remark
+          icon="debug-disconnect"
+          text="The last turn was interrupted. Work may wait in the sandbox: Continue brings it here."
+        />
+      )}
       <Button onClick={goOn}>
         <Icon name="debug-continue" />
         {reason === 'rejected' ? 'Let the agent respond' : reason === 'redo' ? 'Let the agent redo it' : 'Continue'}
