@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Locator } from 'playwright-core';
+import { DEFAULT_MAX_STEPS } from '../../src/harness/protocol/settings';
 import { belay } from '../support/cli';
 import { git, writeFiles } from '../support/folders';
 import { png } from '../support/images';
@@ -157,6 +158,32 @@ describe('what the user said or chose, in the editor', () => {
     assert.equal((await logged('turn_started')).length, 4);
   });
 
+  it('approves neither text unasked when a new plan overtakes an unsaved edit', async () => {
+    const { page } = window.editor;
+    await pickMode('Plan');
+    const held = gate();
+    window.script.push({ text: '1. Paint' }, { hold: held.opened, text: '1. Paint\n2. Varnish the door' });
+    await say(window.editor, 'Plan it');
+    await button('Edit').click();
+    const line = page.locator('.view-line', { hasText: 'Paint' }).first();
+    await line.waitFor();
+    const asked = window.model.nextRequest();
+    await say(window.editor, 'Add varnish');
+    await asked;
+    await line.click();
+    await page.keyboard.insertText('!');
+    held.open();
+    await panel().getByText('Varnish the door').waitFor();
+    await button('Approve').click();
+    await page.locator('.notification-toast', { hasText: 'Plan.md could not be saved' }).waitFor();
+    assert.deepEqual(await logged('plan_approved'), []);
+    await page.locator('.notification-toast').getByRole('button', { name: 'Overwrite' }).click();
+    await page.locator('.tab.dirty').waitFor({ state: 'detached' });
+    await window.editor.runCommand('Notifications: Clear All Notifications');
+    await turn(() => button('Approve').click());
+    assert.match(lastSent(), /approved this plan[^]*1\. Paint!/);
+  });
+
   it('sends a comment with the line that shows it, among equal lines', async () => {
     const { page } = window.editor;
     const prepend = (count: number) => bash(`(seq ${count}; cat twins.txt) >t && mv t twins.txt`);
@@ -192,7 +219,14 @@ describe('what the user said or chose, in the editor', () => {
     const pause = (text: string) => panel().getByRole('alert').filter({ hasText: text }).waitFor();
     /** The meter shows the limit on money, which tells when the editor has read its settings. */
     async function setLimits(maxDailyCost: number | undefined, maxSteps: number | undefined): Promise<void> {
-      editor.setSettings({ 'belay.maxDailyCost': maxDailyCost, 'belay.maxSteps': maxSteps });
+      const field = (name: string) => editor.page.locator(`.setting-item-contents[data-key="belay.${name}"] input`);
+      const [cost, count] = [`${maxDailyCost ?? ''}`, `${maxSteps ?? DEFAULT_MAX_STEPS}`];
+      if ((await field('maxSteps').inputValue()) !== count) {
+        await field('maxSteps').fill(count);
+        const state = maxSteps ? 'attached' : 'detached';
+        await editor.page.locator('.setting-item-contents.is-configured[data-key="belay.maxSteps"]').waitFor({ state });
+      }
+      await field('maxDailyCost').fill(cost);
       const budget = maxDailyCost ? `[title*="of $${maxDailyCost}.00 today"]` : ':not([title*="today"])';
       await panel().locator(`.meter${budget}`).waitFor();
     }
@@ -205,11 +239,15 @@ describe('what the user said or chose, in the editor', () => {
     try {
       await turn('Start');
       await newSession();
+      await editor.runCommand('Preferences: Open Settings (UI)');
+      await editor.page.locator('.settings-editor .search-container .monaco-editor.focused').waitFor();
+      await editor.page.keyboard.insertText('@id:belay.maxSteps,belay.maxDailyCost');
       await cli('resume', 'last', 'Spend', '--model', 'compat/dear');
       await cli('resume', 'last', 'Go on', '--model', 'compat/own');
       await cli('rename', 'last', 'The old one');
       await editor.runCommand('Belay: Open Session');
       await pick(editor, 'The old one');
+      await panel().locator('textarea[placeholder="Send a follow-up"]:focus').waitFor();
 
       await setLimits(900, 2);
       window.script.push(...steps(2));

@@ -57,7 +57,11 @@ async function start(): Promise<SharedWindow> {
     return typeof next === 'function' ? next(request) : next;
   });
   const settings = { 'belay.model': 'compat/scripted', 'belay.baseUrl': model.url, 'belay.image': image };
-  const editor = await startEditor({ folder: root, env, settings: { ...settings, 'files.autoSave': 'off' } });
+  const editor = await startEditor({
+    folder: root,
+    env,
+    settings: { ...settings, 'files.autoSave': 'off', 'workbench.editor.useModal': 'off' },
+  });
   await openPanel(editor);
   return { editor, root, env, model, script };
 }

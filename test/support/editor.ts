@@ -36,7 +36,7 @@ export interface Editor {
   reload(): Promise<void>;
   /** Resolves once unsaved text would survive a reload: the editor backs it up a while after the last key. */
   backedUp(text: string): Promise<unknown>;
-  /** Adds to the user's settings file, which the editor reads a little later. */
+  /** Adds to the user's settings file, which the editor reads at the next reload. */
   setSettings(settings: Record<string, unknown>): void;
   screenshot(file: string): Promise<void>;
   close(): Promise<void>;
