@@ -1,6 +1,6 @@
 // `npm test`. It starts in a fresh clone, so it and all it imports at the top use only Node's own modules.
-import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join, relative, resolve } from 'node:path';
 import { actionlintProgram } from './rig/actionlint.mjs';
 import { codeServerCommand } from './rig/code-server.mjs';
 import { engineForThisProcess } from './rig/engine.mjs';
@@ -146,9 +146,12 @@ async function counted(name, { isLive }) {
     closeSync(output);
     console.log(readFileSync(report, 'utf8'));
   }
-  const { passed = 0, failed = 0 } = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
+  const { passed = 0, failed = 0, milliseconds = {} } = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
   rmSync(file, { force: true });
   total.passed += passed;
+  const slowest = Object.entries(milliseconds).sort((a, b) => b[1] - a[1]);
+  const times = slowest.map(([path, time]) => `${(time / 1000).toFixed(1)} s ${relative('.', path)}\n`);
+  writeFileSync(`out/${name}-times.txt`, times.join(''));
   if (failed > 0) throw Object.assign(new Error('see its report above.'), { failedTests: failed });
   if (passed === 0) throw new Error(`no test ran. ${crash?.message ?? ''}`.trim());
   if (crash) throw crash;

@@ -80,7 +80,7 @@ async function deliveryOf(workspace: Workspace, except: string[]): Promise<Deliv
   for (const { path, oldPath = path, flag, hunks: own } of files) {
     if (flag) held.push({ path, why: 'flagged', reason: flag });
     else if (except.includes(path) || except.includes(oldPath))
-      held.push({ path, why: 'unsaved', reason: 'it has unsaved changes' });
+      held.unshift({ path, why: 'unsaved', reason: 'it has unsaved changes' });
     else for (const { id } of own) hunks.push(id);
   }
   const { base, proposed } = stateOf(workspace);

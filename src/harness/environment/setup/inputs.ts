@@ -81,7 +81,7 @@ export function setupInputs(stores: Stores, tree: Tree, command: string): SetupI
 }
 
 /** The steps of a command that are not known to install from manifests alone. */
-export function buildOf(command: string, paths: string[], text: (path: string) => string): string | undefined {
+function buildOf(command: string, paths: string[], text: (path: string) => string): string | undefined {
   const steps = stepsOf(command);
   const scripted = paths.flatMap((path) => {
     if (posix.basename(path) !== 'package.json' || /(^|\/)(tests?|fixtures|__\w+__)\//.test(path)) return [];
