@@ -233,7 +233,7 @@ describe('what the user said or chose, in the editor', () => {
     // One reply of the dear model costs over a dollar.
     writeFiles(env.BELAY_HOME, {
       'config.json': JSON.stringify({
-        prices: { 'compat/own': { input: 0, output: 0 }, 'compat/dear': { input: 20_000, output: 0 } },
+        prices: { 'compat/own': { input: 1, output: 1 }, 'compat/dear': { input: 20_000, output: 0 } },
       }),
     });
     try {
