@@ -99,7 +99,7 @@ describe('a verdict', function () {
     const { cli, flags } = await scenario(root, { script: doing(BREAK, 'mkdir docs; echo ok >docs/a') });
     const run = await cli('run', 'go', ...flags);
     assert.deepEqual([run.status, /No checks/.test(run.stderr), /Checks pass/.test(run.stderr)], [0, true, false]);
-    assert.match((await cli('resume', 'last', 'go')).stderr, /Checks pass.*\n +rule todo: passed/);
+    assert.match((await cli('resume', 'last', 'go')).stderr, /Checks pass.*\n +1 rule: passed/);
   });
 
   it("goes stale with the user's next save, and is then no ground for an accept", async () => {

@@ -3,7 +3,7 @@ import { Problem, toProblem } from '../../../problem';
 import { GuestError, type InventoryItem } from '../../../sandbox/sandbox';
 import { isFailure, verdictOf, type CheckResult, type CheckRun, type Obstacle } from '../../protocol/checks';
 import type { BodyOf, EventOf } from '../../protocol/events';
-import { listed } from '../../protocol/wording';
+import { counted, listed } from '../../protocol/wording';
 import { stateOf } from '../../review/workspace';
 import type { Tree } from '../../review/trees';
 import type { SessionParts } from '../../session/parts';
@@ -90,12 +90,15 @@ export async function runChecks(
   } finally {
     parts.show({ type: 'progress', progress: null });
   }
+  const patterns = rules.flatMap((rule) => ('result' in rule ? [ruleResult(rule, rule.result)] : []));
+  const quiet = patterns.filter((result) => !isFailure(result)).length;
   const results = [
     ...judged.results.map((result) => {
       const rule = rules.find(({ name }) => name === result.name);
       return rule ? ruleResult(rule, result) : result;
     }),
-    ...rules.flatMap((rule) => ('result' in rule ? [ruleResult(rule, rule.result)] : [])),
+    ...patterns.filter(isFailure),
+    ...(quiet > 0 ? [{ name: counted(quiet, 'rule'), outcome: 'passed' as const, output: '' }] : []),
   ];
   const ran = named.map(({ command }) => command);
   const touched = await parts.workspace.worker.run('touchedChecks', from.base, tree, ran);
