@@ -22,7 +22,7 @@ const STAND_IN = /xxxx|0000000|example|your[_-]|change[_-]?me|replace|placeholde
 const WORDS = /^([a-z]+\d{0,2}[_-]){3,}[a-z]+\d{0,2}$/i;
 
 /** Every rule needs one of these, and most lines have neither. The rules read only what surrounds them. */
-const CANDIDATE = /(?<![\w+/-])[\w+/-]{20,}|:\/\/[^\s/:]{0,256}:[^\s/@]{4,256}@/g;
+const CANDIDATE = /(?<![\w+/-])[\w+/-]{20,4096}|:\/\/[^\s/:]{0,256}:[^\s/@]{4,256}@/g;
 /** Most of them are names and paths, in forms that a random token cannot have. */
 const IDENTIFIER = /^(?:[a-z][A-Za-z]{0,30}|[A-Z][a-z][A-Za-z]{0,30}|[a-z]{0,14}(?:[_/-][a-z]{0,14}){2,20})$/;
 const CONTEXT_BEFORE = 60;
@@ -31,7 +31,8 @@ const URL_PASSWORD = /^[\w+:]+:\/\/[^:/]*:([^@]+)@([^:/?"'`]*)/;
 const URL_MARKER = '[redacted:url-password]';
 
 /** The lines after the header, with the numbers or signs that tools put before them. */
-const PRIVATE_KEY = /(?<=PRIVATE KEY(?: BLOCK)?-----)(?:[^A-Za-z]{0,16}(?:(?<=\\)n)?[A-Za-z0-9+/=]{16,})+/g;
+const PRIVATE_KEY =
+  /(?<=PRIVATE KEY(?: BLOCK)?-----)(?:[^A-Za-z]{0,16}(?:(?<=\\)n)?[A-Za-z0-9+/=]{16}[A-Za-z0-9+/=]*)+/g;
 
 /** A marker is known by its form, so that a process which never saw the credential still keeps it out of files. */
 export const CREDENTIAL_MARKER = /\[redacted:(?:[a-z]+-key-[0-9a-f]{6}|url-password)\]/g;
@@ -67,7 +68,9 @@ export function redactCredentials(text: string, onMarker?: (marker: string) => v
     return kind === 'url' ? `:${marker}@` : marker;
   };
   const rest = text.includes('PRIVATE KEY')
-    ? text.replace(PRIVATE_KEY, (body) => body.replace(/(?<!\\)[A-Za-z0-9+/=]{16,}/g, (line) => mark('private', line)))
+    ? text.replace(PRIVATE_KEY, (body) =>
+        body.replace(/(?<!\\)[A-Za-z0-9+/=]{16}[A-Za-z0-9+/=]*/g, (line) => mark('private', line)),
+      )
     : text;
   const kinds = new Map(findCredentials(rest).map(({ kind, value }) => [value, kind]));
   return kinds.size === 0 ? rest : rest.replace(anyOf(kinds.keys()), (value) => mark(kinds.get(value) ?? '', value));

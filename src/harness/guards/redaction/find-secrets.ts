@@ -20,7 +20,7 @@ const ASSIGNMENT =
 
 /** A name that ends in such a word, and the value that it is given. */
 const ASSIGNED =
-  /(?:pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|(?:[_-]|api|secret|access|private|account)key|key_base)(?<=([\w-]{1,80}))["']?[ \t]*(?:=>?|:)[ \t]*(["']?)([^\s"'`,;]{6,})/gi;
+  /(?:pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|(?:[_-]|api|secret|access|private|account)key|key_base)(?<=([\w-]{1,80}))(?:["']?[ \t]*(?:=>?|:)|>|" value=|(?<=define\(['"]\w{1,80})['"],)[ \t]*(["']?)((?:[^\s"'`,;<]|<(?!\/)){6,1000})/gi;
 const URL_LOGIN = /:\/\/[^\s:/@]{0,100}:([^\s@/]{6,200})@/g;
 /** A variable, a template, a call, a path or an address says where the secret is. */
 const REFERENCE =

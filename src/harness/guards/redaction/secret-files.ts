@@ -26,20 +26,28 @@ const SECRET_NAME = named(
   String.raw`\.(?:aws|gem|cargo)/credentials(?:\.toml)?|\.docker/config\.json|\.kube/config|kubeconfig`,
   String.raw`[^/]+\.(?:p12|pfx|jks|keystore|ppk|kdbx|keytab|kubeconfig|tfstate(?:\.\d+)?(?:\.backup)?)`,
 );
+/** Projects commit these on purpose. */
+const SHARED_NAME = named(String.raw`\.env\.(?:test|testing|ci)|debug\.keystore`);
 /** Secrets when a user keeps them to themselves, and mostly plain settings when a project shares them. */
 const PRIVATE_NAME = named(
-  String.raw`\.envrc(?:\.[^/]+)?|\.flaskenv|\.env\.(?:test|testing|ci)|\.secrets?|debug\.keystore`,
-  String.raw`[^/]+\.(?:env|tfvars(?:\.json)?|p8|secret)`,
+  String.raw`\.envrc(?:\.[^/]+)?|\.flaskenv|\.env\.(?:test|testing|ci)|\.secrets?`,
+  String.raw`[^/]+\.(?:env|tfvars(?:\.json)?|p8|secret)(?:\.(?:bak|backup|old|orig|local)|~)?`,
+  String.raw`env\.(?:local|dev|development|prod|production|staging)|\.secrets/.+|\.ssh/(?![^/]*\.pub$)[^/]+`,
 );
 /** Any password in these counts, however plain. */
 const SUSPECT_NAME = named(
-  String.raw`\.(?:npmrc|yarnrc(?:\.yml)?|my\.cnf|boto)|auth\.json|local_settings\.py`,
+  String.raw`\.(?:npmrc|yarnrc(?:\.yml)?|my\.cnf|boto)|auth\.json|local_settings\.py|wp-config\.php|rclone\.conf`,
   String.raw`(?:[^/]*[._-])?(?:secrets?|credentials?|kubeconfig)(?![^/]*\.(?:md|rst)$)(?:[._-][^/]*)?`,
+);
+/** In these, a value that looks generated is a secret under any name, or under none. */
+const VAULT_NAME = named(
+  String.raw`\.?(?:[^/]*[._-])?(?:secret|token|password|api[_-]?key)(?:\.txt)?|secrets/[^/.]+(?:\.txt)?`,
+  String.raw`secrets\.(?:json|toml|ya?ml|ini)|[^/]+\.key`,
 );
 export const TEMPLATE_NAME = /(?:^|[/._-])(?:example|sample|template|dist|defaults|schema|tpl|tmpl)(?:\.\w+)?$/i;
 /** Settings and data, as opposed to source and prose. */
 const DATA_NAME = named(
-  String.raw`\.?[^/.]+|[^/]*\.(?:json[c5]?|ya?ml|toml|ini|cfg|cnf|conf|config|settings|properties|xml|plist|env|tfvars)`,
+  String.raw`\.?[^/.]+|[^/]*\.(?:json[c5]?|ya?ml|toml|ini|cfg|cnf|conf|config|settings|properties|xml|plist|env|tfvars|hcl)`,
   String.raw`[^/]*\.(?:txt|csv|log|har|pem|key|asc|priv|p8|ovpn|local|bak|backup|old|orig)`,
 );
 /** They look like data, but nothing can be built without them. */
@@ -59,6 +67,7 @@ const CLIENT_LOGIN = [
   /"auths"\s*:[^]{0,2000}?"auth"\s*:\s*"[\w+/]{8}/,
   /^[^#;\r\n]{0,300}(?:\b_auth|\b_password|_authToken|npmAuthToken|npmAuthIdent)["']?[ \t]*[=:][ \t]*["']?[^\s"'$<{]/m,
 ];
+const BARE_VALUE = /(?<=^|[=:][ \t]{0,9}["']?)[\w+/=-]{12,200}(?=["',]*$)/gm;
 const MAX_SETTINGS_CHARACTERS = 1024 * 1024;
 
 /** Why a file stays out of the sandbox and the store, if it does. */
@@ -74,7 +83,9 @@ export function isUnredactable(file: JudgedFile): boolean {
 
 /** Whether a file is a secret whatever it holds. */
 export function hasSecretName(path: string, isTracked = false): boolean {
-  const isNamed = PRIVATE_NAME.test(path) ? !isTracked : SECRET_NAME.test(path);
+  const isNamed = isTracked
+    ? SECRET_NAME.test(path) && !SHARED_NAME.test(path)
+    : SECRET_NAME.test(path) || PRIVATE_NAME.test(path);
   return isNamed && !TEMPLATE_NAME.test(path) && !(isTracked && isFixture(path));
 }
 
@@ -112,13 +123,15 @@ function startsAsKey(bytes: Buffer): boolean {
 function holdsLogin({ path, bytes, isTracked }: JudgedFile, text: string): boolean {
   const isData = isDataFile(path, bytes);
   if (isData && (CLIENT_LOGIN.some((pattern) => pattern.test(text)) || isKubernetesSecret(text))) return true;
+  if (isData && !isTracked && VAULT_NAME.test(path) && text.match(BARE_VALUE)?.some(looksGenerated)) return true;
   // Kubernetes' other manifests only name secrets.
   const isSuspect = PRIVATE_NAME.test(path) || (SUSPECT_NAME.test(path) && !/^apiVersion:/m.test(text));
   if (!isSuspect && (isTracked || !(isData || /\.(?:ba|z)?sh$/.test(path)))) return false;
+  const isTelling = (name: string, value: string): boolean =>
+    isSuspect || /^[A-Z_]+$/.test(name) || (/password$/i.test(name) && /^[^.]{12,}$/.test(value));
   return assignedSecrets(text, { quotedOnly: !isData && !path.endsWith('sh') }).some(
     ([name, value]) =>
-      !isStandIn(value) &&
-      (looksGenerated(value) || (isData && (isSuspect || /^[A-Z_]+$/.test(name)) && !isWord(value))),
+      !isStandIn(value) && (looksGenerated(value) || (isData && isTelling(name, value) && !isWord(value))),
   );
 }
 

@@ -47,6 +47,11 @@ const UNLESS_TRACKED: Files = {
   'tls_test.go': `const key = \`${KEY}\`\n`,
   'config/database.yml': 'production:\n  password: s3cr3t-pw-1\n',
   'local.settings.json': '{"Values":{"Db":"postgres://app:s3cr3t-pw-1@db/app"}}',
+  'prod.env.bak': 'A=1\n',
+  'token.txt': 'abc123def456\n',
+  '.streamlit/secrets.toml': 'db = "abc123def456"\n',
+  'settings.xml': '<server><password>correct-horse-battery</password></server>',
+  'wp-config.php': "<?php define('DB_PASSWORD', 'abc123def456');",
   'setenv.sh': 'export API_TOKEN=abc123def456\n',
 };
 const NEVER: Files = {
@@ -87,6 +92,11 @@ describe('the detector of secrets', () => {
       assert.deepEqual(withheld(false), Object.keys({ ...ALWAYS, ...UNLESS_TRACKED }));
     });
   }
+
+  it('reads a file that is one endless word, and finds a token at its end', () => {
+    const bytes = Buffer.from(`${'a'.repeat(20_000_000)} ${TOKEN}`);
+    assert.equal(evidenceIn({ path: 'data.txt', bytes, isTracked: true }), 'token');
+  });
 
   it('redacts any token of the known forms wherever it stands, and changes nothing twice', () => {
     const letters = 'abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ';
