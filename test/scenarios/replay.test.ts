@@ -127,7 +127,7 @@ describe('a replay', () => {
     );
     const last = (await session.review()).files.find(({ path }) => path === 'last.md')!;
     const text = (await session.content(last.after)).toString();
-    assert.match(text, /^setup\na\njob\nsetup\nthe user\nb\nsaved meanwhile\n"path":"b.txt"\n.*\nkept\n$/);
+    assert.match(text, /^setup\njob\nsetup\nthe user\nb\nsaved meanwhile\n"path":"b.txt"\n.*\nkept\n$/);
 
     const report = await replayOf(s, session.id, { trustProject: true });
     assert.deepEqual([report.files, report.calls], [[], 7]);

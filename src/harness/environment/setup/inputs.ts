@@ -41,8 +41,9 @@ const EDITABLE_INSTALL = /^(uv sync|poetry install)\b|^(python3? -m )?pip3? inst
 const OTHER_INSTALL = new RegExp(
   `^(cargo fetch|go mod download|bundle install|composer install|(sh mvnw|\\./mvnw|mvn)${FLAGS} dependency:go-offline|dotnet restore|corepack enable|python3? -m venv \\.?venv|npx playwright install( \\w+)*|npm (i|install) (-g|--global)( @?\\w\\S*)+|((python3? -m|uv) )?pip3? install(?!.* (-t|--target))( -r \\S+| --?[\\w-]+| ['"]?\\w[^\\s/]*)+)${FLAGS}$`,
 );
-/** Programs that read no file of the project. */
-const BLIND_STEP = /^(mkdir|touch|echo|printf|date|tee|sleep|true|false|exit|curl|wget)( |$)/;
+/** Programs that read no file of the project, and filters that are given none. */
+const BLIND_STEP =
+  /^(mkdir|touch|echo|printf|date|tee|sleep|true|false|exit|curl|wget)( |$)|^(cat|wc|sort|head|tail|base64)( -\w+)* *(>|$)/;
 /** Steps that later ones rely on, so that they stay in the build. */
 const SHELL_STATE = /^(cd|export|set)( |$)/;
 
