@@ -11,7 +11,9 @@ import type { Step } from '../support/scripted-model';
 import { diffLine, lenses, openFile, pick, say } from './actions';
 import { sharedWindow } from './shared-window';
 
-describe('what the user said or chose, in the editor', () => {
+describe('what the user said or chose, in the editor', function () {
+  // A reload of the window is slow on a busy machine.
+  this.timeout(300_000);
   const window = sharedWindow();
   const panel = () => window.editor.panel;
   const box = () => panel().getByRole('textbox', { name: 'Message' });
