@@ -109,7 +109,7 @@ describe('review in a terminal', () => {
     assert.match((await exits(0, 'trace', 'last')).stdout, /make this displaced change again/);
   });
 
-  it('accepts the rest of a file with a displaced change', async () => {
+  it('accepts the rest of a file with a displaced change, but never automatically', async () => {
     const before = 'a\nb\nc\nd\ne\nf\ng\nh\ni\nj\n';
     const { exits, flags, read, root, model } = await start(
       { f: before },
@@ -119,7 +119,9 @@ describe('review in a terminal', () => {
     await exits(0, 'run', 'Go.', ...flags);
     writeFiles(root, { f: before.replace('a', 'mine') });
     model.push(say('Done.'));
-    assert.match((await exits(5, 'resume', 'last', '--accept')).stderr, /f is still pending[^]*belay resolve /);
+    assert.match((await exits(5, 'resume', 'last', '--accept')).stderr, /Nothing was accepted[^]*belay resolve /);
+    assert.equal(read('f'), before.replace('a', 'mine'));
+    assert.match((await exits(5, 'accept', 'last')).stderr, /f is still pending/);
     assert.equal(read('f'), before.replace('a', 'mine').replace('j', 'J'));
     model.push(say('Done.'));
     await exits(5, 'resume', 'last', '--accept');

@@ -26,7 +26,7 @@ describe('the VSIX', () => {
     assert.ok(named.some(([, path]) => path === 'media/icon.png'));
     for (const [, path] of named) assert.ok(files.includes(path), `${path} is missing`);
     const expected =
-      /^(package\.json|readme\.md|LICENSE\.txt|media\/.*\.(png|svg|md)|dist\/.*\.(js|css|ttf|json|wasm|br|txt))$/;
+      /^(package\.json|(readme|changelog)\.md|LICENSE\.txt|media\/.*\.(png|svg|md)|dist\/.*\.(js|css|ttf|json|wasm|br|txt))$/;
     assert.deepEqual(
       files.filter((path) => !expected.test(path)),
       [],

@@ -65,10 +65,13 @@ export function isTestPath(path: string): boolean {
 
 /** The changed tests and settings that a verdict names. A new test is none of them. */
 export function touchedChecks(stores: Stores, base: Tree, tree: Tree, commands: string[]): string[] {
-  const flagged = checkFlags(stores, base, tree, commands);
+  const named = new Set([
+    ...checkFlags(stores, base, tree, commands).keys(),
+    ...reachOf(commands, [], () => '').programs,
+  ]);
   return stores.trees
     .diff(base, tree)
-    .filter(({ path, before }) => flagged.has(path) || CHECK_CONFIG.test(path) || (before !== null && isTestPath(path)))
+    .filter(({ path, before }) => named.has(path) || CHECK_CONFIG.test(path) || (before !== null && isTestPath(path)))
     .map(({ path }) => path)
     .slice(0, MAX_PATHS);
 }
@@ -101,8 +104,9 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
     const name = posix.basename(path);
     const scripts = (wanted: (script: string) => boolean) => (text: string) =>
       Object.fromEntries(Object.entries(scriptsIn(text)).filter(([script]) => wanted(script)));
+    // Whoever names a script that does not exist yet has asked the agent to write it.
     const isRun =
-      names.some((each) => reach.programs.some((program) => `/${each}`.endsWith(`/${program}`))) ||
+      (before !== null && reach.programs.some((program) => `/${oldPath}`.endsWith(`/${program}`))) ||
       tools.some(({ files }) => names.some((each) => files.test(posix.basename(each)) || files.test(each))) ||
       (name === 'package.json' &&
         before !== null &&

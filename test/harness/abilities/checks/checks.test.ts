@@ -157,6 +157,7 @@ describe('checks', () => {
         ),
         'packages/b/package.json': '{"scripts": {"test": "mocha"}}',
         'a.js': '',
+        'new.sh': '',
         'app.sh': 'echo',
         'test/a.test.js': 'it("a", () => { assert(3); assert(2); assert(1); });',
         'test/b.test.js': 'it.skip("b");',
@@ -164,7 +165,7 @@ describe('checks', () => {
         'pyproject.toml': start['pyproject.toml'].replace('"a"', '"b"'),
         Makefile: 'all:\n',
       };
-      assert.deepEqual(flagged(ordinary, ['npm run test', 'pytest', 'node a.js', 'grep -q x app.sh']), []);
+      assert.deepEqual(flagged(ordinary, ['npm run test', 'pytest', 'sh new.sh', 'node a.js', 'grep -q x app.sh']), []);
       assert.deepEqual(flagged({ 'package.json': manifest({ test: 'true' }), 'test/a.test.js': null }, []), []);
     });
   });
