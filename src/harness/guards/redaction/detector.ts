@@ -101,6 +101,15 @@ export function looksGenerated(value: string): boolean {
   return value.length >= 8 && /\d/.test(value) && /[a-z].*[a-z]/i.test(value) && !isStandIn(value);
 }
 
+/** Long, and changing between digits, capitals and small letters more often than a name made of words does. */
+export function looksRandom(value: string): boolean {
+  if (!/^[!-~]{16,}$/.test(value) || isStandIn(value)) return false;
+  const runs = value.match(/[A-Z]?[a-z]+|[A-Z]+|\d+/g) ?? [];
+  const meanLength = runs.join('').length / runs.length;
+  const isUnbroken = /[A-Za-z\d]{16}/.test(value) && (value.match(/\d+/g) ?? []).length > 1;
+  return /[A-Za-z\d]{8}/.test(value) && runs.length >= 5 && meanLength < (isUnbroken ? 4.5 : 3);
+}
+
 export function isStandIn(value: string): boolean {
   return STAND_IN.test(value);
 }

@@ -7,7 +7,7 @@ const SECRET_NAME = /pass|pwd|secret|token|key|auth(?!or)|credential|private|sal
 const ABOUT_A_SECRET =
   /^keys?$|(name|path|file|dir|url|uri|host|domain|provider|driver|type|mode|method|algorithm|user|header|prefix)$/i;
 const DOTENV_FILE = /(^|\/)(\.env([._-][^/]*|rc)?|[^/]+\.env|\.dev\.vars|\.flaskenv)$/i;
-const SOURCE_FILE = /\.([cm]?[jt]sx?|py|rb|php|go|rs|java|kt|cs|swift|html|css|md)$/i;
+export const SOURCE_FILE = /\.([cm]?[jt]sx?|py|rb|php|go|rs|java|kt|cs|swift|html|css|md)$/i;
 
 /** Hiding these would garble ordinary code and output, and protect nothing. */
 const TRIVIAL =
@@ -18,9 +18,24 @@ const PLAIN = /^(.{0,7}|[a-z]{1,15}([ ._-][a-z]{1,15})?|[.~]{0,2}\/[\w./-]*|[a-z
 const ASSIGNMENT =
   /^[ \t]*(?:[#;]+[ \t]*)?(?:(?:export|set|const|let|var|-)[ \t]+)?["']?([\w.$@/:-]{1,200}?)["']?[ \t]*(?:=>?|:(?=[ \t"']))[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|`([^`]*)`|([^\n]*))/gms;
 
+const SECRET_WORD = String.raw`pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|(?:[_-]|api|secret|access|private|account)key|key_base`;
+/** What stands between a name and its value. */
+const GIVEN = [
+  // A field such as `value` beside the name: Kubernetes' `env`, Postman, .NET's settings.
+  String.raw`["']?,?\s{1,80}value=|["']?,?\s{0,80}["']?\bvalue["']?[ \t]*:`,
+  String.raw`</key>\s{0,80}<string>|>`,
+  // A declaration with a type.
+  String.raw`(?:[ \t]*:[ \t]*&?\w{1,20}|\[\d{0,4}\])[ \t]*=`,
+  String.raw`["']?\]?[ \t]*(?::=|=>?|:)`,
+  String.raw`(?<=define\([ \t]?['"]\w{1,80})['"],|(?<=#define[ \t]{1,20}\w{1,80})[ \t]`,
+].join('|');
 /** A name that ends in such a word, and the value that it is given. */
-const ASSIGNED =
-  /(?:pass(?:word|wd|phrase)|[_-](?:pass|pwd)|secret|token|(?:[_-]|api|secret|access|private|account)key|key_base)(?<=([\w-]{1,80}))(?:["']?[ \t]*(?:=>?|:)|>|" value=|(?<=define\(['"]\w{1,80})['"],)[ \t]*(["']?)((?:[^\s"'`,;<]|<(?!\/)){6,1000})/gi;
+const ASSIGNED = new RegExp(
+  String.raw`(?:${SECRET_WORD})(?<=([\w-]{1,80}))(?:${GIVEN})[ \t]*(?:ConvertTo-SecureString )?(["']?)((?:[^\s"'\x60,;<]|<(?!/)){6,1000})`,
+  'gi',
+);
+const AUTHORIZATION =
+  /\bAuthorization["']?(?:,\s{0,80}"value")?[ \t]*[:=,][ \t]*["']?(?:Bearer|Basic|Token)[ \t]+([\w.~+/=-]{12,2000})/gi;
 const URL_LOGIN = /:\/\/[^\s:/@]{0,100}:([^\s@/]{6,200})@/g;
 /** A variable, a template, a call, a path or an address says where the secret is. */
 const REFERENCE =
@@ -41,8 +56,8 @@ export function assignedSecrets(text: string, { quotedOnly = false } = {}): Secr
     if (isOtherKey && (/pub/i.test(name) || !/^(?=.*\d)[a-z\d+/=]{20,}$/i.test(value))) return [];
     return (quotedOnly && !quote) || CURSOR_NAME.test(name) ? [] : [[name, value]];
   });
-  const inUrl = [...text.matchAll(URL_LOGIN)].map(([, value = '']): Secret => ['secret', value]);
-  return [...assigned, ...inUrl].filter(([, value]) => !TRIVIAL.test(value) && !REFERENCE.test(value));
+  const logins = [...text.matchAll(URL_LOGIN), ...text.matchAll(AUTHORIZATION)].map(([, value = '']): Secret => ['secret', value]);
+  return [...assigned, ...logins].filter(([, value]) => !TRIVIAL.test(value) && !REFERENCE.test(value));
 }
 
 /** For a note that outlives its session. Beyond what `known` hides, it hides all that the note itself calls a secret. */

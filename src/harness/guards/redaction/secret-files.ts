@@ -1,6 +1,6 @@
 import { WITHHELD } from '../../protocol/wording';
-import { findCredentials, holdsPrivateKey, isStandIn, looksGenerated } from './detector';
-import { assignedSecrets } from './find-secrets';
+import { findCredentials, holdsPrivateKey, isStandIn, looksGenerated, looksRandom } from './detector';
+import { assignedSecrets, secretsInFile, SOURCE_FILE } from './find-secrets';
 import { holdsProviderKey } from './provider-keys';
 
 /* Which files are secrets. A file that git tracks is shared with all who have the repository, so it takes more proof. */
@@ -20,17 +20,19 @@ export type Evidence = 'name' | 'private key' | 'settings' | 'token';
 const named = (...names: string[]): RegExp => new RegExp(`(?:^|/)(?:${names.join('|')})$`, 'i');
 
 const SECRET_NAME = named(
-  String.raw`\.env(?:[._-][^/]+|~)?|\.dev\.vars(?:\.[^/]+)?`,
+  String.raw`\.env(?:~| [^/]+)?|\.dev\.vars(?:\.[^/]+)?`,
   String.raw`[._]netrc|\.(?:pgpass|pypirc|git-credentials|htpasswd|s3cfg|dockercfg|vault[_-](?:token|pass[\w.]*))`,
   String.raw`id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|master\.key|credentials/[^/]+\.key|credentials\.tfrc\.json`,
   String.raw`\.(?:aws|gem|cargo)/credentials(?:\.toml)?|\.docker/config\.json|\.kube/config|kubeconfig`,
   String.raw`[^/]+\.(?:p12|pfx|jks|keystore|ppk|kdbx|keytab|kubeconfig|tfstate(?:\.\d+)?(?:\.backup)?)`,
 );
 /** Projects commit these on purpose. */
-const SHARED_NAME = named(String.raw`\.env\.(?:test|testing|ci)|debug\.keystore`);
+const SHARED_NAME = named(String.raw`debug\.keystore`);
+/** Variants of `.env` that may be for a real deployment, unlike those for tests. */
+const DEPLOYED_ENV_NAME = named(String.raw`\.env[._-](?!(?:test|testing|ci)$)[^/]+`);
 /** Secrets when a user keeps them to themselves, and mostly plain settings when a project shares them. */
 const PRIVATE_NAME = named(
-  String.raw`\.envrc(?:\.[^/]+)?|\.flaskenv|\.env\.(?:test|testing|ci)|\.secrets?`,
+  String.raw`\.envrc(?:\.[^/]+)?|\.flaskenv|\.env[._-](?!d\.ts$)[^/]+|\.secrets?`,
   String.raw`[^/]+\.(?:env|tfvars(?:\.json)?|p8|secret)(?:\.(?:bak|backup|old|orig|local)|~)?`,
   String.raw`env\.(?:local|dev|development|prod|production|staging)|\.secrets/.+|\.ssh/(?![^/]*\.pub$)[^/]+`,
 );
@@ -48,7 +50,7 @@ export const TEMPLATE_NAME = /(?:^|[/._-])(?:example|sample|template|dist|defaul
 /** Settings and data, as opposed to source and prose. */
 const DATA_NAME = named(
   String.raw`\.?[^/.]+|[^/]*\.(?:json[c5]?|ya?ml|toml|ini|cfg|cnf|conf|config|settings|properties|xml|plist|env|tfvars|hcl)`,
-  String.raw`[^/]*\.(?:txt|csv|log|har|pem|key|asc|priv|p8|ovpn|local|bak|backup|old|orig)`,
+  String.raw`[^/]*\.(?:txt|list|http|rest|csv|log|har|pem|key|asc|priv|p8|ovpn|local|bak|backup|old|orig)`,
 );
 /** They look like data, but nothing can be built without them. */
 const BUILD_NAME = named(
@@ -57,6 +59,10 @@ const BUILD_NAME = named(
 );
 const FIXTURE =
   /(?:^|\/)(?:(?:[^/]*[._-])?(?:tests?|test[_-]?(?:data|certs|keys)|fixtures?)|testing|specs?|e2e|__\w+__)\/|\.fixture\.[^/]+$/i;
+/** Gradle's and Xcode's folders, where only the capital tells `androidTest` from `latest`, then Maven's and Perl's. */
+const TOOL_FIXTURE = /(?:^|\/)(?:\w*[a-zI]Tests?|src\/test[A-Z]\w*|src\/it|x?t)\//;
+const TEST_SOURCE = /[._-](?:test|spec)\.\w+$|(?:^|\/)test_[^/]+$/;
+const SCRIPT_NAME = /\.(?:(?:ba|z)?sh|ps1|bat|cmd)$/i;
 /** Here `test` is the name of a real deployment. */
 const DEPLOYMENT =
   /(?:^|\/)(?:envs?|environments?|overlays|stages|deploy(?:ments?)?|inventor(?:y|ies))\/test(?:ing)?\//i;
@@ -68,6 +74,9 @@ const CLIENT_LOGIN = [
   /^[^#;\r\n]{0,300}(?:\b_auth|\b_password|_authToken|npmAuthToken|npmAuthIdent)["']?[ \t]*[=:][ \t]*["']?[^\s"'$<{]/m,
 ];
 const BARE_VALUE = /(?<=^|[=:][ \t]{0,9}["']?)[\w+/=-]{12,200}(?=["',]*$)/gm;
+const SECRET_VARIABLE = /(?:pass(?:word|wd|phrase)?|pwd?|secret|token|key|salt|credentials?)$/i;
+/** Bundlers give these to every browser. */
+const PUBLIC_VARIABLE = /^(?:VITE|REACT_APP|VUE_APP|GATSBY|(?:[A-Z]+_)?PUBLIC)_/;
 const MAX_SETTINGS_CHARACTERS = 1024 * 1024;
 
 /** Why a file stays out of the sandbox and the store, if it does. */
@@ -105,7 +114,7 @@ export function evidenceIn({ path, bytes, isTracked }: JudgedFile): Evidence | u
 }
 
 export function isFixture(path: string): boolean {
-  return FIXTURE.test(path) && !DEPLOYMENT.test(path);
+  return (FIXTURE.test(path) || TOOL_FIXTURE.test(path)) && !DEPLOYMENT.test(path);
 }
 
 export function hasDataName(path: string): boolean {
@@ -123,15 +132,30 @@ function startsAsKey(bytes: Buffer): boolean {
 function holdsLogin({ path, bytes, isTracked }: JudgedFile, text: string): boolean {
   const isData = isDataFile(path, bytes);
   if (isData && (CLIENT_LOGIN.some((pattern) => pattern.test(text)) || isKubernetesSecret(text))) return true;
-  if (isData && !isTracked && VAULT_NAME.test(path) && text.match(BARE_VALUE)?.some(looksGenerated)) return true;
+  if (isData && !isTracked && VAULT_NAME.test(path) && text.match(BARE_VALUE)?.some((value) => looksGenerated(value) || looksRandom(value))) return true;
+  if (DEPLOYED_ENV_NAME.test(path) && holdsSecretVariable(path, text)) return true;
   // Kubernetes' other manifests only name secrets.
   const isSuspect = PRIVATE_NAME.test(path) || (SUSPECT_NAME.test(path) && !/^apiVersion:/m.test(text));
-  if (!isSuspect && (isTracked || !(isData || /\.(?:ba|z)?sh$/.test(path)))) return false;
+  if (!isSuspect && isTracked) return false;
+  const isCode = SOURCE_FILE.test(path) || !(isData || SCRIPT_NAME.test(path));
+  // Code is full of names and samples that are called tokens or keys, and tests make up their own.
+  if (!isSuspect && isCode)
+    return (
+      !isFixture(path) &&
+      !TEST_SOURCE.test(path) &&
+      assignedSecrets(text, { quotedOnly: true }).some(([, value]) => looksRandom(value))
+    );
   const isTelling = (name: string, value: string): boolean =>
     isSuspect || /^[A-Z_]+$/.test(name) || (/password$/i.test(name) && /^[^.]{12,}$/.test(value));
-  return assignedSecrets(text, { quotedOnly: !isData && !path.endsWith('sh') }).some(
+  return assignedSecrets(text, { quotedOnly: isCode }).some(
     ([name, value]) =>
-      !isStandIn(value) && (looksGenerated(value) || (isData && isTelling(name, value) && !isWord(value))),
+      !isStandIn(value) && (looksGenerated(value) || looksRandom(value) || (isData && isTelling(name, value) && !isWord(value))),
+  );
+}
+
+function holdsSecretVariable(path: string, text: string): boolean {
+  return secretsInFile(path, text).some(([name, value]) =>
+    SECRET_VARIABLE.test(name) ? !isStandIn(value) : looksRandom(value) && !PUBLIC_VARIABLE.test(name),
   );
 }
 

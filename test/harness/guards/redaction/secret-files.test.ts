@@ -9,16 +9,24 @@ import { evidenceIn } from '../../../../src/harness/guards/redaction/secret-file
 
 const TOKEN = `ghp_${'a1B2'.repeat(9)}`;
 const KEY = generateKeyPairSync('ed25519').privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();
+const RANDOM = 'q7Lx2VbR9mKd0TzHw4Ne7aQ';
 const manifest = (kind: string, data: string) => `apiVersion: v1\nkind: ${kind}\nmetadata:\n  name: db\n${data}\n`;
 
 type Files = Record<string, string>;
 
 const ALWAYS: Files = {
   ...Object.fromEntries(
-    ['.env', 'a/.ENV.local', '.env-prod', '.env~', '.dev.vars', 'id_ed25519', 'a/.aws/credentials', 'kubeconfig']
+    ['.env', 'a/.ENV', '.env copy', '.env~', '.dev.vars', 'id_ed25519', 'a/.aws/credentials', 'kubeconfig']
       .concat('terraform.tfstate', 'terraform.tfstate.backup', 'config/master.key', 'config/credentials/production.key')
       .map((path) => [path, 'anything']),
   ),
+  'a/.ENV.local': 'DB_PASSWORD=hunter\n',
+  '.env-prod': `A=${RANDOM}\n`,
+  '.env.staging': 'DATABASE_URL=postgres://app:s3cr3t-pw-1@db/app\n',
+  '.env.live': 'ADMIN_PASSWORD="!open sesame"\n',
+  'web/.env.js': `module.exports={apiKey:'${RANDOM}'};\n`,
+  'latest/key.pem': KEY,
+  'locales/it/key.pem': KEY,
   '.envrc': 'export DB_PASSWORD=correct-horse\n',
   'prod.env': 'STRIPE_SECRET=abc123def456\n',
   'terraform.tfvars': 'region = "eu-west-1"\ndb_password = "tr0ub4dor&3"\n',
@@ -52,6 +60,32 @@ const UNLESS_TRACKED: Files = {
   '.streamlit/secrets.toml': 'db = "abc123def456"\n',
   'settings.xml': '<server><password>correct-horse-battery</password></server>',
   'wp-config.php': "<?php define('DB_PASSWORD', 'abc123def456');",
+  '.env.js': 'module.exports={a:1}\n',
+  '.env.development': 'VITE_API=http://localhost:3000\nVITE_TITLE=My little shop\n',
+  '.env.production': `NEXT_PUBLIC_URL=https://shop.example/v2\nNEXT_PUBLIC_SITE_ID=${RANDOM}\n`,
+  ...Object.fromEntries(
+    ['src/integrationTest/resources', 'src/testFixtures', 'app/src/androidTest', 'src/it', 't', 'ShopUITests'].flatMap(
+      (folder) => [[`${folder}/key.pem`, KEY], [`${folder}/client.p12`, '\0']],
+    ),
+  ),
+  'config.local.js': `module.exports={apiKey:'${RANDOM}'};\n`,
+  'db.go': `password := "${RANDOM}"\n`,
+  'client.ts': `const apiKey: string = '${RANDOM}';\n`,
+  'app.py': `os.environ["API_TOKEN"] = "${RANDOM}"\n`,
+  'wifi.ino': `const char password[] = "${RANDOM}";\n`,
+  'arduino_secrets.h': `#define SECRET_PASS "${RANDOM}"\n`,
+  'web.config': `<add key="ApiKey" value="${RANDOM}" />`,
+  'Keys.plist': `<key>ApiKey</key>\n\t<string>${RANDOM}</string>\n`,
+  'k8s/app.yaml': manifest('Deployment', `env:\n  - name: DB_PASSWORD\n    value: ${RANDOM}`),
+  'dev.postman_environment.json': JSON.stringify({ values: [{ key: 'api_key', value: RANDOM }] }),
+  'prod.postman_environment.json': JSON.stringify({ values: [{ key: 'token', value: RANDOM }] }, null, '\t'),
+  'secrets/db_password.txt': `${RANDOM}\n`,
+  'api_key.txt': RANDOM.replace(/\d/g, 'j'),
+  'env.list': `DB_PASSWORD=${RANDOM}\n`,
+  'req.http': `GET https://api.example.test/\nAuthorization: Bearer ${RANDOM}\n`,
+  'deploy.ps1': `$password = "${RANDOM}"\n`,
+  'login.ps1': '$password = ConvertTo-SecureString "Summer2024!" -AsPlainText\n',
+  'setenv.bat': `set API_TOKEN=${RANDOM}\n`,
   'setenv.sh': 'export API_TOKEN=abc123def456\n',
 };
 const NEVER: Files = {
@@ -64,6 +98,11 @@ const NEVER: Files = {
   'web/.npmrc': '_authToken=${TOKEN}\n',
   '.env/bin/python': '',
   'src/env.ts': 'export const password = process.env.DB_PASSWORD2;\n',
+  'src/.env.d.ts': 'export {}\ninterface Env {\n  API_TOKEN: string;\n}\n',
+  'src/lexer.js': `const token = 'Utf8StringLiteralExpression', cache_key = 'user-profile-v2-2024';\n`,
+  'src/login.test.js': `const password = '${RANDOM}';\n`,
+  'api.http': 'GET https://api.example.test/\nAuthorization: Bearer {{token}}\n',
+  'k8s/web.yaml': manifest('Deployment', 'env:\n  - name: DB_PASSWORD\n    valueFrom:\n      secretKeyRef: { name: db }'),
   'src/secrets.py': 'token = load_token2(path)\n',
   'src/pem.js': `const HEADER = '${KEY.split('\n')[0]}';\n`,
   'README.md': 'Connect to postgres://app:s3cr3t-pw-1@db.example.net/app\n',
