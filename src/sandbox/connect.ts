@@ -58,6 +58,9 @@ export async function connectGuest(link: GuestLink, patience: Patience = PATIENC
     async commitBaseline() {
       await channel.call('commitBaseline', {}, { reply: replies.nothing });
     },
+    async purgeFromGit(paths) {
+      await channel.call('purgeFromGit', {}, { reply: replies.nothing, body: [Buffer.from(JSON.stringify(paths))] });
+    },
     async finishSeed() {
       await channel.call('finishSeed', {}, { reply: replies.nothing });
     },

@@ -53,6 +53,8 @@ export interface Sandbox extends LastingShells {
   inventory(): Promise<InventoryItem[]>;
   /** Makes the copy a git repository with one commit of all scanned and applied files. Does nothing without git. */
   commitBaseline(): Promise<void>;
+  /** Leaves the repository with one commit, its last one less these paths, and with no other object. */
+  purgeFromGit(paths: string[]): Promise<void>;
   /** Records what the copy holds, so that other copies can be laid over it. Nothing may change it afterwards. */
   finishSeed(): Promise<void>;
   /** Takes a new copy to hold just what its seed does, as if a scan had listed it. Gives the number of files. */

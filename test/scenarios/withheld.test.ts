@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { generateKeyPairSync } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
@@ -52,6 +53,35 @@ describe('what stays out of the copy, and out of a bulk accept', () => {
     assert.deepEqual(await pending(session), []);
     assert.deepEqual(['out/added', 'out/edited', 'out/idle'].map(read), ['new\nmore\n', '3\n', 'idle\n']);
     assert.ok(!storeHolds(home, 'private-later'));
+  });
+
+  for (const [state, use, status] of [
+    ['with commits and a stash', 'git commit -qam mine --allow-empty; git tag v1; echo 3 >a; git stash -q', ' M a\n'],
+    ['left locked', 'touch .git/index.lock', ''],
+  ])
+    it(`takes a file that becomes ignored or withheld out of the sandbox's git, ${state}`, async () => {
+      const root = gitProject({ a: '1\n', 'prod.env': 'A=hush-withheld\n' });
+      writeFiles(root, { 'my notes': 'hush-ignored\n' });
+      const { create, act, model } = await scenario(root);
+      const session = await create();
+      const search = 'git cat-file --batch-all-objects --batch | grep -ao "hush-[a-z]*" | sort';
+      assert.deepEqual(await act(session, bash(`${use}; echo 2 >a; ${search}`)), ['hush-ignored\nhush-withheld']);
+
+      writeFiles(root, { '.git/info/exclude': 'my notes\n' });
+      execFileSync('git', ['rm', '-q', '--cached', 'prod.env'], { cwd: root });
+      const look = bash(`ls; ${search}; git fsck; git status --short; git rev-list --all --count`);
+      assert.deepEqual(await act(session, look), [`a\n${status}1`]);
+      assert.match(JSON.stringify(model.requests.at(-1)), /git is one commit again/);
+      assert.deepEqual(await pending(session), ['modified a']);
+    });
+
+  it('delivers an edit to a tracked variant of .env that holds no secret, and withholds one that does', async () => {
+    const root = gitProject({ '.env.development': 'API=http://localhost:3000\n', '.env.live': 'DB_PASS=hush-hush\n' });
+    const { create, act, read } = await scenario(root);
+    const session = await create();
+    assert.deepEqual(await act(session, bash('ls .env*; sed -i s/3000/4000/ .env.development')), ['.env.development']);
+    await session.execute({ type: 'accept', paths: ['.env.development'] });
+    assert.equal(read('.env.development'), 'API=http://localhost:4000\n');
   });
 
   it("merges the sandbox's own file with the user's when a rule stops hiding both", async () => {

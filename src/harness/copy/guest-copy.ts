@@ -1,9 +1,10 @@
 import type { Queue } from '../../async/queue';
-import type { IgnoreSpec } from '../../files/ignore-rules';
+import { IgnoreRules, type IgnoreSpec } from '../../files/ignore-rules';
 import { GuestError, type Sandbox, type ScanResult } from '../../sandbox/sandbox';
 import { revertedEvents, revertsChanges, sharedEvents } from '../abilities/modes/read-only';
 import type { BlobStore } from '../log/blobs';
 import type { Progress } from '../protocol/updates';
+import { isWithheld, listed } from '../protocol/wording';
 import { conflictNote, movedNote, undeliveredNote } from '../review/notes';
 import { summarize } from '../review/state';
 import type { Tree } from '../review/trees';
@@ -34,10 +35,13 @@ export class GuestCopy {
 
   /** Says whether the sandbox now holds all that the proposal did. */
   async push(signal?: AbortSignal): Promise<boolean> {
-    await this.sendRules();
+    const ignoreRules = await this.sendRules();
     const { mirror, proposed } = stateOf(this.workspace);
     const reached = await this.pushTree(mirror, proposed, signal);
-    if (reached !== mirror) this.workspace.log.append({ type: 'copy_updated', mirror: reached });
+    if (reached !== mirror) {
+      await this.purgeHidden(mirror, reached, ignoreRules);
+      this.workspace.log.append({ type: 'copy_updated', mirror: reached });
+    }
     return reached === proposed;
   }
 
@@ -113,12 +117,29 @@ export class GuestCopy {
     const { ignoreRules } = stateOf(this.workspace);
     if (ignoreRules === undefined) throw new Error('the sandbox was started before the first sync');
     if (this.ignoreRules !== ignoreRules) {
-      await this.sandbox.setIgnoreRules(
-        JSON.parse((await this.parts.blobs.load(ignoreRules)).toString()) as IgnoreSpec,
-      );
+      await this.sandbox.setIgnoreRules(await this.loadRules(ignoreRules));
       this.ignoreRules = ignoreRules;
     }
     return ignoreRules;
+  }
+
+  private async loadRules(blob: string): Promise<IgnoreSpec> {
+    return JSON.parse((await this.parts.blobs.load(blob)).toString()) as IgnoreSpec;
+  }
+
+  /** A file that left the copy because it is now withheld or ignored could still be read from the sandbox's git. */
+  private async purgeHidden(from: Tree, to: Tree, ignoreRules: string): Promise<void> {
+    const { log, worker } = this.workspace;
+    const removed = (await worker.run('diffTrees', from, to)).flatMap(({ path, after }) => (after ? [] : path));
+    if (removed.length === 0) return;
+    const { skipped, step } = stateOf(this.workspace);
+    const withheld = new Set(skipped.filter(isWithheld).map(({ path }) => path));
+    const rules = new IgnoreRules(await this.loadRules(ignoreRules));
+    const hidden = removed.filter((path) => withheld.has(path) || rules.ignores(path));
+    if (hidden.length === 0) return;
+    await this.sandbox.purgeFromGit(hidden);
+    const text = `The sandbox's git is one commit again, with no other branch or stash, since these files are now withheld or ignored: ${listed(hidden)}`;
+    if (step > 0) log.append({ type: 'note', source: 'sandbox', text });
   }
 }
 

@@ -2,7 +2,7 @@ import { IgnoreRules, type IgnoreSpec } from '../../files/ignore-rules';
 import { BATCH_ITEMS } from '../wire/messages';
 import { changeFiles } from './change-files';
 import { applyWrites } from './copy/apply';
-import { amendBaseline, commitBaseline } from './copy/baseline';
+import { amendBaseline, commitBaseline, purgeFromGit } from './copy/baseline';
 import { CopyIndex } from './copy/copy-index';
 import { takeInventory } from './copy/inventory';
 import { listIgnored, listIgnoredFiles } from './copy/list-ignored';
@@ -82,6 +82,10 @@ export function createHandlers(rootFolder: string, outputFolder: string): Handle
       if (writtenOverSeed) amendBaseline(root(), writtenOverSeed, index.read(pulse, writtenOverSeed));
       else commitBaseline(root(), index.read(pulse));
       writtenOverSeed = undefined;
+      return {};
+    },
+    async purgeFromGit(_params, { body, pulse }) {
+      await purgeFromGit(root(), JSON.parse(body.toString()) as string[], index.read(pulse));
       return {};
     },
     async finishSeed() {

@@ -18,6 +18,7 @@ export interface Requests extends ShellRequests {
   ignoredFiles: { sizes: number[] };
   inventory: object;
   commitBaseline: object;
+  purgeFromGit: object;
   finishSeed: object;
   adoptSeed: object;
   openNetwork: object;

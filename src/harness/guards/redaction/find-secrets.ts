@@ -56,7 +56,10 @@ export function assignedSecrets(text: string, { quotedOnly = false } = {}): Secr
     if (isOtherKey && (/pub/i.test(name) || !/^(?=.*\d)[a-z\d+/=]{20,}$/i.test(value))) return [];
     return (quotedOnly && !quote) || CURSOR_NAME.test(name) ? [] : [[name, value]];
   });
-  const logins = [...text.matchAll(URL_LOGIN), ...text.matchAll(AUTHORIZATION)].map(([, value = '']): Secret => ['secret', value]);
+  const logins = [...text.matchAll(URL_LOGIN), ...text.matchAll(AUTHORIZATION)].map(([, value = '']): Secret => [
+    'secret',
+    value,
+  ]);
   return [...assigned, ...logins].filter(([, value]) => !TRIVIAL.test(value) && !REFERENCE.test(value));
 }
 

@@ -132,7 +132,13 @@ function startsAsKey(bytes: Buffer): boolean {
 function holdsLogin({ path, bytes, isTracked }: JudgedFile, text: string): boolean {
   const isData = isDataFile(path, bytes);
   if (isData && (CLIENT_LOGIN.some((pattern) => pattern.test(text)) || isKubernetesSecret(text))) return true;
-  if (isData && !isTracked && VAULT_NAME.test(path) && text.match(BARE_VALUE)?.some((value) => looksGenerated(value) || looksRandom(value))) return true;
+  if (
+    isData &&
+    !isTracked &&
+    VAULT_NAME.test(path) &&
+    text.match(BARE_VALUE)?.some((value) => looksGenerated(value) || looksRandom(value))
+  )
+    return true;
   if (DEPLOYED_ENV_NAME.test(path) && holdsSecretVariable(path, text)) return true;
   // Kubernetes' other manifests only name secrets.
   const isSuspect = PRIVATE_NAME.test(path) || (SUSPECT_NAME.test(path) && !/^apiVersion:/m.test(text));
@@ -149,7 +155,8 @@ function holdsLogin({ path, bytes, isTracked }: JudgedFile, text: string): boole
     isSuspect || /^[A-Z_]+$/.test(name) || (/password$/i.test(name) && /^[^.]{12,}$/.test(value));
   return assignedSecrets(text, { quotedOnly: isCode }).some(
     ([name, value]) =>
-      !isStandIn(value) && (looksGenerated(value) || looksRandom(value) || (isData && isTelling(name, value) && !isWord(value))),
+      !isStandIn(value) &&
+      (looksGenerated(value) || looksRandom(value) || (isData && isTelling(name, value) && !isWord(value))),
   );
 }
 

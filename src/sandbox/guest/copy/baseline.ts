@@ -1,5 +1,6 @@
-import { spawnSync } from 'node:child_process';
+import { execFile, spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { promisify } from 'node:util';
 import { commandEnvironment, findProgram } from '../shell/environment';
 import {
   indexEntry,
@@ -20,6 +21,22 @@ const SETTINGS = {
   // Outranks the project's attributes, so that a checkout or a stash in the sandbox gives back the very same bytes.
   'info/attributes': '* -text -filter -ident -working-tree-encoding\n',
 };
+
+const MESSAGE = 'The project as Belay received it';
+
+/** Takes paths, each ended by a NUL, as its input. A new folder leaves no stash, reflog or stray object behind. */
+const PURGE = `set -e
+git reset -q
+git update-index --force-remove -z --stdin
+id=$(git commit-tree -m '${MESSAGE}' "$(git write-tree)")
+mkdir -p .git/next/objects/pack .git/next/refs/heads
+echo $id | git pack-objects -q --revs --window=0 .git/next/objects/pack/pack
+echo $id >.git/next/refs/heads/main
+mv .git/index .git/config .git/info .git/next
+find .git -mindepth 1 -maxdepth 1 ! -name next -exec rm -rf {} +
+mv .git/next/* .git
+rmdir .git/next
+echo '${SETTINGS.HEAD.trim()}' >.git/HEAD`;
 
 /** Gives the copy a repository with one commit of `files`. One that already has a commit is left as it is. */
 export function commitBaseline(root: string, files: Iterable<StoredFile>): void {
@@ -44,6 +61,24 @@ export function amendBaseline(root: string, changed: Set<string>, files: Iterabl
   commit(repository, kept, files);
 }
 
+/**
+ * Leaves one commit, the last one less `paths`, so that uncommitted work stays uncommitted. This takes git, since the
+ * agent may have used the repository. One that git cannot handle is replaced by a commit of `files`.
+ */
+export async function purgeFromGit(root: string, paths: string[], files: Iterable<StoredFile>): Promise<void> {
+  if (!existsSync(`${root}/.git`)) return;
+  const purge = promisify(execFile)('/bin/sh', ['-c', PURGE], {
+    cwd: root,
+    env: commandEnvironment(),
+    timeout: 120_000,
+  });
+  purge.child.stdin?.on('error', () => undefined).end(paths.map((path) => `${path}\0`).join(''));
+  await purge.catch(() => {
+    rmSync(`${root}/.git`, { recursive: true, force: true });
+    commitBaseline(root, files);
+  });
+}
+
 function commit(repository: string, entries: IndexEntry[], files: Iterable<StoredFile>): void {
   const packs = new GitPacks(`${repository}/objects/pack`);
   for (const { id } of entries) packs.keep(id);
@@ -51,7 +86,7 @@ function commit(repository: string, entries: IndexEntry[], files: Iterable<Store
   entries.sort((a, b) => (a.name < b.name ? -1 : 1));
   const tree = storeTrees(entries, (bytes) => packs.add('tree', bytes));
   const author = `Belay <belay@sandbox.invalid> ${Math.floor(Date.now() / 1000)} +0000`;
-  const text = `tree ${tree}\nauthor ${author}\ncommitter ${author}\n\nThe project as Belay received it\n`;
+  const text = `tree ${tree}\nauthor ${author}\ncommitter ${author}\n\n${MESSAGE}\n`;
   const id = packs.add('commit', Buffer.from(text));
   packs.finish();
   writeFileSync(`${repository}/index`, indexFile(entries));

@@ -65,7 +65,10 @@ const UNLESS_TRACKED: Files = {
   '.env.production': `NEXT_PUBLIC_URL=https://shop.example/v2\nNEXT_PUBLIC_SITE_ID=${RANDOM}\n`,
   ...Object.fromEntries(
     ['src/integrationTest/resources', 'src/testFixtures', 'app/src/androidTest', 'src/it', 't', 'ShopUITests'].flatMap(
-      (folder) => [[`${folder}/key.pem`, KEY], [`${folder}/client.p12`, '\0']],
+      (folder) => [
+        [`${folder}/key.pem`, KEY],
+        [`${folder}/client.p12`, '\0'],
+      ],
     ),
   ),
   'config.local.js': `module.exports={apiKey:'${RANDOM}'};\n`,
@@ -102,7 +105,10 @@ const NEVER: Files = {
   'src/lexer.js': `const token = 'Utf8StringLiteralExpression', cache_key = 'user-profile-v2-2024';\n`,
   'src/login.test.js': `const password = '${RANDOM}';\n`,
   'api.http': 'GET https://api.example.test/\nAuthorization: Bearer {{token}}\n',
-  'k8s/web.yaml': manifest('Deployment', 'env:\n  - name: DB_PASSWORD\n    valueFrom:\n      secretKeyRef: { name: db }'),
+  'k8s/web.yaml': manifest(
+    'Deployment',
+    'env:\n  - name: DB_PASSWORD\n    valueFrom:\n      secretKeyRef: { name: db }',
+  ),
   'src/secrets.py': 'token = load_token2(path)\n',
   'src/pem.js': `const HEADER = '${KEY.split('\n')[0]}';\n`,
   'README.md': 'Connect to postgres://app:s3cr3t-pw-1@db.example.net/app\n',
