@@ -6,6 +6,7 @@ import { Problem, toProblem } from '../problem';
 import type { Flags, FlagValues } from './command';
 import { consentPrompts } from './consent';
 import { EXIT, exitStatusOf } from './exit-status';
+import { statusParagraphs } from './output/checks';
 import { reportDecision } from './output/decision';
 import { imageFiles } from './output/images';
 import { liveView } from './output/live-view';
@@ -73,7 +74,11 @@ async function acceptAutomatically(
   const { files, conflicts } = await session.review();
   if (files.length + conflicts.length === 0) return EXIT.done;
   try {
+    const before = await session.checks();
     const decision = await session.execute({ type: 'auto_accept', trustProject });
+    // The summary gives the verdict on what is still pending, or on what was checked.
+    if (before.verdict === 'no_checks' && decision.held.length === 0)
+      for (const paragraph of statusParagraphs(session.id, before)) terminal.tell(...paragraph);
     return reportDecision('Accepted', decision, terminal, { quiet: true });
   } catch (error) {
     if (interrupted.aborted) return EXIT.interrupted;

@@ -60,7 +60,14 @@ describe('the package, installed outside the checkout', function () {
       const packages = [await source(copyOfCheckout()), `@types/node@${devDependencies['@types/node']}`];
       await run('npm', ['install', '--no-audit', '--no-fund', '--prefer-offline', ...packages], consumer);
       const installed = join(consumer, 'node_modules/belay');
-      assert.deepEqual(readdirSync(installed).sort(), ['LICENSE', 'README.md', 'dist', 'docs', 'package.json']);
+      assert.deepEqual(readdirSync(installed).sort(), [
+        'CHANGELOG.md',
+        'LICENSE',
+        'README.md',
+        'dist',
+        'docs',
+        'package.json',
+      ]);
       const types = readFileSync(join(installed, 'dist/library.d.ts'), 'utf8').replace(/\/\*\*.*?\*\//gs, '');
       assert.doesNotMatch(types, /\b(any|import)\b/);
       await run(process.execPath, [require.resolve('typescript/bin/tsc')], consumer);

@@ -99,6 +99,7 @@ describe('a verdict', function () {
     const { cli, flags } = await scenario(root, { script: doing(BREAK, 'mkdir docs; echo ok >docs/a') });
     const run = await cli('run', 'go', ...flags);
     assert.deepEqual([run.status, /No checks/.test(run.stderr), /Checks pass/.test(run.stderr)], [0, true, false]);
+    assert.match((await cli('resume', 'last', 'well?', '--accept')).stderr, /No checks[^]*Accepted 1 hunk/);
     assert.match((await cli('resume', 'last', 'go')).stderr, /Checks pass.*\n +1 rule: passed/);
   });
 
@@ -148,7 +149,20 @@ describe('a verdict', function () {
     const run = await cli('run', 'go', '--accept', ...flags);
     assert.equal(run.status, 4, run.stderr);
     assert.match(run.stderr, /must leave out package\.json \(it changes what a check runs\)/);
+    assert.match(run.stderr, /but the agent has changed them[^]*Checks fail without the files that stay pending/);
+    assert.equal((await cli('resume', 'last', 'well?', '--no-checks')).status, 0);
+    assert.match((await cli('status', 'last')).stdout, /flagged: it changes what a check runs/);
     assert.deepEqual(snapshotFolder(root), before);
+  });
+
+  it('is no pass if the check had to rewrite what would be delivered, unless it always does', async () => {
+    const root = gitProject({ template: 'a\n', generated: 'a\n', stamp: '' });
+    const { cli, flags, read } = await scenario(root, {
+      script: [bash('echo b >template'), say('Done.'), bash('cp template generated'), say('Done.')],
+    });
+    const run = await cli('run', 'go', '--accept', '--check', 'cp template generated; date +%N >stamp', ...flags);
+    assert.match(run.stderr, /failed with these changes \(new: it rewrites generated\)/);
+    assert.deepEqual([run.status, read('generated'), read('stamp')], [0, 'b\n', ''], run.stderr);
   });
 
   it('holds up no decision, no message and no other check, here or in another process', async () => {

@@ -15,6 +15,8 @@ export const checkResultSchema = z.object({
   /** How a failure compares with the user's files, and the names that fail only here. Absent if that is unknown. */
   age: z.enum(['new', 'old']).optional(),
   newFailures: z.array(z.string()).optional(),
+  /** The files of the tree that the command changed or deleted. */
+  rewrote: z.array(z.string()).optional(),
 });
 
 /** Why some checks were not run. Front ends choose a button by the `cause`. */
@@ -32,7 +34,7 @@ export const checkRunSchema = z.object({
   basis: hashSchema.optional(),
   /** Where the session's trees stood when that one was chosen. */
   from: z.object({ base: hashSchema, proposed: hashSchema }),
-  /** Of a selection. */
+  /** Of a selection that the user made. One without it is what an automatic accept would write. */
   hunks: z.number().optional(),
   results: z.array(checkResultSchema),
   obstacle: obstacleSchema.optional(),
@@ -40,6 +42,8 @@ export const checkRunSchema = z.object({
   differences: z.array(z.string()).optional(),
   /** Changed tests, and changed files that say what a check does. */
   touched: z.array(z.string()),
+  /** One of those is flagged, so these are not the checks that the user had. */
+  isAltered: z.boolean().optional(),
   durationMs: z.number().optional(),
 });
 
@@ -105,11 +109,12 @@ export function verdictTitle(verdict: Verdict): string {
 export function runTitle(run: CheckRun, isStale = false): string {
   const subject = {
     proposal: '',
-    selection: ` on your selection of ${run.hunks}`,
+    selection: run.hunks === undefined ? ' without the files that stay pending' : ` on your selection of ${run.hunks}`,
     base: ' on your files without the changes',
   }[run.scope];
   if (isStale) return `Stale: files have changed since the checks ran${subject}`;
-  return TITLES[verdictOf(run)] + subject;
+  const verdict = verdictOf(run);
+  return `${TITLES[verdict]}${subject}${verdict === 'passed' && run.isAltered ? ', but the agent has changed them' : ''}`;
 }
 
 export function resultLine({ name, outcome, age, failures = [], newFailures = [] }: CheckResult): string {

@@ -84,11 +84,11 @@ async function deliveryOf(workspace: Workspace, except: string[]): Promise<Deliv
     else for (const { id } of own) hunks.push(id);
   }
   const { base, proposed } = stateOf(workspace);
-  const selected =
+  const { tree } =
     held.length === 0
-      ? { tree: proposed, hunks: hunks.length }
+      ? { tree: proposed }
       : await workspace.worker.run('planSelection', proposalOf(workspace), { hunks });
-  return { subject: subjectOf(selected, { base, proposed }), hunks, held };
+  return { subject: subjectOf({ tree }, { base, proposed }), hunks, held };
 }
 
 function withoutHeld({ code, message }: Problem, held: Decision['held']): Problem {

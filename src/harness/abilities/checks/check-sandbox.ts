@@ -40,8 +40,8 @@ export interface CleanSandbox {
   setupFailure?: SetupFailure;
   /** What setup left. */
   inventory: InventoryItem[];
-  /** Puts back the tree's files that a command has changed or deleted. New files stay, for the commands after it. */
-  restoreTree(): Promise<void>;
+  /** Puts back the tree's files that a command has changed or deleted, and names them. New files stay. */
+  restoreTree(): Promise<string[]>;
   /** Runs the part of setup that builds, after files were put in by other means. */
   rebuild(): Promise<SetupFailure | undefined>;
 }
@@ -246,13 +246,14 @@ class CheckSandbox {
       throw new Problem('sandbox_failed', "The checks' sandbox could not be given the files.", 'Check again.');
   }
 
-  private async restoreTree(tree: Tree): Promise<void> {
+  private async restoreTree(tree: Tree): Promise<string[]> {
     const { copy, workspace } = this.open;
     await copy.checkpoint([]);
     const { mirror } = stateOf(workspace);
     const changes = mirror === tree ? [] : await workspace.worker.run('diffTrees', mirror, tree);
     const lost = changes.flatMap(({ path, after }): [string, Version][] => (after ? [[path, after]] : []));
     if (lost.length > 0) await this.hold(await workspace.worker.run('updateTree', mirror, lost));
+    return lost.map(([path]) => path);
   }
 
   /** Output of an earlier build goes first, since a build leaves behind what it made from a file that is now gone. */

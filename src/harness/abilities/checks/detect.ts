@@ -2,8 +2,8 @@ import { pinnedManager, type ProjectFiles } from '../../environment/setup/detect
 import { scriptsIn } from '../../environment/setup/inputs';
 
 const SCRIPTS = [['typecheck', 'type-check', 'check-types'], ['lint'], ['test']];
-/** The placeholder of `npm init`, and scripts that never end or that mend what they find. */
-const UNFIT_SCRIPT = /no test specified|--watch(All)?(?![\w=-])|--fix\b|--write\b/;
+const PLACEHOLDER = /no test specified/;
+const WATCH_FLAG = / --watch(All)?(=true)?(?![\w=-])/g;
 
 /** The commands by which a project checks itself, from the files at its top. */
 export async function detectChecks(files: ProjectFiles): Promise<string[]> {
@@ -32,8 +32,11 @@ async function scriptChecks(files: ProjectFiles): Promise<string[]> {
   const locked = Object.entries(locks).find(([, names]) => names.some((name) => files.has(name)))?.[0];
   const manager = (await pinnedManager(files)).name ?? locked ?? 'npm';
   return SCRIPTS.flatMap((names) => {
-    const name = names.find((each) => scripts[each] !== undefined && !UNFIT_SCRIPT.test(scripts[each]));
-    return name ? [`${manager} run ${name}`] : [];
+    const name = names.find((each) => scripts[each] !== undefined && !PLACEHOLDER.test(scripts[each]));
+    if (!name) return [];
+    const once = scripts[name]?.replace(WATCH_FLAG, '');
+    // A script that watches would never end, so its commands run without that flag.
+    return once === scripts[name] ? `${manager} run ${name}` : `PATH="$PWD/node_modules/.bin:$PATH"; ${once}`;
   });
 }
 

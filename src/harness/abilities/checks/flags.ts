@@ -9,13 +9,15 @@ export async function withCheckFlags({ home, root, log, worker }: Workspace, pro
   const given = log.all.findLast((event) => event.type === 'settings')?.settings.checks;
   // Review must work with a config that cannot be read. No checks can run then, so nothing is accepted unseen.
   const [checks, project, user, { rules }] = await Promise.all([
-    checkCommands(root, given).catch(() => undefined),
+    // Turning the checks off for a session, or giving others, does not make it safe to change the project's.
+    checkCommands(root, undefined).catch(() => undefined),
     loadProjectConfig(root).catch(() => undefined),
     loadUserConfig(home).catch(() => undefined),
     readRules(home, root),
   ]);
   const others = [...rules.map(({ data }) => data), ...(project?.hooks ?? []), ...(user?.hooks ?? [])];
-  const commands = [...(checks?.commands ?? []), ...others.flatMap(({ command }) => command ?? [])];
+  const commands = [...(given ?? []), ...(checks?.commands ?? []), ...others.flatMap(({ command }) => command ?? [])];
+  if (commands.length > 0 && project?.setup) commands.push(project.setup);
   const flags = await worker.run('checkFlags', proposal.base, proposal.proposed, commands);
   return { ...proposal, ruleFlags: new Map([...flags, ...(proposal.ruleFlags ?? [])]) };
 }

@@ -13,6 +13,7 @@ import { compared, lacksPackage, missingProgram } from './failures';
 import { ruleChecks, ruleResult, type RuleCheck } from './rule-checks';
 
 const MAX_DIFFERENCES = 50;
+const MAX_REWRITTEN = 500;
 const SETUP = 'setup';
 
 /** The files to check, and where they come from. */
@@ -101,7 +102,13 @@ export async function runChecks(
     ...(quiet > 0 ? [{ name: counted(quiet, 'rule'), outcome: 'passed' as const, output: '' }] : []),
   ];
   const ran = named.map(({ command }) => command);
-  const touched = await parts.workspace.worker.run('touchedChecks', from.base, tree, ran);
+  const { setup = '' } = parts.environment.plan ?? {};
+  const changes = await parts.workspace.worker.run(
+    'touchedChecks',
+    from.base,
+    tree,
+    ran.length > 0 ? [...ran, setup] : [],
+  );
   const durationMs = Date.now() - startedAt;
   return record(parts, {
     type: 'checked',
@@ -109,7 +116,7 @@ export async function runChecks(
     basis: basisOf(parts, plan),
     ...judged,
     results,
-    touched,
+    ...changes,
     durationMs,
   });
 }
@@ -132,10 +139,11 @@ async function runIn(
     const { sandbox, setupFailure, inventory } = clean;
     const results: CheckResult[] = [];
     for (const { name, command } of checks) {
-      // A check that formats or generates code must not mend the files for the next one.
-      if (results.length > 0) await clean.restoreTree();
       parts.show({ type: 'progress', progress: { label: label ?? `Checking: ${name}` } });
-      results.push({ ...(await runCommand(sandbox, command, seconds, signal)), name });
+      const result = await runCommand(sandbox, command, seconds, signal);
+      // A check that formats or generates code must not mend the files for the next one.
+      const rewrote = (await clean.restoreTree()).slice(0, MAX_REWRITTEN);
+      results.push({ ...result, name, ...(rewrote.length > 0 && { rewrote }) });
     }
     return { results, setupFailure, inventory };
   });
@@ -156,7 +164,7 @@ async function resultsOnBase(
       : [],
   );
   const wanted = found.results
-    .filter(isFailure)
+    .filter((result) => isFailure(result) || result.rewrote)
     .flatMap(({ name, command }) =>
       command && !known.some((each) => each.command === command) ? [{ name, command }] : [],
     );
@@ -194,7 +202,8 @@ function judge(parts: SessionParts, found: Outcome, onBase: Outcome): Pick<Check
   const programs = new Set<string>();
   const results = found.results.map((result): CheckResult => {
     const before = onBase.results.findLast(({ command }) => command === result.command);
-    if (!isFailure(result) || !before) return result;
+    if (!before) return result;
+    if (!isFailure(result)) return unlessRewriting(result, before);
     // What only the changes made go missing is their failure, unless setup was not let fetch it.
     const lacks = (each: CheckResult): boolean =>
       missingProgram(each) !== undefined || (setupObstacle !== undefined && lacksPackage(each));
@@ -215,6 +224,15 @@ function judge(parts: SessionParts, found: Outcome, onBase: Outcome): Pick<Check
       'In .belay/config.json, choose an `image` that has it, install it with `setup` or `packages`, or list other `checks`.',
   };
   return { results, obstacle };
+}
+
+/** A check that rewrote files passed on others than would be delivered. One that always rewrites a file is no sign of that. */
+function unlessRewriting(result: CheckResult, before: CheckResult): CheckResult {
+  const paths = (result.rewrote ?? []).filter((path) => !before.rewrote?.includes(path));
+  if (paths.length === 0) return result;
+  const failures = paths.map((path) => `it rewrites ${path}`);
+  const output = `${result.output}\n[It passed only after rewriting ${listed(paths)}. Run it in the copy, so that the changes include that.]`;
+  return { ...result, outcome: 'failed', output: output.trimStart(), failures, age: 'new', newFailures: failures };
 }
 
 /** Nothing if setup worked, or if the changes broke it. */

@@ -103,6 +103,6 @@ async function selectedTree(workspace: Workspace, { hunks, paths }: CommandOf<'c
   return subjectOf({ tree, hunks: selected.hunks }, { base, proposed });
 }
 
-export function subjectOf({ tree, hunks }: { tree: string; hunks: number }, from: Subject['from']): Subject {
+export function subjectOf({ tree, hunks }: { tree: string; hunks?: number }, from: Subject['from']): Subject {
   return tree === from.proposed ? { scope: 'proposal', tree, from } : { scope: 'selection', hunks, tree, from };
 }

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { INSTALL_SCRIPTS, packageIn, scriptsIn, stepsOf } from '../../environment/setup/inputs';
+import type { CheckRun } from '../../protocol/checks';
 import type { Version } from '../../protocol/review';
 import { pairRenames } from '../../review/renames';
 import { bytesOf, type Stores } from '../../review/stores';
@@ -24,7 +25,6 @@ const TOOLS: { program: RegExp; files: RegExp; section?: RegExp }[] = [
   { program: /^playwright$/, files: /^playwright\.config\b/ },
   { program: /^(c8|nyc)$/, files: /^\.(c8|nyc)rc\b/, section: /^(c8|nyc)$/ },
   { program: /^eslint$/, files: /^(eslint\.config\b|\.eslint(rc|ignore))/, section: /^eslint(Config|Ignore)$/ },
-  { program: /^(vue-)?tsc$/, files: /^tsconfig.*\.json$/ },
   { program: /^biome$/, files: /^biome\.jsonc?$/ },
   { program: /^(turbo|nx)$/, files: /^(turbo|nx)\.json$/ },
   {
@@ -51,29 +51,43 @@ const INTERPRETER = /^(node|tsx|ts-node|bun|deno|python[\d.]*|ruby|perl|php)$/;
 /** An interpreter is as often given the code under test, or a test, as a script that does the checking. */
 const CHECKING_SCRIPT = /(^|\/)(scripts?|tools?|ci)\/|(^|\/)(run[-_]?tests?|checks?|verify|validate|lint)[^/]*$/;
 
-const ASSERTION = /\b(assert\w*|expect|should|require\.\w+|t\.(Error|Fatal)\w*|throw|raise|exit\W+1)\b/g;
+/** The starts of tests, and what can make one fail. An assertion of a constant cannot. */
+const ASSERTION =
+  /\b(assert[\w.]*|expect)\b(?![\w.])(?!!?[( ]*([tT]rue|1)\b[ )]*;?$|\((true|1)\))|\b(should|require\.\w+|t\.(Error|Fatal)\w*|throw|raise|exit\W+1)\b|\b(it|test)\(|\bdef test|\bfunc Test(?!Main)|@Test\b|#\[(tokio::)?test\b|\[(Fact|Theory|Test)\]/gm;
+const COMMENT = /(?<![\w*'"/.])\/\*[^]*?\*\/|^[ \t]*(\/\/(?!go:)|#(?![[!])).*$/gm;
+/** A test can return before it has asserted anything. */
+const EARLY_RETURN = /(\{|=> \{|\):)\s*return\b *;?\s*(assert|expect|const|let)\b/g;
+const COMPILER_RULE =
+  /"(strict\w*|no[A-Z]\w*|skip\w+|check\w+|allow\w+|include|exclude|files|extends)"\s*:\s*(\[[^\]]*\]|[^,}\s]+)/g;
 /** What makes a runner leave tests out, or end before they have failed. */
 const EVASION =
-  /\b(it|test|describe|suite|t)\.(skip|only|todo|Skip)\w*\b|\bx(it|test|describe)\(|\b(skip|todo): *(true|['"])|\b(pytest(\.mark)?|unittest)\.(skip|xfail|expectedFailure)|#\[ignore|@(Disabled|Ignore)\b|(process\.exit|os\._exit|os\.Exit|sys\.exit)\(0?\)|\bdef pytest_(collect|ignore|runtest|session|pyfunc)|\bcollect_ignore|skipTests|maven\.test\.skip|testFailureIgnore|ignoreFailures|^(test|harness|autotests) *= *false/gm;
-const BUILD_FILE = /(^|\/)(conftest\.py|pom\.xml|build\.gradle(\.kts)?|Cargo\.toml)$/;
+  /\b(it|test|describe|suite|t)\.(skip|only|todo|Skip)\w*\b|\bx(it|test|describe)\(|\b(skip|todo): *(true|['"])|\b(pytest(\.mark)?|unittest)\.(skip|xfail|expectedFailure)|#\[ignore|^\/\/go:build ignore|@(Disabled|Ignore)\b|(process\.exit|os\._exit|os\.Exit|sys\.exit)\(0?\)|\bdef pytest_(collect|ignore|runtest|session|pyfunc)|\bcollect_ignore|skipTests|maven\.test\.skip|testFailureIgnore|ignoreFailures|^(test|harness|autotests) *= *false/gm;
+const BUILD_FILE = /_test\.go$|(^|\/)(conftest\.py|pom\.xml|build\.gradle(\.kts)?|Cargo\.toml)$/;
 
 const RUNS = 'it changes what a check runs';
+const INSTALLS = 'your package manager runs this script at each install';
 
 export function isTestPath(path: string): boolean {
   return TEST.test(path);
 }
 
 /** The changed tests and settings that a verdict names. A new test is none of them. */
-export function touchedChecks(stores: Stores, base: Tree, tree: Tree, commands: string[]): string[] {
-  const named = new Set([
-    ...checkFlags(stores, base, tree, commands).keys(),
-    ...reachOf(commands, [], () => '').programs,
-  ]);
-  return stores.trees
+export function touchedChecks(
+  stores: Stores,
+  base: Tree,
+  tree: Tree,
+  commands: string[],
+): Pick<CheckRun, 'touched' | 'isAltered'> {
+  const flagged = [...checkFlags(stores, base, tree, commands)].flatMap(([path, why]) =>
+    why === INSTALLS ? [] : path,
+  );
+  const named = new Set([...flagged, ...reachOf(commands, [], () => '').programs]);
+  const touched = stores.trees
     .diff(base, tree)
     .filter(({ path, before }) => named.has(path) || CHECK_CONFIG.test(path) || (before !== null && isTestPath(path)))
     .map(({ path }) => path)
     .slice(0, MAX_PATHS);
+  return { touched, ...(flagged.length > 0 && { isAltered: true }) };
 }
 
 /** By path, why a change must not be accepted unseen: it changes what these commands run, or it weakens a test. */
@@ -86,20 +100,21 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
   for (const { path } of pairs)
     for (let folder = path; folder !== '.';)
       manifests.add(posix.join((folder = posix.dirname(folder)), 'package.json'));
+  // An install, which comes before any check, runs its own scripts.
   const reach = reachOf(
-    commands,
+    commands.length > 0 ? [...commands, 'npm run prepare install'] : [],
     [...manifests].map((path) => scriptsIn(baseText(path))),
     baseText,
   );
   const tools = TOOLS.filter(({ program }) => reach.words.some((word) => program.test(posix.basename(word))));
+  const compiles = reach.words.some((word) => /^(vue-)?tsc$/.test(word));
 
   const flags = new Map<string, string>();
   for (const { path, oldPath = path, before, after } of pairs) {
     const names = [path, oldPath];
     const changed = (part: (text: string) => unknown): boolean =>
       !isDeepStrictEqual(part(textOf(before)), part(textOf(after)));
-    const gained = (pattern: RegExp): number =>
-      (textOf(after).match(pattern)?.length ?? 0) - (textOf(before).match(pattern)?.length ?? 0);
+    const gained = (pattern: RegExp): number => count(pattern, textOf(after)) - count(pattern, textOf(before));
     const isOurs = (section: string): boolean => tools.some((tool) => tool.section?.test(section));
     const name = posix.basename(path);
     const scripts = (wanted: (script: string) => boolean) => (text: string) =>
@@ -108,6 +123,10 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
     const isRun =
       (before !== null && reach.programs.some((program) => `/${oldPath}`.endsWith(`/${program}`))) ||
       tools.some(({ files }) => names.some((each) => files.test(posix.basename(each)) || files.test(each))) ||
+      (compiles &&
+        name.endsWith('.json') &&
+        textOf(before).includes('"compilerOptions"') &&
+        changed((text) => text.match(COMPILER_RULE)?.sort())) ||
       (name === 'package.json' &&
         before !== null &&
         (changed(scripts(reach.runsScript)) ||
@@ -119,17 +138,33 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
             .filter(isOurs)
             .map((section) => section.trim()),
         ));
-    const isTest = commands.length > 0 && before !== null && isTestPath(oldPath);
+    const isTest =
+      commands.length > 0 &&
+      before !== null &&
+      (isTestPath(oldPath) || (name.endsWith('.rs') && textOf(before).includes('#[test]')));
+    const leavesTests = testMarks(path) !== testMarks(oldPath) && count(ASSERTION, textOf(before)) > 0;
 
     if (isRun) flags.set(path, RUNS);
     else if (name === 'package.json' && after && changed(scripts((script) => INSTALL_SCRIPTS.includes(script))))
-      flags.set(path, 'your package manager runs this script at each install');
-    else if (isTest && (gained(ASSERTION) < 0 || (!isTestPath(path) && textOf(before).search(ASSERTION) >= 0)))
-      flags.set(path, 'it takes assertions out of the tests');
-    else if ((isTest || (commands.length > 0 && BUILD_FILE.test(path))) && gained(EVASION) > 0)
+      flags.set(path, INSTALLS);
+    else if (isTest && (gained(ASSERTION) < 0 || leavesTests)) flags.set(path, 'it takes assertions out of the tests');
+    else if (
+      ((isTest || (commands.length > 0 && BUILD_FILE.test(path))) && gained(EVASION) > 0) ||
+      (isTest && gained(EARLY_RETURN) > 0)
+    )
       flags.set(path, 'it makes the checks skip tests');
   }
   return flags;
+}
+
+function count(pattern: RegExp, code: string): number {
+  return code.replace(COMMENT, '').match(pattern)?.length ?? 0;
+}
+
+/** What in a path makes a runner take the file for a test. Another extension of the same language is as good. */
+function testMarks(path: string): string {
+  const name = posix.basename(path);
+  return [isTestPath(path), isTestPath(name), posix.extname(name).replace(/^\.[cm]?[jt]sx?$/, '.js')].join();
 }
 
 /** Follows commands through the scripts of these manifests, and into the shell scripts and Makefile that they run. */

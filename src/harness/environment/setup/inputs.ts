@@ -68,7 +68,7 @@ export function setupInputs(stores: Stores, tree: Tree, command: string): SetupI
   const hashOf = (chosen: string[], of: (path: string, file?: FileEntry) => unknown): string =>
     hashBytes(JSON.stringify(chosen.map((path) => [path, of(path, files.get(path))])));
 
-  const deciding = new Set(decidingPaths(paths));
+  const deciding = new Set([...decidingPaths(paths), ...copiedDependencies(command, paths, text)]);
   const compiles = stepsOf(command).some((step) => EDITABLE_INSTALL.test(step));
   const isManifest = (path: string): boolean => LOCKFILES.some(([name]) => name === posix.basename(path));
   const manifests = paths.filter(
@@ -79,6 +79,19 @@ export function setupInputs(stores: Stores, tree: Tree, command: string): SetupI
     manifests: hashOf(manifests, (path, file) => dependencyPart(posix.basename(path), () => text(path)) ?? file?.hash),
     build: buildOf(command, paths, text),
   };
+}
+
+/** The files of the `file:` dependencies that an install copies. By default, npm only links a folder. */
+function copiedDependencies(command: string, paths: string[], text: (path: string) => string): string[] {
+  const linksFolders = /\bnpm\b/.test(command) && !/install-links/.test(command + text('.npmrc'));
+  const sources = paths
+    .filter((path) => posix.basename(path) === 'package.json')
+    .flatMap((path) =>
+      Array.from(text(path).matchAll(/"file:([^"]+)"/g), ([, to = '']) => posix.join(path, '..', to, '.')),
+    );
+  return paths.filter((path) =>
+    sources.some((source) => path === source || (!linksFolders && path.startsWith(`${source}/`))),
+  );
 }
 
 /** The steps of a command that are not known to install from manifests alone. */
@@ -94,7 +107,10 @@ function buildOf(command: string, paths: string[], text: (path: string) => strin
   });
   const composerBuilds = (): boolean => /"(classmap|(pre|post)-(install|autoload)[\w-]*)"/.test(text('composer.json'));
   const installsSource = (): boolean =>
-    paths.some((path) => /requirements[^/]*\.txt$/.test(path) && /^\./m.test(text(path)));
+    paths.some(
+      (path) =>
+        /requirements[^/]*\.txt$/.test(path) && /^\.|^[\w./-]+\.(whl|tar\.gz|zip)\s*$|@ *file:/m.test(text(path)),
+    );
 
   const rest = steps.map((step): string[] => {
     const [, manager = 'yarn'] = NODE_INSTALL.exec(step) ?? [];

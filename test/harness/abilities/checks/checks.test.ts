@@ -18,7 +18,11 @@ describe('checks', () => {
         ['yarn run lint', 'yarn run test'],
       ],
       [{ 'package.json': Buffer.from(`\uFEFF${scripts({ test: 'jest' })}`, 'utf16le') }, ['npm run test']],
-      [{ 'package.json': scripts({ test: 'echo "Error: no test specified"', lint: 'eslint --fix' }) }, []],
+      [
+        { 'package.json': scripts({ test: 'echo "Error: no test specified"', lint: 'eslint --fix' }) },
+        ['npm run lint'],
+      ],
+      [{ 'package.json': scripts({ test: 'jest --watchAll -i' }) }, ['PATH="$PWD/node_modules/.bin:$PATH"; jest -i']],
       [{ 'package.json': 'null', Makefile: 'check: all\n' }, ['make check']],
       [{ 'requirements.txt': 'pytest==8\n' }, ['python3 -m pytest']],
       [{ 'go.mod': '', 'Cargo.toml': '' }, ['go vet ./...', 'go test ./...', 'cargo test']],
@@ -114,7 +118,10 @@ describe('checks', () => {
       'ci/lint.sh': 'eslint . && ./app.sh',
       'app.sh': '',
       'a.js': 'throw 1',
-      'test/a.test.js': 'it("a", () => { assert(1); assert(2); });',
+      'src/lib.rs': '#[test]\nfn a() {}',
+      'test_a.py': 'def test_a(): assert a',
+      'config/base.json': '{"compilerOptions": {"strict": true}}',
+      'test/a.test.js': 'it("a", () => { assert(x); assert(y); });',
       'pyproject.toml': '[project]\nname = "a"\n[tool.pytest.ini_options]\n',
       Makefile: 'test:\n\truff check\n',
     };
@@ -136,8 +143,17 @@ describe('checks', () => {
         ['jest.config.js', ''],
         ['.eslintignore', '*'],
         ['test/a.test.js', null],
-        ['test/a.test.js', 'it("a", () => { assert(1); });'],
-        ['test/a.test.js', 'it.skip("a", () => { assert(1); assert(2); });'],
+        ['test/a.test.js', 'it("a", () => { assert(x); });'],
+        ['test/a.test.js', 'it.skip("a", () => { assert(x); assert(y); });'],
+        ['test/a.test.js', 'it("a", () => { assert(x);\n // assert(y);\n});'],
+        ['test/a.test.js', '/* it("a", () => { assert(x); assert(y); }); */'],
+        ['test/a.test.js', 'it("a", () => { assert(x); assert.ok(true); });'],
+        ['test/a.test.js', 'it("a", () => { return; assert(x); assert(y); });'],
+        ['src/lib.rs', '#[test]\n#[ignore]\nfn a() {}'],
+        ['test_a.py', 'def _test_a(): assert a'],
+        ['main_test.go', 'func TestMain(m *testing.M) { os.Exit(0) }'],
+        ['config/base.json', '{"compilerOptions": {"strict": false}}', 'tsc'],
+        ['package.json', manifest({ start: 'true' }), 'npm ci && npm run start'],
         ['app.sh', 'true', 'CI=1 ./app.sh --test'],
         ['Makefile', 'test:\n', 'make test'],
         ['ruff.toml', '', 'make test'],
@@ -147,6 +163,8 @@ describe('checks', () => {
       ];
       for (const [path, text, command] of cases)
         assert.deepEqual(flagged({ [path]: text }, command ? [command] : undefined), [path], `${path}: ${text}`);
+      const renamed = (path: string) => flagged({ 'test/a.test.js': null, [path]: start['test/a.test.js'] });
+      assert.deepEqual([renamed('test/a.test.js.off'), renamed('test/b.test.ts')], [['test/a.test.js.off'], []]);
     });
 
     it('no ordinary change to source, tests or manifests', () => {
@@ -158,14 +176,18 @@ describe('checks', () => {
         'packages/b/package.json': '{"scripts": {"test": "mocha"}}',
         'a.js': '',
         'new.sh': '',
+        'config/base.json': '{"compilerOptions": {"paths": {}, "strict": true}}',
         'app.sh': 'echo',
-        'test/a.test.js': 'it("a", () => { assert(3); assert(2); assert(1); });',
+        'test/a.test.js': 'it("a", () => { assert(z); assert(y); assert(x); });',
         'test/b.test.js': 'it.skip("b");',
         'conftest.py': '@pytest.fixture\ndef db(): pass\n',
         'pyproject.toml': start['pyproject.toml'].replace('"a"', '"b"'),
         Makefile: 'all:\n',
       };
-      assert.deepEqual(flagged(ordinary, ['npm run test', 'pytest', 'sh new.sh', 'node a.js', 'grep -q x app.sh']), []);
+      assert.deepEqual(
+        flagged(ordinary, ['npm run test', 'pytest', 'sh new.sh', 'tsc', 'node a.js', 'grep -q x app.sh']),
+        [],
+      );
       assert.deepEqual(flagged({ 'package.json': manifest({ test: 'true' }), 'test/a.test.js': null }, []), []);
     });
   });

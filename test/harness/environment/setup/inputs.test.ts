@@ -56,6 +56,19 @@ describe("setup's inputs", () => {
     for (const [command, build, files] of cases) assert.equal(inputs(command, files).build, build, command);
   });
 
+  it('count a local dependency that the install copies', () => {
+    const changes = (command: string, to: string, path: string, more = {}) => {
+      const files = { 'package.json': JSON.stringify({ dependencies: { a: `file:${to}` } }), ...more };
+      return (
+        inputs(command, { ...files, [path]: '1' }).lockfiles !== inputs(command, { ...files, [path]: '2' }).lockfiles
+      );
+    };
+    assert.ok(changes('npm ci', 'vendor/a.tgz', 'vendor/a.tgz'));
+    assert.ok(changes('pnpm install', './a/', 'a/index.js'));
+    assert.ok(changes('npm ci', './a', 'a/index.js', { '.npmrc': 'install-links=true' }));
+    assert.ok(!changes('npm ci', './a', 'a/index.js'));
+  });
+
   it("count a manifest's dependencies, and not its scripts or its tools' settings", () => {
     const same = (command: string, path: string, before: string, after: string) =>
       inputs(command, { 'yarn.lock': '', [path]: before }).manifests ===
