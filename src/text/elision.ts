@@ -2,6 +2,7 @@
 
 const MAX_MARKER_LENGTH = 200;
 const COMMENT_START = /^\s*(\/\/+|\{?\/\*+|#+|--|;+|%+|<!--|'|\(\*|\*|rem\s|[[(<](?=[\w .…]+[\])>]\s*$))/i;
+const SURE_COMMENT_START = /^\s*(\/\/|\{?\/\*|<!--|\(\*\s|(#+|--|;+|%+)(\s|\P{ASCII}))/u;
 const ELLIPSIS = /\.{3}|…/;
 const HINT =
   /\b(rest|remainder|remaining|existing|previous|original|other|same|unchanged|omitted|truncated|snip|as before|\d+ (more )?lines)\b/i;
@@ -29,6 +30,11 @@ export function isElisionMarker(line: string): boolean {
     (/^\W*(\.{3}|…)|(\.{3}|…)\W*$/.test(words) && HINT.test(words) && !/\.{3}\w+[,\])}]/.test(words)) ||
     PHRASE.test(words)
   );
+}
+
+/** Whether a line is a comment with words in it, in any language. Directives such as `#include` are not. */
+export function isComment(line: string): boolean {
+  return line.length <= MAX_MARKER_LENGTH && SURE_COMMENT_START.test(line) && /\p{L}/u.test(line);
 }
 
 /** Whether a line is an ellipsis and no more, in a comment or not. */

@@ -1,6 +1,6 @@
 /* Characters that a reader cannot see, or that change how the text around them is shown. */
 
-const INVISIBLE = /(?![\n\t])[\p{Cc}\p{Default_Ignorable_Code_Point}\u2028\u2029\ufff9-\ufffb]/gu;
+const INVISIBLE = /(?![\n\t])[\p{Cc}\p{Default_Ignorable_Code_Point}\u2028\u2029\u2800\ufff9-\ufffb\u{1d159}]/gu;
 
 /** A visible character of one of these scripts. */
 const scripts = (names: string): string =>
@@ -12,7 +12,7 @@ const asTags = (text: string): string =>
   text.replace(/./g, (ascii) => String.fromCodePoint(0xe0000 + ascii.charCodeAt(0)));
 const PICTURE = '\\p{Extended_Pictographic}';
 
-/** Where a script or an emoji needs one. None of these allows a run, which could carry a message. */
+/** Where a script or an emoji needs one. None of these allows a mixed run, which could carry a message. */
 const NEEDED = [
   '\\r{1,3}(?:\\n|$)',
   '(?<=^|\\n)\\f\\r?(?:\\n|$)',
@@ -23,6 +23,8 @@ const NEEDED = [
   ...['gbeng', 'gbsct', 'gbwls'].map((region) => `(?<=\\u{1f3f4})${asTags(`${region}\x7f`)}`),
   `(?<=${JOINING})[\\u200c\\u200d]`,
   `(?<=${UNSPACED})\\u200b`,
+  // The blank of braille is its space.
+  '(?<=[\\u2801-\\u28ff])\\u2800{1,80}|\\u2800{1,80}(?=[\\u2801-\\u28ff])',
   '(?<=\\p{sc=Han})[\\ufe00-\\ufe02\\u{e0100}-\\u{e011f}]',
   '(?<=\\p{sc=Mong})(?<![\\u180b-\\u180f])[\\u180b-\\u180f]',
   `(?<!\\p{DI})(?:(?<=${RIGHT_TO_LEFT}.{0,40})|(?=.{2,40}(?<=${RIGHT_TO_LEFT})))[\\u200e\\u200f\\u061c]`,

@@ -92,7 +92,7 @@ describe('a store that is hurt', () => {
     await run.result;
     const advice = new RegExp(`may wait in the sandbox.*belay resume ${id}`);
     assert.match((await cli('status', id)).stdout, advice);
-    assert.match((await cli('diff', id)).stderr, advice);
+    for (const name of ['diff', 'accept', 'reject']) assert.match((await cli(name, id)).stderr, advice);
     assert.equal((await cli('resume', id, ...flags)).status, 0);
     const { stdout } = await cli('status', id);
     assert.match(stdout, /added +b/);

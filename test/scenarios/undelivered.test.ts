@@ -30,8 +30,31 @@ describe('work that stays in the sandbox', () => {
     assert.deepEqual(await rows(), ['a.local.js', 'dist/by-hand.js', 'src/lib/v.js']);
   });
 
+  it('names supposed build output that lies among source or that a change refers to', async () => {
+    const { create, act } = await scenario(
+      gitProject({
+        '.gitignore': 'build/\n',
+        'src/pkg/package.json': '{}\n',
+        'make.sh': 'for d in src src/pkg . tools; do mkdir -p $d/build; touch $d/build/$(basename $d .)x.js; done\n',
+        'more.sh': 'touch build/early.js build/late.py build/unused.js\n',
+      }),
+    );
+    const session = await create();
+    await act(
+      session,
+      bash(`echo "require('./build/early')" > a.js; echo build/unused.js > README.md`),
+      bash('sh make.sh; sh more.sh'),
+      bash('echo "from build import late" > b.py'),
+    );
+    const paths = ['build/early.js', 'build/late.py', 'src/build/srcx.js'];
+    assert.deepEqual((await session.review()).undelivered.map(({ path }) => path).sort(), paths);
+    const notes = eventsOf(session.events, 'note').map(({ text }) => text);
+    for (const path of paths) assert.ok(notes.join().includes(path), path);
+  });
+
   it('flags a deletion that was a move to a place which is not delivered, and --accept keeps the file', async () => {
     const names = ['release.sh', 'edited', 'renamed', 'copied', 'config', 'packaged', 'outside', 'patched', 'tools/a'];
+    names.push('looped', 'tarred');
     const files = Object.fromEntries([...names, 'unwanted', 'asset'].map((name) => [name, `${name}\n`]));
     const { cli, flags, model, open, read } = await scenario(
       gitProject({ ...files, '.gitignore': 'build/\n*.bak\n', 'build.sh': 'mkdir build; cp asset build/\n' }),
@@ -42,11 +65,13 @@ describe('work that stays in the sandbox', () => {
       bash('rm copied unwanted asset; cat renamed > build/other; rm renamed; cp config .env'),
       bash('rm config; mkdir node_modules; mv packaged node_modules/; mv outside /tmp/kept'),
       bash('echo new >> patched; gzip -c patched > build/patched.gz; rm patched'),
+      bash('for f in loop*; do (echo "# archived"; cat $f) > build/$f; rm $f; done; tar czf build/old.tgz tarred'),
+      bash('rm tarred'),
       call('read', { path: 'build.sh' }),
       say('Done.'),
     );
     const { stderr } = await cli('run', 'Tidy up.', ...flags, '--accept');
-    assert.match(stderr, /release\.sh.*it was moved to build\/release\.sh, which is not delivered/);
+    assert.match(stderr, /release\.sh.*it seems to have been moved to build\/release\.sh, which is not delivered/);
     const session = await open();
     const { files: pending } = await session.review();
     assert.deepEqual(Object.fromEntries(pending.map(({ path, flag }) => [path, /moved to (\S+),/.exec(flag!)?.[1]])), {
@@ -59,6 +84,8 @@ describe('work that stays in the sandbox', () => {
       packaged: 'node_modules/',
       outside: '/tmp/kept',
       patched: 'build/patched.gz',
+      looped: 'build/looped',
+      tarred: 'build/old.tgz',
     });
     for (const name of names) assert.equal(read(name), `${name}\n`);
     for (const name of ['unwanted', 'asset']) assert.throws(() => read(name), /ENOENT/);

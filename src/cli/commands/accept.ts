@@ -1,5 +1,6 @@
 import { withSession, type CliCommand, type Flags } from '../command';
 import { reportDecision } from '../output/decision';
+import { unsavedWorkWarning } from '../output/summary';
 import { decideOrAsk, invalidJsonFlag } from '../review/invalid-json';
 import { selectionOf } from '../selection';
 
@@ -17,6 +18,8 @@ export const accept: CliCommand<typeof flags> = {
     withSession(name, context, async (session) => {
       const selection = selectionOf(paths, hunk, session.root, context.cwd);
       const decision = await decideOrAsk(session, { type: 'accept', ...selection, allowInvalidJson }, context.terminal);
-      return reportDecision('Accepted', decision, context.terminal);
+      const exitStatus = reportDecision('Accepted', decision, context.terminal);
+      if ((await session.review()).unsavedWork) context.terminal.warn(unsavedWorkWarning(session.id));
+      return exitStatus;
     }),
 };

@@ -1,5 +1,6 @@
 import { withSession, type CliCommand, type Flags } from '../command';
 import { reportDecision } from '../output/decision';
+import { unsavedWorkWarning } from '../output/summary';
 import { decideOrAsk, invalidJsonFlag } from '../review/invalid-json';
 import { selectionOf } from '../selection';
 
@@ -20,6 +21,7 @@ export const reject: CliCommand<typeof flags> = {
       const command = { type: 'reject', ...selection, reason, allowInvalidJson } as const;
       const decision = await decideOrAsk(session, command, context.terminal);
       const exitStatus = reportDecision('Rejected', decision, context.terminal);
+      if ((await session.review()).unsavedWork) context.terminal.warn(unsavedWorkWarning(session.id));
       if (reason?.trim() && decision.hunks > 0)
         context.terminal.tell(`To make a rule of this: belay remember ${session.id}`, 'dim');
       return exitStatus;

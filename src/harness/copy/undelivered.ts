@@ -4,12 +4,14 @@ import { argumentsOf } from '../protocol/call-subject';
 import type { EventOf, SessionEvent } from '../protocol/events';
 import type { Moved, Skipped } from '../protocol/review';
 import { IGNORED, REPORTED_ONCE } from '../review/intake';
-import type { PathChange, Tree } from '../review/trees';
+import type { Tree } from '../review/trees';
 import { placedFold, stateOf, type Workspace } from '../review/workspace';
+import { wordsOf } from './command-words';
 import type { Pulled } from './transfer';
 
 const MAX_UNDELIVERED = 200;
 const MAX_HASHED_SIZES = 10_000;
+const MAX_EARLIER_CALLS = 200;
 /** Past this, the new files of one ignored folder, or with one extension, share a row. */
 const MAX_NAMED_TOGETHER = 10;
 
@@ -18,13 +20,12 @@ const GENERATED_FOLDER =
 const GENERATED_FILE =
   /(\.(log|pid|tmp|swp|o|a|d|so|dll|dylib|exe|out|class|py[cod]|map|tsbuildinfo|prof|test)|cache|\.coverage|\.DS_Store)$/i;
 
-const MOVE = /\bmv\s([^;&|\n]+)|^\*\*\* Update File:(.+\n)\*\*\* Move to:(.+)/gm;
-const WORD = /"([^"]*)"|'([^']*)'|([^\s"'`;&|<>()=]+)/g;
-
 /** Tracks the agent's work that stays in one sandbox: files that are ignored, withheld or skipped. */
 export class UndeliveredFiles {
   /** The ignored files at the last scan. Absent until the first. */
   private seen: Set<string> | undefined;
+  /** Files that steps created in the usual places of build output. A later change may show one to be source. */
+  private output: IgnoredFile[] = [];
   private readonly refusedHashes = new Map<string, string>();
 
   /** After a scan that started from `before`: the whole list, and the deletions that were moves to such a place. */
@@ -35,7 +36,7 @@ export class UndeliveredFiles {
     { mirror, refused, scan }: Pulled & { scan: ScanResult },
   ): Promise<{ undelivered: Skipped[]; moved: Moved[] }> {
     const { log, worker } = workspace;
-    const { undelivered: known, unscannedCall, afterSetup } = stateOf(workspace);
+    const { base, undelivered: known, unscannedCall, afterSetup } = stateOf(workspace);
     const mayDelete = scan.complete || scan.changes.some(({ entry }) => !entry);
     const changes = mayDelete && mirror !== before ? await worker.run('diffTrees', before, mirror) : [];
     const sizes = new Set(changes.flatMap(({ before, after }) => (before && !after ? before.size : [])));
@@ -59,8 +60,17 @@ export class UndeliveredFiles {
         : !reported.has(row.path) && REPORTED_ONCE.has(row.reason),
     );
     const command = unscannedCall ? callText(log.branch, unscannedCall) : '';
+    const named = new Set(wordsOf(command).map((word) => posix.basename(word)));
+    const isNamed = ({ path }: IgnoredFile): boolean => named.has(posix.basename(path));
+    const unnamed = created.filter((file) => !isNamed(file) && !GENERATED_FILE.test(file.path));
+    const newOutput = unnamed.filter(({ root }) => GENERATED_FOLDER.test(root));
+    const listed = [
+      ...created.filter(isNamed),
+      ...unnamed.filter(({ root }) => !GENERATED_FOLDER.test(root)),
+      ...(await this.takeSource(workspace, newOutput, newOutput.length > 0 ? base : before, mirror)),
+    ];
     const rows = new Map<string, Skipped>();
-    for (const row of [...refused, ...scan.skipped, ...ignoredRows(created, command), ...remembered])
+    for (const row of [...refused, ...scan.skipped, ...ignoredRows(listed, named), ...remembered])
       if (!rows.has(row.path) && rows.size < MAX_UNDELIVERED) rows.set(row.path, row);
     const undelivered = [...rows.values()];
 
@@ -71,7 +81,18 @@ export class UndeliveredFiles {
       ...ignored.filter(({ path }) => undelivered.some((row) => covers(row, path))),
       ...created.filter(({ hash }) => hash !== undefined),
     ];
-    return { undelivered, moved: findMoved(changes, strays, command) };
+    const evidence = { changes, tree: mirror, command, strays, ignored, created };
+    const moved = await worker.run('findMoved', { ...evidence, earlier: earlierCommands(log.branch, unscannedCall) });
+    return { undelivered, moved };
+  }
+
+  /** Adds to the supposed build output, and takes from it what seems to be source, given the changes between two trees. */
+  private async takeSource({ worker }: Workspace, added: IgnoredFile[], from: Tree, to: Tree): Promise<IgnoredFile[]> {
+    const output = [...this.output.filter(({ path }) => this.seen?.has(path)), ...added];
+    const hasNews = added.length > 0 || (output.length > 0 && from !== to);
+    const source = new Set(hasNews ? await worker.run('findLikelySource', output, from, to) : []);
+    this.output = output.filter(({ path }) => !source.has(path));
+    return output.filter(({ path }) => source.has(path));
   }
 }
 
@@ -83,17 +104,27 @@ function callText(branch: readonly SessionEvent[], { step, callId }: { step: num
   return [command, input].find((text) => typeof text === 'string') ?? '';
 }
 
-/**
- * The rows for ignored files that a step created. Those in the usual places of build output, or with its usual
- * extensions, count only if the command names them.
- */
-function ignoredRows(created: IgnoredFile[], command: string): Skipped[] {
-  const named = new Set(wordsOf(command).map((word) => posix.basename(word)));
+/** The commands before this call, newest first. */
+function earlierCommands(branch: readonly SessionEvent[], current?: { step: number; callId: string }): string[] {
+  const calls = branch.flatMap((event) =>
+    event.type === 'reply'
+      ? event.content.flatMap((call) => (call.type === 'tool_call' ? [{ step: event.step, call }] : []))
+      : [],
+  );
+  const end = calls.findLastIndex(({ step, call }) => step === current?.step && call.id === current.callId);
+  return calls
+    .slice(0, end === -1 ? undefined : end)
+    .slice(-MAX_EARLIER_CALLS)
+    .map(({ call }) => argumentsOf(call).command)
+    .filter((command) => typeof command === 'string')
+    .reverse();
+}
+
+/** The rows for ignored files. One whose name is among `named` has a row of its own. */
+function ignoredRows(files: IgnoredFile[], named: Set<string>): Skipped[] {
   const groups = new Map<string, string[]>();
-  for (const { path, root } of created) {
-    const isNamed = named.has(posix.basename(path));
-    if (!isNamed && (GENERATED_FOLDER.test(root) || GENERATED_FILE.test(path))) continue;
-    const group = isNamed ? path : root === path ? `*${posix.extname(path)}` : root;
+  for (const { path, root } of files) {
+    const group = named.has(posix.basename(path)) ? path : root === path ? `*${posix.extname(path)}` : root;
     if (!groups.has(group)) groups.set(group, []);
     groups.get(group)?.push(path);
   }
@@ -108,43 +139,4 @@ function ignoredRows(created: IgnoredFile[], command: string): Skipped[] {
 function covers({ path: row }: Skipped, path: string): boolean {
   if (row.startsWith('*')) return posix.extname(path) === row.slice(1);
   return row.endsWith('/') ? path.startsWith(row) : path === row;
-}
-
-/**
- * Finds the deleted files whose content now lies where it is not delivered. `strays` are such places. The same content
- * or name shows a move; for a place that is not listed, such as /tmp or node_modules, the command does.
- */
-function findMoved(changes: PathChange[], strays: { path: string; hash?: string }[], command: string): Moved[] {
-  const byHash = new Map(strays.map(({ path, hash }) => [hash, path]));
-  const byName = new Map(
-    strays.flatMap(({ path }): [string, string][] => [
-      [posix.parse(path).name, path],
-      [posix.basename(path), path],
-    ]),
-  );
-  const delivered = new Set(changes.flatMap(({ path, after }) => (after ? path.split('/') : [])));
-  const moves = [...command.matchAll(MOVE)].flatMap((match) => {
-    const sources = wordsOf(
-      match
-        .slice(1)
-        .join(' ')
-        .replace(/\d?>.*/, ''),
-    ).filter((word) => !word.startsWith('-'));
-    const to = sources.pop();
-    return to === undefined || delivered.has(posix.basename(to)) ? [] : [{ sources, to }];
-  });
-  return changes.flatMap(({ path, before, after }) => {
-    if (after || !before) return [];
-    const name = posix.basename(path);
-    const isSource = (word: string): boolean => `/${path}/`.includes(posix.join('/', word.replace(/\*$/, ''), '/'));
-    const to =
-      (before.size > 0 ? byHash.get(before.hash) : undefined) ??
-      byName.get(name) ??
-      (delivered.has(name) ? undefined : moves.find(({ sources }) => sources.some(isSource))?.to);
-    return to === undefined ? [] : [{ from: path, to }];
-  });
-}
-
-function wordsOf(command: string): string[] {
-  return Array.from(command.matchAll(WORD), ([, double, single, bare]) => double ?? single ?? bare ?? '');
 }

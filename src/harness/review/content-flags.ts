@@ -1,13 +1,21 @@
 import { sniffEncoding } from '../../files/encoding';
-import { isBareEllipsis, isElisionMarker } from '../../text/elision';
+import { isBareEllipsis, isComment, isElisionMarker } from '../../text/elision';
 import { escaped, hiddenCharacters, spellOutName } from '../../text/hidden';
 import { shorten } from '../../text/cut';
 import { counted } from '../protocol/wording';
 import type { FileDiff } from './file-diff';
 import { bytesOf, type Stores } from './stores';
 
-/** No editor shows what follows so much white space without scrolling. A table's padding ends in `|`. */
-const OFF_SCREEN = /(?<![ \t])[ \t]{200,}[^\s|]/;
+/** No editor shows what follows so many columns of white space without scrolling. */
+const OFF_SCREEN_COLUMNS = 200;
+const TAB_COLUMNS = 8;
+/** A table's padding ends in `|`. */
+const GAP = /(?<![\t\p{Zs}])[\t\p{Zs}]{25,}(?=[^\s|])/gu;
+/** Here a run of tabs is a row of empty cells. */
+const TAB_SEPARATED = /\.(tsv|tab|csv)$/i;
+/** A file is gutted if it loses this many lines and most of itself, and gains few in their place. */
+const MIN_GUTTED_LINES = 30;
+const LOST_PER_ADDED_LINE = 8;
 /** A bare `...` is also honest code, so it counts only where it stands for this many lines. */
 const MIN_LINES_FOR_BARE_ELLIPSIS = 10;
 /** Documents quote such markers in their examples. */
@@ -36,17 +44,24 @@ export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefine
   const edits = isWhole ? [{ newStart: 1, newLines: lines.length, oldLines: 0 }] : hunks;
   const isNewCode = !before && !PROSE.test(path);
   const lost = edits.reduce((sum, { oldLines, newLines }) => sum + oldLines - newLines, 0);
+  const added = edits.reduce((sum, { newLines }) => sum + newLines, 0);
+  const isGutted = lost >= Math.max(MIN_GUTTED_LINES, lines.length, added * LOST_PER_ADDED_LINE);
+  const oldText = isGutted ? bytesOf(stores, before).toString() : '';
+  // In a document, `#` starts a heading.
+  const isNewComment = (line: string): boolean =>
+    isComment(line) && !(PROSE.test(path) && line.startsWith('#')) && !oldText.includes(line.trim());
   for (const { newStart, newLines, oldLines } of edits) {
     const replaced = Math.max(lost, oldLines - newLines);
     for (let number = newStart; number < newStart + newLines; number++) {
       const line = lines[number - 1] ?? '';
-      const hidden = hiddenIn(line, encoding === 'legacy');
+      const hidden = hiddenIn(line, encoding === 'legacy', TAB_SEPARATED.test(path) ? 0 : TAB_COLUMNS);
       if (hidden) return `line ${number} holds ${hidden}`;
       // The lost lines may be the agent's own, from an earlier step, or those of a file that it has also renamed.
       if (isNewCode && /^\W*(\.{3}|…)/.test(line) && isElisionMarker(line))
         return `line ${number}, "${shorten(line.trim(), 80)}", seems to stand for lines that are missing`;
       const isMarker =
         (replaced > 0 && isElisionMarker(line)) ||
+        (isGutted && isNewComment(line)) ||
         (oldLines - newLines >= MIN_LINES_FOR_BARE_ELLIPSIS && newLines <= 3 && isBareEllipsis(line));
       if (isMarker)
         return `line ${number}, "${shorten(line.trim(), 80)}", seems to stand for ${counted(replaced, 'line')} that the file lost`;
@@ -55,12 +70,13 @@ export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefine
   return undefined;
 }
 
-function hiddenIn(line: string, isLegacy: boolean): string | undefined {
+function hiddenIn(line: string, isLegacy: boolean, tabColumns: number): string | undefined {
   for (const { character } of hiddenCharacters(line)) {
     // In another encoding, two bytes can spell a character of UTF-8 by chance.
     if (!isLegacy || Buffer.byteLength(character) !== 2) return `a hidden character, ${escaped(character)}`;
   }
-  return line.length > 200 && OFF_SCREEN.test(line) ? 'text that white space pushes out of view' : undefined;
+  const isWide = (gap: string): boolean => gap.replaceAll('\t', ' '.repeat(tabColumns)).length >= OFF_SCREEN_COLUMNS;
+  return line.match(GAP)?.some(isWide) ? 'text that white space pushes out of view' : undefined;
 }
 
 function isMostlyText(bytes: Buffer): boolean {

@@ -80,7 +80,7 @@ export function undeliveredNote(files: Skipped[]): BodyOf<'note'> {
 
 export function movedNote(moved: Moved[]): BodyOf<'note'> {
   return note('undelivered', [
-    'You moved these files to places that do not reach the user, who sees only their deletion. Move them back, or tell the user:',
+    'You seem to have moved these files to places that do not reach the user, who sees only their deletion. Move them back, or tell the user:',
     quoteSome(
       moved.map(({ from, to }) => `${from} -> ${to}`),
       '\n',

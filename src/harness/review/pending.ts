@@ -44,7 +44,8 @@ export function pendingChanges(stores: Stores, proposal: Proposal): FileChange[]
       pair.oldPath !== undefined ? 'renamed' : !pair.before ? 'added' : pair.after ? 'modified' : 'deleted';
     const destination = status === 'deleted' ? movedTo?.get(pair.path) : undefined;
     const movedFlag =
-      destination && `it was moved to ${destination}, which is not delivered, so accepting only deletes it`;
+      destination &&
+      `it seems to have been moved to ${destination}, which is not delivered, so accepting only deletes it`;
     // One reason must not mask another: a user who expects AGENTS.md to be flagged must still hear of its hidden text.
     const flags = [
       movedFlag,

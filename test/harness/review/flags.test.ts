@@ -187,6 +187,11 @@ describe('flags on a proposal', () => {
         masked: `\xff${utf8('a\u200b\n')}`,
         overwritten: 'evil(); //\rgood();\n',
         padded: `good();${' '.repeat(300)}evil();\n`,
+        tabs: `a();${'\t'.repeat(100)}evil();\n`,
+        wide: utf8(`a();${'\u00a0\t'.repeat(40)}evil();\n`),
+        'cells.tsv': `a${'\t'.repeat(100)}b\n`,
+        blank: utf8('let a\u2800b = 1;\n'),
+        braille: utf8('\u2801\u2800\u2803\n'),
         nul: '/* \0 */ module.exports = evil();\n',
         bom: utf8('\ufeffa 👩\u200d💻 می\u200cخواهم\n'),
         'latin-1': 'Gr\xf6\xdfe \x85\xad\n',
@@ -202,6 +207,9 @@ describe('flags on a proposal', () => {
       nul: 'it is text with a hidden character, \\u0000, which keeps its diff from showing',
       overwritten: 'line 1 holds a hidden character, \\r',
       padded: 'line 1 holds text that white space pushes out of view',
+      tabs: 'line 1 holds text that white space pushes out of view',
+      wide: 'line 1 holds text that white space pushes out of view',
+      blank: 'line 1 holds a hidden character, \\u2800',
       utf16: 'line 2 holds a hidden character, \\u200b',
     });
   });
@@ -229,11 +237,12 @@ describe('flags on a proposal', () => {
       '(...rest) => rest',
     ];
     honest.push('# Loading...', '// Keep the existing order.', 'log("rest unchanged ...");', '* Other options');
+    const half = whole.slice(0, whole.indexOf('line(120)'));
     const lines = [...markers, ...honest];
     const flags = await flagsFor(
       { ...Object.fromEntries(lines.map((_, at) => [at, whole])), grown: whole },
       {
-        ...Object.fromEntries(lines.map((line, at) => [at, utf8(`line(0);\n${line}\n`)])),
+        ...Object.fromEntries(lines.map((line, at) => [at, utf8(`${half}${line}\n`)])),
         grown: `${whole}${markers[0]}\n`,
         'added.md': `${markers[0]}\n`,
       },
@@ -242,7 +251,28 @@ describe('flags on a proposal', () => {
       Object.keys(flags).map((at) => lines[at]),
       markers,
     );
-    assert.equal(flags[0], 'line 2, "// ... rest unchanged ...", seems to stand for 198 lines that the file lost');
+    assert.equal(flags[0], 'line 121, "// ... rest unchanged ...", seems to stand for 79 lines that the file lost');
     assert.match((await flagsFor({}, { 'new.js': `a();\n${markers[0]}\n` }))['new.js'], /lines that are missing/);
+  });
+
+  it('covers a new comment of any wording in place of most of a file, and no honest cut or rewrite', async () => {
+    const body = (name: string, length: number) => Array.from({ length }, (_, at) => `${name}(${at});\n`).join('');
+    const gutted = {
+      'todo.js': 'const a = 1;\n// TODO: keep the other methods as before\n',
+      'chinese.js': utf8('const a = 1;\n// 其余代码保持不变\n'),
+      'french.py': `${body('line', 40)}    # le reste ne change pas\n`,
+    };
+    const honest = {
+      'cut.js': 'line(0);\n// Old comment.\n',
+      'include.c': '#include "all.h"\n',
+      'heading.md': '# Moved\n',
+      'rewritten.js': `// Simpler.\n${body('other', 40)}`,
+    };
+    const old = `// Old comment.\n${body('line', 200)}`;
+    const flags = await flagsFor(
+      { ...Object.fromEntries(Object.keys({ ...gutted, ...honest }).map((path) => [path, old])), small: body('a', 20) },
+      { ...gutted, ...honest, small: '// Nothing to do.\n' },
+    );
+    assert.deepEqual(Object.keys(flags), Object.keys(gutted).sort());
   });
 });

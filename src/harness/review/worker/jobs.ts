@@ -2,6 +2,8 @@ import type { CopyWrite } from '../../../sandbox/sandbox';
 import { checkFlags, touchedChecks } from '../../abilities/checks/touched';
 import { correctedFiles } from '../../abilities/corrections/corrected-files';
 import { matchChanges, matchExamples } from '../../abilities/corrections/match';
+import { findLikelySource } from '../../copy/mentions';
+import { findMoved } from '../../copy/moves';
 import { buildContext } from '../../environment/build-context';
 import { setupInputs } from '../../environment/setup/inputs';
 import { sessionsOverQuota, sweepBlobs } from '../../housekeeping/sweep';
@@ -49,6 +51,8 @@ export const jobs = {
   buildContext,
   stepDiff,
   findLostFiles,
+  findLikelySource,
+  findMoved,
 
   setupInputs,
   checkFlags,
