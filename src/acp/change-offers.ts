@@ -78,8 +78,9 @@ export class ChangeOffers {
     const stop = (): void => void session.execute({ type: 'stop', checksOnly: true });
     signal.addEventListener('abort', stop);
     try {
-      await session.execute({ type: 'auto_accept', dryRun: true, unfinished });
-      return true;
+      const { held } = await session.execute({ type: 'auto_accept', dryRun: true, unfinished });
+      // A request covers all but the flagged files, so just that must be what was checked.
+      return held.every(({ why }) => why === 'flagged');
     } catch (error) {
       if (!signal.aborted) screen.say(toProblem(error).message);
       return false;

@@ -223,7 +223,7 @@ describe('shaping a proposal, in the editor', function () {
     assert.equal(onDisk('mixed.txt'), MIXED);
   });
 
-  it('accepts automatically, but not a flagged file or one with unsaved changes', async () => {
+  it('accepts automatically, but not a flagged file, an undone one or one with unsaved changes', async () => {
     editor.setSettings({ 'belay.autoAccept': true });
     await editor.reload();
     await button(/^Review mixed.txt/).waitFor();
@@ -234,14 +234,15 @@ describe('shaping a proposal, in the editor', function () {
     await editor.page.keyboard.press('Control+Home');
     await editor.page.keyboard.type('my ');
     await dirtyTab().waitFor();
-    await agentRuns(`sed -i 's/first/FIRST/' notes.txt; mkdir .vscode; echo {} > .vscode/tasks.json`);
-    await toast(/notes.txt \(it has unsaved changes\), .vscode\/tasks.json/).waitFor();
+    await agentRuns(`sed -i 's/first/FIRST/' notes.txt; mkdir .vscode; echo {} | tee auto.json > .vscode/tasks.json`);
+    await toast(/notes.txt \(it has unsaved changes\), .vscode\/tasks.json.*mixed.txt \(you undid/).waitFor();
     await shown('Not in Accept All');
-    assert.match(onDisk('mixed.txt'), /TWO mine/);
+    assert.deepEqual([onDisk('auto.json'), onDisk('mixed.txt')], ['{}\n', MIXED]);
     assert.equal(onDisk('notes.txt'), 'first\nsecond\n');
     await toast('Automatically accepted').getByRole('button', { name: 'Undo' }).click();
-    await button(/^Review mixed.txt/).waitFor();
-    assert.equal(onDisk('mixed.txt'), MIXED);
+    await button('Reject auto.json').click();
+    await button('Reject auto.json').waitFor({ state: 'detached' });
+    assert.throws(() => onDisk('auto.json'));
   });
 
   it('offers to redo a change that a save displaced', async () => {

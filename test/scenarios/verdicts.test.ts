@@ -165,6 +165,20 @@ describe('a verdict', function () {
     assert.deepEqual([run.status, read('generated'), read('stamp')], [0, 'b\n', ''], run.stderr);
   });
 
+  it('names an included file that was not allowed, and goes stale when one changes', async () => {
+    const root = gitProject({
+      '.gitignore': 'local\n',
+      ...config({ include: ['local'], checks: ['grep good local'] }),
+    });
+    writeFiles(root, { local: 'good\n' });
+    const { cli, flags } = await scenario(root, { script: doing('touch a'), sandbox: 'local' });
+    assert.match((await cli('run', 'go', ...flags)).stderr, /was not allowed: include local\. .*--trust-project/);
+    assert.equal((await cli('check', 'last', '--trust-project')).status, 0);
+    writeFiles(root, { local: 'bad\n' });
+    assert.match((await cli('status', 'last')).stdout, /\nStale: /);
+    assert.equal((await cli('resume', 'last', 'why?', '--mode', 'ask', '--accept', '--trust-project')).status, 4);
+  });
+
   it('holds up no decision, no message and no other check, here or in another process', async () => {
     const root = gitProject({ a: 'a\n', b: 'b\n', c: 'c\n' });
     let begun = gate();

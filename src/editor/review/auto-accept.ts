@@ -1,5 +1,6 @@
 import * as vscode from 'vscode';
 import type { Decision } from '../../harness/protocol/commands';
+import { isReadOnly } from '../../harness/protocol/modes';
 import { counted, listed } from '../../harness/protocol/wording';
 import { toProblem } from '../../problem';
 import { pathInside } from '../folders';
@@ -10,6 +11,11 @@ import { addressOf } from './address';
 /** Accepts what a finished turn left, if the user's settings say so and the session allows it. It asks nothing. */
 export async function autoAccept(open: OpenSession, undo: (acceptId: number) => Promise<void>): Promise<void> {
   if (vscode.workspace.getConfiguration('belay').get('autoAccept') !== true) return;
+  const { events } = open.session;
+  const start = events.findLast(({ type }) => type === 'turn_started')?.id ?? 0;
+  const chosen = events.findLast((event) => event.type === 'settings' && event.id < start);
+  // Whoever asks a question or wants a plan expects no file to change.
+  if (chosen?.type === 'settings' && isReadOnly(chosen.settings)) return;
   if ((await open.review()).files.length === 0) return;
   const attempt = async (dryRun: boolean): Promise<Decision> =>
     open.session.execute({ type: 'auto_accept', except: await pathsWithUnsavedChanges(open), dryRun });

@@ -82,7 +82,8 @@ export class OpenSession {
       (await this.session.checks({ readsFolder })).checks.some(
         ({ run, isStale }) => verdictOf(run, isStale) === 'passed',
       );
-    if ((await passes(false)) && !(await passes(true))) this.syncSoon();
+    const hasIncluded = this.session.events.findLast((event) => event.type === 'checked')?.included !== undefined;
+    if ((hasIncluded || (await passes(false))) && !(await passes(true))) this.syncSoon();
   }
 
   private syncSoon(): void {

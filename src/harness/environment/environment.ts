@@ -25,6 +25,8 @@ export class Environment {
   readonly network: Network;
   /** The setup command that the project asks for and the user has not agreed to. */
   refusedSetup: string | undefined;
+  /** All such things, in a word or two each. */
+  refused: string[] = [];
   private readonly setup: Setup;
   private readonly image: SessionImage;
   private prepared: Prepared | undefined;
@@ -88,6 +90,10 @@ export class Environment {
       : await this.agree(isSetupConfined ? { ...wanted, setup: undefined } : wanted, options.signal);
     if (isSetupConfined) agreed.setup = wanted.setup;
     this.refusedSetup = agreed.setup === undefined ? wanted.setup : undefined;
+    const granted = new Set(consentItems(agreed).map(({ grant }) => grant));
+    this.refused = consentItems(wanted).flatMap(({ grant }) =>
+      granted.has(grant) ? [] : grant.split(' ', 2).join(' '),
+    );
     noteWhatIsMissing(workspace.log, detected, agreed);
     const plan = withUsersOwn(agreed, settings, config);
     for (const warning of plan.warnings) this.warnOnce(warning);

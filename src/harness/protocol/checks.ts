@@ -19,7 +19,7 @@ export const checkResultSchema = z.object({
   rewrote: z.array(z.string()).optional(),
 });
 
-/** Why some checks were not run. Front ends choose a button by the `cause`. */
+/** Why some checks were not run, or may have failed for no fault of the project's. Front ends choose a button by the `cause`. */
 const obstacleSchema = z.object({
   cause: z.enum(['setup_refused', 'setup_failed', 'host_refused', 'program_missing', 'sandbox_failed']),
   message: z.string(),
@@ -32,6 +32,8 @@ export const checkRunSchema = z.object({
   tree: hashSchema,
   /** Stands for all else that decides the results: the commands, the rules and the sandbox. */
   basis: hashSchema.optional(),
+  /** Stands for the included files. */
+  included: z.string().optional(),
   /** Where the session's trees stood when that one was chosen. */
   from: z.object({ base: hashSchema, proposed: hashSchema }),
   /** Of a selection that the user made. One without it is what an automatic accept would write. */
@@ -130,7 +132,7 @@ export function resultLine({ name, outcome, age, failures = [], newFailures = []
 /** Which checks could not run, and why. */
 export function obstacleLine({ results, obstacle }: CheckRun): string | undefined {
   const names = results.flatMap(({ name, outcome }) => (outcome === 'not_run' ? name : []));
-  return obstacle && `${listed(names)} could not run. ${obstacle.message}`;
+  return obstacle && (names.length > 0 ? `${listed(names)} could not run. ${obstacle.message}` : obstacle.message);
 }
 
 export function differencesLine({ differences = [] }: CheckRun): string | undefined {

@@ -140,7 +140,7 @@ export interface Decision {
   hunks: number;
   paths: string[];
   /** Selected but still pending: flagged files in a bulk accept, and files with conflicted hunks. */
-  held: { path: string; why: 'flagged' | 'conflicted' | 'unsaved'; reason: string }[];
+  held: { path: string; why: 'flagged' | 'conflicted' | 'unsaved' | 'undone'; reason: string }[];
   warnings: string[];
   /** Of an accept that wrote something: the id that `undo` takes. */
   acceptId?: number;

@@ -64,7 +64,12 @@ export function App(): VNode | null {
           {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}
           {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}
           {sessionId !== null && state.checks && (
-            <Checks sessionId={sessionId} status={state.checks} isRunning={status.activity === 'running'} />
+            <Checks
+              sessionId={sessionId}
+              status={state.checks}
+              hasFlagged={state.changes?.files.rows.some(({ flag }) => flag) ?? false}
+              isRunning={status.activity === 'running'}
+            />
           )}
           {sessionId !== null && state.changes && (
             <Changes

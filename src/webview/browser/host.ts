@@ -29,6 +29,7 @@ export function savedState(): object | undefined {
   return editor.getState();
 }
 
+/** Replaces these keys, and keeps the others. */
 export function saveState(state: object): void {
-  editor.setState(state);
+  editor.setState({ ...editor.getState(), ...state });
 }

@@ -1,4 +1,5 @@
 import { Problem, toProblem } from '../../../problem';
+import type { Fold } from '../../log/event-log';
 import type { CommandOf, Decision } from '../../protocol/commands';
 import { listed } from '../../protocol/wording';
 import { accept } from '../../review/accept';
@@ -15,9 +16,19 @@ interface Delivery {
   held: Decision['held'];
 }
 
+/** The files that the user took back out of their folder, and that neither they nor the agent have returned to. */
+const undoneFold: Fold<Set<string>> = {
+  initial: () => new Set(),
+  apply(paths, event) {
+    if (event.type === 'accept_undone') for (const path of event.paths) paths.add(path);
+    if (event.type === 'accepted') for (const path of event.paths) paths.delete(path);
+    if (event.type === 'checkpoint') for (const path of event.changed.paths) paths.delete(path);
+  },
+};
+
 /**
  * The one rule for an accept that no person looks at. The last turn must have ended as done, with no conflict waiting.
- * Flagged files and those in `except` stay pending. The user's files as they are now, plus the rest, must pass the
+ * Flagged files, undone ones and those in `except` stay pending. The user's files as they are now, plus the rest, must pass the
  * checks or have none, and just that tree is written. Anything else rejects with a Problem, and writes nothing.
  */
 export async function autoAccept(
@@ -75,12 +86,14 @@ async function deliveryOf(workspace: Workspace, except: string[]): Promise<Deliv
       `Nothing was accepted, because you and the agent changed the same lines of ${listed([...new Set(conflicts.map(({ path }) => path))])}.`,
       'Take, drop or redo each conflicted hunk, then accept.',
     );
+  const undone = workspace.log.fold(undoneFold);
   const held: Decision['held'] = [];
   const hunks: string[] = [];
   for (const { path, oldPath = path, flag, hunks: own } of files) {
     if (flag) held.push({ path, why: 'flagged', reason: flag });
     else if (except.includes(path) || except.includes(oldPath))
       held.unshift({ path, why: 'unsaved', reason: 'it has unsaved changes' });
+    else if (undone.has(path)) held.push({ path, why: 'undone', reason: 'you undid its accept' });
     else for (const { id } of own) hunks.push(id);
   }
   const { base, proposed } = stateOf(workspace);

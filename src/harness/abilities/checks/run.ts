@@ -1,10 +1,11 @@
 import { hashBytes } from '../../../files/entry';
 import { Problem, toProblem } from '../../../problem';
 import { GuestError, type InventoryItem } from '../../../sandbox/sandbox';
+import { loadProjectConfig } from '../../config/load';
 import { isFailure, verdictOf, type CheckResult, type CheckRun, type Obstacle } from '../../protocol/checks';
 import type { BodyOf, EventOf } from '../../protocol/events';
 import { counted, listed } from '../../protocol/wording';
-import { stateOf } from '../../review/workspace';
+import { stateOf, type Workspace } from '../../review/workspace';
 import type { Tree } from '../../review/trees';
 import type { SessionParts } from '../../session/parts';
 import type { SetupFailure } from './check-sandbox';
@@ -14,6 +15,7 @@ import { ruleChecks, ruleResult, type RuleCheck } from './rule-checks';
 
 const MAX_DIFFERENCES = 50;
 const MAX_REWRITTEN = 500;
+const ALLOW_IT = 'Check again and allow it. In a script, pass --trust-project.';
 const SETUP = 'setup';
 
 /** The files to check, and where they come from. */
@@ -25,6 +27,7 @@ export interface CheckPlan {
   commands: string[];
   rules: RuleCheck[];
   seconds: number;
+  included: string | undefined;
 }
 
 interface Outcome {
@@ -42,7 +45,18 @@ export async function planChecks(
   if (given?.length === 0) return undefined;
   const { commands, seconds } = await checkCommands(workspace.root, given);
   const rules = await ruleChecks(workspace, subject.from.base, subject.tree);
-  return commands.length + rules.length > 0 ? { subject, commands, rules, seconds } : undefined;
+  if (commands.length + rules.length === 0) return undefined;
+  return { subject, commands, rules, seconds, included: await includedStamp(workspace) };
+}
+
+/** Stands for the user's included files, which are in no tree. It is too short to confirm a guess at their content. */
+export async function includedStamp(workspace: Workspace): Promise<string | undefined> {
+  const { include } = await loadProjectConfig(workspace.root);
+  if (include.length === 0) return undefined;
+  const { readIncluded } = await import('../../environment/include');
+  // The turn reports what is wrong with the list.
+  const files = await readIncluded(workspace, include, () => undefined).catch(() => []);
+  return hashBytes(files.map(({ path, bytes }) => path + hashBytes(bytes)).join()).slice(0, 6);
 }
 
 /**
@@ -114,6 +128,7 @@ export async function runChecks(
     type: 'checked',
     ...subject,
     basis: basisOf(parts, plan),
+    included: plan.included,
     ...judged,
     results,
     ...changes,
@@ -121,8 +136,8 @@ export async function runChecks(
   });
 }
 
-function basisOf({ environment }: SessionParts, { commands, rules, seconds }: CheckPlan): string {
-  return hashBytes(JSON.stringify([commands, rules, seconds, environment.fingerprint]));
+function basisOf({ environment }: SessionParts, { commands, rules, seconds, included }: CheckPlan): string {
+  return hashBytes(JSON.stringify([commands, rules, seconds, included, environment.fingerprint]));
 }
 
 async function runIn(
@@ -157,7 +172,7 @@ async function resultsOnBase(
   signal: AbortSignal,
 ): Promise<Outcome> {
   const { from } = plan.subject;
-  const basis = hashBytes(JSON.stringify([plan.seconds, parts.environment.fingerprint]));
+  const basis = hashBytes(JSON.stringify([plan.seconds, plan.included, parts.environment.fingerprint]));
   const known = parts.workspace.log.all.flatMap((event) =>
     event.type === 'checked' && event.scope === 'base' && event.tree === from.base && event.basis === basis
       ? event.results
@@ -216,7 +231,13 @@ function judge(parts: SessionParts, found: Outcome, onBase: Outcome): Pick<Check
     const name = `${SETUP} (${setupFailure.command})`;
     results.unshift({ name, outcome, output: setupFailure.output, ...(outcome === 'failed' && { age: 'new' }) });
   }
-  if (!results.some(({ outcome }) => outcome === 'not_run')) return { results };
+  if (!results.some(({ outcome }) => outcome === 'not_run')) {
+    const { refused } = parts.environment;
+    if (refused.length === 0 || !results.some((result) => isFailure(result) && result.age !== 'new'))
+      return { results };
+    const message = `The sandbox lacks what the project asks for and was not allowed: ${listed(refused)}.`;
+    return { results, obstacle: { cause: 'setup_refused', message, nextStep: ALLOW_IT } };
+  }
   const obstacle: Obstacle = setupObstacle ?? {
     cause: 'program_missing',
     message: `The sandbox has no ${listed([...programs])}.`,
@@ -245,7 +266,7 @@ function obstacleOfSetup(
     return {
       cause: 'setup_refused',
       message: `The project's dependencies are not installed, since setup (${refused}) was not allowed.`,
-      nextStep: 'Check again and allow it. In a script, pass --trust-project.',
+      nextStep: ALLOW_IT,
     };
   const [host] = failure?.refusedHosts ?? [];
   if (failure && host !== undefined)

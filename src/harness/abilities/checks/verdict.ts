@@ -11,7 +11,7 @@ import {
 import { sessionWork } from '../../review/sync';
 import { stateOf } from '../../review/workspace';
 import type { SessionParts } from '../../session/parts';
-import { planChecks } from './run';
+import { includedStamp, planChecks } from './run';
 
 /** How often checks run for one verdict while the files keep changing under them. */
 export const MAX_ATTEMPTS = 3;
@@ -29,6 +29,12 @@ export async function checkStatus(
   if (readsFolder && isPending && checks.some(({ isStale }) => !isStale)) {
     const live = await worker.run('snapshot', root, base, null, sessionWork(parts.workspace)).catch(() => undefined);
     if (live?.snapshot?.tree !== base) checks = checks.map(({ run }) => ({ run, isStale: true }));
+  }
+  if (isPending && checks.some(({ run, isStale }) => run.included && !isStale)) {
+    const included = await includedStamp(parts.workspace).catch(() => undefined);
+    checks = checks.map(({ run, isStale }) => ({ run, isStale: isStale || run.included !== included }));
+    // No event tells the front ends of a change to an included file.
+    if (readsFolder && checks.some(({ isStale }) => isStale)) parts.show({ type: 'review_changed' });
   }
   const whole = checks.find(({ run }) => run.scope === 'proposal');
   if (whole && !whole.isStale) return { verdict: verdictOf(whole.run), checks };
@@ -50,9 +56,11 @@ export function unproven(run: CheckRun): Problem | undefined {
     return new Problem(
       'checks_failed',
       `The work is not proven. ${failures.map(resultLine).join('. ')}.`,
-      failures.every(({ age }) => age === 'old')
-        ? 'No new failure was found. Review the changes, or set `checks` in .belay/config.json to commands that can pass.'
-        : 'The changes are kept. Review them, or tell the agent how to go on.',
+      run.obstacle
+        ? `${run.obstacle.message} ${run.obstacle.nextStep}`
+        : failures.every(({ age }) => age === 'old')
+          ? 'No new failure was found. Review the changes, or set `checks` in .belay/config.json to commands that can pass.'
+          : 'The changes are kept. Review them, or tell the agent how to go on.',
     );
   return run.obstacle && new Problem('not_checked', `Not checked: ${obstacleLine(run)}`, run.obstacle.nextStep);
 }

@@ -8,13 +8,23 @@ import type { Settings } from '../../protocol/settings';
 /** How the model marks a reply that is no new plan. */
 export const ANSWER_PREFIX = 'Answer:';
 const HEADING_OR_ITEM = /^(#+|\**\d+[.)]|[-*+])\s/m;
+const ASKS_TO_KNOW =
+  /^\W*((can|could|would) you |please )*(explain|describe|clarify|tell me|(why|what|how|when|where|which|who)\b(?! (not|don'?t|about|if)\b))/i;
+const ASKS_TO_CHANGE = /^\W*((can|could|would|will) (you|we)|why (not|don'?t)|(what|how) about|what if)\b/i;
+const ANNOUNCES_PLAN = /\b(revised|updated|new|adjusted) plan\b|^\W*plan\b/i;
 const EDIT_NOTE = 'plan-edit';
 
 /** Makes the last reply of a turn the plan, unless it answers a question about the plan that waits. */
 export function proposePlan(log: EventLog, text: string): void {
   const earlier = planOf(log.branch);
   const waiting = earlier?.approved ? undefined : earlier;
-  if (text === '' || (waiting && isAnswer(log, text, waiting))) return;
+  if (text === '') return;
+  if (waiting && isAnswer(log, text, waiting)) {
+    const stands =
+      'That reply counts as an answer, so Approve carries out the plan above. To change it, ask for a revised plan.';
+    if (HEADING_OR_ITEM.test(text)) log.append({ type: 'notice', level: 'info', text: stands });
+    return;
+  }
   log.append({ type: 'plan_proposed', text });
   const missing = waiting ? editsMissingFrom(text, waiting) : [];
   if (missing.length === 0) return;
@@ -22,12 +32,15 @@ export function proposePlan(log: EventLog, text: string): void {
   log.append({ type: 'notice', level: 'warning', text: [lead, ...missing].join('\n') });
 }
 
-/** Not every model uses the prefix, so the reply's shape counts too: a plan opens with a heading or a list. */
+/** Not every model uses the prefix, so what the user asked for, and the shape of the reply, count too. */
 function isAnswer(log: EventLog, reply: string, plan: Plan): boolean {
   if (reply.replace(/^[\s*_#]+/, '').startsWith(ANSWER_PREFIX)) return true;
-  if (reply.search(HEADING_OR_ITEM) === 0) return false;
   const message = textOf(log.branch.findLast((event) => event.type === 'user_message')?.content ?? []);
-  return /[?？؟](\s|$)/.test(message) || (HEADING_OR_ITEM.test(plan.original) && !HEADING_OR_ITEM.test(reply));
+  const listAt = reply.search(HEADING_OR_ITEM);
+  if (listAt >= 0 && ANNOUNCES_PLAN.test(reply.slice(0, reply.indexOf('\n', Math.max(listAt - 1, 0))))) return false;
+  if (ASKS_TO_KNOW.test(message)) return true;
+  if (listAt === 0 || (listAt > 0 && ASKS_TO_CHANGE.test(message))) return false;
+  return /[?？؟](\s|$)/.test(message) || (HEADING_OR_ITEM.test(plan.original) && listAt < 0);
 }
 
 /** The lines that the user wrote into a plan and that `next` lacks. Steps may have been numbered anew. */

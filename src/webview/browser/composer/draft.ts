@@ -39,8 +39,16 @@ export interface Draft extends Saved {
   dequeue: (queued: Queued, then: 'send' | 'edit' | 'remove') => void;
 }
 
+/** The draft from before a reload, with whatever the user had typed in answer to a question that the reload withdrew. */
+function restored(): Saved {
+  const { answer, ...state } = { answer: '', ...savedState() };
+  const saved = savedSchema.parse(state);
+  saveState({ answer: '' });
+  return answer.trim() ? { ...saved, ...joined({ text: answer, chips: [] }, saved) } : saved;
+}
+
 export function useDraft(): Draft {
-  const [saved, setSaved] = useState(() => savedSchema.parse({ ...savedState() }));
+  const [saved, setSaved] = useState(restored);
   const [problem, complain] = useState<string>();
   const update = (change: (now: Saved) => Partial<Saved>): void => setSaved((now) => ({ ...now, ...change(now) }));
   const empty = (text: string): void => {

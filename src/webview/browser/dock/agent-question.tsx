@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { MAX_ANSWER_CHARACTERS } from '../../../harness/protocol/questions';
 import type { PanelStatus } from '../../messages';
 import { Button, Icon } from '../controls';
-import { post } from '../host';
+import { post, saveState } from '../host';
 
 interface Props {
   sessionId: string;
@@ -16,6 +16,8 @@ interface Props {
 export function AgentQuestion({ sessionId, open, onLeftOver }: Props): VNode {
   const [typed, setTyped] = useState('');
   const unsent = useRef('');
+  // A reload withdraws the question, and the composer then takes this in.
+  useLayoutEffect(() => (saveState({ answer: typed }), () => saveState({ answer: '' })), [typed]);
   useLayoutEffect(() => () => void (unsent.current.trim() && onLeftOver(unsent.current)), []);
   const reply = (answer: string): void => {
     if (answer === unsent.current) unsent.current = '';

@@ -22,10 +22,14 @@ interface Props {
   status: PanelChecks;
   /** The turn will end in checks of its own. */
   isRunning: boolean;
+  /** Accept All would deliver only a part of the changes. */
+  hasFlagged: boolean;
 }
 
 /** The verdict on the pending changes, and on a newer selection. A run opens to its checks, and each to its output. */
-export function Checks({ sessionId, status: { verdict, checks }, isRunning }: Props): VNode | null {
+export function Checks({ sessionId, status, isRunning, hasFlagged }: Props): VNode | null {
+  const { verdict } = status;
+  const checks = status.checks.filter(({ run, isStale }) => run.scope === 'proposal' || !isStale);
   const withoutRun = verdict && checks[0]?.run.scope !== 'proposal' && !isRunning ? verdict : undefined;
   if (!withoutRun && checks.length === 0) return null;
   const step = (of: Verdict, run?: CheckRun): VNode | null =>
@@ -50,6 +54,10 @@ export function Checks({ sessionId, status: { verdict, checks }, isRunning }: Pr
             [
               obstacleLine(run),
               run.obstacle?.cause === 'sandbox_failed' && run.obstacle.nextStep,
+              hasFlagged &&
+                run.scope === 'proposal' &&
+                verdictOf(run) === 'passed' &&
+                'That is with the flagged files, which Accept All leaves out. The rest alone is not checked.',
               differencesLine(run),
               touchedLine(run),
             ].map((line) => line && <p class="why">{line}</p>)}
@@ -80,7 +88,7 @@ function Run({ run, isStale }: { run: CheckRun; isStale: boolean }): VNode {
 
 /** The step that leads from a verdict which says nothing to one that does. */
 function NextStep({ sessionId, verdict, run }: { sessionId: string; verdict: Verdict; run?: CheckRun }): VNode | null {
-  if (verdict === 'passed' || verdict === 'failed') return null;
+  if (verdict === 'passed' || (verdict === 'failed' && !run?.obstacle)) return null;
   const cause = run?.obstacle?.cause;
   if (verdict === 'no_checks' || cause === 'program_missing' || cause === 'setup_failed') {
     const label = verdict === 'no_checks' ? 'Add Checks' : 'Open Config';

@@ -21,6 +21,11 @@ describe('a plan that the user has edited', () => {
     ['Can you add tests?', '1. Read\n2. Test', true],
     ['Can you add tests?', '## Plan\nRead, and test.', true],
     ['why read first', 'To find the cause.', false],
+    ['Why is step 2 needed', 'Two reasons:\n1. One\n2. Two', false],
+    ['Explain step 1.', '1. It reads.\n2. It thinks.', false],
+    ['Could you explain step 1?', 'Sure:\n- It reads.', false],
+    ['Can you do it without reading?', 'Sure:\n1. Fix', true],
+    ['Is reading needed?', 'No. Revised plan:\n1. Fix', true],
     ['Use a?.b in it', 'Here it is:\n1. Use it', true],
   ];
   for (const [message, reply, isNewPlan] of replies) {
