@@ -240,8 +240,7 @@ describe('shaping a proposal, in the editor', function () {
     assert.deepEqual([onDisk('auto.json'), onDisk('mixed.txt')], ['{}\n', MIXED]);
     assert.equal(onDisk('notes.txt'), 'first\nsecond\n');
     await toast('Automatically accepted').getByRole('button', { name: 'Undo' }).click();
-    await button('Reject auto.json').click();
-    await button('Reject auto.json').waitFor({ state: 'detached' });
+    await button(/^Review auto.json/).waitFor();
     assert.throws(() => onDisk('auto.json'));
   });
 

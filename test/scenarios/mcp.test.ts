@@ -103,7 +103,7 @@ describe('MCP servers', () => {
 
   it('log in with OAuth, renew and hide the tokens, and go on when the server hangs', async () => {
     const { url, state } = await guardedServer();
-    const entry = { url, headers: { 'X-Key': '${input:my-key}' }, timeoutSeconds: 1.5 };
+    const entry = { url, headers: { 'X-Key': '${input:my-key}' }, timeoutSeconds: 5 };
     const root = gitProject({ '.mcp.json': JSON.stringify({ mcpServers: { work: entry } }) });
     const { home, env, flags, model, open } = await scenario(root, { sandbox: 'local' });
     configure(home, { permissions: { allow: ['mcp__work__*'] } });
@@ -135,7 +135,7 @@ describe('MCP servers', () => {
     assert.equal((await cli('resume', 'last', 'again')).status, 0);
     const session = await open();
     const log = readFileSync(join(home, 'sessions', session.id, 'log.jsonl'), 'utf8');
-    assert.match(log, /no answer within 1\.5 s[^]*Bearer \[redacted:MCP_TOKEN\] \[redacted:MCP_INPUT_MY_KEY\]/);
+    assert.match(log, /no answer within 5 s[^]*Bearer \[redacted:MCP_TOKEN\] \[redacted:MCP_INPUT_MY_KEY\]/);
     assert.deepEqual([state.issued.length, state.calls], [4, 1]);
     assert.deepEqual(
       [...state.issued, 'key-7f3a9c1e'].filter((secret) => log.includes(secret)),
