@@ -4,29 +4,60 @@ import { posix } from 'node:path';
 
 /** The slowest files that are not about review. Without them `npm test` takes about 10 minutes on two cores. */
 const LONG = [
+  'action/action',
   'action/unfinished',
+  'chaos/chaos',
+  'harness/environment/session-image',
+  'harness/evals/shipped-cases',
   'library/global-install',
   'library/installed',
+  'sandbox/docker/backend',
+  'sandbox/guest/shell',
   ...[
+    'any-folder',
     'big-folder',
     'clean-up',
+    'eval',
     'eval-cases',
+    'history',
     'hot-reload',
     'housekeeping',
+    'jobs-and-terminal',
+    'lying-guest',
+    'mcp',
+    'network',
     'pnpm-monorepo',
     'podman',
     'remote-engines',
+    'replay',
     'seed-faults',
     'services',
+    'warm',
+    'web',
   ].map((name) => `scenarios/${name}`),
-  ...['first-run', 'ports', 'save-eval', 'terminal'].map((name) => `editor/${name}`),
+  ...[
+    'agents',
+    'choices',
+    'first-run',
+    'ports',
+    'rules',
+    'save-eval',
+    'sessions',
+    'tasks',
+    'terminal',
+    'trace',
+    'trace-page',
+  ].map((name) => `editor/${name}`),
 ].map((name) => `test/${name}.test.ts`);
 
-const NEEDS_PACKAGE = 'test/editor/package.test.ts';
+/** These start no engine, but need the VSIX, or would double the quick stage's minute. */
+const NOT_QUICK = ['editor/package', 'cli/usage', 'harness/review/faults', 'harness/review/laws'].map(
+  (name) => `test/${name}.test.ts`,
+);
 
 /** Every test file outside the extension host, each in just one stage. */
 export function testFiles() {
-  const missing = LONG.find((file) => !existsSync(file));
+  const missing = [...LONG, ...NOT_QUICK].find((file) => !existsSync(file));
   if (missing) throw new Error(`scripts/test-files.mjs lists ${missing}, which does not exist. Correct the list.`);
   const stages = { quick: [], engine: [], editor: [], 'long-engine': [], 'long-editor': [] };
   for (const name of readdirSync('test', { recursive: true }).sort()) {
@@ -34,7 +65,7 @@ export function testFiles() {
     if (!file.endsWith('.test.ts') || /^test\/(extension-host|fixtures)\//.test(file)) continue;
     const kind = file.startsWith('test/editor/') ? 'editor' : 'engine';
     if (LONG.includes(file)) stages[`long-${kind}`].push(file);
-    else stages[needsRig(file) || file === NEEDS_PACKAGE ? kind : 'quick'].push(file);
+    else stages[needsRig(file) || NOT_QUICK.includes(file) ? kind : 'quick'].push(file);
   }
   return stages;
 }
