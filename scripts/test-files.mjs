@@ -2,11 +2,13 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { posix } from 'node:path';
 
-/** The slowest files that are not about review. Without them `npm test` takes about 10 minutes on two cores. */
+/** The slowest files that are not about review or checks, which keeps `npm test` short enough to run often. */
 const LONG = [
+  'acp/acp',
   'action/action',
   'action/unfinished',
   'chaos/chaos',
+  'cli/usage',
   'harness/environment/session-image',
   'harness/evals/shipped-cases',
   'library/global-install',
@@ -16,24 +18,42 @@ const LONG = [
   ...[
     'any-folder',
     'big-folder',
+    'browser',
+    'choices',
     'clean-up',
+    'cut-replies',
     'eval',
     'eval-cases',
+    'guarded',
     'history',
     'hot-reload',
     'housekeeping',
+    'include',
+    'instructions',
     'jobs-and-terminal',
+    'limits',
     'lying-guest',
     'mcp',
+    'memory-and-tasks',
+    'modes',
     'network',
     'pnpm-monorepo',
     'podman',
+    'recovery',
     'remote-engines',
     'replay',
+    'rules',
+    'seed',
     'seed-faults',
     'services',
+    'setup',
+    'store-repair',
+    'stored-formats',
+    'turns',
     'warm',
     'web',
+    'withheld',
+    'without-docker',
   ].map((name) => `scenarios/${name}`),
   ...[
     'agents',
@@ -51,7 +71,7 @@ const LONG = [
 ].map((name) => `test/${name}.test.ts`);
 
 /** These start no engine, but need the VSIX, or would double the quick stage's minute. */
-const NOT_QUICK = ['editor/package', 'cli/usage', 'harness/review/faults', 'harness/review/laws'].map(
+const NOT_QUICK = ['editor/package', 'harness/review/faults', 'harness/review/laws'].map(
   (name) => `test/${name}.test.ts`,
 );
 
