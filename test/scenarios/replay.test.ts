@@ -148,7 +148,7 @@ describe('a replay', () => {
       [firstDifference?.agentId, firstDifference?.step, files],
       ['a2', 1, [{ path: 'dice.txt', difference: 'changed' }]],
     );
-    assert.deepEqual(readdirSync(join(s.home, 'copies')), [session.id]);
+    assert.deepEqual(readdirSync(join(s.home, 'copies')), [session.id, `${session.id}-checks1`]);
   });
 
   it('repeats no effect outside, unless the host is allowed again', async () => {
