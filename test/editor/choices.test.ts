@@ -108,6 +108,15 @@ describe('what the user said or chose, in the editor', function () {
     assert.equal(await mode().inputValue(), 'act');
   });
 
+  it('moves a half-typed answer to the composer when a reload withdraws the question', async () => {
+    window.script.push(call('ask_user', { question: 'Which colour?' }));
+    await say(window.editor, 'Paint it');
+    await panel().getByRole('textbox', { name: 'Your answer' }).fill('Blue, but not');
+    await window.editor.reload();
+    await panel().locator('[data-draft^="Blue, but not"]').waitFor();
+    await box().fill('');
+  });
+
   it('gives an edited message its mode, its image and its file back', async () => {
     writeFiles(window.root, { 'shot.png': png(40, 30), 'spec.txt': 'As it was.\n' });
     await pickMode('Ask');

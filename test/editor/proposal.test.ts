@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import iconv from 'iconv-lite';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { belay } from '../support/cli';
 import { startEditor, type Editor } from '../support/editor';
@@ -224,7 +225,7 @@ describe('shaping a proposal, in the editor', function () {
   });
 
   it('accepts automatically, but not a flagged file, an undone one or one with unsaved changes', async () => {
-    editor.setSettings({ 'belay.autoAccept': true });
+    editor.setSettings({ 'belay.autoAccept': true, 'files.encoding': 'windows1251' });
     await editor.reload();
     await button(/^Review mixed.txt/).waitFor();
     await editor.runCommand('Go to File...');
@@ -250,6 +251,25 @@ describe('shaping a proposal, in the editor', function () {
     await button('Redo').waitFor();
     await button('Redo').click();
     await button('Let the agent redo it').waitFor();
+  });
+
+  it('accepts nothing automatically after a question, and edits in the encoding of the editor’s settings', async () => {
+    const mode = editor.panel.getByRole('combobox', { name: 'Mode' });
+    const legacy = (text: string) => iconv.encode(text, 'windows1251');
+    writeFiles(folder, { 'legacy.txt': legacy('привет\n') });
+    const edit = { name: 'edit', args: { path: 'legacy.txt', old_text: 'привет', new_text: 'пока' } };
+    model.push({ calls: [edit] }, { status: 400, body: { error: { message: 'Not now.' } } });
+    await say(editor, 'Change it');
+    await button(/^Review legacy.txt/).waitFor();
+    await button('Retry').waitFor();
+
+    await mode.selectOption('Ask');
+    await agentRuns('true');
+    await mode.selectOption('Act');
+    await agentRuns('echo later >later.txt');
+    // One accept takes both files, so none came after the question.
+    await toast(/Automatically accepted .*later.txt.*legacy.txt/).waitFor();
+    assert.deepEqual(readFileSync(join(folder, 'legacy.txt')), legacy('пока\n'));
   });
 
   it('notices a branch switch when a file is deleted in the Explorer, and follows it', async () => {

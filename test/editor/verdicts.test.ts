@@ -49,4 +49,19 @@ describe("the checks' verdict in the editor", () => {
     await shows('Checks fail');
     assert.equal(looks.size, 5);
   });
+
+  it('is no ground for an Accept All that leaves out a flagged file', async () => {
+    const dialog = window.editor.page.locator('.monaco-dialog-box');
+    await window.editor.runCommand('Notifications: Clear All Notifications');
+    window.script.length = 0;
+    writeFiles(window.root, { '.belay/config.json': JSON.stringify({ checks: ['grep good note.txt AGENTS.md'] }) });
+    window.script.push(bash('echo good >AGENTS.md; echo good >note.txt'));
+    await say(window.editor, 'Mend it');
+    await checks().getByText('which Accept All leaves out').waitFor();
+    await button('Accept All').click();
+    await dialog.getByText('The checks passed with AGENTS.md').waitFor();
+    await dialog.getByRole('button', { name: 'Check the Rest' }).click();
+    await toast('Checks fail on your selection').waitFor();
+    assert.throws(() => readFileSync(join(window.root, 'note.txt')));
+  });
 });

@@ -102,6 +102,30 @@ describe('services', () => {
     }
   });
 
+  it('are there for the checks too, with none of the data that the agent put in', async () => {
+    const root = gitProject({
+      ...config({ services: { db: postgres() }, include: ['.env'] }),
+      '.gitignore': '.env\n__pycache__/\n',
+      '.env': `DATABASE_URL=postgresql://postgres:${PASSWORD}@127.0.0.1:5432/postgres\n`,
+      'app.py': APP,
+      'test_app.py': TEST,
+    });
+    const { act, create, settings } = await scenario(root, { canAsk: true });
+    settings.image = image;
+    const session = await create();
+    answerConsents(session, 'project');
+    const sql = (text: string) => `python3 -c 'import app; print(app.query("${text}"))'`;
+    await act(
+      session,
+      call('write', { path: 'app.py', content: APP + ENDPOINT }),
+      bash(sql('create table own (); select 1')),
+    );
+    const checks = ['python3 -m unittest', sql('select * from own')];
+    const [tests, own] = (await session.execute({ type: 'check', checks })).results;
+    assert.deepEqual([tests!.outcome, own!.outcome], ['passed', 'failed'], tests!.output);
+    assert.match(own!.output, /relation "own" does not exist/);
+  });
+
   it('go, with their data, when their owner is killed, and start afresh with the next guest', async () => {
     const sql = (text: string) => `PGPASSWORD=$SECRET psql -h 127.0.0.1 -U postgres -Atc "${text}"`;
     const root = gitProject(config({ services: { db: postgres() }, env: { SECRET: '${env:BOOKS_PASSWORD}' } }));

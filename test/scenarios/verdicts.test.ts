@@ -207,6 +207,15 @@ describe('a verdict', function () {
     assert.deepEqual([status, /^Stale/.test(stdout)], [4, true], stdout);
   });
 
+  it('is stale for a run that ends after everything was rejected', async () => {
+    const root = gitProject({ a: 'a\n' });
+    const { authority, command } = await waiter(() => cli('reject', 'last'));
+    const { cli, flags } = await scenario(root, { script: doing('echo A >a') });
+    await cli('run', 'go', '--allow-host', authority, ...flags);
+    const { status, stdout } = await cli('check', 'last', '--check', command);
+    assert.deepEqual([status, /^Stale/.test(stdout)], [4, true], stdout);
+  });
+
   it("starts from what setup left, whatever an earlier check wrote, and keeps the tools' caches", async () => {
     const setup = 'mkdir -p node_modules/a && echo good >node_modules/a/index';
     const root = gitProject({ a: 'a\n', '.gitignore': 'node_modules/\ndist/\n', ...config({ setup }) });

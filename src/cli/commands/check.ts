@@ -4,7 +4,6 @@ import { consentPrompts } from '../consent';
 import { EXIT } from '../exit-status';
 import { reportFailureOutput, standingParagraph } from '../output/checks';
 import { liveView } from '../output/live-view';
-import { hasGoneStale } from '../review/check';
 import { selectionOf } from '../selection';
 import { givenChecks } from '../settings';
 import { stopOnSignal, TURN_FLAGS } from '../turn';
@@ -32,11 +31,11 @@ export const check: CliCommand<typeof flags> = {
       session.subscribe(liveView(terminal));
       session.subscribe(consentPrompts(session, terminal));
       const interrupted = stopOnSignal(session, terminal);
-      const run = await session.execute({ type: 'check', ...command }).catch((error: unknown) => {
+      const result = await session.execute({ type: 'check', ...command }).catch((error: unknown) => {
         if (!interrupted.aborted) throw error;
       });
-      if (!run) return EXIT.interrupted;
-      const isStale = await hasGoneStale(session, run);
+      if (!result) return EXIT.interrupted;
+      const { isStale, ...run } = result;
       if (json) terminal.json({ ...run, verdict: verdictOf(run, isStale) });
       else {
         reportFailureOutput(run, terminal);

@@ -6,6 +6,7 @@ import { plain, reportProblem } from '../report';
 import type { OpenSession } from '../sessions/open-session';
 import { accept } from './decisions';
 import { headline } from './hunk-words';
+import { idsOf } from './places';
 import { saveProposals } from './unsaved';
 
 /** Runs the checks on the user's saved files plus these hunks, and offers to accept just those if they pass. */
@@ -24,8 +25,7 @@ export async function checkHunks(open: OpenSession, shown: string[]): Promise<vo
     },
   );
   if (!run) return;
-  const { checks } = await open.session.checks({ readsFolder: true });
-  const isStale = checks.some((each) => each.run.id === run.id && each.isStale);
+  const { isStale } = run;
   const verdict = verdictOf(run, isStale);
   const message = plain([runTitle(run, isStale), ...(isStale ? [] : runLines(run))].join('. '));
   if (verdict === 'failed') return void vscode.window.showErrorMessage(message);
@@ -40,6 +40,24 @@ export async function checkHunks(open: OpenSession, shown: string[]): Promise<vo
   void vscode.window
     .showInformationMessage(message, 'Accept These')
     .then((choice) => choice && accept(open, hunks, true, run.tree).catch(reportProblem));
+}
+
+/** Accept All leaves out flagged files, so a pass with them says nothing of what it would write. The user is asked. */
+export async function acceptAll(open: OpenSession, shown: string[]): Promise<void> {
+  const { files } = await open.review();
+  const flagged = files.filter(({ flag }) => flag);
+  const leftOut = new Set(idsOf(flagged));
+  const rest = shown.filter((id) => !leftOut.has(id));
+  const isPartial = flagged.length > 0 && rest.length > 0;
+  if (!isPartial || (await open.session.checks()).verdict !== 'passed') return accept(open, shown, true);
+  const choice = await vscode.window.showWarningMessage(
+    plain(`The checks passed with ${listed(flagged.map(({ path }) => path))}, which Accept All leaves out.`),
+    { modal: true, detail: 'The other changes may not work alone.' },
+    'Check the Rest',
+    'Accept Unchecked',
+  );
+  if (choice === 'Check the Rest') await checkHunks(open, rest);
+  else if (choice) await accept(open, shown, true);
 }
 
 export async function pickAndCheck(open: OpenSession, files: FileChange[]): Promise<void> {

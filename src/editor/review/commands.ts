@@ -4,6 +4,7 @@ import { Problem } from '../../problem';
 import { registerCommand } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSession } from '../sessions/open-session';
+import { acceptAll, checkHunks, pickAndCheck } from './check';
 import { chooseConflict, resolveConflict, showConflict, type Choice } from './conflicts';
 import { accept, reject, rejectAll, rejectWithReason, undoDecision, type Decide } from './decisions';
 import { closeFinished, openAllDiffs, openDiff } from './diff';
@@ -89,14 +90,13 @@ export function registerReviewCommands(current: CurrentSession, walk: Walk): vsc
     acceptRow: onRow(accept),
     rejectRow: onRow(reject),
     rejectRowWithReason: onRow(rejectWithReason),
-    acceptAll: onAll((open, hunks) => accept(open, hunks, true)),
+    acceptAll: onAll(acceptAll),
     rejectAll: onAll(rejectAll),
     checkRow: inSession(async (open, row?: Target) => {
-      if (row?.sessionId === open.session.id)
-        await (await import('./check')).checkHunks(open, row.hunk ? [row.hunk.id] : idsOf([row.file]));
+      if (row?.sessionId === open.session.id) await checkHunks(open, row.hunk ? [row.hunk.id] : idsOf([row.file]));
     }),
-    checkSelection: onPending(async (open, files) => (await import('./check')).pickAndCheck(open, files)),
-    checkAll: onPending(async (open, files) => (await import('./check')).checkHunks(open, idsOf(files))),
+    checkSelection: onPending(pickAndCheck),
+    checkAll: onPending((open, files) => checkHunks(open, idsOf(files))),
     nextHunk: inSession((open) => walk.move(1, open)),
     previousHunk: inSession((open) => walk.move(-1, open)),
     reviewChanges: inSession(start),

@@ -99,8 +99,12 @@ export function checkStandings(events: readonly SessionEvent[], { base, proposed
   const newest = runs.at(-1);
   const standings = whole ? [{ run: { ...whole, scope: 'proposal' as const }, isStale: whole.tree !== proposed }] : [];
   if (newest?.scope !== 'selection' || newest === whole) return standings;
-  const holds = newest.tree === base || (base === newest.from.base && proposed === newest.from.proposed);
-  return [...standings, { run: newest, isStale: !holds }];
+  return [...standings, { run: newest, isStale: !runHolds(newest, { base, proposed }) }];
+}
+
+/** Whether a run is about one of these trees, or about a selection that can still be made from them. */
+export function runHolds({ tree, from }: CheckRun, { base, proposed }: CheckRun['from']): boolean {
+  return tree === base || tree === proposed || (base === from.base && proposed === from.proposed);
 }
 
 /** The words for a verdict that no run stands for. */

@@ -160,7 +160,8 @@ export interface CommandResults {
   accept: Decision;
   auto_accept: Decision;
   reject: Decision;
-  check: EventOf<'checked'>;
+  /** `isStale`: the user's files or the pending changes moved on while the checks ran. */
+  check: EventOf<'checked'> & { isStale: boolean };
   undo: Decision;
   undo_memory: undefined;
   sync: { changed: number; conflicts: number; paused: boolean };

@@ -2,6 +2,7 @@ import * as vscode from 'vscode';
 import type { ComposerHost } from '../../editor/mentions/composer-host';
 import { reportProblem } from '../../editor/report';
 import type { ReviewComments } from '../../editor/review/comments';
+import { acceptAll } from '../../editor/review/check';
 import { accept, reject, rejectAll } from '../../editor/review/decisions';
 import { openDiff } from '../../editor/review/diff';
 import type { CurrentSession } from '../../editor/sessions/current-session';
@@ -186,7 +187,10 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       case 'include':
         return (await import('../../editor/review/include')).include(open.session.root, request.path);
       case 'accept':
-        return accept(open, this.feed.hunksShown(request.revision, request.path), request.path === undefined);
+        return (request.path === undefined ? acceptAll : accept)(
+          open,
+          this.feed.hunksShown(request.revision, request.path),
+        );
       case 'reject':
         return (request.path === undefined ? rejectAll : reject)(
           open,

@@ -1,7 +1,6 @@
 import { Problem } from '../../../problem';
 import { loadUserConfig } from '../../config/load';
-import type { CommandOf } from '../../protocol/commands';
-import type { EventOf } from '../../protocol/events';
+import type { CommandOf, CommandResults } from '../../protocol/commands';
 import type { Settings } from '../../protocol/settings';
 import type { Progress } from '../../protocol/updates';
 import { sync } from '../../review/sync';
@@ -9,6 +8,7 @@ import { proposalOf, stateOf, type Workspace } from '../../review/workspace';
 import type { SessionParts } from '../../session/parts';
 import type { CleanSandbox } from './check-sandbox';
 import { planChecks, runChecks, type Subject } from './run';
+import { hasGoneStale } from './verdict';
 
 /** What a check that is not part of a turn needs to know of the session. */
 export interface CheckContext {
@@ -22,7 +22,7 @@ export async function checkSelection(
   parts: SessionParts,
   command: CommandOf<'check'>,
   context: CheckContext,
-): Promise<EventOf<'checked'>> {
+): Promise<CommandResults['check']> {
   const { workspace, writer, secrets } = parts;
   const { checks } = context.settings;
   const plan = await writer.hold(async () => {
@@ -32,12 +32,14 @@ export async function checkSelection(
     if (found) await prepareEnvironment(parts, context, { trustProject: command.trustProject, asksAgain: true });
     return found;
   });
-  if (plan) return runChecks(parts, plan, context.signal);
-  throw new Problem(
-    'config',
-    'No checks: Belay found no command and no rule that covers these changes.',
-    'List commands under `checks` in .belay/config.json, or in a terminal give --check.',
-  );
+  if (!plan)
+    throw new Problem(
+      'config',
+      'No checks: Belay found no command and no rule that covers these changes.',
+      'List commands under `checks` in .belay/config.json, or in a terminal give --check.',
+    );
+  const run = await runChecks(parts, plan, context.signal);
+  return { ...run, isStale: await hasGoneStale(workspace, run) };
 }
 
 /** Lends out the checks' sandbox with the user's files as they are now. */

@@ -4,12 +4,13 @@ import {
   isFailure,
   obstacleLine,
   resultLine,
+  runHolds,
   verdictOf,
   type CheckRun,
   type CheckStatus,
 } from '../../protocol/checks';
 import { sessionWork } from '../../review/sync';
-import { stateOf } from '../../review/workspace';
+import { stateOf, type Workspace } from '../../review/workspace';
 import type { SessionParts } from '../../session/parts';
 import { includedStamp, planChecks } from './run';
 
@@ -22,14 +23,12 @@ export async function checkStatus(
   given: string[] | undefined,
   { readsFolder = false },
 ): Promise<CheckStatus> {
-  const { log, worker, root } = parts.workspace;
+  const { log } = parts.workspace;
   const { base, proposed } = stateOf(parts.workspace);
   const isPending = base !== proposed;
   let checks = checkStandings(log.all, { base, proposed }).filter(({ isStale }) => isPending || !isStale);
-  if (readsFolder && isPending && checks.some(({ isStale }) => !isStale)) {
-    const live = await worker.run('snapshot', root, base, null, sessionWork(parts.workspace)).catch(() => undefined);
-    if (live?.snapshot?.tree !== base) checks = checks.map(({ run }) => ({ run, isStale: true }));
-  }
+  if (readsFolder && isPending && checks.some(({ isStale }) => !isStale) && (await hasUnsyncedEdits(parts.workspace)))
+    checks = checks.map(({ run }) => ({ run, isStale: true }));
   if (isPending && checks.some(({ run, isStale }) => run.included && !isStale)) {
     const included = await includedStamp(parts.workspace).catch(() => undefined);
     checks = checks.map(({ run, isStale }) => ({ run, isStale: isStale || run.included !== included }));
@@ -47,6 +46,21 @@ export async function checkStatus(
   ).then(Boolean, () => true);
   if (!hasChecks) return { verdict: 'no_checks', checks: checks.filter((each) => each !== whole) };
   return { verdict: whole ? 'stale' : 'not_checked', checks };
+}
+
+/** Judges a run that has just ended, logged or not, against the session and the user's folder as they are now. */
+export async function hasGoneStale(workspace: Workspace, run: CheckRun): Promise<boolean> {
+  workspace.log.refresh();
+  if (!runHolds(run, stateOf(workspace)) || (await hasUnsyncedEdits(workspace))) return true;
+  return run.included !== (await includedStamp(workspace).catch(() => undefined));
+}
+
+/** A folder that cannot be read counts as edited. */
+async function hasUnsyncedEdits(workspace: Workspace): Promise<boolean> {
+  const { worker, root } = workspace;
+  const { base } = stateOf(workspace);
+  const live = await worker.run('snapshot', root, base, null, sessionWork(workspace)).catch(() => undefined);
+  return live?.snapshot?.tree !== base;
 }
 
 /** Why a run is no proof of the work, unless it is one. */
