@@ -242,6 +242,8 @@ describe('shaping a proposal, in the editor', function () {
     assert.equal(onDisk('notes.txt'), 'first\nsecond\n');
     await toast('Automatically accepted').getByRole('button', { name: 'Undo' }).click();
     await button(/^Review auto.json/).waitFor();
+    // The undo ends by showing its change, which would close a picker that the next test had opened.
+    await editor.page.locator('[data-uri*="auto.json"].monaco-editor.focused').waitFor();
     assert.throws(() => onDisk('auto.json'));
   });
 
