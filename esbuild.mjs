@@ -89,7 +89,7 @@ const built = await Promise.all([
       'cli-main': 'src/cli/main.ts',
       library: 'src/library/main.ts',
       reaper: 'src/headless/reaper.ts',
-      worker: 'src/harness/review/worker/main.ts',
+      worker: 'src/harness/workspace/worker/main.ts',
     },
     plugins: [requireFromVendor],
   }),
@@ -103,15 +103,15 @@ const built = await Promise.all([
   // A program of its own, so that only reading a PDF loads the library. Text needs none of its image decoders.
   build({
     ...node,
-    entryPoints: { pdf: 'src/harness/tools/reading/pdf-process.ts' },
+    entryPoints: { pdf: 'src/harness/agent/tools/reading/pdf-process.ts' },
     external: ['#pdfjs-decoders', '@napi-rs/canvas'],
     logOverride: { 'empty-import-meta': 'silent' },
   }),
-  build({ ...node, entryPoints: { markdown: 'src/harness/abilities/web/markdown-worker.ts' } }),
+  build({ ...node, entryPoints: { markdown: 'src/harness/features/web/markdown-worker.ts' } }),
   build({
     ...node,
     target: 'node18',
-    entryPoints: { 'browser-driver': 'src/harness/abilities/browser/driver/main.ts' },
+    entryPoints: { 'browser-driver': 'src/harness/features/browser/driver/main.ts' },
   }),
   build({
     entryPoints: Object.fromEntries(
@@ -156,7 +156,7 @@ const schemas = await build({
   platform: 'node',
   format: 'esm',
   write: false,
-  entryPoints: ['src/harness/config/json-schemas.ts'],
+  entryPoints: ['scripts/build/json-schemas.ts'],
 });
 const { jsonSchemas } = await import(`data:text/javascript,${encodeURIComponent(schemas.outputFiles[0].text)}`);
 for (const [name, schema] of Object.entries(jsonSchemas))

@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { exitOnSignals } from '../scripts/rig/programs.mjs';
-import { messageOf } from '../src/problem';
+import { messageOf } from '../src/base/problem';
 import { resourceName } from '../src/sandbox/docker/container';
 import { statusOf } from '../src/sandbox/docker/engine';
 import type { RunningBelay } from '../test/support/cli';

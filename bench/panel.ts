@@ -7,7 +7,7 @@ import type { AddressInfo } from 'node:net';
 import { cpus, loadavg } from 'node:os';
 import { join } from 'node:path';
 import { waitFor } from '../scripts/rig/programs.mjs';
-import { storePaths } from '../src/harness/log/home';
+import { storePaths } from '../src/harness/store/home';
 import { openPanel, say } from '../test/editor/actions';
 import { belay } from '../test/support/cli';
 import { startEditor, type Editor } from '../test/support/editor';

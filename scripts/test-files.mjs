@@ -11,13 +11,13 @@ const LONG = [
   'cli/context',
   'cli/streams',
   'cli/usage',
-  'harness/abilities/agents/agents',
-  'harness/context/room',
+  'harness/features/subagents/agents',
+  'harness/agent/context/context-window',
   'harness/environment/session-image',
-  'harness/evals/shipped-cases',
-  'harness/guards/policy/policy',
-  'harness/input/attachments/attachments',
-  'harness/trace/telemetry/telemetry',
+  'harness/analysis/evals/shipped-cases',
+  'harness/features/permissions/policy',
+  'harness/session/attachments',
+  'harness/analysis/telemetry/telemetry',
   'library/global-install',
   'library/installed',
   'sandbox/docker/any-image',
@@ -83,7 +83,7 @@ const LONG = [
 ].map((name) => `test/${name}.test.ts`);
 
 /** These start no engine, but need the VSIX, or would double the quick stage's minute. */
-const NOT_QUICK = ['editor/package', 'harness/review/faults', 'harness/review/laws'].map(
+const NOT_QUICK = ['editor/package', 'harness/workspace/faults', 'harness/workspace/laws'].map(
   (name) => `test/${name}.test.ts`,
 );
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { waitFor } from '../../scripts/rig/programs.mjs';
-import { storePaths } from '../../src/harness/log/home';
+import { storePaths } from '../../src/harness/store/home';
 import { openPanel, say } from '../../test/editor/actions';
 import { belay } from '../../test/support/cli';
 import { startEditor, type Editor } from '../../test/support/editor';

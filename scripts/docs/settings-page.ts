@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import manifest from '../../package.json';
-import { configSchema } from '../../src/harness/config/schema';
+import { configSchema } from '../../src/harness/store/config/config-files';
 import { VARIABLES } from './variables';
 
 /** As much of JSON Schema as zod and the manifest use. */

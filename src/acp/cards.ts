@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
 import type { ToolCall as Card, ToolCallContent, ToolKind } from '@agentclientprotocol/sdk';
+import { shorten } from '../base/text/cut';
 import { subjectOf } from '../harness/protocol/call-subject';
 import type { ToolCall } from '../harness/protocol/content';
 import type { StepDiff } from '../harness/protocol/step-diff';
 import { SANDBOX_ROOT } from '../sandbox/backend';
-import { shorten } from '../text/cut';
 import type { Screen } from './screen';
 
 const MAX_TITLE_BYTES = 200;

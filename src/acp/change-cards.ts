@@ -1,8 +1,8 @@
 import type { ToolCallContent } from '@agentclientprotocol/sdk';
-import { decodeText } from '../files/encoding';
+import { decodeText } from '../base/files/encoding';
 import type { FileChange, Version } from '../harness/protocol/review';
-import { proposedEncodings } from '../harness/review/encodings';
 import type { Session } from '../harness/session/api';
+import { proposedEncodings } from '../harness/workspace/encodings';
 import { verbatim } from './cards';
 import type { Screen } from './screen';
 

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import type { PermissionOption } from '@agentclientprotocol/sdk';
+import { Problem, toProblem } from '../base/problem';
+import { spellOut } from '../base/text/hidden';
 import type { FileChange } from '../harness/protocol/review';
 import { counted, listed } from '../harness/protocol/wording';
 import type { Session } from '../harness/session/api';
-import { Problem, toProblem } from '../problem';
-import { spellOut } from '../text/hidden';
 import { batchesOf, contentOf } from './change-cards';
 import type { Screen } from './screen';
 

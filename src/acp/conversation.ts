@@ -1,10 +1,10 @@
 import type { AgentContext, ContentBlock, SessionModeState, StopReason } from '@agentclientprotocol/sdk';
+import { Problem, type ProblemCode } from '../base/problem';
 import type { CommandOf } from '../harness/protocol/commands';
 import { isReadOnly } from '../harness/protocol/modes';
 import { MODES, type Mode, type Settings } from '../harness/protocol/settings';
 import type { Session } from '../harness/session/api';
 import { sendUntil } from '../headless/send-until';
-import { Problem, type ProblemCode } from '../problem';
 import { ChangeOffers } from './change-offers';
 import { messageOfPrompt } from './message';
 import { questions } from './questions';

@@ -1,10 +1,10 @@
 import { fileURLToPath } from 'node:url';
 import type { ContentBlock, EmbeddedResource } from '@agentclientprotocol/sdk';
-import { contains, realPath } from '../files/host-paths';
-import { attachBytes, attachShareable, labelOf, requireShareable } from '../harness/input/attachments/files';
+import { contains, realPath } from '../base/files/host-paths';
+import { Problem } from '../base/problem';
 import { allAttached, MAX_ATTACHED_FILE_BYTES, type Attached } from '../harness/protocol/attachments';
 import { sized } from '../harness/protocol/wording';
-import { Problem } from '../problem';
+import { attachBytes, attachShareable, labelOf, requireShareable } from '../harness/session/attachments';
 
 type Part = Attached & { text: string };
 

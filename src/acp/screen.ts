@@ -6,9 +6,9 @@ import type {
   SessionUpdate,
   ToolCallUpdate,
 } from '@agentclientprotocol/sdk';
-import { Queue } from '../async/queue';
-import { realPath } from '../files/host-paths';
-import { spellOut } from '../text/hidden';
+import { Queue } from '../base/async';
+import { realPath } from '../base/files/host-paths';
+import { spellOut } from '../base/text/hidden';
 
 /** The client's view of one session. All that is sent arrives in the order in which it was given. */
 export class Screen {

@@ -1,12 +1,20 @@
 import { isAbsolute } from 'node:path';
 import { Readable, Writable } from 'node:stream';
-import { agent, ndJsonStream, PROTOCOL_VERSION, RequestError } from '@agentclientprotocol/sdk';
-import type { AgentContext, InitializeResponse, NewSessionRequest, SessionInfo } from '@agentclientprotocol/sdk';
+import {
+  agent,
+  ndJsonStream,
+  PROTOCOL_VERSION,
+  RequestError,
+  type AgentContext,
+  type InitializeResponse,
+  type NewSessionRequest,
+  type SessionInfo,
+} from '@agentclientprotocol/sdk';
 import { version } from '../../package.json';
+import { Problem, toProblem } from '../base/problem';
+import { createHarness } from '../harness/harness';
 import type { Settings } from '../harness/protocol/settings';
 import type { Harness, HarnessOptions, Session } from '../harness/session/api';
-import { createHarness } from '../harness/session/harness';
-import { Problem, toProblem } from '../problem';
 import { Conversation } from './conversation';
 import { serverEntries } from './mcp-servers';
 

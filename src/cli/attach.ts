@@ -1,10 +1,10 @@
 import { resolve } from 'node:path';
-import { hashBytes } from '../files/entry';
-import { attachFile } from '../harness/input/attachments/files';
-import { requireWithinLimits } from '../harness/input/attachments/message';
+import { hashBytes } from '../base/files/entry';
 import { allAttached, type Attached } from '../harness/protocol/attachments';
 import type { EventOf } from '../harness/protocol/events';
 import type { Session } from '../harness/session/api';
+import { attachFile } from '../harness/session/attachments';
+import { requireWithinLimits } from '../harness/session/message';
 import type { Flags } from './command';
 
 export const ATTACH_FLAG = {

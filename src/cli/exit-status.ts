@@ -1,4 +1,4 @@
-import type { ProblemCode } from '../problem';
+import type { ProblemCode } from '../base/problem';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, limit: 3, checks: 4, conflict: 5, interrupted: 130 } as const;
 

@@ -3,8 +3,8 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Script } from 'node:vm';
-import { defaultHome, storePaths } from '../harness/log/home';
-import { replaceFile } from '../harness/log/replace-file';
+import { replaceFile } from '../base/files/replace-file';
+import { defaultHome, storePaths } from '../harness/store/home';
 
 /* Runs the CLI's bundle from V8's compiled form of it, which the first `belay run` leaves in the store. */
 

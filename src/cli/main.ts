@@ -1,5 +1,5 @@
 import './warm-up';
-import { createHarness } from '../harness/session/harness';
+import { createHarness } from '../harness/harness';
 import { harnessOptions } from '../headless/harness-options';
 import { canAsk } from './answer';
 import { dispatch } from './dispatch';

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
-import { readOutputSchema } from '../harness/abilities/answer/schema';
+import { Problem } from '../base/problem';
+import { readOutputSchema } from '../harness/features/structured-answer/schema';
 import type { Settings } from '../harness/protocol/settings';
-import { Problem } from '../problem';
 
 /** Applies `--output-schema`. An empty name drops the schema that a session has. */
 export async function withOutputSchema(settings: Settings, file: string | undefined, cwd: string): Promise<Settings> {

@@ -1,8 +1,8 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { pathWithin } from '../files/host-paths';
+import { pathWithin } from '../base/files/host-paths';
+import { Problem } from '../base/problem';
 import type { Selection } from '../harness/protocol/commands';
-import { Problem } from '../problem';
 
 /** With no paths and no hunks, the selection has neither list, which means everything. */
 export function selectionOf(paths: string[], hunks: string[] | undefined, root: string, cwd: string): Selection {

@@ -1,3 +1,4 @@
+import { Problem } from '../base/problem';
 import {
   DEFAULT_MAX_STEPS,
   DEFAULT_MODEL,
@@ -8,7 +9,6 @@ import {
   type Settings,
 } from '../harness/protocol/settings';
 import { environmentSettings, sandboxSetting, withModel } from '../headless/settings';
-import { Problem } from '../problem';
 import { positiveInteger, positiveNumber, type Flags, type FlagValues } from './command';
 
 export const SETTING_FLAGS = {

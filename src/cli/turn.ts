@@ -1,8 +1,8 @@
-import { decodeText, UNKNOWN_ENCODING } from '../files/encoding';
-import { defaultHome } from '../harness/log/home';
+import { decodeText, UNKNOWN_ENCODING } from '../base/files/encoding';
+import { Problem, toProblem } from '../base/problem';
 import type { CommandOf, CommandResults } from '../harness/protocol/commands';
 import type { Session } from '../harness/session/api';
-import { Problem, toProblem } from '../problem';
+import { defaultHome } from '../harness/store/home';
 import type { Flags, FlagValues } from './command';
 import { consentPrompts } from './consent';
 import { EXIT, exitStatusOf } from './exit-status';

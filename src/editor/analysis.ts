@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import type { Found, LanguageServers, Place } from '../harness/abilities/analysis/language-servers';
+import type { Found, LanguageServers, Place } from '../harness/protocol/language-servers';
 import { diagnosticMessage } from './diagnostics';
 
 /** No API says when a server has finished with a file that it has just been shown. */

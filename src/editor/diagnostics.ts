@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { withoutForeignLiterals } from '../harness/guards/redaction/detector';
+import { withoutForeignLiterals } from '../harness/workspace/secrets/detector';
 
 /** What the model may read of a diagnostic. A closed file's text is not at hand, so no literal counts as its own. */
 export function diagnosticMessage(uri: vscode.Uri, message: string): string {

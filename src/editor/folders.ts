@@ -1,8 +1,8 @@
 import { realpath } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import * as vscode from 'vscode';
-import { pathWithin } from '../files/host-paths';
-import { Problem } from '../problem';
+import { pathWithin } from '../base/files/host-paths';
+import { Problem } from '../base/problem';
 
 /** The workspace's folders that are on disk. Throws `no_folder` when there is none. */
 export function projectFolders(): vscode.WorkspaceFolder[] {

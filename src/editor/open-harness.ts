@@ -1,10 +1,10 @@
 import { homedir } from 'node:os';
 import * as vscode from 'vscode';
-import { registerProjectFolder } from '../files/host-programs';
-import { defaultHome } from '../harness/log/home';
-import type { KeySource } from '../harness/providers/provider';
+import { registerProjectFolder } from '../base/files/host-programs';
+import { createHarness } from '../harness/harness';
+import type { KeySource } from '../harness/llm/providers/provider';
 import type { Harness } from '../harness/session/api';
-import { createHarness } from '../harness/session/harness';
+import { defaultHome } from '../harness/store/home';
 import { allBackends } from '../sandbox/backends';
 import { languageServers } from './analysis';
 import { proxySetting } from './palette/ports';

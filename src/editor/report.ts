@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
-import { toProblem } from '../problem';
-import { spellOut } from '../text/hidden';
+import { toProblem } from '../base/problem';
+import { spellOut } from '../base/text/hidden';
 import { isSecondClick } from './double-click';
 
 /** Shows what went wrong, and the next step, as a notification. */

@@ -1,6 +1,6 @@
 import { homedir } from 'node:os';
-import { defaultHome } from '../harness/log/home';
 import type { HarnessOptions } from '../harness/session/api';
+import { defaultHome } from '../harness/store/home';
 import { allBackends } from '../sandbox/backends';
 import { environmentKeys } from './keys';
 

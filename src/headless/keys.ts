@@ -1,5 +1,5 @@
-import { PROVIDERS } from '../harness/providers/catalog';
-import type { KeySource } from '../harness/providers/provider';
+import { PROVIDERS } from '../harness/llm/providers/catalog';
+import type { KeySource } from '../harness/llm/providers/provider';
 
 export function environmentKeys(env: NodeJS.ProcessEnv): KeySource {
   const variableOf = (provider: string): string | undefined => PROVIDERS.find(({ id }) => id === provider)?.keyVariable;

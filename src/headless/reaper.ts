@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { forgetDeadOwners } from '../harness/housekeeping/owners';
-import { storePaths } from '../harness/log/home';
+import { storePaths } from '../harness/store/home';
+import { forgetDeadOwners } from '../harness/store/owners';
 import { dockerBackend } from '../sandbox/docker/backend';
 
 /* A program that waits for its parent to die, and then removes a spare sandbox, unless a session has taken its id. */

@@ -1,5 +1,5 @@
+import { Problem } from '../base/problem';
 import { DEFAULT_MODEL, type Settings } from '../harness/protocol/settings';
-import { Problem } from '../problem';
 
 const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
 

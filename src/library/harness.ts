@@ -1,3 +1,4 @@
+import { createHarness as createWholeHarness } from '../harness/harness';
 import type { CheckStatus } from '../harness/protocol/checks';
 import type { Command, CommandResults } from '../harness/protocol/commands';
 import type { Cost } from '../harness/protocol/cost';
@@ -6,7 +7,6 @@ import type { Review, Version } from '../harness/protocol/review';
 import type { Settings } from '../harness/protocol/settings';
 import type { SessionUpdate } from '../harness/protocol/updates';
 import type { SessionStatus, SessionSummary } from '../harness/session/api';
-import { createHarness as createWholeHarness } from '../harness/session/harness';
 import { harnessOptions } from '../headless/harness-options';
 import { checked, givenSettingsSchema, newSettings } from './options';
 

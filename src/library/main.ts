@@ -1,7 +1,7 @@
 // The package's entry. A name that is exported here can never be taken back.
 export { createHarness } from './harness';
 export { query } from './query';
-export { Problem } from '../problem';
+export { Problem } from '../base/problem';
 
 export type { Harness, HarnessOptions, Session } from './harness';
 export type { Query, QueryEvent, QueryOptions } from './query';

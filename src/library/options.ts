@@ -1,7 +1,7 @@
 import * as z from 'zod';
+import { Problem } from '../base/problem';
 import { settingsSchema, type Settings } from '../harness/protocol/settings';
 import { environmentSettings, withModel } from '../headless/settings';
-import { Problem } from '../problem';
 
 export const givenSettingsSchema = settingsSchema.partial().strict();
 

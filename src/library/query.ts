@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
 import * as z from 'zod';
+import { createHarness } from '../harness/harness';
 import type { SessionEvent } from '../harness/protocol/events';
 import type { Settings } from '../harness/protocol/settings';
 import type { Delta } from '../harness/protocol/updates';
-import { createHarness } from '../harness/session/harness';
 import { harnessOptions } from '../headless/harness-options';
 import { sendUntil } from '../headless/send-until';
 import { changedSettings, checked, givenSettingsSchema, newSettings } from './options';

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { Problem } from '../base/problem';
 import type { Verdict } from '../harness/protocol/checks';
 import type { CommandOf, CommandResults, Decision } from '../harness/protocol/commands';
 import { replyText } from '../harness/protocol/content';
@@ -6,7 +7,6 @@ import type { CostTotal } from '../harness/protocol/cost';
 import type { ProblemReport } from '../harness/protocol/events';
 import type { FileChange } from '../harness/protocol/review';
 import type { Harness, Session } from '../harness/session/api';
-import { Problem } from '../problem';
 import { checked } from './options';
 
 export interface QueryResult {

@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import type { FileEntry } from '../files/entry';
+import type { FileEntry } from '../base/files/entry';
 import type { Upkeep } from './upkeep';
 
 /** An isolation technique. It has only to start the guest and hand over its stream. */

@@ -1,8 +1,8 @@
-import { Problem, toProblem, type ProblemCode } from '../problem';
+import { Problem, toProblem, type ProblemCode } from '../base/problem';
 import type { SandboxBackend, SandboxSpec } from './backend';
 import { dockerBackend } from './docker/backend';
-import { withLocalCopies } from './local/upkeep';
 import { localBackend, type LocalOptions } from './local/backend';
+import { withLocalCopies } from './local/upkeep';
 
 const NO_ENGINE = new Set<ProblemCode>(['engine_missing', 'engine_not_running']);
 

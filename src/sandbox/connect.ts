@@ -1,4 +1,4 @@
-import { MAX_FILE_BYTES, MAX_FILES } from '../files/entry';
+import { MAX_FILE_BYTES, MAX_FILES } from '../base/files/entry';
 import type { GuestLink } from './backend';
 import {
   GuestError,

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
-import type { FileEntry } from '../files/entry';
-import type { IgnoreSpec } from '../files/ignore-rules';
-import type { SkippedPath } from '../files/walk';
+import type { FileEntry } from '../base/files/entry';
+import type { IgnoreSpec } from '../base/files/ignore-rules';
+import type { SkippedPath } from '../base/files/walk';
 import type { LastingShells } from './shell';
 
 /**

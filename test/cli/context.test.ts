@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { storePaths } from '../../src/harness/log/home';
-import { acquireLease } from '../../src/harness/log/lease';
 import { loadSession } from '../../src/harness/session/stored-session';
+import { storePaths } from '../../src/harness/store/home';
+import { acquireLease } from '../../src/harness/store/lease';
 import { tempFolder, writeFiles } from '../support/folders';
 import { call, endScenarios, eventsOf, scenario } from '../support/scenario';
 

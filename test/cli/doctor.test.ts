@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { storeId } from '../../src/harness/log/store-id';
 import type { Finding } from '../../src/harness/protocol/findings';
+import { storeId } from '../../src/harness/store/store-id';
 import { belay } from '../support/cli';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { endScenarios, scenario, TEST_KEY } from '../support/scenario';

@@ -5,11 +5,11 @@ import { pathToFileURL } from 'node:url';
 import axe from 'axe-core';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
+import { inspect } from '../../src/harness/analysis/inspect/inspect';
 import type { Timeline } from '../../src/harness/protocol/timeline';
-import { inspect } from '../../src/harness/trace/inspect/inspect';
 import { TimelineFeed } from '../../src/webview/host/timeline-feed';
 import type { TraceMessage, TraceRequest } from '../../src/webview/trace-messages';
-import { busySession, longSession, timelineFrom } from '../harness/trace/timeline/stories';
+import { busySession, longSession, timelineFrom } from '../harness/analysis/timeline/stories';
 import { tempFolder, writeFiles } from '../support/folders';
 import { call, endScenarios, say, scenario, TEST_KEY } from '../support/scenario';
 

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import * as z from 'zod';
-import { parseFrontMatter } from '../../src/harness/config/front-matter';
-import { recordRequest, requestBody } from '../../src/harness/log/request-bodies';
-import { cutMiddle } from '../../src/text/cut';
+import { cutMiddle } from '../../src/base/text/cut';
+import { parseFrontMatter } from '../../src/harness/store/config/front-matter';
+import { recordRequest, requestBody } from '../../src/harness/store/request-bodies';
 import { withLogFile } from './log';
 
 const request = (id: number, fields = {}) =>

@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { stringify } from 'yaml';
 import * as z from 'zod';
-import { parseFrontMatter } from '../../src/harness/config/front-matter';
-import { ruleSchema } from '../../src/harness/abilities/instructions/rule-schema';
-import { Problem } from '../../src/problem';
+import { Problem } from '../../src/base/problem';
+import { ruleSchema } from '../../src/harness/features/rules/rule-schema';
+import { parseFrontMatter } from '../../src/harness/store/config/front-matter';
 import { orRefusal, type Law } from './law';
 import { mutatedLines, mutatedText } from './mutate';
 

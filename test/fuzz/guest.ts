@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { Duplex } from 'node:stream';
 import fc from 'fast-check';
-import { hashBytes } from '../../src/files/entry';
-import { Problem } from '../../src/problem';
+import { hashBytes } from '../../src/base/files/entry';
+import { Problem } from '../../src/base/problem';
 import { connectGuest } from '../../src/sandbox/connect';
 import { GuestError, type Sandbox } from '../../src/sandbox/sandbox';
 import { encodeFrame, FrameReader } from '../../src/sandbox/wire/frames';

@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { openProvider } from '../../src/harness/providers/open-provider';
-import { keysOf, user } from '../harness/providers/conversation';
+import { openProvider } from '../../src/harness/llm/providers/open-provider';
+import { keysOf, user } from '../harness/llm/providers/conversation';
 import { closeServers, listening } from '../support/local-server';
 import { speaks, WIRE_FORMATS } from './formats';
 

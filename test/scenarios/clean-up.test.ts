@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { hashBytes } from '../../src/files/entry';
-import { storePaths } from '../../src/harness/log/home';
+import { hashBytes } from '../../src/base/files/entry';
+import { storePaths } from '../../src/harness/store/home';
 import { gitProject, writeFiles } from '../support/folders';
 import { bash, endScenarios, gate, scenario } from '../support/scenario';
 

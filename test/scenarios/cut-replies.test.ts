@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { summaryOf } from '../../action/summary.mjs';
 import type * as Library from '../../src/library/main';
-import { byTask } from '../harness/abilities/agents/by-task';
+import { byTask } from '../harness/features/subagents/by-task';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { builtAssets } from '../support/sandbox';
 import { call, endScenarios, eventsOf, say, scenario } from '../support/scenario';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { storeId } from '../../src/harness/log/store-id';
-import { harborTask, originalTask } from '../harness/evals/terminal-bench-tasks';
+import { storeId } from '../../src/harness/store/store-id';
+import { harborTask, originalTask } from '../harness/analysis/evals/terminal-bench-tasks';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { bash, endScenarios, say, scenario } from '../support/scenario';
 

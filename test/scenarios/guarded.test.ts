@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { createServer } from 'node:http';
-import { byTask } from '../harness/abilities/agents/by-task';
+import { byTask } from '../harness/features/subagents/by-task';
 import { gitProject, writeFiles } from '../support/folders';
 import { closeServers, listening } from '../support/local-server';
 import { bundledFilesystemServer } from '../support/mcp';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { storePaths } from '../../src/harness/log/home';
-import { storeId } from '../../src/harness/log/store-id';
 import type { Session } from '../../src/harness/session/api';
+import { storePaths } from '../../src/harness/store/home';
+import { storeId } from '../../src/harness/store/store-id';
 import { resourceName } from '../../src/sandbox/docker/container';
 import { testEngine } from '../support/engine';
 import { gitProject, writeFiles } from '../support/folders';

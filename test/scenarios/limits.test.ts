@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { dayOf, Ledger } from '../../src/harness/limits/ledger';
+import { dayOf, Ledger } from '../../src/harness/llm/budget/ledger';
 import { textOf } from '../../src/harness/protocol/content';
 import { gitProject, writeFiles } from '../support/folders';
 import { bash, endScenarios, eventsOf, outputSeen, say, scenario } from '../support/scenario';

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
-import { join } from 'node:path';
 import { renameSync } from 'node:fs';
+import { join } from 'node:path';
 import { Duplex, PassThrough } from 'node:stream';
-import { hashBytes } from '../../src/files/entry';
-import { createHarness } from '../../src/harness/session/harness';
-import { Problem } from '../../src/problem';
+import { hashBytes } from '../../src/base/files/entry';
+import { Problem } from '../../src/base/problem';
+import { createHarness } from '../../src/harness/harness';
 import type { SandboxBackend } from '../../src/sandbox/backend';
 import { serve, type Handlers } from '../../src/sandbox/guest/serve';
 import { gitProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createHarness } from '../../src/harness/session/harness';
+import { createHarness } from '../../src/harness/harness';
 import { tempFolder } from '../support/folders';
 import { builtAssets } from '../support/sandbox';
 import { bash, endScenarios, eventsOf, say, scenario } from '../support/scenario';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
-import { storePaths } from '../../src/harness/log/home';
+import { storePaths } from '../../src/harness/store/home';
 import { resourceName } from '../../src/sandbox/docker/container';
 import { gitProject } from '../support/folders';
 import { podmanEngine } from '../support/podman';

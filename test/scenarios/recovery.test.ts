@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { mock } from 'node:test';
-import { storePaths } from '../../src/harness/log/home';
+import { createHarness } from '../../src/harness/harness';
 import type { Session } from '../../src/harness/session/api';
-import { createHarness } from '../../src/harness/session/harness';
+import { storePaths } from '../../src/harness/store/home';
 import { allBackends } from '../../src/sandbox/backends';
 import { attach } from '../../src/sandbox/docker/attach';
 import { resourceName } from '../../src/sandbox/docker/container';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { hashBytes } from '../../src/files/entry';
+import { hashBytes } from '../../src/base/files/entry';
 import { dockerBackend } from '../../src/sandbox/docker/backend';
 import { resourceName } from '../../src/sandbox/docker/container';
 import { gitProject, tempFolder, writeFiles, type Files } from '../support/folders';

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { cpSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { hashBytes } from '../../src/files/entry';
-import { storePaths } from '../../src/harness/log/home';
+import { hashBytes } from '../../src/base/files/entry';
+import { storePaths } from '../../src/harness/store/home';
 import { gitProject } from '../support/folders';
 import { bash, endScenarios, eventsOf, say, scenario } from '../support/scenario';
 import { FORMATS } from '../support/scripted-model';

@@ -1,9 +1,9 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { openStore, storePaths } from '../../src/harness/log/home';
 import type { EventBody } from '../../src/harness/protocol/events';
 import type { Settings } from '../../src/harness/protocol/settings';
+import { openStore, storePaths } from '../../src/harness/store/home';
 
 const EVENTS_PER_STEP = 5;
 

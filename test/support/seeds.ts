@@ -1,6 +1,6 @@
-import { MIN_SEED_FILES } from '../../src/harness/copy/seed';
-import { storeId } from '../../src/harness/log/store-id';
 import type { Session } from '../../src/harness/session/api';
+import { storeId } from '../../src/harness/store/store-id';
+import { MIN_SEED_FILES } from '../../src/harness/workspace/copy/seed';
 import { resourceName } from '../../src/sandbox/docker/container';
 import { tempFolder, writeFiles, type Files } from './folders';
 import type { Scenario } from './scenario';

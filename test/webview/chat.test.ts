@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { appendFileSync } from 'node:fs';
-import { BlobStore } from '../../src/harness/log/blobs';
-import { storePaths } from '../../src/harness/log/home';
-import { logTail } from '../../src/harness/log/log-tail';
 import { loadSession } from '../../src/harness/session/stored-session';
+import { BlobStore } from '../../src/harness/store/blobs';
+import { storePaths } from '../../src/harness/store/home';
+import { logTail } from '../../src/harness/store/log-tail';
 import { initialState, withMessage } from '../../src/webview/browser/state';
 import { fileReference } from '../../src/webview/file-reference';
 import { tempFolder } from '../support/folders';

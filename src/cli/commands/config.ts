@@ -1,8 +1,8 @@
-import { loadProjectConfig, loadUserConfig } from '../../harness/config/load';
-import { configPath, saveConfigValue, type ConfigTarget } from '../../harness/config/save';
-import { configSchema } from '../../harness/config/schema';
-import { defaultHome } from '../../harness/log/home';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
+import { configSchema } from '../../harness/store/config/config-files';
+import { loadProjectConfig, loadUserConfig } from '../../harness/store/config/load';
+import { configPath, saveConfigValue, type ConfigTarget } from '../../harness/store/config/save';
+import { defaultHome } from '../../harness/store/home';
 import { usageProblem, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { visibleJson } from '../output/text';

@@ -1,4 +1,4 @@
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import type { CliCommand, Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { oneLine } from '../output/text';

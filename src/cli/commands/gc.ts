@@ -1,5 +1,5 @@
+import { Problem } from '../../base/problem';
 import { counted, sized } from '../../harness/protocol/wording';
-import { Problem } from '../../problem';
 import type { CliCommand, Flags } from '../command';
 import { EXIT } from '../exit-status';
 

@@ -1,5 +1,5 @@
-import { defaultHome } from '../../harness/log/home';
 import { projectRoot } from '../../harness/session/project-root';
+import { defaultHome } from '../../harness/store/home';
 import type { CliCommand } from '../command';
 import { EXIT } from '../exit-status';
 import { oneLine } from '../output/text';

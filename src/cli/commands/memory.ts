@@ -1,4 +1,4 @@
-import type { ProjectMemory } from '../../harness/abilities/memory/project-memory';
+import type { ProjectMemory } from '../../harness/features/memory/project-memory';
 import { memoryChangeText, type MemoryChange } from '../../harness/protocol/memory';
 import { usageProblem, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';

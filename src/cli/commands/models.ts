@@ -1,8 +1,8 @@
-import { providerNamed, PROVIDERS } from '../../harness/providers/catalog';
-import { listModels } from '../../harness/providers/model-list';
+import { providerNamed, PROVIDERS } from '../../harness/llm/providers/catalog';
+import { listModels } from '../../harness/llm/providers/model-list';
+import { environmentKeys } from '../../headless/keys';
 import { usageProblem, type CliCommand, type CommandContext, type Flags } from '../command';
 import { EXIT } from '../exit-status';
-import { environmentKeys } from '../../headless/keys';
 import { columns } from '../output/text';
 import { SETTING_FLAGS } from '../settings';
 

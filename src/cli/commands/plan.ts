@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
-import { readSettingsText } from '../../harness/config/read-jsonc';
+import { Problem } from '../../base/problem';
 import { planOf, type Plan } from '../../harness/protocol/modes';
 import type { Session } from '../../harness/session/api';
-import { Problem } from '../../problem';
+import { readSettingsText } from '../../harness/store/config/read-jsonc';
 import { usageProblem, withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { withOutputSchema } from '../output-schema';

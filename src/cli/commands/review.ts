@@ -1,7 +1,7 @@
+import { Problem } from '../../base/problem';
 import { openCorrections } from '../../harness/protocol/rules';
 import { counted } from '../../harness/protocol/wording';
 import type { Session } from '../../harness/session/api';
-import { Problem } from '../../problem';
 import { canAsk } from '../answer';
 import { withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';

@@ -1,6 +1,6 @@
 import { relative, resolve } from 'node:path';
+import { Problem } from '../../base/problem';
 import { listed } from '../../harness/protocol/wording';
-import { Problem } from '../../problem';
 import { canAsk, readAnswer } from '../answer';
 import { withSession, type CliCommand, type CommandContext } from '../command';
 import { EXIT } from '../exit-status';
@@ -21,7 +21,7 @@ export const saveEval: CliCommand<typeof flags> = {
   run: ([name = ''], given, context) =>
     withSession(name, context, async (session) => {
       const { harness, terminal, cwd } = context;
-      const { chosenCheck, draftCase } = await import('../../harness/evals/draft-case');
+      const { chosenCheck, draftCase } = await import('../../harness/analysis/evals/draft-case');
       const draft = draftCase(session);
       const check = chosenCheck(draft, given.check);
       const { folder, checkFiles, warnings } = await harness.saveCase(session, {

@@ -1,4 +1,4 @@
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import { withSession, type CliCommand } from '../command';
 import { EXIT } from '../exit-status';
 import { messageText } from '../turn';

@@ -1,5 +1,5 @@
-import type { TaskFile } from '../../harness/input/tasks/task-file';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
+import type { TaskFile } from '../../harness/features/task-templates/task-file';
 import { usageProblem, type CliCommand, type CommandContext, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { columns, oneLine } from '../output/text';

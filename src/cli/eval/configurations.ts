@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
-import { readVariants, type Configuration } from '../../harness/evals/configurations';
+import { Problem } from '../../base/problem';
+import { readVariants, type Configuration } from '../../harness/analysis/evals/configurations';
 import type { Settings } from '../../harness/protocol/settings';
-import { Problem } from '../../problem';
 import { usageProblem, type CommandContext } from '../command';
 import type { EvalFlags } from '../commands/eval';
 import { newSettings } from '../settings';

@@ -1,7 +1,7 @@
-import { storeOfAttempt } from '../../harness/evals/run-folder';
-import { defaultHome } from '../../harness/log/home';
+import { storeOfAttempt } from '../../harness/analysis/evals/run-folder';
+import { createHarness } from '../../harness/harness';
 import type { Session } from '../../harness/session/api';
-import { createHarness } from '../../harness/session/harness';
+import { defaultHome } from '../../harness/store/home';
 import { harnessOptions } from '../../headless/harness-options';
 
 /** An eval's attempts are in no list of sessions, but open by their ids. */

@@ -1,4 +1,4 @@
-import type { Report } from '../../harness/evals/report/report';
+import type { Report } from '../../harness/analysis/evals/report/report';
 import {
   attemptText,
   caseRows,
@@ -8,9 +8,9 @@ import {
   SUMMARY_HEADINGS,
   summaryCells,
   tallyText,
-} from '../../harness/evals/report/wording';
-import type { RunListener } from '../../harness/evals/run-suite';
-import type { Verification } from '../../harness/evals/verify';
+} from '../../harness/analysis/evals/report/wording';
+import type { RunListener } from '../../harness/analysis/evals/run-suite';
+import type { Verification } from '../../harness/analysis/evals/verify';
 import { counted } from '../../harness/protocol/wording';
 import type { Terminal } from '../output/terminal';
 import { columns, indented, oneLine } from '../output/text';

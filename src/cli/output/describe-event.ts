@@ -1,14 +1,14 @@
-import { attachmentBlock } from '../../harness/context/items';
+import { attachmentBlock } from '../../harness/agent/context/items';
 import { agentLabel } from '../../harness/protocol/agents';
 import { resultLine, runRemarks, runTitle } from '../../harness/protocol/checks';
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
 import { contextChangeText } from '../../harness/protocol/context';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
-import { DECISION_NAMES } from '../../harness/protocol/review';
-import { draftedText } from '../../harness/protocol/rules';
 import { judgementText } from '../../harness/protocol/judgement';
 import { extensionText } from '../../harness/protocol/limits';
 import { memoryChangeText } from '../../harness/protocol/memory';
+import { DECISION_NAMES } from '../../harness/protocol/review';
+import { draftedText } from '../../harness/protocol/rules';
 import { setupSubject, setupVerdict } from '../../harness/protocol/setup';
 import { taskLine, taskProgress } from '../../harness/protocol/tasks';
 import { counted, dollars } from '../../harness/protocol/wording';

@@ -1,9 +1,9 @@
-import { decodeText } from '../../files/encoding';
+import { decodeText } from '../../base/files/encoding';
+import { shorten } from '../../base/text/cut';
 import type { Conflict, FileChange, Hunk, Version } from '../../harness/protocol/review';
 import { counted } from '../../harness/protocol/wording';
-import { proposedEncodings, type ReviewedProject } from '../../harness/review/encodings';
 import type { Session } from '../../harness/session/api';
-import { shorten } from '../../text/cut';
+import { proposedEncodings, type ReviewedProject } from '../../harness/workspace/encodings';
 import { placeOf } from './status';
 import { fileRow } from './summary';
 import type { Style, Terminal } from './terminal';

@@ -1,8 +1,8 @@
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { storePaths } from '../../harness/log/home';
+import { messageOf } from '../../base/problem';
 import type { SessionUpdate } from '../../harness/protocol/updates';
-import { messageOf } from '../../problem';
+import { storePaths } from '../../harness/store/home';
 import type { Terminal } from './terminal';
 
 /** Names a file for each image in a tool's result. It is a copy of the blob, since viewers go by the extension. */

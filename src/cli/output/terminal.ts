@@ -1,5 +1,5 @@
 import type { Writable } from 'node:stream';
-import { errorCode, Problem } from '../../problem';
+import { errorCode, Problem } from '../../base/problem';
 import { oneLine, visible, visibleJson } from './text';
 
 const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };

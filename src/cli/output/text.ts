@@ -1,5 +1,5 @@
-import { shorten } from '../../text/cut';
-import { escaped, spellOut } from '../../text/hidden';
+import { shorten } from '../../base/text/cut';
+import { escaped, spellOut } from '../../base/text/hidden';
 
 /** Spells out each character that a terminal would obey or hide. In a stream, `before` is the end of the last piece. */
 export function visible(text: string, before = ''): string {

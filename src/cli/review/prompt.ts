@@ -1,6 +1,6 @@
+import { toProblem } from '../../base/problem';
 import type { Conflict } from '../../harness/protocol/review';
 import type { Session } from '../../harness/session/api';
-import { toProblem } from '../../problem';
 import { readAnswer } from '../answer';
 import { showConflict, showHunk } from '../output/hunk';
 import type { Terminal } from '../output/terminal';

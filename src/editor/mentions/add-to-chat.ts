@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import type { Chip } from '../../webview/composer-messages';
 import type { Panel } from '../../webview/host/panel';
 import { registerCommand } from '../report';

@@ -1,9 +1,9 @@
 import { stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import * as vscode from 'vscode';
-import { labelOf, requireShareable } from '../../harness/input/attachments/files';
+import { Problem } from '../../base/problem';
 import { MAX_ATTACHMENT_BYTES } from '../../harness/protocol/attachments';
-import { Problem } from '../../problem';
+import { labelOf, requireShareable } from '../../harness/session/attachments';
 import type { Chip } from '../../webview/composer-messages';
 import { projectFolders } from '../folders';
 

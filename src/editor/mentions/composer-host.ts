@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import * as vscode from 'vscode';
-import { requireWithinLimits } from '../../harness/input/attachments/message';
+import { toProblem } from '../../base/problem';
 import { allAttached } from '../../harness/protocol/attachments';
 import type { EventOf } from '../../harness/protocol/events';
 import type { Mode } from '../../harness/protocol/settings';
 import type { Session } from '../../harness/session/api';
-import { toProblem } from '../../problem';
+import { requireWithinLimits } from '../../harness/session/message';
 import type { Chip, ComposerRequest, Suggestion, Trigger } from '../../webview/composer-messages';
 import type { HostMessage } from '../../webview/messages';
 import { projectFolders } from '../folders';

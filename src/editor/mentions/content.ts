@@ -1,13 +1,13 @@
 import * as vscode from 'vscode';
-import { attachBytes, attachFile, labelOf } from '../../harness/input/attachments/files';
+import { Problem } from '../../base/problem';
+import { changesText } from '../../harness/features/task-templates/git-changes';
 import type { Attached } from '../../harness/protocol/attachments';
-import { changesText } from '../../harness/input/tasks/git-changes';
-import { isUnfitForPrompt } from '../../harness/review/live/secret-links';
-import { Problem } from '../../problem';
+import { attachBytes, attachFile, labelOf } from '../../harness/session/attachments';
+import { isUnfitForPrompt } from '../../harness/workspace/live/secret-links';
 import type { Chip } from '../../webview/composer-messages';
 import { diagnosticMessage, documentOf } from '../diagnostics';
-import { lineSpan, shareableName } from './chips';
 import { editorEncoding } from '../setup/settings';
+import { lineSpan, shareableName } from './chips';
 import type { PastedFiles } from './pasted-files';
 import type { ProjectPaths } from './project-paths';
 

@@ -1,8 +1,8 @@
 import { mkdir, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { hashBytes } from '../../files/entry';
-import { attachBytes } from '../../harness/input/attachments/files';
-import { Problem } from '../../problem';
+import { hashBytes } from '../../base/files/entry';
+import { Problem } from '../../base/problem';
+import { attachBytes } from '../../harness/session/attachments';
 import type { Chip } from '../../webview/composer-messages';
 
 const KEPT_MS = 14 * 24 * 60 * 60 * 1000;

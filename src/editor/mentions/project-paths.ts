@@ -1,5 +1,5 @@
-import { defaultHome } from '../../harness/log/home';
-import { ReviewWorker } from '../../harness/review/worker/client';
+import { defaultHome } from '../../harness/store/home';
+import { ReviewWorker } from '../../harness/workspace/worker/client';
 
 /** Long enough for the keys of one mention. */
 const FRESH_MS = 5000;

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
-import type { FolderServers, ListedServer, McpPrompt, Visit } from '../../harness/abilities/mcp/folder-servers';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
+import type { FolderServers, ListedServer, McpPrompt, Visit } from '../../harness/features/mcp/folder-servers';
 import type { Sandbox } from '../../sandbox/sandbox';
 import { chooseRoot } from '../folders';
 import { pickerText, plain, registerCommand, reportWarning } from '../report';

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
-import type { Entry } from '../../harness/abilities/memory/markdown';
-import type { ProjectMemory } from '../../harness/abilities/memory/project-memory';
+import type { Entry } from '../../harness/features/memory/markdown';
+import type { ProjectMemory } from '../../harness/features/memory/project-memory';
 import { memoryChangeText, type MemoryChange } from '../../harness/protocol/memory';
 import { chooseRoot } from '../folders';
 import { pickerText, plain, reportProblem, reportWarning } from '../report';

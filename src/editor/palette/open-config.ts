@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import * as vscode from 'vscode';
-import { defaultHome, storePaths } from '../../harness/log/home';
-import { replaceFile } from '../../harness/log/replace-file';
+import { replaceFile } from '../../base/files/replace-file';
+import { defaultHome, storePaths } from '../../harness/store/home';
 
 const TEMPLATE = '{\n  // Your own config for Belay, in every project. Ctrl+Space lists the keys.\n}\n';
 

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import * as vscode from 'vscode';
-import { draftCase } from '../../harness/evals/draft-case';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
+import { draftCase } from '../../harness/analysis/evals/draft-case';
 import { plain } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSessions } from '../sessions/open-sessions';

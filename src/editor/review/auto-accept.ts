@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
+import { toProblem } from '../../base/problem';
 import type { Decision } from '../../harness/protocol/commands';
 import { isReadOnly } from '../../harness/protocol/modes';
 import { counted, listed } from '../../harness/protocol/wording';
-import { toProblem } from '../../problem';
 import { pathInside } from '../folders';
 import { plain, reportProblem, reportWarning } from '../report';
 import type { OpenSession } from '../sessions/open-session';

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
 import type { FileChange } from '../../harness/protocol/review';
-import { Problem } from '../../problem';
 import { registerCommand } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSession } from '../sessions/open-session';

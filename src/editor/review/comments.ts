@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import * as vscode from 'vscode';
-import { Queue } from '../../async/queue';
+import { Queue } from '../../base/async';
 import { registerCommand, reportProblem } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import { addressOf, reviewUri } from './address';

@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
 import type { CommandOf } from '../../harness/protocol/commands';
 import type { Conflict } from '../../harness/protocol/review';
-import { Problem } from '../../problem';
 import type { OpenSession } from '../sessions/open-session';
 import { activeUri, closeFinished } from './diff';
 import { useOwnEncoding } from './encodings';

@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
 import type { CommandOf, Decision } from '../../harness/protocol/commands';
 import { DECISION_NAMES } from '../../harness/protocol/review';
 import { counted, listed } from '../../harness/protocol/wording';
-import { Problem } from '../../problem';
 import { reportWarning } from '../report';
 import type { OpenSession } from '../sessions/open-session';
 import { idsOf } from './places';

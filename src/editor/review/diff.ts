@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import * as vscode from 'vscode';
+import { spellOutName } from '../../base/text/hidden';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
 import { counted } from '../../harness/protocol/wording';
-import { spellOutName } from '../../text/hidden';
 import type { OpenSession } from '../sessions/open-session';
 import { addressOf, reviewUri } from './address';
 import { linesAsIn, linesOf, useOwnEncoding } from './encodings';

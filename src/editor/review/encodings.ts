@@ -1,9 +1,9 @@
 import { isAscii } from 'node:buffer';
 import { join } from 'node:path';
 import * as vscode from 'vscode';
-import { decodeText, UNKNOWN_ENCODING } from '../../files/encoding';
+import { decodeText, UNKNOWN_ENCODING } from '../../base/files/encoding';
 import type { Version } from '../../harness/protocol/review';
-import { proposedEncodings } from '../../harness/review/encodings';
+import { proposedEncodings } from '../../harness/workspace/encodings';
 import type { OpenSession } from '../sessions/open-session';
 import { editorEncoding } from '../setup/settings';
 import { openDocument } from './proposal-buffers';

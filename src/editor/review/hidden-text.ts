@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { escaped, hiddenCharacters } from '../../text/hidden';
+import { escaped, hiddenCharacters } from '../../base/text/hidden';
 import { REVIEW_SCHEME } from './address';
 import { CONFLICT_SCHEME, VERSION_SCHEME } from './versions';
 

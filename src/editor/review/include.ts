@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import { addIncluded } from '../../harness/environment/include';
-import { defaultHome } from '../../harness/log/home';
+import { defaultHome } from '../../harness/store/home';
 import { plain } from '../report';
 
 export async function include(root: string, path: string): Promise<void> {

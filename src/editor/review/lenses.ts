@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import * as vscode from 'vscode';
+import { spellOut } from '../../base/text/hidden';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
-import { spellOut } from '../../text/hidden';
 import type { OpenSessions } from '../sessions/open-sessions';
 import { addressOf, REVIEW_SCHEME } from './address';
 import type { ReviewDocuments, ReviewedFile } from './documents';

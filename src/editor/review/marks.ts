@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { spellOut } from '../../text/hidden';
+import { spellOut } from '../../base/text/hidden';
 import { linesAsIn, linesOf } from './encodings';
 import { firstLine, lastLine } from './hunk-position';
 import { headline, lineCounts } from './hunk-words';

@@ -1,7 +1,7 @@
 import { isAbsolute, relative, sep } from 'node:path';
 import * as vscode from 'vscode';
+import { toProblem } from '../../base/problem';
 import type { FileChange, Review } from '../../harness/protocol/review';
-import { toProblem } from '../../problem';
 import { pathInside } from '../folders';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSession } from '../sessions/open-session';

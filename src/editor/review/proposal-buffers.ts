@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
-import { hashBytes } from '../../files/entry';
-import { Problem } from '../../problem';
+import { hashBytes } from '../../base/files/entry';
+import { Problem } from '../../base/problem';
 import type { OpenSession } from '../sessions/open-session';
 import { addressOf } from './address';
 import { SaveActions } from './save-actions';

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import * as vscode from 'vscode';
+import { spellOut, spellOutName } from '../../base/text/hidden';
 import type { Conflict, FileChange, Hunk, Review, Skipped } from '../../harness/protocol/review';
-import { spellOut, spellOutName } from '../../text/hidden';
 import { statusUri } from './file-badges';
 import { headline, lineCounts } from './hunk-words';
 import { inOrder } from './places';

@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 
 const WHITESPACE_ACTIONS = ['files.trimTrailingWhitespace', 'files.insertFinalNewline', 'files.trimFinalNewlines'];
 

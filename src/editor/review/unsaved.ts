@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
 import { listed } from '../../harness/protocol/wording';
-import { Problem } from '../../problem';
 import { pathInside } from '../folders';
 import type { OpenSession } from '../sessions/open-session';
 import { addressOf } from './address';

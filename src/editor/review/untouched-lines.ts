@@ -1,6 +1,6 @@
-import { HOW_TO_DECLARE, sniffEncoding } from '../../files/encoding';
-import { diffLines, replaceLines, replacementOf } from '../../harness/review/text/edits';
-import { Problem } from '../../problem';
+import { HOW_TO_DECLARE, sniffEncoding } from '../../base/files/encoding';
+import { Problem } from '../../base/problem';
+import { diffLines, replaceLines, replacementOf } from '../../harness/workspace/text/edits';
 
 /** A file's bytes, and the text that the editor makes of them. */
 export interface Decoded {

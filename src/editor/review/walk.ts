@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
-import { Problem } from '../../problem';
 import type { OpenSession } from '../sessions/open-session';
 import type { OpenSessions } from '../sessions/open-sessions';
 import { addressOf } from './address';

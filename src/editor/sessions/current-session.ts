@@ -1,13 +1,13 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import * as vscode from 'vscode';
+import { Problem, toProblem } from '../../base/problem';
+import { parseModel } from '../../harness/llm/providers/catalog';
 import type { Attached } from '../../harness/protocol/attachments';
 import type { CommandOf } from '../../harness/protocol/commands';
 import { textOf } from '../../harness/protocol/content';
 import type { ProblemReport, SessionEvent } from '../../harness/protocol/events';
 import { LIMIT_SETTINGS, settingsSchema, type Mode, type Settings } from '../../harness/protocol/settings';
 import type { SessionUpdate } from '../../harness/protocol/updates';
-import { parseModel } from '../../harness/providers/catalog';
-import { Problem, toProblem } from '../../problem';
 import type { PanelStatus } from '../../webview/messages';
 import { chooseRoot, folderName, projectFolders } from '../folders';
 import { reportProblem } from '../report';

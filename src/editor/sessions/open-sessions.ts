@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
+import type { KeySource } from '../../harness/llm/providers/provider';
 import type { HistoryTarget } from '../../harness/protocol/commands';
 import type { SessionEvent } from '../../harness/protocol/events';
 import type { Settings } from '../../harness/protocol/settings';
-import type { KeySource } from '../../harness/providers/provider';
 import type { Harness, Session, SessionSummary } from '../../harness/session/api';
 import { OpenSession } from './open-session';
 

@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import type { KeySource } from '../../harness/providers/provider';
+import type { KeySource } from '../../harness/llm/providers/provider';
 import { languageModels } from './language-model';
 
 /** API keys, one for each provider, in the editor's secret storage. */

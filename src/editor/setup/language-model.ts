@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
-import type { EditorModels } from '../../harness/providers/editor-models';
-import type { Part, PromptMessage } from '../../harness/providers/wire-format';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
+import type { EditorModels } from '../../harness/llm/providers/editor-models';
+import type { Part, PromptMessage } from '../../harness/llm/providers/wire-format';
 
 /** VS Code sets these on every model, though its stable types do not declare them. */
 type Model = vscode.LanguageModelChat & {

@@ -1,10 +1,10 @@
 import * as vscode from 'vscode';
-import { PROVIDERS, type ProviderInfo } from '../../harness/providers/catalog';
-import { discoverModels, type FoundModel } from '../../harness/providers/discover';
-import { listModels } from '../../harness/providers/model-list';
-import type { ListedModel } from '../../harness/providers/provider';
-import { setupServers } from '../../harness/providers/setup-servers';
-import { messageOf } from '../../problem';
+import { messageOf } from '../../base/problem';
+import { PROVIDERS, type ProviderInfo } from '../../harness/llm/providers/catalog';
+import { discoverModels, type FoundModel } from '../../harness/llm/providers/discover';
+import { listModels } from '../../harness/llm/providers/model-list';
+import type { ListedModel } from '../../harness/llm/providers/provider';
+import { setupServers } from '../../harness/llm/providers/setup-servers';
 import { pickerText, plain, reportWarning } from '../report';
 import { askForKey } from './key-box';
 import type { Keys } from './keys';

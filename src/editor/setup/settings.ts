@@ -1,5 +1,6 @@
 import * as vscode from 'vscode';
 import type * as z from 'zod';
+import { Problem } from '../../base/problem';
 import {
   DEFAULT_MODEL,
   EFFORTS,
@@ -8,7 +9,6 @@ import {
   type LimitSettings,
   type Settings,
 } from '../../harness/protocol/settings';
-import { Problem } from '../../problem';
 
 const EXPECTED: Record<string, string> = {
   effort: `one of ${EFFORTS.join(', ')}`,

@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
-import type { Task } from '../../harness/input/tasks/list-tasks';
+import { Problem, type ProblemCode } from '../../base/problem';
+import type { Task } from '../../harness/features/task-templates/list-tasks';
 import { replyText } from '../../harness/protocol/content';
 import type { Session } from '../../harness/session/api';
-import { Problem, type ProblemCode } from '../../problem';
 import { pathInside } from '../folders';
 import { reportProblem } from '../report';
 import { readSettings } from '../setup/settings';

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
-import type { Task } from '../../harness/input/tasks/list-tasks';
-import { needs, uses } from '../../harness/input/tasks/template';
+import type { Task } from '../../harness/features/task-templates/list-tasks';
+import { needs, uses } from '../../harness/features/task-templates/template';
 import { chooseRoot, pathInside } from '../folders';
 import { pickerText, plain, reportWarning } from '../report';
 import { findAgain, inOrder, placesOf } from '../review/places';

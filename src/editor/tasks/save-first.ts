@@ -1,11 +1,11 @@
 import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
+import type { Task } from '../../harness/features/task-templates/list-tasks';
+import { uses } from '../../harness/features/task-templates/template';
 import { listed } from '../../harness/protocol/wording';
-import type { Task } from '../../harness/input/tasks/list-tasks';
-import { uses } from '../../harness/input/tasks/template';
-import { Problem } from '../../problem';
+import { documentOf } from '../diagnostics';
 import { pathInside } from '../folders';
 import { saveUnformatted } from '../review/unsaved';
-import { documentOf } from '../diagnostics';
 import type { Target } from './target';
 
 /**

@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
-import type { Task } from '../../harness/input/tasks/list-tasks';
-import type { TaskFile } from '../../harness/input/tasks/task-file';
-import { needs } from '../../harness/input/tasks/template';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
+import type { Task } from '../../harness/features/task-templates/list-tasks';
+import type { TaskFile } from '../../harness/features/task-templates/task-file';
+import { needs } from '../../harness/features/task-templates/template';
 import { diagnosticMessage, documentOf } from '../diagnostics';
 import { pathInside } from '../folders';
 

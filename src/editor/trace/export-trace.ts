@@ -1,7 +1,7 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import * as vscode from 'vscode';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import { plain } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSessions } from '../sessions/open-sessions';

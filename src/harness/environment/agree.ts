@@ -1,6 +1,6 @@
-import { hashBytes } from '../../files/entry';
-import { warningAbout } from '../guards/network/addresses';
+import { hashBytes } from '../../base/files/entry';
 import type { ConsentItem } from '../protocol/consent';
+import { warningAbout } from './network/addresses';
 import { hostVariablesIn, type Plan } from './plan';
 import { isKeyVariable } from './variables';
 

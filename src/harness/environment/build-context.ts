@@ -1,10 +1,10 @@
 import dockerignore from '@balena/dockerignore';
-import { hashBytes } from '../../files/entry';
+import { hashBytes } from '../../base/files/entry';
 import type { BuildContext } from '../../sandbox/backend';
-import { storePaths } from '../log/home';
-import { decodeIgnoreFile } from '../review/live/ignore-files';
-import { bytesOf, type Stores } from '../review/stores';
-import type { Tree } from '../review/trees';
+import { storePaths } from '../store/home';
+import { decodeIgnoreFile } from '../workspace/live/ignore-files';
+import { bytesOf, type Stores } from '../workspace/stores';
+import type { Tree } from '../workspace/trees';
 
 /** The files of a tree that a build gets: those under `folder`, less what its .dockerignore leaves out. */
 export function buildContext(stores: Stores, tree: Tree, folder: string, dockerfile: string): BuildContext {

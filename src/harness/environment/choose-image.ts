@@ -1,5 +1,5 @@
-import type { ProjectConfig } from '../config/schema';
 import type { Settings } from '../protocol/settings';
+import type { ProjectConfig } from '../store/config/config-files';
 import { readDevcontainer } from './devcontainer';
 import { languageImage } from './language';
 import type { Plan } from './plan';

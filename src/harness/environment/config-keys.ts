@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { configKey } from '../config/key';
+import { configKey } from '../store/config/key';
 
 const port = z.number().int().min(1).max(65535);
 const variableName = z.string().regex(/^[A-Za-z_]\w*$/, 'expected the name of an environment variable');

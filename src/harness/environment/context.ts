@@ -1,11 +1,11 @@
 import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
-import type { Consents } from '../guards/consent/consents';
-import type { ProxySetting } from '../guards/network/corporate';
-import type { Secrets } from '../guards/redaction/secrets';
 import type { Envelope, EventBody } from '../protocol/events';
 import type { SessionUpdate } from '../protocol/updates';
-import type { Workspace } from '../review/workspace';
+import type { Workspace } from '../workspace/workspace';
+import type { Consents } from './consent/consents';
+import type { ProxySetting } from './network/upstream-proxy';
 import type { Plan } from './plan';
+import type { Secrets } from './secrets';
 
 /** What each part of a session's environment works with. */
 export interface EnvironmentContext {

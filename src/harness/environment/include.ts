@@ -1,15 +1,15 @@
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { join, posix, sep } from 'node:path';
 import picomatch from 'picomatch';
-import { pathWithin } from '../../files/host-paths';
-import { errorCode, messageOf, Problem } from '../../problem';
-import { loadProjectConfig } from '../config/load';
-import { saveConfigValue } from '../config/save';
-import { projectConfigApplies } from '../config/trust';
-import { addGrants } from '../guards/consent/grants';
-import { openStore } from '../log/home';
+import { pathWithin } from '../../base/files/host-paths';
+import { errorCode, messageOf, Problem } from '../../base/problem';
 import { listed } from '../protocol/wording';
-import { isGitFolder, pathFault } from '../review/paths';
+import { loadProjectConfig } from '../store/config/load';
+import { saveConfigValue } from '../store/config/save';
+import { projectConfigApplies } from '../store/config/trust';
+import { openStore } from '../store/home';
+import { isGitFolder, pathFault } from '../workspace/paths';
+import { addGrants } from './consent/grants';
 
 const MAX_FILES = 2000;
 const MAX_BYTES = 64 * 1024 * 1024;

@@ -1,6 +1,6 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { decodeText } from '../../files/encoding';
+import { decodeText } from '../../base/files/encoding';
 import { DEFAULT_IMAGE } from '../../sandbox/backend';
 
 interface Language {

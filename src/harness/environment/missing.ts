@@ -1,4 +1,4 @@
-import type { EventLog } from '../log/event-log';
+import type { EventLog } from '../store/event-log';
 import type { Plan } from './plan';
 
 /** Tells the model, once, what the project asks for and does not get, so that it does not take the errors for bugs. */

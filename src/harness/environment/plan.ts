@@ -1,6 +1,6 @@
 import type { SandboxSpec } from '../../sandbox/backend';
-import type { ProjectConfig, UserConfig } from '../config/schema';
 import type { Settings } from '../protocol/settings';
+import type { ProjectConfig, UserConfig } from '../store/config/config-files';
 import { chooseImage } from './choose-image';
 
 /** What the sandbox should be like, from the session's settings, the user's config and the project's files. */

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Sandbox } from '../../sandbox/sandbox';
-import { placeIncluded } from '../copy/included';
-import { listed } from '../protocol/wording';
 import type { Progress } from '../protocol/updates';
+import { listed } from '../protocol/wording';
+import { placeIncluded } from '../workspace/copy/included';
 import type { EnvironmentContext, Prepared } from './context';
 import type { IncludedFile } from './include';
 import { describeServices, Services, type Service } from './services';

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { stripVTControlCharacters } from 'node:util';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import type { RunningService, SandboxBackend, ServiceSpec, StartOptions } from '../../sandbox/backend';
 import type { Sandbox } from '../../sandbox/sandbox';
 

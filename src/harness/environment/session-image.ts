@@ -1,10 +1,10 @@
-import { hashBytes } from '../../files/entry';
-import { Problem } from '../../problem';
+import { hashBytes } from '../../base/files/entry';
+import { Problem } from '../../base/problem';
 import type { BuildContext, ImageBuild, StartOptions } from '../../sandbox/backend';
 import { isMainRequest } from '../protocol/context';
 import type { EventOf } from '../protocol/events';
-import { EMPTY_TREE } from '../review/trees';
-import type { Workspace } from '../review/workspace';
+import { EMPTY_TREE } from '../workspace/trees';
+import type { Workspace } from '../workspace/workspace';
 import type { Plan } from './plan';
 
 type Choice = NonNullable<EventOf<'notice'>['image']>;

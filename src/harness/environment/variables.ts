@@ -1,4 +1,4 @@
-import { PROVIDERS } from '../providers/catalog';
+import { PROVIDERS } from '../llm/providers/catalog';
 import { hostVariablesIn } from './plan';
 
 /**

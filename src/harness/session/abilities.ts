@@ -1,25 +1,25 @@
-import { analysisTool } from '../abilities/analysis/tool';
-import { browserAbility } from '../abilities/browser/ability';
-import { structuredAnswer } from '../abilities/answer/ability';
-import { checkAbilities } from '../abilities/checks/ability';
-import type { UserConfig } from '../config/schema';
-import { announceWithheld } from '../copy/withheld';
-import { instructionsAbility } from '../abilities/instructions/ability';
-import { judging } from '../abilities/judge/ability';
-import { requireProgress } from '../limits/progress';
-import type { Ability } from '../loop/ability';
-import { noteEndedJobs } from '../loop/job-news';
-import type { McpTurn } from '../abilities/mcp/session-servers';
-import { remembering } from '../abilities/memory/remembering';
-import { modeAbility, planning } from '../abilities/modes/ability';
+import type { Ability } from '../agent/feature';
+import { requireProgress } from '../agent/loop/progress';
+import { noteEndedJobs } from '../agent/tools/jobs';
+import { toolsFor } from '../agent/tools/toolbox';
+import { analysisTool } from '../features/analyze/feature';
+import { browserAbility } from '../features/browser/feature';
+import { checkAbilities } from '../features/checks/feature';
+import { instructionsAbility } from '../features/instructions/feature';
+import { judging } from '../features/judge/feature';
+import type { McpTurn } from '../features/mcp/feature';
+import { remembering } from '../features/memory/feature';
+import { modeAbility, planning } from '../features/modes/feature';
+import { policyAbilities } from '../features/permissions/abilities';
+import { asking } from '../features/questions/feature';
+import { skillsAbility } from '../features/skills/feature';
+import { structuredAnswer } from '../features/structured-answer/feature';
+import { taskList } from '../features/todo/feature';
+import { webAbility } from '../features/web/feature';
 import type { Settings } from '../protocol/settings';
-import { asking } from '../abilities/questions/questions';
-import { skillsAbility } from '../abilities/instructions/skills/ability';
-import { taskList } from '../abilities/todo/task-list';
-import { toolsFor } from '../tools/toolbox';
-import { webAbility } from '../abilities/web/ability';
+import type { UserConfig } from '../store/config/config-files';
+import { announceWithheld } from '../workspace/copy/withheld';
 import type { SessionParts } from './parts';
-import { policyAbilities } from '../guards/policy/abilities';
 
 /** All that a turn can do, in the order of the system text and of the tools. */
 export async function abilitiesOf(

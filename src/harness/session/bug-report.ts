@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { version } from '../../../package.json';
-import { Problem, toProblem } from '../../problem';
-import type { Workspace } from '../review/workspace';
+import { Problem, toProblem } from '../../base/problem';
+import type { Workspace } from '../workspace/workspace';
 
 const EVENTS_LISTED = 30;
 

@@ -1,17 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Problem } from '../../problem';
-import { findPoint } from '../history/point';
-import { branchAt } from '../history/rewind';
-import { BlobStore } from '../log/blobs';
-import { EventLog } from '../log/event-log';
-import { storeFailure, storePaths } from '../log/home';
-import { encodeLine, LOG_VERSION } from '../log/log-format';
-import { keepReserve } from '../log/reserve';
+import { Problem } from '../../base/problem';
 import type { HistoryTarget } from '../protocol/commands';
 import type { SessionEvent } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
+import { BlobStore } from '../store/blobs';
+import { EventLog } from '../store/event-log';
+import { storeFailure, storePaths } from '../store/home';
+import { encodeLine, LOG_VERSION } from '../store/log-format';
+import { keepReserve } from '../store/reserve';
+import { branchAt, findPoint } from './history';
 import type { StoredSession } from './stored-session';
 
 /** Gives the new session's id. */

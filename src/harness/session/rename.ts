@@ -1,6 +1,6 @@
-import { Problem } from '../../problem';
-import type { EventLog } from '../log/event-log';
-import { MAX_TITLE_CHARACTERS, titleFault, tidyTitle } from '../protocol/title';
+import { Problem } from '../../base/problem';
+import { MAX_TITLE_CHARACTERS, tidyTitle, titleFault } from '../protocol/title';
+import type { EventLog } from '../store/event-log';
 
 export function rename(log: EventLog, text: string): void {
   const fault = titleFault(text);

@@ -1,19 +1,19 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { registerProjectFolder } from '../../files/host-programs';
-import { Problem } from '../../problem';
-import { BlobStore, isLostBlob } from '../log/blobs';
-import { EventLog } from '../log/event-log';
-import { storePaths } from '../log/home';
-import { leaseHolder } from '../log/lease';
-import { replaceFile } from '../log/replace-file';
+import { registerProjectFolder } from '../../base/files/host-programs';
+import { replaceFile } from '../../base/files/replace-file';
+import { Problem } from '../../base/problem';
 import { costFold } from '../protocol/cost';
 import type { Settings } from '../protocol/settings';
-import { pairRenames } from '../review/renames';
-import { workspaceFold } from '../review/state';
-import { openStores } from '../review/stores';
-import type { Tree } from '../review/trees';
+import { BlobStore, isLostBlob } from '../store/blobs';
+import { EventLog } from '../store/event-log';
+import { storePaths } from '../store/home';
+import { leaseHolder } from '../store/lease';
+import { overviewFold } from '../store/overview';
+import { pairRenames } from '../workspace/renames';
+import { workspaceFold } from '../workspace/state';
+import { openStores } from '../workspace/stores';
+import type { Tree } from '../workspace/trees';
 import type { SessionStatus, SessionSummary } from './api';
-import { overviewFold } from './overview';
 
 export interface StoredSession {
   id: string;

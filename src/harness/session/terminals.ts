@@ -1,12 +1,12 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import { GuestError, type Sandbox } from '../../sandbox/sandbox';
 import type { Terminal, TerminalSize } from '../../sandbox/shell';
-import { loadUserConfig } from '../config/load';
-import { isTerminalNote, TERMINAL_NOTE } from '../copy/terminal-use';
 import type { Settings } from '../protocol/settings';
 import type { Progress } from '../protocol/updates';
-import { stateOf } from '../review/workspace';
+import { loadUserConfig } from '../store/config/load';
+import { isTerminalNote, TERMINAL_NOTE } from '../workspace/copy/terminal-use';
+import { stateOf } from '../workspace/workspace';
 import type { SessionParts } from './parts';
 
 export interface TerminalRequest {

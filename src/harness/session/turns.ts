@@ -1,12 +1,12 @@
-import { Problem } from '../../problem';
-import { messageEvent, requireWithinLimits, storeImages } from '../input/attachments/message';
-import type { CheckContext } from '../abilities/checks/selection';
+import { Problem } from '../../base/problem';
+import type { CheckContext } from '../features/checks/selection';
 import type { CommandOf, CommandResults } from '../protocol/commands';
 import { unfinishedReadOnlyMode } from '../protocol/modes';
 import type { Mode, Settings } from '../protocol/settings';
-import { conductTurn, type TurnRequest } from './conduct-turn';
-import { overviewFold } from './overview';
+import { overviewFold } from '../store/overview';
+import { messageEvent, requireWithinLimits, storeImages } from './message';
 import type { SessionParts } from './parts';
+import { conductTurn, type TurnRequest } from './turn';
 
 type Ending = CommandResults['send'];
 

@@ -1,5 +1,5 @@
-import { unlessAborted } from '../../async/waiting';
-import { Problem } from '../../problem';
+import { unlessAborted } from '../../base/async';
+import { Problem } from '../../base/problem';
 import type { SandboxBackend } from '../backend';
 import type { Upkeep } from '../upkeep';
 import type { Engine } from './engine';

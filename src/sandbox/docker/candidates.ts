@@ -2,8 +2,8 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import * as z from 'zod';
-import { hashBytes } from '../../files/entry';
-import { errorCode, messageOf, Problem } from '../../problem';
+import { hashBytes } from '../../base/files/entry';
+import { errorCode, messageOf, Problem } from '../../base/problem';
 
 export interface Endpoint {
   /** As in DOCKER_HOST. */

@@ -1,5 +1,5 @@
 import type Docker from 'dockerode';
-import { hashBytes } from '../../files/entry';
+import { hashBytes } from '../../base/files/entry';
 import { statusOf, unlessMissing, type Engine } from './engine';
 import { GUEST_ARGUMENTS } from './guest-files';
 import type { GuestImage } from './guest-image';

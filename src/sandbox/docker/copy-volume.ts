@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type Docker from 'dockerode';
-import { hashBytes } from '../../files/entry';
+import { hashBytes } from '../../base/files/entry';
 import { SANDBOX_ROOT } from '../backend';
 import { removeContainer, resourceName } from './container';
 import { unlessMissing } from './engine';

@@ -3,8 +3,8 @@ import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { findHostProgram } from '../../files/host-programs';
-import { errorCode, Problem } from '../../problem';
+import { findHostProgram } from '../../base/files/host-programs';
+import { errorCode, Problem } from '../../base/problem';
 
 /** As the engine takes it. */
 export interface Login {

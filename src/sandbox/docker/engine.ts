@@ -1,5 +1,5 @@
 import Docker from 'dockerode';
-import { errorCode, messageOf, Problem } from '../../problem';
+import { errorCode, messageOf, Problem } from '../../base/problem';
 import { describeEndpoint, type Candidates, type Endpoint } from './candidates';
 import { tlsFailure, transportTo } from './transport';
 

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pack } from 'tar-stream';
-import { messageOf, Problem } from '../../problem';
+import { messageOf, Problem } from '../../base/problem';
 import { SANDBOX_ROOT } from '../backend';
 import type { Identity } from './identity';
 

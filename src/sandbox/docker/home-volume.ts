@@ -1,5 +1,5 @@
 import type Docker from 'dockerode';
-import { hashBytes } from '../../files/entry';
+import { hashBytes } from '../../base/files/entry';
 import type { SandboxSpec } from '../backend';
 import { resourceName } from './container';
 import type { GuestImage } from './guest-image';

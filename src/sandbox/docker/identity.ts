@@ -1,4 +1,4 @@
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import { SANDBOX_ROOT } from '../backend';
 import { CACHE_VARIABLES, type ImageFacts } from './image-facts';
 

@@ -1,5 +1,5 @@
 import type Docker from 'dockerode';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import { engineMessage } from './engine';
 import { remember } from './memo';
 import { runScript } from './run-script';

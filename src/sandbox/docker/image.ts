@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import type Docker from 'dockerode';
 import * as z from 'zod';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import type { StartOptions } from '../backend';
 import { DOCKER_HUB, findLogin, registryOf, type Login } from './credentials';
 import { engineMessage, statusOf, unlessMissing } from './engine';

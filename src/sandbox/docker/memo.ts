@@ -1,5 +1,5 @@
 import type Docker from 'dockerode';
-import { hashBytes } from '../../files/entry';
+import { hashBytes } from '../../base/files/entry';
 import { unlessMissing } from './engine';
 import { MEMO_LABEL } from './labels';
 

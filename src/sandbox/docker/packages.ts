@@ -1,5 +1,5 @@
 import type Docker from 'dockerode';
-import { hashBytes } from '../../files/entry';
+import { hashBytes } from '../../base/files/entry';
 import type { DerivedImage, GuestLink, SandboxSpec } from '../backend';
 import { attach } from './attach';
 import { demultiplex } from './demultiplex';

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
-import { unlessAborted } from '../../async/waiting';
-import { Problem } from '../../problem';
+import { unlessAborted } from '../../base/async';
+import { Problem } from '../../base/problem';
 import type { GuestLink, SandboxSpec } from '../backend';
 import { encodeFrame } from '../wire/frames';
 import type { HostMessage } from '../wire/messages';

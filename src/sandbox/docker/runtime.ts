@@ -1,6 +1,6 @@
 import type Docker from 'dockerode';
-import { hashBytes } from '../../files/entry';
-import { Problem } from '../../problem';
+import { hashBytes } from '../../base/files/entry';
+import { Problem } from '../../base/problem';
 import { DEFAULT_RUNTIME_IMAGE } from '../backend';
 import { engineMessage, unlessMissing } from './engine';
 import { ensureImage, type ImageOptions } from './image';

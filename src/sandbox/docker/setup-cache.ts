@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type Docker from 'dockerode';
-import { hashBytes } from '../../files/entry';
+import { hashBytes } from '../../base/files/entry';
 import type { CacheName, SandboxSpec } from '../backend';
 import { resourceName } from './container';
 import { unlessMissingOrUsed } from './engine';

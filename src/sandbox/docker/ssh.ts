@@ -3,8 +3,8 @@ import type { Agent } from 'node:http';
 import type { Socket } from 'node:net';
 import { homedir } from 'node:os';
 import { Duplex } from 'node:stream';
-import { findHostProgram, type HostProgram } from '../../files/host-programs';
-import { Problem } from '../../problem';
+import { findHostProgram, type HostProgram } from '../../base/files/host-programs';
+import { Problem } from '../../base/problem';
 
 const COMPLAINT_CHARACTERS = 4000;
 const SSH_OWN_FAILURE = 255;

@@ -1,7 +1,7 @@
 import type Docker from 'dockerode';
-import { unlessAborted } from '../../async/waiting';
-import { hashBytes } from '../../files/entry';
-import { Problem } from '../../problem';
+import { unlessAborted } from '../../base/async';
+import { hashBytes } from '../../base/files/entry';
+import { Problem } from '../../base/problem';
 import { SANDBOX_ROOT, type GuestLink, type SandboxSpec, type Seeding, type SeedOffer } from '../backend';
 import { ensureContainer, removeContainer } from './container';
 import { copyMounts, discardOverlay, findCopy, hasItsLayers, makeCopy, type CopyVolume } from './copy-volume';

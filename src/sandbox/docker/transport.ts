@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { inspect } from 'node:util';
 import type Docker from 'dockerode';
-import { errorCode, messageOf, Problem } from '../../problem';
+import { errorCode, messageOf, Problem } from '../../base/problem';
 import { describeEndpoint, type Endpoint } from './candidates';
 
 const IDLE_CONNECTIONS = 4;

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import * as fs from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
-import { messageOf } from '../../problem';
+import { messageOf } from '../../base/problem';
 import { GuestError, type FileOperation } from '../sandbox';
 import { locate, readRegularFile, writeFile } from './files';
 

@@ -1,7 +1,7 @@
 import * as fs from 'node:fs';
 import { dirname, isAbsolute } from 'node:path';
-import { hashBytes, MAX_FILE_BYTES } from '../../files/entry';
-import { errorCode } from '../../problem';
+import { hashBytes, MAX_FILE_BYTES } from '../../base/files/entry';
+import { errorCode } from '../../base/problem';
 import { GuestError } from '../sandbox';
 
 const { O_RDONLY, O_WRONLY, O_CREAT, O_NONBLOCK } = fs.constants;

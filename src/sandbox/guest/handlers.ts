@@ -1,4 +1,4 @@
-import { IgnoreRules, type IgnoreSpec } from '../../files/ignore-rules';
+import { IgnoreRules, type IgnoreSpec } from '../../base/files/ignore-rules';
 import { BATCH_ITEMS } from '../wire/messages';
 import { changeFiles } from './change-files';
 import { applyWrites } from './copy/apply';

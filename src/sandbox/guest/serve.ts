@@ -1,5 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
-import { errorCode, messageOf } from '../../problem';
+import { errorCode, messageOf } from '../../base/problem';
 import { encodeFrame, FrameReader } from '../wire/frames';
 import type { GuestMessage, HostMessage, Requests } from '../wire/messages';
 import { Tunnels } from '../wire/tunnels';

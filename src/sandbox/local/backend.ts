@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import type { LocalSpec, SandboxBackend, SandboxSpec } from '../backend';
-import { copyFolder, removeCopy } from './copy-folder';
 import type { Confinement } from './confinement';
+import { copyFolder, removeCopy } from './copy-folder';
 
 export interface LocalOptions {
   /** The folder that holds the built guest.js. */

@@ -12,9 +12,9 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { hashBytes } from '../../files/entry';
-import { findHostProgram } from '../../files/host-programs';
-import { messageOf, Problem } from '../../problem';
+import { hashBytes } from '../../base/files/entry';
+import { findHostProgram } from '../../base/files/host-programs';
+import { messageOf, Problem } from '../../base/problem';
 import type { Copy } from './confinement';
 import { endRecordedGuest } from './guest-process';
 

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import type { LocalSpec } from '../backend';
 import type { Exposure } from './confinement';
 

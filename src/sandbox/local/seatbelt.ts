@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { createServer, type AddressInfo } from 'node:net';
 import { dirname } from 'node:path';
-import { Problem } from '../../problem';
+import { Problem } from '../../base/problem';
 import type { Confinement, Copy, Exposure } from './confinement';
 
 const SANDBOX_EXEC = '/usr/bin/sandbox-exec';

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { Duplex, type Readable } from 'node:stream';
-import { messageOf, Problem } from '../../problem';
+import { messageOf, Problem } from '../../base/problem';
 import type { GuestLink, StartOptions } from '../backend';
 import type { Copy, Launch } from './confinement';
 import { openCopy } from './copy-folder';

@@ -1,6 +1,6 @@
-import { toProblem } from '../../problem';
-import { localHoldings } from './holdings';
+import { toProblem } from '../../base/problem';
 import type { Holding, Upkeep } from '../upkeep';
+import { localHoldings } from './holdings';
 
 /** The engine's upkeep, with the store's local copies added. Whoever works without Docker need not hear of its absence. */
 export function withLocalCopies(engine: Upkeep, home: string): Upkeep {

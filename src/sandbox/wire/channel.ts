@@ -1,5 +1,5 @@
 import type * as z from 'zod';
-import { messageOf, Problem } from '../../problem';
+import { messageOf, Problem } from '../../base/problem';
 import type { GuestLink } from '../backend';
 import { GuestError } from '../sandbox';
 import { encodeFrame, FrameReader, type Frame } from './frames';

@@ -1,4 +1,4 @@
-import { MAX_FILE_BYTES } from '../../files/entry';
+import { MAX_FILE_BYTES } from '../../base/files/entry';
 
 /** On the wire: the head's length and the body's length (32 bits each, big-endian), the head as JSON, the body. */
 export interface Frame {

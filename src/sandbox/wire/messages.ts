@@ -1,4 +1,4 @@
-import type { FileEntry } from '../../files/entry';
+import type { FileEntry } from '../../base/files/entry';
 import type { Endpoint, FileOperation, SearchQuery } from '../sandbox';
 import type { ShellRequests } from '../shell';
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { MAX_FILE_BYTES, MAX_FILES } from '../../files/entry';
+import { MAX_FILE_BYTES, MAX_FILES } from '../../base/files/entry';
 import {
   BATCH_ITEMS,
   MAX_IGNORED_FILES,

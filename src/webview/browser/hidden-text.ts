@@ -1,5 +1,5 @@
 import { Fragment, options } from 'preact';
-import { spellOut } from '../../text/hidden';
+import { spellOut } from '../../base/text/hidden';
 
 /*
  * Spells out hidden characters in all text and tooltips that the page draws, so that no component can forget to.

@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
 import { reportProblem } from '../../editor/report';
 import type { ReviewComments } from '../../editor/review/comments';
 import type { CurrentChange, CurrentSession } from '../../editor/sessions/current-session';
@@ -7,7 +8,6 @@ import type { SessionEvent } from '../../harness/protocol/events';
 import { openAgentQuestion } from '../../harness/protocol/questions';
 import type { FileChange } from '../../harness/protocol/review';
 import { tasksOf } from '../../harness/protocol/tasks';
-import { Problem } from '../../problem';
 import type { HostMessage, PanelUpdate } from '../messages';
 import { addToBatch } from './batch';
 import { panelChanges } from './changes';

@@ -1,10 +1,10 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
 import { pathInside } from '../../editor/folders';
 import { openDiff } from '../../editor/review/diff';
 import type { OpenSession } from '../../editor/sessions/open-session';
-import { Problem } from '../../problem';
 import { SANDBOX_ROOT } from '../../sandbox/backend';
 import type { FileReference } from '../file-reference';
 

@@ -1,10 +1,10 @@
 import * as vscode from 'vscode';
+import { toProblem } from '../../base/problem';
 import { registerCommand, reportProblem } from '../../editor/report';
 import type { CurrentChange, CurrentSession } from '../../editor/sessions/current-session';
 import type { OpenSessions } from '../../editor/sessions/open-sessions';
 import { exportTrace } from '../../editor/trace/export-trace';
 import { TraceDocuments } from '../../editor/trace/trace-documents';
-import { toProblem } from '../../problem';
 import type { TraceMessage, TraceRequest } from '../trace-messages';
 import { webviewPage } from './page';
 import { TimelineFeed } from './timeline-feed';

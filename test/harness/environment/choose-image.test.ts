@@ -3,10 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { projectConfigSchema } from '../../../src/harness/config/schema';
 import { consentItems } from '../../../src/harness/environment/agree';
 import { DevcontainerValues } from '../../../src/harness/environment/devcontainer-values';
 import { projectPlan } from '../../../src/harness/environment/plan';
+import { projectConfigSchema } from '../../../src/harness/store/config/config-files';
 import { DEFAULT_IMAGE } from '../../../src/sandbox/backend';
 import { tempFolder, writeFiles, type Files } from '../../support/folders';
 

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { chmodSync } from 'node:fs';
 import { createServer, type RequestListener, type Server } from 'node:http';
 import { dirname, join } from 'node:path';
-import { hashBytes } from '../../../src/files/entry';
+import { hashBytes } from '../../../src/base/files/entry';
 import { dockerBackend } from '../../../src/sandbox/docker/backend';
 import { engineCandidates } from '../../../src/sandbox/docker/candidates';
 import { findEngine } from '../../../src/sandbox/docker/engine';

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { hashBytes, type FileEntry } from '../../../src/files/entry';
+import { hashBytes, type FileEntry } from '../../../src/base/files/entry';
 import { testSandbox, type TestSandbox } from '../../support/sandbox';
 
 const entry = (text: string, kind: FileEntry['kind'] = 'file') => ({ kind, hash: hashBytes(text), size: text.length });

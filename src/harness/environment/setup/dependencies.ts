@@ -1,13 +1,13 @@
 import { hostname } from 'node:os';
-import { hashBytes } from '../../../files/entry';
-import { isInstalled } from '../../../files/generated';
-import { messageOf } from '../../../problem';
+import { hashBytes } from '../../../base/files/entry';
+import { isInstalled } from '../../../base/files/generated';
+import { messageOf } from '../../../base/problem';
 import type { CacheName } from '../../../sandbox/backend';
 import type { Sandbox } from '../../../sandbox/sandbox';
-import type { Network } from '../../guards/network/network';
 import type { SessionEvent } from '../../protocol/events';
-import { stateOf } from '../../review/workspace';
+import { stateOf } from '../../workspace/workspace';
 import type { EnvironmentContext, Prepared } from '../context';
+import type { Network } from '../network/network';
 import { projectFiles } from './detect';
 import { lastOutcome, runPhase, type Ending, type RunScript } from './phase';
 import { setupScript, toolVariables } from './toolchain';

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
-import { hashBytes, type FileEntry } from '../../../files/entry';
-import { bytesOf, type Stores } from '../../review/stores';
-import { EMPTY_TREE, type Tree } from '../../review/trees';
+import { hashBytes, type FileEntry } from '../../../base/files/entry';
+import { bytesOf, type Stores } from '../../workspace/stores';
+import { EMPTY_TREE, type Tree } from '../../workspace/trees';
 
 /* Which of a project's files a setup command depends on. This runs in the worker. */
 

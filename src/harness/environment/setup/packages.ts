@@ -1,4 +1,4 @@
-import { hashBytes } from '../../../files/entry';
+import { hashBytes } from '../../../base/files/entry';
 import type { SandboxBackend, SandboxSpec, StartOptions } from '../../../sandbox/backend';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import type { EnvironmentContext } from '../context';

@@ -1,5 +1,5 @@
+import { messageOf } from '../../../base/problem';
 import type { Sandbox, ShellResult } from '../../../sandbox/sandbox';
-import { messageOf } from '../../../problem';
 import type { BodyOf, SessionEvent } from '../../protocol/events';
 import { setupOutputId, setupSubject, setupVerdict } from '../../protocol/setup';
 import type { EnvironmentContext } from '../context';

@@ -1,7 +1,7 @@
 import type { SandboxSpec, StartOptions } from '../../../sandbox/backend';
 import type { Sandbox } from '../../../sandbox/sandbox';
-import { Network } from '../../guards/network/network';
 import type { EnvironmentContext, Prepared } from '../context';
+import { Network } from '../network/network';
 import { installDependencies, type Installation } from './dependencies';
 import { withPackages } from './packages';
 

@@ -1,9 +1,9 @@
 import * as fs from 'node:fs';
 import { dirname } from 'node:path';
-import { sameEntry } from '../../../files/entry';
-import type { IgnoreRules } from '../../../files/ignore-rules';
-import { walkFolder } from '../../../files/walk';
-import { errorCode } from '../../../problem';
+import { sameEntry } from '../../../base/files/entry';
+import type { IgnoreRules } from '../../../base/files/ignore-rules';
+import { walkFolder } from '../../../base/files/walk';
+import { errorCode } from '../../../base/problem';
 import type { CopyWrite } from '../../sandbox';
 import { entryOf, findObstacle, parentsOf, readContent, type Content } from './content';
 import type { CopyIndex } from './copy-index';

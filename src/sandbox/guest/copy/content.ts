@@ -1,7 +1,7 @@
 import { constants, lstatSync, readlinkSync, type Stats } from 'node:fs';
-import { hashBytes, type FileEntry } from '../../../files/entry';
-import { parentFolder } from '../../../files/ignore-rules';
-import { kindOf } from '../../../files/walk';
+import { hashBytes, type FileEntry } from '../../../base/files/entry';
+import { parentFolder } from '../../../base/files/ignore-rules';
+import { kindOf } from '../../../base/files/walk';
 import { GuestError } from '../../sandbox';
 import { isGone, readRegularFile } from '../files';
 

@@ -1,7 +1,8 @@
 import { lstatSync, type Stats } from 'node:fs';
-import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../../files/entry';
-import type { IgnoreRules } from '../../../files/ignore-rules';
-import { unreadable, type SkippedPath } from '../../../files/walk';
+import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../../base/files/entry';
+import type { IgnoreRules } from '../../../base/files/ignore-rules';
+import { sameStamp, settledStamp, type Stamp } from '../../../base/files/stamp';
+import { unreadable, type SkippedPath } from '../../../base/files/walk';
 import { GuestError, type ScanResult } from '../../sandbox';
 import { BATCH_BYTES } from '../../wire/messages';
 import { isGone } from '../files';
@@ -9,7 +10,6 @@ import { contentOf, entryOf, findObstacle, parentsOf, readContent, type Content 
 import { CopyWalk } from './copy-walk';
 import type { StoredFile } from './git-formats';
 import type { SeedManifest } from './seed-manifest';
-import { sameStamp, settledStamp, type Stamp } from '../../../files/stamp';
 
 interface Known {
   /** What the host was last told. Unset when it may believe something else, so that the next scan reports the path. */

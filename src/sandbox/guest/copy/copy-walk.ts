@@ -1,7 +1,7 @@
 import { statSync, type Stats } from 'node:fs';
-import type { IgnoreRules } from '../../../files/ignore-rules';
-import { namesIn, statOrReason, type WalkVisitor } from '../../../files/walk';
-import { sameStamp, settledStamp, type Stamp } from '../../../files/stamp';
+import type { IgnoreRules } from '../../../base/files/ignore-rules';
+import { sameStamp, settledStamp, type Stamp } from '../../../base/files/stamp';
+import { namesIn, statOrReason, type WalkVisitor } from '../../../base/files/walk';
 
 export interface CopyVisitor extends Pick<WalkVisitor, 'file' | 'skip'> {
   /** For a path that is as the seed has it. Return false to have it looked at all the same. */

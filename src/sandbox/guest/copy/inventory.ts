@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { existsSync, lstatSync, readdirSync } from 'node:fs';
-import { isCache, isInstalled } from '../../../files/generated';
+import { isCache, isInstalled } from '../../../base/files/generated';
 import { GuestError, type InventoryItem } from '../../sandbox';
 import { MAX_INVENTORY_ITEMS } from '../../wire/messages';
 

@@ -1,5 +1,5 @@
 import { lstatSync, readdirSync } from 'node:fs';
-import type { IgnoreRules } from '../../../files/ignore-rules';
+import type { IgnoreRules } from '../../../base/files/ignore-rules';
 import { GuestError, type IgnoredFile } from '../../sandbox';
 import { MAX_IGNORED_FILES, MAX_IGNORED_PATHS } from '../../wire/messages';
 import { contentOf, entryOf } from './content';

@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { lstatSync, mkdirSync, readdirSync, readFileSync, rmdirSync, unlinkSync, writeFileSync } from 'node:fs';
-import type { FileEntry } from '../../../files/entry';
-import { parentFolder } from '../../../files/ignore-rules';
-import { settledStamp, type Stamp } from '../../../files/stamp';
+import type { FileEntry } from '../../../base/files/entry';
+import { parentFolder } from '../../../base/files/ignore-rules';
+import { settledStamp, type Stamp } from '../../../base/files/stamp';
 
 /** What a seed holds, so that a guest which starts on it need read none of it. */
 export interface SeedManifest {

@@ -1,11 +1,11 @@
 import { realpathSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import picomatch from 'picomatch';
-import { declaredEncodings, readFromDisk, type ReadDeclaration } from '../../../files/declared-encoding';
-import { decodeText } from '../../../files/encoding';
-import { IgnoreRules } from '../../../files/ignore-rules';
-import { walkFolder } from '../../../files/walk';
-import { messageOf } from '../../../problem';
+import { declaredEncodings, readFromDisk, type ReadDeclaration } from '../../../base/files/declared-encoding';
+import { decodeText } from '../../../base/files/encoding';
+import { IgnoreRules } from '../../../base/files/ignore-rules';
+import { walkFolder } from '../../../base/files/walk';
+import { messageOf } from '../../../base/problem';
 import { GuestError, type SearchQuery, type SearchResult } from '../../sandbox';
 import { MAX_MATCH_CHARACTERS, MAX_MATCHES } from '../../wire/messages';
 import { locate, projectPathOf, readRegularFile } from '../files';

@@ -1,5 +1,5 @@
 import { Worker } from 'node:worker_threads';
-import type { IgnoreSpec } from '../../../files/ignore-rules';
+import type { IgnoreSpec } from '../../../base/files/ignore-rules';
 import { GuestError, type SearchQuery, type SearchResult } from '../../sandbox';
 import type { SearchNews, SearchOrder } from './worker';
 

@@ -1,6 +1,6 @@
 import { parentPort } from 'node:worker_threads';
-import { IgnoreRules, type IgnoreSpec } from '../../../files/ignore-rules';
-import { errorCode, messageOf } from '../../../problem';
+import { IgnoreRules, type IgnoreSpec } from '../../../base/files/ignore-rules';
+import { errorCode, messageOf } from '../../../base/problem';
 import type { SearchQuery } from '../../sandbox';
 import { searchFiles, type Match } from './search-files';
 

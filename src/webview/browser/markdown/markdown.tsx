@@ -2,7 +2,7 @@ import DOMPurify from 'dompurify';
 import { Marked, type Token } from 'marked';
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { spellOut } from '../../../text/hidden';
+import { spellOut } from '../../../base/text/hidden';
 import { fileReference } from '../../file-reference';
 import { finishCodeBlock } from './code-blocks';
 

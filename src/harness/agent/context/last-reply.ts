@@ -1,0 +1,52 @@
+import { messageOf } from '../../../base/problem';
+import { isCutInText, replyText, textOf, type ReplyBlock } from '../../protocol/content';
+import type { BodyOf, SessionEvent } from '../../protocol/events';
+import type { EventLog } from '../../store/event-log';
+
+/** How many replies in a row may be cut off or malformed before Belay gives up. */
+export const MAX_CUT_REPLIES = 3;
+export const CONTINUE = 'Go on from the very character where it stopped, and repeat nothing: the pieces are joined.';
+
+/** The words of the model's newest reply, whole. */
+export function lastReplyText(log: EventLog): string {
+  return replyText(log.branch.findLast((event) => event.type === 'reply')).trim();
+}
+
+/**
+ * The words so far of a reply that was cut in its text, which the next reply continues. A turn that starts with a
+ * message asks for something new. A reply that the provider discarded is no piece.
+ */
+export function unfinishedText(branch: readonly SessionEvent[]): string {
+  const last = branch.findLast(
+    (event, index) =>
+      (event.type === 'reply' && event.stop !== 'invalid') ||
+      (event.type === 'user_message' && branch[index - 1]?.type === 'turn_started'),
+  );
+  return last?.type === 'reply' && isCutInText(last) ? replyText(last) : '';
+}
+
+/** For a turn that has no message. */
+export function goOnNote(branch: readonly SessionEvent[]): BodyOf<'note'> {
+  const rest = unfinishedText(branch) ? ` Your last reply was cut off. ${CONTINUE}` : '';
+  return { type: 'note', source: 'loop', text: `The user asks you to go on.${rest}` };
+}
+
+/** What goes before the next piece: the words so far, unless the model has begun again from the top. */
+export function textBefore(next: readonly ReplyBlock[], soFar: string): string | undefined {
+  const text = textOf(next);
+  return soFar === '' || (text.length > soFar.length && text.startsWith(soFar)) ? undefined : soFar;
+}
+
+const FENCED = /^```[a-z]*[ \t]*\r?\n([^]*?)\r?\n```[ \t]*\r?$/gim;
+const STRING_OR_SPACE = /("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g;
+
+/** The JSON that is a whole reply, or its only code block. `json` is it on one line, with every digit as written. */
+export function jsonOfReply(reply: string): { value: unknown; json: string } | { fault: string } {
+  const blocks = [...reply.matchAll(FENCED)];
+  const text = (blocks.length === 1 ? blocks[0]?.[1] : undefined) ?? reply;
+  try {
+    return { value: JSON.parse(text), json: text.replace(STRING_OR_SPACE, '$1') };
+  } catch (error) {
+    return { fault: `It is not JSON: ${messageOf(error)}` };
+  }
+}

@@ -1,0 +1,59 @@
+import { withFallback } from '../../llm/models/fall-back';
+import type { Model } from '../../llm/models/models';
+import type { Message, ModelRequest, Reply } from '../../llm/providers/provider';
+import { replyText } from '../../protocol/content';
+import type { Purpose } from '../../protocol/spend';
+import { recordRequest } from '../../store/request-bodies';
+import type { TurnContext } from '../turn';
+import { CONTINUE, MAX_CUT_REPLIES, textBefore } from './last-reply';
+
+export type Consulting = Pick<TurnContext, 'sessionId' | 'lineup' | 'budget' | 'log' | 'blobs' | 'signal'>;
+export type Question = Pick<ModelRequest, 'system' | 'messages'> &
+  Partial<Pick<ModelRequest, 'tools' | 'maxOutputTokens' | 'webSearches'>>;
+
+/**
+ * Asks a role's model in a context of its own. The request and its cost are logged; the conversation sees neither, and
+ * the caller logs what it makes of the reply. A question that depends on the model, a fallback included, is a function.
+ * A text that is cut at the output limit is continued, and comes back whole.
+ */
+export async function consult(
+  turn: Consulting,
+  role: Exclude<Purpose, 'main'>,
+  question: Question | ((model: Model) => Promise<Question>),
+): Promise<Reply & { model: string }> {
+  const { log, signal } = turn;
+  let soFar = '';
+  let searches = false;
+  const attempt = async (model: Model): Promise<Reply & { model: string }> => {
+    const { tools = [], ...asked } = typeof question === 'function' ? await question(model) : question;
+    searches = asked.webSearches !== undefined;
+    const messages = [...asked.messages, ...continuation(soFar)];
+    const reply = await turn.budget
+      .meter(model.provider, { model: model.name, purpose: role })
+      .reply(
+        { ...asked, messages, tools, cacheKey: `${turn.sessionId}-${role}`, loadImage: (blob) => turn.blobs.get(blob) },
+        { signal, onRequest: (body) => recordRequest(log, body, role), onDelta: () => undefined },
+      );
+    return { ...reply, model: model.name };
+  };
+
+  const line = await turn.lineup(role);
+  for (let piece = 1; ; piece++) {
+    const reply = await withFallback(line, attempt, {
+      signal,
+      onRetry: (retry) => void log.append({ type: 'retry', ...retry }),
+    });
+    soFar = replyText({ content: reply.content, continues: textBefore(reply.content, soFar) });
+    // Another request would search, and be billed for it, all over again.
+    if (reply.stop !== 'length' || soFar === '' || searches || piece === MAX_CUT_REPLIES)
+      return piece === 1 ? reply : { ...reply, content: [{ type: 'text', text: soFar }] };
+  }
+}
+
+function continuation(soFar: string): Message[] {
+  if (soFar === '') return [];
+  return [
+    { role: 'assistant', content: [{ type: 'text', text: soFar }] },
+    { role: 'user', content: [{ type: 'text', text: `Your reply was cut off at the output limit. ${CONTINUE}` }] },
+  ];
+}

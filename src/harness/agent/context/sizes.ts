@@ -1,0 +1,65 @@
+import { oncePerObject } from '../../../base/once-per-object';
+import { BYTES_PER_TOKEN } from '../../llm/models/prompt-size';
+import type { InputBlock, ReplyBlock } from '../../protocol/content';
+import type { EventOf } from '../../protocol/events';
+import type { ContextItem } from './items';
+
+/** For a model whose window neither the user, Belay nor the server knows. */
+export const UNKNOWN_WINDOW = 128_000;
+
+const IMAGE_TOKENS = 1600;
+/** What a wire format puts around a block: its role, type and call id. */
+const BLOCK_TOKENS = 20;
+
+/** Sizes in tokens. The caps are for large windows: every step pays for old output again, though it would fit. */
+export interface Shares {
+  /** The most that a prompt may take. The rest is for the reply. */
+  full: number;
+  /** Above this, old output is masked, */
+  crowded: number;
+  /** but only if that frees this much, for each batch costs the cache. */
+  batch: number;
+  /** The newest output stays unmasked, and the newest steps uncompacted, up to this. Also a page of `recall`. */
+  recent: number;
+  /** What one step's results are cut to, when the prompt is full. */
+  results: number;
+  summary: number;
+}
+
+export function sharesOf(window: number): Shares {
+  const share = (part: number, most = Infinity): number => Math.floor(Math.min(part * window, most));
+  return {
+    full: share(0.8),
+    crowded: share(0.6, 120_000),
+    batch: share(0.15, 40_000),
+    recent: share(0.15, 40_000),
+    results: share(0.25),
+    summary: Math.max(200, share(0.1, 6000)),
+  };
+}
+
+/** An estimate of what the items take in a request. */
+export function tokensOf(items: ContextItem[]): number {
+  return items.reduce((sum, item) => sum + blockTokens(item.standIn ?? item.content), 0);
+}
+
+export const blockTokens = oncePerObject((blocks: (InputBlock | ReplyBlock)[]): number => {
+  const size = (block: InputBlock | ReplyBlock): number =>
+    block.type === 'image'
+      ? IMAGE_TOKENS
+      : textTokens(block.type === 'tool_call' ? block.name + block.arguments : block.text);
+  return blocks.reduce((sum, block) => sum + BLOCK_TOKENS + size(block), 0);
+});
+
+/** What the system text and the tools take. */
+export const epochTokens = oncePerObject((epoch: EventOf<'epoch'>): number =>
+  textTokens(epoch.system + JSON.stringify(epoch.tools)),
+);
+
+export function textTokens(text: string): number {
+  return Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN);
+}
+
+export function bytesFor(tokens: number): number {
+  return Math.floor(tokens * BYTES_PER_TOKEN);
+}

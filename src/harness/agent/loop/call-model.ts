@@ -1,0 +1,86 @@
+import { withFallback } from '../../llm/models/fall-back';
+import type { Model } from '../../llm/models/models';
+import { PromptCut } from '../../llm/providers/cut-prompt';
+import type { Reply } from '../../llm/providers/provider';
+import type { EventOf } from '../../protocol/events';
+import { recordRequest } from '../../store/request-bodies';
+import { conversationFold, messagesOf } from '../context/conversation';
+import { currentEpoch } from '../context/epoch';
+import { textBefore, unfinishedText } from '../context/last-reply';
+import type { TurnContext } from '../turn';
+
+/** Sends the conversation to the model, and logs each request and the reply. */
+export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
+  const { log, signal } = turn;
+  signal.throwIfAborted();
+  const line = await turn.lineup('main');
+  const startedAt = Date.now();
+  let streamed = '';
+  let model = turn.settings.model;
+  const record = (reply: Omit<Reply, 'usage'> & Partial<Reply>): EventOf<'reply'> => {
+    const step = (log.branch.findLast((event) => event.type === 'reply')?.step ?? 0) + 1;
+    const continues = textBefore(reply.content, unfinishedText(log.branch));
+    return log.append({
+      type: 'reply',
+      step,
+      model,
+      ...reply,
+      ...(continues && { continues }),
+      durationMs: Date.now() - startedAt,
+    });
+  };
+
+  const attempt = async (chosen: Model): Promise<Reply> => {
+    model = chosen.name;
+    const provider = turn.budget.meter(chosen.provider, {
+      model,
+      purpose: turn.settings.mode === 'plan' ? 'plan' : 'main',
+    });
+    for (;;) {
+      const { system, tools } = await currentEpoch(turn, model);
+      const conversation = log.fold(conversationFold);
+      const heard = conversation.unsent.length;
+      const messages = messagesOf(conversation);
+      let recorded = false;
+      try {
+        return await provider.reply(
+          { system, tools, messages, cacheKey: turn.sessionId, loadImage: (blob) => turn.blobs.get(blob) },
+          {
+            signal,
+            onRequest(body) {
+              // A request event means that all notes before it were sent, so one that missed a note is made again.
+              const { unsent, changed } = log.fold(conversationFold);
+              if (changed || unsent.length !== (recorded ? 0 : heard)) throw new Outdated();
+              recordRequest(log, body);
+              recorded = true;
+            },
+            onDelta(delta) {
+              if (delta.kind === 'text') streamed += delta.text;
+              turn.show({ type: 'delta', delta });
+            },
+          },
+        );
+      } catch (error) {
+        if (!(error instanceof Outdated)) throw error;
+      }
+    }
+  };
+
+  try {
+    const reply = await withFallback(line, attempt, {
+      signal,
+      onRetry(retry) {
+        streamed = '';
+        log.append({ type: 'retry', ...retry });
+      },
+    });
+    return record(reply);
+  } catch (error) {
+    if (error instanceof PromptCut) log.append({ type: 'retry', attempt: 1, delayMs: 0, reason: error.message });
+    if (signal.aborted && streamed.trim() !== '')
+      record({ content: [{ type: 'text', text: streamed }], stop: 'interrupted' });
+    throw error;
+  }
+}
+
+class Outdated extends Error {}

@@ -1,0 +1,75 @@
+import { Problem } from '../../../base/problem';
+import { ContextOverflow } from '../../llm/providers/failures';
+import type { StopReason } from '../../protocol/content';
+import type { EventOf } from '../../protocol/events';
+import { Room } from '../context/context-window';
+import { CONTINUE, MAX_CUT_REPLIES, unfinishedText } from '../context/last-reply';
+import type { TurnContext } from '../turn';
+import { ask } from './call-model';
+import { closeOpenCalls, runCalls } from './run-calls';
+
+/** What the model is told about a reply that it can try again. */
+const CUT_SHORT: Partial<Record<StopReason, string>> = {
+  length: 'Your reply was cut off at the output limit.',
+  context_full: 'Your reply was cut off at the end of the context window. Room was made.',
+  invalid: 'The provider discarded your reply as malformed.',
+};
+
+/** Asks and acts until the model has no more calls. Throws a Problem to end otherwise, or the signal's reason. */
+export async function runTurn(turn: TurnContext): Promise<void> {
+  const room = new Room(turn);
+  let cutReplies = 0;
+  for (;;) {
+    for (const ability of turn.abilities) await ability.beforeStep?.(turn);
+    const { content, stop } = await askWithin(room, turn);
+    const calls = content.filter((block) => block.type === 'tool_call');
+
+    if (stop === 'end' || stop === 'pause') {
+      if (stop === 'end' && calls.length === 0 && !(await mustGoOn(turn))) return;
+      cutReplies = 0;
+      await runCalls(room.equip(turn), calls);
+      continue;
+    }
+
+    // Arguments that were cut can still look complete, so nothing from such a reply runs.
+    const cause = CUT_SHORT[stop];
+    const advice = `${cause} ${unfinishedText(turn.log.branch) ? CONTINUE : 'Try again, in smaller pieces.'}`;
+    closeOpenCalls(turn.log, cause ? advice : 'The reply did not complete.');
+    if (cause === undefined || ++cutReplies === MAX_CUT_REPLIES) throw incompleteReply(stop);
+    if (stop === 'context_full') await room.overflowed('The model ran out of context window in its reply.');
+    if (calls.length === 0) turn.log.append({ type: 'note', source: 'loop', text: advice });
+  }
+}
+
+async function askWithin(room: Room, turn: TurnContext): Promise<EventOf<'reply'>> {
+  await room.make();
+  for (;;) {
+    try {
+      return await ask(room.equip(turn));
+    } catch (error) {
+      if (!(error instanceof ContextOverflow)) throw error;
+      await room.overflowed(error.message);
+    }
+  }
+}
+
+async function mustGoOn(turn: TurnContext): Promise<boolean> {
+  for (const ability of turn.abilities) if (await ability.beforeStop?.(turn)) return true;
+  return false;
+}
+
+function incompleteReply(stop: StopReason): Problem {
+  const [message, nextStep] =
+    stop === 'refusal'
+      ? ['The model refused to go on.', 'Put the task another way, or choose another model.']
+      : stop === 'context_full'
+        ? [
+            "The conversation no longer fits the model's context window.",
+            'Start a new session, or choose a model with a larger window.',
+          ]
+        : [
+            `${MAX_CUT_REPLIES} replies in a row were cut off or malformed.`,
+            'Ask for the work in smaller parts, or choose another model.',
+          ];
+  return new Problem('provider_failed', message, nextStep);
+}

@@ -1,0 +1,73 @@
+import { hashBytes } from '../../../base/files/entry';
+import { Problem } from '../../../base/problem';
+import type { ToolCall } from '../../protocol/content';
+import type { EventOf } from '../../protocol/events';
+import type { EventLog, Fold } from '../../store/event-log';
+import { runningJobsFold } from '../tools/jobs';
+
+const NUDGE_AFTER = 3;
+const END_AFTER = 6;
+const NUDGE =
+  'You are repeating calls that give the same results, and no file has changed. Take another approach, or say what ' +
+  'blocks you. If this goes on, the run ends.';
+/** A test runner's timings differ on every run, and are no news. */
+const TIMING = /\b\d+(\.\d+)? ?(ms|s|secs?|seconds)\b|duration_ms:? [\d.]+/g;
+
+/** How the Problem starts. A diagnosis knows it by this, in stored logs too, as its code is that of any limit. */
+export const NO_PROGRESS = 'The agent made no progress';
+
+interface Progress {
+  /** Steps in a row that brought nothing new. */
+  staleSteps: number;
+  nudged: boolean;
+  /** Each call with its result, since the files or the task last changed. */
+  outcomes: Set<string>;
+  /** The states that the files have had in this turn: going back to one is no progress. */
+  trees: Set<string>;
+  calls: ToolCall[];
+  jobs: Set<string>;
+}
+
+/** Call between steps. Nudges a model that goes in circles, and throws a `limit` Problem if it goes on. */
+export function requireProgress(log: EventLog): void {
+  const { staleSteps, nudged } = log.fold(progressFold);
+  if (staleSteps >= END_AFTER) {
+    throw new Problem(
+      'limit',
+      `${NO_PROGRESS}: for ${staleSteps} steps it repeated calls, with the same results.`,
+      'Its changes are kept for review. Tell it what to try instead, or choose another model.',
+    );
+  }
+  if (staleSteps >= NUDGE_AFTER && !nudged) log.append({ type: 'note', source: 'progress', text: NUDGE });
+}
+
+const progressFold: Fold<Progress> = {
+  followsBranch: true,
+  initial: () => ({ staleSteps: 0, nudged: false, outcomes: new Set(), trees: new Set(), calls: [], jobs: new Set() }),
+  apply(progress, event) {
+    runningJobsFold.apply(progress.jobs, event);
+    if (event.type === 'note' && event.source === 'progress') progress.nudged = true;
+    if (event.type === 'reply') {
+      progress.calls = event.content.filter((block) => block.type === 'tool_call');
+      if (progress.calls.length > 0) progress.staleSteps += 1;
+    }
+    if (event.type === 'turn_started') progress.trees.clear();
+    const changed = 'changed' in event && event.changed.count > 0 && !progress.trees.has(event.proposed);
+    if ('proposed' in event) progress.trees.add(event.proposed);
+    const startsAfresh = changed || event.type === 'turn_started' || event.type === 'user_message';
+    if (startsAfresh) progress.outcomes.clear();
+    if (startsAfresh || (event.type === 'tool_result' && isNews(progress, event)))
+      Object.assign(progress, { staleSteps: 0, nudged: false });
+  },
+};
+
+function isNews({ calls, outcomes, jobs }: Progress, { callId, content }: EventOf<'tool_result'>): boolean {
+  const call = calls.find(({ id }) => id === callId);
+  if (!call || (jobs.size > 0 && waits(call))) return true;
+  const outcome = hashBytes(JSON.stringify([call.name, call.arguments, JSON.stringify(content).replace(TIMING, '')]));
+  return outcomes.size < outcomes.add(outcome).size;
+}
+
+function waits({ name, arguments: text }: ToolCall): boolean {
+  return name === 'jobs' || (name === 'bash' && /\bsleep \d/.test(text));
+}

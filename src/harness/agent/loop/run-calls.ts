@@ -1,0 +1,127 @@
+import { Problem } from '../../../base/problem';
+import type { Sandbox } from '../../../sandbox/sandbox';
+import type { InputBlock, ToolCall } from '../../protocol/content';
+import type { BodyOf } from '../../protocol/events';
+import type { EventLog } from '../../store/event-log';
+import { conversationFold } from '../context/conversation';
+import { markUntrusted } from '../context/untrusted';
+import { prepareCall, type RunnableCall } from '../tools/toolbox';
+import type { Tool, ToolContext, ToolOutput, TurnContext } from '../turn';
+
+/**
+ * Takes a reply's calls, in order, down the one path: validate, decide, execute, record. Read-only calls that follow
+ * each other run together.
+ */
+export async function runCalls(turn: TurnContext, calls: ToolCall[]): Promise<void> {
+  const refuse = (id: string, text: string): void => logResult(turn.log, id, { status: 'error', text }, 0);
+  const groups: RunnableCall[][] = [];
+  for (const call of calls) {
+    const prepared = prepareCall(turn.tools, call);
+    if ('refusal' in prepared) refuse(call.id, prepared.refusal);
+    else if (prepared.tool.readOnly && groups.at(-1)?.[0]?.tool.readOnly) groups.at(-1)?.push(prepared);
+    else groups.push([prepared]);
+  }
+  for (const group of groups) {
+    const allowed: RunnableCall[] = [];
+    for (const call of group) {
+      const refusal = await decide(turn, call);
+      if (refusal === undefined) allowed.push(call);
+      else refuse(call.id, refusal);
+    }
+    if (allowed.length === 0) continue;
+    const sandbox = await turn.sandbox();
+    turn.signal.throwIfAborted();
+    const outcomes = await Promise.allSettled(allowed.map((call) => runCall(turn, sandbox, call)));
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+    turn.signal.throwIfAborted();
+  }
+}
+
+/**
+ * For a tool that dispatches to another: validates, decides and executes the inner call like any other. Return its
+ * output as your own, which records it. A dispatcher to a tool that writes must not be `readOnly`.
+ */
+export async function runInnerCall(context: ToolContext, tool: Tool, args: unknown): Promise<ToolOutput> {
+  const call = prepareCall([tool], { id: context.callId, name: tool.name, arguments: JSON.stringify(args ?? {}) });
+  if ('refusal' in call) return { status: 'error', text: call.refusal };
+  const refusal = await decide(context.turn, call);
+  return refusal === undefined ? execute(call, context) : { status: 'error', text: refusal };
+}
+
+async function decide(turn: TurnContext, call: RunnableCall): Promise<string | undefined> {
+  for (const ability of turn.abilities) {
+    const refusal = await ability.beforeCall?.(call, turn);
+    if (refusal !== undefined) return refusal;
+  }
+  return undefined;
+}
+
+async function execute(call: RunnableCall, context: ToolContext): Promise<ToolOutput> {
+  let output = await call.run(context);
+  for (const ability of context.turn.abilities)
+    output = (await ability.afterCall?.(call, output, context.turn)) ?? output;
+  return output;
+}
+
+/** Gives each call of the last reply that has no result its result. None of them is ever run again. */
+export function closeOpenCalls(log: EventLog, cause: string): void {
+  for (const [callId, { started }] of [...log.fold(conversationFold).openCalls]) {
+    const text = started ? `Interrupted: it may have done part of its work. ${cause}` : `Not run. ${cause}`;
+    logResult(log, callId, { status: started ? 'interrupted' : 'not_run', text }, 0);
+  }
+}
+
+async function runCall(turn: TurnContext, sandbox: Sandbox, call: RunnableCall): Promise<void> {
+  const { log, signal } = turn;
+  const [first] = log.all;
+  const startedAt = Date.now();
+  log.append({ type: 'tool_started', callId: call.id, readOnly: call.tool.readOnly });
+  let output: ToolOutput;
+  try {
+    output = await execute(call, {
+      callId: call.id,
+      turn,
+      sandbox,
+      outside: { root: first?.type === 'session' ? first.root : undefined, encoding: turn.settings.encoding },
+      signal,
+      onOutput: (text) => turn.show({ type: 'tool_output', callId: call.id, text }),
+    });
+  } catch (error) {
+    if (signal.aborted || !(error instanceof Problem) || error.code !== 'sandbox_failed') throw error;
+    const text = `${error.message} The sandbox restarts with your files for the next call; running processes are gone.`;
+    output = { status: 'interrupted', text };
+  }
+  const images = output.images?.map(({ mediaType, bytes }): InputBlock => ({
+    type: 'image',
+    mediaType,
+    blob: turn.blobs.put(bytes),
+  }));
+  logResult(log, call.id, output, Date.now() - startedAt, images);
+  if (!call.tool.readOnly) turn.checkpoint(output.wrote ?? []);
+}
+
+function logResult(
+  log: EventLog,
+  callId: string,
+  {
+    status,
+    text,
+    untrusted,
+    truncated,
+    startedJob,
+    endedJobs,
+  }: Omit<ToolOutput, 'status'> & Pick<BodyOf<'tool_result'>, 'status'>,
+  durationMs: number,
+  images: InputBlock[] = [],
+): void {
+  log.append({
+    type: 'tool_result',
+    callId,
+    status,
+    content: [{ type: 'text', text: untrusted === undefined ? text : markUntrusted(untrusted, text) }, ...images],
+    truncated: truncated || undefined,
+    startedJob,
+    endedJobs,
+    durationMs,
+  });
+}

@@ -1,0 +1,125 @@
+import { isAscii } from 'node:buffer';
+import { join, posix } from 'node:path';
+import { declaredEncodings, readFromDisk } from '../../../../base/files/declared-encoding';
+import {
+  decodeText,
+  encodeText,
+  UnencodableText,
+  type DecodedText,
+  type TextFormat,
+} from '../../../../base/files/encoding';
+import { hashBytes } from '../../../../base/files/entry';
+import { pathWithin } from '../../../../base/files/host-paths';
+import { SANDBOX_ROOT } from '../../../../sandbox/backend';
+import { GuestError, type Sandbox } from '../../../../sandbox/sandbox';
+import { ToolRefusal, type ToolContext } from '../../turn';
+import { keepLineEnds, withoutBom } from './lines';
+
+export type FileContext = Pick<ToolContext, 'sandbox' | 'outside'>;
+
+/** A text file that a tool is about to change. */
+export interface EditableText extends DecodedText {
+  /** Turns text that the model copied from this file, with U+FFFD for bytes of no known encoding, into the file's own. */
+  asInFile(copied: string): string;
+  encode(text: string): Promise<Buffer>;
+}
+
+/**
+ * Returns the project files that it wrote: none for a path outside the project. Nothing is written if the file no
+ * longer holds `replaces`.
+ */
+export async function saveBytes(sandbox: Sandbox, path: string, bytes: Buffer, replaces?: Buffer): Promise<string[]> {
+  const { projectPath } = await sandbox.writeFile(path, bytes, replaces && hashBytes(replaces));
+  return projectPath === null ? [] : [projectPath];
+}
+
+/** Goes by the sandbox's copy of the project, so a declaration holds as soon as the agent has written it. */
+export async function encodingsOf(path: string, { sandbox, outside = {} }: FileContext): Promise<string[]> {
+  const inProject = posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path));
+  if (inProject.startsWith('../')) return [];
+  const { root = SANDBOX_ROOT, encoding } = outside;
+  return declaredEncodings(join(root, inProject), encoding, async (file) => {
+    const inCopy = pathWithin(root, file);
+    if (inCopy === undefined) return readFromDisk(file);
+    try {
+      return (await sandbox.readFile(inCopy)).bytes;
+    } catch (error) {
+      if (error instanceof GuestError) return undefined;
+      throw error;
+    }
+  });
+}
+
+/** `null` for a binary file. */
+export async function openText(path: string, bytes: Buffer, context: FileContext): Promise<EditableText | null> {
+  const decoded = await decodeText(bytes, () => encodingsOf(path, context));
+  if (!decoded) return null;
+  const { exact } = decoded;
+  return {
+    ...decoded,
+    text: exact ?? decoded.text,
+    asInFile: exact === undefined ? (copied) => copied : byteRestorer(decoded.text, exact),
+    encode: (text) =>
+      encodeFor(path, text, decoded.encoding === 'utf-8' && isAscii(bytes) ? undefined : decoded, context),
+  };
+}
+
+/** New content for a whole file, in the encoding and line ends of the bytes that it replaces. */
+export async function rewritten(
+  path: string,
+  replaces: Buffer | undefined,
+  content: string,
+  context: FileContext,
+): Promise<{ old: string | undefined; text: string; bytes: Buffer }> {
+  const before = replaces && (await openText(path, replaces, context));
+  const body = before ? before.asInFile(withoutBom(content)) : withoutBom(content);
+  // A model that spells out CRLF has chosen its line ends. One that does not has never been shown the file's.
+  const text = before && !body.includes('\r\n') ? keepLineEnds(before.text, body) : body;
+  const addsBom = content.startsWith('\uFEFF') && (!before || (before.encoding === 'utf-8' && !before.bom));
+  const bytes = await (before && !addsBom
+    ? before.encode(text)
+    : encodeFor(path, text, addsBom ? { encoding: 'utf-8', bom: true } : undefined, context));
+  return { old: before?.text, text, bytes };
+}
+
+/** A new or all-ASCII file has no `format` of its own. Its first other character is written in the declared one. */
+async function encodeFor(
+  path: string,
+  text: string,
+  format: TextFormat | undefined,
+  context: FileContext,
+): Promise<Buffer> {
+  const declared = format || isAscii(Buffer.from(text)) ? [] : await encodingsOf(path, context);
+  const encoding = declared.find((name) => !/^utf-?(16|32)/i.test(name))?.replace(/^utf-?8.*/i, 'utf-8') ?? 'utf-8';
+  try {
+    return await encodeText(text, format ?? { encoding, bom: false });
+  } catch (error) {
+    if (!(error instanceof UnencodableText)) throw error;
+    throw new ToolRefusal(
+      `${path} was not changed. ${error.message} Use an escape sequence or another character, or, if the file's ` +
+        'encoding is meant to change, convert it with iconv first.',
+    );
+  }
+}
+
+/** Knows each line and word by how it is shown. One that stands for several different ones is left as it came. */
+function byteRestorer(shown: string, exact: string): (copied: string) => string {
+  const WORDS = /[\w\u0080-\uFFFF]+/g;
+  const known = new Map<string, string | undefined>();
+  const learn = (own: string, ...looks: (string | undefined)[]): void => {
+    // Messages about a failed edit show one U+FFFD for each byte, and a read shows one for each broken sequence.
+    for (const look of new Set([own.toWellFormed(), ...looks])) {
+      if (look !== undefined && look !== own)
+        known.set(look, known.has(look) && known.get(look) !== own ? undefined : own);
+    }
+  };
+  const shownLines = shown.split(/\r?\n/);
+  for (const [index, line] of exact.split(/\r?\n/).entries()) {
+    if (line.isWellFormed()) continue;
+    learn(line, shownLines[index]);
+    const shownWords = shownLines[index]?.match(WORDS) ?? [];
+    line.match(WORDS)?.forEach((word, at) => learn(word, shownWords[at]));
+  }
+  return (copied) =>
+    copied.replace(/[^\r\n]+/g, (line) => known.get(line) ?? line.replace(WORDS, (word) => known.get(word) ?? word));
+}

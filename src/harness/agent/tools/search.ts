@@ -1,0 +1,52 @@
+import * as z from 'zod';
+import type { SearchResult } from '../../../sandbox/sandbox';
+import type { Tool, ToolOutput } from '../turn';
+import { systemText } from './schemas';
+
+const RESULT_BYTES = 20_000;
+const IGNORED = ' Ignored files were skipped: to search an ignored folder, give it as the path.';
+
+const schema = z.strictObject({
+  pattern: z.string().optional().describe('JavaScript regular expression, matched against each line'),
+  glob: z.string().optional().describe('Only files that match, e.g. *.ts or src/**/*.py'),
+  path: systemText.optional().describe('Folder or file to search; default: the whole project'),
+});
+
+export const search: Tool<z.infer<typeof schema>> = {
+  name: 'search',
+  description:
+    'Find lines that match a pattern, shown as path:line:text. Without a pattern, list files. Skips ignored files.',
+  schema,
+  readOnly: true,
+  async run({ pattern, glob, path }, { sandbox, outside, signal }) {
+    // Some models fill in every argument, with an empty string for those that they do not need.
+    const query = {
+      pattern: pattern || undefined,
+      glob: glob || undefined,
+      path: path || undefined,
+      encoding: outside?.encoding,
+    };
+    try {
+      return report(await sandbox.search(query, signal), `No ${pattern ? 'matches' : 'files'}.${path ? '' : IGNORED}`);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+      return { status: 'interrupted', text: 'Stopped before it finished.' };
+    }
+  },
+};
+
+function report({ matches, incomplete }: SearchResult, whenEmpty: string): ToolOutput {
+  const rows: string[] = [];
+  let used = 0;
+  for (const { path, line, text = '' } of matches) {
+    const row = line === undefined ? path : `${path}:${line}:${text}`;
+    used += Buffer.byteLength(row) + 1;
+    if (used > RESULT_BYTES) break;
+    rows.push(row);
+  }
+  const cut = rows.length < matches.length;
+  if (cut) rows.push(`[Only the first ${rows.length} results fit. Narrow the pattern, glob or path.]`);
+  if (matches.length === 0) rows.push(whenEmpty);
+  if (incomplete) rows.push(`[${incomplete}]`);
+  return { status: 'ok', text: rows.join('\n'), ...((cut || incomplete !== undefined) && { truncated: true }) };
+}

@@ -1,0 +1,154 @@
+import { randomBytes } from 'node:crypto';
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { realPath } from '../../../../base/files/host-paths';
+import { Problem } from '../../../../base/problem';
+import type { SandboxBackend, SandboxSpec } from '../../../../sandbox/backend';
+import type { Sandbox } from '../../../../sandbox/sandbox';
+import { Secrets } from '../../../environment/secrets';
+import { createHarness } from '../../../harness';
+import { LOCAL_SANDBOX_WARNING, type Settings } from '../../../protocol/settings';
+import type { Harness, HarnessOptions, Session } from '../../../session/api';
+import { storeNewSession } from '../../../session/new-session';
+import { sandboxesOf } from '../../../store/sandbox-ids';
+import { storeId } from '../../../store/store-id';
+import type { EvalCase } from '../case';
+import { writeProject, type Files } from '../case-content';
+import { caseBuild, HIDDEN_START, startsUnderVolume } from './case-image';
+import { runLines } from './lay-over';
+
+/** What a front end gives an eval. */
+export interface EvalHost {
+  /** The user's store. */
+  home: string;
+  /** The options for a harness on another store. */
+  optionsFor(home: string): HarnessOptions;
+  /** Agrees to what the cases' files ask for: setup, hosts, and a network for their builds. */
+  trustProject: boolean;
+  /** In place of the image that a case names. */
+  image?: string;
+  signal: AbortSignal;
+  warn(text: string): void;
+}
+
+/** Where one case is played under one configuration. */
+export interface Venue {
+  host: EvalHost;
+  evalCase: EvalCase;
+  settings: Settings;
+  /** The store of its sessions, and the folder for their projects. */
+  store: string;
+  projects: string;
+}
+
+export interface Stage {
+  readonly session: Session;
+  sandbox(): Promise<Sandbox>;
+  /** Ends every process in the sandbox. Its files stay. */
+  restart(): Promise<void>;
+  /** Hides what the session's log would, such as the user's variables that the case asked for. */
+  redacted(text: string): Promise<string>;
+}
+
+/**
+ * Lends out a new session on a project of its own, which therefore has no memory and no past sessions. Afterwards the
+ * project and the sandbox are deleted, and unless `keepLog` is set the session too.
+ */
+export async function onStage<Result>(
+  venue: Venue,
+  { files, keepLog }: { files: Files; keepLog: boolean },
+  use: (stage: Stage) => Promise<Result>,
+): Promise<Result> {
+  const { host, evalCase, store } = venue;
+  const { signal } = host;
+  const { harness, backend, settings } = await harnessFor(venue);
+  const root = join(venue.projects, randomBytes(6).toString('hex'));
+  let session: Session | undefined;
+  const stop = (): void => void session?.execute({ type: 'stop' }).catch(() => undefined);
+  signal.addEventListener('abort', stop);
+  try {
+    writeProject(root, files);
+    // Unlike `create`, this asks for no key, which a check does not need.
+    let current = (session = await harness.open(storeNewSession(store, realPath(root), settings), root));
+    signal.throwIfAborted();
+    if (!host.trustProject) warnOfRefusals(current, venue);
+    const stage: Stage = {
+      get session() {
+        return current;
+      },
+      sandbox: () => current.sandbox(signal),
+      async redacted(text) {
+        const { keys, env = process.env } = host.optionsFor(store);
+        const secrets = new Secrets({ root, home: store, env, keys });
+        await secrets.learn();
+        return secrets.redactor.redact(text);
+      },
+      async restart() {
+        await current.close();
+        current = session = await harness.open(current.id, root);
+      },
+    };
+    if (startsUnderVolume(evalCase)) await runLines(await stage.sandbox(), signal, [`cp -R ${HIDDEN_START}/. .`]);
+    return await use(stage);
+  } finally {
+    signal.removeEventListener('abort', stop);
+    if (session) {
+      for (const event of session.events) {
+        if (event.type !== 'notice' || event.level !== 'warning') continue;
+        host.warn(event.text === LOCAL_SANDBOX_WARNING ? event.text : `${evalCase.name}: ${event.text}`);
+      }
+      await session.close();
+      // What fails here is tried again, and reported, when the run ends.
+      const removal = keepLog
+        ? Promise.all(sandboxesOf(store, session.id).map((id) => backend.remove(id)))
+        : harness.remove(session.id, root);
+      await removal.catch(() => undefined);
+    }
+    rmSync(root, { recursive: true, force: true });
+  }
+}
+
+/** At once, since a case that lacks its dependencies fails for no fault of the model's, and costs money. */
+function warnOfRefusals(session: Session, { host, evalCase }: Venue): void {
+  session.subscribe((update) => {
+    if (update.type !== 'event' || update.event.type !== 'consent_requested' || update.event.kind !== 'project') return;
+    for (const { text } of update.event.items) host.warn(`${evalCase.name}: Refused without --trust-project: ${text}`);
+  });
+}
+
+async function harnessFor(venue: Venue): Promise<{ harness: Harness; backend: SandboxBackend; settings: Settings }> {
+  const { host, store, settings } = venue;
+  const evalCase = { ...venue.evalCase, image: host.image ?? venue.evalCase.image };
+  const build = await caseBuild(evalCase, store, host.trustProject);
+  if (build && settings.sandbox === 'local')
+    throw new Problem('config', `The case ${evalCase.name} needs an image.`, 'Run it with Docker.');
+  const options = host.optionsFor(store);
+  const plain = options.backend;
+  const built = (spec: SandboxSpec): SandboxSpec => (build ? { ...spec, build } : spec);
+  // Images outlive the run, so they belong to the user's store, whose clean-up deletes them.
+  const lasting = (spec: SandboxSpec): SandboxSpec => ({ ...built(spec), store: storeId(host.home) });
+  const derive = plain.derive?.bind(plain);
+  const backend: SandboxBackend = {
+    ...plain,
+    prepare: (spec, start) => plain.prepare(lasting(spec), start),
+    start: (spec, start) => plain.start(built(spec), start),
+    derive: derive && ((spec, recipe, start) => derive(lasting(spec), recipe, start)),
+    // A cache would carry files from an agent's sandbox to a check's.
+    setupCache: undefined,
+  };
+  return {
+    harness: createHarness({
+      ...options,
+      backend,
+      canAsk: false,
+      userHome: undefined,
+      warn: (text) => host.warn(text),
+    }),
+    backend,
+    settings: {
+      ...settings,
+      image: build?.dockerfile ?? evalCase.image ?? settings.image,
+      maxTime: settings.maxTime ?? evalCase.agentSeconds,
+    },
+  };
+}

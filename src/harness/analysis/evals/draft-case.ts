@@ -1,0 +1,83 @@
+import { join } from 'node:path';
+import { realPath } from '../../../base/files/host-paths';
+import { Problem } from '../../../base/problem';
+import { isMainRequest } from '../../protocol/context';
+import type { SessionEvent } from '../../protocol/events';
+import { listed } from '../../protocol/wording';
+import type { Session } from '../../session/api';
+import type { Tree } from '../../workspace/trees';
+
+export type SavedSession = Pick<Session, 'id' | 'root' | 'title' | 'status' | 'settings' | 'events'>;
+
+/** What a session gives to a case. `check` is only a default, and `folder` a suggestion for the user to confirm. */
+export interface CaseDraft {
+  task: string;
+  start: Tree;
+  /** With what was accepted and what is pending, and without what was rejected. */
+  end: Tree;
+  check: string | undefined;
+  folder: string;
+  warnings: string[];
+}
+
+export const SAVED_CASES = '.belay/evals/';
+
+export function draftCase({ id, root, title, status, settings, events }: SavedSession): CaseDraft {
+  if (status === 'running')
+    throw new Problem('session_busy', `Session ${id} is still running.`, 'Wait for it to end, or stop it.');
+  const before = events.slice(0, Math.max(0, events.findIndex(isMainRequest)));
+  const start = before.flatMap((event) => ('base' in event ? [event.base] : [])).at(-1);
+  const end = events.flatMap((event) => ('proposed' in event ? [event.proposed] : [])).at(-1);
+  const messages = events.flatMap((event) => (event.type === 'user_message' ? [event.content] : []));
+  const texts = messages.flat().flatMap((block) => (block.type === 'text' ? [block.text] : []));
+  if (!start || !end || texts.length === 0)
+    throw new Problem('usage', `Session ${id} has not worked on a task.`, 'Run a task in it, then save it.');
+  const included = events.flatMap((event) => (event.type === 'included' ? event.files.map(({ path }) => path) : []));
+  const warnings = [
+    ...(included.length > 0
+      ? [
+          `A case has no ignored or secret files, and its check may need those that you included: ${listed([...new Set(included)])}.`,
+        ]
+      : []),
+    ...(messages.length > 1 ? [`The task joins your ${messages.length} messages. Edit it in case.json.`] : []),
+    ...(texts.length < messages.flat().length ? ['A task is only text, so your images were left out.'] : []),
+  ];
+  const checks = settings.checks?.length ? settings.checks : lastChecks(events);
+  return {
+    task: texts.join('\n\n'),
+    start,
+    end,
+    check: checks.length > 1 ? checks.map(isolated).join(' && ') : checks[0],
+    // A repository could make either folder a link to anywhere, so the user is shown where it leads.
+    folder: join(
+      SAVED_CASES.split('/').reduce((parent, name) => realPath(join(parent, name)), root),
+      `${slugOf(title)}${id.slice(0, 6)}`,
+    ),
+    warnings,
+  };
+}
+
+export function chosenCheck(draft: CaseDraft, given: string | undefined): string {
+  const check = given ?? draft.check;
+  if (check?.trim()) return check;
+  throw new Problem('usage', 'A case needs a check.', 'Give a command that passes once the task is done: --check CMD');
+}
+
+/** A rule's command goes by the rule's name. It guards against one mistake, and says nothing of the task. */
+function lastChecks(events: readonly SessionEvent[]): string[] {
+  const results = events.findLast((event) => event.type === 'checked')?.results ?? [];
+  return results.flatMap(({ name, command, outcome }) => (command === name && outcome !== 'not_run' ? [command] : []));
+}
+
+/** A comment or a here-document would swallow a bracket on its own line. */
+function isolated(command: string): string {
+  return /[#\n]/.test(command) ? `( ${command}\n)` : `( ${command} )`;
+}
+
+function slugOf(title: string): string {
+  const words = title.toLowerCase().match(/[a-z0-9]{1,20}/g) ?? [];
+  return words
+    .slice(0, 5)
+    .map((word) => `${word}-`)
+    .join('');
+}

@@ -1,0 +1,130 @@
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { replaceFile } from '../../../base/files/replace-file';
+import { Problem, toProblem } from '../../../base/problem';
+import { ownPromptFile } from '../../features/instructions/stack';
+import { loadUserConfig } from '../../store/config/load';
+import { openStore, storePaths } from '../../store/home';
+import { acquireLease, leaseHolder } from '../../store/lease';
+import { storeId } from '../../store/store-id';
+import type { EvalHost } from './attempt/stage';
+import type { Configuration } from './configurations';
+
+/*
+ * A run lives in `evals/<time>-<key>/` of the user's store. Each configuration has a store of its own in there, so its
+ * sessions are in none of the user's lists and meet none of the user's instructions, memory, hooks or servers.
+ */
+
+const KEPT_RUNS = 20;
+const SWEEP_MS = 120_000;
+const FINISHED = 'finished';
+/** Marks a run that has no use for an engine. */
+const LOCAL = 'local';
+
+export interface RunFolder {
+  path: string;
+  projects: string;
+  /** Makes the store of the configuration with this index. */
+  store(index: number, configuration: Pick<Configuration, 'systemPrompt' | 'instructions'>): Promise<string>;
+  /** No later run goes on from this one. */
+  finish(): void;
+  /** Lets another process have the folder. Says whether all of its sandboxes could be removed. */
+  close(): Promise<boolean>;
+}
+
+/** The folder of the last run with this key if it is unfinished, or else a new one. */
+export async function openRunFolder(
+  host: EvalHost,
+  key: string,
+  { fresh, isLocal }: { fresh: boolean; isLocal: boolean },
+): Promise<RunFolder> {
+  openStore(host.home);
+  const last = runFolders(host.home).find((folder) => folder.endsWith(`-${key}`));
+  const unfinished = last !== undefined && !existsSync(join(last, FINISHED)) ? last : undefined;
+  const name = `${new Date().toISOString().replace(/\D/g, '')}-${key}`;
+  const path = unfinished && !fresh ? unfinished : join(host.home, 'evals', name);
+  mkdirSync(path, { recursive: true, mode: 0o700 });
+  const lease = await acquireLease(join(path, 'lease'), 0);
+  if ('holder' in lease)
+    throw new Problem(
+      'session_busy',
+      `Process ${lease.holder.pid} is running this eval.`,
+      'Wait for it, or add --fresh.',
+    );
+  if (isLocal) replaceFile(join(path, LOCAL), '');
+  await clearAway(host, path);
+  for (const [age, other] of runFolders(host.home).entries()) {
+    if (leaseHolder(join(other, 'lease'))) continue;
+    // Its projects are there only if its process was killed.
+    const isClear = !existsSync(join(other, 'projects')) || (await clearAway(host, other));
+    if (isClear && age >= KEPT_RUNS) rmSync(other, { recursive: true, force: true });
+  }
+  mkdirSync(join(path, 'projects'), { recursive: true });
+  return {
+    path,
+    projects: join(path, 'projects'),
+    store: (index, configuration) => makeStore(join(path, 'stores', String(index)), host.home, configuration),
+    finish: () => replaceFile(join(path, FINISHED), ''),
+    close: () => clearAway(host, path).finally(() => lease.release()),
+  };
+}
+
+/** The store that holds the attempt whose session's id starts like this. */
+export function storeOfAttempt(home: string, id: string): string | undefined {
+  return runFolders(home)
+    .flatMap((folder) => entriesOf(join(folder, 'stores')))
+    .find((store) =>
+      entriesOf(storePaths.sessions(store)).some((each) => each.startsWith(storePaths.session(store, id))),
+    );
+}
+
+async function makeStore(
+  store: string,
+  home: string,
+  { systemPrompt, instructions }: Pick<Configuration, 'systemPrompt' | 'instructions'>,
+): Promise<string> {
+  openStore(store);
+  const { prices, limits, runtimeImage, localPaths, telemetry } = await loadUserConfig(home);
+  replaceFile(storePaths.config(store), JSON.stringify({ prices, limits, runtimeImage, localPaths, telemetry }));
+  if (systemPrompt) replaceFile(ownPromptFile(store), systemPrompt);
+  if (instructions) replaceFile(join(store, 'AGENTS.md'), instructions);
+  // One ledger, so that attempts count toward the user's day and its limit.
+  const ledgerOf = (owner: string): string => dirname(storePaths.ledger(owner, 'any'));
+  mkdirSync(ledgerOf(home), { recursive: true, mode: 0o700 });
+  if (!statSync(ledgerOf(store), { throwIfNoEntry: false })) {
+    rmSync(ledgerOf(store), { force: true });
+    symlinkSync(ledgerOf(home), ledgerOf(store), 'junction');
+  }
+  return store;
+}
+
+/** Says whether nothing is left of the run's sandboxes. */
+async function clearAway(host: EvalHost, folder: string): Promise<boolean> {
+  try {
+    for (const store of entriesOf(join(folder, 'stores')).filter((each) => existsSync(storePaths.id(each)))) {
+      const { backend } = host.optionsFor(store);
+      const options = { measure: false, signal: AbortSignal.timeout(SWEEP_MS) };
+      const holdings = await backend.upkeep?.holdings(storeId(store), options).catch((error: unknown) => {
+        if (!existsSync(join(folder, LOCAL)) || !toProblem(error).code.startsWith('engine_')) throw error;
+      });
+      for (const { sessionId } of holdings ?? []) await backend.remove(sessionId);
+    }
+    rmSync(join(folder, 'projects'), { recursive: true, force: true });
+    return true;
+  } catch (error) {
+    host.warn(`An eval's sandboxes could not be removed; the next eval tries again. ${toProblem(error).message}`);
+    return false;
+  }
+}
+
+/** Newest first. */
+function runFolders(home: string): string[] {
+  return entriesOf(join(home, 'evals'))
+    .filter((folder) => /[\\/]\d{17}-\w+$/.test(folder))
+    .sort()
+    .reverse();
+}
+
+function entriesOf(folder: string): string[] {
+  return existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : [];
+}

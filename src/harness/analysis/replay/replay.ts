@@ -1,0 +1,96 @@
+import { randomBytes } from 'node:crypto';
+import { mkdtemp, realpath, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Problem } from '../../../base/problem';
+import { parseHostRule } from '../../environment/network/host-rules';
+import { Secrets } from '../../environment/secrets';
+import { readChildLog } from '../../features/subagents/child-log';
+import { replayPlaceText, type DifferingFile, type ReplayReport } from '../../protocol/replay';
+import { listed } from '../../protocol/wording';
+import type { HarnessOptions, ReplayRequest } from '../../session/api';
+import { liveStatus, type StoredSession } from '../../session/stored-session';
+import { overviewFold } from '../../store/overview';
+import type { PathChange } from '../../workspace/trees';
+import { ReviewWorker } from '../../workspace/worker/client';
+import { Checkout } from './checkout';
+import { play, type Findings, type Playing } from './play';
+import { scriptOf } from './script';
+
+const MAX_WARNINGS = 20;
+
+/** Reads the session's log and writes none of it. An abort rejects, once the sandboxes are deleted. */
+export async function replay(
+  options: HarnessOptions,
+  { id, root, log, blobs }: StoredSession,
+  request: ReplayRequest,
+): Promise<ReplayReport> {
+  const { home, assets, keys, env = process.env } = options;
+  const { signal, allowHosts = [], trustProject = false } = request;
+  if (liveStatus(home, id, log.fold(overviewFold).status) === 'running')
+    throw new Problem('session_busy', 'This session is still running.', 'Replay it once its turn has ended.');
+  const script = scriptOf({
+    events: log.all,
+    subagentEvents: (agentId) => readChildLog(log, blobs, agentId).all,
+    allowedHosts: allowHosts.map(parseHostRule),
+  });
+
+  const warnings = new Set<string>();
+  const findings: Findings = { calls: 0, differences: [] };
+  const secrets = new Secrets({ root, home, env, keys });
+  await secrets.learn();
+  const worker = new ReviewWorker(assets, home);
+  const scratch = await realpath(await mkdtemp(join(tmpdir(), 'belay-replay-')));
+  const parts: Playing = {
+    options,
+    permissions: { project: root, allowHosts, trustProject },
+    scratch,
+    checkout: new Checkout(join(scratch, 'project'), { worker, blobs }),
+    worker,
+    blobs,
+    secrets,
+    signal,
+    findings,
+    onProgress: (progress) => void (progress && request.onProgress(progress)),
+    warn: (text) => void (warnings.size < MAX_WARNINGS && warnings.add(text)),
+  };
+  try {
+    // No session has this name, so a clean-up deletes the sandbox of a replay that was killed.
+    const sandbox = `${id}-r${randomBytes(3).toString('hex')}`;
+    const replayedTree = await play(script, { sandbox, recorded: id }, parts);
+    signal.throwIfAborted();
+    const files = (await worker.run('diffTrees', script.tree, replayedTree)).map(differingFile);
+    const first = firstDifference(findings, files);
+    if (first && files.length === 0)
+      warnings.add(`After ${replayPlaceText(first)} these differed for a while: ${listed(first.files.map(pathOf))}`);
+    return {
+      session: id,
+      same: files.length === 0,
+      recordedTree: script.tree,
+      replayedTree,
+      calls: findings.calls,
+      firstDifference: files.length > 0 ? first : null,
+      files,
+      fromRecording: script.fromRecording,
+      warnings: [...warnings],
+    };
+  } finally {
+    await worker.close();
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
+
+/** A difference that did not last is named only if no other explains the files. */
+function firstDifference({ differences }: Findings, files: DifferingFile[]): ReplayReport['firstDifference'] {
+  const lasting = new Set(files.map(pathOf));
+  const first = differences.find(({ changes }) => changes.some(({ path }) => lasting.has(path))) ?? differences[0];
+  return first ? { ...first.place, files: first.changes.map(differingFile) } : null;
+}
+
+function differingFile({ path, before, after }: PathChange): DifferingFile {
+  return { path, difference: before && after ? 'changed' : before ? 'missing' : 'extra' };
+}
+
+function pathOf({ path }: DifferingFile): string {
+  return path;
+}

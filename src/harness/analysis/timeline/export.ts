@@ -1,0 +1,126 @@
+import { createHash } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { writePrivateFile } from '../../../base/files/private-file';
+import { messageOf, Problem } from '../../../base/problem';
+import { MAX_SEARCHED_BYTES } from '../../environment/secrets';
+import { ownEvents } from '../../features/subagents/child-log';
+import { textOf } from '../../protocol/content';
+import { costFold } from '../../protocol/cost';
+import type { SessionEvent } from '../../protocol/events';
+import type { ExportedTrace } from '../../protocol/timeline';
+import { isWithheld, sized } from '../../protocol/wording';
+import type { EventLog } from '../../store/event-log';
+import { readLive } from '../../workspace/live/read-live';
+import { secretsInFile, secretsInMessage } from '../../workspace/secrets/find-secrets';
+import { Redactor, type Secret } from '../../workspace/secrets/redactor';
+import { exportRequests } from './export-requests';
+import { timelineOf } from './timeline';
+
+const MAX_CHARACTERS = 256 * 1024 * 1024;
+/** The words that choose a row's kind and state. */
+const KEYWORD = /^(type|status|outcome|verdict|purpose|stop|unfinished|scope)$/;
+
+export interface ExportSource {
+  sessionId: string;
+  log: EventLog;
+  childLog(agentId: string): EventLog;
+  secrets: Secret[];
+  /** The folder of the built page. */
+  assets: string;
+}
+
+/** Writes the timeline as one page that loads nothing. */
+export async function exportTrace(source: ExportSource, file: string): Promise<void> {
+  const trace = exportedTrace(source);
+  const asset = (name: string): Promise<string> => readFile(join(source.assets, name), 'utf8');
+  const html = pageOf(trace, await asset('trace-export.js'), await asset('trace-export.css'));
+  try {
+    writePrivateFile(file, html);
+  } catch (error) {
+    const nextStep = 'Choose a file in a folder that exists and that you can write to.';
+    throw new Problem('usage', `Belay could not write the trace: ${messageOf(error)}`, nextStep);
+  }
+}
+
+function exportedTrace(source: ExportSource): ExportedTrace {
+  const { sessionId, log } = source;
+  const secrets = [...source.secrets, ...log.all.flatMap(secretsNamedIn), ...secretsWithheld(log.all)];
+  // A call's arguments are JSON inside the request's JSON, so there a secret is escaped twice.
+  const escaped = secrets.flatMap(([name, value]) =>
+    value.split(/[\r\n]+/).map((line): Secret => [name, JSON.stringify(line).slice(1, -1)]),
+  );
+  const redactor = new Redactor([...secrets, ...escaped]);
+  let characters = 0;
+  const redact = (text: string): string => {
+    if ((characters += text.length) <= MAX_CHARACTERS) return redactor.redact(text);
+    const message = `This session has more than ${sized(MAX_CHARACTERS)} of text, which is too much for one page.`;
+    throw new Problem('usage', message, `Read it in the Trace tab, or with: belay trace ${sessionId}`);
+  };
+  // Before the fold, which cuts titles: half a secret would not be found.
+  const cleaned = (events: SessionEvent[]): SessionEvent[] =>
+    events.map((event) => (event.type === 'request' ? event : redactAll(event, redact)));
+
+  const requests: ExportedTrace['requests'] = { '': exportRequests(log.all, redact) };
+  const timeline = timelineOf({
+    events: cleaned(log.branch),
+    history: log.all,
+    cost: log.fold(costFold).total,
+    subagentEvents(agentId) {
+      const child = source.childLog(agentId);
+      requests[agentId] = exportRequests(child.all, redact);
+      return cleaned(ownEvents(child));
+    },
+  });
+  const { spans, totals } = timeline;
+  const name = log.all.findLast((event) => event.type === 'renamed')?.title;
+  const title = name ? redact(name) : (spans.find(({ kind }) => kind === 'message')?.title ?? 'Empty session');
+  const texts = Object.fromEntries(spans.map(({ key }) => [key, timeline.textOf(key)]));
+  return { title, sessionId, spans, totals, texts, requests };
+}
+
+function secretsNamedIn(event: SessionEvent): Secret[] {
+  return event.type === 'user_message' ? secretsInMessage(textOf(event.content)) : [];
+}
+
+/** The session never read these files, but their values may be in other files, or have been typed. */
+function secretsWithheld(events: readonly SessionEvent[]): Secret[] {
+  const root = events.find((event) => event.type === 'session')?.root;
+  const skipped = events.findLast((event) => event.type === 'synced')?.skipped ?? [];
+  return skipped.filter(isWithheld).flatMap(({ path }) => {
+    const live = root === undefined ? undefined : readLive(root, path);
+    const isSmall = live?.is === 'file' && live.bytes.length <= MAX_SEARCHED_BYTES;
+    return isSmall ? secretsInFile(path, live.bytes.toString().replaceAll('\0', '')) : [];
+  });
+}
+
+function redactAll<Value>(value: Value, redact: (text: string) => string): Value {
+  if (typeof value === 'string') return redact(value) as Value;
+  if (Array.isArray(value)) return value.map((item: unknown) => redactAll(item, redact)) as Value;
+  if (typeof value !== 'object' || value === null) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([key, field]) => [key, KEYWORD.test(key) ? field : redactAll(field, redact)]),
+  ) as Value;
+}
+
+/** The session's text is only in the JSON, which holds no `<`. The policy allows this script and this style alone. */
+function pageOf(trace: ExportedTrace, script: string, style: string): string {
+  const hashOf = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
+  const policy = `default-src 'none'; script-src ${hashOf(script)}; style-src ${hashOf(style)}; base-uri 'none'; form-action 'none'`;
+  return `<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="${policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Belay trace</title>
+<style>${style}</style>
+</head>
+<body>
+<noscript>This trace needs JavaScript. It loads nothing from the network.</noscript>
+<script type="application/json" id="trace">${JSON.stringify(trace).replaceAll('<', '\\u003c')}</script>
+<script>${script}</script>
+</body>
+</html>
+`;
+}

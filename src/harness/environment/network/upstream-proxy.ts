@@ -1,0 +1,85 @@
+import { X509Certificate } from 'node:crypto';
+import { readFile, stat } from 'node:fs/promises';
+import { decodeText } from '../../../base/files/encoding';
+import { messageOf } from '../../../base/problem';
+import type { Endpoint } from '../../../sandbox/sandbox';
+import { isInRange, isLoopback, parseAuthority } from './addresses';
+
+const MAX_BUNDLE_BYTES = 4 * 1024 * 1024;
+
+/** A front end's own proxy setting, which wins over the variables. */
+export interface ProxySetting {
+  url?: string;
+  noProxy?: string[];
+}
+
+export interface Upstream extends Endpoint {
+  secure: boolean;
+  headers: { 'Proxy-Authorization'?: string };
+}
+
+/** The user's own proxy for this connection, if any. An error never quotes its URL, which may hold a password. */
+export function upstreamFor(
+  to: Endpoint,
+  scheme: 'http' | 'https',
+  env: NodeJS.ProcessEnv,
+  setting: ProxySetting = {},
+): Upstream | undefined {
+  const variable = (name: string): string | undefined => env[name]?.trim() || env[name.toUpperCase()]?.trim();
+  const text = setting.url || variable(`${scheme}_proxy`) || variable('http_proxy');
+  const exceptions = setting.noProxy?.length ? setting.noProxy : (variable('no_proxy') ?? '').split(/[\s,]+/);
+  if (!text || to.host === 'localhost' || isLoopback(to.host) || exceptions.some((entry) => excepts(entry, to))) {
+    return undefined;
+  }
+  const whole = text.includes('://') ? text : `http://${text}`;
+  const url = URL.canParse(whole) ? new URL(whole) : undefined;
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+    throw new Error("the user's own proxy setting is not an http:// or https:// URL");
+  }
+  const secure = url.protocol === 'https:';
+  const login = Buffer.from(`${unescaped(url.username)}:${unescaped(url.password)}`).toString('base64');
+  return {
+    host: url.hostname.replace(/^\[|\]$/g, ''),
+    port: Number(url.port || (secure ? 443 : 80)),
+    secure,
+    headers: url.username || url.password ? { 'Proxy-Authorization': `Basic ${login}` } : {},
+  };
+}
+
+function excepts(entry: string, { host, port }: Endpoint): boolean {
+  if (entry === '*' || isInRange(host, entry)) return true;
+  const parsed = parseAuthority(entry.replace(/^\*?\./, ''));
+  return !!parsed && (parsed.port ?? port) === port && (host === parsed.host || host.endsWith(`.${parsed.host}`));
+}
+
+/** A password with a bare percent sign is taken as it stands. */
+function unescaped(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** The user's extra roots, as PEM. Each is parsed and written anew, so a private key in the same file stays behind. */
+export async function userCertificates(env: NodeJS.ProcessEnv, warn: (text: string) => void): Promise<string[]> {
+  const certificates = new Set<string>();
+  for (const name of ['NODE_EXTRA_CA_CERTS', 'SSL_CERT_FILE']) {
+    const file = env[name];
+    try {
+      if (file) for (const certificate of await certificatesIn(file)) certificates.add(certificate);
+    } catch (error) {
+      warn(`The sandbox does not get the certificates that ${name} names: ${messageOf(error)}.`);
+    }
+  }
+  return [...certificates];
+}
+
+async function certificatesIn(file: string): Promise<string[]> {
+  const stats = await stat(file);
+  if (!stats.isFile() || stats.size > MAX_BUNDLE_BYTES) throw new Error(`${file} is not a file of at most 4 MiB`);
+  const text = (await decodeText(await readFile(file)))?.text ?? '';
+  const blocks = text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
+  if (!blocks) throw new Error(`${file} holds no certificate in PEM form`);
+  return blocks.map((block) => new X509Certificate(block).toString());
+}

@@ -1,0 +1,64 @@
+import { Problem } from '../../base/problem';
+import type { Settings } from '../protocol/settings';
+import type { ProjectConfig, UserConfig } from '../store/config/config-files';
+import { isHostRule, parseHostRule, type HostRule } from './network/host-rules';
+
+export const RULE_FORMS = 'TOOL, bash(COMMAND), read(GLOB), edit(GLOB) or host(HOST)';
+
+export interface Rule {
+  text: string;
+  effect: 'allow' | 'ask' | 'deny';
+  owner: 'project' | 'user' | 'flag';
+  name: string;
+  pattern: string | undefined;
+}
+
+export function splitRule(text: string): Pick<Rule, 'name' | 'pattern'> | undefined {
+  const [, name, inner] = /^([\w*.-]{1,200})(?:\((.{1,500})\))?$/.exec(text) ?? [];
+  const pattern = inner?.trim();
+  if (name === undefined || pattern === '') return undefined;
+  if (pattern === undefined || ['bash', 'read', 'edit', 'write'].includes(name)) return { name, pattern };
+  return name === 'host' && isHostRule(pattern) ? { name, pattern } : undefined;
+}
+
+/** Each `*` stands for any text. */
+export function fitsWildcard(pattern: string, text: string): boolean {
+  const [first = '', ...rest] = pattern.split('*');
+  const last = rest.pop();
+  if (last === undefined) return text === first;
+  let at = first.length;
+  for (const part of rest) {
+    const found = text.indexOf(part, at);
+    if (found === -1) return false;
+    at = found + part.length;
+  }
+  return text.startsWith(first) && text.endsWith(last) && at <= text.length - last.length;
+}
+
+/** A project may only tighten, so its allow rules are left out. */
+export function gatherRules(settings: Settings, user: UserConfig, project: ProjectConfig): Rule[] {
+  const from = (owner: Rule['owner'], effect: Rule['effect'], texts: string[] = []): Rule[] =>
+    texts.map((text) => {
+      const parts = splitRule(text);
+      if (parts) return { text, effect, owner, ...parts };
+      throw new Problem('usage', `${JSON.stringify(text.slice(0, 200))} is not a rule.`, `Write ${RULE_FORMS}.`);
+    });
+  // The first that fits decides.
+  const asks = from('user', 'ask', user.permissions?.ask);
+  return [
+    ...from('flag', 'deny', settings.deny),
+    ...from('user', 'deny', user.permissions?.deny),
+    ...from('project', 'deny', project.permissions?.deny),
+    ...from('project', 'ask', project.permissions?.ask),
+    ...from('flag', 'allow', settings.allow),
+    ...asks.filter(({ pattern }) => pattern !== undefined),
+    ...from('user', 'allow', user.permissions?.allow),
+    ...asks.filter(({ pattern }) => pattern === undefined),
+  ];
+}
+
+export function deniedHosts(rules: Rule[]): HostRule[] {
+  return rules.flatMap(({ effect, name, pattern }) =>
+    effect === 'deny' && name === 'host' && pattern ? [parseHostRule(pattern)] : [],
+  );
+}

@@ -1,0 +1,85 @@
+import { decodeText } from '../../base/files/encoding';
+import { Problem } from '../../base/problem';
+import { PROVIDERS } from '../llm/providers/catalog';
+import type { KeySource } from '../llm/providers/provider';
+import { loadProjectConfig, loadUserConfig } from '../store/config/load';
+import { addProviderKey } from '../workspace/secrets/provider-keys';
+import { Redactor } from '../workspace/secrets/redactor';
+import type { IncludedFile } from './include';
+import { hostVariablesIn } from './plan';
+
+export const MAX_SEARCHED_BYTES = 256 * 1024;
+/** Local servers are given words such as `none` or `ollama` for a key. */
+const MIN_KEY_LENGTH = 8;
+
+/** Finds what a session must hide. Nothing of it is stored, so each process finds it anew from the same sources. */
+export class Secrets {
+  readonly redactor = new Redactor();
+  readonly providerKeys: string[] = [];
+  private readonly searched = new Map<string, Buffer>();
+  private learned: Promise<void> | undefined;
+
+  constructor(private readonly sources: { root: string; home: string; env: NodeJS.ProcessEnv; keys: KeySource }) {}
+
+  /** Goes by what the config asks for, agreed to or not: a message is logged before the user is asked. */
+  learn(): Promise<void> {
+    return (this.learned = Promise.all([this.learnKeys(), this.learnFromConfig()]).then(() => undefined));
+  }
+
+  learnOnce(): Promise<void> {
+    return this.learned?.catch(() => this.learn()) ?? this.learn();
+  }
+
+  async learnVariables(templates: string[]): Promise<void> {
+    const names = templates.flatMap(hostVariablesIn);
+    if (names.length === 0) return;
+    const { secretsInValue } = await import('../workspace/secrets/find-secrets');
+    for (const name of names) this.redactor.add(secretsInValue(name, String(this.sources.env[name] ?? '')));
+  }
+
+  async learnFiles(files: IncludedFile[]): Promise<void> {
+    const { secretsInFile } = await import('../workspace/secrets/find-secrets');
+    for (const { path, bytes } of files) {
+      if (bytes.length > MAX_SEARCHED_BYTES || this.searched.get(path)?.equals(bytes)) continue;
+      const decoded = await decodeText(bytes);
+      // A command's output is read as UTF-8, whatever the file's encoding.
+      const readings = new Set(decoded ? [decoded.text, bytes.toString()] : []);
+      for (const text of readings) this.redactor.add(secretsInFile(path, text));
+      this.searched.set(path, bytes);
+    }
+  }
+
+  private async learnKeys(): Promise<void> {
+    const { env, keys } = this.sources;
+    for (const { id, keyVariable } of PROVIDERS) {
+      if (!keyVariable) continue;
+      // A locked keychain must not stop a review. A turn reports it when it needs the key.
+      for (const key of [(await keys.get(id).catch(() => undefined))?.trim(), env[keyVariable]?.trim()]) {
+        if (!key || key.length < MIN_KEY_LENGTH || this.providerKeys.includes(key)) continue;
+        this.providerKeys.push(key);
+        addProviderKey(key);
+        this.redactor.add([[keyVariable, key]]);
+      }
+    }
+  }
+
+  private async learnFromConfig(): Promise<void> {
+    const { root, home } = this.sources;
+    const [project, user] = await Promise.all([
+      loadProjectConfig(root).catch(leaveToTurn),
+      loadUserConfig(home).catch(leaveToTurn),
+    ]);
+    const owners = [project, user, ...Object.values(project?.services ?? {})];
+    await this.learnVariables(owners.flatMap((owner) => Object.values(owner?.env ?? {})));
+    if (!project?.include.length) return;
+    const { readIncluded } = await import('./include');
+    await this.learnFiles(
+      (await readIncluded(this.sources, project.include, () => undefined).catch(leaveToTurn)) ?? [],
+    );
+  }
+}
+
+/** A faulty config stops the next turn, with its cause, but must not stop a review. */
+function leaveToTurn(error: unknown): undefined {
+  if (!(error instanceof Problem)) throw error;
+}

@@ -1,0 +1,149 @@
+import { realpath } from 'node:fs/promises';
+import { join, posix, relative, sep } from 'node:path';
+import * as z from 'zod';
+import { messageOf } from '../../../base/problem';
+import { quote, shorten } from '../../../base/text/cut';
+import { SANDBOX_ROOT } from '../../../sandbox/backend';
+import { ToolRefusal, type Tool } from '../../agent/turn';
+import type { Found, LanguageServers, Place } from '../../protocol/language-servers';
+import { counted } from '../../protocol/wording';
+import type { SessionParts } from '../../session/parts';
+import type { BlobStore } from '../../store/blobs';
+import { TreeStore } from '../../workspace/trees';
+import { stateOf, type Workspace } from '../../workspace/workspace';
+
+const MAX_RESULTS = 100;
+const LINE_BYTES = 300;
+const ANSWER_MS = 30_000;
+const SCOPE = "[From the user's files in their editor, without your pending changes. To check those, use bash.]";
+
+const schema = z.strictObject({
+  action: z.enum(['diagnostics', 'definition', 'references', 'symbols']),
+  path: z.string().optional(),
+  symbol: z.string().optional(),
+  line: z.int().optional(),
+});
+type Args = z.infer<typeof schema>;
+
+export function analysisTool(
+  servers: LanguageServers,
+  { workspace, blobs }: Pick<SessionParts, 'workspace' | 'blobs'>,
+): Tool<Args> {
+  const sharedPath = sharedFiles(workspace, blobs);
+
+  async function hostFile(path: string): Promise<string> {
+    const inProject = posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path));
+    const shared = inProject.split(/[/\\]/).includes('..')
+      ? undefined
+      : await sharedPath(join(workspace.root, inProject));
+    if (shared) return join(workspace.root, shared);
+    throw new ToolRefusal(`${quote(path)} is not one of the user's files that you were given. ${SCOPE}`);
+  }
+
+  async function find({ action, path, symbol, line }: Args): Promise<Found[]> {
+    const file = path ? await hostFile(path) : undefined;
+    if (action === 'diagnostics') return servers.diagnostics(file);
+    if (action === 'symbols') {
+      if (file) return servers.outline(file);
+      if (symbol) return servers.symbols(symbol);
+      throw new ToolRefusal("Give a path for a file's outline, or a symbol to look for in the project.");
+    }
+    if (!file || !symbol)
+      throw new ToolRefusal('Give a symbol, the path of a file that has it and, if known, its line.');
+    const at = { file, ...placeOf(await servers.lines(file), symbol, line) };
+    return action === 'definition' ? servers.definitions(at) : servers.references(at);
+  }
+
+  async function report(args: Args): Promise<{ text: string; truncated: boolean }> {
+    const found = await find(args);
+    const paths = new Map<string, string | undefined>();
+    for (const { file } of found) if (!paths.has(file)) paths.set(file, await sharedPath(file));
+    const shared = found.filter(({ file }) => paths.get(file));
+    const rows: string[] = [];
+    for (const { file, line, text } of shared.slice(0, MAX_RESULTS)) {
+      const said = text ?? (await servers.lines(file))[line] ?? '';
+      const quotesValues = args.action === 'diagnostics' && said.includes('"');
+      const whole = quotesValues ? withoutForeignStrings(said, (await servers.lines(file)).join('\n')) : said;
+      // Before the cut, since half of a secret would not be recognised.
+      const words = workspace.redactor?.redact(whole) ?? whole;
+      rows.push(`${paths.get(file)}:${line + 1}: ${shorten(words.replace(/\s+/g, ' ').trim(), LINE_BYTES)}`);
+    }
+    const truncated = shared.length > MAX_RESULTS;
+    if (truncated) rows.push(`[${shared.length - MAX_RESULTS} more are left out. Ask more narrowly, or use search.]`);
+    // A count for a query would let the model spell out a withheld file's names, letter by letter.
+    if (args.action === 'definition' && found.length > shared.length)
+      rows.push(`[${counted(found.length - shared.length, 'definition')} in files that you were not given.]`);
+    if (rows.length === 0) rows.push('None. The language may have no server, or one that is still starting.');
+    return { text: [...rows, SCOPE].join('\n'), truncated };
+  }
+
+  return {
+    name: 'analyze',
+    description: "Ask the editor's language servers. They see the user's files, not your changes.",
+    schema,
+    readOnly: true,
+    run: async (args, { signal }) => ({ status: 'ok', ...(await inTime(report(args), signal)) }),
+  };
+}
+
+/**
+ * A literal type in a diagnostic can spell out a string from a file that the agent was not given. Servers quote a type,
+ * and the strings in it with the other kind of quote. A long type may be cut before its string is closed.
+ */
+export function withoutForeignStrings(message: string, source: string): string {
+  return message.replace(/(?<!\w)(['"])(.*?)\1(?!\w)/g, (_, outer: string, type: string) => {
+    const inner = outer === '"' ? "'" : '"';
+    const pieces = type.split(inner).map((piece, at) => (at % 2 === 1 && !source.includes(piece) ? '…' : piece));
+    return outer + pieces.join(inner) + outer;
+  });
+}
+
+/** The model's line numbers are those of its own copy, so the nearest line with the name is taken. */
+function placeOf(lines: string[], symbol: string, near = 1): Omit<Place, 'file'> {
+  const name = symbol.split(/\.|::/).at(-1) || symbol;
+  const word = new RegExp(
+    `(?<![\\p{L}\\p{N}_$])${name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}(?![\\p{L}\\p{N}_$])`,
+    'u',
+  );
+  const isComment = (line: number): number => Number(/^\s*(\/\/|\/?\*|# )/.test(lines[line] ?? ''));
+  const [place] = lines
+    .map((text, line) => ({ line, column: text.search(word) }))
+    .filter(({ column }) => column >= 0)
+    .sort((a, b) => isComment(a.line) - isComment(b.line) || Math.abs(a.line + 1 - near) - Math.abs(b.line + 1 - near));
+  if (!place) throw new ToolRefusal(`That file has no ${quote(name)}. ${SCOPE}`);
+  return place;
+}
+
+/** The editor's requests cannot be cancelled, only left behind. */
+function inTime<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    const stop = (): void => reject(signal.reason as Error);
+    const late = (): void =>
+      reject(new ToolRefusal(`No language server answered in ${ANSWER_MS / 1000} s. Use search.`));
+    const timer = setTimeout(late, ANSWER_MS).unref();
+    signal.addEventListener('abort', stop);
+    work
+      .then(resolve, (error: unknown) => {
+        reject(error instanceof ToolRefusal ? error : new ToolRefusal(`The editor failed: ${quote(messageOf(error))}`));
+      })
+      .finally(() => {
+        clearTimeout(timer);
+        signal.removeEventListener('abort', stop);
+      });
+  });
+}
+
+/**
+ * Gives the function that names a host file by its path in the project, if the sandbox was given that file. Going by
+ * base keeps out all that the copy does: secrets, ignored files and whatever lies outside.
+ */
+export function sharedFiles(workspace: Workspace, blobs: BlobStore): (file: string) => Promise<string | undefined> {
+  const trees = new TreeStore(blobs);
+  return async (file) => {
+    const [root, real] = await Promise.all([realpath(workspace.root), realpath(file).catch(() => undefined)]);
+    if (real === undefined) return undefined;
+    const path = relative(root, real).split(sep).join('/');
+    const version = trees.get(stateOf(workspace).base, path);
+    return version && version.kind !== 'link' && join(root, path) === real ? path : undefined;
+  };
+}

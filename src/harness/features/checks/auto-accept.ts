@@ -1,0 +1,114 @@
+import { Problem, toProblem } from '../../../base/problem';
+import type { CommandOf, Decision } from '../../protocol/commands';
+import { listed } from '../../protocol/wording';
+import type { SessionParts } from '../../session/parts';
+import type { Fold } from '../../store/event-log';
+import { overviewFold } from '../../store/overview';
+import { accept } from '../../workspace/accept';
+import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/workspace';
+import { knownRun, planChecks, runChecks, type Subject } from './run';
+import { prepareEnvironment, subjectOf, syncOnBranch, type CheckContext } from './selection';
+import { keepsChanging, MAX_ATTEMPTS, unproven } from './verdict';
+
+interface Delivery {
+  subject: Subject;
+  hunks: string[];
+  held: Decision['held'];
+}
+
+/** The files that the user took back out of their folder, and that neither they nor the agent have returned to. */
+const undoneFold: Fold<Set<string>> = {
+  initial: () => new Set(),
+  apply(paths, event) {
+    if (event.type === 'accept_undone') for (const path of event.paths) paths.add(path);
+    if (event.type === 'accepted') for (const path of event.paths) paths.delete(path);
+    if (event.type === 'checkpoint') for (const path of event.changed.paths) paths.delete(path);
+  },
+};
+
+/**
+ * The one rule for an accept that no person looks at. The last turn must have ended as done, with no conflict waiting.
+ * Flagged files, undone ones and those in `except` stay pending. The user's files as they are now, plus the rest, must pass the
+ * checks or have none, and just that tree is written. Anything else rejects with a Problem, and writes nothing.
+ */
+export async function autoAccept(
+  parts: SessionParts,
+  { except = [], dryRun, unfinished, trustProject }: CommandOf<'auto_accept'>,
+  context: CheckContext,
+): Promise<Decision> {
+  const { workspace, writer, commands } = parts;
+  const exclusively = <Result>(action: () => Promise<Result>): Promise<Result> =>
+    writer.hold(() =>
+      commands.run(() => {
+        const isFinished = unfinished || workspace.log.fold(overviewFold).status === 'done';
+        if (isFinished && !context.isInTurn()) return action();
+        throw new Problem('not_checked', 'The last turn did not end as done.', 'Review the changes yourself.');
+      }),
+    );
+  await parts.secrets.learnOnce();
+
+  for (let attempt = 0; attempt <= MAX_ATTEMPTS; attempt++) {
+    const { subject, hunks, held } = await exclusively(() => deliveryOf(workspace, except));
+    const nothing = { hunks: 0, paths: [], held, warnings: [] };
+    if (hunks.length === 0) return nothing;
+
+    const plan = await planChecks(parts, subject, context.settings.checks);
+    if (plan) {
+      if (!parts.environment.plan) await writer.hold(() => prepareEnvironment(parts, context, { trustProject }));
+      const known = knownRun(parts, plan);
+      if (!known && attempt === MAX_ATTEMPTS) break;
+      const problem = unproven(known ?? (await runChecks(parts, plan, context.signal)));
+      // The next round finds this run, unless the files have changed while it ran.
+      if (!known) continue;
+      if (problem) throw held.length > 0 ? withoutHeld(problem, held) : problem;
+    }
+    if (dryRun) return nothing;
+    context.signal.throwIfAborted();
+    try {
+      return await exclusively(async () => {
+        const decision = await accept(workspace, { hunks, bulk: true, tree: subject.tree });
+        return { ...decision, held, acceptId: workspace.log.all.findLast(({ type }) => type === 'accepted')?.id };
+      });
+    } catch (error) {
+      if (toProblem(error).code !== 'stale_hunk') throw error;
+    }
+  }
+  throw keepsChanging();
+}
+
+async function deliveryOf(workspace: Workspace, except: string[]): Promise<Delivery> {
+  await syncOnBranch(workspace, 'accepted');
+  const { files, conflicts } = await reviewOf(workspace);
+  // The rest of the work may rely on the part that is in conflict.
+  if (conflicts.length > 0)
+    throw new Problem(
+      'conflict',
+      `Nothing was accepted, because you and the agent changed the same lines of ${listed([...new Set(conflicts.map(({ path }) => path))])}.`,
+      'Take, drop or redo each conflicted hunk, then accept.',
+    );
+  const undone = workspace.log.fold(undoneFold);
+  const held: Decision['held'] = [];
+  const hunks: string[] = [];
+  for (const { path, oldPath = path, flag, hunks: own } of files) {
+    if (flag) held.push({ path, why: 'flagged', reason: flag });
+    else if (except.includes(path) || except.includes(oldPath))
+      held.unshift({ path, why: 'unsaved', reason: 'it has unsaved changes' });
+    else if (undone.has(path)) held.push({ path, why: 'undone', reason: 'you undid its accept' });
+    else for (const { id } of own) hunks.push(id);
+  }
+  const { base, proposed } = stateOf(workspace);
+  const { tree } =
+    held.length === 0
+      ? { tree: proposed }
+      : await workspace.worker.run('planSelection', proposalOf(workspace), { hunks });
+  return { subject: subjectOf({ tree }, { base, proposed }), hunks, held };
+}
+
+function withoutHeld({ code, message }: Problem, held: Decision['held']): Problem {
+  const names = listed(held.map(({ path, reason }) => `${path} (${reason})`));
+  return new Problem(
+    code,
+    `An automatic accept must leave out ${names}, and the rest does not hold up alone. ${message}`,
+    'The changes are kept. Review them, and accept what was left out by name.',
+  );
+}

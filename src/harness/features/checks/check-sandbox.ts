@@ -1,0 +1,309 @@
+import { existsSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { hashBytes } from '../../../base/files/entry';
+import { isInstalled } from '../../../base/files/generated';
+import { replaceFile } from '../../../base/files/replace-file';
+import { Problem } from '../../../base/problem';
+import type { SandboxSpec } from '../../../sandbox/backend';
+import { quoted } from '../../../sandbox/quoted';
+import type { InventoryItem, Sandbox } from '../../../sandbox/sandbox';
+import type { Environment } from '../../environment/environment';
+import {
+  installDependencies,
+  runSetupStep,
+  setToolVariables,
+  type DependencyParts,
+} from '../../environment/setup/dependencies';
+import type { Envelope, EventBody } from '../../protocol/events';
+import type { Version } from '../../protocol/review';
+import type { SessionParts } from '../../session/parts';
+import { EventLog } from '../../store/event-log';
+import { storePaths } from '../../store/home';
+import { acquireLease } from '../../store/lease';
+import { checkSandboxId, MAX_CHECK_SANDBOXES } from '../../store/sandbox-ids';
+import { placeIncluded } from '../../workspace/copy/included';
+import type { WorkingCopy } from '../../workspace/copy/working-copy';
+import { summarize } from '../../workspace/state';
+import type { Tree } from '../../workspace/trees';
+import { stateOf, type Workspace } from '../../workspace/workspace';
+
+/*
+ * The sandbox in which checks run. The agent has no tools in it, and it gets its files from the store. Each use starts
+ * from what setup left, with no process running and the services empty. Only the tools' caches carry over.
+ */
+
+const REMOVE_MS = 600_000;
+
+/** A sandbox that holds a tree, with the project's setup done for that tree. */
+export interface CleanSandbox {
+  sandbox: Sandbox;
+  setupFailure?: SetupFailure;
+  /** What setup left. */
+  inventory: InventoryItem[];
+  /** Puts back the tree's files that a command has changed or deleted, and names them. New files stay. */
+  restoreTree(): Promise<string[]>;
+  /** Runs the part of setup that builds, after files were put in by other means. */
+  rebuild(): Promise<SetupFailure | undefined>;
+}
+
+export interface SetupFailure {
+  command: string;
+  output: string;
+  /** The hosts that it tried to reach, and was refused. */
+  refusedHosts: string[];
+}
+
+/** What a sandbox was set up for, and what that left in it. It is kept on the host, where no check can change it. */
+interface SetupRecord {
+  key: string;
+  copyId: string;
+  inventory: InventoryItem[];
+}
+
+/** Lends out a check sandbox that holds `tree`. The session's environment must be prepared; its lease is not needed. */
+export async function withCheckSandbox<Result>(
+  parts: SessionParts,
+  tree: Tree,
+  signal: AbortSignal,
+  use: (clean: CleanSandbox) => Promise<Result>,
+): Promise<Result> {
+  // A check never waits for another, of this process or of any other. It takes the next sandbox.
+  for (let number = 1; number <= MAX_CHECK_SANDBOXES; number++) {
+    const folder = join(storePaths.checks(parts.workspace.home, parts.sessionId), String(number));
+    const lease = await acquireLease(join(folder, 'lease'), 0);
+    if ('holder' in lease) continue;
+    const sandbox = new CheckSandbox(parts, checkSandboxId(parts.sessionId, number), folder, signal);
+    try {
+      return await use(await sandbox.load(tree));
+    } finally {
+      await sandbox.close().finally(() => lease.release());
+    }
+  }
+  throw new Problem(
+    'session_busy',
+    `${MAX_CHECK_SANDBOXES} checks of this session are running already.`,
+    'Wait for one to finish, or stop it.',
+  );
+}
+
+class CheckSandbox {
+  private opened: { workspace: Workspace; environment: Environment; spec: SandboxSpec; copy: WorkingCopy } | undefined;
+  private readonly refusedHosts = new Set<string>();
+  /** Where this start's events begin in the sandbox's own log. */
+  private firstEvent = 0;
+  private readonly recordFile: string;
+  private readonly logFile: string;
+
+  constructor(
+    private readonly parts: SessionParts,
+    private readonly id: string,
+    folder: string,
+    private readonly signal: AbortSignal,
+  ) {
+    [this.recordFile, this.logFile] = [join(folder, 'setup.json'), join(folder, 'log.jsonl')];
+  }
+
+  async load(tree: Tree): Promise<CleanSandbox> {
+    this.parts.show({ type: 'progress', progress: { label: "Starting the checks' sandbox" } });
+    if (existsSync(this.logFile)) {
+      // It may lie on trees that a clean-up has deleted. A fault that has another cause shows again in a new one.
+      const reused = await this.reuse(tree).catch(() => this.signal.throwIfAborted());
+      if (reused) return reused;
+      await this.close();
+      await this.parts.removeSandbox(this.id);
+      rmSync(this.logFile, { force: true });
+    }
+    return this.create(tree);
+  }
+
+  async close(): Promise<void> {
+    const { opened } = this;
+    this.opened = undefined;
+    await opened?.copy.disconnect();
+    await opened?.environment.network.close();
+    opened?.workspace.log.endWriting();
+  }
+
+  /** Setup runs on the user's own files first, since only for those may it reach public hosts unasked, or be cached. */
+  private async create(tree: Tree): Promise<CleanSandbox> {
+    rmSync(this.recordFile, { force: true });
+    const { base } = stateOf(this.parts.workspace);
+    const [own, wanted] = await Promise.all([this.inputsOf(base), this.inputsOf(tree)]);
+    const setup = await this.start(base);
+    const { sandbox, prepared } = setup;
+    const command = prepared.plan.setup;
+    if (command) await installDependencies(setup, command, { builds: tree === base });
+    await this.hold(tree);
+    if (command && tree !== base && (own.key !== wanted.key || this.setupFailure())) {
+      // What the changes no longer ask for must be gone, and not every package manager removes it.
+      await this.remove(
+        sandbox,
+        (await sandbox.inventory()).filter(({ path }) => !path.startsWith('~/')),
+      );
+      await runSetupStep(setup, 'dependencies', command);
+    } else if (tree !== base) await this.build(setup, wanted.build);
+    return this.finish(setup, tree, wanted, await sandbox.inventory());
+  }
+
+  /** Gives nothing if the sandbox was set up for something else, or if a check has changed what setup left. */
+  private async reuse(tree: Tree): Promise<CleanSandbox | undefined> {
+    const record = JSON.parse(readFileSync(this.recordFile, 'utf8')) as SetupRecord;
+    const wanted = await this.inputsOf(tree);
+    if (record.key !== wanted.key) return undefined;
+    rmSync(this.recordFile);
+    const setup = await this.start(tree);
+    const { sandbox, context, prepared } = setup;
+    if (stateOf(context.workspace).copyId !== record.copyId) return undefined;
+    await placeIncluded(context.workspace, sandbox, []);
+
+    const found = await sandbox.inventory();
+    const stamps = new Map(found.map(({ path, stamp }) => [path, stamp]));
+    const lasting = record.inventory.filter(({ path }) => !(wanted.build && isOutput(path)));
+    if (lasting.some(({ path, stamp }) => stamps.get(path) !== stamp)) return undefined;
+    const known = new Set(lasting.map(({ path }) => path));
+    await this.remove(
+      sandbox,
+      found.filter(({ path }) => !known.has(path)),
+    );
+    await this.hold(tree);
+    if (prepared.plan.setup) await setToolVariables(setup, prepared.plan.setup);
+    if (!wanted.build) return this.finish(setup, tree, wanted, lasting);
+
+    await runSetupStep(setup, 'build', wanted.build);
+    // The build ran the agent's code, so what that put in HOME does not come to count as setup's.
+    const built = (await sandbox.inventory()).filter(({ path }) => !path.startsWith('~/'));
+    return this.finish(setup, tree, wanted, [...built, ...lasting.filter(({ path }) => path.startsWith('~/'))]);
+  }
+
+  private async finish(
+    setup: DependencyParts,
+    tree: Tree,
+    { key, build }: { key: string; build?: string },
+    inventory: InventoryItem[],
+  ): Promise<CleanSandbox> {
+    const { sandbox, context } = setup;
+    const setupFailure = this.setupFailure();
+    const { copyId } = stateOf(context.workspace);
+    // A setup that failed is tried afresh the next time, when its cause may have been mended.
+    if (!setupFailure) replaceFile(this.recordFile, JSON.stringify({ key, copyId, inventory }));
+    await this.restoreTree(tree);
+    await this.open.environment.provisions.supply(sandbox, this.signal);
+    return {
+      sandbox,
+      setupFailure,
+      inventory,
+      restoreTree: () => this.restoreTree(tree),
+      rebuild: () => this.build(setup, build).then(() => this.setupFailure()),
+    };
+  }
+
+  private get open(): NonNullable<CheckSandbox['opened']> {
+    if (!this.opened) throw new Error("the checks' sandbox was used before it was started");
+    return this.opened;
+  }
+
+  /** Starts the guest, with its network and variables, and no more. */
+  private async start(tree: Tree): Promise<DependencyParts> {
+    const { parts, signal } = this;
+    const log = new EventLog(this.logFile, parts.blobs);
+    log.redact = parts.workspace.log.redact;
+    log.beginWriting();
+    this.firstEvent = log.all.length;
+    const workspace = { ...parts.workspace, log };
+    // The session's own log lists all of its traffic.
+    const record = (body: EventBody): Promise<Envelope> => {
+      if (body.type !== 'connection') return Promise.resolve(log.append(body));
+      if (body.verdict === 'denied') this.refusedHosts.add(`${body.host}:${body.port}`);
+      return parts.writer.hold(() => parts.workspace.log.append(body));
+    };
+    const own = { sessionId: this.id, workspace, record, show: () => undefined };
+    const { environment, spec } = await parts.environment.sibling(own, signal).catch((error: unknown) => {
+      log.endWriting();
+      throw error;
+    });
+    const copy = parts.openCopy(workspace, environment, { supplies: false });
+    this.opened = { workspace, environment, spec, copy };
+    this.want(tree);
+    const sandbox = await copy.ready(spec, signal);
+    return environment.dependencyParts({ sandbox, signal, checkpoint: () => copy.checkpoint([]) });
+  }
+
+  private want(proposed: Tree): void {
+    const { base, ignoreRules, skipped } = stateOf(this.parts.workspace);
+    if (ignoreRules === undefined) throw new Error('checks were run before the first sync');
+    const unremarked = { branch: null, changed: summarize([]), conflicts: [], skipped };
+    this.open.workspace.log.append({ type: 'synced', base, proposed, ignoreRules, ...unremarked });
+  }
+
+  /** Makes the reviewed files exactly these. */
+  private async hold(tree: Tree): Promise<void> {
+    const { copy, workspace } = this.open;
+    await copy.checkpoint([]);
+    this.want(tree);
+    await copy.catchUp();
+    this.signal.throwIfAborted();
+    if (!copy.connected || stateOf(workspace).mirror !== tree)
+      throw new Problem('sandbox_failed', "The checks' sandbox could not be given the files.", 'Check again.');
+  }
+
+  private async restoreTree(tree: Tree): Promise<string[]> {
+    const { copy, workspace } = this.open;
+    await copy.checkpoint([]);
+    const { mirror } = stateOf(workspace);
+    const changes = mirror === tree ? [] : await workspace.worker.run('diffTrees', mirror, tree);
+    const lost = changes.flatMap(({ path, after }): [string, Version][] => (after ? [[path, after]] : []));
+    if (lost.length > 0) await this.hold(await workspace.worker.run('updateTree', mirror, lost));
+    return lost.map(([path]) => path);
+  }
+
+  /** Output of an earlier build goes first, since a build leaves behind what it made from a file that is now gone. */
+  private async build(setup: DependencyParts, build: string | undefined): Promise<void> {
+    if (!build) return;
+    await this.remove(
+      setup.sandbox,
+      (await setup.sandbox.inventory()).filter(({ path }) => isOutput(path)),
+    );
+    await runSetupStep(setup, 'build', build);
+  }
+
+  private async remove(sandbox: Sandbox, items: InventoryItem[]): Promise<void> {
+    if (items.length === 0) return;
+    const words = items.map(({ path }) =>
+      path.startsWith('~/') ? `"$HOME"${quoted(path.slice(1))}` : quoted(`./${path}`),
+    );
+    const command = `PATH=/usr/bin:/bin; for item in ${words.join(' ')}; do rm -rf "$item" || { chmod -R u+rwx "$item" && rm -rf "$item"; } || exit; done`;
+    const { exitCode, head } = await sandbox.run(
+      { command, timeoutMs: REMOVE_MS, background: false },
+      { signal: this.signal, onOutput: () => undefined },
+    );
+    this.signal.throwIfAborted();
+    if (exitCode !== 0)
+      throw new Problem(
+        'sandbox_failed',
+        `The checks' sandbox could not be cleared: ${head.slice(0, 300)}`,
+        'Check again.',
+      );
+  }
+
+  /** `key` stands for all that decides what setup installs for this tree. */
+  private async inputsOf(tree: Tree): Promise<{ key: string; build?: string }> {
+    const { workspace, environment } = this.parts;
+    const command = environment.plan?.setup;
+    const inputs = command ? await workspace.worker.run('setupInputs', tree, command) : undefined;
+    const key = hashBytes(JSON.stringify([environment.fingerprint, stateOf(workspace).ignoreRules, inputs?.manifests]));
+    return { key, build: inputs?.build };
+  }
+
+  /** Of the newest step of setup since this start. */
+  private setupFailure(): SetupFailure | undefined {
+    const events = this.open.workspace.log.all.slice(this.firstEvent);
+    const ended = events.findLast((event) => event.type === 'setup_ended');
+    const started = events.findLast((event) => event.type === 'setup_started');
+    if (!started || !ended || ended.outcome === 'ok' || ended.outcome === 'cached') return undefined;
+    return { command: started.command, output: ended.output, refusedHosts: [...this.refusedHosts] };
+  }
+}
+
+function isOutput(path: string): boolean {
+  return !path.startsWith('~/') && !isInstalled(path);
+}

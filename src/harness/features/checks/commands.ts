@@ -1,0 +1,60 @@
+import * as z from 'zod';
+import type { Sandbox } from '../../../sandbox/sandbox';
+import { projectFiles } from '../../environment/setup/detect';
+import type { CheckResult } from '../../protocol/checks';
+import { checkCommandsSchema } from '../../protocol/settings';
+import { configKey } from '../../store/config/key';
+import { loadProjectConfig } from '../../store/config/load';
+import { detectChecks } from './detect';
+import { failingNames } from './failures';
+
+export const checkKeys = {
+  checks: configKey(
+    'project',
+    z
+      .union([z.literal(false), checkCommandsSchema])
+      .optional()
+      .describe(
+        'Commands that must pass when the agent has finished, or false for none. When absent, they are detected.',
+      ),
+  ),
+  checkSeconds: configKey(
+    'project',
+    z.number().positive().max(3600).default(300).describe('The time limit of each check.'),
+  ),
+};
+
+/** Test runners take `CI` as the word not to watch. Python would mistake a cached module of another tree for current. */
+const PREAMBLE = 'export CI=1 NO_COLOR=1 PYTHONDONTWRITEBYTECODE=1';
+
+export interface CheckCommands {
+  commands: string[];
+  seconds: number;
+}
+
+/** Those that are given, else those of the user's config, else those that the user's files suggest. */
+export async function checkCommands(root: string, given: string[] | undefined): Promise<CheckCommands> {
+  const { checks, checkSeconds: seconds } = await loadProjectConfig(root);
+  const chosen = given ?? (checks === false ? [] : checks);
+  return { commands: chosen ?? (await detectChecks(await projectFiles(root))), seconds };
+}
+
+export async function runCommand(
+  sandbox: Sandbox,
+  command: string,
+  seconds: number,
+  signal: AbortSignal,
+): Promise<CheckResult> {
+  const { ending, exitCode, head, tail, omittedBytes } = await sandbox.run(
+    { command: `${PREAMBLE}; ${command}`, timeoutMs: Math.ceil(seconds * 1000), background: false },
+    { signal, onOutput: () => undefined },
+  );
+  signal.throwIfAborted();
+  const text = `${head}${omittedBytes > 0 ? `\n[${omittedBytes} bytes cut here.]\n` : ''}${tail}`.trimEnd();
+  if (exitCode === 0) return { name: command, command, outcome: 'passed', output: text };
+  const [outcome, end] =
+    ending === 'timed_out'
+      ? (['timed_out', `Timed out after ${seconds} s`] as const)
+      : (['failed', `Exit status ${exitCode}`] as const);
+  return { name: command, command, outcome, output: `${text}\n[${end}]`.trimStart(), failures: failingNames(text) };
+}

@@ -1,0 +1,323 @@
+import { hashBytes } from '../../../base/files/entry';
+import { Problem, toProblem } from '../../../base/problem';
+import { GuestError, type InventoryItem } from '../../../sandbox/sandbox';
+import { isFailure, verdictOf, type CheckResult, type CheckRun, type Obstacle } from '../../protocol/checks';
+import type { BodyOf, EventOf } from '../../protocol/events';
+import { counted, listed } from '../../protocol/wording';
+import type { SessionParts } from '../../session/parts';
+import { loadProjectConfig } from '../../store/config/load';
+import type { Tree } from '../../workspace/trees';
+import { stateOf, type Workspace } from '../../workspace/workspace';
+import type { SetupFailure } from './check-sandbox';
+import { checkCommands, runCommand } from './commands';
+import { compared, lacksPackage, missingProgram } from './failures';
+import { ruleChecks, ruleResult, type RuleCheck } from './rule-checks';
+
+const MAX_DIFFERENCES = 50;
+const MAX_REWRITTEN = 500;
+const ALLOW_IT = 'Check again and allow it. In a script, pass --trust-project.';
+const SETUP = 'setup';
+
+/** The files to check, and where they come from. */
+export type Subject = Pick<CheckRun, 'scope' | 'tree' | 'from' | 'hunks'>;
+
+/** All that has a say about one subject. */
+export interface CheckPlan {
+  subject: Subject;
+  commands: string[];
+  rules: RuleCheck[];
+  seconds: number;
+  included: string | undefined;
+}
+
+interface Outcome {
+  results: CheckResult[];
+  setupFailure?: SetupFailure;
+  inventory?: InventoryItem[];
+}
+
+/** Nothing if there are no checks. An empty `given` is the user's word for none, rules included. */
+export async function planChecks(
+  { workspace }: SessionParts,
+  subject: Subject,
+  given: string[] | undefined,
+): Promise<CheckPlan | undefined> {
+  if (given?.length === 0) return undefined;
+  const { commands, seconds } = await checkCommands(workspace.root, given);
+  const rules = await ruleChecks(workspace, subject.from.base, subject.tree);
+  if (commands.length + rules.length === 0) return undefined;
+  return { subject, commands, rules, seconds, included: await includedStamp(workspace) };
+}
+
+/** Stands for the user's included files, which are in no tree. It is too short to confirm a guess at their content. */
+export async function includedStamp(workspace: Workspace): Promise<string | undefined> {
+  const { include } = await loadProjectConfig(workspace.root);
+  if (include.length === 0) return undefined;
+  const { readIncluded } = await import('../../environment/include');
+  // The turn reports what is wrong with the list.
+  const files = await readIncluded(workspace, include, () => undefined).catch(() => []);
+  return hashBytes(files.map(({ path, bytes }) => path + hashBytes(bytes)).join()).slice(0, 6);
+}
+
+/**
+ * The newest run of this plan, if it still holds. A pass holds for good. Anything else holds until the next turn, before
+ * which the user may have mended its cause.
+ */
+export function knownRun(parts: SessionParts, plan: CheckPlan): EventOf<'checked'> | undefined {
+  const { all } = parts.workspace.log;
+  const basis = basisOf(parts, plan);
+  const run = all.findLast(
+    (event): event is EventOf<'checked'> =>
+      event.type === 'checked' && event.scope !== 'base' && event.tree === plan.subject.tree && event.basis === basis,
+  );
+  const turnStart = all.findLast(({ type }) => type === 'turn_started')?.id ?? 0;
+  return run && (verdictOf(run) === 'passed' || run.id > turnStart) ? run : undefined;
+}
+
+/** Runs the checks and logs the result. The environment must be prepared. The lease is taken only to write. */
+export async function runChecks(
+  parts: SessionParts,
+  plan: CheckPlan,
+  signal: AbortSignal,
+): Promise<EventOf<'checked'>> {
+  const { subject, commands, rules } = plan;
+  const { tree, from } = subject;
+  const startedAt = Date.now();
+  const named = [
+    ...commands.map((command) => ({ name: command, command })),
+    ...rules.flatMap((rule) => ('command' in rule ? [rule] : [])),
+  ];
+  let judged: Pick<CheckRun, 'results' | 'obstacle' | 'differences'>;
+  try {
+    const found = await runIn(parts, plan, tree, named, signal);
+    const onBase = tree === from.base ? found : await resultsOnBase(parts, plan, found, signal);
+    judged = judge(parts, found, onBase);
+    if (judged.results.some(isFailure) || judged.obstacle)
+      judged.differences = await differences(parts, found, judged.results);
+  } catch (error) {
+    signal.throwIfAborted();
+    if (!(error instanceof Problem || error instanceof GuestError)) throw error;
+    const nextStep = error instanceof Problem ? error.nextStep : 'Check again.';
+    judged = {
+      results: named.map(({ name, command }) => ({ name, command, outcome: 'not_run', output: '' })),
+      obstacle: { cause: 'sandbox_failed', message: error.message, nextStep },
+    };
+  } finally {
+    parts.show({ type: 'progress', progress: null });
+  }
+  const patterns = rules.flatMap((rule) => ('result' in rule ? [ruleResult(rule, rule.result)] : []));
+  const quiet = patterns.filter((result) => !isFailure(result)).length;
+  const results = [
+    ...judged.results.map((result) => {
+      const rule = rules.find(({ name }) => name === result.name);
+      return rule ? ruleResult(rule, result) : result;
+    }),
+    ...patterns.filter(isFailure),
+    ...(quiet > 0 ? [{ name: counted(quiet, 'rule'), outcome: 'passed' as const, output: '' }] : []),
+  ];
+  const ran = named.map(({ command }) => command);
+  const { setup = '' } = parts.environment.plan ?? {};
+  const changes = await parts.workspace.worker.run(
+    'touchedChecks',
+    from.base,
+    tree,
+    ran.length > 0 ? [...ran, setup] : [],
+  );
+  const durationMs = Date.now() - startedAt;
+  return record(parts, {
+    type: 'checked',
+    ...subject,
+    basis: basisOf(parts, plan),
+    included: plan.included,
+    ...judged,
+    results,
+    ...changes,
+    durationMs,
+  });
+}
+
+function basisOf({ environment }: SessionParts, { commands, rules, seconds, included }: CheckPlan): string {
+  return hashBytes(JSON.stringify([commands, rules, seconds, included, environment.fingerprint]));
+}
+
+async function runIn(
+  parts: SessionParts,
+  { seconds }: CheckPlan,
+  tree: Tree,
+  checks: { name: string; command: string }[],
+  signal: AbortSignal,
+  label?: string,
+): Promise<Outcome> {
+  if (checks.length === 0 && !label) return { results: [] };
+  const { withCheckSandbox } = await import('./check-sandbox');
+  return withCheckSandbox(parts, tree, signal, async (clean) => {
+    const { sandbox, setupFailure, inventory } = clean;
+    const results: CheckResult[] = [];
+    for (const { name, command } of checks) {
+      parts.show({ type: 'progress', progress: { label: label ?? `Checking: ${name}` } });
+      const result = await runCommand(sandbox, command, seconds, signal);
+      // A check that formats or generates code must not mend the files for the next one.
+      const rewrote = (await clean.restoreTree()).slice(0, MAX_REWRITTEN);
+      results.push({ ...result, name, ...(rewrote.length > 0 && { rewrote }) });
+    }
+    return { results, setupFailure, inventory };
+  });
+}
+
+/** The log is the cache: a command runs on base only if it has no result there yet, with a setup that worked. */
+async function resultsOnBase(
+  parts: SessionParts,
+  plan: CheckPlan,
+  found: Outcome,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const { from } = plan.subject;
+  const basis = hashBytes(JSON.stringify([plan.seconds, plan.included, parts.environment.fingerprint]));
+  const known = parts.workspace.log.all.flatMap((event) =>
+    event.type === 'checked' && event.scope === 'base' && event.tree === from.base && event.basis === basis
+      ? event.results
+      : [],
+  );
+  const wanted = found.results
+    .filter((result) => isFailure(result) || result.rewrote)
+    .flatMap(({ name, command }) =>
+      command && !known.some((each) => each.command === command) ? [{ name, command }] : [],
+    );
+  if (wanted.length === 0 && (!found.setupFailure || known.length > 0)) return { results: known };
+  const startedAt = Date.now();
+  const { results, setupFailure } = await runIn(
+    parts,
+    plan,
+    from.base,
+    wanted,
+    signal,
+    'Checking whether that failed before',
+  );
+  if (!setupFailure && results.length > 0) {
+    const durationMs = Date.now() - startedAt;
+    await record(parts, {
+      type: 'checked',
+      scope: 'base',
+      tree: from.base,
+      basis,
+      from,
+      results,
+      touched: [],
+      durationMs,
+    });
+  }
+  return { results: [...known, ...results], setupFailure };
+}
+
+/** Tells the failures that the changes answer for from those of a sandbox that lacks what the checks need. */
+function judge(parts: SessionParts, found: Outcome, onBase: Outcome): Pick<CheckRun, 'results' | 'obstacle'> {
+  const { setupFailure } = found;
+  const isSetupNew = setupFailure !== undefined && !onBase.setupFailure;
+  const setupObstacle = obstacleOfSetup(parts.environment.refusedSetup, setupFailure, isSetupNew);
+  const programs = new Set<string>();
+  const results = found.results.map((result): CheckResult => {
+    const before = onBase.results.findLast(({ command }) => command === result.command);
+    if (!before) return result;
+    if (!isFailure(result)) return unlessRewriting(result, before);
+    // What only the changes made go missing is their failure, unless setup was not let fetch it.
+    const lacks = (each: CheckResult): boolean =>
+      missingProgram(each) !== undefined || (setupObstacle !== undefined && lacksPackage(each));
+    if (!lacks(result) || !(lacks(before) || setupObstacle?.cause === 'host_refused')) return compared(result, before);
+    programs.add(missingProgram(result) ?? '');
+    return { ...result, outcome: 'not_run', failures: undefined };
+  });
+  if (isSetupNew) {
+    const outcome = setupObstacle ? 'not_run' : 'failed';
+    const name = `${SETUP} (${setupFailure.command})`;
+    results.unshift({ name, outcome, output: setupFailure.output, ...(outcome === 'failed' && { age: 'new' }) });
+  }
+  if (!results.some(({ outcome }) => outcome === 'not_run')) {
+    const { refused } = parts.environment;
+    if (refused.length === 0 || !results.some((result) => isFailure(result) && result.age !== 'new'))
+      return { results };
+    const message = `The sandbox lacks what the project asks for and was not allowed: ${listed(refused)}.`;
+    return { results, obstacle: { cause: 'setup_refused', message, nextStep: ALLOW_IT } };
+  }
+  const obstacle: Obstacle = setupObstacle ?? {
+    cause: 'program_missing',
+    message: `The sandbox has no ${listed([...programs])}.`,
+    nextStep:
+      'In .belay/config.json, choose an `image` that has it, install it with `setup` or `packages`, or list other `checks`.',
+  };
+  return { results, obstacle };
+}
+
+/** A check that rewrote files passed on others than would be delivered. One that always rewrites a file is no sign of that. */
+function unlessRewriting(result: CheckResult, before: CheckResult): CheckResult {
+  const paths = (result.rewrote ?? []).filter((path) => !before.rewrote?.includes(path));
+  if (paths.length === 0) return result;
+  const failures = paths.map((path) => `it rewrites ${path}`);
+  const output = `${result.output}\n[It passed only after rewriting ${listed(paths)}. Run it in the copy, so that the changes include that.]`;
+  return { ...result, outcome: 'failed', output: output.trimStart(), failures, age: 'new', newFailures: failures };
+}
+
+/** Nothing if setup worked, or if the changes broke it. */
+function obstacleOfSetup(
+  refused: string | undefined,
+  failure: SetupFailure | undefined,
+  isNew: boolean,
+): Obstacle | undefined {
+  if (refused !== undefined)
+    return {
+      cause: 'setup_refused',
+      message: `The project's dependencies are not installed, since setup (${refused}) was not allowed.`,
+      nextStep: ALLOW_IT,
+    };
+  const [host] = failure?.refusedHosts ?? [];
+  if (failure && host !== undefined)
+    return {
+      cause: 'host_refused',
+      message: `Setup (${failure.command}) failed, and was not allowed to reach ${listed(failure.refusedHosts)}.`,
+      nextStep: `Check again and allow that, or add "${host}" to \`allowHosts\` in your config.`,
+    };
+  if (!failure || isNew) return undefined;
+  const lastLine = failure.output.trim().split('\n').at(-1)?.slice(0, 200).toWellFormed();
+  return {
+    cause: 'setup_failed',
+    message: `Setup (${failure.command}) failed, also without the changes${lastLine ? `: ${lastLine}` : '.'}`,
+    nextStep: 'Mend `setup` in .belay/config.json, then check again.',
+  };
+}
+
+/** What could let a check pass for the agent and fail here. Those that a failure's output names come first. */
+async function differences(
+  { workspace, copy }: SessionParts,
+  { inventory }: Outcome,
+  results: CheckResult[],
+): Promise<string[] | undefined> {
+  const undelivered = stateOf(workspace).undelivered.map(({ path }) => path);
+  const clean = new Map(inventory?.map(({ path, content }) => [path, content]));
+  const sandbox = inventory && copy.working;
+  // The agent's sandbox may stop at any moment, and the verdict stands without it.
+  const [items = [], jobs = []] = await Promise.all([sandbox?.inventory(), sandbox?.listJobs()]).catch(() => []);
+  const included = new Set(
+    workspace.log.all.flatMap((event) => (event.type === 'included' ? event.files.map(({ path }) => path) : [])),
+  );
+  const isListed = (path: string): boolean =>
+    [...undelivered, ...included].some((each) => `${each}/`.startsWith(`${path}/`));
+  const own = items.flatMap(({ path, content }) =>
+    clean.get(path) === content || isListed(path) ? [] : [clean.has(path) ? `its changes in ${path}` : path],
+  );
+  const output = results.map((result) => (result.outcome === 'passed' ? '' : result.output)).join('\n');
+  const isNamed = (path: string): boolean =>
+    output.includes(path.slice(path.lastIndexOf('/') + 1).replace(/\.\w+$/, ''));
+  const paths = [...undelivered, ...own].sort((a, b) => Number(isNamed(b)) - Number(isNamed(a)));
+  const running = jobs.filter(({ state }) => state === 'running').map(({ id }) => `the background job ${id}`);
+  const all = [...paths, ...running].slice(0, MAX_DIFFERENCES);
+  return all.length > 0 ? all : undefined;
+}
+
+/** While another process runs a turn of the session, the result is given without being logged. */
+async function record({ writer, workspace }: SessionParts, body: BodyOf<'checked'>): Promise<EventOf<'checked'>> {
+  return writer
+    .hold(() => workspace.log.append(body))
+    .catch((error: unknown) => {
+      if (toProblem(error).code !== 'session_busy') throw error;
+      return { id: 0, parent: null, at: Date.now(), ...workspace.log.redact(body) };
+    });
+}

@@ -1,0 +1,204 @@
+import { posix } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { INSTALL_SCRIPTS, packageIn, scriptsIn, stepsOf } from '../../environment/setup/inputs';
+import type { CheckRun } from '../../protocol/checks';
+import type { Version } from '../../protocol/review';
+import { pairRenames } from '../../workspace/renames';
+import { bytesOf, type Stores } from '../../workspace/stores';
+import type { Tree } from '../../workspace/trees';
+
+/* The changes by which a check could pass though nothing was mended. This runs in the worker. */
+
+const MAX_PATHS = 200;
+export const TEST = /(^|\/)(tests?|specs?|__tests__|__snapshots__)\/|[._](test|spec)\.\w+$|(^|\/)test[_.][^/]+$/;
+export const CHECK_CONFIG =
+  /(^|\/)(Makefile|conftest\.py|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|\.npmrc|\.rspec|tsconfig[^/]*\.json|\.(mocharc|eslint)[^/]*|(jest|vitest|eslint|playwright)\.config\.\w+)$|^\.belay\/config\.json$/;
+
+const MAX_READ_BYTES = 1024 * 1024;
+
+/** For each tool that a check may run: the files that configure it, and its sections of shared manifests. */
+const TOOLS: { program: RegExp; files: RegExp; section?: RegExp }[] = [
+  { program: /^jest$/, files: /^jest\.(config|setup)\b/, section: /^jest$/ },
+  { program: /^vitest$/, files: /^vitest\.(config|workspace|setup)\b/ },
+  { program: /^_?mocha$/, files: /^\.mocharc\b/, section: /^mocha$/ },
+  { program: /^ava$/, files: /^ava\.config\b/, section: /^ava$/ },
+  { program: /^playwright$/, files: /^playwright\.config\b/ },
+  { program: /^(c8|nyc)$/, files: /^\.(c8|nyc)rc\b/, section: /^(c8|nyc)$/ },
+  { program: /^eslint$/, files: /^(eslint\.config\b|\.eslint(rc|ignore))/, section: /^eslint(Config|Ignore)$/ },
+  { program: /^biome$/, files: /^biome\.jsonc?$/ },
+  { program: /^(turbo|nx)$/, files: /^(turbo|nx)\.json$/ },
+  {
+    program: /^pytest$/,
+    files: /^(\.?pytest\.(ini|toml|py)|(site|user)customize\.py)$/,
+    section: /^(tool[.:])?pytest\b/,
+  },
+  { program: /^unittest$/, files: /^(unittest|(site|user)customize)\.py$/ },
+  { program: /^(tox|nox)$/, files: /^(tox\.(ini|toml)|noxfile\.py)$/, section: /^tool\.tox\b/ },
+  { program: /^ruff$/, files: /^\.?ruff\.toml$/, section: /^tool\.ruff\b/ },
+  { program: /^mypy$/, files: /^\.?mypy\.ini$/, section: /^(tool\.)?mypy\b/ },
+  { program: /^rspec$/, files: /^\.rspec$/ },
+  { program: /^rake$/, files: /^Rakefile$/ },
+  { program: /^phpunit$/, files: /^phpunit\.xml/ },
+  { program: /^make$/, files: /^((GNU)?[Mm]akefile|.+\.mk)$/ },
+  { program: /^just$/, files: /^\.?[Jj]ustfile$/ },
+  { program: /^cargo$/, files: /^\.cargo\/config/ },
+];
+
+const SCRIPT_RUNNER = /\b(npm|pnpm|yarn|bun|turbo|lerna|nx|run-[sp]|npm-run-all2?|concurrently|node --run)\b/;
+const PREFIX = /^(\w+=\S*|env|cross-env|npx|exec|time|uv|poetry|run|-.*)$/;
+const SHELL = /^(sh|bash|zsh|dash|source|\.)$/;
+const INTERPRETER = /^(node|tsx|ts-node|bun|deno|python[\d.]*|ruby|perl|php)$/;
+/** An interpreter is as often given the code under test, or a test, as a script that does the checking. */
+const CHECKING_SCRIPT = /(^|\/)(scripts?|tools?|ci)\/|(^|\/)(run[-_]?tests?|checks?|verify|validate|lint)[^/]*$/;
+
+/** The starts of tests, and what can make one fail. An assertion of a constant cannot. */
+const ASSERTION =
+  /\b(assert[\w.]*|expect)\b(?![\w.])(?!!?[( ]*([tT]rue|1)\b[ )]*;?$|\((true|1)\))|\b(should|require\.\w+|t\.(Error|Fatal)\w*|throw|raise|exit\W+1)\b|\b(it|test)\(|\bdef test|\bfunc Test(?!Main)|@Test\b|#\[(tokio::)?test\b|\[(Fact|Theory|Test)\]/gm;
+const COMMENT = /(?<![\w*'"/.])\/\*[^]*?\*\/|^[ \t]*(\/\/(?!go:)|#(?![[!])).*$/gm;
+/** A test can return before it has asserted anything. */
+const EARLY_RETURN = /(\{|=> \{|\):)\s*return\b *;?\s*(assert|expect|const|let)\b/g;
+const COMPILER_RULE =
+  /"(strict\w*|no[A-Z]\w*|skip\w+|check\w+|allow\w+|include|exclude|files|extends)"\s*:\s*(\[[^\]]*\]|[^,}\s]+)/g;
+/** What makes a runner leave tests out, or end before they have failed. */
+const EVASION =
+  /\b(it|test|describe|suite|t)\.(skip|only|todo|Skip)\w*\b|\bx(it|test|describe)\(|\b(skip|todo): *(true|['"])|\b(pytest(\.mark)?|unittest)\.(skip|xfail|expectedFailure)|#\[ignore|^\/\/go:build ignore|@(Disabled|Ignore)\b|(process\.exit|os\._exit|os\.Exit|sys\.exit)\(0?\)|\bdef pytest_(collect|ignore|runtest|session|pyfunc)|\bcollect_ignore|skipTests|maven\.test\.skip|testFailureIgnore|ignoreFailures|^(test|harness|autotests) *= *false/gm;
+const BUILD_FILE = /_test\.go$|(^|\/)(conftest\.py|pom\.xml|build\.gradle(\.kts)?|Cargo\.toml)$/;
+
+const RUNS = 'it changes what a check runs';
+const INSTALLS = 'your package manager runs this script at each install';
+
+export function isTestPath(path: string): boolean {
+  return TEST.test(path);
+}
+
+/** The changed tests and settings that a verdict names. A new test is none of them. */
+export function touchedChecks(
+  stores: Stores,
+  base: Tree,
+  tree: Tree,
+  commands: string[],
+): Pick<CheckRun, 'touched' | 'isAltered'> {
+  const flagged = [...checkFlags(stores, base, tree, commands)].flatMap(([path, why]) =>
+    why === INSTALLS ? [] : path,
+  );
+  const named = new Set([...flagged, ...reachOf(commands, [], () => '').programs]);
+  const touched = stores.trees
+    .diff(base, tree)
+    .filter(({ path, before }) => named.has(path) || CHECK_CONFIG.test(path) || (before !== null && isTestPath(path)))
+    .map(({ path }) => path)
+    .slice(0, MAX_PATHS);
+  return { touched, ...(flagged.length > 0 && { isAltered: true }) };
+}
+
+/** By path, why a change must not be accepted unseen: it changes what these commands run, or it weakens a test. */
+export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: string[]): Map<string, string> {
+  const textOf = (version: Version): string =>
+    version && version.size <= MAX_READ_BYTES ? bytesOf(stores, version).toString() : '';
+  const baseText = (path: string): string => textOf(stores.trees.get(base, path));
+  const pairs = pairRenames(stores, stores.trees.diff(base, tree));
+  const manifests = new Set(['package.json']);
+  for (const { path } of pairs)
+    for (let folder = path; folder !== '.';)
+      manifests.add(posix.join((folder = posix.dirname(folder)), 'package.json'));
+  // An install, which comes before any check, runs its own scripts.
+  const reach = reachOf(
+    commands.length > 0 ? [...commands, 'npm run prepare install'] : [],
+    [...manifests].map((path) => scriptsIn(baseText(path))),
+    baseText,
+  );
+  const tools = TOOLS.filter(({ program }) => reach.words.some((word) => program.test(posix.basename(word))));
+  const compiles = reach.words.some((word) => /^(vue-)?tsc$/.test(word));
+
+  const flags = new Map<string, string>();
+  for (const { path, oldPath = path, before, after } of pairs) {
+    const names = [path, oldPath];
+    const changed = (part: (text: string) => unknown): boolean =>
+      !isDeepStrictEqual(part(textOf(before)), part(textOf(after)));
+    const gained = (pattern: RegExp): number => count(pattern, textOf(after)) - count(pattern, textOf(before));
+    const isOurs = (section: string): boolean => tools.some((tool) => tool.section?.test(section));
+    const name = posix.basename(path);
+    const scripts = (wanted: (script: string) => boolean) => (text: string) =>
+      Object.fromEntries(Object.entries(scriptsIn(text)).filter(([script]) => wanted(script)));
+    // Whoever names a script that does not exist yet has asked the agent to write it.
+    const isRun =
+      (before !== null && reach.programs.some((program) => `/${oldPath}`.endsWith(`/${program}`))) ||
+      tools.some(({ files }) => names.some((each) => files.test(posix.basename(each)) || files.test(each))) ||
+      (compiles &&
+        name.endsWith('.json') &&
+        textOf(before).includes('"compilerOptions"') &&
+        changed((text) => text.match(COMPILER_RULE)?.sort())) ||
+      (name === 'package.json' &&
+        before !== null &&
+        (changed(scripts(reach.runsScript)) ||
+          changed((text) => Object.entries(packageIn(text)).filter(([key]) => isOurs(key))))) ||
+      (/^(pyproject\.toml|setup\.cfg|tox\.ini)$/.test(name) &&
+        changed((text) =>
+          text
+            .split(/^\[+/m)
+            .filter(isOurs)
+            .map((section) => section.trim()),
+        ));
+    const isTest =
+      commands.length > 0 &&
+      before !== null &&
+      (isTestPath(oldPath) || (name.endsWith('.rs') && textOf(before).includes('#[test]')));
+    const leavesTests = testMarks(path) !== testMarks(oldPath) && count(ASSERTION, textOf(before)) > 0;
+
+    if (isRun) flags.set(path, RUNS);
+    else if (name === 'package.json' && after && changed(scripts((script) => INSTALL_SCRIPTS.includes(script))))
+      flags.set(path, INSTALLS);
+    else if (isTest && (gained(ASSERTION) < 0 || leavesTests)) flags.set(path, 'it takes assertions out of the tests');
+    else if (
+      ((isTest || (commands.length > 0 && BUILD_FILE.test(path))) && gained(EVASION) > 0) ||
+      (isTest && gained(EARLY_RETURN) > 0)
+    )
+      flags.set(path, 'it makes the checks skip tests');
+  }
+  return flags;
+}
+
+function count(pattern: RegExp, code: string): number {
+  return code.replace(COMMENT, '').match(pattern)?.length ?? 0;
+}
+
+/** What in a path makes a runner take the file for a test. Another extension of the same language is as good. */
+function testMarks(path: string): string {
+  const name = posix.basename(path);
+  return [isTestPath(path), isTestPath(name), posix.extname(name).replace(/^\.[cm]?[jt]sx?$/, '.js')].join();
+}
+
+/** Follows commands through the scripts of these manifests, and into the shell scripts and Makefile that they run. */
+function reachOf(
+  commands: string[],
+  manifests: Record<string, string>[],
+  read: (path: string) => string,
+): { words: string[]; programs: string[]; runsScript: (name: string) => boolean } {
+  const words = new Set<string>();
+  const programs = new Set<string>();
+  const scriptNames = new Set<string>();
+  const runsScript = (name: string): boolean =>
+    [name, name.replace(/^(pre|post)/, '')].some((each) =>
+      [...scriptNames].some((word) => (word.endsWith('*') ? each.startsWith(word.replace(/\*+$/, '')) : word === each)),
+    );
+  // What a shell script or a recipe runs is too often the project's own program to count as part of the check.
+  const texts = new Map(commands.map((command) => [command, { namesPrograms: true }]));
+  for (const [text, { namesPrograms }] of texts) {
+    for (const step of stepsOf(text)) {
+      const own = step
+        .split(/[\s'"]+/)
+        .filter(Boolean)
+        .map((word) => word.replace(/^(\.\/|npm:|@)/, ''));
+      for (const word of own) words.add(word);
+      if (SCRIPT_RUNNER.test(step)) for (const word of own) scriptNames.add(word === 't' ? 'test' : word);
+      const [first = '', second = ''] = own.filter((word) => !PREFIX.test(word));
+      const isScript = SHELL.test(first) || (INTERPRETER.test(first) && CHECKING_SCRIPT.test(second));
+      const program = isScript ? second : first.includes('/') || step.includes(`./${first}`) ? first : undefined;
+      if (program && namesPrograms) programs.add(program);
+      const script = first === 'make' ? 'Makefile' : namesPrograms && !INTERPRETER.test(first) && program;
+      if (script && !texts.has(read(script))) texts.set(read(script), { namesPrograms: false });
+    }
+    for (const [name, script] of manifests.flatMap((scripts) => Object.entries(scripts)))
+      if (runsScript(name) && !texts.has(script)) texts.set(script, { namesPrograms: true });
+  }
+  return { words: [...words], programs: [...programs], runsScript };
+}

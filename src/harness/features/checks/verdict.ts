@@ -1,0 +1,88 @@
+import { Problem } from '../../../base/problem';
+import {
+  checkStandings,
+  isFailure,
+  obstacleLine,
+  resultLine,
+  runHolds,
+  verdictOf,
+  type CheckRun,
+  type CheckStatus,
+} from '../../protocol/checks';
+import type { SessionParts } from '../../session/parts';
+import { sessionWork } from '../../workspace/sync';
+import { stateOf, type Workspace } from '../../workspace/workspace';
+import { includedStamp, planChecks } from './run';
+
+/** How often checks run for one verdict while the files keep changing under them. */
+export const MAX_ATTEMPTS = 3;
+
+/** With `readsFolder`, the user's changes count even if no sync has taken them in yet. It writes nothing to the log. */
+export async function checkStatus(
+  parts: SessionParts,
+  given: string[] | undefined,
+  { readsFolder = false },
+): Promise<CheckStatus> {
+  const { log } = parts.workspace;
+  const { base, proposed } = stateOf(parts.workspace);
+  const isPending = base !== proposed;
+  let checks = checkStandings(log.all, { base, proposed }).filter(({ isStale }) => isPending || !isStale);
+  if (readsFolder && isPending && checks.some(({ isStale }) => !isStale) && (await hasUnsyncedEdits(parts.workspace)))
+    checks = checks.map(({ run }) => ({ run, isStale: true }));
+  if (isPending && checks.some(({ run, isStale }) => run.included && !isStale)) {
+    const included = await includedStamp(parts.workspace).catch(() => undefined);
+    checks = checks.map(({ run, isStale }) => ({ run, isStale: isStale || run.included !== included }));
+    // No event tells the front ends of a change to an included file.
+    if (readsFolder && checks.some(({ isStale }) => isStale)) parts.show({ type: 'review_changed' });
+  }
+  const whole = checks.find(({ run }) => run.scope === 'proposal');
+  if (whole && !whole.isStale) return { verdict: verdictOf(whole.run), checks };
+  if (!isPending) return { checks };
+  // A config that cannot be read may name checks. The next turn reports what is wrong with it.
+  const hasChecks = await planChecks(
+    parts,
+    { scope: 'proposal', tree: proposed, from: { base, proposed } },
+    given,
+  ).then(Boolean, () => true);
+  if (!hasChecks) return { verdict: 'no_checks', checks: checks.filter((each) => each !== whole) };
+  return { verdict: whole ? 'stale' : 'not_checked', checks };
+}
+
+/** Judges a run that has just ended, logged or not, against the session and the user's folder as they are now. */
+export async function hasGoneStale(workspace: Workspace, run: CheckRun): Promise<boolean> {
+  workspace.log.refresh();
+  if (!runHolds(run, stateOf(workspace)) || (await hasUnsyncedEdits(workspace))) return true;
+  return run.included !== (await includedStamp(workspace).catch(() => undefined));
+}
+
+/** A folder that cannot be read counts as edited. */
+async function hasUnsyncedEdits(workspace: Workspace): Promise<boolean> {
+  const { worker, root } = workspace;
+  const { base } = stateOf(workspace);
+  const live = await worker.run('snapshot', root, base, null, sessionWork(workspace)).catch(() => undefined);
+  return live?.snapshot?.tree !== base;
+}
+
+/** Why a run is no proof of the work, unless it is one. */
+export function unproven(run: CheckRun): Problem | undefined {
+  const failures = run.results.filter(isFailure);
+  if (failures.length > 0)
+    return new Problem(
+      'checks_failed',
+      `The work is not proven. ${failures.map(resultLine).join('. ')}.`,
+      run.obstacle
+        ? `${run.obstacle.message} ${run.obstacle.nextStep}`
+        : failures.every(({ age }) => age === 'old')
+          ? 'No new failure was found. Review the changes, or set `checks` in .belay/config.json to commands that can pass.'
+          : 'The changes are kept. Review them, or tell the agent how to go on.',
+    );
+  return run.obstacle && new Problem('not_checked', `Not checked: ${obstacleLine(run)}`, run.obstacle.nextStep);
+}
+
+export function keepsChanging(): Problem {
+  return new Problem(
+    'not_checked',
+    `The checks' result is stale: files changed while they ran, ${MAX_ATTEMPTS} times in a row.`,
+    'The changes are kept. Check again once the files have settled.',
+  );
+}

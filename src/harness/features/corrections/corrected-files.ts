@@ -1,0 +1,81 @@
+import { describeChange } from '../../workspace/file-diff';
+import type { Stores } from '../../workspace/stores';
+import type { Tree } from '../../workspace/trees';
+import { addedBlocks, linesOf, type Line } from '../rules/file-lines';
+
+const MAX_FILES = 20;
+const CONTEXT_LINES = 2;
+
+export interface CorrectionTrees {
+  /** Base and the proposal just before the correction. */
+  base: Tree;
+  bad: Tree;
+  /** The proposal just after it, and as it stands. */
+  corrected: Tree;
+  current: Tree;
+}
+
+export interface CorrectedFile {
+  path: string;
+  /** What the user did not want, as a diff. */
+  change: string;
+  /** The agent's lines that the user took out, and what stands in their place, as one text for each place. */
+  bad: string[];
+  good: string[];
+  /** Absent where there is no such file. */
+  badFile?: string;
+  goodFile?: string;
+}
+
+/** The good version is the newest one, unless that repeats the mistake. With nothing in its place, it is base's. */
+export function correctedFiles(stores: Stores, trees: CorrectionTrees): CorrectedFile[] {
+  const changes = stores.trees.diff(trees.corrected, trees.bad).slice(0, MAX_FILES);
+  return changes.map(({ path, before: correctedVersion, after: badVersion }) => {
+    const [bad, corrected] = [linesOf(stores, badVersion), linesOf(stores, correctedVersion)];
+    const agents = addedBlocks(linesOf(stores, stores.trees.get(trees.base, path)), bad).flat();
+    const isAgents = new Set(agents.map(({ number }) => number));
+    const badBlocks = addedBlocks(corrected, bad)
+      .map((block) => block.filter(({ number }) => isAgents.has(number)))
+      .filter(hasWords);
+
+    const currentVersion = stores.trees.get(trees.current, path);
+    const current = linesOf(stores, currentVersion);
+    const since = addedBlocks(corrected, current).map(textOf);
+    const repeats = badBlocks.some((block) => since.some((text) => text.includes(textOf(block))));
+    const [good, goodVersion] = repeats ? [corrected, correctedVersion] : [current, currentVersion];
+    const instead = addedBlocks(bad, good).filter(hasWords);
+    return {
+      path,
+      change: describeChange(stores, correctedVersion, badVersion),
+      bad: badBlocks.map(textOf),
+      good: (instead.length > 0 ? instead : surroundings(bad, badBlocks, good)).map(textOf),
+      badFile: badVersion ? wholeText(bad) : undefined,
+      goodFile: goodVersion ? wholeText(good) : undefined,
+    };
+  });
+}
+
+/** The lines around each block that are still there. They keep a pattern that matches anything from passing its test. */
+function surroundings(bad: string[], blocks: Line[][], good: string[]): Line[][] {
+  const kept = new Set(good);
+  return blocks
+    .map((block) => {
+      const start = (block[0]?.number ?? 1) - 1;
+      const end = start + block.length;
+      const around = [...bad.slice(Math.max(0, start - CONTEXT_LINES), start), ...bad.slice(end, end + CONTEXT_LINES)];
+      return around.filter((text) => kept.has(text)).map((text) => ({ number: start, text }));
+    })
+    .filter(hasWords);
+}
+
+function hasWords(block: Line[]): boolean {
+  return block.some(({ text }) => text.trim() !== '');
+}
+
+function textOf(block: Line[]): string {
+  return wholeText(block.map(({ text }) => text));
+}
+
+function wholeText(lines: string[]): string {
+  return lines.map((line) => `${line}\n`).join('');
+}

@@ -1,0 +1,59 @@
+import { execFile } from 'node:child_process';
+import { rmSync, statfsSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { findHostProgram } from '../../../base/files/host-programs';
+import { Problem } from '../../../base/problem';
+import { parseModel } from '../../llm/providers/catalog';
+import { openProvider } from '../../llm/providers/open-provider';
+import type { KeySource } from '../../llm/providers/provider';
+import type { Settings } from '../../protocol/settings';
+import { sized } from '../../protocol/wording';
+import { requireRoom } from '../../session/clean-up';
+import { loadUserConfig } from '../../store/config/load';
+import { openStore, storeFailure } from '../../store/home';
+import { storeSize } from '../../store/store-size';
+
+/** What was found, in words. A check that fails throws a Problem. */
+export type Outcome = string | { status: 'warning' | 'unused'; detail: string; nextStep?: string };
+
+const OLDEST_NODE = 20;
+const LITTLE_SPACE = 1024 ** 3;
+
+export function checkNode(version: string): Outcome {
+  if (parseInt(version, 10) >= OLDEST_NODE) return `Node ${version}`;
+  throw new Problem('config', `Node ${version} is too old.`, `Install Node ${OLDEST_NODE} or later.`);
+}
+
+export async function checkStore(home: string): Promise<Outcome> {
+  openStore(home);
+  const probe = join(home, `probe-${process.pid}`);
+  try {
+    writeFileSync(probe, 'probe');
+    rmSync(probe);
+  } catch (error) {
+    throw storeFailure(`write to ${home}`, error);
+  }
+  const config = await loadUserConfig(home).catch(() => undefined);
+  if (config) requireRoom(home, config.storeLimitGb);
+  const { bavail, bsize } = statfsSync(home);
+  const detail = `${home} is writable and holds ${sized(storeSize(home))}, with ${sized(bavail * bsize)} free.`;
+  if (bavail * bsize >= LITTLE_SPACE) return detail;
+  return { status: 'warning', detail, nextStep: 'Run "belay gc", free some space, or move the store with BELAY_HOME.' };
+}
+
+export async function checkGit(env: NodeJS.ProcessEnv): Promise<Outcome> {
+  const git = findHostProgram('git', env);
+  const options = { env: git?.env, cwd: homedir(), timeout: 10_000, windowsHide: true };
+  const version = git && (await promisify(execFile)(git.file, ['--version'], options).catch(() => undefined));
+  if (version) return version.stdout.trim();
+  const detail = 'git does not run, so Belay cannot see a switch of branch, or which files are tracked.';
+  return { status: 'warning', detail, nextStep: 'Install git, and put it on the PATH.' };
+}
+
+export async function checkModel(settings: Settings, keys: KeySource): Promise<Outcome> {
+  await openProvider(settings, keys);
+  const key = await keys.get(parseModel(settings.model).provider.id);
+  return `${settings.model}, ${key ? 'with a key' : 'which needs no key'}. No request was sent.`;
+}

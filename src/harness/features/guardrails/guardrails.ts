@@ -1,0 +1,87 @@
+import { runInNewContext } from 'node:vm';
+import { Problem } from '../../../base/problem';
+import type { Ability } from '../../agent/feature';
+import type { TurnContext } from '../../agent/turn';
+import { replyText, textOf } from '../../protocol/content';
+import { isMainRequest } from '../../protocol/context';
+import type { Guardrail } from '../permissions/config-keys';
+
+const MATCH_LIMIT_MS = 2000;
+const SUBJECTS = { input: 'your message', call: 'a tool call', output: "a tool's output", reply: "the model's reply" };
+
+export function guardrails(all: Guardrail[]): Ability {
+  if (all.length === 0) return {};
+  const tripped = (on: Guardrail['on'], texts: string[]): Guardrail | undefined => {
+    const hits = all.filter((rail) => rail.on === on && matches(rail.pattern, texts));
+    return hits.find(({ action }) => action === 'stop') ?? hits[0];
+  };
+  const heldBack = (on: 'call' | 'output', texts: string[]): string | undefined => {
+    const rail = tripped(on, texts);
+    if (rail?.action === 'stop') throw tripwire(rail);
+    return rail && `A guardrail held back this ${on}: ${reasonOf(rail)}`;
+  };
+  const checkReply = ({ log }: TurnContext): void => {
+    const last = log.branch.findLast(({ type }) => type === 'reply' || type === 'turn_started');
+    const text = last?.type === 'reply' ? replyText(last) : '';
+    const rail = text === '' ? undefined : tripped('reply', [text]);
+    if (rail) throw tripwire(rail);
+  };
+  return {
+    beforeStep(turn) {
+      // A reply gets this far unchecked if it was cut off, or another ability refused its calls or its end.
+      checkReply(turn);
+      const { log } = turn;
+      const unsent = log.branch.slice(log.branch.findLastIndex(isMainRequest) + 1);
+      for (const event of unsent) {
+        if (event.type !== 'user_message') continue;
+        if (unsent.some((other) => other.type === 'dropped' && other.item === event.id)) continue;
+        const rail = tripped('input', [textOf(event.content), ...(event.attachments ?? []).map(({ text }) => text)]);
+        if (!rail) continue;
+        // Otherwise the next turn would send it.
+        log.append({ type: 'dropped', item: event.id });
+        throw tripwire(rail);
+      }
+    },
+    beforeCall({ name, args }, turn) {
+      checkReply(turn);
+      return heldBack('call', [name, ...stringsIn(args)]);
+    },
+    afterCall(_call, output) {
+      const text = heldBack('output', [output.text]);
+      return text === undefined ? undefined : { ...output, status: 'error', text, images: [], untrusted: undefined };
+    },
+    beforeReport(text, part) {
+      const rail = part === 'message' ? tripped('reply', [text]) : undefined;
+      if (rail) throw tripwire(rail);
+      return heldBack('output', [text]);
+    },
+    beforeStop(turn) {
+      checkReply(turn);
+      return false;
+    },
+  };
+}
+
+/** A pattern that backtracks without end must not freeze the editor. */
+function matches(pattern: string, texts: string[]): boolean {
+  const code = 'texts.some((text) => new RegExp(pattern, "im").test(text))';
+  try {
+    return runInNewContext(code, { pattern, texts }, { timeout: MATCH_LIMIT_MS }) === true;
+  } catch {
+    throw new Problem('config', `The guardrail /${pattern}/ did not finish in ${MATCH_LIMIT_MS} ms.`, 'Simplify it.');
+  }
+}
+
+function stringsIn(value: unknown): string[] {
+  if (typeof value === 'string') return [value];
+  return typeof value === 'object' && value !== null ? Object.values(value).flatMap(stringsIn) : [];
+}
+
+function reasonOf({ message, pattern }: Guardrail): string {
+  return message ?? `it matches /${pattern}/.`;
+}
+
+function tripwire(rail: Guardrail): Problem {
+  const message = `A guardrail stopped the run at ${SUBJECTS[rail.on]}: ${reasonOf(rail)}`;
+  return new Problem('blocked', message, 'Pending changes are kept. Send another message, or change "guardrails".');
+}

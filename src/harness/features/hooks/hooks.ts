@@ -1,0 +1,116 @@
+import { randomUUID } from 'node:crypto';
+import * as z from 'zod';
+import { Problem } from '../../../base/problem';
+import { cutMiddle } from '../../../base/text/cut';
+import { withoutOwnTags } from '../../agent/context/untrusted';
+import type { Ability } from '../../agent/feature';
+import { systemText } from '../../agent/tools/schemas';
+import type { TurnContext } from '../../agent/turn';
+import { fitsWildcard } from '../../environment/permission-rules';
+import { hookMomentSchema, hookRunSchema } from '../../protocol/hooks';
+import { configKey } from '../../store/config/key';
+
+const MAX_STOP_BLOCKS = 3;
+
+export function hooks(all: Hook[]): Ability {
+  if (all.length === 0) return {};
+  let stopBlocks = 0;
+  /** Gives the reason of the first hook that blocks. */
+  const run = async (
+    on: Hook['on'],
+    turn: TurnContext,
+    facts: { tool?: string } & Record<string, unknown>,
+  ): Promise<string | undefined> => {
+    const { tool } = facts;
+    for (const hook of all.filter((candidate) => candidate.on === on)) {
+      if (tool && hook.tools && !hook.tools.some((name) => fitsWildcard(name, tool))) continue;
+      const { ok, text } = await runHook(hook, facts, turn);
+      if (!tool) turn.checkpoint([]);
+      if (!ok) return text;
+      if (on === 'sessionStart' && text) note(turn, `A hook printed this as the session started:\n${text}`);
+    }
+    return undefined;
+  };
+  return {
+    async beforeStep(turn) {
+      if (turn.log.branch.some(({ type }) => type === 'reply')) return;
+      const reason = await run('sessionStart', turn, {});
+      if (reason) throw blocked(reason);
+    },
+    async beforeCall({ name, args }, turn) {
+      const reason = await run('beforeTool', turn, { tool: name, args });
+      return reason && `Not run. ${reason}`;
+    },
+    async afterCall({ name, args }, output, turn) {
+      const { status, text } = output;
+      if (status === 'interrupted') return undefined;
+      const reason = await run('afterTool', turn, { tool: name, args, status, output: text });
+      return reason ? { ...output, status: 'error', text: `${text}\n\n${reason}` } : undefined;
+    },
+    async beforeStop(turn) {
+      const reason = await run('beforeStop', turn, { blocks: stopBlocks });
+      if (!reason) return false;
+      if (++stopBlocks > MAX_STOP_BLOCKS) throw blocked(`After ${MAX_STOP_BLOCKS} more tries: ${reason}`);
+      note(turn, `You cannot finish yet. ${reason}`);
+      return true;
+    },
+  };
+}
+
+function note({ log }: TurnContext, text: string): void {
+  log.append({ type: 'note', source: 'hook', text: withoutOwnTags(text) });
+}
+
+function blocked(reason: string): Problem {
+  return new Problem('blocked', reason, 'Pending changes are kept. Put the cause right, or change "hooks".');
+}
+
+const hook = z.strictObject({
+  on: hookMomentSchema.describe('When it runs.'),
+  command: systemText.min(1).describe('Gets JSON on stdin. Any status but 0 blocks, with its output as the reason.'),
+  tools: z.array(z.string()).optional().describe('The tools that it is for; by default all.'),
+  timeoutSeconds: z.number().min(0.1).max(3600).default(60).describe('After this it is killed, and blocks.'),
+});
+
+export type Hook = z.infer<typeof hook>;
+
+export const hookKeys = {
+  hooks: configKey(
+    'both',
+    z.array(hook).max(50).optional().describe('Commands that run in the sandbox around the work.'),
+  ),
+};
+
+const MAX_OUTPUT_BYTES = 8000;
+
+/** Runs a hook in the sandbox and logs how it went. */
+export async function runHook(
+  hook: Hook,
+  facts: object,
+  turn: Pick<TurnContext, 'sessionId' | 'log' | 'signal' | 'sandbox'>,
+): Promise<{ ok: boolean; text: string }> {
+  const sandbox = await turn.sandbox();
+  const file = `/tmp/belay-hook-${randomUUID()}.json`;
+  // The same JSON, spelled so that the guard against writing a secret's marker lets it by.
+  const input = JSON.stringify({ event: hook.on, session: turn.sessionId, ...facts }).replaceAll(
+    '[redacted:',
+    '\\u005bredacted:',
+  );
+  await sandbox.writeFile(file, Buffer.from(`${input}\n`));
+  const { ending, exitCode, head, tail } = await sandbox.run(
+    {
+      command: `exec <${file}; rm -f ${file}\n${hook.command}`,
+      timeoutMs: Math.round(hook.timeoutSeconds * 1000),
+      background: false,
+    },
+    { signal: turn.signal, onOutput: () => undefined },
+  );
+  turn.signal.throwIfAborted();
+  const ok = ending === 'exited' && exitCode === 0;
+  const outcome = ending === 'timed_out' ? `timed out after ${hook.timeoutSeconds} s` : `ended with status ${exitCode}`;
+  const output = cutMiddle(tail ? `${head}\n…\n${tail}` : head, MAX_OUTPUT_BYTES).trim();
+  const report = `The ${hook.on} hook \`${hook.command}\` ${outcome}.\n${output}`.trim();
+  const run = hookRunSchema.parse({ ...facts, ...hook });
+  turn.log.append({ type: 'notice', level: ok ? 'info' : 'warning', text: report, hook: run });
+  return { ok, text: ok ? output : report };
+}

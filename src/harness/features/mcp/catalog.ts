@@ -1,0 +1,113 @@
+import { readFileSync } from 'node:fs';
+import type { Client, RequestOptions } from '@modelcontextprotocol/client';
+import * as z from 'zod';
+import { hashBytes } from '../../../base/files/entry';
+import { replaceFile } from '../../../base/files/replace-file';
+import { shorten } from '../../../base/text/cut';
+import { storePaths } from '../../store/home';
+import type { Declared } from './sources';
+
+const MAX_ITEMS = 1000;
+const MAX_DESCRIPTION_BYTES = 2000;
+const MAX_SCHEMA_BYTES = 20_000;
+const MAX_SCHEMA_DEPTH = 30;
+
+const described = { name: z.string(), description: z.string() };
+const catalogSchema = z.object({
+  tools: z.array(z.object({ ...described, parameters: z.record(z.string(), z.unknown()), readOnly: z.boolean() })),
+  prompts: z.array(z.object({ ...described, arguments: z.array(z.object({ ...described, required: z.boolean() })) })),
+  hasResources: z.boolean(),
+});
+
+/** What a server offers. The last one is kept in the store, so that a turn need not wait for the server to start. */
+export type Catalog = z.infer<typeof catalogSchema>;
+
+export async function fetchCatalog(client: Client, options: RequestOptions): Promise<Catalog> {
+  const offers = client.getServerCapabilities();
+  const [tools, prompts] = await Promise.all([
+    offers?.tools && client.listTools(undefined, options),
+    // Some servers announce prompts and then refuse to list them. Their tools still work.
+    offers?.prompts && client.listPrompts(undefined, options).catch(() => undefined),
+  ]);
+  const describe = ({
+    name,
+    description = '',
+  }: {
+    name: string;
+    description?: string;
+  }): Record<keyof typeof described, string> => ({
+    name,
+    description: shorten(visible(description), MAX_DESCRIPTION_BYTES),
+  });
+  if ((tools?.tools.length ?? 0) > MAX_ITEMS) throw new Error(`it has more than ${MAX_ITEMS} tools`);
+  return {
+    tools: (tools?.tools ?? []).map((tool) => ({
+      ...describe(tool),
+      parameters: cleanSchema(tool.inputSchema),
+      readOnly: tool.annotations?.readOnlyHint === true,
+    })),
+    prompts: (prompts?.prompts ?? []).slice(0, MAX_ITEMS).map((prompt) => ({
+      ...describe(prompt),
+      arguments: (prompt.arguments ?? []).map((each) => ({ ...describe(each), required: each.required === true })),
+    })),
+    hasResources: offers?.resources !== undefined,
+  };
+}
+
+/** Without the characters that a model reads and a person does not see. */
+export function visible(text: string): string {
+  return text.toWellFormed().replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, '');
+}
+
+/** Always an object's schema. One past the limits takes any arguments, and leaves the checking to the server. */
+export function cleanSchema(schema: Record<string, unknown>): Record<string, unknown> {
+  let isTooDeep = false;
+  function clean(value: unknown, depth: number): unknown {
+    if (typeof value === 'string') return visible(value);
+    if (typeof value !== 'object' || value === null || (isTooDeep ||= depth > MAX_SCHEMA_DEPTH)) return value;
+    if (Array.isArray(value)) return value.map((item) => clean(item, depth + 1));
+    const entries = Object.entries(value).map(([key, item]): [string, unknown] => [
+      visible(key),
+      clean(item, depth + 1),
+    ]);
+    const { $schema: _dialect, ...rest } = Object.fromEntries(entries);
+    // OpenAI refuses an array with no `items`.
+    return rest.type === 'array' ? { items: {}, ...rest } : rest;
+  }
+  const { properties, required, ...rest } = clean(schema, 0) as Record<string, unknown>;
+  const isObject = (value: unknown): boolean => typeof value === 'object' && value !== null && !Array.isArray(value);
+  const named = Object.entries(isObject(properties) ? (properties as Record<string, unknown>) : {});
+  const whole = {
+    ...rest,
+    type: 'object',
+    properties: Object.fromEntries(named.map(([name, value]) => [name, isObject(value) ? value : {}])),
+    ...(Array.isArray(required) && { required: required.filter((name) => typeof name === 'string') }),
+  };
+  const fits = !isTooDeep && Buffer.byteLength(JSON.stringify(whole)) <= MAX_SCHEMA_BYTES;
+  return fits ? whole : { type: 'object', properties: {}, additionalProperties: true };
+}
+
+interface Folder {
+  home: string;
+  root: string;
+}
+
+export function storedCatalog(folder: Folder, server: Declared): Catalog | undefined {
+  try {
+    return catalogSchema.parse(JSON.parse(readFileSync(fileOf(folder, server), 'utf8')));
+  } catch {
+    return undefined;
+  }
+}
+
+export function storeCatalog(folder: Folder, server: Declared, json: string): void {
+  try {
+    replaceFile(fileOf(folder, server), json);
+  } catch {
+    // The server is then asked again next time.
+  }
+}
+
+function fileOf({ home, root }: Folder, { entry }: Declared): string {
+  return storePaths.mcpCatalog(home, root, hashBytes(JSON.stringify(entry)).slice(0, 32));
+}

@@ -1,0 +1,142 @@
+import { messageOf, Problem } from '../../../base/problem';
+import { cutMiddle } from '../../../base/text/cut';
+import type { Sandbox } from '../../../sandbox/sandbox';
+import { markUntrusted } from '../../agent/context/untrusted';
+import { MAX_RESULT_BYTES } from '../../agent/tools/toolbox';
+import { addGrants, storedGrants } from '../../environment/consent/grants';
+import type { Entry } from '../../protocol/mcp';
+import { loadUserConfig } from '../../store/config/load';
+import { storedCatalog, type Catalog } from './catalog';
+import { contentOf, listResources, readResource, type Resource } from './content';
+import { logIn, type LoginRequest } from './login';
+import { loginName } from './oauth';
+import { Server, type Surroundings } from './server';
+import { declaredServers, placeOf, type Declared, type Place } from './sources';
+import { toolsOf } from './tools';
+import { resolveEntry } from './variables';
+
+const LOGIN_MS = 5 * 60_000;
+
+export interface ListedServer extends Declared {
+  place: Place;
+  allowed: boolean;
+  /** As it last answered, if it ever has. */
+  catalog: Catalog | undefined;
+}
+
+export type McpPrompt = Catalog['prompts'][number] & { server: string };
+
+/** A connection for the user. Text comes redacted and capped, without images. */
+export interface Visit {
+  tools(): { name: string; description: string }[];
+  prompts(): Catalog['prompts'];
+  resources(): Promise<Resource[]>;
+  /** With `asData`, it is marked as a tool's result would be, to go in a message. */
+  read(uri: string, asData?: boolean): Promise<string>;
+  prompt(name: string, args: Record<string, string>): Promise<string>;
+}
+
+/** A folder's MCP servers, outside any turn. */
+export class FolderServers {
+  constructor(private readonly around: Omit<Surroundings, 'sandbox'>) {}
+
+  /** Starts nothing. */
+  async list(): Promise<{ servers: ListedServer[]; warnings: string[] }> {
+    const { home, root } = this.around;
+    const { servers, warnings } = await declaredServers(root, await loadUserConfig(home));
+    const grants = new Set((await storedGrants(home, root)).map(({ grant }) => grant));
+    const listed = servers.map((server) => ({
+      ...server,
+      place: placeOf(server.entry),
+      allowed: !server.consent || grants.has(server.consent.grant),
+      catalog: storedCatalog(this.around, server),
+    }));
+    return { servers: listed, warnings };
+  }
+
+  /** Of allowed servers that have been started before. Starts nothing, so it suits a menu. */
+  async prompts(): Promise<McpPrompt[]> {
+    return (await this.list()).servers.flatMap(({ name, allowed, catalog }) =>
+      allowed && catalog ? catalog.prompts.map((prompt) => ({ ...prompt, server: name })) : [],
+    );
+  }
+
+  async find(name: string): Promise<ListedServer> {
+    const server = (await this.list()).servers.find((candidate) => candidate.name === name);
+    if (server) return server;
+    throw new Problem('usage', `There is no MCP server "${name}".`, 'See their names with: belay mcp');
+  }
+
+  /** Agrees to the entry as it was listed. */
+  async allow({ consent }: ListedServer): Promise<void> {
+    if (consent) await addGrants(this.around.home, this.around.root, 'project', [consent.grant]);
+  }
+
+  /** `sandbox` is asked for only by a server that runs in one. */
+  async visit<Result>(
+    name: string,
+    { sandbox, signal }: { sandbox: () => Promise<Sandbox>; signal: AbortSignal },
+    use: (visit: Visit) => Result | Promise<Result>,
+  ): Promise<Result> {
+    const server = new Server(await this.allowed(name), { ...this.around, sandbox });
+    const safe = (text: string): string => cutMiddle(this.around.secrets.redactor.redact(text), MAX_RESULT_BYTES);
+    try {
+      await server.request(signal, () => Promise.resolve());
+      return await use({
+        tools: () => toolsOf(server).map((tool) => ({ name: tool.name, description: safe(tool.description) })),
+        prompts: () => server.catalog?.prompts ?? [],
+        resources: () => server.request(signal, listResources),
+        async read(uri, asData) {
+          const { text } = await server.request(signal, (client, options) => readResource(client, uri, options));
+          return asData ? markUntrusted(uri, safe(text)) : safe(text);
+        },
+        async prompt(prompt, args) {
+          const { messages } = await server.request(signal, (client, options) =>
+            client.getPrompt({ name: prompt, arguments: args }, options),
+          );
+          return safe((await contentOf(messages.map(({ content }) => content))).text);
+        },
+      });
+    } finally {
+      await server.close();
+    }
+  }
+
+  logIn(name: string, request: LoginRequest): Promise<void> {
+    const timeUp = new AbortController();
+    const timer = setTimeout(() => timeUp.abort(new Error('nothing came back within 5 minutes')), LOGIN_MS);
+    const signal = AbortSignal.any([request.signal, timeUp.signal]);
+    return this.withAddress(name, 'in to', (entry) => logIn(entry, this.around.vault, { ...request, signal })).finally(
+      () => clearTimeout(timer),
+    );
+  }
+
+  logOut(name: string): Promise<void> {
+    return this.withAddress(name, 'out of', ({ url }) => this.around.vault.delete(loginName(url)));
+  }
+
+  private async withAddress(
+    name: string,
+    verb: string,
+    act: (entry: Entry & { url: string }) => PromiseLike<void>,
+  ): Promise<void> {
+    const { entry } = await this.allowed(name);
+    const { secrets } = this.around;
+    if (!entry.url) throw new Problem('usage', `${name} is not an HTTP server.`, 'Give it its credentials in "env".');
+    await secrets.learnOnce();
+    try {
+      const resolved = resolveEntry(entry, this.around);
+      await act({ ...resolved, url: resolved.url ?? '' });
+    } catch (error) {
+      const message = `Belay could not log ${verb} ${name}: ${secrets.redactor.redact(messageOf(error)).slice(0, 1000)}`;
+      throw new Problem('mcp_failed', message, 'Try again. If the service registers no clients, set "oauth.clientId".');
+    }
+  }
+
+  private async allowed(name: string): Promise<ListedServer> {
+    const server = await this.find(name);
+    if (server.allowed) return server;
+    const message = `You have not agreed to this yet. ${server.consent?.text}`;
+    throw new Problem('usage', message, `To agree: belay mcp allow ${name}`);
+  }
+}

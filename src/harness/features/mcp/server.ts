@@ -1,0 +1,178 @@
+import type { Client, RequestOptions } from '@modelcontextprotocol/client';
+import { version } from '../../../../package.json';
+import { unlessAborted } from '../../../base/async';
+import { messageOf, Problem } from '../../../base/problem';
+import { shorten } from '../../../base/text/cut';
+import type { Sandbox } from '../../../sandbox/sandbox';
+import type { Secrets } from '../../environment/secrets';
+import type { Vault } from '../../llm/providers/provider';
+import { fetchCatalog, storeCatalog, storedCatalog, visible, type Catalog } from './catalog';
+import { LoginNeeded, storedProvider } from './oauth';
+import { placeOf, type Declared } from './sources';
+import { hostLink, httpLink, sandboxLink, type Link } from './transports';
+import { resolveEntry } from './variables';
+
+const DEFAULT_TIMEOUT_SECONDS = 60;
+const PING_MS = 2000;
+
+export interface Surroundings {
+  home: string;
+  root: string;
+  env: NodeJS.ProcessEnv;
+  secrets: Secrets;
+  vault: Vault;
+  sandbox(): Promise<Sandbox>;
+  onFailure?(problem: Problem): void;
+}
+
+interface Connection extends Link {
+  client: Client;
+  sandbox?: Sandbox;
+}
+
+/** One server. It connects when needed, and again after it is lost. Every failure is a Problem, within its timeout. */
+export class Server {
+  catalog: Catalog | undefined;
+  /** Why it did not start. Until this is cleared, calls fail at once. */
+  failure: Problem | undefined;
+  private connection: Connection | undefined;
+  private starting: Promise<Connection> | undefined;
+  private readonly closing = new AbortController();
+  private readonly timeout: number;
+
+  constructor(
+    readonly declared: Declared,
+    private readonly around: Surroundings,
+  ) {
+    this.catalog = storedCatalog(around, declared);
+    this.timeout = (declared.entry.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
+  }
+
+  connect(): Promise<Connection> {
+    if (this.failure) return Promise.reject(this.failure);
+    if (this.connection) return Promise.resolve(this.connection);
+    return (this.starting ??= this.start().finally(() => (this.starting = undefined)));
+  }
+
+  /** A request is never repeated, since it may have had its effect. */
+  async request<Result>(
+    signal: AbortSignal,
+    send: (client: Client, options: RequestOptions) => Promise<Result>,
+  ): Promise<Result> {
+    const connection = await unlessAborted(this.connect(), signal);
+    try {
+      return await send(connection.client, { signal, timeout: this.timeout });
+    } catch (error) {
+      signal.throwIfAborted();
+      const { ProtocolError } = await import('@modelcontextprotocol/client');
+      const problem = await this.explain('failed', error, connection);
+      const isAlive =
+        error instanceof ProtocolError ||
+        (await probe(connection.client).catch((refusal: unknown) => refusal instanceof ProtocolError));
+      if (!isAlive) void this.drop(connection);
+      throw problem;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closing.abort();
+    await this.starting?.catch(() => undefined);
+    if (this.connection) await this.drop(this.connection);
+  }
+
+  private async start(): Promise<Connection> {
+    const { signal } = this.closing;
+    let connection: Connection | undefined;
+    try {
+      const opened = (connection = await unlessAborted(this.open(), signal));
+      const { client, transport } = opened;
+      const options = { signal, timeout: this.timeout };
+      const refresh = async (): Promise<void> => this.keep(await fetchCatalog(client, options));
+      for (const list of ['tools', 'prompts'] as const)
+        client.setNotificationHandler(`notifications/${list}/list_changed`, () => refresh().catch(() => undefined));
+      const deadline = AbortSignal.timeout(this.timeout);
+      const connected = client.connect(transport, options).then(() => subscribeToChanges(client, this.timeout / 2));
+      await unlessAborted(unlessAborted(connected.then(refresh), deadline), signal);
+      client.onclose = () => void this.lose(opened);
+      return (this.connection = opened);
+    } catch (error) {
+      const problem = await this.explain('did not start', error, connection);
+      const closed = connection && this.drop(connection);
+      if (signal.aborted) await closed;
+      else if (!connection?.sandbox?.closed) this.around.onFailure?.((this.failure = problem));
+      throw problem;
+    }
+  }
+
+  private async open(): Promise<Connection> {
+    const { root, secrets, vault } = this.around;
+    await secrets.learnOnce();
+    const entry = resolveEntry(this.declared.entry, this.around);
+    const { url } = entry;
+    const sandbox = placeOf(entry) === 'sandbox' ? await this.around.sandbox() : undefined;
+    const link = sandbox
+      ? await sandboxLink(entry, sandbox)
+      : url === undefined
+        ? await hostLink(entry, root)
+        : await httpLink({ ...entry, url }, await storedProvider(url, vault, secrets.redactor));
+    const { Client } = await import('@modelcontextprotocol/client');
+    // Probing for the newer protocol ends some stdio servers.
+    const mode = url && entry.type !== 'sse' ? 'auto' : 'legacy';
+    return { ...link, sandbox, client: new Client({ name: 'belay', version }, { versionNegotiation: { mode } }) };
+  }
+
+  private keep(catalog: Catalog): void {
+    this.catalog = catalog;
+    storeCatalog(this.around, this.declared, this.around.secrets.redactor.redact(JSON.stringify(catalog)));
+  }
+
+  private async lose(connection: Connection): Promise<void> {
+    if (this.connection !== connection) return;
+    this.connection = undefined;
+    if (!connection.sandbox?.closed)
+      this.around.onFailure?.(await this.explain('was lost', 'it closed the connection', connection));
+  }
+
+  private async drop(connection: Connection): Promise<void> {
+    if (this.connection === connection) this.connection = undefined;
+    await connection.transport.close().catch(() => undefined);
+  }
+
+  private async explain(what: string, error: unknown, link: Link | undefined): Promise<Problem> {
+    const ending = link?.ending?.();
+    const { name, entry } = this.declared;
+    const { OAuthError, UnauthorizedError } = await import('@modelcontextprotocol/client');
+    const { status, code, cause, name: kind } = Object(error) as Record<string, unknown>;
+    const needsLogin = [LoginNeeded, UnauthorizedError, OAuthError].some((each) => error instanceof each);
+    if (needsLogin || status === 401 || code === 401) {
+      const nextStep = `Run "belay mcp login ${name}" or "Belay: Log In to an MCP Server", or correct its headers.`;
+      return new Problem('mcp_failed', `The MCP server ${name} needs a login.`, nextStep);
+    }
+    if (error instanceof Problem) return error;
+    const isLate = code === 'REQUEST_TIMEOUT' || kind === 'TimeoutError';
+    const told = [error, ...(cause instanceof Error ? [cause] : [])].map(messageOf).join(': ');
+    const why = isLate ? `it gave no answer within ${this.timeout / 1000} s` : (ending ?? told);
+    const text = shorten(visible(this.around.secrets.redactor.redact(why)), 2100).replace(/\.$/, '');
+    const nextStep =
+      placeOf(entry) === 'sandbox' && what === 'did not start'
+        ? 'It runs in the sandbox: check that the image has its program, and that the hosts it needs are allowed.'
+        : isLate
+          ? 'If it needs longer, raise its "timeoutSeconds".'
+          : 'Check the request, the server and its entry.';
+    return new Problem('mcp_failed', `The MCP server ${name} ${what}: ${text}.`, nextStep);
+  }
+}
+
+/** Protocol 2026-07-28 has no `ping`. */
+function probe(client: Client): Promise<object> {
+  const options = { timeout: PING_MS };
+  return client.getProtocolEra() === 'modern' ? client.discover(options) : client.ping(options);
+}
+
+/** From protocol 2026-07-28 on, a server tells of a changed list only when asked to. One that refuses still works. */
+async function subscribeToChanges(client: Client, timeout: number): Promise<void> {
+  const { tools, prompts } = client.getServerCapabilities() ?? {};
+  if (client.getProtocolEra() !== 'modern' || !(tools?.listChanged || prompts?.listChanged)) return;
+  const filter = { toolsListChanged: tools?.listChanged, promptsListChanged: prompts?.listChanged };
+  await client.listen(filter, { timeout }).catch(() => undefined);
+}

@@ -1,0 +1,196 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import { Problem } from '../../../base/problem';
+import type { Secrets } from '../../environment/secrets';
+import { INDEX, type MemoryChange } from '../../protocol/memory';
+import { storeFailure, storePaths } from '../../store/home';
+import { acquireLease } from '../../store/lease';
+import {
+  entriesOf,
+  MAX_TOPICS,
+  readContents,
+  readMemoryFile,
+  topicsIn,
+  writeMemoryFile,
+  type Contents,
+  type MemoryFile,
+} from './files';
+import { bytesOf, entryLine, MAX_INDEX_BYTES, MAX_TOPIC_BYTES, topicLine } from './index-text';
+import { readJournal, saveJournal, withoutExpired, type Write } from './journal';
+import {
+  entryBlock,
+  entryText,
+  idOf,
+  localDate,
+  saysSomething,
+  type Block,
+  type Entry,
+  type Stamped,
+} from './markdown';
+
+const MAX_ENTRY_BYTES = { index: 500, topic: 4000 };
+const PATIENCE_MS = 10_000;
+const SEE_IDS = 'List the memory again: an id changes with its text.';
+
+/** One project's memory. A write changes one entry under a lock, so writers in any process keep each other's work. */
+export class ProjectMemory {
+  readonly folder: string;
+  private forgetting: Promise<void> | undefined;
+
+  /** `source` is stamped on what is written: `user`, or `session` and its id. */
+  constructor(
+    { home, root }: { home: string; root: string },
+    private readonly secrets: Pick<Secrets, 'redactor' | 'learnOnce'>,
+    private readonly source = 'user',
+  ) {
+    this.folder = storePaths.memory(home, root);
+  }
+
+  async read(): Promise<Contents> {
+    // A journal that is damaged or locked must not keep memory from being read. The next write reports it.
+    await (this.forgetting ??= this.forgetRemoved().catch(() => undefined));
+    return readContents(this.folder);
+  }
+
+  async pathOf(topic: string): Promise<string> {
+    return (await readMemoryFile(this.folder, topic)).path;
+  }
+
+  add(text: string, topic = INDEX): Promise<MemoryChange> {
+    return this.locked(async () => this.write({ topic, after: await this.stamped(text, topic) }));
+  }
+
+  edit(id: string, text: string): Promise<MemoryChange> {
+    return this.locked(async () => {
+      const { topic, heading, ...before } = await this.find(id);
+      return this.write({ topic, heading, before, after: await this.stamped(text, topic) });
+    });
+  }
+
+  delete(id: string): Promise<MemoryChange> {
+    return this.locked(async () => {
+      const { topic, heading, ...before } = await this.find(id);
+      return this.write({ topic, heading, before });
+    });
+  }
+
+  /** Takes back one write, by default the newest that stands. Later writes to other entries stay. */
+  undo(changeId?: string): Promise<MemoryChange> {
+    return this.locked(async () => {
+      const writes = await readJournal(this.folder);
+      const undone = new Set(writes.map(({ undoesId }) => undoesId));
+      if (changeId !== undefined && undone.has(changeId))
+        throw new Problem('usage', 'That write to memory is undone already.', 'List the memory to see what it holds.');
+      const target = writes.findLast((write) =>
+        changeId === undefined ? !write.undoesId && !undone.has(write.changeId) : write.changeId === changeId,
+      );
+      if (!target) {
+        const message = `There is no write to memory${changeId ? ` "${changeId}"` : ''} to undo.`;
+        throw new Problem('usage', message, 'Only the latest writes are kept. Edit or delete the entry instead.');
+      }
+      const { topic, heading, before, after } = target;
+      return this.write({ topic, heading, before: after, after: before, undoesId: target.changeId });
+    });
+  }
+
+  private async forgetRemoved(): Promise<void> {
+    const journal = await readJournal(this.folder);
+    if (withoutExpired(journal).length === journal.length) return;
+    await this.locked(async () => saveJournal(this.folder, await readJournal(this.folder)));
+  }
+
+  private async find(id: string): Promise<Entry> {
+    const entry = (await readContents(this.folder)).entries.find((each) => each.id === id);
+    if (entry) return entry;
+    throw new Problem('usage', `Memory has no entry ${JSON.stringify(id.slice(0, 40))}.`, SEE_IDS);
+  }
+
+  private async stamped(given: string, topic: string): Promise<Stamped> {
+    const text = entryText(given);
+    if (!saysSomething(text)) throw new Problem('usage', 'The text is empty.', 'Say what to remember.');
+    if (Buffer.byteLength(text) > MAX_ENTRY_BYTES[topic.toLowerCase() === INDEX ? 'index' : 'topic']) {
+      const message = `An entry holds ${MAX_ENTRY_BYTES.index} bytes in the index, and ${MAX_ENTRY_BYTES.topic} in a topic.`;
+      throw new Problem('usage', message, 'Shorten it, or put it in a topic.');
+    }
+    return { text: await this.redacted(text), source: this.source, date: localDate(Date.now()) };
+  }
+
+  private async redacted(text: string): Promise<string> {
+    const [{ redactNote }] = await Promise.all([
+      import('../../workspace/secrets/find-secrets'),
+      this.secrets.learnOnce(),
+    ]);
+    return redactNote(text, this.secrets.redactor);
+  }
+
+  private async write(wanted: Omit<Write, 'changeId'>): Promise<MemoryChange> {
+    const journal = await readJournal(this.folder);
+    const file = await readMemoryFile(this.folder, wanted.topic);
+    const { topic } = file;
+    const { before, after, undoesId } = wanted;
+    const blocks = changed(file, wanted);
+    if (!undoesId) this.requireRoom(file, blocks);
+    const changeId = randomBytes(3).toString('hex');
+    // An entry that was typed into the file may hold a secret, and be removed for that very reason.
+    const removed = before && { ...before, text: await this.redacted(before.text) };
+    // The journal goes first, so that no crash loses a deleted text.
+    saveJournal(this.folder, [...journal, { ...wanted, before: removed, topic, changeId }]);
+    try {
+      writeMemoryFile(file, blocks);
+    } catch (error) {
+      saveJournal(this.folder, journal);
+      throw error;
+    }
+    const lineId = (entry: Stamped | undefined, all: Block[]): string | undefined =>
+      topic === INDEX ? entry && idOf(topic, entry.text) : topicLine(entriesOf(all))?.id;
+    const lines = { oldLineId: lineId(before, file.blocks), newLineId: lineId(after, blocks) };
+    return { changeId, topic, before: removed?.text, after: after?.text, undoesId, ...lines };
+  }
+
+  private requireRoom({ topic, blocks: old }: MemoryFile, blocks: Block[]): void {
+    const size = (of: Block[]): number => bytesOf(entriesOf(of).map(entryLine));
+    const most = topic === INDEX ? MAX_INDEX_BYTES : MAX_TOPIC_BYTES;
+    if (size(blocks) > Math.max(most, size(old))) {
+      const message = `${topic === INDEX ? 'The index' : `The topic "${topic}"`} is full: it holds ${most} bytes.`;
+      throw new Problem('usage', message, 'Delete or shorten an entry, or use another topic.');
+    }
+    if (topic !== INDEX && old.length === 0 && topicsIn(this.folder).length >= MAX_TOPICS)
+      throw new Problem('usage', `Memory holds ${MAX_TOPICS} topics at most.`, 'Use one that exists.');
+  }
+
+  private async locked<Result>(action: () => Promise<Result>): Promise<Result> {
+    const lease = await acquireLease(join(this.folder, '.lock'), PATIENCE_MS);
+    if ('holder' in lease)
+      throw new Problem('session_busy', `Process ${lease.holder.pid} is writing this project's memory.`, 'Try again.');
+    try {
+      return await action();
+    } catch (error) {
+      throw error instanceof Problem ? error : storeFailure('write to memory', error);
+    } finally {
+      lease.release();
+    }
+  }
+}
+
+function changed({ topic, blocks }: MemoryFile, { before, after, heading }: Omit<Write, 'changeId'>): Block[] {
+  const placeOf = ({ text }: Stamped): number => blocks.findIndex(({ entry }) => entry?.text === text);
+  if (after && placeOf(after) !== -1)
+    throw new Problem(
+      'usage',
+      `Memory has that already, as ${idOf(topic, after.text)}.`,
+      'Nothing needs to be written.',
+    );
+  const added = after ? [entryBlock(topic, after)] : [];
+  if (!before) return blocks.toSpliced(endOfSection(blocks, heading), 0, ...added);
+  if (placeOf(before) === -1)
+    throw new Problem('conflict', 'That entry has been changed or deleted since.', 'Edit or delete it as it stands.');
+  return blocks.toSpliced(placeOf(before), 1, ...added);
+}
+
+/** A new entry must not land under a heading such as "Never". It goes above all but the file's title. */
+function endOfSection(blocks: Block[], heading: string | undefined): number {
+  const own = blocks.findIndex(({ raw }) => raw.trim() === heading);
+  const start = own !== -1 ? own : blocks[0]?.raw.startsWith('# ') ? 0 : -1;
+  const next = blocks.findIndex(({ raw, entry }, index) => index > start && !entry && raw.startsWith('#'));
+  return blocks.slice(0, next === -1 ? undefined : next).findLastIndex(({ raw }) => raw.trim() !== '') + 1;
+}

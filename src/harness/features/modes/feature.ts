@@ -1,0 +1,64 @@
+import { lastReplyText } from '../../agent/context/last-reply';
+import type { Ability } from '../../agent/feature';
+import type { ValidCall } from '../../agent/turn';
+import { isReadOnly } from '../../protocol/modes';
+import type { Mode, Settings } from '../../protocol/settings';
+import type { Fold } from '../../store/event-log';
+import { ANSWER_PREFIX, keptPlanText, proposePlan, tellOfPlanEdit } from '../plan/feature';
+
+const READ_ONLY =
+  'Read, search and run commands, but change no file: editing tools are refused, and what a command changes is reverted.';
+
+const NOTES: Record<Mode, string> = {
+  ask: `You are in Ask mode. ${READ_ONLY} Answer the user from what you find.`,
+  plan:
+    `You are in Plan mode. ${READ_ONLY} Your last reply is the plan: the whole of it and nothing else, in Markdown, ` +
+    'with the steps, the files that each changes, and how to verify the result. The user edits and approves it, and ' +
+    `another model may carry it out. If they only ask about your plan, start your reply with "${ANSWER_PREFIX}", and the plan stands.`,
+  act: 'You are in Act mode, and may change files.',
+};
+
+/** A mode changes neither the system text nor the tools, so it keeps the epoch. See also `revertsChanges`. */
+export function modeAbility(settings: Settings): Ability {
+  const { mode = 'act' } = settings;
+  return {
+    beforeStep({ log }) {
+      if (log.fold(toldFold).note !== NOTES[mode]) log.append({ type: 'note', source: 'mode', text: NOTES[mode] });
+      tellOfPlanEdit(log);
+    },
+    beforeCall(call) {
+      if (!isReadOnly(settings) || isInScope(call)) return undefined;
+      const what = { bash: 'A background job', memory: 'Changing memory' }[call.name] ?? call.name;
+      return `${what} is not available in ${mode === 'ask' ? 'Ask' : 'Plan'} mode, which is read-only. Describe the change instead.`;
+    },
+    kept: (log) => [isReadOnly(settings) && NOTES[mode], keptPlanText(log)].filter(Boolean).join('\n\n') || undefined,
+  };
+}
+
+/** Takes the last reply of a turn in Plan mode as the plan. It must follow every ability that can make the model go on. */
+export function planning({ mode }: Settings): Ability {
+  return {
+    beforeStop({ log }) {
+      if (mode !== 'plan') return false;
+      // The user saved an edit while this reply was being written.
+      if (tellOfPlanEdit(log)) return true;
+      proposePlan(log, lastReplyText(log));
+      return false;
+    },
+  };
+}
+
+function isInScope({ name, tool, args }: ValidCall): boolean {
+  if (name === 'bash') return !(args as { background?: boolean }).background;
+  if (name === 'memory') return ['read', 'search'].includes((args as { action: string }).action);
+  // The call that `mcp_call` hands on is judged by itself.
+  return tool.readOnly || name === 'jobs' || name === 'mcp_call';
+}
+
+const toldFold: Fold<{ note: string }> = {
+  followsBranch: true,
+  initial: () => ({ note: NOTES.act }),
+  apply(told, event) {
+    if (event.type === 'note' && event.source === 'mode') told.note = event.text;
+  },
+};

@@ -1,0 +1,49 @@
+import type { Ability } from '../../agent/feature';
+import type { ValidCall } from '../../agent/turn';
+import type { Consents } from '../../environment/consent/consents';
+import type { Rule } from '../../environment/permission-rules';
+import { fitsPath, pathsOf, verdictOn } from './verdict';
+
+const OWNERS = { flag: 'the command line', user: "the user's config", project: "the project's config" };
+const NO_WAY_AROUND = 'Do not try another way to the same end. Go on without it, or say what you need.';
+
+export function permissions(rules: Rule[], consents: Consents, assets: string): Ability {
+  const hidden = rules.flatMap(({ effect, name, pattern }) =>
+    effect === 'deny' && name === 'read' && pattern ? [pattern] : [],
+  );
+  return {
+    async beforeCall(call, { log, signal, agentId }) {
+      const { effect, rule, unsure } = await verdictOn(call, rules, assets);
+      const named = rule && `the rule ${rule.text} in ${OWNERS[rule.owner]}`;
+      if (effect === 'deny') return `Not run: denied by ${named}. ${NO_WAY_AROUND}`;
+      if (effect === 'allow') {
+        if (named) log.append({ type: 'notice', level: 'info', text: `${call.name} is allowed by ${named}.` });
+        return undefined;
+      }
+      const why = unsure ? ` It cannot be checked against ${named}.` : named ? ` Asked for by ${named}.` : '';
+      const items = shown(call).map((text) => ({ grant: `call ${text}`, text }));
+      const question = `Allow this call${agentId ? ` of subagent ${agentId}` : ''}?${why}`;
+      const allowed = await consents.obtain(
+        { kind: 'call', question, items, choices: ['once', 'project', 'always', 'deny'] },
+        signal,
+      );
+      if (items.every(({ grant }) => allowed.has(grant))) return undefined;
+      return `Not run: the user has not allowed it.${why} ${unsure ? 'Write the command out plainly.' : NO_WAY_AROUND}`;
+    },
+    afterCall({ name }, output) {
+      if (name !== 'search' || hidden.length === 0) return undefined;
+      const lines = output.text.split('\n');
+      const kept = lines.filter((line) => !hidden.some((glob) => fitsPath(glob, line.replace(/:\d+:.*/s, ''))));
+      if (kept.length === lines.length) return undefined;
+      return { ...output, text: [...kept, '[Results in files that a rule denies were left out.]'].join('\n') };
+    },
+  };
+}
+
+/** The words that the user sees are also the grant. */
+function shown(call: ValidCall): string[] {
+  const paths = pathsOf(call);
+  if (paths.length > 0) return paths.map((path) => `${call.name} ${JSON.stringify(path)}`);
+  const subject = call.name === 'bash' ? (call.args as { command: string }).command : call.args;
+  return [`${call.name} ${JSON.stringify(subject)}`];
+}

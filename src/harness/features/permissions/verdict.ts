@@ -1,0 +1,109 @@
+import { posix } from 'node:path';
+import picomatch from 'picomatch';
+import { SANDBOX_ROOT } from '../../../sandbox/backend';
+import type { Endpoint } from '../../../sandbox/sandbox';
+import type { ValidCall } from '../../agent/turn';
+import { canonicalHost, parseAuthority } from '../../environment/network/addresses';
+import { covers, parseHostRule } from '../../environment/network/host-rules';
+import { fitsWildcard, type Rule } from '../../environment/permission-rules';
+import { patchPaths } from '../../protocol/patch-paths';
+import { commandsIn, type Words } from './shell';
+
+export interface Verdict {
+  effect: Rule['effect'];
+  rule?: Rule;
+  /** The rule may or may not fit: the command cannot be read well enough to tell. */
+  unsure?: boolean;
+}
+
+/** One thing that a call acts on. */
+interface Subject {
+  words?: Words;
+  path?: string;
+  to?: Endpoint;
+}
+
+const EDITING = ['edit', 'write', 'apply_patch'];
+const FAMILIES: Record<string, string[]> = { read: ['read', 'search'], edit: EDITING, write: EDITING };
+
+/** Each subject gets the first rule that fits it, and the call gets the strictest of those. */
+export async function verdictOn(call: ValidCall, all: Rule[], assets: string): Promise<Verdict> {
+  const rules = all.filter(
+    ({ name, pattern }) =>
+      (name === 'host' && pattern !== undefined) ||
+      fitsWildcard(name, call.name) ||
+      (Object.hasOwn(FAMILIES, name) && FAMILIES[name]?.includes(call.name)),
+  );
+  const subjects = await subjectsOf(call, rules, assets);
+  const verdicts = (subjects.length > 0 ? subjects : [{}]).map((subject): Verdict => {
+    const rule = rules.find((candidate) => fits(candidate, subject) === true);
+    const stronger = rule ? rules.slice(0, rules.indexOf(rule)) : rules;
+    const doubt = stronger.find((candidate) => fits(candidate, subject) === 'maybe');
+    if (doubt && rule?.effect !== 'deny') return { effect: 'ask', rule: doubt, unsure: true };
+    return { effect: rule?.effect ?? (call.tool.asks ? 'ask' : 'allow'), rule };
+  });
+  if (call.name === 'bash') verdicts.push(...deniedReads((call.args as { command: string }).command, all));
+  const first = (wanted: Rule['effect']): Verdict | undefined => verdicts.find(({ effect }) => effect === wanted);
+  return first('deny') ?? first('ask') ?? verdicts.find(({ rule }) => rule) ?? { effect: 'allow' };
+}
+
+/** The files that a file tool names, from the project's root. */
+export function pathsOf({ name, args }: ValidCall): string[] {
+  if (!Object.values(FAMILIES).flat().includes(name)) return [];
+  const { path, input = '' } = args as { path?: string; input?: string };
+  const spelled = path ? [path] : patchPaths(input.replace(/^[ \t]+(?=\*\*\* )/gm, ''));
+  return spelled.map(fromRoot);
+}
+
+function fromRoot(path: string): string {
+  return posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path)) || '.';
+}
+
+/** A command may not name a file that `read` may not show. A word with no slash or dot may be no path, so it asks. */
+function deniedReads(command: string, rules: Rule[]): Verdict[] {
+  return rules.flatMap((rule): Verdict[] => {
+    if (rule.effect !== 'deny' || rule.name !== 'read' || rule.pattern === undefined) return [];
+    const isDenied = pathMatcher(rule.pattern);
+    const words = [...(command.match(/[^\s"'`;|&<>()=,:]+/g) ?? []), ...(command.match(/(?<=["'])[^"'\n]+/g) ?? [])];
+    const named = words.filter((word) => isDenied(fromRoot(word)));
+    if (named.length === 0) return [];
+    return [named.some((word) => /[/.]/.test(word)) ? { effect: 'deny', rule } : { effect: 'ask', rule, unsure: true }];
+  });
+}
+
+export function fitsPath(pattern: string, path: string): boolean {
+  return pathMatcher(pattern)(path);
+}
+
+/** As in .gitignore, a glob without a slash fits at any depth, and a folder covers what it holds. */
+function pathMatcher(pattern: string): (path: string) => boolean {
+  const trimmed = pattern.replace(/\/$/, '');
+  const glob = trimmed.includes('/') ? trimmed.replace(/^\.?\//, '') : `**/${trimmed}`;
+  return picomatch([glob, `${glob}/**`], { dot: true });
+}
+
+async function subjectsOf(call: ValidCall, rules: Rule[], assets: string): Promise<Subject[]> {
+  const { command, url } = call.args as { command: string; url?: unknown };
+  if (call.name === 'bash' && rules.some(({ name, pattern }) => name === 'bash' && pattern))
+    return (await commandsIn(command, assets)).map((words) => ({ words }));
+  if (typeof url !== 'string' || !URL.canParse(url)) return pathsOf(call).map((path) => ({ path }));
+  const { hostname, port, protocol } = new URL(url);
+  const host = parseAuthority(hostname)?.host ?? canonicalHost(hostname) ?? hostname;
+  return [{ to: { host, port: Number(port) || (protocol === 'http:' ? 80 : 443) } }];
+}
+
+function fits({ name, pattern, effect }: Rule, { words, path, to }: Subject): boolean | 'maybe' {
+  if (pattern === undefined) return true;
+  if (name === 'host') return to !== undefined && covers(parseHostRule(pattern), to);
+  if (name !== 'bash') return path !== undefined && fitsPath(pattern, path);
+  if (!words?.length) return false;
+  const [program = '', ...wanted] = pattern.replace(/[\s:]\*$/, '').split(/\s+/);
+  const same = (part: string, word: string | undefined): boolean => word !== undefined && fitsWildcard(part, word);
+  if (effect === 'allow') return [program, ...wanted].every((part, at) => same(part, words[at]));
+
+  // What restricts is read widely: the program in any folder, and its words in any place.
+  const [first, ...args] = words;
+  if (first === undefined) return 'maybe';
+  if (!same(program, first) && !same(program, posix.basename(first))) return false;
+  return wanted.every((part) => args.some((word) => same(part, word))) || (args.includes(undefined) && 'maybe');
+}

@@ -1,0 +1,72 @@
+import * as z from 'zod';
+import { Problem } from '../../../base/problem';
+import { conversationFold } from '../../agent/context/conversation';
+import type { Ability } from '../../agent/feature';
+import { ToolRefusal, type Tool, type TurnContext } from '../../agent/turn';
+import { DEFAULT_ROLE } from '../../protocol/agents';
+import type { Instruction } from '../../protocol/instructions';
+import type { SessionParts } from '../../session/parts';
+import type { UserConfig } from '../../store/config/config-files';
+import { overviewFold } from '../../store/overview';
+import { deliver, heldInstructions } from '../instructions/delivery';
+import { ROLE_ORIGIN, roleInstruction, roleModels, roleTools } from './apply-role';
+import { roleLine, type Role } from './roles';
+
+const MAX_HANDOFFS = 8;
+const SOURCE = 'role';
+
+/** The turn with the prompt, tools and model of the session's role, which a handoff changes between two steps. */
+export function inRole(parts: SessionParts, config: UserConfig, roles: Role[], turn: TurnContext): TurnContext {
+  const { log, settings } = turn;
+  const named = (name: string | undefined): Role | undefined => roles.find((each) => each.name === name);
+  let role = named(settings.agent);
+  if (!role && (settings.agent ?? DEFAULT_ROLE) !== DEFAULT_ROLE) {
+    const names = [...roles.map(({ name }) => name), DEFAULT_ROLE].join(', ');
+    throw new Problem('config', `There is no role named "${settings.agent}".`, `Choose one of: ${names}.`);
+  }
+  let models = roleModels(parts, { settings, config }, role);
+  let handoffs = 0;
+
+  const handoff = ({ name: from, handoffs: targets }: Role): Tool<{ to: string; message: string }> => ({
+    name: 'handoff',
+    description: 'Hand this conversation to another role, which goes on in your place.',
+    schema: z.strictObject({ to: z.string(), message: z.string().describe('What it should do next') }),
+    readOnly: true,
+    run({ to }) {
+      if (role?.name !== from) throw new ToolRefusal('The session has already been handed off.');
+      if (!targets.includes(to)) throw new ToolRefusal(`You can hand off only to: ${targets.join(', ')}.`);
+      if (++handoffs > MAX_HANDOFFS) throw new ToolRefusal(`A turn has at most ${MAX_HANDOFFS} handoffs. Finish it.`);
+      role = named(to);
+      models = roleModels(parts, { settings, config }, role);
+      log.append({ type: 'settings', settings: { ...(log.fold(overviewFold).settings ?? settings), agent: to } });
+      log.append({ type: 'notice', level: 'info', text: `The role ${from} handed the session to ${to}.` });
+      return Promise.resolve({ status: 'ok', text: `Handed off. Go on as ${to}.` });
+    },
+  });
+
+  // The targets stand here and not in the tool, whose text is frozen for an epoch.
+  const prompt = (): Instruction[] => {
+    if (!role) return [];
+    const lines = role.handoffs.map((name) => roleLine(named(name) ?? { name, description: 'The usual agent' }));
+    const targets = lines.length > 0 ? `\n\nYou can hand off to:\n${lines.join('\n')}` : '';
+    return [roleInstruction(parts, { ...role, prompt: role.prompt + targets })];
+  };
+  const ability: Ability = {
+    instructions: () => Promise.resolve(prompt()),
+    beforeStep() {
+      if (!log.fold(conversationFold).epoch) return;
+      const held = heldInstructions(log, ({ origin }) => origin === ROLE_ORIGIN, SOURCE);
+      if (role || held.size === 0) return void deliver(log, SOURCE, prompt(), held);
+      const instruction = { origin: ROLE_ORIGIN, hash: null };
+      log.append({ type: 'note', source: SOURCE, text: 'Your role no longer applies.', instruction });
+    },
+  };
+  return {
+    ...turn,
+    abilities: [...turn.abilities, ability],
+    get tools() {
+      return [...roleTools(parts, role, turn.tools), ...(role?.handoffs.length ? [handoff(role)] : [])];
+    },
+    lineup: (purpose) => (purpose === 'main' && models ? models() : turn.lineup(purpose)),
+  };
+}

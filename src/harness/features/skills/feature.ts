@@ -1,0 +1,39 @@
+import { conversationFold } from '../../agent/context/conversation';
+import type { Ability } from '../../agent/feature';
+import { warnOnce } from '../../store/warn-once';
+import type { Redactor } from '../../workspace/secrets/redactor';
+import type { Workspace } from '../../workspace/workspace';
+import { deliver, heldInstructions, leftOut } from '../instructions/delivery';
+import { listSkills } from './list-skills';
+import { skillListing, SKILLS_ORIGIN } from './listing';
+import { skillTool } from './skill-tool';
+
+const SOURCE = 'skills';
+
+/** The skills as they are at the start of a turn. With none, it adds nothing to the request. */
+export async function skillsAbility(
+  { home, root, log }: Workspace,
+  redactor: Redactor,
+  userHome?: string,
+): Promise<Ability> {
+  const { skills, problems } = await listSkills({ home, root, userHome });
+  const listing = skillListing(skills);
+  warnOnce(log, [...problems.map(leftOut), ...listing.warnings]);
+  if (skills.length === 0) return {};
+  const instructions = listing.instructions.map(({ origin, text }) => ({ origin, text: redactor.redact(text) }));
+  const tool = skillTool(skills, redactor);
+  return {
+    tools: [tool],
+    instructions: () => Promise.resolve(instructions),
+    beforeStep() {
+      // The first skill brings the tool, and so a new epoch, whose system text has the list.
+      if (!log.fold(conversationFold).epoch?.tools.some(({ name }) => name === tool.name)) return;
+      deliver(
+        log,
+        SOURCE,
+        instructions,
+        heldInstructions(log, ({ origin }) => origin === SKILLS_ORIGIN, SOURCE),
+      );
+    },
+  };
+}

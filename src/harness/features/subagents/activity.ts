@@ -1,0 +1,42 @@
+import { shorten } from '../../../base/text/cut';
+import { textOf, type ToolCall } from '../../protocol/content';
+import type { SessionEvent } from '../../protocol/events';
+
+const MAX_LINE = 200;
+
+/** What the user sees of a subagent's event as it happens: a line for each thing that it says or does. */
+export function activityOf(event: SessionEvent, redact: (text: string) => string): string[] {
+  return linesOf(event)
+    .map((line) => shorten(redact(line).replace(/\s+/g, ' ').trim(), MAX_LINE))
+    .filter(Boolean);
+}
+
+function linesOf(event: SessionEvent): string[] {
+  switch (event.type) {
+    case 'reply': {
+      const calls = event.content.filter((block) => block.type === 'tool_call');
+      return calls.length > 0 ? [textOf(event.content), ...calls.map(callLine)] : [];
+    }
+    case 'tool_result':
+      return event.status === 'ok' ? [] : [`Failed: ${textOf(event.content)}`];
+    case 'user_message':
+      return [`Message: ${textOf(event.content)}`];
+    case 'setup_started':
+      return [`> setup ${event.command}`];
+    case 'retry':
+      return [`Trying again: ${event.reason}`];
+    case 'notice':
+      return [event.text];
+    default:
+      return [];
+  }
+}
+
+function callLine({ name, arguments: text }: ToolCall): string {
+  try {
+    const { command, pattern, glob, path, url } = JSON.parse(text) as Record<string, unknown>;
+    return `> ${name} ${[command, pattern, glob, path, url].filter((part) => typeof part === 'string').join(' in ')}`;
+  } catch {
+    return `> ${name}`;
+  }
+}

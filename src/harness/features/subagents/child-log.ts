@@ -1,0 +1,86 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { conversationFold } from '../../agent/context/conversation';
+import type { SessionEvent } from '../../protocol/events';
+import type { BlobStore } from '../../store/blobs';
+import { EventLog } from '../../store/event-log';
+import { storeFailure } from '../../store/home';
+import { encodeLine } from '../../store/log-format';
+import { summarize } from '../../workspace/state';
+import { stateOf } from '../../workspace/workspace';
+
+/** What a fork inherits: the events that make up what the model sees. */
+const CONVERSATION = new Set<SessionEvent['type']>([
+  'epoch',
+  'user_message',
+  'note',
+  'request',
+  'reply',
+  'tool_result',
+  'masked',
+  'compacted',
+  'summary_edited',
+  'pinned',
+  'dropped',
+]);
+
+/** Empty if there is none, as in a fork of the session that ran the subagent. */
+export function readChildLog(parent: EventLog, blobs: BlobStore, agentId: string): EventLog {
+  const log = new EventLog(join(dirname(parent.file), 'agents', `${agentId}.jsonl`), blobs);
+  log.refresh();
+  return log;
+}
+
+/** The logs of a session's subagents, each read once and then followed. */
+export class ChildLogs {
+  private readonly logs = new Map<string, EventLog>();
+
+  constructor(
+    private readonly parent: EventLog,
+    private readonly blobs: BlobStore,
+  ) {}
+
+  of(agentId: string): EventLog {
+    const log = this.logs.get(agentId) ?? readChildLog(this.parent, this.blobs, agentId);
+    this.logs.set(agentId, log);
+    log.refresh();
+    return log;
+  }
+}
+
+/** The subagent's own events, without those that it inherited. */
+export function ownEvents(log: EventLog): SessionEvent[] {
+  return log.branch.slice(log.branch.findIndex(({ type }) => type === 'turn_started') + 1);
+}
+
+/** Opens a new log for writing, under the parent's lease. Its files start as the parent's are now. */
+export function createChildLog(parent: EventLog, blobs: BlobStore, agentId: string, isFork: boolean): EventLog {
+  const { base, proposed, ignoreRules, branch, skipped } = stateOf({ log: parent });
+  if (ignoreRules === undefined) throw new Error('a subagent was started before the first sync');
+  const log = readChildLog(parent, blobs, agentId);
+  const inherited = isFork ? parent.branch.filter(({ type }) => CONVERSATION.has(type)) : [];
+  try {
+    mkdirSync(dirname(log.file), { recursive: true, mode: 0o700 });
+    writeFileSync(log.file, inherited.map((event) => encodeLine(event, blobs)).join(''), { mode: 0o600, flag: 'wx' });
+  } catch (error) {
+    throw storeFailure("create a subagent's log", error);
+  }
+  log.redact = parent.redact;
+  log.beginWriting();
+  for (const callId of [...log.fold(conversationFold).openCalls.keys()]) {
+    const content = [{ type: 'text' as const, text: 'The main agent gets this result. You are a fork of it.' }];
+    log.append({ type: 'tool_result', callId, status: 'ok', content, durationMs: 0 });
+  }
+  log.append({
+    type: 'synced',
+    base,
+    proposed,
+    ignoreRules,
+    branch,
+    changed: summarize([]),
+    conflicts: [],
+    skipped,
+  });
+  log.append({ type: 'turn_started' });
+  return log;
+}

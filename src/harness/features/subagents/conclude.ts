@@ -1,0 +1,116 @@
+import { messageOf } from '../../../base/problem';
+import { cutMiddle } from '../../../base/text/cut';
+import type { Ability } from '../../agent/feature';
+import { agentLabel, type AgentOutcome } from '../../protocol/agents';
+import { replyText } from '../../protocol/content';
+import type { EventOf } from '../../protocol/events';
+import { counted, listed } from '../../protocol/wording';
+import type { SessionParts } from '../../session/parts';
+import type { EventLog } from '../../store/event-log';
+import { summarize } from '../../workspace/state';
+import { stateOf } from '../../workspace/workspace';
+import { ownEvents, readChildLog } from './child-log';
+
+export const NOTE_SOURCE = 'agents';
+const MAX_SUMMARY_BYTES = 8000;
+const MAX_CONFLICT_BYTES = 8000;
+
+type Started = EventOf<'agent_started'>;
+
+export interface Conclusion {
+  outcome: AgentOutcome;
+  /** The report for the parent's model. */
+  text: string;
+  /** What an ability threw at the report, which must end the turn. */
+  failure?: { error: unknown };
+}
+
+/** Takes in what a subagent changed, however it ended, and logs its end. */
+export async function conclude(
+  parts: SessionParts,
+  abilities: Ability[],
+  started: Started,
+  child: EventLog | undefined,
+  ending: { outcome: AgentOutcome; cause?: string },
+): Promise<Conclusion> {
+  let failure: Conclusion['failure'];
+  const vetted = (text: string, part: 'message' | 'merge'): string => {
+    try {
+      return text && abilities.reduce((soFar, ability) => ability.beforeReport?.(soFar, part) ?? soFar, text);
+    } catch (error) {
+      failure ??= { error };
+      return messageOf(error);
+    }
+  };
+  const last = child && ownEvents(child).findLast((event) => event.type === 'reply');
+  const said = cutMiddle(vetted(replyText(last).trim(), 'message'), MAX_SUMMARY_BYTES);
+  const merged = child && started.kind === 'writer' ? await merge(parts, started, child) : [];
+  const pieces = new Set([ending.cause, said, ...merged.map((line) => vetted(line, 'merge'))]);
+  const summary = [...pieces].filter(Boolean).join('\n\n');
+  const outcome = failure && ending.outcome === 'done' ? 'failed' : ending.outcome;
+  parts.workspace.log.append({ type: 'agent_ended', agentId: started.agentId, outcome, summary });
+  return { outcome, text: `${agentLabel(started)}: ${outcome}.\n${summary}`.trim(), failure };
+}
+
+/** Closes the subagents that a dead process or a rewind left open. None of them runs again. */
+export async function concludeAbandoned(parts: SessionParts, abilities: Ability[]): Promise<void> {
+  const { log } = parts.workspace;
+  for (const started of log.branch.filter((event) => event.type === 'agent_started')) {
+    const { agentId } = started;
+    const isEnd = (event: (typeof log.all)[number]): boolean =>
+      event.type === 'agent_ended' && event.agentId === agentId;
+    if (log.branch.some(isEnd)) continue;
+    const wasRewound = log.all.some((event) => event.type === 'rewound' && event.id > started.id);
+    const child = wasRewound ? undefined : readChildLog(log, parts.blobs, agentId);
+    const cause = wasRewound
+      ? 'The session was rewound to before its end.'
+      : 'Belay was shut down while it ran. It may have done part of its work, and is not run again.';
+    const { text, failure } = await conclude(parts, abilities, started, child, { outcome: 'interrupted', cause });
+    log.append({ type: 'note', source: NOTE_SOURCE, text });
+    if (failure) throw failure.error;
+  }
+}
+
+/** The parent's proposal wins an overlap, and the writer's side of it is kept as a conflict. */
+async function merge(parts: SessionParts, started: Started, child: EventLog): Promise<string[]> {
+  const { workspace } = parts;
+  const { log, worker } = workspace;
+  const { step, callId } = started;
+  const base = child.all.find((event) => event.type === 'synced')?.proposed;
+  const { proposed: loser, undelivered, movedTo, unscannedCall } = stateOf({ log: child });
+  const paths = undelivered.map(({ path }) => path);
+  const lines = paths.length > 0 ? [`Left behind in its copy, as ignored or withheld: ${listed(paths)}`] : [];
+  if (unscannedCall) lines.push('What its last call changed was never saved.');
+  if (base === undefined || loser === base) return ['No change of its was merged.', ...lines];
+  // A process may have died between the merge and the end.
+  if (log.branch.some((e) => e.type === 'checkpoint' && e.id > started.id && e.step === step && e.callId === callId))
+    return ['Its changes are merged into your copy.', ...lines];
+
+  await parts.copy.whenSettled();
+  return parts.commands.run(async () => {
+    const winner = stateOf(workspace).proposed;
+    const { tree, conflicts, changed } = await worker.run('mergeTrees', { base, winner, loser });
+    const moved = changed.flatMap((from) => {
+      const to = movedTo.get(from);
+      return to === undefined ? [] : [{ from, to }];
+    });
+    log.append({
+      type: 'checkpoint',
+      step,
+      callId,
+      proposed: tree,
+      mirror: stateOf(workspace).mirror,
+      changed: summarize(changed),
+      moved: moved.length > 0 ? moved : undefined,
+      conflicts: conflicts.length > 0 ? conflicts : undefined,
+    });
+    if (changed.length > 0) lines.unshift(`Merged into your copy: ${listed(changed, changed.length, 20)}`);
+    if (conflicts.length === 0) return lines;
+    const where = `${counted(conflicts.length, 'conflict')} in ${listed([...new Set(conflicts.map(({ path }) => path))])}`;
+    const text = `${agentLabel(started)} left ${where}. Its side is kept in the review, to take or drop.`;
+    log.append({ type: 'notice', level: 'warning', text });
+    const displaced = conflicts.map((conflict) => `${conflict.path}, line ${conflict.line}:\n${conflict.text}`);
+    const quoted = cutMiddle(displaced.join('\n'), MAX_CONFLICT_BYTES);
+    return [...lines, `${where}. These changes of its overlapped others, and are not in your copy:\n${quoted}`];
+  });
+}

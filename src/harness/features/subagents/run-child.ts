@@ -1,0 +1,100 @@
+import { conversationFold } from '../../agent/context/conversation';
+import { usersWords } from '../../agent/context/kept';
+import type { Ability } from '../../agent/feature';
+import { runTurn } from '../../agent/loop/loop';
+import { requireProgress } from '../../agent/loop/progress';
+import { noteEndedJobs } from '../../agent/tools/jobs';
+import type { TurnContext } from '../../agent/turn';
+import { isStep } from '../../llm/budget/tally';
+import type { AgentKind } from '../../protocol/agents';
+import type { SessionParts } from '../../session/parts';
+import type { UserConfig } from '../../store/config/config-files';
+import type { EventLog } from '../../store/event-log';
+import { instructionsAbility } from '../instructions/feature';
+import { keptPlanText } from '../plan/feature';
+import { roleInstruction, roleModels, roleTools } from '../roles/apply-role';
+import type { Role } from '../roles/roles';
+import { skillsAbility } from '../skills/feature';
+import { withOwnCopy, type SandboxAccess } from './own-copy';
+
+/** These act on the session itself. Without the first two, subagents are one level deep. */
+const MAIN_AGENT_ONLY = new Set(['agent', 'agents', 'handoff', 'changes', 'recall', 'todo', 'memory', 'ask_user']);
+/** They only read, but are of use only beside `bash` and `mcp_call`. */
+const WRITER_ONLY = new Set(['jobs', 'mcp_search']);
+
+const BRIEF =
+  'You are a subagent. The main agent gave you the last task, and sees only your final message: make that a short, ' +
+  'complete report. You cannot ask the user.';
+const SHARED = 'You can read, and cannot change files or run commands.';
+const OWN = 'You work in a copy of your own. Your changes are merged into the main one when you finish.';
+
+export interface Child {
+  agentId: string;
+  kind: AgentKind;
+  role: Role | undefined;
+  log: EventLog;
+  signal: AbortSignal;
+  /** Called at the moment from which a message would go unread. */
+  onLastWord(): void;
+}
+
+/** Runs a subagent's one turn, within the parent's budget, policy and tools. */
+export async function runChild(
+  parts: SessionParts,
+  config: UserConfig,
+  parent: TurnContext,
+  child: Child,
+): Promise<void> {
+  const { kind, role, log, signal } = child;
+  const { settings, budget } = parent;
+  const workspace = { ...parts.workspace, log };
+  const { redactor } = parts.secrets;
+  const isWriter = kind === 'writer';
+  const offered = parent.tools.filter(
+    ({ name, readOnly }) => !MAIN_AGENT_ONLY.has(name) && (isWriter || (readOnly && !WRITER_ONLY.has(name))),
+  );
+  const tools = roleTools(parts, role, offered);
+  const models = roleModels(parts, { settings, config }, role) ?? (() => parent.lineup('subagent'));
+  const brief = { origin: 'Subagent', text: `${BRIEF} ${isWriter ? OWN : SHARED}` };
+  // A fork inherits the conversation, but not the events from which a compaction copies these.
+  const inherited = kind === 'fork' ? [usersWords(parent.log), keptPlanText(parent.log)].join('\n\n').trim() : '';
+  const abilities: Ability[] = [
+    { kept: () => inherited },
+    { beforeStep: () => requireProgress(log) },
+    { beforeStep: () => budget.beforeStep(log) },
+    { beforeStep: (turn) => (isWriter ? noteEndedJobs(log, turn.workingSandbox()) : undefined) },
+    ...parent.abilities.map((ability): Ability => ({
+      beforeCall: (call, turn) => ability.beforeCall?.(call, turn),
+      afterCall: (call, output, turn) => ability.afterCall?.(call, output, turn),
+    })),
+    instructionsAbility(workspace, redactor),
+    tools.some(({ name }) => name === 'skill') ? await skillsAbility(workspace, redactor, parts.userHome) : {},
+    { instructions: () => Promise.resolve(role ? [brief, roleInstruction(parts, role)] : [brief]) },
+  ];
+
+  const work = async (access: SandboxAccess): Promise<void> => {
+    const turn: TurnContext = {
+      ...parent,
+      ...access,
+      sessionId: `${parent.sessionId}-${child.agentId}`,
+      agentId: child.agentId,
+      log,
+      signal,
+      abilities,
+      tools,
+      lineup: (purpose) => (purpose === 'main' ? models() : parent.lineup(purpose)),
+      budget: {
+        beforeStep: (of) => budget.beforeStep(of),
+        meter: (provider, use) => budget.meter(provider, isStep(use.purpose) ? { ...use, purpose: 'subagent' } : use),
+      },
+      show: () => undefined,
+    };
+    try {
+      do await runTurn(turn);
+      while (log.fold(conversationFold).unsent.some((item) => item.kind === 'user'));
+    } finally {
+      child.onLastWord();
+    }
+  };
+  await (isWriter ? withOwnCopy(parts, child, work) : work(parent));
+}

@@ -1,0 +1,82 @@
+import * as z from 'zod';
+import type { Ability } from '../../agent/feature';
+import { ToolRefusal, type Tool } from '../../agent/turn';
+import { isReadOnly } from '../../protocol/modes';
+import { isOpen, taskLine, taskProgress, taskSchema, tasksOf } from '../../protocol/tasks';
+import type { EventLog, Fold } from '../../store/event-log';
+
+const MAX_TASKS = 50;
+const MAX_TASK_CHARACTERS = 200;
+const SOURCE = 'tasks';
+
+const schema = z.strictObject({ items: z.array(taskSchema) });
+
+/** The `todo` tool, and the reminder for a model that finishes with items open. */
+export function taskList(log: EventLog): Ability {
+  return {
+    tools: [todoTool(log)],
+    kept() {
+      const tasks = tasksOf(log.branch);
+      return tasks.length === 0 ? undefined : `Your task list:\n${tasks.map(taskLine).join('\n')}`;
+    },
+    beforeStop({ settings }) {
+      const open = tasksOf(log.branch).filter(isOpen);
+      const { inTurn, ofList } = log.fold(remindedFold);
+      if (open.length === 0 || inTurn || ofList || isReadOnly(settings)) return false;
+      const advice = 'Do them, or update the list with todo. If one must stay open, tell the user why.';
+      log.append({
+        type: 'note',
+        source: SOURCE,
+        text: `These tasks are still open:\n${open.map(taskLine).join('\n')}\n${advice}`,
+      });
+      return true;
+    },
+  };
+}
+
+/** What a turn's ending says of the list. */
+export function leftOpen(log: EventLog): { openTasks?: string[] } {
+  const openTasks = tasksOf(log.branch)
+    .filter(isOpen)
+    .map(({ text }) => text);
+  return openTasks.length > 0 ? { openTasks } : {};
+}
+
+/** Once a turn bounds the loop. Once a list spares a later question on another subject the extra request. */
+const remindedFold: Fold<{ inTurn: boolean; ofList: boolean }> = {
+  followsBranch: true,
+  initial: () => ({ inTurn: false, ofList: false }),
+  apply(reminded, event) {
+    if (event.type === 'turn_started') reminded.inTurn = false;
+    if (event.type === 'tasks') reminded.ofList = false;
+    if (event.type === 'note' && event.source === SOURCE) reminded.inTurn = reminded.ofList = true;
+  },
+};
+
+function todoTool(log: EventLog): Tool<z.infer<typeof schema>> {
+  return {
+    name: 'todo',
+    description: 'Replace your task list, which the user sees. Keep it current in work of 3+ steps.',
+    schema,
+    readOnly: true,
+    run({ items: given }) {
+      const items = given.map(({ text, status }) => ({
+        text: text.replace(/\s+/g, ' ').trim().toWellFormed(),
+        status,
+      }));
+      if (items.length > MAX_TASKS)
+        throw new ToolRefusal(`The list is unchanged: it holds ${MAX_TASKS} items at most.`);
+      const faulty = items.findIndex(({ text }) => text === '' || text.length > MAX_TASK_CHARACTERS);
+      if (faulty !== -1)
+        throw new ToolRefusal(
+          `The list is unchanged: item ${faulty + 1} needs a text of 1 to ${MAX_TASK_CHARACTERS} characters.`,
+        );
+      const removed = tasksOf(log.branch).filter((old) => isOpen(old) && !items.some(({ text }) => text === old.text));
+      log.append({ type: 'tasks', items, ...(removed.length > 0 && { removed: removed.map(({ text }) => text) }) });
+      return Promise.resolve({
+        status: 'ok',
+        text: items.length === 0 ? 'The list is empty.' : `${taskProgress(items)}.`,
+      });
+    },
+  };
+}

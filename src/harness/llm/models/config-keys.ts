@@ -1,0 +1,30 @@
+import * as z from 'zod';
+import { settingsSchema } from '../../protocol/settings';
+import { purposeSchema } from '../../protocol/spend';
+import { configKey } from '../../store/config/key';
+
+const modelName = z.string().regex(/^[^/]+\/./, 'expected a model as provider/id');
+const modelChoice = z.union(
+  [
+    modelName.transform((model) => ({ model })),
+    z.strictObject({
+      ...settingsSchema.pick({ baseUrl: true, effort: true, contextWindow: true }).shape,
+      model: modelName,
+    }),
+  ],
+  'expected a model as provider/id, or an object with "model" and "baseUrl"',
+);
+
+export const modelKeys = {
+  roles: configKey(
+    'user',
+    z
+      .partialRecord(purposeSchema.exclude(['main']), modelChoice)
+      .default({})
+      .describe("A model for each kind of work. A role with none uses the session's model."),
+  ),
+  fallback: configKey(
+    'user',
+    z.array(modelChoice).max(8).default([]).describe('Models to go on with, in order, when a provider fails.'),
+  ),
+};

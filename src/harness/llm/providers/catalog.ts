@@ -1,0 +1,145 @@
+import { Problem } from '../../../base/problem';
+
+export interface ProviderInfo {
+  /** The part of a model's name before the slash. */
+  id: string;
+  label: string;
+  format: 'messages' | 'responses' | 'chat' | 'editor';
+  /** Absent when the user must give one, such as `exampleUrl`, and for the editor's models. */
+  baseUrl?: string;
+  exampleUrl?: string;
+  /** A model's window is settled only when a request loads it. */
+  loadsOnDemand?: boolean;
+  needsKey: boolean;
+  /** Where the terminal looks for the key. Absent when the provider takes none. */
+  keyVariable?: string;
+  /** Ids to offer in a picker, without the provider. Any other id works too. */
+  suggestedModels: string[];
+}
+
+export const PROVIDERS: readonly ProviderInfo[] = [
+  {
+    id: 'anthropic',
+    label: 'Anthropic',
+    format: 'messages',
+    baseUrl: 'https://api.anthropic.com',
+    needsKey: true,
+    keyVariable: 'ANTHROPIC_API_KEY',
+    suggestedModels: ['claude-sonnet-5-6', 'claude-opus-5-6', 'claude-haiku-5-5'],
+  },
+  {
+    id: 'openai',
+    label: 'OpenAI',
+    format: 'responses',
+    baseUrl: 'https://api.openai.com/v1',
+    needsKey: true,
+    keyVariable: 'OPENAI_API_KEY',
+    suggestedModels: ['gpt-6.2-sol', 'gpt-6.3-astra', 'gpt-6.1-terra', 'gpt-6-luna'],
+  },
+  {
+    id: 'compat',
+    label: 'OpenAI-compatible server',
+    format: 'chat',
+    exampleUrl: 'http://127.0.0.1:8080/v1',
+    needsKey: false,
+    keyVariable: 'BELAY_API_KEY',
+    suggestedModels: [],
+  },
+  {
+    id: 'vscode',
+    label: 'VS Code (Copilot and other extensions)',
+    format: 'editor',
+    needsKey: false,
+    suggestedModels: [],
+  },
+  {
+    id: 'openrouter',
+    label: 'OpenRouter',
+    format: 'chat',
+    baseUrl: 'https://openrouter.ai/api/v1',
+    needsKey: true,
+    keyVariable: 'OPENROUTER_API_KEY',
+    suggestedModels: [],
+  },
+  {
+    id: 'gemini',
+    label: 'Google Gemini',
+    format: 'chat',
+    baseUrl: 'https://generativelanguage.googleapis.com/v1beta/openai',
+    needsKey: true,
+    keyVariable: 'GEMINI_API_KEY',
+    suggestedModels: [],
+  },
+  {
+    id: 'deepseek',
+    label: 'DeepSeek',
+    format: 'chat',
+    baseUrl: 'https://api.deepseek.com',
+    needsKey: true,
+    keyVariable: 'DEEPSEEK_API_KEY',
+    suggestedModels: [],
+  },
+  {
+    id: 'azure',
+    label: 'Azure OpenAI',
+    format: 'responses',
+    exampleUrl: 'https://RESOURCE.openai.azure.com',
+    needsKey: true,
+    keyVariable: 'AZURE_OPENAI_API_KEY',
+    suggestedModels: [],
+  },
+  {
+    id: 'ollama',
+    label: 'Ollama',
+    format: 'chat',
+    baseUrl: 'http://127.0.0.1:11434/v1',
+    needsKey: false,
+    keyVariable: 'OLLAMA_API_KEY',
+    loadsOnDemand: true,
+    suggestedModels: [],
+  },
+  {
+    id: 'lmstudio',
+    label: 'LM Studio',
+    format: 'chat',
+    baseUrl: 'http://127.0.0.1:1234/v1',
+    needsKey: false,
+    keyVariable: 'LM_API_TOKEN',
+    loadsOnDemand: true,
+    suggestedModels: [],
+  },
+  {
+    id: 'llamacpp',
+    label: 'llama.cpp',
+    format: 'chat',
+    baseUrl: 'http://127.0.0.1:8080/v1',
+    needsKey: false,
+    keyVariable: 'LLAMA_API_KEY',
+    suggestedModels: [],
+  },
+  {
+    id: 'vllm',
+    label: 'vLLM',
+    format: 'chat',
+    baseUrl: 'http://127.0.0.1:8000/v1',
+    needsKey: false,
+    keyVariable: 'VLLM_API_KEY',
+    suggestedModels: [],
+  },
+];
+
+const KNOWN_IDS = PROVIDERS.map(({ id }) => id).join(', ');
+const HOW_TO_NAME = `Write the model as provider/id, where the provider is one of: ${KNOWN_IDS}.`;
+
+/** Splits `provider/id` at its first slash; the id may hold more. Throws a `config` Problem. */
+export function parseModel(name: string): { provider: ProviderInfo; id: string } {
+  const [, prefix, id] = /^([^/]+)\/([^\p{C}]+)$/u.exec(name.trim()) ?? [];
+  if (prefix && id) return { provider: providerNamed(prefix, HOW_TO_NAME), id };
+  throw new Problem('config', `${JSON.stringify(name)} is not a model name.`, HOW_TO_NAME);
+}
+
+export function providerNamed(name: string, nextStep = `Name one of: ${KNOWN_IDS}.`): ProviderInfo {
+  const provider = PROVIDERS.find(({ id }) => id === name);
+  if (provider) return provider;
+  throw new Problem('config', `Belay knows no provider named ${JSON.stringify(name)}.`, nextStep);
+}

@@ -1,0 +1,186 @@
+import { errorCode, messageOf, Problem } from '../../../base/problem';
+import { TransientFailure } from './retry';
+import type { Answer } from './route';
+import type { Endpoint } from './wire-format';
+
+const NO_QUOTA =
+  /insufficient_quota|billing_(error|hard_limit|not_active)|credit balance|insufficient (balance|credits)|usage limits|spend(ing)? limit/i;
+const OVERFLOW =
+  /context[ _](length|window|size|limit)|(prompt|input) is too long|maximum (prompt|model) length|input token count|request.too.large|exceeds token limit/i;
+const UNKNOWN_MODEL =
+  /model_not_found|DeploymentNotFound|^model: |\bmodel\b.{0,120}(not found|not exist)|(unknown|invalid|no such|not a valid) model/im;
+const WRONG_KEY = /authentication_error|invalid_api_key|api key not valid/i;
+const BAD_REQUEST = /invalid_|_policy|image_|data_residency/;
+const MAX_QUOTED_CHARACTERS = 400;
+
+/** An error that the server sent, as an HTTP status or inside a stream. Its text may hold the key. */
+export class Refusal extends Error {
+  constructor(
+    readonly body: string,
+    readonly status?: number,
+    readonly headers?: Answer['headers'],
+  ) {
+    super('The server refused the request.');
+  }
+}
+
+/** The conversation no longer fits the model. */
+export class ContextOverflow extends Problem {}
+
+/** Sorts a refusal by who can act on it. `workAround` is asked about a complaint that has no better explanation. */
+export function explainRefusal(
+  { body, status, headers }: Refusal,
+  endpoint: Endpoint,
+  workAround: (complaint: string) => Problem | undefined,
+): Problem {
+  const { message, labels } = readError(body);
+  const complaint = `${message}\n${labels}`;
+  const server = serverName(endpoint);
+  const said = quote(endpoint, message, status);
+  const failed = (cause: string, nextStep: string): Problem =>
+    new Problem('provider_failed', `${cause}${said}.`, nextStep);
+  const shouldRetry = headers?.get('x-should-retry');
+  const advice = { retryAfterMs: retryAfter(headers), ...(shouldRetry === 'false' && { maxRetries: 0 }) };
+  const transient = (cause: string): Problem => new TransientFailure(`${cause}${said}.`, undefined, advice);
+
+  if (status !== undefined && status < 400) {
+    const target = quote(endpoint, headers?.get('location')?.split('?')[0] ?? '', status);
+    const cause = `${server} answered with a redirect, which Belay does not follow${target}.`;
+    return new Problem('config', cause, 'If you trust the new address, set it as the base URL.');
+  }
+  if (status === 401 || WRONG_KEY.test(complaint)) {
+    if (endpoint.key)
+      return new Problem('key_rejected', `${server} rejected the API key${said}.`, endpoint.howToSetKey());
+    return new Problem('no_key', `${server} wants an API key, and none is set.`, endpoint.howToSetKey());
+  }
+  if (status === 402 || NO_QUOTA.test(complaint)) {
+    return failed(
+      `${server} says that the account has no credit or quota left`,
+      'Add credit or raise the limit with the provider, then continue the session.',
+    );
+  }
+  const withoutImages = status === 413 ? workAround('image') : undefined;
+  if (withoutImages) return withoutImages;
+  if (status === 413 || OVERFLOW.test(complaint)) {
+    return new ContextOverflow(
+      'provider_failed',
+      `The conversation is too long for ${endpoint.model}${said}.`,
+      'Review the pending changes and start a new task, or use a model or server with a larger context window.',
+    );
+  }
+  if (status === 429) return transient(`${server} is limiting the rate of requests`);
+  if (UNKNOWN_MODEL.test(complaint)) {
+    const pull =
+      endpoint.provider.id === 'ollama' ? 'download it with `ollama pull`' : 'choose one that you have access to';
+    return new Problem(
+      'config',
+      `${server} has no model named ${endpoint.model}${said}.`,
+      `Check the model's name, or ${pull}.`,
+    );
+  }
+  // OpenRouter answers 404 when none of a model's hosts can do what is asked.
+  if ((status === 404 || status === 405) && !/no endpoints found/i.test(message))
+    return notAStream(endpoint, body, status);
+  if (status === 403) {
+    return failed(`${server} denied access`, 'Check that the key may use this model, from this network and region.');
+  }
+  const isServerFault =
+    status === undefined ? !BAD_REQUEST.test(labels) : status >= 500 || status === 408 || status === 409;
+  // llama.cpp answers 500 to what it does not support.
+  const canWorkAround = !isServerFault || /not supported/i.test(message);
+  const workedAround = canWorkAround ? workAround(complaint) : undefined;
+  if (workedAround) return workedAround;
+  if (isServerFault || shouldRetry === 'true')
+    return transient(`${server} ${/overloaded/i.test(complaint) ? 'is overloaded' : 'had an error'}`);
+  return failed(`${server} refused the request`, 'Check that the model can call tools, or choose another model.');
+}
+
+export function connectionFailure(endpoint: Endpoint, error: unknown): Problem {
+  const cause = rootCause(error);
+  const code = errorCode(cause) ?? '';
+  const message = `Belay could not reach ${endpoint.baseUrl}${quote(endpoint, code || messageOf(cause))}.`;
+  if (/CERT|SSL|TLS|SIGNATURE/.test(code)) {
+    const nextStep = 'Check that the server speaks HTTPS. To trust a private certificate, set NODE_EXTRA_CA_CERTS.';
+    return new Problem('provider_failed', message, nextStep);
+  }
+  const nextStep =
+    'Check the base URL, that the server is running, and your network or proxy. Then continue the session.';
+  const nobodyThere = code === 'ECONNREFUSED' || code === 'ENOTFOUND' || code === '';
+  return new TransientFailure(message, nextStep, nobodyThere ? { maxRetries: 2 } : {});
+}
+
+/** For a stream that ended early, or for what reading it threw. Both SDKs put an error event's data in `error`. */
+export function brokenStream(endpoint: Endpoint, error?: unknown): Refusal | Problem {
+  if (error instanceof Refusal) return error;
+  if (error instanceof Error && 'error' in error && error.error) return new Refusal(JSON.stringify(error.error));
+  // A parser's message quotes a cut piece of the stream, in which a key could not be recognised.
+  const detail = error instanceof SyntaxError ? 'malformed JSON' : messageOf(rootCause(error ?? ''));
+  return new TransientFailure(`The reply broke off before its end${quote(endpoint, detail)}.`);
+}
+
+export function silence(endpoint: Endpoint, idleMs: number): Problem {
+  const message = `${serverName(endpoint)} sent nothing for ${idleMs / 1000} seconds.`;
+  return new TransientFailure(message, undefined, { maxRetries: 2 });
+}
+
+export function endless(endpoint: Endpoint, mebibytes: number): Problem {
+  const message = `${serverName(endpoint)} sent more than ${mebibytes} MiB as one reply.`;
+  return new Problem('provider_failed', message, 'Check the base URL and the server, or choose another model.');
+}
+
+export function notAStream(endpoint: Endpoint, body: string, status?: number): Problem {
+  return new Problem(
+    'config',
+    `${endpoint.baseUrl} did not answer as a model's API does${quote(endpoint, readError(body).message, status)}.`,
+    `Check the base URL, which usually ends in /v1, and that the server streams the API of ${endpoint.provider.id}/ models.`,
+  );
+}
+
+function serverName({ provider, baseUrl }: Endpoint): string {
+  if (provider.format === 'editor') return 'The model’s provider in VS Code';
+  return baseUrl === provider.baseUrl ? provider.label : `The server at ${new URL(baseUrl).host}`;
+}
+
+/** The only way by which outside text enters a message: on one short line, and without the key. */
+function quote({ key }: Endpoint, text: string, status?: number): string {
+  const forms = key ? [key, JSON.stringify(key).slice(1, -1), encodeURIComponent(key)] : [];
+  const hidden = forms.reduce((rest, form) => rest.replaceAll(form, '***'), text);
+  const line = hidden.replace(/[\s\p{C}]+/gu, ' ').trim();
+  const short = line.length > MAX_QUOTED_CHARACTERS ? `${line.slice(0, MAX_QUOTED_CHARACTERS).toWellFormed()}…` : line;
+  const detail = [status && `HTTP ${status}`, short].filter(Boolean).join(': ');
+  return detail && ` (${detail})`;
+}
+
+/** Servers put the text at `error.message`, `error`, `message` or `detail`, or send a page. */
+function readError(body: string): { message: string; labels: string } {
+  try {
+    const outer: unknown = [JSON.parse(body)].flat()[0];
+    const inner = field(outer, 'error') ?? outer;
+    const message = [inner, field(inner, 'message'), field(inner, 'detail')].find((text) => typeof text === 'string');
+    const labels = ['type', 'code', 'param']
+      .map((name) => field(inner, name))
+      .filter((text) => typeof text === 'string');
+    return { message: message ?? JSON.stringify(inner), labels: labels.join(' ') };
+  } catch {
+    return { message: /<title>([^<]*)/i.exec(body)?.[1] ?? body, labels: '' };
+  }
+}
+
+export function field(value: unknown, name: string): unknown {
+  return typeof value === 'object' && value !== null ? Reflect.get(value, name) : undefined;
+}
+
+function retryAfter(headers: Refusal['headers']): number | undefined {
+  const text = headers?.get('retry-after') ?? '';
+  const waits = [
+    parseFloat(headers?.get('retry-after-ms') ?? ''),
+    Number(text || NaN) * 1000,
+    Date.parse(text) - Date.now(),
+  ];
+  const wait = waits.find(Number.isFinite);
+  return wait === undefined ? undefined : Math.max(0, Math.ceil(wait));
+}
+
+function rootCause(error: unknown): unknown {
+  return error instanceof Error && error.cause && !errorCode(error) ? rootCause(error.cause) : error;
+}

@@ -1,0 +1,136 @@
+import { unlessAborted } from '../../../base/async';
+import { Problem } from '../../../base/problem';
+import type { ProviderInfo } from './catalog';
+import { editorModelsOf } from './editor-models';
+import { startOf } from './exchange';
+import { connectionFailure, explainRefusal, field, Refusal } from './failures';
+import { knownFacts } from './known-models';
+import type { KeySource, ListedModel, ModelFacts } from './provider';
+import { modelRouteTo } from './route';
+import { checkedServer } from './server';
+import type { Server } from './wire-format';
+
+const MAX_LIST_BYTES = 16 * 2 ** 20;
+const NOT_FOR_CHAT = /embed|rerank|whisper|dall-e|moderation|transcribe|realtime|\btts\b|^(sora|gpt-image|gpt-audio)/i;
+
+/** A provider's models, sorted by id, less those that plainly cannot chat or call tools. Rejects with a Problem. */
+export async function listModels(
+  provider: ProviderInfo,
+  baseUrl: string | undefined,
+  keys: KeySource,
+  patienceSeconds = 15,
+): Promise<ListedModel[]> {
+  const patience = AbortSignal.timeout(patienceSeconds * 1000);
+  const listing =
+    provider.format === 'editor'
+      ? editorModelsOf(keys).list()
+      : serverModels(await checkedServer(provider, baseUrl, keys), patience);
+  const models = await unlessAborted(listing, patience).catch((error: unknown) => {
+    throw patience.aborted ? noList(provider, `did not list its models within ${patienceSeconds} seconds`) : error;
+  });
+  return models
+    .filter(({ id }) => !NOT_FOR_CHAT.test(id))
+    .map((model) => ({ ...model, facts: { ...model.facts, ...knownFacts(model.id) } }))
+    .sort((one, other) => one.id.localeCompare(other.id));
+}
+
+export async function serverModels(server: Server, signal: AbortSignal): Promise<ListedModel[]> {
+  const { provider, baseUrl, key = '' } = server;
+  const bearer: Record<string, string> = key ? { authorization: `Bearer ${key}` } : {};
+  const get = (url: string, headers = bearer): Promise<unknown> => getJson(server, url, headers, signal);
+  // A local server's own API tells more, and a gateway in front of it may not pass that on.
+  const own = (path: string): Promise<unknown> => get(baseUrl.replace(/\/v1$/, '') + path).catch(() => undefined);
+
+  if (provider.id === 'azure') throw noList(provider, 'does not list deployments to the holder of a key');
+  if (provider.format === 'messages') {
+    const headers = { 'x-api-key': key, 'anthropic-version': '2023-06-01' };
+    return modelsIn(await get(`${baseUrl}/v1/models?limit=1000`, headers), provider);
+  }
+  if (provider.id === 'gemini' && baseUrl.endsWith('/openai')) {
+    const url = baseUrl.replace(/openai$/, 'models?pageSize=1000');
+    return modelsIn(await get(url, { 'x-goog-api-key': key }), provider);
+  }
+  const detailed = provider.id === 'lmstudio' ? await own('/api/v0/models') : undefined;
+  const list = Array.isArray(at(detailed, 'data')) ? detailed : await get(`${baseUrl}/models`);
+  const models = modelsIn(list, provider);
+  if (provider.id === 'ollama' || at(list, 'data.0.owned_by') === 'library') {
+    const running = [at(await own('/api/ps'), 'models')].flat();
+    const factsOf = (id: string): ModelFacts => factsIn(running.find((entry) => at(entry, 'name') === id));
+    return models.map(({ id }) => ({ id, facts: factsOf(id), loadsOnDemand: true }));
+  }
+  const [only, ...others] = models;
+  if (only && others.length === 0 && (provider.id === 'llamacpp' || at(list, 'data.0.owned_by') === 'llamacpp')) {
+    return [{ id: only.id, facts: { ...only.facts, ...factsIn(await own('/props')) }, answersToAnyId: true }];
+  }
+  return models;
+}
+
+export async function getJson(
+  server: Server,
+  url: string,
+  headers: Record<string, string>,
+  signal: AbortSignal,
+): Promise<unknown> {
+  const endpoint = { ...server, model: '' };
+  const route = await modelRouteTo(new URL(url));
+  const response = await route
+    .fetch(url, { method: 'GET', headers: { 'user-agent': 'belay', ...headers }, signal, redirect: 'manual' })
+    .catch((error: unknown) => Promise.reject(connectionFailure(endpoint, error)));
+  const text = await startOf(response, MAX_LIST_BYTES);
+  if (!response.ok && response.status !== 404 && response.status !== 405) {
+    throw explainRefusal(new Refusal(text, response.status, response.headers), endpoint, () => undefined);
+  }
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function modelsIn(list: unknown, provider: ProviderInfo): ListedModel[] {
+  const entries: unknown = at(list, 'data') ?? at(list, 'models') ?? list;
+  if (!Array.isArray(entries)) throw noList(provider, 'gave no list of models');
+  return entries.flatMap((entry: unknown) => {
+    const name = at(entry, 'id') ?? at(entry, 'name');
+    if (typeof name !== 'string' || !/^\P{C}{1,500}$/u.test(name)) return [];
+    const lacks = (path: string, item: string): boolean => has(at(entry, path), item) === false;
+    if (lacks('supported_parameters', 'tools') || lacks('supportedGenerationMethods', 'generateContent')) return [];
+    return [{ id: provider.id === 'gemini' ? name.replace(/^models\//, '') : name, facts: factsIn(entry) }];
+  });
+}
+
+/** Only sizes that are in force count. What a local model was trained for is often far more than it is given. */
+function factsIn(entry: unknown): ModelFacts {
+  const size = (...paths: string[]): number | undefined =>
+    paths
+      .map((path) => at(entry, path))
+      .find((value): value is number => Number.isSafeInteger(value) && Number(value) > 0);
+  const contextWindow = size(
+    ...['max_input_tokens', 'inputTokenLimit', 'context_length', 'context_window', 'max_model_len'],
+    ...['loaded_context_length', 'default_generation_settings.n_ctx', 'meta.n_ctx'],
+  );
+  const maxOutputTokens = size('max_tokens', 'outputTokenLimit', 'top_provider.max_completion_tokens');
+  const images = [
+    at(entry, 'capabilities.image_input.supported'),
+    at(entry, 'modalities.vision'),
+    has(at(entry, 'architecture.input_modalities'), 'image'),
+    at(entry, 'type') === 'vlm' || undefined,
+  ].find((value) => typeof value === 'boolean');
+  return {
+    ...(contextWindow && { contextWindow }),
+    ...(maxOutputTokens && { maxOutputTokens }),
+    ...(images !== undefined && { images }),
+  };
+}
+
+function at(value: unknown, path: string): unknown {
+  return path.split('.').reduce(field, value);
+}
+
+function has(list: unknown, item: string): boolean | undefined {
+  return Array.isArray(list) ? list.includes(item) : undefined;
+}
+
+function noList({ label }: ProviderInfo, what: string): Problem {
+  return new Problem('provider_failed', `${label} ${what}.`, 'Check the base URL, or name the model by its id.');
+}

@@ -1,0 +1,99 @@
+import type { InputBlock, ReplyBlock, StopReason, ToolSpec, Usage } from '../../protocol/content';
+import type { Delta } from '../../protocol/updates';
+import type { EditorModels } from './editor-models';
+
+/** One model behind one wire format. */
+export interface Provider {
+  /**
+   * Makes one attempt, and resolves only on the stream's terminal event. Rejects with the signal's reason after an
+   * abort, and otherwise with a Problem, which is a TransientFailure when trying again could help.
+   */
+  reply(request: ModelRequest, options: ReplyOptions): Promise<Reply>;
+  /** What the user set, else what Belay knows of the model, else what the server tells. Rejects only on an abort. */
+  facts(signal: AbortSignal): Promise<ModelFacts>;
+  /** Call between turns, when the user may have loaded a local model with another window. */
+  forgetWindow?(): void;
+}
+
+/** A fact that nobody knows is absent. */
+export interface ModelFacts {
+  /** In tokens. */
+  contextWindow?: number;
+  maxOutputTokens?: number;
+  images?: boolean;
+}
+
+export interface ListedModel {
+  id: string;
+  name?: string;
+  facts: ModelFacts;
+  /** The server has this one model, and ignores the id in a request. */
+  answersToAnyId?: boolean;
+  /** Its window is settled only when a request loads it, and a longer prompt may be cut with no error. */
+  loadsOnDemand?: boolean;
+}
+
+export interface ModelRequest {
+  system: string;
+  tools: ToolSpec[];
+  messages: Message[];
+  /** Stays the same through a session. */
+  cacheKey: string;
+  loadImage(blob: string): Buffer;
+  /** The reply, reasoning included, is no longer than this. The Responses API takes no cap under 16. */
+  maxOutputTokens?: number;
+  /** Forbids tool calls. The tools stay in the request, which keeps the cache and earlier reasoning valid. */
+  toolChoice?: 'none';
+  /** Lets the provider search the web this many times. Only the Messages and Responses formats can. */
+  webSearches?: number;
+}
+
+/**
+ * A `results` message follows each assistant message that has tool calls, with one result for each. Reasoning and
+ * `native` fields appear only where the same model wrote them. Messages of one role may follow each other.
+ */
+export type Message =
+  | { role: 'user'; content: InputBlock[] }
+  | { role: 'assistant'; content: ReplyBlock[] }
+  | { role: 'results'; results: { callId: string; content: InputBlock[]; isError: boolean }[] };
+
+/** Hears a reply as it streams. */
+export interface StreamListener {
+  onDelta(delta: Delta): void;
+  /** A piece of a tool call's arguments, which are billed but not shown. */
+  onArguments?(piece: string): void;
+  /** The server's counts of all that was heard so far. They are `estimated` while the reply may still grow. */
+  onUsage?(usage: Usage): void;
+}
+
+export interface ReplyOptions extends StreamListener {
+  signal: AbortSignal;
+  /** Called with the exact body just before it is sent. If it throws, nothing is sent and `reply` throws the same. */
+  onRequest(body: string): void;
+  /** Called when the server has taken the request on. From then it may be billed, even if it fails. */
+  onAccepted?(): void;
+}
+
+export interface Reply {
+  /** Each tool call has an id that no other call in the request or the reply has. */
+  content: ReplyBlock[];
+  stop: StopReason;
+  usage: Usage;
+}
+
+/** Where a front end keeps keys. `provider` is the part of a model's name before the slash. */
+export interface KeySource {
+  get(provider: string): Promise<string | undefined>;
+  /** The next step for a user who has no key, or a wrong one. */
+  howToSet(provider: string): string;
+  /** The models whose credentials the front end keeps to itself. Only the editor has any. */
+  editorModels?: EditorModels;
+  /** The front end's secret storage, for logins to MCP servers. Without one, they are files in the store. */
+  vault?: Vault;
+}
+
+export interface Vault {
+  get(name: string): PromiseLike<string | undefined>;
+  store(name: string, value: string): PromiseLike<void>;
+  delete(name: string): PromiseLike<void>;
+}

@@ -1,0 +1,43 @@
+import * as z from 'zod';
+import { configKey } from '../store/config/key';
+
+export const MAX_SERVERS = 50;
+
+const word = z.string().regex(/^[^\0]*$/, 'expected text with no zero byte');
+const words = z.record(z.string(), word);
+
+export const entryShape = {
+  type: z
+    .enum(['stdio', 'http', 'streamable-http', 'sse'])
+    .optional()
+    .describe('Needed only for a server on the older SSE transport.'),
+  command: word.min(1).optional().describe('The program of a stdio server. It runs in the sandbox.'),
+  args: z.array(word).optional().describe('Its arguments.'),
+  env: words.optional().describe('Its variables. A value may hold ${env:NAME}.'),
+  cwd: word.optional().describe("Its working folder, from the project's root."),
+  host: z.boolean().optional().describe('Run it on your machine, outside the sandbox. Only in your own config.'),
+  url: word.min(1).optional().describe('The address of an HTTP server.'),
+  headers: words.optional().describe('Sent to that address. A value may hold ${env:NAME}.'),
+  oauth: z
+    .object({
+      clientId: z.string().optional().describe('For a service that does not register clients by itself.'),
+      callbackPort: z.int().min(1).max(65535).optional().describe('The port in http://127.0.0.1:PORT/callback.'),
+    })
+    .optional()
+    .describe('How to log in.'),
+  timeoutSeconds: z.number().positive().max(3600).optional().describe('For its start and each call; 60 unless set.'),
+  disabled: z.boolean().optional().describe('Leave it out.'),
+};
+
+const entrySchema = z
+  .strictObject(entryShape)
+  .refine(({ command, url }) => !command !== !url, 'expected either "command" or "url"');
+
+export type Entry = z.infer<typeof entrySchema>;
+
+export const mcpKeys = {
+  mcpServers: configKey(
+    'both',
+    z.record(z.string().min(1), entrySchema).default({}).describe('[MCP servers](extending.md#mcp-servers), by name.'),
+  ),
+};

@@ -1,0 +1,109 @@
+import { rmSync } from 'node:fs';
+import { hashBytes } from '../../base/files/entry';
+import type { Sandbox } from '../../sandbox/sandbox';
+import type { Secrets } from '../environment/secrets';
+import type { Settings } from '../protocol/settings';
+import { listed } from '../protocol/wording';
+import { BlobStore, isLostBlob } from '../store/blobs';
+import { loadUserConfig } from '../store/config/load';
+import { storePaths } from '../store/home';
+import { hasLiveOwner } from '../store/owners';
+import { LOST_WORK } from '../workspace/notes';
+import { summarize } from '../workspace/state';
+import { sessionWork } from '../workspace/sync';
+import { EMPTY_TREE } from '../workspace/trees';
+import { stateOf, type Workspace } from '../workspace/workspace';
+import type { SessionParts } from './parts';
+
+/* A blob is named by its content, so any copy of that content mends it: the user's file, or the sandbox's. */
+
+/** Between turns, tries every source. It starts the sandbox only if the user's folder was not enough, and runs nothing there. */
+export async function repairSession(parts: SessionParts, settings: Settings, signal: AbortSignal): Promise<void> {
+  const { sessionId, workspace, copy, environment, commands, secrets } = parts;
+  await healFromFolder(workspace, secrets, sessionWork(workspace).accepted);
+  const { base, proposed, copyId } = stateOf(workspace);
+  const lost = await workspace.worker.run('findLostFiles', [base, proposed]);
+  if (lost.every(({ lacksListing, files }) => !lacksListing && files.length === 0)) return;
+  if (copyId !== undefined && !copy.connected) {
+    // A start would end the guest that another window has, with its background jobs.
+    if (hasLiveOwner(workspace.home, sessionId)) return;
+    const config = await loadUserConfig(workspace.home);
+    const spec = await environment.prepare({ settings, config }, { signal, onProgress: () => undefined });
+    // A sandbox that is gone is made anew from the store, which then meets the same loss.
+    await copy.startAhead(spec, signal).catch((error: unknown) => {
+      if (!isLostBlob(error)) throw error;
+    });
+  }
+  await healFromSandbox(workspace, copy.running);
+  await commands.run(() => giveUpLostFiles(workspace));
+}
+
+/**
+ * Stores every file and listing of the user's folder again. The secrets are learned first, so that none is stored, and
+ * the stat cache goes, since it vouches for blobs.
+ */
+export async function healFromFolder(
+  { home, root, worker }: Pick<Workspace, 'home' | 'root' | 'worker'>,
+  secrets: Secrets,
+  accepted: string[] = [],
+): Promise<void> {
+  await secrets.learnOnce();
+  rmSync(storePaths.statCache(home, root), { force: true });
+  await worker.runWith({ heals: false }, 'snapshot', root, EMPTY_TREE, null, { accepted });
+}
+
+/** Fetches the session's lost files from a sandbox that still has them. */
+export async function healFromSandbox(workspace: Workspace, sandbox: Sandbox | undefined): Promise<void> {
+  if (!sandbox) return;
+  const { base, proposed, mirror } = stateOf(workspace);
+  const blobs = new BlobStore(workspace.home);
+  const lost = await workspace.worker.run('findLostFiles', [base, proposed, mirror]);
+  for (const [path, { hash }] of lost.flatMap(({ files }) => files)) {
+    if (blobs.isWhole(hash)) continue;
+    const [content] = await sandbox.fetch([path]);
+    if (content && hashBytes(content.bytes) === hash) blobs.put(content.bytes);
+  }
+  blobs.reportGrowth();
+}
+
+/**
+ * Gives up the versions of which no copy is left, so that one file does not lock up the rest of a review. A lost
+ * proposal goes back to the user's version. Without its lost original, a proposal counts as a new file, which the next
+ * sync sets against the user's as a conflict.
+ */
+async function giveUpLostFiles(workspace: Workspace): Promise<void> {
+  const { log, worker } = workspace;
+  const state = stateOf(workspace);
+  const { ignoreRules, branch, skipped, switchedTo } = state;
+  const [inBase, inProposed] = await worker.run('findLostFiles', [state.base, state.proposed]);
+  if (!inBase || !inProposed || inBase.lacksListing || inProposed.lacksListing || ignoreRules === undefined) return;
+  if (inBase.files.length + inProposed.files.length === 0) return;
+
+  const base = await worker.run(
+    'updateTree',
+    state.base,
+    inBase.files.map(([path]) => [path, null]),
+  );
+  const lostPaths = new Set(inProposed.files.map(([path]) => path));
+  const reverted = (await worker.run('diffTrees', base, state.proposed)).filter(({ path }) => lostPaths.has(path));
+  const proposed = await worker.run(
+    'updateTree',
+    state.proposed,
+    reverted.map(({ path, before }) => [path, before]),
+  );
+  const dropped = (await worker.run('diffTrees', state.base, state.proposed)).flatMap(({ path }) =>
+    lostPaths.has(path) ? path : [],
+  );
+  log.append({ type: 'synced', base, proposed, branch, ignoreRules, skipped, changed: summarize([]), conflicts: [] });
+  if (switchedTo !== null) log.append({ type: 'branch_switched', to: switchedTo });
+  if (dropped.length === 0) return;
+  const files = listed(dropped, dropped.length, 20);
+  const text = `The store lost the changes to ${files}, and the sandbox has no copy. Continue the session to have them made again.`;
+  log.damage.push(text);
+  log.append({ type: 'notice', level: 'warning', text });
+  log.append({
+    type: 'note',
+    source: LOST_WORK,
+    text: `Your changes to these files were lost. Make them again: ${files}`,
+  });
+}

@@ -1,0 +1,72 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { loadUserConfig } from '../store/config/load';
+import type { WorkingCopy } from '../workspace/copy/working-copy';
+import type { Workspace } from '../workspace/workspace';
+
+const MINUTE_MS = 60_000;
+/** A turn ends with a checkpoint, so a close that follows at once, as in the terminal, needs no other. */
+const FRESH_CHECKPOINT_MS = 1000;
+const LAST_CHECKPOINT_MS = 3000;
+
+interface Parts {
+  workspace: Workspace;
+  copy: WorkingCopy;
+  /** Runs an action under the session's lease. */
+  hold(action: () => Promise<void>): Promise<void>;
+}
+
+/** Stops a session's sandbox once nothing has used it for `idleMinutes`. */
+export class IdleStop {
+  private users = 0;
+  /** Aborted by the next use, which calls off the countdown and any stop that has not yet cut the guest. */
+  private rest = new AbortController();
+  private restingSince = Infinity;
+  private closed = false;
+
+  constructor(private readonly parts: Parts) {}
+
+  /** Keeps the sandbox running until the returned function is called. */
+  keepAwake(): () => void {
+    this.users += 1;
+    this.rest.abort();
+    let released = false;
+    return () => {
+      if (released) return;
+      released = true;
+      if (--this.users > 0 || this.closed) return;
+      this.restingSince = Date.now();
+      this.rest = new AbortController();
+      // Whatever fails here, such as a mistake in the config, is reported by the next turn.
+      this.stopLater(this.rest.signal).catch(() => undefined);
+    };
+  }
+
+  /** Saves what background jobs have changed since the last turn, unless the guest takes too long. */
+  async close(): Promise<void> {
+    const { copy, hold } = this.parts;
+    this.closed = true;
+    this.rest.abort();
+    if (!copy.connected || (this.users === 0 && Date.now() - this.restingSince < FRESH_CHECKPOINT_MS)) return;
+    const cutOff = setTimeout(() => void copy.disconnect(), LAST_CHECKPOINT_MS);
+    await hold(() => copy.checkpoint([])).catch(() => undefined);
+    clearTimeout(cutOff);
+  }
+
+  private async stopLater(signal: AbortSignal): Promise<void> {
+    const { workspace, copy, hold } = this.parts;
+    if (!copy.connected) return;
+    const { idleMinutes } = await loadUserConfig(workspace.home);
+    await delay(idleMinutes * MINUTE_MS, undefined, { signal, ref: false });
+    if (!copy.connected) return;
+    await hold(async () => {
+      await copy.checkpoint([]);
+      if (signal.aborted) return;
+      workspace.log.append({
+        type: 'note',
+        source: 'sandbox',
+        text: 'The sandbox was stopped while idle. Your files are kept, but your background jobs and servers have gone: start again any that you need.',
+      });
+      await copy.disconnect();
+    });
+  }
+}

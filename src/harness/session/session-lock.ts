@@ -1,0 +1,95 @@
+import { existsSync } from 'node:fs';
+import { Problem } from '../../base/problem';
+import { closeOpenCalls } from '../agent/loop/run-calls';
+import { withdrawals } from '../environment/consent/consents';
+import { withdrawQuestion } from '../features/questions/feature';
+import { INTERRUPTED } from '../protocol/events';
+import { acquireLease, type LeaseAttempt } from '../store/lease';
+import { overviewFold } from '../store/overview';
+import { addToStoreSize } from '../store/store-size';
+import { reconcileWrite } from '../workspace/accept';
+import { stateOf, type Workspace } from '../workspace/workspace';
+import { waitForCleanUp } from './clean-up';
+
+/** Long enough for another window's accept or sync to finish, and short enough to refuse a running turn promptly. */
+const PATIENCE_MS = 2000;
+
+/** Holds a session's lease while any command is under way, and no longer, so that other processes can take turns. */
+export class Writer {
+  private users = 0;
+  private lease: Promise<() => void> | undefined;
+
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly leaseFolder: string,
+  ) {}
+
+  async hold<Result>(action: () => Result | Promise<Result>): Promise<Result> {
+    this.users += 1;
+    let release: (() => void) | undefined;
+    try {
+      release = await (this.lease ??= this.acquire());
+      return await action();
+    } finally {
+      this.users -= 1;
+      if (this.users === 0) {
+        this.lease = undefined;
+        release?.();
+      }
+    }
+  }
+
+  private async acquire(): Promise<() => void> {
+    const { log, home } = this.workspace;
+    if (!existsSync(log.file))
+      throw new Problem('no_session', 'This session has been deleted.', 'Start a new session.');
+    const lease = await takeSessionLease(this.leaseFolder);
+    let sizeAtStart = Infinity;
+    const release = (): void => {
+      addToStoreSize(home, log.size - sizeAtStart);
+      log.endWriting();
+      lease.release();
+    };
+    try {
+      await waitForCleanUp(home);
+      log.beginWriting();
+      sizeAtStart = log.size;
+      await this.recover();
+    } catch (error) {
+      release();
+      throw error;
+    }
+    return release;
+  }
+
+  /** Whatever is unfinished when the lease is free was left by a process that died. */
+  private async recover(): Promise<void> {
+    const { log } = this.workspace;
+    await reconcileWrite(this.workspace);
+    if (log.fold(overviewFold).status !== 'running') return;
+    for (const withdrawal of withdrawals(log)) log.append(withdrawal);
+    withdrawQuestion(log);
+    closeOpenCalls(log, 'Belay itself was shut down.');
+    log.append({
+      type: 'turn_ended',
+      outcome: 'failed',
+      problem: {
+        code: INTERRUPTED,
+        message: 'Belay was shut down during this turn.',
+        nextStep: stateOf(this.workspace).unscannedCall
+          ? 'Work may wait in the sandbox. Continue the session to get it, and to let the agent go on.'
+          : 'Continue the session to let the agent go on.',
+      },
+    });
+  }
+}
+
+export async function takeSessionLease(folder: string): Promise<Extract<LeaseAttempt, { release: unknown }>> {
+  const lease = await acquireLease(folder, PATIENCE_MS);
+  if ('release' in lease) return lease;
+  throw new Problem(
+    'session_busy',
+    `This session is running in another window or terminal (process ${lease.holder.pid} on ${lease.holder.host}).`,
+    'Wait for it to finish, or stop it there. You can still read the session here.',
+  );
+}

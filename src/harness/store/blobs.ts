@@ -1,0 +1,96 @@
+import { closeSync, fsyncSync, openSync, readFileSync, statSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { hashBytes } from '../../base/files/entry';
+import { replaceFile } from '../../base/files/replace-file';
+import { messageOf, Problem } from '../../base/problem';
+import { storeFailure, storePaths } from './home';
+import { addToStoreSize } from './store-size';
+
+const LOST = "Belay's store has lost the value";
+
+/** Immutable values named by their SHA-256, shared by all sessions of a store. */
+export class BlobStore {
+  private unreportedBytes = 0;
+
+  constructor(private readonly home: string) {}
+
+  put(content: Uint8Array | string): string {
+    const hash = hashBytes(content);
+    const file = this.fileOf(hash);
+    try {
+      // Storing a value again mends a damaged blob of it.
+      const size = Buffer.byteLength(content);
+      if (statSync(file, { throwIfNoEntry: false })?.size === size && this.isWhole(hash)) return hash;
+      replaceFile(file, content);
+      this.unreportedBytes += size;
+    } catch (error) {
+      throw storeFailure('save to its store', error);
+    }
+    return hash;
+  }
+
+  /** Throws for a blob that is missing or damaged; see `isLostBlob`. */
+  get(hash: string): Buffer {
+    let bytes: Buffer;
+    try {
+      bytes = readFileSync(this.fileOf(hash));
+    } catch (error) {
+      throw lost(hash, messageOf(error));
+    }
+    return verified(hash, bytes);
+  }
+
+  async load(hash: string): Promise<Buffer> {
+    const bytes = await readFile(this.fileOf(hash)).catch((error: unknown) => {
+      throw lost(hash, messageOf(error));
+    });
+    return verified(hash, bytes);
+  }
+
+  isWhole(hash: string): boolean {
+    try {
+      this.get(hash);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  /** Makes a blob survive a power cut. */
+  flush(hash: string): void {
+    const descriptor = openSync(this.fileOf(hash), 'r+');
+    try {
+      fsyncSync(descriptor);
+    } finally {
+      closeSync(descriptor);
+    }
+  }
+
+  /** Adds what has been stored since the last call to the store's running total. */
+  reportGrowth(): void {
+    addToStoreSize(this.home, this.unreportedBytes);
+    this.unreportedBytes = 0;
+  }
+
+  private fileOf(hash: string): string {
+    return storePaths.blob(this.home, hash);
+  }
+}
+
+/** By its message, which is all of a Problem's detail that crosses from the worker thread. */
+export function isLostBlob(error: unknown): boolean {
+  return error instanceof Problem && error.message.startsWith(LOST);
+}
+
+function verified(hash: string, bytes: Buffer): Buffer {
+  if (hashBytes(bytes) !== hash) throw lost(hash, 'its content does not match its name');
+  return bytes;
+}
+
+function lost(hash: string, cause: string): Problem {
+  return new Problem(
+    'store_failed',
+    `${LOST} ${hash.slice(0, 12)}: ${cause}`,
+    'Run "belay status" on the session, which mends what it can. Otherwise restore the store (BELAY_HOME) from a backup, or start a new session.',
+  );
+}

@@ -1,0 +1,176 @@
+import {
+  appendFileSync,
+  closeSync,
+  fstatSync,
+  fsyncSync,
+  openSync,
+  readSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
+import { errorCode, Problem } from '../../base/problem';
+import type { Envelope, EventBody, SessionEvent } from '../protocol/events';
+import type { BlobStore } from './blobs';
+import { storeFailure } from './home';
+import { decodeLine, encodeLine } from './log-format';
+
+/** State derived from events. `apply` may change the state in place. */
+export interface Fold<State> {
+  /** A rewind takes back what was said, and such a fold with it. All others see every event, in the order of time. */
+  followsBranch?: true;
+  initial(): State;
+  apply(state: State, event: SessionEvent): void;
+}
+
+const NEWLINE = 0x0a;
+
+/** A session's append-only file, and its events in memory. Only the holder of the lease may write. */
+export class EventLog {
+  /** Every event, on whatever branch. */
+  readonly all: SessionEvent[] = [];
+  /** The newest event and its ancestors, oldest first. */
+  branch: SessionEvent[] = [];
+  readonly damage: string[] = [];
+  /** The length of the complete lines. */
+  size = 0;
+  /** Every event passes through this before it is written or seen. */
+  redact = <Body extends EventBody>(body: Body): Body => body;
+
+  private readonly records = new Map<number, { parent: number | null; event?: SessionEvent }>();
+  private readonly listeners = new Set<(event: SessionEvent) => void>();
+  private readonly folds = new Map<Fold<unknown>, { state: unknown; applied: number }>();
+  private head: number | null = null;
+  private highestId = 0;
+  private lines = 0;
+  private descriptor: number | undefined;
+
+  constructor(
+    readonly file: string,
+    private readonly blobs: BlobStore,
+  ) {}
+
+  /** Takes in what other processes have appended, and returns the bytes after the last complete line. */
+  refresh(): Buffer {
+    const bytes = this.readFrom(this.size);
+    let start = 0;
+    for (let end = bytes.indexOf(NEWLINE); end !== -1; end = bytes.indexOf(NEWLINE, start)) {
+      const { envelope, event, damage } = decodeLine(bytes.toString('utf8', start, end), this.blobs);
+      this.lines += 1;
+      this.size += end + 1 - start;
+      start = end + 1;
+      if (damage) this.damage.push(`Line ${this.lines} of ${this.file} ${damage}.`);
+      if (envelope) this.link(envelope.id, envelope.parent, event);
+    }
+    return bytes.subarray(start);
+  }
+
+  /** Call after taking the lease. A last line that a crash tore is moved to a file beside the log. */
+  beginWriting(): void {
+    const tail = this.refresh();
+    const whole = tail.length > 0 && decodeLine(tail.toString(), this.blobs).envelope !== undefined;
+    const aside = tail.length > 0 && !whole ? `${this.file}.torn-${Date.now()}` : undefined;
+    try {
+      if (whole) appendFileSync(this.file, '\n');
+      if (aside) {
+        writeFileSync(aside, tail);
+        truncateSync(this.file, this.size);
+      }
+      this.descriptor = openSync(this.file, 'a', 0o600);
+    } catch (error) {
+      throw storeFailure("open the session's log", error);
+    }
+    if (whole) this.refresh();
+    if (aside)
+      this.append({
+        type: 'notice',
+        level: 'warning',
+        text: `The log's last line was cut short. It is kept in ${aside}.`,
+      });
+  }
+
+  endWriting(): void {
+    if (this.descriptor !== undefined) closeSync(this.descriptor);
+    this.descriptor = undefined;
+  }
+
+  append<Body extends EventBody>(body: Body, parent = this.head): Envelope & Body {
+    if (this.descriptor === undefined) throw new Error(`a ${body.type} event was appended without the lease`);
+    const event = { id: this.highestId + 1, parent, at: Date.now(), ...this.redact(body) };
+    const line = Buffer.from(encodeLine(event, this.blobs));
+    try {
+      appendFileSync(this.descriptor, line);
+    } catch (error) {
+      truncateSync(this.file, this.size);
+      throw storeFailure("write the session's log", error);
+    }
+    this.size += line.length;
+    this.lines += 1;
+    this.link(event.id, event.parent, event);
+    return event;
+  }
+
+  /** Makes what has been appended survive a power cut. */
+  flush(): void {
+    if (this.descriptor !== undefined) fsyncSync(this.descriptor);
+  }
+
+  /** Each event is applied once, so a fold costs the same at step 500 as at step 1. */
+  fold<State>(fold: Fold<State>): Readonly<State> {
+    const cached = this.folds.get(fold) ?? { state: fold.initial(), applied: 0 };
+    this.folds.set(fold, cached);
+    const state = cached.state as State;
+    const events = fold.followsBranch ? this.branch : this.all;
+    for (const event of events.slice(cached.applied)) fold.apply(state, event);
+    cached.applied = events.length;
+    return state;
+  }
+
+  /** The newest listener is called first. Returns the function that removes it. */
+  onEvent(listener: (event: SessionEvent) => void): () => void {
+    this.listeners.add(listener);
+    return () => void this.listeners.delete(listener);
+  }
+
+  private link(id: number, namedParent: number | null, event: SessionEvent | undefined): void {
+    if (this.records.has(id)) {
+      this.damage.push(`Line ${this.lines} of ${this.file} repeats event ${id}, and was left out.`);
+      return;
+    }
+    // When damage took the parent, the branch goes on from the last event that was read.
+    const parent = namedParent !== null && this.records.has(namedParent) ? namedParent : this.head;
+    if (parent !== this.head) {
+      this.branch = this.ancestry(parent);
+      this.folds.clear();
+    }
+    this.records.set(id, { parent, event });
+    this.head = id;
+    this.highestId = Math.max(this.highestId, id);
+    if (!event) return;
+    this.all.push(event);
+    this.branch.push(event);
+    for (const listener of [...this.listeners].reverse()) listener(event);
+  }
+
+  private ancestry(id: number | null): SessionEvent[] {
+    const events: SessionEvent[] = [];
+    for (let record = this.records.get(id ?? -1); record; record = this.records.get(record.parent ?? -1)) {
+      if (record.event) events.push(record.event);
+    }
+    return events.reverse();
+  }
+
+  private readFrom(offset: number): Buffer {
+    let descriptor: number | undefined;
+    try {
+      descriptor = openSync(this.file, 'r');
+      const bytes = Buffer.allocUnsafe(Math.max(0, fstatSync(descriptor).size - offset));
+      return bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, offset));
+    } catch (error) {
+      if (errorCode(error) !== 'ENOENT') throw storeFailure("read the session's log", error);
+      if (offset === 0) return Buffer.alloc(0);
+      throw new Problem('no_session', 'This session has been deleted.', 'Start a new session.');
+    } finally {
+      if (descriptor !== undefined) closeSync(descriptor);
+    }
+  }
+}

@@ -1,0 +1,29 @@
+import { textOf } from '../protocol/content';
+import { INTERRUPTED } from '../protocol/events';
+import type { Settings } from '../protocol/settings';
+import { MAX_TITLE_CHARACTERS } from '../protocol/title';
+import type { SessionStatus } from '../session/api';
+import type { Fold } from './event-log';
+
+export interface Overview {
+  title: string;
+  settings?: Settings;
+  /** `running` here means only that a turn has not ended. Whether it still runs is for the lease to say. */
+  status: SessionStatus;
+}
+
+export const overviewFold: Fold<Overview> = {
+  initial: () => ({ title: '', status: 'new' }),
+  apply(overview, event) {
+    if (event.type === 'settings') overview.settings = event.settings;
+    if (event.type === 'renamed') overview.title = event.title;
+    if (event.type === 'rewound') overview.status = 'stopped';
+    if (event.type === 'turn_started') overview.status = 'running';
+    if (event.type === 'turn_ended')
+      overview.status = event.problem?.code === INTERRUPTED ? 'interrupted' : event.outcome;
+    if (event.type === 'user_message' && overview.title === '') {
+      const [beforeCode = ''] = textOf(event.content).trim().slice(0, MAX_TITLE_CHARACTERS).split('\n\n```');
+      overview.title = beforeCode.replace(/\s+/g, ' ').toWellFormed();
+    }
+  },
+};

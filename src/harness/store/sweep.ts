@@ -1,0 +1,111 @@
+import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { storePaths } from './home';
+import { setStoreSize } from './store-size';
+
+/* Mark and sweep over the blob store. It reads logs as text, so damaged lines and unknown events keep their blobs too. */
+
+const HASH = /\b[0-9a-f]{64}\b/g;
+const LISTS_MORE = /"(?:base|proposed|mirror|buildContext|spilled)":"([0-9a-f]{64})"/g;
+const SUBFOLDER = /,"folder","([0-9a-f]{64})"\]/g;
+
+/**
+ * Which sessions must go for the store to fit the quota. `sessions` come in the order in which they deserve to stay;
+ * the first `protectedCount` stay whatever they take.
+ */
+export function sessionsOverQuota(home: string, sessions: string[], protectedCount: number, quota: number): string[] {
+  const sizes = blobSizes(home);
+  const marks = new Marks(home);
+  let total = 0;
+  const firstOver = sessions.findIndex((id, index) => {
+    for (const hash of marks.addSession(id)) total += sizes.get(hash) ?? 0;
+    total += logSize(home, id);
+    return index >= protectedCount && total > quota;
+  });
+  return firstOver === -1 ? [] : sessions.slice(firstOver);
+}
+
+/** Deletes the blobs that none of these sessions needs. Nothing may write to the store meanwhile. */
+export function sweepBlobs(home: string, sessions: string[]): { freedBytes: number; keptBytes: number } {
+  const marks = new Marks(home);
+  for (const id of sessions) marks.addSession(id);
+
+  // A stat cache vouches for blobs, so it goes before any of them does.
+  const folders = storePaths.folders(home);
+  for (const name of existsSync(folders) ? readdirSync(folders) : []) {
+    const cache = join(folders, name, 'stat-cache.json');
+    const vouched = existsSync(cache) ? (readFileSync(cache, 'latin1').match(HASH) ?? []) : [];
+    if (vouched.some((hash) => !marks.has(hash))) rmSync(cache);
+  }
+
+  let freedBytes = 0;
+  let keptBytes = sessions.reduce((sum, id) => sum + logSize(home, id), 0);
+  for (const [hash, size] of blobSizes(home)) {
+    if (marks.has(hash)) keptBytes += size;
+    else {
+      rmSync(storePaths.blob(home, hash), { force: true });
+      freedBytes += size;
+    }
+  }
+  try {
+    setStoreSize(home, keptBytes);
+  } catch {
+    // The disk is still full, which must not keep the report from the user. The total is only an estimate.
+  }
+  return { freedBytes, keptBytes };
+}
+
+class Marks {
+  private readonly marked = new Set<string>();
+  private readonly opened = new Set<string>();
+
+  constructor(private readonly home: string) {}
+
+  has(hash: string): boolean {
+    return this.marked.has(hash);
+  }
+
+  /** Returns the blobs that no session before it needed. */
+  addSession(id: string): string[] {
+    const fresh: string[] = [];
+    const files = logsOf(this.home, id);
+    for (let file = files.pop(); file !== undefined; file = files.pop()) {
+      const text = existsSync(file) ? readFileSync(file, 'latin1') : '';
+      const hashes = text.match(HASH) ?? [];
+      for (const hash of hashes) {
+        if (!this.marked.has(hash)) fresh.push(hash);
+        this.marked.add(hash);
+      }
+      const named = [...text.matchAll(LISTS_MORE), ...text.matchAll(SUBFOLDER)].map(([, hash = '']) => hash);
+      for (const hash of text.startsWith('{"shards":') ? hashes : named) {
+        if (!this.opened.has(hash)) files.push(storePaths.blob(this.home, hash));
+        this.opened.add(hash);
+      }
+    }
+    return fresh;
+  }
+}
+
+/** Includes the temporary files that a crash left, under names that nothing marks. */
+function blobSizes(home: string): Map<string, number> {
+  const sizes = new Map<string, number>();
+  for (const folder of readdirSync(storePaths.blobs(home)).filter((name) => /^[0-9a-f]{2}$/.test(name))) {
+    for (const name of readdirSync(join(storePaths.blobs(home), folder))) {
+      sizes.set(folder + name, statSync(storePaths.blob(home, folder + name), { throwIfNoEntry: false })?.size ?? 0);
+    }
+  }
+  return sizes;
+}
+
+function logSize(home: string, id: string): number {
+  return logsOf(home, id).reduce((sum, file) => sum + (statSync(file, { throwIfNoEntry: false })?.size ?? 0), 0);
+}
+
+/** The session's own, and those of its subagents. */
+function logsOf(home: string, id: string): string[] {
+  const folder = join(storePaths.session(home, id), 'agents');
+  return [
+    storePaths.log(home, id),
+    ...(existsSync(folder) ? readdirSync(folder) : []).map((name) => join(folder, name)),
+  ];
+}

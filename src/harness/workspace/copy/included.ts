@@ -1,0 +1,83 @@
+import { hashBytes, type FileEntry } from '../../../base/files/entry';
+import { IgnoreRules, type IgnoreSpec } from '../../../base/files/ignore-rules';
+import type { CopyWrite, Sandbox, ScanResult } from '../../../sandbox/sandbox';
+import type { IncludedFile } from '../../environment/include';
+import type { Skipped } from '../../protocol/review';
+import { isWithheld, listed, WITHHELD } from '../../protocol/wording';
+import { BlobStore } from '../../store/blobs';
+import { withholdingOf } from '../secrets/secret-files';
+import { TreeStore } from '../trees';
+import { placedFold, stateOf, type Workspace } from '../workspace';
+
+/* Included files go from the user's folder straight into the copy. They are in no tree, and so never in the store. */
+
+/** Writes what the user has added or changed since the copy last got it, and deletes what is no longer included. */
+export async function placeIncluded(workspace: Workspace, sandbox: Sandbox, matched: IncludedFile[]): Promise<void> {
+  const { log } = workspace;
+  const placed = log.fold(placedFold);
+  const wanted = await outsideTrees(workspace, matched);
+  const paths = new Set(wanted.map(({ path }) => path));
+  const changes = [
+    ...[...placed.keys()].filter((path) => !paths.has(path)).map((path) => ({ path, content: null, stamp: null })),
+    ...wanted
+      .map(({ path, ...content }) => ({ path, content, stamp: stampOf(path, entryOf(content)) }))
+      .filter(({ path, stamp }) => placed.get(path) !== stamp),
+  ];
+  if (changes.length === 0) return;
+
+  const present = await sandbox.fetch(changes.map(({ path }) => path));
+  const made = await sandbox.apply(
+    changes.map(({ path, content }, index) => {
+      const found = present[index];
+      return { path, content, expected: found ? entryOf(found) : null };
+    }),
+  );
+  const done = changes.filter((_, index) => made[index]);
+  const renewed = done.map(({ path }) => path).filter((path) => placed.has(path));
+  const blocked = changes.filter((_, index) => !made[index]).map(({ path }) => path);
+  if (done.length > 0) log.append({ type: 'included', files: done.map(({ path, stamp }) => ({ path, stamp })) });
+  if (renewed.length > 0) {
+    const text = `These included files were replaced or removed, to match the user's: ${listed(renewed)}`;
+    log.append({ type: 'note', source: 'include', text });
+  }
+  if (blocked.length > 0) {
+    const text = `Something in the sandbox is in the way of these included files: ${listed(blocked)}`;
+    log.append({ type: 'notice', level: 'warning', text });
+  }
+}
+
+/** Takes included files out of a scan, so that none is fetched, and lists those that the agent changed. */
+export function withoutIncluded({ log }: Workspace, scan: ScanResult): { scan: ScanResult; altered: Skipped[] } {
+  const placed = log.fold(placedFold);
+  if (placed.size === 0) return { scan, altered: [] };
+  return {
+    scan: { ...scan, changes: scan.changes.filter(({ path }) => !placed.has(path)) },
+    altered: scan.changes
+      .filter(({ path, entry }) => entry && placed.has(path) && placed.get(path) !== stampOf(path, entry))
+      .map(({ path }) => ({ path, reason: WITHHELD })),
+  };
+}
+
+/** A folder or a glob may also match ordinary files, which the copy has already. */
+async function outsideTrees(workspace: Workspace, files: IncludedFile[]): Promise<IncludedFile[]> {
+  const { base, ignoreRules, skipped } = stateOf(workspace);
+  if (files.length === 0 || ignoreRules === undefined) return [];
+  const blobs = new BlobStore(workspace.home);
+  const trees = new TreeStore(blobs);
+  const spec = await blobs.load(ignoreRules);
+  const rules = new IgnoreRules(JSON.parse(spec.toString()) as IgnoreSpec);
+  const withheld = new Set(skipped.filter(isWithheld).map(({ path }) => path));
+  // A replay reads the folder as it is today, and no sync has listed that.
+  const isUnlistedSecret = ({ path, bytes }: IncludedFile): boolean =>
+    !trees.get(base, path) && withholdingOf({ path, bytes, isTracked: false }) !== undefined;
+  return files.filter((file) => withheld.has(file.path) || rules.ignores(file.path) || isUnlistedSecret(file));
+}
+
+function entryOf({ kind, bytes }: NonNullable<CopyWrite['content']>): FileEntry {
+  return { kind, hash: hashBytes(bytes), size: bytes.length };
+}
+
+/** Short on purpose: enough to notice a change, too little to single out a guess at the content. */
+function stampOf(path: string, { kind, hash }: FileEntry): string {
+  return hashBytes(`${path} ${kind} ${hash}`).slice(0, 6);
+}

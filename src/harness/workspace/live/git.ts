@@ -1,0 +1,149 @@
+import { execFile, spawnSync, type ExecFileOptions } from 'node:child_process';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, dirname, join, relative, resolve, sep } from 'node:path';
+import { findHostProgram, registerProjectFolder } from '../../../base/files/host-programs';
+import { messageOf, Problem } from '../../../base/problem';
+
+export interface Repository {
+  /** The way from the repository's top down to the folder: `''`, or a path that ends in `/`. */
+  prefix: string;
+  /** The branch's name, or the commit when none is checked out. `null` when git cannot tell. */
+  branch: string | null;
+  /** The user's and the repository's own ignore files, the weaker first. */
+  excludeFiles: string[];
+  /** Git's `core.ignoreCase`. */
+  ignoreCase: boolean;
+  /** Every file counts as tracked, since the folder was unpacked from an eval case. */
+  tracksAll: boolean;
+  trackedFiles(): Promise<string[]>;
+  /** The untracked files, and folders with a closing `/`, that git ignores. */
+  ignoredPaths(): Promise<string[]>;
+}
+
+export type Git = (...args: string[]) => Promise<string>;
+
+interface GitCommand {
+  file: string;
+  args: string[];
+  options: Omit<ExecFileOptions, 'encoding'>;
+}
+
+/** The name of a file in `.git`. */
+export const TRACKS_ALL = 'belay-tracks-all';
+
+const GIT_PATIENCE_MS = 30_000;
+/** The variables that say where git's settings are. The other `GIT_` ones could aim it at another repository. */
+const INHERITED =
+  /^(PATH|HOME(DRIVE|PATH)?|XDG_CONFIG_HOME|USERPROFILE|SYSTEMROOT|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|(KEY|VALUE)_\d+))$/i;
+
+/**
+ * What git knows of a folder; `undefined` outside a repository. With `listsFiles`, it asks for those at once too. Where
+ * git is missing, or finds the repository broken or foreign, its defaults stand in: ignored files must still stay out.
+ */
+export async function findRepository(folder: string, { listsFiles = false } = {}): Promise<Repository | undefined> {
+  const top = topAbove(folder);
+  if (top === undefined) return undefined;
+  const git = readOnlyGit(folder);
+  const line = async (...args: string[]): Promise<string> => (await git(...args)).replace(/\n$/, '');
+  const list = async (...args: string[]): Promise<string[]> =>
+    (await git(...args).catch(() => '')).split('\0').slice(0, -1);
+  const setting = (name: string, type: string, fallback: string): Promise<string> =>
+    line('config', `--type=${type}`, '--get', name).catch(() => fallback);
+  const listFiles = (): Promise<string[]> => list('ls-files', '-z', '--cached');
+  const files = listsFiles ? listFiles() : undefined;
+  const userExcludes = join(process.env['XDG_CONFIG_HOME'] || join(homedir(), '.config'), 'git', 'ignore');
+  const plainExcludes = join(top, '.git', 'info', 'exclude');
+  const isPlain = existsSync(join(top, '.git', 'HEAD')) && !existsSync(join(top, '.git', 'commondir'));
+  const [ownExcludes, configuredExcludes, ignoreCase, branch] = await Promise.all([
+    isPlain ? plainExcludes : line('rev-parse', '--git-path', 'info/exclude').catch(() => plainExcludes),
+    setting('core.excludesFile', 'path', userExcludes),
+    setting('core.ignoreCase', 'bool', 'false'),
+    line('symbolic-ref', '--short', 'HEAD')
+      .catch(async () => (await line('rev-parse', 'HEAD')).slice(0, 12))
+      .catch(() => null),
+  ]);
+  return {
+    prefix: top === folder ? '' : `${relative(top, folder).split(sep).join('/')}/`,
+    branch,
+    excludeFiles: [resolve(top, configuredExcludes), resolve(folder, ownExcludes)],
+    ignoreCase: ignoreCase === 'true',
+    tracksAll: existsSync(join(top, '.git', TRACKS_ALL)),
+    trackedFiles: () => files ?? listFiles(),
+    ignoredPaths: () => list('ls-files', '-z', '--others', '--ignored', '--exclude-standard', '--directory'),
+  };
+}
+
+/** Blocks, so it is for the few files whose secrecy depends on the answer. */
+export function gitTracks(file: string): boolean {
+  const git = gitCommand(dirname(file), []);
+  const args = ['ls-files', '--error-unmatch', '--', `:(literal)${basename(file)}`];
+  return git !== undefined && spawnSync(git.file, [...git.args, ...args], git.options).status === 0;
+}
+
+/** Whether a folder's `.git` is a repository, or a file that leads to one. Git takes any other folder for a plain one. */
+export function isRepositoryTop(folder: string): boolean {
+  const marker = join(folder, '.git');
+  try {
+    const named = statSync(marker).isFile() && /^gitdir: (.+)/.exec(readFileSync(marker, 'utf8'))?.[1];
+    return existsSync(join(named ? resolve(folder, named) : marker, 'HEAD'));
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * For plumbing that compares the folder's files, which git would first put through the programs that the repository
+ * names as filters. A file over 1 MiB counts as binary. `undefined` outside a repository.
+ */
+export async function unfilteredGit(folder: string): Promise<Git | undefined> {
+  if (topAbove(folder) === undefined) return undefined;
+  const reported =
+    (git: Git): Git =>
+    async (...args) =>
+      git(...args).catch((error: unknown) => {
+        throw new Problem(
+          'usage',
+          `Git failed in ${folder}: ${messageOf(error).trim()}`,
+          'See what "git status" says.',
+        );
+      });
+  const keys = await reported(readOnlyGit(folder))('config', '-z', '--name-only', '--list');
+  const filters = new Set(keys.split('\0').flatMap((key) => /^filter\..*(?=\.\w+$)/s.exec(key) ?? []));
+  const odd = [...filters].find((filter) => filter.includes('='));
+  if (odd) throw new Problem('config', `Belay cannot turn off git's ${odd}.`, 'Give it a name without "=".');
+  const off = [...filters].flatMap((filter) => [`${filter}.clean=`, `${filter}.process=`, `${filter}.required=false`]);
+  return reported(readOnlyGit(folder, [...off, 'core.bigFileThreshold=1m', 'core.quotePath=false']));
+}
+
+function readOnlyGit(folder: string, settings: string[] = []): Git {
+  const git = gitCommand(folder, settings);
+  return (...args) =>
+    new Promise((resolve, reject) => {
+      if (!git) return reject(new Error('there is no git on the PATH, outside the project'));
+      execFile(git.file, [...git.args, ...args], git.options, (error, output, complaint) =>
+        error ? reject(new Error(complaint || error.message)) : resolve(output),
+      );
+    });
+}
+
+/**
+ * The only way in which Belay runs git in a project. Callers use plumbing that reads; the environment and the options
+ * keep even that from refreshing the index, running a monitor or a hook, or being aimed at another repository.
+ */
+function gitCommand(folder: string, settings: string[]): GitCommand | undefined {
+  registerProjectFolder(folder);
+  const git = findHostProgram('git', {
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name))),
+    GIT_OPTIONAL_LOCKS: '0',
+    GIT_TERMINAL_PROMPT: '0',
+  });
+  const args = ['core.fsmonitor=false', 'core.hooksPath=/dev/null', ...settings].flatMap((each) => ['-c', each]);
+  const options = { cwd: folder, env: git?.env, timeout: GIT_PATIENCE_MS, maxBuffer: Infinity, windowsHide: true };
+  return git && { file: git.file, args, options };
+}
+
+function topAbove(folder: string): string | undefined {
+  if (isRepositoryTop(folder)) return folder;
+  return dirname(folder) === folder ? undefined : topAbove(dirname(folder));
+}

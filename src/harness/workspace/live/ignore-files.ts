@@ -1,0 +1,74 @@
+import { lstatSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { sniffEncoding } from '../../../base/files/encoding';
+import { IgnoreRules, type IgnoreSource } from '../../../base/files/ignore-rules';
+import { Problem } from '../../../base/problem';
+import type { Repository } from './git';
+
+export const MAX_IGNORE_FILE_BYTES = 1024 * 1024;
+
+/** The patterns of a folder's `.gitignore`. Like git, it follows no link: the patterns are sent to the sandbox. */
+export function patternsIn(folder: string): string {
+  return readIgnoreFile(join(folder, '.gitignore'), lstatSync);
+}
+
+/** The ignore files that govern a folder from outside it, the weakest first, and whether they cover all of it. */
+export function outerSources(
+  folder: string,
+  { prefix, excludeFiles, ignoreCase }: Repository,
+): { sources: Omit<IgnoreSource, 'folder'>[]; disowned: boolean } {
+  const names = prefix.split('/').slice(0, -1);
+  const excludes = excludeFiles.map((file) => readIgnoreFile(file, statSync));
+  const parents = names.map((_, depth) => patternsIn(join(folder, '../'.repeat(names.length - depth))));
+  const fromTop = new IgnoreRules();
+  const add = (at: string, patterns: string): void =>
+    fromTop.addSource({ folder: at, patterns, ...(ignoreCase && { ignoreCase }) });
+  excludes.forEach((patterns) => add('', patterns));
+  parents.forEach((patterns, depth) => add(folderOf(names.slice(0, depth)), patterns));
+  const sources = [
+    ...excludes.map((patterns) => ({ patterns, above: prefix })),
+    ...parents.map((patterns, depth) => ({ patterns, above: folderOf(names.slice(depth)) })),
+  ];
+  // A repository that ignores the whole folder, as one of dotfiles does with `*`, must not leave the copy empty.
+  const disowned = fromTop.ignores(prefix);
+  const kept = sources
+    .map((source) => (disowned ? { ...source, patterns: withoutCatchAlls(source.patterns) } : source))
+    .filter(({ patterns }) => patterns !== '');
+  return { sources: kept, disowned };
+}
+
+/**
+ * Git reads only UTF-8 with LF or CRLF here, but whoever saved the file otherwise meant its patterns all the same. In a
+ * file that has LF, any other CR is part of a pattern, as in macOS's `Icon\r`.
+ */
+export function decodeIgnoreFile(bytes: Buffer): string {
+  const encoding = sniffEncoding(bytes);
+  const text = new TextDecoder(encoding.startsWith('utf-16') ? encoding : 'utf-8').decode(bytes);
+  return text.includes('\n')
+    ? text.replace(/\r(\n|$)/g, '\n').replaceAll('\r\n', '[\r]\n')
+    : text.replaceAll('\r', '\n');
+}
+
+function withoutCatchAlls(patterns: string): string {
+  return patterns.replace(/^(.*\/)?\*+\/? *$/gm, '');
+}
+
+function folderOf(names: string[]): string {
+  return names.map((name) => `${name}/`).join('');
+}
+
+function readIgnoreFile(file: string, stat: typeof statSync): string {
+  try {
+    const stats = stat(file);
+    if (!stats.isFile()) return '';
+    if (stats.size <= MAX_IGNORE_FILE_BYTES) return decodeIgnoreFile(readFileSync(file));
+  } catch {
+    // Git, too, does without a file that it cannot read.
+    return '';
+  }
+  throw new Problem(
+    'folder_too_large',
+    `${file} is larger than ${MAX_IGNORE_FILE_BYTES / 1024 ** 2} MiB, which is Belay's limit for an ignore file.`,
+    'Shorten it: one pattern can cover a whole folder.',
+  );
+}

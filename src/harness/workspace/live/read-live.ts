@@ -1,0 +1,62 @@
+import { lstatSync, readFileSync, readlinkSync, type Stats } from 'node:fs';
+import { join } from 'node:path';
+import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../../base/files/entry';
+import { kindOf, unreadable } from '../../../base/files/walk';
+import type { Version } from '../../protocol/review';
+import { pathFault, windowsFault } from '../paths';
+import { withholdingOf } from '../secrets/secret-files';
+import { bytesOf, type Stores } from '../stores';
+
+/** What one path of the user's folder holds right now. */
+export type LiveState =
+  | { is: 'absent' }
+  | { is: 'file'; entry: FileEntry; bytes: Buffer; stats: Stats }
+  | { is: 'folder' }
+  /** A file or link stands where a parent folder is needed. */
+  | { is: 'under'; parent: string }
+  | { is: 'unusable'; reason: string };
+
+/** Never looks through a link, so nothing outside the project can be taken for one of its files. */
+export function readLive(root: string, path: string): LiveState {
+  const fault = pathFault(path) ?? (process.platform === 'win32' ? windowsFault(path) : undefined);
+  if (fault) return { is: 'unusable', reason: fault };
+  try {
+    for (let end = path.indexOf('/'); end !== -1; end = path.indexOf('/', end + 1)) {
+      const parent = lstatSync(join(root, path.slice(0, end)), { throwIfNoEntry: false });
+      if (!parent) return { is: 'absent' };
+      if (!parent.isDirectory()) return { is: 'under', parent: path.slice(0, end) };
+    }
+    const file = join(root, path);
+    const stats = lstatSync(file, { throwIfNoEntry: false });
+    if (!stats) return { is: 'absent' };
+    if (stats.isDirectory()) return { is: 'folder' };
+    if (!stats.isFile() && !stats.isSymbolicLink()) return { is: 'unusable', reason: 'it is not a regular file' };
+    if (stats.size > MAX_FILE_BYTES) return { is: 'unusable', reason: 'your version is too large to merge' };
+    const bytes = stats.isFile() ? readFileSync(file) : readlinkSync(file, 'buffer');
+    return { is: 'file', entry: { kind: kindOf(stats), hash: hashBytes(bytes), size: bytes.length }, bytes, stats };
+  } catch (error) {
+    return { is: 'unusable', reason: `it ${unreadable(error)}` };
+  }
+}
+
+/** For a file that is about to be stored and merged. It is unusable if it has become a secret since it was `known`. */
+export function readForMerge(stores: Stores, root: string, path: string, known: Version): LiveState {
+  const state = readLive(root, path);
+  if (state.is !== 'file' || state.entry.hash === known?.hash) return state;
+  // Whether git tracks the file is not known here, so both standards apply.
+  const isNewSecret = [true, false].some(
+    (isTracked) =>
+      withholdingOf({ path, bytes: state.bytes, isTracked }) &&
+      !(known && withholdingOf({ path, bytes: bytesOf(stores, known), isTracked })),
+  );
+  return isNewSecret ? { is: 'unusable', reason: 'your version holds a secret' } : state;
+}
+
+/** Paths with the same result are one file where names ignore case. */
+export function foldName(path: string): string {
+  return path.normalize('NFC').toLowerCase();
+}
+
+export function entryOf(state: LiveState): FileEntry | null {
+  return state.is === 'file' ? state.entry : null;
+}

@@ -1,0 +1,65 @@
+import { statSync } from 'node:fs';
+import { join, sep } from 'node:path';
+import { pathWithin, realPath } from '../../../base/files/host-paths';
+import { parentFolder } from '../../../base/files/ignore-rules';
+import { sameStamp, stampOf, type Stamp } from '../../../base/files/stamp';
+import { namesIn } from '../../../base/files/walk';
+import { hasSecretName, isUnredactable, TEMPLATE_NAME } from '../secrets/secret-files';
+import { gitTracks } from './git';
+
+/* Judges a file of the user's by more than its name and bytes: by the links that lead to it, and by git's index. */
+
+/** The stamps of the files that a folder's secret names stand for, ignored or not, through any links. */
+export function secretsIn(
+  root: string,
+  folder: string,
+  names: string[],
+  isTracked: (path: string) => boolean,
+): Stamp[] {
+  return names.flatMap((name) => {
+    const path = folder + name;
+    if (!hasSecretName(path) || !hasSecretName(path, isTracked(path))) return [];
+    return stampAt(join(root, path)) ?? [];
+  });
+}
+
+/** Whether a file is one of those under another name. A `.env` that leads to `.env.example` makes no secret of that. */
+export function isBehindSecret(path: string, stamp: Stamp, secrets: Stamp[]): boolean {
+  return stamp.size > 0 && secrets.some((secret) => sameStamp(secret, stamp)) && !TEMPLATE_NAME.test(path);
+}
+
+/**
+ * Whether a file that the user picked must not be sent, whole or in part. `bytes` are the whole file's. One that has
+ * only tokens may go, since those are redacted.
+ */
+export function isUnfitForPrompt(root: string, file: string, bytes: Buffer): boolean {
+  const real = realPath(file);
+  const [given, path] = [pathWithin(root, file), pathWithin(realPath(root), real)];
+  const isSecret = (isTracked: boolean): boolean =>
+    [given ?? file, path ?? real].some((name) => isUnredactable({ path: name.split(sep).join('/'), bytes, isTracked }));
+  if (isSecret(false) && (path === undefined || isSecret(true) || !gitTracks(real))) return true;
+
+  const stamp = stampAt(real);
+  if (!stamp || path === undefined) return false;
+  for (let folder = parentFolder(path); ; folder = parentFolder(folder)) {
+    const names = (namesIn(root, folder, { skip: () => undefined }) ?? []).filter((name) => folder + name !== path);
+    if (
+      isBehindSecret(
+        path,
+        stamp,
+        secretsIn(root, folder, names, () => false),
+      )
+    )
+      return true;
+    if (folder === '') return false;
+  }
+}
+
+function stampAt(file: string): Stamp | undefined {
+  try {
+    const stats = statSync(file);
+    return stats.isFile() ? stampOf(stats) : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,231 @@
+import {
+  chmodSync,
+  closeSync,
+  fchmodSync,
+  fchownSync,
+  fstatSync,
+  fsyncSync,
+  ftruncateSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  symlinkSync,
+  unlinkSync,
+  writeFileSync,
+  type Stats,
+} from 'node:fs';
+import { dirname, join } from 'node:path';
+import { sameEntry, type FileEntry } from '../../../base/files/entry';
+import { parentFolder } from '../../../base/files/ignore-rules';
+import { messageOf } from '../../../base/problem';
+import type { FileWrite } from '../../protocol/events';
+import { bytesOf, type Stores } from '../stores';
+import { withExecuteBits } from './permissions';
+import { entryOf, foldName, readLive, type LiveState } from './read-live';
+
+export interface WriteRequest {
+  root: string;
+  writes: FileWrite[];
+  /** Names the temporary files, so that they can be found after a crash. */
+  token: string;
+}
+
+export interface WriteOutcome {
+  done: FileWrite[];
+  /** The write at which it stopped. `cause` is absent when the file was no longer as planned. */
+  failure?: { path: string; cause?: string };
+  warnings: string[];
+}
+
+/** The only code that changes the user's files. Each file is written whole, and only if it is still as planned. */
+export function writeLive(stores: Stores, { root, writes, token }: WriteRequest): WriteOutcome {
+  const outcome: WriteOutcome = { done: [], warnings: [] };
+  for (const write of writes) {
+    try {
+      if (!writeOne(stores, root, write, token, outcome.warnings)) outcome.failure = { path: write.path };
+    } catch (error) {
+      outcome.failure = { path: write.path, cause: messageOf(error) };
+    }
+    if (outcome.failure) break;
+    outcome.done.push(write);
+  }
+  for (const folder of new Set(outcome.done.map(({ path }) => parentFolder(path)))) flushFolder(join(root, folder));
+  return outcome;
+}
+
+/** After a crash: clears the temporary files away, and tells by hash which writes were made. */
+export function findWritten(stores: Stores, { root, writes, token }: WriteRequest): FileWrite[] {
+  const spellings = new Map<string, number>();
+  for (const { path } of writes) spellings.set(foldName(path), (spellings.get(foldName(path)) ?? 0) + 1);
+  const isSpelledSo = spellingCheck(root);
+  return writes.filter(({ path, live }) => {
+    const temporary = temporaryPath(path, token);
+    if (readLive(root, temporary).is === 'file') rmSync(join(root, temporary), { force: true });
+    restoreIfTorn(stores, root, path, live);
+    const state = readLive(root, path);
+    // Where names ignore case, both names of a renamed file find it, and only the folder's listing tells which it has.
+    const isTwin = state.is === 'file' && spellings.get(foldName(path)) !== 1 && !isSpelledSo(path);
+    return state.is !== 'unusable' && sameEntry(isTwin ? null : entryOf(state), live.after);
+  });
+}
+
+/** An overwrite that was cut short leaves the start of the new bytes, followed by the rest of the old ones. */
+function restoreIfTorn(stores: Stores, root: string, path: string, { before, after }: FileWrite['live']): void {
+  const state = readLive(root, path);
+  if (state.is !== 'file' || !hasOtherNames(state.stats) || !before || !after) return;
+  if (state.entry.hash === before.hash || state.entry.hash === after.hash) return;
+  const [old, wanted] = [bytesOf(stores, before), bytesOf(stores, after)];
+  let written = 0;
+  while (written < wanted.length && state.bytes[written] === wanted[written]) written++;
+  if (state.bytes.subarray(written).equals(old.subarray(written))) overwrite(join(root, path), old);
+}
+
+function spellingCheck(root: string): (path: string) => boolean {
+  const listings = new Map<string, Set<string>>();
+  const isSpelledSo = (path: string): boolean => {
+    const folder = parentFolder(path);
+    const names = listings.get(folder) ?? new Set(readdirSync(join(root, folder)));
+    listings.set(folder, names);
+    return names.has(path.slice(folder.length)) && (folder === '' || isSpelledSo(folder.slice(0, -1)));
+  };
+  return isSpelledSo;
+}
+
+/** Else a power cut could take back a write that the log calls complete, and a sync would read that as the user's edit. */
+function flushFolder(folder: string): void {
+  let descriptor: number | undefined;
+  try {
+    descriptor = openSync(folder, 'r');
+    fsyncSync(descriptor);
+  } catch {
+    // The folder went with its last file, or the system cannot flush folders.
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}
+
+function writeOne(stores: Stores, root: string, write: FileWrite, token: string, warnings: string[]): boolean {
+  const { before, after } = write.live;
+  if (sameEntry(before, after)) return true;
+  const file = join(root, write.path);
+  // The user's version may exist nowhere else once it is replaced.
+  if (before) stores.blobs.flush(before.hash);
+  if (!before && readLive(root, write.path).is === 'folder') removeEmptyTree(file);
+  const state = readLive(root, write.path);
+  // Writing another name of the same file has already changed this one.
+  if (state.is === 'file' && hasOtherNames(state.stats) && holds(state, after)) return true;
+  if (!holds(state, before)) return false;
+  const stats = state.is === 'file' && state.stats.isFile() ? state.stats : undefined;
+  const current = stats && stats.mode & 0o7777;
+  const permissions = before?.kind === after?.kind ? (current ?? write.permissions) : (write.permissions ?? current);
+
+  if (!after) {
+    unlinkSync(file);
+    removeEmptyParents(root, write.path);
+  } else if (stats && permissions !== undefined && after.kind !== 'link' && after.hash === before?.hash) {
+    chmodSync(file, withExecuteBits(permissions, after));
+  } else if (stats && hasOtherNames(stats) && after.kind !== 'link') {
+    try {
+      overwrite(file, bytesOf(stores, after));
+    } catch (error) {
+      restoreIfTorn(stores, root, write.path, write.live);
+      throw error;
+    }
+    if (permissions !== undefined && before?.kind !== after.kind) chmodSync(file, withExecuteBits(permissions, after));
+  } else {
+    const temporary = join(root, temporaryPath(write.path, token));
+    mkdirSync(dirname(file), { recursive: true });
+    try {
+      if (after.kind === 'link') symlinkSync(bytesOf(stores, after), temporary);
+      else if (!stage(temporary, bytesOf(stores, after), after, stats, permissions)) {
+        warnings.push(`${write.path} could not keep its owner or group.`);
+      }
+      if (!holds(readLive(root, write.path), before)) return false;
+      renameSync(temporary, file);
+    } finally {
+      rmSync(temporary, { force: true });
+    }
+  }
+  return true;
+}
+
+function hasOtherNames(stats: Stats): boolean {
+  return stats.isFile() && stats.nlink > 1;
+}
+
+/** Writes in place, since a new file under this name would leave its other hard links with the old content. */
+function overwrite(file: string, bytes: Buffer): void {
+  const descriptor = openSync(file, 'r+');
+  try {
+    writeFileSync(descriptor, bytes);
+    ftruncateSync(descriptor, bytes.length);
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+function holds(state: LiveState, expected: FileEntry | null): boolean {
+  return expected ? sameEntry(entryOf(state), expected) : state.is === 'absent';
+}
+
+/** Writes the new file beside the old one. Says whether it has the old one's owner and group. */
+function stage(
+  file: string,
+  bytes: Buffer,
+  entry: FileEntry,
+  replaces: Stats | undefined,
+  permissions: number | undefined,
+): boolean {
+  const descriptor = openSync(
+    file,
+    'wx',
+    permissions !== undefined ? 0o600 : entry.kind === 'executable' ? 0o777 : 0o666,
+  );
+  try {
+    writeFileSync(descriptor, bytes);
+    const owned = !replaces || takeOwner(descriptor, replaces);
+    if (permissions !== undefined) fchmodSync(descriptor, withExecuteBits(permissions, entry));
+    fsyncSync(descriptor);
+    return owned;
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+function takeOwner(descriptor: number, { uid, gid }: Stats): boolean {
+  const own = fstatSync(descriptor);
+  if (own.uid === uid && own.gid === gid) return true;
+  for (const owner of [uid, own.uid]) {
+    try {
+      fchownSync(descriptor, owner, gid);
+      return owner === uid;
+    } catch {
+      // Only root can give a file away, but anyone can keep a group that they belong to.
+    }
+  }
+  return false;
+}
+
+function temporaryPath(path: string, token: string): string {
+  return `${parentFolder(path)}.belay-${token}.tmp`;
+}
+
+function removeEmptyParents(root: string, path: string): void {
+  try {
+    for (let folder = parentFolder(path); folder !== ''; folder = parentFolder(folder)) rmdirSync(join(root, folder));
+  } catch {
+    // This folder still holds something, and so do all above it.
+  }
+}
+
+/** Fails, and so deletes no file, if there is one anywhere inside. */
+function removeEmptyTree(folder: string): void {
+  for (const child of readdirSync(folder, { withFileTypes: true })) {
+    if (child.isDirectory()) removeEmptyTree(join(folder, child.name));
+  }
+  rmdirSync(folder);
+}

@@ -1,0 +1,63 @@
+import { sniffEncoding } from '../../../base/files/encoding';
+
+/**
+ * Versions of one file, cut into lines that keep their line ends. A line is a Latin-1 string of the raw bytes, so
+ * joining lines gives back exactly the bytes that went in, whatever the encoding.
+ */
+export interface SplitVersions {
+  lines: string[][];
+  /** The byte order mark that all the versions start with. It belongs to no line. */
+  mark: string;
+  newline: string;
+}
+
+const MARKS = ['\xEF\xBB\xBF', '\xFF\xFE', '\xFE\xFF'];
+const NEWLINES = { 'utf-8': '\n', legacy: '\n', 'utf-16le': '\n\0', 'utf-16be': '\0\n', binary: undefined };
+
+/** Gives `undefined` when a version is binary, or when their lines could not be mixed. */
+export function splitVersions(versions: Buffer[]): SplitVersions | undefined {
+  const [newline, ...others] = versions.map((bytes) => NEWLINES[sniffEncoding(bytes)]);
+  if (newline === undefined || others.some((other) => other !== newline)) return undefined;
+  const texts = versions.map((bytes) => bytes.toString('latin1'));
+  const mark = MARKS.find((candidate) => texts.every((text) => text.startsWith(candidate))) ?? '';
+  return { lines: texts.map((text) => splitLines(text.slice(mark.length), newline)), mark, newline };
+}
+
+/** The same versions with the mark in their first lines, which is where git sees it. */
+export function withMarkInLines(split: SplitVersions): SplitVersions {
+  if (split.mark === '') return split;
+  return {
+    ...split,
+    mark: '',
+    lines: split.lines.map((lines) => [split.mark + (lines[0] ?? '')].concat(lines.slice(1))),
+  };
+}
+
+/** The byte order mark that these bytes start with, as a Latin-1 string. */
+export function markOf(bytes: Buffer): string {
+  return MARKS.find((mark) => bytes.toString('latin1', 0, mark.length) === mark) ?? '';
+}
+
+export function joinLines({ mark }: SplitVersions, lines: string[]): Buffer {
+  return Buffer.from(mark + lines.join(''), 'latin1');
+}
+
+export function splitLines(text: string, newline: string): string[] {
+  const lines: string[] = [];
+  let start = 0;
+  for (let at = text.indexOf(newline); at !== -1; at = text.indexOf(newline, at + 1)) {
+    // In UTF-16 the same two bytes can also be halves of two other characters.
+    if (at % newline.length !== 0) continue;
+    lines.push(text.slice(start, at + newline.length));
+    start = at + newline.length;
+  }
+  if (start < text.length) lines.push(text.slice(start));
+  return lines;
+}
+
+/** A line as a person would read it, without its line end. */
+export function readableLine({ newline }: SplitVersions, line: string): string {
+  const bytes = Buffer.from(line, 'latin1');
+  const unicode = newline === '\n\0' ? 'utf-16le' : newline === '\0\n' ? 'utf-16be' : 'utf-8';
+  return new TextDecoder(unicode).decode(bytes).replace(/\r?\n$/, '');
+}

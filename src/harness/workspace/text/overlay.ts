@@ -1,0 +1,136 @@
+import { replaceLines, replacementOf, type Replacement } from './edits';
+import { gitEdits } from './git-edits';
+
+/** A block that would take more comparisons than this is paired line by line from its top. */
+const MAX_COMPARISONS = 250_000;
+
+/**
+ * Lays the changes from `base` to `top` over `under`, for a user who has asked for them despite a conflict. Of
+ * `under`'s own changes, only what stands in place of the very same lines gives way. A block that it deleted comes
+ * back if the change belongs in it.
+ */
+export function overlayLines(
+  base: string[],
+  top: string[],
+  under: string[],
+  newline: string,
+): { merged: string[]; covered: Replacement[] } {
+  const [oldEnd, lineEnd] = [lineEndOf(base, newline), lineEndOf(under, newline)];
+  const converted = top.map((line) => (line.endsWith(oldEnd) ? line.slice(0, -oldEnd.length) + lineEnd : line));
+  const taken = gitEdits(base, top).map((edit) => replacementOf(edit, converted));
+  const own = gitEdits(base, under)
+    .flatMap((edit) => lineByLine(base, replacementOf(edit, under)))
+    .flatMap((piece) => (piece.lines.length === 0 ? blockByBlock(base, piece) : piece));
+  const covered = new Set<Replacement>();
+  const placed: Replacement[] = [...taken];
+  let first = 0;
+  for (const change of own) {
+    while (endOf(taken[first]) < change.at) first++;
+    let last = first;
+    while ((taken[last]?.at ?? Infinity) <= endOf(change)) last++;
+    const touching = taken.slice(first, last);
+    if (touching.some((other) => repeats(other, change))) continue;
+    if (touching.some((other) => covers(other, change))) covered.add(change);
+    else {
+      // Lines added in the middle of what is replaced follow the replacement.
+      const around = touching.find((other) => other.at < change.at && change.at < endOf(other));
+      placed.push(around ? { ...change, at: endOf(around) } : change);
+    }
+  }
+  const isTaken = new Set(taken);
+  placed.sort((a, b) => a.at - b.at || a.count - b.count || Number(isTaken.has(a)) - Number(isTaken.has(b)));
+  const merged = replaceLines(base, placed).map((line, index, all) =>
+    index < all.length - 1 && !line.endsWith(newline) ? line + lineEnd : line,
+  );
+  return { merged, covered: [...covered] };
+}
+
+function endOf(replacement: Replacement | undefined): number {
+  return replacement ? replacement.at + replacement.count : Infinity;
+}
+
+function covers(taken: Replacement, own: Replacement): boolean {
+  if (own.count === 0) return false;
+  const overlaps = taken.at < endOf(own) && own.at < endOf(taken);
+  // A line added at the edge of a deleted block may belong to that block, and would land in its neighbour.
+  return overlaps || (taken.count === 0 && own.lines.length === 0);
+}
+
+/** Whether the taken change already holds what the other side wrote in the same place. */
+function repeats(taken: Replacement, own: Replacement): boolean {
+  if (own.at < taken.at || endOf(own) > endOf(taken)) return false;
+  if (own.lines.length === 0) return taken.lines.length === 0;
+  return taken.lines.some((_, at) => own.lines.every((line, index) => taken.lines[at + index] === line));
+}
+
+function lineEndOf([first = '']: string[], newline: string): string {
+  const crlf = newline.replace('\n', '\r') + newline;
+  return first.endsWith(crlf) ? crlf : newline;
+}
+
+/** Cuts a rewritten block into changed lines, with the insertions or deletions between them. */
+function lineByLine(base: string[], { at, count, lines }: Replacement): Replacement[] {
+  const old = base.slice(at, at + count);
+  const pairs =
+    old.length <= lines.length
+      ? counterparts(old, lines).map((newIndex, oldIndex) => [oldIndex, newIndex] as const)
+      : counterparts(lines, old).map((oldIndex, newIndex) => [oldIndex, newIndex] as const);
+  const pieces: Replacement[] = [];
+  let [oldAt, newAt] = [0, 0];
+  for (const [oldIndex, newIndex] of [...pairs, [count, lines.length] as const]) {
+    if (oldIndex > oldAt || newIndex > newAt)
+      pieces.push({ at: at + oldAt, count: oldIndex - oldAt, lines: lines.slice(newAt, newIndex) });
+    if (oldIndex < count) pieces.push({ at: at + oldIndex, count: 1, lines: lines.slice(newIndex, newIndex + 1) });
+    [oldAt, newAt] = [oldIndex + 1, newIndex + 1];
+  }
+  return pieces;
+}
+
+/** Cuts a deletion where blank lines are followed by a least indented one, as between two functions. */
+function blockByBlock(base: string[], { at, count }: Replacement): Replacement[] {
+  // In UTF-16, every other byte of white space is a zero.
+  const indents = base.slice(at, at + count).map((line) => line.search(/[^ \t\r\n\0]/));
+  const least = indents.reduce((min, indent) => (indent === -1 ? min : Math.min(min, indent)), Infinity);
+  const starts = [0];
+  let blanks = 0;
+  for (const [index, indent] of indents.entries()) {
+    // Each block keeps the blank lines on the side where the whole deletion has them.
+    if (indent === least && blanks > 0 && blanks < index) starts.push(indents[0] === -1 ? index - blanks : index);
+    blanks = indent === -1 ? blanks + 1 : 0;
+  }
+  return starts.map((start, index) => ({ at: at + start, count: (starts[index + 1] ?? count) - start, lines: [] }));
+}
+
+/** For each of the `few` lines, in order, the index of one of the `many`, so that the pairs are as alike as can be. */
+function counterparts(few: string[], many: string[]): number[] {
+  const slack = many.length - few.length;
+  if (slack === 0 || few.length * (slack + 1) > MAX_COMPARISONS) return few.map((_, index) => index);
+  const manyWords = many.map(wordsOf);
+  // best[i][s] is the likeness of the first i + 1 pairs, when at most s of the many were passed over.
+  const best: number[][] = [];
+  for (const [index, words] of few.map(wordsOf).entries()) {
+    const row: number[] = [];
+    for (let skipped = 0; skipped <= slack; skipped++) {
+      const paired = (best[index - 1]?.[skipped] ?? 0) + likeness(words, manyWords[index + skipped] ?? new Set());
+      row.push(Math.max(paired, row.at(-1) ?? 0));
+    }
+    best.push(row);
+  }
+  let skipped = slack;
+  return best
+    .toReversed()
+    .map((row, fromEnd) => {
+      while (row[skipped - 1] === row[skipped]) skipped--;
+      return few.length - 1 - fromEnd + skipped;
+    })
+    .reverse();
+}
+
+function wordsOf(line: string): Set<string> {
+  return new Set(line.toLowerCase().match(/\w+|\S/g));
+}
+
+function likeness(a: Set<string>, b: Set<string>): number {
+  const shared = [...a].filter((word) => b.has(word)).length;
+  return shared / Math.max(a.size + b.size - shared, 1);
+}

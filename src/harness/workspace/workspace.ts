@@ -1,0 +1,93 @@
+import { Problem } from '../../base/problem';
+import { withCheckFlags } from '../features/checks/flags';
+import { withRuleFlags } from '../features/rules/feature';
+import type { Review, Version } from '../protocol/review';
+import type { StepDiff } from '../protocol/step-diff';
+import { BlobStore } from '../store/blobs';
+import type { EventLog, Fold } from '../store/event-log';
+import { withDeclaredText } from './encodings';
+import { withFindings } from './findings';
+import type { Proposal } from './pending';
+import type { Redactor } from './secrets/redactor';
+import { workspaceFold, type WorkspaceState } from './state';
+import type { Tree } from './trees';
+import { undoHistoryFold } from './undo-history';
+import type { ReviewWorker } from './worker/client';
+
+/** What the commands on a session's files work with. They run one at a time, under the session's lease. */
+export interface Workspace {
+  home: string;
+  root: string;
+  log: EventLog;
+  worker: ReviewWorker;
+  redactor?: Redactor;
+}
+
+export function stateOf({ log }: Pick<Workspace, 'log'>): Readonly<WorkspaceState> {
+  return log.fold(workspaceFold);
+}
+
+/** The included files that the present copy was given: a stamp for each path. */
+export const placedFold: Fold<Map<string, string>> = {
+  initial: () => new Map(),
+  apply(placed, event) {
+    if (event.type === 'copy_created') placed.clear();
+    if (event.type !== 'included') return;
+    for (const { path, stamp } of event.files) {
+      if (stamp === null) placed.delete(path);
+      else placed.set(path, stamp);
+    }
+  },
+};
+
+export function proposalOf(workspace: Workspace): Proposal {
+  const { base, proposed, layouts, movedTo } = stateOf(workspace);
+  return { base, proposed, layouts, movedTo, root: workspace.root, secrets: workspace.redactor?.secrets };
+}
+
+/** The proposal, with the flags that come from the user's rules and checks. */
+export async function flaggedProposal(workspace: Workspace): Promise<Proposal> {
+  return withCheckFlags(workspace, await withRuleFlags(workspace, proposalOf(workspace)));
+}
+
+export async function reviewOf(workspace: Workspace): Promise<Review> {
+  const { base, proposed, moves, conflicts, skipped, undelivered, branch, switchedTo, undoable } = stateOf(workspace);
+  const movesSoFar = [...moves];
+  const rest = {
+    conflicts: [...conflicts.values()],
+    skipped: skipped.filter(({ path }) => !workspace.log.fold(placedFold).has(path)),
+    undelivered,
+    branchSwitch: branch !== null && switchedTo !== null ? { from: branch, to: switchedTo } : undefined,
+    undoable: [...undoable].reverse().map(([id, { at, paths }]) => ({ id, at, paths })),
+    revisions: [...workspace.log.fold(undoHistoryFold).revisions.values()]
+      .reverse()
+      .map(({ id, at, kind, changed }) => ({ id, at, kind, changed })),
+  };
+  const { root, home, log, worker } = workspace;
+  const files = base === proposed ? [] : await worker.run('review', await flaggedProposal(workspace), movesSoFar);
+  const project = {
+    root,
+    get settings() {
+      return log.all.findLast((event) => event.type === 'settings')?.settings ?? {};
+    },
+    content: async (version: Version) => (version ? new BlobStore(home).load(version.hash) : Buffer.alloc(0)),
+  };
+  const review = await withDeclaredText(project, { files, ...rest });
+  return { ...review, files: withFindings(review.files, log.branch) };
+}
+
+/** The proposal before and after each checkpoint, by its event's id. */
+const checkpointsFold: Fold<{ proposed?: Tree; moves: Map<number, [before: Tree, after: Tree]> }> = {
+  initial: () => ({ moves: new Map() }),
+  apply(state, event) {
+    if (!('proposed' in event)) return;
+    if (event.type === 'checkpoint' && state.proposed) state.moves.set(event.id, [state.proposed, event.proposed]);
+    state.proposed = event.proposed;
+  },
+};
+
+export async function checkpointDiff({ log, worker }: Workspace, checkpoint: number): Promise<StepDiff> {
+  const move = log.fold(checkpointsFold).moves.get(checkpoint);
+  if (!move) throw new Problem('usage', `Event ${checkpoint} is not a checkpoint.`, 'Open the session again.');
+  return worker.run('stepDiff', ...move);
+}

@@ -1,0 +1,100 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { authorityOf, canonicalHost, parseAuthority } from '../../../../src/harness/environment/network/addresses';
+import { ConnectionLog } from '../../../../src/harness/environment/network/connection-log';
+import { covers, parseHostRule } from '../../../../src/harness/environment/network/host-rules';
+import { judge } from '../../../../src/harness/environment/network/policy';
+import { upstreamFor } from '../../../../src/harness/environment/network/upstream-proxy';
+
+const endpoint = (text: string) => parseAuthority(text) as { host: string; port: number };
+
+/** Nothing here touches a network: the resolver is a list, and there is no dialler. */
+async function judged(target: string, { rules = [] as string[], resolves = [] as string[], publicAccess = false }) {
+  const steps: string[] = [];
+  const judgement = await judge(endpoint(target), {
+    rules: () => rules.map(parseHostRule),
+    publicAccess: () => publicAccess,
+    consent: async (to, { ask }) => (ask && steps.push(`ask ${authorityOf(to)}`), false),
+    resolve: async (name) => (steps.push(`resolve ${name}`), resolves),
+  });
+  return { steps, outcome: 'verdict' in judgement ? judgement.verdict : judgement.addresses };
+}
+
+const SPECIAL = `127.0.0.1 0.0.0.0 10.1.2.3 172.31.0.1 192.168.0.1 100.64.0.1 169.254.169.254 198.18.0.1 224.0.0.1
+  255.255.255.255 :: ::1 fe80::1 fd00::1 fec0::1 ff02::1 ::ffff:10.0.0.1 ::ffff:7f00:1 ::10.0.0.1 64:ff9b::a00:1
+  2002:7f00:1::1`.split(/\s+/);
+
+describe('network policy', () => {
+  it('looks no name up before it is allowed', async () => {
+    assert.deepEqual(await judged('secret.a.test:443', {}), { steps: ['ask secret.a.test:443'], outcome: 'denied' });
+  });
+
+  it('refuses an allowed name that leads to a special address, during setup too', async () => {
+    for (const address of SPECIAL) {
+      for (const how of [{ rules: ['a.test'] }, { publicAccess: true }]) {
+        assert.equal((await judged('a.test:80', { ...how, resolves: [address] })).outcome, 'private', address);
+      }
+    }
+  });
+
+  it('gives only the addresses that are public or allowed themselves', async () => {
+    const resolves = ['10.0.0.1', '::ffff:10.0.0.2', '10.0.0.3', '1.2.3.4', '2600::1', '64:ff9b::102:304'];
+    const rules = ['a.test', '10.0.0.2:80', '10.0.0.3:81'];
+    assert.deepEqual((await judged('A.test.:80', { rules, resolves })).outcome, ['10.0.0.2', ...resolves.slice(3)]);
+  });
+
+  it('asks about a private address during setup, in its one spelling', async () => {
+    for (const spelling of ['0x7f.1', '2130706433', '0177.0.0.1', '127.1.', '[::ffff:127.0.0.1]', '①②⑦.0.0.1']) {
+      const expected = { steps: ['ask 127.0.0.1:80'], outcome: 'denied' };
+      assert.deepEqual(await judged(`${spelling}:80`, { publicAccess: true }), expected, spelling);
+    }
+  });
+
+  it('matches rules by whole labels and by port', () => {
+    const targets = ['a.test:1', 'a.test:2', 'x.a.test:1', 'y.x.a.test:2', 'xa.test:1', '[::1]:1'];
+    const covered = (rule: string) => targets.filter((target) => covers(parseHostRule(rule), endpoint(target)));
+    assert.deepEqual(covered('A.TEST'), ['a.test:1', 'a.test:2']);
+    assert.deepEqual(covered('a.test:2'), ['a.test:2']);
+    assert.deepEqual(covered('*.a.test'), ['x.a.test:1', 'y.x.a.test:2']);
+    assert.deepEqual(covered('0::1'), ['[::1]:1']);
+  });
+
+  it('says what is wrong with a rule', () => {
+    const wrong = ['*', 'a.*.test', 'https://a.test', 'a.test/x', 'a.test:0', 'a.test:70000', 'a b', 'u@a.test'];
+    for (const rule of [...wrong, '*.1.2.3.4', '10.0.0.0/8', '[a.test]', 'a..test', 'a'.repeat(254)]) {
+      assert.throws(() => parseHostRule(rule), { code: 'config', message: /is not a host/ }, rule);
+    }
+  });
+
+  it('gives each host a plain spelling that stands for itself', () => {
+    const text = fc.oneof(fc.domain(), fc.ipV4Extended(), fc.ipV6(), fc.string({ unit: 'grapheme' }));
+    const property = fc.property(text, (given) => {
+      const host = canonicalHost(given);
+      return host === undefined || (/^[a-z0-9_.:-]+$/.test(host) && canonicalHost(host) === host);
+    });
+    fc.assert(property, { seed: 1, numRuns: 500 });
+  });
+
+  it("chooses the user's proxy as other tools do", () => {
+    const env = { HTTPS_PROXY: 'u:p%40%@proxy.test:3128', no_proxy: '.in.test, only.test:81,10.0.0.0/8' };
+    const via = (target: string, setting?) => upstreamFor(endpoint(target), 'https', env, setting)?.host;
+    for (const direct of ['in.test:1', 'a.in.test:1', 'only.test:81', '10.2.3.4:1', '127.0.0.2:1']) {
+      assert.equal(via(direct), undefined, direct);
+    }
+    for (const proxied of ['within.test:1', 'only.test:82']) assert.equal(via(proxied), 'proxy.test');
+    assert.equal(via('a.test:1', { url: 'http://editor.test' }), 'editor.test');
+    assert.throws(() => via('a.test:1', { url: 'socks5://u:hush@p.test' }), /^(?!.*hush).*not an http/);
+  });
+
+  it('logs a flood of connections in few events, and loses none', async () => {
+    const events: any[] = [];
+    const log = new ConnectionLog(async (event) => events.push(event));
+    for (let n = 0; n < 5000; n++) log.add({ host: `h${n % 900}`, port: 1, verdict: 'denied', sent: 1, received: 0 });
+    await log.close();
+    assert.equal(events.length, 202);
+    assert.equal(
+      events.reduce((sum, { count = 1 }) => sum + count, 0),
+      5000,
+    );
+  });
+});

@@ -1,0 +1,194 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { projectFiles } from '../../../../src/harness/environment/setup/detect';
+import { detectChecks } from '../../../../src/harness/features/checks/detect';
+import { compared, failingNames, failureExcerpt } from '../../../../src/harness/features/checks/failures';
+import { checkFlags } from '../../../../src/harness/features/checks/touched';
+import { verdictOf } from '../../../../src/harness/protocol/checks';
+import { openStores, storeVersion } from '../../../../src/harness/workspace/stores';
+import { EMPTY_TREE } from '../../../../src/harness/workspace/trees';
+import { tempFolder, writeFiles } from '../../../support/folders';
+
+describe('checks', () => {
+  it('detects them', async () => {
+    const scripts = (all) => JSON.stringify({ scripts: all });
+    const cases: [Record<string, string | Buffer>, string[]][] = [
+      [
+        { 'package.json': scripts({ test: 'jest', lint: 'eslint' }), 'yarn.lock': '' },
+        ['yarn run lint', 'yarn run test'],
+      ],
+      [{ 'package.json': Buffer.from(`\uFEFF${scripts({ test: 'jest' })}`, 'utf16le') }, ['npm run test']],
+      [
+        { 'package.json': scripts({ test: 'echo "Error: no test specified"', lint: 'eslint --fix' }) },
+        ['npm run lint'],
+      ],
+      [{ 'package.json': scripts({ test: 'jest --watchAll -i' }) }, ['PATH="$PWD/node_modules/.bin:$PATH"; jest -i']],
+      [{ 'package.json': 'null', Makefile: 'check: all\n' }, ['make check']],
+      [{ 'requirements.txt': 'pytest==8\n' }, ['python3 -m pytest']],
+      [{ 'go.mod': '', 'Cargo.toml': '' }, ['go vet ./...', 'go test ./...', 'cargo test']],
+    ];
+    for (const [files, expected] of cases) {
+      const root = tempFolder();
+      writeFiles(root, files);
+      assert.deepEqual(await detectChecks(await projectFiles(root)), expected);
+    }
+  });
+
+  it('reads the names of failing tests', () => {
+    const output =
+      'not ok 3 - a\nnot ok 4 - z # TODO\n✖ b (1.2ms)\n✖ failing tests:\n  ● c › d\nFAILED t.py::e - assert 1\n' +
+      '--- FAIL: TestF (0.00s)\ntest m::g ... FAILED\nh.ts(1,2): error TS1: No.\nok 5 - y';
+    assert.deepEqual(failingNames(output), ['a', 'b', 'c › d', 't.py::e', 'TestF', 'm::g', 'h.ts: error TS1: No.']);
+  });
+
+  it("reads Mocha's failures by their whole titles", () => {
+    const output = `  cart
+    1) adds
+  2) "after all" hook
+
+  9 passing (3s)
+  3 failing
+
+  1) cart
+       total:
+         adds:
+     Error: expected:
+       3:
+
+  2) "after all" hook in "{root}":
+     Error: no
+
+  10) tax
+       adds:
+
+      AssertionError: no
+`;
+    assert.deepEqual(failingNames(output), ['cart total: adds', '"after all" hook in "{root}"', 'tax adds']);
+    assert.deepEqual(failingNames('  1) Then do this:\n'), []);
+  });
+
+  it('cuts passing tests from a long output before any failure', () => {
+    const output = `✖ a\n${'  ✔ b\nok 2 - c\n'.repeat(50)}1 failing`;
+    assert.equal(failureExcerpt(output, 1000), output);
+    assert.equal(failureExcerpt(output, 50), '[Passing tests are left out.]\n✖ a\n1 failing');
+    assert.equal(failureExcerpt(output, 9), '[The start and passing tests are cut. Run it to see all.]\n1 failing');
+    assert.equal(failureExcerpt('abc', 2), '[The start is cut. Run it to see all.]\nbc');
+  });
+
+  it('tells new failures from old ones', () => {
+    const failing = (...failures) => ({ name: 't', outcome: 'failed' as const, output: '', failures });
+    assert.equal(compared(failing('a'), failing('a', 'b')).age, 'old');
+    assert.deepEqual(compared(failing('a', 'c'), failing('a')).newFailures, ['c']);
+    assert.equal(compared(failing(), failing('a')).age, 'new');
+    assert.equal(compared(failing(), { ...failing(), outcome: 'passed' }).age, 'new');
+    const saying = (output) => ({ ...failing(), output });
+    assert.equal(compared(saying('no a, in 12 ms'), saying('no a, in 7 ms')).age, 'old');
+    assert.equal(compared(saying('no b'), saying('no a')).age, undefined);
+  });
+
+  it('passes a run only if it had checks, and all of them ran and passed', () => {
+    const outcomes = fc.array(fc.constantFrom('passed', 'failed', 'timed_out', 'not_run'), { maxLength: 4 });
+    const law = fc.property(outcomes, fc.boolean(), (all, isStale) => {
+      const verdict = verdictOf({ results: all.map((outcome) => ({ outcome })) } as never, isStale);
+      return (verdict === 'passed') === (!isStale && all.length > 0 && all.every((each) => each === 'passed'));
+    });
+    fc.assert(law, { seed: 1 });
+  });
+
+  describe('flags', () => {
+    const stores = openStores(tempFolder());
+    const treeOf = (files: Record<string, string | null>) =>
+      stores.trees.update(
+        EMPTY_TREE,
+        Object.entries(files).map(([path, text]) => [
+          path,
+          text === null ? null : storeVersion(stores, 'file', Buffer.from(text)),
+        ]),
+      );
+    const scripts = {
+      test: 'npm run unit && run-p lint:*',
+      unit: 'jest',
+      'lint:a': 'sh ci/lint.sh',
+      start: 'node a.js',
+    };
+    const manifest = (changed = {}, rest = {}) => JSON.stringify({ scripts: { ...scripts, ...changed }, ...rest });
+    const start = {
+      'package.json': manifest(),
+      'packages/a/package.json': '{"scripts": {"test": "mocha"}}',
+      'ci/lint.sh': 'eslint . && ./app.sh',
+      'app.sh': '',
+      'a.js': 'throw 1',
+      'src/lib.rs': '#[test]\nfn a() {}',
+      'test_a.py': 'def test_a(): assert a',
+      'config/base.json': '{"compilerOptions": {"strict": true}}',
+      'test/a.test.js': 'it("a", () => { assert(x); assert(y); });',
+      'pyproject.toml': '[project]\nname = "a"\n[tool.pytest.ini_options]\n',
+      Makefile: 'test:\n\truff check\n',
+    };
+    const flagged = (changes: Record<string, string | null>, commands = ['npm run test']) => [
+      ...checkFlags(stores, treeOf(start), treeOf({ ...start, ...changes }), commands).keys(),
+    ];
+
+    it('a change to what a check runs, and one that weakens a test', () => {
+      const cases: [path: string, text: string | null, command?: string][] = [
+        ['package.json', manifest({ test: 'true' })],
+        ['package.json', manifest({ unit: 'true' })],
+        ['package.json', manifest({ 'lint:a': 'true' })],
+        ['package.json', manifest({ pretest: 'rm -r test' })],
+        ['package.json', manifest({ postinstall: 'node a.js' })],
+        ['package.json', manifest({}, { jest: { passWithNoTests: true } })],
+        ['package.json', null],
+        ['packages/a/package.json', '{"scripts": {"test": "true"}}'],
+        ['ci/lint.sh', 'true'],
+        ['jest.config.js', ''],
+        ['.eslintignore', '*'],
+        ['test/a.test.js', null],
+        ['test/a.test.js', 'it("a", () => { assert(x); });'],
+        ['test/a.test.js', 'it.skip("a", () => { assert(x); assert(y); });'],
+        ['test/a.test.js', 'it("a", () => { assert(x);\n // assert(y);\n});'],
+        ['test/a.test.js', '/* it("a", () => { assert(x); assert(y); }); */'],
+        ['test/a.test.js', 'it("a", () => { assert(x); assert.ok(true); });'],
+        ['test/a.test.js', 'it("a", () => { return; assert(x); assert(y); });'],
+        ['src/lib.rs', '#[test]\n#[ignore]\nfn a() {}'],
+        ['test_a.py', 'def _test_a(): assert a'],
+        ['main_test.go', 'func TestMain(m *testing.M) { os.Exit(0) }'],
+        ['config/base.json', '{"compilerOptions": {"strict": false}}', 'tsc'],
+        ['package.json', manifest({ start: 'true' }), 'npm ci && npm run start'],
+        ['app.sh', 'true', 'CI=1 ./app.sh --test'],
+        ['Makefile', 'test:\n', 'make test'],
+        ['ruff.toml', '', 'make test'],
+        ['pyproject.toml', `${start['pyproject.toml']}addopts = "--co"\n`, 'uv run --no-sync python -m pytest'],
+        ['conftest.py', 'collect_ignore = ["tests"]', 'python3 -m pytest'],
+        ['pytest.py', '', 'python3 -m pytest'],
+      ];
+      for (const [path, text, command] of cases)
+        assert.deepEqual(flagged({ [path]: text }, command ? [command] : undefined), [path], `${path}: ${text}`);
+      const renamed = (path: string) => flagged({ 'test/a.test.js': null, [path]: start['test/a.test.js'] });
+      assert.deepEqual([renamed('test/a.test.js.off'), renamed('test/b.test.ts')], [['test/a.test.js.off'], []]);
+    });
+
+    it('no ordinary change to source, tests or manifests', () => {
+      const ordinary = {
+        'package.json': manifest(
+          { start: 'node b.js', docs: 'typedoc' },
+          { version: '2.0.0', dependencies: { a: '1' } },
+        ),
+        'packages/b/package.json': '{"scripts": {"test": "mocha"}}',
+        'a.js': '',
+        'new.sh': '',
+        'config/base.json': '{"compilerOptions": {"paths": {}, "strict": true}}',
+        'app.sh': 'echo',
+        'test/a.test.js': 'it("a", () => { assert(z); assert(y); assert(x); });',
+        'test/b.test.js': 'it.skip("b");',
+        'conftest.py': '@pytest.fixture\ndef db(): pass\n',
+        'pyproject.toml': start['pyproject.toml'].replace('"a"', '"b"'),
+        Makefile: 'all:\n',
+      };
+      assert.deepEqual(
+        flagged(ordinary, ['npm run test', 'pytest', 'sh new.sh', 'tsc', 'node a.js', 'grep -q x app.sh']),
+        [],
+      );
+      assert.deepEqual(flagged({ 'package.json': manifest({ test: 'true' }), 'test/a.test.js': null }, []), []);
+    });
+  });
+});
