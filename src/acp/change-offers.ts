@@ -3,7 +3,7 @@ import type { PermissionOption } from '@agentclientprotocol/sdk';
 import { Problem, toProblem } from '../base/problem';
 import { spellOut } from '../base/text/hidden';
 import type { FileChange } from '../harness/protocol/review';
-import { counted, listed } from '../harness/protocol/wording';
+import { formatList, pluralize } from '../harness/protocol/wording';
 import type { Session } from '../harness/session/api';
 import { batchesOf, contentOf } from './change-cards';
 import type { Screen } from './screen';
@@ -51,11 +51,11 @@ export class ChangeOffers {
       if (choice === undefined && mayAccept && !batch[0]?.flag) break;
     }
     const pending = files.length > 0 ? (await session.review()).files : [];
-    if (pending.length > 0) screen.say(`Still pending: ${counted(pending.length, 'file')}. Send /review to decide.`);
+    if (pending.length > 0) screen.say(`Still pending: ${pluralize(pending.length, 'file')}. Send /review to decide.`);
     if (!mayAccept && pending.some(({ flag }) => !flag)) screen.say('To accept them all the same, send /accept.');
     if (pending.some(({ flag }) => flag)) screen.say('To accept a flagged file, send /accept and its path.');
     if (conflicts.length > 0)
-      screen.say(`Your own edits displaced ${counted(conflicts.length, 'change')}. See: belay status ${session.id}`);
+      screen.say(`Your own edits displaced ${pluralize(conflicts.length, 'change')}. See: belay status ${session.id}`);
   }
 
   async acceptNamed(path: string): Promise<void> {
@@ -97,7 +97,7 @@ export class ChangeOffers {
   ): Promise<string | undefined> {
     const { session, screen } = this;
     const toolCallId = `review:${randomUUID()}`;
-    const subject = listed(batch.map(({ path }) => path));
+    const subject = formatList(batch.map(({ path }) => path));
     const isFlagged = batch.some(({ flag }) => flag);
     const card = {
       toolCallId,

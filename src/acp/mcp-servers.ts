@@ -1,9 +1,9 @@
 import type { McpServer } from '@agentclientprotocol/sdk';
-import type { Entry } from '../harness/protocol/mcp';
+import type { McpServerEntry } from '../harness/protocol/mcp';
 
 /** A client names programs of the user's machine, so they run there, like those with `host` in the user's config. */
-export function serverEntries(servers: McpServer[]): Record<string, Entry> {
-  const entryOf = (server: McpServer): Entry =>
+export function serverEntries(servers: McpServer[]): Record<string, McpServerEntry> {
+  const entryOf = (server: McpServer): McpServerEntry =>
     'command' in server
       ? { command: server.command, args: server.args, env: byName(server.env), host: true }
       : { type: server.type, url: server.url, headers: byName(server.headers) };

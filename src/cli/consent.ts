@@ -2,7 +2,7 @@ import { toProblem } from '../base/problem';
 import { CHOICE_LABELS, type Choice } from '../harness/protocol/consent';
 import type { EventOf } from '../harness/protocol/events';
 import type { SessionUpdate } from '../harness/protocol/updates';
-import { counted } from '../harness/protocol/wording';
+import { pluralize } from '../harness/protocol/wording';
 import type { Session } from '../harness/session/api';
 import { canAsk, readAnswer } from './answer';
 import type { Terminal } from './output/terminal';
@@ -65,7 +65,7 @@ async function showInPages(terminal: Terminal, text: string, signal: AbortSignal
     if (unseen.length === 0) return true;
     const answer = await readAnswer(
       terminal,
-      `${counted(unseen.length, 'more line')}. [Enter] Show  [d] Deny: `,
+      `${pluralize(unseen.length, 'more line')}. [Enter] Show  [d] Deny: `,
       signal,
     );
     if (answer === undefined || /^[dn]/i.test(answer)) return false;

@@ -1,5 +1,5 @@
 import type { HistoryTarget } from '../harness/protocol/commands';
-import { counted } from '../harness/protocol/wording';
+import { pluralize } from '../harness/protocol/wording';
 import type { Session } from '../harness/session/api';
 import { takenBack } from './attach';
 import { positiveInteger, usageProblem, type Flags, type FlagValues } from './command';
@@ -25,7 +25,7 @@ export function historyTarget(
     throw usageProblem(`${command} needs either --to STEP or --before-message N.`, command);
   const messages = session.events.filter(({ type }) => type === 'user_message');
   const message = messages[positiveInteger('before-message', number) - 1];
-  if (!message) throw usageProblem(`This session has ${counted(messages.length, 'message')}.`, command);
+  if (!message) throw usageProblem(`This session has ${pluralize(messages.length, 'message')}.`, command);
   return { beforeMessage: message.id };
 }
 
@@ -35,7 +35,7 @@ export function tellHowToGoOn(session: Session, target: HistoryTarget, terminal:
     const { images = [], attachments = [] } = takenBack(session) ?? {};
     const kept = [
       ...attachments.map(({ label }) => oneLine(label)),
-      ...(images.length > 0 ? [counted(images.length, 'image')] : []),
+      ...(images.length > 0 ? [pluralize(images.length, 'image')] : []),
     ];
     terminal.tell(`Your next message runs in ${session.settings.mode ?? 'act'} mode.`);
     if (kept.length > 0) terminal.tell(`It is sent with ${kept.join(', ')}, unless you pass --no-attach.`);

@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import type { Found, LanguageServers, Place } from '../harness/protocol/language-servers';
+import type { LanguageServers, SourceLocation, SourcePosition } from '../harness/protocol/language-servers';
 import { diagnosticMessage } from './diagnostics';
 
 /** No API says when a server has finished with a file that it has just been shown. */
@@ -29,7 +29,7 @@ export const languageServers: LanguageServers = {
 
   async outline(file) {
     const { uri } = await open(file);
-    const flat = (symbols: vscode.DocumentSymbol[], parent: string): Found[] =>
+    const flat = (symbols: vscode.DocumentSymbol[], parent: string): SourceLocation[] =>
       symbols.flatMap(({ kind, name, selectionRange, children }) => [
         ...found(uri, selectionRange, `${kindName(kind)} ${parent}${name}`),
         ...(kindName(kind).match(/function|method|constructor/) ? [] : flat(children, `${parent}${name}.`)),
@@ -76,7 +76,7 @@ async function analysed(file: string): Promise<vscode.Uri> {
   return uri;
 }
 
-async function locate(command: string, { file, line, column }: Place): Promise<Found[]> {
+async function locate(command: string, { file, line, column }: SourcePosition): Promise<SourceLocation[]> {
   const places = await ask<Located>(command, (await open(file)).uri, new vscode.Position(line, column));
   return places.flatMap((place) =>
     'uri' in place
@@ -90,7 +90,7 @@ async function ask<Item>(command: string, ...args: unknown[]): Promise<Item[]> {
 }
 
 /** Other schemes hold such things as a proposal or an old revision. */
-function found(uri: vscode.Uri, { start }: vscode.Range, text?: string): Found[] {
+function found(uri: vscode.Uri, { start }: vscode.Range, text?: string): SourceLocation[] {
   return uri.scheme === 'file' ? [{ file: uri.fsPath, line: start.line, column: start.character, text }] : [];
 }
 

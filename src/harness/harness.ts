@@ -23,7 +23,7 @@ import { OpenSession } from './session/session';
 import { takeSessionLease } from './session/session-lock';
 import { loadSession, storedSessionIds, summaryOf } from './session/stored-session';
 import { sweepSandboxes } from './session/sweep-sandboxes';
-import { Spare } from './session/warm-sandbox';
+import { WarmSandbox } from './session/warm-sandbox';
 import { BlobStore } from './store/blobs';
 import { requireTrust } from './store/config/trust';
 import { openStore, storePaths } from './store/home';
@@ -37,9 +37,9 @@ export function createHarness(options: HarnessOptions): Harness {
   const { home, userHome, backend, keys } = options;
   if (options.isTrusted) requireTrust(options.isTrusted);
   const breakerOf = breakers();
-  const open = (id: string, taken?: Spare): OpenSession =>
+  const open = (id: string, taken?: WarmSandbox): OpenSession =>
     new OpenSession(options, loadSession(home, id), new Models(keys, breakerOf), taken);
-  let spare: Spare | undefined;
+  let spare: WarmSandbox | undefined;
   const harness: Harness = {
     async create(folder, settings) {
       const checked = checkSettings(settings);
@@ -55,7 +55,7 @@ export function createHarness(options: HarnessOptions): Harness {
     async warm(folder, settings) {
       const root = projectRoot(folder, home);
       const discarded = spare?.root === root ? undefined : harness.discardSpare();
-      const [isReady] = await Promise.all([(spare ??= new Spare(options, root)).warm(settings), discarded]);
+      const [isReady] = await Promise.all([(spare ??= new WarmSandbox(options, root)).warm(settings), discarded]);
       return isReady;
     },
 

@@ -1,5 +1,5 @@
 import { Problem } from '../../base/problem';
-import { counted, sized } from '../../harness/protocol/wording';
+import { formatBytes, pluralize } from '../../harness/protocol/wording';
 import type { CliCommand, Flags } from '../command';
 import { EXIT } from '../exit-status';
 
@@ -20,12 +20,12 @@ export const gc: CliCommand<typeof flags> = {
     const report = await harness.cleanUp({ quotaGb: quota === undefined ? undefined : Number(quota), dryRun });
     const [stopped, deleted] = dryRun ? ['Would stop', 'Would delete'] : ['Stopped', 'Deleted'];
     for (const id of report.sandboxes.stopped) terminal.print(`${stopped} the sandbox of ${id}, which had no owner`);
-    for (const { name, bytes } of report.sandboxes.removed) terminal.print(`${deleted} ${name} (${sized(bytes)})`);
+    for (const { name, bytes } of report.sandboxes.removed) terminal.print(`${deleted} ${name} (${formatBytes(bytes)})`);
     for (const { id, title } of report.removed) terminal.print(`${deleted} ${id}: ${title}`);
     const done = dryRun
-      ? `${counted(report.removed.length, 'session')} would be deleted`
-      : `Freed ${sized(report.sandboxes.removed.reduce((sum, { bytes }) => sum + bytes, report.freedBytes))}`;
-    terminal.print(`${done}. The store holds ${sized(report.storeBytes)}.`);
+      ? `${pluralize(report.removed.length, 'session')} would be deleted`
+      : `Freed ${formatBytes(report.sandboxes.removed.reduce((sum, { bytes }) => sum + bytes, report.freedBytes))}`;
+    terminal.print(`${done}. The store holds ${formatBytes(report.storeBytes)}.`);
     for (const warning of report.warnings) terminal.warn(warning);
     return EXIT.done;
   },

@@ -1,5 +1,5 @@
 import { replayPlaceText, type DifferingFile, type ReplayReport } from '../../harness/protocol/replay';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import { withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import type { Terminal } from '../output/terminal';
@@ -49,7 +49,7 @@ function printReport(terminal: Terminal, report: ReplayReport): void {
   };
   const rowsOf = (differing: DifferingFile[]): string[][] =>
     differing.map(({ difference, path }) => [difference, oneLine(path)]);
-  const ran = `${counted(report.calls, 'call')} ran again`;
+  const ran = `${pluralize(report.calls, 'call')} ran again`;
   if (report.same) terminal.print(`Same tree (${report.recordedTree.slice(0, 12)}): ${ran}.`, 'green');
   else terminal.print(`Another tree: ${ran}.`, 'red');
   if (first) list(`First differs after ${oneLine(replayPlaceText(first))}:`, rowsOf(first.files));

@@ -1,6 +1,6 @@
 import { Problem } from '../../base/problem';
 import { openCorrections } from '../../harness/protocol/rules';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { Session } from '../../harness/session/api';
 import { canAsk } from '../answer';
 import { withSession, type CliCommand, type Flags } from '../command';
@@ -63,7 +63,7 @@ async function reviewAtPrompt(session: Session, checks: string[] | undefined, te
   const last = await session.review();
   const pending = stopsOf(last).length;
   terminal.print(
-    `Accepted ${counted(decisions.count('accept'), 'hunk')}, rejected ${rejected}, left ${pending} pending.`,
+    `Accepted ${pluralize(decisions.count('accept'), 'hunk')}, rejected ${rejected}, left ${pending} pending.`,
     'bold',
   );
   warnAboutReview(session.id, last, terminal);

@@ -1,6 +1,6 @@
 import { relative, resolve } from 'node:path';
 import { Problem } from '../../base/problem';
-import { listed } from '../../harness/protocol/wording';
+import { formatList } from '../../harness/protocol/wording';
 import { canAsk, readAnswer } from '../answer';
 import { withSession, type CliCommand, type CommandContext } from '../command';
 import { EXIT } from '../exit-status';
@@ -32,7 +32,7 @@ export const saveEval: CliCommand<typeof flags> = {
       });
       for (const warning of warnings) terminal.warn(warning);
       terminal.print(`Saved the case in ${folder}\nCheck: ${check}`);
-      if (checkFiles.length > 0) terminal.print(`Laid over each result before the check: ${listed(checkFiles)}`);
+      if (checkFiles.length > 0) terminal.print(`Laid over each result before the check: ${formatList(checkFiles)}`);
       terminal.tell('To see that it fails untouched and passes with its solution, run "belay eval --verify" on it.');
       return EXIT.done;
     }),

@@ -1,4 +1,4 @@
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import { withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { warnAboutReview } from '../output/summary';
@@ -16,7 +16,7 @@ export const sync: CliCommand<typeof flags> = {
     withSession(name, context, async (session) => {
       const { terminal } = context;
       const { changed, paused } = await session.execute({ type: 'sync', followBranch });
-      if (!paused) terminal.print(changed > 0 ? `Took in ${counted(changed, 'changed file')}.` : 'No file changed.');
+      if (!paused) terminal.print(changed > 0 ? `Took in ${pluralize(changed, 'changed file')}.` : 'No file changed.');
       const review = await session.review();
       warnAboutReview(session.id, review, terminal);
       return paused || review.conflicts.length > 0 ? EXIT.conflict : EXIT.done;

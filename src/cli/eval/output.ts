@@ -11,7 +11,7 @@ import {
 } from '../../harness/analysis/evals/report/wording';
 import type { RunListener } from '../../harness/analysis/evals/run-suite';
 import type { Verification } from '../../harness/analysis/evals/verify';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { Terminal } from '../output/terminal';
 import { columns, indented, oneLine } from '../output/text';
 
@@ -26,8 +26,8 @@ export function progressLines(terminal: Terminal): RunListener {
   return {
     onStart(counts) {
       ({ done, total } = counts);
-      const resuming = `Resuming: ${done} of ${counted(total, 'attempt')} are done. --fresh starts over.`;
-      terminal.tell(done > 0 ? resuming : `Running ${counted(total, 'attempt')}.`, 'dim');
+      const resuming = `Resuming: ${done} of ${pluralize(total, 'attempt')} are done. --fresh starts over.`;
+      terminal.tell(done > 0 ? resuming : `Running ${pluralize(total, 'attempt')}.`, 'dim');
     },
     onAttemptStart(label) {
       running.add(label);
@@ -36,7 +36,7 @@ export function progressLines(terminal: Terminal): RunListener {
     onAttemptEnd(label, attempt) {
       const { outcome, steps, seconds, session } = attempt;
       running.delete(label);
-      const facts = [counted(steps, 'step'), `${seconds.toFixed(1)} s`, session && `session ${session}`].filter(
+      const facts = [pluralize(steps, 'step'), `${seconds.toFixed(1)} s`, session && `session ${session}`].filter(
         Boolean,
       );
       const line = `[${++done}/${total}] ${outcome.padEnd(6)} ${label} (${facts.join(', ')}) ${attemptText(attempt)}`;

@@ -11,7 +11,7 @@ import { regressionsIn, reportOf } from '../../harness/analysis/evals/report/rep
 import { outlineOf, runSuite, type EvalPlan } from '../../harness/analysis/evals/run-suite';
 import { DEFAULT_SUITE, loadSuite, selectCases } from '../../harness/analysis/evals/suite';
 import { verifyCases } from '../../harness/analysis/evals/verify';
-import { counted, listed } from '../../harness/protocol/wording';
+import { formatList, pluralize } from '../../harness/protocol/wording';
 import { defaultHome } from '../../harness/store/home';
 import { redactCredentials } from '../../harness/workspace/secrets/detector';
 import { harnessOptions } from '../../headless/harness-options';
@@ -33,10 +33,10 @@ export async function runEval(name: string | undefined, flags: EvalFlags, contex
   if (flags.verify && flags.baseline) throw usageProblem('--verify has nothing to compare with --baseline.', 'eval');
   const suite = await loadSuite(resolve(cwd, name ?? DEFAULT_SUITE), flags.case);
   if (suite.ignored.length > 0)
-    terminal.warn(oneLine(`These folders hold no case that can be read: ${listed(suite.ignored)}.`));
+    terminal.warn(oneLine(`These folders hold no case that can be read: ${formatList(suite.ignored)}.`));
   const cases = selectCases(suite.cases, flags.case ?? [], flags['held-out'] === true);
   const heldOut = flags['held-out'] || flags.case ? 0 : suite.cases.length - cases.length;
-  if (heldOut > 0) terminal.tell(`Leaving out ${counted(heldOut, 'held-out case')}; --held-out runs all.`, 'dim');
+  if (heldOut > 0) terminal.tell(`Leaving out ${pluralize(heldOut, 'held-out case')}; --held-out runs all.`, 'dim');
   const configurations = await configurationsOf(flags, context);
   // Before anything is spent.
   if (flags.out) writeFiles(resolve(cwd, flags.out), {});
@@ -85,7 +85,7 @@ async function measure(host: EvalHost, plan: EvalPlan, flags: EvalFlags, context
   const errors = report.attempts.filter(({ outcome }) => outcome === 'error');
   if (errors[0])
     terminal.problem({
-      message: `${counted(errors.length, 'attempt')} could not be judged. ${errors[0].failure?.summary ?? ''}`,
+      message: `${pluralize(errors.length, 'attempt')} could not be judged. ${errors[0].failure?.summary ?? ''}`,
       nextStep: `${errors[0].failure?.nextStep ?? ''} The same command repeats only those attempts.`.trim(),
     });
   if (regressionsIn(report).length === 0) return errors.length > 0 ? EXIT.failed : EXIT.done;
@@ -96,13 +96,13 @@ async function measure(host: EvalHost, plan: EvalPlan, flags: EvalFlags, context
 async function verify(host: EvalHost, plan: EvalPlan, flags: EvalFlags, context: CommandContext): Promise<number> {
   const { cwd, env, terminal } = context;
   const settings = newSettings({ ...flags, model: undefined }, env);
-  terminal.tell(`Verifying ${counted(plan.cases.length, 'case')}.`, 'dim');
+  terminal.tell(`Verifying ${pluralize(plan.cases.length, 'case')}.`, 'dim');
   const verified = await verifyCases(host, { ...plan, settings }, (each) => {
     if (!flags.json) printVerification(terminal, each);
   });
   const sound = verified.filter(({ fault }) => !fault).length;
   if (flags.json) terminal.json({ version: 1, verified });
-  else terminal.print(`Sound: ${sound} of ${counted(verified.length, 'case')}.`, 'bold');
+  else terminal.print(`Sound: ${sound} of ${pluralize(verified.length, 'case')}.`, 'bold');
   if (flags.out) writeFiles(resolve(cwd, flags.out), { 'junit.xml': verificationJunit(verified) });
   return sound === verified.length ? EXIT.done : EXIT.checks;
 }

@@ -1,7 +1,7 @@
 import type { Decision } from '../../harness/protocol/commands';
+import { pluralize } from '../../harness/protocol/wording';
 import { EXIT } from '../exit-status';
 import type { Terminal } from './terminal';
-import { counted } from '../../harness/protocol/wording';
 import { oneLine } from './text';
 
 /** Returns the exit status. With `quiet`, stdout is left to the reply or the events of a run. */
@@ -15,7 +15,7 @@ export function reportDecision(
     paths.length === 0
       ? `${verb} nothing${held.length === 0 ? ': no such change is pending' : ''}.`
       : [
-          `${verb} ${counted(hunks, 'hunk')} in ${counted(paths.length, 'file')}:`,
+          `${verb} ${pluralize(hunks, 'hunk')} in ${pluralize(paths.length, 'file')}:`,
           ...paths.map((path) => `  ${oneLine(path)}`),
         ].join('\n');
   if (quiet) terminal.tell(text);

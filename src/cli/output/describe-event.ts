@@ -11,7 +11,7 @@ import { DECISION_NAMES } from '../../harness/protocol/review';
 import { draftedText } from '../../harness/protocol/rules';
 import { setupSubject, setupVerdict } from '../../harness/protocol/setup';
 import { taskLine, taskProgress } from '../../harness/protocol/tasks';
-import { counted, dollars } from '../../harness/protocol/wording';
+import { formatDollars, pluralize } from '../../harness/protocol/wording';
 import { oneLine } from './text';
 
 /** An event in words: a title, and the text that goes with it. Neither is made safe for a terminal yet. */
@@ -59,7 +59,7 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       return [`Step ${event.step}: ${event.model} (${replyFacts(event)})`, blocksText(event.content)];
     case 'spend': {
       const facts = [event.purpose, event.unfinished, event.usage.estimated && 'estimated'].filter(Boolean).join(', ');
-      return [`Cost of ${event.model}: ${event.usd === undefined ? 'unknown' : dollars(event.usd)} (${facts})`];
+      return [`Cost of ${event.model}: ${event.usd === undefined ? 'unknown' : formatDollars(event.usd)} (${facts})`];
     }
     case 'limit_extended':
       return [extensionText(event)];
@@ -98,8 +98,8 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
     case 'turn_ended':
       return [`Turn ended: ${event.outcome}`, event.problem && `${event.problem.message}\n${event.problem.nextStep}`];
     case 'synced': {
-      const facts = `${counted(event.conflicts.length, 'conflict')}, ${event.skipped.length} skipped`;
-      return [`Took in ${counted(event.changed.count, 'file')} from your folder (${facts})`, pathsText(event.changed)];
+      const facts = `${pluralize(event.conflicts.length, 'conflict')}, ${event.skipped.length} skipped`;
+      return [`Took in ${pluralize(event.changed.count, 'file')} from your folder (${facts})`, pathsText(event.changed)];
     }
     case 'branch_switched':
       return [event.to === null ? "The folder is back on the session's branch" : `The folder switched to ${event.to}`];
@@ -111,18 +111,18 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       return ["Updated the sandbox's copy"];
     case 'checkpoint':
       return [
-        `Checkpoint at step ${event.step}: ${counted(event.changed.count, 'file')} changed`,
+        `Checkpoint at step ${event.step}: ${pluralize(event.changed.count, 'file')} changed`,
         pathsText(event.changed),
       ];
     case 'write_started':
-      return [`Writing ${counted(event.writes.length, 'file')} in your folder`];
+      return [`Writing ${pluralize(event.writes.length, 'file')} in your folder`];
     case 'accepted':
-      return [`Accepted ${counted(event.hunks, 'hunk')}`, pathsText(event)];
+      return [`Accepted ${pluralize(event.hunks, 'hunk')}`, pathsText(event)];
     case 'accept_undone':
       return [`Undid accept #${event.undoes}`, pathsText(event)];
     case 'rejected':
       return [
-        `Rejected ${counted(event.hunks, 'hunk')}${event.reason ? `: ${event.reason}` : ''}`,
+        `Rejected ${pluralize(event.hunks, 'hunk')}${event.reason ? `: ${event.reason}` : ''}`,
         pathsText(event.changed),
       ];
     case 'proposal_restored':

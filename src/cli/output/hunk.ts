@@ -1,7 +1,7 @@
 import { decodeText } from '../../base/files/encoding';
 import { shorten } from '../../base/text/cut';
 import type { Conflict, FileChange, Hunk, Version } from '../../harness/protocol/review';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { Session } from '../../harness/session/api';
 import { proposedEncodings, type ReviewedProject } from '../../harness/workspace/encodings';
 import { placeOf } from './status';
@@ -30,7 +30,7 @@ export async function showHunk(
   const shown = whole ? lines : lines.slice(0, MAX_LINES).map((line) => shorten(line, MAX_LINE_BYTES));
   for (const line of shown) terminal.tell(line, signStyle(line));
   if (lines.some((line, at) => line !== shown[at]))
-    terminal.tell(`This is cut short. v shows all ${counted(lines.length, 'line')} in full.`, 'yellow');
+    terminal.tell(`This is cut short. v shows all ${pluralize(lines.length, 'line')} in full.`, 'yellow');
   for (const { severity, text } of hunk.findings ?? []) terminal.tell(`judge, ${severity}: ${oneLine(text)}`, 'yellow');
 }
 

@@ -1,5 +1,5 @@
 import { estimateText, removalText, type Inspection, type Part } from '../../harness/protocol/inspection';
-import { counted, dollars } from '../../harness/protocol/wording';
+import { formatDollars, pluralize } from '../../harness/protocol/wording';
 import type { Terminal } from './terminal';
 import { columns, indented, oneLine } from './text';
 
@@ -26,9 +26,9 @@ export function printInspection(terminal: Terminal, sessionId: string, inspectio
 
 function totalsOf({ tokens, counted: isCounted, usage, usd, request }: Inspection): string {
   const totals = [
-    `${isCounted ? '' : 'About '}${counted(tokens, 'token')} in`,
+    `${isCounted ? '' : 'About '}${pluralize(tokens, 'token')} in`,
     usage && `${usage.outputTokens.toLocaleString('en-US')} out`,
-    request !== undefined && (usd === undefined ? 'cost unknown' : dollars(usd)),
+    request !== undefined && (usd === undefined ? 'cost unknown' : formatDollars(usd)),
   ];
   return totals.filter(Boolean).join(', ');
 }
@@ -38,7 +38,7 @@ function rowOf({ event, kind, tokens, usd, origin, standing, text }: Part): stri
     event === undefined ? '' : `#${event}`,
     kind,
     tokens.toLocaleString('en-US').padStart(6),
-    usd === undefined ? '' : dollars(usd),
+    usd === undefined ? '' : formatDollars(usd),
     oneLine(origin, CELL_BYTES) + (standing ? ` (${standing})` : ''),
     oneLine(text.slice(0, 4 * CELL_BYTES).replace(/\s+/g, ' '), CELL_BYTES),
   ];

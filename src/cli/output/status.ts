@@ -1,5 +1,5 @@
 import type { FileChange, Hunk, Review, Skipped } from '../../harness/protocol/review';
-import { counted, listed } from '../../harness/protocol/wording';
+import { formatList, pluralize } from '../../harness/protocol/wording';
 import { branchWarning, fileRow } from './summary';
 import type { Terminal } from './terminal';
 import { columns, localTime, oneLine } from './text';
@@ -10,7 +10,7 @@ const EXCERPT_BYTES = 60;
 export function reportStatus(sessionId: string, review: Review, terminal: Terminal): void {
   const { files, conflicts, skipped, undelivered, branchSwitch, undoable, revisions } = review;
   const hunks = files.reduce((sum, file) => sum + file.hunks.length, 0);
-  const pending = hunks > 0 ? `${counted(hunks, 'hunk')} in ${counted(files.length, 'file')}` : 'nothing';
+  const pending = hunks > 0 ? `${pluralize(hunks, 'hunk')} in ${pluralize(files.length, 'file')}` : 'nothing';
   terminal.print(`Session ${sessionId} has ${pending} to review.`, 'bold');
   if (branchSwitch) terminal.print(oneLine(branchWarning(sessionId, branchSwitch)), 'yellow');
   for (const file of files) reportFile(file, terminal);
@@ -29,7 +29,7 @@ export function reportStatus(sessionId: string, review: Review, terminal: Termin
   section("Left out of the agent's copy:", reasons(skipped));
   section(
     `Accepts that can be undone (belay undo ${sessionId} --accept ID):`,
-    undoable.map(({ id, at, paths }) => [String(id), localTime(at), listed(paths)]),
+    undoable.map(({ id, at, paths }) => [String(id), localTime(at), formatList(paths)]),
   );
   section(
     `Other decisions that can be undone (belay undo ${sessionId} --decision ID):`,
@@ -37,7 +37,7 @@ export function reportStatus(sessionId: string, review: Review, terminal: Termin
       String(id),
       localTime(at),
       kind,
-      listed(changed.paths, changed.count),
+      formatList(changed.paths, changed.count),
     ]),
   );
 }

@@ -2,10 +2,10 @@ import { costText, usageText } from '../../harness/protocol/cost';
 import type { BodyOf } from '../../harness/protocol/events';
 import type { FileChange, Review } from '../../harness/protocol/review';
 import { leftOpenText } from '../../harness/protocol/tasks';
+import { pluralize } from '../../harness/protocol/wording';
 import type { Session } from '../../harness/session/api';
 import { statusParagraphs } from './checks';
 import type { Terminal } from './terminal';
-import { counted } from '../../harness/protocol/wording';
 import { columns, oneLine } from './text';
 
 type Outcome = BodyOf<'turn_ended'>['outcome'];
@@ -28,7 +28,7 @@ export async function reportSummary(
 ): Promise<void> {
   const review = await session.review();
   const { files } = review;
-  const pending = files.length === 0 ? 'No pending changes.' : `${counted(files.length, 'file')} to review:`;
+  const pending = files.length === 0 ? 'No pending changes.' : `${pluralize(files.length, 'file')} to review:`;
   const ended =
     outcome === 'done' && openTasks ? 'ended with tasks open' : (UNPROVEN[problem?.code ?? ''] ?? OUTCOMES[outcome]);
   terminal.tell(`\nSession ${session.id} ${ended}. ${pending}`, 'bold');

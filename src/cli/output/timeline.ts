@@ -1,6 +1,6 @@
 import { cachedShare, lasting } from '../../harness/protocol/spans';
 import type { Timeline } from '../../harness/protocol/timeline';
-import { counted, dollars } from '../../harness/protocol/wording';
+import { formatDollars, pluralize } from '../../harness/protocol/wording';
 import type { Terminal } from './terminal';
 import { columns, oneLine } from './text';
 
@@ -14,10 +14,10 @@ export function printTimeline(terminal: Terminal, { spans, totals }: Timeline): 
     usage ? String(usage.inputTokens) : '',
     cachedShare(usage),
     usage ? String(usage.outputTokens) : '',
-    usd === undefined ? '' : dollars(usd),
+    usd === undefined ? '' : formatDollars(usd),
     `${'  '.repeat(depth)}${oneLine(title, TITLE_BYTES)}${state ? ` (${state})` : ''}`,
   ]);
   terminal.print(columns([['AT', 'HARNESS', 'TOOK', 'IN', 'CACHED', 'OUT', 'COST', 'WHAT'], ...rows]));
   const times = Object.entries(totals.time).map(([name, time]) => `${name} ${lasting(time)}`);
-  terminal.print(`${counted(totals.steps, 'step')}; ${times.join(', ')}; cost ${totals.cost}`, 'bold');
+  terminal.print(`${pluralize(totals.steps, 'step')}; ${times.join(', ')}; cost ${totals.cost}`, 'bold');
 }

@@ -1,5 +1,5 @@
 import { defaultHome } from '../../harness/store/home';
-import { ReviewWorker } from '../../harness/workspace/worker/client';
+import { WorkerClient } from '../../harness/workspace/worker/client';
 
 /** Long enough for the keys of one mention. */
 const FRESH_MS = 5000;
@@ -11,7 +11,7 @@ export class ProjectPaths {
   constructor(private readonly assets: string) {}
 
   async files(root: string): Promise<string[]> {
-    const worker = new ReviewWorker(this.assets, defaultHome(process.env));
+    const worker = new WorkerClient(this.assets, defaultHome(process.env));
     return (await worker.run('listPaths', root).finally(() => worker.close())).sort();
   }
 

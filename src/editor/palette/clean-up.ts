@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { counted, sized } from '../../harness/protocol/wording';
+import { formatBytes, pluralize } from '../../harness/protocol/wording';
 import { reportWarning } from '../report';
 import type { OpenSessions } from '../sessions/open-sessions';
 
@@ -15,12 +15,12 @@ export async function cleanUp(sessions: OpenSessions): Promise<void> {
       .slice(0, MAX_LISTED)
       .map(({ title }) => title)
       .join('\n');
-    const question = `Delete the ${counted(removed.length, 'oldest session')} with nothing pending?`;
+    const question = `Delete the ${pluralize(removed.length, 'oldest session')} with nothing pending?`;
     if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, 'Delete'))) return;
     await Promise.all(removed.map(({ id }) => sessions.close(id)));
   }
   const report = await vscode.window.withProgress(progress, () => harness.cleanUp({}));
   report.warnings.forEach(reportWarning);
   const freed = report.sandboxes.removed.reduce((sum, { bytes }) => sum + bytes, report.freedBytes);
-  void vscode.window.showInformationMessage(`Freed ${sized(freed)}. Belay's store holds ${sized(report.storeBytes)}.`);
+  void vscode.window.showInformationMessage(`Freed ${formatBytes(freed)}. Belay's store holds ${formatBytes(report.storeBytes)}.`);
 }

@@ -2,7 +2,7 @@ import * as vscode from 'vscode';
 import { toProblem } from '../../base/problem';
 import type { Decision } from '../../harness/protocol/commands';
 import { isReadOnly } from '../../harness/protocol/modes';
-import { counted, listed } from '../../harness/protocol/wording';
+import { formatList, pluralize } from '../../harness/protocol/wording';
 import { pathInside } from '../folders';
 import { plain, reportProblem, reportWarning } from '../report';
 import type { OpenSession } from '../sessions/open-session';
@@ -32,9 +32,9 @@ export async function autoAccept(open: OpenSession, undo: (acceptId: number) => 
   const { acceptId } = decision;
   const held = decision.held.map(({ path, reason }) => `${path} (${reason.replace(/\.$/, '')})`);
   decision.warnings.forEach(reportWarning);
-  if (held.length > 0) reportWarning(`Not accepted automatically: ${listed(held)}.`);
+  if (held.length > 0) reportWarning(`Not accepted automatically: ${formatList(held)}.`);
   if (acceptId === undefined) return;
-  const summary = `Automatically accepted ${counted(decision.hunks, 'change')} in ${listed(decision.paths)}.`;
+  const summary = `Automatically accepted ${pluralize(decision.hunks, 'change')} in ${formatList(decision.paths)}.`;
   void vscode.window
     .showInformationMessage(plain(summary), 'Undo')
     .then((choice) => choice && undo(acceptId).catch(reportProblem));

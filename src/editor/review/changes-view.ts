@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { PendingReview } from './pending';
 import { idsOf } from './places';
 import { itemOf, rowsUnder, type Row } from './rows';
@@ -23,7 +23,7 @@ export function registerChangesView(pending: PendingReview): vscode.Disposable {
       revisions = [],
       branchSwitch,
     } = pending.now?.review ?? {};
-    const summary = `${counted(idsOf(files).length, 'change')} in ${counted(files.length, 'file')}`;
+    const summary = `${pluralize(idsOf(files).length, 'change')} in ${pluralize(files.length, 'file')}`;
     view.description = files.length > 0 ? summary : undefined;
     // The welcome text shows only while there are no rows at all.
     const hasOnlyLeftOut = files.length + conflicts.length === 0 && skipped.length + undelivered.length > 0;

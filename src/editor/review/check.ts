@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { runLines, runTitle, verdictOf } from '../../harness/protocol/checks';
 import type { FileChange } from '../../harness/protocol/review';
-import { listed } from '../../harness/protocol/wording';
+import { formatList } from '../../harness/protocol/wording';
 import { plain, reportProblem } from '../report';
 import type { OpenSession } from '../sessions/open-session';
 import { accept } from './decisions';
@@ -34,7 +34,7 @@ export async function checkHunks(open: OpenSession, shown: string[]): Promise<vo
   const { files } = await open.review();
   const flagged = files.filter((file) => file.flag && file.hunks.some(({ id }) => hunks.includes(id)));
   if (flagged.length > 0) {
-    const names = listed(flagged.map(({ path }) => path));
+    const names = formatList(flagged.map(({ path }) => path));
     return void vscode.window.showInformationMessage(`${message}. ${plain(`Flagged, to accept one by one: ${names}`)}`);
   }
   void vscode.window
@@ -51,7 +51,7 @@ export async function acceptAll(open: OpenSession, shown: string[]): Promise<voi
   const isPartial = flagged.length > 0 && rest.length > 0;
   if (!isPartial || (await open.session.checks()).verdict !== 'passed') return accept(open, shown, true);
   const choice = await vscode.window.showWarningMessage(
-    plain(`The checks passed with ${listed(flagged.map(({ path }) => path))}, which Accept All leaves out.`),
+    plain(`The checks passed with ${formatList(flagged.map(({ path }) => path))}, which Accept All leaves out.`),
     { modal: true, detail: 'The other changes may not work alone.' },
     'Check the Rest',
     'Accept Unchecked',

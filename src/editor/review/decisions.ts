@@ -2,7 +2,7 @@ import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
 import type { CommandOf, Decision } from '../../harness/protocol/commands';
 import { DECISION_NAMES } from '../../harness/protocol/review';
-import { counted, listed } from '../../harness/protocol/wording';
+import { formatList, pluralize } from '../../harness/protocol/wording';
 import { reportWarning } from '../report';
 import type { OpenSession } from '../sessions/open-session';
 import { idsOf } from './places';
@@ -59,7 +59,7 @@ export async function rejectWithReason(open: OpenSession, hunks: string[]): Prom
 
 export async function rejectAll(open: OpenSession, hunks: string[]): Promise<void> {
   const choice = await vscode.window.showWarningMessage(
-    `Reject ${counted(hunks.length, 'pending change')}?`,
+    `Reject ${pluralize(hunks.length, 'pending change')}?`,
     { modal: true, detail: 'They are removed from the agent’s copy. Your own files stay as they are.' },
     'Reject All',
     'Reject with Reason…',
@@ -79,7 +79,7 @@ export async function undoDecision(open: OpenSession, id?: number): Promise<stri
   const items = [...accepts, ...revisions]
     .sort((a, b) => b.id - a.id)
     .map((each) => ({
-      label: listed(each.changed.paths, each.changed.count),
+      label: formatList(each.changed.paths, each.changed.count),
       description: `${DECISION_NAMES[each.kind]} at ${new Date(each.at).toLocaleTimeString(vscode.env.language)}`,
       id: each.id,
     }));
@@ -101,6 +101,6 @@ export async function undoDecision(open: OpenSession, id?: number): Promise<stri
 function reportDecision({ held, warnings }: Decision): void {
   warnings.forEach(reportWarning);
   if (held.length === 0) return;
-  const reasons = listed(held.map(({ path, reason }) => `${path} (${reason.replace(/\.$/, '')})`));
+  const reasons = formatList(held.map(({ path, reason }) => `${path} (${reason.replace(/\.$/, '')})`));
   reportWarning(`Still pending: ${reasons}. Review ${held.length === 1 ? 'it' : 'each'} on its own.`);
 }

@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import * as vscode from 'vscode';
 import { spellOutName } from '../../base/text/hidden';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { OpenSession } from '../sessions/open-session';
 import { addressOf, reviewUri } from './address';
 import { linesAsIn, linesOf, useOwnEncoding } from './encodings';
@@ -84,7 +84,7 @@ export async function closeFinished(open: OpenSession): Promise<void> {
     });
   if (finished.length > 0) await vscode.window.tabGroups.close(finished);
   if (files.length > 0) return;
-  const left = conflicts.length > 0 ? `${counted(conflicts.length, 'conflict')} left` : 'Review finished';
+  const left = conflicts.length > 0 ? `${pluralize(conflicts.length, 'conflict')} left` : 'Review finished';
   vscode.window.setStatusBarMessage(`$(pass) Belay: ${left}`, 5000);
 }
 

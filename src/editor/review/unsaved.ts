@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
-import { listed } from '../../harness/protocol/wording';
+import { formatList } from '../../harness/protocol/wording';
 import { pathInside } from '../folders';
 import type { OpenSession } from '../sessions/open-session';
 import { addressOf } from './address';
@@ -13,7 +13,7 @@ export async function saveOwnFiles(open: OpenSession, paths: string[], action: '
   const dirtyPaths = await Promise.all(dirty.map(({ uri }) => pathInside(open.session.root, uri.fsPath)));
   const documents = dirty.filter((_, index) => paths.includes(dirtyPaths[index] ?? ''));
   if (documents.length === 0) return true;
-  const names = listed(documents.map(({ uri }) => vscode.workspace.asRelativePath(uri)));
+  const names = formatList(documents.map(({ uri }) => vscode.workspace.asRelativePath(uri)));
   const then = action === 'Accept' ? 'merges the accepted change into that' : 'takes the accepted change out of that';
   const detail = `Belay saves what you typed, without formatting it, and ${then}.`;
   const question = `You have unsaved changes in ${names}.`;

@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import * as z from 'zod';
 import { versionSchema } from '../../harness/protocol/review';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { OpenSessions } from '../sessions/open-sessions';
 
 /** For a pending change that has no lines to show: an image, a binary file, a link, a new name or mode. */
@@ -65,7 +65,7 @@ export function registerVersions(sessions: OpenSessions): vscode.Disposable {
         ? [`Link to     ${(await session.content(version)).toString()}`]
         : [
             `Executable  ${version.kind === 'executable' ? 'yes' : 'no'}`,
-            `Size        ${counted(version.size, 'byte')}`,
+            `Size        ${pluralize(version.size, 'byte')}`,
             `Content     ${version.hash.slice(0, 12)}`,
           ];
     return Buffer.from([`Path        ${describedAs}`, ...facts, ''].join('\n'));

@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { Session } from '../../harness/session/api';
 import { plain } from '../report';
 import type { OpenSessions } from './open-sessions';
@@ -24,6 +24,6 @@ async function show(sessions: OpenSessions, { id, title }: Session, news: News):
     return warn(`${name} ${news.outcome === 'limit' ? 'has paused' : 'failed'}. ${news.problem?.message ?? ''}`);
   const files = (await sessions.list()).find((summary) => summary.id === id)?.pendingFiles ?? 0;
   if (files === 0) return vscode.window.showInformationMessage(plain(`${name} has finished.`), 'Show');
-  const text = `${name} has finished, with ${counted(files, 'file')} to review.`;
+  const text = `${name} has finished, with ${pluralize(files, 'file')} to review.`;
   return vscode.window.showInformationMessage(plain(text), 'Review', 'Show');
 }

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import { titleFault } from '../../harness/protocol/title';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { SessionSummary } from '../../harness/session/api';
 import type { Panel } from '../../webview/host/panel';
 import { registerCommand, reportProblem, reportWarning } from '../report';
@@ -78,7 +78,7 @@ export function registerSessions({ current, sessions, comments, panel }: Parts):
 }
 
 async function confirmDelete({ id, title, status, pendingFiles }: SessionSummary): Promise<boolean> {
-  const pending = pendingFiles > 0 ? `, with the pending changes to ${counted(pendingFiles, 'file')}` : '';
+  const pending = pendingFiles > 0 ? `, with the pending changes to ${pluralize(pendingFiles, 'file')}` : '';
   const running = status === 'running' ? 'It is still running. ' : '';
   const detail = `${running}Its conversation and its sandbox are deleted${pending}. What you accepted stays.`;
   return !!(await vscode.window.showWarningMessage(`Delete “${title || id}”?`, { modal: true, detail }, 'Delete'));

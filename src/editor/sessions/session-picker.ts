@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import { costText } from '../../harness/protocol/cost';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { SessionStatus, SessionSummary } from '../../harness/session/api';
 import { pathInside } from '../folders';
 import { pickerText } from '../report';
@@ -104,7 +104,7 @@ function itemOf(summary: SessionSummary, { activity, shownId }: SessionList, isH
     label: `$(${icon}) ${pickerText(title || id)}`,
     description: line(
       word,
-      pendingFiles > 0 && `${counted(pendingFiles, 'file')} to review`,
+      pendingFiles > 0 && `${pluralize(pendingFiles, 'file')} to review`,
       cost && cost.usd !== null && costText(cost),
       id === shownId && 'in the panel',
     ),

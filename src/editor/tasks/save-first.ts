@@ -2,7 +2,7 @@ import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
 import type { Task } from '../../harness/features/task-templates/list-tasks';
 import { uses } from '../../harness/features/task-templates/template';
-import { listed } from '../../harness/protocol/wording';
+import { formatList } from '../../harness/protocol/wording';
 import { documentOf } from '../diagnostics';
 import { pathInside } from '../folders';
 import { saveUnformatted } from '../review/unsaved';
@@ -27,7 +27,7 @@ export async function saveFirst(task: Task, target: Target | undefined, root: st
 
   const [save, skip] = ['Save and Continue', 'Use What Is Saved'];
   const choice = await vscode.window.showWarningMessage(
-    `Save ${listed(unsaved.map(({ uri }) => vscode.workspace.asRelativePath(uri)))} first?`,
+    `Save ${formatList(unsaved.map(({ uri }) => vscode.workspace.asRelativePath(uri)))} first?`,
     { modal: true, detail: 'Belay works on your files as they are saved.' },
     ...(own && unsaved.includes(own) ? [save] : [save, skip]),
   );

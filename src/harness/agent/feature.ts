@@ -3,7 +3,7 @@ import type { EventLog } from '../store/event-log';
 import type { Tool, ToolOutput, TurnContext, ValidCall } from './turn';
 
 /** What one feature adds to a turn. The loop knows features only in this shape, and asks them in order. */
-export interface Ability {
+export interface TurnHooks {
   /** A change of their names starts a new epoch, so they should hold steady through a session. */
   tools?: Tool[];
   /** Its part of the system text, which is read when an epoch starts. Later news must go in a note. */

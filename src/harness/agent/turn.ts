@@ -1,12 +1,12 @@
 import type * as z from 'zod';
 import type { Sandbox } from '../../sandbox/sandbox';
 import type { Budget } from '../llm/budget/budget';
-import type { Lineup } from '../llm/models/models';
+import type { FallbackChain } from '../llm/models/models';
 import type { Settings } from '../protocol/settings';
 import type { SessionUpdate } from '../protocol/updates';
 import type { BlobStore } from '../store/blobs';
 import type { EventLog } from '../store/event-log';
-import type { Ability } from './feature';
+import type { TurnHooks } from './feature';
 
 /** All that a turn is given. */
 export interface TurnContext {
@@ -14,10 +14,10 @@ export interface TurnContext {
   /** Set in a subagent's turn. */
   agentId?: string;
   settings: Settings;
-  lineup: Lineup;
+  fallbackChain: FallbackChain;
   budget: Pick<Budget, 'meter' | 'beforeStep'>;
-  abilities: Ability[];
-  /** Those of the abilities. */
+  features: TurnHooks[];
+  /** Those of the features. */
   tools: Tool[];
   log: EventLog;
   blobs: BlobStore;

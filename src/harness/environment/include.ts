@@ -3,7 +3,7 @@ import { join, posix, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { pathWithin } from '../../base/files/host-paths';
 import { errorCode, messageOf, Problem } from '../../base/problem';
-import { listed } from '../protocol/wording';
+import { formatList } from '../protocol/wording';
 import { loadProjectConfig } from '../store/config/load';
 import { saveConfigValue } from '../store/config/save';
 import { projectConfigApplies } from '../store/config/trust';
@@ -75,7 +75,7 @@ export async function addIncluded(place: { root: string; home: string }, paths: 
     'project',
     paths.map((path) => `include ${path}`),
   );
-  return `From the next turn on, the sandbox has ${listed(paths)}. This is saved as "include" in .belay/config.json.`;
+  return `From the next turn on, the sandbox has ${formatList(paths)}. This is saved as "include" in .belay/config.json.`;
 }
 
 interface Bounds {

@@ -5,7 +5,7 @@ import { isHostRule, parseHostRule, type HostRule } from './network/host-rules';
 
 export const RULE_FORMS = 'TOOL, bash(COMMAND), read(GLOB), edit(GLOB) or host(HOST)';
 
-export interface Rule {
+export interface PermissionRule {
   text: string;
   effect: 'allow' | 'ask' | 'deny';
   owner: 'project' | 'user' | 'flag';
@@ -13,7 +13,7 @@ export interface Rule {
   pattern: string | undefined;
 }
 
-export function splitRule(text: string): Pick<Rule, 'name' | 'pattern'> | undefined {
+export function splitRule(text: string): Pick<PermissionRule, 'name' | 'pattern'> | undefined {
   const [, name, inner] = /^([\w*.-]{1,200})(?:\((.{1,500})\))?$/.exec(text) ?? [];
   const pattern = inner?.trim();
   if (name === undefined || pattern === '') return undefined;
@@ -36,8 +36,8 @@ export function fitsWildcard(pattern: string, text: string): boolean {
 }
 
 /** A project may only tighten, so its allow rules are left out. */
-export function gatherRules(settings: Settings, user: UserConfig, project: ProjectConfig): Rule[] {
-  const from = (owner: Rule['owner'], effect: Rule['effect'], texts: string[] = []): Rule[] =>
+export function gatherRules(settings: Settings, user: UserConfig, project: ProjectConfig): PermissionRule[] {
+  const from = (owner: PermissionRule['owner'], effect: PermissionRule['effect'], texts: string[] = []): PermissionRule[] =>
     texts.map((text) => {
       const parts = splitRule(text);
       if (parts) return { text, effect, owner, ...parts };
@@ -57,7 +57,7 @@ export function gatherRules(settings: Settings, user: UserConfig, project: Proje
   ];
 }
 
-export function deniedHosts(rules: Rule[]): HostRule[] {
+export function deniedHosts(rules: PermissionRule[]): HostRule[] {
   return rules.flatMap(({ effect, name, pattern }) =>
     effect === 'deny' && name === 'host' && pattern ? [parseHostRule(pattern)] : [],
   );

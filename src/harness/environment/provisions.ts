@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Sandbox } from '../../sandbox/sandbox';
 import type { Progress } from '../protocol/updates';
-import { listed } from '../protocol/wording';
+import { formatList } from '../protocol/wording';
 import { placeIncluded } from '../workspace/copy/included';
 import type { EnvironmentContext, Prepared } from './context';
 import type { IncludedFile } from './include';
@@ -96,7 +96,7 @@ export class Provisions {
     if (names.length > 0) lines.push(`These variables are set for commands: ${names.join(', ')}`);
     if (paths.length > 0)
       lines.push(
-        `The user included these files. Changes to ignored or secret ones do not go back: ${listed(paths, paths.length, 20)}`,
+        `The user included these files. Changes to ignored or secret ones do not go back: ${formatList(paths, paths.length, 20)}`,
       );
     if (names.length + paths.length > 0)
       lines.push('You see secret values as [redacted:NAME]. Programs get the real ones. Never write such a marker.');

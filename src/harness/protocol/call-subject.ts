@@ -1,6 +1,6 @@
 import type { ToolCall } from './content';
 import { patchPaths } from './patch-paths';
-import { listed } from './wording';
+import { formatList } from './wording';
 
 /** What a call is about, for display. The arguments are the model's raw text, and may be anything. */
 export function subjectOf(call: ToolCall): string {
@@ -9,7 +9,7 @@ export function subjectOf(call: ToolCall): string {
       string,
       unknown
     >;
-    if (call.name === 'apply_patch' && typeof input === 'string') return listed(patchPaths(input));
+    if (call.name === 'apply_patch' && typeof input === 'string') return formatList(patchPaths(input));
     if (['fetch', 'web_search', 'browser'].includes(call.name))
       return [action, url, query, target].filter((part) => typeof part === 'string').join(' ');
     return [command, pattern, glob, path].filter((part) => part && typeof part === 'string').join(' in ');

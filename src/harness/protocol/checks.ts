@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { hashSchema } from './content';
 import type { EventOf, SessionEvent } from './events';
-import { listed } from './wording';
+import { formatList } from './wording';
 
 export const checkResultSchema = z.object({
   name: z.string(),
@@ -127,7 +127,7 @@ export function resultLine({ name, outcome, age, failures = [], newFailures = []
   if (outcome === 'passed') return `${name}: passed`;
   if (outcome === 'not_run') return `${name}: could not run`;
   const old = failures.filter((failure) => !newFailures.includes(failure));
-  const names = (label: string, list: string[]): string[] => (list.length > 0 ? [`${label}: ${listed(list)}`] : []);
+  const names = (label: string, list: string[]): string[] => (list.length > 0 ? [`${label}: ${formatList(list)}`] : []);
   const details = age ? [...names('new', newFailures), ...names('failed before', old)] : names('failing', failures);
   const when = { new: ' with these changes', old: ', as it did before these changes', unknown: '' }[age ?? 'unknown'];
   return `${name}: ${outcome === 'failed' ? 'failed' : 'timed out'}${when}${details[0] ? ` (${details.join('; ')})` : ''}`;
@@ -136,17 +136,17 @@ export function resultLine({ name, outcome, age, failures = [], newFailures = []
 /** Which checks could not run, and why. */
 export function obstacleLine({ results, obstacle }: CheckRun): string | undefined {
   const names = results.flatMap(({ name, outcome }) => (outcome === 'not_run' ? name : []));
-  return obstacle && (names.length > 0 ? `${listed(names)} could not run. ${obstacle.message}` : obstacle.message);
+  return obstacle && (names.length > 0 ? `${formatList(names)} could not run. ${obstacle.message}` : obstacle.message);
 }
 
 export function differencesLine({ differences = [] }: CheckRun): string | undefined {
   if (differences.length === 0) return undefined;
-  const names = listed(differences, differences.length, 8);
+  const names = formatList(differences, differences.length, 8);
   return `Checks run on what would be delivered, without these things of the agent's sandbox: ${names}`;
 }
 
 export function touchedLine({ touched }: CheckRun): string | undefined {
-  return touched.length > 0 ? `Tests or check commands were changed: ${listed(touched)}` : undefined;
+  return touched.length > 0 ? `Tests or check commands were changed: ${formatList(touched)}` : undefined;
 }
 
 /** What a reader of the verdict must also know. */

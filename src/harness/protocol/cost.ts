@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { SessionEvent } from './events';
 import type { Spend } from './spend';
-import { counted, dollars } from './wording';
+import { formatDollars, pluralize } from './wording';
 
 export const costTotalSchema = z.object({
   requests: z.number(),
@@ -56,14 +56,14 @@ export function exactUsd(usd: number): number {
 /** `$0.012`, `about $0.012`, `$0.012 + unknown`, `unknown`. */
 export function costText({ usd, unpricedRequests, estimatedRequests }: CostTotal): string {
   if (usd === null) return 'unknown';
-  return `${estimatedRequests > 0 && usd > 0 ? 'about ' : ''}${dollars(usd)}${unpricedRequests > 0 ? ' + unknown' : ''}`;
+  return `${estimatedRequests > 0 && usd > 0 ? 'about ' : ''}${formatDollars(usd)}${unpricedRequests > 0 ? ' + unknown' : ''}`;
 }
 
 export function usageText(total: CostTotal): string {
   const number = (count: number): string => count.toLocaleString('en-US');
   const estimated = total.estimatedRequests > 0 ? ` (${number(total.estimatedRequests)} estimated)` : '';
-  const input = `${counted(total.inputTokens, 'token')} in, ${number(total.cacheReadTokens)} of them cached`;
-  return `${counted(total.requests, 'request')}${estimated}, ${input}, ${number(total.outputTokens)} out`;
+  const input = `${pluralize(total.inputTokens, 'token')} in, ${number(total.cacheReadTokens)} of them cached`;
+  return `${pluralize(total.requests, 'request')}${estimated}, ${input}, ${number(total.outputTokens)} out`;
 }
 
 function noCost(): CostTotal {

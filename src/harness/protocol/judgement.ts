@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { counted } from './wording';
+import { pluralize } from './wording';
 
 export const severitySchema = z.enum(['problem', 'suggestion']);
 
@@ -26,12 +26,12 @@ export type HunkFinding = Pick<Judgement['findings'][number], 'severity' | 'text
 
 export function judgementText({ findings, cut, failure }: Judgement): [title: string, body: string] {
   if (failure !== undefined) return ['The judge gave no verdict', failure];
-  const partial = cut > 0 ? ` (it saw ${counted(cut, 'hunk')} in part or not at all)` : '';
+  const partial = cut > 0 ? ` (it saw ${pluralize(cut, 'hunk')} in part or not at all)` : '';
   const lines = findings.map(
     ({ path, hunk, severity, text }) => `${hunk ? `${path}:${Math.max(1, hunk.newStart)}: ` : ''}${severity}: ${text}`,
   );
   return [
-    `The judge has ${findings.length > 0 ? counted(findings.length, 'finding') : 'no findings'}${partial}`,
+    `The judge has ${findings.length > 0 ? pluralize(findings.length, 'finding') : 'no findings'}${partial}`,
     lines.join('\n'),
   ];
 }

@@ -1,11 +1,11 @@
 /** A place in a file on the host. Lines and columns count from 0. */
-export interface Place {
+export interface SourcePosition {
   file: string;
   line: number;
   column: number;
 }
 
-export interface Found extends Place {
+export interface SourceLocation extends SourcePosition {
   /** A diagnostic or a symbol, in words. */
   text?: string;
 }
@@ -15,9 +15,9 @@ export interface LanguageServers {
   /** As the editor has them, unsaved changes included. */
   lines(file: string): Promise<string[]>;
   /** Errors first. Without a file, those that the editor has at present. */
-  diagnostics(file: string | undefined): Promise<Found[]>;
-  definitions(at: Place): Promise<Found[]>;
-  references(at: Place): Promise<Found[]>;
-  outline(file: string): Promise<Found[]>;
-  symbols(query: string): Promise<Found[]>;
+  diagnostics(file: string | undefined): Promise<SourceLocation[]>;
+  definitions(at: SourcePosition): Promise<SourceLocation[]>;
+  references(at: SourcePosition): Promise<SourceLocation[]>;
+  outline(file: string): Promise<SourceLocation[]>;
+  symbols(query: string): Promise<SourceLocation[]>;
 }

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { counted, dollars } from './wording';
+import { formatDollars, pluralize } from './wording';
 
 export const SCOPES = ['turn', 'session', 'day'] as const;
 export const MEASURES = ['steps', 'tokens', 'seconds', 'usd'] as const;
@@ -14,8 +14,8 @@ export type Extension = z.infer<typeof extensionSchema>;
 
 /** `3 steps`, `$0.50`. */
 export function measured(amount: number, measure: Measure): string {
-  if (measure === 'usd') return dollars(amount);
-  return counted(measure === 'seconds' ? Math.round(amount * 10) / 10 : amount, measure.slice(0, -1));
+  if (measure === 'usd') return formatDollars(amount);
+  return pluralize(measure === 'seconds' ? Math.round(amount * 10) / 10 : amount, measure.slice(0, -1));
 }
 
 export function extensionText({ scope, measure, by }: Extension): string {

@@ -33,7 +33,7 @@ const entrySchema = z
   .strictObject(entryShape)
   .refine(({ command, url }) => !command !== !url, 'expected either "command" or "url"');
 
-export type Entry = z.infer<typeof entrySchema>;
+export type McpServerEntry = z.infer<typeof entrySchema>;
 
 export const mcpKeys = {
   mcpServers: configKey(

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { EventOf, SessionEvent } from './events';
-import { counted, listed } from './wording';
+import { formatList, pluralize } from './wording';
 
 export const RULES_FOLDER = '.belay/rules';
 
@@ -74,7 +74,7 @@ export function openCorrections(events: readonly SessionEvent[]): CorrectionEven
 
 export function correctionText(event: CorrectionEvent): string {
   return event.type === 'rejected'
-    ? `${event.reason ?? 'Your rejection'} (${listed(event.changed.paths, event.changed.count)})`
+    ? `${event.reason ?? 'Your rejection'} (${formatList(event.changed.paths, event.changed.count)})`
     : `Your edit of ${event.path}`;
 }
 
@@ -94,6 +94,6 @@ export function reportLines({ rules, findings }: RulesReport): string[] {
   return [
     ...rules.map(({ origin, kind, examples }) => `${origin} (${kind}): ${marks[examples]}`),
     ...findings.map(({ severity, text }) => `${severity}: ${text}`),
-    `${counted(rules.length, 'rule')}, ${counted(errors, 'error')}, ${counted(findings.length - errors, 'warning')}.`,
+    `${pluralize(rules.length, 'rule')}, ${pluralize(errors, 'error')}, ${pluralize(findings.length - errors, 'warning')}.`,
   ];
 }

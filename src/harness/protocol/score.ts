@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { counted, dollars, sized } from './wording';
+import { formatBytes, formatDollars, pluralize } from './wording';
 
 /** From 0 to 1, or null when the log cannot tell. */
 const share = z.number().nullable();
@@ -49,11 +49,11 @@ export function figuresOf(score: Score): Figure[] {
   const { contextFidelity: context, toolOutput: output, errorRecovery, harnessTax: tax, cacheHitRate } = score;
   const kept = context.instructions - context.lost.length;
   const lost = context.lost.length > 0 ? `; lost: ${context.lost.map((id) => `#${id}`).join(', ')}` : '';
-  const bytes = output.cutBytes > 0 ? `, by at least ${sized(output.cutBytes)}` : '';
+  const bytes = output.cutBytes > 0 ? `, by at least ${formatBytes(output.cutBytes)}` : '';
   const { calls, requests, checks } = errorRecovery;
   const recovered = Object.entries({ 'failed call': calls, 'failed request': requests, 'failed check run': checks })
     .filter(([, { errors }]) => errors > 0)
-    .map(([noun, tally]) => `${tally.recovered} of ${counted(tally.errors, noun)}`);
+    .map(([noun, tally]) => `${tally.recovered} of ${pluralize(tally.errors, noun)}`);
   return [
     {
       name: 'Context fidelity',
@@ -61,12 +61,12 @@ export function figuresOf(score: Score): Figure[] {
       detail:
         context.share === null
           ? 'No instruction has been sent'
-          : `${kept} of ${counted(context.instructions, 'instruction')} in the last request${lost}`,
+          : `${kept} of ${pluralize(context.instructions, 'instruction')} in the last request${lost}`,
     },
     {
       name: 'Output cut',
       value: output.results === 0 ? 'no calls' : percent(output.share),
-      detail: `${output.cut} of ${counted(output.results, 'tool result')} cut${bytes}; ${output.masked} masked or compacted since`,
+      detail: `${output.cut} of ${pluralize(output.results, 'tool result')} cut${bytes}; ${output.masked} masked or compacted since`,
     },
     {
       name: 'Error recovery',
@@ -89,11 +89,11 @@ export function figuresOf(score: Score): Figure[] {
 
 function costFigure(cost: Score['costPerOutcome']): Figure {
   const name = 'Cost per outcome';
-  const outcomes = `${counted(cost.finishedTurns, 'finished turn')} and ${counted(cost.acceptedHunks, 'accepted hunk')}`;
+  const outcomes = `${pluralize(cost.finishedTurns, 'finished turn')} and ${pluralize(cost.acceptedHunks, 'accepted hunk')}`;
   if (cost.usd === null) return { name, value: 'unknown', detail: `A request has no price; ${outcomes}` };
-  const perHunk = cost.perAcceptedHunk === null ? '' : `; ${dollars(cost.perAcceptedHunk)} a hunk`;
-  const value = cost.perFinishedTurn === null ? 'no outcome' : `${dollars(cost.perFinishedTurn)} a turn`;
-  return { name, value, detail: `${dollars(cost.usd)} for ${outcomes}${perHunk}` };
+  const perHunk = cost.perAcceptedHunk === null ? '' : `; ${formatDollars(cost.perAcceptedHunk)} a hunk`;
+  const value = cost.perFinishedTurn === null ? 'no outcome' : `${formatDollars(cost.perFinishedTurn)} a turn`;
+  return { name, value, detail: `${formatDollars(cost.usd)} for ${outcomes}${perHunk}` };
 }
 
 /** Only all reads as 100%, and only nothing as 0%. */

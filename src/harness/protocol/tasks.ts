@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { counted } from './wording';
+import { pluralize } from './wording';
 
 export const taskSchema = z.object({ text: z.string(), status: z.enum(['pending', 'active', 'done', 'dropped']) });
 
@@ -27,5 +27,5 @@ export function taskProgress(tasks: readonly Task[]): string {
 }
 
 export function leftOpenText(open: readonly string[]): string {
-  return `The agent left ${counted(open.length, 'task')} open:`;
+  return `The agent left ${pluralize(open.length, 'task')} open:`;
 }

@@ -1,4 +1,4 @@
-import type { Ability } from '../agent/feature';
+import type { TurnHooks } from '../agent/feature';
 import { requireProgress } from '../agent/loop/progress';
 import { noteEndedJobs } from '../agent/tools/jobs';
 import { toolsFor } from '../agent/tools/toolbox';
@@ -27,7 +27,7 @@ export async function abilitiesOf(
   settings: Settings,
   config: UserConfig,
   mcpTurn?: McpTurn,
-): Promise<Ability[]> {
+): Promise<TurnHooks[]> {
   const { checking, verdict } = checkAbilities(parts);
   return [
     { beforeStep: ({ log }) => requireProgress(log) },
@@ -44,7 +44,7 @@ export async function abilitiesOf(
     browserAbility(parts, config),
     { tools: parts.languageServers ? [analysisTool(parts.languageServers, parts)] : [] },
     asking(parts.workspace.log, parts.consents),
-    await parts.mcp.ability(parts, config, mcpTurn),
+    await parts.mcp.feature(parts, config, mcpTurn),
     // These act on the reply that ends the turn, so they come last.
     checking,
     await structuredAnswer(settings),

@@ -22,7 +22,7 @@ import type { Finding } from '../protocol/findings';
 import type { Gauges } from '../protocol/gauges';
 import type { Inspection } from '../protocol/inspection';
 import type { LanguageServers } from '../protocol/language-servers';
-import type { Entry } from '../protocol/mcp';
+import type { McpServerEntry } from '../protocol/mcp';
 import type { ReplayReport } from '../protocol/replay';
 import type { Review, Version } from '../protocol/review';
 import type { RulesReport, RuleSummary } from '../protocol/rules';
@@ -55,7 +55,7 @@ export interface HarnessOptions {
   /** Shows a fault that belongs to no command, such as spans that were lost. By default, `process.emitWarning`. */
   warn?: (text: string) => void;
   /** The front end's own MCP servers. They count as the user's, whose config wins where a name is in both. */
-  mcpServers?: Record<string, Entry>;
+  mcpServers?: Record<string, McpServerEntry>;
   /** Only an editor has them. */
   languageServers?: LanguageServers;
 }

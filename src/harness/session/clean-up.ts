@@ -1,12 +1,12 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { Problem } from '../../base/problem';
-import { sized } from '../protocol/wording';
+import { formatBytes } from '../protocol/wording';
 import { loadUserConfig } from '../store/config/load';
 import { openStore, storePaths } from '../store/home';
 import { acquireLease, leaseHolder } from '../store/lease';
 import { keepReserve, lockToDelete } from '../store/reserve';
 import { storeSize } from '../store/store-size';
-import { ReviewWorker } from '../workspace/worker/client';
+import { WorkerClient } from '../workspace/worker/client';
 import type { CleanUpOptions, CleanUpReport, Harness, HarnessOptions, SessionSummary } from './api';
 import { mayHoldUnsavedChanges, sweepSandboxes } from './sweep-sandboxes';
 
@@ -37,7 +37,7 @@ async function shrinkStore(
   openStore(home);
   const lock = await lockToDelete(home, () => acquireLease(storePaths.cleanUpLock(home), 0));
   if ('holder' in lock) throw new Problem('session_busy', 'Another clean-up is running.', 'Wait for it to finish.');
-  const worker = new ReviewWorker(assets, home);
+  const worker = new WorkerClient(assets, home);
   try {
     const isBusy = (id: string): boolean => leaseHolder(storePaths.lease(home, id)) !== undefined;
     const sessions = (await harness.list()).sort((a, b) => b.updatedAt - a.updatedAt);
@@ -85,7 +85,7 @@ export function requireRoom(home: string, storeLimitGb: number): void {
   if (size <= storeLimitGb * GIB) return;
   throw new Problem(
     'store_failed',
-    `Belay's store holds ${sized(size)}, which is over its limit of ${storeLimitGb} GiB.`,
+    `Belay's store holds ${formatBytes(size)}, which is over its limit of ${storeLimitGb} GiB.`,
     `Run "belay gc" or "Belay: Clean Up", or raise storeLimitGb in ${storePaths.config(home)}.`,
   );
 }

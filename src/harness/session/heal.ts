@@ -3,7 +3,7 @@ import { hashBytes } from '../../base/files/entry';
 import type { Sandbox } from '../../sandbox/sandbox';
 import type { Secrets } from '../environment/secrets';
 import type { Settings } from '../protocol/settings';
-import { listed } from '../protocol/wording';
+import { formatList } from '../protocol/wording';
 import { BlobStore, isLostBlob } from '../store/blobs';
 import { loadUserConfig } from '../store/config/load';
 import { storePaths } from '../store/home';
@@ -97,7 +97,7 @@ async function giveUpLostFiles(workspace: Workspace): Promise<void> {
   log.append({ type: 'synced', base, proposed, branch, ignoreRules, skipped, changed: summarize([]), conflicts: [] });
   if (switchedTo !== null) log.append({ type: 'branch_switched', to: switchedTo });
   if (dropped.length === 0) return;
-  const files = listed(dropped, dropped.length, 20);
+  const files = formatList(dropped, dropped.length, 20);
   const text = `The store lost the changes to ${files}, and the sandbox has no copy. Continue the session to have them made again.`;
   log.damage.push(text);
   log.append({ type: 'notice', level: 'warning', text });

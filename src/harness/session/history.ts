@@ -5,7 +5,7 @@ import { isMainRequest } from '../protocol/context';
 import type { BodyOf, SessionEvent } from '../protocol/events';
 import { modeAt } from '../protocol/modes';
 import type { Mode } from '../protocol/settings';
-import { listed } from '../protocol/wording';
+import { formatList } from '../protocol/wording';
 import type { EventLog } from '../store/event-log';
 import { workspaceFold } from '../workspace/state';
 import { stateOf } from '../workspace/workspace';
@@ -18,10 +18,10 @@ export function branchAt(log: EventLog, { lastKept, rewound }: Point): CommandRe
   const hosts = [...new Set(since.flatMap(hostReached))];
   const notRestored = [
     accepted.length > 0 &&
-      `What you accepted stays in your files: ${listed([...new Set(accepted)])}. Undo takes it back.`,
+      `What you accepted stays in your files: ${formatList([...new Set(accepted)])}. Undo takes it back.`,
     ranCommands &&
       'Ignored files and installed packages stay as they are. Background jobs have ended, and services start afresh.',
-    hosts.length > 0 && `What was sent to ${listed(hosts)} cannot be taken back.`,
+    hosts.length > 0 && `What was sent to ${formatList(hosts)} cannot be taken back.`,
   ].filter((text) => text !== false);
 
   log.append(rewound, lastKept.id);

@@ -18,13 +18,13 @@ import { claiming } from '../store/owners';
 import { WorkingCopy } from '../workspace/copy/working-copy';
 import { redactEvent, redactingScreen } from '../workspace/secrets/outlets';
 import { changesReview } from '../workspace/state';
-import { ReviewWorker } from '../workspace/worker/client';
+import { WorkerClient } from '../workspace/worker/client';
 import type { Workspace } from '../workspace/workspace';
 import type { HarnessOptions } from './api';
 import { IdleStop } from './idle';
-import { Writer } from './session-lock';
+import { SessionLock } from './session-lock';
 import type { StoredSession } from './stored-session';
-import type { Spare } from './warm-sandbox';
+import type { WarmSandbox } from './warm-sandbox';
 
 /** What an open session is made of. */
 export interface SessionParts {
@@ -34,7 +34,7 @@ export interface SessionParts {
   languageServers: LanguageServers | undefined;
   workspace: Workspace;
   blobs: BlobStore;
-  writer: Writer;
+  writer: SessionLock;
   secrets: Secrets;
   consents: Consents;
   models: Models;
@@ -55,17 +55,17 @@ export interface SessionParts {
 export function assembleParts(
   options: HarnessOptions,
   stored: StoredSession,
-  { models, screen, spare }: { models: Models; screen: (update: SessionUpdate) => void; spare?: Spare },
+  { models, screen, spare }: { models: Models; screen: (update: SessionUpdate) => void; spare?: WarmSandbox },
 ): SessionParts {
   const { home, userHome, assets, backend, keys, proxy, languageServers, canAsk = false, env = process.env } = options;
   const { id: sessionId, root, log, blobs } = stored;
   const secrets = new Secrets({ root, home, env, keys });
   const { redactor } = secrets;
   log.redact = (body) => redactEvent(redactor, body);
-  const workspace = { home, root, log, redactor, worker: spare?.worker ?? new ReviewWorker(assets, home) };
+  const workspace = { home, root, log, redactor, worker: spare?.worker ?? new WorkerClient(assets, home) };
   const commands = new Queue();
   const show = redactingScreen(redactor, screen);
-  const writer = new Writer(workspace, storePaths.lease(home, sessionId));
+  const writer = new SessionLock(workspace, storePaths.lease(home, sessionId));
   const record = (body: EventBody): Promise<Envelope> => writer.hold(() => log.append(body));
   const consents = new Consents({ home, root, log, canAsk, record });
   const environment = new Environment(

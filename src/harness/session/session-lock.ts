@@ -15,7 +15,7 @@ import { waitForCleanUp } from './clean-up';
 const PATIENCE_MS = 2000;
 
 /** Holds a session's lease while any command is under way, and no longer, so that other processes can take turns. */
-export class Writer {
+export class SessionLock {
   private users = 0;
   private lease: Promise<() => void> | undefined;
 

@@ -48,7 +48,7 @@ import { rename } from './rename';
 import { liveStatus, type StoredSession } from './stored-session';
 import { Terminals, type TerminalRequest } from './terminals';
 import { Turns } from './turns';
-import type { Spare } from './warm-sandbox';
+import type { WarmSandbox } from './warm-sandbox';
 
 const WATCH_INTERVAL_MS = 250;
 
@@ -68,7 +68,7 @@ export class OpenSession implements Session {
     private readonly options: HarnessOptions,
     private readonly stored: StoredSession,
     models: Models,
-    private readonly spare?: Spare,
+    private readonly spare?: WarmSandbox,
   ) {
     [this.id, this.root] = [stored.id, stored.root];
     this.children = new ChildLogs(stored.log, stored.blobs);

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, Problem } from '../../base/problem';
 import { compactable } from '../agent/context/choose';
-import { Room } from '../agent/context/context-window';
+import { ContextWindow } from '../agent/context/context-window';
 import { conversationFold, messagesOf } from '../agent/context/conversation';
 import { goOnNote } from '../agent/context/last-reply';
 import { closeOpenCalls } from '../agent/loop/run-calls';
@@ -149,17 +149,17 @@ async function work(
     // The next call starts another guest, whose first scan finds the same changes.
     if (!(error instanceof Problem) || error.code !== 'sandbox_failed') throw error;
   };
-  const abilities = await abilitiesOf(parts, settings, config, { signal, trustProject });
+  const features = await abilitiesOf(parts, settings, config, { signal, trustProject });
   await runWithAgents(parts, config, {
     sessionId,
     settings,
-    lineup: parts.models.lineup(settings, config),
+    fallbackChain: parts.models.fallbackChain(settings, config),
     blobs,
     signal,
     log: workspace.log,
     budget,
-    abilities,
-    tools: abilities.flatMap(({ tools = [] }) => tools),
+    features,
+    tools: features.flatMap(({ tools = [] }) => tools),
     show: (update) => parts.show(update),
     sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
     workingSandbox: () => copy.working,
@@ -181,16 +181,16 @@ async function compactOnly(
   config: UserConfig,
   budget: Budget,
 ): Promise<void> {
-  const abilities = await abilitiesOf(parts, settings, config);
-  await new Room({
+  const features = await abilitiesOf(parts, settings, config);
+  await new ContextWindow({
     sessionId: parts.sessionId,
-    lineup: parts.models.lineup(settings, config),
+    fallbackChain: parts.models.fallbackChain(settings, config),
     blobs: parts.blobs,
     signal: stop,
     log: parts.workspace.log,
     budget,
-    abilities,
-    tools: abilities.flatMap(({ tools = [] }) => tools),
+    features,
+    tools: features.flatMap(({ tools = [] }) => tools),
     show: (update) => parts.show(update),
   }).compactOnDemand(compact?.focus);
 }

@@ -17,7 +17,7 @@ import { claiming, hasLiveOwner } from '../store/owners';
 import { storeId } from '../store/store-id';
 import { WorkingCopy, type UnusedGuest } from '../workspace/copy/working-copy';
 import { sync } from '../workspace/sync';
-import { ReviewWorker } from '../workspace/worker/client';
+import { WorkerClient } from '../workspace/worker/client';
 import { stateOf, type Workspace } from '../workspace/workspace';
 import type { HarnessOptions } from './api';
 import { requireRoom, waitForCleanUp } from './clean-up';
@@ -30,9 +30,9 @@ const MINUTE_MS = 60_000;
  * A running sandbox with a copy of a folder, for a session that does not exist yet and will take this id. Nothing of it
  * is among the store's sessions, and nothing has run in it, so it can be thrown away at any time.
  */
-export class Spare {
+export class WarmSandbox {
   readonly id = newSessionId();
-  readonly worker: ReviewWorker;
+  readonly worker: WorkerClient;
   private readonly steps = new Queue();
   private readonly ended = new AbortController();
   private held: UnusedGuest | undefined;
@@ -46,7 +46,7 @@ export class Spare {
     private readonly options: HarnessOptions,
     readonly root: string,
   ) {
-    this.worker = new ReviewWorker(options.assets, options.home);
+    this.worker = new WorkerClient(options.assets, options.home);
   }
 
   /** Starts the sandbox, or brings it up to date. Says whether it is ready; the turn reports why it is not. */
@@ -92,7 +92,7 @@ export class Spare {
     const log = scratchLog(join(home, `spare-${this.id}`), blobs);
     try {
       const workspace: Workspace = { home, root: this.root, log, redactor: secrets.redactor, worker: this.worker };
-      const spec = await foreseeSpec(workspace, this.id, settings, env);
+      const spec = await predictSpec(workspace, this.id, settings, env);
       if (!spec) return await this.remove();
       await backend.prepare(spec, { signal, ahead: true, onProgress: () => undefined });
       await sync(workspace, { signal });
@@ -167,7 +167,7 @@ function startReaper({ assets, home, env = process.env }: HarnessOptions, id: st
  * The spec that the next turn will arrive at, found without a question or a line in the log. There is none where the
  * image depends on the user's consent, or where no container is used. A wrong guess costs only time: the turn compares.
  */
-export async function foreseeSpec(
+export async function predictSpec(
   workspace: Workspace,
   sessionId: string,
   settings: Settings,
@@ -194,6 +194,6 @@ export async function resumeAhead(
 ): Promise<void> {
   // A start would end the guest that another window has, with its background jobs.
   if (stateOf(workspace).copyId === undefined || hasLiveOwner(workspace.home, sessionId)) return;
-  const spec = await foreseeSpec(workspace, sessionId, settings, env);
+  const spec = await predictSpec(workspace, sessionId, settings, env);
   if (spec) await copy.startAhead(spec, signal).finally(idle.keepAwake());
 }

@@ -3,7 +3,7 @@ import { Problem } from '../../base/problem';
 import type { Decision, Selection } from '../protocol/commands';
 import type { BodyOf, EventOf, FileWrite } from '../protocol/events';
 import type { Skipped, Version } from '../protocol/review';
-import { listed } from '../protocol/wording';
+import { formatList } from '../protocol/wording';
 import { storePaths } from '../store/home';
 import { acquireLease } from '../store/lease';
 import type { WriteRequest } from './live/write-live';
@@ -105,7 +105,7 @@ async function write(
   const paths = await complete(workspace, intent, done);
   if (!failure) return { paths, warnings };
 
-  const soFar = paths.length === 0 ? 'Nothing was written.' : `Written before it: ${listed(paths, paths.length, 20)}.`;
+  const soFar = paths.length === 0 ? 'Nothing was written.' : `Written before it: ${formatList(paths, paths.length, 20)}.`;
   throw failure.cause === undefined
     ? new Problem('conflict', `${failure.path} changed just as Belay was about to write it. ${soFar}`, 'Try again.')
     : new Problem(
@@ -177,7 +177,7 @@ async function withFolder<Result>(workspace: Workspace, action: () => Promise<Re
 }
 
 function conflictProblem(verb: string, conflicts: Skipped[], nextStep: string): Problem {
-  const causes = listed(conflicts.map(({ path, reason }) => `${path} (${reason})`));
+  const causes = formatList(conflicts.map(({ path, reason }) => `${path} (${reason})`));
   return new Problem(
     'conflict',
     `Nothing was ${verb}, because of ${conflicts.length === 1 ? 'a conflict' : 'conflicts'} in ${causes}.`,

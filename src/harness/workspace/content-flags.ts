@@ -2,7 +2,7 @@ import { sniffEncoding } from '../../base/files/encoding';
 import { shorten } from '../../base/text/cut';
 import { isBareEllipsis, isComment, isElisionMarker } from '../../base/text/elision';
 import { escaped, hiddenCharacters, spellOutName } from '../../base/text/hidden';
-import { counted } from '../protocol/wording';
+import { pluralize } from '../protocol/wording';
 import type { FileDiff } from './file-diff';
 import { bytesOf, type Stores } from './stores';
 
@@ -64,7 +64,7 @@ export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefine
         (isGutted && isNewComment(line)) ||
         (oldLines - newLines >= MIN_LINES_FOR_BARE_ELLIPSIS && newLines <= 3 && isBareEllipsis(line));
       if (isMarker)
-        return `line ${number}, "${shorten(line.trim(), 80)}", seems to stand for ${counted(replaced, 'line')} that the file lost`;
+        return `line ${number}, "${shorten(line.trim(), 80)}", seems to stand for ${pluralize(replaced, 'line')} that the file lost`;
     }
   }
   return undefined;

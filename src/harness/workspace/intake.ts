@@ -53,7 +53,7 @@ export interface ScanRequest {
 
 let lastRules: { hash: string; rules: IgnoreRules } | undefined;
 
-export function judgeScan({ blobs, trees }: Stores, request: ScanRequest): ScanVerdict {
+export function validateScan({ blobs, trees }: Stores, request: ScanRequest): ScanVerdict {
   const { mirror, ignoreRules, scan, wrote, expected } = request;
   const rules =
     lastRules?.hash === ignoreRules

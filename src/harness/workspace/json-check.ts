@@ -2,7 +2,7 @@ import { parse, type ParseError } from 'jsonc-parser';
 import { sniffEncoding } from '../../base/files/encoding';
 import { Problem } from '../../base/problem';
 import type { Version } from '../protocol/review';
-import { listed } from '../protocol/wording';
+import { formatList } from '../protocol/wording';
 import { bytesOf, type Stores } from './stores';
 
 const JSON_NAME = /\.(jsonc?|ipynb|geojson|webmanifest|code-workspace|avsc|har|arb|(babel|eslint|prettier|swc)rc)$/i;
@@ -31,7 +31,7 @@ export function checkBrokenJson(verb: 'accept' | 'reject', paths: string[], isAl
   if (isAllowed || paths.length === 0) return paths.map((path) => `${whose}${path} is no longer valid JSON.`);
   throw new Problem(
     'invalid_json',
-    `${whose}${listed(paths)} would not be valid JSON if you ${verb} only part of the change.`,
+    `${whose}${formatList(paths)} would not be valid JSON if you ${verb} only part of the change.`,
     `Nothing was done. Decide on any conflict in the file, and ${verb} all of its hunks together. Or go on anyway: --allow-invalid-json in a terminal, allowInvalidJson in the library.`,
   );
 }

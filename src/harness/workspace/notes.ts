@@ -1,6 +1,6 @@
 import type { BodyOf, PathSummary } from '../protocol/events';
 import { DECISION_NAMES, type Conflict, type Moved, type Skipped } from '../protocol/review';
-import { listed } from '../protocol/wording';
+import { formatList } from '../protocol/wording';
 import type { RejectPlan } from './decide';
 
 /* What the model is told when its files change behind its back. Each note is bounded, however much changed. */
@@ -23,13 +23,13 @@ export const REASON_NOTE = 'reason';
 
 /** For a rejection of conflicts alone, which has no `rejected` event to carry its reason. */
 export function reasonNote(conflicts: Conflict[], reason: string): BodyOf<'note'> {
-  const paths = listed([...new Set(conflicts.map(({ path }) => path))]);
+  const paths = formatList([...new Set(conflicts.map(({ path }) => path))]);
   return note(REASON_NOTE, [`The user rejected a change to ${paths}. Their reason: ${reason}`]);
 }
 
 export function syncNote(changed: PathSummary): BodyOf<'note'> {
   return note('sync', [
-    `The user changed these files, and your copy now has their changes. Read them again before you edit them: ${listed(changed.paths, changed.count, Infinity)}`,
+    `The user changed these files, and your copy now has their changes. Read them again before you edit them: ${formatList(changed.paths, changed.count, Infinity)}`,
   ]);
 }
 
@@ -58,7 +58,7 @@ export function undoNote(kind: keyof typeof DECISION_NAMES, changed: PathSummary
     redo: 'Do not make the change again.',
   };
   return note('undo', [
-    `The user undid their ${DECISION_NAMES[kind]} in ${listed(changed.paths, changed.count, Infinity)}. ${outcome[kind]}`,
+    `The user undid their ${DECISION_NAMES[kind]} in ${formatList(changed.paths, changed.count, Infinity)}. ${outcome[kind]}`,
   ]);
 }
 

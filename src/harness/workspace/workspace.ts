@@ -12,14 +12,14 @@ import type { Redactor } from './secrets/redactor';
 import { workspaceFold, type WorkspaceState } from './state';
 import type { Tree } from './trees';
 import { undoHistoryFold } from './undo-history';
-import type { ReviewWorker } from './worker/client';
+import type { WorkerClient } from './worker/client';
 
 /** What the commands on a session's files work with. They run one at a time, under the session's lease. */
 export interface Workspace {
   home: string;
   root: string;
   log: EventLog;
-  worker: ReviewWorker;
+  worker: WorkerClient;
   redactor?: Redactor;
 }
 

@@ -1,14 +1,14 @@
 import * as vscode from 'vscode';
 import type { ComposerHost } from '../../editor/mentions/composer-host';
 import { reportProblem } from '../../editor/report';
-import type { ReviewComments } from '../../editor/review/comments';
 import { acceptAll } from '../../editor/review/check';
+import type { ReviewComments } from '../../editor/review/comments';
 import { accept, reject, rejectAll } from '../../editor/review/decisions';
 import { openDiff } from '../../editor/review/diff';
 import type { CurrentSession } from '../../editor/sessions/current-session';
 import { textOf } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
-import { counted } from '../../harness/protocol/wording';
+import { pluralize } from '../../harness/protocol/wording';
 import type { Session } from '../../harness/session/api';
 import type { Chip } from '../composer-messages';
 import type { HostMessage, PanelAction, PanelRequest } from '../messages';
@@ -240,7 +240,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   private drawBadge(): void {
     const { files, unseen } = this.counts;
     const value = unseen || files;
-    const tooltip = unseen > 0 ? `${counted(unseen, 'session')} to look at` : `${counted(files, 'file')} to review`;
+    const tooltip = unseen > 0 ? `${pluralize(unseen, 'session')} to look at` : `${pluralize(files, 'file')} to review`;
     if (this.view) this.view.badge = { value, tooltip: value > 0 ? tooltip : '' };
   }
 }

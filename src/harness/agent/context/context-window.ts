@@ -1,7 +1,7 @@
 import type { Model } from '../../llm/models/models';
 import { BYTES_PER_TOKEN } from '../../llm/models/prompt-size';
 import type { BodyOf, EventOf } from '../../protocol/events';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 import type { TurnContext } from '../turn';
 import { attachmentsBefore, compactable, hugeOutput, oldOutput, toCompact, type Masking } from './choose';
 import { conversationFold, shownItems, type Conversation } from './conversation';
@@ -10,7 +10,7 @@ import { summaryContent, type ContextItem } from './items';
 import { keptText } from './kept';
 import { noGain, noRoom, type Floor } from './no-room';
 import { recallTool } from './recall';
-import type { Consulting } from './side-request';
+import type { SideRequestContext } from './side-request';
 import {
   blockTokens,
   bytesFor,
@@ -25,10 +25,10 @@ import { summarize } from './summarize';
 
 const MAX_ATTEMPTS = 3;
 
-export type RoomTurn = Consulting & Pick<TurnContext, 'abilities' | 'tools' | 'show'>;
+export type WindowTurn = SideRequestContext & Pick<TurnContext, 'features' | 'tools' | 'show'>;
 
 /** Keeps one turn's requests within the model's window. Sizes are Belay's estimates unless they are called counted. */
-export class Room {
+export class ContextWindow {
   /** Counted tokens for each estimated one. Never below 1: some servers count only what they did not cut off. */
   private scale = 1;
   /** For each model, the smallest prompt that it has refused in this turn. */
@@ -38,10 +38,10 @@ export class Room {
   private stepsOver = 0;
   private refusals = 0;
 
-  constructor(private readonly turn: RoomTurn) {}
+  constructor(private readonly turn: WindowTurn) {}
 
   /** Adds `recall` to the tools, once there is something to recall. */
-  equip<Turn extends RoomTurn>(turn: Turn): Turn {
+  equip<Turn extends WindowTurn>(turn: Turn): Turn {
     if (!this.conversation.shortened) return turn;
     return { ...turn, tools: [...turn.tools, recallTool(turn, bytesFor(this.shares.recent))] };
   }
@@ -110,7 +110,7 @@ export class Room {
       tokensOf(shownItems(this.conversation)) -
       tokensOf(compactable(this.conversation).flat()) -
       attachmentsBefore(this.conversation, Infinity).gain;
-    return { fixed: this.fixed, kept: staying + textTokens(keptText(this.turn.log, this.turn.abilities)) };
+    return { fixed: this.fixed, kept: staying + textTokens(keptText(this.turn.log, this.turn.features)) };
   }
 
   /** What is left for steps after a compaction. */
@@ -126,7 +126,7 @@ export class Room {
   }
 
   private async takeStock(): Promise<{ model: Model; window: number }> {
-    const [model] = (await this.turn.lineup('main')) as [Model];
+    const [model] = (await this.turn.fallbackChain('main')) as [Model];
     if (!this.conversation.epoch) await currentEpoch(this.turn, model.name);
     const { contextWindow = UNKNOWN_WINDOW } = await model.provider.facts(this.turn.signal);
     return { model, window: contextWindow };
@@ -184,7 +184,7 @@ export class Room {
       tokens: shares.summary,
       windowOf: (model) => this.windowOf(model),
     }).finally(() => turn.show({ type: 'progress', progress: null }));
-    const kept = keptText(turn.log, turn.abilities);
+    const kept = keptText(turn.log, turn.features);
     const gain = tokensOf([...going]) - blockTokens(summaryContent(summary, kept));
     const items = [...going].map(({ event }) => event);
     turn.log.append({ type: 'compacted', reason, focus, items, summary, kept, ...this.shrinkage(gain) });
@@ -201,5 +201,5 @@ export class Room {
 }
 
 function tokens(count: number): string {
-  return counted(count, 'token');
+  return pluralize(count, 'token');
 }

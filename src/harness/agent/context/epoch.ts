@@ -4,7 +4,7 @@ import { toolSpec } from '../tools/toolbox';
 import type { TurnContext } from '../turn';
 import { conversationFold } from './conversation';
 
-type Sources = Pick<TurnContext, 'log' | 'tools' | 'abilities'>;
+type Sources = Pick<TurnContext, 'log' | 'tools' | 'features'>;
 
 /** A session keeps the system text and tools that it started with, through restarts and upgrades, until one must change. */
 export async function currentEpoch(turn: Sources, model: string): Promise<EventOf<'epoch'>> {
@@ -17,12 +17,12 @@ export async function currentEpoch(turn: Sources, model: string): Promise<EventO
 
 /** Reads the instructions afresh. */
 export async function startEpoch(
-  { log, tools, abilities }: Sources,
+  { log, tools, features }: Sources,
   model: string,
   reason: string,
 ): Promise<EventOf<'epoch'>> {
   const instructions = (
-    await Promise.all(abilities.map(async (ability) => (await ability.instructions?.()) ?? []))
+    await Promise.all(features.map(async (feature) => (await feature.instructions?.()) ?? []))
   ).flat();
   const system = instructions.map(({ text }) => text).join(INSTRUCTION_SEPARATOR);
   const parts = instructions.map(({ origin, text }) => ({ origin, length: text.length }));

@@ -1,21 +1,21 @@
 import type { SessionEvent } from '../../protocol/events';
 import { withoutUndone } from '../../protocol/rules';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 import type { EventLog } from '../../store/event-log';
 import { REASON_NOTE } from '../../workspace/notes';
-import type { Ability } from '../feature';
+import type { TurnHooks } from '../feature';
 import { conversationFold } from './conversation';
 
 const MAX_FILES = 30;
 
 /** What follows a summary, copied from the log so that no model can reword it. */
-export function keptText(log: EventLog, abilities: Ability[]): string {
+export function keptText(log: EventLog, features: TurnHooks[]): string {
   const touched = log.branch.flatMap((event) => (event.type === 'checkpoint' ? event.changed.paths : []));
   const files = [...new Set(touched.reverse())];
   return [
-    files.length > 0 && `Files that you changed, newest first: ${listed(files, files.length, MAX_FILES)}`,
+    files.length > 0 && `Files that you changed, newest first: ${formatList(files, files.length, MAX_FILES)}`,
     usersWords(log),
-    ...abilities.map((ability) => ability.kept?.(log)),
+    ...features.map((feature) => feature.kept?.(log)),
   ]
     .filter(Boolean)
     .join('\n\n');
@@ -31,7 +31,7 @@ export function usersWords(log: EventLog): string {
 
   const words = withoutUndone(branch).flatMap((event): string[] => {
     if (event.type === 'rejected' && event.reason) {
-      const paths = listed(event.changed.paths, event.changed.count);
+      const paths = formatList(event.changed.paths, event.changed.count);
       return [`The user rejected a change to ${paths}. Their reason: ${event.reason}`];
     }
     if (event.type === 'note' && event.source === REASON_NOTE) return [event.text];

@@ -1,5 +1,5 @@
 import { Problem } from '../../../base/problem';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 
 const LARGER = 'choose a model with a larger window (or correct the context window in the settings)';
 
@@ -13,7 +13,7 @@ export interface Floor {
 
 /** Names the larger part of what does not fit. `limit` says what it does not fit in. */
 export function noRoom({ fixed, kept }: Floor, limit: string): Problem {
-  const about = (tokens: number): string => `about ${counted(tokens, 'token')}`;
+  const about = (tokens: number): string => `about ${pluralize(tokens, 'token')}`;
   if (fixed >= kept)
     return new Problem(
       'limit',

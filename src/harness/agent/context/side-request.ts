@@ -7,7 +7,7 @@ import { recordRequest } from '../../store/request-bodies';
 import type { TurnContext } from '../turn';
 import { CONTINUE, MAX_CUT_REPLIES, textBefore } from './last-reply';
 
-export type Consulting = Pick<TurnContext, 'sessionId' | 'lineup' | 'budget' | 'log' | 'blobs' | 'signal'>;
+export type SideRequestContext = Pick<TurnContext, 'sessionId' | 'fallbackChain' | 'budget' | 'log' | 'blobs' | 'signal'>;
 export type Question = Pick<ModelRequest, 'system' | 'messages'> &
   Partial<Pick<ModelRequest, 'tools' | 'maxOutputTokens' | 'webSearches'>>;
 
@@ -16,8 +16,8 @@ export type Question = Pick<ModelRequest, 'system' | 'messages'> &
  * the caller logs what it makes of the reply. A question that depends on the model, a fallback included, is a function.
  * A text that is cut at the output limit is continued, and comes back whole.
  */
-export async function consult(
-  turn: Consulting,
+export async function sideRequest(
+  turn: SideRequestContext,
   role: Exclude<Purpose, 'main'>,
   question: Question | ((model: Model) => Promise<Question>),
 ): Promise<Reply & { model: string }> {
@@ -37,7 +37,7 @@ export async function consult(
     return { ...reply, model: model.name };
   };
 
-  const line = await turn.lineup(role);
+  const line = await turn.fallbackChain(role);
   for (let piece = 1; ; piece++) {
     const reply = await withFallback(line, attempt, {
       signal,

@@ -4,7 +4,7 @@ import type { Model } from '../../llm/models/models';
 import { ContextOverflow } from '../../llm/providers/failures';
 import { textOf } from '../../protocol/content';
 import { itemText, type ContextItem } from './items';
-import { consult, type Consulting, type Question } from './side-request';
+import { sideRequest, type Question, type SideRequestContext } from './side-request';
 import { bytesFor, textTokens } from './sizes';
 
 const MAX_ATTEMPTS = 3;
@@ -26,10 +26,10 @@ export interface SummaryOrder {
 }
 
 /** Asks the `summary` role. The record is cut to fit its window, and halved whenever the server still refuses it. */
-export async function summarize(turn: Consulting, order: SummaryOrder): Promise<string> {
+export async function summarize(turn: SideRequestContext, order: SummaryOrder): Promise<string> {
   for (let attempt = 1; ; attempt++) {
     try {
-      const { content, stop, model } = await consult(turn, 'summary', async (chosen) => {
+      const { content, stop, model } = await sideRequest(turn, 'summary', async (chosen) => {
         const { maxOutputTokens = Infinity } = await chosen.provider.facts(turn.signal);
         return question(order, (await order.windowOf(chosen)) / 2 ** (attempt - 1), maxOutputTokens);
       });

@@ -10,10 +10,10 @@ import { textBefore, unfinishedText } from '../context/last-reply';
 import type { TurnContext } from '../turn';
 
 /** Sends the conversation to the model, and logs each request and the reply. */
-export async function ask(turn: TurnContext): Promise<EventOf<'reply'>> {
+export async function callModel(turn: TurnContext): Promise<EventOf<'reply'>> {
   const { log, signal } = turn;
   signal.throwIfAborted();
-  const line = await turn.lineup('main');
+  const line = await turn.fallbackChain('main');
   const startedAt = Date.now();
   let streamed = '';
   let model = turn.settings.model;

@@ -2,10 +2,10 @@ import { Problem } from '../../../base/problem';
 import { ContextOverflow } from '../../llm/providers/failures';
 import type { StopReason } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
-import { Room } from '../context/context-window';
+import { ContextWindow } from '../context/context-window';
 import { CONTINUE, MAX_CUT_REPLIES, unfinishedText } from '../context/last-reply';
 import type { TurnContext } from '../turn';
-import { ask } from './call-model';
+import { callModel } from './call-model';
 import { closeOpenCalls, runCalls } from './run-calls';
 
 /** What the model is told about a reply that it can try again. */
@@ -16,11 +16,11 @@ const CUT_SHORT: Partial<Record<StopReason, string>> = {
 };
 
 /** Asks and acts until the model has no more calls. Throws a Problem to end otherwise, or the signal's reason. */
-export async function runTurn(turn: TurnContext): Promise<void> {
-  const room = new Room(turn);
+export async function runLoop(turn: TurnContext): Promise<void> {
+  const room = new ContextWindow(turn);
   let cutReplies = 0;
   for (;;) {
-    for (const ability of turn.abilities) await ability.beforeStep?.(turn);
+    for (const feature of turn.features) await feature.beforeStep?.(turn);
     const { content, stop } = await askWithin(room, turn);
     const calls = content.filter((block) => block.type === 'tool_call');
 
@@ -41,11 +41,11 @@ export async function runTurn(turn: TurnContext): Promise<void> {
   }
 }
 
-async function askWithin(room: Room, turn: TurnContext): Promise<EventOf<'reply'>> {
+async function askWithin(room: ContextWindow, turn: TurnContext): Promise<EventOf<'reply'>> {
   await room.make();
   for (;;) {
     try {
-      return await ask(room.equip(turn));
+      return await callModel(room.equip(turn));
     } catch (error) {
       if (!(error instanceof ContextOverflow)) throw error;
       await room.overflowed(error.message);
@@ -54,7 +54,7 @@ async function askWithin(room: Room, turn: TurnContext): Promise<EventOf<'reply'
 }
 
 async function mustGoOn(turn: TurnContext): Promise<boolean> {
-  for (const ability of turn.abilities) if (await ability.beforeStop?.(turn)) return true;
+  for (const feature of turn.features) if (await feature.beforeStop?.(turn)) return true;
   return false;
 }
 

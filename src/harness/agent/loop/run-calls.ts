@@ -49,8 +49,8 @@ export async function runInnerCall(context: ToolContext, tool: Tool, args: unkno
 }
 
 async function decide(turn: TurnContext, call: RunnableCall): Promise<string | undefined> {
-  for (const ability of turn.abilities) {
-    const refusal = await ability.beforeCall?.(call, turn);
+  for (const feature of turn.features) {
+    const refusal = await feature.beforeCall?.(call, turn);
     if (refusal !== undefined) return refusal;
   }
   return undefined;
@@ -58,8 +58,8 @@ async function decide(turn: TurnContext, call: RunnableCall): Promise<string | u
 
 async function execute(call: RunnableCall, context: ToolContext): Promise<ToolOutput> {
   let output = await call.run(context);
-  for (const ability of context.turn.abilities)
-    output = (await ability.afterCall?.(call, output, context.turn)) ?? output;
+  for (const feature of context.turn.features)
+    output = (await feature.afterCall?.(call, output, context.turn)) ?? output;
   return output;
 }
 

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { quote } from '../../../base/text/cut';
 import { isElisionMarker } from '../../../base/text/elision';
 import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 import type { Tool } from '../turn';
 import { rewritten, saveBytes } from './editing/save';
 import { filePath } from './schemas';
@@ -37,7 +37,7 @@ function lossReport(replaced: string, text: string): string {
   const warning = marker
     ? ` ${quote(marker.trim())} was written as it is, and keeps nothing. Write the whole file again, with the lines that it stands for.`
     : '';
-  return ` That removed ${counted(before.length - after.length, 'line')}: it had ${before.length} and has ${after.length}.${example}${warning}`;
+  return ` That removed ${pluralize(before.length - after.length, 'line')}: it had ${before.length} and has ${after.length}.${example}${warning}`;
 }
 
 async function currentBytes(sandbox: Sandbox, path: string): Promise<Buffer | undefined> {

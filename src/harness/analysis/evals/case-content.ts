@@ -8,7 +8,7 @@ import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../../base/files/e
 import { IgnoreRules } from '../../../base/files/ignore-rules';
 import { kindOf, walkFolder } from '../../../base/files/walk';
 import { messageOf, Problem } from '../../../base/problem';
-import { sized } from '../../protocol/wording';
+import { formatBytes } from '../../protocol/wording';
 import { TRACKS_ALL } from '../../workspace/live/git';
 import { isGitFolder, looseName, pathFault } from '../../workspace/paths';
 import type { EvalCase, Overlay } from './case';
@@ -113,9 +113,9 @@ async function readArchive(archive: string): Promise<Files> {
 function counter(source: string): (bytes: number) => void {
   const total = { files: 0, bytes: 0 };
   return (bytes) => {
-    if (bytes > MAX_FILE_BYTES) throw unusable(source, `a file in it is larger than ${sized(MAX_FILE_BYTES)}`);
+    if (bytes > MAX_FILE_BYTES) throw unusable(source, `a file in it is larger than ${formatBytes(MAX_FILE_BYTES)}`);
     if (++total.files > MAX_FILES || (total.bytes += bytes) > MAX_BYTES)
-      throw unusable(source, `it holds more than ${MAX_FILES.toLocaleString('en')} files or ${sized(MAX_BYTES)}`);
+      throw unusable(source, `it holds more than ${MAX_FILES.toLocaleString('en')} files or ${formatBytes(MAX_BYTES)}`);
   };
 }
 

@@ -3,7 +3,7 @@ import { realPath } from '../../../base/files/host-paths';
 import { Problem } from '../../../base/problem';
 import { isMainRequest } from '../../protocol/context';
 import type { SessionEvent } from '../../protocol/events';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 import type { Session } from '../../session/api';
 import type { Tree } from '../../workspace/trees';
 
@@ -36,7 +36,7 @@ export function draftCase({ id, root, title, status, settings, events }: SavedSe
   const warnings = [
     ...(included.length > 0
       ? [
-          `A case has no ignored or secret files, and its check may need those that you included: ${listed([...new Set(included)])}.`,
+          `A case has no ignored or secret files, and its check may need those that you included: ${formatList([...new Set(included)])}.`,
         ]
       : []),
     ...(messages.length > 1 ? [`The task joins your ${messages.length} messages. Edit it in case.json.`] : []),

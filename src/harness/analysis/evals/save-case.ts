@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { Problem } from '../../../base/problem';
 import { isTestPath } from '../../features/checks/touched';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 import { redactCredentials } from '../../workspace/secrets/detector';
 import { secretsInMessage } from '../../workspace/secrets/find-secrets';
 import { Redactor } from '../../workspace/secrets/redactor';
@@ -48,8 +48,8 @@ export async function saveCase(home: string, session: SavedSession, request: Sav
   const solution = plain.filter(([path]) => !belongsToCheck(path));
   const starting = filesOf(stores, start, redacted);
   const deleted = starting.map(([path]) => path).filter((path) => !trees.get(end, path));
-  if (links.length > 0) warnings.push(`Links that the session made or changed were left out: ${listed(links)}.`);
-  if (redacted.size > 0) warnings.push(`A marker stands for each credential in: ${listed([...redacted])}.`);
+  if (links.length > 0) warnings.push(`Links that the session made or changed were left out: ${formatList(links)}.`);
+  if (redacted.size > 0) warnings.push(`A marker stands for each credential in: ${formatList([...redacted])}.`);
   if (solution.length + deleted.length === 0)
     warnings.push('The session changed no file outside the check, so the case has no solution.');
 

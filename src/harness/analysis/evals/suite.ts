@@ -2,7 +2,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import picomatch from 'picomatch';
 import { Problem } from '../../../base/problem';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 import type { EvalCase } from './case';
 import { CASE_FILE, readCase } from './case-file';
 import { readTerminalBenchTask } from './terminal-bench';
@@ -55,7 +55,7 @@ export function selectCases(cases: EvalCase[], patterns: string[], heldOut: bool
     throw new Problem(
       'usage',
       `No case or tag matches "${pattern}".`,
-      `The suite has ${listed(names, undefined, 12)}.`,
+      `The suite has ${formatList(names, undefined, 12)}.`,
     );
   }
   if (allowed.length === 0) throw new Problem('usage', 'Every case is held out.', 'Add --held-out to run them.');

@@ -1,7 +1,7 @@
 import type { Usage } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import type { CacheReport } from '../../protocol/inspection';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 
 /** A request that was answered. */
 export interface Exchange {
@@ -50,14 +50,14 @@ function causeOfMiss(exchange: Exchange, earlier: Exchange[]): [CacheReport['cau
   const rules = CACHE_RULES.find(({ models }) => models.test(reply.model));
   const before = previous.reply.usage;
   if (rules && before && !usedCache(before) && before.inputTokens < rules.alwaysFrom) {
-    const size = counted(before.inputTokens, 'token');
+    const size = pluralize(before.inputTokens, 'token');
     return [
       'small',
       `The request before had ${size}, and was not cached. This provider’s minimum is ${rules.minimum}.`,
     ];
   }
   const minutes = (request.at - previous.request.at) / 60_000;
-  const gap = counted(Math.round(minutes), 'minute');
+  const gap = pluralize(Math.round(minutes), 'minute');
   if (rules && minutes > rules.lifeMinutes)
     return [
       'expired',

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import type { BlobStore } from '../../store/blobs';
 import { pathFault } from '../../workspace/paths';
 import { EMPTY_TREE, type Tree } from '../../workspace/trees';
-import type { ReviewWorker } from '../../workspace/worker/client';
+import type { WorkerClient } from '../../workspace/worker/client';
 
 /** A temporary folder with the user's files as they were recorded, for all that reads a project's config on the host. */
 export class Checkout {
@@ -11,7 +11,7 @@ export class Checkout {
 
   constructor(
     readonly root: string,
-    private readonly stores: { worker: ReviewWorker; blobs: BlobStore },
+    private readonly stores: { worker: WorkerClient; blobs: BlobStore },
   ) {}
 
   async hold(tree: Tree, signal: AbortSignal): Promise<void> {

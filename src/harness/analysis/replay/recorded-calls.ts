@@ -10,7 +10,7 @@ import { covers, type HostRule } from '../../environment/network/host-rules';
 import { subjectOf } from '../../protocol/call-subject';
 import type { ToolCall } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 
 /** The tools that write, and do so in the sandbox alone. */
 export const REPLAYED_TOOLS: Tool[] = [bash, edit, write, applyPatch, jobs];
@@ -48,7 +48,7 @@ export function reasonNotToRun(
     (to) => ['allowed', 'forwarded'].includes(to.verdict) && !allowed.some((rule) => covers(rule, to)),
   );
   if (call.name !== bash.name || reached.length === 0) return undefined;
-  return `it reached ${listed([...new Set(reached.map(authorityOf))])}`;
+  return `it reached ${formatList([...new Set(reached.map(authorityOf))])}`;
 }
 
 /** `bash: npm test` */

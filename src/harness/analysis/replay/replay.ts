@@ -7,12 +7,12 @@ import { parseHostRule } from '../../environment/network/host-rules';
 import { Secrets } from '../../environment/secrets';
 import { readChildLog } from '../../features/subagents/child-log';
 import { replayPlaceText, type DifferingFile, type ReplayReport } from '../../protocol/replay';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 import type { HarnessOptions, ReplayRequest } from '../../session/api';
 import { liveStatus, type StoredSession } from '../../session/stored-session';
 import { overviewFold } from '../../store/overview';
 import type { PathChange } from '../../workspace/trees';
-import { ReviewWorker } from '../../workspace/worker/client';
+import { WorkerClient } from '../../workspace/worker/client';
 import { Checkout } from './checkout';
 import { play, type Findings, type Playing } from './play';
 import { scriptOf } from './script';
@@ -39,7 +39,7 @@ export async function replay(
   const findings: Findings = { calls: 0, differences: [] };
   const secrets = new Secrets({ root, home, env, keys });
   await secrets.learn();
-  const worker = new ReviewWorker(assets, home);
+  const worker = new WorkerClient(assets, home);
   const scratch = await realpath(await mkdtemp(join(tmpdir(), 'belay-replay-')));
   const parts: Playing = {
     options,
@@ -62,7 +62,7 @@ export async function replay(
     const files = (await worker.run('diffTrees', script.tree, replayedTree)).map(differingFile);
     const first = firstDifference(findings, files);
     if (first && files.length === 0)
-      warnings.add(`After ${replayPlaceText(first)} these differed for a while: ${listed(first.files.map(pathOf))}`);
+      warnings.add(`After ${replayPlaceText(first)} these differed for a while: ${formatList(first.files.map(pathOf))}`);
     return {
       session: id,
       same: files.length === 0,

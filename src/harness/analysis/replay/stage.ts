@@ -17,7 +17,7 @@ import { WorkingCopy } from '../../workspace/copy/working-copy';
 import { redactEvent } from '../../workspace/secrets/outlets';
 import { summarize } from '../../workspace/state';
 import type { Tree } from '../../workspace/trees';
-import type { ReviewWorker } from '../../workspace/worker/client';
+import type { WorkerClient } from '../../workspace/worker/client';
 import { stateOf } from '../../workspace/workspace';
 import type { TurnFacts } from './actions';
 import type { Checkout } from './checkout';
@@ -30,7 +30,7 @@ export interface StageParts {
   /** A temporary folder. */
   scratch: string;
   checkout: Checkout;
-  worker: ReviewWorker;
+  worker: WorkerClient;
   blobs: BlobStore;
   secrets: Secrets;
   signal: AbortSignal;

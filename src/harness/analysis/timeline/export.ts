@@ -9,7 +9,7 @@ import { textOf } from '../../protocol/content';
 import { costFold } from '../../protocol/cost';
 import type { SessionEvent } from '../../protocol/events';
 import type { ExportedTrace } from '../../protocol/timeline';
-import { isWithheld, sized } from '../../protocol/wording';
+import { formatBytes, isWithheld } from '../../protocol/wording';
 import type { EventLog } from '../../store/event-log';
 import { readLive } from '../../workspace/live/read-live';
 import { secretsInFile, secretsInMessage } from '../../workspace/secrets/find-secrets';
@@ -54,7 +54,7 @@ function exportedTrace(source: ExportSource): ExportedTrace {
   let characters = 0;
   const redact = (text: string): string => {
     if ((characters += text.length) <= MAX_CHARACTERS) return redactor.redact(text);
-    const message = `This session has more than ${sized(MAX_CHARACTERS)} of text, which is too much for one page.`;
+    const message = `This session has more than ${formatBytes(MAX_CHARACTERS)} of text, which is too much for one page.`;
     throw new Problem('usage', message, `Read it in the Trace tab, or with: belay trace ${sessionId}`);
   };
   // Before the fold, which cuts titles: half a secret would not be found.

@@ -7,7 +7,7 @@ import { memoryChangeText } from '../../protocol/memory';
 import { DECISION_NAMES } from '../../protocol/review';
 import { draftedText } from '../../protocol/rules';
 import type { Span, SpanKind } from '../../protocol/timeline';
-import { counted, listed, sized } from '../../protocol/wording';
+import { formatBytes, formatList, pluralize } from '../../protocol/wording';
 
 export type Mark = [kind: SpanKind, title: string, text?: string, state?: Span['state']];
 
@@ -28,7 +28,7 @@ export function markOf(event: SessionEvent): Mark | undefined {
     case 'notice':
       return ['harness', event.text, event.text];
     case 'epoch':
-      return ['context', `System text and ${counted(event.tools.length, 'tool')} (${event.reason})`, event.system];
+      return ['context', `System text and ${pluralize(event.tools.length, 'tool')} (${event.reason})`, event.system];
     case 'masked':
     case 'pinned':
     case 'dropped':
@@ -42,7 +42,7 @@ export function markOf(event: SessionEvent): Mark | undefined {
     case 'connection': {
       const { host, port, verdict, count, open, sent, received } = event;
       const title = `${count ? `${count} connections to ` : ''}${host}:${port} ${verdict}`;
-      const text = open ? 'Still open at this time.' : `${sized(sent)} out, ${sized(received)} in`;
+      const text = open ? 'Still open at this time.' : `${formatBytes(sent)} out, ${formatBytes(received)} in`;
       return ['connection', title, text, verdict === 'allowed' || verdict === 'forwarded' ? undefined : 'failed'];
     }
     case 'preview_opened':
@@ -57,17 +57,17 @@ export function markOf(event: SessionEvent): Mark | undefined {
       return ['review', 'You approved the plan'];
     case 'checkpoint': {
       const { count, paths } = event.changed;
-      return count > 0 ? ['review', `Changed ${listed(paths, count)}`, paths.join('\n')] : undefined;
+      return count > 0 ? ['review', `Changed ${formatList(paths, count)}`, paths.join('\n')] : undefined;
     }
     case 'accepted':
-      return ['review', `You accepted ${counted(event.hunks, 'hunk')}`, event.paths.join('\n')];
+      return ['review', `You accepted ${pluralize(event.hunks, 'hunk')}`, event.paths.join('\n')];
     case 'accept_undone':
       return ['review', 'You undid an accept', event.paths.join('\n')];
     case 'proposal_restored':
       if (event.kind === 'accept') return undefined;
       return ['review', `You undid a ${DECISION_NAMES[event.kind]}`, event.changed.paths.join('\n')];
     case 'rejected':
-      return ['review', `You rejected ${counted(event.hunks, 'hunk')}`, event.reason];
+      return ['review', `You rejected ${pluralize(event.hunks, 'hunk')}`, event.reason];
     case 'rule_drafted':
       return ['review', ...draftedText(event)];
     case 'rewound':

@@ -5,8 +5,8 @@ import { messageOf } from '../../../base/problem';
 import { quote, shorten } from '../../../base/text/cut';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import { ToolRefusal, type Tool } from '../../agent/turn';
-import type { Found, LanguageServers, Place } from '../../protocol/language-servers';
-import { counted } from '../../protocol/wording';
+import type { LanguageServers, SourceLocation, SourcePosition } from '../../protocol/language-servers';
+import { pluralize } from '../../protocol/wording';
 import type { SessionParts } from '../../session/parts';
 import type { BlobStore } from '../../store/blobs';
 import { TreeStore } from '../../workspace/trees';
@@ -40,7 +40,7 @@ export function analysisTool(
     throw new ToolRefusal(`${quote(path)} is not one of the user's files that you were given. ${SCOPE}`);
   }
 
-  async function find({ action, path, symbol, line }: Args): Promise<Found[]> {
+  async function find({ action, path, symbol, line }: Args): Promise<SourceLocation[]> {
     const file = path ? await hostFile(path) : undefined;
     if (action === 'diagnostics') return servers.diagnostics(file);
     if (action === 'symbols') {
@@ -72,7 +72,7 @@ export function analysisTool(
     if (truncated) rows.push(`[${shared.length - MAX_RESULTS} more are left out. Ask more narrowly, or use search.]`);
     // A count for a query would let the model spell out a withheld file's names, letter by letter.
     if (args.action === 'definition' && found.length > shared.length)
-      rows.push(`[${counted(found.length - shared.length, 'definition')} in files that you were not given.]`);
+      rows.push(`[${pluralize(found.length - shared.length, 'definition')} in files that you were not given.]`);
     if (rows.length === 0) rows.push('None. The language may have no server, or one that is still starting.');
     return { text: [...rows, SCOPE].join('\n'), truncated };
   }
@@ -99,7 +99,7 @@ export function withoutForeignStrings(message: string, source: string): string {
 }
 
 /** The model's line numbers are those of its own copy, so the nearest line with the name is taken. */
-function placeOf(lines: string[], symbol: string, near = 1): Omit<Place, 'file'> {
+function placeOf(lines: string[], symbol: string, near = 1): Omit<SourcePosition, 'file'> {
   const name = symbol.split(/\.|::/).at(-1) || symbol;
   const word = new RegExp(
     `(?<![\\p{L}\\p{N}_$])${name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}(?![\\p{L}\\p{N}_$])`,

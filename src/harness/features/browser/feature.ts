@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { inspectImage } from '../../../base/files/image';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/turn';
 import type { SessionParts } from '../../session/parts';
 import type { UserConfig } from '../../store/config/config-files';
@@ -8,7 +8,7 @@ import { configKey } from '../../store/config/key';
 import { actionSchema, type Action } from './actions';
 
 /** The tools are fixed before the sandbox has started, so this goes by what was asked for and not by a look inside. */
-export function browserAbility({ environment, assets }: SessionParts, config: UserConfig): Ability {
+export function browserAbility({ environment, assets }: SessionParts, config: UserConfig): TurnHooks {
   const { browser, packages = [], image } = environment.plan ?? {};
   const isImplied = packages.some((name) => /^chromium\b/.test(name)) || /playwright/.test(image?.image ?? '');
   const isOffered = config.browser !== false && (browser ?? config.browser ?? isImplied);

@@ -1,6 +1,6 @@
 import { Problem, toProblem } from '../../../base/problem';
 import type { CommandOf, Decision } from '../../protocol/commands';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 import type { SessionParts } from '../../session/parts';
 import type { Fold } from '../../store/event-log';
 import { overviewFold } from '../../store/overview';
@@ -83,7 +83,7 @@ async function deliveryOf(workspace: Workspace, except: string[]): Promise<Deliv
   if (conflicts.length > 0)
     throw new Problem(
       'conflict',
-      `Nothing was accepted, because you and the agent changed the same lines of ${listed([...new Set(conflicts.map(({ path }) => path))])}.`,
+      `Nothing was accepted, because you and the agent changed the same lines of ${formatList([...new Set(conflicts.map(({ path }) => path))])}.`,
       'Take, drop or redo each conflicted hunk, then accept.',
     );
   const undone = workspace.log.fold(undoneFold);
@@ -105,7 +105,7 @@ async function deliveryOf(workspace: Workspace, except: string[]): Promise<Deliv
 }
 
 function withoutHeld({ code, message }: Problem, held: Decision['held']): Problem {
-  const names = listed(held.map(({ path, reason }) => `${path} (${reason})`));
+  const names = formatList(held.map(({ path, reason }) => `${path} (${reason})`));
   return new Problem(
     code,
     `An automatic accept must leave out ${names}, and the rest does not hold up alone. ${message}`,

@@ -1,5 +1,5 @@
 import { Problem } from '../../../base/problem';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import type { TurnContext } from '../../agent/turn';
 import { differencesLine, isFailure, resultLine, verdictOf, type CheckRun } from '../../protocol/checks';
 import { isMainRequest } from '../../protocol/context';
@@ -18,13 +18,13 @@ const OLD = 'These checks fail, as they did before your changes.';
 
 /**
  * A turn is done only if the checks pass on the proposal as it stands. `checking` sends failures back to the model.
- * `verdict` goes after the other abilities, so that a check which could not run costs the user none of their results.
+ * `verdict` goes after the other features, so that a check which could not run costs the user none of their results.
  */
-export function checkAbilities(parts: SessionParts): { checking: Ability; verdict: Ability } {
+export function checkAbilities(parts: SessionParts): { checking: TurnHooks; verdict: TurnHooks } {
   let returns = 0;
   let returned: EventOf<'checked'> | undefined;
   let notChecked: Problem | undefined;
-  const checking: Ability = {
+  const checking: TurnHooks = {
     async beforeStop(turn) {
       notChecked = undefined;
       const run = isReadOnly(turn.settings) ? undefined : await currentRun(parts, turn);
@@ -43,7 +43,7 @@ export function checkAbilities(parts: SessionParts): { checking: Ability; verdic
       return true;
     },
   };
-  const verdict: Ability = {
+  const verdict: TurnHooks = {
     beforeStop() {
       if (notChecked) throw notChecked;
       return false;

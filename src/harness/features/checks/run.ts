@@ -3,7 +3,7 @@ import { Problem, toProblem } from '../../../base/problem';
 import { GuestError, type InventoryItem } from '../../../sandbox/sandbox';
 import { isFailure, verdictOf, type CheckResult, type CheckRun, type Obstacle } from '../../protocol/checks';
 import type { BodyOf, EventOf } from '../../protocol/events';
-import { counted, listed } from '../../protocol/wording';
+import { formatList, pluralize } from '../../protocol/wording';
 import type { SessionParts } from '../../session/parts';
 import { loadProjectConfig } from '../../store/config/load';
 import type { Tree } from '../../workspace/trees';
@@ -113,7 +113,7 @@ export async function runChecks(
       return rule ? ruleResult(rule, result) : result;
     }),
     ...patterns.filter(isFailure),
-    ...(quiet > 0 ? [{ name: counted(quiet, 'rule'), outcome: 'passed' as const, output: '' }] : []),
+    ...(quiet > 0 ? [{ name: pluralize(quiet, 'rule'), outcome: 'passed' as const, output: '' }] : []),
   ];
   const ran = named.map(({ command }) => command);
   const { setup = '' } = parts.environment.plan ?? {};
@@ -235,12 +235,12 @@ function judge(parts: SessionParts, found: Outcome, onBase: Outcome): Pick<Check
     const { refused } = parts.environment;
     if (refused.length === 0 || !results.some((result) => isFailure(result) && result.age !== 'new'))
       return { results };
-    const message = `The sandbox lacks what the project asks for and was not allowed: ${listed(refused)}.`;
+    const message = `The sandbox lacks what the project asks for and was not allowed: ${formatList(refused)}.`;
     return { results, obstacle: { cause: 'setup_refused', message, nextStep: ALLOW_IT } };
   }
   const obstacle: Obstacle = setupObstacle ?? {
     cause: 'program_missing',
-    message: `The sandbox has no ${listed([...programs])}.`,
+    message: `The sandbox has no ${formatList([...programs])}.`,
     nextStep:
       'In .belay/config.json, choose an `image` that has it, install it with `setup` or `packages`, or list other `checks`.',
   };
@@ -252,7 +252,7 @@ function unlessRewriting(result: CheckResult, before: CheckResult): CheckResult 
   const paths = (result.rewrote ?? []).filter((path) => !before.rewrote?.includes(path));
   if (paths.length === 0) return result;
   const failures = paths.map((path) => `it rewrites ${path}`);
-  const output = `${result.output}\n[It passed only after rewriting ${listed(paths)}. Run it in the copy, so that the changes include that.]`;
+  const output = `${result.output}\n[It passed only after rewriting ${formatList(paths)}. Run it in the copy, so that the changes include that.]`;
   return { ...result, outcome: 'failed', output: output.trimStart(), failures, age: 'new', newFailures: failures };
 }
 
@@ -272,7 +272,7 @@ function obstacleOfSetup(
   if (failure && host !== undefined)
     return {
       cause: 'host_refused',
-      message: `Setup (${failure.command}) failed, and was not allowed to reach ${listed(failure.refusedHosts)}.`,
+      message: `Setup (${failure.command}) failed, and was not allowed to reach ${formatList(failure.refusedHosts)}.`,
       nextStep: `Check again and allow that, or add "${host}" to \`allowHosts\` in your config.`,
     };
   if (!failure || isNew) return undefined;

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { RuleFinding } from '../../protocol/rules';
-import type { ReviewWorker } from '../../workspace/worker/client';
+import type { WorkerClient } from '../../workspace/worker/client';
 import { kindOf } from '../rules/rule-schema';
 import type { Rule } from '../rules/rules';
 
 /** Duplicates and contradictions. `covered` gives the project's files that each rule covers. */
 export async function compareRules(
-  worker: ReviewWorker,
+  worker: WorkerClient,
   rules: Rule[],
   covered: Map<Rule, Set<string>>,
 ): Promise<RuleFinding[]> {

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { cutMiddle } from '../../../base/text/cut';
 import { jsonOfReply } from '../../agent/context/last-reply';
-import { consult, type Consulting } from '../../agent/context/side-request';
+import { sideRequest, type SideRequestContext } from '../../agent/context/side-request';
 import { bytesFor, UNKNOWN_WINDOW } from '../../agent/context/sizes';
 import { textOf } from '../../protocol/content';
 import { ruleKindSchema } from '../../protocol/rules';
@@ -36,8 +36,8 @@ export interface Refusal {
   fault: string;
 }
 
-export async function askForDraft(turn: Consulting, correction: Correction, refused?: Refusal): Promise<string> {
-  const reply = await consult(turn, 'rule', async ({ provider }) => {
+export async function askForDraft(turn: SideRequestContext, correction: Correction, refused?: Refusal): Promise<string> {
+  const reply = await sideRequest(turn, 'rule', async ({ provider }) => {
     const { contextWindow = UNKNOWN_WINDOW } = await provider.facts(turn.signal);
     const brief = briefOf(correction, Math.min(MAX_BRIEF_BYTES, bytesFor(contextWindow / 3)));
     const again =

@@ -1,13 +1,13 @@
 import { cutMiddle } from '../../../base/text/cut';
 import type { CheckResult } from '../../protocol/checks';
-import type { ReviewWorker } from '../../workspace/worker/client';
+import type { WorkerClient } from '../../workspace/worker/client';
 import { PATTERN_SECONDS } from '../rules/match';
 import { kindOf, type Example, type RuleKeys } from '../rules/rule-schema';
 
 const MAX_EVIDENCE_BYTES = 600;
 
 export interface Bench {
-  worker: ReviewWorker;
+  worker: WorkerClient;
   /** Runs a command in a sandbox, on the user's files with these in their places. */
   tryCommand(command: string, files: Example[]): Promise<CheckResult>;
 }

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { isFailure } from '../../protocol/checks';
 import type { SessionEvent } from '../../protocol/events';
 import { loadSession } from '../../session/stored-session';
-import type { ReviewWorker } from '../../workspace/worker/client';
+import type { WorkerClient } from '../../workspace/worker/client';
 import type { Workspace } from '../../workspace/workspace';
 import { checkName } from '../checks/rule-checks';
 import type { Rule } from '../rules/rules';
@@ -34,7 +34,7 @@ export async function firingsOf(
 }
 
 /** The rules that failed a check in a session or were sent to its model, and the flags that match what a turn left. */
-async function firedIn(worker: ReviewWorker, events: readonly SessionEvent[], rules: Rule[]): Promise<Rule[]> {
+async function firedIn(worker: WorkerClient, events: readonly SessionEvent[], rules: Rule[]): Promise<Rule[]> {
   const flags = rules.filter(({ data }) => data.flag);
   const keys = flags.map(({ data }) => data);
   const fired = new Set<string>();

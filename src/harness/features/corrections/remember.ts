@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { Problem } from '../../../base/problem';
-import type { Consulting } from '../../agent/context/side-request';
+import type { SideRequestContext } from '../../agent/context/side-request';
 import { Budget } from '../../llm/budget/budget';
 import type { CommandOf } from '../../protocol/commands';
 import type { EventOf } from '../../protocol/events';
@@ -38,7 +38,7 @@ export async function remember(
     const correction = await readCorrection(workspace, command);
     parts.show({ type: 'progress', progress: { label: 'Drafting a rule' } });
     const budget = await Budget.open({ home, log, config, sessionId, readCaps: () => parts.readCaps(settings) });
-    const turn = { sessionId, lineup: parts.models.lineup(settings, config), budget, log, blobs, signal };
+    const turn = { sessionId, fallbackChain: parts.models.fallbackChain(settings, config), budget, log, blobs, signal };
     const trial = { settings, signal, trustProject: command.trustProject };
     const bench: Bench = { worker, tryCommand: (line, files) => tryCommand(parts, trial, line, files) };
     const rule = await draftRule(turn, bench, correction);
@@ -50,7 +50,7 @@ export async function remember(
   }
 }
 
-async function draftRule(turn: Consulting, bench: Bench, correction: Correction): Promise<RuleFile> {
+async function draftRule(turn: SideRequestContext, bench: Bench, correction: Correction): Promise<RuleFile> {
   let refused: Refusal | undefined;
   let last: Draft | undefined;
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {

@@ -1,8 +1,8 @@
 import type { RuleFinding, RulesReport } from '../../protocol/rules';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 import type { Harness, HarnessOptions, RuleTestRequest } from '../../session/api';
 import { openStore } from '../../store/home';
-import { ReviewWorker } from '../../workspace/worker/client';
+import { WorkerClient } from '../../workspace/worker/client';
 import { pathMatcher, readRules, summaryOf, type Rule } from '../rules/rules';
 import { compareRules } from './compare-rules';
 import { faultOnExamples, type Bench } from './examples';
@@ -21,7 +21,7 @@ export async function testRules(
   openStore(home);
   const { rules, problems } = await readRules(home, root);
   const sessions = (await harness.list(root)).filter((each) => each.root === root).slice(0, MAX_SESSIONS);
-  const worker = new ReviewWorker(assets, home);
+  const worker = new WorkerClient(assets, home);
   let scratch: ScratchSandbox | undefined;
   const bench: Bench = {
     worker,
@@ -57,7 +57,7 @@ export async function testRules(
       // The user's own rules serve other projects too.
       if (owner === 'project' && own.size === 0) found('no_file', 'Its paths match no file of the project.');
       else if (owner === 'project' && firedInSessions === 0 && chances > 0)
-        found('never_fired', `It has not fired in the ${counted(chances, 'session')} since it was saved.`);
+        found('never_fired', `It has not fired in the ${pluralize(chances, 'session')} since it was saved.`);
       rows.push({ ...summaryOf(rule), examples: fault ? 'failed' : hasExamples ? 'passed' : 'none', firedInSessions });
     }
     findings.push(...(await compareRules(worker, rules, covered)));

@@ -9,7 +9,7 @@ import { parseModel } from '../../llm/providers/catalog';
 import { openProvider } from '../../llm/providers/open-provider';
 import type { KeySource } from '../../llm/providers/provider';
 import type { Settings } from '../../protocol/settings';
-import { sized } from '../../protocol/wording';
+import { formatBytes } from '../../protocol/wording';
 import { requireRoom } from '../../session/clean-up';
 import { loadUserConfig } from '../../store/config/load';
 import { openStore, storeFailure } from '../../store/home';
@@ -38,7 +38,7 @@ export async function checkStore(home: string): Promise<Outcome> {
   const config = await loadUserConfig(home).catch(() => undefined);
   if (config) requireRoom(home, config.storeLimitGb);
   const { bavail, bsize } = statfsSync(home);
-  const detail = `${home} is writable and holds ${sized(storeSize(home))}, with ${sized(bavail * bsize)} free.`;
+  const detail = `${home} is writable and holds ${formatBytes(storeSize(home))}, with ${formatBytes(bavail * bsize)} free.`;
   if (bavail * bsize >= LITTLE_SPACE) return detail;
   return { status: 'warning', detail, nextStep: 'Run "belay gc", free some space, or move the store with BELAY_HOME.' };
 }

@@ -1,6 +1,6 @@
 import { Problem } from '../../../base/problem';
 import { upstreamFor, userCertificates, type ProxySetting } from '../../environment/network/upstream-proxy';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 import type { Outcome } from './machine';
 
 /** Stands for any host that no exception covers. It is never contacted. */
@@ -34,5 +34,5 @@ export async function checkCertificates(env: NodeJS.ProcessEnv): Promise<Outcome
     const detail = "NODE_TLS_REJECT_UNAUTHORIZED is 0, so your key goes to any server that poses as the model's.";
     return { status: 'warning', detail, nextStep: "Unset it, and name your company's CA in NODE_EXTRA_CA_CERTS." };
   }
-  return `NODE_EXTRA_CA_CERTS and SSL_CERT_FILE add ${counted(certificates.length, 'certificate')}.`;
+  return `NODE_EXTRA_CA_CERTS and SSL_CERT_FILE add ${pluralize(certificates.length, 'certificate')}.`;
 }

@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { Problem } from '../../../base/problem';
 import { Secrets } from '../../environment/secrets';
-import { counted, listed } from '../../protocol/wording';
+import { formatList, pluralize } from '../../protocol/wording';
 import type { HarnessOptions } from '../../session/api';
 import { healFromFolder } from '../../session/heal';
 import { loadSession, storedSessionIds, summaryOf } from '../../session/stored-session';
 import type { LostFiles } from '../../workspace/lost-files';
 import { workspaceFold } from '../../workspace/state';
-import { ReviewWorker } from '../../workspace/worker/client';
+import { WorkerClient } from '../../workspace/worker/client';
 import type { Outcome } from './machine';
 
 /**
@@ -33,7 +33,7 @@ export async function checkSessions({
       const { base, proposed } = log.fold(workspaceFold);
       return { id, root, trees: [base, proposed], hasDamagedLog: log.damage.length > 0 };
     });
-  const worker = new ReviewWorker(assets, home);
+  const worker = new WorkerClient(assets, home);
   const withLosses = async (some: typeof sessions): Promise<typeof sessions> => {
     const lost =
       some.length > 0
@@ -53,7 +53,7 @@ export async function checkSessions({
     if (ids.length > 0)
       throw new Problem(
         'store_failed',
-        `The store has lost files of ${counted(ids.length, 'session')}, and your folders have no copy: ${listed(ids, ids.length, 10)}.`,
+        `The store has lost files of ${pluralize(ids.length, 'session')}, and your folders have no copy: ${formatList(ids, ids.length, 10)}.`,
         'Run "belay status ID" for each, which fetches its pending files from its sandbox, or delete it with "belay rm ID".',
       );
     const damaged = [
@@ -61,7 +61,7 @@ export async function checkSessions({
       ...sessions.filter(({ hasDamagedLog }) => hasDamagedLog),
     ];
     if (damaged.length > 0) {
-      const detail = `These sessions have a damaged log: ${listed(
+      const detail = `These sessions have a damaged log: ${formatList(
         damaged.map(({ id }) => id),
         damaged.length,
         10,
@@ -73,7 +73,7 @@ export async function checkSessions({
       };
     }
     if (hurt.length === 0) return undefined;
-    const detail = `Files of ${counted(hurt.length, 'session')} were lost or damaged in the store, and are now restored from your folders.`;
+    const detail = `Files of ${pluralize(hurt.length, 'session')} were lost or damaged in the store, and are now restored from your folders.`;
     return {
       status: 'warning',
       detail,

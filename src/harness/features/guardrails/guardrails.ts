@@ -1,6 +1,6 @@
 import { runInNewContext } from 'node:vm';
 import { Problem } from '../../../base/problem';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import type { TurnContext } from '../../agent/turn';
 import { replyText, textOf } from '../../protocol/content';
 import { isMainRequest } from '../../protocol/context';
@@ -9,7 +9,7 @@ import type { Guardrail } from '../permissions/config-keys';
 const MATCH_LIMIT_MS = 2000;
 const SUBJECTS = { input: 'your message', call: 'a tool call', output: "a tool's output", reply: "the model's reply" };
 
-export function guardrails(all: Guardrail[]): Ability {
+export function guardrails(all: Guardrail[]): TurnHooks {
   if (all.length === 0) return {};
   const tripped = (on: Guardrail['on'], texts: string[]): Guardrail | undefined => {
     const hits = all.filter((rail) => rail.on === on && matches(rail.pattern, texts));
@@ -28,7 +28,7 @@ export function guardrails(all: Guardrail[]): Ability {
   };
   return {
     beforeStep(turn) {
-      // A reply gets this far unchecked if it was cut off, or another ability refused its calls or its end.
+      // A reply gets this far unchecked if it was cut off, or another feature refused its calls or its end.
       checkReply(turn);
       const { log } = turn;
       const unsent = log.branch.slice(log.branch.findLastIndex(isMainRequest) + 1);

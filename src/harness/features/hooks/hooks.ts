@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { cutMiddle } from '../../../base/text/cut';
 import { withoutOwnTags } from '../../agent/context/untrusted';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import { systemText } from '../../agent/tools/schemas';
 import type { TurnContext } from '../../agent/turn';
 import { fitsWildcard } from '../../environment/permission-rules';
@@ -12,7 +12,7 @@ import { configKey } from '../../store/config/key';
 
 const MAX_STOP_BLOCKS = 3;
 
-export function hooks(all: Hook[]): Ability {
+export function hooks(all: Hook[]): TurnHooks {
   if (all.length === 0) return {};
   let stopBlocks = 0;
   /** Gives the reason of the first hook that blocks. */

@@ -1,7 +1,7 @@
 import { isAbsolute, relative } from 'node:path';
 import { conversationFold } from '../../agent/context/conversation';
 import { PRESET } from '../../agent/context/system-prompt';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import type { Instruction } from '../../protocol/instructions';
 import { warnOnce } from '../../store/warn-once';
 import { AGENTS_FILES } from '../../workspace/instruction-files';
@@ -17,7 +17,7 @@ import { foldersOf, TouchedPaths } from './touched';
 const SOURCE = 'instructions';
 
 /** Puts the stack in the system text, and keeps the model's copy of it current with notes. It serves one turn. */
-export function instructionsAbility(workspace: Workspace, redactor: Redactor): Ability {
+export function instructionsAbility(workspace: Workspace, redactor: Redactor): TurnHooks {
   const { home, root, log } = workspace;
   const { trees } = openStores(home);
   const touched = new TouchedPaths(trees);

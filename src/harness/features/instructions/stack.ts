@@ -3,7 +3,7 @@ import { Problem } from '../../../base/problem';
 import { PRESET, systemPrompt } from '../../agent/context/system-prompt';
 import type { Instruction } from '../../protocol/instructions';
 import { collecting } from '../../store/config/front-matter';
-import { readMarkdown, shownPath, type Place } from '../../store/config/markdown-files';
+import { readMarkdown, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
 import { AGENTS_FILES, importsOf, MAX_IMPORT_DEPTH } from '../../workspace/instruction-files';
 import { kindOf } from '../rules/rule-schema';
 import { readRules, type Rule } from '../rules/rules';
@@ -34,10 +34,10 @@ export function ownPromptFile(home: string): string {
 
 /** Reads the store and the user's folder, never the sandbox: what the agent proposes counts once it is accepted. */
 export async function readStack(home: string, root: string): Promise<Stack> {
-  const store: Place = { root: home, owner: 'user' };
+  const store: MarkdownRoot = { root: home, owner: 'user' };
   const [prompt, { rules, problems }] = await Promise.all([readPrompt(store), readRules(home, root)]);
   const written = rules.filter(({ body, data }) => body !== '' && kindOf(data) === 'instruction');
-  const standingOf = async (place: Place): Promise<Instruction[]> => [
+  const standingOf = async (place: MarkdownRoot): Promise<Instruction[]> => [
     ...(await readAgentsFile(place, '', problems)),
     ...written.filter(({ owner, data }) => owner === place.owner && !data.paths).map(ruleInstruction),
   ];
@@ -50,7 +50,7 @@ export async function readStack(home: string, root: string): Promise<Stack> {
 }
 
 /** The instruction of a folder that is `''` or ends in `/`, if it has one. */
-export async function readAgentsFile(place: Place, folder: string, problems: Problem[]): Promise<Instruction[]> {
+export async function readAgentsFile(place: MarkdownRoot, folder: string, problems: Problem[]): Promise<Instruction[]> {
   const read = async (): Promise<Instruction[]> => {
     for (const path of AGENTS_FILES.map((name) => folder + name)) {
       const body = (await readMarkdown(place, path))?.trim();
@@ -65,7 +65,7 @@ export async function readAgentsFile(place: Place, folder: string, problems: Pro
 }
 
 /** The Markdown files that a file imports with `@path`, and those that they import, each once and under a heading. */
-async function readImports(place: Place, path: string, body: string, problems: Problem[]): Promise<string[]> {
+async function readImports(place: MarkdownRoot, path: string, body: string, problems: Problem[]): Promise<string[]> {
   const files = [{ path, body, depth: 0 }];
   for (const file of files) {
     for (const imported of importsOf(file.path, file.body)) {
@@ -90,7 +90,7 @@ async function readImports(place: Place, path: string, body: string, problems: P
 }
 
 /** The agent must not run on other terms than the user meant, so a wrong file is an error here. */
-async function readPrompt(store: Place): Promise<Instruction> {
+async function readPrompt(store: MarkdownRoot): Promise<Instruction> {
   const text = (await readMarkdown(store, PROMPT_FILE))?.trim();
   const origin = ownPromptFile(store.root);
   if (text === '')

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import { Budget } from '../../llm/budget/budget';
 import type { Judgement } from '../../protocol/judgement';
 import { isReadOnly } from '../../protocol/modes';
@@ -16,7 +16,7 @@ import { judge } from './judge';
 const PROGRESS = { label: 'The judge reviews the changes' };
 
 /** Judges a finished turn's proposal, unless that has a verdict. It must follow all that can make the model go on. */
-export function judging(parts: SessionParts, settings: Settings, config: UserConfig): Ability {
+export function judging(parts: SessionParts, settings: Settings, config: UserConfig): TurnHooks {
   if (!(settings.judge ?? config.judge) || isReadOnly(settings)) return {};
   return {
     async beforeStop(turn) {
@@ -35,8 +35,8 @@ export async function judgeOnDemand(parts: SessionParts, settings: Settings, sig
   const { home, log } = workspace;
   const [config] = await Promise.all([loadUserConfig(home), parts.secrets.learn()]);
   const budget = await Budget.open({ home, log, config, sessionId, readCaps: () => parts.readCaps(settings) });
-  const lineup = parts.models.lineup(settings, config);
-  const judgement = await judge({ sessionId, lineup, budget, log, blobs, signal }, workspace);
+  const fallbackChain = parts.models.fallbackChain(settings, config);
+  const judgement = await judge({ sessionId, fallbackChain, budget, log, blobs, signal }, workspace);
   if (!judgement) throw new Problem('usage', 'There are no pending changes to judge.', 'Give the agent a task first.');
   return judgement;
 }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { messageOf } from '../../../base/problem';
 import { cutMiddle } from '../../../base/text/cut';
 import { jsonOfReply } from '../../agent/context/last-reply';
-import { consult, type Consulting } from '../../agent/context/side-request';
+import { sideRequest, type SideRequestContext } from '../../agent/context/side-request';
 import { bytesFor, UNKNOWN_WINDOW } from '../../agent/context/sizes';
 import { textOf } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
@@ -32,7 +32,7 @@ const verdictSchema = z.object({
 });
 
 /** Logs a verdict on the pending changes, or why there is none. Undefined when nothing is pending. Throws only on Stop. */
-export async function judge(turn: Consulting, workspace: Workspace): Promise<EventOf<'judged'> | undefined> {
+export async function judge(turn: SideRequestContext, workspace: Workspace): Promise<EventOf<'judged'> | undefined> {
   const { proposed: hash } = stateOf(workspace);
   const hunks = (await reviewOf(workspace)).files.flatMap((file) => file.hunks.map((hunk) => ({ file, hunk })));
   if (hunks.length === 0) return undefined;
@@ -40,7 +40,7 @@ export async function judge(turn: Consulting, workspace: Workspace): Promise<Eve
   let cut = 0;
   let verdict: Pick<Judgement, 'findings' | 'failure'>;
   try {
-    const reply = await consult(turn, 'judge', async ({ provider }) => {
+    const reply = await sideRequest(turn, 'judge', async ({ provider }) => {
       const { contextWindow = UNKNOWN_WINDOW } = await provider.facts(turn.signal);
       const room = Math.min(MAX_BRIEF_BYTES, bytesFor(contextWindow / 2));
       const task = cutMiddle(taskText(turn.log.branch), Math.floor(room / 4));

@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { waitUpTo } from '../../../base/async';
 import { Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import type { Vault } from '../../llm/providers/provider';
-import type { Entry } from '../../protocol/mcp';
+import type { McpServerEntry } from '../../protocol/mcp';
 import type { SessionParts } from '../../session/parts';
 import type { UserConfig } from '../../store/config/config-files';
 import type { Server } from './server';
@@ -24,11 +24,11 @@ export class SessionServers {
 
   constructor(
     private readonly sources: { env: NodeJS.ProcessEnv; vault: Vault },
-    private readonly ofFrontEnd: Record<string, Entry> = {},
+    private readonly ofFrontEnd: Record<string, McpServerEntry> = {},
   ) {}
 
   /** Without `turn`, as for a compaction, nothing is asked or started and the tools stay as they are. */
-  async ability(parts: SessionParts, config: UserConfig, turn?: McpTurn): Promise<Ability> {
+  async feature(parts: SessionParts, config: UserConfig, turn?: McpTurn): Promise<TurnHooks> {
     const epoch = parts.workspace.log.fold(conversationFold).epoch?.tools ?? [];
     if (turn) {
       const mcpServers = { ...this.ofFrontEnd, ...config.mcpServers };

@@ -4,21 +4,21 @@ import type { Sandbox } from '../../../sandbox/sandbox';
 import { markUntrusted } from '../../agent/context/untrusted';
 import { MAX_RESULT_BYTES } from '../../agent/tools/toolbox';
 import { addGrants, storedGrants } from '../../environment/consent/grants';
-import type { Entry } from '../../protocol/mcp';
+import type { McpServerEntry } from '../../protocol/mcp';
 import { loadUserConfig } from '../../store/config/load';
 import { storedCatalog, type Catalog } from './catalog';
 import { contentOf, listResources, readResource, type Resource } from './content';
 import { logIn, type LoginRequest } from './login';
 import { loginName } from './oauth';
 import { Server, type Surroundings } from './server';
-import { declaredServers, placeOf, type Declared, type Place } from './sources';
+import { declaredServers, placeOf, type Declared, type ServerLocation } from './sources';
 import { toolsOf } from './tools';
 import { resolveEntry } from './variables';
 
 const LOGIN_MS = 5 * 60_000;
 
 export interface ListedServer extends Declared {
-  place: Place;
+  place: ServerLocation;
   allowed: boolean;
   /** As it last answered, if it ever has. */
   catalog: Catalog | undefined;
@@ -118,7 +118,7 @@ export class FolderServers {
   private async withAddress(
     name: string,
     verb: string,
-    act: (entry: Entry & { url: string }) => PromiseLike<void>,
+    act: (entry: McpServerEntry & { url: string }) => PromiseLike<void>,
   ): Promise<void> {
     const { entry } = await this.allowed(name);
     const { secrets } = this.around;

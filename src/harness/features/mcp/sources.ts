@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { hashBytes } from '../../../base/files/entry';
 import { Problem } from '../../../base/problem';
 import type { ConsentItem } from '../../protocol/consent';
-import { entryShape, MAX_SERVERS, type Entry } from '../../protocol/mcp';
+import { entryShape, MAX_SERVERS, type McpServerEntry } from '../../protocol/mcp';
 import type { UserConfig } from '../../store/config/config-files';
 import { loadProjectConfig } from '../../store/config/load';
 import { readJsonc } from '../../store/config/read-jsonc';
@@ -13,12 +13,12 @@ import { projectConfigApplies } from '../../store/config/trust';
 export interface Declared {
   name: string;
   source: string;
-  entry: Entry;
+  entry: McpServerEntry;
   /** Set for a project's server, which does nothing until the user has agreed to this. */
   consent?: ConsentItem;
 }
 
-export type Place = 'sandbox' | 'host' | 'http';
+export type ServerLocation = 'sandbox' | 'host' | 'http';
 
 const FOREIGN_FILES = ['.vscode/mcp.json', '.mcp.json'];
 const entries = z.record(z.string(), z.unknown()).optional();
@@ -36,7 +36,7 @@ export async function declaredServers(
 ): Promise<{ servers: Declared[]; warnings: string[] }> {
   const warnings: string[] = [];
   const all: Declared[] = Object.entries(user.mcpServers).map(([name, entry]) => ({ name, entry, source: 'user' }));
-  const add = (source: string, name: string, { host, ...entry }: Entry): void => {
+  const add = (source: string, name: string, { host, ...entry }: McpServerEntry): void => {
     if (host) warnings.push(`${source} cannot run the MCP server ${name} on your machine: only your own config can.`);
     all.push({ name, source, entry, consent: consentTo(name, source, entry) });
   };
@@ -61,11 +61,11 @@ export async function declaredServers(
   return { servers: servers.slice(0, MAX_SERVERS), warnings: warnings.slice(0, MAX_SERVERS) };
 }
 
-export function placeOf({ url, host }: Entry): Place {
+export function placeOf({ url, host }: McpServerEntry): ServerLocation {
   return url ? 'http' : host ? 'host' : 'sandbox';
 }
 
-function consentTo(name: string, source: string, entry: Entry): ConsentItem {
+function consentTo(name: string, source: string, entry: McpServerEntry): ConsentItem {
   const exact = JSON.stringify(entry);
   const action = entry.url ? 'Connect from your machine to' : 'Run in the sandbox';
   const variables = exact.includes('${') ? ', filling in each ${…} from your environment' : '';

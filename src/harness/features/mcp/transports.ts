@@ -5,7 +5,7 @@ import { findHostProgram } from '../../../base/files/host-programs';
 import { messageOf } from '../../../base/problem';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import { STDERR_TAIL_CHARACTERS, type PipedProcess } from '../../../sandbox/shell';
-import type { Entry } from '../../protocol/mcp';
+import type { McpServerEntry } from '../../protocol/mcp';
 import { fetchFor, MAX_MESSAGE_BYTES } from './http';
 
 export interface Link {
@@ -14,7 +14,7 @@ export interface Link {
   ending?(): string | undefined;
 }
 
-export async function httpLink(entry: Entry & { url: string }, authProvider?: OAuthClientProvider): Promise<Link> {
+export async function httpLink(entry: McpServerEntry & { url: string }, authProvider?: OAuthClientProvider): Promise<Link> {
   const { SSEClientTransport, StreamableHTTPClientTransport } = await import('@modelcontextprotocol/client');
   const options = { authProvider, fetch: fetchFor(entry.url, entry.headers), redirectPolicy: 'same-origin' as const };
   const Kind = entry.type === 'sse' ? SSEClientTransport : StreamableHTTPClientTransport;
@@ -25,7 +25,7 @@ export async function httpLink(entry: Entry & { url: string }, authProvider?: OA
  * It starts in the user's home folder: in the project's, `npx` and the like would run the repository's own code. Only a
  * command that is written as a path can be a file of the project.
  */
-export async function hostLink({ command = '', args, env, cwd }: Entry, root: string): Promise<Link> {
+export async function hostLink({ command = '', args, env, cwd }: McpServerEntry, root: string): Promise<Link> {
   const { StdioClientTransport, getDefaultEnvironment } = await import('@modelcontextprotocol/client/stdio');
   const folder = cwd === undefined ? homedir() : resolve(root, cwd);
   const variables = { ...getDefaultEnvironment(), ...env };
@@ -50,7 +50,7 @@ export async function hostLink({ command = '', args, env, cwd }: Entry, root: st
   return { transport, ending: () => (transport.pid === null && stderr ? `it ended: ${stderr.trim()}` : undefined) };
 }
 
-export async function sandboxLink({ command = '', args = [], env = {}, cwd }: Entry, sandbox: Sandbox): Promise<Link> {
+export async function sandboxLink({ command = '', args = [], env = {}, cwd }: McpServerEntry, sandbox: Sandbox): Promise<Link> {
   const { ReadBuffer, serializeMessage } = await import('@modelcontextprotocol/client');
   const lines = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
   let program: Promise<PipedProcess> | undefined;

@@ -3,16 +3,16 @@ import { basename, sep } from 'node:path';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import type { Secrets } from '../../environment/secrets';
 import { isKeyVariable } from '../../environment/variables';
-import type { Entry } from '../../protocol/mcp';
+import type { McpServerEntry } from '../../protocol/mcp';
 import { secretsInValue } from '../../workspace/secrets/find-secrets';
 
 const SECRET_NAME = /auth|token|key|secret|pass|cookie|credential/i;
 
 /** Fills in the variables of VS Code's and Claude Code's files, and tells the redactor of each secret on the way. */
 export function resolveEntry(
-  entry: Entry,
+  entry: McpServerEntry,
   { root, env, secrets }: { root: string; env: NodeJS.ProcessEnv; secrets: Secrets },
-): Entry {
+): McpServerEntry {
   const hide = (name: string, value: string): void => secrets.redactor.add(secretsInValue(name, value));
   const known = new Map([
     ['workspaceFolder', entry.host ? root : SANDBOX_ROOT],

@@ -1,5 +1,5 @@
 import { shorten } from '../../../base/text/cut';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import type { EventOf } from '../../protocol/events';
 import { INSTRUCTION_SEPARATOR } from '../../protocol/instructions';
 import { INDEX } from '../../protocol/memory';
@@ -16,7 +16,7 @@ const OUTDATED = 'Outdated:';
 const TOLD_LINE = new RegExp(`^(-|${OUTDATED}) \\[([\\da-f]{8})\\] (.*)`);
 
 /** The index in the system text, the `memory` tool, and a note when someone else changes the memory. */
-export function remembering({ workspace, secrets, sessionId }: SessionParts): Ability {
+export function remembering({ workspace, secrets, sessionId }: SessionParts): TurnHooks {
   const { log } = workspace;
   const { redactor } = secrets;
   const memory = new ProjectMemory(workspace, secrets, `session ${sessionId}`);

@@ -1,5 +1,5 @@
 import { INDEX } from '../../protocol/memory';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 import { idOf, type Entry } from './markdown';
 
 export const MAX_INDEX_BYTES = 4000;
@@ -39,7 +39,7 @@ export function topicLine(entries: Entry[]): IndexLine | undefined {
   const topic = entries[0]?.topic;
   if (topic === undefined) return undefined;
   const id = idOf(topic, `\n${entries.map((entry) => entry.id).join()}`);
-  return { id, text: `Topic "${topic}", ${counted(entries.length, 'note')}: read it when it applies.` };
+  return { id, text: `Topic "${topic}", ${pluralize(entries.length, 'note')}: read it when it applies.` };
 }
 
 export function linesText(lines: IndexLine[]): string {

@@ -3,7 +3,7 @@ import { createInterface } from 'node:readline';
 import { errorCode, Problem } from '../../../base/problem';
 import { textOf } from '../../protocol/content';
 import type { SessionEvent } from '../../protocol/events';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 import { storedSessionIds } from '../../session/stored-session';
 import { BlobStore } from '../../store/blobs';
 import { storePaths } from '../../store/home';
@@ -66,7 +66,7 @@ export async function searchPastSessions(search: PastSearch): Promise<string[]> 
   const more = isCut ? ' The search is bounded and left some out: more words narrow it.' : '';
   return [
     ...hits,
-    `[${counted(hits.length, 'excerpt')} from a search of ${counted(sessions, 'past session')}.${more}]`,
+    `[${pluralize(hits.length, 'excerpt')} from a search of ${pluralize(sessions, 'past session')}.${more}]`,
   ];
 }
 

@@ -1,5 +1,5 @@
 import { lastReplyText } from '../../agent/context/last-reply';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import type { ValidCall } from '../../agent/turn';
 import { isReadOnly } from '../../protocol/modes';
 import type { Mode, Settings } from '../../protocol/settings';
@@ -19,7 +19,7 @@ const NOTES: Record<Mode, string> = {
 };
 
 /** A mode changes neither the system text nor the tools, so it keeps the epoch. See also `revertsChanges`. */
-export function modeAbility(settings: Settings): Ability {
+export function modeAbility(settings: Settings): TurnHooks {
   const { mode = 'act' } = settings;
   return {
     beforeStep({ log }) {
@@ -35,8 +35,8 @@ export function modeAbility(settings: Settings): Ability {
   };
 }
 
-/** Takes the last reply of a turn in Plan mode as the plan. It must follow every ability that can make the model go on. */
-export function planning({ mode }: Settings): Ability {
+/** Takes the last reply of a turn in Plan mode as the plan. It must follow every feature that can make the model go on. */
+export function planning({ mode }: Settings): TurnHooks {
   return {
     beforeStop({ log }) {
       if (mode !== 'plan') return false;

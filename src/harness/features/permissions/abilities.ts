@@ -1,4 +1,4 @@
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import { gatherRules } from '../../environment/permission-rules';
 import type { Settings } from '../../protocol/settings';
 import type { SessionParts } from '../../session/parts';
@@ -12,7 +12,7 @@ import { allowedToolsAbility } from '../skills/allowed-tools';
 import { permissions } from './permissions';
 
 /** Guardrails come first, so that the user is not asked about a call that one would hold back. */
-export async function policyAbilities(parts: SessionParts, settings: Settings, user: UserConfig): Promise<Ability[]> {
+export async function policyAbilities(parts: SessionParts, settings: Settings, user: UserConfig): Promise<TurnHooks[]> {
   const { home, root, log } = parts.workspace;
   const project = await loadProjectConfig(root);
   if (!projectConfigApplies(root))

@@ -1,13 +1,13 @@
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import type { ValidCall } from '../../agent/turn';
 import type { Consents } from '../../environment/consent/consents';
-import type { Rule } from '../../environment/permission-rules';
+import type { PermissionRule } from '../../environment/permission-rules';
 import { fitsPath, pathsOf, verdictOn } from './verdict';
 
 const OWNERS = { flag: 'the command line', user: "the user's config", project: "the project's config" };
 const NO_WAY_AROUND = 'Do not try another way to the same end. Go on without it, or say what you need.';
 
-export function permissions(rules: Rule[], consents: Consents, assets: string): Ability {
+export function permissions(rules: PermissionRule[], consents: Consents, assets: string): TurnHooks {
   const hidden = rules.flatMap(({ effect, name, pattern }) =>
     effect === 'deny' && name === 'read' && pattern ? [pattern] : [],
   );

@@ -5,13 +5,13 @@ import type { Endpoint } from '../../../sandbox/sandbox';
 import type { ValidCall } from '../../agent/turn';
 import { canonicalHost, parseAuthority } from '../../environment/network/addresses';
 import { covers, parseHostRule } from '../../environment/network/host-rules';
-import { fitsWildcard, type Rule } from '../../environment/permission-rules';
+import { fitsWildcard, type PermissionRule } from '../../environment/permission-rules';
 import { patchPaths } from '../../protocol/patch-paths';
 import { commandsIn, type Words } from './shell';
 
 export interface Verdict {
-  effect: Rule['effect'];
-  rule?: Rule;
+  effect: PermissionRule['effect'];
+  rule?: PermissionRule;
   /** The rule may or may not fit: the command cannot be read well enough to tell. */
   unsure?: boolean;
 }
@@ -27,7 +27,7 @@ const EDITING = ['edit', 'write', 'apply_patch'];
 const FAMILIES: Record<string, string[]> = { read: ['read', 'search'], edit: EDITING, write: EDITING };
 
 /** Each subject gets the first rule that fits it, and the call gets the strictest of those. */
-export async function verdictOn(call: ValidCall, all: Rule[], assets: string): Promise<Verdict> {
+export async function verdictOn(call: ValidCall, all: PermissionRule[], assets: string): Promise<Verdict> {
   const rules = all.filter(
     ({ name, pattern }) =>
       (name === 'host' && pattern !== undefined) ||
@@ -43,7 +43,7 @@ export async function verdictOn(call: ValidCall, all: Rule[], assets: string): P
     return { effect: rule?.effect ?? (call.tool.asks ? 'ask' : 'allow'), rule };
   });
   if (call.name === 'bash') verdicts.push(...deniedReads((call.args as { command: string }).command, all));
-  const first = (wanted: Rule['effect']): Verdict | undefined => verdicts.find(({ effect }) => effect === wanted);
+  const first = (wanted: PermissionRule['effect']): Verdict | undefined => verdicts.find(({ effect }) => effect === wanted);
   return first('deny') ?? first('ask') ?? verdicts.find(({ rule }) => rule) ?? { effect: 'allow' };
 }
 
@@ -60,7 +60,7 @@ function fromRoot(path: string): string {
 }
 
 /** A command may not name a file that `read` may not show. A word with no slash or dot may be no path, so it asks. */
-function deniedReads(command: string, rules: Rule[]): Verdict[] {
+function deniedReads(command: string, rules: PermissionRule[]): Verdict[] {
   return rules.flatMap((rule): Verdict[] => {
     if (rule.effect !== 'deny' || rule.name !== 'read' || rule.pattern === undefined) return [];
     const isDenied = pathMatcher(rule.pattern);
@@ -82,7 +82,7 @@ function pathMatcher(pattern: string): (path: string) => boolean {
   return picomatch([glob, `${glob}/**`], { dot: true });
 }
 
-async function subjectsOf(call: ValidCall, rules: Rule[], assets: string): Promise<Subject[]> {
+async function subjectsOf(call: ValidCall, rules: PermissionRule[], assets: string): Promise<Subject[]> {
   const { command, url } = call.args as { command: string; url?: unknown };
   if (call.name === 'bash' && rules.some(({ name, pattern }) => name === 'bash' && pattern))
     return (await commandsIn(command, assets)).map((words) => ({ words }));
@@ -92,7 +92,7 @@ async function subjectsOf(call: ValidCall, rules: Rule[], assets: string): Promi
   return [{ to: { host, port: Number(port) || (protocol === 'http:' ? 80 : 443) } }];
 }
 
-function fits({ name, pattern, effect }: Rule, { words, path, to }: Subject): boolean | 'maybe' {
+function fits({ name, pattern, effect }: PermissionRule, { words, path, to }: Subject): boolean | 'maybe' {
   if (pattern === undefined) return true;
   if (name === 'host') return to !== undefined && covers(parseHostRule(pattern), to);
   if (name !== 'bash') return path !== undefined && fitsPath(pattern, path);

@@ -39,8 +39,8 @@ export function roleModels(
     ]);
     return undefined;
   }
-  const lineup = parts.models.lineup(settings, { ...config, roles: { subagent: configured ?? { model } } });
-  return () => lineup('subagent');
+  const fallbackChain = parts.models.fallbackChain(settings, { ...config, roles: { subagent: configured ?? { model } } });
+  return () => fallbackChain('subagent');
 }
 
 function changesTool({ workspace }: SessionParts): Tool {

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool, type TurnContext } from '../../agent/turn';
 import { DEFAULT_ROLE } from '../../protocol/agents';
 import type { Instruction } from '../../protocol/instructions';
@@ -51,7 +51,7 @@ export function inRole(parts: SessionParts, config: UserConfig, roles: Role[], t
     const targets = lines.length > 0 ? `\n\nYou can hand off to:\n${lines.join('\n')}` : '';
     return [roleInstruction(parts, { ...role, prompt: role.prompt + targets })];
   };
-  const ability: Ability = {
+  const feature: TurnHooks = {
     instructions: () => Promise.resolve(prompt()),
     beforeStep() {
       if (!log.fold(conversationFold).epoch) return;
@@ -63,10 +63,10 @@ export function inRole(parts: SessionParts, config: UserConfig, roles: Role[], t
   };
   return {
     ...turn,
-    abilities: [...turn.abilities, ability],
+    features: [...turn.features, feature],
     get tools() {
       return [...roleTools(parts, role, turn.tools), ...(role?.handoffs.length ? [handoff(role)] : [])];
     },
-    lineup: (purpose) => (purpose === 'main' && models ? models() : turn.lineup(purpose)),
+    fallbackChain: (purpose) => (purpose === 'main' && models ? models() : turn.fallbackChain(purpose)),
   };
 }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { DEFAULT_ROLE } from '../../protocol/agents';
 import { readMarkdownFolder } from '../../store/config/front-matter';
-import type { Place } from '../../store/config/markdown-files';
+import type { MarkdownRoot } from '../../store/config/markdown-files';
 
 const MAX_ROLES = 50;
 const NAME = /^[\w-]{1,64}$/;
@@ -29,7 +29,7 @@ export interface Role {
   model?: string;
   handoffs: string[];
   origin: string;
-  owner: Place['owner'] | 'belay';
+  owner: MarkdownRoot['owner'] | 'belay';
 }
 
 export interface Roles {
@@ -39,7 +39,7 @@ export interface Roles {
 
 /** Of two roles with one name, the project's counts before the user's, and that before Belay's. */
 export async function listRoles(home: string, root: string | undefined): Promise<Roles> {
-  const shelves: [Place, string][] = [[{ root: home, owner: 'user' }, 'agents']];
+  const shelves: [MarkdownRoot, string][] = [[{ root: home, owner: 'user' }, 'agents']];
   if (root !== undefined) shelves.unshift([{ root, owner: 'project' }, '.belay/agents']);
   const roles = new Map<string, Role>();
   const problems: Problem[] = [];

@@ -1,6 +1,6 @@
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import type { Consents } from '../../environment/consent/consents';
-import { splitRule, type Rule } from '../../environment/permission-rules';
+import { splitRule, type PermissionRule } from '../../environment/permission-rules';
 import { verdictOn } from '../permissions/verdict';
 import { listSkills, type SkillPlaces } from './list-skills';
 
@@ -10,8 +10,8 @@ const CHANGING_TOOLS = /^(bash|edit|write|apply_patch|mcp__.*)$/;
  * Holds the agent to the `allowed-tools` of the skills that it loads in this turn: any other call that can change
  * something needs the user's yes. A skill never lifts a rule of the user's.
  */
-export function allowedToolsAbility(places: SkillPlaces, consents: Consents, assets: string): Ability {
-  const loaded = new Map<string, Rule[]>();
+export function allowedToolsAbility(places: SkillPlaces, consents: Consents, assets: string): TurnHooks {
+  const loaded = new Map<string, PermissionRule[]>();
   return {
     async afterCall({ name, args }, { status }) {
       if (name !== 'skill' || status !== 'ok') return undefined;
@@ -21,7 +21,7 @@ export function allowedToolsAbility(places: SkillPlaces, consents: Consents, ass
     },
     async beforeCall(call, { signal }) {
       if (loaded.size === 0 || call.tool.readOnly || !CHANGING_TOOLS.test(call.name)) return undefined;
-      const others: Rule = { text: '*', name: '*', pattern: undefined, effect: 'deny', owner: 'project' };
+      const others: PermissionRule = { text: '*', name: '*', pattern: undefined, effect: 'deny', owner: 'project' };
       if ((await verdictOn(call, [...[...loaded.values()].flat(), others], assets)).effect === 'allow')
         return undefined;
       const skills = [...loaded.keys()].join(' and ');
@@ -39,7 +39,7 @@ export function allowedToolsAbility(places: SkillPlaces, consents: Consents, ass
 }
 
 /** Skills name tools as other agents do: `Bash(git:*)`, `MultiEdit`, `mcp__server__tool`. */
-function ruleOf(text: string): Rule[] {
+function ruleOf(text: string): PermissionRule[] {
   const ownName = (name: string): string =>
     name.startsWith('mcp__') ? `${name}*` : name.toLowerCase().replace(/^(multi|notebook)edit$/, 'edit');
   const parts = splitRule(text.replace(/^[^(]+/, ownName));

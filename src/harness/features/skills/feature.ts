@@ -1,5 +1,5 @@
 import { conversationFold } from '../../agent/context/conversation';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import { warnOnce } from '../../store/warn-once';
 import type { Redactor } from '../../workspace/secrets/redactor';
 import type { Workspace } from '../../workspace/workspace';
@@ -15,7 +15,7 @@ export async function skillsAbility(
   { home, root, log }: Workspace,
   redactor: Redactor,
   userHome?: string,
-): Promise<Ability> {
+): Promise<TurnHooks> {
   const { skills, problems } = await listSkills({ home, root, userHome });
   const listing = skillListing(skills);
   warnOnce(log, [...problems.map(leftOut), ...listing.warnings]);

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Problem } from '../../../base/problem';
 import { collecting, readFrontMatter } from '../../store/config/front-matter';
-import { listFolder, shownPath, type Place } from '../../store/config/markdown-files';
+import { listFolder, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
 import { OWN_FOLDER, SHARED_SKILL_FOLDERS } from '../../workspace/instruction-files';
 
 const oneLine = z.string().transform((text) => text.replace(/\s+/g, ' ').trim());
@@ -41,7 +41,7 @@ export interface Skill {
   body: string;
   /** What messages call its SKILL.md. */
   origin: string;
-  place: Place;
+  place: MarkdownRoot;
   folder: string;
 }
 
@@ -64,8 +64,8 @@ export async function listSkills(places: SkillPlaces): Promise<{ skills: Skill[]
   return { skills: [...skills.values()], problems };
 }
 
-function shelves({ root, home, userHome }: SkillPlaces): [Place, string][] {
-  const within = (place: Place, folders: string[]): [Place, string][] => folders.map((folder) => [place, folder]);
+function shelves({ root, home, userHome }: SkillPlaces): [MarkdownRoot, string][] {
+  const within = (place: MarkdownRoot, folders: string[]): [MarkdownRoot, string][] => folders.map((folder) => [place, folder]);
   return [
     ...within({ root, owner: 'project' }, [`${OWN_FOLDER}/skills`, ...SHARED_SKILL_FOLDERS]),
     ...within({ root: home, owner: 'user' }, ['skills']),

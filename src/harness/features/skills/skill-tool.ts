@@ -3,7 +3,7 @@ import { firstBytes, quote } from '../../../base/text/cut';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import { GuestError } from '../../../sandbox/sandbox';
 import { ToolRefusal, type Tool, type ToolContext } from '../../agent/turn';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 import type { Redactor } from '../../workspace/secrets/redactor';
 import { installSkill } from './install';
 import type { Skill } from './list-skills';
@@ -37,7 +37,7 @@ async function whereabouts(skill: Skill, redactor: Redactor, context: ToolContex
   const at = (folder: string): string => `The skill's files are in ${folder}, where its relative paths start.`;
   if (skill.place.owner === 'user') {
     const { folder, skipped } = await installSkill(skill, redactor, context);
-    const missing = skipped.length > 0 ? ` Left out: ${listed(skipped)}.` : '';
+    const missing = skipped.length > 0 ? ` Left out: ${formatList(skipped)}.` : '';
     return `${at(folder)} If they are gone, load it again.${missing}`;
   }
   try {

@@ -1,10 +1,10 @@
 import { messageOf } from '../../../base/problem';
 import { cutMiddle } from '../../../base/text/cut';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import { agentLabel, type AgentOutcome } from '../../protocol/agents';
 import { replyText } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
-import { counted, listed } from '../../protocol/wording';
+import { formatList, pluralize } from '../../protocol/wording';
 import type { SessionParts } from '../../session/parts';
 import type { EventLog } from '../../store/event-log';
 import { summarize } from '../../workspace/state';
@@ -21,14 +21,14 @@ export interface Conclusion {
   outcome: AgentOutcome;
   /** The report for the parent's model. */
   text: string;
-  /** What an ability threw at the report, which must end the turn. */
+  /** What a feature threw at the report, which must end the turn. */
   failure?: { error: unknown };
 }
 
 /** Takes in what a subagent changed, however it ended, and logs its end. */
 export async function conclude(
   parts: SessionParts,
-  abilities: Ability[],
+  features: TurnHooks[],
   started: Started,
   child: EventLog | undefined,
   ending: { outcome: AgentOutcome; cause?: string },
@@ -36,7 +36,7 @@ export async function conclude(
   let failure: Conclusion['failure'];
   const vetted = (text: string, part: 'message' | 'merge'): string => {
     try {
-      return text && abilities.reduce((soFar, ability) => ability.beforeReport?.(soFar, part) ?? soFar, text);
+      return text && features.reduce((soFar, feature) => feature.beforeReport?.(soFar, part) ?? soFar, text);
     } catch (error) {
       failure ??= { error };
       return messageOf(error);
@@ -53,7 +53,7 @@ export async function conclude(
 }
 
 /** Closes the subagents that a dead process or a rewind left open. None of them runs again. */
-export async function concludeAbandoned(parts: SessionParts, abilities: Ability[]): Promise<void> {
+export async function concludeAbandoned(parts: SessionParts, features: TurnHooks[]): Promise<void> {
   const { log } = parts.workspace;
   for (const started of log.branch.filter((event) => event.type === 'agent_started')) {
     const { agentId } = started;
@@ -65,7 +65,7 @@ export async function concludeAbandoned(parts: SessionParts, abilities: Ability[
     const cause = wasRewound
       ? 'The session was rewound to before its end.'
       : 'Belay was shut down while it ran. It may have done part of its work, and is not run again.';
-    const { text, failure } = await conclude(parts, abilities, started, child, { outcome: 'interrupted', cause });
+    const { text, failure } = await conclude(parts, features, started, child, { outcome: 'interrupted', cause });
     log.append({ type: 'note', source: NOTE_SOURCE, text });
     if (failure) throw failure.error;
   }
@@ -79,7 +79,7 @@ async function merge(parts: SessionParts, started: Started, child: EventLog): Pr
   const base = child.all.find((event) => event.type === 'synced')?.proposed;
   const { proposed: loser, undelivered, movedTo, unscannedCall } = stateOf({ log: child });
   const paths = undelivered.map(({ path }) => path);
-  const lines = paths.length > 0 ? [`Left behind in its copy, as ignored or withheld: ${listed(paths)}`] : [];
+  const lines = paths.length > 0 ? [`Left behind in its copy, as ignored or withheld: ${formatList(paths)}`] : [];
   if (unscannedCall) lines.push('What its last call changed was never saved.');
   if (base === undefined || loser === base) return ['No change of its was merged.', ...lines];
   // A process may have died between the merge and the end.
@@ -104,9 +104,9 @@ async function merge(parts: SessionParts, started: Started, child: EventLog): Pr
       moved: moved.length > 0 ? moved : undefined,
       conflicts: conflicts.length > 0 ? conflicts : undefined,
     });
-    if (changed.length > 0) lines.unshift(`Merged into your copy: ${listed(changed, changed.length, 20)}`);
+    if (changed.length > 0) lines.unshift(`Merged into your copy: ${formatList(changed, changed.length, 20)}`);
     if (conflicts.length === 0) return lines;
-    const where = `${counted(conflicts.length, 'conflict')} in ${listed([...new Set(conflicts.map(({ path }) => path))])}`;
+    const where = `${pluralize(conflicts.length, 'conflict')} in ${formatList([...new Set(conflicts.map(({ path }) => path))])}`;
     const text = `${agentLabel(started)} left ${where}. Its side is kept in the review, to take or drop.`;
     log.append({ type: 'notice', level: 'warning', text });
     const displaced = conflicts.map((conflict) => `${conflict.path}, line ${conflict.line}:\n${conflict.text}`);

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { conversationFold } from '../../agent/context/conversation';
-import type { Ability } from '../../agent/feature';
-import { runTurn } from '../../agent/loop/loop';
+import type { TurnHooks } from '../../agent/feature';
+import { runLoop } from '../../agent/loop/loop';
 import type { TurnContext } from '../../agent/turn';
 import type { SessionParts } from '../../session/parts';
 import type { UserConfig } from '../../store/config/config-files';
@@ -21,13 +21,13 @@ export async function runWithAgents(parts: SessionParts, config: UserConfig, tur
   const found = await listRoles(home, root);
   const roles = found.roles.map((role) => ({ ...role, description: redactor.redact(role.description) }));
   warnOnce(log, found.problems.map(leftOut));
-  await concludeAbandoned(parts, turn.abilities);
+  await concludeAbandoned(parts, turn.features);
   const isOn = turn.settings.subagents ?? config.subagents ?? roles.some(({ owner }) => owner !== 'belay');
-  if (!isOn) return runTurn(inRole(parts, config, roles, turn));
+  if (!isOn) return runLoop(inRole(parts, config, roles, turn));
 
   const subagents = new Subagents(parts, config);
   const tools = [agentTool(subagents, roles), agentsTool(subagents)];
-  const ability: Ability = {
+  const feature: TurnHooks = {
     beforeStep: () => subagents.requireWell(),
     beforeCall: () => void subagents.requireWell(),
     async beforeStop() {
@@ -42,13 +42,13 @@ export async function runWithAgents(parts: SessionParts, config: UserConfig, tur
   const equipped = {
     ...turn,
     // First, so that the others judge the work with the writers' changes in it.
-    abilities: [ability, ...turn.abilities],
+    features: [feature, ...turn.features],
     get tools() {
       return [...turn.tools, ...tools];
     },
   };
   try {
-    await runTurn(inRole(parts, config, roles, equipped));
+    await runLoop(inRole(parts, config, roles, equipped));
   } finally {
     await subagents.stopAll();
   }

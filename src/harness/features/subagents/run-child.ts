@@ -1,7 +1,7 @@
 import { conversationFold } from '../../agent/context/conversation';
 import { usersWords } from '../../agent/context/kept';
-import type { Ability } from '../../agent/feature';
-import { runTurn } from '../../agent/loop/loop';
+import type { TurnHooks } from '../../agent/feature';
+import { runLoop } from '../../agent/loop/loop';
 import { requireProgress } from '../../agent/loop/progress';
 import { noteEndedJobs } from '../../agent/tools/jobs';
 import type { TurnContext } from '../../agent/turn';
@@ -54,18 +54,18 @@ export async function runChild(
     ({ name, readOnly }) => !MAIN_AGENT_ONLY.has(name) && (isWriter || (readOnly && !WRITER_ONLY.has(name))),
   );
   const tools = roleTools(parts, role, offered);
-  const models = roleModels(parts, { settings, config }, role) ?? (() => parent.lineup('subagent'));
+  const models = roleModels(parts, { settings, config }, role) ?? (() => parent.fallbackChain('subagent'));
   const brief = { origin: 'Subagent', text: `${BRIEF} ${isWriter ? OWN : SHARED}` };
   // A fork inherits the conversation, but not the events from which a compaction copies these.
   const inherited = kind === 'fork' ? [usersWords(parent.log), keptPlanText(parent.log)].join('\n\n').trim() : '';
-  const abilities: Ability[] = [
+  const features: TurnHooks[] = [
     { kept: () => inherited },
     { beforeStep: () => requireProgress(log) },
     { beforeStep: () => budget.beforeStep(log) },
     { beforeStep: (turn) => (isWriter ? noteEndedJobs(log, turn.workingSandbox()) : undefined) },
-    ...parent.abilities.map((ability): Ability => ({
-      beforeCall: (call, turn) => ability.beforeCall?.(call, turn),
-      afterCall: (call, output, turn) => ability.afterCall?.(call, output, turn),
+    ...parent.features.map((feature): TurnHooks => ({
+      beforeCall: (call, turn) => feature.beforeCall?.(call, turn),
+      afterCall: (call, output, turn) => feature.afterCall?.(call, output, turn),
     })),
     instructionsAbility(workspace, redactor),
     tools.some(({ name }) => name === 'skill') ? await skillsAbility(workspace, redactor, parts.userHome) : {},
@@ -80,9 +80,9 @@ export async function runChild(
       agentId: child.agentId,
       log,
       signal,
-      abilities,
+      features,
       tools,
-      lineup: (purpose) => (purpose === 'main' ? models() : parent.lineup(purpose)),
+      fallbackChain: (purpose) => (purpose === 'main' ? models() : parent.fallbackChain(purpose)),
       budget: {
         beforeStep: (of) => budget.beforeStep(of),
         meter: (provider, use) => budget.meter(provider, isStep(use.purpose) ? { ...use, purpose: 'subagent' } : use),
@@ -90,7 +90,7 @@ export async function runChild(
       show: () => undefined,
     };
     try {
-      do await runTurn(turn);
+      do await runLoop(turn);
       while (log.fold(conversationFold).unsent.some((item) => item.kind === 'user'));
     } finally {
       child.onLastWord();

@@ -161,7 +161,7 @@ export class Subagents {
     closeOpenCalls(log, ending.cause ?? 'The subagent ended.');
     log.append({ type: 'turn_ended', outcome: ending.outcome });
     addToStoreSize(this.parts.workspace.home, log.size);
-    const { outcome, text, failure } = await conclude(this.parts, parent.abilities, started, log, ending);
+    const { outcome, text, failure } = await conclude(this.parts, parent.features, started, log, ending);
     if (failure) this.failTurn(failure.error);
     if (background) parent.log.append({ type: 'note', source: NOTE_SOURCE, text });
     return { outcome, text };

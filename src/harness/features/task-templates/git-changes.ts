@@ -1,7 +1,7 @@
 import { decodeText } from '../../../base/files/encoding';
 import { Problem } from '../../../base/problem';
 import { fairShare } from '../../../base/text/cut';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 import { unfilteredGit, type Git } from '../../workspace/live/git';
 import { readLive } from '../../workspace/live/read-live';
 import { evidenceIn, hasDataName, hasSecretName } from '../../workspace/secrets/secret-files';
@@ -56,8 +56,8 @@ export async function changesText(
   const unshown = changes.slice(MAX_DIFF_FILES).map(({ path }) => path);
   return [
     patches.length > 0 && fenced(withinLimit(patches), 'diff'),
-    withheld.length > 0 && `Changed too, but withheld as secrets: ${listed(withheld)}`,
-    unshown.length > 0 && `Changed too, but past the limit of ${MAX_DIFF_FILES} files: ${listed(unshown)}`,
+    withheld.length > 0 && `Changed too, but withheld as secrets: ${formatList(withheld)}`,
+    unshown.length > 0 && `Changed too, but past the limit of ${MAX_DIFF_FILES} files: ${formatList(unshown)}`,
   ]
     .filter(Boolean)
     .join('\n');

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { MODES } from '../../protocol/settings';
 import { collecting, parseFrontMatter } from '../../store/config/front-matter';
-import { listFolder, readMarkdown, shownPath, type Place } from '../../store/config/markdown-files';
+import { listFolder, readMarkdown, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
 import { SHIPPED_TASKS } from './shipped-tasks';
 import { parseTemplate, type Template } from './template';
 
@@ -33,7 +33,7 @@ export interface Tasks {
 
 /** Of two tasks with one name, the project's counts before the user's, and that before Belay's. */
 export async function readTasks(home: string, root: string): Promise<Tasks> {
-  const shelves: [Place, string][] = [
+  const shelves: [MarkdownRoot, string][] = [
     [{ root, owner: 'project' }, '.belay/tasks'],
     [{ root: home, owner: 'user' }, 'tasks'],
   ];

@@ -1,6 +1,6 @@
 import { firstBytes } from '../../../base/text/cut';
 import { withoutOwnTags } from '../../agent/context/untrusted';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 
 /** A code block that nothing in the text can close. */
 export function fenced(text: string, language = ''): string {
@@ -15,5 +15,5 @@ export function firstLines(text: string, maxBytes: number): string {
   if (start === text) return text;
   const kept = start.slice(0, start.lastIndexOf('\n') + 1);
   const rest = text.slice(kept.length).replace(/\n$/, '').split('\n').length;
-  return `${kept}[${counted(rest, 'more line')} left out]\n`;
+  return `${kept}[${pluralize(rest, 'more line')} left out]\n`;
 }

@@ -1,5 +1,5 @@
 import { Problem } from '../../../base/problem';
-import { runTurn } from '../../agent/loop/loop';
+import { runLoop } from '../../agent/loop/loop';
 import type { Budget } from '../../llm/budget/budget';
 import type { SessionParts } from '../../session/parts';
 import type { TurnRequest } from '../../session/turn';
@@ -14,15 +14,15 @@ export async function answerWithoutTools(
   config: UserConfig,
   budget: Budget,
 ): Promise<void> {
-  await runTurn({
+  await runLoop({
     sessionId: parts.sessionId,
     settings,
-    lineup: parts.models.lineup(settings, config),
+    fallbackChain: parts.models.fallbackChain(settings, config),
     blobs: parts.blobs,
     signal: stop,
     log: parts.workspace.log,
     budget,
-    abilities: [
+    features: [
       { beforeStep: ({ log }) => budget.beforeStep(log) },
       instructionsAbility(parts.workspace, parts.secrets.redactor),
       await structuredAnswer(settings),

@@ -1,6 +1,6 @@
 import { Problem } from '../../../base/problem';
 import { withoutOwnTags } from '../../agent/context/untrusted';
-import { ReviewWorker } from '../../workspace/worker/client';
+import { WorkerClient } from '../../workspace/worker/client';
 import { changesText, recentSubjects } from './git-changes';
 import type { Task } from './list-tasks';
 import { firstLines } from './quote';
@@ -36,7 +36,7 @@ export async function writeTask(
   { name, template }: Task,
   { input = '', file, problems = [] }: TaskInputs,
 ): Promise<string> {
-  const worker = new ReviewWorker(assets, home);
+  const worker = new WorkerClient(assets, home);
   const copied = once(() => worker.run('listPaths', root));
   const ofFile = once<FileValues | undefined>(async () => file && fileValues(root, file, copied));
   let isInputPlaced = false;

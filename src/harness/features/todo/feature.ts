@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/turn';
 import { isReadOnly } from '../../protocol/modes';
 import { isOpen, taskLine, taskProgress, taskSchema, tasksOf } from '../../protocol/tasks';
@@ -12,7 +12,7 @@ const SOURCE = 'tasks';
 const schema = z.strictObject({ items: z.array(taskSchema) });
 
 /** The `todo` tool, and the reminder for a model that finishes with items open. */
-export function taskList(log: EventLog): Ability {
+export function taskList(log: EventLog): TurnHooks {
   return {
     tools: [todoTool(log)],
     kept() {

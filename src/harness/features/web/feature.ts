@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Ability } from '../../agent/feature';
+import type { TurnHooks } from '../../agent/feature';
 import type { Settings } from '../../protocol/settings';
 import type { SessionParts } from '../../session/parts';
 import type { UserConfig } from '../../store/config/config-files';
@@ -7,7 +7,7 @@ import { configKey } from '../../store/config/key';
 import { fetchTool } from './fetch-tool';
 import { canSearch, webSearch } from './search-tool';
 
-export function webAbility({ environment, assets }: SessionParts, settings: Settings, config: UserConfig): Ability {
+export function webAbility({ environment, assets }: SessionParts, settings: Settings, config: UserConfig): TurnHooks {
   const searches = config.webSearch && canSearch((config.roles.search ?? settings).model);
   return { tools: [fetchTool(environment.network, assets), ...(searches ? [webSearch] : [])] };
 }

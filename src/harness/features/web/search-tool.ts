@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
-import { consult } from '../../agent/context/side-request';
+import { sideRequest } from '../../agent/context/side-request';
 import { ToolRefusal, type Tool } from '../../agent/turn';
 import { parseModel } from '../../llm/providers/catalog';
 import type { ReplyBlock } from '../../protocol/content';
@@ -33,12 +33,12 @@ export const webSearch: Tool<z.infer<typeof schema>> = {
   schema,
   readOnly: true,
   async run({ query }, { turn }) {
-    const lineup: typeof turn.lineup = async (role) => {
-      const line = (await turn.lineup(role)).filter(({ name }) => canSearch(name));
+    const fallbackChain: typeof turn.fallbackChain = async (role) => {
+      const line = (await turn.fallbackChain(role)).filter(({ name }) => canSearch(name));
       if (line.length === 0) throw new ToolRefusal("This model's provider has no web search.");
       return line;
     };
-    const { content, stop, usage } = await consult({ ...turn, lineup }, 'search', {
+    const { content, stop, usage } = await sideRequest({ ...turn, fallbackChain }, 'search', {
       system: SYSTEM,
       messages: [{ role: 'user', content: [{ type: 'text', text: query }] }],
       webSearches: MAX_SEARCHES,

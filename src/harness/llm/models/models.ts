@@ -14,7 +14,7 @@ export interface Model {
 }
 
 /** For each role, the models that may still serve it in this turn, the preferred one first. */
-export type Lineup = (role: Purpose) => Promise<Model[]>;
+export type FallbackChain = (role: Purpose) => Promise<Model[]>;
 
 type Choice = UserConfig['fallback'][number];
 
@@ -40,7 +40,7 @@ export class Models {
   }
 
   /** Opens a role's models when it is first used. A fallback with no key is reported then, not in an outage. */
-  lineup(settings: Settings, { roles, fallback }: UserConfig): Lineup {
+  fallbackChain(settings: Settings, { roles, fallback }: UserConfig): FallbackChain {
     for (const { provider } of this.opened.values()) provider.forgetWindow?.();
     const lines = new Map<Purpose, Promise<Model[]>>();
     return (role) => {

@@ -1,5 +1,5 @@
 import type { InputBlock, ReplyBlock, Usage } from '../../protocol/content';
-import { counted } from '../../protocol/wording';
+import { pluralize } from '../../protocol/wording';
 import { BYTES_PER_TOKEN } from '../models/prompt-size';
 import { ContextOverflow } from './failures';
 import type { ModelFacts, ModelRequest } from './provider';
@@ -14,7 +14,7 @@ export class PromptCut extends ContextOverflow {
     model: string,
     readonly window: number,
   ) {
-    const cause = `The server of ${model} cut the prompt to fit a window of ${counted(window, 'token')}`;
+    const cause = `The server of ${model} cut the prompt to fit a window of ${pluralize(window, 'token')}`;
     const remedy = 'Load the model with a larger window; for Ollama, start it with OLLAMA_CONTEXT_LENGTH=64000.';
     super('provider_failed', `${cause}, so its reply was not used. ${remedy}`, 'Then continue the session.');
   }

@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import { messageOf, Problem } from '../../../base/problem';
 import { fitsDepth } from '../../protocol/depth';
-import { listFolder, readMarkdown, shownPath, type Place } from './markdown-files';
+import { listFolder, readMarkdown, shownPath, type MarkdownRoot } from './markdown-files';
 import { MAX_YAML_DEPTH, nestsTooDeep } from './yaml-depth';
 
 export const MAX_FRONT_MATTER_LENGTH = 16 * 1024;
@@ -25,7 +25,7 @@ export interface MarkdownFile<Data> extends MarkdownDocument<Data> {
 
 /** Each `.md` file in a folder and below it, by name. A wrong one is among the problems, and the others still count. */
 export async function readMarkdownFolder<Data>(
-  place: Place,
+  place: MarkdownRoot,
   folder: string,
   schema: z.ZodType<Data>,
 ): Promise<{ files: MarkdownFile<Data>[]; problems: Problem[] }> {
@@ -41,7 +41,7 @@ export async function readMarkdownFolder<Data>(
 
 /** Undefined if there is no such file. */
 export async function readFrontMatter<Data>(
-  place: Place,
+  place: MarkdownRoot,
   path: string,
   schema: z.ZodType<Data>,
 ): Promise<MarkdownDocument<Data> | undefined> {

@@ -1,13 +1,13 @@
 import type * as z from 'zod';
 
 export type ConfigFile = 'user' | 'project';
-export type Place = ConfigFile | 'both';
+export type KeyPlace = ConfigFile | 'both';
 
 /**
  * Says which file may hold a key. The schema needs a description, and a default or `.optional()`. A repository writes
  * the project's file, so whatever a key there lets past the sandbox must wait for consent.
  */
-export function configKey<Where extends Place, Schema extends z.ZodType>(
+export function configKey<Where extends KeyPlace, Schema extends z.ZodType>(
   place: Where,
   schema: Schema,
 ): Schema & { place: Where } {

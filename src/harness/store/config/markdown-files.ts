@@ -14,17 +14,17 @@ const MAX_FOLDER_ENTRIES = 500;
 const INSTRUCTION_NAME = /(\.(mdc?|markdown)|[\\/]\.\w*rules)$/i;
 
 /** A folder on the host. A project's links must stay inside it; the user's own may lead anywhere. */
-export interface Place {
+export interface MarkdownRoot {
   root: string;
   owner: 'project' | 'user';
 }
 
-export function shownPath({ root, owner }: Place, path: string): string {
+export function shownPath({ root, owner }: MarkdownRoot, path: string): string {
   return owner === 'project' ? path : join(root, path);
 }
 
 /** The text of a file, with LF for line ends, or undefined if there is none. `path` has `/` between its parts. */
-export function readMarkdown(place: Place, path: string): Promise<string | undefined> {
+export function readMarkdown(place: MarkdownRoot, path: string): Promise<string | undefined> {
   return reaching(place, path, async (file) => {
     if (place.owner === 'project' && !INSTRUCTION_NAME.test(file))
       throw unusable(place, path, 'is a link to a file that is not Markdown');
@@ -38,7 +38,7 @@ export function readMarkdown(place: Place, path: string): Promise<string | undef
 }
 
 /** The sorted names in a folder, less hidden ones; none if it is missing. `deep` gives the paths of all files below. */
-export async function listFolder(place: Place, folder: string, { deep = false } = {}): Promise<string[]> {
+export async function listFolder(place: MarkdownRoot, folder: string, { deep = false } = {}): Promise<string[]> {
   const found: string[] = [];
   let count = 0;
   const visit = async (prefix: string): Promise<void> => {
@@ -57,7 +57,7 @@ export async function listFolder(place: Place, folder: string, { deep = false } 
 
 /** These files are small, mostly missing, and looked at before every step, where the thread pool's round trips add up. */
 async function reaching<Value>(
-  place: Place,
+  place: MarkdownRoot,
   path: string,
   use: (real: string) => Value | Promise<Value>,
 ): Promise<Value | undefined> {
@@ -78,6 +78,6 @@ async function reaching<Value>(
   }
 }
 
-function unusable(place: Place, path: string, cause: string): Problem {
+function unusable(place: MarkdownRoot, path: string, cause: string): Problem {
   return new Problem('config', `${shownPath(place, path)} ${cause}.`, 'Correct or remove it.');
 }

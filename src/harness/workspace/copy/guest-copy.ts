@@ -2,7 +2,7 @@ import type { Queue } from '../../../base/async';
 import { IgnoreRules, type IgnoreSpec } from '../../../base/files/ignore-rules';
 import { GuestError, type Sandbox, type ScanResult } from '../../../sandbox/sandbox';
 import type { Progress } from '../../protocol/updates';
-import { isWithheld, listed } from '../../protocol/wording';
+import { formatList, isWithheld } from '../../protocol/wording';
 import type { BlobStore } from '../../store/blobs';
 import { conflictNote, movedNote, undeliveredNote } from '../notes';
 import { summarize } from '../state';
@@ -138,7 +138,7 @@ export class GuestCopy {
     const hidden = removed.filter((path) => withheld.has(path) || rules.ignores(path));
     if (hidden.length === 0) return;
     await this.sandbox.purgeFromGit(hidden);
-    const text = `The sandbox's git is one commit again, with no other branch or stash, since these files are now withheld or ignored: ${listed(hidden)}`;
+    const text = `The sandbox's git is one commit again, with no other branch or stash, since these files are now withheld or ignored: ${formatList(hidden)}`;
     if (step > 0) log.append({ type: 'note', source: 'sandbox', text });
   }
 }

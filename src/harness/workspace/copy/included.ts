@@ -3,7 +3,7 @@ import { IgnoreRules, type IgnoreSpec } from '../../../base/files/ignore-rules';
 import type { CopyWrite, Sandbox, ScanResult } from '../../../sandbox/sandbox';
 import type { IncludedFile } from '../../environment/include';
 import type { Skipped } from '../../protocol/review';
-import { isWithheld, listed, WITHHELD } from '../../protocol/wording';
+import { formatList, isWithheld, WITHHELD } from '../../protocol/wording';
 import { BlobStore } from '../../store/blobs';
 import { withholdingOf } from '../secrets/secret-files';
 import { TreeStore } from '../trees';
@@ -37,11 +37,11 @@ export async function placeIncluded(workspace: Workspace, sandbox: Sandbox, matc
   const blocked = changes.filter((_, index) => !made[index]).map(({ path }) => path);
   if (done.length > 0) log.append({ type: 'included', files: done.map(({ path, stamp }) => ({ path, stamp })) });
   if (renewed.length > 0) {
-    const text = `These included files were replaced or removed, to match the user's: ${listed(renewed)}`;
+    const text = `These included files were replaced or removed, to match the user's: ${formatList(renewed)}`;
     log.append({ type: 'note', source: 'include', text });
   }
   if (blocked.length > 0) {
-    const text = `Something in the sandbox is in the way of these included files: ${listed(blocked)}`;
+    const text = `Something in the sandbox is in the way of these included files: ${formatList(blocked)}`;
     log.append({ type: 'notice', level: 'warning', text });
   }
 }

@@ -1,7 +1,7 @@
 import type { BodyOf } from '../../protocol/events';
 import { isReadOnly } from '../../protocol/modes';
 import type { Conflict } from '../../protocol/review';
-import { listed } from '../../protocol/wording';
+import { formatList } from '../../protocol/wording';
 import type { EventLog, Fold } from '../../store/event-log';
 
 interface Guard {
@@ -37,7 +37,7 @@ export function revertsChanges(log: EventLog, userHasTerminal: boolean): boolean
 export function sharedEvents(kept: string[], setAside: Conflict[]): BodyOf<'notice' | 'note'>[] {
   const events: BodyOf<'notice' | 'note'>[] = [];
   if (kept.length > 0) {
-    const text = `This mode is read-only, but the changes to ${listed(kept)} look like yours from the terminal, and are kept.`;
+    const text = `This mode is read-only, but the changes to ${formatList(kept)} look like yours from the terminal, and are kept.`;
     events.push({ type: 'notice', level: 'info', text });
   }
   if (setAside.length > 0) {
@@ -50,7 +50,7 @@ export function sharedEvents(kept: string[], setAside: Conflict[]): BodyOf<'noti
 }
 
 export function revertedEvents(paths: string[]): [BodyOf<'notice'>, BodyOf<'note'>] {
-  const files = listed(paths);
+  const files = formatList(paths);
   return [
     { type: 'notice', level: 'warning', text: `This mode is read-only, so Belay reverted what changed in ${files}.` },
     {

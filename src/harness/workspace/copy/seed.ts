@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import type { GuestLink, SeedOffer, StartOptions } from '../../../sandbox/backend';
 import { storePaths } from '../../store/home';
 import { EMPTY_TREE, type Tree } from '../trees';
-import type { ReviewWorker } from '../worker/client';
+import type { WorkerClient } from '../worker/client';
 import { stateOf, type Workspace } from '../workspace';
 import type { GuestCopy } from './guest-copy';
 import { pushFiles } from './transfer';
@@ -37,7 +37,7 @@ export function seedOffer(
 /** Makes a copy that lies on a seed hold `base` and nothing else. If it cannot, the seed is retired. */
 export async function growFromSeed(
   files: GuestCopy,
-  worker: ReviewWorker,
+  worker: WorkerClient,
   seed: NonNullable<GuestLink['seed']>,
   base: Tree,
   signal: AbortSignal,
@@ -57,7 +57,7 @@ export async function growFromSeed(
   return grown;
 }
 
-async function fillSeed(link: GuestLink, worker: ReviewWorker, tree: Tree, options: StartOptions): Promise<void> {
+async function fillSeed(link: GuestLink, worker: WorkerClient, tree: Tree, options: StartOptions): Promise<void> {
   const { connectGuest } = await import('../../../sandbox/connect');
   const sandbox = await connectGuest(link);
   if ((await pushFiles(sandbox, worker, EMPTY_TREE, tree, options)) !== tree) throw new Error('a write was refused');

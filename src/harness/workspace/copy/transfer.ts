@@ -5,7 +5,7 @@ import { isLostBlob } from '../../store/blobs';
 import type { ScanRequest } from '../intake';
 import { pathFault } from '../paths';
 import { EMPTY_TREE, type PathChange, type Tree } from '../trees';
-import type { JobOptions, ReviewWorker } from '../worker/client';
+import type { JobOptions, WorkerClient } from '../worker/client';
 
 /* Moves files between the store and a sandbox, in batches of bounded size. */
 
@@ -20,17 +20,17 @@ export interface Pulled {
   unsettled: ScanResult['changes'];
 }
 
-export async function pullFiles(sandbox: Sandbox, worker: ReviewWorker, request: ScanRequest): Promise<Pulled> {
+export async function pullFiles(sandbox: Sandbox, worker: WorkerClient, request: ScanRequest): Promise<Pulled> {
   const { scan, wrote, mirror } = request;
   if (!scan.complete && scan.changes.length + wrote.length === 0) return { mirror, refused: [], unsettled: [] };
-  const { changed, settled, refused } = await worker.run('judgeScan', request).catch(async (error: unknown) => {
+  const { changed, settled, refused } = await worker.run('validateScan', request).catch(async (error: unknown) => {
     if (!isLostBlob(error) || !scan.complete) throw error;
     // A whole listing of the sandbox gives the mirror's lost tree back, wherever the two still agree.
     const files = scan.changes.flatMap(({ path, entry }): [string, Version][] =>
       pathFault(path) ? [] : [[path, entry]],
     );
     await worker.run('updateTree', EMPTY_TREE, files);
-    return worker.run('judgeScan', request);
+    return worker.run('validateScan', request);
   });
 
   const versions = new Map<string, Version>(settled);
@@ -56,7 +56,7 @@ export async function pullFiles(sandbox: Sandbox, worker: ReviewWorker, request:
 /** Makes a sandbox that holds `mirror` hold `target`, and returns what it holds then: a file that changed meanwhile is left. */
 export async function pushFiles(
   sandbox: Sandbox,
-  worker: ReviewWorker,
+  worker: WorkerClient,
   mirror: Tree,
   target: Tree,
   options: JobOptions = {},

@@ -1,4 +1,4 @@
-import { isWithheld, listed } from '../../protocol/wording';
+import { formatList, isWithheld } from '../../protocol/wording';
 import { stateOf, type Workspace } from '../workspace';
 
 const NOTE_SOURCE = 'withheld';
@@ -13,7 +13,7 @@ export function announceWithheld(workspace: Workspace, included: string[]): void
   );
   const told = log.branch.findLast((event) => event.type === 'note' && event.source === NOTE_SOURCE);
   if (paths.length === 0 && !told) return;
-  const names = listed(paths, paths.length, MAX_NAMED);
+  const names = formatList(paths, paths.length, MAX_NAMED);
   const note =
     paths.length === 0
       ? 'No file is withheld from you any more.'

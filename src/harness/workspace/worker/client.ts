@@ -40,7 +40,7 @@ function newThread(assets: string, home: string): Worker {
 }
 
 /** Runs a session's jobs off the main thread. The thread starts on first use, and never keeps an idle process alive. */
-export class ReviewWorker {
+export class WorkerClient {
   /** Ways to get lost blobs back. A job that meets one runs again after each, until it succeeds. */
   healers: (() => Promise<void>)[] = [];
   private thread: Worker | undefined;

@@ -19,7 +19,7 @@ import {
   planTake,
   planUndo,
 } from '../decide';
-import { judgeScan, storeFetched } from '../intake';
+import { storeFetched, validateScan } from '../intake';
 import { findRepository } from '../live/git';
 import { listFolder } from '../live/list-folder';
 import { requireFolder, snapshotFolder, type LongJob, type SessionWork } from '../live/snapshot';
@@ -46,7 +46,7 @@ export const jobs = {
   planEdit,
   planTake,
   writeLive,
-  judgeScan,
+  validateScan,
   storeFetched,
   buildContext,
   stepDiff,

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { StepDiff } from '../../../harness/protocol/step-diff';
-import { counted } from '../../../harness/protocol/wording';
+import { pluralize } from '../../../harness/protocol/wording';
 import { Counts } from '../dock/changes';
 import { listen, post } from '../host';
 import { whenVisible } from '../when-visible';
@@ -38,10 +38,10 @@ export function MiniDiff({ checkpoint, isOpen, onOpen }: Props): VNode {
       {files.map((file) => (
         <FileLines key={file.path} file={file} isOpen={isOpen} />
       ))}
-      {isOpen && unnamed > 0 && <p>and {counted(unnamed, 'more file')}</p>}
+      {isOpen && unnamed > 0 && <p>and {pluralize(unnamed, 'more file')}</p>}
       {hasMore && (
         <button class="link" onClick={onOpen}>
-          {unnamed > 0 ? counted(unnamed, 'more file') : 'Show more'}
+          {unnamed > 0 ? pluralize(unnamed, 'more file') : 'Show more'}
         </button>
       )}
     </div>

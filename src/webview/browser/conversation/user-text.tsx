@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { counted } from '../../../harness/protocol/wording';
+import { pluralize } from '../../../harness/protocol/wording';
 
 const MAX_OPEN_LINES = 8;
 
@@ -25,7 +25,7 @@ function Code({ lines }: { lines: string[] }): VNode {
   if (lines.length <= MAX_OPEN_LINES) return code;
   return (
     <details>
-      <summary>{counted(lines.length, 'line')}</summary>
+      <summary>{pluralize(lines.length, 'line')}</summary>
       {code}
     </details>
   );

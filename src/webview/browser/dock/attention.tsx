@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { counted, isWithheld } from '../../../harness/protocol/wording';
+import { isWithheld, pluralize } from '../../../harness/protocol/wording';
 import type { PanelChanges } from '../../messages';
 import { Button, Folded, Icon } from '../controls';
 import { post } from '../host';
@@ -73,7 +73,7 @@ interface LeftOutProps {
 export function LeftOut({ label, list, onInclude }: LeftOutProps): VNode | null {
   if (list.count === 0) return null;
   return (
-    <Folded icon="eye-closed" label={`${counted(list.count, 'file')} ${label}`}>
+    <Folded icon="eye-closed" label={`${pluralize(list.count, 'file')} ${label}`}>
       {list.rows.map(({ path, reason }) => (
         <p key={path}>
           {path} <span class="why">{reason}</span>{' '}
@@ -95,7 +95,7 @@ export function WaitingComments({ count }: { count: number }): VNode {
       <header>
         <span class="changes-title">
           <Icon name="comment" />
-          {counted(count, 'comment')} waiting
+          {pluralize(count, 'comment')} waiting
         </span>
         <Button
           primary

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { counted } from '../../../harness/protocol/wording';
+import { pluralize } from '../../../harness/protocol/wording';
 import type { ChangedFile, PanelChanges } from '../../messages';
 import { Button, Icon, IconButton } from '../controls';
 import { post } from '../host';
@@ -44,7 +44,7 @@ function Files({ sessionId, changes, isCrowded }: Props): VNode {
       <header>
         <button class="changes-title" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
           <Icon name={isOpen ? 'chevron-down' : 'chevron-right'} />
-          {counted(files.count, 'file')}
+          {pluralize(files.count, 'file')}
           <Counts {...changes} />
         </button>
         <div class="buttons">

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { estimateText, removalText, type Inspection, type Removal } from '../../../harness/protocol/inspection';
-import { dollars } from '../../../harness/protocol/wording';
+import { formatDollars } from '../../../harness/protocol/wording';
 import { Button, Icon } from '../controls';
 import { Composition } from './composition';
 import { post } from './host';
@@ -70,7 +70,7 @@ function Totals({ inspection: { tokens, counted, usage, usd, request } }: { insp
     counted && usage && ['From cache', figure(usage.cacheReadTokens)],
     counted && usage && usage.cacheWriteTokens > 0 && ['Written to cache', figure(usage.cacheWriteTokens)],
     usage && ['Tokens out', about + figure(usage.outputTokens)],
-    request !== undefined && ['Cost', usd === undefined ? 'Unknown' : about + dollars(usd)],
+    request !== undefined && ['Cost', usd === undefined ? 'Unknown' : about + formatDollars(usd)],
   ].filter((total) => Array.isArray(total));
   return (
     <dl class="totals">

@@ -1,5 +1,5 @@
 import type { EventOf } from '../../../harness/protocol/events';
-import { sized } from '../../../harness/protocol/wording';
+import { formatBytes } from '../../../harness/protocol/wording';
 import type { Item } from './transcript';
 
 const MAX_LINES = 8;
@@ -26,7 +26,7 @@ export function withConnection(items: readonly Item[], event: EventOf<'connectio
 
 function linesOf(traffic: Traffic): string {
   const lines = [...traffic].slice(0, MAX_LINES).map(([name, { count, bytes }]) => {
-    return `${name}${count > 1 ? ` ×${count}` : ''}${bytes > 0 ? `, ${sized(bytes)}` : ''}`;
+    return `${name}${count > 1 ? ` ×${count}` : ''}${bytes > 0 ? `, ${formatBytes(bytes)}` : ''}`;
   });
   return [...lines, ...(traffic.size > MAX_LINES ? [`and ${traffic.size - MAX_LINES} more`] : [])].join('\n');
 }

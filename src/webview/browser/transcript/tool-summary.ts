@@ -1,6 +1,6 @@
 import { patchPaths } from '../../../harness/protocol/patch-paths';
 import { taskLine, taskProgress, taskSchema } from '../../../harness/protocol/tasks';
-import { listed } from '../../../harness/protocol/wording';
+import { formatList } from '../../../harness/protocol/wording';
 
 export interface ToolSummary {
   icon: string;
@@ -30,7 +30,7 @@ export function summarizeTool(name: string, rawArguments: string): ToolSummary {
     return {
       icon: 'edit',
       verb: 'Patch',
-      subject: listed(patchPaths(text('input'))),
+      subject: formatList(patchPaths(text('input'))),
       input: patchParts(text('input')),
     };
   }

@@ -1,4 +1,3 @@
-import { VERDICT_ICONS } from '../verdict-icons';
 import { runTitle, verdictOf } from '../../../harness/protocol/checks';
 import { textOf, type ReplyBlock } from '../../../harness/protocol/content';
 import { contextChangeText } from '../../../harness/protocol/context';
@@ -10,8 +9,9 @@ import { DECISION_NAMES } from '../../../harness/protocol/review';
 import { draftedText, isCorrection } from '../../../harness/protocol/rules';
 import { setupOutputId } from '../../../harness/protocol/setup';
 import { leftOpenText } from '../../../harness/protocol/tasks';
-import { counted, listed } from '../../../harness/protocol/wording';
+import { formatList, pluralize } from '../../../harness/protocol/wording';
 import { duration } from '../../wording';
+import { VERDICT_ICONS } from '../verdict-icons';
 import { withConnection, type Traffic } from './connections';
 import { withPlan, type PlanItem } from './plan-item';
 import { endedSetup, setupItem } from './setup-item';
@@ -210,11 +210,11 @@ function newItems(event: SessionEvent): Item[] {
       if (event.model) return remark('arrow-swap', `${event.reason} Going on with ${event.model}.`);
       return remark('sync', `${event.reason.replace(/\.$/, '')}. Trying again in ${duration(event.delayMs)}.`);
     case 'accepted':
-      return remark('check', `Accepted ${counted(event.hunks, 'change')} in ${listed(event.paths)}`);
+      return remark('check', `Accepted ${pluralize(event.hunks, 'change')} in ${formatList(event.paths)}`);
     case 'accept_undone':
-      return remark('discard', `Undid the accept in ${listed(event.paths)}`);
+      return remark('discard', `Undid the accept in ${formatList(event.paths)}`);
     case 'proposal_restored': {
-      const files = listed(event.changed.paths, event.changed.count);
+      const files = formatList(event.changed.paths, event.changed.count);
       return event.kind === 'accept' ? [] : remark('discard', `Undid the ${DECISION_NAMES[event.kind]} in ${files}`);
     }
     case 'rewound':
@@ -227,7 +227,7 @@ function newItems(event: SessionEvent): Item[] {
       const paths = [...new Set(event.conflicts.map(({ path }) => path))];
       return remark(
         'git-merge',
-        `Your edits displaced ${counted(event.conflicts.length, 'change')} in ${listed(paths)}`,
+        `Your edits displaced ${pluralize(event.conflicts.length, 'change')} in ${formatList(paths)}`,
       );
     }
     case 'conflict_resolved': {
@@ -235,8 +235,8 @@ function newItems(event: SessionEvent): Item[] {
       return remark('git-merge', `${verb} the displaced change in ${event.path}`);
     }
     case 'rejected': {
-      const files = listed(event.changed.paths, event.changed.count);
-      return remark('discard', `Rejected ${counted(event.hunks, 'change')} in ${files}`, event.reason);
+      const files = formatList(event.changed.paths, event.changed.count);
+      return remark('discard', `Rejected ${pluralize(event.hunks, 'change')} in ${files}`, event.reason);
     }
     case 'turn_ended':
       // The verdict under the conversation says why, and has the button that mends it.

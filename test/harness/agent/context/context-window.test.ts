@@ -37,7 +37,7 @@ describe('room in the context', () => {
           run.log.append({ type: 'rejected', proposed: '0'.repeat(64), hunks: 1, changed, reason: 'No globals.' });
         return step > 36 ? say('Done.') : { reasoning: 'Hm.', text: thinking(step), calls: calls(step) };
       },
-      { ...small, model: 'anthropic/scripted', ability: { kept: () => '[ ] Write the docs' } },
+      { ...small, model: 'anthropic/scripted', feature: { kept: () => '[ ] Write the docs' } },
     );
     await run.send(CONSTRAINT);
 
@@ -160,8 +160,8 @@ describe('room in the context', () => {
 
   it('names instructions that do not fit without asking the model, and goes on once they are shorter', async () => {
     let text = 'rule '.repeat(7200);
-    const ability = { instructions: () => Promise.resolve([{ origin: 'AGENTS.md', text }]) };
-    const run = await smallWindow(() => say('Done.'), { ...small, ability });
+    const feature = { instructions: () => Promise.resolve([{ origin: 'AGENTS.md', text }]) };
+    const run = await smallWindow(() => say('Done.'), { ...small, feature });
     await assert.rejects(run.send('Go.'), {
       code: 'limit',
       message: /^The instructions and tools take about 10,\d+ tokens/,

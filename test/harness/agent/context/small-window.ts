@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import * as z from 'zod';
-import type { Ability } from '../../../../src/harness/agent/feature';
-import { runTurn } from '../../../../src/harness/agent/loop/loop';
+import type { TurnHooks } from '../../../../src/harness/agent/feature';
+import { runLoop } from '../../../../src/harness/agent/loop/loop';
 import type { Tool, TurnContext } from '../../../../src/harness/agent/turn';
 import { Breaker } from '../../../../src/harness/llm/models/breaker';
 import { Models } from '../../../../src/harness/llm/models/models';
@@ -43,14 +43,14 @@ interface Options {
   model?: string;
   /** Of a server of the test's own, in place of the scripted one. */
   baseUrl?: string;
-  ability?: Ability;
+  feature?: TurnHooks;
   summary?: Step | (() => Step);
   tools?: (log: EventLog) => Tool[];
 }
 
 /** The real loop, log and provider, with a tool that needs no sandbox. The server counts tokens, unless a step does. */
 export async function smallWindow(next: (step: number, request: ScriptedRequest) => Step, options: Options) {
-  const { contextWindow, realWindow = Infinity, model = 'compat/scripted', ability = {}, summary } = options;
+  const { contextWindow, realWindow = Infinity, model = 'compat/scripted', feature = {}, summary } = options;
   let steps = 0;
   const server = await scriptedModel((request) => {
     if (tokensIn(request) > realWindow) return { status: 400, body: { error: { message: 'prompt is too long' } } };
@@ -64,11 +64,11 @@ export async function smallWindow(next: (step: number, request: ScriptedRequest)
   const settings = { model, baseUrl: options.baseUrl ?? server.url, contextWindow };
   const keys = { get: () => Promise.resolve('key'), howToSet: () => '' };
   const models = new Models(keys, () => new Breaker());
-  const turn: Omit<TurnContext, 'lineup'> = {
+  const turn: Omit<TurnContext, 'fallbackChain'> = {
     sessionId: 'a',
     settings,
     budget,
-    abilities: [ability],
+    features: [feature],
     tools: [printer, ...(options.tools?.(log) ?? [])],
     log,
     blobs: new BlobStore(home),
@@ -85,7 +85,7 @@ export async function smallWindow(next: (step: number, request: ScriptedRequest)
     send(text: string): Promise<void> {
       log.append({ type: 'turn_started' });
       log.append({ type: 'user_message', content: [{ type: 'text', text }] });
-      return runTurn({ ...turn, lineup: models.lineup(settings, userConfigSchema.parse({})) });
+      return runLoop({ ...turn, fallbackChain: models.fallbackChain(settings, userConfigSchema.parse({})) });
     },
   };
 }

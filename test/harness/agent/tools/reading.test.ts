@@ -7,7 +7,7 @@ import { pdfOf } from '../../../support/pdf';
 
 const { signal } = new AbortController();
 const pages = (bytes, args = {}) =>
-  pdfPages(bytes, { path: 'a.pdf', ...args }, signal, join(__dirname, '../../../dist/pdf.js'));
+  pdfPages(bytes, { path: 'a.pdf', ...args }, signal, join(__dirname, '../../../../dist/pdf.js'));
 const readBytes = (path, content, args = {}) =>
   read.run({ path, ...args }, {
     sandbox: { readFile: () => Promise.resolve({ bytes: Buffer.from(content) }) },

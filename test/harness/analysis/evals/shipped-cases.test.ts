@@ -5,7 +5,7 @@ import { loadSuite } from '../../../../src/harness/analysis/evals/suite';
 import { tempFolder } from '../../../support/folders';
 import { endScenarios, scenario } from '../../../support/scenario';
 
-const SUITE = join(__dirname, '../../../evals');
+const SUITE = join(__dirname, '../../../../evals');
 
 describe('the shipped eval cases', () => {
   after(endScenarios);

@@ -59,8 +59,8 @@ describe('fallback and the circuit breaker', () => {
     const keys = { get: () => Promise.resolve('key'), howToSet: () => '' };
     const models = new Models(keys, (server) => (servers.push(server), new Breaker()));
     const config = userConfigSchema.parse({ roles: { summary: 'compat/small' }, fallback: ['openai/x', 'compat/big'] });
-    const lineup = models.lineup({ model: 'compat/big', baseUrl: 'http://127.0.0.1:1', maxSteps: 1 }, config);
-    const names = async (role: 'summary' | 'judge') => (await lineup(role)).map(({ name }) => name);
+    const fallbackChain = models.fallbackChain({ model: 'compat/big', baseUrl: 'http://127.0.0.1:1', maxSteps: 1 }, config);
+    const names = async (role: 'summary' | 'judge') => (await fallbackChain(role)).map(({ name }) => name);
     assert.deepEqual(await names('summary'), ['compat/small', 'openai/x', 'compat/big']);
     assert.deepEqual(await names('judge'), ['compat/big', 'openai/x']);
     assert.deepEqual([...new Set(servers)], ['compat http://127.0.0.1:1', 'openai undefined']);

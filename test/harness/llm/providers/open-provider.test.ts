@@ -100,7 +100,7 @@ describe('openProvider', () => {
 
   it('loads no SDK before the first reply', () => {
     const program = `
-      const { openProvider } = require('./src/harness/providers/open-provider');
+      const { openProvider } = require('./src/harness/llm/providers/open-provider');
       Promise.all(['anthropic/a', 'openai/a', 'ollama/a'].map((model) => openProvider({ model }, { get: async () => 'key' })))
         .then(() => console.log(Object.keys(require.cache).join('\\n')));`;
     const loaded = execFileSync(process.execPath, ['-r', 'tsx/cjs', '-e', program], { encoding: 'utf8' });

@@ -13,7 +13,7 @@ import { streamingProvider } from '../../../../src/harness/llm/providers/streami
 import { closeServers, listening } from '../../../support/local-server';
 import { problemOf, user } from './conversation';
 
-const STREAM = readFileSync(join(__dirname, '../../fixtures/streams/chat-call.sse'));
+const STREAM = readFileSync(join(__dirname, '../../../fixtures/streams/chat-call.sse'));
 const COMPRESSORS = { gzip: gzipSync, deflate: deflateSync, br: brotliCompressSync };
 const whole: RequestListener = (_, response) => void response.end(STREAM);
 const events = (...deltas: object[]): RequestListener => {

@@ -5,7 +5,7 @@ import { jsonSchemas } from '../../../../scripts/build/json-schemas';
 import { settingsPage } from '../../../../scripts/docs/settings-page';
 import { configSchema } from '../../../../src/harness/store/config/config-files';
 
-const read = (path: string) => readFileSync(join(__dirname, '../../..', path), 'utf8');
+const read = (path: string) => readFileSync(join(__dirname, '../../../..', path), 'utf8');
 
 describe('the config schemas', () => {
   it('are what docs/settings.md describes', () => {
@@ -14,7 +14,7 @@ describe('the config schemas', () => {
 
   it('describe every key, and the page names every BELAY_ variable that the host reads', () => {
     for (const [name, key] of Object.entries(configSchema.shape)) assert.ok(key.description, name);
-    const source = readdirSync(join(__dirname, '../../../src'), { recursive: true, encoding: 'utf8' })
+    const source = readdirSync(join(__dirname, '../../../../src'), { recursive: true, encoding: 'utf8' })
       .filter((path) => path.endsWith('.ts') && !path.includes('guest'))
       .map((path) => read(`src/${path}`));
     const names = [...source.join().matchAll(/env(?:\.|\[')(BELAY_\w+)/g)].map(([, name]) => name);

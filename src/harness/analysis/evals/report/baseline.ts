@@ -2,7 +2,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { getNodeValue } from 'jsonc-parser';
 import { decodeText } from '../../../../base/files/encoding';
 import { messageOf, Problem } from '../../../../base/problem';
-import { listed, sized } from '../../../protocol/wording';
+import { formatBytes, formatList } from '../../../protocol/wording';
 import { parseJsonc } from '../../../store/config/parse-jsonc';
 import { measurementsSchema, type Measurements } from '../result';
 import { attemptsAt, counterpart, tallyOf } from './report';
@@ -20,7 +20,7 @@ export async function readBaseline(
   let value: unknown;
   try {
     const stats = await stat(file);
-    if (!stats.isFile() || stats.size > MAX_BYTES) throw new Error(`it is not a file of at most ${sized(MAX_BYTES)}`);
+    if (!stats.isFile() || stats.size > MAX_BYTES) throw new Error(`it is not a file of at most ${formatBytes(MAX_BYTES)}`);
     const tree = parseJsonc(file, (await decodeText(await readFile(file)))?.text ?? '');
     value = tree && getNodeValue(tree);
   } catch (error) {
@@ -39,11 +39,11 @@ export async function readBaseline(
   const matched = planned.configurations.flatMap(({ name }) => counterpart(baseline, name) ?? []);
   if (matched.length === 0)
     throw unusable(
-      `its configurations (${listed(baseline.configurations.map(({ name }) => name))}) are not this run's`,
+      `its configurations (${formatList(baseline.configurations.map(({ name }) => name))}) are not this run's`,
     );
   if (!matched.every((side) => shared.some(({ name }) => tallyOf(attemptsAt(baseline, side, name)).judged > 0)))
     throw unusable('it has judged none of these cases as they are now');
   const unmatched = planned.configurations.map(({ name }) => name).filter((name) => !counterpart(baseline, name));
-  if (unmatched.length > 0) warn(`The baseline has nothing to compare ${listed(unmatched)} with.`);
+  if (unmatched.length > 0) warn(`The baseline has nothing to compare ${formatList(unmatched)} with.`);
   return baseline;
 }

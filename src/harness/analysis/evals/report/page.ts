@@ -1,4 +1,4 @@
-import { counted, dollars } from '../../../protocol/wording';
+import { formatDollars, pluralize } from '../../../protocol/wording';
 import type { Attempt } from '../result';
 import { tallyOf, type Group, type Report, type Summary } from './report';
 import {
@@ -49,7 +49,7 @@ export function pageOf(report: Report): string {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>Belay eval: ${escaped(suite)}</title><style>${STYLE}</style></head><body><main>
 <h1>Belay eval: ${escaped(suite)}</h1>
-<p class="faint">${counted(cases.length, 'case')}, ${counted(runs, 'run')} of each, with ${escaped(models)}</p>
+<p class="faint">${pluralize(cases.length, 'case')}, ${pluralize(runs, 'run')} of each, with ${escaped(models)}</p>
 ${groupsOf(report)
   .map((group) => section(report, group))
   .join('\n')}
@@ -95,7 +95,7 @@ function tallyCell(attempts: Attempt[]): string {
 
 function details(attempt: Attempt): string {
   const { outcome, configuration, run, steps, seconds, usd, session, check, failure } = attempt;
-  const facts = [configuration, `run ${run}`, counted(steps, 'step'), `${seconds.toFixed(1)} s`, usd && dollars(usd)];
+  const facts = [configuration, `run ${run}`, pluralize(steps, 'step'), `${seconds.toFixed(1)} s`, usd && formatDollars(usd)];
   const why = `${attemptText(attempt)} ${outcome === 'error' ? (failure?.nextStep ?? '') : ''}`.trim();
   return [
     `<details><summary><b class="${outcome}">${outcome}</b>${escaped(attempt.case)}`,

@@ -1,4 +1,4 @@
-import { counted, dollars, listed } from '../../../protocol/wording';
+import { formatDollars, formatList, pluralize } from '../../../protocol/wording';
 import type { Attempt } from '../result';
 import { attemptsAt, casesIn, tallyOf, type Comparison, type Group, type Report, type Summary } from './report';
 
@@ -23,7 +23,7 @@ export function summaryCells(summary: Summary): string[] {
     passRate ? `${percent(passRate.low)} to ${percent(passRate.high)}` : '-',
     `${passed}/${judged}`,
     String(summary.errors),
-    usdPerSolved === null ? (passed > 0 ? 'unknown' : '-') : dollars(usdPerSolved),
+    usdPerSolved === null ? (passed > 0 ? 'unknown' : '-') : formatDollars(usdPerSolved),
     meanSteps?.toFixed(1) ?? '-',
     meanSeconds === null ? '-' : `${meanSeconds.toFixed(1)} s`,
   ];
@@ -39,7 +39,7 @@ export function caseRows(report: Report, group: Group): { name: string; cells: A
 
 export function tallyText(attempts: Attempt[]): string {
   const { passed, judged } = tallyOf(attempts);
-  return `${passed}/${judged}${attempts.length > judged ? ` (${counted(attempts.length - judged, 'error')})` : ''}`;
+  return `${passed}/${judged}${attempts.length > judged ? ` (${pluralize(attempts.length - judged, 'error')})` : ''}`;
 }
 
 export function comparisonText(comparison: Comparison): string {
@@ -51,9 +51,9 @@ export function comparisonText(comparison: Comparison): string {
   ];
   const chance = p < 0.001 ? 'p < 0.001' : `p = ${p.toFixed(3)}`;
   return [
-    `${configuration} ${relation} ${other}: ${percent(after)} against ${percent(before)} on ${counted(cases, 'case')}, ${chance}.`,
-    ...(broken.length > 0 ? [`From every run passing to none: ${listed(broken, undefined, 10)}.`] : []),
-    ...(leftOut.length > 0 ? [`Not compared: ${listed(leftOut, undefined, 10)}.`] : []),
+    `${configuration} ${relation} ${other}: ${percent(after)} against ${percent(before)} on ${pluralize(cases, 'case')}, ${chance}.`,
+    ...(broken.length > 0 ? [`From every run passing to none: ${formatList(broken, undefined, 10)}.`] : []),
+    ...(leftOut.length > 0 ? [`Not compared: ${formatList(leftOut, undefined, 10)}.`] : []),
   ].join(' ');
 }
 
@@ -63,7 +63,7 @@ export function attemptText({ outcome, check, failure }: Attempt): string {
   return [
     ...(check && !check.passed ? [`The check ${check.ending}.`] : []),
     ...(isTelling ? [`Cause: ${failure.cause}. ${failure.summary}`] : []),
-    ...(check?.restored.length ? [`Checked without the agent's changes to ${listed(check.restored)}.`] : []),
+    ...(check?.restored.length ? [`Checked without the agent's changes to ${formatList(check.restored)}.`] : []),
   ].join(' ');
 }
 

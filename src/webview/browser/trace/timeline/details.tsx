@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { lasting } from '../../../../harness/protocol/spans';
 import type { Span } from '../../../../harness/protocol/timeline';
-import { dollars } from '../../../../harness/protocol/wording';
+import { formatDollars } from '../../../../harness/protocol/wording';
 import { Button } from '../../controls';
 import type { TimelineReader } from './reader';
 
@@ -46,6 +46,6 @@ export function factsOf({ state, start, end, lead, usage, usd }: Span): string[]
     usage && !usage.estimated && ['From cache', tokens(usage.cacheReadTokens)],
     usage && usage.cacheWriteTokens > 0 && ['Written to cache', tokens(usage.cacheWriteTokens)],
     usage && ['Tokens out', tokens(usage.outputTokens)],
-    usd !== undefined && ['Cost', dollars(usd)],
+    usd !== undefined && ['Cost', formatDollars(usd)],
   ].filter((fact) => Array.isArray(fact));
 }

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Span, SpanKind, TimelineTotals } from '../../../../harness/protocol/timeline';
-import { counted } from '../../../../harness/protocol/wording';
+import { pluralize } from '../../../../harness/protocol/wording';
 import { ContextChart } from './chart';
 import { Details } from './details';
 import type { TimelineReader } from './reader';
@@ -114,7 +114,7 @@ export function TimelineView({ spans, totals, reader }: Props): VNode {
             </button>
           ))}
         </div>
-        <span role="status">{isNarrowed && `${rows.length} of ${counted(spans.length, 'row')}`}</span>
+        <span role="status">{isNarrowed && `${rows.length} of ${pluralize(spans.length, 'row')}`}</span>
       </div>
       <div class="panes">
         {rows.length > 0 ? (
