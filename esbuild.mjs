@@ -8,6 +8,8 @@ import { buildExtension } from './scripts/build/split.mjs';
 /** Large packages get a file each, so that a process pays for one only when it first uses it. */
 const lazyPackages = [
   '@agentclientprotocol/sdk',
+  '@anthropic-ai/sdk',
+  'openai',
   '@modelcontextprotocol/client',
   '@modelcontextprotocol/client/stdio',
   '@opentelemetry/api',
@@ -156,6 +158,7 @@ const schemas = await build({
   platform: 'node',
   format: 'esm',
   write: false,
+  alias: node.alias,
   entryPoints: ['scripts/build/json-schemas.ts'],
 });
 const { jsonSchemas } = await import(`data:text/javascript,${encodeURIComponent(schemas.outputFiles[0].text)}`);

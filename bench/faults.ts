@@ -11,13 +11,13 @@ import { gitProject } from '../test/support/folders';
 import { bash, endScenarios, say, scenario, type Scenario } from '../test/support/scenario';
 
 type Observation = [passed: boolean, observed: string];
-type Stage = Scenario & { start(): RunningBelay };
+type FaultScenario = Scenario & { start(): RunningBelay };
 
-const ROW_MS = 90_000;
-/** Far less than the `sleep 600` of the rows. */
-const ENDING_MS = 10_000;
+const FAULT_TIMEOUT_MS = 90_000;
+/** How long a command may outlive Belay. Far less than the `sleep 600` that the faults start. */
+const KILL_TIMEOUT_MS = 10_000;
 
-const ROWS: Record<string, (stage: Stage) => Promise<Observation>> = {
+const FAULTS: Record<string, (setup: FaultScenario) => Promise<Observation>> = {
   async 'Waits as `retry-after` says'({ model, start }) {
     const arrivals: number[] = [];
     const limited = { status: 429, headers: { 'retry-after': '3' }, body: { error: { message: 'Slow down' } } };
@@ -27,11 +27,11 @@ const ROWS: Record<string, (stage: Stage) => Promise<Observation>> = {
     return [status === 0 && waited >= 3000 && waited < 6000, `Told 3 s, it waited ${seconds(waited)}; exit ${status}`];
   },
 
-  async '`sleep 600 &` neither blocks nor outlives it'(stage) {
+  async '`sleep 600 &` neither blocks nor outlives it'(setup) {
     let during = 0;
-    stage.model.push(bash('sleep 600 &'), async () => ((during = await sleepers(stage)), say('Done.')));
-    const { status } = await stage.start().result;
-    const after = await sleepers(stage);
+    setup.model.push(bash('sleep 600 &'), async () => ((during = await sleepers(setup)), say('Done.')));
+    const { status } = await setup.start().result;
+    const after = await sleepers(setup);
     return [
       status === 0 && during === 1 && after === 0,
       `Sleeping at the next request: ${during}; after exit ${status}: ${after}`,
@@ -48,24 +48,24 @@ const ROWS: Record<string, (stage: Stage) => Promise<Observation>> = {
     ];
   },
 
-  async 'Headless resume after `kill -9`'(stage) {
-    await killDuring(stage, 'echo x >>count; sleep 600');
-    stage.model.push(say('Done.'));
-    const { status } = await stage.cli('resume', 'last', 'Please continue');
-    const told = stage.model.requests[1]?.text.includes('Interrupted') ?? false;
-    const runs = (await stage.cli('diff', 'last')).stdout.match(/^\+x$/gm)?.length ?? 0;
+  async 'Headless resume after `kill -9`'(setup) {
+    await killDuring(setup, 'echo x >>count; sleep 600');
+    setup.model.push(say('Done.'));
+    const { status } = await setup.cli('resume', 'last', 'Please continue');
+    const told = setup.model.requests[1]?.text.includes('Interrupted') ?? false;
+    const runs = (await setup.cli('diff', 'last')).stdout.match(/^\+x$/gm)?.length ?? 0;
     return [
       status === 0 && told && runs === 1,
       `Exit ${status}; the model was ${told ? '' : 'not '}told of the interruption; the diff shows ${runs} run of the command`,
     ];
   },
 
-  async 'A running tool ends when it is killed'(stage) {
-    await killDuring(stage, 'sleep 600');
+  async 'A running tool ends when it is killed'(setup) {
+    await killDuring(setup, 'sleep 600');
     const killedAt = performance.now();
     const elapsed = (): number => performance.now() - killedAt;
-    while ((await sleepers(stage)) > 0) {
-      if (elapsed() > ENDING_MS) return [false, `Still running after ${seconds(elapsed())}`];
+    while ((await sleepers(setup)) > 0) {
+      if (elapsed() > KILL_TIMEOUT_MS) return [false, `Still running after ${seconds(elapsed())}`];
       await sleep(50);
     }
     return [true, `Gone within ${seconds(elapsed())} of \`kill -9\``];
@@ -88,7 +88,7 @@ const ROWS: Record<string, (stage: Stage) => Promise<Observation>> = {
 const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
 
 /** How many `sleep 600` the engine sees in the session's container. */
-async function sleepers({ docker, home }: Stage): Promise<number> {
+async function sleepers({ docker, home }: FaultScenario): Promise<number> {
   const [id = ''] = readdirSync(join(home, 'sessions'));
   try {
     const { Processes } = (await docker.getContainer(resourceName(id)).top()) as { Processes: string[][] | null };
@@ -99,12 +99,12 @@ async function sleepers({ docker, home }: Stage): Promise<number> {
   }
 }
 
-async function killDuring(stage: Stage, command: string): Promise<void> {
-  stage.model.push(bash(command));
-  const asked = stage.model.nextRequest();
-  const { child, result } = stage.start();
+async function killDuring(setup: FaultScenario, command: string): Promise<void> {
+  setup.model.push(bash(command));
+  const asked = setup.model.nextRequest();
+  const { child, result } = setup.start();
   await Promise.race([asked, result]);
-  while ((await sleepers(stage)) === 0) {
+  while ((await sleepers(setup)) === 0) {
     if (child.exitCode !== null || child.killed) throw new Error(`the command never ran: ${(await result).stderr}`);
     await sleep(100);
   }
@@ -112,11 +112,13 @@ async function killDuring(stage: Stage, command: string): Promise<void> {
   await result;
 }
 
-async function observe(provoke: (stage: Stage) => Promise<Observation>): Promise<Observation> {
+async function observe(provoke: (setup: FaultScenario) => Promise<Observation>): Promise<Observation> {
   const parts = await scenario(gitProject({ 'a.txt': 'old\n' }));
   let run: RunningBelay | undefined;
   const start = (): RunningBelay => (run = parts.startCli('run', 'Run the scripted task', ...parts.flags));
-  const late = sleep<Observation>(ROW_MS, [false, `No end after ${seconds(ROW_MS)}`], { ref: false });
+  const late = sleep<Observation>(FAULT_TIMEOUT_MS, [false, `No end after ${seconds(FAULT_TIMEOUT_MS)}`], {
+    ref: false,
+  });
   try {
     return await Promise.race([provoke({ ...parts, start }), late]);
   } finally {
@@ -128,7 +130,7 @@ async function observe(provoke: (stage: Stage) => Promise<Observation>): Promise
 async function main(): Promise<number> {
   let failures = 0;
   process.stdout.write('| Fault | Passes | Observed |\n| --- | --- | --- |\n');
-  for (const [name, provoke] of Object.entries(ROWS)) {
+  for (const [name, provoke] of Object.entries(FAULTS)) {
     const [passed, observed] = await observe(provoke).catch((error): Observation => [false, messageOf(error)]);
     if (!passed) failures += 1;
     process.stdout.write(`| ${name} | ${passed ? 'yes' : '**no**'} | ${observed.replace(/[\s|]+/g, ' ')} |\n`);

@@ -15,6 +15,7 @@ import { testEngine } from '../test/support/engine';
 import { sampleProject, tempFolder } from '../test/support/folders';
 import { storeLongSession } from '../test/support/long-log';
 import { probeExtension } from './probe';
+import { median } from './speed/statistics';
 
 const SIZES = [100, 10_000];
 const ROUNDS = 5;
@@ -93,7 +94,7 @@ async function timeOpening({ panel }: Editor, probe: Probe, id: string, lastWord
   return { painted: paintedAt - startedAt, read: endedAt - startedAt, cpu: Math.round((await probe('/')).cpu) };
 }
 
-/** From a tenth of the way into the reply, when the turn's start is over, to just before its end. */
+/** The longest task, in ms of CPU, between 10% and 95% of a streamed reply. That leaves out the turn's start and end. */
 async function timeStreaming(editor: Editor, probe: Probe, model: Server): Promise<number> {
   const browser = editor.page.context().browser()!;
   const [underWay, nearEnd] = [once(model, 'under way'), once(model, 'near end')];
@@ -143,10 +144,6 @@ function streamingModel(): Server {
     });
   });
   return server;
-}
-
-function median(values: number[]): number {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 }
 
 main().then(

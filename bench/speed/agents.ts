@@ -24,7 +24,7 @@ const program = (path: string): string => join(PACKAGES, 'node_modules', path);
 /** All agents run on the Node that the peers need, once it is installed. */
 export const AGENT_PATH = [join(NODE, 'bin'), process.env.PATH].join(delimiter);
 
-/** Each is set to make no call of its own: no update check, no telemetry, no list of models. */
+/** Each agent is set to make no call of its own: no update check, no telemetry, no list of models. */
 export const AGENTS = {
   Belay: {
     command: (url, image) => [
@@ -108,7 +108,7 @@ export const AGENTS = {
 
 export type AgentName = keyof typeof AGENTS;
 
-/** Into the user's cache, never into the checkout. */
+/** Installs the other agents into the user's cache, never into the checkout. */
 export async function installPeers(): Promise<void> {
   if (parseInt(process.versions.node) < 22 && !existsSync(join(NODE, 'bin/node'))) {
     const micromamba = findProgram('micromamba');

@@ -9,8 +9,8 @@ import { startEditor, type Editor } from '../../test/support/editor';
 import type { TestEngine } from '../../test/support/engine';
 import { tempFolder } from '../../test/support/folders';
 import { scriptedModel } from '../../test/support/scripted-model';
-import { generatedProject } from './projects';
 import type { EditorFigures } from './report';
+import { generatedProject } from './run-agent';
 import { median, repeated } from './statistics';
 import { timingModel, type TimingModel } from './timing-model';
 

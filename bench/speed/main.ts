@@ -1,13 +1,19 @@
 import { cpus, loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
+import { run } from '../../scripts/rig/programs.mjs';
+import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import { testEngine } from '../../test/support/engine';
 import { AGENTS, installPeers, type AgentName } from './agents';
 import { measureEditor } from './editor';
 import { measureAgents, measureFloors } from './measure';
-import { againOffline, isOffline } from './offline';
-import { figuresTable, shown, targetsTable } from './report';
+import { figuresTable, targetsTable } from './report';
+import { formatNumber } from './statistics';
 
 /* Usage: npm run bench [-- --peer NAME]... [--no-peers] [--no-editor] [--rounds N] */
+
+const OFFLINE_VARIABLE = 'BELAY_BENCH_OFFLINE';
+
+const isOffline = process.env[OFFLINE_VARIABLE] === '1';
 
 async function main(): Promise<void> {
   const { values } = parseArgs({
@@ -26,7 +32,7 @@ async function main(): Promise<void> {
   const engine = await testEngine();
   if (!isOffline) {
     if (peers.length > 0) await installPeers();
-    return againOffline(engine.dockerHost);
+    return rerunOffline(engine.dockerHost);
   }
   const [load = 0] = loadavg();
   const floors = await measureFloors(engine);
@@ -35,9 +41,22 @@ async function main(): Promise<void> {
   const results = { agents, floors, editor };
   console.log(`\n${figuresTable(results)}\n\n${targetsTable(results)}\n`);
   console.log(
-    `\`docker run IMAGE true\` took ${shown(floors.dockerRun)} ms, and a bare bash ${shown(floors.bash)} ms.`,
+    `\`docker run IMAGE true\` took ${formatNumber(floors.dockerRun)} ms, and a bare bash ${formatNumber(floors.bash)} ms.`,
   );
   console.log(`${cpus().length} cores of ${cpus()[0]?.model}; the load at the start was ${load.toFixed(1)}.`);
+}
+
+/** Runs this program again in a network namespace that has only loopback. The engine's socket is a file, so it stays. */
+async function rerunOffline(dockerHost: string): Promise<void> {
+  if (process.platform !== 'linux' || !dockerHost.startsWith('unix://'))
+    throw new Error('The benchmark needs Linux, and an engine on this machine.');
+  const [unshare, ip] = await requirePrograms('unshare', 'ip');
+  const asUser = process.getuid?.() === 0 ? [] : ['--map-current-user', '--keep-caps'];
+  const again = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
+  await run(unshare, ['--net', ...asUser, 'sh', '-c', '"$0" link set lo up && exec "$@"', ip, ...again], {
+    show: true,
+    env: { ...process.env, [OFFLINE_VARIABLE]: '1', BELAY_TEST_DOCKER_HOST: dockerHost },
+  });
 }
 
 main().catch((error: Error) => {

@@ -3,8 +3,7 @@ import { once } from 'node:events';
 import { docker } from '../../scripts/rig/engine.mjs';
 import type { TestEngine } from '../../test/support/engine';
 import type { AgentName } from './agents';
-import { generatedProject } from './projects';
-import { newPlace, removeSessions, runAgent, type Run } from './run-agent';
+import { generatedProject, newFixture, removeSessions, runAgent, type Run } from './run-agent';
 import { median, millisecondsOf, repeated } from './statistics';
 
 const SHORT_STEPS = 30;
@@ -37,16 +36,16 @@ export async function measureAgents(
 ): Promise<Map<AgentName, Figures>> {
   async function scenario(files: number, steps: number, thinkMs: number, times: number): Promise<Run[][]> {
     console.error(`${files} files, ${steps} steps, the model taking ${thinkMs} ms`);
-    const places = names.map(() => newPlace(engine, generatedProject(files)));
+    const fixtures = names.map(() => newFixture(engine, generatedProject(files)));
     const runs = names.map((): Run[] => []);
     try {
       // A first session fills each agent's caches, and is not counted.
-      for (const [index, name] of names.entries()) await runAgent(name, places[index]!, 3);
+      for (const [index, name] of names.entries()) await runAgent(name, fixtures[index]!, 3);
       for (let round = 0; round < times; round++)
         for (const [index, name] of names.entries())
-          runs[index]!.push(await runAgent(name, places[index]!, steps, thinkMs));
+          runs[index]!.push(await runAgent(name, fixtures[index]!, steps, thinkMs));
     } finally {
-      await removeSessions(places[names.indexOf('Belay')]!);
+      await removeSessions(fixtures[names.indexOf('Belay')]!);
     }
     return runs;
   }

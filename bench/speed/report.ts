@@ -1,5 +1,6 @@
 import type { AgentName } from './agents';
 import { FIGURES, type Figures, type Floors } from './measure';
+import { formatNumber, table } from './statistics';
 
 export interface EditorFigures {
   activationMs: number;
@@ -18,7 +19,7 @@ type Target = [figure: string, rule: string, measured: number | undefined, most:
 export function figuresTable({ agents }: Results): string {
   const rows = Object.entries(FIGURES).map(([key, label]) => [
     label,
-    ...[...agents.values()].map((figures) => shown(figures[key as keyof Figures])),
+    ...[...agents.values()].map((figures) => formatNumber(figures[key as keyof Figures])),
   ]);
   return table(['', ...agents.keys()], rows);
 }
@@ -46,17 +47,7 @@ export function targetsTable({ agents, floors, editor }: Results): string {
   ];
   const rows = targets.map(([figure, rule, measured = NaN, most]) => {
     const verdict = Number.isNaN(measured + most) ? 'not measured' : measured <= most ? 'met' : '**missed**';
-    return [figure, rule, shown(most), shown(measured), verdict];
+    return [figure, rule, formatNumber(most), formatNumber(measured), verdict];
   });
   return table(['Figure', 'At most', 'Which is', 'Belay', ''], rows);
-}
-
-export function shown(value: number): string {
-  if (Number.isNaN(value)) return '–';
-  const digits = value < 100 ? 1 : 0;
-  return value.toLocaleString('en', { minimumFractionDigits: digits, maximumFractionDigits: digits });
-}
-
-export function table(heads: string[], rows: string[][]): string {
-  return [heads, heads.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }

@@ -3,10 +3,8 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { run } from '../../scripts/rig/programs.mjs';
 import { testEngine, type TestEngine } from '../../test/support/engine';
-import { generatedProject } from './projects';
-import { shown, table } from './report';
-import { belay, newPlace, removeSessions, runAgent, type Place } from './run-agent';
-import { median, millisecondsOf, repeated } from './statistics';
+import { belay, generatedProject, newFixture, removeSessions, runAgent, type Fixture } from './run-agent';
+import { formatNumber, median, millisecondsOf, repeated, table } from './statistics';
 
 /* Usage: npm run bench:scale [-- files|steps|stored|parallel ...]. Each runs at its usual size, and at ten times that. */
 
@@ -20,15 +18,15 @@ const SIZES: Record<
     unit: 'files',
     usual: 20_000,
     measure: (engine, files) =>
-      inPlace(engine, generatedProject(files, 2), async (place) => {
-        const first = await runAgent('Belay', place, 3);
-        const second = await runAgent('Belay', place, 10);
+      withFixture(engine, generatedProject(files, 2), async (fixture) => {
+        const first = await runAgent('Belay', fixture, 3);
+        const second = await runAgent('Belay', fixture, 10);
         return {
           'first session, start to first tool result (ms)': first.startToResultMs,
           'second session, the same (ms)': second.startToResultMs,
           'tax p50 (ms)': median(second.taxMs),
           'peak memory (MiB)': Math.max(first.peakMiB, second.peakMiB),
-          'store (MiB)': await storeMiB(place),
+          'store (MiB)': await storeMiB(fixture),
         };
       }),
   },
@@ -36,16 +34,16 @@ const SIZES: Record<
     unit: 'steps',
     usual: 500,
     measure: (engine, steps) =>
-      inPlace(engine, generatedProject(10), async (place) => {
-        await runAgent('Belay', place, 1);
-        const { totalMs, taxMs, peakMiB, sentMiB } = await runAgent('Belay', place, steps);
+      withFixture(engine, generatedProject(10), async (fixture) => {
+        await runAgent('Belay', fixture, 1);
+        const { totalMs, taxMs, peakMiB, sentMiB } = await runAgent('Belay', fixture, steps);
         return {
           'the work: requests sent (MiB)': sentMiB,
           'whole run (ms)': totalMs,
           'tax p50 (ms)': median(taxMs),
           'peak memory (MiB)': peakMiB,
-          'store (MiB)': await storeMiB(place),
-          '`belay status` (ms)': await timed(place, 'status', 'last'),
+          'store (MiB)': await storeMiB(fixture),
+          '`belay status` (ms)': await timed(fixture, 'status', 'last'),
         };
       }),
   },
@@ -53,20 +51,20 @@ const SIZES: Record<
     unit: 'stored sessions',
     usual: 100,
     async measure(engine, sessions) {
-      const place = newPlace(engine, generatedProject(10));
-      await runAgent('Belay', place, 30);
-      const copies = copySession(place, sessions - 1);
+      const fixture = newFixture(engine, generatedProject(10));
+      await runAgent('Belay', fixture, 30);
+      const copies = copySession(fixture, sessions - 1);
       try {
         return {
-          '`belay sessions`, first time (ms)': await millisecondsOf(() => belay(place, 'sessions')),
-          '`belay sessions` (ms)': await timed(place, 'sessions'),
+          '`belay sessions`, first time (ms)': await millisecondsOf(() => belay(fixture, 'sessions')),
+          '`belay sessions` (ms)': await timed(fixture, 'sessions'),
           'start to first request (ms)': median(
-            (await repeated(3, () => runAgent('Belay', place, 1))).map((one) => one.startToRequestMs),
+            (await repeated(3, () => runAgent('Belay', fixture, 1))).map((one) => one.startToRequestMs),
           ),
-          'store (MiB)': await storeMiB(place),
+          'store (MiB)': await storeMiB(fixture),
         };
       } finally {
-        await removeSessions(place, copies);
+        await removeSessions(fixture, copies);
       }
     },
   },
@@ -74,9 +72,9 @@ const SIZES: Record<
     unit: 'sessions at once',
     usual: 1,
     measure: (engine, sessions) =>
-      inPlace(engine, generatedProject(10), async (place) => {
-        await runAgent('Belay', place, 1);
-        const runs = await Promise.all(Array.from({ length: sessions }, () => runAgent('Belay', place, 100)));
+      withFixture(engine, generatedProject(10), async (fixture) => {
+        await runAgent('Belay', fixture, 1);
+        const runs = await Promise.all(Array.from({ length: sessions }, () => runAgent('Belay', fixture, 100)));
         return {
           '100 steps each (ms)': Math.max(...runs.map(({ totalMs }) => totalMs)),
           'peak memory of all (MiB)': runs.reduce((sum, { peakMiB }) => sum + peakMiB, 0),
@@ -98,32 +96,37 @@ async function main(): Promise<void> {
     const large = await size.measure(engine, 10 * size.usual);
     for (const [index, [figure, before]] of Object.entries(usual).entries()) {
       const after = large[figure] ?? NaN;
-      rows.push([index === 0 ? heading : '', figure, shown(before), shown(after), `${(after / before).toFixed(1)} ×`]);
+      rows.push([
+        index === 0 ? heading : '',
+        figure,
+        formatNumber(before),
+        formatNumber(after),
+        `${(after / before).toFixed(1)} ×`,
+      ]);
     }
   }
   console.log(table(['Size', 'Figure', 'Usual', 'Tenfold', 'Growth'], rows));
 }
 
-async function inPlace(
+async function withFixture(
   engine: TestEngine,
   project: string,
-  measure: (place: Place) => Promise<Figures>,
+  measure: (fixture: Fixture) => Promise<Figures>,
 ): Promise<Figures> {
-  const place = newPlace(engine, project);
-  return measure(place).finally(() => removeSessions(place));
+  const fixture = newFixture(engine, project);
+  return measure(fixture).finally(() => removeSessions(fixture));
 }
 
-async function timed(place: Place, ...args: string[]): Promise<number> {
-  return median(await repeated(3, () => millisecondsOf(() => belay(place, ...args))));
+async function timed(fixture: Fixture, ...args: string[]): Promise<number> {
+  return median(await repeated(3, () => millisecondsOf(() => belay(fixture, ...args))));
 }
 
-/** The bytes of its files, less the compiled CLI, which does not grow. */
-async function storeMiB({ home }: Place): Promise<number> {
-  return parseInt(await run('du', ['-sb', '--exclude=code-cache', join(home, '.belay')])) / 1024 ** 2;
+async function storeMiB({ home }: Fixture): Promise<number> {
+  return parseInt(await run('du', ['-sb', join(home, '.belay')])) / 1024 ** 2;
 }
 
 /** Gives the ids of the copies of the store's only session. They have no sandboxes. */
-function copySession({ home }: Place, copies: number): string[] {
+function copySession({ home }: Fixture, copies: number): string[] {
   const sessions = join(home, '.belay/sessions');
   const [original = ''] = readdirSync(sessions);
   const log = readFileSync(join(sessions, original, 'log.jsonl'), 'utf8');

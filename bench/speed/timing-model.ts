@@ -27,7 +27,7 @@ const SHELLS: Record<string, (command: string) => object> = {
   exec_command: (cmd) => ({ cmd }),
   run_commands: (command) => ({ commands: [command] }),
 };
-/** The sum is in a request only if a shell worked it out. */
+/** Step N echoes OFFSET + N, so finding that sum in the next request proves that a shell ran the command. */
 const OFFSET = 7_000_000;
 
 interface Tool {
@@ -67,7 +67,7 @@ export async function timingModel({ steps, thinkMs, beforeEnd }: Script): Promis
     const tools = (body.tools ?? []).map((tool) => tool.function ?? tool);
     const shell = body.tool_choice === 'none' ? undefined : tools.find(({ name }) => name in SHELLS);
     const step = exchanges.length + 1;
-    // A request without a shell is on the side, for a title or a summary.
+    // A request that offers no shell tool asks for a title or a summary, and is not a step.
     const reply = shell ? replyTo(raw, tools, shell, step) : { text: 'The agent prints numbers.' };
     const request = { format: incoming.url?.endsWith('responses') ? 'openai' : 'compat' } as ScriptedRequest;
     const stream = framesOf({ ...reply, usage: { inputTokens: Math.ceil(raw.length / 4) } }, request, step)

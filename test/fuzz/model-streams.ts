@@ -7,10 +7,10 @@ import * as z from 'zod';
 import { Problem } from '../../src/base/problem';
 import { parseModel } from '../../src/harness/llm/providers/catalog';
 import { chatFormat } from '../../src/harness/llm/providers/chat';
-import { decodeEvents, DECODERS } from '../../src/harness/llm/providers/event-streams';
 import { messagesFormat } from '../../src/harness/llm/providers/messages';
 import { openProvider } from '../../src/harness/llm/providers/open-provider';
 import { responsesFormat } from '../../src/harness/llm/providers/responses';
+import { streamEvents } from '../../src/harness/llm/providers/sdk-clients';
 import type { WireFormat } from '../../src/harness/llm/providers/wire-format';
 import { replyBlockSchema, stopReasonSchema, usageSchema } from '../../src/harness/protocol/content';
 import type { Delta } from '../../src/harness/protocol/updates';
@@ -67,12 +67,14 @@ async function givesSoundReply(model: string, stream: Buffer): Promise<void> {
 /** Without a socket, which would join the chunks again. */
 async function readFrom(chunks: Buffer[], format: WireFormat<any>): Promise<unknown[]> {
   const seen: unknown[] = [];
-  const events = decodeEvents(
-    await DECODERS[format.sdk](),
-    (async function* () {
-      yield* chunks;
-    })(),
-  );
+  const fetch = async () => new Response(ReadableStream.from(chunks));
+  const events = await streamEvents(format, {
+    ...endpoint,
+    key: 'k',
+    body: {},
+    signal: new AbortController().signal,
+    fetch,
+  });
   const hear = (part: unknown) => void seen.push(part);
   return [await format.read(events, { onDelta: hear, onArguments: hear, onUsage: hear }).catch(String), ...seen];
 }

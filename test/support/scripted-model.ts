@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { readRequest, refusalOf, type FormatName, type ScriptedRequest } from './scripted-model-requests';
@@ -50,8 +51,15 @@ const ROUTES: Record<string, FormatName> = {
   '/v1/chat/completions': 'compat',
 };
 
-/** A loopback server that plays a script in all three wire formats. Without `key` it takes any key, or none. */
-export async function scriptedModel(script: Script = [], options: { key?: string } = {}): Promise<ScriptedModel> {
+interface ScriptedModelOptions {
+  /** The only key that the server takes. Without this, it takes any key, or none. */
+  key?: string;
+  /** Makes it serve HTTPS. */
+  tls?: { cert: Buffer; key: Buffer };
+}
+
+/** A loopback server that plays a script in all three wire formats. */
+export async function scriptedModel(script: Script = [], options: ScriptedModelOptions = {}): Promise<ScriptedModel> {
   const steps = Array.isArray(script) ? [...script] : [];
   const fallback = Array.isArray(script) ? undefined : script;
   const requests: ScriptedRequest[] = [];
@@ -88,10 +96,12 @@ export async function scriptedModel(script: Script = [], options: { key?: string
     }
   }
 
-  const server = createServer((incoming, response) => void serve(incoming, response).catch(() => response.destroy()));
+  const listener = (incoming: IncomingMessage, response: ServerResponse): void =>
+    void serve(incoming, response).catch(() => response.destroy());
+  const server = options.tls ? createTlsServer(options.tls, listener) : createServer(listener);
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`,
+    url: `${options.tls ? 'https' : 'http'}://127.0.0.1:${(server.address() as AddressInfo).port}/v1`,
     requests,
     refused,
     push: (...more) => void steps.push(...more),

@@ -1,8 +1,7 @@
 import type { InputBlock, ReplyBlock, Usage } from '../../protocol/content';
 import { pluralize } from '../../protocol/wording';
-import { BYTES_PER_TOKEN } from '../models/prompt-size';
 import { ContextOverflow } from './failures';
-import type { ModelFacts, ModelRequest } from './provider';
+import { BYTES_PER_TOKEN, type ModelFacts, type ModelRequest } from './provider';
 
 const SMALLEST_WINDOW = 2048;
 /** Few texts have longer tokens than this, on average. */
@@ -22,7 +21,7 @@ export class PromptCut extends ContextOverflow {
 
 /**
  * The window to which a server has cut this request, if there is a sign of that. `loadsOnDemand` marks the servers that
- * are known to do so. Some others report counts that mean nothing, so they are held only to the plainest sign.
+ * are known to cut. Other servers may report meaningless counts, so for them the count must also fill a usual window.
  */
 export async function windowCutAt(
   request: ModelRequest,
@@ -39,13 +38,13 @@ export async function windowCutAt(
   const bytes = Buffer.byteLength(text);
   if (contextWindow !== undefined && bytes / BYTES_PER_TOKEN > contextWindow) return contextWindow;
   if (fillsWindow && (usualWindow === contextWindow || bytes / LONG_TOKEN_BYTES > inputTokens)) return usualWindow;
-  // Ollama drops whole messages, which leaves any count. But no word takes less than a token.
+  // Ollama drops whole messages, so the count can be anything. But fewer tokens than words means that text is missing.
   const words = text.match(/[a-z\d]+/gi)?.length ?? 0;
   const lacksWords = !estimated && inputTokens > SMALLEST_WINDOW / 2 && words > inputTokens;
   return contextWindow === undefined && lacksWords ? usualWindow : undefined;
 }
 
-/** Without reasoning, which many chat templates leave out. */
+/** The text of a request, less its reasoning, which many chat templates leave out. */
 function textOf({ system, tools, messages }: ModelRequest): string {
   const blocks = messages.flatMap((message): (InputBlock | ReplyBlock)[] =>
     message.role === 'results' ? message.results.flatMap(({ content }) => content) : message.content,

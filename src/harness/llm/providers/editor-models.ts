@@ -1,7 +1,7 @@
 import { unlessAborted } from '../../../base/async';
 import { messageOf, Problem } from '../../../base/problem';
 import type { ReplyBlock } from '../../protocol/content';
-import { Refusal, silence } from './failures';
+import { ApiError, idleTimeout } from './failures';
 import { wellFormed } from './prompt';
 import type { KeySource, ListedModel, ReplyOptions } from './provider';
 import type { Endpoint, Prompt, PromptMessage, StreamedReply, Transport } from './wire-format';
@@ -14,7 +14,7 @@ const BAD_REQUEST = /\b400\b|image|vision|not supported|invalid/i;
 export interface EditorModels {
   /** Each id is `vendor/id`. */
   list(): Promise<ListedModel[]>;
-  /** Throws a Problem for what only the user can mend, such as consent. Any other error is the model's server's. */
+  /** Throws a Problem for what only the user can fix, such as consent. Other errors come from the model's server. */
   send(request: EditorRequest, signal: AbortSignal): AsyncIterable<Exclude<ReplyBlock, { type: 'reasoning' }>>;
 }
 
@@ -50,13 +50,13 @@ export function editorTransport(models: EditorModels, endpoint: Endpoint): Trans
     const ended = new AbortController();
     const signal = AbortSignal.any([options.signal, ended.signal]);
     const idleMs = endpoint.idleMs ?? DEFAULT_IDLE_MS;
-    const watchdog = setTimeout(() => ended.abort(silence(endpoint, idleMs)), idleMs);
+    const watchdog = setTimeout(() => ended.abort(idleTimeout(endpoint, idleMs)), idleMs);
     const parts = models.send(request, signal)[Symbol.asyncIterator]();
     const content: ReplyBlock[] = [];
     try {
       for (;;) {
-        // Another extension serves the stream, and may pay no heed to a cancellation.
-        const next = await unlessAborted(parts.next().catch(sorted), signal);
+        // Another extension serves the stream, and may ignore a cancellation.
+        const next = await unlessAborted(parts.next().catch(classifyEditorError), signal);
         if (next === 'length') return { content, stop: next };
         if (next.done) return { content, stop: 'end' };
         watchdog.refresh();
@@ -75,12 +75,13 @@ export function editorTransport(models: EditorModels, endpoint: Endpoint): Trans
     }
   }
 
-  return { attempt, giveUpOption: () => undefined };
+  return { attempt, dropOption: () => undefined };
 }
 
-function sorted(error: unknown): 'length' {
+/** The editor reports a reply that reached its length limit as an error. Any other error is thrown again. */
+function classifyEditorError(error: unknown): 'length' {
   if (error instanceof Problem) throw error;
   const message = messageOf(error);
   if (CUT_SHORT.test(message)) return 'length';
-  throw new Refusal(JSON.stringify({ message, type: BAD_REQUEST.test(message) ? 'invalid_request' : undefined }));
+  throw new ApiError(JSON.stringify({ message, type: BAD_REQUEST.test(message) ? 'invalid_request' : undefined }));
 }

@@ -1,12 +1,11 @@
 import { unlessAborted } from '../../../base/async';
-import { knownFacts } from './known-models';
 import type { ListedModel, ModelFacts, Provider } from './provider';
 
 const TIMEOUT_MS = 2000;
 
 interface Facts {
   facts: Provider['facts'];
-  /** Call after each reply. Gives whether the server loads models on demand, and then asks it for the window once more. */
+  /** Call after each reply. Gives whether the server loads models on demand; if so, the window is looked up again. */
   modelLoaded: () => Promise<boolean>;
   /** Records the window at which the server was seen to cut a prompt. */
   cutAt: (contextWindow: number) => void;
@@ -14,10 +13,11 @@ interface Facts {
 }
 
 /**
- * Asks for the list only when it may matter, and goes on without one that fails or is slow. The window that a model is
- * loaded with outranks a larger one of the user's, since the server would cut the prompt there.
+ * Gathers a model's facts. It asks for the server's list of models only when the context window is unknown or depends on
+ * how the model is loaded, and goes on without a list that fails or is slow. A loaded model's window overrides a larger
+ * one in the settings, since the server would cut the prompt there.
  */
-export function rememberedFacts(
+export function cachedFacts(
   id: string,
   { contextWindow, loadsOnDemand = false }: { contextWindow: number | undefined; loadsOnDemand?: boolean },
   list: (signal: AbortSignal) => Promise<ListedModel[]>,
@@ -40,9 +40,9 @@ export function rememberedFacts(
     async facts(signal) {
       signal.throwIfAborted();
       if (own.contextWindow && !loadsOnDemand) return own;
-      const told: ModelFacts = (await unlessAborted((listed ??= lookUp()), signal))?.facts ?? {};
-      const window = Math.min(own.contextWindow ?? Infinity, told.contextWindow ?? Infinity, seenWindow);
-      return { ...told, ...own, ...(window < Infinity && { contextWindow: window }) };
+      const reported: ModelFacts = (await unlessAborted((listed ??= lookUp()), signal))?.facts ?? {};
+      const window = Math.min(own.contextWindow ?? Infinity, reported.contextWindow ?? Infinity, seenWindow);
+      return { ...reported, ...own, ...(window < Infinity && { contextWindow: window }) };
     },
     async modelLoaded() {
       loadsOnDemand ||= (await listed)?.loadsOnDemand ?? false;
@@ -59,4 +59,18 @@ export function rememberedFacts(
       seenWindow = Infinity;
     },
   };
+}
+
+/** From the vendors' documentation. The first match counts. */
+const KNOWN_MODELS: [RegExp, ModelFacts][] = [
+  [
+    /^claude-(opus|sonnet|haiku|fable|mythos)-5\b/,
+    { contextWindow: 1_000_000, maxOutputTokens: 128_000, images: true },
+  ],
+  [/^claude-(opus|sonnet|haiku)-4-5\b/, { contextWindow: 200_000, maxOutputTokens: 64_000, images: true }],
+  [/^gpt-6(\.\d+)?-(astra|sol|terra|luna)\b/, { contextWindow: 922_000, maxOutputTokens: 128_000, images: true }],
+];
+
+export function knownFacts(id: string): ModelFacts {
+  return KNOWN_MODELS.find(([pattern]) => pattern.test(id))?.[1] ?? {};
 }

@@ -1,6 +1,5 @@
 import { errorCode, messageOf, Problem } from '../../../base/problem';
 import { TransientFailure } from './retry';
-import type { Answer } from './route';
 import type { Endpoint } from './wire-format';
 
 const NO_QUOTA =
@@ -14,11 +13,11 @@ const BAD_REQUEST = /invalid_|_policy|image_|data_residency/;
 const MAX_QUOTED_CHARACTERS = 400;
 
 /** An error that the server sent, as an HTTP status or inside a stream. Its text may hold the key. */
-export class Refusal extends Error {
+export class ApiError extends Error {
   constructor(
     readonly body: string,
     readonly status?: number,
-    readonly headers?: Answer['headers'],
+    readonly headers?: Headers,
   ) {
     super('The server refused the request.');
   }
@@ -27,9 +26,12 @@ export class Refusal extends Error {
 /** The conversation no longer fits the model. */
 export class ContextOverflow extends Problem {}
 
-/** Sorts a refusal by who can act on it. `workAround` is asked about a complaint that has no better explanation. */
-export function explainRefusal(
-  { body, status, headers }: Refusal,
+/**
+ * Turns a server's error into a Problem that says who can act on it. For an error with no known cause, `workAround`
+ * may change the next request and give a TransientFailure.
+ */
+export function classifyApiError(
+  { body, status, headers }: ApiError,
   endpoint: Endpoint,
   workAround: (complaint: string) => Problem | undefined,
 ): Problem {
@@ -95,6 +97,7 @@ export function explainRefusal(
   return failed(`${server} refused the request`, 'Check that the model can call tools, or choose another model.');
 }
 
+/** For a request that got no response. A certificate error is final, and any other may be retried. */
 export function connectionFailure(endpoint: Endpoint, error: unknown): Problem {
   const cause = rootCause(error);
   const code = errorCode(cause) ?? '';
@@ -105,25 +108,25 @@ export function connectionFailure(endpoint: Endpoint, error: unknown): Problem {
   }
   const nextStep =
     'Check the base URL, that the server is running, and your network or proxy. Then continue the session.';
-  const nobodyThere = code === 'ECONNREFUSED' || code === 'ENOTFOUND' || code === '';
-  return new TransientFailure(message, nextStep, nobodyThere ? { maxRetries: 2 } : {});
+  const noServer = code === 'ECONNREFUSED' || code === 'ENOTFOUND' || code === '';
+  return new TransientFailure(message, nextStep, noServer ? { maxRetries: 2 } : {});
 }
 
 /** For a stream that ended early, or for what reading it threw. Both SDKs put an error event's data in `error`. */
-export function brokenStream(endpoint: Endpoint, error?: unknown): Refusal | Problem {
-  if (error instanceof Refusal) return error;
-  if (error instanceof Error && 'error' in error && error.error) return new Refusal(JSON.stringify(error.error));
+export function brokenStream(endpoint: Endpoint, error?: unknown): ApiError | Problem {
+  if (error instanceof ApiError) return error;
+  if (error instanceof Error && 'error' in error && error.error) return new ApiError(JSON.stringify(error.error));
   // A parser's message quotes a cut piece of the stream, in which a key could not be recognised.
   const detail = error instanceof SyntaxError ? 'malformed JSON' : messageOf(rootCause(error ?? ''));
   return new TransientFailure(`The reply broke off before its end${quote(endpoint, detail)}.`);
 }
 
-export function silence(endpoint: Endpoint, idleMs: number): Problem {
+export function idleTimeout(endpoint: Endpoint, idleMs: number): Problem {
   const message = `${serverName(endpoint)} sent nothing for ${idleMs / 1000} seconds.`;
   return new TransientFailure(message, undefined, { maxRetries: 2 });
 }
 
-export function endless(endpoint: Endpoint, mebibytes: number): Problem {
+export function replyTooLarge(endpoint: Endpoint, mebibytes: number): Problem {
   const message = `${serverName(endpoint)} sent more than ${mebibytes} MiB as one reply.`;
   return new Problem('provider_failed', message, 'Check the base URL and the server, or choose another model.');
 }
@@ -141,7 +144,7 @@ function serverName({ provider, baseUrl }: Endpoint): string {
   return baseUrl === provider.baseUrl ? provider.label : `The server at ${new URL(baseUrl).host}`;
 }
 
-/** The only way by which outside text enters a message: on one short line, and without the key. */
+/** Puts a server's text on one short line, without the key. All outside text in a message must pass through here. */
 function quote({ key }: Endpoint, text: string, status?: number): string {
   const forms = key ? [key, JSON.stringify(key).slice(1, -1), encodeURIComponent(key)] : [];
   const hidden = forms.reduce((rest, form) => rest.replaceAll(form, '***'), text);
@@ -170,7 +173,7 @@ export function field(value: unknown, name: string): unknown {
   return typeof value === 'object' && value !== null ? Reflect.get(value, name) : undefined;
 }
 
-function retryAfter(headers: Refusal['headers']): number | undefined {
+function retryAfter(headers: ApiError['headers']): number | undefined {
   const text = headers?.get('retry-after') ?? '';
   const waits = [
     parseFloat(headers?.get('retry-after-ms') ?? ''),

@@ -1,11 +1,12 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { oncePerObject } from '../../../base/once-per-object';
 import type { ReplyBlock, StopReason, ToolCall, Usage } from '../../protocol/content';
 import type { Delta } from '../../protocol/updates';
-import { effortsToTry, giveUpEffort, type Effort } from './effort';
 import type { StreamListener } from './provider';
 import {
+  effortsToTry,
+  dropEffort,
   nativeFields,
+  type Effort,
   type Endpoint,
   type Part,
   type Prompt,
@@ -18,7 +19,7 @@ type Thinking = Anthropic.ThinkingConfigParam;
 
 /** Tried in this order. Without `display`, current models hide what they say between tool calls. */
 const THINKING: Thinking[] = [{ type: 'adaptive', display: 'summarized' }, { type: 'adaptive' }];
-/** The last resort, and all that older models take. They have no effort, so it sets their budget. */
+/** Older models take only a thinking budget and no effort, so the effort picks the budget. */
 const BUDGETS: Record<Effort, number> = {
   none: 1024,
   low: 2000,
@@ -43,9 +44,7 @@ const STOP_REASONS = new Map<string, StopReason>([
   ['schema_enforcement_failed', 'invalid'],
 ]);
 
-const turnOf = oncePerObject(toMessage);
-
-/** Anthropic's Messages API. Each list of options holds what is still to be tried, the best first. */
+/** Anthropic's Messages API. Each list below holds the values that the server has not yet refused, the best first. */
 export function messagesFormat({ model, effort, key = '' }: Endpoint): WireFormat<Anthropic.RawMessageStreamEvent> {
   const isOld = BEFORE_ADAPTIVE_THINKING.test(model);
   const thinking: Thinking[] = [
@@ -59,7 +58,7 @@ export function messagesFormat({ model, effort, key = '' }: Endpoint): WireForma
   let caching = true;
 
   function body(prompt: Prompt): Anthropic.MessageCreateParamsStreaming {
-    const messages = prompt.messages.map(turnOf);
+    const messages = prompt.messages.map(toMessage);
     if (caching) markForCache(messages);
     const tools: Anthropic.ToolUnion[] = prompt.tools.map(({ name, description, parameters }) => ({
       name,
@@ -74,7 +73,7 @@ export function messagesFormat({ model, effort, key = '' }: Endpoint): WireForma
       model,
       stream: true,
       max_tokens: maxTokens,
-      thinking: fitted(thinking[0], maxTokens),
+      thinking: fitThinking(thinking[0], maxTokens),
       output_config: efforts[0] && { effort: efforts[0] },
       tools: tools.length > 0 ? tools : undefined,
       tool_choice: prompt.toolChoice && { type: prompt.toolChoice },
@@ -84,13 +83,14 @@ export function messagesFormat({ model, effort, key = '' }: Endpoint): WireForma
   }
 
   return {
+    // The SDK would send the key as a bearer token, which not every gateway takes.
     headers: () => ({ 'x-api-key': key, 'anthropic-version': version }),
     path: '/v1/messages',
     sdk: 'anthropic',
     body,
     read: readStream,
 
-    giveUpOption(complaint) {
+    dropOption(complaint) {
       if (/anthropic.version/i.test(complaint) && version !== '2023-06-01') {
         version = '2023-06-01';
         return 'the newest API version';
@@ -100,7 +100,7 @@ export function messagesFormat({ model, effort, key = '' }: Endpoint): WireForma
         return 'prompt caching';
       }
       if (/effort|output_config/.test(complaint) && !/thinking\.type/.test(complaint) && efforts.length > 0) {
-        return giveUpEffort(efforts);
+        return dropEffort(efforts);
       }
       if (/thinking|adaptive/i.test(complaint) && thinking.shift()) return 'a thinking option';
       if (/max_tokens/.test(complaint) && outputLimits.shift()) return 'room for a long reply';
@@ -110,7 +110,7 @@ export function messagesFormat({ model, effort, key = '' }: Endpoint): WireForma
 }
 
 /** A thinking budget must leave room for the answer, and the API takes none under 1,024. */
-function fitted(thinking: Thinking | undefined, maxTokens: number): Thinking | undefined {
+function fitThinking(thinking: Thinking | undefined, maxTokens: number): Thinking | undefined {
   if (thinking?.type !== 'enabled' || thinking.budget_tokens < maxTokens) return thinking;
   return maxTokens >= 2048 ? { ...thinking, budget_tokens: Math.floor(maxTokens / 2) } : undefined;
 }
@@ -144,26 +144,20 @@ function toBlocks(block: ReplyBlock): Anthropic.ContentBlockParam[] {
     const input = JSON.parse(block.arguments) as unknown;
     return [{ type: 'tool_use', id: block.id, name: block.name, input, ...native }];
   }
-  if (native?.type !== 'thinking') return native?.type ? [native as unknown as Anthropic.ContentBlockParam] : [];
+  if (native?.type !== 'thinking') return native?.type ? [{ ...native } as unknown as Anthropic.ContentBlockParam] : [];
   const { signature } = native;
   return typeof signature === 'string' && signature
     ? [{ type: 'thinking', thinking: block.text, signature, ...native }]
     : [];
 }
 
-/** Marks the end, and also the previous request's end when that is too far back to be found. */
+/** Puts a cache mark on the last block, and on the previous request's last block if that is beyond the lookback. */
 function markForCache(messages: Turn[]): void {
   const lastReply = messages.findLastIndex(({ role }) => role === 'assistant');
   const isFar = messages.slice(lastReply).flatMap(({ content }) => content).length >= CACHE_LOOKBACK;
   for (const index of isFar ? [messages.length - 1, lastReply - 1] : [messages.length - 1]) {
-    const message = messages[index];
-    const block = message?.content.at(-1);
-    // A copy, since the next request has the same message without the mark.
-    if (message && block)
-      messages[index] = {
-        ...message,
-        content: message.content.with(-1, Object.assign({ ...block }, { cache_control: CACHE_MARK })),
-      };
+    const block = messages[index]?.content.at(-1);
+    if (block) Object.assign(block, { cache_control: CACHE_MARK });
   }
 }
 

@@ -2,12 +2,12 @@ import { unlessAborted } from '../../../base/async';
 import { Problem } from '../../../base/problem';
 import type { ProviderInfo } from './catalog';
 import { editorModelsOf } from './editor-models';
-import { startOf } from './exchange';
-import { connectionFailure, explainRefusal, field, Refusal } from './failures';
-import { knownFacts } from './known-models';
+import { knownFacts } from './facts';
+import { connectionFailure, classifyApiError, field, ApiError } from './failures';
+import { readUpTo } from './http-transport';
 import type { KeySource, ListedModel, ModelFacts } from './provider';
-import { modelRouteTo } from './route';
-import { checkedServer } from './server';
+import { routeTo } from './route';
+import { resolveServer } from './server';
 import type { Server } from './wire-format';
 
 const MAX_LIST_BYTES = 16 * 2 ** 20;
@@ -18,15 +18,15 @@ export async function listModels(
   provider: ProviderInfo,
   baseUrl: string | undefined,
   keys: KeySource,
-  patienceSeconds = 15,
+  timeoutSeconds = 15,
 ): Promise<ListedModel[]> {
-  const patience = AbortSignal.timeout(patienceSeconds * 1000);
+  const timeout = AbortSignal.timeout(timeoutSeconds * 1000);
   const listing =
     provider.format === 'editor'
       ? editorModelsOf(keys).list()
-      : serverModels(await checkedServer(provider, baseUrl, keys), patience);
-  const models = await unlessAborted(listing, patience).catch((error: unknown) => {
-    throw patience.aborted ? noList(provider, `did not list its models within ${patienceSeconds} seconds`) : error;
+      : serverModels(await resolveServer(provider, baseUrl, keys), timeout);
+  const models = await unlessAborted(listing, timeout).catch((error: unknown) => {
+    throw timeout.aborted ? noList(provider, `did not list its models within ${timeoutSeconds} seconds`) : error;
   });
   return models
     .filter(({ id }) => !NOT_FOR_CHAT.test(id))
@@ -38,7 +38,7 @@ export async function serverModels(server: Server, signal: AbortSignal): Promise
   const { provider, baseUrl, key = '' } = server;
   const bearer: Record<string, string> = key ? { authorization: `Bearer ${key}` } : {};
   const get = (url: string, headers = bearer): Promise<unknown> => getJson(server, url, headers, signal);
-  // A local server's own API tells more, and a gateway in front of it may not pass that on.
+  // A local server's native API gives more detail. It may fail, since a gateway in front need not pass it on.
   const own = (path: string): Promise<unknown> => get(baseUrl.replace(/\/v1$/, '') + path).catch(() => undefined);
 
   if (provider.id === 'azure') throw noList(provider, 'does not list deployments to the holder of a key');
@@ -72,13 +72,13 @@ export async function getJson(
   signal: AbortSignal,
 ): Promise<unknown> {
   const endpoint = { ...server, model: '' };
-  const route = await modelRouteTo(new URL(url));
+  const route = await routeTo(new URL(url));
   const response = await route
     .fetch(url, { method: 'GET', headers: { 'user-agent': 'belay', ...headers }, signal, redirect: 'manual' })
     .catch((error: unknown) => Promise.reject(connectionFailure(endpoint, error)));
-  const text = await startOf(response, MAX_LIST_BYTES);
+  const text = await readUpTo(response, MAX_LIST_BYTES);
   if (!response.ok && response.status !== 404 && response.status !== 405) {
-    throw explainRefusal(new Refusal(text, response.status, response.headers), endpoint, () => undefined);
+    throw classifyApiError(new ApiError(text, response.status, response.headers), endpoint, () => undefined);
   }
   try {
     return JSON.parse(text);
@@ -99,7 +99,7 @@ function modelsIn(list: unknown, provider: ProviderInfo): ListedModel[] {
   });
 }
 
-/** Only sizes that are in force count. What a local model was trained for is often far more than it is given. */
+/** Reads only the limits in force: a local model is often loaded with a far smaller window than it was trained for. */
 function factsIn(entry: unknown): ModelFacts {
   const size = (...paths: string[]): number | undefined =>
     paths

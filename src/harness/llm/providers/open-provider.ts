@@ -3,13 +3,13 @@ import { parseModel } from './catalog';
 import { chatFormat } from './chat';
 import { PromptCut, windowCutAt } from './cut-prompt';
 import { editorModelsOf, editorTransport } from './editor-models';
-import { httpTransport } from './exchange';
-import { rememberedFacts } from './facts';
+import { cachedFacts } from './facts';
+import { httpTransport } from './http-transport';
 import { messagesFormat } from './messages';
 import { serverModels } from './model-list';
 import type { KeySource, Provider } from './provider';
 import { responsesFormat } from './responses';
-import { checkedServer } from './server';
+import { resolveServer } from './server';
 import { streamingProvider } from './streaming-provider';
 import type { Endpoint, WireFormat } from './wire-format';
 
@@ -38,13 +38,13 @@ export async function openProvider(settings: ModelSettings, keys: KeySource): Pr
       howToSetKey: () => keys.howToSet(provider.id),
       ...options,
     };
-    const { facts } = rememberedFacts(id, { contextWindow }, () => models.list());
+    const { facts } = cachedFacts(id, { contextWindow }, () => models.list());
     return { reply: streamingProvider(editorTransport(models, endpoint), endpoint), facts };
   }
-  const endpoint = { ...(await checkedServer(provider, settings.baseUrl, keys)), ...options };
+  const endpoint = { ...(await resolveServer(provider, settings.baseUrl, keys)), ...options };
   const reply = streamingProvider(httpTransport(FORMATS[provider.format](endpoint), endpoint), endpoint);
   const known = { contextWindow, loadsOnDemand: provider.loadsOnDemand };
-  const { facts, modelLoaded, cutAt, forgetWindow } = rememberedFacts(id, known, (signal) =>
+  const { facts, modelLoaded, cutAt, forgetWindow } = cachedFacts(id, known, (signal) =>
     serverModels(endpoint, signal),
   );
   return {

@@ -1,7 +1,6 @@
 import type { InputBlock, ReplyBlock } from '../../protocol/content';
 import { fitsDepth } from '../../protocol/depth';
 import type { Message, ModelRequest } from './provider';
-import { IMAGES_REFUSED } from './refused-images';
 import { IMAGE_TYPES, nativeFields, type Part, type Prompt, type PromptMessage } from './wire-format';
 
 /**
@@ -10,17 +9,13 @@ import { IMAGE_TYPES, nativeFields, type Part, type Prompt, type PromptMessage }
  */
 export const REASONING_RESET = 'belayReasoningReset';
 
+/**
+ * A `native` field of Belay's own, on the first reply after a server refused images. It lists their blobs, which keeps
+ * them out after a restart. A change of model drops `native` fields, so the next model is shown the images again.
+ */
+export const IMAGES_REFUSED = 'belayImagesRefused';
+
 const MAX_ARGUMENT_DEPTH = 64;
-
-interface History {
-  omissions: string;
-  sources: Message[];
-  repaired: PromptMessage[];
-  usedIds: Set<string>;
-}
-
-/** By its first message. A request repeats the one before, so only its end needs repair. */
-const histories = new WeakMap<Message, History>();
 
 /**
  * Repairs whatever in a history would make a server refuse it. A message's repair never depends on later messages,
@@ -28,7 +23,7 @@ const histories = new WeakMap<Message, History>();
  */
 export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; images: ReadonlySet<unknown> }): Prompt {
   const firstReasoning = omit.reasoning ? Infinity : request.messages.findLastIndex(hasReset);
-  const { sources, repaired, usedIds } = sharedStart(request.messages, [firstReasoning, ...omit.images].join());
+  const usedIds = new Set<string>();
   let openCalls: { stored: string; sent: string }[] = [];
 
   function parts(blocks: InputBlock[]): Part[] {
@@ -71,34 +66,14 @@ export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; imag
     return { role: 'results', results };
   }
 
-  for (const message of request.messages.slice(sources.length))
-    repaired.push(repair(message, sources.push(message) - 1));
-  const messages = repaired.filter(
-    (message) => (message.role === 'results' ? message.results : message.content).length > 0,
-  );
+  const messages = request.messages
+    .map(repair)
+    .filter((message) => (message.role === 'results' ? message.results : message.content).length > 0);
   if (messages[0]?.role !== 'user') messages.unshift({ role: 'user', content: [{ type: 'text', text: '(empty)' }] });
   const system = request.system.trim() ? request.system : undefined;
   const { tools, cacheKey, maxOutputTokens, webSearches } = request;
   const toolChoice = tools.length > 0 ? request.toolChoice : undefined;
   return { system, tools, messages, cacheKey, maxOutputTokens, toolChoice, webSearches };
-}
-
-/** Cuts the last history that began with the same message back to what it shares with this one. */
-function sharedStart(messages: Message[], omissions: string): History {
-  const [first] = messages;
-  let history = first && histories.get(first);
-  if (history?.omissions !== omissions) history = { omissions, sources: [], repaired: [], usedIds: new Set() };
-  if (first) histories.set(first, history);
-  const { sources, repaired, usedIds } = history;
-  let shared = 0;
-  while (shared < repaired.length && sources[shared] === messages[shared]) shared++;
-  // Results are repaired together with the reply that asked for them.
-  while (shared > 0 && messages[shared]?.role !== 'assistant') shared--;
-  sources.length = shared;
-  for (const message of repaired.splice(shared))
-    if (message.role === 'assistant')
-      for (const block of message.content) if (block.type === 'tool_call') usedIds.delete(block.id);
-  return history;
 }
 
 /** Gives an id that every format takes and that is not in `used`, which is `wanted` if possible, and adds it there. */
@@ -115,7 +90,7 @@ export function isNotBlank(block: InputBlock | ReplyBlock): boolean {
   return block.type !== 'text' || /[^\s\x1c-\x1f\x85]/.test(block.text);
 }
 
-/** A copy of a JSON value in which every half of a surrogate pair has become U+FFFD. */
+/** A copy of a JSON value in which each lone surrogate, which servers refuse, has become U+FFFD. */
 export function wellFormed<T>(value: T): T {
   if (typeof value === 'string') return value.toWellFormed() as T;
   if (Array.isArray(value)) return value.map(wellFormed) as T;
@@ -144,4 +119,24 @@ function objectText(raw: string): string {
     // Wrapped below.
   }
   return JSON.stringify({ invalid_arguments: raw });
+}
+
+/** The blobs of the images that earlier replies have marked as refused. */
+export function refusedImages(messages: Message[]): unknown[] {
+  return messages
+    .flatMap((message) => (message.role === 'assistant' ? message.content : []))
+    .flatMap(({ native }) => native?.[IMAGES_REFUSED] ?? []);
+}
+
+/** A server seldom says which image it refuses. This picks the images since its last reply, or else all the others. */
+export function imagesToOmit(messages: Message[], leftOut: ReadonlySet<unknown>): string[] {
+  const blobsIn = (part: Message[]): string[] =>
+    part
+      .flatMap((message) => {
+        if (message.role === 'results') return message.results.flatMap(({ content }) => content);
+        return message.role === 'user' ? message.content : [];
+      })
+      .flatMap((block) => (block.type === 'image' && !leftOut.has(block.blob) ? [block.blob] : []));
+  const newest = blobsIn(messages.slice(messages.findLastIndex(({ role }) => role === 'assistant') + 1));
+  return [...new Set(newest.length > 0 ? newest : blobsIn(messages))];
 }

@@ -2,20 +2,20 @@ import type { InputBlock, ReplyBlock, StopReason, ToolSpec, Usage } from '../../
 import type { Delta } from '../../protocol/updates';
 import type { EditorModels } from './editor-models';
 
-/** One model behind one wire format. */
+/** A client for one model on one server. */
 export interface Provider {
   /**
    * Makes one attempt, and resolves only on the stream's terminal event. Rejects with the signal's reason after an
    * abort, and otherwise with a Problem, which is a TransientFailure when trying again could help.
    */
   reply(request: ModelRequest, options: ReplyOptions): Promise<Reply>;
-  /** What the user set, else what Belay knows of the model, else what the server tells. Rejects only on an abort. */
+  /** Each fact comes from the user's settings, else Belay's table, else the server. Rejects only on an abort. */
   facts(signal: AbortSignal): Promise<ModelFacts>;
   /** Call between turns, when the user may have loaded a local model with another window. */
   forgetWindow?(): void;
 }
 
-/** A fact that nobody knows is absent. */
+/** An unknown fact is absent. */
 export interface ModelFacts {
   /** In tokens. */
   contextWindow?: number;
@@ -29,9 +29,12 @@ export interface ListedModel {
   facts: ModelFacts;
   /** The server has this one model, and ignores the id in a request. */
   answersToAnyId?: boolean;
-  /** Its window is settled only when a request loads it, and a longer prompt may be cut with no error. */
+  /** The context window is known only once a request has loaded the model. A longer prompt may be cut silently. */
   loadsOnDemand?: boolean;
 }
+
+/** The average by which tokens are estimated where no server has counted them. */
+export const BYTES_PER_TOKEN = 3.5;
 
 export interface ModelRequest {
   system: string;
@@ -57,12 +60,12 @@ export type Message =
   | { role: 'assistant'; content: ReplyBlock[] }
   | { role: 'results'; results: { callId: string; content: InputBlock[]; isError: boolean }[] };
 
-/** Hears a reply as it streams. */
+/** Callbacks for a reply as it streams. */
 export interface StreamListener {
   onDelta(delta: Delta): void;
   /** A piece of a tool call's arguments, which are billed but not shown. */
   onArguments?(piece: string): void;
-  /** The server's counts of all that was heard so far. They are `estimated` while the reply may still grow. */
+  /** The server's token counts for the reply so far. They are `estimated` while the reply may still grow. */
   onUsage?(usage: Usage): void;
 }
 
@@ -70,7 +73,7 @@ export interface ReplyOptions extends StreamListener {
   signal: AbortSignal;
   /** Called with the exact body just before it is sent. If it throws, nothing is sent and `reply` throws the same. */
   onRequest(body: string): void;
-  /** Called when the server has taken the request on. From then it may be billed, even if it fails. */
+  /** Called when the server has accepted the request. From then on it may be billed, even if it fails. */
   onAccepted?(): void;
 }
 

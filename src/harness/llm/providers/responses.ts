@@ -1,11 +1,11 @@
 import type OpenAI from 'openai';
-import { oncePerObject } from '../../../base/once-per-object';
 import type { ReplyBlock, StopReason, Usage } from '../../protocol/content';
-import { effortsToTry, giveUpEffort } from './effort';
-import { Refusal } from './failures';
+import { ApiError } from './failures';
 import type { StreamListener } from './provider';
 import {
   dataUrl,
+  effortsToTry,
+  dropEffort,
   nativeFields,
   textOfParts,
   type Endpoint,
@@ -26,8 +26,6 @@ const INCOMPLETE_REASONS = new Map<string | undefined, StopReason>([
   ['max_messages', 'context_full'],
   ['content_filter', 'refusal'],
 ]);
-
-const itemsOf = oncePerObject(toItems);
 
 /** OpenAI's Responses API, used without storage: every request carries the whole history. */
 export function responsesFormat({
@@ -59,7 +57,7 @@ export function responsesFormat({
       tools: tools.length > 0 ? tools : undefined,
       tool_choice: prompt.toolChoice,
       instructions: prompt.system,
-      input: prompt.messages.flatMap(itemsOf),
+      input: prompt.messages.flatMap(toItems),
     };
   }
 
@@ -70,11 +68,11 @@ export function responsesFormat({
     body,
     read: readStream,
 
-    giveUpOption(complaint) {
-      if (/effort/.test(complaint) && efforts.length > 0) return giveUpEffort(efforts);
+    dropOption(complaint) {
+      if (/effort/.test(complaint) && efforts.length > 0) return dropEffort(efforts);
       const option = [...wanted].find((name) => new RegExp(`\\b${name}\\b`).test(complaint));
       if (option && wanted.delete(option)) return `the ${option} option`;
-      return /\breasoning\b/.test(complaint) ? giveUpEffort(efforts) : undefined;
+      return /\breasoning\b/.test(complaint) ? dropEffort(efforts) : undefined;
     },
   };
 }
@@ -102,7 +100,7 @@ function toItems(message: PromptMessage): InputItem[] {
   });
 }
 
-/** With only an id, reasoning refers to something that the server did not store. */
+/** Reasoning can be sent back only with its content: the server stored nothing that its id could refer to. */
 function isReplayable({ native }: ReplyBlock): boolean {
   if (native?.type !== 'reasoning') return native?.type !== undefined;
   return Boolean(native.encrypted_content) || (Array.isArray(native.content) && native.content.length > 0);
@@ -146,9 +144,9 @@ async function readStream(
         done.push(event.item);
         break;
       case 'error':
-        throw new Refusal(JSON.stringify(event));
+        throw new ApiError(JSON.stringify(event));
       case 'response.failed':
-        throw new Refusal(JSON.stringify(event.response.error ?? 'the response failed'));
+        throw new ApiError(JSON.stringify(event.response.error ?? 'the response failed'));
       case 'response.completed':
       case 'response.incomplete':
         return toReply(event.response, done, event.type === 'response.completed');

@@ -39,7 +39,7 @@ export async function withRetries<T>(attempt: () => Promise<T>, options: RetryOp
   }
 }
 
-/** A provider's failure that another attempt could get past. */
+/** A provider's failure that a retry may get past. `requestChanged` means that the retry leaves out a refused part. */
 export class TransientFailure extends Problem {
   constructor(
     message: string,

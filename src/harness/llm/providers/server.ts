@@ -4,14 +4,14 @@ import type { KeySource } from './provider';
 import type { Server } from './wire-format';
 
 /** Checks a provider's address and key, without a network call. */
-export async function checkedServer(provider: ProviderInfo, url: string | undefined, keys: KeySource): Promise<Server> {
-  const baseUrl = checkedUrl(provider, url?.trim() || provider.baseUrl);
-  const key = await checkedKey(provider, keys);
+export async function resolveServer(provider: ProviderInfo, url: string | undefined, keys: KeySource): Promise<Server> {
+  const baseUrl = resolveBaseUrl(provider, url?.trim() || provider.baseUrl);
+  const key = await resolveKey(provider, keys);
   return { provider, baseUrl, key, howToSetKey: () => keys.howToSet(provider.id) };
 }
 
-/** Its errors never quote the text, which may hold a secret. */
-function checkedUrl(provider: ProviderInfo, text: string | undefined): string {
+/** Normalises the forms of a base URL that people paste. Errors never quote the URL, which may hold a secret. */
+function resolveBaseUrl(provider: ProviderInfo, text: string | undefined): string {
   const nextStep = `Set the base URL to the address of the server, such as ${provider.exampleUrl ?? provider.baseUrl}.`;
   if (text === undefined)
     throw new Problem(
@@ -38,7 +38,7 @@ function checkedUrl(provider: ProviderInfo, text: string | undefined): string {
   return url.origin + (provider.format === 'messages' ? path.replace(/\/v1$/, '') : path);
 }
 
-async function checkedKey(provider: ProviderInfo, keys: KeySource): Promise<string | undefined> {
+async function resolveKey(provider: ProviderInfo, keys: KeySource): Promise<string | undefined> {
   const key = provider.keyVariable && (await keys.get(provider.id))?.trim();
   if (!key && provider.needsKey) {
     throw new Problem('no_key', `No API key is set for ${provider.label}.`, keys.howToSet(provider.id));

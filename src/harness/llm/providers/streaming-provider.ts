@@ -1,16 +1,22 @@
 import type { ReplyBlock, Usage } from '../../protocol/content';
-import { explainRefusal, Refusal } from './failures';
-import { claimCallId, isNotBlank, REASONING_RESET, toPrompt } from './prompt';
-import type { ModelRequest, Provider, Reply, ReplyOptions } from './provider';
-import { IMAGES_REFUSED, markedImages, suspectImages } from './refused-images';
+import { classifyApiError, ApiError } from './failures';
+import {
+  claimCallId,
+  IMAGES_REFUSED,
+  isNotBlank,
+  refusedImages,
+  REASONING_RESET,
+  imagesToOmit,
+  toPrompt,
+} from './prompt';
+import { BYTES_PER_TOKEN, type ModelRequest, type Provider, type Reply, type ReplyOptions } from './provider';
 import { TransientFailure } from './retry';
 import type { Endpoint, Prompt, Transport } from './wire-format';
 
-/** A reply that is really empty counts no more than its framing. */
-const TOKENS_OF_NOTHING = 32;
+/** The most output tokens that a server counts for a reply with nothing in it. */
+const EMPTY_REPLY_TOKENS = 32;
 const STALE_REASONING =
   /signature|different conversation|(redacted_thinking|thinking)`? block|encrypted.content|required (following|'reasoning') item|item with id/i;
-const BYTES_PER_TOKEN = 3.5;
 const TOKENS_PER_IMAGE = 1600;
 
 /**
@@ -20,7 +26,7 @@ const TOKENS_PER_IMAGE = 1600;
 export function streamingProvider(transport: Transport, endpoint: Endpoint): Provider['reply'] {
   const omit = { reasoning: false, images: new Set<string>() };
 
-  function giveUp(complaint: string, prompt: Prompt, suspects: string[]): string | undefined {
+  function dropPart(complaint: string, prompt: Prompt, suspects: string[]): string | undefined {
     if (STALE_REASONING.test(complaint) && countBlocks(prompt, 'reasoning') > 0) {
       omit.reasoning = true;
       return 'the earlier reasoning';
@@ -29,12 +35,12 @@ export function streamingProvider(transport: Transport, endpoint: Endpoint): Pro
       for (const blob of suspects) omit.images.add(blob);
       return 'images';
     }
-    return transport.giveUpOption(complaint);
+    return transport.dropOption(complaint);
   }
 
   async function reply(request: ModelRequest, options: ReplyOptions): Promise<Reply> {
     options.signal.throwIfAborted();
-    const images = new Set([...markedImages(request.messages), ...omit.images]);
+    const images = new Set([...refusedImages(request.messages), ...omit.images]);
     const prompt = toPrompt(request, { reasoning: omit.reasoning, images });
     let reported: Usage | undefined;
     const onUsage = (usage: Usage): void => {
@@ -43,9 +49,9 @@ export function streamingProvider(transport: Transport, endpoint: Endpoint): Pro
       options.onUsage?.(usage);
     };
     const streamed = await transport.attempt(prompt, { ...options, onUsage }).catch((error: unknown) => {
-      if (!(error instanceof Refusal)) throw error;
-      throw explainRefusal(error, endpoint, (complaint) => {
-        const part = giveUp(complaint, prompt, suspectImages(request.messages, images));
+      if (!(error instanceof ApiError)) throw error;
+      throw classifyApiError(error, endpoint, (complaint) => {
+        const part = dropPart(complaint, prompt, imagesToOmit(request.messages, images));
         if (part === undefined) return undefined;
         return new TransientFailure(`The server refused ${part}; Belay leaves that out.`, undefined, {
           retryAfterMs: 0,
@@ -66,7 +72,7 @@ export function streamingProvider(transport: Transport, endpoint: Endpoint): Pro
     }
     const usage = usageOf(reported, streamed.content, prompt);
     // Ollama withholds a tool call that it cannot parse, and reports a normal end.
-    const wasWithheld = streamed.stop === 'end' && content.length === 0 && usage.outputTokens > TOKENS_OF_NOTHING;
+    const wasWithheld = streamed.stop === 'end' && content.length === 0 && usage.outputTokens > EMPTY_REPLY_TOKENS;
     return { content, stop: wasWithheld ? 'invalid' : streamed.stop, usage };
   }
 
@@ -91,7 +97,7 @@ function isCounted(usage: Usage): boolean {
   return inputTokens > 0 && counts.every((count) => Number.isSafeInteger(count) && count >= 0);
 }
 
-/** Only what the server did not count is estimated. */
+/** The server's token counts, with an estimate for whatever it did not count. */
 function usageOf(reported: Usage | undefined, content: ReplyBlock[], prompt: Prompt): Usage {
   if (reported && !reported.estimated) return reported;
   const outputTokens = Math.max(reported?.outputTokens ?? 0, estimateTokens(content));

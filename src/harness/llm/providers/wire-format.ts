@@ -1,26 +1,26 @@
 import type { ReplyBlock, StopReason, ToolSpec } from '../../protocol/content';
+import type { Settings } from '../../protocol/settings';
 import type { ProviderInfo } from './catalog';
-import type { Effort } from './effort';
 import type { ReplyOptions, StreamListener } from './provider';
 
 /** All that differs between the APIs. What they share is in streaming-provider.ts. */
 export interface WireFormat<Event = unknown> {
-  /** What follows the base URL. */
+  /** Appended to the base URL. */
   path: string;
-  /** Whose decoder reads the stream. */
+  /** The SDK whose client posts the request and decodes the stream. */
   sdk: 'openai' | 'anthropic';
   body(prompt: Prompt): object;
-  /** The only headers that are sent, besides those that all formats share. */
+  /** Sent with the headers that all formats share, in place of the SDK's own. */
   headers(): Record<string, string>;
   /** Gives `undefined` when the stream ends without its terminal event. */
   read(events: AsyncIterable<Event>, listener: Required<StreamListener>): Promise<StreamedReply | undefined>;
   /** If the server's complaint is about an option that Belay can do without, stops sending it and gives its name. */
-  giveUpOption(complaint: string): string | undefined;
+  dropOption(complaint: string): string | undefined;
 }
 
-/** The way to a model: over HTTP in a wire format, or through the editor. */
-export interface Transport extends Pick<WireFormat, 'giveUpOption'> {
-  /** Rejects with the signal's reason, what a callback threw, a Refusal or a Problem. */
+/** How a model is reached: over HTTP in a wire format, or through the editor. */
+export interface Transport extends Pick<WireFormat, 'dropOption'> {
+  /** Rejects with the signal's reason, what a callback threw, an ApiError or a Problem. */
   attempt(prompt: Prompt, options: ReplyOptions): Promise<StreamedReply>;
 }
 
@@ -76,4 +76,27 @@ export function textOfParts(parts: Part[]): string {
 export function nativeFields(source: object, ...known: string[]): Pick<ReplyBlock, 'native'> {
   const fields = Object.entries(source).filter(([name, value]) => !known.includes(name) && (value ?? null) !== null);
   return fields.length > 0 ? { native: Object.fromEntries(fields) } : {};
+}
+
+export type Effort = NonNullable<Settings['effort']>;
+
+/** Each model takes only some levels of effort. After a refused level, the nearest more common one is tried. */
+const EFFORT_FALLBACKS: Record<Effort, Effort[]> = {
+  none: ['none', 'low'],
+  low: ['low'],
+  medium: ['medium'],
+  high: ['high'],
+  xhigh: ['xhigh', 'high'],
+  max: ['max', 'xhigh', 'high'],
+};
+
+/** A new list of the levels to try for this effort, the best first. */
+export function effortsToTry(effort: Effort | undefined): Effort[] {
+  return effort ? [...EFFORT_FALLBACKS[effort]] : [];
+}
+
+/** Removes the first level from the list, and gives its name for the user. */
+export function dropEffort(efforts: Effort[]): string | undefined {
+  const effort = efforts.shift();
+  return effort && `the effort "${effort}"`;
 }

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { Problem } from '../../../../src/base/problem';
-import type { Effort } from '../../../../src/harness/llm/providers/effort';
 import { openProvider } from '../../../../src/harness/llm/providers/open-provider';
 import type { KeySource, Message, Reply, ReplyOptions } from '../../../../src/harness/llm/providers/provider';
 import { withRetries } from '../../../../src/harness/llm/providers/retry';
+import type { Effort } from '../../../../src/harness/llm/providers/wire-format';
 import type { ReplyBlock } from '../../../../src/harness/protocol/content';
 import type { Delta } from '../../../../src/harness/protocol/updates';
 import { scriptedModel, type Script } from '../../../support/scripted-model';

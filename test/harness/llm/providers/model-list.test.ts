@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage } from 'node:http';
 import { providerNamed } from '../../../../src/harness/llm/providers/catalog';
 import { listModels } from '../../../../src/harness/llm/providers/model-list';
 import { openProvider } from '../../../../src/harness/llm/providers/open-provider';
-import { checkedServer } from '../../../../src/harness/llm/providers/server';
+import { resolveServer } from '../../../../src/harness/llm/providers/server';
 import { belay } from '../../../support/cli';
 import { tempFolder } from '../../../support/folders';
 import { closeServers, listening } from '../../../support/local-server';
@@ -136,7 +136,7 @@ describe('model lists and facts', () => {
 
   it("takes an Azure resource's address as the portal shows it", async () => {
     for (const path of ['/', '/openai', '/openai/v1/', '/openai/deployments/mine/chat/completions']) {
-      const { baseUrl } = await checkedServer(providerNamed('azure'), `https://r.example${path}`, keys);
+      const { baseUrl } = await resolveServer(providerNamed('azure'), `https://r.example${path}`, keys);
       assert.equal(baseUrl, 'https://r.example/openai/v1');
     }
   });

@@ -82,11 +82,19 @@ describe('openProvider', () => {
         [`${vendor}_CUSTOM_HEADERS`, 'x-extra: ambient\nauthorization: ambient'],
       ]),
     ) as Record<string, string>;
+    const malformed = {
+      ANTHROPIC_CUSTOM_HEADERS: '{"a": 1}',
+      OPENAI_CUSTOM_HEADERS: '{"a": 1}',
+      OPENAI_ORG_ID: 'a\nb',
+    };
     const original = process.env;
-    process.env = { ...original, ...ambient };
     try {
-      for (const [index, format] of FORMATS.entries())
-        assert.deepEqual(await headersSent(format.model, KEY), clean[index]);
+      for (const variables of [ambient, malformed]) {
+        process.env = { ...original, ...variables };
+        for (const [index, format] of FORMATS.entries())
+          assert.deepEqual(await headersSent(format.model, KEY), clean[index]);
+        assert.deepEqual(process.env, { ...original, ...variables });
+      }
     } finally {
       process.env = original;
     }

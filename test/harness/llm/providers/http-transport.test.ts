@@ -7,7 +7,7 @@ import { Readable } from 'node:stream';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { parseModel } from '../../../../src/harness/llm/providers/catalog';
 import { chatFormat } from '../../../../src/harness/llm/providers/chat';
-import { httpTransport } from '../../../../src/harness/llm/providers/exchange';
+import { httpTransport } from '../../../../src/harness/llm/providers/http-transport';
 import { withRetries } from '../../../../src/harness/llm/providers/retry';
 import { streamingProvider } from '../../../../src/harness/llm/providers/streaming-provider';
 import { closeServers, listening } from '../../../support/local-server';
@@ -40,7 +40,7 @@ async function servedBy(listeners: RequestListener[], host = '127.0.0.1') {
   return { ask, askWithRetries, retries, authority };
 }
 
-describe('a model on plain HTTP', () => {
+describe('the HTTP transport', () => {
   afterEach(closeServers);
 
   it("is sent the SDKs' Accept, and its reply is read even when it is compressed unasked", async () => {
@@ -108,7 +108,7 @@ describe('a model on plain HTTP', () => {
   it('fails at once when the server switches protocols', async () => {
     const answer = 'HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n';
     const { ask } = await servedBy([({ socket }) => void socket.write(answer)]);
-    assert.match((await problemOf(ask())).message, /closed without an answer/);
+    assert.match((await problemOf(ask())).message, /could not reach/);
   });
 
   it('retries or not as x-should-retry says', async () => {
