@@ -1,4 +1,5 @@
 import { chmodSync, copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { basename } from 'node:path';
 import { brotliCompressSync, constants } from 'node:zlib';
 import { build } from 'esbuild';
@@ -90,8 +91,8 @@ const built = await Promise.all([
       cli: 'src/cli/launch.ts',
       'cli-main': 'src/cli/main.ts',
       library: 'src/library/main.ts',
-      reaper: 'src/headless/reaper.ts',
-      worker: 'src/harness/workspace/worker/main.ts',
+      reaper: 'src/harness/session/reaper.ts',
+      worker: 'src/harness/worker.ts',
     },
     plugins: [requireFromVendor],
   }),
@@ -153,14 +154,12 @@ for (const file of copied) copyFileSync(file, `dist/vendor/${basename(file)}`);
 const bundled = built.flatMap((result) => Object.keys(result?.metafile.inputs ?? {}));
 writeFileSync('dist/THIRD-PARTY-NOTICES.txt', thirdPartyNotices([...bundled, ...copied]));
 
-const schemas = await build({
-  ...common,
-  platform: 'node',
-  format: 'esm',
-  write: false,
-  alias: node.alias,
+await build({
+  ...node,
+  external: [...node.external, ...lazyPackages],
   entryPoints: ['scripts/build/json-schemas.ts'],
+  outdir: 'out',
 });
-const { jsonSchemas } = await import(`data:text/javascript,${encodeURIComponent(schemas.outputFiles[0].text)}`);
+const { jsonSchemas } = createRequire(import.meta.url)('./out/json-schemas.js');
 for (const [name, schema] of Object.entries(jsonSchemas))
   writeFileSync(`dist/${name}`, JSON.stringify(schema, null, 2));

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import manifest from '../../package.json';
-import { configSchema } from '../../src/harness/store/config/config-files';
+import { CONFIG_KEYS } from '../../src/harness/harness';
 import { VARIABLES } from './variables';
 
 /** As much of JSON Schema as zod and the manifest use. */
@@ -22,7 +22,7 @@ interface Shape {
 
 /** The text of docs/settings.md. */
 export function settingsPage(): string {
-  const keys = Object.entries(configSchema.shape).flatMap(([name, key]) => {
+  const keys = Object.entries(CONFIG_KEYS).flatMap(([name, key]) => {
     const shape = z.toJSONSchema(key, { io: 'input' }) as Shape;
     // The input's schema leaves out a default that has a transform below it.
     return keyRows(name, { ...shape, default: shape.default ?? key.parse(undefined) }, key.place, false);

@@ -1,4 +1,4 @@
-import { PROVIDERS } from '../../src/harness/llm/providers/catalog';
+import { PROVIDERS } from '../../src/harness/protocol/providers';
 
 /** The environment variables that a user may set, with their meanings. */
 export const VARIABLES: [names: string[], meaning: string][] = [

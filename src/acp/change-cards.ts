@@ -1,7 +1,7 @@
 import type { ToolCallContent } from '@agentclientprotocol/sdk';
 import { decodeText } from '../base/files/encoding';
+import type { Session } from '../harness/harness';
 import type { FileChange, Version } from '../harness/protocol/review';
-import type { Session } from '../harness/session/api';
 import { proposedEncodings } from '../harness/workspace/encodings';
 import { verbatim } from './cards';
 import type { Screen } from './screen';

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import type { PermissionOption } from '@agentclientprotocol/sdk';
 import { Problem, toProblem } from '../base/problem';
 import { spellOut } from '../base/text/hidden';
+import type { Session } from '../harness/harness';
 import type { FileChange } from '../harness/protocol/review';
 import { formatList, pluralize } from '../harness/protocol/wording';
-import type { Session } from '../harness/session/api';
 import { batchesOf, contentOf } from './change-cards';
 import type { Screen } from './screen';
 

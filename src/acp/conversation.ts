@@ -1,10 +1,9 @@
 import type { AgentContext, ContentBlock, SessionModeState, StopReason } from '@agentclientprotocol/sdk';
 import { Problem, type ProblemCode } from '../base/problem';
+import type { Session } from '../harness/harness';
 import type { CommandOf } from '../harness/protocol/commands';
 import { isReadOnly } from '../harness/protocol/modes';
 import { MODES, type Mode, type Settings } from '../harness/protocol/settings';
-import type { Session } from '../harness/session/api';
-import { sendUntil } from '../headless/send-until';
 import { ChangeOffers } from './change-offers';
 import { messageOfPrompt } from './message';
 import { questions } from './questions';
@@ -113,7 +112,7 @@ export class Conversation {
     const listeners = [transcript(session, screen, false), questions(session, screen, () => yielded.abort())];
     const unsubscribe = session.subscribe((update) => listeners.forEach((listener) => listener(update)));
     const stop = AbortSignal.any([signal, yielded.signal]);
-    const ending = await sendUntil(session, { type: 'send', ...message, settings }, stop).finally(unsubscribe);
+    const ending = await session.sendUntil({ type: 'send', ...message, settings }, stop).finally(unsubscribe);
     screen.show([{ sessionUpdate: 'session_info_update', title: session.title }]);
     if (stop.aborted) return 'end_turn';
 

@@ -12,9 +12,9 @@ import {
 } from '@agentclientprotocol/sdk';
 import { version } from '../../package.json';
 import { Problem, toProblem } from '../base/problem';
-import { createHarness } from '../harness/harness';
+import type { HarnessOptions } from '../harness/agent/host';
+import { createHarness, type Harness, type Session } from '../harness/harness';
 import type { Settings } from '../harness/protocol/settings';
-import type { Harness, HarnessOptions, Session } from '../harness/session/api';
 import { Conversation } from './conversation';
 import { serverEntries } from './mcp-servers';
 

@@ -1,4 +1,5 @@
 import type { PlanEntry, SessionUpdate as AcpUpdate, ToolCallContent, ToolCallUpdate } from '@agentclientprotocol/sdk';
+import type { Session } from '../harness/harness';
 import { runLines, runTitle, verdictOf } from '../harness/protocol/checks';
 import { textOf, type InputBlock } from '../harness/protocol/content';
 import type { EventOf, SessionEvent } from '../harness/protocol/events';
@@ -7,7 +8,6 @@ import { memoryChangeText } from '../harness/protocol/memory';
 import { setupOutputId, setupSubject } from '../harness/protocol/setup';
 import type { Task } from '../harness/protocol/tasks';
 import type { SessionUpdate } from '../harness/protocol/updates';
-import type { Session } from '../harness/session/api';
 import { cardOf, stepDiffs, verbatim } from './cards';
 import type { Screen } from './screen';
 

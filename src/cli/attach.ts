@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { hashBytes } from '../base/files/entry';
+import type { Session } from '../harness/harness';
 import { allAttached, type Attached } from '../harness/protocol/attachments';
 import type { EventOf } from '../harness/protocol/events';
-import type { Session } from '../harness/session/api';
 import { attachFile } from '../harness/session/attachments';
 import { requireWithinLimits } from '../harness/session/message';
 import type { Flags } from './command';

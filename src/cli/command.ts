@@ -1,5 +1,5 @@
 import { Problem } from '../base/problem';
-import type { Harness, Session } from '../harness/session/api';
+import type { Harness, Session } from '../harness/harness';
 import type { Terminal } from './output/terminal';
 
 /** A command of the CLI. Parsing and help are both made from this. */

@@ -1,9 +1,9 @@
 import { toProblem } from '../base/problem';
+import type { Session } from '../harness/harness';
 import { CHOICE_LABELS, type Choice } from '../harness/protocol/consent';
 import type { EventOf } from '../harness/protocol/events';
 import type { SessionUpdate } from '../harness/protocol/updates';
 import { pluralize } from '../harness/protocol/wording';
-import type { Session } from '../harness/session/api';
 import { canAsk, readAnswer } from './answer';
 import type { Terminal } from './output/terminal';
 import { indented, visible } from './output/text';

@@ -2,7 +2,7 @@ import { realpathSync, statSync } from 'node:fs';
 import { version } from '../../package.json';
 import { registerProjectFolder } from '../base/files/host-programs';
 import { errorCode, messageOf, Problem, toProblem } from '../base/problem';
-import { requireTrust } from '../harness/store/config/trust';
+import { requireTrust } from '../harness/store/config/config-files';
 import type { CliCommand, Wiring } from './command';
 import { parseCommandLine } from './command-line';
 import { accept } from './commands/accept';

@@ -1,6 +1,6 @@
+import type { Session } from '../harness/harness';
 import type { HistoryTarget } from '../harness/protocol/commands';
 import { pluralize } from '../harness/protocol/wording';
-import type { Session } from '../harness/session/api';
 import { takenBack } from './attach';
 import { positiveInteger, usageProblem, type Flags, type FlagValues } from './command';
 import type { Terminal } from './output/terminal';

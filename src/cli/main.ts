@@ -1,6 +1,5 @@
 import './warm-up';
-import { createHarness } from '../harness/harness';
-import { harnessOptions } from '../headless/harness-options';
+import { createHarness, defaultOptions } from '../harness/harness';
 import { canAsk } from './answer';
 import { dispatch } from './dispatch';
 import { Terminal } from './output/terminal';
@@ -12,10 +11,8 @@ void dispatch(process.argv.slice(2), {
   env,
   terminal,
   harness: createHarness({
-    ...harnessOptions(env),
+    ...defaultOptions(env),
     warn: (text) => terminal.warn(text),
-    get canAsk() {
-      return canAsk();
-    },
+    canAsk: canAsk(),
   }),
 }).then((status) => process.exit(status));

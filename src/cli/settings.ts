@@ -3,12 +3,14 @@ import {
   DEFAULT_MAX_STEPS,
   DEFAULT_MODEL,
   EFFORTS,
+  environmentSettings,
   MAX_CHECKS,
   MAX_IDLE_SECONDS,
   MODES,
+  sandboxSetting,
+  withModel,
   type Settings,
 } from '../harness/protocol/settings';
-import { environmentSettings, sandboxSetting, withModel } from '../headless/settings';
 import { positiveInteger, positiveNumber, type Flags, type FlagValues } from './command';
 
 export const SETTING_FLAGS = {

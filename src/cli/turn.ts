@@ -1,7 +1,7 @@
 import { decodeText, UNKNOWN_ENCODING } from '../base/files/encoding';
 import { Problem, toProblem } from '../base/problem';
+import type { Session } from '../harness/harness';
 import type { CommandOf, CommandResults } from '../harness/protocol/commands';
-import type { Session } from '../harness/session/api';
 import { defaultHome } from '../harness/store/home';
 import type { Flags, FlagValues } from './command';
 import { consentPrompts } from './consent';

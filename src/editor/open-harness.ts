@@ -1,11 +1,7 @@
-import { homedir } from 'node:os';
 import * as vscode from 'vscode';
 import { registerProjectFolder } from '../base/files/host-programs';
-import { createHarness } from '../harness/harness';
+import { createHarness, defaultOptions, type Harness } from '../harness/harness';
 import type { KeySource } from '../harness/llm/providers/provider';
-import type { Harness } from '../harness/session/api';
-import { defaultHome } from '../harness/store/home';
-import { allBackends } from '../sandbox/backends';
 import { languageServers } from './analysis';
 import { proxySetting } from './palette/ports';
 import { reportWarning } from './report';
@@ -13,18 +9,13 @@ import { readLimits } from './setup/settings';
 
 /** Most of Belay's code comes with this file, so it is imported only on first use. */
 export function openHarness(assets: string, keys: KeySource): Harness {
-  const home = defaultHome(process.env);
   // The engine is reached before any session names its folder.
   const registerFolders = (): void =>
     vscode.workspace.workspaceFolders?.forEach(({ uri }) => registerProjectFolder(uri.fsPath));
   registerFolders();
   vscode.workspace.onDidChangeWorkspaceFolders(registerFolders);
-  const backend = allBackends({ assets, home, env: process.env });
   const harness = createHarness({
-    home,
-    userHome: homedir(),
-    assets,
-    backend,
+    ...defaultOptions(process.env, assets),
     keys,
     canAsk: true,
     isTrusted: () => vscode.workspace.isTrusted,

@@ -1,156 +1,403 @@
-import { rmSync } from 'node:fs';
-import { contains, realPath } from '../base/files/host-paths';
-import { Problem, toProblem } from '../base/problem';
-import { revokeGrant, storedGrants } from './environment/consent/grants';
+import { homedir } from 'node:os';
+import * as z from 'zod';
+import { realPath } from '../base/files/host-paths';
+import { Problem } from '../base/problem';
+import { allBackends } from '../sandbox/backends';
+import type { Feature } from './agent/feature';
+import type { HarnessOptions, Host } from './agent/host';
+import { limitsFeature } from './agent/loop/limits';
+import { coreToolsFeature } from './agent/tools/toolbox';
+import type { EvalHost } from './analysis/evals/attempt/stage';
+import type { SavedCase, SaveRequest } from './analysis/evals/save-case';
+import { inspect } from './analysis/inspect/inspect';
+import type { ReplayRequest } from './analysis/replay/replay';
+import { telemetryFeature } from './analysis/telemetry/feature';
+import { exportTrace } from './analysis/timeline/export';
+import { timelineOf } from './analysis/timeline/timeline';
+import { environmentKeys } from './environment/config-keys';
+import { revokeGrant, storedGrants, type StoredGrant } from './environment/consent/grants';
 import { Secrets } from './environment/secrets';
-import { reportStack } from './features/instructions/report';
+import { analyzeFeature } from './features/analyze/feature';
+import { browserFeature } from './features/browser/feature';
+import { checksFeature } from './features/checks/feature';
+import { checkStatus } from './features/checks/verdict';
+import { correctionsFeature } from './features/corrections/feature';
+import type { RuleTestRequest } from './features/corrections/scratch-sandbox';
+import type { DoctorRequest } from './features/doctor/examine';
+import { guardrailsFeature } from './features/guardrails/guardrails';
+import { hooksFeature } from './features/hooks/hooks';
+import { instructionsFeature } from './features/instructions/feature';
+import { reportStack, type StackReport } from './features/instructions/report';
+import { judgeFeature } from './features/judge/feature';
+import { mcpFeature } from './features/mcp/feature';
+import type { FolderServers } from './features/mcp/folder-servers';
 import { fileVault } from './features/mcp/vault';
+import { memoryFeature } from './features/memory/feature';
 import { ProjectMemory } from './features/memory/project-memory';
-import { listRoles } from './features/roles/roles';
-import { listSkills } from './features/skills/list-skills';
-import { findTask, readTasks } from './features/task-templates/list-tasks';
-import { writeTask } from './features/task-templates/write-task';
+import { modesFeature } from './features/modes/feature';
+import { permissionsFeature } from './features/permissions/permissions';
+import { planFeature } from './features/plan/feature';
+import { questionsFeature } from './features/questions/feature';
+import { rolesFeature } from './features/roles/feature';
+import { listRoles, type Roles } from './features/roles/roles';
+import { rulesFeature } from './features/rules/feature';
+import { listRules } from './features/rules/rules';
+import { allowedToolsFeature } from './features/skills/allowed-tools';
+import { skillsFeature } from './features/skills/feature';
+import { listSkills, type Skill } from './features/skills/list-skills';
+import { structuredAnswerFeature } from './features/structured-answer/feature';
+import { ChildLogs, ownEvents } from './features/subagents/child-log';
+import { subagentsFeature } from './features/subagents/feature';
+import { findTask, readTasks, type Task, type Tasks } from './features/task-templates/list-tasks';
+import { writeTask, type TaskInputs } from './features/task-templates/write-task';
+import { todoFeature } from './features/todo/feature';
+import { webFeature } from './features/web/feature';
+import { budgetKeys } from './llm/budget/caps';
 import { costToday } from './llm/budget/ledger';
 import { breakers } from './llm/models/breaker';
-import { Models } from './llm/models/models';
+import { modelKeys } from './llm/models/config-keys';
+import { keysFromEnvironment } from './llm/models/environment-keys';
 import { openProvider } from './llm/providers/open-provider';
+import type { CheckStatus } from './protocol/checks';
+import type { HistoryTarget } from './protocol/commands';
+import type { Cost } from './protocol/cost';
+import type { SessionEvent } from './protocol/events';
+import type { Finding } from './protocol/findings';
+import type { Inspection } from './protocol/inspection';
+import type { ReplayReport } from './protocol/replay';
+import type { RulesReport, RuleSummary } from './protocol/rules';
+import type { SessionSummary } from './protocol/sessions';
 import { settingsSchema, type Settings } from './protocol/settings';
-import type { Harness, HarnessOptions, SessionSummary } from './session/api';
-import { cleanUp } from './session/clean-up';
+import type { Timeline } from './protocol/timeline';
+import { cleanUp, cleanUpKeys, removeSession, type CleanUpOptions, type CleanUpReport } from './session/clean-up';
 import { storeFork, storeNewSession } from './session/new-session';
 import { projectRoot } from './session/project-root';
-import { OpenSession } from './session/session';
-import { takeSessionLease } from './session/session-lock';
-import { loadSession, storedSessionIds, summaryOf } from './session/stored-session';
-import { sweepSandboxes } from './session/sweep-sandboxes';
+import { CoreSession } from './session/session';
+import { findSession, listSessions, loadSession, type StoredSession } from './session/stored-session';
+import { sweepSandboxes, type SandboxReport } from './session/sweep-sandboxes';
 import { WarmSandbox } from './session/warm-sandbox';
 import { BlobStore } from './store/blobs';
-import { requireTrust } from './store/config/trust';
-import { openStore, storePaths } from './store/home';
+import { ConfigFiles, configKey, requireTrust, type ConfigKeys } from './store/config/config-files';
+import { saveConfigValue } from './store/config/save';
+import { EventLog } from './store/event-log';
+import { defaultHome, openStore, storePaths } from './store/home';
 import { logTail } from './store/log-tail';
-import { forgetDeadOwners } from './store/owners';
-import { keepReserve, lockToDelete } from './store/reserve';
-import { sandboxesOf } from './store/sandbox-ids';
+
+export type { HarnessOptions };
+
+/** All that Belay can do. The order is that of the system text, of the tools, and in which hooks are asked. */
+const FEATURES: Feature[] = [
+  // Subagents come first, so that the others judge the work with the writers' changes in it.
+  subagentsFeature,
+  limitsFeature,
+  modesFeature,
+  // Guardrails come before permissions, so that the user is not asked about a call that one would hold back.
+  guardrailsFeature,
+  permissionsFeature,
+  allowedToolsFeature,
+  hooksFeature,
+  coreToolsFeature,
+  instructionsFeature,
+  skillsFeature,
+  todoFeature,
+  memoryFeature,
+  webFeature,
+  browserFeature,
+  analyzeFeature,
+  questionsFeature,
+  mcpFeature,
+  // These act on the reply that ends the turn, so they follow all that can send the model back to work.
+  checksFeature,
+  structuredAnswerFeature,
+  planFeature,
+  judgeFeature,
+  // A role narrows the tools of all the features above.
+  rolesFeature,
+  rulesFeature,
+  correctionsFeature,
+  telemetryFeature,
+];
+
+/** Every key of both config files. `npm run docs` writes their reference from this. */
+export const CONFIG_KEYS: ConfigKeys = {
+  $schema: configKey('both', z.string().optional().describe('A JSON schema, for your editor. Belay ignores it.')),
+  ...environmentKeys,
+  ...modelKeys,
+  ...Object.fromEntries(FEATURES.flatMap(({ config = {} }) => Object.entries(config))),
+  ...cleanUpKeys,
+};
+
+/** The store, the engine and the keys that these variables name. */
+export function defaultOptions(env: NodeJS.ProcessEnv, assets = __dirname): HarnessOptions {
+  const home = defaultHome(env);
+  const backend = allBackends({ assets, home, env });
+  return { home, userHome: homedir(), assets, backend, keys: keysFromEnvironment(env), env };
+}
 
 /** The entry to Belay for every front end. */
 export function createHarness(options: HarnessOptions): Harness {
-  const { home, userHome, backend, keys } = options;
-  if (options.isTrusted) requireTrust(options.isTrusted);
-  const breakerOf = breakers();
-  const open = (id: string, taken?: WarmSandbox): OpenSession =>
-    new OpenSession(options, loadSession(home, id), new Models(keys, breakerOf), taken);
-  let spare: WarmSandbox | undefined;
-  const harness: Harness = {
-    async create(folder, settings) {
-      const checked = checkSettings(settings);
-      const root = projectRoot(folder, home);
-      await openProvider(checked, keys);
-      openStore(home);
-      const taken = spare?.root === root ? spare : undefined;
-      const session = open(storeNewSession(home, root, checked, taken?.id), taken);
-      if (taken) spare = undefined;
-      return session;
-    },
+  return new Harness(options);
+}
 
-    async warm(folder, settings) {
-      const root = projectRoot(folder, home);
-      const discarded = spare?.root === root ? undefined : harness.discardSpare();
-      const [isReady] = await Promise.all([(spare ??= new WarmSandbox(options, root)).warm(settings), discarded]);
-      return isReady;
-    },
+/** All sessions of one store, and all that a front end can ask about a folder. */
+export class Harness {
+  readonly home: string;
+  readonly config: ConfigFiles;
+  private readonly host: Host;
+  private readonly breakers = breakers();
+  private warmSandbox: WarmSandbox | undefined;
 
-    async discardSpare() {
-      const discarded = spare;
-      spare = undefined;
-      await discarded?.discard();
-      await discarded?.worker.close();
-    },
+  constructor(options: HarnessOptions) {
+    if (options.isTrusted) requireTrust(options.isTrusted);
+    this.home = options.home;
+    this.host = hostOf(options);
+    this.config = this.host.config;
+  }
 
-    async fork(id, target, settings) {
-      const checked = checkSettings(settings);
-      await openProvider(checked, keys);
-      const source = loadSession(home, findSession(home, id, home));
-      const session = open(storeFork(home, source, target, checked));
-      await session.execute({ type: 'sync' }).catch(async (error: unknown) => {
-        await session.close();
-        throw error;
-      });
-      return session;
-    },
+  /** Checks the folder, the model and its key before it stores anything. */
+  async create(folder: string, settings: Settings): Promise<Session> {
+    const checked = checkSettings(settings);
+    const root = projectRoot(folder, this.home);
+    await openProvider(checked, this.host.keys);
+    openStore(this.home);
+    const warm = this.warmSandbox?.root === root ? this.warmSandbox : undefined;
+    const session = this.load(storeNewSession(this.home, root, checked, warm?.id), warm);
+    if (warm) this.warmSandbox = undefined;
+    return session;
+  }
 
-    open: (name, cwd) => Promise.resolve().then(() => open(findSession(home, name, cwd))),
+  /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
+  async open(name: string, cwd: string): Promise<Session> {
+    return this.load(findSession(this.home, name, cwd));
+  }
 
-    tail: async (id) => logTail(storePaths.log(home, findSession(home, id, home)), new BlobStore(home)),
+  /**
+   * A new session that goes on from a point of another, which is left as it is and may be running. Before a
+   * message, it takes that message's mode unless the settings name one.
+   */
+  async fork(id: string, target: HistoryTarget, settings: Settings): Promise<Session> {
+    const checked = checkSettings(settings);
+    await openProvider(checked, this.host.keys);
+    const session = this.load(storeFork(this.home, this.stored(id), target, checked));
+    await session.execute({ type: 'sync' }).catch(async (error: unknown) => {
+      await session.close();
+      throw error;
+    });
+    return session;
+  }
 
-    list: (folder) =>
-      Promise.resolve().then(() => {
-        const root = folder === undefined ? undefined : realPath(folder);
-        // A damaged log may not say whose it is, and must not vanish from every list for that.
-        return summaries(home).filter(
-          (session) => root === undefined || contains(session.root, root) || session.status === 'damaged',
-        );
-      }),
+  /** Newest first; with `folder`, only those of the projects that hold it. */
+  async list(folder?: string): Promise<SessionSummary[]> {
+    return listSessions(this.home, folder);
+  }
 
-    async remove(name, cwd) {
-      const id = findSession(home, name, cwd);
-      const lease = await lockToDelete(home, () => takeSessionLease(storePaths.lease(home, id)));
-      const warnings: string[] = [];
-      try {
-        await Promise.all(sandboxesOf(home, id).map((sandbox) => backend.remove(sandbox))).catch((error: unknown) => {
-          warnings.push(`The session's container and volume could not be removed. ${toProblem(error).message}`);
-        });
-        rmSync(storePaths.session(home, id), { recursive: true, force: true });
-        forgetDeadOwners(home, id);
-      } finally {
-        lease.release();
-      }
-      keepReserve(home);
-      return { id, warnings };
-    },
+  /** The last events of a long session, to show while it is opened. None for a short one. */
+  async tail(id: string): Promise<SessionEvent[]> {
+    return logTail(storePaths.log(this.home, findSession(this.home, id, this.home)), new BlobStore(this.home));
+  }
 
-    costToday: () => costToday(home),
-    instructions: (folder) => reportStack({ home, userHome, root: realPath(folder) }),
-    rules: async (folder) =>
-      (await import('./features/rules/rules')).listRules(home, projectRoot(folder, home)),
-    testRules: async (folder, request = {}) =>
-      (await import('./features/corrections/test-rules')).testRules(
-        harness,
-        options,
-        projectRoot(folder, home),
-        request,
-      ),
-    listSkills: async (folder) => (await listSkills({ home, userHome, root: realPath(folder) })).skills,
-    listTasks: async (folder) => (await harness.tasks(folder)).tasks,
-    tasks: (folder) => readTasks(home, realPath(folder)),
-    task: async (folder, name) => findTask(await harness.tasks(folder), name),
-    writeTask: async (folder, task, inputs) => writeTask({ ...options, root: projectRoot(folder, home) }, task, inputs),
-    roles: (folder) => listRoles(home, realPath(folder)),
-    grants: (folder) => storedGrants(home, realPath(folder)),
-    revoke: (folder, grant) => revokeGrant(home, realPath(folder), grant),
-    memory(folder) {
-      const root = projectRoot(folder, home);
-      openStore(home);
-      return new ProjectMemory({ home, root }, new Secrets({ root, home, keys, env: options.env ?? process.env }));
-    },
-    async mcp(folder) {
-      const { FolderServers } = await import('./features/mcp/folder-servers');
-      const place = { home, root: projectRoot(folder, home), env: options.env ?? process.env };
-      openStore(home);
-      return new FolderServers({
-        ...place,
-        secrets: new Secrets({ ...place, keys }),
-        vault: keys.vault ?? fileVault(home),
-      });
-    },
-    saveCase: async (session, request) => (await import('./analysis/evals/save-case')).saveCase(home, session, request),
-    cleanUp: (request) => cleanUp(harness, options, request),
-    sweepOrphans: () => sweepSandboxes(options, { thorough: false }),
-    describeEngine: async (signal) => (await backend.upkeep?.describe(signal)) ?? 'No engine is needed.',
-    replay: async (id, request) =>
-      (await import('./analysis/replay/replay')).replay(options, loadSession(home, findSession(home, id, home)), request),
-    doctor: async (request) => (await import('./features/doctor/examine')).examine(options, request),
-  };
-  return harness;
+  /** Deletes a session, with its pending changes and its sandbox. */
+  async remove(name: string, cwd: string): Promise<{ id: string; warnings: string[] }> {
+    const id = findSession(this.home, name, cwd);
+    return { id, warnings: await removeSession(this.host, id) };
+  }
+
+  /**
+   * Starts a sandbox with a copy of the folder, which the next session that is created there takes over. It lists no
+   * session, asks nothing, pulls and builds nothing, and runs nothing of the project's. Says whether it is ready.
+   */
+  async warm(folder: string, settings: Settings): Promise<boolean> {
+    const root = projectRoot(folder, this.home);
+    const discarded = this.warmSandbox?.root === root ? undefined : this.discardSpare();
+    this.warmSandbox ??= new WarmSandbox(this.host, root);
+    const [isReady] = await Promise.all([this.warmSandbox.warm(settings), discarded]);
+    return isReady;
+  }
+
+  /** Removes the sandbox that `warm` started, unless a session has it. */
+  async discardSpare(): Promise<void> {
+    const discarded = this.warmSandbox;
+    this.warmSandbox = undefined;
+    await discarded?.discard();
+    await discarded?.worker.close();
+  }
+
+  /** What all sessions have spent since local midnight. */
+  costToday(): Cost {
+    return costToday(this.home);
+  }
+
+  cleanUp(options: CleanUpOptions): Promise<CleanUpReport> {
+    return cleanUp(this.host, options);
+  }
+
+  /** The cheap part of a clean-up: stops sandboxes that have no owner, and deletes those of deleted sessions. */
+  sweepOrphans(): Promise<SandboxReport> {
+    return sweepSandboxes(this.host, { thorough: false });
+  }
+
+  /** Which container engine answers. Rejects with a Problem when none does. */
+  async describeEngine(signal: AbortSignal): Promise<string> {
+    return (await this.host.backend.upkeep?.describe(signal)) ?? 'No engine is needed.';
+  }
+
+  async doctor(request: DoctorRequest): Promise<Finding[]> {
+    return (await import('./features/doctor/examine')).examine(this.host, request);
+  }
+
+  /** Sets a key of a project's config or, without `root`, of the user's. `undefined` unsets it. Says whether that changed the file. */
+  saveConfig(root: string | undefined, path: string[], value: unknown): Promise<boolean> {
+    return saveConfigValue(this.config, root, path, value);
+  }
+
+  /** Puts withheld or ignored files in this folder's sandboxes. Returns the sentence that tells the user so. */
+  async include(folder: string, paths: string[]): Promise<string> {
+    return (await import('./environment/include')).addIncluded(this.config, projectRoot(folder, this.home), paths);
+  }
+
+  /** What the user has allowed for this folder, and for all. */
+  grants(folder: string): Promise<StoredGrant[]> {
+    return storedGrants(this.home, realPath(folder));
+  }
+
+  revoke(folder: string, grant: StoredGrant): Promise<void> {
+    return revokeGrant(this.home, realPath(folder), grant);
+  }
+
+  /** What a new session in this folder would be told. */
+  instructions(folder: string): Promise<StackReport> {
+    return reportStack({ home: this.home, userHome: this.host.userHome, root: realPath(folder) });
+  }
+
+  /** The rules of this folder and of the user, and what is wrong with the files that were left out. */
+  async rules(folder: string): Promise<{ rules: RuleSummary[]; problems: string[] }> {
+    return listRules(this.home, projectRoot(folder, this.home));
+  }
+
+  /** Tests the rules against their examples and each other. Only a rule with a command needs a sandbox. */
+  async testRules(folder: string, request: RuleTestRequest = {}): Promise<RulesReport> {
+    const { testRules } = await import('./features/corrections/test-rules');
+    return testRules(this.host, projectRoot(folder, this.home), request);
+  }
+
+  /** The skills of this folder and of the user. */
+  async listSkills(folder: string): Promise<Skill[]> {
+    return (await listSkills({ home: this.home, userHome: this.host.userHome, root: realPath(folder) })).skills;
+  }
+
+  /** The task templates of this folder, of the user and of Belay, and what is wrong with those that were left out. */
+  tasks(folder: string): Promise<Tasks> {
+    return readTasks(this.home, realPath(folder));
+  }
+
+  async listTasks(folder: string): Promise<Task[]> {
+    return (await this.tasks(folder)).tasks;
+  }
+
+  async task(folder: string, name: string): Promise<Task> {
+    return findTask(await this.tasks(folder), name);
+  }
+
+  /** The message that a task stands for. Send it with the task's `mode` and `tools`. */
+  async writeTask(folder: string, task: Task, inputs: TaskInputs): Promise<string> {
+    return writeTask({ ...this.host, root: projectRoot(folder, this.home) }, task, inputs);
+  }
+
+  /** The roles of this folder, of the user and of Belay. */
+  roles(folder: string): Promise<Roles> {
+    return listRoles(this.home, realPath(folder));
+  }
+
+  /** What the agent remembers of this folder, for the user to read and change. */
+  memory(folder: string): ProjectMemory {
+    const root = projectRoot(folder, this.home);
+    openStore(this.home);
+    return new ProjectMemory({ home: this.home, root }, new Secrets(this.host, root));
+  }
+
+  /** This folder's MCP servers, with their prompts, resources and logins. */
+  async mcp(folder: string): Promise<FolderServers> {
+    const { FolderServers } = await import('./features/mcp/folder-servers');
+    const { home, env, keys } = this.host;
+    const root = projectRoot(folder, home);
+    openStore(home);
+    const vault = keys.vault ?? fileVault(home);
+    return new FolderServers({ home, root, env, secrets: new Secrets(this.host, root), vault }, this.config);
+  }
+
+  /** Exports a session as an eval case, into a new folder. */
+  async saveCase(session: Session, request: SaveRequest): Promise<SavedCase> {
+    return (await import('./analysis/evals/save-case')).saveCase(this.home, session, request);
+  }
+
+  /** What an eval needs to open sessions in stores of its own. */
+  evalHost(): Pick<EvalHost, 'home' | 'optionsFor' | 'features'> {
+    const optionsFor = (home: string): Host => hostOf(defaultOptions({ ...this.host.env, BELAY_HOME: home }));
+    return { home: this.home, optionsFor, features: FEATURES };
+  }
+
+  /** Runs a session's recorded calls again in a sandbox that it then deletes. It needs no model and no folder. */
+  async replay(id: string, request: ReplayRequest): Promise<ReplayReport> {
+    return (await import('./analysis/replay/replay')).replay(this.host, this.stored(id), request);
+  }
+
+  private stored(id: string): StoredSession {
+    return loadSession(this.home, findSession(this.home, id, this.home));
+  }
+
+  private load(id: string, warmSandbox?: WarmSandbox): Session {
+    return new Session(this.host, loadSession(this.home, id), {
+      features: FEATURES,
+      breakers: this.breakers,
+      warmSandbox,
+    });
+  }
+}
+
+/** A session, with what the features and the analysis can tell about it. */
+export class Session extends CoreSession {
+  private readonly children = new ChildLogs(this.services.workspace.log, this.services.workspace.blobs);
+
+  /** The verdict on the pending changes. With `readsFolder`, edits of the user's that no sync has seen make it stale. */
+  async checks(options: { readsFolder?: boolean } = {}): Promise<CheckStatus> {
+    await this.catchUpWithLog();
+    return checkStatus(this.services, this.settings.checks, options);
+  }
+
+  /** All that a subagent of this session did, from its own log. */
+  subagentEvents(agentId: string): SessionEvent[] {
+    return ownEvents(this.children.of(agentId));
+  }
+
+  /** The branch as rows in time, subagents included. */
+  timeline(): Timeline {
+    return timelineOf({
+      events: this.events,
+      history: this.services.workspace.log.all,
+      subagentEvents: (agentId) => this.subagentEvents(agentId),
+      cost: this.cost.total,
+      now: this.status === 'running' ? Date.now() : undefined,
+    });
+  }
+
+  /** Writes the timeline as one HTML file, with secrets redacted. */
+  async exportTrace(file: string): Promise<void> {
+    const { host, workspace, environment } = this.services;
+    await environment.secrets.learn();
+    const { secrets } = environment.secrets.redactor;
+    const childLog = (agentId: string): EventLog => this.children.of(agentId);
+    await exportTrace({ sessionId: this.id, log: workspace.log, childLog, secrets, assets: host.assets }, file);
+  }
+
+  /** What the model was sent for a step, part by part. By default, what it would be sent next. */
+  async inspect(step?: number): Promise<Inspection> {
+    const { prices } = await this.services.host.config.user(budgetKeys);
+    return inspect(this.events, prices, step);
+  }
+}
+
+function hostOf(options: HarnessOptions): Host {
+  return { ...options, env: options.env ?? process.env, config: new ConfigFiles(options.home, CONFIG_KEYS) };
 }
 
 function checkSettings(settings: Settings): Settings {
@@ -162,33 +409,4 @@ function checkSettings(settings: Settings): Settings {
     `The setting ${issue?.path.join('.')} is not valid: ${issue?.message}.`,
     'Correct it and try again.',
   );
-}
-
-function summaries(home: string): SessionSummary[] {
-  openStore(home);
-  return storedSessionIds(home)
-    .map((id) => summaryOf(home, id))
-    .sort((a, b) => b.createdAt - a.createdAt);
-}
-
-function findSession(home: string, name: string, cwd: string): string {
-  if (name === 'last') {
-    const folder = realPath(cwd);
-    const [nearest] = summaries(home)
-      .filter(({ root }) => root !== '' && contains(root, folder))
-      .sort((a, b) => b.root.length - a.root.length);
-    if (nearest) return nearest.id;
-    throw new Problem(
-      'no_session',
-      `There is no session for ${folder}.`,
-      'Start one with "belay run", or see "belay sessions --all".',
-    );
-  }
-  openStore(home);
-  const [id, ...others] = storedSessionIds(home).filter((candidate) => name !== '' && candidate.startsWith(name));
-  if (id === undefined)
-    throw new Problem('no_session', `There is no session "${name}".`, 'See "belay sessions --all".');
-  if (others.length > 0)
-    throw new Problem('no_session', `${others.length + 1} sessions start with "${name}".`, 'Give more of the id.');
-  return id;
 }

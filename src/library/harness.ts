@@ -1,13 +1,12 @@
-import { createHarness as createWholeHarness } from '../harness/harness';
+import { createHarness as createWholeHarness, defaultOptions } from '../harness/harness';
 import type { CheckStatus } from '../harness/protocol/checks';
 import type { Command, CommandResults } from '../harness/protocol/commands';
 import type { Cost } from '../harness/protocol/cost';
 import type { SessionEvent } from '../harness/protocol/events';
 import type { Review, Version } from '../harness/protocol/review';
+import type { SessionStatus, SessionSummary } from '../harness/protocol/sessions';
 import type { Settings } from '../harness/protocol/settings';
 import type { SessionUpdate } from '../harness/protocol/updates';
-import type { SessionStatus, SessionSummary } from '../harness/session/api';
-import { harnessOptions } from '../headless/harness-options';
 import { checked, givenSettingsSchema, newSettings } from './options';
 
 export interface HarnessOptions {
@@ -58,7 +57,7 @@ export interface Session {
 
 export function createHarness(options: HarnessOptions = {}): Harness {
   const { env = process.env, canAsk, onWarning } = options;
-  const whole = createWholeHarness({ ...harnessOptions(env), canAsk, warn: (text) => onWarning?.(text) });
+  const whole = createWholeHarness({ ...defaultOptions(env), canAsk, warn: (text) => onWarning?.(text) });
   return {
     create: async (cwd, settings = {}) =>
       whole.create(cwd, newSettings(checked('The settings are', givenSettingsSchema, settings), env)),

@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import { Problem } from '../base/problem';
-import { settingsSchema, type Settings } from '../harness/protocol/settings';
-import { environmentSettings, withModel } from '../headless/settings';
+import { environmentSettings, settingsSchema, withModel, type Settings } from '../harness/protocol/settings';
 
 export const givenSettingsSchema = settingsSchema.partial().strict();
 

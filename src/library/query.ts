@@ -1,11 +1,9 @@
 import { Readable } from 'node:stream';
 import * as z from 'zod';
-import { createHarness } from '../harness/harness';
+import { createHarness, defaultOptions } from '../harness/harness';
 import type { SessionEvent } from '../harness/protocol/events';
 import type { Settings } from '../harness/protocol/settings';
 import type { Delta } from '../harness/protocol/updates';
-import { harnessOptions } from '../headless/harness-options';
-import { sendUntil } from '../headless/send-until';
 import { changedSettings, checked, givenSettingsSchema, newSettings } from './options';
 import { resultOf, type QueryResult } from './result';
 
@@ -77,7 +75,7 @@ async function runTurn(
 ): Promise<QueryResult> {
   const given = checked('The options are', optionsSchema, options);
   const { task, cwd = '.', resume, signal, trustProject, env = process.env, onWarning, ...chosen } = given;
-  const harness = createHarness({ ...harnessOptions(env), warn: (text) => onWarning?.(text) });
+  const harness = createHarness({ ...defaultOptions(env), warn: (text) => onWarning?.(text) });
   const session = await (resume === undefined
     ? harness.create(cwd, newSettings(chosen, env))
     : harness.open(resume, cwd));
@@ -92,7 +90,7 @@ async function runTurn(
     const settings = changedSettings(chosen, session.settings);
     const stop = signal ? AbortSignal.any([signal, left]) : left;
     const send = { type: 'send', text: task, settings, trustProject, task: { mode: chosen.mode } } as const;
-    const ending = await sendUntil(session, send, stop);
+    const ending = await session.sendUntil(send, stop);
     return await resultOf(harness, session, ending, { from, trustProject });
   } finally {
     await session.close();

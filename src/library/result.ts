@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import { Problem } from '../base/problem';
+import type { Harness, Session } from '../harness/harness';
 import type { Verdict } from '../harness/protocol/checks';
 import type { CommandOf, CommandResults, Decision } from '../harness/protocol/commands';
 import { replyText } from '../harness/protocol/content';
 import type { CostTotal } from '../harness/protocol/cost';
 import type { ProblemReport } from '../harness/protocol/events';
 import type { FileChange } from '../harness/protocol/review';
-import type { Harness, Session } from '../harness/session/api';
 import { checked } from './options';
 
 export interface QueryResult {

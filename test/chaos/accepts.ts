@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { Problem } from '../../src/base/problem';
-import type { Session } from '../../src/harness/session/api';
+import type { Session } from '../../src/harness/harness';
 import type { RunningBelay } from '../support/cli';
 import { gitProject, writeFiles } from '../support/folders';
 import { closeServers, listening } from '../support/local-server';

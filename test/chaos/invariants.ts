@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
+import type { Session } from '../../src/harness/harness';
 import { textOf } from '../../src/harness/protocol/content';
 import type { SessionEvent } from '../../src/harness/protocol/events';
-import type { Session } from '../../src/harness/session/api';
 import type { BelayResult } from '../support/cli';
 import { eventsOf } from '../support/scenario';
 import type { ScriptedModel } from '../support/scripted-model';

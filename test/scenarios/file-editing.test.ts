@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { chmodSync, linkSync, readdirSync, readFileSync, readlinkSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Session } from '../../src/harness/session/api';
+import type { Session } from '../../src/harness/harness';
 import { attachFile } from '../../src/harness/session/attachments';
 import { tempFolder, writeFiles } from '../support/folders';
 import { bash, call, endScenarios, scenario, type Scenario } from '../support/scenario';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
-import type { Session } from '../../src/harness/session/api';
+import type { Session } from '../../src/harness/harness';
 import { storePaths } from '../../src/harness/store/home';
 import { storeId } from '../../src/harness/store/store-id';
 import { resourceName } from '../../src/sandbox/docker/container';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { waitFor } from '../../scripts/rig/programs.mjs';
-import type { Session } from '../../src/harness/session/api';
+import type { Session } from '../../src/harness/harness';
 import { connectGuest } from '../../src/sandbox/connect';
 import { dockerBackend } from '../../src/sandbox/docker/backend';
 import { testEngine } from '../support/engine';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
+import type { Session } from '../../src/harness/harness';
 import { textOf } from '../../src/harness/protocol/content';
 import type { SessionEvent } from '../../src/harness/protocol/events';
-import type { Session } from '../../src/harness/session/api';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { bash, call, endScenarios, eventsOf, outputSeen, say, scenario } from '../support/scenario';
 

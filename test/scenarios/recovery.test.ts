@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { mock } from 'node:test';
-import { createHarness } from '../../src/harness/harness';
-import type { Session } from '../../src/harness/session/api';
+import { createHarness, type Session } from '../../src/harness/harness';
 import { storePaths } from '../../src/harness/store/home';
 import { allBackends } from '../../src/sandbox/backends';
 import { attach } from '../../src/sandbox/docker/attach';

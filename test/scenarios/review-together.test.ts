@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Session } from '../../src/harness/session/api';
+import type { Session } from '../../src/harness/harness';
+import { belay } from '../support/cli';
 import { git, gitProject, snapshotFolder, writeFiles } from '../support/folders';
 import { SANDBOXES } from '../support/sandbox';
 import { bash, call, endScenarios, outputSeen, scenario, type Scenario } from '../support/scenario';
-import { belay } from '../support/cli';
 
 const FIVE = 'a\nb\nc\nd\ne\n';
 const waitFor = (path: string): string => `until [ -e ${path} ]; do sleep 0.02; done`;

@@ -4,7 +4,7 @@ import { rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { systemWires } from '../../src/harness/environment/network/dial';
-import type { Session } from '../../src/harness/session/api';
+import type { Session } from '../../src/harness/harness';
 import { storeId } from '../../src/harness/store/store-id';
 import { testEngine } from '../support/engine';
 import { gitProject, writeFiles } from '../support/folders';

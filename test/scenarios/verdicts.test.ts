@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import type { Session } from '../../src/harness/session/api';
+import type { Session } from '../../src/harness/harness';
 import { gitProject, snapshotFolder, writeFiles } from '../support/folders';
 import { closeServers, listening } from '../support/local-server';
 import { answerConsents, bash, endScenarios, eventsOf, gate, say, scenario } from '../support/scenario';

@@ -4,7 +4,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import type { Session } from '../../src/harness/session/api';
+import type { Session } from '../../src/harness/harness';
 import { gitProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';
 import { bash, call, endScenarios, eventsOf, say, scenario, TEST_KEY } from '../support/scenario';
 

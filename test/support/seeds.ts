@@ -1,4 +1,4 @@
-import type { Session } from '../../src/harness/session/api';
+import type { Session } from '../../src/harness/harness';
 import { storeId } from '../../src/harness/store/store-id';
 import { MIN_SEED_FILES } from '../../src/harness/workspace/copy/seed';
 import { resourceName } from '../../src/sandbox/docker/container';

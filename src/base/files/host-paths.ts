@@ -20,3 +20,20 @@ export function pathWithin(folder: string, path: string): string | undefined {
 export function contains(folder: string, path: string): boolean {
   return pathWithin(folder, path) !== undefined;
 }
+
+/** Also the spellings that macOS and Windows take for `.git`. */
+export function isGitFolder(name: string): boolean {
+  return /^(\.git|git~\d+)$/.test(looseName(name));
+}
+
+/** A name as the most forgiving file system would see it. */
+export function looseName(name: string): string {
+  return foldCase(name)
+    .replace(/[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]/g, '')
+    .replace(/[. ]*(:.*)?$/s, '');
+}
+
+/** By way of upper case, which also joins `ſ` with `s` and `ﬂ` with `fl`, as macOS does. */
+export function foldCase(name: string): string {
+  return name.normalize('NFC').toUpperCase().toLowerCase();
+}

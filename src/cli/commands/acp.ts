@@ -1,4 +1,4 @@
-import { harnessOptions } from '../../headless/harness-options';
+import { defaultOptions } from '../../harness/harness';
 import type { CliCommand } from '../command';
 import { EXIT } from '../exit-status';
 import { changedSettings, newSettings, SETTING_FLAGS } from '../settings';
@@ -16,7 +16,7 @@ export const acp: CliCommand<typeof SETTING_FLAGS> = {
     for (const signal of STOP_SIGNALS) process.on(signal, () => interruption.abort());
     if (process.stdin.isTTY) terminal.tell('This command is for an editor to start. Press Ctrl-C to leave.');
     await serveAcp({
-      harness: { ...harnessOptions(env), warn: (text) => terminal.warn(text) },
+      harness: { ...defaultOptions(env), warn: (text) => terminal.warn(text) },
       settings,
       changedSettings: (current) => changedSettings(flags, current),
       input: process.stdin,

@@ -1,8 +1,5 @@
 import { Problem } from '../../base/problem';
-import { configSchema } from '../../harness/store/config/config-files';
-import { loadProjectConfig, loadUserConfig } from '../../harness/store/config/load';
-import { configPath, saveConfigValue, type ConfigTarget } from '../../harness/store/config/save';
-import { defaultHome } from '../../harness/store/home';
+import type { Harness } from '../../harness/harness';
 import { usageProblem, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { visibleJson } from '../output/text';
@@ -14,30 +11,30 @@ export const config: CliCommand<typeof flags> = {
   summary: 'Show your config, or get, set or unset one key',
   operands: ['[ACTION]', '[KEY]', '[VALUE]'],
   flags,
-  async run(operands, { project }, { terminal, env, cwd }) {
+  async run(operands, { project }, { terminal, harness, cwd }) {
     const named = ['get', 'set', 'unset'].includes(operands[0] ?? '');
     const [action = 'get', key, text, extra] = named ? operands : [operands.length > 1 ? 'set' : 'get', ...operands];
     const surplus = action === 'set' ? extra : text;
     if (surplus !== undefined) throw usageProblem(`config did not expect "${surplus}".`, 'config');
     if (action !== 'get' && key === undefined) throw usageProblem(`config ${action} needs a KEY.`, 'config');
     if (action === 'set' && text === undefined) throw usageProblem('config set needs a VALUE.', 'config');
-    const target: ConfigTarget = project ? { root: cwd } : { home: defaultHome(env) };
+    const { config: files } = harness;
+    const root = project ? cwd : undefined;
+    const save = (value: unknown): Promise<boolean> => harness.saveConfig(root, path, value);
     const path = key === undefined ? [] : pathOf(key);
     // An unknown or misplaced key can still be unset, which repairs the file.
-    if (action !== 'unset' && path[0] !== undefined) checkPlace(path[0], project ? 'project' : 'user');
+    if (action !== 'unset' && path[0] !== undefined) checkPlace(harness, path[0], project ? 'project' : 'user');
 
     if (action === 'get') {
-      const all = await ('root' in target ? loadProjectConfig(target.root) : loadUserConfig(target.home));
+      const all = await (project ? files.project(cwd, files.keys) : files.user(files.keys));
       const value = path.reduce<unknown>(member, all);
-      if (key === undefined) terminal.tell(`${configPath(target)}, with the defaults:`);
+      if (key === undefined) terminal.tell(`${files.path(root)}, with the defaults:`);
       if (value === undefined) terminal.tell(`${key} is not set.`);
       else terminal.print(typeof value === 'string' ? value : visibleJson(JSON.stringify(value, null, 2)));
       return value === undefined ? EXIT.failed : EXIT.done;
     }
-    const changed = await (text === undefined
-      ? saveConfigValue(target, path, undefined)
-      : saveText(target, path, text));
-    terminal.tell(`${changed ? 'Saved' : 'Nothing to change in'} ${configPath(target)}`);
+    const changed = await (text === undefined ? save(undefined) : saveText(save, text));
+    terminal.tell(`${changed ? 'Saved' : 'Nothing to change in'} ${files.path(root)}`);
     return EXIT.done;
   },
 };
@@ -50,8 +47,8 @@ function pathOf(key: string): string[] {
   return (key.match(/\[[^\]]+\]|[^.[\]]+/g) ?? []).map((part) => (part.startsWith('[') ? part.slice(1, -1) : part));
 }
 
-function checkPlace(name: string, file: string): void {
-  const keys = Object.entries(configSchema.shape);
+function checkPlace({ config: files }: Harness, name: string, file: string): void {
+  const keys = Object.entries(files.keys);
   const place = keys.find(([known]) => known === name)?.[1].place;
   if (place === file || place === 'both') return;
   if (place === 'user') throw usageProblem(`"${name}" belongs in your own config: leave out --project.`, 'config');
@@ -66,18 +63,18 @@ function member(value: unknown, name: string): unknown {
 }
 
 /** A value is JSON or plain text, whichever the key takes. Text comes first where JSON would respell it, as with 3.0. */
-async function saveText(target: ConfigTarget, path: string[], text: string): Promise<boolean> {
+async function saveText(save: (value: unknown) => Promise<boolean>, text: string): Promise<boolean> {
   let json: unknown;
   try {
     json = JSON.parse(text);
   } catch {
-    return saveConfigValue(target, path, text);
+    return save(text);
   }
-  if (typeof json !== 'number') return saveConfigValue(target, path, json);
+  if (typeof json !== 'number') return save(json);
   const [first, second] = String(json) === text ? [json, text] : [text, json];
-  return saveConfigValue(target, path, first).catch((firstError: unknown) => {
+  return save(first).catch((firstError: unknown) => {
     if (!(firstError instanceof Problem)) throw firstError;
-    return saveConfigValue(target, path, second).catch((error: unknown) => {
+    return save(second).catch((error: unknown) => {
       throw first === json ? firstError : error;
     });
   });

@@ -1,6 +1,6 @@
 import { Problem } from '../../base/problem';
 import type { FolderServers, Visit } from '../../harness/features/mcp/folder-servers';
-import type { Session } from '../../harness/session/api';
+import type { Session } from '../../harness/harness';
 import type { Sandbox } from '../../sandbox/sandbox';
 import { usageProblem, type CliCommand, type CommandContext, type Flags } from '../command';
 import { EXIT } from '../exit-status';

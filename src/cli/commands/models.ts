@@ -1,6 +1,6 @@
-import { providerNamed, PROVIDERS } from '../../harness/llm/providers/catalog';
+import { keysFromEnvironment } from '../../harness/llm/models/environment-keys';
 import { listModels } from '../../harness/llm/providers/model-list';
-import { environmentKeys } from '../../headless/keys';
+import { providerNamed, PROVIDERS } from '../../harness/protocol/providers';
 import { usageProblem, type CliCommand, type CommandContext, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { columns } from '../output/text';
@@ -25,7 +25,7 @@ export const models: CliCommand<typeof flags> = {
     const provider = providerNamed(name);
     // The variable's address belongs to the variable's model, and must not get another provider's key.
     const ownUrl = env.BELAY_MODEL?.startsWith(`${provider.id}/`) ? env.BELAY_BASE_URL : undefined;
-    const listed = await listModels(provider, givenUrl ?? ownUrl, environmentKeys(env));
+    const listed = await listModels(provider, givenUrl ?? ownUrl, keysFromEnvironment(env));
     const found = listed.map(({ id, facts }) => ({ model: `${provider.id}/${id}`, ...facts }));
     const rows = found.map(({ model, contextWindow, maxOutputTokens, images }) => [
       model,

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { Problem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import { planOf, type Plan } from '../../harness/protocol/modes';
-import type { Session } from '../../harness/session/api';
 import { readSettingsText } from '../../harness/store/config/read-jsonc';
 import { usageProblem, withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';

@@ -1,7 +1,7 @@
 import { Problem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import { openCorrections } from '../../harness/protocol/rules';
 import { pluralize } from '../../harness/protocol/wording';
-import type { Session } from '../../harness/session/api';
 import { canAsk } from '../answer';
 import { withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';

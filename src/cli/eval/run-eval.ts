@@ -12,9 +12,7 @@ import { outlineOf, runSuite, type EvalPlan } from '../../harness/analysis/evals
 import { DEFAULT_SUITE, loadSuite, selectCases } from '../../harness/analysis/evals/suite';
 import { verifyCases } from '../../harness/analysis/evals/verify';
 import { formatList, pluralize } from '../../harness/protocol/wording';
-import { defaultHome } from '../../harness/store/home';
 import { redactCredentials } from '../../harness/workspace/secrets/detector';
-import { harnessOptions } from '../../headless/harness-options';
 import { positiveInteger, usageProblem, type CommandContext } from '../command';
 import type { EvalFlags } from '../commands/eval';
 import { EXIT } from '../exit-status';
@@ -43,8 +41,7 @@ export async function runEval(name: string | undefined, flags: EvalFlags, contex
 
   const warned = new Set<string>();
   const host: EvalHost = {
-    home: defaultHome(env),
-    optionsFor: (home) => harnessOptions({ ...env, BELAY_HOME: home }),
+    ...context.harness.evalHost(),
     trustProject: flags['trust-project'] === true,
     image: flags.image,
     signal: abortOnSignal(terminal),

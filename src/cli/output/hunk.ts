@@ -1,8 +1,8 @@
 import { decodeText } from '../../base/files/encoding';
 import { shorten } from '../../base/text/cut';
+import type { Session } from '../../harness/harness';
 import type { Conflict, FileChange, Hunk, Version } from '../../harness/protocol/review';
 import { pluralize } from '../../harness/protocol/wording';
-import type { Session } from '../../harness/session/api';
 import { proposedEncodings, type ReviewedProject } from '../../harness/workspace/encodings';
 import { placeOf } from './status';
 import { fileRow } from './summary';

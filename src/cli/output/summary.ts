@@ -1,9 +1,9 @@
+import type { Session } from '../../harness/harness';
 import { costText, usageText } from '../../harness/protocol/cost';
 import type { BodyOf } from '../../harness/protocol/events';
 import type { FileChange, Review } from '../../harness/protocol/review';
 import { leftOpenText } from '../../harness/protocol/tasks';
 import { pluralize } from '../../harness/protocol/wording';
-import type { Session } from '../../harness/session/api';
 import { statusParagraphs } from './checks';
 import type { Terminal } from './terminal';
 import { columns, oneLine } from './text';

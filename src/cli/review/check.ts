@@ -1,5 +1,5 @@
+import type { Session } from '../../harness/harness';
 import type { CommandOf } from '../../harness/protocol/commands';
-import type { Session } from '../../harness/session/api';
 import { consentPrompts } from '../consent';
 import { reportFailureOutput, standingParagraph } from '../output/checks';
 import { liveView } from '../output/live-view';

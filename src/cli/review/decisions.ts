@@ -1,7 +1,7 @@
+import type { Session } from '../../harness/harness';
 import type { CommandOf, Decision } from '../../harness/protocol/commands';
 import type { SessionEvent } from '../../harness/protocol/events';
 import { DECISION_NAMES } from '../../harness/protocol/review';
-import type { Session } from '../../harness/session/api';
 import type { Terminal } from '../output/terminal';
 import { decideOrAsk } from './invalid-json';
 import { idOf, type Stop } from './stops';

@@ -1,6 +1,6 @@
 import { Problem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import type { CommandOf, Decision } from '../../harness/protocol/commands';
-import type { Session } from '../../harness/session/api';
 import { canAsk, readAnswer } from '../answer';
 import type { Flags } from '../command';
 import type { Terminal } from '../output/terminal';

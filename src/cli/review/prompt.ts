@@ -1,6 +1,6 @@
 import { toProblem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import type { Conflict } from '../../harness/protocol/review';
-import type { Session } from '../../harness/session/api';
 import { readAnswer } from '../answer';
 import { showConflict, showHunk } from '../output/hunk';
 import type { Terminal } from '../output/terminal';

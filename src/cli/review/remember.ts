@@ -1,6 +1,6 @@
 import { toProblem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import { draftedText, type DraftedRule } from '../../harness/protocol/rules';
-import type { Session } from '../../harness/session/api';
 import { readAnswer } from '../answer';
 import { consentPrompts } from '../consent';
 import { liveView } from '../output/live-view';

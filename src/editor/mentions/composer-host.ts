@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import * as vscode from 'vscode';
 import { toProblem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import { allAttached } from '../../harness/protocol/attachments';
 import type { EventOf } from '../../harness/protocol/events';
 import type { Mode } from '../../harness/protocol/settings';
-import type { Session } from '../../harness/session/api';
 import { requireWithinLimits } from '../../harness/session/message';
 import type { Chip, ComposerRequest, Suggestion, Trigger } from '../../webview/composer-messages';
 import type { HostMessage } from '../../webview/messages';

@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import type { Harness } from '../../harness/session/api';
+import type { Harness } from '../../harness/harness';
 import type { Suggestion } from '../../webview/composer-messages';
 import { fillMcpPrompt } from '../palette/mcp';
 import type { CurrentSession } from '../sessions/current-session';

@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import { planOf, type Plan } from '../../harness/protocol/modes';
-import type { Session } from '../../harness/session/api';
 import { registerCommand } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import { shownSession } from '../sessions/history';

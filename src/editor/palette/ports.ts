@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
 import type { ProxySetting } from '../../harness/environment/network/upstream-proxy';
-import type { Session } from '../../harness/session/api';
+import type { Session } from '../../harness/harness';
 
 /** Shows a port of the sandbox in the user's browser. Without a port, it asks which. */
 export async function openPreview(session: Session | undefined, given?: unknown): Promise<void> {

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
+import type { Session } from '../../harness/harness';
 import { correctionText, openCorrections, reportLines } from '../../harness/protocol/rules';
-import type { Session } from '../../harness/session/api';
 import { chooseRoot } from '../folders';
 import { registerCommand } from '../report';
 import { openDiff } from '../review/diff';

@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { Problem, toProblem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import type { Settings } from '../../harness/protocol/settings';
-import type { Session } from '../../harness/session/api';
 import type { Terminal } from '../../sandbox/shell';
 import type { CurrentSession } from '../sessions/current-session';
 

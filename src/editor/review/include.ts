@@ -1,9 +1,8 @@
 import * as vscode from 'vscode';
-import { addIncluded } from '../../harness/environment/include';
-import { defaultHome } from '../../harness/store/home';
+import type { Harness } from '../../harness/harness';
 import { plain } from '../report';
 
-export async function include(root: string, path: string): Promise<void> {
-  const done = await addIncluded({ home: defaultHome(process.env), root }, [path]);
+export async function include(harness: Harness, root: string, path: string): Promise<void> {
+  const done = await harness.include(root, [path]);
   void vscode.window.showInformationMessage(plain(done));
 }

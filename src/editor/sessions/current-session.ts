@@ -1,11 +1,11 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import { Problem, toProblem } from '../../base/problem';
-import { parseModel } from '../../harness/llm/providers/catalog';
 import type { Attached } from '../../harness/protocol/attachments';
 import type { CommandOf } from '../../harness/protocol/commands';
 import { textOf } from '../../harness/protocol/content';
 import type { ProblemReport, SessionEvent } from '../../harness/protocol/events';
+import { parseModel } from '../../harness/protocol/providers';
 import { LIMIT_SETTINGS, settingsSchema, type Mode, type Settings } from '../../harness/protocol/settings';
 import type { SessionUpdate } from '../../harness/protocol/updates';
 import type { PanelStatus } from '../../webview/messages';
@@ -70,7 +70,7 @@ export class CurrentSession implements vscode.Disposable {
   private readonly subscriptions: vscode.Disposable;
 
   constructor(
-    private readonly sessions: OpenSessions,
+    readonly sessions: OpenSessions,
     private readonly keys: Keys,
     private readonly firstRun: FirstRun,
     private readonly memory: vscode.Memento,

@@ -1,9 +1,9 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import type { HistoryTarget } from '../../harness/protocol/commands';
 import { textOf } from '../../harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../harness/protocol/events';
-import type { Session } from '../../harness/session/api';
 import type { Panel } from '../../webview/host/panel';
 import type { CurrentSession } from './current-session';
 import type { OpenSessions } from './open-sessions';

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
+import type { Session } from '../../harness/harness';
 import { pluralize } from '../../harness/protocol/wording';
-import type { Session } from '../../harness/session/api';
 import { plain } from '../report';
 import type { OpenSessions } from './open-sessions';
 import type { News } from './session-activity';

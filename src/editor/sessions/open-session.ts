@@ -1,8 +1,8 @@
 import type * as vscode from 'vscode';
 import { toProblem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import { verdictOf } from '../../harness/protocol/checks';
 import type { Review } from '../../harness/protocol/review';
-import type { Session } from '../../harness/session/api';
 import { pathInside } from '../folders';
 import { reportProblem } from '../report';
 

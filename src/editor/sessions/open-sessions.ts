@@ -1,9 +1,10 @@
 import * as vscode from 'vscode';
+import type { Harness, Session } from '../../harness/harness';
 import type { KeySource } from '../../harness/llm/providers/provider';
 import type { HistoryTarget } from '../../harness/protocol/commands';
 import type { SessionEvent } from '../../harness/protocol/events';
+import type { SessionSummary } from '../../harness/protocol/sessions';
 import type { Settings } from '../../harness/protocol/settings';
-import type { Harness, Session, SessionSummary } from '../../harness/session/api';
 import { OpenSession } from './open-session';
 
 /** The window's way into the store. Each session is opened once, however many panels and tabs show it. */

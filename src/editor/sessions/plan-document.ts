@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
 import { decodeText } from '../../base/files/encoding';
 import { Problem, toProblem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import { planOf } from '../../harness/protocol/modes';
-import type { Session } from '../../harness/session/api';
 import type { OpenSessions } from './open-sessions';
 
 const SCHEME = 'belay-plan';

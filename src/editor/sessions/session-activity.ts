@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
+import type { Session } from '../../harness/harness';
 import type { EventOf, SessionEvent } from '../../harness/protocol/events';
 import { openAgentQuestion } from '../../harness/protocol/questions';
-import type { Session } from '../../harness/session/api';
 import { openQuestion } from '../../webview/host/history';
 import type { OpenSessions } from './open-sessions';
 

@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
+import type { SessionSummary } from '../../harness/protocol/sessions';
 import { titleFault } from '../../harness/protocol/title';
 import { pluralize } from '../../harness/protocol/wording';
-import type { SessionSummary } from '../../harness/session/api';
 import type { Panel } from '../../webview/host/panel';
 import { registerCommand, reportProblem, reportWarning } from '../report';
 import type { ReviewComments } from '../review/comments';

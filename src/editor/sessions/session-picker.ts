@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { costText } from '../../harness/protocol/cost';
+import type { SessionStatus, SessionSummary } from '../../harness/protocol/sessions';
 import { pluralize } from '../../harness/protocol/wording';
-import type { SessionStatus, SessionSummary } from '../../harness/session/api';
 import { pathInside } from '../folders';
 import { pickerText } from '../report';
 import type { OpenSessions } from './open-sessions';

@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { toProblem } from '../../base/problem';
-import { parseModel } from '../../harness/llm/providers/catalog';
 import type { FoundModel } from '../../harness/llm/providers/discover';
+import { parseModel } from '../../harness/protocol/providers';
 import type { SandboxStep, Setup } from '../../webview/setup-messages';
 import type { OpenSessions } from '../sessions/open-sessions';
 import type { Keys } from './keys';

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
-import type { ProviderInfo } from '../../harness/llm/providers/catalog';
 import { tryKey, type KeyVerdict } from '../../harness/llm/providers/try-key';
+import type { ProviderInfo } from '../../harness/protocol/providers';
 import { plain } from '../report';
 
 /**

@@ -1,10 +1,10 @@
 import * as vscode from 'vscode';
 import { messageOf } from '../../base/problem';
-import { PROVIDERS, type ProviderInfo } from '../../harness/llm/providers/catalog';
 import { discoverModels, type FoundModel } from '../../harness/llm/providers/discover';
 import { listModels } from '../../harness/llm/providers/model-list';
 import type { ListedModel } from '../../harness/llm/providers/provider';
 import { setupServers } from '../../harness/llm/providers/setup-servers';
+import { PROVIDERS, type ProviderInfo } from '../../harness/protocol/providers';
 import { pickerText, plain, reportWarning } from '../report';
 import { askForKey } from './key-box';
 import type { Keys } from './keys';

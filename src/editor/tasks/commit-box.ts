@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
 import { Problem, type ProblemCode } from '../../base/problem';
 import type { Task } from '../../harness/features/task-templates/list-tasks';
+import type { Session } from '../../harness/harness';
 import { replyText } from '../../harness/protocol/content';
-import type { Session } from '../../harness/session/api';
 import { pathInside } from '../folders';
 import { reportProblem } from '../report';
 import { readSettings } from '../setup/settings';

@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import type { Session } from '../../harness/session/api';
+import type { Session } from '../../harness/harness';
 import type { OpenSessions } from '../sessions/open-sessions';
 
 const SCHEME = 'belay-trace';

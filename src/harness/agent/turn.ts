@@ -32,6 +32,8 @@ export interface TurnContext {
   workingSandbox(): Sandbox | undefined;
 }
 
+export type SandboxAccess = Pick<TurnContext, 'sandbox' | 'workingSandbox' | 'checkpoint'>;
+
 /** One schema gives a tool its argument type, its validation and the model's view of it. */
 export interface Tool<Args = unknown> {
   name: string;
@@ -83,3 +85,8 @@ export interface ToolOutput {
 
 /** Thrown by a tool that will not do as asked and has changed nothing. The message becomes an `error` result. */
 export class ToolRefusal extends Error {}
+
+export type SideRequestContext = Pick<
+  TurnContext,
+  'sessionId' | 'fallbackChain' | 'budget' | 'log' | 'blobs' | 'signal'
+>;

@@ -5,6 +5,7 @@ import { storePaths } from '../store/home';
 import { decodeIgnoreFile } from '../workspace/live/ignore-files';
 import { bytesOf, type Stores } from '../workspace/stores';
 import type { Tree } from '../workspace/trees';
+import { setupInputs } from './setup/inputs';
 
 /** The files of a tree that a build gets: those under `folder`, less what its .dockerignore leaves out. */
 export function buildContext(stores: Stores, tree: Tree, folder: string, dockerfile: string): BuildContext {
@@ -20,3 +21,6 @@ export function buildContext(stores: Stores, tree: Tree, folder: string, dockerf
     files: kept.map(({ path, kind, hash }) => ({ path, kind, source: storePaths.blob(home, hash) })),
   };
 }
+
+export const environmentJobs = { buildContext, setupInputs };
+export type EnvironmentJobs = typeof environmentJobs;

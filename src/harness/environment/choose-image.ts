@@ -1,5 +1,5 @@
 import type { Settings } from '../protocol/settings';
-import type { ProjectConfig } from '../store/config/config-files';
+import type { ProjectConfig } from './config-keys';
 import { readDevcontainer } from './devcontainer';
 import { languageImage } from './language';
 import type { Plan } from './plan';

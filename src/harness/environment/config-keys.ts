@@ -1,5 +1,7 @@
 import * as z from 'zod';
-import { configKey } from '../store/config/key';
+import { configKey, type ConfigValues } from '../store/config/config-files';
+import { networkKeys } from './network/config-keys';
+import { permissionKeys } from './permission-rules';
 
 const port = z.number().int().min(1).max(65535);
 const variableName = z.string().regex(/^[A-Za-z_]\w*$/, 'expected the name of an environment variable');
@@ -66,6 +68,15 @@ export const environmentKeys = {
       .describe('Ignored or withheld files, folders or globs to put in the copy. They never come back.'),
   ),
   env: configKey('both', variables),
+  browser: configKey(
+    'both',
+    z
+      .boolean()
+      .optional()
+      .describe("Offers the browser tool. By default on if `packages` has chromium, or the image is Playwright's."),
+  ),
+  ...networkKeys,
+  ...permissionKeys,
   runtimeImage: configKey(
     'user',
     z.string().min(1).optional().describe('The image that lends its Node to images that have none.'),
@@ -78,3 +89,6 @@ export const environmentKeys = {
       .describe('Folders of tools, such as ~/.cargo/bin, that the sandbox may read when it runs without Docker.'),
   ),
 };
+
+export type ProjectConfig = ConfigValues<typeof environmentKeys, 'project'>;
+export type UserConfig = ConfigValues<typeof environmentKeys, 'user'>;

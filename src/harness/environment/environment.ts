@@ -1,26 +1,38 @@
 import { hashBytes } from '../../base/files/entry';
 import type { SandboxBackend, SandboxSpec, StartOptions } from '../../sandbox/backend';
-import type { Sandbox } from '../../sandbox/sandbox';
 import type { Settings } from '../protocol/settings';
-import type { UserConfig } from '../store/config/config-files';
-import { loadProjectConfig } from '../store/config/load';
+import { claiming } from '../store/owners';
 import { storeId } from '../store/store-id';
 import { warnOnce } from '../store/warn-once';
+import { WorkingCopy, type UnusedGuest } from '../workspace/copy/working-copy';
 import { consentItems, filterPlan } from './agree';
+import { environmentKeys } from './config-keys';
+import { Consents } from './consent/consents';
 import type { EnvironmentContext, Prepared } from './context';
 import { noteWhatIsMissing } from './missing';
 import { Network } from './network/network';
 import { deniedHosts, gatherRules } from './permission-rules';
 import { projectPlan, withUsersOwn, type Plan } from './plan';
 import { Provisions } from './provisions';
+import { Secrets } from './secrets';
 import { SessionImage } from './session-image';
 import type { DependencyParts, Installation } from './setup/dependencies';
 import { withDetectedSetup } from './setup/plan-setup';
 import { Setup } from './setup/setup';
 import { noteSeatbelt, withoutDocker, withoutEngine } from './without-docker';
 
+interface CopyOptions {
+  /** False for a sandbox whose user runs setup and places the included files itself. */
+  supplies?: boolean;
+  /** Offers a guest of this spec that was started before the session was. */
+  unused?(spec: SandboxSpec, options: StartOptions): Promise<UnusedGuest | undefined>;
+}
+
 /** Turns a project's files and the user's answers into a sandbox in which the project can be built and tested. */
 export class Environment {
+  readonly copy: WorkingCopy;
+  readonly secrets: Secrets;
+  readonly consents: Consents;
   readonly provisions: Provisions;
   readonly network: Network;
   /** The setup command that the project asks for and the user has not agreed to. */
@@ -34,7 +46,22 @@ export class Environment {
   constructor(
     private readonly context: EnvironmentContext,
     private readonly backend: SandboxBackend,
+    { supplies = true, unused }: CopyOptions = {},
   ) {
+    this.secrets = context.secrets;
+    this.consents = context.consents;
+    this.copy = new WorkingCopy(context.workspace, {
+      backend: claiming(backend, context.workspace.home),
+      unused,
+      equip: async (sandbox) => {
+        await this.provisions.setVariables(sandbox);
+        await this.network.equip(sandbox);
+      },
+      supply: async (sandbox, signal, checkpoint) => {
+        if (supplies) await this.supply({ sandbox, signal, checkpoint });
+      },
+      onProgress: (progress) => context.show({ type: 'progress', progress }),
+    });
     this.image = new SessionImage(context.workspace);
     this.provisions = new Provisions(context);
     this.network = new Network(context, (text) => this.warnOnce(text));
@@ -68,11 +95,12 @@ export class Environment {
 
   /** Runs before each turn's first request. A sandbox is kept for as long as the spec stays the same. */
   async prepare(
-    { settings, config, trustProject }: { settings: Settings; config: UserConfig; trustProject?: boolean },
+    { settings, trustProject }: { settings: Settings; trustProject?: boolean },
     options: StartOptions,
   ): Promise<SandboxSpec> {
     const { sessionId, workspace } = this.context;
-    const project = await loadProjectConfig(workspace.root);
+    const config = await workspace.config.user(environmentKeys);
+    const project = await workspace.config.project(workspace.root, environmentKeys);
     const asked = await projectPlan(workspace.root, settings, project, this.context.env);
     const isLocal = settings.sandbox === 'local';
     const detected = await withDetectedSetup(workspace.root, asked, project, {
@@ -118,9 +146,10 @@ export class Environment {
   async sibling(
     own: Pick<EnvironmentContext, 'sessionId' | 'workspace' | 'record' | 'show'>,
     signal: AbortSignal,
+    options?: Pick<CopyOptions, 'supplies'>,
   ): Promise<{ environment: Environment; spec: SandboxSpec }> {
     if (!this.prepared) throw new Error('a second sandbox was asked for before the turn was prepared');
-    const environment = new Environment({ ...this.context, ...own }, this.backend);
+    const environment = new Environment({ ...this.context, ...own }, this.backend, options);
     const spec = { ...this.prepared.spec, sessionId: own.sessionId };
     environment.prepared = { ...this.prepared, spec };
     environment.network.denied = this.network.denied;
@@ -129,13 +158,19 @@ export class Environment {
     return { environment, spec };
   }
 
-  /** Runs once for each guest, when its copy holds the proposal and before any tool uses it. */
-  async equip(sandbox: Sandbox, _signal: AbortSignal): Promise<void> {
-    await this.network.equip(sandbox);
+  /** Ends the guest and its network. The sandbox's files stay. */
+  async close(): Promise<void> {
+    await this.copy.disconnect();
+    await this.network.close();
+  }
+
+  /** Deletes a sandbox that `sibling` made. */
+  removeSibling(id: string): Promise<void> {
+    return this.backend.remove(id);
   }
 
   /** Runs before each use of a sandbox. Included files come after setup, so that none can get into its cache. */
-  async supply(installation: Installation): Promise<void> {
+  private async supply(installation: Installation): Promise<void> {
     const { sandbox, signal } = installation;
     if (this.prepared) await this.setup.install(this.prepared, installation);
     if (!sandbox.closed && !signal.aborted) await this.provisions.supply(sandbox, signal);

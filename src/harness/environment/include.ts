@@ -1,25 +1,20 @@
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { join, posix, sep } from 'node:path';
 import picomatch from 'picomatch';
-import { pathWithin } from '../../base/files/host-paths';
+import { isGitFolder, pathWithin } from '../../base/files/host-paths';
 import { errorCode, messageOf, Problem } from '../../base/problem';
 import { formatList } from '../protocol/wording';
-import { loadProjectConfig } from '../store/config/load';
+import { ConfigFiles, projectConfigApplies } from '../store/config/config-files';
 import { saveConfigValue } from '../store/config/save';
-import { projectConfigApplies } from '../store/config/trust';
 import { openStore } from '../store/home';
-import { isGitFolder, pathFault } from '../workspace/paths';
+import type { IncludedFile } from '../workspace/copy/included';
+import { pathFault } from '../workspace/paths';
+import { environmentKeys } from './config-keys';
 import { addGrants } from './consent/grants';
 
 const MAX_FILES = 2000;
 const MAX_BYTES = 64 * 1024 * 1024;
 const MAX_VISITED = 250_000;
-
-export interface IncludedFile {
-  path: string;
-  kind: 'file' | 'executable';
-  bytes: Buffer;
-}
 
 /** Reads the files that paths, folders and globs name, into memory alone. What is passed over gives a warning. */
 export async function readIncluded(
@@ -58,17 +53,17 @@ export async function readIncluded(
 }
 
 /** Adds paths to the project's `include`, with the user's consent to each. Gives the sentence that tells them so. */
-export async function addIncluded(place: { root: string; home: string }, paths: string[]): Promise<string> {
-  const { root, home } = place;
+export async function addIncluded(config: ConfigFiles, root: string, paths: string[]): Promise<string> {
+  const { home } = config;
   if (!projectConfigApplies(root))
     throw new Problem('config', "This project's config is turned off.", 'Trust the folder, then try again.');
   if (paths.includes('')) throw new Problem('usage', 'That is the whole project.', 'Name single files or folders.');
   openStore(home);
-  await readIncluded(place, paths, (fault) => {
+  await readIncluded({ home, root }, paths, (fault) => {
     throw new Problem('usage', `Nothing was included: ${fault}`, 'Name files of this project.');
   });
-  const { include } = await loadProjectConfig(root);
-  await saveConfigValue({ root }, ['include'], [...new Set([...include, ...paths])]);
+  const { include } = await config.project(root, environmentKeys);
+  await saveConfigValue(config, root, ['include'], [...new Set([...include, ...paths])]);
   await addGrants(
     home,
     root,

@@ -1,9 +1,28 @@
+import * as z from 'zod';
 import { Problem } from '../../base/problem';
 import type { Settings } from '../protocol/settings';
-import type { ProjectConfig, UserConfig } from '../store/config/config-files';
+import { configKey, type ConfigFile, type ConfigValues } from '../store/config/config-files';
 import { isHostRule, parseHostRule, type HostRule } from './network/host-rules';
 
 export const RULE_FORMS = 'TOOL, bash(COMMAND), read(GLOB), edit(GLOB) or host(HOST)';
+
+const rules = z.array(z.string().refine((text) => splitRule(text) !== undefined, `expected ${RULE_FORMS}`)).default([]);
+
+export const permissionKeys = {
+  permissions: configKey(
+    'both',
+    z
+      .strictObject({
+        allow: rules.describe("Calls that need no question. Ignored in a project's config."),
+        ask: rules.describe('Calls that wait for your yes.'),
+        deny: rules.describe('Calls that are refused.'),
+      })
+      .optional()
+      .describe(`Rules for tool calls, each ${RULE_FORMS}.`),
+  ),
+};
+
+type Permissions = ConfigValues<typeof permissionKeys, ConfigFile>;
 
 export interface PermissionRule {
   text: string;
@@ -36,8 +55,12 @@ export function fitsWildcard(pattern: string, text: string): boolean {
 }
 
 /** A project may only tighten, so its allow rules are left out. */
-export function gatherRules(settings: Settings, user: UserConfig, project: ProjectConfig): PermissionRule[] {
-  const from = (owner: PermissionRule['owner'], effect: PermissionRule['effect'], texts: string[] = []): PermissionRule[] =>
+export function gatherRules(settings: Settings, user: Permissions, project: Permissions): PermissionRule[] {
+  const from = (
+    owner: PermissionRule['owner'],
+    effect: PermissionRule['effect'],
+    texts: string[] = [],
+  ): PermissionRule[] =>
     texts.map((text) => {
       const parts = splitRule(text);
       if (parts) return { text, effect, owner, ...parts };

@@ -1,7 +1,7 @@
 import type { SandboxSpec } from '../../sandbox/backend';
 import type { Settings } from '../protocol/settings';
-import type { ProjectConfig, UserConfig } from '../store/config/config-files';
 import { chooseImage } from './choose-image';
+import type { ProjectConfig, UserConfig } from './config-keys';
 
 /** What the sandbox should be like, from the session's settings, the user's config and the project's files. */
 export interface Plan {

@@ -2,9 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Sandbox } from '../../sandbox/sandbox';
 import type { Progress } from '../protocol/updates';
 import { formatList } from '../protocol/wording';
-import { placeIncluded } from '../workspace/copy/included';
+import { placeIncluded, type IncludedFile } from '../workspace/copy/included';
 import type { EnvironmentContext, Prepared } from './context';
-import type { IncludedFile } from './include';
 import { describeServices, Services, type Service } from './services';
 import { resolveVariables } from './variables';
 

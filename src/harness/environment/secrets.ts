@@ -1,11 +1,12 @@
 import { decodeText } from '../../base/files/encoding';
 import { Problem } from '../../base/problem';
-import { PROVIDERS } from '../llm/providers/catalog';
 import type { KeySource } from '../llm/providers/provider';
-import { loadProjectConfig, loadUserConfig } from '../store/config/load';
+import { PROVIDERS } from '../protocol/providers';
+import { ConfigFiles } from '../store/config/config-files';
+import type { IncludedFile } from '../workspace/copy/included';
 import { addProviderKey } from '../workspace/secrets/provider-keys';
 import { Redactor } from '../workspace/secrets/redactor';
-import type { IncludedFile } from './include';
+import { environmentKeys } from './config-keys';
 import { hostVariablesIn } from './plan';
 
 export const MAX_SEARCHED_BYTES = 256 * 1024;
@@ -19,7 +20,10 @@ export class Secrets {
   private readonly searched = new Map<string, Buffer>();
   private learned: Promise<void> | undefined;
 
-  constructor(private readonly sources: { root: string; home: string; env: NodeJS.ProcessEnv; keys: KeySource }) {}
+  constructor(
+    private readonly sources: { home: string; config: ConfigFiles; env: NodeJS.ProcessEnv; keys: KeySource },
+    private readonly root: string,
+  ) {}
 
   /** Goes by what the config asks for, agreed to or not: a message is logged before the user is asked. */
   learn(): Promise<void> {
@@ -64,17 +68,18 @@ export class Secrets {
   }
 
   private async learnFromConfig(): Promise<void> {
-    const { root, home } = this.sources;
+    const { root } = this;
+    const { home, config } = this.sources;
     const [project, user] = await Promise.all([
-      loadProjectConfig(root).catch(leaveToTurn),
-      loadUserConfig(home).catch(leaveToTurn),
+      config.project(root, environmentKeys).catch(leaveToTurn),
+      config.user(environmentKeys).catch(leaveToTurn),
     ]);
     const owners = [project, user, ...Object.values(project?.services ?? {})];
     await this.learnVariables(owners.flatMap((owner) => Object.values(owner?.env ?? {})));
     if (!project?.include.length) return;
     const { readIncluded } = await import('./include');
     await this.learnFiles(
-      (await readIncluded(this.sources, project.include, () => undefined).catch(leaveToTurn)) ?? [],
+      (await readIncluded({ home, root }, project.include, () => undefined).catch(leaveToTurn)) ?? [],
     );
   }
 }

@@ -5,6 +5,7 @@ import { isMainRequest } from '../protocol/context';
 import type { EventOf } from '../protocol/events';
 import { EMPTY_TREE } from '../workspace/trees';
 import type { Workspace } from '../workspace/workspace';
+import type { EnvironmentJobs } from './build-context';
 import type { Plan } from './plan';
 
 type Choice = NonNullable<EventOf<'notice'>['image']>;
@@ -66,7 +67,10 @@ export class SessionImage {
   private async filesOf(tree: string, { folder, dockerfile }: ImageBuild): Promise<BuildContext> {
     const key = JSON.stringify([tree, folder, dockerfile]);
     if (this.context?.key !== key)
-      this.context = { key, value: await this.workspace.worker.run('buildContext', tree, folder, dockerfile) };
+      this.context = {
+        key,
+        value: await this.workspace.worker.of<EnvironmentJobs>().run('buildContext', tree, folder, dockerfile),
+      };
     return this.context.value;
   }
 }

@@ -1,4 +1,4 @@
-import { PROVIDERS } from '../llm/providers/catalog';
+import { PROVIDERS } from '../protocol/providers';
 import { hostVariablesIn } from './plan';
 
 /**

@@ -1,7 +1,7 @@
 import type { SandboxBackend } from '../../sandbox/backend';
 import { LOCAL_SANDBOX_WARNING } from '../protocol/settings';
-import type { UserConfig } from '../store/config/config-files';
 import type { EventLog } from '../store/event-log';
+import type { UserConfig } from './config-keys';
 import type { Plan } from './plan';
 
 /** The plan for the local sandbox. What needs an engine is dropped before the user is asked about it, and named. */

@@ -1,5 +1,4 @@
 import * as z from 'zod';
-import { configKey } from '../store/config/key';
 
 export const MAX_SERVERS = 50;
 
@@ -29,15 +28,8 @@ export const entryShape = {
   disabled: z.boolean().optional().describe('Leave it out.'),
 };
 
-const entrySchema = z
+export const mcpEntrySchema = z
   .strictObject(entryShape)
   .refine(({ command, url }) => !command !== !url, 'expected either "command" or "url"');
 
-export type McpServerEntry = z.infer<typeof entrySchema>;
-
-export const mcpKeys = {
-  mcpServers: configKey(
-    'both',
-    z.record(z.string().min(1), entrySchema).default({}).describe('[MCP servers](extending.md#mcp-servers), by name.'),
-  ),
-};
+export type McpServerEntry = z.infer<typeof mcpEntrySchema>;

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { Problem } from '../../base/problem';
 
 export const MAX_IDLE_SECONDS = 86_400;
 export const MODES = ['act', 'plan', 'ask'] as const;
@@ -62,3 +63,38 @@ export const LOCAL_SANDBOX_WARNING =
   "Without Docker, commands run on this machine, in the system's own sandbox. Your home folder and the real project " +
   'stay hidden, but it is weaker: commands can read your installed software, nothing limits their memory, CPU or ' +
   'processes, and more of the kernel is open to them. Images, packages and services do not apply.';
+
+const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
+
+/** What a new session starts from, before the caller's `chosen` settings are laid over it. */
+export function environmentSettings(
+  env: Record<string, string | undefined>,
+  chosen: { model?: string; sandbox?: string },
+): Settings {
+  const onlyOpenAi = env.OPENAI_API_KEY?.trim() && !env.ANTHROPIC_API_KEY?.trim();
+  return {
+    model: env.BELAY_MODEL || chosen.model || (onlyOpenAi ? DEFAULT_OPENAI_MODEL : DEFAULT_MODEL),
+    baseUrl: env.BELAY_BASE_URL || undefined,
+    ...(chosen.sandbox === undefined && env.BELAY_SANDBOX && sandboxSetting('BELAY_SANDBOX', env.BELAY_SANDBOX)),
+    image: env.BELAY_IMAGE || undefined,
+  };
+}
+
+/** A URL belongs to its provider: carried over to another, it would send that one's key to the wrong server. */
+export function withModel(current: Settings, chosen: { model?: string; baseUrl?: string }): Settings {
+  const { baseUrl: currentUrl, contextWindow, ...rest } = current;
+  const model = chosen.model ?? current.model;
+  const sameProvider = model.split('/')[0] === current.model.split('/')[0];
+  const baseUrl = chosen.baseUrl ?? (sameProvider ? currentUrl : undefined);
+  return {
+    ...rest,
+    model,
+    ...(baseUrl && { baseUrl }),
+    ...(contextWindow && model === current.model && { contextWindow }),
+  };
+}
+
+export function sandboxSetting(source: string, sandbox: string): Pick<Settings, 'sandbox'> {
+  if (sandbox === 'docker' || sandbox === 'local') return { sandbox };
+  throw new Problem('usage', `${source} cannot be "${sandbox}".`, 'Give docker or local.');
+}

@@ -1,46 +1,88 @@
-import { setTimeout as delay } from 'node:timers/promises';
-import { Problem } from '../../base/problem';
+import { rmSync } from 'node:fs';
+import * as z from 'zod';
+import { Problem, toProblem } from '../../base/problem';
+import type { Host } from '../agent/host';
+import type { SessionSummary } from '../protocol/sessions';
 import { formatBytes } from '../protocol/wording';
-import { loadUserConfig } from '../store/config/load';
+import { configKey } from '../store/config/config-files';
 import { openStore, storePaths } from '../store/home';
 import { acquireLease, leaseHolder } from '../store/lease';
+import { forgetDeadOwners } from '../store/owners';
 import { keepReserve, lockToDelete } from '../store/reserve';
+import { sandboxesOf } from '../store/sandbox-ids';
 import { storeSize } from '../store/store-size';
 import { WorkerClient } from '../workspace/worker/client';
-import type { CleanUpOptions, CleanUpReport, Harness, HarnessOptions, SessionSummary } from './api';
-import { mayHoldUnsavedChanges, sweepSandboxes } from './sweep-sandboxes';
+import { takeSessionLease } from './session-lock';
+import { listSessions } from './stored-session';
+import { mayHoldUnsavedChanges, sweepSandboxes, type SandboxReport } from './sweep-sandboxes';
 
 const GIB = 1024 ** 3;
 /** A clean-up that only just met the limit would be needed again at once. */
 const DEFAULT_SHARE_OF_LIMIT = 0.8;
 
+export const cleanUpKeys = {
+  storeLimitGb: configKey(
+    'user',
+    z.number().positive().default(20).describe('No turn starts while the store is larger than this.'),
+  ),
+  idleMinutes: configKey(
+    'user',
+    z.number().positive().max(10_080).default(30).describe('A sandbox stops when nothing has used it for this long.'),
+  ),
+};
+
+export interface CleanUpOptions {
+  quotaGb?: number;
+  /** Only find what would be deleted. */
+  dryRun?: boolean;
+}
+
+export interface CleanUpReport {
+  removed: SessionSummary[];
+  sandboxes: Omit<SandboxReport, 'warnings'>;
+  /** From the store alone. */
+  freedBytes: number;
+  storeBytes: number;
+  warnings: string[];
+}
+
 /** Frees space on the engine and in the store. The engine may be slow, so its part runs outside the store's lock. */
-export async function cleanUp(
-  harness: Harness,
-  parts: HarnessOptions,
-  options: CleanUpOptions,
-): Promise<CleanUpReport> {
-  const { warnings, ...sandboxes } = await sweepSandboxes(parts, { thorough: true, dryRun: options.dryRun });
-  const report = await shrinkStore(harness, parts, options);
+export async function cleanUp(host: Host, options: CleanUpOptions): Promise<CleanUpReport> {
+  const { warnings, ...sandboxes } = await sweepSandboxes(host, { thorough: true, dryRun: options.dryRun });
+  const report = await shrinkStore(host, options);
   return { ...report, sandboxes, warnings: [...warnings, ...report.warnings] };
+}
+
+/** Deletes a session, with its pending changes and its sandboxes. Returns warnings. */
+export async function removeSession({ home, backend }: Host, id: string): Promise<string[]> {
+  const lease = await lockToDelete(home, () => takeSessionLease(storePaths.lease(home, id)));
+  const warnings: string[] = [];
+  try {
+    await Promise.all(sandboxesOf(home, id).map((sandbox) => backend.remove(sandbox))).catch((error: unknown) => {
+      warnings.push(`The session's container and volume could not be removed. ${toProblem(error).message}`);
+    });
+    rmSync(storePaths.session(home, id), { recursive: true, force: true });
+    forgetDeadOwners(home, id);
+  } finally {
+    lease.release();
+  }
+  keepReserve(home);
+  return warnings;
 }
 
 type StoreReport = Omit<CleanUpReport, 'sandboxes'>;
 
 /** Deletes what no session needs, and then the oldest sessions with nothing pending, until the store fits its quota. */
-async function shrinkStore(
-  harness: Harness,
-  { home, assets }: HarnessOptions,
-  options: CleanUpOptions,
-): Promise<StoreReport> {
-  const quota = (options.quotaGb ?? (await loadUserConfig(home)).storeLimitGb * DEFAULT_SHARE_OF_LIMIT) * GIB;
+async function shrinkStore(host: Host, options: CleanUpOptions): Promise<StoreReport> {
+  const { home, assets, config } = host;
+  const quota = (options.quotaGb ?? (await config.user(cleanUpKeys)).storeLimitGb * DEFAULT_SHARE_OF_LIMIT) * GIB;
   openStore(home);
   const lock = await lockToDelete(home, () => acquireLease(storePaths.cleanUpLock(home), 0));
   if ('holder' in lock) throw new Problem('session_busy', 'Another clean-up is running.', 'Wait for it to finish.');
   const worker = new WorkerClient(assets, home);
   try {
     const isBusy = (id: string): boolean => leaseHolder(storePaths.lease(home, id)) !== undefined;
-    const sessions = (await harness.list()).sort((a, b) => b.updatedAt - a.updatedAt);
+    const sessions = listSessions(home).sort((a, b) => b.updatedAt - a.updatedAt);
     const isSettled = ({ id, status, pendingFiles }: SessionSummary): boolean =>
       pendingFiles === 0 && status !== 'interrupted' && !isBusy(id) && !mayHoldUnsavedChanges(home, id);
     const mayGo = sessions.filter(isSettled);
@@ -51,8 +93,8 @@ async function shrinkStore(
     const report: StoreReport = { removed, freedBytes: 0, storeBytes: storeSize(home), warnings: [] };
     if (options.dryRun) return report;
 
-    for (const { id } of removed) report.warnings.push(...(await harness.remove(id, home)).warnings);
-    const left = await harness.list();
+    for (const { id } of removed) report.warnings.push(...(await removeSession(host, id)));
+    const left = listSessions(home);
     const busy = left.find(({ id }) => isBusy(id));
     if (busy)
       report.warnings.push(
@@ -73,11 +115,6 @@ async function shrinkStore(
     lock.release();
     keepReserve(home);
   }
-}
-
-/** A writer calls this once it has its lease. A clean-up looks at the leases once it has its lock, so one sees the other. */
-export async function waitForCleanUp(home: string): Promise<void> {
-  while (leaseHolder(storePaths.cleanUpLock(home))) await delay(50);
 }
 
 export function requireRoom(home: string, storeLimitGb: number): void {

@@ -1,11 +1,11 @@
 import { rmSync } from 'node:fs';
 import { hashBytes } from '../../base/files/entry';
 import type { Sandbox } from '../../sandbox/sandbox';
+import type { SessionServices } from '../agent/feature';
 import type { Secrets } from '../environment/secrets';
 import type { Settings } from '../protocol/settings';
 import { formatList } from '../protocol/wording';
-import { BlobStore, isLostBlob } from '../store/blobs';
-import { loadUserConfig } from '../store/config/load';
+import { isLostBlob } from '../store/blobs';
 import { storePaths } from '../store/home';
 import { hasLiveOwner } from '../store/owners';
 import { LOST_WORK } from '../workspace/notes';
@@ -13,13 +13,16 @@ import { summarize } from '../workspace/state';
 import { sessionWork } from '../workspace/sync';
 import { EMPTY_TREE } from '../workspace/trees';
 import { stateOf, type Workspace } from '../workspace/workspace';
-import type { SessionParts } from './parts';
 
 /* A blob is named by its content, so any copy of that content mends it: the user's file, or the sandbox's. */
 
 /** Between turns, tries every source. It starts the sandbox only if the user's folder was not enough, and runs nothing there. */
-export async function repairSession(parts: SessionParts, settings: Settings, signal: AbortSignal): Promise<void> {
-  const { sessionId, workspace, copy, environment, commands, secrets } = parts;
+export async function repairSession(
+  { id: sessionId, workspace, environment }: Pick<SessionServices, 'id' | 'workspace' | 'environment'>,
+  settings: Settings,
+  signal: AbortSignal,
+): Promise<void> {
+  const { copy, secrets } = environment;
   await healFromFolder(workspace, secrets, sessionWork(workspace).accepted);
   const { base, proposed, copyId } = stateOf(workspace);
   const lost = await workspace.worker.run('findLostFiles', [base, proposed]);
@@ -27,15 +30,14 @@ export async function repairSession(parts: SessionParts, settings: Settings, sig
   if (copyId !== undefined && !copy.connected) {
     // A start would end the guest that another window has, with its background jobs.
     if (hasLiveOwner(workspace.home, sessionId)) return;
-    const config = await loadUserConfig(workspace.home);
-    const spec = await environment.prepare({ settings, config }, { signal, onProgress: () => undefined });
+    const spec = await environment.prepare({ settings }, { signal, onProgress: () => undefined });
     // A sandbox that is gone is made anew from the store, which then meets the same loss.
     await copy.startAhead(spec, signal).catch((error: unknown) => {
       if (!isLostBlob(error)) throw error;
     });
   }
   await healFromSandbox(workspace, copy.running);
-  await commands.run(() => giveUpLostFiles(workspace));
+  await workspace.queue.run(() => giveUpLostFiles(workspace));
 }
 
 /**
@@ -56,7 +58,7 @@ export async function healFromFolder(
 export async function healFromSandbox(workspace: Workspace, sandbox: Sandbox | undefined): Promise<void> {
   if (!sandbox) return;
   const { base, proposed, mirror } = stateOf(workspace);
-  const blobs = new BlobStore(workspace.home);
+  const { blobs } = workspace;
   const lost = await workspace.worker.run('findLostFiles', [base, proposed, mirror]);
   for (const [path, { hash }] of lost.flatMap(({ files }) => files)) {
     if (blobs.isWhole(hash)) continue;

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { loadUserConfig } from '../store/config/load';
 import type { WorkingCopy } from '../workspace/copy/working-copy';
 import type { Workspace } from '../workspace/workspace';
+import { cleanUpKeys } from './clean-up';
 
 const MINUTE_MS = 60_000;
 /** A turn ends with a checkpoint, so a close that follows at once, as in the terminal, needs no other. */
@@ -55,7 +55,7 @@ export class IdleStop {
   private async stopLater(signal: AbortSignal): Promise<void> {
     const { workspace, copy, hold } = this.parts;
     if (!copy.connected) return;
-    const { idleMinutes } = await loadUserConfig(workspace.home);
+    const { idleMinutes } = await workspace.config.user(cleanUpKeys);
     await delay(idleMinutes * MINUTE_MS, undefined, { signal, ref: false });
     if (!copy.connected) return;
     await hold(async () => {

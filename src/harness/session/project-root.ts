@@ -1,10 +1,9 @@
 import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, sep } from 'node:path';
-import { contains, realPath } from '../../base/files/host-paths';
+import { contains, isGitFolder, realPath } from '../../base/files/host-paths';
 import { registerProjectFolder } from '../../base/files/host-programs';
 import { Problem } from '../../base/problem';
-import { isGitFolder } from '../workspace/paths';
 
 /** The real path of a folder that a session may work on. */
 export function projectRoot(folder: string, storeHome: string): string {

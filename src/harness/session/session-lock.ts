@@ -1,18 +1,18 @@
 import { existsSync } from 'node:fs';
+import { setTimeout as delay } from 'node:timers/promises';
 import { Problem } from '../../base/problem';
 import { closeOpenCalls } from '../agent/loop/run-calls';
 import { withdrawals } from '../environment/consent/consents';
-import { withdrawQuestion } from '../features/questions/feature';
 import { INTERRUPTED } from '../protocol/events';
-import { acquireLease, type LeaseAttempt } from '../store/lease';
+import { storePaths } from '../store/home';
+import { acquireLease, leaseHolder, type LeaseAttempt } from '../store/lease';
 import { overviewFold } from '../store/overview';
 import { addToStoreSize } from '../store/store-size';
 import { reconcileWrite } from '../workspace/accept';
 import { stateOf, type Workspace } from '../workspace/workspace';
-import { waitForCleanUp } from './clean-up';
 
 /** Long enough for another window's accept or sync to finish, and short enough to refuse a running turn promptly. */
-const PATIENCE_MS = 2000;
+const LOCK_TIMEOUT_MS = 2000;
 
 /** Holds a session's lease while any command is under way, and no longer, so that other processes can take turns. */
 export class SessionLock {
@@ -22,6 +22,7 @@ export class SessionLock {
   constructor(
     private readonly workspace: Workspace,
     private readonly leaseFolder: string,
+    private readonly recoverFeatures: () => void,
   ) {}
 
   async hold<Result>(action: () => Result | Promise<Result>): Promise<Result> {
@@ -68,7 +69,7 @@ export class SessionLock {
     await reconcileWrite(this.workspace);
     if (log.fold(overviewFold).status !== 'running') return;
     for (const withdrawal of withdrawals(log)) log.append(withdrawal);
-    withdrawQuestion(log);
+    this.recoverFeatures();
     closeOpenCalls(log, 'Belay itself was shut down.');
     log.append({
       type: 'turn_ended',
@@ -85,11 +86,16 @@ export class SessionLock {
 }
 
 export async function takeSessionLease(folder: string): Promise<Extract<LeaseAttempt, { release: unknown }>> {
-  const lease = await acquireLease(folder, PATIENCE_MS);
+  const lease = await acquireLease(folder, LOCK_TIMEOUT_MS);
   if ('release' in lease) return lease;
   throw new Problem(
     'session_busy',
     `This session is running in another window or terminal (process ${lease.holder.pid} on ${lease.holder.host}).`,
     'Wait for it to finish, or stop it there. You can still read the session here.',
   );
+}
+
+/** A writer calls this once it has its lease. A clean-up looks at the leases once it has its lock, so one sees the other. */
+export async function waitForCleanUp(home: string): Promise<void> {
+  while (leaseHolder(storePaths.cleanUpLock(home))) await delay(50);
 }

@@ -1,89 +1,142 @@
 import { unwatchFile, watchFile } from 'node:fs';
 import * as z from 'zod';
+import { Queue } from '../../base/async';
 import { Problem, toProblem } from '../../base/problem';
 import type { Sandbox } from '../../sandbox/sandbox';
 import type { Terminal } from '../../sandbox/shell';
 import { curate } from '../agent/context/curate';
-import { inspect } from '../analysis/inspect/inspect';
-import { exportTrace } from '../analysis/timeline/export';
-import { timelineOf } from '../analysis/timeline/timeline';
-import { autoAccept } from '../features/checks/auto-accept';
-import type { CleanSandbox } from '../features/checks/check-sandbox';
-import { checkSelection, withUsersFiles } from '../features/checks/selection';
-import { checkStatus } from '../features/checks/verdict';
-import { judgeOnDemand } from '../features/judge/feature';
-import { undoMemory } from '../features/memory/feature';
-import { approvePlan, editPlan } from '../features/plan/feature';
-import { answerQuestion } from '../features/questions/feature';
-import { ChildLogs, ownEvents } from '../features/subagents/child-log';
+import type { CommandHandlers, Feature, SessionControl, SessionServices } from '../agent/feature';
+import type { Host } from '../agent/host';
+import { Consents } from '../environment/consent/consents';
+import { Environment } from '../environment/environment';
+import { Secrets } from '../environment/secrets';
+import { Budget } from '../llm/budget/budget';
+import { budgetKeys, capsOf, type Cap } from '../llm/budget/caps';
 import { readGauges } from '../llm/budget/gauges';
 import { extendLimit } from '../llm/budget/reached';
-import type { Models } from '../llm/models/models';
-import type { CheckStatus } from '../protocol/checks';
-import { commandSchema, type Command, type CommandResults, type HistoryTarget } from '../protocol/commands';
+import type { Breakers } from '../llm/models/breaker';
+import { modelKeys } from '../llm/models/config-keys';
+import { Models } from '../llm/models/models';
+import {
+  commandSchema,
+  type Command,
+  type CommandOf,
+  type CommandResults,
+  type HistoryTarget,
+} from '../protocol/commands';
 import { costFold, type Cost } from '../protocol/cost';
-import type { SessionEvent } from '../protocol/events';
+import type { Envelope, EventBody, SessionEvent } from '../protocol/events';
 import type { Gauges } from '../protocol/gauges';
-import type { Inspection } from '../protocol/inspection';
 import type { Review, Version } from '../protocol/review';
+import type { SessionStatus } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
 import type { StepDiff } from '../protocol/step-diff';
-import type { Timeline } from '../protocol/timeline';
+import { MAX_TITLE_CHARACTERS, tidyTitle, titleFault } from '../protocol/title';
 import type { SessionUpdate } from '../protocol/updates';
 import { isLostBlob } from '../store/blobs';
-import { loadUserConfig } from '../store/config/load';
 import type { EventLog } from '../store/event-log';
+import { storePaths } from '../store/home';
 import { overviewFold } from '../store/overview';
 import { requestBody } from '../store/request-bodies';
 import { accept } from '../workspace/accept';
 import { editProposal, reject, resolveConflict, undo } from '../workspace/revise';
+import { redactEvent, redactingScreen } from '../workspace/secrets/outlets';
+import { changesReview } from '../workspace/state';
 import { sync } from '../workspace/sync';
-import { checkpointDiff, proposalOf, reviewOf, stateOf } from '../workspace/workspace';
-import type { HarnessOptions, Session, SessionStatus } from './api';
+import { WorkerClient } from '../workspace/worker/client';
+import { checkpointDiff, proposalOf, reviewOf, stateOf, type Workspace } from '../workspace/workspace';
 import { reported } from './bug-report';
 import { healFromFolder, healFromSandbox, repairSession } from './heal';
 import { branchAt, findPoint } from './history';
-import { assembleParts, type SessionParts } from './parts';
-import { rename } from './rename';
+import { IdleStop } from './idle';
+import { SessionLock } from './session-lock';
 import { liveStatus, type StoredSession } from './stored-session';
 import { Terminals, type TerminalRequest } from './terminals';
-import { Turns } from './turns';
-import type { WarmSandbox } from './warm-sandbox';
+import { Turns, type OpenFeature } from './turns';
+import { resumeAhead, type WarmSandbox } from './warm-sandbox';
 
 const WATCH_INTERVAL_MS = 250;
 
-/** Takes commands, one at a time but for the turn, which runs beside them so that review goes on while the agent works. */
-export class OpenSession implements Session {
+export interface SessionOptions {
+  features: readonly Feature[];
+  /** Shared by a harness's sessions, so that all of them avoid a server that is down. */
+  breakers: Breakers;
+  /** The sandbox that was started for this session before it existed. */
+  warmSandbox?: WarmSandbox;
+}
+
+/**
+ * One conversation and its proposal. Any number of processes may have it open. The one that is carrying out a command
+ * holds the session's lock, and meanwhile the others' commands are refused with `session_busy`. Within a process, a turn
+ * runs beside the other commands, so that review goes on while the agent works.
+ */
+export class CoreSession {
   readonly id: string;
   readonly root: string;
-  private readonly parts: SessionParts;
+  readonly services: SessionServices;
+  private readonly workspace: Workspace;
+  private readonly environment: Environment;
+  private readonly lock: SessionLock;
+  private readonly idle: IdleStop;
   private readonly turns: Turns;
   private readonly terminals: Terminals;
+  private readonly features: OpenFeature[] = [];
+  private readonly handlers: CommandHandlers;
+  private readonly warmSandbox: WarmSandbox | undefined;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private readonly underWay = new Set<Promise<unknown>>();
-  private readonly children: ChildLogs;
   private repair: Promise<void> | undefined;
 
   constructor(
-    private readonly options: HarnessOptions,
+    host: Host,
     private readonly stored: StoredSession,
-    models: Models,
-    private readonly spare?: WarmSandbox,
+    { features, breakers, warmSandbox }: SessionOptions,
   ) {
-    [this.id, this.root] = [stored.id, stored.root];
-    this.children = new ChildLogs(stored.log, stored.blobs);
-    const screen = (update: SessionUpdate): void => this.listeners.forEach((listener) => listener(update));
-    this.parts = assembleParts(options, stored, { models, screen, spare });
-    const { workspace, copy, secrets } = this.parts;
-    workspace.worker.healers = [
-      () => healFromFolder(workspace, secrets),
-      () => healFromSandbox(workspace, copy.running),
-    ];
-    this.turns = new Turns(this.parts);
-    this.terminals = new Terminals(this.parts, {
-      sync: () => this.execute({ type: 'sync' }),
-      isInTurn: () => this.turns.isRunning,
+    const { id, root, log, blobs } = stored;
+    const { home, config, env, proxy, canAsk = false } = host;
+    [this.id, this.root, this.warmSandbox] = [id, root, warmSandbox];
+
+    const secrets = new Secrets(host, root);
+    const { redactor } = secrets;
+    const show = redactingScreen(redactor, (update) => this.listeners.forEach((listener) => listener(update)));
+    log.redact = (body) => redactEvent(redactor, body);
+    log.onEvent((event) => {
+      show({ type: 'event', event });
+      if (changesReview(event)) show({ type: 'review_changed' });
     });
+
+    const worker = warmSandbox?.worker ?? new WorkerClient(host.assets, home);
+    const workspace: Workspace = { home, root, config, log, blobs, worker, queue: new Queue(), flaggers: [], redactor };
+    this.workspace = workspace;
+    this.lock = new SessionLock(workspace, storePaths.lease(home, id), () => {
+      for (const feature of this.features) feature.recover?.();
+    });
+
+    const control = this.control(show);
+    const record = (body: EventBody): Promise<Envelope> => this.lock.hold(() => log.append(body));
+    const consents = new Consents({ home, root, log, canAsk, record });
+    const environment = new Environment(
+      { sessionId: id, workspace, consents, env, proxy, secrets, record, show, keepAwake: () => control.keepAwake() },
+      host.backend,
+      { unused: async (spec, start) => warmSandbox?.take(spec, start) },
+    );
+    this.environment = environment;
+    this.idle = new IdleStop({ workspace, copy: environment.copy, hold: (action) => this.lock.hold(action) });
+    worker.healers = [
+      () => healFromFolder(workspace, secrets),
+      () => healFromSandbox(workspace, environment.copy.running),
+    ];
+
+    this.services = { id, host, workspace, environment, models: new Models(host.keys, breakers), control };
+    this.turns = new Turns(this.services, this.features);
+    this.terminals = new Terminals(this.services, () => this.execute({ type: 'sync' }));
+    this.handlers = this.coreCommands();
+    for (const feature of features) {
+      const hooks = feature.open(this.services);
+      this.features.push({ ...hooks, withoutTools: feature.withoutTools });
+      Object.assign(this.handlers, hooks.commands);
+      if (hooks.flags) workspace.flaggers.push(hooks.flags);
+    }
   }
 
   get title(): string {
@@ -95,25 +148,30 @@ export class OpenSession implements Session {
   }
 
   get status(): SessionStatus {
-    return liveStatus(this.parts.workspace.home, this.id, this.stored.log.fold(overviewFold).status);
+    return liveStatus(this.workspace.home, this.id, this.stored.log.fold(overviewFold).status);
   }
 
+  /** Of every branch. */
   get cost(): Cost {
     return structuredClone(this.stored.log.fold(costFold));
   }
 
+  /** The current branch, oldest first. */
   get events(): readonly SessionEvent[] {
     return this.stored.log.branch;
   }
 
+  /** What was wrong with the log when it was read, and the changes that the store has lost since, in words for the user. */
   get damage(): readonly string[] {
     return this.stored.log.damage;
   }
 
+  /** The ports that listen in a sandbox that this process runs. */
   get ports(): readonly number[] {
-    return this.parts.environment.network.ports;
+    return this.environment.network.ports;
   }
 
+  /** Rejects with a Problem when the command cannot be carried out. A turn that fails once started resolves. */
   async execute<C extends Command>(command: C): Promise<CommandResults[C['type']]> {
     const parsed = commandSchema.safeParse(command);
     if (!parsed.success)
@@ -122,17 +180,35 @@ export class OpenSession implements Session {
         `That is not a valid command: ${z.prettifyError(parsed.error)}`,
         'Correct it and try again.',
       );
-    const result = this.dispatch(parsed.data);
+    const result = this.handle(parsed.data);
     this.underWay.add(result);
     try {
       return (await result) as CommandResults[C['type']];
     } catch (error) {
-      throw reported(error, this.parts.workspace);
+      throw reported(error, this.workspace);
     } finally {
       this.underWay.delete(result);
     }
   }
 
+  /** Runs a turn, and stops it when `signal` aborts, even if that is before the turn has begun. */
+  async sendUntil(send: CommandOf<'send'>, signal: AbortSignal): Promise<CommandResults['send']> {
+    if (signal.aborted) return { type: 'turn_ended', outcome: 'stopped' };
+    // A stop fails only when another process has the session, which `send` reports too.
+    const stop = (): void => void this.execute({ type: 'stop' }).catch(() => undefined);
+    signal.addEventListener('abort', stop);
+    const unsubscribe = this.subscribe((update) => {
+      if (signal.aborted && update.type === 'event' && update.event.type === 'turn_started') stop();
+    });
+    try {
+      return await this.execute(send);
+    } finally {
+      signal.removeEventListener('abort', stop);
+      unsubscribe();
+    }
+  }
+
+  /** Also delivers what other processes append. Returns the function that unsubscribes. */
   subscribe(listener: (update: SessionUpdate) => void): () => void {
     if (this.listeners.size === 0)
       watchFile(this.stored.log.file, { interval: WATCH_INTERVAL_MS, persistent: false }, this.follow);
@@ -144,181 +220,156 @@ export class OpenSession implements Session {
   }
 
   async review(): Promise<Review> {
-    await Promise.all([this.catchUpWithLog(), this.parts.secrets.learnOnce()]);
-    const { workspace } = this.parts;
+    const { workspace } = this;
+    await Promise.all([this.catchUpWithLog(), this.environment.secrets.learnOnce()]);
     const review = await this.healing(() => reviewOf(workspace));
     return stateOf(workspace).unscannedCall && this.status !== 'running' ? { ...review, unsavedWork: true } : review;
   }
 
-  async checks(options: { readsFolder?: boolean } = {}): Promise<CheckStatus> {
-    await this.catchUpWithLog();
-    return checkStatus(this.parts, this.settings.checks, options);
-  }
-
+  /** The pending changes as a patch that `git apply` takes. */
   async patch(): Promise<Buffer> {
     await this.catchUpWithLog();
-    const { workspace } = this.parts;
+    const { workspace } = this;
     return Buffer.from(await this.healing(() => workspace.worker.run('patch', this.root, proposalOf(workspace))));
   }
 
+  /** What the checkpoint with this event id changed. */
   stepDiff(checkpoint: number): Promise<StepDiff> {
-    return checkpointDiff(this.parts.workspace, checkpoint);
+    return checkpointDiff(this.workspace, checkpoint);
   }
 
+  /** How full the context and the nearest limit are. */
   async gauges(): Promise<Gauges> {
-    return readGauges(this.parts.workspace.home, this.stored.log, await this.parts.readCaps(this.settings));
+    return readGauges(this.workspace.home, this.stored.log, await this.readCaps(this.settings));
   }
 
+  /** The bytes of a version that a review names; none for `null`. */
   async content(version: Version): Promise<Buffer> {
     return version ? this.healing(() => this.stored.blobs.load(version.hash)) : Buffer.alloc(0);
   }
 
-  subagentEvents(agentId: string): SessionEvent[] {
-    return ownEvents(this.children.of(agentId));
-  }
-
-  timeline(): Timeline {
-    const now = this.status === 'running' ? Date.now() : undefined;
-    const subagentEvents = (agentId: string): SessionEvent[] => this.subagentEvents(agentId);
-    return timelineOf({
-      events: this.events,
-      history: this.stored.log.all,
-      subagentEvents,
-      cost: this.cost.total,
-      now,
-    });
-  }
-
-  async exportTrace(file: string): Promise<void> {
-    await this.parts.secrets.learn();
-    const { secrets } = this.parts.secrets.redactor;
-    const childLog = (agentId: string): EventLog => this.children.of(agentId);
-    await exportTrace({ sessionId: this.id, log: this.stored.log, childLog, secrets, assets: this.parts.assets }, file);
-  }
-
+  /** The body of a request exactly as it was sent, counted from 1. */
   requestBody(number: number): string {
     return requestBody(this.stored.log, number);
   }
 
-  async inspect(step?: number): Promise<Inspection> {
-    const { prices } = await loadUserConfig(this.parts.workspace.home);
-    return inspect(this.events, prices, step);
-  }
-
+  /** A shell for the user in the sandbox, which is started if need be. */
   openTerminal(request: TerminalRequest): Promise<Terminal> {
     return this.terminals.open(request);
   }
 
+  /** The same sandbox, for an MCP server that the user asks for. */
   sandbox(signal: AbortSignal): Promise<Sandbox> {
     return this.terminals.sandbox({ settings: this.settings, signal });
   }
 
-  withCheckSandbox<Result>(trustProject: boolean, use: (clean: CleanSandbox) => Promise<Result>): Promise<Result> {
-    return this.turns.beside(this.settings, (context) => withUsersFiles(this.parts, context, trustProject, use));
-  }
-
+  /** Starts a sandbox that has stopped, within the bounds of `Harness.warm`. A failure is left for the next turn. */
   async warm(settings: Settings): Promise<void> {
-    // Taking the lease would close a turn that a dead process left open, which is for the user to do.
-    if (this.parts.copy.connected || ['running', 'interrupted'].includes(this.status)) return;
-    const { env = process.env } = this.options;
-    const warming = this.turns.between(async (signal) =>
-      (await import('./warm-sandbox')).resumeAhead(this.parts, { settings, env, signal }),
-    );
+    // Taking the lock would close a turn that a dead process left open, which is for the user to do.
+    if (this.environment.copy.connected || ['running', 'interrupted'].includes(this.status)) return;
+    const warming = this.turns.between((signal) => resumeAhead(this.services, settings, signal));
     this.underWay.add(warming);
     await warming.catch(() => undefined).finally(() => this.underWay.delete(warming));
   }
 
+  /** Stops a running turn and the sandbox. Nothing is deleted. */
   async close(): Promise<void> {
     await Promise.allSettled([this.turns.stop('Belay was closed.'), ...this.underWay, this.terminals.close()]);
-    await Promise.all([this.parts.idle.close(), this.parts.mcp.close()]);
+    await Promise.all([this.idle.close(), ...this.features.map(async (feature) => feature.close?.())]);
     unwatchFile(this.stored.log.file, this.follow);
     this.listeners.clear();
-    await Promise.all([
-      this.parts.copy.disconnect(),
-      this.spare?.discard(),
-      this.parts.workspace.worker.close(),
-      this.parts.telemetry.flush(),
-    ]);
-    await this.parts.environment.network.close();
+    await Promise.all([this.environment.close(), this.warmSandbox?.discard(), this.workspace.worker.close()]);
   }
 
-  private async dispatch(command: Command): Promise<unknown> {
-    const { workspace } = this.parts;
-    switch (command.type) {
-      case 'send':
-        // A spare that the first turn did not reach must be gone before another process can go on with the session.
-        return this.turns.send(command, () => command.settings ?? this.settings).finally(() => this.spare?.discard());
-      case 'compact':
-        return this.turns.compact(command, () => command.settings ?? this.settings);
-      case 'check':
-        return this.turns.beside(this.settings, (context) => checkSelection(this.parts, command, context));
-      case 'auto_accept':
-        return this.turns
-          .beside(this.settings, (context) => autoAccept(this.parts, command, context))
-          .finally(this.parts.idle.keepAwake());
-      case 'stop':
-        return command.checksOnly ? this.turns.stopChecks() : this.stop();
-      case 'edit_plan':
-        return this.parts.writer.hold(() => editPlan(workspace.log, command));
-      case 'approve_plan':
-        return this.turns.between(() => approvePlan(workspace.log, command.plan, this.settings));
-      case 'answer_question':
-        return this.parts.writer.hold(() => answerQuestion(workspace.log, command));
-      case 'judge':
-        return this.turns.between((signal) => judgeOnDemand(this.parts, command.settings ?? this.settings, signal));
-      case 'remember':
-        return this.turns.between(async (signal) =>
-          (await import('../features/corrections/remember')).remember(
-            this.parts,
-            command,
-            command.settings ?? this.settings,
-            signal,
-          ),
-        );
-      case 'extend_limit':
-        return this.parts.writer.hold(() => extendLimit(workspace.home, workspace.log));
-      case 'rename':
-        return this.parts.writer.hold(() => rename(workspace.log, command.title));
-      case 'pin':
-      case 'drop':
-      case 'edit_summary':
-        return this.parts.writer.hold(() => curate(workspace.log, command));
-      case 'undo_memory':
-        return undoMemory(this.parts, command.changeId);
-      case 'answer_consent':
-        return this.parts.consents.answer(command.request, command.choice);
-      case 'preview':
-        return this.parts.environment.network.preview(command.port);
-      case 'rewind':
-        return this.rewind(command.to);
-      case 'accept':
-        return this.change(() => accept(workspace, command));
-      case 'undo':
-        return this.change(() => undo(workspace, command));
-      case 'reject':
-        return this.change(() => reject(workspace, command));
-      case 'sync':
-        return this.change(() => this.parts.secrets.learn().then(() => sync(workspace, command)));
-      case 'edit_proposal':
-        return this.change(() => editProposal(workspace, command));
-      case 'resolve_conflict':
-        return this.change(() => resolveConflict(workspace, command));
-    }
+  private async handle(command: Command): Promise<unknown> {
+    const handler = this.handlers[command.type] as ((command: Command) => unknown) | undefined;
+    if (!handler) throw new Error(`no feature handles the command ${command.type}`);
+    return await handler(command);
+  }
+
+  private coreCommands(): CommandHandlers {
+    const { workspace, environment, lock } = this;
+    const { home, log } = workspace;
+    return {
+      // A warm sandbox that the first turn did not take must be gone before another process can go on with the session.
+      send: (command) => this.turns.send(command).finally(() => this.warmSandbox?.discard()),
+      compact: (command) => this.turns.compact(command),
+      stop: ({ checksOnly }) => (checksOnly ? this.turns.stopChecks() : this.stop()),
+      extend_limit: () => lock.hold(() => extendLimit(home, log)),
+      rename: ({ title }) => lock.hold(() => rename(log, title)),
+      rewind: ({ to }) => this.rewind(to),
+
+      pin: (command) => lock.hold(() => curate(log, command)),
+      drop: (command) => lock.hold(() => curate(log, command)),
+      edit_summary: (command) => lock.hold(() => curate(log, command)),
+
+      answer_consent: ({ request, choice }) => environment.consents.answer(request, choice),
+      preview: ({ port }) => environment.network.preview(port),
+
+      accept: (command) => this.change(() => accept(workspace, command)),
+      undo: (command) => this.change(() => undo(workspace, command)),
+      reject: (command) => this.change(() => reject(workspace, command)),
+      sync: (command) => this.change(() => environment.secrets.learn().then(() => sync(workspace, command))),
+      edit_proposal: (command) => this.change(() => editProposal(workspace, command)),
+      resolve_conflict: (command) => this.change(() => resolveConflict(workspace, command)),
+    };
+  }
+
+  private control(show: SessionControl['show']): SessionControl {
+    const settings = (): Settings => this.settings;
+    const turns = (): Turns => this.turns;
+    return {
+      get settings() {
+        return settings();
+      },
+      get isInTurn() {
+        return turns().isRunning;
+      },
+      get checkSignal() {
+        return turns().checkSignal;
+      },
+      withLock: (action) => this.lock.hold(action),
+      betweenTurns: (work) => this.turns.between(work),
+      modelContext: (chosen, signal) => this.modelContext(chosen, signal),
+      keepAwake: () => this.idle.keepAwake(),
+      show,
+    };
+  }
+
+  private async modelContext(settings: Settings, signal: AbortSignal): ReturnType<SessionControl['modelContext']> {
+    const { home, log, blobs } = this.workspace;
+    const config = await this.workspace.config.user({ ...modelKeys, ...budgetKeys });
+    const budget = await Budget.open({
+      home,
+      log,
+      config,
+      sessionId: this.id,
+      readCaps: () => this.readCaps(settings),
+    });
+    const fallbackChain = this.services.models.fallbackChain(settings, config);
+    return { sessionId: this.id, log, blobs, budget, fallbackChain, signal };
+  }
+
+  /** The limits that hold at this moment for a turn with these settings. */
+  private async readCaps(settings: Settings): Promise<Cap[]> {
+    const { config, limits } = this.services.host;
+    return capsOf(settings, (await config.user(budgetKeys)).limits, limits?.());
   }
 
   private async stop(): Promise<undefined> {
-    // Taking the lease fails, and names the process, when the turn runs in another one.
-    if (!this.turns.isRunning && this.status === 'running') await this.parts.writer.hold(() => undefined);
+    // Taking the lock fails, and names the process, when the turn runs in another one.
+    if (!this.turns.isRunning && this.status === 'running') await this.lock.hold(() => undefined);
     await this.turns.stop('The user pressed Stop.');
   }
 
   private async rewind(target: HistoryTarget): Promise<CommandResults['rewind']> {
-    const { workspace, copy } = this.parts;
+    const { workspace } = this;
+    const { copy } = this.environment;
     this.follow();
     // A target that does not exist must not cost the user a running turn.
     findPoint(workspace.log, target);
     while (this.turns.isRunning) await this.stop();
-    return this.parts.writer.hold(() =>
+    return this.lock.hold(() =>
       copy.withoutGuest(async () => {
         if (this.turns.isRunning)
           throw new Problem('session_busy', 'A new turn has just started.', 'Stop it, then rewind.');
@@ -326,7 +377,7 @@ export class OpenSession implements Session {
         const result = branchAt(workspace.log, point);
         if (point.mode && point.mode !== (this.settings.mode ?? 'act'))
           workspace.log.append({ type: 'settings', settings: { ...this.settings, mode: point.mode } });
-        await this.parts.secrets.learn();
+        await this.environment.secrets.learn();
         await sync(workspace, {});
         return result;
       }),
@@ -335,13 +386,13 @@ export class OpenSession implements Session {
 
   /** Runs a command on the files, then hands the result to the sandbox if one is running. */
   private change<Result>(command: () => Promise<Result>): Promise<Result> {
-    const { commands, copy } = this.parts;
-    return this.parts.writer.hold(async () => {
+    const { copy, secrets } = this.environment;
+    return this.lock.hold(async () => {
       try {
-        return await this.healing(() => commands.run(() => this.parts.secrets.learnOnce().then(command)));
+        return await this.healing(() => this.workspace.queue.run(() => secrets.learnOnce().then(command)));
       } finally {
         // The decision is in the log. A guest that fails here is dropped, and the next one is brought up to date.
-        const handedOver = this.parts.writer.hold(() => copy.catchUp()).catch(() => undefined);
+        const handedOver = this.lock.hold(() => copy.catchUp()).catch(() => undefined);
         if (!this.turns.isRunning) await handedOver;
       }
     });
@@ -355,17 +406,17 @@ export class OpenSession implements Session {
       if (!isLostBlob(error) || this.turns.isRunning) throw error;
     }
     this.repair ??= this.turns
-      .between((signal) => repairSession(this.parts, this.settings, signal))
+      .between((signal) => repairSession(this.services, this.settings, signal))
       .finally(() => (this.repair = undefined));
     await this.repair;
     return action();
   }
 
   /** A write that a crash left open would show as still pending, so it is settled before anything is shown. */
-  private async catchUpWithLog(): Promise<void> {
+  protected async catchUpWithLog(): Promise<void> {
     this.follow();
-    if (!stateOf(this.parts.workspace).openWrite) return;
-    await this.parts.writer
+    if (!stateOf(this.workspace).openWrite) return;
+    await this.lock
       .hold(() => undefined)
       .catch((error: unknown) => {
         if (toProblem(error).code !== 'session_busy') throw error;
@@ -379,4 +430,10 @@ export class OpenSession implements Session {
       // What was read stays readable, and the next command reports what is wrong with the file.
     }
   };
+}
+
+function rename(log: EventLog, text: string): undefined {
+  const fault = titleFault(text);
+  if (fault) throw new Problem('usage', fault, `Give a name of 1 to ${MAX_TITLE_CHARACTERS} characters.`);
+  log.append({ type: 'renamed', title: tidyTitle(text) });
 }

@@ -1,19 +1,20 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { contains, realPath } from '../../base/files/host-paths';
 import { registerProjectFolder } from '../../base/files/host-programs';
 import { replaceFile } from '../../base/files/replace-file';
 import { Problem } from '../../base/problem';
 import { costFold } from '../protocol/cost';
+import type { SessionStatus, SessionSummary } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
 import { BlobStore, isLostBlob } from '../store/blobs';
 import { EventLog } from '../store/event-log';
-import { storePaths } from '../store/home';
+import { openStore, storePaths } from '../store/home';
 import { leaseHolder } from '../store/lease';
 import { overviewFold } from '../store/overview';
 import { pairRenames } from '../workspace/renames';
 import { workspaceFold } from '../workspace/state';
 import { openStores } from '../workspace/stores';
 import type { Tree } from '../workspace/trees';
-import type { SessionStatus, SessionSummary } from './api';
 
 export interface StoredSession {
   id: string;
@@ -122,4 +123,40 @@ function changesOrNone(home: string, base: Tree, proposed: Tree): { path: string
     if (!isLostBlob(error)) throw error;
     return undefined;
   }
+}
+
+/** Newest first; with `folder`, only the sessions of the projects that hold it. */
+export function listSessions(home: string, folder?: string): SessionSummary[] {
+  openStore(home);
+  const real = folder === undefined ? undefined : realPath(folder);
+  return (
+    storedSessionIds(home)
+      .map((id) => summaryOf(home, id))
+      // A damaged log may not say whose it is, and must not vanish from every list for that.
+      .filter(({ root, status }) => real === undefined || contains(root, real) || status === 'damaged')
+      .sort((a, b) => b.createdAt - a.createdAt)
+  );
+}
+
+/** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
+export function findSession(home: string, name: string, cwd: string): string {
+  if (name === 'last') {
+    const folder = realPath(cwd);
+    const [nearest] = listSessions(home)
+      .filter(({ root }) => root !== '' && contains(root, folder))
+      .sort((a, b) => b.root.length - a.root.length);
+    if (nearest) return nearest.id;
+    throw new Problem(
+      'no_session',
+      `There is no session for ${folder}.`,
+      'Start one with "belay run", or see "belay sessions --all".',
+    );
+  }
+  openStore(home);
+  const [id, ...others] = storedSessionIds(home).filter((candidate) => name !== '' && candidate.startsWith(name));
+  if (id === undefined)
+    throw new Problem('no_session', `There is no session "${name}".`, 'See "belay sessions --all".');
+  if (others.length > 0)
+    throw new Problem('no_session', `${others.length + 1} sessions start with "${name}".`, 'Give more of the id.');
+  return id;
 }

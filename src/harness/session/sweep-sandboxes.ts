@@ -1,17 +1,24 @@
 import { existsSync } from 'node:fs';
 import { toProblem } from '../../base/problem';
-import type { Holding } from '../../sandbox/upkeep';
+import type { Holding, Pruned } from '../../sandbox/upkeep';
+import type { HarnessOptions } from '../agent/host';
 import { openStore, storePaths } from '../store/home';
 import { acquireLease } from '../store/lease';
 import { forgetDeadOwners, hasLiveOwner, isClaimed } from '../store/owners';
 import { checkedSessionOf } from '../store/sandbox-ids';
 import { storeId } from '../store/store-id';
 import { workspaceFold } from '../workspace/state';
-import type { HarnessOptions, SandboxReport } from './api';
 import { loadSession, summaryOf } from './stored-session';
 
 const UNUSED_MS = 7 * 24 * 60 * 60 * 1000;
 const PATIENCE_MS = 5 * 60 * 1000;
+
+export interface SandboxReport {
+  /** The sessions whose sandboxes ran without an owner. */
+  stopped: string[];
+  removed: Pruned[];
+  warnings: string[];
+}
 
 export interface SweepOptions {
   /** Also delete the sandboxes that have not been used for a week, and old caches, and measure all that goes. */

@@ -2,12 +2,11 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { Problem } from '../../base/problem';
 import { GuestError, type Sandbox } from '../../sandbox/sandbox';
 import type { Terminal, TerminalSize } from '../../sandbox/shell';
+import type { SessionServices } from '../agent/feature';
 import type { Settings } from '../protocol/settings';
 import type { Progress } from '../protocol/updates';
-import { loadUserConfig } from '../store/config/load';
 import { isTerminalNote, TERMINAL_NOTE } from '../workspace/copy/terminal-use';
 import { stateOf } from '../workspace/workspace';
-import type { SessionParts } from './parts';
 
 export interface TerminalRequest {
   size: TerminalSize;
@@ -16,11 +15,6 @@ export interface TerminalRequest {
   /** Calls off the start, or closes the terminal. */
   signal: AbortSignal;
   onOutput(text: string): void;
-}
-
-interface Owner {
-  sync(): Promise<unknown>;
-  isInTurn(): boolean;
 }
 
 const TICK_MS = 500;
@@ -33,20 +27,20 @@ export class Terminals {
   private readonly underWay = new Set<Promise<unknown>>();
 
   constructor(
-    private readonly parts: SessionParts,
-    private readonly owner: Owner,
+    private readonly session: Pick<SessionServices, 'workspace' | 'environment' | 'control'>,
+    private readonly sync: () => Promise<unknown>,
   ) {}
 
   open(request: TerminalRequest): Promise<Terminal> {
     const signal = AbortSignal.any([request.signal, this.closing.signal]);
-    return this.track(this.start({ ...request, signal }).finally(this.parts.idle.keepAwake()));
+    return this.track(this.start({ ...request, signal }).finally(this.session.control.keepAwake()));
   }
 
   /** For other work of the user's own there. */
   sandbox(request: Pick<TerminalRequest, 'settings' | 'signal'>): Promise<Sandbox> {
     const signal = AbortSignal.any([request.signal, this.closing.signal]);
-    const { writer, idle } = this.parts;
-    return this.track(writer.hold(() => this.sandboxFor({ ...request, signal })).finally(idle.keepAwake()));
+    const { control } = this.session;
+    return this.track(control.withLock(() => this.sandboxFor({ ...request, signal })).finally(control.keepAwake()));
   }
 
   async close(): Promise<void> {
@@ -55,9 +49,9 @@ export class Terminals {
   }
 
   private async start(request: TerminalRequest): Promise<Terminal> {
-    const { log } = this.parts.workspace;
+    const { log } = this.session.workspace;
     const activity = { quietTicks: 0, isOpen: true };
-    const terminal = await this.parts.writer.hold(async () => {
+    const terminal = await this.session.control.withLock(async () => {
       const sandbox = await this.sandboxFor(request);
       request.signal.throwIfAborted();
       if (!log.branch.some(isTerminalNote)) log.append(TERMINAL_NOTE);
@@ -70,10 +64,10 @@ export class Terminals {
     request.signal.addEventListener('abort', () => terminal.close());
     if (request.signal.aborted) terminal.close();
     terminal.ended.finally(() => (activity.isOpen = false)).catch(() => undefined);
-    const { terminals } = this.parts.copy;
+    const { terminals } = this.session.environment.copy;
     terminals.opened();
     void this.watch(activity)
-      .finally(this.parts.idle.keepAwake())
+      .finally(this.session.control.keepAwake())
       .finally(() => terminals.closed());
     return {
       ended: terminal.ended,
@@ -87,23 +81,23 @@ export class Terminals {
   }
 
   private async sandboxFor({ settings, signal }: Pick<TerminalRequest, 'settings' | 'signal'>): Promise<Sandbox> {
-    const { copy, environment, workspace, show } = this.parts;
+    const { environment, control } = this.session;
+    const { copy } = environment;
     // A turn is starting the sandbox already, and may be waiting for the user's consent.
-    while (this.owner.isInTurn() && !copy.working) await delay(50, undefined, { signal });
+    while (control.isInTurn && !copy.working) await delay(50, undefined, { signal });
     const running = await copy.whenSettled();
     if (running) return running;
-    const onProgress = (progress: Progress | null): void => show({ type: 'progress', progress });
+    const onProgress = (progress: Progress | null): void => control.show({ type: 'progress', progress });
     try {
-      const config = await loadUserConfig(workspace.home);
-      await this.owner.sync();
-      return await copy.ready(await environment.prepare({ settings, config }, { signal, onProgress }), signal);
+      await this.sync();
+      return await copy.ready(await environment.prepare({ settings }, { signal, onProgress }), signal);
     } finally {
       onProgress(null);
     }
   }
 
   private async watch(activity: { quietTicks: number; isOpen: boolean }): Promise<void> {
-    const { copy, workspace } = this.parts;
+    const { workspace, environment, control } = this.session;
     const { signal } = this.closing;
     for (let isLast = false; !isLast;) {
       await delay(TICK_MS);
@@ -111,9 +105,9 @@ export class Terminals {
       isLast = !activity.isOpen;
       const isDue = activity.quietTicks++ % QUIET_TICKS === 0 || isLast;
       // A running call has a checkpoint of its own coming.
-      if (!isDue || (this.owner.isInTurn() && stateOf(workspace).unscannedCall)) continue;
+      if (!isDue || (control.isInTurn && stateOf(workspace).unscannedCall)) continue;
       // If another process has the lease, or the guest has failed, a later scan finds the same changes.
-      await this.track(this.parts.writer.hold(() => copy.checkpoint([]))).catch(() => undefined);
+      await this.track(control.withLock(() => environment.copy.checkpoint([]))).catch(() => undefined);
     }
   }
 

@@ -4,113 +4,74 @@ import { compactable } from '../agent/context/choose';
 import { ContextWindow } from '../agent/context/context-window';
 import { conversationFold, messagesOf } from '../agent/context/conversation';
 import { goOnNote } from '../agent/context/last-reply';
+import type { SessionServices, TurnHooks, TurnStart } from '../agent/feature';
+import { runLoop } from '../agent/loop/loop';
 import { closeOpenCalls } from '../agent/loop/run-calls';
 import { guardWrites } from '../agent/tools/guard-writes';
-import { runWithAgents } from '../features/subagents/feature';
-import { answerWithoutTools } from '../features/task-templates/without-tools';
-import { leftOpen } from '../features/todo/feature';
-import { Budget } from '../llm/budget/budget';
+import type { SandboxAccess, SideRequestContext, TurnContext } from '../agent/turn';
 import { LimitReached } from '../llm/budget/reached';
-import type { CommandOf } from '../protocol/commands';
 import { isMainRequest } from '../protocol/context';
 import type { BodyOf, SessionEvent } from '../protocol/events';
-import type { Settings } from '../protocol/settings';
+import type { Mode } from '../protocol/settings';
+import { isOpen, tasksOf } from '../protocol/tasks';
 import type { Progress } from '../protocol/updates';
-import type { UserConfig } from '../store/config/config-files';
-import { loadUserConfig } from '../store/config/load';
 import { overviewFold } from '../store/overview';
 import { LOST_WORK } from '../workspace/notes';
 import { sync } from '../workspace/sync';
 import { stateOf, type Workspace } from '../workspace/workspace';
-import { abilitiesOf } from './abilities';
 import { reported } from './bug-report';
-import { requireRoom } from './clean-up';
+import { cleanUpKeys, requireRoom } from './clean-up';
 import { messageEvent, type Message } from './message';
-import type { SessionParts } from './parts';
 
 /** After Stop, how long a guest has to end its command and report the last changes before it is cut off. */
 const STOP_GRACE_MS = 10_000;
 
-export interface TurnRequest {
+type TurnSession = Pick<SessionServices, 'workspace' | 'environment' | 'control'>;
+
+export interface TurnRequest extends TurnStart {
   message?: Message;
-  /** The turn only compacts, unless a message joins it. */
-  compact?: { focus: string | undefined };
-  settings: Settings;
-  trustProject?: boolean;
-  task?: CommandOf<'send'>['task'];
-  /** Its reason is told to the model. */
-  stop: AbortSignal;
+  /** What a compaction should keep above all. */
+  focus?: string;
+  /** For this turn alone: the mode of `settings` returns when it ends. */
+  mode?: Mode;
+  /** Asks each feature that takes part in such a turn for its hooks. */
+  startFeatures(start: TurnStart): Promise<TurnHooks[]>;
   /** From this call until `turn_ended`, a message that is logged reaches the model within the turn. */
   onBegun(): void;
 }
 
-/** All that surrounds the loop: the sync and the sandbox before it, the last checkpoint and the outcome after it. */
-export async function conductTurn(parts: SessionParts, given: TurnRequest): Promise<BodyOf<'turn_ended'>> {
-  const { mode = given.settings.mode } = given.task ?? {};
+/**
+ * One turn, from its first event to its last. The caller holds the session's lock. The reason with which the request's
+ * signal aborts is told to the model.
+ */
+export async function runTurn(session: TurnSession, given: TurnRequest): Promise<BodyOf<'turn_ended'>> {
+  const { log } = session.workspace;
+  const { mode = given.settings.mode } = given;
   const request = { ...given, settings: { ...given.settings, ...(mode && { mode }) } };
-  const { log } = parts.workspace;
-  const { stop } = request;
-  begin(parts, request);
+  logStart(session, request);
   request.onBegun();
 
   const begunAt = log.branch.length;
-  let failure = await workAndSettle(parts, request);
-  while (failure === undefined && hasUnheardMessage(log.branch.slice(request.compact ? begunAt : 0)))
-    failure = await workAndSettle(parts, { ...request, compact: undefined, task: undefined });
-  const ending = { ...endingOf(failure, stop, parts.workspace), ...leftOpen(log) };
+  let failure = await runWithinLimits(session, request);
+  // A message can arrive after the model's last reply, or during a compaction.
+  while (failure === undefined && hasUnheardMessage(log.branch.slice(request.kind === 'compact' ? begunAt : 0)))
+    failure = await runWithinLimits(session, { ...request, kind: 'work' });
+
+  const openTasks = tasksOf(log.branch).flatMap((task) => (isOpen(task) ? task.text : []));
+  const ending = {
+    ...endingOf(failure, request.signal, session.workspace),
+    ...(openTasks.length > 0 && { openTasks }),
+  };
   if (mode !== given.settings.mode) log.append({ type: 'settings', settings: given.settings });
   log.append(ending);
   return ending;
 }
 
-/** Gives what went wrong, if anything. Either way, every call has its result and every change its checkpoint. */
-async function workAndSettle(parts: SessionParts, request: TurnRequest): Promise<unknown> {
-  const timeUp = new AbortController();
-  const stop = AbortSignal.any([request.stop, timeUp.signal]);
-  let cutOff: NodeJS.Timeout | undefined;
-  const startGrace = (): void => void (cutOff = setTimeout(() => void parts.copy.disconnect(), STOP_GRACE_MS));
-  stop.addEventListener('abort', startGrace);
-  let failure: unknown;
-  try {
-    const { home, log } = parts.workspace;
-    const config = await loadUserConfig(home);
-    const budget = await Budget.open({
-      home,
-      log,
-      config,
-      sessionId: parts.sessionId,
-      readCaps: () => parts.readCaps(request.settings),
-    });
-    const job = request.compact ? compactOnly : request.task?.tools === false ? answerWithoutTools : work;
-    await budget.timed(timeUp, () => job(parts, { ...request, stop }, config, budget));
-  } catch (error) {
-    failure = timeUp.signal.reason ?? error;
-  }
-  try {
-    closeOpenCalls(parts.workspace.log, stop.aborted ? messageOf(stop.reason) : 'The turn failed.');
-    await parts.copy.checkpoint([]);
-    await parts.copy.catchUp();
-  } catch (error) {
-    failure ??= error;
-  } finally {
-    stop.removeEventListener('abort', startGrace);
-    clearTimeout(cutOff);
-    parts.show({ type: 'progress', progress: null });
-  }
-  return failure;
-}
-
-function hasUnheardMessage(branch: SessionEvent[]): boolean {
-  return branch
-    .slice(branch.findLastIndex(isMainRequest) + 1)
-    .some((event) => event.type === 'user_message' || (event.type === 'note' && event.source === LOST_WORK));
-}
-
-function begin({ workspace: { log }, secrets }: SessionParts, { message, settings, compact }: TurnRequest): void {
+function logStart({ workspace: { log }, environment }: TurnSession, { message, settings, kind }: TurnRequest): void {
   const conversation = log.fold(conversationFold);
   const last = messagesOf(conversation).at(-1);
   if (!message && !last) throw new Problem('usage', 'This session has no task yet.', 'Give it a message.');
-  if (compact && compactable(conversation).length === 0)
+  if (kind === 'compact' && compactable(conversation).length === 0)
     throw new Problem(
       'usage',
       'There is nothing to compact.',
@@ -118,81 +79,149 @@ function begin({ workspace: { log }, secrets }: SessionParts, { message, setting
     );
   if (!isDeepStrictEqual(log.fold(overviewFold).settings, settings)) log.append({ type: 'settings', settings });
   log.append({ type: 'turn_started' });
-  if (message) log.append(messageEvent(message, secrets.redactor));
-  else if (!compact && last?.role === 'assistant') log.append(goOnNote(log.branch));
+  if (message) log.append(messageEvent(message, environment.secrets.redactor));
+  else if (kind !== 'compact' && last?.role === 'assistant') log.append(goOnNote(log.branch));
 }
 
-async function work(
-  parts: SessionParts,
-  { settings, trustProject, stop }: TurnRequest,
-  config: UserConfig,
-  budget: Budget,
-): Promise<void> {
-  const { workspace, copy, environment, blobs, sessionId } = parts;
-  requireRoom(workspace.home, config.storeLimitGb);
-  // Work that runs beside the loop ends the turn, with its own error, as soon as it fails.
-  const sideFailure = new AbortController();
-  const signal = AbortSignal.any([stop, sideFailure.signal]);
-  const beside = (task: Promise<unknown>): Promise<unknown> => task.catch((error: unknown) => sideFailure.abort(error));
-  const options = { signal, onProgress: (progress: Progress | null) => parts.show({ type: 'progress', progress }) };
+/** Returns what went wrong, if anything. Either way, every call then has its result and every change its checkpoint. */
+async function runWithinLimits(session: TurnSession, request: TurnRequest): Promise<unknown> {
+  const { workspace, control } = session;
+  const { copy } = session.environment;
+  const timeUp = new AbortController();
+  const signal = AbortSignal.any([request.signal, timeUp.signal]);
+  let cutOff: NodeJS.Timeout | undefined;
+  const startGrace = (): void => void (cutOff = setTimeout(() => void copy.disconnect(), STOP_GRACE_MS));
+  signal.addEventListener('abort', startGrace);
 
-  const preparing = environment.prepare({ settings, config, trustProject }, options);
-  const synced = beside(parts.commands.run(() => sync(workspace, options)));
-  await Promise.all([beside(preparing.then((spec) => void beside(copy.startBeside(synced, spec, signal)))), synced]);
-  signal.throwIfAborted();
-  const spec = await preparing;
-  options.onProgress(null);
+  let failure: unknown;
+  try {
+    const models = await control.modelContext(request.settings, signal);
+    await models.budget.timed(timeUp, () => runAgent(session, { ...request, signal }, models));
+  } catch (error) {
+    failure = timeUp.signal.reason ?? error;
+  }
+  try {
+    closeOpenCalls(workspace.log, signal.aborted ? messageOf(signal.reason) : 'The turn failed.');
+    await copy.checkpoint([]);
+    await copy.catchUp();
+  } catch (error) {
+    failure ??= error;
+  } finally {
+    signal.removeEventListener('abort', startGrace);
+    clearTimeout(cutOff);
+    control.show({ type: 'progress', progress: null });
+  }
+  return failure;
+}
 
-  let starting = true;
-  const started = beside(copy.ready(spec, signal)).finally(() => (starting = false));
-  const unlessGuestDied = (error: unknown): void => {
-    // The next call starts another guest, whose first scan finds the same changes.
-    if (!(error instanceof Problem) || error.code !== 'sandbox_failed') throw error;
-  };
-  const features = await abilitiesOf(parts, settings, config, { signal, trustProject });
-  await runWithAgents(parts, config, {
-    sessionId,
+async function runAgent(session: TurnSession, request: TurnRequest, models: SideRequestContext): Promise<void> {
+  const { kind, settings, trustProject } = request;
+  const sandbox = kind === 'work' ? await startSandbox(session, request) : noSandbox(request.signal);
+  const { signal } = sandbox;
+  const features = await request.startFeatures({ kind, settings, trustProject, signal });
+  const turn: TurnContext = {
+    ...models,
+    ...sandbox.access,
     settings,
-    fallbackChain: parts.models.fallbackChain(settings, config),
-    blobs,
     signal,
-    log: workspace.log,
-    budget,
     features,
-    tools: features.flatMap(({ tools = [] }) => tools),
-    show: (update) => parts.show(update),
-    sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
-    workingSandbox: () => copy.working,
-    checkpoint: (wrote) => void beside(copy.checkpoint(wrote).catch(unlessGuestDied)),
-  }).catch((error: unknown) => {
-    // Otherwise a wrong key would be reported only once setup had finished.
-    if (starting && environment.hasSetup) sideFailure.abort(error);
+    get tools() {
+      const all = features.flatMap(({ tools = [] }) => tools);
+      return features.reduce((tools, feature) => feature.selectTools?.(tools) ?? tools, all);
+    },
+    fallbackChain(purpose) {
+      const chosen = purpose === 'main' ? features.map((feature) => feature.models?.()).find(Boolean) : undefined;
+      return chosen ?? models.fallbackChain(purpose);
+    },
+    show: (update) => session.control.show(update),
+  };
+  if (kind === 'compact') return new ContextWindow(turn).compactOnDemand(request.focus);
+
+  try {
+    await runLoop(turn);
+  } catch (error) {
+    sandbox.abandon(error);
     throw error;
-  });
-  await started;
-  sideFailure.signal.throwIfAborted();
-  // If the guest died after the last call, only a new one can report what that call changed.
-  if (stateOf(workspace).unscannedCall) await copy.ready(spec, signal);
+  }
+  await sandbox.finish();
 }
 
-async function compactOnly(
-  parts: SessionParts,
-  { settings, stop, compact }: TurnRequest,
-  config: UserConfig,
-  budget: Budget,
-): Promise<void> {
-  const features = await abilitiesOf(parts, settings, config);
-  await new ContextWindow({
-    sessionId: parts.sessionId,
-    fallbackChain: parts.models.fallbackChain(settings, config),
-    blobs: parts.blobs,
-    signal: stop,
-    log: parts.workspace.log,
-    budget,
-    features,
-    tools: features.flatMap(({ tools = [] }) => tools),
-    show: (update) => parts.show(update),
-  }).compactOnDemand(compact?.focus);
+/** A turn's use of the sandbox, which starts while the model is first asked. */
+interface TurnSandbox {
+  access: SandboxAccess;
+  /** The turn's signal. It also aborts, with the error, when the start or a checkpoint fails. */
+  signal: AbortSignal;
+  /** The loop has failed. */
+  abandon(error: unknown): void;
+  /** The loop has ended well. Throws what went wrong beside it. */
+  finish(): Promise<void>;
+}
+
+/** Resolves once the user's folder is synced and the environment agreed. The sandbox goes on starting after that. */
+async function startSandbox(
+  { workspace, environment, control }: TurnSession,
+  request: TurnRequest,
+): Promise<TurnSandbox> {
+  const { copy } = environment;
+  requireRoom(workspace.home, (await workspace.config.user(cleanUpKeys)).storeLimitGb);
+  const failure = new AbortController();
+  const signal = AbortSignal.any([request.signal, failure.signal]);
+  const fail = (error: unknown): void => failure.abort(error);
+  const onProgress = (progress: Progress | null): void => control.show({ type: 'progress', progress });
+
+  const synced = workspace.queue.run(() => sync(workspace, { signal, onProgress })).catch(fail);
+  const spec = await environment.prepare(request, { signal, onProgress }).catch(fail);
+  if (spec) copy.startBeside(synced, spec, signal).catch(fail);
+  await synced;
+  if (!spec || signal.aborted) throw signal.reason;
+  onProgress(null);
+
+  let isStarting = true;
+  const started = copy
+    .ready(spec, signal)
+    .catch(fail)
+    .finally(() => (isStarting = false));
+  const failUnlessGuestDied = (error: unknown): void => {
+    // The next call starts another guest, whose first scan finds the same changes.
+    if (!(error instanceof Problem) || error.code !== 'sandbox_failed') fail(error);
+  };
+  return {
+    signal,
+    access: {
+      sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
+      workingSandbox: () => copy.working,
+      checkpoint: (wrote) => void copy.checkpoint(wrote).catch(failUnlessGuestDied),
+    },
+    abandon(error) {
+      // Otherwise a wrong key would be reported only once setup had finished.
+      if (isStarting && environment.hasSetup) fail(error);
+    },
+    async finish() {
+      await started;
+      failure.signal.throwIfAborted();
+      // If the guest died after the last call, only a new one can report what that call changed.
+      if (stateOf(workspace).unscannedCall) await copy.ready(spec, signal);
+    },
+  };
+}
+
+function noSandbox(signal: AbortSignal): TurnSandbox {
+  return {
+    signal,
+    access: {
+      sandbox: () => Promise.reject(new Problem('usage', 'This task runs without tools.', 'Send a message instead.')),
+      workingSandbox: () => undefined,
+      checkpoint: () => undefined,
+    },
+    abandon: () => undefined,
+    finish: () => Promise.resolve(),
+  };
+}
+
+function hasUnheardMessage(branch: SessionEvent[]): boolean {
+  return branch
+    .slice(branch.findLastIndex(isMainRequest) + 1)
+    .some((event) => event.type === 'user_message' || (event.type === 'note' && event.source === LOST_WORK));
 }
 
 function endingOf(failure: unknown, stop: AbortSignal, workspace: Workspace): BodyOf<'turn_ended'> {

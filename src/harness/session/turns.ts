@@ -1,14 +1,15 @@
 import { Problem } from '../../base/problem';
-import type { CheckContext } from '../features/checks/selection';
+import type { Feature, SessionHooks, SessionServices, TurnHooks, TurnStart } from '../agent/feature';
 import type { CommandOf, CommandResults } from '../protocol/commands';
 import { unfinishedReadOnlyMode } from '../protocol/modes';
-import type { Mode, Settings } from '../protocol/settings';
+import type { Settings } from '../protocol/settings';
 import { overviewFold } from '../store/overview';
 import { messageEvent, requireWithinLimits, storeImages } from './message';
-import type { SessionParts } from './parts';
-import { conductTurn, type TurnRequest } from './turn';
+import { runTurn, type TurnRequest } from './turn';
 
 type Ending = CommandResults['send'];
+
+export type OpenFeature = SessionHooks & Pick<Feature, 'withoutTools'>;
 
 /** Runs a session's turns, one at a time. A message that comes during one joins it. */
 export class Turns {
@@ -16,21 +17,26 @@ export class Turns {
   private workBetween = new AbortController();
   private checks = new AbortController();
 
-  constructor(private readonly parts: SessionParts) {}
+  constructor(
+    private readonly session: SessionServices,
+    private readonly features: readonly OpenFeature[],
+  ) {}
+
+  get checkSignal(): AbortSignal {
+    return this.checks.signal;
+  }
 
   get isRunning(): boolean {
     return this.turn !== undefined;
   }
 
-  async send(
-    { text, attachments = [], images = [], trustProject, task }: CommandOf<'send'>,
-    settings: () => Settings,
-  ): Promise<Ending> {
-    const { workspace, blobs, secrets } = this.parts;
+  async send(command: CommandOf<'send'>): Promise<Ending> {
+    const { text, attachments = [], images = [], settings, trustProject, task } = command;
+    const { workspace, environment } = this.session;
     if (text === undefined ? attachments.length + images.length > 0 : text.trim() === '')
       throw new Problem('usage', 'The message is empty.', 'Say what the agent should do.');
     requireWithinLimits({ attachments, images });
-    const stored = images.length > 0 ? await storeImages(images, blobs) : [];
+    const stored = images.length > 0 ? await storeImages(images, workspace.blobs) : [];
     const message = text === undefined ? undefined : { text, attachments, images: stored };
     for (let running = this.turn; running; running = this.turn) {
       // A message that came before Stop must not start another turn after it.
@@ -41,59 +47,59 @@ export class Turns {
       );
       const hasBegun = await Promise.race([settled, running.begun]);
       if (hasBegun && workspace.log.fold(overviewFold).status === 'running' && !isStopping) {
-        if (message) workspace.log.append(messageEvent(message, secrets.redactor));
+        if (message) workspace.log.append(messageEvent(message, environment.secrets.redactor));
         return running.ended;
       }
       await settled;
     }
-    return this.start({ message, trustProject, task }, settings);
+    // A task without tools counts as Ask, so that it cannot edit when it is tried again with them.
+    if (task?.tools === false)
+      return this.start({ kind: 'answer', message, mode: task.mode ?? 'ask', trustProject }, settings);
+    return this.start({ kind: 'work', message, mode: task?.mode, trustProject }, settings);
   }
 
-  async compact({ focus }: CommandOf<'compact'>, settings: () => Settings): Promise<Ending> {
+  async compact({ focus, settings }: CommandOf<'compact'>): Promise<Ending> {
     while (this.turn) await this.turn.ended.catch(() => undefined);
-    return this.start({ compact: { focus: focus?.trim() || undefined } }, settings);
+    return this.start({ kind: 'compact', focus: focus?.trim() || undefined }, settings);
   }
 
   private start(
-    request: Omit<TurnRequest, 'settings' | 'stop' | 'onBegun'>,
-    settings: () => Settings,
+    request: Pick<TurnRequest, 'kind' | 'message' | 'focus' | 'mode' | 'trustProject'>,
+    chosen: Settings | undefined,
   ): Promise<Ending> {
-    const { writer, models, secrets, idle } = this.parts;
+    const { workspace, environment, models, control } = this.session;
+    const { log } = workspace;
     const stop = new AbortController();
     let onBegun = (): void => undefined;
     const begun = new Promise<true>((resolve) => (onBegun = () => resolve(true)));
-    const ended = writer
-      .hold(async () => {
+    const ended = control
+      .withLock(async () => {
         // The round trip drops keys that are undefined, as the log does.
-        const chosen = JSON.parse(JSON.stringify(settings())) as Settings;
-        await Promise.all([models.open(chosen), secrets.learn()]);
-        const task = { ...request.task, mode: request.task?.mode ?? this.impliedMode(request) };
-        const ending = await conductTurn(this.parts, {
+        const settings = JSON.parse(JSON.stringify(chosen ?? control.settings)) as Settings;
+        await Promise.all([models.open(settings), environment.secrets.learn()]);
+        const isResuming = request.kind === 'work' && !request.message;
+        const ending = await runTurn(this.session, {
           ...request,
-          task,
-          settings: chosen,
-          stop: stop.signal,
+          mode: request.mode ?? (isResuming ? unfinishedReadOnlyMode(log.branch, log.all) : undefined),
+          settings,
+          signal: stop.signal,
+          startFeatures: (start) => this.startFeatures(start),
           onBegun,
         });
-        this.parts.telemetry.turnEnded();
+        for (const feature of this.features) feature.turnEnded?.();
         return ending;
       })
       .finally(() => (this.turn = undefined))
-      .finally(idle.keepAwake());
+      .finally(control.keepAwake());
     this.turn = { stop, begun, ended };
     return ended;
   }
 
-  /** A task without tools counts as Ask, so that it cannot edit when it is tried again with them. */
-  private impliedMode({ message, compact, task }: Pick<TurnRequest, 'message' | 'compact' | 'task'>): Mode | undefined {
-    if (task?.tools === false) return 'ask';
-    const { log } = this.parts.workspace;
-    return (message ?? compact) ? undefined : unfinishedReadOnlyMode(log.branch, log.all);
-  }
-
-  /** For checks outside a turn. They hold up no turn and no other command, and Stop ends them too. */
-  beside<Result>(settings: Settings, work: (context: CheckContext) => Promise<Result>): Promise<Result> {
-    return work({ settings, signal: this.checks.signal, isInTurn: () => this.isRunning });
+  private async startFeatures(start: TurnStart): Promise<TurnHooks[]> {
+    const hooks: TurnHooks[] = [];
+    for (const feature of this.features)
+      if (feature.turn && (start.kind !== 'answer' || feature.withoutTools)) hooks.push(await feature.turn(start));
+    return hooks;
   }
 
   stopChecks(): void {
@@ -104,7 +110,7 @@ export class Turns {
   /** For work that must not meet a turn, and that Stop ends too. */
   between<Result>(work: (signal: AbortSignal) => Result | Promise<Result>): Promise<Result> {
     const { signal } = this.workBetween;
-    return this.parts.writer.hold(() => {
+    return this.session.control.withLock(() => {
       if (this.isRunning) throw new Problem('session_busy', 'The agent is at work.', 'Wait for it, or stop it.');
       return work(signal);
     });

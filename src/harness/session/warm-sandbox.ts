@@ -4,13 +4,15 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { Queue } from '../../base/async';
 import type { SandboxSpec, StartOptions } from '../../sandbox/backend';
+import type { SessionServices } from '../agent/feature';
+import type { Host } from '../agent/host';
+import { environmentKeys } from '../environment/config-keys';
 import { projectPlan } from '../environment/plan';
 import { Secrets } from '../environment/secrets';
 import { SessionImage } from '../environment/session-image';
 import { openProvider } from '../llm/providers/open-provider';
 import type { Settings } from '../protocol/settings';
 import { BlobStore } from '../store/blobs';
-import { loadProjectConfig, loadUserConfig } from '../store/config/load';
 import { EventLog } from '../store/event-log';
 import { openStore } from '../store/home';
 import { claiming, hasLiveOwner } from '../store/owners';
@@ -19,10 +21,9 @@ import { WorkingCopy, type UnusedGuest } from '../workspace/copy/working-copy';
 import { sync } from '../workspace/sync';
 import { WorkerClient } from '../workspace/worker/client';
 import { stateOf, type Workspace } from '../workspace/workspace';
-import type { HarnessOptions } from './api';
-import { requireRoom, waitForCleanUp } from './clean-up';
+import { cleanUpKeys, requireRoom } from './clean-up';
 import { newSessionId } from './new-session';
-import type { SessionParts } from './parts';
+import { waitForCleanUp } from './session-lock';
 
 const MINUTE_MS = 60_000;
 
@@ -43,7 +44,7 @@ export class WarmSandbox {
   private taker: StartOptions | undefined;
 
   constructor(
-    private readonly options: HarnessOptions,
+    private readonly options: Host,
     readonly root: string,
   ) {
     this.worker = new WorkerClient(options.assets, options.home);
@@ -80,18 +81,28 @@ export class WarmSandbox {
   }
 
   private async fill(settings: Settings): Promise<void> {
-    const { home, backend, keys, env = process.env } = this.options;
+    const { home, backend, keys, env, config } = this.options;
     const { signal } = this.ended;
     signal.throwIfAborted();
     openStore(home);
-    const { idleMinutes, storeLimitGb } = await loadUserConfig(home);
+    const { idleMinutes, storeLimitGb } = await config.user(cleanUpKeys);
     requireRoom(home, storeLimitGb);
-    const secrets = new Secrets({ root: this.root, home, env, keys });
+    const secrets = new Secrets(this.options, this.root);
     await Promise.all([openProvider(settings, keys), secrets.learn(), waitForCleanUp(home)]);
     const blobs = new BlobStore(home);
     const log = scratchLog(join(home, `spare-${this.id}`), blobs);
     try {
-      const workspace: Workspace = { home, root: this.root, log, redactor: secrets.redactor, worker: this.worker };
+      const workspace: Workspace = {
+        home,
+        root: this.root,
+        config,
+        log,
+        blobs,
+        worker: this.worker,
+        queue: new Queue(),
+        flaggers: [],
+        redactor: secrets.redactor,
+      };
       const spec = await predictSpec(workspace, this.id, settings, env);
       if (!spec) return await this.remove();
       await backend.prepare(spec, { signal, ahead: true, onProgress: () => undefined });
@@ -99,8 +110,6 @@ export class WarmSandbox {
       let earlier = await this.takeIfFits(spec);
       const copy = new WorkingCopy(workspace, {
         backend: claiming(backend, home),
-        blobs,
-        commands: new Queue(),
         unused() {
           const given = earlier;
           earlier = undefined;
@@ -155,7 +164,7 @@ function scratchLog(file: string, blobs: BlobStore): EventLog {
   return log;
 }
 
-function startReaper({ assets, home, env = process.env }: HarnessOptions, id: string): ChildProcess {
+function startReaper({ assets, home, env }: Host, id: string): ChildProcess {
   const stdio = ['ignore', 'ignore', 'ignore', 'ipc'] as const;
   const reaper = fork(join(assets, 'reaper.js'), [home, id], { env, detached: true, execArgv: [], stdio: [...stdio] });
   reaper.on('error', () => undefined).unref();
@@ -174,8 +183,11 @@ export async function predictSpec(
   env: NodeJS.ProcessEnv,
 ): Promise<SandboxSpec | undefined> {
   if (settings.sandbox === 'local') return undefined;
-  const { root, home } = workspace;
-  const [project, { runtimeImage }] = await Promise.all([loadProjectConfig(root), loadUserConfig(home)]);
+  const { root, home, config } = workspace;
+  const [project, { runtimeImage }] = await Promise.all([
+    config.project(root, environmentKeys),
+    config.user(environmentKeys),
+  ]);
   const plan = await projectPlan(root, settings, project, env);
   if (plan.image.build || plan.packages.length > 0) return undefined;
   return {
@@ -189,11 +201,12 @@ export async function predictSpec(
 
 /** Starts a stored session's sandbox again, ahead of a follow-up. The caller holds the lease. */
 export async function resumeAhead(
-  { sessionId, workspace, copy, idle }: SessionParts,
-  { settings, env, signal }: { settings: Settings; env: NodeJS.ProcessEnv; signal: AbortSignal },
+  { id: sessionId, host, workspace, environment, control }: SessionServices,
+  settings: Settings,
+  signal: AbortSignal,
 ): Promise<void> {
   // A start would end the guest that another window has, with its background jobs.
   if (stateOf(workspace).copyId === undefined || hasLiveOwner(workspace.home, sessionId)) return;
-  const spec = await predictSpec(workspace, sessionId, settings, env);
-  if (spec) await copy.startAhead(spec, signal).finally(idle.keepAwake());
+  const spec = await predictSpec(workspace, sessionId, settings, host.env);
+  if (spec) await environment.copy.startAhead(spec, signal).finally(control.keepAwake());
 }

@@ -44,7 +44,8 @@ export function accept(workspace: Workspace, selection: Selection): Promise<Deci
       hunks,
       layouts: Object.keys(layouts).length > 0 ? layouts : undefined,
     });
-    return { hunks, held, paths: written.paths, warnings: [...warnings, ...written.warnings] };
+    const { paths, id: acceptId } = written;
+    return { hunks, held, paths, warnings: [...warnings, ...written.warnings], ...(acceptId && { acceptId }) };
   });
 }
 
@@ -97,15 +98,16 @@ async function requireTree(workspace: Workspace, writes: FileWrite[], tree: stri
 async function write(
   workspace: Workspace,
   body: BodyOf<'write_started'>,
-): Promise<{ paths: string[]; warnings: string[] }> {
+): Promise<{ id?: number; paths: string[]; warnings: string[] }> {
   if (body.writes.length === 0) return { paths: [], warnings: [] };
   const intent = workspace.log.append(body);
   workspace.log.flush();
   const { done, failure, warnings } = await workspace.worker.run('writeLive', requestOf(workspace, intent));
-  const paths = await complete(workspace, intent, done);
-  if (!failure) return { paths, warnings };
+  const { id, paths } = await complete(workspace, intent, done);
+  if (!failure) return { id, paths, warnings };
 
-  const soFar = paths.length === 0 ? 'Nothing was written.' : `Written before it: ${formatList(paths, paths.length, 20)}.`;
+  const soFar =
+    paths.length === 0 ? 'Nothing was written.' : `Written before it: ${formatList(paths, paths.length, 20)}.`;
   throw failure.cause === undefined
     ? new Problem('conflict', `${failure.path} changed just as Belay was about to write it. ${soFar}`, 'Try again.')
     : new Problem(
@@ -115,7 +117,11 @@ async function write(
       );
 }
 
-async function complete(workspace: Workspace, intent: EventOf<'write_started'>, done: FileWrite[]): Promise<string[]> {
+async function complete(
+  workspace: Workspace,
+  intent: EventOf<'write_started'>,
+  done: FileWrite[],
+): Promise<{ id: number; paths: string[] }> {
   const base = await workspace.worker.run(
     'updateTree',
     stateOf(workspace).base,
@@ -124,14 +130,13 @@ async function complete(workspace: Workspace, intent: EventOf<'write_started'>, 
   const completion = { intent: intent.id, base, paths: done.map(({ path }) => path) };
   if (intent.undoes !== undefined) {
     await repropose(workspace, intent.undoes, completion.paths);
-    workspace.log.append({ type: 'accept_undone', undoes: intent.undoes, ...completion });
-  } else
-    workspace.log.append({
-      type: 'accepted',
-      hunks: done.length === intent.writes.length ? intent.hunks : 0,
-      ...completion,
-    });
-  return completion.paths;
+    return workspace.log.append({ type: 'accept_undone', undoes: intent.undoes, ...completion });
+  }
+  return workspace.log.append({
+    type: 'accepted',
+    hunks: done.length === intent.writes.length ? intent.hunks : 0,
+    ...completion,
+  });
 }
 
 /** Runs before base moves back. It does nothing when the proposal still holds the accepted changes, as it mostly does. */

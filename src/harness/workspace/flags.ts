@@ -1,9 +1,9 @@
+import { isGitFolder, looseName } from '../../base/files/host-paths';
 import type { Version } from '../protocol/review';
 import type { FilePair } from './file-diff';
 import { obeyedBy } from './instruction-files';
 import { aliasFinder, MAX_ALIASES } from './links';
 import { decodeIgnoreFile, MAX_IGNORE_FILE_BYTES } from './live/ignore-files';
-import { isGitFolder, looseName } from './paths';
 import { findReferences, looseKey } from './references';
 import { hasSecretName } from './secrets/secret-files';
 import { bytesOf, type Stores } from './stores';

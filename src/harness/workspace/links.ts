@@ -1,4 +1,4 @@
-import { looseName } from './paths';
+import { looseName } from '../../base/files/host-paths';
 import type { References } from './references';
 
 export const MAX_ALIASES = 256;

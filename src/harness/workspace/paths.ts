@@ -1,3 +1,4 @@
+import { foldCase, isGitFolder } from '../../base/files/host-paths';
 import { parentFolder } from '../../base/files/ignore-rules';
 import type { Tree, TreeStore } from './trees';
 
@@ -30,23 +31,6 @@ export function pathFault(path: string): string | undefined {
     return PATH_FAULTS.outside;
   }
   return parts.some(isGitFolder) ? PATH_FAULTS.inGit : undefined;
-}
-
-/** Also the spellings that macOS and Windows take for `.git`. */
-export function isGitFolder(name: string): boolean {
-  return /^(\.git|git~\d+)$/.test(looseName(name));
-}
-
-/** A name as the most forgiving file system would see it. */
-export function looseName(name: string): string {
-  return foldCase(name)
-    .replace(/[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]/g, '')
-    .replace(/[. ]*(:.*)?$/s, '');
-}
-
-/** By way of upper case, which also joins `ſ` with `s` and `ﬂ` with `fl`, as macOS does. */
-function foldCase(name: string): string {
-  return name.normalize('NFC').toUpperCase().toLowerCase();
 }
 
 /** Why Windows cannot hold a file at this path. */

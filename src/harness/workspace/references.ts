@@ -1,9 +1,8 @@
 import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { isAbsolute, join, posix } from 'node:path';
 import { sniffEncoding } from '../../base/files/encoding';
-import { pathWithin, realPath } from '../../base/files/host-paths';
+import { looseName, pathWithin, realPath } from '../../base/files/host-paths';
 import { canImport, importsOf, MAX_IMPORT_DEPTH } from './instruction-files';
-import { looseName } from './paths';
 import { bytesOf, type Stores } from './stores';
 import type { Tree } from './trees';
 

@@ -1,9 +1,9 @@
+import { Queue } from '../../base/async';
 import { Problem } from '../../base/problem';
-import { withCheckFlags } from '../features/checks/flags';
-import { withRuleFlags } from '../features/rules/feature';
 import type { Review, Version } from '../protocol/review';
 import type { StepDiff } from '../protocol/step-diff';
 import { BlobStore } from '../store/blobs';
+import { ConfigFiles } from '../store/config/config-files';
 import type { EventLog, Fold } from '../store/event-log';
 import { withDeclaredText } from './encodings';
 import { withFindings } from './findings';
@@ -14,13 +14,27 @@ import type { Tree } from './trees';
 import { undoHistoryFold } from './undo-history';
 import type { WorkerClient } from './worker/client';
 
-/** What the commands on a session's files work with. They run one at a time, under the session's lease. */
+/** Gives a reason, by path, for each pending file that needs a closer look. */
+export type Flagger = (proposal: Proposal) => Promise<Map<string, string>>;
+
+/** A session's files: the user's folder, the log that names its trees, and the store that holds them. */
 export interface Workspace {
   home: string;
   root: string;
+  config: ConfigFiles;
   log: EventLog;
+  blobs: BlobStore;
   worker: WorkerClient;
+  /** Whatever moves a tree runs in this queue, under the session's lock. */
+  queue: Queue;
+  /** The features' flags. Where two flag one path, the later one gives the reason. */
+  flaggers: Flagger[];
   redactor?: Redactor;
+}
+
+/** The same project with trees of its own, for a second sandbox. */
+export function withOwnLog(workspace: Workspace, log: EventLog): Workspace {
+  return { ...workspace, log, queue: new Queue() };
 }
 
 export function stateOf({ log }: Pick<Workspace, 'log'>): Readonly<WorkspaceState> {
@@ -45,9 +59,11 @@ export function proposalOf(workspace: Workspace): Proposal {
   return { base, proposed, layouts, movedTo, root: workspace.root, secrets: workspace.redactor?.secrets };
 }
 
-/** The proposal, with the flags that come from the user's rules and checks. */
+/** The proposal, with the features' flags. */
 export async function flaggedProposal(workspace: Workspace): Promise<Proposal> {
-  return withCheckFlags(workspace, await withRuleFlags(workspace, proposalOf(workspace)));
+  const proposal = proposalOf(workspace);
+  const flags = await Promise.all(workspace.flaggers.map((flagger) => flagger(proposal)));
+  return { ...proposal, ruleFlags: new Map(flags.flatMap((each) => [...each])) };
 }
 
 export async function reviewOf(workspace: Workspace): Promise<Review> {
@@ -63,14 +79,14 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
       .reverse()
       .map(({ id, at, kind, changed }) => ({ id, at, kind, changed })),
   };
-  const { root, home, log, worker } = workspace;
+  const { root, blobs, log, worker } = workspace;
   const files = base === proposed ? [] : await worker.run('review', await flaggedProposal(workspace), movesSoFar);
   const project = {
     root,
     get settings() {
       return log.all.findLast((event) => event.type === 'settings')?.settings ?? {};
     },
-    content: async (version: Version) => (version ? new BlobStore(home).load(version.hash) : Buffer.alloc(0)),
+    content: async (version: Version) => (version ? blobs.load(version.hash) : Buffer.alloc(0)),
   };
   const review = await withDeclaredText(project, { files, ...rest });
   return { ...review, files: withFindings(review.files, log.branch) };

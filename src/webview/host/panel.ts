@@ -6,10 +6,10 @@ import type { ReviewComments } from '../../editor/review/comments';
 import { accept, reject, rejectAll } from '../../editor/review/decisions';
 import { openDiff } from '../../editor/review/diff';
 import type { CurrentSession } from '../../editor/sessions/current-session';
+import type { Session } from '../../harness/harness';
 import { textOf } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
 import { pluralize } from '../../harness/protocol/wording';
-import type { Session } from '../../harness/session/api';
 import type { Chip } from '../composer-messages';
 import type { HostMessage, PanelAction, PanelRequest } from '../messages';
 import type { Feed } from './feed';
@@ -185,7 +185,11 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       case 'open_diff':
         return openDiff(open, request.path);
       case 'include':
-        return (await import('../../editor/review/include')).include(open.session.root, request.path);
+        return (await import('../../editor/review/include')).include(
+          await this.current.sessions.load(),
+          open.session.root,
+          request.path,
+        );
       case 'accept':
         return (request.path === undefined ? acceptAll : accept)(
           open,

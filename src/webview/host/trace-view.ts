@@ -1,7 +1,7 @@
+import type { Session } from '../../harness/harness';
 import { textOf } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
 import { callText, type Part } from '../../harness/protocol/inspection';
-import type { Session } from '../../harness/session/api';
 import { PART_PREVIEW_LIMIT, type StepRow, type Trace } from '../trace-messages';
 
 const TITLE_CHARACTERS = 120;

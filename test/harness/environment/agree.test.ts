@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { consentItems } from '../../../src/harness/environment/agree';
 import { projectPlan } from '../../../src/harness/environment/plan';
-import { projectConfigSchema } from '../../../src/harness/store/config/config-files';
+import { projectConfigSchema } from '../../support/config';
 import { tempFolder } from '../../support/folders';
 
 describe("the question about a project's settings", () => {

@@ -6,8 +6,8 @@ import fc from 'fast-check';
 import { consentItems } from '../../../src/harness/environment/agree';
 import { DevcontainerValues } from '../../../src/harness/environment/devcontainer-values';
 import { projectPlan } from '../../../src/harness/environment/plan';
-import { projectConfigSchema } from '../../../src/harness/store/config/config-files';
 import { DEFAULT_IMAGE } from '../../../src/sandbox/backend';
+import { projectConfigSchema } from '../../support/config';
 import { tempFolder, writeFiles, type Files } from '../../support/folders';
 
 const FILE = '.devcontainer/devcontainer.json';

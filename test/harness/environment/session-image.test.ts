@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Session } from '../../../src/harness/session/api';
+import type { Session } from '../../../src/harness/harness';
 import type { SandboxSpec } from '../../../src/sandbox/backend';
 import { unlessMissing } from '../../../src/sandbox/docker/engine';
 import { busyboxImage, runtimeImage, testEngine } from '../../support/engine';

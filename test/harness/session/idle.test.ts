@@ -1,3 +1,4 @@
+import { configFiles } from '../../support/config';
 import assert from 'node:assert/strict';
 import { waitFor } from '../../../scripts/rig/programs.mjs';
 import { IdleStop } from '../../../src/harness/session/idle';
@@ -15,7 +16,7 @@ describe('the idle stop', () => {
       checkpoint: async () => (calls.push('checkpoint'), duringCheckpoint()),
       disconnect: async () => calls.push('disconnect'),
     } as unknown as WorkingCopy;
-    const workspace = { home, log: { append: () => calls.push('note') } } as unknown as Workspace;
+    const workspace = { config: configFiles(home), log: { append: () => calls.push('note') } } as unknown as Workspace;
     return { calls, idle: new IdleStop({ workspace, copy, hold: (action) => action() }) };
   }
 

@@ -1,3 +1,6 @@
+import { configFiles } from '../../support/config';
+import { flagChecks } from '../../../src/harness/features/checks/flags';
+import { ruleFlags } from '../../../src/harness/features/rules/feature';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { CommandOf, Selection } from '../../../src/harness/protocol/commands';
@@ -9,7 +12,7 @@ import { editProposal, reject, resolveConflict, undo } from '../../../src/harnes
 import { bytesOf, openStores, storeVersion } from '../../../src/harness/workspace/stores';
 import { sync } from '../../../src/harness/workspace/sync';
 import { EMPTY_TREE } from '../../../src/harness/workspace/trees';
-import { jobs } from '../../../src/harness/workspace/worker/jobs';
+import { jobs } from '../../../src/harness/worker';
 import { proposalOf, reviewOf, stateOf, type Workspace } from '../../../src/harness/workspace/workspace';
 import { snapshotFolder, tempFolder } from '../../support/folders';
 
@@ -72,8 +75,10 @@ export async function desk(files: Contents, proposal?: Contents) {
     hook?.();
     return await jobs[name](stores, ...args);
   };
-  const worker = { run, runWith: (_, name, ...args) => run(name, ...args) };
-  const workspace = { home, root, log, worker } as unknown as Workspace;
+  const worker = { run, runWith: (_, name, ...args) => run(name, ...args), of: () => worker };
+  const flaggers = [(proposal) => flagChecks(workspace, proposal), (proposal) => ruleFlags(workspace, proposal)];
+  const { blobs } = stores;
+  const workspace = { home, root, config: configFiles(home), log, blobs, worker, flaggers } as unknown as Workspace;
   const text = (version) =>
     ({ file: '', link: LINK, executable: EXECUTABLE })[version.kind] + bytesOf(stores, version).toString('latin1');
   const read = (tree: string): Contents =>

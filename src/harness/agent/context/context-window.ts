@@ -2,7 +2,7 @@ import type { Model } from '../../llm/models/models';
 import { BYTES_PER_TOKEN } from '../../llm/models/prompt-size';
 import type { BodyOf, EventOf } from '../../protocol/events';
 import { pluralize } from '../../protocol/wording';
-import type { TurnContext } from '../turn';
+import type { SideRequestContext, TurnContext } from '../turn';
 import { attachmentsBefore, compactable, hugeOutput, oldOutput, toCompact, type Masking } from './choose';
 import { conversationFold, shownItems, type Conversation } from './conversation';
 import { currentEpoch, startEpoch } from './epoch';
@@ -10,7 +10,6 @@ import { summaryContent, type ContextItem } from './items';
 import { keptText } from './kept';
 import { noGain, noRoom, type Floor } from './no-room';
 import { recallTool } from './recall';
-import type { SideRequestContext } from './side-request';
 import {
   blockTokens,
   bytesFor,

@@ -4,10 +4,9 @@ import type { Message, ModelRequest, Reply } from '../../llm/providers/provider'
 import { replyText } from '../../protocol/content';
 import type { Purpose } from '../../protocol/spend';
 import { recordRequest } from '../../store/request-bodies';
-import type { TurnContext } from '../turn';
+import type { SideRequestContext } from '../turn';
 import { CONTINUE, MAX_CUT_REPLIES, textBefore } from './last-reply';
 
-export type SideRequestContext = Pick<TurnContext, 'sessionId' | 'fallbackChain' | 'budget' | 'log' | 'blobs' | 'signal'>;
 export type Question = Pick<ModelRequest, 'system' | 'messages'> &
   Partial<Pick<ModelRequest, 'tools' | 'maxOutputTokens' | 'webSearches'>>;
 

@@ -3,8 +3,9 @@ import { cutMiddle, fairShare } from '../../../base/text/cut';
 import type { Model } from '../../llm/models/models';
 import { ContextOverflow } from '../../llm/providers/failures';
 import { textOf } from '../../protocol/content';
+import type { SideRequestContext } from '../turn';
 import { itemText, type ContextItem } from './items';
-import { sideRequest, type Question, type SideRequestContext } from './side-request';
+import { sideRequest, type Question } from './side-request';
 import { bytesFor, textTokens } from './sizes';
 
 const MAX_ATTEMPTS = 3;

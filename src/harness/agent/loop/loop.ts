@@ -17,6 +17,15 @@ const CUT_SHORT: Partial<Record<StopReason, string>> = {
 
 /** Asks and acts until the model has no more calls. Throws a Problem to end otherwise, or the signal's reason. */
 export async function runLoop(turn: TurnContext): Promise<void> {
+  try {
+    await runSteps(turn);
+    for (const feature of turn.features) feature.afterStop?.();
+  } finally {
+    for (const feature of turn.features) await feature.close?.();
+  }
+}
+
+async function runSteps(turn: TurnContext): Promise<void> {
   const room = new ContextWindow(turn);
   let cutReplies = 0;
   for (;;) {

@@ -5,12 +5,14 @@ import { cutMiddle, quote } from '../../../base/text/cut';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import { GuestError } from '../../../sandbox/sandbox';
 import type { ToolCall, ToolSpec } from '../../protocol/content';
+import { announceWithheld } from '../../workspace/copy/withheld';
+import type { Feature } from '../feature';
 import { ToolRefusal, type Tool, type ToolContext, type ToolOutput, type ValidCall } from '../turn';
 import { applyPatch } from './apply-patch';
 import { parseArguments } from './arguments';
 import { bash } from './bash';
 import { edit } from './edit';
-import { jobs } from './jobs';
+import { jobs, noteEndedJobs } from './jobs';
 import { read } from './read';
 import { search } from './search';
 import { write } from './write';
@@ -100,3 +102,16 @@ function capped(output: ToolOutput): ToolOutput {
   if (Buffer.byteLength(text) <= MAX_RESULT_BYTES) return { ...output, text };
   return { ...output, text: cutMiddle(text, MAX_RESULT_BYTES), truncated: true };
 }
+
+/** The tools for files and commands, and the notes that tell the model of ended jobs and withheld files. */
+export const coreToolsFeature: Feature = {
+  open: ({ workspace, environment }) => ({
+    turn: ({ settings }) => ({
+      tools: toolsFor(settings.model),
+      async beforeStep(turn) {
+        await noteEndedJobs(turn.log, turn.workingSandbox());
+        await announceWithheld(workspace, environment.provisions.includedPaths);
+      },
+    }),
+  }),
+};

@@ -5,12 +5,13 @@ import { buffer } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
 import { extract } from 'tar-stream';
 import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../../base/files/entry';
+import { isGitFolder, looseName } from '../../../base/files/host-paths';
 import { IgnoreRules } from '../../../base/files/ignore-rules';
 import { kindOf, walkFolder } from '../../../base/files/walk';
 import { messageOf, Problem } from '../../../base/problem';
 import { formatBytes } from '../../protocol/wording';
 import { TRACKS_ALL } from '../../workspace/live/git';
-import { isGitFolder, looseName, pathFault } from '../../workspace/paths';
+import { pathFault } from '../../workspace/paths';
 import type { EvalCase, Overlay } from './case';
 
 const MAX_FILES = 50_000;

@@ -2,11 +2,14 @@ import { existsSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync } fro
 import { dirname, join } from 'node:path';
 import { replaceFile } from '../../../base/files/replace-file';
 import { Problem, toProblem } from '../../../base/problem';
+import { environmentKeys } from '../../environment/config-keys';
 import { ownPromptFile } from '../../features/instructions/stack';
-import { loadUserConfig } from '../../store/config/load';
+import { budgetKeys } from '../../llm/budget/caps';
+import { ConfigFiles } from '../../store/config/config-files';
 import { openStore, storePaths } from '../../store/home';
 import { acquireLease, leaseHolder } from '../../store/lease';
 import { storeId } from '../../store/store-id';
+import { telemetryKeys } from '../telemetry/feature';
 import type { EvalHost } from './attempt/stage';
 import type { Configuration } from './configurations';
 
@@ -63,7 +66,8 @@ export async function openRunFolder(
   return {
     path,
     projects: join(path, 'projects'),
-    store: (index, configuration) => makeStore(join(path, 'stores', String(index)), host.home, configuration),
+    store: (index, configuration) =>
+      makeStore(join(path, 'stores', String(index)), host.optionsFor(host.home).config, configuration),
     finish: () => replaceFile(join(path, FINISHED), ''),
     close: () => clearAway(host, path).finally(() => lease.release()),
   };
@@ -80,11 +84,13 @@ export function storeOfAttempt(home: string, id: string): string | undefined {
 
 async function makeStore(
   store: string,
-  home: string,
+  config: ConfigFiles,
   { systemPrompt, instructions }: Pick<Configuration, 'systemPrompt' | 'instructions'>,
 ): Promise<string> {
   openStore(store);
-  const { prices, limits, runtimeImage, localPaths, telemetry } = await loadUserConfig(home);
+  const { home } = config;
+  const keys = { ...budgetKeys, ...environmentKeys, ...telemetryKeys };
+  const { prices, limits, runtimeImage, localPaths, telemetry } = await config.user(keys);
   replaceFile(storePaths.config(store), JSON.stringify({ prices, limits, runtimeImage, localPaths, telemetry }));
   if (systemPrompt) replaceFile(ownPromptFile(store), systemPrompt);
   if (instructions) replaceFile(join(store, 'AGENTS.md'), instructions);

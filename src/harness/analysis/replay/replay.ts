@@ -3,12 +3,13 @@ import { mkdtemp, realpath, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Problem } from '../../../base/problem';
+import type { StartOptions } from '../../../sandbox/backend';
+import type { Host } from '../../agent/host';
 import { parseHostRule } from '../../environment/network/host-rules';
 import { Secrets } from '../../environment/secrets';
 import { readChildLog } from '../../features/subagents/child-log';
 import { replayPlaceText, type DifferingFile, type ReplayReport } from '../../protocol/replay';
 import { formatList } from '../../protocol/wording';
-import type { HarnessOptions, ReplayRequest } from '../../session/api';
 import { liveStatus, type StoredSession } from '../../session/stored-session';
 import { overviewFold } from '../../store/overview';
 import type { PathChange } from '../../workspace/trees';
@@ -19,13 +20,20 @@ import { scriptOf } from './script';
 
 const MAX_WARNINGS = 20;
 
+export interface ReplayRequest extends StartOptions {
+  /** Commands that reached these hosts run again, with the same effects there. */
+  allowHosts?: string[];
+  /** Agrees to the recorded project's packages, services, variables and included files. */
+  trustProject?: boolean;
+}
+
 /** Reads the session's log and writes none of it. An abort rejects, once the sandboxes are deleted. */
 export async function replay(
-  options: HarnessOptions,
+  options: Host,
   { id, root, log, blobs }: StoredSession,
   request: ReplayRequest,
 ): Promise<ReplayReport> {
-  const { home, assets, keys, env = process.env } = options;
+  const { home, assets } = options;
   const { signal, allowHosts = [], trustProject = false } = request;
   if (liveStatus(home, id, log.fold(overviewFold).status) === 'running')
     throw new Problem('session_busy', 'This session is still running.', 'Replay it once its turn has ended.');
@@ -37,7 +45,7 @@ export async function replay(
 
   const warnings = new Set<string>();
   const findings: Findings = { calls: 0, differences: [] };
-  const secrets = new Secrets({ root, home, env, keys });
+  const secrets = new Secrets(options, root);
   await secrets.learn();
   const worker = new WorkerClient(assets, home);
   const scratch = await realpath(await mkdtemp(join(tmpdir(), 'belay-replay-')));
@@ -62,7 +70,9 @@ export async function replay(
     const files = (await worker.run('diffTrees', script.tree, replayedTree)).map(differingFile);
     const first = firstDifference(findings, files);
     if (first && files.length === 0)
-      warnings.add(`After ${replayPlaceText(first)} these differed for a while: ${formatList(first.files.map(pathOf))}`);
+      warnings.add(
+        `After ${replayPlaceText(first)} these differed for a while: ${formatList(first.files.map(pathOf))}`,
+      );
     return {
       session: id,
       same: files.length === 0,

@@ -4,12 +4,12 @@ import { Queue } from '../../../base/async';
 import { messageOf } from '../../../base/problem';
 import type { SandboxSpec } from '../../../sandbox/backend';
 import type { Sandbox } from '../../../sandbox/sandbox';
+import type { Host } from '../../agent/host';
 import { guardWrites } from '../../agent/tools/guard-writes';
 import { Consents } from '../../environment/consent/consents';
 import type { Secrets } from '../../environment/secrets';
 import type { Envelope, EventBody } from '../../protocol/events';
 import type { Progress } from '../../protocol/updates';
-import type { HarnessOptions } from '../../session/api';
 import type { BlobStore } from '../../store/blobs';
 import { EventLog } from '../../store/event-log';
 import { claiming } from '../../store/owners';
@@ -25,7 +25,7 @@ import { Surroundings, type Permissions } from './surroundings';
 
 /** What all sandboxes of one replay share. */
 export interface StageParts {
-  options: HarnessOptions;
+  options: Host;
   permissions: Permissions;
   /** A temporary folder. */
   scratch: string;
@@ -52,7 +52,7 @@ export class Stage {
     private readonly parts: StageParts,
   ) {
     const { options, scratch, checkout, worker, blobs, secrets, onProgress, warn } = parts;
-    const { home, backend, proxy, env = process.env } = options;
+    const { home, backend, proxy, env, config } = options;
     const log = (this.log = new EventLog(join(scratch, `${id}.jsonl`), blobs));
     writeFileSync(log.file, '');
     log.redact = (body) => redactEvent(secrets.redactor, body);
@@ -60,7 +60,17 @@ export class Stage {
     log.onEvent((event) => {
       if (event.type === 'note' && ['setup', 'service'].includes(event.source)) warn(event.text);
     });
-    const workspace = { home, root: checkout.root, log, worker, redactor: secrets.redactor };
+    const workspace = {
+      home,
+      root: checkout.root,
+      config,
+      log,
+      blobs,
+      worker,
+      queue: new Queue(),
+      flaggers: [],
+      redactor: secrets.redactor,
+    };
     const record = (body: EventBody): Promise<Envelope> => Promise.resolve(log.append(body));
     // With no store to look in, no host that the user once allowed is open to a replay.
     const consents = new Consents({ home: scratch, root: checkout.root, log, canAsk: false, record });
@@ -69,8 +79,6 @@ export class Stage {
     const surroundings = (this.surroundings = new Surroundings(context, backend, parts.permissions, warn));
     this.copy = new WorkingCopy(workspace, {
       backend: claiming(backend, home),
-      blobs,
-      commands: new Queue(),
       async equip(sandbox) {
         await surroundings.provisions.setVariables(sandbox);
         await surroundings.network.equip(sandbox);

@@ -1,5 +1,6 @@
 import type { SandboxBackend, SandboxSpec, StartOptions } from '../../../sandbox/backend';
 import { filterPlan } from '../../environment/agree';
+import { environmentKeys } from '../../environment/config-keys';
 import { storedGrants } from '../../environment/consent/grants';
 import type { EnvironmentContext, Prepared } from '../../environment/context';
 import { Network } from '../../environment/network/network';
@@ -10,7 +11,6 @@ import { SessionImage } from '../../environment/session-image';
 import { cacheOwner, type Installation } from '../../environment/setup/dependencies';
 import { Setup } from '../../environment/setup/setup';
 import { withoutDocker, withoutEngine } from '../../environment/without-docker';
-import { loadProjectConfig, loadUserConfig } from '../../store/config/load';
 import { storeId } from '../../store/store-id';
 import type { TurnFacts } from './actions';
 
@@ -49,7 +49,10 @@ export class Surroundings {
     const { sessionId, workspace, env } = this.context;
     const { home, root } = workspace;
     const { project, allowHosts, trustProject } = this.permissions;
-    const [config, own] = await Promise.all([loadUserConfig(home), loadProjectConfig(root)]);
+    const [config, own] = await Promise.all([
+      workspace.config.user(environmentKeys),
+      workspace.config.project(root, environmentKeys),
+    ]);
     const asked = await projectPlan(root, settings, own, env);
     const granted = new Set((await storedGrants(home, project)).map(({ grant }) => grant));
     const wanted = settings.sandbox === 'local' ? withoutDocker(asked, project, config) : asked;

@@ -1,6 +1,6 @@
 import type { ProblemCode } from '../../../base/problem';
 import { shorten } from '../../../base/text/cut';
-import { NO_PROGRESS } from '../../agent/loop/progress';
+import { NO_PROGRESS } from '../../agent/loop/limits';
 import { verdictOf } from '../../protocol/checks';
 import { INTERRUPTED, type ProblemReport, type SessionEvent } from '../../protocol/events';
 import type { Diagnosis } from '../../protocol/score';

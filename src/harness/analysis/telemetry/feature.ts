@@ -1,105 +1,12 @@
 import * as z from 'zod';
 import { messageOf, Problem } from '../../../base/problem';
+import type { Feature, SessionServices } from '../../agent/feature';
+import type { Host } from '../../agent/host';
 import { ownEvents, readChildLog } from '../../features/subagents/child-log';
 import type { SessionEvent } from '../../protocol/events';
-import type { HarnessOptions } from '../../session/api';
-import type { StoredSession } from '../../session/stored-session';
-import type { UserConfig } from '../../store/config/config-files';
-import { configKey } from '../../store/config/key';
-import { loadUserConfig } from '../../store/config/load';
-import type { Redactor } from '../../workspace/secrets/redactor';
+import { configKey } from '../../store/config/config-files';
 
 const FLUSH_MS = 3000;
-
-/** Harnesses whose user knows that spans are being lost. They are told again only after an export has worked. */
-const warned = new WeakSet<HarnessOptions>();
-
-/** Exports a session's turns beside its work. Nothing that goes wrong here reaches a turn. */
-export class Telemetry {
-  private exported: Promise<void> = Promise.resolve();
-
-  constructor(
-    private readonly options: HarnessOptions,
-    private readonly session: StoredSession,
-    private readonly redactor: Redactor,
-  ) {}
-
-  /** For a turn that this process ran, so that a session open in two places is sent once. */
-  turnEnded(): void {
-    const { branch } = this.session.log;
-    const { length } = branch;
-    this.exported = this.exported
-      .then(() => this.export(() => branch.slice(0, length)))
-      .catch((error: unknown) =>
-        this.warn(error instanceof Problem ? `${error.message} ${error.nextStep}` : messageOf(error)),
-      );
-  }
-
-  /** Waits for what is still being sent, but not for long. */
-  async flush(): Promise<void> {
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise<true>((resolve) => (timer = setTimeout(resolve, FLUSH_MS, true)));
-    if (await Promise.race([this.exported, late]))
-      this.warn(`The collector had not answered after ${FLUSH_MS / 1000} seconds. Check that it is running.`);
-    clearTimeout(timer);
-  }
-
-  private async export(branch: () => SessionEvent[]): Promise<void> {
-    const { home, env = process.env } = this.options;
-    // The turn has reported a config that cannot be read.
-    const config = await loadUserConfig(home).catch(() => undefined);
-    const destination = config && destinationOf(config.telemetry, env);
-    if (!destination) return;
-    const [{ spansOfTurn }, { sendSpans }] = await Promise.all([import('./spans'), import('./send')]);
-    const { id, log, blobs, firstSettings } = this.session;
-    const turn = spansOfTurn({
-      sessionId: id,
-      branch: branch(),
-      firstSettings,
-      subagentEvents: (agentId) => ownEvents(readChildLog(log, blobs, agentId)),
-      redact: destination.withContent ? (text) => this.redactor.redact(text) : undefined,
-    });
-    await sendSpans(turn, destination.url, env);
-    warned.delete(this.options);
-  }
-
-  private warn(cause: string): void {
-    if (warned.has(this.options)) return;
-    warned.add(this.options);
-    const text = `OpenTelemetry spans were not delivered. ${cause}`;
-    if (this.options.warn) this.options.warn(text);
-    else process.emitWarning(text);
-  }
-}
-
-export interface Destination {
-  url: string;
-  withContent: boolean;
-}
-
-const PATH = '/v1/traces';
-
-/** Where spans go, if the user has turned them on. Other programs' `OTEL_` variables alone never do that. */
-export function destinationOf(config: UserConfig['telemetry'], env: NodeJS.ProcessEnv): Destination | undefined {
-  const configured = config.enabled ? (config.content ? 'content' : 'on') : 'off';
-  const choice = env.BELAY_TELEMETRY?.trim().toLowerCase() || configured;
-  if (['off', '0', 'false'].includes(choice) || env.OTEL_SDK_DISABLED?.trim().toLowerCase() === 'true')
-    return undefined;
-  if (!['on', '1', 'true', 'content'].includes(choice))
-    throw new Problem('config', `BELAY_TELEMETRY cannot be "${choice}".`, 'Set it to on, content or off.');
-
-  const exact = config.endpoint ? undefined : env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT?.trim();
-  const given = config.endpoint || exact || env.OTEL_EXPORTER_OTLP_ENDPOINT?.trim() || '';
-  const url = URL.canParse(given) ? new URL(given) : undefined;
-  if (url?.protocol !== 'http:' && url?.protocol !== 'https:')
-    throw new Problem(
-      'config',
-      given ? "The collector's address is not an http:// or https:// URL." : 'No collector is named.',
-      'Set telemetry.endpoint in your config, or OTEL_EXPORTER_OTLP_ENDPOINT.',
-    );
-  if (!exact) url.pathname = url.pathname.replace(/(\/v1\/traces)?\/*$/, PATH);
-  return { url: url.href, withContent: choice === 'content' };
-}
 
 export const telemetryKeys = {
   telemetry: configKey(
@@ -120,3 +27,103 @@ export const telemetryKeys = {
       .describe('Export to OpenTelemetry.'),
   ),
 };
+
+export const telemetryFeature: Feature = {
+  config: telemetryKeys,
+  open(session) {
+    const telemetry = new Telemetry(session);
+    return { turnEnded: () => telemetry.turnEnded(), close: () => telemetry.flush() };
+  },
+};
+
+/** Harnesses whose user knows that spans are being lost. They are told again only after an export has worked. */
+const warned = new WeakSet<Host>();
+
+/** Exports a session's turns beside its work. Nothing that goes wrong here reaches a turn. */
+class Telemetry {
+  private exported: Promise<void> = Promise.resolve();
+
+  constructor(private readonly session: Pick<SessionServices, 'id' | 'host' | 'workspace' | 'environment'>) {}
+
+  /** For a turn that this process ran, so that a session open in two places is sent once. */
+  turnEnded(): void {
+    const { branch } = this.session.workspace.log;
+    const { length } = branch;
+    this.exported = this.exported
+      .then(() => this.export(() => branch.slice(0, length)))
+      .catch((error: unknown) =>
+        this.warn(error instanceof Problem ? `${error.message} ${error.nextStep}` : messageOf(error)),
+      );
+  }
+
+  /** Waits for what is still being sent, but not for long. */
+  async flush(): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise<true>((resolve) => (timer = setTimeout(resolve, FLUSH_MS, true)));
+    if (await Promise.race([this.exported, late]))
+      this.warn(`The collector had not answered after ${FLUSH_MS / 1000} seconds. Check that it is running.`);
+    clearTimeout(timer);
+  }
+
+  private async export(branch: () => SessionEvent[]): Promise<void> {
+    const { id, host, workspace, environment } = this.session;
+    const { env } = host;
+    // The turn has reported a config that cannot be read.
+    const config = await host.config.user(telemetryKeys).catch(() => undefined);
+    const destination = config && destinationOf(config.telemetry, env);
+    if (!destination) return;
+    const [{ spansOfTurn }, { sendSpans }] = await Promise.all([import('./spans'), import('./send')]);
+    const { log, blobs } = workspace;
+    const firstSettings = log.all.find((event) => event.type === 'settings')?.settings;
+    if (!firstSettings) return;
+    const turn = spansOfTurn({
+      sessionId: id,
+      branch: branch(),
+      firstSettings,
+      subagentEvents: (agentId) => ownEvents(readChildLog(log, blobs, agentId)),
+      redact: destination.withContent ? (text) => environment.secrets.redactor.redact(text) : undefined,
+    });
+    await sendSpans(turn, destination.url, env);
+    warned.delete(this.session.host);
+  }
+
+  private warn(cause: string): void {
+    if (warned.has(this.session.host)) return;
+    warned.add(this.session.host);
+    const text = `OpenTelemetry spans were not delivered. ${cause}`;
+    if (this.session.host.warn) this.session.host.warn(text);
+    else process.emitWarning(text);
+  }
+}
+
+export interface Destination {
+  url: string;
+  withContent: boolean;
+}
+
+const PATH = '/v1/traces';
+
+/** Where spans go, if the user has turned them on. Other programs' `OTEL_` variables alone never do that. */
+export function destinationOf(
+  config: z.infer<typeof telemetryKeys.telemetry>,
+  env: NodeJS.ProcessEnv,
+): Destination | undefined {
+  const configured = config.enabled ? (config.content ? 'content' : 'on') : 'off';
+  const choice = env.BELAY_TELEMETRY?.trim().toLowerCase() || configured;
+  if (['off', '0', 'false'].includes(choice) || env.OTEL_SDK_DISABLED?.trim().toLowerCase() === 'true')
+    return undefined;
+  if (!['on', '1', 'true', 'content'].includes(choice))
+    throw new Problem('config', `BELAY_TELEMETRY cannot be "${choice}".`, 'Set it to on, content or off.');
+
+  const exact = config.endpoint ? undefined : env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT?.trim();
+  const given = config.endpoint || exact || env.OTEL_EXPORTER_OTLP_ENDPOINT?.trim() || '';
+  const url = URL.canParse(given) ? new URL(given) : undefined;
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:')
+    throw new Problem(
+      'config',
+      given ? "The collector's address is not an http:// or https:// URL." : 'No collector is named.',
+      'Set telemetry.endpoint in your config, or OTEL_EXPORTER_OTLP_ENDPOINT.',
+    );
+  if (!exact) url.pathname = url.pathname.replace(/(\/v1\/traces)?\/*$/, PATH);
+  return { url: url.href, withContent: choice === 'content' };
+}

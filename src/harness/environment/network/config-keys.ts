@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { configKey } from '../../store/config/key';
+import { configKey } from '../../store/config/config-files';
 import { isHostRule } from './host-rules';
 
 export const networkKeys = {

@@ -6,6 +6,7 @@ import type { CacheName } from '../../../sandbox/backend';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import type { SessionEvent } from '../../protocol/events';
 import { stateOf } from '../../workspace/workspace';
+import type { EnvironmentJobs } from '../build-context';
 import type { EnvironmentContext, Prepared } from '../context';
 import type { Network } from '../network/network';
 import { projectFiles } from './detect';
@@ -41,7 +42,7 @@ export async function installDependencies(
   await setToolVariables(parts, command);
 
   // From the user's own files: an agent that changes a lockfile has installed what it needs.
-  const { lockfiles, manifests, build } = await worker.run('setupInputs', base, command);
+  const { lockfiles, manifests, build } = await worker.of<EnvironmentJobs>().run('setupInputs', base, command);
   const key = hashBytes(
     JSON.stringify([spec.image, spec.build?.text, spec.build?.args, spec.user, command, lockfiles]),
   );
@@ -68,7 +69,8 @@ export async function installDependencies(
   const fits =
     isNew &&
     (proposed === base ||
-      (!isAllBuild && (await worker.run('setupInputs', proposed, command)).manifests === manifests));
+      (!isAllBuild &&
+        (await worker.of<EnvironmentJobs>().run('setupInputs', proposed, command)).manifests === manifests));
   const unlessStopped = (what: string) => (error: unknown) => {
     if (!signal.aborted) log.append({ type: 'notice', level: 'warning', text: `${what}: ${messageOf(error)}` });
   };

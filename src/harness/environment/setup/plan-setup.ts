@@ -1,4 +1,4 @@
-import type { ProjectConfig } from '../../store/config/config-files';
+import type { ProjectConfig } from '../config-keys';
 import type { Plan } from '../plan';
 import { detectSetup, projectFiles, type ImageInUse } from './detect';
 

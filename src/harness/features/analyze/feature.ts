@@ -4,10 +4,10 @@ import * as z from 'zod';
 import { messageOf } from '../../../base/problem';
 import { quote, shorten } from '../../../base/text/cut';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
+import type { Feature } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/turn';
 import type { LanguageServers, SourceLocation, SourcePosition } from '../../protocol/language-servers';
 import { pluralize } from '../../protocol/wording';
-import type { SessionParts } from '../../session/parts';
 import type { BlobStore } from '../../store/blobs';
 import { TreeStore } from '../../workspace/trees';
 import { stateOf, type Workspace } from '../../workspace/workspace';
@@ -25,11 +25,14 @@ const schema = z.strictObject({
 });
 type Args = z.infer<typeof schema>;
 
-export function analysisTool(
-  servers: LanguageServers,
-  { workspace, blobs }: Pick<SessionParts, 'workspace' | 'blobs'>,
-): Tool<Args> {
-  const sharedPath = sharedFiles(workspace, blobs);
+export const analyzeFeature: Feature = {
+  open: ({ host: { languageServers }, workspace }) => ({
+    turn: () => ({ tools: languageServers ? [analysisTool(languageServers, workspace)] : [] }),
+  }),
+};
+
+function analysisTool(servers: LanguageServers, workspace: Workspace): Tool<Args> {
+  const sharedPath = sharedFiles(workspace, workspace.blobs);
 
   async function hostFile(path: string): Promise<string> {
     const inProject = posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path));

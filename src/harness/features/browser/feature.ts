@@ -1,28 +1,20 @@
-import * as z from 'zod';
 import { inspectImage } from '../../../base/files/image';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/turn';
-import type { SessionParts } from '../../session/parts';
-import type { UserConfig } from '../../store/config/config-files';
-import { configKey } from '../../store/config/key';
+import { environmentKeys } from '../../environment/config-keys';
 import { actionSchema, type Action } from './actions';
 
 /** The tools are fixed before the sandbox has started, so this goes by what was asked for and not by a look inside. */
-export function browserAbility({ environment, assets }: SessionParts, config: UserConfig): TurnHooks {
-  const { browser, packages = [], image } = environment.plan ?? {};
-  const isImplied = packages.some((name) => /^chromium\b/.test(name)) || /playwright/.test(image?.image ?? '');
-  const isOffered = config.browser !== false && (browser ?? config.browser ?? isImplied);
-  return { tools: isOffered ? [browserTool(assets)] : [] };
-}
-
-export const browserKeys = {
-  browser: configKey(
-    'both',
-    z
-      .boolean()
-      .optional()
-      .describe("Offers the browser tool. By default on if `packages` has chromium, or the image is Playwright's."),
-  ),
+export const browserFeature: Feature = {
+  open: ({ host, environment }) => ({
+    async turn() {
+      const config = await host.config.user(environmentKeys);
+      const { browser, packages = [], image } = environment.plan ?? {};
+      const isImplied = packages.some((name) => /^chromium\b/.test(name)) || /playwright/.test(image?.image ?? '');
+      const isOffered = config.browser !== false && (browser ?? config.browser ?? isImplied);
+      return { tools: isOffered ? [browserTool(host.assets)] : [] };
+    },
+  }),
 };
 
 const NEEDS: Partial<Record<Action['action'], (keyof Action)[]>> = {

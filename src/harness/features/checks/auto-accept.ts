@@ -1,13 +1,12 @@
 import { Problem, toProblem } from '../../../base/problem';
 import type { CommandOf, Decision } from '../../protocol/commands';
 import { formatList } from '../../protocol/wording';
-import type { SessionParts } from '../../session/parts';
 import type { Fold } from '../../store/event-log';
 import { overviewFold } from '../../store/overview';
 import { accept } from '../../workspace/accept';
 import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/workspace';
-import { knownRun, planChecks, runChecks, type Subject } from './run';
-import { prepareEnvironment, subjectOf, syncOnBranch, type CheckContext } from './selection';
+import { knownRun, planChecks, runChecks, type CheckServices, type Subject } from './run';
+import { prepareEnvironment, subjectOf, syncOnBranch } from './selection';
 import { keepsChanging, MAX_ATTEMPTS, unproven } from './verdict';
 
 interface Delivery {
@@ -32,42 +31,43 @@ const undoneFold: Fold<Set<string>> = {
  * checks or have none, and just that tree is written. Anything else rejects with a Problem, and writes nothing.
  */
 export async function autoAccept(
-  parts: SessionParts,
+  session: CheckServices,
   { except = [], dryRun, unfinished, trustProject }: CommandOf<'auto_accept'>,
-  context: CheckContext,
 ): Promise<Decision> {
-  const { workspace, writer, commands } = parts;
+  const { workspace, control } = session;
+  const { settings, checkSignal: signal } = control;
   const exclusively = <Result>(action: () => Promise<Result>): Promise<Result> =>
-    writer.hold(() =>
-      commands.run(() => {
+    control.withLock(() =>
+      workspace.queue.run(() => {
         const isFinished = unfinished || workspace.log.fold(overviewFold).status === 'done';
-        if (isFinished && !context.isInTurn()) return action();
+        if (isFinished && !control.isInTurn) return action();
         throw new Problem('not_checked', 'The last turn did not end as done.', 'Review the changes yourself.');
       }),
     );
-  await parts.secrets.learnOnce();
+  await session.environment.secrets.learnOnce();
 
   for (let attempt = 0; attempt <= MAX_ATTEMPTS; attempt++) {
     const { subject, hunks, held } = await exclusively(() => deliveryOf(workspace, except));
     const nothing = { hunks: 0, paths: [], held, warnings: [] };
     if (hunks.length === 0) return nothing;
 
-    const plan = await planChecks(parts, subject, context.settings.checks);
+    const plan = await planChecks(session, subject, settings.checks);
     if (plan) {
-      if (!parts.environment.plan) await writer.hold(() => prepareEnvironment(parts, context, { trustProject }));
-      const known = knownRun(parts, plan);
+      if (!session.environment.plan)
+        await control.withLock(() => prepareEnvironment(session, { settings, signal, trustProject }));
+      const known = knownRun(session, plan);
       if (!known && attempt === MAX_ATTEMPTS) break;
-      const problem = unproven(known ?? (await runChecks(parts, plan, context.signal)));
+      const problem = unproven(known ?? (await runChecks(session, plan, signal)));
       // The next round finds this run, unless the files have changed while it ran.
       if (!known) continue;
       if (problem) throw held.length > 0 ? withoutHeld(problem, held) : problem;
     }
     if (dryRun) return nothing;
-    context.signal.throwIfAborted();
+    signal.throwIfAborted();
     try {
       return await exclusively(async () => {
         const decision = await accept(workspace, { hunks, bulk: true, tree: subject.tree });
-        return { ...decision, held, acceptId: workspace.log.all.findLast(({ type }) => type === 'accepted')?.id };
+        return { ...decision, held };
       });
     } catch (error) {
       if (toProblem(error).code !== 'stale_hunk') throw error;

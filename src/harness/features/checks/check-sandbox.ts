@@ -7,6 +7,7 @@ import { Problem } from '../../../base/problem';
 import type { SandboxSpec } from '../../../sandbox/backend';
 import { quoted } from '../../../sandbox/quoted';
 import type { InventoryItem, Sandbox } from '../../../sandbox/sandbox';
+import type { EnvironmentJobs } from '../../environment/build-context';
 import type { Environment } from '../../environment/environment';
 import {
   installDependencies,
@@ -16,7 +17,6 @@ import {
 } from '../../environment/setup/dependencies';
 import type { Envelope, EventBody } from '../../protocol/events';
 import type { Version } from '../../protocol/review';
-import type { SessionParts } from '../../session/parts';
 import { EventLog } from '../../store/event-log';
 import { storePaths } from '../../store/home';
 import { acquireLease } from '../../store/lease';
@@ -25,7 +25,8 @@ import { placeIncluded } from '../../workspace/copy/included';
 import type { WorkingCopy } from '../../workspace/copy/working-copy';
 import { summarize } from '../../workspace/state';
 import type { Tree } from '../../workspace/trees';
-import { stateOf, type Workspace } from '../../workspace/workspace';
+import { stateOf, withOwnLog, type Workspace } from '../../workspace/workspace';
+import type { CheckServices } from './run';
 
 /*
  * The sandbox in which checks run. The agent has no tools in it, and it gets its files from the store. Each use starts
@@ -62,17 +63,17 @@ interface SetupRecord {
 
 /** Lends out a check sandbox that holds `tree`. The session's environment must be prepared; its lease is not needed. */
 export async function withCheckSandbox<Result>(
-  parts: SessionParts,
+  session: CheckServices,
   tree: Tree,
   signal: AbortSignal,
   use: (clean: CleanSandbox) => Promise<Result>,
 ): Promise<Result> {
   // A check never waits for another, of this process or of any other. It takes the next sandbox.
   for (let number = 1; number <= MAX_CHECK_SANDBOXES; number++) {
-    const folder = join(storePaths.checks(parts.workspace.home, parts.sessionId), String(number));
+    const folder = join(storePaths.checks(session.workspace.home, session.id), String(number));
     const lease = await acquireLease(join(folder, 'lease'), 0);
     if ('holder' in lease) continue;
-    const sandbox = new CheckSandbox(parts, checkSandboxId(parts.sessionId, number), folder, signal);
+    const sandbox = new CheckSandbox(session, checkSandboxId(session.id, number), folder, signal);
     try {
       return await use(await sandbox.load(tree));
     } finally {
@@ -95,7 +96,7 @@ class CheckSandbox {
   private readonly logFile: string;
 
   constructor(
-    private readonly parts: SessionParts,
+    private readonly session: CheckServices,
     private readonly id: string,
     folder: string,
     private readonly signal: AbortSignal,
@@ -104,13 +105,13 @@ class CheckSandbox {
   }
 
   async load(tree: Tree): Promise<CleanSandbox> {
-    this.parts.show({ type: 'progress', progress: { label: "Starting the checks' sandbox" } });
+    this.session.control.show({ type: 'progress', progress: { label: "Starting the checks' sandbox" } });
     if (existsSync(this.logFile)) {
       // It may lie on trees that a clean-up has deleted. A fault that has another cause shows again in a new one.
       const reused = await this.reuse(tree).catch(() => this.signal.throwIfAborted());
       if (reused) return reused;
       await this.close();
-      await this.parts.removeSandbox(this.id);
+      await this.session.environment.removeSibling(this.id);
       rmSync(this.logFile, { force: true });
     }
     return this.create(tree);
@@ -119,15 +120,14 @@ class CheckSandbox {
   async close(): Promise<void> {
     const { opened } = this;
     this.opened = undefined;
-    await opened?.copy.disconnect();
-    await opened?.environment.network.close();
+    await opened?.environment.close();
     opened?.workspace.log.endWriting();
   }
 
   /** Setup runs on the user's own files first, since only for those may it reach public hosts unasked, or be cached. */
   private async create(tree: Tree): Promise<CleanSandbox> {
     rmSync(this.recordFile, { force: true });
-    const { base } = stateOf(this.parts.workspace);
+    const { base } = stateOf(this.session.workspace);
     const [own, wanted] = await Promise.all([this.inputsOf(base), this.inputsOf(tree)]);
     const setup = await this.start(base);
     const { sandbox, prepared } = setup;
@@ -204,24 +204,26 @@ class CheckSandbox {
 
   /** Starts the guest, with its network and variables, and no more. */
   private async start(tree: Tree): Promise<DependencyParts> {
-    const { parts, signal } = this;
-    const log = new EventLog(this.logFile, parts.blobs);
-    log.redact = parts.workspace.log.redact;
+    const { session, signal } = this;
+    const log = new EventLog(this.logFile, session.workspace.blobs);
+    log.redact = session.workspace.log.redact;
     log.beginWriting();
     this.firstEvent = log.all.length;
-    const workspace = { ...parts.workspace, log };
+    const workspace = withOwnLog(session.workspace, log);
     // The session's own log lists all of its traffic.
     const record = (body: EventBody): Promise<Envelope> => {
       if (body.type !== 'connection') return Promise.resolve(log.append(body));
       if (body.verdict === 'denied') this.refusedHosts.add(`${body.host}:${body.port}`);
-      return parts.writer.hold(() => parts.workspace.log.append(body));
+      return session.control.withLock(() => session.workspace.log.append(body));
     };
     const own = { sessionId: this.id, workspace, record, show: () => undefined };
-    const { environment, spec } = await parts.environment.sibling(own, signal).catch((error: unknown) => {
-      log.endWriting();
-      throw error;
-    });
-    const copy = parts.openCopy(workspace, environment, { supplies: false });
+    const { environment, spec } = await session.environment
+      .sibling(own, signal, { supplies: false })
+      .catch((error: unknown) => {
+        log.endWriting();
+        throw error;
+      });
+    const { copy } = environment;
     this.opened = { workspace, environment, spec, copy };
     this.want(tree);
     const sandbox = await copy.ready(spec, signal);
@@ -229,7 +231,7 @@ class CheckSandbox {
   }
 
   private want(proposed: Tree): void {
-    const { base, ignoreRules, skipped } = stateOf(this.parts.workspace);
+    const { base, ignoreRules, skipped } = stateOf(this.session.workspace);
     if (ignoreRules === undefined) throw new Error('checks were run before the first sync');
     const unremarked = { branch: null, changed: summarize([]), conflicts: [], skipped };
     this.open.workspace.log.append({ type: 'synced', base, proposed, ignoreRules, ...unremarked });
@@ -287,9 +289,9 @@ class CheckSandbox {
 
   /** `key` stands for all that decides what setup installs for this tree. */
   private async inputsOf(tree: Tree): Promise<{ key: string; build?: string }> {
-    const { workspace, environment } = this.parts;
+    const { workspace, environment } = this.session;
     const command = environment.plan?.setup;
-    const inputs = command ? await workspace.worker.run('setupInputs', tree, command) : undefined;
+    const inputs = command ? await workspace.worker.of<EnvironmentJobs>().run('setupInputs', tree, command) : undefined;
     const key = hashBytes(JSON.stringify([environment.fingerprint, stateOf(workspace).ignoreRules, inputs?.manifests]));
     return { key, build: inputs?.build };
   }

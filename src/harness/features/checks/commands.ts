@@ -3,8 +3,8 @@ import type { Sandbox } from '../../../sandbox/sandbox';
 import { projectFiles } from '../../environment/setup/detect';
 import type { CheckResult } from '../../protocol/checks';
 import { checkCommandsSchema } from '../../protocol/settings';
-import { configKey } from '../../store/config/key';
-import { loadProjectConfig } from '../../store/config/load';
+import { configKey } from '../../store/config/config-files';
+import type { Workspace } from '../../workspace/workspace';
 import { detectChecks } from './detect';
 import { failingNames } from './failures';
 
@@ -33,8 +33,11 @@ export interface CheckCommands {
 }
 
 /** Those that are given, else those of the user's config, else those that the user's files suggest. */
-export async function checkCommands(root: string, given: string[] | undefined): Promise<CheckCommands> {
-  const { checks, checkSeconds: seconds } = await loadProjectConfig(root);
+export async function checkCommands(
+  { config, root }: Pick<Workspace, 'config' | 'root'>,
+  given: string[] | undefined,
+): Promise<CheckCommands> {
+  const { checks, checkSeconds: seconds } = await config.project(root, checkKeys);
   const chosen = given ?? (checks === false ? [] : checks);
   return { commands: chosen ?? (await detectChecks(await projectFiles(root))), seconds };
 }

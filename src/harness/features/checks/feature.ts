@@ -1,33 +1,45 @@
 import { Problem } from '../../../base/problem';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import type { TurnContext } from '../../agent/turn';
 import { differencesLine, isFailure, resultLine, verdictOf, type CheckRun } from '../../protocol/checks';
 import { isMainRequest } from '../../protocol/context';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import { isReadOnly } from '../../protocol/modes';
-import type { SessionParts } from '../../session/parts';
 import { sync } from '../../workspace/sync';
 import { stateOf } from '../../workspace/workspace';
+import { autoAccept } from './auto-accept';
+import { checkKeys } from './commands';
 import { failureExcerpt } from './failures';
-import { knownRun, planChecks, runChecks, type CheckPlan } from './run';
+import { flagChecks } from './flags';
+import { knownRun, planChecks, runChecks, type CheckPlan, type CheckServices } from './run';
+import { checkSelection } from './selection';
 import { keepsChanging, MAX_ATTEMPTS, unproven } from './verdict';
 
 const MAX_RETURNS = 3;
 const OUTPUT_FOR_MODEL = 3000;
 const OLD = 'These checks fail, as they did before your changes.';
 
-/**
- * A turn is done only if the checks pass on the proposal as it stands. `checking` sends failures back to the model.
- * `verdict` goes after the other features, so that a check which could not run costs the user none of their results.
- */
-export function checkAbilities(parts: SessionParts): { checking: TurnHooks; verdict: TurnHooks } {
+export const checksFeature: Feature = {
+  config: checkKeys,
+  open: (session) => ({
+    commands: {
+      check: (command) => checkSelection(session, command),
+      auto_accept: (command) => autoAccept(session, command).finally(session.control.keepAwake()),
+    },
+    flags: (proposal) => flagChecks(session.workspace, proposal),
+    turn: () => checkHooks(session),
+  }),
+};
+
+/** A turn is done only if the checks pass on the proposal as it stands. Failures go back to the model. */
+function checkHooks(session: CheckServices): TurnHooks {
   let returns = 0;
   let returned: EventOf<'checked'> | undefined;
   let notChecked: Problem | undefined;
-  const checking: TurnHooks = {
+  return {
     async beforeStop(turn) {
       notChecked = undefined;
-      const run = isReadOnly(turn.settings) ? undefined : await currentRun(parts, turn);
+      const run = isReadOnly(turn.settings) ? undefined : await currentRun(session, turn);
       if (run === 'interrupted') return true;
       if (run === 'stale') notChecked = keepsChanging();
       if (!run || run === 'stale') return false;
@@ -42,27 +54,25 @@ export function checkAbilities(parts: SessionParts): { checking: TurnHooks; verd
       turn.log.append({ type: 'note', source: 'checks', text: noteOf(run, isAllOld) });
       return true;
     },
-  };
-  const verdict: TurnHooks = {
-    beforeStop() {
+    // Thrown this late, a check that could not run costs the user none of the other features' results.
+    afterStop() {
       if (notChecked) throw notChecked;
-      return false;
     },
   };
-  return { checking, verdict };
 }
 
 /** The run that holds for the proposal and the user's files as they are now. None if there is nothing to check. */
 async function currentRun(
-  parts: SessionParts,
+  session: CheckServices,
   turn: TurnContext,
 ): Promise<EventOf<'checked'> | 'interrupted' | 'stale' | undefined> {
-  const { workspace, commands, copy } = parts;
+  const { workspace } = session;
+  const { copy } = session.environment;
   const given = turn.settings.checks;
   const planNow = async (): Promise<CheckPlan | undefined> => {
     const { base, proposed } = stateOf(workspace);
     if (!given && base === proposed) return undefined;
-    return planChecks(parts, { scope: 'proposal', tree: proposed, from: { base, proposed } }, given);
+    return planChecks(session, { scope: 'proposal', tree: proposed, from: { base, proposed } }, given);
   };
   if (given?.length === 0) return undefined;
   const { base, proposed, unscannedCall } = stateOf(workspace);
@@ -78,12 +88,12 @@ async function currentRun(
   try {
     if (hasUnheardMessage(turn.log.branch)) return 'interrupted';
     for (let attempt = 0; ; attempt++) {
-      await commands.run(() => sync(workspace, { signal }));
+      await workspace.queue.run(() => sync(workspace, { signal }));
       const plan = await planNow();
-      const known = plan && knownRun(parts, plan);
+      const known = plan && knownRun(session, plan);
       if (!plan || known) return known;
       if (attempt === MAX_ATTEMPTS) return 'stale';
-      await runChecks(parts, plan, signal);
+      await runChecks(session, plan, signal);
       // A background job of the agent's may have written meanwhile.
       await copy.checkpoint([]);
     }

@@ -3,7 +3,7 @@ import { isFailure, type CheckResult } from '../../protocol/checks';
 import { RULES_FOLDER } from '../../protocol/rules';
 import type { Tree } from '../../workspace/trees';
 import type { Workspace } from '../../workspace/workspace';
-import type { Match } from '../rules/match';
+import type { Match, RuleJobs } from '../rules/match';
 import { kindOf } from '../rules/rule-schema';
 import { readRules, ruleMessage, type Rule } from '../rules/rules';
 
@@ -21,7 +21,7 @@ export async function ruleChecks({ home, root, worker }: Workspace, base: Tree, 
   const rules = (await readRules(home, root)).rules.filter(({ data }) => ['pattern', 'command'].includes(kindOf(data)));
   if (rules.length === 0) return [];
   const keys = rules.map(({ data }) => data);
-  const matches = await worker.run('matchChanges', base, tree, keys);
+  const matches = await worker.of<RuleJobs>().run('matchChanges', base, tree, keys);
   return rules.flatMap((rule, index): RuleCheck[] => {
     const match = matches[index];
     if (!match?.applies) return [];

@@ -1,22 +1,25 @@
 import { hashBytes } from '../../../base/files/entry';
 import { Problem, toProblem } from '../../../base/problem';
 import { GuestError, type InventoryItem } from '../../../sandbox/sandbox';
+import type { SessionServices } from '../../agent/feature';
+import { environmentKeys } from '../../environment/config-keys';
 import { isFailure, verdictOf, type CheckResult, type CheckRun, type Obstacle } from '../../protocol/checks';
 import type { BodyOf, EventOf } from '../../protocol/events';
 import { formatList, pluralize } from '../../protocol/wording';
-import type { SessionParts } from '../../session/parts';
-import { loadProjectConfig } from '../../store/config/load';
 import type { Tree } from '../../workspace/trees';
 import { stateOf, type Workspace } from '../../workspace/workspace';
 import type { SetupFailure } from './check-sandbox';
 import { checkCommands, runCommand } from './commands';
 import { compared, lacksPackage, missingProgram } from './failures';
 import { ruleChecks, ruleResult, type RuleCheck } from './rule-checks';
+import type { CheckJobs } from './touched';
 
 const MAX_DIFFERENCES = 50;
 const MAX_REWRITTEN = 500;
 const ALLOW_IT = 'Check again and allow it. In a script, pass --trust-project.';
 const SETUP = 'setup';
+
+export type CheckServices = Pick<SessionServices, 'id' | 'workspace' | 'environment' | 'control'>;
 
 /** The files to check, and where they come from. */
 export type Subject = Pick<CheckRun, 'scope' | 'tree' | 'from' | 'hunks'>;
@@ -38,12 +41,12 @@ interface Outcome {
 
 /** Nothing if there are no checks. An empty `given` is the user's word for none, rules included. */
 export async function planChecks(
-  { workspace }: SessionParts,
+  { workspace }: CheckServices,
   subject: Subject,
   given: string[] | undefined,
 ): Promise<CheckPlan | undefined> {
   if (given?.length === 0) return undefined;
-  const { commands, seconds } = await checkCommands(workspace.root, given);
+  const { commands, seconds } = await checkCommands(workspace, given);
   const rules = await ruleChecks(workspace, subject.from.base, subject.tree);
   if (commands.length + rules.length === 0) return undefined;
   return { subject, commands, rules, seconds, included: await includedStamp(workspace) };
@@ -51,7 +54,7 @@ export async function planChecks(
 
 /** Stands for the user's included files, which are in no tree. It is too short to confirm a guess at their content. */
 export async function includedStamp(workspace: Workspace): Promise<string | undefined> {
-  const { include } = await loadProjectConfig(workspace.root);
+  const { include } = await workspace.config.project(workspace.root, environmentKeys);
   if (include.length === 0) return undefined;
   const { readIncluded } = await import('../../environment/include');
   // The turn reports what is wrong with the list.
@@ -63,9 +66,9 @@ export async function includedStamp(workspace: Workspace): Promise<string | unde
  * The newest run of this plan, if it still holds. A pass holds for good. Anything else holds until the next turn, before
  * which the user may have mended its cause.
  */
-export function knownRun(parts: SessionParts, plan: CheckPlan): EventOf<'checked'> | undefined {
-  const { all } = parts.workspace.log;
-  const basis = basisOf(parts, plan);
+export function knownRun(session: CheckServices, plan: CheckPlan): EventOf<'checked'> | undefined {
+  const { all } = session.workspace.log;
+  const basis = basisOf(session, plan);
   const run = all.findLast(
     (event): event is EventOf<'checked'> =>
       event.type === 'checked' && event.scope !== 'base' && event.tree === plan.subject.tree && event.basis === basis,
@@ -76,7 +79,7 @@ export function knownRun(parts: SessionParts, plan: CheckPlan): EventOf<'checked
 
 /** Runs the checks and logs the result. The environment must be prepared. The lease is taken only to write. */
 export async function runChecks(
-  parts: SessionParts,
+  session: CheckServices,
   plan: CheckPlan,
   signal: AbortSignal,
 ): Promise<EventOf<'checked'>> {
@@ -89,11 +92,11 @@ export async function runChecks(
   ];
   let judged: Pick<CheckRun, 'results' | 'obstacle' | 'differences'>;
   try {
-    const found = await runIn(parts, plan, tree, named, signal);
-    const onBase = tree === from.base ? found : await resultsOnBase(parts, plan, found, signal);
-    judged = judge(parts, found, onBase);
+    const found = await runIn(session, plan, tree, named, signal);
+    const onBase = tree === from.base ? found : await resultsOnBase(session, plan, found, signal);
+    judged = judge(session, found, onBase);
     if (judged.results.some(isFailure) || judged.obstacle)
-      judged.differences = await differences(parts, found, judged.results);
+      judged.differences = await differences(session, found, judged.results);
   } catch (error) {
     signal.throwIfAborted();
     if (!(error instanceof Problem || error instanceof GuestError)) throw error;
@@ -103,7 +106,7 @@ export async function runChecks(
       obstacle: { cause: 'sandbox_failed', message: error.message, nextStep },
     };
   } finally {
-    parts.show({ type: 'progress', progress: null });
+    session.control.show({ type: 'progress', progress: null });
   }
   const patterns = rules.flatMap((rule) => ('result' in rule ? [ruleResult(rule, rule.result)] : []));
   const quiet = patterns.filter((result) => !isFailure(result)).length;
@@ -116,18 +119,15 @@ export async function runChecks(
     ...(quiet > 0 ? [{ name: pluralize(quiet, 'rule'), outcome: 'passed' as const, output: '' }] : []),
   ];
   const ran = named.map(({ command }) => command);
-  const { setup = '' } = parts.environment.plan ?? {};
-  const changes = await parts.workspace.worker.run(
-    'touchedChecks',
-    from.base,
-    tree,
-    ran.length > 0 ? [...ran, setup] : [],
-  );
+  const { setup = '' } = session.environment.plan ?? {};
+  const changes = await session.workspace.worker
+    .of<CheckJobs>()
+    .run('touchedChecks', from.base, tree, ran.length > 0 ? [...ran, setup] : []);
   const durationMs = Date.now() - startedAt;
-  return record(parts, {
+  return record(session, {
     type: 'checked',
     ...subject,
-    basis: basisOf(parts, plan),
+    basis: basisOf(session, plan),
     included: plan.included,
     ...judged,
     results,
@@ -136,12 +136,12 @@ export async function runChecks(
   });
 }
 
-function basisOf({ environment }: SessionParts, { commands, rules, seconds, included }: CheckPlan): string {
+function basisOf({ environment }: CheckServices, { commands, rules, seconds, included }: CheckPlan): string {
   return hashBytes(JSON.stringify([commands, rules, seconds, included, environment.fingerprint]));
 }
 
 async function runIn(
-  parts: SessionParts,
+  session: CheckServices,
   { seconds }: CheckPlan,
   tree: Tree,
   checks: { name: string; command: string }[],
@@ -150,11 +150,11 @@ async function runIn(
 ): Promise<Outcome> {
   if (checks.length === 0 && !label) return { results: [] };
   const { withCheckSandbox } = await import('./check-sandbox');
-  return withCheckSandbox(parts, tree, signal, async (clean) => {
+  return withCheckSandbox(session, tree, signal, async (clean) => {
     const { sandbox, setupFailure, inventory } = clean;
     const results: CheckResult[] = [];
     for (const { name, command } of checks) {
-      parts.show({ type: 'progress', progress: { label: label ?? `Checking: ${name}` } });
+      session.control.show({ type: 'progress', progress: { label: label ?? `Checking: ${name}` } });
       const result = await runCommand(sandbox, command, seconds, signal);
       // A check that formats or generates code must not mend the files for the next one.
       const rewrote = (await clean.restoreTree()).slice(0, MAX_REWRITTEN);
@@ -166,14 +166,14 @@ async function runIn(
 
 /** The log is the cache: a command runs on base only if it has no result there yet, with a setup that worked. */
 async function resultsOnBase(
-  parts: SessionParts,
+  session: CheckServices,
   plan: CheckPlan,
   found: Outcome,
   signal: AbortSignal,
 ): Promise<Outcome> {
   const { from } = plan.subject;
-  const basis = hashBytes(JSON.stringify([plan.seconds, plan.included, parts.environment.fingerprint]));
-  const known = parts.workspace.log.all.flatMap((event) =>
+  const basis = hashBytes(JSON.stringify([plan.seconds, plan.included, session.environment.fingerprint]));
+  const known = session.workspace.log.all.flatMap((event) =>
     event.type === 'checked' && event.scope === 'base' && event.tree === from.base && event.basis === basis
       ? event.results
       : [],
@@ -186,7 +186,7 @@ async function resultsOnBase(
   if (wanted.length === 0 && (!found.setupFailure || known.length > 0)) return { results: known };
   const startedAt = Date.now();
   const { results, setupFailure } = await runIn(
-    parts,
+    session,
     plan,
     from.base,
     wanted,
@@ -195,7 +195,7 @@ async function resultsOnBase(
   );
   if (!setupFailure && results.length > 0) {
     const durationMs = Date.now() - startedAt;
-    await record(parts, {
+    await record(session, {
       type: 'checked',
       scope: 'base',
       tree: from.base,
@@ -210,10 +210,10 @@ async function resultsOnBase(
 }
 
 /** Tells the failures that the changes answer for from those of a sandbox that lacks what the checks need. */
-function judge(parts: SessionParts, found: Outcome, onBase: Outcome): Pick<CheckRun, 'results' | 'obstacle'> {
+function judge(session: CheckServices, found: Outcome, onBase: Outcome): Pick<CheckRun, 'results' | 'obstacle'> {
   const { setupFailure } = found;
   const isSetupNew = setupFailure !== undefined && !onBase.setupFailure;
-  const setupObstacle = obstacleOfSetup(parts.environment.refusedSetup, setupFailure, isSetupNew);
+  const setupObstacle = obstacleOfSetup(session.environment.refusedSetup, setupFailure, isSetupNew);
   const programs = new Set<string>();
   const results = found.results.map((result): CheckResult => {
     const before = onBase.results.findLast(({ command }) => command === result.command);
@@ -232,7 +232,7 @@ function judge(parts: SessionParts, found: Outcome, onBase: Outcome): Pick<Check
     results.unshift({ name, outcome, output: setupFailure.output, ...(outcome === 'failed' && { age: 'new' }) });
   }
   if (!results.some(({ outcome }) => outcome === 'not_run')) {
-    const { refused } = parts.environment;
+    const { refused } = session.environment;
     if (refused.length === 0 || !results.some((result) => isFailure(result) && result.age !== 'new'))
       return { results };
     const message = `The sandbox lacks what the project asks for and was not allowed: ${formatList(refused)}.`;
@@ -286,7 +286,7 @@ function obstacleOfSetup(
 
 /** What could let a check pass for the agent and fail here. Those that a failure's output names come first. */
 async function differences(
-  { workspace, copy }: SessionParts,
+  { workspace, environment: { copy } }: CheckServices,
   { inventory }: Outcome,
   results: CheckResult[],
 ): Promise<string[] | undefined> {
@@ -313,9 +313,9 @@ async function differences(
 }
 
 /** While another process runs a turn of the session, the result is given without being logged. */
-async function record({ writer, workspace }: SessionParts, body: BodyOf<'checked'>): Promise<EventOf<'checked'>> {
-  return writer
-    .hold(() => workspace.log.append(body))
+async function record({ control, workspace }: CheckServices, body: BodyOf<'checked'>): Promise<EventOf<'checked'>> {
+  return control
+    .withLock(() => workspace.log.append(body))
     .catch((error: unknown) => {
       if (toProblem(error).code !== 'session_busy') throw error;
       return { id: 0, parent: null, at: Date.now(), ...workspace.log.redact(body) };

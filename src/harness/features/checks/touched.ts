@@ -202,3 +202,6 @@ function reachOf(
   }
   return { words: [...words], programs: [...programs], runsScript };
 }
+
+export const checkJobs = { checkFlags, touchedChecks };
+export type CheckJobs = typeof checkJobs;

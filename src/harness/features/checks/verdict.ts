@@ -9,38 +9,37 @@ import {
   type CheckRun,
   type CheckStatus,
 } from '../../protocol/checks';
-import type { SessionParts } from '../../session/parts';
 import { sessionWork } from '../../workspace/sync';
 import { stateOf, type Workspace } from '../../workspace/workspace';
-import { includedStamp, planChecks } from './run';
+import { includedStamp, planChecks, type CheckServices } from './run';
 
 /** How often checks run for one verdict while the files keep changing under them. */
 export const MAX_ATTEMPTS = 3;
 
 /** With `readsFolder`, the user's changes count even if no sync has taken them in yet. It writes nothing to the log. */
 export async function checkStatus(
-  parts: SessionParts,
+  session: CheckServices,
   given: string[] | undefined,
   { readsFolder = false },
 ): Promise<CheckStatus> {
-  const { log } = parts.workspace;
-  const { base, proposed } = stateOf(parts.workspace);
+  const { log } = session.workspace;
+  const { base, proposed } = stateOf(session.workspace);
   const isPending = base !== proposed;
   let checks = checkStandings(log.all, { base, proposed }).filter(({ isStale }) => isPending || !isStale);
-  if (readsFolder && isPending && checks.some(({ isStale }) => !isStale) && (await hasUnsyncedEdits(parts.workspace)))
+  if (readsFolder && isPending && checks.some(({ isStale }) => !isStale) && (await hasUnsyncedEdits(session.workspace)))
     checks = checks.map(({ run }) => ({ run, isStale: true }));
   if (isPending && checks.some(({ run, isStale }) => run.included && !isStale)) {
-    const included = await includedStamp(parts.workspace).catch(() => undefined);
+    const included = await includedStamp(session.workspace).catch(() => undefined);
     checks = checks.map(({ run, isStale }) => ({ run, isStale: isStale || run.included !== included }));
     // No event tells the front ends of a change to an included file.
-    if (readsFolder && checks.some(({ isStale }) => isStale)) parts.show({ type: 'review_changed' });
+    if (readsFolder && checks.some(({ isStale }) => isStale)) session.control.show({ type: 'review_changed' });
   }
   const whole = checks.find(({ run }) => run.scope === 'proposal');
   if (whole && !whole.isStale) return { verdict: verdictOf(whole.run), checks };
   if (!isPending) return { checks };
   // A config that cannot be read may name checks. The next turn reports what is wrong with it.
   const hasChecks = await planChecks(
-    parts,
+    session,
     { scope: 'proposal', tree: proposed, from: { base, proposed } },
     given,
   ).then(Boolean, () => true);

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { RuleFinding } from '../../protocol/rules';
 import type { WorkerClient } from '../../workspace/worker/client';
+import type { RuleJobs } from '../rules/match';
 import { kindOf } from '../rules/rule-schema';
 import type { Rule } from '../rules/rules';
 
@@ -14,7 +15,7 @@ export async function compareRules(
   const catches = async ({ data }: Rule, other: Rule): Promise<boolean> => {
     const bad = other.data.examples?.bad ?? [];
     if (data.pattern === undefined || bad.length === 0) return false;
-    return (await worker.run('matchExamples', data, bad)).hits.length === bad.length;
+    return (await worker.of<RuleJobs>().run('matchExamples', data, bad)).hits.length === bad.length;
   };
   const overlap = (one: Rule, other: Rule): boolean =>
     isDeepStrictEqual(one.data.paths, other.data.paths) ||
@@ -30,7 +31,7 @@ export async function compareRules(
     if (kindOf(one.data) !== 'pattern') continue;
     // A command's examples are whole files, which may hold old lines that no pattern would be tried on.
     for (const other of rules.filter((each) => each !== one && kindOf(each.data) !== 'command')) {
-      const { hits } = await worker.run('matchExamples', one.data, other.data.examples?.good ?? []);
+      const { hits } = await worker.of<RuleJobs>().run('matchExamples', one.data, other.data.examples?.good ?? []);
       const line = hits[0]?.lines[0]?.text.trim();
       if (line === undefined) continue;
       const text = `${one.origin} forbids what ${other.origin} gives as a good example: ${line}`;

@@ -79,3 +79,6 @@ function textOf(block: Line[]): string {
 function wholeText(lines: string[]): string {
   return lines.map((line) => `${line}\n`).join('');
 }
+
+export const correctionJobs = { correctedFiles };
+export type CorrectionJobs = typeof correctionJobs;

@@ -3,7 +3,7 @@ import type { CommandOf } from '../../protocol/commands';
 import type { SessionEvent } from '../../protocol/events';
 import { openCorrections, type CorrectionEvent } from '../../protocol/rules';
 import { stateOf, type Workspace } from '../../workspace/workspace';
-import type { CorrectedFile } from './corrected-files';
+import type { CorrectedFile, CorrectionJobs } from './corrected-files';
 
 /** What the user turned down and why, with secrets redacted. */
 export interface Correction {
@@ -23,7 +23,7 @@ export async function readCorrection(workspace: Workspace, command: CommandOf<'r
   const base = earlier.filter((each) => 'base' in each).findLast(({ id }) => id <= (bad?.id ?? 0));
   const current = stateOf(workspace).proposed;
   const trees = bad && base && { base: base.base, bad: bad.proposed, corrected: event.proposed, current };
-  const files = trees ? await worker.run('correctedFiles', trees) : [];
+  const files = trees ? await worker.of<CorrectionJobs>().run('correctedFiles', trees) : [];
   if (files.length === 0)
     throw new Problem('usage', 'That correction left the files as they were.', 'Choose another one to remember.');
 

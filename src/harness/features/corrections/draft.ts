@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { cutMiddle } from '../../../base/text/cut';
 import { jsonOfReply } from '../../agent/context/last-reply';
-import { sideRequest, type SideRequestContext } from '../../agent/context/side-request';
+import { sideRequest } from '../../agent/context/side-request';
 import { bytesFor, UNKNOWN_WINDOW } from '../../agent/context/sizes';
+import type { SideRequestContext } from '../../agent/turn';
 import { textOf } from '../../protocol/content';
 import { ruleKindSchema } from '../../protocol/rules';
 import type { Correction } from './correction';
@@ -36,7 +37,11 @@ export interface Refusal {
   fault: string;
 }
 
-export async function askForDraft(turn: SideRequestContext, correction: Correction, refused?: Refusal): Promise<string> {
+export async function askForDraft(
+  turn: SideRequestContext,
+  correction: Correction,
+  refused?: Refusal,
+): Promise<string> {
   const reply = await sideRequest(turn, 'rule', async ({ provider }) => {
     const { contextWindow = UNKNOWN_WINDOW } = await provider.facts(turn.signal);
     const brief = briefOf(correction, Math.min(MAX_BRIEF_BYTES, bytesFor(contextWindow / 3)));

@@ -1,7 +1,7 @@
 import { cutMiddle } from '../../../base/text/cut';
 import type { CheckResult } from '../../protocol/checks';
 import type { WorkerClient } from '../../workspace/worker/client';
-import { PATTERN_SECONDS } from '../rules/match';
+import { PATTERN_SECONDS, type RuleJobs } from '../rules/match';
 import { kindOf, type Example, type RuleKeys } from '../rules/rule-schema';
 
 const MAX_EVIDENCE_BYTES = 600;
@@ -15,7 +15,7 @@ export interface Bench {
 /** Why a rule does not tell its bad examples from its good ones, with the evidence. Undefined if it does. */
 export async function faultOnExamples(bench: Bench, rule: RuleKeys): Promise<string | undefined> {
   const { bad = [], good = [] } = rule.examples ?? {};
-  const onBad = await bench.worker.run('matchExamples', rule, bad);
+  const onBad = await bench.worker.of<RuleJobs>().run('matchExamples', rule, bad);
   if (onBad.timedOut) return tooSlow();
   if (rule.command !== undefined) {
     if (bad.length > 0 && onBad.hits.length === 0) return 'Its paths cover none of the bad files.';
@@ -24,7 +24,7 @@ export async function faultOnExamples(bench: Bench, rule: RuleKeys): Promise<str
   const missed = bad.find((_, index) => !onBad.hits.some((hit) => hit.index === index));
   if (missed) return `It does not fire on the bad example in ${missed.path}${quoted(missed.text)}`;
   if (kindOf(rule) !== 'pattern') return undefined;
-  const { hits, timedOut } = await bench.worker.run('matchExamples', rule, good);
+  const { hits, timedOut } = await bench.worker.of<RuleJobs>().run('matchExamples', rule, good);
   if (timedOut) return tooSlow();
   return hits[0] && `It fires on the good example in ${hits[0].path}${quoted(hits[0].lines[0]?.text)}`;
 }

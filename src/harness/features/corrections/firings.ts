@@ -6,6 +6,7 @@ import { loadSession } from '../../session/stored-session';
 import type { WorkerClient } from '../../workspace/worker/client';
 import type { Workspace } from '../../workspace/workspace';
 import { checkName } from '../checks/rule-checks';
+import type { RuleJobs } from '../rules/match';
 import type { Rule } from '../rules/rules';
 
 /** Numbers of sessions. A rule had its chance in those with a turn since its file was saved. */
@@ -46,7 +47,7 @@ async function firedIn(worker: WorkerClient, events: readonly SessionEvent[], ru
     if (event.type === 'note' && event.instruction) fired.add(event.instruction.origin);
     if (event.type === 'epoch') event.parts?.forEach(({ origin }) => fired.add(origin));
     if (event.type !== 'turn_ended' || base === proposed || flags.length === 0) continue;
-    const matches = await worker.run('matchChanges', base, proposed, keys);
+    const matches = await worker.of<RuleJobs>().run('matchChanges', base, proposed, keys);
     flags.filter((_, index) => matches[index]?.hits.length).forEach(({ origin }) => fired.add(origin));
   }
   return rules.filter((rule) => fired.has(rule.origin) || fired.has(checkName(rule)));

@@ -1,16 +1,13 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { Problem } from '../../../base/problem';
-import type { SideRequestContext } from '../../agent/context/side-request';
-import { Budget } from '../../llm/budget/budget';
+import type { SideRequestContext } from '../../agent/turn';
 import type { CommandOf } from '../../protocol/commands';
 import type { EventOf } from '../../protocol/events';
 import { RULES_FOLDER, type DraftedRule } from '../../protocol/rules';
-import type { Settings } from '../../protocol/settings';
-import type { SessionParts } from '../../session/parts';
-import { loadUserConfig } from '../../store/config/load';
 import { openStores, storeVersion } from '../../workspace/stores';
 import { stateOf, type Workspace } from '../../workspace/workspace';
+import type { CheckServices } from '../checks/run';
 import { kindOf } from '../rules/rule-schema';
 import { readCorrection, type Correction } from './correction';
 import { askForDraft, parseDraft, type Draft, type Refusal } from './draft';
@@ -25,27 +22,26 @@ type RuleFile = Omit<DraftedRule, 'correction' | 'path'> & { name: string; text:
 
 /** Drafts a rule from a correction, tests it, and adds its file to the proposal. The caller holds the lease. */
 export async function remember(
-  parts: SessionParts,
+  session: CheckServices,
   command: CommandOf<'remember'>,
-  settings: Settings,
   signal: AbortSignal,
 ): Promise<EventOf<'rule_drafted'>> {
-  const { workspace, sessionId, blobs } = parts;
-  const { home, log, worker } = workspace;
-  const release = parts.idle.keepAwake();
+  const { workspace, environment, control } = session;
+  const { worker } = workspace;
+  const { settings = control.settings } = command;
+  const release = control.keepAwake();
   try {
-    const [config] = await Promise.all([loadUserConfig(home), parts.secrets.learn()]);
+    await environment.secrets.learn();
     const correction = await readCorrection(workspace, command);
-    parts.show({ type: 'progress', progress: { label: 'Drafting a rule' } });
-    const budget = await Budget.open({ home, log, config, sessionId, readCaps: () => parts.readCaps(settings) });
-    const turn = { sessionId, fallbackChain: parts.models.fallbackChain(settings, config), budget, log, blobs, signal };
+    control.show({ type: 'progress', progress: { label: 'Drafting a rule' } });
+    const turn = await control.modelContext(settings, signal);
     const trial = { settings, signal, trustProject: command.trustProject };
-    const bench: Bench = { worker, tryCommand: (line, files) => tryCommand(parts, trial, line, files) };
+    const bench: Bench = { worker, tryCommand: (line, files) => tryCommand(session, trial, line, files) };
     const rule = await draftRule(turn, bench, correction);
     signal.throwIfAborted();
-    return await parts.commands.run(() => propose(workspace, correction.id, rule));
+    return await workspace.queue.run(() => propose(workspace, correction.id, rule));
   } finally {
-    parts.show({ type: 'progress', progress: null });
+    control.show({ type: 'progress', progress: null });
     release();
   }
 }

@@ -1,32 +1,29 @@
+import type { Host } from '../../agent/host';
 import type { RuleFinding, RulesReport } from '../../protocol/rules';
 import { pluralize } from '../../protocol/wording';
-import type { Harness, HarnessOptions, RuleTestRequest } from '../../session/api';
+import { listSessions } from '../../session/stored-session';
 import { openStore } from '../../store/home';
 import { WorkerClient } from '../../workspace/worker/client';
 import { pathMatcher, readRules, summaryOf, type Rule } from '../rules/rules';
 import { compareRules } from './compare-rules';
 import { faultOnExamples, type Bench } from './examples';
 import { firingsOf } from './firings';
-import { scratchSandbox, type ScratchSandbox } from './scratch-sandbox';
+import { scratchSandbox, type RuleTestRequest, type ScratchSandbox } from './scratch-sandbox';
 
 const MAX_SESSIONS = 100;
 
-export async function testRules(
-  harness: Harness,
-  options: HarnessOptions,
-  root: string,
-  request: RuleTestRequest,
-): Promise<RulesReport> {
-  const { home, assets } = options;
+export async function testRules(host: Host, root: string, request: RuleTestRequest): Promise<RulesReport> {
+  const { home, assets } = host;
   openStore(home);
   const { rules, problems } = await readRules(home, root);
-  const sessions = (await harness.list(root)).filter((each) => each.root === root).slice(0, MAX_SESSIONS);
+  const sessions = listSessions(home, root)
+    .filter((each) => each.root === root)
+    .slice(0, MAX_SESSIONS);
   const worker = new WorkerClient(assets, home);
   let scratch: ScratchSandbox | undefined;
   const bench: Bench = {
     worker,
-    tryCommand: (command, files) =>
-      (scratch ??= scratchSandbox(harness, options, root, request)).tryCommand(command, files),
+    tryCommand: (command, files) => (scratch ??= scratchSandbox(host, root, request)).tryCommand(command, files),
   };
   try {
     const files = await worker.run('listPaths', root);

@@ -1,13 +1,12 @@
 import type { CheckResult } from '../../protocol/checks';
 import type { Version } from '../../protocol/review';
 import type { Settings } from '../../protocol/settings';
-import type { SessionParts } from '../../session/parts';
-import { loadProjectConfig } from '../../store/config/load';
 import { openStores, storeVersion } from '../../workspace/stores';
 import { stateOf } from '../../workspace/workspace';
 import { withCheckSandbox } from '../checks/check-sandbox';
-import { runCommand } from '../checks/commands';
+import { checkKeys, runCommand } from '../checks/commands';
 import { withoutRules } from '../checks/rule-checks';
+import type { CheckServices } from '../checks/run';
 import { prepareEnvironment } from '../checks/selection';
 import type { Example } from '../rules/rule-schema';
 
@@ -19,14 +18,14 @@ export interface Trial {
 
 /** Runs a rule's command on base with these files in their places, in the checks' sandbox. The caller holds the lease. */
 export async function tryCommand(
-  parts: SessionParts,
+  session: CheckServices,
   { settings, trustProject, signal }: Trial,
   command: string,
   files: Example[],
 ): Promise<CheckResult> {
-  const { workspace } = parts;
-  const { checkSeconds } = await loadProjectConfig(workspace.root);
-  await prepareEnvironment(parts, { settings, signal, isInTurn: () => false }, { trustProject });
+  const { workspace } = session;
+  const { checkSeconds } = await workspace.config.project(workspace.root, checkKeys);
+  await prepareEnvironment(session, { settings, signal, trustProject });
 
   const stores = openStores(workspace.home);
   const { base } = stateOf(workspace);
@@ -35,8 +34,8 @@ export async function tryCommand(
     return [path, text === undefined ? null : storeVersion(stores, kind, Buffer.from(text))];
   });
   const tree = await workspace.worker.run('updateTree', base, versions);
-  const result = await withCheckSandbox(parts, tree, signal, ({ sandbox }) => {
-    parts.show({ type: 'progress', progress: { label: 'Testing the rule on its examples' } });
+  const result = await withCheckSandbox(session, tree, signal, ({ sandbox }) => {
+    session.control.show({ type: 'progress', progress: { label: 'Testing the rule on its examples' } });
     return runCommand(sandbox, withoutRules(command), checkSeconds, signal);
   });
   return { ...result, output: workspace.redactor?.redact(result.output) ?? result.output };

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { MAX_FRONT_MATTER_LENGTH } from '../../store/config/front-matter';
+import type { RuleJobs } from '../rules/match';
 import { ruleSchema, type Example, type RuleKeys } from '../rules/rule-schema';
 import type { Correction } from './correction';
 import type { Draft } from './draft';
@@ -51,7 +52,7 @@ async function lineExamples(
     blocks.length > 0 ? blocks.map((text) => ({ path, text })) : [{ path }],
   );
   const good = files.flatMap(({ path, good: blocks }) => blocks.map((text) => ({ path, text })));
-  const { hits } = await bench.worker.run('matchExamples', rule, bad);
+  const { hits } = await bench.worker.of<RuleJobs>().run('matchExamples', rule, bad);
   if (hits.length === 0)
     return { fault: `Its ${rule.pattern ? 'paths and pattern match no bad line' : 'paths cover no bad file'}.` };
   const caught = bad.filter((_, index) => hits.some((hit) => hit.index === index));

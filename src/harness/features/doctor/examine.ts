@@ -1,9 +1,10 @@
 import { toProblem } from '../../../base/problem';
-import { DEFAULT_IMAGE, type SandboxSpec } from '../../../sandbox/backend';
+import { DEFAULT_IMAGE, type SandboxSpec, type StartOptions } from '../../../sandbox/backend';
+import type { Host } from '../../agent/host';
+import { environmentKeys } from '../../environment/config-keys';
 import { projectPlan } from '../../environment/plan';
 import type { Finding } from '../../protocol/findings';
-import type { DoctorRequest, HarnessOptions } from '../../session/api';
-import { loadProjectConfig, loadUserConfig } from '../../store/config/load';
+import type { Settings } from '../../protocol/settings';
 import { storePaths } from '../../store/home';
 import { storeId } from '../../store/store-id';
 import { checkGit, checkModel, checkNode, checkStore, type Outcome } from './machine';
@@ -11,9 +12,16 @@ import { checkCertificates, checkProxy } from './network';
 import { checkSandbox } from './sandbox';
 import { checkSessions } from './sessions';
 
+export interface DoctorRequest extends StartOptions {
+  root: string | undefined;
+  /** Throws a Problem when they are wrong, which is then a finding. */
+  settings(): Settings;
+  onFinding(finding: Finding): void;
+}
+
 /** Checks each part that a session needs. It calls no model, and runs nothing of the project's. */
-export async function examine(options: HarnessOptions, request: DoctorRequest): Promise<Finding[]> {
-  const { home, backend, keys, env = process.env } = options;
+export async function examine(options: Host, request: DoctorRequest): Promise<Finding[]> {
+  const { home, backend, keys, env, config } = options;
   const { root, signal } = request;
   const start = { signal, onProgress: request.onProgress };
   const findings: Finding[] = [];
@@ -41,17 +49,17 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
   let spec: SandboxSpec = { sessionId: 'doctor', image: DEFAULT_IMAGE };
   await check('node', [], () => checkNode(process.versions.node));
   await check('user config', [], async () => {
-    spec.runtimeImage = (await loadUserConfig(home)).runtimeImage;
+    spec.runtimeImage = (await config.user(environmentKeys)).runtimeImage;
     return `No mistake in ${storePaths.config(home)}`;
   });
   await check('store', [], async () => {
-    const outcome = await checkStore(home);
+    const outcome = await checkStore(config);
     spec.store = storeId(home);
     return (await checkSessions(options)) ?? outcome;
   });
   await check('project config', [], async () => {
     if (root === undefined) return 'No folder is open.';
-    await loadProjectConfig(root);
+    await config.project(root, environmentKeys);
     return `No mistake in .belay/config.json of ${root}`;
   });
   await check('git', [], () => checkGit(env));
@@ -65,7 +73,7 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
   await check('certificates', [], () => checkCertificates(env));
   await check('local sandbox', ['user config'], () =>
     unusedUnless(isLocal, async () => {
-      const local = { project: root ?? home, toolFolders: (await loadUserConfig(home)).localPaths };
+      const local = { project: root ?? home, toolFolders: (await config.user(environmentKeys)).localPaths };
       await backend.prepare({ ...spec, local }, start);
       if (isLocal) spec = { ...spec, local };
       return 'This machine can confine commands without Docker.';
@@ -80,7 +88,7 @@ export async function examine(options: HarnessOptions, request: DoctorRequest): 
     const { image, build } =
       root === undefined
         ? { image: settings.image ?? DEFAULT_IMAGE, build: undefined }
-        : (await projectPlan(root, settings, await loadProjectConfig(root), env)).image;
+        : (await projectPlan(root, settings, await config.project(root, environmentKeys), env)).image;
     spec = { ...spec, image: build ? DEFAULT_IMAGE : image };
     await backend.prepare(spec, start);
     return build ? `${spec.image} is there. A session builds ${build.dockerfile}.` : `${spec.image} is there.`;

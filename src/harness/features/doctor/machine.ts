@@ -5,13 +5,13 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { findHostProgram } from '../../../base/files/host-programs';
 import { Problem } from '../../../base/problem';
-import { parseModel } from '../../llm/providers/catalog';
 import { openProvider } from '../../llm/providers/open-provider';
 import type { KeySource } from '../../llm/providers/provider';
+import { parseModel } from '../../protocol/providers';
 import type { Settings } from '../../protocol/settings';
 import { formatBytes } from '../../protocol/wording';
-import { requireRoom } from '../../session/clean-up';
-import { loadUserConfig } from '../../store/config/load';
+import { cleanUpKeys, requireRoom } from '../../session/clean-up';
+import { ConfigFiles } from '../../store/config/config-files';
 import { openStore, storeFailure } from '../../store/home';
 import { storeSize } from '../../store/store-size';
 
@@ -26,7 +26,8 @@ export function checkNode(version: string): Outcome {
   throw new Problem('config', `Node ${version} is too old.`, `Install Node ${OLDEST_NODE} or later.`);
 }
 
-export async function checkStore(home: string): Promise<Outcome> {
+export async function checkStore(files: ConfigFiles): Promise<Outcome> {
+  const { home } = files;
   openStore(home);
   const probe = join(home, `probe-${process.pid}`);
   try {
@@ -35,7 +36,7 @@ export async function checkStore(home: string): Promise<Outcome> {
   } catch (error) {
     throw storeFailure(`write to ${home}`, error);
   }
-  const config = await loadUserConfig(home).catch(() => undefined);
+  const config = await files.user(cleanUpKeys).catch(() => undefined);
   if (config) requireRoom(home, config.storeLimitGb);
   const { bavail, bsize } = statfsSync(home);
   const detail = `${home} is writable and holds ${formatBytes(storeSize(home))}, with ${formatBytes(bavail * bsize)} free.`;

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { Problem } from '../../../base/problem';
 import type { SandboxSpec, StartOptions } from '../../../sandbox/backend';
 import { connectGuest } from '../../../sandbox/connect';
-import type { HarnessOptions } from '../../session/api';
+import type { HarnessOptions } from '../../agent/host';
 import { claiming } from '../../store/owners';
 
 const COMMAND_MS = 30_000;

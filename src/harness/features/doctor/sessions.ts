@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { Problem } from '../../../base/problem';
+import type { Host } from '../../agent/host';
 import { Secrets } from '../../environment/secrets';
 import { formatList, pluralize } from '../../protocol/wording';
-import type { HarnessOptions } from '../../session/api';
 import { healFromFolder } from '../../session/heal';
 import { loadSession, storedSessionIds, summaryOf } from '../../session/stored-session';
 import type { LostFiles } from '../../workspace/lost-files';
@@ -14,12 +14,8 @@ import type { Outcome } from './machine';
  * Reads back all that is still needed: the files of each session with pending changes, and of each folder's newest.
  * What the folders can mend is mended. Gives nothing if all was whole.
  */
-export async function checkSessions({
-  home,
-  assets,
-  keys,
-  env = process.env,
-}: HarnessOptions): Promise<Outcome | undefined> {
+export async function checkSessions(host: Host): Promise<Outcome | undefined> {
+  const { home, assets } = host;
   const summaries = storedSessionIds(home)
     .map((id) => summaryOf(home, id))
     .sort((a, b) => b.updatedAt - a.updatedAt);
@@ -48,7 +44,7 @@ export async function checkSessions({
   try {
     const hurt = await withLosses(sessions);
     for (const root of new Set(hurt.map((session) => session.root)))
-      if (existsSync(root)) await healFromFolder({ home, root, worker }, new Secrets({ root, home, keys, env }));
+      if (existsSync(root)) await healFromFolder({ home, root, worker }, new Secrets(host, root));
     const ids = (await withLosses(hurt)).map(({ id }) => id);
     if (ids.length > 0)
       throw new Problem(

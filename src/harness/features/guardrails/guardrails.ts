@@ -1,15 +1,43 @@
 import { runInNewContext } from 'node:vm';
+import * as z from 'zod';
 import { Problem } from '../../../base/problem';
-import type { TurnHooks } from '../../agent/feature';
+import { isRegExp } from '../../../base/text/is-regexp';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import type { TurnContext } from '../../agent/turn';
 import { replyText, textOf } from '../../protocol/content';
 import { isMainRequest } from '../../protocol/context';
-import type { Guardrail } from '../permissions/config-keys';
+import { configKey } from '../../store/config/config-files';
 
 const MATCH_LIMIT_MS = 2000;
 const SUBJECTS = { input: 'your message', call: 'a tool call', output: "a tool's output", reply: "the model's reply" };
 
-export function guardrails(all: Guardrail[]): TurnHooks {
+const guardrail = z.strictObject({
+  on: z.enum(['input', 'call', 'output', 'reply']).describe('Which text is searched.'),
+  pattern: z.string().min(1).refine(isRegExp, 'expected a regular expression').describe('Matched in any case.'),
+  action: z.enum(['block', 'stop']).default('stop').describe('Whether only the call or output is held back.'),
+  message: z.string().optional().describe('The reason that is given.'),
+});
+
+type Guardrail = z.infer<typeof guardrail>;
+
+const guardrailKeys = {
+  guardrails: configKey(
+    'both',
+    z.array(guardrail).max(100).optional().describe('Patterns that hold back a text or stop the run.'),
+  ),
+};
+
+export const guardrailsFeature: Feature = {
+  config: guardrailKeys,
+  open: ({ workspace: { config, root } }) => ({
+    async turn() {
+      const files = await Promise.all([config.user(guardrailKeys), config.project(root, guardrailKeys)]);
+      return guardrailHooks(files.flatMap(({ guardrails = [] }) => guardrails));
+    },
+  }),
+};
+
+function guardrailHooks(all: Guardrail[]): TurnHooks {
   if (all.length === 0) return {};
   const tripped = (on: Guardrail['on'], texts: string[]): Guardrail | undefined => {
     const hits = all.filter((rail) => rail.on === on && matches(rail.pattern, texts));

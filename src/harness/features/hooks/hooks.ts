@@ -3,16 +3,42 @@ import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { cutMiddle } from '../../../base/text/cut';
 import { withoutOwnTags } from '../../agent/context/untrusted';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import { systemText } from '../../agent/tools/schemas';
 import type { TurnContext } from '../../agent/turn';
 import { fitsWildcard } from '../../environment/permission-rules';
 import { hookMomentSchema, hookRunSchema } from '../../protocol/hooks';
-import { configKey } from '../../store/config/key';
+import { configKey } from '../../store/config/config-files';
 
 const MAX_STOP_BLOCKS = 3;
 
-export function hooks(all: Hook[]): TurnHooks {
+const hook = z.strictObject({
+  on: hookMomentSchema.describe('When it runs.'),
+  command: systemText.min(1).describe('Gets JSON on stdin. Any status but 0 blocks, with its output as the reason.'),
+  tools: z.array(z.string()).optional().describe('The tools that it is for; by default all.'),
+  timeoutSeconds: z.number().min(0.1).max(3600).default(60).describe('After this it is killed, and blocks.'),
+});
+
+export type Hook = z.infer<typeof hook>;
+
+export const hookKeys = {
+  hooks: configKey(
+    'both',
+    z.array(hook).max(50).optional().describe('Commands that run in the sandbox around the work.'),
+  ),
+};
+
+export const hooksFeature: Feature = {
+  config: hookKeys,
+  open: ({ workspace: { config, root } }) => ({
+    async turn() {
+      const files = await Promise.all([config.user(hookKeys), config.project(root, hookKeys)]);
+      return turnHooks(files.flatMap(({ hooks = [] }) => hooks));
+    },
+  }),
+};
+
+function turnHooks(all: Hook[]): TurnHooks {
   if (all.length === 0) return {};
   let stopBlocks = 0;
   /** Gives the reason of the first hook that blocks. */
@@ -64,22 +90,6 @@ function note({ log }: TurnContext, text: string): void {
 function blocked(reason: string): Problem {
   return new Problem('blocked', reason, 'Pending changes are kept. Put the cause right, or change "hooks".');
 }
-
-const hook = z.strictObject({
-  on: hookMomentSchema.describe('When it runs.'),
-  command: systemText.min(1).describe('Gets JSON on stdin. Any status but 0 blocks, with its output as the reason.'),
-  tools: z.array(z.string()).optional().describe('The tools that it is for; by default all.'),
-  timeoutSeconds: z.number().min(0.1).max(3600).default(60).describe('After this it is killed, and blocks.'),
-});
-
-export type Hook = z.infer<typeof hook>;
-
-export const hookKeys = {
-  hooks: configKey(
-    'both',
-    z.array(hook).max(50).optional().describe('Commands that run in the sandbox around the work.'),
-  ),
-};
 
 const MAX_OUTPUT_BYTES = 8000;
 

@@ -1,7 +1,7 @@
 import { isAbsolute, relative } from 'node:path';
 import { conversationFold } from '../../agent/context/conversation';
 import { PRESET } from '../../agent/context/system-prompt';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import type { Instruction } from '../../protocol/instructions';
 import { warnOnce } from '../../store/warn-once';
 import { AGENTS_FILES } from '../../workspace/instruction-files';
@@ -16,8 +16,13 @@ import { foldersOf, TouchedPaths } from './touched';
 
 const SOURCE = 'instructions';
 
+export const instructionsFeature: Feature = {
+  withoutTools: true,
+  open: ({ workspace, environment }) => ({ turn: () => instructionHooks(workspace, environment.secrets.redactor) }),
+};
+
 /** Puts the stack in the system text, and keeps the model's copy of it current with notes. It serves one turn. */
-export function instructionsAbility(workspace: Workspace, redactor: Redactor): TurnHooks {
+export function instructionHooks(workspace: Workspace, redactor: Redactor): TurnHooks {
   const { home, root, log } = workspace;
   const { trees } = openStores(home);
   const touched = new TouchedPaths(trees);

@@ -2,40 +2,39 @@ import { isDeepStrictEqual } from 'node:util';
 import { waitUpTo } from '../../../base/async';
 import { Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
-import type { TurnHooks } from '../../agent/feature';
-import type { Vault } from '../../llm/providers/provider';
-import type { McpServerEntry } from '../../protocol/mcp';
-import type { SessionParts } from '../../session/parts';
-import type { UserConfig } from '../../store/config/config-files';
+import type { Feature, SessionServices, TurnHooks, TurnStart } from '../../agent/feature';
+import { Consents } from '../../environment/consent/consents';
+import { EventLog } from '../../store/event-log';
 import type { Server } from './server';
-import { declaredServers, type Declared } from './sources';
+import { declaredServers, mcpKeys, type Declared } from './sources';
+import { fileVault } from './vault';
 
 const FIRST_START_MS = 10_000;
 
-export interface McpTurn {
-  signal: AbortSignal;
-  trustProject?: boolean;
-}
+export const mcpFeature: Feature = {
+  config: mcpKeys,
+  open(session) {
+    const servers = new SessionServers(session);
+    return { turn: (start) => servers.turn(start), close: () => servers.close() };
+  },
+};
 
 /** A session's MCP servers. They last from turn to turn, for as long as their entries stay the same. */
-export class SessionServers {
+class SessionServers {
   private servers: Server[] = [];
   private readonly waitedFor = new WeakSet<Server>();
 
-  constructor(
-    private readonly sources: { env: NodeJS.ProcessEnv; vault: Vault },
-    private readonly ofFrontEnd: Record<string, McpServerEntry> = {},
-  ) {}
+  constructor(private readonly session: Pick<SessionServices, 'host' | 'workspace' | 'environment' | 'control'>) {}
 
-  /** Without `turn`, as for a compaction, nothing is asked or started and the tools stay as they are. */
-  async feature(parts: SessionParts, config: UserConfig, turn?: McpTurn): Promise<TurnHooks> {
-    const epoch = parts.workspace.log.fold(conversationFold).epoch?.tools ?? [];
-    if (turn) {
-      const mcpServers = { ...this.ofFrontEnd, ...config.mcpServers };
-      const { servers, warnings } = await declaredServers(parts.workspace.root, { ...config, mcpServers });
-      for (const text of warnings) warn(parts, text, 0);
-      await this.adopt(parts, turn.trustProject ? servers : await agreed(parts, servers, turn.signal));
-      await this.start(parts, turn.signal);
+  /** For a compaction, nothing is asked or started and the tools stay as they are. */
+  async turn({ kind, trustProject, signal }: TurnStart): Promise<TurnHooks> {
+    const { host, workspace, environment } = this.session;
+    const epoch = workspace.log.fold(conversationFold).epoch?.tools ?? [];
+    if (kind === 'work') {
+      const { servers, warnings } = await declaredServers(host.config, workspace.root, host.mcpServers);
+      for (const text of warnings) warn(workspace.log, text, 0);
+      await this.adopt(trustProject ? servers : await agreed(environment.consents, servers, signal));
+      await this.start(signal);
     } else if (epoch.some(({ name }) => name.startsWith('mcp_'))) {
       return { tools: (await import('./offer')).frozenTools(epoch) };
     }
@@ -46,40 +45,40 @@ export class SessionServers {
     await Promise.all(this.servers.splice(0).map((server) => server.close()));
   }
 
-  private async adopt(parts: SessionParts, wanted: Declared[]): Promise<void> {
+  private async adopt(wanted: Declared[]): Promise<void> {
     const earlier = this.servers;
     const next: Server[] = [];
     for (const declared of wanted)
-      next.push(
-        earlier.find((old) => isDeepStrictEqual(old.declared, declared)) ?? (await this.create(parts, declared)),
-      );
+      next.push(earlier.find((old) => isDeepStrictEqual(old.declared, declared)) ?? (await this.create(declared)));
     this.servers = next;
     await Promise.all(earlier.filter((old) => !next.includes(old)).map((old) => old.close()));
   }
 
-  private async create(parts: SessionParts, declared: Declared): Promise<Server> {
+  private async create(declared: Declared): Promise<Server> {
     const { Server } = await import('./server');
-    const { home, root, log } = parts.workspace;
+    const { host, workspace, environment, control } = this.session;
+    const { home, root, log } = workspace;
     return new Server(declared, {
-      ...this.sources,
+      env: host.env,
+      vault: host.keys.vault ?? fileVault(home),
       home,
       root,
-      secrets: parts.secrets,
+      secrets: environment.secrets,
       async sandbox() {
-        const sandbox = await parts.copy.whenSettled();
+        const sandbox = await environment.copy.whenSettled();
         if (sandbox) return sandbox;
         throw new Problem('mcp_failed', `The MCP server ${declared.name} has no sandbox.`, 'The next turn starts it.');
       },
       onFailure({ message, nextStep }) {
         const turnStart = log.branch.findLastIndex(({ type }) => type === 'turn_started');
         // If another process has the lease, the session has moved there and starts a server of its own.
-        parts.writer.hold(() => warn(parts, `${message} ${nextStep}`, turnStart)).catch(() => undefined);
+        control.withLock(() => warn(log, `${message} ${nextStep}`, turnStart)).catch(() => undefined);
       },
     });
   }
 
   /** A turn waits only for a server whose tools are unknown, and only once. */
-  private async start(parts: SessionParts, signal: AbortSignal): Promise<void> {
+  private async start(signal: AbortSignal): Promise<void> {
     const unknown: Promise<unknown>[] = [];
     for (const server of this.servers) {
       server.failure = undefined;
@@ -88,13 +87,13 @@ export class SessionServers {
       this.waitedFor.add(server);
     }
     if (unknown.length === 0) return;
-    parts.show({ type: 'progress', progress: { label: 'Starting MCP servers' } });
+    this.session.control.show({ type: 'progress', progress: { label: 'Starting MCP servers' } });
     await waitUpTo(FIRST_START_MS, unknown, signal);
-    parts.show({ type: 'progress', progress: null });
+    this.session.control.show({ type: 'progress', progress: null });
   }
 }
 
-async function agreed({ consents }: SessionParts, servers: Declared[], signal: AbortSignal): Promise<Declared[]> {
+async function agreed(consents: Consents, servers: Declared[], signal: AbortSignal): Promise<Declared[]> {
   const allowed: Declared[] = [];
   for (const server of servers) {
     const items = server.consent ? [server.consent] : [];
@@ -105,7 +104,7 @@ async function agreed({ consents }: SessionParts, servers: Declared[], signal: A
   return allowed;
 }
 
-function warn({ workspace: { log } }: SessionParts, text: string, unlessSince: number): void {
+function warn(log: EventLog, text: string, unlessSince: number): void {
   if (!log.branch.slice(unlessSince).some((event) => event.type === 'notice' && event.text === text))
     log.append({ type: 'notice', level: 'warning', text });
 }

@@ -5,7 +5,7 @@ import { markUntrusted } from '../../agent/context/untrusted';
 import { MAX_RESULT_BYTES } from '../../agent/tools/toolbox';
 import { addGrants, storedGrants } from '../../environment/consent/grants';
 import type { McpServerEntry } from '../../protocol/mcp';
-import { loadUserConfig } from '../../store/config/load';
+import { ConfigFiles } from '../../store/config/config-files';
 import { storedCatalog, type Catalog } from './catalog';
 import { contentOf, listResources, readResource, type Resource } from './content';
 import { logIn, type LoginRequest } from './login';
@@ -38,12 +38,15 @@ export interface Visit {
 
 /** A folder's MCP servers, outside any turn. */
 export class FolderServers {
-  constructor(private readonly around: Omit<Surroundings, 'sandbox'>) {}
+  constructor(
+    private readonly around: Omit<Surroundings, 'sandbox'>,
+    private readonly config: ConfigFiles,
+  ) {}
 
   /** Starts nothing. */
   async list(): Promise<{ servers: ListedServer[]; warnings: string[] }> {
     const { home, root } = this.around;
-    const { servers, warnings } = await declaredServers(root, await loadUserConfig(home));
+    const { servers, warnings } = await declaredServers(this.config, root);
     const grants = new Set((await storedGrants(home, root)).map(({ grant }) => grant));
     const listed = servers.map((server) => ({
       ...server,

@@ -3,11 +3,19 @@ import * as z from 'zod';
 import { hashBytes } from '../../../base/files/entry';
 import { Problem } from '../../../base/problem';
 import type { ConsentItem } from '../../protocol/consent';
-import { entryShape, MAX_SERVERS, type McpServerEntry } from '../../protocol/mcp';
-import type { UserConfig } from '../../store/config/config-files';
-import { loadProjectConfig } from '../../store/config/load';
+import { entryShape, MAX_SERVERS, mcpEntrySchema, type McpServerEntry } from '../../protocol/mcp';
+import { ConfigFiles, configKey, projectConfigApplies } from '../../store/config/config-files';
 import { readJsonc } from '../../store/config/read-jsonc';
-import { projectConfigApplies } from '../../store/config/trust';
+
+export const mcpKeys = {
+  mcpServers: configKey(
+    'both',
+    z
+      .record(z.string().min(1), mcpEntrySchema)
+      .default({})
+      .describe('[MCP servers](extending.md#mcp-servers), by name.'),
+  ),
+};
 
 /** A server as a file names it, with its variables unresolved. */
 export interface Declared {
@@ -31,16 +39,18 @@ const foreignEntry = z.object({
 
 /** Of two servers with one name, the first wins. A fault in another tool's file is only a warning. */
 export async function declaredServers(
+  config: ConfigFiles,
   root: string,
-  user: UserConfig,
+  ofFrontEnd: Record<string, McpServerEntry> = {},
 ): Promise<{ servers: Declared[]; warnings: string[] }> {
   const warnings: string[] = [];
-  const all: Declared[] = Object.entries(user.mcpServers).map(([name, entry]) => ({ name, entry, source: 'user' }));
+  const users = { ...ofFrontEnd, ...(await config.user(mcpKeys)).mcpServers };
+  const all: Declared[] = Object.entries(users).map(([name, entry]) => ({ name, entry, source: 'user' }));
   const add = (source: string, name: string, { host, ...entry }: McpServerEntry): void => {
     if (host) warnings.push(`${source} cannot run the MCP server ${name} on your machine: only your own config can.`);
     all.push({ name, source, entry, consent: consentTo(name, source, entry) });
   };
-  for (const [name, entry] of Object.entries((await loadProjectConfig(root)).mcpServers))
+  for (const [name, entry] of Object.entries((await config.project(root, mcpKeys)).mcpServers))
     add('.belay/config.json', name, entry);
   for (const file of projectConfigApplies(root) ? FOREIGN_FILES : []) {
     const found = await readJsonc(join(root, file), foreignFile).catch((error: unknown) => {

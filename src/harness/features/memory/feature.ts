@@ -1,11 +1,12 @@
 import { shorten } from '../../../base/text/cut';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
+import { Secrets } from '../../environment/secrets';
 import type { EventOf } from '../../protocol/events';
 import { INSTRUCTION_SEPARATOR } from '../../protocol/instructions';
 import { INDEX } from '../../protocol/memory';
-import type { SessionParts } from '../../session/parts';
 import type { Fold } from '../../store/event-log';
 import { warnOnce } from '../../store/warn-once';
+import type { Workspace } from '../../workspace/workspace';
 import { CAUTION, indexLines, linesText, MAX_INDEX_BYTES } from './index-text';
 import { ProjectMemory } from './project-memory';
 import { memoryTool } from './tool';
@@ -15,8 +16,21 @@ const SOURCE = 'memory';
 const OUTDATED = 'Outdated:';
 const TOLD_LINE = new RegExp(`^(-|${OUTDATED}) \\[([\\da-f]{8})\\] (.*)`);
 
+export const memoryFeature: Feature = {
+  open: ({ id, workspace, environment: { secrets }, control }) => ({
+    commands: {
+      undo_memory: ({ changeId }) =>
+        control.withLock(async () => {
+          const change = await new ProjectMemory(workspace, secrets).undo(changeId);
+          workspace.log.append({ type: 'memory_changed', ...change });
+        }),
+    },
+    turn: () => memoryHooks(id, workspace, secrets),
+  }),
+};
+
 /** The index in the system text, the `memory` tool, and a note when someone else changes the memory. */
-export function remembering({ workspace, secrets, sessionId }: SessionParts): TurnHooks {
+function memoryHooks(sessionId: string, workspace: Workspace, secrets: Secrets): TurnHooks {
   const { log } = workspace;
   const { redactor } = secrets;
   const memory = new ProjectMemory(workspace, secrets, `session ${sessionId}`);
@@ -48,13 +62,6 @@ export function remembering({ workspace, secrets, sessionId }: SessionParts): Tu
       if (news.length > 0) log.append({ type: 'note', source: SOURCE, text: [lead, ...news].join('\n') });
     },
   };
-}
-
-/** The user's Undo on a write that a session shows. */
-export function undoMemory({ workspace, secrets, writer }: SessionParts, changeId: string): Promise<void> {
-  return writer.hold(async () => {
-    workspace.log.append({ type: 'memory_changed', ...(await new ProjectMemory(workspace, secrets).undo(changeId)) });
-  });
 }
 
 /** The lines of the index that the model holds, by id, read from what it was sent. Before the first epoch, none are due. */

@@ -1,10 +1,9 @@
-import { lastReplyText } from '../../agent/context/last-reply';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import type { ValidCall } from '../../agent/turn';
 import { isReadOnly } from '../../protocol/modes';
 import type { Mode, Settings } from '../../protocol/settings';
 import type { Fold } from '../../store/event-log';
-import { ANSWER_PREFIX, keptPlanText, proposePlan, tellOfPlanEdit } from '../plan/feature';
+import { ANSWER_PREFIX, keptPlanText, tellOfPlanEdit } from '../plan/feature';
 
 const READ_ONLY =
   'Read, search and run commands, but change no file: editing tools are refused, and what a command changes is reverted.';
@@ -19,7 +18,9 @@ const NOTES: Record<Mode, string> = {
 };
 
 /** A mode changes neither the system text nor the tools, so it keeps the epoch. See also `revertsChanges`. */
-export function modeAbility(settings: Settings): TurnHooks {
+export const modesFeature: Feature = { open: () => ({ turn: ({ settings }) => modeHooks(settings) }) };
+
+function modeHooks(settings: Settings): TurnHooks {
   const { mode = 'act' } = settings;
   return {
     beforeStep({ log }) {
@@ -32,19 +33,6 @@ export function modeAbility(settings: Settings): TurnHooks {
       return `${what} is not available in ${mode === 'ask' ? 'Ask' : 'Plan'} mode, which is read-only. Describe the change instead.`;
     },
     kept: (log) => [isReadOnly(settings) && NOTES[mode], keptPlanText(log)].filter(Boolean).join('\n\n') || undefined,
-  };
-}
-
-/** Takes the last reply of a turn in Plan mode as the plan. It must follow every feature that can make the model go on. */
-export function planning({ mode }: Settings): TurnHooks {
-  return {
-    beforeStop({ log }) {
-      if (mode !== 'plan') return false;
-      // The user saved an edit while this reply was being written.
-      if (tellOfPlanEdit(log)) return true;
-      proposePlan(log, lastReplyText(log));
-      return false;
-    },
   };
 }
 

@@ -1,13 +1,28 @@
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import type { ValidCall } from '../../agent/turn';
 import type { Consents } from '../../environment/consent/consents';
-import type { PermissionRule } from '../../environment/permission-rules';
+import { gatherRules, permissionKeys, type PermissionRule } from '../../environment/permission-rules';
+import { projectConfigApplies } from '../../store/config/config-files';
+import { warnOnce } from '../../store/warn-once';
 import { fitsPath, pathsOf, verdictOn } from './verdict';
 
 const OWNERS = { flag: 'the command line', user: "the user's config", project: "the project's config" };
 const NO_WAY_AROUND = 'Do not try another way to the same end. Go on without it, or say what you need.';
 
-export function permissions(rules: PermissionRule[], consents: Consents, assets: string): TurnHooks {
+export const permissionsFeature: Feature = {
+  open: ({ host, workspace: { config, root, log }, environment }) => ({
+    async turn({ settings }) {
+      const [user, project] = await Promise.all([config.user(permissionKeys), config.project(root, permissionKeys)]);
+      if (!projectConfigApplies(root))
+        warnOnce(log, ['The project is not trusted, so its config and instructions do not apply.']);
+      if (project.permissions?.allow.length)
+        warnOnce(log, ['A project can only tighten permissions: its allow rules are ignored.']);
+      return permissionHooks(gatherRules(settings, user, project), environment.consents, host.assets);
+    },
+  }),
+};
+
+function permissionHooks(rules: PermissionRule[], consents: Consents, assets: string): TurnHooks {
   const hidden = rules.flatMap(({ effect, name, pattern }) =>
     effect === 'deny' && name === 'read' && pattern ? [pattern] : [],
   );

@@ -1,4 +1,6 @@
 import { Problem } from '../../../base/problem';
+import { lastReplyText } from '../../agent/context/last-reply';
+import type { Feature } from '../../agent/feature';
 import type { CommandOf } from '../../protocol/commands';
 import { textOf } from '../../protocol/content';
 import { MAX_PLAN_CHARACTERS, planOf, type Plan } from '../../protocol/modes';
@@ -13,6 +15,25 @@ const ASKS_TO_KNOW =
 const ASKS_TO_CHANGE = /^\W*((can|could|would|will) (you|we)|why (not|don'?t)|(what|how) about|what if)\b/i;
 const ANNOUNCES_PLAN = /\b(revised|updated|new|adjusted) plan\b|^\W*plan\b/i;
 const EDIT_NOTE = 'plan-edit';
+
+/** Takes the last reply of a turn in Plan mode as the plan, which the user then edits and approves. */
+export const planFeature: Feature = {
+  open: ({ workspace: { log }, control }) => ({
+    commands: {
+      edit_plan: (command) => control.withLock(() => editPlan(log, command)),
+      approve_plan: ({ plan }) => control.betweenTurns(() => approvePlan(log, plan, control.settings)),
+    },
+    turn: ({ settings }) => ({
+      beforeStop() {
+        if (settings.mode !== 'plan') return false;
+        // The user saved an edit while this reply was being written.
+        if (tellOfPlanEdit(log)) return true;
+        proposePlan(log, lastReplyText(log));
+        return false;
+      },
+    }),
+  }),
+};
 
 /** Makes the last reply of a turn the plan, unless it answers a question about the plan that waits. */
 export function proposePlan(log: EventLog, text: string): void {

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/turn';
 import type { Consents } from '../../environment/consent/consents';
 import type { CommandOf } from '../../protocol/commands';
@@ -13,8 +13,16 @@ const MAX_CHOICE_CHARACTERS = 200;
 
 const schema = z.strictObject({ question: z.string(), choices: z.array(z.string()).optional() });
 
+export const questionsFeature: Feature = {
+  open: ({ workspace: { log }, environment, control }) => ({
+    commands: { answer_question: (command) => control.withLock(() => answerQuestion(log, command)) },
+    turn: () => questionHooks(log, environment.consents),
+    recover: () => withdrawQuestion(log),
+  }),
+};
+
 /** The `ask_user` tool, if someone can answer. It shares the consents' queue: the user sees one question at a time. */
-export function asking(log: EventLog, consents: Consents): TurnHooks {
+export function questionHooks(log: EventLog, consents: Consents): TurnHooks {
   const tool: Tool<z.infer<typeof schema>> = {
     name: ASK_USER,
     description: 'Ask the user what only they can decide, and wait.',

@@ -1,30 +1,51 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
-import type { TurnHooks } from '../../agent/feature';
-import { ToolRefusal, type Tool, type TurnContext } from '../../agent/turn';
+import type { Feature, TurnHooks } from '../../agent/feature';
+import { ToolRefusal, type Tool } from '../../agent/turn';
+import { modelKeys } from '../../llm/models/config-keys';
 import { DEFAULT_ROLE } from '../../protocol/agents';
 import type { Instruction } from '../../protocol/instructions';
-import type { SessionParts } from '../../session/parts';
-import type { UserConfig } from '../../store/config/config-files';
+import type { Settings } from '../../protocol/settings';
 import { overviewFold } from '../../store/overview';
-import { deliver, heldInstructions } from '../instructions/delivery';
-import { ROLE_ORIGIN, roleInstruction, roleModels, roleTools } from './apply-role';
+import { warnOnce } from '../../store/warn-once';
+import type { Workspace } from '../../workspace/workspace';
+import { deliver, heldInstructions, leftOut } from '../instructions/delivery';
+import { ROLE_ORIGIN, roleInstruction, roleModels, rolesForModel, roleTools } from './apply-role';
 import { roleLine, type Role } from './roles';
 
 const MAX_HANDOFFS = 8;
 const SOURCE = 'role';
 
-/** The turn with the prompt, tools and model of the session's role, which a handoff changes between two steps. */
-export function inRole(parts: SessionParts, config: UserConfig, roles: Role[], turn: TurnContext): TurnContext {
-  const { log, settings } = turn;
+/** Gives a turn the prompt, tools and model of the session's role, which a handoff changes between two steps. */
+export const rolesFeature: Feature = {
+  open: ({ workspace, models }) => ({
+    async turn({ kind, settings }) {
+      if (kind !== 'work') return {};
+      const { roles, problems } = await rolesForModel(workspace);
+      warnOnce(workspace.log, problems.map(leftOut));
+      const config = await workspace.config.user(modelKeys);
+      return roleHooks(workspace, settings, roles, (role) =>
+        roleModels({ workspace, models }, { settings, config }, role),
+      );
+    },
+  }),
+};
+
+function roleHooks(
+  workspace: Workspace,
+  settings: Settings,
+  roles: Role[],
+  modelsOf: (role: Role | undefined) => ReturnType<typeof roleModels>,
+): TurnHooks {
+  const { log } = workspace;
   const named = (name: string | undefined): Role | undefined => roles.find((each) => each.name === name);
   let role = named(settings.agent);
   if (!role && (settings.agent ?? DEFAULT_ROLE) !== DEFAULT_ROLE) {
     const names = [...roles.map(({ name }) => name), DEFAULT_ROLE].join(', ');
     throw new Problem('config', `There is no role named "${settings.agent}".`, `Choose one of: ${names}.`);
   }
-  let models = roleModels(parts, { settings, config }, role);
+  let models = modelsOf(role);
   let handoffs = 0;
 
   const handoff = ({ name: from, handoffs: targets }: Role): Tool<{ to: string; message: string }> => ({
@@ -37,7 +58,7 @@ export function inRole(parts: SessionParts, config: UserConfig, roles: Role[], t
       if (!targets.includes(to)) throw new ToolRefusal(`You can hand off only to: ${targets.join(', ')}.`);
       if (++handoffs > MAX_HANDOFFS) throw new ToolRefusal(`A turn has at most ${MAX_HANDOFFS} handoffs. Finish it.`);
       role = named(to);
-      models = roleModels(parts, { settings, config }, role);
+      models = modelsOf(role);
       log.append({ type: 'settings', settings: { ...(log.fold(overviewFold).settings ?? settings), agent: to } });
       log.append({ type: 'notice', level: 'info', text: `The role ${from} handed the session to ${to}.` });
       return Promise.resolve({ status: 'ok', text: `Handed off. Go on as ${to}.` });
@@ -49,9 +70,11 @@ export function inRole(parts: SessionParts, config: UserConfig, roles: Role[], t
     if (!role) return [];
     const lines = role.handoffs.map((name) => roleLine(named(name) ?? { name, description: 'The usual agent' }));
     const targets = lines.length > 0 ? `\n\nYou can hand off to:\n${lines.join('\n')}` : '';
-    return [roleInstruction(parts, { ...role, prompt: role.prompt + targets })];
+    return [roleInstruction(workspace, { ...role, prompt: role.prompt + targets })];
   };
-  const feature: TurnHooks = {
+  return {
+    selectTools: (tools) => [...roleTools(workspace, role, tools), ...(role?.handoffs.length ? [handoff(role)] : [])],
+    models: () => models?.(),
     instructions: () => Promise.resolve(prompt()),
     beforeStep() {
       if (!log.fold(conversationFold).epoch) return;
@@ -60,13 +83,5 @@ export function inRole(parts: SessionParts, config: UserConfig, roles: Role[], t
       const instruction = { origin: ROLE_ORIGIN, hash: null };
       log.append({ type: 'note', source: SOURCE, text: 'Your role no longer applies.', instruction });
     },
-  };
-  return {
-    ...turn,
-    features: [...turn.features, feature],
-    get tools() {
-      return [...roleTools(parts, role, turn.tools), ...(role?.handoffs.length ? [handoff(role)] : [])];
-    },
-    fallbackChain: (purpose) => (purpose === 'main' && models ? models() : turn.fallbackChain(purpose)),
   };
 }

@@ -1,15 +1,21 @@
+import type { Feature } from '../../agent/feature';
 import type { Proposal } from '../../workspace/pending';
 import type { Workspace } from '../../workspace/workspace';
+import type { RuleJobs } from './match';
 import { readRules, ruleMessage } from './rules';
 
 const MAX_REASON_CHARACTERS = 200;
 
-/** Adds the flags of the rules in the user's folder. A pattern that runs out of time flags all that its rule covers. */
-export async function withRuleFlags({ home, root, worker }: Workspace, proposal: Proposal): Promise<Proposal> {
+export const rulesFeature: Feature = {
+  open: ({ workspace }) => ({ flags: (proposal) => ruleFlags(workspace, proposal) }),
+};
+
+/** The flags of the rules in the user's folder. A pattern that runs out of time flags all that its rule covers. */
+export async function ruleFlags({ home, root, worker }: Workspace, proposal: Proposal): Promise<Map<string, string>> {
   const rules = (await readRules(home, root)).rules.filter(({ data }) => data.flag);
-  if (rules.length === 0) return proposal;
+  if (rules.length === 0) return new Map();
   const keys = rules.map(({ data }) => data);
-  const matches = await worker.run('matchChanges', proposal.base, proposal.proposed, keys);
+  const matches = await worker.of<RuleJobs>().run('matchChanges', proposal.base, proposal.proposed, keys);
   const flags = rules.flatMap((rule, index) => {
     const reason = ruleMessage(rule).replace(/\s+/g, ' ').slice(0, MAX_REASON_CHARACTERS).toWellFormed();
     return (matches[index]?.hits ?? []).map(({ path, lines: [first] }): [string, string] => [
@@ -17,5 +23,5 @@ export async function withRuleFlags({ home, root, worker }: Workspace, proposal:
       `the rule ${rule.name} asks for a closer look${first ? ` at line ${first.number}` : ''}: ${reason.replace(/\.$/, '')}`,
     ]);
   });
-  return { ...proposal, ruleFlags: new Map(flags) };
+  return new Map(flags);
 }

@@ -74,3 +74,6 @@ async function match({ paths, pattern }: Matcher, subjects: Subject[]): Promise<
     return { hits: covered.map((file) => ({ ...file, lines: [] })), applies, timedOut: true };
   }
 }
+
+export const ruleJobs = { matchChanges, matchExamples };
+export type RuleJobs = typeof ruleJobs;

@@ -1,4 +1,4 @@
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import type { Consents } from '../../environment/consent/consents';
 import { splitRule, type PermissionRule } from '../../environment/permission-rules';
 import { verdictOn } from '../permissions/verdict';
@@ -10,7 +10,13 @@ const CHANGING_TOOLS = /^(bash|edit|write|apply_patch|mcp__.*)$/;
  * Holds the agent to the `allowed-tools` of the skills that it loads in this turn: any other call that can change
  * something needs the user's yes. A skill never lifts a rule of the user's.
  */
-export function allowedToolsAbility(places: SkillPlaces, consents: Consents, assets: string): TurnHooks {
+export const allowedToolsFeature: Feature = {
+  open: ({ host: { home, userHome, assets }, workspace: { root }, environment }) => ({
+    turn: () => allowedToolsHooks({ home, root, userHome }, environment.consents, assets),
+  }),
+};
+
+function allowedToolsHooks(places: SkillPlaces, consents: Consents, assets: string): TurnHooks {
   const loaded = new Map<string, PermissionRule[]>();
   return {
     async afterCall({ name, args }, { status }) {

@@ -1,5 +1,5 @@
 import { conversationFold } from '../../agent/context/conversation';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import { warnOnce } from '../../store/warn-once';
 import type { Redactor } from '../../workspace/secrets/redactor';
 import type { Workspace } from '../../workspace/workspace';
@@ -10,8 +10,14 @@ import { skillTool } from './skill-tool';
 
 const SOURCE = 'skills';
 
+export const skillsFeature: Feature = {
+  open: ({ host, workspace, environment }) => ({
+    turn: () => skillHooks(workspace, environment.secrets.redactor, host.userHome),
+  }),
+};
+
 /** The skills as they are at the start of a turn. With none, it adds nothing to the request. */
-export async function skillsAbility(
+export async function skillHooks(
   { home, root, log }: Workspace,
   redactor: Redactor,
   userHome?: string,

@@ -1,13 +1,18 @@
 import { Problem } from '../../../base/problem';
 import { jsonOfReply, lastReplyText } from '../../agent/context/last-reply';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import type { Settings } from '../../protocol/settings';
 import { compileSchema } from './schema';
 
 const MAX_CORRECTIONS = 3;
 
-/** Holds a turn's last reply to the settings' schema. It must follow the features that send the model back to work. */
-export async function structuredAnswer({ outputSchema }: Settings): Promise<TurnHooks> {
+/** Holds a turn's last reply to the settings' schema. */
+export const structuredAnswerFeature: Feature = {
+  withoutTools: true,
+  open: () => ({ turn: ({ settings }) => answerHooks(settings) }),
+};
+
+async function answerHooks({ outputSchema }: Settings): Promise<TurnHooks> {
   if (!outputSchema) return {};
   const faultsOf = await compileSchema(outputSchema);
   const demand = `A program reads your last reply of this turn. It must be JSON alone, and fit this schema:\n${JSON.stringify(outputSchema)}`;

@@ -1,11 +1,10 @@
 import { messageOf } from '../../../base/problem';
 import { cutMiddle } from '../../../base/text/cut';
-import type { TurnHooks } from '../../agent/feature';
+import type { SessionServices, TurnHooks } from '../../agent/feature';
 import { agentLabel, type AgentOutcome } from '../../protocol/agents';
 import { replyText } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import { formatList, pluralize } from '../../protocol/wording';
-import type { SessionParts } from '../../session/parts';
 import type { EventLog } from '../../store/event-log';
 import { summarize } from '../../workspace/state';
 import { stateOf } from '../../workspace/workspace';
@@ -15,6 +14,7 @@ export const NOTE_SOURCE = 'agents';
 const MAX_SUMMARY_BYTES = 8000;
 const MAX_CONFLICT_BYTES = 8000;
 
+type Parent = Pick<SessionServices, 'workspace' | 'environment'>;
 type Started = EventOf<'agent_started'>;
 
 export interface Conclusion {
@@ -27,7 +27,7 @@ export interface Conclusion {
 
 /** Takes in what a subagent changed, however it ended, and logs its end. */
 export async function conclude(
-  parts: SessionParts,
+  parent: Parent,
   features: TurnHooks[],
   started: Started,
   child: EventLog | undefined,
@@ -44,36 +44,36 @@ export async function conclude(
   };
   const last = child && ownEvents(child).findLast((event) => event.type === 'reply');
   const said = cutMiddle(vetted(replyText(last).trim(), 'message'), MAX_SUMMARY_BYTES);
-  const merged = child && started.kind === 'writer' ? await merge(parts, started, child) : [];
+  const merged = child && started.kind === 'writer' ? await merge(parent, started, child) : [];
   const pieces = new Set([ending.cause, said, ...merged.map((line) => vetted(line, 'merge'))]);
   const summary = [...pieces].filter(Boolean).join('\n\n');
   const outcome = failure && ending.outcome === 'done' ? 'failed' : ending.outcome;
-  parts.workspace.log.append({ type: 'agent_ended', agentId: started.agentId, outcome, summary });
+  parent.workspace.log.append({ type: 'agent_ended', agentId: started.agentId, outcome, summary });
   return { outcome, text: `${agentLabel(started)}: ${outcome}.\n${summary}`.trim(), failure };
 }
 
 /** Closes the subagents that a dead process or a rewind left open. None of them runs again. */
-export async function concludeAbandoned(parts: SessionParts, features: TurnHooks[]): Promise<void> {
-  const { log } = parts.workspace;
+export async function concludeAbandoned(parent: Parent, features: TurnHooks[]): Promise<void> {
+  const { log } = parent.workspace;
   for (const started of log.branch.filter((event) => event.type === 'agent_started')) {
     const { agentId } = started;
     const isEnd = (event: (typeof log.all)[number]): boolean =>
       event.type === 'agent_ended' && event.agentId === agentId;
     if (log.branch.some(isEnd)) continue;
     const wasRewound = log.all.some((event) => event.type === 'rewound' && event.id > started.id);
-    const child = wasRewound ? undefined : readChildLog(log, parts.blobs, agentId);
+    const child = wasRewound ? undefined : readChildLog(log, parent.workspace.blobs, agentId);
     const cause = wasRewound
       ? 'The session was rewound to before its end.'
       : 'Belay was shut down while it ran. It may have done part of its work, and is not run again.';
-    const { text, failure } = await conclude(parts, features, started, child, { outcome: 'interrupted', cause });
+    const { text, failure } = await conclude(parent, features, started, child, { outcome: 'interrupted', cause });
     log.append({ type: 'note', source: NOTE_SOURCE, text });
     if (failure) throw failure.error;
   }
 }
 
 /** The parent's proposal wins an overlap, and the writer's side of it is kept as a conflict. */
-async function merge(parts: SessionParts, started: Started, child: EventLog): Promise<string[]> {
-  const { workspace } = parts;
+async function merge(parent: Parent, started: Started, child: EventLog): Promise<string[]> {
+  const { workspace } = parent;
   const { log, worker } = workspace;
   const { step, callId } = started;
   const base = child.all.find((event) => event.type === 'synced')?.proposed;
@@ -86,8 +86,8 @@ async function merge(parts: SessionParts, started: Started, child: EventLog): Pr
   if (log.branch.some((e) => e.type === 'checkpoint' && e.id > started.id && e.step === step && e.callId === callId))
     return ['Its changes are merged into your copy.', ...lines];
 
-  await parts.copy.whenSettled();
-  return parts.commands.run(async () => {
+  await parent.environment.copy.whenSettled();
+  return workspace.queue.run(async () => {
     const winner = stateOf(workspace).proposed;
     const { tree, conflicts, changed } = await worker.run('mergeTrees', { base, winner, loser });
     const moved = changed.flatMap((from) => {

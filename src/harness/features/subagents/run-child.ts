@@ -1,21 +1,21 @@
 import { conversationFold } from '../../agent/context/conversation';
 import { usersWords } from '../../agent/context/kept';
-import type { TurnHooks } from '../../agent/feature';
+import type { SessionServices, TurnHooks } from '../../agent/feature';
+import { limitHooks } from '../../agent/loop/limits';
 import { runLoop } from '../../agent/loop/loop';
-import { requireProgress } from '../../agent/loop/progress';
 import { noteEndedJobs } from '../../agent/tools/jobs';
-import type { TurnContext } from '../../agent/turn';
+import type { SandboxAccess, TurnContext } from '../../agent/turn';
 import { isStep } from '../../llm/budget/tally';
+import { modelKeys } from '../../llm/models/config-keys';
 import type { AgentKind } from '../../protocol/agents';
-import type { SessionParts } from '../../session/parts';
-import type { UserConfig } from '../../store/config/config-files';
 import type { EventLog } from '../../store/event-log';
-import { instructionsAbility } from '../instructions/feature';
+import { withOwnLog } from '../../workspace/workspace';
+import { instructionHooks } from '../instructions/feature';
 import { keptPlanText } from '../plan/feature';
 import { roleInstruction, roleModels, roleTools } from '../roles/apply-role';
 import type { Role } from '../roles/roles';
-import { skillsAbility } from '../skills/feature';
-import { withOwnCopy, type SandboxAccess } from './own-copy';
+import { skillHooks } from '../skills/feature';
+import { withOwnCopy } from './own-copy';
 
 /** These act on the session itself. Without the first two, subagents are one level deep. */
 const MAIN_AGENT_ONLY = new Set(['agent', 'agents', 'handoff', 'changes', 'recall', 'todo', 'memory', 'ask_user']);
@@ -28,6 +28,8 @@ const BRIEF =
 const SHARED = 'You can read, and cannot change files or run commands.';
 const OWN = 'You work in a copy of your own. Your changes are merged into the main one when you finish.';
 
+export type ChildServices = Omit<SessionServices, 'control'>;
+
 export interface Child {
   agentId: string;
   kind: AgentKind;
@@ -39,37 +41,32 @@ export interface Child {
 }
 
 /** Runs a subagent's one turn, within the parent's budget, policy and tools. */
-export async function runChild(
-  parts: SessionParts,
-  config: UserConfig,
-  parent: TurnContext,
-  child: Child,
-): Promise<void> {
+export async function runChild(session: ChildServices, parent: TurnContext, child: Child): Promise<void> {
   const { kind, role, log, signal } = child;
   const { settings, budget } = parent;
-  const workspace = { ...parts.workspace, log };
-  const { redactor } = parts.secrets;
+  const workspace = withOwnLog(session.workspace, log);
+  const config = await workspace.config.user(modelKeys);
+  const { redactor } = session.environment.secrets;
   const isWriter = kind === 'writer';
   const offered = parent.tools.filter(
     ({ name, readOnly }) => !MAIN_AGENT_ONLY.has(name) && (isWriter || (readOnly && !WRITER_ONLY.has(name))),
   );
-  const tools = roleTools(parts, role, offered);
-  const models = roleModels(parts, { settings, config }, role) ?? (() => parent.fallbackChain('subagent'));
+  const tools = roleTools(session.workspace, role, offered);
+  const models = roleModels(session, { settings, config }, role) ?? (() => parent.fallbackChain('subagent'));
   const brief = { origin: 'Subagent', text: `${BRIEF} ${isWriter ? OWN : SHARED}` };
   // A fork inherits the conversation, but not the events from which a compaction copies these.
   const inherited = kind === 'fork' ? [usersWords(parent.log), keptPlanText(parent.log)].join('\n\n').trim() : '';
   const features: TurnHooks[] = [
     { kept: () => inherited },
-    { beforeStep: () => requireProgress(log) },
-    { beforeStep: () => budget.beforeStep(log) },
+    limitHooks,
     { beforeStep: (turn) => (isWriter ? noteEndedJobs(log, turn.workingSandbox()) : undefined) },
     ...parent.features.map((feature): TurnHooks => ({
       beforeCall: (call, turn) => feature.beforeCall?.(call, turn),
       afterCall: (call, output, turn) => feature.afterCall?.(call, output, turn),
     })),
-    instructionsAbility(workspace, redactor),
-    tools.some(({ name }) => name === 'skill') ? await skillsAbility(workspace, redactor, parts.userHome) : {},
-    { instructions: () => Promise.resolve(role ? [brief, roleInstruction(parts, role)] : [brief]) },
+    instructionHooks(workspace, redactor),
+    tools.some(({ name }) => name === 'skill') ? await skillHooks(workspace, redactor, session.host.userHome) : {},
+    { instructions: () => Promise.resolve(role ? [brief, roleInstruction(workspace, role)] : [brief]) },
   ];
 
   const work = async (access: SandboxAccess): Promise<void> => {
@@ -96,5 +93,5 @@ export async function runChild(
       child.onLastWord();
     }
   };
-  await (isWriter ? withOwnCopy(parts, child, work) : work(parent));
+  await (isWriter ? withOwnCopy(session, child, work) : work(parent));
 }

@@ -3,8 +3,6 @@ import { closeOpenCalls } from '../../agent/loop/run-calls';
 import { ToolRefusal, type TurnContext } from '../../agent/turn';
 import type { AgentKind, AgentOutcome } from '../../protocol/agents';
 import type { EventOf } from '../../protocol/events';
-import type { SessionParts } from '../../session/parts';
-import type { UserConfig } from '../../store/config/config-files';
 import type { EventLog } from '../../store/event-log';
 import { addToStoreSize } from '../../store/store-size';
 import { stateOf } from '../../workspace/workspace';
@@ -12,7 +10,7 @@ import type { Role } from '../roles/roles';
 import { activityOf } from './activity';
 import { createChildLog } from './child-log';
 import { conclude, NOTE_SOURCE } from './conclude';
-import { runChild } from './run-child';
+import { runChild, type ChildServices } from './run-child';
 
 const MAX_AT_ONCE = 4;
 const MAX_PER_TURN = 20;
@@ -53,10 +51,7 @@ export class Subagents {
   private count = 0;
   private failure: { error: unknown } | undefined;
 
-  constructor(
-    private readonly parts: SessionParts,
-    private readonly config: UserConfig,
-  ) {}
+  constructor(private readonly session: ChildServices) {}
 
   get ids(): string[] {
     return [...this.running.keys()];
@@ -75,7 +70,7 @@ export class Subagents {
     const log = createChildLog(parentLog, parent.blobs, agentId, kind === 'fork');
     log.append({ type: 'user_message', content: [{ type: 'text', text: task }] });
     log.onEvent((event) => {
-      const lines = activityOf(event, (text) => this.parts.secrets.redactor.redact(text));
+      const lines = activityOf(event, (text) => this.session.environment.secrets.redactor.redact(text));
       if (lines.length > 0) parentLog.append({ type: 'agent_activity', agentId, lines });
     });
     const entry: Running = { log, stop: new AbortController(), listens: true };
@@ -108,7 +103,7 @@ export class Subagents {
   async wait(ids: string[]): Promise<void> {
     let unsubscribe = (): void => undefined;
     const message = new Promise<void>((resolve) => {
-      unsubscribe = this.parts.workspace.log.onEvent(({ type }) => type === 'user_message' && resolve());
+      unsubscribe = this.session.workspace.log.onEvent(({ type }) => type === 'user_message' && resolve());
     });
     const endings = ids.flatMap((id) => this.running.get(id)?.ended ?? []);
     await Promise.race([Promise.all(endings), message]).finally(unsubscribe);
@@ -145,7 +140,7 @@ export class Subagents {
     const onLastWord = (): void => void (entry.listens = false);
     let ending: { outcome: 'done' | 'stopped' | 'failed'; cause?: string } = { outcome: 'done' };
     try {
-      await runChild(this.parts, this.config, parent, {
+      await runChild(this.session, parent, {
         agentId: started.agentId,
         kind,
         role,
@@ -160,8 +155,8 @@ export class Subagents {
     onLastWord();
     closeOpenCalls(log, ending.cause ?? 'The subagent ended.');
     log.append({ type: 'turn_ended', outcome: ending.outcome });
-    addToStoreSize(this.parts.workspace.home, log.size);
-    const { outcome, text, failure } = await conclude(this.parts, parent.features, started, log, ending);
+    addToStoreSize(this.session.workspace.home, log.size);
+    const { outcome, text, failure } = await conclude(this.session, parent.features, started, log, ending);
     if (failure) this.failTurn(failure.error);
     if (background) parent.log.append({ type: 'note', source: NOTE_SOURCE, text });
     return { outcome, text };

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { TurnHooks } from '../../agent/feature';
+import type { Feature, TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/turn';
 import { isReadOnly } from '../../protocol/modes';
 import { isOpen, taskLine, taskProgress, taskSchema, tasksOf } from '../../protocol/tasks';
@@ -12,7 +12,9 @@ const SOURCE = 'tasks';
 const schema = z.strictObject({ items: z.array(taskSchema) });
 
 /** The `todo` tool, and the reminder for a model that finishes with items open. */
-export function taskList(log: EventLog): TurnHooks {
+export const todoFeature: Feature = { open: ({ workspace }) => ({ turn: () => todoHooks(workspace.log) }) };
+
+function todoHooks(log: EventLog): TurnHooks {
   return {
     tools: [todoTool(log)],
     kept() {
@@ -32,14 +34,6 @@ export function taskList(log: EventLog): TurnHooks {
       return true;
     },
   };
-}
-
-/** What a turn's ending says of the list. */
-export function leftOpen(log: EventLog): { openTasks?: string[] } {
-  const openTasks = tasksOf(log.branch)
-    .filter(isOpen)
-    .map(({ text }) => text);
-  return openTasks.length > 0 ? { openTasks } : {};
 }
 
 /** Once a turn bounds the loop. Once a list spares a later question on another subject the extra request. */

@@ -1,18 +1,11 @@
 import * as z from 'zod';
-import type { TurnHooks } from '../../agent/feature';
-import type { Settings } from '../../protocol/settings';
-import type { SessionParts } from '../../session/parts';
-import type { UserConfig } from '../../store/config/config-files';
-import { configKey } from '../../store/config/key';
+import type { Feature } from '../../agent/feature';
+import { modelKeys } from '../../llm/models/config-keys';
+import { configKey } from '../../store/config/config-files';
 import { fetchTool } from './fetch-tool';
 import { canSearch, webSearch } from './search-tool';
 
-export function webAbility({ environment, assets }: SessionParts, settings: Settings, config: UserConfig): TurnHooks {
-  const searches = config.webSearch && canSearch((config.roles.search ?? settings).model);
-  return { tools: [fetchTool(environment.network, assets), ...(searches ? [webSearch] : [])] };
-}
-
-export const webKeys = {
+const webKeys = {
   webSearch: configKey(
     'user',
     z
@@ -20,4 +13,15 @@ export const webKeys = {
       .default(false)
       .describe('Lets the agent search the web through Anthropic or OpenAI. It costs money, and no host rule applies.'),
   ),
+};
+
+export const webFeature: Feature = {
+  config: webKeys,
+  open: ({ host, environment }) => ({
+    async turn({ settings }) {
+      const config = await host.config.user({ ...webKeys, ...modelKeys });
+      const searches = config.webSearch && canSearch((config.roles.search ?? settings).model);
+      return { tools: [fetchTool(environment.network, host.assets), ...(searches ? [webSearch] : [])] };
+    },
+  }),
 };

@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { sideRequest } from '../../agent/context/side-request';
 import { ToolRefusal, type Tool } from '../../agent/turn';
-import { parseModel } from '../../llm/providers/catalog';
 import type { ReplyBlock } from '../../protocol/content';
+import { parseModel } from '../../protocol/providers';
 
 const MAX_SEARCHES = 3;
 const MAX_SOURCES = 20;

@@ -3,14 +3,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Problem } from '../../../base/problem';
 import type { Usage } from '../../protocol/content';
 import type { Spend } from '../../protocol/spend';
-import type { UserConfig } from '../../store/config/config-files';
+import type { ConfigValues } from '../../store/config/config-files';
 import type { EventLog } from '../../store/event-log';
 import { storePaths } from '../../store/home';
 import { priceOf, usdOf, type Price } from '../models/prices';
 import { BYTES_PER_TOKEN, promptSize } from '../models/prompt-size';
 import type { ModelRequest, Provider, Reply, ReplyOptions } from '../providers/provider';
 import { Accounts } from './accounts';
-import type { Cap } from './caps';
+import { budgetKeys, type Cap } from './caps';
 import { leastOf, passedBy, shrunk, worstCase, type Demand } from './fit';
 import type { Hold } from './ledger';
 import { LimitReached, nearingNote } from './reached';
@@ -34,7 +34,7 @@ export interface BudgetParts {
   home: string;
   sessionId: string;
   log: EventLog;
-  config: Pick<UserConfig, 'prices'>;
+  config: Pick<ConfigValues<typeof budgetKeys, 'user'>, 'prices'>;
   /** The limits as they are now. The user may change one while a turn runs. */
   readCaps(): Promise<Cap[]>;
 }

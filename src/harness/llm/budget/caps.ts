@@ -1,6 +1,8 @@
 import * as z from 'zod';
 import { MEASURES, SCOPES, type Amounts, type Measure, type Scope } from '../../protocol/limits';
 import { DEFAULT_MAX_STEPS, type LimitSettings } from '../../protocol/settings';
+import { configKey } from '../../store/config/config-files';
+import { pricesSchema } from '../models/prices';
 
 const amounts = z
   .strictObject({
@@ -11,10 +13,12 @@ const amounts = z
   })
   .default({});
 
-export const limitsSchema = z
+const limitsSchema = z
   .strictObject({ turn: amounts, session: amounts, day: amounts })
   .prefault({})
   .describe('What a turn, a session and a day may use. A flag or an editor setting replaces the same limit here.');
+
+export const budgetKeys = { limits: configKey('user', limitsSchema), prices: configKey('user', pricesSchema) };
 
 export type Limits = z.infer<typeof limitsSchema>;
 

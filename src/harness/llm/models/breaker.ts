@@ -32,3 +32,5 @@ export function breakers(): (server: string) => Breaker {
     return breaker;
   };
 }
+
+export type Breakers = ReturnType<typeof breakers>;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { settingsSchema } from '../../protocol/settings';
 import { purposeSchema } from '../../protocol/spend';
-import { configKey } from '../../store/config/key';
+import { configKey, type ConfigValues } from '../../store/config/config-files';
 
 const modelName = z.string().regex(/^[^/]+\/./, 'expected a model as provider/id');
 const modelChoice = z.union(
@@ -28,3 +28,5 @@ export const modelKeys = {
     z.array(modelChoice).max(8).default([]).describe('Models to go on with, in order, when a provider fails.'),
   ),
 };
+
+export type ModelConfig = ConfigValues<typeof modelKeys, 'user'>;

@@ -1,10 +1,10 @@
+import { parseModel } from '../../protocol/providers';
 import type { Settings } from '../../protocol/settings';
 import type { Purpose } from '../../protocol/spend';
-import type { UserConfig } from '../../store/config/config-files';
-import { parseModel } from '../providers/catalog';
 import { openProvider } from '../providers/open-provider';
 import type { KeySource, Provider } from '../providers/provider';
 import type { Breaker } from './breaker';
+import type { ModelConfig } from './config-keys';
 
 export interface Model {
   /** `provider/id` */
@@ -16,7 +16,7 @@ export interface Model {
 /** For each role, the models that may still serve it in this turn, the preferred one first. */
 export type FallbackChain = (role: Purpose) => Promise<Model[]>;
 
-type Choice = UserConfig['fallback'][number];
+type Choice = ModelConfig['fallback'][number];
 
 /** A session's providers. They are kept from turn to turn, because each remembers which options its server refuses. */
 export class Models {
@@ -40,7 +40,7 @@ export class Models {
   }
 
   /** Opens a role's models when it is first used. A fallback with no key is reported then, not in an outage. */
-  fallbackChain(settings: Settings, { roles, fallback }: UserConfig): FallbackChain {
+  fallbackChain(settings: Settings, { roles, fallback }: ModelConfig): FallbackChain {
     for (const { provider } of this.opened.values()) provider.forgetWindow?.();
     const lines = new Map<Purpose, Promise<Model[]>>();
     return (role) => {

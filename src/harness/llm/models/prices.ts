@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Usage } from '../../protocol/content';
 import { exactUsd } from '../../protocol/cost';
-import { PROVIDERS } from '../providers/catalog';
+import { PROVIDERS } from '../../protocol/providers';
 
 const rate = z.number().min(0).max(1_000_000);
 const rates = {

@@ -1,4 +1,4 @@
-import { PROVIDERS, type ProviderInfo } from './catalog';
+import { PROVIDERS, type ProviderInfo } from '../../protocol/providers';
 import type { EditorModels } from './editor-models';
 import { listModels } from './model-list';
 import type { ListedModel } from './provider';

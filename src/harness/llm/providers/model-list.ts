@@ -1,6 +1,6 @@
 import { unlessAborted } from '../../../base/async';
 import { Problem } from '../../../base/problem';
-import type { ProviderInfo } from './catalog';
+import type { ProviderInfo } from '../../protocol/providers';
 import { editorModelsOf } from './editor-models';
 import { knownFacts } from './facts';
 import { connectionFailure, classifyApiError, field, ApiError } from './failures';

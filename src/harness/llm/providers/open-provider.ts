@@ -1,5 +1,5 @@
+import { parseModel } from '../../protocol/providers';
 import type { Settings } from '../../protocol/settings';
-import { parseModel } from './catalog';
 import { chatFormat } from './chat';
 import { PromptCut, windowCutAt } from './cut-prompt';
 import { editorModelsOf, editorTransport } from './editor-models';

@@ -1,5 +1,5 @@
 import { Problem } from '../../../base/problem';
-import type { ProviderInfo } from './catalog';
+import type { ProviderInfo } from '../../protocol/providers';
 import type { KeySource } from './provider';
 import type { Server } from './wire-format';
 

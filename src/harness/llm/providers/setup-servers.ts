@@ -1,5 +1,5 @@
 import { Problem } from '../../../base/problem';
-import { providerNamed, PROVIDERS } from './catalog';
+import { providerNamed, PROVIDERS } from '../../protocol/providers';
 
 const HOW_TO_WRITE = 'Write it as provider=URL, with commas between several, or as none.';
 

@@ -1,5 +1,5 @@
 import { toProblem } from '../../../base/problem';
-import type { ProviderInfo } from './catalog';
+import type { ProviderInfo } from '../../protocol/providers';
 import { getJson, serverModels } from './model-list';
 import { resolveServer } from './server';
 

@@ -1,6 +1,6 @@
 import type { ReplyBlock, StopReason, ToolSpec } from '../../protocol/content';
+import type { ProviderInfo } from '../../protocol/providers';
 import type { Settings } from '../../protocol/settings';
-import type { ProviderInfo } from './catalog';
 import type { ReplyOptions, StreamListener } from './provider';
 
 /** All that differs between the APIs. What they share is in streaming-provider.ts. */

@@ -1,59 +1,92 @@
+import { join } from 'node:path';
 import * as z from 'zod';
-import { telemetryKeys } from '../../analysis/telemetry/feature';
-import { environmentKeys } from '../../environment/config-keys';
-import { networkKeys } from '../../environment/network/config-keys';
-import { browserKeys } from '../../features/browser/feature';
-import { checkKeys } from '../../features/checks/commands';
-import { hookKeys } from '../../features/hooks/hooks';
-import { judgeKeys } from '../../features/judge/feature';
-import { policyKeys } from '../../features/permissions/config-keys';
-import { agentKeys } from '../../features/subagents/feature';
-import { webKeys } from '../../features/web/feature';
-import { limitsSchema } from '../../llm/budget/caps';
-import { modelKeys } from '../../llm/models/config-keys';
-import { pricesSchema } from '../../llm/models/prices';
-import { mcpKeys } from '../../protocol/mcp';
-import { housekeepingKeys } from '../../session/store-limits';
-import { configKey, type ConfigFile } from './key';
+import { storePaths } from '../home';
+import { readJsonc } from './read-jsonc';
 
-/** Every key of both files. A feature keeps its keys in `config-keys.ts` in its own folder; then run `npm run docs`. */
-export const configSchema = z.strictObject({
-  $schema: configKey('both', z.string().optional().describe('A JSON schema, for your editor. Belay ignores it.')),
-  ...environmentKeys,
-  ...networkKeys,
-  ...policyKeys,
-  ...hookKeys,
-  ...webKeys,
-  ...browserKeys,
-  ...checkKeys,
-  ...modelKeys,
-  ...mcpKeys,
-  ...judgeKeys,
-  ...agentKeys,
-  ...housekeepingKeys,
-  ...telemetryKeys,
-  limits: configKey('user', limitsSchema),
-  prices: configKey('user', pricesSchema),
-});
+export type ConfigFile = 'user' | 'project';
+export type ConfigKeys = Record<string, z.ZodType & { place: ConfigFile | 'both' }>;
 
-/** `.belay/config.json` in a project. Whatever here reaches past the sandbox's wall waits for the user's consent. */
-export const projectConfigSchema = schemaOf('project', "it belongs in your own config.json, in Belay's store");
+/** The values of those `Keys` that `File` may hold, with their defaults. */
+export type ConfigValues<Keys extends ConfigKeys, File extends ConfigFile> = {
+  [Name in keyof Keys as Keys[Name]['place'] extends File | 'both' ? Name : never]: z.output<Keys[Name]>;
+};
 
-/** `config.json` in the store. It is the user's own, so it needs no consent. */
-export const userConfigSchema = schemaOf('user', "it belongs in the project's .belay/config.json");
+/**
+ * Says which file may hold a key. The schema needs a description, and a default or `.optional()`. A repository writes
+ * the project's file, so whatever a key there lets past the sandbox must wait for consent.
+ */
+export function configKey<Place extends ConfigFile | 'both', Schema extends z.ZodType>(
+  place: Place,
+  schema: Schema,
+): Schema & { place: Place } {
+  return Object.assign(schema.clone(), { place });
+}
 
-export type ProjectConfig = z.infer<typeof projectConfigSchema>;
-export type UserConfig = z.infer<typeof userConfigSchema>;
+/**
+ * The user's `config.json` in the store, and each project's `.belay/config.json`. Every read checks the whole file
+ * against all keys, so that a file with a mistake is never half applied, and returns the keys that the caller names.
+ */
+export class ConfigFiles {
+  readonly schemas: Record<ConfigFile, z.ZodObject>;
 
-type Keys = typeof configSchema.shape;
-type KeysOf<File> = { [Name in keyof Keys as Keys[Name]['place'] extends File | 'both' ? Name : never]: Keys[Name] };
+  constructor(
+    readonly home: string,
+    readonly keys: ConfigKeys,
+  ) {
+    this.schemas = {
+      user: schemaOf(keys, 'user', "it belongs in the project's .belay/config.json"),
+      project: schemaOf(keys, 'project', "it belongs in your own config.json, in Belay's store"),
+    };
+  }
 
-function schemaOf<File extends ConfigFile>(file: File, elsewhere: string): z.ZodObject<KeysOf<File>, z.core.$strict> {
-  const own = Object.entries(configSchema.shape).filter(([, { place }]) => place === file || place === 'both');
-  return z.strictObject(Object.fromEntries(own) as KeysOf<File>, {
+  /** The path of a project's config or, without `root`, of the user's. */
+  path(root?: string): string {
+    return root === undefined ? storePaths.config(this.home) : projectConfigPath(root);
+  }
+
+  async user<Keys extends ConfigKeys>(keys: Keys): Promise<ConfigValues<Keys, 'user'>> {
+    return this.pick(keys, await readJsonc(this.path(), this.schemas.user));
+  }
+
+  /** Reads the user's folder, never the sandbox: a change that the agent proposes counts once it is accepted. */
+  async project<Keys extends ConfigKeys>(root: string, keys: Keys): Promise<ConfigValues<Keys, 'project'>> {
+    const { project } = this.schemas;
+    const all = projectConfigApplies(root) ? await readJsonc(this.path(root), project) : project.parse({});
+    return this.pick(keys, all);
+  }
+
+  private pick<Values>(keys: ConfigKeys, all: Record<string, unknown>): Values {
+    const undeclared = Object.keys(keys).find((name) => !Object.hasOwn(this.keys, name));
+    if (undeclared) throw new Error(`no feature lists the key ${undeclared} in its \`config\``);
+    return Object.fromEntries(Object.entries(all).filter(([name]) => Object.hasOwn(keys, name))) as Values;
+  }
+}
+
+export function projectConfigPath(root: string): string {
+  return join(root, '.belay', 'config.json');
+}
+
+function schemaOf(keys: ConfigKeys, file: ConfigFile, elsewhere: string): z.ZodObject {
+  const own = Object.entries(keys).filter(([, { place }]) => place === file || place === 'both');
+  return z.strictObject(Object.fromEntries(own), {
     error(issue) {
       if (issue.code !== 'unrecognized_keys') return undefined;
-      return Object.hasOwn(configSchema.shape, issue.keys[0] ?? '') ? elsewhere : undefined;
+      return Object.hasOwn(keys, issue.keys[0] ?? '') ? elsewhere : undefined;
     },
-  }) as z.ZodObject<KeysOf<File>, z.core.$strict>;
+  });
+}
+
+/** Trust belongs to an editor's window or to one command line, and so to the whole process. */
+const verdicts = new Set<(root: string) => boolean>();
+
+export function requireTrust(isTrusted: (root: string) => boolean): void {
+  verdicts.add(isTrusted);
+}
+
+/**
+ * Whether a project's files may configure Belay. `ConfigFiles`, `readDevcontainer` and the readers of a project's
+ * Markdown files (instructions, rules, skills, agents) ask this. Any other reader, such as of `.mcp.json`, must ask it too.
+ */
+export function projectConfigApplies(root: string): boolean {
+  return [...verdicts].every((isTrusted) => isTrusted(root));
 }

@@ -3,10 +3,9 @@ import { stat } from 'node:fs/promises';
 import { join, relative, sep } from 'node:path';
 import { declaredEncodings } from '../../../base/files/declared-encoding';
 import { decodeText } from '../../../base/files/encoding';
-import { contains } from '../../../base/files/host-paths';
+import { contains, isGitFolder } from '../../../base/files/host-paths';
 import { errorCode, messageOf, Problem } from '../../../base/problem';
-import { isGitFolder } from '../../workspace/paths';
-import { projectConfigApplies } from './trust';
+import { projectConfigApplies } from './config-files';
 
 const MAX_MARKDOWN_BYTES = 128 * 1024;
 const MAX_FOLDER_ENTRIES = 500;

@@ -3,29 +3,25 @@ import { basename, dirname, join, sep } from 'node:path';
 import { encodeText } from '../../../base/files/encoding';
 import { replaceFile } from '../../../base/files/replace-file';
 import { messageOf, Problem } from '../../../base/problem';
-import { storePaths } from '../home';
-import { projectConfigSchema, userConfigSchema } from './config-files';
-import { projectConfigPath } from './load';
+import { ConfigFiles } from './config-files';
 import { MAX_JSONC_BYTES, readSettingsText } from './read-jsonc';
-
-/** The user's config in a store, or a project's. */
-export type ConfigTarget = { home: string } | { root: string };
-
-export function configPath(target: ConfigTarget): string {
-  return 'home' in target ? storePaths.config(target.home) : projectConfigPath(target.root);
-}
 
 /**
  * Sets one value, or removes it if it is `undefined`, and leaves every other byte as it is. Resolves to whether the
  * file changed. A file that does not parse, or a value that the schema refuses, is a Problem and nothing is written.
  * A wrong value under another key is no obstacle, so that a file can be repaired one key at a time.
  */
-export async function saveConfigValue(target: ConfigTarget, path: string[], value: unknown): Promise<boolean> {
+export async function saveConfigValue(
+  config: ConfigFiles,
+  root: string | undefined,
+  path: string[],
+  value: unknown,
+): Promise<boolean> {
   const [{ checkTree, parseJsonc }, { withValue }] = await Promise.all([
     import('./parse-jsonc'),
     import('./edit-jsonc'),
   ]);
-  const file = configPath(target);
+  const file = config.path(root);
   const old = await readSettingsText(file);
   const text = old?.exact ?? old?.text ?? '';
   const format = old ?? { encoding: 'utf-8', bom: false };
@@ -35,7 +31,7 @@ export async function saveConfigValue(target: ConfigTarget, path: string[], valu
   if (tree && tree.type !== 'object') throw refusal('it must hold an object');
   const edited = withValue(text, tree, path, value);
 
-  const schema = 'home' in target ? userConfigSchema : projectConfigSchema;
+  const schema = config.schemas[root === undefined ? 'user' : 'project'];
   const checked = checkTree<unknown>(edited, parseJsonc(file, edited), schema);
   const fault = 'faults' in checked && checked.faults.find((candidate) => candidate.path[0] === path[0]);
   if (fault) throw refusal(fault.what);
@@ -45,12 +41,12 @@ export async function saveConfigValue(target: ConfigTarget, path: string[], valu
     const [before, bytes] = [old && (await encodeText(text, format)), await encodeText(edited, format)];
     if (bytes.length > MAX_JSONC_BYTES) throw new Error('it would be larger than 1 MiB');
     const real = followLinks(file);
-    if ('root' in target && !real.startsWith(join(realpathSync(target.root), sep)))
+    if (root !== undefined && !real.startsWith(join(realpathSync(root), sep)))
       throw new Error('a link leads it out of the project');
     if (before ? !readFileSync(real).equals(before) : existsSync(real))
       throw new Error('something else changed it meanwhile');
     if (before) accessSync(real, constants.W_OK);
-    const mode = before ? statSync(real).mode : 'root' in target ? 0o644 : 0o600;
+    const mode = before ? statSync(real).mode : root === undefined ? 0o600 : 0o644;
     replaceFile(real, bytes);
     chmodSync(real, mode);
   } catch (error) {

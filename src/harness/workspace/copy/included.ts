@@ -1,7 +1,6 @@
 import { hashBytes, type FileEntry } from '../../../base/files/entry';
 import { IgnoreRules, type IgnoreSpec } from '../../../base/files/ignore-rules';
 import type { CopyWrite, Sandbox, ScanResult } from '../../../sandbox/sandbox';
-import type { IncludedFile } from '../../environment/include';
 import type { Skipped } from '../../protocol/review';
 import { formatList, isWithheld, WITHHELD } from '../../protocol/wording';
 import { BlobStore } from '../../store/blobs';
@@ -80,4 +79,10 @@ function entryOf({ kind, bytes }: NonNullable<CopyWrite['content']>): FileEntry 
 /** Short on purpose: enough to notice a change, too little to single out a guess at the content. */
 function stampOf(path: string, { kind, hash }: FileEntry): string {
   return hashBytes(`${path} ${kind} ${hash}`).slice(0, 6);
+}
+
+export interface IncludedFile {
+  path: string;
+  kind: 'file' | 'executable';
+  bytes: Buffer;
 }

@@ -4,7 +4,6 @@ import { Problem } from '../../../base/problem';
 import type { GuestLink, SandboxBackend, SandboxSpec, StartOptions } from '../../../sandbox/backend';
 import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
 import type { Progress } from '../../protocol/updates';
-import type { BlobStore } from '../../store/blobs';
 import { newContainerNote, newCopyNote } from '../notes';
 import { EMPTY_TREE, type Tree } from '../trees';
 import { stateOf, type Workspace } from '../workspace';
@@ -41,8 +40,6 @@ export class WorkingCopy {
     private readonly workspace: Workspace,
     private readonly parts: {
       backend: SandboxBackend;
-      blobs: BlobStore;
-      commands: Queue;
       /** A guest of this spec that was started before the session was. */
       unused?(spec: SandboxSpec, options: StartOptions): Promise<UnusedGuest | undefined>;
       /** Readies a new guest for work, once it holds the proposal. */
@@ -118,7 +115,7 @@ export class WorkingCopy {
 
   /** Runs a command that must meet no checkpoint and no running process, once the guest has ended. */
   withoutGuest<Result>(command: () => Promise<Result>): Promise<Result> {
-    return this.operations.run(() => this.disconnect().then(() => this.parts.commands.run(command)));
+    return this.operations.run(() => this.disconnect().then(() => this.workspace.queue.run(command)));
   }
 
   /** Does not wait for its turn, so it also frees an operation that waits on a guest which has hung. */
@@ -202,7 +199,8 @@ export class WorkingCopy {
   }
 
   private attach(sandbox: Sandbox, spec: SandboxSpec): Guest {
-    const files = new GuestCopy(sandbox, this.workspace, { ...this.parts, terminals: this.terminals });
+    const { blobs, queue: commands } = this.workspace;
+    const files = new GuestCopy(sandbox, this.workspace, { ...this.parts, blobs, commands, terminals: this.terminals });
     return (this.guest = { sandbox, files, spec });
   }
 

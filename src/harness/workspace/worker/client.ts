@@ -5,11 +5,11 @@ import { Problem, toProblem } from '../../../base/problem';
 import type { Progress } from '../../protocol/updates';
 import { isLostBlob } from '../../store/blobs';
 import { providerKeys } from '../secrets/provider-keys';
-import type { Jobs } from './jobs';
+import type { Jobs, WorkspaceJobs } from './jobs';
 import type { JobReply, JobRequest } from './messages';
 
-type JobArgs<Name extends keyof Jobs> = Parameters<Jobs[Name]> extends [unknown, ...infer Rest] ? Rest : never;
-type JobResult<Name extends keyof Jobs> = Awaited<ReturnType<Jobs[Name]>>;
+type JobArgs<Job> = Job extends (context: never, ...args: infer Rest) => unknown ? Rest : never;
+type JobResult<Job> = Job extends (...args: never[]) => infer Result ? Awaited<Result> : never;
 
 export interface JobOptions {
   signal?: AbortSignal;
@@ -40,7 +40,7 @@ function newThread(assets: string, home: string): Worker {
 }
 
 /** Runs a session's jobs off the main thread. The thread starts on first use, and never keeps an idle process alive. */
-export class WorkerClient {
+export class WorkerClient<Own extends Jobs = WorkspaceJobs> {
   /** Ways to get lost blobs back. A job that meets one runs again after each, until it succeeds. */
   healers: (() => Promise<void>)[] = [];
   private thread: Worker | undefined;
@@ -52,15 +52,20 @@ export class WorkerClient {
     private readonly home: string,
   ) {}
 
-  run<Name extends keyof Jobs>(name: Name, ...args: JobArgs<Name>): Promise<JobResult<Name>> {
+  /** The same thread, typed for the jobs of a higher layer. `harness/worker.ts` must list them. */
+  of<Other extends Jobs>(): WorkerClient<Other> {
+    return this as unknown as WorkerClient<Other>;
+  }
+
+  run<Name extends keyof Own & string>(name: Name, ...args: JobArgs<Own[Name]>): Promise<JobResult<Own[Name]>> {
     return this.runWith({}, name, ...args);
   }
 
-  async runWith<Name extends keyof Jobs>(
+  async runWith<Name extends keyof Own & string>(
     options: JobOptions,
     name: Name,
-    ...args: JobArgs<Name>
-  ): Promise<JobResult<Name>> {
+    ...args: JobArgs<Own[Name]>
+  ): Promise<JobResult<Own[Name]>> {
     for (const heal of options.heals === false ? [] : this.healers) {
       try {
         return await this.runOnce(options, name, ...args);
@@ -72,11 +77,11 @@ export class WorkerClient {
     return this.runOnce(options, name, ...args);
   }
 
-  private async runOnce<Name extends keyof Jobs>(
+  private async runOnce<Name extends keyof Own & string>(
     options: JobOptions,
     name: Name,
-    ...args: JobArgs<Name>
-  ): Promise<JobResult<Name>> {
+    ...args: JobArgs<Own[Name]>
+  ): Promise<JobResult<Own[Name]>> {
     options.signal?.throwIfAborted();
     const thread = (this.thread ??= this.start());
     const id = this.nextId++;
@@ -95,7 +100,7 @@ export class WorkerClient {
           providerKeys: providerKeys(),
           projectFolders: [...projectFolders],
         } satisfies JobRequest);
-      })) as JobResult<Name>;
+      })) as JobResult<Own[Name]>;
     } catch (error) {
       options.signal?.throwIfAborted();
       throw error;

@@ -1,9 +1,4 @@
 import type { CopyWrite } from '../../../sandbox/sandbox';
-import { buildContext } from '../../environment/build-context';
-import { setupInputs } from '../../environment/setup/inputs';
-import { checkFlags, touchedChecks } from '../../features/checks/touched';
-import { correctedFiles } from '../../features/corrections/corrected-files';
-import { matchChanges, matchExamples } from '../../features/rules/match';
 import type { Version } from '../../protocol/review';
 import { sessionsOverQuota, sweepBlobs } from '../../store/sweep';
 import { withSteps, type Move } from '../blame';
@@ -36,7 +31,7 @@ import type { PathChange, Tree } from '../trees';
 export type JobContext = Stores & LongJob;
 
 /** All the work on trees and on the user's folder. It runs in a worker thread, where it may block. */
-export const jobs = {
+export const workspaceJobs = {
   planAccept,
   planUndo,
   planRepropose,
@@ -48,18 +43,10 @@ export const jobs = {
   writeLive,
   validateScan,
   storeFetched,
-  buildContext,
   stepDiff,
   findLostFiles,
   findLikelySource,
   findMoved,
-
-  setupInputs,
-  checkFlags,
-  touchedChecks,
-  matchChanges,
-  matchExamples,
-  correctedFiles,
 
   sessionsOverQuota: ({ home }: JobContext, sessions: string[], protectedCount: number, quota: number) =>
     sessionsOverQuota(home, sessions, protectedCount, quota),
@@ -119,4 +106,7 @@ export const jobs = {
     })),
 };
 
-export type Jobs = typeof jobs;
+export type WorkspaceJobs = typeof workspaceJobs;
+
+/** Jobs by name. Their arguments and results are copied between threads, so they must be plain data. */
+export type Jobs = Record<string, (context: JobContext, ...args: never[]) => unknown>;

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { curate } from '../../../../src/harness/agent/context/curate';
 import type { Consents } from '../../../../src/harness/environment/consent/consents';
-import { answerQuestion, asking } from '../../../../src/harness/features/questions/feature';
+import { answerQuestion, questionHooks } from '../../../../src/harness/features/questions/feature';
 import type { EventLog } from '../../../../src/harness/store/event-log';
 import { requestBody } from '../../../../src/harness/store/request-bodies';
 import { call, say } from '../../../support/scenario';
@@ -21,7 +21,7 @@ function answering(log: EventLog) {
     if (type === 'question_asked')
       queueMicrotask(() => answerQuestion(log, { type: 'answer_question', request: id, answer: ANSWER }));
   });
-  return asking(log, { canAsk: true, inLine: (ask: () => unknown) => ask() } as Consents).tools!;
+  return questionHooks(log, { canAsk: true, inLine: (ask: () => unknown) => ask() } as Consents).tools!;
 }
 
 describe('room in the context', () => {

@@ -4,14 +4,15 @@ import { cleanSchema } from '../../../../src/harness/features/mcp/catalog';
 import { declaredServers } from '../../../../src/harness/features/mcp/sources';
 import { prefixOf, toolName } from '../../../../src/harness/features/mcp/tools';
 import { resolveEntry } from '../../../../src/harness/features/mcp/variables';
-import { userConfigSchema } from '../../../../src/harness/store/config/config-files';
 import { Redactor } from '../../../../src/harness/workspace/secrets/redactor';
+import { configFiles } from '../../../support/config';
 import { tempFolder, writeFiles } from '../../../support/folders';
 
 function declared(files: Record<string, string>, mcpServers = {}) {
-  const root = tempFolder();
+  const [root, home] = [tempFolder(), tempFolder()];
+  writeFiles(home, { 'config.json': JSON.stringify({ mcpServers }) });
   writeFiles(root, files);
-  return declaredServers(root, userConfigSchema.parse({ mcpServers }));
+  return declaredServers(configFiles(home), root);
 }
 
 describe('MCP entries', () => {

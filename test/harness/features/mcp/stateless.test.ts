@@ -1,3 +1,4 @@
+import { configFiles } from '../../../support/config';
 import assert from 'node:assert/strict';
 import { createServer, type ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
@@ -40,7 +41,7 @@ async function statelessServer() {
     { name: 'new', source: 'a test', entry: { url } },
     {
       ...place,
-      secrets: new Secrets({ ...place, keys: keysOf('sk-test') }),
+      secrets: new Secrets({ ...place, config: configFiles(place.home), keys: keysOf('sk-test') }, place.root),
       vault: { get: async () => undefined } as never,
       sandbox: () => assert.fail('an HTTP server needs no sandbox'),
     },

@@ -5,10 +5,10 @@ import { capsOf } from '../../../../src/harness/llm/budget/caps';
 import type { Provider } from '../../../../src/harness/llm/providers/provider';
 import { costFold } from '../../../../src/harness/protocol/cost';
 import { BlobStore } from '../../../../src/harness/store/blobs';
-import { userConfigSchema } from '../../../../src/harness/store/config/config-files';
 import { EventLog } from '../../../../src/harness/store/event-log';
 import { storePaths } from '../../../../src/harness/store/home';
 import { acquireLease } from '../../../../src/harness/store/lease';
+import { userConfigSchema } from '../../../support/config';
 import { tempFolder } from '../../../support/folders';
 
 export function newLog(home = tempFolder()): EventLog {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { hashBytes } from '../../../../src/base/files/entry';
-import { requireProgress } from '../../../../src/harness/agent/loop/progress';
+import { requireProgress } from '../../../../src/harness/agent/loop/limits';
 import { eventsOf } from '../../../support/scenario';
 import { newLog } from './books';
 

@@ -5,7 +5,7 @@ import { withFallback } from '../../../../src/harness/llm/models/fall-back';
 import { Models, type Model } from '../../../../src/harness/llm/models/models';
 import { ContextOverflow } from '../../../../src/harness/llm/providers/failures';
 import { TransientFailure } from '../../../../src/harness/llm/providers/retry';
-import { userConfigSchema } from '../../../../src/harness/store/config/config-files';
+import { userConfigSchema } from '../../../support/config';
 
 describe('fallback and the circuit breaker', () => {
   const busy = new TransientFailure('Busy.', 'Wait.', { retryAfterMs: 0 });
@@ -59,7 +59,10 @@ describe('fallback and the circuit breaker', () => {
     const keys = { get: () => Promise.resolve('key'), howToSet: () => '' };
     const models = new Models(keys, (server) => (servers.push(server), new Breaker()));
     const config = userConfigSchema.parse({ roles: { summary: 'compat/small' }, fallback: ['openai/x', 'compat/big'] });
-    const fallbackChain = models.fallbackChain({ model: 'compat/big', baseUrl: 'http://127.0.0.1:1', maxSteps: 1 }, config);
+    const fallbackChain = models.fallbackChain(
+      { model: 'compat/big', baseUrl: 'http://127.0.0.1:1', maxSteps: 1 },
+      config,
+    );
     const names = async (role: 'summary' | 'judge') => (await fallbackChain(role)).map(({ name }) => name);
     assert.deepEqual(await names('summary'), ['compat/small', 'openai/x', 'compat/big']);
     assert.deepEqual(await names('judge'), ['compat/big', 'openai/x']);

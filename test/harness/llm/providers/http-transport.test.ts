@@ -5,11 +5,11 @@ import { createServer, type RequestListener } from 'node:http';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
-import { parseModel } from '../../../../src/harness/llm/providers/catalog';
 import { chatFormat } from '../../../../src/harness/llm/providers/chat';
 import { httpTransport } from '../../../../src/harness/llm/providers/http-transport';
 import { withRetries } from '../../../../src/harness/llm/providers/retry';
 import { streamingProvider } from '../../../../src/harness/llm/providers/streaming-provider';
+import { parseModel } from '../../../../src/harness/protocol/providers';
 import { closeServers, listening } from '../../../support/local-server';
 import { problemOf, user } from './conversation';
 

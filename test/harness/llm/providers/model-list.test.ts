@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { createServer, type IncomingMessage } from 'node:http';
-import { providerNamed } from '../../../../src/harness/llm/providers/catalog';
 import { listModels } from '../../../../src/harness/llm/providers/model-list';
 import { openProvider } from '../../../../src/harness/llm/providers/open-provider';
 import { resolveServer } from '../../../../src/harness/llm/providers/server';
+import { providerNamed } from '../../../../src/harness/protocol/providers';
 import { belay } from '../../../support/cli';
 import { tempFolder } from '../../../support/folders';
 import { closeServers, listening } from '../../../support/local-server';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { parseModel } from '../../../../src/harness/llm/providers/catalog';
 import { openProvider } from '../../../../src/harness/llm/providers/open-provider';
+import { parseModel } from '../../../../src/harness/protocol/providers';
 import { FORMATS, scriptedModel, type ScriptedModel } from '../../../support/scripted-model';
 import { KEY, keysOf, problemOf, user } from './conversation';
 

@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { createServer, type IncomingHttpHeaders } from 'node:http';
 import { freePort } from '../../../../scripts/rig/programs.mjs';
-import { providerNamed } from '../../../../src/harness/llm/providers/catalog';
 import { discoverModels } from '../../../../src/harness/llm/providers/discover';
 import type { EditorModels } from '../../../../src/harness/llm/providers/editor-models';
 import { setupServers } from '../../../../src/harness/llm/providers/setup-servers';
 import { tryKey } from '../../../../src/harness/llm/providers/try-key';
+import { providerNamed } from '../../../../src/harness/protocol/providers';
 import { closeServers, listening } from '../../../support/local-server';
 
 async function serving(reply: (path: string, headers: IncomingHttpHeaders) => [number, unknown]) {

@@ -3,11 +3,15 @@ import { lstatSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { withValue } from '../../../../src/harness/store/config/edit-jsonc';
-import { loadProjectConfig, loadUserConfig } from '../../../../src/harness/store/config/load';
+import { CONFIG_KEYS } from '../../../../src/harness/harness';
+import { configFiles } from '../../../support/config';
 import { parseJsonc } from '../../../../src/harness/store/config/parse-jsonc';
 import { saveConfigValue } from '../../../../src/harness/store/config/save';
 import { belay } from '../../../support/cli';
 import { tempFolder, writeFiles } from '../../../support/folders';
+
+const loadUserConfig = (home: string) => configFiles(home).user(CONFIG_KEYS);
+const loadProjectConfig = (root: string) => configFiles(root).project(root, CONFIG_KEYS);
 
 function store(content: string | Buffer) {
   const home = tempFolder();
@@ -41,10 +45,10 @@ describe('saving a config value', () => {
       (s) => Buffer.from(s, 'utf16le').swap16(),
     ]) {
       const { home, bytes } = store(encode(text(5)));
-      await saveConfigValue({ home }, ['idleMinutes'], 7);
-      await saveConfigValue({ home }, ['env', 'A'], 'a//b');
+      await saveConfigValue(configFiles(home), undefined, ['idleMinutes'], 7);
+      await saveConfigValue(configFiles(home), undefined, ['env', 'A'], 'a//b');
       assert.deepEqual(bytes(), encode(text(7, '\r\n\t"env": {"A":"a//b"},')));
-      await saveConfigValue({ home }, ['env'], undefined);
+      await saveConfigValue(configFiles(home), undefined, ['env'], undefined);
       assert.deepEqual(bytes(), encode(text(7)));
     }
   });
@@ -56,7 +60,10 @@ describe('saving a config value', () => {
       ['{}', -1, /"idleMinutes" is wrong/],
     ] as const) {
       const { home, bytes } = store(text);
-      await assert.rejects(saveConfigValue({ home }, ['idleMinutes'], value), { code: 'config', message });
+      await assert.rejects(saveConfigValue(configFiles(home), undefined, ['idleMinutes'], value), {
+        code: 'config',
+        message,
+      });
       assert.equal(bytes().toString(), text);
     }
   });
@@ -65,8 +72,8 @@ describe('saving a config value', () => {
     const [{ home: elsewhere, bytes }, home] = [store('// later'), tempFolder()];
     symlinkSync(join(elsewhere, 'config.json'), join(home, 'config.json'));
     symlinkSync(elsewhere, join(home, '.belay'));
-    await assert.rejects(saveConfigValue({ root: home }, ['allowHosts'], ['a.test']), /out of the project/);
-    await saveConfigValue({ home }, ['idleMinutes'], 1);
+    await assert.rejects(saveConfigValue(configFiles(home), home, ['allowHosts'], ['a.test']), /out of the project/);
+    await saveConfigValue(configFiles(home), undefined, ['idleMinutes'], 1);
     assert.equal(bytes().toString(), '// later\n{\n  "idleMinutes": 1\n}\n');
     assert.ok(lstatSync(join(home, 'config.json')).isSymbolicLink());
   });

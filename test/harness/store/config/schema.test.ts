@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { jsonSchemas } from '../../../../scripts/build/json-schemas';
 import { settingsPage } from '../../../../scripts/docs/settings-page';
-import { configSchema } from '../../../../src/harness/store/config/config-files';
+import { CONFIG_KEYS } from '../../../../src/harness/harness';
 
 const read = (path: string) => readFileSync(join(__dirname, '../../../..', path), 'utf8');
 
@@ -13,7 +13,7 @@ describe('the config schemas', () => {
   });
 
   it('describe every key, and the page names every BELAY_ variable that the host reads', () => {
-    for (const [name, key] of Object.entries(configSchema.shape)) assert.ok(key.description, name);
+    for (const [name, key] of Object.entries(CONFIG_KEYS)) assert.ok(key.description, name);
     const source = readdirSync(join(__dirname, '../../../../src'), { recursive: true, encoding: 'utf8' })
       .filter((path) => path.endsWith('.ts') && !path.includes('guest'))
       .map((path) => read(`src/${path}`));

@@ -1,6 +1,6 @@
 import { toProblem } from '../../../../base/problem';
 import { GuestError } from '../../../../sandbox/sandbox';
-import type { Session } from '../../../session/api';
+import type { CoreSession } from '../../../session/session';
 import { diagnose } from '../../score/diagnose';
 import { readFiles, startingFiles, type Changes } from '../case-content';
 import type { Configuration } from '../configurations';
@@ -62,7 +62,7 @@ export function failureOf(error: unknown): Failure {
   return { cause: /^(engine|image|sandbox)_/.test(code) ? 'sandbox' : 'harness', summary: message, nextStep };
 }
 
-function usageOf({ events, cost: { total } }: Session): Pick<Attempt, 'steps' | 'usd' | 'tokens'> {
+function usageOf({ events, cost: { total } }: CoreSession): Pick<Attempt, 'steps' | 'usd' | 'tokens'> {
   return {
     steps: events.filter(({ type }) => type === 'reply').length,
     usd: total.unpricedRequests > 0 ? null : total.usd,
@@ -70,7 +70,7 @@ function usageOf({ events, cost: { total } }: Session): Pick<Attempt, 'steps' | 
   };
 }
 
-async function changesOf(session: Session): Promise<Changes> {
+async function changesOf(session: CoreSession): Promise<Changes> {
   const { files } = await session.review();
   const changes: Changes = new Map(files.flatMap(({ oldPath }) => (oldPath ? [[oldPath, null] as const] : [])));
   for (const { path, after } of files)

@@ -3,6 +3,7 @@ import { Problem } from '../../../../base/problem';
 import { SANDBOX_ROOT } from '../../../../sandbox/backend';
 import { quoted } from '../../../../sandbox/quoted';
 import { GuestError, type Sandbox } from '../../../../sandbox/sandbox';
+import { withUsersFiles } from '../../../features/checks/selection';
 import type { EvalCase } from '../case';
 import { readOverlays, type Changes, type Files } from '../case-content';
 import type { CheckOutcome } from '../result';
@@ -21,7 +22,7 @@ export function checkFresh(
   const { evalCase, host } = venue;
   const { kept, restored } = withoutTampering(changes, { start, solution: fixOf(evalCase), globs: evalCase.protect });
   return onStage(venue, { files: start, keepLog: false }, (stage) =>
-    stage.session.withCheckSandbox(host.trustProject, async (clean) => {
+    withUsersFiles(stage.session.services, host.trustProject, async (clean) => {
       const { sandbox, setupFailure } = clean;
       if (setupFailure) {
         const output = await stage.redacted(setupFailure.output);

@@ -5,11 +5,16 @@ import { realPath } from '../../../../base/files/host-paths';
 import { Problem } from '../../../../base/problem';
 import type { SandboxBackend, SandboxSpec } from '../../../../sandbox/backend';
 import type { Sandbox } from '../../../../sandbox/sandbox';
+import type { Feature } from '../../../agent/feature';
+import type { Host } from '../../../agent/host';
 import { Secrets } from '../../../environment/secrets';
-import { createHarness } from '../../../harness';
+import { breakers } from '../../../llm/models/breaker';
 import { LOCAL_SANDBOX_WARNING, type Settings } from '../../../protocol/settings';
-import type { Harness, HarnessOptions, Session } from '../../../session/api';
+import { removeSession } from '../../../session/clean-up';
 import { storeNewSession } from '../../../session/new-session';
+import { CoreSession } from '../../../session/session';
+import { loadSession } from '../../../session/stored-session';
+import { openStore } from '../../../store/home';
 import { sandboxesOf } from '../../../store/sandbox-ids';
 import { storeId } from '../../../store/store-id';
 import type { EvalCase } from '../case';
@@ -21,8 +26,10 @@ import { runLines } from './lay-over';
 export interface EvalHost {
   /** The user's store. */
   home: string;
-  /** The options for a harness on another store. */
-  optionsFor(home: string): HarnessOptions;
+  /** The options for sessions on this store, or on another. */
+  optionsFor(home: string): Host;
+  /** Those of every session. */
+  features: readonly Feature[];
   /** Agrees to what the cases' files ask for: setup, hosts, and a network for their builds. */
   trustProject: boolean;
   /** In place of the image that a case names. */
@@ -42,7 +49,7 @@ export interface Venue {
 }
 
 export interface Stage {
-  readonly session: Session;
+  readonly session: CoreSession;
   sandbox(): Promise<Sandbox>;
   /** Ends every process in the sandbox. Its files stay. */
   restart(): Promise<void>;
@@ -61,15 +68,18 @@ export async function onStage<Result>(
 ): Promise<Result> {
   const { host, evalCase, store } = venue;
   const { signal } = host;
-  const { harness, backend, settings } = await harnessFor(venue);
+  const { options, settings } = await optionsFor(venue);
+  const shared = { features: host.features, breakers: breakers() };
+  const open = (id: string): CoreSession => new CoreSession(options, loadSession(store, id), shared);
   const root = join(venue.projects, randomBytes(6).toString('hex'));
-  let session: Session | undefined;
+  let session: CoreSession | undefined;
   const stop = (): void => void session?.execute({ type: 'stop' }).catch(() => undefined);
   signal.addEventListener('abort', stop);
   try {
     writeProject(root, files);
-    // Unlike `create`, this asks for no key, which a check does not need.
-    let current = (session = await harness.open(storeNewSession(store, realPath(root), settings), root));
+    // Unlike `Harness.create`, this asks for no key, which a check does not need.
+    openStore(store);
+    let current = (session = open(storeNewSession(store, realPath(root), settings)));
     signal.throwIfAborted();
     if (!host.trustProject) warnOfRefusals(current, venue);
     const stage: Stage = {
@@ -78,14 +88,13 @@ export async function onStage<Result>(
       },
       sandbox: () => current.sandbox(signal),
       async redacted(text) {
-        const { keys, env = process.env } = host.optionsFor(store);
-        const secrets = new Secrets({ root, home: store, env, keys });
+        const secrets = new Secrets(options, root);
         await secrets.learn();
         return secrets.redactor.redact(text);
       },
       async restart() {
         await current.close();
-        current = session = await harness.open(current.id, root);
+        current = session = open(current.id);
       },
     };
     if (startsUnderVolume(evalCase)) await runLines(await stage.sandbox(), signal, [`cp -R ${HIDDEN_START}/. .`]);
@@ -100,8 +109,8 @@ export async function onStage<Result>(
       await session.close();
       // What fails here is tried again, and reported, when the run ends.
       const removal = keepLog
-        ? Promise.all(sandboxesOf(store, session.id).map((id) => backend.remove(id)))
-        : harness.remove(session.id, root);
+        ? Promise.all(sandboxesOf(store, session.id).map((id) => options.backend.remove(id)))
+        : removeSession(options, session.id);
       await removal.catch(() => undefined);
     }
     rmSync(root, { recursive: true, force: true });
@@ -109,14 +118,14 @@ export async function onStage<Result>(
 }
 
 /** At once, since a case that lacks its dependencies fails for no fault of the model's, and costs money. */
-function warnOfRefusals(session: Session, { host, evalCase }: Venue): void {
+function warnOfRefusals(session: CoreSession, { host, evalCase }: Venue): void {
   session.subscribe((update) => {
     if (update.type !== 'event' || update.event.type !== 'consent_requested' || update.event.kind !== 'project') return;
     for (const { text } of update.event.items) host.warn(`${evalCase.name}: Refused without --trust-project: ${text}`);
   });
 }
 
-async function harnessFor(venue: Venue): Promise<{ harness: Harness; backend: SandboxBackend; settings: Settings }> {
+async function optionsFor(venue: Venue): Promise<{ options: Host; settings: Settings }> {
   const { host, store, settings } = venue;
   const evalCase = { ...venue.evalCase, image: host.image ?? venue.evalCase.image };
   const build = await caseBuild(evalCase, store, host.trustProject);
@@ -137,14 +146,13 @@ async function harnessFor(venue: Venue): Promise<{ harness: Harness; backend: Sa
     setupCache: undefined,
   };
   return {
-    harness: createHarness({
+    options: {
       ...options,
       backend,
       canAsk: false,
       userHome: undefined,
       warn: (text) => host.warn(text),
-    }),
-    backend,
+    },
     settings: {
       ...settings,
       image: build?.dockerfile ?? evalCase.image ?? settings.image,

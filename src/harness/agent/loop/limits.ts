@@ -1,9 +1,25 @@
 import { hashBytes } from '../../../base/files/entry';
 import { Problem } from '../../../base/problem';
+import { budgetKeys } from '../../llm/budget/caps';
 import type { ToolCall } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import type { EventLog, Fold } from '../../store/event-log';
+import type { Feature, TurnHooks } from '../feature';
 import { runningJobsFold } from '../tools/jobs';
+
+/** Ends a turn that goes round in circles, or that has no step left. */
+export const limitsFeature: Feature = {
+  config: budgetKeys,
+  withoutTools: true,
+  open: () => ({ turn: () => limitHooks }),
+};
+
+export const limitHooks: TurnHooks = {
+  async beforeStep({ log, budget }) {
+    await requireProgress(log);
+    await budget.beforeStep(log);
+  },
+};
 
 const NUDGE_AFTER = 3;
 const END_AFTER = 6;

@@ -1,4 +1,4 @@
-import { Problem } from '../../../base/problem';
+import { Problem } from '../../base/problem';
 
 export interface ProviderInfo {
   /** The part of a model's name before the slash. */

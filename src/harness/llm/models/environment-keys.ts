@@ -1,7 +1,7 @@
-import { PROVIDERS } from '../harness/llm/providers/catalog';
-import type { KeySource } from '../harness/llm/providers/provider';
+import { PROVIDERS } from '../../protocol/providers';
+import type { KeySource } from '../providers/provider';
 
-export function environmentKeys(env: NodeJS.ProcessEnv): KeySource {
+export function keysFromEnvironment(env: NodeJS.ProcessEnv): KeySource {
   const variableOf = (provider: string): string | undefined => PROVIDERS.find(({ id }) => id === provider)?.keyVariable;
   return {
     get(provider) {

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
-import { storePaths } from '../harness/store/home';
-import { forgetDeadOwners } from '../harness/store/owners';
-import { dockerBackend } from '../sandbox/docker/backend';
+import { allBackends } from '../../sandbox/backends';
+import { storePaths } from '../store/home';
+import { forgetDeadOwners } from '../store/owners';
 
 /* A program that waits for its parent to die, and then removes a spare sandbox, unless a session has taken its id. */
 
@@ -9,7 +9,7 @@ const [home = '', id = ''] = process.argv.slice(2);
 
 async function reap(): Promise<void> {
   if (existsSync(storePaths.session(home, id))) return;
-  await dockerBackend({ assets: __dirname, env: process.env }).remove(id);
+  await allBackends({ assets: __dirname, home, env: process.env }).remove(id);
   forgetDeadOwners(home, id);
 }
 

@@ -2,16 +2,21 @@ import { parentPort, workerData } from 'node:worker_threads';
 import { registerProjectFolder } from '../../../base/files/host-programs';
 import { toProblem } from '../../../base/problem';
 import { addProviderKey } from '../secrets/provider-keys';
-import { openStores } from '../stores';
-import { jobs, type JobContext, type Jobs } from './jobs';
+import { openStores, type Stores } from '../stores';
+import { type JobContext, type Jobs } from './jobs';
 import type { JobReply, JobRequest } from './messages';
 
 const PROGRESS_INTERVAL_MS = 100;
-const stores = openStores(workerData as string);
 
-parentPort?.on('message', (request: JobRequest) => void serve(request));
+/** The worker thread's side of `WorkerClient`. Outside a worker thread it does nothing. */
+export function serveJobs(jobs: Jobs): void {
+  if (!parentPort) return;
+  const stores = openStores(workerData as string);
+  parentPort.on('message', (request: JobRequest) => void serve(jobs, stores, request));
+}
 
-async function serve({ id, name, args, cancelled, providerKeys, projectFolders }: JobRequest): Promise<void> {
+async function serve(jobs: Jobs, stores: Stores, request: JobRequest): Promise<void> {
+  const { id, name, args, cancelled, providerKeys, projectFolders } = request;
   projectFolders?.forEach(registerProjectFolder);
   providerKeys?.forEach(addProviderKey);
   const reply = (message: JobReply): void => parentPort?.postMessage(message);
@@ -28,7 +33,7 @@ async function serve({ id, name, args, cancelled, providerKeys, projectFolders }
     },
   };
   try {
-    const job = jobs[name as keyof Jobs] as (context: JobContext, ...args: unknown[]) => unknown;
+    const job = jobs[name] as (context: JobContext, ...args: unknown[]) => unknown;
     const result = await Promise.resolve()
       .then(() => job(context, ...args))
       .finally(() => stores.blobs.reportGrowth());

@@ -1,0 +1,41 @@
+import type { SandboxBackend } from '../../sandbox/backend';
+import type { ProxySetting } from '../environment/network/upstream-proxy';
+import type { KeySource } from '../llm/providers/provider';
+import type { LanguageServers } from '../protocol/language-servers';
+import type { McpServerEntry } from '../protocol/mcp';
+import type { LimitSettings } from '../protocol/settings';
+import { ConfigFiles } from '../store/config/config-files';
+
+/** What a front end gives the harness. */
+export interface HarnessOptions {
+  /** The store's folder; see `defaultHome`. */
+  home: string;
+  /** The folder that holds the built `worker.js`. */
+  assets: string;
+  backend: SandboxBackend;
+  keys: KeySource;
+  /** Whether a person is there to answer questions. Otherwise each is answered with a no. */
+  canAsk?: boolean;
+  /** Whether a project's files may configure Belay; by default they may. See `projectConfigApplies`. */
+  isTrusted?: (root: string) => boolean;
+  /** The user's environment variables; by default this process's. */
+  env?: NodeJS.ProcessEnv;
+  /** The user's home folder, where other agents keep skills. Without it, those are not looked for. */
+  userHome?: string;
+  /** The front end's own proxy setting, read for each connection that the sandbox makes. */
+  proxy?: () => ProxySetting;
+  /** The front end's own limits, read before each request. They hold in every session, and none stores them. */
+  limits?: () => LimitSettings;
+  /** Shows a fault that belongs to no command, such as spans that were lost. By default, `process.emitWarning`. */
+  warn?: (text: string) => void;
+  /** The front end's own MCP servers. They count as the user's, whose config wins where a name is in both. */
+  mcpServers?: Record<string, McpServerEntry>;
+  /** Only an editor has them. */
+  languageServers?: LanguageServers;
+}
+
+/** A front end's options with their defaults, and the config files that go with its store. */
+export interface Host extends HarnessOptions {
+  env: NodeJS.ProcessEnv;
+  config: ConfigFiles;
+}

@@ -1,0 +1,11 @@
+import { environmentJobs } from './environment/build-context';
+import { checkJobs } from './features/checks/touched';
+import { correctionJobs } from './features/corrections/corrected-files';
+import { ruleJobs } from './features/rules/match';
+import { workspaceJobs } from './workspace/worker/jobs';
+import { serveJobs } from './workspace/worker/serve';
+
+/** The worker thread's entry. It is bundled apart from the harness, so that the thread loads only what its jobs need. */
+export const jobs = { ...workspaceJobs, ...environmentJobs, ...checkJobs, ...ruleJobs, ...correctionJobs };
+
+serveJobs(jobs);
