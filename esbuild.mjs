@@ -37,18 +37,13 @@ const requireFromVendor = {
 };
 
 /**
- * Most of dockerode's size and loading time is in parts that Belay never reaches: it has its own SSH and TLS transports, packs
- * its own archives, and opens no BuildKit session.
+ * dockerode's wrapper of `http` follows a redirect to any host, past our agent, and ends the process when that fails.
+ * It has no option to turn that off.
  */
-const trimDockerode = {
-  name: 'trim-dockerode',
+const noDockerRedirects = {
+  name: 'no-docker-redirects',
   setup(bundler) {
-    bundler.onResolve({ filter: /^(ssh2|@grpc\/.*|protobufjs|tar-fs|https)$/ }, ({ path, importer }) =>
-      /docker(ode|-modem)/.test(importer) ? { path, namespace: 'unused' } : undefined,
-    );
-    // Its wrapper of `http` follows a redirect to any host, past the agent, and ends the process when that fails.
     bundler.onLoad({ filter: /docker-modem.lib.http\.js$/ }, () => ({ contents: "exports.http = require('http');" }));
-    bundler.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
   },
 };
 
@@ -101,7 +96,7 @@ const built = await Promise.all([
     // Its default entry needs import.meta.
     alias: { ...node.alias, 'web-tree-sitter': './node_modules/web-tree-sitter/web-tree-sitter.cjs' },
     entryPoints: Object.fromEntries(lazyPackages.map((name) => [vendorName(name), name])),
-    plugins: [trimDockerode],
+    plugins: [noDockerRedirects],
   }),
   // A program of its own, so that only reading a PDF loads the library. Text needs none of its image decoders.
   build({

@@ -1,4 +1,7 @@
-/** Stops waiting, with the signal's reason, and leaves the work to go on. */
+import pLimit from 'p-limit';
+import pMap from 'p-map';
+
+/** Rejects with the signal's reason as soon as it aborts. The work itself goes on. */
 export function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
   return new Promise((resolve, reject) => {
     const giveUp = (): void => reject(signal.reason as Error);
@@ -8,7 +11,7 @@ export function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal):
   });
 }
 
-/** Waits until all have settled, or the time is up. Only the signal makes it throw. */
+/** Waits until all the work has settled, or `ms` have passed. It rejects only when the signal aborts. */
 export async function waitUpTo(ms: number, work: Promise<unknown>[], signal: AbortSignal): Promise<void> {
   let timer: NodeJS.Timeout | undefined;
   const timeUp = new Promise((resolve) => (timer = setTimeout(resolve, ms)));
@@ -17,12 +20,10 @@ export async function waitUpTo(ms: number, work: Promise<unknown>[], signal: Abo
 
 /** Runs tasks one at a time, in the order in which they were given. One that fails does not hold up the next. */
 export class Queue {
-  private last: Promise<unknown> = Promise.resolve();
+  private readonly limit = pLimit(1);
 
   run<Result>(task: () => Promise<Result>): Promise<Result> {
-    const result = this.last.then(task);
-    this.last = result.catch(() => undefined);
-    return result;
+    return this.limit(task);
   }
 }
 
@@ -32,14 +33,11 @@ export async function inParallel<Item>(
   jobs: number,
   work: (item: Item) => Promise<void>,
 ): Promise<void> {
-  const waiting = [...items];
-  const worker = async (): Promise<void> => {
-    try {
-      for (let item = waiting.shift(); item !== undefined; item = waiting.shift()) await work(item);
-    } finally {
-      waiting.length = 0;
-    }
+  // Left to itself, p-map rejects at the first failure, while the other jobs still run.
+  const failures: unknown[] = [];
+  const attempt = async (item: Item): Promise<void> => {
+    if (failures.length === 0) await work(item).catch((error: unknown) => failures.push(error));
   };
-  const endings = await Promise.allSettled(Array.from({ length: Math.min(jobs, items.length) }, worker));
-  for (const ending of endings) if (ending.status === 'rejected') throw ending.reason;
+  await pMap(items, attempt, { concurrency: jobs });
+  if (failures.length > 0) throw failures[0];
 }

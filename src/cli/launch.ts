@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Script } from 'node:vm';
-import { replaceFile } from '../base/files/replace-file';
+import { replaceFile } from '../base/files/write-file';
 import { defaultHome, storePaths } from '../harness/store/home';
 
 /* Runs the CLI's bundle from V8's compiled form of it, which the first `belay run` leaves in the store. */

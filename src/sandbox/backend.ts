@@ -1,6 +1,5 @@
 import type { Duplex } from 'node:stream';
 import type { FileEntry } from '../base/files/entry';
-import type { Upkeep } from './upkeep';
 
 /** An isolation technique. It has only to start the guest and hand over its stream. */
 export interface SandboxBackend {
@@ -18,14 +17,23 @@ export interface SandboxBackend {
   derive?(spec: SandboxSpec, recipe: string, options: StartOptions): Promise<DerivedImage>;
 }
 
+/** What every backend is made from. */
+export interface BackendOptions {
+  /** The folder that holds the built guest.js. */
+  assets: string;
+  /** The store's folder. */
+  home: string;
+  env: NodeJS.ProcessEnv;
+}
+
 export interface SandboxSpec {
   sessionId: string;
-  /** Names the session's store, whose housekeeping must leave other stores' sandboxes alone. */
+  /** The id of the session's store. Clean-up goes by it, and leaves other stores' sandboxes alone. */
   store?: string;
-  /** With `build`, only a name to show. */
+  /** The image to run. With `build`, it is only a name for messages. */
   image: string;
   build?: ImageBuild;
-  /** A name or id in the image. Never root. */
+  /** The name or id of a user in the image. The guest never runs as root. */
   user?: string;
   /** Variables whose values take the image's own, as `${containerEnv:NAME}` or `${containerEnv:NAME:default}`. */
   derivedVariables?: Record<string, string>;
@@ -50,7 +58,7 @@ export interface ImageBuild {
   target?: string;
   /** The context's folder in the project: `''`, or a path that ends in `/`. */
   folder: string;
-  /** Without it, the build gets no files. */
+  /** The files that the build may copy. If unset, it gets none. */
   context?: BuildContext;
   /** Whether its steps may use the engine's network. */
   network: boolean;
@@ -72,7 +80,7 @@ export interface ServiceSpec extends Pick<SandboxSpec, 'sessionId' | 'store'> {
 }
 
 export interface RunningService {
-  /** Words such as `exited with status 1`, once it has. */
+  /** How the service ended, such as `exited with status 1`. Undefined while it runs. */
   ending(): string | undefined;
   lastOutput(): string;
 }
@@ -100,13 +108,13 @@ export interface StartOptions {
   /** An abort rejects the call at once, with the signal's reason. */
   signal: AbortSignal;
   onProgress(progress: { label: string; done?: number; total?: number }): void;
-  /** Nobody has asked for this start yet. It fails rather than pull an image or use an engine on another machine. */
+  /** Set for a warm start, which fails rather than pull an image or use an engine on another machine. */
   ahead?: boolean;
 }
 
 /** Lets a backend lay a new copy over a *seed*: files that it keeps for the project, and that no sandbox can change. */
 export interface Seeding {
-  /** The copy that the session has filled, if any. Another one is half made, and may be thrown away. */
+  /** The copy that the session has finished filling, if any. Any other copy is half made, and may be thrown away. */
   filledCopyId: string | undefined;
   /** Absent where no seed is to be used. */
   offer?: SeedOffer;
@@ -125,9 +133,9 @@ export interface GuestLink {
   copyId: string;
   /** Set when the copy was made just now, over a seed of this tree. A retired seed is given to no more copies. */
   seed?: { tree: string; retire(): Promise<void> };
-  /** Whether the files outside the copy are the image's again. */
+  /** Whether the container is new, so that earlier changes outside the copy and HOME are gone. */
   newContainer?: boolean;
-  /** Why the stream ended, as far as the backend can tell: exit status, out of memory, the guest's last words. */
+  /** Why the stream ended, as far as the backend can tell: exit status, out of memory, the guest's stderr. */
   explainExit(): Promise<string>;
   stop(): Promise<void>;
 }
@@ -139,3 +147,26 @@ export const SANDBOX_ROOT = '/workspace';
 export const DEFAULT_IMAGE = 'node:22-bookworm';
 
 export const DEFAULT_RUNTIME_IMAGE = 'node:22-bookworm-slim';
+
+/** What clean-up and the doctor ask of a backend. A `store` is the id in `SandboxSpec.store`. */
+export interface Upkeep {
+  /** Which engine answers, where it was found, and its version. Throws a Problem. */
+  describe(signal: AbortSignal): Promise<string>;
+  /** The store's sessions for which anything is held. Sizes are slow to find, so they are 0 unless `measure` is set. */
+  holdings(store: string, options: { measure: boolean; signal: AbortSignal }): Promise<Holding[]>;
+  /** Ends all that runs for a session. Its files stay. */
+  stop(sessionId: string, signal: AbortSignal): Promise<void>;
+  /** Deletes the store's caches and derived images that were made before a time, and that no sandbox uses. */
+  prune(store: string, options: { before: number; dryRun: boolean; signal: AbortSignal }): Promise<Pruned[]>;
+}
+
+export interface Holding {
+  sessionId: string;
+  running: boolean;
+  bytes: number;
+}
+
+export interface Pruned {
+  name: string;
+  bytes: number;
+}

@@ -1,8 +1,8 @@
 import { Problem, toProblem, type ProblemCode } from '../base/problem';
-import type { SandboxBackend, SandboxSpec } from './backend';
+import type { Holding, SandboxBackend, SandboxSpec, Upkeep } from './backend';
 import { dockerBackend } from './docker/backend';
 import { localBackend, type LocalOptions } from './local/backend';
-import { withLocalCopies } from './local/upkeep';
+import { listCopies } from './local/copy-folder';
 
 const NO_ENGINE = new Set<ProblemCode>(['engine_missing', 'engine_not_running']);
 
@@ -31,4 +31,29 @@ function offerLocal(error: unknown): never {
   if (!(error instanceof Problem) || !NO_ENGINE.has(error.code) || process.platform === 'win32') throw error;
   const offer = 'Or work without Docker, in a weaker sandbox: `--sandbox local`, or the setting `belay.sandbox`.';
   throw new Problem(error.code, error.message, `${error.nextStep} ${offer}`);
+}
+
+/** The engine's upkeep, with the store's local copies added. Whoever works without Docker need not hear of its absence. */
+export function withLocalCopies(engine: Upkeep, home: string): Upkeep {
+  const unlessLocalOnly = async (error: unknown): Promise<never[]> => {
+    if (toProblem(error).code === 'engine_missing' && (await listCopies(home, false))) return [];
+    throw error;
+  };
+  return {
+    ...engine,
+    async holdings(store, options) {
+      const local = (await listCopies(home, options.measure)) ?? [];
+      // An engine that is down must not keep local copies from being cleaned up. Pruning reports it afterwards.
+      const contained = await engine
+        .holdings(store, options)
+        .catch((error: unknown) => (local.length > 0 ? [] : unlessLocalOnly(error)));
+      const bySession = new Map<string, Holding>();
+      for (const holding of [...local, ...contained]) {
+        const bytes = holding.bytes + (bySession.get(holding.sessionId)?.bytes ?? 0);
+        bySession.set(holding.sessionId, { ...holding, bytes });
+      }
+      return [...bySession.values()];
+    },
+    prune: (store, options) => engine.prune(store, options).catch(unlessLocalOnly),
+  };
 }

@@ -2,14 +2,13 @@ import type { Duplex } from 'node:stream';
 import type { FileEntry } from '../base/files/entry';
 import type { IgnoreSpec } from '../base/files/ignore-rules';
 import type { SkippedPath } from '../base/files/walk';
-import type { LastingShells } from './shell';
 
 /**
  * The host's handle on a running guest. Replies are checked for shape and size, but their content is untrusted.
  * A method rejects with GuestError when the guest refuses the request, and with a `sandbox_failed` Problem when the
  * guest is gone or breaks the protocol, after which `closed` is true.
  */
-export interface Sandbox extends LastingShells {
+export interface Sandbox extends Processes {
   readonly closed: boolean;
   readonly network: SandboxNetwork;
 
@@ -57,7 +56,7 @@ export interface Sandbox extends LastingShells {
   purgeFromGit(paths: string[]): Promise<void>;
   /** Records what the copy holds, so that other copies can be laid over it. Nothing may change it afterwards. */
   finishSeed(): Promise<void>;
-  /** Takes a new copy to hold just what its seed does, as if a scan had listed it. Gives the number of files. */
+  /** Tells the guest that its new copy holds just the seed's files, so it need not read them. Gives their number. */
   adoptSeed(): Promise<number>;
 
   close(): Promise<void>;
@@ -88,7 +87,7 @@ export interface SandboxNetwork {
   holdTimeouts(hold: boolean): Promise<void>;
 }
 
-/** The guest is well, but could not do this. `code` is a system error code such as `ENOENT`, or one of Belay's own. */
+/** The guest still runs, but refused a request. `code` is a system's, such as `ENOENT`, or one of Belay's own. */
 export class GuestError extends Error {
   constructor(
     readonly code: string,
@@ -170,4 +169,77 @@ export interface CopyWrite {
   path: string;
   expected: FileEntry | null;
   content: { kind: FileEntry['kind']; bytes: Buffer } | null;
+}
+
+/** The processes that outlast one call: the agent's background jobs, the user's terminals, and piped programs. */
+export interface Processes {
+  listJobs(): Promise<Job[]>;
+  /** Gives what the job has printed since the last read. With nothing new, waits up to `waitMs` for output or its end. */
+  readJob(id: string, options: { stop: boolean; waitMs: number; signal: AbortSignal }): Promise<JobReading>;
+  /** An interactive shell on a real TTY, in the project's root. */
+  openTerminal(size: TerminalSize, onOutput: (text: string) => void): Promise<Terminal>;
+  /** Starts a program that lasts, with its stdin and stdout piped to the host. No shell reads its arguments. */
+  spawn(program: Program, onOutput: (bytes: Buffer) => void): Promise<PipedProcess>;
+}
+
+export interface Program {
+  command: string;
+  args: string[];
+  /** Added to the environment that commands get. */
+  env: Record<string, string>;
+  /** Absolute, or relative to the project's root. */
+  cwd?: string;
+}
+
+export interface ProgramEnd {
+  exitCode: number;
+  /** The end of its stderr. */
+  stderr: string;
+}
+
+export interface PipedProcess {
+  write(bytes: Buffer): Promise<void>;
+  /** Ends the program and all that it started. */
+  close(): void;
+  /** Resolves after the program's last output. Rejects if the sandbox ends first. */
+  ended: Promise<ProgramEnd>;
+}
+
+export interface Job {
+  id: string;
+  /** The start of its command. */
+  command: string;
+  /** A job runs for as long as any process that it started does. */
+  state: 'running' | 'exited' | 'stopped';
+  exitCode: number | null;
+  outOfMemory?: boolean;
+  outputFile?: string;
+}
+
+export interface JobReading {
+  job: Job;
+  /** The end of the new output, of which `omittedBytes` come before this. */
+  text: string;
+  omittedBytes: number;
+}
+
+export interface TerminalSize {
+  columns: number;
+  rows: number;
+}
+
+export interface Terminal {
+  write(text: string): void;
+  resize(size: TerminalSize): void;
+  /** Ends the shell and all that it started. */
+  close(): void;
+  /** Rejects if the sandbox ends first. */
+  ended: Promise<void>;
+}
+
+export const STDERR_TAIL_CHARACTERS = 2000;
+
+/** Any text as one word of a POSIX shell. */
+export function quoted(word: string): string {
+  return `'${word.replaceAll("'", String.raw`'\''`)}'`;
 }

@@ -3,7 +3,7 @@ import { Duplex } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
-import { demultiplex } from '../../src/sandbox/docker/demultiplex';
+import { demultiplex } from '../../src/sandbox/docker/attach';
 import type { Law } from './law';
 import { chunkSizes, inChunks, mutatedBytes } from './mutate';
 

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import type { Session } from '../../src/harness/harness';
-import { connectGuest } from '../../src/sandbox/connect';
 import { dockerBackend } from '../../src/sandbox/docker/backend';
+import { connectGuest } from '../../src/sandbox/wire/connect';
 import { testEngine } from '../support/engine';
-import { gitProject } from '../support/folders';
+import { gitProject, tempFolder } from '../support/folders';
 import { sshEngine } from '../support/remote-engines';
 import { builtAssets, quietStart, SANDBOXES } from '../support/sandbox';
 import { bash, call, endScenarios, eventsOf, scenario, type Scenario } from '../support/scenario';
@@ -77,7 +77,11 @@ for (const sandbox of SANDBOXES)
 describe("the user's terminal, through an engine behind ssh", () => {
   it('is a TTY of the size that was asked for', async () => {
     const remote = await sshEngine();
-    const backend = dockerBackend({ assets: builtAssets(), env: { ...remote.env, DOCKER_HOST: remote.address } });
+    const backend = dockerBackend({
+      assets: builtAssets(),
+      home: tempFolder(),
+      env: { ...remote.env, DOCKER_HOST: remote.address },
+    });
     const spec = { sessionId: `test-terminal-${process.pid}`, image: (await testEngine()).image };
     try {
       const sandbox = await connectGuest(await backend.start(spec, quietStart));

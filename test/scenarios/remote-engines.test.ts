@@ -8,7 +8,7 @@ import { sshEngine, tlsEngine } from '../support/remote-engines';
 import { quietStart } from '../support/sandbox';
 import { bash, endScenarios, say, scenario } from '../support/scenario';
 
-const upkeepOf = (env: NodeJS.ProcessEnv) => dockerBackend({ assets: '', env }).upkeep!;
+const upkeepOf = (env: NodeJS.ProcessEnv) => dockerBackend({ assets: '', home: tempFolder(), env }).upkeep!;
 const reach = (env: NodeJS.ProcessEnv) => upkeepOf(env).describe(quietStart.signal);
 
 /** A task is done and accepted, and then Belay is killed in the middle of a command. */

@@ -4,10 +4,10 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import type { GuestLink, SandboxBackend, SandboxSpec, StartOptions } from '../../src/sandbox/backend';
-import { connectGuest } from '../../src/sandbox/connect';
 import { dockerBackend } from '../../src/sandbox/docker/backend';
 import { localBackend } from '../../src/sandbox/local/backend';
 import type { Sandbox, ShellResult } from '../../src/sandbox/sandbox';
+import { connectGuest } from '../../src/sandbox/wire/connect';
 import { testEngine } from './engine';
 import { tempFolder, type Files } from './folders';
 
@@ -47,7 +47,10 @@ export async function testSandbox(files: Files = {}, kind: SandboxKind = 'docker
 
 async function onTheEngine() {
   const { dockerHost, image } = await testEngine();
-  return { backend: dockerBackend({ assets: builtAssets(), env: { DOCKER_HOST: dockerHost } }), image };
+  return {
+    backend: dockerBackend({ assets: builtAssets(), home: tempFolder(), env: { DOCKER_HOST: dockerHost } }),
+    image,
+  };
 }
 
 async function onThisMachine() {

@@ -1,4 +1,8 @@
 import { isUtf8 } from 'node:buffer';
+import { readFile, stat } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import type { PicomatchOptions } from 'picomatch';
+import { pathWithin } from './host-paths';
 
 export interface TextFormat {
   /** `utf-8`, `utf-16le`, `utf-16be`, the name of a declared encoding such as `shift_jis`, or `unknown`. */
@@ -16,7 +20,7 @@ export interface DecodedText extends TextFormat {
 export const UNKNOWN_ENCODING = 'unknown';
 export const HOW_TO_DECLARE =
   'To declare the encoding, set charset in .editorconfig, working-tree-encoding in .gitattributes, or files.encoding in the editor.';
-/** Goes with a text in an unknown encoding, wherever the model is shown one. */
+/** Added wherever the model is shown a text in an unknown encoding. */
 export const UNKNOWN_ENCODING_NOTE = `[This file is not UTF-8, and no encoding that fits it is declared, so \uFFFD stands for bytes that cannot be read. ASCII edits keep them. ${HOW_TO_DECLARE}]`;
 
 /** The text has a character that the file's encoding cannot hold. */
@@ -127,4 +131,106 @@ async function encodeLegacy(text: string, encoding: string): Promise<Buffer> {
     if (!kept || character === REPLACEMENT_CHARACTER) throw new UnencodableText(character, encoding);
   }
   return iconv.encode(text, encoding);
+}
+
+/** Gives the bytes at an absolute path, or nothing if no small file is there. */
+export type ReadDeclaration = (file: string) => Promise<Uint8Array | undefined>;
+
+/** A pattern, and the encoding that it sets. An empty one takes back what an earlier rule set. */
+type EncodingPattern = [pattern: string, encoding: string];
+
+interface FolderDeclarations {
+  /** The file's path, relative to this folder. */
+  relativePath: string;
+  editorConfig: string;
+  attributes: string;
+  editorSettings: string;
+}
+
+const MAX_DECLARATION_BYTES = 1024 * 1024;
+
+/**
+ * The encodings that are declared for a file, the most specific source first. `editorSetting` is the editor's
+ * `files.encoding`, where one is running.
+ */
+export async function declaredEncodings(
+  file: string,
+  editorSetting?: string,
+  read: ReadDeclaration = readFromDisk,
+): Promise<string[]> {
+  const [{ default: picomatch }, { parse }, folders] = await Promise.all([
+    import('picomatch'),
+    import('jsonc-parser'),
+    foldersAbove(file, read),
+  ]);
+  const lastMatch = (rules: EncodingPattern[], relativePath: string, options: PicomatchOptions): string | undefined =>
+    rules.findLast(([pattern]) => {
+      const glob = pattern.replace(/^\//, '');
+      const subject = pattern.includes('/') ? relativePath : basename(relativePath);
+      return (
+        glob !== '' && picomatch(glob, { dot: true, noextglob: true, nonegate: true, posix: true, ...options })(subject)
+      );
+    })?.[1];
+  const nearest = (found: (string | undefined)[]): string | undefined => found.find((name) => name !== undefined);
+  const attribute = (name: string): string | undefined =>
+    nearest(
+      folders.map(({ attributes, relativePath }) =>
+        lastMatch(attributeRules(attributes, name), relativePath, { nobrace: true }),
+      ),
+    );
+  const top = folders.findIndex(({ editorConfig }) => /^\s*root\s*=\s*true\s*$/im.test(editorConfig));
+  const charsets = folders
+    .slice(0, top === -1 ? undefined : top + 1)
+    .map(({ editorConfig, relativePath }) => lastMatch(charsetRules(editorConfig), relativePath, {}));
+  const settings = folders.map(({ editorSettings }) => {
+    const name = (parse(editorSettings) as Record<string, unknown> | null | undefined)?.['files.encoding'];
+    return typeof name === 'string' ? name : undefined;
+  });
+  return [
+    attribute('working-tree-encoding'),
+    nearest(charsets),
+    attribute('encoding'),
+    nearest(settings) ?? editorSetting,
+  ].filter((name): name is string => !!name);
+}
+
+export async function readFromDisk(file: string): Promise<Uint8Array | undefined> {
+  const stats = await stat(file).catch(() => undefined);
+  return stats?.isFile() && stats.size <= MAX_DECLARATION_BYTES ? readFile(file).catch(() => undefined) : undefined;
+}
+
+/** The declarations in each folder above a file, nearest first. */
+function foldersAbove(file: string, read: ReadDeclaration): Promise<FolderDeclarations[]> {
+  const paths: string[] = [];
+  for (let at = file; at !== dirname(at); at = dirname(at)) paths.push(dirname(at));
+  return Promise.all(
+    paths.map(async (folder) => {
+      const [editorConfig = '', attributes = '', editorSettings = ''] = await Promise.all(
+        ['.editorconfig', '.gitattributes', '.vscode/settings.json'].map(async (name) => {
+          const bytes = await read(join(folder, name));
+          return bytes && bytes.length <= MAX_DECLARATION_BYTES ? (await decodeText(bytes))?.text : undefined;
+        }),
+      );
+      return { relativePath: pathWithin(folder, file) ?? '', editorConfig, attributes, editorSettings };
+    }),
+  );
+}
+
+function charsetRules(editorConfig: string): EncodingPattern[] {
+  let section = '';
+  return editorConfig.split('\n').flatMap((line): EncodingPattern[] => {
+    section = /^\s*\[(.*)\]/.exec(line)?.[1] ?? section;
+    const charset = /^\s*charset\s*=\s*([\w.:-]+)/i.exec(line)?.[1]?.toLowerCase();
+    // Here `**` also matches the start of a name, as in `src/**.c`.
+    return charset ? [[section.replace(/\/\*\*(?=[^/])/g, '/**/*'), charset === 'unset' ? '' : charset]] : [];
+  });
+}
+
+function attributeRules(attributes: string, name: string): EncodingPattern[] {
+  return attributes.split('\n').flatMap((line): EncodingPattern[] => {
+    const [pattern = '#', ...settings] = line.match(/"[^"]*"|\S+/g) ?? [];
+    const setting = settings.findLast((each) => each.replace(/^[-!]|=.*/g, '') === name);
+    if (pattern.startsWith('#') || setting === undefined) return [];
+    return [[pattern.replace(/^"(.*)"$/, '$1'), setting.split('=')[1] ?? '']];
+  });
 }

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { Stats } from 'node:fs';
 
 /** One version of one path. The content of a link is its target. */
 export interface FileEntry {
@@ -18,4 +19,28 @@ export function hashBytes(bytes: Uint8Array | string): string {
 /** `null` stands for a path that does not exist. */
 export function sameEntry(a: FileEntry | null, b: FileEntry | null): boolean {
   return a?.hash === b?.hash && a?.kind === b?.kind;
+}
+
+/** While a file's or folder's stats equal these, it has not changed. */
+export type Stamp = Pick<Stats, 'size' | 'mtimeMs' | 'ctimeMs' | 'ino' | 'mode'>;
+
+/** No stamp for a file that changed within the file system's last clock tick: it could change again unnoticed. */
+export function settledStamp(stats: Stamp, now: number): Stamp | undefined {
+  const tickMs = stats.ctimeMs % 1000 === 0 ? 2000 : 50;
+  return stats.ctimeMs < now - tickMs ? stampOf(stats) : undefined;
+}
+
+/** Copies only the fields that matter, because a whole `Stats` for each file takes too much memory. */
+export function stampOf({ size, mtimeMs, ctimeMs, ino, mode }: Stamp): Stamp {
+  return { size, mtimeMs, ctimeMs, ino, mode };
+}
+
+export function sameStamp(stamp: Stamp | undefined, stats: Stamp): boolean {
+  return (
+    stamp?.ctimeMs === stats.ctimeMs &&
+    stamp.mtimeMs === stats.mtimeMs &&
+    stamp.size === stats.size &&
+    stamp.ino === stats.ino &&
+    stamp.mode === stats.mode
+  );
 }

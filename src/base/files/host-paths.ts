@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 
-/** A path that does not exist is only made absolute. */
+/** Resolves links. A path that does not exist is only made absolute. */
 export function realPath(path: string): string {
   try {
     return realpathSync.native(path);
@@ -10,11 +10,11 @@ export function realPath(path: string): string {
   }
 }
 
-/** The `/`-separated way from a folder down to a path; undefined when that is outside. No link is followed. */
+/** A path relative to a folder, separated by `/`; undefined when it is outside. No link is followed. */
 export function pathWithin(folder: string, path: string): string | undefined {
-  const way = relative(folder, path);
-  const names = way.split(sep);
-  return names[0] === '..' || isAbsolute(way) ? undefined : names.join('/');
+  const relativePath = relative(folder, path);
+  const names = relativePath.split(sep);
+  return names[0] === '..' || isAbsolute(relativePath) ? undefined : names.join('/');
 }
 
 export function contains(folder: string, path: string): boolean {

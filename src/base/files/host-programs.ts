@@ -4,7 +4,7 @@ import { delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
 import which from 'which';
 import { contains, realPath } from './host-paths';
 
-/** What to spawn: an absolute path, and an environment in which that program cannot find one of a project's either. */
+/** A program's absolute path, and an environment whose PATH has no folder of a project either. */
 export interface HostProgram {
   file: string;
   env: NodeJS.ProcessEnv;
@@ -12,7 +12,7 @@ export interface HostProgram {
 
 const isWindows = process.platform === 'win32';
 
-/** Every project that this thread has been given. The engine's connection is shared, so it belongs to no single one. */
+/** The folders of every project that this thread knows. Global, because projects share the engine's connection. */
 export const projectFolders = new Set<string>();
 
 /** From now on, no program is taken from this folder or the repository around it, unless that holds the home folder. */
@@ -50,7 +50,7 @@ export function findHostProgram(
   return undefined;
 }
 
-/** By its name or by where its links lead. */
+/** Whether a path lies in a project, as it is spelled or once its links are resolved. */
 function isInProject(path: string): boolean {
   const spellings = [resolve(path), realPath(path)];
   return [...projectFolders].some((project) => spellings.some((spelling) => contains(project, spelling)));

@@ -15,7 +15,7 @@ export interface IgnoreSpec {
 export interface IgnoreSource {
   /** The folder that the patterns govern: `''` for the project's root, otherwise a path that ends in `/`. */
   folder: string;
-  /** For a file above the project's root: the way from its folder down to the root, ending in `/`. */
+  /** For an ignore file above the project's root: the root's path relative to its folder, ending in `/`. */
   above?: string;
   /** The repository has `core.ignoreCase`. */
   ignoreCase?: true;
@@ -114,8 +114,8 @@ export function parentFolder(path: string): string {
   return path.slice(0, path.lastIndexOf('/', path.length - 2) + 1);
 }
 
-/** Finds, for each pattern, the longest plain text that a path needs in order to match it. Most paths have none. */
-function telltalesOf(patterns: string, ignoreCase: boolean): RegExp {
+/** A cheap test that rules most paths out: a path can match a pattern only if it has that pattern's longest literal. */
+function quickFilterOf(patterns: string, ignoreCase: boolean): RegExp {
   const texts = patterns
     .split('\n')
     .filter((line) => line.trim() !== '' && !line.startsWith('#'))
@@ -135,12 +135,12 @@ function asBytes(text: string): string {
 function compile(patterns: string, ignoreCase = false): Matcher {
   const options = { ignorecase: ignoreCase, allowRelativePaths: true };
   const written = ignore(options).add(asBytes(patterns));
-  // The library blames a path for its parents, which another file may have let in. So each depth has its own matcher,
-  // with closing patterns that let in every folder above that depth.
+  // The library ignores a path if it ignores a parent, which another ignore file may have let back in. So each depth
+  // has its own matcher, whose last patterns let in every folder above that depth.
   const byDepth: Ignore[] = [];
-  const telltales = telltalesOf(patterns, ignoreCase);
+  const quickFilter = quickFilterOf(patterns, ignoreCase);
   return (path) => {
-    if (!telltales.test(path)) return undefined;
+    if (!quickFilter.test(path)) return undefined;
     const depth = parentFolder(path).split('/').length - 1;
     const matcher = (byDepth[depth] ??= ignore(options)
       .add(written)
@@ -148,4 +148,20 @@ function compile(patterns: string, ignoreCase = false): Matcher {
     const { ignored, unignored } = matcher.test(asBytes(path));
     return ignored || unignored ? ignored : undefined;
   };
+}
+
+const INSTALLED =
+  /(^|\/)(node_modules|bower_components|vendor|site-packages|\.?venv|\.bundle|\.yarn|\.pnp\.[^/]+|[^/]+\.egg-info)(\/|$)/;
+
+const CACHE =
+  /(^|\/)([._][^/]*cache[^/]*|[cC]aches?|\.(npm|gradle|nuget|turbo|nx|vite|vite-temp|vitest|pnpm-store)|\.m2\/repository|go\/pkg|go\/telemetry|\.cargo\/(registry|git)|pnpm\/store|\.local\/state|\.yarn\/install-state\.gz)$/;
+
+/** Whether a path is part of what a package manager installs. Other ignored files count as build output. */
+export function isInstalled(path: string): boolean {
+  return INSTALLED.test(path);
+}
+
+/** Whether a path is a tool's cache, which cannot go stale because the tool checks it against the sources. */
+export function isCache(path: string): boolean {
+  return CACHE.test(path);
 }

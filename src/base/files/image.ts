@@ -1,7 +1,8 @@
-/** The largest that the strictest provider takes: 5 MB once in base64, and 8,000 pixels a side. */
+/** The largest image that the strictest provider takes: 5 MB once in base64, and 8,000 pixels a side. */
 const MAX_BYTES = 3_750_000;
 const MAX_SIDE = 8000;
 
+/** The package file-type is too loose for this: it takes any text that starts with `GIF` for an image. */
 const SIGNATURES: [string, RegExp][] = [
   ['image/png', /^89504e470d0a1a0a/],
   ['image/jpeg', /^ffd8ff/],

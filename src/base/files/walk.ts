@@ -37,7 +37,7 @@ export function walkFolder(root: string, start: string, rules: IgnoreRules, visi
   }
 }
 
-/** Nothing for a folder that has gone, or that is reported as skipped. */
+/** Lists a folder. Undefined if it has gone, or if it cannot be read, which is reported to `skip`. */
 export function namesIn(root: string, folder: string, visitor: Pick<WalkVisitor, 'skip'>): string[] | undefined {
   try {
     const names = readdirSync(`${root}/${folder}`);

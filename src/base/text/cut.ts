@@ -21,7 +21,7 @@ export function shorten(text: string, maxBytes: number): string {
   return start === text ? text : `${start}…`;
 }
 
-/** For repeating the model's own words back to it, however long they were. */
+/** Quotes the start of a text, to repeat the model's own words back to it. */
 export function quote(text: string): string {
   return JSON.stringify(shorten(text, 80));
 }

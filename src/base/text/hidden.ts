@@ -12,7 +12,7 @@ const asTags = (text: string): string =>
   text.replace(/./g, (ascii) => String.fromCodePoint(0xe0000 + ascii.charCodeAt(0)));
 const PICTURE = '\\p{Extended_Pictographic}';
 
-/** Where a script or an emoji needs one. None of these allows a mixed run, which could carry a message. */
+/** Where a script or an emoji needs a hidden character. No pattern allows a mixed run, which could carry a message. */
 const NEEDED = [
   '\\r{1,3}(?:\\n|$)',
   '(?<=^|\\n)\\f\\r?(?:\\n|$)',
@@ -30,7 +30,7 @@ const NEEDED = [
   `(?<!\\p{DI})(?:(?<=${RIGHT_TO_LEFT}.{0,40})|(?=.{2,40}(?<=${RIGHT_TO_LEFT})))[\\u200e\\u200f\\u061c]`,
 ];
 
-/** Compiled on first use, which most runs never reach. */
+/** `NEEDED` as one expression. It is slow to compile, and most runs never need it. */
 let needed: RegExp | undefined;
 
 /** Each hidden character from `start` on. The text before `start` is only context. */
@@ -62,7 +62,7 @@ export function escaped(character: string): string {
   return character === '\r' ? '\\r' : hex.length > 4 ? `\\u{${hex}}` : `\\u${hex.padStart(4, '0')}`;
 }
 
-/** For a name, in which a line break or a tab is hidden too. */
+/** Like `spellOut`, for a name, in which a line break or a tab counts as hidden too. */
 export function spellOutName(name: string): string {
   return spellOut(name).replaceAll('\r', '\\r').replaceAll('\n', '\\n').replaceAll('\t', '\\t');
 }

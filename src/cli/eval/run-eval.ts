@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { writePrivateFile } from '../../base/files/private-file';
+import { writePrivateFile } from '../../base/files/write-file';
 import { messageOf, Problem } from '../../base/problem';
 import type { EvalHost } from '../../harness/analysis/evals/attempt/stage';
 import { readBaseline } from '../../harness/analysis/evals/report/baseline';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import * as vscode from 'vscode';
-import { replaceFile } from '../../base/files/replace-file';
+import { replaceFile } from '../../base/files/write-file';
 import { defaultHome, storePaths } from '../../harness/store/home';
 
 const TEMPLATE = '{\n  // Your own config for Belay, in every project. Ctrl+Space lists the keys.\n}\n';

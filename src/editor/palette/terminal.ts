@@ -2,7 +2,7 @@ import * as vscode from 'vscode';
 import { Problem, toProblem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import type { Settings } from '../../harness/protocol/settings';
-import type { Terminal } from '../../sandbox/shell';
+import type { Terminal } from '../../sandbox/sandbox';
 import type { CurrentSession } from '../sessions/current-session';
 
 /** Opens a terminal tab on a shell in the current session's sandbox. */

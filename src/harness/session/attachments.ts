@@ -1,7 +1,6 @@
 import { readFile, stat } from 'node:fs/promises';
 import { relative, sep } from 'node:path';
-import { declaredEncodings } from '../../base/files/declared-encoding';
-import { decodeText, UNKNOWN_ENCODING, UNKNOWN_ENCODING_NOTE } from '../../base/files/encoding';
+import { declaredEncodings, decodeText, UNKNOWN_ENCODING, UNKNOWN_ENCODING_NOTE } from '../../base/files/encoding';
 import { contains, realPath } from '../../base/files/host-paths';
 import { inspectImage, type Image } from '../../base/files/image';
 import { unreadable } from '../../base/files/walk';

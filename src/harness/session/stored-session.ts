@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { contains, realPath } from '../../base/files/host-paths';
 import { registerProjectFolder } from '../../base/files/host-programs';
-import { replaceFile } from '../../base/files/replace-file';
+import { replaceFile } from '../../base/files/write-file';
 import { Problem } from '../../base/problem';
 import { costFold } from '../protocol/cost';
 import type { SessionStatus, SessionSummary } from '../protocol/sessions';

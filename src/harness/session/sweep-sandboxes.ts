@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { toProblem } from '../../base/problem';
-import type { Holding, Pruned } from '../../sandbox/upkeep';
+import type { Holding, Pruned } from '../../sandbox/backend';
 import type { HarnessOptions } from '../agent/host';
 import { openStore, storePaths } from '../store/home';
 import { acquireLease } from '../store/lease';

@@ -1,7 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { Problem } from '../../base/problem';
-import { GuestError, type Sandbox } from '../../sandbox/sandbox';
-import type { Terminal, TerminalSize } from '../../sandbox/shell';
+import { GuestError, type Sandbox, type Terminal, type TerminalSize } from '../../sandbox/sandbox';
 import type { SessionServices } from '../agent/feature';
 import type { Settings } from '../protocol/settings';
 import type { Progress } from '../protocol/updates';

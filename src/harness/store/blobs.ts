@@ -1,7 +1,7 @@
 import { closeSync, fsyncSync, openSync, readFileSync, statSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { hashBytes } from '../../base/files/entry';
-import { replaceFile } from '../../base/files/replace-file';
+import { replaceFile } from '../../base/files/write-file';
 import { messageOf, Problem } from '../../base/problem';
 import { storeFailure, storePaths } from './home';
 import { addToStoreSize } from './store-size';

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { hashBytes } from '../../base/files/entry';
-import { replaceFile } from '../../base/files/replace-file';
+import { replaceFile } from '../../base/files/write-file';
 import { messageOf, Problem } from '../../base/problem';
 
 const STORE_VERSION = 1;

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { replaceFile } from '../../base/files/replace-file';
+import { replaceFile } from '../../base/files/write-file';
 import { Problem } from '../../base/problem';
 import { storePaths } from './home';
 

@@ -1,5 +1,5 @@
 import { appendFileSync, readFileSync } from 'node:fs';
-import { replaceFile } from '../../base/files/replace-file';
+import { replaceFile } from '../../base/files/write-file';
 import { errorCode } from '../../base/problem';
 import { storePaths } from './home';
 

@@ -1,6 +1,5 @@
 import { join } from 'node:path';
-import { declaredEncodings, readFromDisk } from '../../base/files/declared-encoding';
-import { decodeText } from '../../base/files/encoding';
+import { declaredEncodings, decodeText, readFromDisk } from '../../base/files/encoding';
 import { pathWithin } from '../../base/files/host-paths';
 import type { Conflict, FileChange, Hunk, Review, Version } from '../protocol/review';
 import type { Settings } from '../protocol/settings';

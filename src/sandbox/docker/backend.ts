@@ -1,29 +1,27 @@
 import { unlessAborted } from '../../base/async';
 import { Problem } from '../../base/problem';
-import type { SandboxBackend } from '../backend';
-import type { Upkeep } from '../upkeep';
-import type { Engine } from './engine';
-import { inTurn } from './in-turn';
+import type { BackendOptions, SandboxBackend, Upkeep } from '../backend';
+import { listResources, pruneCaches, stopSession } from './cleanup';
+import { serialized } from './container';
+import { engineCandidates } from './endpoints';
+import { engineFailure, findEngine, type Engine } from './engine';
+import { ensureGuestImage } from './guest-image';
 import { forStore } from './labels';
+import { pruneMemos } from './memo';
+import { derivedImage } from './packages';
+import { removeServices, startService } from './services';
+import { restoreCache, saveCache } from './setup-cache';
+import { startGuest } from './start';
+import { removeSession } from './volumes';
 
 const REMOVE_MS = 120_000;
 
-/** `assets` is the folder that holds the built guest.js. Nothing is loaded or contacted before the first use. */
-export function dockerBackend({
-  assets,
-  env,
-}: {
-  assets: string;
-  env: NodeJS.ProcessEnv;
-}): SandboxBackend & { upkeep: Upkeep } {
+/** Runs the guest in a container. Neither dockerode nor the engine is touched before the first use. */
+export function dockerBackend({ assets, home, env }: BackendOptions): SandboxBackend & { upkeep: Upkeep } {
   let engine: Engine | undefined;
 
   /** After any failure the engine is looked for again, which also names the cause if it has gone. */
   async function withEngine<Result>(signal: AbortSignal, action: (engine: Engine) => Promise<Result>): Promise<Result> {
-    const [{ findEngine, engineFailure }, { engineCandidates }] = await Promise.all([
-      import('./engine'),
-      import('./candidates'),
-    ]);
     const find = (): Promise<Engine> => findEngine(engineCandidates(env), signal);
     signal.throwIfAborted();
     engine ??= await find();
@@ -40,45 +38,43 @@ export function dockerBackend({
 
   return {
     async prepare(spec, options) {
-      if (options.ahead) await requireLocalEngine(env);
-      const { ensureGuestImage } = await import('./guest-image');
+      if (options.ahead) requireLocalEngine(env);
       await withEngine(options.signal, (found) => {
-        // The engine is slow to say, and the start waits for the answer, or reports the failure.
+        // The engine is slow to tell its capacity, so ask early. The start uses the answer, or reports the failure.
         found.capacity().catch(() => undefined);
-        return ensureGuestImage(forStore(found, spec.store).docker, spec, { ...options, env });
+        return ensureGuestImage(forStore(found, spec.store).docker, spec, { ...options, env, home });
       });
     },
     async start(spec, options) {
-      if (options.ahead) await requireLocalEngine(env);
-      const { startGuest } = await import('./start');
+      if (options.ahead) requireLocalEngine(env);
       return withEngine(options.signal, (found) =>
-        inTurn(spec.sessionId, () => startGuest(forStore(found, spec.store), spec, assets, { ...options, env })),
+        serialized(spec.sessionId, () =>
+          startGuest(forStore(found, spec.store), spec, assets, { ...options, env, home }),
+        ),
       );
     },
-    async startService(service, options) {
-      const { startService } = await import('./services');
+    startService(service, options) {
       return withEngine(options.signal, (found) =>
-        inTurn(service.sessionId, () => startService(forStore(found, service.store), service, { ...options, env })),
+        serialized(service.sessionId, () =>
+          startService(forStore(found, service.store), service, { ...options, env, home }),
+        ),
       );
     },
     setupCache: {
       async save(spec, name, paths, signal) {
-        const { saveCache } = await import('./setup-cache');
         await withEngine(signal, ({ docker }) =>
-          inTurn(spec.sessionId, () => saveCache(docker, spec, name, paths, signal)),
+          serialized(spec.sessionId, () => saveCache(docker, spec, name, paths, signal)),
         );
       },
-      async restore(spec, name, signal) {
-        const { restoreCache } = await import('./setup-cache');
+      restore(spec, name, signal) {
         return withEngine(signal, ({ docker }) =>
-          inTurn(spec.sessionId, () => restoreCache(docker, spec, name, signal)),
+          serialized(spec.sessionId, () => restoreCache(docker, spec, name, signal)),
         );
       },
     },
-    async derive(spec, recipe, options) {
-      const { derivedImage } = await import('./packages');
+    derive(spec, recipe, options) {
       return withEngine(options.signal, (found) =>
-        derivedImage(forStore(found, spec.store).docker, spec, recipe, assets, { ...options, env }),
+        derivedImage(forStore(found, spec.store).docker, spec, recipe, assets, { ...options, env, home }),
       );
     },
     upkeep: {
@@ -87,28 +83,22 @@ export function dockerBackend({
           await docker.ping();
           return description;
         }),
-      async holdings(store, { measure, signal }) {
-        const { listHoldings } = await import('./holdings');
-        return withEngine(signal, ({ docker }) => listHoldings(docker, store, measure));
+      holdings(store, { measure, signal }) {
+        return withEngine(signal, ({ docker }) => listResources(docker, store, measure));
       },
       async stop(sessionId, signal) {
-        const { stopSession } = await import('./holdings');
-        await withEngine(signal, ({ docker }) => inTurn(sessionId, () => stopSession(docker, sessionId)));
+        await withEngine(signal, ({ docker }) => serialized(sessionId, () => stopSession(docker, sessionId)));
       },
       async prune(store, { before, dryRun, signal }) {
-        const { pruneCaches } = await import('./holdings');
-        return withEngine(signal, ({ docker }) => pruneCaches(docker, store, before, dryRun));
+        const pruned = await withEngine(signal, ({ docker }) => pruneCaches(docker, store, before, dryRun));
+        return [...pruned, ...pruneMemos(home, before, dryRun)];
       },
     },
     async remove(sessionId) {
-      const [{ removeSession }, { removeServices }] = await Promise.all([
-        import('./copy-volume'),
-        import('./services'),
-      ]);
       const signal = AbortSignal.timeout(REMOVE_MS);
       try {
         await withEngine(signal, ({ docker }) =>
-          inTurn(sessionId, () => removeServices(docker, sessionId).then(() => removeSession(docker, sessionId))),
+          serialized(sessionId, () => removeServices(docker, sessionId).then(() => removeSession(docker, sessionId))),
         );
       } catch (error) {
         if (!signal.aborted) throw error;
@@ -122,8 +112,8 @@ export function dockerBackend({
   };
 }
 
-async function requireLocalEngine(env: NodeJS.ProcessEnv): Promise<void> {
-  const { engineCandidates } = await import('./candidates');
+/** A sandbox that nobody has asked for yet must not send the project to another machine. */
+function requireLocalEngine(env: NodeJS.ProcessEnv): void {
   if (!engineCandidates(env).endpoints.every(({ host }) => /^(unix|npipe):/.test(host)))
     throw new Problem('usage', 'The engine may be on another machine.', 'Send a message to start the sandbox there.');
 }

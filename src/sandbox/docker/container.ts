@@ -1,8 +1,14 @@
+import type { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
+import { unlessAborted } from '../../base/async';
 import { hashBytes } from '../../base/files/entry';
+import { Problem } from '../../base/problem';
+import type { GuestLink, SandboxSpec } from '../backend';
+import { encodeFrame } from '../wire/frames';
+import type { HostMessage } from '../wire/messages';
+import { attach, demultiplex, endWithContainer } from './attach';
 import { statusOf, unlessMissing, type Engine } from './engine';
-import { GUEST_ARGUMENTS } from './guest-files';
-import type { GuestImage } from './guest-image';
+import { GUEST_ARGUMENTS, type GuestImage } from './guest-image';
 import { SESSION_LABEL } from './labels';
 
 const SETUP_LABEL = 'belay.setup';
@@ -95,4 +101,119 @@ function containerSettings(
       LogConfig: { Type: 'none', Config: {} },
     },
   };
+}
+
+const FIRST_OUTPUT_MS = 60_000;
+const EXIT_STATUS_MS = 3000;
+const STOP_MS = 10_000;
+const STDERR_TAIL_BYTES = 1000;
+
+/** Starts the guest as the container's main process, and waits for its first message or, with `ping`, an answer. */
+export async function runGuest(
+  container: Docker.Container,
+  { sessionId, image }: SandboxSpec,
+  { signal, ping }: { signal: AbortSignal; ping: boolean },
+): Promise<Omit<GuestLink, 'copyId'>> {
+  let stderrTail = Buffer.alloc(0);
+  const connection = await attach(container);
+  const stream = demultiplex(connection, (bytes) => {
+    stderrTail = Buffer.concat([stderrTail, bytes]).subarray(-STDERR_TAIL_BYTES);
+  });
+  stream.on('error', (error) => (stderrTail = Buffer.from(error.message)));
+  try {
+    signal.throwIfAborted();
+    await container.start();
+    endWithContainer(container, connection);
+    const [{ State }, isUp] = await unlessAborted(
+      Promise.all([container.inspect(), ping ? answersPing(stream) : hasOutput(stream)]),
+      signal,
+    );
+    if (!isUp) throw startFailure(image, await exitState(container), stderrTail);
+    return {
+      stream,
+      newContainer: State.FinishedAt.startsWith('0001'),
+      explainExit: async () => describeExit(await exitState(container), stderrTail),
+      async stop() {
+        stream.destroy();
+        await unlessAborted(
+          serialized(sessionId, () => stopRun(container, State.StartedAt)),
+          AbortSignal.timeout(STOP_MS),
+        );
+      },
+    };
+  } catch (error) {
+    stream.destroy();
+    throw error;
+  }
+}
+
+async function answersPing(stream: Duplex): Promise<boolean> {
+  if (!(await hasOutput(stream))) return false;
+  stream.read();
+  stream.write(encodeFrame({ type: 'ping' } satisfies HostMessage));
+  return hasOutput(stream);
+}
+
+/** Waits for the guest's output, and says whether any came. The output stays in the stream. */
+function hasOutput(stream: Duplex): Promise<boolean> {
+  return new Promise((resolve) => {
+    const settle = (): void => {
+      clearTimeout(timer);
+      stream.off('readable', settle).off('close', settle).off('end', settle);
+      resolve(stream.readableLength > 0);
+    };
+    const timer = setTimeout(settle, stream.destroyed ? 0 : FIRST_OUTPUT_MS);
+    stream.on('readable', settle).on('close', settle).on('end', settle);
+  });
+}
+
+/** Leaves the container alone if another owner has started it again since. */
+async function stopRun(container: Docker.Container, startedAt: string): Promise<void> {
+  const state = (await unlessMissing(container.inspect()))?.State;
+  if (state?.Running && state.StartedAt === startedAt) await killContainer(container);
+}
+
+type ExitState = Docker.ContainerInspectInfo['State'] | undefined;
+
+/** The stream ends a moment before the engine knows the status. */
+async function exitState(container: Docker.Container): Promise<ExitState> {
+  const abortSignal = AbortSignal.timeout(EXIT_STATUS_MS);
+  try {
+    await container.wait({ abortSignal });
+    return (await container.inspect({ abortSignal })).State;
+  } catch {
+    return undefined;
+  }
+}
+
+function describeExit(state: ExitState, stderrTail: Buffer): string {
+  const words = stderrTail
+    .toString()
+    .replace(/[\p{Cc}\s]+/gu, ' ')
+    .trim();
+  const quoted = words === '' ? '' : ` (${words})`;
+  if (!state || state.Running) return `its container was removed or restarted, or Docker has stopped${quoted}`;
+  if (state.ExitCode !== 137) return `it exited with status ${state.ExitCode}${quoted}`;
+  return `${state.OOMKilled ? 'it ran out of memory' : 'it was killed'}${quoted}`;
+}
+
+function startFailure(image: string, state: ExitState, stderrTail: Buffer): Problem {
+  const exit = describeExit(state, stderrTail);
+  const check = `Check that \`docker run --rm --user 1000 --entrypoint sh ${image} -c id\` works, or choose another image.`;
+  return new Problem('sandbox_failed', `The sandbox did not start: ${exit}.`, check);
+}
+
+const lastActions = new Map<string, Promise<unknown>>();
+
+/**
+ * Runs one start, stop or removal of a session at a time. The engine goes on with a request that its caller has given
+ * up on, so a cancelled start could otherwise make a container after a removal, or a late stop end a new guest.
+ */
+export function serialized<Result>(sessionId: string, action: () => Promise<Result>): Promise<Result> {
+  const result = (lastActions.get(sessionId) ?? Promise.resolve()).then(action);
+  const settled = Promise.allSettled([result]).then(() => {
+    if (lastActions.get(sessionId) === settled) lastActions.delete(sessionId);
+  });
+  lastActions.set(sessionId, settled);
+  return result;
 }

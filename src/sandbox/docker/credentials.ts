@@ -6,7 +6,7 @@ import * as z from 'zod';
 import { findHostProgram } from '../../base/files/host-programs';
 import { errorCode, Problem } from '../../base/problem';
 
-/** As the engine takes it. */
+/** A registry's credentials, in the form that the engine takes. */
 export interface Login {
   serveraddress: string;
   username?: string;

@@ -1,7 +1,6 @@
-import Docker from 'dockerode';
+import type Docker from 'dockerode';
 import { errorCode, messageOf, Problem } from '../../base/problem';
-import { describeEndpoint, type Candidates, type Endpoint } from './candidates';
-import { tlsFailure, transportTo } from './transport';
+import { describeEndpoint, tlsFailure, transportTo, type Candidates, type EngineEndpoint } from './endpoints';
 
 export interface Engine {
   docker: Docker;
@@ -19,7 +18,7 @@ const PROBE_MS = 20_000;
 
 /** Connects to the first candidate that answers, or throws the Problem that best explains why none did. */
 export async function findEngine({ endpoints, installed }: Candidates, signal: AbortSignal): Promise<Engine> {
-  const failures: { endpoint: Endpoint; error: unknown }[] = [];
+  const failures: { endpoint: EngineEndpoint; error: unknown }[] = [];
   for (const endpoint of endpoints) {
     try {
       return await connect(endpoint, signal);
@@ -57,7 +56,7 @@ export async function findEngine({ endpoints, installed }: Candidates, signal: A
   );
 }
 
-/** For an error from an engine that still answers. */
+/** The Problem for an error from an engine that still answers. */
 export function engineFailure(error: unknown): Problem {
   if (error instanceof Problem) return error;
   if (messageOf(error).includes('catatonit')) {
@@ -90,16 +89,16 @@ export function unlessMissing<Value>(request: Promise<Value>): Promise<Value | u
   });
 }
 
-/** For a removal: what has gone, or is in use, is left at that. */
+/** Awaits a removal, and takes it as done if the thing has gone already or is in use. */
 export async function unlessMissingOrUsed(removal: Promise<unknown>): Promise<void> {
   await removal.catch((error: unknown) => {
     if (statusOf(error) !== 404 && statusOf(error) !== 409) throw error;
   });
 }
 
-async function connect(endpoint: Endpoint, signal: AbortSignal): Promise<Engine> {
-  const abortSignal = AbortSignal.any([signal, AbortSignal.timeout(PROBE_MS)]);
+async function connect(endpoint: EngineEndpoint, signal: AbortSignal): Promise<Engine> {
   const docker = await client(endpoint);
+  const abortSignal = AbortSignal.any([signal, AbortSignal.timeout(PROBE_MS)]);
   const probe = docker as unknown as { version(options: object): Promise<Partial<Docker.DockerVersion>> };
   const { ApiVersion, MinAPIVersion, Os, Version, Components } = await probe
     .version({ abortSignal })
@@ -135,11 +134,12 @@ async function connect(endpoint: Endpoint, signal: AbortSignal): Promise<Engine>
   };
 }
 
-async function client(endpoint: Endpoint): Promise<Docker> {
+async function client(endpoint: EngineEndpoint): Promise<Docker> {
+  const { default: Dockerode } = await import('dockerode');
   try {
     // dockerode takes whatever is not given from this process's own DOCKER_* variables.
     const blank = { host: undefined, port: undefined, ca: undefined, cert: undefined, key: undefined };
-    return new Docker({ ...blank, timeout: undefined, protocol: 'http', ...(await transportTo(endpoint)) });
+    return new Dockerode({ ...blank, timeout: undefined, protocol: 'http', ...(await transportTo(endpoint)) });
   } catch (error) {
     throw new Problem(
       'config',

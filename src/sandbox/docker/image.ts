@@ -1,15 +1,22 @@
+import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
+import { Readable } from 'node:stream';
+import { stripVTControlCharacters } from 'node:util';
 import type Docker from 'dockerode';
+import type { Header } from 'tar-stream';
 import * as z from 'zod';
+import { hashBytes } from '../../base/files/entry';
 import { Problem } from '../../base/problem';
-import type { StartOptions } from '../backend';
-import { DOCKER_HUB, findLogin, registryOf, type Login } from './credentials';
+import type { ImageBuild, StartOptions } from '../backend';
+import { DOCKER_HUB, findLogin, knownRegistries, registryOf, type Login } from './credentials';
 import { engineMessage, statusOf, unlessMissing } from './engine';
+import { CACHE_LABEL, STORE_LABEL } from './labels';
 
 export interface ImageOptions extends StartOptions {
   /** The user's variables, which lead to their registry logins. */
   env: NodeJS.ProcessEnv;
+  /** The store's folder, which holds the memos. */
+  home: string;
 }
 
 const pullEvent = z.object({
@@ -77,4 +84,141 @@ async function pull(
 function badName(image: string): Problem {
   const message = `${JSON.stringify(image.slice(0, 200))} is not the name of an image.`;
   return new Problem('config', message, 'Use a name such as node:22-bookworm.');
+}
+
+const DOCKERFILE = '.belay.Dockerfile';
+const TAIL_CHARACTERS = 2000;
+
+const buildEvent = z.object({
+  stream: z.string().optional(),
+  status: z.string().optional(),
+  error: z.string().optional(),
+  errorDetail: z.object({ message: z.string().optional() }).optional(),
+});
+
+/** Builds the image unless the engine has one from the same Dockerfile, arguments and files, and gives its id. */
+export async function ensureBuilt(
+  docker: Docker,
+  build: ImageBuild,
+  store: string | undefined,
+  options: ImageOptions,
+): Promise<string> {
+  const { dockerfile, text, args, target, network, context } = build;
+  const tag = `belay-build:${hashBytes(JSON.stringify([text, args, target, network, context?.id])).slice(0, 32)}`;
+  const present = await unlessMissing(docker.getImage(tag).inspect());
+  if (present) return present.Id;
+
+  const offline = 'It had no network, because you have not agreed to that. ';
+  const failure = (cause: string): Problem =>
+    new Problem(
+      'image_missing',
+      `Building ${dockerfile} failed: ${cause}`,
+      `${network ? '' : offline}Correct the Dockerfile, or build it yourself (as you must if it needs BuildKit, or files that are ignored or secret) and set "image" in .belay/config.json.`,
+    );
+  if (!network && mayDownload(text)) throw failure('it has an ADD that may download something.');
+
+  options.onProgress({ label: `Building ${dockerfile}` });
+  const registryconfig = await loginsFor(build, options);
+  const unreadable = new AbortController();
+  const archive = await archiveOf(build, (error) => unreadable.abort(error));
+  try {
+    const output = await docker.buildImage(archive, {
+      t: tag,
+      dockerfile: DOCKERFILE,
+      buildargs: args,
+      ...(target && { target }),
+      ...(!network && { networkmode: 'none' }),
+      labels: { [CACHE_LABEL]: 'build', ...(store && { [STORE_LABEL]: store }) },
+      forcerm: true,
+      registryconfig,
+      abortSignal: AbortSignal.any([options.signal, unreadable.signal]),
+    });
+    await followBuild(output as Readable, dockerfile, options);
+    return (await docker.getImage(tag).inspect()).Id;
+  } catch (error) {
+    options.signal.throwIfAborted();
+    if (error instanceof StepFailure) throw failure(error.message);
+    throw failure(engineMessage(unreadable.signal.reason ?? error));
+  } finally {
+    archive.destroy();
+  }
+}
+
+class StepFailure extends Error {}
+
+/** The engine itself fetches what ADD names, whatever network the steps have. A variable could hide an address. */
+function mayDownload(text: string): boolean {
+  const instructions = text.replace(/^[ \t]*(#.*)?\r?\n/gm, '');
+  // The Dockerfile chooses which character continues a line.
+  return [/\\[ \t]*\r?\n/g, /`[ \t]*\r?\n/g].some((continued) =>
+    [...instructions.replace(continued, '').matchAll(/^\s*(?:ONBUILD\s+)?ADD\s(?:\s*--\S+)*(.*)/gim)].some(
+      ([, paths = '']) => /[:@$\\]/.test(paths),
+    ),
+  );
+}
+
+/** The engine gets the logins for Docker Hub and for the registries that the build mentions, and no others. */
+async function loginsFor({ text, args }: ImageBuild, { env, signal }: ImageOptions): Promise<Docker.RegistryConfig> {
+  const mentioned = [text, ...Object.values(args)].join('\n');
+  const registries = (await knownRegistries(env)).filter((registry) => mentioned.includes(registry));
+  const logins: Record<string, Login> = {};
+  for (const registry of [DOCKER_HUB, ...registries]) {
+    const { login } = await findLogin(registry, env, signal);
+    if (login) logins[registry] = login;
+  }
+  // The engine wants the URL-safe alphabet, which dockerode does not use for this header.
+  const base64 = Buffer.from(JSON.stringify(logins)).toString('base64').replaceAll('+', '-').replaceAll('/', '_');
+  return { base64 } as unknown as Docker.RegistryConfig;
+}
+
+async function archiveOf({ text, context }: ImageBuild, onError: (error: unknown) => void): Promise<Readable> {
+  const { pack } = await import('tar-stream');
+  const archive = pack();
+  const add = (header: Partial<Header> & { name: string }, content: Buffer | string = ''): Promise<void> =>
+    new Promise((resolve, reject) => {
+      archive
+        .entry({ ...header, mtime: new Date(0) }, content, (error) => (error ? reject(error) : resolve()))
+        .on('error', reject);
+    });
+  async function fill(): Promise<void> {
+    await add({ name: DOCKERFILE }, text);
+    // The project's .dockerignore has been applied already. This one hides both added files from COPY.
+    await add({ name: '.dockerignore' }, `${DOCKERFILE}\n.dockerignore\n`);
+    for (const { path: name, kind, source } of context?.files ?? []) {
+      if (name === DOCKERFILE || name === '.dockerignore') continue;
+      const bytes = await readFile(source);
+      if (kind === 'link') await add({ name, type: 'symlink', linkname: bytes.toString() });
+      else await add({ name, mode: kind === 'executable' ? 0o755 : 0o644 }, bytes);
+    }
+    archive.finalize();
+  }
+  fill().catch(onError);
+  return Readable.from(archive, { objectMode: false }).on('error', onError);
+}
+
+async function followBuild(input: Readable, dockerfile: string, { onProgress }: StartOptions): Promise<void> {
+  let tail = '';
+  let steps = {};
+  try {
+    for await (const line of createInterface({ input })) {
+      if (line.trim() === '') continue;
+      const { stream = '', status, error, errorDetail } = buildEvent.parse(JSON.parse(line));
+      if (error ?? errorDetail) throw new StepFailure(`${plainText(error ?? errorDetail?.message)}\n${tail}`.trim());
+      const [, number, total] = /^Step (\d+)\/(\d+) :/i.exec(stream) ?? [];
+      if (total) [steps, tail] = [{ done: Number(number) - 1, total: Number(total) }, ''];
+      if (stream.startsWith(' --->') || stream.startsWith('Removing intermediate')) continue;
+      tail = (tail + plainText(stream)).slice(-TAIL_CHARACTERS);
+      const latest = plainText(status ?? stream)
+        .trim()
+        .split('\n')
+        .at(-1);
+      if (latest) onProgress({ label: `Building ${dockerfile}: ${latest.slice(0, 100)}`, ...steps });
+    }
+  } finally {
+    input.on('error', () => undefined).destroy();
+  }
+}
+
+function plainText(text = ''): string {
+  return stripVTControlCharacters(text).replace(/[^\P{Cc}\n]/gu, ' ');
 }

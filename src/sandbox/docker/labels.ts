@@ -6,10 +6,11 @@ export const COPY_LABEL = 'belay.copy';
 /** Names a seed: on its own volumes, and on each copy that lies over it. */
 export const SEED_LABEL = 'belay.seed';
 export const STORE_LABEL = 'belay.store';
-/** On what can be made again, and so may be dropped whenever no container uses it. */
+/** On a volume or image that can be made again, and so may be dropped whenever no container uses it. */
 export const CACHE_LABEL = 'belay.cache';
 /** On a throwaway container that runs one script. */
 export const HELPER_LABEL = 'belay.helper';
+/** On the empty volumes in which earlier versions kept their memos. They are only pruned. */
 export const MEMO_LABEL = 'belay.memo';
 /** On the volume that lends its Node to images that have none. */
 export const RUNTIME_LABEL = 'belay.runtime';
@@ -29,13 +30,13 @@ export function forStore(engine: Engine, store: string | undefined): Engine {
   return { ...engine, docker: Object.assign(Object.create(docker) as Docker, overrides) };
 }
 
-/** Takes nothing from the image, and gives a missing volume no label. */
+/** Mounts a volume without copying the image's files into it. If it is missing, the engine makes it without labels. */
 export function plainMount(volume: string, target: string): Docker.MountSettings {
   const VolumeOptions = { NoCopy: true } as Docker.MountSettings['VolumeOptions'];
   return { Type: 'volume', Source: volume, Target: target, VolumeOptions };
 }
 
-/** The engine makes a missing volume together with the container, so it never exists unlabelled or unclaimed. */
+/** Mounts a volume that the engine makes with the container if it is missing, so it is never unlabelled or unused. */
 export function volumeMount(
   volume: string,
   target: string,
@@ -45,4 +46,11 @@ export function volumeMount(
   const Labels = store === undefined ? labels : { ...labels, [STORE_LABEL]: store };
   const VolumeOptions = { Labels } as Docker.MountSettings['VolumeOptions'];
   return { Type: 'volume', Source: volume, Target: target, VolumeOptions };
+}
+
+/** The engine also says when a volume was made, which dockerode's types leave out. */
+export type Volume = Docker.VolumeInspectInfo & { CreatedAt?: string };
+
+export async function volumesWith(docker: Docker, label: string): Promise<Volume[]> {
+  return (await docker.listVolumes({ filters: { label: [label] } })).Volumes ?? [];
 }

@@ -1,31 +1,46 @@
-import type Docker from 'dockerode';
+import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { hashBytes } from '../../base/files/entry';
-import { unlessMissing } from './engine';
-import { MEMO_LABEL } from './labels';
+import { replaceFile } from '../../base/files/write-file';
+import type { Pruned } from '../backend';
 
-/**
- * Works a text out once per engine, which spares each new process the start of a container. The text is kept as the
- * label of an empty volume, and deleting that costs only time.
+/*
+ * A memo is a small file in the store with a fact that it takes a container to find out, such as the users of an image.
+ * Losing one costs only time, so one that cannot be read or written is no error.
  */
-export async function remember(docker: Docker, key: string, workOut: () => Promise<string>): Promise<string> {
-  const known = await recall(docker, key);
-  if (known !== undefined) return known;
-  const text = await workOut();
-  // Some engines refuse when another process has just made the same one.
-  await docker
-    .createVolume({ Name: volumeFor(docker, key).name, Labels: { [MEMO_LABEL]: text } })
-    .catch(() => undefined);
-  return text;
+
+export function readMemo(home: string, key: string): string | undefined {
+  try {
+    // A power cut can leave a new file empty.
+    return readFileSync(memoFile(home, key), 'utf8') || undefined;
+  } catch {
+    return undefined;
+  }
 }
 
-export async function recall(docker: Docker, key: string): Promise<string | undefined> {
-  return (await unlessMissing(volumeFor(docker, key).inspect()))?.Labels?.[MEMO_LABEL];
+export function writeMemo(home: string, key: string, text: string): void {
+  try {
+    replaceFile(memoFile(home, key), text);
+  } catch {
+    // The next start finds it out again.
+  }
 }
 
-export async function forget(docker: Docker, key: string): Promise<void> {
-  await unlessMissing(volumeFor(docker, key).remove());
+/** Deletes the memos that were written before a time. */
+export function pruneMemos(home: string, before: number, dryRun: boolean): Pruned[] {
+  const folder = memoFolder(home);
+  return (existsSync(folder) ? readdirSync(folder) : []).flatMap((name) => {
+    const stats = statSync(join(folder, name), { throwIfNoEntry: false });
+    if (!stats || stats.mtimeMs >= before) return [];
+    if (!dryRun) rmSync(join(folder, name), { force: true });
+    return [{ name, bytes: stats.size }];
+  });
 }
 
-function volumeFor(docker: Docker, key: string): Docker.Volume {
-  return docker.getVolume(`belay-memo-${hashBytes(key).slice(0, 24)}`);
+function memoFolder(home: string): string {
+  return join(home, 'docker');
+}
+
+function memoFile(home: string, key: string): string {
+  return join(memoFolder(home), `belay-memo-${hashBytes(key).slice(0, 24)}`);
 }

@@ -1,14 +1,11 @@
 import type Docker from 'dockerode';
 import { hashBytes } from '../../base/files/entry';
 import type { DerivedImage, GuestLink, SandboxSpec } from '../backend';
-import { attach } from './attach';
-import { demultiplex } from './demultiplex';
+import { attach, demultiplex, endWithContainer } from './attach';
 import { unlessMissing } from './engine';
-import { GUEST_ARGUMENTS, guestArchive, OUTPUT_FOLDER } from './guest-files';
-import { ensureGuestImage, type GuestImage } from './guest-image';
+import { ensureGuestImage, GUEST_ARGUMENTS, guestArchive, OUTPUT_FOLDER, type GuestImage } from './guest-image';
 import type { ImageOptions } from './image';
 import { CACHE_LABEL } from './labels';
-import { endWithContainer } from './stream-end';
 
 const REPOSITORY = 'belay-packages';
 const ROOT = { uid: 0, gid: 0, name: 'root', home: '/root', needsHome: false, accountFiles: {} };

@@ -1,11 +1,9 @@
 import { addAbortSignal } from 'node:stream';
 import type Docker from 'dockerode';
-import { attach } from './attach';
-import { demultiplex } from './demultiplex';
+import { attach, demultiplex, endWithContainer } from './attach';
 import { HELPER_LABEL } from './labels';
-import { endWithContainer } from './stream-end';
 
-export interface Script {
+interface Script {
   imageId: string;
   /** For `sh`, which gets `args` as $1 and on. */
   text: string;
@@ -17,7 +15,7 @@ export interface Script {
 
 const MAX_OUTPUT_BYTES = 256 * 1024;
 const LIMIT_MS = 5 * 60_000;
-/** The engine removes the container even if its owner has died, and the exit status goes with it. */
+/** Printed after a script that succeeds. The exit status is of no use, as the engine removes the container at once. */
 const SUCCESS = '\nbelay: done\n';
 
 /** Runs a short script in a throwaway container without a network, and gives what it printed. */

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type Docker from 'dockerode';
 import { unlessMissing, unlessMissingOrUsed } from './engine';
-import { SEED_LABEL, SESSION_LABEL } from './labels';
+import { SEED_LABEL, SESSION_LABEL, volumesWith } from './labels';
 
 /*
  * A seed is a volume with a project's files, kept for as long as some session's copy lies over it. Labels cannot
@@ -43,8 +43,8 @@ export async function retireSeed(docker: Docker, name: string): Promise<void> {
   await unlessMissing(docker.getVolume(markerOf(name)).remove());
 }
 
-/** Of the seed that a session has left and those that it made, removes each that no copy lies on. */
-export async function dropSpareSeeds(docker: Docker, sessionId: string, left: string | undefined): Promise<void> {
+/** Removes the seed that a session has `left`, and those that it made, unless another copy lies on them. */
+export async function removeUnusedSeeds(docker: Docker, sessionId: string, left: string | undefined): Promise<void> {
   const volumes = await volumesWith(docker, SEED_LABEL);
   const made = volumes.filter(({ Labels }) => Labels[MAKER_LABEL] === sessionId);
   for (const name of new Set([left, ...made.map(({ Labels }) => Labels[SEED_LABEL])])) {
@@ -52,10 +52,6 @@ export async function dropSpareSeeds(docker: Docker, sessionId: string, left: st
     await retireSeed(docker, name);
     await unlessMissingOrUsed(docker.getVolume(name).remove());
   }
-}
-
-export async function volumesWith(docker: Docker, label: string): Promise<Docker.VolumeInspectInfo[]> {
-  return (await docker.listVolumes({ filters: { label: [label] } })).Volumes ?? [];
 }
 
 function markerOf(seed: string): string {

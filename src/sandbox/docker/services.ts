@@ -58,7 +58,7 @@ export async function startService(
     },
   });
   try {
-    return await run(container);
+    return await startAndWatch(container);
   } catch (error) {
     await remove(container);
     throw error;
@@ -72,7 +72,7 @@ export async function removeServices(docker: Docker, sessionId: string): Promise
   await Promise.all(found.map(({ Id }) => remove(docker.getContainer(Id))));
 }
 
-async function run(container: Docker.Container): Promise<RunningService> {
+async function startAndWatch(container: Docker.Container): Promise<RunningService> {
   let log = Buffer.alloc(0);
   let ending: string | undefined;
   const collect = new Writable({

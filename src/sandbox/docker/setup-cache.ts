@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import type Docker from 'dockerode';
 import { hashBytes } from '../../base/files/entry';
-import type { CacheName, SandboxSpec } from '../backend';
+import { SANDBOX_ROOT, type CacheName, type SandboxSpec } from '../backend';
 import { resourceName } from './container';
 import { unlessMissingOrUsed } from './engine';
-import { LAYERS_FOLDER } from './guest-files';
-import { CACHE_LABEL, volumeMount } from './labels';
+import { LAYERS_FOLDER } from './guest-image';
+import { CACHE_LABEL, plainMount, volumeMount, volumesWith } from './labels';
 import { runScript } from './run-script';
-import { CACHE_FOLDER, RESTORE, SAVE } from './setup-cache-scripts';
 
 /* What setup left in a session's volumes, kept on a volume that no sandbox mounts. The files never leave the engine. */
 
@@ -65,10 +64,9 @@ export async function saveCache(
   for (const old of (await cachesOf(docker, name.project)).slice(KEPT_PER_PROJECT)) await dropCache(docker, old);
 }
 
-/** Newest first. */
+/** A project's setup caches, newest first. */
 async function cachesOf(docker: Docker, project: string): Promise<StoredCache[]> {
-  const { Volumes } = await docker.listVolumes({ filters: { label: [`${CACHE_LABEL}=${project}`] } });
-  return (Volumes ?? [])
+  return (await volumesWith(docker, `${CACHE_LABEL}=${project}`))
     .map(({ Name, Labels }) => ({
       volume: Name,
       project,
@@ -78,7 +76,7 @@ async function cachesOf(docker: Docker, project: string): Promise<StoredCache[]>
     .sort((a, b) => b.madeAt - a.madeAt);
 }
 
-/** The engine keeps one that is being copied. */
+/** Removes a cache, unless another session is restoring from it. */
 function dropCache(docker: Docker, { volume }: StoredCache): Promise<void> {
   return unlessMissingOrUsed(docker.getVolume(volume).remove());
 }
@@ -87,10 +85,9 @@ async function volumesOf(docker: Docker, { sessionId }: SandboxSpec): Promise<Se
   const { Image, Config, Mounts } = await docker.getContainer(resourceName(sessionId)).inspect();
   const home = Config.Env.find((variable) => variable.startsWith('HOME='))?.slice('HOME='.length);
   if (!home) throw new Error("the sandbox's container has no HOME.");
-  const VolumeOptions = { NoCopy: true } as Docker.MountSettings['VolumeOptions'];
   const mounts = Mounts.flatMap(({ Name, Destination }): Docker.MountSettings[] =>
     Name?.startsWith(resourceName(sessionId)) && !Destination.startsWith(LAYERS_FOLDER)
-      ? [{ Type: 'volume', Source: Name, Target: Destination, VolumeOptions }]
+      ? [plainMount(Name, Destination)]
       : [],
   );
   return { imageId: Image, user: Config.User, home, mounts };
@@ -105,3 +102,43 @@ function mountOf({ volume, project, key, madeAt }: StoredCache, { store }: Sandb
   const labels = { [CACHE_LABEL]: project, [KEY_LABEL]: key, [MADE_LABEL]: String(madeAt) };
   return volumeMount(volume, CACHE_FOLDER, labels, store);
 }
+
+/* These scripts run with a session's volumes and a cache's mounted, get HOME as $1, and use only basic tools. */
+
+const CACHE_FOLDER = '/belay-cache';
+
+/** The other arguments are the project's paths. The file `complete` is written last, and RESTORE requires it. */
+const SAVE = `cd ${CACHE_FOLDER} || exit
+cp -a "$1/." home &
+shift
+: >paths
+number=0
+for path; do
+  number=$((number + 1))
+  cp -a "${SANDBOX_ROOT}/$path" $number && printf '%s\\n' "$path" >>paths || exit
+done
+wait $! && : >complete`;
+
+/** Files are copied beside their place, under a name that review ignores, and then renamed into it. */
+const RESTORE = `[ -e ${CACHE_FOLDER}/complete ] || exit 0
+home=$1
+stage=.belay-cache.tmp
+discard() { for old; do [ ! -d "$old" ] || [ -L "$old" ] || chmod -R u+w "$old"; rm -rf "$old" || return; done; }
+cd ${SANDBOX_ROOT} && discard $stage "$home/$stage" && mkdir $stage || exit
+trap 'wait; discard $stage "$home/$stage"' EXIT
+cp -a ${CACHE_FOLDER}/home "$home/$stage" &
+[ ! -s ${CACHE_FOLDER}/paths ] || cp -a ${CACHE_FOLDER}/[0-9]* $stage || exit
+wait $! || exit
+for entry in "$home/$stage"/* "$home/$stage"/.[!.]*; do
+  [ -e "$entry" ] || [ -L "$entry" ] || continue
+  discard "$home/\${entry##*/}" && mv "$entry" "$home/" || exit
+done
+number=0
+while IFS= read -r path; do
+  number=$((number + 1))
+  target=${SANDBOX_ROOT}/$path
+  parent=\${target%/*}
+  if [ -e "$target" ] || [ -L "$target" ] || ! mkdir -p "$parent"; then continue; fi
+  [ "$(cd -P "$parent" && pwd)" != "$parent" ] || mv $stage/$number "$target" || exit
+done <${CACHE_FOLDER}/paths
+printf restored`;

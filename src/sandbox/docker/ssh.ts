@@ -6,7 +6,7 @@ import { Duplex } from 'node:stream';
 import { findHostProgram, type HostProgram } from '../../base/files/host-programs';
 import { Problem } from '../../base/problem';
 
-const COMPLAINT_CHARACTERS = 4000;
+const STDERR_TAIL_CHARACTERS = 4000;
 const SSH_OWN_FAILURE = 255;
 const NO_SUCH_COMMAND = 127;
 
@@ -40,7 +40,7 @@ export function sshDialer(url: URL, env: NodeJS.ProcessEnv): Agent['createConnec
   };
 }
 
-/** Each part reaches a command line, and from there perhaps a ProxyCommand or the far side's shell. */
+/** Refuses odd characters, because each part of the address may reach a ProxyCommand or the remote shell. */
 function targetOf(url: URL): Target {
   const user = decodeURIComponent(url.username);
   const host = url.hostname.replace(/^\[(.*)\]$/, '$1');
@@ -56,7 +56,7 @@ function targetOf(url: URL): Target {
   };
 }
 
-/** An `ssh` process, with as much of a socket's manners as an HTTP agent needs. It ends when its input does. */
+/** An `ssh` process, with the methods of a socket that an HTTP agent needs. It ends when its input does. */
 class SshConnection extends Duplex {
   private readonly child: ChildProcessWithoutNullStreams;
 
@@ -71,10 +71,10 @@ class SshConnection extends Duplex {
       windowsHide: true,
     });
     const { stdin, stdout, stderr } = this.child;
-    let complaint = '';
+    let stderrTail = '';
     let answered = false;
     stdin.on('error', () => undefined);
-    stderr.on('data', (chunk: Buffer) => (complaint = (complaint + chunk.toString()).slice(-COMPLAINT_CHARACTERS)));
+    stderr.on('data', (chunk: Buffer) => (stderrTail = (stderrTail + chunk.toString()).slice(-STDERR_TAIL_CHARACTERS)));
     stdout.on('data', (chunk: Buffer) => {
       answered = true;
       if (!this.push(chunk)) stdout.pause();
@@ -82,7 +82,7 @@ class SshConnection extends Duplex {
     this.child.on('error', (error) => this.destroy(error));
     this.child.on('close', (status) => {
       if (answered) this.push(null);
-      else this.destroy(sshFailure(target, status, complaint));
+      else this.destroy(sshFailure(target, status, stderrTail));
     });
   }
 
@@ -135,26 +135,26 @@ function noSshProgram(): Problem {
   return new Problem('engine_missing', message, "Install OpenSSH's client, then try again.");
 }
 
-function sshFailure({ host, login }: Target, status: number | null, complaint: string): Problem {
+function sshFailure({ host, login }: Target, status: number | null, stderrTail: string): Problem {
   const ssh = `ssh ${login.filter((word) => word !== '--').join(' ')}`;
-  const lastLine = complaint.trim().split('\n').at(-1) ?? '';
+  const lastLine = stderrTail.trim().split('\n').at(-1) ?? '';
   const said = lastLine.replace(/\p{Cc}/gu, '').slice(0, 300) || `status ${status}`;
   if (status === SSH_OWN_FAILURE) {
-    if (/IDENTIFICATION HAS CHANGED|REVOKED HOST KEY|Host key for .* has changed/.test(complaint)) {
+    if (/IDENTIFICATION HAS CHANGED|REVOKED HOST KEY|Host key for .* has changed/.test(stderrTail)) {
       return new Problem(
         'engine_denied',
         `The host key of ${host} has changed or was revoked. Someone may be posing as that machine.`,
         `Ask its owner for the key's fingerprint. \`${ssh}\` shows the new one, and which line of known_hosts to remove.`,
       );
     }
-    if (complaint.includes('Host key verification failed')) {
+    if (stderrTail.includes('Host key verification failed')) {
       return new Problem(
         'engine_denied',
         `The host key of ${host} is not known yet.`,
         `Run \`${ssh}\` once in a terminal, check the fingerprint and accept it, then try again.`,
       );
     }
-    if (/Permission denied \(|Too many authentication failures/.test(complaint)) {
+    if (/Permission denied \(|Too many authentication failures/.test(stderrTail)) {
       return new Problem(
         'engine_denied',
         `${host} refused the SSH login: ${said}`,
@@ -171,7 +171,7 @@ function sshFailure({ host, login }: Target, status: number | null, complaint: s
       `Install Docker there, and ${check}`,
     );
   }
-  if (/permission denied/i.test(complaint)) {
+  if (/permission denied/i.test(stderrTail)) {
     const message = `Your user on ${host} has no permission to use Docker: ${said}`;
     return new Problem('engine_denied', message, `Join the docker group there, and ${check}`);
   }

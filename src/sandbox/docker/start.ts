@@ -3,25 +3,28 @@ import { unlessAborted } from '../../base/async';
 import { hashBytes } from '../../base/files/entry';
 import { Problem } from '../../base/problem';
 import { SANDBOX_ROOT, type GuestLink, type SandboxSpec, type Seeding, type SeedOffer } from '../backend';
-import { ensureContainer, removeContainer } from './container';
-import { copyMounts, discardOverlay, findCopy, hasItsLayers, makeCopy, type CopyVolume } from './copy-volume';
+import { ensureContainer, removeContainer, runGuest } from './container';
 import { engineMessage, type Engine } from './engine';
-import { guestArchive } from './guest-files';
-import { ensureGuestImage, type GuestImage } from './guest-image';
-import { handOverCopy } from './hand-over';
-import { homeMount } from './home-volume';
+import { ensureGuestImage, guestArchive, type GuestImage } from './guest-image';
 import type { ImageOptions } from './image';
 import { plainMount } from './labels';
-import { recall, remember } from './memo';
-import { runGuest } from './run-guest';
-import { dropSpareSeeds, findSeed, makeSeed, retireSeed, type Seed } from './seeds';
+import { readMemo, writeMemo } from './memo';
+import { findSeed, makeSeed, removeUnusedSeeds, retireSeed, type Seed } from './seeds';
+import {
+  copyMounts,
+  discardOverlay,
+  findCopy,
+  handOverCopy,
+  hasItsLayers,
+  homeMount,
+  makeCopy,
+  type CopyVolume,
+} from './volumes';
 
-/** The key of a memo, which gc drops in time, so that the engine is tried again. */
-const noOverlay = ({ store }: SandboxSpec): string => `why no overlay can be mounted for ${store}`;
 /** Part of a seed's key. Raise it when what the guest leaves in a seed changes. */
-const SEED_FORMAT = 1;
+const SEED_FORMAT = 2;
 
-interface Start extends Pick<ImageOptions, 'signal' | 'onProgress'> {
+interface StartContext extends Pick<ImageOptions, 'home' | 'signal' | 'onProgress'> {
   engine: Engine;
   spec: SandboxSpec;
   image: GuestImage;
@@ -60,18 +63,18 @@ export async function startGuest(
     return await startOnCopy(start, await makeCopy(docker, sessionId));
   } finally {
     // The last of the seed's copies may have been this one. If the engine fails here, gc makes up for it.
-    if (found?.seed) await dropSpareSeeds(docker, sessionId, found.seed).catch(() => undefined);
+    if (found?.seed) await removeUnusedSeeds(docker, sessionId, found.seed).catch(() => undefined);
   }
 }
 
-/** Nothing if there is to be no seed, or if anything fails: a plain copy will do, or will show the fault again. */
-async function startOnSeed(start: Start, offer: SeedOffer): Promise<GuestLink | undefined> {
+/** Undefined if no seed is wanted, or if anything fails: a plain copy will work, or will show the fault again. */
+async function startOnSeed(start: StartContext, offer: SeedOffer): Promise<GuestLink | undefined> {
   const { engine, spec, image } = start;
   const { docker } = engine;
   let copy: CopyVolume | undefined;
   try {
     const key = hashBytes(JSON.stringify([SEED_FORMAT, spec.store, offer.project, image.id, image.user]));
-    const seed = (await findSeed(docker, key)) ?? (await sow(start, offer, key));
+    const seed = (await findSeed(docker, key)) ?? (await createSeed(start, offer, key));
     if (!seed) return undefined;
     copy = await makeCopy(docker, spec.sessionId, seed);
     return {
@@ -80,19 +83,18 @@ async function startOnSeed(start: Start, offer: SeedOffer): Promise<GuestLink | 
     };
   } catch (error) {
     const cause = engineMessage(error);
-    if (cause.includes('failed to mount local volume'))
-      await remember(docker, noOverlay(spec), () => Promise.resolve(cause));
+    if (cause.includes('failed to mount local volume')) writeMemo(start.home, noOverlayKey(engine), cause);
     await (copy ? discardOverlay(docker, spec.sessionId, copy) : removeContainer(docker, spec.sessionId));
-    await dropSpareSeeds(docker, spec.sessionId, copy?.seed);
+    await removeUnusedSeeds(docker, spec.sessionId, copy?.seed);
     return undefined;
   }
 }
 
-/** The session's container fills the seed. It runs no command, and its mounts see to it that it is never used again. */
-async function sow(start: Start, offer: SeedOffer, key: string): Promise<Seed | undefined> {
+/** Fills a new seed in the session's container, which runs no command and is then replaced, as its mounts differ. */
+async function createSeed(start: StartContext, offer: SeedOffer, key: string): Promise<Seed | undefined> {
   const { engine, spec, signal } = start;
   const content = await unlessAborted(offer.content(), signal);
-  if (!content || (await recall(engine.docker, noOverlay(spec))) !== undefined) return undefined;
+  if (!content || readMemo(start.home, noOverlayKey(engine)) !== undefined) return undefined;
   return makeSeed(engine.docker, { key, tree: content.tree, sessionId: spec.sessionId }, async (volume) => {
     const { container } = await placeGuest(start, [plainMount(volume, SANDBOX_ROOT)]);
     const link = await runGuest(container, spec, { signal, ping: false });
@@ -101,7 +103,12 @@ async function sow(start: Start, offer: SeedOffer, key: string): Promise<Seed | 
   });
 }
 
-async function startOnCopy(start: Start, copy: CopyVolume, mayRetry = true): Promise<GuestLink> {
+/** The key of the memo that an engine cannot mount an overlay. `gc` drops it in time, so the engine is tried again. */
+function noOverlayKey({ description }: Engine): string {
+  return `why no overlay can be mounted by ${description}`;
+}
+
+async function startOnCopy(start: StartContext, copy: CopyVolume, mayRetry = true): Promise<GuestLink> {
   const { engine, spec, image, signal } = start;
   const { sessionId } = spec;
   const { container, isNew } = await placeGuest(start, [...copyMounts(sessionId, copy), homeMount(spec, image)]);
@@ -123,7 +130,7 @@ async function startOnCopy(start: Start, copy: CopyVolume, mayRetry = true): Pro
 }
 
 async function placeGuest(
-  { engine, spec, image, archive, signal }: Start,
+  { engine, spec, image, archive, signal }: StartContext,
   mounts: Docker.MountSettings[],
 ): ReturnType<typeof ensureContainer> {
   signal.throwIfAborted();

@@ -33,8 +33,8 @@ function carryOut(root: string, operation: FileOperation, { undo, setAside }: Jo
   const { path } = operation;
   if (operation.kind === 'overwrite') {
     const file = fs.realpathSync.native(locate(root, path));
-    const before = readRegularFile(file).bytes;
-    const restore = (): void => void (readRegularFile(file).bytes.equals(before) || writeFile(root, file, before));
+    const before = readRegularFile(file);
+    const restore = (): void => void (readRegularFile(file).equals(before) || writeFile(root, file, before));
     undo.push(restore);
     writeFile(root, path, operation.bytes, operation.expectedHash);
     return file;

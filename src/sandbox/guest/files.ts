@@ -1,6 +1,8 @@
 import * as fs from 'node:fs';
 import { dirname, isAbsolute } from 'node:path';
-import { hashBytes, MAX_FILE_BYTES } from '../../base/files/entry';
+import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../base/files/entry';
+import { parentFolder } from '../../base/files/ignore-rules';
+import { kindOf } from '../../base/files/walk';
 import { errorCode } from '../../base/problem';
 import { GuestError } from '../sandbox';
 
@@ -8,7 +10,7 @@ const { O_RDONLY, O_WRONLY, O_CREAT, O_NONBLOCK } = fs.constants;
 
 export function readFile(root: string, path: string): { bytes: Buffer; projectPath: string | null } {
   const file = locate(root, path);
-  return { bytes: readRegularFile(file).bytes, projectPath: projectPathOf(root, file) };
+  return { bytes: readRegularFile(file), projectPath: projectPathOf(root, file) };
 }
 
 /** Writes in place, so that the mode and hard links stay. */
@@ -21,7 +23,7 @@ export function writeFile(
   const file = locate(root, path);
   const stats = fs.statSync(file, { throwIfNoEntry: false });
   if (stats) requireRegular(stats, file);
-  if (expectedHash !== undefined && (!stats || hashBytes(readRegularFile(file).bytes) !== expectedHash)) {
+  if (expectedHash !== undefined && (!stats || hashBytes(readRegularFile(file)) !== expectedHash)) {
     throw new GuestError('CHANGED', `${path} changed while it was being edited.`);
   }
   if (!stats) fs.mkdirSync(dirname(file), { recursive: true });
@@ -35,8 +37,8 @@ export function writeFile(
   return { projectPath: projectPathOf(root, file) };
 }
 
-/** Never waits on a FIFO or a device. The stats are from before the read. */
-export function readRegularFile(file: string, flags = 0): { bytes: Buffer; stats: fs.Stats } {
+/** Reads a file. It refuses a FIFO or a device, and never blocks on one. */
+export function readRegularFile(file: string, flags = 0): Buffer {
   const descriptor = fs.openSync(file, O_RDONLY | O_NONBLOCK | flags);
   try {
     const stats = fs.fstatSync(descriptor);
@@ -46,8 +48,8 @@ export function readRegularFile(file: string, flags = 0): { bytes: Buffer; stats
     for (let total = 0, room = stats.size + 1; Math.max(total, stats.size) <= MAX_FILE_BYTES; room = 64 * 1024) {
       const piece = Buffer.allocUnsafe(room);
       const length = fs.readSync(descriptor, piece);
-      if (total === 0 && length === stats.size) return { bytes: piece.subarray(0, length), stats };
-      if (length === 0) return { bytes: Buffer.concat(pieces), stats };
+      if (total === 0 && length === stats.size) return piece.subarray(0, length);
+      if (length === 0) return Buffer.concat(pieces);
       pieces.push(Buffer.from(piece.subarray(0, length)));
       total += length;
     }
@@ -57,7 +59,7 @@ export function readRegularFile(file: string, flags = 0): { bytes: Buffer; stats
   }
 }
 
-/** Not `path.resolve`, which would fold `link/..` where the shell follows the link. */
+/** Makes a path absolute. `path.resolve` would fold `link/..` where the shell follows the link. */
 export function locate(root: string, path: string): string {
   return isAbsolute(path) ? path : `${root}/${path}`;
 }
@@ -83,4 +85,51 @@ export function isGone(error: unknown): boolean {
 function requireRegular(stats: fs.Stats, file: string): void {
   if (stats.isDirectory()) throw new GuestError('EISDIR', `${file} is a folder.`);
   if (!stats.isFile()) throw new GuestError('NOT_REGULAR', `${file} is a pipe, socket or device, not a regular file.`);
+}
+
+export interface Content {
+  kind: FileEntry['kind'];
+  bytes: Buffer;
+}
+
+/** A file's bytes or a link's target. `null` when there is nothing, or a folder. */
+export function readContent(file: string): Content | null {
+  try {
+    const stats = fs.lstatSync(file, { throwIfNoEntry: false });
+    return !stats || stats.isDirectory() ? null : contentOf(file, stats);
+  } catch (error) {
+    if (isGone(error)) return null;
+    throw error;
+  }
+}
+
+export function contentOf(file: string, stats: fs.Stats): Content {
+  if (stats.isSymbolicLink()) return { kind: 'link', bytes: fs.readlinkSync(file, 'buffer') };
+  return { kind: kindOf(stats), bytes: readRegularFile(file, fs.constants.O_NOFOLLOW) };
+}
+
+export function entryOf({ kind, bytes }: Content): FileEntry {
+  return { kind, hash: hashBytes(bytes), size: bytes.length };
+}
+
+/** `a/b/c` gives `a` and `a/b`. */
+export function parentsOf(path: string): string[] {
+  const parents: string[] = [];
+  for (let folder = parentFolder(path); folder !== ''; folder = parentFolder(folder)) parents.push(folder.slice(0, -1));
+  return parents.reverse();
+}
+
+/** The topmost parent of `path` that is not a real folder, if any. `known` remembers the ones that are. */
+export function findObstacle(root: string, path: string, known: Set<string>): 'missing' | 'link' | 'file' | undefined {
+  if (path.split('/').some((name) => name === '' || name === '.' || name === '..')) {
+    throw new GuestError('EINVAL', `${JSON.stringify(path)} is not a path inside the project.`);
+  }
+  for (const parent of parentsOf(path)) {
+    if (known.has(parent)) continue;
+    const stats = fs.lstatSync(`${root}/${parent}`, { throwIfNoEntry: false });
+    if (!stats) return 'missing';
+    if (!stats.isDirectory()) return stats.isSymbolicLink() ? 'link' : 'file';
+    known.add(parent);
+  }
+  return undefined;
 }

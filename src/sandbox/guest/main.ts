@@ -1,7 +1,18 @@
 import { isMainThread } from 'node:worker_threads';
-import { createHandlers } from './handlers';
-import { serveSearches } from './search/worker';
-import { serve } from './serve';
+import { IgnoreRules, type IgnoreSpec } from '../../base/files/ignore-rules';
+import { BATCH_ITEMS } from '../wire/messages';
+import { applyWrites } from './apply';
+import { amendBaseline, commitBaseline, purgeFromGit } from './baseline';
+import { changeFiles } from './change-files';
+import { CopyIndex, takeManifest, writeManifest } from './copy-index';
+import { addVariables } from './environment';
+import { keepUsable, readFile, writeFile } from './files';
+import { listIgnored, listIgnoredFiles, takeInventory } from './ignored-files';
+import { networkHandlers } from './network';
+import { Searcher, serveSearches } from './search-thread';
+import { serve, type Handlers } from './serve';
+import { Shell } from './shell';
+import { shellHandlers } from './shell-handlers';
 
 // Arguments: the project's root, and a writable folder outside it for the output of commands.
 if (isMainThread) {
@@ -14,4 +25,90 @@ if (isMainThread) {
   serve(process.stdin, process.stdout, createHandlers(root, outputFolder));
 } else {
   serveSearches();
+}
+
+function createHandlers(rootFolder: string, outputFolder: string): Handlers {
+  const root = (): string => keepUsable(rootFolder);
+  const shell = new Shell(outputFolder);
+  const searcher = new Searcher();
+  const index = new CopyIndex(rootFolder);
+  let rules = new IgnoreRules();
+  /** The paths written since a seed was adopted. Unset again once the baseline is committed. */
+  let writtenOverSeed: Set<string> | undefined;
+
+  return {
+    ...networkHandlers(outputFolder),
+    ...shellHandlers(shell, root, outputFolder),
+    async run(params, { body, signal, sendPart }) {
+      return { value: await shell.run({ ...params, command: body.toString() }, root(), signal, sendPart) };
+    },
+    setVariables({ variables }) {
+      addVariables(variables);
+      return {};
+    },
+    readFile({ path }) {
+      const { bytes, projectPath } = readFile(root(), path);
+      return { value: { projectPath }, body: [bytes] };
+    },
+    writeFile: ({ path, expectedHash }, { body }) => ({ value: writeFile(root(), path, body, expectedHash) }),
+    changeFiles({ operations }, { body }) {
+      let at = 0;
+      const whole = operations.map((operation) =>
+        'size' in operation ? { ...operation, bytes: body.subarray(at, (at += operation.size)) } : operation,
+      );
+      return { value: changeFiles(root(), whole) };
+    },
+    search: async (query, { signal }) => ({ value: await searcher.search(root(), query, rules.spec, signal) }),
+    setIgnoreRules(_params, { body }) {
+      rules = new IgnoreRules(JSON.parse(body.toString()) as IgnoreSpec);
+      return {};
+    },
+    scan(_params, { sendPart, heartbeat }) {
+      root();
+      const { complete, changes, skipped } = index.scan(rules, heartbeat);
+      for (let at = 0; at < Math.max(changes.length, skipped.length); at += BATCH_ITEMS) {
+        sendPart({ changes: changes.slice(at, at + BATCH_ITEMS), skipped: skipped.slice(at, at + BATCH_ITEMS) });
+      }
+      return { value: { complete } };
+    },
+    fetch({ paths }) {
+      root();
+      const contents = index.fetch(paths);
+      return {
+        value: contents.map((content) => content && { kind: content.kind, size: content.bytes.length }),
+        body: contents.flatMap((content) => (content ? [content.bytes] : [])),
+      };
+    },
+    apply({ writes }, { body }) {
+      let at = 0;
+      const whole = writes.map(({ content, ...write }) => {
+        return { ...write, content: content && { kind: content.kind, bytes: body.subarray(at, (at += content.size)) } };
+      });
+      for (const { path } of writes) writtenOverSeed?.add(path);
+      return { value: applyWrites(root(), whole, index, rules) };
+    },
+    listIgnored: () => ({ value: listIgnored(root(), rules) }),
+    ignoredFiles: ({ sizes }) => ({ value: listIgnoredFiles(root(), index.ignored, new Set(sizes)) }),
+    inventory: (_params, { heartbeat }) => ({ value: takeInventory(root(), listIgnored(root(), rules), heartbeat) }),
+    async commitBaseline() {
+      if (writtenOverSeed) await amendBaseline(root(), [...writtenOverSeed]);
+      else await commitBaseline(root(), index.paths());
+      writtenOverSeed = undefined;
+      return {};
+    },
+    async purgeFromGit(_params, { body }) {
+      await purgeFromGit(root(), JSON.parse(body.toString()) as string[], index.paths());
+      return {};
+    },
+    async finishSeed() {
+      await writeManifest(root(), index.entries());
+      return {};
+    },
+    adoptSeed() {
+      const manifest = takeManifest(root());
+      index.adopt(manifest);
+      writtenOverSeed = new Set();
+      return { value: manifest.files.length };
+    },
+  };
 }

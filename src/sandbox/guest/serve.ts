@@ -9,12 +9,12 @@ export interface Call {
   signal: AbortSignal;
   sendPart(value: unknown): void;
   /** Work that blocks the event loop calls this often, so that the host can tell it from a hang. */
-  pulse: () => void;
+  heartbeat: () => void;
   tunnels: Tunnels;
   reportPorts: (ports: number[]) => void;
 }
 
-export interface Reply {
+interface Reply {
   value?: unknown;
   body?: Buffer[];
 }
@@ -22,7 +22,7 @@ export interface Reply {
 type Handler<Params> = (params: Params, call: Call) => Reply | Promise<Reply>;
 export type Handlers = { [Method in keyof Requests]: Handler<Requests[Method]> };
 
-const PULSE_MS = 2000;
+const HEARTBEAT_MS = 2000;
 
 /** Answers the host's requests, several at once. The host is trusted, so its messages are not checked. */
 export function serve(input: Readable, output: Writable, handlers: Handlers): void {
@@ -36,8 +36,8 @@ export function serve(input: Readable, output: Writable, handlers: Handlers): vo
     output.write(encodeFrame(message, body), onFlushed);
   }
 
-  function pulse(): void {
-    if (open.size > 0 && performance.now() - lastSent > PULSE_MS) send({ type: 'alive' });
+  function heartbeat(): void {
+    if (open.size > 0 && performance.now() - lastSent > HEARTBEAT_MS) send({ type: 'alive' });
   }
 
   async function answer({ id, method, params }: HostMessage & { type: 'request' }, body: Buffer): Promise<void> {
@@ -46,7 +46,14 @@ export function serve(input: Readable, output: Writable, handlers: Handlers): vo
     const sendPart = (value: unknown): void => send({ type: 'part', id, value });
     try {
       const handler = handlers[method] as Handler<typeof params>;
-      const reply = await handler(params, { body, signal: controller.signal, sendPart, pulse, tunnels, reportPorts });
+      const reply = await handler(params, {
+        body,
+        signal: controller.signal,
+        sendPart,
+        heartbeat,
+        tunnels,
+        reportPorts,
+      });
       send({ type: 'reply', id, value: reply.value }, reply.body);
     } catch (error) {
       send({ type: 'refusal', id, code: errorCode(error) ?? 'FAILED', message: messageOf(error).slice(0, 2000) });
@@ -65,8 +72,8 @@ export function serve(input: Readable, output: Writable, handlers: Handlers): vo
   input.on('data', (chunk: Buffer) => {
     reader.push(chunk);
     // A large request may take long to arrive over a slow link.
-    if (performance.now() - lastSent > PULSE_MS) send({ type: 'alive' });
+    if (performance.now() - lastSent > HEARTBEAT_MS) send({ type: 'alive' });
   });
-  setInterval(pulse, PULSE_MS).unref();
+  setInterval(heartbeat, HEARTBEAT_MS).unref();
   send({ type: 'alive' });
 }

@@ -1,15 +1,23 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { Problem } from '../../base/problem';
-import type { LocalSpec, SandboxBackend, SandboxSpec } from '../backend';
-import type { Confinement } from './confinement';
-import { copyFolder, removeCopy } from './copy-folder';
+import { Duplex, type Readable } from 'node:stream';
+import { messageOf, Problem } from '../../base/problem';
+import type { BackendOptions, GuestLink, LocalSpec, SandboxBackend, SandboxSpec, StartOptions } from '../backend';
+import { findBubblewrap } from './bubblewrap';
+import { exposure, type Confinement, type CopyFolders, type Exposure, type Launch } from './confinement';
+import {
+  copyFolder,
+  endGuest,
+  endRecordedGuest,
+  openCopy,
+  recordGuest,
+  removeCopy,
+  type GuestProcess,
+} from './copy-folder';
+import { findSeatbelt } from './seatbelt';
 
-export interface LocalOptions {
-  /** The folder that holds the built guest.js. */
-  assets: string;
-  /** The store's folder. */
-  home: string;
-  env: NodeJS.ProcessEnv;
+export interface LocalOptions extends BackendOptions {
   platform?: NodeJS.Platform;
 }
 
@@ -17,8 +25,7 @@ export interface LocalOptions {
 export function localBackend(options: LocalOptions): SandboxBackend & { holds(sessionId: string): boolean } {
   let confinement: Confinement | undefined;
 
-  async function prepared({ local }: SandboxSpec): Promise<Parameters<Confinement>[0] & { confine: Confinement }> {
-    const { exposure } = await import('./exposure');
+  async function prepared({ local }: SandboxSpec): Promise<Exposure & { confine: Confinement }> {
     if (!local) throw new Error('the local backend was given a spec for Docker');
     confinement ??= await findConfinement(options, local);
     return { ...exposure(local, options), confine: confinement };
@@ -27,7 +34,7 @@ export function localBackend(options: LocalOptions): SandboxBackend & { holds(se
   return {
     prepare: async (spec) => void (await prepared(spec)),
     async start(spec, startOptions) {
-      const [{ startGuest }, { confine, ...exposed }] = await Promise.all([import('./start'), prepared(spec)]);
+      const { confine, ...exposed } = await prepared(spec);
       const folder = copyFolder(options.home, spec.sessionId);
       return startGuest(folder, options.assets, (copy) => confine(exposed, copy), startOptions);
     },
@@ -40,11 +47,100 @@ async function findConfinement(
   { platform = process.platform, env }: LocalOptions,
   { project }: LocalSpec,
 ): Promise<Confinement> {
-  if (platform === 'linux') return (await import('./bubblewrap')).findBubblewrap(env, project);
-  if (platform === 'darwin') return (await import('./seatbelt')).findSeatbelt();
+  if (platform === 'linux') return findBubblewrap(env, project);
+  if (platform === 'darwin') return findSeatbelt();
   throw new Problem(
     'sandbox_failed',
     `Belay has no sandbox without Docker on ${platform === 'win32' ? 'Windows' : platform}, and never runs commands unconfined.`,
     `Install Docker and set the sandbox to "docker"${platform === 'win32' ? ', or open the project in WSL 2' : ''}.`,
   );
+}
+
+const FIRST_OUTPUT_MS = 60_000;
+const STDERR_TAIL_CHARACTERS = 1000;
+
+/** Ends any earlier guest on this copy, starts a new one, and waits for its first message. */
+async function startGuest(
+  folder: string,
+  assets: string,
+  confine: (copy: CopyFolders) => Promise<Launch>,
+  options: StartOptions,
+): Promise<GuestLink> {
+  options.signal.throwIfAborted();
+  options.onProgress({ label: 'Starting the sandbox' });
+  try {
+    await endRecordedGuest(folder);
+    const copy = openCopy(folder, assets);
+    return await launch(copy, await confine(copy), options.signal);
+  } catch (error) {
+    options.signal.throwIfAborted();
+    if (error instanceof Problem) throw error;
+    const nextStep = 'Mend that, or use Docker: set the sandbox to "docker".';
+    throw new Problem('sandbox_failed', `The sandbox did not start: ${messageOf(error)}.`, nextStep);
+  }
+}
+
+async function launch(
+  copy: CopyFolders,
+  { program, args, env, reportsInit }: Launch,
+  stop: AbortSignal,
+): Promise<GuestLink> {
+  stop.throwIfAborted();
+  // Detached, so that Ctrl-C in the user's terminal reaches Belay alone.
+  const child = spawn(program, args, {
+    cwd: '/',
+    env,
+    detached: true,
+    stdio: ['pipe', 'pipe', 'pipe', reportsInit ? 'pipe' : 'ignore'],
+  }) as ReturnType<typeof spawn> & { stdin: Duplex; stdout: Readable; stderr: Readable };
+  let stderrTail = '';
+  let report = '';
+  child.stderr.setEncoding('utf8').on('data', (text: string) => {
+    stderrTail = (stderrTail + text).slice(-STDERR_TAIL_CHARACTERS);
+  });
+  const reported = new Promise<void>((resolve) => {
+    if (!reportsInit) return resolve();
+    child.stdio[3]?.on('data', (bytes: Buffer) => (report += bytes.toString()).includes('}') && resolve());
+  });
+  const ended = new Promise<string>((resolve) => {
+    child.on('error', (error) => resolve(error.message));
+    child.on('exit', (code) => {
+      const finish = (): void => resolve(describeExit(code, stderrTail));
+      if (child.stderr.closed) finish();
+      else child.stderr.on('close', finish);
+      setTimeout(finish, 1000).unref();
+    });
+  });
+
+  let guest: GuestProcess;
+  try {
+    const signal = AbortSignal.any([stop, AbortSignal.timeout(FIRST_OUTPUT_MS)]);
+    await Promise.race([Promise.all([once(child.stdout, 'readable', { signal }), reported]), ended]);
+    if (child.stdout.readableLength === 0) throw new Error(await ended);
+    guest = recordGuest(copy.folder, Number(/"child-pid":\s*(\d+)/.exec(report)?.[1] ?? child.pid));
+  } catch (error) {
+    child.kill('SIGKILL');
+    throw error;
+  }
+  const stream = Duplex.from({ readable: child.stdout, writable: child.stdin });
+  stream.on('error', () => undefined);
+  return {
+    stream,
+    copyId: copy.id,
+    explainExit() {
+      // A guest that closed its output but lives on would never give a status.
+      setTimeout(() => child.kill('SIGKILL'), 3000).unref();
+      return ended;
+    },
+    async stop() {
+      stream.destroy();
+      await endGuest(guest);
+    },
+  };
+}
+
+function describeExit(status: number | null, stderrTail: string): string {
+  const words = stderrTail.replace(/[\p{Cc}\s]+/gu, ' ').trim();
+  const how = status === null || status === 137 ? 'it was killed' : `it exited with status ${status}`;
+  return words === '' ? how : `${how} (${words})`;
 }

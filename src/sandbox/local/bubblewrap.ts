@@ -2,11 +2,11 @@ import { execFile } from 'node:child_process';
 import { existsSync, lstatSync, readdirSync, readlinkSync, realpathSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { contains } from '../../base/files/host-paths';
 import { findHostProgram, registerProjectFolder } from '../../base/files/host-programs';
 import { messageOf, Problem } from '../../base/problem';
 import { SANDBOX_ROOT } from '../backend';
-import type { Confinement, Copy, Exposure } from './confinement';
-import { isWithin } from './exposure';
+import type { Confinement, CopyFolders, Exposure } from './confinement';
 
 const HOME = '/home/belay';
 const GUEST = '/opt/belay/guest.cjs';
@@ -73,17 +73,17 @@ function refuseNamespaces(error: unknown): never {
   );
 }
 
-function mounts({ readable, hidden }: Exposure, copy: Copy): string[] {
-  const inSystem = (path: string): boolean => SYSTEM_FOLDERS.some((folder) => isWithin(folder, path));
+function mounts({ readable, hidden }: Exposure, copy: CopyFolders): string[] {
+  const inSystem = (path: string): boolean => SYSTEM_FOLDERS.some((folder) => contains(folder, path));
   const masked = hidden.filter((path) => inSystem(path) && !SYSTEM_FOLDERS.includes(path) && existsSync(path));
   const extra = readable
-    .filter((path) => !inSystem(path) || masked.some((folder) => isWithin(folder, path)))
-    .filter((path) => !readable.some((other) => other !== path && isWithin(other, path)));
-  const clash = extra.find((path) => isWithin(SANDBOX_ROOT, path));
+    .filter((path) => !inSystem(path) || masked.some((folder) => contains(folder, path)))
+    .filter((path) => !readable.some((other) => other !== path && contains(other, path)));
+  const clash = extra.find((path) => contains(SANDBOX_ROOT, path));
   if (clash) throw new Error(`${clash} lies in ${SANDBOX_ROOT}, which is where the sandbox keeps its copy`);
   // Making a mount point follows links, so none is made in a folder that an earlier command could have prepared.
   const writable = (source: string, target: string): string[] =>
-    extra.some((path) => isWithin(target, path)) ? ['--tmpfs', target] : ['--bind', source, target];
+    extra.some((path) => contains(target, path)) ? ['--tmpfs', target] : ['--bind', source, target];
   const settings = [...readdirSync('/etc').filter((name) => SYSTEM_SETTINGS.test(name)), ...CERTIFICATES];
   return [
     ...SYSTEM_FOLDERS.flatMap(mirror),

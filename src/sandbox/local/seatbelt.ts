@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { createServer, type AddressInfo } from 'node:net';
 import { dirname } from 'node:path';
 import { Problem } from '../../base/problem';
-import type { Confinement, Copy, Exposure } from './confinement';
+import type { Confinement, CopyFolders, Exposure } from './confinement';
 
 const SANDBOX_EXEC = '/usr/bin/sandbox-exec';
 
@@ -40,8 +40,8 @@ export function findSeatbelt(): Confinement {
   };
 }
 
-/** Of two rules that match, the later one decides. */
-export function seatbeltProfile({ readable, hidden }: Exposure, copy: Copy, proxyPort: number): string {
+/** The profile for `sandbox-exec`. Of two rules that match, the later one decides. */
+export function seatbeltProfile({ readable, hidden }: Exposure, copy: CopyFolders, proxyPort: number): string {
   const writable = [copy.workspace, copy.home, copy.tmp, copy.output];
   const shown = [...readable, copy.guest, ...writable];
   const parents = new Set(['/etc', '/tmp', '/var', '/dev', ...[...SYSTEM, ...shown].flatMap(parentsOf)]);

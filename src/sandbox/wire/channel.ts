@@ -8,7 +8,7 @@ import { guestMessage } from './replies';
 import { Tunnels } from './tunnels';
 
 /** How long the host waits on a guest, in milliseconds. */
-export interface Patience {
+export interface Timeouts {
   /** For any sign of life while a request is open. */
   silenceMs: number;
   /** For the reply to a cancelled request. */
@@ -17,7 +17,7 @@ export interface Patience {
   replyMs: number;
 }
 
-export interface CallOptions<Value> {
+interface CallOptions<Value> {
   reply: z.ZodType<Value>;
   body?: Buffer[];
   signal?: AbortSignal;
@@ -28,7 +28,7 @@ export interface CallOptions<Value> {
 
 interface OpenCall {
   remainingMs: number;
-  /** It has a time limit of its own, and has not been cancelled. */
+  /** Whether `holdsTimeouts` stops this call's clock: it has a time limit of its own, and was not cancelled. */
   canBeHeld?: boolean;
   onPart?(value: unknown): void;
   resolve(value: unknown, body: Buffer): void;
@@ -37,7 +37,7 @@ interface OpenCall {
 
 /** The host's end of the stream. Every call settles, whatever the guest sends or fails to send. */
 export class Channel {
-  /** Settles at the guest's first word. */
+  /** Settles at the guest's first message. */
   readonly ready: Promise<void>;
   readonly tunnels = new Tunnels('host', (message, body, onFlushed) => {
     this.link.stream.write(encodeFrame(message, body), onFlushed);
@@ -56,13 +56,13 @@ export class Channel {
 
   constructor(
     private readonly link: GuestLink,
-    private readonly patience: Patience,
+    private readonly timeouts: Timeouts,
   ) {
     this.ready = new Promise((resolve, reject) => {
-      this.calls.set(0, { remainingMs: patience.silenceMs, resolve: () => resolve(), reject });
+      this.calls.set(0, { remainingMs: timeouts.silenceMs, resolve: () => resolve(), reject });
     });
     // Counting ticks, not reading a clock, keeps a suspended laptop from looking like a silent guest.
-    const tickMs = Math.min(250, patience.cancelMs);
+    const tickMs = Math.min(250, timeouts.cancelMs);
     this.watchdog = setInterval(() => this.tick(tickMs), tickMs).unref();
 
     const reader = new FrameReader((frame) => this.receive(frame));
@@ -93,7 +93,7 @@ export class Channel {
     const cancel = (): void => {
       const call = this.calls.get(id);
       if (!call) return;
-      call.remainingMs = this.patience.cancelMs;
+      call.remainingMs = this.timeouts.cancelMs;
       call.canBeHeld = false;
       this.send({ type: 'cancel', id });
     };
@@ -105,7 +105,7 @@ export class Channel {
           if (!parsed.success) throw new Error(`its reply to ${method} is malformed`);
           resolve({ value: parsed.data, body: bytes });
         };
-        const remainingMs = this.patience.replyMs + extraMs;
+        const remainingMs = this.timeouts.replyMs + extraMs;
         this.calls.set(id, { remainingMs, canBeHeld: extraMs > 0, onPart, resolve: check, reject });
         this.send({ type: 'request', id, method, params }, body);
       });
@@ -114,7 +114,7 @@ export class Channel {
     }
   }
 
-  /** Ends a guest that has said something impossible, and gives the Problem to throw. */
+  /** Ends a guest that has broken the protocol, and gives the Problem to throw. */
   breach(what: string): Promise<Problem> {
     return this.fail(async () => `Belay ended the sandbox because it broke the protocol: ${what}.`);
   }
@@ -147,7 +147,7 @@ export class Channel {
 
   private tick(elapsedMs: number): void {
     this.silentMs = this.calls.size === 0 ? 0 : this.silentMs + elapsedMs;
-    let late = this.silentMs > this.patience.silenceMs;
+    let late = this.silentMs > this.timeouts.silenceMs;
     for (const call of this.calls.values()) {
       if (!(this.holdsTimeouts && call.canBeHeld)) call.remainingMs -= elapsedMs;
       late ||= call.remainingMs < 0;
@@ -167,7 +167,7 @@ export class Channel {
     this.failure = describe().then((message) => {
       const nextStep = 'Your pending changes are kept. Send another message to go on in a restarted sandbox.';
       const problem = new Problem('sandbox_failed', message, nextStep);
-      // The stream's end already ends a sound guest, and the next start ends any other.
+      // A failed stop is harmless: a healthy guest ends with its stream, and the next start ends any other.
       this.stopped = this.link.stop().catch(() => undefined);
       for (const call of calls) call.reject(problem);
       return problem;

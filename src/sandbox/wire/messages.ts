@@ -1,6 +1,5 @@
 import type { FileEntry } from '../../base/files/entry';
-import type { Endpoint, FileOperation, SearchQuery } from '../sandbox';
-import type { ShellRequests } from '../shell';
+import type { Endpoint, FileOperation, Program, SearchQuery, TerminalSize } from '../sandbox';
 
 /** What each method takes. Anything that may be large (a command, file content, ignore rules) is the frame's body. */
 export interface Requests extends ShellRequests {
@@ -56,7 +55,7 @@ export type GuestMessage =
 export const BATCH_ITEMS = 500;
 export const BATCH_BYTES = 4 * 1024 * 1024;
 
-/** That each side may have open at once. */
+/** How many tunnels each side may have open at once. */
 export const MAX_TUNNELS = 256;
 export const MAX_OPEN_PORTS = 50;
 
@@ -67,3 +66,21 @@ export const MAX_IGNORED_FILES = 10_000;
 export const MAX_INVENTORY_ITEMS = 20_000;
 export const MAX_MATCHES = 200;
 export const MAX_MATCH_CHARACTERS = 300;
+
+export interface ShellRequests {
+  listJobs: object;
+  readJob: { id: string; stop: boolean; waitMs: number };
+  openTerminal: TerminalSize;
+  /** Waits for output, which is the reply's body. The value is false once the shell has ended. */
+  readTerminal: { id: number };
+  /** The body is typed into it. */
+  controlTerminal: { id: number; size?: TerminalSize; close?: true };
+  spawn: Program;
+  /** Waits for output, which is the reply's body. The value is null until the program has ended. */
+  readProgram: { id: number };
+  /** The body goes to its stdin. */
+  controlProgram: { id: number; close?: true };
+}
+export const MAX_JOBS = 64;
+export const JOB_COMMAND_CHARACTERS = 100;
+export const TERMINAL_CHUNK_BYTES = 64 * 1024;

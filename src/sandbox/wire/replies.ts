@@ -1,10 +1,13 @@
 import * as z from 'zod';
 import { MAX_FILE_BYTES, MAX_FILES } from '../../base/files/entry';
+import { STDERR_TAIL_CHARACTERS } from '../sandbox';
 import {
   BATCH_ITEMS,
+  JOB_COMMAND_CHARACTERS,
   MAX_IGNORED_FILES,
   MAX_IGNORED_PATHS,
   MAX_INVENTORY_ITEMS,
+  MAX_JOBS,
   MAX_MATCH_CHARACTERS,
   MAX_MATCHES,
   MAX_OPEN_PORTS,
@@ -18,8 +21,8 @@ const sentence = z.string().max(2000);
 const kind = z.enum(['file', 'executable', 'link']);
 const size = count.max(MAX_FILE_BYTES);
 
-/** The length is judged first, or a list of millions of wrong items would yield as many complaints. */
-export function list<Item extends z.ZodType>(item: Item, limit: number): z.ZodType<z.output<Item>[]> {
+/** A list whose length is checked first. Otherwise millions of wrong items would yield as many errors. */
+function list<Item extends z.ZodType>(item: Item, limit: number): z.ZodType<z.output<Item>[]> {
   return z.custom<z.input<Item>[]>((value) => Array.isArray(value) && value.length <= limit).pipe(z.array(item));
 }
 
@@ -40,7 +43,7 @@ export const guestMessage = z.discriminatedUnion('type', [
 
 export const nothing = z.undefined();
 
-export const jobId = z.string().regex(/^j[0-9a-f]{4}$/);
+const jobId = z.string().regex(/^j[0-9a-f]{4}$/);
 export const runPart = z.string().max(64 * 1024);
 export const runReply = z.object({
   ending: z.enum(['exited', 'timed_out', 'stopped', 'background']),
@@ -81,3 +84,24 @@ export const fetchReply = list(z.object({ kind, size }).nullable(), BATCH_ITEMS)
 export const applyReply = list(z.boolean(), BATCH_ITEMS);
 
 export const forwardReply = list(count, 65535);
+
+const job = z.object({
+  id: jobId,
+  command: z.string().max(JOB_COMMAND_CHARACTERS),
+  state: z.enum(['running', 'exited', 'stopped']),
+  exitCode: z.int().nullable(),
+  outOfMemory: z.boolean().optional(),
+  outputFile: z.string().max(500).optional(),
+});
+export const readJobReply = z.object({
+  job,
+  text: z.string().max(OUTPUT_TAIL_BYTES),
+  omittedBytes: z.int().nonnegative(),
+});
+export const readProgramReply = z
+  .object({ exitCode: z.int(), stderr: z.string().max(STDERR_TAIL_CHARACTERS) })
+  .nullable();
+
+export const listJobsReply = list(job, MAX_JOBS);
+export const handleReply = z.int();
+export const readTerminalReply = z.boolean();

@@ -7,7 +7,7 @@ const WINDOW_BYTES = 256 * 1024;
 const CHUNK_BYTES = 64 * 1024;
 /** What even the smallest frame counts as, since it costs memory beyond its bytes. */
 const MIN_COST = 512;
-/** Data waits while the link holds this much, so a request is never behind more. */
+/** Tunnels pause while this many bytes are unflushed, so that a request never queues behind more. */
 const LINK_SHARE = 512 * 1024;
 /** Only a peer that keeps talking and has stopped reading can pile up this much. */
 const MAX_UNFLUSHED = 16 * 1024 * 1024;
@@ -100,9 +100,9 @@ export class Tunnels {
   }
 }
 
-interface Link {
+interface TunnelLink {
   send(message: TunnelMessage, body?: Buffer): void;
-  /** If there is none, `retry` is called when there may be. */
+  /** Whether the link takes more data now. If not, `retry` is called when it may. */
   hasRoom(retry: () => void): boolean;
   release(retry: () => void): void;
 }
@@ -116,7 +116,7 @@ class Tunnel extends Duplex {
 
   constructor(
     private readonly id: number,
-    private readonly link: Link,
+    private readonly link: TunnelLink,
   ) {
     super({ readableHighWaterMark: MIN_COST });
     // Users of a tunnel act on `close`, which follows any error.
@@ -167,7 +167,7 @@ class Tunnel extends Duplex {
     done(error);
   }
 
-  /** What came before an orderly end is still delivered. */
+  /** Data that arrived before the peer's `end` is still delivered. */
   private closeFromPeer(): void {
     const draining = this.peer === 'ended' && !this.readableEnded;
     this.peer = 'closed';

@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import iconv from 'iconv-lite';
-import { declaredEncodings } from '../../../src/base/files/declared-encoding';
-import { decodeText, encodeText, sniffEncoding } from '../../../src/base/files/encoding';
+import { declaredEncodings, decodeText, encodeText, sniffEncoding } from '../../../src/base/files/encoding';
 
 const bytes = (text) => Buffer.from(text, 'latin1');
 

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import type { SandboxBackend, SandboxSpec } from '../../../src/sandbox/backend';
-import { connectGuest } from '../../../src/sandbox/connect';
 import { dockerBackend } from '../../../src/sandbox/docker/backend';
 import type { Sandbox } from '../../../src/sandbox/sandbox';
+import { connectGuest } from '../../../src/sandbox/wire/connect';
 import { busyboxImage, runtimeImage, testEngine } from '../../support/engine';
+import { tempFolder } from '../../support/folders';
 import { builtAssets, quietStart, runIn } from '../../support/sandbox';
 
 describe('a sandbox on any image', () => {
@@ -13,7 +14,11 @@ describe('a sandbox on any image', () => {
   let base: SandboxSpec;
   let sandbox: Sandbox | undefined;
   before(async () => {
-    backend = dockerBackend({ assets: builtAssets(), env: { DOCKER_HOST: (await testEngine()).dockerHost } });
+    backend = dockerBackend({
+      assets: builtAssets(),
+      home: tempFolder(),
+      env: { DOCKER_HOST: (await testEngine()).dockerHost },
+    });
     base = { sessionId, image: await busyboxImage(), runtimeImage: await runtimeImage() };
   });
   after(async () => {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { connectGuest } from '../../../src/sandbox/connect';
 import { resourceName } from '../../../src/sandbox/docker/container';
+import { connectGuest } from '../../../src/sandbox/wire/connect';
 import { testEngine, type TestEngine } from '../../support/engine';
 import { quietStart, runIn, testSandbox, type TestSandbox } from '../../support/sandbox';
 

@@ -16,7 +16,9 @@ const auth = Buffer.from(`${username}:${password}`).toString('base64');
 describe('images from a registry with a password', () => {
   let registry: TestRegistry;
   let image: string;
+  let home: string;
   before(async () => {
+    home = tempFolder();
     registry = await testRegistry({ locked: true });
     image = await registry.publish(await busyboxImage(), 'private');
   });
@@ -35,7 +37,7 @@ describe('images from a registry with a password', () => {
     const DOCKER_HOST = (await testEngine()).dockerHost;
     const env = { ...environmentWith(config), DOCKER_HOST, BELAY_RUNTIME_IMAGE: await runtimeImage() };
     const labels: string[] = [];
-    await dockerBackend({ assets: builtAssets(), env }).prepare(
+    await dockerBackend({ assets: builtAssets(), home, env }).prepare(
       { sessionId: 'unused', image, ...spec },
       { ...quietStart, onProgress: ({ label }) => void labels.push(label) },
     );

@@ -6,7 +6,7 @@ import { createServer, type RequestListener, type Server } from 'node:http';
 import { dirname, join } from 'node:path';
 import { hashBytes } from '../../../src/base/files/entry';
 import { dockerBackend } from '../../../src/sandbox/docker/backend';
-import { engineCandidates } from '../../../src/sandbox/docker/candidates';
+import { engineCandidates } from '../../../src/sandbox/docker/endpoints';
 import { findEngine } from '../../../src/sandbox/docker/engine';
 import { tempFolder, writeFiles } from '../../support/folders';
 import { quietStart } from '../../support/sandbox';
@@ -59,7 +59,7 @@ describe('an engine that is not well', () => {
   const find = (hosts: string[], installed = false) =>
     findEngine({ endpoints: hosts.map((host) => ({ host })), installed }, quietStart.signal);
   const prepare = (DOCKER_HOST: string, options = quietStart, image = 'some/image') =>
-    dockerBackend({ assets: '', env: { DOCKER_HOST } }).prepare({ sessionId: 's', image }, options);
+    dockerBackend({ assets: '', home: tempFolder(), env: { DOCKER_HOST } }).prepare({ sessionId: 's', image }, options);
   const absent = () => `unix://${tempFolder()}/absent`;
 
   it('is told apart: not installed, not running, too old, badly addressed', async () => {
@@ -103,7 +103,7 @@ describe('an engine that is not well', () => {
 
   it('is found to have stopped between two turns', async () => {
     const DOCKER_HOST = await mockEngine((_request, response) => response.end('{"Id":"i"}'));
-    const backend = dockerBackend({ assets: '', env: { DOCKER_HOST } });
+    const backend = dockerBackend({ assets: '', home: tempFolder(), env: { DOCKER_HOST } });
     await backend.upkeep!.describe(quietStart.signal);
     servers[0].close().closeAllConnections();
     await assert.rejects(backend.prepare({ sessionId: 's', image: 'i' }, quietStart), { code: /^engine_/ });

@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
-import { chooseIdentity, userVariables } from '../../../src/sandbox/docker/identity';
-import type { ImageFacts } from '../../../src/sandbox/docker/image-facts';
+import { chooseIdentity, userVariables, type ImageFacts } from '../../../src/sandbox/docker/identity';
 
 const rows = (...lines: string[]) => lines.map((line) => line.split(':'));
 const facts: ImageFacts = {

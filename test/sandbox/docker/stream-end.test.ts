@@ -3,11 +3,11 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
-import { connectGuest } from '../../../src/sandbox/connect';
 import { dockerBackend } from '../../../src/sandbox/docker/backend';
 import { resourceName } from '../../../src/sandbox/docker/container';
 import { findEngine } from '../../../src/sandbox/docker/engine';
 import { runScript } from '../../../src/sandbox/docker/run-script';
+import { connectGuest } from '../../../src/sandbox/wire/connect';
 import { testEngine } from '../../support/engine';
 import { tempFolder } from '../../support/folders';
 import { engineDialer } from '../../support/remote-engines';
@@ -25,7 +25,11 @@ describe('a connection that passes on no end in either direction, like a Windows
       client.pipe(engine, { end: false }).pipe(client, { end: false });
     });
     await once(relay.listen(path), 'listening');
-    const backend = dockerBackend({ assets: builtAssets(), env: { DOCKER_HOST: `unix://${path}` } });
+    const backend = dockerBackend({
+      assets: builtAssets(),
+      home: tempFolder(),
+      env: { DOCKER_HOST: `unix://${path}` },
+    });
     const spec = { sessionId: `test-${randomUUID()}`, image };
     try {
       const endpoints = [{ host: `unix://${path}` }];

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { spread } from '../../../src/sandbox/guest/search/spread';
+import { spread } from '../../../src/sandbox/guest/search';
 
 describe('a listing that does not fit', () => {
   const large = Array.from({ length: 500 }, (_, index) => `app/locale/${1000 + index}.po`);

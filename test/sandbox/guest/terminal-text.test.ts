@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { TerminalText } from '../../../src/sandbox/guest/shell/terminal-text';
+import { TerminalText } from '../../../src/sandbox/guest/terminal-text';
 
 function clean(chunks: string[]) {
   const terminal = new TerminalText();

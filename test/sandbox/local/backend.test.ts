@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
-import { connectGuest } from '../../../src/sandbox/connect';
 import { localBackend } from '../../../src/sandbox/local/backend';
-import { runtimeParts } from '../../../src/sandbox/local/exposure';
+import { runtimeParts } from '../../../src/sandbox/local/confinement';
+import { connectGuest } from '../../../src/sandbox/wire/connect';
 import { tempFolder, writeFiles } from '../../support/folders';
 import { builtAssets, quietStart, runIn, testSandbox } from '../../support/sandbox';
 

@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
-import type { Sandbox } from '../../../sandbox/sandbox';
-import type { Job } from '../../../sandbox/shell';
+import type { Job, Sandbox } from '../../../sandbox/sandbox';
 import type { EventLog, Fold } from '../../store/event-log';
 import { ToolRefusal, type Tool } from '../turn';
 

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { replaceFile } from '../../../base/files/replace-file';
+import { replaceFile } from '../../../base/files/write-file';
 import { Problem, toProblem } from '../../../base/problem';
 import { environmentKeys } from '../../environment/config-keys';
 import { ownPromptFile } from '../../features/instructions/stack';

@@ -3,7 +3,7 @@ import { basename, join } from 'node:path';
 import { version } from '../../../../package.json';
 import { inParallel } from '../../../base/async';
 import { hashBytes } from '../../../base/files/entry';
-import { replaceFile } from '../../../base/files/replace-file';
+import { replaceFile } from '../../../base/files/write-file';
 import { Problem } from '../../../base/problem';
 import { openProvider } from '../../llm/providers/open-provider';
 import { runAttempt } from './attempt/attempt';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { writePrivateFile } from '../../../base/files/private-file';
+import { writePrivateFile } from '../../../base/files/write-file';
 import { messageOf, Problem } from '../../../base/problem';
 import { MAX_SEARCHED_BYTES } from '../../environment/secrets';
 import { ownEvents } from '../../features/subagents/child-log';

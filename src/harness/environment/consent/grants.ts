@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import * as z from 'zod';
-import { replaceFile } from '../../../base/files/replace-file';
+import { replaceFile } from '../../../base/files/write-file';
 import { readJsonc } from '../../store/config/read-jsonc';
 import { storeFailure, storePaths } from '../../store/home';
 

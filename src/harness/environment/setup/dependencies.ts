@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import { hashBytes } from '../../../base/files/entry';
-import { isInstalled } from '../../../base/files/generated';
+import { isInstalled } from '../../../base/files/ignore-rules';
 import { messageOf } from '../../../base/problem';
 import type { CacheName } from '../../../sandbox/backend';
 import type { Sandbox } from '../../../sandbox/sandbox';

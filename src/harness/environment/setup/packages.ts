@@ -30,7 +30,7 @@ export async function withPackages(
 
   const phase = { kind: 'packages', command: packages.join(' '), hash } as const;
   const { outcome } = await runPhase(context, phase, options.signal, async (run) => {
-    const { connectGuest } = await import('../../../sandbox/connect');
+    const { connectGuest } = await import('../../../sandbox/wire/connect');
     let ending: Ending = { outcome: 'stopped', output: '' };
     let sandbox: Sandbox | undefined;
     try {

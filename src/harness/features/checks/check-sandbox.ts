@@ -1,12 +1,11 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { hashBytes } from '../../../base/files/entry';
-import { isInstalled } from '../../../base/files/generated';
-import { replaceFile } from '../../../base/files/replace-file';
+import { isInstalled } from '../../../base/files/ignore-rules';
+import { replaceFile } from '../../../base/files/write-file';
 import { Problem } from '../../../base/problem';
 import type { SandboxSpec } from '../../../sandbox/backend';
-import { quoted } from '../../../sandbox/quoted';
-import type { InventoryItem, Sandbox } from '../../../sandbox/sandbox';
+import { quoted, type InventoryItem, type Sandbox } from '../../../sandbox/sandbox';
 import type { EnvironmentJobs } from '../../environment/build-context';
 import type { Environment } from '../../environment/environment';
 import {

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { Problem } from '../../../base/problem';
 import type { SandboxSpec, StartOptions } from '../../../sandbox/backend';
-import { connectGuest } from '../../../sandbox/connect';
+import { connectGuest } from '../../../sandbox/wire/connect';
 import type { HarnessOptions } from '../../agent/host';
 import { claiming } from '../../store/owners';
 

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { Client, RequestOptions } from '@modelcontextprotocol/client';
 import * as z from 'zod';
 import { hashBytes } from '../../../base/files/entry';
-import { replaceFile } from '../../../base/files/replace-file';
+import { replaceFile } from '../../../base/files/write-file';
 import { shorten } from '../../../base/text/cut';
 import { storePaths } from '../../store/home';
 import type { Declared } from './sources';

@@ -3,8 +3,7 @@ import { basename, resolve } from 'node:path';
 import type { OAuthClientProvider, Transport } from '@modelcontextprotocol/client';
 import { findHostProgram } from '../../../base/files/host-programs';
 import { messageOf } from '../../../base/problem';
-import type { Sandbox } from '../../../sandbox/sandbox';
-import { STDERR_TAIL_CHARACTERS, type PipedProcess } from '../../../sandbox/shell';
+import { STDERR_TAIL_CHARACTERS, type PipedProcess, type Sandbox } from '../../../sandbox/sandbox';
 import type { McpServerEntry } from '../../protocol/mcp';
 import { fetchFor, MAX_MESSAGE_BYTES } from './http';
 
@@ -14,7 +13,10 @@ export interface Link {
   ending?(): string | undefined;
 }
 
-export async function httpLink(entry: McpServerEntry & { url: string }, authProvider?: OAuthClientProvider): Promise<Link> {
+export async function httpLink(
+  entry: McpServerEntry & { url: string },
+  authProvider?: OAuthClientProvider,
+): Promise<Link> {
   const { SSEClientTransport, StreamableHTTPClientTransport } = await import('@modelcontextprotocol/client');
   const options = { authProvider, fetch: fetchFor(entry.url, entry.headers), redirectPolicy: 'same-origin' as const };
   const Kind = entry.type === 'sse' ? SSEClientTransport : StreamableHTTPClientTransport;
@@ -50,7 +52,10 @@ export async function hostLink({ command = '', args, env, cwd }: McpServerEntry,
   return { transport, ending: () => (transport.pid === null && stderr ? `it ended: ${stderr.trim()}` : undefined) };
 }
 
-export async function sandboxLink({ command = '', args = [], env = {}, cwd }: McpServerEntry, sandbox: Sandbox): Promise<Link> {
+export async function sandboxLink(
+  { command = '', args = [], env = {}, cwd }: McpServerEntry,
+  sandbox: Sandbox,
+): Promise<Link> {
   const { ReadBuffer, serializeMessage } = await import('@modelcontextprotocol/client');
   const lines = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
   let program: Promise<PipedProcess> | undefined;

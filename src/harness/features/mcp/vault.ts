@@ -1,6 +1,6 @@
 import { readFile, rm } from 'node:fs/promises';
 import { hashBytes } from '../../../base/files/entry';
-import { replaceFile } from '../../../base/files/replace-file';
+import { replaceFile } from '../../../base/files/write-file';
 import { errorCode } from '../../../base/problem';
 import type { Vault } from '../../llm/providers/provider';
 import { storeFailure, storePaths } from '../../store/home';

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeText, UNKNOWN_ENCODING } from '../../../base/files/encoding';
-import { replaceFile } from '../../../base/files/replace-file';
+import { replaceFile } from '../../../base/files/write-file';
 import { messageOf, Problem } from '../../../base/problem';
 import { INDEX } from '../../protocol/memory';
 import { formatBlocks, localDate, parseBlocks, type Block, type Entry } from './markdown';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import * as z from 'zod';
-import { replaceFile } from '../../../base/files/replace-file';
+import { replaceFile } from '../../../base/files/write-file';
 import { readJsonc } from '../../store/config/read-jsonc';
 
 const MAX_WRITES = 200;

@@ -2,7 +2,7 @@ import { readFile, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { contains } from '../../../base/files/host-paths';
 import { messageOf } from '../../../base/problem';
-import { quoted } from '../../../sandbox/quoted';
+import { quoted } from '../../../sandbox/sandbox';
 import { ToolRefusal, type ToolContext } from '../../agent/turn';
 import { listFolder } from '../../store/config/markdown-files';
 import type { Redactor } from '../../workspace/secrets/redactor';

@@ -1,8 +1,7 @@
 import { lstatSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { join, relative, sep } from 'node:path';
-import { declaredEncodings } from '../../../base/files/declared-encoding';
-import { decodeText } from '../../../base/files/encoding';
+import { declaredEncodings, decodeText } from '../../../base/files/encoding';
 import { contains, isGitFolder } from '../../../base/files/host-paths';
 import { errorCode, messageOf, Problem } from '../../../base/problem';
 import { projectConfigApplies } from './config-files';

@@ -1,7 +1,7 @@
 import { accessSync, chmodSync, constants, existsSync, lstatSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, sep } from 'node:path';
 import { encodeText } from '../../../base/files/encoding';
-import { replaceFile } from '../../../base/files/replace-file';
+import { replaceFile } from '../../../base/files/write-file';
 import { messageOf, Problem } from '../../../base/problem';
 import { ConfigFiles } from './config-files';
 import { MAX_JSONC_BYTES, readSettingsText } from './read-jsonc';

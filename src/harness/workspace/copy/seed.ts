@@ -58,7 +58,7 @@ export async function growFromSeed(
 }
 
 async function fillSeed(link: GuestLink, worker: WorkerClient, tree: Tree, options: StartOptions): Promise<void> {
-  const { connectGuest } = await import('../../../sandbox/connect');
+  const { connectGuest } = await import('../../../sandbox/wire/connect');
   const sandbox = await connectGuest(link);
   if ((await pushFiles(sandbox, worker, EMPTY_TREE, tree, options)) !== tree) throw new Error('a write was refused');
   options.onProgress({ label: 'Setting up git in the sandbox' });

@@ -178,7 +178,7 @@ export class WorkingCopy {
     const offer = seeded ? seedOffer(workspace, synced, options) : undefined;
     const seeding = { filledCopyId: stateOf(workspace).copyId, offer };
     const link = await this.parts.backend.start(spec, { ...options, seeding });
-    const { connectGuest } = await import('../../../sandbox/connect');
+    const { connectGuest } = await import('../../../sandbox/wire/connect');
     const guest = this.attach(await connectGuest(link), spec);
     const { files } = guest;
     if (link.copyId === stateOf(workspace).copyId) {

@@ -1,8 +1,7 @@
 import { existsSync, realpathSync, type Stats } from 'node:fs';
 import { join, relative, sep } from 'node:path';
-import { MAX_FILES, MAX_TOTAL_BYTES, type FileEntry } from '../../../base/files/entry';
+import { MAX_FILES, MAX_TOTAL_BYTES, stampOf, type FileEntry, type Stamp } from '../../../base/files/entry';
 import { IgnoreRules, parentFolder } from '../../../base/files/ignore-rules';
-import { stampOf, type Stamp } from '../../../base/files/stamp';
 import { kindOf, namesIn, walkFolder, type SkippedPath } from '../../../base/files/walk';
 import { Problem } from '../../../base/problem';
 import { WITHHELD } from '../../protocol/wording';

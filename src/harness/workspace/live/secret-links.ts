@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import { join, sep } from 'node:path';
+import { sameStamp, stampOf, type Stamp } from '../../../base/files/entry';
 import { pathWithin, realPath } from '../../../base/files/host-paths';
 import { parentFolder } from '../../../base/files/ignore-rules';
-import { sameStamp, stampOf, type Stamp } from '../../../base/files/stamp';
 import { namesIn } from '../../../base/files/walk';
 import { hasSecretName, isUnredactable, TEMPLATE_NAME } from '../secrets/secret-files';
 import { gitTracks } from './git';

@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { version } from '../../../../package.json';
-import { hashBytes } from '../../../base/files/entry';
-import { replaceFile } from '../../../base/files/replace-file';
-import { settledStamp, type Stamp } from '../../../base/files/stamp';
+import { hashBytes, settledStamp, type Stamp } from '../../../base/files/entry';
+import { replaceFile } from '../../../base/files/write-file';
 import { providerKeys } from '../secrets/provider-keys';
 
 type Row = [path: string, signature: string, hash: string, withheld?: string];

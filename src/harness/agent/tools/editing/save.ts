@@ -1,9 +1,10 @@
 import { isAscii } from 'node:buffer';
 import { join, posix } from 'node:path';
-import { declaredEncodings, readFromDisk } from '../../../../base/files/declared-encoding';
 import {
+  declaredEncodings,
   decodeText,
   encodeText,
+  readFromDisk,
   UnencodableText,
   type DecodedText,
   type TextFormat,

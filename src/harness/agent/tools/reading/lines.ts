@@ -1,5 +1,5 @@
 import { firstBytes } from '../../../../base/text/cut';
-import { quoted } from '../../../../sandbox/quoted';
+import { quoted } from '../../../../sandbox/sandbox';
 import { ToolRefusal, type ToolOutput } from '../../turn';
 
 export const DEFAULT_LINES = 2000;

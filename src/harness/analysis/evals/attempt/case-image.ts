@@ -5,7 +5,7 @@ import { decodeText } from '../../../../base/files/encoding';
 import { hashBytes } from '../../../../base/files/entry';
 import { Problem } from '../../../../base/problem';
 import { SANDBOX_ROOT, type BuildContext, type ImageBuild } from '../../../../sandbox/backend';
-import { quoted } from '../../../../sandbox/quoted';
+import { quoted } from '../../../../sandbox/sandbox';
 import { BlobStore } from '../../../store/blobs';
 import { storePaths } from '../../../store/home';
 import { decodeIgnoreFile } from '../../../workspace/live/ignore-files';

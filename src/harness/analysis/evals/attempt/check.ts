@@ -1,8 +1,7 @@
 import { posix } from 'node:path';
 import { Problem } from '../../../../base/problem';
 import { SANDBOX_ROOT } from '../../../../sandbox/backend';
-import { quoted } from '../../../../sandbox/quoted';
-import { GuestError, type Sandbox } from '../../../../sandbox/sandbox';
+import { GuestError, quoted, type Sandbox } from '../../../../sandbox/sandbox';
 import { withUsersFiles } from '../../../features/checks/selection';
 import type { EvalCase } from '../case';
 import { readOverlays, type Changes, type Files } from '../case-content';

@@ -1,6 +1,5 @@
 import { Problem } from '../../../../base/problem';
-import { quoted } from '../../../../sandbox/quoted';
-import type { Sandbox } from '../../../../sandbox/sandbox';
+import { quoted, type Sandbox } from '../../../../sandbox/sandbox';
 import { parentsOf, type Changes } from '../case-content';
 
 const SCRIPT_MS = 120_000;

@@ -1,0 +1,54 @@
+import { existsSync } from 'node:fs';
+
+export const GIT_IDENTITY = {
+  GIT_AUTHOR_NAME: 'Belay',
+  GIT_AUTHOR_EMAIL: 'belay@sandbox.invalid',
+  GIT_COMMITTER_NAME: 'Belay',
+  GIT_COMMITTER_EMAIL: 'belay@sandbox.invalid',
+};
+
+const DEFAULTS = {
+  LANG: 'C.UTF-8',
+  PYTHONUNBUFFERED: '1',
+  // Otherwise a plain `npm test` looks for a newer npm, and the user is asked about a host that the task never needed.
+  npm_config_update_notifier: 'false',
+  PIP_DISABLE_PIP_VERSION_CHECK: '1',
+  ...GIT_IDENTITY,
+};
+
+/** Keeps tools from waiting for a person. The editor `true` accepts a prepared message, and aborts on none. */
+const UNATTENDED = {
+  TERM: 'dumb',
+  NO_COLOR: '1',
+  PAGER: 'cat',
+  GIT_PAGER: 'cat',
+  MANPAGER: 'cat',
+  EDITOR: 'true',
+  VISUAL: 'true',
+  GIT_EDITOR: 'true',
+  GIT_TERMINAL_PROMPT: '0',
+  DEBIAN_FRONTEND: 'noninteractive',
+};
+
+const GUEST_ONLY = { ELECTRON_RUN_AS_NODE: undefined, BELAY_PROXY_PORT: undefined };
+
+const added: Record<string, string> = {};
+
+/** The image's environment, made fit for commands that nobody attends. */
+export function commandEnvironment(): NodeJS.ProcessEnv {
+  return { ...DEFAULTS, ...process.env, ...UNATTENDED, ...added, ...GUEST_ONLY };
+}
+
+/** The image's environment, for a person at a terminal. */
+export function terminalEnvironment(): NodeJS.ProcessEnv {
+  return { ...DEFAULTS, ...process.env, TERM: 'xterm-256color', COLORTERM: 'truecolor', ...added, ...GUEST_ONLY };
+}
+
+export function addVariables(variables: Record<string, string>): void {
+  Object.assign(added, variables);
+}
+
+export function findProgram(name: string): string | undefined {
+  const folders = [...(process.env.PATH ?? '').split(':'), '/bin'].filter((folder) => folder.startsWith('/'));
+  return folders.map((folder) => `${folder}/${name}`).find((file) => existsSync(file));
+}
