@@ -1,10 +1,10 @@
 import { fileURLToPath } from 'node:url';
 import type { ContentBlock, EmbeddedResource } from '@agentclientprotocol/sdk';
-import { contains, realPath } from '../base/files/host-paths';
+import { contains, labelOf, realPath } from '../base/files/host-paths';
 import { Problem } from '../base/problem';
 import { allAttached, MAX_ATTACHED_FILE_BYTES, type Attached } from '../harness/protocol/attachments';
 import { formatBytes } from '../harness/protocol/wording';
-import { attachBytes, attachShareable, labelOf, requireShareable } from '../harness/session/attachments';
+import { attachBytes, attachShareable, requireShareable } from '../harness/session/attachments';
 
 type Part = Attached & { text: string };
 
@@ -36,7 +36,11 @@ async function embedded(resource: EmbeddedResource['resource'], root: string): P
   const file = fileOf(resource.uri);
   const label = file ? labelOf(root, realPath(file)) + new URL(resource.uri).hash : resource.uri;
   if (bytes.length > MAX_ATTACHED_FILE_BYTES)
-    throw new Problem('usage', `${label} is larger than ${formatBytes(MAX_ATTACHED_FILE_BYTES)}.`, 'Attach a part of it.');
+    throw new Problem(
+      'usage',
+      `${label} is larger than ${formatBytes(MAX_ATTACHED_FILE_BYTES)}.`,
+      'Attach a part of it.',
+    );
   if (file) requireShareable(root, file, bytes);
   return { text: label, ...(await (file ? attachShareable : attachBytes)(label, bytes)) };
 }

@@ -1,10 +1,9 @@
 import { resolve } from 'node:path';
 import { hashBytes } from '../base/files/entry';
 import type { Session } from '../harness/harness';
-import { allAttached, type Attached } from '../harness/protocol/attachments';
+import { allAttached, requireWithinLimits, type Attached } from '../harness/protocol/attachments';
 import type { EventOf } from '../harness/protocol/events';
 import { attachFile } from '../harness/session/attachments';
-import { requireWithinLimits } from '../harness/session/message';
 import type { Flags } from './command';
 
 export const ATTACH_FLAG = {

@@ -8,6 +8,7 @@ import type { HarnessOptions, Host } from './agent/host';
 import { limitsFeature } from './agent/loop/limits';
 import { coreToolsFeature } from './agent/tools/toolbox';
 import type { EvalHost } from './analysis/evals/attempt/stage';
+import { draftCase, type CaseDraft } from './analysis/evals/draft-case';
 import type { SavedCase, SaveRequest } from './analysis/evals/save-case';
 import { inspect } from './analysis/inspect/inspect';
 import type { ReplayRequest } from './analysis/replay/replay';
@@ -57,6 +58,7 @@ import { costToday } from './llm/budget/ledger';
 import { breakers } from './llm/models/breaker';
 import { modelKeys } from './llm/models/config-keys';
 import { keysFromEnvironment } from './llm/models/environment-keys';
+import { modelCatalog, type ModelCatalog } from './llm/providers/model-catalog';
 import { openProvider } from './llm/providers/open-provider';
 import type { CheckStatus } from './protocol/checks';
 import type { HistoryTarget } from './protocol/commands';
@@ -69,6 +71,7 @@ import type { RulesReport, RuleSummary } from './protocol/rules';
 import type { SessionSummary } from './protocol/sessions';
 import { settingsSchema, type Settings } from './protocol/settings';
 import type { Timeline } from './protocol/timeline';
+import { attachments } from './session/attachments';
 import { cleanUp, cleanUpKeys, removeSession, type CleanUpOptions, type CleanUpReport } from './session/clean-up';
 import { storeFork, storeNewSession } from './session/new-session';
 import { projectRoot } from './session/project-root';
@@ -82,8 +85,23 @@ import { saveConfigValue } from './store/config/save';
 import { EventLog } from './store/event-log';
 import { defaultHome, openStore, storePaths } from './store/home';
 import { logTail } from './store/log-tail';
+import { proposedEncodings } from './workspace/encodings';
 
-export type { HarnessOptions };
+// Front ends import no other file of the harness than this one and `protocol/`, so it passes on what its methods mention.
+export { SANDBOX_ROOT } from '../sandbox/backend';
+export type { Sandbox, Terminal } from '../sandbox/sandbox';
+export type { HarnessOptions } from './agent/host';
+export type { FolderServers, ListedServer, McpPrompt, Visit } from './features/mcp/folder-servers';
+export type { Entry } from './features/memory/markdown';
+export type { ProjectMemory } from './features/memory/project-memory';
+export type { Task } from './features/task-templates/list-tasks';
+export type { TaskFile } from './features/task-templates/task-file';
+export type { FoundModel } from './llm/providers/discover';
+export type { EditorModels } from './llm/providers/editor-models';
+export type { ModelCatalog } from './llm/providers/model-catalog';
+export type { KeySource, ListedModel } from './llm/providers/provider';
+export type { KeyVerdict } from './llm/providers/try-key';
+export type { Part, PromptMessage } from './llm/providers/wire-format';
 
 /** All that Belay can do. The order is that of the system text, of the tools, and in which hooks are asked. */
 const FEATURES: Feature[] = [
@@ -143,6 +161,8 @@ export function createHarness(options: HarnessOptions): Harness {
 export class Harness {
   readonly home: string;
   readonly config: ConfigFiles;
+  readonly models: ModelCatalog;
+  readonly attachments = attachments;
   private readonly host: Host;
   private readonly breakers = breakers();
   private warmSandbox: WarmSandbox | undefined;
@@ -152,6 +172,7 @@ export class Harness {
     this.home = options.home;
     this.host = hostOf(options);
     this.config = this.host.config;
+    this.models = modelCatalog(this.host.keys, this.host.env);
   }
 
   /** Checks the folder, the model and its key before it stores anything. */
@@ -362,6 +383,17 @@ export class Session extends CoreSession {
   async checks(options: { readsFolder?: boolean } = {}): Promise<CheckStatus> {
     await this.catchUpWithLog();
     return checkStatus(this.services, this.settings.checks, options);
+  }
+
+  /** The encodings that the project declares for a file, in pending files too, and then the editor's `encoding`. */
+  async declaredEncodings(path: string, { encoding }: Pick<Settings, 'encoding'> = this.settings): Promise<string[]> {
+    const project = { root: this.root, settings: { encoding }, content: this.content.bind(this) };
+    return proposedEncodings(project, (await this.review()).files, path);
+  }
+
+  /** What `Harness.saveCase` would make of this session, for the user to confirm. */
+  draftCase(): CaseDraft {
+    return draftCase(this);
   }
 
   /** All that a subagent of this session did, from its own log. */

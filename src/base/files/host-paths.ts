@@ -37,3 +37,8 @@ export function looseName(name: string): string {
 export function foldCase(name: string): string {
   return name.normalize('NFC').toUpperCase().toLowerCase();
 }
+
+/** What the model and the user call a file: its path in the project, or its whole path. */
+export function labelOf(root: string, file: string): string {
+  return (contains(root, file) ? relative(root, file) || '.' : file).split(sep).join('/');
+}

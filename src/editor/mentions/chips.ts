@@ -1,9 +1,10 @@
 import { stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import * as vscode from 'vscode';
+import { labelOf } from '../../base/files/host-paths';
 import { Problem } from '../../base/problem';
 import { MAX_ATTACHMENT_BYTES } from '../../harness/protocol/attachments';
-import { labelOf, requireShareable } from '../../harness/session/attachments';
+import { requireShareable } from '../../harness/session/attachments';
 import type { Chip } from '../../webview/composer-messages';
 import { projectFolders } from '../folders';
 

@@ -1,8 +1,9 @@
 import * as vscode from 'vscode';
+import { labelOf } from '../../base/files/host-paths';
 import { Problem } from '../../base/problem';
 import { changesText } from '../../harness/features/task-templates/git-changes';
 import type { Attached } from '../../harness/protocol/attachments';
-import { attachBytes, attachFile, labelOf } from '../../harness/session/attachments';
+import { attachBytes, attachFile } from '../../harness/session/attachments';
 import { isUnfitForPrompt } from '../../harness/workspace/live/secret-links';
 import type { Chip } from '../../webview/composer-messages';
 import { diagnosticMessage, documentOf } from '../diagnostics';

@@ -1,7 +1,7 @@
 import { basename, join, posix } from 'node:path';
 import * as vscode from 'vscode';
+import { labelOf } from '../../base/files/host-paths';
 import { Problem } from '../../base/problem';
-import { labelOf } from '../../harness/session/attachments';
 import type { Suggestion } from '../../webview/composer-messages';
 import { selectionChip } from './chips';
 import { bestMatches } from './fuzzy';

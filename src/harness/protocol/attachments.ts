@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { Problem } from '../../base/problem';
 
 export const MAX_ATTACHMENTS = 20;
 export const MAX_IMAGES = 8;
@@ -27,4 +28,13 @@ export function allAttached(parts: Attached[]): Attached {
     attachments: parts.flatMap(({ attachments = [] }) => attachments),
     images: parts.flatMap(({ images = [] }) => images),
   };
+}
+
+export function requireWithinLimits({ attachments = [], images = [] }: Attached): void {
+  if (attachments.length <= MAX_ATTACHMENTS && images.length <= MAX_IMAGES) return;
+  throw new Problem(
+    'usage',
+    `A message may have ${MAX_ATTACHMENTS} attachments and ${MAX_IMAGES} images, and this one has ${attachments.length} and ${images.length}.`,
+    'Leave some out. The agent can read the files of the project by itself.',
+  );
 }

@@ -1,7 +1,6 @@
 import { readFile, stat } from 'node:fs/promises';
-import { relative, sep } from 'node:path';
 import { declaredEncodings, decodeText, UNKNOWN_ENCODING, UNKNOWN_ENCODING_NOTE } from '../../base/files/encoding';
-import { contains, realPath } from '../../base/files/host-paths';
+import { contains, labelOf, realPath } from '../../base/files/host-paths';
 import { inspectImage, type Image } from '../../base/files/image';
 import { unreadable } from '../../base/files/walk';
 import { errorCode, Problem } from '../../base/problem';
@@ -9,6 +8,9 @@ import { MAX_ATTACHED_FILE_BYTES, type Attached } from '../protocol/attachments'
 import { WITHHELD } from '../protocol/wording';
 import { isUnfitForPrompt } from '../workspace/live/secret-links';
 import { isUnredactable } from '../workspace/secrets/secret-files';
+
+/** What a front end needs to attach files to a message. */
+export const attachments = { attachFile, attachBytes, attachShareable, requireShareable, isUnfitForPrompt };
 
 /** A file of the user's, as text or as an image. It may lie outside the project, but no link of the project's may lead there. */
 export async function attachFile(root: string, file: string, editorEncoding?: string): Promise<Attached> {
@@ -72,15 +74,6 @@ export async function requireImage(label: string, bytes: Uint8Array): Promise<Im
   return image;
 }
 
-/** What the model and the user call a file: its path in the project, or its whole path. */
-export function labelOf(root: string, file: string): string {
-  return slashed(contains(root, file) ? relative(root, file) || '.' : file);
-}
-
 function withheld(label: string): Problem {
   return new Problem('usage', `${label} is ${WITHHELD}.`, 'Send the message without it.');
-}
-
-function slashed(path: string): string {
-  return path.split(sep).join('/');
 }

@@ -1,13 +1,5 @@
-import { Problem } from '../../base/problem';
 import { fairShare, firstBytes, shorten } from '../../base/text/cut';
-import {
-  MAX_ATTACHED_BYTES,
-  MAX_ATTACHMENT_BYTES,
-  MAX_ATTACHMENTS,
-  MAX_IMAGES,
-  type Attached,
-  type Attachment,
-} from '../protocol/attachments';
+import { MAX_ATTACHED_BYTES, MAX_ATTACHMENT_BYTES, type Attached, type Attachment } from '../protocol/attachments';
 import type { InputBlock } from '../protocol/content';
 import type { BodyOf } from '../protocol/events';
 import type { BlobStore } from '../store/blobs';
@@ -22,15 +14,6 @@ export interface Message {
   text: string;
   attachments?: Attachment[];
   images?: InputBlock[];
-}
-
-export function requireWithinLimits({ attachments = [], images = [] }: Attached): void {
-  if (attachments.length <= MAX_ATTACHMENTS && images.length <= MAX_IMAGES) return;
-  throw new Problem(
-    'usage',
-    `A message may have ${MAX_ATTACHMENTS} attachments and ${MAX_IMAGES} images, and this one has ${attachments.length} and ${images.length}.`,
-    'Leave some out. The agent can read the files of the project by itself.',
-  );
 }
 
 export function storeImages(images: NonNullable<Attached['images']>, blobs: BlobStore): Promise<InputBlock[]> {

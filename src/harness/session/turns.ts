@@ -1,10 +1,11 @@
 import { Problem } from '../../base/problem';
 import type { Feature, SessionHooks, SessionServices, TurnHooks, TurnStart } from '../agent/feature';
+import { requireWithinLimits } from '../protocol/attachments';
 import type { CommandOf, CommandResults } from '../protocol/commands';
 import { unfinishedReadOnlyMode } from '../protocol/modes';
 import type { Settings } from '../protocol/settings';
 import { overviewFold } from '../store/overview';
-import { messageEvent, requireWithinLimits, storeImages } from './message';
+import { messageEvent, storeImages } from './message';
 import { runTurn, type TurnRequest } from './turn';
 
 type Ending = CommandResults['send'];
