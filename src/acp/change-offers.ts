@@ -55,7 +55,9 @@ export class ChangeOffers {
     if (!mayAccept && pending.some(({ flag }) => !flag)) screen.say('To accept them all the same, send /accept.');
     if (pending.some(({ flag }) => flag)) screen.say('To accept a flagged file, send /accept and its path.');
     if (conflicts.length > 0)
-      screen.say(`Your own edits displaced ${pluralize(conflicts.length, 'change')}. See: belay status ${session.id}`);
+      screen.say(
+        `Changes in your folder displaced ${pluralize(conflicts.length, 'change')}. See: belay status ${session.id}`,
+      );
   }
 
   async acceptNamed(path: string): Promise<void> {

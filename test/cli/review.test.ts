@@ -94,7 +94,7 @@ describe('review in a terminal', () => {
     await exits(0, 'run', 'Go.', ...flags);
     writeFiles(root, all('mine\n'));
     await exits(5, 'accept', 'last');
-    assert.match((await exits(5, 'sync')).stderr, /drop:1: your own change displaced.*belay resolve /);
+    assert.match((await exits(5, 'sync')).stderr, /drop:1: a change in your folder displaced.*belay resolve /);
     assert.match((await exits(0, 'diff', 'last')).stderr, /displaced/);
     await exits(5, 'resolve', 'last', 'unknown', 'take');
     await exits(2, 'resolve', 'last', 'unknown', 'keep');

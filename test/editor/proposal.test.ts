@@ -249,7 +249,7 @@ describe('shaping a proposal, in the editor', function () {
 
   it('offers to redo a change that a save displaced', async () => {
     await editor.runCommand('File: Save All Files');
-    await shown('Your edits displaced 1 change in notes.txt');
+    await shown('Changes in your folder displaced 1 change in notes.txt');
     await button('Redo').waitFor();
     await button('Redo').click();
     await button('Let the agent redo it').waitFor();

@@ -44,7 +44,7 @@ for (const sandbox of SANDBOXES)
       const before = snapshotFolder(world.root);
       await assert.rejects(session.execute({ type: 'accept' }), {
         code: 'conflict',
-        message: /same lines.*you deleted/,
+        message: /same lines.*deleted from your folder/,
       });
       const [both, deleted] = (await session.review()).conflicts;
       await session.execute({ type: 'resolve_conflict', id: both!.id, choice: 'take' });

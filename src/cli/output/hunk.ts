@@ -36,7 +36,7 @@ export async function showHunk(
 
 export function showConflict({ path, line, text }: Conflict, terminal: Terminal): void {
   terminal.tell(`\nconflict  ${oneLine(path)}:${line}`, 'bold');
-  terminal.tell("Your own change displaced this one of the agent's:", 'yellow');
+  terminal.tell("A change in your folder displaced this one of the agent's:", 'yellow');
   for (const each of text.split('\n')) terminal.tell(each, signStyle(each));
 }
 

@@ -22,7 +22,7 @@ export function reportStatus(sessionId: string, review: Review, terminal: Termin
   };
   const reasons = (paths: Skipped[]): string[][] => paths.map(({ path, reason }) => [path, reason]);
   section(
-    `Displaced by your own changes (belay resolve ${sessionId} ID take|drop|redo):`,
+    `Displaced by changes in your folder (belay resolve ${sessionId} ID take|drop|redo):`,
     conflicts.map(({ id, path, line, text }) => [id, `${path}:${line}`, excerpt(text)]),
   );
   section('Not delivered from the sandbox:', reasons(undelivered));

@@ -55,7 +55,7 @@ export function warnAboutReview(sessionId: string, review: Review, terminal: Ter
     ...(branchSwitch ? [branchWarning(sessionId, branchSwitch)] : []),
     ...conflicts.map(
       ({ id, path, line }) =>
-        `${path}:${line}: your own change displaced one of the agent's. Decide with: belay resolve ${sessionId} ${id} take|drop|redo`,
+        `${path}:${line}: a change in your folder displaced one of the agent's. Decide with: belay resolve ${sessionId} ${id} take|drop|redo`,
     ),
     ...files.flatMap(({ path, flag }) => (flag ? [`${path} is flagged: ${flag}`] : [])),
     ...files.flatMap(({ path, clash }) => (clash ? [`${path}: ${clash}`] : [])),

@@ -23,7 +23,7 @@ export type Row =
 const { Collapsed, Expanded } = vscode.TreeItemCollapsibleState;
 const MAX_LEFT_OUT = 500;
 const GROUPS: Record<Group, [label: string, icon: string, tooltip: string]> = {
-  conflicts: ['Conflicts', 'git-merge', 'You changed the same lines as the agent. Yours were kept.'],
+  conflicts: ['Conflicts', 'git-merge', 'The same lines changed in your folder, and your folder’s were kept.'],
   undelivered: ['Not delivered', 'circle-slash', 'Written in the sandbox, but not offered for review.'],
   skipped: ['Skipped', 'eye-closed', 'In your folder, but left out of the agent’s copy.'],
 };

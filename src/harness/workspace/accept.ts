@@ -34,7 +34,7 @@ export function accept(workspace: Workspace, selection: Selection): Promise<Deci
       throw conflictProblem(
         'accepted',
         conflicts,
-        'Look at the changes again: a hunk that overlaps yours can be taken, dropped or redone.',
+        'Look at the changes again: a conflicted hunk can be taken, dropped or redone.',
       );
     }
     if (selection.tree !== undefined) await requireTree(workspace, writes, selection.tree);

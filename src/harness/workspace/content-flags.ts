@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { sniffEncoding } from '../../base/files/encoding';
 import { shorten } from '../../base/text/cut';
 import { isBareEllipsis, isComment, isElisionMarker } from '../../base/text/elision';
@@ -68,6 +69,30 @@ export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefine
     }
   }
   return undefined;
+}
+
+/** Whether a change leaves text of two encodings in one file, as `echo für >>latin1.ini` does. */
+export function mixedEncodingFlagOf(stores: Stores, { before, after }: FileDiff): string | undefined {
+  if (!before || !after || before.hash === after.hash) return undefined;
+  const [old, current] = [bytesOf(stores, before), bytesOf(stores, after)];
+  const flag = (added: string, existing: string): string =>
+    `it seems to mix encodings: the change adds ${added} to a file in ${existing}`;
+  const oldEncoding = sniffEncoding(old);
+  if (oldEncoding.startsWith('utf-16')) {
+    const appended = current.subarray(old.length);
+    const isNarrow = sniffEncoding(appended) === 'utf-8' && appended.at(-1) === 0x0a;
+    return isNarrow && current.subarray(0, old.length).equals(old) ? flag('UTF-8', 'UTF-16') : undefined;
+  }
+  if (oldEncoding === 'binary' || sniffEncoding(current) !== 'legacy') return undefined;
+
+  const nonAsciiRuns = (bytes: Buffer): Set<string> => new Set(bytes.toString('latin1').match(/[\x80-\xff]+/g));
+  const [oldRuns, runs] = [nonAsciiRuns(old), [...nonAsciiRuns(current)]];
+  if (oldEncoding === 'utf-8')
+    return runs.some((run) => oldRuns.has(run)) ? flag('text in another encoding', 'UTF-8') : undefined;
+  // A short run in an encoding such as GBK can be valid UTF-8 by chance, so the majority of the new runs decides.
+  const added = runs.filter((run) => !oldRuns.has(run));
+  const inUtf8 = added.filter((run) => isUtf8(Buffer.from(run, 'latin1'))).length;
+  return inUtf8 > 0 && inUtf8 * 2 >= added.length ? flag('UTF-8', 'another encoding') : undefined;
 }
 
 function hiddenIn(line: string, isLegacy: boolean, tabColumns: number): string | undefined {

@@ -31,7 +31,11 @@ export function planAccept(
 ): AcceptPlan {
   const selected = select(pendingChanges(stores, proposal), conflicts, selection);
   const held: Decision['held'] = [...new Set(selected.conflicts.map(({ path }) => path))].map((path) => {
-    return { path, why: 'conflicted', reason: 'you changed the same lines; take, drop or redo the conflicted hunk' };
+    return {
+      path,
+      why: 'conflicted',
+      reason: 'the same lines changed in your folder; take, drop or redo the conflicted hunk',
+    };
   });
   const layouts: Layouts = {};
   const wanted: WantedChange[] = [];

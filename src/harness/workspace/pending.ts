@@ -1,6 +1,6 @@
 import type { Layouts } from '../protocol/events';
 import type { FileChange } from '../protocol/review';
-import { contentFlagOf } from './content-flags';
+import { contentFlagOf, mixedEncodingFlagOf } from './content-flags';
 import { diffFile, layoutKey, type FileDiff } from './file-diff';
 import { flagOf, referenceFlagger } from './flags';
 import { clashFinder } from './paths';
@@ -68,5 +68,6 @@ export function pendingChanges(stores: Stores, proposal: Proposal): FileChange[]
 }
 
 function withContentFlag(stores: Stores, diff: FileDiff): FlaggedDiff {
-  return { ...diff, flag: contentFlagOf(stores, diff) };
+  const flags = [contentFlagOf(stores, diff), mixedEncodingFlagOf(stores, diff)];
+  return { ...diff, flag: flags.filter(Boolean).join('; ') };
 }

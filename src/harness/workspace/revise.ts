@@ -1,9 +1,10 @@
-import { Problem } from '../../base/problem';
+import { Problem, toProblem } from '../../base/problem';
 import type { CommandOf, Decision } from '../protocol/commands';
 import type { Conflict } from '../protocol/review';
 import { undoAccept } from './accept';
 import { conflictNote, proposalEditNote, reasonNote, rejectionNote, resolutionNote, undoNote } from './notes';
 import { summarize } from './state';
+import { sync } from './sync';
 import { undoHistoryFold } from './undo-history';
 import { proposalOf, stateOf, type Workspace } from './workspace';
 
@@ -107,6 +108,10 @@ export async function undo(
       'Only a decision of this session can be undone, and only once.',
     );
   }
+  // Without this sync, lines that the user has changed since would come back as a hunk, and not as a conflict.
+  await sync(workspace, {}).catch((error: unknown) => {
+    if (toProblem(error).code !== 'no_folder') throw error;
+  });
   const { id, kind, hunks, settled, caused } = revision;
   const { tree, conflicts } = await workspace.worker.run('planRestore', proposalOf(workspace), revision);
   const moved = await workspace.worker.run('diffTrees', stateOf(workspace).proposed, tree);

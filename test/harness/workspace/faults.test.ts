@@ -54,6 +54,13 @@ describe('review, when things go wrong', () => {
     assert.deepEqual(at.live(), { f: 'A\nb\nC\n' });
   });
 
+  it('does not say that the user made an overlapping change, since another session may have', async () => {
+    const at = await desk({ f: 'a\n' }, { f: 'b\n' });
+    save(at.root, { f: 'accepted elsewhere\n' });
+    await assert.rejects(at.accept(), { code: 'conflict', message: /f \(the same lines changed in your folder\)/ });
+    assert.match((await at.accept()).held[0]!.reason, /^the same lines changed in your folder/);
+  });
+
   for (const [code, method] of [
     ['EROFS', 'openSync'],
     ['ENOSPC', 'writeFileSync'],

@@ -214,6 +214,29 @@ describe('flags on a proposal', () => {
     });
   });
 
+  it('covers text in a second encoding, and no edit or conversion that keeps to one', async () => {
+    const latin = '; Gr\xf6\xdfe\nn=1\n';
+    const unicode = utf8(latin);
+    const wide = (text: string) => Buffer.from(`\ufeff${text}`, 'utf16le').toString('latin1');
+    const cases = {
+      appended: [latin, latin + utf8('x=für\n')],
+      inline: [latin, latin.replace('e\n', utf8('e für\n'))],
+      reverse: [unicode, `${unicode}x=f\xfcr\n`],
+      wide: [wide('n=1\n'), `${wide('n=1\n')}x=2\n`],
+      ascii: [latin, `${latin}x=2\n`],
+      same: [latin, `${latin}x=f\xfcr\n`],
+      converted: [latin, unicode],
+      narrowed: [unicode, latin],
+      first: ['n=1\n', 'n=f\xfcr\n'],
+      'still wide': [wide('n=1\n'), wide('n=1\nx=für\n')],
+    };
+    const side = (index: number) =>
+      Object.fromEntries(Object.entries(cases).map(([path, pair]) => [path, pair[index]!]));
+    const flags = await flagsFor(side(0), side(1));
+    assert.deepEqual(Object.keys(flags), ['appended', 'inline', 'reverse', 'wide']);
+    assert.match(flags['appended']!, /mix encodings: the change adds UTF-8 to a file in another encoding/);
+  });
+
   it('covers a marker that stands for lost lines, and no honest comment or spread', async () => {
     const whole = Array.from({ length: 200 }, (_, at) => `line(${at});\n`).join('');
     const markers = ['// ... rest unchanged ...', '# ... existing code ...', '/* rest of the file remains the same */'];

@@ -45,6 +45,23 @@ describe('undo', () => {
     assert.equal((await at.review()).conflicts[0]!.text, '-b\n+B');
   });
 
+  it('does so too where no sync has seen that change yet', async () => {
+    const at = await desk(f('abc'), f('aBc'));
+    await at.reject();
+    save(at.root, f('aXc'));
+    const { held } = await at.undo({ rejection: true });
+    assert.deepEqual([held.map(({ why }) => why), at.proposed()], [['conflicted'], f('aXc')]);
+    assert.equal((await at.review()).conflicts[0]!.text, '-b\n+B');
+  });
+
+  it('brings a rejection back while the folder is gone', async () => {
+    const at = await desk(f('abc'), f('aBc'));
+    await at.reject();
+    rmSync(at.root, { recursive: true });
+    await at.undo({ rejection: true });
+    assert.deepEqual(at.proposed(), f('aBc'));
+  });
+
   it('does not offer a rejection that a rewind took back', async () => {
     const at = await desk(f('a'), f('A'));
     const { log } = at.workspace;

@@ -83,7 +83,7 @@ async function deliveryOf(workspace: Workspace, except: string[]): Promise<Deliv
   if (conflicts.length > 0)
     throw new Problem(
       'conflict',
-      `Nothing was accepted, because you and the agent changed the same lines of ${formatList([...new Set(conflicts.map(({ path }) => path))])}.`,
+      `Nothing was accepted, because your folder and the agent have changes to the same lines of ${formatList([...new Set(conflicts.map(({ path }) => path))])}.`,
       'Take, drop or redo each conflicted hunk, then accept.',
     );
   const undone = workspace.log.fold(undoneFold);

@@ -95,7 +95,7 @@ async function selectedTree(workspace: Workspace, { hunks, paths }: CommandOf<'c
   if (conflicts[0])
     throw new Problem(
       'conflict',
-      `You changed the same lines of ${conflicts[0].path}. Nothing was checked.`,
+      `The same lines of ${conflicts[0].path} changed in your folder. Nothing was checked.`,
       'Take, drop or redo the conflicted hunk first.',
     );
   return subjectOf({ tree, hunks: selected.hunks }, { base, proposed });

@@ -154,8 +154,9 @@ function obstacleIn(state: LiveState): string | undefined {
   return state.is === 'unusable' ? state.reason : undefined;
 }
 
+/** The change may be another session's or another program's, so no reason says that the user made it. */
 function overlap(before: Version, live: Version, after: Version): string {
   if (!before) return 'you have another file of this name';
-  if (!live) return 'you deleted this file';
-  return after ? 'you changed the same lines' : 'you changed this file';
+  if (!live) return 'it was deleted from your folder';
+  return after ? 'the same lines changed in your folder' : 'it changed in your folder';
 }

@@ -106,7 +106,9 @@ export function looksRandom(value: string): boolean {
   if (!/^[!-~]{16,}$/.test(value) || isStandIn(value)) return false;
   const runs = value.match(/[A-Z]?[a-z]+|[A-Z]+|\d+/g) ?? [];
   const meanLength = runs.join('').length / runs.length;
-  const isUnbroken = /[A-Za-z\d]{16}/.test(value) && (value.match(/\d+/g) ?? []).length > 1;
+  const capitalShare = value.replace(/[^A-Z]/g, '').length / value.length;
+  const isMixed = (value.match(/\d+/g) ?? []).length > 1 || capitalShare >= 0.35;
+  const isUnbroken = /[A-Za-z\d]{16}/.test(value) && isMixed;
   return /[A-Za-z\d]{8}/.test(value) && runs.length >= 5 && meanLength < (isUnbroken ? 4.5 : 3);
 }
 

@@ -1,5 +1,5 @@
 import { visit } from 'jsonc-parser';
-import { looksGenerated } from './detector';
+import { isStandIn, looksGenerated, looksRandom } from './detector';
 import { Redactor, type Secret } from './redactor';
 
 const SECRET_NAME = /pass|pwd|secret|token|key|auth(?!or)|credential|private|salt|cookie|signature|(^|[_.-])(pw|sig)$/i;
@@ -34,8 +34,19 @@ const ASSIGNED = new RegExp(
   String.raw`(?:${SECRET_WORD})(?<=([\w-]{1,80}))(?:${GIVEN})[ \t]*(?:ConvertTo-SecureString )?(["']?)((?:[^\s"'\x60,;<]|<(?!/)){6,1000})`,
   'gi',
 );
-const AUTHORIZATION =
-  /\bAuthorization["']?(?:,\s{0,80}"value")?[ \t]*[:=,][ \t]*["']?(?:Bearer|Basic|Token)[ \t]+([\w.~+/=-]{12,2000})/gi;
+/** What stands between a header's name and its value: in a request, a shell command, source or a HAR file. */
+const HEADER_GIVEN = String.raw`["']?\]?(?:,\s{0,80}"value")?[ \t]*(?:=>|[:=,])[ \t]*(?:f?["'\x60])?`;
+const AUTHORIZATION = new RegExp(
+  String.raw`\bAuthorization${HEADER_GIVEN}(?:Bearer|Basic|Token)[ \t]+([\w.~+/=-]{12,2000})`,
+  'gi',
+);
+/** Any other scheme or none, other headers, a bare `Bearer`, and curl's login. Prose and code have these forms too. */
+const POSSIBLE_LOGIN = new RegExp(
+  String.raw`(?:\b(?:Authorization|Authentication|X-[\w-]{0,30}Auth)${HEADER_GIVEN}(?:[\w-]{2,20}[ \t]+)?|\bBearer[ \t]+|` +
+    String.raw`[ \t](?:-u|--user)[ \t]+["']?[\w.@-]{0,100}:)([\w.~+/=-]{16,2000})`,
+  'gi',
+);
+const COOKIES = new RegExp(String.raw`\bCookie${HEADER_GIVEN}([^\r\n"']{16,8000})`, 'gi');
 const URL_LOGIN = /:\/\/[^\s:/@]{0,100}:([^\s@/]{6,200})@/g;
 /** A variable, a template, a call, a path or an address says where the secret is. */
 const REFERENCE =
@@ -56,11 +67,26 @@ export function assignedSecrets(text: string, { quotedOnly = false } = {}): Secr
     if (isOtherKey && (/pub/i.test(name) || !/^(?=.*\d)[a-z\d+/=]{20,}$/i.test(value))) return [];
     return (quotedOnly && !quote) || CURSOR_NAME.test(name) ? [] : [[name, value]];
   });
-  const logins = [...text.matchAll(URL_LOGIN), ...text.matchAll(AUTHORIZATION)].map(([, value = '']): Secret => [
-    'secret',
-    value,
-  ]);
+  const logins = [...captures(text, URL_LOGIN), ...captures(text, AUTHORIZATION), ...headerTokens(text)].map(
+    (value): Secret => ['secret', value],
+  );
   return [...assigned, ...logins].filter(([, value]) => !TRIVIAL.test(value) && !REFERENCE.test(value));
+}
+
+/** The generated values that a text sends as a login, in a header or a cookie. */
+export function headerTokens(text: string): string[] {
+  const cookies = captures(text, COOKIES).flatMap((list) => captures(list, /=([^;\s]+)/g));
+  // After `Bearer`, little else can stand, so a token that happens to have no digit counts too.
+  const isBearerToken = (value: string): boolean =>
+    /^(?=.*[a-z].*[A-Z])[A-Za-z\d]{20,}$/.test(value) && !/token|secret|here/i.test(value) && !isStandIn(value);
+  return [
+    ...captures(text, AUTHORIZATION).filter(isBearerToken),
+    ...[...captures(text, POSSIBLE_LOGIN), ...cookies].filter(looksRandom),
+  ];
+}
+
+function captures(text: string, pattern: RegExp): string[] {
+  return Array.from(text.matchAll(pattern), ([, value = '']) => value);
 }
 
 /** For a note that outlives its session. Beyond what `known` hides, it hides all that the note itself calls a secret. */
@@ -176,7 +202,7 @@ function percentDecoded(value: string): string {
 
 /** The lines of private keys, the passwords of .netrc, .pgpass and connection strings, and a file of one token. */
 function bareValues(path: string, text: string): string[] {
-  const captured = (pattern: RegExp): string[] => [...text.matchAll(pattern)].map(([, value = '']) => value);
+  const captured = (pattern: RegExp): string[] => captures(text, pattern);
   return [
     ...captured(/-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)(?:-----END|$)/gs).flatMap(
       (body) => body.replaceAll('\\n', '\n').match(/[A-Za-z0-9+/=]{12,}/g) ?? [],

@@ -1,6 +1,6 @@
 import { WITHHELD } from '../../protocol/wording';
 import { findCredentials, holdsPrivateKey, isStandIn, looksGenerated, looksRandom } from './detector';
-import { assignedSecrets, secretsInFile, SOURCE_FILE } from './find-secrets';
+import { assignedSecrets, headerTokens, secretsInFile, SOURCE_FILE } from './find-secrets';
 import { holdsProviderKey } from './provider-keys';
 
 /* Which files are secrets. A file that git tracks is shared with all who have the repository, so it takes more proof. */
@@ -50,7 +50,7 @@ export const TEMPLATE_NAME = /(?:^|[/._-])(?:example|sample|template|dist|defaul
 /** Settings and data, as opposed to source and prose. */
 const DATA_NAME = named(
   String.raw`\.?[^/.]+|[^/]*\.(?:json[c5]?|ya?ml|toml|ini|cfg|cnf|conf|config|settings|properties|xml|plist|env|tfvars|hcl)`,
-  String.raw`[^/]*\.(?:txt|list|http|rest|csv|log|har|pem|key|asc|priv|p8|ovpn|local|bak|backup|old|orig)`,
+  String.raw`[^/]*\.(?:txt|list|http|rest|hurl|bru|csv|log|har|pem|key|asc|priv|p8|ovpn|local|bak|backup|old|orig)`,
 );
 /** They look like data, but nothing can be built without them. */
 const BUILD_NAME = named(
@@ -62,6 +62,7 @@ const FIXTURE =
 /** Gradle's and Xcode's folders, where only the capital tells `androidTest` from `latest`, then Maven's and Perl's. */
 const TOOL_FIXTURE = /(?:^|\/)(?:\w*[a-zI]Tests?|src\/test[A-Z]\w*|src\/it|x?t)\//;
 const TEST_SOURCE = /[._-](?:test|spec)\.\w+$|(?:^|\/)test_[^/]+$/;
+const NOTEBOOK_NAME = /\.(?:ipynb|zpln)$/i;
 const SCRIPT_NAME = /\.(?:(?:ba|z)?sh|ps1|bat|cmd)$/i;
 /** Here `test` is the name of a real deployment. */
 const DEPLOYMENT =
@@ -108,7 +109,8 @@ export function evidenceIn({ path, bytes, isTracked }: JudgedFile): Evidence | u
   const text = asciiOf(bytes);
   if (holdsPrivateKey(text) || (!isTemplate && (isData ? KEY_HEADER.test(text) : startsAsKey(bytes))))
     return 'private key';
-  if (!isTemplate && holdsLogin({ path, bytes, isTracked }, text.slice(0, MAX_SETTINGS_CHARACTERS))) return 'settings';
+  if (!isTemplate && readingsOf(path, text).some((reading) => holdsLogin({ path, bytes, isTracked }, reading)))
+    return 'settings';
   const weakCounts = isData && !isTracked && !isTemplate;
   return findCredentials(text).some(({ isWeak }) => weakCounts || !isWeak) ? 'token' : undefined;
 }
@@ -129,6 +131,21 @@ function startsAsKey(bytes: Buffer): boolean {
   return /^-----BEGIN [A-Z0-9 ]*PRIVATE KEY/.test(asciiOf(bytes.subarray(0, 100)));
 }
 
+/** The start of a text as it is and, if it holds source inside JSON strings, XML or highlighted HTML, unescaped too. */
+function readingsOf(path: string, text: string): string[] {
+  // A notebook's pictures would push its later cells past the limit.
+  const source = NOTEBOOK_NAME.test(path) ? text.replace(/"image\/\w+":\s*"[^"]*"/g, '') : text;
+  const start = source.slice(0, MAX_SETTINGS_CHARACTERS);
+  const unescaped = start
+    .replace(/<\/?span\b[^<>]{0,200}>/g, '')
+    .replace(/\\{1,8}(?:"|u0022)|&(?:quot|#0?34|#x22);/g, '"')
+    .replace(/\\{1,8}(?:'|u0027)|&(?:apos|#0?39|#x27);/g, "'")
+    .replace(/\\{1,8}u003d/g, '=')
+    .replace(/\\{1,8}t/g, '\t')
+    .replace(/\\{1,8}[nr]|&#(?:10|x[aA]);/g, '\n');
+  return unescaped === start ? [start] : [start, unescaped];
+}
+
 function holdsLogin({ path, bytes, isTracked }: JudgedFile, text: string): boolean {
   const isData = isDataFile(path, bytes);
   if (isData && (CLIENT_LOGIN.some((pattern) => pattern.test(text)) || isKubernetesSecret(text))) return true;
@@ -145,12 +162,13 @@ function holdsLogin({ path, bytes, isTracked }: JudgedFile, text: string): boole
   if (!isSuspect && isTracked) return false;
   const isCode = SOURCE_FILE.test(path) || !(isData || SCRIPT_NAME.test(path));
   // Code is full of names and samples that are called tokens or keys, and tests make up their own.
-  if (!isSuspect && isCode)
-    return (
-      !isFixture(path) &&
-      !TEST_SOURCE.test(path) &&
-      assignedSecrets(text, { quotedOnly: true }).some(([, value]) => looksRandom(value))
-    );
+  if (!isSuspect && isCode) {
+    if (isFixture(path) || TEST_SOURCE.test(path)) return false;
+    // A notebook also has shell lines and output, where values have no quotes.
+    const assigned = assignedSecrets(text, { quotedOnly: !NOTEBOOK_NAME.test(path) });
+    return assigned.some(([, value]) => looksRandom(value)) || headerTokens(text).length > 0;
+  }
+  if (headerTokens(text).length > 0) return true;
   const isTelling = (name: string, value: string): boolean =>
     isSuspect || /^[A-Z_]+$/.test(name) || (/password$/i.test(name) && /^[^.]{12,}$/.test(value));
   return assignedSecrets(text, { quotedOnly: isCode }).some(

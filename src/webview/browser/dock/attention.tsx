@@ -47,7 +47,7 @@ export function Conflicts({
                 {path}:{line}
               </button>
             </p>
-            <p class="why">Your edit displaced a change of the agent’s.</p>
+            <p class="why">A change in your folder displaced one of the agent’s.</p>
             <div class="buttons">
               {choices.map(({ choice, label, title }) => (
                 <Button title={title} onClick={() => post({ type: 'resolve_conflict', sessionId, id, choice })}>

@@ -227,7 +227,7 @@ function newItems(event: SessionEvent): Item[] {
       const paths = [...new Set(event.conflicts.map(({ path }) => path))];
       return remark(
         'git-merge',
-        `Your edits displaced ${pluralize(event.conflicts.length, 'change')} in ${formatList(paths)}`,
+        `Changes in your folder displaced ${pluralize(event.conflicts.length, 'change')} in ${formatList(paths)}`,
       );
     }
     case 'conflict_resolved': {

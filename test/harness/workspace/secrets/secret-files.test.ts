@@ -12,6 +12,9 @@ const KEY = generateKeyPairSync('ed25519').privateKey.export({ type: 'pkcs8', fo
 const RANDOM = 'q7Lx2VbR9mKd0TzHw4Ne7aQ';
 const manifest = (kind: string, data: string) => `apiVersion: v1\nkind: ${kind}\nmetadata:\n  name: db\n${data}\n`;
 
+const notebook = (...lines: string[]) =>
+  JSON.stringify({ nbformat: 4, cells: [{ cell_type: 'code', source: lines.map((line) => `${line}\n`) }] }, null, 1);
+
 type Files = Record<string, string>;
 
 const ALWAYS: Files = {
@@ -86,6 +89,21 @@ const UNLESS_TRACKED: Files = {
   'api_key.txt': RANDOM.replace(/\d/g, 'j'),
   'env.list': `DB_PASSWORD=${RANDOM}\n`,
   'req.http': `GET https://api.example.test/\nAuthorization: Bearer ${RANDOM}\n`,
+  'letters.http': 'GET https://api.example.test/\nAuthorization: Bearer kqzvBwhtrmXpdlsnJgfcyaeu\n',
+  'raw.http': `GET https://api.example.test/\nAuthorization: ${RANDOM}\n`,
+  'scheme.hurl': `GET https://api.example.test/\nAuthorization: SSWS ${RANDOM}\n`,
+  'key.http': `GET https://api.example.test/\nX-Api-Key: ${RANDOM}\n`,
+  'cookie.http': `GET https://api.example.test/\nCookie: theme=dark; sid=${RANDOM}\n`,
+  'login.bru': `auth:bearer {\n  token: ${RANDOM}\n}\n`,
+  'fetch.sh': `curl -u admin:${RANDOM} https://api.example.test/\n`,
+  'headers.py': `headers["Authorization"] = f"Bearer ${RANDOM}"\n`,
+  'letters.py': 'api_key = "kQZvbWHtrMXpdLSnjGFcyaEU"\n',
+  'explore.ipynb': notebook('import os', `api_key = "${RANDOM}"`),
+  'magic.ipynb': notebook(`%env API_TOKEN=${RANDOM}`),
+  'plots.ipynb': JSON.stringify([{ 'image/png': 'A'.repeat(1_100_000) }, `token = "${RANDOM}"`]),
+  'explore.html': `<span class="n">api_key</span> <span class="o">=</span> <span class="s2">&quot;${RANDOM}&quot;</span>`,
+  'app.js.map': JSON.stringify({ sourcesContent: [`const apiKey = "${RANDOM}";\n`] }),
+  'steps.json': JSON.stringify({ script: `login(password="${RANDOM}")` }),
   'deploy.ps1': `$password = "${RANDOM}"\n`,
   'login.ps1': '$password = ConvertTo-SecureString "Summer2024!" -AsPlainText\n',
   'setenv.bat': `set API_TOKEN=${RANDOM}\n`,
@@ -105,6 +123,10 @@ const NEVER: Files = {
   'src/lexer.js': `const token = 'Utf8StringLiteralExpression', cache_key = 'user-profile-v2-2024';\n`,
   'src/login.test.js': `const password = '${RANDOM}';\n`,
   'api.http': 'GET https://api.example.test/\nAuthorization: Bearer {{token}}\n',
+  'guide.http':
+    'GET https://api.example.test/\nAuthorization: Bearer yourPersonalAccessToken\nCookie: theme=solarized-dark-2\n',
+  'src/http.js': 'const headers = { Authorization: buildAuthorizationHeader, Cookie: cookies.join() };\n',
+  'plain.ipynb': notebook('api_key = os.environ["API_KEY"]', 'token = tokenizer.eos_token', 'password = "changeme"'),
   'k8s/web.yaml': manifest(
     'Deployment',
     'env:\n  - name: DB_PASSWORD\n    valueFrom:\n      secretKeyRef: { name: db }',
