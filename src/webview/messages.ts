@@ -97,6 +97,8 @@ const updateSchema = z.discriminatedUnion('type', [
 const statusSchema = z.object({
   model: z.string(),
   activity: z.enum(['idle', 'running', 'interrupted']),
+  /** The session's log has not been read yet, so this status says nothing of its turn or its questions. */
+  isOpening: z.boolean().optional(),
   /** A message that has left the composer and is not in the log yet. */
   sending: z.string().optional(),
   /** The ids of messages that came during the turn, and wait for its next request. */
@@ -146,6 +148,7 @@ const changesSchema = z.object({
 const checksSchema = z.object({
   verdict: z.enum(VERDICTS).optional(),
   checks: z.array(z.object({ run: checkRunSchema, isStale: z.boolean() })),
+  unflagged: z.enum(VERDICTS).optional(),
 });
 
 /** From the extension host to the panel. */

@@ -206,6 +206,24 @@ describe('the panel page', () => {
     await page.locator('[data-draft="Half an ans"]').waitFor();
   });
 
+  it('keeps a half-typed answer with its question while another session shows', async () => {
+    const asking = { activity: 'running' as const, agentQuestion: { id: 1, question: 'Which colour?', options: [] } };
+    const own = page.getByRole('textbox', { name: 'Your answer' });
+    await show(said('go'));
+    await setStatus(asking);
+    await own.fill('Blue, but');
+    for (const sessionId of [null, 'long']) {
+      if (sessionId) await setStatus({ isOpening: true });
+      await tell({ type: 'session', sessionId, damage: [], events: [], hasEarlier: false });
+      await own.waitFor({ state: 'detached' });
+      await setStatus({});
+      await show(said('go'));
+      await setStatus(asking);
+      assert.equal(await own.inputValue(), 'Blue, but');
+      assert.equal(await page.getByRole('textbox', { name: 'Message' }).inputValue(), '');
+    }
+  });
+
   it('takes a double click, or a held Enter, as one press', async () => {
     await setStatus({});
     await show(said('go'));

@@ -62,6 +62,11 @@ describe("the checks' verdict in the editor", () => {
     await dialog.getByText('The checks passed with AGENTS.md').waitFor();
     await dialog.getByRole('button', { name: 'Check the Rest' }).click();
     await toast('Checks fail on your selection').waitFor();
+    await checks().getByText('The rest was checked alone, and fails.').waitFor();
+    await button('Accept All').click();
+    await dialog.getByText('The rest was checked alone, and fails.').waitFor();
+    assert.deepEqual((await dialog.locator('.monaco-text-button').allInnerTexts()).sort(), ['Accept Anyway', 'Cancel']);
+    await dialog.getByRole('button', { name: 'Cancel' }).click();
     assert.throws(() => readFileSync(join(window.root, 'note.txt')));
   });
 });

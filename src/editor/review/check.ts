@@ -42,19 +42,24 @@ export async function checkHunks(open: OpenSession, shown: string[]): Promise<vo
     .then((choice) => choice && accept(open, hunks, true, run.tree).catch(reportProblem));
 }
 
-/** Accept All leaves out flagged files, so a pass with them says nothing of what it would write. The user is asked. */
+/** Accept All leaves out flagged files. If the checks passed with those, and not without them, the user is asked. */
 export async function acceptAll(open: OpenSession, shown: string[]): Promise<void> {
   const { files } = await open.review();
   const flagged = files.filter(({ flag }) => flag);
   const leftOut = new Set(idsOf(flagged));
   const rest = shown.filter((id) => !leftOut.has(id));
-  const isPartial = flagged.length > 0 && rest.length > 0;
-  if (!isPartial || (await open.session.checks()).verdict !== 'passed') return accept(open, shown, true);
+  const checks = flagged.length > 0 && rest.length > 0 ? await open.session.checks() : undefined;
+  // The verdict on the rest is about all unflagged hunks, and the user may have been shown fewer.
+  const restVerdict = rest.length + leftOut.size === idsOf(files).length ? checks?.unflagged : undefined;
+  if (checks?.verdict !== 'passed' || restVerdict === 'passed') return accept(open, shown, true);
+  const [detail, ...choices] =
+    restVerdict === 'failed'
+      ? ['The rest was checked alone, and fails.', 'Accept Anyway']
+      : ['The other changes may not work alone.', 'Check the Rest', 'Accept Unchecked'];
   const choice = await vscode.window.showWarningMessage(
     plain(`The checks passed with ${formatList(flagged.map(({ path }) => path))}, which Accept All leaves out.`),
-    { modal: true, detail: 'The other changes may not work alone.' },
-    'Check the Rest',
-    'Accept Unchecked',
+    { modal: true, detail },
+    ...choices,
   );
   if (choice === 'Check the Rest') await checkHunks(open, rest);
   else if (choice) await accept(open, shown, true);

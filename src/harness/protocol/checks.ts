@@ -67,6 +67,8 @@ export interface CheckStatus {
   verdict?: Verdict;
   /** The newest run on all of them, and after it a newer one on a selection. */
   checks: CheckStanding[];
+  /** Where all of them pass: the verdict without the flagged files, if a run was on exactly that. */
+  unflagged?: Verdict;
 }
 
 const TITLES: Record<Verdict, string> = {

@@ -57,7 +57,7 @@ export function App(): VNode | null {
             key={status.agentQuestion.id}
             sessionId={sessionId}
             open={status.agentQuestion}
-            onLeftOver={(typed) => draft.edit(({ text }) => ({ text: [text, typed].filter(Boolean).join('\n') }))}
+            draft={draft}
           />
         )}
         <div class="tray">

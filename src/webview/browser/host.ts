@@ -29,7 +29,6 @@ export function savedState(): object | undefined {
   return editor.getState();
 }
 
-/** Replaces these keys, and keeps the others. */
 export function saveState(state: object): void {
-  editor.setState({ ...editor.getState(), ...state });
+  editor.setState(state);
 }

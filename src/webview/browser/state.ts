@@ -53,7 +53,13 @@ export function withMessage(state: PanelState, message: HostMessage): PanelState
   switch (message.type) {
     case 'session': {
       const { sessionId, damage, events, hasEarlier } = message;
-      return { ...initialState, status: state.status, sessionId, damage, hasEarlier, ...folded(events) };
+      // The old status shows until the new one arrives, but its questions belong to the session that was left.
+      const hasLeft = state.sessionId !== null && state.sessionId !== sessionId;
+      const status = state.status && {
+        ...state.status,
+        ...(hasLeft && { question: undefined, agentQuestion: undefined }),
+      };
+      return { ...initialState, status, sessionId, damage, hasEarlier, ...folded(events) };
     }
     case 'earlier':
       return { ...state, hasEarlier: message.hasEarlier, ...folded([...message.events, ...state.events]) };

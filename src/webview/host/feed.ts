@@ -157,7 +157,7 @@ export class Feed implements vscode.Disposable {
     this.batch = [];
     this.statusRound++;
     this.lastStatus = '';
-    this.post({ type: 'status', status: { model, activity: 'idle' } });
+    this.post({ type: 'status', status: { model, activity: 'idle', isOpening: true } });
     const { events } = historyPage(tail);
     this.post({ type: 'session', sessionId: id, damage: [], events, hasEarlier: false }, onDelivered);
   }

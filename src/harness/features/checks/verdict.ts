@@ -10,7 +10,7 @@ import {
   type CheckStatus,
 } from '../../protocol/checks';
 import { sessionWork } from '../../workspace/sync';
-import { stateOf, type Workspace } from '../../workspace/workspace';
+import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/workspace';
 import { includedStamp, planChecks, type CheckServices } from './run';
 
 /** How often checks run for one verdict while the files keep changing under them. */
@@ -35,7 +35,11 @@ export async function checkStatus(
     if (readsFolder && checks.some(({ isStale }) => isStale)) session.control.show({ type: 'review_changed' });
   }
   const whole = checks.find(({ run }) => run.scope === 'proposal');
-  if (whole && !whole.isStale) return { verdict: verdictOf(whole.run), checks };
+  if (whole && !whole.isStale) {
+    const verdict = verdictOf(whole.run);
+    const rest = verdict === 'passed' && (await runWithoutFlagged(session.workspace, whole.run));
+    return { verdict, checks, ...(rest && { unflagged: verdictOf(rest) }) };
+  }
   if (!isPending) return { checks };
   // A config that cannot be read may name checks. The next turn reports what is wrong with it.
   const hasChecks = await planChecks(
@@ -45,6 +49,19 @@ export async function checkStatus(
   ).then(Boolean, () => true);
   if (!hasChecks) return { verdict: 'no_checks', checks: checks.filter((each) => each !== whole) };
   return { verdict: whole ? 'stale' : 'not_checked', checks };
+}
+
+/** The newest run on just what a bulk accept would write, where that is less than the `whole` proposal. */
+async function runWithoutFlagged(workspace: Workspace, whole: CheckRun): Promise<CheckRun | undefined> {
+  const runs = workspace.log.all
+    .filter((event) => event.type === 'checked')
+    .filter(({ scope, included }) => scope === 'selection' && included === whole.included);
+  if (runs.length === 0) return undefined;
+  const { files } = await reviewOf(workspace);
+  const hunks = files.flatMap((file) => (file.flag ? [] : file.hunks.map(({ id }) => id)));
+  if (hunks.length === 0 || !files.some(({ flag }) => flag)) return undefined;
+  const { tree } = await workspace.worker.run('planSelection', proposalOf(workspace), { hunks });
+  return runs.findLast((run) => run.tree === tree);
 }
 
 /** Judges a run that has just ended, logged or not, against the session and the user's folder as they are now. */

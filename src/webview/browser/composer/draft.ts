@@ -17,14 +17,25 @@ const queuedSchema = messageSchema.extend({
   after: z.number().optional(),
 });
 
+/** What the user has typed in answer to the agent's question with the id `request`. */
+const answerSchema = z.object({
+  sessionId: z.string(),
+  request: z.number(),
+  text: z.string(),
+  isSent: z.boolean().optional(),
+});
+
 const savedSchema = messageSchema.extend({
   /** Newest first. */
   history: z.array(z.string()).catch([]),
   queue: z.array(queuedSchema).catch([]),
+  /** At most one for each session. */
+  answers: z.array(answerSchema).catch([]),
 });
 
 type Saved = z.infer<typeof savedSchema>;
 export type Message = z.infer<typeof messageSchema>;
+type Answer = z.infer<typeof answerSchema>;
 export type Queued = Saved['queue'][number];
 
 /** All that the composer holds. It outlives a reload. */
@@ -32,6 +43,7 @@ export interface Draft extends Saved {
   /** Why something could not be attached or sent. It shows until the next edit. */
   problem?: string;
   edit: (change: (now: Message) => Partial<Message>) => void;
+  setAnswer: (answer: Answer) => void;
   complain: (problem: string) => void;
   send: (text?: string) => void;
   enqueue: (place: Omit<Queued, keyof Message>) => void;
@@ -39,16 +51,8 @@ export interface Draft extends Saved {
   dequeue: (queued: Queued, then: 'send' | 'edit' | 'remove') => void;
 }
 
-/** The draft from before a reload, with whatever the user had typed in answer to a question that the reload withdrew. */
-function restored(): Saved {
-  const { answer, ...state } = { answer: '', ...savedState() };
-  const saved = savedSchema.parse(state);
-  saveState({ answer: '' });
-  return answer.trim() ? { ...saved, ...joined({ text: answer, chips: [] }, saved) } : saved;
-}
-
 export function useDraft(): Draft {
-  const [saved, setSaved] = useState(restored);
+  const [saved, setSaved] = useState(() => savedSchema.parse(savedState() ?? {}));
   const [problem, complain] = useState<string>();
   const update = (change: (now: Saved) => Partial<Saved>): void => setSaved((now) => ({ ...now, ...change(now) }));
   const empty = (text: string): void => {
@@ -57,14 +61,18 @@ export function useDraft(): Draft {
   };
 
   useLayoutEffect(() => saveState(saved), [saved]);
-  useLayoutEffect(
-    () =>
-      listen((message) => {
-        if (message.type === 'unsent') update((now) => joined({ text: message.text, chips: message.chips ?? [] }, now));
-        else if (message.type === 'composer_problem') complain(message.text);
-      }),
-    [],
-  );
+  useLayoutEffect(() => {
+    let sessionId: string | null = null;
+    return listen((message) => {
+      if (message.type === 'unsent') update((now) => joined({ text: message.text, chips: message.chips ?? [] }, now));
+      else if (message.type === 'composer_problem') complain(message.text);
+      else if (message.type === 'session') sessionId = message.sessionId;
+      else if (message.type === 'status' && !message.status.isOpening) {
+        const shownId = sessionId;
+        setSaved((now) => withoutClosedQuestion(now, shownId, message.status.agentQuestion?.id));
+      }
+    });
+  }, []);
 
   return {
     ...saved,
@@ -74,6 +82,10 @@ export function useDraft(): Draft {
       complain(undefined);
       update(change);
     },
+    setAnswer: (answer) =>
+      update(({ answers }) => ({
+        answers: [...answers.filter(({ sessionId }) => sessionId !== answer.sessionId), answer],
+      })),
     send(text = saved.text) {
       deliver({ text, chips: saved.chips });
       empty(text);
@@ -90,6 +102,18 @@ export function useDraft(): Draft {
         ...(then === 'edit' && joined(queued, now)),
       }));
     },
+  };
+}
+
+/** Once a session's question has closed, an answer that was typed and not sent moves to the composer. */
+function withoutClosedQuestion(saved: Saved, sessionId: string | null, openRequest: number | undefined): Saved {
+  const closed = saved.answers.find((each) => each.sessionId === sessionId && each.request !== openRequest);
+  if (!closed) return saved;
+  const unsent = closed.isSent || !closed.text.trim() ? '' : closed.text;
+  return {
+    ...saved,
+    text: [saved.text, unsent].filter(Boolean).join('\n'),
+    answers: saved.answers.filter((each) => each !== closed),
   };
 }
 

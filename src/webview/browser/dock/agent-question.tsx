@@ -1,29 +1,26 @@
 import type { VNode } from 'preact';
-import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { MAX_ANSWER_CHARACTERS } from '../../../harness/protocol/questions';
 import type { PanelStatus } from '../../messages';
+import type { Draft } from '../composer/draft';
 import { Button, Icon } from '../controls';
-import { post, saveState } from '../host';
+import { post } from '../host';
 
 interface Props {
   sessionId: string;
   open: NonNullable<PanelStatus['agentQuestion']>;
-  /** Gets what was typed and not sent when the question goes away. */
-  onLeftOver: (text: string) => void;
+  /** Keeps what is typed here through a reload, and while another session shows. */
+  draft: Draft;
 }
 
 /** The agent's question. It never takes the focus; within it, a digit picks that choice. */
-export function AgentQuestion({ sessionId, open, onLeftOver }: Props): VNode {
-  const [typed, setTyped] = useState('');
-  const unsent = useRef('');
-  // A reload withdraws the question, and the composer then takes this in.
-  useLayoutEffect(() => (saveState({ answer: typed }), () => saveState({ answer: '' })), [typed]);
-  useLayoutEffect(() => () => void (unsent.current.trim() && onLeftOver(unsent.current)), []);
+export function AgentQuestion({ sessionId, open, draft }: Props): VNode {
+  const question = { sessionId, request: open.id };
+  const typed = draft.answers.find((each) => each.sessionId === sessionId && each.request === open.id)?.text ?? '';
   const reply = (answer: string): void => {
-    if (answer === unsent.current) unsent.current = '';
+    if (answer === typed) draft.setAnswer({ ...question, text: typed, isSent: true });
     // A message ends the wait too, and may be of any length.
     if (answer.length > MAX_ANSWER_CHARACTERS) post({ type: 'send', text: answer });
-    else post({ type: 'answer_question', sessionId, request: open.id, answer });
+    else post({ type: 'answer_question', ...question, answer });
   };
   const pickByDigit = ({ key, ctrlKey, metaKey, altKey }: KeyboardEvent): void => {
     const option = /^\d$/.test(key) && !ctrlKey && !metaKey && !altKey ? open.options[Number(key) - 1] : undefined;
@@ -47,7 +44,7 @@ export function AgentQuestion({ sessionId, open, onLeftOver }: Props): VNode {
             aria-label="Your answer"
             placeholder={open.options.length > 0 ? 'Or type your own' : 'Your answer'}
             value={typed}
-            onInput={(event) => setTyped((unsent.current = event.currentTarget.value))}
+            onInput={(event) => draft.setAnswer({ ...question, text: event.currentTarget.value })}
             onKeyDown={(event) => event.key === 'Enter' && !event.isComposing && typed.trim() && reply(typed)}
           />
           <Button primary={typed.trim() !== ''} onClick={() => reply(typed)}>

@@ -57,7 +57,7 @@ export function Checks({ sessionId, status, isRunning, hasFlagged }: Props): VNo
               hasFlagged &&
                 run.scope === 'proposal' &&
                 verdictOf(run) === 'passed' &&
-                'That is with the flagged files, which Accept All leaves out. The rest alone is not checked.',
+                `That is with the flagged files, which Accept All leaves out. ${restLine(status.unflagged)}`,
               differencesLine(run),
               touchedLine(run),
             ].map((line) => line && <p class="why">{line}</p>)}
@@ -65,6 +65,11 @@ export function Checks({ sessionId, status, isRunning, hasFlagged }: Props): VNo
       ))}
     </section>
   );
+}
+
+function restLine(verdict: Verdict | undefined): string {
+  if (verdict === 'failed') return 'The rest was checked alone, and fails.';
+  return verdict === 'passed' ? 'The rest was checked alone, and passes too.' : 'The rest alone is not checked.';
 }
 
 function Run({ run, isStale }: { run: CheckRun; isStale: boolean }): VNode {
