@@ -110,7 +110,7 @@ export class ComposerHost {
     post: Post,
   ): Promise<void> {
     const [, name, input = ''] = /^\/(\S+)\s*([^]*)$/.exec(typed.trim()) ?? [];
-    if (name === undefined && chips.length === 0) return this.current.send(typed, undefined, { task: { mode } });
+    if (name === undefined && chips.length === 0) return this.current.send(typed, { task: { mode } });
     let unused = { text: typed, chips };
     try {
       const command = name && (await this.commands()).commands.find((each) => each.name === name);
@@ -126,7 +126,7 @@ export class ComposerHost {
       if (text === '') return void (unused.text = '');
       const attached = allAttached(await Promise.all(chips.map((chip) => contentOf(chip, this.paths, this.pasted))));
       requireWithinLimits(attached);
-      await this.current.send(text, () => (unused = { text: '', chips: [] }), { attached, task: { mode } });
+      await this.current.send(text, { attached, task: { mode }, onLogged: () => (unused = { text: '', chips: [] }) });
     } finally {
       if (unused.text !== '' || unused.chips.length > 0) post({ type: 'unsent', ...unused });
     }

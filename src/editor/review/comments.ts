@@ -104,7 +104,7 @@ export class ReviewComments implements vscode.Disposable {
       this.remove((draft) => sent.some(({ id, text }) => id === draft.id && text === draft.text));
       release();
     };
-    await this.current.send(commentsMessage(sent), onLogged).finally(release);
+    await this.current.send(commentsMessage(sent), { onLogged }).finally(release);
   }
 
   /** Keeps each comment on its lines as the agent, or a decision, moves them. */

@@ -90,12 +90,10 @@ export async function undoDecision(open: OpenSession, id?: number): Promise<stri
   }
   const chosen = id ?? items[0]?.id;
   const paths = undoable.find((each) => each.id === chosen)?.paths ?? [];
-  return open.holdingSync(async () => {
-    if (!(await saveOwnFiles(open, paths, 'Undo'))) return [];
-    const decision = await open.session.execute({ type: 'undo', decision: chosen });
-    reportDecision(decision);
-    return decision.paths;
-  });
+  if (!(await saveOwnFiles(open, paths, 'Undo'))) return [];
+  const decision = await open.session.execute({ type: 'undo', decision: chosen });
+  reportDecision(decision);
+  return decision.paths;
 }
 
 function reportDecision({ held, warnings }: Decision): void {

@@ -3,7 +3,6 @@ import * as vscode from 'vscode';
 import { Problem, toProblem } from '../../base/problem';
 import type { Attached } from '../../harness/protocol/attachments';
 import type { CommandOf } from '../../harness/protocol/commands';
-import { textOf } from '../../harness/protocol/content';
 import type { ProblemReport, SessionEvent } from '../../harness/protocol/events';
 import { parseModel } from '../../harness/protocol/providers';
 import { LIMIT_SETTINGS, settingsSchema, type Mode, type Settings } from '../../harness/protocol/settings';
@@ -25,22 +24,25 @@ export type CurrentChange =
   | { type: 'stopping' }
   | { type: 'opening'; id: string; tail: SessionEvent[]; onDelivered: () => void };
 
-/** A message on its way. `text` is dropped once the log has it; `open` is set once there is a session. */
-interface Turn {
-  text?: string;
-  open?: OpenSession;
-  stopped?: boolean;
-  /** A task knows its folder. */
+export interface SendOptions {
+  /** The folder for a new session. Without one, the user chooses. */
   root?: string;
   /** Holds the mode that the message was written in, which lasts for its turn alone. */
   task?: CommandOf<'send'>['task'];
   attached?: Attached;
-  /** The user's mode, which the session goes back to after that. */
-  ownMode?: Mode;
-  /** Told once the log has the text. Whoever gives this keeps the text until then, so the composer need not. */
+  /** Called once the log has the text. A caller that gives this keeps the text until then, so the composer need not. */
   onLogged?: () => void;
-  /** The messages that were sent while this turn ran. One that comes too late for it starts the next. */
-  joined?: Promise<void>[];
+}
+
+/** A message that this window has sent, until its turn and what follows that turn have ended. */
+interface Outgoing extends SendOptions {
+  /** Dropped once the log has it. */
+  text?: string;
+  /** Absent while the session is being created. */
+  open?: OpenSession;
+  isStopped?: boolean;
+  /** The user's mode, which the session goes back to after the mode of `task`. */
+  ownMode?: Mode;
 }
 
 /** What the user has picked in the composer, and no turn has put in the session's log yet. */
@@ -59,8 +61,8 @@ export class CurrentSession implements vscode.Disposable {
   open?: OpenSession;
   /** A session that was opened keeps its own model and image, until the user changes a setting other than a limit. */
   private followsSettings = true;
-  private turn?: Turn;
-  private readonly turnsInBackground = new Map<OpenSession, Turn>();
+  /** Oldest first, and of every session: a turn goes on when the user turns to another. */
+  private readonly outgoing = new Set<Outgoing>();
   private lastEnding?: object;
   private problem?: ProblemReport;
   private restoring?: Promise<void>;
@@ -106,39 +108,41 @@ export class CurrentSession implements vscode.Disposable {
     const previous = this.open;
     if (next && next === previous) return;
     if (!next) this.pick(undefined, { mode: this.ownMode, role: this.picked(previous).role });
-    if (previous && this.turn) this.turnsInBackground.set(previous, this.turn);
-    this.turn = next && this.turnsInBackground.get(next);
-    if (next) this.turnsInBackground.delete(next);
+    for (const message of this.outgoingTo(undefined)) this.outgoing.delete(message);
     this.problem = undefined;
     this.show(next, next === undefined);
-    if (previous && !this.turnsInBackground.has(previous)) void this.release(previous);
+    if (previous) void this.release(previous);
   }
 
-  /** Runs a turn, or joins the running one. A failure shows in the panel, and text that did not reach the log goes back to the composer. */
-  async send(text?: string, onLogged?: () => void, extras?: Pick<Turn, 'root' | 'task' | 'attached'>): Promise<void> {
+  /**
+   * Resolves when the turn ends: a new one, or the running one, which the session adds the message to. A failure shows
+   * in the panel, and text that did not reach the log goes back to the composer.
+   */
+  async send(text?: string, options: SendOptions = {}): Promise<void> {
     await this.restore();
-    const turn: Turn = { ...extras, text, onLogged, open: this.open, ownMode: this.ownMode };
-    if (this.turn) return this.join(this.turn, turn);
-    this.turn = turn;
+    const message: Outgoing = { ...options, text, open: this.open, ownMode: this.ownMode };
+    const isFirst = this.outgoingTo(this.open).length === 0;
+    if (!isFirst && (!this.open || text === undefined)) return this.keepUnsent(message);
+    const ownsPanel = (): boolean => isFirst && this.outgoingTo(this.open).includes(message);
+    this.outgoing.add(message);
     this.setProblem(undefined);
     try {
-      await this.run(turn);
+      await this.deliver(message);
     } catch (error) {
-      if (this.turn === turn && this.open?.session.status !== 'running') this.setProblem(error);
+      if (ownsPanel() && this.open?.session.status !== 'running') this.setProblem(error);
       else reportProblem(error);
     }
-    for (const joined of turn.joined ?? []) await joined;
     // The text goes back to the composer, and must not be sent from there in another mode.
-    if (turn.text !== undefined && turn.task?.mode && this.turn === turn) this.chooseMode(turn.task.mode);
-    if (this.turn === turn) this.turn = undefined;
-    else if (turn.open && this.turnsInBackground.delete(turn.open)) void this.release(turn.open);
-    this.keepUnsent(turn);
+    if (message.text !== undefined && message.task?.mode && ownsPanel()) this.chooseMode(message.task.mode);
+    this.outgoing.delete(message);
+    if (message.open) void this.release(message.open);
+    this.keepUnsent(message);
   }
 
   async stop(): Promise<void> {
     await this.restore();
     this.changed.fire({ type: 'stopping' });
-    if (this.turn) this.turn.stopped = true;
+    for (const message of this.outgoingTo(this.open)) message.isStopped = true;
     await this.open?.session.execute({ type: 'stop' });
   }
 
@@ -194,7 +198,7 @@ export class CurrentSession implements vscode.Disposable {
 
   get activity(): PanelStatus['activity'] {
     const status = this.open?.session.status;
-    if (this.turn || status === 'running') return 'running';
+    if (this.outgoingTo(this.open).length > 0 || status === 'running') return 'running';
     return status === 'interrupted' ? status : 'idle';
   }
 
@@ -216,7 +220,7 @@ export class CurrentSession implements vscode.Disposable {
       role: this.role,
       mode: this.mode,
       activity,
-      sending: this.turn?.text,
+      sending: this.outgoingTo(this.open)[0]?.text,
       problem,
       setup,
       folder: this.open && folderName(this.open.session.root),
@@ -241,44 +245,24 @@ export class CurrentSession implements vscode.Disposable {
     });
   }
 
-  private async join(running: Turn, message: Turn): Promise<void> {
-    if (running.open && message.text !== undefined) {
-      const sent = this.run(message).catch(reportProblem);
-      (running.joined ??= []).push(sent);
-      await sent;
-    }
-    this.keepUnsent(message);
+  private outgoingTo(open: OpenSession | undefined): Outgoing[] {
+    return [...this.outgoing].filter((message) => message.open === open);
   }
 
-  private async run(turn: Turn): Promise<void> {
+  private async deliver(message: Outgoing): Promise<void> {
     const settings = this.settings();
-    const task = turn.task?.mode === (settings.mode ?? 'act') ? { ...turn.task, mode: undefined } : turn.task;
-    if (!turn.open) {
-      const root = turn.root ?? (await chooseRoot());
-      if (root === undefined || this.turn !== turn) return;
-      turn.open = await this.sessions.create(root, settings);
-      if (this.turn !== turn) return this.release(turn.open);
-      this.show(turn.open, true);
-      this.pick(undefined, { mode: undefined, role: undefined });
-    }
-    const { session } = turn.open;
+    const task = message.task?.mode === (settings.mode ?? 'act') ? { ...message.task, mode: undefined } : message.task;
+    const open = message.open ?? (await this.createSession(message, settings));
+    if (!open) return;
+    const { session } = open;
     await saveEditedPlan(session);
-    if (turn.stopped) return;
-    const logged = (): void => {
-      if (turn.text !== undefined) turn.onLogged?.();
-      turn.text = undefined;
-    };
-    const unsubscribe = session.subscribe((update) => {
-      if (update.type === 'event' && update.event.type === 'user_message' && textOf(update.event.content) === turn.text)
-        logged();
+    if (message.isStopped) return;
+    const ending = await session.send({ type: 'send', text: message.text, ...message.attached, task, settings }, () => {
+      message.text = undefined;
+      message.onLogged?.();
     });
-    const ending = await session
-      .execute({ type: 'send', text: turn.text, ...turn.attached, task, settings })
-      .finally(unsubscribe);
-    // A message that was redacted is in the log under other words.
-    logged();
-    const { mode, role } = this.picked(turn.open);
-    this.pick(turn.open, {
+    const { mode, role } = this.picked(open);
+    this.pick(open, {
       mode: mode === session.settings.mode ? undefined : mode,
       role: role === session.settings.agent ? undefined : role,
     });
@@ -286,10 +270,21 @@ export class CurrentSession implements vscode.Disposable {
     if (ending.outcome !== 'done' || ending === this.lastEnding) return;
     this.lastEnding = ending;
     const { autoAccept } = await import('../review/auto-accept');
-    await autoAccept(turn.open, async (acceptId) => {
+    await autoAccept(open, async (acceptId) => {
       await this.switchTo(session.id);
       await vscode.commands.executeCommand('belay.undoAccept', acceptId);
     }).catch(reportProblem);
+  }
+
+  /** Undefined if the user chooses no folder, or turns to another session meanwhile. */
+  private async createSession(message: Outgoing, settings: Settings): Promise<OpenSession | undefined> {
+    const root = message.root ?? (await chooseRoot());
+    if (root === undefined || !this.outgoing.has(message)) return undefined;
+    message.open = await this.sessions.create(root, settings);
+    if (!this.outgoing.has(message)) return undefined;
+    this.show(message.open, true);
+    this.pick(undefined, { mode: undefined, role: undefined });
+    return message.open;
   }
 
   private async requireKey(model: string): Promise<void> {
@@ -308,7 +303,8 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   private get ownMode(): Mode | undefined {
-    return this.picked(this.open).mode ?? (this.turn ? this.turn.ownMode : this.open?.session.settings.mode);
+    const [message] = this.outgoingTo(this.open);
+    return this.picked(this.open).mode ?? (message ? message.ownMode : this.open?.session.settings.mode);
   }
 
   private picked(open: OpenSession | undefined): Picked {
@@ -326,7 +322,7 @@ export class CurrentSession implements vscode.Disposable {
     void this.memory.update(REMEMBERED, open && { id: open.session.id, followsSettings });
   }
 
-  private keepUnsent({ text, onLogged }: Turn): void {
+  private keepUnsent({ text, onLogged }: Outgoing): void {
     if (text && !onLogged)
       void this.memory.update(UNSENT, [this.memory.get<string>(UNSENT), text].filter(Boolean).join('\n'));
     this.changed.fire({ type: 'status' });
@@ -337,14 +333,15 @@ export class CurrentSession implements vscode.Disposable {
     this.changed.fire({ type: 'status' });
   }
 
-  /** A turn that no message of this window's started, such as a compaction or a terminal's, is followed to its end. */
+  /** Closes a session that is out of sight, once nothing runs in it: no message, compaction or other process's turn. */
   private async release(open: OpenSession): Promise<void> {
+    if (open === this.open || this.outgoingTo(open).length > 0) return;
     const { session } = open;
     if (session.status !== 'running') return this.sessions.close(session.id).catch(reportProblem);
     const unsubscribe = session.subscribe((update) => {
       if (update.type !== 'event' || update.event.type !== 'turn_ended') return;
       unsubscribe();
-      if (open !== this.open && !this.turnsInBackground.has(open)) void this.release(open);
+      void this.release(open);
     });
   }
 }

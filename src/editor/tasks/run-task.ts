@@ -72,7 +72,7 @@ async function send(current: CurrentSession, task: Task, root: string, text: str
     if (change.type === 'event' && change.event.type === 'turn_started') open ??= current.open;
   });
   await current
-    .send(text, undefined, { root, task: { mode: task.mode, tools: task.tools } })
+    .send(text, { root, task: { mode: task.mode, tools: task.tools } })
     .finally(() => void listener.dispose());
   if (task.show !== 'review' || !open || open !== current.open || open.session.status !== 'done') return;
   const places = placesOf(inOrder((await open.review()).files));

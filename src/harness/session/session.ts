@@ -171,7 +171,19 @@ export class CoreSession {
   }
 
   /** Rejects with a Problem when the command cannot be carried out. A turn that fails once started resolves. */
-  async execute<C extends Command>(command: C): Promise<CommandResults[C['type']]> {
+  execute<C extends Command>(command: C): Promise<CommandResults[C['type']]> {
+    return this.carryOut(command, (valid) => this.handle(valid));
+  }
+
+  /** Executes `send`, and calls `onLogged` once the message is in the log. If it never is, the caller still owns it. */
+  send(command: CommandOf<'send'>, onLogged: () => void): Promise<CommandResults['send']> {
+    return this.carryOut(command, (valid) => this.runSend(valid, onLogged));
+  }
+
+  private async carryOut<C extends Command>(
+    command: C,
+    handle: (valid: C) => Promise<unknown>,
+  ): Promise<CommandResults[C['type']]> {
     const parsed = commandSchema.safeParse(command);
     if (!parsed.success)
       throw new Problem(
@@ -179,7 +191,7 @@ export class CoreSession {
         `That is not a valid command: ${z.prettifyError(parsed.error)}`,
         'Correct it and try again.',
       );
-    const result = this.handle(parsed.data);
+    const result = handle(parsed.data as C);
     this.underWay.add(result);
     try {
       return (await result) as CommandResults[C['type']];
@@ -290,8 +302,7 @@ export class CoreSession {
     const { workspace, environment, lock } = this;
     const { home, log } = workspace;
     return {
-      // A warm sandbox that the first turn did not take must be gone before another process can go on with the session.
-      send: (command) => this.turns.send(command).finally(() => this.warmSandbox?.discard()),
+      send: (command) => this.runSend(command),
       compact: (command) => this.turns.compact(command),
       stop: ({ checksOnly }) => (checksOnly ? this.turns.stopChecks() : this.stop()),
       extend_limit: () => lock.hold(() => extendLimit(home, log)),
@@ -312,6 +323,11 @@ export class CoreSession {
       edit_proposal: (command) => this.change(() => editProposal(workspace, command)),
       resolve_conflict: (command) => this.change(() => resolveConflict(workspace, command)),
     };
+  }
+
+  private runSend(command: CommandOf<'send'>, onLogged?: () => void): Promise<CommandResults['send']> {
+    // A warm sandbox that the first turn did not take must be gone before another process can go on with the session.
+    return this.turns.send(command, onLogged).finally(() => this.warmSandbox?.discard());
   }
 
   private control(show: SessionControl['show']): SessionControl {

@@ -31,7 +31,7 @@ export class Turns {
     return this.turn !== undefined;
   }
 
-  async send(command: CommandOf<'send'>): Promise<Ending> {
+  async send(command: CommandOf<'send'>, onLogged?: () => void): Promise<Ending> {
     const { text, attachments = [], images = [], settings, trustProject, task } = command;
     const { workspace, environment } = this.session;
     if (text === undefined ? attachments.length + images.length > 0 : text.trim() === '')
@@ -49,14 +49,15 @@ export class Turns {
       const hasBegun = await Promise.race([settled, running.begun]);
       if (hasBegun && workspace.log.fold(overviewFold).status === 'running' && !isStopping) {
         if (message) workspace.log.append(messageEvent(message, environment.secrets.redactor));
+        onLogged?.();
         return running.ended;
       }
       await settled;
     }
     // A task without tools counts as Ask, so that it cannot edit when it is tried again with them.
     if (task?.tools === false)
-      return this.start({ kind: 'answer', message, mode: task.mode ?? 'ask', trustProject }, settings);
-    return this.start({ kind: 'work', message, mode: task?.mode, trustProject }, settings);
+      return this.start({ kind: 'answer', message, mode: task.mode ?? 'ask', trustProject }, settings, onLogged);
+    return this.start({ kind: 'work', message, mode: task?.mode, trustProject }, settings, onLogged);
   }
 
   async compact({ focus, settings }: CommandOf<'compact'>): Promise<Ending> {
@@ -67,6 +68,7 @@ export class Turns {
   private start(
     request: Pick<TurnRequest, 'kind' | 'message' | 'focus' | 'mode' | 'trustProject'>,
     chosen: Settings | undefined,
+    onLogged?: () => void,
   ): Promise<Ending> {
     const { workspace, environment, models, control } = this.session;
     const { log } = workspace;
@@ -85,7 +87,10 @@ export class Turns {
           settings,
           signal: stop.signal,
           startFeatures: (start) => this.startFeatures(start),
-          onBegun,
+          onBegun() {
+            onBegun();
+            onLogged?.();
+          },
         });
         for (const feature of this.features) feature.turnEnded?.();
         return ending;
