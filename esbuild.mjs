@@ -86,7 +86,7 @@ const built = await Promise.all([
       cli: 'src/cli/launch.ts',
       'cli-main': 'src/cli/main.ts',
       library: 'src/library/main.ts',
-      reaper: 'src/harness/session/reaper.ts',
+      reaper: 'src/harness/reaper.ts',
       worker: 'src/harness/worker.ts',
     },
     plugins: [requireFromVendor],

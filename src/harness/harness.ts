@@ -2,7 +2,10 @@ import { homedir } from 'node:os';
 import * as z from 'zod';
 import { realPath } from '../base/files/host-paths';
 import { Problem } from '../base/problem';
-import { allBackends } from '../sandbox/backends';
+import type { BackendDefinition, BackendOptions } from '../sandbox/backend';
+import { combineBackends, type Backends } from '../sandbox/backends';
+import { dockerBackend } from '../sandbox/docker/backend';
+import { localBackend } from '../sandbox/local/backend';
 import type { Feature } from './agent/feature';
 import type { HarnessOptions, Host } from './agent/host';
 import { limitsFeature } from './agent/loop/limits';
@@ -69,7 +72,7 @@ import type { Inspection } from './protocol/inspection';
 import type { ReplayReport } from './protocol/replay';
 import type { RulesReport, RuleSummary } from './protocol/rules';
 import type { SessionSummary } from './protocol/sessions';
-import { settingsSchema, type Settings } from './protocol/settings';
+import { SANDBOXES, settingsSchema, type Settings } from './protocol/settings';
 import type { Timeline } from './protocol/timeline';
 import { attachments } from './session/attachments';
 import { cleanUp, cleanUpKeys, removeSession, type CleanUpOptions, type CleanUpReport } from './session/clean-up';
@@ -135,6 +138,14 @@ const FEATURES: Feature[] = [
   correctionsFeature,
   telemetryFeature,
 ];
+
+/** A backend for each value of the setting `sandbox`. The first is the default. */
+export function allBackends(options: BackendOptions): Backends {
+  return combineBackends({
+    docker: dockerBackend(options),
+    local: localBackend(options),
+  } satisfies Record<(typeof SANDBOXES)[number], BackendDefinition>);
+}
 
 /** Every key of both config files. `npm run docs` writes their reference from this. */
 export const CONFIG_KEYS: ConfigKeys = {
@@ -257,9 +268,14 @@ export class Harness {
     return sweepSandboxes(this.host, { thorough: false });
   }
 
-  /** Which container engine answers. Rejects with a Problem when none does. */
-  async describeEngine(signal: AbortSignal): Promise<string> {
-    return (await this.host.backend.upkeep?.describe(signal)) ?? 'No engine is needed.';
+  /** What runs this kind of sandbox, such as which engine answers. Rejects with a Problem when none does. */
+  describeSandbox(sandbox: Settings['sandbox'], signal: AbortSignal): Promise<string> {
+    return this.host.backend.describe(sandbox, signal);
+  }
+
+  /** What the user should know before choosing this kind of sandbox. */
+  sandboxWarning(sandbox: Settings['sandbox']): string | undefined {
+    return this.host.backend.info(sandbox).warning;
   }
 
   async doctor(request: DoctorRequest): Promise<Finding[]> {

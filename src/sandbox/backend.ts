@@ -1,20 +1,60 @@
 import type { Duplex } from 'node:stream';
 import type { FileEntry } from '../base/files/entry';
+import type { Sandbox } from './sandbox';
 
-/** An isolation technique. It has only to start the guest and hand over its stream. */
+/** One isolation technique: what it declares about itself, and what it does. `harness.ts` lists them. */
+export interface BackendDefinition extends SandboxBackend {
+  info: Omit<BackendInfo, 'name'>;
+  /** What runs its sandboxes, such as which engine answers and where it was found. Throws a Problem. */
+  describe(signal: AbortSignal): Promise<string>;
+}
+
+/** What the rest of Belay goes by. Nothing outside a backend's folder tests its name. */
+export interface BackendInfo {
+  /** Its value of the setting `sandbox`. */
+  name: string;
+  capabilities: Capabilities;
+  /** Ends the sentence "This sandbox runs …", which explains a capability that it lacks. */
+  runs: string;
+  /** For the user, once in each session. */
+  warning?: string;
+  /** For the model, once in each session, where the sandbox is not as the system text describes it. */
+  note?: { source: string; text: string };
+  /** Added to the next step when another backend finds no engine. */
+  offer?: string;
+  /** The doctor's check. It runs if the parts in `needs` have passed, and gives a finding or throws a Problem. */
+  check: { part: string; needs: string[]; run(spec: SandboxSpec, options: StartOptions): Promise<string> };
+}
+
+export interface Capabilities {
+  /** It depends on a service that may be missing or down, which it reports with the `engine_…` codes. */
+  engine: boolean;
+  /** It runs the image that a spec names or builds. Otherwise it runs this machine's tools, and needs `spec.host`. */
+  images: boolean;
+  /** It installs system packages, with `derive`. */
+  packages: boolean;
+  /** It runs services, with `startService`. */
+  services: boolean;
+  /** It keeps the result of setup, with `setupCache`. */
+  setupCache: boolean;
+  /** It is slow enough to start that a sandbox should be started before the first message. */
+  warmStart: boolean;
+}
+
+/** What a backend does. It has only to start the guest and hand over its stream. */
 export interface SandboxBackend {
   /** Does what can fail or take long before a first start: finds the engine, pulls the image. Throws a Problem. */
   prepare(spec: SandboxSpec, options: StartOptions): Promise<void>;
   /** Starts the session's guest, on the files that it had before if they still exist. Ends any earlier guest. */
   start(spec: SandboxSpec, options: StartOptions & { seeding?: Seeding }): Promise<GuestLink>;
-  /** Starts a program on the running guest's loopback, which ends with that guest. Absent where there is no way to. */
-  startService?(service: ServiceSpec, options: StartOptions): Promise<RunningService>;
-  /** Deletes all that the backend holds for a session. Succeeds when there is nothing. */
+  /** Starts a program on the running guest's loopback, which ends with that guest. */
+  startService?(service: ServiceSpec, options: StartOptions): Promise<RunningService | undefined>;
+  /** Deletes all that the backend holds for a session. Every backend is asked, so it succeeds when there is nothing. */
   remove(sessionId: string): Promise<void>;
   upkeep?: Upkeep;
   setupCache?: SetupCache;
   /** The image that results from running `recipe` as root in the spec's. */
-  derive?(spec: SandboxSpec, recipe: string, options: StartOptions): Promise<DerivedImage>;
+  derive?(spec: SandboxSpec, recipe: string, options: StartOptions): Promise<DerivedImage | undefined>;
 }
 
 /** What every backend is made from. */
@@ -27,6 +67,8 @@ export interface BackendOptions {
 }
 
 export interface SandboxSpec {
+  /** The name of the backend that runs it. If unset, the default one does. */
+  backend?: string;
   sessionId: string;
   /** The id of the session's store. Clean-up goes by it, and leaves other stores' sandboxes alone. */
   store?: string;
@@ -39,11 +81,11 @@ export interface SandboxSpec {
   derivedVariables?: Record<string, string>;
   /** Where Node comes from when the image has none that can run the guest. */
   runtimeImage?: string;
-  /** Set when the user chose to work without Docker. No image is used then. */
-  local?: LocalSpec;
+  /** Set in place of an image, for a backend that runs none. */
+  host?: HostSpec;
 }
 
-export interface LocalSpec {
+export interface HostSpec {
   /** The real project, which must stay out of sight. */
   project: string;
   /** The user's `localPaths`, shown read-only. */
@@ -71,7 +113,7 @@ export interface BuildContext {
   files: { path: string; kind: FileEntry['kind']; source: string }[];
 }
 
-export interface ServiceSpec extends Pick<SandboxSpec, 'sessionId' | 'store'> {
+export interface ServiceSpec extends Pick<SandboxSpec, 'backend' | 'sessionId' | 'store'> {
   name: string;
   image: string;
   variables: Record<string, string>;
@@ -122,8 +164,19 @@ export interface Seeding {
 
 export interface SeedOffer {
   project: string;
-  /** What a new seed would hold. Nothing if the project is too small for one. */
-  content(): Promise<{ tree: string; fill(link: GuestLink): Promise<void> } | undefined>;
+  /** Whether the project may have this many files, judged at once from its last sync. */
+  mayHave(files: number): boolean;
+  /** Waits for the sync, and gives what a new seed would hold. */
+  content(): Promise<{ tree: string; files: number; write: (sandbox: Sandbox) => Promise<void> }>;
+}
+
+export interface SeedUnderCopy {
+  tree: string;
+  /**
+   * Readies the copy for its session. `update` writes how the project differs from `tree`, and gives how many
+   * files it changed, or undefined if one was refused. False means that the session needs a plain copy instead.
+   */
+  adopt(sandbox: Sandbox, update: () => Promise<number | undefined>): Promise<boolean>;
 }
 
 export interface GuestLink {
@@ -131,8 +184,8 @@ export interface GuestLink {
   stream: Duplex;
   /** Changes whenever the storage of the project's copy is made anew, so that an empty copy is not read as deletions. */
   copyId: string;
-  /** Set when the copy was made just now, over a seed of this tree. A retired seed is given to no more copies. */
-  seed?: { tree: string; retire(): Promise<void> };
+  /** Set when the copy was made just now, over a seed. */
+  seed?: SeedUnderCopy;
   /** Whether the container is new, so that earlier changes outside the copy and HOME are gone. */
   newContainer?: boolean;
   /** Why the stream ended, as far as the backend can tell: exit status, out of memory, the guest's stderr. */
@@ -148,10 +201,10 @@ export const DEFAULT_IMAGE = 'node:22-bookworm';
 
 export const DEFAULT_RUNTIME_IMAGE = 'node:22-bookworm-slim';
 
-/** What clean-up and the doctor ask of a backend. A `store` is the id in `SandboxSpec.store`. */
+/** What clean-up asks of a backend. A `store` is the id in `SandboxSpec.store`. */
 export interface Upkeep {
-  /** Which engine answers, where it was found, and its version. Throws a Problem. */
-  describe(signal: AbortSignal): Promise<string>;
+  /** Whether the store, or this session, has used the backend. Only for one that can tell without an engine. */
+  wasUsed?(sessionId?: string): boolean;
   /** The store's sessions for which anything is held. Sizes are slow to find, so they are 0 unless `measure` is set. */
   holdings(store: string, options: { measure: boolean; signal: AbortSignal }): Promise<Holding[]>;
   /** Ends all that runs for a session. Its files stay. */

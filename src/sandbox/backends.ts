@@ -1,59 +1,100 @@
-import { Problem, toProblem, type ProblemCode } from '../base/problem';
-import type { Holding, SandboxBackend, SandboxSpec, Upkeep } from './backend';
-import { dockerBackend } from './docker/backend';
-import { localBackend, type LocalOptions } from './local/backend';
-import { listCopies } from './local/copy-folder';
+import { Problem, toProblem } from '../base/problem';
+import type { BackendDefinition, BackendInfo, Holding, Pruned, SandboxBackend, Upkeep } from './backend';
 
-const NO_ENGINE = new Set<ProblemCode>(['engine_missing', 'engine_not_running']);
+/** All backends as one. A call with a spec goes to the backend that it names, and clean-up goes to each of them. */
+export interface Backends extends SandboxBackend {
+  /** The default one first. */
+  all: BackendInfo[];
+  /** What a value of the setting `sandbox` stands for. */
+  info(name: string | undefined): BackendInfo;
+  /** What runs that backend's sandboxes. Throws a Problem if it needs an engine and none answers. */
+  describe(name: string | undefined, signal: AbortSignal): Promise<string>;
+}
 
-/** Hands each session to the backend that its spec names. Neither ever stands in for the other. */
-export function allBackends(options: LocalOptions): SandboxBackend {
-  const docker = dockerBackend(options);
-  const local = localBackend(options);
-  const chosen = (spec: SandboxSpec): SandboxBackend => (spec.local ? local : docker);
+/** The first is the default. No backend ever stands in for another. */
+export function combineBackends(byName: Record<string, BackendDefinition>): Backends {
+  const backends = Object.values(byName);
+  const all = Object.entries(byName).map(([name, { info }]) => ({ ...info, name }));
+
+  function info(name: string | undefined): BackendInfo {
+    const found = all.find((each) => name === undefined || each.name === name);
+    if (!found) throw new Error(`there is no backend called ${name}`);
+    return found;
+  }
+  const named = (name: string | undefined): BackendDefinition => byName[info(name).name] as BackendDefinition;
+  const othersOf = (backend: BackendDefinition): BackendDefinition[] => backends.filter((other) => other !== backend);
+
   return {
-    ...docker,
-    upkeep: withLocalCopies(docker.upkeep, options.home),
-    prepare: (spec, start) => chosen(spec).prepare(spec, start).catch(offerLocal),
-    start: (spec, start) => chosen(spec).start(spec, start),
-    async remove(sessionId) {
-      const ranLocally = local.holds(sessionId);
-      await local.remove(sessionId);
-      // The session may have used both, but whoever works without Docker need not hear that it is missing.
-      await docker.remove(sessionId).catch((error: unknown) => {
-        if (!ranLocally || !toProblem(error).code.startsWith('engine_')) throw error;
+    all,
+    info,
+    describe: async (name, signal) => named(name).describe(signal),
+    async prepare(spec, options) {
+      const backend = named(spec.backend);
+      await backend.prepare(spec, options).catch((error: unknown) => {
+        throw withOffers(error, othersOf(backend));
       });
     },
-  };
-}
-
-function offerLocal(error: unknown): never {
-  if (!(error instanceof Problem) || !NO_ENGINE.has(error.code) || process.platform === 'win32') throw error;
-  const offer = 'Or work without Docker, in a weaker sandbox: `--sandbox local`, or the setting `belay.sandbox`.';
-  throw new Problem(error.code, error.message, `${error.nextStep} ${offer}`);
-}
-
-/** The engine's upkeep, with the store's local copies added. Whoever works without Docker need not hear of its absence. */
-export function withLocalCopies(engine: Upkeep, home: string): Upkeep {
-  const unlessLocalOnly = async (error: unknown): Promise<never[]> => {
-    if (toProblem(error).code === 'engine_missing' && (await listCopies(home, false))) return [];
-    throw error;
-  };
-  return {
-    ...engine,
-    async holdings(store, options) {
-      const local = (await listCopies(home, options.measure)) ?? [];
-      // An engine that is down must not keep local copies from being cleaned up. Pruning reports it afterwards.
-      const contained = await engine
-        .holdings(store, options)
-        .catch((error: unknown) => (local.length > 0 ? [] : unlessLocalOnly(error)));
-      const bySession = new Map<string, Holding>();
-      for (const holding of [...local, ...contained]) {
-        const bytes = holding.bytes + (bySession.get(holding.sessionId)?.bytes ?? 0);
-        bySession.set(holding.sessionId, { ...holding, bytes });
-      }
-      return [...bySession.values()];
+    start: (spec, options) => named(spec.backend).start(spec, options),
+    startService: async (service, options) => named(service.backend).startService?.(service, options),
+    derive: async (spec, recipe, options) => named(spec.backend).derive?.(spec, recipe, options),
+    setupCache: {
+      save: async (spec, ...rest) => named(spec.backend).setupCache?.save(spec, ...rest),
+      restore: async (spec, ...rest) => (await named(spec.backend).setupCache?.restore(spec, ...rest)) ?? false,
     },
-    prune: (store, options) => engine.prune(store, options).catch(unlessLocalOnly),
+    async remove(sessionId) {
+      const used = backends.filter(({ upkeep }) => upkeep?.wasUsed?.(sessionId));
+      const removals = backends.map((backend) =>
+        backend.remove(sessionId).catch((error: unknown) => {
+          // Whoever ran the session on another backend need not hear that this one's engine is missing or down.
+          if (!used.some((other) => other !== backend) || !toProblem(error).code.startsWith('engine_')) throw error;
+        }),
+      );
+      for (const removal of await Promise.allSettled(removals)) if (removal.status === 'rejected') throw removal.reason;
+    },
+    upkeep: combineUpkeep(backends),
   };
+}
+
+/** Where an engine is missing or down, tells the user of the other backends. */
+function withOffers(error: unknown, others: BackendDefinition[]): unknown {
+  if (!(error instanceof Problem) || !['engine_missing', 'engine_not_running'].includes(error.code)) return error;
+  const offers = others.flatMap(({ info }) => info.offer ?? []);
+  return new Problem(error.code, error.message, [error.nextStep, ...offers].join(' '));
+}
+
+function combineUpkeep(backends: BackendDefinition[]): Upkeep {
+  const upkeeps = backends.flatMap(({ upkeep }) => upkeep ?? []);
+  /** Whoever works with another backend need not hear that this one's engine is not installed. */
+  function ignoreIfUnneeded(error: unknown): never[] {
+    if (toProblem(error).code === 'engine_missing' && upkeeps.some((upkeep) => upkeep.wasUsed?.())) return [];
+    throw error;
+  }
+
+  return {
+    async holdings(store, options) {
+      const lists = await Promise.allSettled(upkeeps.map((upkeep) => upkeep.holdings(store, options)));
+      const found = lists.flatMap((list) => (list.status === 'fulfilled' ? list.value : []));
+      // An engine that is down must not keep other sandboxes from being cleaned up. Pruning reports it afterwards.
+      if (found.length === 0) for (const list of lists) if (list.status === 'rejected') ignoreIfUnneeded(list.reason);
+      return sumBySession(found);
+    },
+    async stop(sessionId, signal) {
+      for (const upkeep of upkeeps) await upkeep.stop(sessionId, signal);
+    },
+    async prune(store, options) {
+      const pruned: Pruned[] = [];
+      for (const upkeep of upkeeps) pruned.push(...(await upkeep.prune(store, options).catch(ignoreIfUnneeded)));
+      return pruned;
+    },
+  };
+}
+
+/** One entry for each session, with the bytes of all its parts. It is running if any part is. */
+export function sumBySession(parts: Holding[]): Holding[] {
+  const bySession = new Map<string, Holding>();
+  for (const { sessionId, running, bytes } of parts) {
+    const known = bySession.get(sessionId) ?? { running: false, bytes: 0 };
+    bySession.set(sessionId, { sessionId, running: known.running || running, bytes: known.bytes + bytes });
+  }
+  return [...bySession.values()];
 }

@@ -5,7 +5,9 @@ import { Duplex, PassThrough } from 'node:stream';
 import { hashBytes } from '../../src/base/files/entry';
 import { Problem } from '../../src/base/problem';
 import { createHarness } from '../../src/harness/harness';
-import type { SandboxBackend } from '../../src/sandbox/backend';
+import type { BackendDefinition } from '../../src/sandbox/backend';
+import { combineBackends } from '../../src/sandbox/backends';
+import { dockerBackend } from '../../src/sandbox/docker/backend';
 import { serve, type Handlers } from '../../src/sandbox/guest/serve';
 import { gitProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';
 import { builtAssets } from '../support/sandbox';
@@ -58,7 +60,9 @@ async function liar() {
       return { value, body };
     },
   } satisfies Partial<Handlers>;
-  const backend: SandboxBackend = {
+  const liar: BackendDefinition = {
+    info: dockerBackend({ assets: '', home, env: {} }).info,
+    describe: async () => 'A guest that lies.',
     async prepare() {},
     async remove() {},
     async start() {
@@ -70,7 +74,7 @@ async function liar() {
   };
   const model = await scriptedModel([], { key: TEST_KEY });
   const keys = { get: async () => TEST_KEY, howToSet: () => '' };
-  const harness = createHarness({ home, assets: builtAssets(), backend, keys });
+  const harness = createHarness({ home, assets: builtAssets(), backend: combineBackends({ liar }), keys });
   const session = await harness.create(root, { model: FORMATS[2].model, baseUrl: model.url, image: 'x', maxSteps: 9 });
   cleanUps.push(async () => {
     await session.close();

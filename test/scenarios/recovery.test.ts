@@ -1,9 +1,8 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { mock } from 'node:test';
-import { createHarness, type Session } from '../../src/harness/harness';
+import { allBackends, createHarness, type Session } from '../../src/harness/harness';
 import { storePaths } from '../../src/harness/store/home';
-import { allBackends } from '../../src/sandbox/backends';
 import { attach } from '../../src/sandbox/docker/attach';
 import { resourceName } from '../../src/sandbox/docker/container';
 import { engineRelay, unlessOvertaken } from '../support/engine-relay';

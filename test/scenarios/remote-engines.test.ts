@@ -8,8 +8,8 @@ import { sshEngine, tlsEngine } from '../support/remote-engines';
 import { quietStart } from '../support/sandbox';
 import { bash, endScenarios, say, scenario } from '../support/scenario';
 
-const upkeepOf = (env: NodeJS.ProcessEnv) => dockerBackend({ assets: '', home: tempFolder(), env }).upkeep!;
-const reach = (env: NodeJS.ProcessEnv) => upkeepOf(env).describe(quietStart.signal);
+const backendOf = (env: NodeJS.ProcessEnv) => dockerBackend({ assets: '', home: tempFolder(), env });
+const reach = (env: NodeJS.ProcessEnv) => backendOf(env).describe(quietStart.signal);
 
 /** A task is done and accepted, and then Belay is killed in the middle of a command. */
 async function workThrough(remote: NodeJS.ProcessEnv) {
@@ -47,10 +47,10 @@ describe('an engine behind ssh', () => {
   it('runs a session, whose commands end with their owner', () => workThrough(at(remote.address)));
 
   it('is asked again over the same connection', async () => {
-    const upkeep = upkeepOf(at('ssh://alias'));
+    const backend = backendOf(at('ssh://alias'));
     const before = remote.runs();
     for (let count = 0; count < 3; count++) {
-      assert.match(await upkeep.describe(quietStart.signal), /at ssh:\/\/alias, set by DOCKER_HOST$/);
+      assert.match(await backend.describe(quietStart.signal), /at ssh:\/\/alias, set by DOCKER_HOST$/);
     }
     assert.equal(remote.runs() - before, 1);
   });

@@ -76,8 +76,7 @@ describe('a sandbox that starts before Send', () => {
   it('leaves nothing on the engine when its process is killed', async () => {
     const run = await scenario(sampleProject());
     const program = `
-      const { createHarness } = require('./src/harness/harness');
-      const { allBackends } = require('./src/sandbox/backends');
+      const { allBackends, createHarness } = require('./src/harness/harness');
       const { root, settings, ...options } = JSON.parse(process.argv[1]);
       const backend = allBackends({ ...options, env: process.env });
       createHarness({ ...options, backend, keys: { get: async () => 'key', howToSet: () => '' } }).warm(root, settings).then(console.log);`;

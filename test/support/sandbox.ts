@@ -56,7 +56,7 @@ async function onTheEngine() {
 async function onThisMachine() {
   await requirePrograms('bwrap');
   const backend = localBackend({ assets: builtAssets(), home: tempFolder(), env: process.env });
-  return { backend, image: 'unused', local: { project: tempFolder(), toolFolders: [] } };
+  return { backend, image: 'unused', host: { project: tempFolder(), toolFolders: [] } };
 }
 
 export function runIn(sandbox: Sandbox, command: string, timeoutMs = 100_000): Promise<ShellResult> {

@@ -1,7 +1,7 @@
 import type { Session } from '../../src/harness/harness';
 import { storeId } from '../../src/harness/store/store-id';
-import { MIN_SEED_FILES } from '../../src/harness/workspace/copy/seed';
 import { resourceName } from '../../src/sandbox/docker/container';
+import { MIN_SEED_FILES } from '../../src/sandbox/docker/seeds';
 import { tempFolder, writeFiles, type Files } from './folders';
 import type { Scenario } from './scenario';
 

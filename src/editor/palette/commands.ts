@@ -61,7 +61,7 @@ export function registerCommands({ current, sessions, comments, panel }: Parts):
     ),
     registerCommand('belay.openPreview', (port?: unknown) => openPreview(current.open?.session, port)),
     registerCommand('belay.openSandboxTerminal', () => openSandboxTerminal(current)),
-    registerCommand('belay.workWithoutDocker', () => workWithoutDocker(current)),
+    registerCommand('belay.workWithoutDocker', () => workWithoutDocker(current, sessions)),
     registerCommand('belay.rewind', async (target?: unknown) => rewind(current, panel, await targetOf(target))),
     registerCommand('belay.fork', async (target?: unknown) => fork(current, sessions, panel, await targetOf(target))),
     registerCommand('belay.compact', (focus?: unknown) => compact(current, focus)),

@@ -1,10 +1,11 @@
 import * as vscode from 'vscode';
-import { LOCAL_SANDBOX_WARNING } from '../../harness/protocol/settings';
 import type { CurrentSession } from '../sessions/current-session';
+import type { OpenSessions } from '../sessions/open-sessions';
 
 /** Says what is weaker, and changes the setting only if the user agrees. A turn that lacked an engine then goes on. */
-export async function workWithoutDocker(current: CurrentSession): Promise<void> {
-  const options = { modal: true, detail: `${LOCAL_SANDBOX_WARNING}\n\nTo go back, set belay.sandbox to "docker".` };
+export async function workWithoutDocker(current: CurrentSession, sessions: OpenSessions): Promise<void> {
+  const warning = (await sessions.load()).sandboxWarning('local') ?? '';
+  const options = { modal: true, detail: `${warning}\n\nTo go back, set belay.sandbox to "docker".` };
   if (!(await vscode.window.showWarningMessage('Work without Docker?', options, 'Work Without Docker'))) return;
   await vscode.workspace.getConfiguration('belay').update('sandbox', 'local', vscode.ConfigurationTarget.Global);
   current.useSettings();

@@ -2,6 +2,7 @@ import * as vscode from 'vscode';
 import { toProblem } from '../../base/problem';
 import type { FoundModel } from '../../harness/llm/providers/discover';
 import { parseModel } from '../../harness/protocol/providers';
+import { SANDBOXES, type Settings } from '../../harness/protocol/settings';
 import type { SandboxStep, Setup } from '../../webview/setup-messages';
 import type { OpenSessions } from '../sessions/open-sessions';
 import type { Keys } from './keys';
@@ -64,18 +65,17 @@ export class FirstRun implements vscode.Disposable {
   }
 
   async findEngine(): Promise<void> {
-    if (settingValue('sandbox') === 'local')
-      return this.setSandbox({ state: 'found', text: 'Commands run without Docker, in the weaker sandbox.' });
+    const chosen = chosenSandbox();
     const before = (this.sandbox ??= { state: 'checking', text: 'Looking for a container engine…' });
     let step: SandboxStep;
     try {
       const harness = await this.sessions.load();
-      step = { state: 'found', text: await harness.describeEngine(AbortSignal.timeout(ENGINE_PATIENCE_MS)) };
+      step = { state: 'found', text: await harness.describeSandbox(chosen, AbortSignal.timeout(ENGINE_PATIENCE_MS)) };
     } catch (error) {
       const { message, nextStep } = toProblem(error);
       step = { state: 'no_engine', text: message, nextStep };
     }
-    if (this.sandbox === before) this.setSandbox(step);
+    if (this.sandbox === before && chosen === chosenSandbox()) this.setSandbox(step);
   }
 
   dispose(): void {
@@ -123,4 +123,8 @@ function sourcesOf(found: FoundModel[]): Setup['sources'] {
     const label = provider.format === 'editor' ? 'VS Code' : provider.label;
     return { provider: provider.id, label, count: names.length, only: names.length === 1 ? names[0] : undefined };
   });
+}
+
+function chosenSandbox(): Settings['sandbox'] {
+  return SANDBOXES.find((name) => name === settingValue('sandbox'));
 }

@@ -1,4 +1,4 @@
-import type { SandboxBackend } from '../../sandbox/backend';
+import type { Backends } from '../../sandbox/backends';
 import type { ProxySetting } from '../environment/network/upstream-proxy';
 import type { KeySource } from '../llm/providers/provider';
 import type { LanguageServers } from '../protocol/language-servers';
@@ -12,7 +12,7 @@ export interface HarnessOptions {
   home: string;
   /** The folder that holds the built `worker.js`. */
   assets: string;
-  backend: SandboxBackend;
+  backend: Backends;
   keys: KeySource;
   /** Whether a person is there to answer questions. Otherwise each is answered with a no. */
   canAsk?: boolean;

@@ -1,4 +1,5 @@
-import type { SandboxBackend, SandboxSpec } from '../../sandbox/backend';
+import type { SandboxSpec } from '../../sandbox/backend';
+import type { Backends } from '../../sandbox/backends';
 import type { Envelope, EventBody } from '../protocol/events';
 import type { SessionUpdate } from '../protocol/updates';
 import type { Workspace } from '../workspace/workspace';
@@ -30,5 +31,5 @@ export interface Prepared {
   /** Setup was agreed to for an earlier run only. It may run again, and each host that it wants is asked about. */
   isSetupConfined?: boolean;
   spec: SandboxSpec;
-  backend: SandboxBackend;
+  backend: Backends;
 }

@@ -1,15 +1,16 @@
 import { hashBytes } from '../../base/files/entry';
-import type { SandboxBackend, SandboxSpec, StartOptions } from '../../sandbox/backend';
+import type { SandboxSpec, StartOptions } from '../../sandbox/backend';
+import type { Backends } from '../../sandbox/backends';
 import type { Settings } from '../protocol/settings';
 import { claiming } from '../store/owners';
 import { storeId } from '../store/store-id';
 import { warnOnce } from '../store/warn-once';
 import { WorkingCopy, type UnusedGuest } from '../workspace/copy/working-copy';
 import { consentItems, filterPlan } from './agree';
+import { fitToBackend, noteBackend, noteWhatIsMissing } from './capabilities';
 import { environmentKeys } from './config-keys';
 import { Consents } from './consent/consents';
 import type { EnvironmentContext, Prepared } from './context';
-import { noteWhatIsMissing } from './missing';
 import { Network } from './network/network';
 import { deniedHosts, gatherRules } from './permission-rules';
 import { projectPlan, withUsersOwn, type Plan } from './plan';
@@ -19,7 +20,6 @@ import { SessionImage } from './session-image';
 import type { DependencyParts, Installation } from './setup/dependencies';
 import { withDetectedSetup } from './setup/plan-setup';
 import { Setup } from './setup/setup';
-import { noteSeatbelt, withoutDocker, withoutEngine } from './without-docker';
 
 interface CopyOptions {
   /** False for a sandbox whose user runs setup and places the included files itself. */
@@ -45,7 +45,7 @@ export class Environment {
 
   constructor(
     private readonly context: EnvironmentContext,
-    private readonly backend: SandboxBackend,
+    private readonly backend: Backends,
     { supplies = true, unused }: CopyOptions = {},
   ) {
     this.secrets = context.secrets;
@@ -76,14 +76,7 @@ export class Environment {
   /** Changes whenever a sandbox would be set up in another way. */
   get fingerprint(): string {
     const { spec, plan } = this.prepared ?? {};
-    const image = [
-      spec?.image,
-      spec?.build?.context?.id,
-      spec?.build?.text,
-      spec?.build?.args,
-      spec?.user,
-      spec?.local,
-    ];
+    const image = [spec?.image, spec?.build?.context?.id, spec?.build?.text, spec?.build?.args, spec?.user, spec?.host];
     return hashBytes(
       JSON.stringify([image, plan?.setup, plan?.variables, plan?.services, plan?.include, plan?.forward]),
     );
@@ -102,12 +95,12 @@ export class Environment {
     const config = await workspace.config.user(environmentKeys);
     const project = await workspace.config.project(workspace.root, environmentKeys);
     const asked = await projectPlan(workspace.root, settings, project, this.context.env);
-    const isLocal = settings.sandbox === 'local';
+    const chosen = this.backend.info(settings.sandbox);
     const detected = await withDetectedSetup(workspace.root, asked, project, {
       name: this.image.nameFor(asked),
-      hasOneLanguage: !isLocal && asked.origin?.guessed,
+      hasOneLanguage: chosen.capabilities.images && asked.origin?.guessed,
     });
-    const wanted = isLocal ? withoutDocker(detected, workspace.root, config) : detected;
+    const wanted = fitToBackend(detected, chosen, workspace.root, config);
     // A script that goes on with a session keeps the setup that has run in it, which checks need too.
     const hasRun = workspace.log.all.some((event) => event.type === 'setup_started' && event.command === wanted.setup);
     const { consents } = this.context;
@@ -122,13 +115,14 @@ export class Environment {
     this.refused = consentItems(wanted).flatMap(({ grant }) =>
       granted.has(grant) ? [] : grant.split(' ', 2).join(' '),
     );
-    noteWhatIsMissing(workspace.log, detected, agreed);
+    noteWhatIsMissing(workspace.log, detected, agreed, chosen);
     const plan = withUsersOwn(agreed, settings, config);
     for (const warning of plan.warnings) this.warnOnce(warning);
     this.network.denied = deniedHosts(gatherRules(settings, config, project));
     await this.network.prepare(plan, options.signal);
     const image = await this.image.settle(plan, options);
     const plain: SandboxSpec = {
+      backend: chosen.name,
       sessionId,
       store: storeId(workspace.home),
       ...image,
@@ -136,8 +130,8 @@ export class Environment {
     };
     await this.backend.prepare(plain, options);
     const spec = await this.setup.addPackages({ plan, spec: plain, backend: this.backend }, options);
-    this.prepared = { plan, isSetupConfined, spec, backend: spec.local ? withoutEngine(this.backend) : this.backend };
-    if (spec.local) noteSeatbelt(workspace.log);
+    this.prepared = { plan, isSetupConfined, spec, backend: this.backend };
+    noteBackend(workspace.log, chosen);
     await this.provisions.prepare(this.prepared, (text) => this.warnOnce(text));
     return spec;
   }

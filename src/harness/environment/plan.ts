@@ -5,7 +5,7 @@ import type { ProjectConfig, UserConfig } from './config-keys';
 
 /** What the sandbox should be like, from the session's settings, the user's config and the project's files. */
 export interface Plan {
-  image: Pick<SandboxSpec, 'local' | 'image' | 'build' | 'user' | 'derivedVariables'>;
+  image: Pick<SandboxSpec, 'host' | 'image' | 'build' | 'user' | 'derivedVariables'>;
   /** How the project led to the image. Absent when the user's own setting names it. */
   origin?: { reason: string; guessed?: boolean };
   packages: string[];

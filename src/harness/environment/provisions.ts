@@ -37,6 +37,7 @@ export class Provisions {
     const variables = resolveVariables(plan.variables, source);
     const services = Object.entries(plan.services).map(([name, { env: wanted, ...service }]) => ({
       ...service,
+      backend: spec.backend,
       sessionId: spec.sessionId,
       store: spec.store,
       name,

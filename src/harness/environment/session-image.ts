@@ -27,7 +27,7 @@ export class SessionImage {
 
   async settle(plan: Plan, options: StartOptions): Promise<Plan['image']> {
     const { image: wanted, origin } = plan;
-    if (!origin || wanted.local) return wanted;
+    if (!origin || wanted.host) return wanted;
     const { log } = this.workspace;
     const { build } = wanted;
     const { basis, last, held } = this.earlier(plan);

@@ -3,6 +3,8 @@ import { Problem } from '../../base/problem';
 
 export const MAX_IDLE_SECONDS = 86_400;
 export const MODES = ['act', 'plan', 'ask'] as const;
+/** Each has a backend in `harness.ts`. */
+export const SANDBOXES = ['docker', 'local'] as const;
 export const EFFORTS = ['none', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 
 export const MAX_CHECKS = 20;
@@ -26,7 +28,7 @@ export const settingsSchema = z.object({
   /** The JSON Schema that a turn's last reply must fit. */
   outputSchema: z.record(z.string(), z.unknown()).optional(),
   /** `local` is the system's own sandbox, and is never chosen for the user. Absent means `docker`. */
-  sandbox: z.enum(['docker', 'local']).optional(),
+  sandbox: z.enum(SANDBOXES).optional(),
   /** When absent, the project's files decide. */
   image: z.string().min(1).optional(),
   /** `HOST` or `HOST:PORT` */
@@ -59,11 +61,6 @@ export type LimitSettings = Pick<Settings, (typeof LIMIT_SETTINGS)[number]>;
 export const DEFAULT_MODEL = 'anthropic/claude-sonnet-5-6';
 export const DEFAULT_MAX_STEPS = 100;
 
-export const LOCAL_SANDBOX_WARNING =
-  "Without Docker, commands run on this machine, in the system's own sandbox. Your home folder and the real project " +
-  'stay hidden, but it is weaker: commands can read your installed software, nothing limits their memory, CPU or ' +
-  'processes, and more of the kernel is open to them. Images, packages and services do not apply.';
-
 const DEFAULT_OPENAI_MODEL = 'openai/gpt-6.2-sol';
 
 /** What a new session starts from, before the caller's `chosen` settings are laid over it. */
@@ -95,6 +92,7 @@ export function withModel(current: Settings, chosen: { model?: string; baseUrl?:
 }
 
 export function sandboxSetting(source: string, sandbox: string): Pick<Settings, 'sandbox'> {
-  if (sandbox === 'docker' || sandbox === 'local') return { sandbox };
-  throw new Problem('usage', `${source} cannot be "${sandbox}".`, 'Give docker or local.');
+  const known = SANDBOXES.find((name) => name === sandbox);
+  if (known) return { sandbox: known };
+  throw new Problem('usage', `${source} cannot be "${sandbox}".`, `Give ${SANDBOXES.join(' or ')}.`);
 }

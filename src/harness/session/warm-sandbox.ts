@@ -81,7 +81,7 @@ export class WarmSandbox {
   }
 
   private async fill(settings: Settings): Promise<void> {
-    const { home, backend, keys, env, config } = this.options;
+    const { home, backend, keys, config } = this.options;
     const { signal } = this.ended;
     signal.throwIfAborted();
     openStore(home);
@@ -103,7 +103,7 @@ export class WarmSandbox {
         flaggers: [],
         redactor: secrets.redactor,
       };
-      const spec = await predictSpec(workspace, this.id, settings, env);
+      const spec = await predictSpec(workspace, this.id, settings, this.options);
       if (!spec) return await this.remove();
       await backend.prepare(spec, { signal, ahead: true, onProgress: () => undefined });
       await sync(workspace, { signal });
@@ -174,15 +174,16 @@ function startReaper({ assets, home, env }: Host, id: string): ChildProcess {
 
 /**
  * The spec that the next turn will arrive at, found without a question or a line in the log. There is none where the
- * image depends on the user's consent, or where no container is used. A wrong guess costs only time: the turn compares.
+ * image depends on the user's consent, or where the backend has no warm start. A wrong guess costs only time.
  */
 export async function predictSpec(
   workspace: Workspace,
   sessionId: string,
   settings: Settings,
-  env: NodeJS.ProcessEnv,
+  { backend, env }: Pick<Host, 'backend' | 'env'>,
 ): Promise<SandboxSpec | undefined> {
-  if (settings.sandbox === 'local') return undefined;
+  const { name, capabilities } = backend.info(settings.sandbox);
+  if (!capabilities.warmStart) return undefined;
   const { root, home, config } = workspace;
   const [project, { runtimeImage }] = await Promise.all([
     config.project(root, environmentKeys),
@@ -191,6 +192,7 @@ export async function predictSpec(
   const plan = await projectPlan(root, settings, project, env);
   if (plan.image.build || plan.packages.length > 0) return undefined;
   return {
+    backend: name,
     sessionId,
     store: storeId(home),
     ...plan.image,
@@ -207,6 +209,6 @@ export async function resumeAhead(
 ): Promise<void> {
   // A start would end the guest that another window has, with its background jobs.
   if (stateOf(workspace).copyId === undefined || hasLiveOwner(workspace.home, sessionId)) return;
-  const spec = await predictSpec(workspace, sessionId, settings, host.env);
+  const spec = await predictSpec(workspace, sessionId, settings, host);
   if (spec) await environment.copy.startAhead(spec, signal).finally(control.keepAwake());
 }

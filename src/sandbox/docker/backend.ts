@@ -1,6 +1,6 @@
 import { unlessAborted } from '../../base/async';
 import { Problem } from '../../base/problem';
-import type { BackendOptions, SandboxBackend, Upkeep } from '../backend';
+import type { BackendDefinition, BackendOptions } from '../backend';
 import { listResources, pruneCaches, stopSession } from './cleanup';
 import { serialized } from './container';
 import { engineCandidates } from './endpoints';
@@ -17,7 +17,7 @@ import { removeSession } from './volumes';
 const REMOVE_MS = 120_000;
 
 /** Runs the guest in a container. Neither dockerode nor the engine is touched before the first use. */
-export function dockerBackend({ assets, home, env }: BackendOptions): SandboxBackend & { upkeep: Upkeep } {
+export function dockerBackend({ assets, home, env }: BackendOptions): BackendDefinition {
   let engine: Engine | undefined;
 
   /** After any failure the engine is looked for again, which also names the cause if it has gone. */
@@ -36,7 +36,20 @@ export function dockerBackend({ assets, home, env }: BackendOptions): SandboxBac
     }
   }
 
+  function describe(signal: AbortSignal): Promise<string> {
+    return withEngine(signal, async ({ docker, description }) => {
+      await docker.ping();
+      return description;
+    });
+  }
+
   return {
+    info: {
+      capabilities: { engine: true, images: true, packages: true, services: true, setupCache: true, warmStart: true },
+      runs: 'in Docker',
+      check: { part: 'engine', needs: [], run: (_spec, { signal }) => describe(signal) },
+    },
+    describe,
     async prepare(spec, options) {
       if (options.ahead) requireLocalEngine(env);
       await withEngine(options.signal, (found) => {
@@ -78,11 +91,6 @@ export function dockerBackend({ assets, home, env }: BackendOptions): SandboxBac
       );
     },
     upkeep: {
-      describe: (signal) =>
-        withEngine(signal, async ({ docker, description }) => {
-          await docker.ping();
-          return description;
-        }),
       holdings(store, { measure, signal }) {
         return withEngine(signal, ({ docker }) => listResources(docker, store, measure));
       },

@@ -1,5 +1,6 @@
 import type Docker from 'dockerode';
 import type { Holding, Pruned } from '../backend';
+import { sumBySession } from '../backends';
 import { killContainer } from './container';
 import { statusOf } from './engine';
 import { CACHE_LABEL, MEMO_LABEL, RUNTIME_LABEL, SEED_LABEL, SESSION_LABEL, STORE_LABEL, volumesWith } from './labels';
@@ -22,18 +23,11 @@ export async function listResources(docker: Docker, store: string, measure: bool
     ...volumes.map(({ Name, Labels }) => ({ id: Name, labels: Labels, running: false })),
   ];
   const sizes = measure && parts.length > 0 ? await measureAll(docker) : undefined;
-  const holdings = new Map<string, Holding>();
-  for (const { id, labels, running } of parts) {
-    const sessionId = labels[SESSION_LABEL];
-    if (sessionId === undefined) continue;
-    const known = holdings.get(sessionId) ?? { running: false, bytes: 0 };
-    holdings.set(sessionId, {
-      sessionId,
-      running: known.running || running,
-      bytes: known.bytes + (sizes?.get(id) ?? 0),
-    });
-  }
-  return [...holdings.values()];
+  return sumBySession(
+    parts.flatMap(({ id, labels: { [SESSION_LABEL]: sessionId }, running }) =>
+      sessionId === undefined ? [] : { sessionId, running, bytes: sizes?.get(id) ?? 0 },
+    ),
+  );
 }
 
 export async function stopSession(docker: Docker, sessionId: string): Promise<void> {

@@ -1,5 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type Docker from 'dockerode';
+import type { GuestLink, SeedUnderCopy, StartOptions } from '../backend';
+import type { Sandbox } from '../sandbox';
+import { connectGuest } from '../wire/connect';
 import { unlessMissing, unlessMissingOrUsed } from './engine';
 import { SEED_LABEL, SESSION_LABEL, volumesWith } from './labels';
 
@@ -11,6 +14,11 @@ import { SEED_LABEL, SESSION_LABEL, volumesWith } from './labels';
 const KEY_LABEL = 'belay.seed.key';
 const TREE_LABEL = 'belay.seed.tree';
 const MAKER_LABEL = 'belay.seed.maker';
+
+/** Fewer files are written in less time than it takes to start the container that fills a seed. */
+export const MIN_SEED_FILES = 2000;
+/** A seed is retired once a session has to change more than this share of its files. */
+const STALE_SHARE = 0.1;
 
 export interface Seed {
   name: string;
@@ -39,7 +47,43 @@ export async function makeSeed(
   return { name, tree, folder: (await docker.getVolume(name).inspect()).Mountpoint };
 }
 
-export async function retireSeed(docker: Docker, name: string): Promise<void> {
+/** Writes a project into the copy of a guest that runs on a new seed, and commits it. */
+export async function fillSeed(
+  link: GuestLink,
+  write: (sandbox: Sandbox) => Promise<void>,
+  onProgress: StartOptions['onProgress'],
+): Promise<void> {
+  const sandbox = await connectGuest(link);
+  await write(sandbox);
+  onProgress({ label: 'Setting up git in the sandbox' });
+  await sandbox.commitBaseline();
+  await sandbox.finishSeed();
+}
+
+/** What a session needs to take over a new copy on this seed. A seed that proves damaged or stale is retired. */
+export function seedUnderCopy(docker: Docker, { name, tree }: Seed, signal: AbortSignal): SeedUnderCopy {
+  return {
+    tree,
+    async adopt(sandbox, update) {
+      let isReady = false;
+      try {
+        const files = await sandbox.adoptSeed();
+        const changed = await update();
+        await sandbox.commitBaseline();
+        isReady = changed !== undefined;
+        if (changed !== undefined && changed <= files * STALE_SHARE) return true;
+      } catch {
+        // The seed is damaged, or a clean-up has deleted its tree. Any other fault will show again in a plain copy.
+        signal.throwIfAborted();
+      }
+      await retireSeed(docker, name);
+      return isReady;
+    },
+  };
+}
+
+/** A retired seed is given to no more copies. */
+async function retireSeed(docker: Docker, name: string): Promise<void> {
   await unlessMissing(docker.getVolume(markerOf(name)).remove());
 }
 

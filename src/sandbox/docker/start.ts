@@ -9,7 +9,7 @@ import { ensureGuestImage, guestArchive, type GuestImage } from './guest-image';
 import type { ImageOptions } from './image';
 import { plainMount } from './labels';
 import { readMemo, writeMemo } from './memo';
-import { findSeed, makeSeed, removeUnusedSeeds, retireSeed, type Seed } from './seeds';
+import { fillSeed, findSeed, makeSeed, MIN_SEED_FILES, removeUnusedSeeds, seedUnderCopy, type Seed } from './seeds';
 import {
   copyMounts,
   discardOverlay,
@@ -57,7 +57,8 @@ export async function startGuest(
   }
   try {
     // Podman has not been seen to mount such a volume.
-    const link = seeding?.offer && engine.product === 'Docker' ? await startOnSeed(start, seeding.offer) : undefined;
+    const offer = engine.product === 'Docker' ? seeding?.offer : undefined;
+    const link = offer?.mayHave(MIN_SEED_FILES) ? await startOnSeed(start, offer) : undefined;
     if (link) return link;
     signal.throwIfAborted();
     return await startOnCopy(start, await makeCopy(docker, sessionId));
@@ -77,10 +78,7 @@ async function startOnSeed(start: StartContext, offer: SeedOffer): Promise<Guest
     const seed = (await findSeed(docker, key)) ?? (await createSeed(start, offer, key));
     if (!seed) return undefined;
     copy = await makeCopy(docker, spec.sessionId, seed);
-    return {
-      ...(await startOnCopy(start, copy)),
-      seed: { tree: seed.tree, retire: () => retireSeed(docker, seed.name) },
-    };
+    return { ...(await startOnCopy(start, copy)), seed: seedUnderCopy(docker, seed, start.signal) };
   } catch (error) {
     const cause = engineMessage(error);
     if (cause.includes('failed to mount local volume')) writeMemo(start.home, noOverlayKey(engine), cause);
@@ -94,12 +92,13 @@ async function startOnSeed(start: StartContext, offer: SeedOffer): Promise<Guest
 async function createSeed(start: StartContext, offer: SeedOffer, key: string): Promise<Seed | undefined> {
   const { engine, spec, signal } = start;
   const content = await unlessAborted(offer.content(), signal);
-  if (!content || readMemo(start.home, noOverlayKey(engine)) !== undefined) return undefined;
+  if (content.files < MIN_SEED_FILES || readMemo(start.home, noOverlayKey(engine)) !== undefined) return undefined;
   return makeSeed(engine.docker, { key, tree: content.tree, sessionId: spec.sessionId }, async (volume) => {
     const { container } = await placeGuest(start, [plainMount(volume, SANDBOX_ROOT)]);
     const link = await runGuest(container, spec, { signal, ping: false });
     const stop = (): Promise<void> => Promise.resolve(void link.stream.destroy());
-    await unlessAborted(content.fill({ ...link, copyId: volume, stop }), signal).finally(stop);
+    const filling = fillSeed({ ...link, copyId: volume, stop }, content.write, start.onProgress);
+    await unlessAborted(filling, signal).finally(stop);
   });
 }
 

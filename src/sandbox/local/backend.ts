@@ -3,13 +3,15 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { Duplex, type Readable } from 'node:stream';
 import { messageOf, Problem } from '../../base/problem';
-import type { BackendOptions, GuestLink, LocalSpec, SandboxBackend, SandboxSpec, StartOptions } from '../backend';
+import type { BackendDefinition, BackendOptions, GuestLink, HostSpec, SandboxSpec, StartOptions } from '../backend';
 import { findBubblewrap } from './bubblewrap';
 import { exposure, type Confinement, type CopyFolders, type Exposure, type Launch } from './confinement';
 import {
+  copiesFolder,
   copyFolder,
   endGuest,
   endRecordedGuest,
+  listCopies,
   openCopy,
   recordGuest,
   removeCopy,
@@ -17,35 +19,74 @@ import {
 } from './copy-folder';
 import { findSeatbelt } from './seatbelt';
 
-export interface LocalOptions extends BackendOptions {
+interface LocalOptions extends BackendOptions {
   platform?: NodeJS.Platform;
 }
 
+const WARNING =
+  "Without Docker, commands run on this machine, in the system's own sandbox. Your home folder and the real project " +
+  'stay hidden, but it is weaker: commands can read your installed software, nothing limits their memory, CPU or ' +
+  'processes, and more of the kernel is open to them. Images, packages and services do not apply.';
+
+const OFFER = 'Or work without Docker, in a weaker sandbox: `--sandbox local`, or the setting `belay.sandbox`.';
+
+/** The system text speaks of /workspace and /tmp, which hold everywhere but under Seatbelt. */
+const MACOS_NOTE =
+  'This sandbox is on macOS. Use relative paths in place of /workspace, and $TMPDIR in place ' +
+  'of /tmp. A command cannot connect to a local port, even one that you opened.';
+
 /** Runs the guest on this machine, under the system's own sandbox, on a copy in the store. */
-export function localBackend(options: LocalOptions): SandboxBackend & { holds(sessionId: string): boolean } {
+export function localBackend(options: LocalOptions): BackendDefinition {
+  const { home, platform = process.platform } = options;
   let confinement: Confinement | undefined;
 
-  async function prepared({ local }: SandboxSpec): Promise<Exposure & { confine: Confinement }> {
-    if (!local) throw new Error('the local backend was given a spec for Docker');
-    confinement ??= await findConfinement(options, local);
-    return { ...exposure(local, options), confine: confinement };
+  async function prepared({ host }: SandboxSpec): Promise<Exposure & { confine: Confinement }> {
+    if (!host) throw new Error('the local backend was given a spec for an image');
+    confinement ??= await findConfinement(options, host);
+    return { ...exposure(host, options), confine: confinement };
   }
 
   return {
+    info: {
+      capabilities: {
+        engine: false,
+        images: false,
+        packages: false,
+        services: false,
+        setupCache: false,
+        warmStart: false,
+      },
+      runs: 'without Docker',
+      warning: WARNING,
+      note: platform === 'darwin' ? { source: 'macos', text: MACOS_NOTE } : undefined,
+      offer: platform === 'win32' ? undefined : OFFER,
+      check: {
+        part: 'local sandbox',
+        needs: ['user config'],
+        run: (spec) => prepared(spec).then(() => 'This machine can confine commands without Docker.'),
+      },
+    },
+    describe: () => Promise.resolve('Commands run without Docker, in the weaker sandbox.'),
     prepare: async (spec) => void (await prepared(spec)),
     async start(spec, startOptions) {
       const { confine, ...exposed } = await prepared(spec);
-      const folder = copyFolder(options.home, spec.sessionId);
+      const folder = copyFolder(home, spec.sessionId);
       return startGuest(folder, options.assets, (copy) => confine(exposed, copy), startOptions);
     },
-    remove: (sessionId) => removeCopy(copyFolder(options.home, sessionId)),
-    holds: (sessionId) => existsSync(copyFolder(options.home, sessionId)),
+    remove: (sessionId) => removeCopy(copyFolder(home, sessionId)),
+    upkeep: {
+      wasUsed: (sessionId) => existsSync(sessionId === undefined ? copiesFolder(home) : copyFolder(home, sessionId)),
+      holdings: (_store, { measure }) => listCopies(home, measure),
+      // A guest ends with its owner, and nothing is cached.
+      stop: () => Promise.resolve(),
+      prune: () => Promise.resolve([]),
+    },
   };
 }
 
 async function findConfinement(
   { platform = process.platform, env }: LocalOptions,
-  { project }: LocalSpec,
+  { project }: HostSpec,
 ): Promise<Confinement> {
   if (platform === 'linux') return findBubblewrap(env, project);
   if (platform === 'darwin') return findSeatbelt();

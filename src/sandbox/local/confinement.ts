@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { contains } from '../../base/files/host-paths';
 import { Problem } from '../../base/problem';
-import type { LocalSpec } from '../backend';
+import type { HostSpec } from '../backend';
 
 /** One system's sandbox: gives the command that starts the guest inside it. */
 export type Confinement = (exposed: Exposure, copy: CopyFolders) => Promise<Launch>;
@@ -47,7 +47,7 @@ let libraries: string[] | undefined;
 
 /** Decides what of this machine a guest sees. Nothing of the user's environment goes in but the order of their PATH. */
 export function exposure(
-  { project, toolFolders }: LocalSpec,
+  { project, toolFolders }: HostSpec,
   { home: store, env }: { home: string; env: NodeJS.ProcessEnv },
 ): Exposure {
   const own = { userHome: real(env.HOME || homedir()), project: real(project), store: real(store) };

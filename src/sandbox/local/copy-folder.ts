@@ -11,7 +11,7 @@ import {
   rmSync,
   writeFileSync,
 } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { hashBytes } from '../../base/files/entry';
@@ -20,8 +20,12 @@ import { messageOf, Problem } from '../../base/problem';
 import type { Holding } from '../backend';
 import type { CopyFolders } from './confinement';
 
+export function copiesFolder(home: string): string {
+  return join(home, 'copies');
+}
+
 export function copyFolder(home: string, sessionId: string): string {
-  return join(home, 'copies', /^\w[\w-]{0,100}$/.test(sessionId) ? sessionId : hashBytes(sessionId));
+  return join(copiesFolder(home), /^\w[\w-]{0,100}$/.test(sessionId) ? sessionId : hashBytes(sessionId));
 }
 
 /** Makes a copy's missing folders, and puts the guest there. Call it only while no guest runs there. */
@@ -130,10 +134,10 @@ function readOrEmpty(file: string): string {
   }
 }
 
-/** The store's local copies; undefined if it never had one. None counts as running: a guest ends with its owner. */
-export async function listCopies(home: string, measure: boolean): Promise<Holding[] | undefined> {
-  const folder = dirname(copyFolder(home, 'any'));
-  if (!existsSync(folder)) return undefined;
+/** The store's local copies. None counts as running: a guest ends with its owner. */
+export async function listCopies(home: string, measure: boolean): Promise<Holding[]> {
+  const folder = copiesFolder(home);
+  if (!existsSync(folder)) return [];
   const holdings: Holding[] = [];
   for (const sessionId of readdirSync(folder).filter((name) => copyFolder(home, name) === join(folder, name))) {
     holdings.push({ sessionId, running: false, bytes: measure ? await sizeOf(join(folder, sessionId)) : 0 });

@@ -104,7 +104,7 @@ describe('an engine that is not well', () => {
   it('is found to have stopped between two turns', async () => {
     const DOCKER_HOST = await mockEngine((_request, response) => response.end('{"Id":"i"}'));
     const backend = dockerBackend({ assets: '', home: tempFolder(), env: { DOCKER_HOST } });
-    await backend.upkeep!.describe(quietStart.signal);
+    await backend.describe(quietStart.signal);
     servers[0].close().closeAllConnections();
     await assert.rejects(backend.prepare({ sessionId: 's', image: 'i' }, quietStart), { code: /^engine_/ });
   });

@@ -11,7 +11,7 @@ describe('the local backend', () => {
   const [home, project, userHome] = [tempFolder(), tempFolder(), tempFolder()];
   const prepare = (options: object, toolFolders: string[] = []) =>
     localBackend({ assets: builtAssets(), home, env: { ...process.env, HOME: userHome }, ...options }).prepare(
-      { sessionId: 'one', image: 'unused', local: { project, toolFolders } },
+      { sessionId: 'one', image: 'unused', host: { project, toolFolders } },
       quietStart,
     );
 

@@ -5,6 +5,7 @@ import { Problem, toProblem } from '../../../base/problem';
 import { environmentKeys } from '../../environment/config-keys';
 import { ownPromptFile } from '../../features/instructions/stack';
 import { budgetKeys } from '../../llm/budget/caps';
+import type { Settings } from '../../protocol/settings';
 import { ConfigFiles } from '../../store/config/config-files';
 import { openStore, storePaths } from '../../store/home';
 import { acquireLease, leaseHolder } from '../../store/lease';
@@ -35,11 +36,20 @@ export interface RunFolder {
   close(): Promise<boolean>;
 }
 
+/** Says whether any of these settings needs an engine, and throws a Problem if one that is needed does not answer. */
+export async function requireEngines(host: EvalHost, settings: Settings[]): Promise<boolean> {
+  const { backend } = host.optionsFor(host.home);
+  const chosen = new Set(settings.map(({ sandbox }) => backend.info(sandbox)));
+  const withEngine = [...chosen].filter(({ capabilities }) => capabilities.engine);
+  for (const { name } of withEngine) await backend.describe(name, host.signal);
+  return withEngine.length > 0;
+}
+
 /** The folder of the last run with this key if it is unfinished, or else a new one. */
 export async function openRunFolder(
   host: EvalHost,
   key: string,
-  { fresh, isLocal }: { fresh: boolean; isLocal: boolean },
+  { fresh, needsEngine }: { fresh: boolean; needsEngine: boolean },
 ): Promise<RunFolder> {
   openStore(host.home);
   const last = runFolders(host.home).find((folder) => folder.endsWith(`-${key}`));
@@ -54,7 +64,7 @@ export async function openRunFolder(
       `Process ${lease.holder.pid} is running this eval.`,
       'Wait for it, or add --fresh.',
     );
-  if (isLocal) replaceFile(join(path, LOCAL), '');
+  if (!needsEngine) replaceFile(join(path, LOCAL), '');
   await clearAway(host, path);
   for (const [age, other] of runFolders(host.home).entries()) {
     if (leaseHolder(join(other, 'lease'))) continue;

@@ -12,7 +12,7 @@ import type { EvalCase } from './case';
 import { fingerprintOf } from './case-content';
 import type { Configuration } from './configurations';
 import { attemptSchema, type Attempt, type Measurements } from './result';
-import { openRunFolder } from './run-folder';
+import { openRunFolder, requireEngines } from './run-folder';
 
 const MAX_ATTEMPTS = 10_000;
 
@@ -55,15 +55,17 @@ export async function runSuite(
   const total = cases.length * configurations.length * runs;
   if (total > MAX_ATTEMPTS)
     throw new Problem('usage', `That is ${total} attempts, and the limit is ${MAX_ATTEMPTS}.`, 'Lower --runs.');
-  const { keys, backend } = host.optionsFor(host.home);
+  const { keys } = host.optionsFor(host.home);
   for (const { settings } of configurations) await openProvider(settings, keys);
-  const isLocal = configurations.every(({ settings }) => settings.sandbox === 'local');
-  if (!isLocal) await backend.upkeep?.describe(host.signal);
+  const needsEngine = await requireEngines(
+    host,
+    configurations.map(({ settings }) => settings),
+  );
 
   const outline = outlineOf(plan);
   const added = configurations.map(({ files }) => files && fingerprintOf(files));
   const identity = JSON.stringify([version, outline, configurations, added, host.image, host.trustProject]);
-  const folder = await openRunFolder(host, hashBytes(identity).slice(0, 12), { fresh: plan.fresh, isLocal });
+  const folder = await openRunFolder(host, hashBytes(identity).slice(0, 12), { fresh: plan.fresh, needsEngine });
   try {
     const sides = await Promise.all(
       configurations.map(async (each, index) => ({ configuration: each, store: await folder.store(index, each) })),

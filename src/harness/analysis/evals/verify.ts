@@ -10,7 +10,7 @@ import { onStage, type EvalHost, type Venue } from './attempt/stage';
 import type { EvalCase } from './case';
 import { startingFiles, type Changes } from './case-content';
 import type { CheckOutcome } from './result';
-import { openRunFolder } from './run-folder';
+import { openRunFolder, requireEngines } from './run-folder';
 
 const SOLUTION_SECONDS = 600;
 
@@ -29,9 +29,8 @@ export async function verifyCases(
   { cases, settings, jobs }: { cases: EvalCase[]; settings: Settings; jobs: number },
   onVerified: (verification: Verification) => void,
 ): Promise<Verification[]> {
-  const isLocal = settings.sandbox === 'local';
-  if (!isLocal) await host.optionsFor(host.home).backend.upkeep?.describe(host.signal);
-  const folder = await openRunFolder(host, `verify${process.pid}`, { fresh: true, isLocal });
+  const needsEngine = await requireEngines(host, [settings]);
+  const folder = await openRunFolder(host, `verify${process.pid}`, { fresh: true, needsEngine });
   const found = new Map<EvalCase, Verification>();
   try {
     const store = await folder.store(0, {});

@@ -1,5 +1,7 @@
-import type { SandboxBackend, SandboxSpec, StartOptions } from '../../../sandbox/backend';
+import type { SandboxSpec, StartOptions } from '../../../sandbox/backend';
+import type { Backends } from '../../../sandbox/backends';
 import { filterPlan } from '../../environment/agree';
+import { fitToBackend } from '../../environment/capabilities';
 import { environmentKeys } from '../../environment/config-keys';
 import { storedGrants } from '../../environment/consent/grants';
 import type { EnvironmentContext, Prepared } from '../../environment/context';
@@ -10,7 +12,6 @@ import { Provisions } from '../../environment/provisions';
 import { SessionImage } from '../../environment/session-image';
 import { cacheOwner, type Installation } from '../../environment/setup/dependencies';
 import { Setup } from '../../environment/setup/setup';
-import { withoutDocker, withoutEngine } from '../../environment/without-docker';
 import { storeId } from '../../store/store-id';
 import type { TurnFacts } from './actions';
 
@@ -35,7 +36,7 @@ export class Surroundings {
 
   constructor(
     private readonly context: EnvironmentContext,
-    private readonly backend: SandboxBackend,
+    private readonly backend: Backends,
     private readonly permissions: Permissions,
     private readonly warn: (text: string) => void,
   ) {
@@ -55,7 +56,8 @@ export class Surroundings {
     ]);
     const asked = await projectPlan(root, settings, own, env);
     const granted = new Set((await storedGrants(home, project)).map(({ grant }) => grant));
-    const wanted = settings.sandbox === 'local' ? withoutDocker(asked, project, config) : asked;
+    const chosen = this.backend.info(settings.sandbox);
+    const wanted = fitToBackend(asked, chosen, project, config);
     const agreed = filterPlan(wanted, ({ grant, text }) => {
       if (NOT_FROM_THE_PROJECT.test(grant)) return false;
       if (trustProject || granted.has(grant) || (hadPackages && grant.startsWith('packages '))) return true;
@@ -68,10 +70,16 @@ export class Surroundings {
 
     const image = await this.image.settle(plan, options);
     if (plan.origin?.guessed && recorded) image.image = recorded;
-    const plain = { sessionId, store: storeId(home), ...image, runtimeImage: config.runtimeImage };
+    const plain = {
+      backend: chosen.name,
+      sessionId,
+      store: storeId(home),
+      ...image,
+      runtimeImage: config.runtimeImage,
+    };
     await this.backend.prepare(plain, options);
     const spec = await this.setup.addPackages({ plan, spec: plain, backend: this.backend }, options);
-    this.prepared = { plan, spec, backend: spec.local ? withoutEngine(this.backend) : this.withSessionsCache() };
+    this.prepared = { plan, spec, backend: this.withSessionsCache() };
     await this.provisions.prepare(this.prepared, this.warn);
     return spec;
   }
@@ -89,7 +97,7 @@ export class Surroundings {
   }
 
   /** Setup starts from the cache that the session itself used, and adds to none. */
-  private withSessionsCache(): SandboxBackend {
+  private withSessionsCache(): Backends {
     const { setupCache } = this.backend;
     const project = cacheOwner(this.context.workspace.home, this.permissions.project);
     return {

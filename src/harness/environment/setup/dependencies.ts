@@ -134,7 +134,7 @@ async function saveCache(
 ): Promise<void> {
   const { context, prepared, sandbox, signal } = parts;
   const { setupCache } = prepared.backend;
-  if (!setupCache) return;
+  if (!setupCache || !prepared.backend.info(prepared.spec.backend).capabilities.setupCache) return;
   // A later session would get the ignored half of the result without the other.
   const { mirror, undelivered } = stateOf(context.workspace);
   if (mirror !== before || undelivered.length > 0)

@@ -1,5 +1,11 @@
 import { toProblem } from '../../../base/problem';
-import { DEFAULT_IMAGE, type SandboxSpec, type StartOptions } from '../../../sandbox/backend';
+import {
+  DEFAULT_IMAGE,
+  type BackendInfo,
+  type HostSpec,
+  type SandboxSpec,
+  type StartOptions,
+} from '../../../sandbox/backend';
 import type { Host } from '../../agent/host';
 import { environmentKeys } from '../../environment/config-keys';
 import { projectPlan } from '../../environment/plan';
@@ -46,10 +52,18 @@ export async function examine(options: Host, request: DoctorRequest): Promise<Fi
     request.onFinding(finding);
   }
 
-  let spec: SandboxSpec = { sessionId: 'doctor', image: DEFAULT_IMAGE };
+  const spec: SandboxSpec = { sessionId: 'doctor', image: DEFAULT_IMAGE };
+  const host: HostSpec = { project: root ?? home, toolFolders: [] };
+  const specFor = ({ name, capabilities }: BackendInfo): SandboxSpec => ({
+    ...spec,
+    backend: name,
+    ...(!capabilities.images && { host }),
+  });
   await check('node', [], () => checkNode(process.versions.node));
   await check('user config', [], async () => {
-    spec.runtimeImage = (await config.user(environmentKeys)).runtimeImage;
+    const { runtimeImage, localPaths } = await config.user(environmentKeys);
+    spec.runtimeImage = runtimeImage;
+    host.toolFolders = localPaths;
     return `No mistake in ${storePaths.config(home)}`;
   });
   await check('store', [], async () => {
@@ -63,41 +77,38 @@ export async function examine(options: Host, request: DoctorRequest): Promise<Fi
     return `No mistake in .belay/config.json of ${root}`;
   });
   await check('git', [], () => checkGit(env));
-  let isLocal = false;
+  let chosen = backend.info(undefined);
   await check('settings', [], () => {
-    isLocal = request.settings().sandbox === 'local';
-    return `The sandbox is ${isLocal ? 'local' : 'docker'}.`;
+    chosen = backend.info(request.settings().sandbox);
+    return `The sandbox is ${chosen.name}.`;
   });
   await check('model', ['settings'], () => checkModel(request.settings(), keys));
   await check('proxy', [], () => checkProxy(env, options.proxy?.()));
   await check('certificates', [], () => checkCertificates(env));
-  await check('local sandbox', ['user config'], () =>
-    unusedUnless(isLocal, async () => {
-      const local = { project: root ?? home, toolFolders: (await config.user(environmentKeys)).localPaths };
-      await backend.prepare({ ...spec, local }, start);
-      if (isLocal) spec = { ...spec, local };
-      return 'This machine can confine commands without Docker.';
-    }),
-  );
-  await check('engine', [], () =>
-    unusedUnless(!isLocal, async () => (await backend.upkeep?.describe(signal)) ?? 'None is needed.'),
-  );
-  await check('image', ['settings', 'project config', 'engine'], async () => {
-    if (isLocal) return { status: 'unused', detail: 'The local sandbox needs none.' };
+  // The default backend comes last, next to the image that it runs.
+  for (const each of backend.all.toReversed()) {
+    const { part, needs } = each.check;
+    await check(part, needs, () => unusedUnless(each === chosen, () => each.check.run(specFor(each), start)));
+  }
+  const { images } = chosen.capabilities;
+  await check('image', ['settings', 'project config', ...(images ? [chosen.check.part] : [])], async () => {
+    if (!images) return { status: 'unused', detail: `The ${chosen.name} sandbox needs none.` };
     const settings = request.settings();
     const { image, build } =
       root === undefined
         ? { image: settings.image ?? DEFAULT_IMAGE, build: undefined }
         : (await projectPlan(root, settings, await config.project(root, environmentKeys), env)).image;
-    spec = { ...spec, image: build ? DEFAULT_IMAGE : image };
-    await backend.prepare(spec, start);
+    spec.image = build ? DEFAULT_IMAGE : image;
+    await backend.prepare(specFor(chosen), start);
     return build ? `${spec.image} is there. A session builds ${build.dockerfile}.` : `${spec.image} is there.`;
   });
-  await check('sandbox', ['store', isLocal ? 'local sandbox' : 'image'], () => checkSandbox(options, spec, start));
+  await check('sandbox', ['store', images ? 'image' : chosen.check.part], () =>
+    checkSandbox(options, specFor(chosen), start),
+  );
   return findings;
 }
 
-/** The kind of sandbox that is not chosen is checked too, and what it lacks is no failure. */
+/** A backend that is not chosen is checked too, and what it lacks is no failure. */
 async function unusedUnless(chosen: boolean, run: () => Promise<string>): Promise<Outcome> {
   if (chosen) return run();
   try {

@@ -3,13 +3,14 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { realPath } from '../../../../base/files/host-paths';
 import { Problem } from '../../../../base/problem';
-import type { SandboxBackend, SandboxSpec } from '../../../../sandbox/backend';
+import type { SandboxSpec } from '../../../../sandbox/backend';
+import type { Backends } from '../../../../sandbox/backends';
 import type { Sandbox } from '../../../../sandbox/sandbox';
 import type { Feature } from '../../../agent/feature';
 import type { Host } from '../../../agent/host';
 import { Secrets } from '../../../environment/secrets';
 import { breakers } from '../../../llm/models/breaker';
-import { LOCAL_SANDBOX_WARNING, type Settings } from '../../../protocol/settings';
+import type { Settings } from '../../../protocol/settings';
 import { removeSession } from '../../../session/clean-up';
 import { storeNewSession } from '../../../session/new-session';
 import { CoreSession } from '../../../session/session';
@@ -102,9 +103,10 @@ export async function onStage<Result>(
   } finally {
     signal.removeEventListener('abort', stop);
     if (session) {
+      const { warning } = options.backend.info(settings.sandbox);
       for (const event of session.events) {
         if (event.type !== 'notice' || event.level !== 'warning') continue;
-        host.warn(event.text === LOCAL_SANDBOX_WARNING ? event.text : `${evalCase.name}: ${event.text}`);
+        host.warn(event.text === warning ? event.text : `${evalCase.name}: ${event.text}`);
       }
       await session.close();
       // What fails here is tried again, and reported, when the run ends.
@@ -129,15 +131,15 @@ async function optionsFor(venue: Venue): Promise<{ options: Host; settings: Sett
   const { host, store, settings } = venue;
   const evalCase = { ...venue.evalCase, image: host.image ?? venue.evalCase.image };
   const build = await caseBuild(evalCase, store, host.trustProject);
-  if (build && settings.sandbox === 'local')
-    throw new Problem('config', `The case ${evalCase.name} needs an image.`, 'Run it with Docker.');
   const options = host.optionsFor(store);
   const plain = options.backend;
+  if (build && !plain.info(settings.sandbox).capabilities.images)
+    throw new Problem('config', `The case ${evalCase.name} needs an image.`, 'Run it with Docker.');
   const built = (spec: SandboxSpec): SandboxSpec => (build ? { ...spec, build } : spec);
   // Images outlive the run, so they belong to the user's store, whose clean-up deletes them.
   const lasting = (spec: SandboxSpec): SandboxSpec => ({ ...built(spec), store: storeId(host.home) });
   const derive = plain.derive?.bind(plain);
-  const backend: SandboxBackend = {
+  const backend: Backends = {
     ...plain,
     prepare: (spec, start) => plain.prepare(lasting(spec), start),
     start: (spec, start) => plain.start(built(spec), start),
