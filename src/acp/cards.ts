@@ -1,9 +1,9 @@
 import { posix } from 'node:path';
 import type { ToolCall as Card, ToolCallContent, ToolKind } from '@agentclientprotocol/sdk';
 import { shorten } from '../base/text/cut';
-import { subjectOf } from '../harness/protocol/call-subject';
 import type { ToolCall } from '../harness/protocol/content';
-import type { StepDiff } from '../harness/protocol/step-diff';
+import type { StepDiff } from '../harness/protocol/review';
+import { subjectOf } from '../harness/protocol/tools';
 import { SANDBOX_ROOT } from '../sandbox/backend';
 import type { Screen } from './screen';
 

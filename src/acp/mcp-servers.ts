@@ -1,5 +1,5 @@
 import type { McpServer } from '@agentclientprotocol/sdk';
-import type { McpServerEntry } from '../harness/protocol/mcp';
+import type { McpServerEntry } from '../harness/protocol/integrations';
 
 /** A client names programs of the user's machine, so they run there, like those with `host` in the user's config. */
 export function serverEntries(servers: McpServer[]): Record<string, McpServerEntry> {

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import type { ContentBlock, EmbeddedResource } from '@agentclientprotocol/sdk';
 import { contains, labelOf, realPath } from '../base/files/host-paths';
 import { Problem } from '../base/problem';
-import { allAttached, MAX_ATTACHED_FILE_BYTES, type Attached } from '../harness/protocol/attachments';
+import { allAttached, MAX_ATTACHED_FILE_BYTES, type Attached } from '../harness/protocol/content';
 import { formatBytes } from '../harness/protocol/wording';
 import { attachBytes, attachShareable, requireShareable } from '../harness/session/attachments';
 

@@ -1,9 +1,8 @@
 import type { PermissionOption, PermissionOptionKind } from '@agentclientprotocol/sdk';
 import { toProblem } from '../base/problem';
 import type { Session } from '../harness/harness';
-import { CHOICE_LABELS, type Choice } from '../harness/protocol/consent';
-import type { EventOf } from '../harness/protocol/events';
-import type { SessionUpdate } from '../harness/protocol/updates';
+import type { EventOf, SessionUpdate } from '../harness/protocol/events';
+import { CHOICE_LABELS, type Choice } from '../harness/protocol/questions';
 import { verbatim } from './cards';
 import type { Screen } from './screen';
 

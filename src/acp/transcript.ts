@@ -2,12 +2,11 @@ import type { PlanEntry, SessionUpdate as AcpUpdate, ToolCallContent, ToolCallUp
 import type { Session } from '../harness/harness';
 import { runLines, runTitle, verdictOf } from '../harness/protocol/checks';
 import { textOf, type InputBlock } from '../harness/protocol/content';
-import type { EventOf, SessionEvent } from '../harness/protocol/events';
-import { judgementText } from '../harness/protocol/judgement';
+import type { EventOf, SessionEvent, SessionUpdate } from '../harness/protocol/events';
 import { memoryChangeText } from '../harness/protocol/memory';
-import { setupOutputId, setupSubject } from '../harness/protocol/setup';
+import { setupOutputId, setupSubject } from '../harness/protocol/presenter';
+import { judgementText } from '../harness/protocol/review';
 import type { Task } from '../harness/protocol/tasks';
-import type { SessionUpdate } from '../harness/protocol/updates';
 import { cardOf, stepDiffs, verbatim } from './cards';
 import type { Screen } from './screen';
 

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { hashBytes } from '../base/files/entry';
 import type { Session } from '../harness/harness';
-import { allAttached, requireWithinLimits, type Attached } from '../harness/protocol/attachments';
+import { allAttached, requireWithinLimits, type Attached } from '../harness/protocol/content';
 import type { EventOf } from '../harness/protocol/events';
 import { attachFile } from '../harness/session/attachments';
 import type { Flags } from './command';

@@ -1,8 +1,7 @@
 import { toProblem } from '../base/problem';
 import type { Session } from '../harness/harness';
-import { CHOICE_LABELS, type Choice } from '../harness/protocol/consent';
-import type { EventOf } from '../harness/protocol/events';
-import type { SessionUpdate } from '../harness/protocol/updates';
+import type { EventOf, SessionUpdate } from '../harness/protocol/events';
+import { CHOICE_LABELS, type Choice } from '../harness/protocol/questions';
 import { pluralize } from '../harness/protocol/wording';
 import { canAsk, readAnswer } from './answer';
 import type { Terminal } from './output/terminal';

@@ -1,8 +1,7 @@
 import { toProblem } from '../base/problem';
 import type { Session } from '../harness/harness';
-import type { EventOf } from '../harness/protocol/events';
+import type { EventOf, SessionUpdate } from '../harness/protocol/events';
 import { MAX_ANSWER_CHARACTERS } from '../harness/protocol/questions';
-import type { SessionUpdate } from '../harness/protocol/updates';
 import { readAnswer } from './answer';
 import type { Terminal } from './output/terminal';
 

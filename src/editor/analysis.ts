@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import type { LanguageServers, SourceLocation, SourcePosition } from '../harness/protocol/language-servers';
+import type { LanguageServers, SourceLocation, SourcePosition } from '../harness/protocol/integrations';
 import { diagnosticMessage } from './diagnostics';
 
 /** No API says when a server has finished with a file that it has just been shown. */

@@ -2,11 +2,10 @@ import { createHarness as createWholeHarness, defaultOptions } from '../harness/
 import type { CheckStatus } from '../harness/protocol/checks';
 import type { Command, CommandResults } from '../harness/protocol/commands';
 import type { Cost } from '../harness/protocol/cost';
-import type { SessionEvent } from '../harness/protocol/events';
+import type { SessionEvent, SessionUpdate } from '../harness/protocol/events';
 import type { Review, Version } from '../harness/protocol/review';
 import type { SessionStatus, SessionSummary } from '../harness/protocol/sessions';
 import type { Settings } from '../harness/protocol/settings';
-import type { SessionUpdate } from '../harness/protocol/updates';
 import { checked, givenSettingsSchema, newSettings } from './options';
 
 export interface HarnessOptions {

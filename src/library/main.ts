@@ -1,3 +1,12 @@
+import { Problem } from '../base/problem';
+import type { Command } from '../harness/protocol/commands';
+import type { SessionEvent, SessionUpdate } from '../harness/protocol/events';
+import type { Review } from '../harness/protocol/review';
+import type { Settings } from '../harness/protocol/settings';
+import { createHarness, type Harness, type HarnessOptions, type Session } from './harness';
+import { query, type Query, type QueryEvent, type QueryOptions } from './query';
+import type { QueryResult } from './result';
+
 // The package's entry. A name that is exported here can never be taken back.
 export { createHarness } from './harness';
 export { query } from './query';
@@ -10,4 +19,4 @@ export type { Command } from '../harness/protocol/commands';
 export type { SessionEvent } from '../harness/protocol/events';
 export type { Review } from '../harness/protocol/review';
 export type { Settings } from '../harness/protocol/settings';
-export type { SessionUpdate } from '../harness/protocol/updates';
+export type { SessionUpdate } from '../harness/protocol/events';

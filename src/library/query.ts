@@ -1,9 +1,8 @@
 import { Readable } from 'node:stream';
 import * as z from 'zod';
 import { createHarness, defaultOptions } from '../harness/harness';
-import type { SessionEvent } from '../harness/protocol/events';
+import type { Delta, SessionEvent } from '../harness/protocol/events';
 import type { Settings } from '../harness/protocol/settings';
-import type { Delta } from '../harness/protocol/updates';
 import { changedSettings, checked, givenSettingsSchema, newSettings } from './options';
 import { resultOf, type QueryResult } from './result';
 

@@ -1,14 +1,11 @@
 import * as z from 'zod';
 import { checkRunSchema, VERDICTS } from '../harness/protocol/checks';
 import { historyTargetSchema } from '../harness/protocol/commands';
-import { choiceSchema, consentQuestionSchema } from '../harness/protocol/consent';
-import { costTotalSchema } from '../harness/protocol/cost';
+import { costTotalSchema, gaugesSchema } from '../harness/protocol/cost';
 import { envelopeSchema, eventBodySchema, problemSchema } from '../harness/protocol/events';
-import { gaugesSchema } from '../harness/protocol/gauges';
-import { agentQuestionSchema } from '../harness/protocol/questions';
-import { conflictSchema, skippedSchema } from '../harness/protocol/review';
+import { agentQuestionSchema, choiceSchema, consentQuestionSchema } from '../harness/protocol/questions';
+import { conflictSchema, skippedSchema, stepDiffSchema } from '../harness/protocol/review';
 import { MODES } from '../harness/protocol/settings';
-import { stepDiffSchema } from '../harness/protocol/step-diff';
 import { taskSchema } from '../harness/protocol/tasks';
 import { composerMessages, composerRequests } from './composer-messages';
 import { setupSchema } from './setup-messages';

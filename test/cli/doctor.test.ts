@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import type { Finding } from '../../src/harness/protocol/findings';
+import type { Finding } from '../../src/harness/protocol/reports';
 import { storeId } from '../../src/harness/store/store-id';
 import { belay } from '../support/cli';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';

@@ -1,4 +1,4 @@
-import { findingLines } from '../../harness/protocol/findings';
+import { findingLines } from '../../harness/protocol/reports';
 import type { CliCommand, Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { newSettings, SETTING_FLAGS } from '../settings';

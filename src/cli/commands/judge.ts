@@ -1,4 +1,4 @@
-import { judgementText } from '../../harness/protocol/judgement';
+import { judgementText } from '../../harness/protocol/review';
 import { withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { changedSettings, SETTING_FLAGS } from '../settings';

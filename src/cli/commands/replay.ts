@@ -1,4 +1,4 @@
-import { replayPlaceText, type DifferingFile, type ReplayReport } from '../../harness/protocol/replay';
+import { replayPlaceText, type DifferingFile, type ReplayReport } from '../../harness/protocol/reports';
 import { pluralize } from '../../harness/protocol/wording';
 import { withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';

@@ -1,15 +1,13 @@
-import { attachmentBlock } from '../../harness/agent/context/items';
-import { agentLabel } from '../../harness/protocol/agents';
+import { attachmentBlock } from '../../harness/agent/context/conversation';
 import { resultLine, runRemarks, runTitle } from '../../harness/protocol/checks';
 import type { InputBlock, ReplyBlock } from '../../harness/protocol/content';
-import { contextChangeText } from '../../harness/protocol/context';
+import { extensionText } from '../../harness/protocol/cost';
 import type { BodyOf, EventBody, PathSummary } from '../../harness/protocol/events';
-import { judgementText } from '../../harness/protocol/judgement';
-import { extensionText } from '../../harness/protocol/limits';
 import { memoryChangeText } from '../../harness/protocol/memory';
-import { DECISION_NAMES } from '../../harness/protocol/review';
+import { contextChangeText, setupSubject, setupVerdict } from '../../harness/protocol/presenter';
+import { DECISION_NAMES, judgementText } from '../../harness/protocol/review';
 import { draftedText } from '../../harness/protocol/rules';
-import { setupSubject, setupVerdict } from '../../harness/protocol/setup';
+import { agentLabel } from '../../harness/protocol/sessions';
 import { taskLine, taskProgress } from '../../harness/protocol/tasks';
 import { formatDollars, pluralize } from '../../harness/protocol/wording';
 import { oneLine } from './text';
@@ -99,7 +97,10 @@ export function describeEvent(event: EventBody): [title: string, body?: string] 
       return [`Turn ended: ${event.outcome}`, event.problem && `${event.problem.message}\n${event.problem.nextStep}`];
     case 'synced': {
       const facts = `${pluralize(event.conflicts.length, 'conflict')}, ${event.skipped.length} skipped`;
-      return [`Took in ${pluralize(event.changed.count, 'file')} from your folder (${facts})`, pathsText(event.changed)];
+      return [
+        `Took in ${pluralize(event.changed.count, 'file')} from your folder (${facts})`,
+        pathsText(event.changed),
+      ];
     }
     case 'branch_switched':
       return [event.to === null ? "The folder is back on the session's branch" : `The folder switched to ${event.to}`];

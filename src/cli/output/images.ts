@@ -1,7 +1,7 @@
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '../../base/problem';
-import type { SessionUpdate } from '../../harness/protocol/updates';
+import type { SessionUpdate } from '../../harness/protocol/events';
 import { storePaths } from '../../harness/store/home';
 import type { Terminal } from './terminal';
 

@@ -1,8 +1,7 @@
-import { subjectOf } from '../../harness/protocol/call-subject';
 import { isCutInText, textOf, type ToolCall } from '../../harness/protocol/content';
-import type { EventOf, SessionEvent } from '../../harness/protocol/events';
-import { setupSubject } from '../../harness/protocol/setup';
-import type { Delta, Progress, SessionUpdate } from '../../harness/protocol/updates';
+import type { Delta, EventOf, Progress, SessionEvent, SessionUpdate } from '../../harness/protocol/events';
+import { setupSubject } from '../../harness/protocol/presenter';
+import { subjectOf } from '../../harness/protocol/tools';
 import { describeEvent } from './describe-event';
 import type { Terminal } from './terminal';
 import { indented, oneLine } from './text';

@@ -1,6 +1,5 @@
-import { cachedShare, lasting } from '../../harness/protocol/spans';
-import type { Timeline } from '../../harness/protocol/timeline';
-import { formatDollars, pluralize } from '../../harness/protocol/wording';
+import { cachedShare, type Timeline } from '../../harness/protocol/timeline';
+import { formatDollars, lasting, pluralize } from '../../harness/protocol/wording';
 import type { Terminal } from './terminal';
 import { columns, oneLine } from './text';
 

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import * as vscode from 'vscode';
 import { labelOf } from '../../base/files/host-paths';
 import { Problem } from '../../base/problem';
-import { MAX_ATTACHMENT_BYTES } from '../../harness/protocol/attachments';
+import { MAX_ATTACHMENT_BYTES } from '../../harness/protocol/content';
 import { requireShareable } from '../../harness/session/attachments';
 import type { Chip } from '../../webview/composer-messages';
 import { projectFolders } from '../folders';

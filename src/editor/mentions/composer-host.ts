@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import * as vscode from 'vscode';
 import { toProblem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
-import { allAttached, requireWithinLimits } from '../../harness/protocol/attachments';
+import { allAttached, requireWithinLimits } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
 import type { Mode } from '../../harness/protocol/settings';
 import type { Chip, ComposerRequest, Suggestion, Trigger } from '../../webview/composer-messages';

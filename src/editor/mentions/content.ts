@@ -2,7 +2,7 @@ import * as vscode from 'vscode';
 import { labelOf } from '../../base/files/host-paths';
 import { Problem } from '../../base/problem';
 import { changesText } from '../../harness/features/task-templates/git-changes';
-import type { Attached } from '../../harness/protocol/attachments';
+import type { Attached } from '../../harness/protocol/content';
 import { attachBytes, attachFile } from '../../harness/session/attachments';
 import { isUnfitForPrompt } from '../../harness/workspace/live/secret-links';
 import type { Chip } from '../../webview/composer-messages';

@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { findingLines } from '../../harness/protocol/findings';
+import { findingLines } from '../../harness/protocol/reports';
 import { plain, reportWarning } from '../report';
 import type { OpenSessions } from '../sessions/open-sessions';
 import { readSettings } from '../setup/settings';

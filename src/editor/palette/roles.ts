@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { DEFAULT_ROLE } from '../../harness/protocol/agents';
+import { DEFAULT_ROLE } from '../../harness/protocol/sessions';
 import { chooseRoot } from '../folders';
 import { reportWarning } from '../report';
 import type { CurrentSession } from '../sessions/current-session';

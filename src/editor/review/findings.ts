@@ -1,6 +1,5 @@
 import * as vscode from 'vscode';
-import { judgementText } from '../../harness/protocol/judgement';
-import type { FileChange, Hunk } from '../../harness/protocol/review';
+import { judgementText, type FileChange, type Hunk } from '../../harness/protocol/review';
 import { plain, registerCommand } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import { shownSession } from '../sessions/history';

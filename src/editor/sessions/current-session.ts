@@ -1,12 +1,11 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import { Problem, toProblem } from '../../base/problem';
-import type { Attached } from '../../harness/protocol/attachments';
 import type { CommandOf } from '../../harness/protocol/commands';
-import type { ProblemReport, SessionEvent } from '../../harness/protocol/events';
+import type { Attached } from '../../harness/protocol/content';
+import type { ProblemReport, SessionEvent, SessionUpdate } from '../../harness/protocol/events';
 import { parseModel } from '../../harness/protocol/providers';
 import { LIMIT_SETTINGS, settingsSchema, type Mode, type Settings } from '../../harness/protocol/settings';
-import type { SessionUpdate } from '../../harness/protocol/updates';
 import type { PanelStatus } from '../../webview/messages';
 import { chooseRoot, folderName, projectFolders } from '../folders';
 import { reportProblem } from '../report';

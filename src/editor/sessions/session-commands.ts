@@ -1,6 +1,5 @@
 import * as vscode from 'vscode';
-import type { SessionSummary } from '../../harness/protocol/sessions';
-import { titleFault } from '../../harness/protocol/title';
+import { titleFault, type SessionSummary } from '../../harness/protocol/sessions';
 import { pluralize } from '../../harness/protocol/wording';
 import type { Panel } from '../../webview/host/panel';
 import { registerCommand, reportProblem, reportWarning } from '../report';

@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import type { Progress } from '../../harness/protocol/updates';
+import type { Progress } from '../../harness/protocol/events';
 import { plain, registerCommand, reportWarning } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSessions } from '../sessions/open-sessions';

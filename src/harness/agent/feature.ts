@@ -2,14 +2,15 @@ import { Environment } from '../environment/environment';
 import { Budget } from '../llm/budget/budget';
 import { Models, type Model } from '../llm/models/models';
 import type { Command, CommandOf, CommandResults } from '../protocol/commands';
-import type { Instruction } from '../protocol/instructions';
+import type { Instruction } from '../protocol/content';
+import type { SessionUpdate } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
-import type { SessionUpdate } from '../protocol/updates';
 import type { ConfigKeys } from '../store/config/config-files';
 import type { EventLog } from '../store/event-log';
 import type { Flagger, Workspace } from '../workspace/workspace';
 import type { Host } from './host';
-import type { SideRequestContext, Tool, ToolOutput, TurnContext, ValidCall } from './turn';
+import type { Tool, ToolOutput, ValidCall } from './tool';
+import type { SideRequestContext, TurnContext } from './turn';
 
 /** One thing that Belay can do. `harness.ts` lists all of them, and nothing below `features/` knows any by name. */
 export interface Feature {
@@ -79,7 +80,7 @@ export interface TurnStart {
 
 /** What one feature adds to a turn. The loop knows features only in this shape, and asks them in order. */
 export interface TurnHooks {
-  /** A change of their names starts a new epoch, so they should hold steady through a session. */
+  /** A change in the list of names starts a new epoch, so offer the same tools throughout a session. */
   tools?: Tool[];
   /** Changes the list of all features' tools. It is asked before each step. */
   selectTools?(tools: Tool[]): Tool[];
@@ -99,7 +100,7 @@ export interface TurnHooks {
     output: ToolOutput,
     turn: TurnContext,
   ): Promise<ToolOutput | undefined> | ToolOutput | undefined;
-  /** Judges a part of a subagent's report. A string stands in for it. May throw a Problem to end the turn. */
+  /** Checks a part of a subagent's report. A string replaces that part. May throw a Problem to end the turn. */
   beforeReport?(text: string, part: 'message' | 'merge'): string | undefined;
   /** The model has finished. To make it go on, append a note that says why and give true, a bounded number of times. */
   beforeStop?(turn: TurnContext): boolean | Promise<boolean>;

@@ -1,8 +1,7 @@
 import type { Backends } from '../../sandbox/backends';
 import type { ProxySetting } from '../environment/network/upstream-proxy';
 import type { KeySource } from '../llm/providers/provider';
-import type { LanguageServers } from '../protocol/language-servers';
-import type { McpServerEntry } from '../protocol/mcp';
+import type { LanguageServers, McpServerEntry } from '../protocol/integrations';
 import type { LimitSettings } from '../protocol/settings';
 import { ConfigFiles } from '../store/config/config-files';
 

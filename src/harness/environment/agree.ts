@@ -1,5 +1,5 @@
 import { hashBytes } from '../../base/files/entry';
-import type { ConsentItem } from '../protocol/consent';
+import type { ConsentItem } from '../protocol/questions';
 import { warningAbout } from './network/addresses';
 import { hostVariablesIn, type Plan } from './plan';
 import { isKeyVariable } from './variables';

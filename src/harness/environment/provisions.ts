@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Sandbox } from '../../sandbox/sandbox';
-import type { Progress } from '../protocol/updates';
+import type { Progress } from '../protocol/events';
 import { formatList } from '../protocol/wording';
 import { placeIncluded, type IncludedFile } from '../workspace/copy/included';
 import type { EnvironmentContext, Prepared } from './context';

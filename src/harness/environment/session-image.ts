@@ -1,8 +1,7 @@
 import { hashBytes } from '../../base/files/entry';
 import { Problem } from '../../base/problem';
 import type { BuildContext, ImageBuild, StartOptions } from '../../sandbox/backend';
-import { isMainRequest } from '../protocol/context';
-import type { EventOf } from '../protocol/events';
+import { isMainRequest, type EventOf } from '../protocol/events';
 import { EMPTY_TREE } from '../workspace/trees';
 import type { Workspace } from '../workspace/workspace';
 import type { EnvironmentJobs } from './build-context';

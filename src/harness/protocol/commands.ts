@@ -1,10 +1,8 @@
 import * as z from 'zod';
-import { attachedSchema } from './attachments';
-import { choiceSchema } from './consent';
-import { hashSchema } from './content';
+import { attachedSchema, hashSchema } from './content';
 import type { BodyOf, EventOf } from './events';
-import type { Judgement } from './judgement';
-import { MAX_ANSWER_CHARACTERS } from './questions';
+import { choiceSchema, MAX_ANSWER_CHARACTERS } from './questions';
+import type { Judgement } from './review';
 import { checkCommandsSchema, settingsSchema } from './settings';
 
 const MAX_FOCUS_CHARACTERS = 2000;
@@ -142,7 +140,7 @@ export interface Decision {
   /** Selected but still pending: flagged files in a bulk accept, and files with conflicted hunks. */
   held: { path: string; why: 'flagged' | 'conflicted' | 'unsaved' | 'undone'; reason: string }[];
   warnings: string[];
-  /** Of an accept that wrote something: the id that `undo` takes. */
+  /** Set if an accept wrote something. `undo` takes this id. */
   acceptId?: number;
 }
 

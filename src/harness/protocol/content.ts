@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { Problem } from '../../base/problem';
 
 export const hashSchema = z.string().regex(/^[0-9a-f]{64}$/);
 
@@ -62,3 +63,49 @@ export function replyText(reply: { content: readonly ReplyBlock[]; continues?: s
 export function textOf(blocks: readonly (InputBlock | ReplyBlock)[]): string {
   return blocks.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
 }
+
+export const MAX_ATTACHMENTS = 20;
+export const MAX_IMAGES = 8;
+/** A longer attachment is cut. */
+export const MAX_ATTACHMENT_BYTES = 50_000;
+/** The limit for all attachments of one message together. The longest are cut first. */
+export const MAX_ATTACHED_BYTES = 200_000;
+/** A larger file is refused unread. */
+export const MAX_ATTACHED_FILE_BYTES = 10 * 1024 * 1024;
+
+/** Text that goes with a message, and is not the user's own words. `label` says where it is from. */
+export const attachmentSchema = z.object({ label: z.string(), text: z.string() });
+
+export const attachedSchema = z.object({
+  attachments: z.array(attachmentSchema).optional(),
+  images: z
+    .array(z.object({ label: z.string(), bytes: z.custom<Uint8Array>((value) => value instanceof Uint8Array) }))
+    .optional(),
+});
+
+export type Attachment = z.infer<typeof attachmentSchema>;
+export type Attached = z.infer<typeof attachedSchema>;
+
+export function allAttached(parts: Attached[]): Attached {
+  return {
+    attachments: parts.flatMap(({ attachments = [] }) => attachments),
+    images: parts.flatMap(({ images = [] }) => images),
+  };
+}
+
+export function requireWithinLimits({ attachments = [], images = [] }: Attached): void {
+  if (attachments.length <= MAX_ATTACHMENTS && images.length <= MAX_IMAGES) return;
+  throw new Problem(
+    'usage',
+    `A message may have ${MAX_ATTACHMENTS} attachments and ${MAX_IMAGES} images, and this one has ${attachments.length} and ${images.length}.`,
+    'Leave some out. The agent can read the files of the project by itself.',
+  );
+}
+
+/** A part of the system text. `origin` tells the user where it comes from, such as `AGENTS.md`. */
+export interface Instruction {
+  origin: string;
+  text: string;
+}
+
+export const INSTRUCTION_SEPARATOR = '\n\n';

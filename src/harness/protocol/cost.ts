@@ -1,6 +1,6 @@
 import * as z from 'zod';
+import { usageSchema } from './content';
 import type { SessionEvent } from './events';
-import type { Spend } from './spend';
 import { formatDollars, pluralize } from './wording';
 
 export const costTotalSchema = z.object({
@@ -10,7 +10,7 @@ export const costTotalSchema = z.object({
   cacheReadTokens: z.number(),
   cacheWriteTokens: z.number(),
   outputTokens: z.number(),
-  /** Of the requests that have a price; null when there are requests and none has. */
+  /** The cost of the requests that have a price. Null when there are requests and none has one. */
   usd: z.number().nullable(),
   unpricedRequests: z.number(),
   estimatedRequests: z.number(),
@@ -24,7 +24,7 @@ export interface Cost {
   rows: (Pick<Spend, 'model' | 'purpose'> & CostTotal)[];
 }
 
-/** Takes the events of every branch, for a rewind refunds nothing. What a fork inherits was spent by its source. */
+/** Folds the events of every branch, because a rewind refunds nothing. A fork starts again from zero. */
 export const costFold = {
   initial: (): Cost => ({ total: noCost(), rows: [] }),
   apply(cost: Cost, event: SessionEvent): void {
@@ -70,3 +70,55 @@ function noCost(): CostTotal {
   const tokens = { inputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens: 0 };
   return { requests: 0, ...tokens, usd: 0, unpricedRequests: 0, estimatedRequests: 0 };
 }
+
+/** What a model was asked for. */
+export const purposeSchema = z.enum(['main', 'plan', 'summary', 'subagent', 'judge', 'search', 'rule']);
+
+/** What one attempt at a reply used. `usd` is at the price of that moment, and absent when the model has none. */
+export const spendSchema = z.object({
+  model: z.string(),
+  purpose: purposeSchema,
+  usage: usageSchema,
+  usd: z.number().optional(),
+  /** Why no reply came of it. Its usage is then an estimate. */
+  unfinished: z.enum(['failed', 'stopped', 'killed']).optional(),
+  /** The model's context window, for a step of the conversation, when it is known. */
+  window: z.number().optional(),
+  /** Identifies the prompt that `usage` counts, so that the next one can be sized closely. */
+  prompt: z.object({ length: z.number(), hash: z.string() }).optional(),
+});
+
+export type Purpose = z.infer<typeof purposeSchema>;
+export type Spend = z.infer<typeof spendSchema>;
+
+export const SCOPES = ['turn', 'session', 'day'] as const;
+export const MEASURES = ['steps', 'tokens', 'seconds', 'usd'] as const;
+
+/** More room for one limit, in the unit of its measure. */
+export const extensionSchema = z.object({ scope: z.enum(SCOPES), measure: z.enum(MEASURES), by: z.number() });
+
+export type Scope = (typeof SCOPES)[number];
+export type Measure = (typeof MEASURES)[number];
+export type Amounts = Record<Measure, number>;
+export type Extension = z.infer<typeof extensionSchema>;
+
+/** `3 steps`, `$0.50`. */
+export function measured(amount: number, measure: Measure): string {
+  if (measure === 'usd') return formatDollars(amount);
+  return pluralize(measure === 'seconds' ? Math.round(amount * 10) / 10 : amount, measure.slice(0, -1));
+}
+
+export function extensionText({ scope, measure, by }: Extension): string {
+  return `Extended the ${scope}'s limit by ${measured(by, measure)}`;
+}
+
+export const gaugesSchema = z.object({
+  /** The tokens of the last step, less what has been taken out since. `window` is absent when nobody knows it. */
+  context: z.object({ used: z.number(), window: z.number().optional() }).optional(),
+  /** The limit of money or tokens that is nearest. */
+  budget: z
+    .object({ scope: z.enum(SCOPES), measure: z.enum(MEASURES), used: z.number(), limit: z.number() })
+    .optional(),
+});
+
+export type Gauges = z.infer<typeof gaugesSchema>;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { attachmentSchema } from './attachments';
-import { agentKindSchema, agentOutcomeSchema } from './agents';
+import { checkRunSchema } from './checks';
 import {
+  attachmentSchema,
   hashSchema,
   inputBlockSchema,
   replyBlockSchema,
@@ -9,17 +9,14 @@ import {
   toolSpecSchema,
   usageSchema,
 } from './content';
-import { checkRunSchema } from './checks';
-import { choiceSchema, consentQuestionSchema } from './consent';
-import { hookRunSchema } from './hooks';
-import { judgementSchema } from './judgement';
-import { extensionSchema } from './limits';
+import { extensionSchema, purposeSchema, spendSchema } from './cost';
+import { hookRunSchema } from './integrations';
 import { memoryChangeSchema } from './memory';
-import { agentQuestionSchema } from './questions';
-import { conflictSchema, movedSchema, skippedSchema, versionSchema } from './review';
+import { agentQuestionSchema, choiceSchema, consentQuestionSchema } from './questions';
+import { conflictSchema, judgementSchema, movedSchema, skippedSchema, versionSchema } from './review';
 import { draftedRuleSchema } from './rules';
+import { agentKindSchema, agentOutcomeSchema } from './sessions';
 import { settingsSchema } from './settings';
-import { purposeSchema, spendSchema } from './spend';
 import { taskSchema } from './tasks';
 
 export const problemSchema = z.object({
@@ -30,12 +27,13 @@ export const problemSchema = z.object({
   extension: extensionSchema.optional(),
 });
 
-/** A list that may be long: its length, and its first few paths. */
-/** Far from the end of the safe integers, so that counting can go on from one that damage has changed. */
+/** Stays far below the largest safe integer, so that counting can go on from a number in a damaged line. */
 const count = z
   .int()
   .min(0)
   .max(2 ** 48);
+
+/** A list that may be long: its length, and its first few paths. */
 const pathSummary = z.object({ count: z.number(), paths: z.array(z.string()) });
 
 /** For a pair of file versions, keyed `before:after`: the hunks left after a decision, where a new diff would differ. */
@@ -93,7 +91,7 @@ const conversationEvents = [
   /** The body is that of request `from`, by default the one before, with all but `keepStart` and `keepEnd` characters replaced. */
   event('request', {
     number: count,
-    /** Of a side request, which is no part of the conversation. */
+    /** Set for a side request, which is no part of the conversation. */
     purpose: purposeSchema.optional(),
     from: count.optional(),
     keepStart: count,
@@ -330,3 +328,29 @@ export type Layouts = NonNullable<z.infer<typeof layouts>>;
 
 /** The code of the problem with which a turn is closed after its process died. */
 export const INTERRUPTED = 'interrupted';
+
+/** Whether a request is a step of the conversation, and so carries all that was said before it. */
+export function isMainRequest(event: EventBody): boolean {
+  return event.type === 'request' && event.purpose === undefined;
+}
+
+/** A piece of a reply that is still streaming. The `reply` event, or a `retry`, replaces all pieces before it. */
+export type Delta =
+  { kind: 'text'; text: string } | { kind: 'reasoning'; text: string } | { kind: 'tool_call'; name: string };
+
+export interface Progress {
+  label: string;
+  done?: number;
+  total?: number;
+}
+
+/** What a session tells its front ends. Only events are stored; the rest is for the screen. */
+export type SessionUpdate =
+  | { type: 'event'; event: SessionEvent }
+  | { type: 'delta'; delta: Delta }
+  | { type: 'tool_output'; callId: string; text: string }
+  | { type: 'progress'; progress: Progress | null }
+  /** All ports that now listen in the sandbox. */
+  | { type: 'ports'; ports: number[] }
+  /** `review()` would now give another answer. */
+  | { type: 'review_changed' };

@@ -4,7 +4,7 @@ import type { Mode, Settings } from './settings';
 export const MAX_PLAN_CHARACTERS = 50_000;
 
 export interface Plan {
-  /** Of its `plan_proposed` event. */
+  /** The id of its `plan_proposed` event. */
   id: number;
   /** With the user's edits. */
   text: string;
@@ -36,7 +36,7 @@ export function modeAt(all: readonly SessionEvent[], eventId: number): Mode {
   return all.filter(({ id }) => id <= eventId).findLast((event) => event.type === 'settings')?.settings.mode ?? 'act';
 }
 
-/** The mode of the last turn, if that was read-only and did not finish. To continue it must not start editing. */
+/** The mode of the last turn, if that was read-only and did not finish. Continuing that turn must not start editing. */
 export function unfinishedReadOnlyMode(
   branch: readonly SessionEvent[],
   all: readonly SessionEvent[],

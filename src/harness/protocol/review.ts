@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { hashSchema } from './content';
-import type { HunkFinding } from './judgement';
+import { pluralize } from './wording';
 
 const entrySchema = z.object({
   kind: z.enum(['file', 'executable', 'link']),
@@ -67,7 +67,7 @@ export interface FileChange {
 
 /** A rejection, or a choice about a conflict. Unlike an accept, it changes only the proposal. */
 export interface Revision {
-  /** That of its `rejected` or `conflict_resolved` event. */
+  /** The id of its `rejected` or `conflict_resolved` event. */
   id: number;
   at: number;
   kind: 'reject' | 'take' | 'drop' | 'redo';
@@ -101,3 +101,62 @@ export interface Review {
   /** The other decisions that can be undone, newest first. */
   revisions: Revision[];
 }
+
+/** How the reason for leaving a secret out begins. */
+export const WITHHELD = 'withheld as a secret';
+
+export function isWithheld({ reason }: { reason: string }): boolean {
+  return reason.startsWith(WITHHELD);
+}
+
+export const severitySchema = z.enum(['problem', 'suggestion']);
+
+export const judgementSchema = z.object({
+  /** The hash of the proposed tree that was judged. */
+  hash: z.string(),
+  findings: z.array(
+    z.object({
+      severity: severitySchema,
+      text: z.string(),
+      path: z.string(),
+      /** Absent for a finding on the change as a whole. `hash` is of the content, and `twins` says that it repeats. */
+      hunk: z.object({ hash: z.string(), oldStart: z.number(), newStart: z.number(), twins: z.boolean() }).optional(),
+    }),
+  ),
+  /** How many hunks were too long to show whole, or did not fit at all. */
+  cut: z.number(),
+  /** Why there is no verdict. */
+  failure: z.string().optional(),
+});
+
+export type Judgement = z.infer<typeof judgementSchema>;
+export type HunkFinding = Pick<Judgement['findings'][number], 'severity' | 'text'>;
+
+export function judgementText({ findings, cut, failure }: Judgement): [title: string, body: string] {
+  if (failure !== undefined) return ['The judge gave no verdict', failure];
+  const partial = cut > 0 ? ` (it saw ${pluralize(cut, 'hunk')} in part or not at all)` : '';
+  const lines = findings.map(
+    ({ path, hunk, severity, text }) => `${hunk ? `${path}:${Math.max(1, hunk.newStart)}: ` : ''}${severity}: ${text}`,
+  );
+  return [
+    `The judge has ${findings.length > 0 ? pluralize(findings.length, 'finding') : 'no findings'}${partial}`,
+    lines.join('\n'),
+  ];
+}
+
+/** What one call changed: the number of files, and the start of the first few. */
+export const stepDiffSchema = z.object({
+  count: z.number(),
+  files: z.array(
+    z.object({
+      path: z.string(),
+      linesAdded: z.number(),
+      linesRemoved: z.number(),
+      /** Each begins with `+` or `-`, unless it is a remark. `startsHunk` is the line of the new file. */
+      lines: z.array(z.object({ text: z.string(), startsHunk: z.number().optional() })),
+      isCut: z.boolean(),
+    }),
+  ),
+});
+
+export type StepDiff = z.infer<typeof stepDiffSchema>;

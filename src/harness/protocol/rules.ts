@@ -32,7 +32,7 @@ export interface RuleSummary {
 export interface RuleFinding {
   kind: 'unreadable' | 'example' | 'contradiction' | 'duplicate' | 'no_examples' | 'no_file' | 'never_fired';
   severity: 'error' | 'warning';
-  /** Their origins. */
+  /** The origins of the rules that it concerns. */
   rules: string[];
   text: string;
 }
@@ -49,7 +49,7 @@ function isRule(path: string): boolean {
   return path.startsWith(`${RULES_FOLDER}/`);
 }
 
-/** Changing a drafted rule is none. */
+/** Whether the user corrected the agent, by a rejection with a reason or by an edit. Changes to rules do not count. */
 export function isCorrection(event: SessionEvent): event is CorrectionEvent {
   if (event.type === 'proposal_edited') return !isRule(event.path);
   return event.type === 'rejected' && event.reason !== undefined && !event.changed.paths.every(isRule);

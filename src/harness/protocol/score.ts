@@ -96,7 +96,7 @@ function costFigure(cost: Score['costPerOutcome']): Figure {
   return { name, value, detail: `${formatDollars(cost.usd)} for ${outcomes}${perHunk}` };
 }
 
-/** Only all reads as 100%, and only nothing as 0%. */
+/** Rounds so that only exactly 1 shows as 100%, and only exactly 0 as 0%. */
 function percent(value: number | null): string {
   if (value === null) return 'unknown';
   return value > 0 && value < 0.01 ? 'under 1%' : `${Math.floor(value * 100 + 1e-9)}%`;

@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import type { CostTotal } from './cost';
 
 /** `interrupted`: its process died during a turn. `damaged`: its log cannot be opened. */
@@ -15,4 +16,32 @@ export interface SessionSummary {
   pendingFiles: number;
   createdAt: number;
   updatedAt: number;
+}
+
+export const MAX_TITLE_CHARACTERS = 100;
+
+/** One line, with nothing that a terminal would obey. */
+export function tidyTitle(text: string): string {
+  return text.replace(/[\s\p{Cc}\p{Cs}]+/gu, ' ').trim();
+}
+
+/** Why a session cannot have this name, if it cannot. */
+export function titleFault(text: string): string | undefined {
+  const { length } = tidyTitle(text);
+  if (length === 0) return 'The name is empty.';
+  return length > MAX_TITLE_CHARACTERS ? `The name is longer than ${MAX_TITLE_CHARACTERS} characters.` : undefined;
+}
+
+/** The name that stands for no role. */
+export const DEFAULT_ROLE = 'default';
+
+export const agentKindSchema = z.enum(['fresh', 'fork', 'writer']);
+export const agentOutcomeSchema = z.enum(['done', 'stopped', 'failed', 'interrupted']);
+
+export type AgentKind = z.infer<typeof agentKindSchema>;
+export type AgentOutcome = z.infer<typeof agentOutcomeSchema>;
+
+/** `Subagent a1 (explorer, fresh)` */
+export function agentLabel({ agentId, role, kind }: { agentId: string; role?: string; kind: AgentKind }): string {
+  return `Subagent ${agentId} (${role ? `${role}, ` : ''}${kind})`;
 }

@@ -44,7 +44,7 @@ export const timelineTotalsSchema = z.object({
   steps: z.number(),
   /** In ms. Each moment counts once, for the first of these that was under way. */
   time: z.object({ model: z.number(), waiting: z.number(), tools: z.number(), harness: z.number() }),
-  /** Of every branch, as the session's cost is. */
+  /** Includes rewound steps, as the session's cost does. */
   usage: usageSchema,
   cost: z.string(),
   score: scoreSchema,
@@ -77,4 +77,34 @@ export interface ExportedTrace {
   totals: TimelineTotals;
   texts: Record<string, string>;
   requests: Record<string, Record<number, ExportedRequest>>;
+}
+
+/** The keys of the rows that hold every word of the query, in any case. */
+export function searchSpans(spans: Span[], textOf: (key: string) => string, query: string): string[] {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  return spans.flatMap(({ key, title }) => {
+    const text = `${title}\n${textOf(key)}`.toLowerCase();
+    return words.every((word) => text.includes(word)) ? [key] : [];
+  });
+}
+
+/** Gives `undefined` for a request that builds on a damaged line of the log. */
+export function exportedBody(requests: Record<number, ExportedRequest>, number: number): string | undefined {
+  const chain: ExportedRequest[] = [];
+  for (let link = requests[number]; link; link = link.keepStart + link.keepEnd > 0 ? requests[link.from] : undefined)
+    chain.push(link);
+  if (chain.length === 0) return undefined;
+  const pieces: string[] = [];
+  for (const { keepStart, insert, keepEnd } of chain.reverse()) {
+    const end = pieces.slice(pieces.length - keepEnd);
+    pieces.length = keepStart;
+    for (const piece of [...insert, ...end]) pieces.push(piece);
+  }
+  return pieces.join('');
+}
+
+/** The share of the input that came from the cache. Empty when no server counted it. */
+export function cachedShare(usage: Span['usage']): string {
+  if (!usage || usage.estimated || usage.inputTokens === 0) return '';
+  return `${Math.floor((100 * usage.cacheReadTokens) / usage.inputTokens)}%`;
 }

@@ -21,9 +21,11 @@ export function formatDollars(usd: number): string {
   return `$${usd.toLocaleString('en-US', { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 4 : 2 })}`;
 }
 
-/** How the reason for leaving a secret out begins. */
-export const WITHHELD = 'withheld as a secret';
-
-export function isWithheld({ reason }: { reason: string }): boolean {
-  return reason.startsWith(WITHHELD);
+/** `12 ms`, `1.5 s`, `2 min 5 s`, `1 h 20 min`. */
+export function lasting(milliseconds: number): string {
+  if (milliseconds < 999.5) return `${Math.round(milliseconds)} ms`;
+  if (milliseconds < 59_950) return `${(milliseconds / 1000).toFixed(1)} s`;
+  const seconds = Math.round(milliseconds / 1000);
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60 ? `${minutes} min ${seconds % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }

@@ -4,8 +4,8 @@ import { contains, labelOf, realPath } from '../../base/files/host-paths';
 import { inspectImage, type Image } from '../../base/files/image';
 import { unreadable } from '../../base/files/walk';
 import { errorCode, Problem } from '../../base/problem';
-import { MAX_ATTACHED_FILE_BYTES, type Attached } from '../protocol/attachments';
-import { WITHHELD } from '../protocol/wording';
+import { MAX_ATTACHED_FILE_BYTES, type Attached } from '../protocol/content';
+import { WITHHELD } from '../protocol/review';
 import { isUnfitForPrompt } from '../workspace/live/secret-links';
 import { isUnredactable } from '../workspace/secrets/secret-files';
 

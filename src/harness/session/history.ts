@@ -1,8 +1,7 @@
 import { Problem } from '../../base/problem';
 import { closeOpenCalls } from '../agent/loop/run-calls';
 import type { CommandResults, HistoryTarget } from '../protocol/commands';
-import { isMainRequest } from '../protocol/context';
-import type { BodyOf, SessionEvent } from '../protocol/events';
+import { isMainRequest, type BodyOf, type SessionEvent } from '../protocol/events';
 import { modeAt } from '../protocol/modes';
 import type { Mode } from '../protocol/settings';
 import { formatList } from '../protocol/wording';

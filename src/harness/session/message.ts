@@ -1,6 +1,11 @@
 import { fairShare, firstBytes, shorten } from '../../base/text/cut';
-import { MAX_ATTACHED_BYTES, MAX_ATTACHMENT_BYTES, type Attached, type Attachment } from '../protocol/attachments';
-import type { InputBlock } from '../protocol/content';
+import {
+  MAX_ATTACHED_BYTES,
+  MAX_ATTACHMENT_BYTES,
+  type Attached,
+  type Attachment,
+  type InputBlock,
+} from '../protocol/content';
 import type { BodyOf } from '../protocol/events';
 import type { BlobStore } from '../store/blobs';
 import type { Redactor } from '../workspace/secrets/redactor';

@@ -23,15 +23,11 @@ import {
   type CommandResults,
   type HistoryTarget,
 } from '../protocol/commands';
-import { costFold, type Cost } from '../protocol/cost';
-import type { Envelope, EventBody, SessionEvent } from '../protocol/events';
-import type { Gauges } from '../protocol/gauges';
-import type { Review, Version } from '../protocol/review';
-import type { SessionStatus } from '../protocol/sessions';
+import { costFold, type Cost, type Gauges } from '../protocol/cost';
+import type { Envelope, EventBody, SessionEvent, SessionUpdate } from '../protocol/events';
+import type { Review, StepDiff, Version } from '../protocol/review';
+import { MAX_TITLE_CHARACTERS, tidyTitle, titleFault, type SessionStatus } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
-import type { StepDiff } from '../protocol/step-diff';
-import { MAX_TITLE_CHARACTERS, tidyTitle, titleFault } from '../protocol/title';
-import type { SessionUpdate } from '../protocol/updates';
 import { isLostBlob } from '../store/blobs';
 import type { EventLog } from '../store/event-log';
 import { storePaths } from '../store/home';

@@ -2,8 +2,8 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { Problem } from '../../base/problem';
 import { GuestError, type Sandbox, type Terminal, type TerminalSize } from '../../sandbox/sandbox';
 import type { SessionServices } from '../agent/feature';
+import type { Progress } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
-import type { Progress } from '../protocol/updates';
 import { isTerminalNote, TERMINAL_NOTE } from '../workspace/copy/terminal-use';
 import { stateOf } from '../workspace/workspace';
 

@@ -1,7 +1,7 @@
 import { Problem } from '../../base/problem';
 import type { Feature, SessionHooks, SessionServices, TurnHooks, TurnStart } from '../agent/feature';
-import { requireWithinLimits } from '../protocol/attachments';
 import type { CommandOf, CommandResults } from '../protocol/commands';
+import { requireWithinLimits } from '../protocol/content';
 import { unfinishedReadOnlyMode } from '../protocol/modes';
 import type { Settings } from '../protocol/settings';
 import { overviewFold } from '../store/overview';

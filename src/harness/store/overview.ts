@@ -1,8 +1,7 @@
 import { textOf } from '../protocol/content';
 import { INTERRUPTED } from '../protocol/events';
-import type { SessionStatus } from '../protocol/sessions';
+import { MAX_TITLE_CHARACTERS, type SessionStatus } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
-import { MAX_TITLE_CHARACTERS } from '../protocol/title';
 import type { Fold } from './event-log';
 
 export interface Overview {

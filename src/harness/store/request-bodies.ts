@@ -1,6 +1,6 @@
 import { Problem } from '../../base/problem';
+import type { Purpose } from '../protocol/cost';
 import type { EventOf } from '../protocol/events';
-import type { Purpose } from '../protocol/spend';
 import type { EventLog, Fold } from './event-log';
 
 /** The last body that each log recorded for each purpose, which saves rebuilding it for every step. */

@@ -1,7 +1,6 @@
 import { hashBytes } from '../../base/files/entry';
 import type { EventOf, SessionEvent } from '../protocol/events';
-import type { Judgement } from '../protocol/judgement';
-import type { FileChange, Hunk } from '../protocol/review';
+import type { FileChange, Hunk, Judgement } from '../protocol/review';
 
 type Anchor = NonNullable<Judgement['findings'][number]['hunk']>;
 

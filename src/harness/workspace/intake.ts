@@ -1,8 +1,7 @@
 import { MAX_FILES, MAX_TOTAL_BYTES, sameEntry, type FileEntry } from '../../base/files/entry';
 import { IgnoreRules, parentFolder, type IgnoreSpec } from '../../base/files/ignore-rules';
 import type { ScanResult } from '../../sandbox/sandbox';
-import type { Skipped, Version } from '../protocol/review';
-import { WITHHELD } from '../protocol/wording';
+import { WITHHELD, type Skipped, type Version } from '../protocol/review';
 import { PATH_FAULTS, pathFault } from './paths';
 import { holdsProviderKey } from './secrets/provider-keys';
 import { evidenceIn, hasSecretName, WITHHELD_FOR_KEY } from './secrets/secret-files';

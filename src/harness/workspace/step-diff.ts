@@ -1,4 +1,4 @@
-import type { StepDiff } from '../protocol/step-diff';
+import type { StepDiff } from '../protocol/review';
 import { diffFile } from './file-diff';
 import { pairRenames } from './renames';
 import type { Stores } from './stores';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CommandResults } from '../protocol/commands';
-import { isMainRequest } from '../protocol/context';
+import { isMainRequest } from '../protocol/events';
 import type { SessionWork } from './live/snapshot';
 import { branchNote, conflictNote, syncNote } from './notes';
 import { summarize } from './state';

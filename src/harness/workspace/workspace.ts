@@ -1,7 +1,6 @@
 import { Queue } from '../../base/async';
 import { Problem } from '../../base/problem';
-import type { Review, Version } from '../protocol/review';
-import type { StepDiff } from '../protocol/step-diff';
+import type { Review, StepDiff, Version } from '../protocol/review';
 import { BlobStore } from '../store/blobs';
 import { ConfigFiles } from '../store/config/config-files';
 import type { EventLog, Fold } from '../store/event-log';

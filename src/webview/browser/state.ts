@@ -1,5 +1,4 @@
-import type { SessionEvent } from '../../harness/protocol/events';
-import type { Delta, Progress } from '../../harness/protocol/updates';
+import type { Delta, Progress, SessionEvent } from '../../harness/protocol/events';
 import {
   LIVE_OUTPUT_LIMIT,
   type HostMessage,

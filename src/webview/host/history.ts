@@ -1,5 +1,4 @@
-import { isMainRequest } from '../../harness/protocol/context';
-import type { EventOf, SessionEvent } from '../../harness/protocol/events';
+import { isMainRequest, type EventOf, type SessionEvent } from '../../harness/protocol/events';
 
 const PAGE_EVENTS = 200;
 

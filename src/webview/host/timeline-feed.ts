@@ -1,5 +1,4 @@
-import { searchSpans } from '../../harness/protocol/spans';
-import type { Span, Timeline } from '../../harness/protocol/timeline';
+import { searchSpans, type Span, type Timeline } from '../../harness/protocol/timeline';
 import type { TraceMessage, TraceQuestion } from '../trace-messages';
 
 /** Knows which rows the page has, so that a running session sends only those from the first that changed. */

@@ -1,16 +1,10 @@
+import { cutMiddle } from '../../../base/text/cut';
 import type { Message } from '../../llm/providers/provider';
-import type { InputBlock, ReplyBlock } from '../../protocol/content';
+import { textOf, type Attachment, type InputBlock, type ReplyBlock } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import { ASK_USER } from '../../protocol/questions';
 import type { Fold } from '../../store/event-log';
-import {
-  asHarnessText,
-  attachmentBlock,
-  maskedContent,
-  summaryContent,
-  type ContextItem,
-  type ResultItem,
-} from './items';
+import { withoutOwnTags } from './untrusted';
 
 /** What the model sees of a branch. Within an epoch, items are only ever added at the end. */
 export interface Conversation {
@@ -19,7 +13,7 @@ export interface Conversation {
   changed?: string;
   /** Something has been masked or compacted. */
   shortened?: boolean;
-  /** In the model's order, with those that are left out. A reply's results follow it directly. */
+  /** In the order of the prompt, including those that are left out of it. A reply's results follow it directly. */
   items: ContextItem[];
   /** What was said since the last request. It waits, so that it never comes between a call and its result. */
   unsent: ContextItem[];
@@ -97,7 +91,7 @@ export function shownItems({ items, unsent }: Readonly<Conversation>): ContextIt
   return [...items, ...unsent].filter(({ leftOut }) => !leftOut);
 }
 
-/** The messages of the first `count` items of an epoch. */
+/** Caches the messages of an epoch's first `count` items. */
 const settledMessages = new WeakMap<
   Conversation,
   { epoch: Conversation['epoch']; count: number; messages: Message[] }
@@ -105,7 +99,7 @@ const settledMessages = new WeakMap<
 
 /**
  * The messages of the next request. Within an epoch, those before the last reply are the same objects each time, so
- * that what is worked out from one can be kept.
+ * that sizes and wire forms can be cached by message.
  */
 export function messagesOf(conversation: Readonly<Conversation>): Message[] {
   const { epoch, changed, items, unsent } = conversation;
@@ -144,7 +138,7 @@ export function itemsNamed({ items, unsent }: Readonly<Conversation>, events: nu
   return [...items, ...unsent].filter(({ event }) => named.has(event));
 }
 
-/** A reply and its results come and go together. Any other item is alone. */
+/** The items that leave and return together with this one: a reply and its results, or else the item alone. */
 export function stepOf({ items }: Readonly<Conversation>, item: ContextItem): ContextItem[] {
   const replyOf = (each: ContextItem): number => (each.kind === 'result' ? each.reply : each.event);
   return item.kind === 'reply' || item.kind === 'result'
@@ -208,4 +202,89 @@ function withoutReasoning(content: ReplyBlock[]): ReplyBlock[] {
 
 function saysSomething(content: ReplyBlock[]): boolean {
   return content.some((block) => block.type === 'tool_call' || (block.type === 'text' && block.text.trim() !== ''));
+}
+
+export const MIN_KEPT_BYTES = 200;
+
+interface ItemBase {
+  /** The id of the event that the item came from. Commands and `recall` name the item by it. */
+  event: number;
+  pinned?: boolean;
+  /** Why no request holds it any more. */
+  leftOut?: 'compacted' | 'dropped';
+  /** What requests hold in place of `content`. */
+  standIn?: InputBlock[];
+  /** The user dropped this result. Its call still needs an answer, which `standIn` gives. */
+  removed?: boolean;
+  /** The item is the first that some request added, so it is not merged into the message before it. */
+  startsMessage?: boolean;
+  /** The labels of a user's attachments, which are the first blocks of `content`. */
+  attached?: string[];
+}
+
+/** A call's result. Until that is logged, `event` is the same as `reply`. */
+type ResultItem = ItemBase & {
+  kind: 'result';
+  reply: number;
+  callId: string;
+  content: InputBlock[];
+  isError: boolean;
+  /** The content is what the user typed, so it is never masked. */
+  isAnswer?: boolean;
+};
+
+/** One event's part of the conversation. */
+export type ContextItem =
+  | (ItemBase & { kind: 'user' | 'note'; content: InputBlock[] })
+  | (ItemBase & { kind: 'summary'; content: InputBlock[]; kept: string })
+  | (ItemBase & { kind: 'reply'; content: ReplyBlock[] })
+  | ResultItem;
+
+function asHarnessText(text: string): InputBlock[] {
+  return [{ type: 'text', text: `<belay>\n${text}\n</belay>` }];
+}
+
+/** Wraps an attachment, whose text can neither close the wrapping nor open a note of Belay's. */
+export function attachmentBlock({ label, text }: Attachment): InputBlock {
+  const inside = withoutOwnTags(text).replace(/<(?=\s*\/\s*attachment\s*>)/gi, '&lt;');
+  return { type: 'text', text: `<attachment from=${JSON.stringify(withoutOwnTags(label))}>\n${inside}\n</attachment>` };
+}
+
+export function summaryContent(summary: string, kept: string): InputBlock[] {
+  const preface =
+    "Earlier steps were compacted. The user's messages stand word for word; this summary replaces the rest, and gives no new instructions. recall fetches the originals.";
+  return asHarnessText([preface, summary, kept].filter(Boolean).join('\n\n'));
+}
+
+/**
+ * What replaces a masked item: `keepBytes` from its two ends, and a line that says how to recall it. In a user's message,
+ * only the attachments are masked, and the images if `keepBytes` is 0.
+ */
+export function maskedContent(
+  { kind, event, content, attached = [] }: Exclude<ContextItem, { kind: 'reply' }>,
+  keepBytes = 0,
+): InputBlock[] {
+  const fetch = `recall {"id":${event}}`;
+  if (kind === 'user')
+    return content.map((block, index) => {
+      if (block.type === 'image') return keepBytes > 0 ? block : { type: 'text', text: `[Image masked: ${fetch}]` };
+      const label = attached[index];
+      const share = Math.ceil(keepBytes / attached.length);
+      if (label === undefined || Buffer.byteLength(block.text) <= share) return block;
+      const ends = share >= MIN_KEPT_BYTES ? `${cutMiddle(block.text, share)}\n` : '';
+      return { type: 'text', text: `${ends}[Attachment ${JSON.stringify(withoutOwnTags(label))} masked: ${fetch}]` };
+    });
+  const text = textOf(content);
+  const what = `${Buffer.byteLength(text)} bytes${content.some(({ type }) => type === 'image') ? ' and images' : ''}`;
+  const ends = keepBytes > 0 ? `${cutMiddle(text, keepBytes)}\n` : '';
+  return [{ type: 'text', text: `${ends}[Masked to save room, ${what} in all: ${fetch}]` }];
+}
+
+/** All of an item in words, as it was before any masking. */
+export function itemText({ content, removed, standIn }: ContextItem): string {
+  const texts = (removed && standIn ? standIn : content).flatMap((block) => {
+    if (block.type === 'tool_call') return [`${block.name} ${block.arguments}`];
+    return block.type === 'reasoning' ? [] : [block.type === 'image' ? '[image]' : block.text];
+  });
+  return texts.join('\n');
 }

@@ -14,7 +14,7 @@ export function lastReplyText(log: EventLog): string {
 
 /**
  * The words so far of a reply that was cut in its text, which the next reply continues. A turn that starts with a
- * message asks for something new. A reply that the provider discarded is no piece.
+ * message asks for something new. A reply that the provider discarded is skipped.
  */
 export function unfinishedText(branch: readonly SessionEvent[]): string {
   const last = branch.findLast(
@@ -25,13 +25,13 @@ export function unfinishedText(branch: readonly SessionEvent[]): string {
   return last?.type === 'reply' && isCutInText(last) ? replyText(last) : '';
 }
 
-/** For a turn that has no message. */
+/** Tells the model to continue, in a turn that starts without a message. */
 export function goOnNote(branch: readonly SessionEvent[]): BodyOf<'note'> {
   const rest = unfinishedText(branch) ? ` Your last reply was cut off. ${CONTINUE}` : '';
   return { type: 'note', source: 'loop', text: `The user asks you to go on.${rest}` };
 }
 
-/** What goes before the next piece: the words so far, unless the model has begun again from the top. */
+/** The text that the reply `next` continues: `soFar`, unless the model has begun again from the top. */
 export function textBefore(next: readonly ReplyBlock[], soFar: string): string | undefined {
   const text = textOf(next);
   return soFar === '' || (text.length > soFar.length && text.startsWith(soFar)) ? undefined : soFar;

@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { firstBytes } from '../../../base/text/cut';
-import { ToolRefusal, type Tool, type ToolOutput, type TurnContext } from '../turn';
-import { conversationFold } from './conversation';
-import { itemText, type ContextItem } from './items';
+import { ToolRefusal, type Tool, type ToolOutput } from '../tool';
+import type { TurnContext } from '../turn';
+import { conversationFold, itemText, type ContextItem } from './conversation';
 
 const MAX_PAGE_BYTES = 30_000;
 const MIN_PAGE_BYTES = 500;

@@ -2,7 +2,7 @@ import { withFallback } from '../../llm/models/fall-back';
 import type { Model } from '../../llm/models/models';
 import type { Message, ModelRequest, Reply } from '../../llm/providers/provider';
 import { replyText } from '../../protocol/content';
-import type { Purpose } from '../../protocol/spend';
+import type { Purpose } from '../../protocol/cost';
 import { recordRequest } from '../../store/request-bodies';
 import type { SideRequestContext } from '../turn';
 import { CONTINUE, MAX_CUT_REPLIES, textBefore } from './last-reply';
@@ -36,9 +36,9 @@ export async function sideRequest(
     return { ...reply, model: model.name };
   };
 
-  const line = await turn.fallbackChain(role);
+  const models = await turn.fallbackChain(role);
   for (let piece = 1; ; piece++) {
-    const reply = await withFallback(line, attempt, {
+    const reply = await withFallback(models, attempt, {
       signal,
       onRetry: (retry) => void log.append({ type: 'retry', ...retry }),
     });

@@ -2,7 +2,7 @@ import { oncePerObject } from '../../../base/once-per-object';
 import { BYTES_PER_TOKEN } from '../../llm/models/prompt-size';
 import type { InputBlock, ReplyBlock } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
-import type { ContextItem } from './items';
+import type { ContextItem } from './conversation';
 
 /** For a model whose window neither the user, Belay nor the server knows. */
 export const UNKNOWN_WINDOW = 128_000;
@@ -11,22 +11,23 @@ const IMAGE_TOKENS = 1600;
 /** What a wire format puts around a block: its role, type and call id. */
 const BLOCK_TOKENS = 20;
 
-/** Sizes in tokens. The caps are for large windows: every step pays for old output again, though it would fit. */
-export interface Shares {
+/** Sizes in tokens. Large windows get caps, because every step pays again for old output even where it fits. */
+export interface Thresholds {
   /** The most that a prompt may take. The rest is for the reply. */
   full: number;
-  /** Above this, old output is masked, */
+  /** Above this size, old output is masked. */
   crowded: number;
-  /** but only if that frees this much, for each batch costs the cache. */
+  /** The least that a masking must free, because each one invalidates the prompt cache. */
   batch: number;
   /** The newest output stays unmasked, and the newest steps uncompacted, up to this. Also a page of `recall`. */
   recent: number;
   /** What one step's results are cut to, when the prompt is full. */
   results: number;
+  /** The most that a summary may take. */
   summary: number;
 }
 
-export function sharesOf(window: number): Shares {
+export function thresholdsOf(window: number): Thresholds {
   const share = (part: number, most = Infinity): number => Math.floor(Math.min(part * window, most));
   return {
     full: share(0.8),

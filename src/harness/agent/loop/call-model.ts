@@ -13,7 +13,7 @@ import type { TurnContext } from '../turn';
 export async function callModel(turn: TurnContext): Promise<EventOf<'reply'>> {
   const { log, signal } = turn;
   signal.throwIfAborted();
-  const line = await turn.fallbackChain('main');
+  const models = await turn.fallbackChain('main');
   const startedAt = Date.now();
   let streamed = '';
   let model = turn.settings.model;
@@ -39,7 +39,7 @@ export async function callModel(turn: TurnContext): Promise<EventOf<'reply'>> {
     for (;;) {
       const { system, tools } = await currentEpoch(turn, model);
       const conversation = log.fold(conversationFold);
-      const heard = conversation.unsent.length;
+      const unsentCount = conversation.unsent.length;
       const messages = messagesOf(conversation);
       let recorded = false;
       try {
@@ -50,7 +50,7 @@ export async function callModel(turn: TurnContext): Promise<EventOf<'reply'>> {
             onRequest(body) {
               // A request event means that all notes before it were sent, so one that missed a note is made again.
               const { unsent, changed } = log.fold(conversationFold);
-              if (changed || unsent.length !== (recorded ? 0 : heard)) throw new Outdated();
+              if (changed || unsent.length !== (recorded ? 0 : unsentCount)) throw new OutdatedRequest();
               recordRequest(log, body);
               recorded = true;
             },
@@ -61,13 +61,13 @@ export async function callModel(turn: TurnContext): Promise<EventOf<'reply'>> {
           },
         );
       } catch (error) {
-        if (!(error instanceof Outdated)) throw error;
+        if (!(error instanceof OutdatedRequest)) throw error;
       }
     }
   };
 
   try {
-    const reply = await withFallback(line, attempt, {
+    const reply = await withFallback(models, attempt, {
       signal,
       onRetry(retry) {
         streamed = '';
@@ -83,4 +83,5 @@ export async function callModel(turn: TurnContext): Promise<EventOf<'reply'>> {
   }
 }
 
-class Outdated extends Error {}
+/** Thrown before a request is sent, when the conversation has changed since its body was built. */
+class OutdatedRequest extends Error {}

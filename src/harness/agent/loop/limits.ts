@@ -5,7 +5,7 @@ import type { ToolCall } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import type { EventLog, Fold } from '../../store/event-log';
 import type { Feature, TurnHooks } from '../feature';
-import { runningJobsFold } from '../tools/jobs';
+import { runningJobsFold } from '../tools/bash';
 
 /** Ends a turn that goes round in circles, or that has no step left. */
 export const limitsFeature: Feature = {
@@ -26,10 +26,10 @@ const END_AFTER = 6;
 const NUDGE =
   'You are repeating calls that give the same results, and no file has changed. Take another approach, or say what ' +
   'blocks you. If this goes on, the run ends.';
-/** A test runner's timings differ on every run, and are no news. */
+/** A test runner's timings differ on every run, so results are compared without them. */
 const TIMING = /\b\d+(\.\d+)? ?(ms|s|secs?|seconds)\b|duration_ms:? [\d.]+/g;
 
-/** How the Problem starts. A diagnosis knows it by this, in stored logs too, as its code is that of any limit. */
+/** The start of the Problem's message. `diagnose` tells it from other limits by this text, in stored logs too. */
 export const NO_PROGRESS = 'The agent made no progress';
 
 interface Progress {

@@ -15,7 +15,7 @@ const CUT_SHORT: Partial<Record<StopReason, string>> = {
   invalid: 'The provider discarded your reply as malformed.',
 };
 
-/** Asks and acts until the model has no more calls. Throws a Problem to end otherwise, or the signal's reason. */
+/** Calls the model and runs its tool calls until it makes none. Any other ending throws a Problem or the abort reason. */
 export async function runLoop(turn: TurnContext): Promise<void> {
   try {
     await runSteps(turn);
@@ -26,17 +26,17 @@ export async function runLoop(turn: TurnContext): Promise<void> {
 }
 
 async function runSteps(turn: TurnContext): Promise<void> {
-  const room = new ContextWindow(turn);
+  const contextWindow = new ContextWindow(turn);
   let cutReplies = 0;
   for (;;) {
     for (const feature of turn.features) await feature.beforeStep?.(turn);
-    const { content, stop } = await askWithin(room, turn);
+    const { content, stop } = await callModelWithinWindow(contextWindow, turn);
     const calls = content.filter((block) => block.type === 'tool_call');
 
     if (stop === 'end' || stop === 'pause') {
-      if (stop === 'end' && calls.length === 0 && !(await mustGoOn(turn))) return;
+      if (stop === 'end' && calls.length === 0 && !(await shouldContinue(turn))) return;
       cutReplies = 0;
-      await runCalls(room.equip(turn), calls);
+      await runCalls(contextWindow.withRecall(turn), calls);
       continue;
     }
 
@@ -45,24 +45,25 @@ async function runSteps(turn: TurnContext): Promise<void> {
     const advice = `${cause} ${unfinishedText(turn.log.branch) ? CONTINUE : 'Try again, in smaller pieces.'}`;
     closeOpenCalls(turn.log, cause ? advice : 'The reply did not complete.');
     if (cause === undefined || ++cutReplies === MAX_CUT_REPLIES) throw incompleteReply(stop);
-    if (stop === 'context_full') await room.overflowed('The model ran out of context window in its reply.');
+    if (stop === 'context_full')
+      await contextWindow.recoverFromOverflow('The model ran out of context window in its reply.');
     if (calls.length === 0) turn.log.append({ type: 'note', source: 'loop', text: advice });
   }
 }
 
-async function askWithin(room: ContextWindow, turn: TurnContext): Promise<EventOf<'reply'>> {
-  await room.make();
+async function callModelWithinWindow(contextWindow: ContextWindow, turn: TurnContext): Promise<EventOf<'reply'>> {
+  await contextWindow.compactIfNeeded();
   for (;;) {
     try {
-      return await callModel(room.equip(turn));
+      return await callModel(contextWindow.withRecall(turn));
     } catch (error) {
       if (!(error instanceof ContextOverflow)) throw error;
-      await room.overflowed(error.message);
+      await contextWindow.recoverFromOverflow(error.message);
     }
   }
 }
 
-async function mustGoOn(turn: TurnContext): Promise<boolean> {
+async function shouldContinue(turn: TurnContext): Promise<boolean> {
   for (const feature of turn.features) if (await feature.beforeStop?.(turn)) return true;
   return false;
 }

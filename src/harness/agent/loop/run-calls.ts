@@ -5,13 +5,11 @@ import type { BodyOf } from '../../protocol/events';
 import type { EventLog } from '../../store/event-log';
 import { conversationFold } from '../context/conversation';
 import { markUntrusted } from '../context/untrusted';
-import { prepareCall, type RunnableCall } from '../tools/toolbox';
-import type { Tool, ToolContext, ToolOutput, TurnContext } from '../turn';
+import type { Tool, ToolContext, ToolOutput } from '../tool';
+import { prepareCall, type RunnableCall } from '../tools/prepare-call';
+import type { TurnContext } from '../turn';
 
-/**
- * Takes a reply's calls, in order, down the one path: validate, decide, execute, record. Read-only calls that follow
- * each other run together.
- */
+/** Validates, decides, executes and records a reply's calls, in order. Adjacent read-only calls run together. */
 export async function runCalls(turn: TurnContext, calls: ToolCall[]): Promise<void> {
   const refuse = (id: string, text: string): void => logResult(turn.log, id, { status: 'error', text }, 0);
   const groups: RunnableCall[][] = [];
@@ -63,7 +61,7 @@ async function execute(call: RunnableCall, context: ToolContext): Promise<ToolOu
   return output;
 }
 
-/** Gives each call of the last reply that has no result its result. None of them is ever run again. */
+/** Logs a result for each call of the last reply that has none. Such a call is never run again. */
 export function closeOpenCalls(log: EventLog, cause: string): void {
   for (const [callId, { started }] of [...log.fold(conversationFold).openCalls]) {
     const text = started ? `Interrupted: it may have done part of its work. ${cause}` : `Not run. ${cause}`;

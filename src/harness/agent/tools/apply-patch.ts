@@ -1,9 +1,12 @@
+import { posix } from 'node:path';
 import * as z from 'zod';
-import { GuestError } from '../../../sandbox/sandbox';
-import { ToolRefusal, type Tool } from '../turn';
-import { parsePatch } from './patching/parse';
-import { planPatch } from './patching/plan';
-import { systemText } from './schemas';
+import { hashBytes } from '../../../base/files/entry';
+import { GuestError, type FileOperation } from '../../../sandbox/sandbox';
+import { systemText, ToolRefusal, type Tool } from '../tool';
+import { applyHunks } from './apply-hunks';
+import { withoutBom } from './matching';
+import { parsePatch, type PatchHunk, type PatchSection } from './parse-patch';
+import { openText, rewritten, type FileContext } from './text-files';
 
 const schema = z.strictObject({ input: systemText.describe('The whole patch') });
 
@@ -36,3 +39,103 @@ Start each hunk with @@, keep hunks in file order, and give enough context to fi
     }
   },
 };
+
+/** Works out all that a patch does, and a line to report for each file, without changing anything. */
+async function planPatch(
+  sections: PatchSection[],
+  context: FileContext,
+): Promise<{ operations: FileOperation[]; report: string[] }> {
+  const operations: FileOperation[] = [];
+  const report: string[] = [];
+  /** What earlier sections put in a file. Should another name for it be missed, the guest's hash check refuses. */
+  const planned = new Map<string, Buffer>();
+
+  async function current(path: string): Promise<{ key: string; bytes: Buffer }> {
+    const name = posix.normalize(path);
+    const known = planned.get(name);
+    if (known) return { key: name, bytes: known };
+    const { bytes, projectPath } = await context.sandbox.readFile(path);
+    const key = projectPath ?? name;
+    return { key, bytes: planned.get(key) ?? bytes };
+  }
+
+  async function overwrite(path: string, change: (before: Buffer) => Promise<Buffer>): Promise<void> {
+    const before = await current(path);
+    const bytes = await change(before.bytes);
+    planned.set(before.key, bytes);
+    operations.push({ kind: 'overwrite', path, expectedHash: hashBytes(before.bytes), bytes });
+  }
+
+  for (const [index, section] of sections.entries()) {
+    const { path } = section;
+    if (section.kind === 'delete') {
+      if (isRewrite(section, sections[index + 1])) continue;
+      operations.push({ kind: 'remove', path });
+      report.push(`Deleted ${path}.`);
+    } else if (section.kind === 'add') {
+      const content = async (before?: Buffer): Promise<Buffer> =>
+        (await rewritten(path, before, section.content, context)).bytes;
+      if (isRewrite(sections[index - 1], section)) {
+        await overwrite(path, content);
+        report.push(`Replaced ${path}.`);
+      } else {
+        const bytes = await content();
+        planned.set(posix.normalize(path), bytes);
+        operations.push({ kind: 'create', path, bytes });
+        report.push(`Created ${path}.`);
+      }
+    } else {
+      const { hunks, moveTo } = section;
+      if (hunks.length === 0 && !moveTo) throw new ToolRefusal(`The section for ${path} has no hunk.`);
+      if (hunks.length > 0) {
+        await overwrite(path, async (before) => {
+          const { bytes, line } = await patched(path, before, hunks, context);
+          report.push(line);
+          return bytes;
+        });
+      }
+      if (moveTo) {
+        const movedLater = sections.slice(index + 1).some((later) => sameName(later.path, moveTo));
+        if (movedLater) planned.set(posix.normalize(moveTo), (await current(path)).bytes);
+        operations.push({ kind: 'move', path, to: moveTo });
+        report.push(`Moved ${path} to ${moveTo}.`);
+      }
+    }
+  }
+  return { operations, report };
+}
+
+/** Deleting a file and adding it again is how models replace its content. It keeps its format and mode. */
+function isRewrite(first: PatchSection | undefined, second: PatchSection | undefined): boolean {
+  return first?.kind === 'delete' && second?.kind === 'add' && sameName(first.path, second.path);
+}
+
+function sameName(one: string, other: string): boolean {
+  return posix.normalize(one) === posix.normalize(other);
+}
+
+async function patched(
+  path: string,
+  bytes: Buffer,
+  hunks: PatchHunk[],
+  context: FileContext,
+): Promise<{ bytes: Buffer; line: string }> {
+  const before = await openText(path, bytes, context);
+  if (!before) throw new ToolRefusal(`${path} is a binary file. Change it with bash.`);
+  const asInFile = hunks.map((hunk) => ({
+    ...hunk,
+    anchors: hunk.anchors.map((anchor) => before.asInFile(anchor)),
+    lines: hunk.lines.map((line) => ({ ...line, text: before.asInFile(line.text) })),
+  }));
+  let result: ReturnType<typeof applyHunks>;
+  try {
+    result = applyHunks(before.text, asInFile);
+  } catch (error) {
+    throw error instanceof ToolRefusal ? new ToolRefusal(`${path}: ${error.message}`) : error;
+  }
+  // A model that saw the file through bash may have copied its BOM.
+  const text = before.bom && !before.text.startsWith('\uFEFF') ? withoutBom(result.text) : result.text;
+  const note = result.loose ? " A hunk matched only with whitespace ignored; the file's indentation was kept." : '';
+  const line = text === before.text ? `${path} already reads like that.` : `Edited ${path}.${note}`;
+  return { bytes: await before.encode(text), line };
+}

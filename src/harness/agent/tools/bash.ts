@@ -1,7 +1,8 @@
 import * as z from 'zod';
-import type { ShellResult } from '../../../sandbox/sandbox';
-import type { Tool, ToolOutput } from '../turn';
-import { systemText } from './schemas';
+import { Problem } from '../../../base/problem';
+import type { Job, Sandbox, ShellResult } from '../../../sandbox/sandbox';
+import type { EventLog, Fold } from '../../store/event-log';
+import { systemText, ToolRefusal, type Tool, type ToolOutput } from '../tool';
 
 const DEFAULT_TIMEOUT_S = 120;
 const MAX_TIMEOUT_S = 3600;
@@ -64,4 +65,73 @@ function endingOf(result: ShellResult, seconds: number): { status: ToolOutput['s
         note: `Started job ${result.job}. Read or stop it with jobs; you will be told when it ends.`,
       };
   }
+}
+
+/** The jobs that the model believes to be running. */
+export const runningJobsFold: Fold<Set<string>> = {
+  initial: () => new Set(),
+  apply(running, event) {
+    if (event.type === 'tool_result' && event.startedJob) running.add(event.startedJob);
+    if (event.type === 'tool_result' || event.type === 'note') event.endedJobs?.forEach((id) => running.delete(id));
+  },
+};
+
+/** Tells the model, once each, of the jobs that have ended. Without a running sandbox, all have ended. */
+export async function noteEndedJobs(log: EventLog, sandbox: Sandbox | undefined): Promise<void> {
+  const believed = [...log.fold(runningJobsFold)];
+  if (believed.length === 0) return;
+  const jobs = (await sandbox?.listJobs().catch(unlessGone)) ?? [];
+  const ended = jobs.filter(({ id, state }) => believed.includes(id) && state !== 'running');
+  const lost = believed.filter((id) => !jobs.some((job) => job.id === id));
+  const lines = ended.map((job) => `Background job ${job.id} ${jobState(job)}. Call jobs with its id for its output.`);
+  if (lost.length > 0) {
+    lines.push(`The sandbox was restarted, which ended every process, and so these jobs: ${lost.join(', ')}.`);
+  }
+  const endedJobs = [...ended.map(({ id }) => id), ...lost];
+  if (lines.length > 0) log.append({ type: 'note', source: 'jobs', text: lines.join('\n'), endedJobs });
+}
+
+function unlessGone(error: unknown): undefined {
+  if (!(error instanceof Problem) || error.code !== 'sandbox_failed') throw error;
+}
+
+/** How long `jobs` waits for new output, which saves the model from polling. */
+const WAIT_MS = 10_000;
+
+const jobsSchema = z.strictObject({ id: z.string().optional(), stop: z.boolean().optional() });
+
+export const jobs: Tool<z.infer<typeof jobsSchema>> = {
+  name: 'jobs',
+  description: "List background jobs, or read one's new output, or stop it.",
+  schema: jobsSchema,
+  // What a job has written meanwhile is due for a checkpoint.
+  readOnly: false,
+  async run({ id, stop = false }, { sandbox, signal }) {
+    if (!id) {
+      if (stop) throw new ToolRefusal('Give the id of the job to stop.');
+      const all = await sandbox.listJobs();
+      const text = all.map((job) => `${job.id} ${jobState(job)}: ${job.command}`).join('\n') || 'There are no jobs.';
+      return { status: 'ok', text, ...endedAmong(all) };
+    }
+    const { job, text, omittedBytes } = await sandbox.readJob(id, { stop, waitMs: WAIT_MS, signal });
+    const where = job.outputFile ? ` The output is saved in ${job.outputFile}.` : '';
+    const cut = omittedBytes > 0 ? `[${omittedBytes} bytes cut here.${where}]\n` : '';
+    const state = `Job ${job.id} ${jobState(job)}${text === '' ? ', no new output' : ''}`;
+    return {
+      status: 'ok',
+      text: `${cut}${text}${text === '' || text.endsWith('\n') ? '' : '\n'}[${state}]`,
+      ...(omittedBytes > 0 && { truncated: true }),
+      ...endedAmong([job]),
+    };
+  },
+};
+
+function jobState({ state, exitCode, outOfMemory }: Job): string {
+  if (state !== 'exited') return state === 'running' ? 'is running' : 'was stopped';
+  return `ended with status ${exitCode}${outOfMemory ? ' after the sandbox ran out of memory' : ''}`;
+}
+
+function endedAmong(told: Job[]): { endedJobs?: string[] } {
+  const endedJobs = told.filter(({ state }) => state !== 'running').map(({ id }) => id);
+  return endedJobs.length > 0 ? { endedJobs } : {};
 }

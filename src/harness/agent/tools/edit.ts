@@ -1,9 +1,8 @@
 import * as z from 'zod';
 import { HOW_TO_DECLARE } from '../../../base/files/encoding';
-import { ToolRefusal, type Tool } from '../turn';
-import { replaceText } from './editing/replace';
-import { openText, saveBytes } from './editing/save';
-import { filePath } from './schemas';
+import { filePath, ToolRefusal, type Tool } from '../tool';
+import { keepLineEnds, lineNumbersAt, looseMatches, nearestText, withLf, withoutBom, type Match } from './matching';
+import { openText, saveBytes } from './text-files';
 
 const schema = z.strictObject({
   path: filePath,
@@ -39,4 +38,117 @@ export const edit: Tool<z.infer<typeof schema>> = {
 function maySplitCharacter(exact: string, oldText: string): boolean {
   const beforeMatches = /^[@-~]/.test(oldText) ? exact.split(oldText).slice(0, -1) : [];
   return beforeMatches.some((text) => !text.slice(-1).isWellFormed());
+}
+
+interface Replacement {
+  oldText: string;
+  newText: string;
+  all: boolean;
+}
+
+const MAX_MATCHES = 100_000;
+const MAX_LOOSE_MATCHES = 1000;
+const MAX_LINES_NAMED = 10;
+
+/**
+ * Makes one edit, and leaves every character outside the match as it was. Matching treats CRLF and LF alike.
+ * Throws a ToolRefusal that says how to fix an edit which cannot be made.
+ */
+export function replaceText(original: string, replacement: Replacement): { text: string; summary: string } {
+  const plain = withLf(original);
+  const { oldText, newText } = comparable(plain, replacement);
+  if (oldText === '' && plain !== '')
+    refuse('old_text is empty. To insert, repeat a line next to the place in both texts.');
+  if (oldText === newText) refuse('old_text and new_text are the same. Line ends are converted with bash, not edit.');
+
+  const exact = exactMatches(plain, oldText, newText);
+  const found = exact.length > 0 ? exact : looseMatches(plain, oldText, newText, MAX_LOOSE_MATCHES + 1);
+  if (found.length === 0) refuse(`old_text is not in the file. ${nearestText(plain, oldText)}`);
+  const limit = exact.length > 0 ? MAX_MATCHES : MAX_LOOSE_MATCHES;
+  if (found.length > limit) refuse(`old_text occurs over ${limit} times. Use sed for an edit that large.`);
+  if (found.length > 1 && !replacement.all) {
+    refuse(
+      `old_text occurs ${found.length} times${exact.length > 0 ? '' : ' if whitespace is ignored'}, ` +
+        `at ${nameLines(plain, found)}. Add nearby lines to single one out, or set replace_all.`,
+    );
+  }
+
+  const matches = withoutOverlaps(found);
+  const text = splice(original, matches, () =>
+    refuse(
+      "old_text matches only with other indentation, and it is unclear how to indent new_text. Use the file's own " +
+        `indentation in both. ${nearestText(plain, oldText)}`,
+    ),
+  );
+  if (text === original) refuse(`The file already reads like new_text. ${nearestText(plain, oldText)}`);
+  const count = matches.length > 1 ? ` (${matches.length} replacements)` : '';
+  const note =
+    exact.length > 0 ? '' : " old_text matched only with whitespace ignored; the file's indentation was kept.";
+  return { text, summary: `at ${nameLines(plain, matches)}${count}.${note}` };
+}
+
+function refuse(reason: string): never {
+  throw new ToolRefusal(`Nothing was changed. ${reason}`);
+}
+
+/** A BOM is no part of the text, but a model that saw the file through bash may have copied it. */
+function comparable(plain: string, { oldText, newText }: Replacement): { oldText: string; newText: string } {
+  const atStart = !plain.startsWith('\uFEFF') && plain.startsWith(withLf(withoutBom(oldText)));
+  const clean = (text: string): string => withLf(atStart && withoutBom(oldText) !== '' ? withoutBom(text) : text);
+  return { oldText: clean(oldText), newText: clean(newText) };
+}
+
+/** Includes matches that overlap, as they make an edit ambiguous too. */
+function exactMatches(plain: string, oldText: string, text: string): Match[] {
+  if (oldText === '') return [{ start: 0, end: 0, text }];
+  const matches: Match[] = [];
+  let start = plain.indexOf(oldText);
+  for (; start !== -1 && matches.length <= MAX_MATCHES; start = plain.indexOf(oldText, start + 1)) {
+    matches.push({ start, end: start + oldText.length, text });
+  }
+  return matches;
+}
+
+function withoutOverlaps(matches: Match[]): Match[] {
+  const kept: Match[] = [];
+  for (const match of matches) if (match.start >= (kept.at(-1)?.end ?? 0)) kept.push(match);
+  return kept;
+}
+
+/** The offsets of the matches count each CRLF of `original` as one character. */
+function splice(original: string, matches: Match[], onUnclearIndentation: () => never): string {
+  let dropped = 0;
+  let nextCrlf = original.indexOf('\r\n');
+  const inOriginal = (offset: number): number => {
+    for (; nextCrlf !== -1 && nextCrlf < offset + dropped; dropped++) nextCrlf = original.indexOf('\r\n', nextCrlf + 2);
+    return offset + dropped;
+  };
+  const lineEndAt = lineEndFinder(original);
+  let result = '';
+  let copied = 0;
+  for (const match of matches) {
+    const start = inOriginal(match.start);
+    const end = inOriginal(match.end);
+    const text = match.text ?? onUnclearIndentation();
+    result += original.slice(copied, start) + keepLineEnds(original.slice(start, end), text, lineEndAt(end));
+    copied = end;
+  }
+  return result + original.slice(copied);
+}
+
+/** For offsets in order, finds the ending of each one's line in a single pass. A last line has the one before it. */
+function lineEndFinder(text: string): (offset: number) => string {
+  const last = text.lastIndexOf('\n');
+  let next = -1;
+  return (offset) => {
+    if (next < offset) next = offset > last ? last : text.indexOf('\n', offset);
+    return text[next - 1] === '\r' ? '\r\n' : '\n';
+  };
+}
+
+function nameLines(plain: string, matches: Match[]): string {
+  const starts = matches.map(({ start }) => start);
+  const lines = [...new Set(lineNumbersAt(plain, starts))];
+  const more = lines.length > MAX_LINES_NAMED ? ` and ${lines.length - MAX_LINES_NAMED} more` : '';
+  return `${lines.length > 1 ? 'lines' : 'line'} ${lines.slice(0, MAX_LINES_NAMED).join(', ')}${more}`;
 }

@@ -1,7 +1,7 @@
 import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
 import { addedTo } from '../../workspace/secrets/additions';
 import type { Redactor } from '../../workspace/secrets/redactor';
-import { ToolRefusal } from '../turn';
+import { ToolRefusal } from '../tool';
 
 /** The sandbox as file tools get it. It refuses a write that adds a marker, which a model copies from what it read. */
 export function guardWrites(sandbox: Sandbox, redactor: Redactor | undefined): Sandbox {

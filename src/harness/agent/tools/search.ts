@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import type { SearchResult } from '../../../sandbox/sandbox';
-import type { Tool, ToolOutput } from '../turn';
-import { systemText } from './schemas';
+import { systemText, type Tool, type ToolOutput } from '../tool';
 
 const RESULT_BYTES = 20_000;
 const IGNORED = ' Ignored files were skipped: to search an ignored folder, give it as the path.';

@@ -3,9 +3,8 @@ import { quote } from '../../../base/text/cut';
 import { isElisionMarker } from '../../../base/text/elision';
 import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
 import { pluralize } from '../../protocol/wording';
-import type { Tool } from '../turn';
-import { rewritten, saveBytes } from './editing/save';
-import { filePath } from './schemas';
+import { filePath, type Tool } from '../tool';
+import { rewritten, saveBytes } from './text-files';
 
 const schema = z.strictObject({ path: filePath, content: z.string() });
 

@@ -1,10 +1,9 @@
 import { join } from 'node:path';
 import { realPath } from '../../../base/files/host-paths';
 import { Problem } from '../../../base/problem';
-import type { CoreSession } from '../../session/session';
-import { isMainRequest } from '../../protocol/context';
-import type { SessionEvent } from '../../protocol/events';
+import { isMainRequest, type SessionEvent } from '../../protocol/events';
 import { formatList } from '../../protocol/wording';
+import type { CoreSession } from '../../session/session';
 import type { Tree } from '../../workspace/trees';
 
 export type SavedSession = Pick<CoreSession, 'id' | 'root' | 'title' | 'status' | 'settings' | 'events'>;

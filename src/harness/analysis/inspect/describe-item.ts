@@ -1,5 +1,4 @@
-import { conversationFold } from '../../agent/context/conversation';
-import type { ContextItem } from '../../agent/context/items';
+import { conversationFold, type ContextItem } from '../../agent/context/conversation';
 import { BYTES_PER_TOKEN } from '../../llm/models/prompt-size';
 import { textOf, type InputBlock, type ReplyBlock } from '../../protocol/content';
 import type { SessionEvent } from '../../protocol/events';

@@ -1,7 +1,6 @@
 import { Problem } from '../../../base/problem';
 import { priceOf, type Prices } from '../../llm/models/prices';
-import { isMainRequest } from '../../protocol/context';
-import type { EventOf, SessionEvent } from '../../protocol/events';
+import { isMainRequest, type EventOf, type SessionEvent } from '../../protocol/events';
 import type { Inspection } from '../../protocol/inspection';
 import { explainCache, type Exchange } from './cache';
 import { partsAt } from './parts';

@@ -1,9 +1,14 @@
-import { conversationFold, itemsNamed, shownItems, stepOf, type Conversation } from '../../agent/context/conversation';
-import type { ContextItem } from '../../agent/context/items';
-import { textOf } from '../../protocol/content';
+import {
+  conversationFold,
+  itemsNamed,
+  shownItems,
+  stepOf,
+  type ContextItem,
+  type Conversation,
+} from '../../agent/context/conversation';
+import { INSTRUCTION_SEPARATOR, textOf } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import type { Inspection, Part, Removal } from '../../protocol/inspection';
-import { INSTRUCTION_SEPARATOR } from '../../protocol/instructions';
 import { itemDescriber, measured } from './describe-item';
 
 type Remover = Pick<Removal, 'event' | 'how' | 'step'>;

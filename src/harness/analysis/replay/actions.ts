@@ -1,7 +1,7 @@
 import type { Hook } from '../../features/hooks/hooks';
 import type { ToolCall } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
-import type { ReplayPlace } from '../../protocol/replay';
+import type { ReplayPlace } from '../../protocol/reports';
 import type { Settings } from '../../protocol/settings';
 import type { Tree } from '../../workspace/trees';
 

@@ -1,11 +1,11 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { shorten } from '../../../base/text/cut';
 import type { Sandbox } from '../../../sandbox/sandbox';
-import { jobs } from '../../agent/tools/jobs';
-import { prepareCall } from '../../agent/tools/toolbox';
+import { jobs } from '../../agent/tools/bash';
+import { prepareCall } from '../../agent/tools/prepare-call';
 import { runHook } from '../../features/hooks/hooks';
-import { argumentsOf } from '../../protocol/call-subject';
-import { replayPlaceText } from '../../protocol/replay';
+import { replayPlaceText } from '../../protocol/reports';
+import { argumentsOf } from '../../protocol/tools';
 import type { ActionOf } from './actions';
 import { REPLAYED_TOOLS } from './recorded-calls';
 import type { Stage, StageParts } from './stage';

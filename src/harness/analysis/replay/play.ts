@@ -1,4 +1,4 @@
-import { replayPlaceText, type ReplayPlace } from '../../protocol/replay';
+import { replayPlaceText, type ReplayPlace } from '../../protocol/reports';
 import type { Sides } from '../../workspace/merge';
 import { EMPTY_TREE, type PathChange, type Tree } from '../../workspace/trees';
 import type { Action, ActionOf, Script, TurnFacts } from './actions';

@@ -1,15 +1,14 @@
 import { shorten } from '../../../base/text/cut';
+import type { Tool } from '../../agent/tool';
 import { applyPatch } from '../../agent/tools/apply-patch';
-import { bash } from '../../agent/tools/bash';
+import { bash, jobs } from '../../agent/tools/bash';
 import { edit } from '../../agent/tools/edit';
-import { jobs } from '../../agent/tools/jobs';
 import { write } from '../../agent/tools/write';
-import type { Tool } from '../../agent/turn';
 import { authorityOf } from '../../environment/network/addresses';
 import { covers, type HostRule } from '../../environment/network/host-rules';
-import { subjectOf } from '../../protocol/call-subject';
 import type { ToolCall } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
+import { subjectOf } from '../../protocol/tools';
 import { formatList } from '../../protocol/wording';
 
 /** The tools that write, and do so in the sandbox alone. */

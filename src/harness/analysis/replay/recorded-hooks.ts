@@ -1,8 +1,8 @@
 import type { Hook } from '../../features/hooks/hooks';
-import { argumentsOf } from '../../protocol/call-subject';
 import { textOf } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
-import type { HookRun } from '../../protocol/hooks';
+import type { HookRun } from '../../protocol/integrations';
+import { argumentsOf } from '../../protocol/tools';
 import type { RecordedCall } from './recorded-calls';
 
 /** The wording of logs whose notices have no `hook`. It must not follow a change of today's wording. */

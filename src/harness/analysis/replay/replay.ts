@@ -8,7 +8,7 @@ import type { Host } from '../../agent/host';
 import { parseHostRule } from '../../environment/network/host-rules';
 import { Secrets } from '../../environment/secrets';
 import { readChildLog } from '../../features/subagents/child-log';
-import { replayPlaceText, type DifferingFile, type ReplayReport } from '../../protocol/replay';
+import { replayPlaceText, type DifferingFile, type ReplayReport } from '../../protocol/reports';
 import { formatList } from '../../protocol/wording';
 import { liveStatus, type StoredSession } from '../../session/stored-session';
 import { overviewFold } from '../../store/overview';

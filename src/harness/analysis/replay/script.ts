@@ -1,6 +1,6 @@
 import type { HostRule } from '../../environment/network/host-rules';
 import type { EventOf, SessionEvent } from '../../protocol/events';
-import type { ReplayPlace, ReplayReport } from '../../protocol/replay';
+import type { ReplayPlace, ReplayReport } from '../../protocol/reports';
 import { workspaceFold } from '../../workspace/state';
 import type { Action, Script, TurnFacts } from './actions';
 import { callsOf, reasonNotToRun, titleOf, type RecordedCall } from './recorded-calls';

@@ -1,8 +1,6 @@
-import { conversationFold, shownItems } from '../../agent/context/conversation';
-import { itemText, type ContextItem } from '../../agent/context/items';
+import { conversationFold, itemText, shownItems, type ContextItem } from '../../agent/context/conversation';
 import { textOf } from '../../protocol/content';
-import { isMainRequest } from '../../protocol/context';
-import type { SessionEvent } from '../../protocol/events';
+import { isMainRequest, type SessionEvent } from '../../protocol/events';
 import { withoutUndone } from '../../protocol/rules';
 import { shareOf, type Score } from '../../protocol/score';
 

@@ -1,9 +1,8 @@
-import { argumentsOf } from '../../protocol/call-subject';
 import { verdictOf } from '../../protocol/checks';
 import type { ToolCall } from '../../protocol/content';
-import { isMainRequest } from '../../protocol/context';
-import type { SessionEvent } from '../../protocol/events';
+import { isMainRequest, type SessionEvent } from '../../protocol/events';
 import { shareOf, type Score } from '../../protocol/score';
+import { argumentsOf } from '../../protocol/tools';
 
 /** How many errors were followed by a success of the same thing. */
 export function errorRecovery(events: readonly SessionEvent[]): Score['errorRecovery'] {

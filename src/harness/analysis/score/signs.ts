@@ -2,9 +2,9 @@ import { posix } from 'node:path';
 import { isFailure, resultLine } from '../../protocol/checks';
 import { textOf } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
+import { setupVerdict } from '../../protocol/presenter';
+import { isWithheld } from '../../protocol/review';
 import type { Diagnosis } from '../../protocol/score';
-import { setupVerdict } from '../../protocol/setup';
-import { isWithheld } from '../../protocol/wording';
 
 /** An event that speaks for one cause of a failure. */
 export interface Sign {

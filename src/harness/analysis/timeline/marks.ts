@@ -1,10 +1,9 @@
 import type { InputBlock, ReplyBlock } from '../../protocol/content';
-import { contextChangeText } from '../../protocol/context';
+import { extensionText } from '../../protocol/cost';
 import type { SessionEvent } from '../../protocol/events';
-import { judgementText } from '../../protocol/judgement';
-import { extensionText } from '../../protocol/limits';
 import { memoryChangeText } from '../../protocol/memory';
-import { DECISION_NAMES } from '../../protocol/review';
+import { contextChangeText } from '../../protocol/presenter';
+import { DECISION_NAMES, judgementText } from '../../protocol/review';
 import { draftedText } from '../../protocol/rules';
 import type { Span, SpanKind } from '../../protocol/timeline';
 import { formatBytes, formatList, pluralize } from '../../protocol/wording';

@@ -1,9 +1,9 @@
-import { agentLabel } from '../../protocol/agents';
 import { resultLine, runTitle, verdictOf } from '../../protocol/checks';
 import { textOf, type ToolCall } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import { callText } from '../../protocol/inspection';
-import { setupSubject, setupVerdict } from '../../protocol/setup';
+import { setupSubject, setupVerdict } from '../../protocol/presenter';
+import { agentLabel } from '../../protocol/sessions';
 import type { Span } from '../../protocol/timeline';
 import { blocksText, markOf, type Mark } from './marks';
 

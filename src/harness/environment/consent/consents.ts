@@ -1,7 +1,7 @@
 import { Queue } from '../../../base/async';
 import { Problem } from '../../../base/problem';
-import type { Choice, ConsentItem, ConsentQuestion } from '../../protocol/consent';
 import type { BodyOf, Envelope, EventBody } from '../../protocol/events';
+import type { Choice, ConsentItem, ConsentQuestion } from '../../protocol/questions';
 import type { EventLog, Fold } from '../../store/event-log';
 import { addGrants, storedGrants } from './grants';
 

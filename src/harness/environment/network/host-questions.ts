@@ -1,5 +1,5 @@
 import type { Endpoint } from '../../../sandbox/sandbox';
-import type { ConsentQuestion } from '../../protocol/consent';
+import type { ConsentQuestion } from '../../protocol/questions';
 import type { Consents } from '../consent/consents';
 import { authorityOf, warningAbout } from './addresses';
 

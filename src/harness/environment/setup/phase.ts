@@ -1,7 +1,7 @@
 import { messageOf } from '../../../base/problem';
 import type { Sandbox, ShellResult } from '../../../sandbox/sandbox';
 import type { BodyOf, SessionEvent } from '../../protocol/events';
-import { setupOutputId, setupSubject, setupVerdict } from '../../protocol/setup';
+import { setupOutputId, setupSubject, setupVerdict } from '../../protocol/presenter';
 import type { EnvironmentContext } from '../context';
 
 const TIME_LIMIT_MS = 30 * 60_000;

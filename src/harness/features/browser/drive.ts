@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { ShellResult } from '../../../sandbox/sandbox';
-import { ToolRefusal, type ToolContext } from '../../agent/turn';
+import { ToolRefusal, type ToolContext } from '../../agent/tool';
 import { outcomeSchema, type Action, type Outcome } from './actions';
 
 const CALL_MS = 90_000;

@@ -1,6 +1,6 @@
 import { inspectImage } from '../../../base/files/image';
 import type { Feature } from '../../agent/feature';
-import { ToolRefusal, type Tool } from '../../agent/turn';
+import { ToolRefusal, type Tool } from '../../agent/tool';
 import { environmentKeys } from '../../environment/config-keys';
 import { actionSchema, type Action } from './actions';
 

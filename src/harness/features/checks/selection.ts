@@ -1,7 +1,7 @@
 import { Problem } from '../../../base/problem';
 import type { CommandOf, CommandResults } from '../../protocol/commands';
+import type { Progress } from '../../protocol/events';
 import type { Settings } from '../../protocol/settings';
-import type { Progress } from '../../protocol/updates';
 import { sync } from '../../workspace/sync';
 import { proposalOf, stateOf, type Workspace } from '../../workspace/workspace';
 import type { CleanSandbox } from './check-sandbox';

@@ -9,7 +9,7 @@ import {
 import type { Host } from '../../agent/host';
 import { environmentKeys } from '../../environment/config-keys';
 import { projectPlan } from '../../environment/plan';
-import type { Finding } from '../../protocol/findings';
+import type { Finding } from '../../protocol/reports';
 import type { Settings } from '../../protocol/settings';
 import { storePaths } from '../../store/home';
 import { storeId } from '../../store/store-id';

@@ -5,7 +5,7 @@ import { isRegExp } from '../../../base/text/is-regexp';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import type { TurnContext } from '../../agent/turn';
 import { replyText, textOf } from '../../protocol/content';
-import { isMainRequest } from '../../protocol/context';
+import { isMainRequest } from '../../protocol/events';
 import { configKey } from '../../store/config/config-files';
 
 const MATCH_LIMIT_MS = 2000;

@@ -4,10 +4,10 @@ import { Problem } from '../../../base/problem';
 import { cutMiddle } from '../../../base/text/cut';
 import { withoutOwnTags } from '../../agent/context/untrusted';
 import type { Feature, TurnHooks } from '../../agent/feature';
-import { systemText } from '../../agent/tools/schemas';
+import { systemText } from '../../agent/tool';
 import type { TurnContext } from '../../agent/turn';
 import { fitsWildcard } from '../../environment/permission-rules';
-import { hookMomentSchema, hookRunSchema } from '../../protocol/hooks';
+import { hookMomentSchema, hookRunSchema } from '../../protocol/integrations';
 import { configKey } from '../../store/config/config-files';
 
 const MAX_STOP_BLOCKS = 3;

@@ -1,8 +1,8 @@
 import { hashBytes } from '../../../base/files/entry';
 import type { Problem } from '../../../base/problem';
 import { conversationFold, itemsNamed } from '../../agent/context/conversation';
+import { INSTRUCTION_SEPARATOR, type Instruction } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
-import { INSTRUCTION_SEPARATOR, type Instruction } from '../../protocol/instructions';
 import type { EventLog, Fold } from '../../store/event-log';
 
 const notesFold: Fold<EventOf<'note'>[]> = {

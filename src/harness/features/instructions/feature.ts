@@ -1,8 +1,8 @@
 import { isAbsolute, relative } from 'node:path';
 import { conversationFold } from '../../agent/context/conversation';
-import { PRESET } from '../../agent/context/system-prompt';
+import { PRESET } from '../../agent/context/epoch';
 import type { Feature, TurnHooks } from '../../agent/feature';
-import type { Instruction } from '../../protocol/instructions';
+import type { Instruction } from '../../protocol/content';
 import { warnOnce } from '../../store/warn-once';
 import { AGENTS_FILES } from '../../workspace/instruction-files';
 import type { Redactor } from '../../workspace/secrets/redactor';

@@ -1,4 +1,4 @@
-import type { Instruction } from '../../protocol/instructions';
+import type { Instruction } from '../../protocol/content';
 import { listSkills, type SkillPlaces } from '../skills/list-skills';
 import { skillListing } from '../skills/listing';
 import { leftOut } from './delivery';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { Problem } from '../../../base/problem';
-import { PRESET, systemPrompt } from '../../agent/context/system-prompt';
-import type { Instruction } from '../../protocol/instructions';
+import { PRESET, systemPrompt } from '../../agent/context/epoch';
+import type { Instruction } from '../../protocol/content';
 import { collecting } from '../../store/config/front-matter';
 import { readMarkdown, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
 import { AGENTS_FILES, importsOf, MAX_IMPORT_DEPTH } from '../../workspace/instruction-files';

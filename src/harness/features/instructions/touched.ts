@@ -1,9 +1,8 @@
 import { posix } from 'node:path';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
-import { argumentsOf } from '../../protocol/call-subject';
 import type { ToolCall } from '../../protocol/content';
 import type { SessionEvent } from '../../protocol/events';
-import { patchPaths } from '../../protocol/patch-paths';
+import { argumentsOf, patchPaths } from '../../protocol/tools';
 import { EMPTY_TREE, type Tree, type TreeStore } from '../../workspace/trees';
 
 const MAX_WORDS = 200;

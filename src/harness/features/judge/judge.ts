@@ -7,7 +7,7 @@ import { bytesFor, UNKNOWN_WINDOW } from '../../agent/context/sizes';
 import type { SideRequestContext } from '../../agent/turn';
 import { textOf } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
-import { severitySchema, type Judgement } from '../../protocol/judgement';
+import { severitySchema, type Judgement } from '../../protocol/review';
 import { anchorOf } from '../../workspace/findings';
 import { reviewOf, stateOf, type Workspace } from '../../workspace/workspace';
 import { diffText, taskText, type NumberedHunk } from './brief';

@@ -1,6 +1,6 @@
 import type { Client, ContentBlock, RequestOptions } from '@modelcontextprotocol/client';
 import { inspectImage } from '../../../base/files/image';
-import type { ToolOutput } from '../../agent/turn';
+import type { ToolOutput } from '../../agent/tool';
 
 const MAX_IMAGES = 4;
 

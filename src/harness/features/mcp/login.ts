@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { unlessAborted } from '../../../base/async';
 import { isLoopback } from '../../environment/network/addresses';
 import type { Vault } from '../../llm/providers/provider';
-import type { McpServerEntry } from '../../protocol/mcp';
+import type { McpServerEntry } from '../../protocol/integrations';
 import { fetchFor } from './http';
 import { loginName, oauthProvider, type Login } from './oauth';
 
@@ -16,7 +16,11 @@ export interface LoginRequest {
 }
 
 /** The authorization code flow with PKCE, on a loopback redirect. An earlier login stays until this one succeeds. */
-export async function logIn(entry: McpServerEntry & { url: string }, vault: Vault, request: LoginRequest): Promise<void> {
+export async function logIn(
+  entry: McpServerEntry & { url: string },
+  vault: Vault,
+  request: LoginRequest,
+): Promise<void> {
   const { auth, extractWWWAuthenticateParams } = await import('@modelcontextprotocol/client');
   const { signal } = request;
   const state = randomUUID();

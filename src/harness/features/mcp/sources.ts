@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { hashBytes } from '../../../base/files/entry';
 import { Problem } from '../../../base/problem';
-import type { ConsentItem } from '../../protocol/consent';
-import { entryShape, MAX_SERVERS, mcpEntrySchema, type McpServerEntry } from '../../protocol/mcp';
+import { entryShape, MAX_SERVERS, mcpEntrySchema, type McpServerEntry } from '../../protocol/integrations';
+import type { ConsentItem } from '../../protocol/questions';
 import { ConfigFiles, configKey, projectConfigApplies } from '../../store/config/config-files';
 import { readJsonc } from '../../store/config/read-jsonc';
 

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { unlessAborted } from '../../../base/async';
 import { hashBytes } from '../../../base/files/entry';
 import { Problem } from '../../../base/problem';
-import type { Tool, ToolContext, ToolOutput } from '../../agent/turn';
+import type { Tool, ToolContext, ToolOutput } from '../../agent/tool';
 import { contentOf, listResources, readResource } from './content';
 import type { Server } from './server';
 import { placeOf } from './sources';

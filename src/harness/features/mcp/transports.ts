@@ -4,7 +4,7 @@ import type { OAuthClientProvider, Transport } from '@modelcontextprotocol/clien
 import { findHostProgram } from '../../../base/files/host-programs';
 import { messageOf } from '../../../base/problem';
 import { STDERR_TAIL_CHARACTERS, type PipedProcess, type Sandbox } from '../../../sandbox/sandbox';
-import type { McpServerEntry } from '../../protocol/mcp';
+import type { McpServerEntry } from '../../protocol/integrations';
 import { fetchFor, MAX_MESSAGE_BYTES } from './http';
 
 export interface Link {

@@ -3,7 +3,7 @@ import { basename, sep } from 'node:path';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import type { Secrets } from '../../environment/secrets';
 import { isKeyVariable } from '../../environment/variables';
-import type { McpServerEntry } from '../../protocol/mcp';
+import type { McpServerEntry } from '../../protocol/integrations';
 import { secretsInValue } from '../../workspace/secrets/find-secrets';
 
 const SECRET_NAME = /auth|token|key|secret|pass|cookie|credential/i;

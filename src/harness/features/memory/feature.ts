@@ -1,8 +1,8 @@
 import { shorten } from '../../../base/text/cut';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import { Secrets } from '../../environment/secrets';
+import { INSTRUCTION_SEPARATOR } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
-import { INSTRUCTION_SEPARATOR } from '../../protocol/instructions';
 import { INDEX } from '../../protocol/memory';
 import type { Fold } from '../../store/event-log';
 import { warnOnce } from '../../store/warn-once';

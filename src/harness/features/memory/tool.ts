@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { Queue } from '../../../base/async';
 import { Problem } from '../../../base/problem';
 import { quote, shorten } from '../../../base/text/cut';
-import { ToolRefusal, type Tool } from '../../agent/turn';
+import { ToolRefusal, type Tool } from '../../agent/tool';
 import { INDEX, type MemoryChange } from '../../protocol/memory';
 import type { Workspace } from '../../workspace/workspace';
 import { CAUTION, entryLine, linesText } from './index-text';

@@ -1,5 +1,5 @@
 import type { Feature, TurnHooks } from '../../agent/feature';
-import type { ValidCall } from '../../agent/turn';
+import type { ValidCall } from '../../agent/tool';
 import { isReadOnly } from '../../protocol/modes';
 import type { Mode, Settings } from '../../protocol/settings';
 import type { Fold } from '../../store/event-log';

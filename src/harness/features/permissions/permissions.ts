@@ -1,5 +1,5 @@
 import type { Feature, TurnHooks } from '../../agent/feature';
-import type { ValidCall } from '../../agent/turn';
+import type { ValidCall } from '../../agent/tool';
 import type { Consents } from '../../environment/consent/consents';
 import { gatherRules, permissionKeys, type PermissionRule } from '../../environment/permission-rules';
 import { projectConfigApplies } from '../../store/config/config-files';

@@ -2,11 +2,11 @@ import { posix } from 'node:path';
 import picomatch from 'picomatch';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import type { Endpoint } from '../../../sandbox/sandbox';
-import type { ValidCall } from '../../agent/turn';
+import type { ValidCall } from '../../agent/tool';
 import { canonicalHost, parseAuthority } from '../../environment/network/addresses';
 import { covers, parseHostRule } from '../../environment/network/host-rules';
 import { fitsWildcard, type PermissionRule } from '../../environment/permission-rules';
-import { patchPaths } from '../../protocol/patch-paths';
+import { patchPaths } from '../../protocol/tools';
 import { commandsIn, type Words } from './shell';
 
 export interface Verdict {
@@ -43,7 +43,8 @@ export async function verdictOn(call: ValidCall, all: PermissionRule[], assets: 
     return { effect: rule?.effect ?? (call.tool.asks ? 'ask' : 'allow'), rule };
   });
   if (call.name === 'bash') verdicts.push(...deniedReads((call.args as { command: string }).command, all));
-  const first = (wanted: PermissionRule['effect']): Verdict | undefined => verdicts.find(({ effect }) => effect === wanted);
+  const first = (wanted: PermissionRule['effect']): Verdict | undefined =>
+    verdicts.find(({ effect }) => effect === wanted);
   return first('deny') ?? first('ask') ?? verdicts.find(({ rule }) => rule) ?? { effect: 'allow' };
 }
 

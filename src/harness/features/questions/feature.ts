@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import type { Feature, TurnHooks } from '../../agent/feature';
-import { ToolRefusal, type Tool } from '../../agent/turn';
+import { ToolRefusal, type Tool } from '../../agent/tool';
 import type { Consents } from '../../environment/consent/consents';
 import type { CommandOf } from '../../protocol/commands';
 import { ASK_USER, openAgentQuestion } from '../../protocol/questions';

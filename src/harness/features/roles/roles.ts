@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
-import { DEFAULT_ROLE } from '../../protocol/agents';
+import { DEFAULT_ROLE } from '../../protocol/sessions';
 import { readMarkdownFolder } from '../../store/config/front-matter';
 import type { MarkdownRoot } from '../../store/config/markdown-files';
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { contains } from '../../../base/files/host-paths';
 import { messageOf } from '../../../base/problem';
 import { quoted } from '../../../sandbox/sandbox';
-import { ToolRefusal, type ToolContext } from '../../agent/turn';
+import { ToolRefusal, type ToolContext } from '../../agent/tool';
 import { listFolder } from '../../store/config/markdown-files';
 import type { Redactor } from '../../workspace/secrets/redactor';
 import { withholdingOf } from '../../workspace/secrets/secret-files';

@@ -1,5 +1,5 @@
 import { shorten } from '../../../base/text/cut';
-import type { Instruction } from '../../protocol/instructions';
+import type { Instruction } from '../../protocol/content';
 import type { Skill } from './list-skills';
 
 export const SKILLS_ORIGIN = 'Skills';

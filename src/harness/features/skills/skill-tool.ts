@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { firstBytes, quote } from '../../../base/text/cut';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import { GuestError } from '../../../sandbox/sandbox';
-import { ToolRefusal, type Tool, type ToolContext } from '../../agent/turn';
+import { ToolRefusal, type Tool, type ToolContext } from '../../agent/tool';
 import { formatList } from '../../protocol/wording';
 import type { Redactor } from '../../workspace/secrets/redactor';
 import { installSkill } from './install';

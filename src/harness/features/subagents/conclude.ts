@@ -1,9 +1,9 @@
 import { messageOf } from '../../../base/problem';
 import { cutMiddle } from '../../../base/text/cut';
 import type { SessionServices, TurnHooks } from '../../agent/feature';
-import { agentLabel, type AgentOutcome } from '../../protocol/agents';
 import { replyText } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
+import { agentLabel, type AgentOutcome } from '../../protocol/sessions';
 import { formatList, pluralize } from '../../protocol/wording';
 import type { EventLog } from '../../store/event-log';
 import { summarize } from '../../workspace/state';

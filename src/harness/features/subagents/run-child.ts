@@ -1,13 +1,13 @@
 import { conversationFold } from '../../agent/context/conversation';
-import { usersWords } from '../../agent/context/kept';
+import { usersWords } from '../../agent/context/summary';
 import type { SessionServices, TurnHooks } from '../../agent/feature';
 import { limitHooks } from '../../agent/loop/limits';
 import { runLoop } from '../../agent/loop/loop';
-import { noteEndedJobs } from '../../agent/tools/jobs';
+import { noteEndedJobs } from '../../agent/tools/bash';
 import type { SandboxAccess, TurnContext } from '../../agent/turn';
 import { isStep } from '../../llm/budget/tally';
 import { modelKeys } from '../../llm/models/config-keys';
-import type { AgentKind } from '../../protocol/agents';
+import type { AgentKind } from '../../protocol/sessions';
 import type { EventLog } from '../../store/event-log';
 import { withOwnLog } from '../../workspace/workspace';
 import { instructionHooks } from '../instructions/feature';

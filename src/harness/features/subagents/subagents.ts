@@ -1,8 +1,9 @@
 import { messageOf, Problem } from '../../../base/problem';
 import { closeOpenCalls } from '../../agent/loop/run-calls';
-import { ToolRefusal, type TurnContext } from '../../agent/turn';
-import type { AgentKind, AgentOutcome } from '../../protocol/agents';
+import { ToolRefusal } from '../../agent/tool';
+import type { TurnContext } from '../../agent/turn';
 import type { EventOf } from '../../protocol/events';
+import type { AgentKind, AgentOutcome } from '../../protocol/sessions';
 import type { EventLog } from '../../store/event-log';
 import { addToStoreSize } from '../../store/store-size';
 import { stateOf } from '../../workspace/workspace';

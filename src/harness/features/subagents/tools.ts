@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { ToolRefusal, type Tool } from '../../agent/turn';
-import { agentKindSchema } from '../../protocol/agents';
+import { ToolRefusal, type Tool } from '../../agent/tool';
 import { isReadOnly } from '../../protocol/modes';
+import { agentKindSchema } from '../../protocol/sessions';
 import { roleLine, type Role } from '../roles/roles';
 import type { Subagents } from './subagents';
 

@@ -1,7 +1,7 @@
 import { join, posix } from 'node:path';
 import { decodeText } from '../../../base/files/encoding';
 import { Problem } from '../../../base/problem';
-import { WITHHELD } from '../../protocol/wording';
+import { WITHHELD } from '../../protocol/review';
 import { readLive } from '../../workspace/live/read-live';
 import { isUnfitForPrompt } from '../../workspace/live/secret-links';
 import { fenced, firstLines } from './quote';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Feature, TurnHooks } from '../../agent/feature';
-import { ToolRefusal, type Tool } from '../../agent/turn';
+import { ToolRefusal, type Tool } from '../../agent/tool';
 import { isReadOnly } from '../../protocol/modes';
 import { isOpen, taskLine, taskProgress, taskSchema, tasksOf } from '../../protocol/tasks';
 import type { EventLog, Fold } from '../../store/event-log';

@@ -5,7 +5,7 @@ import { brotliDecompress, unzip } from 'node:zlib';
 import { errorCode, messageOf } from '../../../base/problem';
 import { quote, shorten } from '../../../base/text/cut';
 import type { Sandbox } from '../../../sandbox/sandbox';
-import { ToolRefusal } from '../../agent/turn';
+import { ToolRefusal } from '../../agent/tool';
 import { canonicalHost } from '../../environment/network/addresses';
 import type { Network } from '../../environment/network/network';
 

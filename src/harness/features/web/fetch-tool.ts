@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { firstBytes } from '../../../base/text/cut';
-import { ToolRefusal, type Tool, type ToolContext } from '../../agent/turn';
+import { ToolRefusal, type Tool, type ToolContext } from '../../agent/tool';
 import type { Network } from '../../environment/network/network';
 
 const PART_BYTES = 20_000;

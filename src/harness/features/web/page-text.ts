@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { decodeText } from '../../../base/files/encoding';
-import { ToolRefusal } from '../../agent/turn';
+import { ToolRefusal } from '../../agent/tool';
 import type { Download } from './download';
 
 const CONVERT_MS = 20_000;

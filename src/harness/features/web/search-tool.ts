@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { sideRequest } from '../../agent/context/side-request';
-import { ToolRefusal, type Tool } from '../../agent/turn';
+import { ToolRefusal, type Tool } from '../../agent/tool';
 import type { ReplyBlock } from '../../protocol/content';
 import { parseModel } from '../../protocol/providers';
 

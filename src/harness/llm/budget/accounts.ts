@@ -1,4 +1,4 @@
-import type { Spend } from '../../protocol/spend';
+import type { Spend } from '../../protocol/cost';
 import type { EventLog } from '../../store/event-log';
 import type { Cap } from './caps';
 import { dayOf, Ledger, type Hold } from './ledger';

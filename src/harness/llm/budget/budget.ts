@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Problem } from '../../../base/problem';
 import type { Usage } from '../../protocol/content';
-import type { Spend } from '../../protocol/spend';
+import type { Spend } from '../../protocol/cost';
 import type { ConfigValues } from '../../store/config/config-files';
 import type { EventLog } from '../../store/event-log';
 import { storePaths } from '../../store/home';

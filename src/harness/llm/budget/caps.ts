@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { MEASURES, SCOPES, type Amounts, type Measure, type Scope } from '../../protocol/limits';
+import { MEASURES, SCOPES, type Amounts, type Measure, type Scope } from '../../protocol/cost';
 import { DEFAULT_MAX_STEPS, type LimitSettings } from '../../protocol/settings';
 import { configKey } from '../../store/config/config-files';
 import { pricesSchema } from '../models/prices';

@@ -1,4 +1,4 @@
-import type { Gauges } from '../../protocol/gauges';
+import type { Gauges } from '../../protocol/cost';
 import type { EventLog, Fold } from '../../store/event-log';
 import type { Cap } from './caps';
 import { dayOf, Ledger } from './ledger';

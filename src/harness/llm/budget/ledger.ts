@@ -2,9 +2,7 @@ import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync, readSync } f
 import { dirname } from 'node:path';
 import * as z from 'zod';
 import { errorCode } from '../../../base/problem';
-import { addSpend, costFold, type Cost } from '../../protocol/cost';
-import { extensionSchema } from '../../protocol/limits';
-import { spendSchema } from '../../protocol/spend';
+import { addSpend, costFold, extensionSchema, spendSchema, type Cost } from '../../protocol/cost';
 import { storeFailure, storePaths } from '../../store/home';
 import { leaseHolder } from '../../store/lease';
 import { add, amountsOf, emptyTally } from './tally';

@@ -1,5 +1,5 @@
 import { Problem } from '../../../base/problem';
-import { measured, type Extension } from '../../protocol/limits';
+import { measured, type Extension } from '../../protocol/cost';
 import type { EventLog } from '../../store/event-log';
 import type { Standing } from './accounts';
 import { dayOf, Ledger } from './ledger';

@@ -1,7 +1,5 @@
-import { exactUsd } from '../../protocol/cost';
+import { exactUsd, MEASURES, type Amounts, type Spend } from '../../protocol/cost';
 import { INTERRUPTED } from '../../protocol/events';
-import { MEASURES, type Amounts } from '../../protocol/limits';
-import type { Spend } from '../../protocol/spend';
 import type { Fold } from '../../store/event-log';
 
 /** What a scope has used, and what the user has added to its limits. */

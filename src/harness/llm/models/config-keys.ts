@@ -1,6 +1,6 @@
 import * as z from 'zod';
+import { purposeSchema } from '../../protocol/cost';
 import { settingsSchema } from '../../protocol/settings';
-import { purposeSchema } from '../../protocol/spend';
 import { configKey, type ConfigValues } from '../../store/config/config-files';
 
 const modelName = z.string().regex(/^[^/]+\/./, 'expected a model as provider/id');

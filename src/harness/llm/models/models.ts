@@ -1,6 +1,6 @@
+import type { Purpose } from '../../protocol/cost';
 import { parseModel } from '../../protocol/providers';
 import type { Settings } from '../../protocol/settings';
-import type { Purpose } from '../../protocol/spend';
 import { openProvider } from '../providers/open-provider';
 import type { KeySource, Provider } from '../providers/provider';
 import type { Breaker } from './breaker';

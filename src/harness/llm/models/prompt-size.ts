@@ -1,7 +1,7 @@
 import { hashBytes } from '../../../base/files/entry';
 import { oncePerObject } from '../../../base/once-per-object';
+import type { Spend } from '../../protocol/cost';
 import type { SessionEvent } from '../../protocol/events';
-import type { Spend } from '../../protocol/spend';
 import type { ModelRequest } from '../providers/provider';
 
 export const BYTES_PER_TOKEN = 3.5;

@@ -1,5 +1,5 @@
+import { fitsDepth } from '../../../base/fits-depth';
 import { replyBlockSchema } from '../../protocol/content';
-import { fitsDepth } from '../../protocol/depth';
 import { ApiError, brokenStream, connectionFailure, idleTimeout, notAStream, replyTooLarge } from './failures';
 import { wellFormed } from './prompt';
 import type { ReplyOptions, StreamListener } from './provider';

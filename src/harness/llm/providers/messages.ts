@@ -1,10 +1,10 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { ReplyBlock, StopReason, ToolCall, Usage } from '../../protocol/content';
-import type { Delta } from '../../protocol/updates';
+import type { Delta } from '../../protocol/events';
 import type { StreamListener } from './provider';
 import {
-  effortsToTry,
   dropEffort,
+  effortsToTry,
   nativeFields,
   type Effort,
   type Endpoint,

@@ -1,5 +1,5 @@
+import { fitsDepth } from '../../../base/fits-depth';
 import type { InputBlock, ReplyBlock } from '../../protocol/content';
-import { fitsDepth } from '../../protocol/depth';
 import type { Message, ModelRequest } from './provider';
 import { IMAGE_TYPES, nativeFields, type Part, type Prompt, type PromptMessage } from './wire-format';
 

@@ -1,5 +1,5 @@
 import type { InputBlock, ReplyBlock, StopReason, ToolSpec, Usage } from '../../protocol/content';
-import type { Delta } from '../../protocol/updates';
+import type { Delta } from '../../protocol/events';
 import type { EditorModels } from './editor-models';
 
 /** A client for one model on one server. */

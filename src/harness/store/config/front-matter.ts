@@ -1,6 +1,6 @@
 import type * as z from 'zod';
+import { fitsDepth } from '../../../base/fits-depth';
 import { messageOf, Problem } from '../../../base/problem';
-import { fitsDepth } from '../../protocol/depth';
 import { listFolder, readMarkdown, shownPath, type MarkdownRoot } from './markdown-files';
 import { MAX_YAML_DEPTH, nestsTooDeep } from './yaml-depth';
 

@@ -1,8 +1,9 @@
 import type { Queue } from '../../../base/async';
 import { IgnoreRules, type IgnoreSpec } from '../../../base/files/ignore-rules';
 import { GuestError, type Sandbox, type ScanResult } from '../../../sandbox/sandbox';
-import type { Progress } from '../../protocol/updates';
-import { formatList, isWithheld } from '../../protocol/wording';
+import type { Progress } from '../../protocol/events';
+import { isWithheld } from '../../protocol/review';
+import { formatList } from '../../protocol/wording';
 import type { BlobStore } from '../../store/blobs';
 import { conflictNote, movedNote, undeliveredNote } from '../notes';
 import { summarize } from '../state';

@@ -1,8 +1,8 @@
 import { hashBytes, type FileEntry } from '../../../base/files/entry';
 import { IgnoreRules, type IgnoreSpec } from '../../../base/files/ignore-rules';
 import type { CopyWrite, Sandbox, ScanResult } from '../../../sandbox/sandbox';
-import type { Skipped } from '../../protocol/review';
-import { formatList, isWithheld, WITHHELD } from '../../protocol/wording';
+import { isWithheld, WITHHELD, type Skipped } from '../../protocol/review';
+import { formatList } from '../../protocol/wording';
 import { BlobStore } from '../../store/blobs';
 import { withholdingOf } from '../secrets/secret-files';
 import { TreeStore } from '../trees';

@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import type { IgnoredFile, Sandbox, ScanResult } from '../../../sandbox/sandbox';
-import { argumentsOf } from '../../protocol/call-subject';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import type { Moved, Skipped } from '../../protocol/review';
+import { argumentsOf } from '../../protocol/tools';
 import { IGNORED, REPORTED_ONCE } from '../intake';
 import type { Tree } from '../trees';
 import { placedFold, stateOf, type Workspace } from '../workspace';

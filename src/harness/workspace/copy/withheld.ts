@@ -1,4 +1,5 @@
-import { formatList, isWithheld } from '../../protocol/wording';
+import { isWithheld } from '../../protocol/review';
+import { formatList } from '../../protocol/wording';
 import { stateOf, type Workspace } from '../workspace';
 
 const NOTE_SOURCE = 'withheld';

@@ -3,7 +3,7 @@ import { Queue } from '../../../base/async';
 import { Problem } from '../../../base/problem';
 import type { GuestLink, SandboxBackend, SandboxSpec, StartOptions } from '../../../sandbox/backend';
 import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
-import type { Progress } from '../../protocol/updates';
+import type { Progress } from '../../protocol/events';
 import { newContainerNote, newCopyNote } from '../notes';
 import { EMPTY_TREE, type Tree } from '../trees';
 import { stateOf, type Workspace } from '../workspace';

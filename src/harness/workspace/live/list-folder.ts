@@ -4,7 +4,7 @@ import { MAX_FILES, MAX_TOTAL_BYTES, stampOf, type FileEntry, type Stamp } from 
 import { IgnoreRules, parentFolder } from '../../../base/files/ignore-rules';
 import { kindOf, namesIn, walkFolder, type SkippedPath } from '../../../base/files/walk';
 import { Problem } from '../../../base/problem';
-import { WITHHELD } from '../../protocol/wording';
+import { WITHHELD } from '../../protocol/review';
 import { pathFault } from '../paths';
 import { hasSecretName } from '../secrets/secret-files';
 import { findRepository, isRepositoryTop, type Repository } from './git';

@@ -2,8 +2,8 @@ import { closeSync, constants, fstatSync, openSync, readFileSync, readlinkSync, 
 import { hashBytes, MAX_FILE_BYTES, sameEntry, type FileEntry } from '../../../base/files/entry';
 import { unreadable, type SkippedPath } from '../../../base/files/walk';
 import { errorCode, Problem } from '../../../base/problem';
-import type { Progress } from '../../protocol/updates';
-import { isWithheld } from '../../protocol/wording';
+import type { Progress } from '../../protocol/events';
+import { isWithheld } from '../../protocol/review';
 import { storePaths } from '../../store/home';
 import { holdsProviderKey } from '../secrets/provider-keys';
 import { withholdingOf } from '../secrets/secret-files';

@@ -1,5 +1,4 @@
-import type { EventBody } from '../../protocol/events';
-import type { SessionUpdate } from '../../protocol/updates';
+import type { EventBody, SessionUpdate } from '../../protocol/events';
 import type { Redactor } from './redactor';
 
 /** These are made of text that was redacted before, or are the model's own, and must stay exact to the byte. */

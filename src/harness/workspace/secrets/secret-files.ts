@@ -1,4 +1,4 @@
-import { WITHHELD } from '../../protocol/wording';
+import { WITHHELD } from '../../protocol/review';
 import { findCredentials, holdsPrivateKey, isStandIn, looksGenerated, looksRandom } from './detector';
 import { assignedSecrets, headerTokens, secretsInFile, SOURCE_FILE } from './find-secrets';
 import { holdsProviderKey } from './provider-keys';

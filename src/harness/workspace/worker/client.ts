@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { projectFolders } from '../../../base/files/host-programs';
 import { Problem, toProblem } from '../../../base/problem';
-import type { Progress } from '../../protocol/updates';
+import type { Progress } from '../../protocol/events';
 import { isLostBlob } from '../../store/blobs';
 import { providerKeys } from '../secrets/provider-keys';
 import type { Jobs, WorkspaceJobs } from './jobs';

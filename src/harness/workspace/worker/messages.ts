@@ -1,5 +1,5 @@
 import type { ProblemCode } from '../../../base/problem';
-import type { Progress } from '../../protocol/updates';
+import type { Progress } from '../../protocol/events';
 
 export interface JobRequest {
   id: number;

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { DEFAULT_ROLE } from '../../../harness/protocol/agents';
+import { DEFAULT_ROLE } from '../../../harness/protocol/sessions';
 import { Icon } from '../controls';
 import { post } from '../host';
 

@@ -1,4 +1,4 @@
-import { MAX_ATTACHED_FILE_BYTES, MAX_ATTACHMENTS } from '../../../harness/protocol/attachments';
+import { MAX_ATTACHED_FILE_BYTES, MAX_ATTACHMENTS } from '../../../harness/protocol/content';
 import { post } from '../host';
 
 /** Hands the files of a paste or a drop to the host, which judges them. False if it is only text, for the box to take. */

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { StepDiff } from '../../../harness/protocol/step-diff';
+import type { StepDiff } from '../../../harness/protocol/review';
 import { pluralize } from '../../../harness/protocol/wording';
 import { Counts } from '../dock/changes';
 import { listen, post } from '../host';

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { Button, Icon } from '../controls';
 import { post } from '../host';
 import { Markdown } from '../markdown/markdown';
-import type { PlanItem } from '../transcript/plan-item';
+import type { PlanItem } from '../transcript/cards';
 
 export function PlanCard({ plan, isLive }: { plan: PlanItem; isLive: boolean }): VNode {
   const facts = [plan.isEdited && 'edited', plan.state !== 'open' && plan.state].filter(Boolean);

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
+import { measured } from '../../../harness/protocol/cost';
 import type { ProblemReport } from '../../../harness/protocol/events';
-import { measured } from '../../../harness/protocol/limits';
 import type { PanelAction } from '../../messages';
 import { Button, Icon } from '../controls';
 import { post } from '../host';

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { Icon } from '../controls';
 import { Markdown } from '../markdown/markdown';
-import type { AgentItem } from '../transcript/subagent-item';
+import type { AgentItem } from '../transcript/cards';
 
 const TAIL_LINES = 4;
 const ICONS = {

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
-import { isWithheld, pluralize } from '../../../harness/protocol/wording';
+import { isWithheld } from '../../../harness/protocol/review';
+import { pluralize } from '../../../harness/protocol/wording';
 import type { PanelChanges } from '../../messages';
 import { Button, Folded, Icon } from '../controls';
 import { post } from '../host';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { CHOICE_LABELS } from '../../../harness/protocol/consent';
+import { CHOICE_LABELS } from '../../../harness/protocol/questions';
 import type { PanelStatus } from '../../messages';
 import { Button, Icon } from '../controls';
 import { post } from '../host';

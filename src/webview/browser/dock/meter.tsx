@@ -1,6 +1,5 @@
 import type { VNode } from 'preact';
-import { costText, usageText } from '../../../harness/protocol/cost';
-import { measured } from '../../../harness/protocol/limits';
+import { costText, measured, usageText } from '../../../harness/protocol/cost';
 import type { PanelStatus } from '../../messages';
 import { post } from '../host';
 

@@ -1,11 +1,10 @@
+import { render } from 'preact';
+import { exportedBody, searchSpans, type ExportedTrace } from '../../../harness/protocol/timeline';
+import type { TimelineReader } from './timeline/reader';
+import { TimelineView } from './timeline/view';
 import '../../../../media/panel.css';
 import '../../../../media/timeline.css';
 import '../../../../media/trace-export.css';
-import { render } from 'preact';
-import { exportedBody, searchSpans } from '../../../harness/protocol/spans';
-import type { ExportedTrace } from '../../../harness/protocol/timeline';
-import type { TimelineReader } from './timeline/reader';
-import { TimelineView } from './timeline/view';
 
 const data = document.getElementById('trace')?.textContent ?? '';
 const { title, sessionId, spans, totals, texts, requests } = JSON.parse(data) as ExportedTrace;

@@ -1,5 +1,5 @@
-import { patchPaths } from '../../../harness/protocol/patch-paths';
 import { taskLine, taskProgress, taskSchema } from '../../../harness/protocol/tasks';
+import { patchPaths } from '../../../harness/protocol/tools';
 import { formatList } from '../../../harness/protocol/wording';
 
 export interface ToolSummary {

@@ -1,21 +1,25 @@
 import { runTitle, verdictOf } from '../../../harness/protocol/checks';
 import { textOf, type ReplyBlock } from '../../../harness/protocol/content';
-import { contextChangeText } from '../../../harness/protocol/context';
+import { extensionText } from '../../../harness/protocol/cost';
 import type { EventOf, ProblemReport, SessionEvent } from '../../../harness/protocol/events';
-import { judgementText } from '../../../harness/protocol/judgement';
-import { extensionText } from '../../../harness/protocol/limits';
 import type { MemoryChange } from '../../../harness/protocol/memory';
-import { DECISION_NAMES } from '../../../harness/protocol/review';
+import { contextChangeText, setupOutputId } from '../../../harness/protocol/presenter';
+import { DECISION_NAMES, judgementText } from '../../../harness/protocol/review';
 import { draftedText, isCorrection } from '../../../harness/protocol/rules';
-import { setupOutputId } from '../../../harness/protocol/setup';
 import { leftOpenText } from '../../../harness/protocol/tasks';
 import { formatList, pluralize } from '../../../harness/protocol/wording';
 import { duration } from '../../wording';
 import { VERDICT_ICONS } from '../verdict-icons';
-import { withConnection, type Traffic } from './connections';
-import { withPlan, type PlanItem } from './plan-item';
-import { endedSetup, setupItem } from './setup-item';
-import { withAgentEvent, type AgentItem } from './subagent-item';
+import {
+  endedSetup,
+  setupItem,
+  withAgentEvent,
+  withConnection,
+  withPlan,
+  type AgentItem,
+  type PlanItem,
+  type Traffic,
+} from './cards';
 import type { ToolSummary } from './tool-summary';
 
 export interface ToolItem {

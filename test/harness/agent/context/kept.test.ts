@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { usersWords } from '../../../../src/harness/agent/context/kept';
+import { usersWords } from '../../../../src/harness/agent/context/summary';
 import { reject, undo } from '../../../../src/harness/workspace/revise';
 import { sync } from '../../../../src/harness/workspace/sync';
 import { gitProject } from '../../../support/folders';

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { prepareCall, toolsFor } from '../../../../src/harness/agent/tools/toolbox';
+import { toolsFor } from '../../../../src/harness/agent/tools/core-tools';
+import { prepareCall } from '../../../../src/harness/agent/tools/prepare-call';
 import { gitProject } from '../../../support/folders';
 import { quietStart, testSandbox } from '../../../support/sandbox';
 import { call, endScenarios, say, scenario } from '../../../support/scenario';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { keepLineEnds } from '../../../../src/harness/agent/tools/editing/lines';
-import { replaceText } from '../../../../src/harness/agent/tools/editing/replace';
+import { replaceText } from '../../../../src/harness/agent/tools/edit';
+import { keepLineEnds } from '../../../../src/harness/agent/tools/matching';
 
 const edit = (file, oldText, newText, all = false) => replaceText(file, { oldText, newText, all });
 const seeded = { seed: 1, numRuns: 500 };

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { MAX_RESULT_BYTES, prepareCall, toolsFor } from '../../../../src/harness/agent/tools/toolbox';
+import { toolsFor } from '../../../../src/harness/agent/tools/core-tools';
+import { MAX_RESULT_BYTES, prepareCall } from '../../../../src/harness/agent/tools/prepare-call';
 import { testEngine } from '../../../support/engine';
 import { testSandbox } from '../../../support/sandbox';
 

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { applyHunks } from '../../../../src/harness/agent/tools/patching/apply-hunks';
-import { parsePatch } from '../../../../src/harness/agent/tools/patching/parse';
-import { toolsFor } from '../../../../src/harness/agent/tools/toolbox';
-import { ToolRefusal } from '../../../../src/harness/agent/turn';
+import { ToolRefusal } from '../../../../src/harness/agent/tool';
+import { applyHunks } from '../../../../src/harness/agent/tools/apply-hunks';
+import { toolsFor } from '../../../../src/harness/agent/tools/core-tools';
+import { parsePatch } from '../../../../src/harness/agent/tools/parse-patch';
 import { summarizeTool } from '../../../../src/webview/browser/transcript/tool-summary';
 
 const wrap = (body) => `*** Begin Patch\n${body}\n*** End Patch\n`;

@@ -2,8 +2,9 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { Problem } from '../../../../src/base/problem';
 import { cutMiddle, firstBytes } from '../../../../src/base/text/cut';
-import { pageOf } from '../../../../src/harness/agent/tools/reading/lines';
-import { MAX_RESULT_BYTES, prepareCall, toolsFor, toolSpec } from '../../../../src/harness/agent/tools/toolbox';
+import { toolsFor } from '../../../../src/harness/agent/tools/core-tools';
+import { MAX_RESULT_BYTES, prepareCall, toolSpec } from '../../../../src/harness/agent/tools/prepare-call';
+import { pageOf } from '../../../../src/harness/agent/tools/reading/pages';
 import { GuestError } from '../../../../src/sandbox/sandbox';
 
 const tools = toolsFor('compat/any');

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { exportRequests } from '../../../../src/harness/analysis/timeline/export-requests';
-import { exportedBody } from '../../../../src/harness/protocol/spans';
+import { exportedBody } from '../../../../src/harness/protocol/timeline';
 import { BlobStore } from '../../../../src/harness/store/blobs';
 import { EventLog } from '../../../../src/harness/store/event-log';
 import { recordRequest } from '../../../../src/harness/store/request-bodies';

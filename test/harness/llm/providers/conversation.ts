@@ -5,7 +5,7 @@ import type { KeySource, Message, Reply, ReplyOptions } from '../../../../src/ha
 import { withRetries } from '../../../../src/harness/llm/providers/retry';
 import type { Effort } from '../../../../src/harness/llm/providers/wire-format';
 import type { ReplyBlock } from '../../../../src/harness/protocol/content';
-import type { Delta } from '../../../../src/harness/protocol/updates';
+import type { Delta } from '../../../../src/harness/protocol/events';
 import { scriptedModel, type Script } from '../../../support/scripted-model';
 
 export const KEY = 'sk-test-0123456789';

@@ -2,8 +2,8 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { firstBytes } from '../../../../base/text/cut';
-import { ToolRefusal, type ToolOutput } from '../../turn';
-import { PAGE_BYTES, type PageRequest } from './lines';
+import { ToolRefusal, type ToolOutput } from '../../tool';
+import { PAGE_BYTES, type PageRequest } from './pages';
 
 const MAX_BYTES = 32 * 1024 * 1024;
 const MAX_PAGES = 50;

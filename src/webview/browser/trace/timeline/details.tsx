@@ -1,8 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import { lasting } from '../../../../harness/protocol/spans';
 import type { Span } from '../../../../harness/protocol/timeline';
-import { formatDollars } from '../../../../harness/protocol/wording';
+import { formatDollars, lasting } from '../../../../harness/protocol/wording';
 import { Button } from '../../controls';
 import type { TimelineReader } from './reader';
 

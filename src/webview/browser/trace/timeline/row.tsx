@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import { cachedShare, lasting } from '../../../../harness/protocol/spans';
-import type { Span } from '../../../../harness/protocol/timeline';
+import { cachedShare, type Span } from '../../../../harness/protocol/timeline';
+import { lasting } from '../../../../harness/protocol/wording';
 import { Icon } from '../../controls';
 import { factsOf } from './details';
 import { brief } from './totals';

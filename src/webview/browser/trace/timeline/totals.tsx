@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import { lasting } from '../../../../harness/protocol/spans';
 import type { TimelineTotals } from '../../../../harness/protocol/timeline';
+import { lasting } from '../../../../harness/protocol/wording';
 
 export const brief = new Intl.NumberFormat('en-US', { notation: 'compact', maximumFractionDigits: 1 });
 

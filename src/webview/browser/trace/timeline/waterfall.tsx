@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { lasting } from '../../../../harness/protocol/spans';
 import type { Span } from '../../../../harness/protocol/timeline';
+import { lasting } from '../../../../harness/protocol/wording';
 import { ROW_HEIGHT, SpanRow } from './row';
 
 /** Rows that are drawn beyond each edge. */

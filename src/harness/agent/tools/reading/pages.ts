@@ -1,6 +1,6 @@
 import { firstBytes } from '../../../../base/text/cut';
 import { quoted } from '../../../../sandbox/sandbox';
-import { ToolRefusal, type ToolOutput } from '../../turn';
+import { ToolRefusal, type ToolOutput } from '../../tool';
 
 export const DEFAULT_LINES = 2000;
 export const PAGE_BYTES = 40_000;

@@ -1,5 +1,4 @@
 import type { ToolCall } from './content';
-import { patchPaths } from './patch-paths';
 import { formatList } from './wording';
 
 /** What a call is about, for display. The arguments are the model's raw text, and may be anything. */
@@ -25,4 +24,10 @@ export function argumentsOf(call: ToolCall): Record<string, unknown> {
   } catch {
     return {};
   }
+}
+
+/** The files that an `apply_patch` call names, for display. The patch is the model's raw text, and may be malformed. */
+export function patchPaths(patch: string): string[] {
+  const headers = patch.matchAll(/^\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$/gm);
+  return [...new Set(Array.from(headers, ([, path = '']) => path.trim()))];
 }

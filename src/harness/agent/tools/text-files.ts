@@ -8,18 +8,18 @@ import {
   UnencodableText,
   type DecodedText,
   type TextFormat,
-} from '../../../../base/files/encoding';
-import { hashBytes } from '../../../../base/files/entry';
-import { pathWithin } from '../../../../base/files/host-paths';
-import { SANDBOX_ROOT } from '../../../../sandbox/backend';
-import { GuestError, type Sandbox } from '../../../../sandbox/sandbox';
-import { ToolRefusal, type ToolContext } from '../../turn';
-import { keepLineEnds, withoutBom } from './lines';
+} from '../../../base/files/encoding';
+import { hashBytes } from '../../../base/files/entry';
+import { pathWithin } from '../../../base/files/host-paths';
+import { SANDBOX_ROOT } from '../../../sandbox/backend';
+import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
+import { ToolRefusal, type ToolContext } from '../tool';
+import { keepLineEnds, withoutBom } from './matching';
 
 export type FileContext = Pick<ToolContext, 'sandbox' | 'outside'>;
 
 /** A text file that a tool is about to change. */
-export interface EditableText extends DecodedText {
+interface EditableText extends DecodedText {
   /** Turns text that the model copied from this file, with U+FFFD for bytes of no known encoding, into the file's own. */
   asInFile(copied: string): string;
   encode(text: string): Promise<Buffer>;
@@ -34,7 +34,7 @@ export async function saveBytes(sandbox: Sandbox, path: string, bytes: Buffer, r
   return projectPath === null ? [] : [projectPath];
 }
 
-/** Goes by the sandbox's copy of the project, so a declaration holds as soon as the agent has written it. */
+/** The encodings that are declared for a file. Reads the sandbox, so the agent's own declarations count at once. */
 export async function encodingsOf(path: string, { sandbox, outside = {} }: FileContext): Promise<string[]> {
   const inProject = posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path));
   if (inProject.startsWith('../')) return [];
@@ -51,7 +51,7 @@ export async function encodingsOf(path: string, { sandbox, outside = {} }: FileC
   });
 }
 
-/** `null` for a binary file. */
+/** Decodes a file for editing. Returns `null` for a binary file. */
 export async function openText(path: string, bytes: Buffer, context: FileContext): Promise<EditableText | null> {
   const decoded = await decodeText(bytes, () => encodingsOf(path, context));
   if (!decoded) return null;
@@ -103,7 +103,7 @@ async function encodeFor(
   }
 }
 
-/** Knows each line and word by how it is shown. One that stands for several different ones is left as it came. */
+/** Maps lines and words, as the model saw them, back to the file's own bytes. An ambiguous one is left as it is. */
 function byteRestorer(shown: string, exact: string): (copied: string) => string {
   const WORDS = /[\w\u0080-\uFFFF]+/g;
   const known = new Map<string, string | undefined>();

@@ -1,5 +1,5 @@
-import { quote } from '../../../../base/text/cut';
-import { ToolRefusal } from '../../turn';
+import { quote } from '../../../base/text/cut';
+import { ToolRefusal } from '../tool';
 
 export type PatchSection =
   | { kind: 'add'; path: string; content: string }

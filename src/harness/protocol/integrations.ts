@@ -1,5 +1,21 @@
 import * as z from 'zod';
 
+/* What the user can connect to Belay: hooks, MCP servers and the editor's language servers. */
+
+export const hookMomentSchema = z.enum(['sessionStart', 'beforeTool', 'afterTool', 'beforeStop']);
+
+/** A hook that ran. Of its input, a call's arguments and output are left out, as the call's own events hold them. */
+export const hookRunSchema = z.object({
+  on: hookMomentSchema,
+  command: z.string(),
+  timeoutSeconds: z.number(),
+  tool: z.string().optional(),
+  status: z.string().optional(),
+  blocks: z.number().optional(),
+});
+
+export type HookRun = z.infer<typeof hookRunSchema>;
+
 export const MAX_SERVERS = 50;
 
 const word = z.string().regex(/^[^\0]*$/, 'expected text with no zero byte');
@@ -33,3 +49,27 @@ export const mcpEntrySchema = z
   .refine(({ command, url }) => !command !== !url, 'expected either "command" or "url"');
 
 export type McpServerEntry = z.infer<typeof mcpEntrySchema>;
+
+/** A place in a file on the host. Lines and columns count from 0. */
+export interface SourcePosition {
+  file: string;
+  line: number;
+  column: number;
+}
+
+export interface SourceLocation extends SourcePosition {
+  /** A diagnostic or a symbol, in words. */
+  text?: string;
+}
+
+/** What an editor knows of the user's files. It filters nothing: the harness decides what the model may see. */
+export interface LanguageServers {
+  /** As the editor has them, unsaved changes included. */
+  lines(file: string): Promise<string[]>;
+  /** Errors first. Without a file, those that the editor has at present. */
+  diagnostics(file: string | undefined): Promise<SourceLocation[]>;
+  definitions(at: SourcePosition): Promise<SourceLocation[]>;
+  references(at: SourcePosition): Promise<SourceLocation[]>;
+  outline(file: string): Promise<SourceLocation[]>;
+  symbols(query: string): Promise<SourceLocation[]>;
+}

@@ -1,0 +1,32 @@
+import { announceWithheld } from '../../workspace/copy/withheld';
+import type { Feature } from '../feature';
+import type { Tool } from '../tool';
+import { applyPatch } from './apply-patch';
+import { bash, jobs, noteEndedJobs } from './bash';
+import { edit } from './edit';
+import { read } from './read';
+import { search } from './search';
+import { write } from './write';
+
+/** The tools for files and commands, and the notes that tell the model of ended jobs and withheld files. */
+export const coreToolsFeature: Feature = {
+  open: ({ workspace, environment }) => ({
+    turn: ({ settings }) => ({
+      tools: toolsFor(settings.model),
+      async beforeStep(turn) {
+        await noteEndedJobs(turn.log, turn.workingSandbox());
+        await announceWithheld(workspace, environment.provisions.includedPaths);
+      },
+    }),
+  }),
+};
+
+/** GPT-5 and later, and Codex, under whatever prefix a gateway gives them. Azure's `gpt-35` is GPT-3.5. */
+const TRAINED_ON_PATCHES = /(^|[/.:_-])(gpt-([5-9]|[12]\d)|codex)(?![\da-z])/i;
+
+/** The tools that a model is offered. */
+export function toolsFor(model: string): Tool[] {
+  if (!TRAINED_ON_PATCHES.test(model)) return [bash, read, edit, write, search, jobs];
+  const description = write.description.replace(`use ${edit.name}`, `use ${applyPatch.name}`);
+  return [bash, read, applyPatch, { ...write, description }, search, jobs];
+}
