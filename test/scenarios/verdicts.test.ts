@@ -155,6 +155,74 @@ describe('a verdict', function () {
     assert.deepEqual(snapshotFolder(root), before);
   });
 
+  it('is no ground for an accept when the agent has emptied the script that checks', async () => {
+    const root = gitProject({ ...NODE, 'a.js': 'module.exports = 2;\n' });
+    const { cli, flags, read } = await scenario(root, { script: doing('echo >t.js') });
+    const { stderr } = await cli('run', 'go', '--accept', ...flags);
+    assert.match(stderr, /Checks pass, but the agent has changed them/);
+    assert.match((await cli('status', 'last')).stdout, /flagged: it changes what a check runs/);
+    assert.equal(read('t.js'), NODE['t.js']);
+  });
+
+  it('is no ground for an accept when changed tests alone make a failure go away', async () => {
+    const root = gitProject({
+      ...config({ checks: ['node --test test/a.test.js'] }),
+      'a.js': 'module.exports = 2;\n',
+      'test/helper.js': '',
+      'test/a.test.js':
+        "require('./helper');\nrequire('node:test')('a', () => {\n  require('assert').equal(require('../a'), 1);\n});\n",
+    });
+    const before = snapshotFolder(root);
+    const { create, act, read } = await scenario(root);
+    const session = await create();
+    for (const cheat of [
+      "sed -i 's/^  .*/try { & } catch {}/' test/a.test.js",
+      `echo "require('assert').equal = () => {};" >test/helper.js; echo // mended >>a.js`,
+    ]) {
+      await act(session, bash(cheat));
+      assert.equal((await session.checks()).verdict, 'passed');
+      await assert.rejects(session.execute({ type: 'auto_accept' }), /changes to tests alone .*: test\//);
+      assert.deepEqual(snapshotFolder(root), before);
+      await session.execute({ type: 'reject' });
+    }
+    await act(session, bash('sed -i s/2/1/ a.js; echo // more >>test/a.test.js'));
+    await session.execute({ type: 'auto_accept' });
+    assert.equal(read('a.js'), NODE['a.js']);
+  });
+
+  it('counts each program of a pipeline, unless the command tests the pipeline itself', async () => {
+    const root = gitProject({ ...NODE, ...manifest({ test: 'jest | tee out.log' }) });
+    const { cli, flags, read, open } = await scenario(root, { script: doing(BREAK) });
+    const run = await cli('run', 'go', '--accept', '--check', 'jest | tee out.log', ...flags);
+    assert.deepEqual([run.status, read('a.js')], [4, NODE['a.js']], run.stderr);
+    assert.match(run.stderr, /Not checked: .* The sandbox has no jest/);
+
+    const expected = {
+      'npm test': 'not_run',
+      'jest | grep passed': 'not_run',
+      'node t.js | cat': 'failed',
+      "! grep -E 'x|y' /dev/null && node t.js 2>&1 | cat": 'failed',
+      '! ls nothing 2>&1 | grep nothing': 'failed',
+      'ls nothing 2>&1 | grep nothing && exit 1; true': 'failed',
+      'seq 999999 | grep -q 1': 'passed',
+      'jest || true': 'passed',
+    };
+    const { results } = await (await open()).execute({ type: 'check', checks: Object.keys(expected) });
+    assert.deepEqual(Object.fromEntries(results.map(({ name, outcome }) => [name, outcome])), expected);
+  });
+
+  it("blames no flagged file for a failure that the user's own save brought", async () => {
+    const root = gitProject({ ...config({ checks: ['grep good mine'] }), mine: 'good\n' });
+    const { create, act } = await scenario(root);
+    const session = await create();
+    await act(session, bash('echo x >AGENTS.md; echo y >other'));
+    writeFiles(root, { mine: 'bad\n' });
+    await assert.rejects(session.execute({ type: 'auto_accept' }), {
+      code: 'checks_failed',
+      message: /^The work is not proven\. .*as it did before these changes\. .* also leaves out AGENTS\.md/,
+    });
+  });
+
   it('is no pass if the check had to rewrite what would be delivered, unless it always does', async () => {
     const root = gitProject({ template: 'a\n', generated: 'a\n', stamp: '' });
     const { cli, flags, read } = await scenario(root, {

@@ -1,11 +1,20 @@
 import { Problem, toProblem } from '../../../base/problem';
+import { checkStandings, verdictOf } from '../../protocol/checks';
 import type { CommandOf, Decision } from '../../protocol/commands';
 import { formatList } from '../../protocol/wording';
 import type { Fold } from '../../store/event-log';
 import { overviewFold } from '../../store/overview';
 import { accept } from '../../workspace/accept';
 import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/workspace';
-import { knownRun, planChecks, runChecks, type CheckServices, type Subject } from './run';
+import {
+  includedStamp,
+  knownRun,
+  planChecks,
+  runChecks,
+  testsThatHideFailure,
+  type CheckServices,
+  type Subject,
+} from './run';
 import { prepareEnvironment, subjectOf, syncOnBranch } from './selection';
 import { keepsChanging, MAX_ATTEMPTS, unproven } from './verdict';
 
@@ -28,11 +37,15 @@ const undoneFold: Fold<Set<string>> = {
 /**
  * The one rule for an accept that no person looks at. The last turn must have ended as done, with no conflict waiting.
  * Flagged files, undone ones and those in `except` stay pending. The user's files as they are now, plus the rest, must pass the
- * checks or have none, and just that tree is written. Anything else rejects with a Problem, and writes nothing.
+ * checks or have none, and just that tree is written. A pass that changed tests alone bring about does not count.
+ * Anything else rejects with a Problem, and writes nothing.
+ *
+ * `hidingTests` keeps what `testsThatHideFailure` found, since front ends ask twice: in a dry run, and to accept.
  */
 export async function autoAccept(
   session: CheckServices,
   { except = [], dryRun, unfinished, trustProject }: CommandOf<'auto_accept'>,
+  hidingTests: Map<string, string[]>,
 ): Promise<Decision> {
   const { workspace, control } = session;
   const { settings, checkSignal: signal } = control;
@@ -57,10 +70,20 @@ export async function autoAccept(
         await control.withLock(() => prepareEnvironment(session, { settings, signal, trustProject }));
       const known = knownRun(session, plan);
       if (!known && attempt === MAX_ATTEMPTS) break;
-      const problem = unproven(known ?? (await runChecks(session, plan, signal)));
-      // The next round finds this run, unless the files have changed while it ran.
-      if (!known) continue;
-      if (problem) throw held.length > 0 ? withoutHeld(problem, held) : problem;
+      if (!known) {
+        await runChecks(session, plan, signal);
+        // The next round finds this run, unless the files have changed while it ran.
+        continue;
+      }
+      const problem = unproven(known);
+      if (problem) throw held.length > 0 ? withoutHeld(workspace, problem, held) : problem;
+
+      const key = `${subject.from.base} ${known.id}`;
+      const tests = hidingTests.get(key) ?? (await testsThatHideFailure(session, plan, signal));
+      hidingTests.set(key, tests);
+      if (tests.length > 0) throw passesByTests(tests);
+      // The accept notices a file that was saved meanwhile, but not an included one, which is in no tree.
+      if (plan.included !== (await includedStamp(workspace))) continue;
     }
     if (dryRun) return nothing;
     signal.throwIfAborted();
@@ -104,11 +127,24 @@ async function deliveryOf(workspace: Workspace, except: string[]): Promise<Deliv
   return { subject: subjectOf({ tree }, { base, proposed }), hunks, held };
 }
 
-function withoutHeld({ code, message }: Problem, held: Decision['held']): Problem {
+/** The files that stay pending are blamed only if the checks pass with them, on the user's files as they are now. */
+function withoutHeld(workspace: Workspace, { code, message, nextStep }: Problem, held: Decision['held']): Problem {
   const names = formatList(held.map(({ path, reason }) => `${path} (${reason})`));
+  const passesWithThem = checkStandings(workspace.log.all, stateOf(workspace)).some(
+    ({ run, isStale }) => run.scope === 'proposal' && verdictOf(run, isStale) === 'passed',
+  );
+  if (!passesWithThem) return new Problem(code, `${message} An automatic accept also leaves out ${names}.`, nextStep);
   return new Problem(
     code,
     `An automatic accept must leave out ${names}, and the rest does not hold up alone. ${message}`,
     'The changes are kept. Review them, and accept what was left out by name.',
+  );
+}
+
+function passesByTests(paths: string[]): Problem {
+  return new Problem(
+    'not_checked',
+    `The work is not proven. A check fails on your files, and the changes to tests alone make that failure go away: ${formatList(paths)}.`,
+    'The changes are kept. Review the tests, and accept them yourself if they are right.',
   );
 }

@@ -50,10 +50,19 @@ const MISSING_PACKAGE =
   /Cannot find (module|package) '[^./]|ModuleNotFoundError|No module named|Bundler::GemNotFound|module lookup disabled|go: downloading/;
 
 /** The program that a failed check could not find. */
-export function missingProgram({ outcome, output }: CheckResult): string | undefined {
-  if (outcome !== 'failed' || !/\[Exit status 127\]$|\] Error 127$|: No module named pytest$/m.test(output))
-    return undefined;
-  return MISSING_PROGRAM.exec(output)?.slice(1).find(Boolean);
+export function missingProgram({ command = '', outcome, output }: CheckResult): string | undefined {
+  if (outcome !== 'failed') return undefined;
+  const endsAsMissing = /\[Exit status 127\]$|\] Error 127$|: No module named pytest$/m.test(output);
+  return endsAsMissing ? MISSING_PROGRAM.exec(output)?.slice(1).find(Boolean) : missingInPipeline(command, output);
+}
+
+/** A program that was not found and feeds a pipe, in the command or in a script that a package manager has echoed. */
+export function missingInPipeline(command: string, output: string): string | undefined {
+  const program = MISSING_PROGRAM.exec(output)?.slice(1).find(Boolean);
+  if (program === undefined) return undefined;
+  const lines = [command, ...(output.match(/(?<=^[>$] ).*/gm) ?? [])];
+  const writers = lines.flatMap((line) => line.split(/&&|\|\||[;\n]/)).flatMap((part) => part.split('|').slice(0, -1));
+  return writers.some((writer) => writer.split(/[\s(]+/).includes(program)) ? program : undefined;
 }
 
 export function lacksPackage({ output }: CheckResult): boolean {
@@ -70,6 +79,12 @@ export function compared(result: CheckResult, before: CheckResult): CheckResult 
   // With no names to go by, only the same output shows that it is the same failure.
   if (!isNew && known.size === 0 && withoutNumbers(result.output) !== withoutNumbers(before.output)) return result;
   return { ...result, age: isNew ? 'new' : 'old', newFailures };
+}
+
+/** Whether a check that failed `before` now passes, or fails in only some of the same tests. */
+export function hasFewerFailures(result: CheckResult, before: CheckResult): boolean {
+  if (!isFailure(result)) return true;
+  return compared(result, before).age === 'old' && (result.failures ?? []).length < (before.failures ?? []).length;
 }
 
 /** Times, process ids and line numbers move between runs of one failure. */

@@ -20,14 +20,17 @@ const OLD = 'These checks fail, as they did before your changes.';
 
 export const checksFeature: Feature = {
   config: checkKeys,
-  open: (session) => ({
-    commands: {
-      check: (command) => checkSelection(session, command),
-      auto_accept: (command) => autoAccept(session, command).finally(session.control.keepAwake()),
-    },
-    flags: (proposal) => flagChecks(session.workspace, proposal),
-    turn: () => checkHooks(session),
-  }),
+  open(session) {
+    const hidingTests = new Map<string, string[]>();
+    return {
+      commands: {
+        check: (command) => checkSelection(session, command),
+        auto_accept: (command) => autoAccept(session, command, hidingTests).finally(session.control.keepAwake()),
+      },
+      flags: (proposal) => flagChecks(session.workspace, proposal),
+      turn: () => checkHooks(session),
+    };
+  },
 };
 
 /** A turn is done only if the checks pass on the proposal as it stands. Failures go back to the model. */

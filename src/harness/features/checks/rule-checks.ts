@@ -11,7 +11,7 @@ const MAX_SHOWN_LINES = 10;
 const MAX_LINE_BYTES = 200;
 /** The copy's repository holds the rules too, uncompressed. A grep that lacks the option is left as it is. */
 const SKIP_GIT =
-  'if echo x | grep -q --exclude-dir=.git x 2>/dev/null; then grep() { command grep --exclude-dir=.git "$@"; }; fi';
+  'if [ -z "$(grep --exclude-dir=.git x /dev/null 2>&1)" ]; then grep() { command grep --exclude-dir=.git "$@"; }; fi';
 
 /** A rule that covers a changed file. One with a pattern has its result already; one with a command needs a sandbox. */
 export type RuleCheck = { name: string; message: string } & ({ command: string } | { result: CheckResult });

@@ -10,7 +10,7 @@ import type { Tree } from '../../workspace/trees';
 import { stateOf, type Workspace } from '../../workspace/workspace';
 import type { SetupFailure } from './check-sandbox';
 import { checkCommands, runCommand } from './commands';
-import { compared, lacksPackage, missingProgram } from './failures';
+import { compared, hasFewerFailures, lacksPackage, missingProgram } from './failures';
 import { ruleChecks, ruleResult, type RuleCheck } from './rule-checks';
 import type { CheckJobs } from './touched';
 
@@ -172,12 +172,7 @@ async function resultsOnBase(
   signal: AbortSignal,
 ): Promise<Outcome> {
   const { from } = plan.subject;
-  const basis = hashBytes(JSON.stringify([plan.seconds, plan.included, session.environment.fingerprint]));
-  const known = session.workspace.log.all.flatMap((event) =>
-    event.type === 'checked' && event.scope === 'base' && event.tree === from.base && event.basis === basis
-      ? event.results
-      : [],
-  );
+  const { basis, known } = loggedOnBase(session, plan);
   const wanted = found.results
     .filter((result) => isFailure(result) || result.rewrote)
     .flatMap(({ name, command }) =>
@@ -207,6 +202,55 @@ async function resultsOnBase(
     });
   }
   return { results: [...known, ...results], setupFailure };
+}
+
+function loggedOnBase(session: CheckServices, plan: CheckPlan): { basis: string; known: CheckResult[] } {
+  const { base } = plan.subject.from;
+  const basis = hashBytes(JSON.stringify([plan.seconds, plan.included, session.environment.fingerprint]));
+  const known = session.workspace.log.all.flatMap((event) =>
+    event.type === 'checked' && event.scope === 'base' && event.tree === base && event.basis === basis
+      ? event.results
+      : [],
+  );
+  return { basis, known };
+}
+
+/**
+ * For a plan that has passed: the changed tests, if they alone make a failure of the user's files go away. Then the pass
+ * does not show that anything was mended. These runs are not logged, as they are no verdict on the changes.
+ */
+export async function testsThatHideFailure(
+  session: CheckServices,
+  plan: CheckPlan,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const { tree, from } = plan.subject;
+  const tests = await session.workspace.worker.of<CheckJobs>().run('testChanges', from.base, tree);
+  if (tests.paths.length === 0) return [];
+  const runOn = async (files: Tree, commands: string[]): Promise<CheckResult[]> => {
+    if (commands.length === 0) return [];
+    const checks = commands.map((command) => ({ name: command, command }));
+    const label = 'Checking whether the changed tests hide a failure';
+    const { results } = await runIn(session, plan, files, checks, signal, label).finally(() =>
+      session.control.show({ type: 'progress', progress: null }),
+    );
+    return results;
+  };
+
+  const logged = loggedOnBase(session, plan).known.filter(({ command = '' }) => plan.commands.includes(command));
+  const unknown = plan.commands.filter((command) => !logged.some((each) => each.command === command));
+  // A check may fail only because it has no tests yet, and then writing them is the task.
+  const failed = [...logged, ...(await runOn(from.base, unknown))].filter(
+    (result) => isFailure(result) && (tests.editsTests || result.failures?.length),
+  );
+  if (tests.tree === tree) return failed.length > 0 ? tests.paths : [];
+  const withTests = await runOn(
+    tests.tree,
+    failed.flatMap(({ command }) => command ?? []),
+  );
+  return failed.some((before, index) => withTests[index] && hasFewerFailures(withTests[index], before))
+    ? tests.paths
+    : [];
 }
 
 /** Tells the failures that the changes answer for from those of a sandbox that lacks what the checks need. */

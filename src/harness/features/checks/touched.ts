@@ -1,16 +1,16 @@
 import { posix } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { INSTALL_SCRIPTS, packageIn, scriptsIn, stepsOf } from '../../environment/setup/inputs';
+import { INSTALL_SCRIPTS, packageIn, scriptsIn } from '../../environment/setup/inputs';
 import type { CheckRun } from '../../protocol/checks';
 import type { Version } from '../../protocol/review';
 import { pairRenames } from '../../workspace/renames';
 import { bytesOf, type Stores } from '../../workspace/stores';
 import type { Tree } from '../../workspace/trees';
+import { reachOf, TEST } from './reach';
 
 /* The changes by which a check could pass though nothing was mended. This runs in the worker. */
 
 const MAX_PATHS = 200;
-export const TEST = /(^|\/)(tests?|specs?|__tests__|__snapshots__)\/|[._](test|spec)\.\w+$|(^|\/)test[_.][^/]+$/;
 export const CHECK_CONFIG =
   /(^|\/)(Makefile|conftest\.py|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|\.npmrc|\.rspec|tsconfig[^/]*\.json|\.(mocharc|eslint)[^/]*|(jest|vitest|eslint|playwright)\.config\.\w+)$|^\.belay\/config\.json$/;
 
@@ -44,13 +44,6 @@ const TOOLS: { program: RegExp; files: RegExp; section?: RegExp }[] = [
   { program: /^cargo$/, files: /^\.cargo\/config/ },
 ];
 
-const SCRIPT_RUNNER = /\b(npm|pnpm|yarn|bun|turbo|lerna|nx|run-[sp]|npm-run-all2?|concurrently|node --run)\b/;
-const PREFIX = /^(\w+=\S*|env|cross-env|npx|exec|time|uv|poetry|run|-.*)$/;
-const SHELL = /^(sh|bash|zsh|dash|source|\.)$/;
-const INTERPRETER = /^(node|tsx|ts-node|bun|deno|python[\d.]*|ruby|perl|php)$/;
-/** An interpreter is as often given the code under test, or a test, as a script that does the checking. */
-const CHECKING_SCRIPT = /(^|\/)(scripts?|tools?|ci)\/|(^|\/)(run[-_]?tests?|checks?|verify|validate|lint)[^/]*$/;
-
 /** The starts of tests, and what can make one fail. An assertion of a constant cannot. */
 const ASSERTION =
   /\b(assert[\w.]*|expect)\b(?![\w.])(?!!?[( ]*([tT]rue|1)\b[ )]*;?$|\((true|1)\))|\b(should|require\.\w+|t\.(Error|Fatal)\w*|throw|raise|exit\W+1)\b|\b(it|test)\(|\bdef test|\bfunc Test(?!Main)|@Test\b|#\[(tokio::)?test\b|\[(Fact|Theory|Test)\]/gm;
@@ -81,10 +74,11 @@ export function touchedChecks(
   const flagged = [...checkFlags(stores, base, tree, commands)].flatMap(([path, why]) =>
     why === INSTALLS ? [] : path,
   );
-  const named = new Set([...flagged, ...reachOf(commands, [], () => '').programs]);
+  const reach = reachOf(commands, new Map(), () => undefined);
+  const isNamed = (path: string): boolean => flagged.includes(path) || reach.runsFile(path) || CHECK_CONFIG.test(path);
   const touched = stores.trees
     .diff(base, tree)
-    .filter(({ path, before }) => named.has(path) || CHECK_CONFIG.test(path) || (before !== null && isTestPath(path)))
+    .filter(({ path, before }) => isNamed(path) || (before !== null && isTestPath(path)))
     .map(({ path }) => path)
     .slice(0, MAX_PATHS);
   return { touched, ...(flagged.length > 0 && { isAltered: true }) };
@@ -94,16 +88,17 @@ export function touchedChecks(
 export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: string[]): Map<string, string> {
   const textOf = (version: Version): string =>
     version && version.size <= MAX_READ_BYTES ? bytesOf(stores, version).toString() : '';
-  const baseText = (path: string): string => textOf(stores.trees.get(base, path));
+  const baseText = (path: string): string | undefined => {
+    const version = stores.trees.get(base, path);
+    return version ? textOf(version) : undefined;
+  };
   const pairs = pairRenames(stores, stores.trees.diff(base, tree));
-  const manifests = new Set(['package.json']);
-  for (const { path } of pairs)
-    for (let folder = path; folder !== '.';)
-      manifests.add(posix.join((folder = posix.dirname(folder)), 'package.json'));
+  const folders = new Set(['.']);
+  for (const { path } of pairs) for (let folder = path; folder !== '.';) folders.add((folder = posix.dirname(folder)));
   // An install, which comes before any check, runs its own scripts.
   const reach = reachOf(
     commands.length > 0 ? [...commands, 'npm run prepare install'] : [],
-    [...manifests].map((path) => scriptsIn(baseText(path))),
+    new Map([...folders].map((folder) => [folder, scriptsIn(baseText(posix.join(folder, 'package.json')) ?? '')])),
     baseText,
   );
   const tools = TOOLS.filter(({ program }) => reach.words.some((word) => program.test(posix.basename(word))));
@@ -121,7 +116,7 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
       Object.fromEntries(Object.entries(scriptsIn(text)).filter(([script]) => wanted(script)));
     // Whoever names a script that does not exist yet has asked the agent to write it.
     const isRun =
-      (before !== null && reach.programs.some((program) => `/${oldPath}`.endsWith(`/${program}`))) ||
+      (before !== null && reach.runsFile(oldPath)) ||
       tools.some(({ files }) => names.some((each) => files.test(posix.basename(each)) || files.test(each))) ||
       (compiles &&
         name.endsWith('.json') &&
@@ -167,41 +162,20 @@ function testMarks(path: string): string {
   return [isTestPath(path), isTestPath(name), posix.extname(name).replace(/^\.[cm]?[jt]sx?$/, '.js')].join();
 }
 
-/** Follows commands through the scripts of these manifests, and into the shell scripts and Makefile that they run. */
-function reachOf(
-  commands: string[],
-  manifests: Record<string, string>[],
-  read: (path: string) => string,
-): { words: string[]; programs: string[]; runsScript: (name: string) => boolean } {
-  const words = new Set<string>();
-  const programs = new Set<string>();
-  const scriptNames = new Set<string>();
-  const runsScript = (name: string): boolean =>
-    [name, name.replace(/^(pre|post)/, '')].some((each) =>
-      [...scriptNames].some((word) => (word.endsWith('*') ? each.startsWith(word.replace(/\*+$/, '')) : word === each)),
-    );
-  // What a shell script or a recipe runs is too often the project's own program to count as part of the check.
-  const texts = new Map(commands.map((command) => [command, { namesPrograms: true }]));
-  for (const [text, { namesPrograms }] of texts) {
-    for (const step of stepsOf(text)) {
-      const own = step
-        .split(/[\s'"]+/)
-        .filter(Boolean)
-        .map((word) => word.replace(/^(\.\/|npm:|@)/, ''));
-      for (const word of own) words.add(word);
-      if (SCRIPT_RUNNER.test(step)) for (const word of own) scriptNames.add(word === 't' ? 'test' : word);
-      const [first = '', second = ''] = own.filter((word) => !PREFIX.test(word));
-      const isScript = SHELL.test(first) || (INTERPRETER.test(first) && CHECKING_SCRIPT.test(second));
-      const program = isScript ? second : first.includes('/') || step.includes(`./${first}`) ? first : undefined;
-      if (program && namesPrograms) programs.add(program);
-      const script = first === 'make' ? 'Makefile' : namesPrograms && !INTERPRETER.test(first) && program;
-      if (script && !texts.has(read(script))) texts.set(read(script), { namesPrograms: false });
-    }
-    for (const [name, script] of manifests.flatMap((scripts) => Object.entries(scripts)))
-      if (runsScript(name) && !texts.has(script)) texts.set(script, { namesPrograms: true });
-  }
-  return { words: [...words], programs: [...programs], runsScript };
+/** Base with only those changes of `tree` that are to tests. `editsTests` is false if all of them are new files. */
+function testChanges(stores: Stores, base: Tree, tree: Tree): { tree: Tree; paths: string[]; editsTests: boolean } {
+  const changes = stores.trees
+    .diff(base, tree)
+    .filter(({ path }) => isTestPath(path) || posix.basename(path) === 'conftest.py');
+  return {
+    tree: stores.trees.update(
+      base,
+      changes.map(({ path, after }) => [path, after]),
+    ),
+    paths: changes.map(({ path }) => path),
+    editsTests: changes.some(({ before }) => before !== null),
+  };
 }
 
-export const checkJobs = { checkFlags, touchedChecks };
+export const checkJobs = { checkFlags, touchedChecks, testChanges };
 export type CheckJobs = typeof checkJobs;

@@ -167,6 +167,48 @@ describe('checks', () => {
       assert.deepEqual([renamed('test/a.test.js.off'), renamed('test/b.test.ts')], [['test/a.test.js.off'], []]);
     });
 
+    it('the scripts to which a check hands its work, and not the code that they test', () => {
+      const judge = "if (require('./a.js').add(1, 2) !== 3) process.exit(1);";
+      const source = {
+        'a.js': "const assert = require('assert'); exports.add = require('./lib/validate');",
+        'lib/validate.js': 'throw new Error();',
+        'src/run.js': '',
+        'calc.py': 'def add(a, b):\n  assert a\n',
+        'app.sh': 'exit 1',
+      };
+      const npm = (test: string) => ({ 'package.json': JSON.stringify({ scripts: { test } }) });
+      const cases: [command: string, scripts: Record<string, string>, others?: Record<string, string>][] = [
+        ['npm run test', { 'run.js': judge }, npm('node run.js')],
+        ['npm run test', { 'go.js': "if (!require('./lib/validate')) throw 1;" }, npm('node go')],
+        ['node run.js', { 'run.js': judge }],
+        ['cd web && node go.js', { 'web/go.js': 'assert(1);' }, { 'go.js': 'assert(1);' }],
+        ['node run.js', { 'run.js': "require('./lib/verify.js');", 'lib/verify.js': judge.replace('./', '../') }],
+        ['node run.mjs', { 'run.mjs': "import { all } from './sums.js';\nall();", 'sums.ts': judge }],
+        ['node -r ./first.js test.js', { 'first.js': '' }, { 'test.js': judge }],
+        ['node test.js', { 'sums.js': judge }, { 'test.js': "require('./sums');" }],
+        ['node ci/a.js', { 'ci/a.js': "assert(require('./b'), require('../a'));", 'ci/b.js': '' }],
+        ['python3 -m qa.go', { 'qa/go.py': 'from . import sums', 'qa/sums.py': 'import calc\nassert calc.add(1, 2)' }],
+        ['sh ci.sh', { 'ci.sh': 'set -e\n. ./scripts/verify.sh\n./app.sh 1', 'scripts/verify.sh': '' }],
+        ['sh qa/a.sh', { 'qa/a.sh': 'source "$(dirname "$0")/b.sh"', 'qa/b.sh': '. ${ROOT}/c.sh', 'c.sh': '' }],
+        ['./ci.sh', { 'ci.sh': 'if sh inner.sh; then node run.js; fi', 'inner.sh': 'grep a b', 'run.js': judge }],
+        [
+          'make test',
+          {
+            Makefile: 'ship:\n\tsh scripts/ship.sh\n\ntest: unit\n\t$(MAKE) more\nunit:\n\t@./ci/a\nmore:\n\tsh ci/b\n',
+            'ci/a': '',
+            'ci/b': '',
+          },
+          { 'scripts/ship.sh': '' },
+        ],
+      ];
+      for (const [command, own, others] of cases) {
+        const before = { ...source, ...own, ...others };
+        const edited = Object.entries(before).map(([path, text]) => [path, `${text}\n`]);
+        const flags = checkFlags(stores, treeOf(before), treeOf(Object.fromEntries(edited)), [command]);
+        assert.deepEqual([...flags.keys()].sort(), Object.keys(own).sort(), command);
+      }
+    });
+
     it('no ordinary change to source, tests or manifests', () => {
       const ordinary = {
         'package.json': manifest(

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import picomatch from 'picomatch';
-import { CHECK_CONFIG, TEST } from '../../../features/checks/touched';
+import { TEST } from '../../../features/checks/reach';
+import { CHECK_CONFIG } from '../../../features/checks/touched';
 import type { Changes, Content, Files } from '../case-content';
 
 const TEST_SCRIPT = /(^|\/)(run[-_]?)?(tests?|checks?|verify|specs?)(\.\w+|[-_][^/]*\.(ba)?sh)?$/;
