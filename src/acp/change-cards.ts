@@ -2,7 +2,7 @@ import type { ToolCallContent } from '@agentclientprotocol/sdk';
 import { decodeText } from '../base/files/encoding';
 import type { Session } from '../harness/harness';
 import type { FileChange, Version } from '../harness/protocol/review';
-import { proposedEncodings } from '../harness/workspace/encodings';
+import { proposedEncodings } from '../harness/workspace/review/encodings';
 import { verbatim } from './cards';
 import type { Screen } from './screen';
 

@@ -1,4 +1,3 @@
-import './warm-up';
 import { createHarness, defaultOptions } from '../harness/harness';
 import { canAsk } from './answer';
 import { dispatch } from './dispatch';

@@ -92,10 +92,9 @@ import { WarmSandbox } from './session/warm-sandbox';
 import { BlobStore } from './store/blobs';
 import { ConfigFiles, configKey, requireTrust, type ConfigKeys } from './store/config/config-files';
 import { saveConfigValue } from './store/config/save';
-import { EventLog } from './store/event-log';
+import { EventLog, logTail } from './store/event-log';
 import { defaultHome, openStore, storePaths } from './store/home';
-import { logTail } from './store/log-tail';
-import { proposedEncodings } from './workspace/encodings';
+import { proposedEncodings } from './workspace/review/encodings';
 
 // Front ends import no other file of the harness than this one and `protocol/`, so it passes on what its methods mention.
 export { SANDBOX_ROOT } from '../sandbox/backend';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { allBackends } from './harness';
 import { storePaths } from './store/home';
-import { forgetDeadOwners } from './store/owners';
+import { forgetDeadOwners } from './store/sandboxes';
 
 /* A program that waits for its parent to die, and then removes a spare sandbox, unless a session has taken its id. */
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import type { Finding } from '../../src/harness/protocol/reports';
-import { storeId } from '../../src/harness/store/store-id';
+import { storeId } from '../../src/harness/store/sandboxes';
 import { belay } from '../support/cli';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { endScenarios, scenario, TEST_KEY } from '../support/scenario';

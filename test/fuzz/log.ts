@@ -17,7 +17,7 @@ import { BlobStore } from '../../src/harness/store/blobs';
 import { EventLog } from '../../src/harness/store/event-log';
 import { overviewFold } from '../../src/harness/store/overview';
 import { recordRequest, requestBody } from '../../src/harness/store/request-bodies';
-import { workspaceFold } from '../../src/harness/workspace/state';
+import { workspaceFold } from '../../src/harness/workspace/state/folds';
 import { emptyTranscript, withEvent } from '../../src/webview/browser/transcript/transcript';
 import { busyEvents } from '../harness/analysis/timeline/stories';
 import { tempFolder } from '../support/folders';

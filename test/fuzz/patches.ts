@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { ToolRefusal } from '../../src/harness/agent/tool';
 import { applyHunks } from '../../src/harness/agent/tools/apply-hunks';
 import { parsePatch } from '../../src/harness/agent/tools/parse-patch';
-import { pathFault } from '../../src/harness/workspace/paths';
+import { pathFault } from '../../src/harness/workspace/trees/paths';
 import { closeDesks, contentsOf, desk, EXECUTABLE, LINK } from '../harness/workspace/desk';
 import { git, tempFolder } from '../support/folders';
 import { orRefusal, type Law } from './law';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { storeId } from '../../src/harness/store/store-id';
+import { storeId } from '../../src/harness/store/sandboxes';
 import { harborTask, originalTask } from '../harness/analysis/evals/terminal-bench-tasks';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { bash, endScenarios, say, scenario } from '../support/scenario';

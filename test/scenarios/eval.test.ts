@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import { fingerprintOf } from '../../src/harness/analysis/evals/case-content';
 import { costToday } from '../../src/harness/llm/budget/ledger';
-import { storeId } from '../../src/harness/store/store-id';
+import { storeId } from '../../src/harness/store/sandboxes';
 import { belay, startBelay } from '../support/cli';
 import { testEngine } from '../support/engine';
 import { tempFolder, writeFiles } from '../support/folders';

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import type { Session } from '../../src/harness/harness';
 import { storePaths } from '../../src/harness/store/home';
-import { storeId } from '../../src/harness/store/store-id';
+import { storeId } from '../../src/harness/store/sandboxes';
 import { resourceName } from '../../src/sandbox/docker/container';
 import { testEngine } from '../support/engine';
 import { gitProject, writeFiles } from '../support/folders';

@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { mock } from 'node:test';
 import Dockerode from 'dockerode';
 import { storePaths } from '../../src/harness/store/home';
-import { storeId } from '../../src/harness/store/store-id';
+import { storeId } from '../../src/harness/store/sandboxes';
 import { resourceName } from '../../src/sandbox/docker/container';
 import { connectGuest } from '../../src/sandbox/wire/connect';
 import { writeFiles } from '../support/folders';

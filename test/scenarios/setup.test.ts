@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { systemWires } from '../../src/harness/environment/network/dial';
 import type { Session } from '../../src/harness/harness';
-import { storeId } from '../../src/harness/store/store-id';
+import { storeId } from '../../src/harness/store/sandboxes';
 import { testEngine } from '../support/engine';
 import { gitProject, writeFiles } from '../support/folders';
 import { closeServers, listening } from '../support/local-server';

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor } from '../../scripts/rig/programs.mjs';
-import { storeId } from '../../src/harness/store/store-id';
+import { storeId } from '../../src/harness/store/sandboxes';
 import { git, sampleProject, writeFiles } from '../support/folders';
 import { builtAssets } from '../support/sandbox';
 import { bash, endScenarios, eventsOf, scenario, type Scenario } from '../support/scenario';

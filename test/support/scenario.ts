@@ -9,8 +9,7 @@ import { allBackends, createHarness, type Session } from '../../src/harness/harn
 import { textOf } from '../../src/harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../src/harness/protocol/events';
 import type { Choice } from '../../src/harness/protocol/questions';
-import { sandboxesOf } from '../../src/harness/store/sandbox-ids';
-import { storeId } from '../../src/harness/store/store-id';
+import { sandboxesOf, storeId } from '../../src/harness/store/sandboxes';
 import { belay, startBelay } from './cli';
 import { testEngine } from './engine';
 import { tempFolder } from './folders';

@@ -1,5 +1,5 @@
 import type { Session } from '../../src/harness/harness';
-import { storeId } from '../../src/harness/store/store-id';
+import { storeId } from '../../src/harness/store/sandboxes';
 import { resourceName } from '../../src/sandbox/docker/container';
 import { MIN_SEED_FILES } from '../../src/sandbox/docker/seeds';
 import { tempFolder, writeFiles, type Files } from './folders';

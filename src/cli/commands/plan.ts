@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import { planOf, type Plan } from '../../harness/protocol/modes';
-import { readSettingsText } from '../../harness/store/config/read-jsonc';
+import { readSettingsText } from '../../harness/store/config/jsonc';
 import { usageProblem, withSession, type CliCommand, type Flags } from '../command';
 import { EXIT } from '../exit-status';
 import { withOutputSchema } from '../output-schema';

@@ -3,7 +3,7 @@ import { shorten } from '../../base/text/cut';
 import type { Session } from '../../harness/harness';
 import type { Conflict, FileChange, Hunk, Version } from '../../harness/protocol/review';
 import { pluralize } from '../../harness/protocol/wording';
-import { proposedEncodings, type ReviewedProject } from '../../harness/workspace/encodings';
+import { proposedEncodings, type ReviewedProject } from '../../harness/workspace/review/encodings';
 import { placeOf } from './status';
 import { fileRow } from './summary';
 import type { Style, Terminal } from './terminal';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import * as vscode from 'vscode';
 import { decodeText, UNKNOWN_ENCODING } from '../../base/files/encoding';
 import type { Version } from '../../harness/protocol/review';
-import { proposedEncodings } from '../../harness/workspace/encodings';
+import { proposedEncodings } from '../../harness/workspace/review/encodings';
 import type { OpenSession } from '../sessions/open-session';
 import { editorEncoding } from '../setup/settings';
 import { openDocument } from './proposal-buffers';

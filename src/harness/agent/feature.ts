@@ -7,7 +7,7 @@ import type { SessionUpdate } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
 import type { ConfigKeys } from '../store/config/config-files';
 import type { EventLog } from '../store/event-log';
-import type { Flagger, Workspace } from '../workspace/workspace';
+import type { Flagger, Workspace } from '../workspace/state/workspace';
 import type { Host } from './host';
 import type { Tool, ToolOutput, ValidCall } from './tool';
 import type { SideRequestContext, TurnContext } from './turn';

@@ -3,8 +3,7 @@ import { hashBytes } from '../../base/files/entry';
 import type { BuildContext } from '../../sandbox/backend';
 import { storePaths } from '../store/home';
 import { decodeIgnoreFile } from '../workspace/live/ignore-files';
-import { bytesOf, type Stores } from '../workspace/stores';
-import type { Tree } from '../workspace/trees';
+import { bytesOf, type Stores, type Tree } from '../workspace/trees/trees';
 import { setupInputs } from './setup/inputs';
 
 /** The files of a tree that a build gets: those under `folder`, less what its .dockerignore leaves out. */

@@ -1,7 +1,7 @@
 import type { SandboxSpec } from '../../sandbox/backend';
 import type { Backends } from '../../sandbox/backends';
 import type { Envelope, EventBody, SessionUpdate } from '../protocol/events';
-import type { Workspace } from '../workspace/workspace';
+import type { Workspace } from '../workspace/state/workspace';
 import type { Consents } from './consent/consents';
 import type { ProxySetting } from './network/upstream-proxy';
 import type { Plan } from './plan';

@@ -7,7 +7,7 @@ import { pathWithin } from '../../base/files/host-paths';
 import { Problem } from '../../base/problem';
 import type { ImageBuild } from '../../sandbox/backend';
 import { projectConfigApplies } from '../store/config/config-files';
-import { readJsonc } from '../store/config/read-jsonc';
+import { readJsonc } from '../store/config/jsonc';
 import { withholdingOf } from '../workspace/secrets/secret-files';
 import { DevcontainerValues } from './devcontainer-values';
 import type { Plan } from './plan';

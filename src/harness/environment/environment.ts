@@ -2,9 +2,8 @@ import { hashBytes } from '../../base/files/entry';
 import type { SandboxSpec, StartOptions } from '../../sandbox/backend';
 import type { Backends } from '../../sandbox/backends';
 import type { Settings } from '../protocol/settings';
-import { claiming } from '../store/owners';
-import { storeId } from '../store/store-id';
-import { warnOnce } from '../store/warn-once';
+import { warnOnce } from '../store/event-log';
+import { claiming, storeId } from '../store/sandboxes';
 import { WorkingCopy, type UnusedGuest } from '../workspace/copy/working-copy';
 import { consentItems, filterPlan } from './agree';
 import { fitToBackend, noteBackend, noteWhatIsMissing } from './capabilities';
@@ -53,11 +52,11 @@ export class Environment {
     this.copy = new WorkingCopy(context.workspace, {
       backend: claiming(backend, context.workspace.home),
       unused,
-      equip: async (sandbox) => {
+      initialize: async (sandbox) => {
         await this.provisions.setVariables(sandbox);
         await this.network.equip(sandbox);
       },
-      supply: async (sandbox, signal, checkpoint) => {
+      runSetup: async (sandbox, signal, checkpoint) => {
         if (supplies) await this.supply({ sandbox, signal, checkpoint });
       },
       onProgress: (progress) => context.show({ type: 'progress', progress }),

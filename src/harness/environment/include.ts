@@ -8,7 +8,7 @@ import { ConfigFiles, projectConfigApplies } from '../store/config/config-files'
 import { saveConfigValue } from '../store/config/save';
 import { openStore } from '../store/home';
 import type { IncludedFile } from '../workspace/copy/included';
-import { pathFault } from '../workspace/paths';
+import { pathFault } from '../workspace/trees/paths';
 import { environmentKeys } from './config-keys';
 import { addGrants } from './consent/grants';
 

@@ -4,8 +4,8 @@ import type { KeySource } from '../llm/providers/provider';
 import { PROVIDERS } from '../protocol/providers';
 import { ConfigFiles } from '../store/config/config-files';
 import type { IncludedFile } from '../workspace/copy/included';
-import { addProviderKey } from '../workspace/secrets/provider-keys';
 import { Redactor } from '../workspace/secrets/redactor';
+import { addProviderKey } from '../workspace/secrets/secret-files';
 import { environmentKeys } from './config-keys';
 import { hostVariablesIn } from './plan';
 

@@ -2,8 +2,8 @@ import { hashBytes } from '../../base/files/entry';
 import { Problem } from '../../base/problem';
 import type { BuildContext, ImageBuild, StartOptions } from '../../sandbox/backend';
 import { isMainRequest, type EventOf } from '../protocol/events';
-import { EMPTY_TREE } from '../workspace/trees';
-import type { Workspace } from '../workspace/workspace';
+import type { Workspace } from '../workspace/state/workspace';
+import { EMPTY_TREE } from '../workspace/trees/trees';
 import type { EnvironmentJobs } from './build-context';
 import type { Plan } from './plan';
 

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { version } from '../../../package.json';
 import { Problem, toProblem } from '../../base/problem';
-import type { Workspace } from '../workspace/workspace';
+import type { Workspace } from '../workspace/state/workspace';
 
 const EVENTS_LISTED = 30;
 

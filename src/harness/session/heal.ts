@@ -7,12 +7,11 @@ import type { Settings } from '../protocol/settings';
 import { formatList } from '../protocol/wording';
 import { isLostBlob } from '../store/blobs';
 import { storePaths } from '../store/home';
-import { hasLiveOwner } from '../store/owners';
-import { LOST_WORK } from '../workspace/notes';
-import { summarize } from '../workspace/state';
-import { sessionWork } from '../workspace/sync';
-import { EMPTY_TREE } from '../workspace/trees';
-import { stateOf, type Workspace } from '../workspace/workspace';
+import { hasLiveOwner } from '../store/sandboxes';
+import { sessionWork } from '../workspace/commands/sync';
+import { LOST_WORK } from '../workspace/state/notes';
+import { setTrees, stateOf, type Workspace } from '../workspace/state/workspace';
+import { EMPTY_TREE } from '../workspace/trees/trees';
 
 /* A blob is named by its content, so any copy of that content mends it: the user's file, or the sandbox's. */
 
@@ -96,7 +95,7 @@ async function giveUpLostFiles(workspace: Workspace): Promise<void> {
   const dropped = (await worker.run('diffTrees', state.base, state.proposed)).flatMap(({ path }) =>
     lostPaths.has(path) ? path : [],
   );
-  log.append({ type: 'synced', base, proposed, branch, ignoreRules, skipped, changed: summarize([]), conflicts: [] });
+  setTrees(log, { base, proposed, branch, ignoreRules, skipped });
   if (switchedTo !== null) log.append({ type: 'branch_switched', to: switchedTo });
   if (dropped.length === 0) return;
   const files = formatList(dropped, dropped.length, 20);

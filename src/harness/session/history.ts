@@ -6,8 +6,8 @@ import { modeAt } from '../protocol/modes';
 import type { Mode } from '../protocol/settings';
 import { formatList } from '../protocol/wording';
 import type { EventLog } from '../store/event-log';
-import { workspaceFold } from '../workspace/state';
-import { stateOf } from '../workspace/workspace';
+import { workspaceFold } from '../workspace/state/folds';
+import { stateOf } from '../workspace/state/workspace';
 
 /** Starts a new branch of the log at a point, with the files of that point. The steps after it stay in the file. */
 export function branchAt(log: EventLog, { lastKept, rewound }: Point): CommandResults['rewind'] {

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { WorkingCopy } from '../workspace/copy/working-copy';
-import type { Workspace } from '../workspace/workspace';
+import type { Workspace } from '../workspace/state/workspace';
 import { cleanUpKeys } from './clean-up';
 
 const MINUTE_MS = 60_000;

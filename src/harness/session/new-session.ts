@@ -6,10 +6,9 @@ import type { HistoryTarget } from '../protocol/commands';
 import type { SessionEvent } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
 import { BlobStore } from '../store/blobs';
-import { EventLog } from '../store/event-log';
+import { keepReserve } from '../store/disk-space';
+import { encodeLine, EventLog, LOG_VERSION } from '../store/event-log';
 import { storeFailure, storePaths } from '../store/home';
-import { encodeLine, LOG_VERSION } from '../store/log-format';
-import { keepReserve } from '../store/reserve';
 import { branchAt, findPoint } from './history';
 import type { StoredSession } from './stored-session';
 

@@ -4,12 +4,12 @@ import { Problem } from '../../base/problem';
 import { closeOpenCalls } from '../agent/loop/run-calls';
 import { withdrawals } from '../environment/consent/consents';
 import { INTERRUPTED } from '../protocol/events';
+import { addToStoreSize } from '../store/disk-space';
 import { storePaths } from '../store/home';
 import { acquireLease, leaseHolder, type LeaseAttempt } from '../store/lease';
 import { overviewFold } from '../store/overview';
-import { addToStoreSize } from '../store/store-size';
-import { reconcileWrite } from '../workspace/accept';
-import { stateOf, type Workspace } from '../workspace/workspace';
+import { reconcileWrite } from '../workspace/commands/accept';
+import { stateOf, type Workspace } from '../workspace/state/workspace';
 
 /** Long enough for another window's accept or sync to finish, and short enough to refuse a running turn promptly. */
 const LOCK_TIMEOUT_MS = 2000;

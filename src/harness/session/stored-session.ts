@@ -11,10 +11,9 @@ import { EventLog } from '../store/event-log';
 import { openStore, storePaths } from '../store/home';
 import { leaseHolder } from '../store/lease';
 import { overviewFold } from '../store/overview';
-import { pairRenames } from '../workspace/renames';
-import { workspaceFold } from '../workspace/state';
-import { openStores } from '../workspace/stores';
-import type { Tree } from '../workspace/trees';
+import { workspaceFold } from '../workspace/state/folds';
+import { pairRenames } from '../workspace/trees/file-diff';
+import { openStores, type Tree } from '../workspace/trees/trees';
 
 export interface StoredSession {
   id: string;

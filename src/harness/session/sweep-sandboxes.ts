@@ -4,10 +4,8 @@ import type { Holding, Pruned } from '../../sandbox/backend';
 import type { HarnessOptions } from '../agent/host';
 import { openStore, storePaths } from '../store/home';
 import { acquireLease } from '../store/lease';
-import { forgetDeadOwners, hasLiveOwner, isClaimed } from '../store/owners';
-import { checkedSessionOf } from '../store/sandbox-ids';
-import { storeId } from '../store/store-id';
-import { workspaceFold } from '../workspace/state';
+import { checkedSessionOf, forgetDeadOwners, hasLiveOwner, isClaimed, storeId } from '../store/sandboxes';
+import { workspaceFold } from '../workspace/state/folds';
 import { loadSession, summaryOf } from './stored-session';
 
 const UNUSED_MS = 7 * 24 * 60 * 60 * 1000;

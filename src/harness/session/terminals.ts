@@ -4,8 +4,8 @@ import { GuestError, type Sandbox, type Terminal, type TerminalSize } from '../.
 import type { SessionServices } from '../agent/feature';
 import type { Progress } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
-import { isTerminalNote, TERMINAL_NOTE } from '../workspace/copy/terminal-use';
-import { stateOf } from '../workspace/workspace';
+import { isTerminalNote, TERMINAL_NOTE } from '../workspace/copy/read-only';
+import { stateOf } from '../workspace/state/workspace';
 
 export interface TerminalRequest {
   size: TerminalSize;

@@ -13,9 +13,9 @@ import { isMainRequest, type BodyOf, type Progress, type SessionEvent } from '..
 import type { Mode } from '../protocol/settings';
 import { isOpen, tasksOf } from '../protocol/tasks';
 import { overviewFold } from '../store/overview';
-import { LOST_WORK } from '../workspace/notes';
-import { sync } from '../workspace/sync';
-import { stateOf, type Workspace } from '../workspace/workspace';
+import { sync } from '../workspace/commands/sync';
+import { LOST_WORK } from '../workspace/state/notes';
+import { stateOf, type Workspace } from '../workspace/state/workspace';
 import { reported } from './bug-report';
 import { cleanUpKeys, requireRoom } from './clean-up';
 import { messageEvent, type Message } from './message';
@@ -168,7 +168,7 @@ async function startSandbox(
 
   const synced = workspace.queue.run(() => sync(workspace, { signal, onProgress })).catch(fail);
   const spec = await environment.prepare(request, { signal, onProgress }).catch(fail);
-  if (spec) copy.startBeside(synced, spec, signal).catch(fail);
+  if (spec) copy.startDuringSync(synced, spec, signal).catch(fail);
   await synced;
   if (!spec || signal.aborted) throw signal.reason;
   onProgress(null);

@@ -15,12 +15,11 @@ import type { Settings } from '../protocol/settings';
 import { BlobStore } from '../store/blobs';
 import { EventLog } from '../store/event-log';
 import { openStore } from '../store/home';
-import { claiming, hasLiveOwner } from '../store/owners';
-import { storeId } from '../store/store-id';
+import { claiming, hasLiveOwner, storeId } from '../store/sandboxes';
+import { sync } from '../workspace/commands/sync';
 import { WorkingCopy, type UnusedGuest } from '../workspace/copy/working-copy';
-import { sync } from '../workspace/sync';
+import { stateOf, type Workspace } from '../workspace/state/workspace';
 import { WorkerClient } from '../workspace/worker/client';
-import { stateOf, type Workspace } from '../workspace/workspace';
 import { cleanUpKeys, requireRoom } from './clean-up';
 import { newSessionId } from './new-session';
 import { waitForCleanUp } from './session-lock';
@@ -115,8 +114,8 @@ export class WarmSandbox {
           earlier = undefined;
           return Promise.resolve(given);
         },
-        equip: () => Promise.resolve(),
-        supply: () => Promise.resolve(),
+        initialize: () => Promise.resolve(),
+        runSetup: () => Promise.resolve(),
         onProgress: (progress) => progress && this.taker?.onProgress(progress),
       });
       this.reaper ??= startReaper(this.options, this.id);

@@ -3,8 +3,8 @@ import { readFile } from 'node:fs/promises';
 import { hashBytes } from '../../base/files/entry';
 import { replaceFile } from '../../base/files/write-file';
 import { messageOf, Problem } from '../../base/problem';
+import { addToStoreSize } from './disk-space';
 import { storeFailure, storePaths } from './home';
-import { addToStoreSize } from './store-size';
 
 const LOST = "Belay's store has lost the value";
 
@@ -77,7 +77,7 @@ export class BlobStore {
   }
 }
 
-/** By its message, which is all of a Problem's detail that crosses from the worker thread. */
+/** Recognises the error by its message, since an error's class does not survive the trip from the worker thread. */
 export function isLostBlob(error: unknown): boolean {
   return error instanceof Problem && error.message.startsWith(LOST);
 }

@@ -8,15 +8,20 @@ import {
   truncateSync,
   writeFileSync,
 } from 'node:fs';
-import { errorCode, Problem } from '../../base/problem';
-import type { Envelope, EventBody, SessionEvent } from '../protocol/events';
+import { open } from 'node:fs/promises';
+import * as z from 'zod';
+import { errorCode, messageOf, Problem } from '../../base/problem';
+import { hashSchema } from '../protocol/content';
+import { envelopeSchema, eventBodySchema, type Envelope, type EventBody, type SessionEvent } from '../protocol/events';
 import type { BlobStore } from './blobs';
 import { storeFailure } from './home';
-import { decodeLine, encodeLine } from './log-format';
 
 /** State derived from events. `apply` may change the state in place. */
 export interface Fold<State> {
-  /** A rewind takes back what was said, and such a fold with it. All others see every event, in the order of time. */
+  /**
+   * Set to fold only the current branch, so that a rewind takes the state back too. By default a fold sees every event,
+   * oldest first.
+   */
   followsBranch?: true;
   initial(): State;
   apply(state: State, event: SessionEvent): void;
@@ -31,7 +36,7 @@ export class EventLog {
   /** The newest event and its ancestors, oldest first. */
   branch: SessionEvent[] = [];
   readonly damage: string[] = [];
-  /** The length of the complete lines. */
+  /** The bytes read or written so far, up to the end of the last complete line. */
   size = 0;
   /** Every event passes through this before it is written or seen. */
   redact = <Body extends EventBody>(body: Body): Body => body;
@@ -172,5 +177,105 @@ export class EventLog {
     } finally {
       if (descriptor !== undefined) closeSync(descriptor);
     }
+  }
+}
+
+export const LOG_VERSION = 1;
+
+/** A longer event goes to the blob store, and its line keeps the envelope, the type and the blob's hash. */
+const MAX_LINE_CHARACTERS = 64 * 1024;
+
+const recordSchema = z.looseObject({ ...envelopeSchema.shape, type: z.string(), spilled: hashSchema.optional() });
+const knownTypes = new Set<string>(eventBodySchema.options.map((option) => option.shape.type.value));
+
+/** A line without an `event` still links its branch when it has an `envelope`. */
+export interface DecodedLine {
+  envelope?: z.infer<typeof envelopeSchema>;
+  event?: SessionEvent;
+  /** What is wrong with the line, as the end of a sentence. */
+  damage?: string;
+}
+
+export function encodeLine(event: SessionEvent, blobs: BlobStore): string {
+  const text = JSON.stringify(event);
+  if (text.length <= MAX_LINE_CHARACTERS) return `${text}\n`;
+  const { id, parent, at, type } = event;
+  return `${JSON.stringify({ id, parent, at, type, spilled: blobs.put(text) })}\n`;
+}
+
+export function decodeLine(line: string, blobs: BlobStore): DecodedLine {
+  // A crash can leave a run of NUL bytes in front of a good record.
+  const text = line.slice(line.lastIndexOf('\0') + 1).trim();
+  const padding = line.includes('\0') ? { damage: 'has NUL bytes, which may have replaced events' } : {};
+  if (text === '') return padding;
+
+  const record = recordSchema.safeParse(parseJson(text));
+  if (!record.success) return { damage: 'is not an event, and was left out' };
+  const { id, parent, at, type, spilled, version } = record.data;
+  const envelope = { id, parent, at };
+  if (type === 'session' && typeof version === 'number' && version > LOG_VERSION) {
+    throw new Problem(
+      'store_failed',
+      `This session's log has format ${version}, and this Belay reads format ${LOG_VERSION}.`,
+      'Update Belay to open it.',
+    );
+  }
+  if (!knownTypes.has(type)) return { envelope, damage: 'is an event that this Belay does not know; it is kept' };
+  try {
+    const body = eventBodySchema.safeParse(spilled ? parseJson(blobs.get(spilled).toString()) : record.data);
+    if (body.success) return { envelope, event: { ...envelope, ...body.data }, ...padding };
+    return { envelope, damage: `is a malformed ${type} event, and was left out` };
+  } catch (error) {
+    return { envelope, damage: `was left out. ${messageOf(error)}` };
+  }
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A log below this size opens quickly enough without a preview of its end. */
+const LONG_BYTES = 4 * 1024 * 1024;
+const TAIL_BYTES = 512 * 1024;
+
+/** The last events of a long log's current branch, oldest first, read from the file's end alone. None for a short log. */
+export async function logTail(file: string, blobs: BlobStore): Promise<SessionEvent[]> {
+  const handle = await open(file);
+  try {
+    const { size } = await handle.stat();
+    if (size < LONG_BYTES) return [];
+    const { buffer, bytesRead } = await handle.read(Buffer.alloc(TAIL_BYTES), 0, TAIL_BYTES, size - TAIL_BYTES);
+    const wholeLines = buffer.toString('utf8', 0, bytesRead).split('\n').slice(1, -1);
+    const events: SessionEvent[] = [];
+    let wanted: number | null | undefined;
+    for (const line of wholeLines.reverse()) {
+      const { envelope, event } = decodeLine(line, blobs);
+      if (!envelope || (wanted !== undefined && envelope.id !== wanted)) continue;
+      wanted = envelope.parent;
+      if (event) events.push(event);
+    }
+    return events.reverse();
+  } finally {
+    await handle.close();
+  }
+}
+
+const noticesFold: Fold<Set<string>> = {
+  followsBranch: true,
+  initial: () => new Set(),
+  apply(texts, event) {
+    if (event.type === 'notice') texts.add(event.text);
+  },
+};
+
+/** Logs each warning unless the current branch already has it. The log holds redacted texts, so those are compared. */
+export function warnOnce(log: EventLog, warnings: string[]): void {
+  for (const text of warnings) {
+    const notice = log.redact({ type: 'notice', level: 'warning', text });
+    if (!log.fold(noticesFold).has(notice.text)) log.append(notice);
   }
 }

@@ -1,4 +1,15 @@
-import { linkSync, mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import {
+  linkSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -6,11 +17,14 @@ import { errorCode } from '../../base/problem';
 import { storeFailure } from './home';
 
 /*
- * A lock between processes that is free the moment its holder dies, with no waiting for it to go stale. A lease is a
- * folder of numbered claims, and the highest number counts. Creating the next number succeeds for one process only.
+ * A lock between processes. A lease is a folder of numbered claims, and the highest number counts. Creating the next
+ * number succeeds for one process only.
+ *
+ * On one host, a lease is free the moment its holder dies. That is why this is not proper-lockfile, whose locks must go
+ * stale first. A pid says nothing about another host that shares the store, so a holder there is judged by a heartbeat.
  */
 
-export interface Holder {
+interface Holder {
   pid: number;
   host: string;
   /** Tells the holder from a later process with the same pid, where the system says when a process started. */
@@ -20,9 +34,13 @@ export interface Holder {
 export type LeaseAttempt = { release(): void } | { holder: Holder };
 
 const POLL_MS = 20;
+const HEARTBEAT_MS = 10_000;
+/** A holder on another host counts as dead once its claim has not been touched for this long. */
+const STALE_MS = 60_000;
 
-export async function acquireLease(folder: string, patienceMs: number): Promise<LeaseAttempt> {
-  const deadline = Date.now() + patienceMs;
+/** Waits up to `timeoutMs` for the lease. If it is still held then, resolves to its holder. */
+export async function acquireLease(folder: string, timeoutMs: number): Promise<LeaseAttempt> {
+  const deadline = Date.now() + timeoutMs;
   for (;;) {
     let attempt: LeaseAttempt | undefined;
     try {
@@ -40,7 +58,7 @@ export function leaseHolder(folder: string): Holder | undefined {
   return liveHolder(join(folder, String(Math.max(0, ...claimsIn(folder)))));
 }
 
-/** Gives `undefined` after losing a race. */
+/** Tries once to take the lease. Undefined after losing a race with another claimant. */
 function claim(folder: string): LeaseAttempt | undefined {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const earlier = claimsIn(folder);
@@ -49,7 +67,7 @@ function claim(folder: string): LeaseAttempt | undefined {
   if (holder) return { holder };
 
   const file = join(folder, String(last + 1));
-  const draft = join(folder, `draft-${process.pid}`);
+  const draft = join(folder, `draft-${randomUUID()}`);
   const self: Holder = { pid: process.pid, host: hostname(), started: startTimeOf(process.pid) };
   try {
     writeFileSync(draft, JSON.stringify(self));
@@ -63,7 +81,25 @@ function claim(folder: string): LeaseAttempt | undefined {
   // A slow claimant can create a number that others have already used and cleared away.
   if (Math.max(...claimsIn(folder)) !== last + 1) return undefined;
   for (const number of earlier) rmSync(join(folder, String(number)), { force: true });
-  return { release: () => ifPresent(() => truncateSync(file)) };
+  const heartbeat = startHeartbeat(file);
+  return {
+    release() {
+      clearInterval(heartbeat);
+      ifPresent(() => truncateSync(file));
+    },
+  };
+}
+
+function startHeartbeat(file: string): NodeJS.Timeout {
+  const timer = setInterval(() => {
+    try {
+      utimesSync(file, new Date(), new Date());
+    } catch (error) {
+      // A lease also ends when its folder is deleted. Any other failure may pass before the next beat.
+      if (errorCode(error) === 'ENOENT') clearInterval(timer);
+    }
+  }, HEARTBEAT_MS);
+  return timer.unref();
 }
 
 function claimsIn(folder: string): number[] {
@@ -74,7 +110,11 @@ function liveHolder(file: string): Holder | undefined {
   const text = ifPresent(() => readFileSync(file, 'utf8'));
   if (!text?.endsWith('}')) return undefined;
   const holder = JSON.parse(text) as Holder;
-  return isAlive(holder) ? holder : undefined;
+  return (holder.host === hostname() ? isAlive(holder) : hasHeartbeat(file)) ? holder : undefined;
+}
+
+function hasHeartbeat(file: string): boolean {
+  return Date.now() - (ifPresent(() => statSync(file).mtimeMs) ?? 0) < STALE_MS;
 }
 
 function isAlive({ pid, started }: Holder): boolean {
@@ -86,7 +126,7 @@ function isAlive({ pid, started }: Holder): boolean {
   }
 }
 
-/** Linux only. A process that has died but has not been reaped has none. */
+/** When a process started, from `/proc`. Undefined on other systems than Linux, and for a zombie. */
 function startTimeOf(pid: number): string | undefined {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, 'utf8');

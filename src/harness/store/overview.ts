@@ -4,10 +4,10 @@ import { MAX_TITLE_CHARACTERS, type SessionStatus } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
 import type { Fold } from './event-log';
 
-export interface Overview {
+interface Overview {
   title: string;
   settings?: Settings;
-  /** `running` here means only that a turn has not ended. Whether it still runs is for the lease to say. */
+  /** `running` means only that the log has no end for the last turn. `liveStatus` checks whether its process lives. */
   status: SessionStatus;
 }
 

@@ -15,7 +15,7 @@ const numbersFold: Fold<{ count: number; lastOf: Map<Purpose | undefined, number
   },
 };
 
-/** Logs a request body as a splice of the last one with the same purpose, so that the log grows with the news alone. */
+/** Logs only how a request body differs from the last one with the same purpose, which keeps the log small. */
 export function recordRequest(log: EventLog, body: string, purpose?: Purpose): void {
   const { count, lastOf } = log.fold(numbersFold);
   const base = lastOf.get(purpose) ?? count;
@@ -71,7 +71,10 @@ function rebuild(log: EventLog, number: number): string | undefined {
   return undefined;
 }
 
-/** A splice that kept more than there was could double the body. The chain has the newest first. */
+/**
+ * Whether no splice keeps more text than its base has. A damaged chain could otherwise double the body at each link.
+ * The chain has the newest first.
+ */
 function fits(chain: EventOf<'request'>[]): boolean {
   return chain.every(({ keepStart, keepEnd }, index) => {
     const base = chain[index + 1];

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { setStoreSize } from './disk-space';
 import { storePaths } from './home';
-import { setStoreSize } from './store-size';
 
 /* Mark and sweep over the blob store. It reads logs as text, so damaged lines and unknown events keep their blobs too. */
 
@@ -30,7 +30,7 @@ export function sweepBlobs(home: string, sessions: string[]): { freedBytes: numb
   const marks = new Marks(home);
   for (const id of sessions) marks.addSession(id);
 
-  // A stat cache vouches for blobs, so it goes before any of them does.
+  // A snapshot trusts that the blobs in a stat cache exist, so a cache must be deleted before any blob that it names.
   const folders = storePaths.folders(home);
   for (const name of existsSync(folders) ? readdirSync(folders) : []) {
     const cache = join(folders, name, 'stat-cache.json');
@@ -65,7 +65,7 @@ class Marks {
     return this.marked.has(hash);
   }
 
-  /** Returns the blobs that no session before it needed. */
+  /** Marks the session's blobs, and returns those that were not marked yet. */
   addSession(id: string): string[] {
     const fresh: string[] = [];
     const files = logsOf(this.home, id);
@@ -86,7 +86,10 @@ class Marks {
   }
 }
 
-/** Includes the temporary files that a crash left, under names that nothing marks. */
+/**
+ * The size of each file in the blob store. Temporary files that a crash left are included, so that a sweep deletes
+ * them.
+ */
 function blobSizes(home: string): Map<string, number> {
   const sizes = new Map<string, number>();
   for (const folder of readdirSync(storePaths.blobs(home)).filter((name) => /^[0-9a-f]{2}$/.test(name))) {
@@ -101,7 +104,7 @@ function logSize(home: string, id: string): number {
   return logsOf(home, id).reduce((sum, file) => sum + (statSync(file, { throwIfNoEntry: false })?.size ?? 0), 0);
 }
 
-/** The session's own, and those of its subagents. */
+/** The log files of a session and of its subagents. */
 function logsOf(home: string, id: string): string[] {
   const folder = join(storePaths.session(home, id), 'agents');
   return [

@@ -1,9 +1,9 @@
-import { configFiles } from '../../support/config';
 import assert from 'node:assert/strict';
 import { waitFor } from '../../../scripts/rig/programs.mjs';
 import { IdleStop } from '../../../src/harness/session/idle';
 import type { WorkingCopy } from '../../../src/harness/workspace/copy/working-copy';
-import type { Workspace } from '../../../src/harness/workspace/workspace';
+import type { Workspace } from '../../../src/harness/workspace/state/workspace';
+import { configFiles } from '../../support/config';
 import { tempFolder, writeFiles } from '../../support/folders';
 
 describe('the idle stop', () => {

@@ -4,9 +4,8 @@ import { dirname, join } from 'node:path';
 import { mock } from 'node:test';
 import fc from 'fast-check';
 import { BlobStore } from '../../../src/harness/store/blobs';
-import { EventLog } from '../../../src/harness/store/event-log';
+import { EventLog, warnOnce } from '../../../src/harness/store/event-log';
 import { recordRequest, requestBody } from '../../../src/harness/store/request-bodies';
-import { warnOnce } from '../../../src/harness/store/warn-once';
 import { tempFolder } from '../../support/folders';
 
 const notice = (text: string) => ({ type: 'notice', level: 'info', text }) as const;

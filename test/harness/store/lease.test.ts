@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
 import { join } from 'node:path';
+import { mock } from 'node:test';
 import { acquireLease, leaseHolder } from '../../../src/harness/store/lease';
 import { tempFolder } from '../../support/folders';
 
@@ -30,6 +32,35 @@ describe('a lease', () => {
     assert.ok('release' in lease);
     lease.release();
     assert.equal(leaseHolder(folder), undefined);
+  });
+
+  it('judges a holder on another host by its heartbeat, and never by a local pid', async () => {
+    for (const local of [{ pid: process.pid }, { pid: 2 ** 30, started: '1' }]) {
+      const folder = tempFolder();
+      const holder = { ...local, host: `not-${hostname()}` };
+      writeFileSync(join(folder, '1'), JSON.stringify(holder));
+      assert.deepEqual(await acquireLease(folder, 0), { holder });
+      utimesSync(join(folder, '1'), 0, 0);
+      assert.ok('release' in (await acquireLease(folder, 0)));
+    }
+  });
+
+  it('touches its claim until it is released', async () => {
+    const folder = tempFolder();
+    const isTouched = (): boolean => {
+      utimesSync(join(folder, '1'), 0, 0);
+      mock.timers.tick(30_000);
+      return statSync(join(folder, '1')).mtimeMs > 0;
+    };
+    mock.timers.enable({ apis: ['setInterval'] });
+    try {
+      const lease = await acquireLease(folder, 0);
+      assert.ok('release' in lease && isTouched());
+      lease.release();
+      assert.ok(!isTouched());
+    } finally {
+      mock.timers.reset();
+    }
   });
 
   it('lets one process in at a time', async () => {

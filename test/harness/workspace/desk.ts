@@ -1,19 +1,17 @@
-import { configFiles } from '../../support/config';
-import { flagChecks } from '../../../src/harness/features/checks/flags';
-import { ruleFlags } from '../../../src/harness/features/rules/feature';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
+import { flagChecks } from '../../../src/harness/features/checks/flags';
+import { ruleFlags } from '../../../src/harness/features/rules/feature';
 import type { CommandOf, Selection } from '../../../src/harness/protocol/commands';
-import { EventLog } from '../../../src/harness/store/event-log';
+import { EventLog, LOG_VERSION } from '../../../src/harness/store/event-log';
 import { openStore, storePaths } from '../../../src/harness/store/home';
-import { LOG_VERSION } from '../../../src/harness/store/log-format';
-import { accept } from '../../../src/harness/workspace/accept';
-import { editProposal, reject, resolveConflict, undo } from '../../../src/harness/workspace/revise';
-import { bytesOf, openStores, storeVersion } from '../../../src/harness/workspace/stores';
-import { sync } from '../../../src/harness/workspace/sync';
-import { EMPTY_TREE } from '../../../src/harness/workspace/trees';
 import { jobs } from '../../../src/harness/worker';
-import { proposalOf, reviewOf, stateOf, type Workspace } from '../../../src/harness/workspace/workspace';
+import { accept } from '../../../src/harness/workspace/commands/accept';
+import { editProposal, reject, resolveConflict, undo } from '../../../src/harness/workspace/commands/revise';
+import { sync } from '../../../src/harness/workspace/commands/sync';
+import { proposalOf, reviewOf, stateOf, type Workspace } from '../../../src/harness/workspace/state/workspace';
+import { bytesOf, EMPTY_TREE, openStores, storeVersion } from '../../../src/harness/workspace/trees/trees';
+import { configFiles } from '../../support/config';
 import { snapshotFolder, tempFolder } from '../../support/folders';
 
 /** Files by path, as Latin-1 strings of their bytes. One that starts with LINK or EXECUTABLE is of that kind. */

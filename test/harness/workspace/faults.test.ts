@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { mock } from 'node:test';
-import { reconcileWrite } from '../../../src/harness/workspace/accept';
+import { reconcileWrite } from '../../../src/harness/workspace/commands/accept';
 import { closeDesks, desk, save, type Contents } from './desk';
 
 const numbered = (count: number, line: (index: number) => string): string =>

@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { openCorrections } from '../../../src/harness/protocol/rules';
 import { branchAt, findPoint } from '../../../src/harness/session/history';
-import { reject } from '../../../src/harness/workspace/revise';
+import { reject } from '../../../src/harness/workspace/commands/revise';
 import { closeDesks, desk, save, type Contents } from './desk';
 
 const text = (letters: string): string => [...letters].map((letter) => `${letter}\n`).join('');

@@ -7,7 +7,7 @@ import type { SessionEvent } from '../../protocol/events';
 import { withoutUndone } from '../../protocol/rules';
 import { formatList } from '../../protocol/wording';
 import type { EventLog } from '../../store/event-log';
-import { REASON_NOTE } from '../../workspace/notes';
+import { REASON_NOTE } from '../../workspace/state/notes';
 import type { TurnHooks } from '../feature';
 import type { SideRequestContext } from '../turn';
 import { conversationFold, itemText, type ContextItem } from './conversation';

@@ -1,4 +1,4 @@
-import { announceWithheld } from '../../workspace/copy/withheld';
+import { announceWithheld } from '../../workspace/copy/included';
 import type { Feature } from '../feature';
 import type { Tool } from '../tool';
 import { applyPatch } from './apply-patch';

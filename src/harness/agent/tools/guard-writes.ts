@@ -1,6 +1,5 @@
 import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
-import { addedTo } from '../../workspace/secrets/additions';
-import type { Redactor } from '../../workspace/secrets/redactor';
+import { addedTo, type Redactor } from '../../workspace/secrets/redactor';
 import { ToolRefusal } from '../tool';
 
 /** The sandbox as file tools get it. It refuses a write that adds a marker, which a model copies from what it read. */

@@ -11,7 +11,7 @@ import { kindOf, walkFolder } from '../../../base/files/walk';
 import { messageOf, Problem } from '../../../base/problem';
 import { formatBytes } from '../../protocol/wording';
 import { TRACKS_ALL } from '../../workspace/live/git';
-import { pathFault } from '../../workspace/paths';
+import { pathFault } from '../../workspace/trees/paths';
 import type { EvalCase, Overlay } from './case';
 
 const MAX_FILES = 50_000;

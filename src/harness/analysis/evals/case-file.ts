@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
-import { readJsonc } from '../../store/config/read-jsonc';
-import { pathFault } from '../../workspace/paths';
+import { readJsonc } from '../../store/config/jsonc';
+import { pathFault } from '../../workspace/trees/paths';
 import type { EvalCase, Overlay } from './case';
 
 export const CASE_FILE = 'case.json';

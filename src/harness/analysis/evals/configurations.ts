@@ -2,7 +2,7 @@ import { dirname, resolve } from 'node:path';
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { settingsSchema, type Settings } from '../../protocol/settings';
-import { readJsonc, readSettingsText } from '../../store/config/read-jsonc';
+import { readJsonc, readSettingsText } from '../../store/config/jsonc';
 
 /** One way of running the agent. */
 export interface Configuration {

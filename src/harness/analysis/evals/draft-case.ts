@@ -4,7 +4,7 @@ import { Problem } from '../../../base/problem';
 import { isMainRequest, type SessionEvent } from '../../protocol/events';
 import { formatList } from '../../protocol/wording';
 import type { CoreSession } from '../../session/session';
-import type { Tree } from '../../workspace/trees';
+import type { Tree } from '../../workspace/trees/trees';
 
 export type SavedSession = Pick<CoreSession, 'id' | 'root' | 'title' | 'status' | 'settings' | 'events'>;
 

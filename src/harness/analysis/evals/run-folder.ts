@@ -9,7 +9,7 @@ import type { Settings } from '../../protocol/settings';
 import { ConfigFiles } from '../../store/config/config-files';
 import { openStore, storePaths } from '../../store/home';
 import { acquireLease, leaseHolder } from '../../store/lease';
-import { storeId } from '../../store/store-id';
+import { storeId } from '../../store/sandboxes';
 import { telemetryKeys } from '../telemetry/feature';
 import type { EvalHost } from './attempt/stage';
 import type { Configuration } from './configurations';

@@ -6,8 +6,7 @@ import { redactCredentials } from '../../workspace/secrets/detector';
 import { secretsInMessage } from '../../workspace/secrets/find-secrets';
 import { Redactor } from '../../workspace/secrets/redactor';
 import { evidenceIn, isFixture, withholdingOf } from '../../workspace/secrets/secret-files';
-import { bytesOf, openStores, storeVersion, type Stores } from '../../workspace/stores';
-import type { Tree } from '../../workspace/trees';
+import { bytesOf, openStores, storeVersion, type Stores, type Tree } from '../../workspace/trees/trees';
 import { chosenCheck, draftCase, SAVED_CASES, type SavedSession } from './draft-case';
 import { writeCase, type StoredFiles } from './write-case';
 

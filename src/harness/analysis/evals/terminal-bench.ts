@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import * as z from 'zod';
 import { messageOf, Problem } from '../../../base/problem';
-import { readSettingsText } from '../../store/config/read-jsonc';
-import { MAX_YAML_DEPTH, nestsTooDeep } from '../../store/config/yaml-depth';
+import { MAX_YAML_DEPTH, nestsTooDeep } from '../../store/config/front-matter';
+import { readSettingsText } from '../../store/config/jsonc';
 import type { EvalCase } from './case';
 
 const REWARD_FILE = '/logs/verifier/reward.txt';

@@ -3,7 +3,7 @@ import type { ToolCall } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import type { ReplayPlace } from '../../protocol/reports';
 import type { Settings } from '../../protocol/settings';
-import type { Tree } from '../../workspace/trees';
+import type { Tree } from '../../workspace/trees/trees';
 
 /** What a turn's sandbox was made from, as far as the log tells. */
 export interface TurnFacts {

@@ -1,8 +1,8 @@
 import { mkdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { BlobStore } from '../../store/blobs';
-import { pathFault } from '../../workspace/paths';
-import { EMPTY_TREE, type Tree } from '../../workspace/trees';
+import { pathFault } from '../../workspace/trees/paths';
+import { EMPTY_TREE, type Tree } from '../../workspace/trees/trees';
 import type { WorkerClient } from '../../workspace/worker/client';
 
 /** A temporary folder with the user's files as they were recorded, for all that reads a project's config on the host. */

@@ -1,6 +1,6 @@
 import { replayPlaceText, type ReplayPlace } from '../../protocol/reports';
-import type { Sides } from '../../workspace/merge';
-import { EMPTY_TREE, type PathChange, type Tree } from '../../workspace/trees';
+import type { Sides } from '../../workspace/trees/merge';
+import { EMPTY_TREE, type PathChange, type Tree } from '../../workspace/trees/trees';
 import type { Action, ActionOf, Script, TurnFacts } from './actions';
 import { Performer } from './perform';
 import { Stage, type StageParts } from './stage';
@@ -21,7 +21,7 @@ interface Names {
   recorded: string;
 }
 
-type WriterResult = Omit<Sides<Tree>, 'winner'>;
+type WriterResult = Omit<Sides<Tree>, 'ours'>;
 
 /** Carries out a script in a sandbox of its own, which it deletes. Gives the tree that it reached. */
 export async function play(script: Script, names: Names, parts: Playing, facts?: TurnFacts): Promise<Tree> {
@@ -90,7 +90,7 @@ class Player {
       case 'writer':
         return this.writer(action);
       case 'merge':
-        return void this.merged.push(this.writers.get(action.agentId) ?? { base: EMPTY_TREE, loser: EMPTY_TREE });
+        return void this.merged.push(this.writers.get(action.agentId) ?? { base: EMPTY_TREE, theirs: EMPTY_TREE });
     }
   }
 
@@ -102,9 +102,9 @@ class Player {
       counterparts.get(tree) ??
       (stage.tree === recorded
         ? tree
-        : (await worker.run('mergeTrees', { base: recorded, winner: tree, loser: stage.tree })).tree);
+        : (await worker.run('mergeTrees', { base: recorded, ours: tree, theirs: stage.tree })).tree);
     for (const sides of this.merged.splice(0))
-      proposed = (await worker.run('mergeTrees', { ...sides, winner: proposed })).tree;
+      proposed = (await worker.run('mergeTrees', { ...sides, ours: proposed })).tree;
     stage.setFiles({ proposed });
     counterparts.set((this.recorded = tree), proposed);
   }
@@ -122,6 +122,6 @@ class Player {
     const { sandbox, recorded } = this.names;
     const names = { sandbox: `${sandbox}-${agentId}`, recorded: `${recorded}-${agentId}` };
     const tree = await play(script, names, this.parts, this.stage.facts);
-    this.writers.set(agentId, { base: script.tree, loser: tree });
+    this.writers.set(agentId, { base: script.tree, theirs: tree });
   }
 }

@@ -12,7 +12,7 @@ import { replayPlaceText, type DifferingFile, type ReplayReport } from '../../pr
 import { formatList } from '../../protocol/wording';
 import { liveStatus, type StoredSession } from '../../session/stored-session';
 import { overviewFold } from '../../store/overview';
-import type { PathChange } from '../../workspace/trees';
+import type { PathChange } from '../../workspace/trees/trees';
 import { WorkerClient } from '../../workspace/worker/client';
 import { Checkout } from './checkout';
 import { play, type Findings, type Playing } from './play';

@@ -1,7 +1,7 @@
 import type { HostRule } from '../../environment/network/host-rules';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import type { ReplayPlace, ReplayReport } from '../../protocol/reports';
-import { workspaceFold } from '../../workspace/state';
+import { workspaceFold } from '../../workspace/state/folds';
 import type { Action, Script, TurnFacts } from './actions';
 import { callsOf, reasonNotToRun, titleOf, type RecordedCall } from './recorded-calls';
 import { hookOf } from './recorded-hooks';

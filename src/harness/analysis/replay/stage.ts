@@ -11,13 +11,12 @@ import type { Secrets } from '../../environment/secrets';
 import type { Envelope, EventBody, Progress } from '../../protocol/events';
 import type { BlobStore } from '../../store/blobs';
 import { EventLog } from '../../store/event-log';
-import { claiming } from '../../store/owners';
+import { claiming } from '../../store/sandboxes';
 import { WorkingCopy } from '../../workspace/copy/working-copy';
-import { redactEvent } from '../../workspace/secrets/outlets';
-import { summarize } from '../../workspace/state';
-import type { Tree } from '../../workspace/trees';
+import { redactEvent } from '../../workspace/secrets/redactor';
+import { setTrees, stateOf } from '../../workspace/state/workspace';
+import type { Tree } from '../../workspace/trees/trees';
 import type { WorkerClient } from '../../workspace/worker/client';
-import { stateOf } from '../../workspace/workspace';
 import type { TurnFacts } from './actions';
 import type { Checkout } from './checkout';
 import { Surroundings, type Permissions } from './surroundings';
@@ -78,11 +77,11 @@ export class Stage {
     const surroundings = (this.surroundings = new Surroundings(context, backend, parts.permissions, warn));
     this.copy = new WorkingCopy(workspace, {
       backend: claiming(backend, home),
-      async equip(sandbox) {
+      async initialize(sandbox) {
         await surroundings.provisions.setVariables(sandbox);
         await surroundings.network.equip(sandbox);
       },
-      supply: async (sandbox, signal, checkpoint) => {
+      runSetup: async (sandbox, signal, checkpoint) => {
         if (!this.isBare) await surroundings.supply({ sandbox, signal, checkpoint });
       },
       onProgress,
@@ -105,8 +104,7 @@ export class Stage {
   setFiles(files: { base?: Tree; proposed?: Tree; ignoreRules?: string }): void {
     const { base, proposed, ignoreRules } = { ...stateOf(this), ...files };
     if (ignoreRules === undefined) return;
-    const unremarked = { branch: null, changed: summarize([]), conflicts: [], skipped: [] };
-    this.log.append({ type: 'synced', base, proposed, ignoreRules, ...unremarked });
+    setTrees(this.log, { base, proposed, ignoreRules });
   }
 
   async sandbox(): Promise<Sandbox> {

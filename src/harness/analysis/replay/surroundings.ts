@@ -12,7 +12,7 @@ import { Provisions } from '../../environment/provisions';
 import { SessionImage } from '../../environment/session-image';
 import { cacheOwner, type Installation } from '../../environment/setup/dependencies';
 import { Setup } from '../../environment/setup/setup';
-import { storeId } from '../../store/store-id';
+import { storeId } from '../../store/sandboxes';
 import type { TurnFacts } from './actions';
 
 /** The log decides on setup, and the replay's own flags on the network. */

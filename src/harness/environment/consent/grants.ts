@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import * as z from 'zod';
 import { replaceFile } from '../../../base/files/write-file';
-import { readJsonc } from '../../store/config/read-jsonc';
+import { readJsonc } from '../../store/config/jsonc';
 import { storeFailure, storePaths } from '../../store/home';
 
 /* What the user has agreed to for good. It lies in the store, where neither a repository nor the agent can write. */

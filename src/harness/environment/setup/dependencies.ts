@@ -5,7 +5,7 @@ import { messageOf } from '../../../base/problem';
 import type { CacheName } from '../../../sandbox/backend';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import type { SessionEvent } from '../../protocol/events';
-import { stateOf } from '../../workspace/workspace';
+import { stateOf } from '../../workspace/state/workspace';
 import type { EnvironmentJobs } from '../build-context';
 import type { EnvironmentContext, Prepared } from '../context';
 import type { Network } from '../network/network';

@@ -1,7 +1,6 @@
 import { posix } from 'node:path';
 import { hashBytes, type FileEntry } from '../../../base/files/entry';
-import { bytesOf, type Stores } from '../../workspace/stores';
-import { EMPTY_TREE, type Tree } from '../../workspace/trees';
+import { bytesOf, EMPTY_TREE, type Stores, type Tree } from '../../workspace/trees/trees';
 
 /* Which of a project's files a setup command depends on. This runs in the worker. */
 

@@ -9,8 +9,8 @@ import { ToolRefusal, type Tool } from '../../agent/tool';
 import type { LanguageServers, SourceLocation, SourcePosition } from '../../protocol/integrations';
 import { pluralize } from '../../protocol/wording';
 import type { BlobStore } from '../../store/blobs';
-import { TreeStore } from '../../workspace/trees';
-import { stateOf, type Workspace } from '../../workspace/workspace';
+import { stateOf, type Workspace } from '../../workspace/state/workspace';
+import { TreeStore } from '../../workspace/trees/trees';
 
 const MAX_RESULTS = 100;
 const LINE_BYTES = 300;

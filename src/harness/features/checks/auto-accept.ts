@@ -4,8 +4,8 @@ import type { CommandOf, Decision } from '../../protocol/commands';
 import { formatList } from '../../protocol/wording';
 import type { Fold } from '../../store/event-log';
 import { overviewFold } from '../../store/overview';
-import { accept } from '../../workspace/accept';
-import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/workspace';
+import { accept } from '../../workspace/commands/accept';
+import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/state/workspace';
 import {
   includedStamp,
   knownRun,

@@ -19,12 +19,11 @@ import type { Version } from '../../protocol/review';
 import { EventLog } from '../../store/event-log';
 import { storePaths } from '../../store/home';
 import { acquireLease } from '../../store/lease';
-import { checkSandboxId, MAX_CHECK_SANDBOXES } from '../../store/sandbox-ids';
+import { checkSandboxId, MAX_CHECK_SANDBOXES } from '../../store/sandboxes';
 import { placeIncluded } from '../../workspace/copy/included';
 import type { WorkingCopy } from '../../workspace/copy/working-copy';
-import { summarize } from '../../workspace/state';
-import type { Tree } from '../../workspace/trees';
-import { stateOf, withOwnLog, type Workspace } from '../../workspace/workspace';
+import { setTrees, stateOf, withOwnLog, type Workspace } from '../../workspace/state/workspace';
+import type { Tree } from '../../workspace/trees/trees';
 import type { CheckServices } from './run';
 
 /*
@@ -232,8 +231,7 @@ class CheckSandbox {
   private want(proposed: Tree): void {
     const { base, ignoreRules, skipped } = stateOf(this.session.workspace);
     if (ignoreRules === undefined) throw new Error('checks were run before the first sync');
-    const unremarked = { branch: null, changed: summarize([]), conflicts: [], skipped };
-    this.open.workspace.log.append({ type: 'synced', base, proposed, ignoreRules, ...unremarked });
+    setTrees(this.open.workspace.log, { base, proposed, ignoreRules, skipped });
   }
 
   /** Makes the reviewed files exactly these. */

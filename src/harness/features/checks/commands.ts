@@ -4,7 +4,7 @@ import { projectFiles } from '../../environment/setup/detect';
 import type { CheckResult } from '../../protocol/checks';
 import { checkCommandsSchema } from '../../protocol/settings';
 import { configKey } from '../../store/config/config-files';
-import type { Workspace } from '../../workspace/workspace';
+import type { Workspace } from '../../workspace/state/workspace';
 import { detectChecks } from './detect';
 import { failingNames, missingInPipeline } from './failures';
 

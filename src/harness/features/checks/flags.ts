@@ -1,6 +1,6 @@
 import { environmentKeys } from '../../environment/config-keys';
-import type { Proposal } from '../../workspace/pending';
-import type { Workspace } from '../../workspace/workspace';
+import type { Proposal } from '../../workspace/review/pending';
+import type { Workspace } from '../../workspace/state/workspace';
 import { hookKeys } from '../hooks/hooks';
 import { readRules } from '../rules/rules';
 import { checkCommands } from './commands';

@@ -1,8 +1,8 @@
 import { shorten } from '../../../base/text/cut';
 import { isFailure, type CheckResult } from '../../protocol/checks';
 import { RULES_FOLDER } from '../../protocol/rules';
-import type { Tree } from '../../workspace/trees';
-import type { Workspace } from '../../workspace/workspace';
+import type { Workspace } from '../../workspace/state/workspace';
+import type { Tree } from '../../workspace/trees/trees';
 import type { Match, RuleJobs } from '../rules/match';
 import { kindOf } from '../rules/rule-schema';
 import { readRules, ruleMessage, type Rule } from '../rules/rules';

@@ -2,8 +2,8 @@ import { Problem } from '../../../base/problem';
 import type { CommandOf, CommandResults } from '../../protocol/commands';
 import type { Progress } from '../../protocol/events';
 import type { Settings } from '../../protocol/settings';
-import { sync } from '../../workspace/sync';
-import { proposalOf, stateOf, type Workspace } from '../../workspace/workspace';
+import { sync } from '../../workspace/commands/sync';
+import { proposalOf, stateOf, type Workspace } from '../../workspace/state/workspace';
 import type { CleanSandbox } from './check-sandbox';
 import { planChecks, runChecks, type CheckServices, type Subject } from './run';
 import { hasGoneStale } from './verdict';
@@ -89,8 +89,8 @@ async function selectedTree(workspace: Workspace, { hunks, paths }: CommandOf<'c
   const { base, proposed } = stateOf(workspace);
   const { tree, conflicts } = await workspace.worker.run('mergeTrees', {
     base: proposal.base,
-    winner: base,
-    loser: selected.tree,
+    ours: base,
+    theirs: selected.tree,
   });
   if (conflicts[0])
     throw new Problem(

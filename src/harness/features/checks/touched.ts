@@ -3,9 +3,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { INSTALL_SCRIPTS, packageIn, scriptsIn } from '../../environment/setup/inputs';
 import type { CheckRun } from '../../protocol/checks';
 import type { Version } from '../../protocol/review';
-import { pairRenames } from '../../workspace/renames';
-import { bytesOf, type Stores } from '../../workspace/stores';
-import type { Tree } from '../../workspace/trees';
+import { pairRenames } from '../../workspace/trees/file-diff';
+import { bytesOf, type Stores, type Tree } from '../../workspace/trees/trees';
 import { reachOf, TEST } from './reach';
 
 /* The changes by which a check could pass though nothing was mended. This runs in the worker. */

@@ -9,8 +9,8 @@ import {
   type CheckRun,
   type CheckStatus,
 } from '../../protocol/checks';
-import { sessionWork } from '../../workspace/sync';
-import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/workspace';
+import { sessionWork } from '../../workspace/commands/sync';
+import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/state/workspace';
 import { includedStamp, planChecks, type CheckServices } from './run';
 
 /** How often checks run for one verdict while the files keep changing under them. */

@@ -1,6 +1,5 @@
-import { describeChange } from '../../workspace/file-diff';
-import type { Stores } from '../../workspace/stores';
-import type { Tree } from '../../workspace/trees';
+import { describeChange } from '../../workspace/trees/file-diff';
+import type { Stores, Tree } from '../../workspace/trees/trees';
 import { addedBlocks, linesOf, type Line } from '../rules/file-lines';
 
 const MAX_FILES = 20;

@@ -2,7 +2,7 @@ import { Problem } from '../../../base/problem';
 import type { CommandOf } from '../../protocol/commands';
 import type { SessionEvent } from '../../protocol/events';
 import { openCorrections, type CorrectionEvent } from '../../protocol/rules';
-import { stateOf, type Workspace } from '../../workspace/workspace';
+import { stateOf, type Workspace } from '../../workspace/state/workspace';
 import type { CorrectedFile, CorrectionJobs } from './corrected-files';
 
 /** What the user turned down and why, with secrets redacted. */

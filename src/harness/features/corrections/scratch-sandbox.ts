@@ -6,7 +6,7 @@ import { removeSession } from '../../session/clean-up';
 import { storeNewSession } from '../../session/new-session';
 import { CoreSession } from '../../session/session';
 import { loadSession } from '../../session/stored-session';
-import { sync } from '../../workspace/sync';
+import { sync } from '../../workspace/commands/sync';
 import type { Example } from '../rules/rule-schema';
 import { tryCommand } from './try-command';
 

@@ -1,8 +1,8 @@
 import type { CheckResult } from '../../protocol/checks';
 import type { Version } from '../../protocol/review';
 import type { Settings } from '../../protocol/settings';
-import { openStores, storeVersion } from '../../workspace/stores';
-import { stateOf } from '../../workspace/workspace';
+import { stateOf } from '../../workspace/state/workspace';
+import { openStores, storeVersion } from '../../workspace/trees/trees';
 import { withCheckSandbox } from '../checks/check-sandbox';
 import { checkKeys, runCommand } from '../checks/commands';
 import { withoutRules } from '../checks/rule-checks';

@@ -12,7 +12,7 @@ import { projectPlan } from '../../environment/plan';
 import type { Finding } from '../../protocol/reports';
 import type { Settings } from '../../protocol/settings';
 import { storePaths } from '../../store/home';
-import { storeId } from '../../store/store-id';
+import { storeId } from '../../store/sandboxes';
 import { checkGit, checkModel, checkNode, checkStore, type Outcome } from './machine';
 import { checkCertificates, checkProxy } from './network';
 import { checkSandbox } from './sandbox';

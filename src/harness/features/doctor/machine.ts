@@ -12,8 +12,8 @@ import type { Settings } from '../../protocol/settings';
 import { formatBytes } from '../../protocol/wording';
 import { cleanUpKeys, requireRoom } from '../../session/clean-up';
 import { ConfigFiles } from '../../store/config/config-files';
+import { storeSize } from '../../store/disk-space';
 import { openStore, storeFailure } from '../../store/home';
-import { storeSize } from '../../store/store-size';
 
 /** What was found, in words. A check that fails throws a Problem. */
 export type Outcome = string | { status: 'warning' | 'unused'; detail: string; nextStep?: string };

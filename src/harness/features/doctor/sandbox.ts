@@ -3,7 +3,7 @@ import { Problem } from '../../../base/problem';
 import type { SandboxSpec, StartOptions } from '../../../sandbox/backend';
 import { connectGuest } from '../../../sandbox/wire/connect';
 import type { HarnessOptions } from '../../agent/host';
-import { claiming } from '../../store/owners';
+import { claiming } from '../../store/sandboxes';
 
 const COMMAND_MS = 30_000;
 /** What some kernels put, switched off, in every network namespace. */

@@ -5,8 +5,8 @@ import { Secrets } from '../../environment/secrets';
 import { formatList, pluralize } from '../../protocol/wording';
 import { healFromFolder } from '../../session/heal';
 import { loadSession, storedSessionIds, summaryOf } from '../../session/stored-session';
-import type { LostFiles } from '../../workspace/lost-files';
-import { workspaceFold } from '../../workspace/state';
+import { workspaceFold } from '../../workspace/state/folds';
+import type { LostFiles } from '../../workspace/trees/trees';
 import { WorkerClient } from '../../workspace/worker/client';
 import type { Outcome } from './machine';
 

@@ -4,7 +4,7 @@ import { PRESET, systemPrompt } from '../../agent/context/epoch';
 import type { Instruction } from '../../protocol/content';
 import { collecting } from '../../store/config/front-matter';
 import { readMarkdown, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
-import { AGENTS_FILES, importsOf, MAX_IMPORT_DEPTH } from '../../workspace/instruction-files';
+import { AGENTS_FILES, importsOf, MAX_IMPORT_DEPTH } from '../../workspace/review/instruction-files';
 import { kindOf } from '../rules/rule-schema';
 import { readRules, type Rule } from '../rules/rules';
 

@@ -3,7 +3,7 @@ import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import type { ToolCall } from '../../protocol/content';
 import type { SessionEvent } from '../../protocol/events';
 import { argumentsOf, patchPaths } from '../../protocol/tools';
-import { EMPTY_TREE, type Tree, type TreeStore } from '../../workspace/trees';
+import { EMPTY_TREE, type Tree, type TreeStore } from '../../workspace/trees/trees';
 
 const MAX_WORDS = 200;
 const SHELL_WORD = /"([^"\n]*)"|'([^'\n]*)'|([^\s"'`;&|<>()=]+)/g;

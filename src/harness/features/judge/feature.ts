@@ -3,8 +3,8 @@ import { Problem } from '../../../base/problem';
 import type { Feature } from '../../agent/feature';
 import { isReadOnly } from '../../protocol/modes';
 import { configKey } from '../../store/config/config-files';
-import { lastVerdict } from '../../workspace/findings';
-import { stateOf } from '../../workspace/workspace';
+import { lastVerdict } from '../../workspace/review/findings';
+import { stateOf } from '../../workspace/state/workspace';
 import { judge } from './judge';
 
 const PROGRESS = { label: 'The judge reviews the changes' };

@@ -8,8 +8,8 @@ import type { SideRequestContext } from '../../agent/turn';
 import { textOf } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import { severitySchema, type Judgement } from '../../protocol/review';
-import { anchorOf } from '../../workspace/findings';
-import { reviewOf, stateOf, type Workspace } from '../../workspace/workspace';
+import { anchorOf } from '../../workspace/review/findings';
+import { reviewOf, stateOf, type Workspace } from '../../workspace/state/workspace';
 import { diffText, taskText, type NumberedHunk } from './brief';
 
 const MAX_BRIEF_BYTES = 120_000;

@@ -5,7 +5,7 @@ import { Problem } from '../../../base/problem';
 import { entryShape, MAX_SERVERS, mcpEntrySchema, type McpServerEntry } from '../../protocol/integrations';
 import type { ConsentItem } from '../../protocol/questions';
 import { ConfigFiles, configKey, projectConfigApplies } from '../../store/config/config-files';
-import { readJsonc } from '../../store/config/read-jsonc';
+import { readJsonc } from '../../store/config/jsonc';
 
 export const mcpKeys = {
   mcpServers: configKey(

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import * as z from 'zod';
 import { replaceFile } from '../../../base/files/write-file';
-import { readJsonc } from '../../store/config/read-jsonc';
+import { readJsonc } from '../../store/config/jsonc';
 
 const MAX_WRITES = 200;
 const MAX_BYTES = 200_000;

@@ -6,8 +6,8 @@ import type { SessionEvent } from '../../protocol/events';
 import { pluralize } from '../../protocol/wording';
 import { storedSessionIds } from '../../session/stored-session';
 import { BlobStore } from '../../store/blobs';
+import { decodeLine } from '../../store/event-log';
 import { storePaths } from '../../store/home';
-import { decodeLine } from '../../store/log-format';
 import { localDate } from './markdown';
 
 const MAX_SESSIONS = 100;

@@ -4,7 +4,7 @@ import { Problem } from '../../../base/problem';
 import { quote, shorten } from '../../../base/text/cut';
 import { ToolRefusal, type Tool } from '../../agent/tool';
 import { INDEX, type MemoryChange } from '../../protocol/memory';
-import type { Workspace } from '../../workspace/workspace';
+import type { Workspace } from '../../workspace/state/workspace';
 import { CAUTION, entryLine, linesText } from './index-text';
 import { idOf } from './markdown';
 import type { ProjectMemory } from './project-memory';

@@ -3,7 +3,7 @@ import type { ValidCall } from '../../agent/tool';
 import type { Consents } from '../../environment/consent/consents';
 import { gatherRules, permissionKeys, type PermissionRule } from '../../environment/permission-rules';
 import { projectConfigApplies } from '../../store/config/config-files';
-import { warnOnce } from '../../store/warn-once';
+import { warnOnce } from '../../store/event-log';
 import { fitsPath, pathsOf, verdictOn } from './verdict';
 
 const OWNERS = { flag: 'the command line', user: "the user's config", project: "the project's config" };

@@ -5,8 +5,8 @@ import type { ModelConfig } from '../../llm/models/config-keys';
 import type { Model } from '../../llm/models/models';
 import type { Instruction } from '../../protocol/content';
 import type { Settings } from '../../protocol/settings';
-import { warnOnce } from '../../store/warn-once';
-import { proposalOf, type Workspace } from '../../workspace/workspace';
+import { warnOnce } from '../../store/event-log';
+import { proposalOf, type Workspace } from '../../workspace/state/workspace';
 import { allows, listRoles, type Role, type Roles } from './roles';
 
 export const ROLE_ORIGIN = 'Role';

@@ -1,6 +1,6 @@
 import type { Feature } from '../../agent/feature';
-import type { Proposal } from '../../workspace/pending';
-import type { Workspace } from '../../workspace/workspace';
+import type { Proposal } from '../../workspace/review/pending';
+import type { Workspace } from '../../workspace/state/workspace';
 import type { RuleJobs } from './match';
 import { readRules, ruleMessage } from './rules';
 

@@ -1,7 +1,7 @@
 import type { Version } from '../../protocol/review';
-import { bytesOf, type Stores } from '../../workspace/stores';
 import { diffLines } from '../../workspace/text/edits';
 import { readableLine, splitVersions } from '../../workspace/text/lines';
+import { bytesOf, type Stores } from '../../workspace/trees/trees';
 
 export interface Line {
   /** Counted from 1. */

@@ -1,8 +1,7 @@
 import { runInNewContext } from 'node:vm';
 import { RULES_FOLDER } from '../../protocol/rules';
-import { pairRenames } from '../../workspace/renames';
-import type { Stores } from '../../workspace/stores';
-import type { Tree } from '../../workspace/trees';
+import { pairRenames } from '../../workspace/trees/file-diff';
+import type { Stores, Tree } from '../../workspace/trees/trees';
 import { addedBlocks, linesOf, type Line } from './file-lines';
 import type { Example, RuleKeys } from './rule-schema';
 import { pathMatcher } from './rules';

@@ -1,8 +1,8 @@
 import { conversationFold } from '../../agent/context/conversation';
 import type { Feature, TurnHooks } from '../../agent/feature';
-import { warnOnce } from '../../store/warn-once';
+import { warnOnce } from '../../store/event-log';
 import type { Redactor } from '../../workspace/secrets/redactor';
-import type { Workspace } from '../../workspace/workspace';
+import type { Workspace } from '../../workspace/state/workspace';
 import { deliver, heldInstructions, leftOut } from '../instructions/delivery';
 import { listSkills } from './list-skills';
 import { skillListing, SKILLS_ORIGIN } from './listing';

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Problem } from '../../../base/problem';
 import { collecting, readFrontMatter } from '../../store/config/front-matter';
 import { listFolder, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
-import { OWN_FOLDER, SHARED_SKILL_FOLDERS } from '../../workspace/instruction-files';
+import { OWN_FOLDER, SHARED_SKILL_FOLDERS } from '../../workspace/review/instruction-files';
 
 const oneLine = z.string().transform((text) => text.replace(/\s+/g, ' ').trim());
 
@@ -65,7 +65,8 @@ export async function listSkills(places: SkillPlaces): Promise<{ skills: Skill[]
 }
 
 function shelves({ root, home, userHome }: SkillPlaces): [MarkdownRoot, string][] {
-  const within = (place: MarkdownRoot, folders: string[]): [MarkdownRoot, string][] => folders.map((folder) => [place, folder]);
+  const within = (place: MarkdownRoot, folders: string[]): [MarkdownRoot, string][] =>
+    folders.map((folder) => [place, folder]);
   return [
     ...within({ root, owner: 'project' }, [`${OWN_FOLDER}/skills`, ...SHARED_SKILL_FOLDERS]),
     ...within({ root: home, owner: 'user' }, ['skills']),

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { messageOf, Problem } from '../../../base/problem';
-import { readJsonc, readSettingsText } from '../../store/config/read-jsonc';
+import { readJsonc, readSettingsText } from '../../store/config/jsonc';
 
 export type JsonSchema = Record<string, unknown>;
 

@@ -3,11 +3,9 @@ import { dirname, join } from 'node:path';
 import { conversationFold } from '../../agent/context/conversation';
 import type { SessionEvent } from '../../protocol/events';
 import type { BlobStore } from '../../store/blobs';
-import { EventLog } from '../../store/event-log';
+import { encodeLine, EventLog } from '../../store/event-log';
 import { storeFailure } from '../../store/home';
-import { encodeLine } from '../../store/log-format';
-import { summarize } from '../../workspace/state';
-import { stateOf } from '../../workspace/workspace';
+import { setTrees, stateOf } from '../../workspace/state/workspace';
 
 /** What a fork inherits: the events that make up what the model sees. */
 const CONVERSATION = new Set<SessionEvent['type']>([
@@ -71,16 +69,7 @@ export function createChildLog(parent: EventLog, blobs: BlobStore, agentId: stri
     const content = [{ type: 'text' as const, text: 'The main agent gets this result. You are a fork of it.' }];
     log.append({ type: 'tool_result', callId, status: 'ok', content, durationMs: 0 });
   }
-  log.append({
-    type: 'synced',
-    base,
-    proposed,
-    ignoreRules,
-    branch,
-    changed: summarize([]),
-    conflicts: [],
-    skipped,
-  });
+  setTrees(log, { base, proposed, ignoreRules, branch, skipped });
   log.append({ type: 'turn_started' });
   return log;
 }

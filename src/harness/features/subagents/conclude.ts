@@ -6,8 +6,8 @@ import type { EventOf } from '../../protocol/events';
 import { agentLabel, type AgentOutcome } from '../../protocol/sessions';
 import { formatList, pluralize } from '../../protocol/wording';
 import type { EventLog } from '../../store/event-log';
-import { summarize } from '../../workspace/state';
-import { stateOf } from '../../workspace/workspace';
+import { summarize } from '../../workspace/state/folds';
+import { stateOf } from '../../workspace/state/workspace';
 import { ownEvents, readChildLog } from './child-log';
 
 export const NOTE_SOURCE = 'agents';
@@ -77,19 +77,19 @@ async function merge(parent: Parent, started: Started, child: EventLog): Promise
   const { log, worker } = workspace;
   const { step, callId } = started;
   const base = child.all.find((event) => event.type === 'synced')?.proposed;
-  const { proposed: loser, undelivered, movedTo, unscannedCall } = stateOf({ log: child });
+  const { proposed: theirs, undelivered, movedTo, unscannedCall } = stateOf({ log: child });
   const paths = undelivered.map(({ path }) => path);
   const lines = paths.length > 0 ? [`Left behind in its copy, as ignored or withheld: ${formatList(paths)}`] : [];
   if (unscannedCall) lines.push('What its last call changed was never saved.');
-  if (base === undefined || loser === base) return ['No change of its was merged.', ...lines];
+  if (base === undefined || theirs === base) return ['No change of its was merged.', ...lines];
   // A process may have died between the merge and the end.
   if (log.branch.some((e) => e.type === 'checkpoint' && e.id > started.id && e.step === step && e.callId === callId))
     return ['Its changes are merged into your copy.', ...lines];
 
   await parent.environment.copy.whenSettled();
   return workspace.queue.run(async () => {
-    const winner = stateOf(workspace).proposed;
-    const { tree, conflicts, changed } = await worker.run('mergeTrees', { base, winner, loser });
+    const ours = stateOf(workspace).proposed;
+    const { tree, conflicts, changed } = await worker.run('mergeTrees', { base, ours, theirs });
     const moved = changed.flatMap((from) => {
       const to = movedTo.get(from);
       return to === undefined ? [] : [{ from, to }];

@@ -4,7 +4,7 @@ import { guardWrites } from '../../agent/tools/guard-writes';
 import type { SandboxAccess } from '../../agent/turn';
 import type { Envelope, EventBody } from '../../protocol/events';
 import type { EventLog } from '../../store/event-log';
-import { stateOf, withOwnLog } from '../../workspace/workspace';
+import { stateOf, withOwnLog } from '../../workspace/state/workspace';
 
 /** After Stop, how long a guest has to report its last changes before it is cut off. */
 const STOP_GRACE_MS = 8000;

@@ -9,7 +9,7 @@ import { isStep } from '../../llm/budget/tally';
 import { modelKeys } from '../../llm/models/config-keys';
 import type { AgentKind } from '../../protocol/sessions';
 import type { EventLog } from '../../store/event-log';
-import { withOwnLog } from '../../workspace/workspace';
+import { withOwnLog } from '../../workspace/state/workspace';
 import { instructionHooks } from '../instructions/feature';
 import { keptPlanText } from '../plan/feature';
 import { roleInstruction, roleModels, roleTools } from '../roles/apply-role';

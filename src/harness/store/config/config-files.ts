@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import * as z from 'zod';
 import { storePaths } from '../home';
-import { readJsonc } from './read-jsonc';
+import { readJsonc } from './jsonc';
 
 export type ConfigFile = 'user' | 'project';
 export type ConfigKeys = Record<string, z.ZodType & { place: ConfigFile | 'both' }>;
@@ -77,10 +77,10 @@ function schemaOf(keys: ConfigKeys, file: ConfigFile, elsewhere: string): z.ZodO
 }
 
 /** Trust belongs to an editor's window or to one command line, and so to the whole process. */
-const verdicts = new Set<(root: string) => boolean>();
+const trustChecks = new Set<(root: string) => boolean>();
 
 export function requireTrust(isTrusted: (root: string) => boolean): void {
-  verdicts.add(isTrusted);
+  trustChecks.add(isTrusted);
 }
 
 /**
@@ -88,5 +88,5 @@ export function requireTrust(isTrusted: (root: string) => boolean): void {
  * Markdown files (instructions, rules, skills, agents) ask this. Any other reader, such as of `.mcp.json`, must ask it too.
  */
 export function projectConfigApplies(root: string): boolean {
-  return [...verdicts].every((isTrusted) => isTrusted(root));
+  return [...trustChecks].every((isTrusted) => isTrusted(root));
 }

@@ -2,12 +2,13 @@ import type * as z from 'zod';
 import { fitsDepth } from '../../../base/fits-depth';
 import { messageOf, Problem } from '../../../base/problem';
 import { listFolder, readMarkdown, shownPath, type MarkdownRoot } from './markdown-files';
-import { MAX_YAML_DEPTH, nestsTooDeep } from './yaml-depth';
 
 export const MAX_FRONT_MATTER_LENGTH = 16 * 1024;
 const MAX_ALIASES = 20;
 const OPENING = /^\s*---[ \t]*\n/;
-/** Not YAML, but common in skills that were written for other agents, and it can mean only one thing. */
+/**
+ * An unquoted description with a colon is not valid YAML, but skills that were written for other agents often have one.
+ */
 const DESCRIPTION_WITH_COLON = /^(description: +)(\p{L}.*: .*?)[ \t]*$(?!\n[ \t]+\S)/mu;
 const CLOSING = /^(---|\.\.\.)[ \t]*$/m;
 
@@ -19,37 +20,41 @@ export interface MarkdownDocument<Data> {
 export interface MarkdownFile<Data> extends MarkdownDocument<Data> {
   /** Its path below the folder, without `.md`. */
   name: string;
-  /** What messages call it. */
+  /** The file's path as messages show it. */
   origin: string;
 }
 
-/** Each `.md` file in a folder and below it, by name. A wrong one is among the problems, and the others still count. */
+/**
+ * Reads each `.md` file in a folder and below it, sorted by name. An invalid file is reported in `problems` and
+ * skipped.
+ */
 export async function readMarkdownFolder<Data>(
-  place: MarkdownRoot,
+  location: MarkdownRoot,
   folder: string,
   schema: z.ZodType<Data>,
 ): Promise<{ files: MarkdownFile<Data>[]; problems: Problem[] }> {
   const files: MarkdownFile<Data>[] = [];
   const problems: Problem[] = [];
-  const paths = (await collecting(problems, listFolder(place, folder, { deep: true }))) ?? [];
+  const paths = (await collecting(problems, listFolder(location, folder, { deep: true }))) ?? [];
   for (const path of paths.filter((name) => /\.md$/i.test(name))) {
-    const document = await collecting(problems, readFrontMatter(place, `${folder}/${path}`, schema));
-    if (document) files.push({ ...document, name: path.slice(0, -3), origin: shownPath(place, `${folder}/${path}`) });
+    const document = await collecting(problems, readFrontMatter(location, `${folder}/${path}`, schema));
+    if (document)
+      files.push({ ...document, name: path.slice(0, -3), origin: shownPath(location, `${folder}/${path}`) });
   }
   return { files, problems };
 }
 
-/** Undefined if there is no such file. */
+/** Reads one Markdown file with its front matter. Undefined if there is no such file. */
 export async function readFrontMatter<Data>(
-  place: MarkdownRoot,
+  location: MarkdownRoot,
   path: string,
   schema: z.ZodType<Data>,
 ): Promise<MarkdownDocument<Data> | undefined> {
-  const text = await readMarkdown(place, path);
-  return text === undefined ? undefined : parseFrontMatter(shownPath(place, path), text, schema);
+  const text = await readMarkdown(location, path);
+  return text === undefined ? undefined : parseFrontMatter(shownPath(location, path), text, schema);
 }
 
-/** Gives undefined in place of a Problem, which it adds to the list. */
+/** Awaits `reading`. If that fails with a Problem, adds it to `problems` and resolves to undefined. */
 export function collecting<Value>(problems: Problem[], reading: Promise<Value>): Promise<Value | undefined> {
   return reading.catch((error: unknown) => {
     if (!(error instanceof Problem)) throw error;
@@ -109,4 +114,21 @@ export async function parseFrontMatter<Data>(
   const node = (path.length > 1 ? document.getIn(path, true) : undefined) ?? topKey;
   const fault = unknownKey.length > 0 ? 'is not a key here' : topKey ? `is wrong: ${issue?.message}` : 'is missing';
   throw faultAt((isNode(node) ? node.range?.[0] : undefined) ?? 0, `"${path.join('.')}" ${fault}`);
+}
+
+export const MAX_YAML_DEPTH = 64;
+
+/**
+ * Call this before parsing YAML. The parser recurses, and if the stack runs out while V8 compiles a regular expression,
+ * V8 ends the process instead of throwing.
+ */
+export async function nestsTooDeep(text: string): Promise<boolean> {
+  const { Lexer, Parser } = await import('yaml');
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(text)) {
+    Array.from(parser.next(lexeme));
+    // The document and the innermost value are on it too.
+    if (parser.stack.length > MAX_YAML_DEPTH + 2) return true;
+  }
+  return false;
 }

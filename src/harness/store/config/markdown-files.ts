@@ -22,29 +22,30 @@ export function shownPath({ root, owner }: MarkdownRoot, path: string): string {
 }
 
 /** The text of a file, with LF for line ends, or undefined if there is none. `path` has `/` between its parts. */
-export function readMarkdown(place: MarkdownRoot, path: string): Promise<string | undefined> {
-  return reaching(place, path, async (file) => {
-    if (place.owner === 'project' && !INSTRUCTION_NAME.test(file))
-      throw unusable(place, path, 'is a link to a file that is not Markdown');
+export function readMarkdown(location: MarkdownRoot, path: string): Promise<string | undefined> {
+  return withRealPath(location, path, async (file) => {
+    if (location.owner === 'project' && !INSTRUCTION_NAME.test(file))
+      throw unusable(location, path, 'is a link to a file that is not Markdown');
     const stats = statSync(file);
-    if (!stats.isFile()) throw unusable(place, path, 'is not a regular file');
-    if (stats.size > MAX_MARKDOWN_BYTES) throw unusable(place, path, `is larger than ${MAX_MARKDOWN_BYTES / 1024} KiB`);
+    if (!stats.isFile()) throw unusable(location, path, 'is not a regular file');
+    if (stats.size > MAX_MARKDOWN_BYTES)
+      throw unusable(location, path, `is larger than ${MAX_MARKDOWN_BYTES / 1024} KiB`);
     const decoded = await decodeText(readFileSync(file), () => declaredEncodings(file));
-    if (!decoded) throw unusable(place, path, 'is not text in UTF-8, or in UTF-16 with a BOM');
+    if (!decoded) throw unusable(location, path, 'is not text in UTF-8, or in UTF-16 with a BOM');
     return decoded.text.replace(/^\uFEFF+/, '').replace(/\r\n?/g, '\n');
   });
 }
 
 /** The sorted names in a folder, less hidden ones; none if it is missing. `deep` gives the paths of all files below. */
-export async function listFolder(place: MarkdownRoot, folder: string, { deep = false } = {}): Promise<string[]> {
+export async function listFolder(location: MarkdownRoot, folder: string, { deep = false } = {}): Promise<string[]> {
   const found: string[] = [];
   let count = 0;
   const visit = async (prefix: string): Promise<void> => {
-    const entries = await reaching(place, folder + prefix, (real) => readdirSync(real, { withFileTypes: true }));
+    const entries = await withRealPath(location, folder + prefix, (real) => readdirSync(real, { withFileTypes: true }));
     for (const entry of entries?.filter(({ name }) => !name.startsWith('.')) ?? []) {
-      if (++count > MAX_FOLDER_ENTRIES) throw unusable(place, folder, `has more than ${MAX_FOLDER_ENTRIES} entries`);
+      if (++count > MAX_FOLDER_ENTRIES) throw unusable(location, folder, `has more than ${MAX_FOLDER_ENTRIES} entries`);
       const path = `${prefix}/${entry.name}`;
-      const target = entry.isSymbolicLink() ? await stat(join(place.root, folder, path)).catch(() => entry) : entry;
+      const target = entry.isSymbolicLink() ? await stat(join(location.root, folder, path)).catch(() => entry) : entry;
       if (deep && target.isDirectory()) await visit(path);
       else found.push(path.slice(1));
     }
@@ -53,29 +54,32 @@ export async function listFolder(place: MarkdownRoot, folder: string, { deep = f
   return found.sort();
 }
 
-/** These files are small, mostly missing, and looked at before every step, where the thread pool's round trips add up. */
-async function reaching<Value>(
-  place: MarkdownRoot,
+/**
+ * Calls `use` with the real path, or returns undefined if the path is missing or the project is not trusted. The file
+ * calls are synchronous, since these small files are checked before every step and async calls would add up.
+ */
+async function withRealPath<Value>(
+  location: MarkdownRoot,
   path: string,
   use: (real: string) => Value | Promise<Value>,
 ): Promise<Value | undefined> {
-  if (place.owner === 'project' && !projectConfigApplies(place.root)) return undefined;
+  if (location.owner === 'project' && !projectConfigApplies(location.root)) return undefined;
   try {
-    if (!lstatSync(join(place.root, path), { throwIfNoEntry: false })) return undefined;
-    const real = realpathSync.native(join(place.root, path));
-    if (place.owner === 'project') {
-      const root = realpathSync.native(place.root);
+    if (!lstatSync(join(location.root, path), { throwIfNoEntry: false })) return undefined;
+    const real = realpathSync.native(join(location.root, path));
+    if (location.owner === 'project') {
+      const root = realpathSync.native(location.root);
       if (!contains(root, real) || relative(root, real).split(sep).some(isGitFolder))
-        throw unusable(place, path, 'is behind a link that leaves the project');
+        throw unusable(location, path, 'is behind a link that leaves the project');
     }
     return await use(real);
   } catch (error) {
     if (error instanceof Problem) throw error;
     if (['ENOENT', 'ENOTDIR', 'ENAMETOOLONG'].includes(errorCode(error) ?? '')) return undefined;
-    throw unusable(place, path, `cannot be read: ${messageOf(error)}`);
+    throw unusable(location, path, `cannot be read: ${messageOf(error)}`);
   }
 }
 
-function unusable(place: MarkdownRoot, path: string, cause: string): Problem {
-  return new Problem('config', `${shownPath(place, path)} ${cause}.`, 'Correct or remove it.');
+function unusable(location: MarkdownRoot, path: string, cause: string): Problem {
+  return new Problem('config', `${shownPath(location, path)} ${cause}.`, 'Correct or remove it.');
 }

@@ -1,26 +1,16 @@
-import type { Queue } from '../../../base/async';
-import { IgnoreRules, type IgnoreSpec } from '../../../base/files/ignore-rules';
+import { IgnoreRules } from '../../../base/files/ignore-rules';
 import { GuestError, type Sandbox, type ScanResult } from '../../../sandbox/sandbox';
 import type { Progress } from '../../protocol/events';
 import { isWithheld } from '../../protocol/review';
 import { formatList } from '../../protocol/wording';
-import type { BlobStore } from '../../store/blobs';
-import { conflictNote, movedNote, undeliveredNote } from '../notes';
-import { summarize } from '../state';
-import type { Tree } from '../trees';
-import { stateOf, type Workspace } from '../workspace';
+import { summarize } from '../state/folds';
+import { conflictNote, movedNote, undeliveredNote } from '../state/notes';
+import { loadIgnoreSpec, stateOf, type Workspace } from '../state/workspace';
+import type { Tree } from '../trees/trees';
 import { withoutIncluded } from './included';
-import { revertedEvents, revertsChanges, sharedEvents } from './read-only';
-import { isTerminalNote, type TerminalUse } from './terminal-use';
+import { isTerminalNote, revertedEvents, revertsChanges, sharedEvents, type TerminalUse } from './read-only';
 import { pullFiles, pushFiles, type Pulled } from './transfer';
 import { UndeliveredFiles } from './undelivered';
-
-export interface GuestCopyParts {
-  blobs: BlobStore;
-  commands: Queue;
-  terminals: TerminalUse;
-  onProgress(progress: Progress | null): void;
-}
 
 /** Moves files into and out of one guest, and logs where the mirror is then. Its owner runs one call at a time. */
 export class GuestCopy {
@@ -31,10 +21,11 @@ export class GuestCopy {
   constructor(
     readonly sandbox: Sandbox,
     private readonly workspace: Workspace,
-    private readonly parts: GuestCopyParts,
+    private readonly terminals: TerminalUse,
+    private readonly onProgress: (progress: Progress) => void,
   ) {}
 
-  /** Says whether the sandbox now holds all that the proposal did. */
+  /** Writes the proposal into the sandbox. False if a file changed there meanwhile, and so was not written. */
   async push(signal?: AbortSignal): Promise<boolean> {
     const ignoreRules = await this.sendRules();
     const { mirror, proposed } = stateOf(this.workspace);
@@ -49,31 +40,32 @@ export class GuestCopy {
   pushTree(from: Tree, to: Tree, signal?: AbortSignal): Promise<Tree> {
     return pushFiles(this.sandbox, this.workspace.worker, from, to, {
       signal,
-      onProgress: (progress) => this.parts.onProgress(progress),
+      onProgress: this.onProgress,
     });
   }
 
+  /** Merges the sandbox's changes into the proposal, and logs a checkpoint. `wrote` lists what file tools wrote. */
   async scan(wrote: string[]): Promise<void> {
     const { log, worker } = this.workspace;
     const { mirror: base, unscannedCall, step, undelivered: known } = stateOf(this.workspace);
     const pulled = await this.pull(base, wrote);
     const { mirror } = pulled;
-    const isUsers = this.parts.terminals.endScan();
+    const isUsers = this.terminals.endScan();
     const { undelivered, moved } = await this.undelivered.update(this.sandbox, this.workspace, base, pulled);
-    const news = undelivered.filter(({ path }) => !known.some((file) => file.path === path));
-    const listChanged = news.length > 0 || undelivered.length !== known.length;
+    const newlyUndelivered = undelivered.filter(({ path }) => !known.some((file) => file.path === path));
+    const listChanged = newlyUndelivered.length > 0 || undelivered.length !== known.length;
     if (mirror === base && !unscannedCall && !listChanged) return;
 
-    await this.parts.commands.run(async () => {
-      const winner = stateOf(this.workspace).proposed;
-      const unchanged = { tree: winner, conflicts: [], changed: [] };
-      const merge = mirror === base ? unchanged : await worker.run('mergeTrees', { base, winner, loser: mirror });
+    await this.workspace.queue.run(async () => {
+      const ours = stateOf(this.workspace).proposed;
+      const unchanged = { tree: ours, conflicts: [], changed: [] };
+      const merge = mirror === base ? unchanged : await worker.run('mergeTrees', { base, ours, theirs: mirror });
       // The mirror moves without the proposal, so the next push puts the sandbox's files back.
-      const reverts = revertsChanges(log, this.parts.terminals.isOpen);
+      const reverts = revertsChanges(log, this.terminals.isOpen);
       // Where the user has had a terminal, even before a crash, any change may be theirs, so none is thrown away.
       const isShared = reverts && mirror !== base && log.all.some(isTerminalNote);
       const { tree, conflicts, changed } = isShared
-        ? await worker.run('mergePaths', { base, winner, loser: mirror }, merge.changed.filter(isUsers))
+        ? await worker.run('mergePaths', { base, ours, theirs: mirror }, merge.changed.filter(isUsers))
         : reverts
           ? unchanged
           : merge;
@@ -91,11 +83,12 @@ export class GuestCopy {
       else if (reverts && merge.changed.length > 0)
         for (const event of revertedEvents(merge.changed)) log.append(event);
       else if (conflicts.length > 0) log.append(conflictNote(conflicts));
-      if (news.length > 0) log.append(undeliveredNote(news));
+      if (newlyUndelivered.length > 0) log.append(undeliveredNote(newlyUndelivered));
       if (moved.length > 0 && !reverts) log.append(movedNote(moved));
     });
   }
 
+  /** Scans the sandbox and stores what differs from `mirror`. It logs nothing. */
   async pull(mirror: Tree, wrote: string[], expected?: Tree): Promise<Pulled & { scan: ScanResult }> {
     const ignoreRules = await this.sendRules();
     const { scan: found, altered } = withoutIncluded(
@@ -114,18 +107,15 @@ export class GuestCopy {
     return { ...pulled, refused: [...pulled.refused, ...altered], scan };
   }
 
+  /** Gives the guest the current ignore rules if it lacks them, and resolves to their blob's hash. */
   async sendRules(): Promise<string> {
     const { ignoreRules } = stateOf(this.workspace);
     if (ignoreRules === undefined) throw new Error('the sandbox was started before the first sync');
     if (this.ignoreRules !== ignoreRules) {
-      await this.sandbox.setIgnoreRules(await this.loadRules(ignoreRules));
+      await this.sandbox.setIgnoreRules(await loadIgnoreSpec(this.workspace, ignoreRules));
       this.ignoreRules = ignoreRules;
     }
     return ignoreRules;
-  }
-
-  private async loadRules(blob: string): Promise<IgnoreSpec> {
-    return JSON.parse((await this.parts.blobs.load(blob)).toString()) as IgnoreSpec;
   }
 
   /** A file that left the copy because it is now withheld or ignored could still be read from the sandbox's git. */
@@ -135,7 +125,7 @@ export class GuestCopy {
     if (removed.length === 0) return;
     const { skipped, step } = stateOf(this.workspace);
     const withheld = new Set(skipped.filter(isWithheld).map(({ path }) => path));
-    const rules = new IgnoreRules(await this.loadRules(ignoreRules));
+    const rules = new IgnoreRules(await loadIgnoreSpec(this.workspace, ignoreRules));
     const hidden = removed.filter((path) => withheld.has(path) || rules.ignores(path));
     if (hidden.length === 0) return;
     await this.sandbox.purgeFromGit(hidden);
@@ -144,7 +134,10 @@ export class GuestCopy {
   }
 }
 
-/** The guest stays up and the model is told, since only the agent can delete the excess. */
+/**
+ * Turns a scan that is over the limits into a skipped `./`. The guest stays up, since only the agent can delete the
+ * excess.
+ */
 function skipAllIfOversize(error: unknown): ScanResult {
   if (!(error instanceof GuestError) || !['TOO_MANY_FILES', 'TOO_LARGE'].includes(error.code)) throw error;
   return {

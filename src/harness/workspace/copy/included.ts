@@ -1,14 +1,23 @@
 import { hashBytes, type FileEntry } from '../../../base/files/entry';
-import { IgnoreRules, type IgnoreSpec } from '../../../base/files/ignore-rules';
+import { IgnoreRules } from '../../../base/files/ignore-rules';
 import type { CopyWrite, Sandbox, ScanResult } from '../../../sandbox/sandbox';
 import { isWithheld, WITHHELD, type Skipped } from '../../protocol/review';
 import { formatList } from '../../protocol/wording';
-import { BlobStore } from '../../store/blobs';
 import { withholdingOf } from '../secrets/secret-files';
-import { TreeStore } from '../trees';
-import { placedFold, stateOf, type Workspace } from '../workspace';
+import { placedFold } from '../state/folds';
+import { loadIgnoreSpec, stateOf, type Workspace } from '../state/workspace';
+import { TreeStore } from '../trees/trees';
 
-/* Included files go from the user's folder straight into the copy. They are in no tree, and so never in the store. */
+/*
+ * The files that no tree holds. Included ones go from the user's folder straight into the copy, and so never into the
+ * store. Withheld ones are only named.
+ */
+
+export interface IncludedFile {
+  path: string;
+  kind: 'file' | 'executable';
+  bytes: Buffer;
+}
 
 /** Writes what the user has added or changed since the copy last got it, and deletes what is no longer included. */
 export async function placeIncluded(workspace: Workspace, sandbox: Sandbox, matched: IncludedFile[]): Promise<void> {
@@ -57,14 +66,15 @@ export function withoutIncluded({ log }: Workspace, scan: ScanResult): { scan: S
   };
 }
 
-/** A folder or a glob may also match ordinary files, which the copy has already. */
+/**
+ * Keeps the files that no tree holds. An `include` folder or glob may also match ordinary files, which the copy has
+ * already.
+ */
 async function outsideTrees(workspace: Workspace, files: IncludedFile[]): Promise<IncludedFile[]> {
   const { base, ignoreRules, skipped } = stateOf(workspace);
   if (files.length === 0 || ignoreRules === undefined) return [];
-  const blobs = new BlobStore(workspace.home);
-  const trees = new TreeStore(blobs);
-  const spec = await blobs.load(ignoreRules);
-  const rules = new IgnoreRules(JSON.parse(spec.toString()) as IgnoreSpec);
+  const trees = new TreeStore(workspace.blobs);
+  const rules = new IgnoreRules(await loadIgnoreSpec(workspace, ignoreRules));
   const withheld = new Set(skipped.filter(isWithheld).map(({ path }) => path));
   // A replay reads the folder as it is today, and no sync has listed that.
   const isUnlistedSecret = ({ path, bytes }: IncludedFile): boolean =>
@@ -76,13 +86,35 @@ function entryOf({ kind, bytes }: NonNullable<CopyWrite['content']>): FileEntry 
   return { kind, hash: hashBytes(bytes), size: bytes.length };
 }
 
-/** Short on purpose: enough to notice a change, too little to single out a guess at the content. */
+/**
+ * A hash for the log. It is short on purpose: long enough to notice a change, too short to confirm a guess at the
+ * content.
+ */
 function stampOf(path: string, { kind, hash }: FileEntry): string {
   return hashBytes(`${path} ${kind} ${hash}`).slice(0, 6);
 }
 
-export interface IncludedFile {
-  path: string;
-  kind: 'file' | 'executable';
-  bytes: Buffer;
+const NOTE_SOURCE = 'withheld';
+const MAX_NAMED = 30;
+
+/** Names the withheld files to the model and the user, whenever they differ from those last named. */
+export function announceWithheld(workspace: Workspace, included: string[]): void {
+  const { log } = workspace;
+  const given = new Set(included);
+  const paths = stateOf(workspace).skipped.flatMap((file) =>
+    isWithheld(file) && !given.has(file.path) ? file.path : [],
+  );
+  const told = log.branch.findLast((event) => event.type === 'note' && event.source === NOTE_SOURCE);
+  if (paths.length === 0 && !told) return;
+  const names = formatList(paths, paths.length, MAX_NAMED);
+  const note =
+    paths.length === 0
+      ? 'No file is withheld from you any more.'
+      : `The user has these files, but they are withheld from you as secrets: ${names}\nDo not recreate them or work around them. If the task needs one, ask the user to include it.`;
+  const text = workspace.redactor?.redact(note) ?? note;
+  if (told?.type === 'note' && told.text === text) return;
+  log.append({ type: 'note', source: NOTE_SOURCE, text });
+  if (paths.length === 0) return;
+  const step = 'To put one in the sandbox, run "belay include PATH", or press Include beside it in the panel.';
+  log.append({ type: 'notice', level: 'info', text: `Withheld from the agent as secrets: ${names}. ${step}` });
 }

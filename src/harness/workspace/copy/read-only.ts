@@ -1,4 +1,5 @@
-import type { BodyOf } from '../../protocol/events';
+import { posix } from 'node:path';
+import type { BodyOf, SessionEvent } from '../../protocol/events';
 import { isReadOnly } from '../../protocol/modes';
 import type { Conflict } from '../../protocol/review';
 import { formatList } from '../../protocol/wording';
@@ -8,7 +9,7 @@ interface Guard {
   readOnly: boolean;
   /** The newest call was made in a read-only mode, and neither setup nor a turn in Act has begun since. */
   armed: boolean;
-  /** The same for the newest call that may have written, until its checkpoint. */
+  /** The newest call that may have written was made in a read-only mode, and has no checkpoint yet. */
   unscanned: boolean;
 }
 
@@ -25,15 +26,15 @@ const guardFold: Fold<Guard> = {
 };
 
 /**
- * Whether what a scan finds must stay out of the proposal. That is so after a crash too, and between calls, where a
- * process may have been left behind, unless the user works in the sandbox's terminal.
+ * Whether what a scan finds must stay out of the proposal, because a call in a read-only mode may have made it. That
+ * holds after a crash too, and between calls, where a process may still run, unless the user has a terminal open.
  */
 export function revertsChanges(log: EventLog, userHasTerminal: boolean): boolean {
   const { armed, unscanned } = log.fold(guardFold);
   return unscanned || (armed && !userHasTerminal);
 }
 
-/** For a scan in which the user's work in a terminal and a read-only command's may be mixed. */
+/** The events for a scan that may mix the user's work in a terminal with that of a read-only command. */
 export function sharedEvents(kept: string[], setAside: Conflict[]): BodyOf<'notice' | 'note'>[] {
   const events: BodyOf<'notice' | 'note'>[] = [];
   if (kept.length > 0) {
@@ -59,4 +60,59 @@ export function revertedEvents(paths: string[]): [BodyOf<'notice'>, BodyOf<'note
       text: `The mode is read-only, so your changes to these were reverted: ${files}`,
     },
   ];
+}
+
+const MAX_TYPED_CHARACTERS = 100_000;
+
+export const TERMINAL_NOTE: BodyOf<'note'> = {
+  type: 'note',
+  source: 'terminal',
+  text: 'The user has opened a terminal in the sandbox. Files and processes there may be theirs.',
+};
+
+export function isTerminalNote(event: SessionEvent): boolean {
+  return event.type === 'note' && event.source === TERMINAL_NOTE.source;
+}
+
+/**
+ * What the user does in the sandbox's terminals. They share the files with the agent, and a file does not say who wrote
+ * it, so what they type is the only sign of which changes are theirs. It is never logged.
+ */
+export class TerminalUse {
+  private open = 0;
+  private typed = '';
+  private hasTypedSinceScan = false;
+
+  get isOpen(): boolean {
+    return this.open > 0;
+  }
+
+  opened(): void {
+    this.open += 1;
+  }
+
+  closed(): void {
+    this.open -= 1;
+  }
+
+  type(text: string): void {
+    this.typed = (this.typed + text).slice(-MAX_TYPED_CHARACTERS);
+    this.hasTypedSinceScan = true;
+  }
+
+  /**
+   * Call once for each scan, after it has listed the files. Returns a test for whether the user typed a file's name. It
+   * passes nothing unless they typed since the last scan. The name itself may be older, since an editor saves later.
+   */
+  endScan(): (path: string) => boolean {
+    const typed = this.hasTypedSinceScan ? this.typed : '';
+    this.hasTypedSinceScan = false;
+    if (!this.isOpen) this.typed = '';
+    const names = new Set(typed.match(/[^\s\p{Cc}"'`;|&<>()=/]+/gu));
+    return (path) =>
+      posix
+        .basename(path)
+        .split(' ')
+        .every((part) => names.has(part));
+  }
 }

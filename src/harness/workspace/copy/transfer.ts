@@ -2,9 +2,9 @@ import { MAX_TOTAL_BYTES, sameEntry } from '../../../base/files/entry';
 import { GuestError, type CopyWrite, type Sandbox, type ScanResult } from '../../../sandbox/sandbox';
 import type { Skipped, Version } from '../../protocol/review';
 import { isLostBlob } from '../../store/blobs';
-import type { ScanRequest } from '../intake';
-import { pathFault } from '../paths';
-import { EMPTY_TREE, type PathChange, type Tree } from '../trees';
+import type { ScanRequest } from '../scan/intake';
+import { pathFault } from '../trees/paths';
+import { EMPTY_TREE, type PathChange, type Tree } from '../trees/trees';
 import type { JobOptions, WorkerClient } from '../worker/client';
 
 /* Moves files between the store and a sandbox, in batches of bounded size. */

@@ -3,10 +3,11 @@ import type { IgnoredFile, Sandbox, ScanResult } from '../../../sandbox/sandbox'
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import type { Moved, Skipped } from '../../protocol/review';
 import { argumentsOf } from '../../protocol/tools';
-import { IGNORED, REPORTED_ONCE } from '../intake';
-import type { Tree } from '../trees';
-import { placedFold, stateOf, type Workspace } from '../workspace';
-import { wordsOf } from './command-words';
+import { IGNORED, REPORTED_ONCE } from '../scan/intake';
+import { wordsOf } from '../scan/moves';
+import { placedFold } from '../state/folds';
+import { stateOf, type Workspace } from '../state/workspace';
+import type { Tree } from '../trees/trees';
 import type { Pulled } from './transfer';
 
 const MAX_UNDELIVERED = 200;
@@ -28,7 +29,10 @@ export class UndeliveredFiles {
   private output: IgnoredFile[] = [];
   private readonly refusedHashes = new Map<string, string>();
 
-  /** After a scan that started from `before`: the whole list, and the deletions that were moves to such a place. */
+  /**
+   * Call after each scan. Returns all undelivered files, and the deletions that were really moves to an undelivered
+   * place.
+   */
   async update(
     sandbox: Sandbox,
     workspace: Workspace,
@@ -86,7 +90,10 @@ export class UndeliveredFiles {
     return { undelivered, moved };
   }
 
-  /** Adds to the supposed build output, and takes from it what seems to be source, given the changes between two trees. */
+  /**
+   * Records `added` as build output, then removes and returns the output that the changes from `from` to `to` show to
+   * be source.
+   */
   private async takeSource({ worker }: Workspace, added: IgnoredFile[], from: Tree, to: Tree): Promise<IgnoredFile[]> {
     const output = [...this.output.filter(({ path }) => this.seen?.has(path)), ...added];
     const hasNews = added.length > 0 || (output.length > 0 && from !== to);

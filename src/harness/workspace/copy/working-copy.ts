@@ -1,21 +1,31 @@
+import { statSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { Queue } from '../../../base/async';
 import { Problem } from '../../../base/problem';
-import type { GuestLink, SandboxBackend, SandboxSpec, StartOptions } from '../../../sandbox/backend';
+import type {
+  GuestLink,
+  SandboxBackend,
+  SandboxSpec,
+  SeedOffer,
+  SeedUnderCopy,
+  StartOptions,
+} from '../../../sandbox/backend';
 import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
 import type { Progress } from '../../protocol/events';
-import { newContainerNote, newCopyNote } from '../notes';
-import { EMPTY_TREE, type Tree } from '../trees';
-import { stateOf, type Workspace } from '../workspace';
+import { storePaths } from '../../store/home';
+import { newContainerNote, newCopyNote } from '../state/notes';
+import { stateOf, type Workspace } from '../state/workspace';
+import { EMPTY_TREE, type Tree } from '../trees/trees';
+import type { WorkerClient } from '../worker/client';
 import { GuestCopy } from './guest-copy';
-import { growFromSeed, seedOffer } from './seed';
-import { TerminalUse } from './terminal-use';
+import { TerminalUse } from './read-only';
+import { pushFiles } from './transfer';
 
 interface Guest {
   sandbox: Sandbox;
   files: GuestCopy;
   spec: SandboxSpec;
-  equipped?: true;
+  isInitialized?: true;
 }
 
 /** A guest in which nothing has run. Its copy holds `mirror`, as its one commit. */
@@ -26,6 +36,19 @@ export interface UnusedGuest {
   mirror: Tree;
 }
 
+interface WorkingCopyOptions {
+  backend: SandboxBackend;
+  /** A guest of this spec that was started before the session was. */
+  unused?(spec: SandboxSpec, options: StartOptions): Promise<UnusedGuest | undefined>;
+  /** Runs once for each new guest, after it has received the proposal. */
+  initialize(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
+  /**
+   * Runs before each use of the sandbox, after `initialize`, since what must be installed can change between calls.
+   */
+  runSetup(sandbox: Sandbox, signal: AbortSignal, checkpoint: () => Promise<void>): Promise<void>;
+  onProgress(progress: Progress | null): void;
+}
+
 /**
  * Keeps the sandbox's files and the proposal in step. The agent's changes come out as checkpoints; the user's syncs,
  * rejections and edits go in. Where both changed a file since it was last mirrored, the user's side wins the merge.
@@ -34,37 +57,29 @@ export interface UnusedGuest {
 export class WorkingCopy {
   readonly terminals = new TerminalUse();
   private guest: Guest | undefined;
+  /** An operation may wait for the workspace's queue. They are two queues so that review goes on during a long setup. */
   private readonly operations = new Queue();
 
   constructor(
     private readonly workspace: Workspace,
-    private readonly parts: {
-      backend: SandboxBackend;
-      /** A guest of this spec that was started before the session was. */
-      unused?(spec: SandboxSpec, options: StartOptions): Promise<UnusedGuest | undefined>;
-      /** Readies a new guest for work, once it holds the proposal. */
-      equip(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
-      /** Follows that, and comes before each later use too. */
-      supply(sandbox: Sandbox, signal: AbortSignal, checkpoint: () => Promise<void>): Promise<void>;
-      onProgress(progress: Progress | null): void;
-    },
+    private readonly options: WorkingCopyOptions,
   ) {}
 
   get connected(): boolean {
     return this.guest?.sandbox.closed === false;
   }
 
-  /** The running sandbox, readied for work or not. Only for reading its files. */
+  /** The running sandbox, initialized or not. Use it only to read files. */
   get running(): Sandbox | undefined {
     return this.connected ? this.guest?.sandbox : undefined;
   }
 
-  /** The running sandbox, if it has been readied for work. */
+  /** The running sandbox, if it has been initialized. */
   get working(): Sandbox | undefined {
-    return this.connected && this.guest?.equipped ? this.guest.sandbox : undefined;
+    return this.connected && this.guest?.isInitialized ? this.guest.sandbox : undefined;
   }
 
-  /** The same, once all that is under way, such as setup, has finished. */
+  /** Resolves to `working` once all earlier operations, such as setup or a checkpoint, have finished. */
   whenSettled(): Promise<Sandbox | undefined> {
     return this.operations.run(() => Promise.resolve(this.working));
   }
@@ -74,24 +89,24 @@ export class WorkingCopy {
     return this.operations.run(async () => {
       signal.throwIfAborted();
       if (!isDeepStrictEqual(this.guest?.spec, spec)) await this.disconnect();
-      const guest = await this.equipped(spec, signal);
-      await this.guarded(() => this.parts.supply(guest.sandbox, signal, () => guest.files.scan([])));
+      const guest = await this.initializedGuest(spec, signal);
+      await this.disconnectOnError(() => this.options.runSetup(guest.sandbox, signal, () => guest.files.scan([])));
       return guest.sandbox;
     });
   }
 
   /** Starts a session's first sandbox while its first sync runs, and fills it once that has ended. */
-  async startBeside(synced: Promise<unknown>, spec: SandboxSpec, signal: AbortSignal): Promise<void> {
+  async startDuringSync(synced: Promise<unknown>, spec: SandboxSpec, signal: AbortSignal): Promise<void> {
     if (stateOf(this.workspace).copyId !== undefined) return;
     await this.operations.run(async () => {
-      if (!this.guest && !signal.aborted) await this.guarded(() => this.connect(spec, signal, { synced }));
+      if (!this.guest && !signal.aborted) await this.disconnectOnError(() => this.connect(spec, signal, { synced }));
     });
   }
 
-  /** Starts a guest on the copy and no more: until `ready`, it has no proxy, no variables and no setup. */
+  /** Starts a guest and fills its copy. Until `ready`, it has no proxy, no variables and no setup. */
   startAhead(spec: SandboxSpec, signal: AbortSignal): Promise<void> {
     return this.operations.run(async () => {
-      if (!this.connected) await this.guarded(() => this.connect(spec, signal, { ahead: true }));
+      if (!this.connected) await this.disconnectOnError(() => this.connect(spec, signal, { ahead: true }));
     });
   }
 
@@ -103,7 +118,10 @@ export class WorkingCopy {
     return guest && copyId !== undefined ? { sandbox: guest.sandbox, spec: guest.spec, copyId, mirror } : undefined;
   }
 
-  /** Call when no tool is running. Without a guest it does nothing, and the next one's first scan makes up for it. */
+  /**
+   * Brings the sandbox's changes into the proposal. Call it when no tool is running. Without a guest it does nothing,
+   * since the next guest's first scan finds the same changes.
+   */
   checkpoint(wrote: string[]): Promise<void> {
     return this.withGuest((guest) => guest.files.scan(wrote));
   }
@@ -113,29 +131,34 @@ export class WorkingCopy {
     return this.withGuest((guest) => guest.files.push());
   }
 
-  /** Runs a command that must meet no checkpoint and no running process, once the guest has ended. */
+  /**
+   * Stops the guest, then runs a command in the workspace's queue. No checkpoint or process of the guest's can overlap
+   * it.
+   */
   withoutGuest<Result>(command: () => Promise<Result>): Promise<Result> {
     return this.operations.run(() => this.disconnect().then(() => this.workspace.queue.run(command)));
   }
 
-  /** Does not wait for its turn, so it also frees an operation that waits on a guest which has hung. */
+  /** Stops the guest without waiting in the queue, so that it also frees an operation that waits on a hung guest. */
   async disconnect(): Promise<void> {
     const { guest } = this;
     this.guest = undefined;
     await guest?.sandbox.close();
   }
 
-  private async equipped(spec: SandboxSpec, signal: AbortSignal): Promise<Guest> {
+  private async initializedGuest(spec: SandboxSpec, signal: AbortSignal): Promise<Guest> {
     const guest =
-      this.guest?.sandbox.closed === false ? this.guest : await this.guarded(() => this.connect(spec, signal));
-    return this.guarded(async () => {
+      this.guest?.sandbox.closed === false
+        ? this.guest
+        : await this.disconnectOnError(() => this.connect(spec, signal));
+    return this.disconnectOnError(async () => {
       if (!(await guest.files.push(signal))) {
         await guest.files.scan([]);
         await guest.files.push(signal);
       }
-      if (!guest.equipped) {
-        await this.parts.equip(guest.sandbox, signal);
-        guest.equipped = true;
+      if (!guest.isInitialized) {
+        await this.options.initialize(guest.sandbox, signal);
+        guest.isInitialized = true;
       }
       return guest;
     });
@@ -144,12 +167,14 @@ export class WorkingCopy {
   private withGuest(action: (guest: Guest) => Promise<unknown>): Promise<void> {
     return this.operations.run(async () => {
       const { guest } = this;
-      if (guest?.sandbox.closed === false) await this.guarded(() => action(guest));
+      if (guest?.sandbox.closed === false) await this.disconnectOnError(() => action(guest));
     });
   }
 
-  /** A guest reports each change once. After any failure it is dropped, so that the next scan is a complete one. */
-  private async guarded<Result>(action: () => Promise<Result>): Promise<Result> {
+  /**
+   * Drops the guest if the action fails. A guest reports each change only once, so the next scan must be a new guest's.
+   */
+  private async disconnectOnError<Result>(action: () => Promise<Result>): Promise<Result> {
     try {
       return await action();
     } catch (error) {
@@ -161,7 +186,7 @@ export class WorkingCopy {
         'Mend that, then continue the session.',
       );
     } finally {
-      this.parts.onProgress(null);
+      this.options.onProgress(null);
     }
   }
 
@@ -171,41 +196,46 @@ export class WorkingCopy {
     { synced, seeded = true, ahead = false }: { synced?: Promise<unknown>; seeded?: boolean; ahead?: boolean } = {},
   ): Promise<Guest> {
     const { workspace } = this;
-    const options = { signal, ahead, onProgress: (progress: Progress) => ahead || this.parts.onProgress(progress) };
-    const unused = await this.parts.unused?.(spec, options);
-    const inherited = unused && (await this.inherit(unused, signal, synced));
-    if (inherited) return inherited;
-    const offer = seeded ? seedOffer(workspace, synced, options) : undefined;
+    const start = { signal, ahead, onProgress: (progress: Progress) => ahead || this.options.onProgress(progress) };
+    const unused = await this.options.unused?.(spec, start);
+    const takenOver = unused && (await this.takeOver(unused, signal, synced));
+    if (takenOver) return takenOver;
+    const offer = seeded ? seedOffer(workspace, synced, start) : undefined;
     const seeding = { filledCopyId: stateOf(workspace).copyId, offer };
-    const link = await this.parts.backend.start(spec, { ...options, seeding });
+    const link = await this.options.backend.start(spec, { ...start, seeding });
     const { connectGuest } = await import('../../../sandbox/wire/connect');
     const guest = this.attach(await connectGuest(link), spec);
     const { files } = guest;
     if (link.copyId === stateOf(workspace).copyId) {
-      const { disownsChanges, mirror } = stateOf(workspace);
-      if (!disownsChanges) await files.scan([]);
+      const { discardsChanges, mirror } = stateOf(workspace);
+      if (!discardsChanges) await files.scan([]);
       else workspace.log.append({ type: 'copy_updated', mirror: (await files.pull(mirror, [])).mirror });
       if (link.newContainer) workspace.log.append(newContainerNote());
       return guest;
     }
     await synced;
     signal.throwIfAborted();
-    // Nothing of the agent's is there yet, so Stop need not wait for the guest.
-    const cut = (): void => void this.disconnect();
-    signal.addEventListener('abort', cut);
-    if (await this.fill(files, link, signal).finally(() => signal.removeEventListener('abort', cut))) return guest;
+    // The copy holds no work of the agent's yet, so Stop can disconnect at once.
+    const disconnect = (): void => void this.disconnect();
+    signal.addEventListener('abort', disconnect);
+    if (await this.fill(files, link, signal).finally(() => signal.removeEventListener('abort', disconnect)))
+      return guest;
     await this.disconnect();
     return this.connect(spec, signal, { seeded: false, ahead });
   }
 
   private attach(sandbox: Sandbox, spec: SandboxSpec): Guest {
-    const { blobs, queue: commands } = this.workspace;
-    const files = new GuestCopy(sandbox, this.workspace, { ...this.parts, blobs, commands, terminals: this.terminals });
+    const files = new GuestCopy(sandbox, this.workspace, this.terminals, (progress) =>
+      this.options.onProgress(progress),
+    );
     return (this.guest = { sandbox, files, spec });
   }
 
-  /** Leaves the guest as `fill` would have. One that fails is removed, with a commit that may be out of date. */
-  private async inherit(
+  /**
+   * Takes over a guest that was started ahead, and brings its copy and its commit up to base. If that fails, the
+   * sandbox is removed, since its commit may be out of date.
+   */
+  private async takeOver(
     unused: UnusedGuest,
     signal: AbortSignal,
     synced?: Promise<unknown>,
@@ -226,14 +256,14 @@ export class WorkingCopy {
       return guest;
     } catch {
       await this.disconnect();
-      await this.parts.backend.remove(spec.sessionId);
+      await this.options.backend.remove(spec.sessionId);
       return undefined;
     }
   }
 
   /**
-   * The copy counts only once it is whole, so one that was left half made is never read as the agent's work. Says
-   * false if its seed was of no use.
+   * Fills a new copy with base. It is logged only once it is whole, so that a half-made copy is never read as the
+   * agent's work. False if the copy's seed was unusable.
    */
   private async fill(files: GuestCopy, { copyId, seed }: GuestLink, signal: AbortSignal): Promise<boolean> {
     const { base, copyId: earlier, unscannedCall } = stateOf(this.workspace);
@@ -243,12 +273,51 @@ export class WorkingCopy {
     } else {
       const leftover = await files.pull(EMPTY_TREE, [], base);
       mirror = await files.pushTree(leftover.mirror, base, signal);
-      this.parts.onProgress({ label: 'Setting up git in the sandbox' });
+      this.options.onProgress({ label: 'Setting up git in the sandbox' });
       await files.sandbox.commitBaseline();
     }
-    // In this order, a crash between the two repeats the note. In the other, it would lose it.
+    // The note comes first: a crash between the two events then repeats it, instead of losing it.
     if (earlier !== undefined) this.workspace.log.append(newCopyNote(unscannedCall !== undefined));
     this.workspace.log.append({ type: 'copy_created', copyId, mirror });
     return true;
   }
+}
+
+/* A backend may keep a large project as a seed, and lay each new copy over it. These functions supply the files. */
+
+const MIN_STAT_CACHE_ROW_BYTES = 100;
+
+function seedOffer(workspace: Workspace, synced: Promise<unknown> | undefined, options: StartOptions): SeedOffer {
+  const { home, root, worker } = workspace;
+  const statCache = statSync(storePaths.statCache(home, root), { throwIfNoEntry: false });
+  return {
+    project: root,
+    mayHave: (files) => !statCache || statCache.size >= files * MIN_STAT_CACHE_ROW_BYTES,
+    async content() {
+      await synced;
+      const { base } = stateOf(workspace);
+      return {
+        tree: base,
+        files: await worker.runWith({ signal: options.signal }, 'countFiles', base),
+        async write(sandbox) {
+          if ((await pushFiles(sandbox, worker, EMPTY_TREE, base, options)) !== base)
+            throw new Error('a write was refused');
+        },
+      };
+    },
+  };
+}
+
+/** Makes a copy that lies on a seed hold `base` and nothing else. Says whether it could. */
+function growFromSeed(
+  files: GuestCopy,
+  worker: WorkerClient,
+  seed: SeedUnderCopy,
+  base: Tree,
+  signal: AbortSignal,
+): Promise<boolean> {
+  return seed.adopt(files.sandbox, async () => {
+    const changes = await worker.run('diffTrees', seed.tree, base);
+    return (await files.pushTree(seed.tree, base, signal)) === base ? changes.length : undefined;
+  });
 }

@@ -29,17 +29,17 @@ interface GitCommand {
   options: Omit<ExecFileOptions, 'encoding'>;
 }
 
-/** The name of a file in `.git`. */
+/** A marker file in `.git` that sets `tracksAll`. */
 export const TRACKS_ALL = 'belay-tracks-all';
 
-const GIT_PATIENCE_MS = 30_000;
+const GIT_TIMEOUT_MS = 30_000;
 /** The variables that say where git's settings are. The other `GIT_` ones could aim it at another repository. */
 const INHERITED =
   /^(PATH|HOME(DRIVE|PATH)?|XDG_CONFIG_HOME|USERPROFILE|SYSTEMROOT|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|(KEY|VALUE)_\d+))$/i;
 
 /**
- * What git knows of a folder; `undefined` outside a repository. With `listsFiles`, it asks for those at once too. Where
- * git is missing, or finds the repository broken or foreign, its defaults stand in: ignored files must still stay out.
+ * What git knows of a folder; `undefined` outside a repository. `listsFiles` starts listing the tracked files at once.
+ * If git is missing or refuses the repository, its default settings are used, so that ignored files still stay out.
  */
 export async function findRepository(folder: string, { listsFiles = false } = {}): Promise<Repository | undefined> {
   const top = topAbove(folder);
@@ -74,7 +74,7 @@ export async function findRepository(folder: string, { listsFiles = false } = {}
   };
 }
 
-/** Blocks, so it is for the few files whose secrecy depends on the answer. */
+/** Whether git tracks a file. It blocks, so use it only for the few files whose secrecy depends on the answer. */
 export function gitTracks(file: string): boolean {
   const git = gitCommand(dirname(file), []);
   const args = ['ls-files', '--error-unmatch', '--', `:(literal)${basename(file)}`];
@@ -93,8 +93,8 @@ export function isRepositoryTop(folder: string): boolean {
 }
 
 /**
- * For plumbing that compares the folder's files, which git would first put through the programs that the repository
- * names as filters. A file over 1 MiB counts as binary. `undefined` outside a repository.
+ * A read-only git with the repository's filters turned off, since comparing files would otherwise run those programs. A
+ * file over 1 MiB counts as binary. `undefined` outside a repository.
  */
 export async function unfilteredGit(folder: string): Promise<Git | undefined> {
   if (topAbove(folder) === undefined) return undefined;
@@ -121,8 +121,8 @@ function readOnlyGit(folder: string, settings: string[] = []): Git {
   return (...args) =>
     new Promise((resolve, reject) => {
       if (!git) return reject(new Error('there is no git on the PATH, outside the project'));
-      execFile(git.file, [...git.args, ...args], git.options, (error, output, complaint) =>
-        error ? reject(new Error(complaint || error.message)) : resolve(output),
+      execFile(git.file, [...git.args, ...args], git.options, (error, output, stderr) =>
+        error ? reject(new Error(stderr || error.message)) : resolve(output),
       );
     });
 }
@@ -139,7 +139,7 @@ function gitCommand(folder: string, settings: string[]): GitCommand | undefined 
     GIT_TERMINAL_PROMPT: '0',
   });
   const args = ['core.fsmonitor=false', 'core.hooksPath=/dev/null', ...settings].flatMap((each) => ['-c', each]);
-  const options = { cwd: folder, env: git?.env, timeout: GIT_PATIENCE_MS, maxBuffer: Infinity, windowsHide: true };
+  const options = { cwd: folder, env: git?.env, timeout: GIT_TIMEOUT_MS, maxBuffer: Infinity, windowsHide: true };
   return git && { file: git.file, args, options };
 }
 

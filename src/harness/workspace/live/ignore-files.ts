@@ -1,8 +1,8 @@
 import { lstatSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { sniffEncoding } from '../../../base/files/encoding';
 import { IgnoreRules, type IgnoreSource } from '../../../base/files/ignore-rules';
 import { Problem } from '../../../base/problem';
+import { decodeUnicode } from '../text/lines';
 import type { Repository } from './git';
 
 export const MAX_IGNORE_FILE_BYTES = 1024 * 1024;
@@ -16,7 +16,7 @@ export function patternsIn(folder: string): string {
 export function outerSources(
   folder: string,
   { prefix, excludeFiles, ignoreCase }: Repository,
-): { sources: Omit<IgnoreSource, 'folder'>[]; disowned: boolean } {
+): { sources: Omit<IgnoreSource, 'folder'>[]; ignoresWholeFolder: boolean } {
   const names = prefix.split('/').slice(0, -1);
   const excludes = excludeFiles.map((file) => readIgnoreFile(file, statSync));
   const parents = names.map((_, depth) => patternsIn(join(folder, '../'.repeat(names.length - depth))));
@@ -30,20 +30,19 @@ export function outerSources(
     ...parents.map((patterns, depth) => ({ patterns, above: folderOf(names.slice(depth)) })),
   ];
   // A repository that ignores the whole folder, as one of dotfiles does with `*`, must not leave the copy empty.
-  const disowned = fromTop.ignores(prefix);
+  const ignoresWholeFolder = fromTop.ignores(prefix);
   const kept = sources
-    .map((source) => (disowned ? { ...source, patterns: withoutCatchAlls(source.patterns) } : source))
+    .map((source) => (ignoresWholeFolder ? { ...source, patterns: withoutCatchAlls(source.patterns) } : source))
     .filter(({ patterns }) => patterns !== '');
-  return { sources: kept, disowned };
+  return { sources: kept, ignoresWholeFolder };
 }
 
 /**
- * Git reads only UTF-8 with LF or CRLF here, but whoever saved the file otherwise meant its patterns all the same. In a
- * file that has LF, any other CR is part of a pattern, as in macOS's `Icon\r`.
+ * Decodes an ignore file. Unlike git, it also takes UTF-16 and CR line ends. In a file that has LF, a lone CR is part
+ * of a pattern, as in macOS's `Icon\r`.
  */
 export function decodeIgnoreFile(bytes: Buffer): string {
-  const encoding = sniffEncoding(bytes);
-  const text = new TextDecoder(encoding.startsWith('utf-16') ? encoding : 'utf-8').decode(bytes);
+  const text = decodeUnicode(bytes);
   return text.includes('\n')
     ? text.replace(/\r(\n|$)/g, '\n').replaceAll('\r\n', '[\r]\n')
     : text.replaceAll('\r', '\n');

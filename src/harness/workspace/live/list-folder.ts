@@ -4,17 +4,17 @@ import { MAX_FILES, MAX_TOTAL_BYTES, stampOf, type FileEntry, type Stamp } from 
 import { IgnoreRules, parentFolder } from '../../../base/files/ignore-rules';
 import { kindOf, namesIn, walkFolder, type SkippedPath } from '../../../base/files/walk';
 import { Problem } from '../../../base/problem';
+import type { Progress } from '../../protocol/events';
 import { WITHHELD } from '../../protocol/review';
-import { pathFault } from '../paths';
 import { hasSecretName } from '../secrets/secret-files';
+import { pathFault } from '../trees/paths';
 import { findRepository, isRepositoryTop, type Repository } from './git';
 import { outerSources, patternsIn } from './ignore-files';
 import { isBehindSecret, secretsIn } from './secret-links';
-import type { LongJob } from './snapshot';
 
 const FILES_PER_REPORT = 100;
 
-export interface FolderListing {
+interface FolderListing {
   files: { path: string; kind: FileEntry['kind']; stamp: Stamp; isTracked: boolean }[];
   skipped: SkippedPath[];
   rules: IgnoreRules;
@@ -22,13 +22,13 @@ export interface FolderListing {
 }
 
 /** Finds the files that belong in the copy without reading any, so that a folder past the limits is refused quickly. */
-export async function listFolder(
+export async function listProjectFiles(
   root: string,
   repository: Repository | undefined,
   storeHome: string,
   job: LongJob,
   /** Untracked files that are judged like tracked ones. */
-  vouchedFor: ReadonlySet<string> = new Set(),
+  countAsTracked: ReadonlySet<string> = new Set(),
 ): Promise<FolderListing> {
   const rules = new IgnoreRules();
   const listing: FolderListing = { files: [], skipped: [], rules, totalBytes: 0 };
@@ -56,11 +56,11 @@ export async function listFolder(
     const tracked = ((await own?.trackedFiles()) ?? []).map((path) => start + path);
     const fold = (path: string): string => (own?.ignoreCase ? path.toLowerCase() : path);
     const index = new Set(tracked.map(fold));
-    const isTracked = (path: string): boolean => own?.tracksAll || index.has(fold(path)) || vouchedFor.has(path);
+    const isTracked = (path: string): boolean => own?.tracksAll || index.has(fold(path)) || countAsTracked.has(path);
     const casing = own?.ignoreCase ? { ignoreCase: true as const } : {};
     const outer = own && outerSources(join(root, start), own);
     for (const source of outer?.sources ?? []) rules.addSource({ ...source, ...casing, folder: start });
-    const askingGit = outer?.disowned ? undefined : own?.ignoredPaths();
+    const askingGit = outer?.ignoresWholeFolder ? undefined : own?.ignoredPaths();
     const first = { file: listing.files.length, skip: listing.skipped.length };
     walkFolder(root, start, rules, {
       file: (path, stats) => add(path, stats, isTracked(path)),
@@ -86,19 +86,19 @@ export async function listFolder(
       },
     });
 
-    // The rules are for the sandbox, where there is no git to ask. Here git has the last word.
+    // Git decides what is ignored. Where `rules` disagree they are corrected, since the sandbox has only them to go by.
     const ignoredByGit = new Set((await askingGit)?.map((path) => start + path).filter((path) => !rules.ignores(path)));
     if (ignoredByGit.size > 0) {
-      listing.files = listing.files.filter(({ path }, place) => {
+      listing.files = listing.files.filter(({ path }, position) => {
         let at = path;
         while (at !== '' && !ignoredByGit.has(at)) at = parentFolder(at);
-        if (at === '' || place < first.file) return true;
+        if (at === '' || position < first.file) return true;
         rules.addIgnored(path);
         return false;
       });
     }
 
-    // Tracked files and submodules count even where a pattern matches them. The walk has passed them by.
+    // Tracked files and submodules count even where a pattern matches them. The first walk skipped those.
     const seen = new Set(
       [...listing.files.slice(first.file), ...listing.skipped.slice(first.skip)].map(({ path }) => path),
     );
@@ -143,4 +143,10 @@ function tooLarge(root: string, limit: string): Problem {
     `${root} has more than ${limit} that no ignore rule covers, which is Belay's limit for a project.`,
     'Open a smaller folder, or add generated files and data to .gitignore.',
   );
+}
+
+export interface LongJob {
+  /** Throws once the job has been cancelled. */
+  checkCancelled(): void;
+  progress(progress: Progress): void;
 }

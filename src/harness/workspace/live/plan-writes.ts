@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { sameEntry } from '../../../base/files/entry';
 import type { FileWrite } from '../../protocol/events';
 import type { Skipped, Version } from '../../protocol/review';
-import { mergeVersions } from '../merge';
-import type { Stores } from '../stores';
-import { withExecuteBits } from './permissions';
+import { mergeVersions } from '../trees/merge';
+import type { Stores } from '../trees/trees';
 import { entryOf, foldName, readForMerge, readLive, type LiveState } from './read-live';
+import { withExecuteBits } from './write-live';
 
 /** A change to merge into the user's file, and what becomes of base once it is there. */
 export interface WantedChange {
@@ -39,17 +39,17 @@ export function planWrites(stores: Stores, root: string, wanted: WantedChange[])
     const creates = after !== null && (before === null || fromPath !== undefined);
     const vacated = creates && removals.vacate(path, target);
     const live = vacated && fromPath === undefined ? null : entryOf(source);
-    const { merged, displaced } = mergeVersions(stores, {
+    const { merged, conflicts } = mergeVersions(stores, {
       base: before,
-      winner: keep(stores, source, live),
-      loser: after,
+      ours: storeLiveVersion(stores, source, live),
+      theirs: after,
     });
 
     const occupied = fromPath !== undefined && target.is === 'file' ? 'you have another file of this name' : undefined;
     const reason =
       (source.is === 'unusable' ? source.reason : undefined) ??
       (after && !vacated ? (obstacleIn(target) ?? occupied) : undefined) ??
-      (displaced.length > 0 || (after && !merged) ? overlap(before, live, after) : undefined) ??
+      (conflicts.length > 0 || (after && !merged) ? overlap(before, live, after) : undefined) ??
       (fromPath === undefined ? hardLinks.clash(path, source, merged) : undefined);
     if (reason) {
       plan.conflicts.push({ path, reason });
@@ -76,7 +76,10 @@ export function planWrites(stores: Stores, root: string, wanted: WantedChange[])
   return plan;
 }
 
-/** The file's own, unless they are just what an accept made of `earlier`: taking execute bits away forgets who had them. */
+/**
+ * The permissions to write with: the file's current ones. An undo restores `earlier` if only the accept has changed
+ * them since, because clearing the execute bits lost who had them.
+ */
 function permissionsFor(state: LiveState, earlier: number | undefined): number | undefined {
   if (state.is !== 'file' || state.entry.kind === 'link') return earlier;
   const current = state.stats.mode & 0o7777;
@@ -142,7 +145,7 @@ class Removals {
 }
 
 /** Stores the user's version, which the merge reads and an undo restores. */
-function keep(stores: Stores, state: LiveState, live: Version): Version {
+function storeLiveVersion(stores: Stores, state: LiveState, live: Version): Version {
   if (state.is === 'file' && sameEntry(state.entry, live)) stores.blobs.put(state.bytes);
   return live;
 }

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../../base/files/entry';
 import { kindOf, unreadable } from '../../../base/files/walk';
 import type { Version } from '../../protocol/review';
-import { pathFault, windowsFault } from '../paths';
 import { withholdingOf } from '../secrets/secret-files';
-import { bytesOf, type Stores } from '../stores';
+import { pathFault, windowsFault } from '../trees/paths';
+import { bytesOf, type Stores } from '../trees/trees';
 
 /** What one path of the user's folder holds right now. */
 export type LiveState =
@@ -16,7 +16,10 @@ export type LiveState =
   | { is: 'under'; parent: string }
   | { is: 'unusable'; reason: string };
 
-/** Never looks through a link, so nothing outside the project can be taken for one of its files. */
+/**
+ * Reads one path of the user's folder. It follows no link, so nothing outside the project can pass for one of its
+ * files.
+ */
 export function readLive(root: string, path: string): LiveState {
   const fault = pathFault(path) ?? (process.platform === 'win32' ? windowsFault(path) : undefined);
   if (fault) return { is: 'unusable', reason: fault };
@@ -39,7 +42,10 @@ export function readLive(root: string, path: string): LiveState {
   }
 }
 
-/** For a file that is about to be stored and merged. It is unusable if it has become a secret since it was `known`. */
+/**
+ * Like `readLive`, for a file that is about to be stored. One that has gained a secret since the `known` version is
+ * unusable.
+ */
 export function readForMerge(stores: Stores, root: string, path: string, known: Version): LiveState {
   const state = readLive(root, path);
   if (state.is !== 'file' || state.entry.hash === known?.hash) return state;

@@ -9,7 +9,7 @@ import { gitTracks } from './git';
 
 /* Judges a file of the user's by more than its name and bytes: by the links that lead to it, and by git's index. */
 
-/** The stamps of the files that a folder's secret names stand for, ignored or not, through any links. */
+/** The stamps of the files that a folder's secret names lead to, following links. Ignored names count too. */
 export function secretsIn(
   root: string,
   folder: string,
@@ -23,7 +23,7 @@ export function secretsIn(
   });
 }
 
-/** Whether a file is one of those under another name. A `.env` that leads to `.env.example` makes no secret of that. */
+/** Whether a file is one of `secrets` under another name. A template that `.env` links to does not count. */
 export function isBehindSecret(path: string, stamp: Stamp, secrets: Stamp[]): boolean {
   return stamp.size > 0 && secrets.some((secret) => sameStamp(secret, stamp)) && !TEMPLATE_NAME.test(path);
 }

@@ -1,25 +1,24 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync, readlinkSync, statSync } from 'node:fs';
-import { hashBytes, MAX_FILE_BYTES, sameEntry, type FileEntry } from '../../../base/files/entry';
+import { version } from '../../../../package.json';
+import {
+  hashBytes,
+  MAX_FILE_BYTES,
+  sameEntry,
+  settledStamp,
+  type FileEntry,
+  type Stamp,
+} from '../../../base/files/entry';
 import { unreadable, type SkippedPath } from '../../../base/files/walk';
+import { replaceFile } from '../../../base/files/write-file';
 import { errorCode, Problem } from '../../../base/problem';
-import type { Progress } from '../../protocol/events';
 import { isWithheld } from '../../protocol/review';
 import { storePaths } from '../../store/home';
-import { holdsProviderKey } from '../secrets/provider-keys';
-import { withholdingOf } from '../secrets/secret-files';
-import { bytesOf, storeVersion, type Stores } from '../stores';
-import { EMPTY_TREE, type Tree } from '../trees';
+import { holdsProviderKey, providerKeys, withholdingOf } from '../secrets/secret-files';
+import { bytesOf, EMPTY_TREE, storeVersion, type Stores, type Tree } from '../trees/trees';
 import type { Repository } from './git';
-import { listFolder } from './list-folder';
-import { StatCache } from './stat-cache';
+import { listProjectFiles, type LongJob } from './list-folder';
 
-export interface LongJob {
-  /** Throws once the job has been cancelled. */
-  checkCancelled(): void;
-  progress(progress: Progress): void;
-}
-
-export interface Snapshot {
+interface Snapshot {
   tree: Tree;
   /** The blob that holds the folder's IgnoreSpec. */
   ignoreRules: string;
@@ -28,7 +27,7 @@ export interface Snapshot {
 
 const NOW_IGNORED = 'now ignored; the copy keeps its earlier version until its changes are decided';
 
-/** What the session has done so far. */
+/** The session's own changes, which decide whether a file that is now ignored or withheld stays in the copy. */
 export interface SessionWork {
   proposed?: Tree;
   /** The paths that the user has accepted. They are judged like tracked files, so that they stay in the copy. */
@@ -45,7 +44,7 @@ export async function snapshotFolder(
   const accepted = new Set(request.accepted);
   requireFolder(root);
   const cache = new StatCache(storePaths.statCache(stores.home, root));
-  const { files, skipped, rules } = await listFolder(root, repository, stores.home, job, accepted);
+  const { files, skipped, rules } = await listProjectFiles(root, repository, stores.home, job, accepted);
   const entries: [string, FileEntry | null][] = [];
   const unread = files.filter((file) => {
     const { path, kind, stamp } = file;
@@ -79,15 +78,15 @@ export async function snapshotFolder(
     if (before) skipped.push({ path, reason: NOW_IGNORED });
   }
 
-  // The copy may hold a file from before it was known for a secret. Only the session's own work on it keeps it there.
-  const mustLeave = ([path, version]: [string, FileEntry | null]): boolean => {
+  // A file that was copied before it was found to be a secret must leave, unless the session changed it.
+  const mustLeaveCopy = ([path, version]: [string, FileEntry | null]): boolean => {
     const bytes = bytesOf(stores, version);
     if (holdsProviderKey(bytes)) return true;
     if (accepted.has(path) || !sameEntry(version, stores.trees.get(proposed, path))) return false;
     return withholdingOf({ path, bytes, isTracked: false }) !== undefined || isUnchanged(root, path, version);
   };
   const kept = skipped.flatMap((item) =>
-    stores.trees.filesAt(base, item.path).filter((file) => !isWithheld(item) || !mustLeave(file)),
+    stores.trees.filesAt(base, item.path).filter((file) => !isWithheld(item) || !mustLeaveCopy(file)),
   );
   // What the user accepted and has not changed since is in the copy as it is on disk.
   const intact = new Set(
@@ -122,7 +121,9 @@ function readOrSkip(root: string, path: string, kind: FileEntry['kind'], skipped
   return undefined;
 }
 
-/** Since it was listed, a file may have grown past the limit, or become a link or a FIFO. */
+/**
+ * Undefined if the file has grown past the limit, or become a FIFO, since it was listed. Throws if it became a link.
+ */
 function readPlainFile(file: string): Buffer | undefined {
   const descriptor = openSync(file, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   try {
@@ -131,4 +132,68 @@ function readPlainFile(file: string): Buffer | undefined {
   } finally {
     closeSync(descriptor);
   }
+}
+
+type Row = [path: string, signature: string, hash: string, withheld?: string];
+
+interface ListedFile {
+  path: string;
+  stamp: Stamp;
+  isTracked: boolean;
+}
+
+/** A file's blob, or why it has none. */
+type Outcome = { hash: string } | { withheld: string };
+
+/** Which blob each file of a folder held when it was last read, or that it held a secret. Losing it costs only time. */
+class StatCache {
+  private readonly known: Map<string, Row>;
+  private readonly current: Row[] = [];
+  private readonly openedAt = Date.now();
+  private learned = false;
+  /** Part of each signature, since another version of Belay or other provider keys may find other secrets. */
+  private readonly detector = hashBytes([version, ...providerKeys().sort()].join(' ')).slice(0, 8);
+
+  constructor(private readonly file: string) {
+    this.known = new Map(readRows(file).map((row) => [row[0], row]));
+  }
+
+  recall(file: ListedFile): Outcome | undefined {
+    const row = this.known.get(file.path);
+    if (row?.[1] !== this.signatureOf(file)) return undefined;
+    this.current.push(row);
+    return row[3] === undefined ? { hash: row[2] } : { withheld: row[3] };
+  }
+
+  learn(file: ListedFile, outcome: Outcome): void {
+    if (!settledStamp(file.stamp, this.openedAt)) return;
+    const signature = this.signatureOf(file);
+    this.current.push(
+      'hash' in outcome ? [file.path, signature, outcome.hash] : [file.path, signature, '', outcome.withheld],
+    );
+    this.learned = true;
+  }
+
+  /** Keeps the rows that were used or learned since opening. */
+  save(): void {
+    if (this.learned) replaceFile(this.file, JSON.stringify(this.current));
+  }
+
+  private signatureOf({ stamp: { size, mtimeMs, ctimeMs, ino }, isTracked }: ListedFile): string {
+    return `${size} ${mtimeMs} ${ctimeMs} ${ino} ${Number(isTracked)} ${this.detector}`;
+  }
+}
+
+function readRows(file: string): Row[] {
+  try {
+    const rows: unknown = JSON.parse(readFileSync(file, 'utf8'));
+    return Array.isArray(rows) ? rows.filter(isRow) : [];
+  } catch {
+    return [];
+  }
+}
+
+function isRow(row: unknown): row is Row {
+  if (!Array.isArray(row) || typeof row[2] !== 'string') return false;
+  return row.length === 3 ? /^[0-9a-f]{64}$/.test(row[2]) : typeof row[3] === 'string';
 }

@@ -22,8 +22,7 @@ import { sameEntry, type FileEntry } from '../../../base/files/entry';
 import { parentFolder } from '../../../base/files/ignore-rules';
 import { messageOf } from '../../../base/problem';
 import type { FileWrite } from '../../protocol/events';
-import { bytesOf, type Stores } from '../stores';
-import { withExecuteBits } from './permissions';
+import { bytesOf, type Stores } from '../trees/trees';
 import { entryOf, foldName, readLive, type LiveState } from './read-live';
 
 export interface WriteRequest {
@@ -33,7 +32,7 @@ export interface WriteRequest {
   token: string;
 }
 
-export interface WriteOutcome {
+interface WriteOutcome {
   done: FileWrite[];
   /** The write at which it stopped. `cause` is absent when the file was no longer as planned. */
   failure?: { path: string; cause?: string };
@@ -72,10 +71,13 @@ export function findWritten(stores: Stores, { root, writes, token }: WriteReques
   });
 }
 
-/** An overwrite that was cut short leaves the start of the new bytes, followed by the rest of the old ones. */
+/**
+ * Restores the old content after an interrupted `overwrite`, which leaves the start of the new bytes before the rest of
+ * the old.
+ */
 function restoreIfTorn(stores: Stores, root: string, path: string, { before, after }: FileWrite['live']): void {
   const state = readLive(root, path);
-  if (state.is !== 'file' || !hasOtherNames(state.stats) || !before || !after) return;
+  if (state.is !== 'file' || !hasHardLinks(state.stats) || !before || !after) return;
   if (state.entry.hash === before.hash || state.entry.hash === after.hash) return;
   const [old, wanted] = [bytesOf(stores, before), bytesOf(stores, after)];
   let written = 0;
@@ -94,7 +96,10 @@ function spellingCheck(root: string): (path: string) => boolean {
   return isSpelledSo;
 }
 
-/** Else a power cut could take back a write that the log calls complete, and a sync would read that as the user's edit. */
+/**
+ * Flushes a folder's entries. Otherwise a power cut could undo a logged write, which a sync would read as the user's
+ * edit.
+ */
 function flushFolder(folder: string): void {
   let descriptor: number | undefined;
   try {
@@ -116,7 +121,7 @@ function writeOne(stores: Stores, root: string, write: FileWrite, token: string,
   if (!before && readLive(root, write.path).is === 'folder') removeEmptyTree(file);
   const state = readLive(root, write.path);
   // Writing another name of the same file has already changed this one.
-  if (state.is === 'file' && hasOtherNames(state.stats) && holds(state, after)) return true;
+  if (state.is === 'file' && hasHardLinks(state.stats) && holds(state, after)) return true;
   if (!holds(state, before)) return false;
   const stats = state.is === 'file' && state.stats.isFile() ? state.stats : undefined;
   const current = stats && stats.mode & 0o7777;
@@ -127,7 +132,7 @@ function writeOne(stores: Stores, root: string, write: FileWrite, token: string,
     removeEmptyParents(root, write.path);
   } else if (stats && permissions !== undefined && after.kind !== 'link' && after.hash === before?.hash) {
     chmodSync(file, withExecuteBits(permissions, after));
-  } else if (stats && hasOtherNames(stats) && after.kind !== 'link') {
+  } else if (stats && hasHardLinks(stats) && after.kind !== 'link') {
     try {
       overwrite(file, bytesOf(stores, after));
     } catch (error) {
@@ -152,7 +157,7 @@ function writeOne(stores: Stores, root: string, write: FileWrite, token: string,
   return true;
 }
 
-function hasOtherNames(stats: Stats): boolean {
+function hasHardLinks(stats: Stats): boolean {
   return stats.isFile() && stats.nlink > 1;
 }
 
@@ -222,10 +227,16 @@ function removeEmptyParents(root: string, path: string): void {
   }
 }
 
-/** Fails, and so deletes no file, if there is one anywhere inside. */
+/** Removes a tree of empty folders. Throws if there is a file anywhere inside, so no file is ever deleted. */
 function removeEmptyTree(folder: string): void {
   for (const child of readdirSync(folder, { withFileTypes: true })) {
     if (child.isDirectory()) removeEmptyTree(join(folder, child.name));
   }
   rmdirSync(folder);
+}
+
+/** Sets or clears the execute bits to match the kind. An executable can be run by all who can read it. */
+export function withExecuteBits(permissions: number, { kind }: FileEntry): number {
+  if ((kind === 'executable') === Boolean(permissions & 0o100)) return permissions;
+  return kind === 'executable' ? permissions | 0o100 | ((permissions & 0o044) >> 2) : permissions & ~0o111;
 }

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
-import { secretlintMatches, type Match } from './secretlint';
+import type * as Preset from '@secretlint/secretlint-rule-preset-recommend';
 
 /* Finds credentials in any text by their form. The copy, the prompt, memory and exports all go by it. */
 
-export interface Credential extends Match {
-  /** It is made to be published, or is a stand-in, or a mere password: worth hiding, but no reason to withhold source. */
+interface Credential extends Match {
+  /**
+   * True for a public token, a placeholder or a URL's password. It is redacted, but is no reason to withhold source.
+   */
   isWeak: boolean;
 }
 
@@ -21,16 +23,16 @@ const STAND_IN = /xxxx|0000000|example|your[_-]|change[_-]?me|replace|placeholde
 /** Names such as `npm_package_config_…`, which have a token's prefix and length. */
 const WORDS = /^([a-z]+\d{0,2}[_-]){3,}[a-z]+\d{0,2}$/i;
 
-/** Every rule needs one of these, and most lines have neither. The rules read only what surrounds them. */
+/** A long word or a URL with a login. Every rule needs one, so only the text around these is scanned. */
 const CANDIDATE = /(?<![\w+/-])[\w+/-]{20,4096}|:\/\/[^\s/:]{0,256}:[^\s/@]{4,256}@/g;
-/** Most of them are names and paths, in forms that a random token cannot have. */
+/** Candidates that are names or paths, in forms that a random token cannot have. */
 const IDENTIFIER = /^(?:[a-z][A-Za-z]{0,30}|[A-Z][a-z][A-Za-z]{0,30}|[a-z]{0,14}(?:[_/-][a-z]{0,14}){2,20})$/;
 const CONTEXT_BEFORE = 60;
 const CONTEXT_AFTER = 160;
 const URL_PASSWORD = /^[\w+:]+:\/\/[^:/]*:([^@]+)@([^:/?"'`]*)/;
 const URL_MARKER = '[redacted:url-password]';
 
-/** The lines after the header, with the numbers or signs that tools put before them. */
+/** The lines after a private key's header, with any line numbers or diff signs that tools put before them. */
 const PRIVATE_KEY =
   /(?<=PRIVATE KEY(?: BLOCK)?-----)(?:[^A-Za-z]{0,16}(?:(?<=\\)n)?[A-Za-z0-9+/=]{16}[A-Za-z0-9+/=]*)+/g;
 
@@ -53,7 +55,7 @@ export function findCredentials(text: string): Credential[] {
   });
 }
 
-/** A key's header with its data. The header alone is in any code that parses keys. */
+/** Whether a text has a private key's header and its data. The header alone appears in any code that parses keys. */
 export function holdsPrivateKey(text: string): boolean {
   return text.includes('PRIVATE KEY') && (text.match(PRIVATE_KEY) ?? []).some((body) => /[A-Za-z0-9+/]{40}/.test(body));
 }
@@ -96,12 +98,14 @@ export function anyOf(texts: Iterable<string>): RegExp {
   return new RegExp(escaped.join('|') || '(?!)', 'g');
 }
 
-/** Unlike a word, a number or a version, and no stand-in. */
+/** Whether a value mixes letters and digits as a password does, and is no placeholder. */
 export function looksGenerated(value: string): boolean {
   return value.length >= 8 && /\d/.test(value) && /[a-z].*[a-z]/i.test(value) && !isStandIn(value);
 }
 
-/** Long, and changing between digits, capitals and small letters more often than a name made of words does. */
+/**
+ * Whether a value is long, and changes between digits, capitals and small letters more often than an identifier does.
+ */
 export function looksRandom(value: string): boolean {
   if (!/^[!-~]{16,}$/.test(value) || isStandIn(value)) return false;
   const runs = value.match(/[A-Z]?[a-z]+|[A-Z]+|\d+/g) ?? [];
@@ -130,4 +134,49 @@ function candidatesIn(text: string): string {
   if (end > 0) pieces.push(text.slice(start, end));
   // In a JSON string, the letter of an escape would pass for the start of the token's word.
   return pieces.join('\n').replace(/\\[nrt]/g, '\n');
+}
+
+type Rule = (typeof Preset.rules)[number];
+type Source = Parameters<NonNullable<ReturnType<Rule['create']>['file']>>[0];
+type Context = Parameters<Rule['create']>[0];
+
+interface Match {
+  /** The rule's name, such as `github`. */
+  kind: string;
+  value: string;
+}
+
+/** These need a file on disk or all of its lines. A comment in a file must not switch the others off either. */
+const UNUSED_RULES = /-(gcp|privatekey|filter-comments)$/;
+
+let scan: ((text: string) => Match[]) | undefined;
+
+/**
+ * Runs secretlint's recommended rules, which are loaded on first use. Its own engine is not used: that is asynchronous,
+ * which the log's redaction cannot be, and keeps a performance mark for every rule and file.
+ */
+function secretlintMatches(text: string): Match[] {
+  return (scan ??= loadRules())(text);
+}
+
+function loadRules(): (text: string) => Match[] {
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- `import()` is asynchronous
+  const { rules } = require('@secretlint/secretlint-rule-preset-recommend') as typeof Preset;
+  let matches: Match[] = [];
+  const handlers = rules
+    .filter(({ meta }) => !UNUSED_RULES.test(meta.id))
+    .map((rule) => {
+      const kind = rule.meta.id.replace(/.*rule-|[^a-z]/g, '');
+      // A report's range can miss its value, so the value is taken from the first field of its message.
+      const context = {
+        createTranslator: () => (_id: string, fields: Record<string, string>) => Object.values(fields)[0],
+        report: ({ message }: { message: string }) => matches.push({ kind, value: message }),
+      };
+      return rule.create(context as unknown as Context, {});
+    });
+  return (content) => {
+    matches = [];
+    for (const handler of handlers) void handler.file?.({ content, filePath: 'text' } as Source);
+    return matches;
+  };
 }

@@ -51,7 +51,9 @@ const URL_LOGIN = /:\/\/[^\s:/@]{0,100}:([^\s@/]{6,200})@/g;
 /** A variable, a template, a call, a path or an address says where the secret is. */
 const REFERENCE =
   /^([$<{%[(~*&!@^]|\.{0,2}\/|\w+:\/\/|(var|local|data|env|secrets|process|os|self|this)\.|ENC\[|arn:)|\(|\$\{/;
-/** Of the other keys, such as a cache's or a table's, few are as long and as random as a secret one. */
+/**
+ * The names of keys that are secrets. Any other key, such as a cache's, counts only if its value is long and random.
+ */
 const SECRET_KEY_NAME = /(api|secret|access|private|account|signing|encryption|master|app)[_-]?key$/i;
 const CURSOR_NAME = /(next|pag(e|ing|ination)|continuation|client|request|change|[nt]put|idempotency)_?token$/i;
 const PROSE_PASSWORD = /\b(pass(?:word|phrase|code)|pwd|secret|token|api key)\b(?=((?:[^.\n]|\.(?=\S)){0,200}))/gi;
@@ -89,7 +91,9 @@ function captures(text: string, pattern: RegExp): string[] {
   return Array.from(text.matchAll(pattern), ([, value = '']) => value);
 }
 
-/** For a note that outlives its session. Beyond what `known` hides, it hides all that the note itself calls a secret. */
+/**
+ * Redacts a memory note, which outlives its session: the `known` secrets, and all that the note itself calls a secret.
+ */
 export function redactNote(text: string, known: Redactor): string {
   const rest = known.redact(text);
   return new Redactor(secretsInNote(rest)).redact(rest);
@@ -138,7 +142,7 @@ export function secretsInFile(path: string, content: string): Secret[] {
   return [...named, ...inUrls(path, text), ...unnamed.map((value): Secret => [path, value])];
 }
 
-/** For a value that is known to be private. */
+/** The parts to redact of a value that is known to be secret: each line, and any login in a URL. */
 export function secretsInValue(name: string, value: string): Secret[] {
   const lines = value.split(/\r?\n|\\n/).map((line) => line.trim());
   const whole = lines.filter((line) => !TRIVIAL.test(line) && !line.startsWith('-----'));

@@ -1,3 +1,4 @@
+import type { EventBody, SessionUpdate } from '../../protocol/events';
 import { anyOf, CREDENTIAL_MARKER, redactCredentials } from './detector';
 
 export type Secret = [name: string, value: string];
@@ -68,11 +69,90 @@ export class Redactor {
   }
 }
 
-/** As it is, in a URL and in a JSON string. Line by line, since tools put numbers and signs between the lines. */
+/**
+ * The forms in which a value can appear: plain, URL-encoded and JSON-escaped. Each line is a form of its own, since
+ * tools put line numbers and diff signs between lines.
+ */
 function formsOf(value: string): string[] {
   return value
     .split(/[\r\n]+/)
     .map((line) => line.trim().toWellFormed())
     .flatMap((line) => [line, encodeURIComponent(line), JSON.stringify(line).slice(1, -1)])
     .flatMap((form) => form.match(new RegExp(`.{${MIN_PIECE},${MAX_PIECE}}`, 'gs')) ?? []);
+}
+
+/** The first secret, or else marker, that a file holds more often after a change than before it. */
+export function addedTo(
+  redactor: Redactor,
+  before: Buffer,
+  after: Buffer,
+): { secret: string | undefined; marker: string | undefined } {
+  const found = redactor.find(readable(after));
+  const earlier = found.length > 0 ? redactor.find(readable(before)) : [];
+  const firstAdded = (asMarker: boolean): string | undefined => {
+    const balance = new Map<string, number>();
+    const count = (items: typeof found, step: number): void => {
+      for (const { marker, isMarker } of items)
+        if (isMarker === asMarker) balance.set(marker, (balance.get(marker) ?? 0) + step);
+    };
+    count(found, 1);
+    count(earlier, -1);
+    return [...balance].find(([, added]) => added > 0)?.[0];
+  };
+  return { secret: firstAdded(false), marker: firstAdded(true) };
+}
+
+/** Without its zero bytes, ASCII in UTF-16 reads like UTF-8. */
+function readable(bytes: Buffer): string {
+  return bytes.toString().replaceAll('\0', '');
+}
+
+/**
+ * Events that are not redacted: their text was redacted before or is the model's own, and must stay exact to the byte.
+ */
+const EXACT_EVENTS = new Set(['session', 'settings', 'epoch', 'request', 'reply']);
+/** Fields that are not redacted, since Belay acts on them. Every other field is, so a new event is safe by default. */
+const EXACT_FIELD =
+  /^(type|kind|status|outcome|level|source|code|choices?|by|grant|paths?|branch|to|stamp|layouts|mediaType|id|\w+Id|hash|blob|base|proposed|mirror|ignoreRules)$/;
+
+export function redactEvent<Body extends EventBody>(redactor: Redactor, body: Body): Body {
+  return EXACT_EVENTS.has(body.type) ? body : redactFields(redactor, body);
+}
+
+/**
+ * Wraps `show` to redact live updates. Text that could be the start of a secret is held until the next piece or the
+ * end.
+ */
+export function redactingScreen(
+  redactor: Redactor,
+  show: (update: SessionUpdate) => void,
+): (update: SessionUpdate) => void {
+  const waiting = new Map<string, Extract<SessionUpdate, { text: string }>>();
+  const release = (stream: string): void => {
+    const rest = waiting.get(stream);
+    waiting.delete(stream);
+    if (rest?.text) show({ ...rest, text: redactor.redact(rest.text) });
+  };
+  return (update) => {
+    if ('text' in update) {
+      const stream = 'callId' in update ? update.callId : '';
+      const { ready, held } = redactor.redactSoFar((waiting.get(stream)?.text ?? '') + update.text);
+      waiting.set(stream, { ...update, text: held });
+      if (ready !== '') show({ ...update, text: ready });
+    } else if (update.type === 'event') {
+      const { event } = update;
+      if (event.type === 'tool_result') release(event.callId);
+      else if (event.type.endsWith('_ended')) [...waiting.keys()].forEach(release);
+      show(update);
+    } else show(update.type === 'progress' ? redactFields(redactor, update) : update);
+  };
+}
+
+function redactFields<Value>(redactor: Redactor, value: Value): Value {
+  if (typeof value === 'string') return redactor.redact(value) as Value;
+  if (Array.isArray(value)) return value.map((item: unknown) => redactFields(redactor, item)) as Value;
+  if (typeof value !== 'object' || value === null) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([key, field]) => [key, EXACT_FIELD.test(key) ? field : redactFields(redactor, field)]),
+  ) as Value;
 }

@@ -1,21 +1,20 @@
 import { WITHHELD } from '../../protocol/review';
 import { findCredentials, holdsPrivateKey, isStandIn, looksGenerated, looksRandom } from './detector';
 import { assignedSecrets, headerTokens, secretsInFile, SOURCE_FILE } from './find-secrets';
-import { holdsProviderKey } from './provider-keys';
 
 /* Which files are secrets. A file that git tracks is shared with all who have the repository, so it takes more proof. */
 
 export const WITHHELD_FOR_KEY = `${WITHHELD}: it holds your model provider's key`;
 
-export interface JudgedFile {
-  /** With `/`. */
+interface JudgedFile {
+  /** Relative to the project, with `/` between names. */
   path: string;
   bytes: Buffer;
   isTracked: boolean;
 }
 
-/** What gives a file away. */
-export type Evidence = 'name' | 'private key' | 'settings' | 'token';
+/** Why a file counts as a secret. */
+type Evidence = 'name' | 'private key' | 'settings' | 'token';
 
 const named = (...names: string[]): RegExp => new RegExp(`(?:^|/)(?:${names.join('|')})$`, 'i');
 
@@ -36,7 +35,7 @@ const PRIVATE_NAME = named(
   String.raw`[^/]+\.(?:env|tfvars(?:\.json)?|p8|secret)(?:\.(?:bak|backup|old|orig|local)|~)?`,
   String.raw`env\.(?:local|dev|development|prod|production|staging)|\.secrets/.+|\.ssh/(?![^/]*\.pub$)[^/]+`,
 );
-/** Any password in these counts, however plain. */
+/** In files with these names, any password counts, however plain. */
 const SUSPECT_NAME = named(
   String.raw`\.(?:npmrc|yarnrc(?:\.yml)?|my\.cnf|boto)|auth\.json|local_settings\.py|wp-config\.php|rclone\.conf`,
   String.raw`(?:[^/]*[._-])?(?:secrets?|credentials?|kubeconfig)(?![^/]*\.(?:md|rst)$)(?:[._-][^/]*)?`,
@@ -52,19 +51,19 @@ const DATA_NAME = named(
   String.raw`\.?[^/.]+|[^/]*\.(?:json[c5]?|ya?ml|toml|ini|cfg|cnf|conf|config|settings|properties|xml|plist|env|tfvars|hcl)`,
   String.raw`[^/]*\.(?:txt|list|http|rest|hurl|bru|csv|log|har|pem|key|asc|priv|p8|ovpn|local|bak|backup|old|orig)`,
 );
-/** They look like data, but nothing can be built without them. */
+/** Build files. Their names look like data, but they count as source, since nothing builds without them. */
 const BUILD_NAME = named(
   String.raw`[a-z]+file|readme(?:\.txt)?|package\.json|composer\.json|pom\.xml|(?:pyproject|cargo)\.toml`,
   String.raw`[^/]*[.-](?:lock|shrinkwrap)\.(?:json|yaml)|(?:requirements[^/]*|cmakelists)\.txt`,
 );
 const FIXTURE =
   /(?:^|\/)(?:(?:[^/]*[._-])?(?:tests?|test[_-]?(?:data|certs|keys)|fixtures?)|testing|specs?|e2e|__\w+__)\/|\.fixture\.[^/]+$/i;
-/** Gradle's and Xcode's folders, where only the capital tells `androidTest` from `latest`, then Maven's and Perl's. */
+/** The test folders of Gradle, Xcode, Maven and Perl. Case matters here, to tell `androidTest` from `latest`. */
 const TOOL_FIXTURE = /(?:^|\/)(?:\w*[a-zI]Tests?|src\/test[A-Z]\w*|src\/it|x?t)\//;
 const TEST_SOURCE = /[._-](?:test|spec)\.\w+$|(?:^|\/)test_[^/]+$/;
 const NOTEBOOK_NAME = /\.(?:ipynb|zpln)$/i;
 const SCRIPT_NAME = /\.(?:(?:ba|z)?sh|ps1|bat|cmd)$/i;
-/** Here `test` is the name of a real deployment. */
+/** In these paths, `test` names a real deployment and not a fixture folder. */
 const DEPLOYMENT =
   /(?:^|\/)(?:envs?|environments?|overlays|stages|deploy(?:ments?)?|inventor(?:y|ies))\/test(?:ing)?\//i;
 
@@ -76,7 +75,7 @@ const CLIENT_LOGIN = [
 ];
 const BARE_VALUE = /(?<=^|[=:][ \t]{0,9}["']?)[\w+/=-]{12,200}(?=["',]*$)/gm;
 const SECRET_VARIABLE = /(?:pass(?:word|wd|phrase)?|pwd?|secret|token|key|salt|credentials?)$/i;
-/** Bundlers give these to every browser. */
+/** Variables that bundlers publish to every browser. */
 const PUBLIC_VARIABLE = /^(?:VITE|REACT_APP|VUE_APP|GATSBY|(?:[A-Z]+_)?PUBLIC)_/;
 const MAX_SETTINGS_CHARACTERS = 1024 * 1024;
 
@@ -184,7 +183,7 @@ function holdsSecretVariable(path: string, text: string): boolean {
   );
 }
 
-/** A development database's password, or a translation of the label. */
+/** Whether a value is a plain word, such as a development database's password or a translation of "Password". */
 function isWord(value: string): boolean {
   return /^([a-z_]{0,8}|[A-Z][a-z]+)$|[\x80-\xff]/.test(value);
 }
@@ -209,4 +208,33 @@ function asciiOf(bytes: Buffer): string {
   const isWide = /^(?:\xFF\xFE|\xFE\xFF|[^\0]\0[^\0]\0)/.test(text);
   if (!isWide && text.lastIndexOf('\0', 8000) !== -1) return '';
   return (isWide ? text.replaceAll('\0', '') : text).replace(/^(?:\xEF\xBB\xBF|\xFF\xFE|\xFE\xFF)/, '');
+}
+
+/* The model providers' keys that this thread knows. Every job carries them to the worker, so no snapshot can miss one. */
+
+const formsByKey = new Map<string, Buffer[]>();
+
+export function providerKeys(): string[] {
+  return [...formsByKey.keys()];
+}
+
+export function addProviderKey(key: string): void {
+  // Local servers are given words such as `not-needed` for a key, and any README may have those.
+  if (formsByKey.has(key) || /^[a-z_-]{0,19}$/.test(key)) return;
+  const inBase64 = ['', ' ', '  '].map((pad) =>
+    Buffer.from(pad + key)
+      .toString('base64')
+      .slice(4, -4),
+  );
+  const forms = [key, [...key].join('\0'), ...(key.length < 16 ? [] : inBase64)];
+  formsByKey.set(
+    key,
+    forms.map((form) => Buffer.from(form)),
+  );
+}
+
+/** Whether the bytes hold a provider's key: as it is, in UTF-16 of either order, or in base64 at any offset. */
+export function holdsProviderKey(bytes: Buffer): boolean {
+  for (const forms of formsByKey.values()) if (forms.some((form) => bytes.includes(form))) return true;
+  return false;
 }

@@ -1,4 +1,9 @@
+import { spawnSync } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { diffArrays } from 'diff';
+import { findHostProgram } from '../../../base/files/host-programs';
 
 /** Replaces `oldCount` lines from index `oldAt` of one version by `newCount` lines from index `newAt` of another. */
 export interface Edit {
@@ -76,4 +81,66 @@ export function replaceLines(before: string[], replacements: Replacement[]): str
   }
   parts.push(before.slice(next));
   return parts.flat();
+}
+
+/** The diff that `git merge-file` works from. With no context, git would cut off the files' common end first. */
+const DIFF = ['diff', '--no-index', '--diff-algorithm=myers', '--no-indent-heuristic', '--unified=1'];
+const GIT_TIMEOUT_MS = 30_000;
+
+/**
+ * The runs of lines that differ, lined up by git. Repeated lines can be lined up in several ways, and which one is
+ * chosen decides whether two changes touch, so only git's own choice finds every conflict that git finds.
+ */
+export function gitEdits(before: string[], after: string[]): Edit[] {
+  const patch = runGitDiff(before, after);
+  // Belay also works where git does not run.
+  return patch === undefined ? diffLines(before, after) : parseEdits(patch);
+}
+
+/** Git is given a number for each different line, so it reads any encoding and no content leaves the store. */
+function runGitDiff(before: string[], after: string[]): string | undefined {
+  const git = findHostProgram('git', { PATH: process.env['PATH'], SYSTEMROOT: process.env['SYSTEMROOT'] });
+  if (!git) return undefined;
+  const numbers = new Map<string, number>();
+  const numbered = (line: string): string => {
+    if (!numbers.has(line)) numbers.set(line, numbers.size);
+    return `${numbers.get(line)}\n`;
+  };
+  const folder = mkdtempSync(join(tmpdir(), 'belay-merge-'));
+  try {
+    writeFileSync(join(folder, 'before'), before.map(numbered).join(''));
+    writeFileSync(join(folder, 'after'), after.map(numbered).join(''));
+    const { status, stdout } = spawnSync(git.file, [...DIFF, 'before', 'after'], {
+      cwd: folder,
+      // No repository and no home folder, so no setting changes the output.
+      env: { ...git.env, GIT_DIR: folder, GIT_CONFIG_NOSYSTEM: '1' },
+      encoding: 'latin1',
+      maxBuffer: Infinity,
+      timeout: GIT_TIMEOUT_MS,
+      windowsHide: true,
+    });
+    return status === 0 || (status === 1 && stdout) ? stdout : undefined;
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+function parseEdits(patch: string): Edit[] {
+  const edits: Edit[] = [];
+  let [oldAt, newAt] = [0, 0];
+  let open: Edit | undefined;
+  for (const line of patch.slice(patch.indexOf('\n@@')).split('\n')) {
+    const header = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
+    // Only an empty file starts at line 0.
+    if (header) [oldAt, newAt] = [Math.max(Number(header[1]) - 1, 0), Math.max(Number(header[2]) - 1, 0)];
+    const sign = line.charAt(0);
+    if (sign !== '-' && sign !== '+') open = undefined;
+    else {
+      if (!open) edits.push((open = { oldAt, oldCount: 0, newAt, newCount: 0 }));
+      open[sign === '-' ? 'oldCount' : 'newCount']++;
+    }
+    if (sign === '-' || sign === ' ') oldAt++;
+    if (sign === '+' || sign === ' ') newAt++;
+  }
+  return edits;
 }

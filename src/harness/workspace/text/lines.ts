@@ -23,7 +23,7 @@ export function splitVersions(versions: Buffer[]): SplitVersions | undefined {
   return { lines: texts.map((text) => splitLines(text.slice(mark.length), newline)), mark, newline };
 }
 
-/** The same versions with the mark in their first lines, which is where git sees it. */
+/** Moves the byte order mark into each version's first line, where git sees it. */
 export function withMarkInLines(split: SplitVersions): SplitVersions {
   if (split.mark === '') return split;
   return {
@@ -60,4 +60,31 @@ export function readableLine({ newline }: SplitVersions, line: string): string {
   const bytes = Buffer.from(line, 'latin1');
   const unicode = newline === '\n\0' ? 'utf-16le' : newline === '\0\n' ? 'utf-16be' : 'utf-8';
   return new TextDecoder(unicode).decode(bytes).replace(/\r?\n$/, '');
+}
+
+/** Decodes UTF-16 that has a byte order mark as such, and anything else as UTF-8. */
+export function decodeUnicode(bytes: Buffer): string {
+  const encoding = sniffEncoding(bytes);
+  return new TextDecoder(encoding.startsWith('utf-16') ? encoding : 'utf-8').decode(bytes);
+}
+
+const MAX_LINES_PER_SIDE = 40;
+const MAX_LINE_BYTES = 400;
+
+/** The `-` and `+` lines of a change, for people and for the model, cut to a bounded size. */
+export function previewOf(split: SplitVersions, removed: string[], added: string[]): string {
+  const side = (sign: string, lines: string[]): string[] => {
+    const shown = lines.slice(0, MAX_LINES_PER_SIDE).map((line) => {
+      const cut = line.length > MAX_LINE_BYTES;
+      return sign + readableLine(split, line.slice(0, MAX_LINE_BYTES)) + (cut ? ' …' : '');
+    });
+    const more = lines.length - shown.length;
+    return more > 0 ? [...shown, `… and ${more} more ${sign === '+' ? 'added' : 'removed'} lines`] : shown;
+  };
+  return [...side('-', removed), ...side('+', added)].join('\n');
+}
+
+/** Joins the texts of a change's first three hunks. */
+export function firstFew(texts: string[]): string {
+  return texts.slice(0, 3).join('\n…\n') + (texts.length > 3 ? '\n…' : '');
 }

@@ -1,53 +1,186 @@
-import { replaceLines, replacementOf, type Replacement } from './edits';
-import { gitEdits } from './git-edits';
+import { gitEdits, replaceLines, replacementOf, type Replacement } from './edits';
 
-export interface LineMerge {
+interface LineMerge {
   merged: string[];
-  /** The loser's changes that were left out, each with the index of the winner's line that was in its way. */
-  displaced: { replacement: Replacement; winnerAt: number }[];
+  /** The changes of `theirs` that were left out, each with the index of the line of `ours` that was in its way. */
+  conflicts: { replacement: Replacement; oursAt: number }[];
 }
 
 /** Changes of both sides with no unchanged line between them. */
 interface Region {
   end: number;
-  winning: (Replacement & { winnerAt: number })[];
-  losing: Replacement[];
+  ours: (Replacement & { oursAt: number })[];
+  theirs: Replacement[];
 }
 
 /**
- * A three-way merge that keeps every change of the winner. As in git, a change of the loser is kept only if a line
- * that neither side changed stands between it and the winner's nearest.
+ * A three-way merge that keeps every change of `ours`. As in git, a change of `theirs` is kept only if a line that
+ * neither side changed stands between it and the nearest change of `ours`.
  */
-export function mergeLines(base: string[], winner: string[], loser: string[]): LineMerge {
+export function mergeLines(base: string[], ours: string[], theirs: string[]): LineMerge {
   const kept: Replacement[][] = [];
-  const displaced: LineMerge['displaced'] = [];
-  for (const { winning, losing } of regionsOf(base, winner, loser)) {
-    const [rival] = winning;
-    kept.push(rival ? winning : losing);
-    if (!rival) continue;
-    for (const replacement of losing) {
-      if (!isSame(rival, replacement)) displaced.push({ replacement, winnerAt: rival.winnerAt });
+  const conflicts: LineMerge['conflicts'] = [];
+  for (const region of regionsOf(base, ours, theirs)) {
+    const [firstOfOurs] = region.ours;
+    kept.push(firstOfOurs ? region.ours : region.theirs);
+    if (!firstOfOurs) continue;
+    for (const replacement of region.theirs) {
+      if (!isSame(firstOfOurs, replacement)) conflicts.push({ replacement, oursAt: firstOfOurs.oursAt });
     }
   }
-  return { merged: replaceLines(base, kept.flat()), displaced };
+  return { merged: replaceLines(base, kept.flat()), conflicts };
 }
 
-function regionsOf(base: string[], winner: string[], loser: string[]): Region[] {
+function regionsOf(base: string[], ours: string[], theirs: string[]): Region[] {
   const changes = [
-    ...gitEdits(base, winner).map((edit) => ({ ...replacementOf(edit, winner), winnerAt: edit.newAt })),
-    ...gitEdits(base, loser).map((edit) => ({ ...replacementOf(edit, loser), winnerAt: undefined })),
+    ...gitEdits(base, ours).map((edit) => ({ ...replacementOf(edit, ours), oursAt: edit.newAt })),
+    ...gitEdits(base, theirs).map((edit) => ({ ...replacementOf(edit, theirs), oursAt: undefined })),
   ].sort((a, b) => a.at - b.at);
   const regions: Region[] = [];
   for (const change of changes) {
     let region = regions.at(-1);
-    if (!region || region.end < change.at) regions.push((region = { end: 0, winning: [], losing: [] }));
+    if (!region || region.end < change.at) regions.push((region = { end: 0, ours: [], theirs: [] }));
     region.end = Math.max(region.end, change.at + change.count);
-    if (change.winnerAt === undefined) region.losing.push(change);
-    else region.winning.push(change);
+    if (change.oursAt === undefined) region.theirs.push(change);
+    else region.ours.push(change);
   }
   return regions;
 }
 
 function isSame(a: Replacement, b: Replacement): boolean {
   return a.at === b.at && a.count === b.count && a.lines.join('') === b.lines.join('');
+}
+
+/** A block that would take more comparisons than this is paired line by line from its top. */
+const MAX_COMPARISONS = 250_000;
+
+/**
+ * Applies the changes from `base` to `top` onto `under`, for a user who takes a conflict. They replace `under`'s
+ * changes only on the very same lines, and those are returned as `covered`. A block that `under` deleted comes back if
+ * the change belongs in it.
+ */
+export function overlayLines(
+  base: string[],
+  top: string[],
+  under: string[],
+  newline: string,
+): { merged: string[]; covered: Replacement[] } {
+  const [oldEnd, lineEnd] = [lineEndOf(base, newline), lineEndOf(under, newline)];
+  const converted = top.map((line) => (line.endsWith(oldEnd) ? line.slice(0, -oldEnd.length) + lineEnd : line));
+  const taken = gitEdits(base, top).map((edit) => replacementOf(edit, converted));
+  const own = gitEdits(base, under)
+    .flatMap((edit) => lineByLine(base, replacementOf(edit, under)))
+    .flatMap((piece) => (piece.lines.length === 0 ? blockByBlock(base, piece) : piece));
+  const covered = new Set<Replacement>();
+  const placed: Replacement[] = [...taken];
+  let first = 0;
+  for (const change of own) {
+    while (endOf(taken[first]) < change.at) first++;
+    let last = first;
+    while ((taken[last]?.at ?? Infinity) <= endOf(change)) last++;
+    const touching = taken.slice(first, last);
+    if (touching.some((other) => repeats(other, change))) continue;
+    if (touching.some((other) => covers(other, change))) covered.add(change);
+    else {
+      // Lines added in the middle of what is replaced follow the replacement.
+      const around = touching.find((other) => other.at < change.at && change.at < endOf(other));
+      placed.push(around ? { ...change, at: endOf(around) } : change);
+    }
+  }
+  const isTaken = new Set(taken);
+  placed.sort((a, b) => a.at - b.at || a.count - b.count || Number(isTaken.has(a)) - Number(isTaken.has(b)));
+  const merged = replaceLines(base, placed).map((line, index, all) =>
+    index < all.length - 1 && !line.endsWith(newline) ? line + lineEnd : line,
+  );
+  return { merged, covered: [...covered] };
+}
+
+function endOf(replacement: Replacement | undefined): number {
+  return replacement ? replacement.at + replacement.count : Infinity;
+}
+
+function covers(taken: Replacement, own: Replacement): boolean {
+  if (own.count === 0) return false;
+  const overlaps = taken.at < endOf(own) && own.at < endOf(taken);
+  // A line added at the edge of a deleted block may belong to that block, and would land in its neighbour.
+  return overlaps || (taken.count === 0 && own.lines.length === 0);
+}
+
+/** Whether the taken change already holds what the other side wrote in the same place. */
+function repeats(taken: Replacement, own: Replacement): boolean {
+  if (own.at < taken.at || endOf(own) > endOf(taken)) return false;
+  if (own.lines.length === 0) return taken.lines.length === 0;
+  return taken.lines.some((_, at) => own.lines.every((line, index) => taken.lines[at + index] === line));
+}
+
+function lineEndOf([first = '']: string[], newline: string): string {
+  const crlf = newline.replace('\n', '\r') + newline;
+  return first.endsWith(crlf) ? crlf : newline;
+}
+
+/** Cuts a rewritten block into changed lines, with the insertions or deletions between them. */
+function lineByLine(base: string[], { at, count, lines }: Replacement): Replacement[] {
+  const old = base.slice(at, at + count);
+  const pairs =
+    old.length <= lines.length
+      ? counterparts(old, lines).map((newIndex, oldIndex) => [oldIndex, newIndex] as const)
+      : counterparts(lines, old).map((oldIndex, newIndex) => [oldIndex, newIndex] as const);
+  const pieces: Replacement[] = [];
+  let [oldAt, newAt] = [0, 0];
+  for (const [oldIndex, newIndex] of [...pairs, [count, lines.length] as const]) {
+    if (oldIndex > oldAt || newIndex > newAt)
+      pieces.push({ at: at + oldAt, count: oldIndex - oldAt, lines: lines.slice(newAt, newIndex) });
+    if (oldIndex < count) pieces.push({ at: at + oldIndex, count: 1, lines: lines.slice(newIndex, newIndex + 1) });
+    [oldAt, newAt] = [oldIndex + 1, newIndex + 1];
+  }
+  return pieces;
+}
+
+/** Cuts a deletion where blank lines are followed by a least indented one, as between two functions. */
+function blockByBlock(base: string[], { at, count }: Replacement): Replacement[] {
+  // In UTF-16, every other byte of white space is a zero.
+  const indents = base.slice(at, at + count).map((line) => line.search(/[^ \t\r\n\0]/));
+  const least = indents.reduce((min, indent) => (indent === -1 ? min : Math.min(min, indent)), Infinity);
+  const starts = [0];
+  let blanks = 0;
+  for (const [index, indent] of indents.entries()) {
+    // Each block keeps the blank lines on the side where the whole deletion has them.
+    if (indent === least && blanks > 0 && blanks < index) starts.push(indents[0] === -1 ? index - blanks : index);
+    blanks = indent === -1 ? blanks + 1 : 0;
+  }
+  return starts.map((start, index) => ({ at: at + start, count: (starts[index + 1] ?? count) - start, lines: [] }));
+}
+
+/** For each of the `few` lines, in order, the index of one of the `many`, so that the pairs are as alike as can be. */
+function counterparts(few: string[], many: string[]): number[] {
+  const slack = many.length - few.length;
+  if (slack === 0 || few.length * (slack + 1) > MAX_COMPARISONS) return few.map((_, index) => index);
+  const manyWords = many.map(wordsOf);
+  // best[i][s] is the likeness of the first i + 1 pairs, when at most s of the many were passed over.
+  const best: number[][] = [];
+  for (const [index, words] of few.map(wordsOf).entries()) {
+    const row: number[] = [];
+    for (let skipped = 0; skipped <= slack; skipped++) {
+      const paired = (best[index - 1]?.[skipped] ?? 0) + likeness(words, manyWords[index + skipped] ?? new Set());
+      row.push(Math.max(paired, row.at(-1) ?? 0));
+    }
+    best.push(row);
+  }
+  let skipped = slack;
+  return best
+    .toReversed()
+    .map((row, fromEnd) => {
+      while (row[skipped - 1] === row[skipped]) skipped--;
+      return few.length - 1 - fromEnd + skipped;
+    })
+    .reverse();
+}
+
+function wordsOf(line: string): Set<string> {
+  return new Set(line.toLowerCase().match(/\w+|\S/g));
+}
+
+function likeness(a: Set<string>, b: Set<string>): number {
+  const shared = [...a].filter((word) => b.has(word)).length;
+  return shared / Math.max(a.size + b.size - shared, 1);
 }

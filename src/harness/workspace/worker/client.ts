@@ -1,12 +1,13 @@
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { createBirpc, type BirpcReturn } from 'birpc';
 import { projectFolders } from '../../../base/files/host-programs';
 import { Problem, toProblem } from '../../../base/problem';
 import type { Progress } from '../../protocol/events';
 import { isLostBlob } from '../../store/blobs';
-import { providerKeys } from '../secrets/provider-keys';
+import { providerKeys } from '../secrets/secret-files';
 import type { Jobs, WorkspaceJobs } from './jobs';
-import type { JobReply, JobRequest } from './messages';
+import type { ClientFunctions, WorkerFunctions } from './serve';
 
 type JobArgs<Job> = Job extends (context: never, ...args: infer Rest) => unknown ? Rest : never;
 type JobResult<Job> = Job extends (...args: never[]) => infer Result ? Awaited<Result> : never;
@@ -14,37 +15,21 @@ type JobResult<Job> = Job extends (...args: never[]) => infer Result ? Awaited<R
 export interface JobOptions {
   signal?: AbortSignal;
   onProgress?(progress: Progress): void;
-  /** False for a job that is itself part of healing. */
+  /** Set to false for a job that a healer runs, so that a lost blob does not start the healers again. */
   heals?: false;
 }
 
-interface Waiting {
-  options: JobOptions;
-  resolve(result: unknown): void;
-  reject(error: unknown): void;
-}
-
-/** By the store that each works on. */
-const spareThreads = new Map<string, Worker>();
-
-/** Starts the thread that the next worker on this store will use. */
-export function startSpareThread(assets: string, home: string): void {
-  const thread = newThread(assets, home);
-  // The worker starts another, and has someone to tell if that fails too.
-  thread.on('error', () => spareThreads.delete(home)).unref();
-  spareThreads.set(home, thread);
-}
-
-function newThread(assets: string, home: string): Worker {
-  return new Worker(join(assets, 'worker.js'), { workerData: home });
+interface Connection {
+  thread: Worker;
+  rpc: BirpcReturn<WorkerFunctions, ClientFunctions>;
 }
 
 /** Runs a session's jobs off the main thread. The thread starts on first use, and never keeps an idle process alive. */
 export class WorkerClient<Own extends Jobs = WorkspaceJobs> {
-  /** Ways to get lost blobs back. A job that meets one runs again after each, until it succeeds. */
+  /** Ways to restore lost blobs. A job that fails on a lost blob runs again after each, until it succeeds. */
   healers: (() => Promise<void>)[] = [];
-  private thread: Worker | undefined;
-  private readonly waiting = new Map<number, Waiting>();
+  private connection: Connection | undefined;
+  private readonly running = new Map<number, JobOptions>();
   private nextId = 1;
 
   constructor(
@@ -83,53 +68,55 @@ export class WorkerClient<Own extends Jobs = WorkspaceJobs> {
     ...args: JobArgs<Own[Name]>
   ): Promise<JobResult<Own[Name]>> {
     options.signal?.throwIfAborted();
-    const thread = (this.thread ??= this.start());
+    const { thread, rpc } = (this.connection ??= this.start());
     const id = this.nextId++;
     const cancelled = options.signal && new Int32Array(new SharedArrayBuffer(4));
     const cancel = (): void => void (cancelled && Atomics.store(cancelled, 0, 1));
     options.signal?.addEventListener('abort', cancel);
     try {
       thread.ref();
-      return (await new Promise((resolve, reject) => {
-        this.waiting.set(id, { options, resolve, reject });
-        thread.postMessage({
-          id,
-          name,
-          args,
-          cancelled,
-          providerKeys: providerKeys(),
-          projectFolders: [...projectFolders],
-        } satisfies JobRequest);
-      })) as JobResult<Own[Name]>;
+      this.running.set(id, options);
+      const reply = await rpc.runJob({
+        id,
+        name,
+        args,
+        cancelled,
+        providerKeys: providerKeys(),
+        projectFolders: [...projectFolders],
+      });
+      if ('problem' in reply) throw new Problem(reply.problem.code, reply.problem.message, reply.problem.nextStep);
+      return reply.result as JobResult<Own[Name]>;
     } catch (error) {
       options.signal?.throwIfAborted();
       throw error;
     } finally {
       options.signal?.removeEventListener('abort', cancel);
-      this.waiting.delete(id);
-      if (this.waiting.size === 0) thread.unref();
+      this.running.delete(id);
+      if (this.running.size === 0) thread.unref();
     }
   }
 
   async close(): Promise<void> {
-    await this.thread?.terminate();
+    await this.connection?.thread.terminate();
   }
 
-  private start(): Worker {
-    const thread = spareThreads.get(this.home) ?? newThread(this.assets, this.home);
-    spareThreads.delete(this.home);
+  private start(): Connection {
+    const thread = new Worker(join(this.assets, 'worker.js'), { workerData: this.home });
+    const rpc = createBirpc<WorkerFunctions, ClientFunctions>(
+      { progress: (id, progress) => this.running.get(id)?.onProgress?.(progress) },
+      {
+        post: (data) => thread.postMessage(data),
+        on: (listener) => void thread.on('message', listener),
+        // birpc gives up on a call after a minute by default, and the first snapshot of a project can take longer.
+        timeout: -1,
+      },
+    );
     let crash: unknown = new Problem('no_session', 'This session has been closed.', 'Open it again.');
-    thread.on('message', (reply: JobReply) => {
-      const waiting = this.waiting.get(reply.id);
-      if ('progress' in reply) waiting?.options.onProgress?.(reply.progress);
-      else if ('result' in reply) waiting?.resolve(reply.result);
-      else waiting?.reject(new Problem(reply.problem.code, reply.problem.message, reply.problem.nextStep));
-    });
     thread.on('error', (error) => (crash = error));
     thread.on('exit', () => {
-      this.thread = undefined;
-      for (const waiting of this.waiting.values()) waiting.reject(toProblem(crash));
+      this.connection = undefined;
+      rpc.$close(toProblem(crash));
     });
-    return thread;
+    return { thread, rpc };
   }
 }

@@ -1,9 +1,11 @@
 import type { CopyWrite } from '../../../sandbox/sandbox';
 import type { Version } from '../../protocol/review';
 import { sessionsOverQuota, sweepBlobs } from '../../store/sweep';
-import { withSteps, type Move } from '../blame';
-import { findLikelySource } from '../copy/mentions';
-import { findMoved } from '../copy/moves';
+import { findRepository } from '../live/git';
+import { listProjectFiles, type LongJob } from '../live/list-folder';
+import { requireFolder, snapshotFolder, type SessionWork } from '../live/snapshot';
+import { findWritten, writeLive, type WriteRequest } from '../live/write-live';
+import { withSteps, type Move } from '../review/blame';
 import {
   planAccept,
   planEdit,
@@ -13,20 +15,15 @@ import {
   planSelection,
   planTake,
   planUndo,
-} from '../decide';
-import { storeFetched, validateScan } from '../intake';
-import { findRepository } from '../live/git';
-import { listFolder } from '../live/list-folder';
-import { requireFolder, snapshotFolder, type LongJob, type SessionWork } from '../live/snapshot';
-import { findWritten, writeLive, type WriteRequest } from '../live/write-live';
-import { findLostFiles } from '../lost-files';
-import { mergePaths, mergeTrees, type Sides } from '../merge';
-import { gitPatch } from '../patch';
-import { pendingChanges, type Proposal } from '../pending';
-import { pairRenames } from '../renames';
-import { stepDiff } from '../step-diff';
-import { bytesOf, type Stores } from '../stores';
-import type { PathChange, Tree } from '../trees';
+} from '../review/decide';
+import { pendingChanges, type Proposal } from '../review/pending';
+import { storeFetched, validateScan } from '../scan/intake';
+import { findLikelySource } from '../scan/likely-source';
+import { findMoved } from '../scan/moves';
+import { pairRenames, stepDiff } from '../trees/file-diff';
+import { mergePaths, mergeTrees, type Sides, type TreeMerge } from '../trees/merge';
+import { gitPatch } from '../trees/patch';
+import { bytesOf, findLostFiles, type PathChange, type Stores, type Tree } from '../trees/trees';
 
 export type JobContext = Stores & LongJob;
 
@@ -57,16 +54,9 @@ export const workspaceJobs = {
   review: (stores: JobContext, proposal: Proposal, moves: Move[]) =>
     withSteps(stores, pendingChanges(stores, proposal), moves),
 
-  /** `changed` is how the result differs from the winner. */
-  mergeTrees(stores: JobContext, sides: Sides<Tree>) {
-    const merge = mergeTrees(stores, sides);
-    return { ...merge, changed: stores.trees.diff(sides.winner, merge.tree).map(({ path }) => path) };
-  },
-
-  mergePaths(stores: JobContext, sides: Sides<Tree>, paths: string[]) {
-    const merge = mergePaths(stores, sides, paths);
-    return { ...merge, changed: stores.trees.diff(sides.winner, merge.tree).map(({ path }) => path) };
-  },
+  mergeTrees: (stores: JobContext, sides: Sides<Tree>) => withChanged(stores, sides, mergeTrees(stores, sides)),
+  mergePaths: (stores: JobContext, sides: Sides<Tree>, paths: string[]) =>
+    withChanged(stores, sides, mergePaths(stores, sides, paths)),
 
   findWritten(stores: JobContext, request: WriteRequest) {
     requireFolder(request.root);
@@ -80,7 +70,7 @@ export const workspaceJobs = {
 
   /** The files that belong in a copy, judged by their names alone. */
   async listPaths(context: JobContext, root: string) {
-    const { files } = await listFolder(root, await findRepository(root), context.home, context);
+    const { files } = await listProjectFiles(root, await findRepository(root), context.home, context);
     return files.map(({ path }) => path);
   },
 
@@ -110,3 +100,8 @@ export type WorkspaceJobs = typeof workspaceJobs;
 
 /** Jobs by name. Their arguments and results are copied between threads, so they must be plain data. */
 export type Jobs = Record<string, (context: JobContext, ...args: never[]) => unknown>;
+
+/** Adds the paths in which a merge's result differs from `ours`. */
+function withChanged({ trees }: Stores, { ours }: Sides<Tree>, merge: TreeMerge): TreeMerge & { changed: string[] } {
+  return { ...merge, changed: trees.diff(ours, merge.tree).map(({ path }) => path) };
+}

@@ -1,25 +1,63 @@
 import { parentPort, workerData } from 'node:worker_threads';
+import { createBirpc, type BirpcReturn } from 'birpc';
 import { registerProjectFolder } from '../../../base/files/host-programs';
-import { toProblem } from '../../../base/problem';
-import { addProviderKey } from '../secrets/provider-keys';
-import { openStores, type Stores } from '../stores';
-import { type JobContext, type Jobs } from './jobs';
-import type { JobReply, JobRequest } from './messages';
+import { toProblem, type ProblemCode } from '../../../base/problem';
+import type { Progress } from '../../protocol/events';
+import { addProviderKey } from '../secrets/secret-files';
+import { openStores, type Stores } from '../trees/trees';
+import type { JobContext, Jobs } from './jobs';
 
 const PROGRESS_INTERVAL_MS = 100;
 
-/** The worker thread's side of `WorkerClient`. Outside a worker thread it does nothing. */
-export function serveJobs(jobs: Jobs): void {
-  if (!parentPort) return;
-  const stores = openStores(workerData as string);
-  parentPort.on('message', (request: JobRequest) => void serve(jobs, stores, request));
+interface JobRequest {
+  /** Names the job in its progress reports. */
+  id: number;
+  name: string;
+  args: unknown[];
+  /** No job may store or copy a file that holds one of these keys. */
+  providerKeys: string[];
+  /** No job may run a program from one of these folders. */
+  projectFolders: string[];
+  /** Its one cell turns 1 on cancellation. It is shared memory, because a busy worker reads no messages. */
+  cancelled?: Int32Array;
 }
 
-async function serve(jobs: Jobs, stores: Stores, request: JobRequest): Promise<void> {
-  const { id, name, args, cancelled, providerKeys, projectFolders } = request;
-  projectFolders?.forEach(registerProjectFolder);
-  providerKeys?.forEach(addProviderKey);
-  const reply = (message: JobReply): void => parentPort?.postMessage(message);
+/** A failure is returned as data, since an error loses its class and its fields between threads. */
+type JobReply = { result: unknown } | { problem: { code: ProblemCode; message: string; nextStep: string } };
+
+/** What the main thread can call in the worker. */
+export interface WorkerFunctions {
+  runJob(request: JobRequest): Promise<JobReply>;
+}
+
+/** What the worker can call in the main thread. */
+export interface ClientFunctions {
+  progress(id: number, progress: Progress): void;
+}
+
+/** The worker thread's side of `WorkerClient`. Outside a worker thread it does nothing. */
+export function serveJobs(jobs: Jobs): void {
+  const port = parentPort;
+  if (!port) return;
+  const stores = openStores(workerData as string);
+  const client: BirpcReturn<ClientFunctions, WorkerFunctions> = createBirpc<ClientFunctions, WorkerFunctions>(
+    { runJob: (request) => runJob(jobs, stores, request, (progress) => void client.progress(request.id, progress)) },
+    {
+      post: (data) => port.postMessage(data),
+      on: (listener) => void port.on('message', listener),
+      eventNames: ['progress'],
+    },
+  );
+}
+
+async function runJob(
+  jobs: Jobs,
+  stores: Stores,
+  { name, args, cancelled, providerKeys, projectFolders }: JobRequest,
+  report: (progress: Progress) => void,
+): Promise<JobReply> {
+  projectFolders.forEach(registerProjectFolder);
+  providerKeys.forEach(addProviderKey);
   let reportedAt = Date.now();
   const context: JobContext = {
     ...stores,
@@ -29,17 +67,16 @@ async function serve(jobs: Jobs, stores: Stores, request: JobRequest): Promise<v
     progress(progress) {
       if (Date.now() - reportedAt < PROGRESS_INTERVAL_MS) return;
       reportedAt = Date.now();
-      reply({ id, progress });
+      report(progress);
     },
   };
   try {
     const job = jobs[name] as (context: JobContext, ...args: unknown[]) => unknown;
-    const result = await Promise.resolve()
-      .then(() => job(context, ...args))
-      .finally(() => stores.blobs.reportGrowth());
-    reply({ id, result });
+    return { result: await job(context, ...args) };
   } catch (error) {
     const { code, message, nextStep } = toProblem(error);
-    reply({ id, problem: { code, message, nextStep } });
+    return { problem: { code, message, nextStep } };
+  } finally {
+    stores.blobs.reportGrowth();
   }
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { usersWords } from '../../../../src/harness/agent/context/summary';
-import { reject, undo } from '../../../../src/harness/workspace/revise';
-import { sync } from '../../../../src/harness/workspace/sync';
+import { reject, undo } from '../../../../src/harness/workspace/commands/revise';
+import { sync } from '../../../../src/harness/workspace/commands/sync';
 import { gitProject } from '../../../support/folders';
 import { bash, call, endScenarios, say, scenario } from '../../../support/scenario';
 import { closeDesks, desk, save } from '../../workspace/desk';

@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { setupInputs } from '../../../../src/harness/environment/setup/inputs';
-import { openStores, storeVersion } from '../../../../src/harness/workspace/stores';
-import { EMPTY_TREE } from '../../../../src/harness/workspace/trees';
+import { EMPTY_TREE, openStores, storeVersion } from '../../../../src/harness/workspace/trees/trees';
 import { tempFolder } from '../../../support/folders';
 
 describe("setup's inputs", () => {

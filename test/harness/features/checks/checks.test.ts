@@ -5,8 +5,7 @@ import { detectChecks } from '../../../../src/harness/features/checks/detect';
 import { compared, failingNames, failureExcerpt } from '../../../../src/harness/features/checks/failures';
 import { checkFlags } from '../../../../src/harness/features/checks/touched';
 import { verdictOf } from '../../../../src/harness/protocol/checks';
-import { openStores, storeVersion } from '../../../../src/harness/workspace/stores';
-import { EMPTY_TREE } from '../../../../src/harness/workspace/trees';
+import { EMPTY_TREE, openStores, storeVersion } from '../../../../src/harness/workspace/trees/trees';
 import { tempFolder, writeFiles } from '../../../support/folders';
 
 describe('checks', () => {

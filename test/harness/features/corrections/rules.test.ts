@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { readCorrection } from '../../../../src/harness/features/corrections/correction';
-import { reject } from '../../../../src/harness/workspace/revise';
+import { reject } from '../../../../src/harness/workspace/commands/revise';
 import { belay } from '../../../support/cli';
 import { tempFolder, writeFiles } from '../../../support/folders';
 import { closeDesks, desk as openDesk } from '../../workspace/desk';

@@ -2,12 +2,11 @@ import assert from 'node:assert/strict';
 import { lstatSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { withValue } from '../../../../src/harness/store/config/edit-jsonc';
 import { CONFIG_KEYS } from '../../../../src/harness/harness';
-import { configFiles } from '../../../support/config';
-import { parseJsonc } from '../../../../src/harness/store/config/parse-jsonc';
-import { saveConfigValue } from '../../../../src/harness/store/config/save';
+import { parseJsonc } from '../../../../src/harness/store/config/jsonc';
+import { saveConfigValue, withValue } from '../../../../src/harness/store/config/save';
 import { belay } from '../../../support/cli';
+import { configFiles } from '../../../support/config';
 import { tempFolder, writeFiles } from '../../../support/folders';
 
 const loadUserConfig = (home: string) => configFiles(home).user(CONFIG_KEYS);

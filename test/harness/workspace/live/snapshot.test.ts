@@ -9,9 +9,8 @@ import { IgnoreRules } from '../../../../src/base/files/ignore-rules';
 import { projectRoot } from '../../../../src/harness/session/project-root';
 import { findRepository } from '../../../../src/harness/workspace/live/git';
 import { snapshotFolder } from '../../../../src/harness/workspace/live/snapshot';
-import { addProviderKey } from '../../../../src/harness/workspace/secrets/provider-keys';
-import { openStores } from '../../../../src/harness/workspace/stores';
-import { EMPTY_TREE } from '../../../../src/harness/workspace/trees';
+import { addProviderKey } from '../../../../src/harness/workspace/secrets/secret-files';
+import { EMPTY_TREE, openStores } from '../../../../src/harness/workspace/trees/trees';
 import { git, gitProject, tempFolder, writeFiles, type Files } from '../../../support/folders';
 
 const job = { checkCancelled() {}, progress() {} };

@@ -3,9 +3,8 @@ import { generateKeyPairSync } from 'node:crypto';
 import fc from 'fast-check';
 import { redactCredentials, withoutForeignLiterals } from '../../../../src/harness/workspace/secrets/detector';
 import { redactNote } from '../../../../src/harness/workspace/secrets/find-secrets';
-import { addProviderKey, holdsProviderKey } from '../../../../src/harness/workspace/secrets/provider-keys';
 import { Redactor } from '../../../../src/harness/workspace/secrets/redactor';
-import { evidenceIn } from '../../../../src/harness/workspace/secrets/secret-files';
+import { addProviderKey, evidenceIn, holdsProviderKey } from '../../../../src/harness/workspace/secrets/secret-files';
 
 const TOKEN = `ghp_${'a1B2'.repeat(9)}`;
 const KEY = generateKeyPairSync('ed25519').privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();

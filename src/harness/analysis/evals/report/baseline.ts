@@ -3,7 +3,7 @@ import { getNodeValue } from 'jsonc-parser';
 import { decodeText } from '../../../../base/files/encoding';
 import { messageOf, Problem } from '../../../../base/problem';
 import { formatBytes, formatList } from '../../../protocol/wording';
-import { parseJsonc } from '../../../store/config/parse-jsonc';
+import { parseJsonc } from '../../../store/config/jsonc';
 import { measurementsSchema, type Measurements } from '../result';
 import { attemptsAt, counterpart, tallyOf } from './report';
 
@@ -20,7 +20,8 @@ export async function readBaseline(
   let value: unknown;
   try {
     const stats = await stat(file);
-    if (!stats.isFile() || stats.size > MAX_BYTES) throw new Error(`it is not a file of at most ${formatBytes(MAX_BYTES)}`);
+    if (!stats.isFile() || stats.size > MAX_BYTES)
+      throw new Error(`it is not a file of at most ${formatBytes(MAX_BYTES)}`);
     const tree = parseJsonc(file, (await decodeText(await readFile(file)))?.text ?? '');
     value = tree && getNodeValue(tree);
   } catch (error) {

@@ -1,0 +1,191 @@
+import { hashBytes, sameEntry } from '../../../base/files/entry';
+import { Problem } from '../../../base/problem';
+import type { Decision, Selection } from '../../protocol/commands';
+import type { BodyOf, EventOf, FileWrite } from '../../protocol/events';
+import type { Skipped, Version } from '../../protocol/review';
+import { formatList } from '../../protocol/wording';
+import { storePaths } from '../../store/home';
+import { acquireLease } from '../../store/lease';
+import type { WriteRequest } from '../live/write-live';
+import { summarize } from '../state/folds';
+import { undoNote } from '../state/notes';
+import { flaggedProposal, proposalOf, stateOf, type Workspace } from '../state/workspace';
+import { pauseOnOtherBranch, sync } from './sync';
+
+const FOLDER_LOCK_TIMEOUT_MS = 60_000;
+
+/** Merges the selected hunks into the user's files. If any of them conflicts, nothing is written. */
+export function accept(workspace: Workspace, selection: Selection): Promise<Decision> {
+  return withFolderLock(workspace, async () => {
+    if (selection.tree !== undefined) await sync(workspace, {});
+    const request = {
+      proposal: await flaggedProposal(workspace),
+      conflicts: [...stateOf(workspace).conflicts.values()],
+      selection,
+    };
+    const { writes, conflicts, hunks, held, layouts, warnings } = await workspace.worker.run(
+      'planAccept',
+      workspace.root,
+      request,
+    );
+    if (conflicts.length > 0) {
+      // The sync turns what overlaps into conflicted hunks, which the user can decide on.
+      await sync(workspace, {});
+      throw conflictProblem(
+        'accepted',
+        conflicts,
+        'Look at the changes again: a conflicted hunk can be taken, dropped or redone.',
+      );
+    }
+    if (selection.tree !== undefined) await requireTree(workspace, writes, selection.tree);
+    const written = await write(workspace, {
+      type: 'write_started',
+      writes,
+      hunks,
+      layouts: Object.keys(layouts).length > 0 ? layouts : undefined,
+    });
+    const { paths, id: acceptId } = written;
+    return { hunks, held, paths, warnings: [...warnings, ...written.warnings], ...(acceptId && { acceptId }) };
+  });
+}
+
+/** Takes an accept back out of the user's files, keeping what they have changed since. */
+export function undoAccept(workspace: Workspace, acceptId: number | undefined): Promise<Decision> {
+  return withFolderLock(workspace, async () => {
+    const { base, undoable } = stateOf(workspace);
+    const undoes = acceptId ?? [...undoable.keys()].at(-1);
+    const accepted = undoes === undefined ? undefined : undoable.get(undoes);
+    if (!accepted)
+      throw new Problem(
+        'usage',
+        'There is no such accept to undo.',
+        'Only an accept of this session can be undone, and only once. For a rejection: belay undo SESSION --rejection.',
+      );
+
+    const { writes, conflicts } = await workspace.worker.run('planUndo', workspace.root, base, accepted.writes);
+    if (conflicts.length > 0)
+      throw conflictProblem('undone', conflicts, 'Undo the later change first, or edit the file by hand.');
+    const written = await write(workspace, { type: 'write_started', writes, hunks: accepted.hunks, undoes });
+    return { hunks: accepted.hunks, held: [], ...written };
+  });
+}
+
+/** Completes the log's account of a write that a crash interrupted, by looking at what the files hold. */
+export async function reconcileWrite(workspace: Workspace): Promise<void> {
+  const intent = stateOf(workspace).openWrite;
+  if (!intent) return;
+  const done = await workspace.worker.run('findWritten', requestOf(workspace, intent));
+  await complete(workspace, intent, done);
+  workspace.log.append({
+    type: 'notice',
+    level: 'warning',
+    text: `Belay was interrupted while writing to your files: ${done.length} of ${intent.writes.length} were written. The others are unchanged.`,
+  });
+}
+
+/** Throws unless the writes yield exactly `tree`. A check's result holds only for the tree that was checked. */
+async function requireTree(workspace: Workspace, writes: FileWrite[], tree: string): Promise<void> {
+  const moves = writes.map(({ path, base }): [string, Version] => [path, base.after]);
+  const reached = await workspace.worker.run('updateTree', stateOf(workspace).base, moves);
+  if (reached === tree && writes.every(({ live, base }) => sameEntry(live.after, base.after))) return;
+  throw new Problem(
+    'stale_hunk',
+    'Files have changed since the checks ran, so their result is stale. Nothing was accepted.',
+    'Check again.',
+  );
+}
+
+async function write(
+  workspace: Workspace,
+  body: BodyOf<'write_started'>,
+): Promise<{ id?: number; paths: string[]; warnings: string[] }> {
+  if (body.writes.length === 0) return { paths: [], warnings: [] };
+  const intent = workspace.log.append(body);
+  workspace.log.flush();
+  const { done, failure, warnings } = await workspace.worker.run('writeLive', requestOf(workspace, intent));
+  const { id, paths } = await complete(workspace, intent, done);
+  if (!failure) return { id, paths, warnings };
+
+  const soFar =
+    paths.length === 0 ? 'Nothing was written.' : `Written before it: ${formatList(paths, paths.length, 20)}.`;
+  throw failure.cause === undefined
+    ? new Problem('conflict', `${failure.path} changed just as Belay was about to write it. ${soFar}`, 'Try again.')
+    : new Problem(
+        'write_failed',
+        `Belay could not write ${failure.path}: ${failure.cause}. ${soFar}`,
+        "Check the folder's permissions and free space, then try again.",
+      );
+}
+
+async function complete(
+  workspace: Workspace,
+  intent: EventOf<'write_started'>,
+  done: FileWrite[],
+): Promise<{ id: number; paths: string[] }> {
+  const base = await workspace.worker.run(
+    'updateTree',
+    stateOf(workspace).base,
+    done.map(({ path, base: move }) => [path, move.after]),
+  );
+  const completion = { intent: intent.id, base, paths: done.map(({ path }) => path) };
+  if (intent.undoes !== undefined) {
+    await repropose(workspace, intent.undoes, completion.paths);
+    return workspace.log.append({ type: 'accept_undone', undoes: intent.undoes, ...completion });
+  }
+  return workspace.log.append({
+    type: 'accepted',
+    hunks: done.length === intent.writes.length ? intent.hunks : 0,
+    ...completion,
+  });
+}
+
+/** For an undo: puts the accepted changes back into the proposal if it has lost them. Call before base moves back. */
+async function repropose(workspace: Workspace, undoes: number, paths: string[]): Promise<void> {
+  const { proposed, undoable } = stateOf(workspace);
+  const undone = new Set(paths);
+  const writes = undoable.get(undoes)?.writes.filter(({ path }) => undone.has(path)) ?? [];
+  const { tree, conflicts } = await workspace.worker.run('planRepropose', proposalOf(workspace), writes);
+  if (tree === proposed && conflicts.length === 0) return;
+  const changed = summarize(paths);
+  workspace.log.append({ type: 'proposal_restored', undoes, kind: 'accept', proposed: tree, changed, conflicts });
+  if (tree !== proposed) workspace.log.append(undoNote('accept', changed));
+}
+
+function requestOf({ root, log }: Workspace, intent: EventOf<'write_started'>): WriteRequest {
+  const sessionId = log.all[0]?.type === 'session' ? log.all[0].sessionId : '';
+  return { root, writes: intent.writes, token: hashBytes(`${sessionId} ${intent.id}`).slice(0, 12) };
+}
+
+/** Holds the lock that all sessions of a folder share, and makes sure that the folder is on the session's branch. */
+async function withFolderLock<Result>(workspace: Workspace, action: () => Promise<Result>): Promise<Result> {
+  const lock = await acquireLease(storePaths.folderLock(workspace.home, workspace.root), FOLDER_LOCK_TIMEOUT_MS);
+  if ('holder' in lock) {
+    throw new Problem(
+      'session_busy',
+      `Another Belay (process ${lock.holder.pid}) is writing to this folder.`,
+      'Try again when it has finished.',
+    );
+  }
+  try {
+    // An open write is normally reconciled when the lease is taken, but a running turn never gives the lease up.
+    await reconcileWrite(workspace);
+    const other = pauseOnOtherBranch(workspace, await workspace.worker.run('branchOf', workspace.root));
+    if (other === null) return await action();
+    throw new Problem(
+      'conflict',
+      `This session works on the branch ${stateOf(workspace).branch}, and the folder is now on ${other}. Nothing was written.`,
+      'Switch back, or move the session to this branch (in a terminal: belay sync --follow-branch).',
+    );
+  } finally {
+    lock.release();
+  }
+}
+
+function conflictProblem(verb: string, conflicts: Skipped[], nextStep: string): Problem {
+  const causes = formatList(conflicts.map(({ path, reason }) => `${path} (${reason})`));
+  return new Problem(
+    'conflict',
+    `Nothing was ${verb}, because of ${conflicts.length === 1 ? 'a conflict' : 'conflicts'} in ${causes}.`,
+    nextStep,
+  );
+}

@@ -1,0 +1,154 @@
+import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { isAbsolute, join, posix } from 'node:path';
+import { looseName, pathWithin, realPath } from '../../../base/files/host-paths';
+import { decodeUnicode } from '../text/lines';
+import { bytesOf, type Stores, type Tree } from '../trees/trees';
+import { canImport, importsOf, MAX_IMPORT_DEPTH } from './instruction-files';
+
+/* A change can be obeyed under another name: through a link, or because an instruction file imports it. */
+
+const MAX_LIVE_FOLDERS = 1000;
+const MAX_IMPORTING_BYTES = 1024 * 1024;
+const MAX_IMPORTS = 5000;
+
+interface References {
+  /** Each link, with the project's path that it leads to. */
+  links: [link: string, target: string][];
+  /** The file that imports a path, by that path's `looseKey`. */
+  importers: Map<string, string>;
+}
+
+export function looseKey(path: string): string {
+  return `/${path.split(/[/\\]/).map(looseName).join('/')}/`;
+}
+
+const isReference = (name: string, kind: string): boolean => kind === 'link' || canImport(name);
+
+/**
+ * Finds the links and imports in the trees. Ignored ones are in no tree, so it also looks in the user's folder at
+ * `root`.
+ */
+export function findReferences(
+  stores: Stores,
+  trees: Tree[],
+  root: string | undefined,
+  isObeyed: (path: string) => boolean,
+): References {
+  const stored = trees.flatMap((tree) => stores.trees.select(tree, isReference));
+  const isEntered = (folder: string): boolean =>
+    /^\.git\/(hooks\/)?$/.test(folder) ||
+    isObeyed(folder) ||
+    trees.some((tree) => stores.trees.names(tree, folder).length > 0);
+  const live = root === undefined ? [] : liveReferences(root, isEntered);
+
+  const links = [
+    ...stored.flatMap(([path, entry]) =>
+      entry.kind === 'link' ? { path, text: bytesOf(stores, entry).toString() } : [],
+    ),
+    ...live,
+  ].flatMap(({ path, text }): References['links'] => {
+    const target = text === undefined ? undefined : linkTarget(root, path, text);
+    return target === undefined ? [] : [[path, target]];
+  });
+
+  const importers = new Map<string, string>();
+  const starts = [...stored.map(([path]) => path), ...live.map(({ path }) => path)];
+  const depths = new Map(starts.filter((path) => canImport(posix.basename(path))).map((path) => [path, 0]));
+  for (const [path, depth] of depths) {
+    if (depth >= MAX_IMPORT_DEPTH || depths.size > MAX_IMPORTS) continue;
+    const real = (root === undefined ? undefined : pathWithin(root, realPath(join(root, path)))) ?? path;
+    const versions = trees.map((tree) => stores.trees.get(tree, real));
+    const contents = versions.flatMap((version) =>
+      version && version.size <= MAX_IMPORTING_BYTES ? bytesOf(stores, version) : [],
+    );
+    for (const bytes of root === undefined ? contents : [...contents, readSmallFile(join(root, path))]) {
+      const text = decodeUnicode(bytes);
+      // Agents differ in whether a path starts at the link or at its target.
+      for (const imported of [...importsOf(path, text), ...importsOf(real, text)]) {
+        importers.set(looseKey(imported), path);
+        // Only Markdown imports in its turn: in code, `@` means something else.
+        if (/\.(mdc?|markdown)$/i.test(imported) && !depths.has(imported)) depths.set(imported, depth + 1);
+      }
+    }
+  }
+  return { links, importers };
+}
+
+function linkTarget(root: string | undefined, link: string, text: string): string | undefined {
+  if (isAbsolute(text))
+    return root === undefined ? undefined : (pathWithin(root, text) ?? pathWithin(root, realPath(text)));
+  const target = posix.join(posix.dirname(link), text.replaceAll('\\', '/'));
+  return target.split('/')[0] === '..' ? undefined : target;
+}
+
+/** The links, with their text, and the instruction files of the shallowest folders. */
+function liveReferences(root: string, isEntered: (folder: string) => boolean): { path: string; text?: string }[] {
+  const found: { path: string; text?: string }[] = [];
+  const folders = [''];
+  for (const folder of folders) {
+    try {
+      for (const entry of readdirSync(join(root, folder), { withFileTypes: true })) {
+        const path = folder + entry.name;
+        if (entry.isSymbolicLink()) found.push({ path, text: readlinkSync(join(root, path)) });
+        else if (!entry.isDirectory()) found.push(...(canImport(entry.name) ? [{ path }] : []));
+        else if (folders.length < MAX_LIVE_FOLDERS && isEntered(`${path}/`)) folders.push(`${path}/`);
+      }
+    } catch {
+      // The user's other programs cannot read this folder either, so nothing in it is obeyed.
+    }
+  }
+  return found;
+}
+
+function readSmallFile(file: string): Buffer {
+  try {
+    const stats = statSync(file);
+    return stats.isFile() && stats.size <= MAX_IMPORTING_BYTES ? readFileSync(file) : Buffer.alloc(0);
+  } catch {
+    // An `@word` need not name a file.
+    return Buffer.alloc(0);
+  }
+}
+
+export const MAX_ALIASES = 256;
+
+/** Gives the other paths that lead to a file through these links; no more than one past `MAX_ALIASES`. */
+export function aliasFinder(links: References['links']): (path: string) => string[] {
+  const linksTo = new Map<string, Set<string>>();
+  const linksThrough = new Map<string, string[]>();
+  for (const [link, path] of links) {
+    const scopes = scopesOf(path.split('/').filter((name) => name !== '' && name !== '.'));
+    const target = scopes.pop() ?? '';
+    linksTo.set(target, (linksTo.get(target) ?? new Set<string>()).add(link));
+    for (const scope of scopes.slice(1)) {
+      if (!linksThrough.has(scope)) linksThrough.set(scope, []);
+      linksThrough.get(scope)?.push(link);
+    }
+  }
+
+  return (path) => {
+    if (linksTo.size === 0) return [];
+    // Each alias uses a link only once, so that a link to its own folder does not make the list endless.
+    const ways = new Map<string, string[]>([[path, []]]);
+    for (const [way, taken] of ways) {
+      const names = way.split('/');
+      const scopes = scopesOf(names);
+      const steps = scopes.map((scope, depth) => ({ links: linksTo.get(scope), rest: names.slice(depth) }));
+      // A link that stands on the way to another's target decides where that one leads.
+      for (const { links = [], rest } of [...steps, { links: linksThrough.get(scopes.at(-1) ?? ''), rest: [] }]) {
+        for (const link of links) {
+          const alias = [link, ...rest].join('/');
+          if (!taken.includes(link) && !ways.has(alias)) ways.set(alias, [...taken, link]);
+          if (ways.size > MAX_ALIASES + 1) return [...ways.keys()].slice(1);
+        }
+      }
+    }
+    return [...ways.keys()].slice(1);
+  };
+}
+
+/** The root, each folder of a path and the path itself, as the most forgiving file system would spell them. */
+function scopesOf(names: string[]): string[] {
+  let scope = '';
+  return [scope, ...names.map((name) => (scope += `/${looseName(name)}`))];
+}

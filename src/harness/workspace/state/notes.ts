@@ -1,0 +1,128 @@
+import type { BodyOf, PathSummary } from '../../protocol/events';
+import { DECISION_NAMES, type Conflict, type Moved, type Skipped } from '../../protocol/review';
+import { formatList } from '../../protocol/wording';
+import type { RejectPlan } from '../review/decide';
+
+/* The notes that tell the model when its files change without its doing. Each is bounded, however much changed. */
+
+const MAX_QUOTED_CHARACTERS = 4000;
+
+export function rejectionNote({ files }: RejectPlan, reason: string | undefined): BodyOf<'note'> {
+  const hunks = files.flatMap(({ path, status, hunks: rejected }) =>
+    rejected.map((hunk) => `${path}, ${hunk.kind === 'lines' ? `line ${hunk.oldStart}` : status}:\n${hunk.text}`),
+  );
+  return note('rejection', [
+    `The user rejected ${hunks.length === 1 ? 'this change' : 'these changes'} of yours, now reverted in your copy. Do not make the same change again.`,
+    ...(reason ? [`Their reason: ${reason}`] : []),
+    quoteSome(hunks),
+  ]);
+}
+
+/** The source of a note that holds the user's own words, and so outlasts a compaction. */
+export const REASON_NOTE = 'reason';
+
+/** For a rejection of conflicts alone, which has no `rejected` event to carry its reason. */
+export function reasonNote(conflicts: Conflict[], reason: string): BodyOf<'note'> {
+  const paths = formatList([...new Set(conflicts.map(({ path }) => path))]);
+  return note(REASON_NOTE, [`The user rejected a change to ${paths}. Their reason: ${reason}`]);
+}
+
+export function syncNote(changed: PathSummary): BodyOf<'note'> {
+  return note('sync', [
+    `The user changed these files, and your copy now has their changes. Read them again before you edit them: ${formatList(changed.paths, changed.count, Infinity)}`,
+  ]);
+}
+
+export function conflictNote(conflicts: Conflict[]): BodyOf<'note'> {
+  return note('conflict', [
+    "These changes of yours overlapped the user's own. Theirs stand, and yours are no longer in your copy:",
+    quoteSome(conflicts.map(({ path, line, text }) => `${path}, line ${line}:\n${text}`)),
+  ]);
+}
+
+export function resolutionNote({ path, text }: Conflict, choice: 'take' | 'drop' | 'redo'): BodyOf<'note'> {
+  const wish = {
+    take: `The user put your displaced change to ${path} back into your copy:`,
+    drop: `The user does not want your displaced change to ${path}:`,
+    redo: `The user asks you to make this displaced change again, on top of their version of ${path}:`,
+  };
+  return note(choice === 'redo' ? 'redo' : 'conflict', [wish[choice], quoteSome([text])]);
+}
+
+export function undoNote(kind: keyof typeof DECISION_NAMES, changed: PathSummary): BodyOf<'note'> {
+  const outcome = {
+    accept: 'Your change is in your copy again, and waits for their review.',
+    reject: 'Disregard that rejection and its reason. Your change is in your copy again, and waits for their review.',
+    take: 'Your change is out of your copy again.',
+    drop: 'They have yet to decide on your displaced change.',
+    redo: 'Do not make the change again.',
+  };
+  return note('undo', [
+    `The user undid their ${DECISION_NAMES[kind]} in ${formatList(changed.paths, changed.count, Infinity)}. ${outcome[kind]}`,
+  ]);
+}
+
+export function proposalEditNote(path: string): BodyOf<'note'> {
+  return note('edit', [
+    `The user edited your version of ${path}. Keep their edit, and read the file again before you change it.`,
+  ]);
+}
+
+export function undeliveredNote(files: Skipped[]): BodyOf<'note'> {
+  return note('undelivered', [
+    'These files stay in the sandbox and will not reach the user:',
+    quoteSome(
+      files.map(({ path, reason }) => `${path}: ${reason}`),
+      '\n',
+    ),
+  ]);
+}
+
+export function movedNote(moved: Moved[]): BodyOf<'note'> {
+  return note('undelivered', [
+    'You seem to have moved these files to places that do not reach the user, who sees only their deletion. Move them back, or tell the user:',
+    quoteSome(
+      moved.map(({ from, to }) => `${from} -> ${to}`),
+      '\n',
+    ),
+  ]);
+}
+
+/** The source of a note that the model must hear before its turn may end as done. */
+export const LOST_WORK = 'lost work';
+
+export function newCopyNote(lostChanges: boolean): BodyOf<'note'> {
+  return note(lostChanges ? LOST_WORK : 'sandbox', [
+    'The sandbox is new. Your changes to project files were restored; ignored files, installed packages and running processes are gone.' +
+      (lostChanges ? ' Whatever your last command changed was lost before it could be saved: check the files.' : ''),
+  ]);
+}
+
+export function newContainerNote(): BodyOf<'note'> {
+  return note('sandbox', [
+    'The container is new. The project folder is as you left it, and so is HOME unless the image changed. Other files and running processes are gone.',
+  ]);
+}
+
+export function branchNote(from: string, to: string): BodyOf<'note'> {
+  return note('branch', [
+    `The user's folder is now on the branch ${to}. Your copy stays on ${from} until they choose to move it.`,
+  ]);
+}
+
+function quoteSome(items: string[], separator = '\n\n'): string {
+  const shown: string[] = [];
+  let length = 0;
+  for (const item of items) {
+    if (length + item.length > MAX_QUOTED_CHARACTERS && shown.length > 0) break;
+    shown.push(item.length > MAX_QUOTED_CHARACTERS ? `${item.slice(0, MAX_QUOTED_CHARACTERS).toWellFormed()} …` : item);
+    length += item.length;
+  }
+  return [...shown, ...(items.length > shown.length ? [`… and ${items.length - shown.length} more`] : [])].join(
+    separator,
+  );
+}
+
+function note(source: string, paragraphs: string[]): BodyOf<'note'> {
+  return { type: 'note', source, text: paragraphs.join('\n') };
+}
