@@ -136,7 +136,7 @@ const built = await Promise.all([
     target: 'es2023',
     loader: { '.ttf': 'file' },
     entryPoints: {
-      panel: 'src/webview/browser/main.tsx',
+      panel: 'src/webview/browser/panel/main.tsx',
       highlighter: 'src/webview/browser/markdown/highlighter.ts',
       trace: 'src/webview/browser/trace/main.tsx',
       'trace-export': 'src/webview/browser/trace/exported.tsx',

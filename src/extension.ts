@@ -1,46 +1,57 @@
 import type * as vscode from 'vscode';
-import { registerAddToChat } from './editor/mentions/add-to-chat';
-import { registerCommands } from './editor/palette/commands';
+import { registerMaintenance } from './editor/commands/maintenance';
+import { registerMcp } from './editor/commands/mcp';
+import { registerProjectCommands } from './editor/commands/project';
+import { registerSessionCommands } from './editor/commands/session';
+import { registerTasks } from './editor/commands/tasks';
+import { registerPanelCommands } from './editor/panel/commands';
+import { FirstRun, registerSetup } from './editor/panel/first-run';
+import { Panel } from './editor/panel/panel';
+import { registerSessionList } from './editor/panel/session-list';
+import { registerWarmUp } from './editor/panel/warm-up';
 import { ReviewComments } from './editor/review/comments';
-import { ReviewDocuments } from './editor/review/documents';
+import { autoAccept } from './editor/review/decisions';
 import { registerReview } from './editor/review/register';
 import { CurrentSession } from './editor/sessions/current-session';
 import { OpenSessions } from './editor/sessions/open-sessions';
-import { registerSyncTriggers } from './editor/sessions/sync-triggers';
-import { FirstRun } from './editor/setup/first-run';
+import { registerSyncTriggers } from './editor/sessions/watched-session';
 import { Keys } from './editor/setup/keys';
-import { registerSetup } from './editor/setup/setup-commands';
-import { registerWarmUp } from './editor/warm-up';
-import { Panel } from './webview/host/panel';
-import { TraceTab } from './webview/host/trace';
+import { TraceTab } from './editor/trace/trace-tab';
 
 let opened: OpenSessions | undefined;
 
+/**
+ * Wires the parts of `editor/` together. Lowest first, each imports only those before it: the folder's own files,
+ * `setup`, `sessions`, `review`, `commands`, `panel`, `trace`.
+ */
 export function activate(context: vscode.ExtensionContext): void {
+  const { extensionUri, workspaceState } = context;
   const keys = new Keys(context.secrets);
   const sessions = (opened = new OpenSessions(context.asAbsolutePath('dist'), keys));
   const firstRun = new FirstRun(sessions, keys, context.globalState);
-  const current = new CurrentSession(sessions, keys, firstRun, context.workspaceState);
-  const documents = new ReviewDocuments(sessions, context.workspaceState);
-  const comments = new ReviewComments(current, context.workspaceState);
-  const panel = new Panel(context.extensionUri, current, comments, async () => {
-    const { ComposerHost } = await import('./editor/mentions/composer-host');
-    return new ComposerHost(context, current, sessions);
-  });
+  const current: CurrentSession = new CurrentSession(sessions, keys, workspaceState, (open) =>
+    autoAccept(open, current),
+  );
+  const comments = new ReviewComments(current, workspaceState);
+  const panel = new Panel(context, current, comments, firstRun);
   context.subscriptions.push(
     keys,
+    firstRun,
     current,
-    documents,
     comments,
     panel,
-    new TraceTab(context.extensionUri, current, sessions),
-    registerReview(context.extensionUri, current, sessions, documents),
-    registerCommands({ current, sessions, comments, panel }),
-    firstRun,
-    registerSetup({ current, sessions, keys, firstRun }),
-    registerAddToChat(panel),
+    new TraceTab(extensionUri, current),
     registerSyncTriggers(current),
-    registerWarmUp({ current, sessions, firstRun, panel }),
+    registerReview(extensionUri, current, workspaceState),
+    registerSessionCommands(current),
+    registerProjectCommands(current),
+    registerMcp(current),
+    registerTasks(current),
+    registerMaintenance(sessions),
+    registerPanelCommands(current, panel),
+    registerSessionList(current, comments, panel),
+    registerSetup(current, keys, firstRun),
+    registerWarmUp(current, firstRun, panel),
   );
 }
 

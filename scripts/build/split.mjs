@@ -29,7 +29,7 @@ export async function buildExtension(options) {
       const placed = text
         .replaceAll('"./vendor/', `"${up}/vendor/`)
         .replaceAll('BUILT_FOLDER', `(__dirname + "/${up}")`)
-        // Otherwise each of some seventy source files gets a copy of the editor's whole API.
+        // Otherwise each source file gets a copy of the editor's whole API.
         .replace(/\bimport\s*\*\s*as ([\w$]+) from\s*"vscode"/g, 'var $1 = require("vscode")');
       writeFileSync(path, (await transform(placed, { format: 'cjs', target, supported, platform, minify })).code);
     }),
@@ -41,7 +41,7 @@ export async function buildExtension(options) {
 const configuredZod = {
   name: 'configured-zod',
   setup(bundler) {
-    const jitless = resolve('src/webview/jitless.ts');
+    const jitless = resolve('src/base/jitless.ts');
     bundler.onResolve({ filter: /^zod$/ }, ({ importer, namespace }) =>
       importer === jitless || namespace === 'configured' ? undefined : { path: 'zod', namespace: 'configured' },
     );
@@ -52,11 +52,14 @@ const configuredZod = {
   },
 };
 
-/** All other lazy modules still run on first use, but as chunks they would be over a hundred files, each slow to load. */
+/**
+ * Turns each lazy import of our own code, but that of the harness, into a `require`. Such a module still runs only on
+ * first use. As chunks they would be over a hundred files, each slow to load.
+ */
 const fewChunks = {
   name: 'few-chunks',
   setup(bundler) {
-    bundler.onLoad({ filter: /[\\/]src[\\/](harness|sandbox|editor|webview)[\\/].*\.ts$/ }, ({ path }) => ({
+    bundler.onLoad({ filter: /[\\/]src[\\/](harness|sandbox|editor)[\\/].*\.ts$/ }, ({ path }) => ({
       loader: 'ts',
       contents: readFileSync(path, 'utf8').replace(
         /(?<!typeof )\bimport\((?!'\.\/open-harness')('\.[^']+')\)(?!\.)/g,

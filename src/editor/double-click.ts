@@ -1,4 +1,4 @@
-/** The default on Windows and macOS. The editor tells a command neither the system's value nor the count of clicks. */
+/** The default interval of a double click on Windows and macOS. VS Code tells a command nothing about clicks. */
 const DOUBLE_CLICK_MS = 500;
 
 /**
@@ -30,8 +30,8 @@ let previous = { name: '', at: -Infinity };
 /** Whether this run of a command is the second half of a double click on one of the editor's own buttons. */
 export function isSecondClick(command: string, args: unknown[], now = performance.now()): boolean {
   const name = command.replace(/^belay\./, '');
-  const places = [...BUTTONS, ...(args[0] ? BUTTONS_WITH_KEYS : [])].filter((names) => names.includes(name));
-  if (now - previous.at < DOUBLE_CLICK_MS && places.some((names) => names.includes(previous.name))) return true;
-  if (places.length > 0) previous = { name, at: now };
+  const groups = [...BUTTONS, ...(args[0] ? BUTTONS_WITH_KEYS : [])].filter((names) => names.includes(name));
+  if (now - previous.at < DOUBLE_CLICK_MS && groups.some((names) => names.includes(previous.name))) return true;
+  if (groups.length > 0) previous = { name, at: now };
   return false;
 }

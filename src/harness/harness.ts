@@ -54,6 +54,7 @@ import { listSkills, type Skill } from './features/skills/list-skills';
 import { structuredAnswerFeature } from './features/structured-answer/feature';
 import { ChildLogs, ownEvents } from './features/subagents/child-log';
 import { subagentsFeature } from './features/subagents/feature';
+import { changesText } from './features/task-templates/git-changes';
 import { findTask, readTasks, type Task, type Tasks } from './features/task-templates/list-tasks';
 import type { TaskFile } from './features/task-templates/task-file';
 import { writeTask, type TaskInputs } from './features/task-templates/write-task';
@@ -95,6 +96,7 @@ import { saveConfigValue } from './store/config/save';
 import { EventLog, logTail } from './store/event-log';
 import { defaultHome, openStore, storePaths } from './store/home';
 import { proposedEncodings } from './workspace/review/encodings';
+import { WorkerClient } from './workspace/worker/client';
 
 // Front ends import no other file of the harness than this one and `protocol/`, so it passes on what its methods mention.
 export { SANDBOX_ROOT } from '../sandbox/backend';
@@ -346,6 +348,17 @@ export class Harness {
     return writeTask({ ...this.host, root: projectRoot(folder, this.home) }, task, inputs);
   }
 
+  /** The files that a sandbox would be given, sorted: none that is ignored or has a secret's name. */
+  async projectFiles(root: string): Promise<string[]> {
+    const worker = new WorkerClient(this.host.assets, this.home);
+    return (await worker.run('listPaths', root).finally(() => worker.close())).sort();
+  }
+
+  /** How the folder differs from its last commit, as text for the model. Empty if it does not. */
+  uncommittedChanges(root: string): Promise<string> {
+    return changesText(root, 'folder', () => this.projectFiles(root));
+  }
+
   /** The roles of this folder, of the user and of Belay. */
   roles(folder: string): Promise<Roles> {
     return listRoles(this.home, realPath(folder));
@@ -399,6 +412,8 @@ export class Harness {
 
 /** A session, with what the features and the analysis can tell about it. */
 export class Session extends CoreSession {
+  /** The path by which the model knows the project. */
+  readonly sandboxRoot = SANDBOX_ROOT;
   private readonly children = new ChildLogs(this.services.workspace.log, this.services.workspace.blobs);
 
   /** The verdict on the pending changes. With `readsFolder`, edits of the user's that no sync has seen make it stale. */

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { AxeResults } from 'axe-core';
 import type { Page } from 'playwright-core';
-import type { HostMessage } from '../../src/webview/messages';
+import type { HostMessage } from '../../src/harness/protocol/panel-messages';
 import { say } from './actions';
 import { fullPage, itsDiff, otherStatus } from './full-page';
 import { sharedWindow } from './shared-window';

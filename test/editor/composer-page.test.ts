@@ -2,10 +2,9 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
-import { bestMatches } from '../../src/editor/mentions/fuzzy';
+import { bestMatches } from '../../src/editor/panel/fuzzy';
 import type { EventBody } from '../../src/harness/protocol/events';
-import type { Suggestion } from '../../src/webview/composer-messages';
-import type { HostMessage, PanelStatus } from '../../src/webview/messages';
+import type { HostMessage, PanelStatus, Suggestion } from '../../src/harness/protocol/panel-messages';
 import { logOf } from '../webview/events';
 
 describe('the order of mentions', () => {

@@ -1,5 +1,5 @@
-import { panelChanges } from '../../src/webview/host/changes';
-import type { HostMessage, PanelStatus } from '../../src/webview/messages';
+import { panelChanges } from '../../src/editor/panel/payloads';
+import type { HostMessage, PanelStatus } from '../../src/harness/protocol/panel-messages';
 import { logOf, rejected, replied, resulted, reviewOf, said } from '../webview/events';
 
 const hash = '0'.repeat(64);

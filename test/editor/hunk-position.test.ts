@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { hunkAt } from '../../src/editor/review/hunk-position';
+import { hunkAt } from '../../src/editor/review/lines';
 import type { Hunk } from '../../src/harness/protocol/review';
 
 function hunk(id: string, kind: Hunk['kind'], [oldStart, oldLines, newStart, newLines] = [0, 0, 0, 0]): Hunk {

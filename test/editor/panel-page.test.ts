@@ -2,10 +2,10 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
+import { panelChanges } from '../../src/editor/panel/payloads';
 import type { EventBody } from '../../src/harness/protocol/events';
+import type { HostMessage, PanelStatus } from '../../src/harness/protocol/panel-messages';
 import { MAX_ANSWER_CHARACTERS } from '../../src/harness/protocol/questions';
-import { panelChanges } from '../../src/webview/host/changes';
-import type { HostMessage, PanelStatus } from '../../src/webview/messages';
 import { logOf, replied, resulted, reviewOf, said } from '../webview/events';
 import { hostileMarkdown } from './hostile-markdown';
 

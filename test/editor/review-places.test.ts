@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { lineMap } from '../../src/editor/review/line-map';
-import { findAgain } from '../../src/editor/review/places';
+import { findAgain } from '../../src/editor/review/hunks';
+import { lineMap } from '../../src/editor/review/lines';
 import type { FileChange, Hunk } from '../../src/harness/protocol/review';
 
 const twin = (id: string, oldStart: number, newStart: number): Hunk => {

@@ -1,30 +1,41 @@
+import { posix } from 'node:path';
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
-import type { FileChange } from '../../harness/protocol/review';
-import { registerCommand } from '../report';
+import type { CommandOf } from '../../harness/protocol/commands';
+import type { Conflict, FileChange } from '../../harness/protocol/review';
 import type { CurrentSession } from '../sessions/current-session';
-import type { OpenSession } from '../sessions/open-session';
-import { acceptAll, checkHunks, pickAndCheck } from './check';
-import { chooseConflict, resolveConflict, showConflict, type Choice } from './conflicts';
-import { accept, reject, rejectAll, rejectWithReason, undoDecision, type Decide } from './decisions';
-import { closeFinished, openAllDiffs, openDiff } from './diff';
-import { findAgain, idsOf, inOrder, placeBeyond, placesOf } from './places';
-import type { Row } from './rows';
-import type { Target, Walk } from './walk';
+import type { WatchedSession } from '../sessions/watched-session';
+import { registerCommand } from '../ui';
+import { CONFLICT_SCHEME, versionAddressOf, versionUri } from './addresses';
+import type { Row } from './changes-view';
+import {
+  accept,
+  acceptAll,
+  checkHunks,
+  pickAndCheck,
+  reject,
+  rejectAll,
+  rejectWithReason,
+  undoDecision,
+  type Decide,
+} from './decisions';
+import { activeUri, closeFinished, openAllDiffs, openDiff, useOwnEncoding } from './diff';
+import { findAgain, hunkBeyond, hunksOf, idsOf, inOrder, type DecisionTarget } from './hunks';
+import type { ReviewNavigator } from './navigator';
 
-/** A lens passes its Target, a title button passes its editor's URI, and a key or the palette passes nothing. */
-type Origin = Target | vscode.Uri | undefined;
+/** A lens passes its DecisionTarget, a title button passes its editor's URI, and a key or the palette passes nothing. */
+type Origin = DecisionTarget | vscode.Uri | undefined;
 
-export function registerReviewCommands(current: CurrentSession, walk: Walk): vscode.Disposable {
+export function registerReviewCommands(current: CurrentSession, navigator: ReviewNavigator): vscode.Disposable {
   const inSession =
-    <Args extends unknown[]>(act: (open: OpenSession, ...args: Args) => Promise<unknown>) =>
+    <Args extends unknown[]>(act: (open: WatchedSession, ...args: Args) => Promise<unknown>) =>
     async (...args: Args) => {
       await current.restore();
       if (current.open) await act(current.open, ...args);
       else sayNothingWaits();
     };
 
-  const onPending = (act: (open: OpenSession, files: FileChange[]) => Promise<void>): (() => Promise<void>) =>
+  const onPending = (act: (open: WatchedSession, files: FileChange[]) => Promise<void>): (() => Promise<void>) =>
     inSession(async (open) => {
       const { files } = await open.review();
       if (files.length > 0) await act(open, files);
@@ -38,10 +49,10 @@ export function registerReviewCommands(current: CurrentSession, walk: Walk): vsc
     });
 
   const onShown = (scope: 'hunk' | 'file', decide: Decide) => (origin: Origin) =>
-    origin && 'file' in origin ? walk.decideTarget(origin, decide) : walk.decideShown(scope, decide, origin);
+    origin && 'file' in origin ? navigator.decideTarget(origin, decide) : navigator.decideShown(scope, decide, origin);
 
   // A row that has just been replaced arrives as nothing, which must not come to mean the hunk at the cursor.
-  const onRow = (decide: Decide) => (row?: Target) => row && walk.decideTarget(row, decide);
+  const onRow = (decide: Decide) => (row?: DecisionTarget) => row && navigator.decideTarget(row, decide);
 
   const onConflict = (choice: Choice): ((origin?: Row | vscode.Uri) => Promise<void>) =>
     inSession(async (open, origin?: Row | vscode.Uri) => {
@@ -49,32 +60,32 @@ export function registerReviewCommands(current: CurrentSession, walk: Walk): vsc
       const id = isRow
         ? origin.conflict.id
         : await chooseConflict(open, origin instanceof vscode.Uri ? origin : undefined);
-      if (id) await resolveConflict(open, walk, id, choice);
+      if (id) await resolveConflict(open, navigator, id, choice);
     });
 
-  async function openChange(open: OpenSession, { file, hunk }: Target): Promise<void> {
+  async function openChange(open: WatchedSession, { file, hunk }: DecisionTarget): Promise<void> {
     const place = hunk && findAgain((await open.review()).files, { file, hunk });
-    await (place ? walk.show(open, place) : openDiff(open, file.path));
+    await (place ? navigator.show(open, place) : openDiff(open, file.path));
   }
 
-  async function start(open: OpenSession): Promise<void> {
+  async function start(open: WatchedSession): Promise<void> {
     const { files, conflicts } = await open.review();
-    const first = placeBeyond(files, '', 1);
-    if (first) await walk.show(open, first);
+    const first = hunkBeyond(files, '', 1);
+    if (first) await navigator.show(open, first);
     else if (conflicts[0]) await showConflict(open, conflicts[0].id);
     else sayNothingWaits();
   }
 
-  async function undo(open: OpenSession, id?: unknown): Promise<void> {
+  async function undo(open: WatchedSession, id?: unknown): Promise<void> {
     const before = (await open.review()).files;
     const paths = await undoDecision(open, typeof id === 'number' ? id : undefined);
-    const places = placesOf(inOrder((await open.review()).files).filter(({ path }) => paths.includes(path)));
+    const places = hunksOf(inOrder((await open.review()).files).filter(({ path }) => paths.includes(path)));
     const restored = places.find((place) => !findAgain(before, place));
-    if (restored) await walk.show(open, restored);
+    if (restored) await navigator.show(open, restored);
   }
 
   async function showStep(origin: Origin): Promise<void> {
-    const target = origin && 'file' in origin ? origin : await walk.targetShown();
+    const target = origin && 'file' in origin ? origin : await navigator.targetShown();
     if (!target?.hunk) throw new Problem('usage', 'There is no change at the cursor.', 'Put it on a changed line.');
     const { callId, step } = target.hunk;
     if (step === undefined) void vscode.window.showInformationMessage('No step made this change: it is your own edit.');
@@ -92,13 +103,13 @@ export function registerReviewCommands(current: CurrentSession, walk: Walk): vsc
     rejectRowWithReason: onRow(rejectWithReason),
     acceptAll: onAll(acceptAll),
     rejectAll: onAll(rejectAll),
-    checkRow: inSession(async (open, row?: Target) => {
+    checkRow: inSession(async (open, row?: DecisionTarget) => {
       if (row?.sessionId === open.session.id) await checkHunks(open, row.hunk ? [row.hunk.id] : idsOf([row.file]));
     }),
     checkSelection: onPending(pickAndCheck),
     checkAll: onPending((open, files) => checkHunks(open, idsOf(files))),
-    nextHunk: inSession((open) => walk.move(1, open)),
-    previousHunk: inSession((open) => walk.move(-1, open)),
+    nextHunk: inSession((open) => navigator.move(1, open)),
+    previousHunk: inSession((open) => navigator.move(-1, open)),
     reviewChanges: inSession(start),
     reviewAll: onPending(openAllDiffs),
     openChange: inSession(openChange),
@@ -106,7 +117,7 @@ export function registerReviewCommands(current: CurrentSession, walk: Walk): vsc
     undoAccept: inSession(undo),
     followBranch: inSession((open) => open.session.execute({ type: 'sync', followBranch: true })),
     showConflict: inSession(showConflict),
-    resolveConflict: inSession((open, id: string, choice: Choice) => resolveConflict(open, walk, id, choice)),
+    resolveConflict: inSession((open, id: string, choice: Choice) => resolveConflict(open, navigator, id, choice)),
     takeConflict: onConflict('take'),
     dropConflict: onConflict('drop'),
     redoConflict: onConflict('redo'),
@@ -118,4 +129,48 @@ export function registerReviewCommands(current: CurrentSession, walk: Walk): vsc
 
 function sayNothingWaits(): void {
   void vscode.window.showInformationMessage('No changes are waiting for review.');
+}
+
+type Choice = CommandOf<'resolve_conflict'>['choice'];
+
+/** Shows the agent's displaced change against the file as it was before either side changed it. */
+async function showConflict(open: WatchedSession, id: string): Promise<void> {
+  const { path, before, after } = await conflictOf(open, id);
+  const common = { sessionId: open.session.id, path, ids: [id] };
+  const base = versionUri(CONFLICT_SCHEME, { ...common, side: 'base', version: before });
+  const displaced = versionUri(CONFLICT_SCHEME, { ...common, side: 'proposed', version: after });
+  await useOwnEncoding(open, path, [
+    [base, before],
+    [displaced, after],
+  ]);
+  await vscode.commands.executeCommand('vscode.diff', base, displaced, `${posix.basename(path)} (Displaced Change)`);
+}
+
+/** Takes, drops or redoes a conflict. After `take`, it shows the hunk that is pending again. */
+async function resolveConflict(
+  open: WatchedSession,
+  navigator: ReviewNavigator,
+  id: string,
+  choice: Choice,
+): Promise<void> {
+  const { path } = await conflictOf(open, id);
+  const known = new Set(hunksOf((await open.review()).files).map(({ hunk }) => hunk.id));
+  await open.session.execute({ type: 'resolve_conflict', id, choice });
+  const places = hunksOf((await open.review()).files.filter((file) => file.path === path));
+  const taken = places.find(({ hunk }) => !known.has(hunk.id)) ?? places[0];
+  if (choice === 'take' && taken) await navigator.show(open, taken);
+  await closeFinished(open);
+}
+
+/** The conflict in the active tab, or the one that the user picks. */
+async function chooseConflict(open: WatchedSession, uri = activeUri()): Promise<string | undefined> {
+  if (uri?.scheme === CONFLICT_SCHEME) return versionAddressOf(uri)?.ids[0];
+  const items = (await open.review()).conflicts.map(({ id, path, line }) => ({ id, label: `${path}:${line}` }));
+  return (await vscode.window.showQuickPick(items, { title: 'Conflicts' }))?.id;
+}
+
+async function conflictOf(open: WatchedSession, id: string): Promise<Conflict> {
+  const conflict = (await open.review()).conflicts.find((each) => each.id === id);
+  if (conflict) return conflict;
+  throw new Problem('stale_hunk', 'That conflict has been settled.', 'The Changes view lists what is left.');
 }

@@ -1,8 +1,8 @@
-import type { ReviewAddress } from './address';
-import { lineMap } from './line-map';
+import type { ReviewAddress } from './addresses';
+import { lineMap } from './lines';
 
 /** A comment that has not been sent. */
-export interface Draft extends ReviewAddress {
+export interface CommentDraft extends ReviewAddress {
   id: string;
   /** Where the quoted lines start, counted from 0. */
   line: number;
@@ -15,7 +15,7 @@ const MAX_QUOTED_COLUMNS = 400;
 const DIFF_TIME_LIMIT_MS = 2000;
 
 /** All of the drafts as one message to the agent, in the order of the files and their lines. */
-export function commentsMessage(drafts: readonly Draft[]): string {
+export function commentsMessage(drafts: readonly CommentDraft[]): string {
   const ordered = drafts.toSorted((a, b) => a.path.localeCompare(b.path, 'en') || a.line - b.line);
   return ['My comments on your changes:', ...ordered.map(describe)].join('\n\n');
 }
@@ -24,7 +24,7 @@ export function commentsMessage(drafts: readonly Draft[]): string {
 export async function relocator(
   before: string[],
   after: string[],
-): Promise<(draft: Pick<Draft, 'line' | 'quote'>) => number> {
+): Promise<(draft: Pick<CommentDraft, 'line' | 'quote'>) => number> {
   const moved = await lineMap(before, after, DIFF_TIME_LIMIT_MS);
   return ({ line, quote }) => {
     const placesIn = (lines: string[]): number[] =>
@@ -35,7 +35,7 @@ export async function relocator(
   };
 }
 
-function describe({ path, side, line, quote, text }: Draft): string {
+function describe({ path, side, line, quote, text }: CommentDraft): string {
   const lines = quote.length > 1 ? `${line + 1}-${line + quote.length}` : `${line + 1}`;
   const quoted = quote
     .slice(0, MAX_QUOTED_LINES)

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import * as vscode from 'vscode';
 import { Queue } from '../../base/async';
-import { registerCommand, reportProblem } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
-import { addressOf, reviewUri } from './address';
-import { commentsMessage, relocator, type Draft } from './comments-message';
+import { registerCommand, reportProblem } from '../ui';
+import { addressOf, reviewUri } from './addresses';
+import { commentsMessage, relocator, type CommentDraft } from './comments-message';
 
 type DraftComment = vscode.Comment & { id: string };
 
@@ -15,11 +15,11 @@ const TEXTS = 'commentedTexts';
 export class ReviewComments implements vscode.Disposable {
   private readonly controller = vscode.comments.createCommentController('belay', 'Belay');
   private readonly threads = new Map<string, vscode.CommentThread>();
-  private drafts: Draft[];
+  private drafts: CommentDraft[];
   /** By URI, the text in which the drafts' lines are counted. The agent may change it while its diff is closed. */
   private texts: Record<string, string | undefined>;
   private readonly moves = new Queue();
-  private readonly onTheirWay = new Set<string>();
+  private readonly beingSent = new Set<string>();
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
   private readonly subscriptions: vscode.Disposable;
@@ -33,7 +33,7 @@ export class ReviewComments implements vscode.Disposable {
       provideCommentingRanges: ({ uri, lineCount }) =>
         addressOf(uri) ? [new vscode.Range(0, 0, lineCount - 1, 0)] : [],
     };
-    this.drafts = memory.get<Draft[]>(DRAFTS, []);
+    this.drafts = memory.get<CommentDraft[]>(DRAFTS, []);
     this.texts = memory.get(TEXTS, {});
     for (const draft of this.drafts)
       this.show(draft, this.controller.createCommentThread(reviewUri(draft), rangeOf(draft), []));
@@ -51,8 +51,8 @@ export class ReviewComments implements vscode.Disposable {
     );
   }
 
-  waiting(sessionId: string | undefined): Draft[] {
-    return this.drafts.filter((draft) => draft.sessionId === sessionId && !this.onTheirWay.has(draft.id));
+  waiting(sessionId: string | undefined): CommentDraft[] {
+    return this.drafts.filter((draft) => draft.sessionId === sessionId && !this.beingSent.has(draft.id));
   }
 
   forget(sessionId: string): void {
@@ -94,10 +94,10 @@ export class ReviewComments implements vscode.Disposable {
     const sent = this.waiting(sessionId);
     if (sent.length === 0) return void vscode.window.showInformationMessage('No comments are waiting to be sent.');
     const release = (): void => {
-      for (const { id } of sent.splice(0)) this.onTheirWay.delete(id);
+      for (const { id } of sent.splice(0)) this.beingSent.delete(id);
       this.changed.fire();
     };
-    for (const { id } of sent) this.onTheirWay.add(id);
+    for (const { id } of sent) this.beingSent.add(id);
     this.changed.fire();
     const onLogged = (): void => {
       // A comment that was reworded on the way has not been sent.
@@ -111,7 +111,7 @@ export class ReviewComments implements vscode.Disposable {
   private async follow(document: vscode.TextDocument): Promise<void> {
     if (!addressOf(document.uri)) return;
     const uri = document.uri.toString();
-    const isHere = (draft: Draft): boolean => reviewUri(draft).toString() === uri;
+    const isHere = (draft: CommentDraft): boolean => reviewUri(draft).toString() === uri;
     await this.moves.run(async () => {
       if (!this.drafts.some(isHere) || this.texts[uri] === document.getText()) return;
       const text = document.getText();
@@ -134,7 +134,7 @@ export class ReviewComments implements vscode.Disposable {
     if (draft && thread) this.show(draft, thread, mode);
   }
 
-  private show({ id, text }: Draft, thread: vscode.CommentThread, mode = vscode.CommentMode.Preview): void {
+  private show({ id, text }: CommentDraft, thread: vscode.CommentThread, mode = vscode.CommentMode.Preview): void {
     const comment: DraftComment = { id, body: text, mode, author: { name: 'You' }, label: 'Not sent yet' };
     thread.comments = [comment];
     thread.label = 'Comment for the agent';
@@ -143,7 +143,7 @@ export class ReviewComments implements vscode.Disposable {
     this.threads.set(id, thread);
   }
 
-  private remove(isMeant: (draft: Draft) => boolean): void {
+  private remove(isMeant: (draft: CommentDraft) => boolean): void {
     for (const { id } of this.drafts.filter(isMeant)) {
       this.threads.get(id)?.dispose();
       this.threads.delete(id);
@@ -151,7 +151,7 @@ export class ReviewComments implements vscode.Disposable {
     this.store(this.drafts.filter((draft) => !isMeant(draft)));
   }
 
-  private store(drafts: Draft[]): void {
+  private store(drafts: CommentDraft[]): void {
     this.drafts = drafts;
     const uris = drafts.map((draft) => reviewUri(draft).toString());
     this.texts = Object.fromEntries(uris.map((uri) => [uri, this.texts[uri]]));
@@ -161,7 +161,7 @@ export class ReviewComments implements vscode.Disposable {
   }
 }
 
-function rangeOf({ line, quote }: Draft): vscode.Range {
+function rangeOf({ line, quote }: CommentDraft): vscode.Range {
   return new vscode.Range(line, 0, line + Math.max(quote.length - 1, 0), quote.at(-1)?.length ?? 0);
 }
 

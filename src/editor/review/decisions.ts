@@ -1,19 +1,24 @@
 import * as vscode from 'vscode';
-import { Problem } from '../../base/problem';
+import { Problem, toProblem } from '../../base/problem';
+import { runLines, runTitle, verdictOf } from '../../harness/protocol/checks';
 import type { CommandOf, Decision } from '../../harness/protocol/commands';
-import { DECISION_NAMES } from '../../harness/protocol/review';
+import { isReadOnly } from '../../harness/protocol/modes';
+import { DECISION_NAMES, type FileChange } from '../../harness/protocol/review';
 import { formatList, pluralize } from '../../harness/protocol/wording';
-import { reportWarning } from '../report';
-import type { OpenSession } from '../sessions/open-session';
-import { idsOf } from './places';
+import type { CurrentSession } from '../sessions/current-session';
+import type { WatchedSession } from '../sessions/watched-session';
+import { cancellable, notificationText, reportProblem, reportWarning } from '../ui';
+import { pathInside } from '../workspace';
+import { addressOf } from './addresses';
+import { headline, idsOf } from './hunks';
 import { saveOwnFiles, saveProposals } from './unsaved';
 
-/** Decides hunks by the ids that the user was shown. One that the user calls off leaves them pending. */
-export type Decide = (open: OpenSession, hunks: string[]) => Promise<void>;
+/** Decides hunks by the ids that the user was shown. If the user cancels a dialog, they stay pending. */
+export type Decide = (open: WatchedSession, hunks: string[]) => Promise<void>;
 
 /** `bulk` leaves out flagged files. With the `tree` that was checked, nothing is accepted if the result would differ. */
-export function accept(open: OpenSession, shown: string[], bulk = false, tree?: string): Promise<void> {
-  return open.holdingSync(async () => {
+export function accept(open: WatchedSession, shown: string[], bulk = false, tree?: string): Promise<void> {
+  return open.postponingSync(async () => {
     const hunks = await saveProposals(open, shown);
     const ids = new Set(hunks);
     const paths = (await open.review()).files
@@ -24,13 +29,13 @@ export function accept(open: OpenSession, shown: string[], bulk = false, tree?: 
   });
 }
 
-export async function reject(open: OpenSession, shown: string[], reason?: string): Promise<void> {
+export async function reject(open: WatchedSession, shown: string[], reason?: string): Promise<void> {
   const hunks = await saveProposals(open, shown);
   if (hunks.length > 0) await decideOrAsk(open, { type: 'reject', hunks, reason });
 }
 
 /** A decision that would break a JSON file is asked about first. */
-async function decideOrAsk(open: OpenSession, command: CommandOf<'accept' | 'reject'>): Promise<void> {
+async function decideOrAsk(open: WatchedSession, command: CommandOf<'accept' | 'reject'>): Promise<void> {
   try {
     reportDecision(await open.session.execute(command));
   } catch (error) {
@@ -47,7 +52,7 @@ async function decideOrAsk(open: OpenSession, command: CommandOf<'accept' | 'rej
   }
 }
 
-export async function rejectWithReason(open: OpenSession, hunks: string[]): Promise<void> {
+export async function rejectWithReason(open: WatchedSession, hunks: string[]): Promise<void> {
   const reason = await vscode.window.showInputBox({
     title: 'Reject with Reason',
     prompt: 'The agent reads this before its next step.',
@@ -57,7 +62,7 @@ export async function rejectWithReason(open: OpenSession, hunks: string[]): Prom
   if (reason !== undefined) await reject(open, hunks, reason.trim() || undefined);
 }
 
-export async function rejectAll(open: OpenSession, hunks: string[]): Promise<void> {
+export async function rejectAll(open: WatchedSession, hunks: string[]): Promise<void> {
   const choice = await vscode.window.showWarningMessage(
     `Reject ${pluralize(hunks.length, 'pending change')}?`,
     { modal: true, detail: 'They are removed from the agent’s copy. Your own files stay as they are.' },
@@ -69,7 +74,7 @@ export async function rejectAll(open: OpenSession, hunks: string[]): Promise<voi
 }
 
 /** With no id, the only decision that can be undone, or the one that the user picks. Resolves to the paths it touched. */
-export async function undoDecision(open: OpenSession, id?: number): Promise<string[]> {
+export async function undoDecision(open: WatchedSession, id?: number): Promise<string[]> {
   const { undoable, revisions } = await open.review();
   const accepts = undoable.map(({ paths, ...rest }) => ({
     ...rest,
@@ -99,6 +104,121 @@ export async function undoDecision(open: OpenSession, id?: number): Promise<stri
 function reportDecision({ held, warnings }: Decision): void {
   warnings.forEach(reportWarning);
   if (held.length === 0) return;
-  const reasons = formatList(held.map(({ path, reason }) => `${path} (${reason.replace(/\.$/, '')})`));
-  reportWarning(`Still pending: ${reasons}. Review ${held.length === 1 ? 'it' : 'each'} on its own.`);
+  reportWarning(`Still pending: ${heldText(held)}. Review ${held.length === 1 ? 'it' : 'each'} on its own.`);
+}
+
+function heldText(held: Decision['held']): string {
+  return formatList(held.map(({ path, reason }) => `${path} (${reason.replace(/\.$/, '')})`));
+}
+
+/** Runs the checks on the user's saved files plus these hunks, and offers to accept just those if they pass. */
+export async function checkHunks(open: WatchedSession, shown: string[]): Promise<void> {
+  const hunks = await saveProposals(open, shown);
+  if (hunks.length === 0) return;
+  const run = await cancellable('Running the checks', (signal) => {
+    signal.onabort = () => void open.session.execute({ type: 'stop', checksOnly: true }).catch(reportProblem);
+    return open.session.execute({ type: 'check', hunks });
+  });
+  if (!run) return;
+  const { isStale } = run;
+  const verdict = verdictOf(run, isStale);
+  const message = notificationText([runTitle(run, isStale), ...(isStale ? [] : runLines(run))].join('. '));
+  if (verdict === 'failed') return void vscode.window.showErrorMessage(message);
+  if (verdict !== 'passed') return void vscode.window.showWarningMessage(message);
+  // "Accept These" would leave out flagged files, and so write something else than what passed.
+  const { files } = await open.review();
+  const flagged = files.filter((file) => file.flag && file.hunks.some(({ id }) => hunks.includes(id)));
+  if (flagged.length > 0) {
+    const names = formatList(flagged.map(({ path }) => path));
+    return void vscode.window.showInformationMessage(
+      `${message}. ${notificationText(`Flagged, to accept one by one: ${names}`)}`,
+    );
+  }
+  void vscode.window
+    .showInformationMessage(message, 'Accept These')
+    .then((choice) => choice && accept(open, hunks, true, run.tree).catch(reportProblem));
+}
+
+/** Accept All leaves out flagged files. If the checks passed with those, and not without them, the user is asked. */
+export async function acceptAll(open: WatchedSession, shown: string[]): Promise<void> {
+  const { files } = await open.review();
+  const flagged = files.filter(({ flag }) => flag);
+  const leftOut = new Set(idsOf(flagged));
+  const rest = shown.filter((id) => !leftOut.has(id));
+  const checks = flagged.length > 0 && rest.length > 0 ? await open.session.checks() : undefined;
+  // The verdict on the rest is about all unflagged hunks, and the user may have been shown fewer.
+  const restVerdict = rest.length + leftOut.size === idsOf(files).length ? checks?.unflagged : undefined;
+  if (checks?.verdict !== 'passed' || restVerdict === 'passed') return accept(open, shown, true);
+  const [detail, ...choices] =
+    restVerdict === 'failed'
+      ? ['The rest was checked alone, and fails.', 'Accept Anyway']
+      : ['The other changes may not work alone.', 'Check the Rest', 'Accept Unchecked'];
+  const choice = await vscode.window.showWarningMessage(
+    notificationText(
+      `The checks passed with ${formatList(flagged.map(({ path }) => path))}, which Accept All leaves out.`,
+    ),
+    { modal: true, detail },
+    ...choices,
+  );
+  if (choice === 'Check the Rest') await checkHunks(open, rest);
+  else if (choice) await accept(open, shown, true);
+}
+
+export async function pickAndCheck(open: WatchedSession, files: FileChange[]): Promise<void> {
+  const items = files.flatMap((file) =>
+    file.hunks.map((hunk) => ({ label: headline(hunk, file), description: file.path, picked: true, id: hunk.id })),
+  );
+  const chosen = await vscode.window.showQuickPick(items, {
+    title: 'Check My Selection',
+    placeHolder: 'The checks run on your files plus these changes. Nothing is written.',
+    canPickMany: true,
+    matchOnDescription: true,
+  });
+  await checkHunks(open, chosen?.map(({ id }) => id) ?? []);
+}
+
+/** Accepts what a finished turn left, if the user's settings say so and the session allows it. It asks nothing. */
+export async function autoAccept(open: WatchedSession, current: CurrentSession): Promise<void> {
+  if (vscode.workspace.getConfiguration('belay').get('autoAccept') !== true) return;
+  const { events } = open.session;
+  const start = events.findLast(({ type }) => type === 'turn_started')?.id ?? 0;
+  const chosen = events.findLast((event) => event.type === 'settings' && event.id < start);
+  // Whoever asks a question or wants a plan expects no file to change.
+  if (chosen?.type === 'settings' && isReadOnly(chosen.settings)) return;
+  if ((await open.review()).files.length === 0) return;
+  const attempt = async (dryRun: boolean): Promise<Decision> =>
+    open.session.execute({ type: 'auto_accept', except: await pathsWithUnsavedChanges(open), dryRun });
+  let decision: Decision;
+  try {
+    // Checks may take minutes, in which the user can start typing in another file.
+    await attempt(true);
+    decision = await attempt(false);
+  } catch (error) {
+    // The turn that has begun since will end in an accept of its own.
+    if (open.session.status !== 'running') reportWarning(`Not accepted automatically. ${toProblem(error).message}`);
+    return;
+  }
+  const { acceptId } = decision;
+  decision.warnings.forEach(reportWarning);
+  if (decision.held.length > 0) reportWarning(`Not accepted automatically: ${heldText(decision.held)}.`);
+  if (acceptId === undefined) return;
+  const summary = `Automatically accepted ${pluralize(decision.hunks, 'change')} in ${formatList(decision.paths)}.`;
+  const undo = async (): Promise<void> => {
+    await current.switchTo(open.session.id);
+    await vscode.commands.executeCommand('belay.undoAccept', acceptId);
+  };
+  void vscode.window
+    .showInformationMessage(notificationText(summary), 'Undo')
+    .then((choice) => choice && undo().catch(reportProblem));
+}
+
+/** The files with unsaved typing, either in the user's own copy or in the proposed one. */
+async function pathsWithUnsavedChanges({ session }: WatchedSession): Promise<string[]> {
+  const pathOf = async ({ uri }: vscode.TextDocument): Promise<string | undefined> => {
+    if (uri.scheme === 'file') return pathInside(session.root, uri.fsPath);
+    const address = addressOf(uri);
+    return address?.sessionId === session.id ? address.path : undefined;
+  };
+  const paths = await Promise.all(vscode.workspace.textDocuments.filter(({ isDirty }) => isDirty).map(pathOf));
+  return paths.filter((path) => path !== undefined);
 }

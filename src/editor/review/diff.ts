@@ -1,27 +1,28 @@
-import { posix } from 'node:path';
+import { isAscii } from 'node:buffer';
+import { join, posix } from 'node:path';
 import * as vscode from 'vscode';
+import { decodeText, UNKNOWN_ENCODING } from '../../base/files/encoding';
 import { spellOutName } from '../../base/text/hidden';
-import type { FileChange, Hunk } from '../../harness/protocol/review';
+import type { FileChange, Hunk, Version } from '../../harness/protocol/review';
 import { pluralize } from '../../harness/protocol/wording';
-import type { OpenSession } from '../sessions/open-session';
-import { addressOf, reviewUri } from './address';
-import { linesAsIn, linesOf, useOwnEncoding } from './encodings';
-import { firstLine } from './hunk-position';
-import { idsOf, inOrder } from './places';
-import { openDocument } from './proposal-buffers';
-import { imageUri, VERSION_SCHEME, versionAddressOf, versionUri } from './versions';
+import type { WatchedSession } from '../sessions/watched-session';
+import { editorEncoding } from '../setup/settings';
+import { documentOf } from '../workspace';
+import { addressOf, imageUri, reviewUri, VERSION_SCHEME, versionAddressOf, versionUri } from './addresses';
+import { idsOf, inOrder } from './hunks';
+import { firstLine } from './lines';
 
 type Form = 'text' | 'image' | 'description';
 
 const IMAGE = /\.(png|jpe?g|gif|webp|bmp|ico|avif)$/i;
 const ALL_FILES = 'Belay’s Changes';
-const RELOAD_PATIENCE_MS = 2000;
+const RELOAD_TIMEOUT_MS = 2000;
 
 /** The API does not say what a tab of two images holds, so those are known by their labels. */
 const imageTabs = new Map<string, vscode.Uri>();
 
 /** Opens a file's pending change in the form that suits it, with the cursor on a hunk (by default its first) or a line. */
-export async function openDiff(open: OpenSession, path: string, at?: Hunk | number): Promise<void> {
+export async function openDiff(open: WatchedSession, path: string, at?: Hunk | number): Promise<void> {
   const file = (await open.review()).files.find((each) => each.path === path);
   const sessionId = open.session.id;
   if (!file) {
@@ -45,7 +46,7 @@ export async function openDiff(open: OpenSession, path: string, at?: Hunk | numb
 }
 
 /** Opens every file in one scrolling editor. That has no image viewer, so images are described. */
-export async function openAllDiffs(open: OpenSession, files: FileChange[]): Promise<void> {
+export async function openAllDiffs(open: WatchedSession, files: FileChange[]): Promise<void> {
   const rows = [];
   for (const file of inOrder(files)) {
     const [base, proposed] = await sidesOf(open, file, formOf(file) === 'text' ? 'text' : 'description');
@@ -67,7 +68,7 @@ export function activeUri(): vscode.Uri | undefined {
 }
 
 /** Closes the tabs that have nothing left to decide, but none with unsaved typing. Says so when that was all. */
-export async function closeFinished(open: OpenSession): Promise<void> {
+export async function closeFinished(open: WatchedSession): Promise<void> {
   const { files, conflicts } = await open.review();
   const paths = new Set(files.map(({ path }) => path));
   const ids = new Set([...idsOf(files), ...conflicts.map(({ id }) => id)]);
@@ -101,7 +102,7 @@ function stateOf({ status, oldPath = '' }: FileChange): string {
   return status === 'renamed' ? `Renamed from ${posix.basename(oldPath)}` : states[status];
 }
 
-async function sidesOf(open: OpenSession, file: FileChange, form: Form): Promise<[vscode.Uri, vscode.Uri]> {
+async function sidesOf(open: WatchedSession, file: FileChange, form: Form): Promise<[vscode.Uri, vscode.Uri]> {
   const { path, oldPath = path, before, after } = file;
   const sessionId = open.session.id;
   if (form === 'text') {
@@ -122,14 +123,14 @@ async function sidesOf(open: OpenSession, file: FileChange, form: Form): Promise
 }
 
 /** A document rereads its file a moment after a decision. A cursor placed sooner would be carried off its hunk. */
-async function untilReloaded(open: OpenSession, file: FileChange, uri: vscode.Uri): Promise<void> {
-  const document = openDocument(uri);
+async function untilReloaded(open: WatchedSession, file: FileChange, uri: vscode.Uri): Promise<void> {
+  const document = documentOf(uri);
   const isOnScreen = vscode.window.visibleTextEditors.some((editor) => editor.document === document);
   if (!document || document.isDirty || !isOnScreen) return;
   const expected = (await linesAsIn(document, open, file.after)).join('\n');
   if (linesOf(document).join('\n') === expected) return;
   await new Promise<void>((resolve) => {
-    const timer = setTimeout(finish, RELOAD_PATIENCE_MS);
+    const timer = setTimeout(finish, RELOAD_TIMEOUT_MS);
     const listener = vscode.workspace.onDidChangeTextDocument((event) => event.document === document && finish());
     function finish(): void {
       clearTimeout(timer);
@@ -137,4 +138,57 @@ async function untilReloaded(open: OpenSession, file: FileChange, uri: vscode.Ur
       resolve();
     }
   });
+}
+
+/** Where VS Code has another name for an encoding than .editorconfig and git have. */
+const EDITOR_NAMES: Record<string, string> = {
+  [UNKNOWN_ENCODING]: 'utf8',
+  latin1: 'iso88591',
+  latin2: 'iso88592',
+  latin9: 'iso885915',
+  sjis: 'shiftjis',
+  cp932: 'shiftjis',
+  windows31j: 'shiftjis',
+  cp936: 'gbk',
+  cp949: 'euckr',
+  big5: 'cp950',
+};
+
+/** Opens each side in the encoding that the tools read it in. VS Code itself knows no declaration but its own setting. */
+export async function useOwnEncoding(
+  open: WatchedSession,
+  path: string,
+  sides: [vscode.Uri, Version][],
+): Promise<void> {
+  const { session } = open;
+  const settings = { encoding: editorEncoding(vscode.Uri.file(join(session.root, path))) };
+  let found: string[] | undefined;
+  const declared = async (): Promise<string[]> => (found ??= await session.declaredEncodings(path, settings));
+  for (const [uri, version] of sides) {
+    if (!version || documentOf(uri)) continue;
+    const bytes = await session.content(version);
+    const own = (await decodeText(bytes, declared))?.encoding;
+    // What the user types into an all-ASCII file is saved in the declared encoding.
+    const name =
+      own === 'utf-8' && isAscii(bytes) ? (await declared()).find((each) => !/^utf-?(16|32)/i.test(each)) : own;
+    if (name === undefined || (/^utf-?8/i.test(name) && !settings.encoding)) continue;
+    const plain = name.toLowerCase().replace(/[^a-z\d]/g, '');
+    await vscode.workspace.openTextDocument(uri, {
+      encoding: EDITOR_NAMES[plain] ?? plain.replace(/^cp125/, 'windows125'),
+    });
+  }
+}
+
+/** A version's lines, as they would read in this document. */
+export async function linesAsIn(
+  document: vscode.TextDocument,
+  open: WatchedSession,
+  version: Version,
+): Promise<string[]> {
+  const text = await vscode.workspace.decode(await open.session.content(version), { encoding: document.encoding });
+  return text.split(/\r\n|\r|\n/);
+}
+
+export function linesOf(document: vscode.TextDocument): string[] {
+  return document.getText().split(/\r?\n/);
 }

@@ -5,16 +5,24 @@ import * as vscode from 'vscode';
 import { Queue } from '../../base/async';
 import { toProblem } from '../../base/problem';
 import type { FileChange } from '../../harness/protocol/review';
-import { pathInside } from '../folders';
-import { plain } from '../report';
-import type { OpenSession } from '../sessions/open-session';
+import { pluralize } from '../../harness/protocol/wording';
 import type { OpenSessions } from '../sessions/open-sessions';
-import { addressOf, REVIEW_SCHEME, type ReviewAddress } from './address';
-import { openDocument, ProposalBuffers } from './proposal-buffers';
+import type { WatchedSession } from '../sessions/watched-session';
+import { notificationText, problemText } from '../ui';
+import { documentOf, pathInside, refuse } from '../workspace';
+import {
+  addressOf,
+  CONFLICT_SCHEME,
+  REVIEW_SCHEME,
+  VERSION_SCHEME,
+  versionAddressOf,
+  type ReviewAddress,
+} from './addresses';
+import { ProposalBuffers } from './proposal-buffers';
 
 /** What a review document stands for. `file` is absent once nothing is pending at its path. */
 export interface ReviewedFile extends ReviewAddress {
-  open: OpenSession;
+  open: WatchedSession;
   file?: FileChange;
 }
 
@@ -87,7 +95,7 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
     const reviewed = await this.resolve(uri);
     const { file, side } = reviewed;
     // VS Code refuses to save over a newer file of another size. Here such a save is merged, so the size stays fixed.
-    if (isEditable(reviewed) || openDocument(uri)?.isDirty)
+    if (isEditable(reviewed) || documentOf(uri)?.isDirty)
       return { type: vscode.FileType.File, ctime: 0, mtime, size: 0 };
     const size = file ? ((side === 'base' ? file.before : file.after)?.size ?? 0) : (await liveBytes(reviewed)).length;
     return { type: vscode.FileType.File, ctime: 0, mtime, size, permissions: vscode.FilePermission.Readonly };
@@ -109,8 +117,7 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
     try {
       this.served.set(uri.toString(), await this.buffers.save(open, uri, path, content));
     } catch (error) {
-      const { message, nextStep } = toProblem(error);
-      throw new Error(plain(`${message} ${nextStep}`), { cause: error });
+      throw new Error(notificationText(problemText(error)), { cause: error });
     }
   }
 
@@ -168,6 +175,44 @@ async function liveBytes({ open, path }: ReviewedFile): Promise<Uint8Array> {
   return isInside ? readFile(file).catch(() => new Uint8Array()) : new Uint8Array();
 }
 
-function refuse(uri: vscode.Uri): never {
-  throw vscode.FileSystemError.NoPermissions(uri);
+/** Serves the read-only documents of fixed versions: images, descriptions and conflicts. */
+export function registerVersions(sessions: OpenSessions): vscode.Disposable {
+  async function readVersion(uri: vscode.Uri): Promise<Uint8Array> {
+    const address = versionAddressOf(uri);
+    if (!address) throw vscode.FileSystemError.FileNotFound(uri);
+    const { sessionId, version, describedAs } = address;
+    const open = await sessions.get(sessionId);
+    const { session } = open;
+    if (version === undefined) {
+      const file = (await open.review()).files.find(({ hunks }) => hunks[0]?.id === address.ids[0]);
+      if (!file) throw vscode.FileSystemError.FileNotFound(uri);
+      return session.content(address.side === 'base' ? file.before : file.after);
+    }
+    if (describedAs === undefined || !version) return session.content(version);
+    const facts =
+      version.kind === 'link'
+        ? [`Link to     ${(await session.content(version)).toString()}`]
+        : [
+            `Executable  ${version.kind === 'executable' ? 'yes' : 'no'}`,
+            `Size        ${pluralize(version.size, 'byte')}`,
+            `Content     ${version.hash.slice(0, 12)}`,
+          ];
+    return Buffer.from([`Path        ${describedAs}`, ...facts, ''].join('\n'));
+  }
+  const provider: vscode.FileSystemProvider = {
+    onDidChangeFile: () => vscode.Disposable.from(),
+    watch: () => vscode.Disposable.from(),
+    stat: async (uri) => ({ type: vscode.FileType.File, ctime: 0, mtime: 0, size: (await readVersion(uri)).length }),
+    readFile: readVersion,
+    readDirectory: () => [],
+    writeFile: refuse,
+    createDirectory: refuse,
+    delete: refuse,
+    rename: refuse,
+  };
+  const options = { isCaseSensitive: true, isReadonly: true };
+  return vscode.Disposable.from(
+    vscode.workspace.registerFileSystemProvider(VERSION_SCHEME, provider, options),
+    vscode.workspace.registerFileSystemProvider(CONFLICT_SCHEME, provider, options),
+  );
 }

@@ -1,9 +1,8 @@
 import * as vscode from 'vscode';
 import { judgementText, type FileChange, type Hunk } from '../../harness/protocol/review';
-import { plain, registerCommand } from '../report';
 import type { CurrentSession } from '../sessions/current-session';
-import { shownSession } from '../sessions/history';
-import { reviewUri } from './address';
+import { cancellable, notificationText, registerCommand } from '../ui';
+import { reviewUri } from './addresses';
 import type { PendingReview } from './pending';
 
 /** The judge's findings as comments on their hunks, and the command that asks for them. */
@@ -41,23 +40,16 @@ export function registerFindings(current: CurrentSession, pending: PendingReview
   }
 
   async function judge(): Promise<void> {
-    const session = await shownSession(current);
-    const options = {
-      location: vscode.ProgressLocation.Notification,
-      title: 'The judge reviews the changes',
-      cancellable: true,
-    };
-    const judgement = await vscode.window.withProgress(options, (_progress, token) => {
-      token.onCancellationRequested(() => session.execute({ type: 'stop' }));
-      return session.execute({ type: 'judge', settings: current.settings() }).catch((error: unknown) => {
-        if (!token.isCancellationRequested) throw error;
-      });
+    const session = await current.requireSession();
+    const judgement = await cancellable('The judge reviews the changes', (signal) => {
+      signal.onabort = () => void session.execute({ type: 'stop' });
+      return session.execute({ type: 'judge', settings: current.settings() });
     });
     if (!judgement) return;
     const [title, body] = judgementText(judgement);
-    if (judgement.failure !== undefined) void vscode.window.showWarningMessage(plain(`${title}. ${body}`));
+    if (judgement.failure !== undefined) void vscode.window.showWarningMessage(notificationText(`${title}. ${body}`));
     else if (judgement.findings.some(({ hunk }) => hunk)) await vscode.commands.executeCommand('belay.reviewChanges');
-    else void vscode.window.showInformationMessage(plain(`${title}. ${body}`));
+    else void vscode.window.showInformationMessage(notificationText(`${title}. ${body}`));
   }
 
   return vscode.Disposable.from(controller, pending.onDidChange(redraw), registerCommand('belay.judge', judge));

@@ -3,16 +3,11 @@ import * as vscode from 'vscode';
 import { spellOut } from '../../base/text/hidden';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
 import type { OpenSessions } from '../sessions/open-sessions';
-import { addressOf, REVIEW_SCHEME } from './address';
+import { addressOf, CONFLICT_SCHEME, REVIEW_SCHEME, VERSION_SCHEME, versionAddressOf } from './addresses';
+import { linesAsIn, linesOf } from './diff';
 import type { ReviewDocuments, ReviewedFile } from './documents';
-import { linesAsIn, linesOf } from './encodings';
-import { firstLine } from './hunk-position';
-import { headline, subjectOf } from './hunk-words';
-import { lineMap } from './line-map';
-import { idsOf } from './places';
-import { warningsOf } from './rows';
-import { CONFLICT_SCHEME, VERSION_SCHEME, versionAddressOf } from './versions';
-import type { Target } from './walk';
+import { headline, idsOf, subjectOf, warningsOf, type DecisionTarget } from './hunks';
+import { firstLine, lineMap } from './lines';
 
 const KEYS: Record<string, string> = {
   'belay.acceptHunk': 'Y',
@@ -80,7 +75,7 @@ async function versionLenses(document: vscode.TextDocument, sessions: OpenSessio
   return lensesAt(0, [...notices(file), ...decisionButtons({ sessionId, file }, hunk)]);
 }
 
-function decisionButtons(target: Target, hunk: Hunk): vscode.Command[] {
+function decisionButtons(target: DecisionTarget, hunk: Hunk): vscode.Command[] {
   const subject = target.hunk || target.file.hunks.length === 1 ? subjectOf(hunk, target.file) : ' file';
   return [
     button('check', `Accept${subject}`, 'belay.acceptHunk', target),

@@ -1,13 +1,13 @@
 import { isAbsolute, relative, sep } from 'node:path';
 import * as vscode from 'vscode';
-import { toProblem } from '../../base/problem';
 import type { FileChange, Review } from '../../harness/protocol/review';
-import { pathInside } from '../folders';
 import type { CurrentSession } from '../sessions/current-session';
-import type { OpenSession } from '../sessions/open-session';
+import type { WatchedSession } from '../sessions/watched-session';
+import { notificationText, problemText } from '../ui';
+import { pathInside } from '../workspace';
 
-export interface Pending {
-  open: OpenSession;
+interface Pending {
+  open: WatchedSession;
   review: Review;
   /** The session's root as the workspace names it, which may be through a link. */
   root: vscode.Uri;
@@ -55,8 +55,7 @@ export class PendingReview implements vscode.Disposable {
       try {
         [this.now, this.failure] = [open && (await read(open)), undefined];
       } catch (error) {
-        const { message, nextStep } = toProblem(error);
-        [this.now, this.failure] = [undefined, `${message} ${nextStep}`];
+        [this.now, this.failure] = [undefined, problemText(error)];
       }
       if (open === this.current.open) this.changed.fire();
     }
@@ -64,7 +63,7 @@ export class PendingReview implements vscode.Disposable {
   }
 }
 
-async function read(open: OpenSession): Promise<Pending> {
+async function read(open: WatchedSession): Promise<Pending> {
   const review = await open.review();
   const byLivePath = new Map(review.files.map((file) => [file.oldPath ?? file.path, file]));
   let root = vscode.Uri.file(open.session.root);
@@ -73,4 +72,23 @@ async function read(open: OpenSession): Promise<Pending> {
     if (path !== undefined) root = vscode.Uri.joinPath(uri, path);
   }
   return { open, review, root, byLivePath };
+}
+
+const MOVE = 'Move session to this branch';
+
+/** Asks, once for each switch, whether the session should follow the folder to another branch. */
+export function askOnBranchSwitch(pending: PendingReview): vscode.Disposable {
+  const asked = new Map<string, string | undefined>();
+  return pending.onDidChange(async () => {
+    if (!pending.now) return;
+    const { open, review } = pending.now;
+    const isNews = asked.get(open.session.id) !== review.branchSwitch?.to;
+    asked.set(open.session.id, review.branchSwitch?.to);
+    if (!isNews || !review.branchSwitch) return;
+    const { from, to } = review.branchSwitch;
+    const text = `This folder is now on the branch “${to}”, and Belay’s session is on “${from}”. Accepting is paused until you switch back or move the session.`;
+    if ((await vscode.window.showWarningMessage(notificationText(text), MOVE)) && pending.now?.open === open) {
+      await vscode.commands.executeCommand('belay.followBranch');
+    }
+  });
 }

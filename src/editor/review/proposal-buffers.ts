@@ -1,15 +1,15 @@
 import * as vscode from 'vscode';
 import { hashBytes } from '../../base/files/entry';
 import { Problem } from '../../base/problem';
-import type { OpenSession } from '../sessions/open-session';
-import { addressOf } from './address';
-import { SaveActions } from './save-actions';
+import type { WatchedSession } from '../sessions/watched-session';
+import { documentOf } from '../workspace';
+import { addressOf } from './addresses';
 import { keepUntouchedLines, withPlainLineEnds } from './untouched-lines';
 
 interface ProposalBuffer {
   /** The hash of the version that the text in the editor grew from. */
   origin?: string;
-  /** A version that the editor has read. It drops that one if the user types before it arrives. */
+  /** A version that the editor has read. The editor discards it if the user types before it arrives. */
   offered?: { hash: string; text: string };
   saveActions: SaveActions;
 }
@@ -35,16 +35,16 @@ export class ProposalBuffers implements vscode.Disposable {
 
   async noticeRead(uri: vscode.Uri, hash: string, bytes: Uint8Array): Promise<void> {
     const buffer = this.bufferOf(uri);
-    const document = openDocument(uri);
+    const document = documentOf(uri);
     if (!document) return void Object.assign(buffer, { origin: hash, offered: undefined });
     buffer.offered = { hash, text: withPlainLineEnds(await decode(bytes, document)) };
     adoptOffer(buffer, document);
   }
 
   /** Resolves to the hash of what was saved, before any merge with the agent's later changes. */
-  async save(open: OpenSession, uri: vscode.Uri, path: string, content: Uint8Array): Promise<string> {
+  async save(open: WatchedSession, uri: vscode.Uri, path: string, content: Uint8Array): Promise<string> {
     const buffer = this.bufferOf(uri);
-    const document = openDocument(uri);
+    const document = documentOf(uri);
     const from = buffer.origin;
     if (!document || from === undefined) {
       throw new Problem(
@@ -93,10 +93,6 @@ export class ProposalBuffers implements vscode.Disposable {
   }
 }
 
-export function openDocument(uri: vscode.Uri): vscode.TextDocument | undefined {
-  return vscode.workspace.textDocuments.find((document) => document.uri.toString() === uri.toString());
-}
-
 function adoptOffer(buffer: ProposalBuffer, document: vscode.TextDocument): void {
   if (!buffer.offered || buffer.offered.text !== withPlainLineEnds(document.getText())) return;
   buffer.origin = buffer.offered.hash;
@@ -114,4 +110,94 @@ function decode(bytes: Uint8Array, { encoding }: vscode.TextDocument): Thenable<
 
 function originKey(uri: vscode.Uri): string {
   return `origin.${uri.toString()}`;
+}
+
+const WHITESPACE_ACTIONS = ['files.trimTrailingWhitespace', 'files.insertFinalNewline', 'files.trimFinalNewlines'];
+
+/**
+ * Tells what the user typed in one document from what the editor's save actions then did to it. The save key skips
+ * those actions, but auto save and Save All run them, and no event names the author of a change. So they are known by
+ * coming last, and by reaching lines where no cursor is.
+ */
+class SaveActions {
+  /** The text after the last change at a cursor, or to more than white space. */
+  private typed?: string;
+  /** The text before the latest changes, if those all rewrote more than white space away from the cursors. */
+  private beforeRewrite?: string;
+  private ran?: vscode.TextDocumentSaveReason;
+
+  /** The editor has loaded the document's text, which is nobody's edit. */
+  noticeLoad(document: vscode.TextDocument): void {
+    this.typed = document.getText();
+    this.beforeRewrite = undefined;
+  }
+
+  noticeChange({ document, contentChanges, reason }: vscode.TextDocumentChangeEvent): void {
+    if (contentChanges.length === 0) return;
+    const cursors = vscode.window.visibleTextEditors.flatMap((editor) =>
+      editor.document === document ? editor.selections : [],
+    );
+    const isAtCursor = ({ range, text }: vscode.TextDocumentContentChangeEvent): boolean =>
+      cursors.some(
+        ({ start, end }) => range.start.line <= end.line && start.line < range.end.line + text.split('\n').length,
+      );
+    const isTyped = reason !== undefined || contentChanges.every(isAtCursor);
+    const text = document.getText();
+    if (!isTyped && this.typed !== undefined && differOnlyInSpace(document, text, this.typed)) return;
+    this.beforeRewrite = isTyped ? undefined : (this.beforeRewrite ?? this.typed);
+    this.typed = text;
+  }
+
+  /** The editor announces only the saves that run its actions. */
+  noticeWillSave(reason: vscode.TextDocumentSaveReason): void {
+    this.ran = reason;
+  }
+
+  /** For a save that is being written: the text to store in place of the document's, if they differ. */
+  async takeTyped(document: vscode.TextDocument): Promise<string | undefined> {
+    const { typed, ran, beforeRewrite } = this;
+    const text = document.getText();
+    this.ran = undefined;
+    const settings = vscode.workspace.getConfiguration(undefined, document);
+    const formats = formatsOnSave(document);
+    // A save after a delay runs no formatter.
+    const isInDoubt = formats && ran !== undefined && ran !== vscode.TextDocumentSaveReason.AfterDelay;
+    const chosen =
+      isInDoubt && beforeRewrite !== undefined && (await wantsOnlyTyping(document)) ? beforeRewrite : typed;
+    this.noticeLoad(document);
+    if (ran === undefined || !(formats || WHITESPACE_ACTIONS.some((name) => settings.get(name)))) return undefined;
+    if (chosen === text) return undefined;
+    vscode.window.setStatusBarMessage('Saved your edit, without the changes to other lines', 5000);
+    return chosen;
+  }
+}
+
+/** A formatter's changes look just like the user's own Replace All, so only the user can say which they are. */
+async function wantsOnlyTyping(document: vscode.TextDocument): Promise<boolean> {
+  const choice = await vscode.window.showWarningMessage(
+    `Lines of ${document.uri.path.slice(1)} away from your cursor changed as well, perhaps by format on save.`,
+    { modal: true, detail: 'Should those changes become part of the proposal?' },
+    'Save Only My Typing',
+    'Save All Changes',
+  );
+  if (choice) return choice === 'Save Only My Typing';
+  throw new Problem('write_failed', 'Your edit was not saved.', 'It is still in the editor.');
+}
+
+function formatsOnSave(document: vscode.TextDocument): boolean {
+  const settings = vscode.workspace.getConfiguration('editor', document);
+  return settings.get('formatOnSave') === true || Object.keys(settings.get('codeActionsOnSave') ?? {}).length > 0;
+}
+
+/** Whether two texts differ only in white space that the document's save actions could have changed. */
+function differOnlyInSpace(document: vscode.TextDocument, first: string, second: string): boolean {
+  const squeeze = formatsOnSave(document)
+    ? (text: string): string => text.replace(/\s+/g, '')
+    : (text: string): string =>
+        text
+          .trimEnd()
+          .split('\n')
+          .map((line) => line.trimEnd())
+          .join('\n');
+  return squeeze(first) === squeeze(second);
 }

@@ -1,28 +1,25 @@
 import * as vscode from 'vscode';
 import type { CurrentSession } from '../sessions/current-session';
-import type { OpenSessions } from '../sessions/open-sessions';
-import { askOnBranchSwitch } from './branch-question';
-import { registerChangesView } from './changes-view';
+import { registerChangesView, registerFileBadges } from './changes-view';
 import { registerReviewCommands } from './commands';
-import type { ReviewDocuments } from './documents';
-import { registerFileBadges } from './file-badges';
+import { registerHiddenText, registerMarks } from './decorations';
+import { registerVersions, ReviewDocuments } from './documents';
 import { registerFindings } from './findings';
-import { registerHiddenText } from './hidden-text';
 import { registerHunkLenses } from './lenses';
-import { registerMarks } from './marks';
-import { PendingReview } from './pending';
-import { registerVersions } from './versions';
-import { Walk } from './walk';
+import { ReviewNavigator } from './navigator';
+import { askOnBranchSwitch, PendingReview } from './pending';
 
 /** The views, marks and commands by which changes are reviewed in the editor. */
 export function registerReview(
   extension: vscode.Uri,
   current: CurrentSession,
-  sessions: OpenSessions,
-  documents: ReviewDocuments,
+  memory: vscode.Memento,
 ): vscode.Disposable {
+  const { sessions } = current;
+  const documents = new ReviewDocuments(sessions, memory);
   const pending = new PendingReview(current);
   return vscode.Disposable.from(
+    documents,
     pending,
     registerVersions(sessions),
     registerChangesView(pending),
@@ -31,7 +28,7 @@ export function registerReview(
     registerMarks(pending, extension),
     registerHiddenText(),
     registerHunkLenses(documents, sessions),
-    registerReviewCommands(current, new Walk(sessions, documents)),
+    registerReviewCommands(current, new ReviewNavigator(sessions, documents)),
     askOnBranchSwitch(pending),
   );
 }

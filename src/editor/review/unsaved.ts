@@ -1,14 +1,14 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
 import { formatList } from '../../harness/protocol/wording';
-import { pathInside } from '../folders';
-import type { OpenSession } from '../sessions/open-session';
-import { addressOf } from './address';
+import type { WatchedSession } from '../sessions/watched-session';
+import { pathInside } from '../workspace';
+import { addressOf } from './addresses';
 import { activeUri } from './diff';
-import { hunksInPlaceOf, idsOf } from './places';
+import { hunksInPlaceOf, idsOf } from './hunks';
 
 /** Offers to save the user's typing in files that are about to be written. Resolves to whether to go ahead. */
-export async function saveOwnFiles(open: OpenSession, paths: string[], action: 'Accept' | 'Undo'): Promise<boolean> {
+export async function saveOwnFiles(open: WatchedSession, paths: string[], action: 'Accept' | 'Undo'): Promise<boolean> {
   const dirty = vscode.workspace.textDocuments.filter(({ isDirty, uri }) => isDirty && uri.scheme === 'file');
   const dirtyPaths = await Promise.all(dirty.map(({ uri }) => pathInside(open.session.root, uri.fsPath)));
   const documents = dirty.filter((_, index) => paths.includes(dirtyPaths[index] ?? ''));
@@ -23,7 +23,7 @@ export async function saveOwnFiles(open: OpenSession, paths: string[], action: '
 }
 
 /** Saves the user's edits of the proposals that these hunks are in, and gives the hunks now at the same places. */
-export async function saveProposals(open: OpenSession, hunks: string[]): Promise<string[]> {
+export async function saveProposals(open: WatchedSession, hunks: string[]): Promise<string[]> {
   const ids = new Set(hunks);
   const documents = editedProposals(open);
   const edited = (await open.review()).files.flatMap((file) => {
@@ -48,7 +48,7 @@ export async function saveProposals(open: OpenSession, hunks: string[]): Promise
 }
 
 /** The proposed documents that have unsaved edits, by path. */
-export function editedProposals(open: OpenSession): Map<string, vscode.TextDocument> {
+export function editedProposals(open: WatchedSession): Map<string, vscode.TextDocument> {
   return new Map(
     vscode.workspace.textDocuments.flatMap((document) => {
       const address = document.isDirty ? addressOf(document.uri) : undefined;
@@ -57,7 +57,7 @@ export function editedProposals(open: OpenSession): Map<string, vscode.TextDocum
   );
 }
 
-/** Formatters could rewrite the lines under a hunk, and only the active editor can be saved without them. */
+/** Saves without formatters, which could rewrite a hunk's lines. VS Code can do that only in the active editor. */
 export async function saveUnformatted(documents: vscode.TextDocument[]): Promise<void> {
   const { input, label } = vscode.window.tabGroups.activeTabGroup.activeTab ?? {};
   for (const document of documents) {

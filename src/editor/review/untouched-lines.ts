@@ -1,9 +1,9 @@
 import { HOW_TO_DECLARE, sniffEncoding } from '../../base/files/encoding';
 import { Problem } from '../../base/problem';
-import { diffLines, replaceLines, replacementOf } from '../../harness/workspace/text/edits';
+import { diffLines, replaceLines, replacementOf } from '../../base/text/line-diff';
 
 /** A file's bytes, and the text that the editor makes of them. */
-export interface Decoded {
+interface Decoded {
   bytes: Uint8Array;
   text: string;
 }

@@ -1,20 +1,20 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import { Problem, toProblem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
 import type { CommandOf } from '../../harness/protocol/commands';
 import type { Attached } from '../../harness/protocol/content';
 import type { ProblemReport, SessionEvent, SessionUpdate } from '../../harness/protocol/events';
+import type { PanelStatus } from '../../harness/protocol/panel-messages';
 import { parseModel } from '../../harness/protocol/providers';
 import { LIMIT_SETTINGS, settingsSchema, type Mode, type Settings } from '../../harness/protocol/settings';
-import type { PanelStatus } from '../../webview/messages';
-import { chooseRoot, folderName, projectFolders } from '../folders';
-import { reportProblem } from '../report';
-import type { FirstRun } from '../setup/first-run';
 import type { Keys } from '../setup/keys';
 import { editorEncoding, readLimits, readSettings } from '../setup/settings';
-import type { OpenSession } from './open-session';
+import { reportProblem } from '../ui';
+import { chooseRoot, folderName, projectFolders } from '../workspace';
 import type { OpenSessions } from './open-sessions';
 import { saveEditedPlan } from './plan-document';
+import type { WatchedSession } from './watched-session';
 
 export type CurrentChange =
   | SessionUpdate
@@ -23,7 +23,7 @@ export type CurrentChange =
   | { type: 'stopping' }
   | { type: 'opening'; id: string; tail: SessionEvent[]; onDelivered: () => void };
 
-export interface SendOptions {
+interface SendOptions {
   /** The folder for a new session. Without one, the user chooses. */
   root?: string;
   /** Holds the mode that the message was written in, which lasts for its turn alone. */
@@ -38,7 +38,7 @@ interface Outgoing extends SendOptions {
   /** Dropped once the log has it. */
   text?: string;
   /** Absent while the session is being created. */
-  open?: OpenSession;
+  open?: WatchedSession;
   isStopped?: boolean;
   /** The user's mode, which the session goes back to after the mode of `task`. */
   ownMode?: Mode;
@@ -50,14 +50,14 @@ interface Picked {
   role?: string;
 }
 
-const REMEMBERED = 'session';
-/** Reading a log blocks the host, so the panel is first given this long to take delivery of its end. */
+const SHOWN_KEY = 'session';
+/** Reading a long log blocks the extension host, so the panel first gets this long to receive the log's last events. */
 const DELIVERY_MS = 1000;
-const UNSENT = 'unsent';
+const UNSENT_KEY = 'unsent';
 
 /** The session that this window's panel shows and its commands act on. It outlives a reload. */
 export class CurrentSession implements vscode.Disposable {
-  open?: OpenSession;
+  open?: WatchedSession;
   /** A session that was opened keeps its own model and image, until the user changes a setting other than a limit. */
   private followsSettings = true;
   /** Oldest first, and of every session: a turn goes on when the user turns to another. */
@@ -73,11 +73,11 @@ export class CurrentSession implements vscode.Disposable {
   constructor(
     readonly sessions: OpenSessions,
     private readonly keys: Keys,
-    private readonly firstRun: FirstRun,
     private readonly memory: vscode.Memento,
+    /** Runs once after each turn of this window's that ends as done. The session counts as running meanwhile. */
+    private readonly afterTurn: (open: WatchedSession) => Promise<void>,
   ) {
     this.subscriptions = vscode.Disposable.from(
-      firstRun.onDidChange(() => this.changed.fire({ type: 'status' })),
       keys.onDidChange(() => this.setProblem(undefined)),
       vscode.workspace.onDidChangeWorkspaceFolders(() => this.setProblem(undefined)),
       vscode.workspace.onDidChangeConfiguration((event) => {
@@ -91,13 +91,20 @@ export class CurrentSession implements vscode.Disposable {
   /** Reopens the session of the last window on this workspace, once. */
   restore(): Promise<void> {
     return (this.restoring ??= (async () => {
-      const remembered = this.memory.get<{ id: string; followsSettings: boolean }>(REMEMBERED);
+      const remembered = this.memory.get<{ id: string; followsSettings: boolean }>(SHOWN_KEY);
       try {
         if (remembered) this.show(await this.sessions.get(remembered.id), remembered.followsSettings);
       } catch (error) {
         if (toProblem(error).code !== 'no_session') this.setProblem(error);
       }
     })());
+  }
+
+  /** The session that a command acts on. Throws `no_session` when none is shown. */
+  async requireSession(): Promise<Session> {
+    await this.restore();
+    if (this.open) return this.open.session;
+    throw new Problem('no_session', 'No session is open.', 'Start a task, or open a session.');
   }
 
   /** With no id, the next message starts a new session, in the same mode. A turn that is running goes on out of sight. */
@@ -147,8 +154,8 @@ export class CurrentSession implements vscode.Disposable {
 
   /** Hands over, once, the text of messages that could not be sent. */
   takeUnsent(): string | undefined {
-    const text = this.memory.get<string>(UNSENT);
-    if (text !== undefined) void this.memory.update(UNSENT, undefined);
+    const text = this.memory.get<string>(UNSENT_KEY);
+    if (text !== undefined) void this.memory.update(UNSENT_KEY, undefined);
     return text;
   }
 
@@ -159,7 +166,7 @@ export class CurrentSession implements vscode.Disposable {
 
   useSettings(): void {
     this.followsSettings = true;
-    if (this.open) this.remember();
+    if (this.open) this.saveShown();
     this.setProblem(undefined);
   }
 
@@ -211,7 +218,6 @@ export class CurrentSession implements vscode.Disposable {
     } catch (error) {
       obstacle = reportOf(error);
     }
-    const setup = this.open ? undefined : await this.firstRun.look();
     const { activity } = this;
     const problem = activity === 'running' ? undefined : (obstacle ?? this.problem);
     return {
@@ -221,7 +227,6 @@ export class CurrentSession implements vscode.Disposable {
       activity,
       sending: this.outgoingTo(this.open)[0]?.text,
       problem,
-      setup,
       folder: this.open && folderName(this.open.session.root),
     };
   }
@@ -233,7 +238,7 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   /** The end of a long session is shown before its log is read. */
-  private async load(id: string): Promise<OpenSession> {
+  private async load(id: string): Promise<WatchedSession> {
     const tail = await this.sessions.tail(id);
     if (tail.length === 0) return this.sessions.get(id);
     const delivered = new Promise<void>((onDelivered) => this.changed.fire({ type: 'opening', id, tail, onDelivered }));
@@ -244,7 +249,7 @@ export class CurrentSession implements vscode.Disposable {
     });
   }
 
-  private outgoingTo(open: OpenSession | undefined): Outgoing[] {
+  private outgoingTo(open: WatchedSession | undefined): Outgoing[] {
     return [...this.outgoing].filter((message) => message.open === open);
   }
 
@@ -268,15 +273,11 @@ export class CurrentSession implements vscode.Disposable {
     // Every message of a turn resolves to the same ending.
     if (ending.outcome !== 'done' || ending === this.lastEnding) return;
     this.lastEnding = ending;
-    const { autoAccept } = await import('../review/auto-accept');
-    await autoAccept(open, async (acceptId) => {
-      await this.switchTo(session.id);
-      await vscode.commands.executeCommand('belay.undoAccept', acceptId);
-    }).catch(reportProblem);
+    await this.afterTurn(open).catch(reportProblem);
   }
 
   /** Undefined if the user chooses no folder, or turns to another session meanwhile. */
-  private async createSession(message: Outgoing, settings: Settings): Promise<OpenSession | undefined> {
+  private async createSession(message: Outgoing, settings: Settings): Promise<WatchedSession | undefined> {
     const root = message.root ?? (await chooseRoot());
     if (root === undefined || !this.outgoing.has(message)) return undefined;
     message.open = await this.sessions.create(root, settings);
@@ -292,12 +293,12 @@ export class CurrentSession implements vscode.Disposable {
     throw new Problem('no_key', `Belay needs an API key for ${provider.label}.`, this.keys.howToSet());
   }
 
-  private show(open: OpenSession | undefined, followsSettings: boolean): void {
+  private show(open: WatchedSession | undefined, followsSettings: boolean): void {
     this.unsubscribe?.();
     this.unsubscribe = open?.session.subscribe((update) => this.changed.fire(update));
     this.open = open;
     this.followsSettings = followsSettings;
-    this.remember();
+    this.saveShown();
     this.changed.fire({ type: 'switched' });
   }
 
@@ -306,24 +307,24 @@ export class CurrentSession implements vscode.Disposable {
     return this.picked(this.open).mode ?? (message ? message.ownMode : this.open?.session.settings.mode);
   }
 
-  private picked(open: OpenSession | undefined): Picked {
+  private picked(open: WatchedSession | undefined): Picked {
     return this.memory.get<Picked>(pickedKey(open), {});
   }
 
-  private pick(open: OpenSession | undefined, change: Picked): void {
+  private pick(open: WatchedSession | undefined, change: Picked): void {
     const picked = { ...this.picked(open), ...change };
     void this.memory.update(pickedKey(open), (picked.mode ?? picked.role) && picked);
     this.changed.fire({ type: 'status' });
   }
 
-  private remember(): void {
+  private saveShown(): void {
     const { open, followsSettings } = this;
-    void this.memory.update(REMEMBERED, open && { id: open.session.id, followsSettings });
+    void this.memory.update(SHOWN_KEY, open && { id: open.session.id, followsSettings });
   }
 
   private keepUnsent({ text, onLogged }: Outgoing): void {
     if (text && !onLogged)
-      void this.memory.update(UNSENT, [this.memory.get<string>(UNSENT), text].filter(Boolean).join('\n'));
+      void this.memory.update(UNSENT_KEY, [this.memory.get<string>(UNSENT_KEY), text].filter(Boolean).join('\n'));
     this.changed.fire({ type: 'status' });
   }
 
@@ -333,7 +334,7 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   /** Closes a session that is out of sight, once nothing runs in it: no message, compaction or other process's turn. */
-  private async release(open: OpenSession): Promise<void> {
+  private async release(open: WatchedSession): Promise<void> {
     if (open === this.open || this.outgoingTo(open).length > 0) return;
     const { session } = open;
     if (session.status !== 'running') return this.sessions.close(session.id).catch(reportProblem);
@@ -345,7 +346,7 @@ export class CurrentSession implements vscode.Disposable {
   }
 }
 
-function pickedKey(open: OpenSession | undefined): string {
+function pickedKey(open: WatchedSession | undefined): string {
   return `picked.${open?.session.id ?? 'new'}`;
 }
 

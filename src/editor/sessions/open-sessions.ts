@@ -1,16 +1,15 @@
 import * as vscode from 'vscode';
-import type { Harness, Session } from '../../harness/harness';
-import type { KeySource } from '../../harness/llm/providers/provider';
+import type { Harness, KeySource, Session } from '../../harness/harness';
 import type { HistoryTarget } from '../../harness/protocol/commands';
 import type { SessionEvent } from '../../harness/protocol/events';
 import type { SessionSummary } from '../../harness/protocol/sessions';
 import type { Settings } from '../../harness/protocol/settings';
-import { OpenSession } from './open-session';
+import { WatchedSession } from './watched-session';
 
 /** The window's way into the store. Each session is opened once, however many panels and tabs show it. */
 export class OpenSessions {
   private harness?: Promise<Harness>;
-  private readonly byId = new Map<string, Promise<OpenSession>>();
+  private readonly byId = new Map<string, Promise<WatchedSession>>();
   private readonly reviewChanged = new vscode.EventEmitter<string>();
   /** Fires with the id of a session whose pending changes are now different. */
   readonly onDidChangeReview = this.reviewChanged.event;
@@ -25,21 +24,21 @@ export class OpenSessions {
     private readonly keys: KeySource,
   ) {}
 
-  async create(root: string, settings: Settings): Promise<OpenSession> {
+  async create(root: string, settings: Settings): Promise<WatchedSession> {
     return this.keep(await (await this.load()).create(root, settings));
   }
 
-  async fork(id: string, target: HistoryTarget, settings: Settings): Promise<OpenSession> {
+  async fork(id: string, target: HistoryTarget, settings: Settings): Promise<WatchedSession> {
     return this.keep(await (await this.load()).fork(id, target, settings));
   }
 
-  private keep(session: Session): OpenSession {
+  private keep(session: Session): WatchedSession {
     const open = this.adopt(session);
     this.byId.set(session.id, Promise.resolve(open));
     return open;
   }
 
-  get(id: string): Promise<OpenSession> {
+  get(id: string): Promise<WatchedSession> {
     const known = this.byId.get(id);
     if (known) return known;
     const opening = this.load()
@@ -59,7 +58,7 @@ export class OpenSessions {
     return (await this.load()).list();
   }
 
-  /** A session that was not open is not left open. */
+  /** A session that has to be opened for this is closed again. */
   async rename(id: string, title: string): Promise<void> {
     const held = (await this.byId.get(id))?.session;
     const session = held ?? (await (await this.load()).open(id, process.cwd()));
@@ -91,14 +90,14 @@ export class OpenSessions {
     await Promise.all([spare, ...[...this.byId.keys()].map((id) => this.close(id))]);
   }
 
-  private adopt(session: Session): OpenSession {
+  private adopt(session: Session): WatchedSession {
     session.subscribe((update) => {
       if (update.type === 'event') this.logged.fire([session, update.event]);
     });
-    return new OpenSession(session, () => this.reviewChanged.fire(session.id));
+    return new WatchedSession(session, () => this.reviewChanged.fire(session.id));
   }
 
   load(): Promise<Harness> {
-    return (this.harness ??= import('../open-harness').then(({ openHarness }) => openHarness(this.assets, this.keys)));
+    return (this.harness ??= import('./open-harness').then(({ openHarness }) => openHarness(this.assets, this.keys)));
   }
 }

@@ -1,8 +1,10 @@
 import * as vscode from 'vscode';
 import { decodeText } from '../../base/files/encoding';
-import { Problem, toProblem } from '../../base/problem';
+import { Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import { planOf } from '../../harness/protocol/modes';
+import { problemText } from '../ui';
+import { refuse } from '../workspace';
 import type { OpenSessions } from './open-sessions';
 
 const SCHEME = 'belay-plan';
@@ -36,13 +38,10 @@ export function registerPlanDocuments(sessions: OpenSessions): vscode.Disposable
     const { session } = await sessions.get(sessionOf(uri) ?? '');
     const plan = planOf(session.events);
     if (!plan) throw vscode.FileSystemError.FileNotFound(uri);
-    // By this time the editor sees that unsaved text is of an earlier plan, and offers to compare the two.
+    // From this modification time VS Code sees that unsaved text is of an earlier plan, and offers to compare the two.
     const at = session.events.findLast(({ type }) => type === 'plan_proposed' || type === 'plan_edited')?.at ?? 0;
     return { session, id: plan.id, bytes: Buffer.from(`${plan.text}\n`), at };
   }
-  const refuse = (uri: vscode.Uri): never => {
-    throw vscode.FileSystemError.NoPermissions(uri);
-  };
   const provider: vscode.FileSystemProvider = {
     onDidChangeFile: changed.event,
     watch: () => vscode.Disposable.from(),
@@ -56,8 +55,7 @@ export function registerPlanDocuments(sessions: OpenSessions): vscode.Disposable
       const { session, id } = await locate(uri);
       const text = (await decodeText(Buffer.from(bytes)))?.text ?? '';
       await session.execute({ type: 'edit_plan', plan: id, text }).catch((error: unknown) => {
-        const { message, nextStep } = toProblem(error);
-        throw new Error(`${message} ${nextStep}`);
+        throw new Error(problemText(error));
       });
     },
     readDirectory: () => [],

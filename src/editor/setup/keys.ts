@@ -1,11 +1,11 @@
 import * as vscode from 'vscode';
-import type { KeySource } from '../../harness/llm/providers/provider';
+import type { KeySource } from '../../harness/harness';
 import { languageModels } from './language-model';
 
 /** API keys, one for each provider, in the editor's secret storage. */
 export class Keys implements KeySource, vscode.Disposable {
   readonly editorModels = languageModels;
-  /** Each turn asks for every provider's key, and each answer is a round trip to the window. */
+  /** A cache, because each turn asks for every provider's key, and each answer is a round trip to the window. */
   private readonly known = new Map<string, string | undefined>();
   private changes = 0;
   private readonly subscription: vscode.Disposable;

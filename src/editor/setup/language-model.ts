@@ -1,7 +1,6 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
-import type { EditorModels } from '../../harness/llm/providers/editor-models';
-import type { Part, PromptMessage } from '../../harness/llm/providers/wire-format';
+import type { EditorModels, Part, PromptMessage } from '../../harness/harness';
 
 /** VS Code sets these on every model, though its stable types do not declare them. */
 type Model = vscode.LanguageModelChat & {

@@ -1,12 +1,8 @@
 import * as vscode from 'vscode';
 import { messageOf } from '../../base/problem';
-import { discoverModels, type FoundModel } from '../../harness/llm/providers/discover';
-import { listModels } from '../../harness/llm/providers/model-list';
-import type { ListedModel } from '../../harness/llm/providers/provider';
-import { setupServers } from '../../harness/llm/providers/setup-servers';
+import type { FoundModel, KeyVerdict, ListedModel, ModelCatalog } from '../../harness/harness';
 import { PROVIDERS, type ProviderInfo } from '../../harness/protocol/providers';
-import { pickerText, plain, reportWarning } from '../report';
-import { askForKey } from './key-box';
+import { notificationText, pickerText, reportWarning } from '../ui';
 import type { Keys } from './keys';
 import { saveModel, settingValue } from './settings';
 
@@ -14,18 +10,13 @@ type ModelItem = vscode.QuickPickItem & { provider?: ProviderInfo; id?: string; 
 
 const NO_EDITOR_MODELS = 'No extension offers a model: sign in to GitHub Copilot, or install another provider. ';
 
-/** The models that need no key: the editor's, and those of the servers on this machine. */
-export async function findModels(keys: Keys): Promise<FoundModel[]> {
-  return discoverModels(setupServers(process.env), keys.editorModels);
-}
-
 /**
  * Asks for a model, then for whatever else it needs. Resolves to whether one was chosen. `source` is the id of a
  * provider whose models were found, and narrows the choice to those.
  */
-export async function chooseModel(keys: Keys, source?: unknown): Promise<boolean> {
-  const servers = setupServers(process.env);
-  const { provider, id: suggested, found } = (await pickModel(findModels(keys), source)) ?? {};
+export async function chooseModel(models: ModelCatalog, keys: Keys, source?: unknown): Promise<boolean> {
+  const servers = models.setupServers();
+  const { provider, id: suggested, found } = (await pickModel(models.discover(), source)) ?? {};
   if (found) await saveModel(`${found.provider.id}/${found.model.id}`, found.baseUrl);
   if (!provider) return found !== undefined;
 
@@ -35,10 +26,9 @@ export async function chooseModel(keys: Keys, source?: unknown): Promise<boolean
     if (!baseUrl) return false;
   }
   const address = baseUrl ?? servers.get(provider.id);
-  if (provider.needsKey && !(await keys.get(provider.id))) await enterKey(keys, provider, address);
+  if (provider.needsKey && !(await keys.get(provider.id))) await enterKey(models, keys, provider, address);
   const canList = address !== undefined || provider.format === 'editor';
-  const id =
-    suggested ?? (await pickListed(provider, canList ? listModels(provider, address, keys) : Promise.resolve([])));
+  const id = suggested ?? (await pickListed(provider, canList ? models.list(provider, address) : Promise.resolve([])));
   if (!id) return false;
   await saveModel(`${provider.id}/${id}`, address === provider.baseUrl ? undefined : address);
   return true;
@@ -95,7 +85,7 @@ async function pickListed(provider: ProviderInfo, listing: Promise<ListedModel[]
   const picked = await vscode.window.showQuickPick(items, options, noList.token);
   if (picked?.id || (!picked && !reason)) return picked?.id;
   // An input box renders links in its prompt, and the reason may quote a server.
-  return ask({ title, prompt: `${plain(reason)}Enter the model’s id.` });
+  return ask({ title, prompt: `${notificationText(reason)}Enter the model’s id.` });
 }
 
 function listedItem({ id, name, facts: { contextWindow, images } }: ListedModel): ModelItem {
@@ -104,14 +94,19 @@ function listedItem({ id, name, facts: { contextWindow, images } }: ListedModel)
 }
 
 /** Asks which provider the key is for, unless `providerId` says so. */
-export async function setKey(keys: Keys, providerId?: unknown): Promise<void> {
+export async function setKey(models: ModelCatalog, keys: Keys, providerId?: unknown): Promise<void> {
   const takingKeys = PROVIDERS.filter(({ keyVariable }) => keyVariable);
   const provider = takingKeys.find(({ id }) => id === providerId) ?? (await pickProvider(takingKeys, 'Set API Key'));
-  if (provider) await enterKey(keys, provider, savedUrl(provider) ?? setupServers(process.env).get(provider.id));
+  if (provider) await enterKey(models, keys, provider, savedUrl(provider) ?? models.setupServers().get(provider.id));
 }
 
-async function enterKey(keys: Keys, provider: ProviderInfo, baseUrl: string | undefined): Promise<void> {
-  const { key, verdict } = (await askForKey(provider, baseUrl)) ?? {};
+async function enterKey(
+  models: ModelCatalog,
+  keys: Keys,
+  provider: ProviderInfo,
+  baseUrl: string | undefined,
+): Promise<void> {
+  const { key, verdict } = (await askForKey(models, provider, baseUrl)) ?? {};
   if (!key) return;
   await keys.set(provider.id, key);
   const saved = `Saved the key for ${provider.label}`;
@@ -155,7 +150,46 @@ function askForUrl(provider: ProviderInfo, value: string | undefined): Promise<s
   });
 }
 
-/** The box stays open while the user is away, fetching the answer. */
+/** The box stays open when it loses the focus, since the user may have to look the answer up. */
 async function ask(options: vscode.InputBoxOptions): Promise<string | undefined> {
   return (await vscode.window.showInputBox({ ...options, ignoreFocusOut: true }))?.trim();
+}
+
+/**
+ * Asks for a key, and tries it at `baseUrl` if there is one. A rejected key keeps the box open; entering it again takes
+ * it anyway, since a key may be allowed to chat and not to list models.
+ */
+function askForKey(
+  models: ModelCatalog,
+  provider: ProviderInfo,
+  baseUrl: string | undefined,
+): Promise<{ key: string; verdict?: KeyVerdict } | undefined> {
+  const box = vscode.window.createInputBox();
+  box.title = `API Key for ${provider.label}`;
+  box.prompt = 'It is kept in the editor’s secret storage, and never enters the container.';
+  box.password = box.ignoreFocusOut = true;
+  let rejected: string | undefined;
+
+  return new Promise<{ key: string; verdict?: KeyVerdict } | undefined>((resolve) => {
+    box.onDidChangeValue((text) => (box.validationMessage = faultOf(text)));
+    box.onDidHide(() => resolve(undefined));
+    box.onDidAccept(async () => {
+      const key = box.value.trim();
+      if (box.busy || faultOf(key)) return;
+      if (!key) return resolve(undefined);
+      if (!baseUrl || key === rejected) return resolve({ key });
+      box.busy = true;
+      const verdict = await models.tryKey(provider, baseUrl, key);
+      box.busy = false;
+      if (box.value.trim() !== key) return;
+      if (verdict.outcome !== 'rejected') return resolve({ key, verdict });
+      rejected = key;
+      box.validationMessage = notificationText(`${verdict.reason} Correct it, or press Enter to save it anyway.`);
+    });
+    box.show();
+  }).finally(() => box.dispose());
+}
+
+function faultOf(text: string): string | undefined {
+  return /[^!-~]/.test(text.trim()) ? 'A key has only ASCII characters, and no spaces.' : undefined;
 }

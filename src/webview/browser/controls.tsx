@@ -66,3 +66,12 @@ export function Folded({ icon, label, children }: { icon: string; label: string;
     </details>
   );
 }
+
+export function Counts({ linesAdded, linesRemoved }: { linesAdded: number; linesRemoved: number }): VNode {
+  return (
+    <span class="counts">
+      {linesAdded > 0 && <span class="plus">+{linesAdded.toLocaleString('en-US')}</span>}
+      {linesRemoved > 0 && <span class="minus">−{linesRemoved.toLocaleString('en-US')}</span>}
+    </span>
+  );
+}

@@ -1,4 +1,4 @@
-import { hostMessageSchema, type HostMessage, type PanelRequest } from '../messages';
+import { hostMessageSchema, type HostMessage, type PanelRequest } from '../../harness/protocol/panel-messages';
 
 declare function acquireVsCodeApi(): {
   postMessage(request: PanelRequest): void;

@@ -1,5 +1,5 @@
+import { diffLines } from '../../../base/text/line-diff';
 import type { Version } from '../../protocol/review';
-import { diffLines } from '../../workspace/text/edits';
 import { readableLine, splitVersions } from '../../workspace/text/lines';
 import { bytesOf, type Stores } from '../../workspace/trees/trees';
 

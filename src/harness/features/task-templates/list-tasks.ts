@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { MODES } from '../../protocol/settings';
+import type { Template } from '../../protocol/task-templates';
 import { collecting, parseFrontMatter } from '../../store/config/front-matter';
 import { listFolder, readMarkdown, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
 import { SHIPPED_TASKS } from './shipped-tasks';
-import { parseTemplate, type Template } from './template';
+import { parseTemplate } from './template';
 
 const NAME = /^\w[\w-]{0,63}$/;
 

@@ -1,17 +1,5 @@
 import { Problem } from '../../../base/problem';
-
-export const VARIABLES = ['input', 'file', 'place', 'selection', 'problems', 'diff', 'staged', 'commits'] as const;
-
-export type Variable = (typeof VARIABLES)[number];
-
-/** `{{a|b}}` stands for the first of them that has a value. With a closing `?`, there may be none. */
-export interface Slot {
-  names: Variable[];
-  isOptional: boolean;
-}
-
-/** Paragraphs, each a row of text and slots. */
-export type Template = (string | Slot)[][];
+import { VARIABLES, type Slot, type Template, type Variable } from '../../protocol/task-templates';
 
 /** The `${{ … }}` of CI workflows is no slot. */
 const SLOT = /\\\{\{|(?<!\$)\{\{ *([\w-]+(?: *\| *[\w-]+)*)(\??) *\}\}/g;
@@ -39,19 +27,6 @@ export function parseTemplate(text: string, origin: string, firstLine = 1): Temp
     line += paragraph.split('\n').length + 1;
     return [...parts, paragraph.slice(end)];
   });
-}
-
-function slotsOf(template: Template): Slot[] {
-  return template.flat().filter((part) => typeof part !== 'string');
-}
-
-/** Whether the template cannot be filled without this variable. */
-export function needs(template: Template, name: Variable): boolean {
-  return slotsOf(template).some(({ names, isOptional }) => !isOptional && names.every((each) => each === name));
-}
-
-export function uses(template: Template, ...wanted: Variable[]): boolean {
-  return slotsOf(template).some(({ names }) => names.some((name) => wanted.includes(name)));
 }
 
 /** A value is never read as a template. A paragraph whose optional slot has no value is left out. */

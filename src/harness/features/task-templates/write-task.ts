@@ -1,11 +1,12 @@
 import { Problem } from '../../../base/problem';
 import { withoutOwnTags } from '../../agent/context/untrusted';
+import { uses, type Variable } from '../../protocol/task-templates';
 import { WorkerClient } from '../../workspace/worker/client';
 import { changesText, recentSubjects } from './git-changes';
 import type { Task } from './list-tasks';
 import { firstLines } from './quote';
 import { fileValues, type FileValues, type TaskFile } from './task-file';
-import { fillTemplate, uses, type Variable } from './template';
+import { fillTemplate } from './template';
 
 const MAX_PROBLEMS_BYTES = 8 * 1024;
 const MAX_MESSAGE_BYTES = 256 * 1024;

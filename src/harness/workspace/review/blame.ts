@@ -1,5 +1,5 @@
+import { diffLines, type Edit } from '../../../base/text/line-diff';
 import type { FileChange, Hunk, Version } from '../../protocol/review';
-import { diffLines, type Edit } from '../text/edits';
 import { splitVersions } from '../text/lines';
 import { bytesOf, type PathChange, type Stores, type Tree } from '../trees/trees';
 

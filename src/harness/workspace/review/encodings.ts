@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { declaredEncodings, decodeText, readFromDisk } from '../../../base/files/encoding';
 import { pathWithin } from '../../../base/files/host-paths';
+import type { Edit } from '../../../base/text/line-diff';
 import type { Conflict, FileChange, Hunk, Review, Version } from '../../protocol/review';
 import type { Settings } from '../../protocol/settings';
-import type { Edit } from '../text/edits';
 import { firstFew, previewOf, splitVersions, type SplitVersions } from '../text/lines';
 import { editOf, reviewEdits } from '../trees/file-diff';
 

@@ -1,8 +1,8 @@
 import { Problem } from '../../../base/problem';
+import { replaceLines, replacementOf, type Edit } from '../../../base/text/line-diff';
 import type { Selection } from '../../protocol/commands';
 import type { Layouts } from '../../protocol/events';
 import type { Conflict, FileChange, Hunk, Version } from '../../protocol/review';
-import { replaceLines, replacementOf, type Edit } from '../text/edits';
 import { joinLines, splitVersions } from '../text/lines';
 import { editOf, layoutKey, reviewEdits, type FileDiff } from '../trees/file-diff';
 import { bytesOf, storeVersion, type Stores } from '../trees/trees';

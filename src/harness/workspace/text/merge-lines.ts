@@ -1,4 +1,5 @@
-import { gitEdits, replaceLines, replacementOf, type Replacement } from './edits';
+import { replaceLines, replacementOf, type Replacement } from '../../../base/text/line-diff';
+import { gitEdits } from './edits';
 
 interface LineMerge {
   merged: string[];

@@ -1,7 +1,7 @@
 import { hashBytes, type FileEntry } from '../../../base/files/entry';
+import { diffLines, type Edit } from '../../../base/text/line-diff';
 import type { Layouts } from '../../protocol/events';
 import type { Hunk, StepDiff, Version } from '../../protocol/review';
-import { diffLines, type Edit } from '../text/edits';
 import { firstFew, previewOf, splitVersions, type SplitVersions } from '../text/lines';
 import { bytesOf, type PathChange, type Stores, type Tree } from './trees';
 

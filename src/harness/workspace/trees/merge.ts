@@ -1,6 +1,6 @@
 import { hashBytes, sameEntry, type FileEntry } from '../../../base/files/entry';
+import { replaceLines } from '../../../base/text/line-diff';
 import type { Conflict, Version } from '../../protocol/review';
-import { replaceLines } from '../text/edits';
 import { joinLines, markOf, splitLines, splitVersions, withMarkInLines } from '../text/lines';
 import { mergeLines, overlayLines } from '../text/merge-lines';
 import { describeChange, pairRenames } from './file-diff';

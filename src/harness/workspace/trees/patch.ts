@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { deflateSync } from 'node:zlib';
 import type { FileEntry } from '../../../base/files/entry';
-import { diffLines, type Edit } from '../text/edits';
+import { diffLines, type Edit } from '../../../base/text/line-diff';
 import { splitLines } from '../text/lines';
 import type { FilePair } from './file-diff';
 import { bytesOf, type Stores } from './trees';

@@ -1,17 +1,15 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { SessionEvent } from '../../../harness/protocol/events';
-import type { Chip } from '../../composer-messages';
-import type { PanelStatus } from '../../messages';
+import type { Chip, PanelStatus } from '../../../harness/protocol/panel-messages';
+import { DEFAULT_ROLE } from '../../../harness/protocol/sessions';
+import { MODES, type Mode } from '../../../harness/protocol/settings';
+import { Chips } from '../attachments';
 import { Button, Icon, IconButton } from '../controls';
 import { post } from '../host';
-import { Chips } from './chips';
-import type { Draft } from './draft';
-import { ModePicker } from './mode-picker';
+import { MODE_WORDS, type Draft } from './draft';
 import { Queue } from './queue';
-import { RoleButton } from './role-button';
-import { TextBox } from './text-box';
-import { attachTransfer } from './transfer';
+import { attachTransfer, TextBox } from './text-box';
 
 interface Props {
   draft: Draft;
@@ -46,7 +44,8 @@ export function Composer({ draft, status, sessionId, events, isFirst, focusReque
   const onDrag = (event: DragEvent): void => {
     const holdsFiles = event.dataTransfer?.types.some((type) => type === 'Files' || type.endsWith('uri-list')) === true;
     setDropping(holdsFiles && event.type === 'dragover');
-    if (event.type === 'drop' ? attachTransfer(event.dataTransfer, draft.complain) : holdsFiles) event.preventDefault();
+    if (event.type === 'drop' ? attachTransfer(event.dataTransfer, draft.setProblem) : holdsFiles)
+      event.preventDefault();
   };
 
   return (
@@ -105,5 +104,36 @@ export function Composer({ draft, status, sessionId, events, isFirst, focusReque
         </div>
       </div>
     </>
+  );
+}
+
+/** A turn keeps its mode to the end, so the picker is locked while one runs. */
+function ModePicker({ mode, isRunning }: { mode: Mode; isRunning: boolean }): VNode {
+  return (
+    <select
+      class="mode"
+      aria-label="Mode"
+      title={MODE_WORDS[mode][1]}
+      value={mode}
+      disabled={isRunning}
+      onChange={(event) => post({ type: 'choose_mode', mode: event.currentTarget.value as Mode })}
+    >
+      {MODES.map((each) => (
+        <option key={each} value={each} title={MODE_WORDS[each][1]}>
+          {MODE_WORDS[each][0]}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+/** A role can take tools away, so it stays in view. The usual agent needs no mention. */
+function RoleButton({ role = DEFAULT_ROLE }: { role?: string }): VNode | null {
+  if (role === DEFAULT_ROLE) return null;
+  return (
+    <button class="model role" title="Choose Role" onClick={() => post({ type: 'action', action: 'choose_role' })}>
+      <span>Role: {role}</span>
+      <Icon name="chevron-down" />
+    </button>
   );
 }

@@ -1,11 +1,12 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
 import * as z from 'zod';
-import { MODES } from '../../../harness/protocol/settings';
-import { chipSchema, type Chip } from '../../composer-messages';
+import { chipSchema, type Chip } from '../../../harness/protocol/panel-messages';
+import { MODES, type Mode } from '../../../harness/protocol/settings';
+import { chipKey } from '../attachments';
 import { listen, post, savedState, saveState } from '../host';
 
 const MAX_HISTORY = 50;
-/** All of the history is saved at every key. */
+/** A longer message stays out of the history, because all of that is saved at every keystroke. */
 const MAX_REMEMBERED_CHARACTERS = 10_000;
 
 const messageSchema = z.object({ text: z.string().catch(''), chips: z.array(chipSchema).catch([]) });
@@ -34,7 +35,7 @@ const savedSchema = messageSchema.extend({
 });
 
 type Saved = z.infer<typeof savedSchema>;
-export type Message = z.infer<typeof messageSchema>;
+type Message = z.infer<typeof messageSchema>;
 type Answer = z.infer<typeof answerSchema>;
 export type Queued = Saved['queue'][number];
 
@@ -44,7 +45,7 @@ export interface Draft extends Saved {
   problem?: string;
   edit: (change: (now: Message) => Partial<Message>) => void;
   setAnswer: (answer: Answer) => void;
-  complain: (problem: string) => void;
+  setProblem: (problem: string) => void;
   send: (text?: string) => void;
   enqueue: (place: Omit<Queued, keyof Message>) => void;
   requeue: (change: (queued: Queued) => Queued) => void;
@@ -53,11 +54,11 @@ export interface Draft extends Saved {
 
 export function useDraft(): Draft {
   const [saved, setSaved] = useState(() => savedSchema.parse(savedState() ?? {}));
-  const [problem, complain] = useState<string>();
+  const [problem, setProblem] = useState<string>();
   const update = (change: (now: Saved) => Partial<Saved>): void => setSaved((now) => ({ ...now, ...change(now) }));
   const empty = (text: string): void => {
-    complain(undefined);
-    update(({ history }) => ({ text: '', chips: [], history: remembering(history, text) }));
+    setProblem(undefined);
+    update(({ history }) => ({ text: '', chips: [], history: withNewest(history, text) }));
   };
 
   useLayoutEffect(() => saveState(saved), [saved]);
@@ -65,7 +66,7 @@ export function useDraft(): Draft {
     let sessionId: string | null = null;
     return listen((message) => {
       if (message.type === 'unsent') update((now) => joined({ text: message.text, chips: message.chips ?? [] }, now));
-      else if (message.type === 'composer_problem') complain(message.text);
+      else if (message.type === 'composer_problem') setProblem(message.text);
       else if (message.type === 'session') sessionId = message.sessionId;
       else if (message.type === 'status' && !message.status.isOpening) {
         const shownId = sessionId;
@@ -77,9 +78,9 @@ export function useDraft(): Draft {
   return {
     ...saved,
     problem,
-    complain,
+    setProblem,
     edit(change) {
-      complain(undefined);
+      setProblem(undefined);
       update(change);
     },
     setAnswer: (answer) =>
@@ -121,10 +122,6 @@ export function withChips(chips: Chip[], more: Chip[]): Chip[] {
   return [...new Map([...chips, ...more].map((chip) => [chipKey(chip), chip])).values()];
 }
 
-export function chipKey(chip: Chip): string {
-  return JSON.stringify(Object.entries(chip).sort());
-}
-
 function deliver({ text, chips, mode }: Message & Pick<Queued, 'mode'>): void {
   post({ type: 'send', text, ...(chips.length > 0 && { chips }), ...(mode && { mode }) });
 }
@@ -136,7 +133,13 @@ function joined(returned: Message, typed: Message): Message {
   };
 }
 
-function remembering(history: string[], text: string): string[] {
+function withNewest(history: string[], text: string): string[] {
   if (text.length > MAX_REMEMBERED_CHARACTERS) return history;
   return [text, ...history.filter((each) => each !== text)].slice(0, MAX_HISTORY);
 }
+
+export const MODE_WORDS: Record<Mode, [label: string, meaning: string]> = {
+  act: ['Act', 'The agent proposes changes'],
+  plan: ['Plan', 'The agent writes a plan for you to edit and approve'],
+  ask: ['Ask', 'The agent answers, and changes nothing'],
+};

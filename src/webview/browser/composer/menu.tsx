@@ -1,19 +1,19 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { Suggestion, Trigger } from '../../composer-messages';
+import type { Suggestion, Trigger } from '../../../harness/protocol/panel-messages';
 import { Icon } from '../controls';
 import { listen, post } from '../host';
 
 export const MENU_ID = 'composer-menu';
 
 /** The word before the caret, where it calls for a menu. `start` is the place of its trigger. */
-export interface Word {
+interface Word {
   trigger: Trigger;
   query: string;
   start: number;
 }
 
-export interface MenuState {
+interface MenuState {
   word?: Word;
   /** Until `isCurrent`, those of an earlier query, so that the menu does not flicker. */
   items: Suggestion[];

@@ -1,18 +1,17 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { SessionEvent } from '../../../harness/protocol/events';
-import type { PanelStatus } from '../../messages';
+import type { PanelStatus } from '../../../harness/protocol/panel-messages';
 import { IconButton } from '../controls';
 import { listen, post } from '../host';
-import type { Draft, Queued } from './draft';
-import { MODE_WORDS } from './mode-picker';
+import { MODE_WORDS, type Draft, type Queued } from './draft';
 
 interface Props {
   draft: Draft;
   sessionId: string | null;
   events: readonly SessionEvent[];
   status: PanelStatus;
-  /** The row that had the focus is gone. */
+  /** Called when the row that had the focus is removed. */
   onLeave: () => void;
 }
 
@@ -85,7 +84,7 @@ function useAutomaticSend(draft: Draft, sessionId: string | null, events: readon
           now.isStarting &&= message.status.activity !== 'running';
           setActivity(message.status.activity);
         }
-        // The message that was to start the next turn has come back.
+        // After Stop, or when the message that was to start the next turn comes back unsent, the queue waits for the user.
         if (message.type === 'stopping' || (message.type === 'unsent' && now.isStarting))
           setHolds((count) => count + 1);
         for (const update of message.type === 'updates' ? message.updates : []) {

@@ -1,11 +1,10 @@
 import type { RefObject, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { Suggestion } from '../../composer-messages';
+import { MAX_ATTACHED_FILE_BYTES, MAX_ATTACHMENTS } from '../../../harness/protocol/content';
+import type { Suggestion } from '../../../harness/protocol/panel-messages';
 import { post } from '../host';
 import { withChips, type Draft } from './draft';
-import { useHistory } from './history';
 import { Menu, MENU_ID, useMenu } from './menu';
-import { attachTransfer, isCopiedText } from './transfer';
 
 interface Props {
   input: RefObject<HTMLTextAreaElement | null>;
@@ -107,10 +106,55 @@ export function TextBox({ input, draft, placeholder, onEnter, onEscape }: Props)
           onBlur={leave}
           onPaste={(event) => {
             const data = event.clipboardData;
-            if (!isCopiedText(data) && attachTransfer(data, draft.complain)) event.preventDefault();
+            if (!isCopiedText(data) && attachTransfer(data, draft.setProblem)) event.preventDefault();
           }}
         />
       </div>
     </>
   );
+}
+
+/** Gives the text that an arrow key brings, if any. Below the newest message is what was being typed. */
+function useHistory(history: string[]): (key: string, box: HTMLTextAreaElement) => string | undefined {
+  const walk = useRef({ index: -1, typed: '' });
+  return (key, { value, selectionStart, selectionEnd }) => {
+    if (key !== 'ArrowUp' && key !== 'ArrowDown') return undefined;
+    const isRecalled = value === history[walk.current.index];
+    if (selectionEnd !== 0 && !(isRecalled && selectionStart === value.length)) return undefined;
+    if (!isRecalled) walk.current = { index: -1, typed: value };
+    const index = walk.current.index + (key === 'ArrowUp' ? 1 : -1);
+    const text = index === -1 ? walk.current.typed : history[index];
+    if (text !== undefined) walk.current.index = index;
+    return text;
+  };
+}
+
+/** Hands the files of a paste or a drop to the host, which judges them. Returns false if it holds only text. */
+export function attachTransfer(data: DataTransfer | null, setProblem: (problem: string) => void): boolean {
+  const files = [...(data?.files ?? [])];
+  // The standard list holds only the first of the rows that were dragged in the editor.
+  const listed = data?.getData('application/vnd.code.uri-list') || data?.getData('text/uri-list') || '';
+  const uris = listed.split(/\r?\n/).filter((uri) => /^(file|vscode-remote):/.test(uri));
+  if (Math.max(files.length, uris.length) > MAX_ATTACHMENTS)
+    setProblem(`A message may have ${MAX_ATTACHMENTS} attachments. Add fewer files.`);
+  else if (files.length > 0) for (const file of files) attach(file, setProblem);
+  else if (uris.length > 0) post({ type: 'attach_uris', uris });
+  return files.length + uris.length > 0;
+}
+
+/** An office program puts a picture of the copied text beside it, and the text is what was meant. */
+function isCopiedText(data: DataTransfer | null): boolean {
+  return ['text/plain', 'text/html'].every((type) => data?.types.includes(type));
+}
+
+function attach(file: File, setProblem: (problem: string) => void): void {
+  if (file.size > MAX_ATTACHED_FILE_BYTES)
+    return setProblem(`${file.name} is larger than ${MAX_ATTACHED_FILE_BYTES / 1024 ** 2} MiB. Attach a part of it.`);
+  const reader = new FileReader();
+  reader.onload = () => {
+    const address = reader.result as string;
+    post({ type: 'attach_bytes', name: file.name, base64: address.split(';base64,')[1] ?? '' });
+  };
+  reader.onerror = () => setProblem(`${file.name} cannot be read. To attach a folder, type @ and its name.`);
+  reader.readAsDataURL(file);
 }

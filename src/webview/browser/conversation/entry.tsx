@@ -1,16 +1,16 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { Sent } from '../composer/chips';
-import { Folded, Icon, IconButton } from '../controls';
+import { memoryChangeText } from '../../../harness/protocol/memory';
+import { pluralize } from '../../../harness/protocol/wording';
+import { Sent } from '../attachments';
+import { Button, Folded, Icon, IconButton } from '../controls';
 import { post } from '../host';
 import { Markdown } from '../markdown/markdown';
-import type { Item } from '../transcript/transcript';
-import { InspectStep } from './inspect-step';
-import { MemoryWrite } from './memory-write';
-import { PlanCard } from './plan-card';
+import type { PlanItem } from '../transcript/cards';
+import type { Item, MemoryItem } from '../transcript/transcript';
 import { ProblemCard } from './problem-card';
 import { ToolCard } from './tool-card';
-import { UserText } from './user-text';
+import { InspectStep } from './tool-details';
 
 interface EntryProps {
   item: Item;
@@ -149,4 +149,77 @@ export function Remark({ icon, text, quote, children }: RemarkProps): VNode {
 
 export function goOn(): void {
   post({ type: 'send' });
+}
+
+const MAX_OPEN_LINES = 8;
+
+/** A message as plain text, but for its code blocks. A long one, such as a task's diff, is folded. */
+export function UserText({ text }: { text: string }): VNode {
+  const parts: (string | VNode)[] = [];
+  let lines: string[] = [];
+  let fence: string | undefined;
+  for (const line of text.split('\n')) {
+    if (line === fence) {
+      parts.push(<Code lines={lines.slice(1)} />);
+      [lines, fence] = [[], undefined];
+      continue;
+    }
+    if (fence === undefined && (fence = /^(`{3,})\w*$/.exec(line)?.[1])) parts.push(lines.splice(0).join('\n').trim());
+    lines.push(line);
+  }
+  return <>{[...parts, parts.length > 0 ? lines.join('\n').trim() : text]}</>;
+}
+
+function Code({ lines }: { lines: string[] }): VNode {
+  const code = <pre>{lines.join('\n')}</pre>;
+  if (lines.length <= MAX_OPEN_LINES) return code;
+  return (
+    <details>
+      <summary>{pluralize(lines.length, 'line')}</summary>
+      {code}
+    </details>
+  );
+}
+
+function PlanCard({ plan, isLive }: { plan: PlanItem; isLive: boolean }): VNode {
+  const facts = [plan.isEdited && 'edited', plan.state !== 'open' && plan.state].filter(Boolean);
+  return (
+    <section class="plan" aria-label="Plan">
+      <header>
+        <Icon name={plan.state === 'approved' ? 'pass' : 'list-ordered'} />
+        {['Plan', ...facts].join(', ')}
+      </header>
+      <Markdown text={plan.text} />
+      {plan.state === 'open' && !isLive && (
+        <div class="buttons">
+          <Button primary onClick={() => post({ type: 'plan', verb: 'approve' })}>
+            Approve
+          </Button>
+          <Button onClick={() => post({ type: 'plan', verb: 'edit' })}>Edit</Button>
+        </div>
+      )}
+    </section>
+  );
+}
+
+function MemoryWrite({ item: { change, isUndone } }: { item: MemoryItem }): VNode {
+  const [title, body] = memoryChangeText(change);
+  return (
+    <div class="remark">
+      <Icon name={change.undoesId ? 'discard' : 'bookmark'} />
+      <div>
+        {title}
+        <q>{body}</q>
+      </div>
+      {!isUndone && !change.undoesId && (
+        <button
+          class="link"
+          aria-label="Undo this write to memory"
+          onClick={() => post({ type: 'undo_memory', changeId: change.changeId })}
+        >
+          Undo
+        </button>
+      )}
+    </div>
+  );
 }

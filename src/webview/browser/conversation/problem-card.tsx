@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { measured } from '../../../harness/protocol/cost';
 import type { ProblemReport } from '../../../harness/protocol/events';
-import type { PanelAction } from '../../messages';
+import type { PanelAction } from '../../../harness/protocol/panel-messages';
 import { Button, Icon } from '../controls';
 import { post } from '../host';
 
@@ -92,6 +92,6 @@ function Message({ text }: { text: string }): VNode {
 }
 
 /** Problems put commands between backticks. Nothing else in them is markup. */
-function withCode(text: string): (string | VNode)[] {
+export function withCode(text: string): (string | VNode)[] {
   return text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? <code>{part}</code> : part));
 }

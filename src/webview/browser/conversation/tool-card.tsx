@@ -1,14 +1,12 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { duration } from '../../wording';
+import { ToolImage } from '../attachments';
 import { Icon } from '../controls';
 import { post } from '../host';
 import { summarizeTool } from '../transcript/tool-summary';
 import type { ToolItem } from '../transcript/transcript';
-import { InspectStep } from './inspect-step';
-import { MiniDiff } from './mini-diff';
-import { Subagent } from './subagent';
-import { ToolImage } from './tool-image';
+import { InspectStep, MiniDiff, Subagent } from './tool-details';
 
 const statuses: Record<ToolItem['status'], { icon: string; label: string }> = {
   waiting: { icon: 'ellipsis', label: 'Waiting' },

@@ -10,7 +10,7 @@ import {
   type CheckRun,
   type Verdict,
 } from '../../../harness/protocol/checks';
-import type { PanelChecks } from '../../messages';
+import type { PanelChecks } from '../../../harness/protocol/panel-messages';
 import { Button, Icon } from '../controls';
 import { post } from '../host';
 import { VERDICT_ICONS } from '../verdict-icons';
@@ -91,7 +91,7 @@ function Run({ run, isStale }: { run: CheckRun; isStale: boolean }): VNode {
   );
 }
 
-/** The step that leads from a verdict which says nothing to one that does. */
+/** The button that gets the checks to run, when they have not: it adds checks, mends the setup or runs them again. */
 function NextStep({ sessionId, verdict, run }: { sessionId: string; verdict: Verdict; run?: CheckRun }): VNode | null {
   if (verdict === 'passed' || (verdict === 'failed' && !run?.obstacle)) return null;
   const cause = run?.obstacle?.cause;

@@ -1,6 +1,6 @@
 import { render } from 'preact';
 import { exportedBody, searchSpans, type ExportedTrace } from '../../../harness/protocol/timeline';
-import type { TimelineReader } from './timeline/reader';
+import type { TimelineReader } from './timeline/details';
 import { TimelineView } from './timeline/view';
 import '../../../../media/panel.css';
 import '../../../../media/timeline.css';
@@ -19,7 +19,7 @@ const reader: TimelineReader = {
     try {
       return JSON.stringify(JSON.parse(body), null, 2);
     } catch {
-      // A marker can take the place of half an escape.
+      // Redaction can cut through an escape, which leaves the body invalid as JSON.
       return body;
     }
   },

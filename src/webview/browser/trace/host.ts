@@ -1,4 +1,9 @@
-import { traceMessageSchema, type TraceMessage, type TraceQuestion, type TraceRequest } from '../../trace-messages';
+import {
+  traceMessageSchema,
+  type TraceMessage,
+  type TraceQuestion,
+  type TraceRequest,
+} from '../../../harness/protocol/trace-messages';
 
 declare function acquireVsCodeApi(): { postMessage(request: TraceRequest): void };
 

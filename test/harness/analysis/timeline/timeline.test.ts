@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import fc from 'fast-check';
+import { TimelineFeed } from '../../../../src/editor/trace/timeline-feed';
 import { exportRequests } from '../../../../src/harness/analysis/timeline/export-requests';
 import { exportedBody } from '../../../../src/harness/protocol/timeline';
 import { BlobStore } from '../../../../src/harness/store/blobs';
 import { EventLog } from '../../../../src/harness/store/event-log';
 import { recordRequest } from '../../../../src/harness/store/request-bodies';
-import { TimelineFeed } from '../../../../src/webview/host/timeline-feed';
 import { tempFolder } from '../../../support/folders';
 import { busySession, longSession, story, timelineFrom } from './stories';
 

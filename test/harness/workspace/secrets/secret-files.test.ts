@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { generateKeyPairSync } from 'node:crypto';
 import fc from 'fast-check';
-import { redactCredentials, withoutForeignLiterals } from '../../../../src/harness/workspace/secrets/detector';
+import { withoutForeignLiterals } from '../../../../src/base/text/foreign-literals';
+import { redactCredentials } from '../../../../src/harness/workspace/secrets/detector';
 import { redactNote } from '../../../../src/harness/workspace/secrets/find-secrets';
 import { Redactor } from '../../../../src/harness/workspace/secrets/redactor';
 import { addProviderKey, evidenceIn, holdsProviderKey } from '../../../../src/harness/workspace/secrets/secret-files';

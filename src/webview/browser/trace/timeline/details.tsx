@@ -3,7 +3,6 @@ import { useEffect, useMemo, useState } from 'preact/hooks';
 import type { Span } from '../../../../harness/protocol/timeline';
 import { formatDollars, lasting } from '../../../../harness/protocol/wording';
 import { Button } from '../../controls';
-import type { TimelineReader } from './reader';
 
 export function Details({ span, reader, onClose }: { span: Span; reader: TimelineReader; onClose: () => void }): VNode {
   const { key, title, state, step, at } = span;
@@ -47,4 +46,14 @@ export function factsOf({ state, start, end, lead, usage, usd }: Span): string[]
     usage && ['Tokens out', tokens(usage.outputTokens)],
     usd !== undefined && ['Cost', formatDollars(usd)],
   ].filter((fact) => Array.isArray(fact));
+}
+
+/** Where the timeline gets what its rows do not hold: the extension host, or an exported page's own data. */
+export interface TimelineReader {
+  search: (query: string) => Promise<string[]>;
+  text: (key: string) => Promise<string>;
+  /** In the tab: opens the context inspector. */
+  inspect?: (step: number) => void;
+  /** In an export: the body of the row's request. */
+  request?: (span: Span) => string;
 }

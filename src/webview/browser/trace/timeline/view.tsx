@@ -2,11 +2,8 @@ import type { VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Span, SpanKind, TimelineTotals } from '../../../../harness/protocol/timeline';
 import { pluralize } from '../../../../harness/protocol/wording';
-import { ContextChart } from './chart';
-import { Details } from './details';
-import type { TimelineReader } from './reader';
-import { HarnessScore } from './score';
-import { Totals } from './totals';
+import { Details, type TimelineReader } from './details';
+import { ContextChart, HarnessScore, Totals } from './overview';
 import { Waterfall } from './waterfall';
 
 const FILTERS: Record<SpanKind | 'failed', string> = {

@@ -1,11 +1,13 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { Span } from '../../../../harness/protocol/timeline';
+import { cachedShare, type Span } from '../../../../harness/protocol/timeline';
 import { lasting } from '../../../../harness/protocol/wording';
-import { ROW_HEIGHT, SpanRow } from './row';
+import { Icon } from '../../controls';
+import { factsOf } from './details';
+import { brief } from './overview';
 
 /** Rows that are drawn beyond each edge. */
-const SPARE = 8;
+const OVERSCAN_ROWS = 8;
 
 interface Props {
   rows: Span[];
@@ -52,8 +54,8 @@ export function Waterfall({ rows, selected, folded, onSelect, onFold, onInspect 
   const inView = rows.slice(first, first + page + 1);
   const from = Math.min(...inView.map(({ start, lead }) => start - lead));
   const axis = { from, to: Math.max(from + 1, ...inView.map(({ end }) => end)) };
-  const offset = Math.max(0, first - SPARE);
-  const drawn = rows.slice(offset, first + page + SPARE);
+  const offset = Math.max(0, first - OVERSCAN_ROWS);
+  const drawn = rows.slice(offset, first + page + OVERSCAN_ROWS);
 
   const press = (event: KeyboardEvent): void => {
     const row = rows[index];
@@ -110,6 +112,75 @@ export function Waterfall({ rows, selected, folded, onSelect, onFold, onInspect 
           ))}
         </div>
       </div>
+    </div>
+  );
+}
+
+/** In pixels. It must equal the height of `.span` in timeline.css. */
+const ROW_HEIGHT = 24;
+
+interface SpanRowProps {
+  span: Span;
+  axis: { from: number; to: number };
+  isSelected: boolean;
+  /** Undefined for a row that cannot be folded. */
+  isOpen: boolean | undefined;
+  onSelect: (key: string) => void;
+  onFold: (key: string) => void;
+  onInspect: ((step: number) => void) | undefined;
+}
+
+function SpanRow({ span, axis, isSelected, isOpen, onSelect, onFold, onInspect }: SpanRowProps): VNode {
+  const { key, kind, title, start, end, lead, usage, usd, state, step } = span;
+  const percent = (time: number): string => `${(100 * time) / (axis.to - axis.from)}%`;
+  const placed = (from: number, length: number): Record<string, string> => ({
+    left: percent(from - axis.from),
+    width: percent(length),
+  });
+  return (
+    <div
+      id={`span-${key}`}
+      class={`span is-${kind}`}
+      role="treeitem"
+      aria-description={factsOf(span)
+        .map((fact) => fact.join(' '))
+        .join(', ')}
+      aria-level={span.depth + 1}
+      aria-selected={isSelected}
+      aria-expanded={isOpen}
+      onClick={() => onSelect(key)}
+    >
+      <span class="what" style={{ paddingLeft: `${span.depth * 14}px` }}>
+        {isOpen === undefined ? <span class="dot" /> : <span class="twisty" onClick={() => onFold(key)} />}
+        <span class="name" title={title}>
+          {title}
+        </span>
+        {state && <span class={`state is-${state}`}>{state}</span>}
+      </span>
+      <span class="track">
+        {lead > 0 && <span class="lead" style={placed(start - lead, lead)} title={`Harness: ${lasting(lead)}`} />}
+        <span class={state === 'failed' ? 'took is-failed' : 'took'} style={placed(start, end - start)} />
+      </span>
+      <span class="amount">{end > start && lasting(end - start)}</span>
+      <span class="amount medium">{usage && brief.format(usage.inputTokens)}</span>
+      <span class="amount wide">{cachedShare(usage)}</span>
+      <span class="amount wide">{usage && brief.format(usage.outputTokens)}</span>
+      <span class="amount medium">
+        {usd !== undefined && (usd > 0 && usd < 0.0001 ? '<$0.0001' : `$${usd.toFixed(4)}`)}
+      </span>
+      <span class="go">
+        {onInspect && kind === 'model' && step !== undefined && (
+          <button
+            class="icon-button"
+            tabIndex={-1}
+            title="Inspect the context (Enter)"
+            aria-label={`Inspect the context of step ${step}`}
+            onClick={() => onInspect(step)}
+          >
+            <Icon name="inspect" />
+          </button>
+        )}
+      </span>
     </div>
   );
 }

@@ -1,0 +1,69 @@
+import * as vscode from 'vscode';
+import { Problem, type ProblemCode } from '../../base/problem';
+import type { Session, Task } from '../../harness/harness';
+import { replyText } from '../../harness/protocol/content';
+import type { OpenSessions } from '../sessions/open-sessions';
+import { readSettings } from '../setup/settings';
+import { reportProblem } from '../ui';
+import { pathInside } from '../workspace';
+
+/** The little that Belay needs of the API of VS Code's Git extension. */
+interface GitExtension {
+  enabled: boolean;
+  getAPI(version: 1): { getRepository(uri: vscode.Uri): Repository | null };
+}
+
+interface Repository {
+  rootUri: vscode.Uri;
+  inputBox: { value: string };
+}
+
+/** Runs a task in a session of its own, out of sight, and puts its reply in the source control's input box. */
+export async function fillCommitBox(
+  sessions: OpenSessions,
+  task: Task,
+  request: { root: string; input?: string; repository?: vscode.Uri },
+): Promise<void> {
+  const { rootUri, inputBox } = await repositoryAt(request.repository ?? vscode.Uri.file(request.root));
+  const root = (await pathInside(request.root, rootUri.fsPath)) ? rootUri.fsPath : request.root;
+  const draft = inputBox.value;
+  const input = [draft, request.input].filter(Boolean).join('\n');
+  const harness = await sessions.load();
+  const text = await harness.writeTask(root, task, { input });
+  // The window is not told of this session, since it would announce the end of its turn.
+  const session = await harness.create(root, readSettings());
+  const options = {
+    location: vscode.ProgressLocation.Notification,
+    title: 'Writing a commit message',
+    cancellable: true,
+  };
+  try {
+    const message = await vscode.window.withProgress(options, (_, cancellation) => {
+      cancellation.onCancellationRequested(() => void session.execute({ type: 'stop' }).catch(reportProblem));
+      return replyTo(session, task, text);
+    });
+    if (message === undefined) return;
+    // The message replaces the draft that it was written from, but not what the user has typed since.
+    inputBox.value = inputBox.value === draft ? message : `${inputBox.value}\n\n${message}`.trim();
+    await vscode.commands.executeCommand('workbench.view.scm');
+  } finally {
+    await session.close();
+  }
+}
+
+/** Undefined if the user cancelled. */
+async function replyTo(session: Session, { mode, tools }: Task, text: string): Promise<string | undefined> {
+  const { outcome, problem } = await session.execute({ type: 'send', text, task: { mode, tools } });
+  if (problem) throw new Problem(problem.code as ProblemCode, problem.message, problem.nextStep);
+  if (outcome !== 'done') return undefined;
+  const reply = replyText(session.events.findLast((event) => event.type === 'reply')).trim();
+  if (reply === '') throw new Problem('provider_failed', 'The model wrote nothing.', 'Try again.');
+  return reply.replace(/^```\w*\n([^]*?)\n```$/, '$1');
+}
+
+async function repositoryAt(uri: vscode.Uri): Promise<Repository> {
+  const git = await vscode.extensions.getExtension<GitExtension>('vscode.git')?.activate();
+  const repository = git?.enabled && git.getAPI(1).getRepository(uri);
+  if (repository) return repository;
+  throw new Problem('usage', `Source Control shows no git repository for ${uri.fsPath}.`, 'Open one there first.');
+}

@@ -1,0 +1,191 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import * as vscode from 'vscode';
+import { replaceFile } from '../../base/files/write-file';
+import type { Entry, ProjectMemory, Session } from '../../harness/harness';
+import { memoryChangeText, type MemoryChange } from '../../harness/protocol/memory';
+import { correctionText, openCorrections, reportLines } from '../../harness/protocol/rules';
+import { openDiff } from '../review/diff';
+import type { CurrentSession } from '../sessions/current-session';
+import type { OpenSessions } from '../sessions/open-sessions';
+import { cancellable, notificationText, pickerText, registerCommand, reportProblem, reportWarning } from '../ui';
+import { chooseRoot } from '../workspace';
+
+/** The commands for what Belay keeps about a project: instructions, rules, memory, consents and config. */
+export function registerProjectCommands(current: CurrentSession): vscode.Disposable {
+  const { sessions } = current;
+  return vscode.Disposable.from(
+    registerInstructions(sessions),
+    registerRules(current, sessions),
+    registerCommand('belay.memory', () => manageMemory(sessions)),
+    registerCommand('belay.manageConsents', () => manageConsents(sessions)),
+    registerCommand('belay.openConfig', () => openConfig(sessions)),
+    registerCommand('belay.openSettings', () =>
+      vscode.commands.executeCommand('workbench.action.openSettings', '@ext:belay.belay'),
+    ),
+  );
+}
+
+/** A read-only document whose text a command replaces. */
+function reportPage(uri: vscode.Uri, placeholder: string): vscode.Disposable & { show(text: string): Promise<void> } {
+  const changed = new vscode.EventEmitter<vscode.Uri>();
+  let shown = placeholder;
+  const provider = { onDidChange: changed.event, provideTextDocumentContent: () => shown };
+  const registration = vscode.workspace.registerTextDocumentContentProvider(uri.scheme, provider);
+  return Object.assign(vscode.Disposable.from(changed, registration), {
+    async show(text: string) {
+      shown = text;
+      changed.fire(uri);
+      await vscode.window.showTextDocument(uri);
+    },
+  });
+}
+
+/** The command that opens, read-only, what a new session would be told. */
+function registerInstructions(sessions: OpenSessions): vscode.Disposable {
+  const uri = vscode.Uri.from({ scheme: 'belay-instructions', path: '/Instructions.md' });
+  const page = reportPage(uri, 'Run "Belay: Show Instructions" to fill this page.');
+  return vscode.Disposable.from(
+    page,
+    registerCommand('belay.showInstructions', async () => {
+      const root = await chooseRoot();
+      if (root === undefined) return;
+      const report = await (await sessions.load()).instructions(root);
+      await page.show(report.text);
+      report.warnings.forEach(reportWarning);
+    }),
+  );
+}
+
+/** "Remember This" and "Test Rules". */
+function registerRules(current: CurrentSession, sessions: OpenSessions): vscode.Disposable {
+  const uri = vscode.Uri.from({ scheme: 'belay-rules', path: '/Rule Tests' });
+  const page = reportPage(uri, 'Run "Belay: Test Rules" to fill this page.');
+
+  async function remember(given?: unknown): Promise<void> {
+    const session = await current.requireSession();
+    const chosen = typeof given === 'number' ? { correction: given } : await chooseCorrection(session);
+    if (!chosen) return;
+    const drafted = await cancellable('Drafting and testing a rule', (signal) => {
+      signal.addEventListener('abort', () => void session.execute({ type: 'stop' }));
+      return session.execute({ type: 'remember', ...chosen, settings: current.settings() });
+    });
+    if (drafted && current.open?.session === session) await openDiff(current.open, drafted.path);
+  }
+
+  async function test(): Promise<void> {
+    const root = await chooseRoot();
+    if (root === undefined) return;
+    const harness = await sessions.load();
+    const { image, sandbox } = current.settings();
+    const report = await cancellable('Testing the rules', (signal) =>
+      harness.testRules(root, { image, sandbox, signal }),
+    );
+    if (report) await page.show(reportLines(report).join('\n'));
+  }
+
+  return vscode.Disposable.from(
+    page,
+    registerCommand('belay.rememberThis', remember),
+    registerCommand('belay.testRules', test),
+  );
+}
+
+/** With one or none to choose from, the harness takes the newest, or says why it cannot. */
+async function chooseCorrection(session: Session): Promise<{ correction?: number } | undefined> {
+  const items = openCorrections(session.events).map((event) => ({ label: correctionText(event), id: event.id }));
+  if (items.length < 2) return {};
+  const options = { title: 'Remember This', placeHolder: 'Which correction should become a rule?' };
+  const item = await vscode.window.showQuickPick(items, options);
+  return item && { correction: item.id };
+}
+
+interface MemoryChoice extends vscode.QuickPickItem {
+  /** Gives the write that it made, if any. */
+  act(): Promise<MemoryChange | undefined>;
+}
+
+/** Lists what the agent remembers of a folder, to add, edit or delete an entry, or undo the last write. */
+async function manageMemory(sessions: OpenSessions): Promise<void> {
+  const root = await chooseRoot();
+  if (root === undefined) return;
+  const memory = (await sessions.load()).memory(root);
+  const { entries, warnings } = await memory.read();
+  warnings.forEach(reportWarning);
+  const change = await choose('Memory', [
+    ...entries.map((entry) => ({
+      label: pickerText(entry.text),
+      detail: `${entry.topic} · ${entry.source} · ${entry.date}`,
+      act: () => choose(pickerText(entry.text), entryChoices(memory, entry)),
+    })),
+    { label: '$(add) Add an Entry', act: () => withText('Add to Memory', '', (text) => memory.add(text)) },
+    { label: '$(discard) Undo the Last Write', act: () => memory.undo() },
+  ]);
+  if (!change) return;
+  vscode.window
+    .showInformationMessage(notificationText(memoryChangeText(change).join(': ')), 'Undo')
+    .then((undo) => undo && memory.undo(change.changeId))
+    .then(undefined, reportProblem);
+}
+
+function entryChoices(memory: ProjectMemory, { id, topic, text }: Entry): MemoryChoice[] {
+  const openFile = async (): Promise<undefined> => {
+    const editor = await vscode.window.showTextDocument(vscode.Uri.file(await memory.pathOf(topic)));
+    const start = editor.document.positionAt(editor.document.getText().indexOf(text.split('\n')[0] ?? ''));
+    editor.selection = new vscode.Selection(start, start);
+    editor.revealRange(editor.selection);
+  };
+  const edit = (): Promise<MemoryChange | undefined> =>
+    withText('Edit Memory', text, (typed) => memory.edit(id, typed));
+  return [
+    // An input box would join the lines.
+    { label: '$(edit) Edit', act: text.includes('\n') ? openFile : edit },
+    { label: '$(trash) Delete', act: () => memory.delete(id) },
+    { label: '$(go-to-file) Open the File', act: openFile },
+  ];
+}
+
+async function choose(title: string, choices: MemoryChoice[]): Promise<MemoryChange | undefined> {
+  return (await vscode.window.showQuickPick(choices, { title, matchOnDetail: true }))?.act();
+}
+
+async function withText(
+  title: string,
+  value: string,
+  write: (text: string) => Promise<MemoryChange>,
+): Promise<MemoryChange | undefined> {
+  const text = await vscode.window.showInputBox({ title, value, ignoreFocusOut: true });
+  return text?.trim() && text !== value ? write(text) : undefined;
+}
+
+/** Lists what the user has allowed for a folder and for all, and takes back what they pick. */
+async function manageConsents(sessions: OpenSessions): Promise<void> {
+  const root = await chooseRoot();
+  if (root === undefined) return;
+  const harness = await sessions.load();
+  const items = (await harness.grants(root)).map((stored) => {
+    return { label: stored.grant, description: stored.scope === 'project' ? 'this project' : 'all projects', stored };
+  });
+  if (items.length === 0) return void vscode.window.showInformationMessage('You have allowed nothing.');
+  const picked = await vscode.window.showQuickPick(items, { title: 'Take Back Consents', canPickMany: true });
+  for (const { stored } of picked ?? []) await harness.revoke(root, stored);
+}
+
+const CONFIG_TEMPLATE = '{\n  // Your own config for Belay, in every project. Ctrl+Space lists the keys.\n}\n';
+
+/** A file that does not exist yet opens unsaved, so that Belay writes nothing into the project. */
+export async function openProjectConfig(root: string): Promise<void> {
+  const file = vscode.Uri.file(join(root, '.belay', 'config.json'));
+  await showAsJsonc(existsSync(file.fsPath) ? file : file.with({ scheme: 'untitled' }));
+}
+
+async function openConfig(sessions: OpenSessions): Promise<void> {
+  const file = (await sessions.load()).config.path();
+  if (!existsSync(file)) replaceFile(file, CONFIG_TEMPLATE);
+  await showAsJsonc(vscode.Uri.file(file));
+}
+
+async function showAsJsonc(file: vscode.Uri): Promise<void> {
+  const document = await vscode.workspace.openTextDocument(file);
+  await vscode.window.showTextDocument(await vscode.languages.setTextDocumentLanguage(document, 'jsonc'));
+}

@@ -1,0 +1,238 @@
+import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
+import type { Task, TaskFile } from '../../harness/harness';
+import { needs, uses } from '../../harness/protocol/task-templates';
+import { formatList } from '../../harness/protocol/wording';
+import { findAgain, hunksOf, inOrder } from '../review/hunks';
+import { saveUnformatted } from '../review/unsaved';
+import type { CurrentSession } from '../sessions/current-session';
+import type { OpenSessions } from '../sessions/open-sessions';
+import type { WatchedSession } from '../sessions/watched-session';
+import { notificationText, pickerText, registerCommand, reportWarning } from '../ui';
+import { chooseRoot, diagnosticMessage, documentOf, pathInside } from '../workspace';
+import { fillCommitBox } from './commit-box';
+
+/** The commands that run a shipped task, or the task that the user has put in its place. */
+const TASK_COMMANDS = {
+  editSelection: 'edit',
+  explain: 'explain',
+  fixProblem: 'fix',
+  fixTests: 'fix-tests',
+  writeTests: 'write-tests',
+  reviewMyChanges: 'review',
+  writeCommitMessage: 'commit',
+};
+
+/** A file's menu passes its URI, the source control's its repository, and the quick fix its target. */
+type Origin = vscode.Uri | { rootUri?: vscode.Uri; target?: TaskTarget } | undefined;
+
+export function registerTasks(current: CurrentSession): vscode.Disposable {
+  const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+  const run = (name: string | undefined, origin: Origin, input?: string): Promise<void> => {
+    return origin instanceof vscode.Uri
+      ? runTask(current, { name, input, target: targetOf(origin) })
+      : runTask(current, { name, input, target: origin?.target ?? targetOf(), repository: origin?.rootUri });
+  };
+
+  return vscode.Disposable.from(
+    registerCommand('belay.runTask', (first?: unknown, input?: unknown) => {
+      // A keybinding has one argument, so it gives both as a list.
+      const [name, words]: unknown[] = Array.isArray(first) ? (first as unknown[]) : [first, input];
+      return run(text(name), name instanceof vscode.Uri ? name : undefined, text(words));
+    }),
+    ...Object.entries(TASK_COMMANDS).map(([command, name]) =>
+      registerCommand(`belay.${command}`, (origin: Origin) => run(name, origin)),
+    ),
+    vscode.languages.registerCodeActionsProvider(
+      { scheme: 'file' },
+      { provideCodeActions: quickFixes },
+      { providedCodeActionKinds: [vscode.CodeActionKind.QuickFix] },
+    ),
+  );
+}
+
+function quickFixes(
+  { uri }: vscode.TextDocument,
+  _: vscode.Range,
+  context: vscode.CodeActionContext,
+): vscode.CodeAction[] {
+  const diagnostics = context.diagnostics.filter(({ severity }) => severity <= vscode.DiagnosticSeverity.Warning);
+  if (diagnostics.length === 0 || !vscode.workspace.getWorkspaceFolder(uri)) return [];
+  const range = diagnostics.map((each) => each.range).reduce((all, each) => all.union(each));
+  const title = 'Fix with Belay';
+  const action = new vscode.CodeAction(title, vscode.CodeActionKind.QuickFix);
+  action.diagnostics = diagnostics;
+  action.command = { title, command: 'belay.fixProblem', arguments: [{ target: { uri, range, diagnostics } }] };
+  return [action];
+}
+
+interface TaskRequest {
+  /** Without one, the user picks. */
+  name?: string;
+  input?: string;
+  target?: TaskTarget;
+  /** The folder of the repository whose menu was used. */
+  repository?: vscode.Uri;
+}
+
+/** Resolves when the task's turn has ended. If it never starts, the words that came with it go to the composer. */
+async function runTask(current: CurrentSession, request: TaskRequest): Promise<void> {
+  let wasSent = false;
+  try {
+    wasSent = await prepareAndSend(current, request);
+  } finally {
+    if (!wasSent && request.name && request.input) current.offerDraft(`/${request.name} ${request.input}`);
+  }
+}
+
+async function prepareAndSend(current: CurrentSession, request: TaskRequest): Promise<boolean> {
+  const { sessions } = current;
+  await current.restore();
+  const harness = await sessions.load();
+  const place = request.repository ?? request.target?.uri;
+  const folder = place && vscode.workspace.getWorkspaceFolder(place);
+  const root = folder?.uri.fsPath ?? current.open?.session.root ?? (await chooseRoot());
+  if (root === undefined) return false;
+  const name = request.name ?? (await pickTask(sessions, root));
+  if (name === undefined) return false;
+  const task = await harness.task(root, name);
+  if (task.show === 'commit-box') return fillCommitBox(sessions, task, { ...request, root }).then(() => true);
+
+  const target = uses(task.template, 'file', 'place', 'selection', 'problems') ? request.target : undefined;
+  if (!(await saveFirst(task, target, root))) return false;
+  const inputs = { file: target && (await fileOf(target, task, root)), problems: target && problemsOf(target) };
+  const write = (input: string | undefined): Promise<string> => harness.writeTask(root, task, { ...inputs, input });
+  const mustAsk = !request.input?.trim() && needs(task.template, 'input');
+  const input = mustAsk ? await askInput(task, write('…')) : request.input;
+  if (mustAsk && !input) return false;
+  await send(current, task, root, await write(input));
+  return true;
+}
+
+/** The task joins the session that is shown, if that is idle and on its folder. A running one goes on out of sight. */
+async function send(current: CurrentSession, task: Task, root: string, text: string): Promise<void> {
+  const isOwnFolder = current.open && (await pathInside(current.open.session.root, root)) === '';
+  const before = isOwnFolder ? ((await current.open?.review())?.files ?? []) : [];
+  await vscode.commands.executeCommand('belay.panel.focus', { preserveFocus: true });
+  const joins = isOwnFolder && task.tools && current.activity === 'idle';
+  if (!joins) await current.switchTo(undefined);
+  const startedAt = whereUserIs();
+  let open: WatchedSession | undefined;
+  const listener = current.onDidChange((change) => {
+    if (change.type === 'event' && change.event.type === 'turn_started') open ??= current.open;
+  });
+  await current
+    .send(text, { root, task: { mode: task.mode, tools: task.tools } })
+    .finally(() => void listener.dispose());
+  if (task.show !== 'review' || !open || open !== current.open || open.session.status !== 'done') return;
+  const places = hunksOf(inOrder((await open.review()).files));
+  const made = places.find((each) => !joins || !findAgain(before, each));
+  if (made && whereUserIs() === startedAt)
+    await vscode.commands.executeCommand('belay.openChange', { sessionId: open.session.id, ...made });
+}
+
+async function pickTask(sessions: OpenSessions, root: string): Promise<string | undefined> {
+  const { tasks, problems } = await (await sessions.load()).tasks(root);
+  for (const { message, nextStep } of problems.values()) reportWarning(`${message} ${nextStep}`);
+  const items = tasks.map(({ name, description, origin }) => ({
+    label: name,
+    description: pickerText(origin),
+    detail: pickerText(description),
+  }));
+  const options = { title: 'Run Task', placeHolder: 'Add your own in .belay/tasks', matchOnDetail: true };
+  return (await vscode.window.showQuickPick(items, options))?.label;
+}
+
+/** `trial` is the task written with other words. If that fails, the box closes before the user has typed in vain. */
+async function askInput({ name, description, question }: Task, trial: Promise<string>): Promise<string | undefined> {
+  const options = { title: notificationText(description || name), placeHolder: question, ignoreFocusOut: true };
+  const box = new vscode.CancellationTokenSource();
+  try {
+    const [input] = await Promise.all([vscode.window.showInputBox(options, box.token), trial]);
+    return input?.trim();
+  } finally {
+    box.cancel();
+    box.dispose();
+  }
+}
+
+/** Changes when the user types, or turns to another file. */
+function whereUserIs(): string {
+  const document = vscode.window.activeTextEditor?.document;
+  return `${document?.version} ${document?.uri.toString()}`;
+}
+
+/** The file that a task is about, and the part of it. */
+interface TaskTarget {
+  uri: vscode.Uri;
+  range?: vscode.Range;
+  /** A quick fix names its own. Otherwise they are those in the range, or in the file. */
+  diagnostics?: vscode.Diagnostic[];
+}
+
+/** A menu passes its file. The selection counts only if that is the file in the active editor. */
+function targetOf(uri?: vscode.Uri): TaskTarget | undefined {
+  const editor = vscode.window.activeTextEditor;
+  if (uri && uri.toString() !== editor?.document.uri.toString()) return { uri };
+  if (!editor || !['file', 'untitled'].includes(editor.document.uri.scheme)) return undefined;
+  return { uri: editor.document.uri, range: editor.selection };
+}
+
+/** With nothing selected, a task is about the whole file, unless it needs lines: then about the cursor's. */
+async function fileOf({ uri, range }: TaskTarget, task: Task, root: string): Promise<TaskFile> {
+  const document = documentOf(uri);
+  const unsavedText = document && (document.isDirty || document.isUntitled) ? document.getText() : undefined;
+  const chosen = range && (!range.isEmpty || needs(task.template, 'selection')) ? range : undefined;
+  const whole = document && unsavedText !== undefined ? { first: 1, last: document.lineCount } : undefined;
+  const lines = chosen ? linesOf(chosen) : whole;
+  if (document?.isUntitled) return { path: vscode.workspace.asRelativePath(uri), lines, unsavedText, isUntitled: true };
+  const path = await pathInside(root, uri.fsPath);
+  if (path) return { path, lines, unsavedText };
+  throw new Problem('usage', `${uri.fsPath} is not a file in ${root}.`, 'Choose a file of the project.');
+}
+
+/** The diagnostics on the chosen lines. Where the cursor's line has none, the file's errors and warnings. */
+function problemsOf({ uri, range, diagnostics }: TaskTarget): string[] {
+  const all = vscode.languages.getDiagnostics(uri);
+  const { first = 0, last = 0 } = range ? linesOf(range) : {};
+  const here = all.filter(({ range: { start, end } }) => start.line < last && end.line + 1 >= first);
+  const serious = all.filter(({ severity }) => severity <= vscode.DiagnosticSeverity.Warning);
+  return (diagnostics ?? (here.length > 0 || range?.isEmpty === false ? here : serious)).map(
+    ({ range: { start }, severity, message, source, code }) => {
+      const by = [source, typeof code === 'object' ? code.value : code].filter(Boolean).join(' ');
+      return `${vscode.DiagnosticSeverity[severity]} on line ${start.line + 1}: ${diagnosticMessage(uri, message)}${by && ` (${by})`}`;
+    },
+  );
+}
+
+/** A selection that ends at the start of a line holds nothing of that line. */
+function linesOf({ start, end }: vscode.Range): { first: number; last: number } {
+  return { first: start.line + 1, last: end.character === 0 && end.line > start.line ? end.line : end.line + 1 };
+}
+
+/**
+ * The agent works on saved files, so a task that may change a file, or that reads the diff, asks to save first. Nothing
+ * is formatted, which would move the selected lines. False when the user cancels.
+ */
+async function saveFirst(task: Task, target: TaskTarget | undefined, root: string): Promise<boolean> {
+  const isReadOnly = task.mode === 'ask' || task.mode === 'plan';
+  const own = target && documentOf(target.uri);
+  if (own?.isUntitled && !isReadOnly)
+    throw new Problem('usage', 'The agent can change only files of the project.', 'Save this text as one first.');
+  const needsAll = task.tools && (uses(task.template, 'diff') || (!target && !isReadOnly));
+  const unsaved: vscode.TextDocument[] = [];
+  for (const document of needsAll ? vscode.workspace.textDocuments : own && !isReadOnly ? [own] : []) {
+    const { isDirty, uri } = document;
+    if (isDirty && uri.scheme === 'file' && (await pathInside(root, uri.fsPath))) unsaved.push(document);
+  }
+  if (unsaved.length === 0) return true;
+
+  const [save, skip] = ['Save and Continue', 'Use What Is Saved'];
+  const choice = await vscode.window.showWarningMessage(
+    `Save ${formatList(unsaved.map(({ uri }) => vscode.workspace.asRelativePath(uri)))} first?`,
+    { modal: true, detail: 'Belay works on your files as they are saved.' },
+    ...(own && unsaved.includes(own) ? [save] : [save, skip]),
+  );
+  if (choice === save) await saveUnformatted(unsaved);
+  return choice !== undefined;
+}

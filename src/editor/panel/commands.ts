@@ -1,0 +1,124 @@
+import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
+import type { Harness, Session } from '../../harness/harness';
+import { historyTargetSchema, type HistoryTarget } from '../../harness/protocol/commands';
+import { textOf } from '../../harness/protocol/content';
+import type { EventOf, SessionEvent } from '../../harness/protocol/events';
+import type { Chip } from '../../harness/protocol/panel-messages';
+import type { CurrentSession } from '../sessions/current-session';
+import { registerCommand } from '../ui';
+import { pathChip, selectionChip } from './chips';
+import type { Panel } from './panel';
+
+/** The commands that change what the panel shows, or what its composer holds. */
+export function registerPanelCommands(current: CurrentSession, panel: Panel): vscode.Disposable {
+  async function show(id: string | undefined): Promise<void> {
+    await current.switchTo(id);
+    await panel.show();
+  }
+
+  /** Resolves when the turn ends. */
+  async function newTask(given?: unknown): Promise<void> {
+    const options = { title: 'New Task', placeHolder: 'What should Belay do?', ignoreFocusOut: true };
+    const task = typeof given === 'string' ? given : await vscode.window.showInputBox(options);
+    if (!task?.trim()) return;
+    await show(undefined);
+    await current.send(task);
+  }
+
+  return vscode.Disposable.from(
+    registerCommand('belay.newTask', newTask),
+    registerCommand('belay.newSession', () => show(undefined)),
+    registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>
+      panel.showStep(sessionId, callId, step),
+    ),
+    registerCommand('belay.rewind', (target?: unknown) => rewind(current, panel, targetOf(target))),
+    registerCommand('belay.fork', (target?: unknown) => fork(current, panel, targetOf(target))),
+    registerCommand('belay.addToChat', async (clicked?: unknown, selected?: unknown) =>
+      panel.show(await chipsFor(await current.sessions.load(), clicked, selected)),
+    ),
+  );
+}
+
+function targetOf(given: unknown): HistoryTarget | undefined {
+  return historyTargetSchema.safeParse(given).data;
+}
+
+const MAX_DETAIL_CHARACTERS = 200;
+
+type PointItem = vscode.QuickPickItem & { target: HistoryTarget };
+
+/** Takes the shown session back. Going back to before a message puts all of it in the composer, to be edited. */
+async function rewind(current: CurrentSession, panel: Panel, given?: HistoryTarget): Promise<void> {
+  const session = await current.requireSession();
+  const target = given ?? (await pickPoint(session, 'Rewind'));
+  if (!target) return;
+  const message = messageAt(session, target);
+  const question = 'step' in target ? `Rewind to step ${target.step}?` : 'Go back to before this message, and edit it?';
+  const detail =
+    'The later steps and their pending changes are dropped. What you have accepted stays. To keep both, fork instead.';
+  if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, 'Rewind'))) return;
+  await session.execute({ type: 'rewind', to: target });
+  if (message) await panel.editMessage(session, message);
+}
+
+/** Opens a new session that goes on from a point of the shown one. */
+async function fork(current: CurrentSession, panel: Panel, given?: HistoryTarget): Promise<void> {
+  const session = await current.requireSession();
+  const target = given ?? (await pickPoint(session, 'Fork'));
+  if (!target) return;
+  const message = messageAt(session, target);
+  const forked = await current.sessions.fork(session.id, target, {
+    ...current.settings(),
+    ...(message && { mode: undefined }),
+  });
+  await current.switchTo(forked.session.id);
+  if (message) await panel.editMessage(forked.session, message);
+}
+
+async function pickPoint({ events }: Session, title: string): Promise<HistoryTarget | undefined> {
+  const items = events.flatMap((event, index) => pointItem(event, events[index - 1]) ?? []).reverse();
+  return (await vscode.window.showQuickPick(items, { title, placeHolder: 'Go on from where?', matchOnDetail: true }))
+    ?.target;
+}
+
+function pointItem(event: SessionEvent, previous: SessionEvent | undefined): PointItem | undefined {
+  const brief = (text: string): string =>
+    text.slice(0, MAX_DETAIL_CHARACTERS).replace(/\s+/g, ' ').replaceAll('$(', '\\$(');
+  if (event.type === 'user_message' && previous?.type === 'turn_started') {
+    return {
+      label: '$(edit) Before your message',
+      detail: brief(textOf(event.content)),
+      target: { beforeMessage: event.id },
+    };
+  }
+  if (event.type !== 'reply') return undefined;
+  const calls = event.content.flatMap((block) =>
+    block.type === 'tool_call' ? [`${block.name} ${block.arguments}`] : [],
+  );
+  return {
+    label: `$(history) After step ${event.step}`,
+    detail: brief([textOf(event.content), ...calls].join(' ')),
+    target: { step: event.step },
+  };
+}
+
+function messageAt({ events }: Session, target: HistoryTarget): EventOf<'user_message'> | undefined {
+  const event = 'beforeMessage' in target ? events.find(({ id }) => id === target.beforeMessage) : undefined;
+  return event?.type === 'user_message' ? event : undefined;
+}
+
+/** The explorer gives the row that was clicked and all that are selected; the editor gives its file; the palette, nothing. */
+async function chipsFor(harness: Harness, clicked: unknown, selected: unknown): Promise<Chip[]> {
+  const rows = Array.isArray(selected) ? selected.filter((each) => each instanceof vscode.Uri) : [];
+  if (rows.length > 0) return Promise.all(rows.map((row) => pathChip(harness, row)));
+  const editor = vscode.window.activeTextEditor;
+  const uri = clicked instanceof vscode.Uri ? clicked : editor?.document.uri;
+  if (!uri) throw new Problem('usage', 'No file is open.', 'Open one, or type @ in the chat.');
+  const isEdited = editor?.document.uri.toString() === uri.toString();
+  return [
+    isEdited && (!editor.selection.isEmpty || uri.scheme !== 'file')
+      ? selectionChip(harness, editor)
+      : await pathChip(harness, uri),
+  ];
+}

@@ -1,0 +1,224 @@
+import * as vscode from 'vscode';
+import type { Harness, Session } from '../../harness/harness';
+import { allAttached, requireWithinLimits } from '../../harness/protocol/content';
+import type { EventOf } from '../../harness/protocol/events';
+import type { Chip, ComposerRequest, HostMessage, Suggestion, Trigger } from '../../harness/protocol/panel-messages';
+import type { Mode } from '../../harness/protocol/settings';
+import { fillMcpPrompt } from '../commands/mcp';
+import type { CurrentSession } from '../sessions/current-session';
+import { problemText, reportProblem } from '../ui';
+import { projectFolders } from '../workspace';
+import { contentOf, PastedFiles, pathChip } from './chips';
+import { bestMatches } from './fuzzy';
+import { ProjectPaths, suggestFiles, suggestSymbols } from './mentions';
+
+const MAX_COMMANDS = 100;
+
+type Post = (message: HostMessage) => void;
+
+/** Answers the composer: its menus, what is pasted there, and what it sends. */
+export class ComposerHost {
+  private readonly paths: ProjectPaths;
+  private readonly pasted: PastedFiles;
+
+  constructor(
+    private readonly current: CurrentSession,
+    pastedFolder: string,
+  ) {
+    this.paths = new ProjectPaths(current.sessions);
+    this.pasted = new PastedFiles(current.sessions, pastedFolder);
+  }
+
+  /** A failure is shown in the composer. */
+  async handle(request: ComposerRequest, post: Post): Promise<void> {
+    try {
+      await this.answer(request, post);
+    } catch (error) {
+      post(problemMessage(error));
+    }
+  }
+
+  /** What went with a message that was sent, as chips that send it again. */
+  async chipsOf(session: Session, { content, attachments = [] }: EventOf<'user_message'>): Promise<Chip[]> {
+    const chips = attachments.map((attachment): Chip => ({ kind: 'selection', ...attachment }));
+    for (const [index, { blob }] of content.filter((block) => block.type === 'image').entries()) {
+      await session
+        .content({ kind: 'file', hash: blob, size: 0 })
+        .then(async (bytes) => chips.push(await this.pasted.add(`Image ${index + 1}`, bytes)))
+        .catch(reportProblem);
+    }
+    return chips;
+  }
+
+  private async answer(request: ComposerRequest, post: Post): Promise<void> {
+    const add = (chip: Chip): void => post({ type: 'unsent', text: '', chips: [chip] });
+    switch (request.type) {
+      case 'send':
+        return request.text === undefined ? this.current.send() : this.send(request.text, request, post);
+      case 'suggest':
+        return this.suggest(request.trigger, request.query, post);
+      case 'attach_bytes':
+        return add(await this.pasted.add(request.name, Buffer.from(request.base64, 'base64')));
+      case 'attach_uris':
+        for (const uri of request.uris)
+          await pathChip(await this.harness(), localUri(uri)).then(add, (error) => post(problemMessage(error)));
+        return;
+      case 'pasted_image': {
+        const bytes = await this.pasted.read({ label: 'An image', hash: request.blob }).catch(() => undefined);
+        return post({ type: 'image', blob: request.blob, base64: bytes?.toString('base64') ?? '' });
+      }
+    }
+  }
+
+  private harness(): Promise<Harness> {
+    return this.current.sessions.load();
+  }
+
+  private roots(): string[] {
+    return this.current.open ? [this.current.open.session.root] : projectFolders().map(({ uri }) => uri.fsPath);
+  }
+
+  private async commands(): ReturnType<typeof slashCommands> {
+    return slashCommands(await this.harness(), this.roots(), this.current);
+  }
+
+  private async suggest(trigger: Trigger, query: string, post: Post): Promise<void> {
+    let items: Suggestion[] = [];
+    try {
+      if (trigger === '/') {
+        const { commands, faults } = await this.commands();
+        const matches = bestMatches(commands, query, ({ name }) => name, MAX_COMMANDS);
+        items = matches.map(({ icon, name, detail, isComplete }) => ({ icon, name, detail, isComplete, insert: name }));
+        if (faults.length > 0) post(problemMessage(faults[0]));
+      } else {
+        items = await suggestFiles(await this.harness(), this.roots(), query, this.paths);
+        post({ type: 'suggestions', trigger, query, items, isPartial: true });
+        items = [...items, ...(await suggestSymbols(this.roots(), query, this.paths))];
+      }
+    } finally {
+      post({ type: 'suggestions', trigger, query, items });
+    }
+  }
+
+  /** Sends a message or runs a slash command. Text and chips that were not sent go back to the composer. */
+  private async send(
+    typed: string,
+    { chips = [], mode = this.current.mode ?? 'act' }: { chips?: Chip[]; mode?: Mode },
+    post: Post,
+  ): Promise<void> {
+    const [, name, input = ''] = /^\/(\S+)\s*([^]*)$/.exec(typed.trim()) ?? [];
+    if (name === undefined && chips.length === 0) return this.current.send(typed, { task: { mode } });
+    let unused = { text: typed, chips };
+    try {
+      const command = name && (await this.commands()).commands.find((each) => each.name === name);
+      if (command && 'run' in command) {
+        // The command may take a whole turn and sends no chips, so the composer gets them back now.
+        post({ type: 'unsent', text: '', chips });
+        unused = { text: typed, chips: [] };
+        if (mode !== (this.current.mode ?? 'act')) this.current.chooseMode(mode);
+        unused.text = (await command.run(input)) ?? '';
+        return;
+      }
+      const text = command ? await command.message(input) : typed;
+      if (text === '') return void (unused.text = '');
+      const harness = await this.harness();
+      const attached = allAttached(await Promise.all(chips.map((chip) => contentOf(harness, chip, this.pasted))));
+      requireWithinLimits(attached);
+      await this.current.send(text, { attached, task: { mode }, onLogged: () => (unused = { text: '', chips: [] }) });
+    } finally {
+      if (unused.text !== '' || unused.chips.length > 0) post({ type: 'unsent', ...unused });
+    }
+  }
+}
+
+function problemMessage(error: unknown): HostMessage {
+  return { type: 'composer_problem', text: problemText(error) };
+}
+
+/** The window calls a remote machine's files `vscode-remote:`, and the extension host on that machine `file:`. */
+function localUri(text: string): vscode.Uri {
+  const uri = vscode.Uri.parse(text);
+  return uri.scheme === 'vscode-remote' ? uri.with({ scheme: 'file', authority: '' }) : uri;
+}
+
+/** Its `message` is sent with the chips, unless it is empty. What `run` gives is put in the composer. */
+type SlashCommand = Pick<Suggestion, 'icon' | 'name' | 'detail' | 'isComplete'> &
+  ({ message(input: string): Promise<string> } | { run(input: string): Promise<string | undefined> });
+
+/** Of two commands with one name, the first counts. A source that cannot be read is listed in `faults`. */
+async function slashCommands(
+  harness: Harness,
+  roots: string[],
+  current: CurrentSession,
+): Promise<{ commands: SlashCommand[]; faults: unknown[] }> {
+  const sources = await Promise.allSettled(
+    roots.flatMap((root) => [tasks(harness, root), skills(harness, root), prompts(harness, root, current)]),
+  );
+  const all = [...BUILT_IN, ...sources.flatMap((source) => (source.status === 'fulfilled' ? source.value : []))];
+  return {
+    commands: all.filter(({ name }, index) => all.findIndex((other) => other.name === name) === index),
+    faults: sources.flatMap((source): unknown[] => (source.status === 'rejected' ? [source.reason] : [])),
+  };
+}
+
+async function execute(command: string, ...args: unknown[]): Promise<undefined> {
+  await vscode.commands.executeCommand(command, ...args);
+  return undefined;
+}
+
+const BUILT_IN: SlashCommand[] = [
+  {
+    icon: 'fold',
+    name: 'compact',
+    detail: 'Replace the steps so far with a summary',
+    run: (focus) => execute('belay.compact', focus),
+  },
+  {
+    icon: 'add',
+    name: 'new',
+    detail: 'Start a new session',
+    isComplete: true,
+    message: (input) => execute('belay.newSession').then(() => input),
+  },
+  {
+    icon: 'discard',
+    name: 'rewind',
+    detail: 'Go back to an earlier step',
+    isComplete: true,
+    run: (input) => execute('belay.rewind').then(() => input),
+  },
+];
+
+async function tasks(harness: Harness, root: string): Promise<SlashCommand[]> {
+  return (await harness.listTasks(root)).map(({ name, description }) => ({
+    icon: 'play',
+    name,
+    detail: description,
+    run: (input) => execute('belay.runTask', name, input || undefined),
+  }));
+}
+
+async function skills(harness: Harness, root: string): Promise<SlashCommand[]> {
+  return (await harness.listSkills(root)).map(({ name, description }) => ({
+    icon: 'book',
+    name: oneWord(name),
+    detail: description,
+    message: (input) => Promise.resolve(`Use the skill ${JSON.stringify(name)}. ${input}`.trim()),
+  }));
+}
+
+/** A server wrote the text, so the user reads it, and may change it, before it counts as theirs. */
+async function prompts(harness: Harness, root: string, current: CurrentSession): Promise<SlashCommand[]> {
+  const servers = await harness.mcp(root);
+  return (await servers.prompts()).map((prompt) => ({
+    icon: 'plug',
+    name: oneWord(`${prompt.server}:${prompt.name}`),
+    detail: prompt.description,
+    isComplete: true,
+    run: async (input) => [await fillMcpPrompt(servers, prompt, current), input].filter(Boolean).join('\n\n'),
+  }));
+}
+
+function oneWord(name: string): string {
+  return name.replace(/\s+/g, '-');
+}

@@ -1,0 +1,228 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
+import type { SessionEvent } from '../../harness/protocol/events';
+import type { HostMessage, PanelUpdate } from '../../harness/protocol/panel-messages';
+import { openAgentQuestion } from '../../harness/protocol/questions';
+import type { FileChange } from '../../harness/protocol/review';
+import { tasksOf } from '../../harness/protocol/tasks';
+import type { ReviewComments } from '../review/comments';
+import type { CurrentChange, CurrentSession } from '../sessions/current-session';
+import { reportProblem } from '../ui';
+import type { FirstRun } from './first-run';
+import { addToBatch, findCall, historyPage, isShown, openQuestion, panelChanges, waitingMessages } from './payloads';
+
+const BATCH_MS = 40;
+/** A process that dies during its turn appends nothing, so while a turn runs its status is also polled. */
+const POLL_MS = 2000;
+/** The least time between two lists of changes. */
+const CHANGES_MS = 150;
+/** How many lists of changes are kept, because a click may be on one that a newer one is about to replace. */
+const KEPT_REVISIONS = 4;
+const CHANGE_STATUS = new Set<SessionEvent['type']>([
+  'turn_started',
+  'user_message',
+  'request',
+  'spend',
+  'tasks',
+  'masked',
+  'compacted',
+  'limit_extended',
+  'turn_ended',
+  'consent_requested',
+  'consent_answered',
+  'question_asked',
+  'question_closed',
+]);
+
+/** Keeps one loaded page up to date: a page of history first, and from then on only what changes. */
+export class Feed implements vscode.Disposable {
+  private batch: PanelUpdate[] = [];
+  private batchTimer?: NodeJS.Timeout;
+  private pollTimer?: NodeJS.Timeout;
+  /** Numbers the reads of the status, so that a slow one never replaces a newer one. */
+  private statusRound = 0;
+  private revision = 0;
+  private readonly revisions = new Map<number, FileChange[]>();
+  private changesAreStale = false;
+  private isSendingChanges = false;
+  /** The id of the oldest event that the page has. */
+  private earliest = 0;
+  private lastStatus = '';
+  private readonly subscription: vscode.Disposable;
+
+  constructor(
+    private readonly current: CurrentSession,
+    private readonly comments: ReviewComments,
+    private readonly firstRun: FirstRun,
+    private readonly post: (message: HostMessage, onDelivered?: () => void) => void,
+  ) {
+    this.subscription = vscode.Disposable.from(
+      current.onDidChange((change) => this.take(change)),
+      firstRun.onDidChange(() => void this.sendStatus()),
+      comments.onDidChange(() => this.sendComments()),
+    );
+    this.take({ type: 'switched' });
+  }
+
+  sendEarlier(): void {
+    const page = historyPage(this.current.open?.session.events ?? [], this.earliest);
+    this.earliest = page.events[0]?.id ?? this.earliest;
+    this.post({ type: 'earlier', ...page });
+  }
+
+  trim(): void {
+    this.flush();
+    this.earliest = historyPage(this.current.open?.session.events ?? []).events[0]?.id ?? this.earliest;
+    this.post({ type: 'trimmed', earliest: this.earliest });
+  }
+
+  async sendStepDiff(checkpoint: number): Promise<void> {
+    const { open } = this.current;
+    const diff = await open?.session.stepDiff(checkpoint).catch(() => null);
+    if (open === this.current.open) this.post({ type: 'step_diff', checkpoint, diff: diff ?? null });
+  }
+
+  /** The page may ask only for an image that a tool or the user gave in this session. */
+  async sendImage(blob: string): Promise<void> {
+    const session = this.current.open?.session;
+    const isGiven = session?.events.some(
+      (event) =>
+        (event.type === 'tool_result' || event.type === 'user_message') &&
+        event.content.some((block) => block.type === 'image' && block.blob === blob),
+    );
+    const bytes = isGiven
+      ? await session?.content({ kind: 'file', hash: blob, size: 0 }).catch(() => undefined)
+      : undefined;
+    this.post({ type: 'image', blob, base64: bytes?.toString('base64') ?? '' });
+  }
+
+  reveal(callId: string | undefined, step: number): void {
+    const events = this.current.open?.session.events ?? [];
+    const call = findCall(events, callId, step);
+    if (!call)
+      throw new Problem('usage', `This session has no such tool call in step ${step}.`, 'Look at the changes again.');
+    this.flush();
+    if (call.reply < this.earliest) {
+      const missing = events.filter((event) => event.id >= call.reply && event.id < this.earliest && isShown(event));
+      this.earliest = call.reply;
+      this.post({ type: 'earlier', events: missing, hasEarlier: true });
+      this.sendEarlier();
+    }
+    this.post({ type: 'reveal', ...call });
+  }
+
+  /** The ids of the hunks that a list on the page stood for: of one file, or of all. */
+  hunksShown(revision: number, path: string | undefined): string[] {
+    const files = this.revisions.get(revision)?.filter((file) => file.path === (path ?? file.path));
+    if (!files?.length)
+      throw new Problem('stale_hunk', 'The changes have just moved on.', 'Look at them again, then decide.');
+    return files.flatMap(({ hunks }) => hunks.map(({ id }) => id));
+  }
+
+  dispose(): void {
+    this.subscription.dispose();
+    clearTimeout(this.batchTimer);
+    clearTimeout(this.pollTimer);
+    this.statusRound++;
+    this.changesAreStale = false;
+  }
+
+  private take(change: CurrentChange): void {
+    if (change.type === 'switched') return this.sendSession();
+    if (change.type === 'opening') return this.sendTail(change);
+    if (change.type === 'stopping') return this.post(change);
+    if (change.type === 'status') return void this.sendStatus();
+    if (change.type === 'review_changed') return void this.sendChanges();
+    if (change.type === 'event') {
+      // The page holds steps that are no longer on the branch.
+      if (change.event.type === 'rewound') return this.sendSession();
+      if (CHANGE_STATUS.has(change.event.type)) void this.sendStatus();
+      if (change.event.type === 'checked') void this.sendChanges();
+      if (!isShown(change.event)) return;
+    }
+    addToBatch(this.batch, change);
+    this.batchTimer ??= setTimeout(() => this.flush(), BATCH_MS);
+  }
+
+  private flush(): void {
+    clearTimeout(this.batchTimer);
+    this.batchTimer = undefined;
+    if (this.batch.length > 0) this.post({ type: 'updates', updates: this.batch });
+    this.batch = [];
+  }
+
+  /** Shows the end of a session that is being opened. An empty status first takes the last session's question away. */
+  private sendTail({ id, tail, onDelivered }: Extract<CurrentChange, { type: 'opening' }>): void {
+    const model = tail.findLast((event) => event.type === 'reply')?.model ?? '';
+    this.batch = [];
+    this.statusRound++;
+    this.lastStatus = '';
+    this.post({ type: 'status', status: { model, activity: 'idle', isOpening: true } });
+    const { events } = historyPage(tail);
+    this.post({ type: 'session', sessionId: id, damage: [], events, hasEarlier: false }, onDelivered);
+  }
+
+  private sendSession(): void {
+    const { id = null, events = [], damage = [], ports = [] } = this.current.open?.session ?? {};
+    this.batch = [];
+    this.lastStatus = '';
+    this.revisions.clear();
+    const page = historyPage(events);
+    this.earliest = page.events[0]?.id ?? 0;
+    this.post({ type: 'session', sessionId: id, damage: [...damage], ...page });
+    if (ports.length > 0) this.post({ type: 'updates', updates: [{ type: 'ports', ports: [...ports] }] });
+    this.sendComments();
+    void this.sendStatus();
+    void this.sendChanges();
+  }
+
+  private async sendStatus(): Promise<void> {
+    const round = ++this.statusRound;
+    // A config that cannot be read is reported by the next turn.
+    const gauges = await this.current.open?.session.gauges().catch(() => undefined);
+    const setup = this.current.open ? undefined : await this.firstRun.progress();
+    const status = { ...(await this.current.status()), gauges, setup };
+    const { events = [], cost } = this.current.open?.session ?? {};
+    if (status.activity !== 'interrupted') status.question = openQuestion(events);
+    if (status.activity === 'running') {
+      status.waiting = waitingMessages(events);
+      status.agentQuestion = openAgentQuestion(events);
+    }
+    status.tasks = tasksOf(events);
+    status.cost = cost?.total;
+    if (round !== this.statusRound) return;
+    this.flush();
+    if (JSON.stringify(status) !== this.lastStatus) this.post({ type: 'status', status });
+    this.lastStatus = JSON.stringify(status);
+    const text = this.current.takeUnsent();
+    if (text) this.post({ type: 'unsent', text });
+    clearTimeout(this.pollTimer);
+    if (status.activity === 'running') this.pollTimer = setTimeout(() => void this.sendStatus(), POLL_MS);
+  }
+
+  private sendComments(): void {
+    this.post({ type: 'comments', count: this.comments.waiting(this.current.open?.session.id).length });
+  }
+
+  /** However often the review changes, one is worked out at a time. */
+  private async sendChanges(): Promise<void> {
+    this.changesAreStale = true;
+    if (this.isSendingChanges) return;
+    this.isSendingChanges = true;
+    // One read of the log can bring many changes, and only the last needs a review.
+    await Promise.resolve();
+    while (this.changesAreStale) {
+      this.changesAreStale = false;
+      const { open } = this.current;
+      const review = await open?.review().catch((error: unknown) => open === this.current.open && reportProblem(error));
+      const checks = review ? await open?.session.checks().catch(() => undefined) : undefined;
+      if (!review || open !== this.current.open) continue;
+      this.revisions.set(++this.revision, review.files);
+      this.revisions.delete(this.revision - KEPT_REVISIONS);
+      this.post({ type: 'changes', changes: panelChanges(review, this.revision), checks });
+      await delay(CHANGES_MS);
+    }
+    this.isSendingChanges = false;
+  }
+}

@@ -1,0 +1,130 @@
+import { basename, join, posix } from 'node:path';
+import * as vscode from 'vscode';
+import { labelOf } from '../../base/files/host-paths';
+import { Problem } from '../../base/problem';
+import type { Harness } from '../../harness/harness';
+import type { Suggestion } from '../../harness/protocol/panel-messages';
+import type { OpenSessions } from '../sessions/open-sessions';
+import { selectionChip } from './chips';
+import { bestMatches } from './fuzzy';
+
+const MAX_PATHS = 20;
+const MAX_SYMBOLS = 10;
+const LEAST_SYMBOL_QUERY = 2;
+
+/** The selection, the problems and the diff, then files and folders. Among equals, open files come first. */
+export async function suggestFiles(
+  harness: Harness,
+  roots: string[],
+  query: string,
+  paths: ProjectPaths,
+): Promise<Suggestion[]> {
+  const prefix = (root: string): string => (roots.length > 1 ? `${basename(root)}/` : '');
+  const special = [...selection(harness), ...roots.flatMap((root) => ofProject(root, prefix(root)))];
+  const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+  const listings = roots.map(async (root) => {
+    const open = new Set(
+      tabs.map(({ input }) => input instanceof vscode.TabInputText && labelOf(root, input.uri.fsPath)),
+    );
+    const all = await paths.forMenu(root);
+    return all.map((path) => ({ root, path, shown: prefix(root) + path, isOpen: open.has(path) }));
+  });
+  const found = (await Promise.all(listings)).flat().sort((a, b) => Number(b.isOpen) - Number(a.isOpen));
+  return [
+    ...special.filter(({ name }) => ` ${name}`.toLowerCase().includes(` ${query.toLowerCase()}`)),
+    ...bestMatches(found, query, ({ shown }) => shown, MAX_PATHS).map(({ root, path, shown }): Suggestion => {
+      const kind = path.endsWith('/') ? 'folder' : 'file';
+      const detail = shown.slice(0, shown.lastIndexOf(posix.basename(shown)));
+      const chip = { kind, label: shown, root, file: join(root, path) } as const;
+      return { icon: kind, name: posix.basename(path), detail, insert: shown, chip };
+    }),
+  ];
+}
+
+export async function suggestSymbols(roots: string[], query: string, paths: ProjectPaths): Promise<Suggestion[]> {
+  if (query.length < LEAST_SYMBOL_QUERY || query.includes('/')) return [];
+  const symbols = await vscode.commands.executeCommand<vscode.SymbolInformation[] | undefined>(
+    'vscode.executeWorkspaceSymbolProvider',
+    query,
+  );
+  const found: Suggestion[] = [];
+  for (const root of roots) {
+    const known = new Set(await paths.forMenu(root));
+    for (const { name: shown, location } of symbols ?? []) {
+      const file = location.uri.fsPath;
+      const path = labelOf(root, file);
+      if (location.uri.scheme !== 'file' || !known.has(path)) continue;
+      const name = shown.replace(/\(\)$/, '');
+      const { line } = location.range.start;
+      const chip = { kind: 'symbol', label: name, root, file, name, line } as const;
+      found.push({ icon: 'symbol-method', name, detail: `${path}:${line + 1}`, insert: name, chip });
+    }
+  }
+  return bestMatches(found, query, ({ name }) => name, MAX_SYMBOLS);
+}
+
+function ofProject(root: string, prefix: string): Suggestion[] {
+  return [
+    {
+      icon: 'warning',
+      name: 'Problems',
+      detail: prefix || 'Errors and warnings',
+      insert: 'problems',
+      chip: { kind: 'problems', label: 'Problems', root },
+    },
+    {
+      icon: 'git-compare',
+      name: 'Git diff',
+      detail: prefix || 'Uncommitted changes',
+      insert: 'diff',
+      chip: { kind: 'diff', label: 'Git diff', root },
+    },
+  ];
+}
+
+function selection(harness: Harness): Suggestion[] {
+  const editor = vscode.window.activeTextEditor;
+  if (!editor || editor.selection.isEmpty) return [];
+  try {
+    const chip = selectionChip(harness, editor);
+    return [{ icon: 'selection', name: 'Selection', detail: chip.label, insert: chip.label, chip }];
+  } catch (error) {
+    // A withheld file's selection is not on offer.
+    if (error instanceof Problem) return [];
+    throw error;
+  }
+}
+
+/** How long a listing of the project is reused, which is about the time that it takes to type one mention. */
+const FRESH_MS = 5000;
+
+/** The paths that a sandbox would be given, so none that is ignored or has a secret's name. */
+export class ProjectPaths {
+  private readonly recent = new Map<string, Promise<string[]>>();
+
+  constructor(private readonly sessions: OpenSessions) {}
+
+  /** Files and folders, which end in `/`. The shallowest come first. */
+  forMenu(root: string): Promise<string[]> {
+    const known = this.recent.get(root);
+    if (known) return known;
+    const listing = this.sessions
+      .load()
+      .then((harness) => harness.projectFiles(root))
+      .then(withFolders)
+      .finally(() => setTimeout(() => this.recent.delete(root), FRESH_MS));
+    this.recent.set(root, listing);
+    return listing;
+  }
+}
+
+function withFolders(files: string[]): string[] {
+  const byDepth: Set<string>[] = [];
+  for (const file of files) {
+    let depth = 0;
+    for (let end = file.indexOf('/'); end !== -1; end = file.indexOf('/', end + 1))
+      (byDepth[depth++] ??= new Set()).add(file.slice(0, end + 1));
+    (byDepth[depth] ??= new Set()).add(file);
+  }
+  return byDepth.flatMap((paths) => [...paths]);
+}

@@ -1,0 +1,284 @@
+import { stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import * as vscode from 'vscode';
+import { Problem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
+import { textOf } from '../../harness/protocol/content';
+import type { EventOf } from '../../harness/protocol/events';
+import {
+  panelRequestSchema,
+  type Chip,
+  type HostMessage,
+  type PanelAction,
+  type PanelRequest,
+} from '../../harness/protocol/panel-messages';
+import { pluralize } from '../../harness/protocol/wording';
+import { openProjectConfig } from '../commands/project';
+import type { ReviewComments } from '../review/comments';
+import { accept, acceptAll, reject, rejectAll } from '../review/decisions';
+import { openDiff } from '../review/diff';
+import type { CurrentSession } from '../sessions/current-session';
+import type { WatchedSession } from '../sessions/watched-session';
+import { notificationText } from '../ui';
+import { loadPage } from '../webview-page';
+import { pathInside } from '../workspace';
+import { ComposerHost } from './composer';
+import { Feed } from './feed';
+import type { FirstRun } from './first-run';
+
+const VIEW = 'belay.panel';
+
+const actionCommands: Record<PanelAction, string> = {
+  set_key: 'belay.setApiKey',
+  choose_model: 'belay.chooseModel',
+  choose_role: 'belay.chooseRole',
+  open_folder: 'workbench.action.files.openFolder',
+  settings: 'belay.openSettings',
+  without_docker: 'belay.workWithoutDocker',
+  prepare_sandbox: 'belay.prepareSandbox',
+  open_session: 'belay.openSession',
+  new_session: 'belay.newSession',
+  review_all: 'belay.reviewAll',
+  check_all: 'belay.checkAll',
+  follow_branch: 'belay.followBranch',
+  send_comments: 'belay.sendComments',
+};
+
+/** The side panel's view, and what its requests do. */
+export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
+  private view?: vscode.WebviewView;
+  private feed?: Feed;
+  private readonly composer: ComposerHost;
+  /** What was asked of the page before it had loaded. */
+  private whenReady?: (feed: Feed) => void;
+  private readonly registration: vscode.Disposable;
+  private readonly counts = { files: 0, unseen: 0 };
+  private readonly visibilityChanged = new vscode.EventEmitter<void>();
+  /** Fires when `isShowing` may give another answer. */
+  readonly onDidChangeVisibility = this.visibilityChanged.event;
+  private readonly typed = new vscode.EventEmitter<void>();
+  readonly onDidType = this.typed.event;
+
+  constructor(
+    private readonly context: vscode.ExtensionContext,
+    private readonly current: CurrentSession,
+    private readonly comments: ReviewComments,
+    private readonly firstRun: FirstRun,
+  ) {
+    this.composer = new ComposerHost(current, join(context.globalStorageUri.fsPath, 'pasted'));
+    // A reply that is streaming is in no log yet, so a page that was rebuilt could not show its start.
+    const webviewOptions = { retainContextWhenHidden: true };
+    this.registration = vscode.window.registerWebviewViewProvider(VIEW, this, { webviewOptions });
+  }
+
+  resolveWebviewView(view: vscode.WebviewView): void {
+    this.view = view;
+    view.onDidChangeVisibility(() => this.visibilityChanged.fire());
+    view.onDidDispose(() => {
+      if (this.view !== view) return;
+      this.feed?.dispose();
+      this.feed = this.view = undefined;
+    });
+    loadPage(view.webview, this.context.extensionUri, 'panel', async (message) =>
+      this.handle(panelRequestSchema.parse(message)),
+    );
+  }
+
+  /** Reveals the panel, with the caret in the composer and these chips added to it. */
+  async show(chips: Chip[] = []): Promise<void> {
+    await vscode.commands.executeCommand(`${VIEW}.focus`);
+    this.onceReady(() => {
+      if (chips.length > 0) this.post({ type: 'unsent', text: '', chips });
+      this.post({ type: 'focus' });
+    });
+  }
+
+  /** Puts a message that was taken back in the composer, with its mode and all that went with it. */
+  async editMessage(session: Session, message: EventOf<'user_message'>): Promise<void> {
+    this.current.chooseMode(session.settings.mode ?? 'act');
+    this.current.offerDraft(textOf(message.content));
+    await this.show(await this.composer.chipsOf(session, message));
+  }
+
+  /** Reveals the panel at a tool call of a session. */
+  async showStep(sessionId: string, callId: string | undefined, step: number): Promise<void> {
+    await this.current.switchTo(sessionId);
+    await vscode.commands.executeCommand(`${VIEW}.focus`);
+    this.onceReady((feed) => feed.reveal(callId, step));
+  }
+
+  get isVisible(): boolean {
+    return this.view?.visible === true;
+  }
+
+  isShowing(sessionId: string): boolean {
+    return this.isVisible && this.current.open?.session.id === sessionId;
+  }
+
+  /** How many sessions out of sight want a look. On the badge, they come before the files to review. */
+  setUnseen(count: number): void {
+    if (count === this.counts.unseen) return;
+    this.counts.unseen = count;
+    this.drawBadge();
+  }
+
+  dispose(): void {
+    this.feed?.dispose();
+    this.registration.dispose();
+  }
+
+  private onceReady(act: (feed: Feed) => void): void {
+    if (this.feed) act(this.feed);
+    else this.whenReady = act;
+  }
+
+  private async handle(request: PanelRequest): Promise<void> {
+    const { open } = this.current;
+    switch (request.type) {
+      case 'ready':
+        return this.start();
+      case 'typing':
+        return this.typed.fire();
+      case 'send':
+      case 'suggest':
+      case 'attach_bytes':
+      case 'attach_uris':
+      case 'pasted_image':
+        return this.composer.handle(request, (message) => this.post(message));
+      case 'extend_limit':
+        await open?.session.execute({ type: 'extend_limit' });
+        return open === this.current.open ? this.current.send() : undefined;
+      case 'use_found':
+        await vscode.commands.executeCommand('belay.chooseModel', request.provider);
+        return this.show();
+      case 'undo_memory':
+        return open?.session.execute(request);
+      case 'remember':
+        return vscode.commands.executeCommand('belay.rememberThis', request.correction);
+      case 'stop':
+        return this.current.stop();
+      case 'plan':
+        return vscode.commands.executeCommand(`belay.${request.verb}Plan`);
+      case 'choose_mode':
+        return this.current.chooseMode(request.mode);
+      case 'go_back':
+        return vscode.commands.executeCommand(`belay.${request.how}`, request.to);
+      case 'inspect':
+        return vscode.commands.executeCommand('belay.inspectContext', request.step);
+      case 'image':
+        return this.feed?.sendImage(request.blob);
+      case 'step_diff':
+        return this.feed?.sendStepDiff(request.checkpoint);
+      case 'open_file':
+        return open && openFile(open, request.path, request.line);
+      case 'trim':
+        return this.feed?.trim();
+      case 'earlier':
+        return this.feed?.sendEarlier();
+      case 'action':
+        return this.act(request.action);
+    }
+    // The click was on a session that the window has since left.
+    if (open?.session.id !== request.sessionId || !this.feed) return;
+    switch (request.type) {
+      case 'open_diff':
+        return openDiff(open, request.path);
+      case 'include': {
+        const done = await (await this.current.sessions.load()).include(open.session.root, [request.path]);
+        return void vscode.window.showInformationMessage(notificationText(done));
+      }
+      case 'accept':
+        return (request.path === undefined ? acceptAll : accept)(
+          open,
+          this.feed.hunksShown(request.revision, request.path),
+        );
+      case 'reject':
+        return (request.path === undefined ? rejectAll : reject)(
+          open,
+          this.feed.hunksShown(request.revision, request.path),
+        );
+      case 'answer':
+        return open.session.execute({ type: 'answer_consent', request: request.request, choice: request.choice });
+      case 'answer_question':
+        return open.session.execute(request);
+      case 'open_project_config':
+        return openProjectConfig(open.session.root);
+      case 'preview':
+        return vscode.commands.executeCommand('belay.openPreview', request.port);
+      case 'undo':
+        return vscode.commands.executeCommand('belay.undoAccept', request.acceptId);
+      case 'show_conflict':
+        return vscode.commands.executeCommand('belay.showConflict', request.id);
+      case 'resolve_conflict':
+        return vscode.commands.executeCommand('belay.resolveConflict', request.id, request.choice);
+    }
+  }
+
+  private async start(): Promise<void> {
+    await this.current.restore();
+    this.feed?.dispose();
+    this.feed = new Feed(this.current, this.comments, this.firstRun, (message, onDelivered) =>
+      this.post(message, onDelivered),
+    );
+    const { whenReady } = this;
+    this.whenReady = undefined;
+    whenReady?.(this.feed);
+  }
+
+  private async act(action: PanelAction): Promise<void> {
+    const provider = action === 'set_key' ? [this.current.settings().model.split('/')[0]] : [];
+    await vscode.commands.executeCommand(actionCommands[action], ...provider);
+    if (action === 'set_key' || action === 'choose_model') await this.show();
+  }
+
+  private post(message: HostMessage, onDelivered?: () => void): void {
+    if (!this.view) return;
+    void this.view.webview.postMessage(message).then(onDelivered);
+    if (message.type !== 'session' && message.type !== 'changes') return;
+    this.counts.files = message.type === 'changes' ? message.changes.files.count : 0;
+    this.drawBadge();
+    if (message.type === 'session') this.visibilityChanged.fire();
+  }
+
+  private drawBadge(): void {
+    const { files, unseen } = this.counts;
+    const value = unseen || files;
+    const tooltip = unseen > 0 ? `${pluralize(unseen, 'session')} to look at` : `${pluralize(files, 'file')} to review`;
+    if (this.view) this.view.badge = { value, tooltip: value > 0 ? tooltip : '' };
+  }
+}
+
+const MAX_NAMESAKES = 20;
+
+/** Opens a file that the model named. Its lines are those of the proposal, so a file with pending changes opens as that. */
+async function openFile(open: WatchedSession, named: string, line: number | undefined): Promise<void> {
+  const { root, sandboxRoot } = open.session;
+  const { files } = await open.review();
+  const pending = files.map(({ path }) => path);
+  const path = await resolveName(
+    root,
+    named.startsWith(`${sandboxRoot}/`) ? named.slice(sandboxRoot.length + 1) : named,
+    pending,
+  );
+  if (path === undefined) return;
+  if (pending.includes(path)) return openDiff(open, path, line);
+  const selection = line === undefined ? undefined : new vscode.Range(line - 1, 0, line - 1, 0);
+  await vscode.commands.executeCommand('vscode.open', vscode.Uri.file(resolve(root, path)), { selection });
+}
+
+/** Models often leave out a file's folder. Undefined when the user declines to choose between namesakes. */
+async function resolveName(root: string, named: string, pending: string[]): Promise<string | undefined> {
+  const path = await pathInside(root, resolve(root, named));
+  if (path === undefined)
+    throw new Problem('usage', `${named} is outside the project.`, 'Links open only files of the project.');
+  if (pending.includes(path) || (await stat(resolve(root, path)).catch(() => undefined))?.isFile()) return path;
+
+  const pattern = new vscode.RelativePattern(root, `**/${path.replace(/[[\]*?{}]/g, '[$&]')}`);
+  const uris = await vscode.workspace.findFiles(pattern, '**/{node_modules,.git}/**', MAX_NAMESAKES);
+  const onDisk = await Promise.all(uris.map(({ fsPath }) => pathInside(root, fsPath)));
+  const found = [...new Set([...pending.filter((each) => each.endsWith(`/${path}`)), ...onDisk])].filter(
+    (each) => each !== undefined,
+  );
+  if (found.length === 0) throw new Problem('usage', `The project has no file ${named}.`, 'It may have been moved.');
+  return found.length === 1 ? found[0] : vscode.window.showQuickPick(found, { placeHolder: `Which ${named}?` });
+}

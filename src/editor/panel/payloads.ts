@@ -1,0 +1,121 @@
+import { isMainRequest, type EventOf, type SessionEvent } from '../../harness/protocol/events';
+import {
+  LIVE_OUTPUT_LIMIT,
+  type ChangedFile,
+  type PanelChanges,
+  type PanelUpdate,
+} from '../../harness/protocol/panel-messages';
+import type { FileChange, Review } from '../../harness/protocol/review';
+
+const PAGE_EVENTS = 200;
+
+/** Bookkeeping that the panel does not show, some of it large. */
+const HIDDEN = new Set<SessionEvent['type']>([
+  'session',
+  'settings',
+  'epoch',
+  'request',
+  'spend',
+  'copy_created',
+  'copy_updated',
+  'write_started',
+]);
+
+export function isShown(event: SessionEvent): boolean {
+  if (event.type === 'checkpoint') return event.callId !== undefined && event.changed.count > 0;
+  return event.type === 'synced' ? event.conflicts.length > 0 : !HIDDEN.has(event.type);
+}
+
+/** The call that a hunk came from; with no id, the step's last call. */
+export function findCall(
+  all: readonly SessionEvent[],
+  callId: string | undefined,
+  step: number,
+): { reply: number; block: number } | undefined {
+  const reply = all.findLast((event) => event.type === 'reply' && event.step === step);
+  if (reply?.type !== 'reply') return undefined;
+  const block = reply.content.findLastIndex((each) => each.type === 'tool_call' && each.id === (callId ?? each.id));
+  return block < 0 ? undefined : { reply: reply.id, block };
+}
+
+/** The ids of the messages that were sent during the running turn, and that no request has carried yet. */
+export function waitingMessages(all: readonly SessionEvent[]): number[] {
+  const start = all.findLastIndex(
+    (event) => isMainRequest(event) || event.type === 'turn_started' || event.type === 'turn_ended',
+  );
+  const since = all.slice(start + (all[start]?.type === 'turn_started' ? 2 : 1));
+  return since.flatMap(({ type, id }) => (type === 'user_message' ? [id] : []));
+}
+
+/** Questions come one at a time, so only the last can be open. */
+export function openQuestion(all: readonly SessionEvent[]): EventOf<'consent_requested'> | undefined {
+  const last = all.findLast(({ type }) => type === 'consent_requested' || type === 'consent_answered');
+  return last?.type === 'consent_requested' ? last : undefined;
+}
+
+/** The newest events before the one with id `before`. A page starts at a reply, so no result is parted from its call. */
+export function historyPage(
+  all: readonly SessionEvent[],
+  before = Infinity,
+): { events: SessionEvent[]; hasEarlier: boolean } {
+  const shown = all.filter((event) => event.id < before && isShown(event));
+  const latestStart = shown.length - PAGE_EVENTS;
+  const start = Math.max(
+    shown.findLastIndex((event, index) => index <= latestStart && event.type === 'reply'),
+    0,
+  );
+  return { events: shown.slice(start), hasEarlier: start > 0 };
+}
+
+/** The most rows of each list that the panel is sent. The Changes view has all of the files. */
+const MAX_ROWS = 100;
+const MAX_CONFLICT_CHARACTERS = 600;
+
+/** A review, cut to a size that does not depend on how much has changed. */
+export function panelChanges(review: Review, revision: number): PanelChanges {
+  const { files, conflicts, skipped, undelivered, branchSwitch, undoable, revisions } = review;
+  const needsCare = ({ flag, clash }: FileChange): boolean => !!(flag ?? clash);
+  return {
+    revision,
+    files: firstRows([...files.filter(needsCare), ...files.filter((file) => !needsCare(file))], changedFile),
+    linesAdded: files.reduce((sum, file) => sum + file.linesAdded, 0),
+    linesRemoved: files.reduce((sum, file) => sum + file.linesRemoved, 0),
+    conflicts: firstRows(conflicts, ({ id, path, line, text }) => ({
+      id,
+      path,
+      line,
+      text: text.slice(0, MAX_CONFLICT_CHARACTERS),
+    })),
+    skipped: firstRows(skipped, (row) => row),
+    undelivered: firstRows(undelivered, (row) => row),
+    branchSwitch,
+    undoable: [...undoable.slice(0, MAX_ROWS), ...revisions.slice(0, MAX_ROWS)].map(({ id }) => id),
+  };
+}
+
+function firstRows<Item, Row>(items: Item[], toRow: (item: Item) => Row): { count: number; rows: Row[] } {
+  return { count: items.length, rows: items.slice(0, MAX_ROWS).map(toRow) };
+}
+
+function changedFile({ path, status, binary, linesAdded, linesRemoved, flag, clash }: FileChange): ChangedFile {
+  return { path, status, binary, linesAdded, linesRemoved, flag, clash };
+}
+
+/** Adds an update to those that wait for the panel, joining it to the last one where that means the same. */
+export function addToBatch(batch: PanelUpdate[], update: PanelUpdate): void {
+  const last = batch.at(-1);
+  const both = last && joined(last, update);
+  if (both) batch[batch.length - 1] = both;
+  else batch.push(update);
+}
+
+function joined(first: PanelUpdate, second: PanelUpdate): PanelUpdate | undefined {
+  if (first.type === 'progress' && second.type === 'progress') return second;
+  if (first.type === 'ports' && second.type === 'ports') return second;
+  if (first.type === 'tool_output' && second.type === 'tool_output' && first.callId === second.callId) {
+    return { ...first, text: (first.text + second.text).slice(-LIVE_OUTPUT_LIMIT) };
+  }
+  if (first.type !== 'delta' || second.type !== 'delta') return undefined;
+  if (first.delta.kind === 'tool_call' || second.delta.kind !== first.delta.kind) return undefined;
+  return { type: 'delta', delta: { kind: first.delta.kind, text: first.delta.text + second.delta.text } };
+}

@@ -1,0 +1,189 @@
+import * as vscode from 'vscode';
+import { costText } from '../../harness/protocol/cost';
+import { titleFault, type SessionStatus, type SessionSummary } from '../../harness/protocol/sessions';
+import { pluralize } from '../../harness/protocol/wording';
+import type { ReviewComments } from '../review/comments';
+import type { CurrentSession } from '../sessions/current-session';
+import type { OpenSessions } from '../sessions/open-sessions';
+import { pickerText, registerCommand, reportProblem, reportWarning } from '../ui';
+import { pathInside } from '../workspace';
+import type { Panel } from './panel';
+import { announce, registerSessionStatus, SessionActivity } from './session-activity';
+
+/** The commands to open, rename and delete sessions, and the notices about sessions that are out of sight. */
+export function registerSessionList(
+  current: CurrentSession,
+  comments: ReviewComments,
+  panel: Panel,
+): vscode.Disposable {
+  const { sessions } = current;
+  const activity = new SessionActivity(sessions, panel);
+
+  async function open({ id }: { id: string }): Promise<void> {
+    await current.switchTo(id);
+    await panel.show();
+  }
+
+  async function rename({ id, title: value }: { id: string; title: string }): Promise<void> {
+    const title = await vscode.window.showInputBox({ title: 'Rename Session', value, validateInput: titleFault });
+    if (title !== undefined && title !== value) await sessions.rename(id, title);
+  }
+
+  async function remove(summary: SessionSummary): Promise<void> {
+    if (!(await confirmDelete(summary))) return;
+    const wasShown = current.open?.session.id === summary.id;
+    if (wasShown) await current.stop();
+    const warnings = await sessions.remove(summary.id).finally(() => wasShown && current.switchTo(undefined));
+    comments.forget(summary.id);
+    warnings.forEach(reportWarning);
+  }
+
+  const verbs: Record<SessionVerb, (summary: SessionSummary) => PromiseLike<unknown>> = {
+    rename,
+    delete: remove,
+    export: ({ id }) => vscode.commands.executeCommand('belay.exportTrace', id),
+  };
+
+  /** After a row is renamed or deleted by its button, the list comes back. */
+  async function browse(title: string, onPick: (summary: SessionSummary) => Promise<void>): Promise<void> {
+    await current.restore();
+    const picked = await pickSession({ sessions, activity, shownId: current.open?.session.id }, title);
+    if (!picked) return;
+    await (picked.verb ? verbs[picked.verb] : onPick)(picked.summary);
+    if (picked.verb && picked.verb !== 'export') await browse(title, onPick);
+  }
+
+  return vscode.Disposable.from(
+    activity,
+    registerSessionStatus(activity),
+    activity.onDidChange(() => panel.setUnseen(activity.unseen.length)),
+    activity.onDidMiss(([session, news]) => void announce(sessions, session, news).catch(reportProblem)),
+    registerCommand('belay.openSession', (id?: unknown) =>
+      typeof id === 'string' ? open({ id }) : browse('Open Session', open),
+    ),
+    registerCommand('belay.renameSession', async () => {
+      await current.restore();
+      await (current.open ? rename(current.open.session) : browse('Rename Session', rename));
+    }),
+    registerCommand('belay.deleteSession', () => browse('Delete Session', remove)),
+  );
+}
+
+async function confirmDelete({ id, title, status, pendingFiles }: SessionSummary): Promise<boolean> {
+  const pending = pendingFiles > 0 ? `, with the pending changes to ${pluralize(pendingFiles, 'file')}` : '';
+  const running = status === 'running' ? 'It is still running. ' : '';
+  const detail = `${running}Its conversation and its sandbox are deleted${pending}. What you accepted stays.`;
+  return !!(await vscode.window.showWarningMessage(`Delete “${title || id}”?`, { modal: true, detail }, 'Delete'));
+}
+
+type SessionVerb = 'rename' | 'export' | 'delete';
+
+interface SessionList {
+  sessions: OpenSessions;
+  activity: SessionActivity;
+  shownId: string | undefined;
+}
+
+type SessionItem = vscode.QuickPickItem & { summary?: SessionSummary };
+type Picked = { summary: SessionSummary; verb?: SessionVerb };
+
+const LOOKS: Record<SessionStatus | 'waiting', [icon: string, word: string]> = {
+  new: ['circle-large-outline', 'new'],
+  running: ['loading~spin', 'running'],
+  waiting: ['bell-dot', 'waiting for you'],
+  done: ['pass', 'done'],
+  stopped: ['stop-circle', 'stopped'],
+  limit: ['debug-pause', 'paused at a limit'],
+  failed: ['error', 'failed'],
+  interrupted: ['debug-disconnect', 'interrupted'],
+  damaged: ['warning', 'damaged'],
+};
+
+const BUTTONS: (vscode.QuickInputButton & { verb: SessionVerb })[] = [
+  { verb: 'rename', tooltip: 'Rename', iconPath: new vscode.ThemeIcon('edit') },
+  { verb: 'export', tooltip: 'Export', iconPath: new vscode.ThemeIcon('export') },
+  { verb: 'delete', tooltip: 'Delete', iconPath: new vscode.ThemeIcon('trash') },
+];
+
+/** Lists every session, and follows those of this window while it is open. `verb` says which of a row's buttons was used. */
+function pickSession(list: SessionList, title: string): Promise<Picked | undefined> {
+  const picker = vscode.window.createQuickPick<SessionItem>();
+  const search = {
+    placeholder: 'Search by name, status, model or folder',
+    matchOnDescription: true,
+    matchOnDetail: true,
+  };
+  Object.assign(picker, { title, busy: true, keepScrollPosition: true, ...search });
+  let drawn = '';
+  let isOpen = true;
+
+  async function fill(): Promise<void> {
+    const items = await itemsOf(list);
+    const looks = JSON.stringify(items.map(({ label, description }) => [label, description]));
+    if (!isOpen || looks === drawn) return;
+    drawn = looks;
+    const activeId = picker.activeItems[0]?.summary?.id;
+    Object.assign(picker, { items, busy: false });
+    const active = items.filter(({ summary }) => summary && summary.id === activeId);
+    if (active.length > 0) picker.activeItems = active;
+  }
+
+  let following: vscode.Disposable;
+  return new Promise<Picked | undefined>((resolve, reject) => {
+    const choose = (item: SessionItem | undefined, verb?: SessionVerb): void =>
+      resolve(item?.summary && { summary: item.summary, verb });
+    following = list.activity.onDidChange(() => void fill().catch(reject));
+    picker.onDidAccept(() => picker.selectedItems[0] && choose(picker.selectedItems[0]));
+    picker.onDidTriggerItemButton(({ item, button }) => choose(item, BUTTONS.find((each) => each === button)?.verb));
+    picker.onDidHide(() => resolve(undefined));
+    picker.show();
+    fill().catch(reject);
+  }).finally(() => {
+    isOpen = false;
+    following.dispose();
+    picker.dispose();
+  });
+}
+
+async function itemsOf(list: SessionList): Promise<SessionItem[]> {
+  const summaries = (await list.sessions.list()).sort((one, other) => other.updatedAt - one.updatedAt);
+  if (summaries.length === 0) return [{ label: 'No sessions yet', description: 'Start one with “Belay: New Task”' }];
+  const roots = [...new Set(summaries.map(({ root }) => root))];
+  const isHere = new Map(await Promise.all(roots.map(async (root) => [root, await isInWorkspace(root)] as const)));
+  const active = list.activity.all.map(({ id }) => id);
+  const groupOf = ({ id, root }: SessionSummary): string =>
+    active.includes(id) ? 'active' : isHere.get(root) ? 'this workspace' : 'other folders';
+  return ['active', 'this workspace', 'other folders'].flatMap((label) => {
+    const members = summaries.filter((summary) => groupOf(summary) === label);
+    // Rows that are at work must not change places under the pointer.
+    if (label === 'active') members.sort((one, other) => other.createdAt - one.createdAt);
+    const items = members.map((summary) => itemOf(summary, list, isHere.get(summary.root) === true));
+    return items.length > 0 ? [{ label, kind: vscode.QuickPickItemKind.Separator }, ...items] : [];
+  });
+}
+
+function itemOf(summary: SessionSummary, { activity, shownId }: SessionList, isHere: boolean): SessionItem {
+  const { id, title, status, pendingFiles, cost, updatedAt, model, root } = summary;
+  const isWaiting = activity.all.some((each) => each.id === id && each.state === 'waiting');
+  const [icon, word] = LOOKS[isWaiting ? 'waiting' : status];
+  const line = (...parts: (string | false | undefined)[]): string => pickerText(parts.filter(Boolean).join(' · '));
+  const time = new Date(updatedAt).toLocaleString(vscode.env.language, { dateStyle: 'medium', timeStyle: 'short' });
+  return {
+    summary,
+    label: `$(${icon}) ${pickerText(title || id)}`,
+    description: line(
+      word,
+      pendingFiles > 0 && `${pluralize(pendingFiles, 'file')} to review`,
+      cost && cost.usd !== null && costText(cost),
+      id === shownId && 'in the panel',
+    ),
+    detail: line(time, model, id, !isHere && root),
+    buttons: BUTTONS.filter(({ verb }) => status !== 'damaged' || verb === 'delete'),
+  };
+}
+
+async function isInWorkspace(root: string): Promise<boolean> {
+  const folders = vscode.workspace.workspaceFolders ?? [];
+  const paths = await Promise.all(folders.map(({ uri }) => pathInside(uri.fsPath, root)));
+  return paths.some((path) => path !== undefined);
+}

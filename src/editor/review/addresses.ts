@@ -1,0 +1,64 @@
+import * as vscode from 'vscode';
+import * as z from 'zod';
+import { versionSchema } from '../../harness/protocol/review';
+
+export const REVIEW_SCHEME = 'belay-review';
+
+/** One side of one file's diff. It names no version, so a tab stays right after each decision and after a reload. */
+export interface ReviewAddress {
+  sessionId: string;
+  side: 'base' | 'proposed';
+  path: string;
+}
+
+export function reviewUri({ sessionId, side, path }: ReviewAddress): vscode.Uri {
+  return vscode.Uri.from({ scheme: REVIEW_SCHEME, authority: side, path: `/${path}`, query: sessionId });
+}
+
+export function addressOf({ scheme, authority: side, path, query }: vscode.Uri): ReviewAddress | undefined {
+  if (scheme !== REVIEW_SCHEME || (side !== 'base' && side !== 'proposed')) return undefined;
+  return { sessionId: query, side, path: path.slice(1) };
+}
+
+/** For a pending change that has no lines to show: an image, a binary file, a link, a new name or mode. */
+export const VERSION_SCHEME = 'belay-version';
+export const CONFLICT_SCHEME = 'belay-conflict';
+
+const addressSchema = z.object({
+  sessionId: z.string(),
+  path: z.string(),
+  /** Absent for an image, whose version is that of its pending hunk. */
+  version: versionSchema.optional(),
+  /** The hunks, or the conflict, that this document puts before the user. */
+  ids: z.array(z.string()),
+  side: z.enum(['base', 'proposed']),
+  /** The document describes the version, under this name, in place of holding its bytes. */
+  describedAs: z.string().optional(),
+});
+
+/** One fixed version of a file. Unlike a review document, it never changes. */
+type VersionAddress = z.infer<typeof addressSchema>;
+
+export function versionUri(scheme: string, address: VersionAddress): vscode.Uri {
+  // The ending keeps a viewer for the file's own type from claiming the description.
+  const path = `/${address.path}${address.describedAs === undefined ? '' : ' (details)'}`;
+  return vscode.Uri.from({ scheme, path, query: Buffer.from(JSON.stringify(address)).toString('base64url') });
+}
+
+/** The image viewer cannot load a URI that has a query, so this one keeps its address in its path. */
+export function imageUri({ sessionId, ids, side, path }: VersionAddress): vscode.Uri {
+  return vscode.Uri.from({ scheme: VERSION_SCHEME, path: ['', sessionId, ids[0], side, path].join('/') });
+}
+
+export function versionAddressOf({ scheme, path, query }: vscode.Uri): VersionAddress | undefined {
+  if (scheme !== VERSION_SCHEME && scheme !== CONFLICT_SCHEME) return undefined;
+  const [, sessionId, id, side, ...names] = path.split('/');
+  try {
+    // The image viewer adds `version=…` to get past its cache.
+    if (!query || query.startsWith('version='))
+      return addressSchema.parse({ sessionId, ids: [id], side, path: names.join('/') });
+    return addressSchema.parse(JSON.parse(Buffer.from(query, 'base64url').toString()));
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,108 @@
+import type { FileChange, Hunk } from '../../harness/protocol/review';
+
+/** A hunk, with its file as it was when the hunk was shown. */
+export interface HunkInFile {
+  file: FileChange;
+  hunk: Hunk;
+}
+
+export function hunksOf(files: readonly FileChange[]): HunkInFile[] {
+  return files.flatMap((file) => file.hunks.map((hunk) => ({ file, hunk })));
+}
+
+export function idsOf(files: readonly FileChange[]): string[] {
+  return files.flatMap(({ hunks }) => hunks.map(({ id }) => id));
+}
+
+/** Finds a file in a later review. Rejecting a rename leaves the rest of a file's change under the old name. */
+export function findFile(files: readonly FileChange[], { path, oldPath }: FileChange): FileChange | undefined {
+  return files.find((file) => file.path === path) ?? files.find((file) => file.path === oldPath);
+}
+
+/**
+ * The very same change in a later review; undefined once it is decided or different. An accept above a hunk gives it
+ * a new id, but leaves the proposed bytes alone, so there it is known by its place in those.
+ */
+export function findAgain(files: readonly FileChange[], shown: HunkInFile): HunkInFile | undefined {
+  const file = findFile(files, shown.file);
+  if (!file) return undefined;
+  const keys = ['kind', 'newStart', 'newLines', 'oldLines', 'text'] as const;
+  const hasOnlyMoved = (hunk: Hunk): boolean =>
+    file.after?.hash === shown.file.after?.hash && keys.every((key) => hunk[key] === shown.hunk[key]);
+  const hunk = file.hunks.find(({ id }) => id === shown.hunk.id) ?? file.hunks.find(hasOnlyMoved);
+  return hunk && { file, hunk };
+}
+
+/** What stands in a hunk's place after the user edited the proposal, which leaves base as it was. */
+export function hunksInPlaceOf(old: Hunk, hunks: readonly Hunk[]): Hunk[] {
+  const touches = ({ oldStart, oldLines }: Hunk): boolean =>
+    oldStart <= old.oldStart + old.oldLines && old.oldStart <= oldStart + oldLines;
+  return hunks.filter((hunk) => hunk.kind === old.kind && touches(hunk));
+}
+
+/** The hunk to show after a decision: the file's next one, or else the first of the next file, wrapping at the end. */
+export function hunkAfter(
+  files: readonly FileChange[],
+  was: FileChange,
+  decided: readonly Hunk[],
+): HunkInFile | undefined {
+  const file = findFile(files, was);
+  const hunk = file?.hunks[was.hunks.findIndex(({ id }) => id === decided[0]?.id)];
+  return file && hunk ? { file, hunk } : hunkBeyond(files, was.path, 1);
+}
+
+/** The nearest hunk in the files after or before a path, going round at the end. */
+export function hunkBeyond(files: readonly FileChange[], path: string, direction: 1 | -1): HunkInFile | undefined {
+  const ordered = direction === 1 ? inOrder(files) : inOrder(files).reverse();
+  const file = ordered.find((each) => comparePaths(each.path, path) === direction) ?? ordered[0];
+  const hunk = file?.hunks.at(direction === 1 ? 0 : -1);
+  return file && hunk && { file, hunk };
+}
+
+/** Sorts files as the Changes view lists them, which is also the order of Next and Previous. */
+export function inOrder(files: readonly FileChange[]): FileChange[] {
+  return files.toSorted((one, other) => comparePaths(one.path, other.path));
+}
+
+function comparePaths(one: string, other: string): number {
+  return Number(one > other) - Number(one < other);
+}
+
+/** What a lens or a row stands for: one hunk, or without `hunk` the whole file, as the user saw it. */
+export interface DecisionTarget {
+  sessionId: string;
+  file: FileChange;
+  hunk?: Hunk;
+}
+
+/** A hunk in one line: its first changed line that says something. */
+export function headline({ kind, text }: Hunk, { status }: FileChange): string {
+  if (kind === 'file') return { added: 'New file', deleted: 'Deleted file' }[status as string] ?? 'New content';
+  if (kind !== 'lines') return text.charAt(0).toUpperCase() + text.slice(1);
+  const lines = [...linesWith('+', text), ...linesWith('-', text)];
+  return (lines.find((line) => /[\p{L}\d]/u.test(line)) ?? lines.find(Boolean) ?? 'Blank lines').slice(0, 120);
+}
+
+/** What follows "Accept" or "Reject" on a button, where the diff alone would not make it plain. */
+export function subjectOf({ kind, text }: Hunk, { status }: FileChange): string {
+  // By default the diff editor does not mark such a change, so the buttons would seem to stand above nothing.
+  if (kind === 'lines' && JSON.stringify(linesWith('-', text)) === JSON.stringify(linesWith('+', text))) {
+    return ' whitespace change';
+  }
+  return { lines: '', file: status === 'deleted' ? ' deletion' : ' file', mode: ' mode change', rename: ' rename' }[
+    kind
+  ];
+}
+
+/** `+3 −1`, without a count that is zero. */
+export function lineCounts(added: number, removed: number): string {
+  return [added > 0 && `+${added}`, removed > 0 && `−${removed}`].filter(Boolean).join(' ');
+}
+
+function linesWith(sign: string, text: string): string[] {
+  return text.split('\n').flatMap((line) => (line.startsWith(sign) ? [line.slice(1).trim()] : []));
+}
+
+export function warningsOf({ flag, clash }: FileChange): string[] {
+  return [flag, clash].flatMap((text) => (text ? [text.charAt(0).toUpperCase() + text.slice(1)] : []));
+}

@@ -1,0 +1,134 @@
+import * as vscode from 'vscode';
+import { toProblem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
+import { verdictOf } from '../../harness/protocol/checks';
+import type { Review } from '../../harness/protocol/review';
+import { reportProblem } from '../ui';
+import { pathInside } from '../workspace';
+
+const SYNC_DELAY_MS = 400;
+const VERDICT_DELAY_MS = 1500;
+
+/** A session that follows the user's folder: it syncs after files change, and keeps one review for the panel and all tabs. */
+export class WatchedSession {
+  private knownReview?: Promise<Review>;
+  private syncTimer?: NodeJS.Timeout;
+  private verdictTimer?: NodeJS.Timeout;
+  private postponements = 0;
+  private isClosed = false;
+  private readonly unsubscribe: () => void;
+
+  constructor(
+    readonly session: Session,
+    onReviewChanged: () => void,
+  ) {
+    this.unsubscribe = session.subscribe(({ type }) => {
+      if (type !== 'review_changed') return;
+      this.knownReview = undefined;
+      onReviewChanged();
+    });
+    this.noticeOtherPrograms();
+  }
+
+  review(): Promise<Review> {
+    return (this.knownReview ??= this.session.review().catch((error: unknown) => {
+      this.knownReview = undefined;
+      throw error;
+    }));
+  }
+
+  async noticeChanges(uris: readonly vscode.Uri[]): Promise<void> {
+    for (const { scheme, fsPath } of uris) {
+      if (scheme === 'file' && (await pathInside(this.session.root, fsPath)) !== undefined) return this.syncSoon();
+    }
+  }
+
+  /** While the user was in another window, they may have edited files or switched branches. */
+  async noticeReturn(): Promise<void> {
+    const { files, conflicts, branchSwitch } = await this.review();
+    if (files.length + conflicts.length > 0 || branchSwitch) this.syncSoon();
+  }
+
+  /** "Checks pass" must not outlast a change that git or another program makes, or made while the window was closed. */
+  noticeOtherPrograms(): void {
+    if (this.verdictTimer || this.isClosed) return;
+    this.verdictTimer = setTimeout(() => {
+      // The next command meets the same failure, and reports it.
+      void this.syncIfStale().catch(() => undefined);
+    }, VERDICT_DELAY_MS);
+  }
+
+  /**
+   * Delays this window's automatic syncs, and makes no command wait. A sync gives new ids to the hunks below a saved
+   * edit, so it must not come between saving a file and accepting the hunks that were shown of it.
+   */
+  async postponingSync<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.postponements++;
+    try {
+      return await work();
+    } finally {
+      this.postponements--;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    clearTimeout(this.syncTimer);
+    clearTimeout(this.verdictTimer);
+    this.unsubscribe();
+    await this.session.close();
+  }
+
+  /** Reads the folder before it syncs, because a sync takes the session's lock, and most file events change nothing. */
+  private async syncIfStale(): Promise<void> {
+    this.verdictTimer = undefined;
+    const passes = async (readsFolder: boolean): Promise<boolean> =>
+      (await this.session.checks({ readsFolder })).checks.some(
+        ({ run, isStale }) => verdictOf(run, isStale) === 'passed',
+      );
+    const hasIncluded = this.session.events.findLast((event) => event.type === 'checked')?.included !== undefined;
+    if ((hasIncluded || (await passes(false))) && !(await passes(true))) this.syncSoon();
+  }
+
+  private syncSoon(): void {
+    clearTimeout(this.syncTimer);
+    if (!this.isClosed) this.syncTimer = setTimeout(() => void this.sync(), SYNC_DELAY_MS);
+  }
+
+  private async sync(): Promise<void> {
+    if (this.postponements > 0) return this.syncSoon();
+    try {
+      await this.session.execute({ type: 'sync' });
+    } catch (error) {
+      // While another process is at work in the session, the save waits for the sync that starts the next turn.
+      if (toProblem(error).code !== 'session_busy' && !this.isClosed) reportProblem(error);
+    }
+  }
+}
+
+/** Brings what the user does to their files into the session's proposal. */
+export function registerSyncTriggers(current: { open?: WatchedSession }): vscode.Disposable {
+  const notice = (uris: readonly vscode.Uri[]): void => void current.open?.noticeChanges(uris);
+  const watcher = vscode.workspace.createFileSystemWatcher('**');
+  const look = (): void => current.open?.noticeOtherPrograms();
+  return vscode.Disposable.from(
+    watcher,
+    watcher.onDidChange(look),
+    watcher.onDidCreate(look),
+    watcher.onDidDelete(look),
+    vscode.workspace.onDidSaveTextDocument(({ uri }) => notice([uri])),
+    vscode.workspace.onDidCreateFiles(({ files }) => notice(files)),
+    vscode.workspace.onDidDeleteFiles(({ files }) => notice(files)),
+    vscode.workspace.onDidRenameFiles(({ files }) => notice(files.flatMap(({ oldUri, newUri }) => [oldUri, newUri]))),
+    onRegainedFocus(() => void current.open?.noticeReturn().catch(reportProblem)),
+  );
+}
+
+/** `onDidChangeWindowState` also fires when the user becomes idle or active, with the focus unchanged. */
+function onRegainedFocus(listener: () => void): vscode.Disposable {
+  let hadFocus = vscode.window.state.focused;
+  return vscode.window.onDidChangeWindowState(({ focused }) => {
+    if (focused && !hadFocus) listener();
+    hadFocus = focused;
+  });
+}

@@ -1,0 +1,50 @@
+import { realpath } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import * as vscode from 'vscode';
+import { pathWithin } from '../base/files/host-paths';
+import { Problem } from '../base/problem';
+import { withoutForeignLiterals } from '../base/text/foreign-literals';
+
+/** The workspace's folders that are on disk. Throws `no_folder` when there is none. */
+export function projectFolders(): vscode.WorkspaceFolder[] {
+  const folders = (vscode.workspace.workspaceFolders ?? []).filter(({ uri }) => uri.scheme === 'file');
+  if (folders.length > 0) return folders;
+  throw new Problem('no_folder', 'No folder is open.', 'Open the project that Belay should work on.');
+}
+
+/** The root for a new session; undefined when the user declines to choose among several. */
+export async function chooseRoot(): Promise<string | undefined> {
+  const items = projectFolders().map(({ name, uri }) => ({ label: name, description: uri.fsPath }));
+  const placeHolder = 'A session works in one folder. Which one?';
+  const chosen = items.length === 1 ? items[0] : await vscode.window.showQuickPick(items, { placeHolder });
+  return chosen?.description;
+}
+
+/** What to call a session's root, where the workspace has several folders that it could be. */
+export function folderName(root: string): string | undefined {
+  const folders = vscode.workspace.workspaceFolders ?? [];
+  return folders.length > 1 ? (folders.find(({ uri }) => uri.fsPath === root)?.name ?? basename(root)) : undefined;
+}
+
+/** The `/`-separated path of a file below `root`, by whatever links either was reached; undefined when outside. */
+export async function pathInside(root: string, file: string): Promise<string | undefined> {
+  const resolved = (path: string): Promise<string> =>
+    realpath(path).catch(async () =>
+      dirname(path) === path ? path : join(await resolved(dirname(path)), basename(path)),
+    );
+  return pathWithin(await resolved(root), await resolved(file));
+}
+
+/** What the model may read of a diagnostic. A closed file's text is not at hand, so no literal counts as its own. */
+export function diagnosticMessage(uri: vscode.Uri, message: string): string {
+  return withoutForeignLiterals(message, () => documentOf(uri)?.getText() ?? '');
+}
+
+export function documentOf(uri: vscode.Uri): vscode.TextDocument | undefined {
+  return vscode.workspace.textDocuments.find((document) => document.uri.toString() === uri.toString());
+}
+
+/** For the methods of a file system that Belay's documents do not allow. */
+export function refuse(uri: vscode.Uri): never {
+  throw vscode.FileSystemError.NoPermissions(uri);
+}

@@ -1,0 +1,265 @@
+import * as z from 'zod';
+import { checkRunSchema, VERDICTS } from './checks';
+import { historyTargetSchema } from './commands';
+import { hashSchema } from './content';
+import { costTotalSchema, gaugesSchema } from './cost';
+import { envelopeSchema, eventBodySchema, problemSchema } from './events';
+import { agentQuestionSchema, choiceSchema, consentQuestionSchema } from './questions';
+import { conflictSchema, skippedSchema, stepDiffSchema } from './review';
+import { MODES } from './settings';
+import { taskSchema } from './tasks';
+
+const label = z.string();
+/** A file's whole path, and that of the project through which it was found. */
+const place = { label, root: z.string(), file: z.string() };
+
+/** Something that will go with the message. Only a selection holds its content; the rest is read when it is sent. */
+export const chipSchema = z.discriminatedUnion('kind', [
+  z.object({ kind: z.enum(['file', 'folder']), ...place }),
+  z.object({ kind: z.literal('symbol'), ...place, name: z.string(), line: z.number() }),
+  z.object({ kind: z.enum(['problems', 'diff']), label, root: z.string() }),
+  z.object({ kind: z.literal('selection'), label, text: z.string() }),
+  /** Pasted or dropped bytes, which the host keeps. */
+  z.object({ kind: z.enum(['image', 'dropped']), label, hash: hashSchema }),
+]);
+
+const triggerSchema = z.enum(['@', '/']);
+
+const suggestionSchema = z.object({
+  icon: z.string(),
+  name: z.string(),
+  detail: z.string(),
+  /** Replaces what was typed after the trigger. */
+  insert: z.string(),
+  chip: chipSchema.optional(),
+  /** A command that takes no input is sent as soon as it is picked. */
+  isComplete: z.boolean().optional(),
+});
+
+const composerRequests = [
+  z.object({
+    type: z.literal('send'),
+    text: z.string().optional(),
+    chips: z.array(chipSchema).optional(),
+    /** The mode that a queued message was written in. */
+    mode: z.enum(MODES).optional(),
+  }),
+  z.object({ type: z.literal('suggest'), trigger: triggerSchema, query: z.string() }),
+  z.object({ type: z.literal('attach_bytes'), name: z.string(), base64: z.string() }),
+  z.object({ type: z.literal('attach_uris'), uris: z.array(z.string()) }),
+  z.object({ type: z.literal('pasted_image'), blob: hashSchema }),
+] as const;
+
+export const composerMessages = [
+  /** Adds to the draft: a message that could not be sent, or new chips. */
+  z.object({ type: z.literal('unsent'), text: z.string(), chips: z.array(chipSchema).optional() }),
+  z.object({
+    type: z.literal('suggestions'),
+    trigger: triggerSchema,
+    query: z.string(),
+    items: z.array(suggestionSchema),
+    /** A longer list may follow, which starts with these. */
+    isPartial: z.boolean().optional(),
+  }),
+  /** The user has pressed Stop, though the turn may still end as done. */
+  z.object({ type: z.literal('stopping') }),
+  z.object({ type: z.literal('composer_problem'), text: z.string() }),
+] as const;
+
+export type Chip = z.infer<typeof chipSchema>;
+export type Trigger = z.infer<typeof triggerSchema>;
+export type Suggestion = z.infer<typeof suggestionSchema>;
+export type ComposerRequest = z.infer<(typeof composerRequests)[number]>;
+
+/** What the empty panel shows until a first change has been accepted, and whenever there is no usable model. */
+export const setupSchema = z.object({
+  hasModel: z.boolean(),
+  /** Where models were found that need no key. `only` is the name of a source's single model. */
+  sources: z.array(
+    z.object({ provider: z.string(), label: z.string(), count: z.number(), only: z.string().optional() }),
+  ),
+  /** Absent once the first run is over. `found`: an engine answers. `ready`: a sandbox has started on it. */
+  sandbox: z
+    .object({
+      state: z.enum(['checking', 'found', 'preparing', 'ready', 'no_engine', 'failed']),
+      text: z.string(),
+      nextStep: z.string().optional(),
+      done: z.number().optional(),
+      total: z.number().optional(),
+    })
+    .optional(),
+});
+
+export type Setup = z.infer<typeof setupSchema>;
+export type SandboxStep = NonNullable<Setup['sandbox']>;
+
+/** The only things that a button in the panel can make the editor do. The panel never names a command. */
+const actionSchema = z.enum([
+  'set_key',
+  'choose_model',
+  'choose_role',
+  'open_folder',
+  'settings',
+  'without_docker',
+  'prepare_sandbox',
+  'open_session',
+  'new_session',
+  'review_all',
+  'check_all',
+  'follow_branch',
+  'send_comments',
+]);
+
+/** A file, or all files, of the revision on the screen: a click never decides what the user has not been shown. */
+const decision = { sessionId: z.string(), revision: z.number(), path: z.string().optional() };
+
+/** From the panel to the extension host, which sends nothing until it has had `ready`. */
+export const panelRequestSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('ready') }),
+  ...composerRequests,
+  z.object({ type: z.literal('typing') }),
+  z.object({ type: z.literal('stop') }),
+  z.object({ type: z.literal('extend_limit') }),
+  z.object({ type: z.literal('use_found'), provider: z.string() }),
+  z.object({ type: z.literal('undo_memory'), changeId: z.string() }),
+  z.object({ type: z.literal('earlier') }),
+  /** The page has grown long, and nobody is reading its start. */
+  z.object({ type: z.literal('trim') }),
+  z.object({ type: z.literal('step_diff'), checkpoint: z.number() }),
+  z.object({ type: z.literal('open_file'), path: z.string(), line: z.int().positive().optional() }),
+  z.object({ type: z.literal('image'), blob: z.string() }),
+  z.object({ type: z.literal('open_diff'), sessionId: z.string(), path: z.string() }),
+  z.object({ type: z.literal('include'), sessionId: z.string(), path: z.string() }),
+  z.object({ type: z.literal('accept'), ...decision }),
+  z.object({ type: z.literal('reject'), ...decision }),
+  z.object({ type: z.literal('open_project_config'), sessionId: z.string() }),
+  z.object({ type: z.literal('preview'), sessionId: z.string(), port: z.number() }),
+  z.object({ type: z.literal('remember'), correction: z.number() }),
+  z.object({ type: z.literal('undo'), sessionId: z.string(), acceptId: z.number() }),
+  z.object({ type: z.literal('show_conflict'), sessionId: z.string(), id: z.string() }),
+  z.object({
+    type: z.literal('resolve_conflict'),
+    sessionId: z.string(),
+    id: z.string(),
+    choice: z.enum(['take', 'drop', 'redo']),
+  }),
+  z.object({ type: z.literal('answer'), sessionId: z.string(), request: z.number(), choice: choiceSchema }),
+  z.object({
+    type: z.literal('answer_question'),
+    sessionId: z.string(),
+    request: z.number(),
+    answer: z.string().optional(),
+  }),
+  z.object({ type: z.literal('plan'), verb: z.enum(['edit', 'approve']) }),
+  z.object({ type: z.literal('choose_mode'), mode: z.enum(MODES) }),
+  z.object({ type: z.literal('inspect'), step: z.number().optional() }),
+  z.object({ type: z.literal('go_back'), how: z.enum(['rewind', 'fork']), to: historyTargetSchema }),
+  z.object({ type: z.literal('action'), action: actionSchema }),
+]);
+
+const eventSchema = z.intersection(envelopeSchema, eventBodySchema);
+const page = { events: z.array(eventSchema), hasEarlier: z.boolean() };
+const progressSchema = z.object({ label: z.string(), done: z.number().optional(), total: z.number().optional() });
+const deltaSchema = z.union([
+  z.object({ kind: z.literal('text'), text: z.string() }),
+  z.object({ kind: z.literal('reasoning'), text: z.string() }),
+  z.object({ kind: z.literal('tool_call'), name: z.string() }),
+]);
+
+const updateSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('event'), event: eventSchema }),
+  z.object({ type: z.literal('delta'), delta: deltaSchema }),
+  z.object({ type: z.literal('tool_output'), callId: z.string(), text: z.string() }),
+  z.object({ type: z.literal('progress'), progress: progressSchema.nullable() }),
+  z.object({ type: z.literal('ports'), ports: z.array(z.number()) }),
+]);
+
+const statusSchema = z.object({
+  model: z.string(),
+  activity: z.enum(['idle', 'running', 'interrupted']),
+  /** The session's log has not been read yet, so this status says nothing of its turn or its questions. */
+  isOpening: z.boolean().optional(),
+  /** A message that has left the composer and is not in the log yet. */
+  sending: z.string().optional(),
+  /** The ids of messages that came during the turn, and wait for its next request. */
+  waiting: z.array(z.number()).optional(),
+  /** The name of the session's folder, in a workspace that has several. */
+  folder: z.string().optional(),
+  question: consentQuestionSchema.extend({ id: z.number() }).optional(),
+  agentQuestion: agentQuestionSchema.extend({ id: z.number() }).optional(),
+  mode: z.enum(MODES).optional(),
+  role: z.string().optional(),
+  cost: costTotalSchema.optional(),
+  gauges: gaugesSchema.optional(),
+  /** The task list is of the whole branch, since the page of history may not reach back to its event. */
+  tasks: z.array(taskSchema).optional(),
+  setup: setupSchema.optional(),
+  /** What stands between the user and the next turn. */
+  problem: problemSchema.optional(),
+});
+
+const changedFileSchema = z.object({
+  path: z.string(),
+  status: z.enum(['added', 'modified', 'deleted', 'renamed']),
+  binary: z.boolean(),
+  linesAdded: z.number(),
+  linesRemoved: z.number(),
+  flag: z.string().optional(),
+  clash: z.string().optional(),
+});
+
+/** The length of a list, and its first rows. */
+function listOf<Row extends z.ZodType>(row: Row): z.ZodObject<{ count: z.ZodNumber; rows: z.ZodArray<Row> }> {
+  return z.object({ count: z.number(), rows: z.array(row) });
+}
+
+const changesSchema = z.object({
+  revision: z.number(),
+  files: listOf(changedFileSchema),
+  linesAdded: z.number(),
+  linesRemoved: z.number(),
+  conflicts: listOf(conflictSchema.omit({ before: true, after: true })),
+  skipped: listOf(skippedSchema),
+  undelivered: listOf(skippedSchema),
+  branchSwitch: z.object({ from: z.string(), to: z.string() }).optional(),
+  undoable: z.array(z.number()),
+});
+
+const checksSchema = z.object({
+  verdict: z.enum(VERDICTS).optional(),
+  checks: z.array(z.object({ run: checkRunSchema, isStale: z.boolean() })),
+  unflagged: z.enum(VERDICTS).optional(),
+});
+
+/** From the extension host to the panel. */
+export const hostMessageSchema = z.discriminatedUnion('type', [
+  /** Starts the transcript afresh, with the newest page of a session or with none. */
+  z.object({ type: z.literal('session'), sessionId: z.string().nullable(), damage: z.array(z.string()), ...page }),
+  z.object({ type: z.literal('earlier'), ...page }),
+  /** The page is to forget the events before this id. */
+  z.object({ type: z.literal('trimmed'), earliest: z.number() }),
+  /** What a checkpoint changed. Null when its files are no longer in the store. */
+  z.object({ type: z.literal('step_diff'), checkpoint: z.number(), diff: stepDiffSchema.nullable() }),
+  z.object({ type: z.literal('updates'), updates: z.array(updateSchema) }),
+  z.object({ type: z.literal('status'), status: statusSchema }),
+  z.object({ type: z.literal('changes'), changes: changesSchema, checks: checksSchema.optional() }),
+  z.object({ type: z.literal('comments'), count: z.number() }),
+  /** Scrolls to a tool call, given as its reply's event id and its place in that reply. */
+  z.object({ type: z.literal('reveal'), reply: z.number(), block: z.number() }),
+  ...composerMessages,
+  z.object({ type: z.literal('focus') }),
+  /** `base64` is empty when the session has no such image. */
+  z.object({ type: z.literal('image'), blob: z.string(), base64: z.string() }),
+]);
+
+/** How much of a running command's output the panel keeps, in characters. */
+export const LIVE_OUTPUT_LIMIT = 8000;
+
+export type PanelRequest = z.infer<typeof panelRequestSchema>;
+export type PanelAction = z.infer<typeof actionSchema>;
+export type HostMessage = z.infer<typeof hostMessageSchema>;
+export type PanelUpdate = z.infer<typeof updateSchema>;
+export type PanelStatus = z.infer<typeof statusSchema>;
+export type PanelChanges = z.infer<typeof changesSchema>;
+export type PanelChecks = z.infer<typeof checksSchema>;
+export type ChangedFile = z.infer<typeof changedFileSchema>;

@@ -1,0 +1,91 @@
+import type { VNode } from 'preact';
+import { useLayoutEffect, useReducer } from 'preact/hooks';
+import { Composer } from '../composer/composer';
+import { useDraft } from '../composer/draft';
+import { Conversation } from '../conversation/conversation';
+import { ProblemCard } from '../conversation/problem-card';
+import { initialState, withMessage } from '../conversation/state';
+import { Changes, WaitingComments } from '../dock/changes';
+import { Checks } from '../dock/checks';
+import { AgentQuestion, ConsentQuestion } from '../dock/questions';
+import { Meter, Ports, Tasks } from '../dock/status';
+import { listen, post } from '../host';
+import { Welcome } from './welcome';
+
+export function App(): VNode | null {
+  const [state, receive] = useReducer(withMessage, initialState);
+  const draft = useDraft();
+  const [focusRequests, requestFocus] = useReducer((count: number, _: void) => count + 1, 0);
+
+  useLayoutEffect(() => {
+    const stop = listen((message) => {
+      if (message.type === 'focus') requestFocus();
+      else receive(message);
+    });
+    post({ type: 'ready' });
+    return stop;
+  }, []);
+
+  const { status, sessionId } = state;
+  if (!status) return null;
+
+  const goOn = state.transcript.items.length > 0 ? (): void => post({ type: 'send' }) : undefined;
+  const problem = status.problem && (
+    <ProblemCard problem={status.problem} onRetry={draft.text.trim() ? () => draft.send() : goOn} />
+  );
+  const isEmpty = state.transcript.items.length === 0 && state.damage.length === 0 && status.activity !== 'running';
+
+  return (
+    <>
+      {isEmpty ? (
+        <Welcome status={status}>{problem}</Welcome>
+      ) : (
+        <Conversation key={sessionId} state={state} status={status}>
+          {problem}
+        </Conversation>
+      )}
+      <footer class="dock">
+        {sessionId !== null && status.question && (
+          <ConsentQuestion key={status.question.id} sessionId={sessionId} open={status.question} />
+        )}
+        {sessionId !== null && status.agentQuestion && (
+          <AgentQuestion
+            key={status.agentQuestion.id}
+            sessionId={sessionId}
+            open={status.agentQuestion}
+            draft={draft}
+          />
+        )}
+        <div class="tray">
+          {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}
+          {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}
+          {sessionId !== null && state.checks && (
+            <Checks
+              sessionId={sessionId}
+              status={state.checks}
+              hasFlagged={state.changes?.files.rows.some(({ flag }) => flag) ?? false}
+              isRunning={status.activity === 'running'}
+            />
+          )}
+          {sessionId !== null && state.changes && (
+            <Changes
+              sessionId={sessionId}
+              changes={state.changes}
+              isCrowded={Boolean(status.question ?? status.agentQuestion)}
+            />
+          )}
+          {state.comments > 0 && <WaitingComments count={state.comments} />}
+        </div>
+        <Composer
+          draft={draft}
+          status={status}
+          isFirst={isEmpty}
+          focusRequests={focusRequests}
+          sessionId={sessionId}
+          events={state.events}
+        />
+        <Meter status={status} />
+      </footer>
+    </>
+  );
+}
