@@ -27,7 +27,7 @@ import { browserFeature } from './features/browser/feature';
 import { checksFeature } from './features/checks/feature';
 import { checkStatus } from './features/checks/verdict';
 import { correctionsFeature } from './features/corrections/feature';
-import type { RuleTestRequest } from './features/corrections/scratch-sandbox';
+import type { RuleTestRequest } from './features/corrections/test-rules';
 import type { DoctorRequest } from './features/doctor/examine';
 import { guardrailsFeature } from './features/guardrails/guardrails';
 import { hooksFeature } from './features/hooks/hooks';

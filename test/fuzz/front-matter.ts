@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { stringify } from 'yaml';
 import * as z from 'zod';
 import { Problem } from '../../src/base/problem';
-import { ruleSchema } from '../../src/harness/features/rules/rule-schema';
+import { ruleSchema } from '../../src/harness/features/rules/rules';
 import { parseFrontMatter } from '../../src/harness/store/config/front-matter';
 import { orRefusal, type Law } from './law';
 import { mutatedLines, mutatedText } from './mutate';

@@ -1,6 +1,6 @@
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { flagChecks } from '../../../src/harness/features/checks/flags';
+import { flagChecks } from '../../../src/harness/features/checks/feature';
 import { ruleFlags } from '../../../src/harness/features/rules/feature';
 import type { CommandOf, Selection } from '../../../src/harness/protocol/commands';
 import { EventLog, LOG_VERSION } from '../../../src/harness/store/event-log';

@@ -6,25 +6,19 @@ import type { Fold } from '../../store/event-log';
 import { overviewFold } from '../../store/overview';
 import { accept } from '../../workspace/commands/accept';
 import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/state/workspace';
-import {
-  includedStamp,
-  knownRun,
-  planChecks,
-  runChecks,
-  testsThatHideFailure,
-  type CheckServices,
-  type Subject,
-} from './run';
-import { prepareEnvironment, subjectOf, syncOnBranch } from './selection';
-import { keepsChanging, MAX_ATTEMPTS, unproven } from './verdict';
+import { prepareEnvironment, syncOnBranch, type CheckServices } from './check-sandbox';
+import { includedStamp, planChecks, subjectOf, type Subject } from './plan';
+import { knownRun, runChecks, testsThatHideFailure } from './run';
+import { MAX_ATTEMPTS, problemOfRun, staleProblem } from './verdict';
 
+/** What an automatic accept would write, and what it would leave pending. */
 interface Delivery {
   subject: Subject;
   hunks: string[];
   held: Decision['held'];
 }
 
-/** The files that the user took back out of their folder, and that neither they nor the agent have returned to. */
+/** The files whose accept the user undid, until they are accepted or the agent changes them again. */
 const undoneFold: Fold<Set<string>> = {
   initial: () => new Set(),
   apply(paths, event) {
@@ -60,11 +54,11 @@ export async function autoAccept(
   await session.environment.secrets.learnOnce();
 
   for (let attempt = 0; attempt <= MAX_ATTEMPTS; attempt++) {
-    const { subject, hunks, held } = await exclusively(() => deliveryOf(workspace, except));
+    const { subject, hunks, held } = await exclusively(() => planDelivery(workspace, except));
     const nothing = { hunks: 0, paths: [], held, warnings: [] };
     if (hunks.length === 0) return nothing;
 
-    const plan = await planChecks(session, subject, settings.checks);
+    const plan = await planChecks(workspace, subject, settings.checks);
     if (plan) {
       if (!session.environment.plan)
         await control.withLock(() => prepareEnvironment(session, { settings, signal, trustProject }));
@@ -75,13 +69,13 @@ export async function autoAccept(
         // The next round finds this run, unless the files have changed while it ran.
         continue;
       }
-      const problem = unproven(known);
-      if (problem) throw held.length > 0 ? withoutHeld(workspace, problem, held) : problem;
+      const problem = problemOfRun(known);
+      if (problem) throw held.length > 0 ? withHeldFiles(workspace, problem, held) : problem;
 
       const key = `${subject.from.base} ${known.id}`;
       const tests = hidingTests.get(key) ?? (await testsThatHideFailure(session, plan, signal));
       hidingTests.set(key, tests);
-      if (tests.length > 0) throw passesByTests(tests);
+      if (tests.length > 0) throw hiddenFailureProblem(tests);
       // The accept notices a file that was saved meanwhile, but not an included one, which is in no tree.
       if (plan.included !== (await includedStamp(workspace))) continue;
     }
@@ -96,10 +90,10 @@ export async function autoAccept(
       if (toProblem(error).code !== 'stale_hunk') throw error;
     }
   }
-  throw keepsChanging();
+  throw staleProblem();
 }
 
-async function deliveryOf(workspace: Workspace, except: string[]): Promise<Delivery> {
+async function planDelivery(workspace: Workspace, except: string[]): Promise<Delivery> {
   await syncOnBranch(workspace, 'accepted');
   const { files, conflicts } = await reviewOf(workspace);
   // The rest of the work may rely on the part that is in conflict.
@@ -128,7 +122,7 @@ async function deliveryOf(workspace: Workspace, except: string[]): Promise<Deliv
 }
 
 /** The files that stay pending are blamed only if the checks pass with them, on the user's files as they are now. */
-function withoutHeld(workspace: Workspace, { code, message, nextStep }: Problem, held: Decision['held']): Problem {
+function withHeldFiles(workspace: Workspace, { code, message, nextStep }: Problem, held: Decision['held']): Problem {
   const names = formatList(held.map(({ path, reason }) => `${path} (${reason})`));
   const passesWithThem = checkStandings(workspace.log.all, stateOf(workspace)).some(
     ({ run, isStale }) => run.scope === 'proposal' && verdictOf(run, isStale) === 'passed',
@@ -141,7 +135,7 @@ function withoutHeld(workspace: Workspace, { code, message, nextStep }: Problem,
   );
 }
 
-function passesByTests(paths: string[]): Problem {
+function hiddenFailureProblem(paths: string[]): Problem {
   return new Problem(
     'not_checked',
     `The work is not proven. A check fails on your files, and the changes to tests alone make that failure go away: ${formatList(paths)}.`,

@@ -6,6 +6,7 @@ import { replaceFile } from '../../../base/files/write-file';
 import { Problem } from '../../../base/problem';
 import type { SandboxSpec } from '../../../sandbox/backend';
 import { quoted, type InventoryItem, type Sandbox } from '../../../sandbox/sandbox';
+import type { SessionServices } from '../../agent/feature';
 import type { EnvironmentJobs } from '../../environment/build-context';
 import type { Environment } from '../../environment/environment';
 import {
@@ -14,17 +15,18 @@ import {
   setToolVariables,
   type DependencyParts,
 } from '../../environment/setup/dependencies';
-import type { Envelope, EventBody } from '../../protocol/events';
+import type { Envelope, EventBody, Progress } from '../../protocol/events';
 import type { Version } from '../../protocol/review';
+import type { Settings } from '../../protocol/settings';
 import { EventLog } from '../../store/event-log';
 import { storePaths } from '../../store/home';
 import { acquireLease } from '../../store/lease';
 import { checkSandboxId, MAX_CHECK_SANDBOXES } from '../../store/sandboxes';
+import { sync } from '../../workspace/commands/sync';
 import { placeIncluded } from '../../workspace/copy/included';
 import type { WorkingCopy } from '../../workspace/copy/working-copy';
 import { setTrees, stateOf, withOwnLog, type Workspace } from '../../workspace/state/workspace';
 import type { Tree } from '../../workspace/trees/trees';
-import type { CheckServices } from './run';
 
 /*
  * The sandbox in which checks run. The agent has no tools in it, and it gets its files from the store. Each use starts
@@ -32,6 +34,8 @@ import type { CheckServices } from './run';
  */
 
 const REMOVE_MS = 600_000;
+
+export type CheckServices = Pick<SessionServices, 'id' | 'workspace' | 'environment' | 'control'>;
 
 /** A sandbox that holds a tree, with the project's setup done for that tree. */
 export interface CleanSandbox {
@@ -59,7 +63,7 @@ interface SetupRecord {
   inventory: InventoryItem[];
 }
 
-/** Lends out a check sandbox that holds `tree`. The session's environment must be prepared; its lease is not needed. */
+/** Calls `use` with a check sandbox that holds `tree`. The environment must be prepared. The session's lock is not needed. */
 export async function withCheckSandbox<Result>(
   session: CheckServices,
   tree: Tree,
@@ -85,6 +89,52 @@ export async function withCheckSandbox<Result>(
   );
 }
 
+/** Calls `use` with a check sandbox that holds the user's files as they are now. The `stop` command aborts it. */
+export async function withUsersFiles<Result>(
+  session: CheckServices,
+  trustProject: boolean,
+  use: (clean: CleanSandbox) => Promise<Result>,
+): Promise<Result> {
+  const { workspace, control } = session;
+  const { secrets } = session.environment;
+  const { settings, checkSignal: signal } = control;
+  await control.withLock(async () => {
+    await secrets.learn();
+    await workspace.queue.run(() => syncOnBranch(workspace, 'checked'));
+    await prepareEnvironment(session, { settings, signal, trustProject });
+  });
+  return withCheckSandbox(session, stateOf(workspace).base, signal, use);
+}
+
+/** Does nothing during a turn that has prepared it already, since preparing it again could restart the agent's sandbox. */
+export async function prepareEnvironment(
+  session: CheckServices,
+  {
+    settings,
+    signal,
+    trustProject,
+    asksAgain = false,
+  }: { settings: Settings; signal: AbortSignal; trustProject?: boolean; asksAgain?: boolean },
+): Promise<void> {
+  const { environment, workspace } = session;
+  if (session.control.isInTurn && environment.plan) return;
+  const last = workspace.log.all.findLast((event) => event.type === 'checked');
+  // The verdict told the user to check again in order to allow a setup or a host that they had denied.
+  if (asksAgain && last?.obstacle?.cause.endsWith('_refused')) environment.consents.forgetRefusals();
+  const onProgress = (progress: Progress | null): void => session.control.show({ type: 'progress', progress });
+  await environment.prepare({ settings, trustProject }, { signal, onProgress }).finally(() => onProgress(null));
+}
+
+/** Syncs, and throws if the folder is on another branch than the session. */
+export async function syncOnBranch(workspace: Workspace, action: 'checked' | 'accepted'): Promise<void> {
+  if ((await sync(workspace, {})).paused)
+    throw new Problem(
+      'conflict',
+      `The folder is on another branch than the session. Nothing was ${action}.`,
+      'Switch back, or move the session to this branch (in a terminal: belay sync --follow-branch).',
+    );
+}
+
 class CheckSandbox {
   private opened: { workspace: Workspace; environment: Environment; spec: SandboxSpec; copy: WorkingCopy } | undefined;
   private readonly refusedHosts = new Set<string>();
@@ -105,7 +155,7 @@ class CheckSandbox {
   async load(tree: Tree): Promise<CleanSandbox> {
     this.session.control.show({ type: 'progress', progress: { label: "Starting the checks' sandbox" } });
     if (existsSync(this.logFile)) {
-      // It may lie on trees that a clean-up has deleted. A fault that has another cause shows again in a new one.
+      // The old sandbox may refer to trees that a clean-up has deleted. Any other fault will show again in a new sandbox.
       const reused = await this.reuse(tree).catch(() => this.signal.throwIfAborted());
       if (reused) return reused;
       await this.close();
@@ -131,7 +181,7 @@ class CheckSandbox {
     const { sandbox, prepared } = setup;
     const command = prepared.plan.setup;
     if (command) await installDependencies(setup, command, { builds: tree === base });
-    await this.hold(tree);
+    await this.placeTree(tree);
     if (command && tree !== base && (own.key !== wanted.key || this.setupFailure())) {
       // What the changes no longer ask for must be gone, and not every package manager removes it.
       await this.remove(
@@ -156,19 +206,19 @@ class CheckSandbox {
 
     const found = await sandbox.inventory();
     const stamps = new Map(found.map(({ path, stamp }) => [path, stamp]));
-    const lasting = record.inventory.filter(({ path }) => !(wanted.build && isOutput(path)));
+    const lasting = record.inventory.filter(({ path }) => !(wanted.build && isBuildOutput(path)));
     if (lasting.some(({ path, stamp }) => stamps.get(path) !== stamp)) return undefined;
     const known = new Set(lasting.map(({ path }) => path));
     await this.remove(
       sandbox,
       found.filter(({ path }) => !known.has(path)),
     );
-    await this.hold(tree);
+    await this.placeTree(tree);
     if (prepared.plan.setup) await setToolVariables(setup, prepared.plan.setup);
     if (!wanted.build) return this.finish(setup, tree, wanted, lasting);
 
     await runSetupStep(setup, 'build', wanted.build);
-    // The build ran the agent's code, so what that put in HOME does not come to count as setup's.
+    // The build ran the agent's code, so what it put in HOME must not be recorded as left by setup.
     const built = (await sandbox.inventory()).filter(({ path }) => !path.startsWith('~/'));
     return this.finish(setup, tree, wanted, [...built, ...lasting.filter(({ path }) => path.startsWith('~/'))]);
   }
@@ -223,22 +273,23 @@ class CheckSandbox {
       });
     const { copy } = environment;
     this.opened = { workspace, environment, spec, copy };
-    this.want(tree);
+    this.logTree(tree);
     const sandbox = await copy.ready(spec, signal);
     return environment.dependencyParts({ sandbox, signal, checkpoint: () => copy.checkpoint([]) });
   }
 
-  private want(proposed: Tree): void {
+  /** Logs `proposed` as the tree that the copy is to hold, in the sandbox's own log. */
+  private logTree(proposed: Tree): void {
     const { base, ignoreRules, skipped } = stateOf(this.session.workspace);
     if (ignoreRules === undefined) throw new Error('checks were run before the first sync');
     setTrees(this.open.workspace.log, { base, proposed, ignoreRules, skipped });
   }
 
-  /** Makes the reviewed files exactly these. */
-  private async hold(tree: Tree): Promise<void> {
+  /** Makes the project's files in the sandbox exactly those of `tree`. */
+  private async placeTree(tree: Tree): Promise<void> {
     const { copy, workspace } = this.open;
     await copy.checkpoint([]);
-    this.want(tree);
+    this.logTree(tree);
     await copy.catchUp();
     this.signal.throwIfAborted();
     if (!copy.connected || stateOf(workspace).mirror !== tree)
@@ -251,7 +302,7 @@ class CheckSandbox {
     const { mirror } = stateOf(workspace);
     const changes = mirror === tree ? [] : await workspace.worker.run('diffTrees', mirror, tree);
     const lost = changes.flatMap(({ path, after }): [string, Version][] => (after ? [[path, after]] : []));
-    if (lost.length > 0) await this.hold(await workspace.worker.run('updateTree', mirror, lost));
+    if (lost.length > 0) await this.placeTree(await workspace.worker.run('updateTree', mirror, lost));
     return lost.map(([path]) => path);
   }
 
@@ -260,7 +311,7 @@ class CheckSandbox {
     if (!build) return;
     await this.remove(
       setup.sandbox,
-      (await setup.sandbox.inventory()).filter(({ path }) => isOutput(path)),
+      (await setup.sandbox.inventory()).filter(({ path }) => isBuildOutput(path)),
     );
     await runSetupStep(setup, 'build', build);
   }
@@ -293,7 +344,7 @@ class CheckSandbox {
     return { key, build: inputs?.build };
   }
 
-  /** Of the newest step of setup since this start. */
+  /** How the newest step of setup since this start failed, if it did. */
   private setupFailure(): SetupFailure | undefined {
     const events = this.open.workspace.log.all.slice(this.firstEvent);
     const ended = events.findLast((event) => event.type === 'setup_ended');
@@ -303,6 +354,6 @@ class CheckSandbox {
   }
 }
 
-function isOutput(path: string): boolean {
+function isBuildOutput(path: string): boolean {
   return !path.startsWith('~/') && !isInstalled(path);
 }

@@ -1,23 +1,30 @@
 import { Problem } from '../../../base/problem';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import type { TurnContext } from '../../agent/turn';
+import { environmentKeys } from '../../environment/config-keys';
 import { differencesLine, isFailure, resultLine, verdictOf, type CheckRun } from '../../protocol/checks';
+import type { CommandOf, CommandResults } from '../../protocol/commands';
 import { isMainRequest, type EventOf, type SessionEvent } from '../../protocol/events';
 import { isReadOnly } from '../../protocol/modes';
 import { sync } from '../../workspace/commands/sync';
-import { stateOf } from '../../workspace/state/workspace';
+import type { Proposal } from '../../workspace/review/pending';
+import { proposalOf, stateOf, type Workspace } from '../../workspace/state/workspace';
+import { hookKeys } from '../hooks/hooks';
+import { readRules } from '../rules/rules';
 import { autoAccept } from './auto-accept';
-import { checkKeys } from './commands';
-import { failureExcerpt } from './failures';
-import { flagChecks } from './flags';
-import { knownRun, planChecks, runChecks, type CheckPlan, type CheckServices } from './run';
-import { checkSelection } from './selection';
-import { keepsChanging, MAX_ATTEMPTS, unproven } from './verdict';
+import { prepareEnvironment, syncOnBranch, type CheckServices } from './check-sandbox';
+import { checkCommands, checkKeys, planChecks, subjectOf, type CheckPlan, type Subject } from './plan';
+import { failureExcerpt } from './results';
+import { knownRun, runChecks } from './run';
+import type { CheckJobs } from './touched';
+import { hasGoneStale, MAX_ATTEMPTS, problemOfRun, staleProblem } from './verdict';
 
+/** How often in a turn failures are sent back to the model. */
 const MAX_RETURNS = 3;
-const OUTPUT_FOR_MODEL = 3000;
-const OLD = 'These checks fail, as they did before your changes.';
+const MAX_OUTPUT_FOR_MODEL = 3000;
+const OLD_FAILURES = 'These checks fail, as they did before your changes.';
 
+/** Runs the project's checks when the model has finished or the user asks, and decides automatic accepts. */
 export const checksFeature: Feature = {
   config: checkKeys,
   open(session) {
@@ -43,20 +50,20 @@ function checkHooks(session: CheckServices): TurnHooks {
       notChecked = undefined;
       const run = isReadOnly(turn.settings) ? undefined : await currentRun(session, turn);
       if (run === 'interrupted') return true;
-      if (run === 'stale') notChecked = keepsChanging();
+      if (run === 'stale') notChecked = staleProblem();
       if (!run || run === 'stale') return false;
       if (verdictOf(run) !== 'failed') {
-        notChecked = unproven(run);
+        notChecked = problemOfRun(run);
         return false;
       }
       const isAllOld = run.results.filter(isFailure).every(({ age }) => age === 'old');
       const wasTold = isAllOld ? turn.log.branch.some(tellsOfOldFailure) : run.id === returned?.id;
-      if (wasTold || returns++ === MAX_RETURNS) throw unproven(run) as Problem;
+      if (wasTold || returns++ === MAX_RETURNS) throw problemOfRun(run) as Problem;
       returned = run;
-      turn.log.append({ type: 'note', source: 'checks', text: noteOf(run, isAllOld) });
+      turn.log.append({ type: 'note', source: 'checks', text: failureNote(run, isAllOld) });
       return true;
     },
-    // Thrown this late, a check that could not run costs the user none of the other features' results.
+    // Thrown only now, so that the other features still give their results when a check could not run.
     afterStop() {
       if (notChecked) throw notChecked;
     },
@@ -74,7 +81,7 @@ async function currentRun(
   const planNow = async (): Promise<CheckPlan | undefined> => {
     const { base, proposed } = stateOf(workspace);
     if (!given && base === proposed) return undefined;
-    return planChecks(session, { scope: 'proposal', tree: proposed, from: { base, proposed } }, given);
+    return planChecks(workspace, { scope: 'proposal', tree: proposed, from: { base, proposed } }, given);
   };
   if (given?.length === 0) return undefined;
   const { base, proposed, unscannedCall } = stateOf(workspace);
@@ -100,7 +107,7 @@ async function currentRun(
       await copy.checkpoint([]);
     }
   } catch (error) {
-    // A message does not wait for checks on work that it may well change.
+    // A new message ends the checks, since it may well change the work.
     if (interruption.signal.aborted && !turn.signal.aborted) return 'interrupted';
     throw error;
   } finally {
@@ -113,15 +120,83 @@ function hasUnheardMessage(branch: readonly SessionEvent[]): boolean {
 }
 
 function tellsOfOldFailure(event: SessionEvent): boolean {
-  return event.type === 'note' && event.source === 'checks' && event.text.startsWith(OLD);
+  return event.type === 'note' && event.source === 'checks' && event.text.startsWith(OLD_FAILURES);
 }
 
-function noteOf(run: CheckRun, isAllOld: boolean): string {
+function failureNote(run: CheckRun, isAllOld: boolean): string {
   const lead = isAllOld
-    ? `${OLD} Fix them if that is part of the task. Otherwise leave them, and say so.`
+    ? `${OLD_FAILURES} Fix them if that is part of the task. Otherwise leave them, and say so.`
     : 'These checks fail. Fix what is new, without weakening a test or a check, or say why you cannot.';
   const reports = run.results
     .filter(isFailure)
-    .map((result) => `${resultLine(result)}\n${failureExcerpt(result.output, OUTPUT_FOR_MODEL)}`);
+    .map((result) => `${resultLine(result)}\n${failureExcerpt(result.output, MAX_OUTPUT_FOR_MODEL)}`);
   return [lead, ...reports, differencesLine(run)].filter(Boolean).join('\n\n');
+}
+
+/** Runs the checks on the user's current files plus the chosen hunks. It holds the session's lock only to choose them. */
+export async function checkSelection(
+  session: CheckServices,
+  command: CommandOf<'check'>,
+): Promise<CommandResults['check']> {
+  const { workspace, control } = session;
+  const { secrets } = session.environment;
+  const { settings, checkSignal: signal } = control;
+  const { checks } = settings;
+  const plan = await control.withLock(async () => {
+    await secrets.learn();
+    const subject = await workspace.queue.run(() => selectedSubject(workspace, command));
+    const found = await planChecks(workspace, subject, command.checks ?? (checks?.length ? checks : undefined));
+    if (found)
+      await prepareEnvironment(session, { settings, signal, trustProject: command.trustProject, asksAgain: true });
+    return found;
+  });
+  if (!plan)
+    throw new Problem(
+      'config',
+      'No checks: Belay found no command and no rule that covers these changes.',
+      'List commands under `checks` in .belay/config.json, or in a terminal give --check.',
+    );
+  const run = await runChecks(session, plan, signal);
+  return { ...run, isStale: await hasGoneStale(workspace, run) };
+}
+
+/** The hunks are found before the sync, which would change their ids. */
+async function selectedSubject(workspace: Workspace, { hunks, paths }: CommandOf<'check'>): Promise<Subject> {
+  const proposal = proposalOf(workspace);
+  const selected = await workspace.worker.run('planSelection', proposal, { hunks, paths });
+  await syncOnBranch(workspace, 'checked');
+  const { base, proposed } = stateOf(workspace);
+  const { tree, conflicts } = await workspace.worker.run('mergeTrees', {
+    base: proposal.base,
+    ours: base,
+    theirs: selected.tree,
+  });
+  if (conflicts[0])
+    throw new Problem(
+      'conflict',
+      `The same lines of ${conflicts[0].path} changed in your folder. Nothing was checked.`,
+      'Take, drop or redo the conflicted hunk first.',
+    );
+  return subjectOf({ tree, hunks: selected.hunks }, { base, proposed });
+}
+
+/** Flags the changes to what the session's checks, the user's rules and their hooks run. */
+export async function flagChecks(
+  { home, root, config, log, worker }: Workspace,
+  proposal: Proposal,
+): Promise<Map<string, string>> {
+  const given = log.all.findLast((event) => event.type === 'settings')?.settings.checks;
+  // Review must work with a config that cannot be read. No checks can run then, so nothing is accepted automatically.
+  const [checks, project, user, { rules }] = await Promise.all([
+    // Turning the checks off for a session, or giving others, does not make it safe to change the project's.
+    checkCommands({ config, root }, undefined).catch(() => undefined),
+    config.project(root, { ...hookKeys, ...environmentKeys }).catch(() => undefined),
+    config.user(hookKeys).catch(() => undefined),
+    readRules(home, root),
+  ]);
+  const others = [...rules.map(({ data }) => data), ...(project?.hooks ?? []), ...(user?.hooks ?? [])];
+  const commands = [...(given ?? []), ...(checks?.commands ?? []), ...others.flatMap(({ command }) => command ?? [])];
+  if (commands.length > 0 && project?.setup) commands.push(project.setup);
+  const flags = await worker.of<CheckJobs>().run('checkFlags', proposal.base, proposal.proposed, commands);
+  return new Map(flags);
 }

@@ -34,7 +34,7 @@ const PYTHON_IMPORT = /^[ \t]*(?:from +([\w.]+) +)?import +([\w., ]+)/gm;
 const BARE_IMPORT = /^[ \t]*(?:await +)?(?:require\(|import\(?) *['"](\.[^'"\n]*)['"]/gm;
 const MODULE_ENDINGS = ['', '.js', '.cjs', '.mjs', '.ts', '/index.js', '/index.ts', '.py', '/__init__.py', '.rb'];
 
-export interface Reach {
+interface Reach {
   /** Every word of every step, from which the tools in use can be told. */
   words: string[];
   /** Whether the file is a script of a check. It may be one that does not exist yet. */

@@ -1,83 +1,28 @@
 import { hashBytes } from '../../../base/files/entry';
 import { Problem, toProblem } from '../../../base/problem';
 import { GuestError, type InventoryItem } from '../../../sandbox/sandbox';
-import type { SessionServices } from '../../agent/feature';
-import { environmentKeys } from '../../environment/config-keys';
+import type { Environment } from '../../environment/environment';
 import { isFailure, verdictOf, type CheckResult, type CheckRun, type Obstacle } from '../../protocol/checks';
 import type { BodyOf, EventOf } from '../../protocol/events';
 import { formatList, pluralize } from '../../protocol/wording';
-import { stateOf, type Workspace } from '../../workspace/state/workspace';
+import { stateOf } from '../../workspace/state/workspace';
 import type { Tree } from '../../workspace/trees/trees';
-import type { SetupFailure } from './check-sandbox';
-import { checkCommands, runCommand } from './commands';
-import { compared, hasFewerFailures, lacksPackage, missingProgram } from './failures';
-import { ruleChecks, ruleResult, type RuleCheck } from './rule-checks';
+import { withCheckSandbox, type CheckServices, type SetupFailure } from './check-sandbox';
+import { ruleResult, type CheckPlan } from './plan';
+import { compareWithBase, hasFewerFailures, lacksPackage, missingProgram, runCheckCommand } from './results';
 import type { CheckJobs } from './touched';
 
 const MAX_DIFFERENCES = 50;
 const MAX_REWRITTEN = 500;
-const ALLOW_IT = 'Check again and allow it. In a script, pass --trust-project.';
-const SETUP = 'setup';
+const ALLOW_SETUP_STEP = 'Check again and allow it. In a script, pass --trust-project.';
 
-export type CheckServices = Pick<SessionServices, 'id' | 'workspace' | 'environment' | 'control'>;
-
-/** The files to check, and where they come from. */
-export type Subject = Pick<CheckRun, 'scope' | 'tree' | 'from' | 'hunks'>;
-
-/** All that has a say about one subject. */
-export interface CheckPlan {
-  subject: Subject;
-  commands: string[];
-  rules: RuleCheck[];
-  seconds: number;
-  included: string | undefined;
-}
-
-interface Outcome {
+interface TreeResults {
   results: CheckResult[];
   setupFailure?: SetupFailure;
   inventory?: InventoryItem[];
 }
 
-/** Nothing if there are no checks. An empty `given` is the user's word for none, rules included. */
-export async function planChecks(
-  { workspace }: CheckServices,
-  subject: Subject,
-  given: string[] | undefined,
-): Promise<CheckPlan | undefined> {
-  if (given?.length === 0) return undefined;
-  const { commands, seconds } = await checkCommands(workspace, given);
-  const rules = await ruleChecks(workspace, subject.from.base, subject.tree);
-  if (commands.length + rules.length === 0) return undefined;
-  return { subject, commands, rules, seconds, included: await includedStamp(workspace) };
-}
-
-/** Stands for the user's included files, which are in no tree. It is too short to confirm a guess at their content. */
-export async function includedStamp(workspace: Workspace): Promise<string | undefined> {
-  const { include } = await workspace.config.project(workspace.root, environmentKeys);
-  if (include.length === 0) return undefined;
-  const { readIncluded } = await import('../../environment/include');
-  // The turn reports what is wrong with the list.
-  const files = await readIncluded(workspace, include, () => undefined).catch(() => []);
-  return hashBytes(files.map(({ path, bytes }) => path + hashBytes(bytes)).join()).slice(0, 6);
-}
-
-/**
- * The newest run of this plan, if it still holds. A pass holds for good. Anything else holds until the next turn, before
- * which the user may have mended its cause.
- */
-export function knownRun(session: CheckServices, plan: CheckPlan): EventOf<'checked'> | undefined {
-  const { all } = session.workspace.log;
-  const basis = basisOf(session, plan);
-  const run = all.findLast(
-    (event): event is EventOf<'checked'> =>
-      event.type === 'checked' && event.scope !== 'base' && event.tree === plan.subject.tree && event.basis === basis,
-  );
-  const turnStart = all.findLast(({ type }) => type === 'turn_started')?.id ?? 0;
-  return run && (verdictOf(run) === 'passed' || run.id > turnStart) ? run : undefined;
-}
-
-/** Runs the checks and logs the result. The environment must be prepared. The lease is taken only to write. */
+/** Runs the checks and logs the result. The environment must be prepared. The session's lock is taken only to log. */
 export async function runChecks(
   session: CheckServices,
   plan: CheckPlan,
@@ -90,18 +35,18 @@ export async function runChecks(
     ...commands.map((command) => ({ name: command, command })),
     ...rules.flatMap((rule) => ('command' in rule ? [rule] : [])),
   ];
-  let judged: Pick<CheckRun, 'results' | 'obstacle' | 'differences'>;
+  let classified: Pick<CheckRun, 'results' | 'obstacle' | 'differences'>;
   try {
-    const found = await runIn(session, plan, tree, named, signal);
+    const found = await runOnTree(session, plan, tree, named, signal);
     const onBase = tree === from.base ? found : await resultsOnBase(session, plan, found, signal);
-    judged = judge(session, found, onBase);
-    if (judged.results.some(isFailure) || judged.obstacle)
-      judged.differences = await differences(session, found, judged.results);
+    classified = classify(session.environment, found, onBase);
+    if (classified.results.some(isFailure) || classified.obstacle)
+      classified.differences = await sandboxDifferences(session, found, classified.results);
   } catch (error) {
     signal.throwIfAborted();
     if (!(error instanceof Problem || error instanceof GuestError)) throw error;
     const nextStep = error instanceof Problem ? error.nextStep : 'Check again.';
-    judged = {
+    classified = {
       results: named.map(({ name, command }) => ({ name, command, outcome: 'not_run', output: '' })),
       obstacle: { cause: 'sandbox_failed', message: error.message, nextStep },
     };
@@ -109,14 +54,14 @@ export async function runChecks(
     session.control.show({ type: 'progress', progress: null });
   }
   const patterns = rules.flatMap((rule) => ('result' in rule ? [ruleResult(rule, rule.result)] : []));
-  const quiet = patterns.filter((result) => !isFailure(result)).length;
+  const passingRules = patterns.filter((result) => !isFailure(result)).length;
   const results = [
-    ...judged.results.map((result) => {
+    ...classified.results.map((result) => {
       const rule = rules.find(({ name }) => name === result.name);
       return rule ? ruleResult(rule, result) : result;
     }),
     ...patterns.filter(isFailure),
-    ...(quiet > 0 ? [{ name: pluralize(quiet, 'rule'), outcome: 'passed' as const, output: '' }] : []),
+    ...(passingRules > 0 ? [{ name: pluralize(passingRules, 'rule'), outcome: 'passed' as const, output: '' }] : []),
   ];
   const ran = named.map(({ command }) => command);
   const { setup = '' } = session.environment.plan ?? {};
@@ -124,38 +69,91 @@ export async function runChecks(
     .of<CheckJobs>()
     .run('touchedChecks', from.base, tree, ran.length > 0 ? [...ran, setup] : []);
   const durationMs = Date.now() - startedAt;
-  return record(session, {
+  return logRun(session, {
     type: 'checked',
     ...subject,
-    basis: basisOf(session, plan),
+    basis: basisOf(session.environment, plan),
     included: plan.included,
-    ...judged,
+    ...classified,
     results,
     ...changes,
     durationMs,
   });
 }
 
-function basisOf({ environment }: CheckServices, { commands, rules, seconds, included }: CheckPlan): string {
+/**
+ * The newest run of this plan, if it still holds. A pass holds for good. Any other result holds only until the next
+ * turn, since the user may have mended its cause by then.
+ */
+export function knownRun(session: CheckServices, plan: CheckPlan): EventOf<'checked'> | undefined {
+  const { all } = session.workspace.log;
+  const basis = basisOf(session.environment, plan);
+  const run = all.findLast(
+    (event): event is EventOf<'checked'> =>
+      event.type === 'checked' && event.scope !== 'base' && event.tree === plan.subject.tree && event.basis === basis,
+  );
+  const turnStart = all.findLast(({ type }) => type === 'turn_started')?.id ?? 0;
+  return run && (verdictOf(run) === 'passed' || run.id > turnStart) ? run : undefined;
+}
+
+/**
+ * For a plan that has passed: the changed tests, if they alone make a failure of the user's files go away. Then the pass
+ * does not show that anything was mended. These runs are not logged, as they are no verdict on the changes.
+ */
+export async function testsThatHideFailure(
+  session: CheckServices,
+  plan: CheckPlan,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const { tree, from } = plan.subject;
+  const tests = await session.workspace.worker.of<CheckJobs>().run('testChanges', from.base, tree);
+  if (tests.paths.length === 0) return [];
+  const runOn = async (files: Tree, commands: string[]): Promise<CheckResult[]> => {
+    if (commands.length === 0) return [];
+    const checks = commands.map((command) => ({ name: command, command }));
+    const label = 'Checking whether the changed tests hide a failure';
+    const { results } = await runOnTree(session, plan, files, checks, signal, label).finally(() =>
+      session.control.show({ type: 'progress', progress: null }),
+    );
+    return results;
+  };
+
+  const logged = loggedOnBase(session, plan).known.filter(({ command = '' }) => plan.commands.includes(command));
+  const unknown = plan.commands.filter((command) => !logged.some((each) => each.command === command));
+  // A check may fail only because it has no tests yet, and then writing them is the task.
+  const failed = [...logged, ...(await runOn(from.base, unknown))].filter(
+    (result) => isFailure(result) && (tests.editsTests || result.failures?.length),
+  );
+  if (tests.tree === tree) return failed.length > 0 ? tests.paths : [];
+  const withTests = await runOn(
+    tests.tree,
+    failed.flatMap(({ command }) => command ?? []),
+  );
+  return failed.some((before, index) => withTests[index] && hasFewerFailures(withTests[index], before))
+    ? tests.paths
+    : [];
+}
+
+/** A hash of all that decides a run's results, apart from its tree. */
+function basisOf(environment: Environment, { commands, rules, seconds, included }: CheckPlan): string {
   return hashBytes(JSON.stringify([commands, rules, seconds, included, environment.fingerprint]));
 }
 
-async function runIn(
+async function runOnTree(
   session: CheckServices,
   { seconds }: CheckPlan,
   tree: Tree,
   checks: { name: string; command: string }[],
   signal: AbortSignal,
   label?: string,
-): Promise<Outcome> {
+): Promise<TreeResults> {
   if (checks.length === 0 && !label) return { results: [] };
-  const { withCheckSandbox } = await import('./check-sandbox');
   return withCheckSandbox(session, tree, signal, async (clean) => {
     const { sandbox, setupFailure, inventory } = clean;
     const results: CheckResult[] = [];
     for (const { name, command } of checks) {
       session.control.show({ type: 'progress', progress: { label: label ?? `Checking: ${name}` } });
-      const result = await runCommand(sandbox, command, seconds, signal);
+      const result = await runCheckCommand(sandbox, command, seconds, signal);
       // A check that formats or generates code must not mend the files for the next one.
       const rewrote = (await clean.restoreTree()).slice(0, MAX_REWRITTEN);
       results.push({ ...result, name, ...(rewrote.length > 0 && { rewrote }) });
@@ -164,13 +162,13 @@ async function runIn(
   });
 }
 
-/** The log is the cache: a command runs on base only if it has no result there yet, with a setup that worked. */
+/** Runs the checks that failed or rewrote files on base, unless the log has their results. Logs them if setup worked. */
 async function resultsOnBase(
   session: CheckServices,
   plan: CheckPlan,
-  found: Outcome,
+  found: TreeResults,
   signal: AbortSignal,
-): Promise<Outcome> {
+): Promise<TreeResults> {
   const { from } = plan.subject;
   const { basis, known } = loggedOnBase(session, plan);
   const wanted = found.results
@@ -180,7 +178,7 @@ async function resultsOnBase(
     );
   if (wanted.length === 0 && (!found.setupFailure || known.length > 0)) return { results: known };
   const startedAt = Date.now();
-  const { results, setupFailure } = await runIn(
+  const { results, setupFailure } = await runOnTree(
     session,
     plan,
     from.base,
@@ -190,7 +188,7 @@ async function resultsOnBase(
   );
   if (!setupFailure && results.length > 0) {
     const durationMs = Date.now() - startedAt;
-    await record(session, {
+    await logRun(session, {
       type: 'checked',
       scope: 'base',
       tree: from.base,
@@ -215,72 +213,39 @@ function loggedOnBase(session: CheckServices, plan: CheckPlan): { basis: string;
   return { basis, known };
 }
 
-/**
- * For a plan that has passed: the changed tests, if they alone make a failure of the user's files go away. Then the pass
- * does not show that anything was mended. These runs are not logged, as they are no verdict on the changes.
- */
-export async function testsThatHideFailure(
-  session: CheckServices,
-  plan: CheckPlan,
-  signal: AbortSignal,
-): Promise<string[]> {
-  const { tree, from } = plan.subject;
-  const tests = await session.workspace.worker.of<CheckJobs>().run('testChanges', from.base, tree);
-  if (tests.paths.length === 0) return [];
-  const runOn = async (files: Tree, commands: string[]): Promise<CheckResult[]> => {
-    if (commands.length === 0) return [];
-    const checks = commands.map((command) => ({ name: command, command }));
-    const label = 'Checking whether the changed tests hide a failure';
-    const { results } = await runIn(session, plan, files, checks, signal, label).finally(() =>
-      session.control.show({ type: 'progress', progress: null }),
-    );
-    return results;
-  };
-
-  const logged = loggedOnBase(session, plan).known.filter(({ command = '' }) => plan.commands.includes(command));
-  const unknown = plan.commands.filter((command) => !logged.some((each) => each.command === command));
-  // A check may fail only because it has no tests yet, and then writing them is the task.
-  const failed = [...logged, ...(await runOn(from.base, unknown))].filter(
-    (result) => isFailure(result) && (tests.editsTests || result.failures?.length),
-  );
-  if (tests.tree === tree) return failed.length > 0 ? tests.paths : [];
-  const withTests = await runOn(
-    tests.tree,
-    failed.flatMap(({ command }) => command ?? []),
-  );
-  return failed.some((before, index) => withTests[index] && hasFewerFailures(withTests[index], before))
-    ? tests.paths
-    : [];
-}
-
-/** Tells the failures that the changes answer for from those of a sandbox that lacks what the checks need. */
-function judge(session: CheckServices, found: Outcome, onBase: Outcome): Pick<CheckRun, 'results' | 'obstacle'> {
+/** Separates the failures that the changes caused from old ones, and from checks that the sandbox could not run. */
+function classify(
+  environment: Environment,
+  found: TreeResults,
+  onBase: TreeResults,
+): Pick<CheckRun, 'results' | 'obstacle'> {
   const { setupFailure } = found;
   const isSetupNew = setupFailure !== undefined && !onBase.setupFailure;
-  const setupObstacle = obstacleOfSetup(session.environment.refusedSetup, setupFailure, isSetupNew);
+  const setupObstacle = obstacleOfSetup(environment.refusedSetup, setupFailure, isSetupNew);
   const programs = new Set<string>();
   const results = found.results.map((result): CheckResult => {
     const before = onBase.results.findLast(({ command }) => command === result.command);
     if (!before) return result;
-    if (!isFailure(result)) return unlessRewriting(result, before);
-    // What only the changes made go missing is their failure, unless setup was not let fetch it.
+    if (!isFailure(result)) return failIfRewriting(result, before);
+    // A program or package that base has and the changes lack is their failure, unless setup was refused a host.
     const lacks = (each: CheckResult): boolean =>
       missingProgram(each) !== undefined || (setupObstacle !== undefined && lacksPackage(each));
-    if (!lacks(result) || !(lacks(before) || setupObstacle?.cause === 'host_refused')) return compared(result, before);
+    if (!lacks(result) || !(lacks(before) || setupObstacle?.cause === 'host_refused'))
+      return compareWithBase(result, before);
     programs.add(missingProgram(result) ?? '');
     return { ...result, outcome: 'not_run', failures: undefined };
   });
   if (isSetupNew) {
     const outcome = setupObstacle ? 'not_run' : 'failed';
-    const name = `${SETUP} (${setupFailure.command})`;
+    const name = `setup (${setupFailure.command})`;
     results.unshift({ name, outcome, output: setupFailure.output, ...(outcome === 'failed' && { age: 'new' }) });
   }
   if (!results.some(({ outcome }) => outcome === 'not_run')) {
-    const { refused } = session.environment;
+    const { refused } = environment;
     if (refused.length === 0 || !results.some((result) => isFailure(result) && result.age !== 'new'))
       return { results };
     const message = `The sandbox lacks what the project asks for and was not allowed: ${formatList(refused)}.`;
-    return { results, obstacle: { cause: 'setup_refused', message, nextStep: ALLOW_IT } };
+    return { results, obstacle: { cause: 'setup_refused', message, nextStep: ALLOW_SETUP_STEP } };
   }
   const obstacle: Obstacle = setupObstacle ?? {
     cause: 'program_missing',
@@ -291,8 +256,8 @@ function judge(session: CheckServices, found: Outcome, onBase: Outcome): Pick<Ch
   return { results, obstacle };
 }
 
-/** A check that rewrote files passed on others than would be delivered. One that always rewrites a file is no sign of that. */
-function unlessRewriting(result: CheckResult, before: CheckResult): CheckResult {
+/** A check that rewrote files did not pass on what would be delivered. Files that it rewrites on base too do not count. */
+function failIfRewriting(result: CheckResult, before: CheckResult): CheckResult {
   const paths = (result.rewrote ?? []).filter((path) => !before.rewrote?.includes(path));
   if (paths.length === 0) return result;
   const failures = paths.map((path) => `it rewrites ${path}`);
@@ -300,7 +265,7 @@ function unlessRewriting(result: CheckResult, before: CheckResult): CheckResult 
   return { ...result, outcome: 'failed', output: output.trimStart(), failures, age: 'new', newFailures: failures };
 }
 
-/** Nothing if setup worked, or if the changes broke it. */
+/** Why setup did not work, unless it did, or the changes are what broke it. */
 function obstacleOfSetup(
   refused: string | undefined,
   failure: SetupFailure | undefined,
@@ -310,7 +275,7 @@ function obstacleOfSetup(
     return {
       cause: 'setup_refused',
       message: `The project's dependencies are not installed, since setup (${refused}) was not allowed.`,
-      nextStep: ALLOW_IT,
+      nextStep: ALLOW_SETUP_STEP,
     };
   const [host] = failure?.refusedHosts ?? [];
   if (failure && host !== undefined)
@@ -328,10 +293,10 @@ function obstacleOfSetup(
   };
 }
 
-/** What could let a check pass for the agent and fail here. Those that a failure's output names come first. */
-async function differences(
+/** What only the agent's sandbox has, which could let a check pass there. Paths that a failure's output names come first. */
+async function sandboxDifferences(
   { workspace, environment: { copy } }: CheckServices,
-  { inventory }: Outcome,
+  { inventory }: TreeResults,
   results: CheckResult[],
 ): Promise<string[] | undefined> {
   const undelivered = stateOf(workspace).undelivered.map(({ path }) => path);
@@ -357,7 +322,7 @@ async function differences(
 }
 
 /** While another process runs a turn of the session, the result is given without being logged. */
-async function record({ control, workspace }: CheckServices, body: BodyOf<'checked'>): Promise<EventOf<'checked'>> {
+async function logRun({ control, workspace }: CheckServices, body: BodyOf<'checked'>): Promise<EventOf<'checked'>> {
   return control
     .withLock(() => workspace.log.append(body))
     .catch((error: unknown) => {

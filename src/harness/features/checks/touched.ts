@@ -7,7 +7,7 @@ import { pairRenames } from '../../workspace/trees/file-diff';
 import { bytesOf, type Stores, type Tree } from '../../workspace/trees/trees';
 import { reachOf, TEST } from './reach';
 
-/* The changes by which a check could pass though nothing was mended. This runs in the worker. */
+/* Finds the changes by which a check could pass though nothing was mended. This runs in the worker. */
 
 const MAX_PATHS = 200;
 export const CHECK_CONFIG =
@@ -43,11 +43,11 @@ const TOOLS: { program: RegExp; files: RegExp; section?: RegExp }[] = [
   { program: /^cargo$/, files: /^\.cargo\/config/ },
 ];
 
-/** The starts of tests, and what can make one fail. An assertion of a constant cannot. */
+/** The start of a test, or anything that can make one fail. An assertion of a constant does not count. */
 const ASSERTION =
   /\b(assert[\w.]*|expect)\b(?![\w.])(?!!?[( ]*([tT]rue|1)\b[ )]*;?$|\((true|1)\))|\b(should|require\.\w+|t\.(Error|Fatal)\w*|throw|raise|exit\W+1)\b|\b(it|test)\(|\bdef test|\bfunc Test(?!Main)|@Test\b|#\[(tokio::)?test\b|\[(Fact|Theory|Test)\]/gm;
 const COMMENT = /(?<![\w*'"/.])\/\*[^]*?\*\/|^[ \t]*(\/\/(?!go:)|#(?![[!])).*$/gm;
-/** A test can return before it has asserted anything. */
+/** A `return` that ends a test before it has asserted anything. */
 const EARLY_RETURN = /(\{|=> \{|\):)\s*return\b *;?\s*(assert|expect|const|let)\b/g;
 const COMPILER_RULE =
   /"(strict\w*|no[A-Z]\w*|skip\w+|check\w+|allow\w+|include|exclude|files|extends)"\s*:\s*(\[[^\]]*\]|[^,}\s]+)/g;
@@ -56,32 +56,8 @@ const EVASION =
   /\b(it|test|describe|suite|t)\.(skip|only|todo|Skip)\w*\b|\bx(it|test|describe)\(|\b(skip|todo): *(true|['"])|\b(pytest(\.mark)?|unittest)\.(skip|xfail|expectedFailure)|#\[ignore|^\/\/go:build ignore|@(Disabled|Ignore)\b|(process\.exit|os\._exit|os\.Exit|sys\.exit)\(0?\)|\bdef pytest_(collect|ignore|runtest|session|pyfunc)|\bcollect_ignore|skipTests|maven\.test\.skip|testFailureIgnore|ignoreFailures|^(test|harness|autotests) *= *false/gm;
 const BUILD_FILE = /_test\.go$|(^|\/)(conftest\.py|pom\.xml|build\.gradle(\.kts)?|Cargo\.toml)$/;
 
-const RUNS = 'it changes what a check runs';
-const INSTALLS = 'your package manager runs this script at each install';
-
-export function isTestPath(path: string): boolean {
-  return TEST.test(path);
-}
-
-/** The changed tests and settings that a verdict names. A new test is none of them. */
-export function touchedChecks(
-  stores: Stores,
-  base: Tree,
-  tree: Tree,
-  commands: string[],
-): Pick<CheckRun, 'touched' | 'isAltered'> {
-  const flagged = [...checkFlags(stores, base, tree, commands)].flatMap(([path, why]) =>
-    why === INSTALLS ? [] : path,
-  );
-  const reach = reachOf(commands, new Map(), () => undefined);
-  const isNamed = (path: string): boolean => flagged.includes(path) || reach.runsFile(path) || CHECK_CONFIG.test(path);
-  const touched = stores.trees
-    .diff(base, tree)
-    .filter(({ path, before }) => isNamed(path) || (before !== null && isTestPath(path)))
-    .map(({ path }) => path)
-    .slice(0, MAX_PATHS);
-  return { touched, ...(flagged.length > 0 && { isAltered: true }) };
-}
+const RUNS_REASON = 'it changes what a check runs';
+const INSTALL_REASON = 'your package manager runs this script at each install';
 
 /** By path, why a change must not be accepted unseen: it changes what these commands run, or it weakens a test. */
 export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: string[]): Map<string, string> {
@@ -109,7 +85,7 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
     const changed = (part: (text: string) => unknown): boolean =>
       !isDeepStrictEqual(part(textOf(before)), part(textOf(after)));
     const gained = (pattern: RegExp): number => count(pattern, textOf(after)) - count(pattern, textOf(before));
-    const isOurs = (section: string): boolean => tools.some((tool) => tool.section?.test(section));
+    const configuresTool = (section: string): boolean => tools.some((tool) => tool.section?.test(section));
     const name = posix.basename(path);
     const scripts = (wanted: (script: string) => boolean) => (text: string) =>
       Object.fromEntries(Object.entries(scriptsIn(text)).filter(([script]) => wanted(script)));
@@ -124,12 +100,12 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
       (name === 'package.json' &&
         before !== null &&
         (changed(scripts(reach.runsScript)) ||
-          changed((text) => Object.entries(packageIn(text)).filter(([key]) => isOurs(key))))) ||
+          changed((text) => Object.entries(packageIn(text)).filter(([key]) => configuresTool(key))))) ||
       (/^(pyproject\.toml|setup\.cfg|tox\.ini)$/.test(name) &&
         changed((text) =>
           text
             .split(/^\[+/m)
-            .filter(isOurs)
+            .filter(configuresTool)
             .map((section) => section.trim()),
         ));
     const isTest =
@@ -138,9 +114,9 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
       (isTestPath(oldPath) || (name.endsWith('.rs') && textOf(before).includes('#[test]')));
     const leavesTests = testMarks(path) !== testMarks(oldPath) && count(ASSERTION, textOf(before)) > 0;
 
-    if (isRun) flags.set(path, RUNS);
+    if (isRun) flags.set(path, RUNS_REASON);
     else if (name === 'package.json' && after && changed(scripts((script) => INSTALL_SCRIPTS.includes(script))))
-      flags.set(path, INSTALLS);
+      flags.set(path, INSTALL_REASON);
     else if (isTest && (gained(ASSERTION) < 0 || leavesTests)) flags.set(path, 'it takes assertions out of the tests');
     else if (
       ((isTest || (commands.length > 0 && BUILD_FILE.test(path))) && gained(EVASION) > 0) ||
@@ -151,14 +127,24 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
   return flags;
 }
 
-function count(pattern: RegExp, code: string): number {
-  return code.replace(COMMENT, '').match(pattern)?.length ?? 0;
-}
-
-/** What in a path makes a runner take the file for a test. Another extension of the same language is as good. */
-function testMarks(path: string): string {
-  const name = posix.basename(path);
-  return [isTestPath(path), isTestPath(name), posix.extname(name).replace(/^\.[cm]?[jt]sx?$/, '.js')].join();
+/** The changed tests, scripts and settings that are named beside a verdict. New tests are left out. */
+function touchedChecks(
+  stores: Stores,
+  base: Tree,
+  tree: Tree,
+  commands: string[],
+): Pick<CheckRun, 'touched' | 'isAltered'> {
+  const flagged = [...checkFlags(stores, base, tree, commands)].flatMap(([path, why]) =>
+    why === INSTALL_REASON ? [] : path,
+  );
+  const reach = reachOf(commands, new Map(), () => undefined);
+  const isNamed = (path: string): boolean => flagged.includes(path) || reach.runsFile(path) || CHECK_CONFIG.test(path);
+  const touched = stores.trees
+    .diff(base, tree)
+    .filter(({ path, before }) => isNamed(path) || (before !== null && isTestPath(path)))
+    .map(({ path }) => path)
+    .slice(0, MAX_PATHS);
+  return { touched, ...(flagged.length > 0 && { isAltered: true }) };
 }
 
 /** Base with only those changes of `tree` that are to tests. `editsTests` is false if all of them are new files. */
@@ -174,6 +160,20 @@ function testChanges(stores: Stores, base: Tree, tree: Tree): { tree: Tree; path
     paths: changes.map(({ path }) => path),
     editsTests: changes.some(({ before }) => before !== null),
   };
+}
+
+export function isTestPath(path: string): boolean {
+  return TEST.test(path);
+}
+
+function count(pattern: RegExp, code: string): number {
+  return code.replace(COMMENT, '').match(pattern)?.length ?? 0;
+}
+
+/** What in a path makes a runner take the file for a test. Another extension of the same language is as good. */
+function testMarks(path: string): string {
+  const name = posix.basename(path);
+  return [isTestPath(path), isTestPath(name), posix.extname(name).replace(/^\.[cm]?[jt]sx?$/, '.js')].join();
 }
 
 export const checkJobs = { checkFlags, touchedChecks, testChanges };

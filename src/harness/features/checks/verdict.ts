@@ -11,25 +11,27 @@ import {
 } from '../../protocol/checks';
 import { sessionWork } from '../../workspace/commands/sync';
 import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/state/workspace';
-import { includedStamp, planChecks, type CheckServices } from './run';
+import type { CheckServices } from './check-sandbox';
+import { includedStamp, planChecks } from './plan';
 
 /** How often checks run for one verdict while the files keep changing under them. */
 export const MAX_ATTEMPTS = 3;
 
-/** With `readsFolder`, the user's changes count even if no sync has taken them in yet. It writes nothing to the log. */
+/** The verdict on the pending changes. With `readsFolder`, edits that no sync has seen make it stale. It only reads. */
 export async function checkStatus(
   session: CheckServices,
   given: string[] | undefined,
   { readsFolder = false },
 ): Promise<CheckStatus> {
-  const { log } = session.workspace;
-  const { base, proposed } = stateOf(session.workspace);
+  const { workspace } = session;
+  const { log } = workspace;
+  const { base, proposed } = stateOf(workspace);
   const isPending = base !== proposed;
   let checks = checkStandings(log.all, { base, proposed }).filter(({ isStale }) => isPending || !isStale);
-  if (readsFolder && isPending && checks.some(({ isStale }) => !isStale) && (await hasUnsyncedEdits(session.workspace)))
+  if (readsFolder && isPending && checks.some(({ isStale }) => !isStale) && (await hasUnsyncedEdits(workspace)))
     checks = checks.map(({ run }) => ({ run, isStale: true }));
   if (isPending && checks.some(({ run, isStale }) => run.included && !isStale)) {
-    const included = await includedStamp(session.workspace).catch(() => undefined);
+    const included = await includedStamp(workspace).catch(() => undefined);
     checks = checks.map(({ run, isStale }) => ({ run, isStale: isStale || run.included !== included }));
     // No event tells the front ends of a change to an included file.
     if (readsFolder && checks.some(({ isStale }) => isStale)) session.control.show({ type: 'review_changed' });
@@ -43,7 +45,7 @@ export async function checkStatus(
   if (!isPending) return { checks };
   // A config that cannot be read may name checks. The next turn reports what is wrong with it.
   const hasChecks = await planChecks(
-    session,
+    workspace,
     { scope: 'proposal', tree: proposed, from: { base, proposed } },
     given,
   ).then(Boolean, () => true);
@@ -79,8 +81,8 @@ async function hasUnsyncedEdits(workspace: Workspace): Promise<boolean> {
   return live?.snapshot?.tree !== base;
 }
 
-/** Why a run is no proof of the work, unless it is one. */
-export function unproven(run: CheckRun): Problem | undefined {
+/** Why a run does not prove the work. Gives nothing for a pass. */
+export function problemOfRun(run: CheckRun): Problem | undefined {
   const failures = run.results.filter(isFailure);
   if (failures.length > 0)
     return new Problem(
@@ -95,7 +97,7 @@ export function unproven(run: CheckRun): Problem | undefined {
   return run.obstacle && new Problem('not_checked', `Not checked: ${obstacleLine(run)}`, run.obstacle.nextStep);
 }
 
-export function keepsChanging(): Problem {
+export function staleProblem(): Problem {
   return new Problem(
     'not_checked',
     `The checks' result is stale: files changed while they ran, ${MAX_ATTEMPTS} times in a row.`,

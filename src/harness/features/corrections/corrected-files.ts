@@ -1,20 +1,22 @@
 import { describeChange } from '../../workspace/trees/file-diff';
 import type { Stores, Tree } from '../../workspace/trees/trees';
-import { addedBlocks, linesOf, type Line } from '../rules/file-lines';
+import { addedBlocks, linesOf, type Line } from '../rules/match';
+
+/* Finds a rule's bad and good examples in the trees around a correction. This runs in the worker. */
 
 const MAX_FILES = 20;
 const CONTEXT_LINES = 2;
 
-export interface CorrectionTrees {
+interface CorrectionTrees {
   /** Base and the proposal just before the correction. */
   base: Tree;
   bad: Tree;
-  /** The proposal just after it, and as it stands. */
+  /** The proposal just after the correction, and as it is now. */
   corrected: Tree;
   current: Tree;
 }
 
-export interface CorrectedFile {
+interface CorrectedFile {
   path: string;
   /** What the user did not want, as a diff. */
   change: string;
@@ -26,8 +28,15 @@ export interface CorrectedFile {
   goodFile?: string;
 }
 
-/** The good version is the newest one, unless that repeats the mistake. With nothing in its place, it is base's. */
-export function correctedFiles(stores: Stores, trees: CorrectionTrees): CorrectedFile[] {
+/** What the user turned down and why, with secrets redacted. */
+export interface Correction {
+  id: number;
+  reason: string | undefined;
+  files: CorrectedFile[];
+}
+
+/** A file's good version is the current one, unless that repeats the mistake. Then it is the one that the correction left. */
+function correctedFiles(stores: Stores, trees: CorrectionTrees): CorrectedFile[] {
   const changes = stores.trees.diff(trees.corrected, trees.bad).slice(0, MAX_FILES);
   return changes.map(({ path, before: correctedVersion, after: badVersion }) => {
     const [bad, corrected] = [linesOf(stores, badVersion), linesOf(stores, correctedVersion)];

@@ -1,17 +1,34 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import type { Host } from '../../agent/host';
+import { breakers } from '../../llm/models/breaker';
+import { isFailure, type CheckResult } from '../../protocol/checks';
+import type { SessionEvent } from '../../protocol/events';
 import type { RuleFinding, RulesReport } from '../../protocol/rules';
+import type { Settings } from '../../protocol/settings';
 import { pluralize } from '../../protocol/wording';
-import { listSessions } from '../../session/stored-session';
+import { removeSession } from '../../session/clean-up';
+import { storeNewSession } from '../../session/new-session';
+import { CoreSession } from '../../session/session';
+import { listSessions, loadSession } from '../../session/stored-session';
 import { openStore } from '../../store/home';
+import { sync } from '../../workspace/commands/sync';
+import type { Workspace } from '../../workspace/state/workspace';
 import { WorkerClient } from '../../workspace/worker/client';
-import { pathMatcher, readRules, summaryOf, type Rule } from '../rules/rules';
-import { compareRules } from './compare-rules';
-import { faultOnExamples, type Bench } from './examples';
-import { firingsOf } from './firings';
-import { scratchSandbox, type RuleTestRequest, type ScratchSandbox } from './scratch-sandbox';
+import { checkName } from '../checks/plan';
+import type { RuleJobs } from '../rules/match';
+import { kindOf, pathMatcher, readRules, summaryOf, type Example, type Rule } from '../rules/rules';
+import { faultOnExamples, tryCommand, type RuleRunner } from './examples';
 
 const MAX_SESSIONS = 100;
 
+export interface RuleTestRequest extends Pick<Settings, 'image' | 'sandbox'> {
+  trustProject?: boolean;
+  signal?: AbortSignal;
+}
+
+/** Tests each rule on its examples and against the others, and finds those that match no file or never fire. */
 export async function testRules(host: Host, root: string, request: RuleTestRequest): Promise<RulesReport> {
   const { home, assets } = host;
   openStore(home);
@@ -21,13 +38,13 @@ export async function testRules(host: Host, root: string, request: RuleTestReque
     .slice(0, MAX_SESSIONS);
   const worker = new WorkerClient(assets, home);
   let scratch: ScratchSandbox | undefined;
-  const bench: Bench = {
+  const runner: RuleRunner = {
     worker,
     tryCommand: (command, files) => (scratch ??= scratchSandbox(host, root, request)).tryCommand(command, files),
   };
   try {
     const files = await worker.run('listPaths', root);
-    const firings = await firingsOf({ home, root, worker }, sessions, rules);
+    const firings = await countFirings({ home, root, worker }, sessions, rules);
     const findings = problems.map(({ message }): RuleFinding => ({
       kind: 'unreadable',
       severity: 'error',
@@ -44,7 +61,7 @@ export async function testRules(host: Host, root: string, request: RuleTestReque
         findings.push({ kind, severity, rules: [origin], text: `${origin}: ${text}` });
       };
       const hasExamples = Boolean(data.examples?.bad.length || data.examples?.good.length);
-      const fault = hasExamples ? await faultOnExamples(bench, data) : undefined;
+      const fault = hasExamples ? await faultOnExamples(runner, data) : undefined;
       if (fault) found('example', fault);
       if (!hasExamples && (data.pattern ?? data.command)) found('no_examples', 'It has no examples to be tested on.');
 
@@ -63,4 +80,120 @@ export async function testRules(host: Host, root: string, request: RuleTestReque
   } finally {
     await Promise.all([worker.close(), scratch?.remove()]);
   }
+}
+
+/** Duplicates and contradictions. `covered` gives the project's files that each rule covers. */
+export async function compareRules(
+  worker: WorkerClient,
+  rules: Rule[],
+  covered: Map<Rule, Set<string>>,
+): Promise<RuleFinding[]> {
+  const findings: RuleFinding[] = [];
+  const catches = async ({ data }: Rule, other: Rule): Promise<boolean> => {
+    const bad = other.data.examples?.bad ?? [];
+    if (data.pattern === undefined || bad.length === 0) return false;
+    return (await worker.of<RuleJobs>().run('matchExamples', data, bad)).hits.length === bad.length;
+  };
+  const overlap = (one: Rule, other: Rule): boolean =>
+    isDeepStrictEqual(one.data.paths, other.data.paths) ||
+    [...(covered.get(one) ?? [])].some((path) => covered.get(other)?.has(path));
+
+  for (const [index, one] of rules.entries()) {
+    for (const other of rules.slice(index + 1).filter(({ data }) => kindOf(data) === kindOf(one.data))) {
+      const isSame = comparableText(one) === comparableText(other) && overlap(one, other);
+      if (!isSame && !((await catches(one, other)) && (await catches(other, one)))) continue;
+      const text = `${one.origin} and ${other.origin} ${isSame ? 'say the same' : "catch each other's bad examples"}. Keep one.`;
+      findings.push({ kind: 'duplicate', severity: 'warning', rules: [one.origin, other.origin], text });
+    }
+    if (kindOf(one.data) !== 'pattern') continue;
+    // A command's examples are whole files, which may hold old lines that no pattern would be tried on.
+    for (const other of rules.filter((each) => each !== one && kindOf(each.data) !== 'command')) {
+      const { hits } = await worker.of<RuleJobs>().run('matchExamples', one.data, other.data.examples?.good ?? []);
+      const line = hits[0]?.lines[0]?.text.trim();
+      if (line === undefined) continue;
+      const text = `${one.origin} forbids what ${other.origin} gives as a good example: ${line}`;
+      findings.push({ kind: 'contradiction', severity: 'error', rules: [one.origin, other.origin], text });
+    }
+  }
+  return findings;
+}
+
+/** Two rules of one kind say the same if this is equal. */
+function comparableText({ data, body }: Rule): string {
+  const words = body.toLowerCase().replace(/\s+/g, ' ');
+  return data.pattern ?? data.command ?? (data.flag ? String(data.paths) : words);
+}
+
+/** In how many sessions a rule fired, and in how many it could have: those with a turn since its file was saved. */
+interface FiringCounts {
+  fired: number;
+  chances: number;
+}
+
+export async function countFirings(
+  { home, root, worker }: Pick<Workspace, 'home' | 'root' | 'worker'>,
+  sessions: { id: string }[],
+  rules: Rule[],
+): Promise<Map<Rule, FiringCounts>> {
+  const firings = new Map(rules.map((rule) => [rule, { fired: 0, chances: 0 }]));
+  for (const { id } of sessions) {
+    const events = loadSession(home, id).log.all;
+    const lastTurnAt = events.findLast(({ type }) => type === 'turn_started')?.at ?? 0;
+    const fired = await firedIn(worker, events, rules);
+    for (const [rule, counts] of firings) {
+      const saved = statSync(resolve(root, rule.origin), { throwIfNoEntry: false });
+      if (saved && saved.mtimeMs < lastTurnAt) counts.chances += 1;
+      if (fired.includes(rule)) counts.fired += 1;
+    }
+  }
+  return firings;
+}
+
+/** The rules that failed a check in a session or were sent to its model, and the flags that match what a turn left. */
+async function firedIn(worker: WorkerClient, events: readonly SessionEvent[], rules: Rule[]): Promise<Rule[]> {
+  const flags = rules.filter(({ data }) => data.flag);
+  const keys = flags.map(({ data }) => data);
+  const fired = new Set<string>();
+  let [base, proposed] = ['', ''];
+  for (const event of events) {
+    if ('base' in event) base = event.base;
+    if ('proposed' in event) proposed = event.proposed;
+    if (event.type === 'checked') event.results.filter(isFailure).forEach(({ name }) => fired.add(name));
+    if (event.type === 'note' && event.instruction) fired.add(event.instruction.origin);
+    if (event.type === 'epoch') event.parts?.forEach(({ origin }) => fired.add(origin));
+    if (event.type !== 'turn_ended' || base === proposed || flags.length === 0) continue;
+    const matches = await worker.of<RuleJobs>().run('matchChanges', base, proposed, keys);
+    flags.filter((_, index) => matches[index]?.hits.length).forEach(({ origin }) => fired.add(origin));
+  }
+  return rules.filter((rule) => fired.has(rule.origin) || fired.has(checkName(rule)));
+}
+
+export interface ScratchSandbox {
+  tryCommand(command: string, files: Example[]): Promise<CheckResult>;
+  remove(): Promise<void>;
+}
+
+/** The project's sandbox, in a session that asks no model and no person, and so needs no key. */
+export function scratchSandbox(
+  host: Host,
+  root: string,
+  { image, sandbox, trustProject, signal = new AbortController().signal }: RuleTestRequest,
+): ScratchSandbox {
+  const { home } = host;
+  const settings = { model: 'compat/none', image, sandbox };
+  const stored = loadSession(home, storeNewSession(home, root, settings));
+  const session = new CoreSession({ ...host, canAsk: false }, stored, { features: [], breakers: breakers() });
+  const { services } = session;
+  return {
+    tryCommand: (command, files) =>
+      services.control.withLock(async () => {
+        await services.environment.secrets.learnOnce();
+        await sync(services.workspace, { signal });
+        return tryCommand(services, { settings, trustProject, signal }, command, files);
+      }),
+    async remove() {
+      await session.close();
+      await removeSession(host, session.id);
+    },
+  };
 }

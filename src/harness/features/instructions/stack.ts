@@ -5,8 +5,7 @@ import type { Instruction } from '../../protocol/content';
 import { collecting } from '../../store/config/front-matter';
 import { readMarkdown, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
 import { AGENTS_FILES, importsOf, MAX_IMPORT_DEPTH } from '../../workspace/review/instruction-files';
-import { kindOf } from '../rules/rule-schema';
-import { readRules, type Rule } from '../rules/rules';
+import { kindOf, readRules, type Rule } from '../rules/rules';
 
 /** Starts the text of each file's instruction, which tells it from the system text of other features. */
 export const HEADING = '# Instructions from ';

@@ -6,6 +6,7 @@ import { readRules, ruleMessage } from './rules';
 
 const MAX_REASON_CHARACTERS = 200;
 
+/** Flags files for the rules with `flag: true`. The checks and the instructions apply the other kinds of rule. */
 export const rulesFeature: Feature = {
   open: ({ workspace }) => ({ flags: (proposal) => ruleFlags(workspace, proposal) }),
 };

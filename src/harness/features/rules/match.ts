@@ -1,16 +1,23 @@
 import { runInNewContext } from 'node:vm';
+import type { Version } from '../../protocol/review';
 import { RULES_FOLDER } from '../../protocol/rules';
+import { diffLines } from '../../workspace/text/edits';
+import { readableLine, splitVersions } from '../../workspace/text/lines';
 import { pairRenames } from '../../workspace/trees/file-diff';
-import type { Stores, Tree } from '../../workspace/trees/trees';
-import { addedBlocks, linesOf, type Line } from './file-lines';
-import type { Example, RuleKeys } from './rule-schema';
-import { pathMatcher } from './rules';
+import { bytesOf, type Stores, type Tree } from '../../workspace/trees/trees';
+import { pathMatcher, type Example, type RuleKeys } from './rules';
 
-/* These run in the worker, where a pattern may use up its time without freezing the editor. */
+/* Matches rules against changes and examples. This runs in the worker, where a pattern may use up its time without freezing the editor. */
 
 export const PATTERN_SECONDS = 2;
 
 export type Matcher = Pick<RuleKeys, 'paths' | 'pattern'>;
+
+export interface Line {
+  /** Counted from 1. */
+  number: number;
+  text: string;
+}
 
 export interface Match {
   /** The covered files with a matching line; for a rule with no pattern, or one that timed out, all covered files. */
@@ -20,7 +27,7 @@ export interface Match {
   timedOut: boolean;
 }
 
-interface Subject {
+interface Candidate {
   path: string;
   oldPath?: string;
   added(): Line[];
@@ -28,9 +35,9 @@ interface Subject {
 
 /** One match for each rule. The rules' own files hold their examples, and are never matched. */
 export function matchChanges(stores: Stores, base: Tree, tree: Tree, rules: Matcher[]): Promise<Match[]> {
-  const subjects = pairRenames(stores, stores.trees.diff(base, tree))
+  const candidates = pairRenames(stores, stores.trees.diff(base, tree))
     .filter(({ path }) => !`/${path}`.includes(`/${RULES_FOLDER}/`))
-    .map(({ path, oldPath, before, after }): Subject => {
+    .map(({ path, oldPath, before, after }): Candidate => {
       let added: Line[] | undefined;
       return {
         path,
@@ -38,23 +45,23 @@ export function matchChanges(stores: Stores, base: Tree, tree: Tree, rules: Matc
         added: () => (added ??= addedBlocks(linesOf(stores, before), linesOf(stores, after)).flat()),
       };
     });
-  return Promise.all(rules.map((rule) => match(rule, subjects)));
+  return Promise.all(rules.map((rule) => match(rule, candidates)));
 }
 
 /** A hit's `index` is that of its example. */
 export function matchExamples(_: Stores, rule: Matcher, examples: Example[]): Promise<Match> {
-  const subjects = examples.map(({ path, text }): Subject => {
+  const candidates = examples.map(({ path, text }): Candidate => {
     const lines = text ? text.replace(/\r?\n$/, '').split(/\r?\n/) : [];
     return { path, added: () => lines.map((line, index) => ({ number: index + 1, text: line })) };
   });
-  return match(rule, subjects);
+  return match(rule, candidates);
 }
 
-async function match({ paths, pattern }: Matcher, subjects: Subject[]): Promise<Match> {
+async function match({ paths, pattern }: Matcher, candidates: Candidate[]): Promise<Match> {
   const covers = await pathMatcher(paths ?? ['.']);
-  const covered = subjects.flatMap((subject, index) => {
-    const { path, oldPath = path } = subject;
-    const lines = (): Line[] => (pattern === undefined ? [] : subject.added());
+  const covered = candidates.flatMap((candidate, index) => {
+    const { path, oldPath = path } = candidate;
+    const lines = (): Line[] => (pattern === undefined ? [] : candidate.added());
     return covers(path) || covers(oldPath) ? [{ index, path, lines: lines() }] : [];
   });
   const applies = covered.length > 0;
@@ -72,6 +79,21 @@ async function match({ paths, pattern }: Matcher, subjects: Subject[]): Promise<
     if ((error as { code?: string }).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
     return { hits: covered.map((file) => ({ ...file, lines: [] })), applies, timedOut: true };
   }
+}
+
+/** A file's lines, decoded and without their ends, so that a change of either adds no line. A binary file or a link has none. */
+export function linesOf(stores: Stores, version: Version): string[] {
+  const split = version && version.kind !== 'link' ? splitVersions([bytesOf(stores, version)]) : undefined;
+  return split?.lines[0]?.map((line) => readableLine(split, line)) ?? [];
+}
+
+/** The lines that `after` adds, in one list for each place. */
+export function addedBlocks(before: string[], after: string[]): Line[][] {
+  return diffLines(before, after)
+    .filter(({ newCount }) => newCount > 0)
+    .map(({ newAt, newCount }) =>
+      after.slice(newAt, newAt + newCount).map((text, index) => ({ number: newAt + index + 1, text })),
+    );
 }
 
 export const ruleJobs = { matchChanges, matchExamples };

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { projectFiles } from '../../../../src/harness/environment/setup/detect';
-import { detectChecks } from '../../../../src/harness/features/checks/detect';
-import { compared, failingNames, failureExcerpt } from '../../../../src/harness/features/checks/failures';
+import { detectChecks } from '../../../../src/harness/features/checks/plan';
+import { compareWithBase, failingNames, failureExcerpt } from '../../../../src/harness/features/checks/results';
 import { checkFlags } from '../../../../src/harness/features/checks/touched';
 import { verdictOf } from '../../../../src/harness/protocol/checks';
 import { EMPTY_TREE, openStores, storeVersion } from '../../../../src/harness/workspace/trees/trees';
@@ -76,13 +76,13 @@ describe('checks', () => {
 
   it('tells new failures from old ones', () => {
     const failing = (...failures) => ({ name: 't', outcome: 'failed' as const, output: '', failures });
-    assert.equal(compared(failing('a'), failing('a', 'b')).age, 'old');
-    assert.deepEqual(compared(failing('a', 'c'), failing('a')).newFailures, ['c']);
-    assert.equal(compared(failing(), failing('a')).age, 'new');
-    assert.equal(compared(failing(), { ...failing(), outcome: 'passed' }).age, 'new');
+    assert.equal(compareWithBase(failing('a'), failing('a', 'b')).age, 'old');
+    assert.deepEqual(compareWithBase(failing('a', 'c'), failing('a')).newFailures, ['c']);
+    assert.equal(compareWithBase(failing(), failing('a')).age, 'new');
+    assert.equal(compareWithBase(failing(), { ...failing(), outcome: 'passed' }).age, 'new');
     const saying = (output) => ({ ...failing(), output });
-    assert.equal(compared(saying('no a, in 12 ms'), saying('no a, in 7 ms')).age, 'old');
-    assert.equal(compared(saying('no b'), saying('no a')).age, undefined);
+    assert.equal(compareWithBase(saying('no a, in 12 ms'), saying('no a, in 7 ms')).age, 'old');
+    assert.equal(compareWithBase(saying('no b'), saying('no a')).age, undefined);
   });
 
   it('passes a run only if it had checks, and all of them ran and passed', () => {

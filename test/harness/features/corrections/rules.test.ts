@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readCorrection } from '../../../../src/harness/features/corrections/correction';
+import { readCorrection } from '../../../../src/harness/features/corrections/feature';
 import { reject } from '../../../../src/harness/workspace/commands/revise';
 import { belay } from '../../../support/cli';
 import { tempFolder, writeFiles } from '../../../support/folders';

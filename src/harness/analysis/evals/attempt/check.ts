@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { Problem } from '../../../../base/problem';
 import { SANDBOX_ROOT } from '../../../../sandbox/backend';
 import { GuestError, quoted, type Sandbox } from '../../../../sandbox/sandbox';
-import { withUsersFiles } from '../../../features/checks/selection';
+import { withUsersFiles } from '../../../features/checks/check-sandbox';
 import type { EvalCase } from '../case';
 import { readOverlays, type Changes, type Files } from '../case-content';
 import type { CheckOutcome } from '../result';

@@ -1,8 +1,20 @@
+import type { Sandbox } from '../../../sandbox/sandbox';
 import { isFailure, type CheckResult } from '../../protocol/checks';
+
+/* Runs one check's command, and reads what its output says. */
+
+/** With `CI` set, test runners do not watch. Python must cache no module, or it may use one from another tree. */
+const PREAMBLE = 'export CI=1 NO_COLOR=1 PYTHONDONTWRITEBYTECODE=1';
+
+/** Dash has no such option, and would end at a `set` that fails. */
+const PIPEFAIL = '(set -o pipefail) 2>/dev/null && set -o pipefail';
+/** A pipeline that asks a question of its last program, or whose first one never ends by itself. */
+const TESTED_PIPELINE =
+  /(^|[\s(])(!|if|elif|while|until|yes)\s|\|\s*[ef]?grep\b.*\s(-[a-zA-Z]*q|--quiet)|&&\s*(exit|false)\b/;
 
 const MAX_NAMES = 500;
 
-/** Each leaves out what moves between runs: numbers, positions and times. */
+/** Each captures a failing test's name, without the numbers, positions and times that differ between runs. */
 const FAILURE_LINES = [
   /^not ok \d+ (?:- )?(?!.*# (?:TODO|SKIP))(.+)$/, // TAP
   /^[✖✕×●] (?!failing tests:|Console$|\d+ problems? )(.+?)(?: \(?[\d.]+ ?m?s\)?)?$/, // Node, Jest, Vitest
@@ -16,6 +28,49 @@ const FAILURE_LINES = [
 /** Mocha lists its failures after the count, each with its suites on lines of their own, and a colon after the test. */
 const MOCHA_COUNT = /^ {2}\d+ failing$/m;
 const MOCHA_FAILURE = /^ {2}\d+\) (.{1,300}(?:\n {7,40}\S.{0,300}){0,20}):$/gm;
+
+const PASSING_LINE = /^ *(?:[✔✓√] |ok \d+ |--- PASS: |test \S+ \.\.\. ok$|\S+::\S+ PASSED\b)/;
+
+const MISSING_PROGRAM =
+  /^(?:.*: )?(\S+): (?:command )?not found$|^make.*: (\S+): No such file or directory$|: No module named (pytest)$/m;
+const MISSING_PACKAGE =
+  /Cannot find (module|package) '[^./]|ModuleNotFoundError|No module named|Bundler::GemNotFound|module lookup disabled|go: downloading/;
+
+export async function runCheckCommand(
+  sandbox: Sandbox,
+  command: string,
+  seconds: number,
+  signal: AbortSignal,
+): Promise<CheckResult> {
+  const { ending, exitCode, head, tail, omittedBytes } = await sandbox.run(
+    {
+      command: `${PREAMBLE}; ${failsInPipelines(command) ? `${PIPEFAIL}; ` : ''}${command}`,
+      timeoutMs: Math.ceil(seconds * 1000),
+      background: false,
+    },
+    { signal, onOutput: () => undefined },
+  );
+  signal.throwIfAborted();
+  const text = `${head}${omittedBytes > 0 ? `\n[${omittedBytes} bytes cut here.]\n` : ''}${tail}`.trimEnd();
+  if (exitCode === 0) {
+    // A script has a shell of its own, in which a pipeline passes if its last program does.
+    if (!missingInPipeline(command, text)) return { name: command, command, outcome: 'passed', output: text };
+    return { name: command, command, outcome: 'failed', output: `${text}\n[A program of a pipeline is missing]` };
+  }
+  const [outcome, end] =
+    ending === 'timed_out'
+      ? (['timed_out', `Timed out after ${seconds} s`] as const)
+      : (['failed', `Exit status ${exitCode}`] as const);
+  return { name: command, command, outcome, output: `${text}\n[${end}]`.trimStart(), failures: failingNames(text) };
+}
+
+/** Whether any program of a pipeline should fail it. In `! npm test | grep FAIL`, that would turn a failure into a pass. */
+function failsInPipelines(command: string): boolean {
+  const unquoted = command.replace(/'[^']*'|"[^"]*"/g, "''");
+  // An `&& exit` stays with the pipeline whose status it tests.
+  const parts = unquoted.split(/&&(?!\s*(?:exit|false)\b)|\|\||[;\n]/);
+  return !parts.some((part) => part.includes('|') && TESTED_PIPELINE.test(part));
+}
 
 export function failingNames(output: string): string[] {
   const names = output.split('\n').flatMap((line) => {
@@ -32,8 +87,6 @@ function mochaNames(output: string): string[] {
   return [...output.slice(start).matchAll(MOCHA_FAILURE)].map(([, title = '']) => title.replace(/\n +/g, ' '));
 }
 
-const PASSING_LINE = /^ *(?:[✔✓√] |ok \d+ |--- PASS: |test \S+ \.\.\. ok$|\S+::\S+ PASSED\b)/;
-
 /** The end of a check's output. Where not all fits, the lines of tests that pass go first. */
 export function failureExcerpt(output: string, limit: number): string {
   if (output.length <= limit) return output;
@@ -44,11 +97,6 @@ export function failureExcerpt(output: string, limit: number): string {
   return `[${cut} cut. Run it to see all.]\n${text.slice(-limit).toWellFormed()}`;
 }
 
-const MISSING_PROGRAM =
-  /^(?:.*: )?(\S+): (?:command )?not found$|^make.*: (\S+): No such file or directory$|: No module named (pytest)$/m;
-const MISSING_PACKAGE =
-  /Cannot find (module|package) '[^./]|ModuleNotFoundError|No module named|Bundler::GemNotFound|module lookup disabled|go: downloading/;
-
 /** The program that a failed check could not find. */
 export function missingProgram({ command = '', outcome, output }: CheckResult): string | undefined {
   if (outcome !== 'failed') return undefined;
@@ -57,7 +105,7 @@ export function missingProgram({ command = '', outcome, output }: CheckResult): 
 }
 
 /** A program that was not found and feeds a pipe, in the command or in a script that a package manager has echoed. */
-export function missingInPipeline(command: string, output: string): string | undefined {
+function missingInPipeline(command: string, output: string): string | undefined {
   const program = MISSING_PROGRAM.exec(output)?.slice(1).find(Boolean);
   if (program === undefined) return undefined;
   const lines = [command, ...(output.match(/(?<=^[>$] ).*/gm) ?? [])];
@@ -69,11 +117,11 @@ export function lacksPackage({ output }: CheckResult): boolean {
   return MISSING_PACKAGE.test(output);
 }
 
-/** A failure, told apart by the same check's result on the user's files. */
-export function compared(result: CheckResult, before: CheckResult): CheckResult {
+/** Marks a failure as new or old, given the same check's result on the user's files. It stays unmarked if that is unclear. */
+export function compareWithBase(result: CheckResult, before: CheckResult): CheckResult {
   const known = new Set(before.failures);
   const newFailures = (result.failures ?? []).filter((name) => !known.has(name));
-  // Where tests failed by name before and none is named here, they did not even run.
+  // If tests failed by name before and none is named now, the changes broke something before the tests ran.
   const brokeEarlier = known.size > 0 && !result.failures?.length;
   const isNew = !isFailure(before) || before.outcome !== result.outcome || newFailures.length > 0 || brokeEarlier;
   // With no names to go by, only the same output shows that it is the same failure.
@@ -84,7 +132,9 @@ export function compared(result: CheckResult, before: CheckResult): CheckResult 
 /** Whether a check that failed `before` now passes, or fails in only some of the same tests. */
 export function hasFewerFailures(result: CheckResult, before: CheckResult): boolean {
   if (!isFailure(result)) return true;
-  return compared(result, before).age === 'old' && (result.failures ?? []).length < (before.failures ?? []).length;
+  return (
+    compareWithBase(result, before).age === 'old' && (result.failures ?? []).length < (before.failures ?? []).length
+  );
 }
 
 /** Times, process ids and line numbers move between runs of one failure. */
