@@ -419,7 +419,7 @@ export class Session extends CoreSession {
   /** The verdict on the pending changes. With `readsFolder`, edits of the user's that no sync has seen make it stale. */
   async checks(options: { readsFolder?: boolean } = {}): Promise<CheckStatus> {
     await this.catchUpWithLog();
-    return checkStatus(this.services, this.settings.checks, options);
+    return checkStatus(this.services.workspace, this.settings.checks, options);
   }
 
   /** The encodings that the project declares for a file, in pending files too, and then the editor's `encoding`. */

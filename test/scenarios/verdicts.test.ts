@@ -239,11 +239,19 @@ describe('a verdict', function () {
       ...config({ include: ['local'], checks: ['grep good local'] }),
     });
     writeFiles(root, { local: 'good\n' });
-    const { cli, flags } = await scenario(root, { script: doing('touch a'), sandbox: 'local' });
+    const { cli, flags, open } = await scenario(root, { script: doing('touch a'), sandbox: 'local' });
     assert.match((await cli('run', 'go', ...flags)).stderr, /was not allowed: include local\. .*--trust-project/);
     assert.equal((await cli('check', 'last', '--trust-project')).status, 0);
     writeFiles(root, { local: 'bad\n' });
     assert.match((await cli('status', 'last')).stdout, /\nStale: /);
+    const session = await open();
+    const updates: string[] = [];
+    session.subscribe(({ type }) => updates.push(type));
+    await session.checks({ readsFolder: true });
+    assert.deepEqual(updates, []);
+    await session.execute({ type: 'sync' });
+    assert.deepEqual(updates, ['review_changed']);
+    await session.close();
     assert.equal((await cli('resume', 'last', 'why?', '--mode', 'ask', '--accept', '--trust-project')).status, 4);
   });
 

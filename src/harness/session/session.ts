@@ -315,7 +315,7 @@ export class CoreSession {
       accept: (command) => this.change(() => accept(workspace, command)),
       undo: (command) => this.change(() => undo(workspace, command)),
       reject: (command) => this.change(() => reject(workspace, command)),
-      sync: (command) => this.change(() => environment.secrets.learn().then(() => sync(workspace, command))),
+      sync: (command) => this.sync(command),
       edit_proposal: (command) => this.change(() => editProposal(workspace, command)),
       resolve_conflict: (command) => this.change(() => resolveConflict(workspace, command)),
     };
@@ -371,6 +371,15 @@ export class CoreSession {
     // Taking the lock fails, and names the process, when the turn runs in another one.
     if (!this.turns.isRunning && this.status === 'running') await this.lock.hold(() => undefined);
     await this.turns.stop('The user pressed Stop.');
+  }
+
+  private async sync(command: CommandOf<'sync'>): Promise<CommandResults['sync']> {
+    const { workspace } = this;
+    const result = await this.change(() => this.environment.secrets.learn().then(() => sync(workspace, command)));
+    // A change to an included file makes a verdict stale. Such a file is in no tree, so no event reports that.
+    if (workspace.log.all.findLast((event) => event.type === 'checked')?.included)
+      this.services.control.show({ type: 'review_changed' });
+    return result;
   }
 
   private async rewind(target: HistoryTarget): Promise<CommandResults['rewind']> {

@@ -215,7 +215,8 @@ function noSandbox(signal: AbortSignal): TurnSandbox {
   };
 }
 
-function hasUnheardMessage(branch: SessionEvent[]): boolean {
+/** Whether a message of the user's, or a note of lost work, was logged after the last request to the model. */
+export function hasUnheardMessage(branch: readonly SessionEvent[]): boolean {
   return branch
     .slice(branch.findLastIndex(isMainRequest) + 1)
     .some((event) => event.type === 'user_message' || (event.type === 'note' && event.source === LOST_WORK));

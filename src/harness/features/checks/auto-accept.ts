@@ -63,8 +63,8 @@ export async function autoAccept(
       if (!session.environment.plan)
         await control.withLock(() => prepareEnvironment(session, { settings, signal, trustProject }));
       const known = knownRun(session, plan);
-      if (!known && attempt === MAX_ATTEMPTS) break;
       if (!known) {
+        if (attempt === MAX_ATTEMPTS) break;
         await runChecks(session, plan, signal);
         // The next round finds this run, unless the files have changed while it ran.
         continue;

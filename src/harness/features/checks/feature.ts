@@ -4,8 +4,9 @@ import type { TurnContext } from '../../agent/turn';
 import { environmentKeys } from '../../environment/config-keys';
 import { differencesLine, isFailure, resultLine, verdictOf, type CheckRun } from '../../protocol/checks';
 import type { CommandOf, CommandResults } from '../../protocol/commands';
-import { isMainRequest, type EventOf, type SessionEvent } from '../../protocol/events';
+import type { EventOf, SessionEvent } from '../../protocol/events';
 import { isReadOnly } from '../../protocol/modes';
+import { hasUnheardMessage } from '../../session/turn';
 import { sync } from '../../workspace/commands/sync';
 import type { Proposal } from '../../workspace/review/pending';
 import { proposalOf, stateOf, type Workspace } from '../../workspace/state/workspace';
@@ -113,10 +114,6 @@ async function currentRun(
   } finally {
     stopListening();
   }
-}
-
-function hasUnheardMessage(branch: readonly SessionEvent[]): boolean {
-  return branch.findLast((event) => event.type === 'user_message' || isMainRequest(event))?.type === 'user_message';
 }
 
 function tellsOfOldFailure(event: SessionEvent): boolean {

@@ -1,5 +1,4 @@
 import * as z from 'zod';
-import { hashBytes } from '../../../base/files/entry';
 import { shorten } from '../../../base/text/cut';
 import { environmentKeys } from '../../environment/config-keys';
 import { pinnedManager, projectFiles, type ProjectFiles } from '../../environment/setup/detect';
@@ -8,6 +7,7 @@ import { isFailure, type CheckResult, type CheckRun } from '../../protocol/check
 import { RULES_FOLDER } from '../../protocol/rules';
 import { checkCommandsSchema } from '../../protocol/settings';
 import { configKey } from '../../store/config/config-files';
+import { stampOfAll } from '../../workspace/copy/included';
 import type { Workspace } from '../../workspace/state/workspace';
 import type { Tree } from '../../workspace/trees/trees';
 import type { Match, RuleJobs } from '../rules/match';
@@ -79,8 +79,7 @@ export async function includedStamp(workspace: Workspace): Promise<string | unde
   if (include.length === 0) return undefined;
   const { readIncluded } = await import('../../environment/include');
   // The turn reports what is wrong with the list.
-  const files = await readIncluded(workspace, include, () => undefined).catch(() => []);
-  return hashBytes(files.map(({ path, bytes }) => path + hashBytes(bytes)).join()).slice(0, 6);
+  return stampOfAll(await readIncluded(workspace, include, () => undefined).catch(() => []));
 }
 
 /** The commands that are given, else those in the project's config, else those that are detected in the user's folder. */

@@ -11,7 +11,6 @@ import {
 } from '../../protocol/checks';
 import { sessionWork } from '../../workspace/commands/sync';
 import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/state/workspace';
-import type { CheckServices } from './check-sandbox';
 import { includedStamp, planChecks } from './plan';
 
 /** How often checks run for one verdict while the files keep changing under them. */
@@ -19,11 +18,10 @@ export const MAX_ATTEMPTS = 3;
 
 /** The verdict on the pending changes. With `readsFolder`, edits that no sync has seen make it stale. It only reads. */
 export async function checkStatus(
-  session: CheckServices,
+  workspace: Workspace,
   given: string[] | undefined,
   { readsFolder = false },
 ): Promise<CheckStatus> {
-  const { workspace } = session;
   const { log } = workspace;
   const { base, proposed } = stateOf(workspace);
   const isPending = base !== proposed;
@@ -33,13 +31,11 @@ export async function checkStatus(
   if (isPending && checks.some(({ run, isStale }) => run.included && !isStale)) {
     const included = await includedStamp(workspace).catch(() => undefined);
     checks = checks.map(({ run, isStale }) => ({ run, isStale: isStale || run.included !== included }));
-    // No event tells the front ends of a change to an included file.
-    if (readsFolder && checks.some(({ isStale }) => isStale)) session.control.show({ type: 'review_changed' });
   }
   const whole = checks.find(({ run }) => run.scope === 'proposal');
   if (whole && !whole.isStale) {
     const verdict = verdictOf(whole.run);
-    const rest = verdict === 'passed' && (await runWithoutFlagged(session.workspace, whole.run));
+    const rest = verdict === 'passed' && (await runWithoutFlagged(workspace, whole.run));
     return { verdict, checks, ...(rest && { unflagged: verdictOf(rest) }) };
   }
   if (!isPending) return { checks };

@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm';
+import { diffLines } from '../../../base/text/line-diff';
 import type { Version } from '../../protocol/review';
 import { RULES_FOLDER } from '../../protocol/rules';
-import { diffLines } from '../../workspace/text/edits';
 import { readableLine, splitVersions } from '../../workspace/text/lines';
 import { pairRenames } from '../../workspace/trees/file-diff';
 import { bytesOf, type Stores, type Tree } from '../../workspace/trees/trees';

@@ -86,12 +86,21 @@ function entryOf({ kind, bytes }: NonNullable<CopyWrite['content']>): FileEntry 
   return { kind, hash: hashBytes(bytes), size: bytes.length };
 }
 
+/** One stamp for all of these files. */
+export function stampOfAll(files: IncludedFile[]): string {
+  return shortHash(files.map(({ path, bytes }) => path + hashBytes(bytes)).join());
+}
+
+function stampOf(path: string, { kind, hash }: FileEntry): string {
+  return shortHash(`${path} ${kind} ${hash}`);
+}
+
 /**
  * A hash for the log. It is short on purpose: long enough to notice a change, too short to confirm a guess at the
  * content.
  */
-function stampOf(path: string, { kind, hash }: FileEntry): string {
-  return hashBytes(`${path} ${kind} ${hash}`).slice(0, 6);
+function shortHash(text: string): string {
+  return hashBytes(text).slice(0, 6);
 }
 
 const NOTE_SOURCE = 'withheld';
