@@ -83,8 +83,7 @@ const built = await Promise.all([
   build({
     ...node,
     entryPoints: {
-      cli: 'src/cli/launch.ts',
-      'cli-main': 'src/cli/main.ts',
+      cli: 'src/cli.ts',
       library: 'src/library/main.ts',
       reaper: 'src/harness/reaper.ts',
       worker: 'src/harness/worker.ts',

@@ -1,13 +1,16 @@
 // The step of action.yml that runs Belay. However the run ends, it leaves its files and its outputs.
+import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { appendFileSync, existsSync, mkdtempSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
-import { belay, outputOf } from './belay.mjs';
 import { readInputs } from './inputs.mjs';
 import { summaryOf } from './summary.mjs';
 
+const CLI = fileURLToPath(new URL('../dist/cli.js', import.meta.url));
 const STATUSES = { 0: 'done', 3: 'limit', 4: 'checks_failed', 130: 'stopped' };
 
 const { env } = process;
@@ -16,7 +19,7 @@ const [patch, summary, trace] = ['changes.patch', 'summary.md', 'trace.html'].ma
 const print = (line) => process.stdout.write(`${line}\n`);
 writeFileSync(patch, '', { mode: 0o600 });
 
-// Until this token comes back, the runner takes no line for a command. The model never sees it.
+// The runner obeys no workflow command in the output until this token is printed again. The model never sees it.
 const token = randomUUID();
 print(`::stop-commands::${token}`);
 const result = await run().catch((error) => ({ status: 'failed', error: error.message }));
@@ -73,8 +76,36 @@ async function run() {
   };
 }
 
-/** No output holds text of the task or the model. */
+/** Values are not escaped, so none may hold text of the task or the model. */
 function setOutputs(outputs) {
   const lines = Object.entries(outputs).map(([name, value]) => `${name}=${value}\n`);
   if (env.GITHUB_OUTPUT) appendFileSync(env.GITHUB_OUTPUT, lines.join(''));
+}
+
+/** Runs the CLI, with no shell. With `show`, both of its streams also go to our stdout, so that their order is kept. */
+async function belay(args, { stdin, show = false } = {}) {
+  const child = spawn(process.execPath, [CLI, ...args]);
+  const [stdout, stderr] = [child.stdout, child.stderr].map((stream) => {
+    const chunks = [];
+    stream.on('data', (chunk) => {
+      chunks.push(chunk);
+      if (show) process.stdout.write(chunk);
+    });
+    return chunks;
+  });
+  // It may end without reading its input.
+  child.stdin.on('error', () => undefined).end(stdin);
+  // A cancelled job stops the turn, and still gets its patch if there is time.
+  const stop = () => child.kill('SIGTERM');
+  process.on('SIGINT', stop).on('SIGTERM', stop);
+  const [exitStatus] = await once(child, 'close');
+  process.off('SIGINT', stop).off('SIGTERM', stop);
+  return { exitStatus, stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() };
+}
+
+/** The bytes that a command prints. Throws if it fails. */
+async function outputOf(...args) {
+  const { exitStatus, stdout, stderr } = await belay(args);
+  if (exitStatus !== 0) throw new Error(`belay ${args[0]} failed. ${stderr}`.trim());
+  return stdout;
 }

@@ -1,7 +1,40 @@
 import * as z from 'zod';
-import manifest from '../../package.json';
+import { flagUsage } from '../../src/cli/input/arguments';
 import { CONFIG_KEYS } from '../../src/harness/harness';
-import { VARIABLES } from './variables';
+import { PROVIDERS } from '../../src/harness/protocol/providers';
+import { SETTING_NAMES, SETTINGS, type SettingRow } from '../../src/harness/protocol/settings';
+import { editorSettings } from './manifest';
+import { code, table } from './markdown';
+
+/** The environment variables that a user may set, with their meanings. */
+const VARIABLES: [names: string[], meaning: string][] = [
+  [['BELAY_HOME'], 'The store, which also holds your config. By default `~/.belay`.'],
+  [
+    ['BELAY_MODEL', 'BELAY_BASE_URL', 'BELAY_IMAGE', 'BELAY_SANDBOX'],
+    'In the terminal, defaults for [the flags](commands.md) of those names.',
+  ],
+  [['BELAY_RUNTIME_IMAGE'], 'The image that [lends its Node](sandbox.md#what-an-image-needs), like `runtimeImage`.'],
+  [
+    ['BELAY_SETUP_SERVERS'],
+    'In the editor, the servers that [set-up](getting-started.md#connect-a-model) contacts in place of the presets: `ollama=http://gpu:11434/v1,…`, or `none`.',
+  ],
+  [
+    ['BELAY_TELEMETRY'],
+    '`on`, `content` or `off`: whether turns go to your [OpenTelemetry collector](integrations.md#opentelemetry). It wins over `telemetry`.',
+  ],
+  ...PROVIDERS.flatMap(({ id, keyVariable }): [string[], string][] =>
+    keyVariable ? [[[keyVariable], `The key for \`${id}/\` models.`]] : [],
+  ),
+  [
+    ['DOCKER_HOST', 'DOCKER_CONTEXT', 'DOCKER_CONFIG', 'DOCKER_CERT_PATH', 'DOCKER_TLS', 'DOCKER_TLS_VERIFY'],
+    'Choose [the engine](sandbox.md#engines), and how to reach it.',
+  ],
+  [
+    ['HTTPS_PROXY', 'HTTP_PROXY', 'NO_PROXY', 'NODE_EXTRA_CA_CERTS', 'SSL_CERT_FILE'],
+    'A [company proxy](sandbox.md#behind-a-company-proxy) and its certificates.',
+  ],
+  [['NO_COLOR'], 'Turns colour off in the terminal.'],
+];
 
 /** As much of JSON Schema as zod and the manifest use. */
 interface Shape {
@@ -27,7 +60,7 @@ export function settingsPage(): string {
     // The input's schema leaves out a default that has a transform below it.
     return keyRows(name, { ...shape, default: shape.default ?? key.parse(undefined) }, key.place, false);
   });
-  const settings = Object.entries<Shape>(manifest.contributes.configuration.properties).map(([name, shape]) => [
+  const settings = Object.entries<Shape>(editorSettings()).map(([name, shape]) => [
     code(name),
     typeOf(shape),
     defaultOf(shape),
@@ -37,7 +70,7 @@ export function settingsPage(): string {
   ]);
   return `# Settings
 
-<!-- Written by \`npm run docs\` from the config schema, package.json and scripts/docs. Change those, not this page. -->
+<!-- Written by \`npm run docs\` from the config schema, the table of settings and scripts/docs. Change those, not this page. -->
 
 ## Config files
 
@@ -59,6 +92,12 @@ BOM and line ends stay. A file that does not parse is never overwritten. \`get\`
 
 ${table(['Key', 'Type', 'Default', 'File', 'Meaning'], keys)}
 
+## Session settings
+
+A session keeps these until you change them. Each is an option of [the library](integrations.md#library) by this name.
+
+${table(['Name', 'Type', 'Flag', 'Meaning'], SETTING_NAMES.map(sessionRow))}
+
 ## Editor settings
 
 ${table(['Setting', 'Type', 'Default', 'Meaning'], settings)}
@@ -70,6 +109,12 @@ ${table(
   VARIABLES.map(([names, meaning]) => [names.map(code).join(', '), meaning]),
 )}
 `;
+}
+
+function sessionRow(name: keyof typeof SETTINGS): string[] {
+  const { schema, cli, help }: SettingRow = SETTINGS[name];
+  const flags = [cli?.flag, cli?.off?.flag].flatMap((flag) => (flag ? code(flagUsage({ flags: flag })) : []));
+  return [code(name), typeOf(z.toJSONSchema(schema) as Shape), flags.join(', '), `${help}.`];
 }
 
 function keyRows(name: string, shape: Shape, file: string, required: boolean): string[][] {
@@ -102,12 +147,3 @@ function defaultOf(shape: Shape): string {
   return shape.default === undefined ? '' : code(JSON.stringify(shape.default));
 }
 
-function code(text: string): string {
-  return `\`${text}\``;
-}
-
-function table(head: string[], rows: string[][]): string {
-  return [head, head.map(() => '---'), ...rows]
-    .map((cells) => `| ${cells.map((cell) => cell.replaceAll('|', '\\|').replaceAll('\n', ' ')).join(' | ')} |`)
-    .join('\n');
-}

@@ -1,15 +1,20 @@
 import { randomUUID } from 'node:crypto';
-import type { PermissionOption } from '@agentclientprotocol/sdk';
+import type { PermissionOption, ToolCallContent } from '@agentclientprotocol/sdk';
+import { decodeText } from '../base/files/encoding';
 import { Problem, toProblem } from '../base/problem';
 import { spellOut } from '../base/text/hidden';
 import type { Session } from '../harness/harness';
-import type { FileChange } from '../harness/protocol/review';
+import type { FileChange, Version } from '../harness/protocol/review';
 import { formatList, pluralize } from '../harness/protocol/wording';
-import { batchesOf, contentOf } from './change-cards';
+import { verbatim } from './cards';
 import type { Screen } from './screen';
 
+const MAX_FILES_AT_ONCE = 50;
+/** The limit for both versions of all files in one request. */
+const MAX_DIFF_BYTES = 2 * 1024 * 1024;
+
 const ACCEPT: PermissionOption = { optionId: 'accept', name: 'Accept', kind: 'allow_once' };
-/** A client that refuses by kind takes the first `reject_once`, so that one loses nothing. */
+/** A client that refuses automatically takes the first `reject_once`, so the option that loses nothing comes first. */
 const REFUSALS: PermissionOption[] = [
   { optionId: 'later', name: 'Leave for Later', kind: 'reject_once' },
   { optionId: 'reject', name: 'Reject', kind: 'reject_once' },
@@ -22,8 +27,8 @@ const ONE_BY_ONE: PermissionOption = { optionId: 'each', name: 'Decide File by F
  * For the rest, flagged files included, the user has to send a message.
  */
 export class ChangeOffers {
-  /** By path, what was left for later, as it was shown. */
-  private readonly left = new Map<string, FileChange>();
+  /** The files that the user left for later, by path, as they were shown. */
+  private readonly leftForLater = new Map<string, FileChange>();
 
   constructor(
     private readonly session: Session,
@@ -34,7 +39,7 @@ export class ChangeOffers {
   async offerAll(signal: AbortSignal, { unfinished = false } = {}): Promise<void> {
     const { session, screen } = this;
     const isProven = (): Promise<boolean> => this.isProven(unfinished, signal);
-    // Only a person chooses to go file by file.
+    // Only a person chooses to go file by file, so after that choice Accept is offered even for unproven changes.
     let isWatched = false;
     const mayAccept = (await session.review()).files.length === 0 || (await isProven());
     const { files, conflicts } = await session.review();
@@ -61,7 +66,7 @@ export class ChangeOffers {
   }
 
   async acceptNamed(path: string): Promise<void> {
-    const files = [...this.left].flatMap(([name, file]) =>
+    const files = [...this.leftForLater].flatMap(([name, file]) =>
       (path === '' ? !file.flag : name === spellOut(path)) ? file : [],
     );
     if (files.length === 0)
@@ -75,13 +80,14 @@ export class ChangeOffers {
     if (await this.decide('accept', files)) this.screen.say('Accepted.');
   }
 
+  /** Whether the session would accept the changes automatically. It runs the checks if need be. */
   private async isProven(unfinished: boolean, signal: AbortSignal): Promise<boolean> {
     const { session, screen } = this;
     const stop = (): void => void session.execute({ type: 'stop', checksOnly: true });
     signal.addEventListener('abort', stop);
     try {
       const { held } = await session.execute({ type: 'auto_accept', dryRun: true, unfinished });
-      // A request covers all but the flagged files, so just that must be what was checked.
+      // A request covers all but the flagged files, so the checks must have passed on exactly those.
       return held.every(({ why }) => why === 'flagged');
     } catch (error) {
       if (!signal.aborted) screen.say(toProblem(error).message);
@@ -120,14 +126,14 @@ export class ChangeOffers {
       screen.settle(toolCallId, `${verdict}: ${subject}`, isDone ? 'completed' : 'failed');
     } else {
       screen.settle(toolCallId, `${choice === 'each' ? 'File by file' : 'Left for later'}: ${subject}`, 'completed');
-      if (!signal.aborted) for (const file of batch) this.left.set(spellOut(file.path), file);
+      if (!signal.aborted) for (const file of batch) this.leftForLater.set(spellOut(file.path), file);
     }
     return choice;
   }
 
   private async decide(type: 'accept' | 'reject', files: FileChange[]): Promise<boolean> {
     const { session, screen } = this;
-    for (const { path } of files) this.left.delete(spellOut(path));
+    for (const { path } of files) this.leftForLater.delete(spellOut(path));
     const hunks = files.flatMap((file) => file.hunks.map(({ id }) => id));
     try {
       const { held, warnings } = await session.execute({ type, hunks });
@@ -139,4 +145,38 @@ export class ChangeOffers {
       return false;
     }
   }
+}
+
+/** Splits files into one batch for each request. A flagged file gets a request to itself. */
+function batchesOf(files: FileChange[]): FileChange[][] {
+  const batches: FileChange[][] = [];
+  for (const file of files.filter(({ flag }) => !flag)) {
+    const last = batches.at(-1);
+    if (last && last.length < MAX_FILES_AT_ONCE && bytesOf([...last, file]) <= MAX_DIFF_BYTES) last.push(file);
+    else batches.push([file]);
+  }
+  return [...batches, ...files.filter(({ flag }) => flag).map((file) => [file])];
+}
+
+function bytesOf(files: FileChange[]): number {
+  return files.reduce((sum, { before, after }) => sum + (before?.size ?? 0) + (after?.size ?? 0), 0);
+}
+
+async function contentOf(file: FileChange, session: Session, screen: Screen): Promise<ToolCallContent[]> {
+  const { path, before, after, hunks } = file;
+  const isShownWhole = !file.binary && bytesOf([file]) <= MAX_DIFF_BYTES;
+  const remarks = [
+    file.flag && `Look closely: ${file.flag}\nTo accept it, leave it for later and send: /accept ${path}`,
+    file.clash,
+    file.status === 'deleted' && 'The file is deleted.',
+    after?.kind === 'link' && 'It is a symbolic link.',
+    ...hunks.filter(({ kind }) => !isShownWhole || kind === 'mode' || kind === 'rename').map(({ text }) => text),
+  ].filter((remark) => typeof remark === 'string');
+  const content = remarks.length > 0 ? [verbatim([path, ...remarks].join('\n'))] : [];
+  if (!isShownWhole) return content;
+  const declared = (): Promise<string[]> => session.declaredEncodings(path);
+  const textOf = async (version: Version): Promise<string> =>
+    (await decodeText(await session.content(version), declared))?.text ?? '';
+  const [oldText, newText] = [before && (await textOf(before)), await textOf(after)];
+  return [...content, { type: 'diff', path: screen.pathOf(path), oldText, newText }];
 }

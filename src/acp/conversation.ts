@@ -1,14 +1,13 @@
 import type { AgentContext, ContentBlock, SessionModeState, StopReason } from '@agentclientprotocol/sdk';
 import { Problem, type ProblemCode } from '../base/problem';
-import type { Session } from '../harness/harness';
-import type { CommandOf } from '../harness/protocol/commands';
+import type { Harness, Session } from '../harness/harness';
+import type { CommandOf, TurnResult } from '../harness/protocol/commands';
 import { isReadOnly } from '../harness/protocol/modes';
 import { MODES, type Mode, type Settings } from '../harness/protocol/settings';
 import { ChangeOffers } from './change-offers';
 import { messageOfPrompt } from './message';
 import { questions } from './questions';
 import { Screen } from './screen';
-import { stopReasonOf } from './stop-reason';
 import { transcript } from './transcript';
 
 const MODE_WORDS: Record<Mode, { name: string; description: string }> = {
@@ -38,6 +37,7 @@ export class Conversation {
     client: AgentContext,
     cwd: string,
     private settings: Settings,
+    private readonly attachments: Harness['attachments'],
   ) {
     this.id = session.id;
     this.screen = new Screen(client, session.id, session.root, cwd);
@@ -49,7 +49,7 @@ export class Conversation {
     return { currentModeId: this.settings.mode ?? 'act', availableModes };
   }
 
-  /** It holds from the next prompt on. */
+  /** The mode holds from the next prompt on. */
   setMode(name: string): void {
     const mode = MODES.find((each) => each === name);
     if (!mode) throw new Problem('usage', `There is no mode "${name}".`, `Choose one of: ${MODES.join(', ')}.`);
@@ -94,7 +94,7 @@ export class Conversation {
   }
 
   private async carryOut(blocks: ContentBlock[], signal: AbortSignal): Promise<StopReason> {
-    const message = await messageOfPrompt(blocks, this.session.root);
+    const message = await messageOfPrompt(blocks, this.session.root, this.attachments);
     if (/^\/accept(\s|$)/.test(message.text))
       await this.offers.acceptNamed(message.text.slice('/accept'.length).trim());
     else if (message.text !== '/review') return this.runTurn(message, signal);
@@ -107,22 +107,19 @@ export class Conversation {
 
   private async runTurn(message: Omit<CommandOf<'send'>, 'type'>, signal: AbortSignal): Promise<StopReason> {
     const { session, screen, settings } = this;
-    const from = session.events.length;
     const yielded = new AbortController();
     const listeners = [transcript(session, screen, false), questions(session, screen, () => yielded.abort())];
     const unsubscribe = session.subscribe((update) => listeners.forEach((listener) => listener(update)));
     const stop = AbortSignal.any([signal, yielded.signal]);
-    const ending = await session.sendUntil({ type: 'send', ...message, settings }, stop).finally(unsubscribe);
+    const result = await session.send({ type: 'send', ...message, settings }, { signal: stop }).finally(unsubscribe);
     screen.show([{ sessionUpdate: 'session_info_update', title: session.title }]);
     if (stop.aborted) return 'end_turn';
 
-    const events = session.events.slice(from);
-    const reason = stopReasonOf(ending, events);
-    const { problem } = ending;
+    const reason = stopReasonOf(result);
+    const { problem, planId } = result;
     if (!reason && problem) throw new Problem(problem.code as ProblemCode, problem.message, problem.nextStep);
     if (problem) screen.say(`${problem.message} ${problem.nextStep}`);
-    const plan = events.findLast(({ type }) => type === 'plan_proposed');
-    if (plan && (await this.isApproved(plan.id, signal))) return this.runTurn({}, signal);
+    if (planId !== undefined && (await this.isApproved(planId, signal))) return this.runTurn({}, signal);
     if (!isReadOnly(settings)) await this.offers.offerAll(signal);
     return reason ?? 'end_turn';
   }
@@ -144,4 +141,13 @@ export class Conversation {
     this.screen.show([{ sessionUpdate: 'current_mode_update', currentModeId: 'act' }]);
     return true;
   }
+}
+
+/** Undefined for a failure that the protocol has no word for, which goes to the client as an error. */
+function stopReasonOf({ outcome, problem, stop }: TurnResult): StopReason | undefined {
+  if (outcome === 'stopped') return 'cancelled';
+  if (outcome === 'limit') return problem?.extension?.measure === 'tokens' ? 'max_tokens' : 'max_turn_requests';
+  if (outcome === 'done' || problem?.code === 'checks_failed' || problem?.code === 'not_checked') return 'end_turn';
+  if (stop === 'refusal') return 'refusal';
+  return stop === 'length' || stop === 'context_full' ? 'max_tokens' : undefined;
 }

@@ -2,28 +2,29 @@ import { fileURLToPath } from 'node:url';
 import type { ContentBlock, EmbeddedResource } from '@agentclientprotocol/sdk';
 import { contains, labelOf, realPath } from '../base/files/host-paths';
 import { Problem } from '../base/problem';
+import type { Harness } from '../harness/harness';
 import { allAttached, MAX_ATTACHED_FILE_BYTES, type Attached } from '../harness/protocol/content';
 import { formatBytes } from '../harness/protocol/wording';
-import { attachBytes, attachShareable, requireShareable } from '../harness/session/attachments';
 
 type Part = Attached & { text: string };
+type Attachments = Harness['attachments'];
 
 /** A prompt as a message. A resource is named where it stood in the text, since that is often within a sentence. */
-export async function messageOfPrompt(blocks: ContentBlock[], root: string): Promise<Part> {
-  const parts = await Promise.all(blocks.map((block) => partOf(block, root)));
+export async function messageOfPrompt(blocks: ContentBlock[], root: string, attachments: Attachments): Promise<Part> {
+  const parts = await Promise.all(blocks.map((block) => partOf(block, root, attachments)));
   const joined = parts.reduce((all, { text }) => all + (/\S$/.test(all) && /^\S/.test(text) ? ' ' : '') + text, '');
   const attached = allAttached(parts);
   return { ...attached, text: joined.trim() || (attached.images?.length ? 'See the image.' : '') };
 }
 
-async function partOf(block: ContentBlock, root: string): Promise<Part> {
+async function partOf(block: ContentBlock, root: string, attachments: Attachments): Promise<Part> {
   switch (block.type) {
     case 'text':
       return { text: block.text };
     case 'image':
       return { text: '', images: [{ label: 'The image', bytes: Buffer.from(block.data, 'base64') }] };
     case 'resource':
-      return embedded(block.resource, root);
+      return embedded(block.resource, root, attachments);
     case 'resource_link':
       return linked(block.uri, root);
     case 'audio':
@@ -31,7 +32,7 @@ async function partOf(block: ContentBlock, root: string): Promise<Part> {
   }
 }
 
-async function embedded(resource: EmbeddedResource['resource'], root: string): Promise<Part> {
+async function embedded(resource: EmbeddedResource['resource'], root: string, { requireShareable, attachShareable, attachBytes }: Attachments): Promise<Part> {
   const bytes = 'text' in resource ? Buffer.from(resource.text) : Buffer.from(resource.blob, 'base64');
   const file = fileOf(resource.uri);
   const label = file ? labelOf(root, realPath(file)) + new URL(resource.uri).hash : resource.uri;

@@ -31,7 +31,7 @@ export class Screen {
     return join(this.folder, path);
   }
 
-  /** A lost update is no reason to end a turn: a client that has gone closes the session. */
+  /** Queues updates for the client. A failure to send is ignored, since a client that has gone closes the session. */
   show(updates: SessionUpdate[] | (() => Promise<SessionUpdate[]>)): void {
     const send = async (): Promise<void> => {
       for (const update of Array.isArray(updates) ? updates : await updates())

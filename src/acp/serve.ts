@@ -7,22 +7,22 @@ import {
   RequestError,
   type AgentContext,
   type InitializeResponse,
+  type McpServer,
   type NewSessionRequest,
   type SessionInfo,
 } from '@agentclientprotocol/sdk';
 import { version } from '../../package.json';
 import { Problem, toProblem } from '../base/problem';
-import type { HarnessOptions } from '../harness/agent/host';
-import { createHarness, type Harness, type Session } from '../harness/harness';
+import { createHarness, type Harness, type HarnessOptions, type Session } from '../harness/harness';
+import type { McpServerEntry } from '../harness/protocol/integrations';
 import type { Settings } from '../harness/protocol/settings';
 import { Conversation } from './conversation';
-import { serverEntries } from './mcp-servers';
 
 export interface AcpOptions {
   harness: HarnessOptions;
-  /** Of a new session. */
+  /** The settings of a new session. */
   settings: Settings;
-  /** Of a stored one, from those that it has. */
+  /** The settings with which a stored session goes on, given those that it has. */
   changedSettings(current: Settings): Settings;
   input: Readable;
   output: Writable;
@@ -65,7 +65,8 @@ export async function serveAcp(options: AcpOptions): Promise<void> {
     const harness = createHarness({ ...options.harness, canAsk: true, mcpServers: serverEntries(mcpServers) });
     const session = await sessionOf(harness);
     await close(session.id);
-    const conversation = new Conversation(session, client, cwd, options.changedSettings(session.settings));
+    const settings = options.changedSettings(session.settings);
+    const conversation = new Conversation(session, client, cwd, settings, harness.attachments);
     conversations.set(session.id, conversation);
     return conversation;
   }
@@ -88,7 +89,7 @@ export async function serveAcp(options: AcpOptions): Promise<void> {
       }),
     )
     .onRequest('session/list', ({ params }) =>
-      answer(async () => ({ sessions: await listed(createHarness(options.harness), params.cwd ?? undefined) })),
+      answer(async () => ({ sessions: await listSessions(createHarness(options.harness), params.cwd ?? undefined) })),
     )
     .onRequest('session/close', ({ params }) => answer(() => close(params.sessionId).then(() => ({}))))
     .onRequest('session/set_mode', ({ params }) =>
@@ -109,7 +110,7 @@ export async function serveAcp(options: AcpOptions): Promise<void> {
 }
 
 /** An editor makes a session for each empty thread that it shows, and those are left out. */
-async function listed(harness: Harness, cwd: string | undefined): Promise<SessionInfo[]> {
+async function listSessions(harness: Harness, cwd: string | undefined): Promise<SessionInfo[]> {
   return (await harness.list(cwd))
     .filter(({ status }) => status !== 'new' && status !== 'damaged')
     .map(({ id, root, title, updatedAt }) => ({
@@ -120,7 +121,7 @@ async function listed(harness: Harness, cwd: string | undefined): Promise<Sessio
     }));
 }
 
-/** Clients show an error's message, so that holds the cause and the next step. */
+/** Turns a failure into a protocol error. Clients show only its message, so that has the cause and the next step. */
 async function answer<Response>(work: () => Response | Promise<Response>): Promise<Response> {
   try {
     return await work();
@@ -130,4 +131,17 @@ async function answer<Response>(work: () => Response | Promise<Response>): Promi
     const kind = isMisuse ? RequestError.invalidParams() : RequestError.internalError();
     throw new RequestError(kind.code, `${message} ${nextStep}`, { code });
   }
+}
+
+/** A client names programs of the user's machine, so they run there, like those with `host` in the user's config. */
+function serverEntries(servers: McpServer[]): Record<string, McpServerEntry> {
+  const entryOf = (server: McpServer): McpServerEntry =>
+    'command' in server
+      ? { command: server.command, args: server.args, env: byName(server.env), host: true }
+      : { type: server.type, url: server.url, headers: byName(server.headers) };
+  return Object.fromEntries(servers.map((server) => [server.name, entryOf(server)]));
+}
+
+function byName(pairs: { name: string; value: string }[]): Record<string, string> {
+  return Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
 }

@@ -1,4 +1,6 @@
+import { copyFileSync } from 'node:fs';
 import { homedir } from 'node:os';
+import { join } from 'node:path';
 import * as z from 'zod';
 import { realPath } from '../base/files/host-paths';
 import { Problem } from '../base/problem';
@@ -13,6 +15,8 @@ import { limitsFeature } from './agent/loop/limits';
 import { coreToolsFeature } from './agent/tools/core-tools';
 import type { EvalHost } from './analysis/evals/attempt/stage';
 import { draftCase, type CaseDraft } from './analysis/evals/draft-case';
+import type { Evals, ReportTables } from './analysis/evals/evals';
+import type { EvalPlan, RunListener } from './analysis/evals/run-suite';
 import type { SavedCase, SaveRequest } from './analysis/evals/save-case';
 import { inspect } from './analysis/inspect/inspect';
 import type { ReplayRequest } from './analysis/replay/replay';
@@ -52,6 +56,7 @@ import { allowedToolsFeature } from './features/skills/allowed-tools';
 import { skillsFeature } from './features/skills/feature';
 import { listSkills, type Skill } from './features/skills/list-skills';
 import { structuredAnswerFeature } from './features/structured-answer/feature';
+import { readOutputSchema } from './features/structured-answer/schema';
 import { ChildLogs, ownEvents } from './features/subagents/child-log';
 import { subagentsFeature } from './features/subagents/feature';
 import { changesText } from './features/task-templates/git-changes';
@@ -92,6 +97,7 @@ import { sweepSandboxes, type SandboxReport } from './session/sweep-sandboxes';
 import { WarmSandbox } from './session/warm-sandbox';
 import { BlobStore } from './store/blobs';
 import { ConfigFiles, configKey, requireTrust, type ConfigKeys } from './store/config/config-files';
+import { readSettingsText } from './store/config/jsonc';
 import { saveConfigValue } from './store/config/save';
 import { EventLog, logTail } from './store/event-log';
 import { defaultHome, openStore, storePaths } from './store/home';
@@ -102,6 +108,8 @@ import { WorkerClient } from './workspace/worker/client';
 export { SANDBOX_ROOT } from '../sandbox/backend';
 export type { Sandbox, Terminal } from '../sandbox/sandbox';
 export type { HarnessOptions } from './agent/host';
+export type { Evals, ReportTables } from './analysis/evals/evals';
+export type { EvalPlan, RunListener } from './analysis/evals/run-suite';
 export type { FolderServers, ListedServer, McpPrompt, Visit } from './features/mcp/folder-servers';
 export type { Entry } from './features/memory/markdown';
 export type { ProjectMemory } from './features/memory/project-memory';
@@ -386,15 +394,37 @@ export class Harness {
     return (await import('./analysis/evals/save-case')).saveCase(this.home, session, request);
   }
 
-  /** What an eval needs to open sessions in stores of its own. */
-  evalHost(): Pick<EvalHost, 'home' | 'optionsFor' | 'features'> {
-    const optionsFor = (home: string): Host => hostOf(defaultOptions({ ...this.host.env, BELAY_HOME: home }));
-    return { home: this.home, optionsFor, features: FEATURES };
+  /** Runs suites of cases. Their sessions get stores of their own, and so are in none of the user's lists. */
+  async evals(options: Pick<EvalHost, 'trustProject' | 'image' | 'signal' | 'warn'>): Promise<Evals> {
+    const { Evals } = await import('./analysis/evals/evals');
+    const optionsFor = (home: string): Host => hostOf(this.optionsFor(home));
+    return new Evals({ ...options, home: this.home, optionsFor, features: FEATURES });
+  }
+
+  /** Opens the session of an eval's attempt, by its id or the start of it. */
+  async openAttempt(id: string): Promise<Session | undefined> {
+    const { storeOfAttempt } = await import('./analysis/evals/run-folder');
+    const store = /^[0-9a-f]+$/.test(id) ? storeOfAttempt(this.home, id) : undefined;
+    return store === undefined ? undefined : new Harness(this.optionsFor(store)).open(id, store);
   }
 
   /** Runs a session's recorded calls again in a sandbox that it then deletes. It needs no model and no folder. */
   async replay(id: string, request: ReplayRequest): Promise<ReplayReport> {
     return (await import('./analysis/replay/replay')).replay(this.host, this.stored(id), request);
+  }
+
+  /** Reads a JSON Schema for the setting `outputSchema`. Rejects with a Problem if it cannot be used. */
+  readOutputSchema(file: string): Promise<Settings['outputSchema']> {
+    return readOutputSchema(file);
+  }
+
+  /** Reads a text file of up to 1 MiB that the user wrote, such as a plan. Undefined if there is none. */
+  async readText(file: string): Promise<string | undefined> {
+    return (await readSettingsText(file))?.text;
+  }
+
+  private optionsFor(home: string): HarnessOptions {
+    return defaultOptions({ ...this.host.env, BELAY_HOME: home });
   }
 
   private stored(id: string): StoredSession {
@@ -426,6 +456,15 @@ export class Session extends CoreSession {
   async declaredEncodings(path: string, { encoding }: Pick<Settings, 'encoding'> = this.settings): Promise<string[]> {
     const project = { root: this.root, settings: { encoding }, content: this.content.bind(this) };
     return proposedEncodings(project, (await this.review()).files, path);
+  }
+
+  /** Copies an image of the log to a file whose extension a viewer knows, and returns its path. */
+  saveImage({ blob, mediaType }: { blob: string; mediaType: string }): string {
+    const { home } = this.services.host;
+    const extension = /^image\/(png|jpeg|gif|webp)$/.exec(mediaType)?.[1] ?? 'bin';
+    const file = join(storePaths.session(home, this.id), `${blob.slice(0, 12)}.${extension}`);
+    copyFileSync(storePaths.blob(home, blob), file);
+    return file;
   }
 
   /** What `Harness.saveCase` would make of this session, for the user to confirm. */

@@ -1,17 +1,18 @@
-import { createHarness as createWholeHarness, defaultOptions } from '../harness/harness';
+import * as z from 'zod';
+import { Problem } from '../base/problem';
+import { createHarness as createWholeHarness, defaultOptions, type Harness as WholeHarness } from '../harness/harness';
 import type { CheckStatus } from '../harness/protocol/checks';
 import type { Command, CommandResults } from '../harness/protocol/commands';
 import type { Cost } from '../harness/protocol/cost';
 import type { SessionEvent, SessionUpdate } from '../harness/protocol/events';
 import type { Review, Version } from '../harness/protocol/review';
 import type { SessionStatus, SessionSummary } from '../harness/protocol/sessions';
-import type { Settings } from '../harness/protocol/settings';
-import { checked, givenSettingsSchema, newSettings } from './options';
+import { newSettings, settingsSchema, type Settings } from '../harness/protocol/settings';
 
 export interface HarnessOptions {
   /** Where keys, `BELAY_*` and `DOCKER_HOST` are read from; by default `process.env`. */
   env?: NodeJS.ProcessEnv;
-  /** Hears of a fault that belongs to no turn, such as spans that could not be sent. */
+  /** Is called for a fault that belongs to no turn, such as spans that could not be sent. */
   onWarning?: (text: string) => void;
   /** Set it if you answer each `consent_requested` and `question_asked` event. Otherwise consent is refused. */
   canAsk?: boolean;
@@ -55,13 +56,31 @@ export interface Session {
 }
 
 export function createHarness(options: HarnessOptions = {}): Harness {
-  const { env = process.env, canAsk, onWarning } = options;
-  const whole = createWholeHarness({ ...defaultOptions(env), canAsk, warn: (text) => onWarning?.(text) });
+  const { env = process.env } = options;
+  const whole = wholeHarness(options);
   return {
     create: async (cwd, settings = {}) =>
-      whole.create(cwd, newSettings(checked('The settings are', givenSettingsSchema, settings), env)),
+      whole.create(cwd, newSettings(validate('The settings are', givenSettingsSchema, settings), env)),
     open: (name, cwd = '.') => whole.open(name, cwd),
     list: (cwd) => whole.list(cwd),
     remove: (name, cwd = '.') => whole.remove(name, cwd),
   };
+}
+
+/** The harness with all its methods, of which the library promises only those of `Harness`. */
+export function wholeHarness({ env = process.env, canAsk, onWarning }: HarnessOptions): WholeHarness {
+  return createWholeHarness({ ...defaultOptions(env), canAsk, warn: (text) => onWarning?.(text) });
+}
+
+export const givenSettingsSchema = settingsSchema.partial().strict();
+
+/** Give it a strict schema: in plain JavaScript, a misspelt name would otherwise drop a limit or widen a selection. */
+export function validate<Value>(what: string, schema: z.ZodType<Value>, given: unknown): Value {
+  const { data, error } = schema.safeParse(given);
+  if (!error) return data;
+  throw new Problem(
+    'usage',
+    `${what} not valid:\n${z.prettifyError(error)}`,
+    'See docs/integrations.md#library in the package.',
+  );
 }

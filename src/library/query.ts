@@ -1,10 +1,14 @@
 import { Readable } from 'node:stream';
 import * as z from 'zod';
-import { createHarness, defaultOptions } from '../harness/harness';
-import type { Delta, SessionEvent } from '../harness/protocol/events';
-import type { Settings } from '../harness/protocol/settings';
-import { changedSettings, checked, givenSettingsSchema, newSettings } from './options';
-import { resultOf, type QueryResult } from './result';
+import { Problem } from '../base/problem';
+import type { Harness, Session } from '../harness/harness';
+import type { Verdict } from '../harness/protocol/checks';
+import type { CommandOf, Decision, TurnResult } from '../harness/protocol/commands';
+import type { CostTotal } from '../harness/protocol/cost';
+import type { Delta, ProblemReport, SessionEvent } from '../harness/protocol/events';
+import type { FileChange } from '../harness/protocol/review';
+import { changedSettings, newSettings, type Settings } from '../harness/protocol/settings';
+import { givenSettingsSchema, validate, wholeHarness } from './harness';
 
 export interface QueryOptions extends Partial<Settings> {
   /** What the agent should do. With `resume` it may be left out, and the agent goes on from where it was. */
@@ -19,7 +23,7 @@ export interface QueryOptions extends Partial<Settings> {
   trustProject?: boolean;
   /** Where keys, `BELAY_*` and `DOCKER_HOST` are read from; by default `process.env`. */
   env?: NodeJS.ProcessEnv;
-  /** Hears of a fault that belongs to no turn, such as spans that could not be sent. */
+  /** Is called for a fault that belongs to no turn, such as spans that could not be sent. */
   onWarning?: (text: string) => void;
 }
 
@@ -32,6 +36,45 @@ export interface Query extends AsyncIterable<QueryEvent> {
   /** Settles once the sandbox has stopped. It rejects with a Problem when the turn could not start. */
   readonly result: Promise<QueryResult>;
 }
+
+export interface QueryResult {
+  /** Pending changes are kept, whatever it is. Checks that still fail, or could not run, make it `failed`. */
+  outcome: 'done' | 'stopped' | 'limit' | 'failed';
+  /** Why it failed, or which limit it reached. */
+  problem?: ProblemReport;
+  /** The turn's last reply. With `outputSchema`, the JSON that fits it. */
+  text: string;
+  /** The pending changes, byte for byte, as `git apply` takes them. */
+  patch: Buffer;
+  /** The same changes, with the ids of their hunks. */
+  files: FileChange[];
+  /** What the checks say of those changes. Absent when there are none. */
+  verdict?: Verdict;
+  sessionId: string;
+  /** What the whole session has cost. */
+  cost: CostTotal;
+  /** Writes pending changes to your files: all, or those named. A flagged file is held back unless it is named. */
+  accept(selection?: { paths?: string[]; hunks?: string[]; allowInvalidJson?: boolean }): Promise<Decision>;
+  /** As `--accept` does: writes all but flagged files if just that passes the checks, and otherwise rejects. */
+  autoAccept(): Promise<Decision>;
+  /** Drops pending changes: all, or those named. The model reads the reason when the session is resumed. */
+  reject(selection?: {
+    paths?: string[];
+    hunks?: string[];
+    reason?: string;
+    allowInvalidJson?: boolean;
+  }): Promise<Decision>;
+  /** Takes back the newest accept, or with `rejection` the newest rejection. Its hunks are pending again. */
+  undo(which?: { rejection?: boolean }): Promise<Decision>;
+}
+
+const acceptSchema = z.strictObject({
+  paths: z.array(z.string()).optional(),
+  hunks: z.array(z.string()).optional(),
+  allowInvalidJson: z.boolean().optional(),
+});
+const rejectSchema = acceptSchema.extend({ reason: z.string().optional() });
+const undoSchema = z.strictObject({ rejection: z.boolean().optional() });
 
 const optionsSchema = givenSettingsSchema
   .extend({
@@ -72,15 +115,14 @@ async function runTurn(
   left: AbortSignal,
   emit: (event: QueryEvent) => void,
 ): Promise<QueryResult> {
-  const given = checked('The options are', optionsSchema, options);
+  const given = validate('The options are', optionsSchema, options);
   const { task, cwd = '.', resume, signal, trustProject, env = process.env, onWarning, ...chosen } = given;
-  const harness = createHarness({ ...defaultOptions(env), warn: (text) => onWarning?.(text) });
+  const harness = wholeHarness({ env, onWarning });
   const session = await (resume === undefined
     ? harness.create(cwd, newSettings(chosen, env))
     : harness.open(resume, cwd));
   try {
-    const from = session.events.length;
-    // Copies, since the session folds its own events into every later request.
+    // The caller gets copies, since the session builds every later request from its own events.
     if (resume === undefined) for (const event of session.events) emit(structuredClone(event));
     session.subscribe((update) => {
       if (update.type === 'event') emit(structuredClone(update.event));
@@ -89,9 +131,58 @@ async function runTurn(
     const settings = changedSettings(chosen, session.settings);
     const stop = signal ? AbortSignal.any([signal, left]) : left;
     const send = { type: 'send', text: task, settings, trustProject, task: { mode: chosen.mode } } as const;
-    const ending = await session.sendUntil(send, stop);
-    return await resultOf(harness, session, ending, { from, trustProject });
+    return await resultOf(harness, session, await session.send(send, { signal: stop }), trustProject);
   } finally {
     await session.close();
   }
+}
+
+/** The result outlives the open session, so each of its methods opens the session again. */
+async function resultOf(
+  harness: Harness,
+  session: Session,
+  { outcome, problem, answer, text }: TurnResult,
+  trustProject: boolean | undefined,
+): Promise<QueryResult> {
+  const { id, root, lastTurnId } = session;
+  const { verdict } = await session.checks();
+
+  async function decide(command: CommandOf<'accept' | 'reject' | 'auto_accept'>): Promise<Decision> {
+    const reopened = await harness.open(id, root);
+    try {
+      const { paths, hunks } = command.type === 'auto_accept' ? {} : command;
+      // Only a hunk's id is sure to mean what this result showed.
+      if (reopened.lastTurnId !== lastTurnId && (paths || !hunks))
+        throw new Problem(
+          'stale_hunk',
+          `Session ${id} has had another turn since this result. Nothing was done.`,
+          "Use that turn's result, or name hunks by their ids.",
+        );
+      const isAll = !paths && !hunks;
+      const { files, conflicts } = await reopened.review();
+      if (isAll && files.length + conflicts.length === 0) return { hunks: 0, paths: [], held: [], warnings: [] };
+      return await reopened.execute(command);
+    } finally {
+      await reopened.close();
+    }
+  }
+
+  return {
+    outcome,
+    ...(problem && { problem }),
+    text: answer ?? text,
+    patch: await session.patch(),
+    files: (await session.review()).files,
+    ...(verdict && { verdict }),
+    sessionId: id,
+    cost: session.cost.total,
+    accept: async (given = {}) => decide({ type: 'accept', ...validate('The selection is', acceptSchema, given) }),
+    autoAccept: () => decide({ type: 'auto_accept', trustProject }),
+    reject: async (given = {}) => decide({ type: 'reject', ...validate('The selection is', rejectSchema, given) }),
+    async undo(given = {}) {
+      const which = validate('The undo is', undoSchema, given);
+      const reopened = await harness.open(id, root);
+      return reopened.execute({ type: 'undo', ...which }).finally(() => reopened.close());
+    },
+  };
 }

@@ -1,67 +1,98 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { COMMON_FLAGS, parseCommandLine } from '../../src/cli/command-line';
-import { COMMANDS } from '../../src/cli/dispatch';
-import { EXIT } from '../../src/cli/exit-status';
-import { COMMAND_GROUPS, FLAG_GROUPS } from '../../src/cli/guide';
-import { commandHelp, examplesOf, overview } from '../../src/cli/help';
+import { Writable } from 'node:stream';
+import { commandsPage } from '../../scripts/docs/commands-page';
+import { CliContext } from '../../src/cli/commands/cli-context';
+import { EXIT } from '../../src/cli/output/exit-status';
+import { Terminal } from '../../src/cli/output/terminal';
+import { createProgram } from '../../src/cli/program';
 
-const manual = readFileSync(join(__dirname, '../../docs/cli.md'), 'utf8');
-const names = COMMANDS.map(({ name }) => name);
-const flagNames = new Set([COMMON_FLAGS, ...COMMANDS.map(({ flags }) => flags)].flatMap(Object.keys));
+const read = (page: string) => readFileSync(join(__dirname, '../../docs', page), 'utf8');
+const manual = read('cli.md');
 
-/** As a shell would read it, up to the first pipe, redirection or comment. */
+/** The program, on a terminal of this width, with actions that only note their command's flags. */
+function open(columns = 80) {
+  let printed = '';
+  let ran;
+  const write = (chunk, _encoding, done) => void ((printed += chunk), done());
+  const stream = Object.assign(new Writable({ write }), { columns });
+  const program = createProgram(new CliContext(new Terminal(stream, stream, {}), {}, async () => {}));
+  for (const command of program.commands) command.action(() => void (ran = command));
+  return { program, printed: () => printed, ran: () => ran };
+}
+
+const { commands } = open().program;
+const names = commands.map((command) => command.name());
+const flagNames = new Set(['help', ...commands.flatMap(({ options }) => options.map((option) => option.name()))]);
+
+/** As a shell would read it, up to the first pipe, redirection or comment. Gives the command that it runs. */
 function parse(line: string) {
   const words = line.replace(/ +[|<>#] .*/, '').match(/"[^"]*"|\S+/g)!;
-  const [, name, ...rest] = words.map((word) => word.replace(/^"|"$/g, ''));
-  return parseCommandLine(COMMANDS, name!, rest);
+  const { program, ran } = open();
+  program.parse(words.slice(1).map((word) => word.replace(/^"|"$/g, '')), { from: 'user' });
+  return ran();
+}
+
+function helpOf(name: string | undefined, columns = 80): string {
+  const { program, printed } = open(columns);
+  (program.commands.find((command) => command.name() === name) ?? program).outputHelp();
+  return printed();
 }
 
 describe('help', () => {
-  it('has each command in one group of guide.ts, with examples that parse', () => {
-    assert.deepEqual(Object.values(COMMAND_GROUPS).flatMap(Object.keys).sort(), names.toSorted());
-    for (const name of names)
-      assert.deepEqual([...new Set(examplesOf(name).map((line) => parse(line).command.name))], [name]);
-  });
-
-  it("has each of resume's flags, and so run's, in one group of guide.ts", () => {
-    const { flags } = COMMANDS.find(({ name }) => name === 'resume')!;
-    assert.deepEqual(Object.values(FLAG_GROUPS).flat().sort(), Object.keys(flags).sort());
+  it('has each command in a group, with examples that parse', () => {
+    for (const command of commands) {
+      const examples = helpOf(command.name()).match(/(?<=^ {2})belay .*/gm)!;
+      assert.ok(command.helpGroup(), command.name());
+      assert.deepEqual([...new Set(examples.map((line) => parse(line).name()))], [command.name()]);
+    }
   });
 
   it('fits 80 to 100 columns, and loses no word in doing so', () => {
-    const pages = (columns) => [overview(COMMANDS, columns), ...COMMANDS.map((each) => commandHelp(each, columns))];
     for (const [columns, most] of [
       [80, 80],
       [300, 100],
     ]) {
-      assert.deepEqual(
-        pages(columns)
-          .join('\n')
-          .split('\n')
-          .filter(({ length }) => length > most),
-        [],
-      );
+      const lines = [undefined, ...names].flatMap((name) => helpOf(name, columns).split('\n'));
+      assert.deepEqual(lines.filter(({ length }) => length > most), []);
     }
-    for (const command of COMMANDS) {
-      const page = commandHelp(command, 80).replace(/\s+/g, ' ');
-      for (const text of [command.summary, ...Object.values(command.flags).map(({ help }) => help)])
+    for (const command of commands) {
+      const page = helpOf(command.name()).replace(/\s+/g, ' ');
+      for (const text of [command.summary(), ...command.options.map(({ description }) => description)])
         assert.ok(page.includes(text), text);
     }
   });
 
   it('lists every exit status, as the manual does', () => {
     const statuses = Object.values(EXIT).map(String);
-    assert.deepEqual(overview(COMMANDS, 80).match(/(?<=^ {2})\d+/gm), statuses);
+    assert.deepEqual(helpOf(undefined).match(/(?<=^ {2})\d+/gm), statuses);
     assert.deepEqual(manual.match(/(?<=^\| )\d+(?= \|)/gm), statuses);
   });
 
   it('suggests what a slip meant', () => {
     assert.throws(() => parse('belay reveiw'), /Did you mean review\?/);
-    assert.throws(() => parse('belay run x --modle y'), /Did you mean --model or --mode\?/);
+    assert.throws(() => parse('belay run x --modle y'), /Did you mean --mode or --model\?/);
     assert.throws(() => parse('belay "fix the test"'), /put "run" before it/);
     assert.throws(() => parse('belay xyzzy'), /is not a command\.$/);
+  });
+});
+
+describe('flags', () => {
+  it('take a value that starts with dashes after =, and an empty --output-schema', () => {
+    assert.equal(parse('belay reject last --reason=--json').opts().reason, '--json');
+    assert.equal(parse('belay resume last --output-schema ""').opts().outputSchema, '');
+  });
+
+  it('keep --attach and --no-attach apart', () => {
+    const { attach, noAttach } = parse('belay resume last x --attach a --no-attach').opts();
+    assert.deepEqual({ attach, noAttach }, { attach: ['a'], noAttach: true });
+  });
+});
+
+describe('docs/commands.md', () => {
+  it('is what the program describes', () => {
+    assert.equal(read('commands.md'), commandsPage(), 'docs/commands.md is stale. Run: npm run docs');
   });
 });
 
@@ -81,7 +112,7 @@ describe('docs/cli.md', () => {
   it('has examples that parse', () => {
     const examples = manual.match(/^belay .*/gm)!;
     assert.deepEqual(
-      examples.map((line) => parse(line).command.name),
+      examples.map((line) => parse(line).name()),
       examples.map((line) => line.split(' ')[1]),
     );
   });

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { Writable } from 'node:stream';
 import fc from 'fast-check';
-import { reportDecision } from '../../src/cli/output/decision';
 import { liveView } from '../../src/cli/output/live-view';
+import { reportDecision } from '../../src/cli/output/review';
 import { Terminal } from '../../src/cli/output/terminal';
 
 function screen({ isTTY = false, env = {}, failWith = undefined } = {}) {
@@ -41,7 +41,7 @@ describe('the terminal', () => {
     assert.deepEqual([piped.bytes('stdout'), piped.stderr()], [patch, 'warning: w\n']);
     const shown = screen({ isTTY: true });
     shown.terminal.exact(patch, () => 'green');
-    assert.equal(shown.stdout(), '\x1b[32m+caf\uFFFD\\u001b\\r\x1b[0m\n');
+    assert.equal(shown.stdout(), '\x1b[32m+caf\uFFFD\\u001b\\r\x1b[39m\n');
   });
 
   it('obeys NO_COLOR and FORCE_COLOR, and colours a piped patch only when told to', () => {
@@ -71,7 +71,7 @@ describe('the terminal', () => {
     terminal.exact(Buffer.from('+a\n'), () => 'green');
     terminal.forceColour();
     terminal.exact(Buffer.from('+\x1b\n'), () => 'green');
-    assert.equal(stdout(), '+a\n\x1b[32m+\\u001b\x1b[0m\n');
+    assert.equal(stdout(), '+a\n\x1b[32m+\\u001b\x1b[39m\n');
   });
 
   it('forgives a reader that left, but not a full disk', async () => {

@@ -110,7 +110,7 @@ describe('prompts on a real terminal', () => {
     screen.type('\x03');
     await screen.sees(/Accepted 4 hunks, rejected 3, left 3 pending/);
     assert.equal(await screen.status, 130);
-    assert.ok(screen.raw().includes('\x1b[32m+T\x1b[0m') && !screen.raw().includes('\x1b[2J'));
+    assert.ok(screen.raw().includes('\x1b[32m+T\x1b[39m') && !screen.raw().includes('\x1b[2J'));
 
     assert.deepEqual(['.vscode/tasks.json', 'both', 'f', 'old'].map(read), [
       '{}\n',
@@ -131,7 +131,7 @@ describe('prompts on a real terminal', () => {
     await answer(/That was the last/, 'c');
     await answer(/Checks pass/, '');
     assert.equal(await screen.status, 0);
-    assert.ok(!existsSync(join(root, 'bin')) && read('z') === 'z\n' && !screen.raw().includes('[0m'));
+    assert.ok(!existsSync(join(root, 'bin')) && read('z') === 'z\n' && !/\x1b\[\d+m/.test(screen.raw()));
     assert.match(
       (await cli('trace', 'last')).stdout,
       /a slip[^]*rejection #\d+ is undone[^]*Rejected 1 hunk: No escapes\./,

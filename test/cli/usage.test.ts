@@ -21,11 +21,13 @@ describe('the belay command', () => {
   for (const [args, message, stdin] of [
     [[], /Usage: belay/],
     [['fix\x1b[2J'], /"fix\\u001b\[2J" is not a command/],
+    [['help', 'reveiw'], /is not a command\. Did you mean review\?\nSee: belay --help/],
     [['run'], /run needs <"task">/],
     [['run', 'fix', 'it'], /did not expect "it"\. Put a text of several words in quotes/],
     [['run', 'fix', '--modle', 'x'], /run has no flag --modle/],
     [['run', '- a list'], /Put -- before/],
     [['run', 'fix', '--model', '--json'], /--model needs a value/],
+    [['run', 'fix', '--model'], /--model needs a value: --model=PROVIDER\/NAME\nSee: belay run --help/],
     [['run', 'fix', '--accept=false'], /--accept takes no value/],
     [['run', 'fix', '--max-steps', '-1'], /--max-steps cannot be "-1"/],
     [['run', 'fix', '--max-cost', '$5'], /--max-cost cannot be "\$5"/],

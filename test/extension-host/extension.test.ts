@@ -25,27 +25,27 @@ describe('the extension', () => {
 
   it('has the same defaults as the terminal, in settings that no workspace can set', () => {
     const declared = Object.entries<{ scope: string; default: unknown }>(configuration.properties);
-    assert.deepEqual(
-      declared.map(([name, setting]) => [name, setting.scope, setting.default]),
-      [
-        ['belay.model', 'application', DEFAULT_MODEL],
-        ['belay.baseUrl', 'application', ''],
-        ['belay.effort', 'application', ''],
-        ['belay.contextWindow', 'application', null],
-        ['belay.idleSeconds', 'application', null],
-        ['belay.image', 'application', ''],
-        ['belay.sandbox', 'application', 'docker'],
-        ['belay.maxSteps', 'application', DEFAULT_MAX_STEPS],
-        ['belay.subagents', 'application', null],
-        ['belay.maxTime', 'application', null],
-        ['belay.maxCost', 'application', null],
-        ['belay.maxDailyCost', 'application', null],
-        ['belay.notifications', 'application', true],
-        ['belay.warmSandbox', 'application', true],
-        ['belay.judge', 'application', false],
-        ['belay.autoAccept', 'application', false],
-      ],
-    );
+    for (const [name, { scope }] of declared) assert.equal(scope, 'application', name);
+    const defaults = {
+      'belay.model': DEFAULT_MODEL,
+      'belay.baseUrl': '',
+      'belay.effort': '',
+      'belay.contextWindow': null,
+      'belay.idleSeconds': null,
+      'belay.image': '',
+      'belay.sandbox': 'docker',
+      'belay.maxSteps': DEFAULT_MAX_STEPS,
+      'belay.subagents': null,
+      'belay.maxTime': null,
+      'belay.maxCost': null,
+      'belay.maxDailyCost': null,
+      'belay.notifications': true,
+      'belay.warmSandbox': true,
+      'belay.judge': false,
+      'belay.autoAccept': false,
+    };
+    for (const [name, value] of Object.entries(defaults))
+      assert.equal(configuration.properties[name].default, value, name);
   });
 });
 

@@ -1,43 +1,52 @@
+import type { Command } from '@commander-js/extra-typings';
 import { Problem } from '../../base/problem';
 import type { Harness } from '../../harness/harness';
-import { usageProblem, type CliCommand, type Flags } from '../command';
-import { EXIT } from '../exit-status';
+import { addCommand, usageProblem } from '../input/arguments';
+import { EXIT } from '../output/exit-status';
 import { visibleJson } from '../output/text';
+import type { CliContext } from './cli-context';
 
-const flags = { project: { help: "Use this folder's .belay/config.json, not your own config" } } satisfies Flags;
+export function addConfigCommand(program: Command, cli: CliContext): void {
+  const { harness, terminal } = cli;
+  const { config: files } = harness;
 
-export const config: CliCommand<typeof flags> = {
-  name: 'config',
-  summary: 'Show your config, or get, set or unset one key',
-  operands: ['[ACTION]', '[KEY]', '[VALUE]'],
-  flags,
-  async run(operands, { project }, { terminal, harness, cwd }) {
-    const named = ['get', 'set', 'unset'].includes(operands[0] ?? '');
-    const [action = 'get', key, text, extra] = named ? operands : [operands.length > 1 ? 'set' : 'get', ...operands];
+  addCommand(program, 'config [ACTION] [KEY] [VALUE]', 'Show your config, or get, set or unset one key', [
+    'set limits.day.usd 20',
+    'set setup "npm ci" --project',
+  ])
+    .option('--project', "Use this folder's .belay/config.json, not your own config")
+    .action(async (_action, _key, _value, { project }, { args }) => {
+      const { action, key, text } = parseRequest(args);
+      const root = project ? cli.cwd : undefined;
+      const path = key === undefined ? [] : pathOf(key);
+      // An unknown or misplaced key can still be unset, which repairs the file.
+      if (action !== 'unset' && path[0] !== undefined) checkKeyBelongs(harness, path[0], project ? 'project' : 'user');
+
+      if (action !== 'get') {
+        const save = (value: unknown): Promise<boolean> => harness.saveConfig(root, path, value);
+        const changed = await (text === undefined ? save(undefined) : saveText(save, text));
+        return terminal.tell(`${changed ? 'Saved' : 'Nothing to change in'} ${files.path(root)}`);
+      }
+      const all = await (project ? files.project(cli.cwd, files.keys) : files.user(files.keys));
+      const value = path.reduce<unknown>(member, all);
+      if (key === undefined) terminal.tell(`${files.path(root)}, with the defaults:`);
+      if (value === undefined) {
+        terminal.tell(`${key} is not set.`);
+        process.exitCode = EXIT.failed;
+      } else terminal.print(typeof value === 'string' ? value : visibleJson(JSON.stringify(value, null, 2)));
+    });
+}
+
+/** The action may be left out: a key alone means `get`, and a key with a value means `set`. */
+function parseRequest(args: string[]): { action: string; key?: string; text?: string } {
+  const isNamed = ['get', 'set', 'unset'].includes(args[0] ?? '');
+  const [action = 'get', key, text, extra] = isNamed ? args : [args.length > 1 ? 'set' : 'get', ...args];
     const surplus = action === 'set' ? extra : text;
     if (surplus !== undefined) throw usageProblem(`config did not expect "${surplus}".`, 'config');
     if (action !== 'get' && key === undefined) throw usageProblem(`config ${action} needs a KEY.`, 'config');
     if (action === 'set' && text === undefined) throw usageProblem('config set needs a VALUE.', 'config');
-    const { config: files } = harness;
-    const root = project ? cwd : undefined;
-    const save = (value: unknown): Promise<boolean> => harness.saveConfig(root, path, value);
-    const path = key === undefined ? [] : pathOf(key);
-    // An unknown or misplaced key can still be unset, which repairs the file.
-    if (action !== 'unset' && path[0] !== undefined) checkPlace(harness, path[0], project ? 'project' : 'user');
-
-    if (action === 'get') {
-      const all = await (project ? files.project(cwd, files.keys) : files.user(files.keys));
-      const value = path.reduce<unknown>(member, all);
-      if (key === undefined) terminal.tell(`${files.path(root)}, with the defaults:`);
-      if (value === undefined) terminal.tell(`${key} is not set.`);
-      else terminal.print(typeof value === 'string' ? value : visibleJson(JSON.stringify(value, null, 2)));
-      return value === undefined ? EXIT.failed : EXIT.done;
-    }
-    const changed = await (text === undefined ? save(undefined) : saveText(save, text));
-    terminal.tell(`${changed ? 'Saved' : 'Nothing to change in'} ${files.path(root)}`);
-    return EXIT.done;
-  },
-};
+  return { action, key, text };
+}
 
 /** `a.b[c.d]` is `a`, `b` and `c.d`. */
 function pathOf(key: string): string[] {
@@ -47,7 +56,7 @@ function pathOf(key: string): string[] {
   return (key.match(/\[[^\]]+\]|[^.[\]]+/g) ?? []).map((part) => (part.startsWith('[') ? part.slice(1, -1) : part));
 }
 
-function checkPlace({ config: files }: Harness, name: string, file: string): void {
+function checkKeyBelongs({ config: files }: Harness, name: string, file: string): void {
   const keys = Object.entries(files.keys);
   const place = keys.find(([known]) => known === name)?.[1].place;
   if (place === file || place === 'both') return;

@@ -1,36 +1,40 @@
+import type { Command } from '@commander-js/extra-typings';
 import { Problem } from '../../base/problem';
-import type { FolderServers, Visit } from '../../harness/features/mcp/folder-servers';
-import type { Session } from '../../harness/harness';
-import type { Sandbox } from '../../sandbox/sandbox';
-import { usageProblem, type CliCommand, type CommandContext, type Flags } from '../command';
-import { EXIT } from '../exit-status';
+import type { FolderServers, Sandbox, Session, Visit } from '../../harness/harness';
+import { addCommand, checkAction, usageProblem } from '../input/arguments';
 import type { Terminal } from '../output/terminal';
 import { oneLine } from '../output/text';
+import type { CliContext } from './cli-context';
 
-const flags = { json: { help: 'Print JSON' } } satisfies Flags;
+const FORMS = {
+  list: [],
+  tools: ['SERVER'],
+  resources: ['SERVER'],
+  prompts: ['SERVER'],
+  allow: ['SERVER'],
+  login: ['SERVER'],
+  logout: ['SERVER'],
+  read: ['SERVER', 'URI'],
+  prompt: ['SERVER', 'NAME', '[KEY=VALUE...]'],
+};
 
-const FORMS = new Map([
-  ['list', []],
-  ...['tools', 'resources', 'prompts', 'allow', 'login', 'logout'].map((name): [string, string[]] => [
-    name,
-    ['SERVER'],
-  ]),
-  ['read', ['SERVER', 'URI']],
-  ['prompt', ['SERVER', 'NAME', '[KEY=VALUE...]']],
-]);
+export function addMcpCommand(program: Command, cli: CliContext): void {
+  const { harness, terminal } = cli;
 
-export const mcp: CliCommand<typeof flags> = {
-  name: 'mcp',
-  summary: 'List MCP servers, or for one: tools, resources, read URI, prompts, prompt NAME, allow, login, logout',
-  operands: ['[ACTION]', '[SERVER]', '[ARG...]'],
-  flags,
-  async run([action = 'list', ...given], { json }, context) {
-    checkForm(action, given);
-    const { harness, terminal, cwd } = context;
-    const [name = '', ...rest] = given;
-    const servers = await harness.mcp(cwd);
-    const { signal } = new AbortController();
-    if (action === 'list') await list(servers, json, terminal);
+  addCommand(
+    program,
+    'mcp [ACTION] [SERVER] [ARG...]',
+    'List MCP servers, or for one: tools, resources, read URI, prompts, prompt NAME, allow, login, logout',
+    ['list', 'tools docs', 'login docs'],
+  )
+    .option('--json', 'Print JSON')
+    .action(async (action = 'list', name = '', rest, { json }, { args }) => {
+      checkAction('mcp', FORMS, action, args.slice(1));
+      if (rest.slice(1).some((pair) => pair.indexOf('=') < 1))
+        throw usageProblem(`The form is: belay mcp prompt ${FORMS.prompt.join(' ')}`, 'mcp');
+      const servers = await harness.mcp(cli.cwd);
+      const { signal } = new AbortController();
+      if (action === 'list') await listServers(servers, json, terminal);
     else if (action === 'allow') {
       const server = await servers.find(name);
       await servers.allow(server);
@@ -43,32 +47,21 @@ export const mcp: CliCommand<typeof flags> = {
       terminal.tell(`Logged out of ${name}.`);
     } else {
       let session: Session | undefined;
-      const sandbox = async (): Promise<Sandbox> => (session = await lastSession(name, context)).sandbox(signal);
+      const sandbox = async (): Promise<Sandbox> => (session = await lastSession(name, cli)).sandbox(signal);
       const answer = await servers
-        .visit(name, { sandbox, signal }, (visit) => ask(visit, action, rest))
+        .visit(name, { sandbox, signal }, (visit) => askServer(visit, action, rest))
         .finally(() => session?.close());
       if (json) terminal.json(answer.value);
       else if (answer.lines.length === 0) terminal.tell(`${name} has no ${action}.`);
       else terminal.print(answer.lines.join('\n'));
     }
-    return EXIT.done;
-  },
-};
-
-function checkForm(action: string, given: string[]): void {
-  const form = FORMS.get(action);
-  if (!form) throw usageProblem(`mcp cannot "${action}". It can: ${[...FORMS.keys()].join(', ')}.`, 'mcp');
-  const fits =
-    action === 'prompt'
-      ? given.length >= 2 && given.slice(2).every((pair) => pair.indexOf('=') > 0)
-      : given.length === form.length;
-  if (!fits) throw usageProblem(`The form is: ${['belay mcp', action, ...form].join(' ')}`, 'mcp');
+    });
 }
 
-async function list(servers: FolderServers, json: boolean | undefined, terminal: Terminal): Promise<void> {
+async function listServers(servers: FolderServers, json: boolean | undefined, terminal: Terminal): Promise<void> {
   const { servers: listed, warnings } = await servers.list();
   for (const warning of warnings) terminal.warn(warning);
-  // An entry may hold a token.
+  // A server's config may hold a token, so only these fields are printed.
   const rows = listed.map(({ name, source, place, allowed, catalog }) => {
     return { name, source, place, allowed, tools: catalog?.tools.length ?? null };
   });
@@ -80,7 +73,7 @@ async function list(servers: FolderServers, json: boolean | undefined, terminal:
   }
 }
 
-async function ask(
+async function askServer(
   visit: Visit,
   action: string,
   [first = '', ...pairs]: string[],
@@ -109,7 +102,7 @@ async function ask(
   return { value: text, lines: [text] };
 }
 
-function lastSession(server: string, { harness, cwd }: CommandContext): Promise<Session> {
+function lastSession(server: string, { harness, cwd }: CliContext): Promise<Session> {
   return harness.open('last', cwd).catch((error: unknown) => {
     if (!(error instanceof Problem) || error.code !== 'no_session') throw error;
     const message = `${server} runs in a session's sandbox, and this folder has no session.`;

@@ -1,74 +1,172 @@
+import type { Command } from '@commander-js/extra-typings';
 import { Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
-import { openCorrections } from '../../harness/protocol/rules';
+import type { CommandOf, Decision } from '../../harness/protocol/commands';
 import { pluralize } from '../../harness/protocol/wording';
-import { canAsk } from '../answer';
-import { withSession, type CliCommand, type Flags } from '../command';
-import { EXIT } from '../exit-status';
-import { branchWarning, warnAboutReview } from '../output/summary';
-import type { Terminal } from '../output/terminal';
-import { oneLine } from '../output/text';
-import { Decisions } from '../review/decisions';
-import { promptForEach } from '../review/prompt';
-import { rememberAtPrompt } from '../review/remember';
-import { stopsOf } from '../review/stops';
-import { givenChecks } from '../settings';
-import { stopOnSignal } from '../turn';
+import { addCommand, positiveInteger, repeatable, selectionOf, usageProblem } from '../input/arguments';
+import { canAsk } from '../input/prompts';
+import { checkOption } from '../input/setting-flags';
+import { statusParagraphs } from '../output/checks';
+import { EXIT } from '../output/exit-status';
+import { signStyle } from '../output/hunk';
+import { reportDecision, reportStatus, unsavedWorkWarning, warnAboutReview } from '../output/review';
+import type { Style, Terminal } from '../output/terminal';
+import type { CliContext } from './cli-context';
+import { decideOrAsk, reviewAtPrompt } from './review-prompt';
 
-const flags = {
-  check: { value: 'CMD', multiple: true, help: "What the key c runs, in place of the session's checks" },
-} satisfies Flags;
+const INVALID_JSON_HELP = 'Go on even if this part of a change leaves a JSON file invalid';
 
-export const review: CliCommand<typeof flags> = {
-  name: 'review',
-  summary: 'Accept or reject the pending changes hunk by hunk, at a prompt',
-  operands: ['[session]'],
-  flags,
-  run([name = 'last'], { check }, context) {
-    const checks = check && givenChecks(check);
-    if (!canAsk()) {
-      throw new Problem(
-        'usage',
-        'review asks about each hunk, and there is no terminal to ask on.',
-        `List the hunks with "belay status ${name}", and give their ids to "belay accept" or "belay reject" with --hunk.`,
-      );
-    }
-    return withSession(name, context, (session) => reviewAtPrompt(session, checks, context.terminal));
-  },
-};
+/** The commands that show the pending changes and decide on them. */
+export function addReviewCommands(program: Command, cli: CliContext): void {
+  const { terminal } = cli;
 
-async function reviewAtPrompt(session: Session, checks: string[] | undefined, terminal: Terminal): Promise<number> {
-  // The user's latest edits then show as conflicts at the start, not as a failed accept on the way.
-  await session.execute({ type: 'sync' });
-  const first = await session.review();
-  if (first.branchSwitch) {
-    terminal.warn(oneLine(branchWarning(session.id, first.branchSwitch)));
-    return EXIT.conflict;
-  }
-  if (stopsOf(first).length === 0) {
-    terminal.tell('No pending changes.');
-    warnAboutReview(session.id, first, terminal);
-    return EXIT.done;
-  }
+  addCommand(program, 'review [session]', 'Accept or reject the pending changes hunk by hunk, at a prompt', [
+    'last',
+    'last --check "npm test"',
+  ])
+    .addOption(checkOption("What the key c runs, in place of the session's checks"))
+    .action((name = 'last', { check }) => {
+      if (!canAsk()) {
+        throw new Problem(
+          'usage',
+          'review asks about each hunk, and there is no terminal to ask on.',
+          `List the hunks with "belay status ${name}", and give their ids to "belay accept" or "belay reject" with --hunk.`,
+        );
+      }
+      return cli.withSession(name, (session) => reviewAtPrompt(session, check, terminal));
+    });
 
-  const leaving = new AbortController();
-  const decisions = new Decisions(session, terminal, leaving.signal);
-  const interrupted = stopOnSignal(session, terminal);
-  interrupted.addEventListener('abort', () => leaving.abort());
-  terminal.tell('Type a key and Enter: y accepts, n rejects, s skips, q quits, ? lists all.', 'dim');
-  await promptForEach({ session, terminal, decisions, checks, leaving });
+  addCommand(program, 'status <session>', 'List pending hunks, conflicts and accepts to undo, with their ids', ['last'])
+    .option('--json', 'Print the same as JSON')
+    .action((name, { json }) =>
+      cli.withSession(name, async (session) => {
+        const review = await session.review();
+        const { verdict, checks } = await session.checks({ readsFolder: true });
+        if (json) return terminal.json({ ...review, verdict, ...(checks.length > 0 && { checks }) });
+        reportStatus(session.id, review, terminal);
+        if (review.unsavedWork) terminal.print(`\n${unsavedWorkWarning(session.id)}`, 'yellow');
+        for (const [text, style] of statusParagraphs(session.id, { verdict, checks }))
+          terminal.print(`\n${text}`, style);
+      }),
+    );
 
-  await rememberAtPrompt(session, decisions.toRemember, terminal, interrupted);
-  const rejected = decisions.count('reject');
-  const last = await session.review();
-  const pending = stopsOf(last).length;
-  terminal.print(
-    `Accepted ${pluralize(decisions.count('accept'), 'hunk')}, rejected ${rejected}, left ${pending} pending.`,
-    'bold',
-  );
-  warnAboutReview(session.id, last, terminal);
-  if (rejected > 0) terminal.tell(`The agent hears of rejections with: belay resume ${session.id}`, 'dim');
-  if (openCorrections(session.events).length > 0)
-    terminal.tell(`To make a rule of your last correction: belay remember ${session.id}`, 'dim');
-  return interrupted.aborted ? EXIT.interrupted : EXIT.done;
+  addCommand(program, 'diff <session>', 'Show the pending changes as a patch that git apply takes', [
+    'last > changes.patch',
+    'last --color | less -R',
+  ])
+    .option('--color', 'Colour the patch in a pipe too, as for "less -R"; git apply does not take that')
+    .option('--json', 'Print the files and their hunks, with ids, as JSON')
+    .action((name, { color, json }) =>
+      cli.withSession(name, async (session) => {
+        const review = await session.review();
+        if (json) return terminal.json(review);
+        if (review.files.length === 0) terminal.tell('No pending changes.');
+        if (color) terminal.forceColour();
+        terminal.exact(await session.patch(), patchLineStyle);
+        warnAboutReview(session.id, review, terminal);
+      }),
+    );
+
+  addCommand(program, 'accept <session> [PATH...]', 'Write pending changes to your files: all, or those named', [
+    'last',
+    'last src/parser.ts',
+    'last --hunk 3f9c2a7d10be',
+  ])
+    .addOption(repeatable('--hunk <ID>', 'Accept this hunk; "belay status" gives the ids'))
+    .option('--allow-invalid-json', INVALID_JSON_HELP)
+    .action((name, paths, { hunk, allowInvalidJson }) =>
+      cli.withSession(name, async (session) => {
+        const selection = selectionOf(paths, hunk, session.root, cli.cwd);
+        await decideAndReport(session, { type: 'accept', ...selection, allowInvalidJson }, terminal);
+      }),
+    );
+
+  addCommand(program, 'reject <session> [PATH...]', 'Drop pending changes: all, or those named', [
+    'last README.md --reason "leave the docs alone"',
+  ])
+    .addOption(repeatable('--hunk <ID>', 'Reject this hunk; "belay status" gives the ids'))
+    .option('--reason <TEXT>', 'Why; the model reads this when the session goes on')
+    .option('--allow-invalid-json', INVALID_JSON_HELP)
+    .action((name, paths, { hunk, reason, allowInvalidJson }) =>
+      cli.withSession(name, async (session) => {
+        const selection = selectionOf(paths, hunk, session.root, cli.cwd);
+        const command = { type: 'reject', ...selection, reason, allowInvalidJson } as const;
+        const { hunks } = await decideAndReport(session, command, terminal);
+        if (reason?.trim() && hunks > 0) terminal.tell(`To make a rule of this: belay remember ${session.id}`, 'dim');
+      }),
+    );
+
+  addCommand(program, 'undo <session>', 'Take back an accept or a rejection; its hunks are pending again', [
+    'last',
+    'last --rejection',
+  ])
+    .option(
+      '--accept <ID>',
+      'Undo this accept, not the newest; "belay status" gives the ids',
+      positiveInteger('--accept'),
+    )
+    .option('--rejection', 'Undo the newest rejection, or dropped conflict')
+    .option(
+      '--decision <ID>',
+      'Undo this decision, of any kind; "belay status" gives the ids',
+      positiveInteger('--decision'),
+    )
+    .action((name, { accept, rejection, decision }) =>
+      cli.withSession(name, async (session) => {
+        const undone = await session.execute({ type: 'undo', accept, rejection, decision });
+        process.exitCode = reportDecision('Undid', undone, terminal);
+      }),
+    );
+
+  addCommand(program, 'sync [session]', "Bring your own changes into a session's copy; by default the last", [
+    'last',
+    'last --follow-branch',
+  ])
+    .option('--follow-branch', 'Move the session to the branch that the folder is on now')
+    .action((name = 'last', { followBranch }) =>
+      cli.withSession(name, async (session) => {
+        const { changed, paused } = await session.execute({ type: 'sync', followBranch });
+        const news = changed > 0 ? `Took in ${pluralize(changed, 'changed file')}.` : 'No file changed.';
+        if (!paused) terminal.print(news);
+        const review = await session.review();
+        warnAboutReview(session.id, review, terminal);
+        if (paused || review.conflicts.length > 0) process.exitCode = EXIT.conflict;
+      }),
+    );
+
+  addCommand(
+    program,
+    'resolve <session> <conflict-id> <take|drop|redo>',
+    "Decide on a change of the agent's that your own displaced",
+    ['last 3f9c2a7d10be take'],
+  ).action((name, id, choice) => {
+    if (choice !== 'take' && choice !== 'drop' && choice !== 'redo')
+      throw usageProblem(`"${choice}" is not a choice. Give take, drop or redo.`, 'resolve');
+    return cli.withSession(name, async (session) => {
+      await session.execute({ type: 'resolve_conflict', id, choice });
+      const outcomes = {
+        take: `The agent's change is pending again. See it with: belay diff ${session.id}`,
+        drop: "Dropped the agent's change.",
+        redo: `The agent will be asked to make the change again. Start it with: belay resume ${session.id}`,
+      };
+      terminal.print(outcomes[choice]);
+      warnAboutReview(session.id, await session.review(), terminal);
+    });
+  });
+}
+
+async function decideAndReport(
+  session: Session,
+  command: CommandOf<'accept' | 'reject'>,
+  terminal: Terminal,
+): Promise<Decision> {
+  const decision = await decideOrAsk(session, command, terminal);
+  process.exitCode = reportDecision(command.type === 'accept' ? 'Accepted' : 'Rejected', decision, terminal);
+  if ((await session.review()).unsavedWork) terminal.warn(unsavedWorkWarning(session.id));
+  return decision;
+}
+
+function patchLineStyle(line: string): Style | undefined {
+  if (/^(diff |(\+\+\+|---) ("?[ab]\/|\/dev\/null))/.test(line)) return 'bold';
+  return line.startsWith('@@') ? 'cyan' : signStyle(line);
 }

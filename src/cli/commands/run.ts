@@ -1,33 +1,197 @@
+import { resolve } from 'node:path';
+import { Option, type Command } from '@commander-js/extra-typings';
+import { hashBytes } from '../../base/files/entry';
+import { Problem } from '../../base/problem';
+import type { Session, TaskFile } from '../../harness/harness';
 import type { CommandOf } from '../../harness/protocol/commands';
-import { ATTACH_FLAG, attachedFiles } from '../attach';
-import type { CliCommand, CommandContext, FlagValues } from '../command';
-import { withOutputSchema } from '../output-schema';
-import { newSettings } from '../settings';
-import { messageText, runTurn, TURN_FLAGS } from '../turn';
+import { allAttached, requireWithinLimits, type Attached } from '../../harness/protocol/content';
+import type { EventOf } from '../../harness/protocol/events';
+import { isReadOnly, planOf, type Plan } from '../../harness/protocol/modes';
+import type { Settings } from '../../harness/protocol/settings';
+import { addCommand, projectPath, repeatable, usageProblem } from '../input/arguments';
+import { messageText } from '../input/process-input';
+import { changedSettingsFrom, chosenSettings, newSettingsFrom } from '../input/setting-flags';
+import { EXIT } from '../output/exit-status';
+import { columns, oneLine } from '../output/text';
+import type { CliContext } from './cli-context';
+import { addTurnCommand, runTurn, type TurnFlags } from './turn';
 
-export const RUN_FLAGS = { ...TURN_FLAGS, ...ATTACH_FLAG };
+const ATTACH_OPTION = repeatable('--attach <FILE>', 'Send this text file or image with the message');
 
-export const run: CliCommand<typeof RUN_FLAGS> = {
-  name: 'run',
-  summary: 'Start a session on this folder; "-" reads the task from stdin',
-  operands: ['<"task">'],
-  flags: RUN_FLAGS,
-  run: async ([task = ''], flags, context) => runNewSession({ text: await messageText(task) }, flags, context),
-};
+/** The commands that put the agent to work. */
+export function addRunCommands(program: Command, cli: CliContext): void {
+  const { harness, terminal } = cli;
 
-export async function runNewSession(
+  addTurnCommand(program, 'run <"task">', 'Start a session on this folder; "-" reads the task from stdin', [
+    '"fix the failing test"',
+    '"move the cache to Redis" --mode plan',
+    '"fix the lint errors" --max-cost 2 --accept',
+    '- --model ollama/qwen3-coder < task.md',
+  ])
+    .addOption(ATTACH_OPTION)
+    .action(async (task, flags) => runNewSession(cli, { text: await messageText(task) }, flags));
+
+  addTurnCommand(program, 'task [NAME] ["input"]', 'List the ready-made tasks, or run one in a new session', [
+    'explain --file src/cart.js --lines 7-9',
+    'commit | git commit -F -',
+  ])
+    .option('--file <PATH>', 'The file that the task is about')
+    .option('--lines <A-B>', 'The lines of that file, counted from 1')
+    .option('--print', 'Print the message that the task would send, and run nothing')
+    .addOption(ATTACH_OPTION)
+    .action(async (name, input, flags) => {
+      if (name === undefined) return listTasks(cli, flags.json);
+      const task = await harness.task(cli.cwd, name);
+      const file = taskFile(flags, cli.cwd);
+      const text = await harness.writeTask(cli.cwd, task, { input: input && (await messageText(input)), file });
+      if (flags.print) return terminal.print(text);
+      const mode = chosenSettings(flags).mode === undefined ? task.mode : undefined;
+      await runNewSession(cli, { text, task: { mode, tools: task.tools } }, flags);
+    });
+
+  addTurnCommand(program, 'resume <session> ["message"]', 'Go on with a session, by default with its own settings', [
+    'last "now add a test for empty input"',
+    'last --extend',
+  ])
+    .addOption(ATTACH_OPTION)
+    .addOption(noAttachOption())
+    .option('--extend', 'First extend the limit that ended the last turn, by the amount that it offered')
+    .action(async (name, message, flags) => {
+      const text = message === undefined ? undefined : await messageText(message);
+      const given = await attachedFiles(cli, flags.attach);
+      await cli.withSession(name, async (session) => {
+        const settings = await withOutputSchema(cli, changedSettingsFrom(flags, session.settings), flags.outputSchema);
+        const attached = text === undefined || flags.noAttach ? given : await withRewoundAttachments(session, given);
+        const { mode } = chosenSettings(flags);
+        // A review repairs the store if it has lost a pending file, which a running turn can do only in part.
+        await session.review();
+        if (flags.extend) await session.execute({ type: 'extend_limit' });
+        await runTurn(session, { type: 'send', text, ...attached, settings, task: mode && { mode } }, flags, terminal);
+      });
+    });
+
+  addCommand(program, 'plan <session>', "Print a session's newest plan, as Markdown", ['last > plan.md']).action(
+    (name) => cli.withSession(name, (session) => terminal.exact(Buffer.from(`${requirePlan(session).text}\n`))),
+  );
+
+  addTurnCommand(program, 'approve <session>', "Approve a session's plan, and carry it out", [
+    'last',
+    'last --plan plan.md',
+  ])
+    .option('--plan <FILE>', 'Carry out this text as the plan; "-" reads it from stdin')
+    .action(async (name, flags) => {
+      if (isReadOnly(chosenSettings(flags))) throw usageProblem('A plan is carried out in Act mode.', 'approve');
+      const text = flags.plan === undefined ? undefined : await planText(cli, flags.plan);
+      await cli.withSession(name, async (session) => {
+        const { id } = requirePlan(session);
+        const changed = changedSettingsFrom(flags, { ...session.settings, mode: 'act' });
+        const settings = await withOutputSchema(cli, changed, flags.outputSchema);
+        if (text !== undefined) await session.execute({ type: 'edit_plan', plan: id, text });
+        await session.execute({ type: 'approve_plan', plan: id });
+        await runTurn(session, { type: 'send', settings }, flags, terminal);
+      });
+    });
+}
+
+async function runNewSession(
+  cli: CliContext,
   message: Pick<CommandOf<'send'>, 'text' | 'task'>,
-  flags: FlagValues<typeof RUN_FLAGS>,
-  context: CommandContext,
-): Promise<number> {
-  const settings = await withOutputSchema(newSettings(flags, context.env), flags['output-schema'], context.cwd);
-  const attached = await attachedFiles(flags.attach, context.cwd);
-  const session = await context.harness.create(context.cwd, settings);
+  flags: TurnFlags & { attach?: string[] },
+): Promise<void> {
+  const { harness, terminal, env, cwd } = cli;
+  const settings = await withOutputSchema(cli, newSettingsFrom(flags, env), flags.outputSchema);
+  const attached = await attachedFiles(cli, flags.attach);
+  const session = await harness.create(cwd, settings);
   try {
-    if (flags.json) for (const event of session.events) context.terminal.json(event);
-    else context.terminal.tell(`Session ${session.id}, ${settings.model}`, 'dim');
-    return await runTurn(session, { type: 'send', ...message, ...attached }, flags, context.terminal);
+    if (flags.json) for (const event of session.events) terminal.json(event);
+    else terminal.tell(`Session ${session.id}, ${settings.model}`, 'dim');
+    await runTurn(session, { type: 'send', ...message, ...attached }, flags, terminal);
   } finally {
     await session.close();
   }
+}
+
+/** Applies `--output-schema`. An empty name drops the schema that a session has. */
+async function withOutputSchema({ harness, cwd }: CliContext, settings: Settings, file?: string): Promise<Settings> {
+  let { outputSchema } = settings;
+  if (file !== undefined) outputSchema = file ? await harness.readOutputSchema(resolve(cwd, file)) : undefined;
+  if (outputSchema && settings.mode === 'plan')
+    throw new Problem(
+      'usage',
+      'A turn in Plan mode ends in a plan, so it cannot have an output schema.',
+      'Use --mode ask, or --output-schema "" for none.',
+    );
+  return { ...settings, outputSchema };
+}
+
+/** `--no-attach` can go with `--attach`, so it must not be read as its negation. It is parsed into `noAttach`. */
+function noAttachOption(): Option<'--noAttach'> {
+  const option = new Option('--no-attach', 'Leave out what was attached to the message that this one replaces');
+  option.negate = false;
+  return option as unknown as Option<'--noAttach'>;
+}
+
+async function attachedFiles({ harness, cwd }: CliContext, files: string[] = []): Promise<Attached> {
+  const parts = files.map((file) => harness.attachments.attachFile(cwd, resolve(cwd, file)));
+  const attached = allAttached(await Promise.all(parts));
+  requireWithinLimits(attached);
+  return attached;
+}
+
+/** The attachments of the message that a rewind took back, until another message has taken its place. */
+export function rewoundAttachments({ events }: Session): EventOf<'rewound'>['attached'] {
+  const last = events.findLast(({ type }) => type === 'rewound' || type === 'user_message');
+  return last?.type === 'rewound' ? last.attached : undefined;
+}
+
+/** Adds the rewound message's attachments to those given. A file that is given again replaces its earlier copy. */
+async function withRewoundAttachments(session: Session, given: Attached): Promise<Attached> {
+  const { images = [], attachments = [] } = rewoundAttachments(session) ?? {};
+  const labels = new Set(given.attachments?.flatMap(({ label }) => [label, `${label} (cut)`]));
+  const hashes = new Set(given.images?.map(({ bytes }) => hashBytes(bytes)));
+  const earlierImages = images
+    .filter((hash) => !hashes.has(hash))
+    .map(async (hash) => ({
+      label: 'An earlier image',
+      bytes: await session.content({ kind: 'file', hash, size: 0 }),
+    }));
+  const earlier = {
+    images: await Promise.all(earlierImages),
+    attachments: attachments.filter(({ label }) => !labels.has(label)),
+  };
+  return allAttached([earlier, given]);
+}
+
+async function listTasks({ harness, terminal, cwd }: CliContext, json = false): Promise<void> {
+  const { tasks, problems } = await harness.tasks(cwd);
+  const rows = tasks.map(({ name, description, origin }) => [name, oneLine(description), oneLine(origin)]);
+  if (json) terminal.json(tasks.map(({ name, description, mode, origin }) => ({ name, description, mode, origin })));
+  else terminal.print(columns(rows));
+  for (const problem of problems.values()) terminal.problem(problem);
+  if (problems.size > 0) process.exitCode = EXIT.usage;
+}
+
+function taskFile({ file, lines }: { file?: string; lines?: string }, root: string): TaskFile | undefined {
+  if (file === undefined) {
+    if (lines !== undefined) throw usageProblem('--lines needs --file.', 'task');
+    return undefined;
+  }
+  const path = projectPath(file, root, root);
+  if (path === '') throw usageProblem('--file names the whole project. Give a file or folder in it.', 'task');
+  if (lines === undefined) return { path };
+  const [, first, last = first] = /^([1-9]\d{0,8})(?:-([1-9]\d{0,8}))?$/.exec(lines) ?? [];
+  if (Number(first) <= Number(last)) return { path, lines: { first: Number(first), last: Number(last) } };
+  throw new Problem('usage', `--lines cannot be "${lines}".`, 'Give a line, or the first and the last, as in 10-25.');
+}
+
+function requirePlan(session: Session): Plan {
+  const found = planOf(session.events);
+  if (found) return found;
+  throw new Problem('usage', 'This session has no plan.', `Ask for one: belay resume ${session.id} "..." --mode plan`);
+}
+
+async function planText({ harness, cwd }: CliContext, file: string): Promise<string> {
+  const text = file === '-' ? await messageText(file) : await harness.readText(resolve(cwd, file));
+  if (text === undefined) throw new Problem('usage', `There is no file ${file}.`, 'Give --plan a Markdown file.');
+  return text;
 }

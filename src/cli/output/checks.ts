@@ -1,3 +1,4 @@
+import type { Session } from '../../harness/harness';
 import {
   runLines,
   runTitle,
@@ -7,13 +8,12 @@ import {
   type CheckStatus,
   type Verdict,
 } from '../../harness/protocol/checks';
-import type { Terminal } from './terminal';
+import { draftedText, type DraftedRule } from '../../harness/protocol/rules';
+import type { Style, Terminal } from './terminal';
 import { indented, oneLine } from './text';
 
 const OUTPUT_LINES = 40;
 const LINE_BYTES = 600;
-
-type Style = Parameters<Terminal['print']>[1];
 
 const STYLES: Record<Verdict, Style> = {
   passed: 'green',
@@ -25,7 +25,7 @@ const STYLES: Record<Verdict, Style> = {
 
 /** The verdict on a session's pending changes, and on a newer selection, as paragraphs. */
 export function statusParagraphs(sessionId: string, { verdict, checks }: CheckStatus): [string, Style][] {
-  const paragraphs = checks.map(standingParagraph);
+  const paragraphs = checks.map(runParagraph);
   if (!verdict || checks[0]?.run.scope === 'proposal') return paragraphs;
   const text =
     verdict === 'no_checks'
@@ -34,9 +34,9 @@ export function statusParagraphs(sessionId: string, { verdict, checks }: CheckSt
   return [[text, STYLES[verdict]], ...paragraphs];
 }
 
-export function standingParagraph({ run, isStale }: CheckStanding): [string, Style] {
+export function runParagraph({ run, isStale }: CheckStanding): [string, Style] {
   const title = `${runTitle(run, isStale)} (tree ${run.tree.slice(0, 8)})`;
-  // What passed on other files is no news of these.
+  // A stale run's results are about other files, so they are left out.
   const lines = isStale ? [] : runLines(run).map((line) => indented(oneLine(line, LINE_BYTES)));
   const verdict = verdictOf(run, isStale);
   return [[title, ...lines].join('\n'), verdict === 'passed' && run.touched.length > 0 ? 'yellow' : STYLES[verdict]];
@@ -47,4 +47,11 @@ export function reportFailureOutput({ results }: CheckRun, terminal: Terminal): 
     terminal.tell(`> ${oneLine(name)}`, 'cyan');
     terminal.tell(indented(output.split('\n').slice(-OUTPUT_LINES).join('\n')), 'dim');
   }
+}
+
+export async function showDraftedRule(session: Session, drafted: DraftedRule, terminal: Terminal): Promise<void> {
+  const file = (await session.review()).files.find(({ path }) => path === drafted.path);
+  terminal.print(draftedText(drafted)[0], 'bold');
+  terminal.print(indented((await session.content(file?.after ?? null)).toString().trimEnd()));
+  if (drafted.fellBack) terminal.warn(oneLine(`No draft passed its test. ${drafted.fellBack}`));
 }

@@ -3,21 +3,17 @@ import { shorten } from '../../base/text/cut';
 import type { Session } from '../../harness/harness';
 import type { Conflict, FileChange, Hunk, Version } from '../../harness/protocol/review';
 import { pluralize } from '../../harness/protocol/wording';
-import { proposedEncodings, type ReviewedProject } from '../../harness/workspace/review/encodings';
-import { placeOf } from './status';
-import { fileRow } from './summary';
+import { fileRow, hunkLocation } from './review';
 import type { Style, Terminal } from './terminal';
 import { oneLine } from './text';
-
-type Reviewed = ReviewedProject & Pick<Session, 'review'>;
 
 const CONTEXT_LINES = 3;
 const MAX_LINES = 200;
 const MAX_LINE_BYTES = 1000;
 
-/** A hunk among the lines around it. Unless `whole`, a long one is cut, and says so. */
+/** Prints a hunk with the lines around it. Unless `whole`, a long one is cut, and says so. */
 export async function showHunk(
-  session: Reviewed,
+  session: Session,
   { file, hunk }: { file: FileChange; hunk: Hunk },
   terminal: Terminal,
   { whole = false } = {},
@@ -25,7 +21,7 @@ export async function showHunk(
   terminal.tell(`\n${fileRow(file).join('  ').trimStart()}`, 'bold');
   if (file.flag) terminal.tell(`flagged: ${oneLine(file.flag)}`, 'yellow');
   if (file.clash) terminal.tell(`clash: ${oneLine(file.clash)}`, 'yellow');
-  terminal.tell(`@@ ${placeOf(hunk)}, ${hunk.step === undefined ? 'your edit' : `step ${hunk.step}`} @@`, 'cyan');
+  terminal.tell(`@@ ${hunkLocation(hunk)}, ${hunk.step === undefined ? 'your edit' : `step ${hunk.step}`} @@`, 'cyan');
   const lines = await linesOf(session, file, hunk);
   const shown = whole ? lines : lines.slice(0, MAX_LINES).map((line) => shorten(line, MAX_LINE_BYTES));
   for (const line of shown) terminal.tell(line, signStyle(line));
@@ -45,10 +41,10 @@ export function signStyle(line: string): Style | undefined {
   return line.startsWith('-') ? 'red' : undefined;
 }
 
-async function linesOf(session: Reviewed, file: FileChange, hunk: Hunk): Promise<string[]> {
+async function linesOf(session: Session, file: FileChange, hunk: Hunk): Promise<string[]> {
   const { oldStart, oldLines, newStart, newLines } = hunk;
   if (oldLines + newLines === 0) return hunk.text.split('\n');
-  const declared = async (): Promise<string[]> => proposedEncodings(session, (await session.review()).files, file.path);
+  const declared = (): Promise<string[]> => session.declaredEncodings(file.path);
   const read = async (version: Version): Promise<{ lines: string[]; format: string }> => {
     const {
       text = '',

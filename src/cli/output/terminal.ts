@@ -1,13 +1,15 @@
+import picocolors from 'picocolors';
 import type { Writable } from 'node:stream';
 import { errorCode, Problem } from '../../base/problem';
 import { oneLine, visible, visibleJson } from './text';
 
-const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
+/** Always on: `Terminal` decides for each stream whether to colour it. */
+const COLOURS = picocolors.createColors(true);
 
-/** A passing line counts its seconds once it has stood this long. */
+/** A status line counts its seconds once it has stood this long. */
 const SLOW_SECONDS = 2;
 
-export type Style = keyof typeof STYLES;
+export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
 type Output = Writable & { isTTY?: boolean; columns?: number; rows?: number };
 
@@ -38,12 +40,12 @@ export class Terminal {
     return this.stderr.isTTY === true && this.env.TERM !== 'dumb';
   }
 
-  /** Of stdout, in columns. */
+  /** The width of stdout, in columns. */
   get width(): number {
     return this.stdout.columns || 80;
   }
 
-  /** Of stderr, where questions are asked. */
+  /** The size of stderr, where questions are asked. */
   get screen(): { columns: number; rows: number } {
     return { columns: this.stderr.columns || 80, rows: this.stderr.rows || 24 };
   }
@@ -62,7 +64,7 @@ export class Terminal {
     this.print(visibleJson(JSON.stringify(value)));
   }
 
-  /** Into a pipe or file, these very bytes. On a terminal, their lines made safe. */
+  /** Writes the bytes unchanged into a pipe or file. On a terminal, their control characters are spelled out. */
   exact(bytes: Buffer, styleOf?: (line: string) => Style | undefined): void {
     if (!this.stdout.isTTY && !this.colourForced) return this.write(this.stdout, bytes);
     if (bytes.length === 0) return;
@@ -104,7 +106,7 @@ export class Terminal {
     return () => void (this.promptOpen = false);
   }
 
-  /** A passing line that the next output replaces. It counts the seconds for which it has stood. */
+  /** A status line that the next output replaces. It counts the seconds for which it has stood. */
   status(text: string): void {
     if (!this.interactive || this.statusHeld || (this.replyLineOpen && this.stdout.isTTY)) return;
     if (this.statusShown && text === this.statusText) return;
@@ -123,7 +125,7 @@ export class Terminal {
     }, 1000).unref();
   }
 
-  /** Keeps the passing line from overwriting what the user types, until the returned function is called. */
+  /** Keeps the status line from overwriting what the user types, until the returned function is called. */
   holdStatus(): () => void {
     this.statusHeld = true;
     return () => void (this.statusHeld = false);
@@ -149,9 +151,7 @@ export class Terminal {
   }
 
   private styled(stream: Output, text: string, style: Style | undefined): string {
-    return style && text !== '' && this.colours(stream)
-      ? `\x1b[${STYLES[style]}m${visible(text)}\x1b[0m`
-      : visible(text);
+    return style && text !== '' && this.colours(stream) ? COLOURS[style](visible(text)) : visible(text);
   }
 
   private colours(stream: Output): boolean {

@@ -1,3 +1,4 @@
+import stringWidth from 'string-width';
 import { shorten } from '../../base/text/cut';
 import { escaped, spellOut } from '../../base/text/hidden';
 
@@ -13,7 +14,7 @@ export function visibleJson(json: string): string {
   });
 }
 
-/** For a name or title inside a line of Belay's own, which it must not be able to end. */
+/** Makes a name or title safe inside a line of Belay's own: it cannot start a new line, and so forge one. */
 export function oneLine(text: string, maxBytes = Infinity): string {
   return visible(shorten(text, maxBytes)).replaceAll('\n', '\\n').replaceAll('\t', '\\t');
 }
@@ -26,15 +27,12 @@ export function indented(text: string): string {
     .join('\n');
 }
 
-/** Breaks a line of plain words at its spaces. A word that is too long keeps a line of its own. */
-export function wrapped(text: string, width: number): string {
-  return (text.match(new RegExp(`\\S.{0,${width - 1}}(?= |$)|\\S+`, 'g')) ?? []).join('\n');
-}
-
+/** Lays rows out as a table. Cells are padded by their width on screen, where a CJK character or an emoji takes two. */
 export function columns(rows: string[][]): string {
-  const widths = rows.reduce<number[]>((most, row) => row.map((cell, at) => Math.max(cell.length, most[at] ?? 0)), []);
-  const padded = (row: string[]): string => row.map((cell, at) => cell.padEnd(widths[at] ?? 0)).join('  ');
-  return rows.map((row) => padded(row).trimEnd()).join('\n');
+  const widths: number[] = [];
+  for (const row of rows) for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, stringWidth(cell));
+  const padded = (cell: string, at: number): string => cell + ' '.repeat((widths[at] ?? 0) - stringWidth(cell));
+  return rows.map((row) => row.map(padded).join('  ').trimEnd()).join('\n');
 }
 
 export function localTime(unixMs: number): string {

@@ -261,10 +261,12 @@ export class CurrentSession implements vscode.Disposable {
     const { session } = open;
     await saveEditedPlan(session);
     if (message.isStopped) return;
-    const ending = await session.send({ type: 'send', text: message.text, ...message.attached, task, settings }, () => {
+    const onLogged = (): void => {
       message.text = undefined;
       message.onLogged?.();
-    });
+    };
+    const command = { type: 'send', text: message.text, ...message.attached, task, settings } as const;
+    const ending = await session.send(command, { onLogged });
     const { mode, role } = this.picked(open);
     this.pick(open, {
       mode: mode === session.settings.mode ? undefined : mode,

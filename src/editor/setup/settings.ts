@@ -3,43 +3,26 @@ import type * as z from 'zod';
 import { Problem } from '../../base/problem';
 import {
   DEFAULT_MODEL,
-  EFFORTS,
-  MAX_IDLE_SECONDS,
-  SANDBOXES,
+  expectedValue,
+  LIMIT_SETTINGS,
+  SETTING_NAMES,
+  SETTINGS,
   settingsSchema,
   type LimitSettings,
+  type SettingName,
+  type SettingRow,
   type Settings,
 } from '../../harness/protocol/settings';
-
-const EXPECTED: Record<string, string> = {
-  effort: `one of ${EFFORTS.join(', ')}`,
-  contextWindow: 'a whole number above 0',
-  idleSeconds: `a number above 0, up to ${MAX_IDLE_SECONDS}`,
-  sandbox: SANDBOXES.join(' or '),
-  judge: 'true or false',
-  subagents: 'true or false',
-  maxSteps: 'a whole number above 0',
-  maxTime: 'a number above 0',
-  maxCost: 'a number above 0',
-  maxDailyCost: 'a number above 0',
-};
 
 /**
  * The manifest gives every setting application scope, so VS Code takes it from the user's own settings alone. Machine
  * scope would not do: a repository's devcontainer.json can write those.
  */
 export function readSettings(): Settings {
-  return checked(settingsSchema, {
-    model: settingValue('model') ?? DEFAULT_MODEL,
-    baseUrl: settingValue('baseUrl'),
-    effort: settingValue('effort'),
-    contextWindow: settingValue('contextWindow'),
-    idleSeconds: settingValue('idleSeconds'),
-    sandbox: settingValue('sandbox'),
-    image: settingValue('image'),
-    judge: explicitValue('judge'),
-    subagents: settingValue('subagents'),
-  });
+  const values = Object.fromEntries(
+    valuesOf(SETTING_NAMES.filter((name) => !LIMIT_SETTINGS.some((limit) => limit === name))),
+  );
+  return checked(settingsSchema, { ...values, model: values.model ?? DEFAULT_MODEL });
 }
 
 /** The editor's `files.encoding`, unless that is UTF-8. With a file, the encoding that it is open in comes first. */
@@ -50,24 +33,27 @@ export function editorEncoding(file?: vscode.Uri): string | undefined {
   return chosen.find((name): name is string => typeof name === 'string' && /^(?!utf8)./.test(name));
 }
 
-/** Only those that are set. */
+/** The limits that the user has set in the editor. */
 export function readLimits(): LimitSettings {
-  const names = ['maxSteps', 'maxTime', 'maxCost', 'maxDailyCost'] as const;
-  const set = names.map((name) => [name, explicitValue(name)]).filter(([, value]) => value !== undefined);
+  const set = valuesOf(LIMIT_SETTINGS).filter(([, value]) => value !== undefined);
   return checked(settingsSchema.partial(), Object.fromEntries(set));
 }
 
-/** For a setting whose default in the manifest must not outrank config.json. */
-function explicitValue(name: keyof Settings): unknown {
-  return vscode.workspace.getConfiguration('belay').inspect(name)?.globalValue ?? undefined;
+/** The values of those of these settings that the editor has. */
+function valuesOf(names: readonly SettingName[]): [SettingName, unknown][] {
+  return names.flatMap((name) => {
+    const { editor }: SettingRow = SETTINGS[name];
+    if (!editor) return [];
+    const explicit = (): unknown => vscode.workspace.getConfiguration('belay').inspect(name)?.globalValue ?? undefined;
+    return [[name, editor.onlyIfSet ? explicit() : settingValue(name)]];
+  });
 }
 
 function checked<Value>(schema: z.ZodType<Value>, values: unknown): Value {
   const parsed = schema.safeParse(values);
   if (parsed.success) return parsed.data;
-  const name = String(parsed.error.issues[0]?.path[0]);
-  const expected = EXPECTED[name] ?? 'text';
-  throw new Problem('config', `The setting belay.${name} must be ${expected}.`, 'Correct it in Settings.');
+  const name = parsed.error.issues[0]?.path[0] as SettingName;
+  throw new Problem('config', `The setting belay.${name} must be ${expectedValue(name)}.`, 'Correct it in Settings.');
 }
 
 /** Both at once, so that one provider's key is never sent to the address that was meant for another. */

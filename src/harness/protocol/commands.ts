@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { attachedSchema, hashSchema } from './content';
+import { attachedSchema, hashSchema, type StopReason } from './content';
 import type { BodyOf, EventOf } from './events';
 import { choiceSchema, MAX_ANSWER_CHARACTERS } from './questions';
 import type { Judgement } from './review';
@@ -142,7 +142,23 @@ export interface Decision {
   warnings: string[];
   /** Set if an accept wrote something. `undo` takes this id. */
   acceptId?: number;
+  /** Set if a rejection dropped something. `undo` takes this id as its `decision`. */
+  rejectionId?: number;
 }
+
+/** How a turn ended, and what came of it. */
+export type TurnResult = BodyOf<'turn_ended'> & {
+  /** The text of the model's last reply. */
+  text: string;
+  /** The JSON that fits `outputSchema`, if the turn ended in that. */
+  answer?: string;
+  /** Why the model's last reply ended. */
+  stop?: StopReason;
+  /** How many replies the model gave. */
+  steps: number;
+  /** The id of the plan that the turn proposed, for `approve_plan`. */
+  planId?: number;
+};
 
 /** A command that cannot be carried out rejects with a Problem. A turn that fails once started resolves. */
 export interface CommandResults {
@@ -164,7 +180,8 @@ export interface CommandResults {
   undo_memory: undefined;
   sync: { changed: number; conflicts: number; paused: boolean };
   edit_proposal: undefined;
-  resolve_conflict: undefined;
+  /** `undo` takes the id as its `decision`. */
+  resolve_conflict: { decisionId: number };
   rewind: { step: number; notRestored: string[] };
   compact: BodyOf<'turn_ended'>;
   pin: undefined;

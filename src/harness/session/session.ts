@@ -1,6 +1,7 @@
 import { unwatchFile, watchFile } from 'node:fs';
 import * as z from 'zod';
 import { Queue } from '../../base/async';
+import { oncePerObject } from '../../base/once-per-object';
 import { Problem, toProblem } from '../../base/problem';
 import type { Sandbox, Terminal } from '../../sandbox/sandbox';
 import { curate } from '../agent/context/curate';
@@ -22,7 +23,9 @@ import {
   type CommandOf,
   type CommandResults,
   type HistoryTarget,
+  type TurnResult,
 } from '../protocol/commands';
+import { replyText } from '../protocol/content';
 import { costFold, type Cost, type Gauges } from '../protocol/cost';
 import type { Envelope, EventBody, SessionEvent, SessionUpdate } from '../protocol/events';
 import type { Review, StepDiff, Version } from '../protocol/review';
@@ -80,6 +83,7 @@ export class CoreSession {
   private readonly warmSandbox: WarmSandbox | undefined;
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private readonly underWay = new Set<Promise<unknown>>();
+  private readonly resultOf = oncePerObject((ending: CommandResults['send']) => turnResult(ending, this.events));
   private repair: Promise<void> | undefined;
 
   constructor(
@@ -156,6 +160,11 @@ export class CoreSession {
     return this.stored.log.branch;
   }
 
+  /** The id of the newest `turn_started` event on the current branch. */
+  get lastTurnId(): number | undefined {
+    return this.events.findLast(({ type }) => type === 'turn_started')?.id;
+  }
+
   /** What was wrong with the log when it was read, and the changes that the store has lost since, in words for the user. */
   get damage(): readonly string[] {
     return this.stored.log.damage;
@@ -171,9 +180,28 @@ export class CoreSession {
     return this.carryOut(command, (valid) => this.handle(valid));
   }
 
-  /** Executes `send`, and calls `onLogged` once the message is in the log. If it never is, the caller still owns it. */
-  send(command: CommandOf<'send'>, onLogged: () => void): Promise<CommandResults['send']> {
-    return this.carryOut(command, (valid) => this.runSend(valid, onLogged));
+  /**
+   * Runs a turn, or joins the one that is running, and resolves to its result: one object for all messages of a turn.
+   * `signal` stops the turn, even before it has begun. `onLogged` is called once the message is in the log; if it never
+   * is, the caller still owns the message.
+   */
+  async send(
+    command: CommandOf<'send'>,
+    { signal, onLogged }: { signal?: AbortSignal; onLogged?: () => void } = {},
+  ): Promise<TurnResult> {
+    if (signal?.aborted) return { type: 'turn_ended', outcome: 'stopped', text: '', steps: 0 };
+    // A stop fails only when another process has the session, which the turn reports too.
+    const stop = (): void => void this.execute({ type: 'stop' }).catch(() => undefined);
+    const logged = (): void => {
+      if (signal?.aborted) stop();
+      onLogged?.();
+    };
+    signal?.addEventListener('abort', stop);
+    try {
+      return this.resultOf(await this.carryOut(command, (valid) => this.runSend(valid, logged)));
+    } finally {
+      signal?.removeEventListener('abort', stop);
+    }
   }
 
   private async carryOut<C extends Command>(
@@ -195,23 +223,6 @@ export class CoreSession {
       throw reported(error, this.workspace);
     } finally {
       this.underWay.delete(result);
-    }
-  }
-
-  /** Runs a turn, and stops it when `signal` aborts, even if that is before the turn has begun. */
-  async sendUntil(send: CommandOf<'send'>, signal: AbortSignal): Promise<CommandResults['send']> {
-    if (signal.aborted) return { type: 'turn_ended', outcome: 'stopped' };
-    // A stop fails only when another process has the session, which `send` reports too.
-    const stop = (): void => void this.execute({ type: 'stop' }).catch(() => undefined);
-    signal.addEventListener('abort', stop);
-    const unsubscribe = this.subscribe((update) => {
-      if (signal.aborted && update.type === 'event' && update.event.type === 'turn_started') stop();
-    });
-    try {
-      return await this.execute(send);
-    } finally {
-      signal.removeEventListener('abort', stop);
-      unsubscribe();
     }
   }
 
@@ -449,6 +460,25 @@ export class CoreSession {
     } catch {
       // What was read stays readable, and the next command reports what is wrong with the file.
     }
+  };
+}
+
+/** The result of the turn that ended last on this branch. */
+function turnResult(ending: CommandResults['send'], branch: readonly SessionEvent[]): TurnResult {
+  const upToEnd = branch.slice(
+    0,
+    branch.findLastIndex(({ type }) => type === 'turn_ended'),
+  );
+  const turn = upToEnd.slice(upToEnd.findLastIndex(({ type }) => type === 'turn_started'));
+  const replies = turn.filter((event) => event.type === 'reply');
+  const last = turn.findLast(({ type }) => type === 'answered' || type === 'reply');
+  return {
+    ...ending,
+    text: replyText(replies.at(-1)),
+    answer: last?.type === 'answered' ? last.json : undefined,
+    stop: replies.at(-1)?.stop,
+    steps: replies.length,
+    planId: turn.findLast(({ type }) => type === 'plan_proposed')?.id,
   };
 }
 

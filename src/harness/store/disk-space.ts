@@ -65,6 +65,6 @@ export async function lockToDelete<Lock>(home: string, lock: () => Promise<Lock>
     ...within(storePaths.sessions(home), 'summary.json'),
     ...within(storePaths.folders(home), 'stat-cache.json'),
   ];
-  for (const file of [join(home, 'reserve'), storePaths.codeCache(home), ...caches]) if (existsSync(file)) rmSync(file);
+  for (const file of [join(home, 'reserve'), ...caches]) if (existsSync(file)) rmSync(file);
   return lock();
 }

@@ -19,7 +19,6 @@ export const storePaths = {
   id: (home: string): string => join(home, 'id'),
   owners: (home: string): string => join(home, 'owners'),
   ledger: (home: string, day: string): string => join(home, 'ledger', `${day}.jsonl`),
-  codeCache: (home: string): string => join(home, 'code-cache'),
   size: (home: string): string => join(home, 'size'),
   cleanUpLock: (home: string): string => join(home, 'clean-up'),
   blob: (home: string, hash: string): string => `${home}/blobs/${hash.slice(0, 2)}/${hash.slice(2)}`,

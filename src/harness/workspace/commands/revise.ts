@@ -1,5 +1,5 @@
 import { Problem, toProblem } from '../../../base/problem';
-import type { CommandOf, Decision } from '../../protocol/commands';
+import type { CommandOf, CommandResults, Decision } from '../../protocol/commands';
 import type { Conflict } from '../../protocol/review';
 import { summarize, undoHistoryFold } from '../state/folds';
 import { conflictNote, proposalEditNote, reasonNote, rejectionNote, resolutionNote, undoNote } from '../state/notes';
@@ -41,7 +41,13 @@ export async function reject(
   }
   if (given && count === 0 && plan.conflicts.length > 0) workspace.log.append(reasonNote(plan.conflicts, given));
   const touched = new Set([...changed, ...plan.conflicts.map(({ path }) => path)]);
-  return { hunks: count + plan.conflicts.length, paths: [...touched], held: [], warnings: plan.warnings };
+  return {
+    hunks: count + plan.conflicts.length,
+    paths: [...touched],
+    held: [],
+    warnings: plan.warnings,
+    ...(first && { rejectionId: first }),
+  };
 }
 
 export async function editProposal(
@@ -58,10 +64,10 @@ export async function editProposal(
 export async function resolveConflict(
   workspace: Workspace,
   { id, choice }: Omit<CommandOf<'resolve_conflict'>, 'type'>,
-): Promise<undefined> {
+): Promise<CommandResults['resolve_conflict']> {
   const conflict = stateOf(workspace).conflicts.get(id);
   if (!conflict) throw new Problem('stale_hunk', `No conflicted hunk has the id ${id}.`, 'Look at the changes again.');
-  await logResolution(workspace, conflict, choice);
+  return { decisionId: await logResolution(workspace, conflict, choice) };
 }
 
 /** Logs the user's choice about a conflict, and resolves to the id of that event. */

@@ -1,0 +1,174 @@
+import type { Command, InferCommandArguments } from '@commander-js/extra-typings';
+import { messageOf, Problem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
+import type { CommandOf, CommandResults } from '../../harness/protocol/commands';
+import { costText, usageText } from '../../harness/protocol/cost';
+import type { SessionUpdate } from '../../harness/protocol/events';
+import { leftOpenText } from '../../harness/protocol/tasks';
+import { pluralize } from '../../harness/protocol/wording';
+import { addCommand } from '../input/arguments';
+import { stopOnSignal } from '../input/process-input';
+import { consentPrompts, questionPrompts } from '../input/prompts';
+import { withSettingFlags } from '../input/setting-flags';
+import { statusParagraphs } from '../output/checks';
+import { EXIT, exitStatusOf, reportProblem } from '../output/exit-status';
+import { liveView } from '../output/live-view';
+import { fileRow, reportDecision, warnAboutReview } from '../output/review';
+import type { Terminal } from '../output/terminal';
+import { columns, oneLine, visibleJson } from '../output/text';
+
+/* What the commands that run a turn share: their flags, the display of the turn, and its closing summary. */
+
+const MAX_LISTED_FILES = 20;
+
+const OUTCOMES: Record<Ending['outcome'], string> = {
+  done: 'is done',
+  stopped: 'was stopped',
+  limit: 'reached a limit',
+  failed: 'failed',
+};
+const CHECK_OUTCOMES: Record<string, string> = {
+  checks_failed: 'ended with failing checks',
+  not_checked: 'ended unchecked',
+};
+
+export const TRUST_PROJECT_HELP =
+  'Agree, for this run, to the setup, services, hosts and files that the project asks for';
+export const JSON_EVENTS_HELP = "Print the session's events as JSON Lines, and nothing else, on stdout";
+
+export type TurnFlags = {
+  trustProject?: true;
+  preview?: number[];
+  accept?: true;
+  outputSchema?: string;
+  json?: true;
+};
+
+type Ending = CommandResults['send'];
+
+/** Like `addCommand`, with the flags of every setting and of a turn. */
+export function addTurnCommand<Usage extends string>(
+  program: Command,
+  usage: Usage,
+  summary: string,
+  examples: string[],
+): Command<[...InferCommandArguments<Usage>], TurnFlags> {
+  return withSettingFlags(addCommand(program, usage, summary, examples))
+    .optionsGroup('Permissions:')
+    .option('--trust-project', TRUST_PROJECT_HELP)
+    .optionsGroup('Sandbox:')
+    .option('--preview <PORT>', 'Reach this port of the sandbox on localhost while the turn runs (repeatable)', addPort)
+    .optionsGroup('Result:')
+    .option('--accept', 'If the turn ends as done, accept all but flagged files, if just that passes the checks')
+    .option('--output-schema <FILE>', 'End in JSON that fits this JSON Schema, alone on stdout')
+    .option('--json', JSON_EVENTS_HELP)
+    .optionsGroup('');
+}
+
+/** Runs one turn, shows it as it happens, and sets the exit status. */
+export async function runTurn(
+  session: Session,
+  command: CommandOf<'send' | 'compact'>,
+  { json, accept, preview = [], trustProject }: TurnFlags,
+  terminal: Terminal,
+): Promise<void> {
+  const repliesAside = (command.settings ?? session.settings).outputSchema !== undefined;
+  const display = json
+    ? [jsonEvents(terminal)]
+    : [liveView(terminal, { repliesAside }), imageFiles(session, terminal)];
+  const listeners = [...display, consentPrompts(session, terminal), questionPrompts(session, terminal)];
+  const unsubscribe = session.subscribe((update) => listeners.forEach((listener) => listener(update)));
+  const interrupted = stopOnSignal(session, terminal);
+  try {
+    for (const port of preview) await session.execute({ type: 'preview', port });
+    const ending: Ending & { answer?: string } =
+      command.type === 'send' ? await session.send({ ...command, trustProject }) : await session.execute(command);
+    if (ending.answer !== undefined && !json) terminal.print(visibleJson(ending.answer));
+    if (ending.problem) terminal.problem(ending.problem);
+    let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
+    if (accept && status === EXIT.done) status = await autoAccept(session, trustProject, interrupted, terminal);
+    if (!json) await reportSummary(session, ending, terminal);
+    process.exitCode = status;
+  } finally {
+    unsubscribe();
+  }
+}
+
+function addPort(text: string, earlier: number[] = []): number[] {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= 65535) return [...earlier, Number(text)];
+  throw new Problem('usage', `--preview cannot be "${text}".`, 'Give a port from 1 to 65535.');
+}
+
+function jsonEvents(terminal: Terminal): (update: SessionUpdate) => void {
+  return (update) => {
+    if (update.type === 'event') terminal.json(update.event);
+  };
+}
+
+/** A terminal cannot show an image in a tool's result, so this saves each one and prints its path. */
+function imageFiles(session: Session, terminal: Terminal): (update: SessionUpdate) => void {
+  return (update) => {
+    if (update.type !== 'event' || update.event.type !== 'tool_result') return;
+    for (const block of update.event.content) {
+      try {
+        if (block.type === 'image') terminal.tell(`    Image: ${session.saveImage(block)}`, 'dim');
+      } catch (error) {
+        terminal.warn(`The image could not be saved: ${messageOf(error)}.`);
+      }
+    }
+  };
+}
+
+function statusOf({ outcome, problem }: Ending): number {
+  if (outcome === 'failed') return exitStatusOf(problem?.code ?? 'internal');
+  return { done: EXIT.done, limit: EXIT.limit, stopped: EXIT.interrupted }[outcome];
+}
+
+/** Resolves to the exit status. The session decides whether the work may be accepted. */
+async function autoAccept(
+  session: Session,
+  trustProject: boolean | undefined,
+  interrupted: AbortSignal,
+  terminal: Terminal,
+): Promise<number> {
+  const { files, conflicts } = await session.review();
+  if (files.length + conflicts.length === 0) return EXIT.done;
+  try {
+    const before = await session.checks();
+    const decision = await session.execute({ type: 'auto_accept', trustProject });
+    // With nothing left pending, the closing summary would not say that the accepted changes were never checked.
+    if (before.verdict === 'no_checks' && decision.held.length === 0)
+      for (const paragraph of statusParagraphs(session.id, before)) terminal.tell(...paragraph);
+    return reportDecision('Accepted', decision, terminal, { quiet: true });
+  } catch (error) {
+    return interrupted.aborted ? EXIT.interrupted : reportProblem(error, terminal);
+  }
+}
+
+/** Says how the turn ended, what waits for review, and what to type next. */
+async function reportSummary(
+  session: Session,
+  { outcome, openTasks, problem }: Ending,
+  terminal: Terminal,
+): Promise<void> {
+  const review = await session.review();
+  const { files } = review;
+  const pending = files.length === 0 ? 'No pending changes.' : `${pluralize(files.length, 'file')} to review:`;
+  const ended =
+    outcome === 'done' && openTasks ? 'ended with tasks open' : (CHECK_OUTCOMES[problem?.code ?? ''] ?? OUTCOMES[outcome]);
+  terminal.tell(`\nSession ${session.id} ${ended}. ${pending}`, 'bold');
+  if (files.length > 0) terminal.tell(columns(files.slice(0, MAX_LISTED_FILES).map(fileRow)));
+  if (files.length > MAX_LISTED_FILES) terminal.tell(`  and ${files.length - MAX_LISTED_FILES} more`);
+  if (openTasks) terminal.warn([leftOpenText(openTasks), ...openTasks.map((text) => oneLine(text))].join('\n  '));
+  warnAboutReview(session.id, review, terminal);
+  for (const paragraph of statusParagraphs(session.id, await session.checks())) terminal.tell(...paragraph);
+
+  const { total } = session.cost;
+  if (total.requests > 0) terminal.tell(`Session cost: ${costText(total)}, for ${usageText(total)}`, 'dim');
+
+  const ways = terminal.interactive ? ['review', 'diff', 'accept'] : ['status', 'diff', 'accept', 'reject'];
+  const next = files.length + review.conflicts.length > 0 ? ways.map((name) => `belay ${name} ${session.id}`) : [];
+  next.push(`belay resume ${session.id}${outcome === 'done' ? ' "message"' : problem?.extension ? ' --extend' : ''}`);
+  terminal.tell(`Next: ${next.join('\n      ')}`, 'dim');
+}
+

@@ -1,0 +1,100 @@
+import { existsSync, realpathSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { Option, type Command, type InferCommandArguments } from '@commander-js/extra-typings';
+import { pathWithin } from '../../base/files/host-paths';
+import { Problem } from '../../base/problem';
+import type { Selection } from '../../harness/protocol/commands';
+
+/* What the commands share to declare and to read their arguments and flags. */
+
+export const SESSION_NOTE = 'A session is an id, the start of one, or "last" for this folder\'s newest.';
+export const COMMON_FLAGS_HEADING = 'For every command:';
+
+/** `usage` is as in `accept <session> [PATH...]`. Each example is what follows the command's name. */
+export function addCommand<Usage extends string>(
+  program: Command,
+  usage: Usage,
+  summary: string,
+  examples: string[],
+): Command<[...InferCommandArguments<Usage>]> {
+  const [name, ...operands] = usage.split(' ');
+  const description = [
+    `${summary}.`,
+    ...(operands[0]?.includes('session') ? [SESSION_NOTE] : []),
+    '\nExamples:',
+    ...examples.map((example) => `  belay ${name} ${example}`),
+  ];
+  return program
+    .command(usage)
+    .usage([...operands, '[flags]'].join(' '))
+    .summary(summary)
+    .description(description.join('\n'));
+}
+
+/** A flag that may be given several times. Its value is the list of all that were given. */
+export function repeatable<Usage extends string>(
+  usage: Usage,
+  help: string,
+): Option<Usage, undefined, undefined, string[]> {
+  return new Option(usage, `${help} (repeatable)`).argParser<string[]>((value, earlier = []) => [...earlier, value]);
+}
+
+/** `--hunk <ID>` as the help and the docs write it: `--hunk ID`. */
+export function flagUsage({ flags }: Pick<Option, 'flags'>): string {
+  return flags.replace(/<(.*)>/, '$1');
+}
+
+export function usageProblem(message: string, command?: string): Problem {
+  return new Problem('usage', message, `See: belay ${command ? `${command} ` : ''}--help`);
+}
+
+/** For a command whose first argument is an action. `forms` has each action's arguments; those in `[]` are optional. */
+export function checkAction(command: string, forms: Record<string, string[]>, action: string, given: string[]): void {
+  const form = Object.hasOwn(forms, action) ? forms[action] : undefined;
+  if (!form) throw usageProblem(`${command} cannot "${action}". It can: ${Object.keys(forms).join(', ')}.`, command);
+  const least = form.filter((argument) => !argument.startsWith('[')).length;
+  const most = form.at(-1)?.includes('...') ? Infinity : form.length;
+  if (given.length < least || given.length > most)
+    throw usageProblem(`The form is: ${['belay', command, action, ...form].join(' ')}`, command);
+}
+
+/** Gives the parser for the value of this flag. */
+export function positiveInteger(flag: string): (text: string) => number {
+  return (text) => {
+    if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
+    throw new Problem('usage', `${flag} cannot be "${text}".`, 'Give a whole number from 1 to 999999999.');
+  };
+}
+
+/** An event's id, with or without the `#` that the trace prints. */
+export function eventId(text: string): number {
+  if (/^#?\d{1,9}$/.test(text)) return Number(text.replace('#', ''));
+  throw new Problem(
+    'usage',
+    `"${text}" is not an id.`,
+    'Give a number from the ID column of: belay trace last --step next',
+  );
+}
+
+/** With no paths and no hunks, the selection has neither list, which means everything. */
+export function selectionOf(paths: string[], hunks: string[] | undefined, root: string, cwd: string): Selection {
+  return {
+    ...(paths.length > 0 && { paths: paths.map((path) => projectPath(path, root, cwd)) }),
+    ...(hunks && { hunks }),
+  };
+}
+
+/** A PATH argument as a path in the project. It counts from `cwd` when that is inside the project, else from `root`. */
+export function projectPath(path: string, root: string, cwd: string): string {
+  const absolute = resolve(pathWithin(root, cwd) === undefined ? root : cwd, path);
+  const found = pathWithin(root, absolute) ?? pathWithin(root, resolveLinksOutside(absolute, root));
+  if (found !== undefined) return found;
+  throw new Problem('usage', `${path} is outside the session's project, ${root}.`, 'Give a path inside that folder.');
+}
+
+/** Resolves the links that lead to the project. A link inside it is a file to be named like any other. */
+function resolveLinksOutside(path: string, root: string): string {
+  if (dirname(path) === path) return path;
+  const step = join(resolveLinksOutside(dirname(path), root), basename(path));
+  return pathWithin(root, step) === undefined && existsSync(step) ? realpathSync.native(step) : step;
+}

@@ -1,0 +1,195 @@
+import { createInterface } from 'node:readline';
+import { setImmediate } from 'node:timers/promises';
+import { toProblem } from '../../base/problem';
+import type { Session } from '../../harness/harness';
+import type { EventOf, SessionUpdate } from '../../harness/protocol/events';
+import { CHOICE_LABELS, MAX_ANSWER_CHARACTERS, type Choice } from '../../harness/protocol/questions';
+import { pluralize } from '../../harness/protocol/wording';
+import { liveView } from '../output/live-view';
+import type { Terminal } from '../output/terminal';
+import { indented, visible } from '../output/text';
+
+/* Questions to the person at the terminal: consents, the agent's questions, and plain prompts. */
+
+const UNATTENDED_HINTS: Record<string, string> = {
+  project: 'To agree without being asked, pass --trust-project.',
+  call: 'To allow it, pass --allow with a rule.',
+  host: 'To allow it, pass --allow-host.',
+};
+
+/** The rows that a page leaves for the prompt, which may wrap. */
+const PROMPT_ROWS = 3;
+
+const PLAIN_ANSWERS = new Map<string, Choice>([
+  ['y', 'once'],
+  ['yes', 'once'],
+  ['n', 'deny'],
+  ['no', 'deny'],
+]);
+
+/** Whether a person is there to answer. Otherwise every question is answered with a no. */
+export function canAsk(): boolean {
+  return process.stdin.isTTY && process.stderr.isTTY && !process.stdin.readableEnded;
+}
+
+/**
+ * Shows a prompt and reads one line, trimmed; there is none at the end of input or once `signal` aborts. Lines that
+ * were typed before the prompt are dropped, since they answer something that the user has not seen.
+ */
+export async function readAnswer(terminal: Terminal, prompt: string, signal: AbortSignal): Promise<string | undefined> {
+  if (process.stdin.readableEnded || signal.aborted) return undefined;
+  // The terminal is not put in raw mode, so that Ctrl-C stays a signal.
+  const lines = createInterface({ input: process.stdin, terminal: false, signal });
+  const closed = new Promise<undefined>((resolve) => lines.once('close', () => resolve(undefined)));
+  // A terminal that was closed fails the read, which is the end of input too.
+  lines.on('error', () => lines.close());
+  const release = terminal.holdStatus();
+  try {
+    let early = 0;
+    lines.on('line', () => early++);
+    // Drains the lines typed ahead. A terminal hands over one per poll of the event loop, and two immediates span a poll.
+    for (let seen = -1; seen < early;) {
+      seen = early;
+      await setImmediate();
+      await setImmediate();
+    }
+    const answered = terminal.prompt(prompt);
+    const line = await Promise.race([new Promise<string>((resolve) => lines.once('line', resolve)), closed]);
+    if (line !== undefined) answered();
+    return line?.trim();
+  } finally {
+    lines.close();
+    release();
+  }
+}
+
+/** Asks a question for which any answer but yes is a no. */
+export async function confirm(
+  terminal: Terminal,
+  question: string,
+  signal = new AbortController().signal,
+): Promise<boolean> {
+  return canAsk() && /^y(es)?$/i.test((await readAnswer(terminal, question, signal)) ?? '');
+}
+
+/** Shows progress and asks for consents while a command outside a turn uses the sandbox, as a check does. */
+export function withLiveView<Result>(
+  session: Session,
+  terminal: Terminal,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  const subscriptions = [session.subscribe(liveView(terminal)), session.subscribe(consentPrompts(session, terminal))];
+  return work().finally(() => subscriptions.forEach((unsubscribe) => unsubscribe()));
+}
+
+/** Asks for the session's consents at the terminal. Without one, it says what was refused and how to allow it. */
+export function consentPrompts(session: Session, terminal: Terminal): (update: SessionUpdate) => void {
+  const open = new Map<number, { request: EventOf<'consent_requested'>; closed: AbortController }>();
+
+  async function prompt(request: EventOf<'consent_requested'>, signal: AbortSignal): Promise<void> {
+    const isRead = await showInPages(terminal, `${request.question}\n${itemsOf(request)}`, signal);
+    const choice = isRead ? await readChoice(terminal, request.choices, signal) : 'deny';
+    if (!signal.aborted) await session.execute({ type: 'answer_consent', request: request.id, choice });
+  }
+
+  return (update) => {
+    if (update.type !== 'event') return;
+    const { event } = update;
+    if (event.type === 'consent_requested') {
+      const closed = new AbortController();
+      open.set(event.id, { request: event, closed });
+      if (canAsk()) prompt(event, closed.signal).catch((error: unknown) => terminal.problem(toProblem(error)));
+    } else if (event.type === 'consent_answered') {
+      const { request, closed } = open.get(event.request) ?? {};
+      closed?.abort();
+      if (request && event.by === 'unattended') {
+        terminal.warn(
+          `Refused, since nobody is here to ask:\n${itemsOf(request)}\n${UNATTENDED_HINTS[request.kind] ?? ''}`,
+        );
+      }
+    }
+  };
+}
+
+/** Shows no more at once than the screen holds, so that nothing scrolls away unseen. False if the user denies early. */
+async function showInPages(terminal: Terminal, text: string, signal: AbortSignal): Promise<boolean> {
+  const { columns, rows } = terminal.screen;
+  const unseen = visible(text)
+    .split('\n')
+    .flatMap((line) => screenRows(line, columns));
+  for (;;) {
+    const page = unseen.splice(0, Math.max(rows - PROMPT_ROWS, 1));
+    terminal.tell(page.join('').replace(/\n$/, ''), 'bold');
+    if (unseen.length === 0) return true;
+    const answer = await readAnswer(
+      terminal,
+      `${pluralize(unseen.length, 'more line')}. [Enter] Show  [d] Deny: `,
+      signal,
+    );
+    if (answer === undefined || /^[dn]/i.test(answer)) return false;
+  }
+}
+
+/** Cuts a line where the terminal may wrap it, taking a tab as 8 columns and all beyond ASCII as 2. */
+function screenRows(line: string, columns: number): string[] {
+  const rows: string[] = [];
+  let [row, used] = ['', 0];
+  for (const character of line) {
+    const width = character === '\t' ? 8 : character > '~' ? 2 : 1;
+    if (used + width > columns) {
+      rows.push(row);
+      [row, used] = ['', 0];
+    }
+    row += character;
+    used += width;
+  }
+  return [...rows, `${row}\n`];
+}
+
+/** The end of input is a no. */
+async function readChoice(terminal: Terminal, choices: Choice[], signal: AbortSignal): Promise<Choice> {
+  const keyOf = (choice: Choice): string => choice.charAt(0);
+  const menu = choices.map((choice) => `[${keyOf(choice)}] ${CHOICE_LABELS[choice]}`).join('  ');
+  for (;;) {
+    const answer = (await readAnswer(terminal, `${menu}: `, signal))?.toLowerCase();
+    if (answer === undefined) return 'deny';
+    const meant = PLAIN_ANSWERS.get(answer) ?? answer;
+    const choice = choices.find((candidate) => [keyOf(candidate), candidate].includes(meant));
+    if (choice) return choice;
+  }
+}
+
+function itemsOf({ items }: EventOf<'consent_requested'>): string {
+  return indented(items.map(({ text }) => `- ${text}`).join('\n'));
+}
+
+/** Puts the agent's questions to the terminal. A number picks a choice, and the end of input declines. */
+export function questionPrompts(session: Session, terminal: Terminal): (update: SessionUpdate) => void {
+  let closed = new AbortController();
+
+  async function prompt({ id, question, options }: EventOf<'question_asked'>, signal: AbortSignal): Promise<void> {
+    terminal.tell(question, 'bold');
+    for (const [index, option] of options.entries()) terminal.tell(`  [${index + 1}] ${option}`);
+    const label = options.length > 0 ? 'Type a number, or an answer of your own: ' : 'Type your answer: ';
+    const answer = await readValidAnswer(terminal, label, signal);
+    const chosen = /^\d$/.test(answer ?? '') ? options[Number(answer) - 1] : undefined;
+    if (!signal.aborted) await session.execute({ type: 'answer_question', request: id, answer: chosen ?? answer });
+  }
+
+  return (update) => {
+    if (update.type !== 'event') return;
+    if (update.event.type === 'question_closed') closed.abort();
+    if (update.event.type !== 'question_asked') return;
+    closed = new AbortController();
+    prompt(update.event, closed.signal).catch((error: unknown) => terminal.problem(toProblem(error)));
+  };
+}
+
+async function readValidAnswer(terminal: Terminal, label: string, signal: AbortSignal): Promise<string | undefined> {
+  for (;;) {
+    const answer = await readAnswer(terminal, label, signal);
+    if (answer && answer.length > MAX_ANSWER_CHARACTERS)
+      terminal.warn(`Use at most ${MAX_ANSWER_CHARACTERS} characters.`);
+    else if (answer !== '') return answer;
+  }
+}

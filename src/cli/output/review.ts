@@ -1,0 +1,136 @@
+import type { Decision } from '../../harness/protocol/commands';
+import type { FileChange, Hunk, Review, Skipped } from '../../harness/protocol/review';
+import { formatList, pluralize } from '../../harness/protocol/wording';
+import { EXIT } from './exit-status';
+import type { Terminal } from './terminal';
+import { columns, localTime, oneLine } from './text';
+
+/* How pending changes, conflicts and decisions are printed. */
+
+const EXCERPT_BYTES = 60;
+const MAX_WARNINGS = 20;
+
+/** Lists all that waits for a decision, with the ids that the other commands take. */
+export function reportStatus(sessionId: string, review: Review, terminal: Terminal): void {
+  const { files, conflicts, skipped, undelivered, branchSwitch, undoable, revisions } = review;
+  const hunks = files.reduce((sum, file) => sum + file.hunks.length, 0);
+  const pending = hunks > 0 ? `${pluralize(hunks, 'hunk')} in ${pluralize(files.length, 'file')}` : 'nothing';
+  terminal.print(`Session ${sessionId} has ${pending} to review.`, 'bold');
+  if (branchSwitch) terminal.print(oneLine(branchWarning(sessionId, branchSwitch)), 'yellow');
+  for (const file of files) reportFile(file, terminal);
+
+  const section = (title: string, rows: string[][]): void => {
+    if (rows.length === 0) return;
+    terminal.print(`\n${title}`, 'bold');
+    terminal.print(columns(rows.map((row) => ['', ...row.map((cell) => oneLine(cell))])));
+  };
+  const reasons = (paths: Skipped[]): string[][] => paths.map(({ path, reason }) => [path, reason]);
+  section(
+    `Displaced by changes in your folder (belay resolve ${sessionId} ID take|drop|redo):`,
+    conflicts.map(({ id, path, line, text }) => [id, `${path}:${line}`, excerpt(text)]),
+  );
+  section('Not delivered from the sandbox:', reasons(undelivered));
+  section("Left out of the agent's copy:", reasons(skipped));
+  section(
+    `Accepts that can be undone (belay undo ${sessionId} --accept ID):`,
+    undoable.map(({ id, at, paths }) => [String(id), localTime(at), formatList(paths)]),
+  );
+  section(
+    `Other decisions that can be undone (belay undo ${sessionId} --decision ID):`,
+    revisions.map(({ id, at, kind, changed }) => [
+      String(id),
+      localTime(at),
+      kind,
+      formatList(changed.paths, changed.count),
+    ]),
+  );
+}
+
+function reportFile(file: FileChange, terminal: Terminal): void {
+  terminal.print(`\n${fileRow(file).join('  ').trimStart()}`, 'cyan');
+  if (file.flag) terminal.print(`  flagged: ${oneLine(file.flag)}`, 'yellow');
+  if (file.clash) terminal.print(`  clash: ${oneLine(file.clash)}`, 'yellow');
+  const rows = file.hunks.map((hunk) => {
+    const author = hunk.step === undefined ? 'yours' : `step ${hunk.step}`;
+    return ['', hunk.id, hunkLocation(hunk), author, excerpt(hunk.text)];
+  });
+  terminal.print(columns(rows));
+  for (const { id, findings = [] } of file.hunks)
+    for (const { severity, text } of findings)
+      terminal.print(`  judge, ${severity} in ${id}: ${oneLine(text)}`, 'yellow');
+}
+
+/** Line numbers are those of the proposed file or, for a pure removal, of the file before it. */
+export function hunkLocation({ kind, oldStart, oldLines, newStart, newLines }: Hunk): string {
+  if (kind !== 'lines') return kind === 'file' ? 'whole file' : kind;
+  const [start, count] = newLines > 0 ? [newStart, newLines] : [oldStart, oldLines];
+  return count > 1 ? `lines ${start}-${start + count - 1}` : `line ${start}`;
+}
+
+/** The first added line that is not blank, or else the first line. */
+function excerpt(text: string): string {
+  const line = /^\+.*\S.*$/m.exec(text)?.[0] ?? text.split('\n', 1)[0] ?? '';
+  return oneLine(line.replace(/\s+/g, ' ').trim(), EXCERPT_BYTES);
+}
+
+/** Returns the exit status. With `quiet`, stdout is left to the reply or the events of a run. */
+export function reportDecision(
+  verb: 'Accepted' | 'Rejected' | 'Undid',
+  decision: Decision,
+  terminal: Terminal,
+  { quiet = false } = {},
+): number {
+  const { hunks, paths, held } = decision;
+  const text =
+    paths.length === 0
+      ? `${verb} nothing${held.length === 0 ? ': no such change is pending' : ''}.`
+      : [
+          `${verb} ${pluralize(hunks, 'hunk')} in ${pluralize(paths.length, 'file')}:`,
+          ...paths.map((path) => `  ${oneLine(path)}`),
+        ].join('\n');
+  if (quiet) terminal.tell(text);
+  else terminal.print(text);
+  warnAboutDecision(decision, terminal);
+  if (held.some(({ why }) => why === 'flagged')) terminal.tell('To accept a flagged file, give its own path.');
+  return held.some(({ why }) => why === 'conflicted') ? EXIT.conflict : EXIT.done;
+}
+
+export function warnAboutDecision({ warnings, held }: Decision, terminal: Terminal): void {
+  for (const warning of warnings) terminal.warn(warning);
+  for (const { path, reason } of held) terminal.warn(oneLine(`${path} is still pending: ${reason}`));
+}
+
+/** Warns of what a patch or a list of files does not show. */
+export function warnAboutReview(sessionId: string, review: Review, terminal: Terminal): void {
+  const { files, conflicts, undelivered, branchSwitch } = review;
+  const warnings = [
+    ...(review.unsavedWork ? [unsavedWorkWarning(sessionId)] : []),
+    ...(branchSwitch ? [branchWarning(sessionId, branchSwitch)] : []),
+    ...conflicts.map(
+      ({ id, path, line }) =>
+        `${path}:${line}: a change in your folder displaced one of the agent's. Decide with: belay resolve ${sessionId} ${id} take|drop|redo`,
+    ),
+    ...files.flatMap(({ path, flag }) => (flag ? [`${path} is flagged: ${flag}`] : [])),
+    ...files.flatMap(({ path, clash }) => (clash ? [`${path}: ${clash}`] : [])),
+    ...undelivered.map(({ path, reason }) => `${path} stays in the sandbox: ${reason}`),
+  ];
+  for (const warning of warnings.slice(0, MAX_WARNINGS)) terminal.warn(oneLine(warning));
+  if (warnings.length > MAX_WARNINGS)
+    terminal.warn(`${warnings.length - MAX_WARNINGS} more; "belay status ${sessionId}" has all.`);
+}
+
+export function unsavedWorkWarning(sessionId: string): string {
+  return `A command was cut off before its changes were saved, so work may wait in the sandbox. To get it: belay resume ${sessionId}`;
+}
+
+export function branchWarning(sessionId: string, { from, to }: NonNullable<Review['branchSwitch']>): string {
+  return `Sync and accept are paused: the folder is on ${to}, and the session on ${from}. Switch back, or run: belay sync ${sessionId} --follow-branch`;
+}
+
+export function fileRow({ status, path, oldPath, binary, linesAdded, linesRemoved }: FileChange): string[] {
+  return [
+    `  ${status}`,
+    oneLine(oldPath ? `${oldPath} -> ${path}` : path),
+    binary ? 'binary' : `+${linesAdded} -${linesRemoved}`,
+  ];
+}

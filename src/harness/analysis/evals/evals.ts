@@ -1,0 +1,120 @@
+import { setMaxListeners } from 'node:events';
+import { mkdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { writePrivateFile } from '../../../base/files/write-file';
+import { messageOf, Problem } from '../../../base/problem';
+import type { Settings } from '../../protocol/settings';
+import { formatList } from '../../protocol/wording';
+import { redactCredentials } from '../../workspace/secrets/detector';
+import type { EvalHost } from './attempt/stage';
+import { readVariants, type Configuration } from './configurations';
+import { readBaseline } from './report/baseline';
+import { junitOf, verificationJunit } from './report/junit';
+import { pageOf } from './report/page';
+import { regressionsIn, reportOf, type Comparison, type Report } from './report/report';
+import {
+  attemptText,
+  caseRows,
+  comparisonText,
+  GROUP_TITLES,
+  groupsOf,
+  SUMMARY_HEADINGS,
+  summaryCells,
+  tallyText,
+} from './report/wording';
+import { outlineOf, runSuite, type EvalPlan, type RunListener } from './run-suite';
+import { DEFAULT_SUITE, loadSuite, selectCases } from './suite';
+import { verifyCases, type Verification } from './verify';
+
+/** One group of a report's cases, worded for a terminal. The first row of each table is its heading. */
+export interface ReportTables {
+  cases: string[][];
+  summaries: string[][];
+  comparisons: { text: string; verdict: Comparison['verdict'] }[];
+}
+
+/** By file name, the text of each report. */
+type ReportFiles = Record<string, string>;
+
+/** What a front end needs to run a suite of cases. */
+export class Evals {
+  readonly attemptText = attemptText;
+
+  constructor(private readonly host: EvalHost) {
+    // Each running attempt listens for the abort.
+    setMaxListeners(0, host.signal);
+  }
+
+  /** The cases to run, of the suite at `path` or the default one. `heldBack` counts the held-out ones left out. */
+  async loadCases(
+    cwd: string,
+    path: string | undefined,
+    { patterns, heldOut }: { patterns?: string[]; heldOut: boolean },
+  ): Promise<Pick<EvalPlan, 'suite' | 'cases'> & { heldBack: number }> {
+    const suite = await loadSuite(resolve(cwd, path ?? DEFAULT_SUITE), patterns);
+    if (suite.ignored.length > 0)
+      this.host.warn(`These folders hold no case that can be read: ${formatList(suite.ignored)}.`);
+    const cases = selectCases(suite.cases, patterns ?? [], heldOut);
+    return { suite: suite.folder, cases, heldBack: heldOut || patterns ? 0 : suite.cases.length - cases.length };
+  }
+
+  /** `settingsFor` gives the run's settings for a model, or for its default one. */
+  readVariants(file: string, settingsFor: (model: string | undefined) => Settings): Promise<Configuration[]> {
+    return readVariants(file, settingsFor, this.host.trustProject);
+  }
+
+  /** Makes every attempt of the plan, and compares with the report in `baselineFile`. `folder` is the run's own. */
+  async run(
+    plan: EvalPlan,
+    baselineFile: string | undefined,
+    listener: RunListener,
+  ): Promise<{ report: Report; tables: ReportTables[]; files: ReportFiles; folder: string; isRegression: boolean }> {
+    const { host } = this;
+    const baseline = baselineFile ? await readBaseline(baselineFile, outlineOf(plan), host.warn) : undefined;
+    const { measurements, folder } = await runSuite(host, plan, listener);
+    const report = reportOf(measurements, baseline);
+    const files = {
+      'report.json': `${JSON.stringify(report, null, 2)}\n`,
+      'junit.xml': junitOf(report),
+      'report.html': pageOf(report),
+    };
+    return { report, tables: tablesOf(report), files, folder, isRegression: regressionsIn(report).length > 0 };
+  }
+
+  /** Shows, with no model, that each case fails untouched and passes with its reference fix. */
+  async verify(
+    plan: EvalPlan,
+    settings: Settings,
+    onVerified: (verification: Verification) => void,
+  ): Promise<{ verified: Verification[]; files: ReportFiles }> {
+    const verified = await verifyCases(this.host, { ...plan, settings }, onVerified);
+    return { verified, files: { 'junit.xml': verificationJunit(verified) } };
+  }
+
+  /** Creates the folder if need be. Credentials in the texts are redacted. */
+  writeFiles(folder: string, files: ReportFiles): void {
+  try {
+    mkdirSync(folder, { recursive: true });
+    for (const [name, text] of Object.entries(files)) writePrivateFile(join(folder, name), redactCredentials(text));
+  } catch (error) {
+    throw new Problem(
+      'write_failed',
+      `Cannot write to ${folder}: ${messageOf(error)}`,
+      'Give another folder as --out.',
+    );
+  }
+}
+}
+
+function tablesOf(report: Report): ReportTables[] {
+  return groupsOf(report).map((group) => ({
+    cases: [
+      [GROUP_TITLES[group], ...report.configurations.map(({ name }) => name)],
+      ...caseRows(report, group).map(({ name, cells }) => [name, ...cells.map(tallyText)]),
+    ],
+    summaries: [SUMMARY_HEADINGS, ...report.summaries.filter((each) => each.group === group).map(summaryCells)],
+    comparisons: report.comparisons
+      .filter((each) => each.group === group)
+      .map((each) => ({ text: comparisonText(each), verdict: each.verdict })),
+  }));
+}
