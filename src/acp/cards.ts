@@ -1,45 +1,36 @@
 import { posix } from 'node:path';
-import type { ToolCall as Card, ToolCallContent, ToolKind } from '@agentclientprotocol/sdk';
+import type { ToolCall as Card, ToolCallContent, ToolKind as AcpKind } from '@agentclientprotocol/sdk';
 import { shorten } from '../base/text/cut';
 import type { ToolCall } from '../harness/protocol/content';
 import type { StepDiff } from '../harness/protocol/review';
-import { subjectOf } from '../harness/protocol/tools';
+import { callCommand, callTitle, likelyPaths, toolKind, type ToolKind } from '../harness/protocol/tools';
 import { SANDBOX_ROOT } from '../sandbox/backend';
 import type { Screen } from './screen';
 
 const MAX_TITLE_BYTES = 200;
 
-const KINDS = new Map<string, ToolKind>([
-  ['bash', 'execute'],
-  ['jobs', 'execute'],
-  ['read', 'read'],
-  ['skill', 'read'],
-  ['edit', 'edit'],
-  ['write', 'edit'],
-  ['apply_patch', 'edit'],
-  ['search', 'search'],
-  ['analyze', 'search'],
-  ['recall', 'search'],
-  ['mcp_search', 'search'],
-  ['fetch', 'fetch'],
-  ['web_search', 'fetch'],
-  ['browser', 'fetch'],
-  ['todo', 'think'],
-  ['agent', 'think'],
-]);
+const KINDS: Record<ToolKind, AcpKind> = {
+  read: 'read',
+  search: 'search',
+  edit: 'edit',
+  command: 'execute',
+  job: 'execute',
+  fetch: 'fetch',
+  question: 'other',
+  think: 'think',
+  other: 'other',
+};
 
 export function cardOf(call: ToolCall, screen: Screen): Card {
-  const rawInput = inputOf(call);
-  const path = projectPathOf(rawInput);
-  const subject = subjectOf(call);
-  const title = call.name === 'bash' && subject ? subject : `${call.name} ${subject}`;
+  const title = callCommand(call) || callTitle(call);
+  const paths = likelyPaths(call).flatMap(inProject);
   return {
     toolCallId: call.id,
     title: shorten(title.replace(/\s+/g, ' ').trim(), MAX_TITLE_BYTES),
-    kind: KINDS.get(call.name) ?? 'other',
+    kind: KINDS[toolKind(call.name)],
     status: 'pending',
-    rawInput,
-    ...(path && { locations: [{ path: screen.pathOf(path) }] }),
+    rawInput: inputOf(call),
+    ...(paths.length > 0 && { locations: paths.map((path) => ({ path: screen.pathOf(path) })) }),
   };
 }
 
@@ -78,9 +69,7 @@ function inputOf(call: ToolCall): unknown {
 }
 
 /** A client may open a location unasked, so the model can name none outside the project. */
-function projectPathOf(input: unknown): string | undefined {
-  const given = typeof input === 'object' && input !== null && 'path' in input ? input.path : undefined;
-  if (typeof given !== 'string' || given.includes('\\')) return undefined;
+function inProject(given: string): string[] {
   const path = posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, given));
-  return path.split('/')[0] === '..' ? undefined : path;
+  return path === '' || given.includes('\\') || path.split('/')[0] === '..' ? [] : [path];
 }

@@ -3,9 +3,7 @@ import type { Session } from '../harness/harness';
 import { runLines, runTitle, verdictOf } from '../harness/protocol/checks';
 import { textOf, type InputBlock } from '../harness/protocol/content';
 import type { EventOf, SessionEvent, SessionUpdate } from '../harness/protocol/events';
-import { memoryChangeText } from '../harness/protocol/memory';
-import { setupOutputId, setupSubject } from '../harness/protocol/presenter';
-import { judgementText } from '../harness/protocol/review';
+import { fullText, presentEvent, setupOutputId, titleAndBody } from '../harness/protocol/presenter';
 import type { Task } from '../harness/protocol/tasks';
 import { cardOf, stepDiffs, verbatim } from './cards';
 import type { Screen } from './screen';
@@ -44,7 +42,16 @@ export function transcript(session: Session, screen: Screen, isReplay: boolean):
   }
 
   function showReport(id: number, title: string, text: string, status: 'completed' | 'failed' = 'completed'): void {
-    screen.show([{ sessionUpdate: 'tool_call', toolCallId: `event:${id}`, title, status, content: [verbatim(text)] }]);
+    const content = text ? [verbatim(text)] : [];
+    screen.show([{ sessionUpdate: 'tool_call', toolCallId: `event:${id}`, title, status, content }]);
+  }
+
+  /** Shows an event that has no layout of its own, if the presenter says that ACP reports it. */
+  function report(event: SessionEvent): void {
+    const presentation = presentEvent(event);
+    if (!presentation.reportedBy?.includes('acp')) return;
+    if (presentation.tone === 'warning') screen.say(titleAndBody(presentation));
+    else showReport(event.id, presentation.title, fullText(presentation));
   }
 
   async function userChunk(block: InputBlock): Promise<AcpUpdate> {
@@ -62,7 +69,7 @@ export function transcript(session: Session, screen: Screen, isReplay: boolean):
         return showReply(event);
       case 'retry':
         streamed.clear();
-        return isReplay ? undefined : screen.say(`Asking the model again: ${event.reason}`);
+        return isReplay ? undefined : report(event);
       case 'tool_started':
         outputs.set(event.callId, '');
         return isReplay ? undefined : updateCard(event.callId, 'in_progress');
@@ -75,28 +82,23 @@ export function transcript(session: Session, screen: Screen, isReplay: boolean):
         return updateCard(event.callId);
       case 'setup_started': {
         outputs.set(setupOutputId(event.id), '');
-        const card = { toolCallId: setupOutputId(event.id), title: `Setup: ${setupSubject(event)}` };
+        const card = { toolCallId: setupOutputId(event.id), title: presentEvent(event).title };
         return screen.show([{ sessionUpdate: 'tool_call', ...card, kind: 'execute', status: 'in_progress' }]);
       }
       case 'setup_ended':
         outputs.set(setupOutputId(event.started), event.output);
-        return updateCard(setupOutputId(event.started), /^(ok|cached)$/.test(event.outcome) ? 'completed' : 'failed');
+        return updateCard(setupOutputId(event.started), presentEvent(event).state ? 'failed' : 'completed');
       case 'tasks':
         return screen.show([{ sessionUpdate: 'plan', entries: event.items.flatMap(planEntry) }]);
       case 'checked': {
         const status = verdictOf(event) === 'passed' ? 'completed' : 'failed';
         return showReport(event.id, runTitle(event), runLines(event).join('\n'), status);
       }
-      case 'judged':
-        return showReport(event.id, "The judge's review", judgementText(event).join('\n'));
-      case 'memory_changed':
-        return showReport(event.id, 'Project memory', memoryChangeText(event).join('\n'));
-      case 'compacted':
-        return showReport(event.id, 'Earlier steps were summarized', event.summary);
-      case 'notice':
-        return event.level === 'warning' ? screen.say(event.text) : undefined;
       case 'turn_ended':
         for (const state of [streamed, outputs, checkpoints]) state.clear();
+        return;
+      default:
+        return report(event);
     }
   }
 

@@ -110,7 +110,7 @@ describe('the live view of a turn', () => {
     assert.equal(stdout(), 'Hi 😀\nthere\nNot streamed.\n');
     assert.deepEqual(stderr().split('\n'), [
       'Pulling',
-      'warning: Retry 1 in 0.5 s: Overloaded',
+      'warning: Retry 1 in 500 ms: Overloaded',
       '> bash npm test\\necho',
       '    1 failing',
       '    [Exit status 1]',
@@ -136,9 +136,9 @@ describe('the live view of a turn', () => {
   it('shows the start and the end of a long note', () => {
     const { terminal, stderr } = screen();
     const lines = Array.from({ length: 100 }, (_, index) => `line ${index}`);
-    liveView(terminal)(event('note', { text: lines.join('\n') }));
+    liveView(terminal)(event('note', { source: 'checks', text: lines.join('\n') }));
     const shown = [...lines.slice(0, 5), '[76 more lines; "belay trace" has all.]', ...lines.slice(81)];
-    assert.equal(stderr(), `Note to the model:\n${shown.map((line) => `    ${line}\n`).join('')}`);
+    assert.equal(stderr(), `Note to the model (checks):\n${shown.map((line) => `    ${line}\n`).join('')}`);
   });
 });
 

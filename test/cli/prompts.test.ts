@@ -134,7 +134,7 @@ describe('prompts on a real terminal', () => {
     assert.ok(!existsSync(join(root, 'bin')) && read('z') === 'z\n' && !/\x1b\[\d+m/.test(screen.raw()));
     assert.match(
       (await cli('trace', 'last')).stdout,
-      /a slip[^]*rejection #\d+ is undone[^]*Rejected 1 hunk: No escapes\./,
+      /a slip[^]*rejection #\d+ is undone[^]*Rejected 1 change in .*\n +No escapes\./,
     );
   });
 

@@ -1,8 +1,7 @@
 import { isCutInText, textOf, type ToolCall } from '../../harness/protocol/content';
 import type { Delta, EventOf, Progress, SessionEvent, SessionUpdate } from '../../harness/protocol/events';
-import { setupSubject } from '../../harness/protocol/presenter';
-import { subjectOf } from '../../harness/protocol/tools';
-import { describeEvent } from './describe-event';
+import { presentEvent, setupSubject, titleAndBody } from '../../harness/protocol/presenter';
+import { callTitle, toolKind } from '../../harness/protocol/tools';
 import type { Terminal } from './terminal';
 import { indented, oneLine } from './text';
 
@@ -53,8 +52,7 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
 
   function announce(callId: string): void {
     const call = calls.get(callId);
-    if (call && callId !== lastAnnounced)
-      terminal.tell(`> ${oneLine(`${call.name} ${subjectOf(call)}`.trimEnd(), LINE_BYTES)}`, 'cyan');
+    if (call && callId !== lastAnnounced) terminal.tell(`> ${oneLine(callTitle(call), LINE_BYTES)}`, 'cyan');
     lastAnnounced = callId;
   }
 
@@ -64,7 +62,7 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
   }
 
   function showResult({ callId, status, content }: EventOf<'tool_result'>): void {
-    const isCommand = calls.get(callId)?.name === 'bash';
+    const isCommand = toolKind(calls.get(callId)?.name ?? '') === 'command';
     if (status === 'ok' && !isCommand) return;
     // Of calls that ran together, any may be the one that has something to say.
     announce(callId);
@@ -75,73 +73,89 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
   }
 
   function showSetupEnd(event: EventOf<'setup_ended'>): void {
-    const isWell = event.outcome === 'ok' || event.outcome === 'cached';
-    const lines = isWell || event.output === '' ? [] : event.output.split('\n').slice(-EXCERPT_LINES);
-    showExcerpt([...lines, describeEvent(event)[0]], isWell);
+    const { title, state } = presentEvent(event);
+    const lines = state === 'failed' && event.output !== '' ? event.output.split('\n').slice(-EXCERPT_LINES) : [];
+    showExcerpt([...lines, title], state !== 'failed');
   }
 
-  function showWhole(event: EventOf<'judged' | 'tasks' | 'memory_changed'>): void {
-    const [title, body = ''] = describeEvent(event);
-    terminal.tell(indented(`${title}\n${body}`.trimEnd()));
-    if (event.type === 'memory_changed') terminal.tell(indented(`Undo: belay memory undo ${event.changeId}`), 'dim');
-  }
-
-  function showExcerpt(lines: string[], isWell: boolean): void {
+  function showExcerpt(lines: string[], succeeded: boolean): void {
     const excerpt = lines.map((line) => oneLine(line.replaceAll('\t', '  '), LINE_BYTES)).join('\n');
-    terminal.tell(indented(excerpt), isWell ? 'dim' : 'yellow');
+    terminal.tell(indented(excerpt), succeeded ? 'dim' : 'yellow');
+  }
+
+  function showReply(event: EventOf<'reply'>): void {
+    const text = textOf(event.content);
+    if (!streamed) showText(text);
+    if (repliesAside && text) terminal.tell(text, 'dim');
+    for (const block of event.content) if (block.type === 'tool_call') calls.set(block.id, block);
+    // The next reply continues one that was cut in its text, in mid-word if need be.
+    if (isCutInText(event)) streamed = false;
+    else endText();
+    terminal.status(ongoing);
   }
 
   function showEvent(event: SessionEvent): void {
-    if (event.type === 'reply') {
-      if (!streamed) showText(textOf(event.content));
-      if (repliesAside && textOf(event.content)) terminal.tell(textOf(event.content), 'dim');
-      for (const block of event.content) if (block.type === 'tool_call') calls.set(block.id, block);
+    switch (event.type) {
+      case 'request':
+        return terminal.status('Waiting for the model');
+      case 'reply':
+        return showReply(event);
+      case 'retry':
+      case 'turn_ended':
+        endText();
+        return report(terminal, event);
+      case 'tool_started':
+        return showStart(event.callId);
+      case 'tool_result':
+        return showResult(event);
+      case 'setup_started':
+        return terminal.tell(`> setup ${oneLine(setupSubject(event), LINE_BYTES)}`, 'cyan');
+      case 'setup_ended':
+        return showSetupEnd(event);
+      case 'agent_started':
+      case 'agent_ended':
+        return showExcerpt([titleAndBody(presentEvent(event))], true);
+      case 'agent_activity':
+        return showExcerpt(
+          event.lines.map((line) => `[${event.agentId}] ${line}`),
+          true,
+        );
+      case 'plan_proposed':
+        return terminal.tell('To carry out this plan: belay approve last [--plan FILE]');
+      case 'memory_changed':
+        report(terminal, event);
+        return terminal.tell(indented(`Undo: belay memory undo ${event.changeId}`), 'dim');
+      default:
+        return report(terminal, event);
     }
-    // The next reply continues one that was cut in its text, in mid-word if need be.
-    if (event.type === 'reply' && isCutInText(event)) streamed = false;
-    else if (event.type === 'reply' || event.type === 'retry' || event.type === 'turn_ended') endText();
-
-    if (event.type === 'request') terminal.status('Waiting for the model');
-    else if (event.type === 'reply') terminal.status(ongoing);
-    else if (event.type === 'tool_started') showStart(event.callId);
-    else if (event.type === 'tool_result') showResult(event);
-    else if (event.type === 'setup_started')
-      terminal.tell(`> setup ${oneLine(setupSubject(event), LINE_BYTES)}`, 'cyan');
-    else if (event.type === 'tasks' || event.type === 'memory_changed') showWhole(event);
-    else if (event.type === 'judged') showWhole(event);
-    else if (event.type === 'plan_proposed') terminal.tell('To carry out this plan: belay approve last [--plan FILE]');
-    else if (event.type === 'agent_activity')
-      showExcerpt(
-        event.lines.map((line) => `[${event.agentId}] ${line}`),
-        true,
-      );
-    else if (event.type === 'agent_started' || event.type === 'agent_ended')
-      showExcerpt([describeEvent(event).filter(Boolean).join(': ')], true);
-    else if (event.type === 'setup_ended') showSetupEnd(event);
-    else if (event.type === 'retry') terminal.warn(oneLine(describeEvent(event).join(': ')));
-    else if (event.type === 'masked' || event.type === 'compacted') terminal.tell(describeEvent(event)[0], 'dim');
-    else if (event.type === 'preview_opened') terminal.tell(describeEvent(event)[0]);
-    else if (event.type === 'note' && event.instruction?.hash)
-      terminal.tell(`Instructions sent to the model: ${oneLine(event.instruction.origin)}`, 'dim');
-    else if (event.type === 'note') terminal.tell(`Note to the model:\n${indented(abridged(event.text))}`, 'dim');
-    else if (event.type === 'notice' && event.level === 'warning') terminal.warn(event.text);
-    else if (event.type === 'notice') terminal.tell(event.text, 'dim');
   }
 
   return (update) => {
     if (update.type === 'event') showEvent(update.event);
     else if (update.type === 'delta') showDelta(update.delta);
     else if (update.type === 'progress') showProgress(update.progress);
-    else if (update.type === 'tool_output')
-      terminal.status(
-        `    ${
-          update.text
-            .trimEnd()
-            .split(/[\r\n]/)
-            .at(-1) ?? ''
-        }`,
-      );
+    else if (update.type === 'tool_output') terminal.status(`    ${lastLine(update.text)}`);
   };
+}
+
+/** Prints an event that has no layout of its own, if the presenter says that the terminal reports it. */
+function report(terminal: Terminal, event: SessionEvent): void {
+  const presentation = presentEvent(event);
+  const { label, body, tone, reportedBy } = presentation;
+  if (!reportedBy?.includes('terminal')) return;
+  const title = label ? presentation.title : oneLine(presentation.title);
+  if (tone === 'warning') terminal.warn(body ? oneLine(titleAndBody(presentation)) : title);
+  else if (tone === 'quiet') terminal.tell(body ? `${title}:\n${indented(abridged(body))}` : title, 'dim');
+  else terminal.tell(body === undefined ? title : indented(`${title}\n${body}`));
+}
+
+function lastLine(text: string): string {
+  return (
+    text
+      .trimEnd()
+      .split(/[\r\n]/)
+      .at(-1) ?? ''
+  );
 }
 
 /** A failing check's note can fill several screens. Its start names the failures, and its end explains them. */

@@ -5,7 +5,8 @@ import { Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import { textOf } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
-import { callText, type Part } from '../../harness/protocol/inspection';
+import type { Part } from '../../harness/protocol/inspection';
+import { callText } from '../../harness/protocol/tools';
 import {
   PART_PREVIEW_LIMIT,
   traceRequestSchema,

@@ -1,8 +1,13 @@
 import * as z from 'zod';
 import type { Sandbox } from '../../sandbox/sandbox';
+import { Redactor } from '../workspace/secrets/redactor';
 import type { TurnContext } from './turn';
 
-/** One schema gives a tool its argument type, its validation and the model's view of it. */
+/**
+ * Something that the model can call. One schema gives it its argument type, its validation and the model's view of it.
+ * Each optional member defaults to the cautious choice. A tool that names files or runs commands also needs an entry
+ * in `protocol/tools.ts`, by which permission rules cover it and displays show it.
+ */
 export interface Tool<Args = unknown> {
   name: string;
   description: string;
@@ -11,8 +16,24 @@ export interface Tool<Args = unknown> {
   parameters?: Record<string, unknown>;
   /** Each call needs the user's yes, unless a rule allows it. */
   asks?: true;
-  /** Read-only calls of one reply run together, and need no checkpoint. */
+  /** The tool changes nothing in the sandbox. Such calls of one reply run together, and need no checkpoint. */
   readOnly: boolean;
+  /**
+   * Names what Ask and Plan mode must refuse in this call, such as "A background job", or gives `undefined` to let it
+   * run. By default, those modes refuse every call of a tool that is not `readOnly`.
+   */
+  refusedWhenReadOnly?(args: Args): string | undefined;
+  /** Which subagents get the tool; by default none. One that is not `readOnly` only ever goes to writers. */
+  subagents?: 'all' | 'writers';
+  /**
+   * A replay runs the tool's calls again, so it must act on the sandbox alone, and be among `CORE_TOOLS`. By default,
+   * what a call changed is taken from the recording.
+   */
+  replayed?: true;
+  /** A skill's `allowed-tools` need not list the tool. By default it must, unless the tool is `readOnly`. */
+  allowedWithAnySkill?: true;
+  /** Other names by which a role's `tools` can list it. */
+  aliases?: string[];
   run(args: Args, context: ToolContext): Promise<ToolOutput>;
 }
 
@@ -28,10 +49,12 @@ export interface ToolContext {
   callId: string;
   turn: TurnContext;
   sandbox: Sandbox;
-  /** What declares encodings from outside the copy: the folders above the project, and the editor's setting. */
+  /** Knows the markers that stand for secrets, which a file tool must not write. */
+  redactor?: Redactor;
+  /** Where else encodings are declared: the folders above the project's `root` on the host, and the editor's setting. */
   outside?: { root?: string; encoding?: string };
   signal: AbortSignal;
-  /** Live output, for the screen alone. */
+  /** Shows output while the call runs. It is not logged. */
   onOutput(text: string): void;
 }
 

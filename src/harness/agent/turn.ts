@@ -5,6 +5,7 @@ import type { SessionUpdate } from '../protocol/events';
 import type { Settings } from '../protocol/settings';
 import type { BlobStore } from '../store/blobs';
 import type { EventLog } from '../store/event-log';
+import { Redactor } from '../workspace/secrets/redactor';
 import type { TurnHooks } from './feature';
 import type { Tool } from './tool';
 
@@ -21,6 +22,7 @@ export interface TurnContext {
   tools: Tool[];
   log: EventLog;
   blobs: BlobStore;
+  redactor?: Redactor;
   signal: AbortSignal;
   /** Sends an update to the front ends, and not to the log. */
   show(update: SessionUpdate): void;

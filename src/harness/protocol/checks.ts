@@ -162,3 +162,12 @@ export function runRemarks(run: CheckRun): string[] {
 export function runLines(run: CheckRun): string[] {
   return [...run.results.map(resultLine), ...runRemarks(run)];
 }
+
+/** Each verdict has a shape of its own, so that none is told from another by colour alone. */
+export const VERDICT_ICONS: Record<Verdict, string> = {
+  passed: 'pass',
+  failed: 'error',
+  not_checked: 'question',
+  stale: 'history',
+  no_checks: 'circle-slash',
+};

@@ -108,10 +108,6 @@ export function measured(amount: number, measure: Measure): string {
   return pluralize(measure === 'seconds' ? Math.round(amount * 10) / 10 : amount, measure.slice(0, -1));
 }
 
-export function extensionText({ scope, measure, by }: Extension): string {
-  return `Extended the ${scope}'s limit by ${measured(by, measure)}`;
-}
-
 export const gaugesSchema = z.object({
   /** The tokens of the last step, less what has been taken out since. `window` is absent when nobody knows it. */
   context: z.object({ used: z.number(), window: z.number().optional() }).optional(),

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { usageSchema, type ToolCall } from './content';
+import { usageSchema } from './content';
 
 export const partKindSchema = z.enum(['tool', 'system', 'summary', 'user', 'note', 'reply', 'result']);
 export const partActionSchema = z.enum(['pin', 'unpin', 'drop', 'edit']);
@@ -80,12 +80,6 @@ export function estimateText({ counted, usd }: Inspection): string {
   return counted
     ? `Each part’s ${figures} estimated from its size, and scaled to the total that the server reported.`
     : `Each part’s ${figures} estimated from its size. No server has counted this request.`;
-}
-
-/** A call's tool and its first argument that is text, such as `read src/cart.js`. Arguments need not be valid JSON. */
-export function callText({ name, arguments: raw }: ToolCall): string {
-  const first = /:\s*"((?:[^"\\]|\\.){1,80})/.exec(raw)?.[1];
-  return first ? `${name} ${first.replace(/\\(["\\])/g, '$1')}` : name;
 }
 
 export function removalText({ how, step, parts }: Removal): string {

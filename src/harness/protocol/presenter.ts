@@ -1,15 +1,295 @@
-import type { BodyOf } from './events';
-import { pluralize } from './wording';
+import { resultLine, runRemarks, runTitle, VERDICT_ICONS, verdictOf } from './checks';
+import type { InputBlock, ReplyBlock } from './content';
+import { measured } from './cost';
+import type { BodyOf, EventBody } from './events';
+import { memoryChangeText } from './memory';
+import { DECISION_NAMES, judgementText } from './review';
+import { draftedText } from './rules';
+import { agentLabel } from './sessions';
+import { taskLine, taskProgress } from './tasks';
+import type { Span, SpanKind } from './timeline';
+import { formatBytes, formatDollars, formatList, lasting, pluralize } from './wording';
 
-type ContextChange = BodyOf<'masked' | 'compacted' | 'pinned' | 'dropped' | 'summary_edited'>;
+/**
+ * An event in words, and where it is shown. `belay trace` lists every event. Each other view shows only those that
+ * name it, and those for which it has a layout of its own, such as a reply. No text is made safe for a terminal yet.
+ */
+export interface Presentation {
+  title: string;
+  /** What kind of text the title is, when it is someone's own words, which may fill many lines. */
+  label?: string;
+  /** Goes with the title wherever there is room. */
+  body?: string;
+  /** The rest, for the trace and for whoever unfolds the event. */
+  details?: string;
+  /** The panel shows the event as a remark, with the VS Code icon of this name. */
+  icon?: string;
+  /** The timeline shows the event as a row of this kind. */
+  row?: SpanKind;
+  /** Marks the timeline's row as one that did not end well. */
+  state?: Span['state'];
+  /** Who reports the event as it happens. `subagent` is the list of a subagent's steps in its parent's view. */
+  reportedBy?: ('terminal' | 'acp' | 'subagent')[];
+  tone?: 'quiet' | 'warning';
+}
 
-export function contextChangeText(event: ContextChange): string {
-  if (event.type === 'pinned') return `${event.pinned ? 'Pinned' : 'Unpinned'} #${event.item}`;
-  if (event.type === 'dropped') return `Dropped #${event.item} from the context`;
-  if (event.type === 'summary_edited') return 'You edited the summary';
-  const sizes = `about ${event.tokensBefore.toLocaleString('en-US')} to ${pluralize(event.tokensAfter, 'token')}`;
-  if (event.type === 'compacted') return `Compacted the context from ${sizes}`;
-  return `${event.keepBytes ? 'Shortened' : 'Masked'} ${pluralize(event.items.length, 'output')} in the context, from ${sizes}`;
+/** Words an event, for every front end. */
+export function presentEvent(event: EventBody): Presentation {
+  return (PRESENTERS[event.type] as (event: EventBody) => Presentation)(event);
+}
+
+/** An event as a listing shows it: a heading, and all of its text. */
+export function describeEvent(event: EventBody): [heading: string, text: string] {
+  const presentation = presentEvent(event);
+  return [presentation.label ?? presentation.title, fullText(presentation)];
+}
+
+/** `title: body`, for a view that gives an event one line. */
+export function titleAndBody({ title, body }: Presentation): string {
+  return body ? `${title}: ${body}` : title;
+}
+
+/** All that an event says below its heading. */
+export function fullText({ label, title, body, details }: Presentation): string {
+  return lines(label && title, body, details);
+}
+
+const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presentation } = {
+  // The conversation
+  session: ({ sessionId, root }) => ({ title: `Session ${sessionId} in ${root}` }),
+  settings: ({ settings }) => ({ title: 'Settings', details: JSON.stringify(settings) }),
+  renamed: ({ title }) => ({ title: `Renamed to ${title}`, icon: 'tag' }),
+  turn_started: () => ({ title: 'Turn started' }),
+  turn_ended: ({ outcome, problem }) => ({
+    title: `Turn ended: ${outcome}`,
+    body: problem && `${problem.message}\n${problem.nextStep}`,
+    row: 'harness',
+    state: outcome === 'done' ? undefined : outcome === 'failed' ? 'failed' : 'stopped',
+  }),
+  user_message: ({ content, attachments = [] }) => ({
+    label: 'User',
+    title: blocksText(content),
+    details: lines(attachments.map(({ label, text }) => `Attachment from ${JSON.stringify(label)}:\n${text}`)),
+    row: 'message',
+  }),
+  note: ({ source, text, instruction }) => ({
+    ...(instruction?.hash
+      ? { title: `Instructions sent to the model: ${instruction.origin}`, details: text }
+      : { title: `Note to the model (${source})`, body: text }),
+    row: 'context',
+    reportedBy: ['terminal'],
+    tone: 'quiet',
+  }),
+  notice: ({ level, text }) => ({
+    title: text,
+    icon: level,
+    row: 'harness',
+    ...(level === 'warning'
+      ? { label: 'Warning', tone: 'warning', reportedBy: ['terminal', 'acp', 'subagent'] }
+      : { label: 'Notice', tone: 'quiet', reportedBy: ['terminal', 'subagent'] }),
+  }),
+  epoch: ({ model, reason, tools, system }) => ({
+    title: `System text and ${pluralize(tools.length, 'tool')} for ${model} (${reason})`,
+    details: `Tools: ${tools.map(({ name }) => name).join(', ')}\n\n${system}`,
+    row: 'context',
+  }),
+  request: ({ number, purpose }) => ({ title: `Request ${number}${purpose ? ` (${purpose})` : ''}` }),
+  retry: ({ model, attempt, delayMs, reason }) => ({
+    title: model ? `Falling back to ${model}` : `Retry ${attempt} in ${lasting(delayMs)}`,
+    body: reason,
+    icon: model ? 'arrow-swap' : 'sync',
+    reportedBy: ['terminal', 'acp', 'subagent'],
+    tone: 'warning',
+  }),
+  reply: (event) => ({
+    title: `Step ${event.step}: ${event.model} (${replyFacts(event)})`,
+    details: lines(
+      event.content.map((block) => (block.type === 'tool_call' ? `Call ${block.id}: ` : '') + blocksText([block])),
+    ),
+  }),
+  spend({ model, usd, purpose, unfinished, usage }) {
+    const facts = [purpose, unfinished, usage.estimated && 'estimated'].filter(Boolean).join(', ');
+    return { title: `Cost of ${model}: ${usd === undefined ? 'unknown' : formatDollars(usd)} (${facts})` };
+  },
+  limit_extended: ({ scope, measure, by }) => ({
+    title: `Extended the ${scope}'s limit by ${measured(by, measure)}`,
+    icon: 'debug-continue',
+    row: 'harness',
+  }),
+  tool_started: ({ callId }) => ({ title: `Call ${callId} started` }),
+  tool_result: ({ callId, status, durationMs, truncated, content }) => ({
+    title: `Result of ${callId} (${status}, ${lasting(durationMs)}${truncated ? ', cut' : ''})`,
+    details: blocksText(content),
+  }),
+
+  // Features
+  tasks: ({ items, removed = [] }) => ({
+    title: `Tasks: ${taskProgress(items)}`,
+    body: lines(
+      items.map(taskLine),
+      removed.map((text) => `${TASKS_REMOVED}: ${text}`),
+    ),
+    reportedBy: ['terminal'],
+  }),
+  plan_proposed: ({ text }) => ({ title: 'Plan proposed', details: text, row: 'review' }),
+  plan_edited: ({ plan, text }) => ({ title: `You edited plan #${plan}`, details: text }),
+  plan_approved: ({ plan }) => ({ title: `You approved plan #${plan}`, row: 'review' }),
+  question_asked: ({ question, options }) => ({ label: 'The agent asked', title: question, body: lines(options) }),
+  question_closed: ({ request, answer }) => ({
+    title: answer === undefined ? 'Not answered' : 'You answered',
+    body: answer,
+    details: `The question is #${request}.`,
+    icon: 'reply',
+  }),
+  judged: (event) => ({
+    ...titled(judgementText(event)),
+    icon: event.failure === undefined ? 'law' : 'warning',
+    row: 'check',
+    reportedBy: ['terminal', 'acp'],
+  }),
+  answered: ({ json }) => ({ title: 'The answer fits the schema', details: json }),
+  memory_changed: (event) => ({ ...titled(memoryChangeText(event)), row: 'context', reportedBy: ['terminal', 'acp'] }),
+  agent_started: (event) => ({ title: agentLabel(event), body: event.task }),
+  agent_activity: (event) => ({ title: `Subagent ${event.agentId}`, body: lines(event.lines) }),
+  agent_ended: ({ agentId, outcome, summary }) => ({
+    title: `Subagent ${agentId} ended: ${outcome}`,
+    body: summary,
+    state: outcome === 'done' ? undefined : outcome === 'failed' ? 'failed' : 'stopped',
+  }),
+
+  // The context
+  masked: (event) => ({
+    title: `${event.keepBytes ? 'Shortened' : 'Masked'} ${pluralize(event.items.length, 'output')} in the context, from ${shrinkage(event)}`,
+    icon: 'eye-closed',
+    row: 'context',
+    reportedBy: ['terminal'],
+    tone: 'quiet',
+  }),
+  compacted: (event) => ({
+    title: `Compacted the context from ${shrinkage(event)}`,
+    details: `${event.summary}\n\n${event.kept}`.trim(),
+    row: 'context',
+    reportedBy: ['terminal', 'acp'],
+    tone: 'quiet',
+  }),
+  summary_edited: ({ text }) => ({ title: 'You edited the summary', details: text, row: 'context' }),
+  pinned: ({ item, pinned }) => ({ title: `${pinned ? 'Pinned' : 'Unpinned'} #${item}`, icon: 'pin', row: 'context' }),
+  dropped: ({ item }) => ({ title: `Dropped #${item} from the context`, icon: 'eye-closed', row: 'context' }),
+
+  // The files
+  synced({ changed, conflicts, skipped }) {
+    const tookIn = `Took in ${pluralize(changed.count, 'file')} from your folder (${skipped.length} skipped)`;
+    if (conflicts.length === 0) return { title: tookIn, details: pathLines(changed) };
+    const files = formatList([...new Set(conflicts.map(({ path }) => path))]);
+    return {
+      title: `Changes in your folder displaced ${pluralize(conflicts.length, 'change')} in ${files}`,
+      details: lines(tookIn, pathLines(changed)),
+      icon: 'git-merge',
+    };
+  },
+  branch_switched: ({ to }) => ({
+    title: to === null ? "The folder is back on the session's branch" : `The folder switched to ${to}`,
+  }),
+  copy_created: () => ({ title: "Made the sandbox's copy of the project" }),
+  copy_updated: () => ({ title: "Updated the sandbox's copy" }),
+  checkpoint: ({ step, changed }) =>
+    changed.count === 0
+      ? { title: `Step ${step} changed no file` }
+      : { title: `Step ${step} changed ${pathList(changed)}`, details: pathLines(changed), row: 'review' },
+  write_started: ({ writes }) => ({ title: `Writing ${pluralize(writes.length, 'file')} in your folder` }),
+  accepted: (event) => ({
+    title: `Accepted ${pluralize(event.hunks, 'change')} in ${pathList(event)}`,
+    details: pathLines(event),
+    icon: 'check',
+    row: 'review',
+  }),
+  accept_undone: (event) => undone('accept', event.undoes, event),
+  rejected: ({ hunks, changed, reason }) => ({
+    title: `Rejected ${pluralize(hunks, 'change')} in ${pathList(changed)}`,
+    body: reason,
+    details: pathLines(changed),
+    icon: 'discard',
+    row: 'review',
+  }),
+  // The undo of an accept is already shown by its `accept_undone`.
+  proposal_restored: ({ kind, undoes, changed }) =>
+    kind === 'accept'
+      ? { title: `Restored the changes of accept #${undoes} to the proposal`, details: pathLines(changed) }
+      : undone(kind, undoes, changed),
+  rewound: ({ forkOf, step }) => ({
+    title: forkOf ? `Forked here, from step ${step} of session ${forkOf}` : `Rewound to step ${step}`,
+    icon: forkOf ? 'repo-forked' : 'history',
+    row: 'harness',
+  }),
+  proposal_edited: ({ path }) => ({ title: `You edited the proposal for ${path}`, icon: 'edit' }),
+  rule_drafted: (event) => ({ ...titled(draftedText(event)), icon: 'shield', row: 'review' }),
+  conflict_resolved: ({ choice, path }) => ({
+    title: `${CONFLICT_CHOICES[choice]} the displaced change in ${path}`,
+    icon: 'git-merge',
+  }),
+
+  // The sandbox
+  setup_started: (event) => ({ title: `Setup: ${setupSubject(event)}` }),
+  setup_ended: (event) => ({
+    title: `Setup ${setupVerdict(event)} (${lasting(event.durationMs)})`,
+    details: event.output,
+    state: event.outcome === 'ok' || event.outcome === 'cached' ? undefined : 'failed',
+  }),
+  included: ({ files }) => ({
+    title: `Updated included files in the sandbox: ${files.map(({ path }) => path).join(', ')}`,
+  }),
+  consent_requested: ({ question, items }) => ({
+    label: 'Belay asked',
+    title: question,
+    body: lines(items.map(({ text }) => text)),
+  }),
+  consent_answered: ({ request, choice, by }) => ({
+    title: by === 'withdrawn' ? 'Not answered' : CONSENT_CHOICES[choice],
+    details: `The question is #${request}.${by === 'unattended' ? ' There was nobody to ask.' : ''}`,
+  }),
+  connection: ({ host, port, verdict, count, open, sent, received }) => ({
+    title: `${count ? `${count} connections` : 'Connection'} to ${host}:${port} ${verdict}`,
+    details: open ? 'Still open at this time.' : `${formatBytes(sent)} out, ${formatBytes(received)} in`,
+    row: 'connection',
+    state: verdict === 'allowed' || verdict === 'forwarded' ? undefined : 'failed',
+  }),
+  trial_started: () => ({ title: 'The sandbox is lent to the checks' }),
+  checked: (event) => ({
+    title: runTitle(event),
+    details: lines(
+      event.results.map((result) => `${resultLine(result)}\n${result.output}`.trim()),
+      runRemarks(event),
+    ),
+    // A run on the user's own files only tells old failures from new ones, which the verdict then says.
+    icon: event.scope === 'base' ? undefined : VERDICT_ICONS[verdictOf(event)],
+    state: verdictOf(event) === 'failed' ? 'failed' : undefined,
+  }),
+  preview_opened: ({ port, hostPort }) => ({
+    title: `Port ${port} in the sandbox is at http://localhost:${hostPort}/`,
+    icon: 'plug',
+    row: 'connection',
+    reportedBy: ['terminal'],
+  }),
+};
+
+export const TASKS_REMOVED = 'Taken off the list';
+
+const CONFLICT_CHOICES = { take: 'Took', drop: 'Dropped', redo: 'Asked the agent to redo' };
+const CONSENT_CHOICES = {
+  once: 'Allowed once',
+  project: 'Allowed for this project',
+  always: 'Always allowed',
+  deny: 'Denied',
+};
+
+export function blocksText(blocks: readonly (InputBlock | ReplyBlock)[]): string {
+  return blocks
+    .map((block) => {
+      if (block.type === 'tool_call') return `${block.name} ${block.arguments}`;
+      if (block.type === 'image') return `[${block.mediaType}]`;
+      return block.type === 'reasoning' ? `[Reasoning] ${block.text}` : block.text;
+    })
+    .join('\n\n');
 }
 
 /** The `callId` under which the live output of a `setup_started` event is shown. */
@@ -30,4 +310,51 @@ export function setupVerdict({ outcome, exitCode }: Pick<BodyOf<'setup_ended'>, 
     timed_out: 'reached its time limit',
     stopped: 'was stopped',
   }[outcome];
+}
+
+/** Some of `count` paths, or all. */
+interface Paths {
+  paths: string[];
+  count?: number;
+}
+
+function undone(kind: keyof typeof DECISION_NAMES, decision: number, files: Paths): Presentation {
+  return {
+    title: `Undid the ${DECISION_NAMES[kind]} in ${pathList(files)}`,
+    details: lines(`The ${DECISION_NAMES[kind]} #${decision} is undone.`, pathLines(files)),
+    icon: 'discard',
+    row: 'review',
+  };
+}
+
+function replyFacts({ stop, durationMs, usage }: BodyOf<'reply'>): string {
+  const facts = `${stop}, ${lasting(durationMs)}`;
+  if (!usage) return facts;
+  const about = usage.estimated ? 'about ' : '';
+  return `${facts}, ${about}${usage.inputTokens} tokens in, ${usage.cacheReadTokens} of them cached, ${usage.outputTokens} out`;
+}
+
+function shrinkage({ tokensBefore, tokensAfter }: BodyOf<'masked' | 'compacted'>): string {
+  return `about ${tokensBefore.toLocaleString('en-US')} to ${pluralize(tokensAfter, 'token')}`;
+}
+
+function pathList({ paths, count }: Paths): string {
+  return formatList(paths, count);
+}
+
+/** One path to a line. A line break in a name is spelled out, so that it cannot pass for two. */
+function pathLines({ paths, count = paths.length }: Paths): string {
+  const more = count > paths.length ? `and ${count - paths.length} more` : undefined;
+  return lines(
+    paths.map((path) => path.replaceAll('\n', '\\n')),
+    more,
+  );
+}
+
+function titled([title, body]: [title: string, body: string]): Pick<Presentation, 'title' | 'body'> {
+  return { title, body };
+}
+
+function lines(...texts: (string | string[] | undefined)[]): string {
+  return texts.flat().filter(Boolean).join('\n');
 }

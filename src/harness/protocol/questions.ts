@@ -1,8 +1,6 @@
 import * as z from 'zod';
 import type { EventOf, SessionEvent } from './events';
 
-/** The tool whose result is the user's answer. */
-export const ASK_USER = 'ask_user';
 export const MAX_ANSWER_CHARACTERS = 10_000;
 
 /** The user may always answer in words of their own. */

@@ -6,7 +6,6 @@ import { goOnNote } from '../agent/context/last-reply';
 import type { SessionServices, TurnHooks, TurnStart } from '../agent/feature';
 import { runLoop } from '../agent/loop/loop';
 import { closeOpenCalls } from '../agent/loop/run-calls';
-import { guardWrites } from '../agent/tools/guard-writes';
 import type { SandboxAccess, SideRequestContext, TurnContext } from '../agent/turn';
 import { LimitReached } from '../llm/budget/reached';
 import { isMainRequest, type BodyOf, type Progress, type SessionEvent } from '../protocol/events';
@@ -119,6 +118,7 @@ async function runAgent(session: TurnSession, request: TurnRequest, models: Side
   const turn: TurnContext = {
     ...models,
     ...sandbox.access,
+    redactor: session.workspace.redactor,
     settings,
     signal,
     features,
@@ -185,7 +185,7 @@ async function startSandbox(
   return {
     signal,
     access: {
-      sandbox: async () => guardWrites(await copy.ready(spec, signal), workspace.redactor),
+      sandbox: () => copy.ready(spec, signal),
       workingSandbox: () => copy.working,
       checkpoint: (wrote) => void copy.checkpoint(wrote).catch(failUnlessGuestDied),
     },

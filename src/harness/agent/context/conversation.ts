@@ -2,7 +2,7 @@ import { cutMiddle } from '../../../base/text/cut';
 import type { Message } from '../../llm/providers/provider';
 import { textOf, type Attachment, type InputBlock, type ReplyBlock } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
-import { ASK_USER } from '../../protocol/questions';
+import { toolKind } from '../../protocol/tools';
 import type { Fold } from '../../store/event-log';
 import { withoutOwnTags } from './untrusted';
 
@@ -155,7 +155,7 @@ function addReply(conversation: Conversation, { id: event, content }: EventOf<'r
     if (block.type !== 'tool_call') continue;
     const lost: InputBlock[] = [{ type: 'text', text: 'This result was lost.' }];
     const result: ResultItem = { kind: 'result', event, reply: event, callId: block.id, content: lost, isError: true };
-    if (block.name === ASK_USER) result.isAnswer = true;
+    if (toolKind(block.name) === 'question') result.isAnswer = true;
     conversation.items.push(result);
     conversation.openCalls.set(block.id, { started: false, result });
   }

@@ -1,5 +1,6 @@
 import { oncePerObject } from '../../../base/once-per-object';
 import { BYTES_PER_TOKEN } from '../../llm/models/prompt-size';
+import { TOKENS_PER_IMAGE } from '../../llm/providers/provider';
 import type { InputBlock, ReplyBlock } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import type { ContextItem } from './conversation';
@@ -7,7 +8,6 @@ import type { ContextItem } from './conversation';
 /** For a model whose window neither the user, Belay nor the server knows. */
 export const UNKNOWN_WINDOW = 128_000;
 
-const IMAGE_TOKENS = 1600;
 /** What a wire format puts around a block: its role, type and call id. */
 const BLOCK_TOKENS = 20;
 
@@ -47,7 +47,7 @@ export function tokensOf(items: ContextItem[]): number {
 export const blockTokens = oncePerObject((blocks: (InputBlock | ReplyBlock)[]): number => {
   const size = (block: InputBlock | ReplyBlock): number =>
     block.type === 'image'
-      ? IMAGE_TOKENS
+      ? TOKENS_PER_IMAGE
       : textTokens(block.type === 'tool_call' ? block.name + block.arguments : block.text);
   return blocks.reduce((sum, block) => sum + BLOCK_TOKENS + size(block), 0);
 });

@@ -3,6 +3,7 @@ import { Problem } from '../../../base/problem';
 import { budgetKeys } from '../../llm/budget/caps';
 import type { ToolCall } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
+import { waitsForJob } from '../../protocol/tools';
 import type { EventLog, Fold } from '../../store/event-log';
 import type { Feature, TurnHooks } from '../feature';
 import { runningJobsFold } from '../tools/bash';
@@ -79,11 +80,7 @@ const progressFold: Fold<Progress> = {
 
 function isNews({ calls, outcomes, jobs }: Progress, { callId, content }: EventOf<'tool_result'>): boolean {
   const call = calls.find(({ id }) => id === callId);
-  if (!call || (jobs.size > 0 && waits(call))) return true;
+  if (!call || (jobs.size > 0 && waitsForJob(call))) return true;
   const outcome = hashBytes(JSON.stringify([call.name, call.arguments, JSON.stringify(content).replace(TIMING, '')]));
   return outcomes.size < outcomes.add(outcome).size;
-}
-
-function waits({ name, arguments: text }: ToolCall): boolean {
-  return name === 'jobs' || (name === 'bash' && /\bsleep \d/.test(text));
 }

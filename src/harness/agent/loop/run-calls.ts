@@ -80,6 +80,7 @@ async function runCall(turn: TurnContext, sandbox: Sandbox, call: RunnableCall):
       callId: call.id,
       turn,
       sandbox,
+      redactor: turn.redactor,
       outside: { root: first?.type === 'session' ? first.root : undefined, encoding: turn.settings.encoding },
       signal,
       onOutput: (text) => turn.show({ type: 'tool_output', callId: call.id, text }),

@@ -6,7 +6,7 @@ import { systemText, ToolRefusal, type Tool } from '../tool';
 import { applyHunks } from './apply-hunks';
 import { withoutBom } from './matching';
 import { parsePatch, type PatchHunk, type PatchSection } from './parse-patch';
-import { openText, rewritten, type FileContext } from './text-files';
+import { openText, rewritten, saveChanges, type FileContext } from './text-files';
 
 const schema = z.strictObject({ input: systemText.describe('The whole patch') });
 
@@ -28,10 +28,13 @@ export const applyPatch: Tool<z.infer<typeof schema>> = {
 Start each hunk with @@, keep hunks in file order, and give enough context to fit in one place only.`,
   schema,
   readOnly: false,
+  subagents: 'writers',
+  replayed: true,
+  aliases: ['edit'],
   async run({ input }, context) {
     try {
       const { operations, report } = await planPatch(parsePatch(input), context);
-      return { status: 'ok', text: report.join('\n'), wrote: await context.sandbox.changeFiles(operations) };
+      return { status: 'ok', text: report.join('\n'), wrote: await saveChanges(context, operations) };
     } catch (error) {
       const refused = error instanceof ToolRefusal || (error instanceof GuestError && error.code !== 'NOT_RESTORED');
       if (refused) error.message = `No file was changed. ${error.message}`;

@@ -21,6 +21,10 @@ export const bash: Tool<z.infer<typeof schema>> = {
     'variables do not. There is no stdin or terminal. Long output is cut in the middle and saved to a file.',
   schema,
   readOnly: false,
+  // The checkpoint reverts what a command changes, but a job would outlive it.
+  refusedWhenReadOnly: ({ background }) => (background ? 'A background job' : undefined),
+  subagents: 'writers',
+  replayed: true,
   async run({ command, timeout_s = DEFAULT_TIMEOUT_S, background = false }, context) {
     const result = await context.sandbox.run(
       { command, timeoutMs: Math.round(timeout_s * 1000), background },
@@ -106,6 +110,10 @@ export const jobs: Tool<z.infer<typeof jobsSchema>> = {
   schema: jobsSchema,
   // What a job has written meanwhile is due for a checkpoint.
   readOnly: false,
+  refusedWhenReadOnly: () => undefined,
+  subagents: 'writers',
+  replayed: true,
+  allowedWithAnySkill: true,
   async run({ id, stop = false }, { sandbox, signal }) {
     if (!id) {
       if (stop) throw new ToolRefusal('Give the id of the job to stop.');

@@ -8,6 +8,9 @@ import { read } from './read';
 import { search } from './search';
 import { write } from './write';
 
+/** In the order in which the model gets them. It gets only one of `edit` and `applyPatch`. */
+export const CORE_TOOLS: Tool[] = [bash, read, edit, applyPatch, write, search, jobs];
+
 /** The tools for files and commands, and the notes that tell the model of ended jobs and withheld files. */
 export const coreToolsFeature: Feature = {
   open: ({ workspace, environment }) => ({
@@ -26,7 +29,7 @@ const TRAINED_ON_PATCHES = /(^|[/.:_-])(gpt-([5-9]|[12]\d)|codex)(?![\da-z])/i;
 
 /** The tools that a model is offered. */
 export function toolsFor(model: string): Tool[] {
-  if (!TRAINED_ON_PATCHES.test(model)) return [bash, read, edit, write, search, jobs];
+  if (!TRAINED_ON_PATCHES.test(model)) return CORE_TOOLS.filter((tool) => tool !== applyPatch);
   const description = write.description.replace(`use ${edit.name}`, `use ${applyPatch.name}`);
-  return [bash, read, applyPatch, { ...write, description }, search, jobs];
+  return CORE_TOOLS.filter((tool) => tool !== edit).map((tool) => (tool === write ? { ...tool, description } : tool));
 }

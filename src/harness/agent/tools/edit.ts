@@ -18,6 +18,9 @@ export const edit: Tool<z.infer<typeof schema>> = {
     "to make it unique. The file's encoding and line ends are kept.",
   schema,
   readOnly: false,
+  subagents: 'writers',
+  replayed: true,
+  aliases: ['apply_patch'],
   async run({ path, old_text, new_text, replace_all = false }, context) {
     const { bytes } = await context.sandbox.readFile(path);
     const before = await openText(path, bytes, context);
@@ -29,7 +32,7 @@ export const edit: Tool<z.infer<typeof schema>> = {
       );
     }
     const { text, summary } = replaceText(before.text, { oldText, newText, all: replace_all });
-    const wrote = await saveBytes(context.sandbox, path, await before.encode(text), bytes);
+    const wrote = await saveBytes(context, path, await before.encode(text), bytes);
     return { status: 'ok', text: `Edited ${path} ${summary}`, wrote };
   },
 };

@@ -28,6 +28,7 @@ export const read: Tool<Args> = {
     "Paths are relative to the project's root, or absolute.",
   schema,
   readOnly: true,
+  subagents: 'all',
   async run(args, { sandbox, outside, signal }) {
     const { bytes } = await sandbox.readFile(args.path);
     if (!args.raw && isPdf(args.path, bytes)) return pdfPages(bytes, args, signal);

@@ -17,6 +17,7 @@ export const search: Tool<z.infer<typeof schema>> = {
     'Find lines that match a pattern, shown as path:line:text. Without a pattern, list files. Skips ignored files.',
   schema,
   readOnly: true,
+  subagents: 'all',
   async run({ pattern, glob, path }, { sandbox, outside, signal }) {
     // Some models fill in every argument, with an empty string for those that they do not need.
     const query = {

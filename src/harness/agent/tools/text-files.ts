@@ -12,11 +12,12 @@ import {
 import { hashBytes } from '../../../base/files/entry';
 import { pathWithin } from '../../../base/files/host-paths';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
-import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
+import { GuestError, type FileOperation } from '../../../sandbox/sandbox';
+import { addedTo } from '../../workspace/secrets/redactor';
 import { ToolRefusal, type ToolContext } from '../tool';
 import { keepLineEnds, withoutBom } from './matching';
 
-export type FileContext = Pick<ToolContext, 'sandbox' | 'outside'>;
+export type FileContext = Pick<ToolContext, 'sandbox' | 'redactor' | 'outside'>;
 
 /** A text file that a tool is about to change. */
 interface EditableText extends DecodedText {
@@ -26,12 +27,41 @@ interface EditableText extends DecodedText {
 }
 
 /**
- * Returns the project files that it wrote: none for a path outside the project. Nothing is written if the file no
- * longer holds `replaces`.
+ * Writes a file for a tool, unless it no longer holds `replaces`. Returns the project files that it wrote: none for a
+ * path outside the project.
  */
-export async function saveBytes(sandbox: Sandbox, path: string, bytes: Buffer, replaces?: Buffer): Promise<string[]> {
-  const { projectPath } = await sandbox.writeFile(path, bytes, replaces && hashBytes(replaces));
+export async function saveBytes(
+  context: FileContext,
+  path: string,
+  bytes: Buffer,
+  replaces?: Buffer,
+): Promise<string[]> {
+  await refuseAddedMarker(context, path, bytes);
+  const { projectPath } = await context.sandbox.writeFile(path, bytes, replaces && hashBytes(replaces));
   return projectPath === null ? [] : [projectPath];
+}
+
+/** Changes several files for a tool: all of them, or none. Returns the project files that it wrote. */
+export async function saveChanges(context: FileContext, operations: FileOperation[]): Promise<string[]> {
+  for (const operation of operations)
+    if ('bytes' in operation) await refuseAddedMarker(context, operation.path, operation.bytes);
+  return context.sandbox.changeFiles(operations);
+}
+
+/** A model copies `[redacted:NAME]` from what it has read. Written back, that would destroy the real value. */
+async function refuseAddedMarker({ sandbox, redactor }: FileContext, path: string, bytes: Buffer): Promise<void> {
+  const nothing = Buffer.alloc(0);
+  if (!redactor || !addedTo(redactor, nothing, bytes).marker) return;
+  const before = await sandbox.readFile(path).catch((error: unknown) => {
+    if (error instanceof GuestError) return undefined;
+    throw error;
+  });
+  const { marker } = addedTo(redactor, before?.bytes ?? nothing, bytes);
+  if (!marker) return;
+  throw new ToolRefusal(
+    `${path} was not written: ${marker} only stands for a secret that is hidden from you, and would take the ` +
+      'place of the real value. Edit the text around it and leave it out, or have the program read the variable.',
+  );
 }
 
 /** The encodings that are declared for a file. Reads the sandbox, so the agent's own declarations count at once. */

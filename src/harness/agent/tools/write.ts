@@ -14,10 +14,12 @@ export const write: Tool<z.infer<typeof schema>> = {
     'Create a file, with any missing folders, or replace all of its content. To change part of a file, use edit.',
   schema,
   readOnly: false,
+  subagents: 'writers',
+  replayed: true,
   async run({ path, content }, context) {
     const replaces = await currentBytes(context.sandbox, path);
     const { old, text, bytes } = await rewritten(path, replaces, content, context);
-    const wrote = await saveBytes(context.sandbox, path, bytes, replaces);
+    const wrote = await saveBytes(context, path, bytes, replaces);
     const kept = text.includes('\r\n') && !content.includes('\r\n') ? ' Its CRLF line ends were kept.' : '';
     const lost = old === undefined ? '' : lossReport(old, text);
     return { status: 'ok', text: `${replaces ? 'Replaced' : 'Created'} ${path}.${kept}${lost}`, wrote };

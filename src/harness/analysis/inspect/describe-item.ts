@@ -1,13 +1,13 @@
 import { conversationFold, type ContextItem } from '../../agent/context/conversation';
-import { BYTES_PER_TOKEN } from '../../llm/models/prompt-size';
+import { textTokens } from '../../agent/context/sizes';
+import { TOKENS_PER_IMAGE } from '../../llm/providers/provider';
 import { textOf, type InputBlock, type ReplyBlock } from '../../protocol/content';
 import type { SessionEvent } from '../../protocol/events';
-import { callText, type Part } from '../../protocol/inspection';
+import type { Part } from '../../protocol/inspection';
+import { blocksText } from '../../protocol/presenter';
+import { callText } from '../../protocol/tools';
 
 type Block = InputBlock | ReplyBlock;
-
-/** The log does not hold an image's size, so each counts as about a screenshot. */
-const IMAGE_TOKENS = 1500;
 
 /** Gives the function that makes a part of an item. What the user can do with it goes by the end of the branch. */
 export function itemDescriber(branch: readonly SessionEvent[]): (item: ContextItem, content: Block[]) => Part {
@@ -41,15 +41,9 @@ export function itemDescriber(branch: readonly SessionEvent[]): (item: ContextIt
 }
 
 export function measured(content: Block[]): Pick<Part, 'text' | 'tokens'> {
-  const text = content.map(blockText).join('\n\n');
+  const text = blocksText(content);
   const images = content.filter(({ type }) => type === 'image').length;
-  return { text, tokens: Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN) + images * IMAGE_TOKENS };
-}
-
-function blockText(block: Block): string {
-  if (block.type === 'tool_call') return `${block.name} ${block.arguments}`;
-  if (block.type === 'image') return `[${block.mediaType}]`;
-  return block.type === 'reasoning' ? `[Reasoning] ${block.text}` : block.text;
+  return { text, tokens: textTokens(text) + images * TOKENS_PER_IMAGE };
 }
 
 function keyOf(item: ContextItem): string {

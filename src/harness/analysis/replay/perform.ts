@@ -37,6 +37,7 @@ export class Performer {
     const output = await prepared.run({
       callId: call.id,
       sandbox,
+      redactor: secrets.redactor,
       outside: { encoding: this.stage.facts?.settings.encoding },
       signal,
       onOutput: () => undefined,

@@ -1,18 +1,14 @@
 import { shorten } from '../../../base/text/cut';
 import type { Tool } from '../../agent/tool';
-import { applyPatch } from '../../agent/tools/apply-patch';
-import { bash, jobs } from '../../agent/tools/bash';
-import { edit } from '../../agent/tools/edit';
-import { write } from '../../agent/tools/write';
+import { CORE_TOOLS } from '../../agent/tools/core-tools';
 import { authorityOf } from '../../environment/network/addresses';
 import { covers, type HostRule } from '../../environment/network/host-rules';
 import type { ToolCall } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
-import { subjectOf } from '../../protocol/tools';
+import { callSubject, toolKind } from '../../protocol/tools';
 import { formatList } from '../../protocol/wording';
 
-/** The tools that write, and do so in the sandbox alone. */
-export const REPLAYED_TOOLS: Tool[] = [bash, edit, write, applyPatch, jobs];
+export const REPLAYED_TOOLS: Tool[] = CORE_TOOLS.filter(({ replayed }) => replayed);
 
 const MAX_TITLE_BYTES = 80;
 
@@ -46,12 +42,12 @@ export function reasonNotToRun(
   const reached = traffic.filter(
     (to) => ['allowed', 'forwarded'].includes(to.verdict) && !allowed.some((rule) => covers(rule, to)),
   );
-  if (call.name !== bash.name || reached.length === 0) return undefined;
+  if (toolKind(call.name) !== 'command' || reached.length === 0) return undefined;
   return `it reached ${formatList([...new Set(reached.map(authorityOf))])}`;
 }
 
 /** `bash: npm test` */
 export function titleOf(call: ToolCall): string {
-  const subject = subjectOf(call);
+  const subject = callSubject(call);
   return shorten(subject ? `${call.name}: ${subject}` : call.name, MAX_TITLE_BYTES);
 }

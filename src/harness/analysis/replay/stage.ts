@@ -5,7 +5,6 @@ import { messageOf } from '../../../base/problem';
 import type { SandboxSpec } from '../../../sandbox/backend';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import type { Host } from '../../agent/host';
-import { guardWrites } from '../../agent/tools/guard-writes';
 import { Consents } from '../../environment/consent/consents';
 import type { Secrets } from '../../environment/secrets';
 import type { Envelope, EventBody, Progress } from '../../protocol/events';
@@ -108,7 +107,7 @@ export class Stage {
   }
 
   async sandbox(): Promise<Sandbox> {
-    const { checkout, signal, onProgress, secrets } = this.parts;
+    const { checkout, signal, onProgress } = this.parts;
     const { turn } = this;
     if (!turn) throw new Error('a sandbox was needed before the first turn');
     if (!turn.spec) {
@@ -116,7 +115,7 @@ export class Stage {
       turn.spec = await this.surroundings.prepare(turn.facts, { signal, onProgress });
     }
     this.isUsed = true;
-    return guardWrites(await this.copy.ready(turn.spec, signal), secrets.redactor);
+    return this.copy.ready(turn.spec, signal);
   }
 
   /** A new sandbox whose repository has this commit. Included files wait, since setup may be still to come. */

@@ -1,20 +1,17 @@
-import { resultLine, runTitle, verdictOf } from '../../protocol/checks';
 import { textOf, type ToolCall } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
-import { callText } from '../../protocol/inspection';
-import { setupSubject, setupVerdict } from '../../protocol/presenter';
-import { agentLabel } from '../../protocol/sessions';
-import type { Span } from '../../protocol/timeline';
-import { blocksText, markOf, type Mark } from './marks';
+import { blocksText, fullText, presentEvent, titleAndBody } from '../../protocol/presenter';
+import type { Span, SpanKind } from '../../protocol/timeline';
+import { callText } from '../../protocol/tools';
 
 /** A span in Unix time, with its text. */
 export interface Row extends Pick<Span, 'kind' | 'title' | 'at' | 'state' | 'step' | 'request' | 'usage' | 'usd'> {
   event: number;
   until: number;
   text: string;
-  /** Of a subagent's own row. */
+  /** Set on the row that stands for a whole subagent. */
   agentId?: string;
-  /** Of a row that a reply answered. */
+  /** Set on a request's row once its reply has come. */
   model?: string;
   endsTurn?: boolean;
   isSetup?: true;
@@ -24,7 +21,7 @@ export interface Rows {
   rows: Row[];
   turns: { at: number; until: number }[];
   isInTurn: boolean;
-  /** What has begun and not ended, by a name that its last event can give too. */
+  /** The rows that have not ended, each under a name that can be worked out from the event that ends it. */
   open: Map<string, Row>;
   calls: Map<string, ToolCall>;
   /** Runs of checks that await their results, which are logged newest first. */
@@ -32,6 +29,8 @@ export interface Rows {
   step: number;
   lastAt: number;
 }
+
+type Mark = [kind: SpanKind, title: string, text?: string, state?: Span['state']];
 
 const MAIN = 'request main';
 const STATES = { ok: undefined, error: 'failed', interrupted: 'stopped', not_run: 'stopped' } as const;
@@ -51,11 +50,8 @@ export const rowsFold = {
   }),
   apply(state: Rows, event: SessionEvent): void {
     followTurns(state, event);
-    followModel(state, event);
-    followWork(state, event);
+    followEvent(state, event);
     followChecks(state, event);
-    const mark = markOf(event);
-    if (mark) add(state, event, mark).endsTurn = event.type === 'turn_ended';
     state.lastAt = event.at;
   },
 };
@@ -73,11 +69,13 @@ function followTurns(state: Rows, event: SessionEvent): void {
   state.isInTurn = false;
 }
 
-function followModel(state: Rows, event: SessionEvent): void {
+/** Begins, ends or adds the row of an event. */
+function followEvent(state: Rows, event: SessionEvent): void {
+  const { at } = event;
   switch (event.type) {
     case 'request': {
       const name = `request ${event.purpose ?? 'main'}`;
-      end(state, name, event.at, { state: 'failed' });
+      end(state, name, at, { state: 'failed' });
       const title = event.purpose ? `Side request: ${event.purpose}` : `Request for step ${state.step + 1}`;
       begin(state, name, event, ['model', title]).request = event.number;
       return;
@@ -87,26 +85,66 @@ function followModel(state: Rows, event: SessionEvent): void {
       const name = purpose === 'plan' ? MAIN : `request ${purpose}`;
       const row = state.open.get(name);
       if (row) Object.assign(row, { usage, usd, text: model });
-      if (unfinished) end(state, name, event.at, { state: unfinished === 'failed' ? 'failed' : 'stopped' });
-      else if (name !== MAIN) end(state, name, event.at);
+      if (unfinished) end(state, name, at, { state: unfinished === 'failed' ? 'failed' : 'stopped' });
+      else if (name !== MAIN) end(state, name, at);
       return;
     }
     // A subagent's log has no `spend` to end its request for a summary.
     case 'compacted':
-      return end(state, 'request summary', event.at);
+      end(state, 'request summary', at);
+      return addInstant(state, event);
     case 'retry': {
       const name = [...state.open.keys()].findLast((each) => each.startsWith('request '));
-      if (name) end(state, name, event.at, { state: 'failed', text: event.reason });
-      const title = `${event.model ? `Falling back to ${event.model}` : `Retry ${event.attempt}`}: ${event.reason}`;
-      add(state, event, ['retry', title, event.reason]).until = event.at + event.delayMs;
+      if (name) end(state, name, at, { state: 'failed', text: event.reason });
+      add(state, event, ['retry', titleAndBody(presentEvent(event)), event.reason]).until = at + event.delayMs;
       return;
     }
     case 'reply':
-      return answer(state, event);
+      return addReply(state, event);
+    case 'tool_started':
+      return beginCall(state, event);
+    case 'tool_result': {
+      const name = `call ${event.callId}`;
+      // A call that was refused has no start.
+      if (!state.open.has(name)) beginCall(state, event);
+      return end(state, name, at, { state: STATES[event.status] }, blocksText(event.content));
+    }
+    case 'agent_started': {
+      const title = titleAndBody(presentEvent(event));
+      begin(state, event.agentId, event, ['agent', title, event.task]).agentId = event.agentId;
+      return;
+    }
+    case 'agent_ended':
+      return end(state, event.agentId, at, { state: presentEvent(event).state }, event.summary);
+    case 'setup_started':
+      begin(state, `#${event.id}`, event, ['harness', presentEvent(event).title]).isSetup = true;
+      return;
+    case 'consent_requested':
+    case 'question_asked': {
+      const question = presentEvent(event);
+      return void begin(state, `#${event.id}`, event, ['wait', question.title, fullText(question)]);
+    }
+    case 'setup_ended':
+    case 'consent_answered':
+    case 'question_closed': {
+      const ending = presentEvent(event);
+      const first = event.type === 'setup_ended' ? event.started : event.request;
+      return end(state, `#${first}`, at, { state: ending.state }, `${ending.title}\n${fullText(ending)}`);
+    }
+    default:
+      return addInstant(state, event);
   }
 }
 
-function answer(state: Rows, reply: EventOf<'reply'>): void {
+/** Adds a row that takes no time, if the presenter gives the event one. */
+function addInstant(state: Rows, event: SessionEvent): void {
+  const presentation = presentEvent(event);
+  if (!presentation.row) return;
+  const row = add(state, event, [presentation.row, presentation.title, fullText(presentation), presentation.state]);
+  row.endsTurn = event.type === 'turn_ended';
+}
+
+function addReply(state: Rows, reply: EventOf<'reply'>): void {
   const { step, model, content, stop } = reply;
   // The text of a reply that was stopped is logged after the cost of its request.
   const stopped = stop === 'interrupted' ? state.rows.findLast(({ kind }) => kind === 'model') : undefined;
@@ -126,55 +164,17 @@ function answer(state: Rows, reply: EventOf<'reply'>): void {
   });
 }
 
-function followWork(state: Rows, event: SessionEvent): void {
-  const { at } = event;
-  switch (event.type) {
-    case 'tool_started':
-      return beginCall(state, event);
-    case 'tool_result': {
-      const name = `call ${event.callId}`;
-      // A call that was refused has no start.
-      if (!state.open.has(name)) beginCall(state, event);
-      return end(state, name, at, { state: STATES[event.status] }, blocksText(event.content));
-    }
-    case 'agent_started': {
-      const { agentId, task } = event;
-      begin(state, agentId, event, ['agent', `${agentLabel(event)}: ${task}`, task]).agentId = agentId;
-      return;
-    }
-    case 'agent_ended': {
-      const ending = ({ done: undefined, failed: 'failed', stopped: 'stopped', interrupted: 'stopped' } as const)[
-        event.outcome
-      ];
-      return end(state, event.agentId, at, { state: ending }, event.summary);
-    }
-    case 'setup_started':
-      begin(state, `#${event.id}`, event, ['harness', `Setup: ${setupSubject(event)}`]).isSetup = true;
-      return;
-    case 'setup_ended': {
-      const ending = ['ok', 'cached'].includes(event.outcome) ? undefined : 'failed';
-      return end(state, `#${event.started}`, at, { state: ending }, `Setup ${setupVerdict(event)}.\n${event.output}`);
-    }
-    case 'consent_requested':
-    case 'question_asked':
-      return void begin(state, `#${event.id}`, event, ['wait', event.question, event.question]);
-    case 'consent_answered':
-      return end(state, `#${event.request}`, at, {}, `Answer: ${event.choice} (${event.by})`);
-    case 'question_closed':
-      return end(state, `#${event.request}`, at, {}, event.answer ?? 'No answer');
-  }
-}
-
 function followChecks(state: Rows, event: SessionEvent): void {
   if (event.type === 'turn_started') state.trials = [];
   if (event.type === 'trial_started') state.trials.push(begin(state, 'trial', event, ['check', 'Checks']));
   if (event.type === 'copy_updated' || event.type === 'checked') end(state, 'trial', event.at);
   if (event.type !== 'checked') return;
+  const run = presentEvent(event);
   Object.assign(state.trials.pop() ?? add(state, event, ['check', '']), {
     ...(event.durationMs !== undefined && { at: event.at - event.durationMs }),
-    title: runTitle(event),
-    text: event.results.map((result) => `${resultLine(result)}\n${result.output}`.trim()).join('\n\n'),
-    state: verdictOf(event) === 'failed' ? 'failed' : undefined,
+    title: run.title,
+    text: fullText(run),
+    state: run.state,
   });
 }
 

@@ -85,6 +85,7 @@ function analysisTool(servers: LanguageServers, workspace: Workspace): Tool<Args
     description: "Ask the editor's language servers. They see the user's files, not your changes.",
     schema,
     readOnly: true,
+    subagents: 'all',
     run: async (args, { signal }) => ({ status: 'ok', ...(await inTime(report(args), signal)) }),
   };
 }

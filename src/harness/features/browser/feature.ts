@@ -32,6 +32,8 @@ export function browserTool(assets: string): Tool<Action> {
     schema: actionSchema,
     // A click can make the project's server write files.
     readOnly: false,
+    subagents: 'writers',
+    allowedWithAnySkill: true,
     async run(action, context) {
       const missing = NEEDS[action.action]?.filter((name) => action[name] === undefined) ?? [];
       if (missing.length > 0) throw new ToolRefusal(`${action.action} needs ${missing.join(' and ')}.`);

@@ -101,11 +101,7 @@ export async function runHook(
 ): Promise<{ ok: boolean; text: string }> {
   const sandbox = await turn.sandbox();
   const file = `/tmp/belay-hook-${randomUUID()}.json`;
-  // The same JSON, spelled so that the guard against writing a secret's marker lets it by.
-  const input = JSON.stringify({ event: hook.on, session: turn.sessionId, ...facts }).replaceAll(
-    '[redacted:',
-    '\\u005bredacted:',
-  );
+  const input = JSON.stringify({ event: hook.on, session: turn.sessionId, ...facts });
   await sandbox.writeFile(file, Buffer.from(`${input}\n`));
   const { ending, exitCode, head, tail } = await sandbox.run(
     {

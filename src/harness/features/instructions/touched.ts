@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import type { ToolCall } from '../../protocol/content';
 import type { SessionEvent } from '../../protocol/events';
-import { argumentsOf, patchPaths } from '../../protocol/tools';
+import { argumentsOf, likelyPaths } from '../../protocol/tools';
 import { EMPTY_TREE, type Tree, type TreeStore } from '../../workspace/trees/trees';
 
 const MAX_WORDS = 200;
@@ -36,10 +36,10 @@ export class TouchedPaths {
 
   /** A word of a command counts only if the project has such a file or folder. */
   private namedIn(call: ToolCall): string[] {
-    const { path, input, command } = textArguments(call);
+    const { command } = argumentsOf(call);
     const isFolder = (name: string): boolean => this.trees.names(this.proposed, `${name}/`).length > 0;
-    const files = [...(path ? [path] : []), ...patchPaths(input ?? '')].flatMap(inProject);
-    const words = [...(command ?? '').matchAll(SHELL_WORD)]
+    const files = likelyPaths(call).flatMap(inProject);
+    const words = [...(typeof command === 'string' ? command : '').matchAll(SHELL_WORD)]
       .slice(0, MAX_WORDS)
       .flatMap(([, double, single, bare]) => inProject(double ?? single ?? bare ?? ''))
       .filter((word) => this.trees.get(this.proposed, word) ?? isFolder(word));
@@ -57,10 +57,4 @@ function inProject(path: string): string[] {
   if (path.length > 1024) return [];
   const absolute = posix.resolve(SANDBOX_ROOT, path);
   return absolute.startsWith(`${SANDBOX_ROOT}/`) ? [absolute.slice(SANDBOX_ROOT.length + 1)] : [];
-}
-
-/** The arguments are the model's raw text. If they are broken, the call was refused and touched nothing. */
-function textArguments(call: ToolCall): Partial<Record<string, string>> {
-  const entries = Object.entries(argumentsOf(call));
-  return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
 }

@@ -50,7 +50,13 @@ function serverOf(servers: Server[], tool: string): Server | undefined {
 
 function gone(spec: ToolSpec): Tool {
   const text = 'Its server no longer offers this tool.';
-  return { ...spec, schema: anyArguments, readOnly: true, run: () => Promise.resolve({ status: 'error', text }) };
+  return {
+    ...spec,
+    schema: anyArguments,
+    readOnly: true,
+    subagents: 'all',
+    run: () => Promise.resolve({ status: 'error', text }),
+  };
 }
 
 function awaitLate(servers: Server[], signal: AbortSignal): Promise<void> {
@@ -65,6 +71,8 @@ function searchTool(servers: Server[]): Tool<{ query?: string }> {
     description: `Find tools of the MCP servers (${names}) by keywords, with their arguments. With no query, list their names.`,
     schema: z.strictObject({ query: z.string().max(500).optional() }),
     readOnly: true,
+    // What it finds can be used only through `mcp_call`.
+    subagents: 'writers',
     async run({ query = '' }, { signal }) {
       await awaitLate(servers, signal);
       const all = servers.flatMap(toolsOf);
@@ -102,6 +110,10 @@ function callTool(servers: Server[]): Tool<{ name: string; arguments?: Record<st
     description: 'Call a tool that mcp_search found.',
     schema: z.strictObject({ name: z.string(), arguments: z.looseObject({}).optional() }),
     readOnly: false,
+    subagents: 'writers',
+    // Modes and skills judge the call that it passes on.
+    refusedWhenReadOnly: () => undefined,
+    allowedWithAnySkill: true,
     async run({ name, arguments: args }, context) {
       const server = serverOf(servers, name);
       if (server) await awaitLate([server], context.signal);

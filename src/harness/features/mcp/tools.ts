@@ -34,6 +34,7 @@ export function toolsOf(server: Server): Tool[] {
     ...tool,
     name: toolName(name, tool.name),
     schema: anyArguments,
+    subagents: tool.readOnly ? 'all' : 'writers',
     asks,
     run: (args, context) =>
       outputOf(server, context, async (client, options) => {
@@ -48,6 +49,7 @@ export function toolsOf(server: Server): Tool[] {
     description: "Read one of this server's resources. With no uri, list them.",
     schema: z.strictObject({ uri: z.string().optional() }),
     readOnly: true,
+    subagents: 'all',
     asks,
     run: ({ uri }, context) =>
       outputOf(server, context, async (client, options) => {

@@ -84,6 +84,7 @@ export function memoryTool(
       'Notes on this project for later sessions. save: a lasting fact that the repository does not tell (no topic: always loaded; id: replace). read: a topic. search: words, also in past sessions.',
     schema,
     readOnly: true,
+    refusedWhenReadOnly: ({ action }) => (action === 'read' || action === 'search' ? undefined : 'Changing memory'),
     async run(args, { signal }) {
       try {
         return { status: 'ok', text: await calls.run(() => carryOut(args, signal)) };

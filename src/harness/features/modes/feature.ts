@@ -28,19 +28,17 @@ function modeHooks(settings: Settings): TurnHooks {
       tellOfPlanEdit(log);
     },
     beforeCall(call) {
-      if (!isReadOnly(settings) || isInScope(call)) return undefined;
-      const what = { bash: 'A background job', memory: 'Changing memory' }[call.name] ?? call.name;
+      const what = isReadOnly(settings) ? refusedPart(call) : undefined;
+      if (what === undefined) return undefined;
       return `${what} is not available in ${mode === 'ask' ? 'Ask' : 'Plan'} mode, which is read-only. Describe the change instead.`;
     },
     kept: (log) => [isReadOnly(settings) && NOTES[mode], keptPlanText(log)].filter(Boolean).join('\n\n') || undefined,
   };
 }
 
-function isInScope({ name, tool, args }: ValidCall): boolean {
-  if (name === 'bash') return !(args as { background?: boolean }).background;
-  if (name === 'memory') return ['read', 'search'].includes((args as { action: string }).action);
-  // The call that `mcp_call` hands on is judged by itself.
-  return tool.readOnly || name === 'jobs' || name === 'mcp_call';
+function refusedPart({ tool, args }: ValidCall): string | undefined {
+  if (tool.refusedWhenReadOnly) return tool.refusedWhenReadOnly(args);
+  return tool.readOnly ? undefined : tool.name;
 }
 
 const toldFold: Fold<{ note: string }> = {

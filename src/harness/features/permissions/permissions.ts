@@ -2,6 +2,7 @@ import type { Feature, TurnHooks } from '../../agent/feature';
 import type { ValidCall } from '../../agent/tool';
 import type { Consents } from '../../environment/consent/consents';
 import { gatherRules, permissionKeys, type PermissionRule } from '../../environment/permission-rules';
+import { callCommand, isFileTool, toolKind } from '../../protocol/tools';
 import { projectConfigApplies } from '../../store/config/config-files';
 import { warnOnce } from '../../store/event-log';
 import { fitsPath, pathsOf, verdictOn } from './verdict';
@@ -46,7 +47,7 @@ function permissionHooks(rules: PermissionRule[], consents: Consents, assets: st
       return `Not run: the user has not allowed it.${why} ${unsure ? 'Write the command out plainly.' : NO_WAY_AROUND}`;
     },
     afterCall({ name }, output) {
-      if (name !== 'search' || hidden.length === 0) return undefined;
+      if (toolKind(name) !== 'search' || !isFileTool(name) || hidden.length === 0) return undefined;
       const lines = output.text.split('\n');
       const kept = lines.filter((line) => !hidden.some((glob) => fitsPath(glob, line.replace(/:\d+:.*/s, ''))));
       if (kept.length === lines.length) return undefined;
@@ -59,6 +60,5 @@ function permissionHooks(rules: PermissionRule[], consents: Consents, assets: st
 function shown(call: ValidCall): string[] {
   const paths = pathsOf(call);
   if (paths.length > 0) return paths.map((path) => `${call.name} ${JSON.stringify(path)}`);
-  const subject = call.name === 'bash' ? (call.args as { command: string }).command : call.args;
-  return [`${call.name} ${JSON.stringify(subject)}`];
+  return [`${call.name} ${JSON.stringify(callCommand(call) ?? call.args)}`];
 }

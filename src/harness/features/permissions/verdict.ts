@@ -6,7 +6,7 @@ import type { ValidCall } from '../../agent/tool';
 import { canonicalHost, parseAuthority } from '../../environment/network/addresses';
 import { covers, parseHostRule } from '../../environment/network/host-rules';
 import { fitsWildcard, type PermissionRule } from '../../environment/permission-rules';
-import { patchPaths } from '../../protocol/tools';
+import { callCommand, callPaths, isFileTool, toolKind } from '../../protocol/tools';
 import { commandsIn, type Words } from './shell';
 
 export interface Verdict {
@@ -23,16 +23,13 @@ interface Subject {
   to?: Endpoint;
 }
 
-const EDITING = ['edit', 'write', 'apply_patch'];
-const FAMILIES: Record<string, string[]> = { read: ['read', 'search'], edit: EDITING, write: EDITING };
-
 /** Each subject gets the first rule that fits it, and the call gets the strictest of those. */
 export async function verdictOn(call: ValidCall, all: PermissionRule[], assets: string): Promise<Verdict> {
   const rules = all.filter(
     ({ name, pattern }) =>
       (name === 'host' && pattern !== undefined) ||
       fitsWildcard(name, call.name) ||
-      (Object.hasOwn(FAMILIES, name) && FAMILIES[name]?.includes(call.name)),
+      ruleNamesFor(call.name).includes(name),
   );
   const subjects = await subjectsOf(call, rules, assets);
   const verdicts = (subjects.length > 0 ? subjects : [{}]).map((subject): Verdict => {
@@ -42,18 +39,23 @@ export async function verdictOn(call: ValidCall, all: PermissionRule[], assets: 
     if (doubt && rule?.effect !== 'deny') return { effect: 'ask', rule: doubt, unsure: true };
     return { effect: rule?.effect ?? (call.tool.asks ? 'ask' : 'allow'), rule };
   });
-  if (call.name === 'bash') verdicts.push(...deniedReads((call.args as { command: string }).command, all));
+  const command = callCommand(call);
+  if (command !== undefined) verdicts.push(...deniedReads(command, all));
   const first = (wanted: PermissionRule['effect']): Verdict | undefined =>
     verdicts.find(({ effect }) => effect === wanted);
   return first('deny') ?? first('ask') ?? verdicts.find(({ rule }) => rule) ?? { effect: 'allow' };
 }
 
+/** The rules that cover a tool by its kind, whatever its name. */
+function ruleNamesFor(tool: string): string[] {
+  if (toolKind(tool) === 'command') return ['bash'];
+  if (toolKind(tool) === 'edit') return ['edit', 'write'];
+  return isFileTool(tool) ? ['read'] : [];
+}
+
 /** The files that a file tool names, from the project's root. */
-export function pathsOf({ name, args }: ValidCall): string[] {
-  if (!Object.values(FAMILIES).flat().includes(name)) return [];
-  const { path, input = '' } = args as { path?: string; input?: string };
-  const spelled = path ? [path] : patchPaths(input.replace(/^[ \t]+(?=\*\*\* )/gm, ''));
-  return spelled.map(fromRoot);
+export function pathsOf(call: ValidCall): string[] {
+  return callPaths(call).map(fromRoot);
 }
 
 function fromRoot(path: string): string {
@@ -84,13 +86,15 @@ function pathMatcher(pattern: string): (path: string) => boolean {
 }
 
 async function subjectsOf(call: ValidCall, rules: PermissionRule[], assets: string): Promise<Subject[]> {
-  const { command, url } = call.args as { command: string; url?: unknown };
-  if (call.name === 'bash' && rules.some(({ name, pattern }) => name === 'bash' && pattern))
+  const command = callCommand(call);
+  if (command !== undefined && rules.some(({ name, pattern }) => name === 'bash' && pattern))
     return (await commandsIn(command, assets)).map((words) => ({ words }));
-  if (typeof url !== 'string' || !URL.canParse(url)) return pathsOf(call).map((path) => ({ path }));
+  const files = pathsOf(call).map((path) => ({ path }));
+  const { url } = call.args as { url?: unknown };
+  if (typeof url !== 'string' || !URL.canParse(url)) return files;
   const { hostname, port, protocol } = new URL(url);
   const host = parseAuthority(hostname)?.host ?? canonicalHost(hostname) ?? hostname;
-  return [{ to: { host, port: Number(port) || (protocol === 'http:' ? 80 : 443) } }];
+  return [...files, { to: { host, port: Number(port) || (protocol === 'http:' ? 80 : 443) } }];
 }
 
 function fits({ name, pattern, effect }: PermissionRule, { words, path, to }: Subject): boolean | 'maybe' {

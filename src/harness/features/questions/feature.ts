@@ -4,7 +4,7 @@ import type { Feature, TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/tool';
 import type { Consents } from '../../environment/consent/consents';
 import type { CommandOf } from '../../protocol/commands';
-import { ASK_USER, openAgentQuestion } from '../../protocol/questions';
+import { openAgentQuestion } from '../../protocol/questions';
 import type { EventLog } from '../../store/event-log';
 
 const MAX_QUESTION_CHARACTERS = 2000;
@@ -24,7 +24,7 @@ export const questionsFeature: Feature = {
 /** The `ask_user` tool, if someone can answer. It shares the consents' queue: the user sees one question at a time. */
 export function questionHooks(log: EventLog, consents: Consents): TurnHooks {
   const tool: Tool<z.infer<typeof schema>> = {
-    name: ASK_USER,
+    name: 'ask_user',
     description: 'Ask the user what only they can decide, and wait.',
     schema,
     readOnly: true,

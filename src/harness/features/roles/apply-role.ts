@@ -26,12 +26,9 @@ export function roleInstruction({ redactor }: Workspace, { name, prompt }: Role)
   return { origin: ROLE_ORIGIN, text: redactor?.redact(text) ?? text };
 }
 
-/** A role only narrows what is offered, but for `changes`. Whichever way of editing it names, it gets the model's own. */
+/** The offered tools that a role lists. The only tool that a role can add is `changes`. */
 export function roleTools(workspace: Workspace, role: Role | undefined, offered: Tool[]): Tool[] {
-  const editors = ['edit', 'apply_patch'];
-  const own = offered.filter(({ name }) =>
-    (editors.includes(name) ? editors : [name]).some((one) => allows(role, one)),
-  );
+  const own = offered.filter(({ name, aliases = [] }) => [name, ...aliases].some((one) => allows(role, one)));
   return role?.tools?.includes('changes') ? [...own, changesTool(workspace)] : own;
 }
 

@@ -3,8 +3,7 @@ import type { Consents } from '../../environment/consent/consents';
 import { splitRule, type PermissionRule } from '../../environment/permission-rules';
 import { verdictOn } from '../permissions/verdict';
 import { listSkills, type SkillPlaces } from './list-skills';
-
-const CHANGING_TOOLS = /^(bash|edit|write|apply_patch|mcp__.*)$/;
+import { SKILL_TOOL } from './skill-tool';
 
 /**
  * Holds the agent to the `allowed-tools` of the skills that it loads in this turn: any other call that can change
@@ -20,13 +19,13 @@ function allowedToolsHooks(places: SkillPlaces, consents: Consents, assets: stri
   const loaded = new Map<string, PermissionRule[]>();
   return {
     async afterCall({ name, args }, { status }) {
-      if (name !== 'skill' || status !== 'ok') return undefined;
+      if (name !== SKILL_TOOL || status !== 'ok') return undefined;
       const skill = (await listSkills(places)).skills.find((each) => each.name === (args as { name?: string }).name);
       if (skill?.allowedTools) loaded.set(skill.name, skill.allowedTools.flatMap(ruleOf));
       return undefined;
     },
     async beforeCall(call, { signal }) {
-      if (loaded.size === 0 || call.tool.readOnly || !CHANGING_TOOLS.test(call.name)) return undefined;
+      if (loaded.size === 0 || call.tool.readOnly || call.tool.allowedWithAnySkill) return undefined;
       const others: PermissionRule = { text: '*', name: '*', pattern: undefined, effect: 'deny', owner: 'project' };
       if ((await verdictOn(call, [...[...loaded.values()].flat(), others], assets)).effect === 'allow')
         return undefined;

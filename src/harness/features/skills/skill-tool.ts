@@ -9,16 +9,19 @@ import { installSkill } from './install';
 import type { Skill } from './list-skills';
 import { skillLines } from './listing';
 
+export const SKILL_TOOL = 'skill';
+
 const MAX_BODY_BYTES = 40_000;
 
 const schema = z.strictObject({ name: z.string().optional() });
 
 export function skillTool(skills: Skill[], redactor: Redactor): Tool<z.infer<typeof schema>> {
   return {
-    name: 'skill',
+    name: SKILL_TOOL,
     description: "Load a skill's instructions and files.",
     schema,
     readOnly: true,
+    subagents: 'all',
     async run({ name }, context) {
       const offered = skills.filter(({ onlyByName }) => !onlyByName);
       if (!name) return { status: 'ok', text: skillLines(offered, 1024).join('\n') || 'No skill is listed.' };

@@ -1,6 +1,8 @@
 import { shorten } from '../../../base/text/cut';
-import { textOf, type ToolCall } from '../../protocol/content';
+import { textOf } from '../../protocol/content';
 import type { SessionEvent } from '../../protocol/events';
+import { presentEvent, setupSubject, titleAndBody } from '../../protocol/presenter';
+import { callTitle } from '../../protocol/tools';
 
 const MAX_LINE = 200;
 
@@ -15,28 +17,17 @@ function linesOf(event: SessionEvent): string[] {
   switch (event.type) {
     case 'reply': {
       const calls = event.content.filter((block) => block.type === 'tool_call');
-      return calls.length > 0 ? [textOf(event.content), ...calls.map(callLine)] : [];
+      return calls.length > 0 ? [textOf(event.content), ...calls.map((call) => `> ${callTitle(call)}`)] : [];
     }
     case 'tool_result':
       return event.status === 'ok' ? [] : [`Failed: ${textOf(event.content)}`];
     case 'user_message':
       return [`Message: ${textOf(event.content)}`];
     case 'setup_started':
-      return [`> setup ${event.command}`];
-    case 'retry':
-      return [`Trying again: ${event.reason}`];
-    case 'notice':
-      return [event.text];
-    default:
-      return [];
-  }
-}
-
-function callLine({ name, arguments: text }: ToolCall): string {
-  try {
-    const { command, pattern, glob, path, url } = JSON.parse(text) as Record<string, unknown>;
-    return `> ${name} ${[command, pattern, glob, path, url].filter((part) => typeof part === 'string').join(' in ')}`;
-  } catch {
-    return `> ${name}`;
+      return [`> setup ${setupSubject(event)}`];
+    default: {
+      const presentation = presentEvent(event);
+      return presentation.reportedBy?.includes('subagent') ? [titleAndBody(presentation)] : [];
+    }
   }
 }

@@ -1,6 +1,5 @@
 import { messageOf, Problem } from '../../../base/problem';
 import type { SessionServices } from '../../agent/feature';
-import { guardWrites } from '../../agent/tools/guard-writes';
 import type { SandboxAccess } from '../../agent/turn';
 import type { Envelope, EventBody } from '../../protocol/events';
 import type { EventLog } from '../../store/event-log';
@@ -37,7 +36,7 @@ export async function withOwnCopy(
       async sandbox() {
         const sandbox = await copy.ready(spec, signal);
         if (failure) throw failure;
-        return guardWrites(sandbox, workspace.redactor);
+        return sandbox;
       },
       workingSandbox: () => copy.working,
       checkpoint: (wrote) => void copy.checkpoint(wrote).catch(keepFailure),

@@ -15,12 +15,8 @@ import { keptPlanText } from '../plan/feature';
 import { roleInstruction, roleModels, roleTools } from '../roles/apply-role';
 import type { Role } from '../roles/roles';
 import { skillHooks } from '../skills/feature';
+import { SKILL_TOOL } from '../skills/skill-tool';
 import { withOwnCopy } from './own-copy';
-
-/** These act on the session itself. Without the first two, subagents are one level deep. */
-const MAIN_AGENT_ONLY = new Set(['agent', 'agents', 'handoff', 'changes', 'recall', 'todo', 'memory', 'ask_user']);
-/** They only read, but are of use only beside `bash` and `mcp_call`. */
-const WRITER_ONLY = new Set(['jobs', 'mcp_search']);
 
 const BRIEF =
   'You are a subagent. The main agent gave you the last task, and sees only your final message: make that a short, ' +
@@ -48,8 +44,8 @@ export async function runChild(session: ChildServices, parent: TurnContext, chil
   const config = await workspace.config.user(modelKeys);
   const { redactor } = session.environment.secrets;
   const isWriter = kind === 'writer';
-  const offered = parent.tools.filter(
-    ({ name, readOnly }) => !MAIN_AGENT_ONLY.has(name) && (isWriter || (readOnly && !WRITER_ONLY.has(name))),
+  const offered = parent.tools.filter(({ subagents, readOnly }) =>
+    isWriter ? subagents !== undefined : subagents === 'all' && readOnly,
   );
   const tools = roleTools(session.workspace, role, offered);
   const models = roleModels(session, { settings, config }, role) ?? (() => parent.fallbackChain('subagent'));
@@ -65,7 +61,7 @@ export async function runChild(session: ChildServices, parent: TurnContext, chil
       afterCall: (call, output, turn) => feature.afterCall?.(call, output, turn),
     })),
     instructionHooks(workspace, redactor),
-    tools.some(({ name }) => name === 'skill') ? await skillHooks(workspace, redactor, session.host.userHome) : {},
+    tools.some(({ name }) => name === SKILL_TOOL) ? await skillHooks(workspace, redactor, session.host.userHome) : {},
     { instructions: () => Promise.resolve(role ? [brief, roleInstruction(workspace, role)] : [brief]) },
   ];
 

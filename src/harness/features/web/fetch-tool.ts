@@ -33,6 +33,7 @@ export function fetchTool(network: Network, assets: string): Tool<z.infer<typeof
     description: 'Get a web page as Markdown.',
     schema,
     readOnly: true,
+    subagents: 'all',
     async run({ url, offset = 0 }, context) {
       const page = (offset > 0 ? kept.get(url) : undefined) ?? (await load(url, context));
       const { length } = page.text;

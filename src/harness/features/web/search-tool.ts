@@ -32,6 +32,7 @@ export const webSearch: Tool<z.infer<typeof schema>> = {
   description: 'Search the web. Gives a summary and its sources.',
   schema,
   readOnly: true,
+  subagents: 'all',
   async run({ query }, { turn }) {
     const fallbackChain: typeof turn.fallbackChain = async (role) => {
       const line = (await turn.fallbackChain(role)).filter(({ name }) => canSearch(name));

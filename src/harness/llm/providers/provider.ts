@@ -35,6 +35,8 @@ export interface ListedModel {
 
 /** The average by which tokens are estimated where no server has counted them. */
 export const BYTES_PER_TOKEN = 3.5;
+/** The log does not hold an image's size, so each is estimated as about a screenshot. */
+export const TOKENS_PER_IMAGE = 1600;
 
 export interface ModelRequest {
   system: string;

@@ -1,15 +1,22 @@
 import type { ReplyBlock, Usage } from '../../protocol/content';
-import { classifyApiError, ApiError } from './failures';
+import { ApiError, classifyApiError } from './failures';
 import {
   claimCallId,
   IMAGES_REFUSED,
-  isNotBlank,
-  refusedImages,
-  REASONING_RESET,
   imagesToOmit,
+  isNotBlank,
+  REASONING_RESET,
+  refusedImages,
   toPrompt,
 } from './prompt';
-import { BYTES_PER_TOKEN, type ModelRequest, type Provider, type Reply, type ReplyOptions } from './provider';
+import {
+  BYTES_PER_TOKEN,
+  TOKENS_PER_IMAGE,
+  type ModelRequest,
+  type Provider,
+  type Reply,
+  type ReplyOptions,
+} from './provider';
 import { TransientFailure } from './retry';
 import type { Endpoint, Prompt, Transport } from './wire-format';
 
@@ -17,7 +24,6 @@ import type { Endpoint, Prompt, Transport } from './wire-format';
 const EMPTY_REPLY_TOKENS = 32;
 const STALE_REASONING =
   /signature|different conversation|(redacted_thinking|thinking)`? block|encrypted.content|required (following|'reasoning') item|item with id/i;
-const TOKENS_PER_IMAGE = 1600;
 
 /**
  * What all wire formats share. When a server refuses something that a request can do without, the attempt fails as

@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
-import { duration } from '../../wording';
+import { summarizeCall } from '../../../harness/protocol/tools';
+import { lasting } from '../../../harness/protocol/wording';
 import { ToolImage } from '../attachments';
 import { Icon } from '../controls';
 import { post } from '../host';
-import { summarizeTool } from '../transcript/tool-summary';
-import type { ToolItem } from '../transcript/transcript';
+import type { ToolItem } from '../transcript/items';
 import { InspectStep, MiniDiff, Subagent } from './tool-details';
 
 const statuses: Record<ToolItem['status'], { icon: string; label: string }> = {
@@ -34,7 +34,7 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
   const [isOpen, setOpen] = useState(false);
   useLayoutEffect(() => revealed && setOpen(true), [revealed]);
   const summary = useMemo(
-    () => tool.summary ?? summarizeTool(tool.name, tool.arguments),
+    () => tool.summary ?? summarizeCall(tool.name, tool.arguments),
     [tool.name, tool.arguments, tool.summary],
   );
   const status = tool.output === undefined && !isLive ? 'interrupted' : tool.status;
@@ -53,7 +53,7 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
           </span>
           {tool.remark && <span class="duration">{tool.remark}</span>}
           {tool.durationMs !== undefined && status !== 'not_run' && (
-            <span class="duration">{duration(tool.durationMs)}</span>
+            <span class="duration">{lasting(tool.durationMs)}</span>
           )}
           <span class="outcome" role="img" title={label} aria-label={label}>
             <Icon name={icon} />

@@ -5,7 +5,7 @@ import { pluralize } from '../../../harness/protocol/wording';
 import { Counts, Icon, IconButton } from '../controls';
 import { listen, post } from '../host';
 import { Markdown } from '../markdown/markdown';
-import type { AgentItem } from '../transcript/cards';
+import type { AgentItem } from '../transcript/items';
 import { whenVisible } from '../when-visible';
 
 const FOLDED_FILES = 2;

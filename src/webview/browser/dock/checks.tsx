@@ -5,6 +5,7 @@ import {
   resultLine,
   runTitle,
   touchedLine,
+  VERDICT_ICONS,
   verdictOf,
   verdictTitle,
   type CheckRun,
@@ -13,7 +14,6 @@ import {
 import type { PanelChecks } from '../../../harness/protocol/panel-messages';
 import { Button, Icon } from '../controls';
 import { post } from '../host';
-import { VERDICT_ICONS } from '../verdict-icons';
 
 const RESULT_ICONS = { passed: 'pass', failed: 'error', timed_out: 'watch', not_run: 'question' };
 

@@ -4,7 +4,7 @@ import { ToolRefusal } from '../../../../src/harness/agent/tool';
 import { applyHunks } from '../../../../src/harness/agent/tools/apply-hunks';
 import { toolsFor } from '../../../../src/harness/agent/tools/core-tools';
 import { parsePatch } from '../../../../src/harness/agent/tools/parse-patch';
-import { summarizeTool } from '../../../../src/webview/browser/transcript/tool-summary';
+import { summarizeCall } from '../../../../src/harness/protocol/tools';
 
 const wrap = (body) => `*** Begin Patch\n${body}\n*** End Patch\n`;
 
@@ -119,7 +119,7 @@ describe('patching text', () => {
 
   it('shows its files and lines in the panel', () => {
     const input = wrap('*** Update File: a\n*** Move to: b\n-x\n+y\n+z');
-    assert.deepEqual(summarizeTool('apply_patch', JSON.stringify({ input })), {
+    assert.deepEqual(summarizeCall('apply_patch', JSON.stringify({ input })), {
       icon: 'edit',
       verb: 'Patch',
       subject: 'a, b',

@@ -20,11 +20,11 @@ describe('the timeline', () => {
       [
         'Fix the cart. | +0 0-0',
         'Request for step 1 | +40 40-140 | failed',
-        'Retry 1: Overloaded | +0 140-640',
+        'Retry 1 in 500 ms: Overloaded | +0 140-640',
         'Step 1: Looking. | +10 650-1650 | 0.01',
         ' bash ls | +20 1670-1770',
         ' bash npm test | +0 1670-1970 | failed',
-        ' example.test:443 denied | +0 1770-1770 | failed',
+        ' Connection to example.test:443 denied | +0 1770-1770 | failed',
         'Turn ended: done | +5 1975-1975',
         'Go on. | +0 1975-1975',
         'Side request: summary | +0 1975-2375 | 0.002',

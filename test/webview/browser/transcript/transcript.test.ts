@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import type { EventBody } from '../../../../src/harness/protocol/events';
-import { summarizeTool } from '../../../../src/webview/browser/transcript/tool-summary';
+import { summarizeCall } from '../../../../src/harness/protocol/tools';
+import { lasting } from '../../../../src/harness/protocol/wording';
 import { emptyTranscript, withEvent } from '../../../../src/webview/browser/transcript/transcript';
-import { duration } from '../../../../src/webview/wording';
 import { logOf, rejected, replied, resulted, said } from '../../events';
 
 const fold = (...bodies: EventBody[]) => logOf(bodies).reduce(withEvent, emptyTranscript);
@@ -41,7 +41,7 @@ describe('the transcript', () => {
 
   it('shows arguments that make no sense as they were sent', () => {
     for (const raw of ['{"command":', 'null', '[]', '{"command":7}']) {
-      assert.deepEqual(summarizeTool('bash', raw), {
+      assert.deepEqual(summarizeCall('bash', raw), {
         icon: 'tools',
         verb: 'bash',
         subject: '',
@@ -68,6 +68,6 @@ describe('the transcript', () => {
   });
 
   it('never rounds a duration up into the next unit', () => {
-    assert.deepEqual([12, 999.6, 59_960, 119_700].map(duration), ['12 ms', '1.0 s', '1 min 0 s', '2 min 0 s']);
+    assert.deepEqual([12, 999.6, 59_960, 119_700].map(lasting), ['12 ms', '1.0 s', '1 min 0 s', '2 min 0 s']);
   });
 });

@@ -1,8 +1,58 @@
-import type { EventOf } from '../../../harness/protocol/events';
+import type { EventOf, ProblemReport } from '../../../harness/protocol/events';
+import type { MemoryChange } from '../../../harness/protocol/memory';
 import { setupOutputId, setupSubject, setupVerdict } from '../../../harness/protocol/presenter';
 import { agentLabel, type AgentOutcome } from '../../../harness/protocol/sessions';
+import type { CallSummary } from '../../../harness/protocol/tools';
 import { formatBytes } from '../../../harness/protocol/wording';
-import type { Item, ToolItem } from './transcript';
+
+/** One entry of the panel's conversation. */
+export type Item =
+  | { kind: 'user'; key: string; text: string; startsTurn: boolean; sent?: { labels: string[]; images: string[] } }
+  /** `step` is on the last words of a step that has no call to carry it. */
+  | { kind: 'text' | 'reasoning'; key: string; text: string; step?: number }
+  | { kind: 'note'; key: string; texts: string[] }
+  | { kind: 'summary'; key: string; label: string; text: string }
+  | {
+      kind: 'remark';
+      key: string;
+      icon: string;
+      text: string;
+      quote?: string;
+      asked?: string;
+      canRemember?: boolean;
+      traffic?: Traffic;
+    }
+  | { kind: 'problem'; key: string; problem: ProblemReport }
+  | MemoryItem
+  | PlanItem
+  | ToolItem;
+
+export interface ToolItem {
+  kind: 'tool';
+  key: string;
+  callId: string;
+  name: string;
+  arguments: string;
+  status: 'waiting' | 'running' | EventOf<'tool_result'>['status'];
+  step?: number;
+  output?: string;
+  /** The blobs of the result's images. */
+  images?: string[];
+  durationMs?: number;
+  /** The id of the event that holds what the call changed, if it changed anything. */
+  checkpoint?: number;
+  /** For setup, which has a card like a call's though the model did not ask for it. */
+  summary?: CallSummary;
+  agent?: AgentItem;
+  remark?: string;
+}
+
+export interface MemoryItem {
+  kind: 'memory';
+  key: string;
+  change: MemoryChange;
+  isUndone?: boolean;
+}
 
 export interface PlanItem {
   kind: 'plan';
@@ -10,6 +60,12 @@ export interface PlanItem {
   text: string;
   state: 'open' | 'approved' | 'replaced';
   isEdited?: boolean;
+}
+
+export function withTool(items: readonly Item[], callId: string, change: Partial<ToolItem>): readonly Item[] {
+  const index = items.findLastIndex((item) => item.kind === 'tool' && item.callId === callId);
+  const tool = items[index];
+  return tool?.kind === 'tool' ? items.with(index, { ...tool, ...change }) : items;
 }
 
 /** A plan's card takes the place of the reply that it was taken from. */
