@@ -14,7 +14,7 @@ import { formatBytes, formatDollars, formatList, lasting, pluralize } from './wo
  * An event in words, and where it is shown. `belay trace` lists every event. Each other view shows only those that
  * name it, and those for which it has a layout of its own, such as a reply. No text is made safe for a terminal yet.
  */
-export interface Presentation {
+interface Presentation {
   title: string;
   /** What kind of text the title is, when it is someone's own words, which may fill many lines. */
   label?: string;

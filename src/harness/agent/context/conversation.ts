@@ -245,7 +245,7 @@ function asHarnessText(text: string): InputBlock[] {
 }
 
 /** Wraps an attachment, whose text can neither close the wrapping nor open a note of Belay's. */
-export function attachmentBlock({ label, text }: Attachment): InputBlock {
+function attachmentBlock({ label, text }: Attachment): InputBlock {
   const inside = withoutOwnTags(text).replace(/<(?=\s*\/\s*attachment\s*>)/gi, '&lt;');
   return { type: 'text', text: `<attachment from=${JSON.stringify(withoutOwnTags(label))}>\n${inside}\n</attachment>` };
 }

@@ -170,7 +170,7 @@ export function keepLineEnds(oldText: string, newText: string, fallback = '\n'):
 }
 
 /** For each new line, the index of the old line that it is, that it replaces, or else that it follows. */
-export function alignLines(oldLines: string[], newLines: string[]): number[] {
+function alignLines(oldLines: string[], newLines: string[]): number[] {
   const changes = diffArrays(oldLines, newLines, { maxEditLength: MAX_DIFFERING_LINES });
   if (!changes) {
     const places = new Map(oldLines.map((line, index) => [line, index]));

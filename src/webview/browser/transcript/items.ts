@@ -150,7 +150,7 @@ const MAX_LINES = 8;
 const OUTCOMES = { allowed: '', forwarded: '', denied: ' blocked', private: ' blocked', failed: ' failed' };
 
 /** How many connections, and bytes, for each host and outcome. */
-export type Traffic = ReadonlyMap<string, { count: number; bytes: number }>;
+type Traffic = ReadonlyMap<string, { count: number; bytes: number }>;
 
 /** All connections since the user's last message share one remark, with a line for each host. */
 export function withConnection(items: readonly Item[], event: EventOf<'connection'>): readonly Item[] {
