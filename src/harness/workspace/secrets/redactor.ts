@@ -5,6 +5,8 @@ export type Secret = [name: string, value: string];
 
 const MAX_PIECE = 1024;
 const MIN_PIECE = 6;
+/** What Belay leaves where it has shortened a long output, or a long line. */
+const CUT = /(\n?\[\d+ bytes cut here[^\n]*\]\n|…)/;
 
 /** Replaces known values and credentials with `[redacted:NAME]`. It forgets no value: one may still lie in the sandbox. */
 export class Redactor {
@@ -34,7 +36,8 @@ export class Redactor {
   }
 
   redact(text: string): string {
-    return redactCredentials(text.replace(this.compiled(), (found) => this.replacements.get(found) ?? found));
+    const whole = text.replace(this.compiled(), (found) => this.replacements.get(found) ?? found);
+    return redactCredentials(this.redactAtCuts(whole));
   }
 
   /** Each secret and each marker in a text, as the marker that stands for it. */
@@ -64,9 +67,33 @@ export class Redactor {
     return { ready: this.redact(text.slice(0, cut)), held: text.slice(cut) };
   }
 
+  /** Output is shortened before it is redacted, which can leave part of a secret on either side of the cut. */
+  private redactAtCuts(text: string): string {
+    const pieces = this.replacements.size === 0 ? [text] : text.split(CUT);
+    for (let cut = 1; cut < pieces.length; cut += 2) {
+      for (const [form, marker] of this.replacements) {
+        if (form === marker) continue;
+        const [before = '', , after = ''] = pieces.slice(cut - 1, cut + 2);
+        const [start, end] = [overlap(before, form), overlap(form, after)];
+        if (start > 0) pieces[cut - 1] = before.slice(0, -start) + marker;
+        if (end > 0) pieces[cut + 1] = marker + after.slice(end);
+      }
+    }
+    return pieces.join('');
+  }
+
   private compiled(): RegExp {
     return (this.pattern ??= anyOf(this.replacements.keys()));
   }
+}
+
+/** The length of the longest end of `left` with which `right` starts, or 0 if that is too short to give a secret away. */
+function overlap(left: string, right: string): number {
+  if (right.length < MIN_PIECE) return 0;
+  const start = right.slice(0, MIN_PIECE);
+  for (let at = left.indexOf(start, left.length - right.length); at !== -1; at = left.indexOf(start, at + 1))
+    if (right.startsWith(left.slice(at))) return left.length - at;
+  return 0;
 }
 
 /**

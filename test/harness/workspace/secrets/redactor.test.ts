@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
+import { cutMiddle, shorten } from '../../../../src/base/text/cut';
 import { Secrets } from '../../../../src/harness/environment/secrets';
 import { secretsInFile } from '../../../../src/harness/workspace/secrets/find-secrets';
 import { Redactor } from '../../../../src/harness/workspace/secrets/redactor';
@@ -29,6 +30,19 @@ describe('redaction', () => {
       assert.ok(!values.some((value) => whole.includes(value)));
     });
     fc.assert(law, { seed: 1, numRuns: 500 });
+  });
+
+  it('hides the part of a secret that is left on either side of a cut', () => {
+    const secret = 'q7Zk2mXv9Lp4Rt8Wn3Yb';
+    const redactor = new Redactor([['TOKEN', secret]]);
+    const lines = `token=${secret}\n`.repeat(40);
+    for (let size = 100; size < 160; size++) {
+      const shown = [cutMiddle(lines, size), shorten(lines, size)].map((text) => redactor.redact(text)).join('\n');
+      for (let at = 0; at + 6 <= secret.length; at++) assert.ok(!shown.includes(secret.slice(at, at + 6)), shown);
+      assert.equal(redactor.redact(shown), shown);
+    }
+    assert.equal(redactor.redact(`token=${secret.slice(0, 12)}… and more`), 'token=[redacted:TOKEN]… and more');
+    assert.equal(redactor.redact('Loading… done'), 'Loading… done');
   });
 
   const files: [path: string, content: string, expected: string][] = [
