@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
 import type { ToolCall as Card, ToolCallContent, ToolKind as AcpKind } from '@agentclientprotocol/sdk';
 import { shorten } from '../base/text/cut';
+import { SANDBOX_ROOT } from '../harness/harness';
 import type { ToolCall } from '../harness/protocol/content';
 import type { StepDiff } from '../harness/protocol/review';
 import { callCommand, callTitle, likelyPaths, toolKind, type ToolKind } from '../harness/protocol/tools';
-import { SANDBOX_ROOT } from '../sandbox/backend';
 import type { Screen } from './screen';
 
 const MAX_TITLE_BYTES = 200;
