@@ -85,7 +85,7 @@ const built = await Promise.all([
     entryPoints: {
       cli: 'src/cli.ts',
       library: 'src/library/main.ts',
-      reaper: 'src/harness/reaper.ts',
+      reaper: 'src/harness/session/reaper.ts',
       worker: 'src/harness/worker.ts',
     },
     plugins: [requireFromVendor],

@@ -23,8 +23,8 @@ import type { ReplayRequest } from './analysis/replay/replay';
 import { telemetryFeature } from './analysis/telemetry/feature';
 import { exportTrace } from './analysis/timeline/export';
 import { timelineOf } from './analysis/timeline/timeline';
-import { environmentKeys } from './environment/config-keys';
-import { revokeGrant, storedGrants, type StoredGrant } from './environment/consent/grants';
+import { revokeGrant, storedGrants, type StoredGrant } from './environment/consents';
+import { environmentKeys } from './environment/plan/config-keys';
 import { Secrets } from './environment/secrets';
 import { analyzeFeature } from './features/analyze/feature';
 import { browserFeature } from './features/browser/feature';
@@ -65,17 +65,14 @@ import type { TaskFile } from './features/task-templates/task-file';
 import { writeTask, type TaskInputs } from './features/task-templates/write-task';
 import { todoFeature } from './features/todo/feature';
 import { webFeature } from './features/web/feature';
-import { budgetKeys } from './llm/budget/caps';
 import { costToday } from './llm/budget/ledger';
-import { breakers } from './llm/models/breaker';
-import { modelKeys } from './llm/models/config-keys';
-import { keysFromEnvironment } from './llm/models/environment-keys';
-import type { FoundModel } from './llm/providers/discover';
+import { budgetKeys } from './llm/budget/limits';
+import { breakers } from './llm/models/fallback';
+import { modelKeys } from './llm/models/models';
 import type { EditorModels } from './llm/providers/editor-models';
-import { modelCatalog, type ModelCatalog } from './llm/providers/model-catalog';
+import { modelCatalog, type FoundModel, type KeyVerdict, type ModelCatalog } from './llm/providers/model-catalog';
 import { openProvider } from './llm/providers/open-provider';
-import type { KeySource, ListedModel } from './llm/providers/provider';
-import type { KeyVerdict } from './llm/providers/try-key';
+import { keysFromEnvironment, type KeySource, type ListedModel } from './llm/providers/provider';
 import type { PromptMessage } from './llm/providers/wire-format';
 import type { CheckStatus } from './protocol/checks';
 import type { HistoryTarget } from './protocol/commands';
@@ -88,12 +85,25 @@ import type { SessionSummary } from './protocol/sessions';
 import { SANDBOXES, settingsSchema, type Settings } from './protocol/settings';
 import type { Timeline } from './protocol/timeline';
 import { attachments } from './session/attachments';
-import { cleanUp, cleanUpKeys, removeSession, type CleanUpOptions, type CleanUpReport } from './session/clean-up';
-import { storeFork, storeNewSession } from './session/new-session';
-import { projectRoot } from './session/project-root';
+import {
+  cleanUp,
+  cleanUpKeys,
+  removeSession,
+  sweepSandboxes,
+  type CleanUpOptions,
+  type CleanUpReport,
+  type SandboxReport,
+} from './session/clean-up';
 import { CoreSession } from './session/session';
-import { findSession, listSessions, loadSession, type StoredSession } from './session/stored-session';
-import { sweepSandboxes, type SandboxReport } from './session/sweep-sandboxes';
+import {
+  findSession,
+  listSessions,
+  loadSession,
+  projectRoot,
+  storeFork,
+  storeNewSession,
+  type StoredSession,
+} from './session/stored-session';
 import { WarmSandbox } from './session/warm-sandbox';
 import { BlobStore } from './store/blobs';
 import { ConfigFiles, configKey, requireTrust, type ConfigKeys } from './store/config/config-files';
@@ -115,11 +125,11 @@ export type { Entry } from './features/memory/markdown';
 export type { ProjectMemory } from './features/memory/project-memory';
 export type { Task } from './features/task-templates/list-tasks';
 export type { TaskFile } from './features/task-templates/task-file';
-export type { FoundModel } from './llm/providers/discover';
+export type { FoundModel } from './llm/providers/model-catalog';
 export type { EditorModels } from './llm/providers/editor-models';
 export type { ModelCatalog } from './llm/providers/model-catalog';
 export type { KeySource, ListedModel } from './llm/providers/provider';
-export type { KeyVerdict } from './llm/providers/try-key';
+export type { KeyVerdict } from './llm/providers/model-catalog';
 export type { Part, PromptMessage } from './llm/providers/wire-format';
 
 /** All that Belay can do. The order is that of the system text, of the tools, and in which hooks are asked. */
@@ -192,7 +202,7 @@ export class Harness {
   readonly attachments = attachments;
   private readonly host: Host;
   private readonly breakers = breakers();
-  private warmSandbox: WarmSandbox | undefined;
+  private warmSandbox: WarmSandbox<Session> | undefined;
 
   constructor(options: HarnessOptions) {
     if (options.isTrusted) requireTrust(options.isTrusted);
@@ -209,9 +219,8 @@ export class Harness {
     await openProvider(checked, this.host.keys);
     openStore(this.home);
     const warm = this.warmSandbox?.root === root ? this.warmSandbox : undefined;
-    const session = this.load(storeNewSession(this.home, root, checked, warm?.id), warm);
     if (warm) this.warmSandbox = undefined;
-    return session;
+    return (await warm?.takeOver(checked)) ?? this.load(storeNewSession(this.home, root, checked));
   }
 
   /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
@@ -256,18 +265,17 @@ export class Harness {
    */
   async warm(folder: string, settings: Settings): Promise<boolean> {
     const root = projectRoot(folder, this.home);
-    const discarded = this.warmSandbox?.root === root ? undefined : this.discardSpare();
-    this.warmSandbox ??= new WarmSandbox(this.host, root);
+    const discarded = this.warmSandbox?.root === root ? undefined : this.discardWarmSandbox();
+    this.warmSandbox ??= new WarmSandbox(this.host, root, (id) => this.load(id));
     const [isReady] = await Promise.all([this.warmSandbox.warm(settings), discarded]);
     return isReady;
   }
 
   /** Removes the sandbox that `warm` started, unless a session has it. */
-  async discardSpare(): Promise<void> {
+  async discardWarmSandbox(): Promise<void> {
     const discarded = this.warmSandbox;
     this.warmSandbox = undefined;
     await discarded?.discard();
-    await discarded?.worker.close();
   }
 
   /** What all sessions have spent since local midnight. */
@@ -431,12 +439,8 @@ export class Harness {
     return loadSession(this.home, findSession(this.home, id, this.home));
   }
 
-  private load(id: string, warmSandbox?: WarmSandbox): Session {
-    return new Session(this.host, loadSession(this.home, id), {
-      features: FEATURES,
-      breakers: this.breakers,
-      warmSandbox,
-    });
+  private load(id: string): Session {
+    return new Session(this.host, loadSession(this.home, id), { features: FEATURES, breakers: this.breakers });
   }
 }
 

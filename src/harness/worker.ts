@@ -1,4 +1,4 @@
-import { environmentJobs } from './environment/build-context';
+import { environmentJobs } from './environment/jobs';
 import { checkJobs } from './features/checks/touched';
 import { correctionJobs } from './features/corrections/corrected-files';
 import { ruleJobs } from './features/rules/match';

@@ -51,7 +51,7 @@ export interface SandboxBackend {
   startService?(service: ServiceSpec, options: StartOptions): Promise<RunningService | undefined>;
   /** Deletes all that the backend holds for a session. Every backend is asked, so it succeeds when there is nothing. */
   remove(sessionId: string): Promise<void>;
-  upkeep?: Upkeep;
+  cleanup?: Cleanup;
   setupCache?: SetupCache;
   /** The image that results from running `recipe` as root in the spec's. */
   derive?(spec: SandboxSpec, recipe: string, options: StartOptions): Promise<DerivedImage | undefined>;
@@ -202,18 +202,18 @@ export const DEFAULT_IMAGE = 'node:22-bookworm';
 export const DEFAULT_RUNTIME_IMAGE = 'node:22-bookworm-slim';
 
 /** What clean-up asks of a backend. A `store` is the id in `SandboxSpec.store`. */
-export interface Upkeep {
+export interface Cleanup {
   /** Whether the store, or this session, has used the backend. Only for one that can tell without an engine. */
   wasUsed?(sessionId?: string): boolean;
   /** The store's sessions for which anything is held. Sizes are slow to find, so they are 0 unless `measure` is set. */
-  holdings(store: string, options: { measure: boolean; signal: AbortSignal }): Promise<Holding[]>;
+  resources(store: string, options: { measure: boolean; signal: AbortSignal }): Promise<SessionResources[]>;
   /** Ends all that runs for a session. Its files stay. */
   stop(sessionId: string, signal: AbortSignal): Promise<void>;
   /** Deletes the store's caches and derived images that were made before a time, and that no sandbox uses. */
   prune(store: string, options: { before: number; dryRun: boolean; signal: AbortSignal }): Promise<Pruned[]>;
 }
 
-export interface Holding {
+export interface SessionResources {
   sessionId: string;
   running: boolean;
   bytes: number;

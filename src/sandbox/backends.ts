@@ -1,5 +1,5 @@
 import { Problem, toProblem } from '../base/problem';
-import type { BackendDefinition, BackendInfo, Holding, Pruned, SandboxBackend, Upkeep } from './backend';
+import type { BackendDefinition, BackendInfo, SessionResources, Pruned, SandboxBackend, Cleanup } from './backend';
 
 /** All backends as one. A call with a spec goes to the backend that it names, and clean-up goes to each of them. */
 export interface Backends extends SandboxBackend {
@@ -42,7 +42,7 @@ export function combineBackends(byName: Record<string, BackendDefinition>): Back
       restore: async (spec, ...rest) => (await named(spec.backend).setupCache?.restore(spec, ...rest)) ?? false,
     },
     async remove(sessionId) {
-      const used = backends.filter(({ upkeep }) => upkeep?.wasUsed?.(sessionId));
+      const used = backends.filter(({ cleanup }) => cleanup?.wasUsed?.(sessionId));
       const removals = backends.map((backend) =>
         backend.remove(sessionId).catch((error: unknown) => {
           // Whoever ran the session on another backend need not hear that this one's engine is missing or down.
@@ -51,7 +51,7 @@ export function combineBackends(byName: Record<string, BackendDefinition>): Back
       );
       for (const removal of await Promise.allSettled(removals)) if (removal.status === 'rejected') throw removal.reason;
     },
-    upkeep: combineUpkeep(backends),
+    cleanup: combineCleanup(backends),
   };
 }
 
@@ -62,36 +62,36 @@ function withOffers(error: unknown, others: BackendDefinition[]): unknown {
   return new Problem(error.code, error.message, [error.nextStep, ...offers].join(' '));
 }
 
-function combineUpkeep(backends: BackendDefinition[]): Upkeep {
-  const upkeeps = backends.flatMap(({ upkeep }) => upkeep ?? []);
+function combineCleanup(backends: BackendDefinition[]): Cleanup {
+  const cleanups = backends.flatMap(({ cleanup }) => cleanup ?? []);
   /** Whoever works with another backend need not hear that this one's engine is not installed. */
   function ignoreIfUnneeded(error: unknown): never[] {
-    if (toProblem(error).code === 'engine_missing' && upkeeps.some((upkeep) => upkeep.wasUsed?.())) return [];
+    if (toProblem(error).code === 'engine_missing' && cleanups.some((cleanup) => cleanup.wasUsed?.())) return [];
     throw error;
   }
 
   return {
-    async holdings(store, options) {
-      const lists = await Promise.allSettled(upkeeps.map((upkeep) => upkeep.holdings(store, options)));
+    async resources(store, options) {
+      const lists = await Promise.allSettled(cleanups.map((cleanup) => cleanup.resources(store, options)));
       const found = lists.flatMap((list) => (list.status === 'fulfilled' ? list.value : []));
       // An engine that is down must not keep other sandboxes from being cleaned up. Pruning reports it afterwards.
       if (found.length === 0) for (const list of lists) if (list.status === 'rejected') ignoreIfUnneeded(list.reason);
       return sumBySession(found);
     },
     async stop(sessionId, signal) {
-      for (const upkeep of upkeeps) await upkeep.stop(sessionId, signal);
+      for (const cleanup of cleanups) await cleanup.stop(sessionId, signal);
     },
     async prune(store, options) {
       const pruned: Pruned[] = [];
-      for (const upkeep of upkeeps) pruned.push(...(await upkeep.prune(store, options).catch(ignoreIfUnneeded)));
+      for (const cleanup of cleanups) pruned.push(...(await cleanup.prune(store, options).catch(ignoreIfUnneeded)));
       return pruned;
     },
   };
 }
 
 /** One entry for each session, with the bytes of all its parts. It is running if any part is. */
-export function sumBySession(parts: Holding[]): Holding[] {
-  const bySession = new Map<string, Holding>();
+export function sumBySession(parts: SessionResources[]): SessionResources[] {
+  const bySession = new Map<string, SessionResources>();
   for (const { sessionId, running, bytes } of parts) {
     const known = bySession.get(sessionId) ?? { running: false, bytes: 0 };
     bySession.set(sessionId, { sessionId, running: known.running || running, bytes: known.bytes + bytes });

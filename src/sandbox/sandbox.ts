@@ -240,6 +240,6 @@ export interface Terminal {
 export const STDERR_TAIL_CHARACTERS = 2000;
 
 /** Any text as one word of a POSIX shell. */
-export function quoted(word: string): string {
+export function shellQuote(word: string): string {
   return `'${word.replaceAll("'", String.raw`'\''`)}'`;
 }

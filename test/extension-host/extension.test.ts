@@ -128,7 +128,9 @@ describe('review by command', () => {
 
   it("then starts the next session's sandbox ahead, until the setting is turned off", async () => {
     const inStore = (folder: string) => readdirSync(join(process.env.BELAY_HOME!, folder));
-    const spares = () => inStore('owners').filter((claim) => !inStore('sessions').includes(claim.split('.')[0]));
+    const isListed = (id: string) =>
+      inStore('sessions').includes(id) && !inStore(`sessions/${id}`).includes('unlisted');
+    const spares = () => inStore('owners').filter((claim) => !isListed(claim.split('.')[0]));
     await run('belay.newSession');
     await until('a spare sandbox', () => spares().length === 1);
     await vscode.workspace.getConfiguration('belay').update('warmSandbox', false, true);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { conversationFold, messagesOf } from '../../src/harness/agent/context/conversation';
-import { promptSize } from '../../src/harness/llm/models/prompt-size';
+import { promptSize } from '../../src/harness/llm/budget/budget';
 import { chatFormat } from '../../src/harness/llm/providers/chat';
 import { messagesFormat } from '../../src/harness/llm/providers/messages';
 import { REASONING_RESET, toPrompt } from '../../src/harness/llm/providers/prompt';

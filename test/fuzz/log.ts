@@ -9,7 +9,7 @@ import { scriptOf } from '../../src/harness/analysis/replay/script';
 import { diagnose } from '../../src/harness/analysis/score/diagnose';
 import { spansOfTurn } from '../../src/harness/analysis/telemetry/spans';
 import { timelineOf } from '../../src/harness/analysis/timeline/timeline';
-import { talliesFold } from '../../src/harness/llm/budget/tally';
+import { talliesFold } from '../../src/harness/llm/budget/ledger';
 import { toPrompt } from '../../src/harness/llm/providers/prompt';
 import { costFold } from '../../src/harness/protocol/cost';
 import { describeEvent } from '../../src/harness/protocol/presenter';

@@ -4,7 +4,7 @@ import { createServer as httpServer } from 'node:http';
 import { connect, createServer, type Socket } from 'node:net';
 import fc from 'fast-check';
 import { Gateway } from '../../src/harness/environment/network/gateway';
-import { parseHostRule } from '../../src/harness/environment/network/host-rules';
+import { parseHostRule } from '../../src/harness/environment/network/hosts';
 import { closeServers, listening } from '../support/local-server';
 import type { Law } from './law';
 import { mutatedLines, mutatedText } from './mutate';
@@ -32,7 +32,7 @@ async function throughProxy(text: string): Promise<void> {
   const server = httpServer((request, response) => request.resume().on('end', () => response.end('hello')));
   const target = await listening(server, '127.0.0.1');
   const gateway = new Gateway({
-    wires: {
+    dialer: {
       resolve: async (name) => (seen.resolved.add(name), [PUBLIC]),
       async dial(addresses, port) {
         seen.dialled.add(`${addresses.join()}:${port}`);

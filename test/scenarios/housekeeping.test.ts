@@ -147,7 +147,7 @@ describe('housekeeping of sandboxes', () => {
       await docker.createVolume({ Name: `belay-cache-${id}`, Labels: { 'belay.cache': 'key', 'belay.store': id } });
     }
     const prune = async (before: number, dryRun: boolean) =>
-      (await backend.upkeep!.prune(store, { before, dryRun, signal: quietStart.signal })).map(({ name }) => name);
+      (await backend.cleanup!.prune(store, { before, dryRun, signal: quietStart.signal })).map(({ name }) => name);
     assert.deepEqual(await prune(Date.now() - WEEK_MS, false), []);
     assert.deepEqual(await prune(Date.now() + WEEK_MS, true), [names[0]]);
     assert.deepEqual(await prune(Date.now() + WEEK_MS, false), [names[0]]);

@@ -31,7 +31,7 @@ describe('seeds', () => {
     const seed = (await seedUnder(parts, one))!;
     await assert.rejects(docker.getVolume(seed).remove(), { statusCode: 409 });
     await docker.getContainer(resourceName(one.id)).remove();
-    await backend.upkeep!.prune(storeId(home), { ...quietStart, before: Infinity, dryRun: false });
+    await backend.cleanup!.prune(storeId(home), { ...quietStart, before: Infinity, dryRun: false });
     await docker.getVolume(seed).remove();
     const again = await open(one.id);
     assert.deepEqual(await act(again, bash(COUNT)), ['?? new\n2000']);
@@ -54,7 +54,7 @@ describe('seeds', () => {
     );
     for (const session of [await create(), await create()]) assert.deepEqual(await act(session, bash(COUNT)), ['2000']);
     assert.deepEqual([overlays, await seedVolumes(parts)], [1, []]);
-    await backend.upkeep!.prune(storeId(home), { ...quietStart, before: Infinity, dryRun: false });
+    await backend.cleanup!.prune(storeId(home), { ...quietStart, before: Infinity, dryRun: false });
   });
 
   it('give way when they are stale or their tree is lost, and let a copy change hands and use a setup cache', async () => {

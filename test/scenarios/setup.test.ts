@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { systemWires } from '../../src/harness/environment/network/dial';
+import { systemDialer } from '../../src/harness/environment/network/route';
 import type { Session } from '../../src/harness/harness';
 import { storeId } from '../../src/harness/store/sandboxes';
 import { testEngine } from '../support/engine';
@@ -132,8 +132,8 @@ describe('setup', function () {
       '127.0.0.1',
     );
     // Every name seems public, and every connection ends at this test's server.
-    const real = { ...systemWires };
-    Object.assign(systemWires, { resolve: async () => ['1.2.3.4'], dial: () => real.dial(['127.0.0.1'], port) });
+    const real = { ...systemDialer };
+    Object.assign(systemDialer, { resolve: async () => ['1.2.3.4'], dial: () => real.dial(['127.0.0.1'], port) });
     try {
       const setup = 'curl -fs http://registry.test/';
       const { root, create, act } = await scenario(gitProject(config({ setup })), { canAsk: true, sandbox: 'local' });
@@ -157,7 +157,7 @@ describe('setup', function () {
         [['ok', 'ok', 'failed'], ['project', 'host'], []],
       );
     } finally {
-      Object.assign(systemWires, real);
+      Object.assign(systemDialer, real);
       await closeServers();
     }
   });

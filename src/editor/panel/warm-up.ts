@@ -33,7 +33,7 @@ export function registerWarmUp(current: CurrentSession, firstRun: FirstRun, pane
   }
 
   async function startOver(): Promise<void> {
-    if (hasWarmSandbox) await (await sessions.load()).discardSpare();
+    if (hasWarmSandbox) await (await sessions.load()).discardWarmSandbox();
     await warm({ isTyping: false });
   }
 

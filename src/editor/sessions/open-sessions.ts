@@ -86,8 +86,8 @@ export class OpenSessions {
   }
 
   async closeAll(): Promise<void> {
-    const spare = this.harness?.then((harness) => harness.discardSpare());
-    await Promise.all([spare, ...[...this.byId.keys()].map((id) => this.close(id))]);
+    const discarded = this.harness?.then((harness) => harness.discardWarmSandbox());
+    await Promise.all([discarded, ...[...this.byId.keys()].map((id) => this.close(id))]);
   }
 
   private adopt(session: Session): WatchedSession {

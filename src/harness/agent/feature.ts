@@ -1,6 +1,7 @@
 import { Environment } from '../environment/environment';
 import { Budget } from '../llm/budget/budget';
-import { Models, type Model } from '../llm/models/models';
+import type { Model } from '../llm/models/fallback';
+import { Models } from '../llm/models/models';
 import type { Command, CommandOf, CommandResults } from '../protocol/commands';
 import type { Instruction } from '../protocol/content';
 import type { SessionUpdate } from '../protocol/events';

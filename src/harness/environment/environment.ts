@@ -1,30 +1,51 @@
 import { hashBytes } from '../../base/files/entry';
-import type { SandboxSpec, StartOptions } from '../../sandbox/backend';
+import type { BackendInfo, SandboxSpec, StartOptions } from '../../sandbox/backend';
 import type { Backends } from '../../sandbox/backends';
+import type { Sandbox } from '../../sandbox/sandbox';
 import type { Settings } from '../protocol/settings';
-import { warnOnce } from '../store/event-log';
+import { warnOnce, type EventLog } from '../store/event-log';
 import { claiming, storeId } from '../store/sandboxes';
-import { WorkingCopy, type UnusedGuest } from '../workspace/copy/working-copy';
-import { consentItems, filterPlan } from './agree';
-import { fitToBackend, noteBackend, noteWhatIsMissing } from './capabilities';
-import { environmentKeys } from './config-keys';
-import { Consents } from './consent/consents';
-import type { EnvironmentContext, Prepared } from './context';
-import { Network } from './network/network';
-import { deniedHosts, gatherRules } from './permission-rules';
-import { projectPlan, withUsersOwn, type Plan } from './plan';
-import { Provisions } from './provisions';
+import { WorkingCopy } from '../workspace/copy/working-copy';
+import { Consents } from './consents';
+import { SandboxExtras } from './extras';
+import { Network, type NetworkContext } from './network/network';
+import { environmentKeys, type ProjectConfig, type UserConfig } from './plan/config-keys';
+import { consentItems, filterPlan } from './plan/consent-items';
+import { deniedHosts, gatherRules } from './plan/permission-rules';
+import { fitToBackend, projectPlan, withUserSettings, type Plan } from './plan/plan';
 import { Secrets } from './secrets';
 import { SessionImage } from './session-image';
-import type { DependencyParts, Installation } from './setup/dependencies';
-import { withDetectedSetup } from './setup/plan-setup';
-import { Setup } from './setup/setup';
+import { detectSetup, projectFiles } from './setup/detect';
+import {
+  installDependencies,
+  installPackages,
+  type DependencyParts,
+  type Installation,
+  type PreparedPlan,
+} from './setup/setup';
 
-interface CopyOptions {
-  /** False for a sandbox whose user runs setup and places the included files itself. */
-  supplies?: boolean;
-  /** Offers a guest of this spec that was started before the session was. */
-  unused?(spec: SandboxSpec, options: StartOptions): Promise<UnusedGuest | undefined>;
+/** What an environment needs from its session. */
+interface EnvironmentContext extends NetworkContext {
+  sessionId: string;
+  consents: Consents;
+  secrets: Secrets;
+}
+
+interface EnvironmentOptions {
+  autoSetup?: boolean;
+  /** The folder from which included files are read. By default, the workspace's root. */
+  includeRoot?: string;
+  /** By default, each warning is logged once. */
+  warn?: (text: string) => void;
+}
+
+/** What the settings, the config files and the project's own files ask for, before the user has agreed to any of it. */
+interface Requested {
+  plan: Plan;
+  backend: BackendInfo;
+  settings: Settings;
+  user: UserConfig;
+  project: ProjectConfig;
 }
 
 /** Turns a project's files and the user's answers into a sandbox in which the project can be built and tested. */
@@ -32,42 +53,44 @@ export class Environment {
   readonly copy: WorkingCopy;
   readonly secrets: Secrets;
   readonly consents: Consents;
-  readonly provisions: Provisions;
   readonly network: Network;
-  /** The setup command that the project asks for and the user has not agreed to. */
-  refusedSetup: string | undefined;
-  /** All such things, in a word or two each. */
-  refused: string[] = [];
-  private readonly setup: Setup;
+  readonly extras: SandboxExtras;
+  /** Whether each use of the sandbox is preceded by setup and `extras.install`. If not, the caller runs them. */
+  autoSetup: boolean;
+  /** What the project asks for and the user has not agreed to: a short name for each item, and the setup command. */
+  refused: { items: string[]; setupCommand?: string } = { items: [] };
   private readonly image: SessionImage;
-  private prepared: Prepared | undefined;
+  private readonly warn: (text: string) => void;
+  private prepared: PreparedPlan | undefined;
+  private lastSetup: { sandbox: Sandbox; prepared: PreparedPlan } | undefined;
 
   constructor(
     private readonly context: EnvironmentContext,
     private readonly backend: Backends,
-    { supplies = true, unused }: CopyOptions = {},
+    { autoSetup = true, includeRoot = context.workspace.root, warn }: EnvironmentOptions = {},
   ) {
+    const { workspace } = context;
     this.secrets = context.secrets;
     this.consents = context.consents;
-    this.copy = new WorkingCopy(context.workspace, {
-      backend: claiming(backend, context.workspace.home),
-      unused,
+    this.autoSetup = autoSetup;
+    this.warn = warn ?? ((text) => warnOnce(workspace.log, [text]));
+    this.image = new SessionImage(workspace);
+    this.extras = new SandboxExtras(context, backend, includeRoot);
+    this.network = new Network(context, this.warn);
+    this.copy = new WorkingCopy(workspace, {
+      backend: claiming(backend, workspace.home),
       initialize: async (sandbox) => {
-        await this.provisions.setVariables(sandbox);
-        await this.network.equip(sandbox);
+        await this.extras.setVariables(sandbox);
+        await this.network.attach(sandbox);
       },
       runSetup: async (sandbox, signal, checkpoint) => {
-        if (supplies) await this.supply({ sandbox, signal, checkpoint });
+        if (this.autoSetup) await this.runSetup({ sandbox, signal, checkpoint });
       },
       onProgress: (progress) => context.show({ type: 'progress', progress }),
     });
-    this.image = new SessionImage(context.workspace);
-    this.provisions = new Provisions(context);
-    this.network = new Network(context, (text) => this.warnOnce(text));
-    this.setup = new Setup(context, this.network, (text) => this.warnOnce(text));
   }
 
-  /** As agreed for the last turn. */
+  /** The plan that the user agreed to for the last turn. */
   get plan(): Plan | undefined {
     return this.prepared?.plan;
   }
@@ -81,65 +104,83 @@ export class Environment {
     );
   }
 
-  get hasSetup(): boolean {
-    return this.prepared?.plan.setup !== undefined;
-  }
-
-  /** Runs before each turn's first request. A sandbox is kept for as long as the spec stays the same. */
+  /**
+   * Reads what the project asks for, asks the user for consent, and gets the image. It runs before each turn's first
+   * request. A sandbox is kept for as long as the spec stays the same.
+   */
   async prepare(
     { settings, trustProject }: { settings: Settings; trustProject?: boolean },
     options: StartOptions,
   ): Promise<SandboxSpec> {
-    const { sessionId, workspace } = this.context;
-    const config = await workspace.config.user(environmentKeys);
-    const project = await workspace.config.project(workspace.root, environmentKeys);
-    const asked = await projectPlan(workspace.root, settings, project, this.context.env);
-    const chosen = this.backend.info(settings.sandbox);
-    const detected = await withDetectedSetup(workspace.root, asked, project, {
-      name: this.image.nameFor(asked),
-      hasOneLanguage: chosen.capabilities.images && asked.origin?.guessed,
-    });
-    const wanted = fitToBackend(detected, chosen, workspace.root, config);
-    // A script that goes on with a session keeps the setup that has run in it, which checks need too.
-    const hasRun = workspace.log.all.some((event) => event.type === 'setup_started' && event.command === wanted.setup);
-    const { consents } = this.context;
-    const setupItems = consentItems(wanted).filter(({ grant }) => grant.startsWith('setup '));
-    const isSetupConfined = !trustProject && hasRun && !consents.canAsk && !(await consents.allows(setupItems));
+    const { root, log } = this.context.workspace;
+    const requested = await this.readRequested(settings);
+    const { backend, user } = requested;
+    const detected = await this.withDetectedSetup(requested);
+    const wanted = fitToBackend(detected, backend, root, user);
+
+    const isSetupConfined = !trustProject && (await this.mustConfineSetup(wanted));
     const agreed = trustProject
       ? filterPlan(wanted, () => true)
-      : await this.agree(isSetupConfined ? { ...wanted, setup: undefined } : wanted, options.signal);
+      : await this.askConsent(isSetupConfined ? { ...wanted, setup: undefined } : wanted, options.signal);
     if (isSetupConfined) agreed.setup = wanted.setup;
-    this.refusedSetup = agreed.setup === undefined ? wanted.setup : undefined;
-    const granted = new Set(consentItems(agreed).map(({ grant }) => grant));
-    this.refused = consentItems(wanted).flatMap(({ grant }) =>
-      granted.has(grant) ? [] : grant.split(' ', 2).join(' '),
-    );
-    noteWhatIsMissing(workspace.log, detected, agreed, chosen);
-    const plan = withUsersOwn(agreed, settings, config);
-    for (const warning of plan.warnings) this.warnOnce(warning);
-    this.network.denied = deniedHosts(gatherRules(settings, config, project));
-    await this.network.prepare(plan, options.signal);
-    const image = await this.image.settle(plan, options);
-    const plain: SandboxSpec = {
-      backend: chosen.name,
-      sessionId,
-      store: storeId(workspace.home),
-      ...image,
-      runtimeImage: config.runtimeImage,
-    };
-    await this.backend.prepare(plain, options);
-    const spec = await this.setup.addPackages({ plan, spec: plain, backend: this.backend }, options);
-    this.prepared = { plan, isSetupConfined, spec, backend: this.backend };
-    noteBackend(workspace.log, chosen);
-    await this.provisions.prepare(this.prepared, (text) => this.warnOnce(text));
+    this.refused = refusedOf(wanted, agreed);
+    noteWhatIsMissing(log, detected, agreed, backend);
+
+    for (const warning of agreed.warnings) this.warn(warning);
+    return this.applyPlan(withUserSettings(agreed, settings, user), requested, options, isSetupConfined);
+  }
+
+  /**
+   * The spec for a warm start. It asks nothing, logs nothing and pulls nothing. There is none if the backend has no warm
+   * start, or if the image depends on the user's consent.
+   */
+  async prepareAhead(settings: Settings, signal: AbortSignal): Promise<SandboxSpec | undefined> {
+    const requested = await this.readRequested(settings);
+    const { plan, backend } = requested;
+    if (!backend.capabilities.warmStart || plan.image.build || plan.packages.length > 0) return undefined;
+    const spec = this.specOf({ ...plan.image, image: this.image.nameFor(plan) }, requested);
+    await this.backend.prepare(spec, { signal, ahead: true, onProgress: () => undefined });
     return spec;
+  }
+
+  /** The first step of `prepare`. A replay decides on consent by itself, and then calls `applyPlan`. */
+  async readRequested(settings: Settings): Promise<Requested> {
+    const { root, config } = this.context.workspace;
+    const user = await config.user(environmentKeys);
+    const project = await config.project(root, environmentKeys);
+    const plan = await projectPlan(root, settings, project, this.context.env);
+    return { plan, backend: this.backend.info(settings.sandbox), settings, user, project };
+  }
+
+  /** The last step of `prepare`: sets the network's rules, gets the image and reads the extras for an agreed plan. */
+  async applyPlan(
+    plan: Plan,
+    requested: Requested,
+    options: StartOptions,
+    isSetupConfined = false,
+  ): Promise<SandboxSpec> {
+    const { context, backend } = this;
+    this.network.denied = deniedHosts(gatherRules(requested.settings, requested.user, requested.project));
+    await this.network.prepare(plan, options.signal);
+    const plain = this.specOf(await this.image.choose(plan, options), requested);
+    await backend.prepare(plain, options);
+    const spec = await installPackages(context, { plan, spec: plain, backend }, { ...options, warn: this.warn });
+    this.prepared = { plan, isSetupConfined, spec, backend };
+    noteBackend(context.workspace.log, requested.backend);
+    await this.extras.prepare(this.prepared, this.warn);
+    return spec;
+  }
+
+  /** Replaces the plan's setup command, which then runs at the sandbox's next use. */
+  replaceSetup(setup: string | undefined): void {
+    this.prepared &&= { ...this.prepared, plan: { ...this.prepared.plan, setup } };
   }
 
   /** The same plan for a second sandbox within this turn, with no question asked again. */
   async sibling(
     own: Pick<EnvironmentContext, 'sessionId' | 'workspace' | 'record' | 'show'>,
     signal: AbortSignal,
-    options?: Pick<CopyOptions, 'supplies'>,
+    options?: Pick<EnvironmentOptions, 'autoSetup'>,
   ): Promise<{ environment: Environment; spec: SandboxSpec }> {
     if (!this.prepared) throw new Error('a second sandbox was asked for before the turn was prepared');
     const environment = new Environment({ ...this.context, ...own }, this.backend, options);
@@ -147,8 +188,19 @@ export class Environment {
     environment.prepared = { ...this.prepared, spec };
     environment.network.denied = this.network.denied;
     await environment.network.prepare(this.prepared.plan, signal);
-    await environment.provisions.prepare(environment.prepared, (text) => this.warnOnce(text));
+    await environment.extras.prepare(environment.prepared, this.warn);
     return { environment, spec };
+  }
+
+  /** Deletes a sandbox that `sibling` made. */
+  removeSibling(id: string): Promise<void> {
+    return this.backend.remove(id);
+  }
+
+  /** What the steps of setup need, for a caller that has turned `autoSetup` off. */
+  dependencyParts(installation: Installation): DependencyParts {
+    if (!this.prepared) throw new Error('setup was asked for before the turn was prepared');
+    return { ...installation, prepared: this.prepared, context: this.context, network: this.network };
   }
 
   /** Ends the guest and its network. The sandbox's files stay. */
@@ -157,36 +209,107 @@ export class Environment {
     await this.network.close();
   }
 
-  /** Deletes a sandbox that `sibling` made. */
-  removeSibling(id: string): Promise<void> {
-    return this.backend.remove(id);
+  /** If no setup command is configured and setup is not turned off, the project's files decide on one. */
+  private async withDetectedSetup({ plan, project, backend }: Requested): Promise<Plan> {
+    if (plan.setup !== undefined || project.setup === false) return plan;
+    const image = {
+      name: this.image.nameFor(plan),
+      hasOneLanguage: backend.capabilities.images && plan.origin?.guessed,
+    };
+    return { ...plan, setup: await detectSetup(await projectFiles(this.context.workspace.root), image) };
   }
 
-  /** Runs before each use of a sandbox. Included files come after setup, so that none can get into its cache. */
-  private async supply(installation: Installation): Promise<void> {
-    const { sandbox, signal } = installation;
-    if (this.prepared) await this.setup.install(this.prepared, installation);
-    if (!sandbox.closed && !signal.aborted) await this.provisions.supply(sandbox, signal);
+  /**
+   * An unattended run that continues a session keeps the setup that has already run in it, since checks need it too.
+   * Without consent, that setup gets no open network.
+   */
+  private async mustConfineSetup(wanted: Plan): Promise<boolean> {
+    if (this.consents.canAsk || !hasRunSetup(this.context.workspace.log, wanted)) return false;
+    return !(await this.consents.allows(consentItems(wanted).filter(({ grant }) => grant.startsWith('setup '))));
   }
 
-  /** For a caller that runs the steps of setup itself, in place of `supply`. */
-  dependencyParts(installation: Installation): DependencyParts {
-    if (!this.prepared) throw new Error('setup was asked for before the turn was prepared');
-    return { ...installation, prepared: this.prepared, context: this.context, network: this.network };
-  }
-
-  private async agree(wanted: Plan, signal: AbortSignal): Promise<Plan> {
+  private async askConsent(wanted: Plan, signal: AbortSignal): Promise<Plan> {
     const items = consentItems(wanted);
     if (items.length === 0) return wanted;
     const question = 'Set up the sandbox as this project asks?';
-    const allowed = await this.context.consents.obtain(
+    const allowed = await this.consents.obtain(
       { kind: 'project', question, items, choices: ['project', 'deny'] },
       signal,
     );
     return filterPlan(wanted, ({ grant }) => allowed.has(grant));
   }
 
-  private warnOnce(text: string): void {
-    warnOnce(this.context.workspace.log, [text]);
+  private specOf(image: Plan['image'], { backend, user }: Requested): SandboxSpec {
+    const { sessionId, workspace } = this.context;
+    const store = storeId(workspace.home);
+    return { backend: backend.name, sessionId, store, ...image, runtimeImage: user.runtimeImage };
+  }
+
+  /**
+   * Checks the dependencies once for each turn and guest. The extras come after them, so that no included file can get
+   * into setup's cache.
+   */
+  private async runSetup(installation: Installation): Promise<void> {
+    const { sandbox, signal } = installation;
+    const { prepared, lastSetup } = this;
+    if (prepared?.plan.setup && (lastSetup?.sandbox !== sandbox || lastSetup.prepared !== prepared)) {
+      this.lastSetup = { sandbox, prepared };
+      await installDependencies(this.dependencyParts(installation), prepared.plan.setup);
+    }
+    if (!sandbox.closed && !signal.aborted) await this.extras.install(sandbox, signal);
+  }
+}
+
+function refusedOf(wanted: Plan, agreed: Plan): Environment['refused'] {
+  const granted = new Set(consentItems(agreed).map(({ grant }) => grant));
+  return {
+    items: consentItems(wanted).flatMap(({ grant }) => (granted.has(grant) ? [] : grant.split(' ', 2).join(' '))),
+    setupCommand: agreed.setup === undefined ? wanted.setup : undefined,
+  };
+}
+
+function hasRunSetup(log: EventLog, { setup }: Plan): boolean {
+  return log.all.some((event) => event.type === 'setup_started' && event.command === setup);
+}
+
+/** Gives the model the backend's note, once on each branch. */
+function noteBackend(log: EventLog, { note }: BackendInfo): void {
+  if (note && !log.branch.some((event) => event.type === 'note' && event.source === note.source))
+    log.append({ type: 'note', ...note });
+}
+
+/** Tells the model, once, what the project asks for and does not get, so that it does not take the errors for bugs. */
+function noteWhatIsMissing(log: EventLog, wanted: Plan, agreed: Plan, backend: BackendInfo): void {
+  const lacks = (opening: string, of: (plan: Plan) => string[], why = 'the user has not agreed to them'): string => {
+    const names = of(wanted).filter((name) => !of(agreed).includes(name));
+    return names.length > 0 ? `${opening}, since ${why}: ${names.join(', ')}.` : '';
+  };
+  const { capabilities } = backend;
+  const unsupported = `this sandbox runs ${backend.runs}`;
+  const texts = [
+    !capabilities.images &&
+      wanted.origin &&
+      !wanted.origin.guessed &&
+      `The project's image is not used, since ${unsupported}. You have the tools of the user's machine.`,
+    wanted.setup !== agreed.setup &&
+      !hasRunSetup(log, wanted) &&
+      `The project's dependencies are not installed: the user has not agreed to run setup (${wanted.setup}).`,
+    lacks(
+      'These system packages are not installed',
+      ({ packages }) => packages,
+      capabilities.packages ? undefined : unsupported,
+    ),
+    lacks(
+      "These services of the project's do not run",
+      ({ services }) => Object.keys(services),
+      capabilities.services ? undefined : unsupported,
+    ),
+    lacks('These files are not in the copy', ({ include }) => include),
+    lacks('These variables are not set', ({ variables }) => Object.keys(variables)),
+    lacks("These ports do not lead to the user's machine", ({ forward }) => forward.map(String)),
+  ];
+  for (const text of texts) {
+    if (text && !log.branch.some((event) => event.type === 'note' && event.text === text))
+      log.append({ type: 'note', source: 'setup', text });
   }
 }

@@ -9,21 +9,21 @@ import { saveConfigValue } from '../store/config/save';
 import { openStore } from '../store/home';
 import type { IncludedFile } from '../workspace/copy/included';
 import { pathFault } from '../workspace/trees/paths';
-import { environmentKeys } from './config-keys';
-import { addGrants } from './consent/grants';
+import { addGrants } from './consents';
+import { environmentKeys } from './plan/config-keys';
 
 const MAX_FILES = 2000;
 const MAX_BYTES = 64 * 1024 * 1024;
 const MAX_VISITED = 250_000;
 
-/** Reads the files that paths, folders and globs name, into memory alone. What is passed over gives a warning. */
+/** Reads the files that paths, folders and globs name, into memory and never into the store. It warns of each that it skips. */
 export async function readIncluded(
-  place: { root: string; home: string },
+  folders: { root: string; home: string },
   patterns: string[],
   warn: (text: string) => void,
 ): Promise<IncludedFile[]> {
   const files = new Map<string, IncludedFile>();
-  const bounds = { root: place.root, home: await realpath(place.home) };
+  const bounds = { root: folders.root, home: await realpath(folders.home) };
   let total = 0;
   for (const pattern of patterns) {
     let matched = false;
@@ -78,7 +78,7 @@ interface Bounds {
   home: string;
 }
 
-/** Gives paths with no link among their parents. */
+/** The paths that a pattern matches, with the links among their parents resolved. */
 async function* matches(
   bounds: Bounds,
   written: string,
@@ -87,7 +87,7 @@ async function* matches(
   const pattern = posix.normalize(written.replaceAll('\\', '/')).replace(/(?<=.)\/$/, '');
   const fault = pattern === '.' ? undefined : pathFault(pattern);
   if (fault) return refuse(written, fault);
-  // A name such as `app/[id]/.env` is a path before it is a glob.
+  // A name such as `app/[id]/.env` is taken as a path if it exists, and only otherwise as a glob.
   const exists = await stat(join(bounds.root, pattern)).then(Boolean, () => false);
   const { base, glob } = exists ? { base: pattern, glob: '' } : picomatch.scan(pattern, { nonegate: true });
   const isMatch = glob ? picomatch([glob, `${glob}/**`], { dot: true, nonegate: true }) : () => true;
@@ -115,7 +115,7 @@ async function* matches(
   }
 }
 
-/** Resolves links, and throws if they lead where nothing may be taken from. */
+/** Resolves links, and throws if they lead out of the project, into the store or to a forbidden path. */
 async function inProject({ root, home }: Bounds, path: string): Promise<string> {
   const real = await realpath(join(root, path));
   const inside = pathWithin(root, real);

@@ -6,8 +6,8 @@ import { ConfigFiles } from '../store/config/config-files';
 import type { IncludedFile } from '../workspace/copy/included';
 import { Redactor } from '../workspace/secrets/redactor';
 import { addProviderKey } from '../workspace/secrets/secret-files';
-import { environmentKeys } from './config-keys';
-import { hostVariablesIn } from './plan';
+import { environmentKeys } from './plan/config-keys';
+import { hostVariablesIn } from './plan/variables';
 
 export const MAX_SEARCHED_BYTES = 256 * 1024;
 /** Local servers are given words such as `none` or `ollama` for a key. */
@@ -25,7 +25,7 @@ export class Secrets {
     private readonly root: string,
   ) {}
 
-  /** Goes by what the config asks for, agreed to or not: a message is logged before the user is asked. */
+  /** Learns all secrets that the config names, agreed to or not, since a message is logged before the user is asked. */
   learn(): Promise<void> {
     return (this.learned = Promise.all([this.learnKeys(), this.learnFromConfig()]).then(() => undefined));
   }
@@ -71,20 +71,20 @@ export class Secrets {
     const { root } = this;
     const { home, config } = this.sources;
     const [project, user] = await Promise.all([
-      config.project(root, environmentKeys).catch(leaveToTurn),
-      config.user(environmentKeys).catch(leaveToTurn),
+      config.project(root, environmentKeys).catch(ignoreProblem),
+      config.user(environmentKeys).catch(ignoreProblem),
     ]);
     const owners = [project, user, ...Object.values(project?.services ?? {})];
     await this.learnVariables(owners.flatMap((owner) => Object.values(owner?.env ?? {})));
     if (!project?.include.length) return;
     const { readIncluded } = await import('./include');
     await this.learnFiles(
-      (await readIncluded({ home, root }, project.include, () => undefined).catch(leaveToTurn)) ?? [],
+      (await readIncluded({ home, root }, project.include, () => undefined).catch(ignoreProblem)) ?? [],
     );
   }
 }
 
 /** A faulty config stops the next turn, with its cause, but must not stop a review. */
-function leaveToTurn(error: unknown): undefined {
+function ignoreProblem(error: unknown): undefined {
   if (!(error instanceof Problem)) throw error;
 }

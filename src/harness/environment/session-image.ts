@@ -4,32 +4,32 @@ import type { BuildContext, ImageBuild, StartOptions } from '../../sandbox/backe
 import { isMainRequest, type EventOf } from '../protocol/events';
 import type { Workspace } from '../workspace/state/workspace';
 import { EMPTY_TREE } from '../workspace/trees/trees';
-import type { EnvironmentJobs } from './build-context';
-import type { Plan } from './plan';
+import type { EnvironmentJobs } from './jobs';
+import type { Plan } from './plan/plan';
 
 type Choice = NonNullable<EventOf<'notice'>['image']>;
 
 /**
- * Tells the user which image the project led to, and holds the session to it. A new image loses what the agent has
- * installed, so a guess and a build's context stay as they first were until a file that names the image changes.
+ * Chooses a session's image, tells the user, and keeps the choice. A new image loses what the agent has installed, so a
+ * guessed image and a build's context stay as they first were, until a file that names the image changes.
  */
 export class SessionImage {
-  /** Specs are compared before each tool call, which is quick only while this stays the same object. */
+  /** Specs are compared before each tool call, which is quick only while the build's context stays the same object. */
   private context: { key: string; value: BuildContext } | undefined;
 
   constructor(private readonly workspace: Workspace) {}
 
-  /** The image that `settle` will give, known before the user is asked about anything. */
+  /** The image that `choose` will give, known before the user is asked about anything. */
   nameFor(plan: Plan): string {
-    return this.earlier(plan).held?.name ?? plan.image.image;
+    return this.lastChoice(plan).held?.name ?? plan.image.image;
   }
 
-  async settle(plan: Plan, options: StartOptions): Promise<Plan['image']> {
+  async choose(plan: Plan, options: StartOptions): Promise<Plan['image']> {
     const { image: wanted, origin } = plan;
     if (!origin || wanted.host) return wanted;
     const { log } = this.workspace;
     const { build } = wanted;
-    const { basis, last, held } = this.earlier(plan);
+    const { basis, last, held } = this.lastChoice(plan);
     const choice = held ?? { name: wanted.image, basis, buildContext: build && (await this.snapshot(build, options)) };
     if (last?.basis !== basis || last.name !== choice.name || last.buildContext !== choice.buildContext) {
       const what = build ? `is built from ${build.dockerfile}` : `uses the image ${choice.name}`;
@@ -42,19 +42,19 @@ export class SessionImage {
   }
 
   /** The session's last choice, which is `held` if it was made on the same basis and has worked. */
-  private earlier({ image: { image, build }, origin }: Plan): { basis: string; last?: Choice; held?: Choice } {
+  private lastChoice({ image: { image, build }, origin }: Plan): { basis: string; last?: Choice; held?: Choice } {
     const named = JSON.stringify([image, build && { ...build, network: undefined }]);
     const basis = origin?.guessed ? 'language' : hashBytes(named).slice(0, 16);
     const events = this.workspace.log.all;
     const at = events.findLastIndex((event) => event.type === 'notice' && event.image);
     const told = events[at];
     const last = told?.type === 'notice' ? told.image : undefined;
-    // The model is asked only once the image is there. One that failed must give way to mended files.
+    // A request to the model shows that the image worked. An image that failed is chosen afresh from the files.
     const isHeld = last?.basis === basis && events.findLastIndex(isMainRequest) > at;
     return { basis, last, held: isHeld ? last : undefined };
   }
 
-  /** The same files as the sandbox's copy may hold. A Dockerfile that copies nothing needs none. */
+  /** The tree for the build's context: the files that the sandbox's copy may hold. A Dockerfile that copies nothing needs none. */
   private async snapshot({ text }: ImageBuild, options: StartOptions): Promise<string | undefined> {
     if (!/^[ \t]*(ONBUILD\s+)?(COPY|ADD)\b/im.test(text)) return undefined;
     const { worker, root } = this.workspace;

@@ -7,7 +7,7 @@ import type { Workspace } from '../workspace/state/workspace';
 const EVENTS_LISTED = 30;
 
 /** As `toProblem`, but a bug in Belay also leaves a report beside the log. It holds no message and no file's content. */
-export function reported(error: unknown, { log, redactor }: Pick<Workspace, 'log' | 'redactor'>): Problem {
+export function toReportedProblem(error: unknown, { log, redactor }: Pick<Workspace, 'log' | 'redactor'>): Problem {
   const problem = toProblem(error);
   if (problem === error) return problem;
   const file = join(dirname(log.file), `report-${Date.now()}.txt`);

@@ -1,18 +1,20 @@
-import { rmSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import * as z from 'zod';
 import { Problem, toProblem } from '../../base/problem';
-import type { Host } from '../agent/host';
+import type { Pruned, SessionResources } from '../../sandbox/backend';
+import type { HarnessOptions, Host } from '../agent/host';
 import type { SessionSummary } from '../protocol/sessions';
 import { formatBytes } from '../protocol/wording';
 import { configKey } from '../store/config/config-files';
 import { keepReserve, lockToDelete, storeSize } from '../store/disk-space';
 import { openStore, storePaths } from '../store/home';
 import { acquireLease, leaseHolder } from '../store/lease';
-import { forgetDeadOwners, sandboxesOf } from '../store/sandboxes';
+import { checkedSessionOf, forgetDeadOwners, hasLiveOwner, isClaimed, sandboxesOf, storeId } from '../store/sandboxes';
+import { workspaceFold } from '../workspace/state/folds';
 import { WorkerClient } from '../workspace/worker/client';
 import { takeSessionLease } from './session-lock';
-import { listSessions } from './stored-session';
-import { mayHoldUnsavedChanges, sweepSandboxes, type SandboxReport } from './sweep-sandboxes';
+import { allSessionIds, isListed, listSessions, loadSession, summaryOf } from './stored-session';
 
 const GIB = 1024 ** 3;
 /** A clean-up that only just met the limit would be needed again at once. */
@@ -83,26 +85,23 @@ async function shrinkStore(host: Host, options: CleanUpOptions): Promise<StoreRe
     const sessions = listSessions(home).sort((a, b) => b.updatedAt - a.updatedAt);
     const isSettled = ({ id, status, pendingFiles }: SessionSummary): boolean =>
       pendingFiles === 0 && status !== 'interrupted' && !isBusy(id) && !mayHoldUnsavedChanges(home, id);
-    const mayGo = sessions.filter(isSettled);
-    const staying = sessions.filter((session) => !mayGo.includes(session)).map(({ id }) => id);
-    const order = [...staying, ...mayGo.map(({ id }) => id)];
+    const deletable = sessions.filter(isSettled);
+    const staying = sessions.filter((session) => !deletable.includes(session)).map(({ id }) => id);
+    const order = [...staying, ...deletable.map(({ id }) => id)];
     const over = new Set(await worker.run('sessionsOverQuota', order, staying.length, quota));
-    const removed = mayGo.filter(({ id }) => over.has(id));
+    const removed = deletable.filter(({ id }) => over.has(id));
     const report: StoreReport = { removed, freedBytes: 0, storeBytes: storeSize(home), warnings: [] };
     if (options.dryRun) return report;
 
     for (const { id } of removed) report.warnings.push(...(await removeSession(host, id)));
-    const left = listSessions(home);
-    const busy = left.find(({ id }) => isBusy(id));
+    const left = allSessionIds(home);
+    const busy = left.find(isBusy);
     if (busy)
       report.warnings.push(
-        `Session ${busy.id} is at work, so no stored file was deleted. Clean up again when it has finished.`,
+        `Session ${busy} is at work, so no stored file was deleted. Clean up again when it has finished.`,
       );
     else {
-      const { freedBytes, keptBytes } = await worker.run(
-        'sweepBlobs',
-        left.map(({ id }) => id),
-      );
+      const { freedBytes, keptBytes } = await worker.run('sweepBlobs', left);
       Object.assign(report, { freedBytes, storeBytes: keptBytes });
       if (keptBytes > quota)
         report.warnings.push('The store is still over its quota: sessions with pending changes are never deleted.');
@@ -115,7 +114,7 @@ async function shrinkStore(host: Host, options: CleanUpOptions): Promise<StoreRe
   }
 }
 
-export function requireRoom(home: string, storeLimitGb: number): void {
+export function requireStoreSpace(home: string, storeLimitGb: number): void {
   const size = storeSize(home);
   if (size <= storeLimitGb * GIB) return;
   throw new Problem(
@@ -123,4 +122,110 @@ export function requireRoom(home: string, storeLimitGb: number): void {
     `Belay's store holds ${formatBytes(size)}, which is over its limit of ${storeLimitGb} GiB.`,
     `Run "belay gc" or "Belay: Clean Up", or raise storeLimitGb in ${storePaths.config(home)}.`,
   );
+}
+
+const UNUSED_MS = 7 * 24 * 60 * 60 * 1000;
+const SWEEP_TIMEOUT_MS = 5 * 60 * 1000;
+
+export interface SandboxReport {
+  /** The sessions whose sandboxes ran without an owner. */
+  stopped: string[];
+  removed: Pruned[];
+  warnings: string[];
+}
+
+export interface SweepOptions {
+  /** Also delete the sandboxes that have not been used for a week, and old caches, and measure all that goes. */
+  thorough: boolean;
+  dryRun?: boolean;
+}
+
+/** Stops this store's sandboxes that have no owner, and deletes those of deleted sessions. A failure is a warning. */
+export async function sweepSandboxes(
+  { home, backend }: HarnessOptions,
+  { thorough, dryRun = false }: SweepOptions,
+): Promise<SandboxReport> {
+  const report: SandboxReport = { stopped: [], removed: [], warnings: [] };
+  const { cleanup } = backend;
+  openStore(home);
+  if (!dryRun) await removeAbandonedUnlisted(home);
+  // A store gets its id with its first sandbox.
+  if (!cleanup || !existsSync(storePaths.id(home))) return report;
+  const store = storeId(home);
+  const signal = AbortSignal.timeout(SWEEP_TIMEOUT_MS);
+  const before = thorough ? Date.now() - UNUSED_MS : -Infinity;
+  const warn = (what: string, error: unknown): void => {
+    const cause = signal.aborted ? 'The engine took too long.' : toProblem(error).message;
+    report.warnings.push(`${what} could not be cleaned up. ${cause}`);
+  };
+
+  const remove = async ({ sessionId, bytes }: SessionResources): Promise<void> => {
+    if (!dryRun) await backend.remove(sessionId);
+    report.removed.push({ name: `the sandbox of ${sessionId}`, bytes });
+  };
+  const sweep = async (resources: SessionResources): Promise<void> => {
+    const { sessionId, running } = resources;
+    if (hasLiveOwner(home, sessionId)) return;
+    const checked = checkedSessionOf(sessionId);
+    // A sandbox for checks holds nothing but caches. It is kept while its session is in use.
+    const isInUse = (id: string): boolean =>
+      existsSync(storePaths.session(home, id)) && summaryOf(home, id).updatedAt >= before;
+    if (checked !== undefined && !running && isInUse(checked)) return;
+    if (!isListed(home, sessionId)) {
+      await remove(resources);
+      return forgetDeadOwners(home, sessionId);
+    }
+    const isUnused = (): boolean => thorough && summaryOf(home, sessionId).updatedAt < before;
+    if (!running && !isUnused()) return;
+    await unlessInUse(home, sessionId, async () => {
+      if (isUnused()) {
+        if (!mayHoldUnsavedChanges(home, sessionId)) return remove(resources);
+        report.warnings.push(
+          `The sandbox of ${sessionId} is kept, since it may hold changes that were never saved. Continue that session, or delete it.`,
+        );
+      }
+      if (!running) return;
+      if (!dryRun) await cleanup.stop(sessionId, signal);
+      report.stopped.push(sessionId);
+    });
+  };
+
+  try {
+    for (const resources of await cleanup.resources(store, { measure: thorough, signal })) {
+      await sweep(resources).catch((error: unknown) => warn(`The sandbox of ${resources.sessionId}`, error));
+    }
+    if (thorough) report.removed.push(...(await cleanup.prune(store, { before, dryRun, signal })));
+  } catch (error) {
+    warn('Sandboxes and caches', error);
+  }
+  return report;
+}
+
+/** Deletes the unlisted sessions of warm sandboxes whose process has died. One that fails is left for the next sweep. */
+async function removeAbandonedUnlisted(home: string): Promise<void> {
+  for (const id of allSessionIds(home).filter((each) => !isListed(home, each))) {
+    await unlessInUse(home, id, async () => {
+      if (!isListed(home, id)) await rm(storePaths.session(home, id), { recursive: true, force: true });
+    }).catch(() => undefined);
+  }
+}
+
+/** Whether the sandbox's copy may be the only place where some change of the agent's is. */
+export function mayHoldUnsavedChanges(home: string, sessionId: string): boolean {
+  if (isClaimed(home, sessionId) || summaryOf(home, sessionId).status === 'damaged') return true;
+  const { log } = loadSession(home, sessionId);
+  const { unscannedCall, undelivered } = log.fold(workspaceFold);
+  const wasTooLargeToScan = undelivered.some(({ path }) => path === './');
+  return unscannedCall !== undefined || wasTooLargeToScan || log.damage.length > 0;
+}
+
+/** A guest is only started under the session's lease, so none can appear during the action. */
+async function unlessInUse(home: string, sessionId: string, action: () => Promise<void>): Promise<void> {
+  const lease = await acquireLease(storePaths.lease(home, sessionId), 0);
+  if ('holder' in lease) return;
+  try {
+    if (!hasLiveOwner(home, sessionId)) await action();
+  } finally {
+    lease.release();
+  }
 }

@@ -15,7 +15,10 @@ import { EMPTY_TREE } from '../workspace/trees/trees';
 
 /* A blob is named by its content, so any copy of that content mends it: the user's file, or the sandbox's. */
 
-/** Between turns, tries every source. It starts the sandbox only if the user's folder was not enough, and runs nothing there. */
+/**
+ * Restores a session's lost blobs, between turns. It starts the sandbox only if the user's folder was not enough, and
+ * runs nothing there.
+ */
 export async function repairSession(
   { id: sessionId, workspace, environment }: Pick<SessionServices, 'id' | 'workspace' | 'environment'>,
   settings: Settings,
@@ -41,7 +44,7 @@ export async function repairSession(
 
 /**
  * Stores every file and listing of the user's folder again. The secrets are learned first, so that none is stored, and
- * the stat cache goes, since it vouches for blobs.
+ * the stat cache is deleted, since a file that it lists would not be read again.
  */
 export async function healFromFolder(
   { home, root, worker }: Pick<Workspace, 'home' | 'root' | 'worker'>,

@@ -40,7 +40,7 @@ function hostReached(event: SessionEvent): string[] {
 }
 
 /** A moment of a session that it can go on from. */
-export interface Point {
+interface Point {
   /** The last event of the conversation that is kept. */
   lastKept: SessionEvent;
   /** The id of the event after which the files were as they should be. A checkpoint can lag behind its call. */

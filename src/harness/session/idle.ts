@@ -8,7 +8,7 @@ const MINUTE_MS = 60_000;
 const FRESH_CHECKPOINT_MS = 1000;
 const LAST_CHECKPOINT_MS = 3000;
 
-interface Parts {
+interface IdleStopOptions {
   workspace: Workspace;
   copy: WorkingCopy;
   /** Runs an action under the session's lease. */
@@ -18,42 +18,42 @@ interface Parts {
 /** Stops a session's sandbox once nothing has used it for `idleMinutes`. */
 export class IdleStop {
   private users = 0;
-  /** Aborted by the next use, which calls off the countdown and any stop that has not yet cut the guest. */
-  private rest = new AbortController();
-  private restingSince = Infinity;
+  /** Aborted by the next use, which cancels the wait and any stop that has not yet disconnected the guest. */
+  private countdown = new AbortController();
+  private idleSince = Infinity;
   private closed = false;
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly options: IdleStopOptions) {}
 
   /** Keeps the sandbox running until the returned function is called. */
   keepAwake(): () => void {
     this.users += 1;
-    this.rest.abort();
+    this.countdown.abort();
     let released = false;
     return () => {
       if (released) return;
       released = true;
       if (--this.users > 0 || this.closed) return;
-      this.restingSince = Date.now();
-      this.rest = new AbortController();
+      this.idleSince = Date.now();
+      this.countdown = new AbortController();
       // Whatever fails here, such as a mistake in the config, is reported by the next turn.
-      this.stopLater(this.rest.signal).catch(() => undefined);
+      this.stopLater(this.countdown.signal).catch(() => undefined);
     };
   }
 
   /** Saves what background jobs have changed since the last turn, unless the guest takes too long. */
   async close(): Promise<void> {
-    const { copy, hold } = this.parts;
+    const { copy, hold } = this.options;
     this.closed = true;
-    this.rest.abort();
-    if (!copy.connected || (this.users === 0 && Date.now() - this.restingSince < FRESH_CHECKPOINT_MS)) return;
+    this.countdown.abort();
+    if (!copy.connected || (this.users === 0 && Date.now() - this.idleSince < FRESH_CHECKPOINT_MS)) return;
     const cutOff = setTimeout(() => void copy.disconnect(), LAST_CHECKPOINT_MS);
     await hold(() => copy.checkpoint([])).catch(() => undefined);
     clearTimeout(cutOff);
   }
 
   private async stopLater(signal: AbortSignal): Promise<void> {
-    const { workspace, copy, hold } = this.parts;
+    const { workspace, copy, hold } = this.options;
     if (!copy.connected) return;
     const { idleMinutes } = await workspace.config.user(cleanUpKeys);
     await delay(idleMinutes * MINUTE_MS, undefined, { signal, ref: false });

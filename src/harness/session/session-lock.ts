@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { Problem } from '../../base/problem';
 import { closeOpenCalls } from '../agent/loop/run-calls';
-import { withdrawals } from '../environment/consent/consents';
+import { withdrawals } from '../environment/consents';
 import { INTERRUPTED } from '../protocol/events';
 import { addToStoreSize } from '../store/disk-space';
 import { storePaths } from '../store/home';
@@ -95,7 +95,7 @@ export async function takeSessionLease(folder: string): Promise<Extract<LeaseAtt
   );
 }
 
-/** A writer calls this once it has its lease. A clean-up looks at the leases once it has its lock, so one sees the other. */
-export async function waitForCleanUp(home: string): Promise<void> {
+/** Runs once the lease is taken. A clean-up checks the leases once it has its own lock, so one always sees the other. */
+async function waitForCleanUp(home: string): Promise<void> {
   while (leaseHolder(storePaths.cleanUpLock(home))) await delay(50);
 }

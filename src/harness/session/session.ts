@@ -7,16 +7,13 @@ import type { Sandbox, Terminal } from '../../sandbox/sandbox';
 import { curate } from '../agent/context/curate';
 import type { CommandHandlers, Feature, SessionControl, SessionServices } from '../agent/feature';
 import type { Host } from '../agent/host';
-import { Consents } from '../environment/consent/consents';
+import { Consents } from '../environment/consents';
 import { Environment } from '../environment/environment';
 import { Secrets } from '../environment/secrets';
 import { Budget } from '../llm/budget/budget';
-import { budgetKeys, capsOf, type Cap } from '../llm/budget/caps';
-import { readGauges } from '../llm/budget/gauges';
-import { extendLimit } from '../llm/budget/reached';
-import type { Breakers } from '../llm/models/breaker';
-import { modelKeys } from '../llm/models/config-keys';
-import { Models } from '../llm/models/models';
+import { budgetKeys, capsOf, extendLimit, readGauges, type Cap } from '../llm/budget/limits';
+import type { Breakers } from '../llm/models/fallback';
+import { modelKeys, Models } from '../llm/models/models';
 import {
   commandSchema,
   type Command,
@@ -36,6 +33,7 @@ import type { EventLog } from '../store/event-log';
 import { storePaths } from '../store/home';
 import { overviewFold } from '../store/overview';
 import { requestBody } from '../store/request-bodies';
+import { hasLiveOwner } from '../store/sandboxes';
 import { accept } from '../workspace/commands/accept';
 import { editProposal, reject, resolveConflict, undo } from '../workspace/commands/revise';
 import { sync } from '../workspace/commands/sync';
@@ -43,7 +41,7 @@ import { redactEvent, redactingScreen } from '../workspace/secrets/redactor';
 import { changesReview } from '../workspace/state/folds';
 import { checkpointDiff, proposalOf, reviewOf, stateOf, type Workspace } from '../workspace/state/workspace';
 import { WorkerClient } from '../workspace/worker/client';
-import { reported } from './bug-report';
+import { toReportedProblem } from './bug-report';
 import { healFromFolder, healFromSandbox, repairSession } from './heal';
 import { branchAt, findPoint } from './history';
 import { IdleStop } from './idle';
@@ -51,7 +49,6 @@ import { SessionLock } from './session-lock';
 import { liveStatus, type StoredSession } from './stored-session';
 import { Terminals, type TerminalRequest } from './terminals';
 import { Turns, type OpenFeature } from './turns';
-import { resumeAhead, type WarmSandbox } from './warm-sandbox';
 
 const WATCH_INTERVAL_MS = 250;
 
@@ -59,8 +56,6 @@ export interface SessionOptions {
   features: readonly Feature[];
   /** Shared by a harness's sessions, so that all of them avoid a server that is down. */
   breakers: Breakers;
-  /** The sandbox that was started for this session before it existed. */
-  warmSandbox?: WarmSandbox;
 }
 
 /**
@@ -79,8 +74,7 @@ export class CoreSession {
   private readonly turns: Turns;
   private readonly terminals: Terminals;
   private readonly features: OpenFeature[] = [];
-  private readonly handlers: CommandHandlers;
-  private readonly warmSandbox: WarmSandbox | undefined;
+  private readonly handlers: CommandHandlers = {};
   private readonly listeners = new Set<(update: SessionUpdate) => void>();
   private readonly underWay = new Set<Promise<unknown>>();
   private readonly resultOf = oncePerObject((ending: CommandResults['send']) => turnResult(ending, this.events));
@@ -89,11 +83,11 @@ export class CoreSession {
   constructor(
     host: Host,
     private readonly stored: StoredSession,
-    { features, breakers, warmSandbox }: SessionOptions,
+    { features, breakers }: SessionOptions,
   ) {
     const { id, root, log, blobs } = stored;
     const { home, config, env, proxy, canAsk = false } = host;
-    [this.id, this.root, this.warmSandbox] = [id, root, warmSandbox];
+    [this.id, this.root] = [id, root];
 
     const secrets = new Secrets(host, root);
     const { redactor } = secrets;
@@ -104,7 +98,7 @@ export class CoreSession {
       if (changesReview(event)) show({ type: 'review_changed' });
     });
 
-    const worker = warmSandbox?.worker ?? new WorkerClient(host.assets, home);
+    const worker = new WorkerClient(host.assets, home);
     const workspace: Workspace = { home, root, config, log, blobs, worker, queue: new Queue(), flaggers: [], redactor };
     this.workspace = workspace;
     this.lock = new SessionLock(workspace, storePaths.lease(home, id), () => {
@@ -117,7 +111,6 @@ export class CoreSession {
     const environment = new Environment(
       { sessionId: id, workspace, consents, env, proxy, secrets, record, show, keepAwake: () => control.keepAwake() },
       host.backend,
-      { unused: async (spec, start) => warmSandbox?.take(spec, start) },
     );
     this.environment = environment;
     this.idle = new IdleStop({ workspace, copy: environment.copy, hold: (action) => this.lock.hold(action) });
@@ -129,11 +122,11 @@ export class CoreSession {
     this.services = { id, host, workspace, environment, models: new Models(host.keys, breakers), control };
     this.turns = new Turns(this.services, this.features);
     this.terminals = new Terminals(this.services, () => this.execute({ type: 'sync' }));
-    this.handlers = this.coreCommands();
+    this.addHandlers(this.coreCommands());
     for (const feature of features) {
       const hooks = feature.open(this.services);
       this.features.push({ ...hooks, withoutTools: feature.withoutTools });
-      Object.assign(this.handlers, hooks.commands);
+      this.addHandlers(hooks.commands ?? {});
       if (hooks.flags) workspace.flaggers.push(hooks.flags);
     }
   }
@@ -198,7 +191,7 @@ export class CoreSession {
     };
     signal?.addEventListener('abort', stop);
     try {
-      return this.resultOf(await this.carryOut(command, (valid) => this.runSend(valid, logged)));
+      return this.resultOf(await this.carryOut(command, (valid) => this.turns.send(valid, logged)));
     } finally {
       signal?.removeEventListener('abort', stop);
     }
@@ -215,15 +208,17 @@ export class CoreSession {
         `That is not a valid command: ${z.prettifyError(parsed.error)}`,
         'Correct it and try again.',
       );
-    const result = handle(parsed.data as C);
-    this.underWay.add(result);
     try {
-      return (await result) as CommandResults[C['type']];
+      return (await this.track(handle(parsed.data as C))) as CommandResults[C['type']];
     } catch (error) {
-      throw reported(error, this.workspace);
-    } finally {
-      this.underWay.delete(result);
+      throw toReportedProblem(error, this.workspace);
     }
+  }
+
+  /** `close` waits for all work that is tracked. */
+  private track<Result>(work: Promise<Result>): Promise<Result> {
+    this.underWay.add(work);
+    return work.finally(() => this.underWay.delete(work));
   }
 
   /** Also delivers what other processes append. Returns the function that unsubscribes. */
@@ -283,11 +278,16 @@ export class CoreSession {
 
   /** Starts a sandbox that has stopped, within the bounds of `Harness.warm`. A failure is left for the next turn. */
   async warm(settings: Settings): Promise<void> {
+    const { workspace, environment, control } = this.services;
     // Taking the lock would close a turn that a dead process left open, which is for the user to do.
-    if (this.environment.copy.connected || ['running', 'interrupted'].includes(this.status)) return;
-    const warming = this.turns.between((signal) => resumeAhead(this.services, settings, signal));
-    this.underWay.add(warming);
-    await warming.catch(() => undefined).finally(() => this.underWay.delete(warming));
+    if (environment.copy.connected || ['running', 'interrupted'].includes(this.status)) return;
+    const start = async (signal: AbortSignal): Promise<void> => {
+      // A start would end the guest that another window has, with its background jobs.
+      if (stateOf(workspace).copyId === undefined || hasLiveOwner(workspace.home, this.id)) return;
+      const spec = await environment.prepareAhead(settings, signal);
+      if (spec) await environment.copy.startAhead(spec, signal).finally(control.keepAwake());
+    };
+    await control.betweenTurns(start).catch(() => undefined);
   }
 
   /** Stops a running turn and the sandbox. Nothing is deleted. */
@@ -296,7 +296,13 @@ export class CoreSession {
     await Promise.all([this.idle.close(), ...this.features.map(async (feature) => feature.close?.())]);
     unwatchFile(this.stored.log.file, this.follow);
     this.listeners.clear();
-    await Promise.all([this.environment.close(), this.warmSandbox?.discard(), this.workspace.worker.close()]);
+    await Promise.all([this.environment.close(), this.workspace.worker.close()]);
+  }
+
+  private addHandlers(handlers: CommandHandlers): void {
+    const taken = Object.keys(handlers).find((type) => type in this.handlers);
+    if (taken) throw new Error(`the command ${taken} has two handlers`);
+    Object.assign(this.handlers, handlers);
   }
 
   private async handle(command: Command): Promise<unknown> {
@@ -309,7 +315,7 @@ export class CoreSession {
     const { workspace, environment, lock } = this;
     const { home, log } = workspace;
     return {
-      send: (command) => this.runSend(command),
+      send: (command) => this.turns.send(command),
       compact: (command) => this.turns.compact(command),
       stop: ({ checksOnly }) => (checksOnly ? this.turns.stopChecks() : this.stop()),
       extend_limit: () => lock.hold(() => extendLimit(home, log)),
@@ -332,11 +338,6 @@ export class CoreSession {
     };
   }
 
-  private runSend(command: CommandOf<'send'>, onLogged?: () => void): Promise<CommandResults['send']> {
-    // A warm sandbox that the first turn did not take must be gone before another process can go on with the session.
-    return this.turns.send(command, onLogged).finally(() => this.warmSandbox?.discard());
-  }
-
   private control(show: SessionControl['show']): SessionControl {
     const settings = (): Settings => this.settings;
     const turns = (): Turns => this.turns;
@@ -351,7 +352,7 @@ export class CoreSession {
         return turns().checkSignal;
       },
       withLock: (action) => this.lock.hold(action),
-      betweenTurns: (work) => this.turns.between(work),
+      betweenTurns: (work) => this.track(this.turns.between(work)),
       modelContext: (chosen, signal) => this.modelContext(chosen, signal),
       keepAwake: () => this.idle.keepAwake(),
       show,

@@ -1,19 +1,26 @@
-import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { contains, realPath } from '../../base/files/host-paths';
+import { randomBytes } from 'node:crypto';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, join, sep } from 'node:path';
+import { contains, isGitFolder, realPath } from '../../base/files/host-paths';
 import { registerProjectFolder } from '../../base/files/host-programs';
 import { replaceFile } from '../../base/files/write-file';
 import { Problem } from '../../base/problem';
+import type { HistoryTarget } from '../protocol/commands';
 import { costFold } from '../protocol/cost';
+import type { SessionEvent } from '../protocol/events';
 import type { SessionStatus, SessionSummary } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
 import { BlobStore, isLostBlob } from '../store/blobs';
-import { EventLog } from '../store/event-log';
-import { openStore, storePaths } from '../store/home';
+import { keepReserve } from '../store/disk-space';
+import { encodeLine, EventLog, LOG_VERSION } from '../store/event-log';
+import { openStore, storeFailure, storePaths } from '../store/home';
 import { leaseHolder } from '../store/lease';
 import { overviewFold } from '../store/overview';
 import { workspaceFold } from '../workspace/state/folds';
 import { pairRenames } from '../workspace/trees/file-diff';
 import { openStores, type Tree } from '../workspace/trees/trees';
+import { branchAt, findPoint } from './history';
 
 export interface StoredSession {
   id: string;
@@ -24,8 +31,18 @@ export interface StoredSession {
   blobs: BlobStore;
 }
 
+/** The ids of the sessions that the user can see. */
 export function storedSessionIds(home: string): string[] {
+  return allSessionIds(home).filter((id) => isListed(home, id));
+}
+
+/** Includes the unlisted sessions of warm sandboxes. */
+export function allSessionIds(home: string): string[] {
   return readdirSync(storePaths.sessions(home)).filter((name) => /^[0-9a-f]+$/.test(name));
+}
+
+export function isListed(home: string, id: string): boolean {
+  return existsSync(storePaths.session(home, id)) && !existsSync(storePaths.unlisted(home, id));
 }
 
 export function loadSession(home: string, id: string): StoredSession {
@@ -42,7 +59,19 @@ export function loadSession(home: string, id: string): StoredSession {
     );
   }
   registerProjectFolder(header.root);
-  return { id, root: header.root, createdAt: header.at, firstSettings, log, blobs };
+  return { id, root: header.root, createdAt: Math.max(header.at, takenOverAt(log)), firstSettings, log, blobs };
+}
+
+/** A warm sandbox's session counts as created when it was taken over, which logged its settings a second time. */
+function takenOverAt({ all }: EventLog): number {
+  const firstTurn = all.findIndex(({ type }) => type === 'turn_started');
+  const before = firstTurn === -1 ? all : all.slice(0, firstTurn);
+  return before.filter(({ type }) => type === 'settings')[1]?.at ?? 0;
+}
+
+/** Settings as the log gives them back: without the keys that are undefined. */
+export function asLogged(settings: Settings): Settings {
+  return JSON.parse(JSON.stringify(settings)) as Settings;
 }
 
 /** Reads the log only when it has changed since the summary beside it was made. */
@@ -113,7 +142,7 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
   return summary;
 }
 
-/** None if a blob is lost. The session must still be listed, as one with a pending change: opening it is what mends it. */
+/** Undefined if a blob is lost. The session is then listed with one pending change, since opening it repairs it. */
 function changesOrNone(home: string, base: Tree, proposed: Tree): { path: string }[] | undefined {
   const stores = openStores(home);
   try {
@@ -152,10 +181,102 @@ export function findSession(home: string, name: string, cwd: string): string {
     );
   }
   openStore(home);
+  // An unlisted session is found only by its whole id, which the reaper gives to "belay rm".
+  if (allSessionIds(home).includes(name)) return name;
   const [id, ...others] = storedSessionIds(home).filter((candidate) => name !== '' && candidate.startsWith(name));
   if (id === undefined)
     throw new Problem('no_session', `There is no session "${name}".`, 'See "belay sessions --all".');
   if (others.length > 0)
     throw new Problem('no_session', `${others.length + 1} sessions start with "${name}".`, 'Give more of the id.');
   return id;
+}
+
+/** Gives the new session's id. */
+export function storeNewSession(home: string, root: string, settings: Settings, { isListed = true } = {}): string {
+  const id = newSessionId();
+  return storeSession(home, id, root, [], (log) => {
+    log.append({ type: 'settings', settings });
+    if (!isListed) writeFileSync(storePaths.unlisted(home, draftName(id)), '');
+  });
+}
+
+function draftName(id: string): string {
+  return `new-${id}`;
+}
+
+function newSessionId(): string {
+  return randomBytes(5).toString('hex');
+}
+
+/** A fork has its own copy of the log up to the point, so it outlives its source. The blobs are shared. */
+export function storeFork(home: string, source: StoredSession, target: HistoryTarget, settings: Settings): string {
+  const point = findPoint(source.log, target);
+  const inherited = source.log.all.filter(({ id, type }) => id <= point.filesAt && type !== 'session');
+  return storeSession(home, newSessionId(), source.root, inherited, (log) => {
+    branchAt(log, { ...point, rewound: { ...point.rewound, forkOf: source.id } });
+    log.append({
+      type: 'settings',
+      settings: { ...settings, ...(!settings.mode && point.mode && { mode: point.mode }) },
+    });
+  });
+}
+
+/** The folder gets its name last, so that no reader ever finds a session without its first lines. */
+function storeSession(
+  home: string,
+  id: string,
+  root: string,
+  inherited: SessionEvent[],
+  begin: (log: EventLog) => void,
+): string {
+  const draft = storePaths.session(home, draftName(id));
+  const blobs = new BlobStore(home);
+  const log = new EventLog(join(draft, 'log.jsonl'), blobs);
+  const header: SessionEvent = {
+    id: 1,
+    parent: null,
+    at: Date.now(),
+    type: 'session',
+    version: LOG_VERSION,
+    sessionId: id,
+    root,
+  };
+  try {
+    mkdirSync(draft, { recursive: true, mode: 0o700 });
+    writeFileSync(log.file, [header, ...inherited].map((event) => encodeLine(event, blobs)).join(''), { mode: 0o600 });
+    log.beginWriting();
+    begin(log);
+    log.endWriting();
+    renameSync(draft, storePaths.session(home, id));
+  } catch (error) {
+    log.endWriting();
+    rmSync(draft, { recursive: true, force: true });
+    throw error instanceof Problem ? error : storeFailure('create a session', error);
+  }
+  keepReserve(home);
+  return id;
+}
+
+/** The real path of a folder that a session may work on. */
+export function projectRoot(folder: string, storeHome: string): string {
+  const root = realPath(folder);
+  if (!statSync(root, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new Problem('no_folder', `${folder} is not a folder.`, "Open or name your project's folder.");
+  }
+  if (dirname(root) === root || contains(root, realPath(homedir())) || contains(realPath(storeHome), root)) {
+    throw new Problem(
+      'no_folder',
+      `${root} is not a project: it is your home folder, holds it, or belongs to Belay. Copying it would hand private files to the agent.`,
+      "Open or name your project's own folder.",
+    );
+  }
+  if (root.split(sep).some(isGitFolder)) {
+    throw new Problem(
+      'no_folder',
+      `${root} is inside .git, where Belay never writes.`,
+      "Open the repository's folder.",
+    );
+  }
+  registerProjectFolder(root);
+  return root;
 }

@@ -17,10 +17,10 @@ export interface TerminalRequest {
 }
 
 const TICK_MS = 500;
-/** A program can write files without a word, so even a silent terminal is followed by a scan this often. */
+/** A program can write files without printing anything, so even a silent terminal is followed by a scan this often. */
 const QUIET_TICKS = 10;
 
-/** The user's shells in a session's sandbox. While one is open, what changes there becomes a checkpoint unasked. */
+/** The user's shells in a session's sandbox. While one is open, what changes there is checkpointed regularly. */
 export class Terminals {
   private readonly closing = new AbortController();
   private readonly underWay = new Set<Promise<unknown>>();
@@ -35,7 +35,7 @@ export class Terminals {
     return this.track(this.start({ ...request, signal }).finally(this.session.control.keepAwake()));
   }
 
-  /** For other work of the user's own there. */
+  /** The same sandbox without a terminal, for other work that the user asks for. */
   sandbox(request: Pick<TerminalRequest, 'settings' | 'signal'>): Promise<Sandbox> {
     const signal = AbortSignal.any([request.signal, this.closing.signal]);
     const { control } = this.session;

@@ -7,7 +7,7 @@ import type { SessionServices, TurnHooks, TurnStart } from '../agent/feature';
 import { runLoop } from '../agent/loop/loop';
 import { closeOpenCalls } from '../agent/loop/run-calls';
 import type { SandboxAccess, SideRequestContext, TurnContext } from '../agent/turn';
-import { LimitReached } from '../llm/budget/reached';
+import { LimitReached } from '../llm/budget/limits';
 import { isMainRequest, type BodyOf, type Progress, type SessionEvent } from '../protocol/events';
 import type { Mode } from '../protocol/settings';
 import { isOpen, tasksOf } from '../protocol/tasks';
@@ -15,9 +15,9 @@ import { overviewFold } from '../store/overview';
 import { sync } from '../workspace/commands/sync';
 import { LOST_WORK } from '../workspace/state/notes';
 import { stateOf, type Workspace } from '../workspace/state/workspace';
-import { reported } from './bug-report';
-import { cleanUpKeys, requireRoom } from './clean-up';
-import { messageEvent, type Message } from './message';
+import { messageEvent, type Message } from './attachments';
+import { toReportedProblem } from './bug-report';
+import { cleanUpKeys, requireStoreSpace } from './clean-up';
 
 /** After Stop, how long a guest has to end its command and report the last changes before it is cut off. */
 const STOP_GRACE_MS = 10_000;
@@ -150,7 +150,7 @@ interface TurnSandbox {
   signal: AbortSignal;
   /** The loop has failed. */
   abandon(error: unknown): void;
-  /** The loop has ended well. Throws what went wrong beside it. */
+  /** The loop has ended well. Throws if the start or a checkpoint failed meanwhile. */
   finish(): Promise<void>;
 }
 
@@ -160,7 +160,7 @@ async function startSandbox(
   request: TurnRequest,
 ): Promise<TurnSandbox> {
   const { copy } = environment;
-  requireRoom(workspace.home, (await workspace.config.user(cleanUpKeys)).storeLimitGb);
+  requireStoreSpace(workspace.home, (await workspace.config.user(cleanUpKeys)).storeLimitGb);
   const failure = new AbortController();
   const signal = AbortSignal.any([request.signal, failure.signal]);
   const fail = (error: unknown): void => failure.abort(error);
@@ -191,7 +191,7 @@ async function startSandbox(
     },
     abandon(error) {
       // Otherwise a wrong key would be reported only once setup had finished.
-      if (isStarting && environment.hasSetup) fail(error);
+      if (isStarting && environment.plan?.setup !== undefined) fail(error);
     },
     async finish() {
       await started;
@@ -225,7 +225,7 @@ export function hasUnheardMessage(branch: readonly SessionEvent[]): boolean {
 function endingOf(failure: unknown, stop: AbortSignal, workspace: Workspace): BodyOf<'turn_ended'> {
   if (failure === undefined) return { type: 'turn_ended', outcome: 'done' };
   if (stop.aborted) return { type: 'turn_ended', outcome: 'stopped' };
-  const { code, message, nextStep } = reported(failure, workspace);
+  const { code, message, nextStep } = toReportedProblem(failure, workspace);
   const extension = failure instanceof LimitReached ? failure.extension : undefined;
   const problem = { code, message, nextStep, ...(extension && { extension }) };
   return { type: 'turn_ended', outcome: code === 'limit' ? 'limit' : 'failed', problem };

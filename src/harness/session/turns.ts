@@ -5,7 +5,8 @@ import { requireWithinLimits } from '../protocol/content';
 import { unfinishedReadOnlyMode } from '../protocol/modes';
 import type { Settings } from '../protocol/settings';
 import { overviewFold } from '../store/overview';
-import { messageEvent, storeImages } from './message';
+import { messageEvent, storeImages } from './attachments';
+import { asLogged } from './stored-session';
 import { runTurn, type TurnRequest } from './turn';
 
 type Ending = CommandResults['send'];
@@ -77,8 +78,7 @@ export class Turns {
     const begun = new Promise<true>((resolve) => (onBegun = () => resolve(true)));
     const ended = control
       .withLock(async () => {
-        // The round trip drops keys that are undefined, as the log does.
-        const settings = JSON.parse(JSON.stringify(chosen ?? control.settings)) as Settings;
+        const settings = asLogged(chosen ?? control.settings);
         await Promise.all([models.open(settings), environment.secrets.learn()]);
         const isResuming = request.kind === 'work' && !request.message;
         const ending = await runTurn(this.session, {
@@ -113,7 +113,7 @@ export class Turns {
     this.checks = new AbortController();
   }
 
-  /** For work that must not meet a turn, and that Stop ends too. */
+  /** Runs work under the session's lock. It is refused during a turn, and Stop aborts its signal. */
   between<Result>(work: (signal: AbortSignal) => Result | Promise<Result>): Promise<Result> {
     const { signal } = this.workBetween;
     return this.session.control.withLock(() => {

@@ -1,151 +1,123 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { isDeepStrictEqual } from 'node:util';
 import { Queue } from '../../base/async';
-import type { SandboxSpec, StartOptions } from '../../sandbox/backend';
-import type { SessionServices } from '../agent/feature';
 import type { Host } from '../agent/host';
-import { environmentKeys } from '../environment/config-keys';
-import { projectPlan } from '../environment/plan';
-import { Secrets } from '../environment/secrets';
-import { SessionImage } from '../environment/session-image';
 import { openProvider } from '../llm/providers/open-provider';
 import type { Settings } from '../protocol/settings';
-import { BlobStore } from '../store/blobs';
-import { EventLog } from '../store/event-log';
-import { openStore } from '../store/home';
-import { claiming, hasLiveOwner, storeId } from '../store/sandboxes';
+import { openStore, storePaths } from '../store/home';
 import { sync } from '../workspace/commands/sync';
-import { WorkingCopy, type UnusedGuest } from '../workspace/copy/working-copy';
-import { stateOf, type Workspace } from '../workspace/state/workspace';
-import { WorkerClient } from '../workspace/worker/client';
-import { cleanUpKeys, requireRoom } from './clean-up';
-import { newSessionId } from './new-session';
-import { waitForCleanUp } from './session-lock';
+import { stateOf } from '../workspace/state/workspace';
+import { cleanUpKeys, removeSession, requireStoreSpace } from './clean-up';
+import { CoreSession } from './session';
+import { asLogged, storeNewSession } from './stored-session';
 
 const MINUTE_MS = 60_000;
 
 /**
- * A running sandbox with a copy of a folder, for a session that does not exist yet and will take this id. Nothing of it
- * is among the store's sessions, and nothing has run in it, so it can be thrown away at any time.
+ * Keeps a sandbox ready for a folder's next session. It belongs to an ordinary session that is marked as unlisted, and
+ * `takeOver` removes the mark. Until then nothing has run in the sandbox, so the session can be deleted at any time.
  */
-export class WarmSandbox {
-  readonly id = newSessionId();
-  readonly worker: WorkerClient;
+export class WarmSandbox<Session extends CoreSession> {
   private readonly steps = new Queue();
-  private readonly ended = new AbortController();
-  private held: UnusedGuest | undefined;
-  /** Runs for as long as the engine may hold something under this id. */
+  private session: Session | undefined;
+  /** Runs for as long as the engine may hold something of the unlisted session. */
   private reaper: ChildProcess | undefined;
   private idleTimer: NodeJS.Timeout | undefined;
-  /** The turn that waits for it. */
-  private taker: StartOptions | undefined;
+  private hasEnded = false;
 
   constructor(
-    private readonly options: Host,
+    private readonly host: Host,
     readonly root: string,
-  ) {
-    this.worker = new WorkerClient(options.assets, options.home);
-  }
+    private readonly openSession: (id: string) => Session,
+  ) {}
 
-  /** Starts the sandbox, or brings it up to date. Says whether it is ready; the turn reports why it is not. */
+  /** Starts the sandbox, or brings it up to date. Says whether it is ready. The turn reports why it is not. */
   warm(settings: Settings): Promise<boolean> {
     return this.steps.run(async () => {
       clearTimeout(this.idleTimer);
-      await this.fill(settings).catch(() => this.remove());
-      return this.held !== undefined;
+      const isReady = await this.start(settings).catch(() => false);
+      if (!isReady) await this.remove();
+      return isReady;
     });
   }
 
-  /** Gives the guest away if it fits. Otherwise it is removed, so that the session starts from nothing. */
-  take(spec: SandboxSpec, taker: StartOptions): Promise<UnusedGuest | undefined> {
-    const stop = (): void => this.ended.abort();
-    taker.signal.addEventListener('abort', stop);
-    this.taker = taker;
-    return this.steps.run(async () => {
-      taker.signal.removeEventListener('abort', stop);
-      const taken = await this.takeIfFits(spec);
-      this.ended.abort();
-      clearTimeout(this.idleTimer);
-      this.dismissReaper();
-      return taken;
-    });
-  }
-
-  /** Leaves alone a guest that has been taken, and the worker, which a session may share. */
-  discard(): Promise<void> {
-    this.ended.abort();
-    return this.steps.run(() => this.remove());
-  }
-
-  private async fill(settings: Settings): Promise<void> {
-    const { home, backend, keys, config } = this.options;
-    const { signal } = this.ended;
-    signal.throwIfAborted();
-    openStore(home);
-    const { idleMinutes, storeLimitGb } = await config.user(cleanUpKeys);
-    requireRoom(home, storeLimitGb);
-    const secrets = new Secrets(this.options, this.root);
-    await Promise.all([openProvider(settings, keys), secrets.learn(), waitForCleanUp(home)]);
-    const blobs = new BlobStore(home);
-    const log = scratchLog(join(home, `spare-${this.id}`), blobs);
+  /** Lists the session and gives it these settings. A start that is under way goes on, and the first turn joins it. */
+  async takeOver(settings: Settings): Promise<Session | undefined> {
+    this.hasEnded = true;
+    clearTimeout(this.idleTimer);
+    if (this.hasLostGuest) await this.remove();
+    const { session } = this;
+    if (!session) return undefined;
+    this.session = undefined;
+    const { workspace, control } = session.services;
     try {
-      const workspace: Workspace = {
-        home,
-        root: this.root,
-        config,
-        log,
-        blobs,
-        worker: this.worker,
-        queue: new Queue(),
-        flaggers: [],
-        redactor: secrets.redactor,
-      };
-      const spec = await predictSpec(workspace, this.id, settings, this.options);
-      if (!spec) return await this.remove();
-      await backend.prepare(spec, { signal, ahead: true, onProgress: () => undefined });
-      await sync(workspace, { signal });
-      let earlier = await this.takeIfFits(spec);
-      const copy = new WorkingCopy(workspace, {
-        backend: claiming(backend, home),
-        unused() {
-          const given = earlier;
-          earlier = undefined;
-          return Promise.resolve(given);
-        },
-        initialize: () => Promise.resolve(),
-        runSetup: () => Promise.resolve(),
-        onProgress: (progress) => progress && this.taker?.onProgress(progress),
+      await control.withLock(() => {
+        workspace.log.append({ type: 'settings', settings: asLogged(settings) });
+        rmSync(storePaths.unlisted(workspace.home, session.id));
       });
-      this.reaper ??= startReaper(this.options, this.id);
-      await copy.startAhead(spec, signal);
-      this.held = copy.handOver();
-    } finally {
-      log.endWriting();
-    }
-    const rest = (): void => void this.steps.run(() => this.remove());
-    this.idleTimer = setTimeout(rest, idleMinutes * MINUTE_MS).unref();
-  }
-
-  private async takeIfFits(spec: SandboxSpec): Promise<UnusedGuest | undefined> {
-    const { held } = this;
-    if (held?.sandbox.closed !== false || !isDeepStrictEqual(held.spec, spec)) {
-      await this.remove();
+    } catch {
+      await this.remove(session);
       return undefined;
     }
-    this.held = undefined;
-    return held;
+    this.dismissReaper();
+    // This starts the countdown to the idle stop, in case no turn follows.
+    control.keepAwake()();
+    return session;
   }
 
-  /** What cannot be removed now is an orphan, which the next sweep finds. */
-  private async remove(): Promise<void> {
-    const { held } = this;
-    this.held = undefined;
+  /** Deletes the session and its sandbox, unless it has been taken over. */
+  async discard(): Promise<void> {
+    this.hasEnded = true;
+    await this.remove();
+    // An earlier removal may still be running.
+    await this.steps.run(() => Promise.resolve());
+  }
+
+  private get hasLostGuest(): boolean {
+    if (!this.session) return false;
+    const { workspace, environment } = this.session.services;
+    return stateOf(workspace).copyId !== undefined && !environment.copy.connected;
+  }
+
+  private async start(settings: Settings): Promise<boolean> {
+    const { home, keys, config } = this.host;
+    openStore(home);
+    const { idleMinutes, storeLimitGb } = await config.user(cleanUpKeys);
+    requireStoreSpace(home, storeLimitGb);
+    await openProvider(settings, keys);
+    if (this.hasLostGuest) await this.remove();
+    if (this.hasEnded) return false;
+
+    this.session ??= this.openSession(storeNewSession(home, this.root, settings, { isListed: false }));
+    const { id, workspace, environment, control } = this.session.services;
+    const isReady = await control.betweenTurns(async (signal) => {
+      const spec = await environment.prepareAhead(settings, signal);
+      if (!spec) return false;
+      await environment.secrets.learn();
+      if (this.hasEnded) return false;
+      this.reaper ??= startReaper(this.host, id);
+      await workspace.queue.run(() => sync(workspace, { signal, ignoreBranch: true }));
+      if (!this.hasEnded) await environment.copy.startAhead(spec, signal);
+      return !this.hasEnded;
+    });
+    if (!isReady) return false;
+    this.idleTimer = setTimeout(() => void this.steps.run(() => this.remove()), idleMinutes * MINUTE_MS).unref();
+    return true;
+  }
+
+  /** What cannot be removed now is left for the next sweep for orphans. */
+  private async remove(session = this.session): Promise<void> {
+    if (!session) return;
+    this.session = undefined;
     clearTimeout(this.idleTimer);
-    await held?.sandbox.close().catch(() => undefined);
-    const { home, backend } = this.options;
-    if (this.reaper && !hasLiveOwner(home, this.id)) await backend.remove(this.id).catch(() => undefined);
+    try {
+      await session.close();
+      if (this.reaper) await removeSession(this.host, session.id);
+      else rmSync(storePaths.session(this.host.home, session.id), { recursive: true, force: true });
+    } catch {
+      // Nobody has asked for this session, so nobody is told.
+    }
     this.dismissReaper();
   }
 
@@ -155,59 +127,10 @@ export class WarmSandbox {
   }
 }
 
-/** Its file has no name once it is open, so a crash leaves nothing. */
-function scratchLog(file: string, blobs: BlobStore): EventLog {
-  const log = new EventLog(file, blobs);
-  log.beginWriting();
-  rmSync(file);
-  return log;
-}
-
 function startReaper({ assets, home, env }: Host, id: string): ChildProcess {
   const stdio = ['ignore', 'ignore', 'ignore', 'ipc'] as const;
   const reaper = fork(join(assets, 'reaper.js'), [home, id], { env, detached: true, execArgv: [], stdio: [...stdio] });
   reaper.on('error', () => undefined).unref();
   reaper.channel?.unref();
   return reaper;
-}
-
-/**
- * The spec that the next turn will arrive at, found without a question or a line in the log. There is none where the
- * image depends on the user's consent, or where the backend has no warm start. A wrong guess costs only time.
- */
-export async function predictSpec(
-  workspace: Workspace,
-  sessionId: string,
-  settings: Settings,
-  { backend, env }: Pick<Host, 'backend' | 'env'>,
-): Promise<SandboxSpec | undefined> {
-  const { name, capabilities } = backend.info(settings.sandbox);
-  if (!capabilities.warmStart) return undefined;
-  const { root, home, config } = workspace;
-  const [project, { runtimeImage }] = await Promise.all([
-    config.project(root, environmentKeys),
-    config.user(environmentKeys),
-  ]);
-  const plan = await projectPlan(root, settings, project, env);
-  if (plan.image.build || plan.packages.length > 0) return undefined;
-  return {
-    backend: name,
-    sessionId,
-    store: storeId(home),
-    ...plan.image,
-    image: new SessionImage(workspace).nameFor(plan),
-    runtimeImage,
-  };
-}
-
-/** Starts a stored session's sandbox again, ahead of a follow-up. The caller holds the lease. */
-export async function resumeAhead(
-  { id: sessionId, host, workspace, environment, control }: SessionServices,
-  settings: Settings,
-  signal: AbortSignal,
-): Promise<void> {
-  // A start would end the guest that another window has, with its background jobs.
-  if (stateOf(workspace).copyId === undefined || hasLiveOwner(workspace.home, sessionId)) return;
-  const spec = await predictSpec(workspace, sessionId, settings, host);
-  if (spec) await environment.copy.startAhead(spec, signal).finally(control.keepAwake());
 }

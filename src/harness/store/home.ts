@@ -28,6 +28,7 @@ export const storePaths = {
   session: (home: string, id: string): string => join(home, 'sessions', id),
   log: (home: string, id: string): string => join(home, 'sessions', id, 'log.jsonl'),
   lease: (home: string, id: string): string => join(home, 'sessions', id, 'lease'),
+  unlisted: (home: string, id: string): string => join(home, 'sessions', id, 'unlisted'),
   checks: (home: string, id: string): string => join(home, 'sessions', id, 'checks'),
   summary: (home: string, id: string): string => join(home, 'sessions', id, 'summary.json'),
   folderLock: (home: string, root: string): string => join(folderState(home, root), 'lock'),

@@ -90,8 +90,8 @@ export function dockerBackend({ assets, home, env }: BackendOptions): BackendDef
         derivedImage(forStore(found, spec.store).docker, spec, recipe, assets, { ...options, env, home }),
       );
     },
-    upkeep: {
-      holdings(store, { measure, signal }) {
+    cleanup: {
+      resources(store, { measure, signal }) {
         return withEngine(signal, ({ docker }) => listResources(docker, store, measure));
       },
       async stop(sessionId, signal) {

@@ -1,5 +1,5 @@
 import type Docker from 'dockerode';
-import type { Holding, Pruned } from '../backend';
+import type { SessionResources, Pruned } from '../backend';
 import { sumBySession } from '../backends';
 import { killContainer } from './container';
 import { statusOf } from './engine';
@@ -13,7 +13,7 @@ interface DiskUsage {
   Images?: { Id: string; Size: number; SharedSize: number }[] | null;
 }
 
-export async function listResources(docker: Docker, store: string, measure: boolean): Promise<Holding[]> {
+export async function listResources(docker: Docker, store: string, measure: boolean): Promise<SessionResources[]> {
   const [containers, volumes] = await Promise.all([
     containersWith(docker, `${STORE_LABEL}=${store}`),
     volumesWith(docker, `${STORE_LABEL}=${store}`),

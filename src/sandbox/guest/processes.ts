@@ -5,7 +5,7 @@ import { readdirSync, readFileSync, rm, writeFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { basename } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { quoted } from '../sandbox';
+import { shellQuote } from '../sandbox';
 import { findProgram } from './environment';
 import { keepUsable } from './files';
 
@@ -42,7 +42,7 @@ export async function launch(
   const child = spawn(SHELL, ['-c', LAUNCHER], {
     ...options,
     argv0: basename(SHELL),
-    env: { ...options.env, BELAY_COMMAND: script ? `. ${quoted(script)}` : command, BELAY_RUN: `${mark}` },
+    env: { ...options.env, BELAY_COMMAND: script ? `. ${shellQuote(script)}` : command, BELAY_RUN: `${mark}` },
     detached: true,
   });
   if (child.pid === undefined) throw (await once(child, 'error'))[0];

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
 import {
   GuestError,
-  quoted,
+  shellQuote,
   STDERR_TAIL_CHARACTERS,
   type Program,
   type ProgramEnd,
@@ -88,7 +88,7 @@ class PipedProgram {
   }
 
   static async start({ command, args, env, cwd = '.' }: Program, root: string, folder: string): Promise<PipedProgram> {
-    const line = `cd ${quoted(resolve(root, cwd))} && exec ${[command, ...args].map(quoted).join(' ')}`;
+    const line = `cd ${shellQuote(resolve(root, cwd))} && exec ${[command, ...args].map(shellQuote).join(' ')}`;
     const options = { folder, cwd: root, env: { ...commandEnvironment(), ...env }, stdio: 'pipe' as const };
     const program = new PipedProgram(await launch(line, options));
     // A child that it left behind would hold the pipes open.
@@ -133,7 +133,7 @@ class UserTerminal {
 
   static async open(cwd: string, folder: string, size: TerminalSize): Promise<UserTerminal> {
     const nameFile = `${keepUsable(folder)}/tty-${randomUUID()}`;
-    const inside = `tty >${quoted(nameFile)}; stty sane ${sttySize(size)}; exec ${quoted(SHELL)} -i`;
+    const inside = `tty >${shellQuote(nameFile)}; stty sane ${sttySize(size)}; exec ${shellQuote(SHELL)} -i`;
     const options = { folder, cwd, env: { ...terminalEnvironment(), SHELL }, stdio: 'pipe' as const };
     return new UserTerminal(await launch(`exec ${onNewTty(inside)} 2>&1`, options), nameFile);
   }
@@ -161,7 +161,7 @@ class UserTerminal {
   /** Blocks until the TTY has its new size, so that what is typed next already meets it. */
   resize(size: TerminalSize): void {
     this.wantedSize = size;
-    const script = `read -r name <${quoted(this.nameFile)} && exec stty ${sttySize(size)} <"$name"`;
+    const script = `read -r name <${shellQuote(this.nameFile)} && exec stty ${sttySize(size)} <"$name"`;
     if (this.hasOutput) spawnSync(SHELL, ['-c', script], { stdio: 'ignore', timeout: 2000, killSignal: 'SIGKILL' });
   }
 
@@ -173,10 +173,10 @@ class UserTerminal {
 }
 
 function onNewTty(command: string): string {
-  const onShell = `${quoted(SHELL)} -c ${quoted(command)}`;
+  const onShell = `${shellQuote(SHELL)} -c ${shellQuote(command)}`;
   // The BSD program refuses a socket as its input.
   if (process.platform === 'darwin') return `script -q /dev/null ${onShell} < <(cat)`;
-  if (findProgram('script')) return `script -qfc ${quoted(command)} /dev/null`;
+  if (findProgram('script')) return `script -qfc ${shellQuote(command)} /dev/null`;
   if (findProgram('python3')) return `python3 -Ic 'import pty, sys; pty.spawn(sys.argv[1:])' ${onShell}`;
   throw new GuestError('NO_TTY', 'The sandbox has neither `script` nor `python3`, and a terminal needs one of them.');
 }

@@ -74,9 +74,9 @@ export function localBackend(options: LocalOptions): BackendDefinition {
       return startGuest(folder, options.assets, (copy) => confine(exposed, copy), startOptions);
     },
     remove: (sessionId) => removeCopy(copyFolder(home, sessionId)),
-    upkeep: {
+    cleanup: {
       wasUsed: (sessionId) => existsSync(sessionId === undefined ? copiesFolder(home) : copyFolder(home, sessionId)),
-      holdings: (_store, { measure }) => listCopies(home, measure),
+      resources: (_store, { measure }) => listCopies(home, measure),
       // A guest ends with its owner, and nothing is cached.
       stop: () => Promise.resolve(),
       prune: () => Promise.resolve([]),

@@ -17,7 +17,7 @@ import { promisify } from 'node:util';
 import { hashBytes } from '../../base/files/entry';
 import { findHostProgram } from '../../base/files/host-programs';
 import { messageOf, Problem } from '../../base/problem';
-import type { Holding } from '../backend';
+import type { SessionResources } from '../backend';
 import type { CopyFolders } from './confinement';
 
 export function copiesFolder(home: string): string {
@@ -135,14 +135,14 @@ function readOrEmpty(file: string): string {
 }
 
 /** The store's local copies. None counts as running: a guest ends with its owner. */
-export async function listCopies(home: string, measure: boolean): Promise<Holding[]> {
+export async function listCopies(home: string, measure: boolean): Promise<SessionResources[]> {
   const folder = copiesFolder(home);
   if (!existsSync(folder)) return [];
-  const holdings: Holding[] = [];
+  const resources: SessionResources[] = [];
   for (const sessionId of readdirSync(folder).filter((name) => copyFolder(home, name) === join(folder, name))) {
-    holdings.push({ sessionId, running: false, bytes: measure ? await sizeOf(join(folder, sessionId)) : 0 });
+    resources.push({ sessionId, running: false, bytes: measure ? await sizeOf(join(folder, sessionId)) : 0 });
   }
-  return holdings;
+  return resources;
 }
 
 /** `du` fails on a folder that it may not read, and still prints the size of the rest. */

@@ -1,7 +1,7 @@
 import { Problem } from '../../../base/problem';
 import { fairShare } from '../../../base/text/cut';
-import type { Model } from '../../llm/models/models';
-import { BYTES_PER_TOKEN } from '../../llm/models/prompt-size';
+import type { Model } from '../../llm/models/fallback';
+import { BYTES_PER_TOKEN } from '../../llm/providers/provider';
 import type { BodyOf, EventOf } from '../../protocol/events';
 import { pluralize } from '../../protocol/wording';
 import type { SideRequestContext, TurnContext } from '../turn';

@@ -1,5 +1,4 @@
-import { withFallback } from '../../llm/models/fall-back';
-import type { Model } from '../../llm/models/models';
+import { withFallback, type Model } from '../../llm/models/fallback';
 import type { Message, ModelRequest, Reply } from '../../llm/providers/provider';
 import { replyText } from '../../protocol/content';
 import type { Purpose } from '../../protocol/cost';

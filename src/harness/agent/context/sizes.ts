@@ -1,6 +1,5 @@
 import { oncePerObject } from '../../../base/once-per-object';
-import { BYTES_PER_TOKEN } from '../../llm/models/prompt-size';
-import { TOKENS_PER_IMAGE } from '../../llm/providers/provider';
+import { BYTES_PER_TOKEN, TOKENS_PER_IMAGE } from '../../llm/providers/provider';
 import type { InputBlock, ReplyBlock } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import type { ContextItem } from './conversation';

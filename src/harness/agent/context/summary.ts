@@ -1,6 +1,6 @@
 import { Problem } from '../../../base/problem';
 import { cutMiddle, fairShare } from '../../../base/text/cut';
-import type { Model } from '../../llm/models/models';
+import type { Model } from '../../llm/models/fallback';
 import { ContextOverflow } from '../../llm/providers/failures';
 import { textOf } from '../../protocol/content';
 import type { SessionEvent } from '../../protocol/events';

@@ -1,6 +1,5 @@
-import { withFallback } from '../../llm/models/fall-back';
-import type { Model } from '../../llm/models/models';
-import { PromptCut } from '../../llm/providers/cut-prompt';
+import { withFallback, type Model } from '../../llm/models/fallback';
+import { PromptCut } from '../../llm/providers/facts';
 import type { Reply } from '../../llm/providers/provider';
 import type { EventOf } from '../../protocol/events';
 import { recordRequest } from '../../store/request-bodies';

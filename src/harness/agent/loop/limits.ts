@@ -1,6 +1,6 @@
 import { hashBytes } from '../../../base/files/entry';
 import { Problem } from '../../../base/problem';
-import { budgetKeys } from '../../llm/budget/caps';
+import { budgetKeys } from '../../llm/budget/limits';
 import type { ToolCall } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import { waitsForJob } from '../../protocol/tools';

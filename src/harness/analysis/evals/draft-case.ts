@@ -23,14 +23,14 @@ export const SAVED_CASES = '.belay/evals/';
 
 export function draftCase({ id, root, title, status, settings, events }: SavedSession): CaseDraft {
   if (status === 'running')
-    throw new Problem('session_busy', `CoreSession ${id} is still running.`, 'Wait for it to end, or stop it.');
+    throw new Problem('session_busy', `Session ${id} is still running.`, 'Wait for it to end, or stop it.');
   const before = events.slice(0, Math.max(0, events.findIndex(isMainRequest)));
   const start = before.flatMap((event) => ('base' in event ? [event.base] : [])).at(-1);
   const end = events.flatMap((event) => ('proposed' in event ? [event.proposed] : [])).at(-1);
   const messages = events.flatMap((event) => (event.type === 'user_message' ? [event.content] : []));
   const texts = messages.flat().flatMap((block) => (block.type === 'text' ? [block.text] : []));
   if (!start || !end || texts.length === 0)
-    throw new Problem('usage', `CoreSession ${id} has not worked on a task.`, 'Run a task in it, then save it.');
+    throw new Problem('usage', `Session ${id} has not worked on a task.`, 'Run a task in it, then save it.');
   const included = events.flatMap((event) => (event.type === 'included' ? event.files.map(({ path }) => path) : []));
   const warnings = [
     ...(included.length > 0

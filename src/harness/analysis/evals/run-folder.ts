@@ -2,9 +2,9 @@ import { existsSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync } fro
 import { dirname, join } from 'node:path';
 import { replaceFile } from '../../../base/files/write-file';
 import { Problem, toProblem } from '../../../base/problem';
-import { environmentKeys } from '../../environment/config-keys';
+import { environmentKeys } from '../../environment/plan/config-keys';
 import { ownPromptFile } from '../../features/instructions/stack';
-import { budgetKeys } from '../../llm/budget/caps';
+import { budgetKeys } from '../../llm/budget/limits';
 import type { Settings } from '../../protocol/settings';
 import { ConfigFiles } from '../../store/config/config-files';
 import { openStore, storePaths } from '../../store/home';
@@ -120,10 +120,10 @@ async function clearAway(host: EvalHost, folder: string): Promise<boolean> {
     for (const store of entriesOf(join(folder, 'stores')).filter((each) => existsSync(storePaths.id(each)))) {
       const { backend } = host.optionsFor(store);
       const options = { measure: false, signal: AbortSignal.timeout(SWEEP_MS) };
-      const holdings = await backend.upkeep?.holdings(storeId(store), options).catch((error: unknown) => {
+      const resources = await backend.cleanup?.resources(storeId(store), options).catch((error: unknown) => {
         if (!existsSync(join(folder, LOCAL)) || !toProblem(error).code.startsWith('engine_')) throw error;
       });
-      for (const { sessionId } of holdings ?? []) await backend.remove(sessionId);
+      for (const { sessionId } of resources ?? []) await backend.remove(sessionId);
     }
     rmSync(join(folder, 'projects'), { recursive: true, force: true });
     return true;

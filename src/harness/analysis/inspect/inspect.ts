@@ -1,5 +1,5 @@
 import { Problem } from '../../../base/problem';
-import { priceOf, type Prices } from '../../llm/models/prices';
+import { priceOf, type Prices } from '../../llm/budget/prices';
 import { isMainRequest, type EventOf, type SessionEvent } from '../../protocol/events';
 import type { Inspection } from '../../protocol/inspection';
 import { explainCache, type Exchange } from './cache';

@@ -1,4 +1,4 @@
-import { usdOf, type Price } from '../../llm/models/prices';
+import { usdOf, type Price } from '../../llm/budget/prices';
 import type { Usage } from '../../protocol/content';
 import { exactUsd } from '../../protocol/cost';
 import type { Part } from '../../protocol/inspection';

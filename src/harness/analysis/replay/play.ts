@@ -77,7 +77,7 @@ class Player {
         return stage.copy.disconnect();
       case 'setup':
         parts.onProgress({ label: `Replaying setup: ${action.command}` });
-        stage.surroundings.useSetup(action.command);
+        stage.useSetup(action.command);
         return void (await stage.sandbox());
       case 'call':
         parts.onProgress({ label: `Replaying ${replayPlaceText(action.place)}` });

@@ -1,8 +1,7 @@
 import { shorten } from '../../../base/text/cut';
 import type { Tool } from '../../agent/tool';
 import { CORE_TOOLS } from '../../agent/tools/core-tools';
-import { authorityOf } from '../../environment/network/addresses';
-import { covers, type HostRule } from '../../environment/network/host-rules';
+import { authorityOf, covers, type HostRule } from '../../environment/network/hosts';
 import type { ToolCall } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import { callSubject, toolKind } from '../../protocol/tools';

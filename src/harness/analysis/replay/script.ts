@@ -1,4 +1,4 @@
-import type { HostRule } from '../../environment/network/host-rules';
+import type { HostRule } from '../../environment/network/hosts';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import type { ReplayPlace, ReplayReport } from '../../protocol/reports';
 import { workspaceFold } from '../../workspace/state/folds';
@@ -79,7 +79,8 @@ class LogReader {
         break;
       case 'copy_created':
         [this.ran, this.adopts] = [undefined, false];
-        actions.push({ at, kind: 'newCopy', tree: event.mirror });
+        // A warm sandbox's copy is made before the first turn, when a replay cannot start one yet.
+        actions.push({ at, kind: this.hasBegun ? 'newCopy' : 'move', tree: event.mirror });
         break;
       case 'copy_updated':
         actions.push({ at, kind: 'move', tree: event.mirror });
@@ -112,6 +113,11 @@ class LogReader {
         break;
       default:
     }
+  }
+
+  /** A writer's log starts within its parent's turn. */
+  private get hasBegun(): boolean {
+    return this.agentId !== undefined || this.actions.some(({ kind }) => kind === 'turn');
   }
 
   private setup(event: EventOf<'setup_started'>): void {

@@ -2,15 +2,19 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Queue } from '../../../base/async';
 import { messageOf } from '../../../base/problem';
-import type { SandboxSpec } from '../../../sandbox/backend';
+import type { SandboxSpec, StartOptions } from '../../../sandbox/backend';
+import type { Backends } from '../../../sandbox/backends';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import type { Host } from '../../agent/host';
-import { Consents } from '../../environment/consent/consents';
+import { Consents, storedGrants } from '../../environment/consents';
+import { Environment } from '../../environment/environment';
+import { filterPlan } from '../../environment/plan/consent-items';
+import { fitToBackend, withUserSettings } from '../../environment/plan/plan';
 import type { Secrets } from '../../environment/secrets';
-import type { Envelope, EventBody, Progress } from '../../protocol/events';
+import { cacheOwner } from '../../environment/setup/setup';
+import type { Envelope, EventBody, Progress, SessionUpdate } from '../../protocol/events';
 import type { BlobStore } from '../../store/blobs';
 import { EventLog } from '../../store/event-log';
-import { claiming } from '../../store/sandboxes';
 import { WorkingCopy } from '../../workspace/copy/working-copy';
 import { redactEvent } from '../../workspace/secrets/redactor';
 import { setTrees, stateOf } from '../../workspace/state/workspace';
@@ -18,7 +22,16 @@ import type { Tree } from '../../workspace/trees/trees';
 import type { WorkerClient } from '../../workspace/worker/client';
 import type { TurnFacts } from './actions';
 import type { Checkout } from './checkout';
-import { Surroundings, type Permissions } from './surroundings';
+
+/** The log decides on setup, and the replay's own flags on the network. */
+const NOT_FROM_THE_PROJECT = /^(setup|allowHosts|forward) /;
+
+export interface Permissions {
+  /** The session's own folder, which may be gone. It is only read, for included files. */
+  project: string;
+  allowHosts: string[];
+  trustProject: boolean;
+}
 
 /** What all sandboxes of one replay share. */
 export interface StageParts {
@@ -39,16 +52,16 @@ export interface StageParts {
 export class Stage {
   readonly log: EventLog;
   readonly copy: WorkingCopy;
-  readonly surroundings: Surroundings;
+  private readonly environment: Environment;
   private turn: { facts: TurnFacts; spec?: SandboxSpec } | undefined;
   private isUsed = false;
-  private isBare = false;
+  private setupCommand: string | undefined;
 
   constructor(
     readonly id: string,
     private readonly parts: StageParts,
   ) {
-    const { options, scratch, checkout, worker, blobs, secrets, onProgress, warn } = parts;
+    const { options, permissions, scratch, checkout, worker, blobs, secrets, onProgress, warn } = parts;
     const { home, backend, proxy, env, config } = options;
     const log = (this.log = new EventLog(join(scratch, `${id}.jsonl`), blobs));
     writeFileSync(log.file, '');
@@ -71,20 +84,13 @@ export class Stage {
     const record = (body: EventBody): Promise<Envelope> => Promise.resolve(log.append(body));
     // With no store to look in, no host that the user once allowed is open to a replay.
     const consents = new Consents({ home: scratch, root: checkout.root, log, canAsk: false, record });
-    const unseen = { show: () => undefined, keepAwake: () => () => undefined };
-    const context = { sessionId: id, workspace, consents, env, proxy, secrets, record, ...unseen };
-    const surroundings = (this.surroundings = new Surroundings(context, backend, parts.permissions, warn));
-    this.copy = new WorkingCopy(workspace, {
-      backend: claiming(backend, home),
-      async initialize(sandbox) {
-        await surroundings.provisions.setVariables(sandbox);
-        await surroundings.network.equip(sandbox);
-      },
-      runSetup: async (sandbox, signal, checkpoint) => {
-        if (!this.isBare) await surroundings.supply({ sandbox, signal, checkpoint });
-      },
-      onProgress,
-    });
+    const show = (update: SessionUpdate): void => void (update.type === 'progress' && onProgress(update.progress));
+    this.environment = new Environment(
+      { sessionId: id, workspace, consents, env, proxy, secrets, record, show, keepAwake: () => () => undefined },
+      withReadOnlyCache(backend, cacheOwner(home, permissions.project)),
+      { includeRoot: permissions.project, warn },
+    );
+    this.copy = this.environment.copy;
   }
 
   /** What the sandbox holds, or will at its next use. */
@@ -112,7 +118,7 @@ export class Stage {
     if (!turn) throw new Error('a sandbox was needed before the first turn');
     if (!turn.spec) {
       await checkout.hold(stateOf(this).base, signal);
-      turn.spec = await this.surroundings.prepare(turn.facts, { signal, onProgress });
+      turn.spec = await this.prepare(turn.facts, { signal, onProgress });
     }
     this.isUsed = true;
     return this.copy.ready(turn.spec, signal);
@@ -121,10 +127,33 @@ export class Stage {
   /** A new sandbox whose repository has this commit. Included files wait, since setup may be still to come. */
   async renew(base: Tree): Promise<void> {
     await this.discard();
-    this.surroundings.useSetup(undefined);
+    this.useSetup(undefined);
     this.setFiles({ base });
-    this.isBare = true;
-    await this.sandbox().finally(() => (this.isBare = false));
+    this.environment.autoSetup = false;
+    await this.sandbox().finally(() => (this.environment.autoSetup = true));
+  }
+
+  /** The command runs at the sandbox's next use. */
+  useSetup(command: string | undefined): void {
+    this.setupCommand = command;
+    this.environment.replaceSetup(command);
+  }
+
+  /** Like `Environment.prepare`, but it asks nothing: the stored grants and the replay's flags decide. */
+  private async prepare({ settings, image, hadPackages }: TurnFacts, options: StartOptions): Promise<SandboxSpec> {
+    const { project, allowHosts, trustProject } = this.parts.permissions;
+    const requested = await this.environment.readRequested(settings);
+    const granted = new Set((await storedGrants(this.parts.options.home, project)).map(({ grant }) => grant));
+    const wanted = fitToBackend(requested.plan, requested.backend, project, requested.user);
+    const agreed = filterPlan(wanted, ({ grant, text }) => {
+      if (NOT_FROM_THE_PROJECT.test(grant)) return false;
+      if (trustProject || granted.has(grant) || (hadPackages && grant.startsWith('packages '))) return true;
+      this.parts.warn(`Left out, as it needs your consent (--trust-project gives it): ${text}`);
+      return false;
+    });
+    const plan = { ...withUserSettings(agreed, settings, requested.user), allowHosts, setup: this.setupCommand };
+    if (plan.origin?.guessed && image) plan.image = { ...plan.image, image };
+    return this.environment.applyPlan(plan, requested, options);
   }
 
   private async discard(): Promise<void> {
@@ -137,7 +166,19 @@ export class Stage {
     await this.discard().catch((error: unknown) =>
       this.parts.warn(`The replay's sandbox is left for "belay gc". ${messageOf(error)}`),
     );
-    await this.surroundings.network.close();
+    await this.environment.close();
     this.log.endWriting();
   }
+}
+
+/** In a replay, setup starts from the cache that the session itself used, and adds to no cache. */
+function withReadOnlyCache(backend: Backends, project: string): Backends {
+  const { setupCache } = backend;
+  return {
+    ...backend,
+    setupCache: setupCache && {
+      save: () => Promise.resolve(),
+      restore: (spec, name, signal) => setupCache.restore(spec, { ...name, project }, signal),
+    },
+  };
 }

@@ -1,23 +1,20 @@
-import type { Socket } from 'node:net';
+import { isIP, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { errorCode, messageOf } from '../../../base/problem';
 import type { Endpoint } from '../../../sandbox/sandbox';
 import { splice } from '../../../sandbox/splice';
 import type { BodyOf } from '../../protocol/events';
-import { authorityOf, canonicalHost } from './addresses';
-import type { Wires } from './dial';
-import { covers } from './host-rules';
-import { judge, type PolicyParts } from './policy';
+import { addressKind, authorityOf, canonicalHost, covers, type HostRule } from './hosts';
 import { createProxy, type Refusal } from './proxy';
-import { openRoute, type Purpose, type Route } from './route';
+import { openRoute, type Purpose, type Route, type Dialer } from './route';
 import type { Upstream } from './upstream-proxy';
 
 /** A connection is logged when it closes. One that lasts longer than this is also logged while it is open. */
 const LONG_LIVED_MS = 10_000;
 const MAX_CONNECTING = 1024;
 
-export interface GatewayParts extends Omit<PolicyParts, 'resolve'> {
-  wires: Wires;
+export interface GatewayParts extends Omit<PolicyOptions, 'resolve'> {
+  dialer: Dialer;
   certificates: string[];
   forwards(): Endpoint[];
   upstream(to: Endpoint, scheme: 'http' | 'https'): Upstream | undefined;
@@ -26,14 +23,14 @@ export interface GatewayParts extends Omit<PolicyParts, 'resolve'> {
   tell(text: string): Promise<void>;
 }
 
-/** The host's end of all that one guest sends out. */
+/** The host's end of one guest's outgoing connections. It checks each against the policy, dials it and logs it. */
 export class Gateway {
   private readonly proxy = createProxy(
     (to, purpose, client) => this.reach(to, purpose, client),
     (to, name) => this.reportOtherHost(to, name),
   );
   private readonly sockets = new Map<Socket, Promise<void>>();
-  private readonly openedForAll = new WeakSet<Socket>();
+  private readonly openedByPublicAccess = new WeakSet<Socket>();
   private connecting = 0;
 
   constructor(private readonly parts: GatewayParts) {}
@@ -45,9 +42,9 @@ export class Gateway {
     else this.proxy(client);
   }
 
-  /** Otherwise a process could keep a way out that was opened while no question was needed. */
+  /** Closes the connections that only public access allowed, so that no process keeps one once setup has ended. */
   endPublicAccess(): void {
-    for (const socket of this.sockets.keys()) if (this.openedForAll.has(socket)) socket.destroy();
+    for (const socket of this.sockets.keys()) if (this.openedByPublicAccess.has(socket)) socket.destroy();
   }
 
   /** Resolves when every open connection has been closed and handed to the log. */
@@ -60,7 +57,7 @@ export class Gateway {
     const to = this.parts.forwards().find(({ host, port }) => host === asked.host && port === asked.port);
     if (!to) return void client.destroy();
     this.connecting += 1;
-    const socket = await this.parts.wires
+    const socket = await this.parts.dialer
       .dial(to.host === 'localhost' ? ['127.0.0.1', '::1'] : [to.host], to.port)
       .catch(() => undefined);
     this.connecting -= 1;
@@ -69,25 +66,25 @@ export class Gateway {
     client.destroy();
   }
 
-  /** Judges a connection, makes it and logs it. `client` is whatever waits for it. */
+  /** Checks a connection, makes it and logs it. `client` is whatever waits for it. */
   async reach(to: Endpoint, purpose: Purpose, client: Pick<Duplex, 'destroyed'>): Promise<Route | Refusal> {
-    const { wires, certificates } = this.parts;
+    const { dialer, certificates } = this.parts;
     const name = authorityOf(to);
     this.connecting += 1;
     try {
-      const forAll = this.parts.publicAccess() && !this.parts.rules().some((rule) => covers(rule, to));
-      const judgement = await judge(to, { ...this.parts, resolve: (host) => wires.resolve(host) });
-      if ('verdict' in judgement) {
-        const text = `Belay blocked the connection to ${name}: ${judgement.reason}.`;
-        this.parts.log({ ...to, verdict: judgement.verdict, sent: 0, received: 0 });
+      const needsPublicAccess = this.parts.publicAccess() && !this.parts.rules().some((rule) => covers(rule, to));
+      const decision = await checkDestination(to, { ...this.parts, resolve: (host) => dialer.resolve(host) });
+      if ('verdict' in decision) {
+        const text = `Belay blocked the connection to ${name}: ${decision.reason}.`;
+        this.parts.log({ ...to, verdict: decision.verdict, sent: 0, received: 0 });
         await this.parts.tell(`${text} Do not look for a way around it. If the task needs it, tell the user.`);
         return { status: 403, text };
       }
       const upstream = this.parts.upstream(to, purpose === 'http' ? 'http' : 'https');
-      const route = await openRoute(to, purpose, { ...judgement, upstream, certificates, wires });
+      const route = await openRoute(to, purpose, { ...decision, upstream, certificates, dialer });
       this.track(route.socket, to, 'allowed');
-      if (forAll) this.openedForAll.add(route.socket);
-      if (!client.destroyed && (!forAll || this.parts.publicAccess())) return route;
+      if (needsPublicAccess) this.openedByPublicAccess.add(route.socket);
+      if (!client.destroyed && (!needsPublicAccess || this.parts.publicAccess())) return route;
       route.socket.destroy();
       return { status: 502, text: `The connection to ${name} came too late.` };
     } catch (error) {
@@ -120,4 +117,47 @@ export class Gateway {
     this.sockets.set(socket, closed);
     return socket;
   }
+}
+
+interface PolicyOptions {
+  rules(): HostRule[];
+  /** Denied hosts stay denied, whatever else allows them. */
+  denied?(): HostRule[];
+  publicAccess(): boolean;
+  /** Whether the user allows this. With `ask`, they are asked if they have not said. */
+  consent(to: Endpoint, options: { ask: boolean }): Promise<boolean>;
+  resolve(name: string): Promise<string[]>;
+}
+
+type Decision =
+  /** Only these addresses may be dialled. There are none if the name does not resolve here. */
+  { addresses: string[] } | { verdict: 'denied' | 'private'; reason: string };
+
+/**
+ * Decides whether the sandbox may reach a host, which must be in its canonical spelling. A name is resolved only once it
+ * is allowed, since a DNS query can carry data out.
+ */
+export async function checkDestination(to: Endpoint, parts: PolicyOptions): Promise<Decision> {
+  const listed = (endpoint: Endpoint): boolean => parts.rules().some((rule) => covers(rule, endpoint));
+  if (parts.denied?.().some((rule) => covers(rule, to))) return { verdict: 'denied', reason: 'a rule denies it' };
+  const isAddress = isIP(to.host) !== 0;
+  const open = parts.publicAccess() && (!isAddress || addressKind(to.host) === 'public');
+  if (!open && !listed(to) && !(await parts.consent(to, { ask: true }))) {
+    return { verdict: 'denied', reason: 'the user has not allowed it' };
+  }
+  if (isAddress) return { addresses: [to.host] };
+
+  const found = (await parts.resolve(to.host).catch(() => [])).flatMap((address) => canonicalHost(address) ?? []);
+  const addresses: string[] = [];
+  for (const host of found) {
+    const endpoint = { host, port: to.port };
+    if (addressKind(host) === 'public' || listed(endpoint) || (await parts.consent(endpoint, { ask: false }))) {
+      addresses.push(host);
+    }
+  }
+  const [first] = found;
+  if (first === undefined || addresses.length > 0) return { addresses };
+  const address = authorityOf({ host: first, port: to.port });
+  const reason = `it resolves to a ${addressKind(first)} address, and the user has not allowed ${address} itself`;
+  return { verdict: 'private', reason };
 }

@@ -1,24 +1,47 @@
 import type { Duplex } from 'node:stream';
+import { setTimeout as delay } from 'node:timers/promises';
 import { Problem } from '../../../base/problem';
 import type { Endpoint, Sandbox, SandboxNetwork } from '../../../sandbox/sandbox';
-import type { EventOf, SessionEvent } from '../../protocol/events';
-import type { EnvironmentContext } from '../context';
-import type { Plan } from '../plan';
-import { authorityOf, isLoopback } from './addresses';
-import { ConnectionLog } from './connection-log';
-import { systemWires } from './dial';
-import type { Gateway } from './gateway';
-import { HostQuestions } from './host-questions';
-import { parseHostRule, type HostRule } from './host-rules';
+import type { BodyOf, Envelope, EventBody, EventOf, SessionEvent, SessionUpdate } from '../../protocol/events';
+import type { ConsentQuestion } from '../../protocol/questions';
+import type { Workspace } from '../../workspace/state/workspace';
+import { Gateway } from './gateway';
+import { authorityOf, isLoopback, parseHostRule, warningAbout, type HostRule } from './hosts';
 import { Previews } from './previews';
 import type { Refusal } from './proxy';
-import type { Purpose, Route } from './route';
-import { upstreamFor, userCertificates } from './upstream-proxy';
+import { systemDialer, type Purpose, type Route } from './route';
+import { upstreamFor, userCertificates, type ProxySetting } from './upstream-proxy';
 
 const MAX_NOTES_PER_TURN = 20;
 const SLOW_ANSWER_MS = 10_000;
 
-/** All of a session's traffic across the sandbox's wall: the proxy and forwards outwards, and previews inwards. */
+/** What the network needs from its session. */
+export interface NetworkContext {
+  workspace: Workspace;
+  consents: HostConsents;
+  /** The user's environment variables. */
+  env: NodeJS.ProcessEnv;
+  proxy?: () => ProxySetting;
+  /** Appends under the session's lock, which it takes if no turn holds it. */
+  record(body: EventBody): Promise<Envelope>;
+  show(update: SessionUpdate): void;
+  /** Keeps the sandbox from stopping as idle until the returned function is called. */
+  keepAwake(): () => void;
+}
+
+interface HostConsents {
+  /** The grants among the question's items that the user allows. */
+  obtain(question: ConsentQuestion, signal: AbortSignal): Promise<Set<string>>;
+}
+
+/** What the user has agreed to let the sandbox reach, and the ports that its services take. */
+interface NetworkPlan {
+  allowHosts: string[];
+  forward: number[];
+  services: Record<string, { port?: number }>;
+}
+
+/** All traffic into and out of a session's sandbox: the proxy and forwarded ports outwards, and previews inwards. */
 export class Network {
   /** The ports that listen in the sandbox, other than those of its services. */
   ports: number[] = [];
@@ -36,7 +59,7 @@ export class Network {
   private readonly previews = new Previews((port) => this.connectPreview(port));
 
   constructor(
-    private readonly context: EnvironmentContext,
+    private readonly context: NetworkContext,
     private readonly warn: (text: string) => void,
   ) {
     this.questions = new HostQuestions(context.consents);
@@ -45,7 +68,7 @@ export class Network {
   }
 
   /** Call at the start of each turn, with what the user has agreed to. `signal` is the turn's. */
-  async prepare(plan: Pick<Plan, 'allowHosts' | 'forward' | 'services'>, signal: AbortSignal): Promise<void> {
+  async prepare(plan: NetworkPlan, signal: AbortSignal): Promise<void> {
     this.rules = plan.allowHosts.map(parseHostRule);
     const before = this.forwards;
     this.forwards = forwardsOf(plan.forward, this.rules);
@@ -53,17 +76,17 @@ export class Network {
     this.questions.beginTurn(signal);
     this.told.clear();
     for (const warning of warningsAbout(plan.forward, this.rules)) this.warn(warning);
-    // A guest that fails here is replaced, and the next one is equipped.
+    // A guest that fails here is replaced, and the next one gets its forwards from `attach`.
     if (this.guest && before.length + this.forwards.length > 0)
       await this.forward(this.guest.network).catch(() => undefined);
   }
 
   /** Gives a new guest its proxy, with the variables that name it, and its forwards. */
-  async equip({ network }: Sandbox): Promise<void> {
+  async attach({ network }: Sandbox): Promise<void> {
     const { env, proxy } = this.context;
-    const [{ Gateway }, certificates] = await Promise.all([import('./gateway'), userCertificates(env, this.warn)]);
+    const certificates = await userCertificates(env, this.warn);
     const gateway = new Gateway({
-      wires: systemWires,
+      dialer: systemDialer,
       certificates,
       rules: () => this.rules,
       denied: () => this.denied,
@@ -91,7 +114,7 @@ export class Network {
   reach(to: Endpoint, purpose: Purpose, signal: AbortSignal): Promise<Route | Refusal> {
     signal.throwIfAborted();
     const { guest } = this;
-    if (!guest) throw new Error('The sandbox has not been equipped.');
+    if (!guest) throw new Error('the network was used before the sandbox was started');
     const client = { destroyed: false };
     return new Promise((resolve, reject) => {
       const stop = (): void => {
@@ -164,7 +187,7 @@ export class Network {
     this.context.show({ type: 'ports', ports });
   }
 
-  /** A command does not time out while the user thinks. A client with a clock of its own still may. */
+  /** Pauses commands' timeouts while a question about a host is open, and tells the model if a yes came late. */
   private followQuestions(event: SessionEvent): void {
     const asked = this.openQuestion;
     if (event.type === 'consent_requested' && event.kind === 'host') this.openQuestion = event;
@@ -201,4 +224,125 @@ function warningsAbout(ports: number[], rules: HostRule[]): string[] {
         `In the sandbox, ${host} is the sandbox itself. To reach your machine, allow 127.0.0.1:${port ?? 'PORT'}.`,
     ),
   ];
+}
+
+/** A program that tries host after host must not bury the user in questions. */
+const MAX_REFUSALS_PER_TURN = 20;
+const MAX_WAITING = 50;
+
+/** Asks the user about hosts. Connections to the same one share a question, which outlasts a client that gives up. */
+class HostQuestions {
+  private readonly waiting = new Map<string, Promise<boolean>>();
+  private readonly refused = new Set<string>();
+  private turn: AbortSignal | undefined;
+
+  constructor(private readonly consents: HostConsents) {}
+
+  /** Stopping the turn withdraws its questions. */
+  beginTurn(signal: AbortSignal): void {
+    this.turn = signal;
+    this.refused.clear();
+  }
+
+  /** Whether the user allows this host. `gone` aborts when the guest ends, which withdraws the question. */
+  allows(to: Endpoint, { ask, gone }: { ask: boolean; gone: AbortSignal }): Promise<boolean> {
+    const key = authorityOf(to);
+    const shared = ask ? this.waiting.get(key) : undefined;
+    if (shared) return shared;
+    if (!ask || this.refused.size >= MAX_REFUSALS_PER_TURN || this.waiting.size >= MAX_WAITING) {
+      // With a signal that has already fired, earlier answers count and no question is put.
+      return this.obtain(to, AbortSignal.abort());
+    }
+    const answer = this.obtain(to, AbortSignal.any(this.turn?.aborted === false ? [gone, this.turn] : [gone]))
+      .then((allowed) => {
+        if (!allowed) this.refused.add(key);
+        return allowed;
+      })
+      .finally(() => this.waiting.delete(key));
+    this.waiting.set(key, answer);
+    return answer;
+  }
+
+  async settled(): Promise<void> {
+    await Promise.allSettled(this.waiting.values());
+  }
+
+  private async obtain(to: Endpoint, signal: AbortSignal): Promise<boolean> {
+    try {
+      return (await this.consents.obtain(questionAbout(to), signal)).size > 0;
+    } catch (error) {
+      if (signal.aborted) return false;
+      throw error;
+    }
+  }
+}
+
+function questionAbout(to: Endpoint): ConsentQuestion {
+  const name = authorityOf(to);
+  const text = `Connect to ${name}${warningAbout(name) ?? ', and send it anything in the sandbox'}`;
+  return {
+    kind: 'host',
+    question: `Let the sandbox reach ${name}?`,
+    items: [{ grant: `host ${name}`, text }],
+    choices: ['once', 'project', 'always', 'deny'],
+  };
+}
+
+type Connection = BodyOf<'connection'>;
+
+/** A flood of connections must not fill the disk. Past this many in a second, similar connections share an event. */
+const EVENTS_PER_SECOND = 100;
+const OTHERS = { host: '(others)', port: 0 };
+
+/** Writes connections to the log, and keeps them while another process holds the lease. */
+export class ConnectionLog {
+  private readonly pending: Connection[] = [];
+  private readonly closing = new AbortController();
+  private writing: Promise<void> | undefined;
+  private second = { start: 0, events: 0 };
+
+  constructor(private readonly record: (event: Connection) => Promise<unknown>) {}
+
+  add(connection: Omit<Connection, 'type'>): void {
+    const event: Connection = { type: 'connection', ...connection };
+    if (this.pending.length < EVENTS_PER_SECOND || !this.merge(event)) {
+      const crowded = this.pending.length >= 2 * EVENTS_PER_SECOND;
+      if (!crowded) this.pending.push(event);
+      else if (!this.merge({ ...event, ...OTHERS })) this.pending.push({ ...event, ...OTHERS });
+    }
+    this.writing ??= this.write();
+  }
+
+  /** Makes a last attempt to write what is left. */
+  async close(): Promise<void> {
+    this.closing.abort();
+    await this.writing;
+  }
+
+  private merge({ host, port, verdict, open, sent, received }: Connection): boolean {
+    const like = this.pending.findLast(
+      (other) => other.host === host && other.port === port && other.verdict === verdict && other.open === open,
+    );
+    if (!like) return false;
+    Object.assign(like, { count: (like.count ?? 1) + 1, sent: like.sent + sent, received: like.received + received });
+    return true;
+  }
+
+  private async write(): Promise<void> {
+    const { signal } = this.closing;
+    const pause = (): Promise<void> => delay(1000, undefined, { signal, ref: false }).catch(() => undefined);
+    for (let event = this.pending.shift(); event; event = this.pending.shift()) {
+      if (Date.now() - this.second.start > 1000) this.second = { start: Date.now(), events: 0 };
+      const isLastAttempt = signal.aborted;
+      try {
+        await this.record(event);
+        if (++this.second.events >= EVENTS_PER_SECOND) await pause();
+      } catch {
+        this.pending.unshift(event);
+        if (isLastAttempt) break;
+        await pause();
+      }
+    }
+    this.writing = undefined;
+  }
 }

@@ -32,7 +32,7 @@ export class Previews {
     for (const socket of this.sockets) socket.destroy();
   }
 
-  /** `localhost` is two addresses. If the user's own server had one of them, the browser might show that instead. */
+  /** Listens on both addresses of `localhost`. If another server had one of them, the browser might show that server. */
   private async listenOnBoth(hostPort: number, port: number): Promise<Server[]> {
     const first = await this.listen('127.0.0.1', hostPort, port);
     try {

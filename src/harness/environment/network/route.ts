@@ -1,9 +1,10 @@
+import { lookup } from 'node:dns/promises';
+import { once } from 'node:events';
 import { ClientRequest, type IncomingMessage } from 'node:http';
-import { isIP, type Socket } from 'node:net';
-import { connect, rootCertificates } from 'node:tls';
+import { connect, isIP, type Socket } from 'node:net';
+import { connect as connectTls, rootCertificates } from 'node:tls';
 import type { Endpoint } from '../../../sandbox/sandbox';
-import { authorityOf } from './addresses';
-import { ready, type Wires } from './dial';
+import { authorityOf } from './hosts';
 import type { Upstream } from './upstream-proxy';
 
 const UPSTREAM_ANSWER_MS = 60_000;
@@ -18,33 +19,33 @@ export interface Route {
 }
 
 interface RouteParts {
-  /** The ones that were judged. */
+  /** The addresses that the policy allowed. No other may be dialled. */
   addresses: string[];
   upstream: Upstream | undefined;
   certificates: string[];
-  wires: Wires;
+  dialer: Dialer;
 }
 
 /** Connects to a host that has been allowed. The user's proxy is given the name, since its own rules go by names. */
 export async function openRoute(to: Endpoint, purpose: Purpose, parts: RouteParts): Promise<Route> {
-  const { addresses, upstream, certificates, wires } = parts;
+  const { addresses, upstream, certificates, dialer } = parts;
   let socket: Socket;
   if (upstream) {
-    socket = await wires.dial(await wires.resolve(upstream.host), upstream.port);
-    if (upstream.secure) socket = await secured(socket, upstream.host, certificates);
+    socket = await dialer.dial(await dialer.resolve(upstream.host), upstream.port);
+    if (upstream.secure) socket = await startTls(socket, upstream.host, certificates);
     if (purpose === 'http') return { socket, proxyHeaders: upstream.headers };
     await askForTunnel(socket, to, upstream);
   } else {
     if (addresses.length === 0) throw new Error('its name does not resolve');
-    socket = await wires.dial(addresses, to.port);
+    socket = await dialer.dial(addresses, to.port);
   }
-  return { socket: purpose === 'https' ? await secured(socket, to.host, certificates) : socket };
+  return { socket: purpose === 'https' ? await startTls(socket, to.host, certificates) : socket };
 }
 
-async function secured(plain: Socket, host: string, certificates: string[]): Promise<Socket> {
+async function startTls(plain: Socket, host: string, certificates: string[]): Promise<Socket> {
   const ca = certificates.length > 0 ? [...rootCertificates, ...certificates] : undefined;
-  const socket = connect({ socket: plain, host, servername: isIP(host) ? undefined : host, ca });
-  await ready(socket, 'secureConnect');
+  const socket = connectTls({ socket: plain, host, servername: isIP(host) ? undefined : host, ca });
+  await waitUntilConnected(socket, 'secureConnect');
   return socket;
 }
 
@@ -67,4 +68,40 @@ function askForTunnel(socket: Socket, to: Endpoint, { headers }: Upstream): Prom
     });
     request.end();
   });
+}
+
+/** Resolves names and opens sockets on this machine. Tests replace it. */
+export interface Dialer {
+  resolve(name: string): Promise<string[]>;
+  /** Connects to the first of these addresses that answers. */
+  dial(addresses: string[], port: number): Promise<Socket>;
+}
+
+const CONNECT_MS = 30_000;
+
+export const systemDialer: Dialer = {
+  resolve: async (name) => (await lookup(name, { all: true })).map(({ address }) => address),
+  async dial(addresses, port) {
+    const found = addresses.map((address) => ({ address, family: isIP(address) }));
+    const socket = connect({
+      // Never looked up: a name only makes Node try each of the addresses in turn.
+      host: 'checked.invalid',
+      lookup: (_name, _options, done) => setImmediate(done, null, found),
+      port,
+      autoSelectFamily: true,
+      autoSelectFamilyAttemptTimeout: 2000,
+      allowHalfOpen: true,
+      noDelay: true,
+    });
+    await waitUntilConnected(socket, 'connect');
+    return socket;
+  },
+};
+
+/** Waits for a step of a connection's setup, and closes the connection if that fails or takes too long. */
+async function waitUntilConnected(socket: Socket, event: 'connect' | 'secureConnect'): Promise<void> {
+  const timer = setTimeout(() => socket.destroy(new Error('it did not answer in time')), CONNECT_MS);
+  // Whoever takes the socket acts on `close`, which follows any error.
+  socket.on('error', () => undefined);
+  await once(socket, event).finally(() => clearTimeout(timer));
 }

@@ -3,7 +3,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { decodeText } from '../../../base/files/encoding';
 import { messageOf } from '../../../base/problem';
 import type { Endpoint } from '../../../sandbox/sandbox';
-import { isInRange, isLoopback, parseAuthority } from './addresses';
+import { isInRange, isLoopback, parseAuthority } from './hosts';
 
 const MAX_BUNDLE_BYTES = 4 * 1024 * 1024;
 

@@ -10,7 +10,7 @@ export interface ProjectFiles {
 
 export interface ImageInUse {
   name: string;
-  /** True of the images that Belay picks: another language's command could only fail there. */
+  /** Set for the images that Belay guesses, in which another language's command could only fail. */
   hasOneLanguage?: boolean;
 }
 

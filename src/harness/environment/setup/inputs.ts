@@ -7,7 +7,7 @@ import { bytesOf, EMPTY_TREE, type Stores, type Tree } from '../../workspace/tre
 export interface SetupInputs {
   /** A hash of the files that decide what gets installed. */
   lockfiles: string;
-  /** The same, with what each manifest says of dependencies, which may have moved ahead of its lockfile. */
+  /** A hash of those files and of what each manifest says of dependencies, which may have moved ahead of its lockfile. */
   manifests: string;
   /** The part of the command that may read source files, and so must run again when any changes. It may be all. */
   build?: string;
@@ -41,7 +41,7 @@ const OTHER_INSTALL = new RegExp(
   `^(cargo fetch|go mod download|bundle install|composer install|(sh mvnw|\\./mvnw|mvn)${FLAGS} dependency:go-offline|dotnet restore|corepack enable|python3? -m venv \\.?venv|npx playwright install( \\w+)*|npm (i|install) (-g|--global)( @?\\w\\S*)+|((python3? -m|uv) )?pip3? install(?!.* (-t|--target))( -r \\S+| --?[\\w-]+| ['"]?\\w[^\\s/]*)+)${FLAGS}$`,
 );
 /** Programs that read no file of the project, and filters that are given none. */
-const BLIND_STEP =
+const READS_NO_FILE =
   /^(mkdir|touch|echo|printf|date|tee|sleep|true|false|exit|curl|wget)( |$)|^(cat|wc|sort|head|tail|base64)( -\w+)* *(>|$)/;
 /** Steps that later ones rely on, so that they stay in the build. */
 const SHELL_STATE = /^(cd|export|set)( |$)/;
@@ -57,6 +57,8 @@ export const INSTALL_SCRIPTS = [
 ];
 const SCRIPT_WITHOUT_BUILD =
   /^((npx( -y)?|pnpm( exec)?|yarn) )?(husky( install)?( \S+)?|lefthook install|simple-git-hooks|patch-package|only-allow \w+|is-ci|true)$/;
+
+export type SetupJobs = { setupInputs: typeof setupInputs };
 
 export function setupInputs(stores: Stores, tree: Tree, command: string): SetupInputs {
   const files = new Map(
@@ -100,7 +102,7 @@ function buildOf(command: string, paths: string[], text: (path: string) => strin
     if (posix.basename(path) !== 'package.json' || /(^|\/)(tests?|fixtures|__\w+__)\//.test(path)) return [];
     const scripts = scriptsIn(text(path));
     const builds = (name: string): boolean =>
-      stepsOf(scripts[name] ?? '').some((step) => !SCRIPT_WITHOUT_BUILD.test(step) && !BLIND_STEP.test(step));
+      stepsOf(scripts[name] ?? '').some((step) => !SCRIPT_WITHOUT_BUILD.test(step) && !READS_NO_FILE.test(step));
     const names = INSTALL_SCRIPTS.filter(builds);
     return names.length > 0 ? [{ path, names }] : [];
   });
@@ -123,13 +125,14 @@ function buildOf(command: string, paths: string[], text: (path: string) => strin
     return OTHER_INSTALL.test(step) || EDITABLE_INSTALL.test(step) ? [] : [step];
   });
   const kept = rest.flat();
-  if (!command.includes('<') && kept.every((step) => BLIND_STEP.test(step) || SHELL_STATE.test(step))) return undefined;
+  if (!command.includes('<') && kept.every((step) => READS_NO_FILE.test(step) || SHELL_STATE.test(step)))
+    return undefined;
   // Only out of a plain chain can a step be taken without changing what the others mean.
   const isChain = !/[;|&\n(){}`]/.test(command.replaceAll('&&', '')) && !/(['"])[^'"]*&&[^'"]*\1/.test(command);
   return isChain && rest.some((left, index) => left[0] !== steps[index]) ? kept.join(' && ') : command;
 }
 
-/** The simple commands of a shell script, near enough: a split inside quotes only makes steps that nothing knows. */
+/** The simple commands of a shell script, roughly. A split inside quotes only gives steps that match no known one. */
 export function stepsOf(script: string): string[] {
   return script
     .split(/\$\(|(?<!>)&|[;|\n(){}`]/)

@@ -1,43 +1,291 @@
-import type { SandboxSpec, StartOptions } from '../../../sandbox/backend';
-import type { Sandbox } from '../../../sandbox/sandbox';
-import type { EnvironmentContext, Prepared } from '../context';
-import { Network } from '../network/network';
-import { installDependencies, type Installation } from './dependencies';
-import { withPackages } from './packages';
+import { hostname } from 'node:os';
+import { hashBytes } from '../../../base/files/entry';
+import { isInstalled } from '../../../base/files/ignore-rules';
+import { messageOf } from '../../../base/problem';
+import type { CacheName, SandboxSpec, StartOptions } from '../../../sandbox/backend';
+import type { Backends } from '../../../sandbox/backends';
+import type { Sandbox, ShellResult } from '../../../sandbox/sandbox';
+import type { BodyOf, SessionEvent } from '../../protocol/events';
+import { setupOutputId, setupSubject, setupVerdict } from '../../protocol/presenter';
+import { stateOf } from '../../workspace/state/workspace';
+import { Network, type NetworkContext } from '../network/network';
+import type { Plan } from '../plan/plan';
+import { projectFiles } from './detect';
+import type { SetupJobs } from './inputs';
+import { setupScript, toolVariables } from './toolchain';
 
-/** Installs what the user has agreed to: system packages in the image, and the project's dependencies in the copy. */
-export class Setup {
-  private last: { sandbox: Sandbox; prepared: Prepared } | undefined;
+/* Installs what the user has agreed to: the project's dependencies in the copy, and system packages in the image. */
 
-  constructor(
-    private readonly context: EnvironmentContext,
-    private readonly network: Network,
-    private readonly warn: (text: string) => void,
-  ) {}
+/** A plan that is ready for a turn, with the sandbox that it leads to. */
+export interface PreparedPlan {
+  /** Only what the user has agreed to. */
+  plan: Plan;
+  /** Setup was agreed to for an earlier run only. It may run again, and each host that it wants is asked about. */
+  isSetupConfined?: boolean;
+  spec: SandboxSpec;
+  backend: Backends;
+}
 
-  async addPackages({ plan, spec, backend }: Prepared, options: StartOptions): Promise<SandboxSpec> {
-    if (plan.packages.length === 0) return spec;
-    const { context } = this;
-    // The session's own guest may still run, and gains nothing from this one's access.
-    const online = async <Result>(sandbox: Sandbox, action: () => Promise<Result>): Promise<Result> => {
-      const network = new Network(context, this.warn);
-      try {
-        await network.prepare({ allowHosts: plan.allowHosts, forward: [], services: {} }, options.signal);
-        await network.equip(sandbox);
-        return await network.withPublicAccess(action);
-      } finally {
-        await network.close();
-      }
-    };
-    return withPackages({ context, backend, online }, spec, plan.packages, options);
+export interface Installation {
+  sandbox: Sandbox;
+  signal: AbortSignal;
+  /** Makes whatever has changed among the reviewed files a pending change. */
+  checkpoint(): Promise<void>;
+}
+
+export interface DependencyParts extends Installation {
+  context: NetworkContext;
+  prepared: PreparedPlan;
+  network: Network;
+}
+
+/**
+ * Puts the project's dependencies in the copy, from the cache or by running `command`, unless it has them. The part of
+ * the command that builds runs again when the source files have changed, unless `builds` is false.
+ */
+export async function installDependencies(
+  parts: DependencyParts,
+  command: string,
+  { builds = true } = {},
+): Promise<void> {
+  const { context, prepared, sandbox, signal } = parts;
+  const { log, worker, root, home } = context.workspace;
+  const { base, proposed, ignoreRules } = stateOf(context.workspace);
+  const { plan, spec, backend } = prepared;
+  await setToolVariables(parts, command);
+
+  // The inputs are read from the user's own files, since an agent that changes a lockfile has installed what it needs.
+  const { lockfiles, manifests, build } = await worker.of<SetupJobs>().run('setupInputs', base, command);
+  const key = hashBytes(
+    JSON.stringify([spec.image, spec.build?.text, spec.build?.args, spec.user, command, lockfiles]),
+  );
+  const history = log.all.slice(log.all.findLastIndex(({ type }) => type === 'copy_created'));
+  // An install runs the project's scripts. Once the agent may have changed them, each host is asked about as usual.
+  const hasPublicAccess = !prepared.isSetupConfined && proposed === base && !history.some(bringsAgentOrSecret);
+  const earlier = lastOutcome(history, 'dependencies', key) ?? 'stopped';
+  if (signal.aborted) return;
+  if (earlier !== 'stopped') {
+    // A failure is not repeated: the model has been told of it.
+    const hasWorked = earlier === 'ok' || earlier === 'cached';
+    if (build && builds && hasWorked && isBuildStale(history))
+      await runSetupStep(parts, 'build', build, hasPublicAccess);
+    return;
   }
 
-  /** Call before each use of a sandbox. It looks once per turn and guest. */
-  async install(prepared: Prepared, installation: Installation): Promise<void> {
-    const { sandbox } = installation;
-    const { setup } = prepared.plan;
-    if (!setup || (this.last?.sandbox === sandbox && this.last.prepared === prepared)) return;
-    this.last = { sandbox, prepared };
-    await installDependencies({ ...installation, prepared, context: this.context, network: this.network }, setup);
-  }
+  const isNew = !history.some(touchesCopy);
+  // Where the build cannot be told from the install, the result holds for these very source files only.
+  const isAllBuild = build === command;
+  const cache: CacheName = {
+    project: cacheOwner(home, root),
+    // Under the same ignore rules, no cached path can be one of the project's own files.
+    key: hashBytes(JSON.stringify([key, manifests, isAllBuild && base, ignoreRules, plan.variables])),
+  };
+  const canUseCache =
+    isNew &&
+    (proposed === base ||
+      (!isAllBuild && (await worker.of<SetupJobs>().run('setupInputs', proposed, command)).manifests === manifests));
+  const warnUnlessStopped = (what: string) => (error: unknown) => {
+    if (!signal.aborted) log.append({ type: 'notice', level: 'warning', text: `${what}: ${messageOf(error)}` });
+  };
+
+  const { outcome } = await runPhase(context, { kind: 'dependencies', command, hash: key }, signal, async (run) => {
+    const restoring = canUseCache ? backend.setupCache?.restore(spec, cache, signal) : undefined;
+    if (await restoring?.catch(warnUnlessStopped("Setup's cache could not be used")))
+      return { outcome: 'cached', output: '' };
+    return runCommand(parts, run, command, hasPublicAccess);
+  });
+  if (sandbox.closed) return;
+  const { mirror } = stateOf(context.workspace);
+  // A restore from the cache needs a checkpoint too, or its ignored files would count as the agent's first call's.
+  await parts.checkpoint();
+  const buildsApart = build !== undefined && !isAllBuild;
+  if (outcome === 'cached' && buildsApart && builds) await runSetupStep(parts, 'build', build, hasPublicAccess);
+  if (outcome === 'ok' && isNew && mirror === base)
+    await saveCache(parts, cache, mirror, buildsApart).catch(warnUnlessStopped("Setup's result was not cached"));
+}
+
+/** Runs setup, or its part that builds, on what the copy holds now. With `hasPublicAccess`, public hosts need no question. */
+export async function runSetupStep(
+  parts: DependencyParts,
+  kind: 'dependencies' | 'build',
+  command: string,
+  hasPublicAccess = false,
+): Promise<void> {
+  const { context, sandbox, signal } = parts;
+  const hash = stateOf(context.workspace).mirror;
+  await runPhase(context, { kind, command, hash }, signal, (run) => runCommand(parts, run, command, hasPublicAccess));
+  if (!sandbox.closed) await parts.checkpoint();
+}
+
+async function runCommand(
+  parts: DependencyParts,
+  run: RunScript,
+  command: string,
+  hasPublicAccess: boolean,
+): Promise<PhaseResult> {
+  const { context, sandbox, network } = parts;
+  const script = await setupScript(command, await projectFiles(context.workspace.root));
+  return hasPublicAccess ? network.withPublicAccess(() => run(sandbox, script)) : run(sandbox, script);
+}
+
+/** Whether the user's files have changed since setup last ran to its end. */
+function isBuildStale(history: readonly SessionEvent[]): boolean {
+  const last = history.findLast(
+    (event) =>
+      event.type === 'setup_started' ||
+      event.type === 'setup_ended' ||
+      (event.type === 'synced' && event.changed.count > 0),
+  );
+  return last?.type !== 'setup_ended' || last.outcome === 'stopped';
+}
+
+/** Names the project to which a cache belongs. */
+export function cacheOwner(home: string, root: string): string {
+  return hashBytes(JSON.stringify([hostname(), home, root]));
+}
+
+async function saveCache(
+  parts: DependencyParts,
+  cache: CacheName,
+  before: string,
+  withoutOutput: boolean,
+): Promise<void> {
+  const { context, prepared, sandbox, signal } = parts;
+  const { setupCache } = prepared.backend;
+  if (!setupCache || !prepared.backend.info(prepared.spec.backend).capabilities.setupCache) return;
+  // The cache holds only ignored files, so a later session would miss what setup changed among the others.
+  const { mirror, undelivered } = stateOf(context.workspace);
+  if (mirror !== before || undelivered.length > 0)
+    throw new Error('it changed files that git does not ignore. Accept those changes, or ignore the files.');
+  context.show({ type: 'progress', progress: { label: 'Caching the dependencies' } });
+  const ignored = await sandbox.listIgnored();
+  await setupCache.save(prepared.spec, cache, withoutOutput ? ignored.filter(isInstalled) : ignored, signal);
+}
+
+export async function setToolVariables({ sandbox, signal, prepared }: DependencyParts, command: string): Promise<void> {
+  const { head, exitCode } = await sandbox.run(
+    { command: 'printf "%s\\n" "$HOME" "$PWD" "$PATH"', timeoutMs: 60_000, background: false },
+    { signal, onOutput: () => undefined },
+  );
+  if (exitCode !== 0) return;
+  const [home = '', project = '', path = ''] = head.trimEnd().split('\n').slice(-3);
+  const variables = Object.entries(toolVariables(command, { home, project, path }));
+  const isOurs = (name: string): boolean => name === 'PATH' || !(name in prepared.plan.variables);
+  await sandbox.setVariables(Object.fromEntries(variables.filter(([name]) => isOurs(name))));
+}
+
+/** Whether, after this event, the copy may hold what no cache may: the agent's work, half an install, or a secret. */
+function touchesCopy(event: SessionEvent): boolean {
+  return event.type === 'setup_started' ? event.kind !== 'packages' : bringsAgentOrSecret(event);
+}
+
+function bringsAgentOrSecret(event: SessionEvent): boolean {
+  return event.type === 'included' || (event.type === 'tool_started' && !event.readOnly);
+}
+
+/** The spec, with an image that has the plan's packages. If they cannot be installed, the session goes on without. */
+export async function installPackages(
+  context: NetworkContext,
+  { plan, spec, backend }: PreparedPlan,
+  options: StartOptions & { warn: (text: string) => void },
+): Promise<SandboxSpec> {
+  const { packages, allowHosts } = plan;
+  if (packages.length === 0) return spec;
+  const script = installScript(packages.toSorted().join(' '));
+  const image = await backend.derive?.(spec, script, options);
+  if (!image) return spec;
+  const derived = { ...spec, image: image.name, build: undefined };
+  if (image.exists) return derived;
+  const hash = hashBytes(image.name);
+  const earlier = lastOutcome(context.workspace.log.all, 'packages', hash);
+  if (earlier === 'failed' || earlier === 'timed_out') return spec;
+
+  const phase = { kind: 'packages', command: packages.join(' '), hash } as const;
+  const { outcome } = await runPhase(context, phase, options.signal, async (run) => {
+    const { connectGuest } = await import('../../../sandbox/wire/connect');
+    let ending: PhaseResult = { outcome: 'stopped', output: '' };
+    let sandbox: Sandbox | undefined;
+    try {
+      await image.build(async (link) => {
+        const builder = (sandbox = await connectGuest(link));
+        // The builder has a network of its own, so that the session's guest gains nothing from its public access.
+        const network = new Network(context, options.warn);
+        try {
+          await network.prepare({ allowHosts, forward: [], services: {} }, options.signal);
+          await network.attach(builder);
+          ending = await network.withPublicAccess(() => run(builder, script));
+        } finally {
+          await network.close();
+        }
+        return ending.outcome === 'ok';
+      });
+    } finally {
+      await sandbox?.close();
+    }
+    return ending;
+  });
+  options.signal.throwIfAborted();
+  return outcome === 'ok' ? derived : spec;
+}
+
+/** The config's schema admits no name that means anything to a shell. */
+function installScript(names: string): string {
+  return `has() { command -v "$1" >/dev/null; }
+if has apt-get; then
+  apt-get update && apt-get install -y --no-install-recommends ${names} && apt-get clean && rm -rf /var/lib/apt/lists/*
+elif has apk; then apk add --no-cache ${names}
+elif has dnf; then dnf install -y ${names} && dnf clean all
+elif has microdnf; then microdnf install -y ${names} && microdnf clean all
+else echo 'This image has no apt, apk or dnf. Choose one that has, or one that holds these packages.'; exit 127
+fi`;
+}
+
+const TIME_LIMIT_MS = 30 * 60_000;
+const OUTPUT_FOR_MODEL = 3000;
+
+type PhaseResult = Pick<BodyOf<'setup_ended'>, 'outcome' | 'exitCode' | 'output'>;
+type RunScript = (sandbox: Sandbox, script: string) => Promise<PhaseResult>;
+
+/** Shows and logs a piece of setup, however it ends, and tells the model if it did not succeed. */
+async function runPhase(
+  context: NetworkContext,
+  phase: Omit<BodyOf<'setup_started'>, 'type'>,
+  signal: AbortSignal,
+  work: (run: RunScript) => Promise<PhaseResult>,
+): Promise<PhaseResult> {
+  const { log } = context.workspace;
+  const startedAt = Date.now();
+  const { id } = log.append({ type: 'setup_started', ...phase });
+  const onOutput = (text: string): void => context.show({ type: 'tool_output', callId: setupOutputId(id), text });
+  const end = (ending: PhaseResult): PhaseResult => {
+    log.append({ type: 'setup_ended', started: id, ...ending, durationMs: Date.now() - startedAt });
+    if (ending.outcome === 'failed' || ending.outcome === 'timed_out') {
+      const text = `Setup (${setupSubject(phase)}) ${setupVerdict(ending)}, so parts may be missing. Its output ended:`;
+      log.append({ type: 'note', source: 'setup', text: `${text}\n${ending.output.slice(-OUTPUT_FOR_MODEL)}` });
+    }
+    return ending;
+  };
+  const run: RunScript = async (sandbox, command) =>
+    phaseResultOf(await sandbox.run({ command, timeoutMs: TIME_LIMIT_MS, background: false }, { signal, onOutput }));
+  return work(run).then(end, (error: unknown) =>
+    end(signal.aborted ? { outcome: 'stopped', output: '' } : { outcome: 'failed', output: messageOf(error) }),
+  );
+}
+
+/** How the phase's latest run ended, if it had this hash and did end. */
+function lastOutcome(
+  events: readonly SessionEvent[],
+  kind: BodyOf<'setup_started'>['kind'],
+  hash: string,
+): PhaseResult['outcome'] | undefined {
+  const last = events.findLast((event) => event.type === 'setup_started' && event.kind === kind);
+  if (last?.type !== 'setup_started' || last.hash !== hash) return undefined;
+  const ended = events.findLast((event) => event.type === 'setup_ended' && event.started === last.id);
+  return ended?.type === 'setup_ended' ? ended.outcome : undefined;
+}
+
+function phaseResultOf({ ending, exitCode, head, tail, omittedBytes }: ShellResult): PhaseResult {
+  const output = `${head}${omittedBytes > 0 ? `\n[${omittedBytes} bytes cut here.]\n` : ''}${tail}`.trimEnd();
+  if (ending === 'stopped' || ending === 'timed_out') return { outcome: ending, output };
+  return exitCode === 0 ? { outcome: 'ok', output } : { outcome: 'failed', exitCode: exitCode ?? undefined, output };
 }

@@ -2,7 +2,7 @@ import { pinnedManager, usesModernYarn, type ProjectFiles } from './detect';
 
 /* What the programs in a setup command need in order to work for an ordinary user, with all that they store in HOME. */
 
-export interface Places {
+interface GuestPaths {
   home: string;
   project: string;
   path: string;
@@ -10,8 +10,8 @@ export interface Places {
 
 const PYTHON = 'pip3?|uv|poetry';
 
-/** For setup and for every later command. */
-export function toolVariables(command: string, { home, project, path }: Places): Record<string, string> {
+/** The variables that these programs need, in setup and in every later command. */
+export function toolVariables(command: string, { home, project, path }: GuestPaths): Record<string, string> {
   // On another file system than the project, pnpm would move its store in among the project's files.
   const store = `${home}/.local/share/pnpm/store`;
   const byProgram: [programs: string, variables: Record<string, string>][] = [

@@ -1,7 +1,7 @@
 import { inspectImage } from '../../../base/files/image';
 import type { Feature } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/tool';
-import { environmentKeys } from '../../environment/config-keys';
+import { environmentKeys } from '../../environment/plan/config-keys';
 import { actionSchema, type Action } from './actions';
 
 /** The tools are fixed before the sandbox has started, so this goes by what was asked for and not by a look inside. */

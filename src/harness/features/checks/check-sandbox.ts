@@ -5,16 +5,16 @@ import { isInstalled } from '../../../base/files/ignore-rules';
 import { replaceFile } from '../../../base/files/write-file';
 import { Problem } from '../../../base/problem';
 import type { SandboxSpec } from '../../../sandbox/backend';
-import { quoted, type InventoryItem, type Sandbox } from '../../../sandbox/sandbox';
+import { shellQuote, type InventoryItem, type Sandbox } from '../../../sandbox/sandbox';
 import type { SessionServices } from '../../agent/feature';
-import type { EnvironmentJobs } from '../../environment/build-context';
 import type { Environment } from '../../environment/environment';
+import type { EnvironmentJobs } from '../../environment/jobs';
 import {
   installDependencies,
   runSetupStep,
   setToolVariables,
   type DependencyParts,
-} from '../../environment/setup/dependencies';
+} from '../../environment/setup/setup';
 import type { Envelope, EventBody, Progress } from '../../protocol/events';
 import type { Version } from '../../protocol/review';
 import type { Settings } from '../../protocol/settings';
@@ -235,7 +235,7 @@ class CheckSandbox {
     // A setup that failed is tried afresh the next time, when its cause may have been mended.
     if (!setupFailure) replaceFile(this.recordFile, JSON.stringify({ key, copyId, inventory }));
     await this.restoreTree(tree);
-    await this.open.environment.provisions.supply(sandbox, this.signal);
+    await this.open.environment.extras.install(sandbox, this.signal);
     return {
       sandbox,
       setupFailure,
@@ -266,7 +266,7 @@ class CheckSandbox {
     };
     const own = { sessionId: this.id, workspace, record, show: () => undefined };
     const { environment, spec } = await session.environment
-      .sibling(own, signal, { supplies: false })
+      .sibling(own, signal, { autoSetup: false })
       .catch((error: unknown) => {
         log.endWriting();
         throw error;
@@ -319,7 +319,7 @@ class CheckSandbox {
   private async remove(sandbox: Sandbox, items: InventoryItem[]): Promise<void> {
     if (items.length === 0) return;
     const words = items.map(({ path }) =>
-      path.startsWith('~/') ? `"$HOME"${quoted(path.slice(1))}` : quoted(`./${path}`),
+      path.startsWith('~/') ? `"$HOME"${shellQuote(path.slice(1))}` : shellQuote(`./${path}`),
     );
     const command = `PATH=/usr/bin:/bin; for item in ${words.join(' ')}; do rm -rf "$item" || { chmod -R u+rwx "$item" && rm -rf "$item"; } || exit; done`;
     const { exitCode, head } = await sandbox.run(

@@ -1,7 +1,7 @@
 import { Problem } from '../../../base/problem';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import type { TurnContext } from '../../agent/turn';
-import { environmentKeys } from '../../environment/config-keys';
+import { environmentKeys } from '../../environment/plan/config-keys';
 import { differencesLine, isFailure, resultLine, verdictOf, type CheckRun } from '../../protocol/checks';
 import type { CommandOf, CommandResults } from '../../protocol/commands';
 import type { EventOf, SessionEvent } from '../../protocol/events';

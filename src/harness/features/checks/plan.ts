@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { shorten } from '../../../base/text/cut';
-import { environmentKeys } from '../../environment/config-keys';
+import { environmentKeys } from '../../environment/plan/config-keys';
 import { pinnedManager, projectFiles, type ProjectFiles } from '../../environment/setup/detect';
 import { scriptsIn } from '../../environment/setup/inputs';
 import { isFailure, type CheckResult, type CheckRun } from '../../protocol/checks';

@@ -221,7 +221,7 @@ function classify(
 ): Pick<CheckRun, 'results' | 'obstacle'> {
   const { setupFailure } = found;
   const isSetupNew = setupFailure !== undefined && !onBase.setupFailure;
-  const setupObstacle = obstacleOfSetup(environment.refusedSetup, setupFailure, isSetupNew);
+  const setupObstacle = obstacleOfSetup(environment.refused.setupCommand, setupFailure, isSetupNew);
   const programs = new Set<string>();
   const results = found.results.map((result): CheckResult => {
     const before = onBase.results.findLast(({ command }) => command === result.command);
@@ -241,7 +241,7 @@ function classify(
     results.unshift({ name, outcome, output: setupFailure.output, ...(outcome === 'failed' && { age: 'new' }) });
   }
   if (!results.some(({ outcome }) => outcome === 'not_run')) {
-    const { refused } = environment;
+    const refused = environment.refused.items;
     if (refused.length === 0 || !results.some((result) => isFailure(result) && result.age !== 'new'))
       return { results };
     const message = `The sandbox lacks what the project asks for and was not allowed: ${formatList(refused)}.`;

@@ -7,8 +7,8 @@ import {
   type StartOptions,
 } from '../../../sandbox/backend';
 import type { Host } from '../../agent/host';
-import { environmentKeys } from '../../environment/config-keys';
-import { projectPlan } from '../../environment/plan';
+import { environmentKeys } from '../../environment/plan/config-keys';
+import { projectPlan } from '../../environment/plan/plan';
 import type { Finding } from '../../protocol/reports';
 import type { Settings } from '../../protocol/settings';
 import { storePaths } from '../../store/home';

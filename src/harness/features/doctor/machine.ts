@@ -10,7 +10,7 @@ import type { KeySource } from '../../llm/providers/provider';
 import { parseModel } from '../../protocol/providers';
 import type { Settings } from '../../protocol/settings';
 import { formatBytes } from '../../protocol/wording';
-import { cleanUpKeys, requireRoom } from '../../session/clean-up';
+import { cleanUpKeys, requireStoreSpace } from '../../session/clean-up';
 import { ConfigFiles } from '../../store/config/config-files';
 import { storeSize } from '../../store/disk-space';
 import { openStore, storeFailure } from '../../store/home';
@@ -37,7 +37,7 @@ export async function checkStore(files: ConfigFiles): Promise<Outcome> {
     throw storeFailure(`write to ${home}`, error);
   }
   const config = await files.user(cleanUpKeys).catch(() => undefined);
-  if (config) requireRoom(home, config.storeLimitGb);
+  if (config) requireStoreSpace(home, config.storeLimitGb);
   const { bavail, bsize } = statfsSync(home);
   const detail = `${home} is writable and holds ${formatBytes(storeSize(home))}, with ${formatBytes(bavail * bsize)} free.`;
   if (bavail * bsize >= LITTLE_SPACE) return detail;

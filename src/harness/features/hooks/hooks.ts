@@ -6,7 +6,7 @@ import { withoutOwnTags } from '../../agent/context/untrusted';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import { systemText } from '../../agent/tool';
 import type { TurnContext } from '../../agent/turn';
-import { fitsWildcard } from '../../environment/permission-rules';
+import { fitsWildcard } from '../../environment/plan/permission-rules';
 import { hookMomentSchema, hookRunSchema } from '../../protocol/integrations';
 import { configKey } from '../../store/config/config-files';
 

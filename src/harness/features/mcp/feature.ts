@@ -3,7 +3,7 @@ import { waitUpTo } from '../../../base/async';
 import { Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
 import type { Feature, SessionServices, TurnHooks, TurnStart } from '../../agent/feature';
-import { Consents } from '../../environment/consent/consents';
+import { Consents } from '../../environment/consents';
 import { EventLog } from '../../store/event-log';
 import type { Server } from './server';
 import { declaredServers, mcpKeys, type Declared } from './sources';

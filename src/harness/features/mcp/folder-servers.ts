@@ -3,7 +3,7 @@ import { cutMiddle } from '../../../base/text/cut';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import { markUntrusted } from '../../agent/context/untrusted';
 import { MAX_RESULT_BYTES } from '../../agent/tools/prepare-call';
-import { addGrants, storedGrants } from '../../environment/consent/grants';
+import { addGrants, storedGrants } from '../../environment/consents';
 import type { McpServerEntry } from '../../protocol/integrations';
 import { ConfigFiles } from '../../store/config/config-files';
 import { storedCatalog, type Catalog } from './catalog';

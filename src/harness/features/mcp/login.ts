@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { unlessAborted } from '../../../base/async';
-import { isLoopback } from '../../environment/network/addresses';
+import { isLoopback } from '../../environment/network/hosts';
 import type { Vault } from '../../llm/providers/provider';
 import type { McpServerEntry } from '../../protocol/integrations';
 import { fetchFor } from './http';

@@ -1,8 +1,8 @@
 import { homedir } from 'node:os';
 import { basename, sep } from 'node:path';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
+import { isKeyVariable } from '../../environment/plan/variables';
 import type { Secrets } from '../../environment/secrets';
-import { isKeyVariable } from '../../environment/variables';
 import type { McpServerEntry } from '../../protocol/integrations';
 import { secretsInValue } from '../../workspace/secrets/find-secrets';
 

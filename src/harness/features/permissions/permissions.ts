@@ -1,7 +1,7 @@
 import type { Feature, TurnHooks } from '../../agent/feature';
 import type { ValidCall } from '../../agent/tool';
-import type { Consents } from '../../environment/consent/consents';
-import { gatherRules, permissionKeys, type PermissionRule } from '../../environment/permission-rules';
+import type { Consents } from '../../environment/consents';
+import { gatherRules, permissionKeys, type PermissionRule } from '../../environment/plan/permission-rules';
 import { callCommand, isFileTool, toolKind } from '../../protocol/tools';
 import { projectConfigApplies } from '../../store/config/config-files';
 import { warnOnce } from '../../store/event-log';

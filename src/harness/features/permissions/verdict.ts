@@ -3,9 +3,8 @@ import picomatch from 'picomatch';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import type { Endpoint } from '../../../sandbox/sandbox';
 import type { ValidCall } from '../../agent/tool';
-import { canonicalHost, parseAuthority } from '../../environment/network/addresses';
-import { covers, parseHostRule } from '../../environment/network/host-rules';
-import { fitsWildcard, type PermissionRule } from '../../environment/permission-rules';
+import { canonicalHost, covers, parseAuthority, parseHostRule } from '../../environment/network/hosts';
+import { fitsWildcard, type PermissionRule } from '../../environment/plan/permission-rules';
 import { callCommand, callPaths, isFileTool, toolKind } from '../../protocol/tools';
 import { commandsIn, type Words } from './shell';
 

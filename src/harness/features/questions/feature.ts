@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/tool';
-import type { Consents } from '../../environment/consent/consents';
+import type { Consents } from '../../environment/consents';
 import type { CommandOf } from '../../protocol/commands';
 import { openAgentQuestion } from '../../protocol/questions';
 import type { EventLog } from '../../store/event-log';
@@ -34,7 +34,7 @@ export function questionHooks(log: EventLog, consents: Consents): TurnHooks {
         throw new ToolRefusal(`A question needs 1 to ${MAX_QUESTION_CHARACTERS} characters.`);
       if (options.length > MAX_CHOICES || options.some(({ length }) => length > MAX_CHOICE_CHARACTERS))
         throw new ToolRefusal(`Give at most ${MAX_CHOICES} choices, of at most ${MAX_CHOICE_CHARACTERS} characters.`);
-      const answer = await consents.inLine(() => ask(log, { question: question.trim(), options }, signal));
+      const answer = await consents.enqueue(() => ask(log, { question: question.trim(), options }, signal));
       const text = answer ?? 'The user gave no answer. Follow their newest message, or else decide, and say how.';
       return { status: 'ok', text };
     },

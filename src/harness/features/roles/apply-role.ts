@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import type { SessionServices } from '../../agent/feature';
 import type { Tool } from '../../agent/tool';
-import type { ModelConfig } from '../../llm/models/config-keys';
-import type { Model } from '../../llm/models/models';
+import type { Model } from '../../llm/models/fallback';
+import type { ModelConfig } from '../../llm/models/models';
 import type { Instruction } from '../../protocol/content';
 import type { Settings } from '../../protocol/settings';
 import { warnOnce } from '../../store/event-log';

@@ -3,7 +3,7 @@ import { Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/tool';
-import { modelKeys } from '../../llm/models/config-keys';
+import { modelKeys } from '../../llm/models/models';
 import type { Instruction } from '../../protocol/content';
 import { DEFAULT_ROLE } from '../../protocol/sessions';
 import type { Settings } from '../../protocol/settings';

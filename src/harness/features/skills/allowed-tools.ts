@@ -1,6 +1,6 @@
 import type { Feature, TurnHooks } from '../../agent/feature';
-import type { Consents } from '../../environment/consent/consents';
-import { splitRule, type PermissionRule } from '../../environment/permission-rules';
+import type { Consents } from '../../environment/consents';
+import { splitRule, type PermissionRule } from '../../environment/plan/permission-rules';
 import { verdictOn } from '../permissions/verdict';
 import { listSkills, type SkillPlaces } from './list-skills';
 import { SKILL_TOOL } from './skill-tool';

@@ -2,7 +2,7 @@ import { readFile, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { contains } from '../../../base/files/host-paths';
 import { messageOf } from '../../../base/problem';
-import { quoted } from '../../../sandbox/sandbox';
+import { shellQuote } from '../../../sandbox/sandbox';
 import { ToolRefusal, type ToolContext } from '../../agent/tool';
 import { listFolder } from '../../store/config/markdown-files';
 import type { Redactor } from '../../workspace/secrets/redactor';
@@ -32,7 +32,7 @@ export async function installSkill(
   const { files, skipped } = await readFiles(skill, redactor);
   const folder = await run('mktemp -d "${TMPDIR:-/tmp}/skill-XXXXXX"');
   for (const { path, bytes } of files) await sandbox.writeFile(`${folder}/${path}`, bytes);
-  const programs = files.filter(({ executable }) => executable).map(({ path }) => quoted(`${folder}/${path}`));
+  const programs = files.filter(({ executable }) => executable).map(({ path }) => shellQuote(`${folder}/${path}`));
   if (programs.length > 0) await run(`chmod +x ${programs.join(' ')}`);
   return { folder, skipped };
 }

@@ -6,7 +6,7 @@ import { errorCode, messageOf } from '../../../base/problem';
 import { quote, shorten } from '../../../base/text/cut';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import { ToolRefusal } from '../../agent/tool';
-import { canonicalHost } from '../../environment/network/addresses';
+import { canonicalHost } from '../../environment/network/hosts';
 import type { Network } from '../../environment/network/network';
 
 const MAX_BYTES = 5 * 1024 * 1024;

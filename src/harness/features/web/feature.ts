@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Feature } from '../../agent/feature';
-import { modelKeys } from '../../llm/models/config-keys';
+import { modelKeys } from '../../llm/models/models';
 import { configKey } from '../../store/config/config-files';
 import { fetchTool } from './fetch-tool';
 import { canSearch, webSearch } from './search-tool';

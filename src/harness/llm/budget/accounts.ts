@@ -1,19 +1,9 @@
 import type { Spend } from '../../protocol/cost';
 import type { EventLog } from '../../store/event-log';
-import type { Cap } from './caps';
-import { dayOf, Ledger, type Hold } from './ledger';
-import { add, amountsOf, nothing, talliesFold } from './tally';
+import { addAmounts, amountsOf, dayOf, Ledger, talliesFold, zeroAmounts, type Hold } from './ledger';
+import type { Cap, LimitStatus } from './limits';
 
-/** Where one limit stands. */
-export interface Standing extends Cap {
-  /** With its extensions. */
-  limit: number;
-  used: number;
-  /** Set aside for requests under way. */
-  held: number;
-}
-
-/** A running turn's books: the session's log for the turn and the session, and the ledger for the day. */
+/** Records a running turn's use: in the session's log for the turn and the session, and in the ledger for the day. */
 export class Accounts {
   private ledger: Ledger;
   private readonly ownHolds = new Map<Hold, Ledger>();
@@ -31,23 +21,23 @@ export class Accounts {
     this.settleKilledRequests();
   }
 
-  standings(): Standing[] {
+  statuses(): LimitStatus[] {
     const { turn, session, turnStartedAt } = this.log.fold(talliesFold);
     const running = { seconds: (Date.now() - turnStartedAt) / 1000 };
-    const held = [...this.ownHolds.keys()].reduce((sum, { worst }) => add(sum, worst), nothing());
+    const held = [...this.ownHolds.keys()].reduce((sum, { worst }) => addAmounts(sum, worst), zeroAmounts());
     const scopes = {
-      turn: { ...turn, used: add({ ...turn.used }, running), held },
-      session: { ...session, used: add({ ...session.used }, running), held },
-      day: { ...this.ledger.tally, used: nothing(), held: nothing() },
+      turn: { ...turn, used: addAmounts({ ...turn.used }, running), held },
+      session: { ...session, used: addAmounts({ ...session.used }, running), held },
+      day: { ...this.ledger.tally, used: zeroAmounts(), held: zeroAmounts() },
     };
     if (this.caps().some(({ scope }) => scope === 'day')) {
       const { tally, holds } = this.today().refresh();
       const { day } = scopes;
       day.extended = tally.extended;
-      add(add(day.used, tally.used), { seconds: (Date.now() - this.timeBookedAt) / 1000 });
+      addAmounts(addAmounts(day.used, tally.used), { seconds: (Date.now() - this.timeBookedAt) / 1000 });
       for (const hold of holds.values()) {
-        if (this.ledger.isUnderWay(hold)) add(day.held, hold.worst);
-        else add(day.used, amountsOf(hold.estimate));
+        if (this.ledger.isUnderWay(hold)) addAmounts(day.held, hold.worst);
+        else addAmounts(day.used, amountsOf(hold.estimate));
       }
     }
     return this.caps().map((cap) => {
@@ -80,7 +70,7 @@ export class Accounts {
     }
   }
 
-  /** Writes the turn's time into the ledger, once this much has gathered. */
+  /** Writes the turn's time into the ledger, if at least this much has passed since the last entry. */
   bookTime(leastMs: number): void {
     const now = Date.now();
     if (now - this.timeBookedAt < leastMs) return;
@@ -94,7 +84,7 @@ export class Accounts {
     return this.ledger;
   }
 
-  /** Only a dead process can have left this session a hold. The log may have the spend that the ledger missed. */
+  /** Settles the holds that a dead process left for this session, with the logged spend or else the estimate. */
   private settleKilledRequests(): void {
     const { all } = this.log;
     const lastAt = (type: string): number => all.findLast((event) => event.type === type)?.at ?? Date.now();

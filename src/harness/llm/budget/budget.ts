@@ -1,36 +1,41 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { hashBytes } from '../../../base/files/entry';
+import { oncePerObject } from '../../../base/once-per-object';
 import { Problem } from '../../../base/problem';
 import type { Usage } from '../../protocol/content';
 import type { Spend } from '../../protocol/cost';
+import type { SessionEvent } from '../../protocol/events';
 import type { ConfigValues } from '../../store/config/config-files';
 import type { EventLog } from '../../store/event-log';
 import { storePaths } from '../../store/home';
-import { priceOf, usdOf, type Price } from '../models/prices';
-import { BYTES_PER_TOKEN, promptSize } from '../models/prompt-size';
-import type { ModelRequest, Provider, Reply, ReplyOptions } from '../providers/provider';
+import {
+  BYTES_PER_TOKEN,
+  type ModelRequest,
+  type Provider,
+  type Reply,
+  type ReplyOptions,
+} from '../providers/provider';
 import { Accounts } from './accounts';
-import { budgetKeys, type Cap } from './caps';
-import { leastOf, passedBy, shrunk, worstCase, type Demand } from './fit';
-import type { Hold } from './ledger';
-import { LimitReached, nearingNote } from './reached';
-import { isStep } from './tally';
+import { isStep, type Hold } from './ledger';
+import { budgetKeys, LimitReached, nearLimitNote, type Cap, type LimitStatus } from './limits';
+import { maxTokenPrices, priceOf, usdOf, usdOfSearches, type Price } from './prices';
 
 /** The longest reply under a limit of tokens or money, and that of a model whose own limit is unknown. */
 const OUTPUT_TOKENS = 32_000;
 const UNKNOWN_OUTPUT_TOKENS = 8192;
 /** What is reserved for the pages that one web search reads. The provider bills them as input, and takes no cap. */
 const TOKENS_PER_SEARCH = 50_000;
-const NEAR = 0.8;
+const NEAR_LIMIT_SHARE = 0.8;
 const WAIT_FOR_ROOM_MS = 50;
 /** How often a turn's time goes into the ledger, which is also the most that a kill can lose. */
 const CLOCK_MS = 5000;
-/** Other sessions use up the day's time too. */
+/** How often a limit on time is checked, since other sessions use up the day's time too. */
 const LIMITED_CLOCK_MS = 500;
 
-export type Use = Pick<Spend, 'model' | 'purpose'>;
+type Use = Pick<Spend, 'model' | 'purpose'>;
 
-export interface BudgetParts {
+interface BudgetParts {
   home: string;
   sessionId: string;
   log: EventLog;
@@ -55,7 +60,7 @@ export class Budget {
     this.accounts = new Accounts(parts.home, parts.sessionId, parts.log, () => this.caps);
   }
 
-  /** Each attempt of the result is reserved, sent and logged. It throws a `limit` Problem rather than overspend. */
+  /** Wraps a provider, so that each request is reserved first and logged after. It throws rather than pass a limit. */
   meter(provider: Provider, use: Use): Provider {
     return {
       facts: (signal) => provider.facts(signal),
@@ -66,27 +71,27 @@ export class Budget {
   /** Throws when no step is left. Otherwise, once in a turn, tells the model of `log` that a limit is near. */
   async beforeStep(log: EventLog): Promise<void> {
     await this.refreshCaps();
-    const standings = this.accounts.standings();
-    const passed = passedBy(standings, { steps: 1, tokens: 0, usd: 0 }, false);
+    const statuses = this.accounts.statuses();
+    const passed = firstExceeded(statuses, { steps: 1, tokens: 0, usd: 0 }, false);
     if (passed) throw new LimitReached(passed, 1);
-    const near = standings.find(({ measure, limit, used }) => {
+    const near = statuses.find(({ measure, limit, used }) => {
       // A large request is refused well before the limit itself is reached.
       const need = measure === 'tokens' || measure === 'usd' ? this.lastNeed[measure] : 0;
-      return used < limit && used >= Math.min(NEAR * limit, limit - 2 * need);
+      return used < limit && used >= Math.min(NEAR_LIMIT_SHARE * limit, limit - 2 * need);
     });
     if (!near) return;
     const last = log.branch.findLast((e) => e.type === 'turn_started' || (e.type === 'note' && e.source === 'limit'));
-    if (last?.type !== 'note') log.append({ type: 'note', source: 'limit', text: nearingNote(near) });
+    if (last?.type !== 'note') log.append({ type: 'note', source: 'limit', text: nearLimitNote(near) });
   }
 
-  /** Runs a task on the clock, and aborts `timeUp` when a limit of wall time is reached. */
+  /** Runs a task, counts its time, and aborts `timeUp` when a limit of wall time is reached. */
   async timed(timeUp: AbortController, task: () => Promise<void>): Promise<void> {
     let timer: NodeJS.Timeout | undefined;
     const tick = (): void => {
       try {
         void this.refreshCaps();
         this.accounts.bookTime(CLOCK_MS);
-        const clocks = this.accounts.standings().filter(({ measure }) => measure === 'seconds');
+        const clocks = this.accounts.statuses().filter(({ measure }) => measure === 'seconds');
         const passed = clocks.find(({ limit, used }) => used >= limit);
         if (passed) throw new LimitReached(passed);
         const waits = clocks.map(({ limit, used }) => Math.min(LIMITED_CLOCK_MS, (limit - used) * 1000 + 1));
@@ -177,25 +182,25 @@ export class Budget {
     }
   }
 
-  /** Waits while it is only requests under way that leave no room: they mostly take far less than they hold. */
+  /** Reserves room for a request. If only other requests' holds are in the way, it waits, since they mostly use less. */
   private async reserve(
     demand: Demand,
     estimate: Spend,
     signal: AbortSignal,
   ): Promise<{ hold: Hold; outputTokens: number }> {
-    const least = worstCase(leastOf(demand));
+    const least = worstCase(withShortestReply(demand));
     if (demand.steps > 0) this.lastNeed = least;
     for (;;) {
       signal.throwIfAborted();
-      const before = this.accounts.standings();
-      const passed = passedBy(before, least, false);
+      const before = this.accounts.statuses();
+      const passed = firstExceeded(before, least, false);
       if (passed && passed.measure !== 'seconds') throw new LimitReached(passed, least[passed.measure]);
-      if (!passedBy(before, least, true)) {
-        const fitted = shrunk(demand, before);
+      if (!firstExceeded(before, least, true)) {
+        const fitted = fitToLimits(demand, before);
         const hold = this.accounts.hold(randomUUID(), worstCase(fitted), estimate);
         // Another process may have taken the same room meanwhile.
-        const after = this.accounts.standings().map((each) => ({ ...each, held: each.held - heldOf(hold, each) }));
-        if (!passedBy(after, hold.worst, true)) return { hold, outputTokens: fitted.outputTokens };
+        const after = this.accounts.statuses().map((each) => ({ ...each, held: each.held - heldOf(hold, each) }));
+        if (!firstExceeded(after, hold.worst, true)) return { hold, outputTokens: fitted.outputTokens };
         this.accounts.settle(hold);
       }
       await sleep(WAIT_FOR_ROOM_MS * (1 + Math.random()));
@@ -230,4 +235,98 @@ async function longestReply(
 
 function heldOf({ worst }: Hold, { measure }: Cap): number {
   return measure === 'seconds' ? 0 : worst[measure];
+}
+
+/** No reply is capped below this, since it would mostly be cut off and still be paid for. */
+const USEFUL_OUTPUT_TOKENS = 1024;
+
+/** The most that a request can take. */
+interface Demand {
+  steps: number;
+  inputTokens: number;
+  outputTokens: number;
+  webSearches: number;
+  price: Price | undefined;
+}
+
+function worstCase({ steps, inputTokens, outputTokens, webSearches, price }: Demand): Hold['worst'] {
+  const { input, output } = price ? maxTokenPrices(inputTokens, price) : { input: 0, output: 0 };
+  const usd = inputTokens * input + outputTokens * output + (price ? usdOfSearches(webSearches, price) : 0);
+  return { steps, tokens: inputTokens + outputTokens, usd };
+}
+
+/** The same request with the shortest reply that is worth asking for. */
+function withShortestReply(demand: Demand): Demand {
+  return { ...demand, outputTokens: Math.min(demand.outputTokens, USEFUL_OUTPUT_TOKENS) };
+}
+
+/** The first limit that this much more would pass. A limit does not stop a request that takes nothing of it. */
+function firstExceeded(statuses: LimitStatus[], more: Hold['worst'], withHolds: boolean): LimitStatus | undefined {
+  return statuses.find(
+    ({ measure, limit, used, held }) =>
+      measure !== 'seconds' && more[measure] > 0 && used + (withHolds ? held : 0) + more[measure] > limit + 1e-9,
+  );
+}
+
+/** The demand with as long a reply as all limits have room for, given that the least fits. */
+function fitToLimits(demand: Demand, statuses: LimitStatus[]): Demand {
+  const base = worstCase({ ...demand, outputTokens: 0 });
+  const perToken = { tokens: 1, usd: demand.price ? maxTokenPrices(demand.inputTokens, demand.price).output : 0 };
+  const rooms = statuses.map(({ measure, limit, used, held }) =>
+    (measure === 'tokens' || measure === 'usd') && perToken[measure] > 0
+      ? Math.floor((limit - used - held - base[measure]) / perToken[measure])
+      : Infinity,
+  );
+  return { ...demand, outputTokens: Math.min(demand.outputTokens, ...rooms) };
+}
+
+/** Allowances for what is billed but is not in the text: an image, and what a server puts around the tools. */
+const MAX_IMAGE_TOKENS = 5000;
+const PREAMBLE_TOKENS = 1000;
+/** Conversations that run side by side put their requests between each other's. */
+const RECENT_REQUESTS = 16;
+
+/** A request's tools and messages are never changed, and the next request has most of them too. */
+const textOf = oncePerObject((part: object) => JSON.stringify(part, padImages));
+
+interface PromptSize {
+  /** In tokens. */
+  most: number;
+  likely: number;
+  /** Lets a later request find out that it extends this one. */
+  mark: NonNullable<Spend['prompt']>;
+}
+
+/**
+ * Estimates a prompt's tokens. At most each byte is a token. That bound is some four times too high, so it is applied only to what the request
+ * adds to an earlier one whose tokens the server counted.
+ */
+export function promptSize(request: ModelRequest, model: string, events: readonly SessionEvent[]): PromptSize {
+  const text = JSON.stringify(request.system) + [request.tools, ...request.messages].map(textOf).join('');
+  const mark = { length: text.length, hash: digest(text) };
+  const counted = recentSpends(events).find(
+    ({ prompt, usage, model: earlier }) =>
+      earlier === model && !usage.estimated && prompt && prompt.hash === digest(text.slice(0, prompt.length)),
+  );
+  const added = Buffer.byteLength(text.slice(counted?.prompt?.length ?? 0));
+  const known = counted?.usage.inputTokens;
+  return { most: (known ?? PREAMBLE_TOKENS) + added, likely: (known ?? 0) + Math.ceil(added / BYTES_PER_TOKEN), mark };
+}
+
+/** The newest first. */
+function recentSpends(events: readonly SessionEvent[]): Spend[] {
+  const spends: Spend[] = [];
+  for (let index = events.length - 1; index >= 0 && spends.length < RECENT_REQUESTS; index--) {
+    const event = events[index];
+    if (event?.type === 'spend') spends.push(event);
+  }
+  return spends;
+}
+
+function padImages(name: string, value: unknown): unknown {
+  return name === 'blob' && typeof value === 'string' ? value.padEnd(MAX_IMAGE_TOKENS) : value;
+}
+
+function digest(text: string): string {
+  return hashBytes(text).slice(0, 16);
 }

@@ -2,10 +2,21 @@ import { appendFileSync, closeSync, fstatSync, mkdirSync, openSync, readSync } f
 import { dirname } from 'node:path';
 import * as z from 'zod';
 import { errorCode } from '../../../base/problem';
-import { addSpend, costFold, extensionSchema, spendSchema, type Cost } from '../../protocol/cost';
+import {
+  addSpend,
+  costFold,
+  exactUsd,
+  extensionSchema,
+  MEASURES,
+  spendSchema,
+  type Amounts,
+  type Cost,
+  type Spend,
+} from '../../protocol/cost';
+import { INTERRUPTED } from '../../protocol/events';
+import type { Fold } from '../../store/event-log';
 import { storeFailure, storePaths } from '../../store/home';
 import { leaseHolder } from '../../store/lease';
-import { add, amountsOf, emptyTally } from './tally';
 
 const holdSchema = z.object({
   type: z.literal('hold'),
@@ -13,7 +24,7 @@ const holdSchema = z.object({
   session: z.string(),
   pid: z.number(),
   worst: z.object({ steps: z.number(), tokens: z.number(), usd: z.number() }),
-  /** What it counts as if its process dies. */
+  /** What the request counts as if its process dies. */
   estimate: spendSchema,
 });
 
@@ -71,12 +82,12 @@ export class Ledger {
 
   private apply(entry: Entry | undefined): void {
     if (entry?.type === 'hold') this.holds.set(entry.id, entry);
-    if (entry?.type === 'time') add(this.tally.used, { seconds: entry.seconds });
-    if (entry?.type === 'extend') add(this.tally.extended, { [entry.measure]: entry.by });
+    if (entry?.type === 'time') addAmounts(this.tally.used, { seconds: entry.seconds });
+    if (entry?.type === 'extend') addAmounts(this.tally.extended, { [entry.measure]: entry.by });
     if (entry?.type !== 'settle') return;
     this.holds.delete(entry.id);
     if (!entry.spend) return;
-    add(this.tally.used, amountsOf(entry.spend));
+    addAmounts(this.tally.used, amountsOf(entry.spend));
     addSpend(this.cost, entry.spend);
   }
 
@@ -95,7 +106,7 @@ export class Ledger {
   }
 }
 
-/** Deleted sessions included. */
+/** What all sessions have spent since local midnight, deleted ones included. */
 export function costToday(home: string): Cost {
   const ledger = new Ledger(home, dayOf(Date.now())).refresh();
   for (const hold of ledger.holds.values()) if (!ledger.isUnderWay(hold)) addSpend(ledger.cost, hold.estimate);
@@ -114,4 +125,68 @@ function entryOf(line: string): Entry | undefined {
     // A torn hold was never sent, and a torn settlement leaves its hold to be counted.
     return undefined;
   }
+}
+
+/** What a scope has used, and what the user has added to its limits. */
+export interface Tally {
+  used: Amounts;
+  extended: Amounts;
+}
+
+interface Tallies {
+  turn: Tally;
+  session: Tally;
+  /** The running turn's time is in neither tally. */
+  turnStartedAt: number;
+  lastActiveAt: number;
+}
+
+/** Counts every branch, since a rewind refunds nothing. An extension made between turns counts for the next. */
+export const talliesFold: Fold<Tallies> = {
+  initial: () => ({ turn: emptyTally(), session: emptyTally(), turnStartedAt: 0, lastActiveAt: 0 }),
+  apply(tallies, event) {
+    if (event.type === 'turn_started') tallies.turnStartedAt = event.at;
+    if (['turn_started', 'request', 'reply', 'tool_started'].includes(event.type)) tallies.lastActiveAt = event.at;
+    if (event.type === 'spend') {
+      addAmounts(tallies.session.used, amountsOf(event));
+      if (event.unfinished !== 'killed') addAmounts(tallies.turn.used, amountsOf(event));
+    }
+    if (event.type === 'limit_extended' && event.scope !== 'day')
+      addAmounts(tallies[event.scope].extended, { [event.measure]: event.by });
+    if (event.type === 'turn_ended') {
+      // A turn whose process died is closed by the next one, which may be days later.
+      const end = event.problem?.code === INTERRUPTED ? tallies.lastActiveAt : event.at;
+      addAmounts(tallies.session.used, { seconds: Math.max(0, end - tallies.turnStartedAt) / 1000 });
+      tallies.turn = emptyTally();
+    }
+    if (event.type === 'rewound' && event.forkOf) Object.assign(tallies, talliesFold.initial());
+  },
+};
+
+export function amountsOf({ purpose, usage, usd = 0, unfinished }: Spend): Amounts {
+  return {
+    steps: !unfinished && isStep(purpose) ? 1 : 0,
+    tokens: usage.inputTokens + usage.outputTokens,
+    seconds: 0,
+    usd,
+  };
+}
+
+/** A summary or a verdict is Belay's own request, and no step of the agent's. */
+export function isStep(purpose: Spend['purpose']): boolean {
+  return purpose !== 'summary' && purpose !== 'judge' && purpose !== 'search' && purpose !== 'rule';
+}
+
+export function addAmounts(sum: Amounts, more: Partial<Amounts>): Amounts {
+  for (const measure of MEASURES) sum[measure] += more[measure] ?? 0;
+  sum.usd = exactUsd(sum.usd);
+  return sum;
+}
+
+export function zeroAmounts(): Amounts {
+  return { steps: 0, tokens: 0, seconds: 0, usd: 0 };
+}
+
+export function emptyTally(): Tally {
+  return { used: zeroAmounts(), extended: zeroAmounts() };
 }

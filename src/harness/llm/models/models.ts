@@ -1,17 +1,11 @@
-import type { Purpose } from '../../protocol/cost';
+import * as z from 'zod';
+import { purposeSchema, type Purpose } from '../../protocol/cost';
 import { parseModel } from '../../protocol/providers';
-import type { Settings } from '../../protocol/settings';
+import { settingsSchema, type Settings } from '../../protocol/settings';
+import { configKey, type ConfigValues } from '../../store/config/config-files';
 import { openProvider } from '../providers/open-provider';
 import type { KeySource, Provider } from '../providers/provider';
-import type { Breaker } from './breaker';
-import type { ModelConfig } from './config-keys';
-
-export interface Model {
-  /** `provider/id` */
-  name: string;
-  provider: Provider;
-  breaker: Breaker;
-}
+import type { Breaker, Model } from './fallback';
 
 /** For each role, the models that may still serve it in this turn, the preferred one first. */
 export type FallbackChain = (role: Purpose) => Promise<Model[]>;
@@ -39,18 +33,20 @@ export class Models {
     return { name: settings.model, provider: known.provider, breaker: this.breakerOf(`${id} ${settings.baseUrl}`) };
   }
 
-  /** Opens a role's models when it is first used. A fallback with no key is reported then, not in an outage. */
+  /** Opens a role's models when it is first used. A fallback with no key is reported then, and not first in an outage. */
   fallbackChain(settings: Settings, { roles, fallback }: ModelConfig): FallbackChain {
     for (const { provider } of this.opened.values()) provider.forgetWindow?.();
-    const lines = new Map<Purpose, Promise<Model[]>>();
+    const chains = new Map<Purpose, Promise<Model[]>>();
     return (role) => {
       const first = role !== 'main' ? roles[role] : settings.mode === 'plan' ? roles.plan : undefined;
       const all = [first ? withChoice(settings, first) : settings, ...fallback.map((one) => withChoice(settings, one))];
-      const place = ({ model, baseUrl }: Settings): string => `${model} ${baseUrl}`;
-      const distinct = all.filter((one, index) => all.findIndex((other) => place(other) === place(one)) === index);
-      const line = lines.get(role) ?? Promise.all(distinct.map((one) => this.open(one)));
-      lines.set(role, line);
-      return line;
+      const endpointOf = ({ model, baseUrl }: Settings): string => `${model} ${baseUrl}`;
+      const distinct = all.filter(
+        (one, index) => all.findIndex((other) => endpointOf(other) === endpointOf(one)) === index,
+      );
+      const chain = chains.get(role) ?? Promise.all(distinct.map((one) => this.open(one)));
+      chains.set(role, chain);
+      return chain;
     };
   }
 }
@@ -61,3 +57,31 @@ function withChoice(settings: Settings, choice: Choice): Settings {
   const { baseUrl, idleSeconds } = settings;
   return { idleSeconds, baseUrl: sameProvider ? baseUrl : undefined, ...choice };
 }
+
+const modelName = z.string().regex(/^[^/]+\/./, 'expected a model as provider/id');
+const modelChoice = z.union(
+  [
+    modelName.transform((model) => ({ model })),
+    z.strictObject({
+      ...settingsSchema.pick({ baseUrl: true, effort: true, contextWindow: true }).shape,
+      model: modelName,
+    }),
+  ],
+  'expected a model as provider/id, or an object with "model" and "baseUrl"',
+);
+
+export const modelKeys = {
+  roles: configKey(
+    'user',
+    z
+      .partialRecord(purposeSchema.exclude(['main']), modelChoice)
+      .default({})
+      .describe("A model for each kind of work. A role with none uses the session's model."),
+  ),
+  fallback: configKey(
+    'user',
+    z.array(modelChoice).max(8).default([]).describe('Models to go on with, in order, when a provider fails.'),
+  ),
+};
+
+export type ModelConfig = ConfigValues<typeof modelKeys, 'user'>;

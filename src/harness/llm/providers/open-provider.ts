@@ -1,17 +1,34 @@
+import type { ReplyBlock, Usage } from '../../protocol/content';
 import { parseModel } from '../../protocol/providers';
 import type { Settings } from '../../protocol/settings';
 import { chatFormat } from './chat';
-import { PromptCut, windowCutAt } from './cut-prompt';
 import { editorModelsOf, editorTransport } from './editor-models';
-import { cachedFacts } from './facts';
+import { cachedFacts, PromptCut, windowCutAt } from './facts';
+import { ApiError, classifyApiError } from './failures';
 import { httpTransport } from './http-transport';
 import { messagesFormat } from './messages';
-import { serverModels } from './model-list';
-import type { KeySource, Provider } from './provider';
+import { resolveServer, serverModels } from './model-list';
+import {
+  claimCallId,
+  IMAGES_REFUSED,
+  imagesToOmit,
+  isNotBlank,
+  REASONING_RESET,
+  refusedImages,
+  toPrompt,
+} from './prompt';
+import {
+  BYTES_PER_TOKEN,
+  TOKENS_PER_IMAGE,
+  type KeySource,
+  type ModelRequest,
+  type Provider,
+  type Reply,
+  type ReplyOptions,
+} from './provider';
 import { responsesFormat } from './responses';
-import { resolveServer } from './server';
-import { streamingProvider } from './streaming-provider';
-import type { Endpoint, WireFormat } from './wire-format';
+import { TransientFailure } from './retry';
+import type { Endpoint, Prompt, Transport, WireFormat } from './wire-format';
 
 const FORMATS: Record<'messages' | 'responses' | 'chat', (endpoint: Endpoint) => WireFormat> = {
   messages: messagesFormat,
@@ -59,4 +76,111 @@ export async function openProvider(settings: ModelSettings, keys: KeySource): Pr
     facts,
     forgetWindow,
   };
+}
+
+/** The most output tokens that a server counts for a reply with nothing in it. */
+const EMPTY_REPLY_TOKENS = 32;
+const STALE_REASONING =
+  /signature|different conversation|(redacted_thinking|thinking)`? block|encrypted.content|required (following|'reasoning') item|item with id/i;
+
+/**
+ * What all wire formats share. When a server refuses something that a request can do without, the attempt fails as
+ * transient and the next one leaves it out, so that the change shows as a retry and each request sent is logged.
+ */
+export function streamingProvider(transport: Transport, endpoint: Endpoint): Provider['reply'] {
+  const omit = { reasoning: false, images: new Set<string>() };
+
+  function dropPart(complaint: string, prompt: Prompt, suspects: string[]): string | undefined {
+    if (STALE_REASONING.test(complaint) && countBlocks(prompt, 'reasoning') > 0) {
+      omit.reasoning = true;
+      return 'the earlier reasoning';
+    }
+    if (/image|vision|multimodal/i.test(complaint) && countBlocks(prompt, 'image') > 0) {
+      for (const blob of suspects) omit.images.add(blob);
+      return 'images';
+    }
+    return transport.dropOption(complaint);
+  }
+
+  async function reply(request: ModelRequest, options: ReplyOptions): Promise<Reply> {
+    options.signal.throwIfAborted();
+    const images = new Set([...refusedImages(request.messages), ...omit.images]);
+    const prompt = toPrompt(request, { reasoning: omit.reasoning, images });
+    let reported: Usage | undefined;
+    const onUsage = (usage: Usage): void => {
+      if (!isCounted(usage)) return;
+      reported = usage;
+      options.onUsage?.(usage);
+    };
+    const streamed = await transport.attempt(prompt, { ...options, onUsage }).catch((error: unknown) => {
+      if (!(error instanceof ApiError)) throw error;
+      throw classifyApiError(error, endpoint, (complaint) => {
+        const part = dropPart(complaint, prompt, imagesToOmit(request.messages, images));
+        if (part === undefined) return undefined;
+        return new TransientFailure(`The server refused ${part}; Belay leaves that out.`, undefined, {
+          retryAfterMs: 0,
+          requestChanged: true,
+        });
+      });
+    });
+
+    const content = withUsableBlocks(streamed.content, request);
+    const last = content.at(-1);
+    if (omit.reasoning && last) {
+      last.native = { ...last.native, [REASONING_RESET]: true };
+      omit.reasoning = false;
+    }
+    if (omit.images.size > 0 && last) {
+      last.native = { ...last.native, [IMAGES_REFUSED]: [...omit.images] };
+      omit.images.clear();
+    }
+    const usage = usageOf(reported, streamed.content, prompt);
+    // Ollama withholds a tool call that it cannot parse, and reports a normal end.
+    const wasWithheld = streamed.stop === 'end' && content.length === 0 && usage.outputTokens > EMPTY_REPLY_TOKENS;
+    return { content, stop: wasWithheld ? 'invalid' : streamed.stop, usage };
+  }
+
+  return reply;
+}
+
+function withUsableBlocks(content: ReplyBlock[], request: ModelRequest): ReplyBlock[] {
+  const usedIds = new Set<string>();
+  for (const message of request.messages)
+    if (message.role === 'assistant')
+      for (const block of message.content) if (block.type === 'tool_call') usedIds.add(block.id);
+  return content.filter(isNotBlank).map((block) => {
+    if (block.type !== 'tool_call') return block;
+    return { ...block, id: claimCallId(block.id, usedIds), arguments: block.arguments || '{}' };
+  });
+}
+
+/** No prompt has zero tokens, so a server that says so has not counted. */
+function isCounted(usage: Usage): boolean {
+  const { inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens, webSearches = 0 } = usage;
+  const counts = [inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens, webSearches];
+  return inputTokens > 0 && counts.every((count) => Number.isSafeInteger(count) && count >= 0);
+}
+
+/** The server's token counts, with an estimate for whatever it did not count. */
+function usageOf(reported: Usage | undefined, content: ReplyBlock[], prompt: Prompt): Usage {
+  if (reported && !reported.estimated) return reported;
+  const outputTokens = Math.max(reported?.outputTokens ?? 0, estimateTokens(content));
+  if (reported) return { ...reported, outputTokens };
+  const inputTokens = estimateTokens(prompt) + countBlocks(prompt, 'image') * TOKENS_PER_IMAGE;
+  return { inputTokens, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens, estimated: true };
+}
+
+function estimateTokens(value: unknown): number {
+  const text = JSON.stringify(value, (name, field: unknown) =>
+    name === 'base64' || name === 'native' ? undefined : field,
+  );
+  return Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN);
+}
+
+function countBlocks({ messages }: Prompt, type: 'reasoning' | 'image'): number {
+  return messages
+    .flatMap((message): { type: string }[] =>
+      message.role === 'results' ? message.results.flatMap((result) => result.content) : message.content,
+    )
+    .filter((block) => block.type === type).length;
 }

@@ -1,5 +1,6 @@
 import type { InputBlock, ReplyBlock, StopReason, ToolSpec, Usage } from '../../protocol/content';
 import type { Delta } from '../../protocol/events';
+import { PROVIDERS } from '../../protocol/providers';
 import type { EditorModels } from './editor-models';
 
 /** A client for one model on one server. */
@@ -101,4 +102,20 @@ export interface Vault {
   get(name: string): PromiseLike<string | undefined>;
   store(name: string, value: string): PromiseLike<void>;
   delete(name: string): PromiseLike<void>;
+}
+
+export function keysFromEnvironment(env: NodeJS.ProcessEnv): KeySource {
+  const variableOf = (provider: string): string | undefined => PROVIDERS.find(({ id }) => id === provider)?.keyVariable;
+  return {
+    get(provider) {
+      const variable = variableOf(provider);
+      return Promise.resolve((variable && env[variable]?.trim()) || undefined);
+    },
+    howToSet(provider) {
+      const variable = variableOf(provider);
+      return variable
+        ? `Set the environment variable ${variable} to a valid key, or choose another model with --model.`
+        : 'Choose another model with --model.';
+    },
+  };
 }

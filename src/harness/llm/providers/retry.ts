@@ -6,7 +6,7 @@ const FIRST_DELAY_MS = 500;
 /** A server that asks for a longer wait is reported at once: nobody should watch a spinner for that long. */
 const LONGEST_WAIT_MS = 120_000;
 
-export interface RetryOptions {
+interface RetryOptions {
   signal: AbortSignal;
   /** Called before each wait. `attempt` counts the failed attempts, from 1. */
   onRetry(retry: { attempt: number; delayMs: number; reason: string }): void;

@@ -1,6 +1,6 @@
 import type { WireFormat } from './wire-format';
 
-export interface SdkRequest {
+interface SdkRequest {
   baseUrl: string;
   key: string | undefined;
   body: object;

@@ -10,7 +10,11 @@ import type { JobOptions } from '../worker/client';
 /** Base becomes the user's folder as it is now, and the proposal takes their changes in. They win any overlap. */
 export async function sync(
   workspace: Workspace,
-  options: JobOptions & { followBranch?: boolean },
+  options: JobOptions & {
+    followBranch?: boolean;
+    /** Records no branch, so that the next sync takes whichever the folder is on by then. */
+    ignoreBranch?: boolean;
+  },
 ): Promise<CommandResults['sync']> {
   const { log, worker, root } = workspace;
   const { base, proposed, branch, ignoreRules, skipped } = stateOf(workspace);
@@ -28,7 +32,8 @@ export async function sync(
   }
 
   const { tree, ...details } = live.snapshot;
-  if (tree === base && live.branch === branch && isDeepStrictEqual(details, { ignoreRules, skipped })) {
+  const newBranch = options.ignoreBranch ? null : live.branch;
+  if (tree === base && newBranch === branch && isDeepStrictEqual(details, { ignoreRules, skipped })) {
     pauseOnOtherBranch(workspace, branch);
     return { changed: 0, conflicts: 0, paused: false };
   }
@@ -38,7 +43,7 @@ export async function sync(
     type: 'synced',
     base: tree,
     proposed: merged,
-    branch: live.branch,
+    branch: newBranch,
     ...details,
     changed,
     conflicts,

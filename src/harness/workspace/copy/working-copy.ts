@@ -26,20 +26,12 @@ interface Guest {
   files: GuestCopy;
   spec: SandboxSpec;
   isInitialized?: true;
-}
-
-/** A guest in which nothing has run. Its copy holds `mirror`, as its one commit. */
-export interface UnusedGuest {
-  sandbox: Sandbox;
-  spec: SandboxSpec;
-  copyId: string;
-  mirror: Tree;
+  /** The tree of the copy's one commit. It is set only while nothing has run in a first copy that was started ahead. */
+  unusedCommit?: Tree;
 }
 
 interface WorkingCopyOptions {
   backend: SandboxBackend;
-  /** A guest of this spec that was started before the session was. */
-  unused?(spec: SandboxSpec, options: StartOptions): Promise<UnusedGuest | undefined>;
   /** Runs once for each new guest, after it has received the proposal. */
   initialize(sandbox: Sandbox, signal: AbortSignal): Promise<void>;
   /**
@@ -57,6 +49,8 @@ interface WorkingCopyOptions {
 export class WorkingCopy {
   readonly terminals = new TerminalUse();
   private guest: Guest | undefined;
+  /** A copy that was removed before anything had run in it. */
+  private unusedCopyId: string | undefined;
   /** An operation may wait for the workspace's queue. They are two queues so that review goes on during a long setup. */
   private readonly operations = new Queue();
 
@@ -88,7 +82,9 @@ export class WorkingCopy {
   ready(spec: SandboxSpec, signal: AbortSignal): Promise<Sandbox> {
     return this.operations.run(async () => {
       signal.throwIfAborted();
+      await this.updateUnused(spec, signal);
       if (!isDeepStrictEqual(this.guest?.spec, spec)) await this.disconnect();
+      delete this.guest?.unusedCommit;
       const guest = await this.initializedGuest(spec, signal);
       await this.disconnectOnError(() => this.options.runSetup(guest.sandbox, signal, () => guest.files.scan([])));
       return guest.sandbox;
@@ -106,16 +102,12 @@ export class WorkingCopy {
   /** Starts a guest and fills its copy. Until `ready`, it has no proxy, no variables and no setup. */
   startAhead(spec: SandboxSpec, signal: AbortSignal): Promise<void> {
     return this.operations.run(async () => {
-      if (!this.connected) await this.disconnectOnError(() => this.connect(spec, signal, { ahead: true }));
+      await this.updateUnused(spec, signal);
+      if (this.connected) return;
+      const isFirst = !this.hadCopy;
+      const guest = await this.disconnectOnError(() => this.connect(spec, signal, { ahead: true }));
+      if (isFirst) guest.unusedCommit = stateOf(this.workspace).mirror;
     });
-  }
-
-  /** Gives up the guest that `startAhead` has just filled, for another copy's `unused`. */
-  handOver(): UnusedGuest | undefined {
-    const { guest } = this;
-    const { copyId, mirror } = stateOf(this.workspace);
-    this.guest = undefined;
-    return guest && copyId !== undefined ? { sandbox: guest.sandbox, spec: guest.spec, copyId, mirror } : undefined;
   }
 
   /**
@@ -197,9 +189,6 @@ export class WorkingCopy {
   ): Promise<Guest> {
     const { workspace } = this;
     const start = { signal, ahead, onProgress: (progress: Progress) => ahead || this.options.onProgress(progress) };
-    const unused = await this.options.unused?.(spec, start);
-    const takenOver = unused && (await this.takeOver(unused, signal, synced));
-    if (takenOver) return takenOver;
     const offer = seeded ? seedOffer(workspace, synced, start) : undefined;
     const seeding = { filledCopyId: stateOf(workspace).copyId, offer };
     const link = await this.options.backend.start(spec, { ...start, seeding });
@@ -232,33 +221,35 @@ export class WorkingCopy {
   }
 
   /**
-   * Takes over a guest that was started ahead, and brings its copy and its commit up to base. If that fails, the
-   * sandbox is removed, since its commit may be out of date.
+   * Brings a copy in which nothing has run up to base, its commit included, as if it had just been made. If that fails
+   * or the spec has changed, the sandbox is removed.
    */
-  private async takeOver(
-    unused: UnusedGuest,
-    signal: AbortSignal,
-    synced?: Promise<unknown>,
-  ): Promise<Guest | undefined> {
-    const { sandbox, spec, copyId } = unused;
-    const guest = this.attach(sandbox, spec);
-    try {
-      await synced;
-      signal.throwIfAborted();
+  private async updateUnused(spec: SandboxSpec, signal: AbortSignal): Promise<void> {
+    const { guest } = this;
+    const { base, mirror: before, copyId } = stateOf(this.workspace);
+    if (guest?.unusedCommit === undefined || guest.sandbox.closed || copyId === undefined) return;
+    const update = async (): Promise<boolean> => {
       await guest.files.sendRules();
-      const mirror = await guest.files.pushTree(unused.mirror, stateOf(this.workspace).base, signal);
-      if (mirror !== unused.mirror) {
+      const mirror = await guest.files.pushTree(before, base, signal);
+      if (mirror !== guest.unusedCommit) {
         const uncommit = { command: 'rm -rf .git', timeoutMs: 60_000, background: false };
-        await sandbox.run(uncommit, { signal, onOutput: () => undefined });
-        await sandbox.commitBaseline();
+        await guest.sandbox.run(uncommit, { signal, onOutput: () => undefined });
+        await guest.sandbox.commitBaseline();
+        guest.unusedCommit = mirror;
       }
       this.workspace.log.append({ type: 'copy_created', copyId, mirror });
-      return guest;
-    } catch {
-      await this.disconnect();
-      await this.options.backend.remove(spec.sessionId);
-      return undefined;
-    }
+      return true;
+    };
+    if (isDeepStrictEqual(guest.spec, spec) && (await update().catch(() => false))) return;
+    await this.disconnect();
+    await this.options.backend.remove(spec.sessionId);
+    this.unusedCopyId = copyId;
+  }
+
+  /** Whether the session has had a copy whose loss the model would notice. */
+  private get hadCopy(): boolean {
+    const { copyId } = stateOf(this.workspace);
+    return copyId !== undefined && copyId !== this.unusedCopyId;
   }
 
   /**
@@ -266,7 +257,7 @@ export class WorkingCopy {
    * agent's work. False if the copy's seed was unusable.
    */
   private async fill(files: GuestCopy, { copyId, seed }: GuestLink, signal: AbortSignal): Promise<boolean> {
-    const { base, copyId: earlier, unscannedCall } = stateOf(this.workspace);
+    const { base, unscannedCall } = stateOf(this.workspace);
     let mirror = base;
     if (seed) {
       if (!(await growFromSeed(files, this.workspace.worker, seed, base, signal))) return false;
@@ -277,7 +268,7 @@ export class WorkingCopy {
       await files.sandbox.commitBaseline();
     }
     // The note comes first: a crash between the two events then repeats it, instead of losing it.
-    if (earlier !== undefined) this.workspace.log.append(newCopyNote(unscannedCall !== undefined));
+    if (this.hadCopy) this.workspace.log.append(newCopyNote(unscannedCall !== undefined));
     this.workspace.log.append({ type: 'copy_created', copyId, mirror });
     return true;
   }

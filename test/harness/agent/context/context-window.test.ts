@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { curate } from '../../../../src/harness/agent/context/curate';
-import type { Consents } from '../../../../src/harness/environment/consent/consents';
+import type { Consents } from '../../../../src/harness/environment/consents';
 import { answerQuestion, questionHooks } from '../../../../src/harness/features/questions/feature';
 import type { EventLog } from '../../../../src/harness/store/event-log';
 import { requestBody } from '../../../../src/harness/store/request-bodies';
@@ -21,7 +21,7 @@ function answering(log: EventLog) {
     if (type === 'question_asked')
       queueMicrotask(() => answerQuestion(log, { type: 'answer_question', request: id, answer: ANSWER }));
   });
-  return questionHooks(log, { canAsk: true, inLine: (ask: () => unknown) => ask() } as Consents).tools!;
+  return questionHooks(log, { canAsk: true, enqueue: (ask: () => unknown) => ask() } as Consents).tools!;
 }
 
 describe('room in the context', () => {

@@ -4,7 +4,7 @@ import type { TurnHooks } from '../../../../src/harness/agent/feature';
 import { runLoop } from '../../../../src/harness/agent/loop/loop';
 import type { Tool } from '../../../../src/harness/agent/tool';
 import type { TurnContext } from '../../../../src/harness/agent/turn';
-import { Breaker } from '../../../../src/harness/llm/models/breaker';
+import { Breaker } from '../../../../src/harness/llm/models/fallback';
 import { Models } from '../../../../src/harness/llm/models/models';
 import { BlobStore } from '../../../../src/harness/store/blobs';
 import type { EventLog } from '../../../../src/harness/store/event-log';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { inspect } from '../../../../src/harness/analysis/inspect/inspect';
-import { usdOf } from '../../../../src/harness/llm/models/prices';
+import { usdOf } from '../../../../src/harness/llm/budget/prices';
 import type { Usage } from '../../../../src/harness/protocol/content';
 import type { EventBody, SessionEvent } from '../../../../src/harness/protocol/events';
 import { inspectionSchema } from '../../../../src/harness/protocol/inspection';

@@ -5,9 +5,9 @@ import { connect, createServer, type Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
-import { systemWires } from '../../../../src/harness/environment/network/dial';
 import { Gateway, type GatewayParts } from '../../../../src/harness/environment/network/gateway';
-import { parseHostRule } from '../../../../src/harness/environment/network/host-rules';
+import { parseHostRule } from '../../../../src/harness/environment/network/hosts';
+import { systemDialer } from '../../../../src/harness/environment/network/route';
 import { upstreamFor } from '../../../../src/harness/environment/network/upstream-proxy';
 import { closeServers, listening } from '../../../support/local-server';
 
@@ -19,9 +19,9 @@ async function gatewayTo(server, parts: Partial<GatewayParts> = {}, forward?) {
   const dialled: string[] = [];
   const logged: any[] = [];
   const gateway = new Gateway({
-    wires: {
+    dialer: {
       resolve: async () => [PUBLIC],
-      dial: (addresses, port) => (dialled.push(`${addresses}:${port}`), systemWires.dial(['127.0.0.1'], target.port)),
+      dial: (addresses, port) => (dialled.push(`${addresses}:${port}`), systemDialer.dial(['127.0.0.1'], target.port)),
     },
     certificates: [],
     rules: () => [parseHostRule('a.test')],

@@ -1,9 +1,14 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { authorityOf, canonicalHost, parseAuthority } from '../../../../src/harness/environment/network/addresses';
-import { ConnectionLog } from '../../../../src/harness/environment/network/connection-log';
-import { covers, parseHostRule } from '../../../../src/harness/environment/network/host-rules';
-import { judge } from '../../../../src/harness/environment/network/policy';
+import { checkDestination } from '../../../../src/harness/environment/network/gateway';
+import {
+  authorityOf,
+  canonicalHost,
+  covers,
+  parseAuthority,
+  parseHostRule,
+} from '../../../../src/harness/environment/network/hosts';
+import { ConnectionLog } from '../../../../src/harness/environment/network/network';
 import { upstreamFor } from '../../../../src/harness/environment/network/upstream-proxy';
 
 const endpoint = (text: string) => parseAuthority(text) as { host: string; port: number };
@@ -11,7 +16,7 @@ const endpoint = (text: string) => parseAuthority(text) as { host: string; port:
 /** Nothing here touches a network: the resolver is a list, and there is no dialler. */
 async function judged(target: string, { rules = [] as string[], resolves = [] as string[], publicAccess = false }) {
   const steps: string[] = [];
-  const judgement = await judge(endpoint(target), {
+  const judgement = await checkDestination(endpoint(target), {
     rules: () => rules.map(parseHostRule),
     publicAccess: () => publicAccess,
     consent: async (to, { ask }) => (ask && steps.push(`ask ${authorityOf(to)}`), false),

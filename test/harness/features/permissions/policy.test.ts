@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { markUntrusted } from '../../../../src/harness/agent/context/untrusted';
-import { gatherRules } from '../../../../src/harness/environment/permission-rules';
+import { gatherRules } from '../../../../src/harness/environment/plan/permission-rules';
 import { verdictOn } from '../../../../src/harness/features/permissions/verdict';
 import { Redactor } from '../../../../src/harness/workspace/secrets/redactor';
 import { gitProject } from '../../../support/folders';

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Budget } from '../../../../src/harness/llm/budget/budget';
-import { capsOf } from '../../../../src/harness/llm/budget/caps';
+import { capsOf } from '../../../../src/harness/llm/budget/limits';
 import type { Provider } from '../../../../src/harness/llm/providers/provider';
 import { costFold } from '../../../../src/harness/protocol/cost';
 import { BlobStore } from '../../../../src/harness/store/blobs';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { readGauges } from '../../../../src/harness/llm/budget/gauges';
+import { readGauges } from '../../../../src/harness/llm/budget/limits';
 import { BlobStore } from '../../../../src/harness/store/blobs';
 import { EventLog } from '../../../../src/harness/store/event-log';
 import { tempFolder } from '../../../support/folders';

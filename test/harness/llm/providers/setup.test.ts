@@ -1,10 +1,8 @@
 import assert from 'node:assert/strict';
 import { createServer, type IncomingHttpHeaders } from 'node:http';
 import { freePort } from '../../../../scripts/rig/programs.mjs';
-import { discoverModels } from '../../../../src/harness/llm/providers/discover';
 import type { EditorModels } from '../../../../src/harness/llm/providers/editor-models';
-import { setupServers } from '../../../../src/harness/llm/providers/setup-servers';
-import { tryKey } from '../../../../src/harness/llm/providers/try-key';
+import { discoverModels, setupServers, tryKey } from '../../../../src/harness/llm/providers/model-catalog';
 import { providerNamed } from '../../../../src/harness/protocol/providers';
 import { closeServers, listening } from '../../../support/local-server';
 

@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { waitFor } from '../../../../scripts/rig/programs.mjs';
 import { MAX_FILE_BYTES, settledStamp } from '../../../../src/base/files/entry';
 import { IgnoreRules } from '../../../../src/base/files/ignore-rules';
-import { projectRoot } from '../../../../src/harness/session/project-root';
+import { projectRoot } from '../../../../src/harness/session/stored-session';
 import { findRepository } from '../../../../src/harness/workspace/live/git';
 import { snapshotFolder } from '../../../../src/harness/workspace/live/snapshot';
 import { addProviderKey } from '../../../../src/harness/workspace/secrets/secret-files';

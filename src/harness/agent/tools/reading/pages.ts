@@ -1,5 +1,5 @@
 import { firstBytes } from '../../../../base/text/cut';
-import { quoted } from '../../../../sandbox/sandbox';
+import { shellQuote } from '../../../../sandbox/sandbox';
 import { ToolRefusal, type ToolOutput } from '../../tool';
 
 export const DEFAULT_LINES = 2000;
@@ -57,5 +57,5 @@ function longLineNote(path: string, line: number, shownBytes: number): string {
   if (shownBytes === LINE_BYTES)
     return `[Long lines are cut. To see more of one, read it alone: offset ${line}, limit 1.]`;
   const range = `${shownBytes + 1}-${shownBytes + 10_000}`;
-  return `[The line is cut. To see more, use bash: sed -n ${line}p < ${quoted(path)} | cut -b ${range}]`;
+  return `[The line is cut. To see more, use bash: sed -n ${line}p < ${shellQuote(path)} | cut -b ${range}]`;
 }

@@ -5,7 +5,7 @@ import { decodeText } from '../../../../base/files/encoding';
 import { hashBytes } from '../../../../base/files/entry';
 import { Problem } from '../../../../base/problem';
 import { SANDBOX_ROOT, type BuildContext, type ImageBuild } from '../../../../sandbox/backend';
-import { quoted } from '../../../../sandbox/sandbox';
+import { shellQuote } from '../../../../sandbox/sandbox';
 import { BlobStore } from '../../../store/blobs';
 import { storePaths } from '../../../store/home';
 import { decodeIgnoreFile } from '../../../workspace/live/ignore-files';
@@ -26,7 +26,7 @@ export async function caseBuild(evalCase: EvalCase, home: string, network: boole
     workdir,
     check.rewardFile && posix.dirname(check.rewardFile),
     ...[...check.files, ...(solution?.files ?? [])].map(({ to }) => to),
-  ].flatMap((folder) => (folder && folder !== '/' ? [quoted(folder)] : []));
+  ].flatMap((folder) => (folder && folder !== '/' ? [shellQuote(folder)] : []));
   if (!build && (folders.length === 0 || !image)) return undefined;
   const script = [
     `mkdir -p ${folders.join(' ')}`,

@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { Problem } from '../../../../base/problem';
 import { SANDBOX_ROOT } from '../../../../sandbox/backend';
-import { GuestError, quoted, type Sandbox } from '../../../../sandbox/sandbox';
+import { GuestError, shellQuote, type Sandbox } from '../../../../sandbox/sandbox';
 import { withUsersFiles } from '../../../features/checks/check-sandbox';
 import type { EvalCase } from '../case';
 import { readOverlays, type Changes, type Files } from '../case-content';
@@ -46,10 +46,10 @@ export async function checkOwn(venue: Venue, stage: Stage): Promise<CheckOutcome
   // Nothing that the agent has put among the tests, or in place of their result, may stay.
   const folders = [...check.files.map(({ to }) => to), check.rewardFile && posix.dirname(check.rewardFile)]
     .flatMap((folder) => (folder && !posix.join(workdir, '/').startsWith(posix.join(folder, '/')) ? [folder] : []))
-    .map(quoted);
+    .map(shellQuote);
   await runLines(sandbox, venue.host.signal, [
     ...folders.flatMap((each) => [`chmod -R u+rwx ${each}`, `rm -rf ${each}/* ${each}/.[!.]* ${each}/..?*`]),
-    ...(check.rewardFile ? [`rm -rf ${quoted(check.rewardFile)}`] : []),
+    ...(check.rewardFile ? [`rm -rf ${shellQuote(check.rewardFile)}`] : []),
   ]);
   return { ...(await runCheck(sandbox, venue)), restored: [] };
 }
@@ -67,7 +67,7 @@ export async function runInCase(
 ): Promise<Omit<CheckOutcome, 'restored'>> {
   const { ending, exitCode, head, tail } = await sandbox.run(
     {
-      command: workdir ? `cd ${quoted(workdir)} || exit\n${command}` : command,
+      command: workdir ? `cd ${shellQuote(workdir)} || exit\n${command}` : command,
       timeoutMs: Math.ceil(seconds * 1000),
       background: false,
     },

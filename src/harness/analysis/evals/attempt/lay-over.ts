@@ -1,5 +1,5 @@
 import { Problem } from '../../../../base/problem';
-import { quoted, type Sandbox } from '../../../../sandbox/sandbox';
+import { shellQuote, type Sandbox } from '../../../../sandbox/sandbox';
 import { parentsOf, type Changes } from '../case-content';
 
 const SCRIPT_MS = 120_000;
@@ -22,7 +22,7 @@ export async function layOver(sandbox: Sandbox, changes: Changes, signal: AbortS
     sandbox,
     signal,
     written.flatMap(({ path, kind, bytes }) => {
-      if (kind === 'link') return `ln -sf -- ${quoted(bytes.toString())} ${pathWord(path)}`;
+      if (kind === 'link') return `ln -sf -- ${shellQuote(bytes.toString())} ${pathWord(path)}`;
       return kind === 'executable' ? `chmod +x ${pathWord(path)}` : [];
     }),
   );
@@ -46,5 +46,5 @@ export async function runLines(sandbox: Sandbox, signal: AbortSignal, lines: str
 }
 
 function pathWord(path: string): string {
-  return quoted(path.startsWith('/') ? path : `./${path}`);
+  return shellQuote(path.startsWith('/') ? path : `./${path}`);
 }

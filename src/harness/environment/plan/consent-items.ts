@@ -1,0 +1,90 @@
+import { hashBytes } from '../../../base/files/entry';
+import type { ConsentItem } from '../../protocol/questions';
+import { warningAbout } from '../network/hosts';
+import type { Plan } from './plan';
+import { hostVariablesIn, isKeyVariable } from './variables';
+
+/** Each thing in a project's plan that needs the user's consent. */
+export function consentItems(plan: Plan): ConsentItem[] {
+  const items: ConsentItem[] = [];
+  filterPlan(plan, (item) => items.push(item) > 0);
+  return [...new Map(items.map((item) => [item.grant, item])).values()];
+}
+
+/** The plan, less each item that `allows` refuses. A grant names the exact setting, so a change to it asks again. */
+export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): Plan {
+  const keeps = (grant: string, text: string): boolean => allows({ grant, text });
+  // A provider's key is refused later whatever the answer, so it is not asked about.
+  const keepsVariables = (value: string): boolean =>
+    hostVariablesIn(value)
+      .map((name) => isKeyVariable(name) || keeps(`env ${name}`, `Give the sandbox your environment variable ${name}`))
+      .every(Boolean);
+  const { build } = plan.image;
+  const { packages, setup } = plan;
+  const buildsOnline =
+    build &&
+    keeps(
+      `build ${hashBytes(JSON.stringify([build.text, build.args])).slice(0, 16)}`,
+      `Build ${build.dockerfile} with your engine's network. Its steps can send your project's files to any host, local ones too, unasked and unlogged`,
+    );
+  const packageList = packages.join(' ');
+  return {
+    ...plan,
+    image: { ...plan.image, ...(build && { build: { ...build, network: buildsOnline === true } }) },
+    packages:
+      packages.length > 0 &&
+      keeps(`packages ${packageList}`, `Install system packages from public hosts: ${packageList}`)
+        ? packages
+        : [],
+    setup:
+      setup &&
+      keeps(
+        `setup ${setup}`,
+        `Run this in the sandbox. It and every install script that it starts can send your project's files to any public host: ${setup}`,
+      )
+        ? setup
+        : undefined,
+    allowHosts: plan.allowHosts.filter((host) =>
+      keeps(`allowHosts ${host}`, `Let the sandbox reach ${host}${warningAbout(host) ?? ''}`),
+    ),
+    services: filterEntries(plan.services, (name, service) => {
+      const { image, env, command, user } = service;
+      return [
+        keeps(
+          // A grant outlasts the project's file, whose variables may hold a password.
+          `service ${name} ${image} ${hashBytes(JSON.stringify([env, command, user])).slice(0, 16)}`,
+          describeService(name, service),
+        ),
+        ...Object.values(env).map(keepsVariables),
+      ].every(Boolean);
+    }),
+    forward: plan.forward.filter((port) =>
+      keeps(
+        `forward ${port}`,
+        `Let the sandbox reach port ${port} on your machine. What it writes there escapes review`,
+      ),
+    ),
+    include: plan.include.filter((path) =>
+      keeps(`include ${path}`, `Copy your ${path} into the sandbox, where commands can read it`),
+    ),
+    variables: filterEntries(plan.variables, (_, value) => keepsVariables(value)),
+  };
+}
+
+/** All that the grant covers, as the project wrote it: `${env:NAME}` stays unresolved, and quotes keep a value apart. */
+function describeService(name: string, { image, env, command, user }: Plan['services'][string]): string {
+  const variables = Object.entries(env).map(([variable, value]) => `${variable}=${JSON.stringify(value)}`);
+  return [
+    `Start the service ${name} from the image ${image}`,
+    ...(user === undefined ? [] : [`as ${JSON.stringify(user)}`]),
+    ...(command ? [`running ${JSON.stringify(command)}`] : []),
+    ...(variables.length > 0 ? [`with ${variables.join(' ')}`] : []),
+  ].join(', ');
+}
+
+function filterEntries<Value>(
+  record: Record<string, Value>,
+  keeps: (name: string, value: Value) => boolean,
+): Record<string, Value> {
+  return Object.fromEntries(Object.entries(record).filter(([name, value]) => keeps(name, value)));
+}

@@ -1,0 +1,97 @@
+import * as z from 'zod';
+import type { Usage } from '../../protocol/content';
+import { exactUsd } from '../../protocol/cost';
+import { PROVIDERS } from '../../protocol/providers';
+
+const rate = z.number().min(0).max(1_000_000);
+const rates = {
+  input: rate,
+  output: rate,
+  cacheRead: rate.optional().describe('By default the input price.'),
+  cacheWrite: rate.optional().describe('By default the input price.'),
+};
+const priceSchema = z.strictObject({
+  ...rates,
+  search: rate.optional().describe('US dollars for one web search. By default 0.01.'),
+  long: z
+    .strictObject({ above: z.int().positive(), ...rates })
+    .optional()
+    .describe('The prices of a whole request whose input has more tokens than `above`.'),
+});
+
+export const pricesSchema = z
+  .record(z.string().regex(/^[^/]+\/.+$/, 'expected provider/id or provider/*'), priceSchema)
+  .default({})
+  .describe('US dollars per million tokens, by provider/id or provider/*. An entry replaces what Belay knows.');
+
+export type Price = z.infer<typeof priceSchema>;
+export type Prices = z.infer<typeof pricesSchema>;
+type Rates = Omit<Price, 'long' | 'search'>;
+
+const CACHE_WRITE_FACTOR = 1.25;
+const USD_PER_SEARCH = 0.01;
+
+/** A cache read whose price is not confirmed has the highest ratio that these vendors use: a tenth of the input. */
+const LIST_PRICES = new Map<string, Price>([
+  ['anthropic/claude-fable-5-2', listPrice(8, 40, 0.8)],
+  ['anthropic/claude-opus-5-6', listPrice(4, 20, 0.2)],
+  ['anthropic/claude-sonnet-5-6', listPrice(2, 10, 0.2)],
+  [
+    'anthropic/claude-haiku-5-5',
+    { ...listPrice(0.1, 0.5, 0.01), long: { above: 100_000, ...listPrice(0.5, 2.5, 0.05) } },
+  ],
+  ['openai/gpt-6.3-astra', gpt6(8, 40, 0.4)],
+  ['openai/gpt-6.2-astra', gpt6(8, 40, 0.4)],
+  ['openai/gpt-6.2-sol', gpt6(2, 10, 0.2)],
+  ['openai/gpt-6.1-terra', gpt6(1, 5, 0.05)],
+  ['openai/gpt-6-luna', gpt6(0.1, 0.5, 0.01)],
+]);
+
+/** The user's own price for a model, else its list price. Undefined if there is neither. */
+export function priceOf(model: string, overrides: Prices): Price | undefined {
+  const name = model.trim();
+  const undated = name.replace(/-\d{4}-?\d\d-?\d\d$/, '');
+  const own = overrides[name] ?? overrides[undated] ?? overrides[`${name.split('/')[0]}/*`];
+  return own ?? LIST_PRICES.get(undated) ?? (runsLocally(name) ? { input: 0, output: 0 } : undefined);
+}
+
+export function usdOf(usage: Usage, price: Price): number {
+  const { input, output, cacheRead = input, cacheWrite = input } = ratesFor(usage.inputTokens, price);
+  const fresh = Math.max(0, usage.inputTokens - usage.cacheReadTokens - usage.cacheWriteTokens);
+  const cached = usage.cacheReadTokens * cacheRead + usage.cacheWriteTokens * cacheWrite;
+  const searches = usdOfSearches(usage.webSearches ?? 0, price);
+  return exactUsd((fresh * input + cached + usage.outputTokens * output) / 1e6 + searches);
+}
+
+export function usdOfSearches(count: number, { search = USD_PER_SEARCH }: Price): number {
+  return count * search;
+}
+
+/** The most that one token can cost in a request with no more input than this, whatever the cache does. */
+export function maxTokenPrices(inputTokens: number, price: Price): { input: number; output: number } {
+  const tiers = [price, ratesFor(inputTokens, price)];
+  return {
+    input:
+      Math.max(...tiers.flatMap(({ input, cacheRead = 0, cacheWrite = 0 }) => [input, cacheRead, cacheWrite])) / 1e6,
+    output: Math.max(...tiers.map(({ output }) => output)) / 1e6,
+  };
+}
+
+function ratesFor(inputTokens: number, price: Price): Rates {
+  return price.long && inputTokens > price.long.above ? price.long : price;
+}
+
+/** Ollama passes its `cloud` models on to a paid service. */
+function runsLocally(model: string): boolean {
+  const address = PROVIDERS.find(({ id }) => model.startsWith(`${id}/`))?.baseUrl ?? '';
+  return /^http:\/\/(127\.0\.0\.1|localhost)[:/]/.test(address) && !/[:-]cloud$/.test(model);
+}
+
+function listPrice(input: number, output: number, cacheRead: number): Rates {
+  return { input, output, cacheRead, cacheWrite: input * CACHE_WRITE_FACTOR };
+}
+
+function gpt6(input: number, output: number, cacheRead: number): Price {
+  const long = { above: 272_000, ...listPrice(2 * input, 1.5 * output, 2 * cacheRead) };
+  return { ...listPrice(input, output, cacheRead), long };
+}

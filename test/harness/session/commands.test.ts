@@ -1,0 +1,31 @@
+import assert from 'node:assert/strict';
+import { createHarness, defaultOptions } from '../../../src/harness/harness';
+import { breakers } from '../../../src/harness/llm/models/fallback';
+import { commandSchema } from '../../../src/harness/protocol/commands';
+import { CoreSession } from '../../../src/harness/session/session';
+import { loadSession } from '../../../src/harness/session/stored-session';
+import { sampleProject, tempFolder } from '../../support/folders';
+
+describe("a session's commands", () => {
+  function newSession() {
+    const harness = createHarness(defaultOptions({ BELAY_HOME: tempFolder(), ANTHROPIC_API_KEY: 'unused' }));
+    return harness.create(sampleProject(), { model: 'anthropic/unused' });
+  }
+
+  it('each have a handler in the session or in one of its features', async () => {
+    const session = await newSession();
+    const types = commandSchema.options.map(({ shape }) => shape.type.value);
+    assert.deepEqual(Object.keys(session['handlers']).sort(), types.sort());
+    await session.close();
+  });
+
+  it('cannot have a second handler', async () => {
+    const session = await newSession();
+    const { host } = session.services;
+    const features = [{ open: () => ({ commands: { stop: () => undefined } }) }];
+    assert.throws(() => new CoreSession(host, loadSession(host.home, session.id), { features, breakers: breakers() }), {
+      message: 'the command stop has two handlers',
+    });
+    await session.close();
+  });
+});
