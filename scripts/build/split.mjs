@@ -1,5 +1,5 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, relative, resolve } from 'node:path';
+import { dirname, relative, resolve, sep } from 'node:path';
 import { build, transform } from 'esbuild';
 
 const CHUNKS = 'editor';
@@ -18,7 +18,7 @@ export async function buildExtension(options) {
     define: { __dirname: 'BUILT_FOLDER' },
     chunkNames: `${CHUNKS}/[name]-[hash]`,
     write: false,
-    plugins: [...options.plugins, configuredZod, fewChunks],
+    plugins: [...options.plugins, configuredZod, lazyImports],
   });
   rmSync(`${options.outdir}/${CHUNKS}`, { recursive: true, force: true });
   mkdirSync(`${options.outdir}/${CHUNKS}`, { recursive: true });
@@ -52,19 +52,28 @@ const configuredZod = {
   },
 };
 
+/** A lazy import of our own code, other than that of the harness. */
+const OWN_IMPORT = /(?<!typeof )\bimport\((?!'\.\/open-harness')('\.[^']+')\)(?!\.)/g;
+const PACKAGE_IMPORT = /(?<!typeof )\bimport\('[^.'][^']*'\)(?!\.)/g;
+
 /**
- * Turns each lazy import of our own code, but that of the harness, into a `require`. Such a module still runs only on
- * first use. As chunks they would be over a hundred files, each slow to load.
+ * Our own lazy modules become `require`s. They still run only on first use, and as chunks they would be over a hundred
+ * files, each slow to load. A package does get a chunk, but esbuild gives that of a CommonJS package only a default
+ * export, so its named ones are put back.
  */
-const fewChunks = {
-  name: 'few-chunks',
+const lazyImports = {
+  name: 'lazy-imports',
   setup(bundler) {
-    bundler.onLoad({ filter: /[\\/]src[\\/](harness|sandbox|editor)[\\/].*\.ts$/ }, ({ path }) => ({
-      loader: 'ts',
-      contents: readFileSync(path, 'utf8').replace(
-        /(?<!typeof )\bimport\((?!'\.\/open-harness')('\.[^']+')\)(?!\.)/g,
-        'Promise.resolve().then(() => require($1))',
-      ),
-    }));
+    const own = resolve('src') + sep;
+    bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => {
+      if (!path.startsWith(own)) return undefined;
+      const contents = readFileSync(path, 'utf8')
+        .replace(OWN_IMPORT, 'Promise.resolve().then(() => require($1))')
+        .replace(
+          PACKAGE_IMPORT,
+          '$&.then((all) => (Object.keys(all).length === 1 ? { ...all.default, ...all } : all))',
+        );
+      return { loader: 'ts', contents };
+    });
   },
 };

@@ -1,5 +1,5 @@
 import { replaceLines, replacementOf, type Replacement } from '../../../base/text/line-diff';
-import { gitEdits } from './edits';
+import { gitEdits } from './git-edits';
 
 interface LineMerge {
   merged: string[];
