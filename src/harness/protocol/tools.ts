@@ -58,6 +58,7 @@ const TOOLS: Record<string, ToolProfile> = {
   mcp_search: { kind: 'search' },
   analyze: {
     kind: 'search',
+    paths: pathArgument,
     icon: 'symbol-method',
     verb: 'Analyze',
     subject: ({ action, symbol, path }) => words(action, symbol, path),

@@ -1,10 +1,11 @@
 import * as z from 'zod';
-import { conversationFold } from '../../agent/context/conversation';
 import type { Feature, TurnHooks } from '../../agent/feature';
+import { isMainRequest } from '../../protocol/events';
 import { configKey } from '../../store/config/config-files';
+import { EventLog } from '../../store/event-log';
 import { rolesForModel } from '../roles/apply-role';
 import type { Role } from '../roles/roles';
-import { concludeAbandoned } from './conclude';
+import { concludeAbandoned, NOTE_SOURCE } from './conclude';
 import { Subagents } from './subagents';
 import { agentsTool, agentTool } from './tools';
 
@@ -45,13 +46,22 @@ function subagentHooks(subagents: Subagents, roles: Role[]): TurnHooks {
     beforeStep: () => subagents.requireWell(),
     beforeCall: () => void subagents.requireWell(),
     async beforeStop({ log, signal }) {
-      const hasNews = (): boolean => log.fold(conversationFold).unsent.length > 0;
-      if (!hasNews()) await subagents.wait(subagents.ids);
+      if (!hasUnreadReportOrMessage(log)) await subagents.wait(subagents.ids);
       signal.throwIfAborted();
       subagents.requireWell();
-      return hasNews();
+      return hasUnreadReportOrMessage(log);
     },
     kept: () => (subagents.ids.length > 0 ? `Subagents still running: ${subagents.ids.join(', ')}` : undefined),
     close: () => subagents.stopAll(),
   };
+}
+
+/**
+ * Whether a subagent's report or a message of the user's came after the last request. Other notes wait for the next
+ * request, as they do without subagents: a checkpoint's note races with the reply, so it must not decide a turn's end.
+ */
+function hasUnreadReportOrMessage({ branch }: EventLog): boolean {
+  return branch
+    .slice(branch.findLastIndex(isMainRequest) + 1)
+    .some((event) => event.type === 'user_message' || (event.type === 'note' && event.source === NOTE_SOURCE));
 }

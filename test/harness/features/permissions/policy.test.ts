@@ -1,13 +1,14 @@
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { markUntrusted } from '../../../../src/harness/agent/context/untrusted';
 import { gatherRules } from '../../../../src/harness/environment/plan/permission-rules';
 import { verdictOn } from '../../../../src/harness/features/permissions/verdict';
+import { createHarness } from '../../../../src/harness/harness';
 import { Redactor } from '../../../../src/harness/workspace/secrets/redactor';
 import { gitProject } from '../../../support/folders';
 import { builtAssets } from '../../../support/sandbox';
-import { answerConsents, bash, call, endScenarios, say, scenario } from '../../../support/scenario';
+import { answerConsents, bash, call, endScenarios, say, scenario, TEST_KEY } from '../../../support/scenario';
 
 const KEY = `ghp_${'a1B2'.repeat(9)}`;
 
@@ -73,6 +74,34 @@ describe('policy', () => {
     assert.equal(await effectOf(rules, 'apply_patch', { input: '*** Update File: a\n*** Move to: db/a' }), 'deny');
     assert.equal(await effectOf(rules, 'read', { path: 'db/x' }), 'allow');
     assert.equal(await effectOf(rules, 'fetch', { url: 'https://A.example.com./' }), 'deny');
+  });
+
+  it('keeps analyze from quoting a file that may not be read', async () => {
+    const root = gitProject({ 'a.ts': 'use(price);\n', 'private/b.ts': 'const price = 4711;\n' });
+    const s = await scenario(root, { sandbox: 'local' });
+    writeFileSync(join(s.home, 'config.json'), JSON.stringify({ permissions: { deny: ['read(private/)'] } }));
+    const both = async () => ['a.ts', 'private/b.ts'].map((path) => ({ file: join(root, path), line: 0, column: 0 }));
+    const languageServers = {
+      lines: async (file: string) => readFileSync(file, 'utf8').split('\n'),
+      ...{ diagnostics: both, definitions: both, references: both, outline: both, symbols: both },
+    };
+    const keys = { get: async () => TEST_KEY, howToSet: () => 'Set the key.' };
+    const harness = createHarness({ home: s.home, assets: builtAssets(), backend: s.backend, keys, languageServers });
+    const session = await harness.create(root, s.settings);
+    const [named, ...found] = await s
+      .act(
+        session,
+        call('analyze', { action: 'symbols', path: '/workspace/private/b.ts' }),
+        call('analyze', { action: 'references', path: 'a.ts', symbol: 'price' }),
+        call('analyze', { action: 'symbols', symbol: 'price' }),
+      )
+      .finally(() => session.close());
+    assert.match(named!, /^Not run: denied by the rule read\(private\/\)/);
+    assert.equal(found.length, 2);
+    for (const text of found) {
+      assert.match(text, /^a\.ts:1: use\(price\);\n.*\n\[Results in files that a rule denies were left out\.\]$/);
+      assert.doesNotMatch(text, /4711|private/);
+    }
   });
 
   it('keeps untrusted text inside its tags, and hides the lines of a private key', () => {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { emptyTranscript, withEvent } from '../../../../src/webview/browser/transcript/transcript';
-import { gitProject } from '../../../support/folders';
+import { gitProject, writeFiles } from '../../../support/folders';
 import { bash, call, endScenarios, eventsOf, gate, say, scenario } from '../../../support/scenario';
 import type { ScriptedRequest } from '../../../support/scripted-model';
 import { byTask } from './by-task';
@@ -94,6 +94,25 @@ describe('subagents and roles', function () {
       assert.deepEqual((await session.patch()).toString().match(/^\+once/gm), ['+once']);
     });
   }
+
+  it('makes no further request for a note that comes during the last reply and is no report', async () => {
+    const [asked, noted] = [gate(), gate()];
+    const s = await scenario(gitProject({ 'a.txt': 'a\n' }), { sandbox: 'local' });
+    s.model.push(call('read', { path: 'a.txt' }), () => (asked.open(), { ...say('Done.'), hold: noted.opened }));
+    s.model.push(say('Later.'));
+    const session = await s.create();
+    const turn = session.execute({ type: 'send', text: 'Go.', settings: { ...s.settings, subagents: true } });
+    await asked.opened;
+    writeFiles(s.root, { 'a.txt': 'the user\n' });
+    await session.execute({ type: 'sync' });
+    assert.equal(eventsOf(session.events, 'note').at(-1)?.source, 'sync');
+    noted.open();
+    assert.equal((await turn).outcome, 'done');
+    assert.equal(s.model.requests.length, 2);
+
+    await session.execute({ type: 'send', text: 'Go on.' });
+    assert.match(s.model.requests[2]!.text, /The user changed these files/);
+  });
 
   it('a role sets the prompt, tools and model, hands off, and cannot choose a server', async () => {
     const root = gitProject({
