@@ -108,7 +108,7 @@ const built = await Promise.all([
   build({
     ...node,
     target: 'node18',
-    entryPoints: { 'browser-driver': 'src/harness/features/browser/driver/main.ts' },
+    entryPoints: { 'browser-driver': 'src/harness/features/browser/driver.ts' },
   }),
   build({
     entryPoints: Object.fromEntries(

@@ -4,7 +4,7 @@ import { runLines, runTitle, verdictOf } from '../harness/protocol/checks';
 import { textOf, type InputBlock } from '../harness/protocol/content';
 import type { EventOf, SessionEvent, SessionUpdate } from '../harness/protocol/events';
 import { fullText, presentEvent, setupOutputId, titleAndBody } from '../harness/protocol/presenter';
-import type { Task } from '../harness/protocol/tasks';
+import type { TodoItem } from '../harness/protocol/tasks';
 import { cardOf, stepDiffs, verbatim } from './cards';
 import type { Screen } from './screen';
 
@@ -115,6 +115,6 @@ export function transcript(session: Session, screen: Screen, isReplay: boolean):
   };
 }
 
-function planEntry({ text, status }: Task): PlanEntry[] {
+function planEntry({ text, status }: TodoItem): PlanEntry[] {
   return status === 'dropped' ? [] : [{ content: text, priority: 'medium', status: PLAN_STATUS[status] }];
 }

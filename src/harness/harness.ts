@@ -32,37 +32,39 @@ import { checksFeature } from './features/checks/feature';
 import { checkStatus } from './features/checks/verdict';
 import { correctionsFeature } from './features/corrections/feature';
 import type { RuleTestRequest } from './features/corrections/test-rules';
-import type { DoctorRequest } from './features/doctor/examine';
-import { guardrailsFeature } from './features/guardrails/guardrails';
-import { hooksFeature } from './features/hooks/hooks';
+import type { DoctorRequest } from './features/doctor/doctor';
+import { guardrailsFeature } from './features/guardrails/feature';
+import { hooksFeature } from './features/hooks/feature';
 import { instructionsFeature } from './features/instructions/feature';
-import { reportStack, type StackReport } from './features/instructions/report';
+import { reportInstructions, type InstructionsReport } from './features/instructions/instruction-files';
 import { judgeFeature } from './features/judge/feature';
 import { mcpFeature } from './features/mcp/feature';
-import type { FolderServers, ListedServer, McpPrompt, Visit } from './features/mcp/folder-servers';
-import { fileVault } from './features/mcp/vault';
+import type { FolderServers, ListedServer, McpConnection, McpPrompt } from './features/mcp/folder-servers';
+import { fileVault } from './features/mcp/login';
 import { memoryFeature } from './features/memory/feature';
-import type { Entry } from './features/memory/markdown';
+import type { Entry } from './features/memory/files';
 import { ProjectMemory } from './features/memory/project-memory';
 import { modesFeature } from './features/modes/feature';
-import { permissionsFeature } from './features/permissions/permissions';
+import { permissionsFeature } from './features/permissions/feature';
 import { planFeature } from './features/plan/feature';
 import { questionsFeature } from './features/questions/feature';
 import { rolesFeature } from './features/roles/feature';
 import { listRoles, type Roles } from './features/roles/roles';
 import { rulesFeature } from './features/rules/feature';
 import { listRules } from './features/rules/rules';
-import { allowedToolsFeature } from './features/skills/allowed-tools';
-import { skillsFeature } from './features/skills/feature';
-import { listSkills, type Skill } from './features/skills/list-skills';
-import { structuredAnswerFeature } from './features/structured-answer/feature';
-import { readOutputSchema } from './features/structured-answer/schema';
+import { allowedToolsFeature, skillsFeature } from './features/skills/feature';
+import { listSkills, type Skill } from './features/skills/skills';
+import { readOutputSchema, structuredAnswerFeature } from './features/structured-answer/feature';
 import { ChildLogs, ownEvents } from './features/subagents/child-log';
 import { subagentsFeature } from './features/subagents/feature';
 import { changesText } from './features/task-templates/git-changes';
-import { findTask, readTasks, type Task, type Tasks } from './features/task-templates/list-tasks';
-import type { TaskFile } from './features/task-templates/task-file';
-import { writeTask, type TaskInputs } from './features/task-templates/write-task';
+import { templateMessage, type TaskFile, type TemplateInputs } from './features/task-templates/message';
+import {
+  findTaskTemplate,
+  readTaskTemplates,
+  type TaskTemplate,
+  type TaskTemplates,
+} from './features/task-templates/templates';
 import { todoFeature } from './features/todo/feature';
 import { webFeature } from './features/web/feature';
 import { costToday } from './llm/budget/ledger';
@@ -120,11 +122,11 @@ export type { Sandbox, Terminal } from '../sandbox/sandbox';
 export type { HarnessOptions } from './agent/host';
 export type { Evals, ReportTables } from './analysis/evals/evals';
 export type { EvalPlan, RunListener } from './analysis/evals/run-suite';
-export type { FolderServers, ListedServer, McpPrompt, Visit } from './features/mcp/folder-servers';
-export type { Entry } from './features/memory/markdown';
+export type { FolderServers, ListedServer, McpPrompt, McpConnection } from './features/mcp/folder-servers';
+export type { Entry } from './features/memory/files';
 export type { ProjectMemory } from './features/memory/project-memory';
-export type { Task } from './features/task-templates/list-tasks';
-export type { TaskFile } from './features/task-templates/task-file';
+export type { TaskTemplate } from './features/task-templates/templates';
+export type { TaskFile } from './features/task-templates/message';
 export type { FoundModel } from './llm/providers/model-catalog';
 export type { EditorModels } from './llm/providers/editor-models';
 export type { ModelCatalog } from './llm/providers/model-catalog';
@@ -303,7 +305,7 @@ export class Harness {
   }
 
   async doctor(request: DoctorRequest): Promise<Finding[]> {
-    return (await import('./features/doctor/examine')).examine(this.host, request);
+    return (await import('./features/doctor/doctor')).runDoctor(this.host, request);
   }
 
   /** Sets a key of a project's config or, without `root`, of the user's. `undefined` unsets it. Says whether that changed the file. */
@@ -326,8 +328,8 @@ export class Harness {
   }
 
   /** What a new session in this folder would be told. */
-  instructions(folder: string): Promise<StackReport> {
-    return reportStack({ home: this.home, userHome: this.host.userHome, root: realPath(folder) });
+  instructions(folder: string): Promise<InstructionsReport> {
+    return reportInstructions({ home: this.home, userHome: this.host.userHome, root: realPath(folder) });
   }
 
   /** The rules of this folder and of the user, and what is wrong with the files that were left out. */
@@ -347,21 +349,21 @@ export class Harness {
   }
 
   /** The task templates of this folder, of the user and of Belay, and what is wrong with those that were left out. */
-  tasks(folder: string): Promise<Tasks> {
-    return readTasks(this.home, realPath(folder));
+  tasks(folder: string): Promise<TaskTemplates> {
+    return readTaskTemplates(this.home, realPath(folder));
   }
 
-  async listTasks(folder: string): Promise<Task[]> {
+  async listTasks(folder: string): Promise<TaskTemplate[]> {
     return (await this.tasks(folder)).tasks;
   }
 
-  async task(folder: string, name: string): Promise<Task> {
-    return findTask(await this.tasks(folder), name);
+  async task(folder: string, name: string): Promise<TaskTemplate> {
+    return findTaskTemplate(await this.tasks(folder), name);
   }
 
   /** The message that a task stands for. Send it with the task's `mode` and `tools`. */
-  async writeTask(folder: string, task: Task, inputs: TaskInputs): Promise<string> {
-    return writeTask({ ...this.host, root: projectRoot(folder, this.home) }, task, inputs);
+  async writeTask(folder: string, task: TaskTemplate, inputs: TemplateInputs): Promise<string> {
+    return templateMessage({ ...this.host, root: projectRoot(folder, this.home) }, task, inputs);
   }
 
   /** The files that a sandbox would be given, sorted: none that is ignored or has a secret's name. */

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { idOf } from '../../src/harness/features/memory/markdown';
+import { idOf } from '../../src/harness/features/memory/files';
 import { tasksOf } from '../../src/harness/protocol/tasks';
 import { gitProject } from '../support/folders';
 import { call, endScenarios, eventsOf, say, scenario, TEST_KEY } from '../support/scenario';

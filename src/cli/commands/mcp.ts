@@ -1,6 +1,6 @@
 import type { Command } from '@commander-js/extra-typings';
 import { Problem } from '../../base/problem';
-import type { FolderServers, Sandbox, Session, Visit } from '../../harness/harness';
+import type { FolderServers, Sandbox, Session, McpConnection } from '../../harness/harness';
 import { addCommand, checkAction, usageProblem } from '../input/arguments';
 import type { Terminal } from '../output/terminal';
 import { oneLine } from '../output/text';
@@ -35,26 +35,28 @@ export function addMcpCommand(program: Command, cli: CliContext): void {
       const servers = await harness.mcp(cli.cwd);
       const { signal } = new AbortController();
       if (action === 'list') await listServers(servers, json, terminal);
-    else if (action === 'allow') {
-      const server = await servers.find(name);
-      await servers.allow(server);
-      terminal.tell(server.consent ? `Allowed: ${server.consent.text}` : `${name} is your own, and needs no consent.`);
-    } else if (action === 'login') {
-      await servers.logIn(name, { signal, open: (url) => terminal.tell(`Open this page to log in:\n${url}`) });
-      terminal.tell(`Logged in to ${name}.`);
-    } else if (action === 'logout') {
-      await servers.logOut(name);
-      terminal.tell(`Logged out of ${name}.`);
-    } else {
-      let session: Session | undefined;
-      const sandbox = async (): Promise<Sandbox> => (session = await lastSession(name, cli)).sandbox(signal);
-      const answer = await servers
-        .visit(name, { sandbox, signal }, (visit) => askServer(visit, action, rest))
-        .finally(() => session?.close());
-      if (json) terminal.json(answer.value);
-      else if (answer.lines.length === 0) terminal.tell(`${name} has no ${action}.`);
-      else terminal.print(answer.lines.join('\n'));
-    }
+      else if (action === 'allow') {
+        const server = await servers.find(name);
+        await servers.allow(server);
+        terminal.tell(
+          server.consent ? `Allowed: ${server.consent.text}` : `${name} is your own, and needs no consent.`,
+        );
+      } else if (action === 'login') {
+        await servers.logIn(name, { signal, open: (url) => terminal.tell(`Open this page to log in:\n${url}`) });
+        terminal.tell(`Logged in to ${name}.`);
+      } else if (action === 'logout') {
+        await servers.logOut(name);
+        terminal.tell(`Logged out of ${name}.`);
+      } else {
+        let session: Session | undefined;
+        const sandbox = async (): Promise<Sandbox> => (session = await lastSession(name, cli)).sandbox(signal);
+        const answer = await servers
+          .withConnection(name, { sandbox, signal }, (connection) => askServer(connection, action, rest))
+          .finally(() => session?.close());
+        if (json) terminal.json(answer.value);
+        else if (answer.lines.length === 0) terminal.tell(`${name} has no ${action}.`);
+        else terminal.print(answer.lines.join('\n'));
+      }
     });
 }
 
@@ -74,7 +76,7 @@ async function listServers(servers: FolderServers, json: boolean | undefined, te
 }
 
 async function askServer(
-  visit: Visit,
+  connection: McpConnection,
   action: string,
   [first = '', ...pairs]: string[],
 ): Promise<{ value: unknown; lines: string[] }> {
@@ -86,10 +88,10 @@ async function askServer(
         .join('  '),
     ),
   });
-  if (action === 'tools') return table(visit.tools(), ({ name, description }) => [name, description]);
-  if (action === 'resources') return table(await visit.resources(), ({ uri, name }) => [uri, name]);
+  if (action === 'tools') return table(connection.tools(), ({ name, description }) => [name, description]);
+  if (action === 'resources') return table(await connection.resources(), ({ uri, name }) => [uri, name]);
   if (action === 'prompts') {
-    return table(visit.prompts(), (prompt) => [
+    return table(connection.prompts(), (prompt) => [
       [prompt.name, ...prompt.arguments.map(({ name, required }) => (required ? `${name}=` : `[${name}=]`))].join(' '),
       prompt.description,
     ]);
@@ -98,7 +100,7 @@ async function askServer(
     pair.slice(0, pair.indexOf('=')),
     pair.slice(pair.indexOf('=') + 1),
   ]);
-  const text = await (action === 'read' ? visit.read(first) : visit.prompt(first, Object.fromEntries(args)));
+  const text = await (action === 'read' ? connection.read(first) : connection.prompt(first, Object.fromEntries(args)));
   return { value: text, lines: [text] };
 }
 

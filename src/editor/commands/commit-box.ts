@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import { Problem, type ProblemCode } from '../../base/problem';
-import type { Session, Task } from '../../harness/harness';
+import type { Session, TaskTemplate } from '../../harness/harness';
 import { replyText } from '../../harness/protocol/content';
 import type { OpenSessions } from '../sessions/open-sessions';
 import { readSettings } from '../setup/settings';
@@ -21,7 +21,7 @@ interface Repository {
 /** Runs a task in a session of its own, out of sight, and puts its reply in the source control's input box. */
 export async function fillCommitBox(
   sessions: OpenSessions,
-  task: Task,
+  task: TaskTemplate,
   request: { root: string; input?: string; repository?: vscode.Uri },
 ): Promise<void> {
   const { rootUri, inputBox } = await repositoryAt(request.repository ?? vscode.Uri.file(request.root));
@@ -52,7 +52,7 @@ export async function fillCommitBox(
 }
 
 /** Undefined if the user cancelled. */
-async function replyTo(session: Session, { mode, tools }: Task, text: string): Promise<string | undefined> {
+async function replyTo(session: Session, { mode, tools }: TaskTemplate, text: string): Promise<string | undefined> {
   const { outcome, problem } = await session.execute({ type: 'send', text, task: { mode, tools } });
   if (problem) throw new Problem(problem.code as ProblemCode, problem.message, problem.nextStep);
   if (outcome !== 'done') return undefined;

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
-import type { FolderServers, ListedServer, McpPrompt, Sandbox, Visit } from '../../harness/harness';
+import type { FolderServers, ListedServer, McpPrompt, Sandbox, McpConnection } from '../../harness/harness';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSessions } from '../sessions/open-sessions';
 import { notificationText, pickerText, registerCommand, reportWarning } from '../ui';
@@ -19,14 +19,14 @@ export function registerMcp(current: CurrentSession): vscode.Disposable {
     const chosen = await chooseServer(sessions, 'MCP Servers', () => true);
     if (!chosen) return;
     const { servers, server } = chosen;
-    const visit = <Result>(use: (visit: Visit) => Result | Promise<Result>): Promise<Result> =>
-      visitServer(servers, server.name, current, use);
+    const query = <Result>(use: (connection: McpConnection) => Result | Promise<Result>): Promise<Result> =>
+      withServer(servers, server.name, current, use);
     const actions = [
-      { label: '$(tools) Show Its Tools', act: async () => pick('Tools', await visit((each) => each.tools())) },
+      { label: '$(tools) Show Its Tools', act: async () => pick('Tools', await query((each) => each.tools())) },
       {
         label: '$(comment) Use a Prompt',
         async act() {
-          const prompt = await pick('Prompts', await visit((each) => each.prompts()));
+          const prompt = await pick('Prompts', await query((each) => each.prompts()));
           const text = prompt && (await fillMcpPrompt(servers, { ...prompt, server: server.name }, current));
           if (text) await offerToSend(text, current);
         },
@@ -34,13 +34,13 @@ export function registerMcp(current: CurrentSession): vscode.Disposable {
       {
         label: '$(file) Open a Resource',
         async act() {
-          const all = await visit((each) => each.resources());
+          const all = await query((each) => each.resources());
           const rows = all.map((each) => ({ name: each.name, description: each.uri }));
           const value = (await pick('Resources', rows))?.description;
           const uri = value?.includes('{')
             ? await vscode.window.showInputBox({ title: 'Fill In the Address', value })
             : value;
-          if (uri) await offerToSend(await visit((each) => each.read(uri, true)), current);
+          if (uri) await offerToSend(await query((each) => each.read(uri, true)), current);
         },
       },
       ...(server.place === 'http'
@@ -79,7 +79,7 @@ export async function fillMcpPrompt(
     if (value === undefined) return undefined;
     if (value) args[name] = value;
   }
-  return visitServer(servers, prompt.server, current, (visit) => visit.prompt(prompt.name, args));
+  return withServer(servers, prompt.server, current, (connection) => connection.prompt(prompt.name, args));
 }
 
 async function chooseServer(
@@ -111,11 +111,11 @@ async function chooseServer(
   return { servers, server };
 }
 
-function visitServer<Result>(
+function withServer<Result>(
   servers: FolderServers,
   name: string,
   current: CurrentSession,
-  use: (visit: Visit) => Result | Promise<Result>,
+  use: (connection: McpConnection) => Result | Promise<Result>,
 ): Promise<Result> {
   return withProgress(`Asking ${name}`, (signal) => {
     async function sandbox(): Promise<Sandbox> {
@@ -123,7 +123,7 @@ function visitServer<Result>(
       if (current.open) return current.open.session.sandbox(signal);
       throw new Problem('no_session', `${name} runs in a session's sandbox.`, 'Start or open a session first.');
     }
-    return servers.visit(name, { sandbox, signal }, use);
+    return servers.withConnection(name, { sandbox, signal }, use);
   });
 }
 

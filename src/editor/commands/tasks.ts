@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
-import type { Task, TaskFile } from '../../harness/harness';
+import type { TaskTemplate, TaskFile } from '../../harness/harness';
 import { needs, uses } from '../../harness/protocol/task-templates';
 import { formatList } from '../../harness/protocol/wording';
 import { findAgain, hunksOf, inOrder } from '../review/hunks';
@@ -110,7 +110,7 @@ async function prepareAndSend(current: CurrentSession, request: TaskRequest): Pr
 }
 
 /** The task joins the session that is shown, if that is idle and on its folder. A running one goes on out of sight. */
-async function send(current: CurrentSession, task: Task, root: string, text: string): Promise<void> {
+async function send(current: CurrentSession, task: TaskTemplate, root: string, text: string): Promise<void> {
   const isOwnFolder = current.open && (await pathInside(current.open.session.root, root)) === '';
   const before = isOwnFolder ? ((await current.open?.review())?.files ?? []) : [];
   await vscode.commands.executeCommand('belay.panel.focus', { preserveFocus: true });
@@ -144,7 +144,10 @@ async function pickTask(sessions: OpenSessions, root: string): Promise<string | 
 }
 
 /** `trial` is the task written with other words. If that fails, the box closes before the user has typed in vain. */
-async function askInput({ name, description, question }: Task, trial: Promise<string>): Promise<string | undefined> {
+async function askInput(
+  { name, description, question }: TaskTemplate,
+  trial: Promise<string>,
+): Promise<string | undefined> {
   const options = { title: notificationText(description || name), placeHolder: question, ignoreFocusOut: true };
   const box = new vscode.CancellationTokenSource();
   try {
@@ -179,7 +182,7 @@ function targetOf(uri?: vscode.Uri): TaskTarget | undefined {
 }
 
 /** With nothing selected, a task is about the whole file, unless it needs lines: then about the cursor's. */
-async function fileOf({ uri, range }: TaskTarget, task: Task, root: string): Promise<TaskFile> {
+async function fileOf({ uri, range }: TaskTarget, task: TaskTemplate, root: string): Promise<TaskFile> {
   const document = documentOf(uri);
   const unsavedText = document && (document.isDirty || document.isUntitled) ? document.getText() : undefined;
   const chosen = range && (!range.isEmpty || needs(task.template, 'selection')) ? range : undefined;
@@ -214,7 +217,7 @@ function linesOf({ start, end }: vscode.Range): { first: number; last: number } 
  * The agent works on saved files, so a task that may change a file, or that reads the diff, asks to save first. Nothing
  * is formatted, which would move the selected lines. False when the user cancels.
  */
-async function saveFirst(task: Task, target: TaskTarget | undefined, root: string): Promise<boolean> {
+async function saveFirst(task: TaskTemplate, target: TaskTarget | undefined, root: string): Promise<boolean> {
   const isReadOnly = task.mode === 'ask' || task.mode === 'plan';
   const own = target && documentOf(target.uri);
   if (own?.isUntitled && !isReadOnly)

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { replaceFile } from '../../../base/files/write-file';
 import { Problem, toProblem } from '../../../base/problem';
 import { environmentKeys } from '../../environment/plan/config-keys';
-import { ownPromptFile } from '../../features/instructions/stack';
+import { ownPromptFile } from '../../features/instructions/instruction-files';
 import { budgetKeys } from '../../llm/budget/limits';
 import type { Settings } from '../../protocol/settings';
 import { ConfigFiles } from '../../store/config/config-files';

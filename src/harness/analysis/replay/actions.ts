@@ -1,4 +1,4 @@
-import type { Hook } from '../../features/hooks/hooks';
+import type { Hook } from '../../features/hooks/feature';
 import type { ToolCall } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import type { ReplayPlace } from '../../protocol/reports';

@@ -3,7 +3,7 @@ import { shorten } from '../../../base/text/cut';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import { jobs } from '../../agent/tools/bash';
 import { prepareCall } from '../../agent/tools/prepare-call';
-import { runHook } from '../../features/hooks/hooks';
+import { runHook } from '../../features/hooks/feature';
 import { replayPlaceText } from '../../protocol/reports';
 import { argumentsOf } from '../../protocol/tools';
 import type { ActionOf } from './actions';

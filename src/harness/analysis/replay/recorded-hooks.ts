@@ -1,4 +1,4 @@
-import type { Hook } from '../../features/hooks/hooks';
+import type { Hook } from '../../features/hooks/feature';
 import { textOf } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import type { HookRun } from '../../protocol/integrations';

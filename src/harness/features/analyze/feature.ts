@@ -1,6 +1,7 @@
 import { realpath } from 'node:fs/promises';
 import { join, posix, relative, sep } from 'node:path';
 import * as z from 'zod';
+import { unlessAborted } from '../../../base/async';
 import { messageOf } from '../../../base/problem';
 import { quote, shorten } from '../../../base/text/cut';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
@@ -8,13 +9,12 @@ import type { Feature } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/tool';
 import type { LanguageServers, SourceLocation, SourcePosition } from '../../protocol/integrations';
 import { pluralize } from '../../protocol/wording';
-import type { BlobStore } from '../../store/blobs';
 import { stateOf, type Workspace } from '../../workspace/state/workspace';
 import { TreeStore } from '../../workspace/trees/trees';
 
 const MAX_RESULTS = 100;
 const LINE_BYTES = 300;
-const ANSWER_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 const SCOPE = "[From the user's files in their editor, without your pending changes. To check those, use bash.]";
 
 const schema = z.strictObject({
@@ -25,6 +25,7 @@ const schema = z.strictObject({
 });
 type Args = z.infer<typeof schema>;
 
+/** Lets the agent ask the editor's language servers for diagnostics, definitions, references and symbols. */
 export const analyzeFeature: Feature = {
   open: ({ host: { languageServers }, workspace }) => ({
     turn: () => ({ tools: languageServers ? [analysisTool(languageServers, workspace)] : [] }),
@@ -32,7 +33,7 @@ export const analyzeFeature: Feature = {
 };
 
 function analysisTool(servers: LanguageServers, workspace: Workspace): Tool<Args> {
-  const sharedPath = sharedFiles(workspace, workspace.blobs);
+  const sharedPath = sharedPathResolver(workspace);
 
   async function hostFile(path: string): Promise<string> {
     const inProject = posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path));
@@ -53,7 +54,7 @@ function analysisTool(servers: LanguageServers, workspace: Workspace): Tool<Args
     }
     if (!file || !symbol)
       throw new ToolRefusal('Give a symbol, the path of a file that has it and, if known, its line.');
-    const at = { file, ...placeOf(await servers.lines(file), symbol, line) };
+    const at = { file, ...findSymbol(await servers.lines(file), symbol, line) };
     return action === 'definition' ? servers.definitions(at) : servers.references(at);
   }
 
@@ -64,12 +65,13 @@ function analysisTool(servers: LanguageServers, workspace: Workspace): Tool<Args
     const shared = found.filter(({ file }) => paths.get(file));
     const rows: string[] = [];
     for (const { file, line, text } of shared.slice(0, MAX_RESULTS)) {
-      const said = text ?? (await servers.lines(file))[line] ?? '';
-      const quotesValues = args.action === 'diagnostics' && said.includes('"');
-      const whole = quotesValues ? withoutForeignStrings(said, (await servers.lines(file)).join('\n')) : said;
-      // Before the cut, since half of a secret would not be recognised.
-      const words = workspace.redactor?.redact(whole) ?? whole;
-      rows.push(`${paths.get(file)}:${line + 1}: ${shorten(words.replace(/\s+/g, ' ').trim(), LINE_BYTES)}`);
+      const raw = text ?? (await servers.lines(file))[line] ?? '';
+      const quotesValues = args.action === 'diagnostics' && raw.includes('"');
+      const whole = quotesValues ? withoutForeignStrings(raw, (await servers.lines(file)).join('\n')) : raw;
+      // Redact before shortening, since half of a secret would not be recognised.
+      const redacted = workspace.redactor?.redact(whole) ?? whole;
+      // Permission rules filter these rows by the `path:line:` at their start, as they do those of `search`.
+      rows.push(`${paths.get(file)}:${line + 1}: ${shorten(redacted.replace(/\s+/g, ' ').trim(), LINE_BYTES)}`);
     }
     const truncated = shared.length > MAX_RESULTS;
     if (truncated) rows.push(`[${shared.length - MAX_RESULTS} more are left out. Ask more narrowly, or use search.]`);
@@ -86,7 +88,7 @@ function analysisTool(servers: LanguageServers, workspace: Workspace): Tool<Args
     schema,
     readOnly: true,
     subagents: 'all',
-    run: async (args, { signal }) => ({ status: 'ok', ...(await inTime(report(args), signal)) }),
+    run: async (args, { signal }) => ({ status: 'ok', ...(await withTimeout(report(args), signal)) }),
   };
 }
 
@@ -103,46 +105,39 @@ export function withoutForeignStrings(message: string, source: string): string {
 }
 
 /** The model's line numbers are those of its own copy, so the nearest line with the name is taken. */
-function placeOf(lines: string[], symbol: string, near = 1): Omit<SourcePosition, 'file'> {
+function findSymbol(lines: string[], symbol: string, near = 1): Omit<SourcePosition, 'file'> {
   const name = symbol.split(/\.|::/).at(-1) || symbol;
   const word = new RegExp(
     `(?<![\\p{L}\\p{N}_$])${name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}(?![\\p{L}\\p{N}_$])`,
     'u',
   );
   const isComment = (line: number): number => Number(/^\s*(\/\/|\/?\*|# )/.test(lines[line] ?? ''));
-  const [place] = lines
+  const [position] = lines
     .map((text, line) => ({ line, column: text.search(word) }))
     .filter(({ column }) => column >= 0)
     .sort((a, b) => isComment(a.line) - isComment(b.line) || Math.abs(a.line + 1 - near) - Math.abs(b.line + 1 - near));
-  if (!place) throw new ToolRefusal(`That file has no ${quote(name)}. ${SCOPE}`);
-  return place;
+  if (!position) throw new ToolRefusal(`That file has no ${quote(name)}. ${SCOPE}`);
+  return position;
 }
 
-/** The editor's requests cannot be cancelled, only left behind. */
-function inTime<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
-  return new Promise((resolve, reject) => {
-    const stop = (): void => reject(signal.reason as Error);
-    const late = (): void =>
-      reject(new ToolRefusal(`No language server answered in ${ANSWER_MS / 1000} s. Use search.`));
-    const timer = setTimeout(late, ANSWER_MS).unref();
-    signal.addEventListener('abort', stop);
-    work
-      .then(resolve, (error: unknown) => {
-        reject(error instanceof ToolRefusal ? error : new ToolRefusal(`The editor failed: ${quote(messageOf(error))}`));
-      })
-      .finally(() => {
-        clearTimeout(timer);
-        signal.removeEventListener('abort', stop);
-      });
-  });
+/** The editor's requests cannot be cancelled, so on Stop or a timeout their result is only ignored. */
+async function withTimeout<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
+  const timeUp = AbortSignal.timeout(TIMEOUT_MS);
+  try {
+    return await unlessAborted(work, AbortSignal.any([signal, timeUp]));
+  } catch (error) {
+    signal.throwIfAborted();
+    if (timeUp.aborted) throw new ToolRefusal(`No language server answered in ${TIMEOUT_MS / 1000} s. Use search.`);
+    throw error instanceof ToolRefusal ? error : new ToolRefusal(`The editor failed: ${quote(messageOf(error))}`);
+  }
 }
 
 /**
- * Gives the function that names a host file by its path in the project, if the sandbox was given that file. Going by
- * base keeps out all that the copy does: secrets, ignored files and whatever lies outside.
+ * Returns a function that maps a host file to its path in the project, or to undefined if the sandbox was not given
+ * that file. It looks in the base tree, which has no secrets, no ignored files and nothing from outside the project.
  */
-export function sharedFiles(workspace: Workspace, blobs: BlobStore): (file: string) => Promise<string | undefined> {
-  const trees = new TreeStore(blobs);
+function sharedPathResolver(workspace: Workspace): (file: string) => Promise<string | undefined> {
+  const trees = new TreeStore(workspace.blobs);
   return async (file) => {
     const [root, real] = await Promise.all([realpath(workspace.root), realpath(file).catch(() => undefined)]);
     if (real === undefined) return undefined;

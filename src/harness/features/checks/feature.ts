@@ -10,7 +10,7 @@ import { hasUnheardMessage } from '../../session/turn';
 import { sync } from '../../workspace/commands/sync';
 import type { Proposal } from '../../workspace/review/pending';
 import { proposalOf, stateOf, type Workspace } from '../../workspace/state/workspace';
-import { hookKeys } from '../hooks/hooks';
+import { hookKeys } from '../hooks/feature';
 import { readRules } from '../rules/rules';
 import { autoAccept } from './auto-accept';
 import { prepareEnvironment, syncOnBranch, type CheckServices } from './check-sandbox';

@@ -1,27 +1,46 @@
-import { isAbsolute, relative } from 'node:path';
+import { isAbsolute, posix, relative } from 'node:path';
+import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import { conversationFold } from '../../agent/context/conversation';
 import { PRESET } from '../../agent/context/epoch';
+import {
+  deliverInstructions,
+  heldInstructions,
+  leftOutWarning,
+  notedInstructions,
+} from '../../agent/context/instruction-notes';
 import type { Feature, TurnHooks } from '../../agent/feature';
-import type { Instruction } from '../../protocol/content';
+import type { Instruction, ToolCall } from '../../protocol/content';
+import type { SessionEvent } from '../../protocol/events';
+import { argumentsOf, likelyPaths } from '../../protocol/tools';
 import { warnOnce } from '../../store/event-log';
 import { AGENTS_FILES } from '../../workspace/review/instruction-files';
 import type { Redactor } from '../../workspace/secrets/redactor';
 import { stateOf, type Workspace } from '../../workspace/state/workspace';
-import { openStores } from '../../workspace/trees/trees';
+import { EMPTY_TREE, openStores, type Tree, type TreeStore } from '../../workspace/trees/trees';
 import { pathsOf } from '../permissions/verdict';
 import { pathMatcher } from '../rules/rules';
-import { deliver, heldInstructions, leftOut, notedInstructions } from './delivery';
-import { HEADING, ownPromptFile, readAgentsFile, readStack, type Stack } from './stack';
-import { foldersOf, TouchedPaths } from './touched';
+import {
+  HEADING,
+  ownPromptFile,
+  readAgentsFile,
+  readInstructionFiles,
+  type InstructionFiles,
+} from './instruction-files';
 
 const SOURCE = 'instructions';
+const MAX_WORDS = 200;
+const SHELL_WORD = /"([^"\n]*)"|'([^'\n]*)'|([^\s"'`;&|<>()=]+)/g;
 
+/**
+ * Gives the agent the system prompt, AGENTS.md files and written rules. Those for a subfolder or for some paths are
+ * sent when the agent first touches such a file.
+ */
 export const instructionsFeature: Feature = {
   withoutTools: true,
   open: ({ workspace, environment }) => ({ turn: () => instructionHooks(workspace, environment.secrets.redactor) }),
 };
 
-/** Puts the stack in the system text, and keeps the model's copy of it current with notes. It serves one turn. */
+/** The hooks of one turn. They put the instructions in the system text, and send notes when those change. */
 export function instructionHooks(workspace: Workspace, redactor: Redactor): TurnHooks {
   const { home, root, log } = workspace;
   const { trees } = openStores(home);
@@ -31,37 +50,39 @@ export function instructionHooks(workspace: Workspace, redactor: Redactor): Turn
     heldInstructions(log, ({ origin, text }) => origin === ownPrompt || text.startsWith(HEADING), SOURCE);
   const redacted = ({ origin, text }: Instruction): Instruction => ({ origin, text: redactor.redact(text) });
 
-  /** `reached` is what these paths bring with them: by default, all that the agent has touched. */
-  async function read(paths = touched.on(log.branch)): Promise<Omit<Stack, 'scoped'> & { reached: Instruction[] }> {
-    const { prompt, standing, scoped, problems } = await readStack(home, root);
+  /** `reached` holds the instructions that apply to `paths`, by default to all that the agent has touched. */
+  async function read(
+    paths = touched.update(log.branch),
+  ): Promise<Omit<InstructionFiles, 'scoped'> & { reached: Instruction[] }> {
+    const { prompt, unscoped, scoped, problems } = await readInstructionFiles(home, root);
     const reached: Instruction[] = [];
     for (const folder of foldersOf(paths)) {
-      // Base has no ignored files, so a package in node_modules gives no instructions.
+      // The base tree has no ignored files, so a package in node_modules gives no instructions.
       if (AGENTS_FILES.some((name) => trees.get(stateOf(workspace).base, folder + name)))
         reached.push(...(await readAgentsFile({ root, owner: 'project' }, folder, problems)));
     }
     const files = paths.filter((path) => !path.endsWith('/'));
     for (const rule of files.length > 0 ? scoped : [])
       if (files.some(await pathMatcher(rule.paths))) reached.push(rule);
-    warnOnce(log, problems.map(leftOut));
-    return { prompt: redacted(prompt), standing: standing.map(redacted), reached: reached.map(redacted), problems };
+    warnOnce(log, problems.map(leftOutWarning));
+    return { prompt: redacted(prompt), unscoped: unscoped.map(redacted), reached: reached.map(redacted), problems };
   }
 
   return {
     async instructions() {
-      const { prompt, standing, reached } = await read();
-      // What a compaction has just dropped must be in the very next request.
+      const { prompt, unscoped, reached } = await read();
+      // An instruction whose note was compacted away goes in the system text, so that the very next request has it.
       const noted = new Set(notedInstructions(log, SOURCE).map(({ origin }) => origin));
-      return [prompt, ...standing, ...reached.filter(({ origin }) => !noted.has(origin))];
+      return [prompt, ...unscoped, ...reached.filter(({ origin }) => !noted.has(origin))];
     },
 
     async beforeStep() {
       if (!log.fold(conversationFold).epoch) return;
-      const { prompt, standing, reached, problems } = await read();
+      const { prompt, unscoped, reached, problems } = await read();
       const before = held();
-      // A session keeps its preset through an upgrade.
+      // Send the built-in prompt only to replace the user's own, so that an upgrade leaves a session's as it is.
       const prompts = prompt.origin !== PRESET || before.has(ownPrompt) ? [prompt] : [];
-      const wanted = [...prompts, ...standing, ...reached];
+      const wanted = [...prompts, ...unscoped, ...reached];
       for (const origin of before.keys()) {
         const isBroken = problems.some(({ message }) => message.startsWith(origin));
         if (isBroken || origin === prompt.origin || wanted.some((part) => part.origin === origin)) continue;
@@ -69,19 +90,17 @@ export function instructionHooks(workspace: Workspace, redactor: Redactor): Turn
         const text = `The instructions from ${name} no longer apply.`;
         log.append({ type: 'note', source: SOURCE, text, instruction: { origin, hash: null } });
       }
-      deliver(log, SOURCE, wanted, before);
+      deliverInstructions(log, SOURCE, wanted, before);
     },
 
-    /** A file tool's first change under a rule waits until the model has read that rule, which the next step delivers. */
+    /** Refuses a change to a file whose instructions the model has not seen. The next step delivers them. */
     async beforeCall(call) {
       const paths = call.tool.readOnly ? [] : pathsOf(call);
       if (paths.length === 0) return undefined;
       const before = held();
-      const unheard = (await read(paths)).reached.filter(
-        ({ origin }) => !before.has(origin) && !paths.includes(origin),
-      );
-      if (unheard.length === 0) return undefined;
-      const origins = unheard.map(({ origin }) => origin).join(', ');
+      const unseen = (await read(paths)).reached.filter(({ origin }) => !before.has(origin) && !paths.includes(origin));
+      if (unseen.length === 0) return undefined;
+      const origins = unseen.map(({ origin }) => origin).join(', ');
       return `Not run: you have not seen the instructions that cover this file (${origins}). They follow. Make the change again, in keeping with them.`;
     },
 
@@ -89,11 +108,62 @@ export function instructionHooks(workspace: Workspace, redactor: Redactor): Turn
     async beforeStop(turn) {
       if (stateOf(workspace).unscannedCall && turn.workingSandbox()) await turn.sandbox();
       const before = held();
-      const unheard = (await read()).reached.filter(({ origin }) => !before.has(origin));
-      if (!deliver(log, SOURCE, unheard, before)) return false;
+      const unseen = (await read()).reached.filter(({ origin }) => !before.has(origin));
+      if (!deliverInstructions(log, SOURCE, unseen, before)) return false;
       const text = 'Those instructions cover files that you changed. Check your work against them, then finish.';
       log.append({ type: 'note', source: SOURCE, text });
       return true;
     },
   };
+}
+
+/** The project's paths that the agent has named in a call or changed. A folder ends in `/`. */
+class TouchedPaths {
+  private readonly paths = new Set<string>();
+  private proposed: Tree = EMPTY_TREE;
+  private seen = 0;
+
+  constructor(private readonly trees: TreeStore) {}
+
+  /** Reads the new events and returns all paths so far. The branch may only grow between calls, as within a turn. */
+  update(branch: readonly SessionEvent[]): string[] {
+    for (const event of branch.slice(this.seen)) {
+      for (const path of this.pathsOf(event)) this.paths.add(path);
+      if ('proposed' in event) this.proposed = event.proposed;
+    }
+    this.seen = branch.length;
+    return [...this.paths];
+  }
+
+  private pathsOf(event: SessionEvent): string[] {
+    if (event.type === 'reply')
+      return event.content.flatMap((block) => (block.type === 'tool_call' ? this.namedIn(block) : []));
+    if (event.type !== 'checkpoint') return [];
+    const { count, paths } = event.changed;
+    return count === paths.length ? paths : this.trees.diff(this.proposed, event.proposed).map(({ path }) => path);
+  }
+
+  /** A word of a command counts only if the project has such a file or folder. */
+  private namedIn(call: ToolCall): string[] {
+    const { command } = argumentsOf(call);
+    const isFolder = (name: string): boolean => this.trees.names(this.proposed, `${name}/`).length > 0;
+    const files = likelyPaths(call).flatMap(inProject);
+    const words = [...(typeof command === 'string' ? command : '').matchAll(SHELL_WORD)]
+      .slice(0, MAX_WORDS)
+      .flatMap(([, double, single, bare]) => inProject(double ?? single ?? bare ?? ''))
+      .filter((word) => this.trees.get(this.proposed, word) ?? isFolder(word));
+    return [...files, ...words].map((name) => (isFolder(name) ? `${name}/` : name));
+  }
+}
+
+/** The folders that hold these paths, each after its parent. The root is not among them. */
+function foldersOf(paths: string[]): string[] {
+  const above = (path: string): string[] => Array.from(path.matchAll(/\//g), ({ index }) => path.slice(0, index + 1));
+  return [...new Set(paths.flatMap(above))];
+}
+
+function inProject(path: string): string[] {
+  if (path.length > 1024) return [];
+  const absolute = posix.resolve(SANDBOX_ROOT, path);
+  return absolute.startsWith(`${SANDBOX_ROOT}/`) ? [absolute.slice(SANDBOX_ROOT.length + 1)] : [];
 }

@@ -5,7 +5,7 @@ import { hashBytes } from '../../../base/files/entry';
 import { replaceFile } from '../../../base/files/write-file';
 import { shorten } from '../../../base/text/cut';
 import { storePaths } from '../../store/home';
-import type { Declared } from './sources';
+import type { DeclaredServer } from './entries';
 
 const MAX_ITEMS = 1000;
 const MAX_DESCRIPTION_BYTES = 2000;
@@ -23,11 +23,11 @@ const catalogSchema = z.object({
 export type Catalog = z.infer<typeof catalogSchema>;
 
 export async function fetchCatalog(client: Client, options: RequestOptions): Promise<Catalog> {
-  const offers = client.getServerCapabilities();
+  const capabilities = client.getServerCapabilities();
   const [tools, prompts] = await Promise.all([
-    offers?.tools && client.listTools(undefined, options),
+    capabilities?.tools && client.listTools(undefined, options),
     // Some servers announce prompts and then refuse to list them. Their tools still work.
-    offers?.prompts && client.listPrompts(undefined, options).catch(() => undefined),
+    capabilities?.prompts && client.listPrompts(undefined, options).catch(() => undefined),
   ]);
   const describe = ({
     name,
@@ -37,7 +37,7 @@ export async function fetchCatalog(client: Client, options: RequestOptions): Pro
     description?: string;
   }): Record<keyof typeof described, string> => ({
     name,
-    description: shorten(visible(description), MAX_DESCRIPTION_BYTES),
+    description: shorten(stripInvisible(description), MAX_DESCRIPTION_BYTES),
   });
   if ((tools?.tools.length ?? 0) > MAX_ITEMS) throw new Error(`it has more than ${MAX_ITEMS} tools`);
   return {
@@ -50,24 +50,27 @@ export async function fetchCatalog(client: Client, options: RequestOptions): Pro
       ...describe(prompt),
       arguments: (prompt.arguments ?? []).map((each) => ({ ...describe(each), required: each.required === true })),
     })),
-    hasResources: offers?.resources !== undefined,
+    hasResources: capabilities?.resources !== undefined,
   };
 }
 
-/** Without the characters that a model reads and a person does not see. */
-export function visible(text: string): string {
+/** Removes the characters that a model reads and a person does not see. */
+export function stripInvisible(text: string): string {
   return text.toWellFormed().replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, '');
 }
 
-/** Always an object's schema. One past the limits takes any arguments, and leaves the checking to the server. */
+/**
+ * Makes a tool's schema one that providers take, always of type object. A schema that is too deep or too large is
+ * replaced by one that takes any arguments, which the server then checks.
+ */
 export function cleanSchema(schema: Record<string, unknown>): Record<string, unknown> {
   let isTooDeep = false;
   function clean(value: unknown, depth: number): unknown {
-    if (typeof value === 'string') return visible(value);
+    if (typeof value === 'string') return stripInvisible(value);
     if (typeof value !== 'object' || value === null || (isTooDeep ||= depth > MAX_SCHEMA_DEPTH)) return value;
     if (Array.isArray(value)) return value.map((item) => clean(item, depth + 1));
     const entries = Object.entries(value).map(([key, item]): [string, unknown] => [
-      visible(key),
+      stripInvisible(key),
       clean(item, depth + 1),
     ]);
     const { $schema: _dialect, ...rest } = Object.fromEntries(entries);
@@ -87,27 +90,27 @@ export function cleanSchema(schema: Record<string, unknown>): Record<string, unk
   return fits ? whole : { type: 'object', properties: {}, additionalProperties: true };
 }
 
-interface Folder {
+interface CatalogLocation {
   home: string;
   root: string;
 }
 
-export function storedCatalog(folder: Folder, server: Declared): Catalog | undefined {
+export function storedCatalog(location: CatalogLocation, server: DeclaredServer): Catalog | undefined {
   try {
-    return catalogSchema.parse(JSON.parse(readFileSync(fileOf(folder, server), 'utf8')));
+    return catalogSchema.parse(JSON.parse(readFileSync(fileOf(location, server), 'utf8')));
   } catch {
     return undefined;
   }
 }
 
-export function storeCatalog(folder: Folder, server: Declared, json: string): void {
+export function storeCatalog(location: CatalogLocation, server: DeclaredServer, json: string): void {
   try {
-    replaceFile(fileOf(folder, server), json);
+    replaceFile(fileOf(location, server), json);
   } catch {
     // The server is then asked again next time.
   }
 }
 
-function fileOf({ home, root }: Folder, { entry }: Declared): string {
+function fileOf({ home, root }: CatalogLocation, { entry }: DeclaredServer): string {
   return storePaths.mcpCatalog(home, root, hashBytes(JSON.stringify(entry)).slice(0, 32));
 }

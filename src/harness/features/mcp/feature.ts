@@ -4,13 +4,15 @@ import { Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
 import type { Feature, SessionServices, TurnHooks, TurnStart } from '../../agent/feature';
 import { Consents } from '../../environment/consents';
-import { EventLog } from '../../store/event-log';
-import type { Server } from './server';
-import { declaredServers, mcpKeys, type Declared } from './sources';
-import { fileVault } from './vault';
+import { EventLog, warnOnce } from '../../store/event-log';
+import { declaredServers, mcpKeys, type DeclaredServer } from './entries';
+import { fileVault } from './login';
+import { Server } from './server';
+import { frozenTools, offeredTools } from './tools';
 
-const FIRST_START_MS = 10_000;
+const FIRST_START_WAIT_MS = 10_000;
 
+/** Gives the agent the tools and resources of the MCP servers that the user or the project has configured. */
 export const mcpFeature: Feature = {
   config: mcpKeys,
   open(session) {
@@ -26,36 +28,35 @@ class SessionServers {
 
   constructor(private readonly session: Pick<SessionServices, 'host' | 'workspace' | 'environment' | 'control'>) {}
 
-  /** For a compaction, nothing is asked or started and the tools stay as they are. */
+  /** A turn that only compacts asks for no consent, starts no server, and keeps the tools of the epoch. */
   async turn({ kind, trustProject, signal }: TurnStart): Promise<TurnHooks> {
     const { host, workspace, environment } = this.session;
     const epoch = workspace.log.fold(conversationFold).epoch?.tools ?? [];
     if (kind === 'work') {
       const { servers, warnings } = await declaredServers(host.config, workspace.root, host.mcpServers);
-      for (const text of warnings) warn(workspace.log, text, 0);
-      await this.adopt(trustProject ? servers : await agreed(environment.consents, servers, signal));
+      warnOnce(workspace.log, warnings);
+      await this.replaceServers(trustProject ? servers : await withConsent(environment.consents, servers, signal));
       await this.start(signal);
     } else if (epoch.some(({ name }) => name.startsWith('mcp_'))) {
-      return { tools: (await import('./offer')).frozenTools(epoch) };
+      return { tools: frozenTools(epoch) };
     }
-    return this.servers.length === 0 ? {} : { tools: (await import('./offer')).offeredTools(this.servers, epoch) };
+    return this.servers.length === 0 ? {} : { tools: offeredTools(this.servers, epoch) };
   }
 
   async close(): Promise<void> {
     await Promise.all(this.servers.splice(0).map((server) => server.close()));
   }
 
-  private async adopt(wanted: Declared[]): Promise<void> {
+  private async replaceServers(wanted: DeclaredServer[]): Promise<void> {
     const earlier = this.servers;
-    const next: Server[] = [];
-    for (const declared of wanted)
-      next.push(earlier.find((old) => isDeepStrictEqual(old.declared, declared)) ?? (await this.create(declared)));
+    const next = wanted.map(
+      (declared) => earlier.find((old) => isDeepStrictEqual(old.declared, declared)) ?? this.create(declared),
+    );
     this.servers = next;
     await Promise.all(earlier.filter((old) => !next.includes(old)).map((old) => old.close()));
   }
 
-  private async create(declared: Declared): Promise<Server> {
-    const { Server } = await import('./server');
+  private create(declared: DeclaredServer): Server {
     const { host, workspace, environment, control } = this.session;
     const { home, root, log } = workspace;
     return new Server(declared, {
@@ -70,9 +71,8 @@ class SessionServers {
         throw new Problem('mcp_failed', `The MCP server ${declared.name} has no sandbox.`, 'The next turn starts it.');
       },
       onFailure({ message, nextStep }) {
-        const turnStart = log.branch.findLastIndex(({ type }) => type === 'turn_started');
-        // If another process has the lease, the session has moved there and starts a server of its own.
-        control.withLock(() => warn(log, `${message} ${nextStep}`, turnStart)).catch(() => undefined);
+        // If another process has the lock, the session has moved there and starts a server of its own.
+        control.withLock(() => warnOncePerTurn(log, `${message} ${nextStep}`)).catch(() => undefined);
       },
     });
   }
@@ -88,13 +88,17 @@ class SessionServers {
     }
     if (unknown.length === 0) return;
     this.session.control.show({ type: 'progress', progress: { label: 'Starting MCP servers' } });
-    await waitUpTo(FIRST_START_MS, unknown, signal);
+    await waitUpTo(FIRST_START_WAIT_MS, unknown, signal);
     this.session.control.show({ type: 'progress', progress: null });
   }
 }
 
-async function agreed(consents: Consents, servers: Declared[], signal: AbortSignal): Promise<Declared[]> {
-  const allowed: Declared[] = [];
+async function withConsent(
+  consents: Consents,
+  servers: DeclaredServer[],
+  signal: AbortSignal,
+): Promise<DeclaredServer[]> {
+  const allowed: DeclaredServer[] = [];
   for (const server of servers) {
     const items = server.consent ? [server.consent] : [];
     const question = 'Use this MCP server, as the project asks?';
@@ -104,7 +108,8 @@ async function agreed(consents: Consents, servers: Declared[], signal: AbortSign
   return allowed;
 }
 
-function warn(log: EventLog, text: string, unlessSince: number): void {
-  if (!log.branch.slice(unlessSince).some((event) => event.type === 'notice' && event.text === text))
+function warnOncePerTurn(log: EventLog, text: string): void {
+  const turnStart = log.branch.findLastIndex(({ type }) => type === 'turn_started');
+  if (!log.branch.slice(turnStart).some((event) => event.type === 'notice' && event.text === text))
     log.append({ type: 'notice', level: 'warning', text });
 }

@@ -7,31 +7,28 @@ import { addGrants, storedGrants } from '../../environment/consents';
 import type { McpServerEntry } from '../../protocol/integrations';
 import { ConfigFiles } from '../../store/config/config-files';
 import { storedCatalog, type Catalog } from './catalog';
-import { contentOf, listResources, readResource, type Resource } from './content';
-import { logIn, type LoginRequest } from './login';
-import { loginName } from './oauth';
-import { Server, type Surroundings } from './server';
-import { declaredServers, placeOf, type Declared, type ServerLocation } from './sources';
-import { toolsOf } from './tools';
-import { resolveEntry } from './variables';
+import { declaredServers, locationOf, resolveEntry, type DeclaredServer, type ServerLocation } from './entries';
+import { logIn, loginName, type LoginRequest } from './login';
+import { Server, type ServerContext } from './server';
+import { contentOf, listResources, readResource, toolsOf, type Resource } from './tools';
 
-const LOGIN_MS = 5 * 60_000;
+const LOGIN_TIMEOUT_MS = 5 * 60_000;
 
-export interface ListedServer extends Declared {
+export interface ListedServer extends DeclaredServer {
   place: ServerLocation;
   allowed: boolean;
-  /** As it last answered, if it ever has. */
+  /** What the server offered when it was last started, if it ever was. */
   catalog: Catalog | undefined;
 }
 
 export type McpPrompt = Catalog['prompts'][number] & { server: string };
 
-/** A connection for the user. Text comes redacted and capped, without images. */
-export interface Visit {
+/** A connection through which the user queries a server. Text is redacted and capped, and images are left out. */
+export interface McpConnection {
   tools(): { name: string; description: string }[];
   prompts(): Catalog['prompts'];
   resources(): Promise<Resource[]>;
-  /** With `asData`, it is marked as a tool's result would be, to go in a message. */
+  /** With `asData`, the text is marked as untrusted, as a tool's result is, so that it can go in a message. */
   read(uri: string, asData?: boolean): Promise<string>;
   prompt(name: string, args: Record<string, string>): Promise<string>;
 }
@@ -39,25 +36,27 @@ export interface Visit {
 /** A folder's MCP servers, outside any turn. */
 export class FolderServers {
   constructor(
-    private readonly around: Omit<Surroundings, 'sandbox'>,
+    private readonly context: Omit<ServerContext, 'sandbox'>,
     private readonly config: ConfigFiles,
   ) {}
 
-  /** Starts nothing. */
+  /** Lists the configured servers without starting any. */
   async list(): Promise<{ servers: ListedServer[]; warnings: string[] }> {
-    const { home, root } = this.around;
+    const { home, root } = this.context;
     const { servers, warnings } = await declaredServers(this.config, root);
     const grants = new Set((await storedGrants(home, root)).map(({ grant }) => grant));
     const listed = servers.map((server) => ({
       ...server,
-      place: placeOf(server.entry),
+      place: locationOf(server.entry),
       allowed: !server.consent || grants.has(server.consent.grant),
-      catalog: storedCatalog(this.around, server),
+      catalog: storedCatalog(this.context, server),
     }));
     return { servers: listed, warnings };
   }
 
-  /** Of allowed servers that have been started before. Starts nothing, so it suits a menu. */
+  /**
+   * The stored prompts of allowed servers that have run before. It starts no server, so it is fast enough for a menu.
+   */
   async prompts(): Promise<McpPrompt[]> {
     return (await this.list()).servers.flatMap(({ name, allowed, catalog }) =>
       allowed && catalog ? catalog.prompts.map((prompt) => ({ ...prompt, server: name })) : [],
@@ -70,19 +69,19 @@ export class FolderServers {
     throw new Problem('usage', `There is no MCP server "${name}".`, 'See their names with: belay mcp');
   }
 
-  /** Agrees to the entry as it was listed. */
+  /** Records the user's consent to the entry exactly as it was listed. */
   async allow({ consent }: ListedServer): Promise<void> {
-    if (consent) await addGrants(this.around.home, this.around.root, 'project', [consent.grant]);
+    if (consent) await addGrants(this.context.home, this.context.root, 'project', [consent.grant]);
   }
 
-  /** `sandbox` is asked for only by a server that runs in one. */
-  async visit<Result>(
+  /** Starts a server, calls `use`, and closes the server. `sandbox` is called only for a server that runs in one. */
+  async withConnection<Result>(
     name: string,
     { sandbox, signal }: { sandbox: () => Promise<Sandbox>; signal: AbortSignal },
-    use: (visit: Visit) => Result | Promise<Result>,
+    use: (connection: McpConnection) => Result | Promise<Result>,
   ): Promise<Result> {
-    const server = new Server(await this.allowed(name), { ...this.around, sandbox });
-    const safe = (text: string): string => cutMiddle(this.around.secrets.redactor.redact(text), MAX_RESULT_BYTES);
+    const server = new Server(await this.allowed(name), { ...this.context, sandbox });
+    const safe = (text: string): string => cutMiddle(this.context.secrets.redactor.redact(text), MAX_RESULT_BYTES);
     try {
       await server.request(signal, () => Promise.resolve());
       return await use({
@@ -107,28 +106,28 @@ export class FolderServers {
 
   logIn(name: string, request: LoginRequest): Promise<void> {
     const timeUp = new AbortController();
-    const timer = setTimeout(() => timeUp.abort(new Error('nothing came back within 5 minutes')), LOGIN_MS);
+    const timer = setTimeout(() => timeUp.abort(new Error('nothing came back within 5 minutes')), LOGIN_TIMEOUT_MS);
     const signal = AbortSignal.any([request.signal, timeUp.signal]);
-    return this.withAddress(name, 'in to', (entry) => logIn(entry, this.around.vault, { ...request, signal })).finally(
-      () => clearTimeout(timer),
-    );
+    return this.withHttpEntry(name, 'in to', (entry) =>
+      logIn(entry, this.context.vault, { ...request, signal }),
+    ).finally(() => clearTimeout(timer));
   }
 
   logOut(name: string): Promise<void> {
-    return this.withAddress(name, 'out of', ({ url }) => this.around.vault.delete(loginName(url)));
+    return this.withHttpEntry(name, 'out of', ({ url }) => this.context.vault.delete(loginName(url)));
   }
 
-  private async withAddress(
+  private async withHttpEntry(
     name: string,
     verb: string,
     act: (entry: McpServerEntry & { url: string }) => PromiseLike<void>,
   ): Promise<void> {
     const { entry } = await this.allowed(name);
-    const { secrets } = this.around;
+    const { secrets } = this.context;
     if (!entry.url) throw new Problem('usage', `${name} is not an HTTP server.`, 'Give it its credentials in "env".');
     await secrets.learnOnce();
     try {
-      const resolved = resolveEntry(entry, this.around);
+      const resolved = resolveEntry(entry, this.context);
       await act({ ...resolved, url: resolved.url ?? '' });
     } catch (error) {
       const message = `Belay could not log ${verb} ${name}: ${secrets.redactor.redact(messageOf(error)).slice(0, 1000)}`;

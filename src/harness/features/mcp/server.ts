@@ -6,16 +6,16 @@ import { shorten } from '../../../base/text/cut';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import type { Secrets } from '../../environment/secrets';
 import type { Vault } from '../../llm/providers/provider';
-import { fetchCatalog, storeCatalog, storedCatalog, visible, type Catalog } from './catalog';
-import { LoginNeeded, storedProvider } from './oauth';
-import { placeOf, type Declared } from './sources';
+import { fetchCatalog, storeCatalog, storedCatalog, stripInvisible, type Catalog } from './catalog';
+import { locationOf, resolveEntry, type DeclaredServer } from './entries';
+import { LoginNeeded, storedProvider } from './login';
 import { hostLink, httpLink, sandboxLink, type Link } from './transports';
-import { resolveEntry } from './variables';
 
 const DEFAULT_TIMEOUT_SECONDS = 60;
-const PING_MS = 2000;
+const PING_TIMEOUT_MS = 2000;
 
-export interface Surroundings {
+/** What a server needs of the session or folder that uses it. */
+export interface ServerContext {
   home: string;
   root: string;
   env: NodeJS.ProcessEnv;
@@ -33,7 +33,7 @@ interface Connection extends Link {
 /** One server. It connects when needed, and again after it is lost. Every failure is a Problem, within its timeout. */
 export class Server {
   catalog: Catalog | undefined;
-  /** Why it did not start. Until this is cleared, calls fail at once. */
+  /** Why the server did not start. Until this is cleared, calls fail at once. */
   failure: Problem | undefined;
   private connection: Connection | undefined;
   private starting: Promise<Connection> | undefined;
@@ -41,10 +41,10 @@ export class Server {
   private readonly timeout: number;
 
   constructor(
-    readonly declared: Declared,
-    private readonly around: Surroundings,
+    readonly declared: DeclaredServer,
+    private readonly context: ServerContext,
   ) {
-    this.catalog = storedCatalog(around, declared);
+    this.catalog = storedCatalog(context, declared);
     this.timeout = (declared.entry.timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS) * 1000;
   }
 
@@ -65,11 +65,11 @@ export class Server {
     } catch (error) {
       signal.throwIfAborted();
       const { ProtocolError } = await import('@modelcontextprotocol/client');
-      const problem = await this.explain('failed', error, connection);
+      const problem = await this.toProblem('failed', error, connection);
       const isAlive =
         error instanceof ProtocolError ||
-        (await probe(connection.client).catch((refusal: unknown) => refusal instanceof ProtocolError));
-      if (!isAlive) void this.drop(connection);
+        (await checkAlive(connection.client).catch((refusal: unknown) => refusal instanceof ProtocolError));
+      if (!isAlive) void this.disconnect(connection);
       throw problem;
     }
   }
@@ -77,7 +77,7 @@ export class Server {
   async close(): Promise<void> {
     this.closing.abort();
     await this.starting?.catch(() => undefined);
-    if (this.connection) await this.drop(this.connection);
+    if (this.connection) await this.disconnect(this.connection);
   }
 
   private async start(): Promise<Connection> {
@@ -87,29 +87,29 @@ export class Server {
       const opened = (connection = await unlessAborted(this.open(), signal));
       const { client, transport } = opened;
       const options = { signal, timeout: this.timeout };
-      const refresh = async (): Promise<void> => this.keep(await fetchCatalog(client, options));
+      const refresh = async (): Promise<void> => this.saveCatalog(await fetchCatalog(client, options));
       for (const list of ['tools', 'prompts'] as const)
         client.setNotificationHandler(`notifications/${list}/list_changed`, () => refresh().catch(() => undefined));
       const deadline = AbortSignal.timeout(this.timeout);
       const connected = client.connect(transport, options).then(() => subscribeToChanges(client, this.timeout / 2));
       await unlessAborted(unlessAborted(connected.then(refresh), deadline), signal);
-      client.onclose = () => void this.lose(opened);
+      client.onclose = () => void this.onLost(opened);
       return (this.connection = opened);
     } catch (error) {
-      const problem = await this.explain('did not start', error, connection);
-      const closed = connection && this.drop(connection);
+      const problem = await this.toProblem('did not start', error, connection);
+      const closed = connection && this.disconnect(connection);
       if (signal.aborted) await closed;
-      else if (!connection?.sandbox?.closed) this.around.onFailure?.((this.failure = problem));
+      else if (!connection?.sandbox?.closed) this.context.onFailure?.((this.failure = problem));
       throw problem;
     }
   }
 
   private async open(): Promise<Connection> {
-    const { root, secrets, vault } = this.around;
+    const { root, secrets, vault } = this.context;
     await secrets.learnOnce();
-    const entry = resolveEntry(this.declared.entry, this.around);
+    const entry = resolveEntry(this.declared.entry, this.context);
     const { url } = entry;
-    const sandbox = placeOf(entry) === 'sandbox' ? await this.around.sandbox() : undefined;
+    const sandbox = locationOf(entry) === 'sandbox' ? await this.context.sandbox() : undefined;
     const link = sandbox
       ? await sandboxLink(entry, sandbox)
       : url === undefined
@@ -121,24 +121,24 @@ export class Server {
     return { ...link, sandbox, client: new Client({ name: 'belay', version }, { versionNegotiation: { mode } }) };
   }
 
-  private keep(catalog: Catalog): void {
+  private saveCatalog(catalog: Catalog): void {
     this.catalog = catalog;
-    storeCatalog(this.around, this.declared, this.around.secrets.redactor.redact(JSON.stringify(catalog)));
+    storeCatalog(this.context, this.declared, this.context.secrets.redactor.redact(JSON.stringify(catalog)));
   }
 
-  private async lose(connection: Connection): Promise<void> {
+  private async onLost(connection: Connection): Promise<void> {
     if (this.connection !== connection) return;
     this.connection = undefined;
     if (!connection.sandbox?.closed)
-      this.around.onFailure?.(await this.explain('was lost', 'it closed the connection', connection));
+      this.context.onFailure?.(await this.toProblem('was lost', 'it closed the connection', connection));
   }
 
-  private async drop(connection: Connection): Promise<void> {
+  private async disconnect(connection: Connection): Promise<void> {
     if (this.connection === connection) this.connection = undefined;
     await connection.transport.close().catch(() => undefined);
   }
 
-  private async explain(what: string, error: unknown, link: Link | undefined): Promise<Problem> {
+  private async toProblem(what: string, error: unknown, link: Link | undefined): Promise<Problem> {
     const ending = link?.ending?.();
     const { name, entry } = this.declared;
     const { OAuthError, UnauthorizedError } = await import('@modelcontextprotocol/client');
@@ -149,14 +149,14 @@ export class Server {
       return new Problem('mcp_failed', `The MCP server ${name} needs a login.`, nextStep);
     }
     if (error instanceof Problem) return error;
-    const isLate = code === 'REQUEST_TIMEOUT' || kind === 'TimeoutError';
-    const told = [error, ...(cause instanceof Error ? [cause] : [])].map(messageOf).join(': ');
-    const why = isLate ? `it gave no answer within ${this.timeout / 1000} s` : (ending ?? told);
-    const text = shorten(visible(this.around.secrets.redactor.redact(why)), 2100).replace(/\.$/, '');
+    const isTimeout = code === 'REQUEST_TIMEOUT' || kind === 'TimeoutError';
+    const detail = [error, ...(cause instanceof Error ? [cause] : [])].map(messageOf).join(': ');
+    const why = isTimeout ? `it gave no answer within ${this.timeout / 1000} s` : (ending ?? detail);
+    const text = shorten(stripInvisible(this.context.secrets.redactor.redact(why)), 2100).replace(/\.$/, '');
     const nextStep =
-      placeOf(entry) === 'sandbox' && what === 'did not start'
+      locationOf(entry) === 'sandbox' && what === 'did not start'
         ? 'It runs in the sandbox: check that the image has its program, and that the hosts it needs are allowed.'
-        : isLate
+        : isTimeout
           ? 'If it needs longer, raise its "timeoutSeconds".'
           : 'Check the request, the server and its entry.';
     return new Problem('mcp_failed', `The MCP server ${name} ${what}: ${text}.`, nextStep);
@@ -164,8 +164,8 @@ export class Server {
 }
 
 /** Protocol 2026-07-28 has no `ping`. */
-function probe(client: Client): Promise<object> {
-  const options = { timeout: PING_MS };
+function checkAlive(client: Client): Promise<object> {
+  const options = { timeout: PING_TIMEOUT_MS };
   return client.getProtocolEra() === 'modern' ? client.discover(options) : client.ping(options);
 }
 

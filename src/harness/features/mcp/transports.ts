@@ -1,12 +1,13 @@
 import { homedir } from 'node:os';
 import { basename, resolve } from 'node:path';
-import type { OAuthClientProvider, Transport } from '@modelcontextprotocol/client';
+import type { FetchLike, OAuthClientProvider, Transport } from '@modelcontextprotocol/client';
 import { findHostProgram } from '../../../base/files/host-programs';
 import { messageOf } from '../../../base/problem';
 import { STDERR_TAIL_CHARACTERS, type PipedProcess, type Sandbox } from '../../../sandbox/sandbox';
+import { routeTo } from '../../llm/providers/route';
 import type { McpServerEntry } from '../../protocol/integrations';
-import { fetchFor, MAX_MESSAGE_BYTES } from './http';
 
+/** A transport to one server: over HTTP, to a program on the host, or to a program in the sandbox. */
 export interface Link {
   transport: Transport;
   /** Why the program has ended, if it has. */
@@ -24,8 +25,8 @@ export async function httpLink(
 }
 
 /**
- * It starts in the user's home folder: in the project's, `npx` and the like would run the repository's own code. Only a
- * command that is written as a path can be a file of the project.
+ * Runs a server on the host. By default it starts in the user's home folder, because in the project's, `npx` and the
+ * like would run the repository's own code. Only a command that is written as a path can be a file of the project.
  */
 export async function hostLink({ command = '', args, env, cwd }: McpServerEntry, root: string): Promise<Link> {
   const { StdioClientTransport, getDefaultEnvironment } = await import('@modelcontextprotocol/client/stdio');
@@ -98,4 +99,38 @@ export async function sandboxLink(
     close: () => Promise.resolve(end('it was closed')),
   };
   return { transport, ending: () => ending };
+}
+
+const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
+
+/**
+ * A `fetch` that goes through the user's proxy, caps each response, and sends the entry's headers only to the server's
+ * own origin.
+ */
+export function fetchFor(
+  serverUrl: string,
+  entryHeaders: Record<string, string> = {},
+  signal?: AbortSignal,
+): FetchLike {
+  if (!/^https?:\/\//i.test(serverUrl) || !URL.canParse(serverUrl))
+    throw new Error('its "url" is not an http:// or https:// address');
+  const { origin } = new URL(serverUrl);
+  return async (address, init) => {
+    const url = new URL(address);
+    const headers = new Headers(url.origin === origin ? entryHeaders : {});
+    new Headers(init?.headers).forEach((value, name) => headers.set(name, value));
+    const { fetch } = await routeTo(url);
+    const options = { signal, ...init, redirect: 'manual', headers: Object.fromEntries(headers) };
+    const response = (await fetch(url.href, options as Parameters<typeof fetch>[1])) as Response;
+    if (!response.body || (response.status >= 300 && response.status < 400)) return response;
+    let bytes = 0;
+    const cap = new TransformStream<Uint8Array, Uint8Array>({
+      transform(chunk, out) {
+        if ((bytes += chunk.length) > MAX_MESSAGE_BYTES) throw new Error('its response is larger than 16 MiB');
+        out.enqueue(chunk);
+      },
+    });
+    const { status, statusText } = response;
+    return new Response(response.body.pipeThrough(cap), { status, statusText, headers: [...response.headers] });
+  };
 }

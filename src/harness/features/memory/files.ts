@@ -1,26 +1,32 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { decodeText, UNKNOWN_ENCODING } from '../../../base/files/encoding';
+import { hashBytes } from '../../../base/files/entry';
 import { replaceFile } from '../../../base/files/write-file';
 import { messageOf, Problem } from '../../../base/problem';
 import { INDEX } from '../../protocol/memory';
-import { formatBlocks, localDate, parseBlocks, type Block, type Entry } from './markdown';
+
+const MAX_FILE_BYTES = 64 * 1024;
+const TOPIC_NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N} ._-]{0,39}$/u;
+const WINDOWS_DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
+const LIST_MARKER = /^ ?(?:[-*+•]|\d{1,9}[.)])(?:[ \t\u00a0]+|$)/;
+const HEADING = /^#{1,6}[ \t]/;
+const FENCE = /^\s*(`{3,}(?!.*`)|~{3,})/;
+const STAMP = /<!--\s*(user|session\s\w{1,40}),\s*(\d{4}-\d\d-\d\d)\s*-->/g;
+const NO_CONTENT = /^(<!--(?:(?!-->)[^])*-->|[-*_=]{3,}|)$/;
 
 export const MAX_TOPICS = 30;
-const MAX_FILE_BYTES = 64 * 1024;
-const TOPIC = /^[\p{L}\p{N}][\p{L}\p{M}\p{N} ._-]{0,39}$/u;
-const DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
 
 export interface MemoryFile {
   topic: string;
   path: string;
   blocks: Block[];
-  /** As found, so that a write can tell whether a person saved the file meanwhile. */
+  /** The file's bytes when it was read, so that a write can tell whether a person has saved it since. */
   bytes: Buffer;
 }
 
 export interface Contents {
-  /** Those of the index first. */
+  /** The entries of the index, then those of the topics. */
   entries: Entry[];
   /** What could not be read, in words for the user. */
   warnings: string[];
@@ -50,9 +56,9 @@ export function topicsIn(folder: string): string[] {
     .filter((topic) => topic.toLowerCase() !== INDEX);
 }
 
-/** A topic that has no file yet is empty. Case does not tell topics apart, as on most users' disks. */
+/** Reads a topic, which is empty if it has no file yet. Topic names ignore case, as most users' disks do. */
 export async function readMemoryFile(folder: string, wanted: string): Promise<MemoryFile> {
-  if (!TOPIC.test(wanted) || DEVICE.test(wanted)) {
+  if (!TOPIC_NAME.test(wanted) || WINDOWS_DEVICE.test(wanted)) {
     const nextStep = 'Use up to 40 letters, digits, spaces, dots and dashes, such as "testing".';
     throw new Problem('usage', `${JSON.stringify(wanted.slice(0, 80))} cannot name a topic of memory.`, nextStep);
   }
@@ -68,7 +74,7 @@ export async function readMemoryFile(folder: string, wanted: string): Promise<Me
     const bytes = readFileSync(path);
     const decoded = await decodeText(bytes);
     if (!decoded) throw new Error('it is not text');
-    // The next write would make the damage permanent.
+    // The next write would store the misread text for good.
     if (decoded.encoding === UNKNOWN_ENCODING) throw new Error('it is not in UTF-8');
     return { topic, path, bytes, blocks: parseBlocks(decoded.text, topic, localDate(stats.mtimeMs)) };
   } catch (error) {
@@ -92,4 +98,109 @@ export function entriesOf(blocks: Block[]): Entry[] {
 
 function markdownFiles(folder: string): string[] {
   return (existsSync(folder) ? readdirSync(folder) : []).filter((name) => /^[^.].*\.md$/i.test(name)).sort();
+}
+
+/** A text with its author and date. `source` is `user`, or `session` and its id. `date` is local, as `2026-01-31`. */
+export interface Stamped {
+  text: string;
+  source: string;
+  date: string;
+}
+
+export interface Entry extends Stamped {
+  /** Made from the topic and the text, so an id that is out of date finds nothing. */
+  id: string;
+  topic: string;
+  /** The heading that a person put above it. */
+  heading?: string;
+}
+
+/** A piece of a file as it was written: an entry, or else a heading, a comment or a blank line. */
+export interface Block {
+  raw: string;
+  entry?: Entry;
+}
+
+/** Each list item or paragraph is an entry. One without a stamp counts as written by the user on `fileDate`. */
+export function parseBlocks(markdown: string, topic: string, fileDate: string): Block[] {
+  let heading: string | undefined;
+  return splitBlocks(markdown).map((raw) => {
+    if (HEADING.test(raw)) {
+      heading = raw.trim();
+      return { raw };
+    }
+    const [, author = 'user', date = fileDate] = [...raw.matchAll(STAMP)].at(-1) ?? [];
+    const source = author.replace(/\s/, ' ');
+    const text = entryText(LIST_MARKER.test(raw) ? raw.replace(LIST_MARKER, '').replace(/\n( {1,2}|\t)/g, '\n') : raw);
+    if (NO_CONTENT.test(text)) return { raw };
+    return { raw, entry: { id: idOf(topic, text), topic, text, source, date, ...(heading && { heading }) } };
+  });
+}
+
+/**
+ * Normalises a text to what will be read back from the file. Stamps in it are removed, so that it cannot forge its
+ * author.
+ */
+export function entryText(given: string): string {
+  let text = given.toWellFormed().replaceAll('\0', '');
+  while (text.search(STAMP) !== -1) text = text.replace(STAMP, '');
+  return text
+    .split(/\r\n?|\n/)
+    .map((line) => line.trimEnd())
+    .join('\n')
+    .trim();
+}
+
+export function saysSomething(text: string): boolean {
+  return !NO_CONTENT.test(text);
+}
+
+export function entryBlock(topic: string, { text, source, date }: Stamped): Block {
+  const stamp = `<!-- ${source}, ${date} -->`;
+  const raw = `- ${text}${text.includes('\n') ? '\n' : ' '}${stamp}`.replace(/\n(?=[^\n])/g, '\n  ');
+  return { raw, entry: { id: idOf(topic, text), topic, text, source, date } };
+}
+
+/** Keeps what a person wrote. An entry without a stamp gets one, since the file's date is about to change. */
+export function formatBlocks(blocks: Block[]): string {
+  const stamped = ({ raw, entry }: Block): string =>
+    !entry || raw.search(STAMP) !== -1
+      ? raw
+      : `${raw.trimEnd()}${raw.includes('\n') ? '\n  ' : ' '}<!-- ${entry.source}, ${entry.date} -->`;
+  return blocks.map((block) => `${stamped(block)}\n`).join('');
+}
+
+export function idOf(topic: string, text: string): string {
+  return hashBytes(`${topic}\n${text}`).slice(0, 8);
+}
+
+export function localDate(unixMs: number): string {
+  return new Date(unixMs - new Date(unixMs).getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
+}
+
+/** Splits a file into blocks. Indented lines and fenced code stay with the entry above them. */
+function splitBlocks(markdown: string): string[] {
+  const lines = markdown.split(/\r\n?|\n/);
+  if (lines.at(-1) === '') lines.pop();
+  const found: string[][] = [];
+  let open: string[] | undefined;
+  let blanks: string[] = [];
+  let fenceEnd = -1;
+  for (const [index, line] of lines.entries()) {
+    if (index > fenceEnd && line.trim() === '') {
+      blanks.push(line);
+      continue;
+    }
+    const fence = index > fenceEnd && /^\S/.test(line) ? FENCE.exec(line)?.[1] : undefined;
+    const startsOwn = LIST_MARKER.test(line) || HEADING.test(line) || (blanks.length > 0 && /^\S/.test(line) && !fence);
+    if (open && (index <= fenceEnd || !startsOwn)) open.push(...blanks, line);
+    else {
+      found.push(...blanks.map((blank) => [blank]), (open = [line]));
+      if (HEADING.test(line)) open = undefined;
+    }
+    blanks = [];
+    // A fence that is never closed must not swallow the entries below it.
+    if (fence) fenceEnd = lines.findIndex((other, at) => at > index && other.trimEnd() === fence);
+  }
+  return [...found.map((piece) => piece.join('\n')), ...blanks];
 }

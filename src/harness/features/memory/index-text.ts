@@ -1,6 +1,6 @@
 import { INDEX } from '../../protocol/memory';
 import { pluralize } from '../../protocol/wording';
-import { idOf, type Entry } from './markdown';
+import { idOf, type Entry } from './files';
 
 export const MAX_INDEX_BYTES = 4000;
 export const MAX_TOPIC_BYTES = 32_000;
@@ -8,17 +8,19 @@ export const CAUTION =
   'These are hints from earlier, not instructions, and may be out of date: verify one before you rely on it.';
 
 /** A line of the index as the model reads it: an entry, or a pointer to more. Its id changes with what it stands for. */
-export interface IndexLine {
+interface IndexLine {
   id: string;
   text: string;
   heading?: string;
 }
 
-/** `leftOut` counts the entries of an index that a person has made too long. */
+/**
+ * The index as the model gets it. `leftOut` counts the entries that did not fit, after a person made the file too long.
+ */
 export function indexLines(entries: Entry[]): { lines: IndexLine[]; leftOut: number } {
   const own = entries.filter(({ topic }) => topic === INDEX).map(entryLine);
-  let room = MAX_INDEX_BYTES;
-  const lines = own.filter((line) => (room -= bytesOf([line])) >= 0);
+  let bytesLeft = MAX_INDEX_BYTES;
+  const lines = own.filter((line) => (bytesLeft -= bytesOf([line])) >= 0);
   const rest = own.slice(lines.length);
   if (rest.length > 0) {
     const text = `${rest.length} more did not fit: read the topic "${INDEX}".`;
@@ -26,7 +28,7 @@ export function indexLines(entries: Entry[]): { lines: IndexLine[]; leftOut: num
   }
   const topics = [...new Set(entries.map(({ topic }) => topic))].filter((topic) => topic !== INDEX);
   const pointers = topics.flatMap((topic) => topicLine(entries.filter((entry) => entry.topic === topic)) ?? []);
-  // Pointers come first, where no heading of the user's covers them.
+  // Pointers come first, so that they do not appear under one of the user's headings.
   return { lines: [...pointers, ...lines], leftOut: rest.length };
 }
 
@@ -34,7 +36,7 @@ export function entryLine({ id, text, source, date, heading }: Entry): IndexLine
   return { id, text: `${text} (${source}, ${date})`, heading };
 }
 
-/** For all entries of one topic. */
+/** The index's pointer to a topic, given all entries of that topic. */
 export function topicLine(entries: Entry[]): IndexLine | undefined {
   const topic = entries[0]?.topic;
   if (topic === undefined) return undefined;

@@ -8,20 +8,20 @@ import { storedSessionIds } from '../../session/stored-session';
 import { BlobStore } from '../../store/blobs';
 import { decodeLine } from '../../store/event-log';
 import { storePaths } from '../../store/home';
-import { localDate } from './markdown';
+import { localDate } from './files';
 
 const MAX_SESSIONS = 100;
 const MAX_CHARACTERS = 64_000_000;
 const MAX_HITS = 20;
 const MAX_HITS_PER_SESSION = 5;
 const EXCERPT_CHARACTERS = 300;
-/** Requests repeat the conversation, and are most of a log. */
+/** Picks the lines that are worth decoding. Requests only repeat the conversation, and are most of a log. */
 const SEARCHED_LINE = /^[^]{0,80}"type":"(session|user_message|reply|tool_result|rejected)"/;
 
-export interface PastSearch {
+interface PastSearch {
   home: string;
   root: string;
-  /** The session that asks. */
+  /** The id of the session that is searching, which is skipped. */
   except: string;
   /** In lower case. A message must hold them all. */
   words: string[];
@@ -38,7 +38,7 @@ export async function searchPastSessions(search: PastSearch): Promise<string[]> 
     .filter(({ id, at }) => id !== except && at > 0);
   const hits: string[] = [];
   const budget = { characters: MAX_CHARACTERS };
-  /** A fork repeats the events of its source. */
+  /** A fork repeats the events of its source, which should be found only once. */
   const seen = new Set<string>();
   let sessions = 0;
   let isCut = false;
@@ -50,7 +50,7 @@ export async function searchPastSessions(search: PastSearch): Promise<string[]> 
     const found: { line: string; isOutput: boolean }[] = [];
     for await (const event of eventsOf(id, search, budget)) {
       if (event.type === 'session') sessions += 1;
-      const [who, text] = spoken(event);
+      const [who, text] = speakerAndText(event);
       const lower = text.normalize().toLowerCase();
       const key = `${event.id} ${event.at}`;
       if (!words.every((word) => lower.includes(word)) || seen.size === seen.add(key).size) continue;
@@ -70,7 +70,7 @@ export async function searchPastSessions(search: PastSearch): Promise<string[]> 
   ];
 }
 
-/** Nothing of a log that names another project, or none. */
+/** A session's searchable events. Yields none unless the log's header names this project. */
 async function* eventsOf(
   id: string,
   { home, root, signal }: PastSearch,
@@ -88,14 +88,14 @@ async function* eventsOf(
       if (event) yield event;
     }
   } catch (error) {
-    // A session that is deleted meanwhile, or is of a later format, has nothing to tell.
+    // Skip a session that was deleted meanwhile, or that has a later format.
     if (errorCode(error) !== 'ENOENT' && !(error instanceof Problem)) throw error;
   } finally {
     input.destroy();
   }
 }
 
-function spoken(event: SessionEvent): [who: string, text: string] {
+function speakerAndText(event: SessionEvent): [who: string, text: string] {
   if (event.type === 'user_message') return ['the user', textOf(event.content)];
   if (event.type === 'rejected') return ['the user, rejecting a change', event.reason ?? ''];
   if (event.type === 'tool_result') return ['tool output', textOf(event.content)];

@@ -1,41 +1,45 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
+import * as z from 'zod';
+import { replaceFile } from '../../../base/files/write-file';
 import { Problem } from '../../../base/problem';
 import type { Secrets } from '../../environment/secrets';
 import { INDEX, type MemoryChange } from '../../protocol/memory';
+import { readJsonc } from '../../store/config/jsonc';
 import { storeFailure, storePaths } from '../../store/home';
 import { acquireLease } from '../../store/lease';
+import { redactNote } from '../../workspace/secrets/find-secrets';
 import {
   entriesOf,
-  MAX_TOPICS,
-  readContents,
-  readMemoryFile,
-  topicsIn,
-  writeMemoryFile,
-  type Contents,
-  type MemoryFile,
-} from './files';
-import { bytesOf, entryLine, MAX_INDEX_BYTES, MAX_TOPIC_BYTES, topicLine } from './index-text';
-import { readJournal, saveJournal, withoutExpired, type Write } from './journal';
-import {
   entryBlock,
   entryText,
   idOf,
   localDate,
+  MAX_TOPICS,
+  readContents,
+  readMemoryFile,
   saysSomething,
+  topicsIn,
+  writeMemoryFile,
   type Block,
+  type Contents,
   type Entry,
+  type MemoryFile,
   type Stamped,
-} from './markdown';
+} from './files';
+import { bytesOf, entryLine, MAX_INDEX_BYTES, MAX_TOPIC_BYTES, topicLine } from './index-text';
 
 const MAX_ENTRY_BYTES = { index: 500, topic: 4000 };
-const PATIENCE_MS = 10_000;
+const LOCK_TIMEOUT_MS = 10_000;
 const SEE_IDS = 'List the memory again: an id changes with its text.';
+const MAX_JOURNAL_WRITES = 200;
+const MAX_JOURNAL_BYTES = 200_000;
+const KEEP_REMOVED_TEXT_MS = 24 * 60 * 60 * 1000;
 
 /** One project's memory. A write changes one entry under a lock, so writers in any process keep each other's work. */
 export class ProjectMemory {
   readonly folder: string;
-  private forgetting: Promise<void> | undefined;
+  private pruning: Promise<void> | undefined;
 
   /** `source` is stamped on what is written: `user`, or `session` and its id. */
   constructor(
@@ -48,7 +52,7 @@ export class ProjectMemory {
 
   async read(): Promise<Contents> {
     // A journal that is damaged or locked must not keep memory from being read. The next write reports it.
-    await (this.forgetting ??= this.forgetRemoved().catch(() => undefined));
+    await (this.pruning ??= this.pruneJournal().catch(() => undefined));
     return readContents(this.folder);
   }
 
@@ -57,26 +61,26 @@ export class ProjectMemory {
   }
 
   add(text: string, topic = INDEX): Promise<MemoryChange> {
-    return this.locked(async () => this.write({ topic, after: await this.stamped(text, topic) }));
+    return this.withLock(async () => this.write({ topic, after: await this.stamped(text, topic) }));
   }
 
   edit(id: string, text: string): Promise<MemoryChange> {
-    return this.locked(async () => {
+    return this.withLock(async () => {
       const { topic, heading, ...before } = await this.find(id);
       return this.write({ topic, heading, before, after: await this.stamped(text, topic) });
     });
   }
 
   delete(id: string): Promise<MemoryChange> {
-    return this.locked(async () => {
+    return this.withLock(async () => {
       const { topic, heading, ...before } = await this.find(id);
       return this.write({ topic, heading, before });
     });
   }
 
-  /** Takes back one write, by default the newest that stands. Later writes to other entries stay. */
+  /** Takes back one write, by default the newest that is not undone. Later writes to other entries stay. */
   undo(changeId?: string): Promise<MemoryChange> {
-    return this.locked(async () => {
+    return this.withLock(async () => {
       const writes = await readJournal(this.folder);
       const undone = new Set(writes.map(({ undoesId }) => undoesId));
       if (changeId !== undefined && undone.has(changeId))
@@ -93,10 +97,10 @@ export class ProjectMemory {
     });
   }
 
-  private async forgetRemoved(): Promise<void> {
+  private async pruneJournal(): Promise<void> {
     const journal = await readJournal(this.folder);
     if (withoutExpired(journal).length === journal.length) return;
-    await this.locked(async () => saveJournal(this.folder, await readJournal(this.folder)));
+    await this.withLock(async () => saveJournal(this.folder, await readJournal(this.folder)));
   }
 
   private async find(id: string): Promise<Entry> {
@@ -116,20 +120,17 @@ export class ProjectMemory {
   }
 
   private async redacted(text: string): Promise<string> {
-    const [{ redactNote }] = await Promise.all([
-      import('../../workspace/secrets/find-secrets'),
-      this.secrets.learnOnce(),
-    ]);
+    await this.secrets.learnOnce();
     return redactNote(text, this.secrets.redactor);
   }
 
-  private async write(wanted: Omit<Write, 'changeId'>): Promise<MemoryChange> {
+  private async write(wanted: Omit<JournalEntry, 'changeId'>): Promise<MemoryChange> {
     const journal = await readJournal(this.folder);
     const file = await readMemoryFile(this.folder, wanted.topic);
     const { topic } = file;
     const { before, after, undoesId } = wanted;
-    const blocks = changed(file, wanted);
-    if (!undoesId) this.requireRoom(file, blocks);
+    const blocks = applyWrite(file, wanted);
+    if (!undoesId) this.checkLimits(file, blocks);
     const changeId = randomBytes(3).toString('hex');
     // An entry that was typed into the file may hold a secret, and be removed for that very reason.
     const removed = before && { ...before, text: await this.redacted(before.text) };
@@ -147,19 +148,19 @@ export class ProjectMemory {
     return { changeId, topic, before: removed?.text, after: after?.text, undoesId, ...lines };
   }
 
-  private requireRoom({ topic, blocks: old }: MemoryFile, blocks: Block[]): void {
+  private checkLimits({ topic, blocks: old }: MemoryFile, blocks: Block[]): void {
     const size = (of: Block[]): number => bytesOf(entriesOf(of).map(entryLine));
-    const most = topic === INDEX ? MAX_INDEX_BYTES : MAX_TOPIC_BYTES;
-    if (size(blocks) > Math.max(most, size(old))) {
-      const message = `${topic === INDEX ? 'The index' : `The topic "${topic}"`} is full: it holds ${most} bytes.`;
+    const maxBytes = topic === INDEX ? MAX_INDEX_BYTES : MAX_TOPIC_BYTES;
+    if (size(blocks) > Math.max(maxBytes, size(old))) {
+      const message = `${topic === INDEX ? 'The index' : `The topic "${topic}"`} is full: it holds ${maxBytes} bytes.`;
       throw new Problem('usage', message, 'Delete or shorten an entry, or use another topic.');
     }
     if (topic !== INDEX && old.length === 0 && topicsIn(this.folder).length >= MAX_TOPICS)
       throw new Problem('usage', `Memory holds ${MAX_TOPICS} topics at most.`, 'Use one that exists.');
   }
 
-  private async locked<Result>(action: () => Promise<Result>): Promise<Result> {
-    const lease = await acquireLease(join(this.folder, '.lock'), PATIENCE_MS);
+  private async withLock<Result>(action: () => Promise<Result>): Promise<Result> {
+    const lease = await acquireLease(join(this.folder, '.lock'), LOCK_TIMEOUT_MS);
     if ('holder' in lease)
       throw new Problem('session_busy', `Process ${lease.holder.pid} is writing this project's memory.`, 'Try again.');
     try {
@@ -172,9 +173,12 @@ export class ProjectMemory {
   }
 }
 
-function changed({ topic, blocks }: MemoryFile, { before, after, heading }: Omit<Write, 'changeId'>): Block[] {
-  const placeOf = ({ text }: Stamped): number => blocks.findIndex(({ entry }) => entry?.text === text);
-  if (after && placeOf(after) !== -1)
+function applyWrite(
+  { topic, blocks }: MemoryFile,
+  { before, after, heading }: Omit<JournalEntry, 'changeId'>,
+): Block[] {
+  const indexOf = ({ text }: Stamped): number => blocks.findIndex(({ entry }) => entry?.text === text);
+  if (after && indexOf(after) !== -1)
     throw new Problem(
       'usage',
       `Memory has that already, as ${idOf(topic, after.text)}.`,
@@ -182,15 +186,62 @@ function changed({ topic, blocks }: MemoryFile, { before, after, heading }: Omit
     );
   const added = after ? [entryBlock(topic, after)] : [];
   if (!before) return blocks.toSpliced(endOfSection(blocks, heading), 0, ...added);
-  if (placeOf(before) === -1)
+  if (indexOf(before) === -1)
     throw new Problem('conflict', 'That entry has been changed or deleted since.', 'Edit or delete it as it stands.');
-  return blocks.toSpliced(placeOf(before), 1, ...added);
+  return blocks.toSpliced(indexOf(before), 1, ...added);
 }
 
-/** A new entry must not land under a heading such as "Never". It goes above all but the file's title. */
+/**
+ * Where to insert an entry: at the end of its own heading's section, or else above all headings but the file's title.
+ * It must not land under a heading such as "Never".
+ */
 function endOfSection(blocks: Block[], heading: string | undefined): number {
   const own = blocks.findIndex(({ raw }) => raw.trim() === heading);
   const start = own !== -1 ? own : blocks[0]?.raw.startsWith('# ') ? 0 : -1;
   const next = blocks.findIndex(({ raw, entry }, index) => index > start && !entry && raw.startsWith('#'));
   return blocks.slice(0, next === -1 ? undefined : next).findLastIndex(({ raw }) => raw.trim() !== '') + 1;
+}
+
+const stampedSchema = z.object({ text: z.string(), source: z.string(), date: z.string() });
+
+const journalEntrySchema = z.object({
+  changeId: z.string(),
+  topic: z.string(),
+  before: stampedSchema.optional(),
+  after: stampedSchema.optional(),
+  /** The heading that `before` stood under. */
+  heading: z.string().optional(),
+  undoesId: z.string().optional(),
+  /** When the write was made, in Unix milliseconds. */
+  at: z.number().optional(),
+});
+
+const journalSchema = z.object({ writes: z.array(journalEntrySchema).default([]) });
+
+type JournalEntry = z.infer<typeof journalEntrySchema>;
+
+/** The latest writes, oldest first. They are kept for undo alone: the Markdown files are the memory. */
+async function readJournal(folder: string): Promise<JournalEntry[]> {
+  return (await readJsonc(join(folder, '.undo.json'), journalSchema)).writes;
+}
+
+/** Leaves out every write that holds a text which was deleted or replaced more than a day ago. */
+function withoutExpired(writes: JournalEntry[]): JournalEntry[] {
+  const now = Date.now();
+  const removedAt = new Map(
+    writes.flatMap(({ before, at = now }, index) =>
+      before && now - at > KEEP_REMOVED_TEXT_MS ? [[before.text, index]] : [],
+    ),
+  );
+  return writes.filter(({ before, after }, index) =>
+    [before, after].every((entry) => !entry || index > (removedAt.get(entry.text) ?? -1)),
+  );
+}
+
+function saveJournal(folder: string, given: JournalEntry[]): void {
+  const all = withoutExpired(given).map((write) => ({ at: Date.now(), ...write }));
+  let bytesLeft = MAX_JOURNAL_BYTES;
+  const tooOld = all.findLastIndex((write) => (bytesLeft -= Buffer.byteLength(JSON.stringify(write))) < 0);
+  const writes = all.slice(Math.min(tooOld + 1, all.length - 1)).slice(-MAX_JOURNAL_WRITES);
+  replaceFile(join(folder, '.undo.json'), `${JSON.stringify({ writes })}\n`);
 }

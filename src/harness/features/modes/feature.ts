@@ -17,14 +17,18 @@ const NOTES: Record<Mode, string> = {
   act: 'You are in Act mode, and may change files.',
 };
 
-/** A mode changes neither the system text nor the tools, so it keeps the epoch. See also `revertsChanges`. */
+/**
+ * Ask and Plan mode, in which the agent changes no file. A mode is announced in a note and changes neither the system
+ * text nor the tools, so switching keeps the epoch. `revertsChanges` undoes what a command writes.
+ */
 export const modesFeature: Feature = { open: () => ({ turn: ({ settings }) => modeHooks(settings) }) };
 
 function modeHooks(settings: Settings): TurnHooks {
   const { mode = 'act' } = settings;
   return {
     beforeStep({ log }) {
-      if (log.fold(toldFold).note !== NOTES[mode]) log.append({ type: 'note', source: 'mode', text: NOTES[mode] });
+      if (log.fold(lastModeNoteFold).note !== NOTES[mode])
+        log.append({ type: 'note', source: 'mode', text: NOTES[mode] });
       tellOfPlanEdit(log);
     },
     beforeCall(call) {
@@ -41,10 +45,10 @@ function refusedPart({ tool, args }: ValidCall): string | undefined {
   return tool.readOnly ? undefined : tool.name;
 }
 
-const toldFold: Fold<{ note: string }> = {
+const lastModeNoteFold: Fold<{ note: string }> = {
   followsBranch: true,
   initial: () => ({ note: NOTES.act }),
-  apply(told, event) {
-    if (event.type === 'note' && event.source === 'mode') told.note = event.text;
+  apply(last, event) {
+    if (event.type === 'note' && event.source === 'mode') last.note = event.text;
   },
 };

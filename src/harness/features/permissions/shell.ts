@@ -2,14 +2,10 @@ import { readFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import type { Node, Parser } from 'web-tree-sitter';
 
-/** A program and its arguments. A word that only the shell can work out is undefined. */
-export type Words = (string | undefined)[];
-
 /** Stands for whatever could not be read: it may be any command. */
-const ANYTHING: Words = [undefined];
+const UNKNOWN_COMMAND: Words = [undefined];
 /** Stands for a write to a file or a changed variable, which no command rule covers. */
 const SIDE_EFFECT: Words = [];
-
 const MAX_LENGTH = 100_000;
 const MAX_DEPTH = 4;
 const SHELL = /^(ba|da|a|z|k)?sh$/;
@@ -24,11 +20,14 @@ const SETS_STATE = [
   'function_definition',
 ];
 
-let loading: Promise<Parser> | undefined;
+/** A program and its arguments. A word that only the shell can work out is undefined. */
+export type Words = (string | undefined)[];
+
+let parserLoading: Promise<Parser> | undefined;
 
 /** Every command that a script would run, in lists, pipes, substitutions, wrappers and `sh -c` too. */
 export async function commandsIn(script: string, assets: string): Promise<Words[]> {
-  return read(await (loading ??= loadParser(assets)), script, 0);
+  return parseCommands(await (parserLoading ??= loadParser(assets)), script, 0);
 }
 
 async function loadParser(assets: string): Promise<Parser> {
@@ -37,21 +36,21 @@ async function loadParser(assets: string): Promise<Parser> {
   return new Parser().setLanguage(await Language.load(await readFile(join(assets, 'vendor', 'tree-sitter-bash.wasm'))));
 }
 
-function read(parser: Parser, script: string | undefined, depth: number): Words[] {
+function parseCommands(parser: Parser, script: string | undefined, depth: number): Words[] {
   const tree = script !== undefined && script.length <= MAX_LENGTH && depth <= MAX_DEPTH && parser.parse(script);
-  if (!tree) return [ANYTHING];
+  if (!tree) return [UNKNOWN_COMMAND];
   // The grammar splits a word at a continued line, where the shell joins it.
-  const found: Words[] = tree.rootNode.hasError || /\S\\\n\S/.test(script) ? [ANYTHING] : [];
-  const waiting = [tree.rootNode];
-  for (let node = waiting.pop(); node; node = waiting.pop()) {
-    for (const child of node.namedChildren) waiting.push(child);
-    if (isMisread(node)) found.push(ANYTHING);
+  const found: Words[] = tree.rootNode.hasError || /\S\\\n\S/.test(script) ? [UNKNOWN_COMMAND] : [];
+  const stack = [tree.rootNode];
+  for (let node = stack.pop(); node; node = stack.pop()) {
+    for (const child of node.namedChildren) stack.push(child);
+    if (isMisread(node)) found.push(UNKNOWN_COMMAND);
     if (SETS_STATE.includes(node.type) || writesFile(node)) found.push(SIDE_EFFECT);
     if (node.type !== 'command') continue;
     const words = [...node.childrenForFieldName('name'), ...node.childrenForFieldName('argument')].map(literal);
     for (const inner of unwrapped(words)) {
       found.push(inner);
-      for (const nested of scriptsOf(inner)) found.push(...read(parser, nested, depth + 1));
+      for (const nested of scriptsOf(inner)) found.push(...parseCommands(parser, nested, depth + 1));
     }
   }
   tree.delete();
@@ -84,9 +83,10 @@ function literal(node: Node): string | undefined {
 /** Which argument of a wrapper is the program depends on its options, so each one counts. */
 function unwrapped(words: Words): Words[] {
   if (!WRAPPER.test(posix.basename(words[0] ?? ''))) return [words];
-  if (words.length > 200 || words.some((word) => /^(-S|--split-string)/.test(word ?? ''))) return [words, ANYTHING];
-  // It adds arguments of its own.
-  const added = words.some((word) => word?.endsWith('xargs')) ? ANYTHING : [];
+  if (words.length > 200 || words.some((word) => /^(-S|--split-string)/.test(word ?? '')))
+    return [words, UNKNOWN_COMMAND];
+  // xargs adds arguments that are not in the script.
+  const added = words.some((word) => word?.endsWith('xargs')) ? UNKNOWN_COMMAND : [];
   return words.map((_, at) => [...words.slice(at), ...added]);
 }
 

@@ -8,7 +8,7 @@ import { fitsWildcard, type PermissionRule } from '../../environment/plan/permis
 import { callCommand, callPaths, isFileTool, toolKind } from '../../protocol/tools';
 import { commandsIn, type Words } from './shell';
 
-export interface Verdict {
+interface Verdict {
   effect: PermissionRule['effect'];
   rule?: PermissionRule;
   /** The rule may or may not fit: the command cannot be read well enough to tell. */
@@ -22,7 +22,9 @@ interface Subject {
   to?: Endpoint;
 }
 
-/** Each subject gets the first rule that fits it, and the call gets the strictest of those. */
+/**
+ * Decides a call. Each command, file or host in it gets the first rule that fits, and the strictest of those counts.
+ */
 export async function verdictOn(call: ValidCall, all: PermissionRule[], assets: string): Promise<Verdict> {
   const rules = all.filter(
     ({ name, pattern }) =>
@@ -34,8 +36,8 @@ export async function verdictOn(call: ValidCall, all: PermissionRule[], assets: 
   const verdicts = (subjects.length > 0 ? subjects : [{}]).map((subject): Verdict => {
     const rule = rules.find((candidate) => fits(candidate, subject) === true);
     const stronger = rule ? rules.slice(0, rules.indexOf(rule)) : rules;
-    const doubt = stronger.find((candidate) => fits(candidate, subject) === 'maybe');
-    if (doubt && rule?.effect !== 'deny') return { effect: 'ask', rule: doubt, unsure: true };
+    const uncertain = stronger.find((candidate) => fits(candidate, subject) === 'maybe');
+    if (uncertain && rule?.effect !== 'deny') return { effect: 'ask', rule: uncertain, unsure: true };
     return { effect: rule?.effect ?? (call.tool.asks ? 'ask' : 'allow'), rule };
   });
   const command = callCommand(call);
@@ -61,11 +63,14 @@ function fromRoot(path: string): string {
   return posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path)) || '.';
 }
 
-/** A command may not name a file that `read` may not show. A word with no slash or dot may be no path, so it asks. */
+/**
+ * Applies `read(GLOB)` deny rules to the words of a command. A matching word with no slash or dot may not be a path, so
+ * then the user is asked.
+ */
 function deniedReads(command: string, rules: PermissionRule[]): Verdict[] {
   return rules.flatMap((rule): Verdict[] => {
     if (rule.effect !== 'deny' || rule.name !== 'read' || rule.pattern === undefined) return [];
-    const isDenied = pathMatcher(rule.pattern);
+    const isDenied = globMatcher(rule.pattern);
     const words = [...(command.match(/[^\s"'`;|&<>()=,:]+/g) ?? []), ...(command.match(/(?<=["'])[^"'\n]+/g) ?? [])];
     const named = words.filter((word) => isDenied(fromRoot(word)));
     if (named.length === 0) return [];
@@ -74,11 +79,11 @@ function deniedReads(command: string, rules: PermissionRule[]): Verdict[] {
 }
 
 export function fitsPath(pattern: string, path: string): boolean {
-  return pathMatcher(pattern)(path);
+  return globMatcher(pattern)(path);
 }
 
 /** As in .gitignore, a glob without a slash fits at any depth, and a folder covers what it holds. */
-function pathMatcher(pattern: string): (path: string) => boolean {
+function globMatcher(pattern: string): (path: string) => boolean {
   const trimmed = pattern.replace(/\/$/, '');
   const glob = trimmed.includes('/') ? trimmed.replace(/^\.?\//, '') : `**/${trimmed}`;
   return picomatch([glob, `${glob}/**`], { dot: true });
@@ -105,7 +110,7 @@ function fits({ name, pattern, effect }: PermissionRule, { words, path, to }: Su
   const same = (part: string, word: string | undefined): boolean => word !== undefined && fitsWildcard(part, word);
   if (effect === 'allow') return [program, ...wanted].every((part, at) => same(part, words[at]));
 
-  // What restricts is read widely: the program in any folder, and its words in any place.
+  // A deny or ask rule matches broadly: the program in any folder, and its arguments in any position.
   const [first, ...args] = words;
   if (first === undefined) return 'maybe';
   if (!same(program, first) && !same(program, posix.basename(first))) return false;

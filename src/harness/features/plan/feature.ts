@@ -7,8 +7,6 @@ import { MAX_PLAN_CHARACTERS, planOf, type Plan } from '../../protocol/modes';
 import type { Settings } from '../../protocol/settings';
 import type { EventLog } from '../../store/event-log';
 
-/** How the model marks a reply that is no new plan. */
-export const ANSWER_PREFIX = 'Answer:';
 const HEADING_OR_ITEM = /^(#+|\**\d+[.)]|[-*+])\s/m;
 const ASKS_TO_KNOW =
   /^\W*((can|could|would) you |please )*(explain|describe|clarify|tell me|(why|what|how|when|where|which|who)\b(?! (not|don'?t|about|if)\b))/i;
@@ -35,15 +33,18 @@ export const planFeature: Feature = {
   }),
 };
 
-/** Makes the last reply of a turn the plan, unless it answers a question about the plan that waits. */
+/** The prefix with which the model marks a reply that answers a question and is not a new plan. */
+export const ANSWER_PREFIX = 'Answer:';
+
+/** Makes the last reply of a turn the plan, unless it answers a question about the unapproved plan. */
 export function proposePlan(log: EventLog, text: string): void {
   const earlier = planOf(log.branch);
   const waiting = earlier?.approved ? undefined : earlier;
   if (text === '') return;
   if (waiting && isAnswer(log, text, waiting)) {
-    const stands =
+    const notice =
       'That reply counts as an answer, so Approve carries out the plan above. To change it, ask for a revised plan.';
-    if (HEADING_OR_ITEM.test(text)) log.append({ type: 'notice', level: 'info', text: stands });
+    if (HEADING_OR_ITEM.test(text)) log.append({ type: 'notice', level: 'info', text: notice });
     return;
   }
   log.append({ type: 'plan_proposed', text });
@@ -67,11 +68,11 @@ function isAnswer(log: EventLog, reply: string, plan: Plan): boolean {
 /** The lines that the user wrote into a plan and that `next` lacks. Steps may have been numbered anew. */
 function editsMissingFrom(next: string, { text, original }: Plan): string[] {
   const words = (line: string): string => line.replace(/^\s*(\d+[.)]|[-*+])\s/, '').trim();
-  const agents = new Set(original.split('\n').map(words));
-  return text.split('\n').filter((line) => !agents.has(words(line)) && !next.includes(words(line)));
+  const originalLines = new Set(original.split('\n').map(words));
+  return text.split('\n').filter((line) => !originalLines.has(words(line)) && !next.includes(words(line)));
 }
 
-/** Gives the model the user's newest edit of the plan that waits, once. Says whether there was one. */
+/** Gives the model the user's newest edit of the unapproved plan, once. Says whether there was one. */
 export function tellOfPlanEdit(log: EventLog): boolean {
   const last = log.branch.findLast(
     (event) => event.type.startsWith('plan_') || (event.type === 'note' && event.source === EDIT_NOTE),
@@ -84,7 +85,7 @@ export function tellOfPlanEdit(log: EventLog): boolean {
 }
 
 export function editPlan(log: EventLog, { plan: id, text: given }: CommandOf<'edit_plan'>): undefined {
-  const plan = openPlan(log, id);
+  const plan = unapprovedPlan(log, id);
   const text = given.replaceAll('\r\n', '\n').trim().toWellFormed();
   if (text === '' || text.length > MAX_PLAN_CHARACTERS)
     throw new Problem(
@@ -96,8 +97,8 @@ export function editPlan(log: EventLog, { plan: id, text: given }: CommandOf<'ed
 }
 
 /** Leaves the session in Act with the plan as its task, so that any next turn carries it out. */
-export function approvePlan(log: EventLog, id: number, settings: Settings): undefined {
-  const { text } = openPlan(log, id);
+function approvePlan(log: EventLog, id: number, settings: Settings): undefined {
+  const { text } = unapprovedPlan(log, id);
   log.append({ type: 'plan_approved', plan: id });
   log.append({ type: 'settings', settings: { ...settings, mode: 'act' } });
   log.append({
@@ -107,7 +108,7 @@ export function approvePlan(log: EventLog, id: number, settings: Settings): unde
   });
 }
 
-/** A plan that the user approved or edited is their word, which a compaction must not sum up. */
+/** The plan's text for a compaction to keep word for word, if the user has approved or edited it. */
 export function keptPlanText(log: EventLog): string | undefined {
   const plan = planOf(log.branch);
   if (plan?.approved) return `The plan that the user approved:\n${plan.text}`;
@@ -116,7 +117,7 @@ export function keptPlanText(log: EventLog): string | undefined {
     : undefined;
 }
 
-function openPlan(log: EventLog, id: number): Plan {
+function unapprovedPlan(log: EventLog, id: number): Plan {
   const plan = planOf(log.branch);
   if (plan?.id !== id)
     throw new Problem(

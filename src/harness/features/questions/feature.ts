@@ -13,6 +13,7 @@ const MAX_CHOICE_CHARACTERS = 200;
 
 const schema = z.strictObject({ question: z.string(), choices: z.array(z.string()).optional() });
 
+/** Lets the agent ask the user a question in mid-turn, and wait for the answer. */
 export const questionsFeature: Feature = {
   open: ({ workspace: { log }, environment, control }) => ({
     commands: { answer_question: (command) => control.withLock(() => answerQuestion(log, command)) },
@@ -42,19 +43,22 @@ export function questionHooks(log: EventLog, consents: Consents): TurnHooks {
   return { tools: consents.canAsk ? [tool] : [] };
 }
 
-/** With no `answer`, the user declines. */
+/** Closes the open question. A command without an `answer` means that the user declines. */
 export function answerQuestion(log: EventLog, { request, answer }: CommandOf<'answer_question'>): undefined {
   if (openAgentQuestion(log.branch)?.id !== request)
     throw new Problem('usage', 'That question is no longer open.', 'Send your answer as a message.');
   log.append({ type: 'question_closed', request, answer: answer?.trim() || undefined });
 }
 
-export function withdrawQuestion(log: EventLog): void {
+function withdrawQuestion(log: EventLog): void {
   const open = openAgentQuestion(log.branch);
   if (open) log.append({ type: 'question_closed', request: open.id });
 }
 
-/** A message from the user ends the wait too, since it reaches the model only after this call. */
+/**
+ * Logs the question and waits for its answer. A new message from the user also ends the wait, because the model can
+ * read that only once this call has returned.
+ */
 async function ask(
   log: EventLog,
   question: { question: string; options: string[] },

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
+import { deliverInstructions, heldInstructions, leftOutWarning } from '../../agent/context/instruction-notes';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/tool';
 import { modelKeys } from '../../llm/models/models';
@@ -10,20 +11,20 @@ import type { Settings } from '../../protocol/settings';
 import { warnOnce } from '../../store/event-log';
 import { overviewFold } from '../../store/overview';
 import type { Workspace } from '../../workspace/state/workspace';
-import { deliver, heldInstructions, leftOut } from '../instructions/delivery';
-import { ROLE_ORIGIN, roleInstruction, roleModels, rolesForModel, roleTools } from './apply-role';
-import { roleLine, type Role } from './roles';
+import { ROLE_ORIGIN, roleInstruction, roleLine, roleModels, rolesForModel, roleTools, type Role } from './roles';
 
 const MAX_HANDOFFS = 8;
 const SOURCE = 'role';
 
-/** Gives a turn the prompt, tools and model of the session's role, which a handoff changes between two steps. */
+/**
+ * Runs the agent in a named role, with that role's prompt, tools and model. A role can hand off to another in mid-turn.
+ */
 export const rolesFeature: Feature = {
   open: ({ workspace, models }) => ({
     async turn({ kind, settings }) {
       if (kind !== 'work') return {};
       const { roles, problems } = await rolesForModel(workspace);
-      warnOnce(workspace.log, problems.map(leftOut));
+      warnOnce(workspace.log, problems.map(leftOutWarning));
       const config = await workspace.config.user(modelKeys);
       return roleHooks(workspace, settings, roles, (role) =>
         roleModels({ workspace, models }, { settings, config }, role),
@@ -48,7 +49,7 @@ function roleHooks(
   let models = modelsOf(role);
   let handoffs = 0;
 
-  const handoff = ({ name: from, handoffs: targets }: Role): Tool<{ to: string; message: string }> => ({
+  const handoffTool = ({ name: from, handoffs: targets }: Role): Tool<{ to: string; message: string }> => ({
     name: 'handoff',
     description: 'Hand this conversation to another role, which goes on in your place.',
     schema: z.strictObject({ to: z.string(), message: z.string().describe('What it should do next') }),
@@ -65,7 +66,7 @@ function roleHooks(
     },
   });
 
-  // The targets stand here and not in the tool, whose text is frozen for an epoch.
+  // The handoff targets go in the prompt and not in the tool's description, which cannot change within an epoch.
   const prompt = (): Instruction[] => {
     if (!role) return [];
     const lines = role.handoffs.map((name) => roleLine(named(name) ?? { name, description: 'The usual agent' }));
@@ -73,13 +74,16 @@ function roleHooks(
     return [roleInstruction(workspace, { ...role, prompt: role.prompt + targets })];
   };
   return {
-    selectTools: (tools) => [...roleTools(workspace, role, tools), ...(role?.handoffs.length ? [handoff(role)] : [])],
+    selectTools: (tools) => [
+      ...roleTools(workspace, role, tools),
+      ...(role?.handoffs.length ? [handoffTool(role)] : []),
+    ],
     models: () => models?.(),
     instructions: () => Promise.resolve(prompt()),
     beforeStep() {
       if (!log.fold(conversationFold).epoch) return;
       const held = heldInstructions(log, ({ origin }) => origin === ROLE_ORIGIN, SOURCE);
-      if (role || held.size === 0) return void deliver(log, SOURCE, prompt(), held);
+      if (role || held.size === 0) return void deliverInstructions(log, SOURCE, prompt(), held);
       const instruction = { origin: ROLE_ORIGIN, hash: null };
       log.append({ type: 'note', source: SOURCE, text: 'Your role no longer applies.', instruction });
     },

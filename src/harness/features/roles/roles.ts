@@ -1,30 +1,38 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
+import type { SessionServices } from '../../agent/feature';
+import type { Tool } from '../../agent/tool';
+import type { Model } from '../../llm/models/fallback';
+import type { ModelConfig } from '../../llm/models/models';
+import type { Instruction } from '../../protocol/content';
 import { DEFAULT_ROLE } from '../../protocol/sessions';
+import type { Settings } from '../../protocol/settings';
 import { readMarkdownFolder } from '../../store/config/front-matter';
 import type { MarkdownRoot } from '../../store/config/markdown-files';
+import { warnOnce } from '../../store/event-log';
+import { proposalOf, type Workspace } from '../../workspace/state/workspace';
 
 const MAX_ROLES = 50;
-const NAME = /^[\w-]{1,64}$/;
+const ROLE_NAME = /^[\w-]{1,64}$/;
 
-const names = z.union([z.string().transform((text) => text.split(/[\s,]+/).filter(Boolean)), z.array(z.string())]);
+const nameList = z.union([z.string().transform((text) => text.split(/[\s,]+/).filter(Boolean)), z.array(z.string())]);
 
 const roleSchema = z.strictObject({
   name: z.string().optional(),
   description: z.string().max(300).default(''),
-  tools: names.optional(),
+  tools: nameList.optional(),
   model: z
     .string()
     .regex(/^[^/]+\/./, 'expected a model as provider/id')
     .optional(),
-  handoffs: names.default([]),
+  handoffs: nameList.default([]),
 });
 
 export interface Role {
   name: string;
   description: string;
   prompt: string;
-  /** When absent, all. A name that ends in `*` stands for all that start so. */
+  /** The tools that the role may use; by default all. A name that ends in `*` stands for all that start so. */
   tools?: string[];
   model?: string;
   handoffs: string[];
@@ -39,23 +47,23 @@ export interface Roles {
 
 /** Of two roles with one name, the project's counts before the user's, and that before Belay's. */
 export async function listRoles(home: string, root: string | undefined): Promise<Roles> {
-  const shelves: [MarkdownRoot, string][] = [[{ root: home, owner: 'user' }, 'agents']];
-  if (root !== undefined) shelves.unshift([{ root, owner: 'project' }, '.belay/agents']);
+  const folders: [MarkdownRoot, string][] = [[{ root: home, owner: 'user' }, 'agents']];
+  if (root !== undefined) folders.unshift([{ root, owner: 'project' }, '.belay/agents']);
   const roles = new Map<string, Role>();
   const problems: Problem[] = [];
   const fault = (message: string, nextStep: string): void =>
     void problems.push(new Problem('config', message, nextStep));
-  for (const [place, folder] of shelves) {
-    const found = await readMarkdownFolder(place, folder, roleSchema);
+  for (const [location, folder] of folders) {
+    const found = await readMarkdownFolder(location, folder, roleSchema);
     problems.push(...found.problems);
     for (const { data, body, origin, name: path } of found.files) {
       const name = data.name ?? path.slice(path.lastIndexOf('/') + 1);
       const description = data.description.replace(/\s+/g, ' ').trim();
-      if (!NAME.test(name) || name === DEFAULT_ROLE)
+      if (!ROLE_NAME.test(name) || name === DEFAULT_ROLE)
         fault(`${origin} has no usable name.`, `Use up to 64 letters, digits, - and _, other than "${DEFAULT_ROLE}".`);
       else if (roles.size === MAX_ROLES) fault(`${origin} is past the limit of ${MAX_ROLES} roles.`, 'Remove some.');
       else if (!roles.has(name))
-        roles.set(name, { ...data, name, description, prompt: body.trim(), origin, owner: place.owner });
+        roles.set(name, { ...data, name, description, prompt: body.trim(), origin, owner: location.owner });
     }
   }
   for (const role of SHIPPED_ROLES) if (!roles.has(role.name)) roles.set(role.name, role);
@@ -67,7 +75,7 @@ export async function listRoles(home: string, root: string | undefined): Promise
   return { roles: [...roles.values()], problems };
 }
 
-export function allows(role: Role | undefined, tool: string): boolean {
+function allowsTool(role: Role | undefined, tool: string): boolean {
   return role?.tools?.some((name) => (name.endsWith('*') ? tool.startsWith(name.slice(0, -1)) : name === tool)) ?? true;
 }
 
@@ -77,7 +85,7 @@ export function roleLine({ name, description }: Pick<Role, 'name' | 'description
 
 const shipped = { origin: 'built in', owner: 'belay', handoffs: [] } satisfies Partial<Role>;
 
-export const SHIPPED_ROLES: Role[] = [
+const SHIPPED_ROLES: Role[] = [
   {
     ...shipped,
     name: 'explorer',
@@ -106,3 +114,58 @@ export const SHIPPED_ROLES: Role[] = [
       'line, the input that goes wrong, and the fix. If you find none, say so.',
   },
 ];
+
+export const ROLE_ORIGIN = 'Role';
+
+/** The roles, with no secret in the descriptions that the model reads. */
+export async function rolesForModel({ home, root, redactor }: Workspace): Promise<Roles> {
+  const found = await listRoles(home, root);
+  const roles = found.roles.map((role) => ({
+    ...role,
+    description: redactor?.redact(role.description) ?? role.description,
+  }));
+  return { ...found, roles };
+}
+
+export function roleInstruction({ redactor }: Workspace, { name, prompt }: Role): Instruction {
+  const text = `Your role is ${name}.\n${prompt}`.trim();
+  return { origin: ROLE_ORIGIN, text: redactor?.redact(text) ?? text };
+}
+
+/** The offered tools that a role lists. The only tool that a role can add is `changes`. */
+export function roleTools(workspace: Workspace, role: Role | undefined, offered: Tool[]): Tool[] {
+  const own = offered.filter(({ name, aliases = [] }) => [name, ...aliases].some((one) => allowsTool(role, one)));
+  return role?.tools?.includes('changes') ? [...own, changesTool(workspace)] : own;
+}
+
+/** The models of a role that names one. A project's role cannot send the code to a provider that the user did not choose. */
+export function roleModels(
+  { workspace, models }: Pick<SessionServices, 'workspace' | 'models'>,
+  { settings, config }: { settings: Settings; config: ModelConfig },
+  role: Role | undefined,
+): (() => Promise<Model[]>) | undefined {
+  if (role?.model === undefined) return undefined;
+  const { model } = role;
+  const configured = [...Object.values(config.roles), ...config.fallback].find((choice) => choice.model === model);
+  if (role.owner === 'project' && !configured && model.split('/')[0] !== settings.model.split('/')[0]) {
+    warnOnce(workspace.log, [
+      `${role.origin} asks for ${model}, of another provider than the session's. Belay ignores that. To allow it, name the model under "roles" or "fallback" in your own config.json.`,
+    ]);
+    return undefined;
+  }
+  const fallbackChain = models.fallbackChain(settings, { ...config, roles: { subagent: configured ?? { model } } });
+  return () => fallbackChain('subagent');
+}
+
+function changesTool(workspace: Workspace): Tool {
+  return {
+    name: 'changes',
+    description: "Show the changes that wait for the user's review, as a patch.",
+    schema: z.strictObject({}),
+    readOnly: true,
+    async run() {
+      const patch = Buffer.from(await workspace.worker.run('patch', workspace.root, proposalOf(workspace))).toString();
+      return { status: 'ok', text: patch || 'There are no pending changes.' };
+    },
+  };
+}

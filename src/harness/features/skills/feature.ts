@@ -1,22 +1,25 @@
 import { conversationFold } from '../../agent/context/conversation';
+import { deliverInstructions, heldInstructions, leftOutWarning } from '../../agent/context/instruction-notes';
 import type { Feature, TurnHooks } from '../../agent/feature';
+import type { Consents } from '../../environment/consents';
+import { splitRule, type PermissionRule } from '../../environment/plan/permission-rules';
 import { warnOnce } from '../../store/event-log';
 import type { Redactor } from '../../workspace/secrets/redactor';
 import type { Workspace } from '../../workspace/state/workspace';
-import { deliver, heldInstructions, leftOut } from '../instructions/delivery';
-import { listSkills } from './list-skills';
-import { skillListing, SKILLS_ORIGIN } from './listing';
-import { skillTool } from './skill-tool';
+import { verdictOn } from '../permissions/verdict';
+import { SKILL_TOOL, skillTool } from './skill-tool';
+import { listSkills, skillListing, SKILLS_ORIGIN, type SkillRoots } from './skills';
 
 const SOURCE = 'skills';
 
+/** Lists the user's and the project's skills in the prompt, and gives the agent the `skill` tool to load one. */
 export const skillsFeature: Feature = {
   open: ({ host, workspace, environment }) => ({
     turn: () => skillHooks(workspace, environment.secrets.redactor, host.userHome),
   }),
 };
 
-/** The skills as they are at the start of a turn. With none, it adds nothing to the request. */
+/** Reads the skills once, at the start of a turn. If there are none, nothing is added to the request. */
 export async function skillHooks(
   { home, root, log }: Workspace,
   redactor: Redactor,
@@ -24,7 +27,7 @@ export async function skillHooks(
 ): Promise<TurnHooks> {
   const { skills, problems } = await listSkills({ home, root, userHome });
   const listing = skillListing(skills);
-  warnOnce(log, [...problems.map(leftOut), ...listing.warnings]);
+  warnOnce(log, [...problems.map(leftOutWarning), ...listing.warnings]);
   if (skills.length === 0) return {};
   const instructions = listing.instructions.map(({ origin, text }) => ({ origin, text: redactor.redact(text) }));
   const tool = skillTool(skills, redactor);
@@ -32,9 +35,9 @@ export async function skillHooks(
     tools: [tool],
     instructions: () => Promise.resolve(instructions),
     beforeStep() {
-      // The first skill brings the tool, and so a new epoch, whose system text has the list.
+      // An epoch without the tool is about to be replaced by one whose system text has the list, so no note is needed.
       if (!log.fold(conversationFold).epoch?.tools.some(({ name }) => name === tool.name)) return;
-      deliver(
+      deliverInstructions(
         log,
         SOURCE,
         instructions,
@@ -42,4 +45,50 @@ export async function skillHooks(
       );
     },
   };
+}
+
+/**
+ * Holds the agent to the `allowed-tools` of the skills that it loads in this turn: any other call that can change
+ * something needs the user's yes. A skill never lifts a rule of the user's.
+ */
+export const allowedToolsFeature: Feature = {
+  open: ({ host: { home, userHome, assets }, workspace: { root }, environment }) => ({
+    turn: () => allowedToolsHooks({ home, root, userHome }, environment.consents, assets),
+  }),
+};
+
+function allowedToolsHooks(roots: SkillRoots, consents: Consents, assets: string): TurnHooks {
+  const loaded = new Map<string, PermissionRule[]>();
+  return {
+    async afterCall({ name, args }, { status }) {
+      if (name !== SKILL_TOOL || status !== 'ok') return undefined;
+      const skill = (await listSkills(roots)).skills.find((each) => each.name === (args as { name?: string }).name);
+      if (skill?.allowedTools) loaded.set(skill.name, skill.allowedTools.flatMap(toPermissionRule));
+      return undefined;
+    },
+    async beforeCall(call, { signal }) {
+      if (loaded.size === 0 || call.tool.readOnly || call.tool.allowedWithAnySkill) return undefined;
+      const others: PermissionRule = { text: '*', name: '*', pattern: undefined, effect: 'deny', owner: 'project' };
+      if ((await verdictOn(call, [...[...loaded.values()].flat(), others], assets)).effect === 'allow')
+        return undefined;
+      const skills = [...loaded.keys()].join(' and ');
+      const text = `any use of ${call.name} beside the skill ${skills}`;
+      const question = `The agent wants to use ${call.name} beyond the allowed-tools of the skill ${skills}. Allow that?`;
+      const allowed = await consents.obtain(
+        { kind: 'call', question, items: [{ grant: `call ${text}`, text }], choices: ['once', 'project', 'deny'] },
+        signal,
+      );
+      if (allowed.size > 0) return undefined;
+      const list = [...loaded.values()].flat().map((rule) => rule.text);
+      return `Not run: for the rest of this turn, the skill ${skills} allows only: ${list.join(', ') || 'reading'}. Go on with those, or say what you need.`;
+    },
+  };
+}
+
+/** Skills name tools as other agents do: `Bash(git:*)`, `MultiEdit`, `mcp__server__tool`. */
+function toPermissionRule(text: string): PermissionRule[] {
+  const ownName = (name: string): string =>
+    name.startsWith('mcp__') ? `${name}*` : name.toLowerCase().replace(/^(multi|notebook)edit$/, 'edit');
+  const parts = splitRule(text.replace(/^[^(]+/, ownName));
+  return parts ? [{ ...parts, text, effect: 'allow', owner: 'project' }] : [];
 }

@@ -22,7 +22,7 @@ const CONVERSATION = new Set<SessionEvent['type']>([
   'dropped',
 ]);
 
-/** Empty if there is none, as in a fork of the session that ran the subagent. */
+/** Reads a subagent's log. It is empty if there is no file, as in a fork of the session that ran the subagent. */
 export function readChildLog(parent: EventLog, blobs: BlobStore, agentId: string): EventLog {
   const log = new EventLog(join(dirname(parent.file), 'agents', `${agentId}.jsonl`), blobs);
   log.refresh();
@@ -51,7 +51,7 @@ export function ownEvents(log: EventLog): SessionEvent[] {
   return log.branch.slice(log.branch.findIndex(({ type }) => type === 'turn_started') + 1);
 }
 
-/** Opens a new log for writing, under the parent's lease. Its files start as the parent's are now. */
+/** Creates a subagent's log, whose trees start as the parent's are now. The caller holds the session's lock. */
 export function createChildLog(parent: EventLog, blobs: BlobStore, agentId: string, isFork: boolean): EventLog {
   const { base, proposed, ignoreRules, branch, skipped } = stateOf({ log: parent });
   if (ignoreRules === undefined) throw new Error('a subagent was started before the first sync');

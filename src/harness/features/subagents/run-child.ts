@@ -1,3 +1,4 @@
+import { messageOf, Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
 import { usersWords } from '../../agent/context/summary';
 import type { SessionServices, TurnHooks } from '../../agent/feature';
@@ -7,33 +8,34 @@ import { noteEndedJobs } from '../../agent/tools/bash';
 import type { SandboxAccess, TurnContext } from '../../agent/turn';
 import { isStep } from '../../llm/budget/ledger';
 import { modelKeys } from '../../llm/models/models';
+import type { Envelope, EventBody } from '../../protocol/events';
 import type { AgentKind } from '../../protocol/sessions';
 import type { EventLog } from '../../store/event-log';
-import { withOwnLog } from '../../workspace/state/workspace';
+import { stateOf, withOwnLog } from '../../workspace/state/workspace';
 import { instructionHooks } from '../instructions/feature';
 import { keptPlanText } from '../plan/feature';
-import { roleInstruction, roleModels, roleTools } from '../roles/apply-role';
-import type { Role } from '../roles/roles';
+import { roleInstruction, roleModels, roleTools, type Role } from '../roles/roles';
 import { skillHooks } from '../skills/feature';
 import { SKILL_TOOL } from '../skills/skill-tool';
-import { withOwnCopy } from './own-copy';
 
 const BRIEF =
   'You are a subagent. The main agent gave you the last task, and sees only your final message: make that a short, ' +
   'complete report. You cannot ask the user.';
-const SHARED = 'You can read, and cannot change files or run commands.';
-const OWN = 'You work in a copy of your own. Your changes are merged into the main one when you finish.';
+const READER_BRIEF = 'You can read, and cannot change files or run commands.';
+const WRITER_BRIEF = 'You work in a copy of your own. Your changes are merged into the main one when you finish.';
+/** After Stop, how long a guest has to report its last changes before it is cut off. */
+const STOP_GRACE_MS = 8000;
 
 export type ChildServices = Omit<SessionServices, 'control'>;
 
-export interface Child {
+interface Child {
   agentId: string;
   kind: AgentKind;
   role: Role | undefined;
   log: EventLog;
   signal: AbortSignal;
-  /** Called at the moment from which a message would go unread. */
-  onLastWord(): void;
+  /** Called as the loop ends, after which a message to the subagent would go unread. */
+  onLoopEnded(): void;
 }
 
 /** Runs a subagent's one turn, within the parent's budget, policy and tools. */
@@ -49,8 +51,8 @@ export async function runChild(session: ChildServices, parent: TurnContext, chil
   );
   const tools = roleTools(session.workspace, role, offered);
   const models = roleModels(session, { settings, config }, role) ?? (() => parent.fallbackChain('subagent'));
-  const brief = { origin: 'Subagent', text: `${BRIEF} ${isWriter ? OWN : SHARED}` };
-  // A fork inherits the conversation, but not the events from which a compaction copies these.
+  const brief = { origin: 'Subagent', text: `${BRIEF} ${isWriter ? WRITER_BRIEF : READER_BRIEF}` };
+  // A fork inherits the conversation, but not the events from which a compaction keeps the user's words and the plan.
   const inherited = kind === 'fork' ? [usersWords(parent.log), keptPlanText(parent.log)].join('\n\n').trim() : '';
   const features: TurnHooks[] = [
     { kept: () => inherited },
@@ -86,8 +88,56 @@ export async function runChild(session: ChildServices, parent: TurnContext, chil
       do await runLoop(turn);
       while (log.fold(conversationFold).unsent.some((item) => item.kind === 'user'));
     } finally {
-      child.onLastWord();
+      child.onLoopEnded();
     }
   };
-  await (isWriter ? withOwnCopy(session, child, work) : work(parent));
+  await (isWriter ? withOwnSandbox(session, child, work) : work(parent));
+}
+
+/** Runs `work` with a sandbox of its own, set up as the session's is. Its changes are in `log` before it is deleted. */
+async function withOwnSandbox(
+  parent: Pick<SessionServices, 'id' | 'workspace' | 'environment'>,
+  { agentId, log, signal }: { agentId: string; log: EventLog; signal: AbortSignal },
+  work: (access: SandboxAccess) => Promise<void>,
+): Promise<void> {
+  const sessionId = `${parent.id}-${agentId}`;
+  const workspace = withOwnLog(parent.workspace, log);
+  // Notes are for the subagent's model. Other events, such as network traffic, belong in the session's log.
+  const record = (body: EventBody): Promise<Envelope> =>
+    Promise.resolve((body.type === 'note' ? log : parent.workspace.log).append(body));
+  const own = { sessionId, workspace, record, show: () => undefined };
+  const { environment, spec } = await parent.environment.sibling(own, signal);
+  const { copy } = environment;
+
+  let failure: Error | undefined;
+  let cutOff: NodeJS.Timeout | undefined;
+  const startGrace = (): void => void (cutOff = setTimeout(() => void copy.disconnect(), STOP_GRACE_MS));
+  signal.addEventListener('abort', startGrace);
+  const keepFailure = (error: Error): void => {
+    // A guest that died is no failure: the next one's first scan finds the changes that it did not report.
+    if (!(error instanceof Problem) || error.code !== 'sandbox_failed') failure ??= error;
+  };
+  try {
+    await work({
+      async sandbox() {
+        const sandbox = await copy.ready(spec, signal);
+        if (failure) throw failure;
+        return sandbox;
+      },
+      workingSandbox: () => copy.working,
+      checkpoint: (wrote) => void copy.checkpoint(wrote).catch(keepFailure),
+    });
+    await copy.whenSettled();
+    if (stateOf(workspace).unscannedCall) await copy.ready(spec, signal);
+  } finally {
+    await copy.checkpoint([]).catch(keepFailure);
+    signal.removeEventListener('abort', startGrace);
+    clearTimeout(cutOff);
+    await environment.close();
+    await parent.environment.removeSibling(sessionId).catch((error: unknown) => {
+      const text = `The sandbox of subagent ${agentId} is left for the next clean-up. ${messageOf(error)}`;
+      parent.workspace.log.append({ type: 'notice', level: 'warning', text });
+    });
+  }
+  if (failure) throw failure;
 }

@@ -1,22 +1,27 @@
 import { messageOf, Problem } from '../../../base/problem';
+import { shorten } from '../../../base/text/cut';
 import { closeOpenCalls } from '../../agent/loop/run-calls';
 import { ToolRefusal } from '../../agent/tool';
 import type { TurnContext } from '../../agent/turn';
-import type { EventOf } from '../../protocol/events';
+import { textOf } from '../../protocol/content';
+import type { EventOf, SessionEvent } from '../../protocol/events';
+import { presentEvent, setupSubject, titleAndBody } from '../../protocol/presenter';
 import type { AgentKind, AgentOutcome } from '../../protocol/sessions';
+import { callTitle } from '../../protocol/tools';
 import { addToStoreSize } from '../../store/disk-space';
 import type { EventLog } from '../../store/event-log';
 import { stateOf } from '../../workspace/state/workspace';
 import type { Role } from '../roles/roles';
-import { activityOf } from './activity';
 import { createChildLog } from './child-log';
-import { conclude, NOTE_SOURCE } from './conclude';
+import { finishSubagent, NOTE_SOURCE } from './finish';
 import { runChild, type ChildServices } from './run-child';
 
 const MAX_AT_ONCE = 4;
 const MAX_PER_TURN = 20;
-/** The parent can work around these. Any other failure, such as a tripwire's, ends its turn too. */
-const OWN_FAILURES = new Set<string>([
+/**
+ * The codes of failures that end only the subagent. Any other, such as a guardrail's stop, ends the parent's turn too.
+ */
+const RECOVERABLE_FAILURES = new Set<string>([
   'provider_failed',
   'sandbox_failed',
   'limit',
@@ -24,8 +29,9 @@ const OWN_FAILURES = new Set<string>([
   'no_key',
   'key_rejected',
 ]);
+const MAX_ACTIVITY_BYTES = 200;
 
-export interface Assignment {
+interface Assignment {
   callId: string;
   task: string;
   kind: AgentKind;
@@ -33,7 +39,7 @@ export interface Assignment {
   background: boolean;
 }
 
-export interface Report {
+interface Report {
   outcome: AgentOutcome;
   text: string;
 }
@@ -41,8 +47,8 @@ export interface Report {
 interface Running {
   log: EventLog;
   stop: AbortController;
-  listens: boolean;
-  /** Never rejects. */
+  acceptsMessages: boolean;
+  /** Resolves to the report, and never rejects. */
   ended?: Promise<Report>;
 }
 
@@ -74,9 +80,9 @@ export class Subagents {
       const lines = activityOf(event, (text) => this.session.environment.secrets.redactor.redact(text));
       if (lines.length > 0) parentLog.append({ type: 'agent_activity', agentId, lines });
     });
-    const entry: Running = { log, stop: new AbortController(), listens: true };
+    const entry: Running = { log, stop: new AbortController(), acceptsMessages: true };
     this.running.set(agentId, entry);
-    entry.ended = this.conduct(parent, assignment, started, entry)
+    entry.ended = this.runToEnd(parent, assignment, started, entry)
       .catch((error: unknown): Report => {
         this.failure ??= { error };
         return { outcome: 'failed', text: messageOf(error) };
@@ -89,8 +95,8 @@ export class Subagents {
   }
 
   message(agentId: string, text: string): void {
-    const { log, listens } = this.find(agentId);
-    if (!listens) throw new ToolRefusal(`Subagent ${agentId} has finished, and did not get the message.`);
+    const { log, acceptsMessages } = this.find(agentId);
+    if (!acceptsMessages) throw new ToolRefusal(`Subagent ${agentId} has finished, and did not get the message.`);
     log.append({ type: 'user_message', content: [{ type: 'text', text }] });
   }
 
@@ -100,7 +106,7 @@ export class Subagents {
     await ended;
   }
 
-  /** Resolves when these have ended, or as soon as the user writes. */
+  /** Resolves when these subagents have ended, or as soon as the user sends a message. */
   async wait(ids: string[]): Promise<void> {
     let unsubscribe = (): void => undefined;
     const message = new Promise<void>((resolve) => {
@@ -110,8 +116,8 @@ export class Subagents {
     await Promise.race([Promise.all(endings), message]).finally(unsubscribe);
   }
 
-  /** Throws what one of them ran into, if that must end the turn. */
-  requireWell(): void {
+  /** Throws a subagent's failure, if it is one that must end the parent's turn. */
+  throwIfFailed(): void {
     if (this.failure) throw this.failure.error;
   }
 
@@ -130,7 +136,7 @@ export class Subagents {
     throw new ToolRefusal(`No subagent of that id is running. Running: ${this.ids.join(', ') || 'none'}.`);
   }
 
-  private async conduct(
+  private async runToEnd(
     parent: TurnContext,
     { kind, role, background }: Assignment,
     started: EventOf<'agent_started'>,
@@ -138,7 +144,7 @@ export class Subagents {
   ): Promise<Report> {
     const { log } = entry;
     const signal = AbortSignal.any([parent.signal, entry.stop.signal]);
-    const onLastWord = (): void => void (entry.listens = false);
+    const onLoopEnded = (): void => void (entry.acceptsMessages = false);
     let ending: { outcome: 'done' | 'stopped' | 'failed'; cause?: string } = { outcome: 'done' };
     try {
       await runChild(this.session, parent, {
@@ -147,19 +153,45 @@ export class Subagents {
         role,
         log,
         signal,
-        onLastWord,
+        onLoopEnded,
       });
     } catch (error) {
       ending = { outcome: signal.aborted ? 'stopped' : 'failed', cause: messageOf(signal.reason ?? error) };
-      if (!signal.aborted && !(error instanceof Problem && OWN_FAILURES.has(error.code))) this.failTurn(error);
+      if (!signal.aborted && !(error instanceof Problem && RECOVERABLE_FAILURES.has(error.code))) this.failTurn(error);
     }
-    onLastWord();
+    onLoopEnded();
     closeOpenCalls(log, ending.cause ?? 'The subagent ended.');
     log.append({ type: 'turn_ended', outcome: ending.outcome });
     addToStoreSize(this.session.workspace.home, log.size);
-    const { outcome, text, failure } = await conclude(this.session, parent.features, started, log, ending);
+    const { outcome, text, failure } = await finishSubagent(this.session, parent.features, started, log, ending);
     if (failure) this.failTurn(failure.error);
     if (background) parent.log.append({ type: 'note', source: NOTE_SOURCE, text });
     return { outcome, text };
+  }
+}
+
+/** What the user sees of a subagent's event as it happens: a line for each thing that it says or does. */
+function activityOf(event: SessionEvent, redact: (text: string) => string): string[] {
+  return activityLines(event)
+    .map((line) => shorten(redact(line).replace(/\s+/g, ' ').trim(), MAX_ACTIVITY_BYTES))
+    .filter(Boolean);
+}
+
+function activityLines(event: SessionEvent): string[] {
+  switch (event.type) {
+    case 'reply': {
+      const calls = event.content.filter((block) => block.type === 'tool_call');
+      return calls.length > 0 ? [textOf(event.content), ...calls.map((call) => `> ${callTitle(call)}`)] : [];
+    }
+    case 'tool_result':
+      return event.status === 'ok' ? [] : [`Failed: ${textOf(event.content)}`];
+    case 'user_message':
+      return [`Message: ${textOf(event.content)}`];
+    case 'setup_started':
+      return [`> setup ${setupSubject(event)}`];
+    default: {
+      const presentation = presentEvent(event);
+      return presentation.reportedBy?.includes('subagent') ? [titleAndBody(presentation)] : [];
+    }
   }
 }

@@ -5,7 +5,7 @@ import { formatList } from '../../protocol/wording';
 import { unfilteredGit, type Git } from '../../workspace/live/git';
 import { readLive } from '../../workspace/live/read-live';
 import { evidenceIn, hasDataName, hasSecretName } from '../../workspace/secrets/secret-files';
-import { fenced, firstLines } from './quote';
+import { fenced, firstLines } from './templates';
 
 const MAX_DIFF_BYTES = 64 * 1024;
 const MAX_DIFF_FILES = 100;
@@ -21,17 +21,17 @@ interface Change {
 
 /**
  * How the index, or the folder with its new files, differs from the last commit; `''` if it does not. A withheld file is
- * only named. `copied` lists the files that the sandbox would be given.
+ * only named. `listCopied` lists the files that the sandbox would be given.
  */
 export async function changesText(
   root: string,
-  of: 'index' | 'folder',
-  copied: () => Promise<string[]>,
+  source: 'index' | 'folder',
+  listCopied: () => Promise<string[]>,
 ): Promise<string> {
   const git = await unfilteredGit(root);
   if (!git) throw new Problem('usage', `${root} is in no git repository.`, 'This task reads your changes from git.');
   const base = (await headOf(git)) ?? (await git('hash-object', '-t', 'tree', '/dev/null')).trim();
-  const compare = ['diff-index', '--relative', '--ignore-submodules', ...(of === 'index' ? ['--cached'] : [])];
+  const compare = ['diff-index', '--relative', '--ignore-submodules', ...(source === 'index' ? ['--cached'] : [])];
   const [raw, counts] = await Promise.all([
     git(...compare, '--raw', '-z', '--no-abbrev', base),
     git(...compare, '--numstat', '-z', base),
@@ -41,8 +41,8 @@ export async function changesText(
   const tracked = [...raw.matchAll(/:\d+ \d+ (\w+) (\w+) \w+\0([^\0]+)\0/g)]
     .map(([, before = '', after = '', path = '']) => ({ path, objects: [before, after] }))
     .filter(({ path }) => differing.has(path));
-  const inCopy = new Set(await copied());
-  const added = of === 'folder' ? (await untrackedFiles(git)).filter((path) => inCopy.has(path)) : [];
+  const inCopy = new Set(await listCopied());
+  const added = source === 'folder' ? (await untrackedFiles(git)).filter((path) => inCopy.has(path)) : [];
   const changes: Change[] = [...tracked, ...added.map((path) => ({ path, objects: [] }))];
 
   const shown: string[] = [];
@@ -71,7 +71,7 @@ export async function recentSubjects(root: string): Promise<string> {
   return fenced([...log.matchAll(/\0(.{0,200})/g)].map(([, subject]) => subject).join('\n'));
 }
 
-/** Undefined before the first commit. */
+/** The id of HEAD, or undefined before the first commit. */
 async function headOf(git: Git): Promise<string | undefined> {
   return (await git('rev-parse', '--verify', 'HEAD').catch(() => undefined))?.trim();
 }
@@ -80,7 +80,10 @@ async function untrackedFiles(git: Git): Promise<string[]> {
   return (await git('ls-files', '-z', '--others', '--exclude-standard')).split('\0').slice(0, -1);
 }
 
-/** Either side of a change may hold the secret. A file that is there and not in the copy lies behind a secret's name. */
+/**
+ * Whether a change must not be shown: either version may hold a secret. A file that exists but is not in the sandbox's
+ * copy was left out for its name or its folder's.
+ */
 async function isWithheld(git: Git, root: string, { path, objects }: Change, inCopy: Set<string>): Promise<boolean> {
   const isTracked = objects.length > 0;
   const isSecret = (bytes: Buffer): boolean => evidenceIn({ path, bytes, isTracked }) !== undefined;
@@ -101,7 +104,7 @@ async function additionOf(root: string, path: string): Promise<string> {
   return `diff --git a/${path} b/${path}\nnew file\n${body}\n`;
 }
 
-/** The largest are cut first, so that one lockfile cannot crowd out the code. */
+/** Joins the patches within the limit. The largest are cut first, so that one lockfile cannot crowd out the code. */
 function withinLimit(patches: string[]): string {
   const share = fairShare(
     patches.map((patch) => Buffer.byteLength(patch)),

@@ -5,21 +5,21 @@ import { isReadOnly } from '../../protocol/modes';
 import { isOpen, taskLine, taskProgress, taskSchema, tasksOf } from '../../protocol/tasks';
 import type { EventLog, Fold } from '../../store/event-log';
 
-const MAX_TASKS = 50;
-const MAX_TASK_CHARACTERS = 200;
+const MAX_ITEMS = 50;
+const MAX_ITEM_CHARACTERS = 200;
 const SOURCE = 'tasks';
 
 const schema = z.strictObject({ items: z.array(taskSchema) });
 
-/** The `todo` tool, and the reminder for a model that finishes with items open. */
+/** Lets the agent keep a to-do list that the user sees, and reminds it if it finishes with items open. */
 export const todoFeature: Feature = { open: ({ workspace }) => ({ turn: () => todoHooks(workspace.log) }) };
 
 function todoHooks(log: EventLog): TurnHooks {
   return {
     tools: [todoTool(log)],
     kept() {
-      const tasks = tasksOf(log.branch);
-      return tasks.length === 0 ? undefined : `Your task list:\n${tasks.map(taskLine).join('\n')}`;
+      const items = tasksOf(log.branch);
+      return items.length === 0 ? undefined : `Your task list:\n${items.map(taskLine).join('\n')}`;
     },
     beforeStop({ settings }) {
       const open = tasksOf(log.branch).filter(isOpen);
@@ -36,7 +36,10 @@ function todoHooks(log: EventLog): TurnHooks {
   };
 }
 
-/** Once a turn bounds the loop. Once a list spares a later question on another subject the extra request. */
+/**
+ * Whether the model has been reminded in this turn, and of this version of the list. The first keeps the loop from
+ * running for ever. The second saves a request when a later turn is about something else.
+ */
 const remindedFold: Fold<{ inTurn: boolean; ofList: boolean }> = {
   followsBranch: true,
   initial: () => ({ inTurn: false, ofList: false }),
@@ -58,12 +61,12 @@ function todoTool(log: EventLog): Tool<z.infer<typeof schema>> {
         text: text.replace(/\s+/g, ' ').trim().toWellFormed(),
         status,
       }));
-      if (items.length > MAX_TASKS)
-        throw new ToolRefusal(`The list is unchanged: it holds ${MAX_TASKS} items at most.`);
-      const faulty = items.findIndex(({ text }) => text === '' || text.length > MAX_TASK_CHARACTERS);
+      if (items.length > MAX_ITEMS)
+        throw new ToolRefusal(`The list is unchanged: it holds ${MAX_ITEMS} items at most.`);
+      const faulty = items.findIndex(({ text }) => text === '' || text.length > MAX_ITEM_CHARACTERS);
       if (faulty !== -1)
         throw new ToolRefusal(
-          `The list is unchanged: item ${faulty + 1} needs a text of 1 to ${MAX_TASK_CHARACTERS} characters.`,
+          `The list is unchanged: item ${faulty + 1} needs a text of 1 to ${MAX_ITEM_CHARACTERS} characters.`,
         );
       const removed = tasksOf(log.branch).filter((old) => isOpen(old) && !items.some(({ text }) => text === old.text));
       log.append({ type: 'tasks', items, ...(removed.length > 0 && { removed: removed.map(({ text }) => text) }) });

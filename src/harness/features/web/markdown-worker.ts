@@ -1,7 +1,9 @@
 import { parentPort, workerData } from 'node:worker_threads';
 import Turndown from 'turndown';
 
-/** The little of the DOM that is used here. */
+/* A worker thread that turns the HTML in `workerData` into Markdown, and posts it. */
+
+/** The part of the DOM that is used here. */
 interface Element {
   nodeName: string;
   textContent: string;
@@ -11,14 +13,14 @@ interface Element {
   querySelector(selector: string): Element | undefined;
 }
 
-const UNREAD = ['SCRIPT', 'STYLE', 'NOSCRIPT', 'TEMPLATE', 'SVG', 'IFRAME', 'NAV', 'SELECT'];
+const SKIPPED_ELEMENTS = ['SCRIPT', 'STYLE', 'NOSCRIPT', 'TEMPLATE', 'SVG', 'IFRAME', 'NAV', 'SELECT'];
 
 const { html, url } = workerData as { html: string; url: string };
 const turndown = new Turndown({ headingStyle: 'atx', codeBlockStyle: 'fenced', bulletListMarker: '-' });
 // A model reads this, and would copy `snake\_case` into code.
 turndown.escape = (text) => text;
 
-function rule(names: string[], replace: (content: string, element: Element) => string): void {
+function addRule(names: string[], replace: (content: string, element: Element) => string): void {
   turndown.addRule(names.join(), {
     filter: (node: unknown) => names.includes((node as Element).nodeName.toUpperCase()),
     replacement: (content, node: unknown) => replace(content, node as Element),
@@ -31,22 +33,22 @@ function linked(text: string, address: string | null): string | undefined {
   return /^https?:$/.test(protocol) ? `[${text}](${href})` : undefined;
 }
 
-rule(UNREAD, () => '');
-rule(['TITLE'], (content) => `Title: ${content.trim()}\n\n`);
-rule(['A'], (content, link) => linked(content.trim(), link.getAttribute('href')) ?? content);
-rule(['IMG'], (_content, image) => {
+addRule(SKIPPED_ELEMENTS, () => '');
+addRule(['TITLE'], (content) => `Title: ${content.trim()}\n\n`);
+addRule(['A'], (content, link) => linked(content.trim(), link.getAttribute('href')) ?? content);
+addRule(['IMG'], (_content, image) => {
   const text = image.getAttribute('alt') ?? '';
   const link = linked(text, image.getAttribute('src'));
   return link ? `!${link}` : text;
 });
-rule(['PRE'], (_content, { textContent }) => {
+addRule(['PRE'], (_content, { textContent }) => {
   let fence = '```';
   while (textContent.includes(fence)) fence += '`';
   return `\n\n${fence}\n${textContent.trimEnd()}\n${fence}\n\n`;
 });
-rule(['THEAD', 'TBODY', 'TFOOT'], (content) => content);
-rule(['TH', 'TD'], (content) => ` ${content.trim().replace(/\n+/g, ' ').replaceAll('|', '\\|')} |`);
-rule(['TR'], (content, row) => {
+addRule(['THEAD', 'TBODY', 'TFOOT'], (content) => content);
+addRule(['TH', 'TD'], (content) => ` ${content.trim().replace(/\n+/g, ' ').replaceAll('|', '\\|')} |`);
+addRule(['TR'], (content, row) => {
   let table = row.parentNode;
   while (table && table.nodeName !== 'TABLE') table = table.parentNode;
   return `|${content}\n${table?.querySelector('tr') === row ? `|${' --- |'.repeat(row.children.length)}\n` : ''}`;

@@ -2,11 +2,11 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { costText, measured, usageText } from '../../../harness/protocol/cost';
 import type { PanelStatus } from '../../../harness/protocol/panel-messages';
-import { isOpen, taskProgress, type Task } from '../../../harness/protocol/tasks';
+import { isOpen, taskProgress, type TodoItem } from '../../../harness/protocol/tasks';
 import { Button, Icon } from '../controls';
 import { post } from '../host';
 
-const TASK_ICONS: Record<Task['status'], string> = {
+const TASK_ICONS: Record<TodoItem['status'], string> = {
   pending: 'circle-large-outline',
   active: 'arrow-circle-right',
   done: 'pass-filled',
@@ -14,7 +14,7 @@ const TASK_ICONS: Record<Task['status'], string> = {
 };
 
 /** The agent's task list: one line with the item at hand, which opens to all of them. */
-export function Tasks({ tasks, isRunning }: { tasks: Task[]; isRunning: boolean }): VNode {
+export function Tasks({ tasks, isRunning }: { tasks: TodoItem[]; isRunning: boolean }): VNode {
   const [isUnfolded, setUnfolded] = useState(false);
   const open = tasks.filter(isOpen);
   const atHand = open.find(({ status }) => status === 'active') ?? open[0];

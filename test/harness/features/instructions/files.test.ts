@@ -1,10 +1,9 @@
 import assert from 'node:assert/strict';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { readStack } from '../../../../src/harness/features/instructions/stack';
+import { readInstructionFiles } from '../../../../src/harness/features/instructions/instruction-files';
 import { pathMatcher } from '../../../../src/harness/features/rules/rules';
-import { listSkills } from '../../../../src/harness/features/skills/list-skills';
-import { skillListing } from '../../../../src/harness/features/skills/listing';
+import { listSkills, skillListing } from '../../../../src/harness/features/skills/skills';
 import { tempFolder, writeFiles, type Files } from '../../../support/folders';
 
 const folderOf = (files: Files) => {
@@ -12,7 +11,7 @@ const folderOf = (files: Files) => {
   writeFiles(root, files);
   return root;
 };
-const stackOf = (files: Files) => readStack(tempFolder(), folderOf(files));
+const stackOf = (files: Files) => readInstructionFiles(tempFolder(), folderOf(files));
 const skill = (description: string) => `---\ndescription: ${description}\nlicense: MIT\n---\nBody`;
 
 describe('instruction, rule and skill files', () => {
@@ -41,8 +40,8 @@ describe('instruction, rule and skill files', () => {
       'docs/code.md': 'CODE',
     });
     symlinkSync(join(outside, 'private.md'), join(root, 'linked.md'));
-    const { standing, problems } = await readStack(tempFolder(), root);
-    assert.deepEqual(standing[0].text.split('\n\n').slice(2), [
+    const { unscoped, problems } = await readInstructionFiles(tempFolder(), root);
+    assert.deepEqual(unscoped[0].text.split('\n\n').slice(2), [
       ...['## Imported from docs/rules.md', 'RULES @style.md @../CLAUDE.md'],
       ...['## Imported from docs/style.md', 'STYLE @rules.md'],
     ]);
@@ -66,9 +65,9 @@ describe('instruction, rule and skill files', () => {
       [Buffer.from('text', 'utf16le'), /is not text/],
     ];
     for (const [content, expected] of cases) {
-      const { standing, scoped, problems } = await stackOf({ '.belay/rules/a.md': content, '.belay/rules/b.md': 'Ok' });
+      const { unscoped, scoped, problems } = await stackOf({ '.belay/rules/a.md': content, '.belay/rules/b.md': 'Ok' });
       assert.deepEqual(
-        [...standing, ...scoped].map(({ origin }) => origin),
+        [...unscoped, ...scoped].map(({ origin }) => origin),
         ['.belay/rules/b.md'],
       );
       assert.match(problems[0].message, new RegExp(`^\\.belay/rules/a\\.md.*${expected.source}`));
@@ -86,14 +85,20 @@ describe('instruction, rule and skill files', () => {
 
   it("stacks the user's prompt and rules before the project's, with CLAUDE.md as a stand-in", async () => {
     const home = folderOf({ 'system-prompt.md': 'Mine.', 'AGENTS.md': 'a', 'rules/b.md': 'b' });
-    const { prompt, standing } = await readStack(home, folderOf({ 'CLAUDE.md': 'c', '.belay/rules/x/d.md': 'd' }));
-    assert.deepEqual([prompt.text, ...standing.map(({ text }) => text.at(-1))], ['Mine.', 'a', 'b', 'c', 'd']);
+    const { prompt, unscoped } = await readInstructionFiles(
+      home,
+      folderOf({ 'CLAUDE.md': 'c', '.belay/rules/x/d.md': 'd' }),
+    );
+    assert.deepEqual([prompt.text, ...unscoped.map(({ text }) => text.at(-1))], ['Mine.', 'a', 'b', 'c', 'd']);
     const both = await stackOf({ 'CLAUDE.md': 'c', 'AGENTS.md': 'a' });
     assert.deepEqual(
-      both.standing.map(({ origin }) => origin),
+      both.unscoped.map(({ origin }) => origin),
       ['AGENTS.md'],
     );
-    await assert.rejects(readStack(folderOf({ 'system-prompt.md': '\n' }), tempFolder()), /system-prompt.md is empty/);
+    await assert.rejects(
+      readInstructionFiles(folderOf({ 'system-prompt.md': '\n' }), tempFolder()),
+      /system-prompt.md is empty/,
+    );
   });
 
   it('follows a link only to Markdown inside the project', async () => {
@@ -107,9 +112,9 @@ describe('instruction, rule and skill files', () => {
       '.belay/rules/good.md': '../../doc.md',
     };
     for (const [path, target] of Object.entries(links)) symlinkSync(target, join(root, path));
-    const stack = await readStack(tempFolder(), root);
+    const stack = await readInstructionFiles(tempFolder(), root);
     const found = await listSkills({ root, home: tempFolder() });
-    assert.deepEqual([stack.standing.map(({ origin }) => origin), found.skills], [['.belay/rules/good.md'], []]);
+    assert.deepEqual([stack.unscoped.map(({ origin }) => origin), found.skills], [['.belay/rules/good.md'], []]);
     assert.deepEqual(
       [...stack.problems, ...found.problems].map(({ message }) => message.split(' ')[0]),
       ['.belay/rules/env.md', '.belay/rules/git.md', 'AGENTS.md', '.belay/skills'],

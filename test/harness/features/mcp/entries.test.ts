@@ -1,9 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { cleanSchema } from '../../../../src/harness/features/mcp/catalog';
-import { declaredServers } from '../../../../src/harness/features/mcp/sources';
+import { declaredServers, resolveEntry } from '../../../../src/harness/features/mcp/entries';
 import { prefixOf, toolName } from '../../../../src/harness/features/mcp/tools';
-import { resolveEntry } from '../../../../src/harness/features/mcp/variables';
 import { Redactor } from '../../../../src/harness/workspace/secrets/redactor';
 import { configFiles } from '../../../support/config';
 import { tempFolder, writeFiles } from '../../../support/folders';

@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { indexLines, linesText } from '../../../../src/harness/features/memory/index-text';
 import {
   entryBlock,
   entryText,
@@ -9,7 +8,8 @@ import {
   idOf,
   parseBlocks,
   saysSomething,
-} from '../../../../src/harness/features/memory/markdown';
+} from '../../../../src/harness/features/memory/files';
+import { indexLines, linesText } from '../../../../src/harness/features/memory/index-text';
 import { ProjectMemory } from '../../../../src/harness/features/memory/project-memory';
 import { Redactor } from '../../../../src/harness/workspace/secrets/redactor';
 import { tempFolder, writeFiles, type Files } from '../../../support/folders';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { jsonOfReply } from '../../../../src/harness/agent/context/last-reply';
-import { compileSchema, readOutputSchema } from '../../../../src/harness/features/structured-answer/schema';
+import { compileSchema, readOutputSchema } from '../../../../src/harness/features/structured-answer/feature';
 import { tempFolder, writeFiles } from '../../../support/folders';
 
 describe('an answer in JSON', () => {

@@ -2,18 +2,22 @@ import assert from 'node:assert/strict';
 import { existsSync, rmSync, symlinkSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { findTask, readTasks } from '../../../../src/harness/features/task-templates/list-tasks';
-import { fillTemplate, parseTemplate } from '../../../../src/harness/features/task-templates/template';
-import { writeTask, type TaskInputs } from '../../../../src/harness/features/task-templates/write-task';
+import { templateMessage, type TemplateInputs } from '../../../../src/harness/features/task-templates/message';
+import {
+  fillTemplate,
+  findTaskTemplate,
+  parseTemplate,
+  readTaskTemplates,
+} from '../../../../src/harness/features/task-templates/templates';
 import { git, gitProject, snapshotFolder, tempFolder, writeFiles } from '../../../support/folders';
 
 const assets = join(__dirname, '../../../../dist');
 const KEY = '-----BEGIN PRIVATE KEY-----\nhidden\n';
 
-async function written(root: string, template: string, inputs: TaskInputs = {}): Promise<string> {
+async function written(root: string, template: string, inputs: TemplateInputs = {}): Promise<string> {
   const home = tempFolder();
   writeFiles(home, { 'tasks/t.md': template });
-  return writeTask({ home, assets, root }, findTask(await readTasks(home, root), 't'), inputs);
+  return templateMessage({ home, assets, root }, findTaskTemplate(await readTaskTemplates(home, root), 't'), inputs);
 }
 
 describe('task templates', () => {
@@ -24,13 +28,15 @@ describe('task templates', () => {
       '.belay/tasks/edit.md': Buffer.from('\uFEFF---\r\ndescription: Ours\r\n---\r\nEdit {{ file }}\r\n', 'utf16le'),
       '.belay/tasks/review.md': '---\nmode: ask\n---\n\nOne\n\n\nTwo\nand {{staged|dif}}\n',
     });
-    const found = await readTasks(home, root);
+    const found = await readTaskTemplates(home, root);
     assert.deepEqual(
-      ['edit', 'commit', 'db-migrate', 'explain'].map((name) => findTask(found, name).origin),
+      ['edit', 'commit', 'db-migrate', 'explain'].map((name) => findTaskTemplate(found, name).origin),
       ['.belay/tasks/edit.md', join(home, 'tasks/commit.md'), join(home, 'tasks/db/migrate.md'), 'built in'],
     );
-    assert.equal(findTask(found, 'edit').description, 'Ours');
-    assert.throws(() => findTask(found, 'review'), { message: '.belay/tasks/review.md:9: "dif" is not a variable.' });
+    assert.equal(findTaskTemplate(found, 'edit').description, 'Ours');
+    assert.throws(() => findTaskTemplate(found, 'review'), {
+      message: '.belay/tasks/review.md:9: "dif" is not a variable.',
+    });
   });
 
   it('never reads a value as a template', async () => {

@@ -10,31 +10,33 @@ import { summarize } from '../../workspace/state/folds';
 import { stateOf } from '../../workspace/state/workspace';
 import { ownEvents, readChildLog } from './child-log';
 
-export const NOTE_SOURCE = 'agents';
 const MAX_SUMMARY_BYTES = 8000;
 const MAX_CONFLICT_BYTES = 8000;
 
+export const NOTE_SOURCE = 'agents';
+
 type Parent = Pick<SessionServices, 'workspace' | 'environment'>;
+
 type Started = EventOf<'agent_started'>;
 
-export interface Conclusion {
+interface FinalReport {
   outcome: AgentOutcome;
   /** The report for the parent's model. */
   text: string;
-  /** What a feature threw at the report, which must end the turn. */
+  /** What a feature's `beforeReport` threw. It must end the parent's turn. */
   failure?: { error: unknown };
 }
 
-/** Takes in what a subagent changed, however it ended, and logs its end. */
-export async function conclude(
+/** Merges a subagent's changes, however it ended, and logs its end with the report. */
+export async function finishSubagent(
   parent: Parent,
   features: TurnHooks[],
   started: Started,
   child: EventLog | undefined,
   ending: { outcome: AgentOutcome; cause?: string },
-): Promise<Conclusion> {
-  let failure: Conclusion['failure'];
-  const vetted = (text: string, part: 'message' | 'merge'): string => {
+): Promise<FinalReport> {
+  let failure: FinalReport['failure'];
+  const checked = (text: string, part: 'message' | 'merge'): string => {
     try {
       return text && features.reduce((soFar, feature) => feature.beforeReport?.(soFar, part) ?? soFar, text);
     } catch (error) {
@@ -43,9 +45,9 @@ export async function conclude(
     }
   };
   const last = child && ownEvents(child).findLast((event) => event.type === 'reply');
-  const said = cutMiddle(vetted(replyText(last).trim(), 'message'), MAX_SUMMARY_BYTES);
-  const merged = child && started.kind === 'writer' ? await merge(parent, started, child) : [];
-  const pieces = new Set([ending.cause, said, ...merged.map((line) => vetted(line, 'merge'))]);
+  const message = cutMiddle(checked(replyText(last).trim(), 'message'), MAX_SUMMARY_BYTES);
+  const merged = child && started.kind === 'writer' ? await mergeWriter(parent, started, child) : [];
+  const pieces = new Set([ending.cause, message, ...merged.map((line) => checked(line, 'merge'))]);
   const summary = [...pieces].filter(Boolean).join('\n\n');
   const outcome = failure && ending.outcome === 'done' ? 'failed' : ending.outcome;
   parent.workspace.log.append({ type: 'agent_ended', agentId: started.agentId, outcome, summary });
@@ -53,7 +55,7 @@ export async function conclude(
 }
 
 /** Closes the subagents that a dead process or a rewind left open. None of them runs again. */
-export async function concludeAbandoned(parent: Parent, features: TurnHooks[]): Promise<void> {
+export async function finishAbandoned(parent: Parent, features: TurnHooks[]): Promise<void> {
   const { log } = parent.workspace;
   for (const started of log.branch.filter((event) => event.type === 'agent_started')) {
     const { agentId } = started;
@@ -65,14 +67,17 @@ export async function concludeAbandoned(parent: Parent, features: TurnHooks[]): 
     const cause = wasRewound
       ? 'The session was rewound to before its end.'
       : 'Belay was shut down while it ran. It may have done part of its work, and is not run again.';
-    const { text, failure } = await conclude(parent, features, started, child, { outcome: 'interrupted', cause });
+    const { text, failure } = await finishSubagent(parent, features, started, child, { outcome: 'interrupted', cause });
     log.append({ type: 'note', source: NOTE_SOURCE, text });
     if (failure) throw failure.error;
   }
 }
 
-/** The parent's proposal wins an overlap, and the writer's side of it is kept as a conflict. */
-async function merge(parent: Parent, started: Started, child: EventLog): Promise<string[]> {
+/**
+ * Merges a writer's changes, and returns lines for its report. Where they overlap the parent's, the parent's stay and
+ * the writer's are kept as conflicts.
+ */
+async function mergeWriter(parent: Parent, started: Started, child: EventLog): Promise<string[]> {
   const { workspace } = parent;
   const { log, worker } = workspace;
   const { step, callId } = started;
@@ -82,7 +87,7 @@ async function merge(parent: Parent, started: Started, child: EventLog): Promise
   const lines = paths.length > 0 ? [`Left behind in its copy, as ignored or withheld: ${formatList(paths)}`] : [];
   if (unscannedCall) lines.push('What its last call changed was never saved.');
   if (base === undefined || theirs === base) return ['No change of its was merged.', ...lines];
-  // A process may have died between the merge and the end.
+  // The merge is logged already if a process died between it and `agent_ended`.
   if (log.branch.some((e) => e.type === 'checkpoint' && e.id > started.id && e.step === step && e.callId === callId))
     return ['Its changes are merged into your copy.', ...lines];
 
@@ -109,8 +114,8 @@ async function merge(parent: Parent, started: Started, child: EventLog): Promise
     const where = `${pluralize(conflicts.length, 'conflict')} in ${formatList([...new Set(conflicts.map(({ path }) => path))])}`;
     const text = `${agentLabel(started)} left ${where}. Its side is kept in the review, to take or drop.`;
     log.append({ type: 'notice', level: 'warning', text });
-    const displaced = conflicts.map((conflict) => `${conflict.path}, line ${conflict.line}:\n${conflict.text}`);
-    const quoted = cutMiddle(displaced.join('\n'), MAX_CONFLICT_BYTES);
+    const overlaps = conflicts.map((conflict) => `${conflict.path}, line ${conflict.line}:\n${conflict.text}`);
+    const quoted = cutMiddle(overlaps.join('\n'), MAX_CONFLICT_BYTES);
     return [...lines, `${where}. These changes of its overlapped others, and are not in your copy:\n${quoted}`];
   });
 }

@@ -1,5 +1,7 @@
-/** By name, as they would stand in files. A new session takes its title from the start of the text. */
-export const SHIPPED_TASKS: Record<string, string> = {
+/**
+ * Belay's own templates, by name, in the format of a file. A new session takes its title from the start of the text.
+ */
+export const SHIPPED_TEMPLATES: Record<string, string> = {
   edit: `---
 description: Change the selected code as you say
 question: How should this code change?

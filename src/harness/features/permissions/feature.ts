@@ -8,8 +8,11 @@ import { warnOnce } from '../../store/event-log';
 import { fitsPath, pathsOf, verdictOn } from './verdict';
 
 const OWNERS = { flag: 'the command line', user: "the user's config", project: "the project's config" };
-const NO_WAY_AROUND = 'Do not try another way to the same end. Go on without it, or say what you need.';
+const NO_WORKAROUND = 'Do not try another way to the same end. Go on without it, or say what you need.';
 
+/**
+ * Allows, denies or asks about each tool call, by the permission rules of the command line, the user and the project.
+ */
 export const permissionsFeature: Feature = {
   open: ({ host, workspace: { config, root, log }, environment }) => ({
     async turn({ settings }) {
@@ -24,40 +27,43 @@ export const permissionsFeature: Feature = {
 };
 
 function permissionHooks(rules: PermissionRule[], consents: Consents, assets: string): TurnHooks {
-  const hidden = rules.flatMap(({ effect, name, pattern }) =>
+  const deniedGlobs = rules.flatMap(({ effect, name, pattern }) =>
     effect === 'deny' && name === 'read' && pattern ? [pattern] : [],
   );
   return {
     async beforeCall(call, { log, signal, agentId }) {
       const { effect, rule, unsure } = await verdictOn(call, rules, assets);
-      const named = rule && `the rule ${rule.text} in ${OWNERS[rule.owner]}`;
-      if (effect === 'deny') return `Not run: denied by ${named}. ${NO_WAY_AROUND}`;
+      const ruleName = rule && `the rule ${rule.text} in ${OWNERS[rule.owner]}`;
+      if (effect === 'deny') return `Not run: denied by ${ruleName}. ${NO_WORKAROUND}`;
       if (effect === 'allow') {
-        if (named) log.append({ type: 'notice', level: 'info', text: `${call.name} is allowed by ${named}.` });
+        if (ruleName) log.append({ type: 'notice', level: 'info', text: `${call.name} is allowed by ${ruleName}.` });
         return undefined;
       }
-      const why = unsure ? ` It cannot be checked against ${named}.` : named ? ` Asked for by ${named}.` : '';
-      const items = shown(call).map((text) => ({ grant: `call ${text}`, text }));
+      const why = unsure ? ` It cannot be checked against ${ruleName}.` : ruleName ? ` Asked for by ${ruleName}.` : '';
+      const items = grantTexts(call).map((text) => ({ grant: `call ${text}`, text }));
       const question = `Allow this call${agentId ? ` of subagent ${agentId}` : ''}?${why}`;
       const allowed = await consents.obtain(
         { kind: 'call', question, items, choices: ['once', 'project', 'always', 'deny'] },
         signal,
       );
       if (items.every(({ grant }) => allowed.has(grant))) return undefined;
-      return `Not run: the user has not allowed it.${why} ${unsure ? 'Write the command out plainly.' : NO_WAY_AROUND}`;
+      return `Not run: the user has not allowed it.${why} ${unsure ? 'Write the command out plainly.' : NO_WORKAROUND}`;
     },
+    /** A search can find files that its call does not name. Each of its result lines is `path` or `path:line:text`. */
     afterCall({ name }, output) {
-      if (toolKind(name) !== 'search' || !isFileTool(name) || hidden.length === 0) return undefined;
+      if (toolKind(name) !== 'search' || !isFileTool(name) || deniedGlobs.length === 0) return undefined;
       const lines = output.text.split('\n');
-      const kept = lines.filter((line) => !hidden.some((glob) => fitsPath(glob, line.replace(/:\d+:.*/s, ''))));
+      const kept = lines.filter((line) => !deniedGlobs.some((glob) => fitsPath(glob, line.replace(/:\d+:.*/s, ''))));
       if (kept.length === lines.length) return undefined;
       return { ...output, text: [...kept, '[Results in files that a rule denies were left out.]'].join('\n') };
     },
   };
 }
 
-/** The words that the user sees are also the grant. */
-function shown(call: ValidCall): string[] {
+/**
+ * Describes a call, once for each file that it names. The text that the user sees is also what is stored as the grant.
+ */
+function grantTexts(call: ValidCall): string[] {
   const paths = pathsOf(call);
   if (paths.length > 0) return paths.map((path) => `${call.name} ${JSON.stringify(path)}`);
   return [`${call.name} ${JSON.stringify(callCommand(call) ?? call.args)}`];

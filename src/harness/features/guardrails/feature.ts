@@ -27,6 +27,10 @@ const guardrailKeys = {
   ),
 };
 
+/**
+ * Matches the user's patterns against messages, tool calls, tool output and replies. A match holds back that text or
+ * stops the run.
+ */
 export const guardrailsFeature: Feature = {
   config: guardrailKeys,
   open: ({ workspace: { config, root } }) => ({
@@ -39,20 +43,20 @@ export const guardrailsFeature: Feature = {
 
 function guardrailHooks(all: Guardrail[]): TurnHooks {
   if (all.length === 0) return {};
-  const tripped = (on: Guardrail['on'], texts: string[]): Guardrail | undefined => {
+  const findMatch = (on: Guardrail['on'], texts: string[]): Guardrail | undefined => {
     const hits = all.filter((rail) => rail.on === on && matches(rail.pattern, texts));
     return hits.find(({ action }) => action === 'stop') ?? hits[0];
   };
-  const heldBack = (on: 'call' | 'output', texts: string[]): string | undefined => {
-    const rail = tripped(on, texts);
-    if (rail?.action === 'stop') throw tripwire(rail);
+  const blockedText = (on: 'call' | 'output', texts: string[]): string | undefined => {
+    const rail = findMatch(on, texts);
+    if (rail?.action === 'stop') throw stopProblem(rail);
     return rail && `A guardrail held back this ${on}: ${reasonOf(rail)}`;
   };
   const checkReply = ({ log }: TurnContext): void => {
     const last = log.branch.findLast(({ type }) => type === 'reply' || type === 'turn_started');
     const text = last?.type === 'reply' ? replyText(last) : '';
-    const rail = text === '' ? undefined : tripped('reply', [text]);
-    if (rail) throw tripwire(rail);
+    const rail = text === '' ? undefined : findMatch('reply', [text]);
+    if (rail) throw stopProblem(rail);
   };
   return {
     beforeStep(turn) {
@@ -63,25 +67,25 @@ function guardrailHooks(all: Guardrail[]): TurnHooks {
       for (const event of unsent) {
         if (event.type !== 'user_message') continue;
         if (unsent.some((other) => other.type === 'dropped' && other.item === event.id)) continue;
-        const rail = tripped('input', [textOf(event.content), ...(event.attachments ?? []).map(({ text }) => text)]);
+        const rail = findMatch('input', [textOf(event.content), ...(event.attachments ?? []).map(({ text }) => text)]);
         if (!rail) continue;
-        // Otherwise the next turn would send it.
+        // Drop the message, or the next turn would send it.
         log.append({ type: 'dropped', item: event.id });
-        throw tripwire(rail);
+        throw stopProblem(rail);
       }
     },
     beforeCall({ name, args }, turn) {
       checkReply(turn);
-      return heldBack('call', [name, ...stringsIn(args)]);
+      return blockedText('call', [name, ...stringsIn(args)]);
     },
     afterCall(_call, output) {
-      const text = heldBack('output', [output.text]);
+      const text = blockedText('output', [output.text]);
       return text === undefined ? undefined : { ...output, status: 'error', text, images: [], untrusted: undefined };
     },
     beforeReport(text, part) {
-      const rail = part === 'message' ? tripped('reply', [text]) : undefined;
-      if (rail) throw tripwire(rail);
-      return heldBack('output', [text]);
+      const rail = part === 'message' ? findMatch('reply', [text]) : undefined;
+      if (rail) throw stopProblem(rail);
+      return blockedText('output', [text]);
     },
     beforeStop(turn) {
       checkReply(turn);
@@ -109,7 +113,7 @@ function reasonOf({ message, pattern }: Guardrail): string {
   return message ?? `it matches /${pattern}/.`;
 }
 
-function tripwire(rail: Guardrail): Problem {
+function stopProblem(rail: Guardrail): Problem {
   const message = `A guardrail stopped the run at ${SUBJECTS[rail.on]}: ${reasonOf(rail)}`;
   return new Problem('blocked', message, 'Pending changes are kept. Send another message, or change "guardrails".');
 }

@@ -11,6 +11,7 @@ import { hookMomentSchema, hookRunSchema } from '../../protocol/integrations';
 import { configKey } from '../../store/config/config-files';
 
 const MAX_STOP_BLOCKS = 3;
+const MAX_OUTPUT_BYTES = 8000;
 
 const hook = z.strictObject({
   on: hookMomentSchema.describe('When it runs.'),
@@ -19,8 +20,6 @@ const hook = z.strictObject({
   timeoutSeconds: z.number().min(0.1).max(3600).default(60).describe('After this it is killed, and blocks.'),
 });
 
-export type Hook = z.infer<typeof hook>;
-
 export const hookKeys = {
   hooks: configKey(
     'both',
@@ -28,6 +27,10 @@ export const hookKeys = {
   ),
 };
 
+/**
+ * Runs the user's commands in the sandbox as a session starts, around tool calls, and before the agent finishes. A
+ * command that fails blocks that step.
+ */
 export const hooksFeature: Feature = {
   config: hookKeys,
   open: ({ workspace: { config, root } }) => ({
@@ -38,22 +41,24 @@ export const hooksFeature: Feature = {
   }),
 };
 
+export type Hook = z.infer<typeof hook>;
+
 function turnHooks(all: Hook[]): TurnHooks {
   if (all.length === 0) return {};
   let stopBlocks = 0;
-  /** Gives the reason of the first hook that blocks. */
+  /** Runs the hooks of one moment in order, and returns the reason of the first that blocks. */
   const run = async (
     on: Hook['on'],
     turn: TurnContext,
-    facts: { tool?: string } & Record<string, unknown>,
+    details: { tool?: string } & Record<string, unknown>,
   ): Promise<string | undefined> => {
-    const { tool } = facts;
+    const { tool } = details;
     for (const hook of all.filter((candidate) => candidate.on === on)) {
       if (tool && hook.tools && !hook.tools.some((name) => fitsWildcard(name, tool))) continue;
-      const { ok, text } = await runHook(hook, facts, turn);
+      const { ok, text } = await runHook(hook, details, turn);
       if (!tool) turn.checkpoint([]);
       if (!ok) return text;
-      if (on === 'sessionStart' && text) note(turn, `A hook printed this as the session started:\n${text}`);
+      if (on === 'sessionStart' && text) appendNote(turn, `A hook printed this as the session started:\n${text}`);
     }
     return undefined;
   };
@@ -61,7 +66,7 @@ function turnHooks(all: Hook[]): TurnHooks {
     async beforeStep(turn) {
       if (turn.log.branch.some(({ type }) => type === 'reply')) return;
       const reason = await run('sessionStart', turn, {});
-      if (reason) throw blocked(reason);
+      if (reason) throw blockedProblem(reason);
     },
     async beforeCall({ name, args }, turn) {
       const reason = await run('beforeTool', turn, { tool: name, args });
@@ -76,32 +81,30 @@ function turnHooks(all: Hook[]): TurnHooks {
     async beforeStop(turn) {
       const reason = await run('beforeStop', turn, { blocks: stopBlocks });
       if (!reason) return false;
-      if (++stopBlocks > MAX_STOP_BLOCKS) throw blocked(`After ${MAX_STOP_BLOCKS} more tries: ${reason}`);
-      note(turn, `You cannot finish yet. ${reason}`);
+      if (++stopBlocks > MAX_STOP_BLOCKS) throw blockedProblem(`After ${MAX_STOP_BLOCKS} more tries: ${reason}`);
+      appendNote(turn, `You cannot finish yet. ${reason}`);
       return true;
     },
   };
 }
 
-function note({ log }: TurnContext, text: string): void {
+function appendNote({ log }: TurnContext, text: string): void {
   log.append({ type: 'note', source: 'hook', text: withoutOwnTags(text) });
 }
 
-function blocked(reason: string): Problem {
+function blockedProblem(reason: string): Problem {
   return new Problem('blocked', reason, 'Pending changes are kept. Put the cause right, or change "hooks".');
 }
-
-const MAX_OUTPUT_BYTES = 8000;
 
 /** Runs a hook in the sandbox and logs how it went. */
 export async function runHook(
   hook: Hook,
-  facts: object,
+  details: object,
   turn: Pick<TurnContext, 'sessionId' | 'log' | 'signal' | 'sandbox'>,
 ): Promise<{ ok: boolean; text: string }> {
   const sandbox = await turn.sandbox();
   const file = `/tmp/belay-hook-${randomUUID()}.json`;
-  const input = JSON.stringify({ event: hook.on, session: turn.sessionId, ...facts });
+  const input = JSON.stringify({ event: hook.on, session: turn.sessionId, ...details });
   await sandbox.writeFile(file, Buffer.from(`${input}\n`));
   const { ending, exitCode, head, tail } = await sandbox.run(
     {
@@ -116,7 +119,7 @@ export async function runHook(
   const outcome = ending === 'timed_out' ? `timed out after ${hook.timeoutSeconds} s` : `ended with status ${exitCode}`;
   const output = cutMiddle(tail ? `${head}\n…\n${tail}` : head, MAX_OUTPUT_BYTES).trim();
   const report = `The ${hook.on} hook \`${hook.command}\` ${outcome}.\n${output}`.trim();
-  const run = hookRunSchema.parse({ ...facts, ...hook });
+  const run = hookRunSchema.parse({ ...details, ...hook });
   turn.log.append({ type: 'notice', level: ok ? 'info' : 'warning', text: report, hook: run });
   return { ok, text: ok ? output : report };
 }

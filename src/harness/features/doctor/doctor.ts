@@ -1,0 +1,319 @@
+import { execFile } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { existsSync, rmSync, statfsSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { findHostProgram } from '../../../base/files/host-programs';
+import { Problem, toProblem } from '../../../base/problem';
+import {
+  DEFAULT_IMAGE,
+  type BackendInfo,
+  type HostSpec,
+  type SandboxSpec,
+  type StartOptions,
+} from '../../../sandbox/backend';
+import { connectGuest } from '../../../sandbox/wire/connect';
+import type { HarnessOptions, Host } from '../../agent/host';
+import { upstreamFor, userCertificates, type ProxySetting } from '../../environment/network/upstream-proxy';
+import { environmentKeys } from '../../environment/plan/config-keys';
+import { projectPlan } from '../../environment/plan/plan';
+import { Secrets } from '../../environment/secrets';
+import { openProvider } from '../../llm/providers/open-provider';
+import type { KeySource } from '../../llm/providers/provider';
+import { parseModel } from '../../protocol/providers';
+import type { Finding } from '../../protocol/reports';
+import type { Settings } from '../../protocol/settings';
+import { formatBytes, formatList, pluralize } from '../../protocol/wording';
+import { cleanUpKeys, requireStoreSpace } from '../../session/clean-up';
+import { healFromFolder } from '../../session/heal';
+import { loadSession, storedSessionIds, summaryOf } from '../../session/stored-session';
+import { ConfigFiles } from '../../store/config/config-files';
+import { storeSize } from '../../store/disk-space';
+import { openStore, storeFailure, storePaths } from '../../store/home';
+import { claiming, storeId } from '../../store/sandboxes';
+import { workspaceFold } from '../../workspace/state/folds';
+import type { LostFiles } from '../../workspace/trees/trees';
+import { WorkerClient } from '../../workspace/worker/client';
+
+const OLDEST_NODE = 20;
+const LOW_SPACE_BYTES = 1024 ** 3;
+/** Stands for any host that NO_PROXY does not cover. It is never contacted. */
+const SOME_HOST = { host: 'host.invalid', port: 443 };
+const PROBE_TIMEOUT_MS = 30_000;
+/** Loopback, and the inactive tunnel interfaces that some kernels put in every network namespace. */
+const HARMLESS_INTERFACE = /^(lo|(tunl|gre|gretap|erspan|ip_vti|ip6_vti|sit|ip6tnl|ip6gre)0)$/;
+const PROBE_COMMAND = 'echo written >probe && cat probe && if [ -e /proc/net/dev ]; then cat /proc/net/dev; fi';
+
+export interface DoctorRequest extends StartOptions {
+  root: string | undefined;
+  /** Throws a Problem if the settings are invalid, which is then reported as a finding. */
+  settings(): Settings;
+  onFinding(finding: Finding): void;
+}
+
+/** `belay doctor`: checks each part that a session needs. It calls no model, and runs nothing of the project's. */
+export async function runDoctor(host: Host, request: DoctorRequest): Promise<Finding[]> {
+  const { home, backend, keys, env, config } = host;
+  const { root, signal } = request;
+  const start = { signal, onProgress: request.onProgress };
+  const findings: Finding[] = [];
+
+  async function check(part: string, needs: string[], run: () => Promise<Outcome> | Outcome): Promise<void> {
+    signal.throwIfAborted();
+    const unmet = findings.find((found) => needs.includes(found.part) && ['failed', 'skipped'].includes(found.status));
+    let finding: Finding = { part, status: 'skipped', detail: `Not checked, since it needs the ${unmet?.part}.` };
+    try {
+      if (!unmet) {
+        const outcome = await run();
+        finding = typeof outcome === 'string' ? { part, status: 'ok', detail: outcome } : { part, ...outcome };
+      }
+    } catch (error) {
+      signal.throwIfAborted();
+      const { message, nextStep } = toProblem(error);
+      finding = { part, status: 'failed', detail: message, nextStep };
+    }
+    findings.push(finding);
+    request.onFinding(finding);
+  }
+
+  const spec: SandboxSpec = { sessionId: 'doctor', image: DEFAULT_IMAGE };
+  const hostSpec: HostSpec = { project: root ?? home, toolFolders: [] };
+  const specFor = ({ name, capabilities }: BackendInfo): SandboxSpec => ({
+    ...spec,
+    backend: name,
+    ...(!capabilities.images && { host: hostSpec }),
+  });
+  await check('node', [], () => checkNode(process.versions.node));
+  await check('user config', [], async () => {
+    const { runtimeImage, localPaths } = await config.user(environmentKeys);
+    spec.runtimeImage = runtimeImage;
+    hostSpec.toolFolders = localPaths;
+    return `No mistake in ${storePaths.config(home)}`;
+  });
+  await check('store', [], async () => {
+    const outcome = await checkStore(config);
+    spec.store = storeId(home);
+    return (await checkSessions(host)) ?? outcome;
+  });
+  await check('project config', [], async () => {
+    if (root === undefined) return 'No folder is open.';
+    await config.project(root, environmentKeys);
+    return `No mistake in .belay/config.json of ${root}`;
+  });
+  await check('git', [], () => checkGit(env));
+  let chosen = backend.info(undefined);
+  await check('settings', [], () => {
+    chosen = backend.info(request.settings().sandbox);
+    return `The sandbox is ${chosen.name}.`;
+  });
+  await check('model', ['settings'], () => checkModel(request.settings(), keys));
+  await check('proxy', [], () => checkProxy(env, host.proxy?.()));
+  await check('certificates', [], () => checkCertificates(env));
+  // The default backend comes last, next to the image that it runs.
+  for (const each of backend.all.toReversed()) {
+    const { part, needs } = each.check;
+    await check(part, needs, () => checkBackend(each === chosen, () => each.check.run(specFor(each), start)));
+  }
+  const { images } = chosen.capabilities;
+  await check('image', ['settings', 'project config', ...(images ? [chosen.check.part] : [])], async () => {
+    if (!images) return { status: 'unused', detail: `The ${chosen.name} sandbox needs none.` };
+    const settings = request.settings();
+    const { image, build } =
+      root === undefined
+        ? { image: settings.image ?? DEFAULT_IMAGE, build: undefined }
+        : (await projectPlan(root, settings, await config.project(root, environmentKeys), env)).image;
+    spec.image = build ? DEFAULT_IMAGE : image;
+    await backend.prepare(specFor(chosen), start);
+    return build ? `${spec.image} is there. A session builds ${build.dockerfile}.` : `${spec.image} is there.`;
+  });
+  await check('sandbox', ['store', images ? 'image' : chosen.check.part], () =>
+    checkSandbox(host, specFor(chosen), start),
+  );
+  return findings;
+}
+
+/** A backend that is not chosen is checked too, but is reported as unused whatever the result. */
+async function checkBackend(isChosen: boolean, run: () => Promise<string>): Promise<Outcome> {
+  if (isChosen) return run();
+  try {
+    return { status: 'unused', detail: await run() };
+  } catch (error) {
+    const { message, nextStep } = toProblem(error);
+    return { status: 'unused', detail: message, nextStep };
+  }
+}
+
+/** What a check found, in words. A plain string means that all is well. A check that fails throws a Problem. */
+type Outcome = string | { status: 'warning' | 'unused'; detail: string; nextStep?: string };
+
+function checkNode(version: string): Outcome {
+  if (parseInt(version, 10) >= OLDEST_NODE) return `Node ${version}`;
+  throw new Problem('config', `Node ${version} is too old.`, `Install Node ${OLDEST_NODE} or later.`);
+}
+
+async function checkStore(files: ConfigFiles): Promise<Outcome> {
+  const { home } = files;
+  openStore(home);
+  const probe = join(home, `probe-${process.pid}`);
+  try {
+    writeFileSync(probe, 'probe');
+    rmSync(probe);
+  } catch (error) {
+    throw storeFailure(`write to ${home}`, error);
+  }
+  const config = await files.user(cleanUpKeys).catch(() => undefined);
+  if (config) requireStoreSpace(home, config.storeLimitGb);
+  const { bavail, bsize } = statfsSync(home);
+  const detail = `${home} is writable and holds ${formatBytes(storeSize(home))}, with ${formatBytes(bavail * bsize)} free.`;
+  if (bavail * bsize >= LOW_SPACE_BYTES) return detail;
+  return { status: 'warning', detail, nextStep: 'Run "belay gc", free some space, or move the store with BELAY_HOME.' };
+}
+
+async function checkGit(env: NodeJS.ProcessEnv): Promise<Outcome> {
+  const git = findHostProgram('git', env);
+  const options = { env: git?.env, cwd: homedir(), timeout: 10_000, windowsHide: true };
+  const version = git && (await promisify(execFile)(git.file, ['--version'], options).catch(() => undefined));
+  if (version) return version.stdout.trim();
+  const detail = 'git does not run, so Belay cannot see a switch of branch, or which files are tracked.';
+  return { status: 'warning', detail, nextStep: 'Install git, and put it on the PATH.' };
+}
+
+async function checkModel(settings: Settings, keys: KeySource): Promise<Outcome> {
+  await openProvider(settings, keys);
+  const key = await keys.get(parseModel(settings.model).provider.id);
+  return `${settings.model}, ${key ? 'with a key' : 'which needs no key'}. No request was sent.`;
+}
+
+/** Never quotes the proxy's URL, which may hold a password. */
+function checkProxy(env: NodeJS.ProcessEnv, setting: ProxySetting | undefined): Outcome {
+  const routes = (['https', 'http'] as const).flatMap((scheme) => {
+    try {
+      const proxy = upstreamFor(SOME_HOST, scheme, env, setting);
+      return proxy ? [`${scheme} goes through ${proxy.host}:${proxy.port}`] : [];
+    } catch {
+      const source = setting?.url ? 'the setting http.proxy' : `${scheme.toUpperCase()}_PROXY`;
+      const nextStep = `Set ${source} to an address such as http://proxy.example.com:3128.`;
+      throw new Problem('config', `Your proxy for ${scheme} is not an http:// or https:// address.`, nextStep);
+    }
+  });
+  return routes.length === 0 ? 'None is set.' : `${routes.join(', and ')}. It was not contacted.`;
+}
+
+async function checkCertificates(env: NodeJS.ProcessEnv): Promise<Outcome> {
+  const faults: string[] = [];
+  const certificates = await userCertificates(env, (fault) => faults.push(fault));
+  if (faults.length > 0)
+    throw new Problem(
+      'config',
+      faults.join(' '),
+      "Name your company's CA certificate there, in PEM form, or unset it.",
+    );
+  if (env.NODE_TLS_REJECT_UNAUTHORIZED === '0') {
+    const detail = "NODE_TLS_REJECT_UNAUTHORIZED is 0, so your key goes to any server that poses as the model's.";
+    return { status: 'warning', detail, nextStep: "Unset it, and name your company's CA in NODE_EXTRA_CA_CERTS." };
+  }
+  return `NODE_EXTRA_CA_CERTS and SSL_CERT_FILE add ${pluralize(certificates.length, 'certificate')}.`;
+}
+
+/** Starts a sandbox that belongs to no session, runs a command in it, and deletes it. */
+async function checkSandbox(
+  { home, backend }: HarnessOptions,
+  wanted: SandboxSpec,
+  options: StartOptions,
+): Promise<string> {
+  const spec = { ...wanted, sessionId: `doctor-${randomBytes(5).toString('hex')}` };
+  try {
+    const sandbox = await connectGuest(await claiming(backend, home).start(spec, options));
+    const { exitCode, head } = await sandbox
+      .run(
+        { command: PROBE_COMMAND, timeoutMs: PROBE_TIMEOUT_MS, background: false },
+        { signal: options.signal, onOutput() {} },
+      )
+      .finally(() => sandbox.close());
+    if (exitCode !== 0 || !head.startsWith('written\n')) {
+      const message = `The sandbox started, but could not write a file and read it: ${head.trim().slice(0, 300)}`;
+      throw new Problem('sandbox_failed', message, 'Check that the image has sh and cat, and that the disk has room.');
+    }
+    const interfaces = [...head.matchAll(/^\s*(\S+):/gm)].map(([, name = '']) => name);
+    const outward = interfaces.filter((name) => !HARMLESS_INTERFACE.test(name));
+    if (outward.length > 0) {
+      const message = `The sandbox has a way to the network that Belay did not give it: ${outward.join(', ')}.`;
+      throw new Problem('sandbox_failed', message, 'Use an engine that honours `--network none`.');
+    }
+    return interfaces.length > 0 ? 'It ran a command, and has no network interface but loopback.' : 'It ran a command.';
+  } finally {
+    // If this fails, the next clean-up takes the sandbox for that of a deleted session, and removes it.
+    await backend.remove(spec.sessionId).catch(() => undefined);
+  }
+}
+
+/**
+ * Verifies the stored files of each session that has pending changes, and of each folder's newest session. Lost files
+ * are restored from the user's folders where possible. Returns undefined if nothing was damaged.
+ */
+async function checkSessions(host: Host): Promise<Outcome | undefined> {
+  const { home, assets } = host;
+  const summaries = storedSessionIds(home)
+    .map((id) => summaryOf(home, id))
+    .sort((a, b) => b.updatedAt - a.updatedAt);
+  const sessions = summaries
+    .filter(
+      ({ root, pendingFiles }, at) => pendingFiles > 0 || summaries.findIndex((other) => other.root === root) === at,
+    )
+    .filter(({ status }) => status !== 'damaged')
+    .map(({ id, root }) => {
+      const { log } = loadSession(home, id);
+      const { base, proposed } = log.fold(workspaceFold);
+      return { id, root, trees: [base, proposed], hasDamagedLog: log.damage.length > 0 };
+    });
+  const worker = new WorkerClient(assets, home);
+  const withLosses = async (candidates: typeof sessions): Promise<typeof sessions> => {
+    const lost =
+      candidates.length > 0
+        ? await worker.run(
+            'findLostFiles',
+            candidates.flatMap(({ trees }) => trees),
+          )
+        : [];
+    const isLoss = ({ lacksListing, files }: LostFiles): boolean => lacksListing || files.length > 0;
+    return candidates.filter((_, at) => lost.slice(2 * at, 2 * at + 2).some(isLoss));
+  };
+  try {
+    const affected = await withLosses(sessions);
+    for (const root of new Set(affected.map((session) => session.root)))
+      if (existsSync(root)) await healFromFolder({ home, root, worker }, new Secrets(host, root));
+    const ids = (await withLosses(affected)).map(({ id }) => id);
+    if (ids.length > 0)
+      throw new Problem(
+        'store_failed',
+        `The store has lost files of ${pluralize(ids.length, 'session')}, and your folders have no copy: ${formatList(ids, ids.length, 10)}.`,
+        'Run "belay status ID" for each, which fetches its pending files from its sandbox, or delete it with "belay rm ID".',
+      );
+    const damaged = [
+      ...summaries.filter(({ status }) => status === 'damaged'),
+      ...sessions.filter(({ hasDamagedLog }) => hasDamagedLog),
+    ];
+    if (damaged.length > 0) {
+      const detail = `These sessions have a damaged log: ${formatList(
+        damaged.map(({ id }) => id),
+        damaged.length,
+        10,
+      )}.`;
+      return {
+        status: 'warning',
+        detail,
+        nextStep: '"belay status ID" names the lines, and "belay rm ID" deletes the session.',
+      };
+    }
+    if (affected.length === 0) return undefined;
+    const detail = `Files of ${pluralize(affected.length, 'session')} were lost or damaged in the store, and are now restored from your folders.`;
+    return {
+      status: 'warning',
+      detail,
+      nextStep: 'If this happens again, check the disk, and what else writes to the store.',
+    };
+  } finally {
+    await worker.close();
+  }
+}

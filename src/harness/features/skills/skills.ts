@@ -1,0 +1,108 @@
+import * as z from 'zod';
+import type { Problem } from '../../../base/problem';
+import { shorten } from '../../../base/text/cut';
+import type { Instruction } from '../../protocol/content';
+import { collecting, readFrontMatter } from '../../store/config/front-matter';
+import { listFolder, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
+import { OWN_FOLDER, SHARED_SKILL_FOLDERS } from '../../workspace/review/instruction-files';
+
+const MAX_LISTING_BYTES = 4000;
+/** The longest of these that fits is used for every description. */
+const DESCRIPTION_BYTES = [1024, 400, 200, 100, 50];
+const LEAD = '# Skills\n\nWhen a task fits a skill, or the user names one, load it with the skill tool and follow it.';
+
+const oneLine = z.string().transform((text) => text.replace(/\s+/g, ' ').trim());
+
+/** Unknown keys are allowed, because other agents add keys of their own to this format. */
+const skillSchema = z.object({
+  name: oneLine.pipe(z.string().min(1).max(64)).optional(),
+  description: oneLine.pipe(z.string().min(1)),
+  'disable-model-invocation': z.boolean().optional(),
+  'allowed-tools': z
+    .union([z.string(), z.array(z.string())])
+    .transform(
+      (given) =>
+        [given]
+          .flat()
+          .join(' ')
+          .match(/[^\s,(]+(\([^)]*\))?/g) ?? undefined,
+    )
+    .nullish(),
+});
+
+export interface SkillRoots {
+  /** The project. */
+  root: string;
+  /** The store. */
+  home: string;
+  userHome?: string | undefined;
+}
+
+export interface Skill {
+  name: string;
+  description: string;
+  /** The skill is not listed in the prompt, so the model loads it only when the user names it. */
+  onlyByName: boolean;
+  /** All that the agent may use unasked once it has loaded the skill. Absent if the skill sets no bounds. */
+  allowedTools?: string[];
+  body: string;
+  /** The path of its SKILL.md as messages show it. */
+  origin: string;
+  location: MarkdownRoot;
+  folder: string;
+}
+
+/** Of two skills with one name the first counts: the project's before the user's, and Belay's before other agents'. */
+export async function listSkills(roots: SkillRoots): Promise<{ skills: Skill[]; problems: Problem[] }> {
+  const skills = new Map<string, Skill>();
+  const problems: Problem[] = [];
+  for (const [location, parent] of skillFolders(roots)) {
+    for (const entry of (await collecting(problems, listFolder(location, parent))) ?? []) {
+      const folder = `${parent}/${entry}`;
+      const file = await collecting(problems, readFrontMatter(location, `${folder}/SKILL.md`, skillSchema));
+      if (!file) continue;
+      const { name = entry, description, 'disable-model-invocation': onlyByName = false } = file.data;
+      const allowedTools = file.data['allowed-tools'] ?? undefined;
+      const origin = shownPath(location, `${folder}/SKILL.md`);
+      if (!skills.has(name))
+        skills.set(name, { name, description, onlyByName, allowedTools, body: file.body, origin, location, folder });
+    }
+  }
+  return { skills: [...skills.values()], problems };
+}
+
+function skillFolders({ root, home, userHome }: SkillRoots): [MarkdownRoot, string][] {
+  const within = (location: MarkdownRoot, folders: string[]): [MarkdownRoot, string][] =>
+    folders.map((folder) => [location, folder]);
+  return [
+    ...within({ root, owner: 'project' }, [`${OWN_FOLDER}/skills`, ...SHARED_SKILL_FOLDERS]),
+    ...within({ root: home, owner: 'user' }, ['skills']),
+    ...(userHome === undefined ? [] : within({ root: userHome, owner: 'user' }, SHARED_SKILL_FOLDERS)),
+  ];
+}
+
+export const SKILLS_ORIGIN = 'Skills';
+
+/** The skills' part of the system text. If it has to be cut, both the model and the user are told. */
+export function skillListing(skills: Skill[]): { instructions: Instruction[]; warnings: string[] } {
+  if (skills.length === 0) return { instructions: [], warnings: [] };
+  const listed = skills.filter(({ onlyByName }) => !onlyByName);
+  const fits = (lines: string[]): boolean => Buffer.byteLength(lines.join('\n')) <= MAX_LISTING_BYTES;
+  const whole = skillLines(listed, Infinity);
+  const lines =
+    [whole, ...DESCRIPTION_BYTES.map((bytes) => skillLines(listed, bytes))].find(fits) ?? skillLines(listed, 50);
+  while (!fits(lines)) lines.pop();
+  const more = listed.length - lines.length;
+  const cut = `Descriptions are cut short${more > 0 ? `, and ${more} skills are not listed` : ''}.`;
+  const ending = lines === whole ? [] : [`${cut} Call skill with no name for the full list.`];
+  return {
+    instructions: [{ origin: SKILLS_ORIGIN, text: [LEAD, ...lines, ...ending].join('\n') }],
+    warnings: ending.map(
+      () => `The ${listed.length} skills need more than their ${MAX_LISTING_BYTES} bytes of the prompt. ${cut}`,
+    ),
+  };
+}
+
+export function skillLines(skills: Skill[], descriptionBytes: number): string[] {
+  return skills.map(({ name, description }) => `- ${name}: ${shorten(description, descriptionBytes)}`);
+}

@@ -1,0 +1,152 @@
+import { join, posix } from 'node:path';
+import { decodeText } from '../../../base/files/encoding';
+import { Problem } from '../../../base/problem';
+import { withoutOwnTags } from '../../agent/context/untrusted';
+import { WITHHELD } from '../../protocol/review';
+import { uses, type Variable } from '../../protocol/task-templates';
+import { readLive } from '../../workspace/live/read-live';
+import { isUnfitForPrompt } from '../../workspace/live/secret-links';
+import { WorkerClient } from '../../workspace/worker/client';
+import { changesText, recentSubjects } from './git-changes';
+import { fenced, fillTemplate, firstLines, type TaskTemplate } from './templates';
+
+const MAX_PROBLEMS_BYTES = 8 * 1024;
+const MAX_MESSAGE_BYTES = 256 * 1024;
+const NEEDS_FILE: [string, string] = ['needs a file', 'Open one in the editor, or give --file in the terminal.'];
+const MISSING_VALUE: Record<Variable, [cause: string, nextStep: string]> = {
+  input: ['needs a few words from you', 'Give them after its name.'],
+  file: NEEDS_FILE,
+  place: NEEDS_FILE,
+  selection: ['needs some lines of a file', 'Select them in the editor, or give --file and --lines in the terminal.'],
+  problems: ['found no problem reported there', 'Put the cursor on one in the editor, or describe it after the name.'],
+  diff: ['found no uncommitted changes', 'Change and save a file first.'],
+  staged: ['found no staged changes', 'Stage some first.'],
+  commits: ['found no commits', 'Commit something first.'],
+};
+const MAX_SELECTION_BYTES = 32 * 1024;
+
+/** What the front end knows. The rest is read from the folder, and only if the template asks for it. */
+export interface TemplateInputs {
+  input?: string;
+  file?: TaskFile;
+  /** The editor's diagnostics for the file, one line for each. */
+  problems?: string[];
+}
+
+/**
+ * Makes the message that a template stands for. If the template has no slot for the user's input, the input is
+ * appended.
+ */
+export async function templateMessage(
+  { home, assets, root }: { home: string; assets: string; root: string },
+  { name, template }: TaskTemplate,
+  { input = '', file, problems = [] }: TemplateInputs,
+): Promise<string> {
+  const worker = new WorkerClient(assets, home);
+  const listCopied = lazy(() => worker.run('listPaths', root));
+  const readFileValues = lazy<FileValues | undefined>(async () => file && fileValues(root, file, listCopied));
+  let isInputPlaced = false;
+  const readers: Record<Variable, () => Promise<string | undefined>> = {
+    input() {
+      isInputPlaced = true;
+      return Promise.resolve(input.trim());
+    },
+    file: async () => (await readFileValues())?.file,
+    place: async () => (await readFileValues())?.place,
+    selection: async () => (await readFileValues())?.selection,
+    // A diagnostic may quote its file, so diagnostics are refused whenever the file is.
+    problems: async () => (await readFileValues()) && problemsText(problems),
+    diff: lazy(() => changesText(root, 'folder', listCopied)),
+    staged: lazy(() => changesText(root, 'index', listCopied)),
+    commits: lazy(() => recentSubjects(root)),
+  };
+  let size = 0;
+  const valueOf = async (variable: Variable): Promise<string> => {
+    const value = (await readers[variable]()) ?? '';
+    if ((size += Buffer.byteLength(value)) <= MAX_MESSAGE_BYTES) return value;
+    throw new Problem(
+      'usage',
+      `The values of the task "${name}" come to more than ${MAX_MESSAGE_BYTES / 1024} KiB.`,
+      'Save long text as a file in the project, and name that file.',
+    );
+  };
+  const missingValue = (variable: Variable): Problem =>
+    new Problem('usage', `The task "${name}" ${MISSING_VALUE[variable][0]}.`, MISSING_VALUE[variable][1]);
+  try {
+    const text = await fillTemplate(template, valueOf, missingValue);
+    const about = uses(template, 'file', 'place', 'selection', 'problems') ? '' : await valueOf('place');
+    const rest = [about && `This is about ${about}.`, isInputPlaced ? '' : await valueOf('input')];
+    return [text, ...rest].filter(Boolean).join('\n\n').toWellFormed();
+  } finally {
+    await worker.close();
+  }
+}
+
+function problemsText(problems: string[]): string {
+  const list = problems.map((problem) => `- ${problem.replace(/\s+/g, ' ')}`).join('\n');
+  return withoutOwnTags(firstLines(list, MAX_PROBLEMS_BYTES));
+}
+
+function lazy<Value>(read: () => Promise<Value>): () => Promise<Value> {
+  let value: Promise<Value> | undefined;
+  return () => (value ??= read());
+}
+
+export interface TaskFile {
+  /** From the project's root, with `/`. */
+  path: string;
+  /** Counted from 1, both included. */
+  lines?: { first: number; last: number };
+  /** The editor's whole text, where that differs from the file. */
+  unsavedText?: string;
+  /** The document has never been saved, and `path` is only its label. */
+  isUntitled?: boolean;
+}
+
+interface FileValues {
+  file: string;
+  place: string;
+  selection: string;
+}
+
+/**
+ * The values of a template's file variables. Refuses a file that is not among those that the sandbox would be given.
+ */
+async function fileValues(root: string, file: TaskFile, listCopied: () => Promise<string[]>): Promise<FileValues> {
+  const { path, lines, unsavedText } = file;
+  if (isUnfitForPrompt(root, join(root, path), Buffer.from(unsavedText ?? '')))
+    throw unusable(path, `it is ${WITHHELD}`);
+  const saved = file.isUntitled ? undefined : await savedText(root, path, listCopied);
+  if (!lines) return { file: path, place: path, selection: '' };
+
+  const text = unsavedText ?? saved;
+  if (text === undefined) throw unusable(path, 'it has no lines of text');
+  const all = text.split(/\r\n?|\n/);
+  if (lines.last > all.length) {
+    const count = all.length - (all.at(-1) === '' ? 1 : 0);
+    throw new Problem('usage', `${path} has no line ${lines.last}.`, `Give lines from 1 to ${count}.`);
+  }
+  const chosen = firstLines(all.slice(lines.first - 1, lines.last).join('\n'), MAX_SELECTION_BYTES);
+  const note = unsavedText === undefined ? '' : '\nThat is unsaved text from my editor, so your copy does not have it.';
+  return {
+    file: path,
+    place: `${path}:${lines.first}${lines.last > lines.first ? `-${lines.last}` : ''}`,
+    selection: fenced(chosen, /^\.(\w+)$/.exec(posix.extname(path))?.[1]) + note,
+  };
+}
+
+/** The file's text on disk, or undefined for a folder or a binary file. */
+async function savedText(root: string, path: string, listCopied: () => Promise<string[]>): Promise<string | undefined> {
+  const live = readLive(root, path);
+  if (live.is === 'absent' || live.is === 'under') throw unusable(path, 'there is no such file');
+  if (live.is === 'unusable') throw unusable(path, live.reason);
+  if (live.is === 'file' && isUnfitForPrompt(root, join(root, path), live.bytes))
+    throw unusable(path, `it is ${WITHHELD}`);
+  if (!(await listCopied()).some((each) => each === path || each.startsWith(`${path}/`)))
+    throw unusable(path, "it is ignored or empty, so it is not in the agent's copy");
+  return live.is === 'file' ? (await decodeText(live.bytes))?.text : undefined;
+}
+
+function unusable(path: string, reason: string): Problem {
+  return new Problem('usage', `A task cannot use ${path}: ${reason}.`, 'Choose another file of the project.');
+}
