@@ -116,7 +116,12 @@ describe('a replay', () => {
     await session.execute({ type: 'stop' });
     await stopped;
 
-    await send(bash('cat out/* *.txt > all.md'), bash(`${RANDOM} > gone.txt; echo kept > out/rewound`), say('Done.'));
+    // The first call makes the ignored file. A note about it that came after the last request would cost one more.
+    await send(
+      bash('cat out/* *.txt > all.md; touch out/rewound'),
+      bash(`${RANDOM} > gone.txt; echo kept > out/rewound`),
+      say('Done.'),
+    );
     await session.execute({ type: 'rewind', to: { step: 6 } });
     await send(
       call('agent', { task: 'Write it', kind: 'writer' }),
