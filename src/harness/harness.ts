@@ -13,11 +13,12 @@ import type { Feature } from './agent/feature';
 import type { HarnessOptions, Host } from './agent/host';
 import { limitsFeature } from './agent/loop/limits';
 import { coreToolsFeature } from './agent/tools/core-tools';
-import type { EvalHost } from './analysis/evals/attempt/stage';
-import { draftCase, type CaseDraft } from './analysis/evals/draft-case';
-import type { Evals, ReportTables } from './analysis/evals/evals';
-import type { EvalPlan, RunListener } from './analysis/evals/run-suite';
-import type { SavedCase, SaveRequest } from './analysis/evals/save-case';
+import { draftCase, type CaseDraft } from './analysis/evals/cases/draft-case';
+import type { SavedCase, SaveRequest } from './analysis/evals/cases/save-case';
+import type { Evals } from './analysis/evals/evals';
+import type { ReportTables } from './analysis/evals/report/render';
+import type { EvalHost } from './analysis/evals/run/case-session';
+import type { EvalPlan, RunListener } from './analysis/evals/run/run-suite';
 import { inspect } from './analysis/inspect/inspect';
 import type { ReplayRequest } from './analysis/replay/replay';
 import { telemetryFeature } from './analysis/telemetry/feature';
@@ -120,8 +121,9 @@ import { WorkerClient } from './workspace/worker/client';
 export { SANDBOX_ROOT } from '../sandbox/backend';
 export type { Sandbox, Terminal } from '../sandbox/sandbox';
 export type { HarnessOptions } from './agent/host';
-export type { Evals, ReportTables } from './analysis/evals/evals';
-export type { EvalPlan, RunListener } from './analysis/evals/run-suite';
+export type { Evals } from './analysis/evals/evals';
+export type { ReportTables } from './analysis/evals/report/render';
+export type { EvalPlan, RunListener } from './analysis/evals/run/run-suite';
 export type { FolderServers, ListedServer, McpPrompt, McpConnection } from './features/mcp/folder-servers';
 export type { Entry } from './features/memory/files';
 export type { ProjectMemory } from './features/memory/project-memory';
@@ -401,7 +403,7 @@ export class Harness {
 
   /** Exports a session as an eval case, into a new folder. */
   async saveCase(session: Session, request: SaveRequest): Promise<SavedCase> {
-    return (await import('./analysis/evals/save-case')).saveCase(this.home, session, request);
+    return (await import('./analysis/evals/cases/save-case')).saveCase(this.home, session, request);
   }
 
   /** Runs suites of cases. Their sessions get stores of their own, and so are in none of the user's lists. */
@@ -413,7 +415,7 @@ export class Harness {
 
   /** Opens the session of an eval's attempt, by its id or the start of it. */
   async openAttempt(id: string): Promise<Session | undefined> {
-    const { storeOfAttempt } = await import('./analysis/evals/run-folder');
+    const { storeOfAttempt } = await import('./analysis/evals/run/run-folder');
     const store = /^[0-9a-f]+$/.test(id) ? storeOfAttempt(this.home, id) : undefined;
     return store === undefined ? undefined : new Harness(this.optionsFor(store)).open(id, store);
   }

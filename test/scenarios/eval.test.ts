@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
-import { fingerprintOf } from '../../src/harness/analysis/evals/case-content';
+import { fingerprintOf } from '../../src/harness/analysis/evals/cases/case';
 import { costToday } from '../../src/harness/llm/budget/ledger';
 import { storeId } from '../../src/harness/store/sandboxes';
 import { belay, startBelay } from '../support/cli';

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { draftCase } from '../../src/harness/analysis/evals/draft-case';
+import { draftCase } from '../../src/harness/analysis/evals/cases/draft-case';
 import { tempFolder, writeFiles } from '../support/folders';
 import { belayOnTerminal } from '../support/pty';
 import { bash, endScenarios, eventsOf, say, scenario } from '../support/scenario';

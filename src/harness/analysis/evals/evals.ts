@@ -6,32 +6,14 @@ import { messageOf, Problem } from '../../../base/problem';
 import type { Settings } from '../../protocol/settings';
 import { formatList } from '../../protocol/wording';
 import { redactCredentials } from '../../workspace/secrets/detector';
-import type { EvalHost } from './attempt/stage';
-import { readVariants, type Configuration } from './configurations';
-import { readBaseline } from './report/baseline';
-import { junitOf, verificationJunit } from './report/junit';
-import { pageOf } from './report/page';
-import { regressionsIn, reportOf, type Comparison, type Report } from './report/report';
-import {
-  attemptText,
-  caseRows,
-  comparisonText,
-  GROUP_TITLES,
-  groupsOf,
-  SUMMARY_HEADINGS,
-  summaryCells,
-  tallyText,
-} from './report/wording';
-import { outlineOf, runSuite, type EvalPlan, type RunListener } from './run-suite';
-import { DEFAULT_SUITE, loadSuite, selectCases } from './suite';
-import { verifyCases, type Verification } from './verify';
-
-/** One group of a report's cases, worded for a terminal. The first row of each table is its heading. */
-export interface ReportTables {
-  cases: string[][];
-  summaries: string[][];
-  comparisons: { text: string; verdict: Comparison['verdict'] }[];
-}
+import { DEFAULT_SUITE, loadSuite, selectCases } from './cases/suite';
+import { attemptText, junitOf, pageOf, tablesOf, verificationJunit, type ReportTables } from './report/render';
+import { readBaseline, regressionsIn, reportOf, type Report } from './report/report';
+import type { Verification } from './report/results';
+import type { EvalHost } from './run/case-session';
+import { readVariants, type Configuration } from './run/configurations';
+import { outlineOf, runSuite, type EvalPlan, type RunListener } from './run/run-suite';
+import { verifyCases } from './run/verify';
 
 /** By file name, the text of each report. */
 type ReportFiles = Record<string, string>;
@@ -58,12 +40,12 @@ export class Evals {
     return { suite: suite.folder, cases, heldBack: heldOut || patterns ? 0 : suite.cases.length - cases.length };
   }
 
-  /** `settingsFor` gives the run's settings for a model, or for its default one. */
+  /** Reads the file of `--variants`. `settingsFor` gives the run's settings for a model, or for its default one. */
   readVariants(file: string, settingsFor: (model: string | undefined) => Settings): Promise<Configuration[]> {
     return readVariants(file, settingsFor, this.host.trustProject);
   }
 
-  /** Makes every attempt of the plan, and compares with the report in `baselineFile`. `folder` is the run's own. */
+  /** Runs the plan, and compares with the report in `baselineFile`. `folder` holds the run's sessions. */
   async run(
     plan: EvalPlan,
     baselineFile: string | undefined,
@@ -93,28 +75,15 @@ export class Evals {
 
   /** Creates the folder if need be. Credentials in the texts are redacted. */
   writeFiles(folder: string, files: ReportFiles): void {
-  try {
-    mkdirSync(folder, { recursive: true });
-    for (const [name, text] of Object.entries(files)) writePrivateFile(join(folder, name), redactCredentials(text));
-  } catch (error) {
-    throw new Problem(
-      'write_failed',
-      `Cannot write to ${folder}: ${messageOf(error)}`,
-      'Give another folder as --out.',
-    );
+    try {
+      mkdirSync(folder, { recursive: true });
+      for (const [name, text] of Object.entries(files)) writePrivateFile(join(folder, name), redactCredentials(text));
+    } catch (error) {
+      throw new Problem(
+        'write_failed',
+        `Cannot write to ${folder}: ${messageOf(error)}`,
+        'Give another folder as --out.',
+      );
+    }
   }
-}
-}
-
-function tablesOf(report: Report): ReportTables[] {
-  return groupsOf(report).map((group) => ({
-    cases: [
-      [GROUP_TITLES[group], ...report.configurations.map(({ name }) => name)],
-      ...caseRows(report, group).map(({ name, cells }) => [name, ...cells.map(tallyText)]),
-    ],
-    summaries: [SUMMARY_HEADINGS, ...report.summaries.filter((each) => each.group === group).map(summaryCells)],
-    comparisons: report.comparisons
-      .filter((each) => each.group === group)
-      .map((each) => ({ text: comparisonText(each), verdict: each.verdict })),
-  }));
 }

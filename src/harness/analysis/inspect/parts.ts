@@ -6,14 +6,19 @@ import {
   type ContextItem,
   type Conversation,
 } from '../../agent/context/conversation';
-import { INSTRUCTION_SEPARATOR, textOf } from '../../protocol/content';
+import { textTokens } from '../../agent/context/sizes';
+import { TOKENS_PER_IMAGE } from '../../llm/providers/provider';
+import { INSTRUCTION_SEPARATOR, textOf, type InputBlock, type ReplyBlock } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import type { Inspection, Part, Removal } from '../../protocol/inspection';
-import { itemDescriber, measured } from './describe-item';
+import { blocksText } from '../../protocol/presenter';
+import { callText } from '../../protocol/tools';
 
 type Remover = Pick<Removal, 'event' | 'how' | 'step'>;
 
-/** The context once the event `lastId` is in, from the fold that makes the requests. Tokens are not scaled yet. */
+type Block = InputBlock | ReplyBlock;
+
+/** The context after the event `lastId`, from the same fold that makes the requests. Its tokens are estimates. */
 export function partsAt(branch: readonly SessionEvent[], lastId: number): Pick<Inspection, 'parts' | 'removals'> {
   const conversation = conversationFold.initial();
   const removers = new Map<ContextItem, Remover>();
@@ -29,10 +34,10 @@ export function partsAt(branch: readonly SessionEvent[], lastId: number): Pick<I
 
   const describe = itemDescriber(branch);
   const awaited = new Set<ContextItem>([...conversation.openCalls.values()].map(({ result }) => result));
-  const said = shownItems(conversation)
+  const messages = shownItems(conversation)
     .filter((item) => !awaited.has(item))
     .map((item) => {
-      // The epoch that a change is about to start drops all reasoning.
+      // A changed conversation starts a new epoch with its next request, which drops all reasoning.
       const content = (item.standIn ?? item.content).filter(
         ({ type }) => !conversation.changed || type !== 'reasoning',
       );
@@ -50,7 +55,7 @@ export function partsAt(branch: readonly SessionEvent[], lastId: number): Pick<I
     removal.parts.push({ ...part, key: `was ${part.key}`, standIn });
   }
   return {
-    parts: [...(conversation.epoch ? frozenParts(conversation.epoch) : []), ...said],
+    parts: [...(conversation.epoch ? epochParts(conversation.epoch) : []), ...messages],
     removals: [...removals.values()].sort((one, other) => other.event - one.event),
   };
 }
@@ -65,7 +70,8 @@ function summaryOf(conversation: Conversation, { event }: Remover): string | und
   return summary && !summary.leftOut ? textOf(summary.content) : undefined;
 }
 
-function frozenParts({
+/** The tools and the system text, which stay the same throughout an epoch. */
+function epochParts({
   system,
   tools,
   parts = [{ origin: 'System prompt', length: system.length }],
@@ -74,12 +80,62 @@ function frozenParts({
   const pieces = parts.map(({ origin, length }, index): Part => {
     const text = system.slice(start, start + length);
     start += length + INSTRUCTION_SEPARATOR.length;
-    return { key: `system ${index}`, kind: 'system', origin, ...measured([{ type: 'text', text }]), actions: [] };
+    return { key: `system ${index}`, kind: 'system', origin, ...textAndTokens([{ type: 'text', text }]), actions: [] };
   });
   const specs = tools.map((tool): Part => {
-    const { tokens } = measured([{ type: 'text', text: JSON.stringify(tool) }]);
+    const { tokens } = textAndTokens([{ type: 'text', text: JSON.stringify(tool) }]);
     const text = `${tool.description}\n\n${JSON.stringify(tool.parameters, null, 2)}`;
     return { key: `tool ${tool.name}`, kind: 'tool', origin: tool.name, text, tokens, actions: [] };
   });
   return [...specs, ...pieces];
+}
+
+/** Returns a function that describes an item as a part. Its actions depend on the item's state at the branch's end. */
+function itemDescriber(branch: readonly SessionEvent[]): (item: ContextItem, content: Block[]) => Part {
+  const latest = conversationFold.initial();
+  const summaries = new Map<number, string>();
+  const dropped = new Set<number>();
+  for (const event of branch) {
+    conversationFold.apply(latest, event);
+    if (event.type === 'compacted') summaries.set(event.id, event.summary);
+    if (event.type === 'summary_edited') summaries.set(event.item, event.text);
+    if (event.type === 'dropped') dropped.add(event.item);
+  }
+  const events = new Map(branch.map((event) => [event.id, event]));
+  const items = new Map([...latest.items, ...latest.unsent].map((item) => [keyOf(item), item]));
+
+  return (item, content) => {
+    const part = { key: keyOf(item), kind: item.kind, origin: originOf(item, events), ...textAndTokens(content) };
+    const current = items.get(part.key);
+    if (!current || (item.kind === 'result' && item.event === item.reply)) return { ...part, actions: [] };
+    const isOut = current.leftOut !== undefined || current.standIn !== undefined;
+    const isDropped = current.leftOut === 'dropped' || (isOut && dropped.has(item.event));
+    const summary = isOut ? undefined : summaries.get(item.event);
+    const out = isDropped ? 'dropped' : current.leftOut ? 'compacted' : 'masked';
+    const actions: Part['actions'] = [current.pinned ? 'unpin' : 'pin'];
+    if (summary !== undefined) actions.unshift('edit');
+    if (!current.leftOut && !isDropped) actions.push('drop');
+    const standing = isOut ? out : current.pinned ? 'pinned' : undefined;
+    const editedSince = summary !== undefined && textOf(current.content) !== textOf(item.content);
+    return { ...part, event: item.event, standing, summary, ...(editedSince && { editedSince }), actions };
+  };
+}
+
+function textAndTokens(content: Block[]): Pick<Part, 'text' | 'tokens'> {
+  const text = blocksText(content);
+  const images = content.filter(({ type }) => type === 'image').length;
+  return { text, tokens: textTokens(text) + images * TOKENS_PER_IMAGE };
+}
+
+function keyOf(item: ContextItem): string {
+  return item.kind === 'result' ? `${item.reply} ${item.callId}` : String(item.event);
+}
+
+function originOf(item: ContextItem, events: Map<number, SessionEvent>): string {
+  const event = events.get(item.kind === 'result' ? item.reply : item.event);
+  if (event?.type === 'note') return `Note from Belay: ${event.source}`;
+  if (event?.type !== 'reply') return item.kind === 'summary' ? 'Summary' : 'Your message';
+  if (item.kind !== 'result') return `Reply, step ${event.step}`;
+  const call = event.content.find((block) => block.type === 'tool_call' && block.id === item.callId);
+  return call?.type === 'tool_call' ? `Result of ${callText(call)}` : 'Result';
 }

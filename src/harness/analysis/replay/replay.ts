@@ -14,20 +14,23 @@ import { liveStatus, type StoredSession } from '../../session/stored-session';
 import { overviewFold } from '../../store/overview';
 import type { PathChange } from '../../workspace/trees/trees';
 import { WorkerClient } from '../../workspace/worker/client';
-import { Checkout } from './checkout';
-import { play, type Findings, type Playing } from './play';
+import { Checkout } from './replay-sandbox';
+import { runScript, type Findings, type RunContext } from './run-script';
 import { scriptOf } from './script';
 
 const MAX_WARNINGS = 20;
 
 export interface ReplayRequest extends StartOptions {
-  /** Commands that reached these hosts run again, with the same effects there. */
+  /** Commands that reached these hosts are run again too, which repeats their effects on those hosts. */
   allowHosts?: string[];
   /** Agrees to the recorded project's packages, services, variables and included files. */
   trustProject?: boolean;
 }
 
-/** Reads the session's log and writes none of it. An abort rejects, once the sandboxes are deleted. */
+/**
+ * Runs a session's recorded calls again and compares the files. It never writes to the session's log. An abort rejects,
+ * once the sandboxes are deleted.
+ */
 export async function replay(
   options: Host,
   { id, root, log, blobs }: StoredSession,
@@ -49,7 +52,7 @@ export async function replay(
   await secrets.learn();
   const worker = new WorkerClient(assets, home);
   const scratch = await realpath(await mkdtemp(join(tmpdir(), 'belay-replay-')));
-  const parts: Playing = {
+  const context: RunContext = {
     options,
     permissions: { project: root, allowHosts, trustProject },
     scratch,
@@ -65,7 +68,7 @@ export async function replay(
   try {
     // No session has this name, so a clean-up deletes the sandbox of a replay that was killed.
     const sandbox = `${id}-r${randomBytes(3).toString('hex')}`;
-    const replayedTree = await play(script, { sandbox, recorded: id }, parts);
+    const replayedTree = await runScript(script, { sandbox, recorded: id }, context);
     signal.throwIfAborted();
     const files = (await worker.run('diffTrees', script.tree, replayedTree)).map(differingFile);
     const first = firstDifference(findings, files);
@@ -90,7 +93,7 @@ export async function replay(
   }
 }
 
-/** A difference that did not last is named only if no other explains the files. */
+/** The first difference in a file that still differs at the end, or else the first of all. */
 function firstDifference({ differences }: Findings, files: DifferingFile[]): ReplayReport['firstDifference'] {
   const lasting = new Set(files.map(pathOf));
   const first = differences.find(({ changes }) => changes.some(({ path }) => lasting.has(path))) ?? differences[0];

@@ -1,13 +1,19 @@
-import type { HostRule } from '../../environment/network/hosts';
+import { shorten } from '../../../base/text/cut';
+import type { Tool } from '../../agent/tool';
+import { CORE_TOOLS } from '../../agent/tools/core-tools';
+import { authorityOf, covers, type HostRule } from '../../environment/network/hosts';
+import type { Hook } from '../../features/hooks/feature';
+import { textOf, type ToolCall } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import type { ReplayPlace, ReplayReport } from '../../protocol/reports';
+import type { Settings } from '../../protocol/settings';
+import { argumentsOf, callSubject, toolKind } from '../../protocol/tools';
+import { formatList } from '../../protocol/wording';
 import { workspaceFold } from '../../workspace/state/folds';
-import type { Action, Script, TurnFacts } from './actions';
-import { callsOf, reasonNotToRun, titleOf, type RecordedCall } from './recorded-calls';
-import { hookOf } from './recorded-hooks';
+import type { Tree } from '../../workspace/trees/trees';
 
-export interface Recording {
-  /** Of every branch, in the order of time: a rewind leaves ignored files as its steps made them. */
+interface Recording {
+  /** The events of every branch in order of time, because a rewind does not undo changes to ignored files. */
   events: readonly SessionEvent[];
   subagentEvents(agentId: string): readonly SessionEvent[];
   allowedHosts: HostRule[];
@@ -15,6 +21,50 @@ export interface Recording {
 
 const FOLLOWS_A_SCAN = new Set(['tool_started', 'trial_started', 'turn_ended', 'copy_updated']);
 const ENDS_A_CALL = new Set(['tool_started', 'setup_started', 'trial_started', 'turn_ended']);
+
+export const REPLAYED_TOOLS: Tool[] = CORE_TOOLS.filter(({ replayed }) => replayed);
+
+const MAX_TITLE_BYTES = 80;
+
+interface RecordedCall {
+  call: ToolCall;
+  result?: EventOf<'tool_result'>;
+  started?: boolean;
+}
+
+/** What the log tells of how a turn's sandbox was made. */
+export interface RecordedTurn {
+  settings: Settings;
+  /** The image that Belay chose from the project's files. */
+  image?: string;
+  /** The log shows that system packages were installed, which the user must have agreed to. */
+  hadPackages?: boolean;
+}
+
+/** One thing that a replay does. `at` is when the recording did it. */
+export type Action = { at: number } & (
+  | { kind: 'turn'; facts: RecordedTurn }
+  | { kind: 'userFiles'; base: Tree; ignoreRules: string }
+  /** The sandbox came to hold this tree, by something that is not run again. */
+  | { kind: 'move'; tree: Tree }
+  | { kind: 'compare'; tree: Tree; place: ReplayPlace }
+  | { kind: 'newCopy'; tree: Tree }
+  | { kind: 'restart' }
+  | { kind: 'setup'; command: string }
+  | { kind: 'call'; call: ToolCall; result: EventOf<'tool_result'>; place: ReplayPlace }
+  | { kind: 'endJobs'; jobs: string[] }
+  | { kind: 'hook'; hook: Hook; facts: object }
+  | { kind: 'writer'; agentId: string; script: Script }
+  | { kind: 'merge'; agentId: string }
+);
+
+export type ActionOf<Kind extends Action['kind']> = Extract<Action, { kind: Kind }>;
+
+export interface Script {
+  actions: Action[];
+  /** The proposal at the end of the recording. */
+  tree: Tree;
+}
 
 /** What a replay must do, and what it takes from the log instead. */
 export function scriptOf(recording: Recording): Script & Pick<ReplayReport, 'fromRecording'> {
@@ -30,13 +80,13 @@ class LogReader {
   private readonly actions: Action[] = [];
   private readonly state = workspaceFold.initial();
   private readonly writers: EventOf<'agent_started'>[] = [];
-  private facts: TurnFacts | undefined;
-  /** Those of the last reply that have no result yet. */
+  private facts: RecordedTurn | undefined;
+  /** The last reply's calls that have no result yet. */
   private calls: RecordedCall[] = [];
   /** What has run since the last checkpoint. */
   private ran: ReplayPlace | undefined;
-  /** The next checkpoint holds the work of something that does not run again. */
-  private adopts = false;
+  /** Whether the next checkpoint is copied from the log, because the work in it is not run again. */
+  private usesRecording = false;
   private hasTerminal = false;
 
   constructor(
@@ -47,11 +97,11 @@ class LogReader {
 
   read(): Script {
     for (const [index, event] of this.events.entries()) {
-      if (FOLLOWS_A_SCAN.has(event.type)) this.settle(event.at);
+      if (FOLLOWS_A_SCAN.has(event.type)) this.compareUnchanged(event.at);
       const { mirror } = this.state;
       workspaceFold.apply(this.state, event);
       if (event.type === 'checkpoint') this.checkpoint(event, mirror);
-      else this.take(event, index);
+      else this.readEvent(event, index);
     }
     // What follows the last comparison, such as a hook, can no longer change the tree.
     const last = this.actions.findLastIndex(({ kind }) => kind === 'compare' || kind === 'merge');
@@ -59,7 +109,7 @@ class LogReader {
     return { actions: [...this.actions.slice(0, last + 1), ...rest], tree: this.state.proposed };
   }
 
-  private take(event: SessionEvent, index: number): void {
+  private readEvent(event: SessionEvent, index: number): void {
     const { actions, state } = this;
     const { at } = event;
     switch (event.type) {
@@ -78,9 +128,9 @@ class LogReader {
         if (event.type === 'rewound') actions.push({ at, kind: 'restart' });
         break;
       case 'copy_created':
-        [this.ran, this.adopts] = [undefined, false];
+        [this.ran, this.usesRecording] = [undefined, false];
         // A warm sandbox's copy is made before the first turn, when a replay cannot start one yet.
-        actions.push({ at, kind: this.hasBegun ? 'newCopy' : 'move', tree: event.mirror });
+        actions.push({ at, kind: this.hasTurnStarted ? 'newCopy' : 'move', tree: event.mirror });
         break;
       case 'copy_updated':
         actions.push({ at, kind: 'move', tree: event.mirror });
@@ -115,8 +165,8 @@ class LogReader {
     }
   }
 
-  /** A writer's log starts within its parent's turn. */
-  private get hasBegun(): boolean {
+  /** Whether a turn has started. A writer's log has no such event, as it starts within its parent's turn. */
+  private get hasTurnStarted(): boolean {
     return this.agentId !== undefined || this.actions.some(({ kind }) => kind === 'turn');
   }
 
@@ -126,7 +176,7 @@ class LogReader {
     const place = this.placeOf(event, `setup: ${command}`);
     const ended = this.events.find((each) => each.type === 'setup_ended' && each.started === event.id);
     if (ended?.type !== 'setup_ended' || ['stopped', 'timed_out'].includes(ended.outcome))
-      return this.adopt(place, 'it was interrupted');
+      return this.takeFromRecording(place, 'it was interrupted');
     this.actions.push({ at, kind: 'setup', command });
     this.ran = place;
   }
@@ -141,16 +191,16 @@ class LogReader {
     const traffic = this.shared.traffic.filter((connection) => connection.at > at && connection.at <= until);
     const reason = reasonNotToRun(recorded, traffic, this.shared.allowedHosts);
     const place = this.placeOf(event, titleOf(call));
-    if (reason) return this.adopt(place, reason);
+    if (reason) return this.takeFromRecording(place, reason);
     if (result) this.actions.push({ at, kind: 'call', call, result, place });
     this.ran = place;
   }
 
   private notice(event: EventOf<'notice'>): void {
     if (event.image && this.facts) this.facts.image = event.image.name;
-    const found = this.adopts ? undefined : hookOf(event, this.calls);
+    const found = this.usesRecording ? undefined : hookOf(event, this.calls);
     if (!found) return;
-    this.settle(event.at);
+    this.compareUnchanged(event.at);
     this.actions.push({ at: event.at, kind: 'hook', ...found });
     // What a hook changes around a call is in that call's checkpoint.
     if (!found.hook.on.endsWith('Tool'))
@@ -170,16 +220,16 @@ class LogReader {
     const { at, mirror } = event;
     const isMerge = this.writers.some(({ step, callId }) => step === event.step && callId === event.callId);
     if (isMerge && mirror === mirrorBefore) return;
-    if (!this.ran && !this.adopts && this.hasTerminal)
-      this.adopt(this.placeOf(event, "the sandbox's terminal"), 'what was typed there is not in the log');
-    if (this.adopts) this.actions.push({ at, kind: 'move', tree: mirror });
+    if (!this.ran && !this.usesRecording && this.hasTerminal)
+      this.takeFromRecording(this.placeOf(event, "the sandbox's terminal"), 'what was typed there is not in the log');
+    if (this.usesRecording) this.actions.push({ at, kind: 'move', tree: mirror });
     else this.compare(at, this.ran ?? this.placeOf(event, 'a change between calls'));
-    [this.ran, this.adopts] = [undefined, false];
+    [this.ran, this.usesRecording] = [undefined, false];
   }
 
-  /** Setup and hooks leave no checkpoint when they change nothing. */
-  private settle(at: number): void {
-    if (this.ran && !this.state.unscannedCall && !this.adopts) this.compare(at, this.ran);
+  /** Adds the comparison for a setup or a hook that changed nothing, and so logged no checkpoint. */
+  private compareUnchanged(at: number): void {
+    if (this.ran && !this.state.unscannedCall && !this.usesRecording) this.compare(at, this.ran);
   }
 
   private compare(at: number, place: ReplayPlace): void {
@@ -187,12 +237,63 @@ class LogReader {
     this.ran = undefined;
   }
 
-  private adopt(place: ReplayPlace, reason: string): void {
+  private takeFromRecording(place: ReplayPlace, reason: string): void {
     this.shared.fromRecording.push({ ...place, reason });
-    this.adopts = true;
+    this.usesRecording = true;
   }
 
   private placeOf({ id }: SessionEvent, what: string): ReplayPlace {
     return { event: id, step: this.state.step, ...(this.agentId && { agentId: this.agentId }), what };
   }
+}
+
+/** The calls of the reply at `index`, each with its result. */
+function callsOf(events: readonly SessionEvent[], index: number): RecordedCall[] {
+  const reply = events[index];
+  const blocks = reply?.type === 'reply' ? reply.content : [];
+  const calls = blocks.flatMap((call): RecordedCall[] => (call.type === 'tool_call' ? [{ call }] : []));
+  for (let at = index + 1; at < events.length && events[at]?.type !== 'reply'; at++) {
+    const event = events[at];
+    const answered = event?.type === 'tool_result' && calls.find(({ call }) => call.id === event.callId);
+    if (answered) answered.result ??= event;
+  }
+  return calls;
+}
+
+/** Why a call that may have written must not run again, if so. `traffic` is what the sandbox sent meanwhile. */
+function reasonNotToRun(
+  { call, result }: RecordedCall,
+  traffic: EventOf<'connection'>[],
+  allowed: HostRule[],
+): string | undefined {
+  if (!REPLAYED_TOOLS.some(({ name }) => name === call.name)) return 'its tool reaches outside';
+  if (!result || result.status === 'interrupted') return 'it was interrupted';
+  const reached = traffic.filter(
+    (to) => ['allowed', 'forwarded'].includes(to.verdict) && !allowed.some((rule) => covers(rule, to)),
+  );
+  if (toolKind(call.name) !== 'command' || reached.length === 0) return undefined;
+  return `it reached ${formatList([...new Set(reached.map(authorityOf))])}`;
+}
+
+/** A call's short title, such as `bash: npm test`. */
+function titleOf(call: ToolCall): string {
+  const subject = callSubject(call);
+  return shorten(subject ? `${call.name}: ${subject}` : call.name, MAX_TITLE_BYTES);
+}
+
+/** The hook that a notice reports, with its input. Both come from the log, as the config may have changed since. */
+function hookOf(notice: EventOf<'notice'>, calls: RecordedCall[]): { hook: Hook; facts: object } | undefined {
+  if (!notice.hook) return undefined;
+  const { on, command, timeoutSeconds, tool, status, blocks = 0 } = notice.hook;
+  const hook = { on, command, timeoutSeconds };
+  const subject = calls.find(
+    ({ call, started = false }) => started === (on === 'afterTool') && call.name === (tool ?? call.name),
+  );
+  if (!subject || !on.endsWith('Tool')) return { hook, facts: on === 'beforeStop' ? { blocks } : {} };
+  const { call, result } = subject;
+  const facts = { tool: call.name, args: argumentsOf(call) };
+  if (on === 'beforeTool' || !result) return { hook, facts };
+  // A hook that blocks adds its report to the result, and makes that an error.
+  const [output] = textOf(result.content).split(`\n\n${notice.text}`);
+  return { hook, facts: { ...facts, status: status ?? result.status, output } };
 }

@@ -5,6 +5,7 @@ import type { Host } from '../../agent/host';
 import { ownEvents, readChildLog } from '../../features/subagents/child-log';
 import type { SessionEvent } from '../../protocol/events';
 import { configKey } from '../../store/config/config-files';
+import { spansOfTurn } from './spans';
 
 const FLUSH_MS = 3000;
 
@@ -36,16 +37,16 @@ export const telemetryFeature: Feature = {
   },
 };
 
-/** Harnesses whose user knows that spans are being lost. They are told again only after an export has worked. */
+/** The hosts that have been warned of lost spans. Each is warned again only after an export has worked. */
 const warned = new WeakSet<Host>();
 
-/** Exports a session's turns beside its work. Nothing that goes wrong here reaches a turn. */
+/** Exports a session's turns in the background. A failed export is a warning, and never fails a turn. */
 class Telemetry {
   private exported: Promise<void> = Promise.resolve();
 
   constructor(private readonly session: Pick<SessionServices, 'id' | 'host' | 'workspace' | 'environment'>) {}
 
-  /** For a turn that this process ran, so that a session open in two places is sent once. */
+  /** Only the process that ran the turn calls this, so a session that is open in two places is sent once. */
   turnEnded(): void {
     const { branch } = this.session.workspace.log;
     const { length } = branch;
@@ -68,11 +69,12 @@ class Telemetry {
   private async export(branch: () => SessionEvent[]): Promise<void> {
     const { id, host, workspace, environment } = this.session;
     const { env } = host;
-    // The turn has reported a config that cannot be read.
+    // A config that cannot be read needs no warning here, because the turn has reported it.
     const config = await host.config.user(telemetryKeys).catch(() => undefined);
     const destination = config && destinationOf(config.telemetry, env);
     if (!destination) return;
-    const [{ spansOfTurn }, { sendSpans }] = await Promise.all([import('./spans'), import('./send')]);
+    // The OpenTelemetry packages are large, so they are loaded only when telemetry is on.
+    const { sendSpans } = await import('./send');
     const { log, blobs } = workspace;
     const firstSettings = log.all.find((event) => event.type === 'settings')?.settings;
     if (!firstSettings) return;

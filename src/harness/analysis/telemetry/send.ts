@@ -7,13 +7,13 @@ import { errorCode, Problem } from '../../../base/problem';
 import type { SpanTree } from './spans';
 
 const BATCH_SPANS = 100;
-/** Of silence, and for the exporter's own retries. */
+/** Bounds both the wait for a silent collector and the exporter's own retries. */
 const TIMEOUT_MS = 2000;
 const TRACEPARENT = /^(?!ff)[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})(?:-|$)/;
 
 /** Sends over OTLP/HTTP. The exporter takes its headers and certificates from the `OTEL_EXPORTER_OTLP_` variables. */
 export async function sendSpans(root: SpanTree, url: string, env: NodeJS.ProcessEnv): Promise<void> {
-  const spans = recorded(root, callerOf(env));
+  const spans = toSdkSpans(root, parentContext(env));
   const exporter = new OTLPTraceExporter({ url, timeoutMillis: TIMEOUT_MS });
   try {
     while (spans.length > 0) {
@@ -26,8 +26,8 @@ export async function sendSpans(root: SpanTree, url: string, env: NodeJS.Process
   }
 }
 
-/** The provider is never registered: the editor's process is shared with other extensions. */
-function recorded(root: SpanTree, caller: Context): ReadableSpan[] {
+/** Makes the SDK's spans. The provider is not registered, because other extensions share the editor's process. */
+function toSdkSpans(root: SpanTree, caller: Context): ReadableSpan[] {
   const spans: ReadableSpan[] = [];
   const nothing = (): Promise<void> => Promise.resolve();
   const tracer = new BasicTracerProvider({
@@ -51,8 +51,8 @@ function recorded(root: SpanTree, caller: Context): ReadableSpan[] {
   return spans;
 }
 
-/** The SDK starts a trace of its own when the ids are not valid. */
-function callerOf(env: NodeJS.ProcessEnv): Context {
+/** The parent span that TRACEPARENT names. If its ids are not valid, the SDK starts a new trace. */
+function parentContext(env: NodeJS.ProcessEnv): Context {
   const [, traceId, spanId, flags] = TRACEPARENT.exec(env.TRACEPARENT?.trim() ?? '') ?? [];
   if (!traceId || !spanId || !flags) return ROOT_CONTEXT;
   return trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags: parseInt(flags, 16), isRemote: true });
@@ -62,7 +62,7 @@ function hrTime(ms: number): HrTime {
   return [Math.floor(ms / 1000), Math.round((ms % 1000) * 1e6)];
 }
 
-/** Names the origin alone: the rest of an address may hold a token. */
+/** The message names only the origin, because the rest of an address may hold a token. */
 function undelivered(url: string, error: Error): Problem {
   const cause = 'code' in error && typeof error.code === 'number' ? `status ${error.code}` : errorCode(error);
   return new Problem(

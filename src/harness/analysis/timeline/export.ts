@@ -9,18 +9,23 @@ import { textOf } from '../../protocol/content';
 import { costFold } from '../../protocol/cost';
 import type { SessionEvent } from '../../protocol/events';
 import { isWithheld } from '../../protocol/review';
-import type { ExportedTrace } from '../../protocol/timeline';
+import type { ExportedRequest, ExportedTrace } from '../../protocol/timeline';
 import { formatBytes } from '../../protocol/wording';
 import type { EventLog } from '../../store/event-log';
 import { readLive } from '../../workspace/live/read-live';
 import { secretsInFile, secretsInMessage } from '../../workspace/secrets/find-secrets';
 import { Redactor, type Secret } from '../../workspace/secrets/redactor';
-import { exportRequests } from './export-requests';
 import { timelineOf } from './timeline';
 
 const MAX_CHARACTERS = 256 * 1024 * 1024;
-/** The words that choose a row's kind and state. */
+/** The fields that decide a row's kind and state. They hold fixed words, which redaction must not change. */
 const KEYWORD = /^(type|status|outcome|verdict|purpose|stop|unfinished|scope)$/;
+
+/** A quote after `,{` is not escaped, so it is the edge of a JSON string, and no secret reaches across it. */
+const EDGE = /(?<=,\{)(?=")/;
+const BEFORE_EDGE = 2;
+/** An image may show a secret, and cannot be searched for one. */
+const BINARY = /(?<="data":"|;base64,)[A-Za-z0-9+/=]{64,}/g;
 
 export interface ExportSource {
   sessionId: string;
@@ -58,7 +63,7 @@ function exportedTrace(source: ExportSource): ExportedTrace {
     const message = `This session has more than ${formatBytes(MAX_CHARACTERS)} of text, which is too much for one page.`;
     throw new Problem('usage', message, `Read it in the Trace tab, or with: belay trace ${sessionId}`);
   };
-  // Before the fold, which cuts titles: half a secret would not be found.
+  // Events are redacted before the timeline cuts their titles, because half a secret would not be recognised.
   const cleaned = (events: SessionEvent[]): SessionEvent[] =>
     events.map((event) => (event.type === 'request' ? event : redactAll(event, redact)));
 
@@ -84,7 +89,7 @@ function secretsNamedIn(event: SessionEvent): Secret[] {
   return event.type === 'user_message' ? secretsInMessage(textOf(event.content)) : [];
 }
 
-/** The session never read these files, but their values may be in other files, or have been typed. */
+/** The secrets in withheld files. The session never read them, but they may also be in other files or in a message. */
 function secretsWithheld(events: readonly SessionEvent[]): Secret[] {
   const root = events.find((event) => event.type === 'session')?.root;
   const skipped = events.findLast((event) => event.type === 'synced')?.skipped ?? [];
@@ -124,4 +129,44 @@ function pageOf(trace: ExportedTrace, script: string, style: string): string {
 </body>
 </html>
 `;
+}
+
+/**
+ * The log stores each request as a difference from an earlier one, cut at any character, even inside a secret. This
+ * cuts the bodies again between JSON strings, so that each piece is redacted whole, and once for all requests.
+ */
+export function exportRequests(
+  events: readonly SessionEvent[],
+  redact: (text: string) => string,
+): Record<number, ExportedRequest> {
+  const exported: Record<number, ExportedRequest> = {};
+  // A request is a difference from the newest request of some purpose, so only those are kept.
+  const newest = new Map<string | undefined, { number: number; pieces: string[] }>();
+  for (const event of events) {
+    if (event.type !== 'request') continue;
+    const { number, keepStart, insert, keepEnd, from = number - 1 } = event;
+    const base = keepStart + keepEnd === 0 ? [] : [...newest.values()].find((each) => each.number === from)?.pieces;
+    if (!base) continue;
+    const head = wholePieces(base, keepStart - 1, 0);
+    const tail = wholePieces(base, keepEnd - BEFORE_EDGE, -1);
+    const between = base.slice(head.count, base.length - tail.count).join('');
+    const ending = between.slice(between.length - (keepEnd - tail.length));
+    const fresh = (between.slice(0, keepStart - head.length) + insert + ending).split(EDGE);
+    const pieces = base.slice(0, head.count).concat(fresh, base.slice(base.length - tail.count));
+    newest.set(event.purpose, { number, pieces });
+    const cleaned = fresh.map((piece) => redact(piece.replace(BINARY, '[left out]')));
+    exported[number] = { from, keepStart: head.count, insert: cleaned, keepEnd: tail.count };
+  }
+  return exported;
+}
+
+/** As many pieces from the first, or from the last, as fit in `maxLength` characters. */
+function wholePieces(pieces: string[], maxLength: number, first: 0 | -1): { count: number; length: number } {
+  let [count, length] = [0, 0];
+  for (; count < pieces.length; count++) {
+    const next = pieces.at(first === 0 ? count : -1 - count)?.length ?? 0;
+    if (length + next > maxLength) break;
+    length += next;
+  }
+  return { count, length };
 }

@@ -1,5 +1,5 @@
 import { textOf, type ToolCall } from '../../protocol/content';
-import type { EventOf, SessionEvent } from '../../protocol/events';
+import { INTERRUPTED, type EventOf, type SessionEvent } from '../../protocol/events';
 import { blocksText, fullText, presentEvent, titleAndBody } from '../../protocol/presenter';
 import type { Span, SpanKind } from '../../protocol/timeline';
 import { callText } from '../../protocol/tools';
@@ -24,21 +24,20 @@ export interface Rows {
   /** The rows that have not ended, each under a name that can be worked out from the event that ends it. */
   open: Map<string, Row>;
   calls: Map<string, ToolCall>;
-  /** Runs of checks that await their results, which are logged newest first. */
+  /** The rows of check runs that have no result yet. A `checked` event belongs to the newest. */
   trials: Row[];
   step: number;
   lastAt: number;
 }
 
-type Mark = [kind: SpanKind, title: string, text?: string, state?: Span['state']];
+type RowFields = [kind: SpanKind, title: string, text?: string, state?: Span['state']];
 
 const MAIN = 'request main';
 const STATES = { ok: undefined, error: 'failed', interrupted: 'stopped', not_run: 'stopped' } as const;
 
 /** The rows of one log, in the order in which they began. */
-export const rowsFold = {
-  followsBranch: true as const,
-  initial: (): Rows => ({
+export function rowsOf(events: readonly SessionEvent[]): Rows {
+  const state: Rows = {
     rows: [],
     turns: [],
     isInTurn: false,
@@ -47,14 +46,15 @@ export const rowsFold = {
     trials: [],
     step: 0,
     lastAt: 0,
-  }),
-  apply(state: Rows, event: SessionEvent): void {
+  };
+  for (const event of backdated(events)) {
     followTurns(state, event);
     followEvent(state, event);
     followChecks(state, event);
     state.lastAt = event.at;
-  },
-};
+  }
+  return state;
+}
 
 function followTurns(state: Rows, event: SessionEvent): void {
   const turn = state.turns.at(-1);
@@ -180,17 +180,17 @@ function followChecks(state: Rows, event: SessionEvent): void {
 
 function beginCall(state: Rows, event: EventOf<'tool_started' | 'tool_result'>): void {
   const call = state.calls.get(event.callId);
-  const mark: Mark = call ? ['tool', callText(call), blocksText([call])] : ['tool', `Call ${event.callId}`];
-  begin(state, `call ${event.callId}`, event, mark).step = state.step;
+  const fields: RowFields = call ? ['tool', callText(call), blocksText([call])] : ['tool', `Call ${event.callId}`];
+  begin(state, `call ${event.callId}`, event, fields).step = state.step;
 }
 
-function add({ rows }: Rows, { id, at }: SessionEvent, [kind, title, text = '', state]: Mark): Row {
+function add({ rows }: Rows, { id, at }: SessionEvent, [kind, title, text = '', state]: RowFields): Row {
   const row: Row = { event: id, kind, title, text, state, at, until: at };
   rows.push(row);
   return row;
 }
 
-function begin(state: Rows, name: string, event: SessionEvent, [kind, title, text]: Mark): Row {
+function begin(state: Rows, name: string, event: SessionEvent, [kind, title, text]: RowFields): Row {
   const row = add(state, event, [kind, title, text, 'running']);
   state.open.set(name, row);
   return row;
@@ -202,4 +202,34 @@ function end({ open }: Rows, name: string, until: number, ending: Partial<Row> =
   open.delete(name);
   Object.assign(row, { until, state: undefined }, ending);
   if (moreText) row.text = row.text ? `${row.text}\n\n${moreText}` : moreText;
+}
+
+/**
+ * When a process dies in a turn, the next one logs the turn's end, maybe days later. This gives those late events the
+ * time of the last event before them, so that the gap does not count as part of the turn.
+ */
+function backdated(events: readonly SessionEvent[]): SessionEvent[] {
+  const dated = [...events];
+  events.forEach((event, last) => {
+    if (event.type !== 'turn_ended' || event.problem?.code !== INTERRUPTED) return;
+    const alive = events.findLastIndex((each, index) => index < last && !isLoggedByRecovery(each));
+    const at = events[alive]?.at ?? event.at;
+    events.slice(alive + 1, last + 1).forEach((late, index) => (dated[alive + 1 + index] = { ...late, at }));
+  });
+  return dated;
+}
+
+function isLoggedByRecovery(event: SessionEvent): boolean {
+  switch (event.type) {
+    case 'tool_result':
+      return event.status === 'interrupted' || event.status === 'not_run';
+    case 'consent_answered':
+      return event.by === 'withdrawn';
+    case 'question_closed':
+      return event.answer === undefined;
+    case 'agent_ended':
+      return event.outcome === 'interrupted';
+    default:
+      return event.type === 'notice' || event.type === 'accepted' || event.type === 'accept_undone';
+  }
 }

@@ -3,9 +3,7 @@ import { costText, type CostTotal } from '../../protocol/cost';
 import type { SessionEvent } from '../../protocol/events';
 import type { Span, SpanKind, Timeline } from '../../protocol/timeline';
 import { scoreSession } from '../score/score';
-import { backdated } from './backdate';
-import { clockOf, lengthOf, type Period } from './clock';
-import { rowsFold, type Row, type Rows } from './rows';
+import { rowsOf, type Row, type Rows } from './rows';
 
 const TITLE_CHARACTERS = 160;
 const UNDER_A_STEP = new Set<SpanKind>(['tool', 'agent', 'connection']);
@@ -16,16 +14,21 @@ export interface TimelineSource {
   history?: readonly SessionEvent[];
   subagentEvents(agentId: string): readonly SessionEvent[];
   cost: CostTotal;
-  /** Given while the session runs: what has not ended lasts until then. */
+  /** The current time, given only while the session runs. Rows that have not ended last until then. */
   now?: number;
 }
 
 type Placed = Period & { row: Row; span: Span };
 
+interface Period {
+  at: number;
+  until: number;
+}
+
 /** A branch as rows in time, with each subagent's rows after its own. */
 export function timelineOf(source: TimelineSource): Timeline {
   const { events, history = events, cost, now } = source;
-  const own = folded(events);
+  const own = rowsOf(events);
   const placed: Placed[] = [];
   const costOfChildStep = childCosts(events);
 
@@ -56,7 +59,7 @@ export function timelineOf(source: TimelineSource): Timeline {
       };
       const entry = { row, span, at: row.at, until };
       placed.push(entry);
-      if (row.agentId && !parent) place(folded(source.subagentEvents(row.agentId)), entry);
+      if (row.agentId && !parent) place(rowsOf(source.subagentEvents(row.agentId)), entry);
     }
   };
   place(own);
@@ -67,6 +70,7 @@ export function timelineOf(source: TimelineSource): Timeline {
   // Setup and checks are the project's own commands, which take as long under any harness.
   const timeIn = (...kinds: SpanKind[]): number =>
     lengthOf(placed.filter(({ row }) => kinds.includes(row.isSetup || row.kind === 'check' ? 'tool' : row.kind)));
+  // Time in which several kinds overlap counts once: for the model first, then for waiting, then for tools.
   const [model, orWaiting, orTools] = [
     timeIn('model'),
     timeIn('model', 'wait', 'retry'),
@@ -89,12 +93,7 @@ export function timelineOf(source: TimelineSource): Timeline {
   };
 }
 
-function folded(events: readonly SessionEvent[]): Rows {
-  const rows = rowsFold.initial();
-  for (const event of backdated(events)) rowsFold.apply(rows, event);
-  return rows;
-}
-
+/** Sets each span's start and end on the clock, and its `lead`: the time before it that no other work covers. */
 function setTimes(placed: Placed[], clock: (at: number) => number): void {
   let covered = 0;
   for (const { row, span, at, until } of placed.toSorted((a, b) => a.at - b.at)) {
@@ -106,7 +105,7 @@ function setTimes(placed: Placed[], clock: (at: number) => number): void {
   }
 }
 
-/** A subagent's cost is in its parent's log, and names no step. Equal usage of one model costs the same. */
+/** A subagent's costs are in its parent's log without a step, so they are matched to its rows by model and usage. */
 function childCosts(events: readonly SessionEvent[]): (row: Row) => number | undefined {
   const keyOf = (model: string, usage: Usage): string =>
     [model, usage.inputTokens, usage.cacheReadTokens, usage.cacheWriteTokens, usage.outputTokens].join(' ');
@@ -119,4 +118,39 @@ function childCosts(events: readonly SessionEvent[]): (row: Row) => number | und
 function titleOf({ title }: Row): string {
   const line = title.slice(0, TITLE_CHARACTERS).replace(/\s+/g, ' ').trim().toWellFormed();
   return title.length > TITLE_CHARACTERS ? `${line}…` : line;
+}
+
+/** Maps Unix time to the time that has passed within these periods. */
+function clockOf(periods: Period[]): (at: number) => number {
+  let passed = 0;
+  const busy = union(periods).map((period) => {
+    const before = passed;
+    passed += period.until - period.at;
+    return { ...period, before };
+  });
+  return (at) => {
+    let [low, high] = [0, busy.length];
+    while (high - low > 1) {
+      const middle = (low + high) >> 1;
+      if ((busy[middle]?.at ?? 0) <= at) low = middle;
+      else high = middle;
+    }
+    const period = busy[low];
+    return period ? period.before + Math.max(0, Math.min(at, period.until) - period.at) : 0;
+  };
+}
+
+/** The time that the periods cover, with overlaps counted once. */
+function lengthOf(periods: Period[]): number {
+  return union(periods).reduce((sum, { at, until }) => sum + until - at, 0);
+}
+
+function union(periods: Period[]): Period[] {
+  const merged: Period[] = [];
+  for (const { at, until } of periods.filter((each) => each.until > each.at).sort((a, b) => a.at - b.at)) {
+    const last = merged.at(-1);
+    if (last && at <= last.until) last.until = Math.max(last.until, until);
+    else merged.push({ at, until });
+  }
+  return merged;
 }

@@ -2,12 +2,15 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { readBaseline } from '../../../../src/harness/analysis/evals/report/baseline';
-import { junitOf } from '../../../../src/harness/analysis/evals/report/junit';
-import { pageOf } from '../../../../src/harness/analysis/evals/report/page';
-import { regressionsIn, reportOf } from '../../../../src/harness/analysis/evals/report/report';
-import { chanceOfSoFew, passRate } from '../../../../src/harness/analysis/evals/report/statistics';
-import type { Measurements } from '../../../../src/harness/analysis/evals/result';
+import { junitOf, pageOf } from '../../../../src/harness/analysis/evals/report/render';
+import {
+  chanceOfSoFew,
+  passRate,
+  readBaseline,
+  regressionsIn,
+  reportOf,
+} from '../../../../src/harness/analysis/evals/report/report';
+import type { Measurements } from '../../../../src/harness/analysis/evals/report/results';
 import { tempFolder, writeFiles } from '../../../support/folders';
 
 const OUTCOMES = { p: 'passed', f: 'failed', e: 'error' };

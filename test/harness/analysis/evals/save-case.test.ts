@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { draftCase } from '../../../../src/harness/analysis/evals/draft-case';
+import { draftCase } from '../../../../src/harness/analysis/evals/cases/draft-case';
 import { gitProject, snapshotFolder, tempFolder, writeFiles } from '../../../support/folders';
 import { belayOnTerminal } from '../../../support/pty';
 import { bash, endScenarios, say, scenario, type Scenario } from '../../../support/scenario';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { loadSuite } from '../../../../src/harness/analysis/evals/suite';
+import { loadSuite } from '../../../../src/harness/analysis/evals/cases/suite';
 import { tempFolder } from '../../../support/folders';
 import { endScenarios, scenario } from '../../../support/scenario';
 

@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { pack } from 'tar-stream';
-import { withoutTampering } from '../../../../src/harness/analysis/evals/attempt/protect';
-import { startingFiles, writeProject } from '../../../../src/harness/analysis/evals/case-content';
-import { readVariants } from '../../../../src/harness/analysis/evals/configurations';
-import { loadSuite, selectCases } from '../../../../src/harness/analysis/evals/suite';
+import { startingFiles, writeProject } from '../../../../src/harness/analysis/evals/cases/case';
+import { loadSuite, selectCases } from '../../../../src/harness/analysis/evals/cases/suite';
+import { withoutTampering } from '../../../../src/harness/analysis/evals/run/check';
+import { readVariants } from '../../../../src/harness/analysis/evals/run/configurations';
 import { tempFolder, writeFiles } from '../../../support/folders';
 
 const caseFile = (more = {}) => JSON.stringify({ version: 1, task: 'Do it.', check: 'false', ...more });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
-import { loadSuite } from '../../../../src/harness/analysis/evals/suite';
+import { loadSuite } from '../../../../src/harness/analysis/evals/cases/suite';
 import { tempFolder, writeFiles, type Files } from '../../../support/folders';
 import { harborTask, originalTask } from './terminal-bench-tasks';
 

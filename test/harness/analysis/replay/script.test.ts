@@ -63,7 +63,7 @@ describe("a replay's script", () => {
       { type: 'copy_updated', mirror: 'A' },
       { type: 'setup_started', kind: 'dependencies', command: 'make', hash: '' },
       { type: 'setup_ended', started: 2, outcome: 'ok', durationMs: 1, output: '' },
-      { type: 'notice', level: 'info', text: 'The beforeTool hook `touch a` ended with status 0.' },
+      { type: 'notice', level: 'info', text: '', hook: { on: 'beforeTool', command: 'touch a', timeoutSeconds: 5 } },
       ...lastCall,
     );
     assert.deepEqual(actions, ['move A', 'setup', 'compare A', 'hook', 'call', 'compare Z']);

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { TimelineFeed } from '../../../../src/editor/trace/timeline-feed';
-import { exportRequests } from '../../../../src/harness/analysis/timeline/export-requests';
+import { exportRequests } from '../../../../src/harness/analysis/timeline/export';
 import { exportedBody } from '../../../../src/harness/protocol/timeline';
 import { BlobStore } from '../../../../src/harness/store/blobs';
 import { EventLog } from '../../../../src/harness/store/event-log';

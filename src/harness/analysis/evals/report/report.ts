@@ -1,12 +1,21 @@
+import { readFile, stat } from 'node:fs/promises';
+import { getNodeValue } from 'jsonc-parser';
+import { decodeText } from '../../../../base/files/encoding';
+import { messageOf, Problem } from '../../../../base/problem';
 import { exactUsd } from '../../../protocol/cost';
-import type { Attempt, Measurements } from '../result';
-import { chanceOfSoFew, passRate, sum, type Rate, type Tally } from './statistics';
+import { formatBytes, formatList } from '../../../protocol/wording';
+import { parseJsonc } from '../../../store/config/jsonc';
+import { measurementsSchema, type Attempt, type Measurements } from './results';
 
 const SIGNIFICANCE = 0.05;
 
+const MAX_BASELINE_BYTES = 128 * 1024 * 1024;
+
+const Z_95 = 1.959964;
+
 export type Group = 'main' | 'held-out';
 
-/** One configuration on one group of cases. All but `errors` is of the judged attempts. */
+/** One configuration on one group of cases. Each figure but `errors` counts only judged attempts. */
 export interface Summary extends Tally {
   group: Group;
   configuration: string;
@@ -21,7 +30,7 @@ export interface Summary extends Tally {
 export interface Comparison {
   group: Group;
   configuration: string;
-  /** A configuration of this run, or with `baseline` of that file. */
+  /** The other configuration: of this run, or of the baseline if `baseline` is set. */
   against: string;
   baseline: boolean;
   verdict: 'worse' | 'better' | 'unclear';
@@ -29,7 +38,7 @@ export interface Comparison {
   cases: number;
   before: number | null;
   after: number | null;
-  /** One-sided, in the direction of the difference. */
+  /** The one-sided p-value, in the direction of the difference. */
   p: number;
   /** The cases that passed every run and now pass none, and the reverse. */
   broken: string[];
@@ -41,6 +50,18 @@ export interface Comparison {
 export interface Report extends Measurements {
   summaries: Summary[];
   comparisons: Comparison[];
+}
+
+/** The judged attempts at one case. */
+interface Tally {
+  passed: number;
+  judged: number;
+}
+
+interface Rate {
+  rate: number;
+  low: number;
+  high: number;
 }
 
 export function reportOf(measured: Measurements, baseline?: Measurements): Report {
@@ -64,7 +85,7 @@ export function regressionsIn({ comparisons }: Report): Comparison[] {
 }
 
 /** The baseline's configuration of the same name, or its only one. */
-export function counterpart({ configurations }: Measurements, name: string): string | undefined {
+function counterpart({ configurations }: Measurements, name: string): string | undefined {
   return (configurations.length === 1 ? configurations[0] : configurations.find((each) => each.name === name))?.name;
 }
 
@@ -115,7 +136,7 @@ function compare(group: Group, [earlier, against]: Side, [measured, configuratio
     of.filter(({ before, after }) => before.passed === before.judged && after.passed === 0).map(({ name }) => name);
   const [down, up] = [chanceOfSoFew(pairs), chanceOfSoFew(reversed)];
   const baseline = earlier !== measured;
-  // A gate must not let a gain on some cases hide the loss of another.
+  // Against a baseline, one broken case is a regression, whatever the other cases gained.
   const isWorse = down <= SIGNIFICANCE || (baseline && lost(pairs).length > 0);
   return {
     group,
@@ -131,4 +152,93 @@ function compare(group: Group, [earlier, against]: Side, [measured, configuratio
     mended: lost(reversed),
     leftOut: all.filter((each) => !pairs.includes(each)).map(({ name }) => name),
   };
+}
+
+/** Reads an earlier run's report.json. It is refused if the planned run could not be compared with it. */
+export async function readBaseline(
+  file: string,
+  planned: Measurements,
+  warn: (text: string) => void,
+): Promise<Measurements> {
+  const unusable = (cause: string): Problem =>
+    new Problem('usage', `${file} cannot be the baseline: ${cause}.`, 'Give the report.json of a run of these cases.');
+  let value: unknown;
+  try {
+    const stats = await stat(file);
+    if (!stats.isFile() || stats.size > MAX_BASELINE_BYTES)
+      throw new Error(`it is not a file of at most ${formatBytes(MAX_BASELINE_BYTES)}`);
+    const tree = parseJsonc(file, (await decodeText(await readFile(file)))?.text ?? '');
+    value = tree && getNodeValue(tree);
+  } catch (error) {
+    throw error instanceof Problem ? error : unusable(messageOf(error));
+  }
+  const { data: baseline, error } = measurementsSchema.safeParse(value);
+  if (!baseline) {
+    const field = error.issues[0]?.path.join('.');
+    throw unusable(
+      `it is not a report of belay eval in a version that this Belay reads${field ? ` (see ${field})` : ''}`,
+    );
+  }
+  const shared = planned.cases.filter(({ name, fingerprint }) =>
+    baseline.cases.some((each) => each.name === name && each.fingerprint === fingerprint),
+  );
+  const matched = planned.configurations.flatMap(({ name }) => counterpart(baseline, name) ?? []);
+  if (matched.length === 0)
+    throw unusable(
+      `its configurations (${formatList(baseline.configurations.map(({ name }) => name))}) are not this run's`,
+    );
+  if (!matched.every((side) => shared.some(({ name }) => tallyOf(attemptsAt(baseline, side, name)).judged > 0)))
+    throw unusable('it has judged none of these cases as they are now');
+  const unmatched = planned.configurations.map(({ name }) => name).filter((name) => !counterpart(baseline, name));
+  if (unmatched.length > 0) warn(`The baseline has nothing to compare ${formatList(unmatched)} with.`);
+  return baseline;
+}
+
+/**
+ * The mean of the cases' pass rates, with a 95% Wilson interval that counts each case once. Runs of one case are alike,
+ * and a case's rate varies no more than a single run does, so this errs on the wide side.
+ */
+export function passRate(cases: Tally[]): Rate | null {
+  const rates = cases.filter(({ judged }) => judged > 0).map(({ passed, judged }) => passed / judged);
+  const count = rates.length;
+  if (count === 0) return null;
+  const rate = sum(rates) / count;
+  const spread = Z_95 ** 2 / count;
+  const centre = (rate + spread / 2) / (1 + spread);
+  const half = Math.sqrt(spread * rate * (1 - rate) + spread ** 2 / 4) / (1 + spread);
+  return { rate, low: Math.min(rate, Math.max(0, centre - half)), high: Math.max(rate, Math.min(1, centre + half)) };
+}
+
+/**
+ * The chance that `after` would have this few passes or fewer, if each case's results were dealt to the two sides at
+ * random: Fisher's exact test, one-sided, stratified by case.
+ */
+export function chanceOfSoFew(pairs: { before: Tally; after: Tally }[]): number {
+  let chances = [1];
+  for (const { before, after } of pairs) {
+    const own = hypergeometric(before.passed + after.passed, before.judged + after.judged, after.judged);
+    const next = new Array<number>(chances.length + own.length - 1).fill(0);
+    chances.forEach((a, i) => own.forEach((b, j) => (next[i + j] = (next[i + j] ?? 0) + a * b)));
+    chances = next;
+  }
+  const chance = sum(chances.slice(0, sum(pairs.map(({ after }) => after.passed)) + 1));
+  // Rounded, so that exactly 1 in 20 is not a hair above it.
+  return Math.min(1, Number(chance.toPrecision(10)));
+}
+
+function sum(numbers: number[]): number {
+  return numbers.reduce((total, each) => total + each, 0);
+}
+
+/** The chance of each number of passes among `drawn` of `all` results. */
+function hypergeometric(passes: number, all: number, drawn: number): number[] {
+  let chances = [1];
+  for (let taken = 0; taken < drawn; taken++) {
+    const before = chances;
+    const passNext = (got: number): number => Math.min(1, Math.max(0, (passes - got) / (all - taken)));
+    chances = [...before, 0].map(
+      (chance, got) => chance * (1 - passNext(got)) + (before[got - 1] ?? 0) * passNext(got - 1),
+    );
+  }
+  return chances;
 }

@@ -2,27 +2,30 @@ import { toProblem } from '../../../../base/problem';
 import { GuestError } from '../../../../sandbox/sandbox';
 import type { CoreSession } from '../../../session/session';
 import { diagnose } from '../../score/diagnose';
-import { readFiles, startingFiles, type Changes } from '../case-content';
-import type { Configuration } from '../configurations';
-import type { Attempt, Failure } from '../result';
-import { checkFresh, checkOwn, fixOf } from './check';
-import { onStage, type Venue } from './stage';
+import { readFiles, solutionChanges, startingFiles, type Changes } from '../cases/case';
+import type { Attempt, Failure } from '../report/results';
+import { withCaseSession, type CaseContext } from './case-session';
+import { checkInFreshSandbox, checkInOwnSandbox } from './check';
+import type { Configuration } from './configurations';
 
-export type AttemptResult = Omit<Attempt, 'case' | 'configuration' | 'run'>;
+type AttemptResult = Omit<Attempt, 'case' | 'configuration' | 'run'>;
 
 /** Has the agent work on the case, then checks the result. Rejects only when the run is stopped. */
-export async function runAttempt(venue: Venue, { files: added }: Configuration): Promise<AttemptResult> {
-  const { evalCase, host } = venue;
+export async function runAttempt(
+  context: CaseContext,
+  { files: variantFolder }: Configuration,
+): Promise<AttemptResult> {
+  const { evalCase, host } = context;
   const { task, workdir, check } = evalCase;
   const result: AttemptResult = { outcome: 'error', steps: 0, seconds: 0, usd: 0, tokens: 0 };
   try {
     const start = await startingFiles(evalCase);
-    const files = new Map([...start, ...(added ? readFiles(added) : [])]);
-    const { events, changes } = await onStage(venue, { files, keepLog: true }, async (stage) => {
-      const { session } = stage;
+    const files = new Map([...start, ...(variantFolder ? readFiles(variantFolder) : [])]);
+    const { events, changes } = await withCaseSession(context, { files, keepLog: true }, async (caseSession) => {
+      const { session } = caseSession;
       result.session = session.id;
       // Building the image must not use up the agent's time.
-      if (check.container === 'own') await stage.sandbox();
+      if (check.container === 'own') await caseSession.sandbox();
       const began = performance.now();
       const text = workdir ? `${task}\n\nWork in ${workdir}, where this task's files are.` : task;
       const { outcome, problem } = await session.execute({ type: 'send', text, trustProject: host.trustProject });
@@ -30,21 +33,22 @@ export async function runAttempt(venue: Venue, { files: added }: Configuration):
       Object.assign(result, usageOf(session), { seconds: Math.round(performance.now() - began) / 1000 });
       const ended = { events: [...session.events], changes: undefined };
       const cause = diagnose(ended.events)?.cause ?? 'harness';
-      // The day's limit is no fault of this attempt's. The case has a check of its own, if the project's cannot run.
-      const isUnfair =
+      // An attempt is judged only if the model had its chance: not after a fault outside it, at the daily limit, or
+      // with no reply. `not_checked` does not count as a fault, because the case brings its own check.
+      const cannotBeJudged =
         (outcome === 'failed' && problem?.code !== 'not_checked' && cause !== 'model' && cause !== 'limit') ||
         problem?.extension?.scope === 'day' ||
         !ended.events.some(({ type }) => type === 'reply' || (outcome === 'limit' && type === 'request'));
-      if (isUnfair) return ended;
-      if (check.container === 'fresh') return { ...ended, changes: await changesOf(session) };
-      result.check = await checkOwn(venue, stage);
+      if (cannotBeJudged) return ended;
+      if (check.container === 'fresh') return { ...ended, changes: await pendingChanges(session) };
+      result.check = await checkInOwnSandbox(context, caseSession);
       return ended;
     });
     if (changes) {
       // An edit to a file that only the variant brought would carry that file into the check.
-      const fix = fixOf(evalCase);
-      for (const path of files.keys()) if (!start.has(path) && !fix.has(path)) changes.delete(path);
-      result.check = await checkFresh(venue, { start, changes });
+      const solution = solutionChanges(evalCase);
+      for (const path of files.keys()) if (!start.has(path) && !solution.has(path)) changes.delete(path);
+      result.check = await checkInFreshSandbox(context, { start, changes });
     }
     if (result.check?.passed) return { ...result, outcome: 'passed' };
     const found = diagnose(events, { failedCheck: true });
@@ -70,7 +74,7 @@ function usageOf({ events, cost: { total } }: CoreSession): Pick<Attempt, 'steps
   };
 }
 
-async function changesOf(session: CoreSession): Promise<Changes> {
+async function pendingChanges(session: CoreSession): Promise<Changes> {
   const { files } = await session.review();
   const changes: Changes = new Map(files.flatMap(({ oldPath }) => (oldPath ? [[oldPath, null] as const] : [])));
   for (const { path, after } of files)

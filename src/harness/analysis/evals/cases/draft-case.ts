@@ -1,10 +1,10 @@
 import { join } from 'node:path';
-import { realPath } from '../../../base/files/host-paths';
-import { Problem } from '../../../base/problem';
-import { isMainRequest, type SessionEvent } from '../../protocol/events';
-import { formatList } from '../../protocol/wording';
-import type { CoreSession } from '../../session/session';
-import type { Tree } from '../../workspace/trees/trees';
+import { realPath } from '../../../../base/files/host-paths';
+import { Problem } from '../../../../base/problem';
+import { isMainRequest, type SessionEvent } from '../../../protocol/events';
+import { formatList } from '../../../protocol/wording';
+import type { CoreSession } from '../../../session/session';
+import type { Tree } from '../../../workspace/trees/trees';
 
 export type SavedSession = Pick<CoreSession, 'id' | 'root' | 'title' | 'status' | 'settings' | 'events'>;
 
@@ -12,7 +12,7 @@ export type SavedSession = Pick<CoreSession, 'id' | 'root' | 'title' | 'status' 
 export interface CaseDraft {
   task: string;
   start: Tree;
-  /** With what was accepted and what is pending, and without what was rejected. */
+  /** The session's last files: with accepted and pending changes, and without rejected ones. */
   end: Tree;
   check: string | undefined;
   folder: string;
@@ -46,7 +46,7 @@ export function draftCase({ id, root, title, status, settings, events }: SavedSe
     task: texts.join('\n\n'),
     start,
     end,
-    check: checks.length > 1 ? checks.map(isolated).join(' && ') : checks[0],
+    check: checks.length > 1 ? checks.map(inSubshell).join(' && ') : checks[0],
     // A repository could make either folder a link to anywhere, so the user is shown where it leads.
     folder: join(
       SAVED_CASES.split('/').reduce((parent, name) => realPath(join(parent, name)), root),
@@ -62,14 +62,14 @@ export function chosenCheck(draft: CaseDraft, given: string | undefined): string
   throw new Problem('usage', 'A case needs a check.', 'Give a command that passes once the task is done: --check CMD');
 }
 
-/** A rule's command goes by the rule's name. It guards against one mistake, and says nothing of the task. */
+/** The commands of the last checks. A rule's check, which has the rule's name, says nothing of the task. */
 function lastChecks(events: readonly SessionEvent[]): string[] {
   const results = events.findLast((event) => event.type === 'checked')?.results ?? [];
   return results.flatMap(({ name, command, outcome }) => (command === name && outcome !== 'not_run' ? [command] : []));
 }
 
-/** A comment or a here-document would swallow a bracket on its own line. */
-function isolated(command: string): string {
+/** The closing bracket gets a new line where a comment or a here-document would swallow it. */
+function inSubshell(command: string): string {
   return /[#\n]/.test(command) ? `( ${command}\n)` : `( ${command} )`;
 }
 

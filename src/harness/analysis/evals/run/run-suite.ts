@@ -1,17 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { version } from '../../../../package.json';
-import { inParallel } from '../../../base/async';
-import { hashBytes } from '../../../base/files/entry';
-import { replaceFile } from '../../../base/files/write-file';
-import { Problem } from '../../../base/problem';
-import { openProvider } from '../../llm/providers/open-provider';
-import { runAttempt } from './attempt/attempt';
-import type { EvalHost } from './attempt/stage';
-import type { EvalCase } from './case';
-import { fingerprintOf } from './case-content';
+import { version } from '../../../../../package.json';
+import { inParallel } from '../../../../base/async';
+import { hashBytes } from '../../../../base/files/entry';
+import { replaceFile } from '../../../../base/files/write-file';
+import { Problem } from '../../../../base/problem';
+import { openProvider } from '../../../llm/providers/open-provider';
+import { fingerprintOf, type EvalCase } from '../cases/case';
+import { attemptSchema, type Attempt, type Measurements } from '../report/results';
+import { runAttempt } from './attempt';
+import type { EvalHost } from './case-session';
 import type { Configuration } from './configurations';
-import { attemptSchema, type Attempt, type Measurements } from './result';
 import { openRunFolder, requireEngines } from './run-folder';
 
 const MAX_ATTEMPTS = 10_000;
@@ -22,7 +21,7 @@ export interface EvalPlan {
   configurations: Configuration[];
   runs: number;
   jobs: number;
-  /** Do not go on from an unfinished run. */
+  /** Start over, and do not resume an unfinished run. */
   fresh: boolean;
 }
 
@@ -67,12 +66,12 @@ export async function runSuite(
   const identity = JSON.stringify([version, outline, configurations, added, host.image, host.trustProject]);
   const folder = await openRunFolder(host, hashBytes(identity).slice(0, 12), { fresh: plan.fresh, needsEngine });
   try {
-    const sides = await Promise.all(
+    const variants = await Promise.all(
       configurations.map(async (each, index) => ({ configuration: each, store: await folder.store(index, each) })),
     );
-    // Configurations take turns, so that a provider's bad hour weighs on all alike.
+    // Configurations alternate, so that a provider's outage or slowness affects all of them equally.
     const slots = Array.from({ length: runs }, (_, index) => index + 1)
-      .flatMap((run) => cases.flatMap((evalCase) => sides.map((side) => ({ run, evalCase, ...side }))))
+      .flatMap((run) => cases.flatMap((evalCase) => variants.map((variant) => ({ run, evalCase, ...variant }))))
       .map((slot, index) => {
         const file = join(folder.path, 'attempts', `${index}.json`);
         return { ...slot, file, attempt: judgedAttempt(file) };
@@ -82,12 +81,12 @@ export async function runSuite(
     await inParallel(waiting, plan.jobs, async (slot) => {
       const { run, evalCase, configuration, store } = slot;
       host.signal.throwIfAborted();
-      const label = [evalCase.name, sides.length > 1 && configuration.name, runs > 1 && `run ${run}`]
+      const label = [evalCase.name, variants.length > 1 && configuration.name, runs > 1 && `run ${run}`]
         .filter(Boolean)
         .join(', ');
       listener.onAttemptStart(label);
-      const venue = { host, evalCase, settings: configuration.settings, store, projects: folder.projects };
-      const result = await runAttempt(venue, configuration);
+      const context = { host, evalCase, settings: configuration.settings, store, projects: folder.projects };
+      const result = await runAttempt(context, configuration);
       slot.attempt = { case: evalCase.name, configuration: configuration.name, run, ...result };
       replaceFile(slot.file, JSON.stringify(slot.attempt));
       listener.onAttemptEnd(label, slot.attempt);
@@ -105,7 +104,7 @@ function judgedAttempt(file: string): Attempt | undefined {
     const attempt = attemptSchema.parse(JSON.parse(readFileSync(file, 'utf8')));
     return attempt.outcome === 'error' ? undefined : attempt;
   } catch {
-    // One that was never recorded, or cannot be read, is made again.
+    // An attempt that was never recorded, or cannot be read, is made again.
     return undefined;
   }
 }

@@ -1,17 +1,17 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { replaceFile } from '../../../base/files/write-file';
-import { Problem, toProblem } from '../../../base/problem';
-import { environmentKeys } from '../../environment/plan/config-keys';
-import { ownPromptFile } from '../../features/instructions/instruction-files';
-import { budgetKeys } from '../../llm/budget/limits';
-import type { Settings } from '../../protocol/settings';
-import { ConfigFiles } from '../../store/config/config-files';
-import { openStore, storePaths } from '../../store/home';
-import { acquireLease, leaseHolder } from '../../store/lease';
-import { storeId } from '../../store/sandboxes';
-import { telemetryKeys } from '../telemetry/feature';
-import type { EvalHost } from './attempt/stage';
+import { replaceFile } from '../../../../base/files/write-file';
+import { Problem, toProblem } from '../../../../base/problem';
+import { environmentKeys } from '../../../environment/plan/config-keys';
+import { ownPromptFile } from '../../../features/instructions/instruction-files';
+import { budgetKeys } from '../../../llm/budget/limits';
+import type { Settings } from '../../../protocol/settings';
+import { ConfigFiles } from '../../../store/config/config-files';
+import { openStore, storePaths } from '../../../store/home';
+import { acquireLease, leaseHolder } from '../../../store/lease';
+import { storeId } from '../../../store/sandboxes';
+import { telemetryKeys } from '../../telemetry/feature';
+import type { EvalHost } from './case-session';
 import type { Configuration } from './configurations';
 
 /*
@@ -22,7 +22,7 @@ import type { Configuration } from './configurations';
 const KEPT_RUNS = 20;
 const SWEEP_MS = 120_000;
 const FINISHED = 'finished';
-/** Marks a run that has no use for an engine. */
+/** The file that marks a run which needs no engine, so that its clean-up does not fail without one. */
 const LOCAL = 'local';
 
 export interface RunFolder {
@@ -30,9 +30,9 @@ export interface RunFolder {
   projects: string;
   /** Makes the store of the configuration with this index. */
   store(index: number, configuration: Pick<Configuration, 'systemPrompt' | 'instructions'>): Promise<string>;
-  /** No later run goes on from this one. */
+  /** Marks the run as finished, so that no later run resumes it. */
   finish(): void;
-  /** Lets another process have the folder. Says whether all of its sandboxes could be removed. */
+  /** Removes the run's sandboxes and releases the folder. Returns whether all of them could be removed. */
   close(): Promise<boolean>;
 }
 
@@ -65,12 +65,12 @@ export async function openRunFolder(
       'Wait for it, or add --fresh.',
     );
   if (!needsEngine) replaceFile(join(path, LOCAL), '');
-  await clearAway(host, path);
+  await cleanUpRun(host, path);
   for (const [age, other] of runFolders(host.home).entries()) {
     if (leaseHolder(join(other, 'lease'))) continue;
-    // Its projects are there only if its process was killed.
-    const isClear = !existsSync(join(other, 'projects')) || (await clearAway(host, other));
-    if (isClear && age >= KEPT_RUNS) rmSync(other, { recursive: true, force: true });
+    // A run leaves its projects behind only if it was killed or its clean-up failed.
+    const isCleanedUp = !existsSync(join(other, 'projects')) || (await cleanUpRun(host, other));
+    if (isCleanedUp && age >= KEPT_RUNS) rmSync(other, { recursive: true, force: true });
   }
   mkdirSync(join(path, 'projects'), { recursive: true });
   return {
@@ -79,16 +79,16 @@ export async function openRunFolder(
     store: (index, configuration) =>
       makeStore(join(path, 'stores', String(index)), host.optionsFor(host.home).config, configuration),
     finish: () => replaceFile(join(path, FINISHED), ''),
-    close: () => clearAway(host, path).finally(() => lease.release()),
+    close: () => cleanUpRun(host, path).finally(() => lease.release()),
   };
 }
 
 /** The store that holds the attempt whose session's id starts like this. */
 export function storeOfAttempt(home: string, id: string): string | undefined {
   return runFolders(home)
-    .flatMap((folder) => entriesOf(join(folder, 'stores')))
+    .flatMap((folder) => pathsIn(join(folder, 'stores')))
     .find((store) =>
-      entriesOf(storePaths.sessions(store)).some((each) => each.startsWith(storePaths.session(store, id))),
+      pathsIn(storePaths.sessions(store)).some((each) => each.startsWith(storePaths.session(store, id))),
     );
 }
 
@@ -114,10 +114,10 @@ async function makeStore(
   return store;
 }
 
-/** Says whether nothing is left of the run's sandboxes. */
-async function clearAway(host: EvalHost, folder: string): Promise<boolean> {
+/** Removes a run's sandboxes and temporary projects. On failure it warns and returns false. */
+async function cleanUpRun(host: EvalHost, folder: string): Promise<boolean> {
   try {
-    for (const store of entriesOf(join(folder, 'stores')).filter((each) => existsSync(storePaths.id(each)))) {
+    for (const store of pathsIn(join(folder, 'stores')).filter((each) => existsSync(storePaths.id(each)))) {
       const { backend } = host.optionsFor(store);
       const options = { measure: false, signal: AbortSignal.timeout(SWEEP_MS) };
       const resources = await backend.cleanup?.resources(storeId(store), options).catch((error: unknown) => {
@@ -135,12 +135,12 @@ async function clearAway(host: EvalHost, folder: string): Promise<boolean> {
 
 /** Newest first. */
 function runFolders(home: string): string[] {
-  return entriesOf(join(home, 'evals'))
+  return pathsIn(join(home, 'evals'))
     .filter((folder) => /[\\/]\d{17}-\w+$/.test(folder))
     .sort()
     .reverse();
 }
 
-function entriesOf(folder: string): string[] {
+function pathsIn(folder: string): string[] {
   return existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : [];
 }

@@ -1,18 +1,34 @@
-import { readdirSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import picomatch from 'picomatch';
-import { Problem } from '../../../base/problem';
-import { formatList } from '../../protocol/wording';
-import type { EvalCase } from './case';
-import { CASE_FILE, readCase } from './case-file';
+import * as z from 'zod';
+import { Problem } from '../../../../base/problem';
+import { formatList } from '../../../protocol/wording';
+import { readJsonc } from '../../../store/config/jsonc';
+import { pathFault } from '../../../workspace/trees/paths';
+import { CASE_FILE, type EvalCase, type Overlay } from './case';
 import { readTerminalBenchTask } from './terminal-bench';
 
 export const DEFAULT_SUITE = '.belay/evals';
 
-/** One for each format. A reader gives undefined for a folder that is not in its format. */
+/** One reader for each format of a case. A reader gives undefined for a folder that is not in its format. */
 const READERS: ((folder: string, name: string) => Promise<EvalCase | undefined>)[] = [readCase, readTerminalBenchTask];
 
-export interface Suite {
+const text = z.string().regex(/\S/, 'expected some text');
+
+const caseFileSchema = z.strictObject({
+  version: z.literal(1),
+  task: text,
+  check: text,
+  image: text.optional(),
+  heldOut: z.boolean().default(false),
+  tags: z.array(text).default([]),
+  checkTimeoutSeconds: z.number().positive().max(86_400).default(300),
+  protect: z.array(text).optional(),
+  solutionDeletes: z.array(text.refine((path) => !pathFault(path), 'expected a path inside the project')).optional(),
+});
+
+interface Suite {
   folder: string;
   /** In the order of their names. */
   cases: EvalCase[];
@@ -21,8 +37,8 @@ export interface Suite {
 }
 
 /**
- * `folder` is a folder of cases, or one case. With `patterns`, a case that cannot be read is a fault only if one of them
- * matches its name.
+ * `folder` is a folder of cases, or one case. With `patterns`, a case that cannot be read is a fault only if one of
+ * them matches its name.
  */
 export async function loadSuite(folder: string, patterns: string[] = []): Promise<Suite> {
   const nextStep = `Name a folder of cases, each a folder with a ${CASE_FILE}.`;
@@ -80,4 +96,30 @@ function isFolder(path: string): boolean {
   } catch {
     return false;
   }
+}
+
+/** Reads a case in Belay's own format. Undefined when the folder holds none. */
+async function readCase(folder: string, name: string): Promise<EvalCase | undefined> {
+  const has = (entry: string): boolean => existsSync(join(folder, entry));
+  if (!has(CASE_FILE)) return undefined;
+  const { task, check, image, heldOut, tags, checkTimeoutSeconds, protect, solutionDeletes } = await readJsonc(
+    join(folder, CASE_FILE),
+    caseFileSchema,
+  );
+  if (has('start') && has('start.tar.gz'))
+    throw new Problem('config', `${folder} has both start/ and start.tar.gz.`, 'Remove one of them.');
+  const overlay = (entry: string): Overlay[] => (has(entry) ? [{ source: join(folder, entry) }] : []);
+  return {
+    name,
+    folder,
+    task,
+    tags,
+    heldOut,
+    image,
+    protect,
+    ...(has('start') && { start: { folder: join(folder, 'start') } }),
+    ...(has('start.tar.gz') && { start: { archive: join(folder, 'start.tar.gz') } }),
+    check: { command: check, seconds: checkTimeoutSeconds, files: overlay('check'), container: 'fresh' },
+    ...((has('solution') || solutionDeletes) && { solution: { files: overlay('solution'), deletes: solutionDeletes } }),
+  };
 }

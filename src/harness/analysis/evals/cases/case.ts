@@ -4,20 +4,69 @@ import { pipeline } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
 import { extract } from 'tar-stream';
-import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../../base/files/entry';
-import { isGitFolder, looseName } from '../../../base/files/host-paths';
-import { IgnoreRules } from '../../../base/files/ignore-rules';
-import { kindOf, walkFolder } from '../../../base/files/walk';
-import { messageOf, Problem } from '../../../base/problem';
-import { formatBytes } from '../../protocol/wording';
-import { TRACKS_ALL } from '../../workspace/live/git';
-import { pathFault } from '../../workspace/trees/paths';
-import type { EvalCase, Overlay } from './case';
+import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../../../base/files/entry';
+import { isGitFolder, looseName } from '../../../../base/files/host-paths';
+import { IgnoreRules } from '../../../../base/files/ignore-rules';
+import { kindOf, walkFolder } from '../../../../base/files/walk';
+import { messageOf, Problem } from '../../../../base/problem';
+import { formatBytes } from '../../../protocol/wording';
+import { TRACKS_ALL } from '../../../workspace/live/git';
+import { pathFault } from '../../../workspace/trees/paths';
+
+/** One task with its hidden check, whatever format it was read from. Paths on the host are absolute. */
+export interface EvalCase {
+  name: string;
+  /** The folder with all of the case's files. After a change in it, earlier results are not resumed or compared. */
+  folder: string;
+  task: string;
+  tags: string[];
+  heldOut: boolean;
+  /** The project that the agent gets. Without it, the project is empty. */
+  start?: { folder: string } | { archive: string };
+  /** When neither this nor `build` is given, the run's setting decides, and then the starting files. */
+  image?: string;
+  build?: { dockerfile: string; context: string };
+  /**
+   * The image's folder that holds the starting files. It is given to the sandbox's user, the agent is told of it, and
+   * the check and the solution run in it. It needs `image` or `build`, and a check in the agent's `own` container.
+   */
+  workdir?: string;
+  /** The agent's time limit, unless the configuration sets one. */
+  agentSeconds?: number;
+  check: Check;
+  /** Globs of the files that the check sees as they were at the start. When absent: the tests and what runs them. */
+  protect?: string[];
+  /** The reference fix: the deletions, then the files, then the command. */
+  solution?: { files: Overlay[]; deletes?: string[]; command?: string };
+}
+
+interface Check {
+  command: string;
+  seconds: number;
+  /** The check's own files, which enter a sandbox only after the agent has ended. */
+  files: Overlay[];
+  /**
+   * `fresh`: a new sandbox that gets only the agent's changes to the project.
+   * `own`: the agent's container, restarted so that none of its processes is left.
+   */
+  container: 'fresh' | 'own';
+  /** An absolute path in the sandbox. When given, a pass is a number of at least 1 in it, whatever the exit status. */
+  rewardFile?: string;
+}
+
+export interface Overlay {
+  /** A folder, whose content is copied, or one file, which keeps its name. */
+  source: string;
+  /** An absolute folder of the sandbox, which is made writable in the image. By default, the project's root. */
+  to?: string;
+}
 
 const MAX_FILES = 50_000;
 const MAX_BYTES = 512 * 1024 * 1024;
 
-/** The bytes of a link are its target. */
+export const CASE_FILE = 'case.json';
+
+/** A file in memory. The bytes of a link are its target. */
 export interface Content {
   kind: FileEntry['kind'];
   bytes: Buffer;
@@ -25,7 +74,7 @@ export interface Content {
 
 export type Files = Map<string, Content>;
 
-/** Null deletes the path. */
+/** New content by path. Null deletes the path. */
 export type Changes = Map<string, Content | null>;
 
 /** All files under a folder, following no link; or one file, under its name. */
@@ -34,7 +83,7 @@ export function readFiles(source: string): Files {
   const stats = statSync(source, { throwIfNoEntry: false });
   if (!stats) throw unusable(source, 'it does not exist');
   if (!stats.isDirectory()) return files.set(basename(source), { kind: kindOf(stats), bytes: readFileSync(source) });
-  const count = counter(source);
+  const count = sizeLimiter(source);
   walkFolder(source, '', new IgnoreRules(), {
     file(path, found) {
       count(found.size);
@@ -89,9 +138,9 @@ export function parentsOf(path: string): string[] {
 
 async function readArchive(archive: string): Promise<Files> {
   const files: Files = new Map();
-  const count = counter(archive);
+  const count = sizeLimiter(archive);
   const entries = extract();
-  // A failure of any of the three reaches the loop through the last.
+  // `pipeline` destroys `entries` when any stream fails, so the loop below gets the error.
   pipeline(createReadStream(archive), createGunzip(), entries as unknown as NodeJS.WritableStream, () => undefined);
   try {
     for await (const entry of entries) {
@@ -111,7 +160,8 @@ async function readArchive(archive: string): Promise<Files> {
   return files;
 }
 
-function counter(source: string): (bytes: number) => void {
+/** Returns a function to call with each file's size. It throws once the case is too large. */
+function sizeLimiter(source: string): (bytes: number) => void {
   const total = { files: 0, bytes: 0 };
   return (bytes) => {
     if (bytes > MAX_FILE_BYTES) throw unusable(source, `a file in it is larger than ${formatBytes(MAX_FILE_BYTES)}`);
@@ -122,4 +172,10 @@ function counter(source: string): (bytes: number) => void {
 
 function unusable(source: string, cause: string): Problem {
   return new Problem('config', `An eval cannot use ${source}: ${cause}.`, 'Correct that, then run it again.');
+}
+
+/** The files that the case's reference fix writes and deletes. */
+export function solutionChanges({ solution }: EvalCase): Changes {
+  const deletions = (solution?.deletes ?? []).map((path) => [path, null] as const);
+  return new Map([...deletions, ...(readOverlays(solution?.files ?? []) as Changes)]);
 }

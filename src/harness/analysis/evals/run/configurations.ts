@@ -1,18 +1,18 @@
 import { dirname, resolve } from 'node:path';
 import * as z from 'zod';
-import { Problem } from '../../../base/problem';
-import { settingsSchema, type Settings } from '../../protocol/settings';
-import { readJsonc, readSettingsText } from '../../store/config/jsonc';
+import { Problem } from '../../../../base/problem';
+import { settingsSchema, type Settings } from '../../../protocol/settings';
+import { readJsonc, readSettingsText } from '../../../store/config/jsonc';
 
 /** One way of running the agent. */
 export interface Configuration {
   name: string;
   settings: Settings;
-  /** In place of Belay's. */
+  /** Replaces Belay's system prompt. */
   systemPrompt?: string;
   /** Given to the agent as the user's own AGENTS.md. */
   instructions?: string;
-  /** A folder that is laid over each case's starting files, for the agent alone. */
+  /** A folder whose files are added to each case's starting files. The check does not see them. */
   files?: string;
 }
 
@@ -48,7 +48,7 @@ const variantsSchema = z.strictObject({
     .refine((variants) => Object.keys(variants).length > 0, 'expected at least one variant'),
 });
 
-/** `settingsFor` gives the run's settings for a model, or for its default one. */
+/** Reads the file of `--variants`. `settingsFor` gives the run's settings for a model, or for its default one. */
 export async function readVariants(
   file: string,
   settingsFor: (model: string | undefined) => Settings,

@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { mkdir, rm, symlink, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { Queue } from '../../../base/async';
 import { messageOf } from '../../../base/problem';
 import type { SandboxSpec, StartOptions } from '../../../sandbox/backend';
@@ -18,15 +19,15 @@ import { EventLog } from '../../store/event-log';
 import { WorkingCopy } from '../../workspace/copy/working-copy';
 import { redactEvent } from '../../workspace/secrets/redactor';
 import { setTrees, stateOf } from '../../workspace/state/workspace';
-import type { Tree } from '../../workspace/trees/trees';
+import { pathFault } from '../../workspace/trees/paths';
+import { EMPTY_TREE, type Tree } from '../../workspace/trees/trees';
 import type { WorkerClient } from '../../workspace/worker/client';
-import type { TurnFacts } from './actions';
-import type { Checkout } from './checkout';
+import type { RecordedTurn } from './script';
 
-/** The log decides on setup, and the replay's own flags on the network. */
+/** Grants that a replay ignores: its setup comes from the log, and its network access from its own flags. */
 const NOT_FROM_THE_PROJECT = /^(setup|allowHosts|forward) /;
 
-export interface Permissions {
+interface Permissions {
   /** The session's own folder, which may be gone. It is only read, for included files. */
   project: string;
   allowHosts: string[];
@@ -34,7 +35,7 @@ export interface Permissions {
 }
 
 /** What all sandboxes of one replay share. */
-export interface StageParts {
+export interface ReplayContext {
   options: Host;
   permissions: Permissions;
   /** A temporary folder. */
@@ -48,20 +49,20 @@ export interface StageParts {
   warn: (text: string) => void;
 }
 
-/** A sandbox of a replay, with a throwaway log that its working copy goes by. It starts on first use. */
-export class Stage {
+/** A sandbox of a replay, which starts on first use. Its working copy needs a log, so it gets a temporary one. */
+export class ReplaySandbox {
   readonly log: EventLog;
   readonly copy: WorkingCopy;
   private readonly environment: Environment;
-  private turn: { facts: TurnFacts; spec?: SandboxSpec } | undefined;
+  private turn: { facts: RecordedTurn; spec?: SandboxSpec } | undefined;
   private isUsed = false;
   private setupCommand: string | undefined;
 
   constructor(
     readonly id: string,
-    private readonly parts: StageParts,
+    private readonly context: ReplayContext,
   ) {
-    const { options, permissions, scratch, checkout, worker, blobs, secrets, onProgress, warn } = parts;
+    const { options, permissions, scratch, checkout, worker, blobs, secrets, onProgress, warn } = context;
     const { home, backend, proxy, env, config } = options;
     const log = (this.log = new EventLog(join(scratch, `${id}.jsonl`), blobs));
     writeFileSync(log.file, '');
@@ -82,7 +83,7 @@ export class Stage {
       redactor: secrets.redactor,
     };
     const record = (body: EventBody): Promise<Envelope> => Promise.resolve(log.append(body));
-    // With no store to look in, no host that the user once allowed is open to a replay.
+    // Consents are looked up in the scratch folder, so that hosts which the user once allowed stay closed to a replay.
     const consents = new Consents({ home: scratch, root: checkout.root, log, canAsk: false, record });
     const show = (update: SessionUpdate): void => void (update.type === 'progress' && onProgress(update.progress));
     this.environment = new Environment(
@@ -98,11 +99,11 @@ export class Stage {
     return stateOf(this).proposed;
   }
 
-  get facts(): TurnFacts | undefined {
+  get facts(): RecordedTurn | undefined {
     return this.turn?.facts;
   }
 
-  beginTurn(facts: TurnFacts): void {
+  beginTurn(facts: RecordedTurn): void {
     this.turn = { facts };
   }
 
@@ -112,43 +113,43 @@ export class Stage {
     setTrees(this.log, { base, proposed, ignoreRules });
   }
 
-  async sandbox(): Promise<Sandbox> {
-    const { checkout, signal, onProgress } = this.parts;
+  async connect(): Promise<Sandbox> {
+    const { checkout, signal, onProgress } = this.context;
     const { turn } = this;
     if (!turn) throw new Error('a sandbox was needed before the first turn');
     if (!turn.spec) {
-      await checkout.hold(stateOf(this).base, signal);
+      await checkout.update(stateOf(this).base, signal);
       turn.spec = await this.prepare(turn.facts, { signal, onProgress });
     }
     this.isUsed = true;
     return this.copy.ready(turn.spec, signal);
   }
 
-  /** A new sandbox whose repository has this commit. Included files wait, since setup may be still to come. */
-  async renew(base: Tree): Promise<void> {
+  /** Replaces the sandbox with one whose repository holds `base`. Setup and included files wait for its next use. */
+  async recreate(base: Tree): Promise<void> {
     await this.discard();
     this.useSetup(undefined);
     this.setFiles({ base });
     this.environment.autoSetup = false;
-    await this.sandbox().finally(() => (this.environment.autoSetup = true));
+    await this.connect().finally(() => (this.environment.autoSetup = true));
   }
 
-  /** The command runs at the sandbox's next use. */
+  /** Sets the setup command, which runs at the sandbox's next use. */
   useSetup(command: string | undefined): void {
     this.setupCommand = command;
     this.environment.replaceSetup(command);
   }
 
   /** Like `Environment.prepare`, but it asks nothing: the stored grants and the replay's flags decide. */
-  private async prepare({ settings, image, hadPackages }: TurnFacts, options: StartOptions): Promise<SandboxSpec> {
-    const { project, allowHosts, trustProject } = this.parts.permissions;
+  private async prepare({ settings, image, hadPackages }: RecordedTurn, options: StartOptions): Promise<SandboxSpec> {
+    const { project, allowHosts, trustProject } = this.context.permissions;
     const requested = await this.environment.readRequested(settings);
-    const granted = new Set((await storedGrants(this.parts.options.home, project)).map(({ grant }) => grant));
+    const granted = new Set((await storedGrants(this.context.options.home, project)).map(({ grant }) => grant));
     const wanted = fitToBackend(requested.plan, requested.backend, project, requested.user);
     const agreed = filterPlan(wanted, ({ grant, text }) => {
       if (NOT_FROM_THE_PROJECT.test(grant)) return false;
       if (trustProject || granted.has(grant) || (hadPackages && grant.startsWith('packages '))) return true;
-      this.parts.warn(`Left out, as it needs your consent (--trust-project gives it): ${text}`);
+      this.context.warn(`Left out, as it needs your consent (--trust-project gives it): ${text}`);
       return false;
     });
     const plan = { ...withUserSettings(agreed, settings, requested.user), allowHosts, setup: this.setupCommand };
@@ -158,13 +159,13 @@ export class Stage {
 
   private async discard(): Promise<void> {
     await this.copy.disconnect();
-    if (this.isUsed) await this.parts.options.backend.remove(this.id);
+    if (this.isUsed) await this.context.options.backend.remove(this.id);
     this.isUsed = false;
   }
 
   async close(): Promise<void> {
     await this.discard().catch((error: unknown) =>
-      this.parts.warn(`The replay's sandbox is left for "belay gc". ${messageOf(error)}`),
+      this.context.warn(`The replay's sandbox is left for "belay gc". ${messageOf(error)}`),
     );
     await this.environment.close();
     this.log.endWriting();
@@ -181,4 +182,34 @@ function withReadOnlyCache(backend: Backends, project: string): Backends {
       restore: (spec, name, signal) => setupCache.restore(spec, { ...name, project }, signal),
     },
   };
+}
+
+/** A temporary folder with the user's files as recorded, for code that reads a project's config on the host. */
+export class Checkout {
+  private tree = EMPTY_TREE;
+
+  constructor(
+    readonly root: string,
+    private readonly stores: { worker: WorkerClient; blobs: BlobStore },
+  ) {}
+
+  /** Makes the folder hold this tree. */
+  async update(tree: Tree, signal: AbortSignal): Promise<void> {
+    const { worker, blobs } = this.stores;
+    const changes = (await worker.run('diffTrees', this.tree, tree)).filter(({ path }) => !pathFault(path));
+    await mkdir(this.root, { recursive: true });
+    for (const { path, before } of changes) if (before) await rm(join(this.root, path), { force: true });
+    for (const { path, after } of changes) {
+      signal.throwIfAborted();
+      if (!after) continue;
+      const [file, bytes] = [join(this.root, path), await blobs.load(after.hash)];
+      await mkdir(dirname(file), { recursive: true });
+      // A file may take the place of a folder that was emptied above.
+      if (this.tree !== EMPTY_TREE) await rm(file, { recursive: true, force: true });
+      if (after.kind !== 'link') await writeFile(file, bytes);
+      // Windows may refuse to make a link. That does no harm, because the sandbox gets its files from the store.
+      else await symlink(bytes, file).catch(() => undefined);
+    }
+    this.tree = tree;
+  }
 }

@@ -1,27 +1,16 @@
 import { rmSync } from 'node:fs';
-import { inParallel } from '../../../base/async';
-import { Problem } from '../../../base/problem';
-import type { Sandbox } from '../../../sandbox/sandbox';
-import type { Settings } from '../../protocol/settings';
-import { failureOf } from './attempt/attempt';
-import { checkFresh, checkOwn, fixOf, runInCase } from './attempt/check';
-import { layOver } from './attempt/lay-over';
-import { onStage, type EvalHost, type Venue } from './attempt/stage';
-import type { EvalCase } from './case';
-import { startingFiles, type Changes } from './case-content';
-import type { CheckOutcome } from './result';
+import { inParallel } from '../../../../base/async';
+import { Problem } from '../../../../base/problem';
+import type { Sandbox } from '../../../../sandbox/sandbox';
+import type { Settings } from '../../../protocol/settings';
+import { solutionChanges, startingFiles, type Changes, type EvalCase } from '../cases/case';
+import type { CheckOutcome, Verification } from '../report/results';
+import { failureOf } from './attempt';
+import { withCaseSession, type CaseContext, type EvalHost } from './case-session';
+import { applyChanges, checkInFreshSandbox, checkInOwnSandbox, runInCase } from './check';
 import { openRunFolder, requireEngines } from './run-folder';
 
 const SOLUTION_SECONDS = 600;
-
-export interface Verification {
-  case: string;
-  heldOut: boolean;
-  untouched?: CheckOutcome;
-  fixed?: CheckOutcome;
-  /** Why the case is not shown to be sound. */
-  fault?: string;
-}
 
 /** Shows, with no model, that each case fails untouched and passes with its reference fix. */
 export async function verifyCases(
@@ -45,39 +34,39 @@ export async function verifyCases(
   return cases.flatMap((each) => found.get(each) ?? []);
 }
 
-async function verify(venue: Venue): Promise<Verification> {
-  const { name, heldOut, solution } = venue.evalCase;
+async function verify(context: CaseContext): Promise<Verification> {
+  const { name, heldOut, solution } = context.evalCase;
   const result: Verification = { case: name, heldOut };
   try {
-    result.untouched = await checkAfter(venue, new Map(), undefined);
+    result.untouched = await checkAfter(context, new Map(), undefined);
     if (result.untouched.passed) return { ...result, fault: 'It passes untouched.' };
     if (!solution) return { ...result, fault: 'It has no reference fix.' };
-    result.fixed = await checkAfter(venue, fixOf(venue.evalCase), solution.command);
+    result.fixed = await checkAfter(context, solutionChanges(context.evalCase), solution.command);
     if (result.fixed.passed) return result;
     return { ...result, fault: `With its reference fix, the check ${result.fixed.ending}.` };
   } catch (error) {
-    venue.host.signal.throwIfAborted();
+    context.host.signal.throwIfAborted();
     const { summary, nextStep } = failureOf(error);
     return { ...result, fault: `${summary} ${nextStep}` };
   }
 }
 
-/** By the same way as an agent's work, so that a fix which only a protected file could make fails here too. */
-async function checkAfter(venue: Venue, changes: Changes, command: string | undefined): Promise<CheckOutcome> {
-  const { evalCase, host } = venue;
+/** Checks a fix as it would an agent's work, so that one which depends on a protected file fails here too. */
+async function checkAfter(context: CaseContext, changes: Changes, command: string | undefined): Promise<CheckOutcome> {
+  const { evalCase, host } = context;
   const start = await startingFiles(evalCase);
   let script: Omit<CheckOutcome, 'restored'> | undefined;
   const solve = async (sandbox: Sandbox): Promise<void> => {
     if (command)
-      script = await runInCase(sandbox, venue, { command, seconds: evalCase.agentSeconds ?? SOLUTION_SECONDS });
+      script = await runInCase(sandbox, context, { command, seconds: evalCase.agentSeconds ?? SOLUTION_SECONDS });
   };
   const outcome = await (evalCase.check.container === 'fresh'
-    ? checkFresh(venue, { start, changes }, solve)
-    : onStage(venue, { files: start, keepLog: false }, async (stage) => {
-        const sandbox = await stage.sandbox();
-        await layOver(sandbox, changes, host.signal);
+    ? checkInFreshSandbox(context, { start, changes }, solve)
+    : withCaseSession(context, { files: start, keepLog: false }, async (caseSession) => {
+        const sandbox = await caseSession.sandbox();
+        await applyChanges(sandbox, changes, host.signal);
         await solve(sandbox);
-        return checkOwn(venue, stage);
+        return checkInOwnSandbox(context, caseSession);
       }));
   if (outcome.passed || script?.passed !== false) return outcome;
   throw new Problem(

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import * as z from 'zod';
-import { messageOf, Problem } from '../../../base/problem';
-import { MAX_YAML_DEPTH, nestsTooDeep } from '../../store/config/front-matter';
-import { readSettingsText } from '../../store/config/jsonc';
+import { messageOf, Problem } from '../../../../base/problem';
+import { MAX_YAML_DEPTH, nestsTooDeep } from '../../../store/config/front-matter';
+import { readSettingsText } from '../../../store/config/jsonc';
 import type { EvalCase } from './case';
 
 const REWARD_FILE = '/logs/verifier/reward.txt';
@@ -46,20 +46,20 @@ const composeSchema = z.object({
   ),
 });
 
-type Reading = Omit<EvalCase, 'name' | 'folder' | 'heldOut'>;
+type TaskFields = Omit<EvalCase, 'name' | 'folder' | 'heldOut'>;
 
 /** Reads a task in Terminal-Bench's original layout, or in Harbor's (2.0). Undefined when the folder holds neither. */
 export async function readTerminalBenchTask(folder: string, name: string): Promise<EvalCase | undefined> {
   const has = (file: string): boolean => existsSync(join(folder, file));
   if (!has('task.toml') && !has('task.yaml')) return undefined;
-  const reading = await (has('task.toml') ? readHarbor(folder) : readOriginal(folder));
-  const { workdir = '' } = reading;
+  const fields = await (has('task.toml') ? readHarbor(folder) : readOriginal(folder));
+  const { workdir = '' } = fields;
   if (!/^(\/[\w.-]+)+$/.test(workdir))
     throw unsupported(folder, `works in ${workdir}, which is not a plain absolute path below the root`);
-  return { ...reading, name, folder, task: reading.task.trim(), heldOut: false };
+  return { ...fields, name, folder, task: fields.task.trim(), heldOut: false };
 }
 
-async function readOriginal(folder: string): Promise<Reading> {
+async function readOriginal(folder: string): Promise<TaskFields> {
   const written = await readData(folder, 'task.yaml', originalSchema);
   const instruction = written.instruction ?? written.descriptions.find(({ key }) => key === 'base')?.description;
   if (!instruction?.trim()) throw invalid(folder, 'task.yaml', 'it has no instruction');
@@ -89,7 +89,7 @@ async function readOriginal(folder: string): Promise<Reading> {
   };
 }
 
-async function readHarbor(folder: string): Promise<Reading> {
+async function readHarbor(folder: string): Promise<TaskFields> {
   const { metadata, agent, verifier, environment, steps } = await readData(folder, 'task.toml', harborSchema);
   await onlyService(folder, 'environment/');
   const isGiven = (value: unknown): boolean => Boolean(value) && !['{}', '[]'].includes(JSON.stringify(value));
@@ -141,7 +141,7 @@ async function onlyService(
   return Object.values(services)[0];
 }
 
-/** The last stage's. Without one it is /app, as in Terminal-Bench's own base images. */
+/** The WORKDIR of a Dockerfile's last stage. Without one it is /app, as in Terminal-Bench's own base images. */
 function workdirOf(dockerfile: string): string {
   const stage = dockerfile.split(/^[ \t]*FROM\s/im).at(-1) ?? '';
   const steps = [...stage.matchAll(/^[ \t]*WORKDIR[ \t]+"?([^"\r\n]*[^"\s])/gim)].map(([, path = '']) => path);

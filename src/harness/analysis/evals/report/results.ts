@@ -4,7 +4,7 @@ const checkOutcomeSchema = z.object({
   passed: z.boolean(),
   /** Completes "The check ...". */
   ending: z.string(),
-  /** Its end. */
+  /** The end of the check's output. */
   output: z.string(),
   /** The protected files that the agent changed, which the check saw as they were. */
   restored: z.array(z.string()),
@@ -21,7 +21,7 @@ export const attemptSchema = z.object({
   outcome: z.enum(['passed', 'failed', 'error']),
   session: z.string().optional(),
   steps: z.number(),
-  /** Of the agent's turn. */
+  /** How long the agent's turn took. */
   seconds: z.number(),
   /** Null when a request has no price. */
   usd: z.number().nullable(),
@@ -44,3 +44,13 @@ export type CheckOutcome = z.infer<typeof checkOutcomeSchema>;
 export type Failure = z.infer<typeof failureSchema>;
 export type Attempt = z.infer<typeof attemptSchema>;
 export type Measurements = z.infer<typeof measurementsSchema>;
+
+/** What `belay eval --verify` found for one case. */
+export interface Verification {
+  case: string;
+  heldOut: boolean;
+  untouched?: CheckOutcome;
+  fixed?: CheckOutcome;
+  /** Why the case failed verification. Absent if it passed. */
+  fault?: string;
+}

@@ -1,0 +1,241 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync, rmSync } from 'node:fs';
+import { basename, join, posix } from 'node:path';
+import dockerignore from '@balena/dockerignore';
+import { decodeText } from '../../../../base/files/encoding';
+import { hashBytes } from '../../../../base/files/entry';
+import { realPath } from '../../../../base/files/host-paths';
+import { Problem } from '../../../../base/problem';
+import { SANDBOX_ROOT, type BuildContext, type ImageBuild, type SandboxSpec } from '../../../../sandbox/backend';
+import type { Backends } from '../../../../sandbox/backends';
+import { shellQuote, type Sandbox } from '../../../../sandbox/sandbox';
+import type { Feature } from '../../../agent/feature';
+import type { Host } from '../../../agent/host';
+import { Secrets } from '../../../environment/secrets';
+import { breakers } from '../../../llm/models/fallback';
+import type { Settings } from '../../../protocol/settings';
+import { removeSession } from '../../../session/clean-up';
+import { CoreSession } from '../../../session/session';
+import { loadSession, storeNewSession } from '../../../session/stored-session';
+import { BlobStore } from '../../../store/blobs';
+import { openStore, storePaths } from '../../../store/home';
+import { sandboxesOf, storeId } from '../../../store/sandboxes';
+import { decodeIgnoreFile } from '../../../workspace/live/ignore-files';
+import { readFiles, writeProject, type EvalCase, type Files } from '../cases/case';
+
+/** The project's volume hides the image's files at the same path. The build saves them here, to be copied back. */
+const SAVED_START = '/opt/belay-start';
+
+const SCRIPT_MS = 120_000;
+
+/** What a front end gives an eval. */
+export interface EvalHost {
+  /** The user's store. */
+  home: string;
+  /** The host for sessions whose store is `home`. */
+  optionsFor(home: string): Host;
+  /** The features that each attempt's session gets. */
+  features: readonly Feature[];
+  /** Agrees to what the cases' files ask for: setup, hosts, and a network for their builds. */
+  trustProject: boolean;
+  /** Overrides the image that a case names. */
+  image?: string;
+  signal: AbortSignal;
+  warn(text: string): void;
+}
+
+/** What is needed to run one case under one configuration. */
+export interface CaseContext {
+  host: EvalHost;
+  evalCase: EvalCase;
+  settings: Settings;
+  /** The store that its sessions are logged in. */
+  store: string;
+  /** The folder in which each session gets a temporary project. */
+  projects: string;
+}
+
+/** A session on a temporary project that holds a case's files. */
+export interface CaseSession {
+  readonly session: CoreSession;
+  sandbox(): Promise<Sandbox>;
+  /** Ends every process in the sandbox. Its files stay. */
+  restart(): Promise<void>;
+  /** Redacts the secrets that the session's log would, such as the user's variables that the case asked for. */
+  redacted(text: string): Promise<string>;
+}
+
+/**
+ * Calls `use` with a new session on a new project, which therefore has no memory and no past sessions. Afterwards the
+ * project and the sandbox are deleted, and unless `keepLog` is set the session too.
+ */
+export async function withCaseSession<Result>(
+  context: CaseContext,
+  { files, keepLog }: { files: Files; keepLog: boolean },
+  use: (caseSession: CaseSession) => Promise<Result>,
+): Promise<Result> {
+  const { host, evalCase, store } = context;
+  const { signal } = host;
+  const { options, settings } = await sessionSetup(context);
+  const shared = { features: host.features, breakers: breakers() };
+  const open = (id: string): CoreSession => new CoreSession(options, loadSession(store, id), shared);
+  const root = join(context.projects, randomBytes(6).toString('hex'));
+  let session: CoreSession | undefined;
+  const stop = (): void => void session?.execute({ type: 'stop' }).catch(() => undefined);
+  signal.addEventListener('abort', stop);
+  try {
+    writeProject(root, files);
+    // Unlike `Harness.create`, this asks for no key, which a check does not need.
+    openStore(store);
+    let current = (session = open(storeNewSession(store, realPath(root), settings)));
+    signal.throwIfAborted();
+    if (!host.trustProject) warnOfRefusals(current, context);
+    const caseSession: CaseSession = {
+      get session() {
+        return current;
+      },
+      sandbox: () => current.sandbox(signal),
+      async redacted(text) {
+        const secrets = new Secrets(options, root);
+        await secrets.learn();
+        return secrets.redactor.redact(text);
+      },
+      async restart() {
+        await current.close();
+        current = session = open(current.id);
+      },
+    };
+    if (startsUnderVolume(evalCase))
+      await runShellLines(await caseSession.sandbox(), signal, [`cp -R ${SAVED_START}/. .`]);
+    return await use(caseSession);
+  } finally {
+    signal.removeEventListener('abort', stop);
+    if (session) {
+      const { warning } = options.backend.info(settings.sandbox);
+      for (const event of session.events) {
+        if (event.type !== 'notice' || event.level !== 'warning') continue;
+        host.warn(event.text === warning ? event.text : `${evalCase.name}: ${event.text}`);
+      }
+      await session.close();
+      // A removal that fails is tried again, and reported, when the run's folder is closed.
+      const removal = keepLog
+        ? Promise.all(sandboxesOf(store, session.id).map((id) => options.backend.remove(id)))
+        : removeSession(options, session.id);
+      await removal.catch(() => undefined);
+    }
+    rmSync(root, { recursive: true, force: true });
+  }
+}
+
+/** Warns as soon as consent is refused, because a case without its dependencies spends money only to fail. */
+function warnOfRefusals(session: CoreSession, { host, evalCase }: CaseContext): void {
+  session.subscribe((update) => {
+    if (update.type !== 'event' || update.event.type !== 'consent_requested' || update.event.kind !== 'project') return;
+    for (const { text } of update.event.items) host.warn(`${evalCase.name}: Refused without --trust-project: ${text}`);
+  });
+}
+
+async function sessionSetup(context: CaseContext): Promise<{ options: Host; settings: Settings }> {
+  const { host, store, settings } = context;
+  const evalCase = { ...context.evalCase, image: host.image ?? context.evalCase.image };
+  const build = await caseBuild(evalCase, store, host.trustProject);
+  const options = host.optionsFor(store);
+  const plain = options.backend;
+  if (build && !plain.info(settings.sandbox).capabilities.images)
+    throw new Problem('config', `The case ${evalCase.name} needs an image.`, 'Run it with Docker.');
+  const withBuild = (spec: SandboxSpec): SandboxSpec => (build ? { ...spec, build } : spec);
+  // Images outlive the run, so they belong to the user's store, whose clean-up deletes them.
+  const inUsersStore = (spec: SandboxSpec): SandboxSpec => ({ ...withBuild(spec), store: storeId(host.home) });
+  const derive = plain.derive?.bind(plain);
+  const backend: Backends = {
+    ...plain,
+    prepare: (spec, start) => plain.prepare(inUsersStore(spec), start),
+    start: (spec, start) => plain.start(withBuild(spec), start),
+    derive: derive && ((spec, recipe, start) => derive(inUsersStore(spec), recipe, start)),
+    // A cache would carry files from an agent's sandbox to a check's.
+    setupCache: undefined,
+  };
+  return {
+    options: {
+      ...options,
+      backend,
+      canAsk: false,
+      userHome: undefined,
+      warn: (text) => host.warn(text),
+    },
+    settings: {
+      ...settings,
+      image: build?.dockerfile ?? evalCase.image ?? settings.image,
+      maxTime: settings.maxTime ?? evalCase.agentSeconds,
+    },
+  };
+}
+
+function startsUnderVolume({ workdir }: EvalCase): boolean {
+  return `${workdir}/`.startsWith(`${SANDBOX_ROOT}/`);
+}
+
+/** The build of the case's image, which gives the case's folders to the sandbox's user. Undefined if none is needed. */
+async function caseBuild(evalCase: EvalCase, home: string, network: boolean): Promise<ImageBuild | undefined> {
+  const { build, image, workdir, check, solution } = evalCase;
+  const folders = [
+    workdir,
+    check.rewardFile && posix.dirname(check.rewardFile),
+    ...[...check.files, ...(solution?.files ?? [])].map(({ to }) => to),
+  ].flatMap((folder) => (folder && folder !== '/' ? [shellQuote(folder)] : []));
+  if (!build && (folders.length === 0 || !image)) return undefined;
+  const script = [
+    `mkdir -p ${folders.join(' ')}`,
+    `chown -hR 1000:1000 ${folders.join(' ')}`,
+    ...(startsUnderVolume(evalCase) ? [`mkdir -p /opt`, `cp -a ${SANDBOX_ROOT} ${SAVED_START}`] : []),
+  ].join(' && ');
+  const own = build ? await dockerfileText(build.dockerfile) : `FROM ${image}`;
+  return {
+    dockerfile: `${evalCase.name}/${basename(build?.dockerfile ?? 'Dockerfile')}`,
+    text: folders.length > 0 ? `${own}\n\nUSER 0\nRUN ${JSON.stringify(['/bin/sh', '-c', script])}\n` : own,
+    args: {},
+    folder: '',
+    context: build && readBuildContext(build.context, home),
+    network,
+  };
+}
+
+async function dockerfileText(file: string): Promise<string> {
+  const decoded = await decodeText(readFileSync(file));
+  if (decoded) return decoded.text;
+  throw new Problem('config', `${file} is not text.`, 'Save it as UTF-8.');
+}
+
+function readBuildContext(folder: string, home: string): BuildContext {
+  const all = readFiles(folder);
+  const patterns = decodeIgnoreFile(all.get('.dockerignore')?.bytes ?? Buffer.alloc(0)).split(/\r?\n/);
+  const rules = dockerignore({ ignorecase: false }).add(patterns);
+  const kept = [...all].filter(([path]) => !rules.ignores(path)).sort(([a], [b]) => (a < b ? -1 : 1));
+  const blobs = new BlobStore(home);
+  return {
+    id: hashBytes(JSON.stringify(kept.map(([path, { kind, bytes }]) => [path, kind, hashBytes(bytes)]))),
+    // A build context reads a link's target from the content of `source`, so the target is stored as a blob.
+    files: kept.map(([path, { kind, bytes }]) => ({
+      path,
+      kind,
+      source: kind === 'link' ? storePaths.blob(home, blobs.put(bytes)) : join(folder, path),
+    })),
+  };
+}
+
+/** Runs Belay's own shell lines with a fixed PATH, so that no program which the agent installed is used. */
+export async function runShellLines(sandbox: Sandbox, signal: AbortSignal, lines: string[]): Promise<void> {
+  if (lines.length === 0) return;
+  const command = ['set -e', 'PATH=/usr/bin:/bin', ...lines].join('\n');
+  const { exitCode, head } = await sandbox.run(
+    { command, timeoutMs: SCRIPT_MS, background: false },
+    { signal, onOutput: () => undefined },
+  );
+  signal.throwIfAborted();
+  if (exitCode === 0) return;
+  throw new Problem(
+    'sandbox_failed',
+    `The case's files could not be put in the sandbox: ${head.trim().slice(0, 500)}`,
+    "Check the case's paths and its image.",
+  );
+}
