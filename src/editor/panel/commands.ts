@@ -108,7 +108,7 @@ function messageAt({ events }: Session, target: HistoryTarget): EventOf<'user_me
   return event?.type === 'user_message' ? event : undefined;
 }
 
-/** The explorer gives the row that was clicked and all that are selected; the editor gives its file; the palette, nothing. */
+/** The explorer passes the clicked row and the selected ones, an editor passes its file, and the palette nothing. */
 async function chipsFor(harness: Harness, clicked: unknown, selected: unknown): Promise<Chip[]> {
   const rows = Array.isArray(selected) ? selected.filter((each) => each instanceof vscode.Uri) : [];
   if (rows.length > 0) return Promise.all(rows.map((row) => pathChip(harness, row)));

@@ -9,7 +9,7 @@ import { pathInside } from '../workspace';
 const SYNC_DELAY_MS = 400;
 const VERDICT_DELAY_MS = 1500;
 
-/** A session that follows the user's folder: it syncs after files change, and keeps one review for the panel and all tabs. */
+/** A session that follows the user's folder: it syncs after files change, and keeps one review for all views. */
 export class WatchedSession {
   private knownReview?: Promise<Review>;
   private syncTimer?: NodeJS.Timeout;
