@@ -2,7 +2,6 @@ import js from '@eslint/js';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
-import { layersRule } from './scripts/lint/layers.mjs';
 
 export default defineConfig(
   globalIgnores(['dist', 'out', 'test/fixtures']),
@@ -18,8 +17,16 @@ export default defineConfig(
   },
   {
     files: ['src/**/*.{ts,tsx,mts,cts,js,jsx,mjs,cjs}'],
-    plugins: { belay: { rules: { layers: layersRule } } },
-    rules: { 'belay/layers': 'error' },
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector:
+            'ImportExpression[source.type!="Literal"], CallExpression[callee.name="require"][arguments.0.type!="Literal"]',
+          message: 'Import by a plain string, so that dependency-cruiser can check its layer.',
+        },
+      ],
+    },
   },
   {
     files: ['src/**/*.{ts,tsx}'],

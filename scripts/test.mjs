@@ -16,6 +16,7 @@ const files = testFiles();
 
 const tsc = (project) => node(['node_modules/typescript/bin/tsc', '--strict', '-p', project]);
 const knip = ['node_modules/knip/bin/knip.js', '--no-progress'];
+const layers = ['node_modules/dependency-cruiser/bin/dependency-cruise.mjs', 'src'];
 const mocha = ['node_modules/mocha/bin/mocha.js', '--exit', '--reporter', './scripts/rig/counting-reporter.cjs'];
 const inParallel = [...mocha, '--parallel', '--jobs', '2'];
 const inExtensionHost = ['--require', 'tsx/cjs', 'test/extension-host/launch.ts'];
@@ -23,7 +24,10 @@ const inExtensionHost = ['--require', 'tsx/cjs', 'test/extension-host/launch.ts'
 /** Stages that only read the code. */
 const checks = {
   format: () => node(['node_modules/prettier/bin/prettier.cjs', '--check', '.']),
-  lint: () => node(['node_modules/eslint/bin/eslint.js', '--max-warnings', '0', '.']).then(() => node(knip)),
+  lint: () =>
+    node(['node_modules/eslint/bin/eslint.js', '--max-warnings', '0', '.'])
+      .then(() => node(layers))
+      .then(() => node(knip)),
   types: () => tsc('.').then(() => tsc('src/webview/browser')),
 };
 
