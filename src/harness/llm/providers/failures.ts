@@ -102,6 +102,8 @@ export function connectionFailure(endpoint: Endpoint, error: unknown): Problem {
   const cause = rootCause(error);
   const code = errorCode(cause) ?? '';
   const message = `Belay could not reach ${endpoint.baseUrl}${quote(endpoint, code || messageOf(cause))}.`;
+  if (messageOf(cause) === 'bad port')
+    return new Problem('provider_failed', message, "Node's fetch blocks that port. Serve the model on another.");
   if (/CERT|SSL|TLS|SIGNATURE/.test(code)) {
     const nextStep = 'Check that the server speaks HTTPS. To trust a private certificate, set NODE_EXTRA_CA_CERTS.';
     return new Problem('provider_failed', message, nextStep);

@@ -22,11 +22,11 @@ const events = (...deltas: object[]): RequestListener => {
 };
 
 /** A provider that takes replies of 1 MiB, whose server gives each request, once it has read it, to the next listener. */
-async function servedBy(listeners: RequestListener[], host = '127.0.0.1') {
+async function servedBy(listeners: RequestListener[], host = '127.0.0.1', wantedPort = 0) {
   const server = createServer((request, response) => {
     request.resume().on('end', () => listeners.shift()!(request, response));
   });
-  const { port } = await listening(server, host);
+  const { port } = await listening(server, host, wantedPort);
   const authority = `${host.includes(':') ? `[${host}]` : host}:${port}`;
   const { provider } = parseModel('compat/m');
   const endpoint = { provider, model: 'm', baseUrl: `http://${authority}/v1`, key: undefined, howToSetKey: () => '' };
@@ -109,6 +109,12 @@ describe('the HTTP transport', () => {
     const answer = 'HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n';
     const { ask } = await servedBy([({ socket }) => void socket.write(answer)]);
     assert.match((await problemOf(ask())).message, /could not reach/);
+  });
+
+  it('names a port that fetch blocks, and does not retry', async () => {
+    const { askWithRetries, retries } = await servedBy([whole], '127.0.0.3', 10080);
+    assert.match((await problemOf(askWithRetries())).nextStep, /blocks that port/);
+    assert.deepEqual(retries, []);
   });
 
   it('retries or not as x-should-retry says', async () => {
