@@ -37,15 +37,15 @@ const ORDER = {
   'src/harness/environment': ['network', 'plan', 'setup', '.'],
   'src/harness/agent': ['.', 'tools', 'context', 'loop'],
   'src/harness/agent/tools': ['reading', '.'],
-  'src/harness/features/browser': ['.', 'driver'],
   'src/harness/analysis': ['inspect', 'score', 'timeline', 'telemetry', 'replay', 'evals'],
+  'src/harness/analysis/evals': ['cases', 'report', 'run', '.'],
   'src/cli': ['output', 'input', 'commands', '.'],
   'src/editor': ['.', 'setup', 'sessions', 'review', 'trace', 'commands', 'panel'],
   'src/webview/browser': ['.', 'transcript', 'composer', 'markdown', 'trace', 'conversation', 'dock', 'panel'],
   'src/webview/browser/trace': ['timeline', '.'],
 };
 
-/** Features have no order to keep up, so that a new one is only a line in harness.ts. A rule below refuses their cycles. */
+/** Features have no subfolders, and no order to keep up, so that a new one is only a line in harness.ts. A rule below refuses their cycles. */
 const FEATURES = 'src/harness/features';
 const FRONT_END = '^src/((library|acp|cli|webview|editor)/|[^/]+$)';
 
@@ -82,17 +82,6 @@ export default {
     rule('in-no-layer', { ...unplaced, orphan: true }, {}),
     rule('in-no-layer', {}, unplaced),
     { ...rule('feature-cycle', { path: `^${FEATURES}/` }, { circular: true }), scope: 'folder' },
-    // The rule above sees only a feature's own files.
-    rule(
-      'feature-subfolder',
-      { path: `^${FEATURES}/([^/]+)/` },
-      { path: `^${FEATURES}/[^/]+/[^/]+/`, pathNot: `^${FEATURES}/$1/` },
-    ),
-    rule(
-      'feature-subfolder',
-      { path: `^${FEATURES}/([^/]+)/[^/]+/` },
-      { path: `^${FEATURES}/`, pathNot: `^${FEATURES}/$1/` },
-    ),
 
     rule(
       'front-end-uses-harness-entry',

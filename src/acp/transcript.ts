@@ -4,7 +4,7 @@ import { runLines, runTitle, verdictOf } from '../harness/protocol/checks';
 import { textOf, type InputBlock } from '../harness/protocol/content';
 import type { EventOf, SessionEvent, SessionUpdate } from '../harness/protocol/events';
 import { fullText, presentEvent, setupOutputId, titleAndBody } from '../harness/protocol/presenter';
-import type { TodoItem } from '../harness/protocol/tasks';
+import type { TodoItem } from '../harness/protocol/todo';
 import { cardOf, stepDiffs, verbatim } from './cards';
 import type { Screen } from './screen';
 

@@ -43,7 +43,7 @@ import { mcpFeature } from './features/mcp/feature';
 import type { FolderServers, ListedServer, McpConnection, McpPrompt } from './features/mcp/folder-servers';
 import { fileVault } from './features/mcp/login';
 import { memoryFeature } from './features/memory/feature';
-import type { Entry } from './features/memory/files';
+import type { MemoryEntry } from './features/memory/files';
 import { ProjectMemory } from './features/memory/project-memory';
 import { modesFeature } from './features/modes/feature';
 import { permissionsFeature } from './features/permissions/feature';
@@ -59,7 +59,7 @@ import { readOutputSchema, structuredAnswerFeature } from './features/structured
 import { ChildLogs, ownEvents } from './features/subagents/child-log';
 import { subagentsFeature } from './features/subagents/feature';
 import { changesText } from './features/task-templates/git-changes';
-import { templateMessage, type TaskFile, type TemplateInputs } from './features/task-templates/message';
+import { templateMessage, type TemplateFile, type TemplateInputs } from './features/task-templates/message';
 import {
   findTaskTemplate,
   readTaskTemplates,
@@ -82,7 +82,7 @@ import type { HistoryTarget } from './protocol/commands';
 import type { Cost } from './protocol/cost';
 import type { SessionEvent } from './protocol/events';
 import type { Inspection } from './protocol/inspection';
-import type { Finding, ReplayReport } from './protocol/reports';
+import type { DoctorFinding, ReplayReport } from './protocol/reports';
 import type { RulesReport, RuleSummary } from './protocol/rules';
 import type { SessionSummary } from './protocol/sessions';
 import { SANDBOXES, settingsSchema, type Settings } from './protocol/settings';
@@ -125,15 +125,13 @@ export type { Evals } from './analysis/evals/evals';
 export type { ReportTables } from './analysis/evals/report/render';
 export type { EvalPlan, RunListener } from './analysis/evals/run/run-suite';
 export type { FolderServers, ListedServer, McpPrompt, McpConnection } from './features/mcp/folder-servers';
-export type { Entry } from './features/memory/files';
+export type { MemoryEntry } from './features/memory/files';
 export type { ProjectMemory } from './features/memory/project-memory';
 export type { TaskTemplate } from './features/task-templates/templates';
-export type { TaskFile } from './features/task-templates/message';
-export type { FoundModel } from './llm/providers/model-catalog';
+export type { TemplateFile } from './features/task-templates/message';
 export type { EditorModels } from './llm/providers/editor-models';
-export type { ModelCatalog } from './llm/providers/model-catalog';
+export type { FoundModel, KeyVerdict, ModelCatalog } from './llm/providers/model-catalog';
 export type { KeySource, ListedModel } from './llm/providers/provider';
-export type { KeyVerdict } from './llm/providers/model-catalog';
 export type { Part, PromptMessage } from './llm/providers/wire-format';
 
 /** All that Belay can do. The order is that of the system text, of the tools, and in which hooks are asked. */
@@ -306,7 +304,7 @@ export class Harness {
     return this.host.backend.info(sandbox).warning;
   }
 
-  async doctor(request: DoctorRequest): Promise<Finding[]> {
+  async doctor(request: DoctorRequest): Promise<DoctorFinding[]> {
     return (await import('./features/doctor/doctor')).runDoctor(this.host, request);
   }
 

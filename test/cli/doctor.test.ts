@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import type { Finding } from '../../src/harness/protocol/reports';
+import type { DoctorFinding } from '../../src/harness/protocol/reports';
 import { storeId } from '../../src/harness/store/sandboxes';
 import { belay } from '../support/cli';
 import { gitProject, tempFolder, writeFiles } from '../support/folders';
@@ -45,7 +45,7 @@ describe('belay doctor', () => {
       NODE_EXTRA_CA_CERTS: join(cwd, 'ca.pem'),
     };
     const { status, stdout } = await belay(['doctor', '--json'], { cwd, env });
-    const { ok, findings } = JSON.parse(stdout) as { ok: boolean; findings: Finding[] };
+    const { ok, findings } = JSON.parse(stdout) as { ok: boolean; findings: DoctorFinding[] };
     assert.deepEqual([status, ok], [1, false]);
     const parts = (wanted: string) => findings.filter((found) => found.status === wanted).map(({ part }) => part);
     const failed = ['user config', 'store', 'project config', 'model', 'proxy', 'certificates', 'engine'];

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { idOf } from '../../src/harness/features/memory/files';
-import { tasksOf } from '../../src/harness/protocol/tasks';
+import { todoListOf } from '../../src/harness/protocol/todo';
 import { gitProject } from '../support/folders';
 import { call, endScenarios, eventsOf, say, scenario, TEST_KEY } from '../support/scenario';
 
@@ -42,7 +42,7 @@ describe('the task list and memory', () => {
     const first = await world.open();
     await first.execute({ type: 'rewind', to: { step: 2 } });
     assert.deepEqual(
-      tasksOf(first.events).map(({ status }) => status),
+      todoListOf(first.events).map(({ status }) => status),
       ['active', 'pending', 'pending'],
     );
 

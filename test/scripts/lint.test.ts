@@ -55,7 +55,7 @@ describe('the import rules', () => {
     },
     'src/harness/features/todo': {
       allowed: ['../../session/a'],
-      refused: ['../../analysis/score/a', '../browser/driver/a'],
+      refused: ['../../analysis/score/a', './stray/a'],
     },
     'src/cli': {
       allowed: ['../harness/harness', '../harness/protocol/a', '../base/files/a'],

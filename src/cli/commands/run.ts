@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { Option, type Command } from '@commander-js/extra-typings';
 import { hashBytes } from '../../base/files/entry';
 import { Problem } from '../../base/problem';
-import type { Session, TaskFile } from '../../harness/harness';
+import type { Session, TemplateFile } from '../../harness/harness';
 import type { CommandOf } from '../../harness/protocol/commands';
 import { allAttached, requireWithinLimits, type Attached } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
@@ -171,7 +171,7 @@ async function listTasks({ harness, terminal, cwd }: CliContext, json = false): 
   if (problems.size > 0) process.exitCode = EXIT.usage;
 }
 
-function taskFile({ file, lines }: { file?: string; lines?: string }, root: string): TaskFile | undefined {
+function taskFile({ file, lines }: { file?: string; lines?: string }, root: string): TemplateFile | undefined {
   if (file === undefined) {
     if (lines !== undefined) throw usageProblem('--lines needs --file.', 'task');
     return undefined;

@@ -4,7 +4,7 @@ import type { Session } from '../../harness/harness';
 import { estimateText, removalText, type Inspection, type Part } from '../../harness/protocol/inspection';
 import { describeEvent } from '../../harness/protocol/presenter';
 import { cachedShare, type Timeline } from '../../harness/protocol/timeline';
-import { formatDollars, lasting, pluralize } from '../../harness/protocol/wording';
+import { formatDollars, formatDuration, pluralize } from '../../harness/protocol/wording';
 import { addCommand, positiveInteger, usageProblem } from '../input/arguments';
 import type { Terminal } from '../output/terminal';
 import { columns, indented, localTime, oneLine } from '../output/text';
@@ -81,9 +81,9 @@ function printEventsAsJson(terminal: Terminal, session: Session): void {
 
 function printTimeline(terminal: Terminal, { spans, totals }: Timeline): void {
   const rows = spans.map(({ start, end, lead, usage, usd, depth, title, state }) => [
-    lasting(start),
-    lead > 0 ? lasting(lead) : '',
-    end > start ? lasting(end - start) : '',
+    formatDuration(start),
+    lead > 0 ? formatDuration(lead) : '',
+    end > start ? formatDuration(end - start) : '',
     usage ? String(usage.inputTokens) : '',
     cachedShare(usage),
     usage ? String(usage.outputTokens) : '',
@@ -91,7 +91,7 @@ function printTimeline(terminal: Terminal, { spans, totals }: Timeline): void {
     `${'  '.repeat(depth)}${oneLine(title, TITLE_BYTES)}${state ? ` (${state})` : ''}`,
   ]);
   terminal.print(columns([['AT', 'HARNESS', 'TOOK', 'IN', 'CACHED', 'OUT', 'COST', 'WHAT'], ...rows]));
-  const times = Object.entries(totals.time).map(([name, time]) => `${name} ${lasting(time)}`);
+  const times = Object.entries(totals.time).map(([name, time]) => `${name} ${formatDuration(time)}`);
   terminal.print(`${pluralize(totals.steps, 'step')}; ${times.join(', ')}; cost ${totals.cost}`, 'bold');
 }
 

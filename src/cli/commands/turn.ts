@@ -4,7 +4,7 @@ import type { Session } from '../../harness/harness';
 import type { CommandOf, CommandResults } from '../../harness/protocol/commands';
 import { costText, usageText } from '../../harness/protocol/cost';
 import type { SessionUpdate } from '../../harness/protocol/events';
-import { leftOpenText } from '../../harness/protocol/tasks';
+import { leftOpenText } from '../../harness/protocol/todo';
 import { pluralize } from '../../harness/protocol/wording';
 import { addCommand } from '../input/arguments';
 import { stopOnSignal } from '../input/process-input';
@@ -73,9 +73,7 @@ export async function runTurn(
   terminal: Terminal,
 ): Promise<void> {
   const repliesAside = (command.settings ?? session.settings).outputSchema !== undefined;
-  const display = json
-    ? [jsonEvents(terminal)]
-    : [liveView(terminal, { repliesAside }), imageFiles(session, terminal)];
+  const display = json ? [jsonEvents(terminal)] : [liveView(terminal, { repliesAside }), imageFiles(session, terminal)];
   const listeners = [...display, consentPrompts(session, terminal), questionPrompts(session, terminal)];
   const unsubscribe = session.subscribe((update) => listeners.forEach((listener) => listener(update)));
   const interrupted = stopOnSignal(session, terminal);
@@ -155,7 +153,9 @@ async function reportSummary(
   const { files } = review;
   const pending = files.length === 0 ? 'No pending changes.' : `${pluralize(files.length, 'file')} to review:`;
   const ended =
-    outcome === 'done' && openTasks ? 'ended with tasks open' : (CHECK_OUTCOMES[problem?.code ?? ''] ?? OUTCOMES[outcome]);
+    outcome === 'done' && openTasks
+      ? 'ended with tasks open'
+      : (CHECK_OUTCOMES[problem?.code ?? ''] ?? OUTCOMES[outcome]);
   terminal.tell(`\nSession ${session.id} ${ended}. ${pending}`, 'bold');
   if (files.length > 0) terminal.tell(columns(files.slice(0, MAX_LISTED_FILES).map(fileRow)));
   if (files.length > MAX_LISTED_FILES) terminal.tell(`  and ${files.length - MAX_LISTED_FILES} more`);
@@ -171,4 +171,3 @@ async function reportSummary(
   next.push(`belay resume ${session.id}${outcome === 'done' ? ' "message"' : problem?.extension ? ' --extend' : ''}`);
   terminal.tell(`Next: ${next.join('\n      ')}`, 'dim');
 }
-

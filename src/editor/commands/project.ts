@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import * as vscode from 'vscode';
 import { replaceFile } from '../../base/files/write-file';
-import type { Entry, ProjectMemory, Session } from '../../harness/harness';
+import type { MemoryEntry, ProjectMemory, Session } from '../../harness/harness';
 import { memoryChangeText, type MemoryChange } from '../../harness/protocol/memory';
 import { correctionText, openCorrections, reportLines } from '../../harness/protocol/rules';
 import { openDiff } from '../review/diff';
@@ -128,7 +128,7 @@ async function manageMemory(sessions: OpenSessions): Promise<void> {
     .then(undefined, reportProblem);
 }
 
-function entryChoices(memory: ProjectMemory, { id, topic, text }: Entry): MemoryChoice[] {
+function entryChoices(memory: ProjectMemory, { id, topic, text }: MemoryEntry): MemoryChoice[] {
   const openFile = async (): Promise<undefined> => {
     const editor = await vscode.window.showTextDocument(vscode.Uri.file(await memory.pathOf(topic)));
     const start = editor.document.positionAt(editor.document.getText().indexOf(text.split('\n')[0] ?? ''));

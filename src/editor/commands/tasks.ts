@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
-import type { TaskTemplate, TaskFile } from '../../harness/harness';
+import type { TaskTemplate, TemplateFile } from '../../harness/harness';
 import { needs, uses } from '../../harness/protocol/task-templates';
 import { formatList } from '../../harness/protocol/wording';
 import { findAgain, hunksOf, inOrder } from '../review/hunks';
@@ -182,7 +182,7 @@ function targetOf(uri?: vscode.Uri): TaskTarget | undefined {
 }
 
 /** With nothing selected, a task is about the whole file, unless it needs lines: then about the cursor's. */
-async function fileOf({ uri, range }: TaskTarget, task: TaskTemplate, root: string): Promise<TaskFile> {
+async function fileOf({ uri, range }: TaskTarget, task: TaskTemplate, root: string): Promise<TemplateFile> {
   const document = documentOf(uri);
   const unsavedText = document && (document.isDirty || document.isUntitled) ? document.getText() : undefined;
   const chosen = range && (!range.isEmpty || needs(task.template, 'selection')) ? range : undefined;

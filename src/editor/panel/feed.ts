@@ -5,7 +5,7 @@ import type { SessionEvent } from '../../harness/protocol/events';
 import type { HostMessage, PanelUpdate } from '../../harness/protocol/panel-messages';
 import { openAgentQuestion } from '../../harness/protocol/questions';
 import type { FileChange } from '../../harness/protocol/review';
-import { tasksOf } from '../../harness/protocol/tasks';
+import { todoListOf } from '../../harness/protocol/todo';
 import type { ReviewComments } from '../review/comments';
 import type { CurrentChange, CurrentSession } from '../sessions/current-session';
 import { reportProblem } from '../ui';
@@ -189,7 +189,7 @@ export class Feed implements vscode.Disposable {
       status.waiting = waitingMessages(events);
       status.agentQuestion = openAgentQuestion(events);
     }
-    status.tasks = tasksOf(events);
+    status.tasks = todoListOf(events);
     status.cost = cost?.total;
     if (round !== this.statusRound) return;
     this.flush();

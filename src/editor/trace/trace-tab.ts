@@ -6,7 +6,7 @@ import type { Session } from '../../harness/harness';
 import { textOf } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
 import type { Part } from '../../harness/protocol/inspection';
-import { callText } from '../../harness/protocol/tools';
+import { shortCallTitle } from '../../harness/protocol/tools';
 import {
   PART_PREVIEW_LIMIT,
   traceRequestSchema,
@@ -197,7 +197,7 @@ function shortened<Long extends Part>(part: Long): Long {
 }
 
 function rowOf({ step, content, usage }: EventOf<'reply'>): StepRow {
-  const calls = content.filter((block) => block.type === 'tool_call').map(callText);
+  const calls = content.filter((block) => block.type === 'tool_call').map(shortCallTitle);
   const title = (calls.join(', ') || textOf(content).trim().split('\n')[0] || 'No answer').slice(0, TITLE_CHARACTERS);
   return { step, title, tokens: usage?.inputTokens };
 }

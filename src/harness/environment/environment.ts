@@ -4,7 +4,7 @@ import type { Backends } from '../../sandbox/backends';
 import type { Sandbox } from '../../sandbox/sandbox';
 import type { Settings } from '../protocol/settings';
 import { warnOnce, type EventLog } from '../store/event-log';
-import { claiming, storeId } from '../store/sandboxes';
+import { withOwnerClaims, storeId } from '../store/sandboxes';
 import { WorkingCopy } from '../workspace/copy/working-copy';
 import { Consents } from './consents';
 import { SandboxExtras } from './extras';
@@ -78,7 +78,7 @@ export class Environment {
     this.extras = new SandboxExtras(context, backend, includeRoot);
     this.network = new Network(context, this.warn);
     this.copy = new WorkingCopy(workspace, {
-      backend: claiming(backend, workspace.home),
+      backend: withOwnerClaims(backend, workspace.home),
       initialize: async (sandbox) => {
         await this.extras.setVariables(sandbox);
         await this.network.attach(sandbox);

@@ -92,7 +92,7 @@ export function verdictOf({ results }: CheckRun, isStale = false): Verdict {
 }
 
 /** The newest run on the proposal, and after it a newer one on a selection, judged against the session's trees. */
-export function checkStandings(events: readonly SessionEvent[], { base, proposed }: CheckRun['from']): CheckStanding[] {
+export function latestRuns(events: readonly SessionEvent[], { base, proposed }: CheckRun['from']): CheckStanding[] {
   const runs = events.filter(
     (event): event is EventOf<'checked'> => event.type === 'checked' && event.scope !== 'base',
   );

@@ -103,7 +103,7 @@ export type Amounts = Record<Measure, number>;
 export type Extension = z.infer<typeof extensionSchema>;
 
 /** `3 steps`, `$0.50`. */
-export function measured(amount: number, measure: Measure): string {
+export function formatAmount(amount: number, measure: Measure): string {
   if (measure === 'usd') return formatDollars(amount);
   return pluralize(measure === 'seconds' ? Math.round(amount * 10) / 10 : amount, measure.slice(0, -1));
 }

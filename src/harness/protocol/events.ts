@@ -17,7 +17,7 @@ import { conflictSchema, judgementSchema, movedSchema, skippedSchema, versionSch
 import { draftedRuleSchema } from './rules';
 import { agentKindSchema, agentOutcomeSchema } from './sessions';
 import { settingsSchema } from './settings';
-import { taskSchema } from './tasks';
+import { todoItemSchema } from './todo';
 
 export const problemSchema = z.object({
   code: z.string(),
@@ -114,7 +114,7 @@ const conversationEvents = [
   event('spend', { ...spendSchema.shape, hold: z.string().optional() }),
   event('limit_extended', extensionSchema.shape),
   /** The whole task list. `removed` names open items of the list before that are no longer on it. */
-  event('tasks', { items: z.array(taskSchema), removed: z.array(z.string()).optional() }),
+  event('tasks', { items: z.array(todoItemSchema), removed: z.array(z.string()).optional() }),
   event('plan_proposed', { text: z.string() }),
   /** `plan` is the id of the event above. */
   event('plan_edited', { plan: z.number(), text: z.string() }),

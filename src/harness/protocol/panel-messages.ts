@@ -7,7 +7,7 @@ import { envelopeSchema, eventBodySchema, problemSchema } from './events';
 import { agentQuestionSchema, choiceSchema, consentQuestionSchema } from './questions';
 import { conflictSchema, skippedSchema, stepDiffSchema } from './review';
 import { MODES } from './settings';
-import { taskSchema } from './tasks';
+import { todoItemSchema } from './todo';
 
 const label = z.string();
 /** A file's whole path, and that of the project through which it was found. */
@@ -192,7 +192,7 @@ const statusSchema = z.object({
   cost: costTotalSchema.optional(),
   gauges: gaugesSchema.optional(),
   /** The task list is of the whole branch, since the page of history may not reach back to its event. */
-  tasks: z.array(taskSchema).optional(),
+  tasks: z.array(todoItemSchema).optional(),
   setup: setupSchema.optional(),
   /** What stands between the user and the next turn. */
   problem: problemSchema.optional(),

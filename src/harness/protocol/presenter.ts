@@ -1,14 +1,14 @@
 import { resultLine, runRemarks, runTitle, VERDICT_ICONS, verdictOf } from './checks';
 import type { InputBlock, ReplyBlock } from './content';
-import { measured } from './cost';
+import { formatAmount } from './cost';
 import type { BodyOf, EventBody } from './events';
 import { memoryChangeText } from './memory';
 import { DECISION_NAMES, judgementText } from './review';
 import { draftedText } from './rules';
 import { agentLabel } from './sessions';
-import { taskLine, taskProgress } from './tasks';
 import type { Span, SpanKind } from './timeline';
-import { formatBytes, formatDollars, formatList, lasting, pluralize } from './wording';
+import { todoLine, todoProgress } from './todo';
+import { formatBytes, formatDollars, formatDuration, formatList, pluralize } from './wording';
 
 /**
  * An event in words, and where it is shown. `belay trace` lists every event. Each other view shows only those that
@@ -95,7 +95,7 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
   }),
   request: ({ number, purpose }) => ({ title: `Request ${number}${purpose ? ` (${purpose})` : ''}` }),
   retry: ({ model, attempt, delayMs, reason }) => ({
-    title: model ? `Falling back to ${model}` : `Retry ${attempt} in ${lasting(delayMs)}`,
+    title: model ? `Falling back to ${model}` : `Retry ${attempt} in ${formatDuration(delayMs)}`,
     body: reason,
     icon: model ? 'arrow-swap' : 'sync',
     reportedBy: ['terminal', 'acp', 'subagent'],
@@ -112,21 +112,21 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
     return { title: `Cost of ${model}: ${usd === undefined ? 'unknown' : formatDollars(usd)} (${facts})` };
   },
   limit_extended: ({ scope, measure, by }) => ({
-    title: `Extended the ${scope}'s limit by ${measured(by, measure)}`,
+    title: `Extended the ${scope}'s limit by ${formatAmount(by, measure)}`,
     icon: 'debug-continue',
     row: 'harness',
   }),
   tool_started: ({ callId }) => ({ title: `Call ${callId} started` }),
   tool_result: ({ callId, status, durationMs, truncated, content }) => ({
-    title: `Result of ${callId} (${status}, ${lasting(durationMs)}${truncated ? ', cut' : ''})`,
+    title: `Result of ${callId} (${status}, ${formatDuration(durationMs)}${truncated ? ', cut' : ''})`,
     details: blocksText(content),
   }),
 
   // Features
   tasks: ({ items, removed = [] }) => ({
-    title: `Tasks: ${taskProgress(items)}`,
+    title: `Tasks: ${todoProgress(items)}`,
     body: lines(
-      items.map(taskLine),
+      items.map(todoLine),
       removed.map((text) => `${TASKS_REMOVED}: ${text}`),
     ),
     reportedBy: ['terminal'],
@@ -231,7 +231,7 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
   // The sandbox
   setup_started: (event) => ({ title: `Setup: ${setupSubject(event)}` }),
   setup_ended: (event) => ({
-    title: `Setup ${setupVerdict(event)} (${lasting(event.durationMs)})`,
+    title: `Setup ${setupVerdict(event)} (${formatDuration(event.durationMs)})`,
     details: event.output,
     state: event.outcome === 'ok' || event.outcome === 'cached' ? undefined : 'failed',
   }),
@@ -328,7 +328,7 @@ function undone(kind: keyof typeof DECISION_NAMES, decision: number, files: Path
 }
 
 function replyFacts({ stop, durationMs, usage }: BodyOf<'reply'>): string {
-  const facts = `${stop}, ${lasting(durationMs)}`;
+  const facts = `${stop}, ${formatDuration(durationMs)}`;
   if (!usage) return facts;
   const about = usage.estimated ? 'about ' : '';
   return `${facts}, ${about}${usage.inputTokens} tokens in, ${usage.cacheReadTokens} of them cached, ${usage.outputTokens} out`;

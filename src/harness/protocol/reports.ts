@@ -1,5 +1,5 @@
 /** What `belay doctor` found for one part. `skipped`: it needs a part that failed. `unused`: the settings do not choose it. */
-export interface Finding {
+export interface DoctorFinding {
   part: string;
   status: 'ok' | 'warning' | 'failed' | 'skipped' | 'unused';
   detail: string;
@@ -7,7 +7,7 @@ export interface Finding {
 }
 
 /** A row of a table, with the next step below its detail. */
-export function findingLines({ part, status, detail, nextStep }: Finding): string[] {
+export function findingLines({ part, status, detail, nextStep }: DoctorFinding): string[] {
   const head = `${status.padEnd(9)}${part.padEnd(16)}`;
   const lines = [detail, nextStep ?? ''].flatMap((text) => text.split('\n')).filter(Boolean);
   return lines.map((line, index) => (index === 0 ? head : ' '.repeat(head.length)) + line);

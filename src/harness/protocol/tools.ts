@@ -1,5 +1,5 @@
 import type { ToolCall } from './content';
-import { taskLine, taskProgress, taskSchema } from './tasks';
+import { todoItemSchema, todoLine, todoProgress } from './todo';
 import { formatList } from './wording';
 
 /**
@@ -78,10 +78,10 @@ const TOOLS: Record<string, ToolProfile> = {
     icon: 'checklist',
     verb: 'Tasks',
     subject(_, { items }) {
-      const tasks = taskSchema.array().safeParse(items).data;
-      return tasks && taskProgress(tasks);
+      const tasks = todoItemSchema.array().safeParse(items).data;
+      return tasks && todoProgress(tasks);
     },
-    input: (_, { items }) => [{ text: taskSchema.array().parse(items).map(taskLine).join('\n') }],
+    input: (_, { items }) => [{ text: todoItemSchema.array().parse(items).map(todoLine).join('\n') }],
   },
   memory: {
     kind: 'other',
@@ -210,7 +210,7 @@ export function callTitle(call: ToolCall): string {
 }
 
 /** A call's title on one short line. */
-export function callText(call: ToolCall): string {
+export function shortCallTitle(call: ToolCall): string {
   return callTitle(call)
     .replace(/\s+/g, ' ')
     .replace(/^(.{100}).+/u, '$1…');

@@ -22,7 +22,7 @@ export function formatDollars(usd: number): string {
 }
 
 /** `12 ms`, `1.5 s`, `2 min 5 s`, `1 h 20 min`. */
-export function lasting(milliseconds: number): string {
+export function formatDuration(milliseconds: number): string {
   if (milliseconds < 999.5) return `${Math.round(milliseconds)} ms`;
   if (milliseconds < 59_950) return `${(milliseconds / 1000).toFixed(1)} s`;
   const seconds = Math.round(milliseconds / 1000);

@@ -16,12 +16,18 @@ import {
 import type { BodyOf } from '../protocol/events';
 import { WITHHELD } from '../protocol/review';
 import type { BlobStore } from '../store/blobs';
-import { isUnfitForPrompt } from '../workspace/live/secret-links';
+import { isSecretAttachment } from '../workspace/live/secret-links';
 import type { Redactor } from '../workspace/secrets/redactor';
 import { isUnredactable } from '../workspace/secrets/secret-files';
 
 /** What a front end needs to attach files to a message. */
-export const attachments = { attachFile, attachBytes, attachShareable, requireShareable, isUnfitForPrompt };
+export const attachments = {
+  attachFile,
+  attachBytes,
+  attachShareable,
+  requireShareable,
+  isUnfitForPrompt: isSecretAttachment,
+};
 
 /** A file of the user's, as text or as an image. It may lie outside the project, but no link of the project's may lead there. */
 export async function attachFile(root: string, file: string, editorEncoding?: string): Promise<Attached> {
@@ -70,7 +76,7 @@ export async function attachShareable(
 /** Throws unless the model may see this file, or any part of it. `bytes` are the whole file's. */
 export function requireShareable(root: string, file: string, bytes: Buffer): void {
   const label = labelOf(root, file);
-  if (isUnfitForPrompt(root, file, bytes)) throw withheld(label);
+  if (isSecretAttachment(root, file, bytes)) throw withheld(label);
   if (contains(root, file) && !contains(realPath(root), realPath(file)))
     throw new Problem(
       'usage',

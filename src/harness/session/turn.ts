@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { messageOf, Problem } from '../../base/problem';
 import { compactable, ContextWindow } from '../agent/context/context-window';
 import { conversationFold, messagesOf } from '../agent/context/conversation';
-import { goOnNote } from '../agent/context/last-reply';
+import { continueNote } from '../agent/context/last-reply';
 import type { SessionServices, TurnHooks, TurnStart } from '../agent/feature';
 import { runLoop } from '../agent/loop/loop';
 import { closeOpenCalls } from '../agent/loop/run-calls';
@@ -10,7 +10,7 @@ import type { SandboxAccess, SideRequestContext, TurnContext } from '../agent/tu
 import { LimitReached } from '../llm/budget/limits';
 import { isMainRequest, type BodyOf, type Progress, type SessionEvent } from '../protocol/events';
 import type { Mode } from '../protocol/settings';
-import { isOpen, tasksOf } from '../protocol/tasks';
+import { isOpen, todoListOf } from '../protocol/todo';
 import { overviewFold } from '../store/overview';
 import { sync } from '../workspace/commands/sync';
 import { LOST_WORK } from '../workspace/state/notes';
@@ -53,7 +53,7 @@ export async function runTurn(session: TurnSession, given: TurnRequest): Promise
   while (failure === undefined && hasUnheardMessage(log.branch.slice(request.kind === 'compact' ? begunAt : 0)))
     failure = await runWithinLimits(session, { ...request, kind: 'work' });
 
-  const openTasks = tasksOf(log.branch).flatMap((task) => (isOpen(task) ? task.text : []));
+  const openTasks = todoListOf(log.branch).flatMap((task) => (isOpen(task) ? task.text : []));
   const ending = {
     ...endingOf(failure, request.signal, session.workspace),
     ...(openTasks.length > 0 && { openTasks }),
@@ -76,7 +76,7 @@ function logStart({ workspace: { log }, environment }: TurnSession, { message, s
   if (!isDeepStrictEqual(log.fold(overviewFold).settings, settings)) log.append({ type: 'settings', settings });
   log.append({ type: 'turn_started' });
   if (message) log.append(messageEvent(message, environment.secrets.redactor));
-  else if (kind !== 'compact' && last?.role === 'assistant') log.append(goOnNote(log.branch));
+  else if (kind !== 'compact' && last?.role === 'assistant') log.append(continueNote(log.branch));
 }
 
 /** Returns what went wrong, if anything. Either way, every call then has its result and every change its checkpoint. */

@@ -13,7 +13,7 @@ import { acquireLease, leaseHolder } from './lease';
  */
 
 /** Wraps a backend so that each guest is claimed from its start until it stops. */
-export function claiming(backend: SandboxBackend, home: string): SandboxBackend {
+export function withOwnerClaims(backend: SandboxBackend, home: string): SandboxBackend {
   return {
     ...backend,
     async start(spec, options) {

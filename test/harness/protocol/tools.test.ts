@@ -3,7 +3,7 @@ import { CORE_TOOLS } from '../../../src/harness/agent/tools/core-tools';
 import {
   callCommand,
   callPaths,
-  callText,
+  shortCallTitle,
   isFileTool,
   likelyPaths,
   summarizeCall,
@@ -36,6 +36,6 @@ describe('the table of tools', () => {
   });
 
   it('puts a long call on one short line, and cuts no character in half', () => {
-    assert.equal(callText(call('bash', { command: `a\n${'😀'.repeat(200)}` })), `bash a ${'😀'.repeat(93)}…`);
+    assert.equal(shortCallTitle(call('bash', { command: `a\n${'😀'.repeat(200)}` })), `bash a ${'😀'.repeat(93)}…`);
   });
 });

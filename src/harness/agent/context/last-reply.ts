@@ -26,7 +26,7 @@ export function unfinishedText(branch: readonly SessionEvent[]): string {
 }
 
 /** Tells the model to continue, in a turn that starts without a message. */
-export function goOnNote(branch: readonly SessionEvent[]): BodyOf<'note'> {
+export function continueNote(branch: readonly SessionEvent[]): BodyOf<'note'> {
   const rest = unfinishedText(branch) ? ` Your last reply was cut off. ${CONTINUE}` : '';
   return { type: 'note', source: 'loop', text: `The user asks you to go on.${rest}` };
 }

@@ -13,7 +13,7 @@ import { hashBytes } from '../../../base/files/entry';
 import { pathWithin } from '../../../base/files/host-paths';
 import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import { GuestError, type FileOperation } from '../../../sandbox/sandbox';
-import { addedTo } from '../../workspace/secrets/redactor';
+import { findAddedSecret } from '../../workspace/secrets/redactor';
 import { ToolRefusal, type ToolContext } from '../tool';
 import { keepLineEnds, withoutBom } from './matching';
 
@@ -51,12 +51,12 @@ export async function saveChanges(context: FileContext, operations: FileOperatio
 /** A model copies `[redacted:NAME]` from what it has read. Written back, that would destroy the real value. */
 async function refuseAddedMarker({ sandbox, redactor }: FileContext, path: string, bytes: Buffer): Promise<void> {
   const nothing = Buffer.alloc(0);
-  if (!redactor || !addedTo(redactor, nothing, bytes).marker) return;
+  if (!redactor || !findAddedSecret(redactor, nothing, bytes).marker) return;
   const before = await sandbox.readFile(path).catch((error: unknown) => {
     if (error instanceof GuestError) return undefined;
     throw error;
   });
-  const { marker } = addedTo(redactor, before?.bytes ?? nothing, bytes);
+  const { marker } = findAddedSecret(redactor, before?.bytes ?? nothing, bytes);
   if (!marker) return;
   throw new ToolRefusal(
     `${path} was not written: ${marker} only stands for a secret that is hidden from you, and would take the ` +

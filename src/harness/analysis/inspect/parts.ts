@@ -12,7 +12,7 @@ import { INSTRUCTION_SEPARATOR, textOf, type InputBlock, type ReplyBlock } from 
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import type { Inspection, Part, Removal } from '../../protocol/inspection';
 import { blocksText } from '../../protocol/presenter';
-import { callText } from '../../protocol/tools';
+import { shortCallTitle } from '../../protocol/tools';
 
 type Remover = Pick<Removal, 'event' | 'how' | 'step'>;
 
@@ -137,5 +137,5 @@ function originOf(item: ContextItem, events: Map<number, SessionEvent>): string 
   if (event?.type !== 'reply') return item.kind === 'summary' ? 'Summary' : 'Your message';
   if (item.kind !== 'result') return `Reply, step ${event.step}`;
   const call = event.content.find((block) => block.type === 'tool_call' && block.id === item.callId);
-  return call?.type === 'tool_call' ? `Result of ${callText(call)}` : 'Result';
+  return call?.type === 'tool_call' ? `Result of ${shortCallTitle(call)}` : 'Result';
 }

@@ -2,7 +2,7 @@ import { textOf, type ToolCall } from '../../protocol/content';
 import { INTERRUPTED, type EventOf, type SessionEvent } from '../../protocol/events';
 import { blocksText, fullText, presentEvent, titleAndBody } from '../../protocol/presenter';
 import type { Span, SpanKind } from '../../protocol/timeline';
-import { callText } from '../../protocol/tools';
+import { shortCallTitle } from '../../protocol/tools';
 
 /** A span in Unix time, with its text. */
 export interface Row extends Pick<Span, 'kind' | 'title' | 'at' | 'state' | 'step' | 'request' | 'usage' | 'usd'> {
@@ -180,7 +180,9 @@ function followChecks(state: Rows, event: SessionEvent): void {
 
 function beginCall(state: Rows, event: EventOf<'tool_started' | 'tool_result'>): void {
   const call = state.calls.get(event.callId);
-  const fields: RowFields = call ? ['tool', callText(call), blocksText([call])] : ['tool', `Call ${event.callId}`];
+  const fields: RowFields = call
+    ? ['tool', shortCallTitle(call), blocksText([call])]
+    : ['tool', `Call ${event.callId}`];
   begin(state, `call ${event.callId}`, event, fields).step = state.step;
 }
 

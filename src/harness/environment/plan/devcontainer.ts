@@ -8,7 +8,7 @@ import { Problem } from '../../../base/problem';
 import { SANDBOX_ROOT, type ImageBuild } from '../../../sandbox/backend';
 import { projectConfigApplies } from '../../store/config/config-files';
 import { readJsonc } from '../../store/config/jsonc';
-import { withholdingOf } from '../../workspace/secrets/secret-files';
+import { withholdReason } from '../../workspace/secrets/secret-files';
 import type { Plan } from './plan';
 
 interface Devcontainer extends Pick<Plan, 'setup' | 'variables' | 'warnings'> {
@@ -131,7 +131,7 @@ async function readBuild(
   const bytes = stats.isFile() && stats.size <= MAX_DOCKERFILE_BYTES && (await readFile(join(root, dockerfile)));
   const decoded = bytes && (await decodeText(bytes));
   if (!decoded) throw fault(`the Dockerfile ${dockerfile || '.'} is not a text file of at most 1 MiB`);
-  if (withholdingOf({ path: dockerfile, bytes, isTracked: true }))
+  if (withholdReason({ path: dockerfile, bytes, isTracked: true }))
     throw fault(`the Dockerfile ${dockerfile} looks like a secret`);
   const args = Object.entries(build.args ?? {}).map(([key, one]) => [key, values.plain(`build.args.${key}`, one)]);
   return {

@@ -1,5 +1,5 @@
 import { Problem, toProblem } from '../../../base/problem';
-import { checkStandings, verdictOf } from '../../protocol/checks';
+import { latestRuns, verdictOf } from '../../protocol/checks';
 import type { CommandOf, Decision } from '../../protocol/commands';
 import { formatList } from '../../protocol/wording';
 import type { Fold } from '../../store/event-log';
@@ -124,7 +124,7 @@ async function planDelivery(workspace: Workspace, except: string[]): Promise<Del
 /** The files that stay pending are blamed only if the checks pass with them, on the user's files as they are now. */
 function withHeldFiles(workspace: Workspace, { code, message, nextStep }: Problem, held: Decision['held']): Problem {
   const names = formatList(held.map(({ path, reason }) => `${path} (${reason})`));
-  const passesWithThem = checkStandings(workspace.log.all, stateOf(workspace)).some(
+  const passesWithThem = latestRuns(workspace.log.all, stateOf(workspace)).some(
     ({ run, isStale }) => run.scope === 'proposal' && verdictOf(run, isStale) === 'passed',
   );
   if (!passesWithThem) return new Problem(code, `${message} An automatic accept also leaves out ${names}.`, nextStep);

@@ -1,6 +1,6 @@
 import { Problem } from '../../../base/problem';
 import {
-  checkStandings,
+  latestRuns,
   isFailure,
   obstacleLine,
   resultLine,
@@ -25,7 +25,7 @@ export async function checkStatus(
   const { log } = workspace;
   const { base, proposed } = stateOf(workspace);
   const isPending = base !== proposed;
-  let checks = checkStandings(log.all, { base, proposed }).filter(({ isStale }) => isPending || !isStale);
+  let checks = latestRuns(log.all, { base, proposed }).filter(({ isStale }) => isPending || !isStale);
   if (readsFolder && isPending && checks.some(({ isStale }) => !isStale) && (await hasUnsyncedEdits(workspace)))
     checks = checks.map(({ run }) => ({ run, isStale: true }));
   if (isPending && checks.some(({ run, isStale }) => run.included && !isStale)) {

@@ -22,7 +22,7 @@ import { Secrets } from '../../environment/secrets';
 import { openProvider } from '../../llm/providers/open-provider';
 import type { KeySource } from '../../llm/providers/provider';
 import { parseModel } from '../../protocol/providers';
-import type { Finding } from '../../protocol/reports';
+import type { DoctorFinding } from '../../protocol/reports';
 import type { Settings } from '../../protocol/settings';
 import { formatBytes, formatList, pluralize } from '../../protocol/wording';
 import { cleanUpKeys, requireStoreSpace } from '../../session/clean-up';
@@ -31,7 +31,7 @@ import { loadSession, storedSessionIds, summaryOf } from '../../session/stored-s
 import { ConfigFiles } from '../../store/config/config-files';
 import { storeSize } from '../../store/disk-space';
 import { openStore, storeFailure, storePaths } from '../../store/home';
-import { claiming, storeId } from '../../store/sandboxes';
+import { withOwnerClaims, storeId } from '../../store/sandboxes';
 import { workspaceFold } from '../../workspace/state/folds';
 import type { LostFiles } from '../../workspace/trees/trees';
 import { WorkerClient } from '../../workspace/worker/client';
@@ -49,20 +49,20 @@ export interface DoctorRequest extends StartOptions {
   root: string | undefined;
   /** Throws a Problem if the settings are invalid, which is then reported as a finding. */
   settings(): Settings;
-  onFinding(finding: Finding): void;
+  onFinding(finding: DoctorFinding): void;
 }
 
 /** `belay doctor`: checks each part that a session needs. It calls no model, and runs nothing of the project's. */
-export async function runDoctor(host: Host, request: DoctorRequest): Promise<Finding[]> {
+export async function runDoctor(host: Host, request: DoctorRequest): Promise<DoctorFinding[]> {
   const { home, backend, keys, env, config } = host;
   const { root, signal } = request;
   const start = { signal, onProgress: request.onProgress };
-  const findings: Finding[] = [];
+  const findings: DoctorFinding[] = [];
 
   async function check(part: string, needs: string[], run: () => Promise<Outcome> | Outcome): Promise<void> {
     signal.throwIfAborted();
     const unmet = findings.find((found) => needs.includes(found.part) && ['failed', 'skipped'].includes(found.status));
-    let finding: Finding = { part, status: 'skipped', detail: `Not checked, since it needs the ${unmet?.part}.` };
+    let finding: DoctorFinding = { part, status: 'skipped', detail: `Not checked, since it needs the ${unmet?.part}.` };
     try {
       if (!unmet) {
         const outcome = await run();
@@ -224,7 +224,7 @@ async function checkSandbox(
 ): Promise<string> {
   const spec = { ...wanted, sessionId: `doctor-${randomBytes(5).toString('hex')}` };
   try {
-    const sandbox = await connectGuest(await claiming(backend, home).start(spec, options));
+    const sandbox = await connectGuest(await withOwnerClaims(backend, home).start(spec, options));
     const { exitCode, head } = await sandbox
       .run(
         { command: PROBE_COMMAND, timeoutMs: PROBE_TIMEOUT_MS, background: false },

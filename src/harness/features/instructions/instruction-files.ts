@@ -3,7 +3,7 @@ import { Problem } from '../../../base/problem';
 import { PRESET, systemPrompt } from '../../agent/context/epoch';
 import { leftOutWarning } from '../../agent/context/instruction-notes';
 import type { Instruction } from '../../protocol/content';
-import { collecting } from '../../store/config/front-matter';
+import { collectProblems } from '../../store/config/front-matter';
 import { readMarkdown, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
 import { AGENTS_FILES, importsOf, MAX_IMPORT_DEPTH } from '../../workspace/review/instruction-files';
 import { kindOf, readRules, type Rule } from '../rules/rules';
@@ -70,7 +70,7 @@ export async function readAgentsFile(
     }
     return [];
   };
-  return (await collecting(problems, read())) ?? [];
+  return (await collectProblems(problems, read())) ?? [];
 }
 
 /** The Markdown files that a file imports with `@path`, and those that they import, each once and under a heading. */
@@ -79,7 +79,7 @@ async function readImports(location: MarkdownRoot, path: string, body: string, p
   for (const file of files) {
     for (const imported of importsOf(file.path, file.body)) {
       if (!/\.(mdc?|markdown)$/i.test(imported) || files.some((known) => known.path === imported)) continue;
-      const text = (await collecting(problems, readMarkdown(location, imported)))?.trim();
+      const text = (await collectProblems(problems, readMarkdown(location, imported)))?.trim();
       if (!text) continue;
       if (file.depth < MAX_IMPORT_DEPTH && files.length <= MAX_IMPORTED_FILES) {
         files.push({ path: imported, body: text, depth: file.depth + 1 });

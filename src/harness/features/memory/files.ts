@@ -27,7 +27,7 @@ export interface MemoryFile {
 
 export interface Contents {
   /** The entries of the index, then those of the topics. */
-  entries: Entry[];
+  entries: MemoryEntry[];
   /** What could not be read, in words for the user. */
   warnings: string[];
 }
@@ -92,7 +92,7 @@ export function writeMemoryFile({ path, bytes }: MemoryFile, blocks: Block[]): v
   else replaceFile(path, bytes.includes('\r\n') ? text.replaceAll('\n', '\r\n') : text);
 }
 
-export function entriesOf(blocks: Block[]): Entry[] {
+export function entriesOf(blocks: Block[]): MemoryEntry[] {
   return blocks.flatMap(({ entry }) => entry ?? []);
 }
 
@@ -107,7 +107,7 @@ export interface Stamped {
   date: string;
 }
 
-export interface Entry extends Stamped {
+export interface MemoryEntry extends Stamped {
   /** Made from the topic and the text, so an id that is out of date finds nothing. */
   id: string;
   topic: string;
@@ -118,7 +118,7 @@ export interface Entry extends Stamped {
 /** A piece of a file as it was written: an entry, or else a heading, a comment or a blank line. */
 export interface Block {
   raw: string;
-  entry?: Entry;
+  entry?: MemoryEntry;
 }
 
 /** Each list item or paragraph is an entry. One without a stamp counts as written by the user on `fileDate`. */

@@ -1,6 +1,6 @@
 import { INDEX } from '../../protocol/memory';
 import { pluralize } from '../../protocol/wording';
-import { idOf, type Entry } from './files';
+import { idOf, type MemoryEntry } from './files';
 
 export const MAX_INDEX_BYTES = 4000;
 export const MAX_TOPIC_BYTES = 32_000;
@@ -17,7 +17,7 @@ interface IndexLine {
 /**
  * The index as the model gets it. `leftOut` counts the entries that did not fit, after a person made the file too long.
  */
-export function indexLines(entries: Entry[]): { lines: IndexLine[]; leftOut: number } {
+export function indexLines(entries: MemoryEntry[]): { lines: IndexLine[]; leftOut: number } {
   const own = entries.filter(({ topic }) => topic === INDEX).map(entryLine);
   let bytesLeft = MAX_INDEX_BYTES;
   const lines = own.filter((line) => (bytesLeft -= bytesOf([line])) >= 0);
@@ -32,12 +32,12 @@ export function indexLines(entries: Entry[]): { lines: IndexLine[]; leftOut: num
   return { lines: [...pointers, ...lines], leftOut: rest.length };
 }
 
-export function entryLine({ id, text, source, date, heading }: Entry): IndexLine {
+export function entryLine({ id, text, source, date, heading }: MemoryEntry): IndexLine {
   return { id, text: `${text} (${source}, ${date})`, heading };
 }
 
 /** The index's pointer to a topic, given all entries of that topic. */
-export function topicLine(entries: Entry[]): IndexLine | undefined {
+export function topicLine(entries: MemoryEntry[]): IndexLine | undefined {
   const topic = entries[0]?.topic;
   if (topic === undefined) return undefined;
   const id = idOf(topic, `\n${entries.map((entry) => entry.id).join()}`);

@@ -23,7 +23,7 @@ import {
   writeMemoryFile,
   type Block,
   type Contents,
-  type Entry,
+  type MemoryEntry,
   type MemoryFile,
   type Stamped,
 } from './files';
@@ -103,7 +103,7 @@ export class ProjectMemory {
     await this.withLock(async () => saveJournal(this.folder, await readJournal(this.folder)));
   }
 
-  private async find(id: string): Promise<Entry> {
+  private async find(id: string): Promise<MemoryEntry> {
     const entry = (await readContents(this.folder)).entries.find((each) => each.id === id);
     if (entry) return entry;
     throw new Problem('usage', `Memory has no entry ${JSON.stringify(id.slice(0, 40))}.`, SEE_IDS);

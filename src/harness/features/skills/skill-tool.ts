@@ -10,7 +10,7 @@ import { ToolRefusal, type Tool, type ToolContext } from '../../agent/tool';
 import { formatList } from '../../protocol/wording';
 import { listFolder } from '../../store/config/markdown-files';
 import type { Redactor } from '../../workspace/secrets/redactor';
-import { withholdingOf } from '../../workspace/secrets/secret-files';
+import { withholdReason } from '../../workspace/secrets/secret-files';
 import { skillLines, type Skill } from './skills';
 
 const MAX_BODY_BYTES = 40_000;
@@ -109,7 +109,7 @@ async function readSkillFiles(
     if (stats.size > bytesLeft) throw new Error(`past the limit of ${MAX_SKILL_BYTES / 1024 / 1024} MiB`);
     const bytes = await readFile(file);
     const text = bytes.toString();
-    const isSecret = withholdingOf({ path, bytes, isTracked: false }) || redactor.redact(text) !== text;
+    const isSecret = withholdReason({ path, bytes, isTracked: false }) || redactor.redact(text) !== text;
     if (isSecret) throw new Error('it holds a secret');
     bytesLeft -= bytes.length;
     files.push({ path, bytes, executable: (stats.mode & 0o100) !== 0 || text.startsWith('#!') });

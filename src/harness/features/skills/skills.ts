@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Problem } from '../../../base/problem';
 import { shorten } from '../../../base/text/cut';
 import type { Instruction } from '../../protocol/content';
-import { collecting, readFrontMatter } from '../../store/config/front-matter';
+import { collectProblems, readFrontMatter } from '../../store/config/front-matter';
 import { listFolder, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
 import { OWN_FOLDER, SHARED_SKILL_FOLDERS } from '../../workspace/review/instruction-files';
 
@@ -57,9 +57,9 @@ export async function listSkills(roots: SkillRoots): Promise<{ skills: Skill[]; 
   const skills = new Map<string, Skill>();
   const problems: Problem[] = [];
   for (const [location, parent] of skillFolders(roots)) {
-    for (const entry of (await collecting(problems, listFolder(location, parent))) ?? []) {
+    for (const entry of (await collectProblems(problems, listFolder(location, parent))) ?? []) {
       const folder = `${parent}/${entry}`;
-      const file = await collecting(problems, readFrontMatter(location, `${folder}/SKILL.md`, skillSchema));
+      const file = await collectProblems(problems, readFrontMatter(location, `${folder}/SKILL.md`, skillSchema));
       if (!file) continue;
       const { name = entry, description, 'disable-model-invocation': onlyByName = false } = file.data;
       const allowedTools = file.data['allowed-tools'] ?? undefined;

@@ -6,7 +6,7 @@ import type { EventOf } from '../../protocol/events';
 import { agentLabel, type AgentOutcome } from '../../protocol/sessions';
 import { formatList, pluralize } from '../../protocol/wording';
 import type { EventLog } from '../../store/event-log';
-import { summarize } from '../../workspace/state/folds';
+import { summarizePaths } from '../../workspace/state/folds';
 import { stateOf } from '../../workspace/state/workspace';
 import { ownEvents, readChildLog } from './child-log';
 
@@ -105,7 +105,7 @@ async function mergeWriter(parent: Parent, started: Started, child: EventLog): P
       callId,
       proposed: tree,
       mirror: stateOf(workspace).mirror,
-      changed: summarize(changed),
+      changed: summarizePaths(changed),
       moved: moved.length > 0 ? moved : undefined,
       conflicts: conflicts.length > 0 ? conflicts : undefined,
     });

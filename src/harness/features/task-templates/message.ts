@@ -5,7 +5,7 @@ import { withoutOwnTags } from '../../agent/context/untrusted';
 import { WITHHELD } from '../../protocol/review';
 import { uses, type Variable } from '../../protocol/task-templates';
 import { readLive } from '../../workspace/live/read-live';
-import { isUnfitForPrompt } from '../../workspace/live/secret-links';
+import { isSecretAttachment } from '../../workspace/live/secret-links';
 import { WorkerClient } from '../../workspace/worker/client';
 import { changesText, recentSubjects } from './git-changes';
 import { fenced, fillTemplate, firstLines, type TaskTemplate } from './templates';
@@ -28,7 +28,7 @@ const MAX_SELECTION_BYTES = 32 * 1024;
 /** What the front end knows. The rest is read from the folder, and only if the template asks for it. */
 export interface TemplateInputs {
   input?: string;
-  file?: TaskFile;
+  file?: TemplateFile;
   /** The editor's diagnostics for the file, one line for each. */
   problems?: string[];
 }
@@ -92,7 +92,7 @@ function lazy<Value>(read: () => Promise<Value>): () => Promise<Value> {
   return () => (value ??= read());
 }
 
-export interface TaskFile {
+export interface TemplateFile {
   /** From the project's root, with `/`. */
   path: string;
   /** Counted from 1, both included. */
@@ -112,9 +112,9 @@ interface FileValues {
 /**
  * The values of a template's file variables. Refuses a file that is not among those that the sandbox would be given.
  */
-async function fileValues(root: string, file: TaskFile, listCopied: () => Promise<string[]>): Promise<FileValues> {
+async function fileValues(root: string, file: TemplateFile, listCopied: () => Promise<string[]>): Promise<FileValues> {
   const { path, lines, unsavedText } = file;
-  if (isUnfitForPrompt(root, join(root, path), Buffer.from(unsavedText ?? '')))
+  if (isSecretAttachment(root, join(root, path), Buffer.from(unsavedText ?? '')))
     throw unusable(path, `it is ${WITHHELD}`);
   const saved = file.isUntitled ? undefined : await savedText(root, path, listCopied);
   if (!lines) return { file: path, place: path, selection: '' };
@@ -140,7 +140,7 @@ async function savedText(root: string, path: string, listCopied: () => Promise<s
   const live = readLive(root, path);
   if (live.is === 'absent' || live.is === 'under') throw unusable(path, 'there is no such file');
   if (live.is === 'unusable') throw unusable(path, live.reason);
-  if (live.is === 'file' && isUnfitForPrompt(root, join(root, path), live.bytes))
+  if (live.is === 'file' && isSecretAttachment(root, join(root, path), live.bytes))
     throw unusable(path, `it is ${WITHHELD}`);
   if (!(await listCopied()).some((each) => each === path || each.startsWith(`${path}/`)))
     throw unusable(path, "it is ignored or empty, so it is not in the agent's copy");

@@ -5,7 +5,7 @@ import { withoutOwnTags } from '../../agent/context/untrusted';
 import { MODES } from '../../protocol/settings';
 import { VARIABLES, type Slot, type Template, type Variable } from '../../protocol/task-templates';
 import { pluralize } from '../../protocol/wording';
-import { collecting, parseFrontMatter } from '../../store/config/front-matter';
+import { collectProblems, parseFrontMatter } from '../../store/config/front-matter';
 import { listFolder, readMarkdown, shownPath, type MarkdownRoot } from '../../store/config/markdown-files';
 import { SHIPPED_TEMPLATES } from './shipped';
 
@@ -50,7 +50,7 @@ export async function readTaskTemplates(home: string, root: string): Promise<Tas
   const attempt = async <Value>(name: string, read: () => Promise<Value>): Promise<Value | undefined> => {
     if (tasks.has(name) || problems.has(name)) return undefined;
     const faults: Problem[] = [];
-    const value = await collecting(faults, read());
+    const value = await collectProblems(faults, read());
     if (faults[0]) problems.set(name, faults[0]);
     return value;
   };

@@ -2,14 +2,14 @@ import * as z from 'zod';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/tool';
 import { isReadOnly } from '../../protocol/modes';
-import { isOpen, taskLine, taskProgress, taskSchema, tasksOf } from '../../protocol/tasks';
+import { isOpen, todoItemSchema, todoLine, todoListOf, todoProgress } from '../../protocol/todo';
 import type { EventLog, Fold } from '../../store/event-log';
 
 const MAX_ITEMS = 50;
 const MAX_ITEM_CHARACTERS = 200;
 const SOURCE = 'tasks';
 
-const schema = z.strictObject({ items: z.array(taskSchema) });
+const schema = z.strictObject({ items: z.array(todoItemSchema) });
 
 /** Lets the agent keep a to-do list that the user sees, and reminds it if it finishes with items open. */
 export const todoFeature: Feature = { open: ({ workspace }) => ({ turn: () => todoHooks(workspace.log) }) };
@@ -18,18 +18,18 @@ function todoHooks(log: EventLog): TurnHooks {
   return {
     tools: [todoTool(log)],
     kept() {
-      const items = tasksOf(log.branch);
-      return items.length === 0 ? undefined : `Your task list:\n${items.map(taskLine).join('\n')}`;
+      const items = todoListOf(log.branch);
+      return items.length === 0 ? undefined : `Your task list:\n${items.map(todoLine).join('\n')}`;
     },
     beforeStop({ settings }) {
-      const open = tasksOf(log.branch).filter(isOpen);
+      const open = todoListOf(log.branch).filter(isOpen);
       const { inTurn, ofList } = log.fold(remindedFold);
       if (open.length === 0 || inTurn || ofList || isReadOnly(settings)) return false;
       const advice = 'Do them, or update the list with todo. If one must stay open, tell the user why.';
       log.append({
         type: 'note',
         source: SOURCE,
-        text: `These tasks are still open:\n${open.map(taskLine).join('\n')}\n${advice}`,
+        text: `These tasks are still open:\n${open.map(todoLine).join('\n')}\n${advice}`,
       });
       return true;
     },
@@ -68,11 +68,13 @@ function todoTool(log: EventLog): Tool<z.infer<typeof schema>> {
         throw new ToolRefusal(
           `The list is unchanged: item ${faulty + 1} needs a text of 1 to ${MAX_ITEM_CHARACTERS} characters.`,
         );
-      const removed = tasksOf(log.branch).filter((old) => isOpen(old) && !items.some(({ text }) => text === old.text));
+      const removed = todoListOf(log.branch).filter(
+        (old) => isOpen(old) && !items.some(({ text }) => text === old.text),
+      );
       log.append({ type: 'tasks', items, ...(removed.length > 0 && { removed: removed.map(({ text }) => text) }) });
       return Promise.resolve({
         status: 'ok',
-        text: items.length === 0 ? 'The list is empty.' : `${taskProgress(items)}.`,
+        text: items.length === 0 ? 'The list is empty.' : `${todoProgress(items)}.`,
       });
     },
   };

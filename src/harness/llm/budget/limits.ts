@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import {
-  measured,
+  formatAmount,
   MEASURES,
   SCOPES,
   type Amounts,
@@ -73,15 +73,15 @@ export class LimitReached extends Problem {
       scope === 'turn' ? 2 * needed - amount : Math.max(amount / 2, 2 * needed) + Math.max(0, used - limit);
     const by = measure === 'usd' ? Math.ceil(missing * 100 - 1e-6) / 100 : Math.ceil(missing);
     const isFreshEnough = scope === 'turn' && needed <= amount;
-    const name = `its limit of ${measured(limit, measure)} ${PERIODS[scope]}`;
+    const name = `its limit of ${formatAmount(limit, measure)} ${PERIODS[scope]}`;
     super(
       'limit',
       used >= limit
         ? `The agent reached ${name}.`
-        : `The agent stopped at ${name}: ${measured(used, measure)} used, and the next request could take ${measured(needed, measure)}.`,
+        : `The agent stopped at ${name}: ${formatAmount(used, measure)} used, and the next request could take ${formatAmount(needed, measure)}.`,
       isFreshEnough
         ? `${KEPT} Continue the session to let it go on, or raise the limit.`
-        : `${KEPT} Extend the limit by ${measured(by, measure)} to let it go on.`,
+        : `${KEPT} Extend the limit by ${formatAmount(by, measure)} to let it go on.`,
     );
     if (!isFreshEnough) this.extension = { scope, measure, by };
   }
@@ -105,7 +105,7 @@ export function extendLimit(home: string, log: EventLog): undefined {
 
 export function nearLimitNote({ scope, measure, limit, used }: LimitStatus): string {
   return (
-    `A limit is near: ${measured(used, measure)} of ${measured(limit, measure)} ${PERIODS[scope]}. ` +
+    `A limit is near: ${formatAmount(used, measure)} of ${formatAmount(limit, measure)} ${PERIODS[scope]}. ` +
     'Finish what matters most, leave the files in working order, and say what remains.'
   );
 }

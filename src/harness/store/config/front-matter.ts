@@ -35,9 +35,9 @@ export async function readMarkdownFolder<Data>(
 ): Promise<{ files: MarkdownFile<Data>[]; problems: Problem[] }> {
   const files: MarkdownFile<Data>[] = [];
   const problems: Problem[] = [];
-  const paths = (await collecting(problems, listFolder(location, folder, { deep: true }))) ?? [];
+  const paths = (await collectProblems(problems, listFolder(location, folder, { deep: true }))) ?? [];
   for (const path of paths.filter((name) => /\.md$/i.test(name))) {
-    const document = await collecting(problems, readFrontMatter(location, `${folder}/${path}`, schema));
+    const document = await collectProblems(problems, readFrontMatter(location, `${folder}/${path}`, schema));
     if (document)
       files.push({ ...document, name: path.slice(0, -3), origin: shownPath(location, `${folder}/${path}`) });
   }
@@ -55,7 +55,7 @@ export async function readFrontMatter<Data>(
 }
 
 /** Awaits `reading`. If that fails with a Problem, adds it to `problems` and resolves to undefined. */
-export function collecting<Value>(problems: Problem[], reading: Promise<Value>): Promise<Value | undefined> {
+export function collectProblems<Value>(problems: Problem[], reading: Promise<Value>): Promise<Value | undefined> {
   return reading.catch((error: unknown) => {
     if (!(error instanceof Problem)) throw error;
     return void problems.push(error);

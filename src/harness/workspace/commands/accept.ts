@@ -7,7 +7,7 @@ import { formatList } from '../../protocol/wording';
 import { storePaths } from '../../store/home';
 import { acquireLease } from '../../store/lease';
 import type { WriteRequest } from '../live/write-live';
-import { summarize } from '../state/folds';
+import { summarizePaths } from '../state/folds';
 import { undoNote } from '../state/notes';
 import { flaggedProposal, proposalOf, stateOf, type Workspace } from '../state/workspace';
 import { pauseOnOtherBranch, sync } from './sync';
@@ -146,7 +146,7 @@ async function repropose(workspace: Workspace, undoes: number, paths: string[]):
   const writes = undoable.get(undoes)?.writes.filter(({ path }) => undone.has(path)) ?? [];
   const { tree, conflicts } = await workspace.worker.run('planRepropose', proposalOf(workspace), writes);
   if (tree === proposed && conflicts.length === 0) return;
-  const changed = summarize(paths);
+  const changed = summarizePaths(paths);
   workspace.log.append({ type: 'proposal_restored', undoes, kind: 'accept', proposed: tree, changed, conflicts });
   if (tree !== proposed) workspace.log.append(undoNote('accept', changed));
 }

@@ -1,7 +1,7 @@
 import { Problem, toProblem } from '../../../base/problem';
 import type { CommandOf, CommandResults, Decision } from '../../protocol/commands';
 import type { Conflict } from '../../protocol/review';
-import { summarize, undoHistoryFold } from '../state/folds';
+import { summarizePaths, undoHistoryFold } from '../state/folds';
 import { conflictNote, proposalEditNote, reasonNote, rejectionNote, resolutionNote, undoNote } from '../state/notes';
 import { proposalOf, stateOf, type Workspace } from '../state/workspace';
 import { undoAccept } from './accept';
@@ -29,7 +29,7 @@ export async function reject(
       type: 'rejected',
       proposed: plan.proposed,
       hunks: count,
-      changed: summarize(changed),
+      changed: summarizePaths(changed),
       reason: given,
       layouts,
     }).id;
@@ -121,7 +121,7 @@ export async function undo(
   const { tree, conflicts } = await workspace.worker.run('planRestore', proposalOf(workspace), revision);
   const moved = await workspace.worker.run('diffTrees', stateOf(workspace).proposed, tree);
   const paths = [...new Set([...moved, ...settled, ...conflicts].map(({ path }) => path))];
-  const changed = paths.length > 0 ? summarize(paths) : revision.changed;
+  const changed = paths.length > 0 ? summarizePaths(paths) : revision.changed;
   workspace.log.append({
     type: 'proposal_restored',
     undoes: id,

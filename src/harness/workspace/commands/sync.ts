@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { CommandResults } from '../../protocol/commands';
 import { isMainRequest } from '../../protocol/events';
 import type { SessionWork } from '../live/snapshot';
-import { summarize } from '../state/folds';
+import { summarizePaths } from '../state/folds';
 import { branchNote, conflictNote, syncNote } from '../state/notes';
 import { stateOf, type Workspace } from '../state/workspace';
 import type { JobOptions } from '../worker/client';
@@ -38,7 +38,7 @@ export async function sync(
     return { changed: 0, conflicts: 0, paused: false };
   }
   const { tree: merged, conflicts } = await worker.run('mergeTrees', { base, ours: tree, theirs: proposed });
-  const changed = summarize(live.changed);
+  const changed = summarizePaths(live.changed);
   log.append({
     type: 'synced',
     base: tree,

@@ -3,7 +3,7 @@ import { GuestError, type Sandbox, type ScanResult } from '../../../sandbox/sand
 import type { Progress } from '../../protocol/events';
 import { isWithheld } from '../../protocol/review';
 import { formatList } from '../../protocol/wording';
-import { summarize } from '../state/folds';
+import { summarizePaths } from '../state/folds';
 import { conflictNote, movedNote, undeliveredNote } from '../state/notes';
 import { loadIgnoreSpec, stateOf, type Workspace } from '../state/workspace';
 import type { Tree } from '../trees/trees';
@@ -74,7 +74,7 @@ export class GuestCopy {
         ...(unscannedCall ?? { step }),
         proposed: tree,
         mirror,
-        changed: summarize(changed),
+        changed: summarizePaths(changed),
         conflicts: conflicts.length > 0 ? conflicts : undefined,
         undelivered: listChanged ? undelivered : undefined,
         moved: moved.length > 0 && !reverts ? moved : undefined,

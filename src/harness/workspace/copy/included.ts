@@ -3,8 +3,8 @@ import { IgnoreRules } from '../../../base/files/ignore-rules';
 import type { CopyWrite, Sandbox, ScanResult } from '../../../sandbox/sandbox';
 import { isWithheld, WITHHELD, type Skipped } from '../../protocol/review';
 import { formatList } from '../../protocol/wording';
-import { withholdingOf } from '../secrets/secret-files';
-import { placedFold } from '../state/folds';
+import { withholdReason } from '../secrets/secret-files';
+import { includedFilesFold } from '../state/folds';
 import { loadIgnoreSpec, stateOf, type Workspace } from '../state/workspace';
 import { TreeStore } from '../trees/trees';
 
@@ -22,7 +22,7 @@ export interface IncludedFile {
 /** Writes what the user has added or changed since the copy last got it, and deletes what is no longer included. */
 export async function placeIncluded(workspace: Workspace, sandbox: Sandbox, matched: IncludedFile[]): Promise<void> {
   const { log } = workspace;
-  const placed = log.fold(placedFold);
+  const placed = log.fold(includedFilesFold);
   const wanted = await outsideTrees(workspace, matched);
   const paths = new Set(wanted.map(({ path }) => path));
   const changes = [
@@ -56,7 +56,7 @@ export async function placeIncluded(workspace: Workspace, sandbox: Sandbox, matc
 
 /** Takes included files out of a scan, so that none is fetched, and lists those that the agent changed. */
 export function withoutIncluded({ log }: Workspace, scan: ScanResult): { scan: ScanResult; altered: Skipped[] } {
-  const placed = log.fold(placedFold);
+  const placed = log.fold(includedFilesFold);
   if (placed.size === 0) return { scan, altered: [] };
   return {
     scan: { ...scan, changes: scan.changes.filter(({ path }) => !placed.has(path)) },
@@ -78,7 +78,7 @@ async function outsideTrees(workspace: Workspace, files: IncludedFile[]): Promis
   const withheld = new Set(skipped.filter(isWithheld).map(({ path }) => path));
   // A replay reads the folder as it is today, and no sync has listed that.
   const isUnlistedSecret = ({ path, bytes }: IncludedFile): boolean =>
-    !trees.get(base, path) && withholdingOf({ path, bytes, isTracked: false }) !== undefined;
+    !trees.get(base, path) && withholdReason({ path, bytes, isTracked: false }) !== undefined;
   return files.filter((file) => withheld.has(file.path) || rules.ignores(file.path) || isUnlistedSecret(file));
 }
 

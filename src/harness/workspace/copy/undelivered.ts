@@ -5,7 +5,7 @@ import type { Moved, Skipped } from '../../protocol/review';
 import { argumentsOf } from '../../protocol/tools';
 import { IGNORED, REPORTED_ONCE } from '../scan/intake';
 import { wordsOf } from '../scan/moves';
-import { placedFold } from '../state/folds';
+import { includedFilesFold } from '../state/folds';
 import { stateOf, type Workspace } from '../state/workspace';
 import type { Tree } from '../trees/trees';
 import type { Pulled } from './transfer';
@@ -44,7 +44,7 @@ export class UndeliveredFiles {
     const mayDelete = scan.complete || scan.changes.some(({ entry }) => !entry);
     const changes = mayDelete && mirror !== before ? await worker.run('diffTrees', before, mirror) : [];
     const sizes = new Set(changes.flatMap(({ before, after }) => (before && !after ? before.size : [])));
-    const included = log.fold(placedFold);
+    const included = log.fold(includedFilesFold);
     const listing = await sandbox.ignoredFiles([...sizes].slice(0, MAX_HASHED_SIZES));
     const ignored = listing.filter(({ path }) => !included.has(path));
 

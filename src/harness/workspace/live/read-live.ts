@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { hashBytes, MAX_FILE_BYTES, type FileEntry } from '../../../base/files/entry';
 import { kindOf, unreadable } from '../../../base/files/walk';
 import type { Version } from '../../protocol/review';
-import { withholdingOf } from '../secrets/secret-files';
+import { withholdReason } from '../secrets/secret-files';
 import { pathFault, windowsFault } from '../trees/paths';
 import { bytesOf, type Stores } from '../trees/trees';
 
@@ -52,8 +52,8 @@ export function readForMerge(stores: Stores, root: string, path: string, known: 
   // Whether git tracks the file is not known here, so both standards apply.
   const isNewSecret = [true, false].some(
     (isTracked) =>
-      withholdingOf({ path, bytes: state.bytes, isTracked }) &&
-      !(known && withholdingOf({ path, bytes: bytesOf(stores, known), isTracked })),
+      withholdReason({ path, bytes: state.bytes, isTracked }) &&
+      !(known && withholdReason({ path, bytes: bytesOf(stores, known), isTracked })),
   );
   return isNewSecret ? { is: 'unusable', reason: 'your version holds a secret' } : state;
 }

@@ -32,7 +32,7 @@ export function isBehindSecret(path: string, stamp: Stamp, secrets: Stamp[]): bo
  * Whether a file that the user picked must not be sent, whole or in part. `bytes` are the whole file's. One that has
  * only tokens may go, since those are redacted.
  */
-export function isUnfitForPrompt(root: string, file: string, bytes: Buffer): boolean {
+export function isSecretAttachment(root: string, file: string, bytes: Buffer): boolean {
   const real = realPath(file);
   const [given, path] = [pathWithin(root, file), pathWithin(realPath(root), real)];
   const isSecret = (isTracked: boolean): boolean =>

@@ -13,7 +13,7 @@ import { replaceFile } from '../../../base/files/write-file';
 import { errorCode, Problem } from '../../../base/problem';
 import { isWithheld } from '../../protocol/review';
 import { storePaths } from '../../store/home';
-import { holdsProviderKey, providerKeys, withholdingOf } from '../secrets/secret-files';
+import { holdsProviderKey, providerKeys, withholdReason } from '../secrets/secret-files';
 import { bytesOf, EMPTY_TREE, storeVersion, type Stores, type Tree } from '../trees/trees';
 import type { Repository } from './git';
 import { listProjectFiles, type LongJob } from './list-folder';
@@ -60,7 +60,7 @@ export async function snapshotFolder(
       job.progress({ label: 'Reading the project', done: index, total: unread.length });
       const bytes = readOrSkip(root, path, kind, skipped);
       if (!bytes) continue;
-      const withheld = withholdingOf({ path, bytes, isTracked });
+      const withheld = withholdReason({ path, bytes, isTracked });
       const outcome = withheld ? { withheld } : storeVersion(stores, kind, bytes);
       if (bytes.length === stamp.size) cache.learn(file, outcome);
       if ('hash' in outcome) entries.push([path, outcome]);
@@ -83,7 +83,7 @@ export async function snapshotFolder(
     const bytes = bytesOf(stores, version);
     if (holdsProviderKey(bytes)) return true;
     if (accepted.has(path) || !sameEntry(version, stores.trees.get(proposed, path))) return false;
-    return withholdingOf({ path, bytes, isTracked: false }) !== undefined || isUnchanged(root, path, version);
+    return withholdReason({ path, bytes, isTracked: false }) !== undefined || isUnchanged(root, path, version);
   };
   const kept = skipped.flatMap((item) =>
     stores.trees.filesAt(base, item.path).filter((file) => !isWithheld(item) || !mustLeaveCopy(file)),

@@ -4,7 +4,7 @@ import { shorten } from '../../../base/text/cut';
 import { isBareEllipsis, isComment, isElisionMarker } from '../../../base/text/elision';
 import { escaped, hiddenCharacters, spellOutName } from '../../../base/text/hidden';
 import { pluralize } from '../../protocol/wording';
-import { addedTo, Redactor, type Secret } from '../secrets/redactor';
+import { findAddedSecret, Redactor, type Secret } from '../secrets/redactor';
 import { evidenceIn } from '../secrets/secret-files';
 import type { FileDiff, FilePair } from '../trees/file-diff';
 import { bytesOf, type Stores } from '../trees/trees';
@@ -127,7 +127,7 @@ export function secretFlagger(stores: Stores, secrets: Secret[]): (pair: FilePai
     const key = `${before?.hash}:${after?.hash}:${path}`;
     if (!after || flags.has(key)) return flags.get(key);
     const [old, now] = [bytesOf(stores, before), bytesOf(stores, after)];
-    const { secret, marker } = addedTo(redactor, old, now);
+    const { secret, marker } = findAddedSecret(redactor, old, now);
     const isSecret = (bytes: Buffer): boolean => evidenceIn({ path, bytes, isTracked: true }) !== undefined;
     const flag = secret
       ? `it holds the secret value of ${secret.slice(secret.indexOf(':') + 1, -1)}`

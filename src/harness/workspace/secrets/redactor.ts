@@ -109,7 +109,7 @@ function formsOf(value: string): string[] {
 }
 
 /** The first secret, or else marker, that a file holds more often after a change than before it. */
-export function addedTo(
+export function findAddedSecret(
   redactor: Redactor,
   before: Buffer,
   after: Buffer,

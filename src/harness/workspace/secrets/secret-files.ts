@@ -80,7 +80,7 @@ const PUBLIC_VARIABLE = /^(?:VITE|REACT_APP|VUE_APP|GATSBY|(?:[A-Z]+_)?PUBLIC)_/
 const MAX_SETTINGS_CHARACTERS = 1024 * 1024;
 
 /** Why a file stays out of the sandbox and the store, if it does. */
-export function withholdingOf(file: JudgedFile): string | undefined {
+export function withholdReason(file: JudgedFile): string | undefined {
   if (holdsProviderKey(file.bytes)) return WITHHELD_FOR_KEY;
   return evidenceIn(file) && WITHHELD;
 }

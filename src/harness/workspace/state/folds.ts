@@ -163,7 +163,7 @@ export function changesReview(event: SessionEvent): boolean {
 
 const SUMMARY_PATHS = 20;
 
-export function summarize(paths: string[]): PathSummary {
+export function summarizePaths(paths: string[]): PathSummary {
   return { count: paths.length, paths: paths.slice(0, SUMMARY_PATHS) };
 }
 
@@ -205,7 +205,7 @@ export const undoHistoryFold: Fold<History> = {
 };
 
 /** The included files that the present copy was given: a stamp for each path. */
-export const placedFold: Fold<Map<string, string>> = {
+export const includedFilesFold: Fold<Map<string, string>> = {
   initial: () => new Map(),
   apply(placed, event) {
     if (event.type === 'copy_created') placed.clear();

@@ -11,7 +11,14 @@ import { withFindings } from '../review/findings';
 import type { Proposal } from '../review/pending';
 import type { Redactor } from '../secrets/redactor';
 import type { WorkerClient } from '../worker/client';
-import { checkpointsFold, placedFold, summarize, undoHistoryFold, workspaceFold, type WorkspaceState } from './folds';
+import {
+  checkpointsFold,
+  includedFilesFold,
+  summarizePaths,
+  undoHistoryFold,
+  workspaceFold,
+  type WorkspaceState,
+} from './folds';
 
 /** Gives a reason, by path, for each pending file that needs a closer look. */
 export type Flagger = (proposal: Proposal) => Promise<Map<string, string>>;
@@ -53,7 +60,16 @@ export function setTrees(
     Partial<Pick<BodyOf<'synced'>, 'branch' | 'skipped'>>,
 ): void {
   const { base, proposed, ignoreRules, branch = null, skipped = [] } = trees;
-  log.append({ type: 'synced', base, proposed, branch, ignoreRules, skipped, changed: summarize([]), conflicts: [] });
+  log.append({
+    type: 'synced',
+    base,
+    proposed,
+    branch,
+    ignoreRules,
+    skipped,
+    changed: summarizePaths([]),
+    conflicts: [],
+  });
 }
 
 export async function loadIgnoreSpec({ blobs }: Pick<Workspace, 'blobs'>, hash: string): Promise<IgnoreSpec> {
@@ -77,7 +93,7 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
   const movesSoFar = [...moves];
   const rest = {
     conflicts: [...conflicts.values()],
-    skipped: skipped.filter(({ path }) => !workspace.log.fold(placedFold).has(path)),
+    skipped: skipped.filter(({ path }) => !workspace.log.fold(includedFilesFold).has(path)),
     undelivered,
     branchSwitch: branch !== null && switchedTo !== null ? { from: branch, to: switchedTo } : undefined,
     undoable: [...undoable].reverse().map(([id, { at, paths }]) => ({ id, at, paths })),

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { measured } from '../../../harness/protocol/cost';
+import { formatAmount } from '../../../harness/protocol/cost';
 import type { ProblemReport } from '../../../harness/protocol/events';
 import type { PanelAction } from '../../../harness/protocol/panel-messages';
 import { Button, Icon } from '../controls';
@@ -52,7 +52,7 @@ export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
   const { extension } = problem;
   const buttons = remedies.flatMap((remedy) => {
     if (remedy === 'continue' && extension) {
-      const label = `Extend by ${measured(extension.by, extension.measure)}`;
+      const label = `Extend by ${formatAmount(extension.by, extension.measure)}`;
       return [{ label, onClick: (): void => post({ type: 'extend_limit' }) }];
     }
     const sendsAgain = remedy === 'retry' || remedy === 'continue';

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { summarizeCall } from '../../../harness/protocol/tools';
-import { lasting } from '../../../harness/protocol/wording';
+import { formatDuration } from '../../../harness/protocol/wording';
 import { ToolImage } from '../attachments';
 import { Icon } from '../controls';
 import { post } from '../host';
@@ -53,7 +53,7 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
           </span>
           {tool.remark && <span class="duration">{tool.remark}</span>}
           {tool.durationMs !== undefined && status !== 'not_run' && (
-            <span class="duration">{lasting(tool.durationMs)}</span>
+            <span class="duration">{formatDuration(tool.durationMs)}</span>
           )}
           <span class="outcome" role="img" title={label} aria-label={label}>
             <Icon name={icon} />

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { costText, measured, usageText } from '../../../harness/protocol/cost';
+import { costText, formatAmount, usageText } from '../../../harness/protocol/cost';
 import type { PanelStatus } from '../../../harness/protocol/panel-messages';
-import { isOpen, taskProgress, type TodoItem } from '../../../harness/protocol/tasks';
+import { isOpen, todoProgress, type TodoItem } from '../../../harness/protocol/todo';
 import { Button, Icon } from '../controls';
 import { post } from '../host';
 
@@ -22,7 +22,7 @@ export function Tasks({ tasks, isRunning }: { tasks: TodoItem[]; isRunning: bool
     <section class="changes tasks" aria-label="Tasks">
       <button class="changes-title" aria-expanded={isUnfolded} onClick={() => setUnfolded(!isUnfolded)}>
         <Icon name={isUnfolded ? 'chevron-down' : 'chevron-right'} />
-        <span>{taskProgress(tasks)}</span>
+        <span>{todoProgress(tasks)}</span>
         {!isRunning && atHand && <span class="left-open">{open.length} left open</span>}
         {isRunning && !isUnfolded && (
           <span class="at-hand" title={atHand?.text}>
@@ -80,13 +80,13 @@ export function Meter({ status: { cost, gauges } }: { status: PanelStatus }): VN
   if (!cost?.requests) return null;
   const { context, budget } = gauges ?? {};
   const amount = (value: number): string =>
-    budget?.measure === 'usd' ? measured(value, 'usd') : compact.format(value);
+    budget?.measure === 'usd' ? formatAmount(value, 'usd') : compact.format(value);
   const details = [
     context &&
-      `Context: ${measured(context.used, 'tokens')} of ${context.window?.toLocaleString('en-US') ?? 'an unknown window'}`,
+      `Context: ${formatAmount(context.used, 'tokens')} of ${context.window?.toLocaleString('en-US') ?? 'an unknown window'}`,
     `This session: ${usageText(cost)}`,
     budget &&
-      `Budget: ${measured(budget.used, budget.measure)} of ${measured(budget.limit, budget.measure)} ${PERIODS[budget.scope]}`,
+      `Budget: ${formatAmount(budget.used, budget.measure)} of ${formatAmount(budget.limit, budget.measure)} ${PERIODS[budget.scope]}`,
     'Click to inspect the context',
   ];
   return (

@@ -3,7 +3,7 @@ import { textOf, type ReplyBlock } from '../../../harness/protocol/content';
 import type { SessionEvent } from '../../../harness/protocol/events';
 import { presentEvent, setupOutputId, TASKS_REMOVED } from '../../../harness/protocol/presenter';
 import { isCorrection } from '../../../harness/protocol/rules';
-import { leftOpenText } from '../../../harness/protocol/tasks';
+import { leftOpenText } from '../../../harness/protocol/todo';
 import { endedSetup, setupItem, withAgentEvent, withConnection, withPlan, withTool, type Item } from './items';
 
 export interface Transcript {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import type { EventBody } from '../../../../src/harness/protocol/events';
 import { summarizeCall } from '../../../../src/harness/protocol/tools';
-import { lasting } from '../../../../src/harness/protocol/wording';
+import { formatDuration } from '../../../../src/harness/protocol/wording';
 import { emptyTranscript, withEvent } from '../../../../src/webview/browser/transcript/transcript';
 import { logOf, rejected, replied, resulted, said } from '../../events';
 
@@ -68,6 +68,6 @@ describe('the transcript', () => {
   });
 
   it('never rounds a duration up into the next unit', () => {
-    assert.deepEqual([12, 999.6, 59_960, 119_700].map(lasting), ['12 ms', '1.0 s', '1 min 0 s', '2 min 0 s']);
+    assert.deepEqual([12, 999.6, 59_960, 119_700].map(formatDuration), ['12 ms', '1.0 s', '1 min 0 s', '2 min 0 s']);
   });
 });

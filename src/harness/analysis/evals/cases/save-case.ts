@@ -13,7 +13,7 @@ import type { BlobStore } from '../../../store/blobs';
 import { redactCredentials } from '../../../workspace/secrets/detector';
 import { secretsInMessage } from '../../../workspace/secrets/find-secrets';
 import { Redactor } from '../../../workspace/secrets/redactor';
-import { evidenceIn, isFixture, withholdingOf } from '../../../workspace/secrets/secret-files';
+import { evidenceIn, isFixture, withholdReason } from '../../../workspace/secrets/secret-files';
 import { bytesOf, openStores, storeVersion, type Stores, type Tree } from '../../../workspace/trees/trees';
 import { CASE_FILE } from './case';
 import { chosenCheck, draftCase, SAVED_CASES, type SavedSession } from './draft-case';
@@ -80,7 +80,7 @@ function filesOf(stores: Stores, tree: Tree, redacted: Set<string>): StoredFiles
   return stores.trees.filesAt(tree, '').flatMap(([path, entry]): StoredFiles => {
     if (!entry || path.startsWith(SAVED_CASES)) return [];
     const bytes = bytesOf(stores, entry);
-    if (withholdingOf({ path, bytes, isTracked: true })) return [];
+    if (withholdReason({ path, bytes, isTracked: true })) return [];
     if (isFixture(path) || !evidenceIn({ path, bytes, isTracked: false })) return [[path, entry]];
     // Tracked source enters the sandbox with its credentials, but a case is made to be passed on.
     const clean = Buffer.from(redactCredentials(bytes.toString('latin1')), 'latin1');

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import type { Span } from '../../../../harness/protocol/timeline';
-import { formatDollars, lasting } from '../../../../harness/protocol/wording';
+import { formatDollars, formatDuration } from '../../../../harness/protocol/wording';
 import { Button } from '../../controls';
 
 export function Details({ span, reader, onClose }: { span: Span; reader: TimelineReader; onClose: () => void }): VNode {
@@ -38,8 +38,8 @@ export function factsOf({ state, start, end, lead, usage, usd }: Span): string[]
   const tokens = (count: number): string => `${usage?.estimated ? '≈ ' : ''}${count.toLocaleString('en-US')}`;
   return [
     state && ['State', state],
-    end > start && ['Took', lasting(end - start)],
-    lead > 0 && ['Harness before', lasting(lead)],
+    end > start && ['Took', formatDuration(end - start)],
+    lead > 0 && ['Harness before', formatDuration(lead)],
     usage && ['Tokens in', tokens(usage.inputTokens)],
     usage && !usage.estimated && ['From cache', tokens(usage.cacheReadTokens)],
     usage && usage.cacheWriteTokens > 0 && ['Written to cache', tokens(usage.cacheWriteTokens)],

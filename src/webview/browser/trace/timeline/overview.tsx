@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { figuresOf, placeOf, type Score } from '../../../../harness/protocol/score';
 import type { Span, TimelineTotals } from '../../../../harness/protocol/timeline';
-import { lasting } from '../../../../harness/protocol/wording';
+import { formatDuration } from '../../../../harness/protocol/wording';
 
 export const brief = new Intl.NumberFormat('en-US', { notation: 'compact', maximumFractionDigits: 1 });
 
@@ -16,7 +16,7 @@ export function Totals({ totals: { steps, time, usage, cost } }: { totals: Timel
   const about = usage.estimated ? '≈ ' : '';
   const figures = [
     ['Steps', steps.toLocaleString('en-US')],
-    ['Time', lasting(shares.reduce((sum, share) => sum + share.time, 0))],
+    ['Time', formatDuration(shares.reduce((sum, share) => sum + share.time, 0))],
     ['Tokens in', about + brief.format(usage.inputTokens)],
     ['Tokens out', about + brief.format(usage.outputTokens)],
     ['Cost', cost],
@@ -39,7 +39,7 @@ export function Totals({ totals: { steps, time, usage, cost } }: { totals: Timel
       <ul class="legend" aria-label="Where the time went">
         {shares.map((share) => (
           <li key={share.kind} class={`is-${share.kind}`}>
-            {share.name} {lasting(share.time)}
+            {share.name} {formatDuration(share.time)}
           </li>
         ))}
       </ul>

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { cachedShare, type Span } from '../../../../harness/protocol/timeline';
-import { lasting } from '../../../../harness/protocol/wording';
+import { formatDuration } from '../../../../harness/protocol/wording';
 import { Icon } from '../../controls';
 import { factsOf } from './details';
 import { brief } from './overview';
@@ -77,8 +77,8 @@ export function Waterfall({ rows, selected, folded, onSelect, onFold, onInspect 
       <div class="span heading" aria-hidden="true">
         <span class="what" />
         <span class="track">
-          <span>{lasting(axis.from)}</span>
-          <span>{lasting(axis.to)}</span>
+          <span>{formatDuration(axis.from)}</span>
+          <span>{formatDuration(axis.to)}</span>
         </span>
         <span class="amount">Time</span>
         <span class="amount medium">In</span>
@@ -158,10 +158,12 @@ function SpanRow({ span, axis, isSelected, isOpen, onSelect, onFold, onInspect }
         {state && <span class={`state is-${state}`}>{state}</span>}
       </span>
       <span class="track">
-        {lead > 0 && <span class="lead" style={placed(start - lead, lead)} title={`Harness: ${lasting(lead)}`} />}
+        {lead > 0 && (
+          <span class="lead" style={placed(start - lead, lead)} title={`Harness: ${formatDuration(lead)}`} />
+        )}
         <span class={state === 'failed' ? 'took is-failed' : 'took'} style={placed(start, end - start)} />
       </span>
-      <span class="amount">{end > start && lasting(end - start)}</span>
+      <span class="amount">{end > start && formatDuration(end - start)}</span>
       <span class="amount medium">{usage && brief.format(usage.inputTokens)}</span>
       <span class="amount wide">{cachedShare(usage)}</span>
       <span class="amount wide">{usage && brief.format(usage.outputTokens)}</span>
