@@ -41,8 +41,8 @@ const ORDER = {
   'src/harness/analysis/evals': ['cases', 'report', 'run', '.'],
   'src/cli': ['output', 'input', 'commands', '.'],
   'src/editor': ['.', 'setup', 'sessions', 'review', 'trace', 'commands', 'panel'],
-  'src/webview/browser': ['.', 'transcript', 'composer', 'markdown', 'trace', 'conversation', 'dock', 'panel'],
-  'src/webview/browser/trace': ['timeline', '.'],
+  'src/webview': ['.', 'transcript', 'composer', 'markdown', 'trace', 'conversation', 'dock', 'panel'],
+  'src/webview/trace': ['timeline', '.'],
 };
 
 /** Features have no subfolders, and no order to keep up, so that a new one is only a line in harness.ts. A rule below refuses their cycles. */

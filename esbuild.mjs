@@ -135,10 +135,10 @@ const built = await Promise.all([
     target: 'es2023',
     loader: { '.ttf': 'file' },
     entryPoints: {
-      panel: 'src/webview/browser/panel/main.tsx',
-      highlighter: 'src/webview/browser/markdown/highlighter.ts',
-      trace: 'src/webview/browser/trace/main.tsx',
-      'trace-export': 'src/webview/browser/trace/exported.tsx',
+      panel: 'src/webview/panel/main.tsx',
+      highlighter: 'src/webview/markdown/highlighter.ts',
+      trace: 'src/webview/trace/main.tsx',
+      'trace-export': 'src/webview/trace/exported.tsx',
     },
   }),
 ]);

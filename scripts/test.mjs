@@ -28,7 +28,7 @@ const checks = {
     node(['node_modules/eslint/bin/eslint.js', '--max-warnings', '0', '.'])
       .then(() => node(layers))
       .then(() => node(knip)),
-  types: () => tsc('.').then(() => tsc('src/webview/browser')),
+  types: () => tsc('.').then(() => tsc('src/webview')),
 };
 
 /** Stages that run tests, as Node's arguments. */

@@ -18,7 +18,7 @@ import { EventLog } from '../../src/harness/store/event-log';
 import { overviewFold } from '../../src/harness/store/overview';
 import { recordRequest, requestBody } from '../../src/harness/store/request-bodies';
 import { workspaceFold } from '../../src/harness/workspace/state/folds';
-import { emptyTranscript, withEvent } from '../../src/webview/browser/transcript/transcript';
+import { emptyTranscript, withEvent } from '../../src/webview/transcript/transcript';
 import { busyEvents } from '../harness/analysis/timeline/stories';
 import { tempFolder } from '../support/folders';
 import { orRefusal, type Law } from './law';

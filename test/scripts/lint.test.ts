@@ -63,12 +63,12 @@ describe('the import rules', () => {
     },
     'src/editor/panel': {
       allowed: ['vscode', '../sessions/a'],
-      refused: ['../../cli/a', '../../webview/browser/a', '../../../test/support/a'],
+      refused: ['../../cli/a', '../../webview/a', '../../../test/support/a'],
     },
     'src/editor/sessions': { allowed: ['../a'], refused: ['../panel/a'] },
-    'src/webview/browser': {
-      allowed: ['preact', '../../harness/protocol/a'],
-      refused: ['node:fs', 'path', 'vscode', '../../editor/a', '../../harness/harness', '../../harness/protocol/../a'],
+    'src/webview': {
+      allowed: ['preact', '../harness/protocol/a'],
+      refused: ['node:fs', 'path', 'vscode', '../editor/a', '../harness/harness', '../harness/protocol/../a'],
     },
   };
   const waysToImport = [

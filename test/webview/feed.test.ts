@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { addToBatch, findCall, historyPage, panelChanges, waitingMessages } from '../../src/editor/panel/payloads';
 import { panelRequestSchema, type PanelUpdate } from '../../src/harness/protocol/panel-messages';
-import { initialState, withMessage } from '../../src/webview/browser/conversation/state';
+import { initialState, withMessage } from '../../src/webview/conversation/state';
 import { logOf, replied, resulted, reviewOf, said } from './events';
 
 describe('what the panel is sent', () => {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { emptyTranscript, withEvent } from '../../../../src/webview/browser/transcript/transcript';
+import { emptyTranscript, withEvent } from '../../../../src/webview/transcript/transcript';
 import { gitProject, writeFiles } from '../../../support/folders';
 import { bash, call, endScenarios, eventsOf, gate, say, scenario } from '../../../support/scenario';
 import type { ScriptedRequest } from '../../../support/scripted-model';

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { emptyTranscript, withEvent } from '../../../../src/webview/browser/transcript/transcript';
+import { emptyTranscript, withEvent } from '../../../../src/webview/transcript/transcript';
 import { logOf, replied, said } from '../../events';
 
 const connection = (host: string, more = {}) =>

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import type { EventBody } from '../../../../src/harness/protocol/events';
 import { summarizeCall } from '../../../../src/harness/protocol/tools';
 import { formatDuration } from '../../../../src/harness/protocol/wording';
-import { emptyTranscript, withEvent } from '../../../../src/webview/browser/transcript/transcript';
+import { emptyTranscript, withEvent } from '../../../../src/webview/transcript/transcript';
 import { logOf, rejected, replied, resulted, said } from '../../events';
 
 const fold = (...bodies: EventBody[]) => logOf(bodies).reduce(withEvent, emptyTranscript);

@@ -1,0 +1,224 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useMemo } from 'preact/hooks';
+import { memoryChangeText } from '../../harness/protocol/memory';
+import { pluralize } from '../../harness/protocol/wording';
+import { Sent } from '../attachments';
+import { Button, Folded, Icon, IconButton } from '../controls';
+import { post } from '../host';
+import { Markdown } from '../markdown/markdown';
+import type { Item, MemoryItem, PlanItem } from '../transcript/items';
+import { ProblemCard } from './problem-card';
+import { ToolCard } from './tool-card';
+import { InspectStep } from './tool-details';
+
+interface EntryProps {
+  item: Item;
+  isLive: boolean;
+  isOpenProblem: boolean;
+  /** For a message: no request has carried it yet. */
+  isWaiting?: boolean;
+  /** For an accept that can be undone: its session. */
+  undoIn?: string;
+  revealed?: object;
+  liveOutput?: string;
+}
+
+/** Preact skips an element that it has seen before, so a streaming reply does not redraw the items above it. */
+export function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveOutput }: EntryProps): VNode {
+  return useMemo(() => {
+    switch (item.kind) {
+      case 'user':
+        return (
+          <div class="user">
+            <UserText text={item.text} />
+            {item.sent && <Sent {...item.sent} />}
+            {item.startsTurn && (
+              <IconButton
+                icon="edit"
+                label="Edit this message"
+                onClick={() => post({ type: 'go_back', how: 'rewind', to: { beforeMessage: Number(item.key) } })}
+              />
+            )}
+            {isWaiting && <span class="waiting">Waiting for the agent’s next step</span>}
+          </div>
+        );
+      case 'text':
+        if (item.step === undefined) return <Markdown text={item.text} />;
+        return (
+          <div class="answer">
+            <Markdown text={item.text} />
+            <AnswerActions step={item.step} />
+          </div>
+        );
+      case 'reasoning':
+        return (
+          <Reasoning>
+            <Markdown text={item.text} />
+          </Reasoning>
+        );
+      case 'note':
+        return (
+          <Folded
+            icon="comment"
+            label={`Belay told the model${item.texts.length > 1 ? ` ${item.texts.length} things` : ''}`}
+          >
+            {item.texts.map((text) => (
+              <p class="verbatim">{text}</p>
+            ))}
+          </Folded>
+        );
+      case 'summary':
+        return (
+          <Folded icon="fold" label={item.label}>
+            <p class="verbatim">{item.text}</p>
+          </Folded>
+        );
+      case 'remark':
+        return (
+          <Remark icon={item.icon} text={item.text} quote={item.quote}>
+            {item.canRemember && (
+              <button
+                class="link"
+                title="Draft a rule that prevents this mistake"
+                onClick={() => post({ type: 'remember', correction: Number(item.key) })}
+              >
+                Remember this
+              </button>
+            )}
+            {undoIn && (
+              <button
+                class="link"
+                onClick={() => post({ type: 'undo', sessionId: undoIn, acceptId: Number(item.key) })}
+              >
+                Undo
+              </button>
+            )}
+          </Remark>
+        );
+      case 'plan':
+        return <PlanCard plan={item} isLive={isLive} />;
+      case 'memory':
+        return <MemoryWrite item={item} />;
+      case 'problem':
+        return <ProblemCard problem={item.problem} isPast={!isOpenProblem} onRetry={goOn} />;
+      case 'tool':
+        return <ToolCard tool={item} liveOutput={liveOutput} isLive={isLive} revealed={revealed} />;
+    }
+  }, [item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveOutput]);
+}
+
+export function Reasoning({ children }: { children: ComponentChildren }): VNode {
+  return (
+    <Folded icon="lightbulb" label="Reasoning">
+      {children}
+    </Folded>
+  );
+}
+
+function AnswerActions({ step }: { step: number }): VNode {
+  const goBack = (how: 'rewind' | 'fork') => (): void => post({ type: 'go_back', how, to: { step } });
+  return (
+    <div class="answer-actions">
+      <IconButton icon="history" label={`Rewind to step ${step}`} onClick={goBack('rewind')} />
+      <IconButton icon="repo-forked" label={`Fork from step ${step}`} onClick={goBack('fork')} />
+      <InspectStep step={step} />
+    </div>
+  );
+}
+
+interface RemarkProps {
+  icon: string;
+  text: string;
+  quote?: string;
+  children?: ComponentChildren;
+}
+
+export function Remark({ icon, text, quote, children }: RemarkProps): VNode {
+  return (
+    <div class="remark">
+      <Icon name={icon} />
+      <div>
+        {text}
+        {quote && <q>{quote}</q>}
+      </div>
+      {children}
+    </div>
+  );
+}
+
+export function goOn(): void {
+  post({ type: 'send' });
+}
+
+const MAX_OPEN_LINES = 8;
+
+/** A message as plain text, but for its code blocks. A long one, such as a task's diff, is folded. */
+export function UserText({ text }: { text: string }): VNode {
+  const parts: (string | VNode)[] = [];
+  let lines: string[] = [];
+  let fence: string | undefined;
+  for (const line of text.split('\n')) {
+    if (line === fence) {
+      parts.push(<Code lines={lines.slice(1)} />);
+      [lines, fence] = [[], undefined];
+      continue;
+    }
+    if (fence === undefined && (fence = /^(`{3,})\w*$/.exec(line)?.[1])) parts.push(lines.splice(0).join('\n').trim());
+    lines.push(line);
+  }
+  return <>{[...parts, parts.length > 0 ? lines.join('\n').trim() : text]}</>;
+}
+
+function Code({ lines }: { lines: string[] }): VNode {
+  const code = <pre>{lines.join('\n')}</pre>;
+  if (lines.length <= MAX_OPEN_LINES) return code;
+  return (
+    <details>
+      <summary>{pluralize(lines.length, 'line')}</summary>
+      {code}
+    </details>
+  );
+}
+
+function PlanCard({ plan, isLive }: { plan: PlanItem; isLive: boolean }): VNode {
+  const facts = [plan.isEdited && 'edited', plan.state !== 'open' && plan.state].filter(Boolean);
+  return (
+    <section class="plan" aria-label="Plan">
+      <header>
+        <Icon name={plan.state === 'approved' ? 'pass' : 'list-ordered'} />
+        {['Plan', ...facts].join(', ')}
+      </header>
+      <Markdown text={plan.text} />
+      {plan.state === 'open' && !isLive && (
+        <div class="buttons">
+          <Button primary onClick={() => post({ type: 'plan', verb: 'approve' })}>
+            Approve
+          </Button>
+          <Button onClick={() => post({ type: 'plan', verb: 'edit' })}>Edit</Button>
+        </div>
+      )}
+    </section>
+  );
+}
+
+function MemoryWrite({ item: { change, isUndone } }: { item: MemoryItem }): VNode {
+  const [title, body] = memoryChangeText(change);
+  return (
+    <div class="remark">
+      <Icon name={change.undoesId ? 'discard' : 'bookmark'} />
+      <div>
+        {title}
+        <q>{body}</q>
+      </div>
+      {!isUndone && !change.undoesId && (
+        <button
+          class="link"
+          aria-label="Undo this write to memory"
+          onClick={() => post({ type: 'undo_memory', changeId: change.changeId })}
+        >
+          Undo
+        </button>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,94 @@
+import type { VNode } from 'preact';
+import type { PanelStatus } from '../../harness/protocol/panel-messages';
+import { CHOICE_LABELS, MAX_ANSWER_CHARACTERS } from '../../harness/protocol/questions';
+import type { Draft } from '../composer/draft';
+import { Button, Icon } from '../controls';
+import { post } from '../host';
+
+interface Props {
+  sessionId: string;
+  open: NonNullable<PanelStatus['agentQuestion']>;
+  /** Keeps what is typed here through a reload, and while another session shows. */
+  draft: Draft;
+}
+
+/** The agent's question. It never takes the focus; within it, a digit picks that choice. */
+export function AgentQuestion({ sessionId, open, draft }: Props): VNode {
+  const question = { sessionId, request: open.id };
+  const typed = draft.answers.find((each) => each.sessionId === sessionId && each.request === open.id)?.text ?? '';
+  const reply = (answer: string): void => {
+    if (answer === typed) draft.setAnswer({ ...question, text: typed, isSent: true });
+    // A message ends the wait too, and may be of any length.
+    if (answer.length > MAX_ANSWER_CHARACTERS) post({ type: 'send', text: answer });
+    else post({ type: 'answer_question', ...question, answer });
+  };
+  const pickByDigit = ({ key, ctrlKey, metaKey, altKey }: KeyboardEvent): void => {
+    const option = /^\d$/.test(key) && !ctrlKey && !metaKey && !altKey ? open.options[Number(key) - 1] : undefined;
+    if (option !== undefined) reply(option);
+  };
+  return (
+    <section class="problem agent-question" role="alert" aria-label="The agent asks">
+      <Icon name="question" />
+      <div>
+        <p class="message verbatim">{open.question}</p>
+        <div class="options" onKeyDown={pickByDigit}>
+          {open.options.map((option, index) => (
+            <Button key={option} onClick={() => reply(option)}>
+              <kbd aria-hidden="true">{index + 1}</kbd>
+              {option}
+            </Button>
+          ))}
+        </div>
+        <div class="own-answer">
+          <input
+            aria-label="Your answer"
+            placeholder={open.options.length > 0 ? 'Or type your own' : 'Your answer'}
+            value={typed}
+            onInput={(event) => draft.setAnswer({ ...question, text: event.currentTarget.value })}
+            onKeyDown={(event) => event.key === 'Enter' && !event.isComposing && typed.trim() && reply(typed)}
+          />
+          <Button primary={typed.trim() !== ''} onClick={() => reply(typed)}>
+            {typed.trim() ? 'Answer' : 'Skip'}
+          </Button>
+        </div>
+      </div>
+    </section>
+  );
+}
+
+/**
+ * What the agent waits for. It never takes the focus, so that typing in the composer cannot answer it. The list has no
+ * scroll bar of its own: where the window is too short, the buttons are reached only past its last item.
+ */
+export function ConsentQuestion({
+  sessionId,
+  open,
+}: {
+  sessionId: string;
+  open: NonNullable<PanelStatus['question']>;
+}): VNode {
+  return (
+    <section class="problem question" role="alert" aria-label="Question" tabIndex={0}>
+      <Icon name="shield" />
+      <div>
+        <p class="message">{open.question}</p>
+        <ul>
+          {open.items.map(({ grant, text }) => (
+            <li key={grant}>{text}</li>
+          ))}
+        </ul>
+        <div class="buttons">
+          {open.choices.map((choice, index) => (
+            <Button
+              key={choice}
+              primary={index === 0}
+              onClick={() => post({ type: 'answer', sessionId, request: open.id, choice })}
+            >
+              {CHOICE_LABELS[choice]}
+            </Button>
+          ))}
+        </div>
+      </div>
+    </section>
+  );
+}

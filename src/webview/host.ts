@@ -1,0 +1,34 @@
+import { hostMessageSchema, type HostMessage, type PanelRequest } from '../harness/protocol/panel-messages';
+
+declare function acquireVsCodeApi(): {
+  postMessage(request: PanelRequest): void;
+  getState(): object | undefined;
+  setState(state: object): void;
+};
+
+const editor = acquireVsCodeApi();
+
+export function post(request: PanelRequest): void {
+  editor.postMessage(request);
+}
+
+const listeners = new Set<(message: HostMessage) => void>();
+window.addEventListener('message', ({ data }: MessageEvent) => {
+  const message = hostMessageSchema.parse(data);
+  for (const listener of [...listeners]) listener(message);
+});
+
+/** Returns the function that stops listening. */
+export function listen(listener: (message: HostMessage) => void): () => void {
+  listeners.add(listener);
+  return () => void listeners.delete(listener);
+}
+
+/** What the editor keeps of the page across a reload. */
+export function savedState(): object | undefined {
+  return editor.getState();
+}
+
+export function saveState(state: object): void {
+  editor.setState(state);
+}

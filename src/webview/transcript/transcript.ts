@@ -1,0 +1,162 @@
+import { verdictOf } from '../../harness/protocol/checks';
+import { textOf, type ReplyBlock } from '../../harness/protocol/content';
+import type { SessionEvent } from '../../harness/protocol/events';
+import { presentEvent, setupOutputId, TASKS_REMOVED } from '../../harness/protocol/presenter';
+import { isCorrection } from '../../harness/protocol/rules';
+import { leftOpenText } from '../../harness/protocol/todo';
+import { endedSetup, setupItem, withAgentEvent, withConnection, withPlan, withTool, type Item } from './items';
+
+export interface Transcript {
+  items: readonly Item[];
+  last?: SessionEvent['type'];
+  /** Why the agent has something to go on with, though the user has written nothing new. */
+  unfinished?: 'rejected' | 'redo' | 'stopped' | 'limit' | 'failed' | 'unproven';
+}
+
+export const emptyTranscript: Transcript = { items: [] };
+
+/** One step of the fold from events to what the panel shows. Items that do not change keep their identity. */
+export function withEvent(transcript: Transcript, event: SessionEvent): Transcript {
+  if (event.type === 'checkpoint')
+    return { ...transcript, items: withTool(transcript.items, event.callId ?? '', { checkpoint: event.id }) };
+  const items = itemsAfter(transcript, event);
+  return { items, unfinished: unfinishedAfter(transcript, event), last: event.type };
+}
+
+function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly Item[] {
+  if (event.type === 'user_message') {
+    const labels = (event.attachments ?? []).map(({ label }) => label);
+    const images = event.content.flatMap((block) => (block.type === 'image' ? [block.blob] : []));
+    const sent = labels.length + images.length > 0 && { sent: { labels, images } };
+    return [
+      ...items,
+      {
+        kind: 'user',
+        key: String(event.id),
+        text: textOf(event.content),
+        startsTurn: last === 'turn_started',
+        ...sent,
+      },
+    ];
+  }
+  if (event.type === 'plan_proposed' || event.type === 'plan_edited' || event.type === 'plan_approved')
+    return withPlan(items, event);
+  if ('agentId' in event) return withAgentEvent(items, event);
+  const newest = items.at(-1);
+  if (event.type === 'note' && newest?.kind === 'note')
+    return items.with(-1, { ...newest, texts: [...newest.texts, event.text] });
+  if (event.type === 'connection') return withConnection(items, event);
+  if (event.type === 'tool_started') return withTool(items, event.callId, { status: 'running' });
+  if (event.type === 'tool_result') {
+    const { status, durationMs } = event;
+    const images = event.content.flatMap((block) => (block.type === 'image' ? [block.blob] : []));
+    return withTool(items, event.callId, {
+      status,
+      durationMs,
+      output: textOf(event.content),
+      ...(images.length > 0 && { images }),
+    });
+  }
+  if (event.type === 'consent_answered') {
+    const verdict = presentEvent(event).title;
+    return items.map((item) =>
+      item.kind === 'remark' && item.key === String(event.request)
+        ? { ...item, text: `${verdict}: ${item.asked}` }
+        : item,
+    );
+  }
+  if (event.type === 'setup_ended') return withTool(items, setupOutputId(event.started), endedSetup(event));
+  // Only a process that died leaves setup without an end.
+  const cut = event.type === 'turn_ended' && items.find((item) => item.kind === 'tool' && item.status === 'running');
+  if (cut && cut.kind === 'tool') items = withTool(items, cut.callId, { status: 'interrupted' });
+  if (event.type === 'memory_changed' && event.undoesId) {
+    items = items.map((item) =>
+      item.kind === 'memory' && item.change.changeId === event.undoesId ? { ...item, isUndone: true } : item,
+    );
+  }
+  if (event.type === 'rule_drafted') {
+    items = items.map((item) =>
+      item.kind === 'remark' && item.key === String(event.correction) ? { ...item, canRemember: false } : item,
+    );
+  }
+  const added = newItems(event);
+  return added.length > 0 ? [...items, ...added] : items;
+}
+
+function newItems(event: SessionEvent): Item[] {
+  const key = String(event.id);
+  const remark = (icon: string, text: string, quote?: string): Item[] => [
+    { kind: 'remark', key, icon, text, quote, ...(isCorrection(event) && { canRemember: true }) },
+  ];
+  switch (event.type) {
+    case 'reply': {
+      const items = event.content.flatMap((block, index) => blockItems(block, `${key}.${index}`, event.step));
+      const last = items.at(-1);
+      const isAnswer = last?.kind === 'text' && items.every(({ kind }) => kind !== 'tool');
+      return isAnswer ? items.with(-1, { ...last, step: event.step }) : items;
+    }
+    case 'setup_started':
+      return [setupItem(event)];
+    case 'note':
+      return [{ kind: 'note', key, texts: [event.text] }];
+    case 'compacted':
+    case 'summary_edited': {
+      const { title, details = '' } = presentEvent(event);
+      return [{ kind: 'summary', key, label: title, text: details }];
+    }
+    // The list itself is shown below the conversation.
+    case 'tasks':
+      return event.removed ? remark('checklist', TASKS_REMOVED, event.removed.join('\n')) : [];
+    case 'memory_changed':
+      return [{ kind: 'memory', key, change: event }];
+    case 'consent_requested': {
+      const asked = event.items.map(({ text }) => text).join('; ');
+      return [{ kind: 'remark', key, icon: 'shield', text: 'Waiting for your answer', asked }];
+    }
+    case 'turn_ended':
+      // The verdict under the conversation says why, and has the button that mends it.
+      if (event.problem?.code === 'not_checked') return [];
+      if (event.problem) return [{ kind: 'problem', key, problem: event.problem }];
+      if (event.outcome === 'done' && event.openTasks)
+        return remark('warning', leftOpenText(event.openTasks), event.openTasks.join('\n'));
+      return event.outcome === 'stopped' ? remark('stop-circle', 'Stopped') : [];
+    default: {
+      const { icon, title, body } = presentEvent(event);
+      return icon ? remark(icon, title, body) : [];
+    }
+  }
+}
+
+function blockItems(block: ReplyBlock, key: string, step: number): Item[] {
+  if (block.type !== 'tool_call') return block.text.trim() ? [{ kind: block.type, key, text: block.text }] : [];
+  return [
+    { kind: 'tool', key, step, callId: block.id, name: block.name, arguments: block.arguments, status: 'waiting' },
+  ];
+}
+
+function unfinishedAfter({ unfinished: before, last }: Transcript, event: SessionEvent): Transcript['unfinished'] {
+  switch (event.type) {
+    case 'rejected':
+      return before ?? 'rejected';
+    case 'conflict_resolved':
+      return event.choice === 'redo' ? (before ?? 'redo') : before;
+    case 'proposal_restored':
+      return before === (event.kind === 'reject' ? 'rejected' : event.kind) ? undefined : before;
+    case 'plan_approved':
+      return 'stopped';
+    // What is left may be a task or results that no reply has answered.
+    case 'rewound':
+      return last === 'tool_result' || last === 'user_message' ? 'stopped' : before;
+    // A request follows each of these, and carries any rejection to the model.
+    case 'turn_started':
+    case 'tool_result':
+      return undefined;
+    case 'turn_ended':
+      if (event.problem?.code === 'checks_failed') return 'unproven';
+      return event.outcome === 'done' || event.problem?.code === 'not_checked' ? before : event.outcome;
+    case 'checked':
+      return before === 'unproven' && event.scope === 'proposal' && verdictOf(event) === 'passed' ? undefined : before;
+    default:
+      return before;
+  }
+}
