@@ -8,7 +8,6 @@ import { SANDBOX_ROOT, type BackendDefinition, type BackendOptions } from '../sa
 import { combineBackends, type Backends } from '../sandbox/backends';
 import { dockerBackend } from '../sandbox/docker/backend';
 import { localBackend } from '../sandbox/local/backend';
-import type { Sandbox } from '../sandbox/sandbox';
 import type { Feature } from './agent/feature';
 import type { HarnessOptions, Host } from './agent/host';
 import { limitsFeature } from './agent/loop/limits';
@@ -16,9 +15,7 @@ import { coreToolsFeature } from './agent/tools/core-tools';
 import { draftCase, type CaseDraft } from './analysis/evals/cases/draft-case';
 import type { SavedCase, SaveRequest } from './analysis/evals/cases/save-case';
 import type { Evals } from './analysis/evals/evals';
-import type { ReportTables } from './analysis/evals/report/render';
 import type { EvalHost } from './analysis/evals/run/case-session';
-import type { EvalPlan, RunListener } from './analysis/evals/run/run-suite';
 import { inspect } from './analysis/inspect/inspect';
 import type { ReplayRequest } from './analysis/replay/replay';
 import { telemetryFeature } from './analysis/telemetry/feature';
@@ -40,10 +37,9 @@ import { instructionsFeature } from './features/instructions/feature';
 import { reportInstructions, type InstructionsReport } from './features/instructions/instruction-files';
 import { judgeFeature } from './features/judge/feature';
 import { mcpFeature } from './features/mcp/feature';
-import type { FolderServers, ListedServer, McpConnection, McpPrompt } from './features/mcp/folder-servers';
+import type { FolderServers } from './features/mcp/folder-servers';
 import { fileVault } from './features/mcp/login';
 import { memoryFeature } from './features/memory/feature';
-import type { MemoryEntry } from './features/memory/files';
 import { ProjectMemory } from './features/memory/project-memory';
 import { modesFeature } from './features/modes/feature';
 import { permissionsFeature } from './features/permissions/feature';
@@ -59,7 +55,7 @@ import { readOutputSchema, structuredAnswerFeature } from './features/structured
 import { ChildLogs, ownEvents } from './features/subagents/child-log';
 import { subagentsFeature } from './features/subagents/feature';
 import { changesText } from './features/task-templates/git-changes';
-import { templateMessage, type TemplateFile, type TemplateInputs } from './features/task-templates/message';
+import { templateMessage, type TemplateInputs } from './features/task-templates/message';
 import {
   findTaskTemplate,
   readTaskTemplates,
@@ -72,11 +68,9 @@ import { costToday } from './llm/budget/ledger';
 import { budgetKeys } from './llm/budget/limits';
 import { breakers } from './llm/models/fallback';
 import { modelKeys } from './llm/models/models';
-import type { EditorModels } from './llm/providers/editor-models';
-import { modelCatalog, type FoundModel, type KeyVerdict, type ModelCatalog } from './llm/providers/model-catalog';
+import { modelCatalog, type ModelCatalog } from './llm/providers/model-catalog';
 import { openProvider } from './llm/providers/open-provider';
-import { keysFromEnvironment, type KeySource, type ListedModel } from './llm/providers/provider';
-import type { PromptMessage } from './llm/providers/wire-format';
+import { keysFromEnvironment } from './llm/providers/provider';
 import type { CheckStatus } from './protocol/checks';
 import type { HistoryTarget } from './protocol/commands';
 import type { Cost } from './protocol/cost';

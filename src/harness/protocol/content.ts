@@ -65,7 +65,7 @@ export function textOf(blocks: readonly (InputBlock | ReplyBlock)[]): string {
 }
 
 export const MAX_ATTACHMENTS = 20;
-export const MAX_IMAGES = 8;
+const MAX_IMAGES = 8;
 /** A longer attachment is cut. */
 export const MAX_ATTACHMENT_BYTES = 50_000;
 /** The limit for all attachments of one message together. The longest are cut first. */

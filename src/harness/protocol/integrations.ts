@@ -14,8 +14,6 @@ export const hookRunSchema = z.object({
   blocks: z.number().optional(),
 });
 
-export type HookRun = z.infer<typeof hookRunSchema>;
-
 export const MAX_SERVERS = 50;
 
 const word = z.string().regex(/^[^\0]*$/, 'expected text with no zero byte');

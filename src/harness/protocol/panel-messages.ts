@@ -50,7 +50,7 @@ const composerRequests = [
   z.object({ type: z.literal('pasted_image'), blob: hashSchema }),
 ] as const;
 
-export const composerMessages = [
+const composerMessages = [
   /** Adds to the draft: a message that could not be sent, or new chips. */
   z.object({ type: z.literal('unsent'), text: z.string(), chips: z.array(chipSchema).optional() }),
   z.object({

@@ -52,32 +52,52 @@ export const SETTINGS = {
     schema: z.string().min(1),
     help: `The model, such as ${DEFAULT_MODEL}`,
     cli: { flag: '--model <PROVIDER/NAME>', group: 'Model' },
-    editor: { order: 1, default: DEFAULT_MODEL, description: "The model, as `provider/id`. [Choose Model](command:belay.chooseModel) lists the providers and sets this for you." },
+    editor: {
+      order: 1,
+      default: DEFAULT_MODEL,
+      description:
+        'The model, as `provider/id`. [Choose Model](command:belay.chooseModel) lists the providers and sets this for you.',
+    },
   },
   baseUrl: {
     schema: z.string().optional(),
     help: "The address of the model's server",
     cli: { flag: '--base-url <URL>', group: 'Model' },
-    editor: { order: 2, description: "Where requests for `#belay.model#` go, along with its provider's key. A `compat/…` model needs this. Leave it empty for the provider's own address." },
+    editor: {
+      order: 2,
+      description:
+        "Where requests for `#belay.model#` go, along with its provider's key. A `compat/…` model needs this. Leave it empty for the provider's own address.",
+    },
   },
   effort: {
     schema: z.enum(EFFORTS).optional(),
     help: `How hard the model thinks: ${EFFORTS.join(', ')}`,
     cli: { flag: '--effort <LEVEL>', group: 'Model' },
-    editor: { order: 2, description: "How hard the model thinks. More is slower and costs more. When empty, the provider decides." },
+    editor: {
+      order: 2,
+      description: 'How hard the model thinks. More is slower and costs more. When empty, the provider decides.',
+    },
   },
   contextWindow: {
     schema: z.number().int().positive().optional(),
     help: "The model's context window, where Belay does not know it",
     cli: { flag: '--context-window <TOKENS>', group: 'Model' },
-    editor: { order: 2, description: "The context window of `#belay.model#`, in tokens. When empty, Belay looks it up. Choosing another model clears it." },
+    editor: {
+      order: 2,
+      description:
+        'The context window of `#belay.model#`, in tokens. When empty, Belay looks it up. Choosing another model clears it.',
+    },
   },
   idleSeconds: {
     schema: z.number().positive().max(MAX_IDLE_SECONDS).optional(),
     help: "How long the model's server may stay silent",
     expected: `a number above 0, up to ${MAX_IDLE_SECONDS}`,
     cli: { flag: '--idle-timeout <SECONDS>', group: 'Model' },
-    editor: { order: 2, description: "How long the model's server may stay silent before Belay tries again. When empty, 300 seconds, or 900 for a local server." },
+    editor: {
+      order: 2,
+      description:
+        "How long the model's server may stay silent before Belay tries again. When empty, 300 seconds, or 900 for a local server.",
+    },
   },
   mode: {
     schema: z.enum(MODES).optional(),
@@ -92,7 +112,12 @@ export const SETTINGS = {
       group: 'Checking',
       off: { flag: '--no-judge', help: 'Run no judge, whatever the session or your config says', value: false },
     },
-    editor: { default: false, onlyIfSet: true, description: "Have a model review the changes against the task when the agent finishes. Its findings appear as comments in the diff." },
+    editor: {
+      default: false,
+      onlyIfSet: true,
+      description:
+        'Have a model review the changes against the task when the agent finishes. Its findings appear as comments in the diff.',
+    },
   },
   // The CLI's `--output-schema` names a file, so it is not made from this row.
   outputSchema: {
@@ -103,13 +128,26 @@ export const SETTINGS = {
     schema: z.enum(SANDBOXES).optional(),
     help: 'With local, work without Docker, in a weaker sandbox',
     cli: { flag: `--sandbox <${SANDBOXES.join('|')}>`, group: 'Sandbox' },
-    editor: { order: 3, default: 'docker', description: "Where the agent's commands run. Either way they work on a private copy, and cannot see your home folder.", enumDescriptions: ["A container for each session.", "Bubblewrap on Linux, Seatbelt on macOS. Weaker: commands can read your installed software, and have no limits on memory or CPU. Images, packages and services do not apply."] },
+    editor: {
+      order: 3,
+      default: 'docker',
+      description:
+        "Where the agent's commands run. Either way they work on a private copy, and cannot see your home folder.",
+      enumDescriptions: [
+        'A container for each session.',
+        'Bubblewrap on Linux, Seatbelt on macOS. Weaker: commands can read your installed software, and have no limits on memory or CPU. Images, packages and services do not apply.',
+      ],
+    },
   },
   image: {
     schema: z.string().min(1).optional(),
     help: "The sandbox's image; otherwise the project's files decide",
     cli: { flag: '--image <IMAGE>', group: 'Sandbox' },
-    editor: { order: 3, description: "The container image in which the agent works. When empty, the project decides: its `.belay/config.json`, its `devcontainer.json`, or its language." },
+    editor: {
+      order: 3,
+      description:
+        'The container image in which the agent works. When empty, the project decides: its `.belay/config.json`, its `devcontainer.json`, or its language.',
+    },
   },
   allowHosts: {
     schema: z.array(z.string().min(1)).optional(),
@@ -135,11 +173,15 @@ export const SETTINGS = {
     schema: z.boolean().optional(),
     help: 'Let the agent start subagents',
     cli: { flag: '--subagents', group: 'Way of working' },
-    editor: { order: 4, description: "Whether the agent may start subagents. When not set, your `config.json` decides, and then whether a role is defined." },
+    editor: {
+      order: 4,
+      description:
+        'Whether the agent may start subagents. When not set, your `config.json` decides, and then whether a role is defined.',
+    },
   },
   encoding: {
     schema: z.string().min(1).optional(),
-    help: "For files that are not UTF-8 and declare no encoding. The editor passes its files.encoding",
+    help: 'For files that are not UTF-8 and declare no encoding. The editor passes its files.encoding',
   },
   checks: {
     schema: checkCommandsSchema.optional(),
@@ -155,7 +197,12 @@ export const SETTINGS = {
     schema: z.number().int().positive().optional(),
     help: `Model replies allowed in one turn; ${DEFAULT_MAX_STEPS} unless set`,
     cli: { flag: '--max-steps <N>', group: 'Limits' },
-    editor: { order: 4, default: DEFAULT_MAX_STEPS, onlyIfSet: true, description: "How many model replies one turn may take before Belay pauses and asks whether to continue." },
+    editor: {
+      order: 4,
+      default: DEFAULT_MAX_STEPS,
+      onlyIfSet: true,
+      description: 'How many model replies one turn may take before Belay pauses and asks whether to continue.',
+    },
   },
   maxTokens: {
     schema: z.number().int().positive().optional(),
@@ -166,26 +213,59 @@ export const SETTINGS = {
     schema: z.number().positive().optional(),
     help: 'Wall time allowed in one turn',
     cli: { flag: '--max-time <SECONDS>', group: 'Limits' },
-    editor: { order: 4, description: "How many seconds one turn may take. A request or command that is running then is ended." },
+    editor: {
+      order: 4,
+      description: 'How many seconds one turn may take. A request or command that is running then is ended.',
+    },
   },
   maxCost: {
     schema: z.number().positive().optional(),
     help: 'US dollars allowed in one turn',
     cli: { flag: '--max-cost <USD>', group: 'Limits' },
-    editor: { order: 4, description: "How many US dollars one turn may cost. Belay pauses before a request that could pass this." },
+    editor: {
+      order: 4,
+      description: 'How many US dollars one turn may cost. Belay pauses before a request that could pass this.',
+    },
   },
   maxDailyCost: {
     schema: z.number().positive().optional(),
     help: 'US dollars allowed in a day, for all sessions together',
-    editor: { order: 4, description: "How many US dollars all sessions together may cost in a day. Belay pauses before a request that could pass this." },
+    editor: {
+      order: 4,
+      description:
+        'How many US dollars all sessions together may cost in a day. Belay pauses before a request that could pass this.',
+    },
   },
 } satisfies Record<string, SettingRow>;
 
 /** The VS Code settings that concern only the editor, and so are no part of a session. */
 export const EDITOR_PREFERENCES: Record<string, Pick<SettingRow, 'schema' | 'editor'>> = {
-  autoAccept: { schema: z.boolean(), editor: { order: 5, default: false, description: "Accept the pending changes when the agent finishes a turn and they pass the checks, and offer to undo that. Flagged files, and files with unsaved changes, stay pending." } },
-  notifications: { schema: z.boolean(), editor: { order: 6, default: true, description: "Show a notification when a session that is out of sight needs you or has finished. The status bar and the badge tell of it either way." } },
-  warmSandbox: { schema: z.boolean(), editor: { default: true, description: "Start the sandbox before you send: when the panel shows a new session, or when you type a follow-up. This never pulls or builds an image, runs setup or calls a model." } },
+  autoAccept: {
+    schema: z.boolean(),
+    editor: {
+      order: 5,
+      default: false,
+      description:
+        'Accept the pending changes when the agent finishes a turn and they pass the checks, and offer to undo that. Flagged files, and files with unsaved changes, stay pending.',
+    },
+  },
+  notifications: {
+    schema: z.boolean(),
+    editor: {
+      order: 6,
+      default: true,
+      description:
+        'Show a notification when a session that is out of sight needs you or has finished. The status bar and the badge tell of it either way.',
+    },
+  },
+  warmSandbox: {
+    schema: z.boolean(),
+    editor: {
+      default: true,
+      description:
+        'Start the sandbox before you send: when the panel shows a new session, or when you type a follow-up. This never pulls or builds an image, runs setup or calls a model.',
+    },
+  },
 };
 
 export type SettingName = keyof typeof SETTINGS;
@@ -223,7 +303,7 @@ export function changedSettings({ model, baseUrl, ...others }: Partial<Settings>
 }
 
 /** A URL belongs to its provider: carried over to another, it would send that one's key to the wrong server. */
-export function withModel(current: Settings, chosen: { model?: string; baseUrl?: string }): Settings {
+function withModel(current: Settings, chosen: { model?: string; baseUrl?: string }): Settings {
   const { baseUrl: currentUrl, contextWindow, ...rest } = current;
   const model = chosen.model ?? current.model;
   const sameProvider = model.split('/')[0] === current.model.split('/')[0];

@@ -47,17 +47,13 @@ export async function attachFile(root: string, file: string, editorEncoding?: st
 }
 
 /** Attaches bytes that come from no file on this machine, such as a paste. */
-export async function attachBytes(label: string, bytes: Buffer): Promise<Attached> {
+async function attachBytes(label: string, bytes: Buffer): Promise<Attached> {
   if (isUnredactable({ path: label, bytes, isTracked: false })) throw withheld(label);
   return attachShareable(label, bytes);
 }
 
 /** Attaches bytes that have passed `requireShareable`. Their content decides on the type, and not the name. */
-export async function attachShareable(
-  label: string,
-  bytes: Buffer,
-  declared?: () => Promise<string[]>,
-): Promise<Attached> {
+async function attachShareable(label: string, bytes: Buffer, declared?: () => Promise<string[]>): Promise<Attached> {
   if (await inspectImage(bytes)) {
     await requireImage(label, bytes);
     return { images: [{ label, bytes }] };
@@ -74,7 +70,7 @@ export async function attachShareable(
 }
 
 /** Throws unless the model may see this file, or any part of it. `bytes` are the whole file's. */
-export function requireShareable(root: string, file: string, bytes: Buffer): void {
+function requireShareable(root: string, file: string, bytes: Buffer): void {
   const label = labelOf(root, file);
   if (isSecretAttachment(root, file, bytes)) throw withheld(label);
   if (contains(root, file) && !contains(realPath(root), realPath(file)))
@@ -85,7 +81,7 @@ export function requireShareable(root: string, file: string, bytes: Buffer): voi
     );
 }
 
-export async function requireImage(label: string, bytes: Uint8Array): Promise<Image> {
+async function requireImage(label: string, bytes: Uint8Array): Promise<Image> {
   const image = (await inspectImage(bytes)) ?? { fault: 'is not a PNG, JPEG, GIF or WebP image' };
   if ('fault' in image) throw new Problem('usage', `${label} ${image.fault}.`, 'Attach a smaller or repaired copy.');
   return image;

@@ -211,7 +211,7 @@ async function removeAbandonedUnlisted(home: string): Promise<void> {
 }
 
 /** Whether the sandbox's copy may be the only place where some change of the agent's is. */
-export function mayHoldUnsavedChanges(home: string, sessionId: string): boolean {
+function mayHoldUnsavedChanges(home: string, sessionId: string): boolean {
   if (isClaimed(home, sessionId) || summaryOf(home, sessionId).status === 'damaged') return true;
   const { log } = loadSession(home, sessionId);
   const { unscannedCall, undelivered } = log.fold(workspaceFold);

@@ -10,10 +10,11 @@ import { storePaths } from '../store/home';
  */
 
 const [home = '', id = ''] = process.argv.slice(2);
+const cli = join(__dirname, 'cli.js');
 
 function reap(): void {
   if (!existsSync(storePaths.unlisted(home, id))) return;
-  fork(join(__dirname, 'cli.js'), ['rm', id], { env: { ...process.env, BELAY_HOME: home } });
+  fork(cli, ['rm', id], { env: { ...process.env, BELAY_HOME: home } });
 }
 
 if (process.connected) process.once('disconnect', reap);

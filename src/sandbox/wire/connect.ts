@@ -192,7 +192,7 @@ function withinLimit(bytes: Buffer, name: string): Buffer {
   throw new GuestError('TOO_LARGE', `${name} is larger than ${MAX_FILE_BYTES / 1024 / 1024} MiB.`);
 }
 
-export function guestNetwork(channel: Channel): SandboxNetwork {
+function guestNetwork(channel: Channel): SandboxNetwork {
   return {
     gone: channel.gone,
     async open({ certificates, onConnection, onPorts }) {
@@ -216,7 +216,7 @@ export function guestNetwork(channel: Channel): SandboxNetwork {
 const TERMINAL_BYTES_PER_MS = 2000;
 
 /** The host's side of jobs, terminals and piped programs. */
-export function shellCalls(channel: Channel): Processes {
+function shellCalls(channel: Channel): Processes {
   return {
     listJobs: async () => (await channel.call('listJobs', {}, { reply: replies.listJobsReply })).value,
     readJob: async (id, { signal, ...how }) =>

@@ -17,7 +17,7 @@ export const limitsFeature: Feature = {
 
 export const limitHooks: TurnHooks = {
   async beforeStep({ log, budget }) {
-    await requireProgress(log);
+    requireProgress(log);
     await budget.beforeStep(log);
   },
 };

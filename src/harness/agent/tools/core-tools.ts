@@ -18,7 +18,7 @@ export const coreToolsFeature: Feature = {
       tools: toolsFor(settings.model),
       async beforeStep(turn) {
         await noteEndedJobs(turn.log, turn.workingSandbox());
-        await announceWithheld(workspace, environment.extras.includedPaths);
+        announceWithheld(workspace, environment.extras.includedPaths);
       },
     }),
   }),

@@ -131,10 +131,7 @@ function failureNote(run: CheckRun, isAllOld: boolean): string {
 }
 
 /** Runs the checks on the user's current files plus the chosen hunks. It holds the session's lock only to choose them. */
-export async function checkSelection(
-  session: CheckServices,
-  command: CommandOf<'check'>,
-): Promise<CommandResults['check']> {
+async function checkSelection(session: CheckServices, command: CommandOf<'check'>): Promise<CommandResults['check']> {
   const { workspace, control } = session;
   const { secrets } = session.environment;
   const { settings, checkSignal: signal } = control;

@@ -24,7 +24,7 @@ export const correctionsFeature: Feature = {
 };
 
 /** Drafts a rule from a correction, tests it, and adds its file to the proposal. The caller holds the session's lock. */
-export async function remember(
+async function remember(
   session: CheckServices,
   command: CommandOf<'remember'>,
   signal: AbortSignal,

@@ -82,7 +82,7 @@ export async function testRules(host: Host, root: string, request: RuleTestReque
 }
 
 /** Duplicates and contradictions. `covered` gives the project's files that each rule covers. */
-export async function compareRules(
+async function compareRules(
   worker: WorkerClient,
   rules: Rule[],
   covered: Map<Rule, Set<string>>,
@@ -129,7 +129,7 @@ interface FiringCounts {
   chances: number;
 }
 
-export async function countFirings(
+async function countFirings(
   { home, root, worker }: Pick<Workspace, 'home' | 'root' | 'worker'>,
   sessions: { id: string }[],
   rules: Rule[],
@@ -173,7 +173,7 @@ export interface ScratchSandbox {
 }
 
 /** The project's sandbox, in a session that asks no model and no person, and so needs no key. */
-export function scratchSandbox(
+function scratchSandbox(
   host: Host,
   root: string,
   { image, sandbox, trustProject, signal = new AbortController().signal }: RuleTestRequest,

@@ -34,7 +34,7 @@ interface Candidate {
 }
 
 /** One match for each rule. The rules' own files hold their examples, and are never matched. */
-export function matchChanges(stores: Stores, base: Tree, tree: Tree, rules: Matcher[]): Promise<Match[]> {
+function matchChanges(stores: Stores, base: Tree, tree: Tree, rules: Matcher[]): Promise<Match[]> {
   const candidates = pairRenames(stores, stores.trees.diff(base, tree))
     .filter(({ path }) => !`/${path}`.includes(`/${RULES_FOLDER}/`))
     .map(({ path, oldPath, before, after }): Candidate => {
@@ -49,7 +49,7 @@ export function matchChanges(stores: Stores, base: Tree, tree: Tree, rules: Matc
 }
 
 /** A hit's `index` is that of its example. */
-export function matchExamples(_: Stores, rule: Matcher, examples: Example[]): Promise<Match> {
+function matchExamples(_: Stores, rule: Matcher, examples: Example[]): Promise<Match> {
   const candidates = examples.map(({ path, text }): Candidate => {
     const lines = text ? text.replace(/\r?\n$/, '').split(/\r?\n/) : [];
     return { path, added: () => lines.map((line, index) => ({ number: index + 1, text: line })) };

@@ -187,6 +187,6 @@ export function zeroAmounts(): Amounts {
   return { steps: 0, tokens: 0, seconds: 0, usd: 0 };
 }
 
-export function emptyTally(): Tally {
+function emptyTally(): Tally {
   return { used: zeroAmounts(), extended: zeroAmounts() };
 }

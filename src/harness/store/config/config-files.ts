@@ -62,7 +62,7 @@ export class ConfigFiles {
   }
 }
 
-export function projectConfigPath(root: string): string {
+function projectConfigPath(root: string): string {
   return join(root, '.belay', 'config.json');
 }
 
