@@ -146,4 +146,3 @@ function typeOf(shape: Shape): string {
 function defaultOf(shape: Shape): string {
   return shape.default === undefined ? '' : code(JSON.stringify(shape.default));
 }
-

@@ -32,7 +32,11 @@ async function partOf(block: ContentBlock, root: string, attachments: Attachment
   }
 }
 
-async function embedded(resource: EmbeddedResource['resource'], root: string, { requireShareable, attachShareable, attachBytes }: Attachments): Promise<Part> {
+async function embedded(
+  resource: EmbeddedResource['resource'],
+  root: string,
+  { requireShareable, attachShareable, attachBytes }: Attachments,
+): Promise<Part> {
   const bytes = 'text' in resource ? Buffer.from(resource.text) : Buffer.from(resource.blob, 'base64');
   const file = fileOf(resource.uri);
   const label = file ? labelOf(root, realPath(file)) + new URL(resource.uri).hash : resource.uri;

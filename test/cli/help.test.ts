@@ -30,7 +30,10 @@ const flagNames = new Set(['help', ...commands.flatMap(({ options }) => options.
 function parse(line: string) {
   const words = line.replace(/ +[|<>#] .*/, '').match(/"[^"]*"|\S+/g)!;
   const { program, ran } = open();
-  program.parse(words.slice(1).map((word) => word.replace(/^"|"$/g, '')), { from: 'user' });
+  program.parse(
+    words.slice(1).map((word) => word.replace(/^"|"$/g, '')),
+    { from: 'user' },
+  );
   return ran();
 }
 
@@ -55,7 +58,10 @@ describe('help', () => {
       [300, 100],
     ]) {
       const lines = [undefined, ...names].flatMap((name) => helpOf(name, columns).split('\n'));
-      assert.deepEqual(lines.filter(({ length }) => length > most), []);
+      assert.deepEqual(
+        lines.filter(({ length }) => length > most),
+        [],
+      );
     }
     for (const command of commands) {
       const page = helpOf(command.name()).replace(/\s+/g, ' ');

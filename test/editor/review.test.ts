@@ -85,6 +85,10 @@ describe('review, in the editor', function () {
     assert.deepEqual(model.refused, []);
   });
 
+  afterEach(async function () {
+    if (this.currentTest?.state === 'failed') await editor.screenshot('out/failures/review.png');
+  });
+
   after(async () => {
     await editor?.close();
     await model?.close();
@@ -338,7 +342,8 @@ describe('review, in the editor', function () {
     await turn('write', { path: 'build.log', content: 'noise\n' });
     await row('Not delivered').waitFor();
     await row(/clash.txt.*line 2/).click();
-    await diffLine(editor, 'modified', 'theirs').waitFor();
+    // VS Code drops its request for lenses when an editor loses the focus, and asks again when it gets it back.
+    await diffLine(editor, 'modified', 'theirs').click();
     await lenses(editor, 'Take').waitFor();
     await shot('conflict');
     await press('Alt+Y');

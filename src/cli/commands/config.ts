@@ -41,10 +41,10 @@ export function addConfigCommand(program: Command, cli: CliContext): void {
 function parseRequest(args: string[]): { action: string; key?: string; text?: string } {
   const isNamed = ['get', 'set', 'unset'].includes(args[0] ?? '');
   const [action = 'get', key, text, extra] = isNamed ? args : [args.length > 1 ? 'set' : 'get', ...args];
-    const surplus = action === 'set' ? extra : text;
-    if (surplus !== undefined) throw usageProblem(`config did not expect "${surplus}".`, 'config');
-    if (action !== 'get' && key === undefined) throw usageProblem(`config ${action} needs a KEY.`, 'config');
-    if (action === 'set' && text === undefined) throw usageProblem('config set needs a VALUE.', 'config');
+  const surplus = action === 'set' ? extra : text;
+  if (surplus !== undefined) throw usageProblem(`config did not expect "${surplus}".`, 'config');
+  if (action !== 'get' && key === undefined) throw usageProblem(`config ${action} needs a KEY.`, 'config');
+  if (action === 'set' && text === undefined) throw usageProblem('config set needs a VALUE.', 'config');
   return { action, key, text };
 }
 

@@ -24,9 +24,9 @@ export function addReplayCommands(program: Command, cli: CliContext): void {
         terminal.print(columns(figuresOf(score).map((figure) => [figure.name, figure.value, figure.detail])));
         const { diagnosis } = score;
         if (!diagnosis) return;
-      terminal.print(`\nDiagnosis: ${diagnosis.cause}. ${oneLine(diagnosis.summary)}`, 'bold');
-      terminal.print(indented(columns(diagnosis.evidence.map((item) => [placeOf(item), oneLine(item.text)]))));
-      terminal.print(oneLine(diagnosis.nextStep));
+        terminal.print(`\nDiagnosis: ${diagnosis.cause}. ${oneLine(diagnosis.summary)}`, 'bold');
+        terminal.print(indented(columns(diagnosis.evidence.map((item) => [placeOf(item), oneLine(item.text)]))));
+        terminal.print(oneLine(diagnosis.nextStep));
       }),
     );
 

@@ -145,7 +145,8 @@ class ReviewPrompt {
   private async ask(question: string, own: Keys, onEnter = ''): Promise<void> {
     const { terminal } = this;
     const { signal } = this.leaving;
-    const showHelp = (): void => terminal.tell(columns(Object.entries(keys).map(([key, [help]]) => [`  ${key}`, help])));
+    const showHelp = (): void =>
+      terminal.tell(columns(Object.entries(keys).map(([key, [help]]) => [`  ${key}`, help])));
     const keys: Keys = {
       ...own,
       u: ['undo the last decision or skip', () => this.undo()],

@@ -87,20 +87,24 @@ async function listSessions(
   { harness, terminal, cwd }: CliContext,
   { all, json }: { all?: boolean; json?: boolean },
 ): Promise<void> {
-    const found = await harness.list(all ? undefined : cwd);
-    const rows = found.map(({ id, updatedAt, status, steps, pendingFiles, cost, root, title }) => [
-      ...[id, localTime(updatedAt).slice(0, -3), status, String(steps), String(pendingFiles)],
-      cost ? costText(cost) : '-',
-      ...(all ? [oneLine(root)] : []),
-      oneLine(title, 60),
-    ]);
-    const heading = ['ID', 'UPDATED', 'STATUS', 'STEPS', 'PENDING', 'COST', ...(all ? ['FOLDER'] : []), 'TASK'];
-    if (json) terminal.json(found);
-    else if (found.length > 0) terminal.print(columns([heading, ...rows]));
-    else terminal.tell(all ? 'No sessions.' : `No sessions for ${oneLine(cwd)}. --all lists those of every folder.`);
+  const found = await harness.list(all ? undefined : cwd);
+  const rows = found.map(({ id, updatedAt, status, steps, pendingFiles, cost, root, title }) => [
+    ...[id, localTime(updatedAt).slice(0, -3), status, String(steps), String(pendingFiles)],
+    cost ? costText(cost) : '-',
+    ...(all ? [oneLine(root)] : []),
+    oneLine(title, 60),
+  ]);
+  const heading = ['ID', 'UPDATED', 'STATUS', 'STEPS', 'PENDING', 'COST', ...(all ? ['FOLDER'] : []), 'TASK'];
+  if (json) terminal.json(found);
+  else if (found.length > 0) terminal.print(columns([heading, ...rows]));
+  else terminal.tell(all ? 'No sessions.' : `No sessions for ${oneLine(cwd)}. --all lists those of every folder.`);
 }
 
-function reportCost({ harness, terminal }: CliContext, session: (Cost & { id: string }) | undefined, json = false): void {
+function reportCost(
+  { harness, terminal }: CliContext,
+  session: (Cost & { id: string }) | undefined,
+  json = false,
+): void {
   const today = harness.costToday();
   if (json) return terminal.json({ session, today });
   const { rows, total } = session ?? today;

@@ -94,15 +94,15 @@ async function listModels(
   // BELAY_BASE_URL goes with BELAY_MODEL's provider, so it must not be sent another provider's key.
   const ownUrl = env.BELAY_MODEL?.startsWith(`${provider.id}/`) ? env.BELAY_BASE_URL : undefined;
   const listed = await harness.models.list(provider, givenUrl ?? ownUrl);
-    const found = listed.map(({ id, facts }) => ({ model: `${provider.id}/${id}`, ...facts }));
-    const rows = found.map(({ model, contextWindow, maxOutputTokens, images }) => [
-      model,
-      ...[contextWindow, maxOutputTokens].map((tokens) => tokens?.toLocaleString('en-US') ?? '?'),
-      images === undefined ? '?' : images ? 'yes' : 'no',
-    ]);
-    if (json) terminal.json(found);
-    else if (found.length > 0) terminal.print(columns([['MODEL', 'CONTEXT', 'OUTPUT', 'IMAGES'], ...rows]));
-    else terminal.tell(`${provider.label} lists no models.`);
+  const found = listed.map(({ id, facts }) => ({ model: `${provider.id}/${id}`, ...facts }));
+  const rows = found.map(({ model, contextWindow, maxOutputTokens, images }) => [
+    model,
+    ...[contextWindow, maxOutputTokens].map((tokens) => tokens?.toLocaleString('en-US') ?? '?'),
+    images === undefined ? '?' : images ? 'yes' : 'no',
+  ]);
+  if (json) terminal.json(found);
+  else if (found.length > 0) terminal.print(columns([['MODEL', 'CONTEXT', 'OUTPUT', 'IMAGES'], ...rows]));
+  else terminal.tell(`${provider.label} lists no models.`);
 }
 
 function listProviders({ terminal, env }: CliContext, json = false): void {
@@ -120,34 +120,34 @@ function listProviders({ terminal, env }: CliContext, json = false): void {
 }
 
 async function listRoles({ harness, terminal, cwd }: CliContext): Promise<void> {
-    const { roles, problems } = await harness.roles(cwd);
-    for (const { name, origin, description, tools, model, handoffs } of roles) {
-      terminal.print(oneLine(`${name} (${origin})`), 'bold');
-      const lines = [
-        description,
-        `Tools: ${tools ? tools.join(', ') || 'none' : 'all'}`,
-        model && `Model: ${model}`,
-        handoffs.length > 0 && `Hands off to: ${handoffs.join(', ')}`,
-      ];
-      terminal.print(indented(lines.filter(Boolean).join('\n')));
-    }
-    for (const problem of problems) terminal.problem(problem);
+  const { roles, problems } = await harness.roles(cwd);
+  for (const { name, origin, description, tools, model, handoffs } of roles) {
+    terminal.print(oneLine(`${name} (${origin})`), 'bold');
+    const lines = [
+      description,
+      `Tools: ${tools ? tools.join(', ') || 'none' : 'all'}`,
+      model && `Model: ${model}`,
+      handoffs.length > 0 && `Hands off to: ${handoffs.join(', ')}`,
+    ];
+    terminal.print(indented(lines.filter(Boolean).join('\n')));
+  }
+  for (const problem of problems) terminal.problem(problem);
   if (problems.length > 0) process.exitCode = EXIT.usage;
 }
 
 async function listOrRevokeConsents({ harness, terminal, cwd }: CliContext, revoke: string | undefined): Promise<void> {
-    const grants = await harness.grants(cwd);
-    const chosen = grants.filter((_, index) => revoke === undefined || revoke === 'all' || revoke === `${index + 1}`);
-    if (revoke !== undefined && revoke !== 'all' && chosen.length === 0) {
-      throw new Problem('usage', `There is no consent "${revoke}".`, 'See the numbers with: belay consents');
-    }
-    if (grants.length === 0) terminal.tell('You have allowed nothing.');
-    for (const [index, stored] of chosen.entries()) {
-      if (revoke !== undefined) await harness.revoke(cwd, stored);
-      terminal.print(
-        `${revoke === undefined ? index + 1 : 'Took back'}  ${stored.scope.padEnd(7)}  ${oneLine(stored.grant, 500)}`,
-      );
-    }
+  const grants = await harness.grants(cwd);
+  const chosen = grants.filter((_, index) => revoke === undefined || revoke === 'all' || revoke === `${index + 1}`);
+  if (revoke !== undefined && revoke !== 'all' && chosen.length === 0) {
+    throw new Problem('usage', `There is no consent "${revoke}".`, 'See the numbers with: belay consents');
+  }
+  if (grants.length === 0) terminal.tell('You have allowed nothing.');
+  for (const [index, stored] of chosen.entries()) {
+    if (revoke !== undefined) await harness.revoke(cwd, stored);
+    terminal.print(
+      `${revoke === undefined ? index + 1 : 'Took back'}  ${stored.scope.padEnd(7)}  ${oneLine(stored.grant, 500)}`,
+    );
+  }
 }
 
 function parseQuota(text: string): number {
@@ -157,13 +157,13 @@ function parseQuota(text: string): number {
 
 async function cleanUp({ harness, terminal }: CliContext, quotaGb?: number, dryRun?: boolean): Promise<void> {
   const report = await harness.cleanUp({ quotaGb, dryRun });
-    const [stopped, deleted] = dryRun ? ['Would stop', 'Would delete'] : ['Stopped', 'Deleted'];
-    for (const id of report.sandboxes.stopped) terminal.print(`${stopped} the sandbox of ${id}, which had no owner`);
-    for (const { name, bytes } of report.sandboxes.removed) terminal.print(`${deleted} ${name} (${formatBytes(bytes)})`);
-    for (const { id, title } of report.removed) terminal.print(`${deleted} ${id}: ${title}`);
-    const done = dryRun
-      ? `${pluralize(report.removed.length, 'session')} would be deleted`
-      : `Freed ${formatBytes(report.sandboxes.removed.reduce((sum, { bytes }) => sum + bytes, report.freedBytes))}`;
-    terminal.print(`${done}. The store holds ${formatBytes(report.storeBytes)}.`);
-    for (const warning of report.warnings) terminal.warn(warning);
+  const [stopped, deleted] = dryRun ? ['Would stop', 'Would delete'] : ['Stopped', 'Deleted'];
+  for (const id of report.sandboxes.stopped) terminal.print(`${stopped} the sandbox of ${id}, which had no owner`);
+  for (const { name, bytes } of report.sandboxes.removed) terminal.print(`${deleted} ${name} (${formatBytes(bytes)})`);
+  for (const { id, title } of report.removed) terminal.print(`${deleted} ${id}: ${title}`);
+  const done = dryRun
+    ? `${pluralize(report.removed.length, 'session')} would be deleted`
+    : `Freed ${formatBytes(report.sandboxes.removed.reduce((sum, { bytes }) => sum + bytes, report.freedBytes))}`;
+  terminal.print(`${done}. The store holds ${formatBytes(report.storeBytes)}.`);
+  for (const warning of report.warnings) terminal.warn(warning);
 }

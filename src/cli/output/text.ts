@@ -30,7 +30,8 @@ export function indented(text: string): string {
 /** Lays rows out as a table. Cells are padded by their width on screen, where a CJK character or an emoji takes two. */
 export function columns(rows: string[][]): string {
   const widths: number[] = [];
-  for (const row of rows) for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, stringWidth(cell));
+  for (const row of rows)
+    for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, stringWidth(cell));
   const padded = (cell: string, at: number): string => cell + ' '.repeat((widths[at] ?? 0) - stringWidth(cell));
   return rows.map((row) => row.map(padded).join('  ').trimEnd()).join('\n');
 }
