@@ -111,7 +111,7 @@ import { defaultHome, openStore, storePaths } from './store/home';
 import { proposedEncodings } from './workspace/review/encodings';
 import { WorkerClient } from './workspace/worker/client';
 
-// Front ends import no other file of the harness than this one and `protocol/`, so it passes on what its methods mention.
+// Front ends may import only this file and `protocol/`, so it re-exports the types that its methods use.
 export { SANDBOX_ROOT } from '../sandbox/backend';
 export type { Sandbox, Terminal } from '../sandbox/sandbox';
 export type { HarnessOptions } from './agent/host';
@@ -128,7 +128,10 @@ export type { FoundModel, KeyVerdict, ModelCatalog } from './llm/providers/model
 export type { KeySource, ListedModel } from './llm/providers/provider';
 export type { Part, PromptMessage } from './llm/providers/wire-format';
 
-/** All that Belay can do. The order is that of the system text, of the tools, and in which hooks are asked. */
+/**
+ * Every feature. Their order matters: hooks are asked in it, and the system text and the tools are put together in it.
+ * A new feature usually goes just before `checksFeature`.
+ */
 const FEATURES: Feature[] = [
   // Subagents come first, so that the others judge the work with the writers' changes in it.
   subagentsFeature,
@@ -345,10 +348,6 @@ export class Harness {
   /** The task templates of this folder, of the user and of Belay, and what is wrong with those that were left out. */
   tasks(folder: string): Promise<TaskTemplates> {
     return readTaskTemplates(this.home, realPath(folder));
-  }
-
-  async listTasks(folder: string): Promise<TaskTemplate[]> {
-    return (await this.tasks(folder)).tasks;
   }
 
   async task(folder: string, name: string): Promise<TaskTemplate> {

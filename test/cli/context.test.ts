@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { loadSession } from '../../src/harness/session/stored-session';
 import { storePaths } from '../../src/harness/store/home';
-import { acquireLease } from '../../src/harness/store/lease';
+import { acquireLock } from '../../src/harness/store/lock';
 import { tempFolder, writeFiles } from '../support/folders';
 import { call, endScenarios, eventsOf, scenario } from '../support/scenario';
 
@@ -23,7 +23,7 @@ describe('the context, from a terminal', () => {
 
     const sizes = { tokensBefore: 2, tokensAfter: 1 };
     const { log } = loadSession(home, session.id);
-    const lease = await acquireLease(storePaths.lease(home, session.id), 10_000);
+    const lease = await acquireLock(storePaths.sessionLock(home, session.id), 10_000);
     assert.ok('release' in lease);
     log.beginWriting();
     log.append({ type: 'compacted', reason: 'asked', items: [first!], summary: 'Theirs.', kept: '', ...sizes });

@@ -60,6 +60,14 @@ describe('a replay', () => {
     assert.deepEqual(snapshotFolder(join(s.home, 'sessions')), stored);
   });
 
+  it('of a session with no call to run again reaches the same tree', async () => {
+    const s = await scenario(sampleProject());
+    const session = await s.create();
+    await s.act(session, call('read', { path: 'src/cart.js' }));
+    const { same, calls, files } = await replayOf(s, session.id);
+    assert.deepEqual({ same, calls, files }, { same: true, calls: 0, files: [] });
+  });
+
   it('names the step whose random output lasts, and passes once that is rejected', async () => {
     const root = tempFolder();
     writeFiles(root, { 'a.txt': 'a\n' });

@@ -190,7 +190,7 @@ const BUILT_IN: SlashCommand[] = [
 ];
 
 async function tasks(harness: Harness, root: string): Promise<SlashCommand[]> {
-  return (await harness.listTasks(root)).map(({ name, description }) => ({
+  return (await harness.tasks(root)).tasks.map(({ name, description }) => ({
     icon: 'play',
     name,
     detail: description,

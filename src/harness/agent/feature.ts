@@ -11,7 +11,7 @@ import type { EventLog } from '../store/event-log';
 import type { Flagger, Workspace } from '../workspace/state/workspace';
 import type { Host } from './host';
 import type { Tool, ToolOutput, ValidCall } from './tool';
-import type { SideRequestContext, TurnContext } from './turn';
+import type { SideRequestContext, TurnContext } from './turn-context';
 
 /** One thing that Belay can do. `harness.ts` lists all of them, and nothing below `features/` knows any by name. */
 export interface Feature {
@@ -37,13 +37,13 @@ export interface SessionServices {
 export interface SessionControl {
   readonly settings: Settings;
   readonly isInTurn: boolean;
-  /** For checks, which run beside any turn. Stop aborts it, and the next read gives a fresh one. */
+  /** For checks, which run beside any turn. Stop aborts this signal, and a new one then takes its place. */
   readonly checkSignal: AbortSignal;
   /** Keeps other processes from writing to the log. Outside a turn, append only under it. Calls may nest. */
   withLock<Result>(action: () => Result | Promise<Result>): Promise<Result>;
   /** Takes the lock for work that must not meet a turn. It is refused during one, and Stop aborts the signal. */
   betweenTurns<Result>(work: (signal: AbortSignal) => Result | Promise<Result>): Promise<Result>;
-  /** What it takes to ask a model, with one turn's limits. */
+  /** The models, the log and a fresh budget of one turn's size. Pass it to `sideRequest` to ask a model. */
   modelContext(settings: Settings, signal: AbortSignal): Promise<SideRequestContext & { budget: Budget }>;
   /** Keeps the sandbox from stopping as idle until the returned function is called. */
   keepAwake(): () => void;
@@ -61,6 +61,7 @@ type ResultOf<Type extends Command['type']> = CommandResults[Type] extends undef
 export interface SessionHooks {
   /** Their schemas are in `protocol/commands.ts`. */
   commands?: CommandHandlers;
+  /** Marks pending files that Accept All and automatic accepts must leave for a closer look. */
   flags?: Flagger;
   /** Runs as each turn starts, once the project's files are synced and its environment is agreed. */
   turn?(start: TurnStart): TurnHooks | Promise<TurnHooks>;
@@ -68,6 +69,7 @@ export interface SessionHooks {
   turnEnded?(): void;
   /** Closes what a process that died in mid-turn left open in the log. */
   recover?(): void;
+  /** Runs when the session closes, after its turn has stopped and before its sandbox does. */
   close?(): Promise<void>;
 }
 
@@ -103,7 +105,10 @@ export interface TurnHooks {
   ): Promise<ToolOutput | undefined> | ToolOutput | undefined;
   /** Checks a part of a subagent's report. A string replaces that part. May throw a Problem to end the turn. */
   beforeReport?(text: string, part: 'message' | 'merge'): string | undefined;
-  /** The model has finished. To make it go on, append a note that says why and give true, a bounded number of times. */
+  /**
+   * The model has finished. To make it go on, return true after `turn.log.append({ type: 'note', source, text })`, where
+   * `source` names the feature to the user. Do so a bounded number of times. Later features are not asked in that round.
+   */
   beforeStop?(turn: TurnContext): boolean | Promise<boolean>;
   /** No feature made the model go on. May throw a Problem to end the turn as failed. */
   afterStop?(): void;

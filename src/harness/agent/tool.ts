@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import type { Sandbox } from '../../sandbox/sandbox';
+import type { Settings } from '../protocol/settings';
 import { Redactor } from '../workspace/secrets/redactor';
-import type { TurnContext } from './turn';
+import type { TurnContext } from './turn-context';
 
 /**
  * Something that the model can call. One schema gives it its argument type, its validation and the model's view of it.
@@ -47,12 +48,14 @@ export interface ValidCall {
 
 export interface ToolContext {
   callId: string;
+  settings: Settings;
+  /** A replay has no turn, so a tool that is `replayed` must not read this. */
   turn: TurnContext;
   sandbox: Sandbox;
   /** Knows the markers that stand for secrets, which a file tool must not write. */
   redactor?: Redactor;
-  /** Where else encodings are declared: the folders above the project's `root` on the host, and the editor's setting. */
-  outside?: { root?: string; encoding?: string };
+  /** Helps to find a file's encoding: the project's folder on the host, whose parents may declare one, and the editor's. */
+  encodingHints?: { root?: string; encoding?: string };
   signal: AbortSignal;
   /** Shows output while the call runs. It is not logged. */
   onOutput(text: string): void;
@@ -67,7 +70,7 @@ export interface ToolOutput {
   /** Where the text came from, such as a URL, if a stranger wrote it. The model gets it marked as data. */
   untrusted?: string;
   truncated?: boolean;
-  /** The project files that a file tool wrote, with links resolved. */
+  /** What `saveBytes` returned. With it, the checkpoint can report a write to a file that is ignored. */
   wrote?: string[];
   startedJob?: string;
   /** The background jobs whose end the text reports. */

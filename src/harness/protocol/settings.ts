@@ -20,7 +20,7 @@ export interface SettingRow {
   help: string;
   /** Completes "It must be …", where the schema's type does not say enough. */
   expected?: string;
-  /** Gives the setting a flag on every command that runs a turn. */
+  /** Gives the setting a flag on each command that runs a turn. `belay eval` takes only its `SHARED_SETTINGS`. */
   cli?: {
     /** As in `--max-steps <N>`. Without a value it is a switch that sets `true`. For a list, it may be repeated. */
     flag: string;

@@ -6,7 +6,8 @@ import { formatList } from './wording';
  * What can be known of a call from its name and arguments alone, which is all that the log keeps. Permission rules,
  * replay and every display read this table, and compare no names. What only a running turn needs is on the `Tool`.
  *
- * A tool needs no entry. Without one, only a rule with its name covers it, and it is shown by its name and its first
+ * A tool that names files or runs commands must have an entry, or `read(…)`, `edit(…)` and `bash(…)` rules miss it.
+ * Any other needs none: a rule with its name covers it, and it is shown by its name and its first
  * text argument. Keep the entry of a tool that is removed, because stored sessions still hold its calls.
  */
 const TOOLS: Record<string, ToolProfile> = {

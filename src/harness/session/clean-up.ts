@@ -9,11 +9,11 @@ import { formatBytes } from '../protocol/wording';
 import { configKey } from '../store/config/config-files';
 import { keepReserve, lockToDelete, storeSize } from '../store/disk-space';
 import { openStore, storePaths } from '../store/home';
-import { acquireLease, leaseHolder } from '../store/lease';
+import { acquireLock, lockHolder } from '../store/lock';
 import { checkedSessionOf, forgetDeadOwners, hasLiveOwner, isClaimed, sandboxesOf, storeId } from '../store/sandboxes';
 import { workspaceFold } from '../workspace/state/folds';
 import { WorkerClient } from '../workspace/worker/client';
-import { takeSessionLease } from './session-lock';
+import { takeSessionLock } from './session-lock';
 import { allSessionIds, isListed, listSessions, loadSession, summaryOf } from './stored-session';
 
 const GIB = 1024 ** 3;
@@ -55,7 +55,7 @@ export async function cleanUp(host: Host, options: CleanUpOptions): Promise<Clea
 
 /** Deletes a session, with its pending changes and its sandboxes. Returns warnings. */
 export async function removeSession({ home, backend }: Host, id: string): Promise<string[]> {
-  const lease = await lockToDelete(home, () => takeSessionLease(storePaths.lease(home, id)));
+  const lease = await lockToDelete(home, () => takeSessionLock(storePaths.sessionLock(home, id)));
   const warnings: string[] = [];
   try {
     await Promise.all(sandboxesOf(home, id).map((sandbox) => backend.remove(sandbox))).catch((error: unknown) => {
@@ -77,11 +77,11 @@ async function shrinkStore(host: Host, options: CleanUpOptions): Promise<StoreRe
   const { home, assets, config } = host;
   const quota = (options.quotaGb ?? (await config.user(cleanUpKeys)).storeLimitGb * DEFAULT_SHARE_OF_LIMIT) * GIB;
   openStore(home);
-  const lock = await lockToDelete(home, () => acquireLease(storePaths.cleanUpLock(home), 0));
+  const lock = await lockToDelete(home, () => acquireLock(storePaths.cleanUpLock(home), 0));
   if ('holder' in lock) throw new Problem('session_busy', 'Another clean-up is running.', 'Wait for it to finish.');
   const worker = new WorkerClient(assets, home);
   try {
-    const isBusy = (id: string): boolean => leaseHolder(storePaths.lease(home, id)) !== undefined;
+    const isBusy = (id: string): boolean => lockHolder(storePaths.sessionLock(home, id)) !== undefined;
     const sessions = listSessions(home).sort((a, b) => b.updatedAt - a.updatedAt);
     const isSettled = ({ id, status, pendingFiles }: SessionSummary): boolean =>
       pendingFiles === 0 && status !== 'interrupted' && !isBusy(id) && !mayHoldUnsavedChanges(home, id);
@@ -221,7 +221,7 @@ function mayHoldUnsavedChanges(home: string, sessionId: string): boolean {
 
 /** A guest is only started under the session's lease, so none can appear during the action. */
 async function unlessInUse(home: string, sessionId: string, action: () => Promise<void>): Promise<void> {
-  const lease = await acquireLease(storePaths.lease(home, sessionId), 0);
+  const lease = await acquireLock(storePaths.sessionLock(home, sessionId), 0);
   if ('holder' in lease) return;
   try {
     if (!hasLiveOwner(home, sessionId)) await action();

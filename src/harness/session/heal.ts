@@ -38,7 +38,7 @@ export async function repairSession(
       if (!isLostBlob(error)) throw error;
     });
   }
-  await healFromSandbox(workspace, copy.running);
+  await healFromSandbox(workspace, copy.connectedSandbox);
   await workspace.queue.run(() => giveUpLostFiles(workspace));
 }
 

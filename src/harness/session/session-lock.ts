@@ -6,7 +6,7 @@ import { withdrawals } from '../environment/consents';
 import { INTERRUPTED } from '../protocol/events';
 import { addToStoreSize } from '../store/disk-space';
 import { storePaths } from '../store/home';
-import { acquireLease, leaseHolder, type LeaseAttempt } from '../store/lease';
+import { acquireLock, lockHolder, type LockAttempt } from '../store/lock';
 import { overviewFold } from '../store/overview';
 import { reconcileWrite } from '../workspace/commands/accept';
 import { stateOf, type Workspace } from '../workspace/state/workspace';
@@ -44,7 +44,7 @@ export class SessionLock {
     const { log, home } = this.workspace;
     if (!existsSync(log.file))
       throw new Problem('no_session', 'This session has been deleted.', 'Start a new session.');
-    const lease = await takeSessionLease(this.leaseFolder);
+    const lease = await takeSessionLock(this.leaseFolder);
     let sizeAtStart = Infinity;
     const release = (): void => {
       addToStoreSize(home, log.size - sizeAtStart);
@@ -85,8 +85,8 @@ export class SessionLock {
   }
 }
 
-export async function takeSessionLease(folder: string): Promise<Extract<LeaseAttempt, { release: unknown }>> {
-  const lease = await acquireLease(folder, LOCK_TIMEOUT_MS);
+export async function takeSessionLock(folder: string): Promise<Extract<LockAttempt, { release: unknown }>> {
+  const lease = await acquireLock(folder, LOCK_TIMEOUT_MS);
   if ('release' in lease) return lease;
   throw new Problem(
     'session_busy',
@@ -97,5 +97,5 @@ export async function takeSessionLease(folder: string): Promise<Extract<LeaseAtt
 
 /** Runs once the lease is taken. A clean-up checks the leases once it has its own lock, so one always sees the other. */
 async function waitForCleanUp(home: string): Promise<void> {
-  while (leaseHolder(storePaths.cleanUpLock(home))) await delay(50);
+  while (lockHolder(storePaths.cleanUpLock(home))) await delay(50);
 }

@@ -48,7 +48,7 @@ import { IdleStop } from './idle';
 import { SessionLock } from './session-lock';
 import { liveStatus, type StoredSession } from './stored-session';
 import { Terminals, type TerminalRequest } from './terminals';
-import { Turns, type OpenFeature } from './turns';
+import { TurnQueue, type OpenFeature } from './turn-queue';
 
 const WATCH_INTERVAL_MS = 250;
 
@@ -71,7 +71,7 @@ export class CoreSession {
   private readonly environment: Environment;
   private readonly lock: SessionLock;
   private readonly idle: IdleStop;
-  private readonly turns: Turns;
+  private readonly turns: TurnQueue;
   private readonly terminals: Terminals;
   private readonly features: OpenFeature[] = [];
   private readonly handlers: CommandHandlers = {};
@@ -101,7 +101,7 @@ export class CoreSession {
     const worker = new WorkerClient(host.assets, home);
     const workspace: Workspace = { home, root, config, log, blobs, worker, queue: new Queue(), flaggers: [], redactor };
     this.workspace = workspace;
-    this.lock = new SessionLock(workspace, storePaths.lease(home, id), () => {
+    this.lock = new SessionLock(workspace, storePaths.sessionLock(home, id), () => {
       for (const feature of this.features) feature.recover?.();
     });
 
@@ -116,11 +116,11 @@ export class CoreSession {
     this.idle = new IdleStop({ workspace, copy: environment.copy, hold: (action) => this.lock.hold(action) });
     worker.healers = [
       () => healFromFolder(workspace, secrets),
-      () => healFromSandbox(workspace, environment.copy.running),
+      () => healFromSandbox(workspace, environment.copy.connectedSandbox),
     ];
 
     this.services = { id, host, workspace, environment, models: new Models(host.keys, breakers), control };
-    this.turns = new Turns(this.services, this.features);
+    this.turns = new TurnQueue(this.services, this.features);
     this.terminals = new Terminals(this.services, () => this.execute({ type: 'sync' }));
     this.addHandlers(this.coreCommands());
     for (const feature of features) {
@@ -340,7 +340,7 @@ export class CoreSession {
 
   private control(show: SessionControl['show']): SessionControl {
     const settings = (): Settings => this.settings;
-    const turns = (): Turns => this.turns;
+    const turns = (): TurnQueue => this.turns;
     return {
       get settings() {
         return settings();
@@ -424,7 +424,7 @@ export class CoreSession {
         return await this.healing(() => this.workspace.queue.run(() => secrets.learnOnce().then(command)));
       } finally {
         // The decision is in the log. A guest that fails here is dropped, and the next one is brought up to date.
-        const handedOver = this.lock.hold(() => copy.catchUp()).catch(() => undefined);
+        const handedOver = this.lock.hold(() => copy.pushProposal()).catch(() => undefined);
         if (!this.turns.isRunning) await handedOver;
       }
     });

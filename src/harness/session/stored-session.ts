@@ -15,7 +15,7 @@ import { BlobStore, isLostBlob } from '../store/blobs';
 import { keepReserve } from '../store/disk-space';
 import { encodeLine, EventLog, LOG_VERSION } from '../store/event-log';
 import { openStore, storeFailure, storePaths } from '../store/home';
-import { leaseHolder } from '../store/lease';
+import { lockHolder } from '../store/lock';
 import { overviewFold } from '../store/overview';
 import { workspaceFold } from '../workspace/state/folds';
 import { pairRenames } from '../workspace/trees/file-diff';
@@ -99,7 +99,7 @@ export function summaryOf(home: string, id: string): SessionSummary {
 }
 
 export function liveStatus(home: string, id: string, logged: SessionStatus): SessionStatus {
-  return logged === 'running' && !leaseHolder(storePaths.lease(home, id)) ? 'interrupted' : logged;
+  return logged === 'running' && !lockHolder(storePaths.sessionLock(home, id)) ? 'interrupted' : logged;
 }
 
 function cachedSummary(home: string, id: string, stamp: string): SessionSummary | undefined {

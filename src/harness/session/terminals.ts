@@ -83,7 +83,7 @@ export class Terminals {
     const { environment, control } = this.session;
     const { copy } = environment;
     // A turn is starting the sandbox already, and may be waiting for the user's consent.
-    while (control.isInTurn && !copy.working) await delay(50, undefined, { signal });
+    while (control.isInTurn && !copy.initializedSandbox) await delay(50, undefined, { signal });
     const running = await copy.whenSettled();
     if (running) return running;
     const onProgress = (progress: Progress | null): void => control.show({ type: 'progress', progress });

@@ -6,7 +6,7 @@ import { continueNote } from '../agent/context/last-reply';
 import type { SessionServices, TurnHooks, TurnStart } from '../agent/feature';
 import { runLoop } from '../agent/loop/loop';
 import { closeOpenCalls } from '../agent/loop/run-calls';
-import type { SandboxAccess, SideRequestContext, TurnContext } from '../agent/turn';
+import type { SandboxAccess, SideRequestContext, TurnContext } from '../agent/turn-context';
 import { LimitReached } from '../llm/budget/limits';
 import { isMainRequest, type BodyOf, type Progress, type SessionEvent } from '../protocol/events';
 import type { Mode } from '../protocol/settings';
@@ -91,15 +91,15 @@ async function runWithinLimits(session: TurnSession, request: TurnRequest): Prom
 
   let failure: unknown;
   try {
-    const models = await control.modelContext(request.settings, signal);
-    await models.budget.timed(timeUp, () => runAgent(session, { ...request, signal }, models));
+    const modelContext = await control.modelContext(request.settings, signal);
+    await modelContext.budget.timed(timeUp, () => runAgent(session, { ...request, signal }, modelContext));
   } catch (error) {
     failure = timeUp.signal.reason ?? error;
   }
   try {
     closeOpenCalls(workspace.log, signal.aborted ? messageOf(signal.reason) : 'The turn failed.');
     await copy.checkpoint([]);
-    await copy.catchUp();
+    await copy.pushProposal();
   } catch (error) {
     failure ??= error;
   } finally {
@@ -110,13 +110,13 @@ async function runWithinLimits(session: TurnSession, request: TurnRequest): Prom
   return failure;
 }
 
-async function runAgent(session: TurnSession, request: TurnRequest, models: SideRequestContext): Promise<void> {
+async function runAgent(session: TurnSession, request: TurnRequest, modelContext: SideRequestContext): Promise<void> {
   const { kind, settings, trustProject } = request;
   const sandbox = kind === 'work' ? await startSandbox(session, request) : noSandbox(request.signal);
   const { signal } = sandbox;
   const features = await request.startFeatures({ kind, settings, trustProject, signal });
   const turn: TurnContext = {
-    ...models,
+    ...modelContext,
     ...sandbox.access,
     redactor: session.workspace.redactor,
     settings,
@@ -128,7 +128,7 @@ async function runAgent(session: TurnSession, request: TurnRequest, models: Side
     },
     fallbackChain(purpose) {
       const chosen = purpose === 'main' ? features.map((feature) => feature.models?.()).find(Boolean) : undefined;
-      return chosen ?? models.fallbackChain(purpose);
+      return chosen ?? modelContext.fallbackChain(purpose);
     },
     show: (update) => session.control.show(update),
   };
@@ -186,7 +186,7 @@ async function startSandbox(
     signal,
     access: {
       sandbox: () => copy.ready(spec, signal),
-      workingSandbox: () => copy.working,
+      workingSandbox: () => copy.initializedSandbox,
       checkpoint: (wrote) => void copy.checkpoint(wrote).catch(failUnlessGuestDied),
     },
     abandon(error) {

@@ -5,7 +5,7 @@ import { hashBytes } from '../../base/files/entry';
 import { errorCode } from '../../base/problem';
 import type { SandboxBackend } from '../../sandbox/backend';
 import { storeFailure, storePaths } from './home';
-import { acquireLease, leaseHolder } from './lease';
+import { acquireLock, lockHolder } from './lock';
 
 /*
  * A session's lease is free between turns, while its sandbox runs on. So a process also leaves a claim in the store for
@@ -18,7 +18,7 @@ export function withOwnerClaims(backend: SandboxBackend, home: string): SandboxB
     ...backend,
     async start(spec, options) {
       const claim = join(storePaths.owners(home), `${spec.sessionId}.${randomUUID()}`);
-      await acquireLease(claim, 0);
+      await acquireLock(claim, 0);
       try {
         const link = await backend.start(spec, options);
         // Dead claims can go now, since the new guest's first scan finds any changes that an earlier guest left.
@@ -33,7 +33,7 @@ export function withOwnerClaims(backend: SandboxBackend, home: string): SandboxB
 }
 
 export function hasLiveOwner(home: string, sessionId: string): boolean {
-  return claimsOn(home, sessionId).some((claim) => leaseHolder(claim));
+  return claimsOn(home, sessionId).some((claim) => lockHolder(claim));
 }
 
 /**
@@ -44,7 +44,7 @@ export function isClaimed(home: string, sessionId: string): boolean {
 }
 
 export function forgetDeadOwners(home: string, sessionId: string): void {
-  for (const claim of claimsOn(home, sessionId)) if (!leaseHolder(claim)) drop(claim);
+  for (const claim of claimsOn(home, sessionId)) if (!lockHolder(claim)) drop(claim);
 }
 
 function claimsOn(home: string, sessionId: string): string[] {

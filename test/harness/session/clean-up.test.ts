@@ -3,7 +3,7 @@ import { realpathSync } from 'node:fs';
 import { createHarness, defaultOptions } from '../../../src/harness/harness';
 import { allSessionIds, storeNewSession } from '../../../src/harness/session/stored-session';
 import { openStore, storePaths } from '../../../src/harness/store/home';
-import { acquireLease } from '../../../src/harness/store/lease';
+import { acquireLock } from '../../../src/harness/store/lock';
 import { tempFolder } from '../../support/folders';
 
 describe('the sweep for orphans', () => {
@@ -12,7 +12,7 @@ describe('the sweep for orphans', () => {
     openStore(home);
     const store = (isListed: boolean) => storeNewSession(home, root, { model: 'compat/none' }, { isListed });
     const [listed, busy] = [store(true), store(false), store(false)];
-    const lease = await acquireLease(storePaths.lease(home, busy), 0);
+    const lease = await acquireLock(storePaths.sessionLock(home, busy), 0);
     assert.ok('release' in lease);
     await createHarness(defaultOptions({ BELAY_HOME: home })).sweepOrphans();
     lease.release();

@@ -4,7 +4,7 @@ import type { Model } from '../../llm/models/fallback';
 import { BYTES_PER_TOKEN } from '../../llm/providers/provider';
 import type { BodyOf, EventOf } from '../../protocol/events';
 import { pluralize } from '../../protocol/wording';
-import type { SideRequestContext, TurnContext } from '../turn';
+import type { SideRequestContext, TurnContext } from '../turn-context';
 import {
   conversationFold,
   maskedContent,

@@ -2,7 +2,7 @@ import { SANDBOX_ROOT } from '../../../sandbox/backend';
 import { INSTRUCTION_SEPARATOR } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import { toolSpec } from '../tools/prepare-call';
-import type { TurnContext } from '../turn';
+import type { TurnContext } from '../turn-context';
 import { conversationFold } from './conversation';
 
 type Sources = Pick<TurnContext, 'log' | 'tools' | 'features'>;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { firstBytes } from '../../../base/text/cut';
 import { ToolRefusal, type Tool, type ToolOutput } from '../tool';
-import type { TurnContext } from '../turn';
+import type { TurnContext } from '../turn-context';
 import { conversationFold, itemText, type ContextItem } from './conversation';
 
 const MAX_PAGE_BYTES = 30_000;

@@ -3,7 +3,7 @@ import type { Message, ModelRequest, Reply } from '../../llm/providers/provider'
 import { replyText } from '../../protocol/content';
 import type { Purpose } from '../../protocol/cost';
 import { recordRequest } from '../../store/request-bodies';
-import type { SideRequestContext } from '../turn';
+import type { SideRequestContext } from '../turn-context';
 import { CONTINUE, MAX_CUT_REPLIES, textBefore } from './last-reply';
 
 export type Question = Pick<ModelRequest, 'system' | 'messages'> &

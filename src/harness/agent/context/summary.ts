@@ -9,7 +9,7 @@ import { formatList } from '../../protocol/wording';
 import type { EventLog } from '../../store/event-log';
 import { REASON_NOTE } from '../../workspace/state/notes';
 import type { TurnHooks } from '../feature';
-import type { SideRequestContext } from '../turn';
+import type { SideRequestContext } from '../turn-context';
 import { conversationFold, itemText, type ContextItem } from './conversation';
 import { sideRequest, type Question } from './side-request';
 import { bytesFor, textTokens } from './sizes';

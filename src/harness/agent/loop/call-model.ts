@@ -6,7 +6,7 @@ import { recordRequest } from '../../store/request-bodies';
 import { conversationFold, messagesOf } from '../context/conversation';
 import { currentEpoch } from '../context/epoch';
 import { textBefore, unfinishedText } from '../context/last-reply';
-import type { TurnContext } from '../turn';
+import type { TurnContext } from '../turn-context';
 
 /** Sends the conversation to the model, and logs each request and the reply. */
 export async function callModel(turn: TurnContext): Promise<EventOf<'reply'>> {

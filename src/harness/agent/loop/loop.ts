@@ -4,7 +4,7 @@ import type { StopReason } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import { ContextWindow } from '../context/context-window';
 import { CONTINUE, MAX_CUT_REPLIES, unfinishedText } from '../context/last-reply';
-import type { TurnContext } from '../turn';
+import type { TurnContext } from '../turn-context';
 import { callModel } from './call-model';
 import { closeOpenCalls, runCalls } from './run-calls';
 

@@ -7,7 +7,7 @@ import { conversationFold } from '../context/conversation';
 import { markUntrusted } from '../context/untrusted';
 import type { Tool, ToolContext, ToolOutput } from '../tool';
 import { prepareCall, type RunnableCall } from '../tools/prepare-call';
-import type { TurnContext } from '../turn';
+import type { TurnContext } from '../turn-context';
 
 /** Validates, decides, executes and records a reply's calls, in order. Adjacent read-only calls run together. */
 export async function runCalls(turn: TurnContext, calls: ToolCall[]): Promise<void> {
@@ -78,10 +78,11 @@ async function runCall(turn: TurnContext, sandbox: Sandbox, call: RunnableCall):
   try {
     output = await execute(call, {
       callId: call.id,
+      settings: turn.settings,
       turn,
       sandbox,
       redactor: turn.redactor,
-      outside: { root: first?.type === 'session' ? first.root : undefined, encoding: turn.settings.encoding },
+      encodingHints: { root: first?.type === 'session' ? first.root : undefined, encoding: turn.settings.encoding },
       signal,
       onOutput: (text) => turn.show({ type: 'tool_output', callId: call.id, text }),
     });

@@ -29,7 +29,7 @@ export const read: Tool<Args> = {
   schema,
   readOnly: true,
   subagents: 'all',
-  async run(args, { sandbox, outside, signal }) {
+  async run(args, { sandbox, encodingHints, signal }) {
     const { bytes } = await sandbox.readFile(args.path);
     if (!args.raw && isPdf(args.path, bytes)) return pdfPages(bytes, args, signal);
     const image = await inspectImage(bytes);
@@ -45,7 +45,7 @@ export const read: Tool<Args> = {
         `The ${bytes.length} bytes of ${args.path} are not a PNG, JPEG, GIF or WebP image. Inspect them with bash.`,
       );
     }
-    const decoded = await decodeText(bytes, () => encodingsOf(args.path, { sandbox, outside }));
+    const decoded = await decodeText(bytes, () => encodingsOf(args.path, { sandbox, encodingHints }));
     if (!decoded) {
       throw new ToolRefusal(
         `${args.path} is a binary file of ${bytes.length} bytes (${binaryKind(args.path, bytes)}). Inspect it with bash, e.g. od -c.`,

@@ -18,13 +18,13 @@ export const search: Tool<z.infer<typeof schema>> = {
   schema,
   readOnly: true,
   subagents: 'all',
-  async run({ pattern, glob, path }, { sandbox, outside, signal }) {
+  async run({ pattern, glob, path }, { sandbox, encodingHints, signal }) {
     // Some models fill in every argument, with an empty string for those that they do not need.
     const query = {
       pattern: pattern || undefined,
       glob: glob || undefined,
       path: path || undefined,
-      encoding: outside?.encoding,
+      encoding: encodingHints?.encoding,
     };
     try {
       return report(await sandbox.search(query, signal), `No ${pattern ? 'matches' : 'files'}.${path ? '' : IGNORED}`);

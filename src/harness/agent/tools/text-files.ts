@@ -17,7 +17,7 @@ import { findAddedSecret } from '../../workspace/secrets/redactor';
 import { ToolRefusal, type ToolContext } from '../tool';
 import { keepLineEnds, withoutBom } from './matching';
 
-export type FileContext = Pick<ToolContext, 'sandbox' | 'redactor' | 'outside'>;
+export type FileContext = Pick<ToolContext, 'sandbox' | 'redactor' | 'encodingHints'>;
 
 /** A text file that a tool is about to change. */
 interface EditableText extends DecodedText {
@@ -65,10 +65,10 @@ async function refuseAddedMarker({ sandbox, redactor }: FileContext, path: strin
 }
 
 /** The encodings that are declared for a file. Reads the sandbox, so the agent's own declarations count at once. */
-export async function encodingsOf(path: string, { sandbox, outside = {} }: FileContext): Promise<string[]> {
+export async function encodingsOf(path: string, { sandbox, encodingHints = {} }: FileContext): Promise<string[]> {
   const inProject = posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, path));
   if (inProject.startsWith('../')) return [];
-  const { root = SANDBOX_ROOT, encoding } = outside;
+  const { root = SANDBOX_ROOT, encoding } = encodingHints;
   return declaredEncodings(join(root, inProject), encoding, async (file) => {
     const inCopy = pathWithin(root, file);
     if (inCopy === undefined) return readFromDisk(file);

@@ -165,11 +165,14 @@ class CallRunner {
     const sandbox = await this.sandboxAt(at);
     // As in a session, this event keeps a later setup from getting an open network once a tool has written.
     this.replaySandbox.log.append({ type: 'tool_started', callId: call.id, readOnly: false });
+    const { facts } = this.replaySandbox;
+    if (!facts) throw new Error('a call was replayed before the first turn');
     const output = await prepared.run({
       callId: call.id,
+      settings: facts.settings,
       sandbox,
       redactor: secrets.redactor,
-      outside: { encoding: this.replaySandbox.facts?.settings.encoding },
+      encodingHints: { encoding: facts.settings.encoding },
       signal,
       onOutput: () => undefined,
       get turn(): never {

@@ -103,9 +103,9 @@ class LogReader {
       if (event.type === 'checkpoint') this.checkpoint(event, mirror);
       else this.readEvent(event, index);
     }
-    // What follows the last comparison, such as a hook, can no longer change the tree.
+    // After the last comparison, only the user's files and decisions can change the tree, so hooks and setup are left out.
     const last = this.actions.findLastIndex(({ kind }) => kind === 'compare' || kind === 'merge');
-    const rest = this.actions.slice(last + 1).filter(({ kind }) => kind === 'move');
+    const rest = this.actions.slice(last + 1).filter(({ kind }) => kind === 'move' || kind === 'userFiles');
     return { actions: [...this.actions.slice(0, last + 1), ...rest], tree: this.state.proposed };
   }
 
@@ -266,7 +266,7 @@ function reasonNotToRun(
   traffic: EventOf<'connection'>[],
   allowed: HostRule[],
 ): string | undefined {
-  if (!REPLAYED_TOOLS.some(({ name }) => name === call.name)) return 'its tool reaches outside';
+  if (!REPLAYED_TOOLS.some(({ name }) => name === call.name)) return 'its tool may reach outside';
   if (!result || result.status === 'interrupted') return 'it was interrupted';
   const reached = traffic.filter(
     (to) => ['allowed', 'forwarded'].includes(to.verdict) && !allowed.some((rule) => covers(rule, to)),

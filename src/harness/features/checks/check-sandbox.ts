@@ -20,7 +20,7 @@ import type { Version } from '../../protocol/review';
 import type { Settings } from '../../protocol/settings';
 import { EventLog } from '../../store/event-log';
 import { storePaths } from '../../store/home';
-import { acquireLease } from '../../store/lease';
+import { acquireLock } from '../../store/lock';
 import { checkSandboxId, MAX_CHECK_SANDBOXES } from '../../store/sandboxes';
 import { sync } from '../../workspace/commands/sync';
 import { placeIncluded } from '../../workspace/copy/included';
@@ -73,7 +73,7 @@ export async function withCheckSandbox<Result>(
   // A check never waits for another, of this process or of any other. It takes the next sandbox.
   for (let number = 1; number <= MAX_CHECK_SANDBOXES; number++) {
     const folder = join(storePaths.checks(session.workspace.home, session.id), String(number));
-    const lease = await acquireLease(join(folder, 'lease'), 0);
+    const lease = await acquireLock(join(folder, 'lease'), 0);
     if ('holder' in lease) continue;
     const sandbox = new CheckSandbox(session, checkSandboxId(session.id, number), folder, signal);
     try {
@@ -290,7 +290,7 @@ class CheckSandbox {
     const { copy, workspace } = this.open;
     await copy.checkpoint([]);
     this.logTree(tree);
-    await copy.catchUp();
+    await copy.pushProposal();
     this.signal.throwIfAborted();
     if (!copy.connected || stateOf(workspace).mirror !== tree)
       throw new Problem('sandbox_failed', "The checks' sandbox could not be given the files.", 'Check again.');

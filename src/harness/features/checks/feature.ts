@@ -1,6 +1,6 @@
 import { Problem } from '../../../base/problem';
 import type { Feature, TurnHooks } from '../../agent/feature';
-import type { TurnContext } from '../../agent/turn';
+import type { TurnContext } from '../../agent/turn-context';
 import { environmentKeys } from '../../environment/plan/config-keys';
 import { differencesLine, isFailure, resultLine, verdictOf, type CheckRun } from '../../protocol/checks';
 import type { CommandOf, CommandResults } from '../../protocol/commands';

@@ -301,7 +301,7 @@ async function sandboxDifferences(
 ): Promise<string[] | undefined> {
   const undelivered = stateOf(workspace).undelivered.map(({ path }) => path);
   const clean = new Map(inventory?.map(({ path, content }) => [path, content]));
-  const sandbox = inventory && copy.working;
+  const sandbox = inventory && copy.initializedSandbox;
   // The agent's sandbox may stop at any moment, and the verdict stands without it.
   const [items = [], jobs = []] = await Promise.all([sandbox?.inventory(), sandbox?.listJobs()]).catch(() => []);
   const included = new Set(

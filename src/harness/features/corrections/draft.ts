@@ -4,7 +4,7 @@ import { cutMiddle } from '../../../base/text/cut';
 import { jsonOfReply } from '../../agent/context/last-reply';
 import { sideRequest } from '../../agent/context/side-request';
 import { bytesFor, UNKNOWN_WINDOW } from '../../agent/context/sizes';
-import type { SideRequestContext } from '../../agent/turn';
+import type { SideRequestContext } from '../../agent/turn-context';
 import { textOf } from '../../protocol/content';
 import { ruleKindSchema, type DraftedRule } from '../../protocol/rules';
 import { MAX_FRONT_MATTER_LENGTH } from '../../store/config/front-matter';

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { Problem } from '../../../base/problem';
 import { isRegExp } from '../../../base/text/is-regexp';
 import type { Feature, TurnHooks } from '../../agent/feature';
-import type { TurnContext } from '../../agent/turn';
+import type { TurnContext } from '../../agent/turn-context';
 import { replyText, textOf } from '../../protocol/content';
 import { isMainRequest } from '../../protocol/events';
 import { configKey } from '../../store/config/config-files';

@@ -5,7 +5,7 @@ import { cutMiddle } from '../../../base/text/cut';
 import { withoutOwnTags } from '../../agent/context/untrusted';
 import type { Feature, TurnHooks } from '../../agent/feature';
 import { systemText } from '../../agent/tool';
-import type { TurnContext } from '../../agent/turn';
+import type { TurnContext } from '../../agent/turn-context';
 import { fitsWildcard } from '../../environment/plan/permission-rules';
 import { hookMomentSchema, hookRunSchema } from '../../protocol/integrations';
 import { configKey } from '../../store/config/config-files';

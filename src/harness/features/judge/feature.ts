@@ -6,7 +6,7 @@ import { jsonOfReply } from '../../agent/context/last-reply';
 import { sideRequest } from '../../agent/context/side-request';
 import { bytesFor, UNKNOWN_WINDOW } from '../../agent/context/sizes';
 import type { Feature } from '../../agent/feature';
-import type { SideRequestContext } from '../../agent/turn';
+import type { SideRequestContext } from '../../agent/turn-context';
 import { textOf } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import { isReadOnly, planOf } from '../../protocol/modes';

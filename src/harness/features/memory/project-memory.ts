@@ -7,7 +7,7 @@ import type { Secrets } from '../../environment/secrets';
 import { INDEX, type MemoryChange } from '../../protocol/memory';
 import { readJsonc } from '../../store/config/jsonc';
 import { storeFailure, storePaths } from '../../store/home';
-import { acquireLease } from '../../store/lease';
+import { acquireLock } from '../../store/lock';
 import { redactNote } from '../../workspace/secrets/find-secrets';
 import {
   entriesOf,
@@ -160,7 +160,7 @@ export class ProjectMemory {
   }
 
   private async withLock<Result>(action: () => Promise<Result>): Promise<Result> {
-    const lease = await acquireLease(join(this.folder, '.lock'), LOCK_TIMEOUT_MS);
+    const lease = await acquireLock(join(this.folder, '.lock'), LOCK_TIMEOUT_MS);
     if ('holder' in lease)
       throw new Problem('session_busy', `Process ${lease.holder.pid} is writing this project's memory.`, 'Try again.');
     try {

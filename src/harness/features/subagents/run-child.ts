@@ -5,7 +5,7 @@ import type { SessionServices, TurnHooks } from '../../agent/feature';
 import { limitHooks } from '../../agent/loop/limits';
 import { runLoop } from '../../agent/loop/loop';
 import { noteEndedJobs } from '../../agent/tools/bash';
-import type { SandboxAccess, TurnContext } from '../../agent/turn';
+import type { SandboxAccess, TurnContext } from '../../agent/turn-context';
 import { isStep } from '../../llm/budget/ledger';
 import { modelKeys } from '../../llm/models/models';
 import type { Envelope, EventBody } from '../../protocol/events';
@@ -124,7 +124,7 @@ async function withOwnSandbox(
         if (failure) throw failure;
         return sandbox;
       },
-      workingSandbox: () => copy.working,
+      workingSandbox: () => copy.initializedSandbox,
       checkpoint: (wrote) => void copy.checkpoint(wrote).catch(keepFailure),
     });
     await copy.whenSettled();

@@ -2,7 +2,7 @@ import { messageOf, Problem } from '../../../base/problem';
 import { shorten } from '../../../base/text/cut';
 import { closeOpenCalls } from '../../agent/loop/run-calls';
 import { ToolRefusal } from '../../agent/tool';
-import type { TurnContext } from '../../agent/turn';
+import type { TurnContext } from '../../agent/turn-context';
 import { textOf } from '../../protocol/content';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import { presentEvent, setupSubject, titleAndBody } from '../../protocol/presenter';

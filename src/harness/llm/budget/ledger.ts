@@ -16,7 +16,7 @@ import {
 import { INTERRUPTED } from '../../protocol/events';
 import type { Fold } from '../../store/event-log';
 import { storeFailure, storePaths } from '../../store/home';
-import { leaseHolder } from '../../store/lease';
+import { lockHolder } from '../../store/lock';
 
 const holdSchema = z.object({
   type: z.literal('hold'),
@@ -77,7 +77,7 @@ export class Ledger {
   }
 
   isUnderWay({ session, pid }: Hold): boolean {
-    return leaseHolder(storePaths.lease(this.home, session))?.pid === pid;
+    return lockHolder(storePaths.sessionLock(this.home, session))?.pid === pid;
   }
 
   private apply(entry: Entry | undefined): void {

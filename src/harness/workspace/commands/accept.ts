@@ -5,7 +5,7 @@ import type { BodyOf, EventOf, FileWrite } from '../../protocol/events';
 import type { Skipped, Version } from '../../protocol/review';
 import { formatList } from '../../protocol/wording';
 import { storePaths } from '../../store/home';
-import { acquireLease } from '../../store/lease';
+import { acquireLock } from '../../store/lock';
 import type { WriteRequest } from '../live/write-live';
 import { summarizePaths } from '../state/folds';
 import { undoNote } from '../state/notes';
@@ -158,7 +158,7 @@ function requestOf({ root, log }: Workspace, intent: EventOf<'write_started'>): 
 
 /** Holds the lock that all sessions of a folder share, and makes sure that the folder is on the session's branch. */
 async function withFolderLock<Result>(workspace: Workspace, action: () => Promise<Result>): Promise<Result> {
-  const lock = await acquireLease(storePaths.folderLock(workspace.home, workspace.root), FOLDER_LOCK_TIMEOUT_MS);
+  const lock = await acquireLock(storePaths.folderLock(workspace.home, workspace.root), FOLDER_LOCK_TIMEOUT_MS);
   if ('holder' in lock) {
     throw new Problem(
       'session_busy',

@@ -100,8 +100,8 @@ export async function undo(
 ): Promise<Decision> {
   if ([accept !== undefined, rejection, decision !== undefined].filter(Boolean).length > 1)
     throw new Problem('usage', 'An undo takes back one decision, and several were named.', 'Name only one.');
-  if (decision === undefined ? !rejection : stateOf(workspace).undoable.has(decision))
-    return undoAccept(workspace, accept ?? decision);
+  if (decision === undefined && !rejection) return undoAccept(workspace, accept);
+  if (decision !== undefined && stateOf(workspace).undoable.has(decision)) return undoAccept(workspace, decision);
 
   const revision = [...workspace.log.fold(undoHistoryFold).revisions.values()].findLast(({ id, kind }) =>
     rejection ? kind === 'reject' || kind === 'drop' : id === decision,

@@ -64,18 +64,18 @@ export class WorkingCopy {
   }
 
   /** The running sandbox, initialized or not. Use it only to read files. */
-  get running(): Sandbox | undefined {
+  get connectedSandbox(): Sandbox | undefined {
     return this.connected ? this.guest?.sandbox : undefined;
   }
 
   /** The running sandbox, if it has been initialized. */
-  get working(): Sandbox | undefined {
+  get initializedSandbox(): Sandbox | undefined {
     return this.connected && this.guest?.isInitialized ? this.guest.sandbox : undefined;
   }
 
-  /** Resolves to `working` once all earlier operations, such as setup or a checkpoint, have finished. */
+  /** Resolves to `initializedSandbox` once all earlier operations, such as setup or a checkpoint, have finished. */
   whenSettled(): Promise<Sandbox | undefined> {
-    return this.operations.run(() => Promise.resolve(this.working));
+    return this.operations.run(() => Promise.resolve(this.initializedSandbox));
   }
 
   /** A sandbox that holds the proposal, once every earlier checkpoint is in. Starts one if need be. */
@@ -119,7 +119,7 @@ export class WorkingCopy {
   }
 
   /** Hands the user's decisions to a running guest. A file that it cannot write yet is left for `ready`. */
-  catchUp(): Promise<void> {
+  pushProposal(): Promise<void> {
     return this.withGuest((guest) => guest.files.push());
   }
 

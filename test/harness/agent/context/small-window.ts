@@ -3,7 +3,7 @@ import * as z from 'zod';
 import type { TurnHooks } from '../../../../src/harness/agent/feature';
 import { runLoop } from '../../../../src/harness/agent/loop/loop';
 import type { Tool } from '../../../../src/harness/agent/tool';
-import type { TurnContext } from '../../../../src/harness/agent/turn';
+import type { TurnContext } from '../../../../src/harness/agent/turn-context';
 import { Breaker } from '../../../../src/harness/llm/models/fallback';
 import { Models } from '../../../../src/harness/llm/models/models';
 import { BlobStore } from '../../../../src/harness/store/blobs';

@@ -68,9 +68,9 @@ describe('the tools in a real sandbox', () => {
 
     it("writes the first character that is not ASCII in the editor's encoding", async () => {
       await put('old/f', 'n=1\n');
-      await edit('1', 'Да', { outside: { encoding: 'windows1251' } });
+      await edit('1', 'Да', { encodingHints: { encoding: 'windows1251' } });
       assert.equal(await get('old/f'), 'n=\xC4\xE0\n');
-      const found = await use('search', { pattern: 'Да', path: 'old' }, { outside: { encoding: 'windows1251' } });
+      const found = await use('search', { pattern: 'Да', path: 'old' }, { encodingHints: { encoding: 'windows1251' } });
       assert.equal(found.text, 'old/f:1:n=Да');
     });
 

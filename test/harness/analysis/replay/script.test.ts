@@ -46,7 +46,7 @@ describe("a replay's script", () => {
         ...[...called(3, 'mcp__db__insert', false), resulted('c'), checkpoint('A', 3, 'c')],
         ...lastCall,
       ),
-      { actions: ['move A', 'call', 'compare Z'], reasons: ['3: its tool reaches outside'] },
+      { actions: ['move A', 'call', 'compare Z'], reasons: ['3: its tool may reach outside'] },
     );
   });
 

@@ -7,7 +7,7 @@ import { costFold } from '../../../../src/harness/protocol/cost';
 import { BlobStore } from '../../../../src/harness/store/blobs';
 import { EventLog } from '../../../../src/harness/store/event-log';
 import { storePaths } from '../../../../src/harness/store/home';
-import { acquireLease } from '../../../../src/harness/store/lease';
+import { acquireLock } from '../../../../src/harness/store/lock';
 import { userConfigSchema } from '../../../support/config';
 import { tempFolder } from '../../../support/folders';
 
@@ -22,7 +22,7 @@ export function newLog(home = tempFolder()): EventLog {
 
 /** A session in a turn, with a real log, lease and ledger. */
 export async function books(config: object, { home = tempFolder(), sessionId = 'a', model = 'compat/scripted' } = {}) {
-  await acquireLease(storePaths.lease(home, sessionId), 0);
+  await acquireLock(storePaths.sessionLock(home, sessionId), 0);
   const log = newLog(home);
   const { limits, prices } = userConfigSchema.parse(config);
   const budget = await Budget.open({

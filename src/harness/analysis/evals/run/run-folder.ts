@@ -8,7 +8,7 @@ import { budgetKeys } from '../../../llm/budget/limits';
 import type { Settings } from '../../../protocol/settings';
 import { ConfigFiles } from '../../../store/config/config-files';
 import { openStore, storePaths } from '../../../store/home';
-import { acquireLease, leaseHolder } from '../../../store/lease';
+import { acquireLock, lockHolder } from '../../../store/lock';
 import { storeId } from '../../../store/sandboxes';
 import { telemetryKeys } from '../../telemetry/feature';
 import type { EvalHost } from './case-session';
@@ -57,7 +57,7 @@ export async function openRunFolder(
   const name = `${new Date().toISOString().replace(/\D/g, '')}-${key}`;
   const path = unfinished && !fresh ? unfinished : join(host.home, 'evals', name);
   mkdirSync(path, { recursive: true, mode: 0o700 });
-  const lease = await acquireLease(join(path, 'lease'), 0);
+  const lease = await acquireLock(join(path, 'lease'), 0);
   if ('holder' in lease)
     throw new Problem(
       'session_busy',
@@ -67,7 +67,7 @@ export async function openRunFolder(
   if (!needsEngine) replaceFile(join(path, LOCAL), '');
   await cleanUpRun(host, path);
   for (const [age, other] of runFolders(host.home).entries()) {
-    if (leaseHolder(join(other, 'lease'))) continue;
+    if (lockHolder(join(other, 'lease'))) continue;
     // A run leaves its projects behind only if it was killed or its clean-up failed.
     const isCleanedUp = !existsSync(join(other, 'projects')) || (await cleanUpRun(host, other));
     if (isCleanedUp && age >= KEPT_RUNS) rmSync(other, { recursive: true, force: true });

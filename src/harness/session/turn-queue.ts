@@ -14,7 +14,7 @@ type Ending = CommandResults['send'];
 export type OpenFeature = SessionHooks & Pick<Feature, 'withoutTools'>;
 
 /** Runs a session's turns, one at a time. A message that comes during one joins it. */
-export class Turns {
+export class TurnQueue {
   private turn: { stop: AbortController; begun: Promise<true>; ended: Promise<Ending> } | undefined;
   private workBetween = new AbortController();
   private checks = new AbortController();

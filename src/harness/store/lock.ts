@@ -31,7 +31,7 @@ interface Holder {
   started?: string;
 }
 
-export type LeaseAttempt = { release(): void } | { holder: Holder };
+export type LockAttempt = { release(): void } | { holder: Holder };
 
 const POLL_MS = 20;
 const HEARTBEAT_MS = 10_000;
@@ -39,10 +39,10 @@ const HEARTBEAT_MS = 10_000;
 const STALE_MS = 60_000;
 
 /** Waits up to `timeoutMs` for the lease. If it is still held then, resolves to its holder. */
-export async function acquireLease(folder: string, timeoutMs: number): Promise<LeaseAttempt> {
+export async function acquireLock(folder: string, timeoutMs: number): Promise<LockAttempt> {
   const deadline = Date.now() + timeoutMs;
   for (;;) {
-    let attempt: LeaseAttempt | undefined;
+    let attempt: LockAttempt | undefined;
     try {
       attempt = claim(folder);
     } catch (error) {
@@ -54,12 +54,12 @@ export async function acquireLease(folder: string, timeoutMs: number): Promise<L
 }
 
 /** The live process that holds a lease, if any. */
-export function leaseHolder(folder: string): Holder | undefined {
+export function lockHolder(folder: string): Holder | undefined {
   return liveHolder(join(folder, String(Math.max(0, ...claimsIn(folder)))));
 }
 
 /** Tries once to take the lease. Undefined after losing a race with another claimant. */
-function claim(folder: string): LeaseAttempt | undefined {
+function claim(folder: string): LockAttempt | undefined {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const earlier = claimsIn(folder);
   const last = Math.max(0, ...earlier);

@@ -5,12 +5,12 @@ import { readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { mock } from 'node:test';
-import { acquireLease, leaseHolder } from '../../../src/harness/store/lease';
+import { acquireLock, lockHolder } from '../../../src/harness/store/lock';
 import { tempFolder } from '../../support/folders';
 
 function inAnotherProcess(body: string, ...args: string[]) {
-  const module = JSON.stringify(require.resolve('../../../src/harness/store/lease'));
-  const script = `const { acquireLease } = require(${module}); (async () => { ${body} })()`;
+  const module = JSON.stringify(require.resolve('../../../src/harness/store/lock'));
+  const script = `const { acquireLock } = require(${module}); (async () => { ${body} })()`;
   return spawn(process.execPath, ['--require', 'tsx/cjs', '--eval', script, ...args], {
     stdio: ['pipe', 'pipe', 'inherit'],
   });
@@ -20,18 +20,18 @@ describe('a lease', () => {
   it('is refused while its holder lives, and free once it is killed', async () => {
     const folder = tempFolder();
     const child = inAnotherProcess(
-      'await acquireLease(process.argv[1], 0); console.log(); process.stdin.resume()',
+      'await acquireLock(process.argv[1], 0); console.log(); process.stdin.resume()',
       folder,
     );
     await once(child.stdout, 'data');
-    assert.equal(((await acquireLease(folder, 0)) as any).holder.pid, child.pid);
+    assert.equal(((await acquireLock(folder, 0)) as any).holder.pid, child.pid);
 
     child.kill('SIGKILL');
     await once(child, 'exit');
-    const lease = await acquireLease(folder, 0);
+    const lease = await acquireLock(folder, 0);
     assert.ok('release' in lease);
     lease.release();
-    assert.equal(leaseHolder(folder), undefined);
+    assert.equal(lockHolder(folder), undefined);
   });
 
   it('judges a holder on another host by its heartbeat, and never by a local pid', async () => {
@@ -39,9 +39,9 @@ describe('a lease', () => {
       const folder = tempFolder();
       const holder = { ...local, host: `not-${hostname()}` };
       writeFileSync(join(folder, '1'), JSON.stringify(holder));
-      assert.deepEqual(await acquireLease(folder, 0), { holder });
+      assert.deepEqual(await acquireLock(folder, 0), { holder });
       utimesSync(join(folder, '1'), 0, 0);
-      assert.ok('release' in (await acquireLease(folder, 0)));
+      assert.ok('release' in (await acquireLock(folder, 0)));
     }
   });
 
@@ -54,7 +54,7 @@ describe('a lease', () => {
     };
     mock.timers.enable({ apis: ['setInterval'] });
     try {
-      const lease = await acquireLease(folder, 0);
+      const lease = await acquireLock(folder, 0);
       assert.ok('release' in lease && isTouched());
       lease.release();
       assert.ok(!isTouched());
@@ -67,7 +67,7 @@ describe('a lease', () => {
     const [folder, counter] = [tempFolder(), join(tempFolder(), 'counter')];
     writeFileSync(counter, '0');
     const count = `for (let round = 0; round < 100; round++) {
-      const lease = await acquireLease(process.argv[1], 100000);
+      const lease = await acquireLock(process.argv[1], 100000);
       const value = Number(fs.readFileSync(process.argv[2], 'utf8'));
       await new Promise(setImmediate);
       fs.writeFileSync(process.argv[2], String(value + 1));
