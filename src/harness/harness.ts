@@ -129,15 +129,15 @@ export type { KeySource, ListedModel } from './llm/providers/provider';
 export type { Part, PromptMessage } from './llm/providers/wire-format';
 
 /**
- * Every feature. Their order matters: hooks are asked in it, and the system text and the tools are put together in it.
- * A new feature usually goes just before `checksFeature`.
+ * Every feature. The order matters: the loop calls their hooks in this order, and builds the system text and the list
+ * of tools in it too. A new feature usually goes just before `checksFeature`.
  */
 const FEATURES: Feature[] = [
-  // Subagents come first, so that the others judge the work with the writers' changes in it.
+  // Subagents come first, so that the changes of writer subagents are merged before other features judge the work.
   subagentsFeature,
   limitsFeature,
   modesFeature,
-  // Guardrails come before permissions, so that the user is not asked about a call that one would hold back.
+  // Guardrails come before permissions, so that the user is not asked about a call that a guardrail would block.
   guardrailsFeature,
   permissionsFeature,
   allowedToolsFeature,
@@ -152,7 +152,7 @@ const FEATURES: Feature[] = [
   analyzeFeature,
   questionsFeature,
   mcpFeature,
-  // These act on the reply that ends the turn, so they follow all that can send the model back to work.
+  // These act on the reply that ends the turn, so they come after the other features that send the model back to work.
   checksFeature,
   structuredAnswerFeature,
   planFeature,
@@ -181,7 +181,7 @@ export const CONFIG_KEYS: ConfigKeys = {
   ...cleanUpKeys,
 };
 
-/** The store, the engine and the keys that these variables name. */
+/** Builds the options from environment variables, which name the store, the container engine and the API keys. */
 export function defaultOptions(env: NodeJS.ProcessEnv, assets = __dirname): HarnessOptions {
   const home = defaultHome(env);
   const backend = allBackends({ assets, home, env });
@@ -211,7 +211,7 @@ export class Harness {
     this.models = modelCatalog(this.host.keys, this.host.env);
   }
 
-  /** Checks the folder, the model and its key before it stores anything. */
+  /** Creates a session. It checks the folder, the model and the model's API key before it stores anything. */
   async create(folder: string, settings: Settings): Promise<Session> {
     const checked = checkSettings(settings);
     const root = projectRoot(folder, this.home);
@@ -228,8 +228,8 @@ export class Harness {
   }
 
   /**
-   * A new session that goes on from a point of another, which is left as it is and may be running. Before a
-   * message, it takes that message's mode unless the settings name one.
+   * Creates a session that continues from a point in another session. That other session is not changed, and may be
+   * running. A fork from just before a message gets that message's mode, unless `settings` names a mode.
    */
   async fork(id: string, target: HistoryTarget, settings: Settings): Promise<Session> {
     const checked = checkSettings(settings);
@@ -242,12 +242,12 @@ export class Harness {
     return session;
   }
 
-  /** Newest first; with `folder`, only those of the projects that hold it. */
+  /** Lists sessions, newest first. With `folder`, lists only the sessions whose project contains that folder. */
   async list(folder?: string): Promise<SessionSummary[]> {
     return listSessions(this.home, folder);
   }
 
-  /** The last events of a long session, to show while it is opened. None for a short one. */
+  /** The last events of a long session, to show while the whole log loads. Empty for a short session. */
   async tail(id: string): Promise<SessionEvent[]> {
     return logTail(storePaths.log(this.home, findSession(this.home, id, this.home)), new BlobStore(this.home));
   }
@@ -259,8 +259,9 @@ export class Harness {
   }
 
   /**
-   * Starts a sandbox with a copy of the folder, which the next session that is created there takes over. It lists no
-   * session, asks nothing, pulls and builds nothing, and runs nothing of the project's. Says whether it is ready.
+   * Starts a sandbox with a copy of the folder, for the next session that is created in that folder to take over. It
+   * adds no session to the user's list, asks no question, pulls and builds no image, and runs none of the project's
+   * code. Returns whether the sandbox is ready.
    */
   async warm(folder: string, settings: Settings): Promise<boolean> {
     const root = projectRoot(folder, this.home);
@@ -270,7 +271,7 @@ export class Harness {
     return isReady;
   }
 
-  /** Removes the sandbox that `warm` started, unless a session has it. */
+  /** Removes the sandbox that `warm` started, unless a session has taken it over. */
   async discardWarmSandbox(): Promise<void> {
     const discarded = this.warmSandbox;
     this.warmSandbox = undefined;
@@ -286,12 +287,15 @@ export class Harness {
     return cleanUp(this.host, options);
   }
 
-  /** The cheap part of a clean-up: stops sandboxes that have no owner, and deletes those of deleted sessions. */
+  /** The cheap part of a clean-up: stops sandboxes that no live process owns, and deletes those of deleted sessions. */
   sweepOrphans(): Promise<SandboxReport> {
     return sweepSandboxes(this.host, { thorough: false });
   }
 
-  /** What runs this kind of sandbox, such as which engine answers. Rejects with a Problem when none does. */
+  /**
+   * Describes what runs this kind of sandbox, such as the container engine. Rejects with a Problem if it is not
+   * available.
+   */
   describeSandbox(sandbox: Settings['sandbox'], signal: AbortSignal): Promise<string> {
     return this.host.backend.describe(sandbox, signal);
   }
@@ -305,17 +309,20 @@ export class Harness {
     return (await import('./features/doctor/doctor')).runDoctor(this.host, request);
   }
 
-  /** Sets a key of a project's config or, without `root`, of the user's. `undefined` unsets it. Says whether that changed the file. */
+  /**
+   * Sets a key in a project's config or, without `root`, in the user's config. A `value` of `undefined` removes the
+   * key. Returns whether the file changed.
+   */
   saveConfig(root: string | undefined, path: string[], value: unknown): Promise<boolean> {
     return saveConfigValue(this.config, root, path, value);
   }
 
-  /** Puts withheld or ignored files in this folder's sandboxes. Returns the sentence that tells the user so. */
+  /** Adds withheld or ignored files to this folder's sandboxes. Returns a confirmation to show to the user. */
   async include(folder: string, paths: string[]): Promise<string> {
     return (await import('./environment/include')).addIncluded(this.config, projectRoot(folder, this.home), paths);
   }
 
-  /** What the user has allowed for this folder, and for all. */
+  /** The user's stored consents: those for this folder, and those for all folders. */
   grants(folder: string): Promise<StoredGrant[]> {
     return storedGrants(this.home, realPath(folder));
   }
@@ -324,7 +331,7 @@ export class Harness {
     return revokeGrant(this.home, realPath(folder), grant);
   }
 
-  /** What a new session in this folder would be told. */
+  /** The instructions that the model would get in a new session in this folder. */
   instructions(folder: string): Promise<InstructionsReport> {
     return reportInstructions({ home: this.home, userHome: this.host.userHome, root: realPath(folder) });
   }
@@ -354,7 +361,7 @@ export class Harness {
     return findTaskTemplate(await this.tasks(folder), name);
   }
 
-  /** The message that a task stands for. Send it with the task's `mode` and `tools`. */
+  /** Fills in a task template, and returns the message. Send it with the template's `mode` and `tools`. */
   async writeTask(folder: string, task: TaskTemplate, inputs: TemplateInputs): Promise<string> {
     return templateMessage({ ...this.host, root: projectRoot(folder, this.home) }, task, inputs);
   }
@@ -397,7 +404,7 @@ export class Harness {
     return (await import('./analysis/evals/cases/save-case')).saveCase(this.home, session, request);
   }
 
-  /** Runs suites of cases. Their sessions get stores of their own, and so are in none of the user's lists. */
+  /** Runs suites of eval cases. Their sessions are kept in separate stores, so the user's lists do not show them. */
   async evals(options: Pick<EvalHost, 'trustProject' | 'image' | 'signal' | 'warn'>): Promise<Evals> {
     const { Evals } = await import('./analysis/evals/evals');
     const optionsFor = (home: string): Host => hostOf(this.optionsFor(home));
@@ -445,13 +452,19 @@ export class Session extends CoreSession {
   readonly sandboxRoot = SANDBOX_ROOT;
   private readonly children = new ChildLogs(this.services.workspace.log, this.services.workspace.blobs);
 
-  /** The verdict on the pending changes. With `readsFolder`, edits of the user's that no sync has seen make it stale. */
+  /**
+   * The checks' verdict on the pending changes. With `readsFolder`, the verdict also counts as stale if the user has
+   * edited files since the last sync.
+   */
   async checks(options: { readsFolder?: boolean } = {}): Promise<CheckStatus> {
     await this.catchUpWithLog();
     return checkStatus(this.services.workspace, this.settings.checks, options);
   }
 
-  /** The encodings that the project declares for a file, in pending files too, and then the editor's `encoding`. */
+  /**
+   * The encodings to try for a file: first those that the project declares, counting pending changes to its config
+   * files, and then the editor's `encoding`.
+   */
   async declaredEncodings(path: string, { encoding }: Pick<Settings, 'encoding'> = this.settings): Promise<string[]> {
     const project = { root: this.root, settings: { encoding }, content: this.content.bind(this) };
     return proposedEncodings(project, (await this.review()).files, path);

@@ -15,7 +15,7 @@ import type { SideRequestContext, TurnContext } from './turn-context';
 
 /** One thing that Belay can do. `harness.ts` lists all of them, and nothing below `features/` knows any by name. */
 export interface Feature {
-  /** Its keys in the config files. Read them with `workspace.config`. */
+  /** The feature's keys in the config files. Read them with `workspace.config`. */
   config?: ConfigKeys;
   /** Whether it takes part in a turn that has no tools and no sandbox, such as one that writes a commit message. */
   withoutTools?: true;
@@ -23,7 +23,7 @@ export interface Feature {
   open(session: SessionServices): SessionHooks;
 }
 
-/** What a session lends to a feature. Pass on only the members that a function uses. */
+/** The parts of a session that a feature can use. Pass a function only the members that it needs. */
 export interface SessionServices {
   id: string;
   host: Host;
@@ -33,17 +33,22 @@ export interface SessionServices {
   control: SessionControl;
 }
 
-/** How a feature's work fits in with the session's own. */
+/** Lets a feature coordinate its work with the session's turns and lock. */
 export interface SessionControl {
   readonly settings: Settings;
   readonly isInTurn: boolean;
-  /** For checks, which run beside any turn. Stop aborts this signal, and a new one then takes its place. */
+  /**
+   * The signal for checks, which can run during or between turns. Stop aborts it, and replaces it with a new signal.
+   */
   readonly checkSignal: AbortSignal;
-  /** Keeps other processes from writing to the log. Outside a turn, append only under it. Calls may nest. */
+  /**
+   * Runs `action` under the session's lock, which keeps other processes from writing to the log. Outside a turn, append
+   * to the log only inside this call. Calls may nest.
+   */
   withLock<Result>(action: () => Result | Promise<Result>): Promise<Result>;
-  /** Takes the lock for work that must not meet a turn. It is refused during one, and Stop aborts the signal. */
+  /** Runs `work` under the session's lock, or rejects if a turn is running. Stop aborts the signal. */
   betweenTurns<Result>(work: (signal: AbortSignal) => Result | Promise<Result>): Promise<Result>;
-  /** The models, the log and a fresh budget of one turn's size. Pass it to `sideRequest` to ask a model. */
+  /** What `sideRequest` needs to ask a model: the models, the log, and a new budget with the limits of one turn. */
   modelContext(settings: Settings, signal: AbortSignal): Promise<SideRequestContext & { budget: Budget }>;
   /** Keeps the sandbox from stopping as idle until the returned function is called. */
   keepAwake(): () => void;
@@ -59,22 +64,25 @@ type ResultOf<Type extends Command['type']> = CommandResults[Type] extends undef
 
 /** What a feature adds to a session. */
 export interface SessionHooks {
-  /** Their schemas are in `protocol/commands.ts`. */
+  /** Handlers for the feature's commands. The commands' schemas are in `protocol/commands.ts`. */
   commands?: CommandHandlers;
   /** Marks pending files that Accept All and automatic accepts must leave for a closer look. */
   flags?: Flagger;
-  /** Runs as each turn starts, once the project's files are synced and its environment is agreed. */
+  /** Runs as each turn starts, after the project's files are synced and the environment is prepared. */
   turn?(start: TurnStart): TurnHooks | Promise<TurnHooks>;
   /** Runs after a turn of this process has logged its end. */
   turnEnded?(): void;
-  /** Closes what a process that died in mid-turn left open in the log. */
+  /** Runs after a process died in mid-turn. It closes what the feature left open in the log, such as a question. */
   recover?(): void;
   /** Runs when the session closes, after its turn has stopped and before its sandbox does. */
   close?(): Promise<void>;
 }
 
 export interface TurnStart {
-  /** `answer` has no tools. `compact` only summarises, so it should ask the user nothing and start nothing. */
+  /**
+   * `work` is a normal turn, and `answer` is a turn without tools. A `compact` turn only summarises, so a feature
+   * should ask the user nothing and start nothing in it.
+   */
   kind: 'work' | 'answer' | 'compact';
   settings: Settings;
   trustProject?: boolean;
@@ -85,32 +93,38 @@ export interface TurnStart {
 export interface TurnHooks {
   /** A change in the list of names starts a new epoch, so offer the same tools throughout a session. */
   tools?: Tool[];
-  /** Changes the list of all features' tools. It is asked before each step. */
+  /** Filters or extends the tools that all features offer. It is called before each step. */
   selectTools?(tools: Tool[]): Tool[];
   /** The models that answer in place of the session's own, if any. */
   models?(): Promise<Model[]> | undefined;
-  /** Its part of the system text, which is read when an epoch starts. Later news must go in a note. */
+  /** The feature's part of the system text. It is read only when an epoch starts, so send later changes in a note. */
   instructions?(): Promise<Instruction[]>;
-  /** Text that must survive a compaction word for word. It is read at each one, and follows the summary. */
+  /**
+   * Text that must survive a compaction word for word. Each compaction calls this, and puts the text after its summary.
+   */
   kept?(log: EventLog): string | undefined;
   /** May append notes, or throw a Problem to end the turn. */
   beforeStep?(turn: TurnContext): void | Promise<void>;
-  /** A string refuses the call, and is its result. May throw a Problem to end the turn. */
+  /**
+   * Return a string to refuse the call: the model gets it as the call's result. May throw a Problem to end the turn.
+   */
   beforeCall?(call: ValidCall, turn: TurnContext): Promise<string | undefined> | string | undefined;
-  /** May give a changed output, or throw a Problem to end the turn with the output unrecorded. */
+  /** May return a changed output. May also throw a Problem to end the turn, in which case the output is not logged. */
   afterCall?(
     call: ValidCall,
     output: ToolOutput,
     turn: TurnContext,
   ): Promise<ToolOutput | undefined> | ToolOutput | undefined;
-  /** Checks a part of a subagent's report. A string replaces that part. May throw a Problem to end the turn. */
+  /**
+   * Checks a part of a subagent's report. Return a string to replace that part. May throw a Problem to end the turn.
+   */
   beforeReport?(text: string, part: 'message' | 'merge'): string | undefined;
   /**
    * The model has finished. To make it go on, return true after `turn.log.append({ type: 'note', source, text })`, where
    * `source` names the feature to the user. Do so a bounded number of times. Later features are not asked in that round.
    */
   beforeStop?(turn: TurnContext): boolean | Promise<boolean>;
-  /** No feature made the model go on. May throw a Problem to end the turn as failed. */
+  /** Runs when the model has finished and no `beforeStop` made it go on. May throw a Problem to fail the turn. */
   afterStop?(): void;
   /** Runs once the loop has ended, in whatever way. */
   close?(): Promise<void>;

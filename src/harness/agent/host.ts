@@ -13,7 +13,7 @@ export interface HarnessOptions {
   assets: string;
   backend: Backends;
   keys: KeySource;
-  /** Whether a person is there to answer questions. Otherwise each is answered with a no. */
+  /** Whether a person is there to answer questions. If not, every request for consent is denied. */
   canAsk?: boolean;
   /** Whether a project's files may configure Belay; by default they may. See `projectConfigApplies`. */
   isTrusted?: (root: string) => boolean;
@@ -23,13 +23,16 @@ export interface HarnessOptions {
   userHome?: string;
   /** The front end's own proxy setting, read for each connection that the sandbox makes. */
   proxy?: () => ProxySetting;
-  /** The front end's own limits, read before each request. They hold in every session, and none stores them. */
+  /** The front end's own limits, read before each request. They apply to every session, and are not stored in any. */
   limits?: () => LimitSettings;
-  /** Shows a fault that belongs to no command, such as spans that were lost. By default, `process.emitWarning`. */
+  /** Shows an error that belongs to no command, such as lost telemetry. By default, `process.emitWarning`. */
   warn?: (text: string) => void;
-  /** The front end's own MCP servers. They count as the user's, whose config wins where a name is in both. */
+  /**
+   * The front end's own MCP servers. They are trusted like the user's. A server of the same name in the user's config
+   * wins.
+   */
   mcpServers?: Record<string, McpServerEntry>;
-  /** Only an editor has them. */
+  /** The editor's language servers, for the `analyze` tool. Other front ends have none. */
   languageServers?: LanguageServers;
 }
 

@@ -5,9 +5,9 @@ import { Redactor } from '../workspace/secrets/redactor';
 import type { TurnContext } from './turn-context';
 
 /**
- * Something that the model can call. One schema gives it its argument type, its validation and the model's view of it.
- * Each optional member defaults to the cautious choice. A tool that names files or runs commands also needs an entry
- * in `protocol/tools.ts`, by which permission rules cover it and displays show it.
+ * A tool that the model can call. `schema` provides the type of the arguments, their validation, and the JSON schema
+ * that the model sees. Each optional member defaults to the cautious choice. A tool that names files or runs commands
+ * also needs an entry in `protocol/tools.ts`, so that permission rules cover it and front ends can show it.
  */
 export interface Tool<Args = unknown> {
   name: string;
@@ -20,18 +20,20 @@ export interface Tool<Args = unknown> {
   /** The tool changes nothing in the sandbox. Such calls of one reply run together, and need no checkpoint. */
   readOnly: boolean;
   /**
-   * Names what Ask and Plan mode must refuse in this call, such as "A background job", or gives `undefined` to let it
-   * run. By default, those modes refuse every call of a tool that is not `readOnly`.
+   * Returns a name for what Ask and Plan mode must refuse in this call, such as "A background job", or `undefined` to
+   * let the call run. By default, those modes refuse every call of a tool that is not `readOnly`.
    */
   refusedWhenReadOnly?(args: Args): string | undefined;
-  /** Which subagents get the tool; by default none. One that is not `readOnly` only ever goes to writers. */
+  /**
+   * Which subagents get the tool; by default none. A tool that is not `readOnly` goes only to writers, even with `all`.
+   */
   subagents?: 'all' | 'writers';
   /**
-   * A replay runs the tool's calls again, so it must act on the sandbox alone, and be among `CORE_TOOLS`. By default,
-   * what a call changed is taken from the recording.
+   * Set this to have a replay run the tool's calls again. The tool must then act only on the sandbox, and be in
+   * `CORE_TOOLS`. By default, a replay takes a call's file changes from the log.
    */
   replayed?: true;
-  /** A skill's `allowed-tools` need not list the tool. By default it must, unless the tool is `readOnly`. */
+  /** The tool can be used even if a loaded skill's `allowed-tools` omits it. A `readOnly` tool always can. */
   allowedWithAnySkill?: true;
   /** Other names by which a role's `tools` can list it. */
   aliases?: string[];
@@ -54,7 +56,10 @@ export interface ToolContext {
   sandbox: Sandbox;
   /** Knows the markers that stand for secrets, which a file tool must not write. */
   redactor?: Redactor;
-  /** Helps to find a file's encoding: the project's folder on the host, whose parents may declare one, and the editor's. */
+  /**
+   * For finding a file's encoding. `root` is the project's folder on the host, since a parent folder may declare an
+   * encoding. `encoding` is the editor's setting.
+   */
   encodingHints?: { root?: string; encoding?: string };
   signal: AbortSignal;
   /** Shows output while the call runs. It is not logged. */
@@ -70,7 +75,7 @@ export interface ToolOutput {
   /** Where the text came from, such as a URL, if a stranger wrote it. The model gets it marked as data. */
   untrusted?: string;
   truncated?: boolean;
-  /** What `saveBytes` returned. With it, the checkpoint can report a write to a file that is ignored. */
+  /** The paths that `saveBytes` returned. They let the checkpoint report a write to an ignored file. */
   wrote?: string[];
   startedJob?: string;
   /** The background jobs whose end the text reports. */

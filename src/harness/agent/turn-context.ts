@@ -9,7 +9,7 @@ import { Redactor } from '../workspace/secrets/redactor';
 import type { TurnHooks } from './feature';
 import type { Tool } from './tool';
 
-/** All that a turn is given. */
+/** Everything that the loop, the tools and the features' hooks can use during a turn. */
 export interface TurnContext {
   sessionId: string;
   /** Set in a subagent's turn. */
@@ -26,7 +26,7 @@ export interface TurnContext {
   signal: AbortSignal;
   /** Sends an update to the front ends, and not to the log. */
   show(update: SessionUpdate): void;
-  /** Waits for the last checkpoint, and for the user's decisions to reach the sandbox. */
+  /** Returns the sandbox, once the last checkpoint is done and the user's review decisions have been written to it. */
   sandbox(): Promise<Sandbox>;
   /** Starts a checkpoint without waiting for it, so that it is taken while the model thinks. */
   checkpoint(wrote: string[]): void;

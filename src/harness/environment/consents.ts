@@ -15,7 +15,7 @@ export interface ConsentsOptions {
   log: EventLog;
   /** Without someone to ask, every question is answered with a no. */
   canAsk: boolean;
-  /** Appends under the lease, which it takes if no turn holds it. */
+  /** Appends under the session's lock, which it takes if no turn holds it. */
   record(body: EventBody): Promise<Envelope>;
 }
 
@@ -48,7 +48,7 @@ export class Consents {
   private readonly questions = new Queue();
   private readonly waiting = new Map<number, (choice: Choice) => void>();
 
-  /** A refusal in an event up to this id no longer keeps its question from being asked. */
+  /** Refusals logged up to this event id are ignored, so their questions are asked again. See `forgetRefusals`. */
   private forgottenUpTo = 0;
 
   constructor(private readonly options: ConsentsOptions) {}
@@ -57,7 +57,9 @@ export class Consents {
     return this.options.canAsk;
   }
 
-  /** Gives the grants among the question's items that are allowed, asking only about those with no answer yet. */
+  /**
+   * Returns the grants of the question's items that are allowed. It asks the user only about items with no answer yet.
+   */
   async obtain(question: ConsentQuestion, signal: AbortSignal): Promise<Set<string>> {
     const known = await this.classify(question.items);
     if (known.unanswered.length === 0) return known.allowed;
@@ -70,7 +72,7 @@ export class Consents {
     });
   }
 
-  /** Whether `obtain` would give all of these with no question. */
+  /** Whether all of these items are already allowed, so that `obtain` would not ask. */
   async allows(items: ConsentItem[]): Promise<boolean> {
     return (await this.classify(items)).allowed.size === items.length;
   }
@@ -80,7 +82,10 @@ export class Consents {
     this.forgottenUpTo = this.options.log.all.at(-1)?.id ?? 0;
   }
 
-  /** Queues a question of another kind with these, so that the user sees only one at a time. */
+  /**
+   * Puts another kind of question, such as the agent's, in the same queue, so that the user sees one question at a
+   * time.
+   */
   enqueue<Answer>(ask: () => Promise<Answer>): Promise<Answer> {
     return this.questions.run(ask);
   }
@@ -153,7 +158,10 @@ export function withdrawals(log: EventLog): BodyOf<'consent_answered'>[] {
   }));
 }
 
-/* A grant is a consent that outlasts the session. Grants lie in the store, where neither a repository nor the agent can write. */
+/*
+ * A stored grant is a consent that outlasts the session. Such grants are kept in the store, where neither a repository
+ * nor the agent can write.
+ */
 
 const grantsSchema = z.object({ version: z.literal(1).default(1), grants: z.array(z.string()).default([]) });
 

@@ -55,7 +55,9 @@ export class Environment {
   readonly consents: Consents;
   readonly network: Network;
   readonly extras: SandboxExtras;
-  /** Whether each use of the sandbox is preceded by setup and `extras.install`. If not, the caller runs them. */
+  /**
+   * Whether setup and `extras.install` run automatically before the sandbox is used. If false, the caller runs them.
+   */
   autoSetup: boolean;
   /** What the project asks for and the user has not agreed to: a short name for each item, and the setup command. */
   refused: { items: string[]; setupCommand?: string } = { items: [] };
@@ -95,7 +97,7 @@ export class Environment {
     return this.prepared?.plan;
   }
 
-  /** Changes whenever a sandbox would be set up in another way. */
+  /** A hash of the image and the plan, which changes whenever a sandbox would be set up differently. */
   get fingerprint(): string {
     const { spec, plan } = this.prepared ?? {};
     const image = [spec?.image, spec?.build?.context?.id, spec?.build?.text, spec?.build?.args, spec?.user, spec?.host];
@@ -131,8 +133,8 @@ export class Environment {
   }
 
   /**
-   * The spec for a warm start. It asks nothing, logs nothing and pulls nothing. There is none if the backend has no warm
-   * start, or if the image depends on the user's consent.
+   * The spec for a warm start. It asks nothing, logs nothing and pulls nothing. Returns undefined if the backend has no
+   * warm start, or if the image depends on the user's consent.
    */
   async prepareAhead(settings: Settings, signal: AbortSignal): Promise<SandboxSpec | undefined> {
     const requested = await this.readRequested(settings);
@@ -176,7 +178,9 @@ export class Environment {
     this.prepared &&= { ...this.prepared, plan: { ...this.prepared.plan, setup } };
   }
 
-  /** The same plan for a second sandbox within this turn, with no question asked again. */
+  /**
+   * Prepares the environment for a second sandbox in this turn. It has the same plan, so the user is not asked again.
+   */
   async sibling(
     own: Pick<EnvironmentContext, 'sessionId' | 'workspace' | 'record' | 'show'>,
     signal: AbortSignal,
@@ -220,8 +224,8 @@ export class Environment {
   }
 
   /**
-   * An unattended run that continues a session keeps the setup that has already run in it, since checks need it too.
-   * Without consent, that setup gets no open network.
+   * Whether setup runs without consent and without public network access. That is so when an unattended run continues a
+   * session in which the same setup command has already run. The command is kept because the checks need it too.
    */
   private async mustConfineSetup(wanted: Plan): Promise<boolean> {
     if (this.consents.canAsk || !hasRunSetup(this.context.workspace.log, wanted)) return false;
@@ -246,8 +250,8 @@ export class Environment {
   }
 
   /**
-   * Checks the dependencies once for each turn and guest. The extras come after them, so that no included file can get
-   * into setup's cache.
+   * Installs the dependencies if they are missing, which is checked once for each turn and each new guest. The extras
+   * are installed afterwards, so that no included file can get into setup's cache.
    */
   private async runSetup(installation: Installation): Promise<void> {
     const { sandbox, signal } = installation;

@@ -16,7 +16,7 @@ const KEY_PLACEHOLDER = 'withheld-by-belay';
 
 /** What a guest gets beside the project: variables, included files and services. */
 export class SandboxExtras {
-  /** With the user's own filled in, so they must get into no container's configuration and no cache key. */
+  /** These hold values from the user's environment, so keep them out of container configurations and cache keys. */
   private variables: Record<string, string> = {};
   private services: Service[] = [];
   /** This turn's included files, kept for a guest that starts in mid-turn. */
@@ -33,7 +33,10 @@ export class SandboxExtras {
     return this.files.map(({ path }) => path);
   }
 
-  /** Runs before each turn's first request, and tells the model what it will find. */
+  /**
+   * Resolves the plan's variables, services and included files, and tells the model about them. Runs before each turn's
+   * first request.
+   */
   async prepare({ plan, spec }: PreparedPlan, warn: (text: string) => void): Promise<void> {
     const { env, secrets } = this.context;
     const source = { env, keys: secrets.providerKeys, warn };
@@ -59,7 +62,7 @@ export class SandboxExtras {
     if (Object.keys(this.variables).length > 0) await sandbox.setVariables(this.variables);
   }
 
-  /** Starts the services and places the included files, where that is still to do. Call it after setup. */
+  /** Starts the services and writes the included files, unless this guest has them already. Call it after setup. */
   async install(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
     if (this.guest?.sandbox !== sandbox) {
       this.guest = { sandbox, services: new Services(this.backend, (text) => this.report(text)) };
@@ -116,7 +119,10 @@ export class SandboxExtras {
   }
 }
 
-/** Keys are ASCII, so they are the same bytes in every encoding but UTF-16, whose two orders differ by one byte. */
+/**
+ * Replaces an API key in a file with a placeholder. API keys are ASCII, so their bytes are the same in every encoding
+ * but UTF-16. There, zero bytes come between the characters, and one pattern matches both byte orders.
+ */
 function withoutKey(bytes: Buffer, key: string): Buffer {
   const wide = (text: string): string => [...text].join('\0');
   if (!bytes.includes(key) && !bytes.includes(wide(key))) return bytes;
@@ -142,7 +148,9 @@ class Services {
     private readonly report: (text: string) => void,
   ) {}
 
-  /** Resolves when each has opened its port or has been reported. Work goes on without one that failed. */
+  /**
+   * Resolves when every service has opened its port, ended or timed out. A service that fails does not stop the turn.
+   */
   async start(services: Service[], sandbox: Sandbox, options: StartOptions): Promise<void> {
     for (const service of services) {
       options.onProgress({ label: `Starting the service ${service.name}` });
@@ -188,7 +196,10 @@ function describeServices(services: Service[]): string[] {
   ];
 }
 
-/** Reads the kernel's table of sockets instead of connecting: that needs no client in the image, and MySQL counts a bare connection as an attack. */
+/**
+ * Reads the kernel's table of sockets instead of connecting. That needs no client program in the image, and MySQL would
+ * count a connection without a login as an attack.
+ */
 async function isListening(sandbox: Sandbox, port: number, signal: AbortSignal): Promise<boolean> {
   const { head, tail } = await sandbox.run(
     { command: 'cat /proc/net/tcp /proc/net/tcp6', timeoutMs: PROBE_MS, background: false },

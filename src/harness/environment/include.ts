@@ -16,7 +16,10 @@ const MAX_FILES = 2000;
 const MAX_BYTES = 64 * 1024 * 1024;
 const MAX_VISITED = 250_000;
 
-/** Reads the files that paths, folders and globs name, into memory and never into the store. It warns of each that it skips. */
+/**
+ * Reads the files that the paths, folders and globs in `patterns` match. The files stay in memory, and are never
+ * written to the store. Calls `warn` for each file that it skips.
+ */
 export async function readIncluded(
   folders: { root: string; home: string },
   patterns: string[],
@@ -52,7 +55,9 @@ export async function readIncluded(
   return [...files.values()];
 }
 
-/** Adds paths to the project's `include`, with the user's consent to each. Gives the sentence that tells them so. */
+/**
+ * Adds paths to the project's `include`, and stores the user's consent to each. Returns a confirmation for the user.
+ */
 export async function addIncluded(config: ConfigFiles, root: string, paths: string[]): Promise<string> {
   const { home } = config;
   if (!projectConfigApplies(root))

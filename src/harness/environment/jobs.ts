@@ -6,7 +6,7 @@ import { decodeIgnoreFile } from '../workspace/live/ignore-files';
 import { bytesOf, type Stores, type Tree } from '../workspace/trees/trees';
 import { setupInputs } from './setup/inputs';
 
-/** The files of a tree that a build gets: those under `folder`, less what its .dockerignore leaves out. */
+/** The files of a tree that a build gets: those under `folder`, except what .dockerignore excludes. */
 function buildContext(stores: Stores, tree: Tree, folder: string, dockerfile: string): BuildContext {
   const { trees, home } = stores;
   const patterns = trees.get(tree, `${dockerfile}.dockerignore`) ?? trees.get(tree, `${folder}.dockerignore`);

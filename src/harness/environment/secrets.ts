@@ -10,10 +10,10 @@ import { environmentKeys } from './plan/config-keys';
 import { hostVariablesIn } from './plan/variables';
 
 export const MAX_SEARCHED_BYTES = 256 * 1024;
-/** Local servers are given words such as `none` or `ollama` for a key. */
+/** Shorter API keys are not redacted. They are placeholders for local servers, such as `none` or `ollama`. */
 const MIN_KEY_LENGTH = 8;
 
-/** Finds what a session must hide. Nothing of it is stored, so each process finds it anew from the same sources. */
+/** Finds the secrets that a session must redact. They are never stored, so each process finds them again. */
 export class Secrets {
   readonly redactor = new Redactor();
   readonly providerKeys: string[] = [];
@@ -25,7 +25,10 @@ export class Secrets {
     private readonly root: string,
   ) {}
 
-  /** Learns all secrets that the config names, agreed to or not, since a message is logged before the user is asked. */
+  /**
+   * Adds the API keys, and all secrets that the config names, to the redactor. It does not wait for consent to the
+   * config, because the user's message is logged before that question is asked.
+   */
   learn(): Promise<void> {
     return (this.learned = Promise.all([this.learnKeys(), this.learnFromConfig()]).then(() => undefined));
   }
@@ -46,7 +49,7 @@ export class Secrets {
     for (const { path, bytes } of files) {
       if (bytes.length > MAX_SEARCHED_BYTES || this.searched.get(path)?.equals(bytes)) continue;
       const decoded = await decodeText(bytes);
-      // A command's output is read as UTF-8, whatever the file's encoding.
+      // Also search the file as UTF-8, since that is how it would appear in the output of a command such as `cat`.
       const readings = new Set(decoded ? [decoded.text, bytes.toString()] : []);
       for (const text of readings) this.redactor.add(secretsInFile(path, text));
       this.searched.set(path, bytes);
@@ -57,7 +60,7 @@ export class Secrets {
     const { env, keys } = this.sources;
     for (const { id, keyVariable } of PROVIDERS) {
       if (!keyVariable) continue;
-      // A locked keychain must not stop a review. A turn reports it when it needs the key.
+      // A locked keychain must not stop a review. A turn reports it when it needs the API key.
       for (const key of [(await keys.get(id).catch(() => undefined))?.trim(), env[keyVariable]?.trim()]) {
         if (!key || key.length < MIN_KEY_LENGTH || this.providerKeys.includes(key)) continue;
         this.providerKeys.push(key);

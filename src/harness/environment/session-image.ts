@@ -10,16 +10,18 @@ import type { Plan } from './plan/plan';
 type Choice = NonNullable<EventOf<'notice'>['image']>;
 
 /**
- * Chooses a session's image, tells the user, and keeps the choice. A new image loses what the agent has installed, so a
- * guessed image and a build's context stay as they first were, until a file that names the image changes.
+ * Chooses a session's image, tells the user, and logs the choice. A change of image would lose what the agent has
+ * installed. So a guessed image, or a build's context, stays as first chosen until a file that names the image changes.
  */
 export class SessionImage {
-  /** Specs are compared before each tool call, which is quick only while the build's context stays the same object. */
+  /**
+   * The cached build context. Specs are compared before each tool call, which is fast only if this is the same object.
+   */
   private context: { key: string; value: BuildContext } | undefined;
 
   constructor(private readonly workspace: Workspace) {}
 
-  /** The image that `choose` will give, known before the user is asked about anything. */
+  /** The name of the image that `choose` will return. It can be called before the user is asked for consent. */
   nameFor(plan: Plan): string {
     return this.lastChoice(plan).held?.name ?? plan.image.image;
   }
@@ -41,7 +43,10 @@ export class SessionImage {
     return { ...wanted, build: { ...build, context: await this.filesOf(choice.buildContext, build) } };
   }
 
-  /** The session's last choice, which is `held` if it was made on the same basis and has worked. */
+  /**
+   * The session's last choice of image. `basis` identifies what the plan now asks for. `held` is the last choice if it
+   * still applies: it has the same basis, and the image has worked.
+   */
   private lastChoice({ image: { image, build }, origin }: Plan): { basis: string; last?: Choice; held?: Choice } {
     const named = JSON.stringify([image, build && { ...build, network: undefined }]);
     const basis = origin?.guessed ? 'language' : hashBytes(named).slice(0, 16);
@@ -54,7 +59,10 @@ export class SessionImage {
     return { basis, last, held: isHeld ? last : undefined };
   }
 
-  /** The tree for the build's context: the files that the sandbox's copy may hold. A Dockerfile that copies nothing needs none. */
+  /**
+   * Stores the project's files, without ignored or secret ones, as the tree for the build's context. Returns undefined
+   * if the Dockerfile has no COPY or ADD.
+   */
   private async snapshot({ text }: ImageBuild, options: StartOptions): Promise<string | undefined> {
     if (!/^[ \t]*(ONBUILD\s+)?(COPY|ADD)\b/im.test(text)) return undefined;
     const { worker, root } = this.workspace;

@@ -29,7 +29,10 @@ export const attachments = {
   isUnfitForPrompt: isSecretAttachment,
 };
 
-/** A file of the user's, as text or as an image. It may lie outside the project, but no link of the project's may lead there. */
+/**
+ * Attaches one of the user's files, as text or as an image. The file may be outside the project, but must not be
+ * reached through a link inside the project.
+ */
 export async function attachFile(root: string, file: string, editorEncoding?: string): Promise<Attached> {
   const label = labelOf(root, file);
   const refuse = (reason: string, nextStep: string): never => {
@@ -52,7 +55,9 @@ async function attachBytes(label: string, bytes: Buffer): Promise<Attached> {
   return attachShareable(label, bytes);
 }
 
-/** Attaches bytes that have passed `requireShareable`. Their content decides on the type, and not the name. */
+/**
+ * Attaches bytes that have passed `requireShareable`. The content decides between image and text, not the file name.
+ */
 async function attachShareable(label: string, bytes: Buffer, declared?: () => Promise<string[]>): Promise<Attached> {
   if (await inspectImage(bytes)) {
     await requireImage(label, bytes);
@@ -69,7 +74,7 @@ async function attachShareable(label: string, bytes: Buffer, declared?: () => Pr
   );
 }
 
-/** Throws unless the model may see this file, or any part of it. `bytes` are the whole file's. */
+/** Throws if the file must be kept from the model. Pass the whole file as `bytes`, even to attach only a part of it. */
 function requireShareable(root: string, file: string, bytes: Buffer): void {
   const label = labelOf(root, file);
   if (isSecretAttachment(root, file, bytes)) throw withheld(label);
@@ -92,7 +97,10 @@ function withheld(label: string): Problem {
 }
 
 const MAX_LABEL_BYTES = 300;
-/** Ends a text that was cut. It does not count when the text is sent again with an edited message. */
+/**
+ * Matches the note at the end of a cut attachment. The note does not count toward the size limit, so that the
+ * attachment is not cut again when the user edits and resends the message.
+ */
 const CUT_NOTE = /\n\[Cut here, after \d{1,12} of \d{1,12} bytes\.\]$/;
 
 export interface Message {
@@ -110,7 +118,10 @@ export function storeImages(images: NonNullable<Attached['images']>, blobs: Blob
   );
 }
 
-/** Texts are redacted before they are cut, since half of a secret would not be recognised. */
+/**
+ * Builds the event for a message. Attachments are redacted before they are cut, since half a secret would not be
+ * recognised.
+ */
 export function messageEvent(
   { text, attachments = [], images = [] }: Message,
   redactor: Redactor,

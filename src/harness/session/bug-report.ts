@@ -6,7 +6,10 @@ import type { Workspace } from '../workspace/state/workspace';
 
 const EVENTS_LISTED = 30;
 
-/** As `toProblem`, but a bug in Belay also leaves a report beside the log. It holds no message and no file's content. */
+/**
+ * Like `toProblem`, but for a bug in Belay it also writes a report next to the log. The report has the stack and the
+ * types of the last events, and no text of the conversation or of any file.
+ */
 export function toReportedProblem(error: unknown, { log, redactor }: Pick<Workspace, 'log' | 'redactor'>): Problem {
   const problem = toProblem(error);
   if (problem === error) return problem;

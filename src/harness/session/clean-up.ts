@@ -17,7 +17,7 @@ import { takeSessionLock } from './session-lock';
 import { allSessionIds, isListed, listSessions, loadSession, summaryOf } from './stored-session';
 
 const GIB = 1024 ** 3;
-/** A clean-up that only just met the limit would be needed again at once. */
+/** A clean-up shrinks the store to this share of its limit. At the limit itself, another would be needed at once. */
 const DEFAULT_SHARE_OF_LIMIT = 0.8;
 
 export const cleanUpKeys = {
@@ -40,13 +40,13 @@ export interface CleanUpOptions {
 export interface CleanUpReport {
   removed: SessionSummary[];
   sandboxes: Omit<SandboxReport, 'warnings'>;
-  /** From the store alone. */
+  /** Counts only the store, and not what was freed on the engine. */
   freedBytes: number;
   storeBytes: number;
   warnings: string[];
 }
 
-/** Frees space on the engine and in the store. The engine may be slow, so its part runs outside the store's lock. */
+/** Frees space on the engine and in the store. The engine may be slow, so it is swept without the clean-up lock. */
 export async function cleanUp(host: Host, options: CleanUpOptions): Promise<CleanUpReport> {
   const { warnings, ...sandboxes } = await sweepSandboxes(host, { thorough: true, dryRun: options.dryRun });
   const report = await shrinkStore(host, options);
@@ -55,7 +55,7 @@ export async function cleanUp(host: Host, options: CleanUpOptions): Promise<Clea
 
 /** Deletes a session, with its pending changes and its sandboxes. Returns warnings. */
 export async function removeSession({ home, backend }: Host, id: string): Promise<string[]> {
-  const lease = await lockToDelete(home, () => takeSessionLock(storePaths.sessionLock(home, id)));
+  const lock = await lockToDelete(home, () => takeSessionLock(storePaths.sessionLock(home, id)));
   const warnings: string[] = [];
   try {
     await Promise.all(sandboxesOf(home, id).map((sandbox) => backend.remove(sandbox))).catch((error: unknown) => {
@@ -64,7 +64,7 @@ export async function removeSession({ home, backend }: Host, id: string): Promis
     rmSync(storePaths.session(home, id), { recursive: true, force: true });
     forgetDeadOwners(home, id);
   } finally {
-    lease.release();
+    lock.release();
   }
   keepReserve(home);
   return warnings;
@@ -128,19 +128,24 @@ const UNUSED_MS = 7 * 24 * 60 * 60 * 1000;
 const SWEEP_TIMEOUT_MS = 5 * 60 * 1000;
 
 export interface SandboxReport {
-  /** The sessions whose sandboxes ran without an owner. */
+  /** The ids of the sessions whose sandboxes were running with no live process to own them. */
   stopped: string[];
   removed: Pruned[];
   warnings: string[];
 }
 
 export interface SweepOptions {
-  /** Also delete the sandboxes that have not been used for a week, and old caches, and measure all that goes. */
+  /**
+   * Also delete old caches and the sandboxes that were not used for a week, and measure the size of what is deleted.
+   */
   thorough: boolean;
   dryRun?: boolean;
 }
 
-/** Stops this store's sandboxes that have no owner, and deletes those of deleted sessions. A failure is a warning. */
+/**
+ * Stops this store's sandboxes that no live process owns, and deletes the sandboxes of deleted sessions. Failures are
+ * returned as warnings.
+ */
 export async function sweepSandboxes(
   { home, backend }: HarnessOptions,
   { thorough, dryRun = false }: SweepOptions,
@@ -149,7 +154,7 @@ export async function sweepSandboxes(
   const { cleanup } = backend;
   openStore(home);
   if (!dryRun) await removeAbandonedUnlisted(home);
-  // A store gets its id with its first sandbox.
+  // A store gets its id when it starts its first sandbox, so without an id there is nothing to sweep.
   if (!cleanup || !existsSync(storePaths.id(home))) return report;
   const store = storeId(home);
   const signal = AbortSignal.timeout(SWEEP_TIMEOUT_MS);
@@ -201,7 +206,9 @@ export async function sweepSandboxes(
   return report;
 }
 
-/** Deletes the unlisted sessions of warm sandboxes whose process has died. One that fails is left for the next sweep. */
+/**
+ * Deletes the unlisted sessions of warm sandboxes whose process has died. A failed deletion is left for the next sweep.
+ */
 async function removeAbandonedUnlisted(home: string): Promise<void> {
   for (const id of allSessionIds(home).filter((each) => !isListed(home, each))) {
     await unlessInUse(home, id, async () => {
@@ -210,7 +217,7 @@ async function removeAbandonedUnlisted(home: string): Promise<void> {
   }
 }
 
-/** Whether the sandbox's copy may be the only place where some change of the agent's is. */
+/** Whether the sandbox may hold changes by the agent that no checkpoint has saved to the store. */
 function mayHoldUnsavedChanges(home: string, sessionId: string): boolean {
   if (isClaimed(home, sessionId) || summaryOf(home, sessionId).status === 'damaged') return true;
   const { log } = loadSession(home, sessionId);
@@ -219,13 +226,16 @@ function mayHoldUnsavedChanges(home: string, sessionId: string): boolean {
   return unscannedCall !== undefined || wasTooLargeToScan || log.damage.length > 0;
 }
 
-/** A guest is only started under the session's lease, so none can appear during the action. */
+/**
+ * Runs `action` under the session's lock, unless a process is using the session or its sandbox. Starting a guest needs
+ * the same lock, so no guest can start during the action.
+ */
 async function unlessInUse(home: string, sessionId: string, action: () => Promise<void>): Promise<void> {
-  const lease = await acquireLock(storePaths.sessionLock(home, sessionId), 0);
-  if ('holder' in lease) return;
+  const lock = await acquireLock(storePaths.sessionLock(home, sessionId), 0);
+  if ('holder' in lock) return;
   try {
     if (!hasLiveOwner(home, sessionId)) await action();
   } finally {
-    lease.release();
+    lock.release();
   }
 }

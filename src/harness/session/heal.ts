@@ -13,7 +13,10 @@ import { LOST_WORK } from '../workspace/state/notes';
 import { setTrees, stateOf, type Workspace } from '../workspace/state/workspace';
 import { EMPTY_TREE } from '../workspace/trees/trees';
 
-/* A blob is named by its content, so any copy of that content mends it: the user's file, or the sandbox's. */
+/*
+ * A blob is named by the hash of its content, so a lost blob can be restored from any file with that content: the
+ * user's own, or the sandbox's copy.
+ */
 
 /**
  * Restores a session's lost blobs, between turns. It starts the sandbox only if the user's folder was not enough, and
@@ -30,10 +33,10 @@ export async function repairSession(
   const lost = await workspace.worker.run('findLostFiles', [base, proposed]);
   if (lost.every(({ lacksListing, files }) => !lacksListing && files.length === 0)) return;
   if (copyId !== undefined && !copy.connected) {
-    // A start would end the guest that another window has, with its background jobs.
+    // If another window runs this sandbox, starting it here would end that window's guest and background jobs.
     if (hasLiveOwner(workspace.home, sessionId)) return;
     const spec = await environment.prepare({ settings }, { signal, onProgress: () => undefined });
-    // A sandbox that is gone is made anew from the store, which then meets the same loss.
+    // A deleted sandbox is created again from the store, which fails on the same lost blob. Go on without a sandbox.
     await copy.startAhead(spec, signal).catch((error: unknown) => {
       if (!isLostBlob(error)) throw error;
     });
@@ -71,9 +74,9 @@ export async function healFromSandbox(workspace: Workspace, sandbox: Sandbox | u
 }
 
 /**
- * Gives up the versions of which no copy is left, so that one file does not lock up the rest of a review. A lost
- * proposal goes back to the user's version. Without its lost original, a proposal counts as a new file, which the next
- * sync sets against the user's as a conflict.
+ * Removes from the trees the file versions that could not be restored, so that one lost file does not block the whole
+ * review. If the proposed version is lost, the file goes back to its base version. If the base version is lost, the
+ * proposed file counts as new, and the next sync reports a conflict with the user's file.
  */
 async function giveUpLostFiles(workspace: Workspace): Promise<void> {
   const { log, worker } = workspace;

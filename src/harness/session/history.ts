@@ -9,7 +9,10 @@ import type { EventLog } from '../store/event-log';
 import { workspaceFold } from '../workspace/state/folds';
 import { stateOf } from '../workspace/state/workspace';
 
-/** Starts a new branch of the log at a point, with the files of that point. The steps after it stay in the file. */
+/**
+ * Starts a new branch of the log at a point, and restores the files of that point. The later steps stay in the log
+ * file, on the old branch.
+ */
 export function branchAt(log: EventLog, { lastKept, rewound }: Point): CommandResults['rewind'] {
   const since = log.all.filter(({ id }) => id > lastKept.id);
   const accepted = [...stateOf({ log }).undoable].flatMap(([id, { paths }]) => (id > lastKept.id ? paths : []));
@@ -39,14 +42,19 @@ function hostReached(event: SessionEvent): string[] {
   return event.type === 'connection' && ['allowed', 'forwarded'].includes(event.verdict) ? [event.host] : [];
 }
 
-/** A moment of a session that it can go on from. */
+/** A point in a session's history, to rewind to or to fork from. */
 interface Point {
   /** The last event of the conversation that is kept. */
   lastKept: SessionEvent;
-  /** The id of the event after which the files were as they should be. A checkpoint can lag behind its call. */
+  /**
+   * The id of the event at which the files match this point. It can be later than `lastKept`, because a call's
+   * checkpoint is logged after its result.
+   */
   filesAt: number;
   rewound: BodyOf<'rewound'>;
-  /** Before a message: the mode that it was written in, which the one that replaces it gets. */
+  /**
+   * Set for a point just before a message: the mode of that message. The message that replaces it gets the same mode.
+   */
   mode?: Mode;
 }
 
@@ -71,7 +79,7 @@ export function findPoint(log: EventLog, target: HistoryTarget): Point {
   return { lastKept, filesAt, rewound, mode: modeAt(log.all, message.id) };
 }
 
-/** Step 0 keeps the task alone. */
+/** The last event of a step: its last tool result, or else its reply. For step 0, it is the user's first message. */
 function endOfStep(branch: SessionEvent[], step: number): SessionEvent {
   const start = branch.findIndex((event) =>
     step === 0 ? event.type === 'user_message' : event.type === 'reply' && event.step === step,
@@ -84,7 +92,10 @@ function endOfStep(branch: SessionEvent[], step: number): SessionEvent {
   throw new Problem('usage', `This session has no step ${step}.`, `Choose a step from 0 to ${last}.`);
 }
 
-/** A message that steered a running turn has no moment of its own: it came in the middle of a step. */
+/**
+ * The last event before the turn that this message started. Throws for a message that joined a running turn, since that
+ * arrived in the middle of a step.
+ */
 function beforeMessage(branch: SessionEvent[], id: number): SessionEvent {
   const index = branch.findIndex((event) => event.id === id && event.type === 'user_message');
   const before = branch[index - 2];

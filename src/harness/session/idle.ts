@@ -4,21 +4,25 @@ import type { Workspace } from '../workspace/state/workspace';
 import { cleanUpKeys } from './clean-up';
 
 const MINUTE_MS = 60_000;
-/** A turn ends with a checkpoint, so a close that follows at once, as in the terminal, needs no other. */
+/**
+ * A turn ends with a checkpoint. If the session is closed within this time, as in the CLI, `close` takes no second one.
+ */
 const FRESH_CHECKPOINT_MS = 1000;
 const LAST_CHECKPOINT_MS = 3000;
 
 interface IdleStopOptions {
   workspace: Workspace;
   copy: WorkingCopy;
-  /** Runs an action under the session's lease. */
+  /** Runs an action under the session's lock. */
   hold(action: () => Promise<void>): Promise<void>;
 }
 
 /** Stops a session's sandbox once nothing has used it for `idleMinutes`. */
 export class IdleStop {
   private users = 0;
-  /** Aborted by the next use, which cancels the wait and any stop that has not yet disconnected the guest. */
+  /**
+   * Aborted when the sandbox is used again. That cancels the idle timer, and a stop that has not yet ended the guest.
+   */
   private countdown = new AbortController();
   private idleSince = Infinity;
   private closed = false;

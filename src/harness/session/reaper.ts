@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { storePaths } from '../store/home';
 
 /*
- * A program that waits for its parent to die, and then deletes a warm sandbox's session unless it has been taken over.
- * It leaves the work to `belay rm`, so that the backends need not be bundled once more. If that fails, the next sweep
- * for orphans finds the sandbox.
+ * A program that waits for its parent process to die. It then deletes the session of the parent's warm sandbox, unless
+ * that session has been taken over. It runs `belay rm` for this, so that its bundle need not contain the backends. If
+ * `belay rm` fails, the next `sweepOrphans` finds the sandbox.
  */
 
 const [home = '', id = ''] = process.argv.slice(2);

@@ -14,14 +14,17 @@ import { stateOf, type Workspace } from '../workspace/state/workspace';
 /** Long enough for another window's accept or sync to finish, and short enough to refuse a running turn promptly. */
 const LOCK_TIMEOUT_MS = 2000;
 
-/** Holds a session's lease while any command is under way, and no longer, so that other processes can take turns. */
+/**
+ * Holds a session's lock only while a command is under way, so that other processes can use the session in between.
+ * Calls to `hold` may nest or overlap: the first takes the lock, and the last to finish releases it.
+ */
 export class SessionLock {
   private users = 0;
-  private lease: Promise<() => void> | undefined;
+  private held: Promise<() => void> | undefined;
 
   constructor(
     private readonly workspace: Workspace,
-    private readonly leaseFolder: string,
+    private readonly lockFolder: string,
     private readonly recoverFeatures: () => void,
   ) {}
 
@@ -29,12 +32,12 @@ export class SessionLock {
     this.users += 1;
     let release: (() => void) | undefined;
     try {
-      release = await (this.lease ??= this.acquire());
+      release = await (this.held ??= this.acquire());
       return await action();
     } finally {
       this.users -= 1;
       if (this.users === 0) {
-        this.lease = undefined;
+        this.held = undefined;
         release?.();
       }
     }
@@ -44,12 +47,12 @@ export class SessionLock {
     const { log, home } = this.workspace;
     if (!existsSync(log.file))
       throw new Problem('no_session', 'This session has been deleted.', 'Start a new session.');
-    const lease = await takeSessionLock(this.leaseFolder);
+    const lock = await takeSessionLock(this.lockFolder);
     let sizeAtStart = Infinity;
     const release = (): void => {
       addToStoreSize(home, log.size - sizeAtStart);
       log.endWriting();
-      lease.release();
+      lock.release();
     };
     try {
       await waitForCleanUp(home);
@@ -63,7 +66,10 @@ export class SessionLock {
     return release;
   }
 
-  /** Whatever is unfinished when the lease is free was left by a process that died. */
+  /**
+   * Runs just after the lock is taken. Anything still unfinished in the log was left by a dead process, and is closed
+   * here.
+   */
   private async recover(): Promise<void> {
     const { log } = this.workspace;
     await reconcileWrite(this.workspace);
@@ -86,16 +92,20 @@ export class SessionLock {
 }
 
 export async function takeSessionLock(folder: string): Promise<Extract<LockAttempt, { release: unknown }>> {
-  const lease = await acquireLock(folder, LOCK_TIMEOUT_MS);
-  if ('release' in lease) return lease;
+  const lock = await acquireLock(folder, LOCK_TIMEOUT_MS);
+  if ('release' in lock) return lock;
   throw new Problem(
     'session_busy',
-    `This session is running in another window or terminal (process ${lease.holder.pid} on ${lease.holder.host}).`,
+    `This session is running in another window or terminal (process ${lock.holder.pid} on ${lock.holder.host}).`,
     'Wait for it to finish, or stop it there. You can still read the session here.',
   );
 }
 
-/** Runs once the lease is taken. A clean-up checks the leases once it has its own lock, so one always sees the other. */
+/**
+ * Call this with the session's lock held. A clean-up does the reverse: it takes the clean-up lock, and then looks at
+ * the sessions' locks. So either the session waits here, or the clean-up sees that the session is busy and deletes no
+ * blobs.
+ */
 async function waitForCleanUp(home: string): Promise<void> {
   while (lockHolder(storePaths.cleanUpLock(home))) await delay(50);
 }

@@ -59,9 +59,9 @@ export interface SessionOptions {
 }
 
 /**
- * One conversation and its proposal. Any number of processes may have it open. The one that is carrying out a command
- * holds the session's lock, and meanwhile the others' commands are refused with `session_busy`. Within a process, a turn
- * runs beside the other commands, so that review goes on while the agent works.
+ * One conversation and its proposal. Any number of processes may have a session open. A process holds the session's
+ * lock while it carries out a command, and meanwhile the commands of other processes are refused with `session_busy`.
+ * Within one process, other commands can run during a turn, so the user can review while the agent works.
  */
 export class CoreSession {
   readonly id: string;
@@ -143,7 +143,7 @@ export class CoreSession {
     return liveStatus(this.workspace.home, this.id, this.stored.log.fold(overviewFold).status);
   }
 
-  /** Of every branch. */
+  /** The cost of all branches, including those that a rewind left behind. */
   get cost(): Cost {
     return structuredClone(this.stored.log.fold(costFold));
   }
@@ -158,32 +158,37 @@ export class CoreSession {
     return this.events.findLast(({ type }) => type === 'turn_started')?.id;
   }
 
-  /** What was wrong with the log when it was read, and the changes that the store has lost since, in words for the user. */
+  /**
+   * Messages for the user about damage: faults found when the log was read, and changes that the store has lost since.
+   */
   get damage(): readonly string[] {
     return this.stored.log.damage;
   }
 
-  /** The ports that listen in a sandbox that this process runs. */
+  /** The listening ports in the sandbox. Empty if another process runs the sandbox. */
   get ports(): readonly number[] {
     return this.environment.network.ports;
   }
 
-  /** Rejects with a Problem when the command cannot be carried out. A turn that fails once started resolves. */
+  /**
+   * Rejects with a Problem when the command cannot be carried out. A turn that fails after it has started does not
+   * reject: its result reports the failure.
+   */
   execute<C extends Command>(command: C): Promise<CommandResults[C['type']]> {
     return this.carryOut(command, (valid) => this.handle(valid));
   }
 
   /**
-   * Runs a turn, or joins the one that is running, and resolves to its result: one object for all messages of a turn.
-   * `signal` stops the turn, even before it has begun. `onLogged` is called once the message is in the log; if it never
-   * is, the caller still owns the message.
+   * Starts a turn, or joins the running one, and resolves to the turn's result. All messages of one turn get the same
+   * result object. `signal` stops the turn, even before it has begun. `onLogged` is called once the message is in the
+   * log. If it is never called, the message was not sent, and the caller should keep it.
    */
   async send(
     command: CommandOf<'send'>,
     { signal, onLogged }: { signal?: AbortSignal; onLogged?: () => void } = {},
   ): Promise<TurnResult> {
     if (signal?.aborted) return { type: 'turn_ended', outcome: 'stopped', text: '', steps: 0 };
-    // A stop fails only when another process has the session, which the turn reports too.
+    // `stop` fails only when another process holds the session's lock. `send` then fails with the same error.
     const stop = (): void => void this.execute({ type: 'stop' }).catch(() => undefined);
     const logged = (): void => {
       if (signal?.aborted) stop();
@@ -221,14 +226,14 @@ export class CoreSession {
     return work.finally(() => this.underWay.delete(work));
   }
 
-  /** Also delivers what other processes append. Returns the function that unsubscribes. */
+  /** The listener also gets the events that other processes append. Returns the function that unsubscribes. */
   subscribe(listener: (update: SessionUpdate) => void): () => void {
     if (this.listeners.size === 0)
-      watchFile(this.stored.log.file, { interval: WATCH_INTERVAL_MS, persistent: false }, this.follow);
+      watchFile(this.stored.log.file, { interval: WATCH_INTERVAL_MS, persistent: false }, this.refreshLog);
     this.listeners.add(listener);
     return () => {
       this.listeners.delete(listener);
-      if (this.listeners.size === 0) unwatchFile(this.stored.log.file, this.follow);
+      if (this.listeners.size === 0) unwatchFile(this.stored.log.file, this.refreshLog);
     };
   }
 
@@ -256,12 +261,12 @@ export class CoreSession {
     return readGauges(this.workspace.home, this.stored.log, await this.readCaps(this.settings));
   }
 
-  /** The bytes of a version that a review names; none for `null`. */
+  /** The bytes of a file version from a review. Empty for `null`, which means that the file does not exist. */
   async content(version: Version): Promise<Buffer> {
     return version ? this.healing(() => this.stored.blobs.load(version.hash)) : Buffer.alloc(0);
   }
 
-  /** The body of a request exactly as it was sent, counted from 1. */
+  /** The body of a request exactly as it was sent. `number` counts from 1. */
   requestBody(number: number): string {
     return requestBody(this.stored.log, number);
   }
@@ -271,18 +276,21 @@ export class CoreSession {
     return this.terminals.open(request);
   }
 
-  /** The same sandbox, for an MCP server that the user asks for. */
+  /** The session's sandbox, started if need be, for an MCP server that the user queries. */
   sandbox(signal: AbortSignal): Promise<Sandbox> {
     return this.terminals.sandbox({ settings: this.settings, signal });
   }
 
-  /** Starts a sandbox that has stopped, within the bounds of `Harness.warm`. A failure is left for the next turn. */
+  /**
+   * Restarts a stopped sandbox ahead of the next turn. Like `Harness.warm`, it asks nothing, pulls nothing and runs
+   * none of the project's code. A failure is ignored, since the next turn reports it.
+   */
   async warm(settings: Settings): Promise<void> {
     const { workspace, environment, control } = this.services;
-    // Taking the lock would close a turn that a dead process left open, which is for the user to do.
+    // Taking the lock would close a turn that a dead process left open. Only a command from the user should do that.
     if (environment.copy.connected || ['running', 'interrupted'].includes(this.status)) return;
     const start = async (signal: AbortSignal): Promise<void> => {
-      // A start would end the guest that another window has, with its background jobs.
+      // If another window runs this sandbox, starting it here would end that window's guest and background jobs.
       if (stateOf(workspace).copyId === undefined || hasLiveOwner(workspace.home, this.id)) return;
       const spec = await environment.prepareAhead(settings, signal);
       if (spec) await environment.copy.startAhead(spec, signal).finally(control.keepAwake());
@@ -294,7 +302,7 @@ export class CoreSession {
   async close(): Promise<void> {
     await Promise.allSettled([this.turns.stop('Belay was closed.'), ...this.underWay, this.terminals.close()]);
     await Promise.all([this.idle.close(), ...this.features.map(async (feature) => feature.close?.())]);
-    unwatchFile(this.stored.log.file, this.follow);
+    unwatchFile(this.stored.log.file, this.refreshLog);
     this.listeners.clear();
     await Promise.all([this.environment.close(), this.workspace.worker.close()]);
   }
@@ -380,7 +388,7 @@ export class CoreSession {
   }
 
   private async stop(): Promise<undefined> {
-    // Taking the lock fails, and names the process, when the turn runs in another one.
+    // The turn runs in another process. Trying to take the lock throws a Problem that names that process.
     if (!this.turns.isRunning && this.status === 'running') await this.lock.hold(() => undefined);
     await this.turns.stop('The user pressed Stop.');
   }
@@ -388,7 +396,7 @@ export class CoreSession {
   private async sync(command: CommandOf<'sync'>): Promise<CommandResults['sync']> {
     const { workspace } = this;
     const result = await this.change(() => this.environment.secrets.learn().then(() => sync(workspace, command)));
-    // A change to an included file makes a verdict stale. Such a file is in no tree, so no event reports that.
+    // Editing an included file makes the checks' verdict stale. No tree holds such files, so no event reports the edit.
     if (workspace.log.all.findLast((event) => event.type === 'checked')?.included)
       this.services.control.show({ type: 'review_changed' });
     return result;
@@ -397,8 +405,8 @@ export class CoreSession {
   private async rewind(target: HistoryTarget): Promise<CommandResults['rewind']> {
     const { workspace } = this;
     const { copy } = this.environment;
-    this.follow();
-    // A target that does not exist must not cost the user a running turn.
+    this.refreshLog();
+    // This throws if the target does not exist. Check that first, so that a running turn is not stopped for nothing.
     findPoint(workspace.log, target);
     while (this.turns.isRunning) await this.stop();
     return this.lock.hold(() =>
@@ -416,21 +424,27 @@ export class CoreSession {
     );
   }
 
-  /** Runs a command on the files, then hands the result to the sandbox if one is running. */
+  /**
+   * Runs a command that changes the trees, such as an accept. Then sends the new proposal to the sandbox, if one is
+   * running.
+   */
   private change<Result>(command: () => Promise<Result>): Promise<Result> {
     const { copy, secrets } = this.environment;
     return this.lock.hold(async () => {
       try {
         return await this.healing(() => this.workspace.queue.run(() => secrets.learnOnce().then(command)));
       } finally {
-        // The decision is in the log. A guest that fails here is dropped, and the next one is brought up to date.
+        // A failed push loses nothing: the change is in the log, and the next guest is brought up to date from there.
         const handedOver = this.lock.hold(() => copy.pushProposal()).catch(() => undefined);
         if (!this.turns.isRunning) await handedOver;
       }
     });
   }
 
-  /** Runs an action again after a repair of the store, if it met a lost blob. During a turn, only the worker heals. */
+  /**
+   * Runs an action. If it fails on a lost blob, repairs the store and runs it once more. That repair cannot run during
+   * a turn, when only `worker.healers` restore blobs.
+   */
   private async healing<Result>(action: () => Promise<Result>): Promise<Result> {
     try {
       return await action();
@@ -444,9 +458,12 @@ export class CoreSession {
     return action();
   }
 
-  /** A write that a crash left open would show as still pending, so it is settled before anything is shown. */
+  /**
+   * Reads the events that other processes have appended. If a crash interrupted a write to the user's files, it also
+   * takes the lock, which settles that write. Otherwise the written changes would still show as pending.
+   */
   protected async catchUpWithLog(): Promise<void> {
-    this.follow();
+    this.refreshLog();
     if (!stateOf(this.workspace).openWrite) return;
     await this.lock
       .hold(() => undefined)
@@ -455,11 +472,11 @@ export class CoreSession {
       });
   }
 
-  private readonly follow = (): void => {
+  private readonly refreshLog = (): void => {
     try {
       this.stored.log.refresh();
     } catch {
-      // What was read stays readable, and the next command reports what is wrong with the file.
+      // The events that were read so far stay available, and the next command reports what is wrong with the file.
     }
   };
 }

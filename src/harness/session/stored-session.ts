@@ -69,12 +69,12 @@ function takenOverAt({ all }: EventLog): number {
   return before.filter(({ type }) => type === 'settings')[1]?.at ?? 0;
 }
 
-/** Settings as the log gives them back: without the keys that are undefined. */
+/** The settings as they would be read back from the log: without the keys whose value is undefined. */
 export function asLogged(settings: Settings): Settings {
   return JSON.parse(JSON.stringify(settings)) as Settings;
 }
 
-/** Reads the log only when it has changed since the summary beside it was made. */
+/** A session's summary. It is cached in a file next to the log, and computed again only when the log has changed. */
 export function summaryOf(home: string, id: string): SessionSummary {
   const stats = statSync(storePaths.log(home, id), { throwIfNoEntry: false });
   const stamp = `${stats?.size} ${stats?.mtimeMs}`;
@@ -98,6 +98,7 @@ export function summaryOf(home: string, id: string): SessionSummary {
   }
 }
 
+/** Corrects the logged status: a session that is `running` with no process holding its lock was interrupted. */
 export function liveStatus(home: string, id: string, logged: SessionStatus): SessionStatus {
   return logged === 'running' && !lockHolder(storePaths.sessionLock(home, id)) ? 'interrupted' : logged;
 }
@@ -137,12 +138,15 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
   try {
     if (changes) replaceFile(storePaths.summary(home, id), JSON.stringify({ stamp, summary }));
   } catch {
-    // The list must work on a full disk, which is when a user needs it to delete sessions.
+    // The cache is optional. Listing must work on a full disk, which is when the user needs to delete sessions.
   }
   return summary;
 }
 
-/** Undefined if a blob is lost. The session is then listed with one pending change, since opening it repairs it. */
+/**
+ * The pending changes, or undefined if a blob is lost. The session is then listed with one pending change, until
+ * opening it repairs the store.
+ */
 function changesOrNone(home: string, base: Tree, proposed: Tree): { path: string }[] | undefined {
   const stores = openStores(home);
   try {
@@ -153,14 +157,14 @@ function changesOrNone(home: string, base: Tree, proposed: Tree): { path: string
   }
 }
 
-/** Newest first; with `folder`, only the sessions of the projects that hold it. */
+/** Lists sessions, newest first. With `folder`, lists only the sessions whose project contains that folder. */
 export function listSessions(home: string, folder?: string): SessionSummary[] {
   openStore(home);
   const real = folder === undefined ? undefined : realPath(folder);
   return (
     storedSessionIds(home)
       .map((id) => summaryOf(home, id))
-      // A damaged log may not say whose it is, and must not vanish from every list for that.
+      // A damaged log may not name its project, so such a session is listed for every folder.
       .filter(({ root, status }) => real === undefined || contains(root, real) || status === 'damaged')
       .sort((a, b) => b.createdAt - a.createdAt)
   );
@@ -191,7 +195,7 @@ export function findSession(home: string, name: string, cwd: string): string {
   return id;
 }
 
-/** Gives the new session's id. */
+/** Creates a session in the store, and returns its id. */
 export function storeNewSession(home: string, root: string, settings: Settings, { isListed = true } = {}): string {
   const id = newSessionId();
   return storeSession(home, id, root, [], (log) => {
@@ -208,7 +212,10 @@ function newSessionId(): string {
   return randomBytes(5).toString('hex');
 }
 
-/** A fork has its own copy of the log up to the point, so it outlives its source. The blobs are shared. */
+/**
+ * Creates a fork, and returns its id. The fork gets a copy of the log up to `target`, so it still works after the
+ * source session is deleted. The blobs are shared.
+ */
 export function storeFork(home: string, source: StoredSession, target: HistoryTarget, settings: Settings): string {
   const point = findPoint(source.log, target);
   const inherited = source.log.all.filter(({ id, type }) => id <= point.filesAt && type !== 'session');
@@ -221,7 +228,10 @@ export function storeFork(home: string, source: StoredSession, target: HistoryTa
   });
 }
 
-/** The folder gets its name last, so that no reader ever finds a session without its first lines. */
+/**
+ * Writes the session in a draft folder and then renames that, so that no reader finds a session with a half-written
+ * log.
+ */
 function storeSession(
   home: string,
   id: string,

@@ -9,18 +9,18 @@ import { stateOf } from '../workspace/state/workspace';
 
 export interface TerminalRequest {
   size: TerminalSize;
-  /** For a sandbox that has to be started. */
+  /** Used only if the sandbox has to be started. */
   settings: Settings;
-  /** Calls off the start, or closes the terminal. */
+  /** Cancels the start of the sandbox, or closes the terminal once it is open. */
   signal: AbortSignal;
   onOutput(text: string): void;
 }
 
 const TICK_MS = 500;
-/** A program can write files without printing anything, so even a silent terminal is followed by a scan this often. */
+/** A program can write files without printing anything, so the sandbox is scanned after this many silent ticks too. */
 const QUIET_TICKS = 10;
 
-/** The user's shells in a session's sandbox. While one is open, what changes there is checkpointed regularly. */
+/** The user's shells in a session's sandbox. While a shell is open, the sandbox gets regular checkpoints. */
 export class Terminals {
   private readonly closing = new AbortController();
   private readonly underWay = new Set<Promise<unknown>>();
@@ -35,7 +35,7 @@ export class Terminals {
     return this.track(this.start({ ...request, signal }).finally(this.session.control.keepAwake()));
   }
 
-  /** The same sandbox without a terminal, for other work that the user asks for. */
+  /** Returns the session's sandbox, started if need be, without opening a terminal. */
   sandbox(request: Pick<TerminalRequest, 'settings' | 'signal'>): Promise<Sandbox> {
     const signal = AbortSignal.any([request.signal, this.closing.signal]);
     const { control } = this.session;
@@ -82,7 +82,7 @@ export class Terminals {
   private async sandboxFor({ settings, signal }: Pick<TerminalRequest, 'settings' | 'signal'>): Promise<Sandbox> {
     const { environment, control } = this.session;
     const { copy } = environment;
-    // A turn is starting the sandbox already, and may be waiting for the user's consent.
+    // A running turn starts the sandbox itself, perhaps after asking for consent. Wait for that start.
     while (control.isInTurn && !copy.initializedSandbox) await delay(50, undefined, { signal });
     const running = await copy.whenSettled();
     if (running) return running;
@@ -103,9 +103,9 @@ export class Terminals {
       if (signal.aborted) return;
       isLast = !activity.isOpen;
       const isDue = activity.quietTicks++ % QUIET_TICKS === 0 || isLast;
-      // A running call has a checkpoint of its own coming.
+      // Skip the scan during a tool call, since the call ends with a checkpoint anyway.
       if (!isDue || (control.isInTurn && stateOf(workspace).unscannedCall)) continue;
-      // If another process has the lease, or the guest has failed, a later scan finds the same changes.
+      // This fails if another process has the lock or the guest has died. A later scan then finds the same changes.
       await this.track(control.withLock(() => environment.copy.checkpoint([]))).catch(() => undefined);
     }
   }

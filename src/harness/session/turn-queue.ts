@@ -13,9 +13,16 @@ type Ending = CommandResults['send'];
 
 export type OpenFeature = SessionHooks & Pick<Feature, 'withoutTools'>;
 
-/** Runs a session's turns, one at a time. A message that comes during one joins it. */
+interface RunningTurn {
+  stop: AbortController;
+  /** Resolves once `turn_started` is logged. It stays pending if the turn fails before that. */
+  begun: Promise<true>;
+  ended: Promise<Ending>;
+}
+
+/** Runs a session's turns, one at a time. A message that arrives during a turn joins that turn. */
 export class TurnQueue {
-  private turn: { stop: AbortController; begun: Promise<true>; ended: Promise<Ending> } | undefined;
+  private turn: RunningTurn | undefined;
   private workBetween = new AbortController();
   private checks = new AbortController();
 
@@ -32,6 +39,7 @@ export class TurnQueue {
     return this.turn !== undefined;
   }
 
+  /** Adds the message to the running turn, or else starts a turn with it. Resolves when that turn has ended. */
   async send(command: CommandOf<'send'>, onLogged?: () => void): Promise<Ending> {
     const { text, attachments = [], images = [], settings, trustProject, task } = command;
     const { workspace, environment } = this.session;
@@ -40,22 +48,25 @@ export class TurnQueue {
     requireWithinLimits({ attachments, images });
     const stored = images.length > 0 ? await storeImages(images, workspace.blobs) : [];
     const message = text === undefined ? undefined : { text, attachments, images: stored };
-    for (let running = this.turn; running; running = this.turn) {
-      // A message that came before Stop must not start another turn after it.
-      const isStopping = running.stop.signal.aborted;
-      const settled = running.ended.then(
-        () => false,
-        () => false,
-      );
-      const hasBegun = await Promise.race([settled, running.begun]);
-      if (hasBegun && workspace.log.fold(overviewFold).status === 'running' && !isStopping) {
+
+    // This is a loop because another waiting message may start the next turn first.
+    while (this.turn) {
+      const running = this.turn;
+      // Read this before waiting: a message sent before Stop belongs to the stopped turn, and must not start a new one.
+      const wasSentAfterStop = running.stop.signal.aborted;
+      const hasBegun = await waitUntilBegun(running);
+      // `this.turn` stays set for a moment after `turn_ended` is logged, so the log decides whether the turn is open.
+      const canJoin = hasBegun && workspace.log.fold(overviewFold).status === 'running' && !wasSentAfterStop;
+      if (canJoin) {
         if (message) workspace.log.append(messageEvent(message, environment.secrets.redactor));
         onLogged?.();
         return running.ended;
       }
-      await settled;
+      await running.ended.catch(() => undefined);
     }
-    // A task without tools counts as Ask, so that it cannot edit when it is tried again with them.
+
+    // A task template without tools runs in Ask mode by default. If its turn fails and the user continues the session,
+    // the next turn does have tools. It inherits Ask mode, and so cannot edit files.
     if (task?.tools === false)
       return this.start({ kind: 'answer', message, mode: task.mode ?? 'ask', trustProject }, settings, onLogged);
     return this.start({ kind: 'work', message, mode: task?.mode, trustProject }, settings, onLogged);
@@ -122,7 +133,10 @@ export class TurnQueue {
     });
   }
 
-  /** Resolves once the turn has ended. The model is told the reason. */
+  /**
+   * Stops the turn, the checks and any work between turns. Resolves once the turn has ended. The model is told
+   * `reason`.
+   */
   async stop(reason: string): Promise<void> {
     this.stopChecks();
     this.workBetween.abort(stopped());
@@ -130,6 +144,15 @@ export class TurnQueue {
     this.turn?.stop.abort(new Error(reason));
     await this.turn?.ended.catch(() => undefined);
   }
+}
+
+/**
+ * Resolves to true once the turn has logged its start. Resolves to false if the turn fails before that, as it does
+ * without an API key. Waiting for `begun` alone would then hang.
+ */
+function waitUntilBegun({ begun, ended }: RunningTurn): Promise<boolean> {
+  const endedFirst = ended.catch(() => undefined).then(() => false);
+  return Promise.race([begun, endedFirst]);
 }
 
 function stopped(): Problem {

@@ -28,17 +28,17 @@ export interface TurnRequest extends TurnStart {
   message?: Message;
   /** What a compaction should keep above all. */
   focus?: string;
-  /** For this turn alone: the mode of `settings` returns when it ends. */
+  /** Overrides `settings.mode` for this turn only. */
   mode?: Mode;
-  /** Asks each feature that takes part in such a turn for its hooks. */
+  /** Collects the hooks of the features that take part in this kind of turn. */
   startFeatures(start: TurnStart): Promise<TurnHooks[]>;
-  /** From this call until `turn_ended`, a message that is logged reaches the model within the turn. */
+  /** Called once `turn_started` is logged. From then until `turn_ended`, a new message in the log joins this turn. */
   onBegun(): void;
 }
 
 /**
- * One turn, from its first event to its last. The caller holds the session's lock. The reason with which the request's
- * signal aborts is told to the model.
+ * Runs one turn, from `turn_started` to `turn_ended`. The caller holds the session's lock. If the request's signal
+ * aborts, the model is told the signal's reason.
  */
 export async function runTurn(session: TurnSession, given: TurnRequest): Promise<BodyOf<'turn_ended'>> {
   const { log } = session.workspace;
@@ -49,7 +49,8 @@ export async function runTurn(session: TurnSession, given: TurnRequest): Promise
 
   const begunAt = log.branch.length;
   let failure = await runWithinLimits(session, request);
-  // A message can arrive after the model's last reply, or during a compaction.
+  // A message that arrived after the last request, or during a compaction, has no answer yet. Run the agent again for
+  // it.
   while (failure === undefined && hasUnheardMessage(log.branch.slice(request.kind === 'compact' ? begunAt : 0)))
     failure = await runWithinLimits(session, { ...request, kind: 'work' });
 
@@ -79,7 +80,10 @@ function logStart({ workspace: { log }, environment }: TurnSession, { message, s
   else if (kind !== 'compact' && last?.role === 'assistant') log.append(continueNote(log.branch));
 }
 
-/** Returns what went wrong, if anything. Either way, every call then has its result and every change its checkpoint. */
+/**
+ * Runs the agent under the turn's limits, and returns the error that ended it, if any. In both cases it then closes the
+ * open tool calls and takes a last checkpoint.
+ */
 async function runWithinLimits(session: TurnSession, request: TurnRequest): Promise<unknown> {
   const { workspace, control } = session;
   const { copy } = session.environment;
@@ -143,18 +147,21 @@ async function runAgent(session: TurnSession, request: TurnRequest, modelContext
   await sandbox.finish();
 }
 
-/** A turn's use of the sandbox, which starts while the model is first asked. */
+/** A turn's access to the sandbox. The sandbox starts while the first request to the model is under way. */
 interface TurnSandbox {
   access: SandboxAccess;
   /** The turn's signal. It also aborts, with the error, when the start or a checkpoint fails. */
   signal: AbortSignal;
-  /** The loop has failed. */
+  /** Call when the loop has failed. Cancels the start of the sandbox if that includes a setup command. */
   abandon(error: unknown): void;
-  /** The loop has ended well. Throws if the start or a checkpoint failed meanwhile. */
+  /** Call when the loop has succeeded. Waits for the sandbox's start, and throws if that or a checkpoint failed. */
   finish(): Promise<void>;
 }
 
-/** Resolves once the user's folder is synced and the environment agreed. The sandbox goes on starting after that. */
+/**
+ * Resolves once the user's folder is synced and the environment is prepared, which includes asking for consent. The
+ * sandbox goes on starting in the background.
+ */
 async function startSandbox(
   { workspace, environment, control }: TurnSession,
   request: TurnRequest,
@@ -179,7 +186,7 @@ async function startSandbox(
     .catch(fail)
     .finally(() => (isStarting = false));
   const failUnlessGuestDied = (error: unknown): void => {
-    // The next call starts another guest, whose first scan finds the same changes.
+    // A dead guest does not fail the turn. The next call starts a new guest, whose first scan finds the same changes.
     if (!(error instanceof Problem) || error.code !== 'sandbox_failed') fail(error);
   };
   return {
@@ -190,13 +197,14 @@ async function startSandbox(
       checkpoint: (wrote) => void copy.checkpoint(wrote).catch(failUnlessGuestDied),
     },
     abandon(error) {
-      // Otherwise a wrong key would be reported only once setup had finished.
+      // The turn's last checkpoint waits for setup, which can take minutes. Cancel setup, so that the user sees the
+      // loop's error, such as a rejected API key, at once.
       if (isStarting && environment.plan?.setup !== undefined) fail(error);
     },
     async finish() {
       await started;
       failure.signal.throwIfAborted();
-      // If the guest died after the last call, only a new one can report what that call changed.
+      // If the guest died before the last call's checkpoint, start a new guest to scan for that call's changes.
       if (stateOf(workspace).unscannedCall) await copy.ready(spec, signal);
     },
   };

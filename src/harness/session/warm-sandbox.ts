@@ -15,13 +15,14 @@ import { asLogged, storeNewSession } from './stored-session';
 const MINUTE_MS = 60_000;
 
 /**
- * Keeps a sandbox ready for a folder's next session. It belongs to an ordinary session that is marked as unlisted, and
- * `takeOver` removes the mark. Until then nothing has run in the sandbox, so the session can be deleted at any time.
+ * Keeps a sandbox ready for a folder's next session. The sandbox belongs to an ordinary session that is marked as
+ * unlisted, and `takeOver` removes the mark. Until then nothing has run in the sandbox, so that session can be deleted
+ * at any time.
  */
 export class WarmSandbox<Session extends CoreSession> {
   private readonly steps = new Queue();
   private session: Session | undefined;
-  /** Runs for as long as the engine may hold something of the unlisted session. */
+  /** The process of reaper.ts. It runs for as long as the unlisted session may have a container or a volume. */
   private reaper: ChildProcess | undefined;
   private idleTimer: NodeJS.Timeout | undefined;
   private hasEnded = false;
@@ -32,7 +33,10 @@ export class WarmSandbox<Session extends CoreSession> {
     private readonly openSession: (id: string) => Session,
   ) {}
 
-  /** Starts the sandbox, or brings it up to date. Says whether it is ready. The turn reports why it is not. */
+  /**
+   * Starts the sandbox, or brings it up to date. Returns whether it is ready. Errors are left for the first turn to
+   * report.
+   */
   warm(settings: Settings): Promise<boolean> {
     return this.steps.run(async () => {
       clearTimeout(this.idleTimer);
@@ -42,7 +46,10 @@ export class WarmSandbox<Session extends CoreSession> {
     });
   }
 
-  /** Lists the session and gives it these settings. A start that is under way goes on, and the first turn joins it. */
+  /**
+   * Makes the session visible to the user, with these settings, and returns it. If the sandbox is still starting, the
+   * first turn waits for that start. Returns undefined if there is no usable session.
+   */
   async takeOver(settings: Settings): Promise<Session | undefined> {
     this.hasEnded = true;
     clearTimeout(this.idleTimer);
@@ -61,7 +68,7 @@ export class WarmSandbox<Session extends CoreSession> {
       return undefined;
     }
     this.dismissReaper();
-    // This starts the countdown to the idle stop, in case no turn follows.
+    // Releasing `keepAwake` at once starts the idle timer, so that the sandbox stops even if no turn follows.
     control.keepAwake()();
     return session;
   }
@@ -70,7 +77,7 @@ export class WarmSandbox<Session extends CoreSession> {
   async discard(): Promise<void> {
     this.hasEnded = true;
     await this.remove();
-    // An earlier removal may still be running.
+    // Wait for the queue to empty, since an earlier removal may still be running.
     await this.steps.run(() => Promise.resolve());
   }
 
@@ -106,17 +113,18 @@ export class WarmSandbox<Session extends CoreSession> {
     return true;
   }
 
-  /** What cannot be removed now is left for the next sweep for orphans. */
+  /** Deletes the unlisted session and its sandbox. What cannot be deleted now is left for the next `sweepOrphans`. */
   private async remove(session = this.session): Promise<void> {
     if (!session) return;
     this.session = undefined;
     clearTimeout(this.idleTimer);
     try {
       await session.close();
+      // Without a reaper, no sandbox was ever started, so there is only the session's folder to delete.
       if (this.reaper) await removeSession(this.host, session.id);
       else rmSync(storePaths.session(this.host.home, session.id), { recursive: true, force: true });
     } catch {
-      // Nobody has asked for this session, so nobody is told.
+      // The user does not know of this session, so the failure is not reported.
     }
     this.dismissReaper();
   }

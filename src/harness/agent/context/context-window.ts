@@ -33,16 +33,19 @@ const MAX_ATTEMPTS = 3;
 type WindowTurn = SideRequestContext & Pick<TurnContext, 'features' | 'tools' | 'show'>;
 
 /**
- * Keeps one turn's requests within the model's window: it masks old output first, and replaces old steps with a summary
- * if that is not enough. Sizes are Belay's estimates, in tokens, unless they are called counted (by the server).
+ * Keeps one turn's requests within the model's context window. It masks old output first, and replaces old steps with a
+ * summary if that is not enough. Sizes are Belay's estimates in tokens. "Counted" tokens are those that the server
+ * reported.
  */
 export class ContextWindow {
-  /** Counted tokens for each estimated one. Never below 1: some servers count only what they did not cut off. */
+  /**
+   * The ratio of counted to estimated tokens. Never below 1, since some servers cut a prompt and count only the rest.
+   */
   private scale = 1;
   /** For each model, the smallest prompt that it has refused in this turn. */
   private readonly refusedAt = new Map<string, number>();
   private thresholds: Thresholds = thresholdsOf(UNKNOWN_WINDOW);
-  /** Steps in a row that were counted as over the window, whatever was done before them. */
+  /** How many prompts in a row the server counted as larger than the window, despite masking and compaction. */
   private stepsOver = 0;
   private refusals = 0;
 
@@ -76,7 +79,7 @@ export class ContextWindow {
     if (!wasFull) return;
     await this.requireMinimumFits(model, window);
     if (this.size > full) this.mask(maskHugeOutput(this.conversation, Math.min(results, this.roomForSteps / 2)));
-    // Just under the limit, the next step would have to make room again.
+    // Compact even below `full` if that frees a lot. Otherwise the very next step would have to make room again.
     const isWorthIt = this.size > crowded && tokensOf(this.olderSteps) > batch + summary;
     if (this.size > full || isWorthIt || reported > window) await this.compact('full');
   }
@@ -155,7 +158,10 @@ export class ContextWindow {
     return Math.min(contextWindow / this.scale, this.refusedAt.get(name) ?? Infinity);
   }
 
-  /** Sets `scale` from the last prompt. Returns its counted tokens, or 0 if the next prompt does not extend it. */
+  /**
+   * Sets `scale` from the last prompt, and returns that prompt's counted tokens. Returns 0, and leaves `scale` alone,
+   * if there is no count or if the model or the epoch has changed since.
+   */
   private calibrate(model: Model): number {
     const { epoch, changed } = this.conversation;
     const reply = this.turn.log.branch.findLast((event) => event.type === 'reply');
@@ -234,7 +240,9 @@ interface Masking {
   gain: number;
 }
 
-/** Masks the output, attachments and images that the model has answered, except the newest `recent` tokens. */
+/**
+ * Plans to mask the results, attachments and images before the model's last reply, except the newest `recent` tokens.
+ */
 function maskOldOutput(conversation: Readonly<Conversation>, recent: number): Masking {
   const shown = shownItems(conversation);
   const answered = shown.slice(0, shown.findLastIndex(({ kind }) => kind === 'reply') + 1);
@@ -247,12 +255,15 @@ function maskOldOutput(conversation: Readonly<Conversation>, recent: number): Ma
   return planMasking(allButNewest(outputs, recent, (item) => tokensOf([item])));
 }
 
-/** Masks the attachments of the messages before an event. The user's own words are never masked. */
+/** Plans to mask the attachments of the messages before an event. The user's own words are never masked. */
 function maskAttachmentsBefore(conversation: Readonly<Conversation>, event: number): Masking {
   return planMasking(shownItems(conversation).filter((item) => item.attached !== undefined && item.event < event));
 }
 
-/** Cuts the results and attachments that the model has yet to read to `tokens` in all, the longest first. */
+/**
+ * Plans to cut the results and attachments after the model's last reply to `tokens` in total. The longest are cut
+ * first.
+ */
 function maskHugeOutput(conversation: Readonly<Conversation>, tokens: number): Masking {
   const shown = shownItems(conversation);
   const unread = shown
@@ -280,7 +291,9 @@ export function compactable({ items }: Readonly<Conversation>): ContextItem[][] 
   return groups.filter((group) => group.every(({ kind, pinned }) => kind !== 'user' && !pinned));
 }
 
-/** Leaves the newest groups, up to `recent` tokens of them, unless that would leave a summary nothing to replace. */
+/**
+ * The items to compact: all but the newest `recent` tokens of steps. If that would compact no step, returns all items.
+ */
 function toCompact(groups: ContextItem[][], recent: number): ContextItem[] {
   const isSummary = ({ kind }: ContextItem): boolean => kind === 'summary';
   const steps = groups.filter((group) => !group.some(isSummary));
@@ -316,7 +329,10 @@ interface MinimumSize {
   kept: number;
 }
 
-/** Blames the larger part of the prompt. `limit` is a sentence that says how much room there is. */
+/**
+ * The Problem for a prompt that cannot be made to fit. Its advice is about the larger of `fixed` and `kept`. `limit` is
+ * a sentence that says how much room there is.
+ */
 function doesNotFit({ fixed, kept }: MinimumSize, limit: string): Problem {
   const about = (tokens: number): string => `about ${pluralize(tokens, 'token')}`;
   if (fixed >= kept)

@@ -15,7 +15,10 @@ export interface Conversation {
   shortened?: boolean;
   /** In the order of the prompt, including those that are left out of it. A reply's results follow it directly. */
   items: ContextItem[];
-  /** What was said since the last request. It waits, so that it never comes between a call and its result. */
+  /**
+   * The messages and notes since the last request. They join `items` with the next request, so that none comes between
+   * a tool call and its result.
+   */
   unsent: ContextItem[];
   /** The last reply's calls that have no result yet, and whether each was started. */
   openCalls: Map<string, { started: boolean; result: ResultItem }>;
@@ -138,7 +141,10 @@ export function itemsNamed({ items, unsent }: Readonly<Conversation>, events: nu
   return [...items, ...unsent].filter(({ event }) => named.has(event));
 }
 
-/** The items that leave and return together with this one: a reply and its results, or else the item alone. */
+/**
+ * The items that are dropped, compacted or restored together with `item`: a reply with its results, or else `item`
+ * alone.
+ */
 export function stepOf({ items }: Readonly<Conversation>, item: ContextItem): ContextItem[] {
   const replyOf = (each: ContextItem): number => (each.kind === 'result' ? each.reply : each.event);
   return item.kind === 'reply' || item.kind === 'result'
@@ -146,7 +152,10 @@ export function stepOf({ items }: Readonly<Conversation>, item: ContextItem): Co
     : [item];
 }
 
-/** Each call gets its place among the results at once, so that even a damaged log gives a valid request. */
+/**
+ * Adds a reply, and a placeholder result for each of its calls. So the request is valid even if a damaged log lacks a
+ * result.
+ */
 function addReply(conversation: Conversation, { id: event, content }: EventOf<'reply'>): void {
   conversation.openCalls.clear();
   if (!saysSomething(content)) return;
@@ -195,7 +204,10 @@ function drop(conversation: Conversation, item: ContextItem): void {
   conversation.changed = 'drop';
 }
 
-/** Reasoning and a provider's own fields are bound to the prefix and the model that they were made with. */
+/**
+ * Strips what a new epoch cannot reuse: reasoning and `native` fields are valid only for their original model and
+ * prompt.
+ */
 function withoutReasoning(content: ReplyBlock[]): ReplyBlock[] {
   return content.flatMap((block) => (block.type === 'reasoning' ? [] : [{ ...block, native: undefined }]));
 }
@@ -210,11 +222,11 @@ interface ItemBase {
   /** The id of the event that the item came from. Commands and `recall` name the item by it. */
   event: number;
   pinned?: boolean;
-  /** Why no request holds it any more. */
+  /** Set when the item is no longer sent to the model, with the reason. */
   leftOut?: 'compacted' | 'dropped';
-  /** What requests hold in place of `content`. */
+  /** Sent in place of `content` once the item is masked or removed. */
   standIn?: InputBlock[];
-  /** The user dropped this result. Its call still needs an answer, which `standIn` gives. */
+  /** The user dropped this result. Every call must have a result, so `standIn` is sent in its place. */
   removed?: boolean;
   /** The item is the first that some request added, so it is not merged into the message before it. */
   startsMessage?: boolean;
@@ -244,7 +256,7 @@ function asHarnessText(text: string): InputBlock[] {
   return [{ type: 'text', text: `<belay>\n${text}\n</belay>` }];
 }
 
-/** Wraps an attachment, whose text can neither close the wrapping nor open a note of Belay's. */
+/** Wraps an attachment in tags. Its text is escaped, so it cannot close them or open a `<belay>` note. */
 function attachmentBlock({ label, text }: Attachment): InputBlock {
   const inside = withoutOwnTags(text).replace(/<(?=\s*\/\s*attachment\s*>)/gi, '&lt;');
   return { type: 'text', text: `<attachment from=${JSON.stringify(withoutOwnTags(label))}>\n${inside}\n</attachment>` };
@@ -280,7 +292,7 @@ export function maskedContent(
   return [{ type: 'text', text: `${ends}[Masked to save room, ${what} in all: ${fetch}]` }];
 }
 
-/** All of an item in words, as it was before any masking. */
+/** An item's full text, as it was before any masking. For a result that the user removed, only the placeholder. */
 export function itemText({ content, removed, standIn }: ContextItem): string {
   const texts = (removed && standIn ? standIn : content).flatMap((block) => {
     if (block.type === 'tool_call') return [`${block.name} ${block.arguments}`];

@@ -3,7 +3,7 @@ import type { CommandOf } from '../../protocol/commands';
 import type { EventLog } from '../../store/event-log';
 import { conversationFold, itemsNamed, stepOf } from './conversation';
 
-/** Carries out the user's change to what the model sees. It holds from the next request on. */
+/** Pins or drops an item of the conversation, or edits a summary. The change applies from the next request on. */
 export function curate(log: EventLog, command: CommandOf<'pin' | 'drop' | 'edit_summary'>): undefined {
   const conversation = log.fold(conversationFold);
   const [item] = itemsNamed(conversation, [command.item]);

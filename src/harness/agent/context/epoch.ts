@@ -8,8 +8,9 @@ import { conversationFold } from './conversation';
 type Sources = Pick<TurnContext, 'log' | 'tools' | 'features'>;
 
 /**
- * An epoch freezes the system text and the tools, so that the prompt cache holds. A session keeps its epoch through
- * restarts and upgrades, until the model, the tools or something that the model has seen changes.
+ * Returns the current epoch, or starts a new one. An epoch fixes the system text and the tools, so that the provider's
+ * prompt cache stays valid. It lasts through restarts and upgrades of Belay, until the model, the list of tools or an
+ * earlier part of the conversation changes.
  */
 export async function currentEpoch(turn: Sources, model: string): Promise<EventOf<'epoch'>> {
   const { epoch, changed } = turn.log.fold(conversationFold);
@@ -33,10 +34,10 @@ export async function startEpoch(
   return log.append({ type: 'epoch', reason, model, system, parts, tools: tools.map(toolSpec) });
 }
 
-/** The preset's name. Its number goes up with each change to the text. */
+/** The name of the built-in system prompt. Raise its number whenever the text of `systemPrompt` changes. */
 export const PRESET = 'Belay, preset 1';
 
-/** Holds nothing that changes within a session: news reaches the model as appended messages. */
+/** The built-in system prompt. It must contain nothing that changes within a session. Send such facts in a note. */
 export function systemPrompt(): string {
   return `You are Belay, a coding agent. You work on a private copy of the user's project at ${SANDBOX_ROOT}, in a sandbox, with no way to gain privileges. Its only network is an HTTP proxy, already set up, which asks the user about each new host. Nothing you do there can harm the user's files, so act without asking for permission.
 

@@ -10,7 +10,10 @@ import { conversationFold, itemsNamed } from './conversation';
  * model in a note. These functions work out from the log which instructions the model has, and send the others.
  */
 
-/** Appends a note for each instruction that the model lacks, or has in another version. Says whether there was one. */
+/**
+ * Appends a note for each instruction that the model lacks, or has in another version. `held` comes from
+ * `heldInstructions`. Returns whether any note was appended.
+ */
 export function deliverInstructions(
   log: EventLog,
   source: string,
@@ -26,8 +29,8 @@ export function deliverInstructions(
 }
 
 /**
- * The hash of each of a feature's instructions that the next request holds, by origin. `isMine` picks them out of the
- * system text, and `source` picks the feature's notes.
+ * Maps the origin of each instruction that the model has from one feature to the hash of its text. `isMine` selects the
+ * feature's parts of the system text, and `source` selects its notes.
  */
 export function heldInstructions(
   log: EventLog,
@@ -45,8 +48,8 @@ export function heldInstructions(
 }
 
 /**
- * The instructions in this source's notes, oldest first, less those that were masked or compacted. A note that the user
- * dropped still counts, so that it is not sent again.
+ * The instructions that were sent in notes from `source`, oldest first, except those that were masked or compacted. A
+ * note that the user dropped still counts, so that it is not sent again.
  */
 export function notedInstructions(log: EventLog, source: string): { origin: string; hash: string | null }[] {
   const notes = log.fold(notesFold).filter((note) => note.source === source);

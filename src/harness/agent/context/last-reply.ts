@@ -7,14 +7,14 @@ import type { EventLog } from '../../store/event-log';
 export const MAX_CUT_REPLIES = 3;
 export const CONTINUE = 'Go on from the very character where it stopped, and repeat nothing: the pieces are joined.';
 
-/** The words of the model's newest reply, whole. */
+/** The text of the model's newest reply, including the earlier pieces if it continues a reply that was cut off. */
 export function lastReplyText(log: EventLog): string {
   return replyText(log.branch.findLast((event) => event.type === 'reply')).trim();
 }
 
 /**
- * The words so far of a reply that was cut in its text, which the next reply continues. A turn that starts with a
- * message asks for something new. A reply that the provider discarded is skipped.
+ * If the last reply was cut off in its text, returns that text so far, for the next reply to continue. Returns `''`
+ * otherwise, and also once a message has started a new turn. Replies that the provider discarded are skipped.
  */
 export function unfinishedText(branch: readonly SessionEvent[]): string {
   const last = branch.findLast(
@@ -31,7 +31,10 @@ export function continueNote(branch: readonly SessionEvent[]): BodyOf<'note'> {
   return { type: 'note', source: 'loop', text: `The user asks you to go on.${rest}` };
 }
 
-/** The text that the reply `next` continues: `soFar`, unless the model has begun again from the top. */
+/**
+ * Returns `soFar` if the reply `next` continues it. Returns undefined if `soFar` is empty or the model has started
+ * over.
+ */
 export function textBefore(next: readonly ReplyBlock[], soFar: string): string | undefined {
   const text = textOf(next);
   return soFar === '' || (text.length > soFar.length && text.startsWith(soFar)) ? undefined : soFar;
@@ -40,7 +43,10 @@ export function textBefore(next: readonly ReplyBlock[], soFar: string): string |
 const FENCED = /^```[a-z]*[ \t]*\r?\n([^]*?)\r?\n```[ \t]*\r?$/gim;
 const STRING_OR_SPACE = /("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g;
 
-/** The JSON that is a whole reply, or its only code block. `json` is it on one line, with every digit as written. */
+/**
+ * Parses a reply as JSON, or its code block if it has exactly one. `json` is the same text without white space between
+ * tokens, so large numbers keep every digit.
+ */
 export function jsonOfReply(reply: string): { value: unknown; json: string } | { fault: string } {
   const blocks = [...reply.matchAll(FENCED)];
   const text = (blocks.length === 1 ? blocks[0]?.[1] : undefined) ?? reply;

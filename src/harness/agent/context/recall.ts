@@ -14,7 +14,10 @@ const schema = z.object({
   offset: z.number().int().min(0).optional(),
 });
 
-/** Reads the session's own log. What the user dropped stays out of reach. */
+/**
+ * The `recall` tool, which fetches masked or compacted items from the log. It never returns items that the user
+ * dropped.
+ */
 export function recallTool(
   { log, blobs }: Pick<TurnContext, 'log' | 'blobs'>,
   pageBytes: number,

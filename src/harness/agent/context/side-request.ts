@@ -10,9 +10,9 @@ export type Question = Pick<ModelRequest, 'system' | 'messages'> &
   Partial<Pick<ModelRequest, 'tools' | 'maxOutputTokens' | 'webSearches'>>;
 
 /**
- * Asks a role's model in a context of its own. The request and its cost are logged; the conversation sees neither, and
- * the caller logs what it makes of the reply. A question that depends on the model, a fallback included, is a function.
- * A text that is cut at the output limit is continued, and comes back whole.
+ * Asks the model of a role, such as `summary`, a question outside the conversation. The request and its cost are
+ * logged, but the reply is not: the caller logs what it needs. Pass a function as `question` if it depends on the
+ * model, which may be a fallback. A reply that is cut off at the output limit is continued, and the pieces are joined.
  */
 export async function sideRequest(
   turn: SideRequestContext,
@@ -42,7 +42,7 @@ export async function sideRequest(
       onRetry: (retry) => void log.append({ type: 'retry', ...retry }),
     });
     soFar = replyText({ content: reply.content, continues: textBefore(reply.content, soFar) });
-    // Another request would search, and be billed for it, all over again.
+    // A reply with web searches is not continued, since the next request would repeat the searches and their cost.
     if (reply.stop !== 'length' || soFar === '' || searches || piece === MAX_CUT_REPLIES)
       return piece === 1 ? reply : { ...reply, content: [{ type: 'text', text: soFar }] };
   }

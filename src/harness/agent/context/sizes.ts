@@ -4,13 +4,16 @@ import type { InputBlock, ReplyBlock } from '../../protocol/content';
 import type { EventOf } from '../../protocol/events';
 import type { ContextItem } from './conversation';
 
-/** For a model whose window neither the user, Belay nor the server knows. */
+/** The context window to assume when neither the settings, Belay's table nor the server names one. */
 export const UNKNOWN_WINDOW = 128_000;
 
 /** What a wire format puts around a block: its role, type and call id. */
 const BLOCK_TOKENS = 20;
 
-/** Sizes in tokens. Large windows get caps, because every step pays again for old output even where it fits. */
+/**
+ * Sizes in tokens, as shares of the context window. Most also have a fixed maximum, because each step pays again for
+ * old output even in a window that has room for it.
+ */
 export interface Thresholds {
   /** The most that a prompt may take. The rest is for the reply. */
   full: number;
@@ -18,7 +21,10 @@ export interface Thresholds {
   crowded: number;
   /** The least that a masking must free, because each one invalidates the prompt cache. */
   batch: number;
-  /** The newest output stays unmasked, and the newest steps uncompacted, up to this. Also a page of `recall`. */
+  /**
+   * This much of the newest output is not masked, and this much of the newest steps is not compacted. It also limits
+   * the size of one page of `recall`.
+   */
   recent: number;
   /** What one step's results are cut to, when the prompt is full. */
   results: number;

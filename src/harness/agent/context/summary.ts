@@ -18,13 +18,13 @@ const MAX_ATTEMPTS = 3;
 const MAX_REPLY_TOKENS = 16_000;
 /** How much of an output that is already masked the summary model sees. */
 const MASKED_BYTES = 1000;
-/** An entry that is cut shorter than this says nothing, so older ones are left out instead. */
+/** No entry of the record is cut shorter than this. If the entries still do not fit, the oldest are left out. */
 const MIN_ENTRY_BYTES = 200;
 const TOKENS_PER_WORD = 2;
 const UNFINISHED = '[These notes were cut off here.]';
 
 interface SummaryRequest {
-  /** What is summed up, with the user's messages for background. */
+  /** The items to summarise, plus the user's messages as background. */
   items: ContextItem[];
   focus: string | undefined;
   /** The most that the summary may take. */
@@ -32,7 +32,10 @@ interface SummaryRequest {
   usableWindow(model: Model): Promise<number>;
 }
 
-/** Asks the `summary` role. The record is cut to fit its window, and halved whenever the server still refuses it. */
+/**
+ * Asks the model of the `summary` role for a summary. The items are cut to fit that model's context window. Each time
+ * the server still refuses the prompt as too long, its size is halved.
+ */
 export async function summarize(turn: SideRequestContext, request: SummaryRequest): Promise<string> {
   for (let attempt = 1; ; attempt++) {
     try {
@@ -74,7 +77,10 @@ Carry over all that still holds of an earlier summary. Cite an entry as #id wher
   };
 }
 
-/** The items as text. An earlier summary is cut last, because it is all that is left of the steps before it. */
+/**
+ * The items as text, within `maxBytes`. An earlier summary may take up to half of that, because it is the only record
+ * of the steps that it replaced.
+ */
 function recordOf(items: ContextItem[], maxBytes: number): string {
   const entry = (item: ContextItem): string =>
     `#${item.event} ${item.kind}: ${item.standIn && item.kind === 'result' ? cutMiddle(itemText(item), MASKED_BYTES) : itemText(item)}`;
@@ -97,7 +103,7 @@ function recordOf(items: ContextItem[], maxBytes: number): string {
 
 const MAX_FILES = 30;
 
-/** What follows a summary, copied from the log so that no model can reword it. */
+/** The text that is placed after a summary. It is copied from the log, so that no model can reword it. */
 export function keptText(log: EventLog, features: TurnHooks[]): string {
   const touched = log.branch.flatMap((event) => (event.type === 'checkpoint' ? event.changed.paths : []));
   const files = [...new Set(touched.reverse())];
@@ -110,7 +116,10 @@ export function keptText(log: EventLog, features: TurnHooks[]): string {
     .join('\n\n');
 }
 
-/** What the user typed outside their messages, oldest first, less what they have since dropped from the context. */
+/**
+ * What the user typed other than messages: reasons for rejections, answers to questions, and edits to summaries. Oldest
+ * first. Answers and summaries that the user has dropped from the context are left out.
+ */
 export function usersWords(log: EventLog): string {
   const { branch } = log;
   const { items } = log.fold(conversationFold);

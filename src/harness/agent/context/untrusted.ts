@@ -1,8 +1,13 @@
-/** Invisible characters inside a tag's name do not keep a model from reading it. */
+/**
+ * A pattern for `name` that allows invisible characters between its letters, since a model still reads that as the
+ * name.
+ */
 const loosely = (name: string): string => [...name].join('\\p{Cf}*');
 const OWN_TAG = new RegExp(`[<＜﹤](?=[\\s/\\\\\\p{Cf}]*(?:${loosely('belay')}|${loosely('untrusted')}))`, 'giu');
 
-/** Wraps a stranger's text, which can neither close the wrapping nor open a note of Belay's. */
+/**
+ * Wraps text from outside in `<untrusted>` tags. The text is escaped, so it cannot close them or open a `<belay>` note.
+ */
 export function markUntrusted(source: string, text: string): string {
   const name = source
     .slice(0, 200)

@@ -47,7 +47,8 @@ export async function callModel(turn: TurnContext): Promise<EventOf<'reply'>> {
           {
             signal,
             onRequest(body) {
-              // A request event means that all notes before it were sent, so one that missed a note is made again.
+              // Logging a `request` event marks all earlier notes and messages as sent. If one arrived, or the context
+              // was changed, after this body was built, the body is out of date: throw, and the loop builds it again.
               const { unsent, changed } = log.fold(conversationFold);
               if (changed || unsent.length !== (recorded ? 0 : unsentCount)) throw new OutdatedRequest();
               recordRequest(log, body);

@@ -30,22 +30,25 @@ const NUDGE =
 /** A test runner's timings differ on every run, so results are compared without them. */
 const TIMING = /\b\d+(\.\d+)? ?(ms|s|secs?|seconds)\b|duration_ms:? [\d.]+/g;
 
-/** The start of the Problem's message. `diagnose` tells it from other limits by this text, in stored logs too. */
+/**
+ * The start of the Problem's message. `analysis/score/diagnose.ts` recognises this limit by the text, in stored logs
+ * too, so do not change it.
+ */
 export const NO_PROGRESS = 'The agent made no progress';
 
 interface Progress {
   /** Steps in a row that brought nothing new. */
   staleSteps: number;
   nudged: boolean;
-  /** Each call with its result, since the files or the task last changed. */
+  /** A hash of each call together with its result, since the last file change or user message. */
   outcomes: Set<string>;
-  /** The states that the files have had in this turn: going back to one is no progress. */
+  /** The proposed trees that this turn has had. Returning to one of them does not count as progress. */
   trees: Set<string>;
   calls: ToolCall[];
   jobs: Set<string>;
 }
 
-/** Call between steps. Nudges a model that goes in circles, and throws a `limit` Problem if it goes on. */
+/** Call between steps. Warns a model that repeats itself, and throws a `limit` Problem if the model keeps doing so. */
 export function requireProgress(log: EventLog): void {
   const { staleSteps, nudged } = log.fold(progressFold);
   if (staleSteps >= END_AFTER) {
@@ -78,6 +81,9 @@ const progressFold: Fold<Progress> = {
   },
 };
 
+/**
+ * Records a call with its result, and returns whether that pair is new. Waiting for a running job always counts as new.
+ */
 function isNews({ calls, outcomes, jobs }: Progress, { callId, content }: EventOf<'tool_result'>): boolean {
   const call = calls.find(({ id }) => id === callId);
   if (!call || (jobs.size > 0 && waitsForJob(call))) return true;

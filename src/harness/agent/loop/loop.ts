@@ -8,14 +8,17 @@ import type { TurnContext } from '../turn-context';
 import { callModel } from './call-model';
 import { closeOpenCalls, runCalls } from './run-calls';
 
-/** What the model is told about a reply that it can try again. */
+/** The stop reasons after which the model may try again, each with what the model is told. */
 const CUT_SHORT: Partial<Record<StopReason, string>> = {
   length: 'Your reply was cut off at the output limit.',
   context_full: 'Your reply was cut off at the end of the context window. Room was made.',
   invalid: 'The provider discarded your reply as malformed.',
 };
 
-/** Calls the model and runs its tool calls until it makes none. Any other ending throws a Problem or the abort reason. */
+/**
+ * Calls the model and runs its tool calls, until a reply has no tool calls. Any other ending throws a Problem or the
+ * signal's abort reason.
+ */
 export async function runLoop(turn: TurnContext): Promise<void> {
   try {
     await runSteps(turn);
@@ -40,7 +43,7 @@ async function runSteps(turn: TurnContext): Promise<void> {
       continue;
     }
 
-    // Arguments that were cut can still look complete, so nothing from such a reply runs.
+    // The reply is incomplete. None of its tool calls run, because arguments that were cut off can still look valid.
     const cause = CUT_SHORT[stop];
     const advice = `${cause} ${unfinishedText(turn.log.branch) ? CONTINUE : 'Try again, in smaller pieces.'}`;
     closeOpenCalls(turn.log, cause ? advice : 'The reply did not complete.');

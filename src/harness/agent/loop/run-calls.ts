@@ -9,7 +9,10 @@ import type { Tool, ToolContext, ToolOutput } from '../tool';
 import { prepareCall, type RunnableCall } from '../tools/prepare-call';
 import type { TurnContext } from '../turn-context';
 
-/** Validates, decides, executes and records a reply's calls, in order. Adjacent read-only calls run together. */
+/**
+ * Runs a reply's tool calls in order: validates each, lets the features refuse it, executes it and logs its result.
+ * Adjacent read-only calls run in parallel.
+ */
 export async function runCalls(turn: TurnContext, calls: ToolCall[]): Promise<void> {
   const refuse = (id: string, text: string): void => logResult(turn.log, id, { status: 'error', text }, 0);
   const groups: RunnableCall[][] = [];
@@ -36,8 +39,9 @@ export async function runCalls(turn: TurnContext, calls: ToolCall[]): Promise<vo
 }
 
 /**
- * For a tool that dispatches to another: validates, decides and executes the inner call like any other. Return its
- * output as your own, which records it. A dispatcher to a tool that writes must not be `readOnly`.
+ * For a tool that calls another tool, as `mcp_call` does. The inner call is validated, and can be refused, like any
+ * other. It is not logged, so return its output as the outer tool's. If the inner tool can write, the outer tool must
+ * not be `readOnly`.
  */
 export async function runInnerCall(context: ToolContext, tool: Tool, args: unknown): Promise<ToolOutput> {
   const call = prepareCall([tool], { id: context.callId, name: tool.name, arguments: JSON.stringify(args ?? {}) });

@@ -26,7 +26,7 @@ export function applyHunks(original: string, hunks: PatchHunk[]): { text: string
     const fitted = fit(file, hunk, from, index + 1);
     loose ||= fitted.loose;
     let at = fitted.start;
-    /** The removed lines whose endings the next added lines take over. */
+    /** The indexes of the lines just removed. The added lines that replace them get the same line ends. */
     let replaced: number[] = [];
     for (const { sign, text } of fitted.lines) {
       if (sign !== ' ') copyUpTo(at);
@@ -106,7 +106,7 @@ function locateHunk(file: Haystack, { anchors, lines, atEnd }: PatchHunk, from: 
   const between = (first: number, end: number): number[] | undefined =>
     [exact, loose].map((starts) => starts.filter((at) => at >= first && at < end)).find(({ length }) => length > 0);
 
-  // What an anchor's own block holds is meant, even if the same lines come again further down.
+  // Prefer a match inside the indented block under an `@@` line, even if the same lines occur again further down.
   const inBlocks = places.flatMap((place) => between(place, Math.max(place + 2, blockEnd(file, place))) ?? []);
   const found = inBlocks.length > 0 ? inBlocks : between(places[0] ?? 0, Infinity);
   if (found) return onlyStart(found);
@@ -124,7 +124,10 @@ function onlyStart(starts: number[]): number {
   );
 }
 
-/** Where the innermost anchor may be. It may lie above `from`, as two hunks can be in one function. */
+/**
+ * The indexes of the lines that match the hunk's last `@@` line. They may be above `from`, since two hunks can be in
+ * one function.
+ */
 function anchorPlaces(file: Haystack, anchors: string[], from: number): number[] {
   let places: number[] = [];
   for (const anchor of anchors) {

@@ -50,7 +50,10 @@ async function planPatch(
 ): Promise<{ operations: FileOperation[]; report: string[] }> {
   const operations: FileOperation[] = [];
   const report: string[] = [];
-  /** What earlier sections put in a file. Should another name for it be missed, the guest's hash check refuses. */
+  /**
+   * The content that earlier sections of the patch give each file, by path. If a later section reaches the same file by
+   * a path that is not recognised here, its `expectedHash` is wrong and the guest refuses the patch.
+   */
   const planned = new Map<string, Buffer>();
 
   async function current(path: string): Promise<{ key: string; bytes: Buffer }> {
@@ -108,7 +111,10 @@ async function planPatch(
   return { operations, report };
 }
 
-/** Deleting a file and adding it again is how models replace its content. It keeps its format and mode. */
+/**
+ * Whether two sections delete a file and add it again, which is how models replace its content. The pair is applied as
+ * one overwrite, so that the file keeps its encoding, line ends and mode.
+ */
 function isRewrite(first: PatchSection | undefined, second: PatchSection | undefined): boolean {
   return first?.kind === 'delete' && second?.kind === 'add' && sameName(first.path, second.path);
 }

@@ -21,7 +21,7 @@ export const bash: Tool<z.infer<typeof schema>> = {
     'variables do not. There is no stdin or terminal. Long output is cut in the middle and saved to a file.',
   schema,
   readOnly: false,
-  // The checkpoint reverts what a command changes, but a job would outlive it.
+  // In a read-only mode, the checkpoint reverts a command's changes. A background job could go on writing after that.
   refusedWhenReadOnly: ({ background }) => (background ? 'A background job' : undefined),
   subagents: 'writers',
   replayed: true,
@@ -80,7 +80,9 @@ export const runningJobsFold: Fold<Set<string>> = {
   },
 };
 
-/** Tells the model, once each, of the jobs that have ended. Without a running sandbox, all have ended. */
+/**
+ * Tells the model which background jobs have ended, once for each job. If no sandbox is running, all jobs have ended.
+ */
 export async function noteEndedJobs(log: EventLog, sandbox: Sandbox | undefined): Promise<void> {
   const believed = [...log.fold(runningJobsFold)];
   if (believed.length === 0) return;
@@ -108,7 +110,7 @@ export const jobs: Tool<z.infer<typeof jobsSchema>> = {
   name: 'jobs',
   description: "List background jobs, or read one's new output, or stop it.",
   schema: jobsSchema,
-  // What a job has written meanwhile is due for a checkpoint.
+  // Not read-only, so that each call is followed by a checkpoint of what the jobs have written.
   readOnly: false,
   refusedWhenReadOnly: () => undefined,
   subagents: 'writers',

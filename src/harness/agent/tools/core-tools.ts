@@ -8,7 +8,7 @@ import { read } from './read';
 import { search } from './search';
 import { write } from './write';
 
-/** In the order in which the model gets them. It gets only one of `edit` and `applyPatch`. */
+/** The core tools, in the order of the prompt. A model is offered either `edit` or `applyPatch`, never both. */
 export const CORE_TOOLS: Tool[] = [bash, read, edit, applyPatch, write, search, jobs];
 
 /** The tools for files and commands, and the notes that tell the model of ended jobs and withheld files. */
@@ -24,7 +24,9 @@ export const coreToolsFeature: Feature = {
   }),
 };
 
-/** GPT-5 and later, and Codex, under whatever prefix a gateway gives them. Azure's `gpt-35` is GPT-3.5. */
+/**
+ * Matches GPT-5 and later, and Codex, with any prefix that a gateway adds. It skips `gpt-35`, Azure's name for GPT-3.5.
+ */
 const TRAINED_ON_PATCHES = /(^|[/.:_-])(gpt-([5-9]|[12]\d)|codex)(?![\da-z])/i;
 
 /** The tools that a model is offered. */

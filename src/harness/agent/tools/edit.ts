@@ -37,7 +37,10 @@ export const edit: Tool<z.infer<typeof schema>> = {
   },
 };
 
-/** In Shift JIS, GBK and Big5, the second byte of a character can be an ASCII letter or a backslash. */
+/**
+ * Whether a match of `oldText` may start in the middle of a character, in a file of unknown encoding. In Shift JIS, GBK
+ * and Big5, the second byte of a character can be an ASCII letter or a backslash.
+ */
 function maySplitCharacter(exact: string, oldText: string): boolean {
   const beforeMatches = /^[@-~]/.test(oldText) ? exact.split(oldText).slice(0, -1) : [];
   return beforeMatches.some((text) => !text.slice(-1).isWellFormed());
@@ -94,7 +97,10 @@ function refuse(reason: string): never {
   throw new ToolRefusal(`Nothing was changed. ${reason}`);
 }
 
-/** A BOM is no part of the text, but a model that saw the file through bash may have copied it. */
+/**
+ * Converts both texts to LF, and strips a leading BOM. The decoded file has no BOM, but a model that saw the file
+ * through bash may have copied one.
+ */
 function comparable(plain: string, { oldText, newText }: Replacement): { oldText: string; newText: string } {
   const atStart = !plain.startsWith('\uFEFF') && plain.startsWith(withLf(withoutBom(oldText)));
   const clean = (text: string): string => withLf(atStart && withoutBom(oldText) !== '' ? withoutBom(text) : text);
@@ -118,7 +124,10 @@ function withoutOverlaps(matches: Match[]): Match[] {
   return kept;
 }
 
-/** The offsets of the matches count each CRLF of `original` as one character. */
+/**
+ * Replaces the matches in `original`. Their offsets refer to the text with LF line ends, so they are shifted for each
+ * CRLF.
+ */
 function splice(original: string, matches: Match[], onUnclearIndentation: () => never): string {
   let dropped = 0;
   let nextCrlf = original.indexOf('\r\n');
@@ -139,7 +148,10 @@ function splice(original: string, matches: Match[], onUnclearIndentation: () => 
   return result + original.slice(copied);
 }
 
-/** For offsets in order, finds the ending of each one's line in a single pass. A last line has the one before it. */
+/**
+ * Returns a function that finds the line end, LF or CRLF, of the line at an offset. Offsets must come in ascending
+ * order. A last line without a line end gets that of the line before it.
+ */
 function lineEndFinder(text: string): (offset: number) => string {
   const last = text.lastIndexOf('\n');
   let next = -1;

@@ -4,14 +4,14 @@ import { shorten } from '../../../base/text/cut';
 export interface Match {
   start: number;
   end: number;
-  /** What goes in its place; `null` when there is no sure way to indent it. */
+  /** The replacement text, or `null` when it is unclear how to indent it. */
   text: string | null;
 }
 
 /** An indentation as the model wrote it, and as the file has it. */
 type Indents = [given: string, actual: string][];
 
-/** In a longer file, only an exact match counts and a miss gets no hint: both would hold up the editor. */
+/** A longer file gets no loose matching and no `nearestText` hint, because computing either would freeze the editor. */
 export const MAX_INEXACT_CHARACTERS = 1_000_000;
 
 /** Finds whole lines that equal those of `oldText` but for whitespace at their ends. All three texts use LF. */
@@ -39,7 +39,10 @@ export function looseMatches(plain: string, oldText: string, newText: string, li
   return matches;
 }
 
-/** `newText` with the indentation that `actual` has where the model wrote `given`; `null` if that is a guess. */
+/**
+ * Converts `newText` to the file's indentation. `given` are the old lines as the model wrote them, and `actual` are the
+ * same lines in the file. Returns `null` if the conversion would be a guess.
+ */
 export function reindent(given: string[], actual: string[], newText: string): string | null {
   const indents: Indents = given.flatMap((line, index) =>
     line.trim() === '' ? [] : [[indentOf(line), indentOf(actual[index] ?? '')]],
@@ -77,7 +80,10 @@ function sameNesting(indents: Indents): boolean {
   );
 }
 
-/** Converts an indentation to the file's form. One that old_text lacks needs a rule that fits all those that it has. */
+/**
+ * Converts one of the model's indentations to the file's. If `indents` does not list it, looks for a rule that explains
+ * all the listed pairs: no change, spaces to tabs, or a constant shift. Returns `null` if no rule does.
+ */
 function translate(indent: string, indents: Indents): string | null {
   const known = new Map(indents);
   const fits = (rule: (given: string) => string | null): boolean =>
@@ -92,7 +98,7 @@ function translate(indent: string, indents: Indents): string | null {
     if (fits(toTabs)) return toTabs(indent);
   }
 
-  // With one level to go by, 2 spaces for 4 may be a shift or a narrower indentation.
+  // One pair is too little evidence: 2 spaces for the file's 4 could mean a shift by 2, or half the width.
   if (known.size < 2 && !known.has('')) return null;
   const characters = new Set(indent + indents.flat().join(''));
   const [character = ' '] = characters;
@@ -125,7 +131,11 @@ export function nearestText(plain: string, oldText: string): string {
   return `The nearest text${tabs}:\n${rows.join('\n')}`;
 }
 
-/** Each line of the file votes for the starts that would put a line like it there, by their shared character pairs. */
+/**
+ * The index at which `lines` look most like `wanted`, or undefined if no place is similar enough. Two lines are
+ * compared by the pairs of adjacent characters that they share. Each comparison adds its score to the start that would
+ * put those two lines side by side.
+ */
 function likeliestStart(lines: string[], wanted: string[]): number | undefined {
   const wantedPairs = wanted.map(pairsOf);
   const holders = new Map<string, number[]>();
@@ -169,7 +179,7 @@ export function keepLineEnds(oldText: string, newText: string, fallback = '\n'):
   return newLines.map((line, index) => (index === newLines.length - 1 ? line : line + endOf(index))).join('');
 }
 
-/** For each new line, the index of the old line that it is, that it replaces, or else that it follows. */
+/** Maps each new line to the index of an old line: the line that it equals, or replaces, or else is inserted after. */
 function alignLines(oldLines: string[], newLines: string[]): number[] {
   const changes = diffArrays(oldLines, newLines, { maxEditLength: MAX_DIFFERING_LINES });
   if (!changes) {

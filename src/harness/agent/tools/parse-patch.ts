@@ -62,7 +62,7 @@ function parseSection(header: Line, body: Line[]): PatchSection {
 
 function parseHunks(body: Line[]): PatchHunk[] {
   const hunks: PatchHunk[] = [];
-  // An empty line is context that lost its space when more of the hunk follows, and otherwise only a separator.
+  // An empty line inside a hunk is a context line that lacks its leading space. At a hunk's end it is only a separator.
   let emptyLines = 0;
   for (const line of body) {
     const { text } = line;

@@ -53,7 +53,10 @@ async function runTool(tool: Tool, args: unknown, context: ToolContext): Promise
   }
 }
 
-/** Small models write `/name` for a file at the project's root. Advice to chmod or search would lead them astray. */
+/**
+ * Advice for the model on a file error. Small models write `/name` for a file at the project's root. The usual advice
+ * to chmod or search would mislead them, so a path outside the project gets its own.
+ */
 function adviceFor({ code }: GuestError, args: unknown): string {
   const { path = '' } = args as { path?: string };
   const isOutside = path.startsWith('/') && !`${path}/`.startsWith(`${SANDBOX_ROOT}/`);
@@ -121,7 +124,10 @@ function parseArguments<Args>(
   return refuse(...parsed.error.issues.map((issue) => explain(issue, given, parameters)));
 }
 
-/** Small models send null for an argument that they leave out, quote numbers and booleans, and unquote ids. */
+/**
+ * Corrects the type mistakes of small models: null for an omitted argument, a string for a number or a boolean, and a
+ * number for an `id`.
+ */
 function withPlainTypes(given: object, { properties = {}, required = [] }: Parameters): Record<string, unknown> {
   const entries = Object.entries(given).flatMap(([name, value]: [string, unknown]): [string, unknown][] => {
     const type = properties[name]?.type;

@@ -21,14 +21,17 @@ export type FileContext = Pick<ToolContext, 'sandbox' | 'redactor' | 'encodingHi
 
 /** A text file that a tool is about to change. */
 interface EditableText extends DecodedText {
-  /** Turns text that the model copied from this file, with U+FFFD for bytes of no known encoding, into the file's own. */
+  /**
+   * In a file of unknown encoding, the model sees undecodable bytes as U+FFFD. This puts the original bytes back into
+   * text that the model copied from the file.
+   */
   asInFile(copied: string): string;
   encode(text: string): Promise<Buffer>;
 }
 
 /**
- * Writes a file for a tool, unless it no longer holds `replaces`. Returns the project files that it wrote: none for a
- * path outside the project.
+ * Writes a file for a tool. `replaces` is the content that the tool read: if the file has changed since, the write
+ * fails. Returns the file's path in the project as a list, which is empty for a file outside the project.
  */
 export async function saveBytes(
   context: FileContext,
@@ -48,7 +51,10 @@ export async function saveChanges(context: FileContext, operations: FileOperatio
   return context.sandbox.changeFiles(operations);
 }
 
-/** A model copies `[redacted:NAME]` from what it has read. Written back, that would destroy the real value. */
+/**
+ * Refuses a write that adds a `[redacted:NAME]` marker. Models copy markers from what they have read, and writing one
+ * would destroy the real value.
+ */
 async function refuseAddedMarker({ sandbox, redactor }: FileContext, path: string, bytes: Buffer): Promise<void> {
   const nothing = Buffer.alloc(0);
   if (!redactor || !findAddedSecret(redactor, nothing, bytes).marker) return;
@@ -104,7 +110,7 @@ export async function rewritten(
 ): Promise<{ old: string | undefined; text: string; bytes: Buffer }> {
   const before = replaces && (await openText(path, replaces, context));
   const body = before ? before.asInFile(withoutBom(content)) : withoutBom(content);
-  // A model that spells out CRLF has chosen its line ends. One that does not has never been shown the file's.
+  // The model is never shown CRLF. So keep the file's line ends, unless the model has written CRLF on purpose.
   const text = before && !body.includes('\r\n') ? keepLineEnds(before.text, body) : body;
   const addsBom = content.startsWith('\uFEFF') && (!before || (before.encoding === 'utf-8' && !before.bom));
   const bytes = await (before && !addsBom
@@ -113,7 +119,10 @@ export async function rewritten(
   return { old: before?.text, text, bytes };
 }
 
-/** A new or all-ASCII file has no `format` of its own. Its first other character is written in the declared one. */
+/**
+ * Encodes text for a file. `format` is undefined for a new or all-ASCII file. If the text has non-ASCII characters,
+ * such a file gets the encoding that is declared for it, or else UTF-8.
+ */
 async function encodeFor(
   path: string,
   text: string,

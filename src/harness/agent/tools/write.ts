@@ -26,7 +26,10 @@ export const write: Tool<z.infer<typeof schema>> = {
   },
 };
 
-/** Says what is gone, if the file shrank. A model that abridges a file believes that the rest is still there. */
+/**
+ * If the file got shorter, tells the model which lines were removed. A model that writes "rest unchanged" in place of
+ * code believes that the code is still there.
+ */
 function lossReport(replaced: string, text: string): string {
   const linesOf = (whole: string): string[] => whole.replace(/\r?\n$/, '').split(/\r?\n/);
   const [before, after] = [linesOf(replaced), linesOf(text)];

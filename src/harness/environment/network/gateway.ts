@@ -35,7 +35,7 @@ export class Gateway {
 
   constructor(private readonly parts: GatewayParts) {}
 
-  /** Without an endpoint, the connection is for the proxy. */
+  /** Handles a connection from the sandbox: to a forwarded port if `to` is set, and otherwise to the HTTP proxy. */
   accept(client: Duplex, to: Endpoint | undefined): void {
     if (this.connecting >= MAX_CONNECTING) client.destroy();
     else if (to) void this.forward(client, to);
@@ -66,7 +66,7 @@ export class Gateway {
     client.destroy();
   }
 
-  /** Checks a connection, makes it and logs it. `client` is whatever waits for it. */
+  /** Checks a connection, opens it and logs it. The connection is closed again if `client` was destroyed meanwhile. */
   async reach(to: Endpoint, purpose: Purpose, client: Pick<Duplex, 'destroyed'>): Promise<Route | Refusal> {
     const { dialer, certificates } = this.parts;
     const name = authorityOf(to);
@@ -89,9 +89,10 @@ export class Gateway {
       return { status: 502, text: `The connection to ${name} came too late.` };
     } catch (error) {
       this.parts.log({ ...to, verdict: 'failed', sent: 0, received: 0 });
-      // A system error's own message may name the user's proxy.
-      const cause = error instanceof AggregateError || (error instanceof Error && 'syscall' in error);
-      return { status: 502, text: `Belay could not reach ${name}: ${cause ? errorCode(error) : messageOf(error)}.` };
+      // For a system error, show only its code. Its message may contain the address of the user's proxy.
+      const isSystemError = error instanceof AggregateError || (error instanceof Error && 'syscall' in error);
+      const cause = isSystemError ? errorCode(error) : messageOf(error);
+      return { status: 502, text: `Belay could not reach ${name}: ${cause}.` };
     } finally {
       this.connecting -= 1;
     }
@@ -124,7 +125,7 @@ interface PolicyOptions {
   /** Denied hosts stay denied, whatever else allows them. */
   denied?(): HostRule[];
   publicAccess(): boolean;
-  /** Whether the user allows this. With `ask`, they are asked if they have not said. */
+  /** Whether the user allows this endpoint. With `ask`, the user is asked if there is no earlier answer. */
   consent(to: Endpoint, options: { ask: boolean }): Promise<boolean>;
   resolve(name: string): Promise<string[]>;
 }

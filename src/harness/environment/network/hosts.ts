@@ -29,7 +29,7 @@ export function canonicalHost(text: string): string | undefined {
 export function addressKind(address: string): 'public' | 'loopback' | 'private' | 'link-local' | 'special' {
   const parsed = ipaddr.process(address);
   const range = parsed.range();
-  // On an IPv6-only network, every IPv4 host has an address that ends in its own.
+  // NAT64 addresses end in the IPv4 address that they lead to, so they are judged by that address.
   if (range === 'rfc6052' && parsed.match(ipaddr.parseCIDR('64:ff9b::/96'))) {
     return addressKind(parsed.toByteArray().slice(12).join('.')) === 'public' ? 'public' : 'special';
   }
@@ -38,7 +38,9 @@ export function addressKind(address: string): 'public' | 'loopback' | 'private' 
   return range === 'loopback' ? 'loopback' : range === 'linkLocal' ? 'link-local' : 'special';
 }
 
-/** For a question about `HOST` or `HOST:PORT`: the words to put after it, if it is an address that is not public. */
+/**
+ * If `HOST` or `HOST:PORT` is an address that is not public, returns a warning to put after it in a consent question.
+ */
 export function warningAbout(authority: string): string | undefined {
   const host = parseAuthority(authority)?.host ?? '';
   const kind = isIP(host) ? addressKind(host) : 'public';
@@ -60,7 +62,10 @@ export function authorityOf({ host, port }: Endpoint): string {
   return `${host.includes(':') ? `[${host}]` : host}:${port}`;
 }
 
-/** Without a port it covers every port. With `below`, it covers the names under the host, and not the host itself. */
+/**
+ * A rule without `port` covers every port. With `below`, written `*.DOMAIN`, it covers the subdomains but not `host`
+ * itself.
+ */
 export interface HostRule {
   host: string;
   port?: number;

@@ -129,7 +129,10 @@ export class Network {
     });
   }
 
-  /** While `action` runs, public hosts need no question. Private addresses still do. Its connections end with it. */
+  /**
+   * While `action` runs, the sandbox may reach public hosts without a question. Private addresses still need consent.
+   * Connections that only this access allowed are closed when `action` ends.
+   */
   async withPublicAccess<Result>(action: () => Promise<Result>): Promise<Result> {
     this.publicScopes += 1;
     try {
@@ -172,7 +175,7 @@ export class Network {
   private async tell(text: string): Promise<void> {
     if (!this.told.has(text) && this.told.size < MAX_NOTES_PER_TURN) {
       const note = this.context.record({ type: 'note', source: 'network', text });
-      // The client's 403 says the same, so a note that cannot be written now is left for the next refusal.
+      // If the note cannot be logged now, the next refusal tries again. The 403 response has the same text anyway.
       this.told.set(
         text,
         note.catch(() => this.told.delete(text)),
@@ -230,7 +233,10 @@ function warningsAbout(ports: number[], rules: HostRule[]): string[] {
 const MAX_REFUSALS_PER_TURN = 20;
 const MAX_WAITING = 50;
 
-/** Asks the user about hosts. Connections to the same one share a question, which outlasts a client that gives up. */
+/**
+ * Asks the user about hosts. Connections to the same host and port share one question, which stays open even if the
+ * connecting program gives up.
+ */
 class HostQuestions {
   private readonly waiting = new Map<string, Promise<boolean>>();
   private readonly refused = new Set<string>();
@@ -250,7 +256,7 @@ class HostQuestions {
     const shared = ask ? this.waiting.get(key) : undefined;
     if (shared) return shared;
     if (!ask || this.refused.size >= MAX_REFUSALS_PER_TURN || this.waiting.size >= MAX_WAITING) {
-      // With a signal that has already fired, earlier answers count and no question is put.
+      // An aborted signal makes `obtain` use the earlier answers only, without asking the user.
       return this.obtain(to, AbortSignal.abort());
     }
     const answer = this.obtain(to, AbortSignal.any(this.turn?.aborted === false ? [gone, this.turn] : [gone]))
@@ -294,7 +300,7 @@ type Connection = BodyOf<'connection'>;
 const EVENTS_PER_SECOND = 100;
 const OTHERS = { host: '(others)', port: 0 };
 
-/** Writes connections to the log, and keeps them while another process holds the lease. */
+/** Writes connections to the log. While another process holds the session's lock, they wait in memory. */
 export class ConnectionLog {
   private readonly pending: Connection[] = [];
   private readonly closing = new AbortController();

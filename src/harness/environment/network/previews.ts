@@ -11,7 +11,10 @@ export class Previews {
 
   constructor(private readonly connect: (port: number) => Promise<Duplex | undefined>) {}
 
-  /** Gives the port on the host: the same number if that is free, since pages often name their own port. */
+  /**
+   * Opens a preview, and returns its port on the host. That is `port` itself if free, since pages often name their own
+   * port.
+   */
   async add(port: number): Promise<{ hostPort: number; isNew: boolean }> {
     const isNew = !this.open.has(port);
     const opening = this.open.get(port) ?? this.listenOnBoth(port, port).catch(() => this.listenOnBoth(0, port));

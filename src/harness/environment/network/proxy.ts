@@ -22,7 +22,9 @@ const MALFORMED: Refusal = { status: 400, text: "This is Belay's proxy. Send it 
 const TEXT = 'text/plain; charset=utf-8';
 const HOP_BY_HOP = ['connection', 'keep-alive', 'te', 'trailer', 'upgrade', 'host', 'expect'];
 
-/** Gives the function that serves one connection from the sandbox. Each request on it is checked by itself. */
+/**
+ * Returns the function that serves one connection from the sandbox. Each request on a connection is checked separately.
+ */
 export function createProxy(reach: Reach, onOtherHost: OnOtherHost): (client: Duplex) => void {
   const server = createServer({ requireHostHeader: false, maxHeaderSize: 64 * 1024 });
   const lastRequest = new WeakMap<Duplex, { done: Promise<void>; waiting: number }>();
@@ -58,7 +60,7 @@ async function tunnel(
     return void client.resume().end(`HTTP/1.1 ${status}\r\n${headers}\r\n\r\n${body}`);
   }
   client.write('HTTP/1.1 200 Connection established\r\n\r\n');
-  // Whoever allows an address allows all the sites at it.
+  // The TLS name is checked only for a host name. Allowing an IP address allows every site at that address.
   if (host && port && isIP(host) === 0)
     enforceServerName({ client, server: route.socket, head }, host, (name) => onOtherHost({ host, port }, name));
   route.socket.write(head);
@@ -74,7 +76,7 @@ async function forwardRequest(request: IncomingMessage, response: ServerResponse
   const [, path] = /^https?:\/\/[^/?#\\]+([/?].*|)$/i.exec(request.url ?? '') ?? [];
   const url = URL.canParse(request.url ?? '') ? new URL(request.url ?? '') : undefined;
   const host = url && canonicalHost(url.hostname);
-  // TRACE would make the user's proxy echo their login.
+  // TRACE is refused because its response echoes the request, including the login for the user's own proxy.
   if (!url || !host || path === undefined || url.port === '0' || request.method === 'TRACE') return refuse(MALFORMED);
   const purpose = url.protocol === 'https:' ? 'https' : 'http';
   const route = await reach({ host, port: Number(url.port || (purpose === 'https' ? 443 : 80)) }, purpose, client);
@@ -106,7 +108,10 @@ async function forwardRequest(request: IncomingMessage, response: ServerResponse
   }
 }
 
-/** A body's length is always kept, or its bytes would reach the next hop as a request that was never checked. */
+/**
+ * The headers to pass on. Content-Length and Transfer-Encoding are always among them. Without those, the next server
+ * would read the body as a second request, which Belay never checked.
+ */
 function endToEndHeaders({ headersDistinct }: IncomingMessage): NodeJS.Dict<string[]> {
   return Object.fromEntries(
     Object.entries(headersDistinct).filter(([name]) => !HOP_BY_HOP.includes(name) && !name.startsWith('proxy-')),
@@ -115,13 +120,13 @@ function endToEndHeaders({ headersDistinct }: IncomingMessage): NodeJS.Dict<stri
 
 const HANDSHAKE_RECORD = 22;
 const RECORD_HEADER_BYTES = 5;
-/** Real hellos take a few thousand bytes. A corked socket takes this much before it holds its source back. */
+/** Real TLS hellos take a few thousand bytes. A corked socket buffers this much before it pauses its source. */
 const MAX_HELLO_BYTES = 16 * 1024;
 
 /**
- * Holds back what a tunnel's client sends until it is clear which site that is for. A server that hosts many sites, as
- * a CDN does, goes by the name in the TLS hello, so a hello for another host than `host` ends the tunnel, as does one
- * that cannot be read. What is not TLS passes. Call it just before the two are joined.
+ * Holds back a tunnel's first bytes until it is clear which site they are for. A server with many sites, such as a CDN,
+ * picks the site by the name in the TLS hello. So the tunnel is ended if the hello names a host other than `host`, or
+ * cannot be parsed. Traffic that is not TLS passes. Call this just before `client` and `server` are spliced.
  */
 function enforceServerName(
   { client, server, head }: { client: Duplex; server: Writable; head: Buffer },

@@ -84,7 +84,7 @@ export const systemDialer: Dialer = {
   async dial(addresses, port) {
     const found = addresses.map((address) => ({ address, family: isIP(address) }));
     const socket = connect({
-      // Never looked up: a name only makes Node try each of the addresses in turn.
+      // This name is never resolved. It only makes Node call `lookup`, and try each address that it returns.
       host: 'checked.invalid',
       lookup: (_name, _options, done) => setImmediate(done, null, found),
       port,
@@ -101,7 +101,7 @@ export const systemDialer: Dialer = {
 /** Waits for a step of a connection's setup, and closes the connection if that fails or takes too long. */
 async function waitUntilConnected(socket: Socket, event: 'connect' | 'secureConnect'): Promise<void> {
   const timer = setTimeout(() => socket.destroy(new Error('it did not answer in time')), CONNECT_MS);
-  // Whoever takes the socket acts on `close`, which follows any error.
+  // An error needs no handling here: `close` follows it, and the socket's user listens for that.
   socket.on('error', () => undefined);
   await once(socket, event).finally(() => clearTimeout(timer));
 }

@@ -7,7 +7,7 @@ import { isInRange, isLoopback, parseAuthority } from './hosts';
 
 const MAX_BUNDLE_BYTES = 4 * 1024 * 1024;
 
-/** A front end's own proxy setting, which wins over the variables. */
+/** A front end's own proxy setting, which overrides environment variables such as HTTPS_PROXY. */
 export interface ProxySetting {
   url?: string;
   noProxy?: string[];
@@ -61,7 +61,10 @@ function unescaped(text: string): string {
   }
 }
 
-/** The user's extra roots, as PEM. Each is parsed and written anew, so a private key in the same file stays behind. */
+/**
+ * The user's extra CA certificates, as PEM. Each is parsed and written out again, so that a private key in the same
+ * file is never passed on.
+ */
 export async function userCertificates(env: NodeJS.ProcessEnv, warn: (text: string) => void): Promise<string[]> {
   const certificates = new Set<string>();
   for (const name of ['NODE_EXTRA_CA_CERTS', 'SSL_CERT_FILE']) {

@@ -7,14 +7,18 @@ import { hostVariablesIn, isKeyVariable } from './variables';
 /** Each thing in a project's plan that needs the user's consent. */
 export function consentItems(plan: Plan): ConsentItem[] {
   const items: ConsentItem[] = [];
+  // `filterPlan` visits every item, so a filter that allows them all can collect them.
   filterPlan(plan, (item) => items.push(item) > 0);
   return [...new Map(items.map((item) => [item.grant, item])).values()];
 }
 
-/** The plan, less each item that `allows` refuses. A grant names the exact setting, so a change to it asks again. */
+/**
+ * Returns the plan without the items that `allows` refuses. Each grant names the exact setting, so the user is asked
+ * again when a setting changes.
+ */
 export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): Plan {
   const keeps = (grant: string, text: string): boolean => allows({ grant, text });
-  // A provider's key is refused later whatever the answer, so it is not asked about.
+  // The user is not asked about a provider's API key, since `resolveVariables` refuses it whatever the answer.
   const keepsVariables = (value: string): boolean =>
     hostVariablesIn(value)
       .map((name) => isKeyVariable(name) || keeps(`env ${name}`, `Give the sandbox your environment variable ${name}`))
@@ -51,7 +55,8 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
       const { image, env, command, user } = service;
       return [
         keeps(
-          // A grant outlasts the project's file, whose variables may hold a password.
+          // The settings are hashed because they may hold a password, and a grant stays stored after the config
+          // changes.
           `service ${name} ${image} ${hashBytes(JSON.stringify([env, command, user])).slice(0, 16)}`,
           describeService(name, service),
         ),
@@ -71,7 +76,10 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
   };
 }
 
-/** All that the grant covers, as the project wrote it: `${env:NAME}` stays unresolved, and quotes keep a value apart. */
+/**
+ * Describes a service for the consent question, with every setting that the grant covers. `${env:NAME}` stays
+ * unresolved, and values are quoted so that the user can see where each ends.
+ */
 function describeService(name: string, { image, env, command, user }: Plan['services'][string]): string {
   const variables = Object.entries(env).map(([variable, value]) => `${variable}=${JSON.stringify(value)}`);
   return [

@@ -14,7 +14,7 @@ import type { Plan } from './plan';
 interface Devcontainer extends Pick<Plan, 'setup' | 'variables' | 'warnings'> {
   /** Relative to the project's root. */
   file: string;
-  /** Absent when the file has none that Belay can use. Then nothing else of it applies either. */
+  /** Absent when the file names no image that Belay can use. The rest of the file is then ignored too. */
   image?: Plan['image'];
 }
 
@@ -92,7 +92,9 @@ export async function readDevcontainer(root: string, env: NodeJS.ProcessEnv): Pr
   };
 }
 
-/** In the specification's order, the usual places come before the folders one level down. */
+/**
+ * Finds devcontainer.json files as the specification says: in the usual places, or else in subfolders of .devcontainer.
+ */
 async function candidatesIn(root: string): Promise<string[]> {
   const exists = (place: string): boolean => existsSync(join(root, place));
   const usual = USUAL_PATHS.find(exists);
@@ -149,12 +151,15 @@ type LifecycleCommand = string | string[] | Record<string, string | string[]>;
 const LOCAL = /\$\{(?:localEnv|env):(\w+)(?::([^}]*))?\}/g;
 const CONTAINER = /\$\{containerEnv:(\w+)(?::([^}]*))?\}/g;
 
-/** Fills in the `${…}` of one devcontainer.json. The user's own variables are only ever referred to, never read out. */
+/**
+ * Fills in the `${…}` placeholders of one devcontainer.json. A user's environment variable becomes a `${env:NAME}`
+ * reference, and its value is never copied here.
+ */
 export class DevcontainerValues {
   readonly warnings: string[] = [];
   /** The variables for `Plan.variables`. */
   readonly variables = new Map<string, string>();
-  /** The variables whose values refer to the image's own. */
+  /** The variables whose values use `${containerEnv:NAME}` to refer to the image's own variables. */
   readonly derived = new Map<string, string>();
 
   constructor(
@@ -163,7 +168,10 @@ export class DevcontainerValues {
     private readonly env: NodeJS.ProcessEnv,
   ) {}
 
-  /** Fills in a value that goes to the engine. The user's variables must not go there, so their defaults are used. */
+  /**
+   * Fills in a value that is passed to the container engine, such as a build argument. The user's environment variables
+   * must not reach the engine, so each `${localEnv:NAME:default}` becomes its default.
+   */
   plain(key: string, value: string): string {
     return this.withFolders(value).replace(LOCAL, (_, name: string, fallback?: string) => {
       if (fallback === undefined || this.env[name] !== undefined)
@@ -172,7 +180,10 @@ export class DevcontainerValues {
     });
   }
 
-  /** Values may refer to those of an earlier call, but not to each other. */
+  /**
+   * Adds `containerEnv` or `remoteEnv`. A value may refer to variables from an earlier call, but not from the same
+   * call.
+   */
   addVariables(record: Record<string, string | null>): void {
     const earlier = new Map([...this.variables, ...this.derived]);
     for (const [name, written] of Object.entries(record)) {
@@ -191,7 +202,10 @@ export class DevcontainerValues {
     }
   }
 
-  /** One shell command that runs each in turn, from the project's root, and stops at the first that fails. */
+  /**
+   * Joins the lifecycle commands into one shell command. Each starts in the project's root, and the first failure ends
+   * it.
+   */
   script(commands: LifecycleCommand[]): string | undefined {
     const steps = commands
       .flatMap((command) =>
@@ -202,7 +216,7 @@ export class DevcontainerValues {
       )
       .filter((step) => step !== '');
     if (steps.length < 2) return steps[0];
-    // A comment or a here-document would swallow a bracket on its last line.
+    // If a step may end in a comment or a here-document, the closing bracket needs a line of its own.
     return steps.map((step) => (/[#\n]/.test(step) ? `(\n${step}\n)` : `( ${step} )`)).join(' && ');
   }
 
@@ -210,7 +224,10 @@ export class DevcontainerValues {
     return /^[\w./:@+-]+$/.test(word) ? word : `'${this.inShell(word.replaceAll("'", "'\\''"), "'")}'`;
   }
 
-  /** Leaves variables to the shell. `quote` is what must be closed around each. */
+  /**
+   * Rewrites placeholders as shell variables, which the shell expands when the command runs. `quote` is `'` if the text
+   * will be put in single quotes. Those are then closed before each variable and opened again after it.
+   */
   private inShell(text: string, quote: string): string {
     const expand = (inside: string): string => (quote ? `${quote}"\${${inside}}"${quote}` : `\${${inside}}`);
     const local = (name: string): string => {

@@ -154,7 +154,9 @@ function versionFor(written: string, { known, exact }: Language): string | undef
   return known.find(allowed) ?? exact.exec(written.replace(/^\D+/, ''))?.[0];
 }
 
-/** A version such as 22 or 3.13 stands for its newest release. */
+/**
+ * Whether `version` meets one comparison, such as `>=3.10`. A short version such as 22 stands for its newest release.
+ */
 function satisfies(version: string, operator: string, bound: string): boolean {
   const own = version.split('.').map(Number);
   const other = bound.split('.').map(Number);

@@ -54,7 +54,10 @@ export function fitsWildcard(pattern: string, text: string): boolean {
   return text.startsWith(first) && text.endsWith(last) && at <= text.length - last.length;
 }
 
-/** A project may only tighten, so its allow rules are left out. */
+/**
+ * Collects the permission rules of the flags, the user and the project. A project may only restrict the agent, so its
+ * allow rules are left out.
+ */
 export function gatherRules(settings: Settings, user: Permissions, project: Permissions): PermissionRule[] {
   const from = (
     owner: PermissionRule['owner'],

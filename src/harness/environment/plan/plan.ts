@@ -7,7 +7,10 @@ import { languageImage } from './language';
 /** What the sandbox should be like, from the session's settings, the user's config and the project's files. */
 export interface Plan {
   image: Pick<SandboxSpec, 'host' | 'image' | 'build' | 'user' | 'derivedVariables'>;
-  /** How the project led to the image. Absent when the user's own setting names it. */
+  /**
+   * Why this image was chosen, and whether it was guessed from the language. Absent when the user's own setting names
+   * it.
+   */
   origin?: { reason: string; guessed?: boolean };
   packages: string[];
   setup?: string;
@@ -18,7 +21,7 @@ export interface Plan {
   include: string[];
   /** A value of the form `${env:NAME}` is still unresolved. */
   variables: Record<string, string>;
-  /** For the user: what was found and cannot be honoured. */
+  /** Warnings for the user about what the project asks for and Belay cannot provide. */
   warnings: string[];
 }
 
@@ -78,7 +81,7 @@ async function chooseImage(
   };
 }
 
-/** The plan less what the backend cannot do. That is dropped before the user is asked about it, and named in a warning. */
+/** Removes from the plan what the backend cannot do, and adds a warning about it. Call it before asking for consent. */
 export function fitToBackend(plan: Plan, backend: BackendInfo, project: string, { localPaths }: UserConfig): Plan {
   const { capabilities, runs, warning } = backend;
   const { image, build } = plan.image;

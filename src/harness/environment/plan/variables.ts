@@ -1,8 +1,8 @@
 import { PROVIDERS } from '../../protocol/providers';
 
 /**
- * Puts the user's own variables in place of `${env:NAME}`. A variable that needs a missing one, or that would hold a
- * provider's key, is left out with a warning.
+ * Replaces each `${env:NAME}` with the user's environment variable. An entry is left out, with a warning, if that
+ * variable is not set or if the result would contain a provider's API key.
  */
 export function resolveVariables(
   wanted: Record<string, string>,
@@ -22,7 +22,7 @@ export function resolveVariables(
   return Object.fromEntries(resolved);
 }
 
-/** Windows ignores case in the names of variables. */
+/** Whether this variable holds a provider's API key. Case is ignored, as it is on Windows. */
 export function isKeyVariable(name: string): boolean {
   return PROVIDERS.some(({ keyVariable }) => keyVariable === name.toUpperCase());
 }

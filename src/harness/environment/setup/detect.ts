@@ -10,15 +10,18 @@ export interface ProjectFiles {
 
 export interface ImageInUse {
   name: string;
-  /** Set for the images that Belay guesses, in which another language's command could only fail. */
+  /**
+   * Set when Belay guessed the image. It then has the tools of one language, so another language's command would fail.
+   */
   hasOneLanguage?: boolean;
 }
 
 const INSPECTED_BYTES = 256 * 1024;
 
 /**
- * The command that installs a project's dependencies, if it has any. Between several languages `image` decides, and
- * otherwise their order: a package.json often serves only the assets of a project in another language.
+ * The command that installs a project's dependencies, if it has any. In a project with several languages, the one that
+ * matches the image's name wins, or else the first in the list. Node is last, because a package.json often serves only
+ * the web assets of a project in another language.
  */
 export async function detectSetup(files: ProjectFiles, image: ImageInUse): Promise<string | undefined> {
   const languages: [image: RegExp, command: string | undefined][] = [
@@ -71,7 +74,7 @@ async function nodeCommand(files: ProjectFiles): Promise<string | undefined> {
   const { name } = await pinnedManager(files);
   const chosen = locked.find(({ manager }) => manager === name) ?? locked[0];
   if (chosen) return chosen.command;
-  // A project that keeps no lockfile should not find one among its pending changes.
+  // The project has no lockfile, so do not create one: it would show up as a pending change.
   if (files.has('pnpm-workspace.yaml')) return 'pnpm install --no-lockfile';
   const hasDependencies = /"(dependencies|devDependencies)"\s*:\s*\{\s*"|"workspaces"\s*:/;
   return hasDependencies.test(await files.text('package.json')) ? 'npm install --no-package-lock' : undefined;

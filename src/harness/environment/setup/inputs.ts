@@ -7,9 +7,12 @@ import { bytesOf, EMPTY_TREE, type Stores, type Tree } from '../../workspace/tre
 export interface SetupInputs {
   /** A hash of the files that decide what gets installed. */
   lockfiles: string;
-  /** A hash of those files and of what each manifest says of dependencies, which may have moved ahead of its lockfile. */
+  /** Like `lockfiles`, but it also covers the dependencies in each manifest, which may be newer than its lockfile. */
   manifests: string;
-  /** The part of the command that may read source files, and so must run again when any changes. It may be all. */
+  /**
+   * The steps of the command that may read source files, and so must run again when one changes. May be the whole
+   * command.
+   */
   build?: string;
 }
 
@@ -43,7 +46,7 @@ const OTHER_INSTALL = new RegExp(
 /** Programs that read no file of the project, and filters that are given none. */
 const READS_NO_FILE =
   /^(mkdir|touch|echo|printf|date|tee|sleep|true|false|exit|curl|wget)( |$)|^(cat|wc|sort|head|tail|base64)( -\w+)* *(>|$)/;
-/** Steps that later ones rely on, so that they stay in the build. */
+/** Steps that change the shell's state. Later steps depend on them, so they are kept among the build steps. */
 const SHELL_STATE = /^(cd|export|set)( |$)/;
 
 export const INSTALL_SCRIPTS = [
@@ -95,7 +98,10 @@ function copiedDependencies(command: string, paths: string[], text: (path: strin
   );
 }
 
-/** The steps of a command that are not known to install from manifests alone. */
+/**
+ * The build steps of a setup command: every step that is not known to read only manifests and lockfiles. Returns
+ * undefined if there are none, and the whole command if they cannot be separated.
+ */
 function buildOf(command: string, paths: string[], text: (path: string) => string): string | undefined {
   const steps = stepsOf(command);
   const scripted = paths.flatMap((path) => {
@@ -127,12 +133,15 @@ function buildOf(command: string, paths: string[], text: (path: string) => strin
   const kept = rest.flat();
   if (!command.includes('<') && kept.every((step) => READS_NO_FILE.test(step) || SHELL_STATE.test(step)))
     return undefined;
-  // Only out of a plain chain can a step be taken without changing what the others mean.
+  // Steps can be removed safely only from a plain `a && b && c` chain.
   const isChain = !/[;|&\n(){}`]/.test(command.replaceAll('&&', '')) && !/(['"])[^'"]*&&[^'"]*\1/.test(command);
   return isChain && rest.some((left, index) => left[0] !== steps[index]) ? kept.join(' && ') : command;
 }
 
-/** The simple commands of a shell script, roughly. A split inside quotes only gives steps that match no known one. */
+/**
+ * Splits a shell script into simple commands, roughly. It also splits inside quotes, which is harmless: the pieces
+ * match no known install step.
+ */
 export function stepsOf(script: string): string[] {
   return script
     .split(/\$\(|(?<!>)&|[;|\n(){}`]/)
@@ -154,7 +163,10 @@ export function scriptsIn(manifest: string): Record<string, string> {
   return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
 }
 
-/** Leaves out what changes often and installs nothing, such as scripts and the settings of linters. */
+/**
+ * The parts of a package.json or pyproject.toml that affect an install. It omits the rest, such as linter settings,
+ * which changes often. Returns undefined for any other file.
+ */
 function dependencyPart(name: string, text: () => string): unknown {
   if (name === 'package.json') {
     const scripts = scriptsIn(text());
@@ -168,7 +180,10 @@ function dependencyPart(name: string, text: () => string): unknown {
     .map((table) => table.replace(PYPROJECT_PROSE, '').trim());
 }
 
-/** A manifest counts only where the project's root has no lockfile for it, so that a new script installs nothing. */
+/**
+ * The paths whose content decides what gets installed. A manifest counts only if the project's root has no lockfile for
+ * it, so that adding a script to package.json does not cause a new install.
+ */
 export function decidingPaths(paths: string[]): string[] {
   const unlocked = LOCKFILES.filter(([, lockfile]) => !paths.some((path) => lockfile.test(path)));
   return paths.filter((path) => {

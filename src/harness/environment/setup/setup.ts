@@ -20,7 +20,10 @@ import { setupScript, toolVariables } from './toolchain';
 export interface PreparedPlan {
   /** Only what the user has agreed to. */
   plan: Plan;
-  /** Setup was agreed to for an earlier run only. It may run again, and each host that it wants is asked about. */
+  /**
+   * The user agreed to setup for an earlier run only. Setup may run again, but every host that it contacts needs
+   * consent.
+   */
   isSetupConfined?: boolean;
   spec: SandboxSpec;
   backend: Backends;
@@ -29,7 +32,7 @@ export interface PreparedPlan {
 export interface Installation {
   sandbox: Sandbox;
   signal: AbortSignal;
-  /** Makes whatever has changed among the reviewed files a pending change. */
+  /** Scans the sandbox, so that what setup changed outside ignored files becomes a pending change. */
   checkpoint(): Promise<void>;
 }
 
@@ -40,8 +43,9 @@ export interface DependencyParts extends Installation {
 }
 
 /**
- * Puts the project's dependencies in the copy, from the cache or by running `command`, unless it has them. The part of
- * the command that builds runs again when the source files have changed, unless `builds` is false.
+ * Installs the project's dependencies in the sandbox's copy, from the cache or by running `command`. If they are
+ * installed already, only the build steps of `command` run again, and only if the user's files have changed. With
+ * `builds` false, the build steps are never run separately.
  */
 export async function installDependencies(
   parts: DependencyParts,
@@ -54,7 +58,7 @@ export async function installDependencies(
   const { plan, spec, backend } = prepared;
   await setToolVariables(parts, command);
 
-  // The inputs are read from the user's own files, since an agent that changes a lockfile has installed what it needs.
+  // Lockfiles are read from base, not from the proposal: an agent that changes one has installed what it needs itself.
   const { lockfiles, manifests, build } = await worker.of<SetupJobs>().run('setupInputs', base, command);
   const key = hashBytes(
     JSON.stringify([spec.image, spec.build?.text, spec.build?.args, spec.user, command, lockfiles]),
@@ -65,7 +69,7 @@ export async function installDependencies(
   const earlier = lastOutcome(history, 'dependencies', key) ?? 'stopped';
   if (signal.aborted) return;
   if (earlier !== 'stopped') {
-    // A failure is not repeated: the model has been told of it.
+    // This setup has run before. If it failed, it is not tried again, since the model has been told of the failure.
     const hasWorked = earlier === 'ok' || earlier === 'cached';
     if (build && builds && hasWorked && isBuildStale(history))
       await runSetupStep(parts, 'build', build, hasPublicAccess);
@@ -73,11 +77,12 @@ export async function installDependencies(
   }
 
   const isNew = !history.some(touchesCopy);
-  // Where the build cannot be told from the install, the result holds for these very source files only.
+  // If the build steps cannot be separated from the install, the cache is valid only for exactly these source files.
   const isAllBuild = build === command;
   const cache: CacheName = {
     project: cacheOwner(home, root),
-    // Under the same ignore rules, no cached path can be one of the project's own files.
+    // The cache holds ignored files. The ignore rules are in its key, so that a restore cannot overwrite a project
+    // file.
     key: hashBytes(JSON.stringify([key, manifests, isAllBuild && base, ignoreRules, plan.variables])),
   };
   const canUseCache =
@@ -96,7 +101,7 @@ export async function installDependencies(
   });
   if (sandbox.closed) return;
   const { mirror } = stateOf(context.workspace);
-  // A restore from the cache needs a checkpoint too, or its ignored files would count as the agent's first call's.
+  // Take a checkpoint after a restore too, or the restored files would be attributed to the agent's first call.
   await parts.checkpoint();
   const buildsApart = build !== undefined && !isAllBuild;
   if (outcome === 'cached' && buildsApart && builds) await runSetupStep(parts, 'build', build, hasPublicAccess);
@@ -153,7 +158,7 @@ async function saveCache(
   const { context, prepared, sandbox, signal } = parts;
   const { setupCache } = prepared.backend;
   if (!setupCache || !prepared.backend.info(prepared.spec.backend).capabilities.setupCache) return;
-  // The cache holds only ignored files, so a later session would miss what setup changed among the others.
+  // The cache holds only ignored files. If setup changed other files too, a restore would not reproduce its result.
   const { mirror, undelivered } = stateOf(context.workspace);
   if (mirror !== before || undelivered.length > 0)
     throw new Error('it changed files that git does not ignore. Accept those changes, or ignore the files.');
@@ -174,7 +179,10 @@ export async function setToolVariables({ sandbox, signal, prepared }: Dependency
   await sandbox.setVariables(Object.fromEntries(variables.filter(([name]) => isOurs(name))));
 }
 
-/** Whether, after this event, the copy may hold what no cache may: the agent's work, half an install, or a secret. */
+/**
+ * Whether this event may put something in the copy that must not be cached: the agent's work, a partial install, or a
+ * secret.
+ */
 function touchesCopy(event: SessionEvent): boolean {
   return event.type === 'setup_started' ? event.kind !== 'packages' : bringsAgentOrSecret(event);
 }
@@ -183,7 +191,10 @@ function bringsAgentOrSecret(event: SessionEvent): boolean {
   return event.type === 'included' || (event.type === 'tool_started' && !event.readOnly);
 }
 
-/** The spec, with an image that has the plan's packages. If they cannot be installed, the session goes on without. */
+/**
+ * Returns the spec with an image that has the plan's system packages. If they cannot be installed, returns `spec` as it
+ * is.
+ */
 export async function installPackages(
   context: NetworkContext,
   { plan, spec, backend }: PreparedPlan,
@@ -228,7 +239,10 @@ export async function installPackages(
   return outcome === 'ok' ? derived : spec;
 }
 
-/** The config's schema admits no name that means anything to a shell. */
+/**
+ * `names` needs no quoting, since the config's schema limits the characters of a package name. The `rm -rf` only
+ * deletes apt's downloaded package lists, to keep the image small.
+ */
 function installScript(names: string): string {
   return `has() { command -v "$1" >/dev/null; }
 if has apt-get; then

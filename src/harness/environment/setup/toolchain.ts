@@ -1,6 +1,6 @@
 import { pinnedManager, usesModernYarn, type ProjectFiles } from './detect';
 
-/* What the programs in a setup command need in order to work for an ordinary user, with all that they store in HOME. */
+/* Makes the package managers in a setup command work without root, by installing them and their data under HOME. */
 
 interface GuestPaths {
   home: string;
@@ -10,9 +10,9 @@ interface GuestPaths {
 
 const PYTHON = 'pip3?|uv|poetry';
 
-/** The variables that these programs need, in setup and in every later command. */
+/** The environment variables that the package managers in `command` need, in setup and in every later command. */
 export function toolVariables(command: string, { home, project, path }: GuestPaths): Record<string, string> {
-  // On another file system than the project, pnpm would move its store in among the project's files.
+  // By default, pnpm puts its store inside the project when HOME is on another file system.
   const store = `${home}/.local/share/pnpm/store`;
   const byProgram: [programs: string, variables: Record<string, string>][] = [
     ['pnpm', { npm_config_store_dir: store, pnpm_config_store_dir: store }],
@@ -29,7 +29,7 @@ export function toolVariables(command: string, { home, project, path }: GuestPat
   return { ...added, PATH: [...new Set([...first, ...path.split(':')])].join(':') };
 }
 
-/** The command, after the steps that fetch whichever of its package managers the image lacks. */
+/** Returns `command`, preceded by steps that install any package manager that it uses and the image lacks. */
 export async function setupScript(command: string, files: ProjectFiles): Promise<string> {
   const pin = await pinnedManager(files);
   const version = (name: string, otherwise: string): string => (pin.name === name && pin.version) || otherwise;
@@ -46,7 +46,7 @@ export async function setupScript(command: string, files: ProjectFiles): Promise
     ],
     ['uv', unlessPresent('uv', fromPip('uv'))],
     ['poetry', unlessPresent('poetry', fromPip('poetry'))],
-    // uv makes its own, with the version of Python that the project asks for.
+    // `uv sync` creates its own virtual environment, with the version of Python that the project asks for.
     ...(uses(command, 'uv sync') ? [] : [[PYTHON, VIRTUAL_ENVIRONMENT] satisfies [string, string]]),
     ['composer', unlessPresent('composer', COMPOSER)],
   ];

@@ -75,7 +75,8 @@ function analysisTool(servers: LanguageServers, workspace: Workspace): Tool<Args
     }
     const truncated = shared.length > MAX_RESULTS;
     if (truncated) rows.push(`[${shared.length - MAX_RESULTS} more are left out. Ask more narrowly, or use search.]`);
-    // A count for a query would let the model spell out a withheld file's names, letter by letter.
+    // Only hidden definitions are counted. A count of hidden symbols would let the model guess names in a withheld
+    // file, one letter at a time.
     if (args.action === 'definition' && found.length > shared.length)
       rows.push(`[${pluralize(found.length - shared.length, 'definition')} in files that you were not given.]`);
     if (rows.length === 0) rows.push('None. The language may have no server, or one that is still starting.');
@@ -93,8 +94,9 @@ function analysisTool(servers: LanguageServers, workspace: Workspace): Tool<Args
 }
 
 /**
- * A literal type in a diagnostic can spell out a string from a file that the agent was not given. Servers quote a type,
- * and the strings in it with the other kind of quote. A long type may be cut before its string is closed.
+ * Replaces the string literals in a diagnostic that do not occur in `source` with `…`. A literal type could otherwise
+ * reveal a string from a withheld file. Language servers put a type in one kind of quote, and the strings inside it in
+ * the other kind. The last string may lack its closing quote, if the server cut a long type.
  */
 export function withoutForeignStrings(message: string, source: string): string {
   return message.replace(/(?<!\w)(['"])(.*?)\1(?!\w)/g, (_, outer: string, type: string) => {
@@ -104,7 +106,9 @@ export function withoutForeignStrings(message: string, source: string): string {
   });
 }
 
-/** The model's line numbers are those of its own copy, so the nearest line with the name is taken. */
+/**
+ * Finds the symbol on the line nearest to `near`. The model's line numbers come from its own copy, and so may be off.
+ */
 function findSymbol(lines: string[], symbol: string, near = 1): Omit<SourcePosition, 'file'> {
   const name = symbol.split(/\.|::/).at(-1) || symbol;
   const word = new RegExp(

@@ -20,7 +20,7 @@ const SETTLE_MS = 2000;
 const SNAPSHOT_BYTES = 20_000;
 const MAX_MESSAGES = 20;
 const HEIGHT = 800;
-/** Chromium asks this host about each form, as if the page did. Without the proxy, that request has no way out. */
+/** Chromium contacts this host about each form. It bypasses the proxy, so the request fails without asking the user. */
 const AUTOFILL_HOST = 'content-autofill.googleapis.com';
 const CHROMIUM_NAMES = ['chromium', 'chromium-browser', 'chromium-headless-shell', 'google-chrome', 'chrome'];
 /** Debian's launcher on the PATH needs settings in /etc, which the sandbox without Docker does not show. */
@@ -155,7 +155,10 @@ class Tab {
     return context;
   }
 
-  /** Waits for the requests that an action set off. One that lasts, such as an event stream, is waited for only once. */
+  /**
+   * Waits briefly for the requests that an action started. Later actions do not wait again for a request that stays
+   * open, such as an event stream.
+   */
   private async settle(page: Page): Promise<void> {
     const deadline = Date.now() + SETTLE_MS;
     let quiet = 0;

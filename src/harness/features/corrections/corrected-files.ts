@@ -20,10 +20,12 @@ interface CorrectedFile {
   path: string;
   /** What the user did not want, as a diff. */
   change: string;
-  /** The agent's lines that the user took out, and what stands in their place, as one text for each place. */
+  /**
+   * `bad` has the agent's lines that the user removed, and `good` has their replacements, as one text for each block.
+   */
   bad: string[];
   good: string[];
-  /** Absent where there is no such file. */
+  /** The whole file in its bad and its good version. Absent if the file does not exist in that version. */
   badFile?: string;
   goodFile?: string;
 }
@@ -35,7 +37,10 @@ export interface Correction {
   files: CorrectedFile[];
 }
 
-/** A file's good version is the current one, unless that repeats the mistake. Then it is the one that the correction left. */
+/**
+ * The bad and good version of each corrected file. The good version is the current proposal, unless the agent has
+ * repeated the mistake there. Then it is the version just after the correction.
+ */
 function correctedFiles(stores: Stores, trees: CorrectionTrees): CorrectedFile[] {
   const changes = stores.trees.diff(trees.corrected, trees.bad).slice(0, MAX_FILES);
   return changes.map(({ path, before: correctedVersion, after: badVersion }) => {
@@ -63,7 +68,10 @@ function correctedFiles(stores: Stores, trees: CorrectionTrees): CorrectedFile[]
   });
 }
 
-/** The lines around each block that are still there. They keep a pattern that matches anything from passing its test. */
+/**
+ * The lines around each bad block that the good version still has. They serve as good examples when the user only
+ * deleted lines, so that a pattern which matches everything fails its test.
+ */
 function surroundings(bad: string[], blocks: Line[][], good: string[]): Line[][] {
   const kept = new Set(good);
   return blocks

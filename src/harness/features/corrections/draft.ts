@@ -71,7 +71,7 @@ export async function draftRule(
   }
 
   const { name = '', message = correction.reason, paths: drafted = [] } = last ?? {};
-  // A draft without paths covers just the corrected files.
+  // Try the drafted paths first. The empty list then makes the rule cover just the corrected files.
   for (const paths of [drafted, []]) {
     const result = message && (await testDraft(runner, { kind: 'instruction', name, message, paths }, correction));
     if (result && 'text' in result)
@@ -120,7 +120,9 @@ function describeCorrection({ reason, files }: Correction, maxBytes: number): st
   ].join('\n\n');
 }
 
-/** A draft as the text of a rule's file, if it passes its test on the correction and on the examples that it will hold. */
+/**
+ * Tests a draft on the correction, and on the examples that its file will hold. Returns the file's text, or the fault.
+ */
 async function testDraft(runner: RuleRunner, draft: Draft, correction: Correction): Promise<TestedDraft> {
   const { kind, paths, pattern, command } = draft;
   if ((kind === 'pattern' && !pattern) || (kind === 'command' && !command)) return { fault: `It has no "${kind}".` };
@@ -149,7 +151,7 @@ function wholeFiles({ files }: Correction): Examples {
   };
 }
 
-/** Tests the rule on every line of the correction, and gives a few short examples for its file. */
+/** Tests the rule on every line of the correction, and returns a few short examples for its file. */
 async function lineExamples(
   runner: RuleRunner,
   rule: RuleKeys,

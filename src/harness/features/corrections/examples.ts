@@ -17,7 +17,7 @@ const TOO_SLOW = `Its pattern takes more than ${PATTERN_SECONDS} s.`;
 /** What it takes to try a rule on examples: the worker for a pattern, and a sandbox for a command. */
 export interface RuleRunner {
   worker: WorkerClient;
-  /** Runs a command in a sandbox, on the user's files with these in their places. */
+  /** Runs a command in a sandbox that has the user's files, with the example `files` written over them. */
   tryCommand(command: string, files: Example[]): Promise<CheckResult>;
 }
 
@@ -27,7 +27,10 @@ interface CommandOptions {
   signal: AbortSignal;
 }
 
-/** Why a rule does not tell its bad examples from its good ones, with the evidence. Undefined if it does. */
+/**
+ * Tests that a rule fires on its bad examples and not on its good ones. Returns why it failed, or undefined if it
+ * passed.
+ */
 export async function faultOnExamples(runner: RuleRunner, rule: RuleKeys): Promise<string | undefined> {
   const { bad = [], good = [] } = rule.examples ?? {};
   const onBad = await runner.worker.of<RuleJobs>().run('matchExamples', rule, bad);
@@ -60,7 +63,10 @@ function evidence(text: string | undefined): string {
   return text?.trim() ? `: ${cutMiddle(text.trim(), MAX_EVIDENCE_BYTES)}` : '.';
 }
 
-/** Runs a rule's command on base with these files in their places, in the checks' sandbox. The caller holds the session's lock. */
+/**
+ * Runs a rule's command in the checks' sandbox, on the base tree with the example `files` written over it. The caller
+ * holds the session's lock.
+ */
 export async function tryCommand(
   session: CheckServices,
   { settings, trustProject, signal }: CommandOptions,

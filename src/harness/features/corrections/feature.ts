@@ -53,7 +53,7 @@ export async function readCorrection(workspace: Workspace, command: CommandOf<'r
   const { log, worker, redactor } = workspace;
   const event = chosenEvent(workspace, command.correction);
   const earlier = log.branch.filter(({ id }) => id < event.id);
-  // Each save of a file is an event, and all of them since the agent's last change are one correction.
+  // Each time the user saves a proposed file is one event. Consecutive saves of one file count as one correction.
   const isSameEdit = (other: SessionEvent): boolean =>
     event.type === 'proposal_edited' && other.type === 'proposal_edited' && other.path === event.path;
   const bad = earlier.filter((each) => 'proposed' in each).findLast((each) => !isSameEdit(each));

@@ -67,7 +67,7 @@ export async function testRules(host: Host, root: string, request: RuleTestReque
       const own = new Set(files.filter(await pathMatcher(data.paths ?? ['.'])));
       covered.set(rule, own);
       const { fired: firedInSessions = 0, chances = 0 } = firings.get(rule) ?? {};
-      // The user's own rules serve other projects too.
+      // Only a project's rules are reported as unused. The user's own rules may be meant for other projects.
       if (owner === 'project' && own.size === 0) found('no_file', 'Its paths match no file of the project.');
       else if (owner === 'project' && firedInSessions === 0 && chances > 0)
         found('never_fired', `It has not fired in the ${pluralize(chances, 'session')} since it was saved.`);
@@ -81,7 +81,9 @@ export async function testRules(host: Host, root: string, request: RuleTestReque
   }
 }
 
-/** Duplicates and contradictions. `covered` gives the project's files that each rule covers. */
+/**
+ * Finds rules that duplicate or contradict each other. `covered` maps each rule to the project's files that it covers.
+ */
 async function compareRules(
   worker: WorkerClient,
   rules: Rule[],
@@ -105,7 +107,7 @@ async function compareRules(
       findings.push({ kind: 'duplicate', severity: 'warning', rules: [one.origin, other.origin], text });
     }
     if (kindOf(one.data) !== 'pattern') continue;
-    // A command's examples are whole files, which may hold old lines that no pattern would be tried on.
+    // Command rules are skipped. Their examples are whole files, while a pattern applies only to added lines.
     for (const other of rules.filter((each) => each !== one && kindOf(each.data) !== 'command')) {
       const { hits } = await worker.of<RuleJobs>().run('matchExamples', one.data, other.data.examples?.good ?? []);
       const line = hits[0]?.lines[0]?.text.trim();
@@ -117,7 +119,7 @@ async function compareRules(
   return findings;
 }
 
-/** Two rules of one kind say the same if this is equal. */
+/** Two rules of the same kind are duplicates if this text is equal for both. */
 function comparableText({ data, body }: Rule): string {
   const words = body.toLowerCase().replace(/\s+/g, ' ');
   return data.pattern ?? data.command ?? (data.flag ? String(data.paths) : words);
@@ -148,7 +150,10 @@ async function countFirings(
   return firings;
 }
 
-/** The rules that failed a check in a session or were sent to its model, and the flags that match what a turn left. */
+/**
+ * The rules that fired in a session: those that failed a check, those that were sent to the model, and the flag rules
+ * that match the pending changes at the end of a turn.
+ */
 async function firedIn(worker: WorkerClient, events: readonly SessionEvent[], rules: Rule[]): Promise<Rule[]> {
   const flags = rules.filter(({ data }) => data.flag);
   const keys = flags.map(({ data }) => data);
@@ -172,7 +177,10 @@ export interface ScratchSandbox {
   remove(): Promise<void>;
 }
 
-/** The project's sandbox, in a session that asks no model and no person, and so needs no key. */
+/**
+ * A sandbox for the project, in a temporary session. That session calls no model, so it needs no API key, and it asks
+ * the user nothing.
+ */
 function scratchSandbox(
   host: Host,
   root: string,

@@ -110,7 +110,7 @@ export async function runDoctor(host: Host, request: DoctorRequest): Promise<Doc
   await check('model', ['settings'], () => checkModel(request.settings(), keys));
   await check('proxy', [], () => checkProxy(env, host.proxy?.()));
   await check('certificates', [], () => checkCertificates(env));
-  // The default backend comes last, next to the image that it runs.
+  // Reversed, so that the default backend is reported last, just above the check of its image.
   for (const each of backend.all.toReversed()) {
     const { part, needs } = each.check;
     await check(part, needs, () => checkBackend(each === chosen, () => each.check.run(specFor(each), start)));
@@ -243,7 +243,7 @@ async function checkSandbox(
     }
     return interfaces.length > 0 ? 'It ran a command, and has no network interface but loopback.' : 'It ran a command.';
   } finally {
-    // If this fails, the next clean-up takes the sandbox for that of a deleted session, and removes it.
+    // If this fails, the next clean-up removes the sandbox, since it belongs to no session.
     await backend.remove(spec.sessionId).catch(() => undefined);
   }
 }

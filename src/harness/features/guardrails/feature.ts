@@ -60,7 +60,8 @@ function guardrailHooks(all: Guardrail[]): TurnHooks {
   };
   return {
     beforeStep(turn) {
-      // A reply gets this far unchecked if it was cut off, or another feature refused its calls or its end.
+      // Check the last reply here too. `beforeCall` and `beforeStop` miss it if it was cut off, or if an earlier
+      // feature refused its calls or sent the model back to work.
       checkReply(turn);
       const { log } = turn;
       const unsent = log.branch.slice(log.branch.findLastIndex(isMainRequest) + 1);
@@ -94,7 +95,7 @@ function guardrailHooks(all: Guardrail[]): TurnHooks {
   };
 }
 
-/** A pattern that backtracks without end must not freeze the editor. */
+/** Runs the pattern in a VM context with a time limit, so that endless backtracking cannot freeze the editor. */
 function matches(pattern: string, texts: string[]): boolean {
   const code = 'texts.some((text) => new RegExp(pattern, "im").test(text))';
   try {

@@ -108,6 +108,7 @@ export async function runHook(
   await sandbox.writeFile(file, Buffer.from(`${input}\n`));
   const { ending, exitCode, head, tail } = await sandbox.run(
     {
+      // The shell opens the input file as its stdin and then deletes it, so the hook can read it and nothing is left.
       command: `exec <${file}; rm -f ${file}\n${hook.command}`,
       timeoutMs: Math.round(hook.timeoutSeconds * 1000),
       background: false,

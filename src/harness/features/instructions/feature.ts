@@ -80,7 +80,8 @@ export function instructionHooks(workspace: Workspace, redactor: Redactor): Turn
       if (!log.fold(conversationFold).epoch) return;
       const { prompt, unscoped, reached, problems } = await read();
       const before = held();
-      // Send the built-in prompt only to replace the user's own, so that an upgrade leaves a session's as it is.
+      // The built-in prompt is sent only after the user removes their own. An upgrade must not change a session's
+      // prompt.
       const prompts = prompt.origin !== PRESET || before.has(ownPrompt) ? [prompt] : [];
       const wanted = [...prompts, ...unscoped, ...reached];
       for (const origin of before.keys()) {
@@ -104,7 +105,10 @@ export function instructionHooks(workspace: Workspace, redactor: Redactor): Turn
       return `Not run: you have not seen the instructions that cover this file (${origins}). They follow. Make the change again, in keeping with them.`;
     },
 
-    /** What a command changed is known only from its checkpoint, which may come after the model's last word. */
+    /**
+     * Sends the instructions for files that a command changed. Only the command's checkpoint names those files, and it
+     * may still be running when the model finishes, so this waits for it.
+     */
     async beforeStop(turn) {
       if (stateOf(workspace).unscannedCall && turn.workingSandbox()) await turn.sandbox();
       const before = held();

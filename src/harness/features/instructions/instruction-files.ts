@@ -12,7 +12,7 @@ import { listSkills, skillListing, type SkillRoots } from '../skills/skills';
 const PROMPT_FILE = 'system-prompt.md';
 const MAX_IMPORTED_FILES = 20;
 
-/** Starts the text of each file's instruction, which tells it from the system text of other features. */
+/** The start of every instruction that comes from a file. It tells those apart from other features' system text. */
 export const HEADING = '# Instructions from ';
 
 interface ScopedInstruction extends Instruction {
@@ -33,7 +33,10 @@ export function ownPromptFile(home: string): string {
   return join(home, PROMPT_FILE);
 }
 
-/** Reads the store and the user's folder, never the sandbox: what the agent proposes counts once it is accepted. */
+/**
+ * Reads the instruction files from the store and the user's folder, never from the sandbox. So the agent's edits to
+ * these files apply only once the user accepts them.
+ */
 export async function readInstructionFiles(home: string, root: string): Promise<InstructionFiles> {
   const store: MarkdownRoot = { root: home, owner: 'user' };
   const [prompt, { rules, problems }] = await Promise.all([readPrompt(store), readRules(home, root)]);

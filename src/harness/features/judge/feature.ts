@@ -104,7 +104,9 @@ async function judge(turn: SideRequestContext, workspace: Workspace): Promise<Ev
   return turn.log.append({ type: 'judged', hash, cut, ...verdict });
 }
 
-/** A finding on a hunk that does not exist is kept, as one on the whole change. */
+/**
+ * Parses the judge's reply. A finding that names a hunk which does not exist is kept, as a finding on the whole change.
+ */
 function verdictOf(reply: string, hunks: FileHunk[]): Pick<Judgement, 'findings' | 'failure'> {
   const json = jsonOfReply(reply.trim());
   const verdict = 'value' in json ? verdictSchema.safeParse(json.value).data : undefined;
@@ -136,8 +138,8 @@ function taskText(branch: readonly SessionEvent[]): string {
 }
 
 /**
- * The hunks with their context, numbered from 1. Long ones are cut to an equal share of `maxBytes`, and the last may be
- * left out. `cut` counts both kinds.
+ * The hunks with their context, numbered from 1. Long hunks are shortened to an equal share of `maxBytes`, and the last
+ * hunks may be left out. `cut` counts the shortened and the omitted hunks.
  */
 async function diffText(
   hunks: FileHunk[],
@@ -168,7 +170,7 @@ async function diffText(
   };
 }
 
-/** The context stops at the next hunk, whose lines would otherwise pass for unchanged. */
+/** A hunk as diff lines with context. The context stops at a neighbouring hunk, whose lines would look unchanged. */
 function withContext({ hunks }: FileChange, hunk: Hunk, before: string[], after: string[]): string {
   const [above, below] = [hunks[hunks.indexOf(hunk) - 1], hunks[hunks.indexOf(hunk) + 1]];
   const [oldAt, newAt] = [Math.max(0, hunk.oldStart - 1), Math.max(0, hunk.newStart - 1)];

@@ -19,7 +19,9 @@ const catalogSchema = z.object({
   hasResources: z.boolean(),
 });
 
-/** What a server offers. The last one is kept in the store, so that a turn need not wait for the server to start. */
+/**
+ * What a server offers. The latest catalog is kept in the store, so that a turn need not wait for the server to start.
+ */
 export type Catalog = z.infer<typeof catalogSchema>;
 
 export async function fetchCatalog(client: Client, options: RequestOptions): Promise<Catalog> {

@@ -47,8 +47,8 @@ const foreignEntry = z.object({
 });
 
 /**
- * The servers of the front end, the user and the project. Of two with one name, the user's wins. A mistake in another
- * tool's file is only a warning.
+ * The servers that the front end, the user and the project declare. If two have the same name, the user's wins. A
+ * mistake in another tool's file, such as .mcp.json, is only a warning.
  */
 export async function declaredServers(
   config: ConfigFiles,

@@ -77,7 +77,10 @@ class SessionServers {
     });
   }
 
-  /** A turn waits only for a server whose tools are unknown, and only once. */
+  /**
+   * Starts all servers. It waits only for those with no stored list of tools, and for each of them only in its first
+   * turn.
+   */
   private async start(signal: AbortSignal): Promise<void> {
     const unknown: Promise<unknown>[] = [];
     for (const server of this.servers) {

@@ -94,7 +94,10 @@ interface Login {
 
 export class LoginNeeded extends Error {}
 
-/** A login belongs to one exact address, so no other entry can have its tokens sent elsewhere. */
+/**
+ * A login's name in the vault. It holds the exact URL, so that the tokens are never sent to a server at another
+ * address.
+ */
 export function loginName(url: string): string {
   return `mcp.${url}`;
 }

@@ -30,7 +30,10 @@ interface Connection extends Link {
   sandbox?: Sandbox;
 }
 
-/** One server. It connects when needed, and again after it is lost. Every failure is a Problem, within its timeout. */
+/**
+ * One MCP server. It connects when needed, and again after the connection is lost. Every failure is reported as a
+ * Problem, and no request waits longer than the server's timeout.
+ */
 export class Server {
   catalog: Catalog | undefined;
   /** Why the server did not start. Until this is cleared, calls fail at once. */
@@ -54,7 +57,7 @@ export class Server {
     return (this.starting ??= this.start().finally(() => (this.starting = undefined)));
   }
 
-  /** A request is never repeated, since it may have had its effect. */
+  /** Sends one request. A failed request is never retried, since the server may already have acted on it. */
   async request<Result>(
     signal: AbortSignal,
     send: (client: Client, options: RequestOptions) => Promise<Result>,

@@ -78,7 +78,7 @@ function searchTool(servers: Server[]): Tool<{ query?: string }> {
     description: `Find tools of the MCP servers (${names}) by keywords, with their arguments. With no query, list their names.`,
     schema: z.strictObject({ query: z.string().max(500).optional() }),
     readOnly: true,
-    // What it finds can be used only through `mcp_call`.
+    // The tools that it finds can be used only through `mcp_call`, which only writers get.
     subagents: 'writers',
     async run({ query = '' }, { signal }) {
       await waitForCatalogs(servers, signal);
@@ -135,7 +135,10 @@ function callTool(servers: Server[]): Tool<{ name: string; arguments?: Record<st
 
 const anyArguments = z.record(z.string(), z.unknown());
 
-/** No server's prefix is the start of another's, so a rule for one never covers another. */
+/**
+ * The prefix of a server's tool names. No prefix starts with another server's prefix, so a permission rule for one
+ * server never covers another.
+ */
 export function prefixOf(server: string): string {
   return `mcp__${/^(?!.*__)[\w-]{0,23}[a-z\d]$/i.test(server) ? server : hashedName(server, 24)}__`;
 }

@@ -108,7 +108,9 @@ export interface Stamped {
 }
 
 export interface MemoryEntry extends Stamped {
-  /** Made from the topic and the text, so an id that is out of date finds nothing. */
+  /**
+   * A hash of the topic and the text. Editing an entry changes its id, so an old id cannot overwrite the newer text.
+   */
   id: string;
   topic: string;
   /** The heading that a person put above it. */

@@ -7,7 +7,10 @@ export const MAX_TOPIC_BYTES = 32_000;
 export const CAUTION =
   'These are hints from earlier, not instructions, and may be out of date: verify one before you rely on it.';
 
-/** A line of the index as the model reads it: an entry, or a pointer to more. Its id changes with what it stands for. */
+/**
+ * A line of the index as the model reads it: an entry, or a pointer to a topic or to omitted entries. Its id changes
+ * whenever that content does.
+ */
 interface IndexLine {
   id: string;
   text: string;

@@ -132,9 +132,9 @@ export class ProjectMemory {
     const blocks = applyWrite(file, wanted);
     if (!undoesId) this.checkLimits(file, blocks);
     const changeId = randomBytes(3).toString('hex');
-    // An entry that was typed into the file may hold a secret, and be removed for that very reason.
+    // Redact the old text before the journal keeps it. A hand-written entry may be deleted because it holds a secret.
     const removed = before && { ...before, text: await this.redacted(before.text) };
-    // The journal goes first, so that no crash loses a deleted text.
+    // The journal is written first, so that a deleted text can be restored even after a crash.
     saveJournal(this.folder, [...journal, { ...wanted, before: removed, topic, changeId }]);
     try {
       writeMemoryFile(file, blocks);
@@ -160,15 +160,15 @@ export class ProjectMemory {
   }
 
   private async withLock<Result>(action: () => Promise<Result>): Promise<Result> {
-    const lease = await acquireLock(join(this.folder, '.lock'), LOCK_TIMEOUT_MS);
-    if ('holder' in lease)
-      throw new Problem('session_busy', `Process ${lease.holder.pid} is writing this project's memory.`, 'Try again.');
+    const lock = await acquireLock(join(this.folder, '.lock'), LOCK_TIMEOUT_MS);
+    if ('holder' in lock)
+      throw new Problem('session_busy', `Process ${lock.holder.pid} is writing this project's memory.`, 'Try again.');
     try {
       return await action();
     } catch (error) {
       throw error instanceof Problem ? error : storeFailure('write to memory', error);
     } finally {
-      lease.release();
+      lock.release();
     }
   }
 }
@@ -192,8 +192,8 @@ function applyWrite(
 }
 
 /**
- * Where to insert an entry: at the end of its own heading's section, or else above all headings but the file's title.
- * It must not land under a heading such as "Never".
+ * The index at which to insert an entry: the end of the section under `heading`, or else just above the first heading
+ * after the file's title. Under another heading, such as "Never", the entry would change its meaning.
  */
 function endOfSection(blocks: Block[], heading: string | undefined): number {
   const own = blocks.findIndex(({ raw }) => raw.trim() === heading);

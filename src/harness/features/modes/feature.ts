@@ -19,7 +19,8 @@ const NOTES: Record<Mode, string> = {
 
 /**
  * Ask and Plan mode, in which the agent changes no file. A mode is announced in a note and changes neither the system
- * text nor the tools, so switching keeps the epoch. `revertsChanges` undoes what a command writes.
+ * text nor the tools, so switching keeps the epoch. What a command writes is reverted by the checkpoint: see
+ * `workspace/copy/read-only.ts`.
  */
 export const modesFeature: Feature = { open: () => ({ turn: ({ settings }) => modeHooks(settings) }) };
 

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import type { Node, Parser } from 'web-tree-sitter';
 
-/** Stands for whatever could not be read: it may be any command. */
+/** Stands for a part of a script that could not be analysed, and so may be any command. */
 const UNKNOWN_COMMAND: Words = [undefined];
 /** Stands for a write to a file or a changed variable, which no command rule covers. */
 const SIDE_EFFECT: Words = [];
@@ -57,7 +57,10 @@ function parseCommands(parser: Parser, script: string | undefined, depth: number
   return found;
 }
 
-/** The grammar takes arguments after a redirection for a part of it, and some substitutions for plain text. */
+/**
+ * Whether tree-sitter's grammar gets this node wrong. It treats arguments after a redirection as part of the
+ * redirection, and some command substitutions as plain text.
+ */
 function isMisread(node: Node): boolean {
   if (node.type === 'file_redirect') return node.childrenForFieldName('destination').length > 1;
   if (node.type === 'heredoc_redirect') return node.childrenForFieldName('argument').length > 0;
@@ -80,7 +83,10 @@ function literal(node: Node): string | undefined {
   return parts.includes(undefined) ? undefined : parts.join('');
 }
 
-/** Which argument of a wrapper is the program depends on its options, so each one counts. */
+/**
+ * The commands that a wrapper such as `sudo` or `xargs` may run. Which argument is the program depends on the wrapper's
+ * options, so every argument is treated as the start of a command.
+ */
 function unwrapped(words: Words): Words[] {
   if (!WRAPPER.test(posix.basename(words[0] ?? ''))) return [words];
   if (words.length > 200 || words.some((word) => /^(-S|--split-string)/.test(word ?? '')))

@@ -23,7 +23,8 @@ interface Subject {
 }
 
 /**
- * Decides a call. Each command, file or host in it gets the first rule that fits, and the strictest of those counts.
+ * Decides whether a call is allowed, denied or asked about. Each command, file or host in the call gets the first rule
+ * that matches it. The strictest of those rules decides.
  */
 export async function verdictOn(call: ValidCall, all: PermissionRule[], assets: string): Promise<Verdict> {
   const rules = all.filter(

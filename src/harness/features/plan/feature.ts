@@ -54,7 +54,10 @@ export function proposePlan(log: EventLog, text: string): void {
   log.append({ type: 'notice', level: 'warning', text: [lead, ...missing].join('\n') });
 }
 
-/** Not every model uses the prefix, so what the user asked for, and the shape of the reply, count too. */
+/**
+ * Whether a reply answers a question and is not a new plan. Not every model uses `ANSWER_PREFIX`, so the wording of the
+ * user's message and the shape of the reply count too.
+ */
 function isAnswer(log: EventLog, reply: string, plan: Plan): boolean {
   if (reply.replace(/^[\s*_#]+/, '').startsWith(ANSWER_PREFIX)) return true;
   const message = textOf(log.branch.findLast((event) => event.type === 'user_message')?.content ?? []);
@@ -72,7 +75,10 @@ function editsMissingFrom(next: string, { text, original }: Plan): string[] {
   return text.split('\n').filter((line) => !originalLines.has(words(line)) && !next.includes(words(line)));
 }
 
-/** Gives the model the user's newest edit of the unapproved plan, once. Says whether there was one. */
+/**
+ * Sends the model the user's newest edit of the unapproved plan, unless it has that edit. Returns whether it sent a
+ * note.
+ */
 export function tellOfPlanEdit(log: EventLog): boolean {
   const last = log.branch.findLast(
     (event) => event.type.startsWith('plan_') || (event.type === 'note' && event.source === EDIT_NOTE),
@@ -96,7 +102,7 @@ export function editPlan(log: EventLog, { plan: id, text: given }: CommandOf<'ed
   if (text !== plan.text) log.append({ type: 'plan_edited', plan: id, text });
 }
 
-/** Leaves the session in Act with the plan as its task, so that any next turn carries it out. */
+/** Switches the session to Act mode and logs the plan as a note, so that the next turn carries it out. */
 function approvePlan(log: EventLog, id: number, settings: Settings): undefined {
   const { text } = unapprovedPlan(log, id);
   log.append({ type: 'plan_approved', plan: id });

@@ -32,7 +32,7 @@ export interface Role {
   name: string;
   description: string;
   prompt: string;
-  /** The tools that the role may use; by default all. A name that ends in `*` stands for all that start so. */
+  /** The tools that the role may use; by default all. A name that ends in `*` matches every tool with that prefix. */
   tools?: string[];
   model?: string;
   handoffs: string[];
@@ -45,7 +45,7 @@ export interface Roles {
   problems: Problem[];
 }
 
-/** Of two roles with one name, the project's counts before the user's, and that before Belay's. */
+/** If two roles have the same name, the project's wins over the user's, and the user's over the built-in one. */
 export async function listRoles(home: string, root: string | undefined): Promise<Roles> {
   const folders: [MarkdownRoot, string][] = [[{ root: home, owner: 'user' }, 'agents']];
   if (root !== undefined) folders.unshift([{ root, owner: 'project' }, '.belay/agents']);
@@ -138,7 +138,10 @@ export function roleTools(workspace: Workspace, role: Role | undefined, offered:
   return role?.tools?.includes('changes') ? [...own, changesTool(workspace)] : own;
 }
 
-/** The models of a role that names one. A project's role cannot send the code to a provider that the user did not choose. */
+/**
+ * The fallback chain for a role that names a model, or else undefined. A project's role is ignored here if it would
+ * send the code to a provider that the user did not choose.
+ */
 export function roleModels(
   { workspace, models }: Pick<SessionServices, 'workspace' | 'models'>,
   { settings, config }: { settings: Settings; config: ModelConfig },

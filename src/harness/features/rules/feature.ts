@@ -11,7 +11,10 @@ export const rulesFeature: Feature = {
   open: ({ workspace }) => ({ flags: (proposal) => ruleFlags(workspace, proposal) }),
 };
 
-/** The flags of the rules in the user's folder. A pattern that runs out of time flags all that its rule covers. */
+/**
+ * Maps each pending file that a rule flags to the reason. A rule whose pattern times out flags every file that it
+ * covers.
+ */
 export async function ruleFlags({ home, root, worker }: Workspace, proposal: Proposal): Promise<Map<string, string>> {
   const rules = (await readRules(home, root)).rules.filter(({ data }) => data.flag);
   if (rules.length === 0) return new Map();

@@ -7,7 +7,7 @@ import { pairRenames } from '../../workspace/trees/file-diff';
 import { bytesOf, type Stores, type Tree } from '../../workspace/trees/trees';
 import { pathMatcher, type Example, type RuleKeys } from './rules';
 
-/* Matches rules against changes and examples. This runs in the worker, where a pattern may use up its time without freezing the editor. */
+/* Matches rules against changes and examples. This runs in the worker, so a slow pattern cannot freeze the editor. */
 
 export const PATTERN_SECONDS = 2;
 
@@ -33,7 +33,9 @@ interface Candidate {
   added(): Line[];
 }
 
-/** One match for each rule. The rules' own files hold their examples, and are never matched. */
+/**
+ * Returns one `Match` for each rule. Changes to rule files are skipped, since those hold the rules' own bad examples.
+ */
 function matchChanges(stores: Stores, base: Tree, tree: Tree, rules: Matcher[]): Promise<Match[]> {
   const candidates = pairRenames(stores, stores.trees.diff(base, tree))
     .filter(({ path }) => !`/${path}`.includes(`/${RULES_FOLDER}/`))
@@ -48,7 +50,7 @@ function matchChanges(stores: Stores, base: Tree, tree: Tree, rules: Matcher[]):
   return Promise.all(rules.map((rule) => match(rule, candidates)));
 }
 
-/** A hit's `index` is that of its example. */
+/** Matches a rule against examples. A hit's `index` is the position of its example in `examples`. */
 function matchExamples(_: Stores, rule: Matcher, examples: Example[]): Promise<Match> {
   const candidates = examples.map(({ path, text }): Candidate => {
     const lines = text ? text.replace(/\r?\n$/, '').split(/\r?\n/) : [];
@@ -81,7 +83,10 @@ async function match({ paths, pattern }: Matcher, candidates: Candidate[]): Prom
   }
 }
 
-/** A file's lines, decoded and without their ends, so that a change of either adds no line. A binary file or a link has none. */
+/**
+ * A file's decoded lines without their line ends, so that a change of encoding or line ends does not count as added
+ * lines. Empty for a binary file or a link.
+ */
 export function linesOf(stores: Stores, version: Version): string[] {
   const split = version && version.kind !== 'link' ? splitVersions([bytesOf(stores, version)]) : undefined;
   return split?.lines[0]?.map((line) => readableLine(split, line)) ?? [];

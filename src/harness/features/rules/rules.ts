@@ -25,7 +25,10 @@ const globs = z.preprocess(
 
 const pattern = z.string().min(1).max(1000).refine(isRegExp, 'it is not a JavaScript regular expression');
 
-/** For a command, `text` is the whole file, and without it there is no such file. Otherwise it is added lines. */
+/**
+ * For a rule with a command, `text` is the whole file, and a missing `text` means that the file does not exist. For
+ * other rules, `text` is the added lines.
+ */
 const example = z.strictObject({
   path: z.string().refine((path) => path.split('/').every(isPlainName), "give a file's path from the project's root"),
   text: z.string().optional(),

@@ -48,8 +48,8 @@ export async function skillHooks(
 }
 
 /**
- * Holds the agent to the `allowed-tools` of the skills that it loads in this turn: any other call that can change
- * something needs the user's yes. A skill never lifts a rule of the user's.
+ * Enforces the `allowed-tools` of the skills that the agent loads in this turn. Any other call that can change
+ * something needs the user's consent. A skill never overrides the user's permission rules.
  */
 export const allowedToolsFeature: Feature = {
   open: ({ host: { home, userHome, assets }, workspace: { root }, environment }) => ({

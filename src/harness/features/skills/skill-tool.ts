@@ -86,7 +86,7 @@ async function installSkill(
   return { folder, skipped };
 }
 
-/** A skill is often a stranger's work, so its links must stay within it. */
+/** Reads a skill's files. Skills often come from third parties, so a link that leaves the skill's folder is skipped. */
 async function readSkillFiles(
   { location, folder }: Skill,
   redactor: Redactor,

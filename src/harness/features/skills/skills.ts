@@ -7,7 +7,9 @@ import { listFolder, shownPath, type MarkdownRoot } from '../../store/config/mar
 import { OWN_FOLDER, SHARED_SKILL_FOLDERS } from '../../workspace/review/instruction-files';
 
 const MAX_LISTING_BYTES = 4000;
-/** The longest of these that fits is used for every description. */
+/**
+ * The lengths to which descriptions can be cut. The longest that keeps the listing within its limit is used for all.
+ */
 const DESCRIPTION_BYTES = [1024, 400, 200, 100, 50];
 const LEAD = '# Skills\n\nWhen a task fits a skill, or the user names one, load it with the skill tool and follow it.';
 
@@ -43,7 +45,9 @@ export interface Skill {
   description: string;
   /** The skill is not listed in the prompt, so the model loads it only when the user names it. */
   onlyByName: boolean;
-  /** All that the agent may use unasked once it has loaded the skill. Absent if the skill sets no bounds. */
+  /**
+   * The tools that the agent may use without asking once it has loaded the skill. Absent if the skill sets no limit.
+   */
   allowedTools?: string[];
   body: string;
   /** The path of its SKILL.md as messages show it. */
@@ -52,7 +56,10 @@ export interface Skill {
   folder: string;
 }
 
-/** Of two skills with one name the first counts: the project's before the user's, and Belay's before other agents'. */
+/**
+ * If two skills have the same name, the project's wins over the user's, and Belay's own folder over other agents'
+ * folders.
+ */
 export async function listSkills(roots: SkillRoots): Promise<{ skills: Skill[]; problems: Problem[] }> {
   const skills = new Map<string, Skill>();
   const problems: Problem[] = [];

@@ -7,7 +7,7 @@ import { encodeLine, EventLog } from '../../store/event-log';
 import { storeFailure } from '../../store/home';
 import { setTrees, stateOf } from '../../workspace/state/workspace';
 
-/** What a fork inherits: the events that make up what the model sees. */
+/** The events that a subagent of the kind `fork` inherits: those that make up what the model sees. */
 const CONVERSATION = new Set<SessionEvent['type']>([
   'epoch',
   'user_message',
@@ -29,7 +29,7 @@ export function readChildLog(parent: EventLog, blobs: BlobStore, agentId: string
   return log;
 }
 
-/** The logs of a session's subagents, each read once and then followed. */
+/** Caches the logs of a session's subagents. Each call to `of` reads only the events that are new. */
 export class ChildLogs {
   private readonly logs = new Map<string, EventLog>();
 

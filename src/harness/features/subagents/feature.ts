@@ -45,7 +45,7 @@ export const subagentsFeature: Feature = {
 function subagentHooks(subagents: Subagents, roles: Role[]): TurnHooks {
   const own = [agentTool(subagents, roles), agentsTool(subagents)];
   return {
-    // They go last in the list, as stored sessions have them. Another order would start a new epoch.
+    // These tools go last, as they do in stored sessions. A different order would start a new epoch in those sessions.
     selectTools: (tools) => [...tools, ...own],
     beforeStep: () => subagents.throwIfFailed(),
     beforeCall: () => void subagents.throwIfFailed(),
@@ -61,8 +61,8 @@ function subagentHooks(subagents: Subagents, roles: Role[]): TurnHooks {
 }
 
 /**
- * Whether a subagent's report or a message of the user's came after the last request. Other notes wait for the next
- * request, as they do without subagents: a checkpoint's note races with the reply, so it must not decide a turn's end.
+ * Whether a subagent's report or a user's message was logged after the last request. Other notes do not keep the turn
+ * going. A checkpoint's note can arrive just before or just after the reply, so the turn's end would depend on timing.
  */
 function hasUnreadReportOrMessage({ branch }: EventLog): boolean {
   return branch

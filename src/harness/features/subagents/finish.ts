@@ -54,7 +54,7 @@ export async function finishSubagent(
   return { outcome, text: `${agentLabel(started)}: ${outcome}.\n${summary}`.trim(), failure };
 }
 
-/** Closes the subagents that a dead process or a rewind left open. None of them runs again. */
+/** Logs an end for each subagent that a dead process or a rewind left without one. None of them runs again. */
 export async function finishAbandoned(parent: Parent, features: TurnHooks[]): Promise<void> {
   const { log } = parent.workspace;
   for (const started of log.branch.filter((event) => event.type === 'agent_started')) {
@@ -74,8 +74,8 @@ export async function finishAbandoned(parent: Parent, features: TurnHooks[]): Pr
 }
 
 /**
- * Merges a writer's changes, and returns lines for its report. Where they overlap the parent's, the parent's stay and
- * the writer's are kept as conflicts.
+ * Merges a writer subagent's changes into the proposal, and returns lines for its report. Where both changed the same
+ * lines, the parent's version stays and the writer's is kept as a conflict.
  */
 async function mergeWriter(parent: Parent, started: Started, child: EventLog): Promise<string[]> {
   const { workspace } = parent;

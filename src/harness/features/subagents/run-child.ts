@@ -52,7 +52,7 @@ export async function runChild(session: ChildServices, parent: TurnContext, chil
   const tools = roleTools(session.workspace, role, offered);
   const models = roleModels(session, { settings, config }, role) ?? (() => parent.fallbackChain('subagent'));
   const brief = { origin: 'Subagent', text: `${BRIEF} ${isWriter ? WRITER_BRIEF : READER_BRIEF}` };
-  // A fork inherits the conversation, but not the events from which a compaction keeps the user's words and the plan.
+  // A compaction keeps the user's words and the plan. A fork's log lacks the events for those, so read the parent's.
   const inherited = kind === 'fork' ? [usersWords(parent.log), keptPlanText(parent.log)].join('\n\n').trim() : '';
   const features: TurnHooks[] = [
     { kept: () => inherited },
@@ -94,7 +94,10 @@ export async function runChild(session: ChildServices, parent: TurnContext, chil
   await (isWriter ? withOwnSandbox(session, child, work) : work(parent));
 }
 
-/** Runs `work` with a sandbox of its own, set up as the session's is. Its changes are in `log` before it is deleted. */
+/**
+ * Runs `work` in a new sandbox that is set up like the session's. The changes made there are saved to `log`, and then
+ * the sandbox is deleted.
+ */
 async function withOwnSandbox(
   parent: Pick<SessionServices, 'id' | 'workspace' | 'environment'>,
   { agentId, log, signal }: { agentId: string; log: EventLog; signal: AbortSignal },
@@ -114,7 +117,7 @@ async function withOwnSandbox(
   const startGrace = (): void => void (cutOff = setTimeout(() => void copy.disconnect(), STOP_GRACE_MS));
   signal.addEventListener('abort', startGrace);
   const keepFailure = (error: Error): void => {
-    // A guest that died is no failure: the next one's first scan finds the changes that it did not report.
+    // A dead guest does not fail the subagent. The next guest's first scan finds the changes that were not reported.
     if (!(error instanceof Problem) || error.code !== 'sandbox_failed') failure ??= error;
   };
   try {

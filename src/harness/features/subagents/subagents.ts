@@ -113,6 +113,7 @@ export class Subagents {
       unsubscribe = this.session.workspace.log.onEvent(({ type }) => type === 'user_message' && resolve());
     });
     const endings = ids.flatMap((id) => this.running.get(id)?.ended ?? []);
+    // A new message ends the wait early, so that the main agent can read it. The subagents keep running.
     await Promise.race([Promise.all(endings), message]).finally(unsubscribe);
   }
 

@@ -20,8 +20,9 @@ interface Change {
 }
 
 /**
- * How the index, or the folder with its new files, differs from the last commit; `''` if it does not. A withheld file is
- * only named. `listCopied` lists the files that the sandbox would be given.
+ * Describes how git's index, or the folder with its new files, differs from the last commit. Returns `''` if it does
+ * not. A file that is withheld as a secret is named, without its diff. `listCopied` lists the files that a sandbox
+ * would get.
  */
 export async function changesText(
   root: string,
@@ -36,7 +37,7 @@ export async function changesText(
     git(...compare, '--raw', '-z', '--no-abbrev', base),
     git(...compare, '--numstat', '-z', base),
   ]);
-  // A file that was only touched is in the first list alone.
+  // `--raw` also lists files of which only the timestamp changed. `--numstat` does not, so it filters them out.
   const differing = new Set(counts.split('\0').map((row) => row.replace(/^\S+\t\S+\t/, '')));
   const tracked = [...raw.matchAll(/:\d+ \d+ (\w+) (\w+) \w+\0([^\0]+)\0/g)]
     .map(([, before = '', after = '', path = '']) => ({ path, objects: [before, after] }))
@@ -81,8 +82,8 @@ async function untrackedFiles(git: Git): Promise<string[]> {
 }
 
 /**
- * Whether a change must not be shown: either version may hold a secret. A file that exists but is not in the sandbox's
- * copy was left out for its name or its folder's.
+ * Whether a change must not be shown, because the old or the new version may hold a secret. That includes an existing
+ * file that is not in the sandbox's copy, since its name or its folder's name kept it out.
  */
 async function isWithheld(git: Git, root: string, { path, objects }: Change, inCopy: Set<string>): Promise<boolean> {
   const isTracked = objects.length > 0;

@@ -54,7 +54,7 @@ export async function templateMessage(
     file: async () => (await readFileValues())?.file,
     place: async () => (await readFileValues())?.place,
     selection: async () => (await readFileValues())?.selection,
-    // A diagnostic may quote its file, so diagnostics are refused whenever the file is.
+    // A diagnostic may quote its file, so this first reads the file, which throws if the file is withheld.
     problems: async () => (await readFileValues()) && problemsText(problems),
     diff: lazy(() => changesText(root, 'folder', listCopied)),
     staged: lazy(() => changesText(root, 'index', listCopied)),

@@ -37,8 +37,8 @@ export interface TaskTemplates {
 }
 
 /**
- * Reads the task templates: ready-made messages, such as `review`, that the user runs by name. Of two with one name,
- * the project's counts before the user's, and that before Belay's.
+ * Reads the task templates: ready-made messages, such as `review`, that the user runs by name. If two have the same
+ * name, the project's wins over the user's, and the user's over the built-in one.
  */
 export async function readTaskTemplates(home: string, root: string): Promise<TaskTemplates> {
   const folders: [MarkdownRoot, string][] = [

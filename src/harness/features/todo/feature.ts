@@ -37,8 +37,9 @@ function todoHooks(log: EventLog): TurnHooks {
 }
 
 /**
- * Whether the model has been reminded in this turn, and of this version of the list. The first keeps the loop from
- * running for ever. The second saves a request when a later turn is about something else.
+ * Whether the model has been reminded of its open tasks. `inTurn` allows one reminder in each turn, so that the loop
+ * ends. `ofList` allows one for each version of the list, which saves a request when a later turn is about something
+ * else.
  */
 const remindedFold: Fold<{ inTurn: boolean; ofList: boolean }> = {
   followsBranch: true,

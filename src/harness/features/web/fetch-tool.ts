@@ -21,7 +21,7 @@ const MAX_URL_LENGTH = 4096;
 const MAX_REDIRECTS = 5;
 const DOWNLOAD_TIMEOUT_MS = 30_000;
 const REDIRECTS = [301, 302, 303, 307, 308];
-/** As for the sandbox's own programs, these name the sandbox and not the user's machine. */
+/** For `fetch`, these hosts mean the sandbox and not the user's machine, as they do for commands in the sandbox. */
 const SANDBOX_HOSTS = ['localhost', '127.0.0.1', '::1', '0.0.0.0'];
 const TOO_LARGE = 'it has more than 5 MiB. Download it with bash instead';
 const HEADERS = {
@@ -211,7 +211,7 @@ async function decodePage(bytes: Buffer, charset: string | undefined): Promise<s
   return (await decodeText(bytes))?.text;
 }
 
-/** A stranger's markup can take any time to parse, so that happens in a thread that can be ended. */
+/** Hostile HTML can take unlimited time to parse, so the conversion runs in a worker thread that can be terminated. */
 async function toMarkdown(html: string, url: string, assets: string, signal: AbortSignal): Promise<string> {
   const worker = new Worker(join(assets, 'markdown.js'), {
     workerData: { html, url },

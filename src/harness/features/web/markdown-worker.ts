@@ -17,7 +17,7 @@ const SKIPPED_ELEMENTS = ['SCRIPT', 'STYLE', 'NOSCRIPT', 'TEMPLATE', 'SVG', 'IFR
 
 const { html, url } = workerData as { html: string; url: string };
 const turndown = new Turndown({ headingStyle: 'atx', codeBlockStyle: 'fenced', bulletListMarker: '-' });
-// A model reads this, and would copy `snake\_case` into code.
+// Turn off Markdown escaping, or the model would copy names such as `snake\_case` into code.
 turndown.escape = (text) => text;
 
 function addRule(names: string[], replace: (content: string, element: Element) => string): void {

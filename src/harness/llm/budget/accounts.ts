@@ -9,7 +9,7 @@ export class Accounts {
   private readonly ownHolds = new Map<Hold, Ledger>();
   private timeBookedAt: number;
 
-  /** Call with the session's lease, once the turn has started. */
+  /** Call with the session's lock held, once the turn has started. */
   constructor(
     private readonly home: string,
     private readonly sessionId: string,
@@ -47,6 +47,7 @@ export class Accounts {
     });
   }
 
+  /** Reserves a request's worst case in the day's ledger, until `settle` is called. */
   hold(id: string, worst: Hold['worst'], estimate: Spend): Hold {
     const hold: Hold = { type: 'hold', id, session: this.sessionId, pid: process.pid, worst, estimate };
     this.today().append(hold);
@@ -54,12 +55,14 @@ export class Accounts {
     return hold;
   }
 
-  /** Changes what a request under way counts as if its process dies. */
+  /** Updates the spend that a running request is charged if this process dies before the request is settled. */
   reestimate(hold: Hold, estimate: Spend): void {
     this.ownHolds.get(hold)?.append({ ...hold, estimate });
   }
 
-  /** A request belongs to the day on which it was sent. */
+  /**
+   * Ends a hold, and records what the request really spent. The spend counts for the day on which the request was sent.
+   */
   settle(hold: Hold, spend?: Spend): void {
     const ledger = this.ownHolds.get(hold);
     this.ownHolds.delete(hold);
@@ -70,7 +73,7 @@ export class Accounts {
     }
   }
 
-  /** Writes the turn's time into the ledger, if at least this much has passed since the last entry. */
+  /** Adds the turn's time since the last entry to the ledger, unless that is less than `leastMs`. */
   bookTime(leastMs: number): void {
     const now = Date.now();
     if (now - this.timeBookedAt < leastMs) return;

@@ -21,14 +21,19 @@ import { isStep, type Hold } from './ledger';
 import { budgetKeys, LimitReached, nearLimitNote, type Cap, type LimitStatus } from './limits';
 import { maxTokenPrices, priceOf, usdOf, usdOfSearches, type Price } from './prices';
 
-/** The longest reply under a limit of tokens or money, and that of a model whose own limit is unknown. */
+/**
+ * The cap on a reply while there is a limit on tokens or money. The second applies if the model's maximum is unknown.
+ */
 const OUTPUT_TOKENS = 32_000;
 const UNKNOWN_OUTPUT_TOKENS = 8192;
-/** What is reserved for the pages that one web search reads. The provider bills them as input, and takes no cap. */
+/**
+ * The tokens reserved for the pages that one web search reads. Providers bill them as input, and offer no way to cap
+ * them.
+ */
 const TOKENS_PER_SEARCH = 50_000;
 const NEAR_LIMIT_SHARE = 0.8;
 const WAIT_FOR_ROOM_MS = 50;
-/** How often a turn's time goes into the ledger, which is also the most that a kill can lose. */
+/** How often a turn's time is written to the ledger. At most this much time goes uncounted if the process is killed. */
 const CLOCK_MS = 5000;
 /** How often a limit on time is checked, since other sessions use up the day's time too. */
 const LIMITED_CLOCK_MS = 500;
@@ -44,7 +49,10 @@ interface BudgetParts {
   readCaps(): Promise<Cap[]>;
 }
 
-/** What one turn may use. All that the turn asks of any model goes through `meter`, at the same time or not. */
+/**
+ * Enforces the limits during one turn. Every model request of the turn must go through `meter`. Requests may run in
+ * parallel.
+ */
 export class Budget {
   private readonly accounts: Accounts;
   private lastNeed = { tokens: 0, usd: 0 };
@@ -60,7 +68,10 @@ export class Budget {
     this.accounts = new Accounts(parts.home, parts.sessionId, parts.log, () => this.caps);
   }
 
-  /** Wraps a provider, so that each request is reserved first and logged after. It throws rather than pass a limit. */
+  /**
+   * Wraps a provider, so that each request reserves its worst case first and logs its real cost afterwards. A request
+   * that could exceed a limit throws LimitReached and is not sent.
+   */
   meter(provider: Provider, use: Use): Provider {
     return {
       facts: (signal) => provider.facts(signal),
@@ -68,14 +79,16 @@ export class Budget {
     };
   }
 
-  /** Throws when no step is left. Otherwise, once in a turn, tells the model of `log` that a limit is near. */
+  /**
+   * Throws when no step is left. If a limit is near, appends a note to `log` that warns the model, once in each turn.
+   */
   async beforeStep(log: EventLog): Promise<void> {
     await this.refreshCaps();
     const statuses = this.accounts.statuses();
     const passed = firstExceeded(statuses, { steps: 1, tokens: 0, usd: 0 }, false);
     if (passed) throw new LimitReached(passed, 1);
     const near = statuses.find(({ measure, limit, used }) => {
-      // A large request is refused well before the limit itself is reached.
+      // A request is refused if its worst case exceeds the limit. So with large requests, warn two requests ahead.
       const need = measure === 'tokens' || measure === 'usd' ? this.lastNeed[measure] : 0;
       return used < limit && used >= Math.min(NEAR_LIMIT_SHARE * limit, limit - 2 * need);
     });
@@ -110,7 +123,10 @@ export class Budget {
     }
   }
 
-  /** Settings that are half typed must not end the turn, so the last good limits hold. The next turn reports them. */
+  /**
+   * Reads the limits again. If the config is invalid, as it may be while the user edits it, the previous limits stay.
+   * The next turn reports the mistake.
+   */
   private async refreshCaps(): Promise<void> {
     this.caps = await this.parts.readCaps().catch(() => this.caps);
   }
@@ -161,7 +177,8 @@ export class Budget {
         onUsage: (usage) => {
           if (usage.outputTokens > counted.outputTokens) seen.uncountedBytes = 0;
           counted = usage;
-          // Some servers count in every chunk. The first count has the prompt, which is most of the cost.
+          // Some servers report usage in every chunk. Only the first report is written, since the prompt is most of the
+          // cost.
           if (usage.estimated && seen.counts++ === 0)
             this.accounts.reestimate(hold, { ...spendOf(usage), unfinished: 'killed' });
         },
@@ -182,7 +199,10 @@ export class Budget {
     }
   }
 
-  /** Reserves room for a request. If only other requests' holds are in the way, it waits, since they mostly use less. */
+  /**
+   * Reserves budget for a request. If it would fit but for the holds of other requests, waits for those to settle,
+   * since most requests use far less than they hold.
+   */
   private async reserve(
     demand: Demand,
     estimate: Spend,
@@ -198,7 +218,7 @@ export class Budget {
       if (!firstExceeded(before, least, true)) {
         const fitted = fitToLimits(demand, before);
         const hold = this.accounts.hold(randomUUID(), worstCase(fitted), estimate);
-        // Another process may have taken the same room meanwhile.
+        // Check again now that the hold is written, since another process may have reserved the same budget meanwhile.
         const after = this.accounts.statuses().map((each) => ({ ...each, held: each.held - heldOf(hold, each) }));
         if (!firstExceeded(after, hold.worst, true)) return { hold, outputTokens: fitted.outputTokens };
         this.accounts.settle(hold);
@@ -207,7 +227,9 @@ export class Budget {
     }
   }
 
-  /** A limit on money cannot hold for a model that has no price, so such a model is not asked. */
+  /**
+   * The model's price. Throws if it is unknown and there is a limit on cost, since that limit could not be enforced.
+   */
   private priceFor(model: string): Price | undefined {
     const { home, config } = this.parts;
     const price = priceOf(model, config.prices);
@@ -221,7 +243,7 @@ export class Budget {
   }
 }
 
-/** Some servers refuse a cap that is larger than what is left of the context window. */
+/** The largest `maxOutputTokens` to ask for. Some servers refuse a value above what is left of the context window. */
 async function longestReply(
   provider: Provider,
   request: ModelRequest,
@@ -260,7 +282,7 @@ function withShortestReply(demand: Demand): Demand {
   return { ...demand, outputTokens: Math.min(demand.outputTokens, USEFUL_OUTPUT_TOKENS) };
 }
 
-/** The first limit that this much more would pass. A limit does not stop a request that takes nothing of it. */
+/** The first limit that would be exceeded by using `more`. A limit is skipped if `more` uses none of its measure. */
 function firstExceeded(statuses: LimitStatus[], more: Hold['worst'], withHolds: boolean): LimitStatus | undefined {
   return statuses.find(
     ({ measure, limit, used, held }) =>
@@ -268,7 +290,7 @@ function firstExceeded(statuses: LimitStatus[], more: Hold['worst'], withHolds: 
   );
 }
 
-/** The demand with as long a reply as all limits have room for, given that the least fits. */
+/** Shortens the demand's reply until it fits all limits. The caller has checked that the shortest reply fits. */
 function fitToLimits(demand: Demand, statuses: LimitStatus[]): Demand {
   const base = worstCase({ ...demand, outputTokens: 0 });
   const perToken = { tokens: 1, usd: demand.price ? maxTokenPrices(demand.inputTokens, demand.price).output : 0 };
@@ -283,10 +305,12 @@ function fitToLimits(demand: Demand, statuses: LimitStatus[]): Demand {
 /** Allowances for what is billed but is not in the text: an image, and what a server puts around the tools. */
 const MAX_IMAGE_TOKENS = 5000;
 const PREAMBLE_TOKENS = 1000;
-/** Conversations that run side by side put their requests between each other's. */
+/** How many past requests `promptSize` searches. The last one is not enough, as subagents' requests come in between. */
 const RECENT_REQUESTS = 16;
 
-/** A request's tools and messages are never changed, and the next request has most of them too. */
+/**
+ * The JSON of a message or a list of tools. It is cached, since these objects never change and recur in later requests.
+ */
 const textOf = oncePerObject((part: object) => JSON.stringify(part, padImages));
 
 interface PromptSize {
@@ -298,8 +322,9 @@ interface PromptSize {
 }
 
 /**
- * Estimates a prompt's tokens. At most each byte is a token. That bound is some four times too high, so it is applied only to what the request
- * adds to an earlier one whose tokens the server counted.
+ * Estimates a prompt's tokens. The upper bound, `most`, is one token for each byte, which is about four times too high.
+ * So if the prompt extends an earlier one that the server counted, that count is used, and only the added text is
+ * estimated.
  */
 export function promptSize(request: ModelRequest, model: string, events: readonly SessionEvent[]): PromptSize {
   const text = JSON.stringify(request.system) + [request.tools, ...request.messages].map(textOf).join('');
@@ -323,6 +348,7 @@ function recentSpends(events: readonly SessionEvent[]): Spend[] {
   return spends;
 }
 
+/** Pads an image's blob name, so that each image adds `MAX_IMAGE_TOKENS` to the upper bound. */
 function padImages(name: string, value: unknown): unknown {
   return name === 'blob' && typeof value === 'string' ? value.padEnd(MAX_IMAGE_TOKENS) : value;
 }

@@ -24,7 +24,7 @@ const holdSchema = z.object({
   session: z.string(),
   pid: z.number(),
   worst: z.object({ steps: z.number(), tokens: z.number(), usd: z.number() }),
-  /** What the request counts as if its process dies. */
+  /** The spend to charge if the process dies before it settles this hold. */
   estimate: spendSchema,
 });
 
@@ -36,13 +36,14 @@ const entrySchema = z.discriminatedUnion('type', [
   extensionSchema.omit({ scope: true }).extend({ type: z.literal('extend') }),
 ]);
 
-/** Room that is set aside for a request under way. */
+/** A reservation of steps, tokens and money for a request under way. */
 export type Hold = z.infer<typeof holdSchema>;
 type Entry = z.infer<typeof entrySchema>;
 
 /**
- * One day's use by all sessions of a store. It needs no lock: each entry is one append, and whoever adds a hold reads
- * the file again before relying on it, so of two that race at least the later sees both.
+ * One day's use by all sessions of a store. The file needs no lock, because each entry is a single append. A process
+ * that adds a hold reads the file again before it sends the request. So if two processes add holds at the same time, at
+ * least the later process sees both holds.
  */
 export class Ledger {
   readonly tally = emptyTally();
@@ -56,7 +57,7 @@ export class Ledger {
     readonly day: string,
   ) {}
 
-  /** The line break before an entry keeps it apart from one that a crash tore. */
+  /** Each entry starts with a line break, so that it is not joined to a line that a crash left half written. */
   append(entry: Entry): void {
     const file = storePaths.ledger(this.home, this.day);
     try {
@@ -76,6 +77,7 @@ export class Ledger {
     return this;
   }
 
+  /** Whether the process that made this hold is still at work, which is so while it has its session's lock. */
   isUnderWay({ session, pid }: Hold): boolean {
     return lockHolder(storePaths.sessionLock(this.home, session))?.pid === pid;
   }
@@ -122,7 +124,8 @@ function entryOf(line: string): Entry | undefined {
   try {
     return line === '' ? undefined : entrySchema.parse(JSON.parse(line));
   } catch {
-    // A torn hold was never sent, and a torn settlement leaves its hold to be counted.
+    // A half-written line is safe to skip. If it was a hold, its request was never sent. If it was a settlement, the
+    // hold's estimate is counted in its place.
     return undefined;
   }
 }
@@ -136,12 +139,15 @@ export interface Tally {
 interface Tallies {
   turn: Tally;
   session: Tally;
-  /** The running turn's time is in neither tally. */
+  /** When the running turn started. Its time is added to `session` only when it ends, and never to `turn`. */
   turnStartedAt: number;
   lastActiveAt: number;
 }
 
-/** Counts every branch, since a rewind refunds nothing. An extension made between turns counts for the next. */
+/**
+ * The use of the turn and the session. It counts every branch, since a rewind refunds nothing. A turn limit that is
+ * extended between turns applies to the next turn.
+ */
 export const talliesFold: Fold<Tallies> = {
   initial: () => ({ turn: emptyTally(), session: emptyTally(), turnStartedAt: 0, lastActiveAt: 0 }),
   apply(tallies, event) {
@@ -154,7 +160,7 @@ export const talliesFold: Fold<Tallies> = {
     if (event.type === 'limit_extended' && event.scope !== 'day')
       addAmounts(tallies[event.scope].extended, { [event.measure]: event.by });
     if (event.type === 'turn_ended') {
-      // A turn whose process died is closed by the next one, which may be days later.
+      // After a crash, `turn_ended` is logged by the next process, maybe days later. So count up to the last activity.
       const end = event.problem?.code === INTERRUPTED ? tallies.lastActiveAt : event.at;
       addAmounts(tallies.session.used, { seconds: Math.max(0, end - tallies.turnStartedAt) / 1000 });
       tallies.turn = emptyTally();
@@ -172,7 +178,7 @@ export function amountsOf({ purpose, usage, usd = 0, unfinished }: Spend): Amoun
   };
 }
 
-/** A summary or a verdict is Belay's own request, and no step of the agent's. */
+/** Whether a request counts toward a limit on steps. Belay's own requests, such as for a summary, do not. */
 export function isStep(purpose: Spend['purpose']): boolean {
   return purpose !== 'summary' && purpose !== 'judge' && purpose !== 'search' && purpose !== 'rule';
 }

@@ -41,7 +41,10 @@ export interface Cap {
   amount: number;
 }
 
-/** The editor's limits outrank the session's, which outrank the config's. A session cannot raise the day's. */
+/**
+ * The limits in force. The editor's settings override the session's, which override the config's. The exception is the
+ * daily cost, which a session can only lower.
+ */
 export function capsOf(session: LimitSettings, limits: Limits, editor: LimitSettings = {}): Cap[] {
   const maxDailyCost = session.maxDailyCost && Math.min(session.maxDailyCost, limits.day.usd ?? Infinity);
   const settings = { ...session, maxDailyCost, ...editor };
@@ -50,7 +53,8 @@ export function capsOf(session: LimitSettings, limits: Limits, editor: LimitSett
     session: {},
     day: { usd: settings.maxDailyCost },
   };
-  // The widest scope comes first, so that a user is not sent on from one limit straight into another.
+  // The widest scope is reported first. Otherwise the user could extend the turn's limit, only to hit the day's at
+  // once.
   return SCOPES.toReversed().flatMap((scope) =>
     MEASURES.flatMap((measure) => {
       const fallback = scope === 'turn' && measure === 'steps' ? DEFAULT_MAX_STEPS : undefined;
@@ -63,11 +67,13 @@ export function capsOf(session: LimitSettings, limits: Limits, editor: LimitSett
 const PERIODS = { turn: 'for one turn', session: 'for this session', day: 'for today' };
 const KEPT = 'Its changes are kept for review.';
 
-/** `extension` is absent when a new turn has room enough. */
+/**
+ * Ends a turn at a limit. `extension` is the raise to offer the user. It is absent if starting a new turn is enough.
+ */
 export class LimitReached extends Problem {
   readonly extension?: Extension;
 
-  /** `needed` is the least that going on takes. */
+  /** `needed` is the least that the next request would use, in the limit's measure. */
   constructor({ scope, measure, amount, limit, used }: LimitStatus, needed = 0) {
     const missing =
       scope === 'turn' ? 2 * needed - amount : Math.max(amount / 2, 2 * needed) + Math.max(0, used - limit);
@@ -87,7 +93,10 @@ export class LimitReached extends Problem {
   }
 }
 
-/** Grants what the last turn's ending offered, once. Call with the session's lease. */
+/**
+ * Raises the limit at which the last turn ended, by the amount that was offered. A second call does nothing. Call with
+ * the session's lock held.
+ */
 export function extendLimit(home: string, log: EventLog): undefined {
   const last = log.all.findLast(({ type }) => ['turn_started', 'turn_ended', 'limit_extended'].includes(type));
   if (last?.type === 'limit_extended') return;
@@ -96,7 +105,7 @@ export function extendLimit(home: string, log: EventLog): undefined {
     throw new Problem('usage', 'The last turn did not end at a limit that needs extending.', 'Continue the session.');
   if (extension.scope === 'day') {
     const today = dayOf(Date.now());
-    // A new day has its own room.
+    // The limit was reached on an earlier day. Today's use is counted from zero, so there is nothing to extend.
     if (dayOf(last.at) !== today) return;
     new Ledger(home, today).append({ type: 'extend', measure: extension.measure, by: extension.by });
   }
@@ -121,7 +130,7 @@ const contextFold: Fold<Pick<Gauges, 'context'>> = {
   },
 };
 
-/** How full the context and the budget are. It only reads, so it needs no lease. */
+/** How full the context and the budget are. It only reads, so it needs no lock. */
 export function readGauges(home: string, log: EventLog, caps: Cap[]): Gauges {
   const budgets = caps
     .filter(({ measure }) => measure === 'usd' || measure === 'tokens')

@@ -31,7 +31,10 @@ type Rates = Omit<Price, 'long' | 'search'>;
 const CACHE_WRITE_FACTOR = 1.25;
 const USD_PER_SEARCH = 0.01;
 
-/** A cache read whose price is not confirmed has the highest ratio that these vendors use: a tenth of the input. */
+/**
+ * Where a model's price for cache reads is not confirmed, it is set to a tenth of the input price. That is the highest
+ * ratio that these vendors use.
+ */
 const LIST_PRICES = new Map<string, Price>([
   ['anthropic/claude-fable-5-2', listPrice(8, 40, 0.8)],
   ['anthropic/claude-opus-5-6', listPrice(4, 20, 0.2)],
@@ -81,7 +84,7 @@ function ratesFor(inputTokens: number, price: Price): Rates {
   return price.long && inputTokens > price.long.above ? price.long : price;
 }
 
-/** Ollama passes its `cloud` models on to a paid service. */
+/** Whether a model runs on this machine, and so is free. Ollama's `cloud` models do not: they go to a paid service. */
 function runsLocally(model: string): boolean {
   const address = PROVIDERS.find(({ id }) => model.startsWith(`${id}/`))?.baseUrl ?? '';
   return /^http:\/\/(127\.0\.0\.1|localhost)[:/]/.test(address) && !/[:-]cloud$/.test(model);

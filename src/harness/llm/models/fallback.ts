@@ -11,8 +11,9 @@ export interface FallbackOptions {
 }
 
 /**
- * Tries the first model, with retries, and then the next. A model that is given up leaves `chain`, so that the turn
- * stays with the one that works and keeps its cache. An error that only the user can fix, such as a key, is thrown.
+ * Tries each model in order, with retries. A model that keeps failing is removed from `chain`, so that the rest of the
+ * turn stays with the working model and its prompt cache. An error that only the user can fix, such as a wrong API key,
+ * is thrown without trying the next model.
  */
 export async function withFallback<Result>(
   chain: Model[],
@@ -55,14 +56,19 @@ function isProvidersFault(error: unknown): error is Problem {
 const FAILURES_TO_OPEN = 3;
 const COOL_DOWN_MS = 60_000;
 
-/** Counts one server's failures in a row, across sessions, so that each of them need not find an outage by itself. */
+/**
+ * A circuit breaker that counts one server's consecutive failures. Sessions share it, so that an outage is found only
+ * once.
+ */
 export class Breaker {
   private failures = 0;
   private lastFailureAt = 0;
 
   constructor(private readonly now: () => number = Date.now) {}
 
-  /** After the cool-down it lets requests through again, and a single failure opens it anew. */
+  /**
+   * Whether the server should be avoided. The breaker closes after the cool-down, and one more failure opens it again.
+   */
   get isOpen(): boolean {
     return this.failures >= FAILURES_TO_OPEN && this.now() - this.lastFailureAt < COOL_DOWN_MS;
   }
@@ -77,7 +83,7 @@ export class Breaker {
   }
 }
 
-/** Gives each server its one breaker. */
+/** Returns a function that finds a server's breaker, and creates it on first use. */
 export function breakers(): (server: string) => Breaker {
   const known = new Map<string, Breaker>();
   return (server) => {

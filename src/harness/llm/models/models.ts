@@ -33,7 +33,10 @@ export class Models {
     return { name: settings.model, provider: known.provider, breaker: this.breakerOf(`${id} ${settings.baseUrl}`) };
   }
 
-  /** Opens a role's models when it is first used. A fallback with no key is reported then, and not first in an outage. */
+  /**
+   * Returns a function that opens all of a role's models when the role is first used. So a fallback without an API key
+   * is reported right away, and not only when an outage makes it necessary.
+   */
   fallbackChain(settings: Settings, { roles, fallback }: ModelConfig): FallbackChain {
     for (const { provider } of this.opened.values()) provider.forgetWindow?.();
     const chains = new Map<Purpose, Promise<Model[]>>();
@@ -51,7 +54,10 @@ export class Models {
   }
 }
 
-/** A base URL carries over only within a provider: another one's key must not go to it. */
+/**
+ * The settings for a role's or a fallback's model. The session's base URL is kept only for the same provider, so that
+ * another provider's API key is never sent to it.
+ */
 function withChoice(settings: Settings, choice: Choice): Settings {
   const sameProvider = parseModel(choice.model).provider === parseModel(settings.model).provider;
   const { baseUrl, idleSeconds } = settings;

@@ -8,7 +8,10 @@ const TIMEOUT_MS = 2000;
 
 interface Facts {
   facts: Provider['facts'];
-  /** Call after each reply. Gives whether the server loads models on demand; if so, the window is looked up again. */
+  /**
+   * Call after each reply. Returns whether the server loads models on demand. If so, the context window is looked up
+   * again after the first reply, which has loaded the model.
+   */
   modelLoaded: () => Promise<boolean>;
   /** Records the window at which the server was seen to cut a prompt. */
   cutAt: (contextWindow: number) => void;
@@ -79,7 +82,7 @@ export function knownFacts(id: string): ModelFacts {
 }
 
 const SMALLEST_WINDOW = 2048;
-/** Few texts have longer tokens than this, on average. */
+/** Few texts average more bytes per token than this. */
 const LONG_TOKEN_BYTES = 4.5;
 
 /** The server answered a prompt of which it had silently dropped a part. The reply must not be used. */
@@ -95,8 +98,9 @@ export class PromptCut extends ContextOverflow {
 }
 
 /**
- * The window to which a server has cut this request, if there is a sign of that. `loadsOnDemand` marks the servers that
- * are known to cut. Other servers may report meaningless counts, so for them the count must also fill a usual window.
+ * If the server seems to have silently cut this prompt, returns the context window that it was cut to. Servers with
+ * `loadsOnDemand` are known to do that. Other servers may report meaningless token counts, so they are suspected only
+ * if the count fills a typical window size, a power of two.
  */
 export async function windowCutAt(
   request: ModelRequest,
@@ -119,7 +123,7 @@ export async function windowCutAt(
   return contextWindow === undefined && lacksWords ? usualWindow : undefined;
 }
 
-/** The text of a request, less its reasoning, which many chat templates leave out. */
+/** The text of a request without its reasoning, which many chat templates leave out. */
 function textOf({ system, tools, messages }: ModelRequest): string {
   const blocks = messages.flatMap((message): (InputBlock | ReplyBlock)[] =>
     message.role === 'results' ? message.results.flatMap(({ content }) => content) : message.content,

@@ -12,7 +12,7 @@ const WRONG_KEY = /authentication_error|invalid_api_key|api key not valid/i;
 const BAD_REQUEST = /invalid_|_policy|image_|data_residency/;
 const MAX_QUOTED_CHARACTERS = 400;
 
-/** An error that the server sent, as an HTTP status or inside a stream. Its text may hold the key. */
+/** An error that the server sent, as an HTTP status or inside a stream. `body` may contain the API key. */
 export class ApiError extends Error {
   constructor(
     readonly body: string,
@@ -27,8 +27,8 @@ export class ApiError extends Error {
 export class ContextOverflow extends Problem {}
 
 /**
- * Turns a server's error into a Problem that says who can act on it. For an error with no known cause, `workAround`
- * may change the next request and give a TransientFailure.
+ * Turns a server's error into a Problem with a next step. For an error with no known cause it calls `workAround`, which
+ * may change the next request and return a TransientFailure.
  */
 export function classifyApiError(
   { body, status, headers }: ApiError,
@@ -118,7 +118,8 @@ export function connectionFailure(endpoint: Endpoint, error: unknown): Problem {
 export function brokenStream(endpoint: Endpoint, error?: unknown): ApiError | Problem {
   if (error instanceof ApiError) return error;
   if (error instanceof Error && 'error' in error && error.error) return new ApiError(JSON.stringify(error.error));
-  // A parser's message quotes a cut piece of the stream, in which a key could not be recognised.
+  // A JSON parser's message quotes a fragment of the stream. That could hold part of the API key, which `quote` would
+  // miss.
   const detail = error instanceof SyntaxError ? 'malformed JSON' : messageOf(rootCause(error ?? ''));
   return new TransientFailure(`The reply broke off before its end${quote(endpoint, detail)}.`);
 }
@@ -146,7 +147,7 @@ function serverName({ provider, baseUrl }: Endpoint): string {
   return baseUrl === provider.baseUrl ? provider.label : `The server at ${new URL(baseUrl).host}`;
 }
 
-/** Puts a server's text on one short line, without the key. All outside text in a message must pass through here. */
+/** Puts a server's text on one short line, with the API key hidden. Pass all server text in a message through this. */
 function quote({ key }: Endpoint, text: string, status?: number): string {
   const forms = key ? [key, JSON.stringify(key).slice(1, -1), encodeURIComponent(key)] : [];
   const hidden = forms.reduce((rest, form) => rest.replaceAll(form, '***'), text);

@@ -151,12 +151,12 @@ class HttpAttempt<Event> {
   }
 }
 
-/** The SDKs do not check the types in an event, and the log could not read back a block with a wrong one. */
+/** The SDKs do not validate events. A block with a field of the wrong type could not be read back from the log. */
 function isValidBlock(block: unknown): boolean {
   return fitsDepth(block, MAX_BLOCK_DEPTH) && replyBlockSchema.safeParse(block).success;
 }
 
-/** The start of a response's body as text. A body that breaks off gives what had arrived. */
+/** The start of a response's body as text. If the body breaks off, returns what had arrived. */
 export async function readUpTo({ body }: Response, maxBytes: number): Promise<string> {
   const chunks: Uint8Array[] = [];
   let length = 0;

@@ -44,7 +44,10 @@ const STOP_REASONS = new Map<string, StopReason>([
   ['schema_enforcement_failed', 'invalid'],
 ]);
 
-/** Anthropic's Messages API. Each list below holds the values that the server has not yet refused, the best first. */
+/**
+ * Anthropic's Messages API. `thinking`, `efforts` and `outputLimits` list the values that the server has not yet
+ * refused, the best first.
+ */
 export function messagesFormat({ model, effort, key = '' }: Endpoint): WireFormat<Anthropic.RawMessageStreamEvent> {
   const isOld = BEFORE_ADAPTIVE_THINKING.test(model);
   const thinking: Thinking[] = [
@@ -83,7 +86,7 @@ export function messagesFormat({ model, effort, key = '' }: Endpoint): WireForma
   }
 
   return {
-    // The SDK would send the key as a bearer token, which not every gateway takes.
+    // The SDK would send the API key as a bearer token, which not every gateway accepts.
     headers: () => ({ 'x-api-key': key, 'anthropic-version': version }),
     path: '/v1/messages',
     sdk: 'anthropic',

@@ -4,10 +4,10 @@ import type { EditorModels } from './editor-models';
 import { getJson, listModels, resolveServer, serverModels } from './model-list';
 import type { KeySource, ListedModel } from './provider';
 
-/** What a front end asks of model servers outside any session, to help the user choose a model and a key. */
+/** What a front end asks of model servers outside any session, to help the user choose a model and an API key. */
 export interface ModelCatalog {
   list(provider: ProviderInfo, baseUrl: string | undefined): Promise<ListedModel[]>;
-  /** The models that need no key: the editor's, and those of the servers on this machine. */
+  /** The models that need no API key: the editor's, and those of the servers on this machine. */
   discover(): Promise<FoundModel[]>;
   tryKey(provider: ProviderInfo, baseUrl: string, key: string): Promise<KeyVerdict>;
   /** The base URLs, by provider, that may be contacted when the user has named none. */
@@ -28,13 +28,13 @@ const DISCOVERY_TIMEOUT_SECONDS = 3;
 export interface FoundModel {
   provider: ProviderInfo;
   model: ListedModel;
-  /** Absent when it is the provider's own. */
+  /** Absent when the model is at the provider's default URL. */
   baseUrl?: string;
 }
 
 /**
- * The models that work with no key: the editor's, and those of the local servers among `servers`. No key is sent, since
- * anything may be listening on such a port. A server that fails or is slow is skipped.
+ * The models that work without an API key: the editor's, and those of the local servers among `servers`. No API key is
+ * sent, since any program may be listening on such a port. A server that fails or is slow is skipped.
  */
 export async function discoverModels(servers: Map<string, string>, editorModels?: EditorModels): Promise<FoundModel[]> {
   const noKeys = { get: () => Promise.resolve(undefined), howToSet: () => '', editorModels };
@@ -70,12 +70,14 @@ export function setupServers(env: NodeJS.ProcessEnv): Map<string, string> {
 
 const KEY_TIMEOUT_SECONDS = 8;
 
-/** Paths that need a key, where the list of models is no test: OpenRouter's is public, and Azure has none. */
+/**
+ * The path at which to test an API key where listing models cannot: OpenRouter's list is public, and Azure has none.
+ */
 const KEY_ONLY_PATHS: Record<string, string | undefined> = { openrouter: '/key', azure: '/models' };
 
 export type KeyVerdict = { outcome: 'passed' } | { outcome: 'rejected' | 'untested'; reason: string };
 
-/** Tests a key against its server, in a request that costs nothing. A reason never quotes the key. */
+/** Tests an API key against its server, in a request that costs nothing. `reason` never quotes the key. */
 export async function tryKey(provider: ProviderInfo, baseUrl: string, key: string): Promise<KeyVerdict> {
   const timeout = AbortSignal.timeout(KEY_TIMEOUT_SECONDS * 1000);
   try {

@@ -12,7 +12,7 @@ import type { Server } from './wire-format';
 const MAX_LIST_BYTES = 16 * 2 ** 20;
 const NOT_FOR_CHAT = /embed|rerank|whisper|dall-e|moderation|transcribe|realtime|\btts\b|^(sora|gpt-image|gpt-audio)/i;
 
-/** A provider's models, sorted by id, less those that plainly cannot chat or call tools. Rejects with a Problem. */
+/** Lists a provider's models by id, without those that plainly cannot chat or call tools. Rejects with a Problem. */
 export async function listModels(
   provider: ProviderInfo,
   baseUrl: string | undefined,
@@ -37,7 +37,7 @@ export async function serverModels(server: Server, signal: AbortSignal): Promise
   const { provider, baseUrl, key = '' } = server;
   const bearer: Record<string, string> = key ? { authorization: `Bearer ${key}` } : {};
   const get = (url: string, headers = bearer): Promise<unknown> => getJson(server, url, headers, signal);
-  // A local server's native API gives more detail. It may fail, since a gateway in front need not pass it on.
+  // A local server's native API has more detail. Failures are ignored, since a gateway may not forward these paths.
   const own = (path: string): Promise<unknown> => get(baseUrl.replace(/\/v1$/, '') + path).catch(() => undefined);
 
   if (provider.id === 'azure') throw noList(provider, 'does not list deployments to the holder of a key');
@@ -134,7 +134,7 @@ function noList({ label }: ProviderInfo, what: string): Problem {
   return new Problem('provider_failed', `${label} ${what}.`, 'Check the base URL, or name the model by its id.');
 }
 
-/** Checks a provider's address and key, without a network call. */
+/** Checks a provider's base URL and API key, without a network call. */
 export async function resolveServer(provider: ProviderInfo, url: string | undefined, keys: KeySource): Promise<Server> {
   const baseUrl = resolveBaseUrl(provider, url?.trim() || provider.baseUrl);
   const key = await resolveKey(provider, keys);

@@ -39,8 +39,8 @@ const FORMATS: Record<'messages' | 'responses' | 'chat', (endpoint: Endpoint) =>
 export type ModelSettings = Pick<Settings, 'model' | 'baseUrl' | 'effort' | 'contextWindow' | 'idleSeconds'>;
 
 /**
- * Checks the settings and the key. It makes no network call and loads no SDK before it is used. Keep the result while
- * the settings hold: it remembers which options the server refuses.
+ * Checks the settings and the API key, and returns a provider. No network call is made and no SDK is loaded until the
+ * provider is used. Reuse it while the settings stay the same, since it remembers which options the server refuses.
  */
 export async function openProvider(settings: ModelSettings, keys: KeySource): Promise<Provider> {
   const { provider, id } = parseModel(settings.model);
@@ -84,8 +84,9 @@ const STALE_REASONING =
   /signature|different conversation|(redacted_thinking|thinking)`? block|encrypted.content|required (following|'reasoning') item|item with id/i;
 
 /**
- * What all wire formats share. When a server refuses something that a request can do without, the attempt fails as
- * transient and the next one leaves it out, so that the change shows as a retry and each request sent is logged.
+ * The part of `reply` that all wire formats share. When a server refuses an optional part of a request, the attempt
+ * throws a TransientFailure, and the retry leaves that part out. That way the user sees the change, and every request
+ * is logged.
  */
 export function streamingProvider(transport: Transport, endpoint: Endpoint): Provider['reply'] {
   const omit = { reasoning: false, images: new Set<string>() };

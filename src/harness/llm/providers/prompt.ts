@@ -18,8 +18,8 @@ export const IMAGES_REFUSED = 'belayImagesRefused';
 const MAX_ARGUMENT_DEPTH = 64;
 
 /**
- * Repairs whatever in a history would make a server refuse it. A message's repair never depends on later messages,
- * a reasoning reset aside, so each prompt extends the one before.
+ * Repairs whatever in a conversation would make a server refuse it. How a message is repaired does not depend on later
+ * messages, so each prompt extends the one before. The exceptions are refused reasoning and refused images.
  */
 export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; images: ReadonlySet<unknown> }): Prompt {
   const firstReasoning = omit.reasoning ? Infinity : request.messages.findLastIndex(hasReset);
@@ -51,7 +51,7 @@ export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; imag
       const blocks = message.content
         .filter(isNotBlank)
         .filter((block) => index >= firstReasoning || !isReasoning(block));
-      // Reasoning is refused unless what it led to follows it.
+      // Servers refuse reasoning that no text or tool call follows, so trailing reasoning is dropped.
       const end = blocks.findLastIndex((block) => !isReasoning(block)) + 1;
       openCalls = [];
       return { role: 'assistant', content: blocks.slice(0, end).map(replayed) };
@@ -76,7 +76,9 @@ export function toPrompt(request: ModelRequest, omit: { reasoning: boolean; imag
   return { system, tools, messages, cacheKey, maxOutputTokens, toolChoice, webSearches };
 }
 
-/** Gives an id that every format takes and that is not in `used`, which is `wanted` if possible, and adds it there. */
+/**
+ * Returns a call id that is valid in every format and not in `used`, and adds it to `used`. It is `wanted` if possible.
+ */
 export function claimCallId(wanted: string, used: Set<string>): string {
   let id = identifier(wanted, 40);
   for (let number = used.size + 1; !id || used.has(id); number++) id = `call${String(number).padStart(5, '0')}`;
@@ -110,7 +112,7 @@ function identifier(text: string, length: number): string {
   return text.slice(0, length).replace(/[^\w-]/g, '_');
 }
 
-/** Servers parse the arguments of past calls, so anything but a JSON object travels as a string inside one. */
+/** Servers require the arguments of past calls to be a JSON object, so any other text is wrapped in one as a string. */
 function objectText(raw: string): string {
   try {
     const value: unknown = JSON.parse(raw);
@@ -128,7 +130,10 @@ export function refusedImages(messages: Message[]): unknown[] {
     .flatMap(({ native }) => native?.[IMAGES_REFUSED] ?? []);
 }
 
-/** A server seldom says which image it refuses. This picks the images since its last reply, or else all the others. */
+/**
+ * The blobs of the images to leave out after a refusal, since a server seldom says which image it means. They are the
+ * images since the model's last reply or, if there are none, all images that are not yet in `leftOut`.
+ */
 export function imagesToOmit(messages: Message[], leftOut: ReadonlySet<unknown>): string[] {
   const blobsIn = (part: Message[]): string[] =>
     part

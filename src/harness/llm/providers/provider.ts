@@ -46,7 +46,7 @@ export interface ModelRequest {
   /** Stays the same through a session. */
   cacheKey: string;
   loadImage(blob: string): Buffer;
-  /** The reply, reasoning included, is no longer than this. The Responses API takes no cap under 16. */
+  /** The limit on the reply's length, reasoning included. For the Responses API, a value under 16 is raised to 16. */
   maxOutputTokens?: number;
   /** Forbids tool calls. The tools stay in the request, which keeps the cache and earlier reasoning valid. */
   toolChoice?: 'none';
@@ -87,10 +87,10 @@ export interface Reply {
   usage: Usage;
 }
 
-/** Where a front end keeps keys. `provider` is the part of a model's name before the slash. */
+/** Where a front end keeps API keys. `provider` is the part of a model's name before the slash. */
 export interface KeySource {
   get(provider: string): Promise<string | undefined>;
-  /** The next step for a user who has no key, or a wrong one. */
+  /** The next step for a user who has no API key, or a wrong one. */
   howToSet(provider: string): string;
   /** The models whose credentials the front end keeps to itself. Only the editor has any. */
   editorModels?: EditorModels;

@@ -87,7 +87,7 @@ function toItems(message: PromptMessage): InputItem[] {
     }));
   }
   const blocks = message.content.filter((block) => block.type !== 'reasoning' || isReplayable(block));
-  // An item's id ties it to the reasoning before it, and is refused when that is missing.
+  // An item's id refers to the reasoning before it. The server refuses the id if that reasoning is not sent too.
   const keepIds = blocks.some((block) => block.type === 'reasoning');
   return blocks.map((block) => {
     const native = keepIds ? block.native : nativeFields(block.native ?? {}, 'id').native;

@@ -50,7 +50,9 @@ export class TransientFailure extends Problem {
   }
 }
 
-/** Doubles each time, less up to a quarter so that sessions which failed together do not return together. */
+/**
+ * The wait doubles with each failure. Up to a quarter is taken off at random, so that sessions do not retry in step.
+ */
 function backoff(failures: number): number {
   return Math.round(FIRST_DELAY_MS * 2 ** (failures - 1) * (1 - Math.random() / 4));
 }

@@ -21,7 +21,7 @@ const HOSTED_IDLE_MS = 5 * 60_000;
 const LOCAL_IDLE_MS = 15 * 60_000;
 const DIRECT = '';
 
-/** By the proxy's URL, or `DIRECT`. */
+/** The connection pools, keyed by the proxy's URL or by `DIRECT`. */
 const pools = new Map<string, Promise<Route['fetch']>>();
 
 /**

@@ -51,7 +51,10 @@ export async function streamEvents<Event>(
   return client.post<AsyncIterable<Event>>(path, post);
 }
 
-/** No option stops a client from reading its variable of custom headers, and a malformed value fails every request. */
+/**
+ * Creates an SDK client with an environment variable hidden. The SDKs always read their variable of custom headers, and
+ * a malformed value in it would fail every request.
+ */
 function withoutVariable<Client>(name: string, create: () => Client): Client {
   const value = process.env[name];
   if (value === undefined) return create();

@@ -3,7 +3,7 @@ import type { ProviderInfo } from '../../protocol/providers';
 import type { Settings } from '../../protocol/settings';
 import type { ReplyOptions, StreamListener } from './provider';
 
-/** All that differs between the APIs. What they share is in streaming-provider.ts. */
+/** All that differs between the APIs. What they share is in `streamingProvider` in open-provider.ts. */
 export interface WireFormat<Event = unknown> {
   /** Appended to the base URL. */
   path: string;
@@ -12,9 +12,11 @@ export interface WireFormat<Event = unknown> {
   body(prompt: Prompt): object;
   /** Sent with the headers that all formats share, in place of the SDK's own. */
   headers(): Record<string, string>;
-  /** Gives `undefined` when the stream ends without its terminal event. */
+  /** Reads the reply. Resolves to `undefined` when the stream ends without its terminal event. */
   read(events: AsyncIterable<Event>, listener: Required<StreamListener>): Promise<StreamedReply | undefined>;
-  /** If the server's complaint is about an option that Belay can do without, stops sending it and gives its name. */
+  /**
+   * If the server's error is about an option that Belay can do without, stops sending the option and returns its name.
+   */
   dropOption(complaint: string): string | undefined;
 }
 
@@ -37,7 +39,7 @@ export interface Endpoint extends Server {
   idleMs?: number;
 }
 
-/** A request with nothing in it that a server refuses: see prompt.ts. */
+/** A request after `toPrompt` in prompt.ts has repaired whatever a server would refuse. */
 export interface Prompt {
   system: string | undefined;
   tools: ToolSpec[];
@@ -72,7 +74,10 @@ export function textOfParts(parts: Part[]): string {
   return parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])).join('\n\n');
 }
 
-/** A block's `native` field, to be spread into it: the fields of `source` that are neither `known` nor null. */
+/**
+ * Returns `{ native }` to spread into a block, with the fields of `source` that are not in `known` and not null.
+ * Returns `{}` if there are no such fields.
+ */
 export function nativeFields(source: object, ...known: string[]): Pick<ReplyBlock, 'native'> {
   const fields = Object.entries(source).filter(([name, value]) => !known.includes(name) && (value ?? null) !== null);
   return fields.length > 0 ? { native: Object.fromEntries(fields) } : {};
@@ -95,7 +100,7 @@ export function effortsToTry(effort: Effort | undefined): Effort[] {
   return effort ? [...EFFORT_FALLBACKS[effort]] : [];
 }
 
-/** Removes the first level from the list, and gives its name for the user. */
+/** Removes the first level from the list, and returns its name for the user. */
 export function dropEffort(efforts: Effort[]): string | undefined {
   const effort = efforts.shift();
   return effort && `the effort "${effort}"`;

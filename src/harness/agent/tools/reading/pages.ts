@@ -40,7 +40,9 @@ export function pageOf(text: string, { path, offset = 1, limit = DEFAULT_LINES }
   return { status: 'ok', text: rows.join('\n'), ...((firstCut !== undefined || last < total) && { truncated: true }) };
 }
 
-/** Counts the other lines without splitting them off, as a file can have tens of millions. */
+/**
+ * Returns `count` lines from line `first` on, and the total. It avoids `split`, as a file can have millions of lines.
+ */
 function linesFrom(text: string, first: number, count: number): { lines: string[]; total: number } {
   const lines: string[] = [];
   let total = 0;

@@ -9,12 +9,13 @@ const TIME_LIMIT_S = 20;
 const MEMORY_LIMIT_MIB = 768;
 
 /**
- * A program: a PDF on stdin, and the first page, the number of pages and a budget of characters as arguments. A thread
- * parses while the main one watches, because a heap limit does not cover the buffers that a compressed stream fills.
+ * A program that extracts text from the PDF on its stdin. Its arguments are the first page, the number of pages and a
+ * budget of characters. A worker thread parses, while the main thread watches the time and the process's memory. A heap
+ * limit would not be enough, since it does not cover the buffers of a decompressed stream.
  */
 async function supervise(): Promise<void> {
   let answered = false;
-  // A kill, because exit() would wait for the thread.
+  // After writing the answer, the process kills itself, because exit() would wait for the worker thread.
   const answer = (result: PdfAnswer): void => {
     if (!answered) process.stdout.write(JSON.stringify(result), () => process.kill(process.pid, 'SIGKILL'));
     answered = true;

@@ -15,7 +15,10 @@ const answerSchema = z.union([
 ]);
 export type PdfAnswer = z.infer<typeof answerSchema>;
 
-/** Readers allow bytes before the header, but a text that only mentions it is no PDF. */
+/**
+ * PDF readers allow other bytes before the `%PDF-` header. Such a file must also be named .pdf here, so that a text
+ * file that only mentions the header does not count.
+ */
 export function isPdf(path: string, bytes: Uint8Array): boolean {
   const at = Buffer.from(bytes.subarray(0, 1024)).indexOf('%PDF-');
   return at === 0 || (at > 0 && /\.pdf$/i.test(path));
@@ -62,7 +65,7 @@ export async function pdfPages(
 
 function extract(bytes: Uint8Array, args: string[], signal: AbortSignal): Promise<PdfAnswer> {
   return new Promise((resolve) => {
-    // In the editor, execPath is Electron. No other variable is passed on, so the parser never holds a key.
+    // In the editor, execPath is Electron. No other variable is passed on, so the parser never sees an API key.
     const options = { env: { ELECTRON_RUN_AS_NODE: '1' }, signal, timeout: 30_000, killSignal: 'SIGKILL' } as const;
     const child = execFile(
       process.execPath,
