@@ -21,8 +21,8 @@ import { TraceTab } from './editor/trace/trace-tab';
 let opened: OpenSessions | undefined;
 
 /**
- * Wires the parts of `editor/` together. Lowest first, each imports only those before it: the folder's own files,
- * `setup`, `sessions`, `review`, `commands`, `panel`, `trace`.
+ * Wires the parts of `editor/` together. They are layered, and each imports only those before it in this list: the
+ * files directly in `editor/`, `setup`, `sessions`, `review`, `commands`, `panel`, `trace`.
  */
 export function activate(context: vscode.ExtensionContext): void {
   const { extensionUri, workspaceState } = context;
@@ -55,7 +55,7 @@ export function activate(context: vscode.ExtensionContext): void {
   );
 }
 
-/** VS Code waits for this, unlike for subscriptions, which gives a running turn time to log that it was stopped. */
+/** VS Code awaits this function, but not the disposal of subscriptions. So a running turn can log its stop here. */
 export async function deactivate(): Promise<void> {
   await opened?.closeAll();
 }

@@ -53,7 +53,7 @@ export function stepDiffs({ count, files }: StepDiff, screen: Screen): ToolCallC
   return isCut ? [...diffs, verbatim('This is only the start of what the call changed.')] : diffs;
 }
 
-/** Clients render text as Markdown. A fence that nothing inside can close keeps it text. */
+/** Wraps text in a code fence, because clients render Markdown. The fence is longer than any backticks in the text. */
 export function verbatim(text: string): ToolCallContent {
   const longest = (text.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length), 2);
   const fence = '`'.repeat(longest + 1);
@@ -68,7 +68,10 @@ function inputOf(call: ToolCall): unknown {
   }
 }
 
-/** A client may open a location unasked, so the model can name none outside the project. */
+/**
+ * Returns the path relative to the project, or nothing if it lies outside. A client may open a card's locations without
+ * asking, so the model must not be able to name other files.
+ */
 function inProject(given: string): string[] {
   const path = posix.relative(SANDBOX_ROOT, posix.resolve(SANDBOX_ROOT, given));
   return path === '' || given.includes('\\') || path.split('/')[0] === '..' ? [] : [path];

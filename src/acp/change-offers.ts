@@ -22,9 +22,9 @@ const REFUSALS: PermissionOption[] = [
 const ONE_BY_ONE: PermissionOption = { optionId: 'each', name: 'Decide File by File', kind: 'reject_once' };
 
 /**
- * Puts pending changes to the client. A decision covers the hunks that a request showed, and no other. A client may
- * answer requests with nobody looking, so a request offers Accept only where the session would accept automatically.
- * For the rest, flagged files included, the user has to send a message.
+ * Asks the client to accept or reject pending changes, through permission requests. A decision covers only the hunks
+ * that its request showed. A client may answer with nobody looking, so a request offers Accept only if the session's
+ * `auto_accept` would pass. To accept anything else, including flagged files, the user must send /accept.
  */
 export class ChangeOffers {
   /** The files that the user left for later, by path, as they were shown. */
@@ -35,7 +35,7 @@ export class ChangeOffers {
     private readonly screen: Screen,
   ) {}
 
-  /** With `unfinished`, the user has asked for the changes, however their turn ended. */
+  /** Offers every pending change. With `unfinished`, Accept may be offered even if the last turn did not finish. */
   async offerAll(signal: AbortSignal, { unfinished = false } = {}): Promise<void> {
     const { session, screen } = this;
     const isProven = (): Promise<boolean> => this.isProven(unfinished, signal);
@@ -52,7 +52,8 @@ export class ChangeOffers {
       );
       isWatched ||= choice === 'each';
       if (choice === 'each') queue.unshift(...batch.map((file) => [file]));
-      // A client that looks for a way to allow finds none in a flagged file's request, and may then choose nothing.
+      // No answer ends the review, but only if Accept was on offer. A client that approves automatically may choose
+      // nothing when a request has no way to allow, as for a flagged file.
       if (choice === undefined && mayAccept && !batch[0]?.flag) break;
     }
     const pending = files.length > 0 ? (await session.review()).files : [];
@@ -87,7 +88,7 @@ export class ChangeOffers {
     signal.addEventListener('abort', stop);
     try {
       const { held } = await session.execute({ type: 'auto_accept', dryRun: true, unfinished });
-      // A request covers all but the flagged files, so the checks must have passed on exactly those.
+      // Accept is offered for every unflagged file, so the checks must have passed on exactly those files.
       return held.every(({ why }) => why === 'flagged');
     } catch (error) {
       if (!signal.aborted) screen.say(toProblem(error).message);
@@ -97,11 +98,14 @@ export class ChangeOffers {
     }
   }
 
-  /** Accept is offered only with `stillHolds`, since files can change while the request is open. */
+  /**
+   * Asks about one batch, and returns the chosen option's id. Accept is offered only if `confirmAccept` is given. It is
+   * called just before accepting, because files can change while the request is open.
+   */
   private async offer(
     batch: FileChange[],
     signal: AbortSignal,
-    stillHolds?: () => Promise<boolean>,
+    confirmAccept?: () => Promise<boolean>,
   ): Promise<string | undefined> {
     const { session, screen } = this;
     const toolCallId = `review:${randomUUID()}`;
@@ -109,19 +113,19 @@ export class ChangeOffers {
     const isFlagged = batch.some(({ flag }) => flag);
     const card = {
       toolCallId,
-      title: `${isFlagged ? 'Keep the flagged' : stillHolds ? 'Accept the' : 'Keep the unproven'} changes to ${subject}?`,
+      title: `${isFlagged ? 'Keep the flagged' : confirmAccept ? 'Accept the' : 'Keep the unproven'} changes to ${subject}?`,
       kind: 'edit' as const,
       content: (await Promise.all(batch.map((file) => contentOf(file, session, screen)))).flat(),
       locations: batch.map(({ path }) => ({ path: screen.pathOf(path) })),
     };
     const options = [
-      ...(isFlagged || !stillHolds ? [] : [ACCEPT]),
+      ...(isFlagged || !confirmAccept ? [] : [ACCEPT]),
       ...REFUSALS,
       ...(batch.length > 1 ? [ONE_BY_ONE] : []),
     ];
     const choice = await screen.ask(card, options, signal);
     if (choice === 'accept' || choice === 'reject') {
-      const isDone = (choice === 'reject' || (await stillHolds?.()) === true) && (await this.decide(choice, batch));
+      const isDone = (choice === 'reject' || (await confirmAccept?.()) === true) && (await this.decide(choice, batch));
       const verdict = !isDone ? 'Still pending' : choice === 'accept' ? 'Accepted' : 'Rejected';
       screen.settle(toolCallId, `${verdict}: ${subject}`, isDone ? 'completed' : 'failed');
     } else {

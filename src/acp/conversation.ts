@@ -49,7 +49,7 @@ export class Conversation {
     return { currentModeId: this.settings.mode ?? 'act', availableModes };
   }
 
-  /** The mode holds from the next prompt on. */
+  /** The mode applies from the next prompt on. */
   setMode(name: string): void {
     const mode = MODES.find((each) => each === name);
     if (!mode) throw new Problem('usage', `There is no mode "${name}".`, `Choose one of: ${MODES.join(', ')}.`);
@@ -143,7 +143,10 @@ export class Conversation {
   }
 }
 
-/** Undefined for a failure that the protocol has no word for, which goes to the client as an error. */
+/**
+ * Maps a turn's result to an ACP stop reason. Undefined if ACP has none for the failure, which is then sent as an
+ * error.
+ */
 function stopReasonOf({ outcome, problem, stop }: TurnResult): StopReason | undefined {
   if (outcome === 'stopped') return 'cancelled';
   if (outcome === 'limit') return problem?.extension?.measure === 'tokens' ? 'max_tokens' : 'max_turn_requests';

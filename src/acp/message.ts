@@ -9,7 +9,10 @@ import { formatBytes } from '../harness/protocol/wording';
 type Part = Attached & { text: string };
 type Attachments = Harness['attachments'];
 
-/** A prompt as a message. A resource is named where it stood in the text, since that is often within a sentence. */
+/**
+ * Converts an ACP prompt to a message. An attached resource leaves its name at its place in the text, because that is
+ * often in the middle of a sentence.
+ */
 export async function messageOfPrompt(blocks: ContentBlock[], root: string, attachments: Attachments): Promise<Part> {
   const parts = await Promise.all(blocks.map((block) => partOf(block, root, attachments)));
   const joined = parts.reduce((all, { text }) => all + (/\S$/.test(all) && /^\S/.test(text) ? ' ' : '') + text, '');
@@ -50,7 +53,10 @@ async function embedded(
   return { text: label, ...(await (file ? attachShareable : attachBytes)(label, bytes)) };
 }
 
-/** The agent can read the project's files by itself. A link alone does not show that the user meant to send any other. */
+/**
+ * Turns a link into text. A project file is only named, because the agent can read it. A file outside the project is
+ * refused, because a link alone does not show that the user meant to send its content.
+ */
 function linked(uri: string, root: string): Part {
   const file = fileOf(uri);
   if (!file) return { text: uri };

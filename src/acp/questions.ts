@@ -14,8 +14,8 @@ const KINDS: Record<Choice, PermissionOptionKind> = {
 };
 
 /**
- * Puts consents and the agent's questions to the client. A permission request takes no text, so `yieldTurn` ends the
- * turn for a user who wants to type.
+ * Asks the client for consents and for answers to the agent's questions. A permission request cannot take typed text,
+ * so for a user who wants to type an answer, `yieldTurn` is called to end the turn.
  */
 export function questions(session: Session, screen: Screen, yieldTurn: () => void): (update: SessionUpdate) => void {
   const open = new Map<number, AbortController>();

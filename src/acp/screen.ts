@@ -10,11 +10,11 @@ import { Queue } from '../base/async';
 import { realPath } from '../base/files/host-paths';
 import { spellOut } from '../base/text/hidden';
 
-/** The client's view of one session. All that is sent arrives in the order in which it was given. */
+/** Sends one session's updates and questions to the client, in the order in which they were queued. */
 export class Screen {
   private readonly outgoing = new Queue();
   private readonly folder: string;
-  /** The end of the last piece of a reply, which may stop inside an emoji. */
+  /** The end of the reply so far. `spellOut` needs it, because a chunk may stop in the middle of an emoji. */
   private replyEnd = '';
 
   constructor(
@@ -26,7 +26,7 @@ export class Screen {
     this.folder = realPath(cwd) === root ? cwd : root;
   }
 
-  /** A file of the project as the client spells it, which may be through a link. */
+  /** A project file's absolute path, under the folder name that the client gave, which may be a link. */
   pathOf(path: string): string {
     return join(this.folder, path);
   }
@@ -40,12 +40,12 @@ export class Screen {
     this.outgoing.run(send).catch(() => undefined);
   }
 
-  /** Belay's own words, as a paragraph between the agent's. */
+  /** Shows text from Belay itself, as a separate paragraph in the agent's message. */
   say(text: string): void {
     this.show([{ sessionUpdate: 'agent_message_chunk', content: { type: 'text', text: `\n\n${text}\n\n` } }]);
   }
 
-  /** Gives the id of the chosen option. Any other answer, an error or an abort gives none, and is never a yes. */
+  /** Returns the id of the chosen option. Any other answer, an error or an abort returns undefined, never a yes. */
   async ask(
     card: ToolCallUpdate & { title: string },
     options: PermissionOption[],
@@ -86,7 +86,7 @@ export class Screen {
   }
 }
 
-/** A client only shows what it is sent, diffs included, so every string can be spelled out. */
+/** Escapes hidden characters in every string. That is safe even for diffs, because a client only displays them. */
 function withHiddenSpelledOut<Message>(message: Message): Message {
   const replacer = (_: string, value: unknown): unknown => (typeof value === 'string' ? spellOut(value) : value);
   return JSON.parse(JSON.stringify(message, replacer)) as Message;

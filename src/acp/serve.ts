@@ -109,7 +109,7 @@ export async function serveAcp(options: AcpOptions): Promise<void> {
   await Promise.all([...conversations.keys()].map(close));
 }
 
-/** An editor makes a session for each empty thread that it shows, and those are left out. */
+/** Leaves out damaged sessions, and `new` ones, because an editor creates one for each empty thread that it shows. */
 async function listSessions(harness: Harness, cwd: string | undefined): Promise<SessionInfo[]> {
   return (await harness.list(cwd))
     .filter(({ status }) => status !== 'new' && status !== 'damaged')
@@ -121,7 +121,7 @@ async function listSessions(harness: Harness, cwd: string | undefined): Promise<
     }));
 }
 
-/** Turns a failure into a protocol error. Clients show only its message, so that has the cause and the next step. */
+/** Turns a failure into a protocol error. Clients show only its message, so the message includes the next step. */
 async function answer<Response>(work: () => Response | Promise<Response>): Promise<Response> {
   try {
     return await work();
@@ -133,7 +133,10 @@ async function answer<Response>(work: () => Response | Promise<Response>): Promi
   }
 }
 
-/** A client names programs of the user's machine, so they run there, like those with `host` in the user's config. */
+/**
+ * Converts the client's MCP servers to config entries. Their commands are programs on the user's machine, so they run
+ * on the host.
+ */
 function serverEntries(servers: McpServer[]): Record<string, McpServerEntry> {
   const entryOf = (server: McpServer): McpServerEntry =>
     'command' in server

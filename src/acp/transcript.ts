@@ -13,7 +13,10 @@ const LIVE_OUTPUT_CHARACTERS = 2000;
 const CHUNKS = { text: 'agent_message_chunk', reasoning: 'agent_thought_chunk' } as const;
 const PLAN_STATUS = { pending: 'pending', active: 'in_progress', done: 'completed' } as const;
 
-/** Shows what a session does. `isReplay` adds the user's messages, which a client otherwise shows by itself. */
+/**
+ * Returns a listener that shows a session's updates to the client. With `isReplay` it also sends the user's messages,
+ * which a client shows by itself during a live turn.
+ */
 export function transcript(session: Session, screen: Screen, isReplay: boolean): (update: SessionUpdate) => void {
   const streamed = new Set<keyof typeof CHUNKS>();
   const outputs = new Map<string, string>();

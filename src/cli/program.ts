@@ -79,7 +79,7 @@ export function createProgram(cli: CliContext): Command {
   return program;
 }
 
-/** Call it before adding commands, which inherit these settings. */
+/** Must be called before any command is added, because commands inherit these settings. */
 function configureHelp(program: Command, terminal: Terminal): void {
   const width = (): number => Math.min(Math.max(terminal.width, HELP_WIDTH.least), HELP_WIDTH.most);
   const closingText = [

@@ -35,7 +35,7 @@ export function throwUsageProblems(program: CommandUnknownOpts): void {
   });
 }
 
-/** Undefined when the error only says that the help or the version has been printed. */
+/** Rewords a Commander error for the user. Undefined if it only says that the help or the version was printed. */
 function causeOf({ code, message }: CommanderError, command: CommandUnknownOpts): string | undefined {
   const { args, options, registeredArguments: declared } = command;
   const quoted = /'(.*)'/s.exec(message)?.[1] ?? '';

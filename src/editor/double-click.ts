@@ -2,8 +2,8 @@
 const DOUBLE_CLICK_MS = 500;
 
 /**
- * Buttons that also have a key, which passes no argument and may be pressed as fast as the user likes. Each list holds
- * the commands whose buttons can take each other's place under the pointer.
+ * Commands that have both a button and a keyboard shortcut. The shortcut passes no argument, and is never taken for a
+ * double click. Each list holds commands whose buttons can replace each other under the pointer after a click.
  */
 const BUTTONS_WITH_KEYS = [
   ['acceptHunk', 'acceptFile', 'acceptRow', 'takeConflict', 'dropConflict', 'resolveConflict'],

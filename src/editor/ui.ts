@@ -17,7 +17,7 @@ export function reportWarning(text: string): void {
   void vscode.window.showWarningMessage(notificationText(text));
 }
 
-/** Registers a command whose failure reaches the user in words, and that a double click runs once. */
+/** Registers a command. Its errors are shown as notifications, and a double click runs it only once. */
 export function registerCommand<Args extends unknown[]>(
   name: string,
   run: (...args: Args) => unknown,
@@ -33,7 +33,9 @@ export function registerCommand<Args extends unknown[]>(
   });
 }
 
-/** Shows progress in a notification. When the user cancels, the signal aborts, and a failure then gives undefined. */
+/**
+ * Runs `work` with a progress notification. If the user cancels, the signal aborts, and a failure returns undefined.
+ */
 export function cancellable<Result>(
   title: string,
   work: (signal: AbortSignal, progress: vscode.Progress<{ message: string }>) => Promise<Result>,
@@ -49,12 +51,15 @@ export function cancellable<Result>(
   });
 }
 
-/** Disarms links. Notifications and prompts make `[label](command:…)` a live one, and the agent chooses file names. */
+/**
+ * Makes text safe for a notification or a prompt. These render `[label](command:…)` as a working link, and the agent
+ * could put that in a file name.
+ */
 export function notificationText(text: string): string {
   return spellOut(text).replaceAll('](', ']\u200b(');
 }
 
-/** One line, with icons disarmed: a picker would draw `$(pwd)` as one. */
+/** Makes text safe for a quick pick: one line, with `$(` broken up so that `$(pwd)` is not drawn as an icon. */
 export function pickerText(text: string): string {
   return spellOut(text).replace(/\s+/g, ' ').replaceAll('$(', '$\u200b(');
 }

@@ -26,7 +26,7 @@ export function folderName(root: string): string | undefined {
   return folders.length > 1 ? (folders.find(({ uri }) => uri.fsPath === root)?.name ?? basename(root)) : undefined;
 }
 
-/** The `/`-separated path of a file below `root`, by whatever links either was reached; undefined when outside. */
+/** The `/`-separated path of `file` within `root`, after resolving links in both. Undefined if it lies outside. */
 export async function pathInside(root: string, file: string): Promise<string | undefined> {
   const resolved = (path: string): Promise<string> =>
     realpath(path).catch(async () =>
@@ -35,7 +35,10 @@ export async function pathInside(root: string, file: string): Promise<string | u
   return pathWithin(await resolved(root), await resolved(file));
 }
 
-/** What the model may read of a diagnostic. A closed file's text is not at hand, so no literal counts as its own. */
+/**
+ * A diagnostic's message for the model. String literals in its types are blanked unless the file itself has them,
+ * because they may come from a withheld file. If the file is not open, its text is unknown and all are blanked.
+ */
 export function diagnosticMessage(uri: vscode.Uri, message: string): string {
   return withoutForeignLiterals(message, () => documentOf(uri)?.getText() ?? '');
 }
@@ -44,7 +47,7 @@ export function documentOf(uri: vscode.Uri): vscode.TextDocument | undefined {
   return vscode.workspace.textDocuments.find((document) => document.uri.toString() === uri.toString());
 }
 
-/** For the methods of a file system that Belay's documents do not allow. */
+/** Throws "no permissions". It stands in for the file system methods that Belay's documents do not support. */
 export function refuse(uri: vscode.Uri): never {
   throw vscode.FileSystemError.NoPermissions(uri);
 }

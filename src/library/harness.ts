@@ -10,9 +10,9 @@ import type { SessionStatus, SessionSummary } from '../harness/protocol/sessions
 import { newSettings, settingsSchema, type Settings } from '../harness/protocol/settings';
 
 export interface HarnessOptions {
-  /** Where keys, `BELAY_*` and `DOCKER_HOST` are read from; by default `process.env`. */
+  /** Where API keys, `BELAY_*` and `DOCKER_HOST` are read from; by default `process.env`. */
   env?: NodeJS.ProcessEnv;
-  /** Is called for a fault that belongs to no turn, such as spans that could not be sent. */
+  /** Called with warnings that belong to no turn, such as telemetry that could not be sent. */
   onWarning?: (text: string) => void;
   /** Set it if you answer each `consent_requested` and `question_asked` event. Otherwise consent is refused. */
   canAsk?: boolean;
@@ -20,11 +20,11 @@ export interface HarnessOptions {
 
 /** All sessions of the store that the CLI and the editor use. */
 export interface Harness {
-  /** Checks the folder, the model and its key before it stores anything. */
+  /** Creates a session. It checks the folder, the model and the API key before it stores anything. */
   create(cwd: string, settings?: Partial<Settings>): Promise<Session>;
   /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
   open(name: string, cwd?: string): Promise<Session>;
-  /** Newest first; with `cwd`, only those of the projects that hold it. */
+  /** Lists sessions, newest first. With `cwd`, only the sessions of projects that contain that folder. */
   list(cwd?: string): Promise<SessionSummary[]>;
   /** Deletes a session, with its pending changes and its sandbox. */
   remove(name: string, cwd?: string): Promise<{ id: string; warnings: string[] }>;
@@ -67,14 +67,17 @@ export function createHarness(options: HarnessOptions = {}): Harness {
   };
 }
 
-/** The harness with all its methods, of which the library promises only those of `Harness`. */
+/** The internal harness with all its methods. Only those in `Harness` are part of the library's public API. */
 export function wholeHarness({ env = process.env, canAsk, onWarning }: HarnessOptions): WholeHarness {
   return createWholeHarness({ ...defaultOptions(env), canAsk, warn: (text) => onWarning?.(text) });
 }
 
 export const givenSettingsSchema = settingsSchema.partial().strict();
 
-/** Give it a strict schema: in plain JavaScript, a misspelt name would otherwise drop a limit or widen a selection. */
+/**
+ * Parses a caller's input, or throws a `usage` Problem. Pass a strict schema: in plain JavaScript, a misspelt option
+ * would otherwise be ignored, which could drop a limit or select every file.
+ */
 export function validate<Value>(what: string, schema: z.ZodType<Value>, given: unknown): Value {
   const { data, error } = schema.safeParse(given);
   if (!error) return data;

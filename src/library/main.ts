@@ -1,4 +1,4 @@
-// The package's entry. A name that is exported here can never be taken back.
+// The package's entry point. Every name exported here is public API, and can never be removed.
 export { createHarness } from './harness';
 export { query } from './query';
 export { Problem } from '../base/problem';

@@ -15,15 +15,15 @@ export interface QueryOptions extends Partial<Settings> {
   task?: string;
   /** The project's folder; by default the current one. */
   cwd?: string;
-  /** A session's id, or `last`. It keeps its settings, but for those given here. */
+  /** The session to continue: its id, or `last`. It keeps its settings, except for those given here. */
   resume?: string;
   /** Ends the turn with the outcome `stopped`. */
   signal?: AbortSignal;
   /** Agrees, for this turn, to the setup, services, hosts and files that the project asks for. */
   trustProject?: boolean;
-  /** Where keys, `BELAY_*` and `DOCKER_HOST` are read from; by default `process.env`. */
+  /** Where API keys, `BELAY_*` and `DOCKER_HOST` are read from; by default `process.env`. */
   env?: NodeJS.ProcessEnv;
-  /** Is called for a fault that belongs to no turn, such as spans that could not be sent. */
+  /** Called with warnings that belong to no turn, such as telemetry that could not be sent. */
   onWarning?: (text: string) => void;
 }
 
@@ -31,14 +31,14 @@ export interface QueryOptions extends Partial<Settings> {
 export type QueryEvent =
   SessionEvent | { type: 'delta'; delta: Delta } | { type: 'tool_output'; callId: string; text: string };
 
-/** Its events can be read once. Leaving the loop early stops the turn and the sandbox. */
+/** A running turn. Its events can be iterated once. Leaving the loop early stops the turn and the sandbox. */
 export interface Query extends AsyncIterable<QueryEvent> {
   /** Settles once the sandbox has stopped. It rejects with a Problem when the turn could not start. */
   readonly result: Promise<QueryResult>;
 }
 
 export interface QueryResult {
-  /** Pending changes are kept, whatever it is. Checks that still fail, or could not run, make it `failed`. */
+  /** Pending changes are kept whatever the outcome. It is `failed` if the checks still fail, or could not run. */
   outcome: 'done' | 'stopped' | 'limit' | 'failed';
   /** Why it failed, or which limit it reached. */
   problem?: ProblemReport;
@@ -48,14 +48,14 @@ export interface QueryResult {
   patch: Buffer;
   /** The same changes, with the ids of their hunks. */
   files: FileChange[];
-  /** What the checks say of those changes. Absent when there are none. */
+  /** The verdict of the checks on those changes, if there is one. */
   verdict?: Verdict;
   sessionId: string;
   /** What the whole session has cost. */
   cost: CostTotal;
   /** Writes pending changes to your files: all, or those named. A flagged file is held back unless it is named. */
   accept(selection?: { paths?: string[]; hunks?: string[]; allowInvalidJson?: boolean }): Promise<Decision>;
-  /** As `--accept` does: writes all but flagged files if just that passes the checks, and otherwise rejects. */
+  /** Like `--accept`: writes every unflagged file if exactly those changes pass the checks. Otherwise it throws. */
   autoAccept(): Promise<Decision>;
   /** Drops pending changes: all, or those named. The model reads the reason when the session is resumed. */
   reject(selection?: {
@@ -94,7 +94,7 @@ export function query(options: QueryOptions): Query {
   const left = new AbortController();
   const result = runTurn(options, left.signal, (event) => events.push(event));
   const end = (): boolean => events.push(null);
-  // This also marks a failure as handled, for the caller who meets it in the loop and never looks at `result`.
+  // This also prevents an unhandled rejection, for a caller who gets the error from the loop and never awaits `result`.
   const ended = result.then(end, end);
   return {
     result,
@@ -151,7 +151,7 @@ async function resultOf(
     const reopened = await harness.open(id, root);
     try {
       const { paths, hunks } = command.type === 'auto_accept' ? {} : command;
-      // Only a hunk's id is sure to mean what this result showed.
+      // After another turn, a path or "all" could cover changes that this result never showed. Only hunk ids are safe.
       if (reopened.lastTurnId !== lastTurnId && (paths || !hunks))
         throw new Problem(
           'stale_hunk',

@@ -33,7 +33,7 @@ export function Chips({ chips, onRemove }: { chips: Chip[]; onRemove: (chip: Chi
   );
 }
 
-/** What went with a message that was sent. */
+/** The attachments and images of a message that was sent. */
 export function Sent({ labels, images }: { labels: string[]; images: string[] }): VNode {
   return (
     <ul class="attached sent" aria-label="Sent with this message">
@@ -66,7 +66,7 @@ interface ToolImageProps {
   request?: 'image' | 'pasted_image';
 }
 
-/** An image from the store. It is drawn from its bytes, so the page's policy need allow no source of images. */
+/** An image from the store. It is drawn on a canvas, so the Content Security Policy need not allow any image source. */
 export function ToolImage({ blob, label = 'The image that the tool gave', request = 'image' }: ToolImageProps): VNode {
   const canvas = useRef<HTMLCanvasElement>(null);
   const [hasFailed, setFailed] = useState(false);

@@ -1,8 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 
 /**
- * Makes a double click, or a held Enter, one press of a button. The first press often puts another button under the
- * pointer, so the rule is the page's and not each button's.
+ * Makes a double click, or a held Enter, count as one press. It applies to the whole page and not per button, because
+ * the first press often puts a different button under the pointer.
  */
 export function ignoreRepeatedPresses(): void {
   const ignore = (event: Event): void => {
@@ -51,7 +51,7 @@ export function Button({ primary, title, onClick, children }: ButtonProps): VNod
   );
 }
 
-/** One quiet line that opens to show more. */
+/** A one-line summary that expands to show its children. */
 export function Folded({ icon, label, children }: { icon: string; label: string; children: ComponentChildren }): VNode {
   return (
     <details class="folded">

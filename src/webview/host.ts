@@ -24,7 +24,7 @@ export function listen(listener: (message: HostMessage) => void): () => void {
   return () => void listeners.delete(listener);
 }
 
-/** What the editor keeps of the page across a reload. */
+/** The state that VS Code keeps for this page across a reload. */
 export function savedState(): object | undefined {
   return editor.getState();
 }

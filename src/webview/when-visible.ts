@@ -7,7 +7,7 @@ const observer = new IntersectionObserver((entries) => {
   }
 });
 
-/** Acts once, after the element has first been painted in view. Returns the function that calls it off. */
+/** Calls `act` once, when the element first comes into view. Returns a function that cancels that. */
 export function whenVisible(element: Element, act: () => void): () => void {
   waiting.set(element, act);
   observer.observe(element);

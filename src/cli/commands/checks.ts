@@ -98,7 +98,7 @@ export function addCheckCommands(program: Command, cli: CliContext): void {
   });
 }
 
-/** Executes a command that may use the sandbox, and shows its progress. Gives undefined if the user interrupts it. */
+/** Executes a command that may use the sandbox, and shows its progress. Returns undefined if the user interrupts it. */
 function executeLive<Given extends CommandOf<'check' | 'remember'>>(
   session: Session,
   command: Given,

@@ -8,7 +8,9 @@ import type { Settings } from '../../harness/protocol/settings';
 import { canAsk } from '../input/prompts';
 import type { Terminal } from '../output/terminal';
 
-/** `acp/serve.ts`, which the entry passes in so that one front end does not import another. */
+/**
+ * The type of `serveAcp` in `acp/serve.ts`. The entry point passes it in, because front ends may not import each other.
+ */
 type ServeAcp = (options: {
   harness: HarnessOptions;
   settings: Settings;

@@ -48,7 +48,7 @@ function parseRequest(args: string[]): { action: string; key?: string; text?: st
   return { action, key, text };
 }
 
-/** `a.b[c.d]` is `a`, `b` and `c.d`. */
+/** Splits a config key into its parts: `a.b[c.d]` becomes `a`, `b` and `c.d`. */
 function pathOf(key: string): string[] {
   if (!/^[^.[\]]+(\.[^.[\]]+|\[[^\]]+\])*$/.test(key)) {
     throw usageProblem(`"${key}" is not a key. Write it as limits.turn.usd or prices[openai/gpt-6.2].`, 'config');
@@ -71,7 +71,10 @@ function member(value: unknown, name: string): unknown {
     : undefined;
 }
 
-/** A value is JSON or plain text, whichever the key takes. Text comes first where JSON would respell it, as with 3.0. */
+/**
+ * Saves a value as JSON if it parses, and otherwise as text. A number is tried both ways, because the key may take
+ * either. Text is tried first if JSON would change the spelling, as from 3.0 to 3.
+ */
 async function saveText(save: (value: unknown) => Promise<boolean>, text: string): Promise<boolean> {
   let json: unknown;
   try {

@@ -93,7 +93,7 @@ async function runEval(cli: CliContext, suiteName: string | undefined, flags: Ev
   const { suite, cases, heldBack } = await evals.loadCases(cwd, suiteName, { patterns: flags.case, heldOut });
   if (heldBack > 0) terminal.tell(`Leaving out ${pluralize(heldBack, 'held-out case')}; --held-out runs all.`, 'dim');
   const configurations = await configurationsOf(cli, evals, flags);
-  // A folder that cannot be written should fail the run before it has cost anything.
+  // Write no files yet, so that an unwritable folder fails the run before it has cost anything.
   if (flags.out) evals.writeFiles(resolve(cwd, flags.out), {});
 
   const plan = { suite, cases, configurations, runs, jobs, fresh };
@@ -163,7 +163,7 @@ async function measure({ terminal, cwd }: CliContext, evals: Evals, plan: EvalPl
   }
 }
 
-/** A line on stderr for each attempt that ends, above a status line that names those under way. */
+/** Prints a line on stderr for each attempt that ends, above a status line that names the running attempts. */
 function progress(evals: Evals, terminal: Terminal): RunListener {
   const running = new Set<string>();
   let [done, total] = [0, 0];

@@ -26,7 +26,7 @@ type Step =
   | { kind: 'skip'; ids: string[] }
   | { kind: keyof typeof DECISION_NAMES; decisionId: number; hunks: number; remember?: boolean };
 
-/** What each key does. With `stay`, the question is asked again without showing the change again. */
+/** What each keyboard key does. With `stay`, the question is repeated without showing the change again. */
 type Keys = Record<string, [help: string, act: () => unknown, then?: 'stay']>;
 
 /** `belay review`: asks about each pending change, and sets the exit status. */
@@ -65,7 +65,7 @@ export async function reviewAtPrompt(
   if (interrupted.aborted) process.exitCode = EXIT.interrupted;
 }
 
-/** Carries out a decision. One that would break a JSON file is asked about first, and refused on any answer but yes. */
+/** Executes an accept or a reject. If it would break a JSON file, the user must confirm it first. */
 export async function decideOrAsk(
   session: Session,
   command: CommandOf<'accept' | 'reject'>,
@@ -87,7 +87,7 @@ class ReviewPrompt {
   private readonly steps: Step[] = [];
   private readonly leaving = new AbortController();
 
-  /** `checks` run in place of the session's. */
+  /** `checks`, if given, replace the session's checks. */
   constructor(
     private readonly session: Session,
     private readonly terminal: Terminal,
@@ -98,7 +98,7 @@ class ReviewPrompt {
   async askAboutEach(): Promise<void> {
     const { session, terminal } = this;
     while (!this.leaving.signal.aborted) {
-      // A skipped hunk keeps its id, since only a decision on a hunk above it would change that.
+      // A skipped hunk keeps its id. Only a decision on an earlier hunk would change it, and those are already done.
       const skipped = new Set(this.steps.flatMap((step) => (step.kind === 'skip' ? step.ids : [])));
       const open = itemsOf(await session.review()).filter((item) => !skipped.has(idOf(item)));
       const [item] = open;
@@ -240,7 +240,7 @@ class ReviewPrompt {
   }
 }
 
-/** Conflicts come first, since taking one makes a hunk. */
+/** Conflicts come first, because taking one adds a hunk to review. */
 function itemsOf({ conflicts, files }: Review): Item[] {
   return [
     ...conflicts.map((conflict) => ({ conflict })),

@@ -63,7 +63,8 @@ export function addRunCommands(program: Command, cli: CliContext): void {
         const settings = await withOutputSchema(cli, changedSettingsFrom(flags, session.settings), flags.outputSchema);
         const attached = text === undefined || flags.noAttach ? given : await withRewoundAttachments(session, given);
         const { mode } = chosenSettings(flags);
-        // A review repairs the store if it has lost a pending file, which a running turn can do only in part.
+        // Called for its side effect: `review` repairs the store if it has lost a pending file. A running turn can do
+        // that only in part.
         await session.review();
         if (flags.extend) await session.execute({ type: 'extend_limit' });
         await runTurn(session, { type: 'send', text, ...attached, settings, task: mode && { mode } }, flags, terminal);
@@ -111,7 +112,7 @@ async function runNewSession(
   }
 }
 
-/** Applies `--output-schema`. An empty name drops the schema that a session has. */
+/** Applies `--output-schema`. An empty file name removes the session's schema. */
 async function withOutputSchema({ harness, cwd }: CliContext, settings: Settings, file?: string): Promise<Settings> {
   let { outputSchema } = settings;
   if (file !== undefined) outputSchema = file ? await harness.readOutputSchema(resolve(cwd, file)) : undefined;
@@ -124,7 +125,9 @@ async function withOutputSchema({ harness, cwd }: CliContext, settings: Settings
   return { ...settings, outputSchema };
 }
 
-/** `--no-attach` can go with `--attach`, so it must not be read as its negation. It is parsed into `noAttach`. */
+/**
+ * `--no-attach` may be combined with `--attach`, so Commander must not treat it as the negation. It sets `noAttach`.
+ */
 function noAttachOption(): Option<'--noAttach'> {
   const option = new Option('--no-attach', 'Leave out what was attached to the message that this one replaces');
   option.negate = false;

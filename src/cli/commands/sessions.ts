@@ -140,7 +140,7 @@ function historyTarget(
   return { beforeMessage: message.id };
 }
 
-/** After a rewind or a fork: how to go on, and what the next message takes over from the one that it replaces. */
+/** After a rewind or a fork, says how to continue, and which mode and attachments the next message inherits. */
 function tellHowToGoOn(session: Session, target: HistoryTarget, terminal: Terminal): void {
   if ('beforeMessage' in target) {
     const { images = [], attachments = [] } = rewoundAttachments(session) ?? {};

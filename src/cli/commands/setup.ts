@@ -91,7 +91,7 @@ async function listModels(
   givenUrl: string | undefined,
   json = false,
 ): Promise<void> {
-  // BELAY_BASE_URL goes with BELAY_MODEL's provider, so it must not be sent another provider's key.
+  // BELAY_BASE_URL is the server of BELAY_MODEL's provider, so it must not be sent another provider's API key.
   const ownUrl = env.BELAY_MODEL?.startsWith(`${provider.id}/`) ? env.BELAY_BASE_URL : undefined;
   const listed = await harness.models.list(provider, givenUrl ?? ownUrl);
   const found = listed.map(({ id, facts }) => ({ model: `${provider.id}/${id}`, ...facts }));

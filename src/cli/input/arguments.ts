@@ -48,7 +48,9 @@ export function usageProblem(message: string, command?: string): Problem {
   return new Problem('usage', message, `See: belay ${command ? `${command} ` : ''}--help`);
 }
 
-/** For a command whose first argument is an action. `forms` has each action's arguments; those in `[]` are optional. */
+/**
+ * Validates a command whose first argument is an action. `forms` lists each action's arguments, optional ones in `[]`.
+ */
 export function checkAction(command: string, forms: Record<string, string[]>, action: string, given: string[]): void {
   const form = Object.hasOwn(forms, action) ? forms[action] : undefined;
   if (!form) throw usageProblem(`${command} cannot "${action}". It can: ${Object.keys(forms).join(', ')}.`, command);
@@ -58,7 +60,7 @@ export function checkAction(command: string, forms: Record<string, string[]>, ac
     throw usageProblem(`The form is: ${['belay', command, action, ...form].join(' ')}`, command);
 }
 
-/** Gives the parser for the value of this flag. */
+/** Returns a parser for the value of this flag. */
 export function positiveInteger(flag: string): (text: string) => number {
   return (text) => {
     if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
@@ -66,7 +68,7 @@ export function positiveInteger(flag: string): (text: string) => number {
   };
 }
 
-/** An event's id, with or without the `#` that the trace prints. */
+/** Parses an event id, with or without the `#` that the trace prints. */
 export function eventId(text: string): number {
   if (/^#?\d{1,9}$/.test(text)) return Number(text.replace('#', ''));
   throw new Problem(
@@ -84,7 +86,10 @@ export function selectionOf(paths: string[], hunks: string[] | undefined, root: 
   };
 }
 
-/** A PATH argument as a path in the project. It counts from `cwd` when that is inside the project, else from `root`. */
+/**
+ * Converts a PATH argument to a path within the project. A relative path starts from `cwd` if that is inside the
+ * project, and otherwise from `root`.
+ */
 export function projectPath(path: string, root: string, cwd: string): string {
   const absolute = resolve(pathWithin(root, cwd) === undefined ? root : cwd, path);
   const found = pathWithin(root, absolute) ?? pathWithin(root, resolveLinksOutside(absolute, root));
@@ -92,7 +97,10 @@ export function projectPath(path: string, root: string, cwd: string): string {
   throw new Problem('usage', `${path} is outside the session's project, ${root}.`, 'Give a path inside that folder.');
 }
 
-/** Resolves the links that lead to the project. A link inside it is a file to be named like any other. */
+/**
+ * Resolves the links in the part of `path` that is outside the project. Links inside it are kept, because the user may
+ * mean the link itself.
+ */
 function resolveLinksOutside(path: string, root: string): string {
   if (dirname(path) === path) return path;
   const step = join(resolveLinksOutside(dirname(path), root), basename(path));

@@ -7,7 +7,10 @@ import type { Terminal } from '../output/terminal';
 /* What reaches the process besides its arguments: text on stdin, and signals. */
 
 export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
-/** Wrappers such as npx pass on a signal that Belay has already had from the terminal. That is no second Ctrl-C. */
+/**
+ * Wrappers such as npx forward a signal that the terminal has already sent to Belay. So a repeat within this time does
+ * not count as a second Ctrl-C.
+ */
 const SIGNAL_ECHO_MS = 500;
 const MAX_STDIN_BYTES = 10 * 1024 * 1024;
 
@@ -39,7 +42,7 @@ async function readStdin(): Promise<string> {
   return decoded.text;
 }
 
-/** Stops the session's turn or check on Ctrl-C. The result says whether that has happened. */
+/** Stops the session's turn or check on Ctrl-C. The returned signal aborts when that happens. */
 export function stopOnSignal(session: Session, terminal: Terminal): AbortSignal {
   const signal = abortOnSignal(terminal);
   signal.addEventListener('abort', () => {
@@ -67,7 +70,7 @@ export function abortOnSignal(terminal: Terminal): AbortSignal {
   return interruption.signal;
 }
 
-/** Gives undefined, and sets the exit status, when the work fails because the user has interrupted it. */
+/** Awaits `work`. If it fails after the user has interrupted it, sets the exit status and returns undefined. */
 export async function unlessInterrupted<Result>(
   interrupted: AbortSignal,
   work: Promise<Result>,

@@ -33,8 +33,8 @@ export function canAsk(): boolean {
 }
 
 /**
- * Shows a prompt and reads one line, trimmed; there is none at the end of input or once `signal` aborts. Lines that
- * were typed before the prompt are dropped, since they answer something that the user has not seen.
+ * Shows a prompt and returns one trimmed line, or undefined at the end of input or once `signal` aborts. Lines that
+ * were typed before the prompt are dropped, because the user had not seen the question yet.
  */
 export async function readAnswer(terminal: Terminal, prompt: string, signal: AbortSignal): Promise<string | undefined> {
   if (process.stdin.readableEnded || signal.aborted) return undefined;
@@ -47,7 +47,8 @@ export async function readAnswer(terminal: Terminal, prompt: string, signal: Abo
   try {
     let early = 0;
     lines.on('line', () => early++);
-    // Drains the lines typed ahead. A terminal hands over one per poll of the event loop, and two immediates span a poll.
+    // Drain the lines that were typed ahead. A terminal delivers one line per poll phase of the event loop, and two
+    // `setImmediate` calls are sure to span one. Repeat until no new line arrives.
     for (let seen = -1; seen < early;) {
       seen = early;
       await setImmediate();
@@ -82,7 +83,9 @@ export function withLiveView<Result>(
   return work().finally(() => subscriptions.forEach((unsubscribe) => unsubscribe()));
 }
 
-/** Asks for the session's consents at the terminal. Without one, it says what was refused and how to allow it. */
+/**
+ * Asks for the session's consents at the terminal. If there is no terminal, says what was refused and how to allow it.
+ */
 export function consentPrompts(session: Session, terminal: Terminal): (update: SessionUpdate) => void {
   const open = new Map<number, { request: EventOf<'consent_requested'>; closed: AbortController }>();
 
@@ -111,7 +114,7 @@ export function consentPrompts(session: Session, terminal: Terminal): (update: S
   };
 }
 
-/** Shows no more at once than the screen holds, so that nothing scrolls away unseen. False if the user denies early. */
+/** Shows text a screenful at a time, so that nothing scrolls away unseen. Returns false if the user denies midway. */
 async function showInPages(terminal: Terminal, text: string, signal: AbortSignal): Promise<boolean> {
   const { columns, rows } = terminal.screen;
   const unseen = visible(text)
@@ -130,7 +133,7 @@ async function showInPages(terminal: Terminal, text: string, signal: AbortSignal
   }
 }
 
-/** Cuts a line where the terminal may wrap it, taking a tab as 8 columns and all beyond ASCII as 2. */
+/** Splits a line into screen rows. To be safe, a tab counts as 8 columns and any non-ASCII character as 2. */
 function screenRows(line: string, columns: number): string[] {
   const rows: string[] = [];
   let [row, used] = ['', 0];
@@ -146,7 +149,7 @@ function screenRows(line: string, columns: number): string[] {
   return [...rows, `${row}\n`];
 }
 
-/** The end of input is a no. */
+/** Asks until the user picks one of `choices`. The end of input counts as `deny`. */
 async function readChoice(terminal: Terminal, choices: Choice[], signal: AbortSignal): Promise<Choice> {
   const keyOf = (choice: Choice): string => choice.charAt(0);
   const menu = choices.map((choice) => `[${keyOf(choice)}] ${CHOICE_LABELS[choice]}`).join('  ');

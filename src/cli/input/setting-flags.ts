@@ -13,9 +13,11 @@ import {
 } from '../../harness/protocol/settings';
 import { repeatable } from './arguments';
 
-/* The flags of the table in `protocol/settings.ts`. */
+/* The command-line flags for the settings in `protocol/settings.ts`. */
 
-/** Keeps settings apart from a command's own flags among the parsed values. `eval` has a `--model` of its own. */
+/**
+ * Marks the settings among the parsed flags, so that they cannot clash with a command's own, such as eval's `--model`.
+ */
 const PREFIX = 'setting:';
 
 /** Adds the flags of these settings, by default of all. Read them with `newSettingsFrom` or `changedSettingsFrom`. */
@@ -29,7 +31,7 @@ export function newSettingsFrom(flags: OptionValues, env: NodeJS.ProcessEnv): Se
 }
 
 export function changedSettingsFrom(flags: OptionValues, current: Settings): Settings {
-  // No flag could lift a day's limit that an earlier turn had, so only that of config.json holds.
+  // Drop the daily limit that an earlier turn stored, because no flag could lift it. The limit in config.json applies.
   const { maxDailyCost, ...kept } = current;
   return changedSettings(chosenSettings(flags), kept);
 }
@@ -40,7 +42,7 @@ export function chosenSettings(flags: OptionValues): Partial<Settings> {
   return Object.fromEntries(given.map(([key, value]) => [key.slice(PREFIX.length), value]));
 }
 
-/** A flag that stores its value under the setting's name. Of a setting's two flags, the one given last wins. */
+/** A flag that stores its value under the setting's name. If both `--x` and `--no-x` are given, the last wins. */
 class SettingOption extends Option<string> {
   constructor(
     private readonly setting: SettingName,

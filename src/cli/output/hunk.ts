@@ -62,7 +62,7 @@ async function linesOf(session: Session, file: FileChange, hunk: Hunk): Promise<
     ...signed('+', after.lines, newStart - 1, newLines),
     ...signed(' ', before.lines, oldStart - 1 + oldLines, CONTEXT_LINES),
   ];
-  // A CR is worth showing only where line ends differ.
+  // If every line ends in CRLF, hide the CR. If line endings are mixed, keep it so that it shows.
   const lineEnd = lines.some((line) => /(?<!\r)\n$/.test(line)) ? /\n$/ : /\r\n$/;
   return [
     ...(hunk.kind === 'lines' && before.format !== after.format ? [`\\ From ${before.format} to ${after.format}`] : []),

@@ -9,15 +9,15 @@ const EXCERPT_LINES = 5;
 const NOTE_LINES = 24;
 const LINE_BYTES = 200;
 
-/** Shows a turn as it runs: the reply on stdout, and all else on stderr. `repliesAside` leaves stdout free. */
+/** Shows a turn as it runs: replies on stdout, and all else on stderr. `repliesAside` moves replies to stderr too. */
 export function liveView(terminal: Terminal, { repliesAside = false } = {}): (update: SessionUpdate) => void {
   const calls = new Map<string, ToolCall>();
   let lastAnnounced: string | undefined;
   let streamed = false;
-  /** The end of the last piece, when the next decides what it is: half a surrogate pair, or the CR of a CRLF. */
+  /** A last character that is held back until the next chunk: half a surrogate pair, or a CR that may start a CRLF. */
   let undecided = '';
   let progressLabel: string | undefined;
-  /** What goes on beside the model, such as the sandbox's start, and is waited for once the model has replied. */
+  /** The label of background work, such as starting the sandbox. The status line returns to it after each reply. */
   let ongoing = '';
 
   function showText(piece: string): void {
@@ -37,7 +37,7 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
 
   function showDelta(delta: Delta): void {
     if (delta.kind === 'text') return showText(delta.text);
-    // A long call can take a minute to arrive, and the passing line needs a line of its own.
+    // A long tool call can take a minute to stream. End the reply's line, so that the status line can show meanwhile.
     if (terminal.interactive && delta.kind !== 'reasoning') terminal.endReply();
     terminal.status(delta.kind === 'reasoning' ? 'Thinking' : `Preparing ${delta.name}`);
   }
@@ -64,7 +64,7 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
   function showResult({ callId, status, content }: EventOf<'tool_result'>): void {
     const isCommand = toolKind(calls.get(callId)?.name ?? '') === 'command';
     if (status === 'ok' && !isCommand) return;
-    // Of calls that ran together, any may be the one that has something to say.
+    // Calls may run in parallel, so name this call again if another was announced since.
     announce(callId);
     const lines = textOf(content)
       .split('\n')
@@ -88,7 +88,7 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
     if (!streamed) showText(text);
     if (repliesAside && text) terminal.tell(text, 'dim');
     for (const block of event.content) if (block.type === 'tool_call') calls.set(block.id, block);
-    // The next reply continues one that was cut in its text, in mid-word if need be.
+    // If the text was cut off, leave the line open: the next reply continues it, perhaps in mid-word.
     if (isCutInText(event)) streamed = false;
     else endText();
     terminal.status(ongoing);
@@ -158,7 +158,7 @@ function lastLine(text: string): string {
   );
 }
 
-/** A failing check's note can fill several screens. Its start names the failures, and its end explains them. */
+/** Cuts the middle out of a long note. A failed check's note names the failures first, and explains them last. */
 function abridged(note: string): string {
   const lines = note.trimEnd().split('\n');
   const hidden = lines.length - NOTE_LINES;

@@ -73,7 +73,9 @@ function excerpt(text: string): string {
   return oneLine(line.replace(/\s+/g, ' ').trim(), EXCERPT_BYTES);
 }
 
-/** Returns the exit status. With `quiet`, stdout is left to the reply or the events of a run. */
+/**
+ * Prints a decision's result and returns the exit status. `quiet` prints to stderr, to leave stdout to a run's output.
+ */
 export function reportDecision(
   verb: 'Accepted' | 'Rejected' | 'Undid',
   decision: Decision,
@@ -100,7 +102,7 @@ export function warnAboutDecision({ warnings, held }: Decision, terminal: Termin
   for (const { path, reason } of held) terminal.warn(oneLine(`${path} is still pending: ${reason}`));
 }
 
-/** Warns of what a patch or a list of files does not show. */
+/** Warns of what a patch or a file list does not show, such as conflicts and flagged files. */
 export function warnAboutReview(sessionId: string, review: Review, terminal: Terminal): void {
   const { files, conflicts, undelivered, branchSwitch } = review;
   const warnings = [

@@ -6,14 +6,14 @@ import { oneLine, visible, visibleJson } from './text';
 /** Always on: `Terminal` decides for each stream whether to colour it. */
 const COLOURS = picocolors.createColors(true);
 
-/** A status line counts its seconds once it has stood this long. */
+/** After this many seconds, a status line starts to show how long it has been there. */
 const SLOW_SECONDS = 2;
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
 type Output = Writable & { isTTY?: boolean; columns?: number; rows?: number };
 
-/** All printing goes through here, so no text can reach a terminal with its control characters live. */
+/** All printing goes through this class, which escapes control characters so that no text can control the terminal. */
 export class Terminal {
   private replyLineOpen = false;
   private replyEnd = '';
@@ -50,7 +50,9 @@ export class Terminal {
     return { columns: this.stderr.columns || 80, rows: this.stderr.rows || 24 };
   }
 
-  /** Treats a pipe as a colour terminal, even for `exact`, which FORCE_COLOR leaves alone so that patches apply. */
+  /**
+   * Colours stdout even in a pipe. Unlike FORCE_COLOR, this also affects `exact`, whose patches then no longer apply.
+   */
   forceColour(): void {
     this.colourForced = true;
   }
@@ -98,7 +100,7 @@ export class Terminal {
     this.tell(nextStep);
   }
 
-  /** Leaves the cursor after the text. Call the result once the user's Enter has ended the line. */
+  /** Prints a prompt with no line break. Call the returned function once the user's Enter has ended the line. */
   prompt(text: string): () => void {
     if (this.stdout.isTTY) this.endReply();
     this.write(this.stderr, this.styled(this.stderr, text, 'bold'));
@@ -106,7 +108,7 @@ export class Terminal {
     return () => void (this.promptOpen = false);
   }
 
-  /** A status line that the next output replaces. It counts the seconds for which it has stood. */
+  /** Shows a status line, with a count of seconds, until the next output replaces it. */
   status(text: string): void {
     if (!this.interactive || this.statusHeld || (this.replyLineOpen && this.stdout.isTTY)) return;
     if (this.statusShown && text === this.statusText) return;
@@ -131,7 +133,9 @@ export class Terminal {
     return () => void (this.statusHeld = false);
   }
 
-  /** Waits until all output is handed over. A reader that left early, as `head` does, is no failure. */
+  /**
+   * Waits until all output is written, and throws if stdout failed. A reader that quits early, like `head`, is fine.
+   */
   async flush(): Promise<void> {
     this.status('');
     const written = (stream: Output): Promise<Error | null | undefined> =>

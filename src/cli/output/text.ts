@@ -2,19 +2,19 @@ import stringWidth from 'string-width';
 import { shorten } from '../../base/text/cut';
 import { escaped, spellOut } from '../../base/text/hidden';
 
-/** Spells out each character that a terminal would obey or hide. In a stream, `before` is the end of the last piece. */
+/** Escapes each character that a terminal would act on or hide. For a stream, `before` is the end of the last chunk. */
 export function visible(text: string, before = ''): string {
   return spellOut(text, { before }).replace(/[\r\f]/g, escaped);
 }
 
-/** The same JSON with its hidden characters escaped as JSON does it, in UTF-16 units, so that it stays valid in print. */
+/** Replaces the hidden characters in JSON text with `\uXXXX` escapes, so that it is safe to print and still valid. */
 export function visibleJson(json: string): string {
   return spellOut(json, {
     escape: (character) => character.split('').map(escaped).join(''),
   });
 }
 
-/** Makes a name or title safe inside a line of Belay's own: it cannot start a new line, and so forge one. */
+/** Makes text safe to print within one line. Line breaks are escaped, so the text cannot fake a line of Belay's. */
 export function oneLine(text: string, maxBytes = Infinity): string {
   return visible(shorten(text, maxBytes)).replaceAll('\n', '\\n').replaceAll('\t', '\\t');
 }

@@ -30,7 +30,7 @@ export async function fillCommitBox(
   const input = [draft, request.input].filter(Boolean).join('\n');
   const harness = await sessions.load();
   const text = await harness.writeTask(root, task, { input });
-  // The window is not told of this session, since it would announce the end of its turn.
+  // Created on the harness and not through `sessions`, which would notify the user when the turn ends.
   const session = await harness.create(root, readSettings());
   const options = {
     location: vscode.ProgressLocation.Notification,
@@ -51,7 +51,7 @@ export async function fillCommitBox(
   }
 }
 
-/** Undefined if the user cancelled. */
+/** Sends the task and returns the model's reply, without a code fence around it. Undefined if the user cancelled. */
 async function replyTo(session: Session, { mode, tools }: TaskTemplate, text: string): Promise<string | undefined> {
   const { outcome, problem } = await session.execute({ type: 'send', text, task: { mode, tools } });
   if (problem) throw new Problem(problem.code as ProblemCode, problem.message, problem.nextStep);

@@ -62,7 +62,7 @@ export function registerMcp(current: CurrentSession): vscode.Disposable {
   );
 }
 
-/** Asks for a prompt's arguments and gives its text, or nothing if the user backs out. */
+/** Asks for an MCP prompt's arguments and returns its text, or undefined if the user cancels. */
 export async function fillMcpPrompt(
   servers: FolderServers,
   prompt: McpPrompt,
@@ -128,7 +128,7 @@ function withServer<Result>(
 }
 
 async function logIn({ servers, server: { name } }: Chosen): Promise<void> {
-  // A Uri would encode the query a second time. The editor takes a string too, though its types do not say so.
+  // A Uri would encode the query a second time. `openExternal` also takes a string, though its type does not say so.
   const open = (url: string): unknown => vscode.env.openExternal(url as unknown as vscode.Uri);
   await withProgress(`Log in to ${name} in your browser`, (signal) => servers.logIn(name, { open, signal }));
   void vscode.window.showInformationMessage(notificationText(`Logged in to ${name}. It is used from the next turn.`));
@@ -152,14 +152,14 @@ async function pick<Row extends { name: string; description: string }>(
   return (await vscode.window.showQuickPick(items, { title, placeHolder, matchOnDetail: true }))?.row;
 }
 
-/** A server wrote the text, so the user reads it, and may change it, before it counts as theirs. */
+/** Opens text from an MCP server for the user to read and edit, because it will be sent as the user's own message. */
 async function offerToSend(content: string, current: CurrentSession): Promise<void> {
   const document = await vscode.workspace.openTextDocument({ content, language: 'markdown' });
   await vscode.window.showTextDocument(document);
   if (!(await vscode.window.showInformationMessage('Edit this text if you like, then send it.', 'Send to Belay')))
     return;
   const text = document.getText();
-  // An untitled document that stays open asks to be saved. If the send fails, the composer gets the text.
+  // Close the untitled document, or VS Code would ask to save it. If the send fails, the composer gets the text.
   if (!document.isClosed) {
     await vscode.window.showTextDocument(document);
     if (vscode.window.activeTextEditor?.document === document)

@@ -91,7 +91,10 @@ function registerRules(current: CurrentSession, sessions: OpenSessions): vscode.
   );
 }
 
-/** With one or none to choose from, the harness takes the newest, or says why it cannot. */
+/**
+ * Asks which correction to make a rule from. With fewer than two, it returns `{}`, so that the harness takes the newest
+ * or reports that there is none. Undefined if the user cancels.
+ */
 async function chooseCorrection(session: Session): Promise<{ correction?: number } | undefined> {
   const items = openCorrections(session.events).map((event) => ({ label: correctionText(event), id: event.id }));
   if (items.length < 2) return {};
@@ -101,7 +104,7 @@ async function chooseCorrection(session: Session): Promise<{ correction?: number
 }
 
 interface MemoryChoice extends vscode.QuickPickItem {
-  /** Gives the write that it made, if any. */
+  /** Returns the change that it made to the memory, if any. */
   act(): Promise<MemoryChange | undefined>;
 }
 
@@ -138,7 +141,7 @@ function entryChoices(memory: ProjectMemory, { id, topic, text }: MemoryEntry): 
   const edit = (): Promise<MemoryChange | undefined> =>
     withText('Edit Memory', text, (typed) => memory.edit(id, typed));
   return [
-    // An input box would join the lines.
+    // An input box holds only one line, so an entry of several lines is edited in its file.
     { label: '$(edit) Edit', act: text.includes('\n') ? openFile : edit },
     { label: '$(trash) Delete', act: () => memory.delete(id) },
     { label: '$(go-to-file) Open the File', act: openFile },
@@ -173,7 +176,7 @@ async function manageConsents(sessions: OpenSessions): Promise<void> {
 
 const CONFIG_TEMPLATE = '{\n  // Your own config for Belay, in every project. Ctrl+Space lists the keys.\n}\n';
 
-/** A file that does not exist yet opens unsaved, so that Belay writes nothing into the project. */
+/** Opens the project's config. If there is none, it opens an unsaved document, so that nothing is written yet. */
 export async function openProjectConfig(root: string): Promise<void> {
   const file = vscode.Uri.file(join(root, '.belay', 'config.json'));
   await showAsJsonc(existsSync(file.fsPath) ? file : file.with({ scheme: 'untitled' }));

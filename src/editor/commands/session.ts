@@ -71,7 +71,7 @@ function registerPlan(current: CurrentSession, sessions: OpenSessions): vscode.D
     return { session, plan };
   }
 
-  /** Resolves when the turn ends. Edits that are not saved yet count too. */
+  /** Approves the plan, including unsaved edits, and carries it out. Resolves when that turn ends. */
   async function approve(): Promise<void> {
     const { session, plan } = await shownPlan();
     await saveEditedPlan(session);
@@ -116,7 +116,10 @@ async function pickPort(open: readonly number[]): Promise<number | undefined> {
   return answer === undefined ? undefined : Number(answer);
 }
 
-/** Says what is weaker, and changes the setting only if the user agrees. A turn that lacked an engine then goes on. */
+/**
+ * Warns that the local sandbox is weaker, and switches to it if the user agrees. If the last turn failed for lack of a
+ * container engine, it is then continued.
+ */
 async function workWithoutDocker(current: CurrentSession, sessions: OpenSessions): Promise<void> {
   const warning = (await sessions.load()).sandboxWarning('local') ?? '';
   const options = { modal: true, detail: `${warning}\n\nTo go back, set belay.sandbox to "docker".` };

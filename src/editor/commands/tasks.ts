@@ -12,7 +12,7 @@ import { notificationText, pickerText, registerCommand, reportWarning } from '..
 import { chooseRoot, diagnosticMessage, documentOf, pathInside } from '../workspace';
 import { fillCommitBox } from './commit-box';
 
-/** The commands that run a shipped task, or the task that the user has put in its place. */
+/** Maps each editor command to the name of the task that it runs: a built-in one, or the user's replacement for it. */
 const TASK_COMMANDS = {
   editSelection: 'edit',
   explain: 'explain',
@@ -23,7 +23,7 @@ const TASK_COMMANDS = {
   writeCommitMessage: 'commit',
 };
 
-/** A file's menu passes its URI, the source control's its repository, and the quick fix its target. */
+/** A task command's argument: a URI from a file's menu, a repository from Source Control, or a quick fix's target. */
 type Origin = vscode.Uri | { rootUri?: vscode.Uri; target?: TaskTarget } | undefined;
 
 export function registerTasks(current: CurrentSession): vscode.Disposable {
@@ -36,7 +36,7 @@ export function registerTasks(current: CurrentSession): vscode.Disposable {
 
   return vscode.Disposable.from(
     registerCommand('belay.runTask', (first?: unknown, input?: unknown) => {
-      // A keybinding has one argument, so it gives both as a list.
+      // A keybinding can pass only one argument, so it passes the name and the input as a list.
       const [name, words]: unknown[] = Array.isArray(first) ? (first as unknown[]) : [first, input];
       return run(text(name), name instanceof vscode.Uri ? name : undefined, text(words));
     }),
@@ -67,7 +67,7 @@ function quickFixes(
 }
 
 interface TaskRequest {
-  /** Without one, the user picks. */
+  /** The task's name. If it is absent, the user picks a task. */
   name?: string;
   input?: string;
   target?: TaskTarget;
@@ -75,7 +75,7 @@ interface TaskRequest {
   repository?: vscode.Uri;
 }
 
-/** Resolves when the task's turn has ended. If it never starts, the words that came with it go to the composer. */
+/** Resolves when the task's turn has ended. If the task is never sent, the user's input goes back to the composer. */
 async function runTask(current: CurrentSession, request: TaskRequest): Promise<void> {
   let wasSent = false;
   try {
@@ -109,7 +109,10 @@ async function prepareAndSend(current: CurrentSession, request: TaskRequest): Pr
   return true;
 }
 
-/** The task joins the session that is shown, if that is idle and on its folder. A running one goes on out of sight. */
+/**
+ * Sends the task in the shown session if that is idle and on the same folder, and the task uses tools. Otherwise it
+ * starts a new session, and a running one continues in the background.
+ */
 async function send(current: CurrentSession, task: TaskTemplate, root: string, text: string): Promise<void> {
   const isOwnFolder = current.open && (await pathInside(current.open.session.root, root)) === '';
   const before = isOwnFolder ? ((await current.open?.review())?.files ?? []) : [];
@@ -143,7 +146,10 @@ async function pickTask(sessions: OpenSessions, root: string): Promise<string | 
   return (await vscode.window.showQuickPick(items, options))?.label;
 }
 
-/** `trial` is the task written with other words. If that fails, the box closes before the user has typed in vain. */
+/**
+ * Asks for the task's input. `trial` fills the task's template with placeholder input. If that rejects, the input box
+ * closes at once, so that the user does not type in vain.
+ */
 async function askInput(
   { name, description, question }: TaskTemplate,
   trial: Promise<string>,
@@ -159,7 +165,7 @@ async function askInput(
   }
 }
 
-/** Changes when the user types, or turns to another file. */
+/** A value that changes when the user types or switches to another file. */
 function whereUserIs(): string {
   const document = vscode.window.activeTextEditor?.document;
   return `${document?.version} ${document?.uri.toString()}`;
@@ -169,11 +175,13 @@ function whereUserIs(): string {
 interface TaskTarget {
   uri: vscode.Uri;
   range?: vscode.Range;
-  /** A quick fix names its own. Otherwise they are those in the range, or in the file. */
+  /** Set by a quick fix. Otherwise the diagnostics in the range, or in the file, are used. */
   diagnostics?: vscode.Diagnostic[];
 }
 
-/** A menu passes its file. The selection counts only if that is the file in the active editor. */
+/**
+ * The file `uri` from a menu, or else the active editor's. The selection is used only if that editor shows the file.
+ */
 function targetOf(uri?: vscode.Uri): TaskTarget | undefined {
   const editor = vscode.window.activeTextEditor;
   if (uri && uri.toString() !== editor?.document.uri.toString()) return { uri };
@@ -181,7 +189,10 @@ function targetOf(uri?: vscode.Uri): TaskTarget | undefined {
   return { uri: editor.document.uri, range: editor.selection };
 }
 
-/** With nothing selected, a task is about the whole file, unless it needs lines: then about the cursor's. */
+/**
+ * The file and lines that a task is about. With no selection, that is the whole file, or the cursor's line if the
+ * template needs a selection.
+ */
 async function fileOf({ uri, range }: TaskTarget, task: TaskTemplate, root: string): Promise<TemplateFile> {
   const document = documentOf(uri);
   const unsavedText = document && (document.isDirty || document.isUntitled) ? document.getText() : undefined;
@@ -194,7 +205,10 @@ async function fileOf({ uri, range }: TaskTarget, task: TaskTemplate, root: stri
   throw new Problem('usage', `${uri.fsPath} is not a file in ${root}.`, 'Choose a file of the project.');
 }
 
-/** The diagnostics on the chosen lines. Where the cursor's line has none, the file's errors and warnings. */
+/**
+ * The diagnostics on the selected lines. If nothing is selected and the cursor's line has none, all of the file's
+ * errors and warnings.
+ */
 function problemsOf({ uri, range, diagnostics }: TaskTarget): string[] {
   const all = vscode.languages.getDiagnostics(uri);
   const { first = 0, last = 0 } = range ? linesOf(range) : {};
@@ -208,14 +222,14 @@ function problemsOf({ uri, range, diagnostics }: TaskTarget): string[] {
   );
 }
 
-/** A selection that ends at the start of a line holds nothing of that line. */
+/** A range's lines, counted from 1. A range that ends at the very start of a line does not include that line. */
 function linesOf({ start, end }: vscode.Range): { first: number; last: number } {
   return { first: start.line + 1, last: end.character === 0 && end.line > start.line ? end.line : end.line + 1 };
 }
 
 /**
- * The agent works on saved files, so a task that may change a file, or that reads the diff, asks to save first. Nothing
- * is formatted, which would move the selected lines. False when the user cancels.
+ * Asks the user to save first if the task may change a file or reads the diff, because the agent sees only saved files.
+ * It saves without formatting, which could move the selected lines. Returns false if the user cancels.
  */
 async function saveFirst(task: TaskTemplate, target: TaskTarget | undefined, root: string): Promise<boolean> {
   const isReadOnly = task.mode === 'ask' || task.mode === 'plan';

@@ -14,7 +14,7 @@ import { diagnosticMessage, documentOf, projectFolders } from '../workspace';
 /** How many lines of a symbol are attached when no language server says where it ends. */
 const GUESSED_LINES = 40;
 
-/** What a chip stands for at this moment. */
+/** Reads the current content of a chip, which is an attachment in the composer. */
 export async function contentOf(harness: Harness, chip: Chip, pasted: PastedFiles): Promise<Attached> {
   switch (chip.kind) {
     case 'file': {
@@ -75,7 +75,10 @@ async function definition(
   return attachedText(`${path}:${lineSpan(range)}`, document.getText(range));
 }
 
-/** Errors come first, to survive a cut. A message may quote its file, so only the sandbox's files count. */
+/**
+ * Lists the errors and then the warnings, so that errors survive if the text is cut. A diagnostic may quote its file,
+ * so only files that the sandbox gets (`copied`) are included.
+ */
 function problemsText(harness: Harness, root: string, copied: Set<string>): string {
   return vscode.languages
     .getDiagnostics()
@@ -96,7 +99,10 @@ function problemsText(harness: Harness, root: string, copied: Set<string>): stri
     .join('\n');
 }
 
-/** A selection keeps more than may be sent, so that the harness can redact a secret at the limit, and say that it cut. */
+/**
+ * A selection keeps more text than can be sent, so that the harness sees and redacts a secret that straddles the limit,
+ * and can say that the text was cut.
+ */
 const KEPT_CHARACTERS = 2 * MAX_ATTACHMENT_BYTES;
 
 export async function pathChip(harness: Harness, uri: vscode.Uri): Promise<Chip> {
@@ -119,7 +125,7 @@ export function selectionChip(harness: Harness, { document, selection }: vscode.
   return { kind: 'selection', label, text: document.getText(selection).slice(0, KEPT_CHARACTERS) };
 }
 
-/** A document's label. Throws if its file is withheld, even for a version from git or under review. */
+/** A document's label. Throws if the file is withheld as a secret, even if this is a git or review version of it. */
 function shareableName(harness: Harness, document: vscode.TextDocument): string {
   const { uri } = document;
   const root = rootOf(uri);
@@ -139,14 +145,14 @@ function rootOf(uri: vscode.Uri): string {
 
 const KEPT_MS = 14 * 24 * 60 * 60 * 1000;
 
-/** Holds pasted and dropped bytes for drafts, which the page saves at every key and so must stay small. */
+/** Stores pasted and dropped files on disk. A draft holds only their hashes, because it is saved at every keystroke. */
 export class PastedFiles {
   constructor(
     private readonly sessions: OpenSessions,
     private readonly folder: string,
   ) {}
 
-  /** Refuses at once what could not be sent. */
+  /** Stores the bytes and returns their chip. Throws now, and not at send time, if they cannot be attached. */
   async add(label: string, bytes: Buffer): Promise<Chip> {
     const { images } = await (await this.sessions.load()).attachments.attachBytes(label, bytes);
     const hash = hashBytes(bytes);

@@ -48,7 +48,7 @@ const MAX_DETAIL_CHARACTERS = 200;
 
 type PointItem = vscode.QuickPickItem & { target: HistoryTarget };
 
-/** Takes the shown session back. Going back to before a message puts all of it in the composer, to be edited. */
+/** Rewinds the shown session. Rewinding to before a message puts its text and attachments back in the composer. */
 async function rewind(current: CurrentSession, panel: Panel, given?: HistoryTarget): Promise<void> {
   const session = await current.requireSession();
   const target = given ?? (await pickPoint(session, 'Rewind'));
@@ -108,7 +108,10 @@ function messageAt({ events }: Session, target: HistoryTarget): EventOf<'user_me
   return event?.type === 'user_message' ? event : undefined;
 }
 
-/** The explorer passes the clicked row and the selected ones, an editor passes its file, and the palette nothing. */
+/**
+ * The chips for Add to Chat. The explorer passes the clicked and the selected rows, an editor passes its file, and the
+ * command palette passes nothing.
+ */
 async function chipsFor(harness: Harness, clicked: unknown, selected: unknown): Promise<Chip[]> {
   const rows = Array.isArray(selected) ? selected.filter((each) => each instanceof vscode.Uri) : [];
   if (rows.length > 0) return Promise.all(rows.map((row) => pathChip(harness, row)));

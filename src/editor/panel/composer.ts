@@ -16,7 +16,7 @@ const MAX_COMMANDS = 100;
 
 type Post = (message: HostMessage) => void;
 
-/** Answers the composer: its menus, what is pasted there, and what it sends. */
+/** The extension host's side of the composer: it fills the @ and / menus, stores pasted files, and sends messages. */
 export class ComposerHost {
   private readonly paths: ProjectPaths;
   private readonly pasted: PastedFiles;
@@ -29,7 +29,7 @@ export class ComposerHost {
     this.pasted = new PastedFiles(current.sessions, pastedFolder);
   }
 
-  /** A failure is shown in the composer. */
+  /** Handles a request from the composer, and shows any failure there. */
   async handle(request: ComposerRequest, post: Post): Promise<void> {
     try {
       await this.answer(request, post);
@@ -38,7 +38,7 @@ export class ComposerHost {
     }
   }
 
-  /** What went with a message that was sent, as chips that send it again. */
+  /** Turns a sent message's attachments and images back into chips, so that they can be sent again. */
   async chipsOf(session: Session, { content, attachments = [] }: EventOf<'user_message'>): Promise<Chip[]> {
     const chips = attachments.map((attachment): Chip => ({ kind: 'selection', ...attachment }));
     for (const [index, { blob }] of content.filter((block) => block.type === 'image').entries()) {
@@ -135,17 +135,20 @@ function problemMessage(error: unknown): HostMessage {
   return { type: 'composer_problem', text: problemText(error) };
 }
 
-/** The window calls a remote machine's files `vscode-remote:`, and the extension host on that machine `file:`. */
+/** Converts a URI from the window. There a remote file is `vscode-remote:`, but in the extension host it is `file:`. */
 function localUri(text: string): vscode.Uri {
   const uri = vscode.Uri.parse(text);
   return uri.scheme === 'vscode-remote' ? uri.with({ scheme: 'file', authority: '' }) : uri;
 }
 
-/** Its `message` is sent with the chips, unless it is empty. What `run` gives is put in the composer. */
+/**
+ * A slash command has one of two methods. The text that `message` returns is sent with the chips, unless it is empty.
+ * The text that `run` returns is put in the composer.
+ */
 type SlashCommand = Pick<Suggestion, 'icon' | 'name' | 'detail' | 'isComplete'> &
   ({ message(input: string): Promise<string> } | { run(input: string): Promise<string | undefined> });
 
-/** Of two commands with one name, the first counts. A source that cannot be read is listed in `faults`. */
+/** Lists the slash commands. If two share a name, the first wins. `faults` has the errors of unreadable sources. */
 async function slashCommands(
   harness: Harness,
   roots: string[],
@@ -207,7 +210,7 @@ async function skills(harness: Harness, root: string): Promise<SlashCommand[]> {
   }));
 }
 
-/** A server wrote the text, so the user reads it, and may change it, before it counts as theirs. */
+/** MCP prompts as slash commands. A server wrote their text, so it goes to the composer for the user to read first. */
 async function prompts(harness: Harness, root: string, current: CurrentSession): Promise<SlashCommand[]> {
   const servers = await harness.mcp(root);
   return (await servers.prompts()).map((prompt) => ({

@@ -17,7 +17,7 @@ const BATCH_MS = 40;
 const POLL_MS = 2000;
 /** The least time between two lists of changes. */
 const CHANGES_MS = 150;
-/** How many lists of changes are kept, because a click may be on one that a newer one is about to replace. */
+/** How many past lists of changes are kept, because the user may click on a list just as a newer one is sent. */
 const KEPT_REVISIONS = 4;
 const CHANGE_STATUS = new Set<SessionEvent['type']>([
   'turn_started',
@@ -35,7 +35,7 @@ const CHANGE_STATUS = new Set<SessionEvent['type']>([
   'question_closed',
 ]);
 
-/** Keeps one loaded page up to date: a page of history first, and from then on only what changes. */
+/** Keeps the panel's webview up to date. It sends the newest events first, and after that only updates. */
 export class Feed implements vscode.Disposable {
   private batch: PanelUpdate[] = [];
   private batchTimer?: NodeJS.Timeout;
@@ -83,7 +83,7 @@ export class Feed implements vscode.Disposable {
     if (open === this.current.open) this.post({ type: 'step_diff', checkpoint, diff: diff ?? null });
   }
 
-  /** The page may ask only for an image that a tool or the user gave in this session. */
+  /** Sends an image's bytes, but only if a tool result or a user message in this session contains it. */
   async sendImage(blob: string): Promise<void> {
     const session = this.current.open?.session;
     const isGiven = session?.events.some(
@@ -112,7 +112,7 @@ export class Feed implements vscode.Disposable {
     this.post({ type: 'reveal', ...call });
   }
 
-  /** The ids of the hunks that a list on the page stood for: of one file, or of all. */
+  /** The ids of the hunks in the list of changes numbered `revision`: those of the file `path`, or else all. */
   hunksShown(revision: number, path: string | undefined): string[] {
     const files = this.revisions.get(revision)?.filter((file) => file.path === (path ?? file.path));
     if (!files?.length)
@@ -135,7 +135,7 @@ export class Feed implements vscode.Disposable {
     if (change.type === 'status') return void this.sendStatus();
     if (change.type === 'review_changed') return void this.sendChanges();
     if (change.type === 'event') {
-      // The page holds steps that are no longer on the branch.
+      // After a rewind, the page holds steps that are no longer on the branch, so the session is sent again.
       if (change.event.type === 'rewound') return this.sendSession();
       if (CHANGE_STATUS.has(change.event.type)) void this.sendStatus();
       if (change.event.type === 'checked') void this.sendChanges();
@@ -152,7 +152,10 @@ export class Feed implements vscode.Disposable {
     this.batch = [];
   }
 
-  /** Shows the end of a session that is being opened. An empty status first takes the last session's question away. */
+  /**
+   * Shows the last events of a session that is still opening. An empty status first clears the previous session's
+   * question.
+   */
   private sendTail({ id, tail, onDelivered }: Extract<CurrentChange, { type: 'opening' }>): void {
     const model = tail.findLast((event) => event.type === 'reply')?.model ?? '';
     this.batch = [];
@@ -205,12 +208,12 @@ export class Feed implements vscode.Disposable {
     this.post({ type: 'comments', count: this.comments.waiting(this.current.open?.session.id).length });
   }
 
-  /** However often the review changes, one is worked out at a time. */
+  /** Sends the list of changes. Calls that arrive while one is being computed are merged into one more round. */
   private async sendChanges(): Promise<void> {
     this.changesAreStale = true;
     if (this.isSendingChanges) return;
     this.isSendingChanges = true;
-    // One read of the log can bring many changes, and only the last needs a review.
+    // Yield first, because one read of the log can fire many changes at once, and one review covers them all.
     await Promise.resolve();
     while (this.changesAreStale) {
       this.changesAreStale = false;

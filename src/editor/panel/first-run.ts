@@ -16,8 +16,8 @@ const HAS_ACCEPTED = 'hasAccepted';
 const ENGINE_TIMEOUT_MS = 15_000;
 
 /**
- * How far a newcomer has come, for the empty panel and for the walkthrough, whose steps tick on the context keys set
- * here. It contacts nothing until `progress` is called, so activation does not pay for it.
+ * Tracks a new user's setup steps, for the empty panel and for the walkthrough, which ticks its steps by the context
+ * keys set here. It contacts nothing until `progress` is called, so it does not slow down activation.
  */
 export class FirstRun implements vscode.Disposable {
   private found?: FoundModel[];
@@ -50,7 +50,10 @@ export class FirstRun implements vscode.Disposable {
     );
   }
 
-  /** The steps as far as they are known. It starts the search for models and an engine, whose end fires `onDidChange`. */
+  /**
+   * Returns the steps as far as they are known, or undefined once setup is complete. It also starts looking for models
+   * and a container engine, and `onDidChange` fires when a search ends.
+   */
   async progress(): Promise<Setup | undefined> {
     const hasModel = await this.hasModel();
     if (hasModel) this.markDone('hasModel');
@@ -97,14 +100,14 @@ export class FirstRun implements vscode.Disposable {
       if (provider.exampleUrl && !baseUrl) return false;
       return !provider.needsKey || !!(await this.keys.get(provider.id));
     } catch {
-      // The panel names the setting that is wrong.
+      // A setting is invalid. The panel's status reports which one.
       return false;
     }
   }
 
   private async findModels(): Promise<void> {
     this.found ??= [];
-    // Choose Model reports why discovery fails.
+    // A failure is ignored here, because the Choose Model command reports it.
     this.found = await this.sessions
       .load()
       .then(({ models }) => models.discover())
@@ -164,7 +167,7 @@ async function prepareSandbox(sessions: OpenSessions, firstRun: FirstRun): Promi
     token.onCancellationRequested(() => cancel.abort());
     let percent = 0;
     const onProgress = ({ label, done, total }: Progress): void => {
-      // A pull learns of its layers one by one, and this bar cannot go back.
+      // The total of an image pull grows as layers are discovered, but VS Code's progress bar cannot move back.
       const increment = total ? Math.max(0, (100 * (done ?? 0)) / total - percent) : undefined;
       percent += increment ?? 0;
       bar.report({ message: notificationText(label), increment });

@@ -17,7 +17,10 @@ export function bestMatches<Item>(
     .map(({ item }) => item);
 }
 
-/** A match in the last name beats one across folders, and an unbroken one beats a scattered one. Then the shorter wins. */
+/**
+ * Ranks a match; lower is better. A match in the file name beats one across folders, and an unbroken match beats a
+ * scattered one. Among equals, the shorter path wins.
+ */
 function costOf(path: string, query: string): number {
   if (query === '') return 0;
   const breaks = breaksIn(path, query);

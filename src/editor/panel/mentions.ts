@@ -12,7 +12,7 @@ const MAX_PATHS = 20;
 const MAX_SYMBOLS = 10;
 const LEAST_SYMBOL_QUERY = 2;
 
-/** The selection, the problems and the diff, then files and folders. Among equals, open files come first. */
+/** The @ menu's entries: the selection, problems and diff, then files and folders. Open files win ties. */
 export async function suggestFiles(
   harness: Harness,
   roots: string[],
@@ -98,13 +98,13 @@ function selection(harness: Harness): Suggestion[] {
 /** How long a listing of the project is reused, which is about the time that it takes to type one mention. */
 const FRESH_MS = 5000;
 
-/** The paths that a sandbox would be given, so none that is ignored or has a secret's name. */
+/** Lists the project paths that a sandbox would get, which excludes ignored files and those named like secrets. */
 export class ProjectPaths {
   private readonly recent = new Map<string, Promise<string[]>>();
 
   constructor(private readonly sessions: OpenSessions) {}
 
-  /** Files and folders, which end in `/`. The shallowest come first. */
+  /** Files and folders, shallowest first. A folder's path ends in `/`. */
   forMenu(root: string): Promise<string[]> {
     const known = this.recent.get(root);
     if (known) return known;

@@ -49,12 +49,12 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   private view?: vscode.WebviewView;
   private feed?: Feed;
   private readonly composer: ComposerHost;
-  /** What was asked of the page before it had loaded. */
+  /** An action that waits for the page to finish loading. */
   private whenReady?: (feed: Feed) => void;
   private readonly registration: vscode.Disposable;
   private readonly counts = { files: 0, unseen: 0 };
   private readonly visibilityChanged = new vscode.EventEmitter<void>();
-  /** Fires when `isShowing` may give another answer. */
+  /** Fires when the result of `isShowing` may have changed. */
   readonly onDidChangeVisibility = this.visibilityChanged.event;
   private readonly typed = new vscode.EventEmitter<void>();
   readonly onDidType = this.typed.event;
@@ -66,7 +66,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     private readonly firstRun: FirstRun,
   ) {
     this.composer = new ComposerHost(current, join(context.globalStorageUri.fsPath, 'pasted'));
-    // A reply that is streaming is in no log yet, so a page that was rebuilt could not show its start.
+    // Keep the page alive while hidden. A streaming reply is not in the log yet, so a reloaded page would miss its
+    // start.
     const webviewOptions = { retainContextWhenHidden: true };
     this.registration = vscode.window.registerWebviewViewProvider(VIEW, this, { webviewOptions });
   }
@@ -93,7 +94,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     });
   }
 
-  /** Puts a message that was taken back in the composer, with its mode and all that went with it. */
+  /** Puts a rewound message back in the composer, with its mode and its attachments. */
   async editMessage(session: Session, message: EventOf<'user_message'>): Promise<void> {
     this.current.chooseMode(session.settings.mode ?? 'act');
     this.current.offerDraft(textOf(message.content));
@@ -115,7 +116,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     return this.isVisible && this.current.open?.session.id === sessionId;
   }
 
-  /** How many sessions out of sight want a look. On the badge, they come before the files to review. */
+  /** Sets how many background sessions need attention. If there are any, the badge counts them instead of the files. */
   setUnseen(count: number): void {
     if (count === this.counts.unseen) return;
     this.counts.unseen = count;
@@ -178,7 +179,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       case 'action':
         return this.act(request.action);
     }
-    // The click was on a session that the window has since left.
+    // Ignore a click that was meant for a session which the window no longer shows.
     if (open?.session.id !== request.sessionId || !this.feed) return;
     switch (request.type) {
       case 'open_diff':
@@ -250,7 +251,10 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
 
 const MAX_NAMESAKES = 20;
 
-/** Opens a file that the model named. Its lines are those of the proposal, so a file with pending changes opens as that. */
+/**
+ * Opens a file that the model named. The model's line numbers refer to the proposal, so a file with pending changes
+ * opens as a diff.
+ */
 async function openFile(open: WatchedSession, named: string, line: number | undefined): Promise<void> {
   const { root, sandboxRoot } = open.session;
   const { files } = await open.review();
@@ -266,7 +270,10 @@ async function openFile(open: WatchedSession, named: string, line: number | unde
   await vscode.commands.executeCommand('vscode.open', vscode.Uri.file(resolve(root, path)), { selection });
 }
 
-/** Models often leave out a file's folder. Undefined when the user declines to choose between namesakes. */
+/**
+ * Finds the project file that `named` means, because models often leave out the folder. If several files match, the
+ * user picks one. Undefined if they cancel.
+ */
 async function resolveName(root: string, named: string, pending: string[]): Promise<string | undefined> {
   const path = await pathInside(root, resolve(root, named));
   if (path === undefined)

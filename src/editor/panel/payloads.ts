@@ -43,17 +43,18 @@ export function waitingMessages(all: readonly SessionEvent[]): number[] {
   const start = all.findLastIndex(
     (event) => isMainRequest(event) || event.type === 'turn_started' || event.type === 'turn_ended',
   );
+  // The event right after `turn_started` is the message that started the turn, which is not waiting.
   const since = all.slice(start + (all[start]?.type === 'turn_started' ? 2 : 1));
   return since.flatMap(({ type, id }) => (type === 'user_message' ? [id] : []));
 }
 
-/** Questions come one at a time, so only the last can be open. */
+/** The consent request that awaits an answer, if any. They come one at a time, so only the last can be open. */
 export function openQuestion(all: readonly SessionEvent[]): EventOf<'consent_requested'> | undefined {
   const last = all.findLast(({ type }) => type === 'consent_requested' || type === 'consent_answered');
   return last?.type === 'consent_requested' ? last : undefined;
 }
 
-/** The newest events before the one with id `before`. A page starts at a reply, so no result is parted from its call. */
+/** One page of the events before the id `before`. It starts at a reply, so that a tool result stays with its call. */
 export function historyPage(
   all: readonly SessionEvent[],
   before = Infinity,
@@ -101,7 +102,7 @@ function changedFile({ path, status, binary, linesAdded, linesRemoved, flag, cla
   return { path, status, binary, linesAdded, linesRemoved, flag, clash };
 }
 
-/** Adds an update to those that wait for the panel, joining it to the last one where that means the same. */
+/** Adds an update to the batch for the panel. If possible it is merged into the last one, as two text deltas are. */
 export function addToBatch(batch: PanelUpdate[], update: PanelUpdate): void {
   const last = batch.at(-1);
   const both = last && joined(last, update);

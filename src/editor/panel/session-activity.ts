@@ -26,13 +26,13 @@ interface PanelVisibility {
   onDidChangeVisibility: vscode.Event<void>;
 }
 
-/** Which of this window's sessions are at work, and which want a look. */
+/** Tracks which of this window's sessions are running, and which need the user's attention. */
 export class SessionActivity implements vscode.Disposable {
   private readonly active = new Map<string, { session: Session; state: ActivityState }>();
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
   private readonly missed = new vscode.EventEmitter<[Session, NotableEvent]>();
-  /** Something happened out of sight that the user would want to know. */
+  /** Fires when a session that the panel does not show asks a question or ends its turn. */
   readonly onDidMiss = this.missed.event;
   private readonly subscriptions: vscode.Disposable;
   private pollTimer?: NodeJS.Timeout;
@@ -116,7 +116,7 @@ const STATES: { state: ActivityState; icon: string; word: string }[] = [
   { state: 'ended', icon: 'inbox', word: 'finished' },
 ];
 
-/** The status bar item. It is there only while a session is at work or wants a look. */
+/** The status bar item. It shows only while a session is running or needs attention. */
 export function registerSessionStatus(activity: SessionActivity): vscode.Disposable {
   const item = vscode.window.createStatusBarItem('belay.sessions', vscode.StatusBarAlignment.Right, 100);
   item.name = 'Belay Sessions';
@@ -147,7 +147,7 @@ function draw(item: vscode.StatusBarItem, all: ActiveSession[]): void {
 
 const MAX_NAME_CHARACTERS = 50;
 
-/** Tells of a session that is out of sight, and offers to show it. */
+/** Shows a notification about a background session, and offers to open that session. */
 export async function announce(sessions: OpenSessions, session: Session, event: NotableEvent): Promise<void> {
   if (vscode.workspace.getConfiguration('belay').get('notifications') === false) return;
   const choice = await showNotification(sessions, session, event);

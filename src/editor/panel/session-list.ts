@@ -105,7 +105,10 @@ const BUTTONS: (vscode.QuickInputButton & { verb: SessionVerb })[] = [
   { verb: 'delete', tooltip: 'Delete', iconPath: new vscode.ThemeIcon('trash') },
 ];
 
-/** Lists every session, and follows those of this window while it is open. `verb` says which of a row's buttons was used. */
+/**
+ * Lets the user pick a session. The list updates as this window's sessions change. `verb` is set if the user clicked
+ * one of a row's buttons.
+ */
 function pickSession(list: SessionList, title: string): Promise<Picked | undefined> {
   const picker = vscode.window.createQuickPick<SessionItem>();
   const search = {
@@ -155,7 +158,7 @@ async function itemsOf(list: SessionList): Promise<SessionItem[]> {
     active.includes(id) ? 'active' : isHere.get(root) ? 'this workspace' : 'other folders';
   return ['active', 'this workspace', 'other folders'].flatMap((label) => {
     const members = summaries.filter((summary) => groupOf(summary) === label);
-    // Rows that are at work must not change places under the pointer.
+    // Active sessions are updated constantly, so sort them by creation time, or rows would move under the pointer.
     if (label === 'active') members.sort((one, other) => other.createdAt - one.createdAt);
     const items = members.map((summary) => itemOf(summary, list, isHere.get(summary.root) === true));
     return items.length > 0 ? [{ label, kind: vscode.QuickPickItemKind.Separator }, ...items] : [];

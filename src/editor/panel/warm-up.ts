@@ -4,12 +4,13 @@ import { projectFolders } from '../workspace';
 import type { FirstRun } from './first-run';
 import type { Panel } from './panel';
 
-/** Typing warms the sandbox at most this often, because each time it looks at every file of the folder. */
+/** Typing warms the sandbox at most this often, because each warm-up scans every file of the folder. */
 const TYPING_PAUSE_MS = 10_000;
 
 /**
- * Has the sandbox ready before Send: a new session's once the panel shows, and a stored session's once the user types,
- * since most of those are opened only to be read. It never reports a failure: Send meets the same one.
+ * Starts the sandbox before the user sends. For a new session, that is when the panel shows. For a stored session, it
+ * is when the user types, because most are opened only to be read. Failures are ignored: Send hits the same failure and
+ * reports it.
  */
 export function registerWarmUp(current: CurrentSession, firstRun: FirstRun, panel: Panel): vscode.Disposable {
   const { sessions } = current;

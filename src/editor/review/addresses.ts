@@ -4,7 +4,9 @@ import { versionSchema } from '../../harness/protocol/review';
 
 export const REVIEW_SCHEME = 'belay-review';
 
-/** One side of one file's diff. It names no version, so a tab stays right after each decision and after a reload. */
+/**
+ * Identifies one side of a file's diff. It names no version, so an open tab stays valid after a decision or a reload.
+ */
 export interface ReviewAddress {
   sessionId: string;
   side: 'base' | 'proposed';
@@ -27,12 +29,12 @@ export const CONFLICT_SCHEME = 'belay-conflict';
 const addressSchema = z.object({
   sessionId: z.string(),
   path: z.string(),
-  /** Absent for an image, whose version is that of its pending hunk. */
+  /** Absent for an image, whose version is looked up from its pending hunk. */
   version: versionSchema.optional(),
-  /** The hunks, or the conflict, that this document puts before the user. */
+  /** The ids of the hunks, or the id of the conflict, that this document shows. */
   ids: z.array(z.string()),
   side: z.enum(['base', 'proposed']),
-  /** The document describes the version, under this name, in place of holding its bytes. */
+  /** If set, the document shows a description of the version (size, mode…) under this path, instead of its bytes. */
   describedAs: z.string().optional(),
 });
 
@@ -40,7 +42,7 @@ const addressSchema = z.object({
 type VersionAddress = z.infer<typeof addressSchema>;
 
 export function versionUri(scheme: string, address: VersionAddress): vscode.Uri {
-  // The ending keeps a viewer for the file's own type from claiming the description.
+  // The suffix hides the file's extension, so that VS Code does not open the description in, say, the image viewer.
   const path = `/${address.path}${address.describedAs === undefined ? '' : ' (details)'}`;
   return vscode.Uri.from({ scheme, path, query: Buffer.from(JSON.stringify(address)).toString('base64url') });
 }

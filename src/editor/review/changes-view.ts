@@ -181,7 +181,7 @@ function fileItem(row: Extract<Row, { kind: 'file' }>): vscode.TreeItem {
   };
 }
 
-/** An indented code block, because a line of the text could end a fenced one. */
+/** Shows a diff as an indented code block. A fenced block would not do, because a line of the diff could close it. */
 function diffTooltip(text: string): vscode.MarkdownString {
   return new vscode.MarkdownString(spellOut(text).replace(/^/gm, '    '));
 }
@@ -225,7 +225,7 @@ export function registerFileBadges(pending: PendingReview): vscode.Disposable {
   return vscode.Disposable.from(provider, listener, changed);
 }
 
-/** Gives a row its file type's icon and its status letter. A real document's URI would bring its padlock too. */
+/** A URI that gives a row its file icon and status letter. The review document's own URI could also add a padlock. */
 function statusUri({ path, status }: FileChange): vscode.Uri {
   return vscode.Uri.from({ scheme: STATUS_SCHEME, path: `/${path}`, query: status });
 }

@@ -23,7 +23,10 @@ import { activeUri, closeFinished, openAllDiffs, openDiff, useOwnEncoding } from
 import { findAgain, hunkBeyond, hunksOf, idsOf, inOrder, type DecisionTarget } from './hunks';
 import type { ReviewNavigator } from './navigator';
 
-/** A lens passes its DecisionTarget, a title button passes its editor's URI, and a key or the palette passes nothing. */
+/**
+ * A command's argument: a DecisionTarget from a CodeLens, a URI from a title button, or none from a shortcut or the
+ * palette.
+ */
 type Origin = DecisionTarget | vscode.Uri | undefined;
 
 export function registerReviewCommands(current: CurrentSession, navigator: ReviewNavigator): vscode.Disposable {
@@ -51,7 +54,7 @@ export function registerReviewCommands(current: CurrentSession, navigator: Revie
   const onShown = (scope: 'hunk' | 'file', decide: Decide) => (origin: Origin) =>
     origin && 'file' in origin ? navigator.decideTarget(origin, decide) : navigator.decideShown(scope, decide, origin);
 
-  // A row that has just been replaced arrives as nothing, which must not come to mean the hunk at the cursor.
+  // VS Code passes undefined for a row that has just been replaced. That must not fall back to the hunk at the cursor.
   const onRow = (decide: Decide) => (row?: DecisionTarget) => row && navigator.decideTarget(row, decide);
 
   const onConflict = (choice: Choice): ((origin?: Row | vscode.Uri) => Promise<void>) =>

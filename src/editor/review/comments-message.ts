@@ -20,7 +20,10 @@ export function commentsMessage(drafts: readonly CommentDraft[]): string {
   return ['My comments on your changes:', ...ordered.map(describe)].join('\n\n');
 }
 
-/** Gives the line of `after` that a comment on `before` belongs on. Of equal lines, it keeps to its own. */
+/**
+ * Returns a function that finds the line of `after` for a comment that was made on `before`. If the quoted lines occur
+ * more than once, the diff decides which occurrence is meant.
+ */
 export async function relocator(
   before: string[],
   after: string[],
@@ -30,7 +33,7 @@ export async function relocator(
     const placesIn = (lines: string[]): number[] =>
       lines.flatMap((_, at) => (quote.every((text, offset) => lines[at + offset] === text) ? [at] : []));
     const [[was, ...twinsBefore], [now, ...twins]] = [placesIn(before), placesIn(after)];
-    // A diff takes lines that changed their order for deleted, so lines with no twin are found by their text.
+    // A diff treats reordered lines as deleted, so a quote that is unique in both versions is found by its text.
     return now !== undefined && was === line && twinsBefore.length + twins.length === 0 ? now : moved(line);
   };
 }

@@ -11,12 +11,12 @@ type DraftComment = vscode.Comment & { id: string };
 const DRAFTS = 'comments';
 const TEXTS = 'commentedTexts';
 
-/** Comments on the lines of a diff. Each is a draft, in a thread of its own, until the log has the message with it. */
+/** The user's comments on diff lines. Each has its own thread, and stays a draft until its message is in the log. */
 export class ReviewComments implements vscode.Disposable {
   private readonly controller = vscode.comments.createCommentController('belay', 'Belay');
   private readonly threads = new Map<string, vscode.CommentThread>();
   private drafts: CommentDraft[];
-  /** By URI, the text in which the drafts' lines are counted. The agent may change it while its diff is closed. */
+  /** By URI, the text that the drafts' line numbers refer to. The agent may change a file while its diff is closed. */
   private texts: Record<string, string | undefined>;
   private readonly moves = new Queue();
   private readonly beingSent = new Set<string>();
@@ -83,7 +83,10 @@ export class ReviewComments implements vscode.Disposable {
     this.redraw(id);
   }
 
-  /** Resolves when the turn ends. `uri` is that of the thread whose button was pressed. */
+  /**
+   * Sends the waiting comments as one message, and resolves when the turn ends. `uri` is the document of the thread
+   * whose button was pressed.
+   */
   private async send(uri: vscode.Uri | undefined): Promise<void> {
     const address = uri && addressOf(uri);
     await (address ? this.current.switchTo(address.sessionId) : this.current.restore());
@@ -100,7 +103,7 @@ export class ReviewComments implements vscode.Disposable {
     for (const { id } of sent) this.beingSent.add(id);
     this.changed.fire();
     const onLogged = (): void => {
-      // A comment that was reworded on the way has not been sent.
+      // A comment that the user edited during the send stays a draft, because its new text was not sent.
       this.remove((draft) => sent.some(({ id, text }) => id === draft.id && text === draft.text));
       release();
     };
@@ -120,7 +123,8 @@ export class ReviewComments implements vscode.Disposable {
         draft.line = relocated(draft);
         const thread = this.threads.get(draft.id);
         if (!thread) continue;
-        // The editor moves a thread by itself without telling, and is not sent a range that equals the last one.
+        // VS Code moves a thread without updating `range`, and ignores a range equal to the last one set. So clear it
+        // first.
         thread.range = undefined;
         thread.range = rangeOf(draft);
       }

@@ -18,7 +18,7 @@ const IMAGE = /\.(png|jpe?g|gif|webp|bmp|ico|avif)$/i;
 const ALL_FILES = 'Belay’s Changes';
 const RELOAD_TIMEOUT_MS = 2000;
 
-/** The API does not say what a tab of two images holds, so those are known by their labels. */
+/** The URIs of image tabs, by tab label. VS Code's API does not say which files an image diff shows. */
 const imageTabs = new Map<string, vscode.Uri>();
 
 /** Opens a file's pending change in the form that suits it, with the cursor on a hunk (by default its first) or a line. */
@@ -55,7 +55,7 @@ export async function openAllDiffs(open: WatchedSession, files: FileChange[]): P
   await vscode.commands.executeCommand('vscode.changes', ALL_FILES, rows);
 }
 
-/** The review document in a tab: of a diff, the proposed side. */
+/** The URI of the document in a tab. For a diff, that is the proposed side. */
 function uriInTab(tab: vscode.Tab | undefined): vscode.Uri | undefined {
   const input = tab?.input;
   if (input instanceof vscode.TabInputTextDiff) return input.modified;
@@ -67,7 +67,10 @@ export function activeUri(): vscode.Uri | undefined {
   return uriInTab(vscode.window.tabGroups.activeTabGroup.activeTab);
 }
 
-/** Closes the tabs that have nothing left to decide, but none with unsaved typing. Says so when that was all. */
+/**
+ * Closes the review tabs with nothing left to decide, unless they have unsaved edits. If no file is pending any more,
+ * the status bar says so.
+ */
 export async function closeFinished(open: WatchedSession): Promise<void> {
   const { files, conflicts } = await open.review();
   const paths = new Set(files.map(({ path }) => path));
@@ -93,7 +96,7 @@ function formOf({ path, before, after, binary, hunks }: FileChange): Form {
   const links = [before, after].flatMap((version) => (version ? [version.kind === 'link'] : []));
   if (links.every(Boolean) || hunks.every(({ kind }) => kind === 'rename' || kind === 'mode')) return 'description';
   if (!binary) return 'text';
-  // A picture would not show a new name or mode, which deciding it would decide too.
+  // An image with a second hunk also has a new name or mode. The viewer would hide that, so it gets a description.
   return IMAGE.test(path) && !links.includes(true) && hunks.length === 1 ? 'image' : 'description';
 }
 
@@ -122,7 +125,10 @@ async function sidesOf(open: WatchedSession, file: FileChange, form: Form): Prom
   ];
 }
 
-/** A document rereads its file a moment after a decision. A cursor placed sooner would be carried off its hunk. */
+/**
+ * Waits until a visible document has reloaded, which happens a moment after a decision. The reload would move a cursor
+ * that was placed earlier off its hunk.
+ */
 async function untilReloaded(open: WatchedSession, file: FileChange, uri: vscode.Uri): Promise<void> {
   const document = documentOf(uri);
   const isOnScreen = vscode.window.visibleTextEditors.some((editor) => editor.document === document);
@@ -140,7 +146,7 @@ async function untilReloaded(open: WatchedSession, file: FileChange, uri: vscode
   });
 }
 
-/** Where VS Code has another name for an encoding than .editorconfig and git have. */
+/** Maps encoding names from .editorconfig and git to VS Code's names, where those differ. */
 const EDITOR_NAMES: Record<string, string> = {
   [UNKNOWN_ENCODING]: 'utf8',
   latin1: 'iso88591',
@@ -154,7 +160,10 @@ const EDITOR_NAMES: Record<string, string> = {
   big5: 'cp950',
 };
 
-/** Opens each side in the encoding that the tools read it in. VS Code itself knows no declaration but its own setting. */
+/**
+ * Opens each side in the encoding that the agent's tools read it in. By itself, VS Code follows only its own setting,
+ * and not an encoding that the project declares.
+ */
 export async function useOwnEncoding(
   open: WatchedSession,
   path: string,
@@ -179,7 +188,7 @@ export async function useOwnEncoding(
   }
 }
 
-/** A version's lines, as they would read in this document. */
+/** A version's lines, decoded with this document's encoding. */
 export async function linesAsIn(
   document: vscode.TextDocument,
   open: WatchedSession,

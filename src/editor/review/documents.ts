@@ -34,11 +34,13 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
   private readonly fileChanged = new vscode.EventEmitter<vscode.FileChangeEvent[]>();
   readonly onDidChangeFile = this.fileChanged.event;
   private readonly shownChanged = new vscode.EventEmitter<void>();
-  /** Fires when `shown` may give another answer. */
+  /** Fires when the result of `shown` may have changed. */
   readonly onDidChangeShown = this.shownChanged.event;
   /** The version that the editor last read of each document. */
   private readonly served = new Map<string, string>();
-  /** VS Code rereads a document only when its time or size differs, so the time moves with each new review. */
+  /**
+   * Every document's mtime. It advances with each new review, because VS Code rereads only if mtime or size changes.
+   */
   private changedAt = Date.now();
   private readonly requests = new Queue();
   private readonly buffers: ProposalBuffers;
@@ -51,12 +53,13 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
     this.buffers = new ProposalBuffers(memory);
     this.subscriptions = vscode.Disposable.from(
       vscode.workspace.registerFileSystemProvider(REVIEW_SCHEME, this, { isCaseSensitive: true }),
-      // The saved text may have been merged with the agent's, and the editor rereads only a buffer that is saved.
+      // A save may have been merged with the agent's changes. Refresh afterwards, as VS Code rereads only saved
+      // buffers.
       vscode.workspace.onDidSaveTextDocument(({ uri }) => {
         const address = addressOf(uri);
         if (address) this.refresh(address.sessionId);
       }),
-      // A revert reads the file while the buffer still holds the typing, which misplaces the hunks' buttons.
+      // A revert reads the file while the buffer still has the edits, which misplaces the hunk buttons. So redraw them.
       vscode.workspace.onDidChangeTextDocument(({ document }) => {
         if (document.uri.scheme === REVIEW_SCHEME && !document.isDirty) this.shownChanged.fire();
       }),
@@ -94,7 +97,7 @@ export class ReviewDocuments implements vscode.FileSystemProvider, vscode.Dispos
     const mtime = this.changedAt;
     const reviewed = await this.resolve(uri);
     const { file, side } = reviewed;
-    // VS Code refuses to save over a newer file of another size. Here such a save is merged, so the size stays fixed.
+    // VS Code refuses to save over a newer file of another size. Belay merges such a save, so it always reports size 0.
     if (isEditable(reviewed) || documentOf(uri)?.isDirty)
       return { type: vscode.FileType.File, ctime: 0, mtime, size: 0 };
     const size = file ? ((side === 'base' ? file.before : file.after)?.size ?? 0) : (await liveBytes(reviewed)).length;

@@ -20,8 +20,8 @@ export function findFile(files: readonly FileChange[], { path, oldPath }: FileCh
 }
 
 /**
- * The very same change in a later review; undefined once it is decided or different. An accept above a hunk gives it
- * a new id, but leaves the proposed bytes alone, so there it is known by its place in those.
+ * Finds the same hunk in a later review, or undefined if it was decided or has changed. Accepting a hunk above it
+ * changes its id but not the proposed file, so it is then matched by its position and text.
  */
 export function findAgain(files: readonly FileChange[], shown: HunkInFile): HunkInFile | undefined {
   const file = findFile(files, shown.file);
@@ -33,7 +33,10 @@ export function findAgain(files: readonly FileChange[], shown: HunkInFile): Hunk
   return hunk && { file, hunk };
 }
 
-/** What stands in a hunk's place after the user edited the proposal, which leaves base as it was. */
+/**
+ * The hunks that replace `old` after the user edited the proposal. Base is unchanged, so they are matched by base
+ * lines.
+ */
 export function hunksInPlaceOf(old: Hunk, hunks: readonly Hunk[]): Hunk[] {
   const touches = ({ oldStart, oldLines }: Hunk): boolean =>
     oldStart <= old.oldStart + old.oldLines && old.oldStart <= oldStart + oldLines;
@@ -51,7 +54,7 @@ export function hunkAfter(
   return file && hunk ? { file, hunk } : hunkBeyond(files, was.path, 1);
 }
 
-/** The nearest hunk in the files after or before a path, going round at the end. */
+/** The first hunk of the file after `path`, or the last hunk of the file before it. It wraps around at either end. */
 export function hunkBeyond(files: readonly FileChange[], path: string, direction: 1 | -1): HunkInFile | undefined {
   const ordered = direction === 1 ? inOrder(files) : inOrder(files).reverse();
   const file = ordered.find((each) => comparePaths(each.path, path) === direction) ?? ordered[0];
@@ -68,14 +71,14 @@ function comparePaths(one: string, other: string): number {
   return Number(one > other) - Number(one < other);
 }
 
-/** What a lens or a row stands for: one hunk, or without `hunk` the whole file, as the user saw it. */
+/** What a CodeLens or a tree row acts on: one hunk, or the whole file if `hunk` is absent, as the user saw it. */
 export interface DecisionTarget {
   sessionId: string;
   file: FileChange;
   hunk?: Hunk;
 }
 
-/** A hunk in one line: its first changed line that says something. */
+/** A one-line label for a hunk: its first added (or else removed) line that has a letter or a digit. */
 export function headline({ kind, text }: Hunk, { status }: FileChange): string {
   if (kind === 'file') return { added: 'New file', deleted: 'Deleted file' }[status as string] ?? 'New content';
   if (kind !== 'lines') return text.charAt(0).toUpperCase() + text.slice(1);

@@ -46,7 +46,8 @@ async function textLenses(reviewed: ReviewedFile, document: vscode.TextDocument)
     ...file.hunks.flatMap((hunk) => {
       const buttons = decisionButtons({ sessionId, file, hunk }, hunk);
       if (hunk.kind === 'lines' || hunk.kind === 'file') return lensesAt(moved(firstLine(hunk, 'proposed')), buttons);
-      // These may share the top line with another hunk's buttons, so they are kept short. The tab names a rename.
+      // A mode change or rename may share the top line with another hunk's buttons, so it gets only Accept and Reject.
+      // A rename needs no note, because the tab's title shows it.
       const note = hunk.kind === 'mode' ? [button('info', headline(hunk, file))] : [];
       return lensesAt(0, [...note, ...buttons.slice(0, 2)]);
     }),

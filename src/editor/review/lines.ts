@@ -12,7 +12,7 @@ export function lastLine(hunk: Hunk, side: Side): number {
   return firstLine(hunk, side) + Math.max((side === 'base' ? hunk.oldLines : hunk.newLines) - 1, 0);
 }
 
-/** The hunk on a line, counted from 0. One that has no lines on this side is found from the lines around its gap. */
+/** The hunk at a line, counted from 0. A hunk with no lines on this side matches the line before or after its gap. */
 export function hunkAt(hunks: readonly Hunk[], side: Side, line: number): Hunk | undefined {
   const size = (hunk: Hunk): number => (side === 'base' ? hunk.oldLines : hunk.newLines);
   const offset = (hunk: Hunk): number => line - firstLine(hunk, side);
@@ -27,7 +27,7 @@ export function hunkAt(hunks: readonly Hunk[], side: Side, line: number): Hunk |
 /** Lines are mapped again at each keystroke, so the diff must be quick. */
 const TIME_LIMIT_MS = 10;
 
-/** Gives, for a line of `before`, the line of `after` that it became. A line that is gone maps to where it was. */
+/** Returns a function that maps a line of `before` to its line in `after`. A deleted line maps to where it was. */
 export async function lineMap(
   before: string[],
   after: string[],
@@ -42,7 +42,7 @@ export async function lineMap(
   const middle: number[] = [];
   if (head + tail < before.length) {
     const { diffArrays } = await import('diff');
-    // Out of time, the lines between the first and the last difference stay where they were.
+    // If the diff times out, the lines between the first and the last difference keep their numbers.
     const parts = diffArrays(middleOf(before), middleOf(after), { timeout }) ?? [];
     let at = head;
     for (const { added, removed, count } of parts) {

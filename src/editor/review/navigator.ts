@@ -20,7 +20,9 @@ import {
 import { firstLine, hunkAt, lastLine } from './lines';
 import { editedProposals, saveUnformatted } from './unsaved';
 
-/** The change in front of the user. One that is not shown as lines has no `cursor`, and is decided as a whole. */
+/**
+ * The change that the active editor shows. One that is not shown as text has no `cursor`, and is decided as a whole.
+ */
 interface View {
   open: WatchedSession;
   path: string;
@@ -30,15 +32,18 @@ interface View {
 }
 
 /**
- * Takes the user through a review, one action at a time. A key that is pressed while an earlier action is under way
- * waits its turn, and then decides only a hunk that was already on the screen.
+ * Runs review actions one at a time. A shortcut that is pressed while an earlier action is running is queued, and may
+ * then decide only a hunk that was already on the screen.
  */
 export class ReviewNavigator {
   private last: Promise<unknown> = Promise.resolve();
   private waiting = 0;
   /** The hunks that were on the screen before the first of the queued actions. */
   private seen: HunkInFile[] = [];
-  /** Tells apart hunks that share a line, such as a rename and an edit of the first line. */
+  /**
+   * The hunk that was last navigated to. It tells apart hunks that share a line, such as a rename and a first-line
+   * edit.
+   */
   private shown?: HunkInFile;
 
   constructor(
@@ -51,7 +56,10 @@ export class ReviewNavigator {
     await openDiff(open, place.file.path, place.hunk);
   }
 
-  /** Goes to the next or previous hunk. From outside a diff, to the first or last of `fallback`. */
+  /**
+   * Goes to the next or previous hunk. If no diff is active, it goes to the first or last hunk of the session
+   * `fallback`.
+   */
   move(direction: 1 | -1, fallback: WatchedSession): Promise<void> {
     return this.enqueue(async () => {
       const view = await this.view();
@@ -72,12 +80,13 @@ export class ReviewNavigator {
       const hunks = places.flatMap((place) => (place ? [place.hunk] : []));
       if (now && wasEdited) return this.decide(open, now, now.hunks, decide);
       if (now && hunks.length === places.length) return this.decide(open, now, hunks, decide);
-      // The second click of a double click finds its hunk decided.
+      // A queued action is probably the second click of a double click, whose hunk is already decided. That is no
+      // error.
       if (!isQueued) throw changedProblem();
     });
   }
 
-  /** `uri` is that of the editor whose title button was pressed. */
+  /** Decides on the hunk at the cursor, or on the shown file. `uri` names the editor whose title button was pressed. */
   decideShown(scope: 'hunk' | 'file', decide: Decide, uri?: vscode.Uri): Promise<void> {
     const pressedAt = cursorPosition();
     return this.enqueue(async (isQueued) => {
@@ -93,11 +102,12 @@ export class ReviewNavigator {
       }
       const hunk = this.hunkAtCursor(view);
       const hunks = scope === 'file' || !cursor ? file.hunks : hunk && visibleHunks(view).includes(hunk) ? [hunk] : [];
-      // The earlier action may have shown this hunk already, and only been tidying up when the key was pressed.
+      // A queued key press is too early if the cursor has moved since. If it has not, the earlier action had already
+      // shown this hunk, and the user has seen it.
       const isEarly = isQueued && (pressedAt === undefined || pressedAt !== cursorPosition());
       if (isEarly && !hunks.every((each) => this.seen.some((place) => place.hunk.id === each.id))) return;
       if (hunks.length > 0) return this.decide(open, file, hunks, decide);
-      // Nothing is decided out of sight: this press brings the nearest hunk into view, for the next one to decide.
+      // Never decide on a hunk that is off screen. This key press reveals the nearest hunk, and the next press decides.
       await this.goOn(open, hunk ? { file, hunk } : (this.neighbour(view, 1) ?? this.neighbour(view, -1)));
     });
   }
@@ -189,7 +199,10 @@ function visibleHunks({ file, cursor }: View): Hunk[] {
   );
 }
 
-/** Either side of a diff may have the cursor, and a title button may belong to a diff that is not the active one. */
+/**
+ * The editor to act on. Either side of a diff may have the cursor, and `uri` may name a diff that is not the active
+ * one.
+ */
 function editorFor(uri: vscode.Uri | undefined): vscode.TextEditor | undefined {
   const active = vscode.window.activeTextEditor;
   const shows = ({ document }: vscode.TextEditor): boolean =>
@@ -206,7 +219,7 @@ function changedProblem(): Problem {
   );
 }
 
-/** Resolves to whether the proposal had unsaved edits. */
+/** Saves the user's unsaved edits of a proposed file. Resolves to whether there were any. */
 async function saveEdits(open: WatchedSession, path: string): Promise<boolean> {
   const document = editedProposals(open).get(path);
   if (document) await saveUnformatted([document]);

@@ -11,11 +11,11 @@ interface Pending {
   review: Review;
   /** The session's root as the workspace names it, which may be through a link. */
   root: vscode.Uri;
-  /** By the path that each file has in the user's folder. */
+  /** The pending changes by their current path in the user's folder, which for a rename is the old path. */
   byLivePath: Map<string, FileChange>;
 }
 
-/** The current session's review, for views that must answer at once. A burst of changes is read as one. */
+/** Caches the current session's review, for views that need it synchronously. Refreshes in a burst are merged. */
 export class PendingReview implements vscode.Disposable {
   now?: Pending;
   /** Why the review could not be read. */

@@ -7,19 +7,25 @@ import { addressOf } from './addresses';
 import { keepUntouchedLines, withPlainLineEnds } from './untouched-lines';
 
 interface ProposalBuffer {
-  /** The hash of the version that the text in the editor grew from. */
+  /** The hash of the proposed version on which the editor's text is based. */
   origin?: string;
-  /** A version that the editor has read. The editor discards it if the user types before it arrives. */
+  /**
+   * A version that VS Code has read but may not show, because it discards a read if the user types first. It becomes
+   * `origin` once the document's text equals it.
+   */
   offered?: { hash: string; text: string };
   saveActions: SaveActions;
 }
 
-/** Follows the editor's buffers of proposed files, so that a save holds the user's edit and nothing else. */
+/** Tracks the editor's buffers of proposed files, so that a save stores the user's edit and nothing else. */
 export class ProposalBuffers implements vscode.Disposable {
   private readonly buffers = new Map<string, ProposalBuffer>();
   private readonly subscriptions: vscode.Disposable;
 
-  /** `memory` keeps the origin of each unsaved buffer, which the editor restores after a reload without reading it. */
+  /**
+   * `memory` stores each unsaved buffer's `origin`, because after a reload VS Code restores it without reading the
+   * file.
+   */
   constructor(private readonly memory: vscode.Memento) {
     this.subscriptions = vscode.Disposable.from(
       vscode.workspace.onDidOpenTextDocument(
@@ -115,15 +121,19 @@ function originKey(uri: vscode.Uri): string {
 const WHITESPACE_ACTIONS = ['files.trimTrailingWhitespace', 'files.insertFinalNewline', 'files.trimFinalNewlines'];
 
 /**
- * Tells what the user typed in one document from what the editor's save actions then did to it. The save key skips
- * those actions, but auto save and Save All run them, and no event names the author of a change. So they are known by
- * coming last, and by reaching lines where no cursor is.
+ * Separates what the user typed in a document from what VS Code's save actions, such as format on save, did to it.
+ * Belay's save shortcut skips those actions, but auto save and Save All run them, and no event says who made a change.
+ * So a change is taken for a save action if it comes last and touches lines that have no cursor.
  */
 class SaveActions {
-  /** The text after the last change at a cursor, or to more than white space. */
+  /** The text after the last change that was at a cursor or altered more than white space. */
   private typed?: string;
-  /** The text before the latest changes, if those all rewrote more than white space away from the cursors. */
+  /**
+   * The text before the latest run of changes that altered more than white space away from the cursors, as a formatter
+   * might. Undefined if the last change was typed.
+   */
   private beforeRewrite?: string;
+  /** Why the current save happened. Set only if that save runs the save actions. */
   private ran?: vscode.TextDocumentSaveReason;
 
   /** The editor has loaded the document's text, which is nobody's edit. */
@@ -148,12 +158,14 @@ class SaveActions {
     this.typed = text;
   }
 
-  /** The editor announces only the saves that run its actions. */
+  /** VS Code fires `onWillSaveTextDocument` only for the saves that run save actions. */
   noticeWillSave(reason: vscode.TextDocumentSaveReason): void {
     this.ran = reason;
   }
 
-  /** For a save that is being written: the text to store in place of the document's, if they differ. */
+  /**
+   * Called during a save. Returns the user's text without the save actions' changes, or undefined to save it as it is.
+   */
   async takeTyped(document: vscode.TextDocument): Promise<string | undefined> {
     const { typed, ran, beforeRewrite } = this;
     const text = document.getText();

@@ -22,7 +22,7 @@ export async function saveOwnFiles(open: WatchedSession, paths: string[], action
   return true;
 }
 
-/** Saves the user's edits of the proposals that these hunks are in, and gives the hunks now at the same places. */
+/** Saves the user's edits of the proposed files with these hunks. Returns the ids of the hunks now in their place. */
 export async function saveProposals(open: WatchedSession, hunks: string[]): Promise<string[]> {
   const ids = new Set(hunks);
   const documents = editedProposals(open);
@@ -36,7 +36,8 @@ export async function saveProposals(open: WatchedSession, hunks: string[]): Prom
   const { files } = await open.review();
   for (const { file, chosen } of edited) {
     const now = files.filter(({ path }) => path === file.path);
-    // One hunk stays one place, even when it was the file's only one and the user has typed elsewhere.
+    // If all of several hunks were chosen, the whole file is meant. A single hunk means only its own lines, even if it
+    // was the file's only hunk, so that the user's edits elsewhere are not included.
     const successors =
       chosen.length > 1 && chosen.length === file.hunks.length
         ? idsOf(now)

@@ -9,8 +9,9 @@ interface Decoded {
 }
 
 /**
- * The edited file, with the original's byte order mark and its bytes for every line whose text is the same. An editor
- * gives all lines one line end, and replaces the bytes that it cannot decode.
+ * Returns the edited file with the original's byte order mark, and the original's bytes for every unchanged line.
+ * Otherwise a save would alter those lines, because an editor normalizes line endings and replaces bytes that it cannot
+ * decode.
  */
 export function keepUntouchedLines(original: Decoded, edited: Decoded): Buffer {
   const [before, after] = [byteLines(original.bytes), byteLines(edited.bytes)];
@@ -47,7 +48,10 @@ function textLines(text: string): string[] {
   return withPlainLineEnds(text).match(/[^\n]*\n|[^\n]+/g) ?? [];
 }
 
-/** Lines of raw code units. Big-endian ones are read back to front, and so written back as they were. */
+/**
+ * Splits bytes into lines without decoding them. UTF-16BE is read as UTF-16LE, so its code units are byte-swapped here,
+ * and come out right when they are written back the same way.
+ */
 function byteLines(bytes: Uint8Array): { units: string; mark: string; lines: string[] } {
   const encoding = sniffEncoding(bytes);
   const units = encoding.startsWith('utf-16') ? encoding : 'bytes';

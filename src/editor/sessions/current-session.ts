@@ -24,18 +24,21 @@ export type CurrentChange =
   | { type: 'opening'; id: string; tail: SessionEvent[]; onDelivered: () => void };
 
 interface SendOptions {
-  /** The folder for a new session. Without one, the user chooses. */
+  /** The folder for a new session. If it is absent, the user chooses. */
   root?: string;
   /** Holds the mode that the message was written in, which lasts for its turn alone. */
   task?: CommandOf<'send'>['task'];
   attached?: Attached;
-  /** Called once the log has the text. A caller that gives this keeps the text until then, so the composer need not. */
+  /**
+   * Called once the message is in the log. A caller that passes this keeps unsent text itself, so it is not returned to
+   * the composer.
+   */
   onLogged?: () => void;
 }
 
-/** A message that this window has sent, until its turn and what follows that turn have ended. */
+/** A message that this window has sent. It is tracked until its turn, and `afterTurn`, have ended. */
 interface Outgoing extends SendOptions {
-  /** Dropped once the log has it. */
+  /** Cleared once the message is in the log. */
   text?: string;
   /** Absent while the session is being created. */
   open?: WatchedSession;
@@ -44,23 +47,28 @@ interface Outgoing extends SendOptions {
   ownMode?: Mode;
 }
 
-/** What the user has picked in the composer, and no turn has put in the session's log yet. */
+/** The mode and role that the user has picked in the composer, until a turn stores them in the session's log. */
 interface Picked {
   mode?: Mode;
   role?: string;
 }
 
 const SHOWN_KEY = 'session';
-/** Reading a long log blocks the extension host, so the panel first gets this long to receive the log's last events. */
+/**
+ * How long to wait for the panel to get a long session's last events, before reading the log blocks the extension host.
+ */
 const DELIVERY_MS = 1000;
 const UNSENT_KEY = 'unsent';
 
 /** The session that this window's panel shows and its commands act on. It outlives a reload. */
 export class CurrentSession implements vscode.Disposable {
   open?: WatchedSession;
-  /** A session that was opened keeps its own model and image, until the user changes a setting other than a limit. */
+  /**
+   * Whether the editor's settings apply. A reopened session keeps its own model and image instead, until the user
+   * changes a setting other than a limit.
+   */
   private followsSettings = true;
-  /** Oldest first, and of every session: a turn goes on when the user turns to another. */
+  /** The messages of all sessions, oldest first. A turn continues when the user switches to another session. */
   private readonly outgoing = new Set<Outgoing>();
   private lastEnding?: object;
   private problem?: ProblemReport;
@@ -107,7 +115,10 @@ export class CurrentSession implements vscode.Disposable {
     throw new Problem('no_session', 'No session is open.', 'Start a task, or open a session.');
   }
 
-  /** With no id, the next message starts a new session, in the same mode. A turn that is running goes on out of sight. */
+  /**
+   * Shows another session. With no id, the next message starts a new session in the same mode. A running turn continues
+   * in the background.
+   */
   async switchTo(id: string | undefined): Promise<void> {
     await this.restore();
     const next = id === undefined ? undefined : await this.load(id);
@@ -121,8 +132,8 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   /**
-   * Resolves when the turn ends: a new one, or the running one, which the session adds the message to. A failure shows
-   * in the panel, and text that did not reach the log goes back to the composer.
+   * Sends a message, which starts a turn or joins the running one, and resolves when that turn ends. A failure shows in
+   * the panel, and text that did not reach the log goes back to the composer.
    */
   async send(text?: string, options: SendOptions = {}): Promise<void> {
     await this.restore();
@@ -152,7 +163,7 @@ export class CurrentSession implements vscode.Disposable {
     await this.open?.session.execute({ type: 'stop' });
   }
 
-  /** Hands over, once, the text of messages that could not be sent. */
+  /** Returns and clears the text of messages that could not be sent. */
   takeUnsent(): string | undefined {
     const text = this.memory.get<string>(UNSENT_KEY);
     if (text !== undefined) void this.memory.update(UNSENT_KEY, undefined);
@@ -170,7 +181,9 @@ export class CurrentSession implements vscode.Disposable {
     this.setProblem(undefined);
   }
 
-  /** The editor's limits are never stored with a session: the harness asks for them before each request. */
+  /**
+   * The settings for the next turn. They leave out the editor's limits, which the harness reads before each request.
+   */
   settings(): Settings {
     const stored = this.open?.session.settings;
     const settings = stored && !this.followsSettings ? { ...stored } : { ...stored, ...readSettings() };
@@ -237,7 +250,9 @@ export class CurrentSession implements vscode.Disposable {
     this.changed.dispose();
   }
 
-  /** The end of a long session is shown before its log is read. */
+  /**
+   * Opens a session. For a long one, the panel is first sent its last events, because reading the whole log is slow.
+   */
   private async load(id: string): Promise<WatchedSession> {
     const tail = await this.sessions.tail(id);
     if (tail.length === 0) return this.sessions.get(id);
@@ -272,7 +287,7 @@ export class CurrentSession implements vscode.Disposable {
       mode: mode === session.settings.mode ? undefined : mode,
       role: role === session.settings.agent ? undefined : role,
     });
-    // Every message of a turn resolves to the same ending.
+    // All messages of one turn resolve to the same `ending` object, so this runs `afterTurn` only once per turn.
     if (ending.outcome !== 'done' || ending === this.lastEnding) return;
     this.lastEnding = ending;
     await this.afterTurn(open).catch(reportProblem);
@@ -335,7 +350,10 @@ export class CurrentSession implements vscode.Disposable {
     this.changed.fire({ type: 'status' });
   }
 
-  /** Closes a session that is out of sight, once nothing runs in it: no message, compaction or other process's turn. */
+  /**
+   * Closes a session that is no longer shown, once it is idle: no message, compaction or other process's turn is
+   * running.
+   */
   private async release(open: WatchedSession): Promise<void> {
     if (open === this.open || this.outgoingTo(open).length > 0) return;
     const { session } = open;

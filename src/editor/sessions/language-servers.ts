@@ -2,7 +2,7 @@ import * as vscode from 'vscode';
 import type { LanguageServers, SourceLocation, SourcePosition } from '../../harness/protocol/integrations';
 import { diagnosticMessage } from '../workspace';
 
-/** No API says when a server has finished with a file that it has just been shown. */
+/** How long to wait for a newly opened file's diagnostics. No API says when a language server has finished. */
 const FIRST_DIAGNOSTICS_MS = 3000;
 
 type Located = vscode.Location | vscode.LocationLink;
@@ -56,7 +56,10 @@ function open(file: string): Thenable<vscode.TextDocument> {
   return vscode.workspace.openTextDocument(vscode.Uri.file(file));
 }
 
-/** Gives a file a tab and waits for its diagnostics. Some servers, TypeScript's among them, report only on tabs. */
+/**
+ * Opens a file in a background tab and waits for its diagnostics. Some servers, such as TypeScript's, report only on
+ * files that have a tab.
+ */
 async function awaitDiagnostics(file: string): Promise<vscode.Uri> {
   const uri = vscode.Uri.file(file);
   const isThis = (other: vscode.Uri): boolean => other.toString() === uri.toString();

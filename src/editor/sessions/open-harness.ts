@@ -11,9 +11,10 @@ import { readLimits } from '../setup/settings';
 import { reportWarning } from '../ui';
 import { languageServers } from './language-servers';
 
-/** Most of Belay's code comes with this file, so it is imported only on first use. */
+/** Creates the harness. This file pulls in most of Belay's code, so it is imported only on first use. */
 export function openHarness(assets: string, keys: KeySource): Harness {
-  // No program inside a project may be run on the host, and Docker's are looked up before a session names its folder.
+  // Belay never runs a host program from inside a project folder. Register the folders now, because Docker's programs
+  // are looked up before any session has named its folder.
   const registerFolders = (): void =>
     vscode.workspace.workspaceFolders?.forEach(({ uri }) => registerProjectFolder(uri.fsPath));
   registerFolders();

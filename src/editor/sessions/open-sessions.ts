@@ -6,7 +6,7 @@ import type { SessionSummary } from '../../harness/protocol/sessions';
 import type { Settings } from '../../harness/protocol/settings';
 import { WatchedSession } from './watched-session';
 
-/** The window's way into the store. Each session is opened once, however many panels and tabs show it. */
+/** The sessions that this window has open. Each is opened once, however many panels and tabs show it. */
 export class OpenSessions {
   private harness?: Promise<Harness>;
   private readonly byId = new Map<string, Promise<WatchedSession>>();
@@ -49,7 +49,7 @@ export class OpenSessions {
     return opening;
   }
 
-  /** The last events of a session that will take a while to open. Opening it reports what is wrong with it. */
+  /** The last events of a long session that is not open yet. Errors are ignored, because `get` reports them. */
   async tail(id: string): Promise<SessionEvent[]> {
     return this.byId.has(id) ? [] : (await this.load()).tail(id).catch(() => []);
   }
@@ -58,7 +58,7 @@ export class OpenSessions {
     return (await this.load()).list();
   }
 
-  /** A session that has to be opened for this is closed again. */
+  /** Renames a session. If it was not open, it is opened for this and closed again. */
   async rename(id: string, title: string): Promise<void> {
     const held = (await this.byId.get(id))?.session;
     const session = held ?? (await (await this.load()).open(id, process.cwd()));

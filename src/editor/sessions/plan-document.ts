@@ -20,7 +20,7 @@ export function planTabs(sessionId: string): vscode.Tab[] {
     .filter(({ input }) => input instanceof vscode.TabInputText && sessionOf(input.uri) === sessionId);
 }
 
-/** Saves what the user has typed into the plan that waits, so that what comes next is based on it. */
+/** Saves the user's unsaved edits of a plan that awaits approval, so that the next turn uses them. */
 export async function saveEditedPlan({ id, events }: Session): Promise<void> {
   // After a reload, a tab in the background may have unsaved text and no document yet.
   const unsaved = planTabs(id).find(({ isDirty }) => isDirty)?.input;
@@ -38,7 +38,7 @@ export function registerPlanDocuments(sessions: OpenSessions): vscode.Disposable
     const { session } = await sessions.get(sessionOf(uri) ?? '');
     const plan = planOf(session.events);
     if (!plan) throw vscode.FileSystemError.FileNotFound(uri);
-    // From this modification time VS Code sees that unsaved text is of an earlier plan, and offers to compare the two.
+    // This is the file's mtime. From it, VS Code sees that unsaved edits are of an older plan, and offers to compare.
     const at = session.events.findLast(({ type }) => type === 'plan_proposed' || type === 'plan_edited')?.at ?? 0;
     return { session, id: plan.id, bytes: Buffer.from(`${plan.text}\n`), at };
   }

@@ -49,18 +49,21 @@ export class WatchedSession {
     if (files.length + conflicts.length > 0 || branchSwitch) this.syncSoon();
   }
 
-  /** "Checks pass" must not outlast a change that git or another program makes, or made while the window was closed. */
+  /**
+   * Schedules a sync in case a passing verdict has gone stale. "Checks pass" must not outlast a change by git or
+   * another program, even one made while the window was closed.
+   */
   noticeOtherPrograms(): void {
     if (this.verdictTimer || this.isClosed) return;
     this.verdictTimer = setTimeout(() => {
-      // The next command meets the same failure, and reports it.
+      // A failure is ignored here, because the next command hits it too and reports it.
       void this.syncIfStale().catch(() => undefined);
     }, VERDICT_DELAY_MS);
   }
 
   /**
-   * Delays this window's automatic syncs, and makes no command wait. A sync gives new ids to the hunks below a saved
-   * edit, so it must not come between saving a file and accepting the hunks that were shown of it.
+   * Postpones this window's automatic syncs while `work` runs; commands are not blocked. A sync changes the ids of the
+   * hunks below a saved edit, so it must not come between saving a file and accepting the hunks that the user saw.
    */
   async postponingSync<Result>(work: () => Promise<Result>): Promise<Result> {
     this.postponements++;
@@ -79,7 +82,10 @@ export class WatchedSession {
     await this.session.close();
   }
 
-  /** Reads the folder before it syncs, because a sync takes the session's lock, and most file events change nothing. */
+  /**
+   * Syncs if the user's files no longer match a passing check run. It compares first, because a sync takes the
+   * session's lock, and most file events change nothing.
+   */
   private async syncIfStale(): Promise<void> {
     this.verdictTimer = undefined;
     const passes = async (readsFolder: boolean): Promise<boolean> =>
@@ -100,7 +106,7 @@ export class WatchedSession {
     try {
       await this.session.execute({ type: 'sync' });
     } catch (error) {
-      // While another process is at work in the session, the save waits for the sync that starts the next turn.
+      // If another process holds the session, the user's change is picked up by the sync at the start of the next turn.
       if (toProblem(error).code !== 'session_busy' && !this.isClosed) reportProblem(error);
     }
   }

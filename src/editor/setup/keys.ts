@@ -5,7 +5,9 @@ import { languageModels } from './language-model';
 /** API keys, one for each provider, in the editor's secret storage. */
 export class Keys implements KeySource, vscode.Disposable {
   readonly editorModels = languageModels;
-  /** A cache, because each turn asks for every provider's key, and each answer is a round trip to the window. */
+  /**
+   * Caches the API keys, because each turn asks for every provider's, and each lookup is a round trip to the window.
+   */
   private readonly known = new Map<string, string | undefined>();
   private changes = 0;
   private readonly subscription: vscode.Disposable;
@@ -13,7 +15,8 @@ export class Keys implements KeySource, vscode.Disposable {
   constructor(private readonly secrets: vscode.SecretStorage) {
     this.subscription = vscode.Disposable.from(
       secrets.onDidChange(() => this.forget()),
-      // An editor in a browser may not tell of a key that was set in another tab.
+      // Clear the cache when the window loses focus, because VS Code in a browser may not report an API key set in
+      // another tab.
       vscode.window.onDidChangeWindowState(({ focused }) => focused || this.forget()),
     );
   }

@@ -56,13 +56,13 @@ function foundItems(models: FoundModel[]): ModelItem[] {
     : [];
 }
 
-/** The user's base URL belongs to the provider of their model, and to no other. */
+/** The `belay.baseUrl` setting, but only if `provider` is that of the chosen model. It is not valid for any other. */
 function savedUrl(provider: ProviderInfo): string | undefined {
   const url = settingValue('baseUrl');
   return String(settingValue('model')).startsWith(`${provider.id}/`) && typeof url === 'string' ? url : undefined;
 }
 
-/** An id can always be typed: a list may fail, be empty, or lack the model. */
+/** Lets the user pick a listed model, or type an id, because the listing may fail, be empty or lack the model. */
 async function pickListed(provider: ProviderInfo, listing: Promise<ListedModel[]>): Promise<string | undefined> {
   const title = `Model for ${provider.label}`;
   const noList = new vscode.CancellationTokenSource();
@@ -93,7 +93,7 @@ function listedItem({ id, name, facts: { contextWindow, images } }: ListedModel)
   return { label: pickerText(id), description: pickerText(notes.filter(Boolean).join(' · ')), id };
 }
 
-/** Asks which provider the key is for, unless `providerId` says so. */
+/** Asks for an API key and saves it. It first asks for the provider, unless `providerId` names one. */
 export async function setKey(models: ModelCatalog, keys: Keys, providerId?: unknown): Promise<void> {
   const takingKeys = PROVIDERS.filter(({ keyVariable }) => keyVariable);
   const provider = takingKeys.find(({ id }) => id === providerId) ?? (await pickProvider(takingKeys, 'Set API Key'));
@@ -156,8 +156,8 @@ async function ask(options: vscode.InputBoxOptions): Promise<string | undefined>
 }
 
 /**
- * Asks for a key, and tries it at `baseUrl` if there is one. A rejected key keeps the box open; entering it again takes
- * it anyway, since a key may be allowed to chat and not to list models.
+ * Asks for an API key, and tests it by listing the models at `baseUrl`, if given. If the server rejects it, the box
+ * stays open. Entering it again saves it anyway, because an API key may be allowed to chat but not to list models.
  */
 function askForKey(
   models: ModelCatalog,

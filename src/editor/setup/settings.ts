@@ -15,8 +15,8 @@ import {
 } from '../../harness/protocol/settings';
 
 /**
- * The manifest gives every setting application scope, so VS Code takes it from the user's own settings alone. Machine
- * scope would not do: a repository's devcontainer.json can write those.
+ * Reads the editor's settings, except the limits. package.json gives them all application scope, so VS Code takes them
+ * only from the user's own settings. Machine scope would not be safe: a repository's devcontainer.json can set those.
  */
 export function readSettings(): Settings {
   const values = Object.fromEntries(
@@ -39,7 +39,7 @@ export function readLimits(): LimitSettings {
   return checked(settingsSchema.partial(), Object.fromEntries(set));
 }
 
-/** The values of those of these settings that the editor has. */
+/** The values of these settings, skipping any that is not a VS Code setting. */
 function valuesOf(names: readonly SettingName[]): [SettingName, unknown][] {
   return names.flatMap((name) => {
     const { editor }: SettingRow = SETTINGS[name];
@@ -56,7 +56,7 @@ function checked<Value>(schema: z.ZodType<Value>, values: unknown): Value {
   throw new Problem('config', `The setting belay.${name} must be ${expectedValue(name)}.`, 'Correct it in Settings.');
 }
 
-/** Both at once, so that one provider's key is never sent to the address that was meant for another. */
+/** Saves the model and its base URL together, so that one provider's API key is never sent to another's server. */
 export async function saveModel(model: string, baseUrl: string | undefined): Promise<void> {
   const configuration = vscode.workspace.getConfiguration('belay');
   await Promise.all([

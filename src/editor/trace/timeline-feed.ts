@@ -1,7 +1,7 @@
 import { searchSpans, type Span, type Timeline } from '../../harness/protocol/timeline';
 import type { TraceMessage, TraceQuestion } from '../../harness/protocol/trace-messages';
 
-/** Knows which rows the page has, so that a running session sends only those from the first that changed. */
+/** Remembers which timeline rows the page has, so that an update sends only the rows from the first changed one on. */
 export class TimelineFeed {
   private sent?: { sessionId: string; timeline: Timeline };
 

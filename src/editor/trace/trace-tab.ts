@@ -24,7 +24,10 @@ import { TimelineFeed } from './timeline-feed';
 const VIEW = 'belay.trace';
 /** A turn's events come in bursts, and each redraw folds the whole branch. */
 const REDRAW_MS = 250;
-/** A long session is redrawn less often, so that folding takes about a tenth of the extension host's time at most. */
+/**
+ * The pause between redraws is at least this many times the last redraw's duration, so that a long session takes at
+ * most about a tenth of the extension host's time.
+ */
 const REST_PER_FOLD = 10;
 /** How often a running bar grows when nothing is logged. */
 const TICK_MS = 1000;
@@ -35,7 +38,7 @@ export class TraceTab implements vscode.Disposable {
   private view: 'timeline' | 'context' = 'timeline';
   private readonly feed = new TimelineFeed();
   private tick?: NodeJS.Timeout;
-  /** The step whose context is shown. Without one, that of the next request. */
+  /** The step whose context is shown. If it is absent, the next request's context is shown. */
   private step?: number;
   private timer?: NodeJS.Timeout;
   private draws = 0;
@@ -77,7 +80,7 @@ export class TraceTab implements vscode.Disposable {
     this.view = view;
     this.step = typeof step === 'number' ? step : this.lastStep();
     if (!this.tab) {
-      // An edit of a summary is in no log yet, and must outlast a look at another tab.
+      // Keep the page alive while hidden, or an unsaved edit of a summary would be lost when the user switches tabs.
       const options = { retainContextWhenHidden: true, enableFindWidget: true };
       return this.adopt(vscode.window.createWebviewPanel(VIEW, 'Trace', vscode.ViewColumn.Active, options));
     }
@@ -204,7 +207,7 @@ function rowOf({ step, content, usage }: EventOf<'reply'>): StepRow {
 
 const SCHEME = 'belay-trace';
 
-/** Read-only documents of what the model was sent. Each address says all that is needed to make it again. */
+/** Read-only documents of what the model was sent. A document's URI holds all that is needed to rebuild its text. */
 class TraceDocuments implements vscode.TextDocumentContentProvider, vscode.Disposable {
   private readonly registration = vscode.workspace.registerTextDocumentContentProvider(SCHEME, this);
 
@@ -215,7 +218,9 @@ class TraceDocuments implements vscode.TextDocumentContentProvider, vscode.Dispo
     return openDocument(name, { session: id, request: String(request), ...(formatted && { formatted: '1' }) });
   }
 
-  /** After a rewind the same step holds other text, so the address also names the branch's newest event. */
+  /**
+   * After a rewind a step has different text, so the URI includes the newest event's id to get past VS Code's cache.
+   */
   openPart({ id, events }: Session, step: number, key: string): Promise<void> {
     return openDocument(`Part of step ${step}.txt`, {
       session: id,
@@ -256,7 +261,7 @@ async function exportTrace(current: CurrentSession, sessions: OpenSessions, id: 
   if (!session) throw new Problem('no_session', 'There is no session to export.', 'Start a task or open a session.');
   const target = await vscode.window.showSaveDialog({
     title: 'Export Trace',
-    // Not in the project, where the next sync would hand it to the agent.
+    // Default to the home folder. In the project, the next sync would copy the file to the agent.
     defaultUri: vscode.Uri.file(join(homedir(), `belay-trace-${session.id}.html`)),
     filters: { HTML: ['html'] },
   });

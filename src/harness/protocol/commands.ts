@@ -7,13 +7,13 @@ import { checkCommandsSchema, settingsSchema } from './settings';
 
 const MAX_FOCUS_CHARACTERS = 2000;
 
-/** The hunks with these ids, plus all in these files or folders. With neither list, everything. */
+/** Selects the hunks with these ids, plus every hunk under these paths. With neither list, it selects all hunks. */
 const selection = { hunks: z.array(z.string()).optional(), paths: z.array(z.string()).optional() };
 
-/** Without `allowInvalidJson`, a decision on part of a change that breaks a valid JSON file is refused. */
+/** Accepting or rejecting only some hunks is refused if that breaks a valid JSON file, unless `allowInvalidJson`. */
 const decision = { ...selection, allowInvalidJson: z.boolean().optional() };
 
-/** Where to go on from: after a step and its results, or just before the `user_message` event with this id. */
+/** Where a rewind or fork goes back to: after a step and its results, or before the `user_message` with this id. */
 export const historyTargetSchema = z.union([
   z.strictObject({ step: z.number().int().min(0) }),
   z.strictObject({ beforeMessage: z.number() }),
@@ -29,11 +29,11 @@ export const commandSchema = z.discriminatedUnion('type', [
     text: z.string().optional(),
     ...attachedSchema.shape,
     settings: settingsSchema.optional(),
-    /** For this turn alone, agrees to all that the project's files ask for. */
+    /** Consents, for this turn only, to everything that the project's config asks for. */
     trustProject: z.boolean().optional(),
     /**
-     * For this turn alone: the session's own mode returns when it ends. Without text or a mode here, a turn in Ask or
-     * Plan that did not finish goes on in that mode.
+     * Overrides the mode, or turns the tools off, for this turn only. If the last turn was in Ask or Plan and did not
+     * finish, a `send` with no text and no `mode` here continues in that mode.
      */
     task: z.object({ mode: settingsSchema.shape.mode, tools: z.boolean().optional() }).optional(),
   }),
@@ -47,9 +47,12 @@ export const commandSchema = z.discriminatedUnion('type', [
     request: z.number(),
     answer: z.string().max(MAX_ANSWER_CHARACTERS).optional(),
   }),
-  /** Between turns, has the judge review the pending changes. `stop` cancels it. */
+  /** Has a model (the judge) review the pending changes. It runs only between turns, and `stop` cancels it. */
   z.object({ type: z.literal('judge'), settings: settingsSchema.optional() }),
-  /** Between turns, drafts a rule from the correction with this event id, or the newest one. `stop` cancels it. */
+  /**
+   * Drafts a rule from a correction: the user's rejection or edit with the event id `correction`, by default the
+   * newest. It runs only between turns, and `stop` cancels it.
+   */
   z.object({
     type: z.literal('remember'),
     correction: z.number().optional(),
@@ -58,29 +61,35 @@ export const commandSchema = z.discriminatedUnion('type', [
     settings: settingsSchema.optional(),
     trustProject: z.boolean().optional(),
   }),
-  /** Adds the room that the last turn's ending offered. A `send` then goes on. */
+  /** Raises the limit that ended the last turn, by the `extension` in that turn's problem. A `send` then continues. */
   z.object({ type: z.literal('extend_limit') }),
   z.object({ type: z.literal('rename'), title: z.string() }),
-  /** Ends the running turn and any check, or with `checksOnly` just the checks outside a turn, and then resolves. */
+  /**
+   * Stops the running turn and any checks, and resolves once they have ended. `checksOnly` stops only the checks that
+   * run outside a turn.
+   */
   z.object({ type: z.literal('stop'), checksOnly: z.boolean().optional() }),
-  /** A flagged file is accepted only by its own path or its hunks' ids, and never when `bulk` is set. */
+  /**
+   * Writes the selected hunks to the user's files. A flagged file is accepted only if its own path or its hunks' ids
+   * are given, and never when `bulk` is set.
+   */
   z.object({
     type: z.literal('accept'),
     ...decision,
     bulk: z.boolean().optional(),
-    /** The tree of a `checked` event. Unless the accept would make the user's files just that, it is refused. */
+    /** The tree of a `checked` event. The accept is refused unless the user's files would then be exactly this tree. */
     tree: hashSchema.optional(),
   }),
   z.object({ type: z.literal('reject'), ...decision, reason: z.string().optional() }),
   /**
-   * Accepts a finished turn's work with nobody looking, if just what that writes passes the checks, which it runs if
-   * need be. Flagged files stay pending, as do those in `except`. With `dryRun` it stops short of writing.
+   * Accepts a finished turn's changes without review, if exactly the files that would result pass the checks. It runs
+   * the checks if needed. Flagged files and the paths in `except` stay pending. `dryRun` writes nothing.
    */
   z.object({
     type: z.literal('auto_accept'),
     except: z.array(z.string()).optional(),
     dryRun: z.boolean().optional(),
-    /** The user has asked for the work of a turn that did not end as done. */
+    /** Allows the accept even if the last turn did not end as `done`. Set it only when the user has asked for that. */
     unfinished: z.boolean().optional(),
     trustProject: z.boolean().optional(),
   }),
@@ -92,8 +101,9 @@ export const commandSchema = z.discriminatedUnion('type', [
     trustProject: z.boolean().optional(),
   }),
   /**
-   * Undoes a decision, whose hunks are then pending again: by default the newest accept, or with `rejection` the newest
-   * rejection or dropped conflict. `accept` is the event id of an accept, and `decision` that of any decision.
+   * Undoes a decision, so that its hunks are pending again. By default that is the newest accept; with `rejection`, the
+   * newest rejection or dropped conflict. `accept` names an accept by its event id, and `decision` names a decision of
+   * any kind.
    */
   z.object({
     type: z.literal('undo'),
@@ -107,9 +117,12 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('sync'), followBranch: z.boolean().optional() }),
   /** Saves the user's edit of the proposed file whose hash was `from`, merging in what the agent changed since. */
   z.object({ type: z.literal('edit_proposal'), path: z.string(), from: hashSchema, bytes: z.instanceof(Uint8Array) }),
-  /** `take` makes the displaced change a pending hunk again; `redo` asks the model to make it anew. */
+  /**
+   * Settles a conflict. `take` makes the agent's change a pending hunk again, `drop` discards it, and `redo` asks the
+   * model to make it again.
+   */
   z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
-  /** Stops a running turn, takes the conversation and the proposal back, and syncs. Accepted work stays. */
+  /** Stops a running turn, returns the conversation and the proposal to `to`, and syncs. Accepted changes stay. */
   z.object({ type: z.literal('rewind'), to: historyTargetSchema }),
   /** Replaces the steps so far with a summary. It runs as a turn of its own, after the one that is running. */
   z.object({
@@ -117,9 +130,14 @@ export const commandSchema = z.discriminatedUnion('type', [
     focus: z.string().max(MAX_FOCUS_CHARACTERS).optional(),
     settings: settingsSchema.optional(),
   }),
-  /** `item` is an event's id. A pinned item is never masked or compacted, and comes back if it was. `false` unpins. */
+  /**
+   * Keeps a context item, named by its event id, from being masked or compacted, and restores it if it already was.
+   * `pinned: false` unpins it.
+   */
   z.object({ type: z.literal('pin'), item: z.number(), pinned: z.boolean().optional() }),
-  /** Takes an item out of the context. A reply takes its results along; a result leaves a line that says so. */
+  /**
+   * Removes an item from the context. A reply's tool results go with it. A dropped result leaves a placeholder line.
+   */
   z.object({ type: z.literal('drop'), item: z.number() }),
   /** `item` is the id of a `compacted` event, and `text` replaces its `summary`. */
   z.object({ type: z.literal('edit_summary'), item: z.number(), text: z.string() }),
@@ -137,12 +155,12 @@ export type Selection = Pick<CommandOf<'accept'>, 'hunks' | 'paths' | 'bulk' | '
 export interface Decision {
   hunks: number;
   paths: string[];
-  /** Selected but still pending: flagged files in a bulk accept, and files with conflicted hunks. */
+  /** Files that were selected but are still pending, each with the reason. */
   held: { path: string; why: 'flagged' | 'conflicted' | 'unsaved' | 'undone'; reason: string }[];
   warnings: string[];
-  /** Set if an accept wrote something. `undo` takes this id. */
+  /** Set if an accept wrote something. Pass it to `undo` as its `accept`. */
   acceptId?: number;
-  /** Set if a rejection dropped something. `undo` takes this id as its `decision`. */
+  /** Set if a rejection dropped something. Pass it to `undo` as its `decision`. */
   rejectionId?: number;
 }
 
@@ -150,7 +168,7 @@ export interface Decision {
 export type TurnResult = BodyOf<'turn_ended'> & {
   /** The text of the model's last reply. */
   text: string;
-  /** The JSON that fits `outputSchema`, if the turn ended in that. */
+  /** The model's JSON answer, if `outputSchema` is set and the last reply fits it. */
   answer?: string;
   /** Why the model's last reply ended. */
   stop?: StopReason;
@@ -160,7 +178,10 @@ export type TurnResult = BodyOf<'turn_ended'> & {
   planId?: number;
 };
 
-/** A command that cannot be carried out rejects with a Problem. A turn that fails once started resolves. */
+/**
+ * What each command resolves to. A command that cannot be carried out rejects with a Problem. A turn that starts and
+ * then fails resolves, with the outcome `failed`.
+ */
 export interface CommandResults {
   send: BodyOf<'turn_ended'>;
   edit_plan: undefined;
@@ -174,13 +195,13 @@ export interface CommandResults {
   accept: Decision;
   auto_accept: Decision;
   reject: Decision;
-  /** `isStale`: the user's files or the pending changes moved on while the checks ran. */
+  /** `isStale` means that the user's files or the pending changes changed while the checks ran. */
   check: EventOf<'checked'> & { isStale: boolean };
   undo: Decision;
   undo_memory: undefined;
   sync: { changed: number; conflicts: number; paused: boolean };
   edit_proposal: undefined;
-  /** `undo` takes the id as its `decision`. */
+  /** Pass `decisionId` to `undo` as its `decision`. */
   resolve_conflict: { decisionId: number };
   rewind: { step: number; notRestored: string[] };
   compact: BodyOf<'turn_ended'>;

@@ -3,7 +3,7 @@ import { Problem } from '../../base/problem';
 
 export const hashSchema = z.string().regex(/^[0-9a-f]{64}$/);
 
-/** Fields that only the provider which sent a block understands. They go back to it unchanged, and to no other. */
+/** Provider-specific fields of a block. They are sent back unchanged to the same provider, and never to another. */
 const native = z.record(z.string(), z.unknown()).optional();
 
 const textBlock = z.object({ type: z.literal('text'), text: z.string(), native });
@@ -18,9 +18,9 @@ const toolCallBlock = z.object({
   native,
 });
 
-/** What a user or a tool can say. */
+/** A block of a user's message or of a tool result. */
 export const inputBlockSchema = z.discriminatedUnion('type', [textBlock, imageBlock]);
-/** What a model can say. */
+/** A block of a model's reply. */
 export const replyBlockSchema = z.discriminatedUnion('type', [textBlock, reasoningBlock, toolCallBlock]);
 
 export const toolSpecSchema = z.object({
@@ -50,12 +50,13 @@ export type ToolSpec = z.infer<typeof toolSpecSchema>;
 export type Usage = z.infer<typeof usageSchema>;
 export type StopReason = z.infer<typeof stopReasonSchema>;
 
+/** Whether a reply was cut off before it made any tool call, so that the next reply continues its text. */
 export function isCutInText({ content, stop }: { content: readonly ReplyBlock[]; stop: StopReason }): boolean {
   const isCut = stop === 'length' || stop === 'context_full' || stop === 'interrupted' || stop === 'pause';
   return isCut && content.every(({ type }) => type !== 'tool_call');
 }
 
-/** All the words of a reply, with those of the cut replies that it continues. */
+/** A reply's whole text, including that of the cut-off replies that it continues. */
 export function replyText(reply: { content: readonly ReplyBlock[]; continues?: string } | undefined): string {
   return (reply?.continues ?? '') + textOf(reply?.content ?? []);
 }

@@ -24,7 +24,7 @@ export interface Cost {
   rows: (Pick<Spend, 'model' | 'purpose'> & CostTotal)[];
 }
 
-/** Folds the events of every branch, because a rewind refunds nothing. A fork starts again from zero. */
+/** Adds up the `spend` events of every branch, because a rewind refunds nothing. A fork starts again from zero. */
 export const costFold = {
   initial: (): Cost => ({ total: noCost(), rows: [] }),
   apply(cost: Cost, event: SessionEvent): void {
@@ -48,7 +48,7 @@ export function addSpend(cost: Cost, { model, purpose, usage, usd }: Spend): voi
   }
 }
 
-/** Drops the noise of binary fractions, far below the price of one token. */
+/** Rounds away floating-point error, at a precision far finer than the price of one token. */
 export function exactUsd(usd: number): number {
   return Math.round(usd * 1e10) / 1e10;
 }
@@ -71,20 +71,20 @@ function noCost(): CostTotal {
   return { requests: 0, ...tokens, usd: 0, unpricedRequests: 0, estimatedRequests: 0 };
 }
 
-/** What a model was asked for. */
+/** Why a request was sent to a model. */
 export const purposeSchema = z.enum(['main', 'plan', 'summary', 'subagent', 'judge', 'search', 'rule']);
 
-/** What one attempt at a reply used. `usd` is at the price of that moment, and absent when the model has none. */
+/** The tokens and cost of one request. `usd` uses the price at that time, and is absent if the model has no price. */
 export const spendSchema = z.object({
   model: z.string(),
   purpose: purposeSchema,
   usage: usageSchema,
   usd: z.number().optional(),
-  /** Why no reply came of it. Its usage is then an estimate. */
+  /** Why the request got no complete reply. `usage` is then an estimate. */
   unfinished: z.enum(['failed', 'stopped', 'killed']).optional(),
   /** The model's context window, for a step of the conversation, when it is known. */
   window: z.number().optional(),
-  /** Identifies the prompt that `usage` counts, so that the next one can be sized closely. */
+  /** Identifies the prompt that `usage` counts, so that the next prompt's size can be estimated from this count. */
   prompt: z.object({ length: z.number(), hash: z.string() }).optional(),
 });
 
@@ -94,7 +94,7 @@ export type Spend = z.infer<typeof spendSchema>;
 export const SCOPES = ['turn', 'session', 'day'] as const;
 export const MEASURES = ['steps', 'tokens', 'seconds', 'usd'] as const;
 
-/** More room for one limit, in the unit of its measure. */
+/** An increase of one limit. `by` is in the unit of `measure`. */
 export const extensionSchema = z.object({ scope: z.enum(SCOPES), measure: z.enum(MEASURES), by: z.number() });
 
 export type Scope = (typeof SCOPES)[number];
@@ -109,9 +109,12 @@ export function formatAmount(amount: number, measure: Measure): string {
 }
 
 export const gaugesSchema = z.object({
-  /** The tokens of the last step, less what has been taken out since. `window` is absent when nobody knows it. */
+  /**
+   * How full the context is. `used` is the last step's tokens, less what has been removed since. `window` is absent if
+   * the model's context window is unknown.
+   */
   context: z.object({ used: z.number(), window: z.number().optional() }).optional(),
-  /** The limit of money or tokens that is nearest. */
+  /** The cost or token limit that is closest to being reached. */
   budget: z
     .object({ scope: z.enum(SCOPES), measure: z.enum(MEASURES), used: z.number(), limit: z.number() })
     .optional(),

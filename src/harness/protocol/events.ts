@@ -23,11 +23,14 @@ export const problemSchema = z.object({
   code: z.string(),
   message: z.string(),
   nextStep: z.string(),
-  /** At a limit: the room that `extend_limit` would add. */
+  /** Set when a limit was reached: how much `extend_limit` would raise it by. */
   extension: extensionSchema.optional(),
 });
 
-/** Stays far below the largest safe integer, so that counting can go on from a number in a damaged line. */
+/**
+ * A counter. Its maximum is far below the largest safe integer, so that even a number from a damaged log line can
+ * safely be incremented.
+ */
 const count = z
   .int()
   .min(0)
@@ -36,7 +39,11 @@ const count = z
 /** A list that may be long: its length, and its first few paths. */
 const pathSummary = z.object({ count: z.number(), paths: z.array(z.string()) });
 
-/** For a pair of file versions, keyed `before:after`: the hunks left after a decision, where a new diff would differ. */
+/**
+ * Keeps a file's remaining hunks as they were after a decision on its other hunks, where a fresh diff would split the
+ * change differently. The key names the two file versions, as `before:after`. Each hunk is
+ * `[oldAt, oldCount, newAt, newCount]`.
+ */
 const layouts = z.record(z.string(), z.array(z.tuple([z.number(), z.number(), z.number(), z.number()]))).optional();
 
 /** A change to one file in the user's folder, and the change to base that goes with it. */
@@ -44,7 +51,7 @@ const fileWrite = z.object({
   path: z.string(),
   live: z.object({ before: versionSchema, after: versionSchema }),
   base: z.object({ before: versionSchema, after: versionSchema }),
-  /** The permission bits to give a file that does not exist yet: those it had before a rename or a deletion. */
+  /** The permission bits for a file that the write creates: those that it had before it was renamed or deleted. */
   permissions: z.number().optional(),
 });
 
@@ -66,7 +73,7 @@ const conversationEvents = [
   event('note', {
     source: z.string(),
     text: z.string(),
-    /** The version of an instruction that the text gives, or with a null `hash` withdraws. */
+    /** Set if the note delivers an instruction: its origin and version. A null `hash` means that it is withdrawn. */
     instruction: z.object({ origin: z.string(), hash: hashSchema.nullable() }).optional(),
     endedJobs: z.array(z.string()).optional(),
   }),
@@ -74,7 +81,10 @@ const conversationEvents = [
   event('notice', {
     level: z.enum(['info', 'warning']),
     text: z.string(),
-    /** The image that the text announces. It holds for as long as the project's files give the same `basis`. */
+    /**
+     * The container image that the notice announces. `basis` stands for the project settings that chose it, and the
+     * session keeps the image while those stay the same.
+     */
     image: z.object({ name: z.string(), basis: z.string(), buildContext: z.string().optional() }).optional(),
     /** The hook whose run the text reports. */
     hook: hookRunSchema.optional(),
@@ -84,11 +94,14 @@ const conversationEvents = [
     reason: z.string(),
     model: z.string(),
     system: z.string(),
-    /** What `system` is made of, in order, with a blank line between each two. */
+    /** The parts of `system`, in order. A blank line separates them. */
     parts: z.array(z.object({ origin: z.string(), length: z.number() })).optional(),
     tools: z.array(toolSpecSchema),
   }),
-  /** The body is that of request `from`, by default the one before, with all but `keepStart` and `keepEnd` characters replaced. */
+  /**
+   * A request's body, stored as a difference from request number `from` (by default the previous one): the first
+   * `keepStart` characters of that body, then `insert`, then its last `keepEnd` characters.
+   */
   event('request', {
     number: count,
     /** Set for a side request, which is no part of the conversation. */
@@ -98,32 +111,32 @@ const conversationEvents = [
     insert: z.string(),
     keepEnd: count,
   }),
-  /** With `model`, the next attempt goes to that fallback. */
+  /** A request failed and will be sent again. If `model` is set, it goes to that fallback model. */
   event('retry', { attempt: z.number(), delayMs: z.number(), reason: z.string(), model: z.string().optional() }),
   event('reply', {
     step: z.number(),
     model: z.string(),
     content: z.array(replyBlockSchema),
-    /** The text of the cut replies that this one continues. The whole is that, and then this reply's own. */
+    /** The text of the cut-off replies that this one continues. The full text is `continues`, then `content`. */
     continues: z.string().optional(),
     stop: stopReasonSchema,
     usage: usageSchema.optional(),
     durationMs: z.number(),
   }),
-  /** `hold` names its reservation in the day's ledger. */
+  /** `hold` is the id of the budget that was reserved for this request in the day's spending ledger. */
   event('spend', { ...spendSchema.shape, hold: z.string().optional() }),
   event('limit_extended', extensionSchema.shape),
-  /** The whole task list. `removed` names open items of the list before that are no longer on it. */
+  /** The whole task list. `removed` names the unfinished items of the previous list that this one leaves out. */
   event('tasks', { items: z.array(todoItemSchema), removed: z.array(z.string()).optional() }),
   event('plan_proposed', { text: z.string() }),
-  /** `plan` is the id of the event above. */
+  /** `plan` is the id of the `plan_proposed` event. */
   event('plan_edited', { plan: z.number(), text: z.string() }),
   event('plan_approved', { plan: z.number() }),
   event('question_asked', agentQuestionSchema.shape),
-  /** `request` is the id of the event above. With no `answer`, it was declined or withdrawn. */
+  /** `request` is the id of the `question_asked` event. With no `answer`, the question was declined or withdrawn. */
   event('question_closed', { request: z.number(), answer: z.string().optional() }),
   event('judged', judgementSchema.shape),
-  /** The last reply, which fits the output schema, on one line. */
+  /** The model's last reply as one line of JSON, once it fits the output schema. */
   event('answered', { json: z.string() }),
   event('memory_changed', memoryChangeSchema.shape),
   /** The subagent's own events are in a log of its own. */
@@ -142,9 +155,9 @@ const conversationEvents = [
     callId: z.string(),
     status: z.enum(['ok', 'error', 'interrupted', 'not_run']),
     content: z.array(inputBlockSchema),
-    /** The content is part of something longer, and says so. */
+    /** The output was cut, and `content` tells the model so. */
     truncated: z.boolean().optional(),
-    /** The background job that the call began, and those whose end the content reports. */
+    /** `startedJob` is the background job that the call started. `endedJobs` are the jobs whose end it reports. */
     startedJob: z.string().optional(),
     endedJobs: z.array(z.string()).optional(),
     durationMs: z.number(),
@@ -156,14 +169,14 @@ const conversationEvents = [
   }),
 ] as const;
 
-/** Estimates of the whole prompt. */
+/** The estimated size of the whole prompt, before and after the change. */
 const shrinkage = { tokensBefore: z.number(), tokensAfter: z.number() };
 
 /** Changes to what the model sees. An item is named by the id of its event. */
 const contextEvents = [
-  /** A line stands in for each of these outputs, after `keepBytes` from its two ends. */
+  /** Replaces each of these outputs with a placeholder line. With `keepBytes`, its start and end are kept too. */
   event('masked', { items: z.array(z.number()), keepBytes: z.number().optional(), ...shrinkage }),
-  /** The model's `summary`, and `kept`, which is copied word for word, stand in for the items. */
+  /** Replaces the items with the model's `summary` and with `kept`, which is text copied from them word for word. */
   event('compacted', {
     reason: z.enum(['full', 'overflow', 'asked']),
     focus: z.string().optional(),
@@ -177,7 +190,10 @@ const contextEvents = [
   event('dropped', { item: z.number() }),
 ] as const;
 
-/** `base`, `proposed` and `mirror` (what the sandbox is known to hold) are tree hashes; each event names those it moves. */
+/**
+ * Changes to files. `base`, `proposed` and `mirror` (what the sandbox is known to hold) are tree hashes. Each event has
+ * the new hash of every tree that it changes.
+ */
 const workspaceEvents = [
   event('synced', {
     base: hashSchema,
@@ -203,7 +219,10 @@ const workspaceEvents = [
     undelivered: z.array(skippedSchema).optional(),
     moved: z.array(movedSchema).optional(),
   }),
-  /** The intent to change the user's files. One of the next two events completes it, after a crash too. */
+  /**
+   * Logged before the user's files are written. An `accepted` or `accept_undone` event completes it, even after a
+   * crash, and has this event's id as its `intent`.
+   */
   event('write_started', { writes: z.array(fileWrite), hunks: z.number(), undoes: z.number().optional(), layouts }),
   event('accepted', { intent: z.number(), base: hashSchema, hunks: z.number(), paths: z.array(z.string()) }),
   event('accept_undone', {
@@ -226,23 +245,26 @@ const workspaceEvents = [
     proposed: hashSchema,
     conflicts: z.array(conflictSchema),
     forkOf: z.string().optional(),
-    /** What went with the message that was taken back, for the one that replaces it. */
+    /** The attachments of the message that was rewound, so that the message which replaces it can reuse them. */
     attached: z.object({ images: z.array(hashSchema), attachments: z.array(attachmentSchema) }).optional(),
   }),
   event('proposal_edited', { proposed: hashSchema, path: z.string() }),
-  /** A rule's file joins the proposal. */
+  /** A drafted rule was added to the proposal, as a file. */
   event('rule_drafted', { proposed: hashSchema, ...draftedRuleSchema.shape }),
   event('conflict_resolved', {
     conflictId: z.string(),
     path: z.string(),
     choice: z.enum(['take', 'drop', 'redo']),
     proposed: hashSchema,
-    /** Later changes of the agent's that the taken one displaced. */
+    /** New conflicts: the agent's later changes that overlap the change which was taken. */
     conflicts: z.array(conflictSchema).optional(),
-    /** When one rejection dropped this conflict along with more: the id of that rejection's first event. */
+    /** Set if this conflict was dropped as part of a larger rejection: the id of that rejection's first event. */
     partOf: z.number().optional(),
   }),
-  /** The undo of the decision whose event is `undoes`. An accept's has one only if the proposal had lost its changes. */
+  /**
+   * Undoes the decision with the event id `undoes`. Undoing an accept logs this only if the accepted changes were no
+   * longer in the proposal.
+   */
   event('proposal_restored', {
     undoes: z.number(),
     kind: z.enum(['accept', 'reject', 'take', 'drop', 'redo']),
@@ -256,15 +278,15 @@ const workspaceEvents = [
 
 const sandboxEvents = [
   /**
-   * `build` is the part of setup that reads source files, run again. For `packages`, the command is the list of their
-   * names. `hash` stands for all that decides the result.
+   * The kind `build` reruns the part of setup that reads source files. For `packages`, `command` lists the package
+   * names. `hash` covers every input that decides the result.
    */
   event('setup_started', {
     kind: z.enum(['dependencies', 'build', 'packages']),
     command: z.string(),
     hash: hashSchema,
   }),
-  /** `started` is the id of the event above. Of long output, the start and the end are kept. */
+  /** `started` is the id of the `setup_started` event. Long `output` is cut in the middle. */
   event('setup_ended', {
     started: z.number(),
     outcome: z.enum(['ok', 'cached', 'failed', 'timed_out', 'stopped']),
@@ -272,28 +294,34 @@ const sandboxEvents = [
     durationMs: z.number(),
     output: z.string(),
   }),
-  /** Included files that were written into the copy, or with a null `stamp` deleted. Their content is not stored. */
+  /**
+   * Withheld or ignored files that the user included were written to the sandbox, or deleted from it if `stamp` is
+   * null. Their content is not stored.
+   */
   event('included', { files: z.array(z.object({ path: z.string(), stamp: z.string().nullable() })) }),
   event('consent_requested', consentQuestionSchema.shape),
-  /** `request` is the id of the question's event. `unattended`: there was nobody to ask. */
+  /** `request` is the id of the `consent_requested` event. `unattended` means that there was nobody to ask. */
   event('consent_answered', {
     request: z.number(),
     choice: choiceSchema,
     by: z.enum(['user', 'unattended', 'withdrawn']),
   }),
-  /** A connection from the sandbox, once it is over. `private`: its name led to an address that is not allowed. */
+  /**
+   * A network connection from the sandbox, logged when it closes. The verdict `private` means that the host name
+   * resolved to an address that is not allowed.
+   */
   event('connection', {
     host: z.string(),
     port: z.number(),
     verdict: z.enum(['allowed', 'forwarded', 'denied', 'private', 'failed']),
     sent: z.number(),
     received: z.number(),
-    /** It has been open for a while. Another event follows when it closes. */
+    /** Set for a long-lived connection that is still open. Another event follows when it closes. */
     open: z.boolean().optional(),
-    /** In a flood, this many connections share the event. */
+    /** Set when many connections come at once: how many of them this one event stands for. */
     count: z.number().optional(),
   }),
-  /** Only in stored logs: until the next `copy_updated`, the agent's sandbox held files for a check. */
+  /** No longer written. In older logs, the agent's sandbox was used for checks from here to the next `copy_updated`. */
   event('trial_started', {}),
   event('checked', checkRunSchema.shape),
   event('preview_opened', { port: z.number(), hostPort: z.number() }),
@@ -326,10 +354,10 @@ export type PathSummary = z.infer<typeof pathSummary>;
 export type FileWrite = z.infer<typeof fileWrite>;
 export type Layouts = NonNullable<z.infer<typeof layouts>>;
 
-/** The code of the problem with which a turn is closed after its process died. */
+/** The problem code of a `turn_ended` event that was logged later, because the turn's process died. */
 export const INTERRUPTED = 'interrupted';
 
-/** Whether a request is a step of the conversation, and so carries all that was said before it. */
+/** Whether an event is a request for a step of the conversation, as opposed to a side request such as a summary. */
 export function isMainRequest(event: EventBody): boolean {
   return event.type === 'request' && event.purpose === undefined;
 }
@@ -352,5 +380,5 @@ export type SessionUpdate =
   | { type: 'progress'; progress: Progress | null }
   /** All ports that now listen in the sandbox. */
   | { type: 'ports'; ports: number[] }
-  /** `review()` would now give another answer. */
+  /** The pending changes are different now, so call `review()` again. */
   | { type: 'review_changed' };

@@ -11,20 +11,20 @@ const partSchema = z.object({
   kind: partKindSchema,
   /** Where it comes from, in a few words. */
   origin: z.string(),
-  /** The id of the event that `pin` and `drop` name it by. */
+  /** The event id to pass to `pin` or `drop` for this part. */
   event: z.number().optional(),
   text: z.string(),
-  /** An estimate from its size. The parts of a request that the server counted add up to that count. */
+  /** Estimated from the part's size. If the server counted the request, the parts add up to that count. */
   tokens: z.number(),
-  /** Its share of the request's cost, at the rate of its place in or after the cached prefix. */
+  /** The part's share of the request's cost. Tokens within the cached prefix are priced at the cache's rate. */
   usd: z.number().optional(),
-  /** It stands in for something that was taken out. */
+  /** `text` is a placeholder for content that was removed from the context. */
   standsIn: z.boolean().optional(),
-  /** How it stands for the session's next request, which may differ from how it stood at this step. */
+  /** The part's state for the session's next request, which may differ from its state at the inspected step. */
   standing: z.enum(['pinned', 'dropped', 'masked', 'compacted']).optional(),
   /** The text that `edit_summary` would replace. */
   summary: z.string().optional(),
-  /** `text` is from before that edit. */
+  /** The user has edited the summary since this step, so `text` is the older version. */
   editedSince: z.boolean().optional(),
   actions: z.array(partActionSchema),
 });
@@ -33,9 +33,9 @@ const partSchema = z.object({
 const removalSchema = z.object({
   event: z.number(),
   how: z.enum(['masked', 'compacted', 'dropped']),
-  /** The first step whose request was without it. */
+  /** The first step whose request no longer had these parts. */
   step: z.number(),
-  /** `standIn` is what the model reads in this part's place. A compaction has the one `summary` for all. */
+  /** `standIn` is the placeholder that the model reads instead of a part. A compaction has one `summary` instead. */
   parts: z.array(partSchema.extend({ standIn: z.string().optional() })),
   summary: z.string().optional(),
 });
@@ -51,13 +51,13 @@ export const inspectionSchema = z.object({
   step: z.number(),
   /** The number that `requestBody` takes. */
   request: z.number().optional(),
-  /** In a preview: a request that was sent and has no reply. */
+  /** Only in a preview: the number of the last request, if it was sent and got no reply. */
   unanswered: z.number().optional(),
   model: z.string(),
   usage: usageSchema.optional(),
-  /** The sum of the parts. */
+  /** The sum of the parts' tokens. */
   tokens: z.number(),
-  /** Whether that sum is the server's own count. */
+  /** Whether `tokens` is the server's own count, and not an estimate. */
   counted: z.boolean(),
   usd: z.number().optional(),
   outputUsd: z.number().optional(),

@@ -4,7 +4,10 @@ import * as z from 'zod';
 
 export const hookMomentSchema = z.enum(['sessionStart', 'beforeTool', 'afterTool', 'beforeStop']);
 
-/** A hook that ran. Of its input, a call's arguments and output are left out, as the call's own events hold them. */
+/**
+ * A hook that ran, with its input. A tool call's arguments and output are left out, as the call's own events hold them.
+ * `blocks` is how many times a `beforeStop` hook had already kept the agent from finishing.
+ */
 export const hookRunSchema = z.object({
   on: hookMomentSchema,
   command: z.string(),
@@ -62,9 +65,9 @@ export interface SourceLocation extends SourcePosition {
 
 /** What an editor knows of the user's files. It filters nothing: the harness decides what the model may see. */
 export interface LanguageServers {
-  /** As the editor has them, unsaved changes included. */
+  /** The file's lines as the editor has them, unsaved changes included. */
   lines(file: string): Promise<string[]>;
-  /** Errors first. Without a file, those that the editor has at present. */
+  /** A file's diagnostics, errors first. Without a file, all that the editor has at present. */
   diagnostics(file: string | undefined): Promise<SourceLocation[]>;
   definitions(at: SourcePosition): Promise<SourceLocation[]>;
   references(at: SourcePosition): Promise<SourceLocation[]>;

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-/** The name of the file that is always loaded, wherever a topic is named. */
+/** The topic name of the memory's index, which is the file that is always loaded into the context. */
 export const INDEX = 'index';
 
 /** One write to the project's memory: the text of an entry `before` and `after` it. */
@@ -9,16 +9,16 @@ export const memoryChangeSchema = z.object({
   topic: z.string(),
   before: z.string().optional(),
   after: z.string().optional(),
-  /** The change that the user took back with this one. */
+  /** Set if this write is an undo: the `changeId` of the write that it undoes. */
   undoesId: z.string().optional(),
-  /** The line of the model's index that the write replaced, and the line that stands for it. */
+  /** The ids of the line that this write changes in the memory index that the model sees, before and after. */
   oldLineId: z.string().optional(),
   newLineId: z.string().optional(),
 });
 
 export type MemoryChange = z.infer<typeof memoryChangeSchema>;
 
-/** A write in words, for every front end. */
+/** Describes a write to memory, for every front end. */
 export function memoryChangeText({ topic, before, after, undoesId }: MemoryChange): [title: string, body: string] {
   const place = topic === INDEX ? 'memory' : `memory (${topic})`;
   const what = before === undefined ? 'Added to' : after === undefined ? 'Deleted from' : 'Changed in';

@@ -6,9 +6,9 @@ export const MAX_PLAN_CHARACTERS = 50_000;
 export interface Plan {
   /** The id of its `plan_proposed` event. */
   id: number;
-  /** With the user's edits. */
+  /** The current text, including the user's edits. */
   text: string;
-  /** As the agent wrote it. */
+  /** The text as the agent wrote it. */
   original: string;
   approved: boolean;
 }
@@ -17,7 +17,7 @@ export function isReadOnly({ mode }: Pick<Settings, 'mode'>): boolean {
   return mode === 'ask' || mode === 'plan';
 }
 
-/** The newest plan on a branch. It replaces all before it. */
+/** The newest plan on a branch. Each plan replaces the earlier ones. */
 export function planOf(branch: readonly SessionEvent[]): Plan | undefined {
   const at = branch.findLastIndex(({ type }) => type === 'plan_proposed');
   const proposed = branch[at];

@@ -10,16 +10,16 @@ import { MODES } from './settings';
 import { todoItemSchema } from './todo';
 
 const label = z.string();
-/** A file's whole path, and that of the project through which it was found. */
+/** `file` is an absolute path, and `root` is the project folder in which it was found. */
 const place = { label, root: z.string(), file: z.string() };
 
-/** Something that will go with the message. Only a selection holds its content; the rest is read when it is sent. */
+/** An attachment of the draft message. Only a selection holds its content; other kinds are read at send time. */
 export const chipSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.enum(['file', 'folder']), ...place }),
   z.object({ kind: z.literal('symbol'), ...place, name: z.string(), line: z.number() }),
   z.object({ kind: z.enum(['problems', 'diff']), label, root: z.string() }),
   z.object({ kind: z.literal('selection'), label, text: z.string() }),
-  /** Pasted or dropped bytes, which the host keeps. */
+  /** Pasted or dropped bytes, which the extension host stores under `hash`. */
   z.object({ kind: z.enum(['image', 'dropped']), label, hash: hashSchema }),
 ]);
 
@@ -58,7 +58,7 @@ const composerMessages = [
     trigger: triggerSchema,
     query: z.string(),
     items: z.array(suggestionSchema),
-    /** A longer list may follow, which starts with these. */
+    /** More suggestions may follow, in a list that starts with these. */
     isPartial: z.boolean().optional(),
   }),
   /** The user has pressed Stop, though the turn may still end as done. */
@@ -74,11 +74,14 @@ export type ComposerRequest = z.infer<(typeof composerRequests)[number]>;
 /** What the empty panel shows until a first change has been accepted, and whenever there is no usable model. */
 export const setupSchema = z.object({
   hasModel: z.boolean(),
-  /** Where models were found that need no key. `only` is the name of a source's single model. */
+  /** The providers at which models were found that need no API key. If a provider has one model, `only` is its name. */
   sources: z.array(
     z.object({ provider: z.string(), label: z.string(), count: z.number(), only: z.string().optional() }),
   ),
-  /** Absent once the first run is over. `found`: an engine answers. `ready`: a sandbox has started on it. */
+  /**
+   * Absent once the first run is over. `found` means that a container engine answers, and `ready` that a sandbox has
+   * started on it.
+   */
   sandbox: z
     .object({
       state: z.enum(['checking', 'found', 'preparing', 'ready', 'no_engine', 'failed']),
@@ -110,7 +113,10 @@ const actionSchema = z.enum([
   'send_comments',
 ]);
 
-/** A file, or all files, of the revision on the screen: a click never decides what the user has not been shown. */
+/**
+ * What an Accept or Reject click is for: the file at `path`, or else all files. `revision` names the list of changes on
+ * the screen, so that a click never decides on a change that the user has not seen.
+ */
 const decision = { sessionId: z.string(), revision: z.number(), path: z.string().optional() };
 
 /** From the panel to the extension host, which sends nothing until it has had `ready`. */
@@ -123,7 +129,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('use_found'), provider: z.string() }),
   z.object({ type: z.literal('undo_memory'), changeId: z.string() }),
   z.object({ type: z.literal('earlier') }),
-  /** The page has grown long, and nobody is reading its start. */
+  /** Asks to drop the oldest events, because the page has grown long and the user is at its end. */
   z.object({ type: z.literal('trim') }),
   z.object({ type: z.literal('step_diff'), checkpoint: z.number() }),
   z.object({ type: z.literal('open_file'), path: z.string(), line: z.int().positive().optional() }),
@@ -191,10 +197,10 @@ const statusSchema = z.object({
   role: z.string().optional(),
   cost: costTotalSchema.optional(),
   gauges: gaugesSchema.optional(),
-  /** The task list is of the whole branch, since the page of history may not reach back to its event. */
+  /** Sent with the status because the last `tasks` event may be older than the events that the panel has loaded. */
   tasks: z.array(todoItemSchema).optional(),
   setup: setupSchema.optional(),
-  /** What stands between the user and the next turn. */
+  /** A problem that the user must fix before the next turn, such as a missing API key. */
   problem: problemSchema.optional(),
 });
 
@@ -233,7 +239,7 @@ const checksSchema = z.object({
 
 /** From the extension host to the panel. */
 export const hostMessageSchema = z.discriminatedUnion('type', [
-  /** Starts the transcript afresh, with the newest page of a session or with none. */
+  /** Replaces the transcript with a session's newest events, or empties it if `sessionId` is null. */
   z.object({ type: z.literal('session'), sessionId: z.string().nullable(), damage: z.array(z.string()), ...page }),
   z.object({ type: z.literal('earlier'), ...page }),
   /** The page is to forget the events before this id. */

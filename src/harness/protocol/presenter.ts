@@ -11,16 +11,17 @@ import { todoLine, todoProgress } from './todo';
 import { formatBytes, formatDollars, formatDuration, formatList, pluralize } from './wording';
 
 /**
- * An event in words, and where it is shown. `belay trace` lists every event. Each other view shows only those that
- * name it, and those for which it has a layout of its own, such as a reply. No text is made safe for a terminal yet.
+ * The text of an event, and which views show it. `belay trace` lists every event. The other views show an event if
+ * `icon`, `row` or `reportedBy` says so, or if they have their own layout for it, as for a reply. The text is raw: a
+ * front end must escape control characters before it prints them.
  */
 interface Presentation {
   title: string;
-  /** What kind of text the title is, when it is someone's own words, which may fill many lines. */
+  /** A short heading, such as "User", for an event whose `title` is free text that may fill many lines. */
   label?: string;
-  /** Goes with the title wherever there is room. */
+  /** Shown with the title in every view that has room for it. */
   body?: string;
-  /** The rest, for the trace and for whoever unfolds the event. */
+  /** Further text, shown only in the trace or when the user expands the event. */
   details?: string;
   /** The panel shows the event as a remark, with the VS Code icon of this name. */
   icon?: string;
@@ -28,12 +29,14 @@ interface Presentation {
   row?: SpanKind;
   /** Marks the timeline's row as one that did not end well. */
   state?: Span['state'];
-  /** Who reports the event as it happens. `subagent` is the list of a subagent's steps in its parent's view. */
+  /**
+   * The views that report the event as it happens. `subagent` is the list of a subagent's steps in its parent's view.
+   */
   reportedBy?: ('terminal' | 'acp' | 'subagent')[];
   tone?: 'quiet' | 'warning';
 }
 
-/** Words an event, for every front end. */
+/** Returns the text of an event, which is the same for every front end. */
 export function presentEvent(event: EventBody): Presentation {
   return (PRESENTERS[event.type] as (event: EventBody) => Presentation)(event);
 }
@@ -49,7 +52,7 @@ export function titleAndBody({ title, body }: Presentation): string {
   return body ? `${title}: ${body}` : title;
 }
 
-/** All that an event says below its heading. */
+/** All of an event's text except its heading, which is `label` if there is one, and otherwise `title`. */
 export function fullText({ label, title, body, details }: Presentation): string {
   return lines(label && title, body, details);
 }
@@ -260,7 +263,7 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
       event.results.map((result) => `${resultLine(result)}\n${result.output}`.trim()),
       runRemarks(event),
     ),
-    // A run on the user's own files only tells old failures from new ones, which the verdict then says.
+    // A `base` run is not shown. It only tells old failures from new ones, and the verdict reports that.
     icon: event.scope === 'base' ? undefined : VERDICT_ICONS[verdictOf(event)],
     state: verdictOf(event) === 'failed' ? 'failed' : undefined,
   }),
@@ -312,7 +315,7 @@ export function setupVerdict({ outcome, exitCode }: Pick<BodyOf<'setup_ended'>, 
   }[outcome];
 }
 
-/** Some of `count` paths, or all. */
+/** A list of paths. If `count` is given, `paths` may be only the first few of that many. */
 interface Paths {
   paths: string[];
   count?: number;
@@ -342,7 +345,7 @@ function pathList({ paths, count }: Paths): string {
   return formatList(paths, count);
 }
 
-/** One path to a line. A line break in a name is spelled out, so that it cannot pass for two. */
+/** One path per line. A line break in a file name is escaped, so that one path cannot look like two. */
 function pathLines({ paths, count = paths.length }: Paths): string {
   const more = count > paths.length ? `and ${count - paths.length} more` : undefined;
   return lines(

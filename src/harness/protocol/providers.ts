@@ -5,13 +5,13 @@ export interface ProviderInfo {
   id: string;
   label: string;
   format: 'messages' | 'responses' | 'chat' | 'editor';
-  /** Absent when the user must give one, such as `exampleUrl`, and for the editor's models. */
+  /** The default server. Absent for the editor's models, and when the user must give a URL like `exampleUrl`. */
   baseUrl?: string;
   exampleUrl?: string;
-  /** A model's window is settled only when a request loads it. */
+  /** The server loads a model at its first request, so the model's context window is not known before that. */
   loadsOnDemand?: boolean;
   needsKey: boolean;
-  /** Where the terminal looks for the key. Absent when the provider takes none. */
+  /** The environment variable from which the CLI reads the API key. Absent if the provider takes no API key. */
   keyVariable?: string;
   /** Ids to offer in a picker, without the provider. Any other id works too. */
   suggestedModels: string[];
@@ -131,7 +131,7 @@ export const PROVIDERS: readonly ProviderInfo[] = [
 const KNOWN_IDS = PROVIDERS.map(({ id }) => id).join(', ');
 const HOW_TO_NAME = `Write the model as provider/id, where the provider is one of: ${KNOWN_IDS}.`;
 
-/** Splits `provider/id` at its first slash; the id may hold more. Throws a `config` Problem. */
+/** Splits `provider/id` at its first slash; the id may contain more slashes. Throws a `config` Problem if invalid. */
 export function parseModel(name: string): { provider: ProviderInfo; id: string } {
   const [, prefix, id] = /^([^/]+)\/([^\p{C}]+)$/u.exec(name.trim()) ?? [];
   if (prefix && id) return { provider: providerNamed(prefix, HOW_TO_NAME), id };

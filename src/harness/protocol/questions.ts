@@ -3,7 +3,7 @@ import type { EventOf, SessionEvent } from './events';
 
 export const MAX_ANSWER_CHARACTERS = 10_000;
 
-/** The user may always answer in words of their own. */
+/** A question from the agent. The user may pick one of `options`, or type any other answer. */
 export const agentQuestionSchema = z.object({ question: z.string(), options: z.array(z.string()) });
 
 /** The agent asks one thing at a time, so only its last question can be open. */
@@ -12,7 +12,7 @@ export function openAgentQuestion(branch: readonly SessionEvent[]): EventOf<'que
   return last?.type === 'question_asked' ? last : undefined;
 }
 
-/** `once` lasts until the next turn starts. */
+/** An answer to a request for consent. `once` lasts until the next turn starts. */
 export const choiceSchema = z.enum(['once', 'project', 'always', 'deny']);
 
 export const consentQuestionSchema = z.object({

@@ -1,4 +1,7 @@
-/** What `belay doctor` found for one part. `skipped`: it needs a part that failed. `unused`: the settings do not choose it. */
+/**
+ * What `belay doctor` found for one part of the installation. `skipped` means that the part depends on another that
+ * failed, and `unused` that the settings do not use it.
+ */
 export interface DoctorFinding {
   part: string;
   status: 'ok' | 'warning' | 'failed' | 'skipped' | 'unused';
@@ -13,7 +16,9 @@ export function findingLines({ part, status, detail, nextStep }: DoctorFinding):
   return lines.map((line, index) => (index === 0 ? head : ' '.repeat(head.length)) + line);
 }
 
-/** A call, a hook or setup of the recording. With `agentId`, `event` and `step` are those of that subagent's log. */
+/**
+ * A tool call, hook or setup in the recorded session. With `agentId`, `event` and `step` refer to that subagent's log.
+ */
 export interface ReplayPlace {
   event: number;
   step: number;
@@ -35,7 +40,7 @@ export interface ReplayReport {
   replayedTree: string;
   /** How many calls ran again. */
   calls: number;
-  /** Where the files first came to differ as they do at the end. Null when the tree is the same. */
+  /** The first point at which a file differed that still differs at the end. Null if the two trees are the same. */
   firstDifference: (ReplayPlace & { files: DifferingFile[] }) | null;
   /** How the two trees differ. */
   files: DifferingFile[];

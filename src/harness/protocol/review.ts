@@ -10,17 +10,17 @@ const entrySchema = z.object({
 /** One version of a path; `null` when the path does not exist in it. */
 export const versionSchema = entrySchema.nullable();
 export const skippedSchema = z.object({ path: z.string(), reason: z.string() });
-/** A file that left the reviewed files for a place that is not delivered. */
+/** A file that the agent moved to a path whose changes are not offered for review. */
 export const movedSchema = z.object({ from: z.string(), to: z.string() });
 
-/** A change of the agent's that an overlapping change of the user's displaced. */
+/** A change by the agent that was taken out of the proposal, because the user changed the same lines. */
 export const conflictSchema = z.object({
   id: z.string(),
   path: z.string(),
-  /** The file before either change, and the same with the displaced change alone. */
+  /** `before` is the file without either change. `after` is that file with only the agent's change. */
   before: versionSchema,
   after: versionSchema,
-  /** Where the user's overlapping change lay when the conflict arose, counted from 1. */
+  /** The line of the user's overlapping change when the conflict arose, counted from 1. */
   line: z.number(),
   text: z.string(),
 });
@@ -45,7 +45,7 @@ export interface Hunk {
   /** The newest step and tool call that touched these lines; absent when only the user did. */
   step?: number;
   callId?: string;
-  /** What the judge said of it. */
+  /** The judge's findings on this hunk. */
   findings?: HunkFinding[];
 }
 
@@ -71,7 +71,7 @@ export interface Revision {
   id: number;
   at: number;
   kind: 'reject' | 'take' | 'drop' | 'redo';
-  /** How many files it concerns, and the first few. */
+  /** How many files the decision affects, and the first few paths. */
   changed: { count: number; paths: string[] };
 }
 
@@ -88,9 +88,9 @@ export const DECISION_NAMES = {
 export interface Review {
   files: FileChange[];
   conflicts: Conflict[];
-  /** In the user's folder, but left out of the copy. */
+  /** Files in the user's folder that were left out of the sandbox's copy. */
   skipped: Skipped[];
-  /** In the sandbox, but never offered for review. */
+  /** Files in the sandbox that are never offered for review. */
   undelivered: Skipped[];
   /** A command was cut off before its checkpoint, so the sandbox may hold changes that the next turn will find. */
   unsavedWork?: true;
@@ -102,7 +102,7 @@ export interface Review {
   revisions: Revision[];
 }
 
-/** How the reason for leaving a secret out begins. */
+/** The start of the `reason` of a file that was skipped because it holds a secret. */
 export const WITHHELD = 'withheld as a secret';
 
 export function isWithheld({ reason }: { reason: string }): boolean {
@@ -119,7 +119,10 @@ export const judgementSchema = z.object({
       severity: severitySchema,
       text: z.string(),
       path: z.string(),
-      /** Absent for a finding on the change as a whole. `hash` is of the content, and `twins` says that it repeats. */
+      /**
+       * Absent for a finding on the change as a whole. `hash` identifies the hunk by its content. `twins` means that
+       * another hunk of the file has the same content, so the position must match too.
+       */
       hunk: z.object({ hash: z.string(), oldStart: z.number(), newStart: z.number(), twins: z.boolean() }).optional(),
     }),
   ),
@@ -144,7 +147,7 @@ export function judgementText({ findings, cut, failure }: Judgement): [title: st
   ];
 }
 
-/** What one call changed: the number of files, and the start of the first few. */
+/** What one tool call changed. `count` is the number of files, and `files` has the start of the first few diffs. */
 export const stepDiffSchema = z.object({
   count: z.number(),
   files: z.array(
@@ -152,7 +155,10 @@ export const stepDiffSchema = z.object({
       path: z.string(),
       linesAdded: z.number(),
       linesRemoved: z.number(),
-      /** Each begins with `+` or `-`, unless it is a remark. `startsHunk` is the line of the new file. */
+      /**
+       * A line begins with `+` or `-`, unless it is a remark. A hunk's first line has `startsHunk`: its line number in
+       * the new file.
+       */
       lines: z.array(z.object({ text: z.string(), startsHunk: z.number().optional() })),
       isCut: z.boolean(),
     }),

@@ -12,7 +12,7 @@ export const draftedRuleSchema = z.object({
   path: z.string(),
   kind: ruleKindSchema,
   message: z.string(),
-  /** Why the model's drafts were not offered, when an instruction stands in for them. */
+  /** Set if no draft passed its test, so that a plain instruction is offered instead. It says why they failed. */
   fellBack: z.string().optional(),
 });
 
@@ -24,7 +24,7 @@ export interface RuleSummary {
   name: string;
   origin: string;
   kind: RuleKind;
-  /** Absent when it holds everywhere. */
+  /** The files that the rule applies to. Absent if it applies to all. */
   paths?: string[];
   message: string;
 }
@@ -61,7 +61,9 @@ export function withoutUndone(events: readonly SessionEvent[]): SessionEvent[] {
   return events.filter(({ id, type }) => type !== 'rejected' || !undone.has(id));
 }
 
-/** The corrections that no rule was drafted from, newest first. Of several edits to one file, the newest stands for all. */
+/**
+ * The corrections from which no rule has been drafted, newest first. For each edited file, only the newest edit counts.
+ */
 export function openCorrections(events: readonly SessionEvent[]): CorrectionEvent[] {
   const drafted = new Set(events.flatMap((event) => (event.type === 'rule_drafted' ? [event.correction] : [])));
   const newest = new Map(

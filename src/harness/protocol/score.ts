@@ -9,7 +9,7 @@ export const diagnosisSchema = z.object({
   cause: z.enum(['model', 'provider', 'sandbox', 'limit', 'harness']),
   summary: z.string(),
   nextStep: z.string(),
-  /** Oldest first. `step` is the last one before the event, or 0. */
+  /** The events that point to the cause, oldest first. `step` is the last step before the event, or 0. */
   evidence: z.array(z.object({ event: z.number(), step: z.number(), text: z.string() })),
 });
 

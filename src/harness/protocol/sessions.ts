@@ -20,7 +20,7 @@ export interface SessionSummary {
 
 export const MAX_TITLE_CHARACTERS = 100;
 
-/** One line, with nothing that a terminal would obey. */
+/** Makes a title one line, with no control characters. */
 export function tidyTitle(text: string): string {
   return text.replace(/[\s\p{Cc}\p{Cs}]+/gu, ' ').trim();
 }
@@ -32,7 +32,7 @@ export function titleFault(text: string): string | undefined {
   return length > MAX_TITLE_CHARACTERS ? `The name is longer than ${MAX_TITLE_CHARACTERS} characters.` : undefined;
 }
 
-/** The name that stands for no role. */
+/** The role name that means "no role": the usual agent, with all its tools. */
 export const DEFAULT_ROLE = 'default';
 
 export const agentKindSchema = z.enum(['fresh', 'fork', 'writer']);

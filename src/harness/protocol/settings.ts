@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { Problem } from '../../base/problem';
 
 export const MODES = ['act', 'plan', 'ask'] as const;
-/** Each has a backend in `harness.ts`. */
+/** The kinds of sandbox. Each needs a backend in `harness.ts`. */
 export const SANDBOXES = ['docker', 'local'] as const;
 export const DEFAULT_MODEL = 'anthropic/claude-sonnet-5-6';
 export const DEFAULT_MAX_STEPS = 100;
@@ -35,9 +35,9 @@ export interface SettingRow {
     description?: string;
     /** VS Code's settings page sorts by this. */
     order?: number;
-    /** Without one, the setting starts empty. */
+    /** The default in VS Code. Without it, the setting starts empty. */
     default?: unknown;
-    /** The default is only shown: until the user sets a value, `config.json` decides. */
+    /** VS Code shows `default`, but Belay does not use it: until the user sets a value, `config.json` decides. */
     onlyIfSet?: true;
     enumDescriptions?: string[];
   };
@@ -45,7 +45,7 @@ export interface SettingRow {
 
 /**
  * Every setting of a session. The schema, the CLI's flags, the library's options, the editor's settings and the docs
- * all come from this table. After changing it, run `npm run docs`. Settings are logged, so none may hold a key.
+ * all come from this table. After changing it, run `npm run docs`. Settings are logged, so none may hold an API key.
  */
 export const SETTINGS = {
   model: {
@@ -284,7 +284,7 @@ export type Mode = (typeof MODES)[number];
 export const LIMIT_SETTINGS = ['maxSteps', 'maxTokens', 'maxTime', 'maxCost', 'maxDailyCost'] as const;
 export type LimitSettings = Pick<Settings, (typeof LIMIT_SETTINGS)[number]>;
 
-/** The settings of a new session: those `chosen`, over those of the environment variables. */
+/** The settings of a new session. `chosen` overrides the environment variables, which override the defaults. */
 export function newSettings(chosen: Partial<Settings>, env: Record<string, string | undefined>): Settings {
   const onlyOpenAi = env.OPENAI_API_KEY?.trim() && !env.ANTHROPIC_API_KEY?.trim();
   const sandbox = chosen.sandbox === undefined && env.BELAY_SANDBOX;
@@ -296,13 +296,16 @@ export function newSettings(chosen: Partial<Settings>, env: Record<string, strin
   });
 }
 
-/** Lays the `chosen` settings over a session's `current` ones. */
+/** Returns a session's `current` settings, overridden by those given in the first argument. */
 export function changedSettings({ model, baseUrl, ...others }: Partial<Settings>, current: Settings): Settings {
   const given = Object.entries<unknown>(others).filter(([, value]) => value !== undefined);
   return { ...withModel(current, { model, baseUrl }), ...Object.fromEntries(given) };
 }
 
-/** A URL belongs to its provider: carried over to another, it would send that one's key to the wrong server. */
+/**
+ * Applies a change of model. The base URL is dropped if the provider changes, or the new provider's API key would be
+ * sent to the old server. The context window is dropped if the model changes.
+ */
 function withModel(current: Settings, chosen: { model?: string; baseUrl?: string }): Settings {
   const { baseUrl: currentUrl, contextWindow, ...rest } = current;
   const model = chosen.model ?? current.model;

@@ -2,13 +2,16 @@ export const VARIABLES = ['input', 'file', 'place', 'selection', 'problems', 'di
 
 export type Variable = (typeof VARIABLES)[number];
 
-/** `{{a|b}}` stands for the first of them that has a value. With a closing `?`, there may be none. */
+/**
+ * A placeholder in a template. `{{a|b}}` is filled with the first of those variables that has a value. With a trailing
+ * `?`, it may stay empty.
+ */
 export interface Slot {
   names: Variable[];
   isOptional: boolean;
 }
 
-/** Paragraphs, each a row of text and slots. */
+/** A list of paragraphs, each a sequence of text and slots. */
 export type Template = (string | Slot)[][];
 
 function slotsOf(template: Template): Slot[] {

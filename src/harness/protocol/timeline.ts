@@ -18,12 +18,12 @@ export const spanKindSchema = z.enum([
 
 /** One row of the timeline. `start` and `end` are in ms on a clock that stands still while the session is idle. */
 export const spanSchema = z.object({
-  /** Its first event's id, after the subagent's if it has one: `12`, `a1#7`. */
+  /** The id of the row's first event, prefixed with the subagent's id if there is one: `12`, `a1#7`. */
   key: z.string(),
   kind: spanKindSchema,
   title: z.string(),
   depth: z.number(),
-  /** The key of the subagent's row that it lies in. */
+  /** For a row of a subagent: the `key` of the row that stands for that whole subagent. */
   within: z.string().optional(),
   /** Unix time in ms. */
   at: z.number(),
@@ -32,9 +32,9 @@ export const spanSchema = z.object({
   /** The time before `start` in which only Belay was at work. */
   lead: z.number(),
   state: z.enum(['running', 'failed', 'stopped']).optional(),
-  /** The step of the session itself that it belongs to. A subagent's rows have none. */
+  /** The step that the row belongs to. A subagent's rows have none. */
   step: z.number().optional(),
-  /** The number of its request, in the session's log or the subagent's. */
+  /** The number of the row's request, in the session's log or the subagent's. */
   request: z.number().optional(),
   usage: usageSchema.optional(),
   usd: z.number().optional(),
@@ -42,7 +42,7 @@ export const spanSchema = z.object({
 
 export const timelineTotalsSchema = z.object({
   steps: z.number(),
-  /** In ms. Each moment counts once, for the first of these that was under way. */
+  /** In ms. Time in which several of these overlap counts once, for the one that is listed first. */
   time: z.object({ model: z.number(), waiting: z.number(), tools: z.number(), harness: z.number() }),
   /** Includes rewound steps, as the session's cost does. */
   usage: usageSchema,
@@ -57,11 +57,14 @@ export type TimelineTotals = z.infer<typeof timelineTotalsSchema>;
 export interface Timeline {
   spans: Span[];
   totals: TimelineTotals;
-  /** All that a row holds: a message, a reply, a call with its result. */
+  /** The full text of a row, such as a message, a reply, or a call with its result. */
   textOf(key: string): string;
 }
 
-/** A request's body as pieces: those of request `from`, with all but the first and last few replaced. */
+/**
+ * A request's body as a list of strings: the first `keepStart` strings of request `from`, then `insert`, then the last
+ * `keepEnd` strings of request `from`.
+ */
 export interface ExportedRequest {
   from: number;
   keepStart: number;
@@ -69,7 +72,7 @@ export interface ExportedRequest {
   keepEnd: number;
 }
 
-/** What an exported page holds. `requests` is by subagent, with '' for the session itself, then by number. */
+/** The data in an exported page. `requests` is keyed by subagent id ('' for the session), then by request number. */
 export interface ExportedTrace {
   title: string;
   sessionId: string;
@@ -79,7 +82,7 @@ export interface ExportedTrace {
   requests: Record<string, Record<number, ExportedRequest>>;
 }
 
-/** The keys of the rows that hold every word of the query, in any case. */
+/** The keys of the rows that contain every word of the query, ignoring case. */
 export function searchSpans(spans: Span[], textOf: (key: string) => string, query: string): string[] {
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
   return spans.flatMap(({ key, title }) => {
@@ -88,7 +91,7 @@ export function searchSpans(spans: Span[], textOf: (key: string) => string, quer
   });
 }
 
-/** Gives `undefined` for a request that builds on a damaged line of the log. */
+/** Rebuilds a request's body. Returns undefined if it depends on a damaged line of the log. */
 export function exportedBody(requests: Record<number, ExportedRequest>, number: number): string | undefined {
   const chain: ExportedRequest[] = [];
   for (let link = requests[number]; link; link = link.keepStart + link.keepEnd > 0 ? requests[link.from] : undefined)

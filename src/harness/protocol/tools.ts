@@ -3,12 +3,13 @@ import { todoItemSchema, todoLine, todoProgress } from './todo';
 import { formatList } from './wording';
 
 /**
- * What can be known of a call from its name and arguments alone, which is all that the log keeps. Permission rules,
- * replay and every display read this table, and compare no names. What only a running turn needs is on the `Tool`.
+ * Describes each tool's calls from their name and arguments alone, which is all that the log keeps. Permission rules,
+ * replay and every display use this table instead of testing for tool names. What only a running turn needs is on the
+ * `Tool`.
  *
  * A tool that names files or runs commands must have an entry, or `read(…)`, `edit(…)` and `bash(…)` rules miss it.
- * Any other needs none: a rule with its name covers it, and it is shown by its name and its first
- * text argument. Keep the entry of a tool that is removed, because stored sessions still hold its calls.
+ * Other tools need no entry: a rule can name such a tool, and its calls are shown by its name and their first text
+ * argument. Keep the entry of a tool that is removed, because stored sessions still hold its calls.
  */
 const TOOLS: Record<string, ToolProfile> = {
   bash: {
@@ -124,7 +125,10 @@ const TOOLS: Record<string, ToolProfile> = {
  */
 export type ToolKind = 'read' | 'search' | 'edit' | 'command' | 'job' | 'fetch' | 'question' | 'think' | 'other';
 
-/** `texts` are the arguments that are non-empty strings. A logged call may be malformed, so any can be missing. */
+/**
+ * Computes a value from a call's arguments. `texts` has those that are non-empty strings, and `all` has every one. A
+ * logged call may be malformed, so any argument can be missing.
+ */
 type FromArguments<Value> = (texts: Partial<Record<string, string>>, all: Record<string, unknown>) => Value;
 
 type ToolProfile = (
@@ -134,7 +138,7 @@ type ToolProfile = (
 ) & {
   /** The files and folders that a call names, as the model spelled them. */
   paths?: FromArguments<string[]>;
-  /** Whether a call waits for a background job, so that repeating it is not going in circles. */
+  /** Whether a call waits for a background job. Repeating such a call does not mean that the agent is stuck. */
   waits?: FromArguments<boolean>;
   /** The name of a VS Code icon. */
   icon?: string;
@@ -175,7 +179,10 @@ export function callPaths(call: Call): string[] {
   return evaluate(profileOf(call.name).paths, call) ?? [];
 }
 
-/** Like `callPaths`, but guesses from a `path` argument for other tools, such as an MCP server's. Not for policy. */
+/**
+ * Like `callPaths`, but for other tools, such as an MCP server's, it guesses from a `path` argument. Do not use it to
+ * decide permissions.
+ */
 export function likelyPaths(call: Call): string[] {
   return evaluate(profileOf(call.name).paths ?? pathArgument, call) ?? [];
 }
@@ -261,7 +268,7 @@ function words(...parts: (string | undefined)[]): string {
   return parts.filter(Boolean).join(' ');
 }
 
-/** Reads more loosely than the parser does, so that no file that a patch changes escapes a permission rule. */
+/** The paths in a patch. It matches more loosely than the patch parser, so that no file escapes a permission rule. */
 function patchPaths(patch: string): string[] {
   const headers = patch.matchAll(/^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$/gm);
   return [...new Set(Array.from(headers, ([, path = '']) => path.trim()))];

@@ -2,13 +2,15 @@ import * as z from 'zod';
 import { inspectionSchema } from './inspection';
 import { spanSchema, timelineTotalsSchema } from './timeline';
 
-/** How much of a part the page is sent, in characters. The whole opens as a document. */
+/** How many characters of a part's text the page is sent. The user can open the full text as a document. */
 export const PART_PREVIEW_LIMIT = 4000;
 
-/** A click names the session that was on the screen, which the window may since have left. */
+/** A request names the session that the page showed, because the window may have switched to another since. */
 const shown = { sessionId: z.string() };
 
-/** The rows' text stays with the host. A search is answered with their keys, and a read with one row's text. */
+/**
+ * The rows' text stays in the extension host. `search` returns the keys of matching rows, and `read` one row's text.
+ */
 const questionSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('search'), query: z.string() }),
   z.object({ type: z.literal('read'), key: z.string() }),
@@ -39,7 +41,7 @@ const traceSchema = z.object({
 /** From the extension host to the trace page. */
 export const traceMessageSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('trace'), trace: traceSchema }),
-  /** `spans` follow the first `keep` of those that the page has. */
+  /** The page keeps the first `keep` spans that it has, and replaces the rest with `spans`. */
   z.object({
     type: z.literal('timeline'),
     ...shown,

@@ -17,7 +17,7 @@ interface Props {
   sessionId: string | null;
   events: readonly SessionEvent[];
   isFirst: boolean;
-  /** Goes up each time the editor wants the caret here. */
+  /** Increases each time the extension host asks for the composer to be focused. */
   focusRequests: number;
 }
 
@@ -127,7 +127,7 @@ function ModePicker({ mode, isRunning }: { mode: Mode; isRunning: boolean }): VN
   );
 }
 
-/** A role can take tools away, so it stays in view. The usual agent needs no mention. */
+/** Shows the chosen role, because a role can restrict the agent's tools. The default role shows nothing. */
 function RoleButton({ role = DEFAULT_ROLE }: { role?: string }): VNode | null {
   if (role === DEFAULT_ROLE) return null;
   return (

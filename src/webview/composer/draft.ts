@@ -6,7 +6,7 @@ import { chipKey } from '../attachments';
 import { listen, post, savedState, saveState } from '../host';
 
 const MAX_HISTORY = 50;
-/** A longer message stays out of the history, because all of that is saved at every keystroke. */
+/** A longer message is not added to the history, because the whole history is saved at every keystroke. */
 const MAX_REMEMBERED_CHARACTERS = 10_000;
 
 const messageSchema = z.object({ text: z.string().catch(''), chips: z.array(chipSchema).catch([]) });
@@ -14,7 +14,7 @@ const messageSchema = z.object({ text: z.string().catch(''), chips: z.array(chip
 const queuedSchema = messageSchema.extend({
   sessionId: z.string(),
   mode: z.enum(MODES).optional(),
-  /** The id of an event of the turn whose end sends it. Without one, it waits for the user. */
+  /** The message is sent when the first turn after this event id ends. If it is absent, the user must send it. */
   after: z.number().optional(),
 });
 

@@ -6,7 +6,7 @@ import { listen, post } from '../host';
 
 export const MENU_ID = 'composer-menu';
 
-/** The word before the caret, where it calls for a menu. `start` is the place of its trigger. */
+/** A word before the caret that opens a menu, such as `@src`. `start` is the index of its `@` or `/`. */
 interface Word {
   trigger: Trigger;
   query: string;
@@ -15,7 +15,7 @@ interface Word {
 
 interface MenuState {
   word?: Word;
-  /** Until `isCurrent`, those of an earlier query, so that the menu does not flicker. */
+  /** While `isCurrent` is false, these are the previous query's suggestions, so that the menu does not flicker. */
   items: Suggestion[];
   isCurrent: boolean;
   isSearching: boolean;
@@ -60,7 +60,7 @@ function wordBefore(text: string, caret: number): Word | undefined {
   return word ? { trigger: word[0][0] as Trigger, query: word[0].slice(1), start: word.index } : undefined;
 }
 
-/** The focus stays in the text box, which names the active option. */
+/** The @ or / menu. The focus stays in the text box, which points to the active option with `aria-activedescendant`. */
 export function Menu({ menu, onPick }: { menu: MenuState; onPick: (item: Suggestion) => void }): VNode | null {
   const { word, items, active, isSearching } = menu;
   const list = useRef<HTMLUListElement>(null);

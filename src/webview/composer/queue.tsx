@@ -28,7 +28,8 @@ export function Queue({ draft, sessionId, events, status, onLeave }: Props): VNo
       draft.dequeue(queued, then);
       onLeave();
     };
-    // Either button would lead into the running turn, which keeps its own mode.
+    // Send and Edit are disabled for a message in another mode, because it would join the running turn in the wrong
+    // one.
     const mustWait = Boolean(otherMode) && status.activity === 'running';
     return (
       <li key={index}>
@@ -63,13 +64,15 @@ export function Queue({ draft, sessionId, events, status, onLeave }: Props): VNo
 }
 
 /**
- * Sends the first queued message when the page sees its turn end as done, and queues the rest behind the new turn. Any
- * other ending leaves them all to the user for good.
+ * Sends the first queued message when its turn ends as `done`, and queues the rest behind the new turn. After any other
+ * ending, no queued message is sent automatically any more: the user must send each one.
  */
 function useAutomaticSend(draft: Draft, sessionId: string | null, events: readonly SessionEvent[]): void {
-  /** Unknown from a change of session until that session's own status arrives. */
+  /** Undefined after a switch of session, until the new session's status arrives. */
   const [activity, setActivity] = useState<PanelStatus['activity']>();
   const [holds, setHolds] = useState(0);
+  // `doneId` is the `turn_ended` event that may release the next message, or -1. `holds` is the last value of that
+  // state that was handled. `isStarting` means that a queued message was sent, and its turn is not running yet.
   const seen = useRef({ doneId: -1, holds: 0, isStarting: false });
 
   useLayoutEffect(
@@ -100,11 +103,13 @@ function useAutomaticSend(draft: Draft, sessionId: string | null, events: readon
     const mustHold = holds !== now.holds;
     now.holds = holds;
     const due = draft.queue.filter((each) => each.sessionId === sessionId && each.after !== undefined);
+    /** Makes the messages wait for the turn that follows the event `after`, or without it for the user. */
     const move = (messages: Queued[], after?: number): void =>
       draft.requeue((each) => (messages.includes(each) ? { ...each, after } : each));
     const [first, ...rest] = due;
     if (!first && activity !== 'running') now.doneId = -1;
     if (!first) return;
+    // These messages waited for a turn that failed, was rewound, or ended while the page was not watching.
     const overtaken = due.filter(({ after = 0 }) =>
       events.some(({ id, type }) => id > after && id !== now.doneId && (type === 'turn_ended' || type === 'rewound')),
     );

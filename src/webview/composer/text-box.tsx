@@ -14,15 +14,17 @@ interface Props {
   onEscape: () => void;
 }
 
-/** Safari sends the key that ends a composition after `compositionend`, and only this code gives it away. */
+/** Safari sends the key that ends an IME composition after `compositionend`. Only this `keyCode` identifies it. */
 const IME_KEY_CODE = 229;
 const CARET_KEYS = new Set(['ArrowLeft', 'ArrowRight', 'ArrowUp', 'ArrowDown', 'Home', 'End']);
 
-/** The text, its menu and their keys. */
+/** The composer's text area, with its @ and / menu and its keyboard handling. */
 export function TextBox({ input, draft, placeholder, onEnter, onEscape }: Props): VNode {
-  /** Where the user last typed. It is 0 once the caret has left, so that only typing opens a menu. */
+  /** The caret's position after the last input. It is 0 once the caret moves otherwise, so only typing opens a menu. */
   const [typedAt, setTypedAt] = useState(0);
-  /** A key that came before the menu's answer, and waits for it. */
+  /**
+   * An Enter or Tab that was pressed in the menu. It takes effect once the suggestions for the current query arrive.
+   */
   const [heldKey, holdKey] = useState<'Enter' | 'Tab'>();
   const nextCaret = useRef<number | undefined>(undefined);
   const menu = useMenu(draft.text, draft.text.length < typedAt ? 0 : typedAt);
@@ -54,8 +56,8 @@ export function TextBox({ input, draft, placeholder, onEnter, onEscape }: Props)
     else if (heldKey === 'Enter') onEnter(false);
   });
 
-  /** Whether the menu took the key. */
-  const inMenu = ({ key, altKey }: KeyboardEvent): boolean => {
+  /** Handles a key press in the open menu. Returns whether the menu used it. */
+  const handleMenuKey = ({ key, altKey }: KeyboardEvent): boolean => {
     if (!word || altKey) return false;
     if (key === 'Escape') {
       holdKey(undefined);
@@ -69,7 +71,7 @@ export function TextBox({ input, draft, placeholder, onEnter, onEscape }: Props)
   const onKeyDown = (event: KeyboardEvent & { currentTarget: HTMLTextAreaElement }): void => {
     const { key, currentTarget: box } = event;
     if (event.isComposing || event.keyCode === IME_KEY_CODE || event.shiftKey) return;
-    if (inMenu(event)) return event.preventDefault();
+    if (handleMenuKey(event)) return event.preventDefault();
     if (CARET_KEYS.has(key) || key === 'Enter') leave();
     if (key === 'Escape') onEscape();
     if (key === 'Backspace' && box.selectionEnd === 0 && !event.repeat)
@@ -114,7 +116,10 @@ export function TextBox({ input, draft, placeholder, onEnter, onEscape }: Props)
   );
 }
 
-/** Gives the text that an arrow key brings, if any. Below the newest message is what was being typed. */
+/**
+ * Lets the up and down arrows recall earlier messages. The returned function returns the text to show, if any. Going
+ * down from the newest message restores what the user was typing.
+ */
 function useHistory(history: string[]): (key: string, box: HTMLTextAreaElement) => string | undefined {
   const walk = useRef({ index: -1, typed: '' });
   return (key, { value, selectionStart, selectionEnd }) => {
@@ -129,10 +134,12 @@ function useHistory(history: string[]): (key: string, box: HTMLTextAreaElement) 
   };
 }
 
-/** Hands the files of a paste or a drop to the host, which judges them. Returns false if it holds only text. */
+/**
+ * Sends the files of a paste or a drop to the extension host, which validates them. Returns false if there are none.
+ */
 export function attachTransfer(data: DataTransfer | null, setProblem: (problem: string) => void): boolean {
   const files = [...(data?.files ?? [])];
-  // The standard list holds only the first of the rows that were dragged in the editor.
+  // When several rows are dragged in VS Code, `text/uri-list` has only the first, so prefer VS Code's own type.
   const listed = data?.getData('application/vnd.code.uri-list') || data?.getData('text/uri-list') || '';
   const uris = listed.split(/\r?\n/).filter((uri) => /^(file|vscode-remote):/.test(uri));
   if (Math.max(files.length, uris.length) > MAX_ATTACHMENTS)
@@ -142,7 +149,9 @@ export function attachTransfer(data: DataTransfer | null, setProblem: (problem: 
   return files.length + uris.length > 0;
 }
 
-/** An office program puts a picture of the copied text beside it, and the text is what was meant. */
+/**
+ * Whether the clipboard holds rich text. Office programs add a picture of the copied text, which must not be attached.
+ */
 function isCopiedText(data: DataTransfer | null): boolean {
   return ['text/plain', 'text/html'].every((type) => data?.types.includes(type));
 }

@@ -156,13 +156,13 @@ function useFollow(newestMessage: string | undefined): Follow {
     let lastTop = 0;
     const distanceToEnd = (): number => view.scrollHeight - view.clientHeight - view.scrollTop;
     const onScroll = (): void => {
-      // Growth also moves the end away, so only a move upwards counts as leaving it.
+      // New content also moves the end out of view, so only scrolling up stops the following.
       if (distanceToEnd() <= NEAR_END_PIXELS) following.current = true;
       else if (view.scrollTop < lastTop) following.current = false;
       lastTop = view.scrollTop;
       setFollowing(following.current);
     };
-    // What the user unfolds must stay under the pointer.
+    // Stop following when the user expands something, or it would scroll away from under the pointer.
     const onClick = ({ target }: MouseEvent): void => {
       if (target instanceof Element && target.closest('summary, [aria-expanded]')) following.current = false;
     };

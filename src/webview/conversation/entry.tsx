@@ -15,15 +15,15 @@ interface EntryProps {
   item: Item;
   isLive: boolean;
   isOpenProblem: boolean;
-  /** For a message: no request has carried it yet. */
+  /** For a user message: it has not been sent to the model yet. */
   isWaiting?: boolean;
-  /** For an accept that can be undone: its session. */
+  /** Set if the item is a decision that can be undone: the id of its session. */
   undoIn?: string;
   revealed?: object;
   liveOutput?: string;
 }
 
-/** Preact skips an element that it has seen before, so a streaming reply does not redraw the items above it. */
+/** One item of the conversation. It is memoized, so that a streaming reply does not redraw the items above it. */
 export function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveOutput }: EntryProps): VNode {
   return useMemo(() => {
     switch (item.kind) {
@@ -152,7 +152,7 @@ export function goOn(): void {
 
 const MAX_OPEN_LINES = 8;
 
-/** A message as plain text, but for its code blocks. A long one, such as a task's diff, is folded. */
+/** Shows a user's message as plain text, except for its code blocks. A long block, such as a task's diff, is folded. */
 export function UserText({ text }: { text: string }): VNode {
   const parts: (string | VNode)[] = [];
   let lines: string[] = [];

@@ -22,7 +22,9 @@ const labels: Record<Remedy, string> = {
   continue: 'Continue',
 };
 
-/** A problem with an icon of its own is a step to take, and is not dressed as a failure. */
+/**
+ * The buttons for each problem code. A problem with its own `icon` is styled as a step to take, and not as a failure.
+ */
 const treatments: Record<string, { icon?: string; remedies: Remedy[] }> = {
   no_folder: { icon: 'folder-opened', remedies: ['open_folder'] },
   no_key: { icon: 'key', remedies: ['set_key', 'choose_model'] },
@@ -79,9 +81,10 @@ export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
   );
 }
 
-/** Only a short first sentence is a headline. What a server said may go on for pages, so the rest scrolls. */
+/** Shows a short first sentence as a headline. The rest scrolls, because a server's error may be pages long. */
 function Message({ text }: { text: string }): VNode {
   const headline = /^[^\n]{1,100}?([.:!?](?=\s|$)|(?= \())|^[^\n]{1,100}(?=\n|$)/.exec(text)?.[0] ?? '';
+  // No headline if it would end inside a pair of backticks.
   const end = headline.split('`').length % 2 === 1 ? headline.length : 0;
   return (
     <p class="cause" tabIndex={text.length > end ? 0 : undefined}>

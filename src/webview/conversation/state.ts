@@ -31,7 +31,7 @@ export interface PanelState {
   checks?: PanelChecks;
   comments: number;
   ports: readonly number[];
-  /** The item that the editor last asked to see. Each request is a new object. */
+  /** The item that the extension host last asked to reveal. Each request is a new object, so a repeat scrolls again. */
   revealed?: { key: string };
 }
 

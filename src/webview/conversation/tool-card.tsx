@@ -26,7 +26,7 @@ interface Props {
   liveOutput?: string;
   /** False when no turn is running, so a call without a result will never get one from this process. */
   isLive: boolean;
-  /** A new object each time the editor asks to see this call. */
+  /** Set if the extension host asked to reveal this call. Each request is a new object, so a repeat opens it again. */
   revealed?: object;
 }
 
@@ -40,7 +40,7 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
   const status = tool.output === undefined && !isLive ? 'interrupted' : tool.status;
   const { icon, label } = statuses[status];
   const output = (tool.output ?? liveOutput ?? '').replace(TERMINAL_CODES, '').trimEnd();
-  // The diff says what an edit's arguments would, and more exactly.
+  // If the call has a diff, hide an edit's arguments, because the diff shows the same more exactly.
   const input = tool.checkpoint && summary.input.some(({ tone }) => tone) ? [] : summary.input;
   return (
     <div class={`tool ${status}${revealed ? ' revealed' : ''}`}>

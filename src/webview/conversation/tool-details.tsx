@@ -17,7 +17,7 @@ interface MiniDiffProps {
   onOpen: () => void;
 }
 
-/** What a call changed, whatever its arguments say. It is asked for when it comes into view. */
+/** The diff of what a call really changed. It is requested from the extension host when it scrolls into view. */
 export function MiniDiff({ checkpoint, isOpen, onOpen }: MiniDiffProps): VNode {
   const box = useRef<HTMLDivElement>(null);
   const [diff, setDiff] = useState<StepDiff | null>();

@@ -12,13 +12,15 @@ interface Props {
   draft: Draft;
 }
 
-/** The agent's question. It never takes the focus; within it, a digit picks that choice. */
+/**
+ * The agent's question. It never takes the focus. While one of its options has the focus, a digit picks that option.
+ */
 export function AgentQuestion({ sessionId, open, draft }: Props): VNode {
   const question = { sessionId, request: open.id };
   const typed = draft.answers.find((each) => each.sessionId === sessionId && each.request === open.id)?.text ?? '';
   const reply = (answer: string): void => {
     if (answer === typed) draft.setAnswer({ ...question, text: typed, isSent: true });
-    // A message ends the wait too, and may be of any length.
+    // An answer that is too long is sent as a message, which also closes the question and has no length limit.
     if (answer.length > MAX_ANSWER_CHARACTERS) post({ type: 'send', text: answer });
     else post({ type: 'answer_question', ...question, answer });
   };
@@ -57,8 +59,8 @@ export function AgentQuestion({ sessionId, open, draft }: Props): VNode {
 }
 
 /**
- * What the agent waits for. It never takes the focus, so that typing in the composer cannot answer it. The list has no
- * scroll bar of its own: where the window is too short, the buttons are reached only past its last item.
+ * A request for consent. It never takes the focus, so that typing in the composer cannot answer it. The list has no
+ * scroll bar of its own, so in a short window the user must scroll past every item to reach the buttons.
  */
 export function ConsentQuestion({
   sessionId,

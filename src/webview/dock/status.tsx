@@ -13,7 +13,7 @@ const TASK_ICONS: Record<TodoItem['status'], string> = {
   dropped: 'circle-slash',
 };
 
-/** The agent's task list: one line with the item at hand, which opens to all of them. */
+/** The agent's task list: one line with the current item, which expands to the whole list. */
 export function Tasks({ tasks, isRunning }: { tasks: TodoItem[]; isRunning: boolean }): VNode {
   const [isUnfolded, setUnfolded] = useState(false);
   const open = tasks.filter(isOpen);

@@ -6,7 +6,7 @@ interface FileReference {
 
 const MAX_CHARACTERS = 400;
 const REFERENCE = /^([\p{L}\p{N}_./@+[\]-]+)(?:(?::|#L)(\d{1,9})(?:[:–-]L?\d+)?)?$/u;
-/** Without a folder or a line, only these tell `cart.js` from `item.price`. */
+/** A name with no folder or line number must have one of these extensions, to tell `cart.js` from `item.price`. */
 const COMMON_FILE =
   /\.([cm]?[jt]sx?|jsonc?|md|ya?ml|toml|py|rs|go|java|kt|rb|php|cs|cpp|hpp|swift|sh|s?css|html|vue|svelte|sql|txt)$/;
 

@@ -38,7 +38,7 @@ export function StreamingMarkdown({ text }: { text: string }): VNode {
 function rendered(blocks: Token[]): DocumentFragment {
   const fragment =
     DOMPurify.sanitize(marked.parser(blocks), { ...allowed, RETURN_DOM_FRAGMENT: true }) ?? new DocumentFragment();
-  // What scrolls sideways must be within reach of the keyboard.
+  // Code blocks and tables may scroll sideways, so they must be focusable from the keyboard.
   for (const wide of fragment.querySelectorAll<HTMLElement>('pre, table')) wide.tabIndex = 0;
   return fragment;
 }
@@ -106,7 +106,10 @@ const COPIED_MS = 1500;
 const ownScript = document.currentScript as HTMLScriptElement | null;
 let loading: Promise<unknown> | undefined;
 
-/** Gives a finished block its copy button, and its colours once it is in view. Returns the function that calls that off. */
+/**
+ * Adds a copy button to a code block, and highlights it once it is in view. Returns a function that cancels the
+ * highlighting.
+ */
 function finishCodeBlock(pre: HTMLElement): () => void {
   const code = pre.querySelector('code') ?? pre;
   const text = code.textContent;

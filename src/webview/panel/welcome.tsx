@@ -4,7 +4,7 @@ import { Button, Icon } from '../controls';
 import { withCode } from '../conversation/problem-card';
 import { post } from '../host';
 
-/** The panel before the first message. `children` is whatever must be settled first. */
+/** The panel before the first message. `children` is the card of a problem that the user must fix first, if any. */
 export function Welcome({ status, children }: { status: PanelStatus; children: ComponentChildren }): VNode {
   const { setup, problem, model } = status;
   const isInSteps = setup?.sandbox !== undefined && problem?.code === 'no_key';
@@ -37,7 +37,7 @@ const FIRST_TASK = 'Find one small bug in this project, fix it, and say how you 
 
 const act = (action: PanelAction) => (): void => post({ type: 'action', action });
 
-/** The three steps to a first accepted change. `children` is what the model lacks. */
+/** The three steps to a first accepted change. `children` is the card that asks for an API key, if one is missing. */
 function SetupSteps(props: { setup: Setup; sandbox: SandboxStep; model: string; children: ComponentChildren }): VNode {
   const { setup, sandbox, model, children } = props;
   const hasSandbox = sandbox.state === 'found' || sandbox.state === 'ready';

@@ -116,7 +116,7 @@ const KIND_NAMES: Record<PartKind, string> = {
   result: 'Tool results',
 };
 
-/** What fills the request, as one bar. */
+/** One bar that shows each kind of part's share of the request's tokens. */
 function Composition({ parts }: { parts: Part[] }): VNode {
   const total = tokensIn(parts);
   const shares = partKindSchema.options
@@ -285,13 +285,13 @@ function Figures({ tokens, usd }: { tokens: number; usd?: number }): VNode {
       <span class="figure tokens">
         {figure(tokens)} <span class="unit">tokens</span>
       </span>
-      <span class="figure usd">{usd === undefined ? '' : share(usd)}</span>
+      <span class="figure usd">{usd === undefined ? '' : alignedDollars(usd)}</span>
     </>
   );
 }
 
 /** Always four decimals, so that a column of them lines up. */
-function share(usd: number): string {
+function alignedDollars(usd: number): string {
   return usd > 0 && usd < 0.0001 ? '<$0.0001' : `$${usd.toFixed(4)}`;
 }
 

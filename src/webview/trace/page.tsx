@@ -8,7 +8,10 @@ import { Inspector } from './inspector';
 import type { TimelineReader } from './timeline/details';
 import { TimelineView } from './timeline/view';
 
-/** With a `trace` the inspector shows. The timeline stays mounted behind it, and so keeps its place and its filters. */
+/**
+ * What the page shows. If `trace` is set, the inspector shows. The timeline then stays mounted but hidden, so that it
+ * keeps its scroll position and filters.
+ */
 interface Shown {
   sessionId?: string;
   timeline?: { spans: Span[]; totals: TimelineTotals };
@@ -107,7 +110,7 @@ const brief = new Intl.NumberFormat('en-US', { notation: 'compact' });
 
 function Steps({ steps, shown }: { steps: StepRow[]; shown: number }): VNode {
   const list = useRef<HTMLUListElement>(null);
-  // Runs ahead of `shown`, so that a key that is held down does not wait for the host.
+  // Changes at once, while `shown` waits for the extension host, so that holding an arrow key moves smoothly.
   const [selected, setSelected] = useState(shown);
   const next = (steps.at(-1)?.step ?? 0) + 1;
   useLayoutEffect(() => setSelected(shown), [shown]);

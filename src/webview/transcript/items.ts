@@ -8,7 +8,7 @@ import { formatBytes } from '../../harness/protocol/wording';
 /** One entry of the panel's conversation. */
 export type Item =
   | { kind: 'user'; key: string; text: string; startsTurn: boolean; sent?: { labels: string[]; images: string[] } }
-  /** `step` is on the last words of a step that has no call to carry it. */
+  /** `step` is set only on the last text of a reply without tool calls, which then shows the step's buttons. */
   | { kind: 'text' | 'reasoning'; key: string; text: string; step?: number }
   | { kind: 'note'; key: string; texts: string[] }
   | { kind: 'summary'; key: string; label: string; text: string }
@@ -124,7 +124,7 @@ export interface AgentItem {
   summary?: string;
 }
 
-/** Puts a subagent's news on the card of the call that started it. */
+/** Adds a subagent's event to the card of the call that started the subagent. */
 export function withAgentEvent(
   items: readonly Item[],
   event: EventOf<'agent_started' | 'agent_activity' | 'agent_ended'>,

@@ -8,8 +8,12 @@ import { endedSetup, setupItem, withAgentEvent, withConnection, withPlan, withTo
 
 export interface Transcript {
   items: readonly Item[];
+  /** The type of the previous event, not counting checkpoints. */
   last?: SessionEvent['type'];
-  /** Why the agent has something to go on with, though the user has written nothing new. */
+  /**
+   * Why the agent has work left even without a new message, in which case the panel offers a button to continue.
+   * `unproven` means that the checks still failed when the turn ended.
+   */
   unfinished?: 'rejected' | 'redo' | 'stopped' | 'limit' | 'failed' | 'unproven';
 }
 
@@ -66,7 +70,7 @@ function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly 
     );
   }
   if (event.type === 'setup_ended') return withTool(items, setupOutputId(event.started), endedSetup(event));
-  // Only a process that died leaves setup without an end.
+  // If a process died during setup, there is no `setup_ended`, so the turn's end marks the running card as interrupted.
   const cut = event.type === 'turn_ended' && items.find((item) => item.kind === 'tool' && item.status === 'running');
   if (cut && cut.kind === 'tool') items = withTool(items, cut.callId, { status: 'interrupted' });
   if (event.type === 'memory_changed' && event.undoesId) {
@@ -114,7 +118,7 @@ function newItems(event: SessionEvent): Item[] {
       return [{ kind: 'remark', key, icon: 'shield', text: 'Waiting for your answer', asked }];
     }
     case 'turn_ended':
-      // The verdict under the conversation says why, and has the button that mends it.
+      // No card is needed: the verdict below the conversation gives the reason, and has the button to fix it.
       if (event.problem?.code === 'not_checked') return [];
       if (event.problem) return [{ kind: 'problem', key, problem: event.problem }];
       if (event.outcome === 'done' && event.openTasks)
@@ -134,26 +138,30 @@ function blockItems(block: ReplyBlock, key: string, step: number): Item[] {
   ];
 }
 
+/** The value of `Transcript.unfinished` after this event. `before` is its value until now. */
 function unfinishedAfter({ unfinished: before, last }: Transcript, event: SessionEvent): Transcript['unfinished'] {
   switch (event.type) {
     case 'rejected':
       return before ?? 'rejected';
     case 'conflict_resolved':
       return event.choice === 'redo' ? (before ?? 'redo') : before;
+    // Undoing the rejection or the redo request leaves the agent nothing to respond to.
     case 'proposal_restored':
       return before === (event.kind === 'reject' ? 'rejected' : event.kind) ? undefined : before;
+    // An approved plan still has to be carried out, so it gets the same Continue button as a stopped turn.
     case 'plan_approved':
       return 'stopped';
-    // What is left may be a task or results that no reply has answered.
+    // If the rewound conversation now ends in a user message or a tool result, the model has yet to reply to it.
     case 'rewound':
       return last === 'tool_result' || last === 'user_message' ? 'stopped' : before;
-    // A request follows each of these, and carries any rejection to the model.
+    // A request to the model follows both of these events, and tells it of any rejection or redo so far.
     case 'turn_started':
     case 'tool_result':
       return undefined;
     case 'turn_ended':
       if (event.problem?.code === 'checks_failed') return 'unproven';
       return event.outcome === 'done' || event.problem?.code === 'not_checked' ? before : event.outcome;
+    // Once the checks pass on the proposal, their earlier failure is no reason to continue.
     case 'checked':
       return before === 'unproven' && event.scope === 'proposal' && verdictOf(event) === 'passed' ? undefined : before;
     default:

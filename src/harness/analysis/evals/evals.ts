@@ -15,7 +15,7 @@ import { readVariants, type Configuration } from './run/configurations';
 import { outlineOf, runSuite, type EvalPlan, type RunListener } from './run/run-suite';
 import { verifyCases } from './run/verify';
 
-/** By file name, the text of each report. */
+/** The text of each report file, by file name. */
 type ReportFiles = Record<string, string>;
 
 /** What a front end needs to run a suite of cases. */
@@ -40,7 +40,7 @@ export class Evals {
     return { suite: suite.folder, cases, heldBack: heldOut || patterns ? 0 : suite.cases.length - cases.length };
   }
 
-  /** Reads the file of `--variants`. `settingsFor` gives the run's settings for a model, or for its default one. */
+  /** Reads the `--variants` file. `settingsFor` returns the run's settings for a model, or for the default model. */
   readVariants(file: string, settingsFor: (model: string | undefined) => Settings): Promise<Configuration[]> {
     return readVariants(file, settingsFor, this.host.trustProject);
   }
@@ -63,7 +63,9 @@ export class Evals {
     return { report, tables: tablesOf(report), files, folder, isRegression: regressionsIn(report).length > 0 };
   }
 
-  /** Shows, with no model, that each case fails untouched and passes with its reference fix. */
+  /**
+   * Verifies, without a model, that each case's check fails on the starting files and passes with the reference fix.
+   */
   async verify(
     plan: EvalPlan,
     settings: Settings,
@@ -73,7 +75,7 @@ export class Evals {
     return { verified, files: { 'junit.xml': verificationJunit(verified) } };
   }
 
-  /** Creates the folder if need be. Credentials in the texts are redacted. */
+  /** Writes the reports, with credentials redacted. Creates the folder if needed. */
   writeFiles(folder: string, files: ReportFiles): void {
     try {
       mkdirSync(folder, { recursive: true });

@@ -12,7 +12,7 @@ const CACHE_RULES = [
   { models: /^(openrouter\/)?anthropic\//, lifeMinutes: 5, alwaysFrom: 4096, minimum: '512 to 4,096, by model' },
   { models: /^(openrouter\/)?openai\//, lifeMinutes: 30, alwaysFrom: 1024, minimum: '1,024' },
 ];
-/** Servers cache in blocks, so a hit can fall short of the previous request by up to one of them. */
+/** Servers cache in blocks of tokens, so even a full hit can be up to one block shorter than the previous request. */
 const BLOCK_TOKENS = 256;
 
 /** A request that was answered. */
@@ -87,7 +87,7 @@ function totalTokens(parts: Inspection['parts']): number {
   return parts.reduce((sum, { tokens }) => sum + tokens, 0);
 }
 
-/** Scales the parts' estimates to `total`. It rounds the running sum, so that they add up exactly. */
+/** Scales the parts' estimates to `total`. Rounding the running sum, not each part, makes them add up exactly. */
 function scaleTokens(parts: Part[], total: number): Part[] {
   const estimated = totalTokens(parts);
   const scaled = (tokens: number): number => Math.round((tokens * total) / Math.max(1, estimated));
@@ -100,8 +100,9 @@ function scaleTokens(parts: Part[], total: number): Part[] {
 }
 
 /**
- * A request's first tokens are read from the cache, the next are written to it, and the rest are plain. Today's prices
- * give only the proportions: the shares add up to `usd`, which is what was logged at the time.
+ * Splits a request's cost among its parts. The first tokens were read from the cache, the next were written to it, and
+ * the rest cost the plain rate. `price` is today's and sets only the proportions: the shares add up to `usd`, the cost
+ * that was logged at the time.
  */
 function shareCost(parts: Part[], usage: Usage, price: Price, usd: number): { parts: Part[]; outputUsd?: number } {
   const whole = usdOf(usage, price);

@@ -18,7 +18,7 @@ type Remover = Pick<Removal, 'event' | 'how' | 'step'>;
 
 type Block = InputBlock | ReplyBlock;
 
-/** The context after the event `lastId`, from the same fold that makes the requests. Its tokens are estimates. */
+/** The context just after the event `lastId`, from the same fold that builds requests. Token counts are estimates. */
 export function partsAt(branch: readonly SessionEvent[], lastId: number): Pick<Inspection, 'parts' | 'removals'> {
   const conversation = conversationFold.initial();
   const removers = new Map<ContextItem, Remover>();

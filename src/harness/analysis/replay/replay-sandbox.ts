@@ -28,7 +28,7 @@ import type { RecordedTurn } from './script';
 const NOT_FROM_THE_PROJECT = /^(setup|allowHosts|forward) /;
 
 interface Permissions {
-  /** The session's own folder, which may be gone. It is only read, for included files. */
+  /** The session's project folder, which may no longer exist. A replay only reads included files from it. */
   project: string;
   allowHosts: string[];
   trustProject: boolean;
@@ -94,7 +94,7 @@ export class ReplaySandbox {
     this.copy = this.environment.copy;
   }
 
-  /** What the sandbox holds, or will at its next use. */
+  /** The tree that the sandbox holds, or will be given at its next use. */
   get tree(): Tree {
     return stateOf(this).proposed;
   }
@@ -140,7 +140,7 @@ export class ReplaySandbox {
     this.environment.replaceSetup(command);
   }
 
-  /** Like `Environment.prepare`, but it asks nothing: the stored grants and the replay's flags decide. */
+  /** Like `Environment.prepare`, but never asks for consent: the stored grants and the replay's flags decide. */
   private async prepare({ settings, image, hadPackages }: RecordedTurn, options: StartOptions): Promise<SandboxSpec> {
     const { project, allowHosts, trustProject } = this.context.permissions;
     const requested = await this.environment.readRequested(settings);

@@ -28,8 +28,8 @@ export interface ReplayRequest extends StartOptions {
 }
 
 /**
- * Runs a session's recorded calls again and compares the files. It never writes to the session's log. An abort rejects,
- * once the sandboxes are deleted.
+ * Runs a session's recorded calls again and compares the files. It never writes to the session's log. If `signal`
+ * aborts, it deletes the sandboxes and then rejects.
  */
 export async function replay(
   options: Host,
@@ -66,7 +66,7 @@ export async function replay(
     warn: (text) => void (warnings.size < MAX_WARNINGS && warnings.add(text)),
   };
   try {
-    // No session has this name, so a clean-up deletes the sandbox of a replay that was killed.
+    // No session has this id, so if the replay is killed, a later clean-up deletes its sandbox as an orphan.
     const sandbox = `${id}-r${randomBytes(3).toString('hex')}`;
     const replayedTree = await runScript(script, { sandbox, recorded: id }, context);
     signal.throwIfAborted();

@@ -24,7 +24,7 @@ export interface RunContext extends ReplayContext {
   findings: Findings;
 }
 
-/** `sandbox` names the new sandbox, and `recorded` the one that it stands for. */
+/** `sandbox` is the id of the replay's sandbox, and `recorded` the id that the recorded session's sandbox had. */
 interface SandboxNames {
   sandbox: string;
   recorded: string;
@@ -57,11 +57,11 @@ export async function runScript(
 /** Runs a script's actions. It goes on past a difference, since a later step, a rejection or a rewind may undo it. */
 class ScriptRunner {
   private readonly callRunner: CallRunner;
-  /** What the recording's sandbox held at this point. */
+  /** The tree that the recording's sandbox held at this point. */
   private recorded = EMPTY_TREE;
-  /** What the replay held when the recording last held each tree. */
+  /** Maps each tree of the recording to the tree that the replay held at the same point, the last time it came up. */
   private readonly counterparts = new Map<Tree, Tree>();
-  /** Each writer's last tree, in the recording and in the replay. */
+  /** Each writer subagent's last tree: `base` in the recording, and `theirs` in the replay. */
   private readonly writers = new Map<string, WriterResult>();
   /** The writers that have ended. The next `move` merges their work. */
   private readonly merged: WriterResult[] = [];
@@ -109,7 +109,10 @@ class ScriptRunner {
     }
   }
 
-  /** Makes the recording's change to the replay's files, keeping whatever else differs between them. */
+  /**
+   * Applies the change from `this.recorded` to `tree` to the replay's files. Other differences between the replay and
+   * the recording are kept.
+   */
   async move(tree: Tree): Promise<void> {
     const { replaySandbox, counterparts, recorded } = this;
     const { worker } = this.context;
@@ -163,7 +166,7 @@ class CallRunner {
     const prepared = prepareCall(REPLAYED_TOOLS, given);
     if ('refusal' in prepared) return warn(`This version cannot run ${replayPlaceText(place)}. ${prepared.refusal}`);
     const sandbox = await this.sandboxAt(at);
-    // As in a session, this event keeps a later setup from getting an open network once a tool has written.
+    // As in a real session, once this event says that a tool may have written, a later setup gets no open network.
     this.replaySandbox.log.append({ type: 'tool_started', callId: call.id, readOnly: false });
     const { facts } = this.replaySandbox;
     if (!facts) throw new Error('a call was replayed before the first turn');
@@ -205,8 +208,8 @@ class CallRunner {
   }
 
   /**
-   * The sandbox, for an action that was recorded at `at`. While a job runs this keeps the recording's pace, because a
-   * server had the model's thinking time in which to start.
+   * Returns the sandbox for an action that was recorded at the time `at`. While a background job runs, it first waits
+   * as long as the recording did, because a server may have needed the model's thinking time to start.
    */
   async sandboxAt(at: number): Promise<Sandbox> {
     const sandbox = await this.replaySandbox.connect();

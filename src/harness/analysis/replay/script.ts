@@ -19,7 +19,9 @@ interface Recording {
   allowedHosts: HostRule[];
 }
 
+/** Before each of these events, the recorded session had scanned its sandbox for changes. */
 const FOLLOWS_A_SCAN = new Set(['tool_started', 'trial_started', 'turn_ended', 'copy_updated']);
+/** Connections are attributed to a tool call from its start until the next of these events. */
 const ENDS_A_CALL = new Set(['tool_started', 'setup_started', 'trial_started', 'turn_ended']);
 
 export const REPLAYED_TOOLS: Tool[] = CORE_TOOLS.filter(({ replayed }) => replayed);
@@ -45,7 +47,7 @@ export interface RecordedTurn {
 export type Action = { at: number } & (
   | { kind: 'turn'; facts: RecordedTurn }
   | { kind: 'userFiles'; base: Tree; ignoreRules: string }
-  /** The sandbox came to hold this tree, by something that is not run again. */
+  /** The sandbox changed to this tree through something that is not run again, so the change is copied. */
   | { kind: 'move'; tree: Tree }
   | { kind: 'compare'; tree: Tree; place: ReplayPlace }
   | { kind: 'newCopy'; tree: Tree }
@@ -75,7 +77,7 @@ export function scriptOf(recording: Recording): Script & Pick<ReplayReport, 'fro
 
 type Shared = Recording & Pick<ReplayReport, 'fromRecording'> & { traffic: EventOf<'connection'>[] };
 
-/** Turns one log, the session's or a writer's, into actions. */
+/** Turns one log, the session's or a writer subagent's, into actions. */
 class LogReader {
   private readonly actions: Action[] = [];
   private readonly state = workspaceFold.initial();
@@ -83,7 +85,7 @@ class LogReader {
   private facts: RecordedTurn | undefined;
   /** The last reply's calls that have no result yet. */
   private calls: RecordedCall[] = [];
-  /** What has run since the last checkpoint. */
+  /** The call, hook or setup that has run since the last checkpoint. The next comparison is attributed to it. */
   private ran: ReplayPlace | undefined;
   /** Whether the next checkpoint is copied from the log, because the work in it is not run again. */
   private usesRecording = false;

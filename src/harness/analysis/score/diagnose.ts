@@ -56,8 +56,9 @@ interface Evidence {
 }
 
 /**
- * Why the last turn of a branch that is not running failed; null if it finished or was stopped. With `failedCheck`, a
- * check outside the log has found the result wrong, so a turn that finished is diagnosed too.
+ * Why the last turn of a branch failed, or null if it finished or was stopped. The session must not be running.
+ * `failedCheck` means that an outside check, such as an eval's, found the result wrong, so a finished turn is diagnosed
+ * too.
  */
 export function diagnose(events: readonly SessionEvent[], { failedCheck = false } = {}): Diagnosis | null {
   const start = events.findLastIndex(({ type }) => type === 'turn_started');
@@ -70,7 +71,7 @@ export function diagnose(events: readonly SessionEvent[], { failedCheck = false 
   const problem = last.type !== 'turn_ended' ? SHUT_DOWN : finished && failedCheck ? WRONG_RESULT : last.problem;
   if (!problem) return null;
 
-  // A failed setup is not run again, so an earlier turn's still counts.
+  // A failed setup is not run again, so one that failed in an earlier turn still counts as evidence.
   const setup = events.slice(0, start).findLast(({ type }) => type === 'setup_ended');
   const inherited = setup && !turn.some(({ type }) => type === 'setup_ended') ? [setup] : [];
   const evidence = [...inherited, ...turn]
@@ -111,7 +112,7 @@ function evidenceOf(event: SessionEvent): Evidence | undefined {
   return cause && text ? { cause, event: event.id, text } : undefined;
 }
 
-/** Checks and calls of the turn that failed, and name a file that was withheld from the sandbox. */
+/** Finds the turn's failed checks and calls that mention a file which was withheld from the sandbox. */
 function withheldFileEvidence(branch: readonly SessionEvent[], turn: readonly SessionEvent[]): Evidence[] {
   const included = new Set(
     branch.flatMap((event) => (event.type === 'included' ? event.files.map(({ path }) => path) : [])),

@@ -23,7 +23,7 @@ interface ScoreSource {
 /** How well the harness served a session. An open session has it as `timeline().totals.score`. */
 export function scoreSession({ events, history, time, isRunning }: ScoreSource): Score {
   const { contextFidelity, toolOutput, promptTax } = measureContext(events);
-  // What a fork inherits was paid for by its source.
+  // Leave out the events that a fork inherited, because its source session paid for them.
   const own = history.slice(history.findLastIndex((event) => event.type === 'rewound' && event.forkOf) + 1);
   const counts = countedUsage(own);
   return {
@@ -46,7 +46,10 @@ function countedUsage(events: readonly SessionEvent[]): Usage[] {
   return [...repliesWithoutSpend(events), ...spends].flatMap(({ usage }) => (usage && !usage.estimated ? [usage] : []));
 }
 
-/** A log of format 1 may have no `spend` events, or have them only since it was resumed. Its replies hold the usage. */
+/**
+ * The replies that have no `spend` event, whose usage must be read from the reply itself. A log of format 1 may have no
+ * `spend` events at all, or none before it was resumed.
+ */
 function repliesWithoutSpend(events: readonly SessionEvent[]): EventOf<'reply'>[] {
   const first = events.findIndex(({ type }) => type === 'spend');
   const request = events.slice(0, first).findLastIndex(({ type }) => type === 'request');
@@ -78,7 +81,10 @@ function sum(numbers: number[]): number {
 
 type ContextMeasures = Pick<Score, 'contextFidelity' | 'toolOutput'> & { promptTax: number | null };
 
-/** What reached the model on a branch, and what did not. */
+/**
+ * Measures how much of the user's instructions and the tools' output reached the model, and how much of the prompt
+ * Belay wrote.
+ */
 function measureContext(events: readonly SessionEvent[]): ContextMeasures {
   const sent = events.slice(0, events.findLastIndex(isMainRequest) + 1);
   const conversation = conversationFold.initial();
@@ -173,7 +179,10 @@ function errorRecovery(events: readonly SessionEvent[]): Score['errorRecovery'] 
   return { share, calls: calls.tally, requests: requests.tally, checks: checks.tally };
 }
 
-/** `config` counts while a request is open, because that is the code for a server which lacks the model. */
+/**
+ * Whether a turn's problem means that a request failed. `config` does if a request was open, because a server that
+ * lacks the model causes that code.
+ */
 function failsRequest(code: string | undefined, isRequestOpen: boolean): boolean {
   return code === 'provider_failed' || code === 'key_rejected' || (code === 'config' && isRequestOpen);
 }
@@ -193,7 +202,10 @@ class RecoveryCounter {
   }
 }
 
-/** A call's file, or the last program of its command, so that a passing `ls` is no recovery from a failing test. */
+/**
+ * What a call acts on: its file, or the last program in its command. A failure counts as recovered by a success on the
+ * same target, so a passing `ls` does not make up for a failing test.
+ */
 function targetOf(call: ToolCall): string {
   const { path, command } = argumentsOf(call);
   if (typeof command !== 'string') return typeof path === 'string' ? path : '';

@@ -37,7 +37,7 @@ export const telemetryFeature: Feature = {
   },
 };
 
-/** The hosts that have been warned of lost spans. Each is warned again only after an export has worked. */
+/** Each `Host` that has been warned of lost spans. It is not warned again until an export has succeeded. */
 const warned = new WeakSet<Host>();
 
 /** Exports a session's turns in the background. A failed export is a warning, and never fails a turn. */
@@ -57,7 +57,7 @@ class Telemetry {
       );
   }
 
-  /** Waits for what is still being sent, but not for long. */
+  /** Waits up to `FLUSH_MS` for the exports that are still under way, and warns if they take longer. */
   async flush(): Promise<void> {
     let timer: NodeJS.Timeout | undefined;
     const late = new Promise<true>((resolve) => (timer = setTimeout(resolve, FLUSH_MS, true)));
@@ -105,7 +105,10 @@ export interface Destination {
 
 const PATH = '/v1/traces';
 
-/** Where spans go, if the user has turned them on. Other programs' `OTEL_` variables alone never do that. */
+/**
+ * Where to send spans, or undefined if telemetry is off. `OTEL_` variables alone never turn it on, because they may be
+ * meant for other programs.
+ */
 export function destinationOf(
   config: z.infer<typeof telemetryKeys.telemetry>,
   env: NodeJS.ProcessEnv,

@@ -36,13 +36,16 @@ interface TurnSource {
   branch: SessionEvent[];
   firstSettings: Settings;
   subagentEvents: (agentId: string) => SessionEvent[];
-  /** Without it, no text of a user, a model or a tool is in the spans. */
+  /** Redacts secrets. If it is absent, the spans contain no text from the user, the model or a tool. */
   redact?: (text: string) => string;
 }
 
 type SpanFields = Omit<SpanTree, 'at' | 'until' | 'children'>;
 
-/** A timeline row, with its log split at the row's first event. The row's title holds content, and must not be sent. */
+/**
+ * A timeline row, with the events of its log `before` it and from its first event on (`after`). The row's title may
+ * quote the conversation, so it must not be sent.
+ */
 interface RowContext {
   row: Row;
   before: SessionEvent[];
@@ -180,7 +183,7 @@ function toolFields(callId: string, { before, after, tools, sanitize }: RowConte
   const blocks = ofType(before, 'reply').at(-1)?.content ?? [];
   const call = blocks.filter((block) => block.type === 'tool_call').find(({ id }) => id === callId);
   const result = ofType(after, 'tool_result').find((each) => each.callId === callId);
-  // A tool name that the model made up is content, and so is not sent.
+  // A tool name that the model made up could hold any text, so it is not sent.
   const name = call && tools.has(call.name) ? call.name : 'unknown';
   return {
     name: `execute_tool ${name}`,

@@ -21,10 +21,13 @@ const MAX_CHARACTERS = 256 * 1024 * 1024;
 /** The fields that decide a row's kind and state. They hold fixed words, which redaction must not change. */
 const KEYWORD = /^(type|status|outcome|verdict|purpose|stop|unfinished|scope)$/;
 
-/** A quote after `,{` is not escaped, so it is the edge of a JSON string, and no secret reaches across it. */
+/**
+ * Where a request's body can safely be split. A quote after `,{` is not escaped, so it starts or ends a JSON string,
+ * and no secret can span it.
+ */
 const EDGE = /(?<=,\{)(?=")/;
 const BEFORE_EDGE = 2;
-/** An image may show a secret, and cannot be searched for one. */
+/** Matches base64 data. Images are left out, because they may show a secret and cannot be searched for one. */
 const BINARY = /(?<="data":"|;base64,)[A-Za-z0-9+/=]{64,}/g;
 
 export interface ExportSource {
@@ -36,7 +39,7 @@ export interface ExportSource {
   assets: string;
 }
 
-/** Writes the timeline as one page that loads nothing. */
+/** Writes the timeline as one self-contained HTML file. */
 export async function exportTrace(source: ExportSource, file: string): Promise<void> {
   const trace = exportedTrace(source);
   const asset = (name: string): Promise<string> => readFile(join(source.assets, name), 'utf8');
@@ -109,7 +112,10 @@ function redactAll<Value>(value: Value, redact: (text: string) => string): Value
   ) as Value;
 }
 
-/** The session's text is only in the JSON, which holds no `<`. The policy allows this script and this style alone. */
+/**
+ * Builds the page. The session's text appears only in the JSON, with every `<` escaped so that it cannot end the script
+ * tag. The Content Security Policy allows only this script and this style.
+ */
 function pageOf(trace: ExportedTrace, script: string, style: string): string {
   const hashOf = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
   const policy = `default-src 'none'; script-src ${hashOf(script)}; style-src ${hashOf(style)}; base-uri 'none'; form-action 'none'`;
@@ -132,15 +138,16 @@ function pageOf(trace: ExportedTrace, script: string, style: string): string {
 }
 
 /**
- * The log stores each request as a difference from an earlier one, cut at any character, even inside a secret. This
- * cuts the bodies again between JSON strings, so that each piece is redacted whole, and once for all requests.
+ * Redacts the requests for export. The log stores each as a difference from an earlier request, cut at any character,
+ * even inside a secret. So this splits the bodies again at the edges of JSON strings, and redacts each piece whole. A
+ * piece that several requests share is redacted only once.
  */
 export function exportRequests(
   events: readonly SessionEvent[],
   redact: (text: string) => string,
 ): Record<number, ExportedRequest> {
   const exported: Record<number, ExportedRequest> = {};
-  // A request is a difference from the newest request of some purpose, so only those are kept.
+  // A request is always stored relative to the newest request of some purpose, so only those are kept here.
   const newest = new Map<string | undefined, { number: number; pieces: string[] }>();
   for (const event of events) {
     if (event.type !== 'request') continue;
@@ -160,7 +167,7 @@ export function exportRequests(
   return exported;
 }
 
-/** As many pieces from the first, or from the last, as fit in `maxLength` characters. */
+/** Counts the whole pieces that fit in `maxLength` characters, from the start (`first` is 0) or the end (-1). */
 function wholePieces(pieces: string[], maxLength: number, first: 0 | -1): { count: number; length: number } {
   let [count, length] = [0, 0];
   for (; count < pieces.length; count++) {

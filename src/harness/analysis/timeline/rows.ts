@@ -21,7 +21,7 @@ export interface Rows {
   rows: Row[];
   turns: { at: number; until: number }[];
   isInTurn: boolean;
-  /** The rows that have not ended, each under a name that can be worked out from the event that ends it. */
+  /** The rows that have not ended. Each is keyed by a name, such as `call ID`, that its ending event can derive. */
   open: Map<string, Row>;
   calls: Map<string, ToolCall>;
   /** The rows of check runs that have no result yet. A `checked` event belongs to the newest. */
@@ -105,7 +105,7 @@ function followEvent(state: Rows, event: SessionEvent): void {
       return beginCall(state, event);
     case 'tool_result': {
       const name = `call ${event.callId}`;
-      // A call that was refused has no start.
+      // A call that was refused has no `tool_started` event, so its row begins here.
       if (!state.open.has(name)) beginCall(state, event);
       return end(state, name, at, { state: STATES[event.status] }, blocksText(event.content));
     }
@@ -146,7 +146,7 @@ function addInstant(state: Rows, event: SessionEvent): void {
 
 function addReply(state: Rows, reply: EventOf<'reply'>): void {
   const { step, model, content, stop } = reply;
-  // The text of a reply that was stopped is logged after the cost of its request.
+  // A stopped reply is logged after its `spend` event, which has already ended the request's row.
   const stopped = stop === 'interrupted' ? state.rows.findLast(({ kind }) => kind === 'model') : undefined;
   const row = state.open.get(MAIN) ?? stopped ?? add(state, reply, ['model', '']);
   const calls = content.filter((block) => block.type === 'tool_call');
@@ -207,8 +207,8 @@ function end({ open }: Rows, name: string, until: number, ending: Partial<Row> =
 }
 
 /**
- * When a process dies in a turn, the next one logs the turn's end, maybe days later. This gives those late events the
- * time of the last event before them, so that the gap does not count as part of the turn.
+ * When a process dies during a turn, the next process logs the turn's end, maybe days later. This backdates those late
+ * events to the last event before them, so that the gap does not count as part of the turn.
  */
 function backdated(events: readonly SessionEvent[]): SessionEvent[] {
   const dated = [...events];

@@ -25,7 +25,7 @@ interface Period {
   until: number;
 }
 
-/** A branch as rows in time, with each subagent's rows after its own. */
+/** Lays a branch out as timed rows. A subagent's rows follow the row that stands for that subagent. */
 export function timelineOf(source: TimelineSource): Timeline {
   const { events, history = events, cost, now } = source;
   const own = rowsOf(events);
@@ -38,7 +38,7 @@ export function timelineOf(source: TimelineSource): Timeline {
       const isRunning = row.state === 'running';
       const isLive = now !== undefined && (!parent || parent.span.state === 'running');
       const reached = isLive ? now : log.isInTurn ? log.lastAt : row.at;
-      // The wait before a retry is logged as planned, and a stop cuts it short.
+      // A `retry` event logs the planned wait, which is cut short if the turn ends first.
       const cut = row.kind === 'retry' ? (turnEnds.find(({ event }) => event > row.event)?.at ?? reached) : Infinity;
       const until = Math.max(row.at, isRunning ? reached : Math.min(row.until, cut));
       const span: Span = {
@@ -67,7 +67,7 @@ export function timelineOf(source: TimelineSource): Timeline {
   const lastTurn = own.turns.at(-1);
   const busy = [...own.turns, ...placed, ...(own.isInTurn && lastTurn && now ? [{ at: lastTurn.at, until: now }] : [])];
   setTimes(placed, clockOf(busy));
-  // Setup and checks are the project's own commands, which take as long under any harness.
+  // Setup and checks count as tool time, because the project's own commands take as long under any harness.
   const timeIn = (...kinds: SpanKind[]): number =>
     lengthOf(placed.filter(({ row }) => kinds.includes(row.isSetup || row.kind === 'check' ? 'tool' : row.kind)));
   // Time in which several kinds overlap counts once: for the model first, then for waiting, then for tools.
@@ -120,7 +120,9 @@ function titleOf({ title }: Row): string {
   return title.length > TITLE_CHARACTERS ? `${line}…` : line;
 }
 
-/** Maps Unix time to the time that has passed within these periods. */
+/**
+ * Returns a clock that runs only during these periods: it maps a Unix time to the busy time that has passed by then.
+ */
 function clockOf(periods: Period[]): (at: number) => number {
   let passed = 0;
   const busy = union(periods).map((period) => {

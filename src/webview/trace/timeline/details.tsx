@@ -48,7 +48,7 @@ export function factsOf({ state, start, end, lead, usage, usd }: Span): string[]
   ].filter((fact) => Array.isArray(fact));
 }
 
-/** Where the timeline gets what its rows do not hold: the extension host, or an exported page's own data. */
+/** Supplies the text that spans do not hold, from the extension host or from an exported page's own data. */
 export interface TimelineReader {
   search: (query: string) => Promise<string[]>;
   text: (key: string) => Promise<string>;

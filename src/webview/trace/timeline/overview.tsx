@@ -126,7 +126,7 @@ function barsOf(spans: Span[]): Bar[] {
   return bars;
 }
 
-/** The figures, which open to show what each was made from, and the diagnosis of a failed turn. */
+/** The score's figures, which expand to show how each was computed, and the diagnosis of a failed turn. */
 export function HarnessScore({ score }: { score: Score }): VNode {
   const figures = figuresOf(score);
   const { diagnosis } = score;

@@ -74,7 +74,7 @@ export function TimelineView({ spans, totals, reader }: Props): VNode {
     setFound(undefined);
     setFilters([]);
   };
-  /** For a button that goes away when it is pressed, and would take the focus with it. */
+  /** Makes a click handler for a button that disappears when pressed. It first moves the focus to `selector`. */
   const leavingTo = (selector: string, action: () => void) => (): void => {
     root.current?.querySelector<HTMLElement>(selector)?.focus();
     action();

@@ -6,7 +6,7 @@ import { Icon } from '../../controls';
 import { factsOf } from './details';
 import { brief } from './overview';
 
-/** Rows that are drawn beyond each edge. */
+/** How many extra rows are drawn above and below the visible ones. */
 const OVERSCAN_ROWS = 8;
 
 interface Props {

@@ -16,27 +16,31 @@ import { pathFault } from '../../../workspace/trees/paths';
 /** One task with its hidden check, whatever format it was read from. Paths on the host are absolute. */
 export interface EvalCase {
   name: string;
-  /** The folder with all of the case's files. After a change in it, earlier results are not resumed or compared. */
+  /** The folder with all of the case's files. Once any of them changes, earlier results are not resumed or compared. */
   folder: string;
   task: string;
   tags: string[];
   heldOut: boolean;
   /** The project that the agent gets. Without it, the project is empty. */
   start?: { folder: string } | { archive: string };
-  /** When neither this nor `build` is given, the run's setting decides, and then the starting files. */
+  /** The container image. Without `image` or `build`, the run's setting decides, or else the starting files do. */
   image?: string;
   build?: { dockerfile: string; context: string };
   /**
-   * The image's folder that holds the starting files. It is given to the sandbox's user, the agent is told of it, and
-   * the check and the solution run in it. It needs `image` or `build`, and a check in the agent's `own` container.
+   * The folder in the image that holds the starting files. The sandbox's user is made its owner, the agent is told to
+   * work there, and the check and the solution run there. It needs `image` or `build`, and `check.container` must be
+   * `own`.
    */
   workdir?: string;
   /** The agent's time limit, unless the configuration sets one. */
   agentSeconds?: number;
   check: Check;
-  /** Globs of the files that the check sees as they were at the start. When absent: the tests and what runs them. */
+  /**
+   * Globs of protected files: the check ignores the agent's changes to them. By default, the tests and the files that
+   * run them.
+   */
   protect?: string[];
-  /** The reference fix: the deletions, then the files, then the command. */
+  /** The reference fix. `deletes` are applied first, then `files` are copied, and then `command` runs. */
   solution?: { files: Overlay[]; deletes?: string[]; command?: string };
 }
 
@@ -50,7 +54,10 @@ interface Check {
    * `own`: the agent's container, restarted so that none of its processes is left.
    */
   container: 'fresh' | 'own';
-  /** An absolute path in the sandbox. When given, a pass is a number of at least 1 in it, whatever the exit status. */
+  /**
+   * An absolute path in the sandbox. If given, the check passes when this file holds a number of at least 1, whatever
+   * the exit status.
+   */
   rewardFile?: string;
 }
 
@@ -66,7 +73,7 @@ const MAX_BYTES = 512 * 1024 * 1024;
 
 export const CASE_FILE = 'case.json';
 
-/** A file in memory. The bytes of a link are its target. */
+/** A file in memory. For a link, `bytes` is its target. */
 export interface Content {
   kind: FileEntry['kind'];
   bytes: Buffer;
@@ -77,7 +84,7 @@ export type Files = Map<string, Content>;
 /** New content by path. Null deletes the path. */
 export type Changes = Map<string, Content | null>;
 
-/** All files under a folder, following no link; or one file, under its name. */
+/** Reads all files under a folder, without following links. If `source` is a file, it is keyed by its base name. */
 export function readFiles(source: string): Files {
   const files: Files = new Map();
   const stats = statSync(source, { throwIfNoEntry: false });
@@ -115,13 +122,17 @@ export function fingerprintOf(source: string): string {
   return hashBytes(lines.sort().join('\n')).slice(0, 16);
 }
 
-/** Makes a project in a new folder. An empty repository keeps the ignore rules of any folder above it away. */
+/**
+ * Writes a project to a new folder. It gets an empty git repository, so that the ignore rules of the folders above it
+ * do not apply.
+ */
 export function writeProject(root: string, files: Files): void {
   const links = new Set([...files].filter(([, { kind }]) => kind === 'link').map(([path]) => looseName(path)));
   for (const folder of ['objects', 'refs']) mkdirSync(join(root, '.git', folder), { recursive: true });
   writeFileSync(join(root, '.git', 'HEAD'), 'ref: refs/heads/main\n');
   writeFileSync(join(root, '.git', TRACKS_ALL), '');
   for (const [path, { kind, bytes }] of files) {
+    // Writing through a link could put the file outside `root`.
     if (parentsOf(path).some((parent) => links.has(looseName(parent)))) throw unusable(path, 'it lies behind a link');
     const file = join(root, path);
     mkdirSync(dirname(file), { recursive: true });
@@ -130,7 +141,7 @@ export function writeProject(root: string, files: Files): void {
   }
 }
 
-/** `a`, then `a/b`, for `a/b/c`. */
+/** The parent folders of a path: `a` and `a/b` for `a/b/c`. */
 export function parentsOf(path: string): string[] {
   const names = path.split('/');
   return names.slice(1).map((_, index) => names.slice(0, index + 1).join('/'));

@@ -8,7 +8,7 @@ import type { Tree } from '../../../workspace/trees/trees';
 
 export type SavedSession = Pick<CoreSession, 'id' | 'root' | 'title' | 'status' | 'settings' | 'events'>;
 
-/** What a session gives to a case. `check` is only a default, and `folder` a suggestion for the user to confirm. */
+/** The parts of a case that come from a session. `check` and `folder` are defaults, which the user may change. */
 export interface CaseDraft {
   task: string;
   start: Tree;
@@ -47,7 +47,7 @@ export function draftCase({ id, root, title, status, settings, events }: SavedSe
     start,
     end,
     check: checks.length > 1 ? checks.map(inSubshell).join(' && ') : checks[0],
-    // A repository could make either folder a link to anywhere, so the user is shown where it leads.
+    // A repository could make `.belay` or `.belay/evals` a link to anywhere, so the user is shown the real path.
     folder: join(
       SAVED_CASES.split('/').reduce((parent, name) => realPath(join(parent, name)), root),
       `${slugOf(title)}${id.slice(0, 6)}`,
@@ -62,13 +62,16 @@ export function chosenCheck(draft: CaseDraft, given: string | undefined): string
   throw new Problem('usage', 'A case needs a check.', 'Give a command that passes once the task is done: --check CMD');
 }
 
-/** The commands of the last checks. A rule's check, which has the rule's name, says nothing of the task. */
+/**
+ * The commands of the last check run. A rule's check (whose `name` is not its command) does not test the task, and is
+ * left out.
+ */
 function lastChecks(events: readonly SessionEvent[]): string[] {
   const results = events.findLast((event) => event.type === 'checked')?.results ?? [];
   return results.flatMap(({ name, command, outcome }) => (command === name && outcome !== 'not_run' ? [command] : []));
 }
 
-/** The closing bracket gets a new line where a comment or a here-document would swallow it. */
+/** Wraps a command in `( )`. The `)` goes on a new line if a comment or a here-document could swallow it. */
 function inSubshell(command: string): string {
   return /[#\n]/.test(command) ? `( ${command}\n)` : `( ${command} )`;
 }

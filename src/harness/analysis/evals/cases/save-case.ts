@@ -37,7 +37,7 @@ export interface SavedCase {
 
 type StoredFiles = [path: string, entry: FileEntry][];
 
-/** Exports a session as a case. All of it comes from the store, so what never entered the sandbox stays out. */
+/** Saves a session as a case. Files are read from the store, so a file that never entered the sandbox is left out. */
 export async function saveCase(home: string, session: SavedSession, request: SaveRequest): Promise<SavedCase> {
   const draft = draftCase(session);
   const { task, start, end, warnings } = draft;
@@ -75,14 +75,17 @@ export async function saveCase(home: string, session: SavedSession, request: Sav
   return { folder, check, checkFiles: hidden.map(([path]) => path), warnings };
 }
 
-/** A tree's files without secrets. Saved cases are left out, or they would nest and show their checks to the agent. */
+/**
+ * A tree's files, without secrets. The paths of files that had to be redacted are added to `redacted`. Earlier saved
+ * cases are left out, or cases would nest and show their checks to the agent.
+ */
 function filesOf(stores: Stores, tree: Tree, redacted: Set<string>): StoredFiles {
   return stores.trees.filesAt(tree, '').flatMap(([path, entry]): StoredFiles => {
     if (!entry || path.startsWith(SAVED_CASES)) return [];
     const bytes = bytesOf(stores, entry);
     if (withholdReason({ path, bytes, isTracked: true })) return [];
     if (isFixture(path) || !evidenceIn({ path, bytes, isTracked: false })) return [[path, entry]];
-    // Tracked source enters the sandbox with its credentials, but a case is made to be passed on.
+    // A tracked file enters the sandbox even if it holds credentials. A case is meant to be shared, so redact them.
     const clean = Buffer.from(redactCredentials(bytes.toString('latin1')), 'latin1');
     if (!clean.equals(bytes)) redacted.add(path);
     return [[path, storeVersion(stores, entry.kind, clean)]];
@@ -107,7 +110,7 @@ interface CaseParts {
   solution: StoredFiles;
 }
 
-/** Writes all of a case into a new folder that only its owner can read, or nothing. */
+/** Writes a case into a new folder that only its owner can read. On failure, nothing is left behind. */
 function writeCase(blobs: BlobStore, folder: string, parts: CaseParts): Promise<void> {
   return inNewFolder(folder, async () => {
     await writeArchive(blobs, parts.starting, join(folder, 'start.tar.gz'));
@@ -118,6 +121,7 @@ function writeCase(blobs: BlobStore, folder: string, parts: CaseParts): Promise<
   });
 }
 
+/** Creates `folder` and calls `fill`. On failure it deletes the folder, but never one that existed before. */
 async function inNewFolder(folder: string, fill: () => Promise<void>): Promise<void> {
   let isOurs = false;
   try {

@@ -11,7 +11,7 @@ import { readTerminalBenchTask } from './terminal-bench';
 
 export const DEFAULT_SUITE = '.belay/evals';
 
-/** One reader for each format of a case. A reader gives undefined for a folder that is not in its format. */
+/** One reader for each case format. A reader returns undefined for a folder that is not in its format. */
 const READERS: ((folder: string, name: string) => Promise<EvalCase | undefined>)[] = [readCase, readTerminalBenchTask];
 
 const text = z.string().regex(/\S/, 'expected some text');
@@ -37,7 +37,7 @@ interface Suite {
 }
 
 /**
- * `folder` is a folder of cases, or one case. With `patterns`, a case that cannot be read is a fault only if one of
+ * Loads a folder of cases, or a single case. A case that cannot be read throws, unless `patterns` are given and none of
  * them matches its name.
  */
 export async function loadSuite(folder: string, patterns: string[] = []): Promise<Suite> {

@@ -8,7 +8,7 @@ import type { EvalCase } from './case';
 
 const REWARD_FILE = '/logs/verifier/reward.txt';
 
-/** The original layout is graded by pytest's summary, since a script may end well after failing tests. */
+/** Grades a task in the original layout by pytest's summary, because its script may exit with 0 after failed tests. */
 const PYTEST_VERDICT =
   "awk '{ print } /= short test summary info =/ { summary = 1 } summary && /^PASSED / { passed = 1 } " +
   "summary && /^(FAILED|ERROR|XPASS) / { failed = 1 } END { exit !(passed && !failed) }'";
@@ -126,6 +126,7 @@ async function readHarbor(folder: string): Promise<TaskFields> {
   };
 }
 
+/** The service in the task's docker-compose file, if it has that file. Throws if the task needs several containers. */
 async function onlyService(
   folder: string,
   inside: string,

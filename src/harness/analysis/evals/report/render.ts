@@ -134,7 +134,7 @@ function table(headings: string[], rows: string[]): string {
   return `<div class="wide"><table><thead><tr>${head}</tr></thead><tbody>\n${rows.join('\n')}\n</tbody></table></div>`;
 }
 
-/** The cells are HTML already. */
+/** A table row. `cells` must already be escaped HTML. */
 function row(name: string, cells: string[]): string {
   return `<tr><th scope="row">${escapeMarkup(name)}</th>${cells.map((cell) => `<td>${cell}</td>`).join('')}</tr>`;
 }
@@ -245,7 +245,7 @@ function comparisonText(comparison: Comparison): string {
   ].join(' ');
 }
 
-/** Why an attempt did not pass, and what the check was kept from seeing. */
+/** Why an attempt did not pass, and which of the agent's changes to protected files the check ignored. */
 export function attemptText({ outcome, check, failure }: Attempt): string {
   const isTelling = failure && (outcome === 'error' || failure.cause !== 'model');
   return [
@@ -255,7 +255,7 @@ export function attemptText({ outcome, check, failure }: Attempt): string {
   ].join(' ');
 }
 
-/** Text for HTML or XML, in an element or an attribute. Characters that XML forbids become U+FFFD. */
+/** Escapes text for an HTML or XML element or attribute. Characters that XML forbids become U+FFFD. */
 function escapeMarkup(text: string): string {
   return text
     .toWellFormed()

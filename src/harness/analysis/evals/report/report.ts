@@ -15,7 +15,10 @@ const Z_95 = 1.959964;
 
 export type Group = 'main' | 'held-out';
 
-/** One configuration on one group of cases. Each figure but `errors` counts only judged attempts. */
+/**
+ * One configuration's results on one group of cases. Every figure but `errors` counts only the judged attempts, which
+ * are those that passed or failed.
+ */
 export interface Summary extends Tally {
   group: Group;
   configuration: string;
@@ -34,16 +37,16 @@ export interface Comparison {
   against: string;
   baseline: boolean;
   verdict: 'worse' | 'better' | 'unclear';
-  /** How many cases both sides have judged, and their pass rates on those. */
+  /** `cases` counts the cases that both sides judged. `before` and `after` are the two pass rates on those cases. */
   cases: number;
   before: number | null;
   after: number | null;
   /** The one-sided p-value, in the direction of the difference. */
   p: number;
-  /** The cases that passed every run and now pass none, and the reverse. */
+  /** `broken` cases passed every run on the other side and pass none on this one. `mended` is the reverse. */
   broken: string[];
   mended: string[];
-  /** The cases that the other side has not judged, or has in another version. */
+  /** The cases that were not compared, because a side did not judge them or their files have changed. */
   leftOut: string[];
 }
 
@@ -84,7 +87,7 @@ export function regressionsIn({ comparisons }: Report): Comparison[] {
   return comparisons.filter(({ baseline, verdict }) => baseline && verdict === 'worse');
 }
 
-/** The baseline's configuration of the same name, or its only one. */
+/** The baseline configuration to compare `name` with: the one of the same name, or the baseline's only one. */
 function counterpart({ configurations }: Measurements, name: string): string | undefined {
   return (configurations.length === 1 ? configurations[0] : configurations.find((each) => each.name === name))?.name;
 }
@@ -210,8 +213,8 @@ export function passRate(cases: Tally[]): Rate | null {
 }
 
 /**
- * The chance that `after` would have this few passes or fewer, if each case's results were dealt to the two sides at
- * random: Fisher's exact test, one-sided, stratified by case.
+ * The probability that `after` would have this few passes or fewer, if each case's results were split between the two
+ * sides at random. This is Fisher's exact test, one-sided and stratified by case.
  */
 export function chanceOfSoFew(pairs: { before: Tally; after: Tally }[]): number {
   let chances = [1];
@@ -222,7 +225,7 @@ export function chanceOfSoFew(pairs: { before: Tally; after: Tally }[]): number 
     chances = next;
   }
   const chance = sum(chances.slice(0, sum(pairs.map(({ after }) => after.passed)) + 1));
-  // Rounded, so that exactly 1 in 20 is not a hair above it.
+  // Rounded, so that floating-point error cannot push a chance of exactly 0.05 above `SIGNIFICANCE`.
   return Math.min(1, Number(chance.toPrecision(10)));
 }
 
@@ -230,7 +233,7 @@ function sum(numbers: number[]): number {
   return numbers.reduce((total, each) => total + each, 0);
 }
 
-/** The chance of each number of passes among `drawn` of `all` results. */
+/** Element `n` is the probability of `n` passes in `drawn` results, drawn from `all` results with `passes` passes. */
 function hypergeometric(passes: number, all: number, drawn: number): number[] {
   let chances = [1];
   for (let taken = 0; taken < drawn; taken++) {

@@ -6,7 +6,7 @@ const checkOutcomeSchema = z.object({
   ending: z.string(),
   /** The end of the check's output. */
   output: z.string(),
-  /** The protected files that the agent changed, which the check saw as they were. */
+  /** The protected files that the agent changed. The check saw their original content. */
   restored: z.array(z.string()),
 });
 
@@ -17,7 +17,7 @@ export const attemptSchema = z.object({
   configuration: z.string(),
   /** Counted from 1. */
   run: z.number(),
-  /** An `error` was never judged, and counts in no figure. */
+  /** `error` means that the attempt could not be judged. It counts as neither a pass nor a failure. */
   outcome: z.enum(['passed', 'failed', 'error']),
   session: z.string().optional(),
   steps: z.number(),
@@ -30,7 +30,7 @@ export const attemptSchema = z.object({
   failure: failureSchema.optional(),
 });
 
-/** What a run measured. Every figure of a report is derived from this, and a baseline is read as this. */
+/** What a run measured. A report's figures are derived from this, and a baseline file is parsed with this schema. */
 export const measurementsSchema = z.object({
   version: z.literal(1),
   suite: z.string(),

@@ -24,7 +24,7 @@ export async function runAttempt(
     const { events, changes } = await withCaseSession(context, { files, keepLog: true }, async (caseSession) => {
       const { session } = caseSession;
       result.session = session.id;
-      // Building the image must not use up the agent's time.
+      // Start the sandbox before the clock, so that building the image does not use up the agent's time.
       if (check.container === 'own') await caseSession.sandbox();
       const began = performance.now();
       const text = workdir ? `${task}\n\nWork in ${workdir}, where this task's files are.` : task;
@@ -45,7 +45,7 @@ export async function runAttempt(
       return ended;
     });
     if (changes) {
-      // An edit to a file that only the variant brought would carry that file into the check.
+      // The check must not see the files that the variant added, so drop the agent's edits to them.
       const solution = solutionChanges(evalCase);
       for (const path of files.keys()) if (!start.has(path) && !solution.has(path)) changes.delete(path);
       result.check = await checkInFreshSandbox(context, { start, changes });

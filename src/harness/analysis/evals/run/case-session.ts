@@ -23,16 +23,19 @@ import { sandboxesOf, storeId } from '../../../store/sandboxes';
 import { decodeIgnoreFile } from '../../../workspace/live/ignore-files';
 import { readFiles, writeProject, type EvalCase, type Files } from '../cases/case';
 
-/** The project's volume hides the image's files at the same path. The build saves them here, to be copied back. */
+/**
+ * The project's volume is mounted over `SANDBOX_ROOT`, and hides the image's files there. So the build saves a copy of
+ * them in this folder, and they are copied back once the sandbox has started.
+ */
 const SAVED_START = '/opt/belay-start';
 
 const SCRIPT_MS = 120_000;
 
 /** What a front end gives an eval. */
 export interface EvalHost {
-  /** The user's store. */
+  /** The folder of the user's store. */
   home: string;
-  /** The host for sessions whose store is `home`. */
+  /** Returns the harness options for sessions that are stored in `home`. */
   optionsFor(home: string): Host;
   /** The features that each attempt's session gets. */
   features: readonly Feature[];
@@ -49,7 +52,7 @@ export interface CaseContext {
   host: EvalHost;
   evalCase: EvalCase;
   settings: Settings;
-  /** The store that its sessions are logged in. */
+  /** The store in which this configuration's sessions are logged. */
   store: string;
   /** The folder in which each session gets a temporary project. */
   projects: string;
@@ -61,7 +64,7 @@ export interface CaseSession {
   sandbox(): Promise<Sandbox>;
   /** Ends every process in the sandbox. Its files stay. */
   restart(): Promise<void>;
-  /** Redacts the secrets that the session's log would, such as the user's variables that the case asked for. */
+  /** Redacts the same secrets as the session's log does, such as environment variables that the case asked for. */
   redacted(text: string): Promise<string>;
 }
 
@@ -85,7 +88,7 @@ export async function withCaseSession<Result>(
   signal.addEventListener('abort', stop);
   try {
     writeProject(root, files);
-    // Unlike `Harness.create`, this asks for no key, which a check does not need.
+    // Unlike `Harness.create`, this does not require an API key, because a session that only runs a check needs none.
     openStore(store);
     let current = (session = open(storeNewSession(store, realPath(root), settings)));
     signal.throwIfAborted();
@@ -152,7 +155,7 @@ async function sessionSetup(context: CaseContext): Promise<{ options: Host; sett
     prepare: (spec, start) => plain.prepare(inUsersStore(spec), start),
     start: (spec, start) => plain.start(withBuild(spec), start),
     derive: derive && ((spec, recipe, start) => derive(inUsersStore(spec), recipe, start)),
-    // A cache would carry files from an agent's sandbox to a check's.
+    // A setup cache would carry files from the agent's sandbox into the sandbox of a check.
     setupCache: undefined,
   };
   return {
@@ -175,7 +178,10 @@ function startsUnderVolume({ workdir }: EvalCase): boolean {
   return `${workdir}/`.startsWith(`${SANDBOX_ROOT}/`);
 }
 
-/** The build of the case's image, which gives the case's folders to the sandbox's user. Undefined if none is needed. */
+/**
+ * How to build the case's image, with an added step that makes the sandbox's user the owner of the case's folders.
+ * Undefined if no build is needed.
+ */
 async function caseBuild(evalCase: EvalCase, home: string, network: boolean): Promise<ImageBuild | undefined> {
   const { build, image, workdir, check, solution } = evalCase;
   const folders = [

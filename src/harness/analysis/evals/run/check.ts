@@ -103,7 +103,10 @@ async function runCheck(sandbox: Sandbox, context: CaseContext): Promise<Omit<Ch
   return { ...result, passed: Number(reward) >= 1, ending };
 }
 
-/** Makes each path hold this content, whatever is in the way. A link among a project path's parents is not followed. */
+/**
+ * Writes and deletes these files in the sandbox. Whatever is in the way is deleted first. That includes a link in place
+ * of a parent folder inside the project, so that no write follows it.
+ */
 export async function applyChanges(sandbox: Sandbox, changes: Changes, signal: AbortSignal): Promise<void> {
   const written = [...changes].flatMap(([path, content]) => (content ? [{ path, ...content }] : []));
   const inProject = written.filter(({ path }) => !path.startsWith('/'));
@@ -141,7 +144,7 @@ interface Protection {
   globs: string[] | undefined;
 }
 
-/** Takes the agent's changes to protected files out. `restored` lists the paths at which that made a difference. */
+/** Removes the agent's changes to protected files. `restored` lists the paths whose change was removed or altered. */
 export function withoutTampering(changes: Changes, protection: Protection): { kept: Changes; restored: string[] } {
   const kept: Changes = new Map();
   const restored: string[] = [];
@@ -153,7 +156,7 @@ export function withoutTampering(changes: Changes, protection: Protection): { ke
   return { kept, restored };
 }
 
-/** What the check may see at a changed path: null for a deletion, and undefined to keep the starting file. */
+/** The content that the check may see at a changed path. Null is a deletion, and undefined keeps the starting file. */
 function allowedAt(
   path: string,
   content: Content | null,
@@ -169,6 +172,10 @@ function allowedAt(
   return isTest || CHECK_CONFIG.test(path) || RUNNER.test(path) ? undefined : content;
 }
 
+/**
+ * Undoes the agent's changes to the scripts and test runner settings in a package.json, except to those that the
+ * reference fix changes too. Returns undefined if the agent deleted the file or left it invalid.
+ */
 function withOriginalScripts(content: Content | null, original: Json, fixed: Json): Content | undefined {
   const changed = objectIn(content);
   if (!content || !changed) return undefined;

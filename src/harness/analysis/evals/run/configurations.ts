@@ -48,7 +48,7 @@ const variantsSchema = z.strictObject({
     .refine((variants) => Object.keys(variants).length > 0, 'expected at least one variant'),
 });
 
-/** Reads the file of `--variants`. `settingsFor` gives the run's settings for a model, or for its default one. */
+/** Reads the `--variants` file. `settingsFor` returns the run's settings for a model, or for the default model. */
 export async function readVariants(
   file: string,
   settingsFor: (model: string | undefined) => Settings,

@@ -16,13 +16,13 @@ import type { Configuration } from './configurations';
 
 /*
  * A run lives in `evals/<time>-<key>/` of the user's store. Each configuration has a store of its own in there, so its
- * sessions are in none of the user's lists and meet none of the user's instructions, memory, hooks or servers.
+ * sessions stay out of the user's session lists and do not get the user's instructions, memory, hooks or MCP servers.
  */
 
 const KEPT_RUNS = 20;
 const SWEEP_MS = 120_000;
 const FINISHED = 'finished';
-/** The file that marks a run which needs no engine, so that its clean-up does not fail without one. */
+/** The name of a marker file for a run that needs no container engine. Its clean-up then ignores a missing engine. */
 const LOCAL = 'local';
 
 export interface RunFolder {
@@ -36,7 +36,7 @@ export interface RunFolder {
   close(): Promise<boolean>;
 }
 
-/** Says whether any of these settings needs an engine, and throws a Problem if one that is needed does not answer. */
+/** Returns whether any of these settings needs a container engine. Throws a Problem if a needed one does not answer. */
 export async function requireEngines(host: EvalHost, settings: Settings[]): Promise<boolean> {
   const { backend } = host.optionsFor(host.home);
   const chosen = new Set(settings.map(({ sandbox }) => backend.info(sandbox)));
@@ -45,7 +45,10 @@ export async function requireEngines(host: EvalHost, settings: Settings[]): Prom
   return withEngine.length > 0;
 }
 
-/** The folder of the last run with this key if it is unfinished, or else a new one. */
+/**
+ * Opens and locks the folder of the last run with this `key` if that is unfinished, or else a new folder. It also
+ * cleans up after other runs, and deletes all but the newest `KEPT_RUNS`.
+ */
 export async function openRunFolder(
   host: EvalHost,
   key: string,
@@ -57,11 +60,11 @@ export async function openRunFolder(
   const name = `${new Date().toISOString().replace(/\D/g, '')}-${key}`;
   const path = unfinished && !fresh ? unfinished : join(host.home, 'evals', name);
   mkdirSync(path, { recursive: true, mode: 0o700 });
-  const lease = await acquireLock(join(path, 'lease'), 0);
-  if ('holder' in lease)
+  const lock = await acquireLock(join(path, 'lease'), 0);
+  if ('holder' in lock)
     throw new Problem(
       'session_busy',
-      `Process ${lease.holder.pid} is running this eval.`,
+      `Process ${lock.holder.pid} is running this eval.`,
       'Wait for it, or add --fresh.',
     );
   if (!needsEngine) replaceFile(join(path, LOCAL), '');
@@ -79,11 +82,11 @@ export async function openRunFolder(
     store: (index, configuration) =>
       makeStore(join(path, 'stores', String(index)), host.optionsFor(host.home).config, configuration),
     finish: () => replaceFile(join(path, FINISHED), ''),
-    close: () => cleanUpRun(host, path).finally(() => lease.release()),
+    close: () => cleanUpRun(host, path).finally(() => lock.release()),
   };
 }
 
-/** The store that holds the attempt whose session's id starts like this. */
+/** Finds the eval store that has a session whose id starts with `id`. */
 export function storeOfAttempt(home: string, id: string): string | undefined {
   return runFolders(home)
     .flatMap((folder) => pathsIn(join(folder, 'stores')))
@@ -104,7 +107,7 @@ async function makeStore(
   replaceFile(storePaths.config(store), JSON.stringify({ prices, limits, runtimeImage, localPaths, telemetry }));
   if (systemPrompt) replaceFile(ownPromptFile(store), systemPrompt);
   if (instructions) replaceFile(join(store, 'AGENTS.md'), instructions);
-  // One ledger, so that attempts count toward the user's day and its limit.
+  // Link to the user's spending ledger, so that attempts count toward the user's daily cost and its limit.
   const ledgerOf = (owner: string): string => dirname(storePaths.ledger(owner, 'any'));
   mkdirSync(ledgerOf(home), { recursive: true, mode: 0o700 });
   if (!statSync(ledgerOf(store), { throwIfNoEntry: false })) {
@@ -133,7 +136,7 @@ async function cleanUpRun(host: EvalHost, folder: string): Promise<boolean> {
   }
 }
 
-/** Newest first. */
+/** The folders of all runs, newest first. */
 function runFolders(home: string): string[] {
   return pathsIn(join(home, 'evals'))
     .filter((folder) => /[\\/]\d{17}-\w+$/.test(folder))

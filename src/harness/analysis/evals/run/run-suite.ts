@@ -26,13 +26,13 @@ export interface EvalPlan {
 }
 
 export interface RunListener {
-  /** `done` attempts are taken from an unfinished run. */
+  /** `done` counts the attempts that an earlier, unfinished run has already judged. */
   onStart(counts: { done: number; total: number }): void;
   onAttemptStart(label: string): void;
   onAttemptEnd(label: string, attempt: Attempt): void;
 }
 
-/** A plan as its measurements will describe it, with no attempts yet. */
+/** The `Measurements` of a plan before any attempt has run. */
 export function outlineOf({ suite, cases, configurations, runs }: EvalPlan): Measurements {
   return {
     version: 1,
@@ -44,7 +44,10 @@ export function outlineOf({ suite, cases, configurations, runs }: EvalPlan): Mea
   };
 }
 
-/** Makes the attempts that an unfinished run of the same plan has not judged. Rejects when the host's signal fires. */
+/**
+ * Runs the plan's attempts, except those that an unfinished run of the same plan has already judged. Rejects when
+ * `host.signal` aborts.
+ */
 export async function runSuite(
   host: EvalHost,
   plan: EvalPlan,

@@ -12,7 +12,7 @@ import { openRunFolder, requireEngines } from './run-folder';
 
 const SOLUTION_SECONDS = 600;
 
-/** Shows, with no model, that each case fails untouched and passes with its reference fix. */
+/** Verifies, without a model, that each case's check fails on the starting files and passes with the reference fix. */
 export async function verifyCases(
   host: EvalHost,
   { cases, settings, jobs }: { cases: EvalCase[]; settings: Settings; jobs: number },
@@ -51,7 +51,10 @@ async function verify(context: CaseContext): Promise<Verification> {
   }
 }
 
-/** Checks a fix as it would an agent's work, so that one which depends on a protected file fails here too. */
+/**
+ * Applies `changes`, runs `command`, and then runs the check. The check treats the result as an agent's work, so a fix
+ * that depends on changing a protected file fails here too.
+ */
 async function checkAfter(context: CaseContext, changes: Changes, command: string | undefined): Promise<CheckOutcome> {
   const { evalCase, host } = context;
   const start = await startingFiles(evalCase);
