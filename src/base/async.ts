@@ -18,7 +18,7 @@ export async function waitUpTo(ms: number, work: Promise<unknown>[], signal: Abo
   await unlessAborted(Promise.race([Promise.allSettled(work), timeUp]), signal).finally(() => clearTimeout(timer));
 }
 
-/** Runs tasks one at a time, in the order in which they were given. One that fails does not hold up the next. */
+/** Runs tasks one at a time, in the order in which they were added. A failed task does not block the next. */
 export class Queue {
   private readonly limit = pLimit(1);
 
@@ -27,7 +27,10 @@ export class Queue {
   }
 }
 
-/** Works through the items in order, `jobs` at a time. After a failure none is begun, and those under way end first. */
+/**
+ * Calls `work` for each item in order, `jobs` at a time. After a failure no new call starts, and the first error is
+ * thrown once the running calls have finished.
+ */
 export async function inParallel<Item>(
   items: Item[],
   jobs: number,

@@ -5,24 +5,29 @@ import type { Sandbox } from './sandbox';
 /** One isolation technique: what it declares about itself, and what it does. `harness.ts` lists them. */
 export interface BackendDefinition extends SandboxBackend {
   info: Omit<BackendInfo, 'name'>;
-  /** What runs its sandboxes, such as which engine answers and where it was found. Throws a Problem. */
+  /** Describes what runs the sandboxes, such as which engine answers and where it was found. Throws a Problem. */
   describe(signal: AbortSignal): Promise<string>;
 }
 
-/** What the rest of Belay goes by. Nothing outside a backend's folder tests its name. */
+/** What the rest of Belay knows about a backend. Code outside the backend's folder must never test `name`. */
 export interface BackendInfo {
-  /** Its value of the setting `sandbox`. */
+  /** The value of the `sandbox` setting that selects this backend. */
   name: string;
   capabilities: Capabilities;
-  /** Ends the sentence "This sandbox runs …", which explains a capability that it lacks. */
+  /** Completes the sentence "This sandbox runs …", in messages about a capability that the backend lacks. */
   runs: string;
-  /** For the user, once in each session. */
+  /** Shown to the user once per session. */
   warning?: string;
-  /** For the model, once in each session, where the sandbox is not as the system text describes it. */
+  /** Sent to the model once per session, if the sandbox differs from what the system prompt describes. */
   note?: { source: string; text: string };
-  /** Added to the next step when another backend finds no engine. */
+  /**
+   * Suggests this backend to the user when another backend finds no engine. It is added to that Problem's next step.
+   */
   offer?: string;
-  /** The doctor's check. It runs if the parts in `needs` have passed, and gives a finding or throws a Problem. */
+  /**
+   * The check for `belay doctor`. It runs if the parts in `needs` have passed, and returns a finding or throws a
+   * Problem.
+   */
   check: { part: string; needs: string[]; run(spec: SandboxSpec, options: StartOptions): Promise<string> };
 }
 
@@ -53,7 +58,7 @@ export interface SandboxBackend {
   remove(sessionId: string): Promise<void>;
   cleanup?: Cleanup;
   setupCache?: SetupCache;
-  /** The image that results from running `recipe` as root in the spec's. */
+  /** The image that results from running `recipe` as root in the spec's image. */
   derive?(spec: SandboxSpec, recipe: string, options: StartOptions): Promise<DerivedImage | undefined>;
 }
 
@@ -70,23 +75,25 @@ export interface SandboxSpec {
   /** The name of the backend that runs it. If unset, the default one does. */
   backend?: string;
   sessionId: string;
-  /** The id of the session's store. Clean-up goes by it, and leaves other stores' sandboxes alone. */
+  /** The id of the session's store. Clean-up uses it to leave other stores' sandboxes alone. */
   store?: string;
   /** The image to run. With `build`, it is only a name for messages. */
   image: string;
   build?: ImageBuild;
   /** The name or id of a user in the image. The guest never runs as root. */
   user?: string;
-  /** Variables whose values take the image's own, as `${containerEnv:NAME}` or `${containerEnv:NAME:default}`. */
+  /**
+   * Variables whose values refer to the image's variables, as `${containerEnv:NAME}` or `${containerEnv:NAME:default}`.
+   */
   derivedVariables?: Record<string, string>;
-  /** Where Node comes from when the image has none that can run the guest. */
+  /** The image to copy Node from, if `image` has no Node that can run the guest. */
   runtimeImage?: string;
   /** Set in place of an image, for a backend that runs none. */
   host?: HostSpec;
 }
 
 export interface HostSpec {
-  /** The real project, which must stay out of sight. */
+  /** The user's real project folder, which the sandbox must not be able to read. */
   project: string;
   /** The user's `localPaths`, shown read-only. */
   toolFolders: string[];
@@ -130,7 +137,7 @@ export interface RunningService {
 /** Keeps HOME and some paths of a running session's copy for later sessions. */
 export interface SetupCache {
   save(spec: SandboxSpec, name: CacheName, paths: string[], signal: AbortSignal): Promise<void>;
-  /** Says whether there was such a cache. Replaces nothing in the project. */
+  /** Returns whether such a cache existed. It never overwrites a file in the project. */
   restore(spec: SandboxSpec, name: CacheName, signal: AbortSignal): Promise<boolean>;
 }
 
@@ -156,7 +163,7 @@ export interface StartOptions {
 
 /** Lets a backend lay a new copy over a *seed*: files that it keeps for the project, and that no sandbox can change. */
 export interface Seeding {
-  /** The copy that the session has finished filling, if any. Any other copy is half made, and may be thrown away. */
+  /** The id of the copy that the session finished filling, if any. Any other copy is half made, and may be deleted. */
   filledCopyId: string | undefined;
   /** Absent where no seed is to be used. */
   offer?: SeedOffer;
@@ -164,17 +171,18 @@ export interface Seeding {
 
 export interface SeedOffer {
   project: string;
-  /** Whether the project may have this many files, judged at once from its last sync. */
+  /** Whether the project may have at least this many files. A quick guess from an earlier sync, which does not wait. */
   mayHave(files: number): boolean;
-  /** Waits for the sync, and gives what a new seed would hold. */
+  /** Waits for the sync, and returns what a new seed would hold. */
   content(): Promise<{ tree: string; files: number; write: (sandbox: Sandbox) => Promise<void> }>;
 }
 
 export interface SeedUnderCopy {
   tree: string;
   /**
-   * Readies the copy for its session. `update` writes how the project differs from `tree`, and gives how many
-   * files it changed, or undefined if one was refused. False means that the session needs a plain copy instead.
+   * Prepares the copy for its session. `update` must write the project's differences from `tree`, and return how many
+   * files it changed, or `undefined` if a write was refused. Resolves to false if the seed is unusable, and the session
+   * needs a plain copy instead.
    */
   adopt(sandbox: Sandbox, update: () => Promise<number | undefined>): Promise<boolean>;
 }
@@ -182,7 +190,10 @@ export interface SeedUnderCopy {
 export interface GuestLink {
   /** The guest's stdin and stdout. When it closes, the guest and all that it started end. */
   stream: Duplex;
-  /** Changes whenever the storage of the project's copy is made anew, so that an empty copy is not read as deletions. */
+  /**
+   * Identifies the copy's storage. It changes when that is recreated, so that a new, empty copy is not taken for the
+   * deletion of every file.
+   */
   copyId: string;
   /** Set when the copy was made just now, over a seed. */
   seed?: SeedUnderCopy;
@@ -203,9 +214,12 @@ export const DEFAULT_RUNTIME_IMAGE = 'node:22-bookworm-slim';
 
 /** What clean-up asks of a backend. A `store` is the id in `SandboxSpec.store`. */
 export interface Cleanup {
-  /** Whether the store, or this session, has used the backend. Only for one that can tell without an engine. */
+  /** Whether the store, or this session, has used the backend. Defined only by backends that need no engine to tell. */
   wasUsed?(sessionId?: string): boolean;
-  /** The store's sessions for which anything is held. Sizes are slow to find, so they are 0 unless `measure` is set. */
+  /**
+   * Lists the store's sessions that have containers or files here. Sizes are slow to find, so they are 0 unless
+   * `measure` is set.
+   */
   resources(store: string, options: { measure: boolean; signal: AbortSignal }): Promise<SessionResources[]>;
   /** Ends all that runs for a session. Its files stay. */
   stop(sessionId: string, signal: AbortSignal): Promise<void>;

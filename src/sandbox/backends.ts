@@ -3,15 +3,15 @@ import type { BackendDefinition, BackendInfo, SessionResources, Pruned, SandboxB
 
 /** All backends as one. A call with a spec goes to the backend that it names, and clean-up goes to each of them. */
 export interface Backends extends SandboxBackend {
-  /** The default one first. */
+  /** Every backend, with the default one first. */
   all: BackendInfo[];
-  /** What a value of the setting `sandbox` stands for. */
+  /** The backend that a value of the `sandbox` setting selects. */
   info(name: string | undefined): BackendInfo;
   /** What runs that backend's sandboxes. Throws a Problem if it needs an engine and none answers. */
   describe(name: string | undefined, signal: AbortSignal): Promise<string>;
 }
 
-/** The first is the default. No backend ever stands in for another. */
+/** The first backend is the default. If the chosen backend fails, Belay never falls back to another. */
 export function combineBackends(byName: Record<string, BackendDefinition>): Backends {
   const backends = Object.values(byName);
   const all = Object.entries(byName).map(([name, { info }]) => ({ ...info, name }));
@@ -45,7 +45,7 @@ export function combineBackends(byName: Record<string, BackendDefinition>): Back
       const used = backends.filter(({ cleanup }) => cleanup?.wasUsed?.(sessionId));
       const removals = backends.map((backend) =>
         backend.remove(sessionId).catch((error: unknown) => {
-          // Whoever ran the session on another backend need not hear that this one's engine is missing or down.
+          // If the session ran on another backend, it does not matter that this backend's engine is missing or down.
           if (!used.some((other) => other !== backend) || !toProblem(error).code.startsWith('engine_')) throw error;
         }),
       );
@@ -64,7 +64,7 @@ function withOffers(error: unknown, others: BackendDefinition[]): unknown {
 
 function combineCleanup(backends: BackendDefinition[]): Cleanup {
   const cleanups = backends.flatMap(({ cleanup }) => cleanup ?? []);
-  /** Whoever works with another backend need not hear that this one's engine is not installed. */
+  /** Swallows the error that an engine is not installed, if the user works with another backend. */
   function ignoreIfUnneeded(error: unknown): never[] {
     if (toProblem(error).code === 'engine_missing' && cleanups.some((cleanup) => cleanup.wasUsed?.())) return [];
     throw error;
@@ -74,7 +74,7 @@ function combineCleanup(backends: BackendDefinition[]): Cleanup {
     async resources(store, options) {
       const lists = await Promise.allSettled(cleanups.map((cleanup) => cleanup.resources(store, options)));
       const found = lists.flatMap((list) => (list.status === 'fulfilled' ? list.value : []));
-      // An engine that is down must not keep other sandboxes from being cleaned up. Pruning reports it afterwards.
+      // An engine that is down must not keep other backends' sandboxes from being cleaned up. `prune` reports it later.
       if (found.length === 0) for (const list of lists) if (list.status === 'rejected') ignoreIfUnneeded(list.reason);
       return sumBySession(found);
     },

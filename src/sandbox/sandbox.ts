@@ -18,18 +18,23 @@ export interface Sandbox extends Processes {
   setVariables(variables: Record<string, string>): Promise<void>;
   /** Follows links. `path` is absolute, or relative to the project's root. */
   readFile(path: string): Promise<{ bytes: Buffer; projectPath: string | null }>;
-  /** Follows links, makes missing folders and keeps the mode. With `expectedHash`, fails with `CHANGED` on another. */
+  /**
+   * Follows links, makes missing folders and keeps the mode. Fails with `CHANGED` if `expectedHash` is set and the
+   * file's current hash differs.
+   */
   writeFile(path: string, bytes: Buffer, expectedHash?: string): Promise<{ projectPath: string | null }>;
   /**
-   * Carries out all of these in order, or none: only a failure with the code `NOT_RESTORED` leaves a change behind.
-   * Gives the project files that it put content in, with links resolved.
+   * Carries out all the operations in order, or none. Only a failure with the code `NOT_RESTORED` leaves a change
+   * behind. Returns the project files that were written, with links resolved.
    */
   changeFiles(operations: FileOperation[]): Promise<string[]>;
   search(query: SearchQuery, signal: AbortSignal): Promise<SearchResult>;
 
   /** Sets the rules for `scan` and `search`. */
   setIgnoreRules(spec: IgnoreSpec): Promise<void>;
-  /** What changed since the last scan or `apply`. The first scan of a guest lists every file; a later one may. */
+  /**
+   * Returns what changed since the last scan or `apply`. A guest's first scan lists every file, and later ones may too.
+   */
   scan(): Promise<ScanResult>;
   /**
    * The content of scanned paths as it is now, following no link: `null` for one that has gone since. Fails with
@@ -37,26 +42,28 @@ export interface Sandbox extends Processes {
    */
   fetch(paths: string[]): Promise<({ kind: FileEntry['kind']; bytes: Buffer } | null)[]>;
   /**
-   * Makes each write, in order, if its path still holds what is expected and has no link among its parents, and says
-   * which ones it made. Folders that a deletion empties are removed.
+   * Makes each write, in order, if its path still holds `expected` and has no link among its parents. Returns, for each
+   * write, whether it was made. Folders that a deletion empties are removed.
    */
   apply(writes: CopyWrite[]): Promise<boolean[]>;
   /** The fewest of the project's paths that cover every ignored file. */
   listIgnored(): Promise<string[]>;
   /**
-   * Up to 10,000 files in the ignored places that the last scan passed over, less installed packages and caches. One
-   * that has one of these sizes comes with its hash.
+   * Lists up to 10,000 of the ignored files that the last scan left out, except installed packages and caches. A file
+   * whose size is in `sizes` comes with its hash.
    */
   ignoredFiles(sizes: number[]): Promise<IgnoredFile[]>;
-  /** What the ignored places and HOME hold, less caches. Paths in HOME start with `~/`. */
+  /** Lists what the ignored paths and HOME hold, except caches. Paths in HOME start with `~/`. */
   inventory(): Promise<InventoryItem[]>;
   /** Makes the copy a git repository with one commit of all scanned and applied files. Does nothing without git. */
   commitBaseline(): Promise<void>;
-  /** Leaves the repository with one commit, its last one less these paths, and with no other object. */
+  /** Replaces the copy's git history with one commit: the last one, without these paths. No other object survives. */
   purgeFromGit(paths: string[]): Promise<void>;
   /** Records what the copy holds, so that other copies can be laid over it. Nothing may change it afterwards. */
   finishSeed(): Promise<void>;
-  /** Tells the guest that its new copy holds just the seed's files, so it need not read them. Gives their number. */
+  /**
+   * Tells the guest that its new copy holds exactly the seed's files, so it need not read them. Returns their count.
+   */
   adoptSeed(): Promise<number>;
 
   close(): Promise<void>;
@@ -71,7 +78,7 @@ export interface Endpoint {
 export interface SandboxNetwork {
   /** Fires when the guest is gone, and with it every connection. */
   readonly gone: AbortSignal;
-  /** Starts the proxy's listener and names it in later commands' variables, along with these extra roots, as PEM. */
+  /** Starts the proxy's listener, and points later commands at it. They also trust `certificates`, extra CAs in PEM. */
   open(options: {
     certificates: string;
     /** A connection to the proxy, or to what the guest claims is a forwarded endpoint. */
@@ -79,11 +86,11 @@ export interface SandboxNetwork {
     /** All ports that listen in the sandbox, whenever they change. */
     onPorts: (ports: number[]) => void;
   }): Promise<void>;
-  /** Listens at exactly these endpoints on the sandbox's loopback. Gives those at which it cannot. */
+  /** Listens at exactly these endpoints on the sandbox's loopback. Returns those at which it cannot listen. */
   forward(endpoints: Endpoint[]): Promise<Endpoint[]>;
   /** A connection to a port on the sandbox's loopback. It closes at once if nothing listens there. */
   connect(port: number): Promise<Duplex>;
-  /** Stops or restarts the clocks of all commands. */
+  /** Pauses or resumes the timeouts of all commands. */
   holdTimeouts(hold: boolean): Promise<void>;
 }
 
@@ -159,7 +166,7 @@ export interface IgnoredFile {
 /** An installed package, or another ignored file or folder. */
 export interface InventoryItem {
   path: string;
-  /** Stands for its files' names and sizes, which are the same in every sandbox that installed it. */
+  /** A hash of its files' names and sizes, which is the same in every sandbox that installed it. */
   content: string;
   /** Changes whenever one of its files is written. */
   stamp: string;
@@ -174,7 +181,9 @@ export interface CopyWrite {
 /** The processes that outlast one call: the agent's background jobs, the user's terminals, and piped programs. */
 export interface Processes {
   listJobs(): Promise<Job[]>;
-  /** Gives what the job has printed since the last read. With nothing new, waits up to `waitMs` for output or its end. */
+  /**
+   * Returns what the job has printed since the last read. If that is nothing, waits up to `waitMs` for output or exit.
+   */
   readJob(id: string, options: { stop: boolean; waitMs: number; signal: AbortSignal }): Promise<JobReading>;
   /** An interactive shell on a real TTY, in the project's root. */
   openTerminal(size: TerminalSize, onOutput: (text: string) => void): Promise<Terminal>;
@@ -218,7 +227,7 @@ export interface Job {
 
 export interface JobReading {
   job: Job;
-  /** The end of the new output, of which `omittedBytes` come before this. */
+  /** The end of the new output. `omittedBytes` counts the bytes that were cut before it. */
   text: string;
   omittedBytes: number;
 }

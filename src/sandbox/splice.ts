@@ -1,8 +1,9 @@
 import type { Duplex } from 'node:stream';
 
 /**
- * Joins two streams, and resolves when both have closed. Each direction ends by itself, so a half-closed connection
- * goes on. When one side is gone, the other still gets all that came before an orderly end.
+ * Pipes two streams into each other, and resolves when both have closed. Each direction ends separately, so a
+ * half-closed connection keeps working. If one stream closes after a clean end, the other is flushed before it is
+ * destroyed.
  */
 export async function splice(left: Duplex, right: Duplex): Promise<void> {
   await Promise.all([feed(left, right), feed(right, left)]);

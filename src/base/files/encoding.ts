@@ -49,8 +49,8 @@ export function sniffEncoding(bytes: Uint8Array): 'utf-8' | 'utf-16le' | 'utf-16
 }
 
 /**
- * Goes by the BOM, then by valid UTF-8, then by the first `declared` encoding that fits; nothing is guessed. `null` for
- * a binary file. `encodeText` turns `exact ?? text` back into exactly these bytes.
+ * Decodes a file by its BOM, else as valid UTF-8, else with the first `declared` encoding that fits. Nothing is
+ * guessed. Returns `null` for a binary file. `encodeText` turns `exact ?? text` back into exactly these bytes.
  */
 export async function decodeText(
   bytes: Uint8Array,
@@ -108,7 +108,7 @@ function decodeUtf16(body: Buffer, encoding: string, bom: boolean): DecodedText 
   return { text: units.toString('utf16le'), encoding, bom };
 }
 
-/** `undefined` unless the text would be written back as the very same bytes. */
+/** Decodes with a declared encoding. Returns `undefined` unless encoding the text again yields the same bytes. */
 async function decodeDeclared(bytes: Buffer, encoding: string): Promise<string | undefined> {
   const { default: iconv } = await import('iconv-lite');
   if (!iconv.encodingExists(encoding) || iconv.encode('a\n', encoding).toString() !== 'a\n') return undefined;
@@ -133,10 +133,12 @@ async function encodeLegacy(text: string, encoding: string): Promise<Buffer> {
   return iconv.encode(text, encoding);
 }
 
-/** Gives the bytes at an absolute path, or nothing if no small file is there. */
+/**
+ * Reads a file that may declare encodings, such as `.editorconfig`. Returns `undefined` if it is missing or too large.
+ */
 export type ReadDeclaration = (file: string) => Promise<Uint8Array | undefined>;
 
-/** A pattern, and the encoding that it sets. An empty one takes back what an earlier rule set. */
+/** A glob, and the encoding that it sets. An empty encoding cancels what an earlier rule set. */
 type EncodingPattern = [pattern: string, encoding: string];
 
 interface FolderDeclarations {
@@ -221,7 +223,7 @@ function charsetRules(editorConfig: string): EncodingPattern[] {
   return editorConfig.split('\n').flatMap((line): EncodingPattern[] => {
     section = /^\s*\[(.*)\]/.exec(line)?.[1] ?? section;
     const charset = /^\s*charset\s*=\s*([\w.:-]+)/i.exec(line)?.[1]?.toLowerCase();
-    // Here `**` also matches the start of a name, as in `src/**.c`.
+    // In `.editorconfig`, `**` also matches the start of a name, as in `src/**.c`.
     return charset ? [[section.replace(/\/\*\*(?=[^/])/g, '/**/*'), charset === 'unset' ? '' : charset]] : [];
   });
 }

@@ -21,10 +21,13 @@ export function sameEntry(a: FileEntry | null, b: FileEntry | null): boolean {
   return a?.hash === b?.hash && a?.kind === b?.kind;
 }
 
-/** While a file's or folder's stats equal these, it has not changed. */
+/** The stats by which a change is detected. A file or folder whose stamp is the same has not changed. */
 export type Stamp = Pick<Stats, 'size' | 'mtimeMs' | 'ctimeMs' | 'ino' | 'mode'>;
 
-/** No stamp for a file that changed within the file system's last clock tick: it could change again unnoticed. */
+/**
+ * Returns the stamp, or `undefined` if the file changed within the file system's last clock tick. Such a file could
+ * change again and keep the same stamp.
+ */
 export function settledStamp(stats: Stamp, now: number): Stamp | undefined {
   const tickMs = stats.ctimeMs % 1000 === 0 ? 2000 : 50;
   return stats.ctimeMs < now - tickMs ? stampOf(stats) : undefined;

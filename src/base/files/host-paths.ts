@@ -21,24 +21,27 @@ export function contains(folder: string, path: string): boolean {
   return pathWithin(folder, path) !== undefined;
 }
 
-/** Also the spellings that macOS and Windows take for `.git`. */
+/** Whether a name is `.git`, or another spelling that macOS or Windows treats as `.git`. */
 export function isGitFolder(name: string): boolean {
   return /^(\.git|git~\d+)$/.test(looseName(name));
 }
 
-/** A name as the most forgiving file system would see it. */
+/**
+ * Normalizes a name so that spellings which some file system treats as equal become equal. It folds case, and drops the
+ * invisible characters that macOS ignores and the trailing dots, spaces and `:stream` that Windows ignores.
+ */
 export function looseName(name: string): string {
   return foldCase(name)
     .replace(/[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]/g, '')
     .replace(/[. ]*(:.*)?$/s, '');
 }
 
-/** By way of upper case, which also joins `ſ` with `s` and `ﬂ` with `fl`, as macOS does. */
+/** Folds case as macOS does. Converting to upper case first also equates `ſ` with `s`, and `ﬂ` with `fl`. */
 export function foldCase(name: string): string {
   return name.normalize('NFC').toUpperCase().toLowerCase();
 }
 
-/** What the model and the user call a file: its path in the project, or its whole path. */
+/** The path to show to the model and the user: relative to the project if the file is in it, else absolute. */
 export function labelOf(root: string, file: string): string {
   return (contains(root, file) ? relative(root, file) || '.' : file).split(sep).join('/');
 }

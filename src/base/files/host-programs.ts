@@ -4,7 +4,7 @@ import { delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
 import which from 'which';
 import { contains, realPath } from './host-paths';
 
-/** A program's absolute path, and an environment whose PATH has no folder of a project either. */
+/** A program's absolute path, and the environment to run it in. That PATH has no project folders. */
 export interface HostProgram {
   file: string;
   env: NodeJS.ProcessEnv;
@@ -15,7 +15,10 @@ const isWindows = process.platform === 'win32';
 /** The folders of every project that this thread knows. Global, because projects share the engine's connection. */
 export const projectFolders = new Set<string>();
 
-/** From now on, no program is taken from this folder or the repository around it, unless that holds the home folder. */
+/**
+ * Stops `findHostProgram` from taking programs from this folder, or from any repository that contains it. The home
+ * folder and the folders above it are never registered.
+ */
 export function registerProjectFolder(folder: string): void {
   if (projectFolders.has(folder)) return;
   const home = realPath(homedir());
@@ -25,8 +28,9 @@ export function registerProjectFolder(folder: string): void {
 }
 
 /**
- * Looks a program up on the PATH, but never in the current folder, a relative entry or a project, where a repository or
- * the agent could have put one. Windows scripts such as `npx.cmd` count only with `scripts`: they need a shell.
+ * Looks a program up on the PATH. It skips the current folder, relative entries and projects, because a repository or
+ * the agent could have put a program there. Windows scripts such as `npx.cmd` need a shell, so they are found only if
+ * `scripts` is set.
  */
 export function findHostProgram(
   name: string,

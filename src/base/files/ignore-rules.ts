@@ -4,7 +4,7 @@ import ignore, { type Ignore } from 'ignore';
 export interface IgnoreSpec {
   /** Later sources outrank earlier ones. */
   sources: IgnoreSource[];
-  /** Folders that are repositories of their own, where the rules of the folders above end. */
+  /** The folders of nested repositories. The rules of the folders above do not apply inside them. */
   repositories: string[];
   /** Files that a pattern matches, but that git tracks or that have pending changes. They count like any other file. */
   tracked: string[];
@@ -22,7 +22,10 @@ export interface IgnoreSource {
   patterns: string;
 }
 
-/** What one file's patterns say of a path itself, whatever they say of its parents. */
+/**
+ * Tests a path against one ignore file, without regard to the path's parents. Returns true if it is ignored, false if a
+ * `!` pattern includes it, and `undefined` if no pattern matches.
+ */
 type Matcher = (path: string) => boolean | undefined;
 
 /** Installed packages and caches, ignored even where no ignore file says so. A `!` pattern or git's index overrides. */
@@ -42,8 +45,9 @@ export class IgnoreRules {
   private readonly defaults = compile(DEFAULT_PATTERNS.join('\n'));
   private readonly byFolder = new Map<string, { above: string; matcher: Matcher }[]>();
   private readonly repositories = new Set<string>();
-  private readonly kept = new Set<string>();
-  private readonly named = new Set<string>();
+  /** The tracked files, and all the folders above them. */
+  private readonly trackedPaths = new Set<string>();
+  private readonly ignoredByName = new Set<string>();
   private readonly verdicts = new Map<string, boolean>();
   readonly spec: IgnoreSpec = { sources: [], repositories: [], tracked: [] };
 
@@ -54,7 +58,7 @@ export class IgnoreRules {
     spec?.ignored?.forEach((path) => this.addIgnored(path));
   }
 
-  /** Verdicts are remembered, so add a folder's sources before asking about anything inside it. */
+  /** `ignores` caches its results, so add a folder's sources before asking about anything inside that folder. */
   addSource(source: IgnoreSource): void {
     this.spec.sources.push(source);
     const compiled = { above: source.above ?? '', matcher: compile(source.patterns, source.ignoreCase) };
@@ -69,21 +73,21 @@ export class IgnoreRules {
 
   addTracked(path: string): void {
     this.spec.tracked.push(path);
-    for (let at = path; at !== ''; at = parentFolder(at)) this.kept.add(at);
+    for (let at = path; at !== ''; at = parentFolder(at)) this.trackedPaths.add(at);
   }
 
   addIgnored(path: string): void {
     (this.spec.ignored ??= []).push(path);
-    this.named.add(path);
+    this.ignoredByName.add(path);
   }
 
   holdsTracked(folder: string): boolean {
-    return this.kept.has(folder);
+    return this.trackedPaths.has(folder);
   }
 
   /** Whether a file, or a folder given with a closing `/`, stays out of the copy and out of review. */
   ignores(path: string): boolean {
-    return !this.kept.has(path) && (this.named.has(path) || this.matches(path));
+    return !this.trackedPaths.has(path) && (this.ignoredByName.has(path) || this.matches(path));
   }
 
   private matches(path: string): boolean {
@@ -109,7 +113,7 @@ export class IgnoreRules {
   }
 }
 
-/** `a/b/c` and `a/b/c/` both give `a/b/`; a top-level name gives `''`. */
+/** Returns `a/b/` for both `a/b/c` and `a/b/c/`, and `''` for a top-level name. */
 export function parentFolder(path: string): string {
   return path.slice(0, path.lastIndexOf('/', path.length - 2) + 1);
 }
@@ -125,7 +129,10 @@ function quickFilterOf(patterns: string, ignoreCase: boolean): RegExp {
   return new RegExp([...new Set(texts)].join('|').replaceAll('.', '\\.'), ignoreCase ? 'i' : '');
 }
 
-/** Git matches bytes, and folds the case of ASCII alone. So each other byte becomes a character that has no case. */
+/**
+ * Git matches bytes, and folds the case of ASCII only. To do the same, this turns each non-ASCII byte into a
+ * private-use character, which has no case.
+ */
 function asBytes(text: string): string {
   return text.replace(/[\u0080-\uffff]+/g, (run) =>
     Array.from(Buffer.from(run), (byte) => String.fromCharCode(0xe000 + byte)).join(''),
@@ -135,8 +142,8 @@ function asBytes(text: string): string {
 function compile(patterns: string, ignoreCase = false): Matcher {
   const options = { ignorecase: ignoreCase, allowRelativePaths: true };
   const written = ignore(options).add(asBytes(patterns));
-  // The library ignores a path if it ignores a parent, which another ignore file may have let back in. So each depth
-  // has its own matcher, whose last patterns let in every folder above that depth.
+  // The `ignore` package ignores a path whenever it ignores a parent, but another ignore file may have re-included that
+  // parent. So each depth has its own matcher, which ends with `!` patterns for all the parent folders.
   const byDepth: Ignore[] = [];
   const quickFilter = quickFilterOf(patterns, ignoreCase);
   return (path) => {

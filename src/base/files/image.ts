@@ -17,8 +17,8 @@ export interface Image {
 }
 
 /**
- * Judges by the bytes alone, and gives `undefined` unless they start as a PNG, JPEG, GIF or WebP does. A `fault` says
- * why no model can be shown them, and follows the file's name in a sentence.
+ * Identifies an image by its bytes. Returns `undefined` unless they start like a PNG, JPEG, GIF or WebP. A `fault` says
+ * why the image cannot be sent to a model, worded to follow the file's name in a sentence.
  */
 export async function inspectImage(bytes: Uint8Array): Promise<Image | { fault: string } | undefined> {
   const start = Buffer.from(bytes.subarray(0, 12)).toString('hex');

@@ -41,7 +41,7 @@ export function walkFolder(root: string, start: string, rules: IgnoreRules, visi
 export function namesIn(root: string, folder: string, visitor: Pick<WalkVisitor, 'skip'>): string[] | undefined {
   try {
     const names = readdirSync(`${root}/${folder}`);
-    // A folder may let its names be listed and nothing more.
+    // Without execute permission, a folder can be listed but its entries cannot be opened.
     accessSync(`${root}/${folder}`, constants.X_OK);
     return names;
   } catch (error) {
@@ -59,7 +59,10 @@ export function unreadable(error: unknown): string {
   return `cannot be read (${errorCode(error) ?? 'unknown error'})`;
 }
 
-/** The stats of a folder, a link or a file that can be copied; else why it is skipped; nothing if it has gone. */
+/**
+ * Returns the stats of a folder, a link or a file that can be copied. For anything else it returns the reason to skip
+ * it, or `undefined` if the path no longer exists.
+ */
 export function statOrReason(file: string): Stats | string | undefined {
   try {
     const stats = lstatSync(file, { throwIfNoEntry: false });

@@ -4,8 +4,8 @@ import { threadId } from 'node:worker_threads';
 import { errorCode } from '../problem';
 
 /**
- * Writes a file of the store so that a reader, or a crash, finds all of it or none. The package write-file-atomic will
- * not do: it ignores a short write, so on a full disk it renames a truncated file into place.
+ * Writes a file atomically, so that neither a reader nor a crash sees half of it. The package write-file-atomic is not
+ * used because it ignores a short write: on a full disk it renames a truncated file into place.
  */
 export function replaceFile(file: string, content: Uint8Array | string): void {
   const temporary = `${file}.${process.pid}-${threadId}.tmp`;
@@ -24,7 +24,7 @@ export function replaceFile(file: string, content: Uint8Array | string): void {
   }
 }
 
-/** Writes an export so that only its owner can read it, also over an older file that others could. */
+/** Writes an export that only its owner can read, even if it replaces a file with wider permissions. */
 export function writePrivateFile(file: string, content: string): void {
   const descriptor = openSync(file, 'w', 0o600);
   try {

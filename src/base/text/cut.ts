@@ -4,7 +4,7 @@ export function firstBytes(text: string, maxBytes: number): string {
   return text.slice(0, read);
 }
 
-/** Keeps both ends of a text that is longer than `maxBytes`, with a note between them. The note counts too. */
+/** Keeps both ends of a text that is longer than `maxBytes`, with a note between them that counts toward the limit. */
 export function cutMiddle(text: string, maxBytes: number): string {
   const bytes = Buffer.from(text);
   if (bytes.length <= maxBytes) return text;
@@ -12,6 +12,7 @@ export function cutMiddle(text: string, maxBytes: number): string {
   const half = Math.max(0, Math.floor((maxBytes - note(bytes.length).length) / 2));
   const head = firstBytes(text, half);
   let tailStart = bytes.length - half;
+  // Skips UTF-8 continuation bytes, so that the tail starts at a whole character.
   while (((bytes[tailStart] ?? 0) & 0xc0) === 0x80) tailStart++;
   return head + note(tailStart - Buffer.byteLength(head)) + bytes.toString('utf8', tailStart);
 }
@@ -26,7 +27,10 @@ export function quote(text: string): string {
   return JSON.stringify(shorten(text, 80));
 }
 
-/** The largest size at which to cut these sizes, so that together they are within `total`. */
+/**
+ * Returns the largest cap for which `sizes`, each cut down to the cap, add up to at most `total`. Returns Infinity if
+ * they fit uncut.
+ */
 export function fairShare(sizes: number[], total: number): number {
   let left = total;
   for (const [index, size] of sizes.toSorted((a, b) => a - b).entries()) {

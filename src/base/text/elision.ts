@@ -23,7 +23,7 @@ const PHRASE = new RegExp(
 export function isElisionMarker(line: string): boolean {
   if (line.length > MAX_MARKER_LENGTH) return false;
   const start = COMMENT_START.exec(line)?.[0];
-  // Outside a comment, only an ellipsis and a space start one: `...rest` is code.
+  // Outside a comment, a marker must start with an ellipsis and a space, because `...rest` is code.
   if (start === undefined) return /^\s*(\.{3}|…) [\w ()]+(\.{3}|…)?\s*$/.test(line) && HINT.test(line);
   const words = line.slice(start.length);
   return (

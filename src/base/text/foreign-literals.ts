@@ -1,6 +1,6 @@
 /**
- * A compiler spells a constant's value out as its type, even one from a withheld or ignored file. This blanks the strings
- * in a diagnostic's types that the diagnosed file does not hold itself.
+ * Blanks the string literals in a diagnostic's types that do not occur in the diagnosed file. A compiler prints a
+ * constant's value as its type, which could leak a value from a withheld or ignored file.
  */
 export function withoutForeignLiterals(message: string, fileText: () => string): string {
   const blank = (literal: string): string =>

@@ -2,7 +2,7 @@
 
 const INVISIBLE = /(?![\n\t])[\p{Cc}\p{Default_Ignorable_Code_Point}\u2028\u2029\u2800\ufff9-\ufffb\u{1d159}]/gu;
 
-/** A visible character of one of these scripts. */
+/** Builds a pattern that matches a visible character of any of these Unicode scripts. */
 const scripts = (names: string): string =>
   `(?!\\p{DI})[${names.replace(/\w+ ?/g, (name) => `\\p{scx=${name.trim()}}`)}]`;
 const JOINING = scripts('Arab Syrc Nkoo Mong Deva Beng Guru Gujr Orya Taml Telu Knda Mlym Sinh Tibt Mymr Khmr');
@@ -12,7 +12,10 @@ const asTags = (text: string): string =>
   text.replace(/./g, (ascii) => String.fromCodePoint(0xe0000 + ascii.charCodeAt(0)));
 const PICTURE = '\\p{Extended_Pictographic}';
 
-/** Where a script or an emoji needs a hidden character. No pattern allows a mixed run, which could carry a message. */
+/**
+ * The places where a script or an emoji needs a hidden character. No pattern allows a run of different hidden
+ * characters, since such a run could encode a message.
+ */
 const NEEDED = [
   '\\r{1,3}(?:\\n|$)',
   '(?<=^|\\n)\\f\\r?(?:\\n|$)',
@@ -33,7 +36,7 @@ const NEEDED = [
 /** `NEEDED` as one expression. It is slow to compile, and most runs never need it. */
 let needed: RegExp | undefined;
 
-/** Each hidden character from `start` on. The text before `start` is only context. */
+/** Yields each hidden character from `start` on, except those in `NEEDED`. The text before `start` is only context. */
 export function* hiddenCharacters(text: string, start = 0): Generator<{ index: number; character: string }> {
   let allowedUntil = start;
   for (const { index, 0: character } of text.matchAll(INVISIBLE)) {
@@ -56,7 +59,7 @@ export function spellOut(text: string, { before = '', escape = escaped } = {}): 
   return result + whole.slice(done);
 }
 
-/** `\r`, `\u200b`, `\u{e0041}`. */
+/** Returns a character's escape sequence, such as `\r`, `\u200b` or `\u{e0041}`. */
 export function escaped(character: string): string {
   const hex = (character.codePointAt(0) ?? 0).toString(16);
   return character === '\r' ? '\\r' : hex.length > 4 ? `\\u{${hex}}` : `\\u${hex.padStart(4, '0')}`;

@@ -32,7 +32,7 @@ export function diffLines(before: string[], after: string[]): Edit[] {
   return edits;
 }
 
-/** Pairs of indexes of equal lines. Lines that only one side has cannot match, and leaving them out keeps this fast. */
+/** Returns the index pairs of matching lines. Lines that only one side has are left out of the diff, for speed. */
 function matchLines(before: string[], after: string[]): [number, number][] {
   const sharedIndexes = (lines: string[], other: Set<string>): number[] =>
     lines.flatMap((line, index) => (other.has(line) ? [index] : []));

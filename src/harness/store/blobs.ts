@@ -18,7 +18,7 @@ export class BlobStore {
     const hash = hashBytes(content);
     const file = this.fileOf(hash);
     try {
-      // Storing a value again mends a damaged blob of it.
+      // An existing blob is verified, so that storing its value again repairs it if it is damaged.
       const size = Buffer.byteLength(content);
       if (statSync(file, { throwIfNoEntry: false })?.size === size && this.isWhole(hash)) return hash;
       replaceFile(file, content);

@@ -52,7 +52,9 @@ export function keepReserve(home: string): void {
   }
 }
 
-/** Takes a lock for deleting. If the store cannot be written, it gives up the reserve and its caches, and tries again. */
+/**
+ * Takes a lock for deleting. If the store cannot be written, it deletes the reserve file and the caches, and retries.
+ */
 export async function lockToDelete<Lock>(home: string, lock: () => Promise<Lock>): Promise<Lock> {
   try {
     return await lock();

@@ -29,7 +29,7 @@ export interface Fold<State> {
 
 const NEWLINE = 0x0a;
 
-/** A session's append-only file, and its events in memory. Only the holder of the lease may write. */
+/** A session's append-only file, and its events in memory. Only the holder of the session's lock may write. */
 export class EventLog {
   /** Every event, on whatever branch. */
   readonly all: SessionEvent[] = [];
@@ -54,7 +54,7 @@ export class EventLog {
     private readonly blobs: BlobStore,
   ) {}
 
-  /** Takes in what other processes have appended, and returns the bytes after the last complete line. */
+  /** Reads what other processes have appended, and returns the bytes after the last complete line. */
   refresh(): Buffer {
     const bytes = this.readFrom(this.size);
     let start = 0;
@@ -69,7 +69,7 @@ export class EventLog {
     return bytes.subarray(start);
   }
 
-  /** Call after taking the lease. A last line that a crash tore is moved to a file beside the log. */
+  /** Call after taking the session's lock. If a crash cut the last line short, it is moved to a file beside the log. */
   beginWriting(): void {
     const tail = this.refresh();
     const whole = tail.length > 0 && decodeLine(tail.toString(), this.blobs).envelope !== undefined;
@@ -119,7 +119,7 @@ export class EventLog {
     if (this.descriptor !== undefined) fsyncSync(this.descriptor);
   }
 
-  /** Each event is applied once, so a fold costs the same at step 500 as at step 1. */
+  /** Returns a fold's current state. The state is cached, so each call applies only the new events. */
   fold<State>(fold: Fold<State>): Readonly<State> {
     const cached = this.folds.get(fold) ?? { state: fold.initial(), applied: 0 };
     this.folds.set(fold, cached);
@@ -141,7 +141,7 @@ export class EventLog {
       this.damage.push(`Line ${this.lines} of ${this.file} repeats event ${id}, and was left out.`);
       return;
     }
-    // When damage took the parent, the branch goes on from the last event that was read.
+    // If the parent's line was damaged, the branch continues from the last event that was read.
     const parent = namedParent !== null && this.records.has(namedParent) ? namedParent : this.head;
     if (parent !== this.head) {
       this.branch = this.ancestry(parent);
@@ -188,7 +188,7 @@ const MAX_LINE_CHARACTERS = 64 * 1024;
 const recordSchema = z.looseObject({ ...envelopeSchema.shape, type: z.string(), spilled: hashSchema.optional() });
 const knownTypes = new Set<string>(eventBodySchema.options.map((option) => option.shape.type.value));
 
-/** A line without an `event` still links its branch when it has an `envelope`. */
+/** A line that has an `envelope` but no readable `event` still connects its parent and its children in the branch. */
 export interface DecodedLine {
   envelope?: z.infer<typeof envelopeSchema>;
   event?: SessionEvent;
@@ -242,7 +242,10 @@ function parseJson(text: string): unknown {
 const LONG_BYTES = 4 * 1024 * 1024;
 const TAIL_BYTES = 512 * 1024;
 
-/** The last events of a long log's current branch, oldest first, read from the file's end alone. None for a short log. */
+/**
+ * Returns the last events of a long log's current branch, oldest first, reading only the end of the file. Returns `[]`
+ * for a short log.
+ */
 export async function logTail(file: string, blobs: BlobStore): Promise<SessionEvent[]> {
   const handle = await open(file);
   try {

@@ -17,17 +17,18 @@ import { errorCode } from '../../base/problem';
 import { storeFailure } from './home';
 
 /*
- * A lock between processes. A lease is a folder of numbered claims, and the highest number counts. Creating the next
- * number succeeds for one process only.
+ * A lock between processes. A lock is a folder of claim files named 1, 2, 3 and so on, and the highest number says who
+ * holds it. A process takes the lock by creating the next number, which only one process can do. It releases the lock
+ * by emptying that file.
  *
- * On one host, a lease is free the moment its holder dies. That is why this is not proper-lockfile, whose locks must go
- * stale first. A pid says nothing about another host that shares the store, so a holder there is judged by a heartbeat.
+ * On one host, a lock is free as soon as its holder dies. That is why proper-lockfile is not used: its locks must go
+ * stale first. The pid of a holder on another host cannot be checked, so that holder is judged by a heartbeat.
  */
 
 interface Holder {
   pid: number;
   host: string;
-  /** Tells the holder from a later process with the same pid, where the system says when a process started. */
+  /** The process's start time, where the system reports it. It tells the holder from a later process with its pid. */
   started?: string;
 }
 
@@ -38,7 +39,7 @@ const HEARTBEAT_MS = 10_000;
 /** A holder on another host counts as dead once its claim has not been touched for this long. */
 const STALE_MS = 60_000;
 
-/** Waits up to `timeoutMs` for the lease. If it is still held then, resolves to its holder. */
+/** Waits up to `timeoutMs` for the lock. If it is still held then, resolves to its holder. */
 export async function acquireLock(folder: string, timeoutMs: number): Promise<LockAttempt> {
   const deadline = Date.now() + timeoutMs;
   for (;;) {
@@ -53,12 +54,12 @@ export async function acquireLock(folder: string, timeoutMs: number): Promise<Lo
   }
 }
 
-/** The live process that holds a lease, if any. */
+/** The live process that holds a lock, if any. */
 export function lockHolder(folder: string): Holder | undefined {
   return liveHolder(join(folder, String(Math.max(0, ...claimsIn(folder)))));
 }
 
-/** Tries once to take the lease. Undefined after losing a race with another claimant. */
+/** Tries once to take the lock. Returns `undefined` after losing a race with another process. */
 function claim(folder: string): LockAttempt | undefined {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const earlier = claimsIn(folder);
@@ -70,6 +71,7 @@ function claim(folder: string): LockAttempt | undefined {
   const draft = join(folder, `draft-${randomUUID()}`);
   const self: Holder = { pid: process.pid, host: hostname(), started: startTimeOf(process.pid) };
   try {
+    // Linking fails if the number exists, and otherwise makes the claim appear with its whole content at once.
     writeFileSync(draft, JSON.stringify(self));
     linkSync(draft, file);
   } catch (error) {
@@ -78,7 +80,7 @@ function claim(folder: string): LockAttempt | undefined {
   } finally {
     rmSync(draft, { force: true });
   }
-  // A slow claimant can create a number that others have already used and cleared away.
+  // A slow process can recreate a number that others have already used and deleted. Only the highest number counts.
   if (Math.max(...claimsIn(folder)) !== last + 1) return undefined;
   for (const number of earlier) rmSync(join(folder, String(number)), { force: true });
   const heartbeat = startHeartbeat(file);
@@ -95,7 +97,7 @@ function startHeartbeat(file: string): NodeJS.Timeout {
     try {
       utimesSync(file, new Date(), new Date());
     } catch (error) {
-      // A lease also ends when its folder is deleted. Any other failure may pass before the next beat.
+      // The lock's folder was deleted, which ends the lock. Any other failure may be gone by the next heartbeat.
       if (errorCode(error) === 'ENOENT') clearInterval(timer);
     }
   }, HEARTBEAT_MS);

@@ -29,7 +29,7 @@ export function recordRequest(log: EventLog, body: string, purpose?: Purpose): v
     (from, to) =>
       previous.slice(previous.length - to, previous.length - from) === body.slice(body.length - to, body.length - from),
   );
-  // The round trip detaches the slice, which would otherwise keep this whole body in memory for as long as the event.
+  // The JSON round trip copies the string. A plain slice would keep the whole body in memory as long as the event.
   const insert = JSON.parse(JSON.stringify(body.slice(keepStart, body.length - keepEnd))) as string;
   log.append({
     type: 'request',
@@ -58,7 +58,7 @@ export function requestBody(log: EventLog, number: number): string {
   );
 }
 
-/** Gives `undefined` when a request that this one builds on is missing or damaged. */
+/** Rebuilds a request's body from the log. Returns `undefined` if a request that it builds on is missing or damaged. */
 function rebuild(log: EventLog, number: number): string | undefined {
   const chain: EventOf<'request'>[] = [];
   let wanted = number;
@@ -72,8 +72,8 @@ function rebuild(log: EventLog, number: number): string | undefined {
 }
 
 /**
- * Whether no splice keeps more text than its base has. A damaged chain could otherwise double the body at each link.
- * The chain has the newest first.
+ * Whether each request in the chain, newest first, keeps no more text than the request before it had. A damaged chain
+ * could otherwise double the body at each step.
  */
 function fits(chain: EventOf<'request'>[]): boolean {
   return chain.every(({ keepStart, keepEnd }, index) => {
@@ -82,6 +82,7 @@ function fits(chain: EventOf<'request'>[]): boolean {
   });
 }
 
+/** Applies one request's difference to the previous body. Bodies stay in pieces, to avoid copying them at each step. */
 function splice(pieces: string[], { keepStart, insert, keepEnd }: EventOf<'request'>): string[] {
   const start: string[] = [];
   for (let index = 0, left = keepStart; left > 0 && index < pieces.length; index++) {

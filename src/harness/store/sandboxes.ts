@@ -8,8 +8,9 @@ import { storeFailure, storePaths } from './home';
 import { acquireLock, lockHolder } from './lock';
 
 /*
- * A session's lease is free between turns, while its sandbox runs on. So a process also leaves a claim in the store for
- * as long as it has a guest. A claim that outlives its process shows that the guest was never closed in good order.
+ * A session's lock is free between turns, while its sandbox keeps running. So a process also holds a claim, a lock in
+ * the store's `owners` folder, for as long as it has a guest. A claim whose process is dead shows that the guest was
+ * never closed properly.
  */
 
 /** Wraps a backend so that each guest is claimed from its start until it stops. */
@@ -37,7 +38,8 @@ export function hasLiveOwner(home: string, sessionId: string): boolean {
 }
 
 /**
- * Whether a guest still runs, or its process died with it open. In both cases it may hold changes with no checkpoint.
+ * Whether the session has a guest that still runs, or whose process died without closing it. In both cases the sandbox
+ * may hold changes that have no checkpoint.
  */
 export function isClaimed(home: string, sessionId: string): boolean {
   return claimsOn(home, sessionId).length > 0;
@@ -64,7 +66,7 @@ export function checkSandboxId(sessionId: string, number: number | string): stri
   return `${sessionId}-checks${number}`;
 }
 
-/** The session that a sandbox belongs to, if it is one for checks. */
+/** Returns the session that a check's sandbox belongs to, or `undefined` for any other sandbox. */
 export function checkedSessionOf(sandboxId: string): string | undefined {
   return /^(.+)-checks\d+$/.exec(sandboxId)?.[1];
 }
@@ -86,6 +88,7 @@ export function storeId(home: string): string {
   }
 }
 
+/** Writes a random id to `file`. If several processes race, linking lets only the first one succeed. */
 function createOnce(file: string): void {
   const draft = `${file}-${process.pid}`;
   try {

@@ -6,12 +6,13 @@ import { storePaths } from './home';
 /* Mark and sweep over the blob store. It reads logs as text, so damaged lines and unknown events keep their blobs too. */
 
 const HASH = /\b[0-9a-f]{64}\b/g;
-const LISTS_MORE = /"(?:base|proposed|mirror|buildContext|spilled)":"([0-9a-f]{64})"/g;
+/** The log's fields that name a blob which names further blobs. Such a blob is searched for hashes too. */
+const REFERRING_BLOB = /"(?:base|proposed|mirror|buildContext|spilled)":"([0-9a-f]{64})"/g;
 const SUBFOLDER = /,"folder","([0-9a-f]{64})"\]/g;
 
 /**
- * Which sessions must go for the store to fit the quota. `sessions` come in the order in which they deserve to stay;
- * the first `protectedCount` stay whatever they take.
+ * Returns the sessions to delete so that the store fits the quota. `sessions` lists those most worth keeping first. The
+ * first `protectedCount` are kept whatever their size.
  */
 export function sessionsOverQuota(home: string, sessions: string[], protectedCount: number, quota: number): string[] {
   const sizes = blobSizes(home);
@@ -34,8 +35,8 @@ export function sweepBlobs(home: string, sessions: string[]): { freedBytes: numb
   const folders = storePaths.folders(home);
   for (const name of existsSync(folders) ? readdirSync(folders) : []) {
     const cache = join(folders, name, 'stat-cache.json');
-    const vouched = existsSync(cache) ? (readFileSync(cache, 'latin1').match(HASH) ?? []) : [];
-    if (vouched.some((hash) => !marks.has(hash))) rmSync(cache);
+    const cachedHashes = existsSync(cache) ? (readFileSync(cache, 'latin1').match(HASH) ?? []) : [];
+    if (cachedHashes.some((hash) => !marks.has(hash))) rmSync(cache);
   }
 
   let freedBytes = 0;
@@ -76,7 +77,7 @@ class Marks {
         if (!this.marked.has(hash)) fresh.push(hash);
         this.marked.add(hash);
       }
-      const named = [...text.matchAll(LISTS_MORE), ...text.matchAll(SUBFOLDER)].map(([, hash = '']) => hash);
+      const named = [...text.matchAll(REFERRING_BLOB), ...text.matchAll(SUBFOLDER)].map(([, hash = '']) => hash);
       for (const hash of text.startsWith('{"shards":') ? hashes : named) {
         if (!this.opened.has(hash)) files.push(storePaths.blob(this.home, hash));
         this.opened.add(hash);

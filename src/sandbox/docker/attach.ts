@@ -2,7 +2,10 @@ import { Duplex } from 'node:stream';
 import type Docker from 'dockerode';
 import { unlessMissing } from './engine';
 
-/** dockerode's own `attach` sends its options as a body, which can end up on the container's stdin. */
+/**
+ * Attaches to a container's stdio. dockerode's own `attach` sends its options as a request body, which can end up on
+ * the container's stdin.
+ */
 export function attach(container: Docker.Container): Promise<Duplex> {
   const request = {
     path: `/containers/${container.id}/attach?`,
@@ -27,7 +30,7 @@ const LAST_STREAM_TYPE = 3;
 
 /**
  * Turns an attached connection into the container's stdin and stdout. The engine sends frames of a type byte, three
- * zeros, a length and that many bytes; none is held back to wait for its end.
+ * zeros, a length and that many bytes. Data is passed on as it arrives, without waiting for the end of its frame.
  */
 export function demultiplex(connection: Duplex, onStderr: (bytes: Buffer) => void): Duplex {
   const header = Buffer.alloc(HEADER_BYTES);
@@ -76,7 +79,10 @@ export function demultiplex(connection: Duplex, onStderr: (bytes: Buffer) => voi
 /** Time for the last output to arrive after the engine has reported the exit. */
 const DRAIN_MS = 2000;
 
-/** Over a Windows named pipe an attached connection may never end, so the end of its started container closes it too. */
+/**
+ * Closes the connection shortly after the container exits, because over a Windows named pipe it may never end by
+ * itself. Call it after starting the container.
+ */
 export function endWithContainer(container: Docker.Container, connection: Duplex): void {
   const closed = new AbortController();
   connection.once('close', () => closed.abort());

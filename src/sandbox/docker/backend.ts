@@ -20,7 +20,10 @@ const REMOVE_MS = 120_000;
 export function dockerBackend({ assets, home, env }: BackendOptions): BackendDefinition {
   let engine: Engine | undefined;
 
-  /** After any failure the engine is looked for again, which also names the cause if it has gone. */
+  /**
+   * Runs `action` with the engine. After a failure it looks for the engine again. If the engine has gone, that search
+   * throws a Problem that explains the failure better.
+   */
   async function withEngine<Result>(signal: AbortSignal, action: (engine: Engine) => Promise<Result>): Promise<Result> {
     const find = (): Promise<Engine> => findEngine(engineCandidates(env), signal);
     signal.throwIfAborted();
@@ -53,7 +56,7 @@ export function dockerBackend({ assets, home, env }: BackendOptions): BackendDef
     async prepare(spec, options) {
       if (options.ahead) requireLocalEngine(env);
       await withEngine(options.signal, (found) => {
-        // The engine is slow to tell its capacity, so ask early. The start uses the answer, or reports the failure.
+        // The engine is slow to report its capacity, so ask early. `start` uses the cached answer, or asks again.
         found.capacity().catch(() => undefined);
         return ensureGuestImage(forStore(found, spec.store).docker, spec, { ...options, env, home });
       });
@@ -120,7 +123,7 @@ export function dockerBackend({ assets, home, env }: BackendOptions): BackendDef
   };
 }
 
-/** A sandbox that nobody has asked for yet must not send the project to another machine. */
+/** Throws if the engine may be remote. A warm start, which the user did not ask for, must not send the project away. */
 function requireLocalEngine(env: NodeJS.ProcessEnv): void {
   if (!engineCandidates(env).endpoints.every(({ host }) => /^(unix|npipe):/.test(host)))
     throw new Problem('usage', 'The engine may be on another machine.', 'Send a message to start the sandbox there.');

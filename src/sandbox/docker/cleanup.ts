@@ -58,7 +58,7 @@ export async function pruneCaches(docker: Docker, store: string, before: number,
     // Newest first, since an image cannot go before those built on it.
     ...images
       .filter(({ Labels, Created }) => isCache(Labels) && Created * 1000 < before)
-      // An image that a user has built on one of Belay's inherits its labels.
+      // An image that a user built on one of Belay's inherits its labels, so the tags are checked too.
       .filter(({ RepoTags }) =>
         (RepoTags ?? []).every((tag) => /^(localhost\/|docker\.io\/library\/)?(belay|<none>)/.test(tag)),
       )
@@ -91,7 +91,10 @@ async function containersWith(docker: Docker, label: string): Promise<Docker.Con
   return containers.filter(({ Names }) => Names.some((name) => name.startsWith('/belay-')));
 }
 
-/** Bytes by id or name. The engine refuses while it measures for someone else, which must not stop a clean-up. */
+/**
+ * Returns the size of each container, volume and image, by id or name. The engine refuses while it is measuring for
+ * another client. The map is then empty, so that the clean-up can go on.
+ */
 async function measureAll(docker: Docker): Promise<Map<string, number>> {
   const { Containers, Volumes, Images } = (await docker.df().catch(() => ({}))) as DiskUsage;
   const sizes: [string, number][] = [

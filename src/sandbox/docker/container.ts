@@ -22,7 +22,7 @@ export function resourceName(sessionId: string): string {
   return `belay-${/^[\w.-]{1,100}$/.test(sessionId) ? sessionId : hashBytes(sessionId)}`;
 }
 
-/** Gives the session's container, stopped. One that was made from another image or other settings is replaced. */
+/** Returns the session's container, stopped. A container made from another image or other settings is replaced. */
 export async function ensureContainer(
   engine: Engine,
   sessionId: string,
@@ -33,7 +33,7 @@ export async function ensureContainer(
   const name = resourceName(sessionId);
   const [capacity, found] = await Promise.all([engine.capacity(), unlessMissing(docker.getContainer(name).inspect())]);
   const settings = containerSettings(image, mounts, capacity);
-  // Given any limit, Podman drops all that its user has configured, for defaults that the machine may not grant.
+  // Given any ulimit, Podman replaces all the user's configured ulimits with defaults that the machine may not allow.
   if (engine.product === 'Podman') delete settings.HostConfig?.Ulimits;
   const setup = hashBytes(JSON.stringify(settings));
   if (found) {
@@ -80,7 +80,7 @@ function containerSettings(
     AttachStdout: true,
     AttachStderr: true,
     OpenStdin: true,
-    // The guest's input ends when its owner's connection does.
+    // Closes the guest's stdin when Belay's connection closes, which makes the guest exit.
     StdinOnce: true,
     HostConfig: {
       Mounts: [...mounts, ...image.node.mounts],
@@ -108,7 +108,10 @@ const EXIT_STATUS_MS = 3000;
 const STOP_MS = 10_000;
 const STDERR_TAIL_BYTES = 1000;
 
-/** Starts the guest as the container's main process, and waits for its first message or, with `ping`, an answer. */
+/**
+ * Starts the guest as the container's main process, and waits for its first message. With `ping`, it also waits for the
+ * answer to a ping, which proves that the guest's stdin is open.
+ */
 export async function runGuest(
   container: Docker.Container,
   { sessionId, image }: SandboxSpec,
@@ -131,6 +134,7 @@ export async function runGuest(
     if (!isUp) throw startFailure(image, await exitState(container), stderrTail);
     return {
       stream,
+      // A container that has never exited has the year 1 as its finishing time.
       newContainer: State.FinishedAt.startsWith('0001'),
       explainExit: async () => describeExit(await exitState(container), stderrTail),
       async stop() {
@@ -167,7 +171,7 @@ function hasOutput(stream: Duplex): Promise<boolean> {
   });
 }
 
-/** Leaves the container alone if another owner has started it again since. */
+/** Kills the container, unless it has been restarted since `startedAt`, as by another Belay process. */
 async function stopRun(container: Docker.Container, startedAt: string): Promise<void> {
   const state = (await unlessMissing(container.inspect()))?.State;
   if (state?.Running && state.StartedAt === startedAt) await killContainer(container);
@@ -175,7 +179,7 @@ async function stopRun(container: Docker.Container, startedAt: string): Promise<
 
 type ExitState = Docker.ContainerInspectInfo['State'] | undefined;
 
-/** The stream ends a moment before the engine knows the status. */
+/** Waits briefly for the container's exit state, since the stream ends a moment before the engine knows it. */
 async function exitState(container: Docker.Container): Promise<ExitState> {
   const abortSignal = AbortSignal.timeout(EXIT_STATUS_MS);
   try {
@@ -206,8 +210,8 @@ function startFailure(image: string, state: ExitState, stderrTail: Buffer): Prob
 const lastActions = new Map<string, Promise<unknown>>();
 
 /**
- * Runs one start, stop or removal of a session at a time. The engine goes on with a request that its caller has given
- * up on, so a cancelled start could otherwise make a container after a removal, or a late stop end a new guest.
+ * Runs a session's starts, stops and removals one at a time. The engine finishes a request even if its caller has given
+ * up. Without this, a cancelled start could create a container after a removal, or a late stop could kill a new guest.
  */
 export function serialized<Result>(sessionId: string, action: () => Promise<Result>): Promise<Result> {
   const result = (lastActions.get(sessionId) ?? Promise.resolve()).then(action);

@@ -39,7 +39,10 @@ export async function knownRegistries(env: NodeJS.ProcessEnv): Promise<string[]>
     .filter((host) => host !== hostOf(DOCKER_HUB));
 }
 
-/** Looks where the Docker CLI does. A helper that fails gives a `fault`, because a public image needs no login. */
+/**
+ * Finds a registry's login where the Docker CLI would. If a credential helper fails, that is returned as `fault` and
+ * not thrown, because a public image needs no login.
+ */
 export async function findLogin(
   registry: string,
   env: NodeJS.ProcessEnv,

@@ -13,7 +13,7 @@ import { sshDialer } from './ssh';
 export interface EngineEndpoint {
   /** As in DOCKER_HOST. */
   host: string;
-  /** The setting that chose it, if one did. */
+  /** The variable or Docker context that chose this endpoint, if any. */
   chosenBy?: string;
   /** Holds ca.pem, cert.pem and key.pem. */
   tlsFolder?: string;
@@ -120,7 +120,8 @@ export async function transportTo(endpoint: EngineEndpoint): Promise<Docker.Dock
   const agent = new Agent({ keepAlive: true, maxFreeSockets: IDLE_CONNECTIONS });
   // dockerode's own SSH client does not check the host's key.
   agent.createConnection = url.protocol === 'ssh:' ? sshDialer(url, env) : await tcpDialer(url, tlsFolder);
-  // The path is never opened. VS Code swaps the agent of any request that has none for its proxy's.
+  // This `socketPath` is a dummy and is never opened. Without one, VS Code would replace the agent with its proxy
+  // agent.
   return { socketPath: 'remote', agent, headers: { Host: url.host } } as Docker.DockerOptions;
 }
 
@@ -139,7 +140,7 @@ async function tcpDialer(url: URL, tlsFolder: string | undefined): Promise<() =>
   return () => connectTls({ socket: connect(address), host, servername, secureContext, rejectUnauthorized: true });
 }
 
-/** What a failed first request says about the certificates, if anything. */
+/** Returns a Problem if the first request to an endpoint failed because of TLS or certificates. */
 export function tlsFailure(endpoint: EngineEndpoint, error: unknown): Problem | undefined {
   const { tlsFolder } = endpoint;
   const code = errorCode(error) ?? '';

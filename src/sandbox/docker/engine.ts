@@ -7,7 +7,7 @@ export interface Engine {
   product: 'Docker' | 'Podman';
   /** Which engine it is, its version, and where it was found. */
   description: string;
-  /** What the engine's machine has. `cpus` is 0 where it cannot limit them. */
+  /** The CPUs and memory of the engine's machine. `cpus` is 0 if the engine cannot limit CPU use. */
   capacity(): Promise<{ cpus: number; memory: number }>;
 }
 
@@ -89,7 +89,7 @@ export function unlessMissing<Value>(request: Promise<Value>): Promise<Value | u
   });
 }
 
-/** Awaits a removal, and takes it as done if the thing has gone already or is in use. */
+/** Awaits a removal, and ignores the errors for "not found" (404) and "in use" (409). */
 export async function unlessMissingOrUsed(removal: Promise<unknown>): Promise<void> {
   await removal.catch((error: unknown) => {
     if (statusOf(error) !== 404 && statusOf(error) !== 409) throw error;

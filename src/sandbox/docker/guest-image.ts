@@ -66,8 +66,9 @@ if (!fs.existsSync('${FOLDER}')) {
 }`;
 
 /**
- * A Node that runs in any image, whatever its C library: it lies on a read-only volume and starts through its own
- * loader. The loader takes its path as an argument, so no child inherits it. `process.execPath` is the loader there.
+ * Provides a Node that runs in any image, whatever its C library. Node lies on a read-only volume with its own
+ * libraries and dynamic loader. The library path is an argument to the loader and not a variable, so child processes do
+ * not inherit it. In this Node, `process.execPath` is the loader.
  */
 async function portableNode(
   docker: Docker,
@@ -77,7 +78,8 @@ async function portableNode(
   const image = options.env.BELAY_RUNTIME_IMAGE || configured || DEFAULT_RUNTIME_IMAGE;
   const name = `belay-runtime-${hashBytes(image + FILL).slice(0, 24)}`;
   const mount = plainMount(name, MOUNT);
-  // A volume that was removed and made again has the same name and is empty, so the key also holds when it was made.
+  // A volume that was removed and recreated has the same name but is empty, so the memo's key includes its creation
+  // time.
   const memoKey = ({ Mountpoint, CreatedAt, Labels }: Volume): string =>
     JSON.stringify([name, Mountpoint, CreatedAt, Labels]);
 
@@ -87,7 +89,7 @@ async function portableNode(
       const imageId = await ensureImage(docker, image, options);
       options.onProgress({ label: `Copying Node from ${image}` });
       const volume = docker.getVolume(name);
-      // Another process may have made it during the pull, and Podman refuses to make it twice.
+      // Another process may have created the volume during the pull, and Podman refuses to create it twice.
       if (!(await unlessMissing(volume.inspect())))
         await docker.createVolume({ Name: name, Labels: { [RUNTIME_LABEL]: image } });
       const key = memoKey(await volume.inspect());

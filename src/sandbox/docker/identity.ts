@@ -21,7 +21,7 @@ const DEFAULT_ID = 1000;
 const DEFAULT_HOME = '/home/belay';
 const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 
-/** The wanted user, else the image's own, else uid 1000. Never root or root's group, by whatever name. */
+/** Chooses the `wanted` user, else the image's user, else uid 1000. It never chooses uid 0 or gid 0. */
 export function chooseIdentity(facts: ImageFacts, wanted: string | undefined): Identity {
   const { users, groups, folders } = facts;
   const [userPart = '', groupPart = ''] = (wanted || facts.user).split(':');
@@ -47,7 +47,7 @@ export function chooseIdentity(facts: ImageFacts, wanted: string | undefined): I
   return { uid, gid, name, home, needsHome, accountFiles };
 }
 
-/** What to set over the image's variables, so that this user can install tools and fill their caches. */
+/** Returns the variables that override the image's, so that this user can install tools and write to their caches. */
 export function userVariables(facts: ImageFacts, { uid, name, home }: Identity): Record<string, string> {
   const { variables, folders } = facts;
   const added: Record<string, string> = { HOME: home, USER: name };
@@ -62,7 +62,7 @@ export function userVariables(facts: ImageFacts, { uid, name, home }: Identity):
     // The closing colon keeps Ruby's own folders on the path.
     if (variable === 'GEM_HOME') added.GEM_PATH = `${folder}:${variables.GEM_PATH ?? ''}`;
   }
-  // For `npm install -g`. nvm has a prefix of its own, and refuses to work beside this one.
+  // Lets `npm install -g` work without root. nvm has its own prefix, and refuses to work if this variable is set.
   if (!variables.NVM_DIR && !variables.NPM_CONFIG_PREFIX) added.NPM_CONFIG_PREFIX = `${home}/.local`;
   return { ...added, PATH: [...programs, variables.PATH || DEFAULT_PATH].join(':') };
 }
@@ -112,7 +112,10 @@ done </etc/passwd
 for cache in ${CACHE_VARIABLES.map((name) => `"$${name}"`).join(' ')}; do [ -z "$cache" ] || folder "$cache"; done
 true`;
 
-/** Looks inside an image, once per store. `name` is for messages. */
+/**
+ * Finds an image's users, folders and Node by running a script in it. The result is kept as a memo in the store. `name`
+ * is for messages.
+ */
 export async function imageFacts(
   docker: Docker,
   imageId: string,

@@ -27,7 +27,7 @@ const pullEvent = z.object({
   progressDetail: z.object({ current: z.number().optional(), total: z.number().optional() }).nullish(),
 });
 
-/** Pulls the image unless the engine has it, and gives its id. */
+/** Pulls the image unless the engine has it, and returns its id. */
 export async function ensureImage(docker: Docker, image: string, options: ImageOptions): Promise<string> {
   // The name becomes part of a request's path.
   if (!/^[a-z0-9][\w.:/@-]{0,511}$/i.test(image) || /\.\.|\/\.?(\/|$)/.test(image)) throw badName(image);
@@ -96,7 +96,7 @@ const buildEvent = z.object({
   errorDetail: z.object({ message: z.string().optional() }).optional(),
 });
 
-/** Builds the image unless the engine has one from the same Dockerfile, arguments and files, and gives its id. */
+/** Builds the image unless the engine has one from the same Dockerfile, arguments and files, and returns its id. */
 export async function ensureBuilt(
   docker: Docker,
   build: ImageBuild,
@@ -146,10 +146,13 @@ export async function ensureBuilt(
 
 class StepFailure extends Error {}
 
-/** The engine itself fetches what ADD names, whatever network the steps have. A variable could hide an address. */
+/**
+ * Whether a Dockerfile has an ADD that may download something. The engine fetches ADD's URLs itself, even if the build
+ * has no network. A variable counts too, since it could hide a URL.
+ */
 function mayDownload(text: string): boolean {
   const instructions = text.replace(/^[ \t]*(#.*)?\r?\n/gm, '');
-  // The Dockerfile chooses which character continues a line.
+  // A Dockerfile can choose a backslash or a backtick to continue lines, so both are tried.
   return [/\\[ \t]*\r?\n/g, /`[ \t]*\r?\n/g].some((continued) =>
     [...instructions.replace(continued, '').matchAll(/^\s*(?:ONBUILD\s+)?ADD\s(?:\s*--\S+)*(.*)/gim)].some(
       ([, paths = '']) => /[:@$\\]/.test(paths),
@@ -166,7 +169,7 @@ async function loginsFor({ text, args }: ImageBuild, { env, signal }: ImageOptio
     const { login } = await findLogin(registry, env, signal);
     if (login) logins[registry] = login;
   }
-  // The engine wants the URL-safe alphabet, which dockerode does not use for this header.
+  // The engine expects URL-safe base64, which dockerode does not use for this header.
   const base64 = Buffer.from(JSON.stringify(logins)).toString('base64').replaceAll('+', '-').replaceAll('/', '_');
   return { base64 } as unknown as Docker.RegistryConfig;
 }

@@ -3,7 +3,7 @@ import type { Engine } from './engine';
 
 export const SESSION_LABEL = 'belay.session';
 export const COPY_LABEL = 'belay.copy';
-/** Names a seed: on its own volumes, and on each copy that lies over it. */
+/** Holds a seed's name. It is on the seed's own volumes, and on each copy that is laid over the seed. */
 export const SEED_LABEL = 'belay.seed';
 export const STORE_LABEL = 'belay.store';
 /** On a volume or image that can be made again, and so may be dropped whenever no container uses it. */
@@ -15,7 +15,9 @@ export const MEMO_LABEL = 'belay.memo';
 /** On the volume that lends its Node to images that have none. */
 export const RUNTIME_LABEL = 'belay.runtime';
 
-/** The engine, with the store's label on every container and volume made through it, so that none can be missed. */
+/**
+ * Wraps an engine so that every container and volume that it creates has the store's label, which clean-up looks for.
+ */
 export function forStore(engine: Engine, store: string | undefined): Engine {
   if (store === undefined) return engine;
   const { docker } = engine;
@@ -36,7 +38,10 @@ export function plainMount(volume: string, target: string): Docker.MountSettings
   return { Type: 'volume', Source: volume, Target: target, VolumeOptions };
 }
 
-/** Mounts a volume that the engine makes with the container if it is missing, so it is never unlabelled or unused. */
+/**
+ * Mounts a volume. If it is missing, the engine creates it with these labels along with the container, so it is never
+ * unlabelled or unused.
+ */
 export function volumeMount(
   volume: string,
   target: string,

@@ -5,8 +5,8 @@ import { replaceFile } from '../../base/files/write-file';
 import type { Pruned } from '../backend';
 
 /*
- * A memo is a small file in the store with a fact that it takes a container to find out, such as the users of an image.
- * Losing one costs only time, so one that cannot be read or written is no error.
+ * A memo is a small file in the store that caches a fact which can only be found by running a container, such as an
+ * image's users. Losing a memo costs only time, so failures to read or write one are ignored.
  */
 
 export function readMemo(home: string, key: string): string | undefined {

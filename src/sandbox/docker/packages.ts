@@ -12,7 +12,10 @@ const ROOT = { uid: 0, gid: 0, name: 'root', home: '/root', needsHome: false, ac
 /** What package managers need in order to unpack files for other users and run their scripts. */
 const CAPABILITIES = ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'SETFCAP', 'SETGID', 'SETUID', 'SYS_CHROOT'];
 
-/** An image made from the spec's by a guest that runs as root, with no network interface and none of a session's files. */
+/**
+ * Describes an image with system packages added to the spec's image. `build` makes it with a guest that runs as root,
+ * with no network interface and none of a session's files.
+ */
 export async function derivedImage(
   docker: Docker,
   spec: SandboxSpec,
@@ -57,7 +60,7 @@ async function startBuilder(container: Docker.Container): Promise<GuestLink> {
   };
 }
 
-/** The derived image inherits these labels, and would inherit any variable. */
+/** The derived image inherits this container's labels and variables, which is why no `Env` is set. */
 function builderSettings({ id, node }: GuestImage): Docker.ContainerCreateOptions {
   return {
     Image: id,
@@ -72,7 +75,7 @@ function builderSettings({ id, node }: GuestImage): Docker.ContainerCreateOption
     HostConfig: {
       AutoRemove: true,
       Mounts: node.mounts,
-      // In the image, root's files there would be in the way of a session's.
+      // A tmpfs keeps the output files out of the image, where root's files would be in the way of a session's user.
       Tmpfs: { [OUTPUT_FOLDER]: '' },
       NetworkMode: 'none',
       CapDrop: ['ALL'],

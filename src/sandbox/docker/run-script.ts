@@ -18,7 +18,7 @@ const LIMIT_MS = 5 * 60_000;
 /** Printed after a script that succeeds. The exit status is of no use, as the engine removes the container at once. */
 const SUCCESS = '\nbelay: done\n';
 
-/** Runs a short script in a throwaway container without a network, and gives what it printed. */
+/** Runs a short script in a throwaway container without a network, and returns what it printed. */
 export async function runScript(docker: Docker, script: Script, signal: AbortSignal): Promise<string> {
   signal.throwIfAborted();
   const container = await docker.createContainer({
@@ -60,7 +60,8 @@ export async function runScript(docker: Docker, script: Script, signal: AbortSig
     if (!output.toString().endsWith(SUCCESS)) throw new Error(errors.trim() || 'it failed without a word');
     return output.toString().slice(0, -SUCCESS.length);
   } finally {
-    // This fails when the engine has begun the removal itself. Until that ends, the container's volumes are in use.
+    // `remove` fails if the engine is already removing the container. Then wait, since its volumes are in use until it
+    // is gone.
     await container
       .remove({ force: true, v: true })
       .catch(() => container.wait({ condition: 'removed', abortSignal: AbortSignal.timeout(10_000) }))

@@ -7,15 +7,15 @@ import { unlessMissing, unlessMissingOrUsed } from './engine';
 import { SEED_LABEL, SESSION_LABEL, volumesWith } from './labels';
 
 /*
- * A seed is a volume with a project's files, kept for as long as some session's copy lies over it. Labels cannot
- * change, so an empty second volume says that the seed is whole and may be given to new copies.
+ * A seed is a volume with a project's files. It is kept for as long as some session's copy is an overlay on it. A
+ * volume's labels cannot be changed, so a second, empty volume marks the seed as complete and usable for new copies.
  */
 
 const KEY_LABEL = 'belay.seed.key';
 const TREE_LABEL = 'belay.seed.tree';
 const MAKER_LABEL = 'belay.seed.maker';
 
-/** Fewer files are written in less time than it takes to start the container that fills a seed. */
+/** A smaller project gets no seed: copying it is faster than starting the container that fills a seed. */
 export const MIN_SEED_FILES = 2000;
 /** A seed is retired once a session has to change more than this share of its files. */
 const STALE_SHARE = 0.1;
@@ -23,7 +23,7 @@ const STALE_SHARE = 0.1;
 export interface Seed {
   name: string;
   tree: string;
-  /** On the engine's machine. */
+  /** The volume's path on the engine's machine. */
   folder: string;
 }
 
@@ -60,7 +60,7 @@ export async function fillSeed(
   await sandbox.finishSeed();
 }
 
-/** What a session needs to take over a new copy on this seed. A seed that proves damaged or stale is retired. */
+/** Returns the `adopt` step for a new copy on this seed. It retires a seed that turns out damaged or out of date. */
 export function seedUnderCopy(docker: Docker, { name, tree }: Seed, signal: AbortSignal): SeedUnderCopy {
   return {
     tree,
@@ -82,12 +82,14 @@ export function seedUnderCopy(docker: Docker, { name, tree }: Seed, signal: Abor
   };
 }
 
-/** A retired seed is given to no more copies. */
+/** Removes a seed's marker, so that no new copy uses the seed. Existing copies keep working. */
 async function retireSeed(docker: Docker, name: string): Promise<void> {
   await unlessMissing(docker.getVolume(markerOf(name)).remove());
 }
 
-/** Removes the seed that a session has `left`, and those that it made, unless another copy lies on them. */
+/**
+ * Removes the seed `left`, which the session no longer uses, and the seeds that it made, unless a copy still uses them.
+ */
 export async function removeUnusedSeeds(docker: Docker, sessionId: string, left: string | undefined): Promise<void> {
   const volumes = await volumesWith(docker, SEED_LABEL);
   const made = volumes.filter(({ Labels }) => Labels[MAKER_LABEL] === sessionId);

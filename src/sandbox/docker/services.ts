@@ -18,9 +18,9 @@ const LOG_BYTES = 4000;
 const CAPABILITIES = ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'SETGID', 'SETUID'];
 
 /**
- * Starts a service in the running guest's network and process namespaces. The kernel ends all processes of a
- * namespace with its first, so the service cannot outlive the guest, and the engine then deletes it and its volumes.
- * Neither step needs Belay to be alive.
+ * Starts a service in the running guest's network and process namespaces. The kernel kills all processes of a namespace
+ * when its first process exits, so the service cannot outlive the guest. The engine then deletes the service and its
+ * volumes. Both happen even if Belay has crashed.
  */
 export async function startService(
   engine: Engine,
@@ -34,7 +34,7 @@ export async function startService(
   const guest = `container:${resourceName(sessionId)}`;
   const memoryLimit = Math.min(MAX_MEMORY_BYTES, Math.floor(memory / 2));
   const container = await docker.createContainer({
-    // The last guest's service may still be on its way out.
+    // The random suffix avoids a clash with the previous guest's service, which the engine may still be removing.
     name: `${resourceName(sessionId)}-${name}-${randomBytes(3).toString('hex')}`,
     Image: imageId,
     Cmd: command,
@@ -65,7 +65,7 @@ export async function startService(
   }
 }
 
-/** Also finds a service that was created and never started, which the engine would keep. */
+/** Removes a session's services, including any that was created but never started, which the engine would keep. */
 export async function removeServices(docker: Docker, sessionId: string): Promise<void> {
   const label = [`${SESSION_LABEL}=${sessionId}`, SERVICE_LABEL];
   const found = await docker.listContainers({ all: true, filters: { label } });
@@ -92,7 +92,7 @@ async function startAndWatch(container: Docker.Container): Promise<RunningServic
   await container.start();
   return {
     ending: () => ending,
-    // A line that was cut could end in half a secret, which nothing would recognise.
+    // Drops the first line if it was cut. It could hold half a secret, which redaction would not recognise.
     lastOutput: () => log.toString('utf8', log.length === LOG_BYTES ? log.indexOf('\n') + 1 : 0),
   };
 }

@@ -8,7 +8,10 @@ import { LAYERS_FOLDER } from './guest-image';
 import { CACHE_LABEL, plainMount, volumeMount, volumesWith } from './labels';
 import { runScript } from './run-script';
 
-/* What setup left in a session's volumes, kept on a volume that no sandbox mounts. The files never leave the engine. */
+/*
+ * Saves what setup left in a session's volumes to a cache volume that no sandbox mounts. The files never leave the
+ * engine.
+ */
 
 const KEY_LABEL = 'belay.cache.key';
 const MADE_LABEL = 'belay.cache.made';
@@ -93,7 +96,7 @@ async function volumesOf(docker: Docker, { sessionId }: SandboxSpec): Promise<Se
   return { imageId: Image, user: Config.User, home, mounts };
 }
 
-/** An image's name can come to mean another image, so the key takes in what the session really runs. */
+/** Adds the image's id and the user to the cache key, because an image's name can later point to another image. */
 function fullKey({ key }: CacheName, { imageId, user }: SessionVolumes): string {
   return hashBytes(JSON.stringify([key, imageId, user]));
 }
@@ -119,7 +122,7 @@ for path; do
 done
 wait $! && : >complete`;
 
-/** Files are copied beside their place, under a name that review ignores, and then renamed into it. */
+/** Copies the cache into a staging folder that review ignores, and then renames each entry into place. */
 const RESTORE = `[ -e ${CACHE_FOLDER}/complete ] || exit 0
 home=$1
 stage=.belay-cache.tmp

@@ -30,7 +30,9 @@ interface Target {
   command: string[];
 }
 
-/** Gives a function that opens a connection to the engine at an ssh:// address. Throws if the address is not plain. */
+/**
+ * Returns a function that connects to the engine at an ssh:// address. Throws if the address has unusual characters.
+ */
 export function sshDialer(url: URL, env: NodeJS.ProcessEnv): Agent['createConnection'] {
   const target = targetOf(url);
   return (_options, done) => {
@@ -63,9 +65,9 @@ class SshConnection extends Duplex {
   constructor(target: Target, { file, env }: HostProgram) {
     super();
     this.child = spawn(file, ['-T', ...OPTIONS, ...target.login, ...target.command], {
-      // The ssh for a jump host gets none of the options, so it is left no terminal or dialog to ask in.
+      // The ssh process for a jump host does not get `OPTIONS`. This and `detached` keep it from prompting anyway.
       env: { ...env, SSH_ASKPASS_REQUIRE: 'never' },
-      // This also keeps Ctrl+C from cutting the connection before the last checkpoint.
+      // Detaching also keeps Ctrl+C from cutting the connection before the last checkpoint.
       detached: process.platform !== 'win32',
       cwd: homedir(),
       windowsHide: true,
@@ -115,7 +117,7 @@ class SshConnection extends Duplex {
     for (const handle of this.handles()) handle.unref();
   }
 
-  /** `ServerAliveInterval` does the work of this and of `setTimeout`. */
+  /** This and `setTimeout` do nothing, because ssh's `ServerAliveInterval` already detects a dead connection. */
   setKeepAlive(): this {
     return this;
   }

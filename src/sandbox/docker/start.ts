@@ -31,7 +31,7 @@ interface StartContext extends Pick<ImageOptions, 'home' | 'signal' | 'onProgres
   archive: Buffer;
 }
 
-/** Starts the guest on the session's copy. A new copy lies over a seed where it can, and is empty elsewhere. */
+/** Starts the guest on the session's copy. A new copy is an overlay on a seed if possible, and otherwise empty. */
 export async function startGuest(
   engine: Engine,
   spec: SandboxSpec,
@@ -63,12 +63,15 @@ export async function startGuest(
     signal.throwIfAborted();
     return await startOnCopy(start, await makeCopy(docker, sessionId));
   } finally {
-    // The last of the seed's copies may have been this one. If the engine fails here, gc makes up for it.
+    // The discarded copy may have been the last one on its seed. If this removal fails, `belay gc` does it later.
     if (found?.seed) await removeUnusedSeeds(docker, sessionId, found.seed).catch(() => undefined);
   }
 }
 
-/** Undefined if no seed is wanted, or if anything fails: a plain copy will work, or will show the fault again. */
+/**
+ * Starts the guest on a new overlay on the project's seed. Returns `undefined` if the project needs no seed or anything
+ * fails. The caller then makes a plain copy, which either works or reports the same fault.
+ */
 async function startOnSeed(start: StartContext, offer: SeedOffer): Promise<GuestLink | undefined> {
   const { engine, spec, image } = start;
   const { docker } = engine;
@@ -88,7 +91,10 @@ async function startOnSeed(start: StartContext, offer: SeedOffer): Promise<Guest
   }
 }
 
-/** Fills a new seed in the session's container, which runs no command and is then replaced, as its mounts differ. */
+/**
+ * Creates and fills a seed, using the session's container. The agent runs nothing in that container, and it is replaced
+ * afterwards because its mounts differ.
+ */
 async function createSeed(start: StartContext, offer: SeedOffer, key: string): Promise<Seed | undefined> {
   const { engine, spec, signal } = start;
   const content = await unlessAborted(offer.content(), signal);
@@ -102,7 +108,10 @@ async function createSeed(start: StartContext, offer: SeedOffer, key: string): P
   });
 }
 
-/** The key of the memo that an engine cannot mount an overlay. `gc` drops it in time, so the engine is tried again. */
+/**
+ * The key of the memo which says that this engine cannot mount overlays. `belay gc` deletes old memos, so the engine is
+ * eventually tried again.
+ */
 function noOverlayKey({ description }: Engine): string {
   return `why no overlay can be mounted by ${description}`;
 }
@@ -111,8 +120,8 @@ async function startOnCopy(start: StartContext, copy: CopyVolume, mayRetry = tru
   const { engine, spec, image, signal } = start;
   const { sessionId } = spec;
   const { container, isNew } = await placeGuest(start, [...copyMounts(sessionId, copy), homeMount(spec, image)]);
-  // Until a container held them, the volumes could be removed, and the engine would make empty ones in their place.
-  // Under the old id, that would read as the deletion of every file.
+  // The volumes could have been removed before the container mounted them, and the engine would then create empty ones.
+  // So they are checked again: an empty copy with the old id would look like the deletion of every file.
   const [held, isWhole] = await Promise.all([
     findCopy(engine.docker, sessionId),
     hasItsLayers(engine.docker, sessionId, copy),
@@ -122,7 +131,8 @@ async function startOnCopy(start: StartContext, copy: CopyVolume, mayRetry = tru
   try {
     return { ...(await runGuest(container, spec, { signal, ping: !isNew })), copyId: held.id };
   } catch (error) {
-    // A process that died while it started the container leaves its input closed, which ends the next guest too.
+    // If a Belay process died while starting this container, its stdin stays closed and the next guest exits at once.
+    // So a reused container gets a second try.
     if (isNew || !mayRetry || signal.aborted) throw error;
     return startOnCopy(start, copy, false);
   }

@@ -12,7 +12,7 @@ import { removeUnusedSeeds, type Seed } from './seeds';
 /** The volume with a session's copy: a plain one, or an overlay whose changes go to two more volumes. */
 export interface CopyVolume {
   id: string;
-  /** The seed that it lies on. */
+  /** For an overlay: the name of the seed under it. */
   seed?: string;
 }
 
@@ -42,7 +42,10 @@ export async function makeCopy(docker: Docker, sessionId: string, seed?: Seed): 
   return { id, seed: seed.name };
 }
 
-/** The engine does not know that an overlay uses its layers. They are mounted too, so that it cannot prune them. */
+/**
+ * Returns the copy's mounts. The engine does not know that an overlay needs its layer volumes, so they are mounted too,
+ * which keeps it from pruning them.
+ */
 export function copyMounts(sessionId: string, { id, seed }: CopyVolume): Docker.MountSettings[] {
   const layers = seed ? [seed, ...ownLayers(sessionId, id)] : [];
   return [
@@ -51,7 +54,10 @@ export function copyMounts(sessionId: string, { id, seed }: CopyVolume): Docker.
   ];
 }
 
-/** The engine puts an empty volume in the place of a missing one, which would read as the deletion of every file. */
+/**
+ * Whether an overlay's layers are still the original volumes. The engine replaces a missing volume with an empty one,
+ * which would look like the deletion of every file.
+ */
 export async function hasItsLayers(docker: Docker, sessionId: string, { id, seed }: CopyVolume): Promise<boolean> {
   if (!seed) return true;
   const [overlay, ...layers] = await Promise.all(
@@ -94,8 +100,8 @@ function ownLayers(sessionId: string, copyId: string): string[] {
 }
 
 /**
- * HOME outlives the container. The engine fills a new volume with the image's own HOME, which an old volume would hide,
- * so another image or user gets another volume.
+ * HOME is a volume, so that it outlives the container. The engine fills only a new volume with the image's own HOME, so
+ * each image and user gets a separate volume.
  */
 export function homeMount(spec: SandboxSpec, { user, identity }: GuestImage): Docker.MountSettings {
   const owner = hashBytes(JSON.stringify([spec.image, spec.build?.text, spec.build?.args, user, identity.home])).slice(
@@ -106,7 +112,7 @@ export function homeMount(spec: SandboxSpec, { user, identity }: GuestImage): Do
   return volumeMount(`${resourceName(spec.sessionId)}-home-${owner}`, identity.home, labels, spec.store);
 }
 
-/** Gives the copy to the user in $1. The root folder changes last, so a run that was cut short is repeated. */
+/** Changes the copy's owner to $1. The root folder is changed last, so that an interrupted run is repeated. */
 const HAND_OVER = `user=$1; set -- $(ls -ldn ${SANDBOX_ROOT})
 [ "$3:$4" = "$user" ] && exit
 for entry in ${SANDBOX_ROOT}/* ${SANDBOX_ROOT}/.[!.]* ${SANDBOX_ROOT}/..?*; do
@@ -114,7 +120,7 @@ for entry in ${SANDBOX_ROOT}/* ${SANDBOX_ROOT}/.[!.]* ${SANDBOX_ROOT}/..?*; do
 done
 chown "$user" ${SANDBOX_ROOT}`;
 
-/** Gives an existing copy to the sandbox's user, when another user may have made it. */
+/** Makes the sandbox's user the owner of an existing copy, which an earlier container may have made as another user. */
 export async function handOverCopy(
   docker: Docker,
   sessionId: string,

@@ -8,7 +8,7 @@ import type { CopyWrite } from '../sandbox';
 import type { CopyIndex } from './copy-index';
 import { entryOf, findObstacle, parentsOf, readContent, type Content } from './files';
 
-/** Makes each write whose path holds what the host expects, and says which those were. */
+/** Makes each write whose path still holds what the host expects. Returns, for each write, whether it was made. */
 export function applyWrites(root: string, writes: CopyWrite[], index: CopyIndex, rules: IgnoreRules): boolean[] {
   const folders = new Set<string>();
   return writes.map((write) => {
@@ -41,6 +41,7 @@ function applyWrite(root: string, write: CopyWrite, rules: IgnoreRules, folders:
   if (expected) return false;
   if (!content) return true;
   if (stats) {
+    // A folder is where the file must go. It is deleted only if all that it holds is ignored.
     if (holdsReviewedFiles(root, `${path}/`, rules)) return false;
     fs.rmSync(file, { recursive: true });
     folders.clear();
@@ -89,7 +90,10 @@ function holdsReviewedFiles(root: string, folder: string, rules: IgnoreRules): b
   return found;
 }
 
-/** The guest owns every file, so when a mode is in the way it can lift it for a moment. */
+/**
+ * Runs `action`. If permission is denied, it opens up the modes along `path`, retries, and restores the folders' modes.
+ * The guest can do that because it owns every file.
+ */
 function despitePermissions<Result>(root: string, path: string, action: () => Result): Result {
   try {
     return action();

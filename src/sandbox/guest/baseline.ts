@@ -6,7 +6,9 @@ import { GuestError } from '../sandbox';
 import { commandEnvironment, findProgram, GIT_IDENTITY } from './environment';
 import { findObstacle } from './files';
 
-/** The files of a new `.git`. What `git init` writes depends on the image's version of git, templates and config. */
+/**
+ * The files of a new `.git`. `git init` is not used, since its result depends on the image's git version and config.
+ */
 const SETTINGS = {
   HEAD: 'ref: refs/heads/main\n',
   config: '[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n[gc]\n\tauto = 0\n',
@@ -16,7 +18,10 @@ const SETTINGS = {
 
 const MESSAGE = 'The project as Belay received it';
 
-/** Reads NUL-ended paths from its input. It builds a new `.git`, so no stash, reflog or stray object stays behind. */
+/**
+ * The script of `purgeFromGit`, which reads NUL-terminated paths from stdin. It builds a new repository in `.git/next`
+ * and deletes the old one, so that no stash, reflog or stray object survives.
+ */
 const PURGE = `set -e
 git reset -q
 git update-index --force-remove -z --stdin
@@ -40,7 +45,9 @@ const GIT_OPTIONS = [
   'core.protectHFS=false',
 ].flatMap((option) => ['-c', option]);
 
-/** Gives the copy a repository with one commit of `paths`. One that already has a commit is left as it is. */
+/**
+ * Creates a repository in the copy, with one commit of `paths`. A repository that already has a commit is left alone.
+ */
 export async function commitBaseline(root: string, paths: string[]): Promise<void> {
   const repository = `${root}/.git`;
   if (!(await succeeds(git(root, ['--version'])))) return;
@@ -53,9 +60,9 @@ export async function commitBaseline(root: string, paths: string[]): Promise<voi
 }
 
 /**
- * Replaces a seed's commit by one in which the `changed` paths are as the copy has them now. No object stays behind
- * that the new commit lacks, because the user may have removed a secret. A seed's objects are loose, not packed, so
- * dropping one rewrites nothing.
+ * Replaces a seed's commit with one that has the current content of the `changed` paths. Objects that only the old
+ * commit used are pruned, because the user may have removed a secret. That is cheap, since a seed's objects are loose
+ * and not packed.
  */
 export async function amendBaseline(root: string, changed: string[]): Promise<void> {
   if (changed.length === 0 || !existsSync(`${root}/.git`)) return;
@@ -65,8 +72,8 @@ export async function amendBaseline(root: string, changed: string[]): Promise<vo
 }
 
 /**
- * Leaves one commit, the last one less `paths`, so that uncommitted work stays uncommitted. If the agent has left the
- * repository in a state that git cannot handle, it is replaced by a commit of `allPaths`.
+ * Replaces the history with a single commit: the last commit without `paths`. Uncommitted work stays uncommitted. If
+ * the agent has broken the repository, it is replaced by a new one with a commit of `allPaths`.
  */
 export async function purgeFromGit(root: string, paths: string[], allPaths: string[]): Promise<void> {
   if (!existsSync(`${root}/.git`)) return;
@@ -85,7 +92,7 @@ async function commit(root: string, paths: string[]): Promise<void> {
       : lstatSync(`${root}/${path}`, { throwIfNoEntry: false });
     return stats?.isFile() || stats?.isSymbolicLink();
   });
-  // In any other order, git moves part of its index for each file.
+  // Sorted for speed: in any other order, git shifts part of its index for each file.
   await git(root, ['update-index', '--add', '--replace', '-z', '--stdin'], present.sort());
   const tree = await git(root, ['write-tree']);
   await git(root, ['update-ref', 'HEAD', await git(root, ['commit-tree', '-m', MESSAGE, tree])]);
@@ -111,7 +118,7 @@ async function git(root: string, args: string[], input: string[] = []): Promise<
   }
 }
 
-/** Gives the program's output. Its input is `paths`, each ended by a NUL. */
+/** Runs a program with the NUL-terminated `paths` as its input, and returns its output. */
 async function run(
   program: string,
   args: string[],

@@ -7,11 +7,11 @@ import { locate, readRegularFile, writeFile } from './files';
 
 interface Journal {
   undo: (() => void)[];
-  /** Removed files wait under another name until all has gone well. */
+  /** Files to remove. They are only renamed until every operation has succeeded, so that they can be restored. */
   setAside: string[];
 }
 
-/** Carries out every operation, or undoes those that it began. Returns the project paths that it put content in. */
+/** Carries out all the operations, or rolls them back if one fails. Returns the project paths that were written. */
 export function changeFiles(root: string, operations: FileOperation[]): string[] {
   const journal: Journal = { undo: [], setAside: [] };
   const written = new Set<string>();

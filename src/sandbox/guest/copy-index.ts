@@ -26,10 +26,13 @@ import { BATCH_BYTES } from '../wire/messages';
 import { contentOf, entryOf, findObstacle, isGone, parentsOf, readContent, type Content } from './files';
 
 interface IndexEntry {
-  /** What the host was last told. Unset when it may believe something else, so that the next scan reports the path. */
+  /**
+   * The version that was last reported to the host. Unset if that is uncertain, so that the next scan reports the path.
+   */
   entry?: FileEntry;
   /** While the file's stats equal these, it still holds `entry`. */
   stamp?: Stamp;
+  /** The number of the last scan that found the file. */
   lastSeen?: number;
 }
 
@@ -38,7 +41,10 @@ export class CopyIndex {
   private readonly known = new Map<string, IndexEntry>();
   private scans = 0;
   private listAll = true;
-  /** Skipped by the last complete scan. The host may know files there that the index does not. */
+  /**
+   * The paths that the last complete scan skipped. The host may know files there that this index does not, so the next
+   * scan after one becomes readable is complete again.
+   */
   private blindSpots: string[] = [];
 
   private readonly folders: CopyWalk;
@@ -67,7 +73,7 @@ export class CopyIndex {
     return this.entries().map(([path]) => path);
   }
 
-  /** Notes a write of the host's own. */
+  /** Records a write that the host made, so that the next scan does not report it as a change. */
   record(path: string, entry: FileEntry | null): void {
     if (entry) this.known.set(path, { entry, stamp: undefined, lastSeen: 0 });
     else this.known.delete(path);
@@ -100,7 +106,7 @@ export class CopyIndex {
       if (known.lastSeen === lastSeen) {
         if (complete && known.entry) changes.push({ path, entry: known.entry });
       } else if (rules.ignores(path) || isHidden(path, hidden)) {
-        // A complete list leaves it out, so it must be reported when it comes back into view.
+        // A complete scan omits this ignored or skipped path, so it must be reported again once it is visible.
         if (complete) this.known.set(path, {});
       } else {
         this.known.delete(path);
@@ -125,7 +131,7 @@ export class CopyIndex {
         if (!sameEntry(content && entryOf(content), this.known.get(path)?.entry ?? null)) this.known.set(path, {});
       }
     } catch (error) {
-      // The host cannot use the scan that it was fetching for.
+      // The host drops the scan whose files it was fetching, so the next scan must list everything.
       this.listAll = true;
       throw error;
     }
@@ -179,14 +185,14 @@ function tooMuch(code: string, limit: string): GuestError {
 }
 
 interface CopyVisitor extends Pick<WalkVisitor, 'file' | 'skip'> {
-  /** Called for a path that is unchanged since the seed. Return false to have its stats read all the same. */
+  /** Called for a path that is unchanged since the seed. Return false to have its stats read anyway. */
   untouched(path: string): boolean;
   heartbeat(): void;
 }
 
 interface Listing {
   stamp: Stamp | undefined;
-  /** All but the files that the rules leave out. */
+  /** The folder's entries, except for ignored files. */
   paths: string[];
   ignoredFiles: string[];
 }
@@ -194,8 +200,9 @@ interface Listing {
 /** Like `walkFolder`, for repeated walks: a folder whose stats are unchanged is not listed or matched again. */
 class CopyWalk {
   /**
-   * The stamps of the folders in the seed under an overlay. Before anything in a folder can change, the kernel copies
-   * the folder up, which gives it a new ctime. So one that still has its stamp holds just what the seed does.
+   * The stamps of the seed's folders, if the copy is an overlay. Before anything in a folder can change, the kernel
+   * copies the folder to the upper layer, which changes its ctime. So a folder that still has its stamp holds exactly
+   * the seed's files.
    */
   seedFolders = new Map<string, Stamp>();
   ignored: string[] = [];
@@ -256,7 +263,7 @@ const MANIFEST = '.git/belay-seed.json';
 export async function writeManifest(root: string, files: SeedManifest['files']): Promise<void> {
   const now = Date.now();
   const names = new Set(files.map(([path]) => parentFolder(path)));
-  // The root of an overlay is never the seed's.
+  // An overlay's root folder always comes from the upper layer, so its stamp would never match.
   names.delete('');
   const folders = [...names].flatMap((folder): SeedManifest['folders'] => {
     const stamp = settledStamp(lstatSync(`${root}/${folder}`), now);
@@ -264,7 +271,7 @@ export async function writeManifest(root: string, files: SeedManifest['files']):
   });
   mkdirSync(`${root}/.git`, { recursive: true });
   writeFileSync(`${root}/${MANIFEST}`, JSON.stringify({ files, folders } satisfies SeedManifest));
-  // Later sessions take the seed's files on trust, so a power cut must not leave them empty.
+  // Flushes the seed to disk. Later sessions use its files without reading them, so a power cut must not empty them.
   await new Promise((resolve) => execFile('sync', ['-f', root], resolve));
 }
 

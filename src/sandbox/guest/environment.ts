@@ -16,7 +16,9 @@ const DEFAULTS = {
   ...GIT_IDENTITY,
 };
 
-/** Keeps tools from waiting for a person. The editor `true` accepts a prepared message, and aborts on none. */
+/**
+ * Keeps tools from waiting for a person. With `true` as its editor, git keeps a prepared message or aborts without one.
+ */
 const UNATTENDED = {
   TERM: 'dumb',
   NO_COLOR: '1',
@@ -34,7 +36,7 @@ const GUEST_ONLY = { ELECTRON_RUN_AS_NODE: undefined, BELAY_PROXY_PORT: undefine
 
 const added: Record<string, string> = {};
 
-/** The image's environment, made fit for commands that nobody attends. */
+/** The image's environment, adjusted for commands that run without a person. */
 export function commandEnvironment(): NodeJS.ProcessEnv {
   return { ...DEFAULTS, ...process.env, ...UNATTENDED, ...added, ...GUEST_ONLY };
 }

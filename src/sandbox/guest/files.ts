@@ -44,7 +44,7 @@ export function readRegularFile(file: string, flags = 0): Buffer {
     const stats = fs.fstatSync(descriptor);
     requireRegular(stats, file);
     const pieces: Buffer[] = [];
-    // Files under /proc claim to be empty, and others grow, so only the end of the file ends the read.
+    // Reads to the end, whatever `stats.size` says: files under /proc report size 0, and other files may be growing.
     for (let total = 0, room = stats.size + 1; Math.max(total, stats.size) <= MAX_FILE_BYTES; room = 64 * 1024) {
       const piece = Buffer.allocUnsafe(room);
       const length = fs.readSync(descriptor, piece);
@@ -59,7 +59,7 @@ export function readRegularFile(file: string, flags = 0): Buffer {
   }
 }
 
-/** Makes a path absolute. `path.resolve` would fold `link/..` where the shell follows the link. */
+/** Makes a path absolute. `path.resolve` is not used: it collapses `link/..`, whereas the shell follows the link. */
 export function locate(root: string, path: string): string {
   return isAbsolute(path) ? path : `${root}/${path}`;
 }
@@ -112,14 +112,17 @@ export function entryOf({ kind, bytes }: Content): FileEntry {
   return { kind, hash: hashBytes(bytes), size: bytes.length };
 }
 
-/** `a/b/c` gives `a` and `a/b`. */
+/** Returns `a` and `a/b` for `a/b/c`. */
 export function parentsOf(path: string): string[] {
   const parents: string[] = [];
   for (let folder = parentFolder(path); folder !== ''; folder = parentFolder(folder)) parents.push(folder.slice(0, -1));
   return parents.reverse();
 }
 
-/** The topmost parent of `path` that is not a real folder, if any. `known` remembers the ones that are. */
+/**
+ * Says what is wrong with the topmost parent of `path` that is not a real folder, if there is one. `known` caches the
+ * parents that are real folders.
+ */
 export function findObstacle(root: string, path: string, known: Set<string>): 'missing' | 'link' | 'file' | undefined {
   if (path.split('/').some((name) => name === '' || name === '.' || name === '..')) {
     throw new GuestError('EINVAL', `${JSON.stringify(path)} is not a path inside the project.`);

@@ -26,8 +26,9 @@ export function listIgnored(root: string, rules: IgnoreRules): string[] {
 }
 
 /**
- * The files at or under these ignored paths, less installed packages and caches. Each root gives its shallowest files
- * first, and a large one leaves room for the others. A file with one of these sizes comes with its hash.
+ * Lists the files at or under the `ignored` paths, except installed packages and caches. Each folder is read breadth
+ * first and only up to its share of the limit, so that a large one leaves room for the others. A file whose size is in
+ * `sizes` is also hashed.
  */
 export function listIgnoredFiles(root: string, ignored: string[], sizes: Set<number>): IgnoredFile[] {
   const files: IgnoredFile[] = [];
@@ -57,16 +58,19 @@ function hashIfSized(file: string, sizes: Set<number>): string | undefined {
   return stats && sizes.has(stats.size) ? entryOf(contentOf(file, stats)).hash : undefined;
 }
 
-/** Folders that only hold other things, each of which is an item: a package, a program or a tool's settings. */
+/** Folders that are not inventory items themselves. Each child is one: a package, a program or a tool's settings. */
 const CONTAINER =
   /(^|\/)(node_modules(\/@[^/]+)?|\.?venv(\/lib(\/python[^/]+(\/site-packages)?)?)?)$|^~(\/\.config(\/go)?|\/go|\/\.local(\/(bin|lib|share))?)?$/;
 
-/** All that the sandbox holds beside the reviewed files, in these ignored places and in HOME, less caches. */
+/**
+ * Lists what the sandbox holds besides the reviewed files: the content of the `ignored` paths and HOME, except caches.
+ */
 export function takeInventory(root: string, ignored: string[], heartbeat: () => void): InventoryItem[] {
   const placeOf = (path: string): string =>
     /^~(\/|$)/.test(path) ? `${process.env['HOME']}${path.slice(1)}` : `${root}/${path}`;
   const childrenOf = (path: string): string[] => {
-    // Cargo marks its build folder. Some tools mark a virtual environment too.
+    // CACHEDIR.TAG marks a cache, such as Cargo's build folder. Some tools also put it in a virtual environment, which
+    // must still be listed.
     if (!isInstalled(path) && existsSync(`${placeOf(path)}/CACHEDIR.TAG`)) return [];
     try {
       return readdirSync(placeOf(path))

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, statfsSync } from 'node:fs';
 const clocks = new Set<{ pause(): void; resume(): void }>();
 let held = false;
 
-/** Like `setTimeout`, but its clock stands still while the user is being asked. Gives the function that cancels it. */
+/** Like `setTimeout`, but paused by `holdTimeouts` while the user is asked a question. Returns a cancel function. */
 export function heldTimeout(onTimeout: () => void, milliseconds: number): () => void {
   let remaining = milliseconds;
   let since = 0;
@@ -50,7 +50,10 @@ export function freeBytes(path: string): number {
   }
 }
 
-/** Calls `onFull` each time the disk is being filled up. An engine has no quota to give to a volume. */
+/**
+ * Calls `onFull` whenever free space is below the reserve and has dropped by `LEEWAY_BYTES` from its peak. It polls,
+ * because an engine cannot set a quota on a volume.
+ */
 export function watchDisk(free: () => number, onFull: () => void): void {
   let most = free();
   setInterval(() => {

@@ -18,7 +18,8 @@ import { shellHandlers } from './shell-handlers';
 if (isMainThread) {
   const [root, outputFolder] = process.argv.slice(2);
   if (!root || !outputFolder) throw new Error('Usage: guest ROOT OUTPUT_FOLDER');
-  // Agents clean up with `pkill node`. The guest's life is tied to its input alone.
+  // Agents often clean up with `pkill node`. So the guest takes another name, ignores signals, and exits when stdin
+  // ends.
   process.title = 'belay-guest';
   for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGUSR1', 'SIGUSR2']) process.on(signal, () => undefined);
   process.stdin.on('end', () => process.exit(0));

@@ -54,7 +54,7 @@ class Listeners {
     return portOf((this.proxy ??= await this.listen('127.0.0.1', PROXY_PORT, undefined)));
   }
 
-  /** Listens at exactly these endpoints from now on, and gives the indexes of those that are taken. */
+  /** Listens at exactly these endpoints from now on. Returns the indexes of those at which it could not listen. */
   async forward(endpoints: Endpoint[]): Promise<number[]> {
     const keyOf = ({ host, port }: Endpoint): string => `${host} ${port}`;
     for (const [key, servers] of this.forwards) {
@@ -105,7 +105,10 @@ function portOf(server: Server): number {
 const PORT_POLL_MS = 700;
 const LISTENING = /^\s*\d+: [0-9A-F]+:([0-9A-F]{4}) \S+ 0A /gm;
 
-/** Reports the listening TCP ports whenever they change. One that a test opens for a moment is left out. */
+/**
+ * Reports the listening TCP ports whenever they change. A port must be open for two polls in a row, which leaves out
+ * those that a test opens briefly.
+ */
 function watchPorts(ownPorts: () => number[], report: (ports: number[]) => void): void {
   let seen = new Set<number>();
   let reported = '';
@@ -146,7 +149,7 @@ const BUNDLE_VARIABLES = [
   'CARGO_HTTP_CAINFO',
 ];
 
-/** What makes the usual tools go through the proxy at this port. */
+/** The environment variables that make common tools use the proxy at this port. */
 function proxyVariables(port: number): Record<string, string> {
   const url = `http://127.0.0.1:${port}`;
   const java = ['http', 'https'].map((scheme) => `-D${scheme}.proxyHost=127.0.0.1 -D${scheme}.proxyPort=${port}`);
@@ -165,14 +168,17 @@ function proxyVariables(port: number): Record<string, string> {
     // JAVA_TOOL_OPTIONS would reach every JVM, but each would then announce it in its output.
     MAVEN_OPTS: withJava('MAVEN_OPTS', '-Daether.connector.http.useSystemProperties=true'),
     GRADLE_OPTS: withJava('GRADLE_OPTS'),
-    // By default these give up sooner than a person answers a question.
+    // The default timeouts of these tools would expire while the user is being asked whether to allow a host.
     PIP_DEFAULT_TIMEOUT: WAIT_SECONDS,
     UV_HTTP_TIMEOUT: WAIT_SECONDS,
     CARGO_HTTP_TIMEOUT: WAIT_SECONDS,
   };
 }
 
-/** Most of these variables replace a tool's roots, so the file that they name holds the image's own as well. */
+/**
+ * Writes a CA bundle with the extra `certificates`, and returns the variables that point tools at it. Most of them
+ * replace a tool's trusted roots, so the bundle includes the image's roots too.
+ */
 function trustVariables(certificates: string, folder: string): Record<string, string> {
   const exists = (file: string | undefined): file is string => file !== undefined && existsSync(file);
   const system = [process.env.SSL_CERT_FILE, ...SYSTEM_BUNDLES].find(exists);

@@ -11,7 +11,7 @@ import { TerminalText } from './terminal-text';
 const KEPT_BYTES = OUTPUT_HEAD_BYTES + OUTPUT_TAIL_BYTES;
 const LIVE_MS = 50;
 const LIVE_BYTES = 16 * 1024;
-/** How far a cut moves to fall between lines. */
+/** How far `cutNear` looks for a line break. */
 const LINE_SEARCH_BYTES = 500;
 
 /** Collects any amount of a command's output in constant memory. Strings here hold bytes, as in TerminalText. */
@@ -78,7 +78,10 @@ export class Capture {
   }
 }
 
-/** A place at or beyond `at` that starts a line if one is near, and otherwise a character. */
+/**
+ * Returns where to cut a text, searching from `at` in `direction`: the start of a line if one is near, and otherwise
+ * the start of a UTF-8 character.
+ */
 export function cutNear(text: string, at: number, direction: 1 | -1): number {
   for (let step = 0; step < LINE_SEARCH_BYTES; step++) {
     if (text[at + step * direction - 1] === '\n') return at + step * direction;
@@ -94,7 +97,7 @@ function toBytes(text: string): Buffer {
 
 const MAX_SAVED_BYTES = 64 * 1024 * 1024;
 
-/** A command's saved output. A full disk costs the file, never the command. */
+/** Saves a command's output to a file. If the disk is full, saving stops and the command goes on. */
 export class OutputFile {
   /** Unset when the file could not be made. */
   readonly path: string | undefined;
@@ -141,7 +144,7 @@ const MAX_PIPE_BYTES = 1024 * 1024;
 const STRAGGLER_MS = 100;
 
 const buffer = Buffer.allocUnsafe(64 * 1024);
-/** Paths in /proc of nameless FIFOs that nobody has open. Making one costs a process, so they are used again. */
+/** The /proc paths of unlinked FIFOs that are not in use. They are reused, since making one means running `mkfifo`. */
 const freeFifos: string[] = [];
 
 /**
@@ -175,9 +178,9 @@ export class OutputPipe {
   }
 
   /**
-   * Call once the shell has exited. Delivers all that it wrote, and waits a moment only if a child still has the
-   * pipe. Says whether that was the end. If not, the pipe is still read, so that the child neither blocks nor dies of
-   * SIGPIPE, and `onData` can be set again to hear it.
+   * Call once the shell has exited. Delivers the remaining output, and waits briefly if a child process still has the
+   * pipe open. Returns whether the output has ended. If not, the pipe is still read, so that the child neither blocks
+   * nor dies of SIGPIPE. Set `onData` again to receive that later output.
    */
   async finish(): Promise<boolean> {
     let timer: NodeJS.Timeout | undefined;
@@ -189,7 +192,7 @@ export class OutputPipe {
     return isOver;
   }
 
-  /** Reads what the pipe holds now, and says whether that was the end. */
+  /** Reads what the pipe holds now. Returns true if every writer has closed it. */
   drain(): boolean {
     if (this.socket.destroyed) return true;
     try {
@@ -202,7 +205,7 @@ export class OutputPipe {
         total += length;
       }
     } catch {
-      // EAGAIN: empty, with a writer left.
+      // EAGAIN: the pipe is empty, but a writer still has it open.
     }
     return false;
   }

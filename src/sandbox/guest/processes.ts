@@ -9,11 +9,12 @@ import { shellQuote } from '../sandbox';
 import { findProgram } from './environment';
 import { keepUsable } from './files';
 
-/** Shell code that takes on a lineage's mark. Bash calls the limit `-x`, and dash `-w`. */
+/** Shell code that sets the file-lock limit to the command's mark; see `Lineage`. Bash calls it `-x`, and dash `-w`. */
 const TAKE_MARK = 'ulimit -x "$BELAY_RUN" || ulimit -w "$BELAY_RUN"';
 /**
- * The command comes in a variable, so that its own `pkill -f WORD` does not match the shell that runs it. The score
- * makes the kernel pick a command over the guest when memory runs out. A core file would turn up among the changes.
+ * The script that runs every command. The command is passed in a variable, so that its own `pkill -f WORD` does not
+ * match this shell. `oom_score_adj` makes the kernel kill a command rather than the guest when memory runs out. Core
+ * files are turned off, since they would show up as changes.
  */
 const LAUNCHER =
   `{ echo 1000 >/proc/self/oom_score_adj; ulimit -c 0; ${TAKE_MARK}; } 2>/dev/null; ` +
@@ -26,11 +27,14 @@ export const SHELL = findProgram('bash') ?? findProgram('sh') ?? 'sh';
 export interface Launched {
   child: ChildProcess;
   lineage: Lineage;
-  /** Gives the shell's status. */
+  /** Resolves to the shell's exit status. */
   exited: Promise<number>;
 }
 
-/** Starts a command in a new shell, in a session of its own. One that is too long for a variable goes to `folder`. */
+/**
+ * Starts a command in a new shell and process session. A command too long for a variable is saved as a script in
+ * `folder`.
+ */
 export async function launch(
   command: string,
   { folder, ...options }: { folder: string; cwd: string; env: NodeJS.ProcessEnv; stdio: StdioOptions },
@@ -61,8 +65,9 @@ export function discard(file: string): void {
 }
 
 /**
- * What a command's processes inherit. A daemon can shed its session, parent, environment and descriptors, but not a
- * hard resource limit. So `mark` becomes the limit on file locks, which Linux keeps and no longer enforces.
+ * Identifies all the processes that one command started. A daemon can drop its session, parent, environment and
+ * descriptors, but not a hard resource limit. So each command gets a unique `mark` as its limit on file locks, which
+ * Linux passes on to children but no longer enforces.
  */
 interface Lineage {
   session: number;
@@ -80,7 +85,10 @@ function newMark(): number {
   return ++lastMark;
 }
 
-/** Asks the processes to end, so that they can drop their lock files, then kills what remains or was born since. */
+/**
+ * Sends `request` to a command's processes, so that they can remove their lock files. After `GRACE_MS`, it kills those
+ * that remain or have started since.
+ */
 export async function endProcessTree(lineage: Lineage, request: NodeJS.Signals = 'SIGTERM'): Promise<void> {
   const began = performance.now();
   let members = findMembers(lineage, new Set());
@@ -128,7 +136,7 @@ function readProcess(pid: number, name: string): string {
   }
 }
 
-/** Signals each process, and gives the pids of those that existed. */
+/** Signals each process, and returns the pids of those that existed. */
 function signalAll(pids: Iterable<number>, signal: NodeJS.Signals | 0): number[] {
   return [...pids].filter((pid) => {
     try {
@@ -156,7 +164,9 @@ function keepGuestAwake(shell: string): void {
   watchdog.on('error', lost).on('exit', lost).unref();
 }
 
-/** On Linux, the end of the guest is the end of its namespace. Elsewhere it must end its commands itself. */
+/**
+ * Kills a process group when the guest exits. Linux needs none of this, since the guest's pid namespace ends with it.
+ */
 function endWithGuest(group: number): void {
   if (process.platform === 'linux') return;
   if (groups.size === 0) {

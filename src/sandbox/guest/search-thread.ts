@@ -6,7 +6,10 @@ import { searchFiles, type Match } from './search';
 
 const TIME_LIMIT_S = 20;
 
-/** Searches in a thread, because nothing else can interrupt a regular expression. One thread is kept for next time. */
+/**
+ * Searches in a worker thread, since only ending a thread can interrupt a slow regular expression. One idle thread is
+ * kept for the next search.
+ */
 export class Searcher {
   private idle: { worker: Worker; spec: IgnoreSpec } | undefined;
 

@@ -108,7 +108,7 @@ function compilePattern(pattern: string): RegExp {
   }
 }
 
-/** Reads each declaration once, since all the files of a folder ask for the same ones. */
+/** Reads each file such as `.editorconfig` only once, since all the files of a folder need the same ones. */
 function cachingReader(): ReadDeclaration {
   const known = new Map<string, ReturnType<ReadDeclaration>>();
   return (file) => {
@@ -133,7 +133,7 @@ async function readText(file: string, declared: () => Promise<string[]>): Promis
   }
   if (bytes.subarray(0, BINARY_SNIFF_BYTES).includes(0)) return (await decodeText(bytes, declared))?.text ?? '';
   const text = bytes.toString().replace(/^\uFEFF/, '');
-  // Decoded as `read` does it, so that a line found here can be given to an edit.
+  // Decodes as the `read` tool does, so that the model can use a matched line in an edit.
   return text.includes('\uFFFD') ? ((await decodeText(bytes, declared))?.text ?? text) : text;
 }
 
@@ -157,8 +157,8 @@ function excerpt(line: string, at: number): string {
 }
 
 /**
- * At most `limit` of these sorted paths, taken from each file and folder in turn, at every depth. The first ones in
- * order would all lie in one large folder, and hide the rest of the project.
+ * Picks at most `limit` of these sorted paths, taking one from each file and folder in turn, at every depth. Simply
+ * taking the first ones could return a single large folder, and hide the rest of the project.
  */
 export function spread(paths: string[], limit: number, from = 0): string[] {
   if (paths.length <= 1) return paths;

@@ -91,12 +91,12 @@ class PipedProgram {
     const line = `cd ${shellQuote(resolve(root, cwd))} && exec ${[command, ...args].map(shellQuote).join(' ')}`;
     const options = { folder, cwd: root, env: { ...commandEnvironment(), ...env }, stdio: 'pipe' as const };
     const program = new PipedProgram(await launch(line, options));
-    // A child that it left behind would hold the pipes open.
+    // When the program exits, its remaining children are ended too, since they would keep the pipes open.
     void program.launched.exited.then(() => program.close());
     return program;
   }
 
-  /** Waits for output, and gives none at its end. What is not read holds the program back. */
+  /** Waits for output, and returns `undefined` at its end. The program blocks if its output is not read. */
   async read(): Promise<Buffer | undefined> {
     return (await this.output.next()).value;
   }
@@ -113,7 +113,7 @@ class PipedProgram {
   }
 }
 
-/** The user's shell. Node cannot make a TTY without native code, so a program of the image's makes it. */
+/** The user's interactive shell. Node cannot create a TTY without native code, so `script` or `python3` creates it. */
 class UserTerminal {
   private readonly output: AsyncIterator<Buffer, undefined>;
   private rest: Buffer = Buffer.alloc(0);
@@ -138,7 +138,7 @@ class UserTerminal {
     return new UserTerminal(await launch(`exec ${onNewTty(inside)} 2>&1`, options), nameFile);
   }
 
-  /** Waits for output, and gives none once the shell has ended. What is not read holds the shell back. */
+  /** Waits for output, and returns `undefined` once the shell has ended. The shell blocks if its output is not read. */
   async read(): Promise<Buffer | undefined> {
     if (this.rest.length === 0) {
       const next = await this.output.next();
@@ -158,7 +158,7 @@ class UserTerminal {
     this.launched.child.stdin?.write(bytes);
   }
 
-  /** Blocks until the TTY has its new size, so that what is typed next already meets it. */
+  /** Blocks until the TTY has its new size, so that the next input is handled at that size. */
   resize(size: TerminalSize): void {
     this.wantedSize = size;
     const script = `read -r name <${shellQuote(this.nameFile)} && exec stty ${sttySize(size)} <"$name"`;
@@ -174,7 +174,7 @@ class UserTerminal {
 
 function onNewTty(command: string): string {
   const onShell = `${shellQuote(SHELL)} -c ${shellQuote(command)}`;
-  // The BSD program refuses a socket as its input.
+  // BSD's `script` refuses a socket as its input, so `cat` turns it into a pipe.
   if (process.platform === 'darwin') return `script -q /dev/null ${onShell} < <(cat)`;
   if (findProgram('script')) return `script -qfc ${shellQuote(command)} /dev/null`;
   if (findProgram('python3')) return `python3 -Ic 'import pty, sys; pty.spawn(sys.argv[1:])' ${onShell}`;

@@ -66,7 +66,9 @@ export class Shell {
     return { ending: 'background', exitCode: null, ...output, job: job.id };
   }
 
-  /** Makes a job of the children that still hold a command's output, as after `&`, so that what they print can be read. */
+  /**
+   * Turns a command's leftover children, such as those started with `&`, into a job, so that their output can be read.
+   */
   private async adopt(command: string, started: Started): Promise<string | undefined> {
     if (!this.makeRoomForJob()) return undefined;
     const job = new BackgroundJob(command, this.folder, this.jobs);

@@ -31,7 +31,7 @@ export class TerminalText {
     return settled;
   }
 
-  /** The unfinished last line, unless it has shown itself to be a progress bar. */
+  /** Returns the unfinished last line, or `''` if it has been redrawn, as a progress bar is. */
   peek(): string {
     return this.redrawn ? '' : this.line;
   }

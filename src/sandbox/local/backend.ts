@@ -30,7 +30,7 @@ const WARNING =
 
 const OFFER = 'Or work without Docker, in a weaker sandbox: `--sandbox local`, or the setting `belay.sandbox`.';
 
-/** The system text speaks of /workspace and /tmp, which hold everywhere but under Seatbelt. */
+/** The system prompt mentions /workspace and /tmp, which every sandbox has except Seatbelt's on macOS. */
 const MACOS_NOTE =
   'This sandbox is on macOS. Use relative paths in place of /workspace, and $TMPDIR in place ' +
   'of /tmp. A command cannot connect to a local port, even one that you opened.';
@@ -77,7 +77,7 @@ export function localBackend(options: LocalOptions): BackendDefinition {
     cleanup: {
       wasUsed: (sessionId) => existsSync(sessionId === undefined ? copiesFolder(home) : copyFolder(home, sessionId)),
       resources: (_store, { measure }) => listCopies(home, measure),
-      // A guest ends with its owner, and nothing is cached.
+      // There is nothing to stop or prune: a guest ends with the Belay process that started it, and nothing is cached.
       stop: () => Promise.resolve(),
       prune: () => Promise.resolve([]),
     },
@@ -156,6 +156,7 @@ async function launch(
   let guest: GuestProcess;
   try {
     const signal = AbortSignal.any([stop, AbortSignal.timeout(FIRST_OUTPUT_MS)]);
+    // Waits for the guest's first output and bubblewrap's report of its pid, unless the process ends before that.
     await Promise.race([Promise.all([once(child.stdout, 'readable', { signal }), reported]), ended]);
     if (child.stdout.readableLength === 0) throw new Error(await ended);
     guest = recordGuest(copy.folder, Number(/"child-pid":\s*(\d+)/.exec(report)?.[1] ?? child.pid));

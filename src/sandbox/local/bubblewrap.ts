@@ -19,7 +19,7 @@ const ISOLATION = [
 ];
 
 const SYSTEM_FOLDERS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/libx32', '/nix/store', '/gnu/store'];
-/** Only what programs need in order to run. The rest of /etc holds such things as a registry's token. */
+/** The entries of /etc that programs need in order to run. The rest is hidden, since it may hold registry tokens. */
 const SYSTEM_SETTINGS =
   /^(alternatives|ld[.-].*|ca-certificates|crypto-policies|fonts|localtime|os-release|debian_version|protocols|services|mime\.types|terminfo|inputrc|perl|php|python[\d.]*|java.*|R)$/;
 const CERTIFICATES = ['ssl/certs', 'ssl/cert.pem', 'ssl/openssl.cnf', 'pki/tls/certs', 'pki/ca-trust'];
@@ -81,7 +81,8 @@ function mounts({ readable, hidden }: Exposure, copy: CopyFolders): string[] {
     .filter((path) => !readable.some((other) => other !== path && contains(other, path)));
   const clash = extra.find((path) => contains(SANDBOX_ROOT, path));
   if (clash) throw new Error(`${clash} lies in ${SANDBOX_ROOT}, which is where the sandbox keeps its copy`);
-  // Making a mount point follows links, so none is made in a folder that an earlier command could have prepared.
+  // Creating a mount point follows links, which an earlier command could have planted in a writable folder. So a folder
+  // that will contain mount points gets an empty tmpfs instead.
   const writable = (source: string, target: string): string[] =>
     extra.some((path) => contains(target, path)) ? ['--tmpfs', target] : ['--bind', source, target];
   const settings = [...readdirSync('/etc').filter((name) => SYSTEM_SETTINGS.test(name)), ...CERTIFICATES];
@@ -93,7 +94,7 @@ function mounts({ readable, hidden }: Exposure, copy: CopyFolders): string[] {
       return ['--ro-bind', join(copy.folder, name), `/etc/${name}`];
     }),
     ...masked.sort().flatMap((folder) => ['--tmpfs', folder]),
-    // When root runs Belay, the kernel's settings belong to the sandbox's user.
+    // /proc/sys is read-only because, when root runs Belay, the sandbox's user could otherwise change kernel settings.
     ...['--proc', '/proc', '--ro-bind', '/proc/sys', '/proc/sys', '--dev', '/dev'],
     ...['--bind', copy.workspace, SANDBOX_ROOT, '--bind', copy.output, OUTPUT, '--ro-bind', copy.guest, GUEST],
     ...writable(copy.home, HOME),
@@ -103,7 +104,7 @@ function mounts({ readable, hidden }: Exposure, copy: CopyFolders): string[] {
   ];
 }
 
-/** Shows a path read-only at its own place, and a link as a link. */
+/** Returns the arguments that mount a host path read-only at the same path, or that recreate it if it is a link. */
 function mirror(path: string): string[] {
   const stats = lstatSync(path, { throwIfNoEntry: false });
   if (!stats) return [];

@@ -5,7 +5,7 @@ import { contains } from '../../base/files/host-paths';
 import { Problem } from '../../base/problem';
 import type { HostSpec } from '../backend';
 
-/** One system's sandbox: gives the command that starts the guest inside it. */
+/** One operating system's sandbox. Returns the command that starts the guest inside it. */
 export type Confinement = (exposed: Exposure, copy: CopyFolders) => Promise<Launch>;
 
 /** What of this machine the sandbox may read, besides the system's folders. */
@@ -14,13 +14,13 @@ export interface Exposure {
   runtime: string;
   /** Files and folders: the runtime's parts, and the user's tool folders. */
   readable: string[];
-  /** Each stays unreadable even if it lies in a system folder. */
+  /** Folders that stay unreadable even if they lie inside a system folder. */
   hidden: string[];
   /** The guest's whole environment, less the variables that name its own folders. */
   env: Record<string, string>;
 }
 
-/** A session's places in the store. The sandbox can write in the last four only. */
+/** A session's paths in the store. The sandbox can write only in `workspace`, `home`, `tmp` and `output`. */
 export interface CopyFolders {
   id: string;
   folder: string;
@@ -35,7 +35,7 @@ export interface Launch {
   program: string;
   args: string[];
   env: Record<string, string>;
-  /** The program writes `{"child-pid": N}` to descriptor 3, and all in the sandbox ends with that process. */
+  /** Whether the program writes `{"child-pid": N}` to descriptor 3. Killing that process ends the whole sandbox. */
   reportsInit: boolean;
 }
 
@@ -45,7 +45,9 @@ const NEVER_TOOLS = ['/run', '/var/run', '/proc', '/sys', '/dev'];
 
 let libraries: string[] | undefined;
 
-/** Decides what of this machine a guest sees. Nothing of the user's environment goes in but the order of their PATH. */
+/**
+ * Decides which of this machine's files a guest can read. Of the user's environment, only PATH entries are passed on.
+ */
 export function exposure(
   { project, toolFolders }: HostSpec,
   { home: store, env }: { home: string; env: NodeJS.ProcessEnv },
@@ -54,7 +56,8 @@ export function exposure(
   const tools = toolFolders.map((folder) => checkedToolFolder(folder, own));
   const runtime = real(process.execPath);
   const isElectron = process.versions.electron !== undefined;
-  // A folder that the sandbox cannot see does no harm on the PATH, but would show the user's own names.
+  // PATH entries in the user's own folders are dropped, unless they are tool folders. The sandbox could not open them,
+  // but their names alone would say something about the user.
   const isPrivate = (folder: string): boolean => Object.values(own).some((place) => contains(place, folder));
   const isTool = (folder: string): boolean => folder === dirname(runtime) || tools.some((at) => contains(at, folder));
   const path = [
@@ -71,10 +74,12 @@ export function exposure(
   };
 }
 
-/** The files that the runtime needs. Its whole folder may be `~/.local`, or may hold an editor's data. */
+/**
+ * Lists the files that Node or Electron needs. Exposing its whole folder could reveal `~/.local` or an editor's data.
+ */
 export function runtimeParts(runtime: string, isElectron: boolean): string[] {
   const folder = dirname(runtime);
-  // Otherwise the report looks up the name of every socket's peer.
+  // Without this, `getReport` does a DNS lookup for every open socket.
   Object.assign(process.report, { excludeNetwork: true });
   libraries ??= (process.report.getReport() as { sharedObjects: string[] }).sharedObjects;
   const beside = isElectron

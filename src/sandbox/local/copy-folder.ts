@@ -37,6 +37,7 @@ export function openCopy(path: string, assets: string): CopyFolders {
     const place = join(folder, name);
     if (lstatSync(place, { throwIfNoEntry: false })?.isDirectory()) chmodSync(place, 0o755);
     else {
+      // A recreated workspace is empty, so the copy needs a new id.
       if (name === 'workspace') rmSync(idFile, { force: true });
       rmSync(place, { force: true });
       mkdirSync(place);
@@ -65,7 +66,7 @@ export async function removeCopy(folder: string): Promise<void> {
   };
   try {
     await endRecordedGuest(folder);
-    // A copy that is only half deleted must not pass for the agent's deletions.
+    // The id goes first, so that a half-deleted copy counts as a new copy and not as the agent's deletions.
     rmSync(join(folder, 'id'), { force: true });
     // If chmod fails on a file, rm reports it.
     await run('chmod', ['-R', 'u+rwX', folder]).catch(() => undefined);
@@ -84,7 +85,9 @@ export interface GuestProcess {
 
 const GIVE_UP_MS = 10_000;
 
-/** Notes the guest beside its copy, so that another process of Belay's can end it before it takes the copy over. */
+/**
+ * Records the guest's process beside its copy, so that another Belay process can end it before taking the copy over.
+ */
 export function recordGuest(folder: string, pid: number): GuestProcess {
   const guest = { pid, birth: birthOf(pid) ?? 'gone' };
   writeFileSync(join(folder, 'process'), `${guest.pid} ${guest.birth}`);
@@ -97,7 +100,7 @@ export async function endRecordedGuest(folder: string): Promise<void> {
 }
 
 export async function endGuest({ pid, birth }: GuestProcess): Promise<void> {
-  // With no namespace to end with it, a guest on macOS needs a moment to end its commands itself.
+  // macOS has no pid namespace, so the guest gets SIGQUIT first, and a moment to end its commands itself.
   const graceMs = process.platform === 'darwin' ? 1000 : 0;
   for (let waited = 0; birthOf(pid) === birth; waited += 10) {
     if (waited > GIVE_UP_MS) throw new Error(`its process ${pid} does not end`);
@@ -134,7 +137,7 @@ function readOrEmpty(file: string): string {
   }
 }
 
-/** The store's local copies. None counts as running: a guest ends with its owner. */
+/** Lists the store's local copies. None counts as running, since a guest ends with the process that started it. */
 export async function listCopies(home: string, measure: boolean): Promise<SessionResources[]> {
   const folder = copiesFolder(home);
   if (!existsSync(folder)) return [];

@@ -7,7 +7,7 @@ import type { Confinement, CopyFolders, Exposure } from './confinement';
 
 const SANDBOX_EXEC = '/usr/bin/sandbox-exec';
 
-/** Not /System whole: /System/Volumes/Data is a second way to every user's files. */
+/** The readable system folders. Not all of /System, because /System/Volumes/Data also leads to every user's files. */
 const SYSTEM = [
   ...['/usr', '/bin', '/sbin', '/opt/homebrew', '/opt/local', '/nix/store'],
   ...['/System/Library', '/System/Cryptexes', '/System/Volumes/Preboot/Cryptexes', '/Library/Apple'],
@@ -60,14 +60,15 @@ export function seatbeltProfile({ readable, hidden }: Exposure, copy: CopyFolder
     rule('allow file-read*', 'literal', ['/']),
     rule('allow file-read-metadata', 'literal', [...parents]),
     rule('allow file-write*', 'subpath', writable),
-    // The host must find folders there, and not links to elsewhere.
+    // The writable folders themselves cannot be removed, so a command cannot replace one with a link for the host to
+    // follow.
     rule('deny file-write-unlink', 'literal', writable),
     rule('allow file-read* file-write-data file-ioctl', 'literal', DEVICES),
     rule('allow file-read* file-write-data', 'subpath', ['/dev/fd']),
-    // The extension is held only for a terminal that was opened in this sandbox.
+    // The `com.apple.sandbox.pty` extension limits access to the terminals that were opened in this sandbox.
     '(allow pseudo-tty)',
     '(allow file-read* file-write* file-ioctl (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))',
-    // The loopback is the user's own, so a command may listen on it but connect only to the guest's proxy.
+    // The sandbox shares the user's loopback, so a command may listen on it but connect only to the guest's proxy.
     '(allow network-bind network-inbound (local ip "localhost:*"))',
     `(allow network-outbound (remote ip "localhost:${proxyPort}"))`,
     '(allow system-socket (socket-domain AF_UNIX))',

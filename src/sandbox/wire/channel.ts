@@ -45,7 +45,7 @@ export class Channel {
   private readonly ending = new AbortController();
   readonly gone = this.ending.signal;
   onPorts: (ports: number[]) => void = () => undefined;
-  /** While set, a command's time does not run out. Silence still ends the guest. */
+  /** While set, commands do not time out. A guest that sends nothing for `silenceMs` is still ended. */
   holdsTimeouts = false;
   private readonly calls = new Map<number, OpenCall>();
   private readonly watchdog: NodeJS.Timeout;
@@ -59,6 +59,7 @@ export class Channel {
     private readonly timeouts: Timeouts,
   ) {
     this.ready = new Promise((resolve, reject) => {
+      // Id 0 is not a real request. It stands for the wait for the guest's first `alive` message.
       this.calls.set(0, { remainingMs: timeouts.silenceMs, resolve: () => resolve(), reject });
     });
     // Counting ticks, not reading a clock, keeps a suspended laptop from looking like a silent guest.
@@ -114,7 +115,7 @@ export class Channel {
     }
   }
 
-  /** Ends a guest that has broken the protocol, and gives the Problem to throw. */
+  /** Ends a guest that has broken the protocol, and returns the Problem to throw. */
   breach(what: string): Promise<Problem> {
     return this.fail(async () => `Belay ended the sandbox because it broke the protocol: ${what}.`);
   }

@@ -29,7 +29,7 @@ const MAX_LIVE_CHARACTERS = 2 * 1024 * 1024;
 const MAX_SCAN_CHARACTERS = 64 * 1024 * 1024;
 const MAX_FETCH_BYTES = 1024 * 1024 * 1024;
 
-/** Waits for the guest's first message, and gives the host's handle on it. */
+/** Waits for the guest's first message, and returns the host's handle on the guest. */
 export async function connectGuest(link: GuestLink, timeouts: Timeouts = TIMEOUTS): Promise<Sandbox> {
   const channel = new Channel(link, timeouts);
   await channel.ready;
@@ -165,7 +165,7 @@ async function fetchContents(channel: Channel, paths: string[]): Promise<CopyWri
   return contents;
 }
 
-/** One batch is on the wire at a time, so a slow guest holds the host back. */
+/** Sends one batch at a time, so that writes do not pile up in front of a slow guest. */
 async function apply(channel: Channel, writes: CopyWrite[]): Promise<boolean[]> {
   for (const { path, content } of writes) if (content) withinLimit(content.bytes, path);
   const made: boolean[] = [];

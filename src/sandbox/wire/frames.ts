@@ -10,7 +10,7 @@ const MAX_HEAD_BYTES = 16 * 1024 * 1024;
 const MAX_BODY_BYTES = MAX_FILE_BYTES;
 const PREFIX_BYTES = 8;
 
-/** Cuts a byte stream into frames. Throws on a frame that is not JSON, or too large, before taking any of it in. */
+/** Splits a byte stream into frames. Throws if a head is not JSON, or, before buffering it, if a frame is too large. */
 export class FrameReader {
   private target = Buffer.alloc(PREFIX_BYTES);
   private filled = 0;

@@ -43,7 +43,10 @@ export type HostMessage =
   | { type: 'ping' }
   | { type: 'cancel'; id: number };
 
-/** A request gets any number of parts, then one reply or refusal. `alive` comes first, after a ping, and during long work. */
+/**
+ * A request gets any number of parts, then one reply or refusal. The guest sends `alive` when it starts, after a ping,
+ * and during long work.
+ */
 export type GuestMessage =
   | TunnelMessage
   | { type: 'alive' }
@@ -73,12 +76,12 @@ export interface ShellRequests {
   openTerminal: TerminalSize;
   /** Waits for output, which is the reply's body. The value is false once the shell has ended. */
   readTerminal: { id: number };
-  /** The body is typed into it. */
+  /** The frame's body is the input for the terminal. */
   controlTerminal: { id: number; size?: TerminalSize; close?: true };
   spawn: Program;
   /** Waits for output, which is the reply's body. The value is null until the program has ended. */
   readProgram: { id: number };
-  /** The body goes to its stdin. */
+  /** The frame's body goes to the program's stdin. */
   controlProgram: { id: number; close?: true };
 }
 export const MAX_JOBS = 64;

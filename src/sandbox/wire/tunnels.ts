@@ -5,18 +5,21 @@ import { MAX_TUNNELS, type TunnelMessage } from './messages';
 /** How much a side may send into one tunnel before the other has consumed it. */
 const WINDOW_BYTES = 256 * 1024;
 const CHUNK_BYTES = 64 * 1024;
-/** What even the smallest frame counts as, since it costs memory beyond its bytes. */
+/** Every frame counts as at least this many bytes, since it uses memory beyond its body. */
 const MIN_COST = 512;
-/** Tunnels pause while this many bytes are unflushed, so that a request never queues behind more. */
+/**
+ * Tunnels pause while this many bytes are unflushed, so that a request never waits behind more tunnel data than this.
+ */
 const LINK_SHARE = 512 * 1024;
-/** Only a peer that keeps talking and has stopped reading can pile up this much. */
+/** More unflushed bytes than this break the protocol. That takes a peer that keeps sending but has stopped reading. */
 const MAX_UNFLUSHED = 16 * 1024 * 1024;
 
 type Send = (message: TunnelMessage, body: Buffer[], onFlushed: () => void) => void;
 
 /**
- * Byte streams in both directions over the one link; both ends run this class. The host numbers its tunnels upwards
- * and the guest downwards. A tunnel counts against the limit until each side has said `close`.
+ * Carries many two-way byte streams over the one link between host and guest. Both ends run this class. The host's
+ * tunnel ids are positive and the guest's negative. A tunnel counts against `MAX_TUNNELS` until both sides have sent
+ * `close`.
  */
 export class Tunnels {
   private readonly open = new Map<number, Tunnel>();
@@ -34,7 +37,10 @@ export class Tunnels {
     private readonly sendFrame: Send,
   ) {}
 
-  /** Waits while this side has as many tunnels as it may. If the peer cannot connect, the stream just closes. */
+  /**
+   * Opens a tunnel, first waiting if this side has `MAX_TUNNELS` open. If the peer cannot connect, the stream just
+   * closes.
+   */
   async connect(to?: Endpoint): Promise<Duplex> {
     while (this.counts.own >= MAX_TUNNELS && !this.ended) {
       await new Promise<void>((resolve) => this.waitingForSlot.push(resolve));
@@ -58,7 +64,7 @@ export class Tunnels {
     this.onTunnel(this.add(message.id, 'peer'), message.to);
   }
 
-  /** The link is gone. */
+  /** Destroys all tunnels. Call it when the link is gone. */
   end(): void {
     this.ended = true;
     for (const tunnel of this.open.values()) tunnel.destroy();
@@ -138,7 +144,7 @@ class Tunnel extends Duplex {
     }
     this.received += costOf(body);
     if (body.length === 0 || this.received > WINDOW_BYTES) throw new Error('it sent more into a tunnel than it may');
-    // A copy, since the body shares its memory with a head of any size.
+    // Copies the body, which would otherwise keep its whole frame in memory, including a head of any size.
     if (!this.destroyed) this.push(Buffer.alloc(body.length, body));
   }
 

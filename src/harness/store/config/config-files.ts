@@ -12,8 +12,9 @@ export type ConfigValues<Keys extends ConfigKeys, File extends ConfigFile> = {
 };
 
 /**
- * Says which file may hold a key. The schema needs a description, and a default or `.optional()`. A repository writes
- * the project's file, so whatever a key there lets past the sandbox must wait for consent.
+ * Declares a config key, and which file may hold it. The schema needs a description, and a default or `.optional()`.
+ * The project's file comes with the repository and is not trusted, so a project key that opens the sandbox in any way
+ * must wait for the user's consent.
  */
 export function configKey<Place extends ConfigFile | 'both', Schema extends z.ZodType>(
   place: Place,
@@ -76,7 +77,7 @@ function schemaOf(keys: ConfigKeys, file: ConfigFile, elsewhere: string): z.ZodO
   });
 }
 
-/** Trust belongs to an editor's window or to one command line, and so to the whole process. */
+/** Global, because trust is granted to an editor window or a CLI run, and so holds for the whole process. */
 const trustChecks = new Set<(root: string) => boolean>();
 
 export function requireTrust(isTrusted: (root: string) => boolean): void {

@@ -62,7 +62,10 @@ export function collectProblems<Value>(problems: Problem[], reading: Promise<Val
   });
 }
 
-/** Text without front matter has `{}` for it. Any fault is a Problem that names the file, the line and the key. */
+/**
+ * Splits a text into its validated front matter and its body. Missing front matter counts as `{}`. Any fault is thrown
+ * as a Problem that names the file, the line and the key.
+ */
 export async function parseFrontMatter<Data>(
   file: string,
   source: string,
@@ -127,7 +130,7 @@ export async function nestsTooDeep(text: string): Promise<boolean> {
   const parser = new Parser();
   for (const lexeme of new Lexer().lex(text)) {
     Array.from(parser.next(lexeme));
-    // The document and the innermost value are on it too.
+    // The stack also holds the document and the innermost value, hence the 2.
     if (parser.stack.length > MAX_YAML_DEPTH + 2) return true;
   }
   return false;

@@ -120,7 +120,7 @@ function faultsOf(issue: z.core.$ZodIssue, tree: Node | undefined): Fault[] {
   ];
 }
 
-/** Finds numbers that the schema turned into other text than was written, as `3.0` becomes "3". */
+/** Finds numbers that the schema converted to a string that differs from what was written, such as `3.0` to "3". */
 function respelledNumbers(text: string, node: Node, value: unknown, path: Fault['path']): Fault[] {
   if (node.type === 'number' && typeof value === 'string') {
     const written = text.slice(node.offset, node.offset + node.length);

@@ -36,7 +36,10 @@ export function readMarkdown(location: MarkdownRoot, path: string): Promise<stri
   });
 }
 
-/** The sorted names in a folder, less hidden ones; none if it is missing. `deep` gives the paths of all files below. */
+/**
+ * Returns the sorted names in a folder, without hidden ones, or `[]` if the folder is missing. With `deep`, it returns
+ * the paths of all files below the folder.
+ */
 export async function listFolder(location: MarkdownRoot, folder: string, { deep = false } = {}): Promise<string[]> {
   const found: string[] = [];
   let count = 0;

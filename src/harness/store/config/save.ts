@@ -60,8 +60,9 @@ function followLinks(path: string): string {
 }
 
 /**
- * The text with one value set, or removed if it is `undefined`. Whatever stands where the path needs an object is
- * replaced. The library's own `modify` reformats the lines it touches, and drops comments next to a removed key.
+ * Returns the text with one value set, or removed if it is `undefined`. A value that is not an object is replaced if
+ * `path` leads through it. jsonc-parser's `modify` is not used, because it reformats the lines that it touches and
+ * drops comments next to a removed key.
  */
 export function withValue(text: string, tree: Node | undefined, path: string[], value: unknown): string {
   const eol = /\r\n?|\n/.exec(text)?.[0] ?? '\n';

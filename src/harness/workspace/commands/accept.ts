@@ -70,7 +70,7 @@ export function undoAccept(workspace: Workspace, acceptId: number | undefined): 
   });
 }
 
-/** Completes the log's account of a write that a crash interrupted, by looking at what the files hold. */
+/** Finishes logging an accept or undo that a crash interrupted. It reads the files to see which were written. */
 export async function reconcileWrite(workspace: Workspace): Promise<void> {
   const intent = stateOf(workspace).openWrite;
   if (!intent) return;
@@ -95,6 +95,7 @@ async function requireTree(workspace: Workspace, writes: FileWrite[], tree: stri
   );
 }
 
+/** Logs the intent, writes the user's files, and logs which were written. Throws if any write failed. */
 async function write(
   workspace: Workspace,
   body: BodyOf<'write_started'>,
@@ -117,6 +118,7 @@ async function write(
       );
 }
 
+/** Logs the end of an accept or undo, with a base that includes the writes in `done`. */
 async function complete(
   workspace: Workspace,
   intent: EventOf<'write_started'>,
@@ -139,7 +141,10 @@ async function complete(
   });
 }
 
-/** For an undo: puts the accepted changes back into the proposal if it has lost them. Call before base moves back. */
+/**
+ * For an undo: puts the accepted changes back into the proposal if it has lost them. Call it before logging
+ * `accept_undone`, which moves base back.
+ */
 async function repropose(workspace: Workspace, undoes: number, paths: string[]): Promise<void> {
   const { proposed, undoable } = stateOf(workspace);
   const undone = new Set(paths);
@@ -167,7 +172,8 @@ async function withFolderLock<Result>(workspace: Workspace, action: () => Promis
     );
   }
   try {
-    // An open write is normally reconciled when the lease is taken, but a running turn never gives the lease up.
+    // An interrupted write is normally reconciled when the session's lock is taken. A running turn keeps that lock
+    // throughout, so it is checked here too.
     await reconcileWrite(workspace);
     const other = pauseOnOtherBranch(workspace, await workspace.worker.run('branchOf', workspace.root));
     if (other === null) return await action();

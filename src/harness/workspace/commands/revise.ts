@@ -7,7 +7,10 @@ import { proposalOf, stateOf, type Workspace } from '../state/workspace';
 import { undoAccept } from './accept';
 import { sync } from './sync';
 
-/* The decisions that change only the proposal. They are logged at once; the sandbox catches up before its next call. */
+/*
+ * The decisions that change only the proposal. They are logged at once, and reach the sandbox before the next tool
+ * call.
+ */
 
 export async function reject(
   workspace: Workspace,

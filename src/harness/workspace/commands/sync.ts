@@ -7,12 +7,15 @@ import { branchNote, conflictNote, syncNote } from '../state/notes';
 import { stateOf, type Workspace } from '../state/workspace';
 import type { JobOptions } from '../worker/client';
 
-/** Base becomes the user's folder as it is now, and the proposal takes their changes in. They win any overlap. */
+/**
+ * Sets base to the user's folder as it is now, and merges the user's changes into the proposal. Where the two overlap,
+ * the user's change wins and the agent's becomes a conflict.
+ */
 export async function sync(
   workspace: Workspace,
   options: JobOptions & {
     followBranch?: boolean;
-    /** Records no branch, so that the next sync takes whichever the folder is on by then. */
+    /** Records no branch, so that the next sync adopts whichever branch the folder is on by then. */
     ignoreBranch?: boolean;
   },
 ): Promise<CommandResults['sync']> {
@@ -64,7 +67,7 @@ export function sessionWork(workspace: Workspace): SessionWork {
   return { proposed: stateOf(workspace).proposed, accepted };
 }
 
-/** Records whether the folder has left the session's branch, and returns the branch that it went to. */
+/** Logs when the folder leaves the session's branch or comes back to it. Returns the other branch, or else `null`. */
 export function pauseOnOtherBranch(workspace: Workspace, current: string | null): string | null {
   const { branch, switchedTo } = stateOf(workspace);
   const to = branch !== null && current !== branch ? current : null;

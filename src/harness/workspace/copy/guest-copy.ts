@@ -12,9 +12,10 @@ import { isTerminalNote, revertedEvents, revertsChanges, sharedEvents, type Term
 import { pullFiles, pushFiles, type Pulled } from './transfer';
 import { UndeliveredFiles } from './undelivered';
 
-/** Moves files into and out of one guest, and logs where the mirror is then. Its owner runs one call at a time. */
+/** Moves files into and out of one guest, and logs the resulting mirror. Calls must not overlap. */
 export class GuestCopy {
   private ignoreRules: string | undefined;
+  /** Files that changed while the last pull fetched them. The next pull checks them again. */
   private unsettled: ScanResult['changes'] = [];
   private readonly undelivered = new UndeliveredFiles();
 
@@ -25,7 +26,7 @@ export class GuestCopy {
     private readonly onProgress: (progress: Progress) => void,
   ) {}
 
-  /** Writes the proposal into the sandbox. False if a file changed there meanwhile, and so was not written. */
+  /** Writes the proposal into the sandbox. Returns false if a file was not written because it had changed there. */
   async push(signal?: AbortSignal): Promise<boolean> {
     const ignoreRules = await this.sendRules();
     const { mirror, proposed } = stateOf(this.workspace);
@@ -47,25 +48,29 @@ export class GuestCopy {
   /** Merges the sandbox's changes into the proposal, and logs a checkpoint. `wrote` lists what file tools wrote. */
   async scan(wrote: string[]): Promise<void> {
     const { log, worker } = this.workspace;
-    const { mirror: base, unscannedCall, step, undelivered: known } = stateOf(this.workspace);
-    const pulled = await this.pull(base, wrote);
+    const { mirror: oldMirror, unscannedCall, step, undelivered: known } = stateOf(this.workspace);
+    const pulled = await this.pull(oldMirror, wrote);
     const { mirror } = pulled;
-    const isUsers = this.terminals.endScan();
-    const { undelivered, moved } = await this.undelivered.update(this.sandbox, this.workspace, base, pulled);
+    const copyChanged = mirror !== oldMirror;
+    const userTypedName = this.terminals.endScan();
+    const { undelivered, moved } = await this.undelivered.update(this.sandbox, this.workspace, oldMirror, pulled);
     const newlyUndelivered = undelivered.filter(({ path }) => !known.some((file) => file.path === path));
     const listChanged = newlyUndelivered.length > 0 || undelivered.length !== known.length;
-    if (mirror === base && !unscannedCall && !listChanged) return;
+    if (!copyChanged && !unscannedCall && !listChanged) return;
 
     await this.workspace.queue.run(async () => {
-      const ours = stateOf(this.workspace).proposed;
-      const unchanged = { tree: ours, conflicts: [], changed: [] };
-      const merge = mirror === base ? unchanged : await worker.run('mergeTrees', { base, ours, theirs: mirror });
-      // The mirror moves without the proposal, so the next push puts the sandbox's files back.
+      const { proposed } = stateOf(this.workspace);
+      // The old mirror is the common ancestor of the proposal and of what the sandbox holds now.
+      const sides = { base: oldMirror, ours: proposed, theirs: mirror };
+      const unchanged = { tree: proposed, conflicts: [], changed: [] };
+      const merge = copyChanged ? await worker.run('mergeTrees', sides) : unchanged;
+      // To revert, the checkpoint moves the mirror but not the proposal. The next push then restores the files.
       const reverts = revertsChanges(log, this.terminals.isOpen);
-      // Where the user has had a terminal, even before a crash, any change may be theirs, so none is thrown away.
-      const isShared = reverts && mirror !== base && log.all.some(isTerminalNote);
+      // If the user has ever had a terminal in this session, any change may be theirs, so none is thrown away. Files
+      // whose names they typed are merged, and the other changes become conflicts.
+      const isShared = reverts && copyChanged && log.all.some(isTerminalNote);
       const { tree, conflicts, changed } = isShared
-        ? await worker.run('mergePaths', { base, ours, theirs: mirror }, merge.changed.filter(isUsers))
+        ? await worker.run('mergePaths', sides, merge.changed.filter(userTypedName))
         : reverts
           ? unchanged
           : merge;
@@ -107,7 +112,7 @@ export class GuestCopy {
     return { ...pulled, refused: [...pulled.refused, ...altered], scan };
   }
 
-  /** Gives the guest the current ignore rules if it lacks them, and resolves to their blob's hash. */
+  /** Sends the current ignore rules to the guest unless it has them, and resolves to their blob's hash. */
   async sendRules(): Promise<string> {
     const { ignoreRules } = stateOf(this.workspace);
     if (ignoreRules === undefined) throw new Error('the sandbox was started before the first sync');
@@ -118,7 +123,10 @@ export class GuestCopy {
     return ignoreRules;
   }
 
-  /** A file that left the copy because it is now withheld or ignored could still be read from the sandbox's git. */
+  /**
+   * Purges from the sandbox's git the files that were removed between `from` and `to` because they are now withheld or
+   * ignored. The agent could otherwise still read them from the history.
+   */
   private async purgeHidden(from: Tree, to: Tree, ignoreRules: string): Promise<void> {
     const { log, worker } = this.workspace;
     const removed = (await worker.run('diffTrees', from, to)).flatMap(({ path, after }) => (after ? [] : path));
@@ -135,8 +143,8 @@ export class GuestCopy {
 }
 
 /**
- * Turns a scan that is over the limits into a skipped `./`. The guest stays up, since only the agent can delete the
- * excess.
+ * Turns the error for a copy that is over the size limits into a scan that skips everything. The guest must keep
+ * running, since only the agent can delete the excess files.
  */
 function skipAllIfOversize(error: unknown): ScanResult {
   if (!(error instanceof GuestError) || !['TOO_MANY_FILES', 'TOO_LARGE'].includes(error.code)) throw error;

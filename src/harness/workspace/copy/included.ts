@@ -9,8 +9,8 @@ import { loadIgnoreSpec, stateOf, type Workspace } from '../state/workspace';
 import { TreeStore } from '../trees/trees';
 
 /*
- * The files that no tree holds. Included ones go from the user's folder straight into the copy, and so never into the
- * store. Withheld ones are only named.
+ * Secret and ignored files, which are in no tree. Those that the user has included go from their folder straight into
+ * the sandbox, and never into the store. Of the withheld ones, the model is told only the names.
  */
 
 export interface IncludedFile {
@@ -19,7 +19,7 @@ export interface IncludedFile {
   bytes: Buffer;
 }
 
-/** Writes what the user has added or changed since the copy last got it, and deletes what is no longer included. */
+/** Writes the included files that are new or changed into the sandbox, and deletes those no longer included. */
 export async function placeIncluded(workspace: Workspace, sandbox: Sandbox, matched: IncludedFile[]): Promise<void> {
   const { log } = workspace;
   const placed = log.fold(includedFilesFold);
@@ -67,8 +67,8 @@ export function withoutIncluded({ log }: Workspace, scan: ScanResult): { scan: S
 }
 
 /**
- * Keeps the files that no tree holds. An `include` folder or glob may also match ordinary files, which the copy has
- * already.
+ * Returns those of `files` that are in no tree. An `include` folder or glob may also match ordinary files, which the
+ * copy already has.
  */
 async function outsideTrees(workspace: Workspace, files: IncludedFile[]): Promise<IncludedFile[]> {
   const { base, ignoreRules, skipped } = stateOf(workspace);
@@ -76,7 +76,7 @@ async function outsideTrees(workspace: Workspace, files: IncludedFile[]): Promis
   const trees = new TreeStore(workspace.blobs);
   const rules = new IgnoreRules(await loadIgnoreSpec(workspace, ignoreRules));
   const withheld = new Set(skipped.filter(isWithheld).map(({ path }) => path));
-  // A replay reads the folder as it is today, and no sync has listed that.
+  // A replay reads today's folder without a sync, so `skipped` may lack some of its secrets.
   const isUnlistedSecret = ({ path, bytes }: IncludedFile): boolean =>
     !trees.get(base, path) && withholdReason({ path, bytes, isTracked: false }) !== undefined;
   return files.filter((file) => withheld.has(file.path) || rules.ignores(file.path) || isUnlistedSecret(file));
@@ -86,7 +86,7 @@ function entryOf({ kind, bytes }: NonNullable<CopyWrite['content']>): FileEntry 
   return { kind, hash: hashBytes(bytes), size: bytes.length };
 }
 
-/** One stamp for all of these files. */
+/** A short hash that changes when the path or content of any of these files does. */
 export function stampOfAll(files: IncludedFile[]): string {
   return shortHash(files.map(({ path, bytes }) => path + hashBytes(bytes)).join());
 }
@@ -106,7 +106,7 @@ function shortHash(text: string): string {
 const NOTE_SOURCE = 'withheld';
 const MAX_NAMED = 30;
 
-/** Names the withheld files to the model and the user, whenever they differ from those last named. */
+/** Tells the model and the user which files are withheld, whenever that list has changed. */
 export function announceWithheld(workspace: Workspace, included: string[]): void {
   const { log } = workspace;
   const given = new Set(included);

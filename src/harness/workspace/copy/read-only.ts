@@ -26,8 +26,9 @@ const guardFold: Fold<Guard> = {
 };
 
 /**
- * Whether what a scan finds must stay out of the proposal, because a call in a read-only mode may have made it. That
- * holds after a crash too, and between calls, where a process may still run, unless the user has a terminal open.
+ * Whether the changes that a scan finds must be reverted, because a call in a read-only mode may have made them. That
+ * is so while such a call has no checkpoint, even after a crash. It is also so between calls, since the call may have
+ * left a process running, unless the user has a terminal open.
  */
 export function revertsChanges(log: EventLog, userHasTerminal: boolean): boolean {
   const { armed, unscanned } = log.fold(guardFold);
@@ -75,8 +76,8 @@ export function isTerminalNote(event: SessionEvent): boolean {
 }
 
 /**
- * What the user does in the sandbox's terminals. They share the files with the agent, and a file does not say who wrote
- * it, so what they type is the only sign of which changes are theirs. It is never logged.
+ * Tracks what the user types in the sandbox's terminals. The user and the agent share the same files, so the typed text
+ * is the only sign of which changes are the user's. It is never logged.
  */
 export class TerminalUse {
   private open = 0;
@@ -101,8 +102,9 @@ export class TerminalUse {
   }
 
   /**
-   * Call once for each scan, after it has listed the files. Returns a test for whether the user typed a file's name. It
-   * passes nothing unless they typed since the last scan. The name itself may be older, since an editor saves later.
+   * Call once per scan, after the scan has listed the files. Returns a function that says whether the user typed a
+   * file's name. That is false for all files if nothing was typed since the last scan. The name itself may have been
+   * typed earlier, because an editor such as vim saves the file some time after it was named.
    */
   endScan(): (path: string) => boolean {
     const typed = this.hasTypedSinceScan ? this.typed : '';

@@ -20,12 +20,14 @@ export interface Pulled {
   unsettled: ScanResult['changes'];
 }
 
+/** Validates a scan, fetches the changed files into the store, and returns the new mirror. */
 export async function pullFiles(sandbox: Sandbox, worker: WorkerClient, request: ScanRequest): Promise<Pulled> {
   const { scan, wrote, mirror } = request;
   if (!scan.complete && scan.changes.length + wrote.length === 0) return { mirror, refused: [], unsettled: [] };
   const { changed, settled, refused } = await worker.run('validateScan', request).catch(async (error: unknown) => {
     if (!isLostBlob(error) || !scan.complete) throw error;
-    // A whole listing of the sandbox gives the mirror's lost tree back, wherever the two still agree.
+    // The store has lost part of the mirror's tree. Storing the tree of a complete scan recreates the lost listings,
+    // for each folder that has not changed since.
     const files = scan.changes.flatMap(({ path, entry }): [string, Version][] =>
       pathFault(path) ? [] : [[path, entry]],
     );
@@ -53,7 +55,10 @@ export async function pullFiles(sandbox: Sandbox, worker: WorkerClient, request:
   };
 }
 
-/** Makes a sandbox that holds `mirror` hold `target`, and returns what it holds then: a file that changed meanwhile is left. */
+/**
+ * Updates a sandbox's files from `mirror` to `target`, and returns the new mirror. A file that has changed in the
+ * sandbox meanwhile is not written, so the result may differ from `target`.
+ */
 export async function pushFiles(
   sandbox: Sandbox,
   worker: WorkerClient,
@@ -63,6 +68,7 @@ export async function pushFiles(
 ): Promise<Tree> {
   if (mirror === target) return target;
   const changes = await worker.run('diffTrees', mirror, target);
+  // Deletions go first, since a deleted file or folder may be in the way of a new one.
   const ordered = [...changes.filter(({ after }) => !after), ...changes.filter(({ after }) => after)];
   const written: [string, Version][] = [];
   const all = [...batches(ordered, ({ after }) => after?.size ?? 0)];

@@ -13,7 +13,7 @@ import type { Pulled } from './transfer';
 const MAX_UNDELIVERED = 200;
 const MAX_HASHED_SIZES = 10_000;
 const MAX_EARLIER_CALLS = 200;
-/** Past this, the new files of one ignored folder, or with one extension, share a row. */
+/** If more new files than this share an ignored folder or an extension, they are listed as one row. */
 const MAX_NAMED_TOGETHER = 10;
 
 const GENERATED_FOLDER =
@@ -23,9 +23,11 @@ const GENERATED_FILE =
 
 /** Tracks the agent's work that stays in one sandbox: files that are ignored, withheld or skipped. */
 export class UndeliveredFiles {
-  /** The ignored files at the last scan. Absent until the first. */
+  /** The ignored files that the last scan found. Unset before the first scan. */
   private seen: Set<string> | undefined;
-  /** Files that steps created in the usual places of build output. A later change may show one to be source. */
+  /**
+   * Ignored files that the agent created in typical build folders. A later change may show that one is really source.
+   */
   private output: IgnoredFile[] = [];
   private readonly refusedHashes = new Map<string, string>();
 
@@ -48,7 +50,7 @@ export class UndeliveredFiles {
     const listing = await sandbox.ignoredFiles([...sizes].slice(0, MAX_HASHED_SIZES));
     const ignored = listing.filter(({ path }) => !included.has(path));
 
-    // What setup made, or an earlier guest left, is not the work of a step.
+    // Files that setup created, or that an earlier guest left, are not reported as the agent's work.
     const isStepsWork = unscannedCall !== undefined || (this.seen !== undefined && !afterSetup);
     const created = isStepsWork ? ignored.filter(({ path }) => !this.seen?.has(path)) : [];
     const earlier = [...(this.seen ?? [])];
@@ -91,8 +93,8 @@ export class UndeliveredFiles {
   }
 
   /**
-   * Records `added` as build output, then removes and returns the output that the changes from `from` to `to` show to
-   * be source.
+   * Adds `added` to `this.output`. Then removes and returns the files there that look like source, judging by the
+   * changes between the trees `from` and `to`.
    */
   private async takeSource({ worker }: Workspace, added: IgnoredFile[], from: Tree, to: Tree): Promise<IgnoredFile[]> {
     const output = [...this.output.filter(({ path }) => this.seen?.has(path)), ...added];
@@ -111,7 +113,7 @@ function callText(branch: readonly SessionEvent[], { step, callId }: { step: num
   return [command, input].find((text) => typeof text === 'string') ?? '';
 }
 
-/** The commands before this call, newest first. */
+/** The shell commands of the calls before `current`, newest first. */
 function earlierCommands(branch: readonly SessionEvent[], current?: { step: number; callId: string }): string[] {
   const calls = branch.flatMap((event) =>
     event.type === 'reply'
@@ -127,7 +129,7 @@ function earlierCommands(branch: readonly SessionEvent[], current?: { step: numb
     .reverse();
 }
 
-/** The rows for ignored files. One whose name is among `named` has a row of its own. */
+/** Lists ignored files, with one row for each large group. A file whose name is in `named` always has its own row. */
 function ignoredRows(files: IgnoredFile[], named: Set<string>): Skipped[] {
   const groups = new Map<string, string[]>();
   for (const { path, root } of files) {

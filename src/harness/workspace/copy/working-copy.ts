@@ -26,7 +26,10 @@ interface Guest {
   files: GuestCopy;
   spec: SandboxSpec;
   isInitialized?: true;
-  /** The tree of the copy's one commit. It is set only while nothing has run in a first copy that was started ahead. */
+  /**
+   * Set while the session's first sandbox was started ahead and nothing has run in it yet. It is the tree that the
+   * copy's git commit holds.
+   */
   unusedCommit?: Tree;
 }
 
@@ -41,17 +44,29 @@ interface WorkingCopyOptions {
   onProgress(progress: Progress | null): void;
 }
 
+interface ConnectOptions {
+  /** A sync that is still running. A new copy is filled only after it, since the sync decides what base is. */
+  synced?: Promise<unknown>;
+  /** Whether a new copy may be laid over a seed. True by default. */
+  useSeed?: boolean;
+  /** Set for a start that no message has asked for yet. The backend's progress is then not shown. */
+  ahead?: boolean;
+}
+
 /**
  * Keeps the sandbox's files and the proposal in step. The agent's changes come out as checkpoints; the user's syncs,
  * rejections and edits go in. Where both changed a file since it was last mirrored, the user's side wins the merge.
- * Only this class moves the mirror, one operation at a time, and only while its caller holds the session's lease.
+ * Only this class moves the mirror, one operation at a time, and only while its caller holds the session's lock.
  */
 export class WorkingCopy {
   readonly terminals = new TerminalUse();
   private guest: Guest | undefined;
   /** A copy that was removed before anything had run in it. */
   private unusedCopyId: string | undefined;
-  /** An operation may wait for the workspace's queue. They are two queues so that review goes on during a long setup. */
+  /**
+   * Runs operations on the guest one at a time. It is separate from `workspace.queue`, so that the user can review
+   * during a long setup. An operation may wait for `workspace.queue`, but never the other way round.
+   */
   private readonly operations = new Queue();
 
   constructor(
@@ -78,11 +93,13 @@ export class WorkingCopy {
     return this.operations.run(() => Promise.resolve(this.initializedSandbox));
   }
 
-  /** A sandbox that holds the proposal, once every earlier checkpoint is in. Starts one if need be. */
+  /**
+   * Resolves to a sandbox that holds the proposal and is set up, starting one if needed. Waits for earlier checkpoints.
+   */
   ready(spec: SandboxSpec, signal: AbortSignal): Promise<Sandbox> {
     return this.operations.run(async () => {
       signal.throwIfAborted();
-      await this.updateUnused(spec, signal);
+      await this.refreshUnusedSandbox(spec, signal);
       if (!isDeepStrictEqual(this.guest?.spec, spec)) await this.disconnect();
       delete this.guest?.unusedCommit;
       const guest = await this.initializedGuest(spec, signal);
@@ -91,7 +108,7 @@ export class WorkingCopy {
     });
   }
 
-  /** Starts a session's first sandbox while its first sync runs, and fills it once that has ended. */
+  /** Starts a session's first sandbox while the first sync runs, and fills its copy once `synced` resolves. */
   async startDuringSync(synced: Promise<unknown>, spec: SandboxSpec, signal: AbortSignal): Promise<void> {
     if (stateOf(this.workspace).copyId !== undefined) return;
     await this.operations.run(async () => {
@@ -102,7 +119,7 @@ export class WorkingCopy {
   /** Starts a guest and fills its copy. Until `ready`, it has no proxy, no variables and no setup. */
   startAhead(spec: SandboxSpec, signal: AbortSignal): Promise<void> {
     return this.operations.run(async () => {
-      await this.updateUnused(spec, signal);
+      await this.refreshUnusedSandbox(spec, signal);
       if (this.connected) return;
       const isFirst = !this.hadCopy;
       const guest = await this.disconnectOnError(() => this.connect(spec, signal, { ahead: true }));
@@ -118,14 +135,13 @@ export class WorkingCopy {
     return this.withGuest((guest) => guest.files.scan(wrote));
   }
 
-  /** Hands the user's decisions to a running guest. A file that it cannot write yet is left for `ready`. */
+  /** Writes the proposal into a running guest. A file that has changed there meanwhile is left for `ready` to merge. */
   pushProposal(): Promise<void> {
     return this.withGuest((guest) => guest.files.push());
   }
 
   /**
-   * Stops the guest, then runs a command in the workspace's queue. No checkpoint or process of the guest's can overlap
-   * it.
+   * Stops the guest, then runs `command` in `workspace.queue`. No checkpoint or sandbox process can overlap with it.
    */
   withoutGuest<Result>(command: () => Promise<Result>): Promise<Result> {
     return this.operations.run(() => this.disconnect().then(() => this.workspace.queue.run(command)));
@@ -144,6 +160,7 @@ export class WorkingCopy {
         ? this.guest
         : await this.disconnectOnError(() => this.connect(spec, signal));
     return this.disconnectOnError(async () => {
+      // A push leaves out files that changed in the sandbox since the last scan. Merge those in, then push again.
       if (!(await guest.files.push(signal))) {
         await guest.files.scan([]);
         await guest.files.push(signal);
@@ -164,7 +181,8 @@ export class WorkingCopy {
   }
 
   /**
-   * Drops the guest if the action fails. A guest reports each change only once, so the next scan must be a new guest's.
+   * Stops the guest if the action fails. A guest reports each change only once, so a change could be lost in the
+   * failure. A new guest's first scan lists every file again.
    */
   private async disconnectOnError<Result>(action: () => Promise<Result>): Promise<Result> {
     try {
@@ -182,35 +200,57 @@ export class WorkingCopy {
     }
   }
 
-  private async connect(
-    spec: SandboxSpec,
-    signal: AbortSignal,
-    { synced, seeded = true, ahead = false }: { synced?: Promise<unknown>; seeded?: boolean; ahead?: boolean } = {},
-  ): Promise<Guest> {
-    const { workspace } = this;
-    const start = { signal, ahead, onProgress: (progress: Progress) => ahead || this.options.onProgress(progress) };
-    const offer = seeded ? seedOffer(workspace, synced, start) : undefined;
-    const seeding = { filledCopyId: stateOf(workspace).copyId, offer };
-    const link = await this.options.backend.start(spec, { ...start, seeding });
+  /** Starts a guest. It resumes the session's copy if the backend still has that, and otherwise fills a new one. */
+  private async connect(spec: SandboxSpec, signal: AbortSignal, options: ConnectOptions = {}): Promise<Guest> {
+    const link = await this.startBackend(spec, signal, options);
     const { connectGuest } = await import('../../../sandbox/wire/connect');
     const guest = this.attach(await connectGuest(link), spec);
-    const { files } = guest;
-    if (link.copyId === stateOf(workspace).copyId) {
-      const { discardsChanges, mirror } = stateOf(workspace);
-      if (!discardsChanges) await files.scan([]);
-      else workspace.log.append({ type: 'copy_updated', mirror: (await files.pull(mirror, [])).mirror });
-      if (link.newContainer) workspace.log.append(newContainerNote());
+    if (link.copyId === stateOf(this.workspace).copyId) {
+      await this.resumeCopy(guest.files, link);
       return guest;
     }
-    await synced;
+
+    await options.synced;
     signal.throwIfAborted();
-    // The copy holds no work of the agent's yet, so Stop can disconnect at once.
+    // The new copy holds no work of the agent's yet, so Stop may disconnect in the middle of filling it.
     const disconnect = (): void => void this.disconnect();
     signal.addEventListener('abort', disconnect);
-    if (await this.fill(files, link, signal).finally(() => signal.removeEventListener('abort', disconnect)))
-      return guest;
+    const isFilled = await this.fill(guest.files, link, signal).finally(() =>
+      signal.removeEventListener('abort', disconnect),
+    );
+    if (isFilled) return guest;
+
+    // The seed under the copy was unusable, so start again with an empty copy.
     await this.disconnect();
-    return this.connect(spec, signal, { seeded: false, ahead });
+    return this.connect(spec, signal, { useSeed: false, ahead: options.ahead });
+  }
+
+  private startBackend(
+    spec: SandboxSpec,
+    signal: AbortSignal,
+    { synced, useSeed = true, ahead = false }: ConnectOptions,
+  ): Promise<GuestLink> {
+    const onProgress = (progress: Progress): void => {
+      if (!ahead) this.options.onProgress(progress);
+    };
+    const start = { signal, ahead, onProgress };
+    const offer = useSeed ? seedOffer(this.workspace, synced, start) : undefined;
+    const seeding = { filledCopyId: stateOf(this.workspace).copyId, offer };
+    return this.options.backend.start(spec, { ...start, seeding });
+  }
+
+  /** Catches up with what changed in an existing copy since its last checkpoint. */
+  private async resumeCopy(files: GuestCopy, { newContainer }: GuestLink): Promise<void> {
+    const { log } = this.workspace;
+    const { discardsChanges, mirror } = stateOf(this.workspace);
+    if (discardsChanges) {
+      // After a rewind, only the mirror takes the changes in. The next push then overwrites them with the proposal.
+      const pulled = await files.pull(mirror, []);
+      log.append({ type: 'copy_updated', mirror: pulled.mirror });
+    } else {
+      await files.scan([]);
+    }
+    if (newContainer) log.append(newContainerNote());
   }
 
   private attach(sandbox: Sandbox, spec: SandboxSpec): Guest {
@@ -221,29 +261,39 @@ export class WorkingCopy {
   }
 
   /**
-   * Brings a copy in which nothing has run up to base, its commit included, as if it had just been made. If that fails
-   * or the spec has changed, the sandbox is removed.
+   * Handles a sandbox that `startAhead` started and in which nothing has run. The user may have changed files or
+   * settings since. Its copy is brought up to date, or, if the spec has changed or that fails, the sandbox is removed.
    */
-  private async updateUnused(spec: SandboxSpec, signal: AbortSignal): Promise<void> {
+  private async refreshUnusedSandbox(spec: SandboxSpec, signal: AbortSignal): Promise<void> {
     const { guest } = this;
-    const { base, mirror: before, copyId } = stateOf(this.workspace);
+    const { copyId } = stateOf(this.workspace);
     if (guest?.unusedCommit === undefined || guest.sandbox.closed || copyId === undefined) return;
-    const update = async (): Promise<boolean> => {
-      await guest.files.sendRules();
-      const mirror = await guest.files.pushTree(before, base, signal);
-      if (mirror !== guest.unusedCommit) {
-        const uncommit = { command: 'rm -rf .git', timeoutMs: 60_000, background: false };
-        await guest.sandbox.run(uncommit, { signal, onOutput: () => undefined });
-        await guest.sandbox.commitBaseline();
-        guest.unusedCommit = mirror;
+    if (isDeepStrictEqual(guest.spec, spec)) {
+      try {
+        return await this.refillUnusedCopy(guest, copyId, signal);
+      } catch {
+        // The sandbox holds no work, so it is simply removed below, and the caller starts a new one.
       }
-      this.workspace.log.append({ type: 'copy_created', copyId, mirror });
-      return true;
-    };
-    if (isDeepStrictEqual(guest.spec, spec) && (await update().catch(() => false))) return;
+    }
     await this.disconnect();
     await this.options.backend.remove(spec.sessionId);
     this.unusedCopyId = copyId;
+  }
+
+  /** Updates an unused copy's files and its git commit to the current base, as if the copy had just been made. */
+  private async refillUnusedCopy(guest: Guest, copyId: string, signal: AbortSignal): Promise<void> {
+    const { base, mirror: oldMirror } = stateOf(this.workspace);
+    await guest.files.sendRules();
+    const mirror = await guest.files.pushTree(oldMirror, base, signal);
+    if (mirror !== guest.unusedCommit) {
+      // With the old commit, `git status` would show the user's edits as uncommitted work. `commitBaseline` keeps an
+      // existing commit, so the repository goes first. This is the sandbox's own `.git`, never the user's.
+      const removeRepository = { command: 'rm -rf .git', timeoutMs: 60_000, background: false };
+      await guest.sandbox.run(removeRepository, { signal, onOutput: () => undefined });
+      await guest.sandbox.commitBaseline();
+      guest.unusedCommit = mirror;
+    }
+    this.workspace.log.append({ type: 'copy_created', copyId, mirror });
   }
 
   /** Whether the session has had a copy whose loss the model would notice. */
@@ -253,15 +303,16 @@ export class WorkingCopy {
   }
 
   /**
-   * Fills a new copy with base. It is logged only once it is whole, so that a half-made copy is never read as the
-   * agent's work. False if the copy's seed was unusable.
+   * Fills a new copy with base. `copy_created` is logged only at the end, so that the files missing from a half-filled
+   * copy are never taken for the agent's deletions. Returns false if the copy's seed was unusable.
    */
   private async fill(files: GuestCopy, { copyId, seed }: GuestLink, signal: AbortSignal): Promise<boolean> {
     const { base, unscannedCall } = stateOf(this.workspace);
     let mirror = base;
     if (seed) {
-      if (!(await growFromSeed(files, this.workspace.worker, seed, base, signal))) return false;
+      if (!(await fillFromSeed(files, this.workspace.worker, seed, base, signal))) return false;
     } else {
+      // An interrupted attempt may have left files in the copy, so scan it before writing.
       const leftover = await files.pull(EMPTY_TREE, [], base);
       mirror = await files.pushTree(leftover.mirror, base, signal);
       this.options.onProgress({ label: 'Setting up git in the sandbox' });
@@ -276,6 +327,7 @@ export class WorkingCopy {
 
 /* A backend may keep a large project as a seed, and lay each new copy over it. These functions supply the files. */
 
+/** The stat cache has a row for each file, so its size bounds the number of files without being read. */
 const MIN_STAT_CACHE_ROW_BYTES = 100;
 
 function seedOffer(workspace: Workspace, synced: Promise<unknown> | undefined, options: StartOptions): SeedOffer {
@@ -299,8 +351,11 @@ function seedOffer(workspace: Workspace, synced: Promise<unknown> | undefined, o
   };
 }
 
-/** Makes a copy that lies on a seed hold `base` and nothing else. Says whether it could. */
-function growFromSeed(
+/**
+ * Writes the difference between the seed's tree and `base` into a new copy that was laid over that seed. Returns false
+ * if the seed is unusable.
+ */
+function fillFromSeed(
   files: GuestCopy,
   worker: WorkerClient,
   seed: SeedUnderCopy,

@@ -6,11 +6,11 @@ import { findHostProgram, registerProjectFolder } from '../../../base/files/host
 import { messageOf, Problem } from '../../../base/problem';
 
 export interface Repository {
-  /** The way from the repository's top down to the folder: `''`, or a path that ends in `/`. */
+  /** The folder's path relative to the repository's root: `''`, or a path that ends in `/`. */
   prefix: string;
   /** The branch's name, or the commit when none is checked out. `null` when git cannot tell. */
   branch: string | null;
-  /** The user's and the repository's own ignore files, the weaker first. */
+  /** The user's global ignore file, then the repository's `info/exclude`, which outranks it. */
   excludeFiles: string[];
   /** Git's `core.ignoreCase`. */
   ignoreCase: boolean;
@@ -33,7 +33,10 @@ interface GitCommand {
 export const TRACKS_ALL = 'belay-tracks-all';
 
 const GIT_TIMEOUT_MS = 30_000;
-/** The variables that say where git's settings are. The other `GIT_` ones could aim it at another repository. */
+/**
+ * The environment variables that git gets: those that locate its settings. Other `GIT_` variables could point it at
+ * another repository.
+ */
 const INHERITED =
   /^(PATH|HOME(DRIVE|PATH)?|XDG_CONFIG_HOME|USERPROFILE|SYSTEMROOT|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|(KEY|VALUE)_\d+))$/i;
 
@@ -81,7 +84,7 @@ export function gitTracks(file: string): boolean {
   return git !== undefined && spawnSync(git.file, [...git.args, ...args], git.options).status === 0;
 }
 
-/** Whether a folder's `.git` is a repository, or a file that leads to one. Git takes any other folder for a plain one. */
+/** Whether a folder's `.git` is a repository, or a file that points to one. Git disregards any other `.git`. */
 export function isRepositoryTop(folder: string): boolean {
   const marker = join(folder, '.git');
   try {
@@ -128,8 +131,8 @@ function readOnlyGit(folder: string, settings: string[] = []): Git {
 }
 
 /**
- * The only way in which Belay runs git in a project. Callers use plumbing that reads; the environment and the options
- * keep even that from refreshing the index, running a monitor or a hook, or being aimed at another repository.
+ * The only way in which Belay runs git in a project. Callers use only commands that read. The environment and the
+ * options also stop git from refreshing the index, running a file monitor or a hook, or using another repository.
  */
 function gitCommand(folder: string, settings: string[]): GitCommand | undefined {
   registerProjectFolder(folder);

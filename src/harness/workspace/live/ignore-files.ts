@@ -7,12 +7,18 @@ import type { Repository } from './git';
 
 export const MAX_IGNORE_FILE_BYTES = 1024 * 1024;
 
-/** The patterns of a folder's `.gitignore`. Like git, it follows no link: the patterns are sent to the sandbox. */
+/**
+ * The patterns of a folder's `.gitignore`. Like git, it follows no link, which could send any file's text to the
+ * sandbox.
+ */
 export function patternsIn(folder: string): string {
   return readIgnoreFile(join(folder, '.gitignore'), lstatSync);
 }
 
-/** The ignore files that govern a folder from outside it, the weakest first, and whether they cover all of it. */
+/**
+ * Returns the ignore files that apply to a folder from outside it, lowest priority first: git's exclude files, then the
+ * `.gitignore` of each parent. `ignoresWholeFolder` says whether they ignore the folder itself.
+ */
 export function outerSources(
   folder: string,
   { prefix, excludeFiles, ignoreCase }: Repository,
@@ -29,7 +35,8 @@ export function outerSources(
     ...excludes.map((patterns) => ({ patterns, above: prefix })),
     ...parents.map((patterns, depth) => ({ patterns, above: folderOf(names.slice(depth)) })),
   ];
-  // A repository that ignores the whole folder, as one of dotfiles does with `*`, must not leave the copy empty.
+  // An outer repository may ignore the whole folder, as a dotfiles repository does with `*`. Its catch-all patterns are
+  // then dropped, or the copy would be empty.
   const ignoresWholeFolder = fromTop.ignores(prefix);
   const kept = sources
     .map((source) => (ignoresWholeFolder ? { ...source, patterns: withoutCatchAlls(source.patterns) } : source))

@@ -21,7 +21,21 @@ interface FolderListing {
   totalBytes: number;
 }
 
-/** Finds the files that belong in the copy without reading any, so that a folder past the limits is refused quickly. */
+/** One repository of the project: the project's own, or one that is nested in it. It may also be a plain folder. */
+interface RepositoryScope {
+  /** Its folder: `''` for the project's root, otherwise a path that ends in `/`. */
+  start: string;
+  /** The paths in git's index, relative to the project's root. */
+  tracked: string[];
+  isTracked: (path: string) => boolean;
+  /** Spread into each of its ignore sources. */
+  casing: { ignoreCase?: true };
+}
+
+/**
+ * Lists the files that belong in the sandbox's copy, and collects the ignore rules on the way. It reads only ignore
+ * files, so that a project over the size limits is refused quickly.
+ */
 export async function listProjectFiles(
   root: string,
   repository: Repository | undefined,
@@ -30,103 +44,178 @@ export async function listProjectFiles(
   /** Untracked files that are judged like tracked ones. */
   countAsTracked: ReadonlySet<string> = new Set(),
 ): Promise<FolderListing> {
-  const rules = new IgnoreRules();
-  const listing: FolderListing = { files: [], skipped: [], rules, totalBytes: 0 };
-  const store = existsSync(storeHome) ? realpathSync.native(storeHome) : storeHome;
-  const storeFolder = `${relative(root, store).split(sep).join('/')}/`;
-  const secrets: Stamp[] = [];
-  const add = (path: string, stats: Stats, isTracked: boolean): void => {
-    if (listing.files.length % FILES_PER_REPORT === 0) {
-      job.checkCancelled();
-      job.progress({ label: 'Listing the project', done: listing.files.length });
-    }
-    const reason = pathFault(path) ?? (hasSecretName(path, isTracked) ? WITHHELD : undefined);
-    if (reason) return void listing.skipped.push({ path, reason });
-    listing.totalBytes += stats.size;
-    if (listing.files.push({ path, kind: kindOf(stats), stamp: stampOf(stats), isTracked }) > MAX_FILES)
-      throw tooLarge(root, `${MAX_FILES.toLocaleString('en')} files`);
-    if (listing.totalBytes > MAX_TOTAL_BYTES) throw tooLarge(root, `${MAX_TOTAL_BYTES / 1024 ** 3} GiB of files`);
-  };
-  const skip = (skipped: SkippedPath): void => void listing.skipped.push(skipped);
+  const lister = new ProjectLister(root, storeHome, job, countAsTracked);
+  // A nested repository has its own index and ignore rules, so it is listed separately. It may hold further ones.
+  const queue = await lister.listRepository('', repository);
+  for (let folder = queue.shift(); folder !== undefined; folder = queue.shift()) {
+    const nested = await lister.listRepository(folder, await findRepository(join(root, folder)));
+    queue.push(...nested);
+  }
+  lister.withholdLinkedSecrets();
+  return lister.listing;
+}
 
-  const starts = [''];
-  for (const start of starts) {
-    const own = start === '' ? repository : await findRepository(join(root, start));
-    if (start !== '') rules.addRepository(start);
-    const tracked = ((await own?.trackedFiles()) ?? []).map((path) => start + path);
-    const fold = (path: string): string => (own?.ignoreCase ? path.toLowerCase() : path);
-    const index = new Set(tracked.map(fold));
-    const isTracked = (path: string): boolean => own?.tracksAll || index.has(fold(path)) || countAsTracked.has(path);
-    const casing = own?.ignoreCase ? { ignoreCase: true as const } : {};
-    const outer = own && outerSources(join(root, start), own);
-    for (const source of outer?.sources ?? []) rules.addSource({ ...source, ...casing, folder: start });
-    const askingGit = outer?.ignoresWholeFolder ? undefined : own?.ignoredPaths();
-    const first = { file: listing.files.length, skip: listing.skipped.length };
+/** Builds a FolderListing, one repository at a time. */
+class ProjectLister {
+  readonly listing: FolderListing = { files: [], skipped: [], rules: new IgnoreRules(), totalBytes: 0 };
+  /** Belay's store, relative to the project's root. It matters only if the store lies inside the project. */
+  private readonly storeFolder: string;
+  /** The stamps of the files that secret names, such as `.env`, lead to. */
+  private readonly secrets: Stamp[] = [];
+
+  constructor(
+    private readonly root: string,
+    storeHome: string,
+    private readonly job: LongJob,
+    private readonly countAsTracked: ReadonlySet<string>,
+  ) {
+    const store = existsSync(storeHome) ? realpathSync.native(storeHome) : storeHome;
+    this.storeFolder = `${relative(root, store).split(sep).join('/')}/`;
+  }
+
+  /** Lists the files under `start`. Returns the folders of the repositories nested there, which it does not enter. */
+  async listRepository(start: string, repository: Repository | undefined): Promise<string[]> {
+    const { listing } = this;
+    if (start !== '') listing.rules.addRepository(start);
+    const scope = await this.scopeOf(start, repository);
+    const outer = repository && outerSources(join(this.root, start), repository);
+    for (const source of outer?.sources ?? []) listing.rules.addSource({ ...source, ...scope.casing, folder: start });
+    // Not awaited yet, so that git runs during the walk.
+    const askingGit = outer?.ignoresWholeFolder ? undefined : repository?.ignoredPaths();
+
+    const [firstFile, firstSkipped] = [listing.files.length, listing.skipped.length];
+    const nested = this.addUnignoredFiles(scope);
+    const ignoredByGit = ((await askingGit) ?? []).map((path) => start + path);
+    this.dropIgnoredByGit(ignoredByGit, firstFile);
+    const listed = [...listing.files.slice(firstFile), ...listing.skipped.slice(firstSkipped)];
+    const submodules = this.addIgnoredButTracked(scope, new Set(listed.map(({ path }) => path)));
+    return [...nested, ...submodules];
+  }
+
+  /** Withholds each listed file that is a secret under another name, such as the target of a `.env` link. */
+  withholdLinkedSecrets(): void {
+    this.listing.files = this.listing.files.filter(({ path, stamp }) => {
+      if (!isBehindSecret(path, stamp, this.secrets)) return true;
+      this.skip({ path, reason: WITHHELD });
+      return false;
+    });
+  }
+
+  private async scopeOf(start: string, repository: Repository | undefined): Promise<RepositoryScope> {
+    const tracked = ((await repository?.trackedFiles()) ?? []).map((path) => start + path);
+    const indexKey = (path: string): string => (repository?.ignoreCase ? path.toLowerCase() : path);
+    const index = new Set(tracked.map(indexKey));
+    return {
+      start,
+      tracked,
+      isTracked: (path) => repository?.tracksAll || index.has(indexKey(path)) || this.countAsTracked.has(path),
+      casing: repository?.ignoreCase ? { ignoreCase: true } : {},
+    };
+  }
+
+  /** Adds the files that no rule ignores, reading each `.gitignore` on the way. Returns the nested repositories. */
+  private addUnignoredFiles({ start, tracked, isTracked, casing }: RepositoryScope): string[] {
+    const { root } = this;
+    const { rules } = this.listing;
+    const nested: string[] = [];
     walkFolder(root, start, rules, {
-      file: (path, stats) => add(path, stats, isTracked(path)),
-      skip,
+      file: (path, stats) => this.add(path, stats, isTracked(path)),
+      skip: (skipped) => this.skip(skipped),
       enter: (folder, names) => {
-        job.checkCancelled();
-        if (folder === storeFolder) {
-          skip({ path: folder, reason: "Belay's own store" });
-          // Nothing of the agent's may be delivered there either.
+        this.job.checkCancelled();
+        if (folder === this.storeFolder) {
+          this.skip({ path: folder, reason: "Belay's own store" });
+          // Ignoring the whole folder also keeps the agent's files from being delivered into the store.
           rules.addSource({ folder, patterns: '*' });
           return false;
         }
         const isNested = folder !== start && names.includes('.git') && isRepositoryTop(join(root, folder));
-        // Where the outer repository tracks files of a nested one, git goes on with the outer rules.
+        // If the outer repository tracks files inside the nested one, git treats it as a plain folder.
         if (isNested && !tracked.some((path) => path.startsWith(folder))) {
-          starts.push(folder);
+          nested.push(folder);
           return false;
         }
-        secrets.push(...secretsIn(root, folder, names, isTracked));
+        this.secrets.push(...secretsIn(root, folder, names, isTracked));
         const patterns = names.includes('.gitignore') ? patternsIn(join(root, folder)) : '';
         if (patterns) rules.addSource({ folder, patterns, ...casing });
         return true;
       },
     });
+    return nested;
+  }
 
-    // Git decides what is ignored. Where `rules` disagree they are corrected, since the sandbox has only them to go by.
-    const ignoredByGit = new Set((await askingGit)?.map((path) => start + path).filter((path) => !rules.ignores(path)));
-    if (ignoredByGit.size > 0) {
-      listing.files = listing.files.filter(({ path }, position) => {
-        let at = path;
-        while (at !== '' && !ignoredByGit.has(at)) at = parentFolder(at);
-        if (at === '' || position < first.file) return true;
-        rules.addIgnored(path);
-        return false;
-      });
-    }
-
-    // Tracked files and submodules count even where a pattern matches them. The first walk skipped those.
-    const seen = new Set(
-      [...listing.files.slice(first.file), ...listing.skipped.slice(first.skip)].map(({ path }) => path),
-    );
-    const missed = tracked
-      .filter((path) => !seen.has(path) && !path.startsWith(storeFolder))
-      .map((path) => (own?.ignoreCase ? spellingOnDisk(root, path) : path))
-      .map((path) => (existsSync(join(root, path, '.git')) ? `${path}/` : path));
-    const ignored = new Set(missed.filter((path) => rules.ignores(path)));
-    if (ignored.size === 0) continue;
-    ignored.forEach((path) => rules.addTracked(path));
-    walkFolder(root, start, rules, {
-      file: (path, stats) => void (ignored.has(path) && add(path, stats, true)),
-      skip: (skipped) => void (ignored.has(skipped.path) && skip(skipped)),
-      enter: (folder) => {
-        if (ignored.has(folder)) starts.push(folder);
-        return folder === start || (rules.holdsTracked(folder) && !ignored.has(folder));
-      },
+  /**
+   * Drops the files, from index `firstFile` on, that git ignores but the rules do not. Each is added to the rules by
+   * name, because the sandbox has only those rules to go by.
+   */
+  private dropIgnoredByGit(ignoredByGit: string[], firstFile: number): void {
+    const { rules } = this.listing;
+    const missedByRules = new Set(ignoredByGit.filter((path) => !rules.ignores(path)));
+    if (missedByRules.size === 0) return;
+    this.listing.files = this.listing.files.filter(({ path }, index) => {
+      if (index < firstFile || !isAtOrUnder(path, missedByRules)) return true;
+      rules.addIgnored(path);
+      return false;
     });
   }
-  listing.files = listing.files.filter(({ path, stamp }) => {
-    if (!isBehindSecret(path, stamp, secrets)) return true;
-    skip({ path, reason: WITHHELD });
-    return false;
-  });
-  return listing;
+
+  /**
+   * Adds the tracked files that `addUnignoredFiles` left out because a pattern matches them. As in git, a tracked file
+   * is never ignored. Returns the submodules that were left out for the same reason.
+   */
+  private addIgnoredButTracked({ start, tracked, casing }: RepositoryScope, listed: Set<string>): string[] {
+    const { root } = this;
+    const { rules } = this.listing;
+    const wanted = new Set(
+      tracked
+        .filter((path) => !listed.has(path) && !path.startsWith(this.storeFolder))
+        .map((path) => (casing.ignoreCase ? spellingOnDisk(root, path) : path))
+        // Git's index lists a submodule without the closing `/` that marks a folder here.
+        .map((path) => (existsSync(join(root, path, '.git')) ? `${path}/` : path))
+        .filter((path) => rules.ignores(path)),
+    );
+    if (wanted.size === 0) return [];
+    wanted.forEach((path) => rules.addTracked(path));
+    const submodules: string[] = [];
+    // This second walk enters only the folders that lead to a tracked path.
+    walkFolder(root, start, rules, {
+      file: (path, stats) => void (wanted.has(path) && this.add(path, stats, true)),
+      skip: (skipped) => void (wanted.has(skipped.path) && this.skip(skipped)),
+      enter: (folder) => {
+        if (wanted.has(folder)) submodules.push(folder);
+        return folder === start || (rules.holdsTracked(folder) && !wanted.has(folder));
+      },
+    });
+    return submodules;
+  }
+
+  /** Lists a file, or skips it if its path is unusable or a secret's. Throws once the project is over a limit. */
+  private add(path: string, stats: Stats, isTracked: boolean): void {
+    const { listing, job, root } = this;
+    if (listing.files.length % FILES_PER_REPORT === 0) {
+      job.checkCancelled();
+      job.progress({ label: 'Listing the project', done: listing.files.length });
+    }
+    const reason = pathFault(path) ?? (hasSecretName(path, isTracked) ? WITHHELD : undefined);
+    if (reason) return this.skip({ path, reason });
+    listing.files.push({ path, kind: kindOf(stats), stamp: stampOf(stats), isTracked });
+    listing.totalBytes += stats.size;
+    if (listing.files.length > MAX_FILES) throw tooLarge(root, `${MAX_FILES.toLocaleString('en')} files`);
+    if (listing.totalBytes > MAX_TOTAL_BYTES) throw tooLarge(root, `${MAX_TOTAL_BYTES / 1024 ** 3} GiB of files`);
+  }
+
+  private skip(skipped: SkippedPath): void {
+    this.listing.skipped.push(skipped);
+  }
 }
 
-/** Where git ignores case, the index may spell a file otherwise than its folder does. */
+/** Whether `paths` has this path, or one of the folders above it. */
+function isAtOrUnder(path: string, paths: Set<string>): boolean {
+  for (let at = path; at !== ''; at = parentFolder(at)) if (paths.has(at)) return true;
+  return false;
+}
+
+/** Returns a path as it is spelled on disk. With `core.ignoreCase`, git's index may have it in another case. */
 function spellingOnDisk(root: string, path: string): string {
   let spelled = '';
   for (const name of path.split('/')) {

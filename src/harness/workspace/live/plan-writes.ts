@@ -8,7 +8,7 @@ import type { Stores } from '../trees/trees';
 import { entryOf, foldName, readForMerge, readLive, type LiveState } from './read-live';
 import { withExecuteBits } from './write-live';
 
-/** A change to merge into the user's file, and what becomes of base once it is there. */
+/** A change to merge into the user's file. `base` says how the base tree changes once the file is written. */
 export interface WantedChange {
   path: string;
   /** Set when the change also moves the file. */
@@ -70,15 +70,17 @@ export function planWrites(stores: Stores, root: string, wanted: WantedChange[])
       );
     }
   }
-  // A moved file exists under its new name before it loses the old one, unless the old one is in the way.
+  // Deletions that make room come first, then writes, then the other deletions. So a moved file exists under its new
+  // name before it loses the old one.
   const rank = ({ path, live }: FileWrite): number => (live.after ? 1 : removals.inTheWay.has(path) ? 0 : 2);
   plan.writes.sort((a, b) => rank(a) - rank(b));
   return plan;
 }
 
 /**
- * The permissions to write with: the file's current ones. An undo restores `earlier` if only the accept has changed
- * them since, because clearing the execute bits lost who had them.
+ * Returns the permissions to write with, normally the file's current ones. For an undo, it returns `earlier`, the
+ * permissions before the accept, unless the user has changed them since. They cannot be derived from the current ones,
+ * which no longer say who had execute permission.
  */
 function permissionsFor(state: LiveState, earlier: number | undefined): number | undefined {
   if (state.is !== 'file' || state.entry.kind === 'link') return earlier;
@@ -86,7 +88,7 @@ function permissionsFor(state: LiveState, earlier: number | undefined): number |
   return earlier !== undefined && withExecuteBits(earlier, state.entry) === current ? earlier : current;
 }
 
-/** The files with several names that a plan changes. All names of one file get the same content. */
+/** Detects a plan that would write different content to two hard links of the same file. */
 class HardLinks {
   private readonly planned = new Map<string, { path: string; version: Version }>();
 
@@ -115,7 +117,7 @@ class Removals {
     this.byFoldedName = new Map(paths.map((path) => [foldName(path), path]));
   }
 
-  /** Whether all that stands at `path` is about to be deleted. */
+  /** Whether the plan deletes everything that blocks `path`. If so, those files are added to `inTheWay`. */
   vacate(path: string, state: LiveState): boolean {
     const standing =
       state.is === 'under'
@@ -136,7 +138,10 @@ class Removals {
     );
   }
 
-  /** Where names ignore case, `Util.ts` finds the very file that is being deleted as `util.ts`. */
+  /**
+   * On a case-insensitive file system, a new `Util.ts` seems to exist already while `util.ts` awaits deletion. Returns
+   * that other spelling, if it is the same file.
+   */
   private otherSpelling(path: string, inode: number): string[] | undefined {
     const twin = this.byFoldedName.get(foldName(path));
     const state = twin === undefined ? undefined : readLive(this.root, twin);
@@ -157,7 +162,7 @@ function obstacleIn(state: LiveState): string | undefined {
   return state.is === 'unusable' ? state.reason : undefined;
 }
 
-/** The change may be another session's or another program's, so no reason says that the user made it. */
+/** Words the reason for a conflict. It never says that the user changed the file, since another program may have. */
 function overlap(before: Version, live: Version, after: Version): string {
   if (!before) return 'you have another file of this name';
   if (!live) return 'it was deleted from your folder';

@@ -43,13 +43,13 @@ export function readLive(root: string, path: string): LiveState {
 }
 
 /**
- * Like `readLive`, for a file that is about to be stored. One that has gained a secret since the `known` version is
- * unusable.
+ * Like `readLive`, for a file whose content is about to be stored. A file that has gained a secret since the `known`
+ * version is reported as unusable, which keeps the secret out of the store.
  */
 export function readForMerge(stores: Stores, root: string, path: string, known: Version): LiveState {
   const state = readLive(root, path);
   if (state.is !== 'file' || state.entry.hash === known?.hash) return state;
-  // Whether git tracks the file is not known here, so both standards apply.
+  // Whether git tracks the file is not known here, so it is judged both as tracked and as untracked.
   const isNewSecret = [true, false].some(
     (isTracked) =>
       withholdReason({ path, bytes: state.bytes, isTracked }) &&
@@ -58,7 +58,7 @@ export function readForMerge(stores: Stores, root: string, path: string, known: 
   return isNewSecret ? { is: 'unusable', reason: 'your version holds a secret' } : state;
 }
 
-/** Paths with the same result are one file where names ignore case. */
+/** Two paths with the same result name one file on a case-insensitive file system. */
 export function foldName(path: string): string {
   return path.normalize('NFC').toLowerCase();
 }

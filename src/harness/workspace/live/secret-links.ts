@@ -7,9 +7,12 @@ import { namesIn } from '../../../base/files/walk';
 import { hasSecretName, isUnredactable, TEMPLATE_NAME } from '../secrets/secret-files';
 import { gitTracks } from './git';
 
-/* Judges a file of the user's by more than its name and bytes: by the links that lead to it, and by git's index. */
+/* Finds secrets that a file's own name and content do not reveal, such as the target of a `.env` link. */
 
-/** The stamps of the files that a folder's secret names lead to, following links. Ignored names count too. */
+/**
+ * For each of a folder's `names` that is a secret's, such as `.env`, returns the stamp of the file that it leads to. It
+ * follows links, and includes ignored names.
+ */
 export function secretsIn(
   root: string,
   folder: string,
@@ -29,8 +32,8 @@ export function isBehindSecret(path: string, stamp: Stamp, secrets: Stamp[]): bo
 }
 
 /**
- * Whether a file that the user picked must not be sent, whole or in part. `bytes` are the whole file's. One that has
- * only tokens may go, since those are redacted.
+ * Whether a file that the user attached must not be sent to the model, even in part. `bytes` is the whole file. A file
+ * whose only secrets are tokens may be sent, since tokens are redacted.
  */
 export function isSecretAttachment(root: string, file: string, bytes: Buffer): boolean {
   const real = realPath(file);

@@ -34,7 +34,10 @@ export interface SessionWork {
   accepted?: string[];
 }
 
-/** Reads the user's folder into the store. A skipped path keeps the version that `base` has, unless that is the secret. */
+/**
+ * Reads the user's folder into the store. A skipped path keeps the version that `base` has, unless the path is withheld
+ * and that old version is a secret too.
+ */
 export async function snapshotFolder(
   stores: Stores,
   request: { root: string; repository: Repository | undefined; base: Tree } & SessionWork,
@@ -67,18 +70,20 @@ export async function snapshotFolder(
       else skipped.push({ path, reason: outcome.withheld });
     }
   } finally {
-    // After a Stop, the next attempt goes on from here.
+    // Saved even after a Stop, so that the next attempt need not read the same files again.
     cache.save();
   }
 
-  // A new ignore rule must not take pending work out of review, nor make it clash with a deletion that nobody made.
+  // A file with pending changes stays in the copy even if a new rule ignores it. Otherwise its changes would vanish
+  // from review, or conflict with what looks like the user's deletion of the file.
   for (const { path, before } of stores.trees.diff(base, proposed)) {
     if (!rules.ignores(path)) continue;
     rules.addTracked(path);
     if (before) skipped.push({ path, reason: NOW_IGNORED });
   }
 
-  // A file that was copied before it was found to be a secret must leave, unless the session changed it.
+  // A file may have been copied before it was found to be a secret. It must then leave the copy, unless the session
+  // changed it. One that holds a provider's API key always leaves.
   const mustLeaveCopy = ([path, version]: [string, FileEntry | null]): boolean => {
     const bytes = bytesOf(stores, version);
     if (holdsProviderKey(bytes)) return true;
@@ -88,7 +93,7 @@ export async function snapshotFolder(
   const kept = skipped.flatMap((item) =>
     stores.trees.filesAt(base, item.path).filter((file) => !isWithheld(item) || !mustLeaveCopy(file)),
   );
-  // What the user accepted and has not changed since is in the copy as it is on disk.
+  // An accepted file that the user has not changed since is up to date in the copy, so it is not reported as skipped.
   const intact = new Set(
     kept.flatMap(([path, version]) => (accepted.has(path) && isUnchanged(root, path, version) ? path : [])),
   );
@@ -99,7 +104,9 @@ export async function snapshotFolder(
   };
 }
 
-/** A folder that has been moved or unmounted must not be read as one whose files were all deleted. */
+/**
+ * Throws if the project's folder was moved or unmounted, which would otherwise look like the deletion of every file.
+ */
 export function requireFolder(root: string): void {
   if (statSync(root, { throwIfNoEntry: false })?.isDirectory()) return;
   throw new Problem('no_folder', `The session's folder ${root} is gone.`, 'Put it back, then try again.');
@@ -145,7 +152,10 @@ interface ListedFile {
 /** A file's blob, or why it has none. */
 type Outcome = { hash: string } | { withheld: string };
 
-/** Which blob each file of a folder held when it was last read, or that it held a secret. Losing it costs only time. */
+/**
+ * Remembers each file's blob, or why it was withheld, so that unchanged files need not be read again. Losing the cache
+ * costs only time.
+ */
 class StatCache {
   private readonly known: Map<string, Row>;
   private readonly current: Row[] = [];

@@ -34,7 +34,7 @@ export interface WriteRequest {
 
 interface WriteOutcome {
   done: FileWrite[];
-  /** The write at which it stopped. `cause` is absent when the file was no longer as planned. */
+  /** The write that failed, after which none was tried. `cause` is absent if the file had changed since the plan. */
   failure?: { path: string; cause?: string };
   warnings: string[];
 }
@@ -55,18 +55,19 @@ export function writeLive(stores: Stores, { root, writes, token }: WriteRequest)
   return outcome;
 }
 
-/** After a crash: clears the temporary files away, and tells by hash which writes were made. */
+/** After a crash: deletes the temporary files, and returns the writes that were made, judging by the files' hashes. */
 export function findWritten(stores: Stores, { root, writes, token }: WriteRequest): FileWrite[] {
   const spellings = new Map<string, number>();
   for (const { path } of writes) spellings.set(foldName(path), (spellings.get(foldName(path)) ?? 0) + 1);
-  const isSpelledSo = spellingCheck(root);
+  const hasExactSpelling = spellingCheck(root);
   return writes.filter(({ path, live }) => {
     const temporary = temporaryPath(path, token);
     if (readLive(root, temporary).is === 'file') rmSync(join(root, temporary), { force: true });
     restoreIfTorn(stores, root, path, live);
     const state = readLive(root, path);
-    // Where names ignore case, both names of a renamed file find it, and only the folder's listing tells which it has.
-    const isTwin = state.is === 'file' && spellings.get(foldName(path)) !== 1 && !isSpelledSo(path);
+    // After a rename that changes only case, a case-insensitive file system finds the file under both names. Only the
+    // folder's listing shows which name it has.
+    const isTwin = state.is === 'file' && spellings.get(foldName(path)) !== 1 && !hasExactSpelling(path);
     return state.is !== 'unusable' && sameEntry(isTwin ? null : entryOf(state), live.after);
   });
 }
@@ -87,13 +88,13 @@ function restoreIfTorn(stores: Stores, root: string, path: string, { before, aft
 
 function spellingCheck(root: string): (path: string) => boolean {
   const listings = new Map<string, Set<string>>();
-  const isSpelledSo = (path: string): boolean => {
+  const hasExactSpelling = (path: string): boolean => {
     const folder = parentFolder(path);
     const names = listings.get(folder) ?? new Set(readdirSync(join(root, folder)));
     listings.set(folder, names);
-    return names.has(path.slice(folder.length)) && (folder === '' || isSpelledSo(folder.slice(0, -1)));
+    return names.has(path.slice(folder.length)) && (folder === '' || hasExactSpelling(folder.slice(0, -1)));
   };
-  return isSpelledSo;
+  return hasExactSpelling;
 }
 
 /**
@@ -106,21 +107,22 @@ function flushFolder(folder: string): void {
     descriptor = openSync(folder, 'r');
     fsyncSync(descriptor);
   } catch {
-    // The folder went with its last file, or the system cannot flush folders.
+    // The folder was removed with its last file, or the system cannot flush folders.
   } finally {
     if (descriptor !== undefined) closeSync(descriptor);
   }
 }
 
+/** Makes one write. Returns false, without writing, if the file no longer holds what the plan expected. */
 function writeOne(stores: Stores, root: string, write: FileWrite, token: string, warnings: string[]): boolean {
   const { before, after } = write.live;
   if (sameEntry(before, after)) return true;
   const file = join(root, write.path);
-  // The user's version may exist nowhere else once it is replaced.
+  // Once the file is replaced, the store may have the only copy of the user's version, so it must be on disk first.
   if (before) stores.blobs.flush(before.hash);
   if (!before && readLive(root, write.path).is === 'folder') removeEmptyTree(file);
   const state = readLive(root, write.path);
-  // Writing another name of the same file has already changed this one.
+  // An earlier write to another hard link of this file has already given it the new content.
   if (state.is === 'file' && hasHardLinks(state.stats) && holds(state, after)) return true;
   if (!holds(state, before)) return false;
   const stats = state.is === 'file' && state.stats.isFile() ? state.stats : undefined;
@@ -177,7 +179,7 @@ function holds(state: LiveState, expected: FileEntry | null): boolean {
   return expected ? sameEntry(entryOf(state), expected) : state.is === 'absent';
 }
 
-/** Writes the new file beside the old one. Says whether it has the old one's owner and group. */
+/** Writes the temporary file that will replace the old one. Returns false if it could not keep the owner and group. */
 function stage(
   file: string,
   bytes: Buffer,

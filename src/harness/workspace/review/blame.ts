@@ -21,7 +21,7 @@ const MAX_CACHED = 20_000;
 const changesByMove = new Map<string, PathChange[]>();
 const editsByVersions = new Map<string, Edit[] | undefined>();
 
-/** Gives each hunk the newest step that touched its lines, following them back through the session. */
+/** Labels each hunk with the newest step that touched its lines, by tracing the lines back through `moves`. */
 export function withSteps(stores: Stores, changes: FileChange[], moves: Move[]): FileChange[] {
   const paths = changes.flatMap(({ path, oldPath }) => [path, oldPath ?? path]);
   const touches = new Map(paths.map((path): [string, Touch[]] => [path, []]));
@@ -43,7 +43,10 @@ export function withSteps(stores: Stores, changes: FileChange[], moves: Move[]):
   });
 }
 
-/** Both histories are newest first. The move that made the new file is read as a change to the old one. */
+/**
+ * Joins the histories of a renamed file's new path (`target`) and old path (`source`), both newest first. The move that
+ * created the new file then counts as a change to the old file.
+ */
 function acrossRename(target: Touch[], source: Touch[]): Touch[] {
   const made = target.findIndex(({ before }) => !before);
   const [creation, removal] = [target[made], source[0]];
@@ -85,7 +88,7 @@ function touchesRange(edits: Edit[], start: number, end: number): boolean {
   });
 }
 
-/** How many of the edits end at or before a boundary between their new lines. */
+/** Counts the edits whose new lines end at or before line `index`, by binary search. */
 function countEndingBy(edits: Edit[], index: number): number {
   let [low, high] = [0, edits.length];
   while (low < high) {
@@ -97,7 +100,7 @@ function countEndingBy(edits: Edit[], index: number): number {
   return low;
 }
 
-/** Where a boundary between lines lay before the edits. One inside an edit moves out to that edit's edge. */
+/** Maps a line index after the edits to the index before them. An index inside an edit maps to that edit's `edge`. */
 function earlierIndex(edits: Edit[], index: number, edge: 'start' | 'end'): number {
   const passed = countEndingBy(edits, index);
   const [last, next] = [edits[passed - 1], edits[passed]];

@@ -16,16 +16,19 @@ const TAB_COLUMNS = 8;
 const GAP = /(?<![\t\p{Zs}])[\t\p{Zs}]{25,}(?=[^\s|])/gu;
 /** In these files, a run of tabs is a row of empty cells. */
 const TAB_SEPARATED = /\.(tsv|tab|csv)$/i;
-/** A file is gutted if it loses this many lines and most of itself, and gains few in their place. */
+/** A file counts as gutted if it loses at least this many lines and half of its length, and gains few lines. */
 const MIN_GUTTED_LINES = 30;
 const LOST_PER_ADDED_LINE = 8;
-/** A bare `...` is also honest code, so it counts only where it stands for this many lines. */
+/** A bare `...` can be real code, so it counts as an elision only where it replaces at least this many lines. */
 const MIN_LINES_FOR_BARE_ELLIPSIS = 10;
-/** Documents quote elision markers in their examples, so a new one is not flagged for that. */
+/** Documents quote elision markers in their examples, so a new document is not flagged for having one. */
 const PROSE = /\.(mdx?|markdown|rst|adoc|txt)$/i;
 const MIN_DISGUISED_BYTES = 16;
 
-/** Why a diff does not show what it seems to: a name or an added line hides text, or a marker stands for lost lines. */
+/**
+ * Returns why a diff may mislead its reader, if it may: the file's name or an added line hides text, or a marker such
+ * as "// ... rest unchanged" has replaced real lines.
+ */
 export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefined {
   const { path, oldPath, before, after, hunks } = diff;
   if (!after) return undefined;
@@ -39,7 +42,7 @@ export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefine
       ? 'it is text with a hidden character, \\u0000, which keeps its diff from showing'
       : undefined;
 
-  // Bytes that are not UTF-8 become U+FFFD, so that one of them cannot mask the hidden characters beside it.
+  // Invalid bytes decode as U+FFFD, so a single bad byte cannot keep the rest of the file from being checked.
   const text = new TextDecoder(encoding === 'legacy' ? 'utf-8' : encoding).decode(bytes);
   const isWhole = !hunks.some(({ kind }) => kind === 'lines');
   // In a file with no LF, a CR is a line end and hides nothing.
@@ -59,7 +62,8 @@ export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefine
       const line = lines[number - 1] ?? '';
       const hidden = hiddenIn(line, encoding === 'legacy', TAB_SEPARATED.test(path) ? 0 : TAB_COLUMNS);
       if (hidden) return `line ${number} holds ${hidden}`;
-      // The lost lines may be the agent's own, from an earlier step, or those of a file that it has also renamed.
+      // A new file is checked too: its marker may replace lines that the agent wrote earlier, or those of a file that
+      // it also renamed.
       if (isNewCode && /^\W*(\.{3}|…)/.test(line) && isElisionMarker(line))
         return `line ${number}, "${shorten(line.trim(), 80)}", seems to stand for lines that are missing`;
       const isMarker =
@@ -73,7 +77,7 @@ export function contentFlagOf(stores: Stores, diff: FileDiff): string | undefine
   return undefined;
 }
 
-/** Whether a change leaves text of two encodings in one file, as `echo für >>latin1.ini` does. */
+/** Flags a change that leaves text of two encodings in one file, as `echo für >>latin1.ini` does. */
 export function mixedEncodingFlagOf(stores: Stores, { before, after }: FileDiff): string | undefined {
   if (!before || !after || before.hash === after.hash) return undefined;
   const [old, current] = [bytesOf(stores, before), bytesOf(stores, after)];
@@ -117,7 +121,7 @@ const MAX_CACHED = 50_000;
 /** Caches the flags, since the review is rebuilt after each decision and must not read every changed file each time. */
 let last: { identity: string; redactor: Redactor; flags: Map<string, string | undefined> } | undefined;
 
-/** Gives a function that says why a change would put a secret, or a marker in place of one, in the user's folder. */
+/** Returns a function that flags a change which adds a secret, or a `[redacted:…]` marker in place of a secret. */
 export function secretFlagger(stores: Stores, secrets: Secret[]): (pair: FilePair) => string | undefined {
   const identity = JSON.stringify(secrets);
   if (last?.identity !== identity || last.flags.size > MAX_CACHED)

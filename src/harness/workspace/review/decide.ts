@@ -93,7 +93,7 @@ export function planUndo(stores: Stores, root: string, base: Tree, accepted: Fil
   const wanted = accepted.map(({ path, live, base: moved, permissions }): WantedChange => {
     const current = stores.trees.get(base, path);
     const { merged, conflicts } = mergeVersions(stores, { base: moved.after, ours: current, theirs: moved.before });
-    // Base no longer has a file that became ignored, and then has nothing to give back.
+    // A file that has become ignored is no longer in base. That is no conflict, since there is nothing to revert there.
     if (conflicts.length > 0 && current) entangled.push({ path, reason: 'the same lines have changed again since' });
     return { path, before: live.after, after: live.before, base: { before: current, after: merged }, permissions };
   });
@@ -102,8 +102,8 @@ export function planUndo(stores: Stores, root: string, base: Tree, accepted: Fil
 }
 
 /**
- * The proposal with whatever part of an accept the user has since taken out of their files by themselves, as with
- * `git checkout`. The sync that followed took it out of the proposal too, and an undo must leave it pending.
+ * For an undo: puts back into the proposal any part of the accept that the user has since reverted by hand, as with
+ * `git checkout`. The sync after that removed the part from the proposal too, but an undo must leave it pending.
  */
 export function planRepropose(stores: Stores, { base, proposed }: Proposal, accepted: FileWrite[]): TreeMerge {
   const reapplied = accepted.map(({ path, base: moved }): [string, Version] => {
@@ -164,7 +164,7 @@ export function planReject(stores: Stores, { proposal, conflicts, selection }: D
   };
 }
 
-/** The user's edit of a proposed file, with whatever the agent changed in other lines since they opened it. */
+/** Merges the user's edit of a proposed file with what the agent has changed in that file since the user opened it. */
 export function planEdit(
   stores: Stores,
   proposed: Tree,
@@ -206,10 +206,11 @@ export function planTake(
   return { proposed: putFiles(stores, proposed, [[path, version]]), conflicts };
 }
 
+/** Returns `tree` with these files. Throws if a file or folder is in the way, rather than replace it. */
 function putFiles({ trees }: Stores, tree: Tree, files: [string, Version][]): Tree {
   const updated = trees.update(tree, files);
   for (const [path, version] of files) {
-    // The files can also be in each other's way.
+    // `updated` is checked too, because one of `files` can block another.
     const obstacle = version && (trees.obstacle(tree, path) ?? trees.obstacle(updated, path));
     if (!obstacle) continue;
     throw new Problem(
@@ -224,8 +225,8 @@ function putFiles({ trees }: Stores, tree: Tree, files: [string, Version][]): Tr
 const JSON_NAME = /\.(jsonc?|ipynb|geojson|webmanifest|code-workspace|avsc|har|arb|(babel|eslint|prettier|swc)rc)$/i;
 
 /**
- * Whether `mixture` is not valid JSON although `current` is. It may have comments only if one of the two versions that
- * it was mixed from has.
+ * Whether a partial decision breaks a JSON file: `current` is valid, but `mixture`, made of hunks from `current` and
+ * `other`, is not. Comments are allowed in `mixture` only if `current` or `other` has them.
  */
 function breaksJson(
   stores: Stores,

@@ -14,7 +14,7 @@ export interface ReviewedProject {
   content(version: Version): Promise<Buffer>;
 }
 
-/** The encodings declared for a file. A declaration among the pending `files` counts before it is accepted. */
+/** The encodings declared for a file. A pending change to a declaration, such as `.editorconfig`, already counts. */
 export function proposedEncodings(project: ReviewedProject, files: FileChange[], path: string): Promise<string[]> {
   const { root, settings } = project;
   return declaredEncodings(join(root, path), settings.encoding, (file) => {
@@ -24,7 +24,7 @@ export function proposedEncodings(project: ReviewedProject, files: FileChange[],
   });
 }
 
-/** The text of a hunk or a conflict is first read as UTF-8. Where that went wrong, this reads it again as declared. */
+/** Hunks and conflicts are first decoded as UTF-8. This decodes the garbled ones again, in their declared encoding. */
 export async function withDeclaredText(project: ReviewedProject, review: Review): Promise<Review> {
   const isUnreadable = ({ text }: Hunk | Conflict): boolean => text.includes('\uFFFD');
   const splitAsDeclared = async ({

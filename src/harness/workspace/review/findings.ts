@@ -4,7 +4,7 @@ import type { FileChange, Hunk, Judgement } from '../../protocol/review';
 
 type Anchor = NonNullable<Judgement['findings'][number]['hunk']>;
 
-/** A hunk's id changes when one above it is accepted, so a finding is tied to the content. */
+/** Identifies the hunk of a finding by its content, because a hunk's id changes when a hunk above it is accepted. */
 export function anchorOf(file: FileChange, hunk: Hunk): Anchor {
   const hash = contentHash(file, hunk);
   const twins = file.hunks.some((other) => other !== hunk && contentHash(file, other) === hash);
@@ -15,7 +15,7 @@ export function lastVerdict(branch: readonly SessionEvent[]): EventOf<'judged'> 
   return branch.findLast((event): event is EventOf<'judged'> => event.type === 'judged' && event.failure === undefined);
 }
 
-/** Puts the findings of the newest verdict on those of their hunks that are still pending. */
+/** Attaches the findings of the judge's newest verdict to their hunks, where those are still pending. */
 export function withFindings(files: FileChange[], branch: readonly SessionEvent[]): FileChange[] {
   const all = lastVerdict(branch)?.findings ?? [];
   return files.map((file) => {

@@ -57,7 +57,7 @@ const FLAGS: [RegExp, string][] = [
   ],
 ];
 
-/** Why accepting a change could make the host run or obey something of the agent's. */
+/** Returns why accepting a change could make the host run or obey something that the agent wrote, if it could. */
 export function flagOf(stores: Stores, { path, oldPath, before, after }: FilePair): string | undefined {
   for (const candidate of [path, oldPath ?? path]) {
     const flag = flagOfPath(candidate);
@@ -76,7 +76,10 @@ export function flagOf(stores: Stores, { path, oldPath, before, after }: FilePai
   return widens ? 'files that you ignore could enter the sandbox' : undefined;
 }
 
-/** Gives a function that flags a change which is obeyed under another name: through a link, or as an import. */
+/**
+ * Returns a function that flags a file which is obeyed indirectly: a link with a flagged name leads to it, or an
+ * instruction file imports it.
+ */
 export function referenceFlagger(stores: Stores, trees: Tree[], root?: string): (pair: FilePair) => string | undefined {
   let found: { aliasesOf(path: string): string[]; importers: Map<string, string> } | undefined;
   const find = (): NonNullable<typeof found> => {
@@ -130,7 +133,7 @@ function ignoresLess(stores: Stores, path: string, before: Version, after: Versi
 function leavesProject(path: string, target: string): boolean {
   if (/^([/\\]|[a-z]:)/i.test(target)) return true;
   const names = target.split(/[/\\]/).filter((name) => name !== '' && name !== '.');
-  // Where `..` leads after a name depends on whether that name is a link, so only leading ones are trusted.
+  // Where `name/..` leads depends on whether `name` is a link, so `..` is trusted only at the start of the target.
   const climbs = names.lastIndexOf('..') + 1;
   const climbsFirst = names.slice(0, climbs).every((name) => name === '..');
   return !climbsFirst || climbs >= path.split('/').length || names.some(isGitFolder);

@@ -29,7 +29,10 @@ const IMPORTERS = new Set([...AGENTS_FILES, ...OTHER_AGENTS_FILES].map((name) =>
 /** How deep imports may nest. */
 export const MAX_IMPORT_DEPTH = 5;
 
-/** Who obeys the file at `/path/`, given in lower case. Any depth counts, since a session can start in any folder. */
+/**
+ * Says which agents obey a file. `path` is in lower case, with a `/` at both ends. A match at any depth counts, since a
+ * session can start in any folder.
+ */
 export function obeyedBy(path: string): 'belay' | 'others' | undefined {
   if (READ_BY_BELAY.some((name) => path.includes(name))) return 'belay';
   return READ_BY_OTHERS.some((name) => path.includes(name)) ? 'others' : undefined;
@@ -39,7 +42,7 @@ export function canImport(name: string): boolean {
   return IMPORTERS.has(name.toLowerCase());
 }
 
-/** The project's paths that the `@path` words of a file name. Code is not searched, and no path leaves the project. */
+/** Returns the project paths that a file imports with `@path`. It skips code blocks, and paths outside the project. */
 export function importsOf(path: string, text: string): string[] {
   const prose = text.replace(/^ {0,3}(```|~~~)[^]*?(^ {0,3}\1|(?![^]))|`[^`\n]*`/gm, ' ');
   const paths = Array.from(prose.matchAll(/(?<![^\s(*])@((?:\\ |[^\s)*])+)/g), ([, word = '']) =>

@@ -11,11 +11,11 @@ export interface Proposal {
   base: Tree;
   proposed: Tree;
   layouts: Layouts;
-  /** The user's folder, whose ignored links and instruction files can make a change one that is obeyed. */
+  /** The user's folder. It is searched for ignored links and instruction files that lead to a changed file. */
   root?: string;
   /** A change that holds one of these is flagged. */
   secrets?: Secret[];
-  /** Where deleted files went, by their old path, if that place is not delivered. */
+  /** For files that the agent moved to a place that is not delivered: the new path, by the old path. */
   movedTo?: Map<string, string>;
   /** By path, why a feature, such as a rule or a check, flags a change. */
   flagsFromFeatures?: Map<string, string>;

@@ -14,10 +14,11 @@ const MAX_IMPORTS = 5000;
 interface References {
   /** Each link, with the project's path that it leads to. */
   links: [link: string, target: string][];
-  /** The file that imports a path, by that path's `looseKey`. */
+  /** Maps the `looseKey` of each imported path to the file that imports it. */
   importers: Map<string, string>;
 }
 
+/** Normalizes a path for comparison: `looseName` of each name, with a `/` at both ends. */
 export function looseKey(path: string): string {
   return `/${path.split(/[/\\]/).map(looseName).join('/')}/`;
 }
@@ -63,10 +64,11 @@ export function findReferences(
     );
     for (const bytes of root === undefined ? contents : [...contents, readSmallFile(join(root, path))]) {
       const text = decodeUnicode(bytes);
-      // Agents differ in whether a path starts at the link or at its target.
+      // If the importing file is a link, some agents resolve its imports from the link and others from its target.
       for (const imported of [...importsOf(path, text), ...importsOf(real, text)]) {
         importers.set(looseKey(imported), path);
-        // Only Markdown imports in its turn: in code, `@` means something else.
+        // Only imported Markdown files are searched for further imports. In code, `@` means something else. The outer
+        // loop also visits the entries that are added here.
         if (/\.(mdc?|markdown)$/i.test(imported) && !depths.has(imported)) depths.set(imported, depth + 1);
       }
     }
@@ -81,7 +83,10 @@ function linkTarget(root: string | undefined, link: string, text: string): strin
   return target.split('/')[0] === '..' ? undefined : target;
 }
 
-/** The links, with their text, and the instruction files of the shallowest folders. */
+/**
+ * Finds the links and instruction files in the user's folder, breadth first, in up to `MAX_LIVE_FOLDERS` folders.
+ * `text` is a link's target.
+ */
 function liveReferences(root: string, isEntered: (folder: string) => boolean): { path: string; text?: string }[] {
   const found: { path: string; text?: string }[] = [];
   const folders = [''];
@@ -112,7 +117,10 @@ function readSmallFile(file: string): Buffer {
 
 export const MAX_ALIASES = 256;
 
-/** Gives the other paths that lead to a file through these links; no more than one past `MAX_ALIASES`. */
+/**
+ * Returns a function that lists the other paths that lead to a file through these links. It stops at `MAX_ALIASES + 1`,
+ * so that the caller can tell that there are too many.
+ */
 export function aliasFinder(links: References['links']): (path: string) => string[] {
   const linksTo = new Map<string, Set<string>>();
   const linksThrough = new Map<string, string[]>();
@@ -134,7 +142,7 @@ export function aliasFinder(links: References['links']): (path: string) => strin
       const names = way.split('/');
       const scopes = scopesOf(names);
       const steps = scopes.map((scope, depth) => ({ links: linksTo.get(scope), rest: names.slice(depth) }));
-      // A link that stands on the way to another's target decides where that one leads.
+      // If this path lies on the way to a link's target, changing it redirects that link. So the link is an alias too.
       for (const { links = [], rest } of [...steps, { links: linksThrough.get(scopes.at(-1) ?? ''), rest: [] }]) {
         for (const link of links) {
           const alias = [link, ...rest].join('/');
@@ -147,7 +155,7 @@ export function aliasFinder(links: References['links']): (path: string) => strin
   };
 }
 
-/** The root, each folder of a path and the path itself, as the most forgiving file system would spell them. */
+/** Returns `''`, `/a` and `/a/b` for the names `a` and `b`, each normalized with `looseName`. */
 function scopesOf(names: string[]): string[] {
   let scope = '';
   return [scope, ...names.map((name) => (scope += `/${looseName(name)}`))];

@@ -60,8 +60,8 @@ interface PartialChange {
   path: string;
   version: Version;
   /**
-   * The remaining hunks as the user saw them. A new diff of repetitive text could align differently, and the order of
-   * decisions would then change the result.
+   * The positions of the remaining hunks as the user saw them, if a new diff would place them differently. That happens
+   * in repetitive text, and the order of decisions would then change the result.
    */
   layouts: Layouts;
 }

@@ -33,7 +33,7 @@ const MAX_LISTED_REFUSALS = 1000;
 const MAX_LISTED_PATH = 1100;
 
 interface ScanVerdict {
-  /** Deletions, and files that hold what `expected` has at the same path. */
+  /** Changes that need no fetch: deletions, and files that match `expected`. */
   settled: [string, Version][];
   /** Paths whose content must be fetched, each with what the guest says that it holds. */
   changed: { path: string; entry: FileEntry }[];
@@ -44,9 +44,9 @@ export interface ScanRequest {
   mirror: Tree;
   ignoreRules: string;
   scan: ScanResult;
-  /** What a file tool wrote, which the scan passes over if it is ignored. */
+  /** The paths that file tools wrote. A scan leaves out ignored files, so these are checked separately. */
   wrote: string[];
-  /** What the host was copying in. Files that match it need no fetch. */
+  /** The tree that the host was copying in. Files that match it are already in the store, and need no fetch. */
   expected?: Tree;
 }
 
@@ -109,7 +109,7 @@ export function validateScan({ blobs, trees }: Stores, request: ScanRequest): Sc
   return verdict;
 }
 
-/** `a/b/c` gives `a/b/`, `a/` and `''`. */
+/** Returns `a/b/`, `a/` and `''` for `a/b/c`. */
 function foldersOf(path: string): string[] {
   const folders = [parentFolder(path)];
   for (let folder = parentFolder(path); folder !== '';) folders.push((folder = parentFolder(folder)));
@@ -122,8 +122,8 @@ interface FetchedFile {
 }
 
 /**
- * Stores what came out of the sandbox under the hash that the host finds, whatever the guest claimed. A key file is
- * refused. Any other secret that the agent wrote comes out with its file, which review flags.
+ * Stores fetched files under hashes that the host computes, whatever the guest claimed. A file with a private key or a
+ * provider's API key is refused. A file with any other secret is stored, and flagged in review.
  */
 export function storeFetched(
   stores: Stores,

@@ -14,8 +14,8 @@ const SEPARATOR = /[/\\.]+|::| import |['"], ?['"]/;
 const FOLDER_ENTRY = /^(index|__init__|mod)$/;
 
 /**
- * Of ignored files that look like build output, the paths of those that are likely to be source: their folder lies
- * among source files, or a line that was added between the two trees refers to them.
+ * Takes ignored files that look like build output, and returns the paths of those that are probably source. Either
+ * their folder lies among source files, or a line added between `before` and `after` refers to them.
  */
 export function findLikelySource(stores: Stores, files: IgnoredFile[], before: Tree, after: Tree): string[] {
   const mentions = mentionsBetween(stores, before, after);
@@ -38,7 +38,9 @@ export function findLikelySource(stores: Stores, files: IgnoredFile[], before: T
   });
 }
 
-/** Each `folder/name` that an added line holds, and `folder/` for a quoted path that ends there. */
+/**
+ * Collects the paths that added lines mention: each `folder/name` pair, and `name/` where a quoted path ends in `name`.
+ */
 function mentionsBetween(stores: Stores, from: Tree, to: Tree): Set<string> {
   const mentions = new Set<string>();
   for (const { path, before, after } of stores.trees.diff(from, to)) {

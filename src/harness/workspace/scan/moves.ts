@@ -11,14 +11,14 @@ interface MoveEvidence {
   /** The step's command or patch, and those of earlier steps, newest first. */
   command: string;
   earlier: string[];
-  /** Files that are known not to be delivered, or to have a deleted file's size. */
+  /** The likely destinations: undelivered files, and new ignored files with the size of a deleted file. */
   strays: { path: string; hash?: string }[];
   /** All ignored files, and those among them that the step created. */
   ignored: IgnoredFile[];
   created: IgnoredFile[];
 }
 
-/** A command's words show that it read `sources` and wrote `to`. */
+/** A copy or move that a command seems to make, judging by its words. */
 interface Copy {
   sources: string[];
   to: string;
@@ -37,7 +37,9 @@ const TEMPORARY = /^(\/tmp|\/var\/tmp|~|\$HOME)(\/|$)/;
 /** Bounds the time that a pattern from a model can take to match. */
 const SIMPLE_GLOB = /^(?=.{1,200}$)(?=.*[*?[{])[^*]*(\*+[^*]*){0,3}$/;
 
-/** Finds the deleted files whose content seems to lie now where it is not delivered. */
+/**
+ * Finds deleted files that the agent seems to have moved to a place that is not delivered, such as an ignored folder.
+ */
 export function findMoved({ trees }: Stores, evidence: MoveEvidence): Moved[] {
   const { changes, strays, command, tree } = evidence;
   const byHash = new Map(strays.map(({ path, hash }) => [hash, path]));
@@ -75,8 +77,8 @@ function movesOf(command: string): Copy[] {
 }
 
 /**
- * Gives a function that finds a changed or packed copy of a deleted file. Two things tell such a copy from a build:
- * it is made before the deletion, and a build leaves most of its sources in place.
+ * Returns a function that finds a converted or archived copy of a deleted file. Two signs tell such a copy from build
+ * output: a copy is made before the deletion, and a build leaves most of its sources in place.
  */
 function copyFinder(
   { command, earlier, ignored, created }: MoveEvidence,
@@ -141,7 +143,7 @@ function copiesOf(statements: Statement[], destinationOf: (word: string) => stri
   });
 }
 
-/** Gives a function from a command's word to the ignored or temporary place that it names. */
+/** Returns a function that resolves a command's word to the ignored or temporary path that it names, if any. */
 function destinationFinder(ignored: IgnoredFile[]): (word: string) => string | undefined {
   return memoize((word: string) => {
     if (TEMPORARY.test(word)) return word;
@@ -156,7 +158,10 @@ function destinationFinder(ignored: IgnoredFile[]): (word: string) => string | u
   });
 }
 
-/** Whether a word names a file, a folder above it, or a pattern for either. The command may have run in any folder. */
+/**
+ * Returns a test for whether `word` names a path or a folder above it, directly or as a glob. It matches at any depth,
+ * since the command may have run in any folder.
+ */
 function matcherOf(word: string): (path: string) => boolean {
   if (word === '.' || word === './') return () => true;
   const name = relative(word);
@@ -187,7 +192,7 @@ function memoize<Key, Value>(compute: (key: Key) => Value): (key: Key) => Value 
 
 const WORD = /"([^"]*)"|'([^']*)'|([^\s"'`;&|<>()=]+)/g;
 const PATH_LIKE = /[^\s"'`;&|<>()=,[\]]+/g;
-/** Quotes and parentheses keep their separators. */
+/** One statement. A `;`, `&` or newline inside quotes or parentheses does not end it. */
 const STATEMENT = /(?:"[^"]*"|'[^']*'|\([^()]*\)|\\\n|>&|[^;&\n])+/g;
 const KEYWORDS = /^(\s|[({]|(do|then|else|if|sudo)\s)+/;
 const LOOP = /^for\s+(\w+)\s+in\s(.*)/s;

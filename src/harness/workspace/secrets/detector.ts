@@ -1,16 +1,20 @@
 import { createHash } from 'node:crypto';
 import type * as Preset from '@secretlint/secretlint-rule-preset-recommend';
 
-/* Finds credentials in any text by their form. The copy, the prompt, memory and exports all go by it. */
+/* Finds credentials in any text by their format. It is used for the sandbox's copy, the prompt, memory and exports. */
 
 interface Credential extends Match {
   /**
-   * True for a public token, a placeholder or a URL's password. It is redacted, but is no reason to withhold source.
+   * True for a public token, a placeholder or a URL's password. These are redacted, but a source file is not withheld
+   * for them.
    */
   isWeak: boolean;
 }
 
-/** What secretlint has no rule for. Only forms that ordinary code lacks: a wrong match hides text that the model needs. */
+/**
+ * Token formats that secretlint has no rule for. Add only formats that never occur in ordinary code, because a false
+ * match hides text that the model needs.
+ */
 const MORE_TOKENS = Object.entries({
   aws: /\b(?:AKIA|ASIA)(?![A-Z2-7]{9}EXAMPLE)[A-Z2-7]{16}\b/g,
   google: /\bAIza[\w-]{35}/g,
@@ -23,7 +27,7 @@ const STAND_IN = /xxxx|0000000|example|your[_-]|change[_-]?me|replace|placeholde
 /** Names such as `npm_package_config_…`, which have a token's prefix and length. */
 const WORDS = /^([a-z]+\d{0,2}[_-]){3,}[a-z]+\d{0,2}$/i;
 
-/** A long word or a URL with a login. Every rule needs one, so only the text around these is scanned. */
+/** A long word, or a URL with a login. Every rule's match contains one, so only the text around these is scanned. */
 const CANDIDATE = /(?<![\w+/-])[\w+/-]{20,4096}|:\/\/[^\s/:]{0,256}:[^\s/@]{4,256}@/g;
 /** Candidates that are names or paths, in forms that a random token cannot have. */
 const IDENTIFIER = /^(?:[a-z][A-Za-z]{0,30}|[A-Z][a-z][A-Za-z]{0,30}|[a-z]{0,14}(?:[_/-][a-z]{0,14}){2,20})$/;
@@ -36,10 +40,13 @@ const URL_MARKER = '[redacted:url-password]';
 const PRIVATE_KEY =
   /(?<=PRIVATE KEY(?: BLOCK)?-----)(?:[^A-Za-z]{0,16}(?:(?<=\\)n)?[A-Za-z0-9+/=]{16}[A-Za-z0-9+/=]*)+/g;
 
-/** A marker is known by its form, so that a process which never saw the credential still keeps it out of files. */
+/**
+ * Matches the markers that `redactCredentials` writes. So even a process that never saw the credential can notice its
+ * marker in a file.
+ */
 export const CREDENTIAL_MARKER = /\[redacted:(?:[a-z]+-key-[0-9a-f]{6}|url-password)\]/g;
 
-/** Services' tokens, and passwords in URLs of other machines. */
+/** Finds API tokens, and passwords in the URLs of remote hosts. */
 export function findCredentials(text: string): Credential[] {
   const candidates = candidatesIn(text);
   if (candidates === '') return [];
@@ -60,7 +67,7 @@ export function holdsPrivateKey(text: string): boolean {
   return text.includes('PRIVATE KEY') && (text.match(PRIVATE_KEY) ?? []).some((body) => /[A-Za-z0-9+/]{40}/.test(body));
 }
 
-/** Replaces each credential, and each line of a private key, with a marker. A token's is the same wherever it occurs. */
+/** Replaces each credential, and each line of a private key, with a marker. Equal tokens get equal markers. */
 export function redactCredentials(text: string, onMarker?: (marker: string) => void): string {
   const mark = (kind: string, value: string): string => {
     const hash = createHash('sha256').update(value).digest('hex').slice(0, 6);
@@ -120,7 +127,7 @@ function candidatesIn(text: string): string {
     end = index + found.length + CONTEXT_AFTER;
   }
   if (end > 0) pieces.push(text.slice(start, end));
-  // In a JSON string, the letter of an escape would pass for the start of the token's word.
+  // In a JSON string, the `n` of a `\n` before a token would look like the token's first letter.
   return pieces.join('\n').replace(/\\[nrt]/g, '\n');
 }
 
@@ -134,14 +141,17 @@ interface Match {
   value: string;
 }
 
-/** These need a file on disk or all of its lines. A comment in a file must not switch the others off either. */
+/**
+ * The gcp and privatekey rules need a file on disk or all of its lines. The filter-comments rule would let a comment in
+ * a file switch the other rules off.
+ */
 const UNUSED_RULES = /-(gcp|privatekey|filter-comments)$/;
 
 let scan: ((text: string) => Match[]) | undefined;
 
 /**
- * Runs secretlint's recommended rules, which are loaded on first use. Its own engine is not used: that is asynchronous,
- * which the log's redaction cannot be, and keeps a performance mark for every rule and file.
+ * Runs secretlint's recommended rules, which are loaded on first use. secretlint's own engine is not used: it is
+ * asynchronous, while the log must redact synchronously, and it keeps a performance mark for every rule and file.
  */
 function secretlintMatches(text: string): Match[] {
   return (scan ??= loadRules())(text);
@@ -155,7 +165,7 @@ function loadRules(): (text: string) => Match[] {
     .filter(({ meta }) => !UNUSED_RULES.test(meta.id))
     .map((rule) => {
       const kind = rule.meta.id.replace(/.*rule-|[^a-z]/g, '');
-      // A report's range can miss its value, so the value is taken from the first field of its message.
+      // The range in a report does not always cover the secret, so the secret is taken from the message's first field.
       const context = {
         createTranslator: () => (_id: string, fields: Record<string, string>) => Object.values(fields)[0],
         report: ({ message }: { message: string }) => matches.push({ kind, value: message }),

@@ -12,7 +12,7 @@ export const SOURCE_FILE = /\.([cm]?[jt]sx?|py|rb|php|go|rs|java|kt|cs|swift|htm
 /** Hiding these would garble ordinary code and output, and protect nothing. */
 const TRIVIAL =
   /^(.{0,5}|[\d.:]{1,7}|\d+(\.\d+){3}(:\d+)?|localhost(:\d+)?|https?:\/\/[\w.:-]+\/?|\$\{?\w+\}?|\$\{[^}]*\}|password|postgres(ql)?|secret|changeme|example|default|(dis|en)abled|development|production|staging|testing|required|optional|undefined|string|bearer)$/is;
-/** Under a name that does not say "secret", a word or two, a path or an address is a setting. */
+/** Values that are ordinary settings unless their name says "secret": a word or two, a path or a URL. */
 const PLAIN = /^(.{0,7}|[a-z]{1,15}([ ._-][a-z]{1,15})?|[.~]{0,2}\/[\w./-]*|[a-z][\w+.-]*:\/\/.*)$/is;
 
 const ASSIGNMENT =
@@ -29,7 +29,7 @@ const GIVEN = [
   String.raw`["']?\]?[ \t]*(?::=|=>?|:)`,
   String.raw`(?<=define\([ \t]?['"]\w{1,80})['"],|(?<=#define[ \t]{1,20}\w{1,80})[ \t]`,
 ].join('|');
-/** A name that ends in such a word, and the value that it is given. */
+/** A name that ends in a `SECRET_WORD`, and the value that is assigned to it. */
 const ASSIGNED = new RegExp(
   String.raw`(?:${SECRET_WORD})(?<=([\w-]{1,80}))(?:${GIVEN})[ \t]*(?:ConvertTo-SecureString )?(["']?)((?:[^\s"'\x60,;<]|<(?!/)){6,1000})`,
   'gi',
@@ -40,7 +40,10 @@ const AUTHORIZATION = new RegExp(
   String.raw`\bAuthorization${HEADER_GIVEN}(?:Bearer|Basic|Token)[ \t]+([\w.~+/=-]{12,2000})`,
   'gi',
 );
-/** Any other scheme or none, other headers, a bare `Bearer`, and curl's login. Prose and code have these forms too. */
+/**
+ * Less certain logins: `Authorization` with any scheme or none, similar headers, a bare `Bearer`, and curl's `-u`.
+ * Prose and code have these forms too, so the value must also look random.
+ */
 const POSSIBLE_LOGIN = new RegExp(
   String.raw`(?:\b(?:Authorization|Authentication|X-[\w-]{0,30}Auth)${HEADER_GIVEN}(?:[\w-]{2,20}[ \t]+)?|\bBearer[ \t]+|` +
     String.raw`[ \t](?:-u|--user)[ \t]+["']?[\w.@-]{0,100}:)([\w.~+/=-]{16,2000})`,
@@ -48,7 +51,7 @@ const POSSIBLE_LOGIN = new RegExp(
 );
 const COOKIES = new RegExp(String.raw`\bCookie${HEADER_GIVEN}([^\r\n"']{16,8000})`, 'gi');
 const URL_LOGIN = /:\/\/[^\s:/@]{0,100}:([^\s@/]{6,200})@/g;
-/** A variable, a template, a call, a path or an address says where the secret is. */
+/** A value that only refers to a secret: a variable, a template, a call, a path or a URL. */
 const REFERENCE =
   /^([$<{%[(~*&!@^]|\.{0,2}\/|\w+:\/\/|(var|local|data|env|secrets|process|os|self|this)\.|ENC\[|arn:)|\(|\$\{/;
 /**
@@ -62,7 +65,7 @@ const NAME_OR_PATH = /^[A-Z\d]+(_[A-Z\d]+)+$|\/|\.[a-z]{2,4}$|^(1[Pp]assword|[Bb
 const STATE = /^[a-z]+(ed|ing|ive|able|less)$|^(random|unknown|invalid|mandatory|elsewhere)$/;
 const LOOSE_TOKEN = /\bsk-[\w-]{20,}|\beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}/g;
 
-/** The values that a text itself calls passwords, tokens or keys. */
+/** Finds the values that a text assigns to names such as "password", "token" or "key", and its logins. */
 export function assignedSecrets(text: string, { quotedOnly = false } = {}): Secret[] {
   const assigned = [...text.matchAll(ASSIGNED)].flatMap(([, name = '', quote, value = '']): Secret[] => {
     const isOtherKey = /key$/i.test(name) && !SECRET_KEY_NAME.test(name);
@@ -75,10 +78,10 @@ export function assignedSecrets(text: string, { quotedOnly = false } = {}): Secr
   return [...assigned, ...logins].filter(([, value]) => !TRIVIAL.test(value) && !REFERENCE.test(value));
 }
 
-/** The generated values that a text sends as a login, in a header or a cookie. */
+/** Finds random-looking tokens in a text's authentication headers and cookies. */
 export function headerTokens(text: string): string[] {
   const cookies = captures(text, COOKIES).flatMap((list) => captures(list, /=([^;\s]+)/g));
-  // After `Bearer`, little else can stand, so a token that happens to have no digit counts too.
+  // What follows `Authorization: Bearer` is nearly always a token, so it counts even without a digit.
   const isBearerToken = (value: string): boolean =>
     /^(?=.*[a-z].*[A-Z])[A-Za-z\d]{20,}$/.test(value) && !/token|secret|here/i.test(value) && !isStandIn(value);
   return [
@@ -92,14 +95,17 @@ function captures(text: string, pattern: RegExp): string[] {
 }
 
 /**
- * Redacts a memory note, which outlives its session: the `known` secrets, and all that the note itself calls a secret.
+ * Redacts a memory note: the `known` secrets, and also any value that the note itself calls a secret. Notes get this
+ * stricter treatment because they outlive their session.
  */
 export function redactNote(text: string, known: Redactor): string {
   const rest = known.redact(text);
   return new Redactor(secretsInNote(rest)).redact(rest);
 }
 
-/** What a user's message calls a secret. A message is also about code, so a plain word or name does not count. */
+/**
+ * Finds the values that a user's message calls secrets. Messages discuss code, so plain words and names do not count.
+ */
 export function secretsInMessage(text: string): Secret[] {
   return secretsInNote(text).filter(([, value]) => looksGenerated(value));
 }
@@ -114,12 +120,16 @@ function secretsInNote(text: string): Secret[] {
   ].filter(([, value]) => !value.includes('[redacted:'));
 }
 
-/** "The password for staging is hunter22": what follows such a word in its sentence, unless it reads as prose or a name. */
+/**
+ * Finds secrets in sentences such as "The password for staging is hunter22". A value counts if it follows a word like
+ * "password" in the same sentence, and does not look like prose, a name or a path.
+ */
 function passwordsInProse(text: string): Secret[] {
   return [...text.matchAll(PROSE_PASSWORD)].flatMap(([, word = '', sentence = '']) =>
     [...sentence.matchAll(PROSE_VALUE)].flatMap(([, after = '', quote, value = '']): Secret[] => {
       if (TRIVIAL.test(value) || REFERENCE.test(value) || NAME_OR_PATH.test(value)) return [];
-      // A plain word counts only as all that a password is said to be.
+      // A plain word counts only in "password is WORD" or "password: WORD", and only if it is quoted or ends the
+      // sentence.
       const isWhole =
         /^pass/i.test(word) && ['is', ':'].includes(after) && (quote !== '' || sentence.trimEnd().endsWith(value));
       const isOdd = /[a-z]/i.test(value) && /[\d!@#$%^&*+?]/.test(value);
@@ -149,7 +159,10 @@ export function secretsInValue(name: string, value: string): Secret[] {
   return [...whole.map((line): Secret => [name, line]), ...inUrls(name, value)];
 }
 
-/** Dotenv, ini, TOML, YAML and shell lines, also those that are commented out. Readers differ, so each reading counts. */
+/**
+ * Finds the assignments in dotenv, ini, TOML, YAML and shell lines, including commented-out ones. Parsers differ on
+ * escapes and trailing comments, so each possible value is returned.
+ */
 function assignments(text: string, quotedOnly: boolean): Secret[] {
   return [...text.matchAll(ASSIGNMENT)].flatMap(([, name = '', double, single, backtick, bare = '']) => {
     const quoted = double ?? single ?? backtick;
@@ -167,7 +180,7 @@ function jsonValues(text: string): Secret[] {
   const values: Secret[] = [];
   if (!/^\s*(\{|\[\s*[{"]|\/[/*])/.test(text)) return values;
   let depth = 0;
-  // The parser recurses, so a file that is nested without end is left to the line-by-line reading.
+  // The parser recurses, so a very deeply nested file is left to `assignments`.
   for (const [bracket] of text.matchAll(/[[\]{}]/g))
     if ((depth += '[{'.includes(bracket) ? 1 : -1) > 200) return values;
   visit(text, {
@@ -180,7 +193,9 @@ function jsonValues(text: string): Secret[] {
   return values;
 }
 
-/** Passwords, and tokens in the place of a user, in a query or in a webhook's path. */
+/**
+ * Finds the secrets in URLs: a password, or a token that is the user name, a query value or part of a webhook's path.
+ */
 function inUrls(name: string, text: string): Secret[] {
   const found: string[] = [];
   for (const [, rest = ''] of text.matchAll(/:\/\/([^\s"'`]{1,4096})/g)) {
@@ -204,7 +219,10 @@ function percentDecoded(value: string): string {
   }
 }
 
-/** The lines of private keys, the passwords of .netrc, .pgpass and connection strings, and a file of one token. */
+/**
+ * Finds secrets that have no name: the lines of private keys, the passwords in .netrc, .pgpass and connection strings,
+ * and the content of a file that holds a single token.
+ */
 function bareValues(path: string, text: string): string[] {
   const captured = (pattern: RegExp): string[] => captures(text, pattern);
   return [

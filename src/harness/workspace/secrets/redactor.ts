@@ -8,10 +8,13 @@ const MIN_PIECE = 6;
 /** What Belay leaves where it has shortened a long output, or a long line. */
 const CUT = /(\n?\[\d+ bytes cut here[^\n]*\]\n|…)/;
 
-/** Replaces known values and credentials with `[redacted:NAME]`. It forgets no value: one may still lie in the sandbox. */
+/**
+ * Replaces known secrets and detected credentials with `[redacted:NAME]`. A secret is never removed again, because it
+ * may still be somewhere in the sandbox.
+ */
 export class Redactor {
   private readonly names = new Map<string, string>();
-  /** What each text becomes. A marker becomes itself, so that redacting twice changes nothing. */
+  /** The marker for each form of each secret. A marker maps to itself, so that redacting twice changes nothing. */
   private readonly replacements = new Map<string, string>();
   private pattern: RegExp | undefined;
 
@@ -40,7 +43,7 @@ export class Redactor {
     return redactCredentials(this.redactAtCuts(whole));
   }
 
-  /** Each secret and each marker in a text, as the marker that stands for it. */
+  /** Finds the secrets and markers in a text. A secret is reported as its marker, with `isMarker` false. */
   find(text: string): { marker: string; isMarker: boolean }[] {
     const all = [...text.matchAll(this.compiled())].map(([found]) => {
       const marker = this.replacements.get(found) ?? found;
@@ -51,7 +54,7 @@ export class Redactor {
     return all;
   }
 
-  /** For text that is still arriving: `held` is the end that more text could turn into a secret. */
+  /** Redacts streamed text. `held` is the tail that may be the start of a secret; pass it again with the next piece. */
   redactSoFar(text: string): { ready: string; held: string } {
     const found = [...text.matchAll(this.compiled())];
     const insideMatch = (at: number): boolean =>
@@ -87,7 +90,7 @@ export class Redactor {
   }
 }
 
-/** The length of the longest end of `left` with which `right` starts, or 0 if that is too short to give a secret away. */
+/** How many characters at the end of `left` are also the start of `right`. Returns 0 if fewer than `MIN_PIECE`. */
 function overlap(left: string, right: string): number {
   if (right.length < MIN_PIECE) return 0;
   const start = right.slice(0, MIN_PIECE);
@@ -108,7 +111,7 @@ function formsOf(value: string): string[] {
     .flatMap((form) => form.match(new RegExp(`.{${MIN_PIECE},${MAX_PIECE}}`, 'gs')) ?? []);
 }
 
-/** The first secret, or else marker, that a file holds more often after a change than before it. */
+/** Returns the first secret and the first marker that a file holds more often after a change than before it. */
 export function findAddedSecret(
   redactor: Redactor,
   before: Buffer,

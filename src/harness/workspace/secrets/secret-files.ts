@@ -2,7 +2,10 @@ import { WITHHELD } from '../../protocol/review';
 import { findCredentials, holdsPrivateKey, isStandIn, looksGenerated, looksRandom } from './detector';
 import { assignedSecrets, headerTokens, secretsInFile, SOURCE_FILE } from './find-secrets';
 
-/* Which files are secrets. A file that git tracks is shared with all who have the repository, so it takes more proof. */
+/*
+ * Decides which files are secrets. A file that git tracks is already shared with everyone who has the repository, so it
+ * needs stronger evidence.
+ */
 
 export const WITHHELD_FOR_KEY = `${WITHHELD}: it holds your model provider's key`;
 
@@ -29,7 +32,7 @@ const SECRET_NAME = named(
 const SHARED_NAME = named(String.raw`debug\.keystore`);
 /** Variants of `.env` that may be for a real deployment, unlike those for tests. */
 const DEPLOYED_ENV_NAME = named(String.raw`\.env[._-](?!(?:test|testing|ci)$)[^/]+`);
-/** Secrets when a user keeps them to themselves, and mostly plain settings when a project shares them. */
+/** Names that count as secrets only when untracked. A tracked file with such a name mostly holds plain settings. */
 const PRIVATE_NAME = named(
   String.raw`\.envrc(?:\.[^/]+)?|\.flaskenv|\.env[._-](?!d\.ts$)[^/]+|\.secrets?`,
   String.raw`[^/]+\.(?:env|tfvars(?:\.json)?|p8|secret)(?:\.(?:bak|backup|old|orig|local)|~)?`,
@@ -40,7 +43,7 @@ const SUSPECT_NAME = named(
   String.raw`\.(?:npmrc|yarnrc(?:\.yml)?|my\.cnf|boto)|auth\.json|local_settings\.py|wp-config\.php|rclone\.conf`,
   String.raw`(?:[^/]*[._-])?(?:secrets?|credentials?|kubeconfig)(?![^/]*\.(?:md|rst)$)(?:[._-][^/]*)?`,
 );
-/** In these, a value that looks generated is a secret under any name, or under none. */
+/** In files with these names, any value that looks generated is a secret, whatever it is called. */
 const VAULT_NAME = named(
   String.raw`\.?(?:[^/]*[._-])?(?:secret|token|password|api[_-]?key)(?:\.txt)?|secrets/[^/.]+(?:\.txt)?`,
   String.raw`secrets\.(?:json|toml|ya?ml|ini)|[^/]+\.key`,
@@ -79,18 +82,18 @@ const SECRET_VARIABLE = /(?:pass(?:word|wd|phrase)?|pwd?|secret|token|key|salt|c
 const PUBLIC_VARIABLE = /^(?:VITE|REACT_APP|VUE_APP|GATSBY|(?:[A-Z]+_)?PUBLIC)_/;
 const MAX_SETTINGS_CHARACTERS = 1024 * 1024;
 
-/** Why a file stays out of the sandbox and the store, if it does. */
+/** Returns why a file must stay out of the sandbox and the store, or `undefined` if it may enter them. */
 export function withholdReason(file: JudgedFile): string | undefined {
   if (holdsProviderKey(file.bytes)) return WITHHELD_FOR_KEY;
   return evidenceIn(file) && WITHHELD;
 }
 
-/** Whether a file holds more than tokens, which the redactor would hide. */
+/** Whether redaction cannot make a file safe to send. It can if the file's only secrets are recognizable tokens. */
 export function isUnredactable(file: JudgedFile): boolean {
   return (evidenceIn(file) ?? 'token') !== 'token';
 }
 
-/** Whether a file is a secret whatever it holds. */
+/** Whether a file's name alone makes it a secret. */
 export function hasSecretName(path: string, isTracked = false): boolean {
   const isNamed = isTracked
     ? SECRET_NAME.test(path) && !SHARED_NAME.test(path)
@@ -130,7 +133,10 @@ function startsAsKey(bytes: Buffer): boolean {
   return /^-----BEGIN [A-Z0-9 ]*PRIVATE KEY/.test(asciiOf(bytes.subarray(0, 100)));
 }
 
-/** The start of a text as it is and, if it holds source inside JSON strings, XML or highlighted HTML, unescaped too. */
+/**
+ * Returns the start of a text, and also an unescaped version if that differs. Source code can be embedded in JSON
+ * strings, XML or highlighted HTML.
+ */
 function readingsOf(path: string, text: string): string[] {
   // A notebook's pictures would push its later cells past the limit.
   const source = NOTEBOOK_NAME.test(path) ? text.replace(/"image\/\w+":\s*"[^"]*"/g, '') : text;
@@ -156,7 +162,7 @@ function holdsLogin({ path, bytes, isTracked }: JudgedFile, text: string): boole
   )
     return true;
   if (DEPLOYED_ENV_NAME.test(path) && holdsSecretVariable(path, text)) return true;
-  // Kubernetes' other manifests only name secrets.
+  // A Kubernetes manifest that is not of the kind Secret only refers to secrets, whatever the file is called.
   const isSuspect = PRIVATE_NAME.test(path) || (SUSPECT_NAME.test(path) && !/^apiVersion:/m.test(text));
   if (!isSuspect && isTracked) return false;
   const isCode = SOURCE_FILE.test(path) || !(isData || SCRIPT_NAME.test(path));
@@ -188,7 +194,7 @@ function isWord(value: string): boolean {
   return /^([a-z_]{0,8}|[A-Z][a-z]+)$|[\x80-\xff]/.test(value);
 }
 
-/** A manifest of the kind Secret with a value of its own, and not one that a template or an encryption stands for. */
+/** Whether a text is a Kubernetes Secret with a real value, as opposed to a placeholder or an encrypted value. */
 function isKubernetesSecret(text: string): boolean {
   if (!text.includes('Secret')) return false;
   if (/"kind"\s*:\s*"Secret"/.test(text))
@@ -202,7 +208,7 @@ function isKubernetesSecret(text: string): boolean {
   });
 }
 
-/** The patterns are ASCII, so without its BOM and its zero bytes UTF-16 reads like UTF-8. */
+/** Decodes a file for the ASCII patterns here. UTF-16 loses its BOM and zero bytes, and a binary file becomes `''`. */
 function asciiOf(bytes: Buffer): string {
   const text = bytes.toString('latin1');
   const isWide = /^(?:\xFF\xFE|\xFE\xFF|[^\0]\0[^\0]\0)/.test(text);
@@ -210,7 +216,10 @@ function asciiOf(bytes: Buffer): string {
   return (isWide ? text.replaceAll('\0', '') : text).replace(/^(?:\xEF\xBB\xBF|\xFF\xFE|\xFE\xFF)/, '');
 }
 
-/* The model providers' keys that this thread knows. Every job carries them to the worker, so no snapshot can miss one. */
+/*
+ * The model providers' API keys that this thread knows. Each job sends them to the worker thread, so that every
+ * snapshot checks for all of them.
+ */
 
 const formsByKey = new Map<string, Buffer[]>();
 
@@ -219,8 +228,9 @@ export function providerKeys(): string[] {
 }
 
 export function addProviderKey(key: string): void {
-  // Local servers are given words such as `not-needed` for a key, and any README may have those.
+  // Local servers get dummy API keys such as `not-needed`. Those are no secrets, and any README may contain them.
   if (formsByKey.has(key) || /^[a-z_-]{0,19}$/.test(key)) return;
+  // A key has three base64 forms, depending on its offset. The ends are cut off, since they depend on its neighbours.
   const inBase64 = ['', ' ', '  '].map((pad) =>
     Buffer.from(pad + key)
       .toString('base64')
@@ -233,7 +243,7 @@ export function addProviderKey(key: string): void {
   );
 }
 
-/** Whether the bytes hold a provider's key: as it is, in UTF-16 of either order, or in base64 at any offset. */
+/** Whether the bytes hold a provider's API key: as plain text, in UTF-16 of either byte order, or in base64. */
 export function holdsProviderKey(bytes: Buffer): boolean {
   for (const forms of formsByKey.values()) if (forms.some((form) => bytes.includes(form))) return true;
   return false;

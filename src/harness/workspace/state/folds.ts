@@ -9,29 +9,32 @@ import { EMPTY_TREE, type Tree } from '../trees/trees';
 export interface WorkspaceState {
   base: Tree;
   proposed: Tree;
-  /** What the sandbox's copy held when it was last scanned or written. Where `proposed` differs, a push is due. */
+  /** What the sandbox's copy held when it was last scanned or written. If `proposed` differs, it must be pushed. */
   mirror: Tree;
   copyId?: string;
   /** Absent until the first sync. */
   ignoreRules?: string;
   branch: string | null;
+  /** The branch that the user's folder is on, if it has left `branch`. */
   switchedTo: string | null;
   conflicts: Map<string, Conflict>;
   skipped: Skipped[];
   undelivered: Skipped[];
-  /** Where deleted files went, by their old path, if that place is not delivered. */
+  /** For files that the agent moved to a place that is not delivered: the new path, by the old path. */
   movedTo: Map<string, string>;
   layouts: Layouts;
+  /** Each change of `proposed`, oldest first, for finding the step that made a hunk. */
   moves: Move[];
   step: number;
   /** Setup has started since the last call, so what a scan finds belongs to no step. */
   afterSetup?: boolean;
   /** A call that may have changed files, and has no checkpoint yet. */
   unscannedCall?: { step: number; callId: string };
-  /** After a rewind: what the sandbox changed since the last checkpoint is not to be proposed. */
+  /** Set by a rewind. The sandbox's changes since the last checkpoint must then not enter the proposal. */
   discardsChanges?: boolean;
   /** A write to the user's files that has not been logged as complete. */
   openWrite?: EventOf<'write_started'>;
+  /** The accepts that can be undone, by the id of their `accepted` event. */
   undoable: Map<number, { at: number; hunks: number; paths: string[]; writes: FileWrite[] }>;
 }
 
@@ -90,7 +93,7 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
     case 'rewound':
       Object.assign(state, { step: event.step, unscannedCall: undefined, discardsChanges: true });
       state.conflicts = new Map(event.conflicts.map((conflict) => [conflict.id, conflict]));
-      // The hunks that are left are traced through the steps that are left.
+      // Drops the moves that were rewound, so that no hunk is attributed to a step that no longer exists.
       state.moves = state.moves.slice(0, state.moves.findIndex(({ to }) => to === event.proposed) + 1);
       if (event.forkOf)
         Object.assign(state, { copyId: undefined, undoable: new Map(), openWrite: undefined, undelivered: [] });
@@ -204,7 +207,7 @@ export const undoHistoryFold: Fold<History> = {
   },
 };
 
-/** The included files that the present copy was given: a stamp for each path. */
+/** The included files that were written into the current copy: a short hash of each, by its path. */
 export const includedFilesFold: Fold<Map<string, string>> = {
   initial: () => new Map(),
   apply(placed, event) {

@@ -3,7 +3,7 @@ import { DECISION_NAMES, type Conflict, type Moved, type Skipped } from '../../p
 import { formatList } from '../../protocol/wording';
 import type { RejectPlan } from '../review/decide';
 
-/* The notes that tell the model when its files change without its doing. Each is bounded, however much changed. */
+/* The notes that tell the model when someone else has changed its files. Each note has a bounded size. */
 
 const MAX_QUOTED_CHARACTERS = 4000;
 
@@ -18,7 +18,7 @@ export function rejectionNote({ files }: RejectPlan, reason: string | undefined)
   ]);
 }
 
-/** The source of a note that holds the user's own words, and so outlasts a compaction. */
+/** The `source` of a note that quotes the user. Compaction keeps such notes. */
 export const REASON_NOTE = 'reason';
 
 /** For a rejection of conflicts alone, which has no `rejected` event to carry its reason. */
@@ -88,7 +88,7 @@ export function movedNote(moved: Moved[]): BodyOf<'note'> {
   ]);
 }
 
-/** The source of a note that the model must hear before its turn may end as done. */
+/** The `source` of a note about lost work. A turn cannot end as done until the model has been sent such a note. */
 export const LOST_WORK = 'lost work';
 
 export function newCopyNote(lostChanges: boolean): BodyOf<'note'> {

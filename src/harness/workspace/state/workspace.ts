@@ -20,7 +20,7 @@ import {
   type WorkspaceState,
 } from './folds';
 
-/** Gives a reason, by path, for each pending file that needs a closer look. */
+/** Returns a reason, by path, for each pending file that needs a closer look. */
 export type Flagger = (proposal: Proposal) => Promise<Map<string, string>>;
 
 /** A session's files: the user's folder, the log that names its trees, and the store that holds them. */
@@ -36,12 +36,12 @@ export interface Workspace {
    * `WorkingCopy` operation, since those wait for this queue.
    */
   queue: Queue;
-  /** The features' flags. Where two flag one path, the later one gives the reason. */
+  /** The features' flaggers. If two flag the same path, the later one's reason is shown. */
   flaggers: Flagger[];
   redactor?: Redactor;
 }
 
-/** The same project with trees of its own, for a second sandbox. */
+/** The same project with another log, and so with separate trees. For a subagent or a check's sandbox. */
 export function withOwnLog(workspace: Workspace, log: EventLog): Workspace {
   return { ...workspace, log, queue: new Queue() };
 }

@@ -10,16 +10,16 @@ const DIFF = ['diff', '--no-index', '--diff-algorithm=myers', '--no-indent-heuri
 const GIT_TIMEOUT_MS = 30_000;
 
 /**
- * The runs of lines that differ, lined up by git. Repeated lines can be lined up in several ways, and which one is
- * chosen decides whether two changes touch, so only git's own choice finds every conflict that git finds.
+ * Diffs two lists of lines with git. Repeated lines can be aligned in several ways, and the alignment decides whether
+ * two changes conflict. Using git's own diff makes Belay find every conflict that git would find.
  */
 export function gitEdits(before: string[], after: string[]): Edit[] {
   const patch = runGitDiff(before, after);
-  // Belay also works where git does not run.
+  // Falls back to Belay's own diff if git is missing or fails.
   return patch === undefined ? diffLines(before, after) : parseEdits(patch);
 }
 
-/** Git is given a number for each different line, so it reads any encoding and no content leaves the store. */
+/** Each distinct line is replaced by a number. So git handles any encoding, and no content goes to a temporary file. */
 function runGitDiff(before: string[], after: string[]): string | undefined {
   const git = findHostProgram('git', { PATH: process.env['PATH'], SYSTEMROOT: process.env['SYSTEMROOT'] });
   if (!git) return undefined;

@@ -14,7 +14,9 @@ export interface SplitVersions {
 const MARKS = ['\xEF\xBB\xBF', '\xFF\xFE', '\xFE\xFF'];
 const NEWLINES = { 'utf-8': '\n', legacy: '\n', 'utf-16le': '\n\0', 'utf-16be': '\0\n', binary: undefined };
 
-/** Gives `undefined` when a version is binary, or when their lines could not be mixed. */
+/**
+ * Returns `undefined` if a version is binary, or if the versions encode a newline differently, as UTF-8 and UTF-16 do.
+ */
 export function splitVersions(versions: Buffer[]): SplitVersions | undefined {
   const [newline, ...others] = versions.map((bytes) => NEWLINES[sniffEncoding(bytes)]);
   if (newline === undefined || others.some((other) => other !== newline)) return undefined;

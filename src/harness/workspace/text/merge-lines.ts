@@ -56,9 +56,9 @@ function isSame(a: Replacement, b: Replacement): boolean {
 const MAX_COMPARISONS = 250_000;
 
 /**
- * Applies the changes from `base` to `top` onto `under`, for a user who takes a conflict. They replace `under`'s
- * changes only on the very same lines, and those are returned as `covered`. A block that `under` deleted comes back if
- * the change belongs in it.
+ * For a user who takes a conflict: applies the changes from `base` to `top` onto `under`. Where both changed the very
+ * same lines, `top` wins, and the changes of `under` that were dropped are returned as `covered`. A block that `under`
+ * deleted is restored if `top` changed something in it.
  */
 export function overlayLines(
   base: string[],
@@ -137,7 +137,9 @@ function lineByLine(base: string[], { at, count, lines }: Replacement): Replacem
   return pieces;
 }
 
-/** Cuts a deletion where blank lines are followed by a least indented one, as between two functions. */
+/**
+ * Splits a deletion into blocks, such as functions. A block starts at a least-indented line that follows a blank line.
+ */
 function blockByBlock(base: string[], { at, count }: Replacement): Replacement[] {
   // In UTF-16, every other byte of white space is a zero.
   const indents = base.slice(at, at + count).map((line) => line.search(/[^ \t\r\n\0]/));
@@ -152,12 +154,15 @@ function blockByBlock(base: string[], { at, count }: Replacement): Replacement[]
   return starts.map((start, index) => ({ at: at + start, count: (starts[index + 1] ?? count) - start, lines: [] }));
 }
 
-/** For each of the `few` lines, in order, the index of one of the `many`, so that the pairs are as alike as can be. */
+/**
+ * Pairs each line of `few`, in order, with a line of `many`, so that the pairs are as similar as possible. Returns the
+ * indexes into `many`.
+ */
 function counterparts(few: string[], many: string[]): number[] {
   const slack = many.length - few.length;
   if (slack === 0 || few.length * (slack + 1) > MAX_COMPARISONS) return few.map((_, index) => index);
   const manyWords = many.map(wordsOf);
-  // best[i][s] is the likeness of the first i + 1 pairs, when at most s of the many were passed over.
+  // best[i][s] is the highest total likeness of the first i + 1 pairs, if at most s lines of `many` are skipped.
   const best: number[][] = [];
   for (const [index, words] of few.map(wordsOf).entries()) {
     const row: number[] = [];

@@ -58,7 +58,9 @@ export function editOf({ oldStart, oldLines, newStart, newLines }: Hunk): Edit {
   return { oldAt: oldStart - 1, oldCount: oldLines, newAt: newStart - 1, newCount: newLines };
 }
 
-/** The diff, with a rewritten block kept in one piece where only a blank line or a bracket happens to match. */
+/**
+ * Diffs lines for review. Two larger edits are joined if only a blank line or a bracket between them happens to match.
+ */
 export function reviewEdits(before: string[], after: string[]): Edit[] {
   const isBlock = (edit: Edit): boolean => edit.oldCount + edit.newCount >= 4;
   const edits: Edit[] = [];
@@ -100,7 +102,7 @@ function wholeFileHunk(stores: Stores, { before, after }: FilePair, split: Split
   return { kind: 'file', ...NO_LINES, text: [...describe('-', before), ...describe('+', after)].join('\n'), content };
 }
 
-/** Beyond these, only a file that moved unchanged is seen as renamed. */
+/** Past either of these two limits, a rename is detected only if the file's content is unchanged. */
 const MAX_COMPARISONS = 2500;
 const MAX_COMPARED_BYTES = 1024 * 1024;
 const MIN_SIMILARITY = 0.5;

@@ -20,7 +20,8 @@ export interface Sides<Side> {
 interface VersionMerge {
   merged: Version;
   /**
-   * The changes of `theirs` that were left out. Each is the base with one of them, or with several if there are many.
+   * The changes of `theirs` that were left out. Each `version` is the base with one such change applied, or with
+   * several if the file has very many.
    */
   conflicts: { version: Version; line: number }[];
 }
@@ -138,8 +139,8 @@ export function mergeVersions(stores: Stores, { base, ours, theirs }: Sides<Vers
 }
 
 /**
- * Puts a conflicted change into the proposed version of its file. `own` is the user's version. Lines that it replaces
- * and that are not the user's are a later change of the agent's, which is returned as a new conflict.
+ * Applies a conflict's change to the proposed version of its file. `own` is the user's version. If the change replaces
+ * lines that are not the user's, the agent wrote them later, and they are returned as a new conflict.
  */
 export function takeChange(
   stores: Stores,

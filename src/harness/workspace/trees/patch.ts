@@ -10,7 +10,10 @@ const CONTEXT_LINES = 3;
 const MODES: Record<FileEntry['kind'], string> = { file: '100644', executable: '100755', link: '120000' };
 const BASE85 = '0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~';
 
-/** A patch in git's format. Git reads its paths from the repository's top, so a subfolder's need their `prefix`. */
+/**
+ * Builds a patch in git's format. Git's paths start at the repository's root, so a project in a subfolder passes that
+ * subfolder as `prefix`.
+ */
 export function gitPatch(stores: Stores, pairs: FilePair[], prefix: string): Buffer {
   const parts = pairs
     .flatMap((pair) => {
@@ -92,7 +95,7 @@ function objectId(bytes: Buffer | null): string {
   return bytes ? createHash('sha1').update(`blob ${bytes.length}\0`).update(bytes).digest('hex') : '0'.repeat(40);
 }
 
-/** Deflated, then in base 85: each line starts with a letter that gives how many bytes it holds, from 1 to 52. */
+/** Git's binary format: deflated, then base 85. Each line starts with a letter for its byte count, from 1 to 52. */
 function binaryLiteral(bytes: Buffer): string {
   const packed = deflateSync(bytes);
   const lines = [`literal ${bytes.length}`];

@@ -5,7 +5,7 @@ import type { Tree, TreeStore } from './trees';
 const MAX_PATH_BYTES = 1024;
 const MAX_NAME_BYTES = 255;
 const MAX_DEPTH = 100;
-/** A quick test that most paths pass, and that none with a fault does. */
+/** A fast path: most paths match this, and a short path that matches has no fault. */
 const PLAIN_PATH = /^\w[\w.-]*(?:\/\w[\w.-]*)*$/;
 
 export const PATH_FAULTS = {
@@ -45,7 +45,7 @@ export function windowsFault(path: string): string | undefined {
   return undefined;
 }
 
-/** Gives a function that says why a path of the tree would not work on Windows or macOS. */
+/** Returns a function that says why a path of the tree would not work on Windows or macOS. */
 export function clashFinder(trees: TreeStore, tree: Tree): (path: string) => string | undefined {
   const spellingsByFolder = new Map<string, Map<string, string[]>>();
   const spellingsIn = (folder: string): Map<string, string[]> => {
@@ -53,7 +53,7 @@ export function clashFinder(trees: TreeStore, tree: Tree): (path: string) => str
     if (!spellings) {
       spellingsByFolder.set(folder, (spellings = new Map<string, string[]>()));
       for (const name of trees.names(tree, folder)) {
-        // Two spellings are enough to name a twin for any of them.
+        // Two spellings are kept at most. For any name, one of the two is a different spelling to report.
         spellings.set(foldCase(name), [...(spellings.get(foldCase(name)) ?? []).slice(0, 1), name]);
       }
     }

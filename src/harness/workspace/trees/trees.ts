@@ -46,7 +46,7 @@ export class TreeStore {
     return this.diff(EMPTY_TREE, this.subtree(tree, path), path).map((change) => [change.path, change.after]);
   }
 
-  /** The files that pass a test. After the first call with one test, it costs as much as the folders that are new. */
+  /** Returns the files that pass `test`. Results are cached by folder, so pass the same function each time. */
   select(tree: Tree, test: FileTest): [string, FileEntry][] {
     const listing = this.read(tree);
     const known = this.selections.get(listing);
@@ -69,7 +69,10 @@ export class TreeStore {
     return undefined;
   }
 
-  /** A file replaces an obstacle, so callers that must lose nothing check for one first. Empty folders vanish. */
+  /**
+   * Returns the tree with these changes. A new file replaces whatever is in its way, so call `obstacle` first if
+   * nothing may be lost. Folders that become empty are removed.
+   */
   update(tree: Tree, changes: Iterable<readonly [string, Version]>): Tree {
     const listing = new Map(this.read(tree));
     const files: [string, Version][] = [];
@@ -97,7 +100,7 @@ export class TreeStore {
     return this.write(listing);
   }
 
-  /** In order of name, folder by folder. */
+  /** Returns the files that differ between two trees, depth first and sorted by name. */
   diff(before: Tree, after: Tree, folder = '', changes: PathChange[] = []): PathChange[] {
     if (before === after) return changes;
     const [old, current] = [this.read(before), this.read(after)];

@@ -26,7 +26,9 @@ interface Connection {
 
 /** Runs a session's jobs off the main thread. The thread starts on first use, and never keeps an idle process alive. */
 export class WorkerClient<Own extends Jobs = WorkspaceJobs> {
-  /** Ways to restore lost blobs. A job that fails on a lost blob runs again after each, until it succeeds. */
+  /**
+   * Functions that restore lost blobs. A job that fails on a lost blob is retried after each one, until it succeeds.
+   */
   healers: (() => Promise<void>)[] = [];
   private connection: Connection | undefined;
   private readonly running = new Map<number, JobOptions>();
@@ -37,7 +39,7 @@ export class WorkerClient<Own extends Jobs = WorkspaceJobs> {
     private readonly home: string,
   ) {}
 
-  /** The same thread, typed for the jobs of a higher layer. `harness/worker.ts` must list them. */
+  /** Returns this client, typed for the jobs of a higher layer. `harness/worker.ts` must list those jobs. */
   of<Other extends Jobs>(): WorkerClient<Other> {
     return this as unknown as WorkerClient<Other>;
   }

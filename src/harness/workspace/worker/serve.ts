@@ -14,11 +14,11 @@ interface JobRequest {
   id: number;
   name: string;
   args: unknown[];
-  /** No job may store or copy a file that holds one of these keys. */
+  /** The providers' API keys. No job may store or copy a file that holds one. */
   providerKeys: string[];
   /** No job may run a program from one of these folders. */
   projectFolders: string[];
-  /** Its one cell turns 1 on cancellation. It is shared memory, because a busy worker reads no messages. */
+  /** Element 0 becomes 1 when the job is cancelled. It is shared memory, because a busy worker reads no messages. */
   cancelled?: Int32Array;
 }
 
