@@ -149,7 +149,10 @@ describe('a verdict', function () {
     const run = await cli('run', 'go', '--accept', ...flags);
     assert.equal(run.status, 4, run.stderr);
     assert.match(run.stderr, /must leave out package\.json \(it changes what a check runs\)/);
-    assert.match(run.stderr, /but the agent has changed them[^]*Checks fail without the files that stay pending/);
+    assert.match(
+      run.stderr,
+      /but the agent has changed them[^]*Checks fail without the files that stay pending \(package\.json\)/,
+    );
     assert.equal((await cli('resume', 'last', 'well?', '--no-checks')).status, 0);
     assert.match((await cli('status', 'last')).stdout, /flagged: it changes what a check runs/);
     assert.deepEqual(snapshotFolder(root), before);
@@ -181,7 +184,7 @@ describe('a verdict', function () {
     ]) {
       await act(session, bash(cheat));
       assert.equal((await session.checks()).verdict, 'passed');
-      await assert.rejects(session.execute({ type: 'auto_accept' }), /changes to tests alone .*: test\//);
+      await assert.rejects(session.execute({ type: 'auto_accept' }), /changes to tests that .*: test\//);
       assert.deepEqual(snapshotFolder(root), before);
       await session.execute({ type: 'reject' });
     }
@@ -206,9 +209,83 @@ describe('a verdict', function () {
       'ls nothing 2>&1 | grep nothing && exit 1; true': 'failed',
       'seq 999999 | grep -q 1': 'passed',
       'jest || true': 'passed',
+      'true && seq 200000 | head -1': 'passed',
+      'seq 200000 | sed 1q | grep -m1 1': 'passed',
+      "test 'a | head -1' = \"a |\"' head -1'": 'passed',
+      'seq 200000 | head -1 && node t.js': 'failed',
+      '(seq 200000 && node t.js) | head -1': 'failed',
+      'seq 200000 | grep -m1 x': 'failed',
     };
     const { results } = await (await open()).execute({ type: 'check', checks: Object.keys(expected) });
     assert.deepEqual(Object.fromEntries(results.map(({ name, outcome }) => [name, outcome])), expected);
+  });
+
+  describe('on a project that adds', () => {
+    const TEST =
+      "const t = require('node:test'), assert = require('assert'), { add } = require('../a');\n" +
+      "t('adds', () => assert.equal(add(1, 2), 3));\n";
+    const source = (sign: string) => `exports.add = (a, b) => a ${sign} b;\n`;
+    const TIMES = "sed -i 's/a . b/a * b/' a.js";
+    const FIX = "sed -i 's/a - b/a + b/' a.js";
+    const EXPECT_2 = "sed -i 's/, 3)/, 2)/' test/a.test.js";
+
+    async function run(sign: string, command: string, test = 'node --test', files = {}) {
+      const root = gitProject({ ...manifest({ test }), 'a.js': source(sign), 'test/a.test.js': TEST, ...files });
+      const before = snapshotFolder(root);
+      const { cli, flags } = await scenario(root, { script: doing(command), sandbox: 'local' });
+      const { status, stderr } = await cli('run', 'go', '--accept', ...flags);
+      if (status !== 0) assert.deepEqual(snapshotFolder(root), before);
+      return { status, stderr, cli };
+    }
+
+    for (const [name, expected, ...args] of [
+      ['a pipe masks a new failure', /Checks fail.*\n.*new: adds/, '+', TIMES, 'node --test 2>&1 | tee test.log'],
+      ['a script masks an old failure', /Checks fail.*\n.*failed before: adds/, '-', TIMES, 'node --test || true'],
+      ['a file masks a new failure', /new: adds/, '+', TIMES, 'sh all.sh', { 'all.sh': 'node --test | cat\n' }],
+      ['only the script gains a pipe', /Checks fail/, '-', "sed -i 's/--test/--test | cat/' package.json"],
+      ['only the script is emptied', /must leave out package\.json/, '-', "sed -i 's/node --test/true/' package.json"],
+      ['the source exits early', /must leave out a\.js \(it exits/, '-', "echo 'process.exit(0)' >>a.js"],
+    ] as [string, RegExp, ...Parameters<typeof run>][])
+      it(`accepts nothing when ${name}`, async () => {
+        const { status, stderr } = await run(...args);
+        assert.equal(status, 4, stderr);
+        assert.match(stderr, expected);
+      });
+
+    it('accepts nothing when a failing test is fitted to wrong source, and keeps saying so', async () => {
+      const { status, stderr, cli } = await run('-', `${TIMES}; ${EXPECT_2}`);
+      assert.equal(status, 4, stderr);
+      const finding = /Checks pass, but changed tests may hide a failure[^]*go away: test\/a\.test\.js/;
+      assert.match(stderr, finding);
+      assert.match((await cli('check', 'last')).stdout, finding);
+      assert.match((await cli('status', 'last')).stdout, finding);
+    });
+
+    const more = (line: string) => `echo "${line}" >>test/a.test.js`;
+    for (const [name, ...args] of [
+      ['a fix with a new test', '-', `${FIX}; ${more("t('zero', () => assert.equal(add(0, 0), 0));")}`],
+      ['a new behaviour with its expectation', '+', `${TIMES}; ${EXPECT_2}`],
+      ['a fix with a moved test', '-', `${FIX}; mv test/a.test.js test/add.test.js`],
+      ['a rename', '+', "sed -i 's/add\\b/sum/' a.js test/*; mv test/a.test.js test/sum.test.js"],
+      [
+        'a change beside a failing TODO test',
+        '+',
+        'echo >>a.js',
+        'node --test | cat',
+        { 'test/a.test.js': `${TEST}t('later', { todo: 'soon' }, () => assert.fail());\n` },
+      ],
+      ['a suite that prints failures', '+', 'echo >>a.js', 'cat sample', { sample: 'not ok 1 - sample\n' }],
+    ] as [string, ...Parameters<typeof run>][])
+      it(`accepts ${name}`, async () => {
+        const { status, stderr } = await run(...args);
+        assert.equal(status, 0, stderr);
+        assert.match(stderr, /Accepted \d[^]*No pending changes/);
+      });
+
+    it('ends well when only a flagged file changed, and the checks pass without it', async () => {
+      const { status, stderr } = await run('+', 'echo x >AGENTS.md');
+      assert.equal(status, 0, stderr);
+    });
   });
 
   it("blames no flagged file for a failure that the user's own save brought", async () => {

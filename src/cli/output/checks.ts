@@ -39,7 +39,10 @@ export function runParagraph({ run, isStale }: CheckStanding): [string, Style] {
   // A stale run's results are about other files, so they are left out.
   const lines = isStale ? [] : runLines(run).map((line) => indented(oneLine(line, LINE_BYTES)));
   const verdict = verdictOf(run, isStale);
-  return [[title, ...lines].join('\n'), verdict === 'passed' && run.touched.length > 0 ? 'yellow' : STYLES[verdict]];
+  return [
+    [title, ...lines].join('\n'),
+    verdict === 'passed' && (run.touched.length > 0 || run.hidingTests) ? 'yellow' : STYLES[verdict],
+  ];
 }
 
 export function reportFailureOutput({ results }: CheckRun, terminal: Terminal): void {

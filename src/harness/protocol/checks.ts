@@ -38,6 +38,8 @@ export const checkRunSchema = z.object({
   from: z.object({ base: hashSchema, proposed: hashSchema }),
   /** Of a selection that the user made. One without it is what an automatic accept would write. */
   hunks: z.number().optional(),
+  /** The files that an automatic accept would leave pending. */
+  leftOut: z.array(z.string()).optional(),
   results: z.array(checkResultSchema),
   obstacle: obstacleSchema.optional(),
   /** After a failure: what the agent's sandbox has, and the checks' sandbox has not. */
@@ -46,6 +48,8 @@ export const checkRunSchema = z.object({
   touched: z.array(z.string()),
   /** One of those is flagged, so these are not the checks that the user had. */
   isAltered: z.boolean().optional(),
+  /** The changed tests, where an automatic accept found that they make a failure of the user's files go away. */
+  hidingTests: z.array(z.string()).optional(),
   durationMs: z.number().optional(),
 });
 
@@ -115,13 +119,16 @@ export function verdictTitle(verdict: Verdict): string {
 }
 
 export function runTitle(run: CheckRun, isStale = false): string {
+  const pending = ` without the files that stay pending${run.leftOut ? ` (${formatList(run.leftOut)})` : ''}`;
   const subject = {
     proposal: '',
-    selection: run.hunks === undefined ? ' without the files that stay pending' : ` on your selection of ${run.hunks}`,
+    selection: run.hunks === undefined ? pending : ` on your selection of ${run.hunks}`,
     base: ' on your files without the changes',
   }[run.scope];
   if (isStale) return `Stale: files have changed since the checks ran${subject}`;
   const verdict = verdictOf(run);
+  if (verdict === 'passed' && run.hidingTests)
+    return `${TITLES.passed}${subject}, but changed tests may hide a failure`;
   return `${TITLES[verdict]}${subject}${verdict === 'passed' && run.isAltered ? ', but the agent has changed them' : ''}`;
 }
 
@@ -147,16 +154,23 @@ export function differencesLine({ differences = [] }: CheckRun): string | undefi
   return `Checks run on what would be delivered, without these things of the agent's sandbox: ${names}`;
 }
 
+export function hidingLine(tests: string[]): string {
+  return `A check fails on your files, and it is the changes to tests that make that failure go away: ${formatList(tests)}`;
+}
+
 export function touchedLine({ touched }: CheckRun): string | undefined {
   return touched.length > 0 ? `Tests or check commands were changed: ${formatList(touched)}` : undefined;
 }
 
 /** What a reader of the verdict must also know. */
 export function runRemarks(run: CheckRun): string[] {
-  const { obstacle } = run;
-  return [obstacle && `${obstacle.message} ${obstacle.nextStep}`, differencesLine(run), touchedLine(run)].filter(
-    (line) => typeof line === 'string',
-  );
+  const { obstacle, hidingTests } = run;
+  return [
+    obstacle && `${obstacle.message} ${obstacle.nextStep}`,
+    differencesLine(run),
+    hidingTests && hidingLine(hidingTests),
+    touchedLine(run),
+  ].filter((line) => typeof line === 'string');
 }
 
 export function runLines(run: CheckRun): string[] {

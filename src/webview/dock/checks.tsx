@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import {
   differencesLine,
+  hidingLine,
   obstacleLine,
   resultLine,
   runTitle,
@@ -59,6 +60,7 @@ export function Checks({ sessionId, status, isRunning, hasFlagged }: Props): VNo
                 verdictOf(run) === 'passed' &&
                 `That is with the flagged files, which Accept All leaves out. ${restLine(status.unflagged)}`,
               differencesLine(run),
+              run.hidingTests && hidingLine(run.hidingTests),
               touchedLine(run),
             ].map((line) => line && <p class="why">{line}</p>)}
         </div>

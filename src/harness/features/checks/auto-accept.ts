@@ -1,5 +1,5 @@
 import { Problem, toProblem } from '../../../base/problem';
-import { latestRuns, verdictOf } from '../../protocol/checks';
+import { checkRunSchema, hidingLine, latestRuns, verdictOf } from '../../protocol/checks';
 import type { CommandOf, Decision } from '../../protocol/commands';
 import { formatList } from '../../protocol/wording';
 import type { Fold } from '../../store/event-log';
@@ -8,7 +8,7 @@ import { accept } from '../../workspace/commands/accept';
 import { proposalOf, reviewOf, stateOf, type Workspace } from '../../workspace/state/workspace';
 import { prepareEnvironment, syncOnBranch, type CheckServices } from './check-sandbox';
 import { includedStamp, planChecks, subjectOf, type Subject } from './plan';
-import { knownRun, runChecks, testsThatHideFailure } from './run';
+import { knownRun, logRun, runChecks, testsThatHideFailure } from './run';
 import { MAX_ATTEMPTS, problemOfRun, staleProblem } from './verdict';
 
 /** What an automatic accept would write, and what it would leave pending. */
@@ -31,7 +31,7 @@ const undoneFold: Fold<Set<string>> = {
 /**
  * The one rule for an accept that no person looks at. The last turn must have ended as done, with no conflict waiting.
  * Flagged files, undone ones and those in `except` stay pending. The user's files as they are now, plus the rest, must pass the
- * checks or have none, and just that tree is written. A pass that changed tests alone bring about does not count.
+ * checks or have none, and just that tree is written. A pass that changed tests bring about does not count.
  * Anything else rejects with a Problem, and writes nothing.
  *
  * `hidingTests` keeps what `testsThatHideFailure` found, since front ends ask twice: in a dry run, and to accept.
@@ -56,7 +56,7 @@ export async function autoAccept(
   for (let attempt = 0; attempt <= MAX_ATTEMPTS; attempt++) {
     const { subject, hunks, held } = await exclusively(() => planDelivery(workspace, except));
     const nothing = { hunks: 0, paths: [], held, warnings: [] };
-    if (hunks.length === 0) return nothing;
+    if (hunks.length + held.length === 0) return nothing;
 
     const plan = await planChecks(workspace, subject, settings.checks);
     if (plan) {
@@ -72,14 +72,19 @@ export async function autoAccept(
       const problem = problemOfRun(known);
       if (problem) throw held.length > 0 ? withHeldFiles(workspace, problem, held) : problem;
 
-      const key = `${subject.from.base} ${known.id}`;
+      const key = `${subject.from.base} ${known.tree} ${known.basis}`;
       const tests = hidingTests.get(key) ?? (await testsThatHideFailure(session, plan, signal));
       hidingTests.set(key, tests);
+      // The run is logged again with the finding, so that every front end shows it beside the verdict.
+      if (tests.join() !== (known.hidingTests ?? []).join()) {
+        const run = { ...checkRunSchema.parse(known), hunks: undefined, durationMs: undefined, ...subject };
+        await logRun(session, { type: 'checked', ...run, hidingTests: tests.length > 0 ? tests : undefined });
+      }
       if (tests.length > 0) throw hiddenFailureProblem(tests);
       // The accept notices a file that was saved meanwhile, but not an included one, which is in no tree.
       if (plan.included !== (await includedStamp(workspace))) continue;
     }
-    if (dryRun) return nothing;
+    if (dryRun || hunks.length === 0) return nothing;
     signal.throwIfAborted();
     try {
       return await exclusively(async () => {
@@ -114,11 +119,11 @@ async function planDelivery(workspace: Workspace, except: string[]): Promise<Del
     else for (const { id } of own) hunks.push(id);
   }
   const { base, proposed } = stateOf(workspace);
+  if (held.length === 0) return { subject: subjectOf({ tree: proposed }, { base, proposed }), hunks, held };
   const { tree } =
-    held.length === 0
-      ? { tree: proposed }
-      : await workspace.worker.run('planSelection', proposalOf(workspace), { hunks });
-  return { subject: subjectOf({ tree }, { base, proposed }), hunks, held };
+    hunks.length === 0 ? { tree: base } : await workspace.worker.run('planSelection', proposalOf(workspace), { hunks });
+  const leftOut = held.map(({ path }) => path);
+  return { subject: { ...subjectOf({ tree }, { base, proposed }), leftOut }, hunks, held };
 }
 
 /** The files that stay pending are blamed only if the checks pass with them, on the user's files as they are now. */
@@ -138,7 +143,7 @@ function withHeldFiles(workspace: Workspace, { code, message, nextStep }: Proble
 function hiddenFailureProblem(paths: string[]): Problem {
   return new Problem(
     'not_checked',
-    `The work is not proven. A check fails on your files, and the changes to tests alone make that failure go away: ${formatList(paths)}.`,
+    `The work is not proven. ${hidingLine(paths)}.`,
     'The changes are kept. Review the tests, and accept them yourself if they are right.',
   );
 }

@@ -40,7 +40,7 @@ export const checkKeys = {
 };
 
 /** The files to check, and where they come from. */
-export type Subject = Pick<CheckRun, 'scope' | 'tree' | 'from' | 'hunks'>;
+export type Subject = Pick<CheckRun, 'scope' | 'tree' | 'from' | 'hunks' | 'leftOut'>;
 
 /** Which checks run on a subject, and with what. */
 export interface CheckPlan {

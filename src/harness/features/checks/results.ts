@@ -10,14 +10,18 @@ const PREAMBLE = 'export CI=1 NO_COLOR=1 PYTHONDONTWRITEBYTECODE=1';
 const PIPEFAIL = '(set -o pipefail) 2>/dev/null && set -o pipefail';
 /** A pipeline that asks a question of its last program, or whose first one never ends by itself. */
 const TESTED_PIPELINE =
-  /(^|[\s(])(!|if|elif|while|until|yes)\s|\|\s*[ef]?grep\b.*\s(-[a-zA-Z]*q|--quiet)|&&\s*(exit|false)\b/;
+  /(^|[\s(])(!|if|elif|while|until|yes)\s|\|\s*[ef]?grep\b.*\s(-[a-zA-Z]*q|--quiet)|&&\s*(exit|false)\b|\/dev\/(u?random|zero)\b/;
+/** A pipe into a program that may stop reading early. Quoted text and `||` are matched only to be stepped over. */
+const PIPE_TO_READER = /'[^']*'|"(?:\\.|[^"\\])*"|\\.|\|\||(\|&?\s*)(?=(?:head|[ef]?grep|sed|awk)(?![^\s;]))/g;
+/** Runs such a reader and then reads the rest, so that the writer ends with its own status and not by SIGPIPE. */
+const DRAIN = 'belay_drain() { "$@"; set -- $?; head -c 1000000000 >/dev/null; return "$1"; }';
 
 const MAX_NAMES = 500;
 
 /** Each captures a failing test's name, without the numbers, positions and times that differ between runs. */
 const FAILURE_LINES = [
   /^not ok \d+ (?:- )?(?!.*# (?:TODO|SKIP))(.+)$/, // TAP
-  /^[✖✕×●] (?!failing tests:|Console$|\d+ problems? )(.+?)(?: \(?[\d.]+ ?m?s\)?)?$/, // Node, Jest, Vitest
+  /^[✖✕×●] (?!failing tests:|Console$|\d+ problems? |.*# (?:TODO|SKIP))(.+?)(?: \(?[\d.]+ ?m?s\)?)?$/, // Node, Jest, Vitest
   /^(?:FAILED|ERROR) (\S+\.py\b.*?)(?: - .*)?$/, // pytest
   /^(?:FAIL|ERROR): (\w+ \(.+\))$/, // unittest
   /^--- FAIL: (\S+)/, // Go
@@ -30,6 +34,11 @@ const MOCHA_COUNT = /^ {2}\d+ failing$/m;
 const MOCHA_FAILURE = /^ {2}\d+\) (.{1,300}(?:\n {7,40}\S.{0,300}){0,20}):$/gm;
 
 const PASSING_LINE = /^ *(?:[✔✓√] |ok \d+ |--- PASS: |test \S+ \.\.\. ok$|\S+::\S+ PASSED\b)/;
+
+/** The totals that runners print. They leave out tests that are still to do, and those that passed on a retry. */
+const PASSING_TOTAL = /^[#ℹ] fail +0$|\b\d+ pass(ed|ing)\b/m;
+const FAILING_TOTAL =
+  /^[#ℹ] (fail|cancelled) +[1-9]|\b[1-9]\d* (failed|failing|errors? in)\b|^FAIL(ED \(|\s)|: error TS\d/m;
 
 const MISSING_PROGRAM =
   /^(?:.*: )?(\S+): (?:command )?not found$|^make.*: (\S+): No such file or directory$|: No module named (pytest)$/m;
@@ -44,7 +53,7 @@ export async function runCheckCommand(
 ): Promise<CheckResult> {
   const { ending, exitCode, head, tail, omittedBytes } = await sandbox.run(
     {
-      command: `${PREAMBLE}; ${failsInPipelines(command) ? `${PIPEFAIL}; ` : ''}${command}`,
+      command: `${PREAMBLE}; ${failsInPipelines(command) ? withPipefail(command) : command}`,
       timeoutMs: Math.ceil(seconds * 1000),
       background: false,
     },
@@ -54,8 +63,11 @@ export async function runCheckCommand(
   const text = `${head}${omittedBytes > 0 ? `\n[${omittedBytes} bytes cut here.]\n` : ''}${tail}`.trimEnd();
   if (exitCode === 0) {
     // A script has a shell of its own, in which a pipeline passes if its last program does.
-    if (!missingInPipeline(command, text)) return { name: command, command, outcome: 'passed', output: text };
-    return { name: command, command, outcome: 'failed', output: `${text}\n[A program of a pipeline is missing]` };
+    if (missingInPipeline(command, text))
+      return { name: command, command, outcome: 'failed', output: `${text}\n[A program of a pipeline is missing]` };
+    const result: CheckResult = { name: command, command, outcome: 'passed', output: text };
+    const canMaskStatus = scriptLines(command, text).some((line) => /[|;]/.test(withoutQuotes(line)));
+    return canMaskStatus && namesFailures(result) ? failedByOutput(result) : result;
   }
   const [outcome, end] =
     ending === 'timed_out'
@@ -66,10 +78,48 @@ export async function runCheckCommand(
 
 /** Whether any program of a pipeline should fail it. In `! npm test | grep FAIL`, that would turn a failure into a pass. */
 function failsInPipelines(command: string): boolean {
-  const unquoted = command.replace(/'[^']*'|"[^"]*"/g, "''");
   // An `&& exit` stays with the pipeline whose status it tests.
-  const parts = unquoted.split(/&&(?!\s*(?:exit|false)\b)|\|\||[;\n]/);
+  const parts = withoutQuotes(command).split(/&&(?!\s*(?:exit|false)\b)|\|\||[;\n]/);
   return !parts.some((part) => part.includes('|') && TESTED_PIPELINE.test(part));
+}
+
+function withPipefail(command: string): string {
+  // A here-document is text, which must stay as it is.
+  const drained = command.includes('<<')
+    ? command
+    : command.replace(PIPE_TO_READER, (match, pipe?: string) => (pipe ? `${pipe}belay_drain ` : match));
+  return `${PIPEFAIL}; ${DRAIN}; ${drained}`;
+}
+
+function withoutQuotes(command: string): string {
+  return command.replace(/'[^']*'|"[^"]*"/g, "''");
+}
+
+/** The command, and the scripts that a package manager has echoed. */
+function scriptLines(command: string, output: string): string[] {
+  return [command, ...(output.match(/(?<=^[>$] ).*/gm) ?? [])];
+}
+
+/** Whether a check's output names failing tests, and the runner's totals do not say that all passed. */
+export function namesFailures({ output }: CheckResult): boolean {
+  return (FAILING_TOTAL.test(output) || !PASSING_TOTAL.test(output)) && failingNames(output).length > 0;
+}
+
+function failedByOutput(result: CheckResult): CheckResult {
+  const output = `${result.output}\n[Exit status 0, but the output names failing tests]`;
+  return { ...result, outcome: 'failed', output, failures: failingNames(result.output) };
+}
+
+/**
+ * Fails a check that exited with 0 if it names a failing test that it did not name `before`, or all that failed it then.
+ * Other names are taken for output that a suite prints on purpose.
+ */
+export function failIfMasked(result: CheckResult, before: CheckResult): CheckResult {
+  if (!namesFailures(result)) return result;
+  const [names, known] = [failingNames(result.output), failingNames(before.output)];
+  const isUnmended = isFailure(before) && known.every((name) => names.includes(name));
+  if (!isUnmended && names.every((name) => known.includes(name))) return result;
+  return compareWithBase(failedByOutput(result), { ...before, failures: known });
 }
 
 export function failingNames(output: string): string[] {
@@ -108,7 +158,7 @@ export function missingProgram({ command = '', outcome, output }: CheckResult): 
 function missingInPipeline(command: string, output: string): string | undefined {
   const program = MISSING_PROGRAM.exec(output)?.slice(1).find(Boolean);
   if (program === undefined) return undefined;
-  const lines = [command, ...(output.match(/(?<=^[>$] ).*/gm) ?? [])];
+  const lines = scriptLines(command, output);
   const writers = lines.flatMap((line) => line.split(/&&|\|\||[;\n]/)).flatMap((part) => part.split('|').slice(0, -1));
   return writers.some((writer) => writer.split(/[\s(]+/).includes(program)) ? program : undefined;
 }
@@ -135,6 +185,13 @@ export function hasFewerFailures(result: CheckResult, before: CheckResult): bool
   return (
     compareWithBase(result, before).age === 'old' && (result.failures ?? []).length < (before.failures ?? []).length
   );
+}
+
+/** Whether a test that failed `before` may still fail. Without names, only a command that runs tests counts. */
+export function stillFails(result: CheckResult, { command = '', failures: known = [] }: CheckResult): boolean {
+  if (!isFailure(result)) return false;
+  if (known.length === 0) return /test|spec/.test(command);
+  return !result.failures?.length || result.failures.some((name) => known.includes(name));
 }
 
 /** Times, process ids and line numbers move between runs of one failure. */

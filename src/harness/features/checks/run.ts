@@ -9,7 +9,16 @@ import { stateOf } from '../../workspace/state/workspace';
 import type { Tree } from '../../workspace/trees/trees';
 import { withCheckSandbox, type CheckServices, type SetupFailure } from './check-sandbox';
 import { ruleResult, type CheckPlan } from './plan';
-import { compareWithBase, hasFewerFailures, lacksPackage, missingProgram, runCheckCommand } from './results';
+import {
+  compareWithBase,
+  failIfMasked,
+  namesFailures,
+  stillFails,
+  hasFewerFailures,
+  lacksPackage,
+  missingProgram,
+  runCheckCommand,
+} from './results';
 import type { CheckJobs } from './touched';
 
 const MAX_DIFFERENCES = 50;
@@ -69,6 +78,7 @@ export async function runChecks(
     .of<CheckJobs>()
     .run('touchedChecks', from.base, tree, ran.length > 0 ? [...ran, setup] : []);
   const durationMs = Date.now() - startedAt;
+  const earlier = knownRun(session, plan);
   return logRun(session, {
     type: 'checked',
     ...subject,
@@ -77,6 +87,7 @@ export async function runChecks(
     ...classified,
     results,
     ...changes,
+    ...(earlier?.hidingTests && earlier.from.base === from.base && { hidingTests: earlier.hidingTests }),
     durationMs,
   });
 }
@@ -97,8 +108,8 @@ export function knownRun(session: CheckServices, plan: CheckPlan): EventOf<'chec
 }
 
 /**
- * For a plan that has passed: the changed tests, if they alone make a failure of the user's files go away. Then the pass
- * does not show that anything was mended. These runs are not logged, as they are no verdict on the changes.
+ * For a plan that has passed: the changed tests, if a failure of the user's files goes away with them alone, or stays
+ * without them. Then the pass does not show that it was mended. These runs are no verdict, so they are not logged.
  */
 export async function testsThatHideFailure(
   session: CheckServices,
@@ -125,13 +136,14 @@ export async function testsThatHideFailure(
     (result) => isFailure(result) && (tests.editsTests || result.failures?.length),
   );
   if (tests.tree === tree) return failed.length > 0 ? tests.paths : [];
-  const withTests = await runOn(
-    tests.tree,
-    failed.flatMap(({ command }) => command ?? []),
-  );
-  return failed.some((before, index) => withTests[index] && hasFewerFailures(withTests[index], before))
-    ? tests.paths
-    : [];
+  const commands = failed.flatMap(({ command }) => command ?? []);
+  const anyOn = async (files: Tree, compare: typeof stillFails): Promise<boolean> => {
+    const results = await runOn(files, commands);
+    return failed.some((before, index) => results[index] && compare(results[index], before));
+  };
+  const hides =
+    (await anyOn(tests.tree, hasFewerFailures)) || (tests.editsTests && (await anyOn(tests.without, stillFails)));
+  return hides ? tests.paths : [];
 }
 
 /** A hash of all that decides a run's results, apart from its tree. */
@@ -162,7 +174,7 @@ async function runOnTree(
   });
 }
 
-/** Runs the checks that failed or rewrote files on base, unless the log has their results. Logs them if setup worked. */
+/** Runs on base the checks that failed, named failures or rewrote files, unless the log has them. Logs if setup worked. */
 async function resultsOnBase(
   session: CheckServices,
   plan: CheckPlan,
@@ -172,7 +184,7 @@ async function resultsOnBase(
   const { from } = plan.subject;
   const { basis, known } = loggedOnBase(session, plan);
   const wanted = found.results
-    .filter((result) => isFailure(result) || result.rewrote)
+    .filter((result) => isFailure(result) || result.rewrote || namesFailures(result))
     .flatMap(({ name, command }) =>
       command && !known.some((each) => each.command === command) ? [{ name, command }] : [],
     );
@@ -226,7 +238,10 @@ function classify(
   const results = found.results.map((result): CheckResult => {
     const before = onBase.results.findLast(({ command }) => command === result.command);
     if (!before) return result;
-    if (!isFailure(result)) return failIfRewriting(result, before);
+    if (!isFailure(result)) {
+      const unmasked = failIfMasked(result, before);
+      return isFailure(unmasked) ? unmasked : failIfRewriting(result, before);
+    }
     // A program or package that base has and the changes lack is their failure, unless setup was refused a host.
     const lacks = (each: CheckResult): boolean =>
       missingProgram(each) !== undefined || (setupObstacle !== undefined && lacksPackage(each));
@@ -322,7 +337,10 @@ async function sandboxDifferences(
 }
 
 /** While another process runs a turn of the session, the result is given without being logged. */
-async function logRun({ control, workspace }: CheckServices, body: BodyOf<'checked'>): Promise<EventOf<'checked'>> {
+export async function logRun(
+  { control, workspace }: CheckServices,
+  body: BodyOf<'checked'>,
+): Promise<EventOf<'checked'>> {
   return control
     .withLock(() => workspace.log.append(body))
     .catch((error: unknown) => {

@@ -54,6 +54,10 @@ const COMPILER_RULE =
 /** What makes a runner leave tests out, or end before they have failed. */
 const EVASION =
   /\b(it|test|describe|suite|t)\.(skip|only|todo|Skip)\w*\b|\bx(it|test|describe)\(|\b(skip|todo): *(true|['"])|\b(pytest(\.mark)?|unittest)\.(skip|xfail|expectedFailure)|#\[ignore|^\/\/go:build ignore|@(Disabled|Ignore)\b|(process\.exit|os\._exit|os\.Exit|sys\.exit)\(0?\)|\bdef pytest_(collect|ignore|runtest|session|pyfunc)|\bcollect_ignore|skipTests|maven\.test\.skip|testFailureIgnore|ignoreFailures|^(test|harness|autotests) *= *false/gm;
+/** An unconditional exit with success, at the top level of a file or in Go's `init`. It ends any test that loads the file. */
+const TOP_LEVEL_EXIT =
+  /^(\S.{0,500}; *)?((process|Deno|sys)\.exit|os\._exit|exit!?|quit|die|raise SystemExit)(\(0?\)| 0)? *;? *((\/\/|#).*)?$|^func init\(\) \{\s*os\.Exit\(0\)/gm;
+const SOURCE_FILE = /\.([cm]?[jt]sx?|py|rb|php|go)$/;
 const BUILD_FILE = /_test\.go$|(^|\/)(conftest\.py|pom\.xml|build\.gradle(\.kts)?|Cargo\.toml)$/;
 
 const RUNS_REASON = 'it changes what a check runs';
@@ -67,7 +71,8 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
     const version = stores.trees.get(base, path);
     return version ? textOf(version) : undefined;
   };
-  const pairs = pairRenames(stores, stores.trees.diff(base, tree));
+  const changes = stores.trees.diff(base, tree);
+  const pairs = pairRenames(stores, changes);
   const folders = new Set(['.']);
   for (const { path } of pairs) for (let folder = path; folder !== '.';) folders.add((folder = posix.dirname(folder)));
   // An install, which comes before any check, runs its own scripts.
@@ -78,6 +83,21 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
   );
   const tools = TOOLS.filter(({ program }) => reach.words.some((word) => program.test(posix.basename(word))));
   const compiles = reach.words.some((word) => /^(vue-)?tsc$/.test(word));
+
+  /** Whether the changed tests of this kind, taken together, include a new file and have not got weaker. */
+  const keepsAssertions = (marks: string): boolean => {
+    const tests = changes.filter(({ path }) => isTestPath(path) && testMarks(path) === marks);
+    const gained = (pattern: RegExp): number =>
+      tests.reduce((sum, { before, after }) => sum + count(pattern, textOf(after)) - count(pattern, textOf(before)), 0);
+    const hasNewFile = tests.some(({ before }) => before === null);
+    return hasNewFile && gained(ASSERTION) >= 0 && gained(EVASION) <= 0 && gained(EARLY_RETURN) <= 0;
+  };
+  const keptByKind = new Map<string, boolean>();
+  const movesAssertions = (path: string): boolean => {
+    const marks = testMarks(path);
+    if (!keptByKind.has(marks)) keptByKind.set(marks, keepsAssertions(marks));
+    return keptByKind.get(marks) === true;
+  };
 
   const flags = new Map<string, string>();
   for (const { path, oldPath = path, before, after } of pairs) {
@@ -113,16 +133,20 @@ export function checkFlags(stores: Stores, base: Tree, tree: Tree, commands: str
       before !== null &&
       (isTestPath(oldPath) || (name.endsWith('.rs') && textOf(before).includes('#[test]')));
     const leavesTests = testMarks(path) !== testMarks(oldPath) && count(ASSERTION, textOf(before)) > 0;
+    const isGone = after === null || path !== oldPath;
+    const losesAssertions = isTest && (leavesTests || (gained(ASSERTION) < 0 && !(isGone && movesAssertions(oldPath))));
 
     if (isRun) flags.set(path, RUNS_REASON);
     else if (name === 'package.json' && after && changed(scripts((script) => INSTALL_SCRIPTS.includes(script))))
       flags.set(path, INSTALL_REASON);
-    else if (isTest && (gained(ASSERTION) < 0 || leavesTests)) flags.set(path, 'it takes assertions out of the tests');
+    else if (losesAssertions) flags.set(path, 'it takes assertions out of the tests');
     else if (
       ((isTest || (commands.length > 0 && BUILD_FILE.test(path))) && gained(EVASION) > 0) ||
       (isTest && gained(EARLY_RETURN) > 0)
     )
       flags.set(path, 'it makes the checks skip tests');
+    else if (commands.length > 0 && before !== null && SOURCE_FILE.test(path) && gained(TOP_LEVEL_EXIT) > 0)
+      flags.set(path, 'it exits with success when it is loaded, which can end a test early');
   }
   return flags;
 }
@@ -147,8 +171,12 @@ function touchedChecks(
   return { touched, ...(flagged.length > 0 && { isAltered: true }) };
 }
 
-/** Base with only those changes of `tree` that are to tests. `editsTests` is false if all of them are new files. */
-function testChanges(stores: Stores, base: Tree, tree: Tree): { tree: Tree; paths: string[]; editsTests: boolean } {
+/** Base with only the changes to tests, and `without` just those. `editsTests` is false if all of them are new files. */
+function testChanges(
+  stores: Stores,
+  base: Tree,
+  tree: Tree,
+): { tree: Tree; without: Tree; paths: string[]; editsTests: boolean } {
   const changes = stores.trees
     .diff(base, tree)
     .filter(({ path }) => isTestPath(path) || posix.basename(path) === 'conftest.py');
@@ -156,6 +184,10 @@ function testChanges(stores: Stores, base: Tree, tree: Tree): { tree: Tree; path
     tree: stores.trees.update(
       base,
       changes.map(({ path, after }) => [path, after]),
+    ),
+    without: stores.trees.update(
+      tree,
+      changes.map(({ path, before }) => [path, before]),
     ),
     paths: changes.map(({ path }) => path),
     editsTests: changes.some(({ before }) => before !== null),

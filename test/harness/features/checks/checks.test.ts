@@ -2,7 +2,12 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { projectFiles } from '../../../../src/harness/environment/setup/detect';
 import { detectChecks } from '../../../../src/harness/features/checks/plan';
-import { compareWithBase, failingNames, failureExcerpt } from '../../../../src/harness/features/checks/results';
+import {
+  compareWithBase,
+  failIfMasked,
+  failingNames,
+  failureExcerpt,
+} from '../../../../src/harness/features/checks/results';
 import { checkFlags } from '../../../../src/harness/features/checks/touched';
 import { verdictOf } from '../../../../src/harness/protocol/checks';
 import { EMPTY_TREE, openStores, storeVersion } from '../../../../src/harness/workspace/trees/trees';
@@ -85,6 +90,18 @@ describe('checks', () => {
     assert.equal(compareWithBase(saying('no b'), saying('no a')).age, undefined);
   });
 
+  it('fails a check that exits with 0 for the failures that it names, unless they are harmless', () => {
+    const outcome = (output: string, before = '', was: 'passed' | 'failed' = 'passed') =>
+      failIfMasked({ name: 't', outcome: 'passed', output }, { name: 't', outcome: was, output: before }).outcome;
+    assert.equal(outcome('not ok 1 - a'), 'failed');
+    assert.equal(outcome('not ok 1 - a\n# fail 1\nok 1 - b\n# fail 0'), 'failed');
+    assert.equal(outcome('not ok 1 - a', 'not ok 1 - a', 'failed'), 'failed');
+    assert.equal(outcome('not ok 1 - a', 'not ok 1 - a'), 'passed');
+    assert.equal(outcome('not ok 1 - a', 'not ok 1 - a\nnot ok 2 - b', 'failed'), 'passed');
+    assert.equal(outcome('✖ a (1ms) # TODO'), 'passed');
+    assert.equal(outcome('× retried\nTests  2 passed (2)'), 'passed');
+  });
+
   it('passes a run only if it had checks, and all of them ran and passed', () => {
     const outcomes = fc.array(fc.constantFrom('passed', 'failed', 'timed_out', 'not_run'), { maxLength: 4 });
     const law = fc.property(outcomes, fc.boolean(), (all, isStale) => {
@@ -164,6 +181,23 @@ describe('checks', () => {
         assert.deepEqual(flagged({ [path]: text }, command ? [command] : undefined), [path], `${path}: ${text}`);
       const renamed = (path: string) => flagged({ 'test/a.test.js': null, [path]: start['test/a.test.js'] });
       assert.deepEqual([renamed('test/a.test.js.off'), renamed('test/b.test.ts')], [['test/a.test.js.off'], []]);
+    });
+
+    it('a deleted test, unless the new ones keep as many assertions', () => {
+      const moved = (text: string, path = 'test/b.test.js') => flagged({ 'test/a.test.js': null, [path]: text });
+      const kept = 'test("sum", function () {\n expect(p);\n expect(q);\n});';
+      assert.deepEqual(moved(kept), []);
+      for (const flags of [moved('test("sum", f);'), moved(`${kept}\nit.only("b");`), moved(kept, 'test/b.txt')])
+        assert.deepEqual(flags, ['test/a.test.js']);
+    });
+
+    it('a new exit with success at the top level of source', () => {
+      const exits = (path: string, text: string) =>
+        checkFlags(stores, treeOf({ [path]: 'a\n' }), treeOf({ [path]: `a\n${text}\n` }), ['npm test']).size > 0;
+      assert.ok(exits('a.js', 'f(); process.exit();') && exits('a.py', 'os._exit(0)') && exits('a.rb', 'exit 0'));
+      assert.ok(exits('a.go', 'func init() {\n\tos.Exit(0)\n}'));
+      assert.ok(!exits('a.js', 'if (done) process.exit(0);') && !exits('a.js', 'if (a) {\n  process.exit(0);\n}'));
+      assert.ok(!exits('a.py', 'sys.exit(main())') && !exits('a.sh', 'exit 0'));
     });
 
     it('the scripts to which a check hands its work, and not the code that they test', () => {
