@@ -99,7 +99,7 @@ export class EventLog {
   }
 
   append<Body extends EventBody>(body: Body, parent = this.head): Envelope & Body {
-    if (this.descriptor === undefined) throw new Error(`a ${body.type} event was appended without the lease`);
+    if (this.descriptor === undefined) throw new Error(`a ${body.type} event was appended without the lock`);
     const event = { id: this.highestId + 1, parent, at: Date.now(), ...this.redact(body) };
     const line = Buffer.from(encodeLine(event, this.blobs));
     try {

@@ -73,13 +73,13 @@ export async function withCheckSandbox<Result>(
   // A check never waits for another, of this process or of any other. It takes the next sandbox.
   for (let number = 1; number <= MAX_CHECK_SANDBOXES; number++) {
     const folder = join(storePaths.checks(session.workspace.home, session.id), String(number));
-    const lease = await acquireLock(join(folder, 'lease'), 0);
-    if ('holder' in lease) continue;
+    const lock = await acquireLock(join(folder, 'lease'), 0);
+    if ('holder' in lock) continue;
     const sandbox = new CheckSandbox(session, checkSandboxId(session.id, number), folder, signal);
     try {
       return await use(await sandbox.load(tree));
     } finally {
-      await sandbox.close().finally(() => lease.release());
+      await sandbox.close().finally(() => lock.release());
     }
   }
   throw new Problem(
