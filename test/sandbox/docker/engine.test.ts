@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync } from 'node:fs';
 import { createServer, type RequestListener, type Server } from 'node:http';
+import { Socket } from 'node:net';
 import { dirname, join } from 'node:path';
 import { hashBytes } from '../../../src/base/files/entry';
 import { dockerBackend } from '../../../src/sandbox/docker/backend';
@@ -80,13 +81,21 @@ describe('an engine that is not well', () => {
     const host = await mockEngine(() => {});
     const socket = host.slice('unix://'.length);
     chmodSync(socket, 0);
-    // Root may open anything, so it takes another identity for this one connection.
-    const root = process.geteuid!() === 0;
-    if (root) process.seteuid!(65534);
+    // Root may open anything, so it takes another identity, just while it connects: that one may not read the checkout.
+    const { connect } = Socket.prototype;
+    if (process.geteuid!() === 0)
+      Socket.prototype.connect = function (this: Socket, ...args: any[]) {
+        process.seteuid!(65534);
+        try {
+          return Reflect.apply(connect, this, args);
+        } finally {
+          process.seteuid!(0);
+        }
+      };
     try {
       await assert.rejects(find([host]), { code: 'engine_denied', message: new RegExp(dirname(socket)) });
     } finally {
-      if (root) process.seteuid!(0);
+      Socket.prototype.connect = connect;
     }
   });
 
