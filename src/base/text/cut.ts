@@ -17,6 +17,14 @@ export function cutMiddle(text: string, maxBytes: number): string {
   return head + note(tailStart - Buffer.byteLength(head)) + bytes.toString('utf8', tailStart);
 }
 
+/** Joins the two ends of a command's output. If bytes were left out between them, a note says so and adds `advice`. */
+export function joinOutput(
+  { head, tail, omittedBytes }: { head: string; tail: string; omittedBytes: number },
+  advice = '',
+): string {
+  return omittedBytes > 0 ? `${head}\n[${omittedBytes} bytes cut here.${advice}]\n${tail}` : head + tail;
+}
+
 export function shorten(text: string, maxBytes: number): string {
   const start = firstBytes(text, maxBytes);
   return start === text ? text : `${start}…`;

@@ -89,9 +89,7 @@ async function runWithinLimits(session: TurnSession, request: TurnRequest): Prom
   const { copy } = session.environment;
   const timeUp = new AbortController();
   const signal = AbortSignal.any([request.signal, timeUp.signal]);
-  let cutOff: NodeJS.Timeout | undefined;
-  const startGrace = (): void => void (cutOff = setTimeout(() => void copy.disconnect(), STOP_GRACE_MS));
-  signal.addEventListener('abort', startGrace);
+  const cancelDisconnect = copy.disconnectAfterAbort(signal, STOP_GRACE_MS);
 
   let failure: unknown;
   try {
@@ -107,8 +105,7 @@ async function runWithinLimits(session: TurnSession, request: TurnRequest): Prom
   } catch (error) {
     failure ??= error;
   } finally {
-    signal.removeEventListener('abort', startGrace);
-    clearTimeout(cutOff);
+    cancelDisconnect();
     control.show({ type: 'progress', progress: null });
   }
   return failure;

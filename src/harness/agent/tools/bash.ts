@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { Problem } from '../../../base/problem';
+import { joinOutput } from '../../../base/text/cut';
 import type { Job, Sandbox, ShellResult } from '../../../sandbox/sandbox';
 import type { EventLog, Fold } from '../../store/event-log';
 import { systemText, ToolRefusal, type Tool, type ToolOutput } from '../tool';
@@ -44,10 +45,9 @@ export const bash: Tool<z.infer<typeof schema>> = {
   },
 };
 
-function outputOf({ head, tail, omittedBytes, outputFile }: ShellResult): string {
-  if (omittedBytes === 0) return head + tail;
+function outputOf({ outputFile, ...ends }: ShellResult): string {
   const where = outputFile ? ` The output is saved in ${outputFile}: read or search it there.` : '';
-  return `${head}\n[${omittedBytes} bytes cut here.${where}]\n${tail}`;
+  return joinOutput(ends, where);
 }
 
 function endingOf(result: ShellResult, seconds: number): { status: ToolOutput['status']; note: string } {

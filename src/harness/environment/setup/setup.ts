@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { hashBytes } from '../../../base/files/entry';
 import { isInstalled } from '../../../base/files/ignore-rules';
 import { messageOf } from '../../../base/problem';
+import { joinOutput } from '../../../base/text/cut';
 import type { CacheName, SandboxSpec, StartOptions } from '../../../sandbox/backend';
 import type { Backends } from '../../../sandbox/backends';
 import type { Sandbox, ShellResult } from '../../../sandbox/sandbox';
@@ -298,8 +299,8 @@ function lastOutcome(
   return ended?.type === 'setup_ended' ? ended.outcome : undefined;
 }
 
-function phaseResultOf({ ending, exitCode, head, tail, omittedBytes }: ShellResult): PhaseResult {
-  const output = `${head}${omittedBytes > 0 ? `\n[${omittedBytes} bytes cut here.]\n` : ''}${tail}`.trimEnd();
+function phaseResultOf({ ending, exitCode, ...ends }: ShellResult): PhaseResult {
+  const output = joinOutput(ends).trimEnd();
   if (ending === 'stopped' || ending === 'timed_out') return { outcome: ending, output };
   return exitCode === 0 ? { outcome: 'ok', output } : { outcome: 'failed', exitCode: exitCode ?? undefined, output };
 }

@@ -1,3 +1,4 @@
+import { joinOutput } from '../../../base/text/cut';
 import type { Sandbox } from '../../../sandbox/sandbox';
 import { isFailure, type CheckResult } from '../../protocol/checks';
 
@@ -51,7 +52,7 @@ export async function runCheckCommand(
   seconds: number,
   signal: AbortSignal,
 ): Promise<CheckResult> {
-  const { ending, exitCode, head, tail, omittedBytes } = await sandbox.run(
+  const { ending, exitCode, ...ends } = await sandbox.run(
     {
       command: `${PREAMBLE}; ${failsInPipelines(command) ? withPipefail(command) : command}`,
       timeoutMs: Math.ceil(seconds * 1000),
@@ -60,7 +61,7 @@ export async function runCheckCommand(
     { signal, onOutput: () => undefined },
   );
   signal.throwIfAborted();
-  const text = `${head}${omittedBytes > 0 ? `\n[${omittedBytes} bytes cut here.]\n` : ''}${tail}`.trimEnd();
+  const text = joinOutput(ends).trimEnd();
   if (exitCode === 0) {
     // A script has a shell of its own, in which a pipeline passes if its last program does.
     if (missingInPipeline(command, text))

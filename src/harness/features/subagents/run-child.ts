@@ -113,9 +113,7 @@ async function withOwnSandbox(
   const { copy } = environment;
 
   let failure: Error | undefined;
-  let cutOff: NodeJS.Timeout | undefined;
-  const startGrace = (): void => void (cutOff = setTimeout(() => void copy.disconnect(), STOP_GRACE_MS));
-  signal.addEventListener('abort', startGrace);
+  const cancelDisconnect = copy.disconnectAfterAbort(signal, STOP_GRACE_MS);
   const keepFailure = (error: Error): void => {
     // A dead guest does not fail the subagent. The next guest's first scan finds the changes that were not reported.
     if (!(error instanceof Problem) || error.code !== 'sandbox_failed') failure ??= error;
@@ -134,8 +132,7 @@ async function withOwnSandbox(
     if (stateOf(workspace).unscannedCall) await copy.ready(spec, signal);
   } finally {
     await copy.checkpoint([]).catch(keepFailure);
-    signal.removeEventListener('abort', startGrace);
-    clearTimeout(cutOff);
+    cancelDisconnect();
     await environment.close();
     await parent.environment.removeSibling(sessionId).catch((error: unknown) => {
       const text = `The sandbox of subagent ${agentId} is left for the next clean-up. ${messageOf(error)}`;

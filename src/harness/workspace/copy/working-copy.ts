@@ -154,6 +154,17 @@ export class WorkingCopy {
     await guest?.sandbox.close();
   }
 
+  /** Disconnects a guest that is still busy `graceMs` after `signal` aborts. Returns the function that calls this off. */
+  disconnectAfterAbort(signal: AbortSignal, graceMs: number): () => void {
+    let timer: NodeJS.Timeout | undefined;
+    const start = (): void => void (timer = setTimeout(() => void this.disconnect(), graceMs));
+    signal.addEventListener('abort', start);
+    return () => {
+      signal.removeEventListener('abort', start);
+      clearTimeout(timer);
+    };
+  }
+
   private async initializedGuest(spec: SandboxSpec, signal: AbortSignal): Promise<Guest> {
     const guest =
       this.guest?.sandbox.closed === false
