@@ -31,7 +31,19 @@ export type Skipped = z.infer<typeof skippedSchema>;
 export type Moved = z.infer<typeof movedSchema>;
 export type Conflict = z.infer<typeof conflictSchema>;
 
-/** The smallest thing that a user can accept or reject. */
+/** A conflict as it stands against the user's present file, to which `line` refers here. */
+export interface OpenConflict extends Conflict {
+  /** The user's file, and that file with the agent's change in place of theirs. */
+  own: Version;
+  taken: Version;
+  /** How many of the user's lines are at stake. None, if it is the file as a whole. */
+  lines: number;
+  /** Those lines, and what would replace them. For display: they are cut when long. */
+  mine: string;
+  theirs: string;
+}
+
+/** A change that a user can accept or reject. Its lines can be decided apart, too: see `Session.splitHunk`. */
 export interface Hunk {
   id: string;
   /** `file` is all of the content at once: an added, deleted or binary file, or a link. */
@@ -48,6 +60,16 @@ export interface Hunk {
   callId?: string;
   /** The judge's findings on this hunk. */
   findings?: HunkFinding[];
+}
+
+/** The id of a hunk's part, by its index from 0. */
+export function partId(hunkId: string, index: number): string {
+  return `${hunkId}.${index + 1}`;
+}
+
+/** The id of the hunk that has this part. A hunk's own id stays as it is. */
+export function wholeHunkId(id: string): string {
+  return id.replace(/\..*/s, '');
 }
 
 export interface FileChange {
@@ -80,15 +102,15 @@ export interface Revision {
 export const DECISION_NAMES = {
   accept: 'accept',
   reject: 'rejection',
-  take: 'take of a conflict',
-  drop: 'drop of a conflict',
-  redo: 'request to redo a conflict',
+  take: "choice of the agent's lines",
+  drop: 'choice to keep the current lines',
+  redo: 'request to redo a change',
 } as const;
 
 /** All that waits for the user's decision. */
 export interface Review {
   files: FileChange[];
-  conflicts: Conflict[];
+  conflicts: OpenConflict[];
   /** Files in the user's folder that were left out of the sandbox's copy. */
   skipped: Skipped[];
   /** Files in the sandbox that are never offered for review. */

@@ -27,7 +27,7 @@ import { replyText } from '../protocol/content';
 import { costFold, type Cost, type Gauges } from '../protocol/cost';
 import type { Envelope, EventBody, ProblemReport, SessionEvent, SessionUpdate } from '../protocol/events';
 import { modeAt } from '../protocol/modes';
-import type { FileChange, Review, StepDiff, Version } from '../protocol/review';
+import type { FileChange, Hunk, Review, StepDiff, Version } from '../protocol/review';
 import { MAX_TITLE_CHARACTERS, tidyTitle, titleFault, type SessionStatus } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
 import { isLostBlob } from '../store/blobs';
@@ -271,6 +271,15 @@ export class CoreSession {
     await Promise.all([this.catchUpWithLog(), this.environment.secrets.learnOnce()]);
     const review = await this.healing(() => reviewOf(workspace));
     return stateOf(workspace).unscannedCall && this.status !== 'running' ? { ...review, unsavedWork: true } : review;
+  }
+
+  /**
+   * Cuts a pending hunk into parts of one old line, one new line, or one of each. A command takes the ids of parts as it
+   * does those of hunks. A hunk that cannot be cut is its own only part.
+   */
+  async splitHunk(id: string): Promise<Hunk[]> {
+    await this.catchUpWithLog();
+    return this.healing(() => this.workspace.worker.run('splitHunk', proposalOf(this.workspace), id));
   }
 
   /** The pending changes, or else these files of a proposed commit, as a patch that `git apply` takes. */

@@ -114,6 +114,7 @@ export async function desk(files: Contents, proposal?: Contents) {
     proposed: () => read(stateOf(workspace).proposed),
     review: () => reviewOf(workspace),
     hunks: async () => (await reviewOf(workspace)).files.flatMap(({ hunks }) => hunks),
+    parts: (hunk: string) => jobs.splitHunk(stores, proposalOf(workspace), hunk),
     patch: () => jobs.patch(stores, root, proposalOf(workspace)),
     sync: () => sync(workspace, {}),
     accept: (selection: Selection = {}) => accept(workspace, selection),

@@ -285,7 +285,7 @@ describe('review, when things go wrong', () => {
       for (const verb of ['accept', 'reject'] as const) {
         const at = await desk(base, proposed);
         const hunks = [(await at.hunks())[0]!.id];
-        if (asks) await assert.rejects(at[verb]({ hunks }), { code: 'invalid_json', nextStep: /all of its hunks/ });
+        if (asks) await assert.rejects(at[verb]({ hunks }), { code: 'invalid_json', nextStep: /all of its changes/ });
         assert.deepEqual([at.live(), at.proposed()], [base, proposed]);
         const { warnings } = await at[verb]({ hunks, allowInvalidJson: asks });
         assert.deepEqual(

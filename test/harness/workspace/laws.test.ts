@@ -118,6 +118,24 @@ describe('the laws of review', () => {
       }));
   }
 
+  it('accepting some lines gives the file that rejecting the others does, and what is left still adds up', () =>
+    holds(fc.tuple(textPair, numbers), async ([[base, proposed], verdicts]) => {
+      const [one, other] = [await desk({ f: base! }, { f: proposed! }), await desk({ f: base! }, { f: proposed! })];
+      const parts = (await one.hunks()).flatMap(({ id }) => one.parts(id));
+      const ids = (verdict) => parts.filter((_, index) => verdicts[index % 30]! % 2 === verdict).map(({ id }) => id);
+      await one.accept({ hunks: ids(1) });
+      await other.reject({ hunks: ids(0) });
+      assert.deepEqual([one.live(), one.proposed(), other.live()], [other.proposed(), { f: proposed }, { f: base }]);
+      for (const at of [one, other]) {
+        const goal = at.proposed();
+        for (let left = await at.hunks(); left.length > 0; left = await at.hunks()) {
+          assert.equal(new Set(left.map(({ id }) => id)).size, left.length);
+          await at.accept({ hunks: [left.at(-1)!.id] });
+        }
+        assert.deepEqual(at.live(), goal);
+      }
+    }));
+
   it('the order of decisions does not matter', () =>
     holds(fc.tuple(textPair, numbers, numbers), async ([[base, proposed], verdicts, picks]) => {
       const atOnce = await desk({ f: base! }, { f: proposed! });

@@ -52,7 +52,7 @@ export async function acceptLocked(
       return acceptLocked(workspace, selection, { mayRetry: false, isForCommit });
     const nextStep =
       synced.conflicts > 0
-        ? 'Look at the changes again: a conflicted hunk can be taken, dropped or redone.'
+        ? "Resolve the conflict first: keep your lines, or use the agent's."
         : 'Look at the changes again.';
     throw conflictProblem('accepted', conflicts, nextStep);
   }
@@ -94,7 +94,7 @@ export async function undoAcceptLocked(
     throw new Problem(
       'usage',
       'There is no such accept to undo.',
-      'Only an accept of this session can be undone, and only once. For a rejection: belay undo SESSION --rejection.',
+      'Only an accept of this session can be undone, and only once (in a terminal: for a rejection, belay undo SESSION --rejection).',
     );
 
   const edited = new Map(edits.map(({ path, after }) => [path, after]));

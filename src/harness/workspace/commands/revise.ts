@@ -70,7 +70,12 @@ export async function resolveConflict(
   { id, choice }: Omit<CommandOf<'resolve_conflict'>, 'type'>,
 ): Promise<CommandResults['resolve_conflict']> {
   const conflict = stateOf(workspace).conflicts.get(id);
-  if (!conflict) throw new Problem('stale_hunk', `No conflicted hunk has the id ${id}.`, 'Look at the changes again.');
+  if (!conflict)
+    throw new Problem(
+      'stale_hunk',
+      'That conflict is already resolved.',
+      `Look at the changes again (in a terminal: belay status lists their ids, and ${id} is not among them).`,
+    );
   return { decisionId: await logResolution(workspace, conflict, choice) };
 }
 
@@ -155,7 +160,7 @@ export async function undo(
   const held = [...new Set(conflicts.map(({ path }) => path))].map((path) => ({
     path,
     why: 'conflicted' as const,
-    reason: 'the same lines have changed since; take, drop or redo the conflicted hunk',
+    reason: 'the same lines have changed since, so it is now a conflict',
   }));
   return { hunks: hunks + settled.length, paths, held, warnings: [] };
 }

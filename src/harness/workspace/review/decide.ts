@@ -35,12 +35,12 @@ export async function planAccept(
   root: string,
   { proposal, conflicts, selection }: DecisionRequest,
 ): Promise<AcceptPlan> {
-  const selected = select(pendingChanges(stores, proposal), conflicts, selection);
+  const selected = select(stores, pendingChanges(stores, proposal), conflicts, selection);
   const held: Decision['held'] = [...new Set(selected.conflicts.map(({ path }) => path))].map((path) => {
     return {
       path,
       why: 'conflicted',
-      reason: 'the same lines changed in your folder; take, drop or redo the conflicted hunk',
+      reason: 'the same lines changed in your folder, so resolve the conflict first',
     };
   });
   const chosen = selected.files.flatMap(({ change, named }) => (change.flag && !named ? [] : change));
@@ -97,7 +97,7 @@ export async function planAccept(
 
 /** The tree that is base plus the selected hunks. */
 export function planSelection(stores: Stores, proposal: Proposal, selection: Selection): { tree: Tree; hunks: number } {
-  const { files } = select(pendingChanges(stores, proposal), [], selection);
+  const { files } = select(stores, pendingChanges(stores, proposal), [], selection);
   const chosen = files.map(({ change, hunks }): [string, Version] => {
     const { path, version } = applyHunks(stores, change, hunks, { becomes: 'base', known: proposal.layouts });
     return [path, version];
@@ -147,7 +147,7 @@ export function planRestore(
   if (!wasAccepted && merge.conflicts.length === 0) return merge;
   throw new Problem(
     'conflict',
-    `Nothing was undone, because the taken lines have ${wasAccepted ? 'been accepted' : 'changed'} since.`,
+    `Nothing was undone, because the agent's lines have ${wasAccepted ? 'been accepted' : 'changed'} since.`,
     wasAccepted ? 'Undo that accept first.' : 'Reject or edit them instead.',
   );
 }
@@ -161,7 +161,7 @@ export interface RejectPlan {
 }
 
 export function planReject(stores: Stores, { proposal, conflicts, selection }: DecisionRequest): RejectPlan {
-  const selected = select(pendingChanges(stores, proposal), conflicts, selection);
+  const selected = select(stores, pendingChanges(stores, proposal), conflicts, selection);
   const layouts: Layouts = {};
   const broken: string[] = [];
   const restored = selected.files.map(({ change, hunks }): [string, Version] => {
@@ -271,7 +271,7 @@ function checkBrokenJson(verb: 'accept' | 'reject', paths: string[], isAllowed: 
   throw new Problem(
     'invalid_json',
     `${whose}${formatList(paths)} would not be valid JSON if you ${verb} only part of the change.`,
-    `Nothing was done. Decide on any conflict in the file, and ${verb} all of its hunks together. Or go on anyway: --allow-invalid-json in a terminal, allowInvalidJson in the library.`,
+    `Nothing was done. Resolve any conflict in the file and ${verb} all of its changes together, or ${verb} anyway (in a terminal: --allow-invalid-json; in the library: allowInvalidJson).`,
   );
 }
 

@@ -2,10 +2,11 @@ import { join } from 'node:path';
 import { declaredEncodings, decodeText, readFromDisk } from '../../../base/files/encoding';
 import { pathWithin } from '../../../base/files/host-paths';
 import type { Edit } from '../../../base/text/line-diff';
-import type { Conflict, FileChange, Hunk, Review, Version } from '../../protocol/review';
+import type { FileChange, Hunk, OpenConflict, Review, Version } from '../../protocol/review';
 import type { Settings } from '../../protocol/settings';
 import { firstFew, previewOf, splitVersions, type SplitVersions } from '../text/lines';
 import { editOf, reviewEdits } from '../trees/file-diff';
+import { contestedLines } from './conflict-sides';
 
 /** What is needed from a session to read its pending files. */
 export interface ReviewedProject {
@@ -26,32 +27,33 @@ export function proposedEncodings(project: ReviewedProject, files: FileChange[],
 
 /** Hunks and conflicts are first decoded as UTF-8. This decodes the garbled ones again, in their declared encoding. */
 export async function withDeclaredText(project: ReviewedProject, review: Review): Promise<Review> {
-  const isUnreadable = ({ text }: Hunk | Conflict): boolean => text.includes('\uFFFD');
-  const splitAsDeclared = async ({
-    path,
-    before,
-    after,
-  }: FileChange | Conflict): Promise<SplitVersions | undefined> => {
+  const splitAsDeclared = async (path: string, versions: Version[]): Promise<SplitVersions | undefined> => {
     const declared = await proposedEncodings(project, review.files, path);
     if (declared.length === 0) return undefined;
     const asUtf8 = async (version: Version): Promise<Buffer> =>
       Buffer.from((await decodeText(await project.content(version), () => declared))?.text ?? '');
-    return splitVersions([await asUtf8(before), await asUtf8(after)]);
+    return splitVersions(await Promise.all(versions.map(asUtf8)));
   };
 
   const files: FileChange[] = [];
   for (const file of review.files) {
-    const split = file.hunks.some(isUnreadable) && (await splitAsDeclared(file));
+    const isGarbled = file.hunks.some(({ text }) => text.includes('\uFFFD'));
+    const split = isGarbled && (await splitAsDeclared(file.path, [file.before, file.after]));
     const reread = (hunk: Hunk): Hunk =>
       split && hunk.oldLines + hunk.newLines > 0 ? { ...hunk, text: textOf(split, editOf(hunk)) } : hunk;
     files.push(split ? { ...file, hunks: file.hunks.map(reread) } : file);
   }
-  const conflicts: Conflict[] = [];
+  const conflicts: OpenConflict[] = [];
   for (const conflict of review.conflicts) {
-    const split = isUnreadable(conflict) && (await splitAsDeclared(conflict));
-    const [before = [], after = []] = split ? split.lines : [];
-    const texts = split ? reviewEdits(before, after).map((edit) => textOf(split, edit)) : [];
-    conflicts.push(texts.length > 0 ? { ...conflict, text: firstFew(texts) } : conflict);
+    const { path, before, after, own, taken, text, mine, line } = conflict;
+    const split = (text + mine).includes('\uFFFD') && (await splitAsDeclared(path, [own, taken, before, after]));
+    if (!split) {
+      conflicts.push(conflict);
+      continue;
+    }
+    const [, , old = [], fresh = []] = split.lines;
+    const texts = reviewEdits(old, fresh).map((edit) => textOf({ ...split, lines: [old, fresh] }, edit));
+    conflicts.push({ ...conflict, text: firstFew(texts) || text, ...(own && taken && contestedLines(split, line)) });
   }
   return { ...review, files, conflicts };
 }

@@ -2,10 +2,12 @@ import { Problem } from '../../../base/problem';
 import { replaceLines, replacementOf, type Edit } from '../../../base/text/line-diff';
 import type { Selection } from '../../protocol/commands';
 import type { Layouts } from '../../protocol/events';
-import type { Conflict, FileChange, Hunk, Version } from '../../protocol/review';
+import { wholeHunkId, type Conflict, type FileChange, type Hunk, type Version } from '../../protocol/review';
 import { joinLines, splitVersions } from '../text/lines';
+import { withLineEnds } from '../text/merge-lines';
 import { editOf, layoutKey, reviewEdits, type FileDiff } from '../trees/file-diff';
 import { bytesOf, storeVersion, type Stores } from '../trees/trees';
+import { joinEdits, partsOf, runsOf, splitSides } from './hunk-parts';
 
 interface Selected {
   files: { change: FileChange; hunks: Hunk[]; named: boolean }[];
@@ -14,10 +16,16 @@ interface Selected {
 
 /**
  * Resolves a selection to hunks and conflicts. `named` is true for a file that was selected itself, and not by its
- * folder.
+ * folder. A hunk of which only some parts are selected is cut up, in its file's `change` too.
  */
-export function select(changes: FileChange[], conflicts: Conflict[], { hunks, paths, bulk }: Selection): Selected {
+export function select(
+  stores: Stores,
+  changes: FileChange[],
+  conflicts: Conflict[],
+  { hunks, paths, bulk }: Selection,
+): Selected {
   const unusedIds = new Set(hunks);
+  const cutIds = new Set(hunks?.filter((id) => id !== wholeHunkId(id)).map(wholeHunkId));
   const wantedPaths = new Set(hunks === undefined && paths === undefined ? [''] : paths);
   const unusedPaths = new Set(wantedPaths);
   const covers = (path: string): boolean => {
@@ -30,20 +38,20 @@ export function select(changes: FileChange[], conflicts: Conflict[], { hunks, pa
   const files = changes.flatMap((change) => {
     const names = [change.path, change.oldPath ?? change.path];
     const whole = names.map(covers).includes(true);
-    const byId = change.hunks.filter(({ id }) => unusedIds.delete(id));
+    const runs = change.hunks.flatMap((hunk): [Hunk, boolean][] => {
+      const parts = cutIds.has(hunk.id) ? runsOf(stores, change, hunk, unusedIds) : undefined;
+      const isChosen = unusedIds.delete(hunk.id);
+      return parts && !isChosen && !whole ? parts : [[hunk, isChosen]];
+    });
+    const byId = runs.flatMap(([hunk, isChosen]) => (isChosen ? hunk : []));
     const named = !bulk && (names.some((name) => wantedPaths.has(name)) || (!whole && byId.length > 0));
-    return whole || byId.length > 0 ? [{ change, hunks: whole ? change.hunks : byId, named }] : [];
+    if (whole) return [{ change, hunks: change.hunks, named }];
+    return byId.length > 0 ? [{ change: { ...change, hunks: runs.map(([hunk]) => hunk) }, hunks: byId, named }] : [];
   });
   const chosenConflicts = conflicts.filter(({ id, path }) => [unusedIds.delete(id), covers(path)].includes(true));
 
   const [staleId] = unusedIds;
-  if (staleId !== undefined) {
-    throw new Problem(
-      'stale_hunk',
-      `No pending hunk has the id ${staleId}: it was decided, or it has changed or moved since it was shown. Nothing was done.`,
-      'Look at the changes again, and decide on them as they are now.',
-    );
-  }
+  if (staleId !== undefined) throw staleProblem(staleId);
   const unknownPath = [...unusedPaths].find((path) => path !== '');
   if (unknownPath !== undefined) {
     throw new Problem(
@@ -53,6 +61,23 @@ export function select(changes: FileChange[], conflicts: Conflict[], { hunks, pa
     );
   }
   return { files, conflicts: chosenConflicts };
+}
+
+/** The parts of the pending hunk with this id. */
+export function splitHunk(stores: Stores, changes: FileChange[], id: string): Hunk[] {
+  for (const change of changes) {
+    const hunk = change.hunks.find((each) => each.id === id);
+    if (hunk) return partsOf(stores, change, hunk);
+  }
+  throw staleProblem(id);
+}
+
+function staleProblem(id: string): Problem {
+  return new Problem(
+    'stale_hunk',
+    'That change was already accepted or rejected, or it is no longer as it was shown. Nothing was done.',
+    `Look at the changes again (in a terminal: belay status lists their ids, and ${id} is not among them).`,
+  );
 }
 
 /** A file with only some of its hunks applied. */
@@ -78,12 +103,12 @@ export function applyHunks(
   const path = has('rename') ? diff.path : (diff.oldPath ?? diff.path);
   const layouts: Layouts = {};
   if (applied.length === diff.hunks.length) return { path, version: after, layouts };
-  if (!before || !after) return { path, version: before, layouts };
+  const [old, fresh] = [before ?? after, after ?? before];
+  if (applied.length === 0 || !old || !fresh) return { path, version: before, layouts };
 
-  const kind =
-    has('mode') || (has('file') && (before.kind === 'link' || after.kind === 'link')) ? after.kind : before.kind;
-  const split = has('lines') ? splitVersions([bytesOf(stores, before), bytesOf(stores, after)]) : undefined;
-  if (!split) return { path, version: { ...(has('file') ? after : before), kind }, layouts };
+  const kind = has('mode') || (has('file') && (old.kind === 'link' || fresh.kind === 'link')) ? fresh.kind : old.kind;
+  const split = has('lines') ? splitSides(stores, diff) : undefined;
+  if (!split) return { path, version: { ...(has('file') ? fresh : old), kind }, layouts };
 
   const [oldLines = [], newLines = []] = split.lines;
   const chosen = new Set(applied);
@@ -103,13 +128,31 @@ export function applyHunks(
     oldLines,
     taken.map((edit) => replacementOf(edit, newLines)),
   );
-  const version = storeVersion(stores, kind, joinLines(split, lines));
+  const ended = withLineEnds(lines, split.newline, oldLines.length > 1 ? oldLines : newLines);
+  const version = storeVersion(stores, kind, joinLines(split, ended));
   const [from, to, wanted] = becomes === 'base' ? [version, after, toProposed] : [before, version, fromBase];
+  // A line that has gained its end is in neither version, so the remaining hunks must be found afresh.
+  if (!from || !to || ended.some((line, index) => line !== lines[index])) return { path, version, layouts };
   const key = layoutKey(from.hash, to.hash);
   const [fromLines = [], toLines = []] = splitVersions([bytesOf(stores, from), bytesOf(stores, to)])?.lines ?? [];
   const otherwise = known[key] ?? rowsOf(reviewEdits(fromLines, toLines));
-  if (String(otherwise) !== String(rowsOf(wanted))) layouts[key] = rowsOf(wanted);
+  const remaining = rowsOf(asHunks(wanted, fromLines, toLines));
+  if (String(otherwise) !== String(remaining)) layouts[key] = remaining;
   return { path, version, layouts };
+}
+
+/** What is left of a cut hunk may lie side by side, which makes one hunk, or may have no difference in it. */
+function asHunks(edits: Edit[], from: string[], to: string[]): Edit[] {
+  const joined: Edit[] = [];
+  for (const edit of edits) {
+    const last = joined.at(-1);
+    if (last && last.oldAt + last.oldCount === edit.oldAt) joined.splice(-1, 1, joinEdits(last, edit));
+    else joined.push(edit);
+  }
+  return joined.filter(
+    ({ oldAt, oldCount, newAt, newCount }) =>
+      from.slice(oldAt, oldAt + oldCount).join('') !== to.slice(newAt, newAt + newCount).join(''),
+  );
 }
 
 function rowsOf(edits: Edit[]): Layouts[string] {

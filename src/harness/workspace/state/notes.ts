@@ -43,9 +43,9 @@ export function conflictNote(conflicts: Conflict[]): BodyOf<'note'> {
 
 export function resolutionNote({ path, text }: Conflict, choice: 'take' | 'drop' | 'redo'): BodyOf<'note'> {
   const wish = {
-    take: `The user put your displaced change to ${path} back into your copy:`,
-    drop: `The user does not want your displaced change to ${path}:`,
-    redo: `The user asks you to make this displaced change again, on top of their version of ${path}:`,
+    take: `The user put your conflicting change to ${path} back into your copy:`,
+    drop: `The user does not want your conflicting change to ${path}:`,
+    redo: `The user asks you to make this conflicting change again, on top of their version of ${path}:`,
   };
   return note(choice === 'redo' ? 'redo' : 'conflict', [wish[choice], quoteSome([text])]);
 }
@@ -55,7 +55,7 @@ export function undoNote(kind: keyof typeof DECISION_NAMES, changed: PathSummary
     accept: 'Your change is in your copy again, and waits for their review.',
     reject: 'Disregard that rejection and its reason. Your change is in your copy again, and waits for their review.',
     take: 'Your change is out of your copy again.',
-    drop: 'They have yet to decide on your displaced change.',
+    drop: 'They have yet to decide on your conflicting change.',
     redo: 'Do not make the change again.',
   };
   return note('undo', [
@@ -118,7 +118,7 @@ export function headNote({ head, commit }: GitState): BodyOf<'note'> {
 
 export function refitNote(paths: string[]): BodyOf<'note'> {
   return note('conflict', [
-    `Your displaced changes to these files fit again, and are back in your copy: ${formatList(paths)}`,
+    `Your conflicting changes to these files fit again, and are back in your copy: ${formatList(paths)}`,
   ]);
 }
 

@@ -105,9 +105,8 @@ export async function flaggedProposal(workspace: Workspace): Promise<Proposal> {
 
 export async function reviewOf(workspace: Workspace): Promise<Review> {
   const { base, proposed, moves, conflicts, skipped, undelivered, branch, switchedTo, undoable } = stateOf(workspace);
-  const movesSoFar = [...moves];
+  const [movesSoFar, waiting] = [[...moves], [...conflicts.values()]];
   const rest = {
-    conflicts: [...conflicts.values()],
     skipped: skipped.filter(({ path }) => !workspace.log.fold(includedFilesFold).has(path)),
     undelivered,
     branchSwitch: branch !== null && switchedTo !== null ? { from: branch, to: switchedTo } : undefined,
@@ -119,6 +118,7 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
   const { root, blobs, log, worker } = workspace;
   const proposal = base === proposed ? proposalOf(workspace) : await flaggedProposal(workspace);
   const files = base === proposed ? [] : await worker.run('review', proposal, movesSoFar);
+  const withSides = waiting.length > 0 ? await worker.run('withSides', base, waiting) : [];
   const project = {
     root,
     get settings() {
@@ -126,7 +126,7 @@ export async function reviewOf(workspace: Workspace): Promise<Review> {
     },
     content: async (version: Version) => (version ? blobs.load(version.hash) : Buffer.alloc(0)),
   };
-  const review = await withDeclaredText(project, { files, ...rest });
+  const review = await withDeclaredText(project, { files, conflicts: withSides, ...rest });
   return { ...review, files: withFindings(review.files, log.branch), ...(await commitsInReview(workspace, proposal)) };
 }
 

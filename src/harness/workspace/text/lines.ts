@@ -75,15 +75,17 @@ const MAX_LINE_BYTES = 400;
 
 /** The `-` and `+` lines of a change, for people and for the model, cut to a bounded size. */
 export function previewOf(split: SplitVersions, removed: string[], added: string[]): string {
-  const side = (sign: string, lines: string[]): string[] => {
-    const shown = lines.slice(0, MAX_LINES_PER_SIDE).map((line) => {
-      const cut = line.length > MAX_LINE_BYTES;
-      return sign + readableLine(split, line.slice(0, MAX_LINE_BYTES)) + (cut ? ' …' : '');
-    });
-    const more = lines.length - shown.length;
-    return more > 0 ? [...shown, `… and ${more} more ${sign === '+' ? 'added' : 'removed'} lines`] : shown;
-  };
-  return [...side('-', removed), ...side('+', added)].join('\n');
+  return [...previewLines(split, removed, '-'), ...previewLines(split, added, '+')].join('\n');
+}
+
+/** The first lines, each cut to a bounded size and put after `sign`, and then how many more there are. */
+export function previewLines(split: SplitVersions, lines: string[], sign: '+' | '-' | '' = ''): string[] {
+  const shown = lines.slice(0, MAX_LINES_PER_SIDE).map((line) => {
+    const cut = line.length > MAX_LINE_BYTES;
+    return sign + readableLine(split, line.slice(0, MAX_LINE_BYTES)) + (cut ? ' …' : '');
+  });
+  const more = lines.length - shown.length;
+  return more > 0 ? [...shown, `… and ${more} more ${{ '+': 'added ', '-': 'removed ', '': '' }[sign]}lines`] : shown;
 }
 
 /** Joins the texts of a change's first three hunks. */

@@ -59,7 +59,7 @@ export function combineLines(
       others.length > 0 && region.ours.length > 0 && modelText.includes(swapped.lines.map(ended).join(''));
     return isSwapped ? swapped : inOrder([...region.ours, ...others]);
   });
-  return replaceLines(base, replacements).map((line, index, all) => (index < all.length - 1 ? ended(line) : line));
+  return withLineEnds(replaceLines(base, replacements), newline, model);
 }
 
 function regionsOf(base: string[], ours: string[], theirs: string[]): Region[] {
@@ -120,10 +120,13 @@ export function overlayLines(
   }
   const isTaken = new Set(taken);
   placed.sort((a, b) => a.at - b.at || a.count - b.count || Number(isTaken.has(a)) - Number(isTaken.has(b)));
-  const merged = replaceLines(base, placed).map((line, index, all) =>
-    index < all.length - 1 && !line.endsWith(newline) ? line + lineEnd : line,
-  );
-  return { merged, covered: [...covered] };
+  return { merged: withLineEnds(replaceLines(base, placed), newline, under), covered: [...covered] };
+}
+
+/** Ends each line but the last, as the lines of `model` end. A file's last line may lack an end, and be last no more. */
+export function withLineEnds(lines: string[], newline: string, model: string[]): string[] {
+  const lineEnd = lineEndOf(model, newline);
+  return lines.map((line, index) => (index < lines.length - 1 && !line.endsWith(newline) ? line + lineEnd : line));
 }
 
 function endOf(replacement: Replacement | undefined): number {
@@ -150,7 +153,7 @@ function lineEndOf([first = '']: string[], newline: string): string {
 }
 
 /** Cuts a rewritten block into changed lines, with the insertions or deletions between them. */
-function lineByLine(base: string[], { at, count, lines }: Replacement): Replacement[] {
+export function lineByLine(base: string[], { at, count, lines }: Replacement): Replacement[] {
   const old = base.slice(at, at + count);
   const pairs =
     old.length <= lines.length

@@ -14,6 +14,7 @@ import { readRepositories } from '../live/repositories';
 import { requireFolder, snapshotFolder, type SessionWork } from '../live/snapshot';
 import { findWritten, writeLive, type WriteRequest } from '../live/write-live';
 import { withSteps, type Move } from '../review/blame';
+import { withSides } from '../review/conflict-sides';
 import {
   planAccept,
   planEdit,
@@ -26,6 +27,7 @@ import {
 } from '../review/decide';
 import { linkedRoots } from '../review/references';
 import { pendingChanges, type Proposal } from '../review/pending';
+import { splitHunk } from '../review/selection';
 import { storeFetched, validateScan } from '../scan/intake';
 import { findLikelySource } from '../scan/likely-source';
 import { findMoved } from '../scan/moves';
@@ -66,6 +68,7 @@ export const workspaceJobs = {
   editsToAccepted,
   withEdit,
   mergeSync,
+  withSides,
 
   sessionsOverQuota: ({ home }: JobContext, sessions: string[], protectedCount: number, quota: number) =>
     sessionsOverQuota(home, sessions, protectedCount, quota),
@@ -75,6 +78,8 @@ export const workspaceJobs = {
   updateTree: ({ trees }: JobContext, tree: Tree, changes: [string, Version][]) => trees.update(tree, changes),
   review: (stores: JobContext, proposal: Proposal, moves: Move[]) =>
     withSteps(stores, pendingChanges(stores, proposal), moves),
+  splitHunk: (stores: JobContext, proposal: Proposal, id: string) =>
+    splitHunk(stores, pendingChanges(stores, proposal), id),
 
   mergeTrees: (stores: JobContext, sides: Sides<Tree>) => withChanged(stores, sides, mergeTrees(stores, sides)),
   mergePaths: (stores: JobContext, sides: Sides<Tree>, paths: string[]) =>
