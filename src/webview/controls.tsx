@@ -1,4 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { useId, useRef } from 'preact/hooks';
 
 /**
  * Makes a double click, or a held Enter, count as one press. It applies to the whole page and not per button, because
@@ -39,15 +40,47 @@ export function IconButton({ icon, label, disabled, onClick }: IconButtonProps):
 interface ButtonProps {
   primary?: boolean;
   title?: string;
+  /** The button's full name, if its text may be a shorter one. */
+  label?: string;
   onClick: () => void;
   children: ComponentChildren;
 }
 
-export function Button({ primary, title, onClick, children }: ButtonProps): VNode {
+export function Button({ primary, label, title = label, onClick, children }: ButtonProps): VNode {
   return (
-    <button class={primary ? 'button primary' : 'button'} title={title} onClick={onClick}>
+    <button class={primary ? 'button primary' : 'button'} title={title} aria-label={label} onClick={onClick}>
       {children}
     </button>
+  );
+}
+
+/** An arrow that opens more buttons above it. The browser closes them on Esc, or on a click elsewhere. */
+export function MenuButton({
+  label,
+  items,
+}: {
+  label: string;
+  items: { label: string; onClick: () => void }[];
+}): VNode {
+  const id = useId();
+  const menu = useRef<HTMLDivElement>(null);
+  const place = ({ currentTarget }: { currentTarget: HTMLElement }): void => {
+    const { top, right } = currentTarget.getBoundingClientRect();
+    menu.current?.style.setProperty('inset', `auto ${innerWidth - right}px ${innerHeight - top + 4}px auto`);
+  };
+  return (
+    <>
+      <button class="button primary menu-button" title={label} aria-label={label} popovertarget={id} onClick={place}>
+        <Icon name="chevron-down" />
+      </button>
+      <div class="menu" id={id} ref={menu} popover="auto" onClick={() => menu.current?.hidePopover()}>
+        {items.map((item) => (
+          <button key={item.label} onClick={item.onClick}>
+            {item.label}
+          </button>
+        ))}
+      </div>
+    </>
   );
 }
 
@@ -70,7 +103,7 @@ export function Folded({ icon, label, children }: { icon: string; label: string;
 export function Counts({ linesAdded, linesRemoved }: { linesAdded: number; linesRemoved: number }): VNode {
   return (
     <span class="counts">
-      {linesAdded > 0 && <span class="plus">+{linesAdded.toLocaleString('en-US')}</span>}
+      {linesAdded > 0 && <span class="plus">+{linesAdded.toLocaleString('en-US')}</span>}{' '}
       {linesRemoved > 0 && <span class="minus">−{linesRemoved.toLocaleString('en-US')}</span>}
     </span>
   );

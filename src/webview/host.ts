@@ -1,4 +1,9 @@
-import { hostMessageSchema, type HostMessage, type PanelRequest } from '../harness/protocol/panel-messages';
+import {
+  hostMessageSchema,
+  type HostMessage,
+  type PanelAction,
+  type PanelRequest,
+} from '../harness/protocol/panel-messages';
 
 declare function acquireVsCodeApi(): {
   postMessage(request: PanelRequest): void;
@@ -10,6 +15,11 @@ const editor = acquireVsCodeApi();
 
 export function post(request: PanelRequest): void {
   editor.postMessage(request);
+}
+
+/** The click handler of a button that has the editor do `action`. */
+export function act(action: PanelAction): () => void {
+  return () => post({ type: 'action', action });
 }
 
 const listeners = new Set<(message: HostMessage) => void>();

@@ -4,7 +4,7 @@ import { chromium, type Browser, type Page } from 'playwright-core';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import { panelChanges } from '../../src/editor/panel/payloads';
 import type { EventBody } from '../../src/harness/protocol/events';
-import type { HostMessage, PanelStatus } from '../../src/harness/protocol/panel-messages';
+import type { HostMessage, PanelChanges, PanelStatus } from '../../src/harness/protocol/panel-messages';
 import { MAX_ANSWER_CHARACTERS } from '../../src/harness/protocol/questions';
 import { logOf, replied, resulted, reviewOf, said } from '../webview/events';
 import { hostileMarkdown } from './hostile-markdown';
@@ -145,19 +145,50 @@ describe('the panel page', () => {
     assert.ok(y > 0 && y < 300, `The call is at ${y}.`);
   });
 
-  it('shows a huge review by its first rows, with what was left out folded, and decides on all of it', async () => {
-    const review = reviewOf(20_000, { undelivered: [{ path: 'debug.log', reason: 'It is ignored.' }] });
+  it('shows a huge review in one line, which opens the Changes view, and decides on all of it', async () => {
+    const review = reviewOf(20_000, { canCommit: true });
     review.files[5000]!.clash = 'Windows reserves this name.';
+    const button = (name: string | RegExp) => page.getByRole('button', { name, exact: true });
     await setStatus({});
     await show(said('go'));
     await tell({ type: 'changes', changes: panelChanges(review, 7) });
-    await page.getByText('and 19,900 more').waitFor();
-    await page.getByText('Windows reserves this name.').waitFor();
-    assert.equal(await page.getByText('debug.log').isVisible(), false);
-    await page.getByText('1 file not delivered').click();
-    await page.getByText('debug.log It is ignored.').waitFor();
-    await page.getByRole('button', { name: 'Accept All' }).click();
-    assert.deepEqual(await requests(), [{ type: 'accept', sessionId: 's', revision: 7 }]);
+    const summary = button('Needs attention: 20,000 files +40,000');
+    assert.match((await summary.getAttribute('title'))!, /file-5000.js: Windows reserves this name/);
+    await summary.click();
+    for (const name of ['Review', 'Accept All', 'Reject All', 'More Ways to Accept', 'Accept to a New Branch'])
+      await button(name).click();
+    await button('Accept as Commits').waitFor({ state: 'hidden' });
+    assert.deepEqual(await requests(), [
+      { type: 'action', action: 'toggle_changes' },
+      { type: 'action', action: 'review' },
+      { type: 'accept', sessionId: 's', revision: 7 },
+      { type: 'reject', sessionId: 's', revision: 7 },
+      { type: 'commit', sessionId: 's', series: undefined, toBranch: true },
+    ]);
+  });
+
+  it('makes the decision that fits the changes the main one', async () => {
+    const series = { id: 'x', commits: 2, isBlocked: false };
+    const cases: [Partial<PanelChanges>, string, string[]][] = [
+      [{ series }, '2 commits, 1 file +2', ['Accept as Commits']],
+      [{ series, commitPlaces: { head: false, branch: true } }, '2 commits, 1 file +2', ['Accept to a New Branch']],
+      [{ series, operation: 'merge' }, '2 commits, 1 file +2', ['Accept All']],
+      [{ series: { ...series, isBlocked: true }, flagged: 1 }, '2 commits, 1 file, 1 flagged +2', ['Accept All']],
+      [{ branchSwitch: { from: 'a', to: 'b' } }, 'Paused, 1 file +2', ['Move Session to This Branch']],
+      [{ files: 0, linesAdded: 0, conflicts: 1 }, '1 conflict', []],
+    ];
+    await setStatus({});
+    for (const [differences, summary, main] of cases) {
+      await show(said('go'));
+      await page.getByLabel('Pending changes').waitFor({ state: 'detached' });
+      await tell({
+        type: 'changes',
+        changes: { ...panelChanges(reviewOf(1, { canCommit: true }), 1), ...differences },
+      });
+      assert.equal((await page.locator('.pending .parts').textContent())!.trim(), summary);
+      const buttons = page.locator('.pending .primary:not(.menu-button)');
+      assert.deepEqual(await buttons.evaluateAll((all) => all.map((each) => each.ariaLabel)), main);
+    }
   });
 
   it('shows all that a consent grants, and where that cannot fit, has Allow only past the last item', async () => {

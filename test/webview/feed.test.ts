@@ -1,6 +1,13 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { addToBatch, findCall, historyPage, panelChanges, waitingMessages } from '../../src/editor/panel/payloads';
+import {
+  addToBatch,
+  badgeOf,
+  findCall,
+  historyPage,
+  panelChanges,
+  waitingMessages,
+} from '../../src/editor/panel/payloads';
 import { panelRequestSchema, type PanelUpdate } from '../../src/harness/protocol/panel-messages';
 import { initialState, withMessage } from '../../src/webview/conversation/state';
 import { logOf, replied, resulted, reviewOf, said } from './events';
@@ -30,15 +37,22 @@ describe('what the panel is sent', () => {
     assert.deepEqual(batch, [{ type: 'delta', delta: { kind: 'text', text: 'streaming' } }]);
   });
 
-  it('stays small for 20,000 files, counts them all, and puts a flagged one first', () => {
+  it('stays small for 20,000 files, and counts them all', () => {
     const review = reviewOf(20_000);
     review.files.at(-1)!.flag = 'The editor obeys it.';
     const changes = panelChanges(review, 1);
+    assert.deepEqual([changes.files, changes.linesAdded, changes.flagged], [20_000, 40_000, 1]);
+    assert.ok(JSON.stringify(changes).length < 1000);
+  });
+
+  it('has a badge for a conflict, even when no file is pending', () => {
     assert.deepEqual(
-      [changes.files.count, changes.linesAdded, changes.files.rows[0]!.path],
-      [20_000, 40_000, 'src/file-19999.js'],
+      [0, 2].map((files) => badgeOf({ files, conflicts: 1, unseen: 0 })),
+      [
+        { value: 1, tooltip: '1 conflict to resolve' },
+        { value: 3, tooltip: '1 conflict to resolve, 2 files to review' },
+      ],
     );
-    assert.ok(JSON.stringify(changes).length < 20_000);
   });
 
   it('marks as waiting the messages that came during a turn, until a request carries them', () => {

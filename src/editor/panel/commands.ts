@@ -6,7 +6,7 @@ import { textOf } from '../../harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../harness/protocol/events';
 import type { Chip } from '../../harness/protocol/panel-messages';
 import type { CurrentSession } from '../sessions/current-session';
-import { registerCommand } from '../ui';
+import { notificationText, registerCommand } from '../ui';
 import { pathChip, projectsInView, selectionChip, soleProject } from './chips';
 import type { Panel } from './panel';
 
@@ -26,7 +26,16 @@ export function registerPanelCommands(current: CurrentSession, panel: Panel): vs
     await current.send(task);
   }
 
+  /** Puts a withheld file in the sandbox. VS Code passes undefined for a row that has just been replaced. */
+  async function includeFile(row?: { sessionId: string; entry: { path: string } }): Promise<void> {
+    if (!row) return;
+    const { session } = await current.turnTo(row.sessionId);
+    const done = await (await current.sessions.load()).include(session, [row.entry.path]);
+    void vscode.window.showInformationMessage(notificationText(done));
+  }
+
   return vscode.Disposable.from(
+    registerCommand('belay.includeFile', includeFile),
     registerCommand('belay.newTask', newTask),
     registerCommand('belay.newSession', () => show(undefined)),
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>

@@ -114,11 +114,11 @@ export class Feed implements vscode.Disposable {
     this.post({ type: 'reveal', ...call });
   }
 
-  /** The ids of the hunks in the list of changes numbered `revision`: those of the file `path`, or else all. */
-  hunksShown(revision: number, path: string | undefined): string[] {
-    const files = this.revisions.get(revision)?.filter((file) => file.path === (path ?? file.path));
+  /** The ids of the hunks in the changes numbered `revision`. */
+  hunksShown(revision: number): string[] {
+    const files = this.revisions.get(revision);
     if (!files?.length)
-      throw new Problem('stale_hunk', 'The changes have just moved on.', 'Look at them again, then decide.');
+      throw new Problem('stale_hunk', 'The pending changes have just been updated.', 'Review them again.');
     return files.flatMap(({ hunks }) => hunks.map(({ id }) => id));
   }
 

@@ -13,19 +13,18 @@ import {
   type PanelAction,
   type PanelRequest,
 } from '../../harness/protocol/panel-messages';
-import { pluralize } from '../../harness/protocol/wording';
 import { openProjectConfig } from '../commands/project';
 import type { ReviewComments } from '../review/comments';
-import { accept, acceptAll, reject, rejectAll } from '../review/decisions';
+import { acceptAll, rejectAll } from '../review/decisions';
 import { openDiff } from '../review/diff';
 import type { CurrentSession } from '../sessions/current-session';
 import type { WatchedSession } from '../sessions/watched-session';
-import { notificationText } from '../ui';
 import { loadPage } from '../webview-page';
 import { pathInside } from '../workspace';
 import { ComposerHost } from './composer';
 import { Feed } from './feed';
 import type { FirstRun } from './first-run';
+import { badgeOf } from './payloads';
 
 const VIEW = 'belay.panel';
 
@@ -39,7 +38,9 @@ const actionCommands: Record<PanelAction, string> = {
   prepare_sandbox: 'belay.prepareSandbox',
   open_session: 'belay.openSession',
   new_session: 'belay.newSession',
-  review_all: 'belay.reviewAll',
+  review: 'belay.reviewChanges',
+  toggle_changes: 'belay.toggleChanges',
+  preview: 'belay.openPreview',
   check_all: 'belay.checkAll',
   set_up_sandbox: 'belay.setUpSandbox',
   follow_branch: 'belay.followBranch',
@@ -54,7 +55,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   /** An action that waits for the page to finish loading. */
   private whenReady?: (feed: Feed) => void;
   private readonly registration: vscode.Disposable;
-  private readonly counts = { files: 0, unseen: 0 };
+  private readonly counts = { files: 0, conflicts: 0, unseen: 0 };
   private readonly visibilityChanged = new vscode.EventEmitter<void>();
   /** Fires when the result of `isShowing` may have changed. */
   readonly onDidChangeVisibility = this.visibilityChanged.event;
@@ -118,7 +119,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     return this.isVisible && this.current.open?.session.id === sessionId;
   }
 
-  /** Sets how many background sessions need attention. If there are any, the badge counts them instead of the files. */
+  /** Sets how many background sessions need attention. If there are any, the badge counts them instead of the changes. */
   setUnseen(count: number): void {
     if (count === this.counts.unseen) return;
     this.counts.unseen = count;
@@ -184,31 +185,15 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     // Ignore a click that was meant for a session which the window no longer shows.
     if (open?.session.id !== request.sessionId || !this.feed) return;
     switch (request.type) {
-      case 'open_diff':
-        return openDiff(open, request.path);
-      case 'include': {
-        const done = await (await this.current.sessions.load()).include(open.session, [request.path]);
-        return void vscode.window.showInformationMessage(notificationText(done));
-      }
       case 'accept':
-        return (request.path === undefined ? acceptAll : accept)(
-          open,
-          this.feed.hunksShown(request.revision, request.path),
-        );
+        return acceptAll(open, this.feed.hunksShown(request.revision));
       case 'reject':
-        return (request.path === undefined ? rejectAll : reject)(
-          open,
-          this.feed.hunksShown(request.revision, request.path),
-        );
+        return rejectAll(open, this.feed.hunksShown(request.revision));
       case 'commit':
         return vscode.commands.executeCommand(
           `belay.${request.toBranch ? 'acceptToBranch' : 'acceptAsCommits'}`,
           request,
         );
-      case 'open_commit':
-        return vscode.commands.executeCommand('belay.openCommit', request);
-      case 'edit_commit_message':
-        return vscode.commands.executeCommand('belay.editCommitMessage', request);
       case 'push':
         return vscode.commands.executeCommand('belay.createPullRequest', request);
       case 'answer':
@@ -217,14 +202,8 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         return open.session.execute(request);
       case 'open_project_config':
         return openProjectConfig(workingFolder(open.session));
-      case 'preview':
-        return vscode.commands.executeCommand('belay.openPreview', request.port);
       case 'undo':
         return vscode.commands.executeCommand('belay.undoAccept', request.acceptId);
-      case 'show_conflict':
-        return vscode.commands.executeCommand('belay.showConflict', request.id);
-      case 'resolve_conflict':
-        return vscode.commands.executeCommand('belay.resolveConflict', request.id, request.choice);
     }
   }
 
@@ -249,16 +228,14 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     if (!this.view) return;
     void this.view.webview.postMessage(message).then(onDelivered);
     if (message.type !== 'session' && message.type !== 'changes') return;
-    this.counts.files = message.type === 'changes' ? message.changes.files.count : 0;
+    const { files = 0, conflicts = 0 } = message.type === 'changes' ? message.changes : {};
+    Object.assign(this.counts, { files, conflicts });
     this.drawBadge();
     if (message.type === 'session') this.visibilityChanged.fire();
   }
 
   private drawBadge(): void {
-    const { files, unseen } = this.counts;
-    const value = unseen || files;
-    const tooltip = unseen > 0 ? `${pluralize(unseen, 'session')} to look at` : `${pluralize(files, 'file')} to review`;
-    if (this.view) this.view.badge = { value, tooltip: value > 0 ? tooltip : '' };
+    if (this.view) this.view.badge = badgeOf(this.counts);
   }
 }
 

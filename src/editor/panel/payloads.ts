@@ -1,12 +1,8 @@
 import { isMainRequest, type EventOf, type SessionEvent } from '../../harness/protocol/events';
-import {
-  LIVE_OUTPUT_LIMIT,
-  type ChangedFile,
-  type PanelChanges,
-  type PanelUpdate,
-} from '../../harness/protocol/panel-messages';
-import type { FileChange, Review } from '../../harness/protocol/review';
-import { commitPlaces, commitRemark, commitTitle, isFlagged, plainAccepts } from '../review/commit-labels';
+import { LIVE_OUTPUT_LIMIT, type PanelChanges, type PanelUpdate } from '../../harness/protocol/panel-messages';
+import type { Review } from '../../harness/protocol/review';
+import { pluralize } from '../../harness/protocol/wording';
+import { commitPlaces, isFlagged, plainAccepts } from '../review/commit-labels';
 
 const PAGE_EVENTS = 200;
 
@@ -70,70 +66,47 @@ export function historyPage(
   return { events: shown.slice(start), hasEarlier: start > 0 };
 }
 
-/** The most rows of each list that the panel is sent. The Changes view has all of the files. */
-const MAX_ROWS = 100;
-const MAX_CONFLICT_CHARACTERS = 600;
+const MAX_WARNINGS = 3;
+const MAX_UNDOABLE = 100;
 
-/** A review, cut to a size that does not depend on how much has changed. */
+/** A review in numbers, whose size does not depend on how much has changed. */
 export function panelChanges(review: Review, revision: number): PanelChanges {
-  const {
-    files,
-    conflicts,
-    skipped,
-    undelivered,
-    branchSwitch,
-    revisions,
-    commits,
-    operation,
-    deliveries = [],
-  } = review;
-  const needsCare = ({ flag, clash }: FileChange): boolean => !!(flag ?? clash);
+  const { files, conflicts, branchSwitch, revisions, commits, operation, deliveries = [] } = review;
+  const warnings = [
+    commits?.obstacle && `${commits.obstacle.message} ${commits.obstacle.nextStep}`,
+    commits?.commits.some(isFlagged) && 'A commit holds a flagged file.',
+    ...(commits?.warnings ?? []),
+    ...files.map(({ path, clash }) => clash && `${path}: ${clash}`),
+  ];
   return {
     revision,
-    files: firstRows([...files.filter(needsCare), ...files.filter((file) => !needsCare(file))], changedFile),
-    ...lineTotals(files),
-    conflicts: firstRows(conflicts, ({ id, path, line, text }) => ({
-      id,
-      path,
-      line,
-      text: text.slice(0, MAX_CONFLICT_CHARACTERS),
-    })),
-    skipped: firstRows(skipped, (row) => row),
-    undelivered: firstRows(undelivered, (row) => row),
+    files: files.length,
+    flagged: files.filter(({ flag }) => flag).length,
+    linesAdded: files.reduce((sum, file) => sum + file.linesAdded, 0),
+    linesRemoved: files.reduce((sum, file) => sum + file.linesRemoved, 0),
+    conflicts: conflicts.length,
+    warnings: warnings.filter((warning) => typeof warning === 'string').slice(0, MAX_WARNINGS),
     branchSwitch,
-    series: commits && {
-      id: commits.id,
-      commits: firstRows(commits.commits, (commit) => ({
-        key: commit.key,
-        title: commitTitle(commit),
-        remark: commitRemark(commit),
-        isFlagged: isFlagged(commit),
-        ...lineTotals(commit.files),
-      })),
-      warnings: commits.warnings,
-      obstacle: commits.obstacle,
-    },
+    series: commits && { id: commits.id, commits: commits.commits.length, isBlocked: commits.obstacle !== undefined },
     commitPlaces: commitPlaces(review),
     operation,
     undoable: [plainAccepts(review), revisions, deliveries].flatMap((list) =>
-      list.slice(0, MAX_ROWS).map(({ id }) => id),
+      list.slice(0, MAX_UNDOABLE).map(({ id }) => id),
     ),
   };
 }
 
-function lineTotals(files: FileChange[]): { linesAdded: number; linesRemoved: number } {
-  return {
-    linesAdded: files.reduce((sum, file) => sum + file.linesAdded, 0),
-    linesRemoved: files.reduce((sum, file) => sum + file.linesRemoved, 0),
-  };
-}
-
-function firstRows<Item, Row>(items: Item[], toRow: (item: Item) => Row): { count: number; rows: Row[] } {
-  return { count: items.length, rows: items.slice(0, MAX_ROWS).map(toRow) };
-}
-
-function changedFile({ path, status, binary, linesAdded, linesRemoved, flag, clash }: FileChange): ChangedFile {
-  return { path, status, binary, linesAdded, linesRemoved, flag, clash };
+/** The badge on Belay's icon counts the background sessions that need attention, or else what waits in this one. */
+export function badgeOf({ files, conflicts, unseen }: Record<'files' | 'conflicts' | 'unseen', number>): {
+  value: number;
+  tooltip: string;
+} {
+  if (unseen > 0) return { value: unseen, tooltip: `${pluralize(unseen, 'session')} to look at` };
+  const parts = [
+    conflicts > 0 && `${pluralize(conflicts, 'conflict')} to resolve`,
+    files > 0 && `${pluralize(files, 'file')} to review`,
+  ];
+  return { value: files + conflicts, tooltip: parts.filter(Boolean).join(', ') };
 }
 
 /** Adds an update to the batch for the panel. If possible it is merged into the last one, as two text deltas are. */

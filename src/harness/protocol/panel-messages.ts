@@ -5,7 +5,7 @@ import { hashSchema } from './content';
 import { costTotalSchema, gaugesSchema } from './cost';
 import { envelopeSchema, eventBodySchema, problemSchema } from './events';
 import { agentQuestionSchema, choiceSchema, consentQuestionSchema } from './questions';
-import { conflictSchema, skippedSchema, stepDiffSchema } from './review';
+import { stepDiffSchema } from './review';
 import { MODES } from './settings';
 import { todoItemSchema } from './todo';
 
@@ -109,18 +109,17 @@ const actionSchema = z.enum([
   'prepare_sandbox',
   'open_session',
   'new_session',
-  'review_all',
+  'review',
+  'toggle_changes',
   'check_all',
   'set_up_sandbox',
   'follow_branch',
   'send_comments',
+  'preview',
 ]);
 
-/**
- * What an Accept or Reject click is for: the file at `path`, or else all files. `revision` names the list of changes on
- * the screen, so that a click never decides on a change that the user has not seen.
- */
-const decision = { sessionId: z.string(), revision: z.number(), path: z.string().optional() };
+/** `revision` names the changes on the screen, so that a click never decides on one that the user has not seen. */
+const decision = { sessionId: z.string(), revision: z.number() };
 
 /** From the panel to the extension host, which sends nothing until it has had `ready`. */
 export const panelRequestSchema = z.discriminatedUnion('type', [
@@ -143,26 +142,14 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
     isExact: z.boolean().optional(),
   }),
   z.object({ type: z.literal('image'), blob: z.string() }),
-  z.object({ type: z.literal('open_diff'), sessionId: z.string(), path: z.string() }),
-  z.object({ type: z.literal('include'), sessionId: z.string(), path: z.string() }),
   z.object({ type: z.literal('accept'), ...decision }),
   z.object({ type: z.literal('reject'), ...decision }),
   /** `series` is the id of the commits on the screen, if there are any. */
   z.object({ type: z.literal('commit'), sessionId: z.string(), series: z.string().optional(), toBranch: z.boolean() }),
-  z.object({ type: z.literal('open_commit'), sessionId: z.string(), key: z.string() }),
-  z.object({ type: z.literal('edit_commit_message'), sessionId: z.string(), key: z.string() }),
   z.object({ type: z.literal('push'), sessionId: z.string(), deliveryId: z.number() }),
   z.object({ type: z.literal('open_project_config'), sessionId: z.string() }),
-  z.object({ type: z.literal('preview'), sessionId: z.string(), port: z.number() }),
   z.object({ type: z.literal('remember'), correction: z.number() }),
   z.object({ type: z.literal('undo'), sessionId: z.string(), acceptId: z.number() }),
-  z.object({ type: z.literal('show_conflict'), sessionId: z.string(), id: z.string() }),
-  z.object({
-    type: z.literal('resolve_conflict'),
-    sessionId: z.string(),
-    id: z.string(),
-    choice: z.enum(['take', 'drop', 'redo']),
-  }),
   z.object({ type: z.literal('answer'), sessionId: z.string(), request: z.number(), choice: choiceSchema }),
   z.object({
     type: z.literal('answer_question'),
@@ -218,47 +205,19 @@ const statusSchema = z.object({
   problem: problemSchema.optional(),
 });
 
-const changedFileSchema = z.object({
-  path: z.string(),
-  status: z.enum(['added', 'modified', 'deleted', 'renamed']),
-  binary: z.boolean(),
-  linesAdded: z.number(),
-  linesRemoved: z.number(),
-  flag: z.string().optional(),
-  clash: z.string().optional(),
-});
-
-/** The length of a list, and its first rows. */
-function listOf<Row extends z.ZodType>(row: Row): z.ZodObject<{ count: z.ZodNumber; rows: z.ZodArray<Row> }> {
-  return z.object({ count: z.number(), rows: z.array(row) });
-}
-
-const seriesSchema = z.object({
-  id: z.string(),
-  commits: listOf(
-    z.object({
-      key: z.string(),
-      title: z.string(),
-      remark: z.string(),
-      isFlagged: z.boolean(),
-      linesAdded: z.number(),
-      linesRemoved: z.number(),
-    }),
-  ),
-  warnings: z.array(z.string()),
-  obstacle: z.object({ message: z.string(), nextStep: z.string() }).optional(),
-});
-
 const changesSchema = z.object({
   revision: z.number(),
-  files: listOf(changedFileSchema),
+  files: z.number(),
+  /** How many of the files Accept All leaves out. */
+  flagged: z.number(),
   linesAdded: z.number(),
   linesRemoved: z.number(),
-  conflicts: listOf(conflictSchema.omit({ before: true, after: true })),
-  skipped: listOf(skippedSchema),
-  undelivered: listOf(skippedSchema),
+  conflicts: z.number(),
+  /** The first few of the other reasons to open the Changes view before accepting. */
+  warnings: z.array(z.string()),
   branchSwitch: z.object({ from: z.string(), to: z.string() }).optional(),
-  series: seriesSchema.optional(),
+  /** The agent's commits. */
+  series: z.object({ id: z.string(), commits: z.number(), isBlocked: z.boolean() }).optional(),
   /** Where the changes can be accepted as commits. */
   commitPlaces: z.object({ head: z.boolean(), branch: z.boolean() }),
   /** The user's merge or rebase in progress. */
@@ -303,6 +262,4 @@ export type HostMessage = z.infer<typeof hostMessageSchema>;
 export type PanelUpdate = z.infer<typeof updateSchema>;
 export type PanelStatus = z.infer<typeof statusSchema>;
 export type PanelChanges = z.infer<typeof changesSchema>;
-export type PanelSeries = z.infer<typeof seriesSchema>;
 export type PanelChecks = z.infer<typeof checksSchema>;
-export type ChangedFile = z.infer<typeof changedFileSchema>;

@@ -1,19 +1,14 @@
 import type { VNode } from 'preact';
 import { formatAmount } from '../../harness/protocol/cost';
 import type { ProblemReport } from '../../harness/protocol/events';
-import type { PanelAction } from '../../harness/protocol/panel-messages';
 import { Button, Icon } from '../controls';
 import { post } from '../host';
 
-type Remedy =
-  | Exclude<PanelAction, 'prepare_sandbox' | 'review_all' | 'follow_branch' | 'send_comments' | 'set_up_sandbox'>
-  | 'retry'
-  | 'continue';
+type Remedy = keyof typeof labels;
 
-const labels: Record<Remedy, string> = {
+const labels = {
   set_key: 'Set API Key',
   choose_model: 'Choose Model',
-  choose_role: 'Choose Role',
   open_folder: 'Open Folder',
   settings: 'Settings',
   without_docker: 'Work Without Docker',

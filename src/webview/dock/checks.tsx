@@ -17,7 +17,7 @@ import {
 } from '../../harness/protocol/checks';
 import type { PanelChecks } from '../../harness/protocol/panel-messages';
 import { Button, Icon, IconButton } from '../controls';
-import { post } from '../host';
+import { act, post } from '../host';
 
 const RESULT_ICONS = { passed: 'pass', failed: 'error', timed_out: 'watch', not_run: 'question' };
 
@@ -30,50 +30,59 @@ interface Props {
   hasFlagged: boolean;
 }
 
-/** Shows the verdict on the pending changes, and on a newer selection. Each expands to its checks and their output. */
+/** The verdict on the pending changes, in one line that opens to its checks, and to those of a newer selection. */
 export function Checks({ sessionId, status, isRunning, hasFlagged }: Props): VNode | null {
-  const { verdict } = status;
   const checks = status.checks.filter(({ run, isStale }) => run.scope === 'proposal' || !isStale);
-  const withoutRun = verdict && checks[0]?.run.scope !== 'proposal' && !isRunning ? verdict : undefined;
-  if (!withoutRun && checks.length === 0) return null;
-  const whole = checks.find(({ run, isStale }) => run.scope === 'proposal' && !isStale)?.run;
-  const awaitsConfig = status.proposesConfig && verdict && needsSetUp(verdict, whole);
-  const step = (of: Verdict, run?: CheckRun): VNode | null =>
-    isRunning || awaitsConfig ? null : <NextStep {...{ sessionId, run }} verdict={of} />;
+  const withoutRun = checks[0]?.run.scope !== 'proposal' && !isRunning ? status.verdict : undefined;
+  const first = withoutRun ? undefined : checks[0];
+  const head = first ? headOf(first) : withoutRun && headWithoutRun(withoutRun);
+  if (!head) return null;
+  const whole = first?.run.scope === 'proposal' && !first.isStale ? first.run : undefined;
+  const awaitsConfig = status.proposesConfig && status.verdict && needsSetUp(status.verdict, whole);
+  const isWithFlagged = hasFlagged && whole !== undefined && head.verdict === 'passed';
+  const hasStep = !isRunning && !awaitsConfig && first?.run.scope !== 'selection';
   return (
-    <section class="changes checks" aria-label="Checks">
-      {withoutRun && (
-        <div class="verdict">
-          <p class={`check-${withoutRun}`}>
-            <Icon name={VERDICT_ICONS[withoutRun]} /> {verdictTitle(withoutRun)}
-          </p>
-          {step(withoutRun)}
-        </div>
-      )}
-      {checks.map(({ run, isStale }) => (
-        <div key={run.scope}>
-          <div class="verdict">
-            <Run run={run} isStale={isStale} />
-            {run.scope === 'proposal' && step(verdictOf(run, isStale), isStale ? undefined : run)}
-          </div>
-          {!isStale &&
-            [
-              obstacleLine(run),
-              run.obstacle?.cause === 'sandbox_failed' && run.obstacle.nextStep,
-              hasFlagged &&
-                run.scope === 'proposal' &&
-                verdictOf(run) === 'passed' &&
-                `That is with the flagged files, which Accept All leaves out. ${restLine(status.unflagged)}`,
-              differencesLine(run),
-              run.hidingTests && hidingLine(run.hidingTests),
-              untestedLine(run),
-              touchedLine(run),
-            ].map((line) => line && <p class="why">{line}</p>)}
-        </div>
-      ))}
-      {awaitsConfig && <p class="why">{ACCEPT_CONFIG_STEP}</p>}
+    <section class="checks tray-line" aria-label="Checks">
+      <details>
+        <summary class={`tray-title check-${head.verdict}`} title={head.title}>
+          <Icon name={isWithFlagged && status.unflagged !== 'passed' ? 'warning' : head.icon} />
+          <span class="clipped">{head.title}</span>
+          <Icon name="chevron-right" />
+        </summary>
+        {isWithFlagged && (
+          <p class="why">That is with the flagged files, which Accept All leaves out. {restLine(status.unflagged)}</p>
+        )}
+        {awaitsConfig && <p class="why">{ACCEPT_CONFIG_STEP}</p>}
+        {withoutRun && !awaitsConfig && <p class="why">{whyNoRun(withoutRun)}</p>}
+        {checks.map((standing) => (
+          <Run key={standing.run.scope} {...standing} hasTitle={standing !== first} />
+        ))}
+      </details>
+      {hasStep && <NextStep sessionId={sessionId} verdict={head.verdict} run={whole} />}
     </section>
   );
+}
+
+type Standing = PanelChecks['checks'][number];
+
+interface Head {
+  verdict: Verdict;
+  icon: string;
+  title: string;
+}
+
+function headOf({ run, isStale }: Standing): Head {
+  return { verdict: verdictOf(run, isStale), icon: runIcon(run, isStale), title: runTitle(run, isStale) };
+}
+
+function headWithoutRun(verdict: Verdict): Head {
+  return { verdict, icon: VERDICT_ICONS[verdict], title: verdictTitle(verdict) };
+}
+
+function whyNoRun(verdict: Verdict): string {
+  return verdict === 'no_checks'
+    ? 'Belay found no tests or other checks to run in this project.'
+    : 'The checks have not run on these changes.';
 }
 
 function restLine(verdict: Verdict | undefined): string {
@@ -81,13 +90,24 @@ function restLine(verdict: Verdict | undefined): string {
   return verdict === 'passed' ? 'The rest was checked alone, and passes too.' : 'The rest alone is not checked.';
 }
 
-function Run({ run, isStale }: { run: CheckRun; isStale: boolean }): VNode {
-  const verdict = verdictOf(run, isStale);
+function Run({ run, isStale, hasTitle }: Standing & { hasTitle: boolean }): VNode {
+  const { verdict, icon, title } = headOf({ run, isStale });
+  const remarks = [
+    obstacleLine(run),
+    run.obstacle?.cause === 'sandbox_failed' && run.obstacle.nextStep,
+    differencesLine(run),
+    run.hidingTests && hidingLine(run.hidingTests),
+    untestedLine(run),
+    touchedLine(run),
+  ];
   return (
-    <details>
-      <summary class={`check-${verdict}`} title={`Tree ${run.tree.slice(0, 8)}`}>
-        <Icon name={runIcon(run, isStale)} /> {runTitle(run, isStale)}
-      </summary>
+    <div class="run">
+      {hasTitle && (
+        <p class={`check-${verdict}`}>
+          <Icon name={icon} /> {title}
+        </p>
+      )}
+      {!isStale && remarks.map((line) => line && <p class="why">{line}</p>)}
       {run.results.map((result) => (
         <details>
           <summary class={`check-${isStale ? 'stale' : result.outcome}`}>
@@ -96,7 +116,7 @@ function Run({ run, isStale }: { run: CheckRun; isStale: boolean }): VNode {
           <pre tabIndex={0}>{result.output || 'No output.'}</pre>
         </details>
       ))}
-    </details>
+    </div>
   );
 }
 
@@ -112,12 +132,16 @@ function NextStep({ sessionId, verdict, run }: { sessionId: string; verdict: Ver
   if (needsSetUp(verdict, run)) {
     const label = verdict === 'no_checks' ? 'Add Checks' : 'Open Config';
     return (
-      <>
-        <Button onClick={() => post({ type: 'action', action: 'set_up_sandbox' })}>Set Up Sandbox</Button>
+      <div class="buttons">
+        <Button label="Set Up Sandbox" onClick={act('set_up_sandbox')}>
+          <span>
+            Set Up<span class="when-wide"> Sandbox</span>
+          </span>
+        </Button>
         <IconButton icon="gear" label={label} onClick={() => post({ type: 'open_project_config', sessionId })} />
-      </>
+      </div>
     );
   }
   const label = cause === 'setup_refused' ? 'Allow Setup…' : cause === 'host_refused' ? 'Allow Host…' : 'Run Checks';
-  return <Button onClick={() => post({ type: 'action', action: 'check_all' })}>{label}</Button>;
+  return <Button onClick={act('check_all')}>{label}</Button>;
 }

@@ -4,7 +4,7 @@ import { costText, formatAmount, usageText } from '../../harness/protocol/cost';
 import type { PanelStatus } from '../../harness/protocol/panel-messages';
 import { isOpen, todoProgress, type TodoItem } from '../../harness/protocol/todo';
 import { Button, Icon } from '../controls';
-import { post } from '../host';
+import { act, post } from '../host';
 
 const TASK_ICONS: Record<TodoItem['status'], string> = {
   pending: 'circle-large-outline',
@@ -19,8 +19,8 @@ export function Tasks({ tasks, isRunning }: { tasks: TodoItem[]; isRunning: bool
   const open = tasks.filter(isOpen);
   const atHand = open.find(({ status }) => status === 'active') ?? open[0];
   return (
-    <section class="changes tasks" aria-label="Tasks">
-      <button class="changes-title" aria-expanded={isUnfolded} onClick={() => setUnfolded(!isUnfolded)}>
+    <section class="tasks" aria-label="Tasks">
+      <button class="tray-title" aria-expanded={isUnfolded} onClick={() => setUnfolded(!isUnfolded)}>
         <Icon name={isUnfolded ? 'chevron-down' : 'chevron-right'} />
         <span>{todoProgress(tasks)}</span>
         {!isRunning && atHand && <span class="left-open">{open.length} left open</span>}
@@ -46,27 +46,18 @@ export function Tasks({ tasks, isRunning }: { tasks: TodoItem[]; isRunning: bool
   );
 }
 
-const MAX_PORTS = 3;
-
-/** The ports that listen in the sandbox. The palette's Open Preview offers those that do not fit here. */
-export function Ports({ sessionId, ports }: { sessionId: string; ports: readonly number[] }): VNode {
+/** The ports that listen in the sandbox. If there are several, Open Preview asks which. */
+export function Ports({ ports }: { ports: readonly number[] }): VNode {
+  const text = `${ports.length > 1 ? 'Ports' : 'Port'} ${ports.join(', ')}`;
   return (
-    <section class="changes" aria-label="Ports">
-      {ports.slice(0, MAX_PORTS).map((port) => (
-        <header key={port}>
-          <span class="changes-title">
-            <Icon name="plug" />
-            Port {port}
-          </span>
-          <Button
-            title={`Open port ${port} in your browser. The page runs there, outside the sandbox`}
-            onClick={() => post({ type: 'preview', sessionId, port })}
-          >
-            Open Preview
-          </Button>
-        </header>
-      ))}
-      {ports.length > MAX_PORTS && <p class="why rest">and {ports.length - MAX_PORTS} more</p>}
+    <section class="tray-line" aria-label="Ports">
+      <span class="tray-title" title={text}>
+        <Icon name="plug" />
+        <span class="clipped">{text}</span>
+      </span>
+      <Button title="Open the page in your browser. It runs there, outside the sandbox" onClick={act('preview')}>
+        Open Preview
+      </Button>
     </section>
   );
 }

@@ -58,23 +58,17 @@ export function App(): VNode | null {
         )}
         <div class="tray">
           {status.tasks?.[0] && <Tasks tasks={status.tasks} isRunning={status.activity === 'running'} />}
-          {sessionId !== null && state.ports.length > 0 && <Ports sessionId={sessionId} ports={state.ports} />}
+          {state.ports.length > 0 && <Ports ports={state.ports} />}
           {sessionId !== null && state.checks && (
             <Checks
               sessionId={sessionId}
               status={state.checks}
-              hasFlagged={state.changes?.files.rows.some(({ flag }) => flag) ?? false}
+              hasFlagged={Boolean(state.changes?.flagged)}
               isRunning={status.activity === 'running'}
             />
           )}
-          {sessionId !== null && state.changes && (
-            <Changes
-              sessionId={sessionId}
-              changes={state.changes}
-              isCrowded={Boolean(status.question ?? status.agentQuestion)}
-            />
-          )}
           {state.comments > 0 && <WaitingComments count={state.comments} />}
+          {sessionId !== null && state.changes && <Changes sessionId={sessionId} changes={state.changes} />}
         </div>
         <Composer
           draft={draft}

@@ -1,8 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { PanelAction, PanelStatus, SandboxStep, Setup } from '../../harness/protocol/panel-messages';
+import type { PanelStatus, SandboxStep, Setup } from '../../harness/protocol/panel-messages';
 import { Button, Icon } from '../controls';
 import { withCode } from '../conversation/problem-card';
-import { post } from '../host';
+import { act, post } from '../host';
 
 /** The panel before the first message. `children` is the card of a problem that the user must fix first, if any. */
 export function Welcome({ status, children }: { status: PanelStatus; children: ComponentChildren }): VNode {
@@ -34,8 +34,6 @@ export function Welcome({ status, children }: { status: PanelStatus; children: C
 }
 
 const FIRST_TASK = 'Find one small bug in this project, fix it, and say how you checked the fix.';
-
-const act = (action: PanelAction) => (): void => post({ type: 'action', action });
 
 /** The three steps to a first accepted change. `children` is the card that asks for an API key, if one is missing. */
 function SetupSteps(props: { setup: Setup; sandbox: SandboxStep; model: string; children: ComponentChildren }): VNode {
