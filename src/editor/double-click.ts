@@ -16,6 +16,7 @@ const BUTTONS = [
   ['acceptAll', 'acceptAsCommits', 'acceptToBranch'],
   ['editCommitMessage'],
   ['rejectAll'],
+  ['toggleChanges'],
   ['undoAccept'],
   ['checkRow'],
   ['followBranch'],

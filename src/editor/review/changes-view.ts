@@ -4,14 +4,23 @@ import * as vscode from 'vscode';
 import { shorten } from '../../base/text/cut';
 import { spellOut, spellOutName } from '../../base/text/hidden';
 import { subjectLine } from '../../harness/protocol/git';
-import type { Conflict, FileChange, Hunk, ProposedCommit, Review, Skipped } from '../../harness/protocol/review';
+import {
+  isWithheld,
+  type Conflict,
+  type FileChange,
+  type Hunk,
+  type ProposedCommit,
+  type Review,
+  type Skipped,
+} from '../../harness/protocol/review';
 import { pluralize } from '../../harness/protocol/wording';
+import { registerCommand } from '../ui';
 import { commitPlaces, commitRemark, commitTitle, isFlagged } from './commit-labels';
 import { headline, idsOf, inOrder, lineCounts, warningsOf } from './hunks';
 import type { PendingReview } from './pending';
 
 /** The Changes view, and the context keys that its buttons and the review keys depend on. */
-export function registerChangesView(pending: PendingReview): vscode.Disposable {
+export function registerChangesView(pending: PendingReview, memory: vscode.Memento): vscode.Disposable {
   const tree = new ChangesTree(pending);
   const view = vscode.window.createTreeView<Row>('belay.changes', { treeDataProvider: tree });
   const listener = pending.onDidChange(() => {
@@ -47,7 +56,37 @@ export function registerChangesView(pending: PendingReview): vscode.Disposable {
       void vscode.commands.executeCommand('setContext', `belay.${key}`, value);
     }
   });
-  return vscode.Disposable.from(view, tree, listener);
+  return vscode.Disposable.from(view, tree, listener, registerVisibility(view, pending, memory));
+}
+
+const IS_OPEN = 'changesViewIsOpen';
+
+/** The view takes no room until the user opens it. From then on it is there whenever something waits, until they close it. */
+function registerVisibility(
+  view: vscode.TreeView<Row>,
+  pending: PendingReview,
+  memory: vscode.Memento,
+): vscode.Disposable {
+  let wasOpenedEmpty = false;
+  function update(): Thenable<unknown> {
+    const { files = [], conflicts = [], commits, branchSwitch } = pending.now?.review ?? {};
+    const waits = Boolean(files.length + conflicts.length > 0 || commits || branchSwitch || pending.failure);
+    wasOpenedEmpty &&= !waits;
+    const shows = memory.get(IS_OPEN, false) && (waits || wasOpenedEmpty);
+    return vscode.commands.executeCommand('setContext', 'belay.showsChanges', shows);
+  }
+  async function setOpen(isOpen: boolean): Promise<void> {
+    wasOpenedEmpty = isOpen;
+    await memory.update(IS_OPEN, isOpen);
+    await update();
+    if (isOpen) await vscode.commands.executeCommand('belay.changes.focus');
+  }
+  return vscode.Disposable.from(
+    pending.onDidChange(update),
+    registerCommand('belay.showChanges', () => setOpen(true)),
+    registerCommand('belay.hideChanges', () => setOpen(false)),
+    registerCommand('belay.toggleChanges', () => setOpen(!view.visible)),
+  );
 }
 
 /**
@@ -103,7 +142,7 @@ export type Row =
   | { kind: 'move' }
   | { kind: 'group'; group: Group; count: number }
   | { kind: 'conflict'; conflict: Conflict }
-  | { kind: 'left out'; entry: Skipped }
+  | { kind: 'left out'; sessionId: string; entry: Skipped }
   | { kind: 'more'; count: number }
   | { kind: 'file'; sessionId: string; file: FileChange }
   | { kind: 'warning'; text: string }
@@ -172,7 +211,7 @@ function rowsUnder(parent: Row | undefined, sessionId: string, review: Review): 
   if (parent.kind !== 'group') return [];
   if (parent.group === 'conflicts') return review.conflicts.map((conflict) => ({ kind: 'conflict', conflict }));
   const entries = review[parent.group];
-  const rows = entries.slice(0, MAX_LEFT_OUT).map((entry): Row => ({ kind: 'left out', entry }));
+  const rows = entries.slice(0, MAX_LEFT_OUT).map((entry): Row => ({ kind: 'left out', sessionId, entry }));
   return entries.length > rows.length ? [...rows, { kind: 'more', count: entries.length - rows.length }] : rows;
 }
 
@@ -221,6 +260,7 @@ function rawItemOf(row: Row): vscode.TreeItem {
         label: row.entry.path,
         description: row.entry.reason,
         tooltip: `${row.entry.path}: ${row.entry.reason}`,
+        contextValue: isWithheld(row.entry) ? 'withheld' : undefined,
       };
     case 'more':
       return { label: `and ${row.count} more` };

@@ -2,6 +2,7 @@ import * as vscode from 'vscode';
 import type { CurrentSession } from '../sessions/current-session';
 import { registerChangesView, registerFileBadges } from './changes-view';
 import { registerReviewCommands } from './commands';
+import type { ReviewComments } from './comments';
 import { registerCommits } from './commits';
 import { registerHiddenText, registerMarks } from './decorations';
 import { registerVersions, ReviewDocuments } from './documents';
@@ -16,6 +17,7 @@ export function registerReview(
   extension: vscode.Uri,
   current: CurrentSession,
   memory: vscode.Memento,
+  _comments?: ReviewComments,
 ): vscode.Disposable {
   const { sessions } = current;
   const documents = new ReviewDocuments(sessions, memory);
@@ -24,7 +26,7 @@ export function registerReview(
     documents,
     pending,
     registerVersions(sessions),
-    registerChangesView(pending),
+    registerChangesView(pending, memory),
     registerFileBadges(pending),
     registerFindings(current, pending),
     registerMarks(pending, extension),
