@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
+import { deniedItems, grantLabel } from '../../src/harness/protocol/questions';
 import { gitProject, writeFiles } from '../support/folders';
-import { answerConsents, endScenarios, eventsOf, say, scenario } from '../support/scenario';
+import { answerConsents, bash, call, endScenarios, eventsOf, say, scenario } from '../support/scenario';
 
 const config = (value: object) => ({ '.belay/config.json': JSON.stringify(value) });
 const grantsIn = (question) => question.items.map(({ grant }) => grant);
@@ -26,6 +27,42 @@ describe("a project's own settings", () => {
 
     assert.equal((await cli('consents', '--revoke', '2')).status, 0);
     assert.equal((await cli('consents')).stdout, '1  project  allowHosts a.test\n');
+  });
+
+  it('are one question with its MCP servers, and what was denied can be allowed later, item by item', async () => {
+    const mcpServers = { one: { command: 'no-such-program' }, two: { command: 'nor-this-one' } };
+    const root = gitProject({
+      ...config({ env: { TOKEN: '${env:PATH}' } }),
+      '.mcp.json': JSON.stringify({ mcpServers }),
+    });
+    const { create, act, harness } = await scenario(root, { canAsk: true });
+    const session = await create();
+    const asked = answerConsents(session, 'deny');
+    const denied = async () => deniedItems(session.events, await harness.grants(root)).map(({ grant }) => grant);
+    const logged = (type: 'notice' | 'note', pattern: RegExp) =>
+      eventsOf(session.events, type).filter(({ text }) => pattern.test(text)).length;
+    const probe = bash('echo "${TOKEN:+set}."');
+    assert.deepEqual(await act(session, probe), ['.']);
+    assert.deepEqual(asked.map(grantsIn), [await denied()]);
+    assert.deepEqual((await denied()).map(grantLabel), [
+      'Read your environment variable PATH',
+      'Use the MCP server one',
+      'Use the MCP server two',
+    ]);
+    assert.equal(logged('notice', /Manage Permissions/), 1);
+
+    await assert.rejects(session.execute({ type: 'allow_denied', grants: ['forward 22'] }), /not denied/);
+    await session.execute({ type: 'allow_denied', grants: (await denied()).slice(0, 2) });
+    const search = call('mcp_search', { query: 'any' });
+    assert.equal((await act(session, probe, search))[0], 'set.');
+    assert.match((await act(session, search))[0]!, /one did not start/);
+    assert.deepEqual([asked.length, (await denied()).map(grantLabel)], [1, ['Use the MCP server two']]);
+    assert.equal(logged('note', /has now allowed this: Read your environment variable PATH/), 1);
+    assert.deepEqual([logged('notice', /one did not start/), logged('notice', /two did not start/)], [1, 0]);
+
+    await session.execute({ type: 'rewind', to: { step: 0 } });
+    await act(session);
+    assert.deepEqual(grantsIn(asked[1]).map(grantLabel), ['Use the MCP server two']);
   });
 
   it('are refused in a headless run unless it trusts the project, which stores no consent', async () => {

@@ -41,7 +41,7 @@ describe('MCP servers', () => {
     );
     assert.deepEqual(
       asked.map(({ kind }) => kind),
-      ['project', 'project'],
+      ['project'],
     );
     assert.match(
       found!,
@@ -54,7 +54,7 @@ describe('MCP servers', () => {
     const notices = eventsOf(session.events, 'notice').map(({ text }) => text);
     assert.match(notices.join('\n'), /files was lost: it ended with status 137/);
     await act(session);
-    assert.deepEqual([offered(session).length, asked.length], [1, 2]);
+    assert.deepEqual([offered(session).length, asked.length], [1, 1]);
     await session.close();
     assert.match((await cli('mcp', 'tools', 'files')).stdout, /^mcp__files__write_file {2}Create/m);
   });

@@ -4,7 +4,7 @@ import { Queue } from '../../base/async';
 import { replaceFile } from '../../base/files/write-file';
 import { Problem } from '../../base/problem';
 import type { BodyOf, Envelope, EventBody } from '../protocol/events';
-import type { Choice, ConsentItem, ConsentQuestion } from '../protocol/questions';
+import { deniedItems, type Choice, type ConsentItem, type ConsentQuestion } from '../protocol/questions';
 import { readJsonc } from '../store/config/jsonc';
 import type { EventLog, Fold } from '../store/event-log';
 import { storeFailure, storePaths } from '../store/home';
@@ -25,7 +25,12 @@ interface Answers {
   verdicts: Map<string, { allowed: boolean; endsWithTurn: boolean; answer: number }>;
 }
 
+const HOW_TO_RECONSIDER =
+  'Belay goes on without what you denied. To allow any of it, run "Belay: Manage Permissions" (in a terminal: belay consents).';
+
+/** Follows the branch, so that a denial holds only for as long as the user can see it and reconsider it. */
 const answersFold: Fold<Answers> = {
+  followsBranch: true,
   initial: () => ({ open: new Map(), verdicts: new Map() }),
   apply({ open, verdicts }, event) {
     if (event.type === 'rewound') open.clear();
@@ -75,6 +80,8 @@ export class Consents {
       const isGranted = await grants({ ...question, items: unanswered });
       if (!isGranted && narrower && this.canAsk && items.length < unanswered.length)
         await grants({ ...narrower, items });
+      if (!isGranted && question.kind === 'project' && this.canAsk)
+        await this.options.record({ type: 'notice', level: 'info', text: HOW_TO_RECONSIDER });
       return allowed;
     });
   }
@@ -82,6 +89,20 @@ export class Consents {
   /** Whether all of these items are already allowed, so that `obtain` would not ask. */
   async allows(items: ConsentItem[]): Promise<boolean> {
     return (await this.classify(items)).allowed.size === items.length;
+  }
+
+  /** Whether `obtain` would ask about any of these items. */
+  async wouldAsk(items: ConsentItem[]): Promise<boolean> {
+    return (await this.classify(items)).unanswered.length > 0;
+  }
+
+  /** Stores a yes for items that the project asked for and was denied. A stored yes outweighs the session's no. */
+  async allowDenied(grants: string[]): Promise<void> {
+    const { home, root, log } = this.options;
+    const denied = new Set(deniedItems(log.branch).map(({ grant }) => grant));
+    if (!grants.every((grant) => denied.has(grant)))
+      throw new Problem('usage', 'That was not denied in this session.', 'Belay asks for it when it needs it.');
+    await addGrants(home, root, 'project', grants);
   }
 
   /** Asks again, when they next come up, about the things that the user has denied so far. */

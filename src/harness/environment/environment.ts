@@ -3,7 +3,7 @@ import type { BackendInfo, SandboxSpec, StartOptions } from '../../sandbox/backe
 import type { Backends } from '../../sandbox/backends';
 import type { Sandbox } from '../../sandbox/sandbox';
 import { routeTo } from '../llm/providers/route';
-import type { ConsentQuestion } from '../protocol/questions';
+import { deniedItems, grantLabel, type ConsentItem, type ConsentQuestion } from '../protocol/questions';
 import type { Settings } from '../protocol/settings';
 import type { FolderConfigs } from '../store/config/config-files';
 import { warnOnce, type EventLog } from '../store/event-log';
@@ -70,6 +70,8 @@ export class Environment {
   autoSetup: boolean;
   /** What the project asks for and the user has not agreed to: a short name for each item, and the setup command. */
   refused: { items: string[]; setupCommand?: string } = { items: [] };
+  /** What features will ask the user about in a turn, so that the project's one question can cover it too. */
+  readonly consentSources: (() => Promise<ConsentItem[]>)[] = [];
   private readonly image: SessionImage;
   private readonly warn: (text: string) => void;
   private prepared: PreparedPlan | undefined;
@@ -168,10 +170,11 @@ export class Environment {
 
   /**
    * Reads what the project asks for, asks the user for consent, and gets the image. It runs before each turn's first
-   * request. A sandbox is kept for as long as the spec stays the same.
+   * request. A sandbox is kept for as long as the spec stays the same. `kind` is set for a turn, as opposed to a check or
+   * a terminal.
    */
   async prepare(
-    { settings, trustProject }: { settings: Settings; trustProject?: boolean },
+    { settings, trustProject, kind }: { settings: Settings; trustProject?: boolean; kind?: string },
     options: StartOptions,
   ): Promise<SandboxSpec> {
     const { root, log } = this.context.workspace;
@@ -182,11 +185,17 @@ export class Environment {
     const isSetupConfined = !trustProject && (await this.mustConfineSetup(wanted));
     const agreed = trustProject
       ? filterPlan(wanted, () => true)
-      : await this.askConsent(isSetupConfined ? { ...wanted, setup: undefined } : wanted, settings, options.signal);
+      : await this.askConsent(
+          isSetupConfined ? { ...wanted, setup: undefined } : wanted,
+          kind ? this.consentSources : [],
+          settings,
+          options.signal,
+        );
     if (isSetupConfined) agreed.setup = wanted.setup;
     // A project may never have needed its Compose file's services, so their lack is no obstacle to a check.
     this.refused = refusedOf(withoutComposeServices(wanted), agreed);
     noteWhatIsMissing(log, detected, agreed, backend);
+    noteWhatIsNowAllowed(log, agreed);
 
     for (const warning of agreed.warnings) this.warn(warning);
     return this.applyPlan(withUserSettings(agreed, settings, user), requested, options, isSetupConfined);
@@ -302,9 +311,17 @@ export class Environment {
     return !(await this.consents.allows(consentItems(wanted).filter(({ grant }) => grant.startsWith('setup '))));
   }
 
-  private async askConsent(wanted: Plan, settings: Settings, signal: AbortSignal): Promise<Plan> {
-    const items = consentItems(wanted);
-    if (items.length === 0) return wanted;
+  private async askConsent(
+    wanted: Plan,
+    sources: Environment['consentSources'],
+    settings: Settings,
+    signal: AbortSignal,
+  ): Promise<Plan> {
+    const own = consentItems(wanted);
+    if (own.length === 0) return wanted;
+    // With no question about the sandbox, each feature asks in its own words.
+    const others = (await this.consents.wouldAsk(own)) ? (await Promise.all(sources.map((each) => each()))).flat() : [];
+    const items = [...own, ...others];
     const question = 'Set up the sandbox as this project asks?';
     const checks = (await this.consents.allows(items))
       ? undefined
@@ -318,7 +335,7 @@ export class Environment {
       ...asked,
       details: checks && describePlan({ ...without, image }, checks.commands),
       question: `Set up the sandbox without the services of ${composeFile}?`,
-      items: consentItems(without),
+      items: [...consentItems(without), ...others],
     };
     const allowed = await this.consents.obtain(asked, signal, composeFile ? narrower : undefined);
     return filterPlan(wanted, ({ grant }) => allowed.has(grant));
@@ -419,5 +436,19 @@ function noteWhatIsMissing(log: EventLog, wanted: Plan, agreed: Plan, backend: B
   for (const text of texts) {
     if (text && !log.branch.some((event) => event.type === 'note' && event.text === text))
       log.append({ type: 'note', source: 'setup', text });
+  }
+}
+
+/** Tells the model, once for each, that the user has allowed what they first denied, since it was told of the lack. */
+function noteWhatIsNowAllowed(log: EventLog, agreed: Plan): void {
+  const granted = new Set(consentItems(agreed).map(({ grant }) => grant));
+  for (const { grant } of granted.size > 0 ? deniedItems(log.branch) : []) {
+    const note = log.redact({
+      type: 'note',
+      source: 'setup',
+      text: `The user has now allowed this: ${grantLabel(grant)}`,
+    });
+    if (granted.has(grant) && !log.branch.some((event) => event.type === 'note' && event.text === note.text))
+      log.append(note);
   }
 }

@@ -203,6 +203,11 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('edit_summary'), item: z.number(), text: z.string() }),
   /** `request` is the id of a `consent_requested` event. */
   z.object({ type: z.literal('answer_consent'), request: z.number(), choice: choiceSchema }),
+  /**
+   * Allows, for this project and from the next turn on, what the project asked for in this session and was denied.
+   * `grants` are those of the items in the `consent_requested` events.
+   */
+  z.object({ type: z.literal('allow_denied'), grants: z.array(z.string()) }),
   /** Makes a port in the sandbox reachable on the user's loopback, whether or not anything listens there yet. */
   z.object({ type: z.literal('preview'), port: z.number().int().min(1).max(65535) }),
 ]);
@@ -292,5 +297,6 @@ export interface CommandResults {
   drop: undefined;
   edit_summary: undefined;
   answer_consent: undefined;
+  allow_denied: undefined;
   preview: { url: string };
 }

@@ -36,3 +36,43 @@ export const CHOICE_LABELS: Record<Choice, string> = {
   always: 'Always Allow',
   deny: 'Deny',
 };
+
+/**
+ * What the project has asked for on this branch and was denied, less the grants in `allowed`. Other denials end with
+ * their turn, so there is nothing to reconsider.
+ */
+export function deniedItems(branch: readonly SessionEvent[], allowed: { grant: string }[] = []): ConsentItem[] {
+  const refused = new Set(
+    branch.flatMap((event) =>
+      event.type === 'consent_answered' && event.choice === 'deny' && event.by !== 'withdrawn' ? event.request : [],
+    ),
+  );
+  const items = branch.flatMap((event) =>
+    event.type === 'consent_requested' && event.kind === 'project' && refused.has(event.id) ? event.items : [],
+  );
+  const byGrant = new Map(items.map((item) => [item.grant, item]));
+  for (const { grant } of allowed) byGrant.delete(grant);
+  return [...byGrant.values()];
+}
+
+const GRANT_WORDS: [grant: RegExp, words: string][] = [
+  [/^(allowHosts|host) /, 'Connect to '],
+  [/^forward /, "Connect to your machine's port "],
+  [/^env /, 'Read your environment variable '],
+  [/^(envFile|include) /, 'Read your file '],
+  [/^packages /, 'Install the system packages '],
+  [/^(setup|postStartCommand) /, 'Run in the sandbox: '],
+  [/^call /, 'Tool: '],
+  [/^build \w+$/, "Build the project's Dockerfile with network access"],
+  [/^features \w+$/, "Install the dev container's features"],
+  [/^service (\S+) (\S+) \w+$/, 'Start the service $1 from $2'],
+  [/^mcp (.+) \w+$/, 'Use the MCP server $1'],
+  [/^whole repository /, 'Copy the whole repository '],
+  [/^this folder alone, without /, 'Copy only this folder, and not the repository '],
+];
+
+/** A grant in a few words, for a list. */
+export function grantLabel(grant: string): string {
+  const known = GRANT_WORDS.find(([pattern]) => pattern.test(grant));
+  return known ? grant.replace(...known) : grant;
+}

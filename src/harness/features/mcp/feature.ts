@@ -4,7 +4,8 @@ import { Problem } from '../../../base/problem';
 import { conversationFold } from '../../agent/context/conversation';
 import type { Feature, SessionServices, TurnHooks, TurnStart } from '../../agent/feature';
 import { Consents } from '../../environment/consents';
-import { EventLog, warnOnce } from '../../store/event-log';
+import type { ConsentItem } from '../../protocol/questions';
+import { warnOnce } from '../../store/event-log';
 import { declaredServers, mcpKeys, type DeclaredServer } from './entries';
 import { fileVault } from './login';
 import { Server } from './server';
@@ -17,6 +18,10 @@ export const mcpFeature: Feature = {
   config: mcpKeys,
   open(session) {
     const servers = new SessionServers(session);
+    const { host, workspace, environment } = session;
+    environment.consentSources.push(async () =>
+      consentItemsOf((await declaredServers(host.config, workspace, host.mcpServers)).servers),
+    );
     return { turn: (start) => servers.turn(start), close: () => servers.close() };
   },
 };
@@ -73,7 +78,7 @@ class SessionServers {
       },
       onFailure({ message, nextStep }) {
         // If another process has the lock, the session has moved there and starts a server of its own.
-        control.withLock(() => warnOncePerTurn(log, `${message} ${nextStep}`)).catch(() => undefined);
+        control.withLock(() => warnOnce(log, [`${message} ${nextStep}`])).catch(() => undefined);
       },
     });
   }
@@ -102,18 +107,13 @@ async function withConsent(
   servers: DeclaredServer[],
   signal: AbortSignal,
 ): Promise<DeclaredServer[]> {
-  const allowed: DeclaredServer[] = [];
-  for (const server of servers) {
-    const items = server.consent ? [server.consent] : [];
-    const question = 'Use this MCP server, as the project asks?';
-    const granted = await consents.obtain({ kind: 'project', question, items, choices: ['project', 'deny'] }, signal);
-    if (granted.size === items.length) allowed.push(server);
-  }
-  return allowed;
+  const items = consentItemsOf(servers);
+  if (items.length === 0) return servers;
+  const question = 'Use MCP servers as this project asks?';
+  const granted = await consents.obtain({ kind: 'project', question, items, choices: ['project', 'deny'] }, signal);
+  return servers.filter(({ consent }) => !consent || granted.has(consent.grant));
 }
 
-function warnOncePerTurn(log: EventLog, text: string): void {
-  const turnStart = log.branch.findLastIndex(({ type }) => type === 'turn_started');
-  if (!log.branch.slice(turnStart).some((event) => event.type === 'notice' && event.text === text))
-    log.append({ type: 'notice', level: 'warning', text });
+function consentItemsOf(servers: DeclaredServer[]): ConsentItem[] {
+  return servers.flatMap(({ consent }) => consent ?? []);
 }

@@ -22,6 +22,7 @@ export interface ServerContext extends Project {
   secrets: Secrets;
   vault: Vault;
   sandbox(): Promise<Sandbox>;
+  /** Called when the server is lost or does not start. Of several failed starts in a row, only the first counts. */
   onFailure?(problem: Problem): void;
 }
 
@@ -38,6 +39,7 @@ export class Server {
   catalog: Catalog | undefined;
   /** Why the server did not start. Until this is cleared, calls fail at once. */
   failure: Problem | undefined;
+  private hasFailed = false;
   private connection: Connection | undefined;
   private starting: Promise<Connection> | undefined;
   private readonly closing = new AbortController();
@@ -100,14 +102,21 @@ export class Server {
       });
       await unlessAborted(unlessAborted(connected.then(refresh), deadline), signal);
       client.onclose = () => void this.onLost(opened);
+      this.hasFailed = false;
       return (this.connection = opened);
     } catch (error) {
       const problem = await this.toProblem('did not start', error, connection);
       const closed = connection && this.disconnect(connection);
       if (signal.aborted) await closed;
-      else if (!connection?.sandbox?.closed) this.context.onFailure?.((this.failure = problem));
+      else if (!connection?.sandbox?.closed) this.failToStart(problem);
       throw problem;
     }
+  }
+
+  private failToStart(problem: Problem): void {
+    this.failure = problem;
+    if (!this.hasFailed) this.context.onFailure?.(problem);
+    this.hasFailed = true;
   }
 
   private async open(): Promise<Connection> {

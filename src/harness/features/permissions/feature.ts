@@ -17,6 +17,7 @@ const NO_WORKAROUND = 'Do not try another way to the same end. Go on without it,
  */
 export const permissionsFeature: Feature = {
   open: ({ host, workspace: { config, root, folder, log }, environment }) => ({
+    commands: { allow_denied: ({ grants }) => environment.consents.allowDenied(grants) },
     async turn({ settings }) {
       const [user, projects] = await Promise.all([
         config.user(permissionKeys),
