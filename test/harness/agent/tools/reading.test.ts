@@ -21,7 +21,6 @@ describe('reading a PDF', function () {
     assert.deepEqual(await pages(pdfOf([['skipped'], ['one', 'two'], [], ['later']]), { offset: 2, limit: 2 }), {
       status: 'ok',
       text: '[Page 2 of 4]\none\ntwo\n[Page 3 of 4 has no text. It may be a scan, which needs OCR.]\n[Pages 2-3 of 4. Go on with offset 4.]',
-      truncated: true,
     });
   });
 
@@ -29,6 +28,18 @@ describe('reading a PDF', function () {
     await assert.rejects(pages(Buffer.from('%PDF-1.4 and no more')), /cannot be read as a PDF: Invalid PDF structure/);
     await assert.rejects(pages(Buffer.alloc(33 * 2 ** 20)), /more than 32 MiB/);
     assert.equal(isPdf('notes.md', Buffer.from('It starts with %PDF-1.4')), false);
+  });
+});
+
+describe('reading lines', () => {
+  it('counts as cut only when the model got less than it asked for', async () => {
+    const isCut = async (content: string, args = {}) => (await readBytes('a.txt', content, args)).truncated === true;
+    const [short, wide] = ['line\n'.repeat(3000), `${'x'.repeat(1000)}\n`.repeat(100)];
+    assert.equal(await isCut(short, { offset: 10, limit: 20 }), false);
+    assert.equal(await isCut(short, { offset: 2990, limit: 20 }), false);
+    assert.equal(await isCut(short), true);
+    assert.equal(await isCut(wide, { limit: 90 }), true);
+    assert.equal(await isCut(`${'x'.repeat(3000)}\nb\nc\n`, { limit: 2 }), true);
   });
 });
 

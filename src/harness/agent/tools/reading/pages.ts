@@ -12,10 +12,10 @@ export interface PageRequest {
   limit?: number;
 }
 
-export function pageOf(text: string, { path, offset = 1, limit = DEFAULT_LINES }: PageRequest): ToolOutput {
+export function pageOf(text: string, { path, offset = 1, limit }: PageRequest): ToolOutput {
   if (text === '') return { status: 'ok', text: '[The file is empty.]' };
   const first = Math.max(offset, 1);
-  const { lines, total } = linesFrom(text, first, Math.min(limit, PAGE_BYTES));
+  const { lines, total } = linesFrom(text, first, Math.min(limit ?? DEFAULT_LINES, PAGE_BYTES));
   if (first > total) throw new ToolRefusal(`${path} ends at line ${total}, so there is nothing at offset ${offset}.`);
 
   const lineBytes = lines.length === 1 ? PAGE_BYTES : LINE_BYTES;
@@ -34,10 +34,12 @@ export function pageOf(text: string, { path, offset = 1, limit = DEFAULT_LINES }
   }
 
   const last = first + rows.length - 1;
+  // A range that the model asked for, and got whole, is not a cut.
+  const isCut = firstCut !== undefined || (last < total && rows.length !== limit);
   if (firstCut !== undefined) rows.push(longLineNote(path, firstCut, lineBytes));
   if (last < total) rows.push(`[Lines ${first}-${last} of ${total}. Go on with offset ${last + 1}.]`);
   else if (!text.endsWith('\n')) rows.push('[No newline at the end of the file.]');
-  return { status: 'ok', text: rows.join('\n'), ...((firstCut !== undefined || last < total) && { truncated: true }) };
+  return { status: 'ok', text: rows.join('\n'), ...(isCut && { truncated: true }) };
 }
 
 /**

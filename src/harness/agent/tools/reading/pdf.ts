@@ -27,7 +27,7 @@ export function isPdf(path: string, bytes: Uint8Array): boolean {
 /** `offset` and `limit` count pages. `program` is the build of pdf-process.ts, which lies beside each bundle. */
 export async function pdfPages(
   bytes: Uint8Array,
-  { path, offset = 1, limit = MAX_PAGES }: PageRequest,
+  { path, offset = 1, limit }: PageRequest,
   signal: AbortSignal,
   program = join(__dirname, 'pdf.js'),
 ): Promise<ToolOutput> {
@@ -35,7 +35,7 @@ export async function pdfPages(
   const first = Math.max(offset, 1);
   const answer = await extract(
     bytes,
-    [program, ...[first, Math.min(limit, MAX_PAGES), PAGE_BYTES].map(String)],
+    [program, ...[first, Math.min(limit ?? MAX_PAGES, MAX_PAGES), PAGE_BYTES].map(String)],
     signal,
   );
   if (signal.aborted) return { status: 'interrupted', text: 'Stopped before it finished.' };
@@ -58,9 +58,10 @@ export async function pdfPages(
     );
   }
   const last = first + rows.length - 1;
+  const isShort = last < total && rows.length !== limit;
   if (cut) rows.push(`[The page is cut at ${PAGE_BYTES} bytes. ${OTHER_WAY}]`);
   if (last < total) rows.push(`[Pages ${first}-${last} of ${total}. Go on with offset ${last + 1}.]`);
-  return { status: 'ok', text: rows.join('\n'), ...((cut || last < total) && { truncated: true }) };
+  return { status: 'ok', text: rows.join('\n'), ...((cut || isShort) && { truncated: true }) };
 }
 
 function extract(bytes: Uint8Array, args: string[], signal: AbortSignal): Promise<PdfAnswer> {
