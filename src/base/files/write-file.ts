@@ -1,4 +1,14 @@
-import { closeSync, fchmodSync, fstatSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  fchmodSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname } from 'node:path';
 import { threadId } from 'node:worker_threads';
 import { errorCode } from '../problem';
@@ -52,8 +62,9 @@ export function isHeldError(error: unknown): boolean {
   return process.platform === 'win32' && ['EPERM', 'EBUSY', 'EACCES'].includes(errorCode(error) ?? '');
 }
 
-/** Writes an export that only its owner can read, even if it replaces a file with wider permissions. */
+/** Writes an export that only its owner can read, even if it replaces a file with wider permissions. Creates its folder. */
 export function writePrivateFile(file: string, content: string): void {
+  if (!existsSync(dirname(file))) mkdirSync(dirname(file), { recursive: true });
   const descriptor = openSync(file, 'w', 0o600);
   try {
     // A device, such as /dev/stdout, keeps its mode.

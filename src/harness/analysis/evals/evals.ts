@@ -1,5 +1,4 @@
 import { setMaxListeners } from 'node:events';
-import { mkdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { writePrivateFile } from '../../../base/files/write-file';
 import { messageOf, Problem } from '../../../base/problem';
@@ -78,7 +77,6 @@ export class Evals {
   /** Writes the reports, with credentials redacted. Creates the folder if needed. */
   writeFiles(folder: string, files: ReportFiles): void {
     try {
-      mkdirSync(folder, { recursive: true });
       for (const [name, text] of Object.entries(files)) writePrivateFile(join(folder, name), redactCredentials(text));
     } catch (error) {
       throw new Problem(

@@ -47,7 +47,7 @@ export async function exportTrace(source: ExportSource, file: string): Promise<v
   try {
     writePrivateFile(file, html);
   } catch (error) {
-    const nextStep = 'Choose a file in a folder that exists and that you can write to.';
+    const nextStep = 'Choose a file in a folder that you can write to.';
     throw new Problem('usage', `Belay could not write the trace: ${messageOf(error)}`, nextStep);
   }
 }
