@@ -61,11 +61,28 @@ export function withoutUndone(events: readonly SessionEvent[]): SessionEvent[] {
   return events.filter(({ id, type }) => type !== 'rejected' || !undone.has(id));
 }
 
+/** The rule drafts that the user has neither accepted nor rejected, and those that they have accepted. */
+export function standingDrafts(events: readonly SessionEvent[]): Record<'pending' | 'accepted', DraftedRule[]> {
+  const undoneAccepts = new Set(events.flatMap((event) => (event.type === 'accept_undone' ? event.undoes : [])));
+  let pending: DraftedRule[] = [];
+  const accepted: DraftedRule[] = [];
+  for (const event of withoutUndone(events)) {
+    if (event.type === 'rule_drafted') pending.push(event);
+    if (event.type === 'rejected') pending = pending.filter(({ path }) => !event.changed.paths.includes(path));
+    if (event.type !== 'accepted' || undoneAccepts.has(event.id)) continue;
+    accepted.push(...pending.filter(({ path }) => event.paths.includes(path)));
+    pending = pending.filter((draft) => !accepted.includes(draft));
+  }
+  return { pending, accepted };
+}
+
 /**
- * The corrections from which no rule has been drafted, newest first. For each edited file, only the newest edit counts.
+ * The corrections that have no rule, or only a rejected draft, newest first. For each edited file, only the newest edit
+ * counts.
  */
 export function openCorrections(events: readonly SessionEvent[]): CorrectionEvent[] {
-  const drafted = new Set(events.flatMap((event) => (event.type === 'rule_drafted' ? [event.correction] : [])));
+  const { pending, accepted } = standingDrafts(events);
+  const drafted = new Set([...pending, ...accepted].map(({ correction }) => correction));
   const newest = new Map(
     withoutUndone(events)
       .filter(isCorrection)

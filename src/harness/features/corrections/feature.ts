@@ -4,7 +4,7 @@ import { Problem } from '../../../base/problem';
 import type { Feature } from '../../agent/feature';
 import type { CommandOf } from '../../protocol/commands';
 import type { EventOf, SessionEvent } from '../../protocol/events';
-import { openCorrections, RULES_FOLDER, type CorrectionEvent } from '../../protocol/rules';
+import { openCorrections, RULES_FOLDER, withoutUndone, type CorrectionEvent } from '../../protocol/rules';
 import { stateOf, type Workspace } from '../../workspace/state/workspace';
 import { openStores, storeVersion } from '../../workspace/trees/trees';
 import type { CheckServices } from '../checks/check-sandbox';
@@ -65,7 +65,11 @@ export async function readCorrection(workspace: Workspace, command: CommandOf<'r
     throw new Problem('usage', 'That correction left the files as they were.', 'Choose another one to remember.');
 
   const redact = (text: string): string => redactor?.redact(text) ?? text;
-  const reasons = [event.type === 'rejected' ? event.reason : undefined, command.reason?.trim()].filter(Boolean);
+  const reasons = [
+    event.type === 'rejected' ? event.reason : undefined,
+    ...objectionsTo(log.branch, event.id),
+    command.reason?.trim(),
+  ].filter(Boolean);
   return {
     id: event.id,
     reason: redact(reasons.join('\n')) || undefined,
@@ -78,6 +82,18 @@ export async function readCorrection(workspace: Workspace, command: CommandOf<'r
       goodFile: goodFile && redact(goodFile),
     })),
   };
+}
+
+/** The user's reasons for rejecting earlier drafts from this correction, so that the next draft is not the same. */
+function objectionsTo(branch: readonly SessionEvent[], correction: number): string[] {
+  const events = withoutUndone(branch);
+  return events.flatMap((draft) => {
+    if (draft.type !== 'rule_drafted' || draft.correction !== correction) return [];
+    const reason = events
+      .filter((event) => event.type === 'rejected')
+      .find(({ id, changed }) => id > draft.id && changed.paths.includes(draft.path))?.reason;
+    return reason ? `An earlier draft ("${draft.message}") was rejected: ${reason}` : [];
+  });
 }
 
 function chosenEvent({ log }: Workspace, id: number | undefined): CorrectionEvent {
