@@ -3,13 +3,22 @@ import { join } from 'node:path';
 import * as vscode from 'vscode';
 import { replaceFile } from '../../base/files/write-file';
 import type { MemoryEntry, ProjectMemory, Session } from '../../harness/harness';
-import { memoryChangeText, type MemoryChange } from '../../harness/protocol/memory';
+import { MAX_ENTRY_BYTES, memoryChangeText, type MemoryChange } from '../../harness/protocol/memory';
 import { correctionText, openCorrections, reportLines } from '../../harness/protocol/rules';
 import { openDiff } from '../review/diff';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSessions } from '../sessions/open-sessions';
-import { cancellable, notificationText, pickerText, registerCommand, reportProblem, reportWarning } from '../ui';
+import {
+  cancellable,
+  notificationText,
+  pickerText,
+  problemText,
+  registerCommand,
+  reportProblem,
+  reportWarning,
+} from '../ui';
 import { chooseRoot } from '../workspace';
+import { managePermissions } from './permissions';
 
 /** The commands for what Belay keeps about a project: instructions, rules, memory, consents and config. */
 export function registerProjectCommands(current: CurrentSession): vscode.Disposable {
@@ -18,7 +27,7 @@ export function registerProjectCommands(current: CurrentSession): vscode.Disposa
     registerInstructions(sessions),
     registerRules(current, sessions),
     registerCommand('belay.memory', () => manageMemory(sessions)),
-    registerCommand('belay.manageConsents', () => manageConsents(sessions)),
+    registerCommand('belay.manageConsents', () => managePermissions(current)),
     registerCommand('belay.openConfig', () => openConfig(sessions)),
     registerCommand('belay.openSettings', () =>
       vscode.commands.executeCommand('workbench.action.openSettings', '@ext:belay.belay'),
@@ -57,7 +66,7 @@ function registerInstructions(sessions: OpenSessions): vscode.Disposable {
   );
 }
 
-/** "Remember This" and "Test Rules". */
+/** The commands to draft a rule from a correction, and to test the rules. */
 function registerRules(current: CurrentSession, sessions: OpenSessions): vscode.Disposable {
   const uri = vscode.Uri.from({ scheme: 'belay-rules', path: '/Rule Tests' });
   const page = reportPage(uri, 'Run "Belay: Test Rules" to fill this page.');
@@ -96,9 +105,12 @@ function registerRules(current: CurrentSession, sessions: OpenSessions): vscode.
  * or reports that there is none. Undefined if the user cancels.
  */
 async function chooseCorrection(session: Session): Promise<{ correction?: number } | undefined> {
-  const items = openCorrections(session.events).map((event) => ({ label: correctionText(event), id: event.id }));
+  const items = openCorrections(session.events).map((event) => ({
+    label: pickerText(correctionText(event)),
+    id: event.id,
+  }));
   if (items.length < 2) return {};
-  const options = { title: 'Remember This', placeHolder: 'Which correction should become a rule?' };
+  const options = { title: 'Create Rule from Correction', placeHolder: 'Which correction should become a rule?' };
   const item = await vscode.window.showQuickPick(items, options);
   return item && { correction: item.id };
 }
@@ -121,8 +133,8 @@ async function manageMemory(sessions: OpenSessions): Promise<void> {
       detail: `${entry.topic} · ${entry.source} · ${entry.date}`,
       act: () => choose(pickerText(entry.text), entryChoices(memory, entry)),
     })),
-    { label: '$(add) Add an Entry', act: () => withText('Add to Memory', '', (text) => memory.add(text)) },
-    { label: '$(discard) Undo the Last Write', act: () => memory.undo() },
+    { label: '$(add) Add an Entry', act: () => addEntry(memory) },
+    { label: '$(discard) Undo the Last Change', act: () => memory.undo() },
   ]);
   if (!change) return;
   vscode.window
@@ -139,7 +151,7 @@ function entryChoices(memory: ProjectMemory, { id, topic, text }: MemoryEntry): 
     editor.revealRange(editor.selection);
   };
   const edit = (): Promise<MemoryChange | undefined> =>
-    withText('Edit Memory', text, (typed) => memory.edit(id, typed));
+    withText({ title: 'Edit Memory', value: text }, (typed) => memory.edit(id, typed));
   return [
     // An input box holds only one line, so an entry of several lines is edited in its file.
     { label: '$(edit) Edit', act: text.includes('\n') ? openFile : edit },
@@ -152,26 +164,48 @@ async function choose(title: string, choices: MemoryChoice[]): Promise<MemoryCha
   return (await vscode.window.showQuickPick(choices, { title, matchOnDetail: true }))?.act();
 }
 
-async function withText(
-  title: string,
-  value: string,
-  write: (text: string) => Promise<MemoryChange>,
-): Promise<MemoryChange | undefined> {
-  const text = await vscode.window.showInputBox({ title, value, ignoreFocusOut: true });
-  return text?.trim() && text !== value ? write(text) : undefined;
+/** Text that is too long to send with every request goes under a topic, which the agent reads when it applies. */
+function addEntry(memory: ProjectMemory): Promise<MemoryChange | undefined> {
+  return withText({ title: 'Add to Memory' }, (text) => {
+    const bytes = Buffer.byteLength(text.trim());
+    if (bytes <= MAX_ENTRY_BYTES.index || bytes > MAX_ENTRY_BYTES.topic) return memory.add(text);
+    const prompt = 'This entry is long, so the agent will read it only when its topic applies. Name the topic.';
+    return withText({ title: 'Topic of the Entry', prompt, placeHolder: 'testing' }, (topic) =>
+      memory.add(text, topic),
+    );
+  });
 }
 
-/** Lists what the user has allowed for a folder and for all, and takes back what they pick. */
-async function manageConsents(sessions: OpenSessions): Promise<void> {
-  const root = await chooseRoot();
-  if (root === undefined) return;
-  const harness = await sessions.load();
-  const items = (await harness.grants(root)).map((stored) => {
-    return { label: stored.grant, description: stored.scope === 'project' ? 'this project' : 'all projects', stored };
-  });
-  if (items.length === 0) return void vscode.window.showInformationMessage('You have allowed nothing.');
-  const picked = await vscode.window.showQuickPick(items, { title: 'Take Back Consents', canPickMany: true });
-  for (const { stored } of picked ?? []) await harness.revoke(root, stored);
+/**
+ * Asks for text, and writes it. If `write` refuses it or returns nothing, the box comes back with what the user typed.
+ * Undefined if the user cancels, or changes nothing.
+ */
+async function withText(
+  options: vscode.InputBoxOptions,
+  write: (text: string) => Promise<MemoryChange | undefined>,
+): Promise<MemoryChange | undefined> {
+  let value = options.value;
+  let refusal: string | undefined;
+  for (;;) {
+    const validateInput = (text: string): vscode.InputBoxValidationMessage | undefined =>
+      refusal && text === value ? { message: refusal, severity: vscode.InputBoxValidationSeverity.Warning } : undefined;
+    const valueSelection: [number, number] | undefined = refusal && value ? [value.length, value.length] : undefined;
+    value = await vscode.window.showInputBox({
+      ...options,
+      value,
+      valueSelection,
+      validateInput,
+      ignoreFocusOut: true,
+    });
+    if (!value?.trim() || value === options.value) return undefined;
+    refusal = undefined;
+    try {
+      const change = await write(value);
+      if (change) return change;
+    } catch (error) {
+      refusal = notificationText(problemText(error));
+    }
+  }
 }
 
 const CONFIG_TEMPLATE = '{\n  // Your own config for Belay, in every project. Ctrl+Space lists the keys.\n}\n';

@@ -11,12 +11,14 @@ import type { OpenSessions } from '../sessions/open-sessions';
 import { planTabs, planUri, registerPlanDocuments, saveEditedPlan } from '../sessions/plan-document';
 import { notificationText, registerCommand, reportWarning } from '../ui';
 import { chooseRoot } from '../workspace';
+import { registerPaletteKeys } from './palette';
 import { openSandboxTerminal } from './terminal';
 
 /** The commands that act on the session that is shown. */
 export function registerSessionCommands(current: CurrentSession): vscode.Disposable {
   const { sessions } = current;
   return vscode.Disposable.from(
+    registerPaletteKeys(current),
     registerCommand('belay.stop', () => current.stop()),
     registerCommand('belay.compact', (focus?: unknown) => compact(current, focus)),
     registerCommand('belay.chooseRole', () => chooseRole(current, sessions)),
@@ -41,7 +43,7 @@ async function compact(current: CurrentSession, given?: unknown): Promise<void> 
   const compacting = session.execute({ type: 'compact', focus, settings: current.settings() });
   if (current.activity === 'running')
     vscode.window.setStatusBarMessage(
-      'Belay compacts when this turn ends',
+      'Belay will compact the context when the agent has finished',
       compacting.catch(() => undefined),
     );
   await compacting;
@@ -68,7 +70,11 @@ function registerPlan(current: CurrentSession, sessions: OpenSessions): vscode.D
     const session = await current.requireSession();
     const plan = planOf(session.events);
     if (!plan || plan.approved)
-      throw new Problem('usage', 'No plan waits for approval.', 'Choose Plan in the composer, and describe the task.');
+      throw new Problem(
+        'usage',
+        'No plan waits for approval.',
+        'Choose Plan under the message box, and describe the task.',
+      );
     return { session, plan };
   }
 
@@ -110,7 +116,7 @@ async function pickPort(open: readonly number[]): Promise<number | undefined> {
       ? await vscode.window.showQuickPick(open.map(String), { title, placeHolder: 'A port in the sandbox' })
       : await vscode.window.showInputBox({
           title,
-          prompt: 'Nothing is known to listen in the sandbox. Which port do you expect?',
+          prompt: 'No server is running in the sandbox yet. Which port will it use?',
           validateInput: (text) =>
             /^[1-9]\d*$/.test(text.trim()) && Number(text) <= 65535 ? undefined : 'Give a port from 1 to 65535.',
         });
@@ -161,6 +167,5 @@ async function saveAsEval(current: CurrentSession, sessions: OpenSessions): Prom
     async () => (await sessions.load()).saveCase(session, { check, folder: resolve(workingFolder(session), place) }),
   );
   await vscode.window.showTextDocument(vscode.Uri.file(join(folder, 'case.json')));
-  const text = [`Saved the case in ${place}.`, ...warnings, `Test it with: belay eval --verify ${place}`].join(' ');
-  void vscode.window.showInformationMessage(notificationText(text));
+  void vscode.window.showInformationMessage(notificationText([`Saved the case in ${place}.`, ...warnings].join(' ')));
 }

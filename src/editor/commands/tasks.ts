@@ -2,9 +2,11 @@ import * as vscode from 'vscode';
 import { workingFolder } from '../../base/files/project';
 import { Problem } from '../../base/problem';
 import type { TaskTemplate, TemplateFile } from '../../harness/harness';
+import type { FileChange } from '../../harness/protocol/review';
 import { needs, uses } from '../../harness/protocol/task-templates';
 import { formatList } from '../../harness/protocol/wording';
 import { conflictedRepository, repositoryAt } from '../git-extension';
+import { addressOf, REVIEW_SCHEME } from '../review/addresses';
 import { findAgain, hunksOf, inOrder } from '../review/hunks';
 import { TaskFindings } from '../review/task-findings';
 import { saveUnformatted } from '../review/unsaved';
@@ -126,7 +128,7 @@ async function prepareAndSend(current: CurrentSession, findings: TaskFindings, r
   const folder = place && vscode.workspace.getWorkspaceFolder(place);
   // A repository inside a workspace folder, such as a submodule, has changes and conflicts of its own.
   const own = folder && (request.repository ?? folder.uri);
-  const root = own?.fsPath ?? (current.open && workingFolder(current.open.session)) ?? (await chooseRoot());
+  let root = own?.fsPath ?? (current.open && workingFolder(current.open.session)) ?? (await chooseRoot());
   if (root === undefined) return false;
   const name = request.name ?? (await pickTask(sessions, root));
   if (name === undefined) return false;
@@ -134,6 +136,9 @@ async function prepareAndSend(current: CurrentSession, findings: TaskFindings, r
   if (task.show === 'commit-box') return fillCommitBox(sessions, task, { ...request, root }).then(() => true);
 
   const target = uses(task.template, 'file', 'place', 'selection', 'problems') ? request.target : undefined;
+  const proposal = target && addressOf(target.uri);
+  // Only the session that proposes a change has it in its sandbox.
+  if (proposal) root = workingFolder((await current.turnTo(proposal.sessionId)).session);
   const shown = current.open?.session;
   const project =
     shown && (await pathInside(workingFolder(shown), root)) === '' ? shown : await sessions.chooseProject(root);
@@ -144,46 +149,61 @@ async function prepareAndSend(current: CurrentSession, findings: TaskFindings, r
   const mustAsk = !request.input?.trim() && needs(task.template, 'input');
   const input = mustAsk ? await askInput(task, write('…')) : request.input;
   if (mustAsk && !input) return false;
-  await send(current, findings, task, root, await write(input));
+  await send(current, findings, task, { root, text: await write(input), about: target?.uri });
   return true;
 }
 
 /**
  * Sends the task in the shown session if that is idle and on the same folder, and the task uses tools. Otherwise it
- * starts a new session, and a running one continues in the background.
+ * starts a new session, and a running one continues in the background. A task about a pending change always goes to
+ * the shown session.
  */
 async function send(
   current: CurrentSession,
   findings: TaskFindings,
   task: TaskTemplate,
-  root: string,
-  text: string,
+  { root, text, about }: { root: string; text: string; about?: vscode.Uri },
 ): Promise<void> {
   const isOwnFolder = current.open && (await pathInside(workingFolder(current.open.session), root)) === '';
   const before = isOwnFolder ? ((await current.open?.review())?.files ?? []) : [];
   await vscode.commands.executeCommand('belay.panel.focus', { preserveFocus: true });
-  const joins = isOwnFolder && task.tools && current.activity === 'idle';
+  const joins = isOwnFolder && (about?.scheme === REVIEW_SCHEME || (task.tools && current.activity === 'idle'));
   if (!joins) await current.switchTo(undefined);
-  const startedAt = whereUserIs();
+  const user = watchUser();
   let open: WatchedSession | undefined;
   const listener = current.onDidChange((change) => {
     if (open || change.type !== 'event' || change.event.type !== 'turn_started') return;
     open = current.open;
     if (open && task.show === 'comments') findings.expect(open.session.id, root, change.event.id);
   });
-  await current
-    .send(text, { root, task: { mode: task.mode, tools: task.tools } })
-    .finally(() => void listener.dispose());
-  if (!open || open !== current.open || open.session.status !== 'done') return;
-  const finding = task.show === 'comments' && (await findings.first());
-  // VS Code then opens its Comments view, as the user's `comments.openView` says.
-  if (finding && whereUserIs() === startedAt)
-    await vscode.window.showTextDocument(finding.uri, { selection: finding.range, preserveFocus: true });
-  if (task.show !== 'review') return;
-  const places = hunksOf(inOrder((await open.review()).files));
-  const made = places.find((each) => !joins || !findAgain(before, each));
-  if (made && whereUserIs() === startedAt)
-    await vscode.commands.executeCommand('belay.openChange', { sessionId: open.session.id, ...made });
+  try {
+    await current.send(text, { root, task: { mode: task.mode, tools: task.tools } });
+    if (!open || open !== current.open || open.session.status !== 'done') return;
+    const finding = task.show === 'comments' && (await findings.first());
+    // VS Code then opens its Comments view, as the user's `comments.openView` says.
+    if (finding && !user.hasMovedOn())
+      await vscode.window.showTextDocument(finding.uri, { selection: finding.range, preserveFocus: true });
+    if (task.show === 'review') await showNewChange(open, joins ? before : [], about, user);
+  } finally {
+    listener.dispose();
+    user.dispose();
+  }
+}
+
+/** Shows a change that was not pending `before`: in the user's own editor if it is in the file that the task is about. */
+async function showNewChange(
+  open: WatchedSession,
+  before: FileChange[],
+  about: vscode.Uri | undefined,
+  user: WatchedUser,
+): Promise<void> {
+  const made = hunksOf(inOrder((await open.review()).files)).filter((each) => !findAgain(before, each));
+  const own = about?.scheme === 'file' ? await pathInside(open.session.root, about.fsPath) : undefined;
+  if (made.length === 0 || user.hasMovedOn()) return;
+  if (made.some(({ file }) => file.path === own))
+    // VS Code does not tell when the user types in a terminal or a webview, so the focus stays wherever it is.
+    await vscode.commands.executeCommand('belay.reviewChanges', about, { preserveFocus: true });
+  else await vscode.commands.executeCommand('belay.openChange', { sessionId: open.session.id, ...made[0] });
 }
 
 async function pickTask(sessions: OpenSessions, root: string): Promise<string | undefined> {
@@ -217,10 +237,24 @@ async function askInput(
   }
 }
 
-/** A value that changes when the user types or switches to another file. */
-function whereUserIs(): string {
-  const document = vscode.window.activeTextEditor?.document;
-  return `${document?.version} ${document?.uri.toString()}`;
+interface WatchedUser extends vscode.Disposable {
+  /** Whether the user has since typed in an editor, switched to another file, or started to use a terminal. */
+  hasMovedOn(): boolean;
+}
+
+function watchUser(): WatchedUser {
+  const { window } = vscode;
+  const place = (): string | undefined => window.activeTextEditor?.document.uri.toString();
+  const start = place();
+  let hasActed = false;
+  const act = (): boolean => (hasActed = true);
+  const listeners = vscode.Disposable.from(
+    // A document that reloads, as a proposed file does while the agent edits it, stays clean.
+    vscode.workspace.onDidChangeTextDocument(({ document }) => document.isDirty && act()),
+    window.onDidChangeActiveTerminal(act),
+    window.onDidStartTerminalShellExecution(act),
+  );
+  return Object.assign(listeners, { hasMovedOn: () => hasActed || place() !== start });
 }
 
 /** The file that a task is about, and the part of it. */
@@ -237,7 +271,7 @@ interface TaskTarget {
 function targetOf(uri?: vscode.Uri): TaskTarget | undefined {
   const editor = vscode.window.activeTextEditor;
   if (uri && uri.toString() !== editor?.document.uri.toString()) return { uri };
-  if (!editor || !['file', 'untitled'].includes(editor.document.uri.scheme)) return undefined;
+  if (!editor || !['file', 'untitled', REVIEW_SCHEME].includes(editor.document.uri.scheme)) return undefined;
   return { uri: editor.document.uri, range: editor.selection };
 }
 
@@ -247,8 +281,15 @@ function targetOf(uri?: vscode.Uri): TaskTarget | undefined {
  */
 async function fileOf({ uri, range }: TaskTarget, task: TaskTemplate, root: string): Promise<TemplateFile> {
   const document = documentOf(uri);
-  const unsavedText = document && (document.isDirty || document.isUntitled) ? document.getText() : undefined;
   const chosen = range && (!range.isEmpty || needs(task.template, 'selection')) ? range : undefined;
+  const proposal = addressOf(uri);
+  if (proposal) {
+    const shown = document ?? (await vscode.workspace.openTextDocument(uri));
+    const lines = chosen && linesOf(chosen);
+    const side = proposal.side === 'base' ? 'base' : shown.isDirty ? 'edited' : 'proposed';
+    return { path: proposal.path, lines, unsavedText: shown.getText(), side };
+  }
+  const unsavedText = document && (document.isDirty || document.isUntitled) ? document.getText() : undefined;
   const whole = document && unsavedText !== undefined ? { first: 1, last: document.lineCount } : undefined;
   const lines = chosen ? linesOf(chosen) : whole;
   if (document?.isUntitled) return { path: vscode.workspace.asRelativePath(uri), lines, unsavedText, isUntitled: true };
@@ -292,7 +333,8 @@ async function saveFirst(task: TaskTemplate, target: TaskTarget | undefined, roo
   const unsaved: vscode.TextDocument[] = [];
   for (const document of needsAll ? vscode.workspace.textDocuments : own && !isReadOnly ? [own] : []) {
     const { isDirty, uri } = document;
-    if (isDirty && uri.scheme === 'file' && (await pathInside(root, uri.fsPath))) unsaved.push(document);
+    if (!isDirty) continue;
+    if (uri.scheme === 'file' ? await pathInside(root, uri.fsPath) : document === own) unsaved.push(document);
   }
   return unsaved.length === 0 || askToSave(unsaved, { canSkip: !own || !unsaved.includes(own) });
 }

@@ -3,6 +3,9 @@ import * as z from 'zod';
 /** The topic name of the memory's index, which is the file that is always loaded into the context. */
 export const INDEX = 'index';
 
+/** An entry in the index is sent with every request, so it has less room than one in a topic. */
+export const MAX_ENTRY_BYTES = { index: 500, topic: 4000 };
+
 /** One write to the project's memory: the text of an entry `before` and `after` it. */
 export const memoryChangeSchema = z.object({
   changeId: z.string(),

@@ -5,7 +5,7 @@ import { workingFolder } from '../../../base/files/project';
 import { replaceFile } from '../../../base/files/write-file';
 import { Problem } from '../../../base/problem';
 import type { Secrets } from '../../environment/secrets';
-import { INDEX, type MemoryChange } from '../../protocol/memory';
+import { INDEX, MAX_ENTRY_BYTES, type MemoryChange } from '../../protocol/memory';
 import { readJsonc } from '../../store/config/jsonc';
 import { storeFailure, storePaths } from '../../store/home';
 import { acquireLock } from '../../store/lock';
@@ -30,7 +30,6 @@ import {
 } from './files';
 import { bytesOf, entryLine, MAX_INDEX_BYTES, MAX_TOPIC_BYTES, topicLine } from './index-text';
 
-const MAX_ENTRY_BYTES = { index: 500, topic: 4000 };
 const LOCK_TIMEOUT_MS = 10_000;
 const SEE_IDS = 'List the memory again: an id changes with its text.';
 const MAX_JOURNAL_WRITES = 200;

@@ -138,7 +138,19 @@ export interface TemplateFile {
   unsavedText?: string;
   /** The document has never been saved, and `path` is only its label. */
   isUntitled?: boolean;
+  /**
+   * Set if `unsavedText` is a side of the diff of a pending change, whose file the user may not have. `edited` is the
+   * proposed side with the user's unsaved edits.
+   */
+  side?: 'base' | 'proposed' | 'edited';
 }
+
+/** Tells the model how the quoted text stands to its copy. */
+const TEXT_NOTES = {
+  edited: 'That is unsaved text from my editor, so your copy does not have it.',
+  proposed: 'That is from your copy, with your changes that I have not accepted yet.',
+  base: 'That is the text before your pending changes, so your copy and its line numbers may differ.',
+};
 
 interface FileValues {
   file: string;
@@ -157,7 +169,7 @@ async function fileValues(
   const { path, lines, unsavedText } = file;
   if (isSecretAttachment(root, join(root, path), Buffer.from(unsavedText ?? '')))
     throw unusable(path, `it is ${WITHHELD}`);
-  const saved = file.isUntitled ? undefined : await savedText(root, path, listCopied);
+  const saved = file.isUntitled || file.side ? undefined : await savedText(root, path, listCopied);
   const shown = file.isUntitled ? path : fromFolder(folder, path);
   if (!lines) return { file: shown, place: shown, selection: '' };
 
@@ -169,7 +181,7 @@ async function fileValues(
     throw new Problem('usage', `${path} has no line ${lines.last}.`, `Give lines from 1 to ${count}.`);
   }
   const chosen = firstLines(all.slice(lines.first - 1, lines.last).join('\n'), MAX_SELECTION_BYTES);
-  const note = unsavedText === undefined ? '' : '\nThat is unsaved text from my editor, so your copy does not have it.';
+  const note = unsavedText === undefined ? '' : `\n${TEXT_NOTES[file.side ?? 'edited']}`;
   return {
     file: shown,
     place: `${shown}:${lines.first}${lines.last > lines.first ? `-${lines.last}` : ''}`,
