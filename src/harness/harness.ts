@@ -257,6 +257,18 @@ export class Harness {
     return (await warm?.takeOver(checked)) ?? this.load(storeNewSession(this.home, project, checked));
   }
 
+  /**
+   * Creates a session that no list shows, for one reply without tools. The caller removes it afterwards. If its process
+   * dies first, `sweepOrphans` does.
+   */
+  async createUnlisted(place: ProjectOrFolder, settings: Settings): Promise<Session> {
+    const checked = checkSettings(settings);
+    const project = await this.project(place);
+    await openProvider(checked, this.host.keys);
+    openStore(this.home);
+    return this.load(storeNewSession(this.home, project, checked, { isListed: false }));
+  }
+
   /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
   async open(name: string, cwd: string): Promise<Session> {
     return this.load(findSession(this.home, name, cwd));

@@ -1,6 +1,7 @@
 import { Problem, toProblem } from '../../../base/problem';
 import type { CommandOf, CommandResults, Decision } from '../../protocol/commands';
 import type { Conflict } from '../../protocol/review';
+import { standingDrafts } from '../../protocol/rules';
 import { summarizePaths, undoHistoryFold } from '../state/folds';
 import { conflictNote, proposalEditNote, reasonNote, rejectionNote, resolutionNote, undoNote } from '../state/notes';
 import { proposalOf, stateOf, type Workspace } from '../state/workspace';
@@ -29,6 +30,7 @@ export async function reject(
   let first: number | undefined;
   if (count > 0) {
     const layouts = Object.keys(plan.layouts).length > 0 ? plan.layouts : undefined;
+    const drafts = standingDrafts(workspace.log.branch).pending.map(({ path }) => path);
     first = workspace.log.append({
       type: 'rejected',
       proposed: plan.proposed,
@@ -37,7 +39,7 @@ export async function reject(
       reason: given,
       layouts,
     }).id;
-    workspace.log.append(rejectionNote(plan, given));
+    workspace.log.append(rejectionNote(plan, given, drafts));
   }
   for (const conflict of plan.conflicts) {
     const id = await logResolution(workspace, conflict, 'drop', first);

@@ -8,13 +8,27 @@ import type { RejectPlan } from '../review/decide';
 
 const MAX_QUOTED_CHARACTERS = 4000;
 
-export function rejectionNote({ files }: RejectPlan, reason: string | undefined): BodyOf<'note'> {
-  const hunks = files.flatMap(({ path, status, hunks: rejected }) =>
-    rejected.map((hunk) => `${path}, ${hunk.kind === 'lines' ? `line ${hunk.oldStart}` : status}:\n${hunk.text}`),
-  );
+/** `drafts` are the paths of the rules that Belay has drafted, which are not the agent's work. */
+export function rejectionNote(
+  { files }: RejectPlan,
+  reason: string | undefined,
+  drafts: string[] = [],
+): BodyOf<'note'> {
+  const rules = files.map(({ path }) => path).filter((path) => drafts.includes(path));
+  const hunks = files
+    .filter(({ path }) => !rules.includes(path))
+    .flatMap(({ path, status, hunks: rejected }) =>
+      rejected.map((hunk) => `${path}, ${hunk.kind === 'lines' ? `line ${hunk.oldStart}` : status}:\n${hunk.text}`),
+    );
+  const reasons = reason ? [`Their reason: ${reason}`] : [];
+  if (hunks.length === 0 && rules.length > 0)
+    return note('rejection', [
+      `The user discarded a rule that Belay drafted, which was not your work: ${formatList(rules)}`,
+      ...reasons,
+    ]);
   return note('rejection', [
     `The user rejected ${hunks.length === 1 ? 'this change' : 'these changes'} of yours, now reverted in your copy. Do not make the same change again.`,
-    ...(reason ? [`Their reason: ${reason}`] : []),
+    ...reasons,
     quoteSome(hunks),
   ]);
 }
