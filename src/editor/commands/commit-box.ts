@@ -7,20 +7,41 @@ import { readSettings } from '../setup/settings';
 import { reportProblem } from '../ui';
 import { pathInside } from '../workspace';
 
-/** Runs a task in a session of its own, out of sight, and puts its reply in the source control's input box. */
+interface CommitBoxRequest {
+  root: string;
+  input?: string;
+  repository?: vscode.Uri;
+}
+
+/** The repositories for which a message is being written, by their URIs. */
+const writing = new Set<string>();
+
+/** Runs a task out of sight, and puts its reply in the source control's input box, unless that is under way already. */
 export async function fillCommitBox(
   sessions: OpenSessions,
   task: TaskTemplate,
-  request: { root: string; input?: string; repository?: vscode.Uri },
+  request: CommitBoxRequest,
 ): Promise<void> {
-  const { rootUri, inputBox } = await repositoryAt(request.repository ?? vscode.Uri.file(request.root));
+  const repository = await repositoryAt(request.repository ?? vscode.Uri.file(request.root));
+  const key = repository.rootUri.toString();
+  if (writing.has(key)) return;
+  writing.add(key);
+  await writeMessage(sessions, task, request, repository).finally(() => writing.delete(key));
+}
+
+async function writeMessage(
+  sessions: OpenSessions,
+  task: TaskTemplate,
+  request: CommitBoxRequest,
+  { rootUri, inputBox }: Awaited<ReturnType<typeof repositoryAt>>,
+): Promise<void> {
   const root = (await pathInside(request.root, rootUri.fsPath)) ? rootUri.fsPath : request.root;
   const draft = inputBox.value;
   const input = [draft, request.input].filter(Boolean).join('\n');
   const harness = await sessions.load();
   const text = await harness.writeTask(root, task, { input });
   // Created on the harness and not through `sessions`, which would notify the user when the turn ends.
-  const session = await harness.create(root, readSettings());
+  const session = await harness.createUnlisted(root, readSettings());
   const options = {
     location: vscode.ProgressLocation.Notification,
     title: 'Writing a commit message',
@@ -37,6 +58,7 @@ export async function fillCommitBox(
     await vscode.commands.executeCommand('workbench.view.scm');
   } finally {
     await session.close();
+    await harness.remove(session.id, root);
   }
 }
 
