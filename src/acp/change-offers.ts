@@ -64,7 +64,7 @@ export class ChangeOffers {
     if (pending.some(({ flag }) => flag)) screen.say('To accept a flagged file, send /accept and its path.');
     if (conflicts.length > 0)
       screen.say(
-        `Changes in your folder displaced ${pluralize(conflicts.length, 'change')}. See: belay status ${session.id}`,
+        `The agent's changes have ${pluralize(conflicts.length, 'conflict')} with your files. To resolve, run in a terminal: belay review ${session.id}`,
       );
   }
 

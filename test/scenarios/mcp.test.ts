@@ -137,7 +137,7 @@ describe('MCP servers', () => {
     configure(home, { permissions: { allow: ['mcp__work__*'] } });
     const options = { cwd: root, env: { ...env, MCP_INPUT_MY_KEY: 'key-7f3a9c1e' } };
     const cli = (...args: string[]) => belay(args, options);
-    assert.match((await cli('mcp', 'login', 'work')).stderr, /not agreed[^]*belay mcp allow work/);
+    assert.match((await cli('mcp', 'login', 'work')).stderr, /not allowed[^]*belay mcp allow work/);
     await cli('mcp', 'allow', 'work');
     assert.match((await cli('mcp', 'tools', 'work')).stderr, /needs a login[^]*belay mcp login work/);
     state.page = 'vscode://open';

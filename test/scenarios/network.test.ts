@@ -110,7 +110,7 @@ describe("the sandbox's network", () => {
     const session = await create();
     answerConsents(session, 'project');
     await act(session, bash('true'));
-    assert.match(eventsOf(session.events, 'notice')[0].text, /escapes review/);
+    assert.match(eventsOf(session.events, 'notice')[0].text, /cannot review/);
     assert.match(eventsOf(session.events, 'note')[0].text, new RegExp(`not reviewed.*: ${port}$`));
 
     const Cmd = ['curl', '-s', `http://localhost:${port}/`];

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { draftCase } from '../../src/harness/analysis/evals/cases/draft-case';
+import { openCorrections } from '../../src/harness/protocol/rules';
 import { tempFolder, writeFiles } from '../support/folders';
 import { belayOnTerminal } from '../support/pty';
 import { bash, endScenarios, eventsOf, say, scenario } from '../support/scenario';
@@ -61,6 +62,33 @@ describe('rules from corrections, in a session', () => {
     ]);
   });
 
+  it('drafts again after a rejected draft, with the objection, and does not blame the agent for that draft', async () => {
+    const { create, act, model } = await scenario(project());
+    const session = await create();
+    await act(session, bash(`echo 'console.log(a);' >> src/a.js`));
+    await session.execute({ type: 'reject', reason: 'we never print' });
+    const remember = () => {
+      model.push(draft({ kind: 'pattern', paths: ['src'], pattern: 'console\\.log\\(' }));
+      return session.execute({ type: 'remember' });
+    };
+    const open = () => openCorrections(session.events).length;
+    await remember();
+    await session.execute({ type: 'reject', paths: [RULE] });
+    assert.equal(open(), 1);
+    await session.execute({ type: 'undo', rejection: true });
+    assert.equal(open(), 0);
+    await session.execute({ type: 'reject', paths: [RULE], reason: 'too wide' });
+    assert.match(eventsOf(session.events, 'note').at(-1)!.text, /^The user discarded a rule that Belay drafted/);
+
+    assert.equal((await remember()).path, RULE);
+    assert.match(model.requests.at(-1)!.text, /we never print\nAn earlier draft .* was rejected: too wide/);
+    await session.execute({ type: 'accept', paths: [RULE] });
+    await act(session, bash(`echo more >> ${RULE}`));
+    await session.execute({ type: 'reject', paths: [RULE] });
+    assert.equal(open(), 0, 'the accepted rule stands');
+    assert.match(eventsOf(session.events, 'note').at(-1)!.text, /^The user rejected this change of yours/);
+  });
+
   it('verifies a command in the sandbox from the review prompt, and never runs it on its own examples', async () => {
     const { root, env, cli, create, act, model, settings, harness } = await scenario(project());
     const session = await create();
@@ -104,7 +132,7 @@ describe('rules from corrections, in a session', () => {
     const { root, create, act, model, read, harness } = await scenario(project());
     writeFiles(root, { '.gitignore': '.belay/\n' });
     const session = await create();
-    await assert.rejects(session.execute({ type: 'remember' }), /no correction left/);
+    await assert.rejects(session.execute({ type: 'remember' }), /no correction to make a rule from/);
     await act(session, bash(`echo 'var b = 2;' >> src/a.js`));
     for (const line of ['let b = 2;', 'const b = 2;']) {
       const from = (await session.review()).files[0]!.after!.hash;

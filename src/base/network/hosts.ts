@@ -62,7 +62,7 @@ export function warningAbout(authority: string): string | undefined {
   const host = parseAuthority(authority)?.host ?? '';
   const kind = isIP(host) ? addressKind(host) : 'public';
   if (kind === 'public') return undefined;
-  return `, a ${kind} address on your own machine or network. What is written there escapes review`;
+  return `, a ${kind} address on your own machine or network. You cannot review what is written there`;
 }
 
 export function isLoopback(host: string): boolean {
@@ -95,7 +95,7 @@ export function parseHostRule(text: string): HostRule {
   throw new Problem(
     'config',
     `${JSON.stringify(text.slice(0, 300))} is not a host that can be allowed.`,
-    'In --allow-host and "allowHosts", write HOST, HOST:PORT or *.DOMAIN, with no scheme or path: registry.example.com:443.',
+    'In "allowHosts" (in a terminal: --allow-host), write HOST, HOST:PORT or *.DOMAIN, with no scheme or path: registry.example.com:443.',
   );
 }
 

@@ -3,7 +3,7 @@ import { Problem } from '../../base/problem';
 import type { FolderServers, ListedServer, McpPrompt, Sandbox, McpConnection } from '../../harness/harness';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSessions } from '../sessions/open-sessions';
-import { notificationText, pickerText, registerCommand, reportWarning } from '../ui';
+import { ask, notificationText, pickerText, registerCommand, reportWarning } from '../ui';
 import { chooseRoot } from '../workspace';
 
 const PLACES = { sandbox: 'in the sandbox', host: 'on your machine', http: 'over HTTP' };
@@ -38,7 +38,7 @@ export function registerMcp(current: CurrentSession): vscode.Disposable {
           const rows = all.map((each) => ({ name: each.name, description: each.uri }));
           const value = (await pick('Resources', rows))?.description;
           const uri = value?.includes('{')
-            ? await vscode.window.showInputBox({ title: 'Fill In the Address', value })
+            ? await vscode.window.showInputBox({ title: 'Complete the Resource URI', value })
             : value;
           if (uri) await offerToSend(await query((each) => each.read(uri, true)), current);
         },
@@ -74,7 +74,7 @@ export async function fillMcpPrompt(
       title: `${prompt.name}: ${name}${required ? '' : ' (optional)'}`,
       placeHolder: description,
       ignoreFocusOut: true,
-      validateInput: (text) => (required && !text ? 'This prompt needs it.' : undefined),
+      validateInput: (text) => (required && !text ? 'This argument is required.' : undefined),
     });
     if (value === undefined) return undefined;
     if (value) args[name] = value;
@@ -94,18 +94,16 @@ async function chooseServer(
   warnings.forEach(reportWarning);
   const items = all.filter(fits).map((server) => ({
     label: pickerText(server.name),
-    description: `${PLACES[server.place]} · ${server.source}${server.allowed ? '' : ' · needs your consent'}`,
+    description: `${PLACES[server.place]} · ${pickerText(server.source)}${server.allowed ? '' : ' · not allowed yet'}`,
     server,
   }));
-  const add = { label: '$(add) Add One under "mcpServers" in Your Config', server: undefined };
+  const add = { label: '$(add) Add a Server to Your Config File…', server: undefined };
   const picked = await vscode.window.showQuickPick([...items, add], { title });
   if (picked === add) await vscode.commands.executeCommand('belay.openConfig');
   const server = picked?.server;
   if (!server) return undefined;
   if (!server.allowed) {
-    const options = { modal: true, detail: server.consent?.text };
-    if (!(await vscode.window.showWarningMessage('Use this MCP server?', options, 'Allow for This Project')))
-      return undefined;
+    if (!(await ask('Use this MCP server?', server.consent?.text ?? '', 'Allow for This Project'))) return undefined;
     await servers.allow(server);
   }
   return { servers, server };
@@ -131,14 +129,16 @@ async function logIn({ servers, server: { name } }: Chosen): Promise<void> {
   // A Uri would encode the query a second time. `openExternal` also takes a string, though its type does not say so.
   const open = (url: string): unknown => vscode.env.openExternal(url as unknown as vscode.Uri);
   await withProgress(`Log in to ${name} in your browser`, (signal) => servers.logIn(name, { open, signal }));
-  void vscode.window.showInformationMessage(notificationText(`Logged in to ${name}. It is used from the next turn.`));
+  void vscode.window.showInformationMessage(
+    notificationText(`Logged in to ${name}. The agent can use it from your next message.`),
+  );
 }
 
 async function withProgress<Result>(title: string, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
   const options = { title: notificationText(title), location: vscode.ProgressLocation.Notification, cancellable: true };
   return vscode.window.withProgress(options, (_progress, token) => {
     const stop = new AbortController();
-    token.onCancellationRequested(() => stop.abort(new Problem('usage', 'It was called off.', 'Nothing was changed.')));
+    token.onCancellationRequested(() => stop.abort(new Problem('usage', 'Cancelled.', 'Nothing was changed.')));
     return work(stop.signal);
   });
 }

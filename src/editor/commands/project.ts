@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import * as vscode from 'vscode';
 import { replaceFile } from '../../base/files/write-file';
 import type { MemoryEntry, ProjectMemory, Session } from '../../harness/harness';
-import { MAX_ENTRY_BYTES, memoryChangeText, type MemoryChange } from '../../harness/protocol/memory';
+import { INDEX, MAX_ENTRY_BYTES, memoryChangeText, type MemoryChange } from '../../harness/protocol/memory';
 import { correctionText, openCorrections, reportLines } from '../../harness/protocol/rules';
 import { openDiff } from '../review/diff';
 import type { CurrentSession } from '../sessions/current-session';
@@ -130,7 +130,7 @@ async function manageMemory(sessions: OpenSessions): Promise<void> {
   const change = await choose('Memory', [
     ...entries.map((entry) => ({
       label: pickerText(entry.text),
-      detail: `${entry.topic} · ${entry.source} · ${entry.date}`,
+      detail: pickerText(`${entry.topic === INDEX ? 'always loaded' : entry.topic} · ${entry.source} · ${entry.date}`),
       act: () => choose(pickerText(entry.text), entryChoices(memory, entry)),
     })),
     { label: '$(add) Add an Entry', act: () => addEntry(memory) },
@@ -187,16 +187,9 @@ async function withText(
   let value = options.value;
   let refusal: string | undefined;
   for (;;) {
-    const validateInput = (text: string): vscode.InputBoxValidationMessage | undefined =>
-      refusal && text === value ? { message: refusal, severity: vscode.InputBoxValidationSeverity.Warning } : undefined;
     const valueSelection: [number, number] | undefined = refusal && value ? [value.length, value.length] : undefined;
-    value = await vscode.window.showInputBox({
-      ...options,
-      value,
-      valueSelection,
-      validateInput,
-      ignoreFocusOut: true,
-    });
+    const prompt = refusal ?? options.prompt;
+    value = await vscode.window.showInputBox({ ...options, value, valueSelection, prompt, ignoreFocusOut: true });
     if (!value?.trim() || value === options.value) return undefined;
     refusal = undefined;
     try {

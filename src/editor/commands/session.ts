@@ -145,12 +145,13 @@ async function saveAsEval(current: CurrentSession, sessions: OpenSessions): Prom
   const draft = session.draftCase();
   const check = await vscode.window.showInputBox({
     title: 'Save as Eval (1/2)',
-    prompt: 'The check: a command that fails at the start and passes once the task is done.',
+    prompt:
+      'An eval case tests a model on this task. Give a command that fails before the task is done, and passes after.',
     placeHolder: 'npm test',
     // An input box cannot hold a check of several lines.
     value: draft.check?.includes('\n') ? undefined : draft.check,
     ignoreFocusOut: true,
-    validateInput: (text) => (text.trim() ? undefined : 'A case needs a check.'),
+    validateInput: (text) => (text.trim() ? undefined : 'Enter a command.'),
   });
   if (check === undefined) return;
   const place = await vscode.window.showInputBox({

@@ -328,7 +328,11 @@ async function saveFirst(task: TaskTemplate, target: TaskTarget | undefined, roo
   const isReadOnly = task.mode === 'ask' || task.mode === 'plan';
   const own = target && documentOf(target.uri);
   if (own?.isUntitled && !isReadOnly)
-    throw new Problem('usage', 'The agent can change only files of the project.', 'Save this text as one first.');
+    throw new Problem(
+      'usage',
+      'The agent can change only files of the project.',
+      'Save this text as a file in the project first.',
+    );
   const needsAll = task.tools && (uses(task.template, 'diff', 'branch') || (!target && !isReadOnly));
   const unsaved: vscode.TextDocument[] = [];
   for (const document of needsAll ? vscode.workspace.textDocuments : own && !isReadOnly ? [own] : []) {
@@ -341,7 +345,7 @@ async function saveFirst(task: TaskTemplate, target: TaskTarget | undefined, roo
 
 /** It saves without formatting, which could move the lines that the task is about. */
 async function askToSave(unsaved: vscode.TextDocument[], { canSkip }: { canSkip: boolean }): Promise<boolean> {
-  const [save, skip] = ['Save and Continue', 'Use What Is Saved'];
+  const [save, skip] = ['Save and Continue', 'Continue Without Saving'];
   const choice = await vscode.window.showWarningMessage(
     `Save ${formatList(unsaved.map(({ uri }) => vscode.workspace.asRelativePath(uri)))} first?`,
     { modal: true, detail: 'Belay works on your files as they are saved.' },

@@ -3,12 +3,13 @@ import { Problem, toProblem } from '../../base/problem';
 import type { Session, Terminal } from '../../harness/harness';
 import type { Settings } from '../../harness/protocol/settings';
 import type { CurrentSession } from '../sessions/current-session';
+import { withoutTerminalHints } from '../ui';
 
 /** Opens a terminal tab on a shell in the current session's sandbox. */
 export async function openSandboxTerminal(current: CurrentSession): Promise<void> {
   await current.restore();
   if (!current.open) {
-    throw new Problem('no_session', 'A sandbox belongs to a session, and none is open.', 'Start a task, or open one.');
+    throw new Problem('no_session', 'No session is open, so there is no sandbox.', 'Start a task, or open a session.');
   }
   const pty = sandboxPty(current.open.session, current.settings());
   vscode.window.createTerminal({ name: 'Belay Sandbox', iconPath: new vscode.ThemeIcon('shield'), pty }).show();
@@ -45,7 +46,7 @@ function sandboxPty(session: Session, settings: Settings): vscode.Pseudoterminal
     const { message, nextStep } = toProblem(error);
     hasFailed = true;
     written.fire('\r\n');
-    say(`${message} ${terminal ? '' : `${nextStep} `}Press any key to close this terminal.`);
+    say(`${message} ${terminal ? '' : `${withoutTerminalHints(nextStep)} `}Press any key to close this terminal.`);
   }
 
   return {

@@ -158,7 +158,8 @@ export function resultLine({ name, outcome, age, failures = [], newFailures = []
 }
 
 /** Said when setup fails, a check cannot run, or there are none. The panel has a button in its place. */
-export const SET_UP_OFFER = 'To have the agent set up the sandbox, run "belay task set-up-sandbox".';
+export const SET_UP_OFFER =
+  'To have the agent set up the sandbox, run "Belay: Set Up Sandbox" (in a terminal: belay task set-up-sandbox).';
 
 export const PROJECT_CONFIG = '.belay/config.json';
 /** Said in place of `SET_UP_OFFER` while the agent's answer to it waits for review. */
@@ -173,7 +174,7 @@ export function obstacleLine({ results, obstacle }: CheckRun): string | undefine
 export function differencesLine({ differences = [] }: CheckRun): string | undefined {
   if (differences.length === 0) return undefined;
   const names = formatList(differences, differences.length, 8);
-  return `Checks run on what would be delivered, without these things of the agent's sandbox: ${names}`;
+  return `Checks run on what you would accept, without these things of the agent's sandbox: ${names}`;
 }
 
 export function hidingLine(tests: string[]): string {

@@ -104,7 +104,10 @@ export function draftedText({ kind, path, message, fellBack }: DraftedRule): [ti
     instruction: 'an instruction',
     flag: 'a flag for closer review',
   }[kind];
-  return [`Drafted ${what}: ${path}`, fellBack ? `${message}\nNo draft passed its test. ${fellBack}` : message];
+  return [
+    `Drafted ${what}: ${path}`,
+    fellBack ? `${message}\nNo automatic check worked for this. ${fellBack}` : message,
+  ];
 }
 
 export function reportLines({ rules, findings }: RulesReport): string[] {

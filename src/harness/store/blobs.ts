@@ -135,6 +135,6 @@ function lost(hash: string, cause: string): Problem {
   return new Problem(
     'store_failed',
     `${LOST} ${hash.slice(0, 12)}: ${cause}`,
-    'Run "belay status" on the session, which mends what it can. Otherwise restore the store (BELAY_HOME) from a backup, or start a new session.',
+    'Open the session again (in a terminal: belay status), which repairs what it can. Otherwise restore the store (BELAY_HOME) from a backup, or start a new session.',
   );
 }

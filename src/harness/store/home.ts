@@ -85,6 +85,6 @@ export function storeFailure(action: string, error: unknown): Problem {
   return new Problem(
     'store_failed',
     `Belay could not ${action}: ${messageOf(error)}`,
-    'Check the free space and the permissions of the store (BELAY_HOME), then continue the session. "belay gc" works on a full disk.',
+    'Check the free space and the permissions of the store (BELAY_HOME), then continue the session. "Belay: Free Disk Space" (in a terminal: belay gc) works on a full disk.',
   );
 }

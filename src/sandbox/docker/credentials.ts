@@ -95,7 +95,7 @@ async function readConfig(env: NodeJS.ProcessEnv): Promise<z.infer<typeof config
     if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return {};
     // A parser's message can quote the file, which holds passwords.
     const cause = errorCode(error) ?? 'it is not JSON of the form that Docker writes';
-    throw new Problem('config', `Docker's ${file} cannot be read: ${cause}.`, 'Mend that file, then try again.');
+    throw new Problem('config', `Docker's ${file} cannot be read: ${cause}.`, 'Fix that file, then try again.');
   }
 }
 

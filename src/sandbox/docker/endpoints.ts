@@ -100,7 +100,7 @@ function readJson<Value>(file: string, schema: z.ZodType<Value>): Value | undefi
   } catch (error) {
     if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return undefined;
     const cause = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
-    throw new Problem('config', `Docker's ${file} cannot be read: ${cause}`, 'Mend that file, or set DOCKER_HOST.');
+    throw new Problem('config', `Docker's ${file} cannot be read: ${cause}`, 'Fix that file, or set DOCKER_HOST.');
   }
 }
 

@@ -80,7 +80,7 @@ export function engineFailure(error: unknown): Problem {
       'Install the package catatonit.',
     );
   }
-  const nextStep = 'Check that Docker is well and has disk space (`docker info`, `docker system df`), then try again.';
+  const nextStep = 'Check that Docker works and has disk space (`docker info`, `docker system df`), then try again.';
   return new Problem('sandbox_failed', `Docker could not run the sandbox: ${engineMessage(error)}`, nextStep);
 }
 

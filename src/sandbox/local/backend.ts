@@ -32,7 +32,8 @@ const WARNING =
   'stay hidden, but it is weaker: commands can read your installed software, nothing limits their memory, CPU or ' +
   'processes, and more of the kernel is open to them. Images, packages and services do not apply.';
 
-const OFFER = 'Or work without Docker, in a weaker sandbox: `--sandbox local`, or the setting `belay.sandbox`.';
+const OFFER =
+  'Or work without Docker, in a weaker sandbox: set belay.sandbox to "local" (in a terminal: --sandbox local).';
 
 /** The system prompt mentions /workspace and /tmp, which every sandbox has except Seatbelt's on macOS. */
 const MACOS_NOTE =
@@ -126,7 +127,7 @@ async function startGuest(
   } catch (error) {
     options.signal.throwIfAborted();
     if (error instanceof Problem) throw error;
-    const nextStep = 'Mend that, or use Docker: set the sandbox to "docker".';
+    const nextStep = 'Fix that, or use Docker: set the sandbox to "docker".';
     throw new Problem('sandbox_failed', `The sandbox did not start: ${messageOf(error)}.`, nextStep);
   }
 }

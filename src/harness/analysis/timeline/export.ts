@@ -64,7 +64,7 @@ function exportedTrace(source: ExportSource): ExportedTrace {
   const redact = (text: string): string => {
     if ((characters += text.length) <= MAX_CHARACTERS) return redactor.redact(text);
     const message = `This session has more than ${formatBytes(MAX_CHARACTERS)} of text, which is too much for one page.`;
-    throw new Problem('usage', message, `Read it in the Trace tab, or with: belay trace ${sessionId}`);
+    throw new Problem('usage', message, `Read it with "Belay: Show Trace" (in a terminal: belay trace ${sessionId}).`);
   };
   // Events are redacted before the timeline cuts their titles, because half a secret would not be recognised.
   const cleaned = (events: SessionEvent[]): SessionEvent[] =>

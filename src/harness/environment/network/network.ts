@@ -234,7 +234,9 @@ function warningsAbout(ports: number[], rules: HostRule[]): string[] {
     ({ host, port }) => host === 'localhost' || (port === undefined && ['127.0.0.1', '::1'].includes(host)),
   );
   return [
-    ...ports.map((port) => `The sandbox can reach port ${port} on your machine. What it writes there escapes review.`),
+    ...ports.map(
+      (port) => `The sandbox can reach port ${port} on your machine. You cannot review what it writes there.`,
+    ),
     ...unreachable.map(
       ({ host, port }) =>
         `In the sandbox, ${host} is the sandbox itself. To reach your machine, allow 127.0.0.1:${port ?? 'PORT'}.`,

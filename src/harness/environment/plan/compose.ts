@@ -99,7 +99,7 @@ class ComposeReader {
     const services = new Map<string, ReadService>();
     const folder = posix.dirname(files[0] ?? '');
     for (const file of files) {
-      if (depth > MAX_NESTING) throw composeFault(file, '"include" goes round in a circle');
+      if (depth > MAX_NESTING) throw composeFault(file, '"include" is circular');
       const document = await this.document(file);
       for (const paths of document.include) {
         const included = [paths].flat().map((path) => pathFrom(folder, this.plain(path)));
@@ -177,7 +177,7 @@ class ComposeReader {
   private async extended(file: string, folder: string, name: string, depth: number): Promise<ReadService> {
     const written = (await this.document(file)).services.get(name)?.service;
     if (!written) throw composeFault(file, `"extends" names the service ${name}, which is not there`);
-    if (depth > MAX_NESTING) throw composeFault(file, `"extends" of ${name} goes round in a circle`);
+    if (depth > MAX_NESTING) throw composeFault(file, `"extends" of ${name} is circular`);
     const { extends: base, ...own } = this.filledIn(written, file, name);
     const from = (path: string): string => pathFrom(folder, path);
     if (own.build) own.build = { ...own.build, ...(own.build.context && { context: from(own.build.context) }) };

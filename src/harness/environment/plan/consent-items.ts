@@ -36,13 +36,13 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
     build &&
     keeps(
       `build ${hashBytes(JSON.stringify([build.text, build.args])).slice(0, 16)}`,
-      `Build ${build.dockerfile} with your engine's network. Its steps can send your project's files to any host, local ones too, unasked and unlogged`,
+      `Build ${build.dockerfile} with your engine's network. Its steps can send your project's files to any host, local ones too, without asking and without a log`,
     );
   const hasFeatures =
     features.length > 0 &&
     keeps(
       `features ${hashBytes(JSON.stringify(features)).slice(0, 16)}`,
-      `Download and install the dev container features ${features.map(({ id }) => id).join(', ')}, and those that they depend on, with your engine's network. They can send the image's files to any host, local ones too, unasked and unlogged`,
+      `Download and install the dev container features ${features.map(({ id }) => id).join(', ')}, and those that they depend on, with your engine's network. They can send the image's files to any host, local ones too, without asking and without a log`,
     );
   const packageList = packages.join(' ');
   return {
@@ -91,7 +91,7 @@ export function filterPlan(plan: Plan, allows: (item: ConsentItem) => boolean): 
     forward: plan.forward.filter((port) =>
       keeps(
         `forward ${port}`,
-        `Let the sandbox reach port ${port} on your machine. What it writes there escapes review`,
+        `Let the sandbox reach port ${port} on your machine. You cannot review what it writes there`,
       ),
     ),
     include: plan.include.filter((path) =>

@@ -49,7 +49,7 @@ export async function autoAccept(
       workspace.queue.run(() => {
         const isFinished = unfinished || workspace.log.fold(overviewFold).status === 'done';
         if (isFinished && !control.isInTurn) return action();
-        throw new Problem('not_checked', 'The last turn did not end as done.', 'Review the changes yourself.');
+        throw new Problem('not_checked', 'The agent did not finish its last turn.', 'Review the changes yourself.');
       }),
     );
   await session.environment.secrets.learnOnce();
@@ -107,7 +107,7 @@ async function planDelivery(workspace: Workspace, except: string[]): Promise<Del
     throw new Problem(
       'conflict',
       `Nothing was accepted, because your folder and the agent have changes to the same lines of ${formatList([...new Set(conflicts.map(({ path }) => path))])}.`,
-      'Take, drop or redo each conflicted hunk, then accept.',
+      'Resolve each conflict, then accept.',
     );
   const undone = workspace.log.fold(undoneFold);
   const held: Decision['held'] = [];
@@ -136,7 +136,7 @@ function withHeldFiles(workspace: Workspace, { code, message, nextStep }: Proble
   if (!passesWithThem) return new Problem(code, `${message} An automatic accept also leaves out ${names}.`, nextStep);
   return new Problem(
     code,
-    `An automatic accept must leave out ${names}, and the rest does not hold up alone. ${message}`,
+    `An automatic accept must leave out ${names}, and the rest cannot be accepted alone. ${message}`,
     'The changes are kept. Review them, and accept what was left out by name.',
   );
 }

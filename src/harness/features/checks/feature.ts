@@ -150,7 +150,7 @@ async function checkSelection(session: CheckServices, command: CommandOf<'check'
     throw new Problem(
       'config',
       'No checks: Belay found no command and no rule that covers these changes.',
-      'List commands under `checks` in .belay/config.json, or in a terminal give --check.',
+      'List commands under `checks` in .belay/config.json (in a terminal: --check CMD).',
     );
   const run = await runChecks(session, plan, signal);
   return { ...run, isStale: await hasGoneStale(workspace, run) };
@@ -174,7 +174,7 @@ async function selectedSubject(workspace: Workspace, { hunks, paths }: CommandOf
     throw new Problem(
       'conflict',
       `The same lines of ${conflicts[0].path} changed in your folder. Nothing was checked.`,
-      'Take, drop or redo the conflicted hunk first.',
+      'Resolve the conflict first.',
     );
   return subjectOf({ tree, hunks: selected.hunks }, { base, proposed });
 }

@@ -34,7 +34,7 @@ import type { CheckJobs } from './touched';
 
 const MAX_DIFFERENCES = 50;
 const MAX_REWRITTEN = 500;
-const ALLOW_SETUP_STEP = 'Check again and allow it. In a script, pass --trust-project.';
+const ALLOW_SETUP_STEP = 'Check again, and allow it when asked (in a terminal: --trust-project allows it unasked).';
 
 interface TreeResults {
   results: CheckResult[];
@@ -384,7 +384,7 @@ function obstacleOfSetup(
   return {
     cause: 'setup_failed',
     message: `Setup (${failure.command}) failed, also without the changes${lastLine ? `: ${lastLine}` : '.'}`,
-    nextStep: `Mend \`setup\` in .belay/config.json, then check again. ${SET_UP_OFFER}`,
+    nextStep: `Fix \`setup\` in .belay/config.json, then check again. ${SET_UP_OFFER}`,
   };
 }
 

@@ -62,7 +62,7 @@ export async function readCorrection(workspace: Workspace, command: CommandOf<'r
   const trees = bad && base && { base: base.base, bad: bad.proposed, corrected: event.proposed, current };
   const files = trees ? await worker.of<CorrectionJobs>().run('correctedFiles', trees) : [];
   if (files.length === 0)
-    throw new Problem('usage', 'That correction left the files as they were.', 'Choose another one to remember.');
+    throw new Problem('usage', 'That correction left the files as they were.', 'Choose another correction.');
 
   const redact = (text: string): string => redactor?.redact(text) ?? text;
   const reasons = [
@@ -102,7 +102,7 @@ function chosenEvent({ log }: Workspace, id: number | undefined): CorrectionEven
   throw new Problem(
     'usage',
     id === undefined
-      ? 'This session has no correction left to remember.'
+      ? 'This session has no correction to make a rule from.'
       : `Event ${id} is not a rejection or an edit of this session.`,
     'Reject a change with a reason, or edit a proposed file, first.',
   );

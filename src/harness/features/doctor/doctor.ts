@@ -101,7 +101,7 @@ export async function runDoctor(host: Host, request: DoctorRequest): Promise<Doc
     const { runtimeImage, localPaths } = await config.user(environmentKeys);
     spec.runtimeImage = runtimeImage;
     hostSpec.toolFolders = localPaths;
-    return `No mistake in ${storePaths.config(home)}`;
+    return `No errors in ${storePaths.config(home)}`;
   });
   await check('store', [], async () => {
     const outcome = await checkStore(config);
@@ -111,7 +111,7 @@ export async function runDoctor(host: Host, request: DoctorRequest): Promise<Doc
   await check('project config', [], async () => {
     if (root === undefined) return 'No folder is open.';
     await config.folders(await projectAt(root), environmentKeys);
-    return `No mistake in .belay/config.json of ${root}`;
+    return `No errors in .belay/config.json of ${root}`;
   });
   await check('git', [], () => checkGit(env));
   let chosen = backend.info(undefined);
@@ -210,7 +210,12 @@ async function checkStore(files: ConfigFiles): Promise<Outcome> {
   const { bavail, bsize } = statfsSync(home);
   const detail = `${home} is writable and holds ${formatBytes(storeSize(home))}, with ${formatBytes(bavail * bsize)} free.`;
   if (bavail * bsize >= LOW_SPACE_BYTES) return detail;
-  return { status: 'warning', detail, nextStep: 'Run "belay gc", free some space, or move the store with BELAY_HOME.' };
+  return {
+    status: 'warning',
+    detail,
+    nextStep:
+      'Run "Belay: Free Disk Space" (in a terminal: belay gc), delete other files, or set BELAY_HOME to another disk.',
+  };
 }
 
 async function checkGit(env: NodeJS.ProcessEnv): Promise<Outcome> {
@@ -351,7 +356,7 @@ async function checkSessions(host: Host): Promise<Outcome | undefined> {
       throw new Problem(
         'store_failed',
         `The store has lost files of ${pluralize(ids.length, 'session')}, and your folders have no copy: ${formatList(ids, ids.length, 10)}.`,
-        'Run "belay status ID" for each, which fetches its pending files from its sandbox, or delete it with "belay rm ID".',
+        'Open each session (in a terminal: belay status ID), which fetches its pending files from its sandbox, or delete it (in a terminal: belay rm ID).',
       );
     const damaged = [
       ...summaries.filter(({ status }) => status === 'damaged'),
@@ -366,7 +371,8 @@ async function checkSessions(host: Host): Promise<Outcome | undefined> {
       return {
         status: 'warning',
         detail,
-        nextStep: '"belay status ID" names the lines, and "belay rm ID" deletes the session.',
+        nextStep:
+          'Open each to see which lines are damaged (in a terminal: belay status ID), or delete it (in a terminal: belay rm ID).',
       };
     }
     if (affected.length === 0) return undefined;

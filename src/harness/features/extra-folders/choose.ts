@@ -27,10 +27,12 @@ export function chooseFolders(
       throw new Problem(
         'no_folder',
         `${path} cannot be added: ${fault}.`,
-        'Name another folder with --add-dir, or go on without it: --no-add-dir.',
+        'Add another folder instead (in a terminal: --add-dir), or turn off belay.addWorkspaceFolders (in a terminal: --no-add-dir).',
       );
     if (contains(project.root, path)) {
-      warnings.push(`${path} is not added, since it is part of the project. For ignored files, use "belay include".`);
+      warnings.push(
+        `${path} is not added, since it is part of the project. List ignored files under "include" in .belay/config.json (in a terminal: belay include PATH).`,
+      );
       continue;
     }
     registerProjectFolder(path);

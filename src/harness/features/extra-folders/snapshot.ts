@@ -40,7 +40,7 @@ async function snapshotExtraFolders(
 function explainLimit(error: unknown): never {
   if (!(error instanceof Problem) || error.code !== 'folder_too_large') throw error;
   const nextStep =
-    'Add a smaller folder, or list its data in its .gitignore. To go without it, pass --no-add-dir, or turn off belay.addWorkspaceFolders.';
+    'Add a smaller folder, or list its data in its .gitignore. To go without it, turn off belay.addWorkspaceFolders (in a terminal: --no-add-dir).';
   throw new Problem(error.code, error.message, nextStep);
 }
 

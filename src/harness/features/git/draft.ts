@@ -59,7 +59,7 @@ export async function draftText(
     workspace.log.append({
       type: 'notice',
       level: 'warning',
-      text: `${label} failed, so a plain one stands in. ${messageOf(error)}`,
+      text: `${label} failed, so Belay uses a simple one. ${messageOf(error)}`,
     });
     return undefined;
   } finally {

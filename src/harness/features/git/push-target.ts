@@ -95,7 +95,7 @@ async function pullRequestBase(
     return new Problem(
       'usage',
       `The commits are on ${branch}, which is the base branch itself, so no pull request can be made.`,
-      `Undo them and Accept to a New Branch (in a terminal: belay undo, then belay accept --branch NAME). To push straight to ${branch}, only push (--push-only).`,
+      `Undo them and Accept to a New Branch (in a terminal: belay undo, then belay accept --branch NAME). To push straight to ${branch}, choose Push Only (in a terminal: --push-only).`,
     );
   const isUnconfirmed = named !== undefined && !baseChoices.includes(name);
   if (isUnconfirmed && baseChoices.length > 0 && (await fetchesEveryBranch(git, remote)))

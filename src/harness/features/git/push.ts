@@ -133,7 +133,7 @@ function refusal(stdout: string, stderr: string, branch: string, { name }: Remot
   if (verdict?.startsWith('[rejected]'))
     return problem(
       `The branch ${branch} on ${name} has commits that yours lacks, and Belay never forces a push.`,
-      `Take them in with "git pull --rebase ${name} ${branch}" on that branch, and push again.`,
+      `Pull them with "git pull --rebase ${name} ${branch}" on that branch, and push again.`,
     );
   const parts = [stdout.replace(PORCELAIN_LINE, ''), stderr.replace(NOT_PUSHED_LINE, ''), verdict];
   const said = stripVTControlCharacters(parts.flatMap((part) => part?.trim() || []).join('\n'));
@@ -143,7 +143,7 @@ function refusal(stdout: string, stderr: string, branch: string, { name }: Remot
   return problem(
     said ? `${cause}:\n${said}` : `${cause}, and printed nothing.`,
     NEEDS_LOGIN.test(stderr)
-      ? 'Sign in with a credential helper or ssh-agent, or run "belay push" in a terminal, where git can ask you.'
-      : 'Mend that, and push again.',
+      ? 'Sign in with a credential helper or ssh-agent, and push again (in a terminal: "belay push" lets git ask you).'
+      : 'Fix that, and push again.',
   );
 }

@@ -102,7 +102,7 @@ function appendNote({ log }: TurnContext, text: string): void {
 }
 
 function blockedProblem(reason: string): Problem {
-  return new Problem('blocked', reason, 'Pending changes are kept. Put the cause right, or change "hooks".');
+  return new Problem('blocked', reason, 'Pending changes are kept. Fix the cause, or change "hooks".');
 }
 
 /** Runs a hook in the sandbox and logs how it went. */

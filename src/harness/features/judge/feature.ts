@@ -17,7 +17,7 @@ import { configKey } from '../../store/config/config-files';
 import { anchorOf, lastVerdict } from '../../workspace/review/findings';
 import { reviewOf, stateOf, type Workspace } from '../../workspace/state/workspace';
 
-const PROGRESS = { label: 'The judge reviews the changes' };
+const PROGRESS = { label: 'A second model is reviewing the changes' };
 const MAX_PROMPT_BYTES = 120_000;
 const MAX_FINDINGS = 30;
 const MAX_FINDING_BYTES = 1500;

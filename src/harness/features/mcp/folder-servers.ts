@@ -67,7 +67,11 @@ export class FolderServers {
   async find(name: string): Promise<ListedServer> {
     const server = (await this.list()).servers.find((candidate) => candidate.name === name);
     if (server) return server;
-    throw new Problem('usage', `There is no MCP server "${name}".`, 'See their names with: belay mcp');
+    throw new Problem(
+      'usage',
+      `There is no MCP server "${name}".`,
+      'Choose one from "Belay: MCP Servers" (in a terminal: belay mcp).',
+    );
   }
 
   /** Records the user's consent to the entry exactly as it was listed. */
@@ -139,7 +143,7 @@ export class FolderServers {
   private async allowed(name: string): Promise<ListedServer> {
     const server = await this.find(name);
     if (server.allowed) return server;
-    const message = `You have not agreed to this yet. ${server.consent?.text}`;
-    throw new Problem('usage', message, `To agree: belay mcp allow ${name}`);
+    const message = `You have not allowed this yet. ${server.consent?.text}`;
+    throw new Problem('usage', message, `Allow it in "Belay: MCP Servers" (in a terminal: belay mcp allow ${name}).`);
   }
 }

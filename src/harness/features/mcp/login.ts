@@ -41,9 +41,7 @@ export async function logIn(
     const query = new URLSearchParams(url.startsWith('/callback?') ? url.slice('/callback?'.length) : '');
     const isOurs = query.get('state') === state;
     response.writeHead(isOurs ? 200 : 400, { 'Content-Type': 'text/plain; charset=utf-8' });
-    response.end(
-      isOurs ? 'Belay has your answer. You can close this tab.' : 'This is not the login that Belay awaits.',
-    );
+    response.end(isOurs ? 'Belay has your answer. You can close this tab.' : 'Belay did not start this login.');
     if (isOurs) answer(query);
   });
   await once(listener.listen(entry.oauth?.callbackPort ?? 0, '127.0.0.1'), 'listening');

@@ -161,7 +161,7 @@ export class Server {
     const { status, code, cause, name: kind } = Object(error) as Record<string, unknown>;
     const needsLogin = [LoginNeeded, UnauthorizedError, OAuthError].some((each) => error instanceof each);
     if (needsLogin || status === 401 || code === 401) {
-      const nextStep = `Run "belay mcp login ${name}" or "Belay: Log In to an MCP Server", or correct its headers.`;
+      const nextStep = `Run "Belay: Log In to an MCP Server" (in a terminal: belay mcp login ${name}), or correct its headers.`;
       return new Problem('mcp_failed', `The MCP server ${name} needs a login.`, nextStep);
     }
     if (error instanceof Problem) return error;
@@ -174,7 +174,7 @@ export class Server {
         ? 'It runs in the sandbox: check that the image has its program, and that the hosts it needs are allowed.'
         : isTimeout
           ? 'If it needs longer, raise its "timeoutSeconds".'
-          : 'Check the request, the server and its entry.';
+          : 'Check the request, the server and its configuration.';
     return new Problem('mcp_failed', `The MCP server ${name} ${what}: ${text}.`, nextStep);
   }
 }

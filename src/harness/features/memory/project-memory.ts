@@ -84,13 +84,13 @@ export class ProjectMemory {
       const writes = await readJournal(this.folder);
       const undone = new Set(writes.map(({ undoesId }) => undoesId));
       if (changeId !== undefined && undone.has(changeId))
-        throw new Problem('usage', 'That write to memory is undone already.', 'List the memory to see what it holds.');
+        throw new Problem('usage', 'That change to memory is undone already.', 'List the memory to see what it holds.');
       const target = writes.findLast((write) =>
         changeId === undefined ? !write.undoesId && !undone.has(write.changeId) : write.changeId === changeId,
       );
       if (!target) {
-        const message = `There is no write to memory${changeId ? ` "${changeId}"` : ''} to undo.`;
-        throw new Problem('usage', message, 'Only the latest writes are kept. Edit or delete the entry instead.');
+        const message = `There is no change to memory${changeId ? ` "${changeId}"` : ''} to undo.`;
+        throw new Problem('usage', message, 'Only the latest changes can be undone. Edit or delete the entry instead.');
       }
       const { topic, heading, before, after } = target;
       return this.write({ topic, heading, before: after, after: before, undoesId: target.changeId });
@@ -113,7 +113,7 @@ export class ProjectMemory {
     const text = entryText(given);
     if (!saysSomething(text)) throw new Problem('usage', 'The text is empty.', 'Say what to remember.');
     if (Buffer.byteLength(text) > MAX_ENTRY_BYTES[topic.toLowerCase() === INDEX ? 'index' : 'topic']) {
-      const message = `An entry holds ${MAX_ENTRY_BYTES.index} bytes in the index, and ${MAX_ENTRY_BYTES.topic} in a topic.`;
+      const message = `This entry has ${Buffer.byteLength(text)} bytes. The limit is ${MAX_ENTRY_BYTES.index}, or ${MAX_ENTRY_BYTES.topic} in a topic.`;
       throw new Problem('usage', message, 'Shorten it, or put it in a topic.');
     }
     return { text: await this.redacted(text), source: this.source, date: localDate(Date.now()) };

@@ -112,7 +112,7 @@ async function mergeWriter(parent: Parent, started: Started, child: EventLog): P
     if (changed.length > 0) lines.unshift(`Merged into your copy: ${formatList(changed, changed.length, 20)}`);
     if (conflicts.length === 0) return lines;
     const where = `${pluralize(conflicts.length, 'conflict')} in ${formatList([...new Set(conflicts.map(({ path }) => path))])}`;
-    const text = `${agentLabel(started)} left ${where}. Its side is kept in the review, to take or drop.`;
+    const text = `${agentLabel(started)} left ${where}. Resolve that in the review.`;
     log.append({ type: 'notice', level: 'warning', text });
     const overlaps = conflicts.map((conflict) => `${conflict.path}, line ${conflict.line}:\n${conflict.text}`);
     const quoted = cutMiddle(overlaps.join('\n'), MAX_CONFLICT_BYTES);

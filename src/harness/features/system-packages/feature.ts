@@ -77,7 +77,7 @@ async function answerRequest(
   if (!trustProject && (await environment.consents.obtain(question, signal)).size === 0) {
     if (!environment.consents.canAsk)
       warnOnce(workspace.log, [
-        `The agent asked for the system packages ${list}. To allow that, pass --trust-project.`,
+        `The agent asked for the system packages ${list}. Nobody could be asked to allow that (in a terminal: --trust-project allows it).`,
       ]);
     return `The user has not agreed to install ${list}. Do without, or say that you need it.`;
   }

@@ -9,7 +9,8 @@ const RELEASE_NAME = /^releases?(?:$|[/_-])/;
 const USUAL_REMOTES = ['origin', 'upstream'];
 const MAX_RELEASES = 50;
 
-export const NAME_A_BASE = 'Name a base after the task, as in "/review-branch develop" or "belay task rebase develop".';
+export const NAME_A_BASE =
+  'Name a base after the task, as in "/review-branch develop" (in a terminal: belay task rebase develop).';
 
 export interface Base {
   /** As the user would write it, such as `origin/main`. */

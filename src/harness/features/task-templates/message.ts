@@ -18,12 +18,12 @@ import { fenced, fillTemplate, firstLines, type TaskTemplate } from './templates
 
 const MAX_PROBLEMS_BYTES = 8 * 1024;
 const MAX_MESSAGE_BYTES = 256 * 1024;
-const NEEDS_FILE: [string, string] = ['needs a file', 'Open one in the editor, or give --file in the terminal.'];
+const NEEDS_FILE: [string, string] = ['needs a file', 'Open one in the editor (in a terminal: --file).'];
 const missingValues = (base: string): Record<Variable, [cause: string, nextStep: string]> => ({
   input: ['needs a few words from you', 'Give them after its name.'],
   file: NEEDS_FILE,
   place: NEEDS_FILE,
-  selection: ['needs some lines of a file', 'Select them in the editor, or give --file and --lines in the terminal.'],
+  selection: ['needs some lines of a file', 'Select them in the editor (in a terminal: --file and --lines).'],
   problems: ['found no problem reported there', 'Put the cursor on one in the editor, or describe it after the name.'],
   diff: ['found no uncommitted changes', 'Change and save a file first.'],
   staged: ['found no staged changes', 'Stage some first.'],
@@ -32,7 +32,7 @@ const missingValues = (base: string): Record<Variable, [cause: string, nextStep:
   branch: [`found no commits ahead of ${base}`, 'Commit your work first, or name another base after the task.'],
   behind: [`found your branch up to date with ${base}`, 'Run "git fetch" first, or name another base after the task.'],
   conflicts: ['found no conflicts', 'If a merge or rebase is under way, continue it with git.'],
-  sandbox: ['found no plan for the sandbox', 'Run "belay doctor".'],
+  sandbox: ['found no plan for the sandbox', 'Run "Belay: Troubleshoot" (in a terminal: belay doctor).'],
 });
 const MAX_SELECTION_BYTES = 32 * 1024;
 /** Ends the message of a task with `show: comments`, so that the editor can put each finding on its line. */

@@ -65,7 +65,7 @@ export class Ledger {
       this.hasFolder = true;
       appendFileSync(file, `\n${JSON.stringify(entry)}\n`, { mode: 0o600 });
     } catch (error) {
-      throw storeFailure("write the day's ledger", error);
+      throw storeFailure("write the record of today's spending", error);
     }
   }
 
@@ -101,7 +101,7 @@ export class Ledger {
       return bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, this.offset));
     } catch (error) {
       if (errorCode(error) === 'ENOENT') return Buffer.alloc(0);
-      throw storeFailure("read the day's ledger", error);
+      throw storeFailure("read the record of today's spending", error);
     } finally {
       if (descriptor !== undefined) closeSync(descriptor);
     }

@@ -29,7 +29,7 @@ export function editorModelsOf({ editorModels }: KeySource): EditorModels {
   throw new Problem(
     'config',
     'A vscode/ model can be reached only from inside VS Code.',
-    'Continue in the editor, or choose another model with --model.',
+    'Continue in the editor, or choose another model (in a terminal: --model).',
   );
 }
 

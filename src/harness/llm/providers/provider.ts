@@ -142,8 +142,8 @@ export function keysFromEnvironment(env: NodeJS.ProcessEnv): KeySource {
     howToSet(provider) {
       const variable = variableOf(provider);
       return variable
-        ? `Set the environment variable ${variable} to a valid key, or choose another model with --model.`
-        : 'Choose another model with --model.';
+        ? `Set the environment variable ${variable} to a valid key, or choose another model (in a terminal: --model).`
+        : 'Choose another model (in a terminal: --model).';
     },
   };
 }

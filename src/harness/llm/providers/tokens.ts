@@ -51,7 +51,7 @@ export function commandToken(command: string, { id }: ProviderInfo, env: NodeJS.
   return new Token(async () => {
     const shell = findHostProgram(isWindows ? 'cmd' : 'sh', env);
     if (!shell)
-      throw new Problem('login_failed', 'There is no shell on the PATH to run the key command.', 'Mend your PATH.');
+      throw new Problem('login_failed', 'There is no shell on the PATH to run the key command.', 'Fix your PATH.');
     const limits = { timeout: COMMAND_SECONDS * 1000, maxBuffer: MAX_KEY_BYTES };
     const options = { ...limits, env: shell.env, cwd: homedir(), windowsHide: true, windowsVerbatimArguments: true };
     const running = promisify(execFile)(

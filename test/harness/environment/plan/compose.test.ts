@@ -179,12 +179,12 @@ services:
     ['services:\n  db: [', /compose\.yaml: .* at line 2/],
     ['services: { db: *gone }', /compose\.yaml: Unresolved alias.*gone/],
     ['services: { db: { ports: 5 } }', /compose\.yaml: services\.db\.ports: .*expected array/],
-    ['services: { db: { extends: db } }', /"extends" of db goes round in a circle/],
+    ['services: { db: { extends: db } }', /"extends" of db is circular/],
     [
       'services: { db: { extends: { file: ../x.yaml, service: a } } }',
       /x\.yaml: it is not a text file of this project/,
     ],
-    ['include: [compose.yaml]', /"include" goes round in a circle/],
+    ['include: [compose.yaml]', /"include" is circular/],
   ] as const)
     it(`give a warning with the cause for ${JSON.stringify(text)}`, async () => {
       const { services, warnings } = await planOf(text);

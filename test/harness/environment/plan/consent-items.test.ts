@@ -35,7 +35,7 @@ describe("the question about a project's settings", () => {
   it("warns of an allowed address on the user's own machine or network, however it is spelled", async () => {
     const asked = await items({ allowHosts: ['2130706433:5432', '10.0.0.5', 'a.test', '*.a.test:443'] });
     assert.deepEqual(
-      asked.map(({ text }) => /a (\w+) address.*escapes review/.exec(text)?.[1]),
+      asked.map(({ text }) => /a (\w+) address.*cannot review/.exec(text)?.[1]),
       ['loopback', 'private', undefined, undefined],
     );
   });

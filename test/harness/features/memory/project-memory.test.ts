@@ -88,7 +88,7 @@ describe("a project's memory", () => {
     await memory.undo();
     assert.deepEqual(await texts(), ['two']);
     await memory.undo();
-    await assert.rejects(memory.undo(), /no write to memory to undo/);
+    await assert.rejects(memory.undo(), /no change to memory to undo/);
   });
 
   it('hides secrets before a write, and leaves prose alone', async () => {

@@ -61,7 +61,11 @@ export function draftCase({ id, root, folder, title, status, settings, events }:
 export function chosenCheck(draft: CaseDraft, given: string | undefined): string {
   const check = given ?? draft.check;
   if (check?.trim()) return check;
-  throw new Problem('usage', 'A case needs a check.', 'Give a command that passes once the task is done: --check CMD');
+  throw new Problem(
+    'usage',
+    'A case needs a check.',
+    'Give a command that passes once the task is done (in a terminal: --check CMD).',
+  );
 }
 
 /**

@@ -100,7 +100,7 @@ function pathsAt(files: StoredFiles, given: string): string[] {
   throw new Problem(
     'usage',
     `The session has no file ${given}.`,
-    'Give a path from the session\'s folder. For a file that you wrote since, run "belay sync" first.',
+    "Give a path from the session's folder. A file that you wrote since must reach the session first (in a terminal: belay sync).",
   );
 }
 
