@@ -46,7 +46,7 @@ export function activate(context: vscode.ExtensionContext): void {
     registerSyncTriggers(current),
     registerRepositoryWatcher(current),
     registerGitWatcher(current),
-    registerReview(extensionUri, current, workspaceState),
+    registerReview(extensionUri, current, workspaceState, comments),
     registerSessionCommands(current),
     registerProjectCommands(current),
     registerMcp(current),

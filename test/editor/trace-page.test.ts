@@ -130,10 +130,10 @@ describe('the trace', () => {
     assert.equal(run.status, 0, run.stderr);
     writeFiles(root, { '.env': `DB_PASSWORD='${password}'\n`, '.belay/config.json': '{"include":[".env"]}' });
 
-    const file = join(tempFolder(), 'trace.html');
+    const file = join(tempFolder(), 'new/folder/trace.html');
     const [saved, refused, events, table] = await Promise.all([
       cli('trace', 'last', '--html', file),
-      cli('trace', 'last', '--html', join(root, 'no/such.html')),
+      cli('trace', 'last', '--html', join(root, 'a.txt/such.html')),
       cli('trace', 'last', '--json'),
       cli('trace', 'last', '--timeline'),
     ]);

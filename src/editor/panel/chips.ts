@@ -137,7 +137,7 @@ export function selectionChip(harness: Harness, { document, selection }: vscode.
 /** A document's label. Throws if the file is withheld as a secret, even if this is a git or review version of it. */
 function shareableName(harness: Harness, document: vscode.TextDocument, shown: Project | undefined): string {
   const { uri } = document;
-  const file = shown?.folder && addressOf(uri) ? join(shown.root, uri.path) : uri.fsPath;
+  const file = shown && addressOf(uri) ? join(shown.root, uri.path) : uri.fsPath;
   const project = projectOf(file, shown);
   harness.attachments.requireShareable(project.root, file, Buffer.from(document.getText().slice(0, KEPT_CHARACTERS)));
   return document.isUntitled ? uri.path : labelInProject(project, file);

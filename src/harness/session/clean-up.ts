@@ -121,7 +121,7 @@ export function requireStoreSpace(home: string, storeLimitGb: number): void {
   throw new Problem(
     'store_failed',
     `Belay's store holds ${formatBytes(size)}, which is over its limit of ${storeLimitGb} GiB.`,
-    `Run "belay gc" or "Belay: Clean Up", or raise storeLimitGb in ${storePaths.config(home)}.`,
+    `Run "Belay: Free Disk Space" (in a terminal: belay gc), or raise storeLimitGb in ${storePaths.config(home)}.`,
   );
 }
 

@@ -20,7 +20,7 @@ export function branchAt(log: EventLog, { lastKept, rewound }: Point): CommandRe
   const hosts = [...new Set(since.flatMap(hostReached))];
   const notRestored = [
     accepted.length > 0 &&
-      `What you accepted stays in your files: ${formatList([...new Set(accepted)])}. Undo takes it back.`,
+      `What you accepted stays in your files: ${formatList([...new Set(accepted)])}. To take it back too, run "Belay: Undo Accept or Rejection" (in a terminal: belay undo SESSION).`,
     [...stateOf({ log }).deliveries.keys()].some((id) => id > lastKept.id) &&
       'The commits that you accepted stay in your repository.',
     ranCommands &&

@@ -55,7 +55,7 @@ export function loadSession(home: string, id: string): StoredSession {
     throw new Problem(
       'store_failed',
       `The first lines of ${log.file}, which name the session's folder and settings, are damaged.`,
-      `Mend or restore them, or delete the session with "belay rm ${id}".`,
+      `Fix or restore them, or delete the session (in a terminal: belay rm ${id}).`,
     );
   }
   registerProjectFolder(header.root);
@@ -186,7 +186,7 @@ export function findSession(home: string, name: string, cwd: string): string {
     throw new Problem(
       'no_session',
       `There is no session for ${folder}.`,
-      'Start one with "belay run", or see "belay sessions --all".',
+      'Start one (in a terminal: belay run), or choose another from the list (in a terminal: belay sessions --all).',
     );
   }
   openStore(home);
@@ -194,7 +194,11 @@ export function findSession(home: string, name: string, cwd: string): string {
   if (allSessionIds(home).includes(name)) return name;
   const [id, ...others] = storedSessionIds(home).filter((candidate) => name !== '' && candidate.startsWith(name));
   if (id === undefined)
-    throw new Problem('no_session', `There is no session "${name}".`, 'See "belay sessions --all".');
+    throw new Problem(
+      'no_session',
+      `There is no session "${name}".`,
+      'Choose one from the list (in a terminal: belay sessions --all).',
+    );
   if (others.length > 0)
     throw new Problem('no_session', `${others.length + 1} sessions start with "${name}".`, 'Give more of the id.');
   return id;
