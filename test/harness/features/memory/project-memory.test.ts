@@ -117,7 +117,7 @@ describe("a project's memory", () => {
     const long = Array.from({ length: 12 }, (_, n) => `- ${n} ${'x'.repeat(400)}\n`).join('');
     const { memory, index } = memoryWith({ 'index.md': long, 'image.md': 'a\0b', 'big.md': 'x'.repeat(70_000) });
     await assert.rejects(memory.add('more'), /The index is full/);
-    await assert.rejects(memory.add('x'.repeat(501)), /holds 500 bytes/);
+    await assert.rejects(memory.add('x'.repeat(501)), /has 501 bytes. The limit is 500/);
     await assert.rejects(memory.add(' '), /is empty/);
     await assert.rejects(memory.add('more', 'a/b'), /cannot name a topic/);
     await assert.rejects(memory.add('more', 'image'), /is not text/);
