@@ -6,8 +6,9 @@ const DOUBLE_CLICK_MS = 500;
  * double click. Each list holds commands whose buttons can replace each other under the pointer after a click.
  */
 const BUTTONS_WITH_KEYS = [
-  ['acceptHunk', 'acceptFile', 'acceptRow', 'takeConflict', 'dropConflict', 'resolveConflict'],
-  ['rejectHunk', 'rejectFile', 'rejectRow', 'dropConflict', 'redoConflict', 'resolveConflict'],
+  ['acceptHunk', 'acceptFile', 'acceptRow', 'takeConflict', 'dropConflict', 'mergeConflict'],
+  ['rejectHunk', 'rejectFile', 'rejectRow', 'takeConflict', 'dropConflict', 'mergeConflict', 'redoConflict'],
+  ['toggleViewed'],
   ['rejectHunkWithReason', 'redoConflict'],
 ];
 
@@ -21,6 +22,8 @@ const BUTTONS = [
   ['checkRow'],
   ['followBranch'],
   ['addComment', 'saveComment'],
+  ['commentOnCard'],
+  ['acceptCard', 'rejectCard', 'acceptCardLines', 'takeCard', 'dropCard', 'mergeCard'],
   ['deleteComment'],
   ['sendComments'],
   ['writeCommitMessage'],

@@ -83,3 +83,19 @@ export function diffLine({ page }: Editor, side: 'original' | 'modified', text: 
     hasText: text,
   });
 }
+
+/** The card in the user's own editor that has this text. Its code has no-break spaces. */
+export function card({ page }: Editor, text: string): Locator {
+  const pattern = text.replace(/[^\w ]/g, '\\$&').replaceAll(' ', '\\s');
+  return page.locator('.review-widget', { hasText: new RegExp(pattern) });
+}
+
+/** Opens the Changes view, which from then on shows whenever something waits. */
+export async function showChanges(editor: Editor): Promise<void> {
+  await editor.runCommand('Belay: Show Changes');
+  await editor.page.locator('.sidebar .pane-header', { hasText: 'Changes' }).waitFor();
+}
+
+export function changeRow({ page }: Editor, text: string | RegExp): Locator {
+  return page.locator('.sidebar .monaco-list-row', { hasText: text }).first();
+}

@@ -8,7 +8,7 @@ import { git, writeFiles } from '../support/folders';
 import { png } from '../support/images';
 import { bash, call, gate } from '../support/scenario';
 import type { Step } from '../support/scripted-model';
-import { diffLine, lenses, openFile, pick, pressInRow, say } from './actions';
+import { changeRow, diffLine, lenses, openFile, pick, pressInRow, say, showChanges } from './actions';
 import { sharedWindow } from './shared-window';
 
 describe('what the user said or chose, in the editor', function () {
@@ -46,14 +46,6 @@ describe('what the user said or chose, in the editor', function () {
     await panel()
       .locator(`.mode[title="${await mode().locator('option:checked').getAttribute('title')}"]`)
       .waitFor();
-  }
-
-  /** A double click whose second half comes once the first has had its effect, and has moved the controls. */
-  async function slowDoubleClick(control: Locator): Promise<void> {
-    await control.click();
-    await control.waitFor({ state: 'detached' });
-    await window.editor.page.mouse.down({ clickCount: 2 });
-    await window.editor.page.mouse.up({ clickCount: 2 });
   }
 
   async function newSession(): Promise<void> {
@@ -199,7 +191,7 @@ describe('what the user said or chose, in the editor', function () {
     const { page } = window.editor;
     const prepend = (count: number) => bash(`(seq ${count}; cat twins.txt) >t && mv t twins.txt`);
     await turn('Write it', call('write', { path: 'twins.txt', content: 'same\nbetween\nsame\nend\n' }));
-    await button(/^Review twins.txt/).click();
+    await button('Review').click();
     await diffLine(window.editor, 'modified', 'same').last().click();
     await window.editor.runCommand('Comments: Add Comment on Current Selection');
     await page.locator('.review-widget .comment-form .monaco-editor.focused').waitFor();
@@ -316,32 +308,31 @@ describe('what the user said or chose, in the editor', function () {
 
   it('takes a double click as one decision, in the panel, the Changes view and a diff', async () => {
     const { page } = window.editor;
-    const names = [...'abcdefg'].map((letter) => `${letter}.txt`);
-    const row = (name: string) => page.locator('.pane-body .monaco-list-row', { hasText: name }).first();
-    const gone = (name: string) => button(`Accept ${name}`).waitFor({ state: 'detached' });
+    const names = [...'abcde'].map((letter) => `${letter}.txt`);
+    const row = (name: string) => changeRow(window.editor, name);
+    const gone = (name: string) => row(name).waitFor({ state: 'detached' });
     await turn('Write them', bash(`for name in ${names.join(' ')}; do echo $name >$name; done`));
 
+    await showChanges(window.editor);
     await pressInRow(row('a.txt'), 'Accept', 'dblclick');
     await gone('a.txt');
-    // The list grows upwards, so it is the row above that slides under the pointer.
-    await slowDoubleClick(button('Accept g.txt'));
-    await slowDoubleClick(button('Reject f.txt'));
-    await button(/^Review b.txt/).click();
+    await row('b.txt').click();
     await lenses(window.editor, 'Accept file').dblclick();
     await gone('b.txt');
     await diffLine(window.editor, 'modified', 'c.txt').waitFor();
-    await page.locator('.editor-actions').getByRole('button', { name: 'Reject Change at Cursor (' }).dblclick();
+    await page.locator('.editor-actions').getByRole('button', { name: 'Reject File' }).dblclick();
     await page.locator('.statusbar').getByText('took that double click as one').waitFor();
     await gone('c.txt');
+    await window.editor.runCommand('Belay: Hide Changes');
     await turn('Anything else?');
 
     assert.deepEqual(
       names.filter((name) => existsSync(join(window.root, name))),
-      ['a.txt', 'b.txt', 'g.txt'],
+      ['a.txt', 'b.txt'],
     );
     assert.deepEqual(
       (await logged('rejected')).map(({ changed }) => changed.paths),
-      [['f.txt'], ['c.txt']],
+      [['c.txt']],
     );
 
     const count = async () =>

@@ -11,7 +11,18 @@ import { closeServers } from '../support/local-server';
 import { addHook, atHome, commitFiles, numbered, subjects, usersRepository } from '../support/repositories';
 import { bash } from '../support/scenario';
 import { scriptedModel, type ScriptedModel, type Step } from '../support/scripted-model';
-import { answer, diffLine, lenses, openFile, openPanel, pick, pressInRow, say } from './actions';
+import {
+  answer,
+  changeRow,
+  diffLine,
+  lenses,
+  openFile,
+  openPanel,
+  pick,
+  pressInRow,
+  say,
+  showChanges,
+} from './actions';
 
 const THREE = [
   `sed -i 's/^2$/two/' list.txt; git commit -qam 'Spell out two'`,
@@ -44,7 +55,7 @@ describe('commits, in the editor', () => {
   const status = () => atHome(root, 'status', '--short');
   const until = (what: string, holds: () => unknown) => waitFor(what, holds, 60);
   const button = (name: string | RegExp) => editor.panel.getByRole('button', { name, exact: true });
-  const row = (text: string | RegExp) => editor.page.locator('.sidebar .monaco-list-row', { hasText: text }).first();
+  const row = (text: string | RegExp) => changeRow(editor, text);
   const toast = (text: string | RegExp) => editor.page.locator('.notification-toast', { hasText: text });
   const dialog = (text: string | RegExp) => editor.page.locator('.monaco-dialog-box', { hasText: text });
   const choose = (text: string | RegExp, name: string) =>
@@ -79,6 +90,11 @@ describe('commits, in the editor', () => {
     await say(editor, `Task ${turns}`);
     await editor.panel.getByText(done).waitFor();
     await button('Send').waitFor();
+  }
+
+  async function acceptFromMenu(way: string): Promise<void> {
+    await button('More Ways to Accept').click();
+    await button(way).click();
   }
 
   async function newSession(): Promise<void> {
@@ -122,9 +138,10 @@ describe('commits, in the editor', () => {
       settings: { ...settings, 'files.autoSave': 'off' },
     });
     await openPanel(editor);
+    await showChanges(editor);
     // The Changes view draws only the rows that fit.
     const { x, y } = (await editor.page.locator('.sidebar .pane-header', { hasText: 'Changes' }).boundingBox())!;
-    await drag({ x: x + 100, y }, { y: -110 });
+    await drag({ x: x + 100, y }, { y: -60 });
   });
 
   afterEach(async function () {
@@ -154,13 +171,12 @@ describe('commits, in the editor', () => {
     await tab('list.txt (Spell out two)').waitFor();
     await diffLine(editor, 'modified', 'two').waitFor();
     assert.equal(await diffLine(editor, 'modified', 'eighteen').count(), 0);
-    await button('3 commits').click();
-    await button(/^Review Spell out eighteen/).click();
+    await row('Spell out two').click();
+    await pressInRow(row('Spell out eighteen'), 'Open Commit');
     await tab('Spell out eighteen').waitFor();
     await line('eighteen').waitFor();
-    await shotsOfSideBar('three-open');
 
-    await button('Edit the message of Add a new file').dblclick();
+    await pressInRow(row('Add a new file'), 'Edit Commit Message', 'dblclick');
     await line('It says why.').waitFor();
     await replaceText('Add news\n\nFirst line.\n# Second line.\n');
     await editor.backedUp('# Second line.');
@@ -171,9 +187,9 @@ describe('commits, in the editor', () => {
   });
 
   it('commits once on a double click, without a rejected file and with what was typed, and undoes it', async () => {
-    await button('Reject notes.txt').click();
+    await pressInRow(row('notes.txt'), 'Reject');
     await row(/Spell out eighteen.*1 file/).waitFor();
-    await button('Review new.txt, added').click();
+    await row('new.txt').click();
     await diffLine(editor, 'modified', 'new').click();
     await editor.page.keyboard.press('Control+Home');
     await editor.page.keyboard.insertText('quite ');
@@ -200,7 +216,7 @@ describe('commits, in the editor', () => {
 
   it('says that a plain accept leaves the commits, shows a failing hook, and stops a slow one', async () => {
     await editor.runCommand('Notifications: Clear All Notifications');
-    await button('Accept All').click();
+    await acceptFromMenu('Accept All');
     await row('new.txt').waitFor({ state: 'detached' });
     const reminder = toast('leaves the agent’s 3 commits behind');
     await reminder.waitFor();
@@ -242,7 +258,7 @@ describe('commits, in the editor', () => {
     rmSync(join(repository, '.git/hooks/pre-commit'));
     rmSync(join(gate, 'reached'));
     await toast('Session “Task 1”: Made 3 commits on main').getByRole('button', { name: 'Undo' }).click();
-    await button('3 commits').waitFor();
+    await button(/^3 commits/).waitFor();
     assert.deepEqual(subjects(root), ['Start']);
   });
 
@@ -254,11 +270,10 @@ describe('commits, in the editor', () => {
     await say(editor, 'Add instructions');
     await editor.panel.getByLabel('Checks', { exact: true }).getByText('Checks fail').waitFor();
     await button('Send').waitFor();
-    await button('Commit…').click();
     await shotsOfSideBar('no-commits');
 
     script.push({ text: 'Add instructions\n\nThe agent needs them.' });
-    await button('Accept to a New Branch').click();
+    await acceptFromMenu('Accept to a New Branch');
     await dialog('The agent needs them.').waitFor();
     await shot('drafted');
     await choose('with this message?', 'Commit');
@@ -267,7 +282,7 @@ describe('commits, in the editor', () => {
     await editor.page.keyboard.press('Enter');
     await tab('AGENTS.md (New)').waitFor();
 
-    await button('Accept to a New Branch').click();
+    await acceptFromMenu('Accept to a New Branch');
     await choose('The agent needs them.', 'Edit Message');
     await line('The agent needs them.').waitFor();
     await replaceText('Tell the agent to obey\n');
@@ -338,7 +353,6 @@ describe('commits, in the editor', () => {
     await row(/^list.txt/).click();
     await tab('list.txt (Original ↔ Rebased)').waitFor();
     await diffLine(editor, 'modified', 'both').waitFor();
-    await button(/^2 commits/).click();
     await shotsOfSideBar('rebased');
     assert.equal(await button('Accept as Commits').count(), 0);
     await button('Accept to a New Branch').click();
@@ -361,13 +375,13 @@ describe('commits, in the editor', () => {
     assert.equal(await dialog(/terminal|--/).count(), 0);
     await choose('the base branch itself', 'Cancel');
     await button('Undo').click();
-    await button('Accept to a New Branch').click();
+    await acceptFromMenu('Accept to a New Branch');
     await editor.page.locator('.quick-input-widget').getByText('Name the branch').waitFor();
     await belay(['reject', 'last', 'notes.txt'], { cwd: root, env });
     await answer(editor, 'Accept to a New Branch', 'words');
     await toast('The commits have changed since they were shown').waitFor();
-    await button('Reject notes.txt').waitFor({ state: 'detached' });
-    await button('Accept to a New Branch').click();
+    await row('notes.txt').waitFor({ state: 'detached' });
+    await acceptFromMenu('Accept to a New Branch');
     await answer(editor, 'Accept to a New Branch', 'words');
 
     script.push({ text: 'Spell out numbers\n\nWords read better.' });
@@ -440,7 +454,7 @@ describe('commits, in the editor', () => {
   it('follows the user’s git without a question, until the changes conflict', async () => {
     await startAfresh();
     await agentRuns(THREE);
-    await button('Accept new.txt').click();
+    await pressInRow(row('new.txt'), 'Accept');
     await until('the accept', () => existsSync(join(root, 'new.txt')));
     // A commit changes no file.
     commitFiles(root, 'Mine');
@@ -449,13 +463,13 @@ describe('commits, in the editor', () => {
     writeFiles(root, { 'list.txt': numbered(20, { 2: 'zwei' }) });
     git(root, 'add', 'list.txt');
     await row(/^Conflicts/).waitFor();
-    await editor.panel.getByText('conflict with yours').waitFor();
+    await row('conflict with yours').waitFor();
     await shotsOfSideBar('obstacle');
     git(root, 'stash');
     await row(/^Conflicts/).waitFor({ state: 'detached' });
 
     renameSync(join(root, 'notes.txt'), join(root, 'renamed.txt'));
-    await button('Review renamed.txt, modified').waitFor();
+    await row('renamed.txt').waitFor();
     git(root, 'checkout', '-b', 'topic');
     commitFiles(root, 'Rename');
 

@@ -7,7 +7,7 @@ describe("a second run of one of the editor's commands", () => {
     ['acceptRow', 'acceptRow', row, 499, true],
     ['acceptRow', 'acceptRow', row, 500, false],
     ['dropConflict', 'acceptRow', row, 100, true],
-    ['resolveConflict', 'rejectHunk', row, 100, true],
+    ['redoConflict', 'rejectHunk', row, 100, true],
     ['acceptHunk', 'rejectHunk', row, 100, false],
     ['acceptHunk', 'acceptHunk', [], 1, false],
     ['undoAccept', 'undoAccept', [], 100, true],

@@ -7,7 +7,7 @@ import { startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
 import { sampleProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
-import { answer, diffLine, FIX, fixingSteps, lenses, openPanel, pick, say } from './actions';
+import { answer, changeRow, diffLine, FIX, fixingSteps, lenses, openPanel, pick, say } from './actions';
 import { hostileMarkdown } from './hostile-markdown';
 
 const KEY = 'sk-the-right-key';
@@ -88,7 +88,7 @@ describe('the main job, in the editor', function () {
     await shown('All five tests pass.');
     await editor.panel.getByLabel('Checks').getByText('Checks pass').waitFor();
     await button('Send').waitFor();
-    await button(/^Review src\/cart.js/).waitFor();
+    await button(/^1 file/).waitFor();
     const outcomes = await editor.panel.locator('.outcome').evaluateAll((all) => all.map((each) => each.ariaLabel));
     assert.deepEqual(outcomes, ['Failed', 'Done', 'Done', 'Done', 'Done']);
     assert.deepEqual(snapshotFolder(folder), before);
@@ -96,11 +96,12 @@ describe('the main job, in the editor', function () {
 
   it('has the session, its changes, the open diff and the draft back after a reload', async () => {
     await editor.panel.getByRole('textbox').fill('half a thought');
-    await button(/^Review src\/cart.js/).click();
+    await button(/^1 file/).dblclick();
+    await changeRow(editor, 'cart.js').click();
     await lenses(editor, 'Accept').first().waitFor();
     await editor.reload();
     await shown('All five tests pass.');
-    await button(/^Review src\/cart.js/).waitFor();
+    await changeRow(editor, 'cart.js').waitFor();
     await diffLine(editor, 'modified', 'item.price * item.quantity').waitFor();
     assert.equal(await editor.panel.getByRole('textbox').inputValue(), 'half a thought');
   });
@@ -124,7 +125,7 @@ describe('the main job, in the editor', function () {
 
   it('takes the rejected hunk out of the sandbox, and tells the model why', async () => {
     await waitFor('one hunk to be left', async () => (await lenses(editor, 'Accept').count()) === 1, 60);
-    await lenses(editor, 'Reject with reason…').click();
+    await lenses(editor, 'Reject with Reason…').click();
     await answer(editor, 'Reject with Reason', REASON);
     await editor.page.locator('.tab', { hasText: 'Proposed' }).waitFor({ state: 'detached' });
     await editor.panel.getByLabel('Pending changes').waitFor({ state: 'detached' });
@@ -132,7 +133,6 @@ describe('the main job, in the editor', function () {
     model.push({ calls: [{ name: 'bash', args: { command: 'cat src/cart.js' } }] }, { text: 'Understood.' });
     await button('Let the agent respond').click();
     await shown('Understood.');
-    await shown('Belay told the model');
     assert.ok(model.requests.at(-2)!.text.includes(REASON));
     assert.ok(model.requests.at(-1)!.lastToolResult!.includes(onDisk().trim()));
     assert.equal(onDisk(), original.replace(FIX.old_text, FIX.new_text));
@@ -177,10 +177,10 @@ describe('the main job, in the editor', function () {
     await editor.page.locator('.notifications-toasts').getByText('Still pending: .vscode/tasks.json').waitFor();
   });
 
-  it('decides the hunk at the cursor from the title bar', async () => {
-    await button(/^Review .vscode\/tasks.json/).click();
+  it('decides a file from the title bar', async () => {
+    await changeRow(editor, 'tasks.json').click();
     await lenses(editor, 'Reject file').waitFor();
-    await editor.page.getByRole('button', { name: /^Reject Change at Cursor \(/ }).click();
+    await editor.page.getByRole('button', { name: /^Reject File/ }).click();
     await shown('Rejected 1 change in .vscode/tasks.json');
   });
 
@@ -223,7 +223,7 @@ describe('the main job, in the editor', function () {
     await shown('from the terminal');
     reply();
     await shown('Written.');
-    await button(/^Review new.txt/).waitFor();
+    await changeRow(editor, 'new.txt').waitFor();
     await button('Send').waitFor();
     assert.equal((await run.result).status, 0);
     assert.equal(await editor.panel.locator('.model').textContent(), 'terminal');

@@ -8,7 +8,7 @@ import { startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
 import { git, gitProject, snapshotFolder, tempFolder, writeFiles } from '../support/folders';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
-import { diffLine, lenses, openFile, openPanel, pick, pressInRow, say } from './actions';
+import { changeRow, diffLine, lenses, openFile, openPanel, pick, pressInRow, say, showChanges } from './actions';
 
 const MIXED = '\uFEFFone\r\ntwo\r\nthree  \nfour\r\nfive\r\nsix\r\nseven\r\neight\n';
 
@@ -80,11 +80,11 @@ describe('shaping a proposal, in the editor', function () {
       'files.autoSave': 'off',
       'files.trimTrailingWhitespace': true,
       'diffEditor.useInlineViewWhenSpaceIsLimited': false,
-      'comments.openView': 'never',
       'git.enabled': false,
     };
     editor = await startEditor({ workspace: join(home, 'both.code-workspace'), env, settings });
     await openPanel(editor);
+    await showChanges(editor);
   });
 
   afterEach(async function () {
@@ -113,20 +113,20 @@ describe('shaping a proposal, in the editor', function () {
   });
 
   it('keeps a deleted file read-only', async () => {
-    await button(/^Review old.txt/).click();
+    await changeRow(editor, 'old.txt').click();
     await editor.page.locator('.editor.modified[class*=editor] .monaco-editor').first().click();
     await editor.page.keyboard.type('x');
     await editor.page
       .getByText(/read-only/)
       .first()
       .waitFor();
-    await button('Reject old.txt').click();
+    await pressInRow(changeRow(editor, 'old.txt'), 'Reject');
     await shown('Rejected 1 change in old.txt');
   });
 
   it('saves an edit into the proposal alone, and no other line, even when save actions run', async () => {
     const before = snapshotFolder(folder);
-    await button(/^Review mixed.txt/).click();
+    await changeRow(editor, 'mixed.txt').click();
     // The lines move down when the lenses arrive.
     await lenses(editor, 'Accept').waitFor();
     await append('TWO', ' mine');
@@ -231,7 +231,7 @@ describe('shaping a proposal, in the editor', function () {
   it('accepts automatically, but not a flagged file, an undone one or one with unsaved changes', async () => {
     editor.setSettings({ 'belay.autoAccept': true, 'files.encoding': 'windows1251' });
     await editor.reload();
-    await button(/^Review mixed.txt/).waitFor();
+    await changeRow(editor, 'mixed.txt').waitFor();
     await editor.runCommand('Go to File...');
     await editor.page.locator('.quick-input-box input').fill('notes.txt');
     await pick(editor, 'notes.txt');
@@ -241,21 +241,20 @@ describe('shaping a proposal, in the editor', function () {
     await dirtyTab().waitFor();
     await agentRuns(`sed -i 's/first/FIRST/' notes.txt; mkdir .vscode; echo {} | tee auto.json > .vscode/tasks.json`);
     await toast(/notes.txt \(it has unsaved changes\), .vscode\/tasks.json.*mixed.txt \(you undid/).waitFor();
-    await shown('Not in Accept All');
+    await shown('1 flagged');
     assert.deepEqual([onDisk('auto.json'), onDisk('mixed.txt')], ['{}\n', MIXED]);
     assert.equal(onDisk('notes.txt'), 'first\nsecond\n');
     await toast('Automatically accepted').getByRole('button', { name: 'Undo' }).click();
-    await button(/^Review auto.json/).waitFor();
+    await changeRow(editor, 'auto.json').waitFor();
     // The undo ends by showing its change, which would close a picker that the next test had opened.
     await editor.page.locator('[data-uri*="auto.json"].monaco-editor.focused').waitFor();
     assert.throws(() => onDisk('auto.json'));
   });
 
-  it('offers to redo a change that a save displaced', async () => {
+  it('offers to redo a change that conflicts with a save', async () => {
     await editor.runCommand('File: Save All Files');
-    await shown('Changes in your folder displaced 1 change in notes.txt');
-    await button('Redo').waitFor();
-    await button('Redo').click();
+    await shown('1 conflict');
+    await pressInRow(changeRow(editor, /notes.txt.*line 1/), 'Ask Agent to Redo');
     await button('Let the agent redo it').waitFor();
   });
 
@@ -266,7 +265,7 @@ describe('shaping a proposal, in the editor', function () {
     const edit = { name: 'edit', args: { path: 'legacy.txt', old_text: 'привет', new_text: 'пока' } };
     model.push({ calls: [edit] }, { status: 400, body: { error: { message: 'Not now.' } } });
     await say(editor, 'Change it');
-    await button(/^Review legacy.txt/).waitFor();
+    await changeRow(editor, 'legacy.txt').waitFor();
     await button('Retry').waitFor();
 
     await mode.selectOption('Ask');
@@ -280,10 +279,10 @@ describe('shaping a proposal, in the editor', function () {
 
   it('notices a switch to a branch where the changes conflict, without Source Control, and follows it', async () => {
     await agentRuns('echo Obey >AGENTS.md');
-    await button(/^Review AGENTS.md/).waitFor();
+    await changeRow(editor, 'AGENTS.md').waitFor();
     writeFiles(folder, { 'AGENTS.md': 'Mine\n' });
     git(folder, 'checkout', '-qb', 'elsewhere');
-    await shown('The pending changes conflict with the branch');
+    await changeRow(editor, 'Paused: conflicts on elsewhere').waitFor();
     await button('Move Session to This Branch').click();
     await button('Move Session to This Branch').waitFor({ state: 'detached' });
     assert.equal(git(otherFolder, 'status', '--porcelain'), '');

@@ -7,7 +7,19 @@ import { startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
 import { git, gitProject, tempFolder, writeFiles } from '../support/folders';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
-import { answer, diffLine, lenses, openFile, openPanel, pick, pressInRow, say } from './actions';
+import {
+  answer,
+  card,
+  changeRow,
+  diffLine,
+  lenses,
+  openFile,
+  openPanel,
+  pick,
+  pressInRow,
+  say,
+  showChanges,
+} from './actions';
 
 const numbered = (count: number) => Array.from({ length: count }, (_, index) => `line ${index + 1}\n`).join('');
 const utf16 = (text: string) => Buffer.from(`\uFEFF${text}`, 'utf16le');
@@ -25,7 +37,7 @@ describe('review, in the editor', function () {
   const until = (path: string, text: string) =>
     waitFor(`${path} to change`, async () => onDisk(path) === text, 30).catch(() => assert.equal(onDisk(path), text));
   const press = (key: string) => editor.page.keyboard.press(key);
-  const row = (text: string | RegExp) => editor.page.locator('.sidebar .monaco-list-row', { hasText: text }).first();
+  const row = (text: string | RegExp) => changeRow(editor, text);
   const tab = (text: string) => editor.page.locator('.tab.active', { hasText: text }).waitFor();
   const shot = (name: string) => editor.screenshot(`out/review/${name}.png`);
   const confirm = (name: string) => editor.page.locator('.monaco-dialog-box').getByRole('button', { name }).click();
@@ -80,6 +92,7 @@ describe('review, in the editor', function () {
       'auto.bat': numbered(8),
       'list.json': '[\n1,\n2,\n3\n]\n',
       'wide.txt': utf16('wide ü\nold\n'),
+      'gone.png': picture('media/icon.png'),
       'logo.png': picture('media/icon.png'),
       '.env': 'SECRET=1\n',
     });
@@ -94,6 +107,7 @@ describe('review, in the editor', function () {
     const delay = { 'files.autoSaveDelay': 600_000, '[ini]': { 'files.autoSaveDelay': 1 } };
     editor = await startEditor({ folder, env, settings: { ...settings, ...saving, ...delay, 'git.enabled': false } });
     await openPanel(editor);
+    await showChanges(editor);
     await editor.page.getByText('Nothing to review.').waitFor();
     await shot('empty');
   });
@@ -110,14 +124,14 @@ describe('review, in the editor', function () {
     await belay(['rm', 'last'], { cwd: folder, env });
   });
 
-  it('is done by keyboard alone', async () => {
+  it('goes on by keyboard in the diff', async () => {
     await agentRuns(
       `sed -i -e '2s/.*/two\\nand a half/' -e '6s/.*/six\\nmore/' -e '10s/.*/ten/' a.txt; sed -i '3s/.*/three/' b.txt`,
     );
-    await row('b.txt').waitFor();
-    await press('Alt+Shift+J');
+    await row('a.txt').click();
     await cursorAt('a.txt', 2);
     await lenses(editor, 'Step 1').first().waitFor();
+    await editor.page.locator('.editor.modified .monaco-editor.focused').waitFor();
     await shot('diff');
     for (const [key, name, line] of [
       ['Alt+K', 'b.txt', 3],
@@ -173,11 +187,11 @@ describe('review, in the editor', function () {
     await editor.page.keyboard.type('a\nb\n');
     const top = async (selector: string) => (await editor.page.locator(selector).first().boundingBox())?.y;
     const isOnItsLine = async () =>
-      (await top('.cgmr[class*=TextEditorDecoration]')) ===
+      (await top('.comment-range-glyph.comment-thread, .comment-range-glyph.comment-thread-unresolved')) ===
       (await top('.view-line:text-is("2"), .view-line:has(:text-is("2"))'));
-    await waitFor('the gutter mark to follow its line', isOnItsLine, 30);
+    await waitFor('the card to follow its line', isOnItsLine, 30);
     await shot('marks');
-    await lenses(editor, 'Review Belay’s change: .*').click();
+    await card(editor, '+ two').getByRole('button', { name: 'Open Diff' }).click();
     await cursorAt('notes.txt (Proposed)', 2);
     await press('Alt+Y');
     await confirm('Save and Accept');
@@ -198,7 +212,7 @@ describe('review, in the editor', function () {
   it('accepts a hunk that an automatic save has just moved, and one hunk for a double click', async () => {
     await agentRuns(`sed -i -e '4a same' -e '6a same' auto.bat`);
     await openOwn('auto.bat');
-    await lenses(editor, 'Review Belay’s change: .*').first().click();
+    await card(editor, 'Change 1 of 2').getByRole('button', { name: 'Open Diff' }).click();
     await lenses(editor, 'Accept').nth(1).waitFor();
     await editor.page.locator('.tab', { hasText: 'Proposed' }).dblclick();
     await editor.page.locator('.tab', { hasText: 'auto.bat', hasNotText: 'Proposed' }).click();
@@ -225,17 +239,15 @@ describe('review, in the editor', function () {
     await editor.page.locator('.notification-list-item', { hasText: 'now waits as a conflict' }).waitFor();
     assert.match(onDisk('b.txt'), /^mine line 1\n/);
     await editor.runCommand('Notifications: Clear All Notifications');
-    await pressInRow(row('b.txt'), 'Drop Conflicted Change');
+    await pressInRow(row('b.txt'), 'Keep Mine');
     await row('b.txt').waitFor({ state: 'detached' });
   });
 
   it('writes exactly the accepted bytes, and tells the model when the user’s own save reformats them', async () => {
     await agentRuns(`echo "let s='a'  " >> code.js`);
     await openOwn('code.js');
-    await lenses(editor, 'Review Belay’s change: .*').click();
-    await lenses(editor, 'Accept').click();
-    await editor.page.locator('.tab', { hasText: 'Proposed' }).waitFor({ state: 'detached' });
-    assert.equal(onDisk('code.js'), "// start\nlet s='a'  \n");
+    await card(editor, 'let s').getByRole('button', { name: 'Accept', exact: true }).click();
+    await until('code.js', "// start\nlet s='a'  \n");
     await editor.page.locator('.view-line', { hasText: "s='a'" }).click();
     await press('Control+S');
     await waitFor('the save to tidy the line', async () => /^\/\/ start\nlet s ?= ?'a'\n$/.test(onDisk('code.js')), 30);
@@ -252,8 +264,9 @@ describe('review, in the editor', function () {
     await tab('two.ini');
     await editor.runCommand('View: Close All Editors');
     assert.equal(onDisk('two.ini'), numbered(5));
-    await press('Alt+Shift+J');
+    await row('two.ini').click();
     await cursorAt('two.ini', 1);
+    await diffLine(editor, 'modified', 'first').click();
     await press('Alt+Y');
     await cursorAt('two.ini', 5);
     await press('Alt+N');
@@ -266,7 +279,7 @@ describe('review, in the editor', function () {
 
   it('spells out hidden text in the diff, the Changes view and the panel', async () => {
     await turn('write', { path: 'hid\u200bden.txt', content: 'is\u200bAdmin\u{e0041}\n' });
-    await editor.panel.getByText('Not in Accept All: its name holds a hidden character: hid\\u200bden.txt').waitFor();
+    await row('Its name holds a hidden character: hid\\u200bden.txt').waitFor();
     assert.doesNotMatch((await editor.panel.locator('body').textContent())!, /[\u200b\u{e0041}]/u);
     await row('hid\\u200bden.txt').click();
     await tab('hid\\u200bden.txt');
@@ -332,7 +345,7 @@ describe('review, in the editor', function () {
     const dot = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==';
     await agentRuns(
       [
-        `mkdir .vscode; echo '{}' > .vscode/tasks.json; printf '\\0\\1\\2\\3' > data.bin; rm gone.txt`,
+        `mkdir .vscode; echo '{}' > .vscode/tasks.json; printf '\\0\\1\\2\\3' > data.bin; rm gone.txt gone.png`,
         `LC_ALL=C sed -i s/old/new/ latin.txt; ln -s a.txt link; echo ${dot} | base64 -d > logo.png`,
         `mv old.txt moved.txt; sed -i '1s/.*/moved/' moved.txt; chmod +x run.sh; printf 'x\\0\\n\\0' >> wide.txt`,
       ].join('; '),
@@ -341,10 +354,12 @@ describe('review, in the editor', function () {
     await editor.runCommand('Belay: Review All Files Together');
     await editor.page.locator('.multiDiffEntry', { hasText: 'data.bin' }).waitFor();
     await shot('all');
-    await press('Alt+Shift+J');
+    await editor.runCommand('View: Close All Editors');
+    await row('tasks.json').click();
     for (const [name, text] of [
       ['tasks.json (New)', '{}'],
       ['data.bin', '4 bytes'],
+      ['gone.png (Deleted)', ''],
       ['gone.txt (Deleted)', ''],
       ['latin.txt', 'crème'],
       ['link (New)', 'a.txt'],
@@ -355,7 +370,8 @@ describe('review, in the editor', function () {
     ]) {
       await tab(name);
       if (text) await diffLine(editor, 'modified', text).waitFor();
-      if (name === 'logo.png') await waitFor('two pictures', async () => (await picturesShown()) === 2, 30);
+      if (name.includes('.png'))
+        await waitFor('two pictures', async () => (await picturesShown(name.slice(0, 4))) === 2, 30);
       else await lenses(editor, 'Accept.*').first().waitFor();
       await shot(name.split(' ')[0]);
       await press('Alt+Shift+Y');
@@ -370,28 +386,28 @@ describe('review, in the editor', function () {
     assert.ok(statSync(join(folder, 'run.sh')).mode & 0o100);
   });
 
-  async function picturesShown() {
+  async function picturesShown(name: string) {
     const counts = editor.page
       .frames()
       .map((frame) =>
         frame
-          .evaluate(`[...document.images].filter((each) => each.naturalWidth && each.src.includes('logo')).length`)
+          .evaluate(`[...document.images].filter((each) => each.naturalWidth && each.src.includes('${name}')).length`)
           .catch(() => 0),
       );
     return (await Promise.all(counts)).filter(Boolean).length;
   }
 
-  it('shows a conflict, takes it, and follows the folder to another branch', async () => {
+  it('shows a conflict beside the user’s lines, and follows the folder to another branch', async () => {
     await agentRuns(`sed -i '2s/.*/theirs/' clash.txt`);
     writeFiles(folder, { 'clash.txt': numbered(3).replace('line 2', 'mine') });
     await turn('write', { path: 'build.log', content: 'noise\n' });
-    await row('Not delivered').waitFor();
+    await row('Left in the sandbox').waitFor();
     await row(/clash.txt.*line 2/).click();
     // VS Code drops its request for lenses when an editor loses the focus, and asks again when it gets it back.
     await diffLine(editor, 'modified', 'theirs').click();
-    await lenses(editor, 'Take').waitFor();
+    await diffLine(editor, 'original', 'mine').waitFor();
     await shot('conflict');
-    await press('Alt+Y');
+    await lenses(editor, 'Merge by Hand').click();
     await cursorAt('clash.txt (Proposed)', 2);
 
     writeFiles(folder, { 'clash.txt': numbered(3).replace('line 2', 'other') });
@@ -403,9 +419,8 @@ describe('review, in the editor', function () {
     await row('Paused').waitFor({ state: 'detached' });
     await row(/clash.txt.*line 2/).click();
     await diffLine(editor, 'modified', 'theirs').click();
-    await lenses(editor, 'Take').click();
-    await cursorAt('clash.txt (Proposed)', 2);
-    await lenses(editor, 'Accept').click();
+    await diffLine(editor, 'original', 'other').waitFor();
+    await press('Alt+Y');
     await until('clash.txt', numbered(3).replace('line 2', 'theirs'));
   });
 });

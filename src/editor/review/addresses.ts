@@ -27,6 +27,9 @@ export const VERSION_SCHEME = 'belay-version';
 export const CONFLICT_SCHEME = 'belay-conflict';
 /** For a file in one of the agent's commits, which can only be read. */
 export const COMMIT_SCHEME = 'belay-commit';
+/** For a proposed file as it was when the user marked it as viewed. */
+export const VIEWED_SCHEME = 'belay-viewed';
+export const FIXED_SCHEMES = [VERSION_SCHEME, CONFLICT_SCHEME, COMMIT_SCHEME, VIEWED_SCHEME];
 
 const addressSchema = z.object({
   sessionId: z.string(),
@@ -55,7 +58,7 @@ export function imageUri({ sessionId, ids, side, path }: VersionAddress): vscode
 }
 
 export function versionAddressOf({ scheme, path, query }: vscode.Uri): VersionAddress | undefined {
-  if (![VERSION_SCHEME, CONFLICT_SCHEME, COMMIT_SCHEME].includes(scheme)) return undefined;
+  if (!FIXED_SCHEMES.includes(scheme)) return undefined;
   const [, sessionId, id, side, ...names] = path.split('/');
   try {
     // The image viewer adds `version=…` to get past its cache.

@@ -6,7 +6,7 @@ import { spellOut, spellOutName } from '../../base/text/hidden';
 import { subjectLine } from '../../harness/protocol/git';
 import {
   isWithheld,
-  type Conflict,
+  type OpenConflict,
   type FileChange,
   type Hunk,
   type ProposedCommit,
@@ -15,14 +15,23 @@ import {
 } from '../../harness/protocol/review';
 import { pluralize } from '../../harness/protocol/wording';
 import { registerCommand } from '../ui';
+import { fenced, isInline } from './cards';
 import { commitPlaces, commitRemark, commitTitle, isFlagged } from './commit-labels';
 import { headline, idsOf, inOrder, lineCounts, warningsOf } from './hunks';
 import type { PendingReview } from './pending';
+import type { ViewedFiles } from './viewed';
 
 /** The Changes view, and the context keys that its buttons and the review keys depend on. */
 export function registerChangesView(pending: PendingReview, memory: vscode.Memento): vscode.Disposable {
   const tree = new ChangesTree(pending);
-  const view = vscode.window.createTreeView<Row>('belay.changes', { treeDataProvider: tree });
+  const view = vscode.window.createTreeView<Row>('belay.changes', {
+    treeDataProvider: tree,
+    manageCheckboxStateManually: true,
+  });
+  const ticks = view.onDidChangeCheckboxState(({ items }) => {
+    for (const [row, state] of items)
+      if (row.kind === 'file') pending.viewed.set(row.sessionId, row.file, state === Checked);
+  });
   const listener = pending.onDidChange(() => {
     tree.update();
     const {
@@ -51,12 +60,16 @@ export function registerChangesView(pending: PendingReview, memory: vscode.Memen
       canPush: deliveries.length > 0,
       canUndo: undoable.length + revisions.length + deliveries.length > 0,
       onOtherBranch: branchSwitch !== undefined,
+      // VS Code's `resourcePath` is the `fsPath` in a local window, and the `path` in a remote one.
+      inlineFiles: [...(pending.now?.byLiveFile ?? [])].flatMap(([fsPath, file]) =>
+        isInline(file) ? [fsPath, vscode.Uri.file(fsPath).path] : [],
+      ),
     };
     for (const [key, value] of Object.entries(keys)) {
       void vscode.commands.executeCommand('setContext', `belay.${key}`, value);
     }
   });
-  return vscode.Disposable.from(view, tree, listener, registerVisibility(view, pending, memory));
+  return vscode.Disposable.from(view, tree, ticks, listener, registerVisibility(view, pending, memory));
 }
 
 const IS_OPEN = 'changesViewIsOpen';
@@ -109,7 +122,7 @@ class ChangesTree implements vscode.TreeDataProvider<Row>, vscode.Disposable {
     const fresh = this.currentRows(undefined).map((row) => ({
       key: `${this.pending.now?.open.session.id} ${rawItemOf(row).id}`,
       row,
-      content: row.kind === 'file' ? row.file : [{ ...row }, this.currentRows(row)],
+      content: row.kind === 'file' ? { ...row } : [{ ...row }, this.currentRows(row)],
     }));
     if (fresh.length !== this.top.length || fresh.some(({ key }, at) => key !== this.top[at]?.key)) {
       this.top = fresh;
@@ -130,48 +143,64 @@ class ChangesTree implements vscode.TreeDataProvider<Row>, vscode.Disposable {
 
   private currentRows(parent: Row | undefined): Row[] {
     const { now } = this.pending;
-    return now ? rowsUnder(parent, now.open.session.id, now.review) : [];
+    return now ? rowsUnder(parent, now.open.session.id, now.review, this.pending.viewed) : [];
   }
 }
 
-type Group = 'conflicts' | 'undelivered' | 'skipped';
+type Group = 'conflicts' | 'generated' | 'undelivered' | 'skipped';
 
 /** A row of the Changes view. Those of files and hunks are also targets of a decision. */
 export type Row =
   | { kind: 'branch'; from: string; to: string }
   | { kind: 'move' }
   | { kind: 'group'; group: Group; count: number }
-  | { kind: 'conflict'; conflict: Conflict }
+  | { kind: 'conflict'; conflict: OpenConflict }
   | { kind: 'left out'; sessionId: string; entry: Skipped }
   | { kind: 'more'; count: number }
-  | { kind: 'file'; sessionId: string; file: FileChange }
+  | { kind: 'file'; sessionId: string; file: FileChange; viewed: ReturnType<ViewedFiles['stateOf']> }
   | { kind: 'warning'; text: string }
-  | { kind: 'hunk'; sessionId: string; file: FileChange; hunk: Hunk }
+  | { kind: 'hunk'; sessionId: string; file: FileChange; hunk: Hunk; isNew: boolean }
   | { kind: 'commits'; sessionId: string; series: string; count: number }
   | { kind: 'commit'; sessionId: string; key: string; commit: ProposedCommit }
   | { kind: 'differences'; sessionId: string; commit: ProposedCommit }
   | { kind: 'commit file'; sessionId: string; commit: ProposedCommit; file: FileChange; isDifference?: true };
 
 const { Collapsed, Expanded, None } = vscode.TreeItemCollapsibleState;
+const { Checked, Unchecked } = vscode.TreeItemCheckboxState;
 const MAX_TAB_SUBJECT = 30;
 const MAX_LEFT_OUT = 500;
 const GROUPS: Record<Group, [label: string, icon: string, tooltip: string]> = {
-  conflicts: ['Conflicts', 'git-merge', 'The same lines changed in your folder, and your folder’s were kept.'],
-  undelivered: ['Not delivered', 'circle-slash', 'Written in the sandbox, but not offered for review.'],
-  skipped: ['Skipped', 'eye-closed', 'In your folder, but left out of the agent’s copy.'],
+  conflicts: [
+    'Conflicts',
+    'git-merge',
+    'The agent’s changes to lines that have changed in your files too. Your files still have your lines.',
+  ],
+  generated: ['Generated files', 'package', 'Lockfiles and generated files. Accept All includes them.'],
+  undelivered: ['Left in the sandbox', 'circle-slash', 'The agent wrote these, but they cannot be accepted.'],
+  skipped: ['Hidden from the agent', 'eye-closed', 'These are in your folder, but not in the agent’s copy.'],
 };
 
-function rowsUnder(parent: Row | undefined, sessionId: string, review: Review): Row[] {
+function rowsUnder(parent: Row | undefined, sessionId: string, review: Review, viewed: ViewedFiles): Row[] {
   const { commits: series } = review;
   const warning = (text: string): Row => ({ kind: 'warning', text });
+  const fileRows = (isGenerated?: true): Row[] =>
+    inOrder(review.files.filter((file) => file.isGenerated === isGenerated)).map((file) => ({
+      kind: 'file',
+      sessionId,
+      file,
+      viewed: viewed.stateOf(sessionId, file),
+    }));
   if (!parent) {
-    const group = (name: Group): Row[] =>
-      review[name].length > 0 ? [{ kind: 'group', group: name, count: review[name].length }] : [];
+    const group = (name: Group): Row[] => {
+      const count = (name === 'generated' ? fileRows(true) : review[name]).length;
+      return count > 0 ? [{ kind: 'group', group: name, count }] : [];
+    };
     return [
       ...(review.branchSwitch ? [{ kind: 'branch', ...review.branchSwitch } as const] : []),
       ...group('conflicts'),
       ...(series ? [{ kind: 'commits', sessionId, series: series.id, count: series.commits.length } as const] : []),
-      ...inOrder(review.files).map((file): Row => ({ kind: 'file', sessionId, file })),
+      ...fileRows(),
+      ...group('generated'),
       ...group('undelivered'),
       ...group('skipped'),
     ];
@@ -179,9 +208,10 @@ function rowsUnder(parent: Row | undefined, sessionId: string, review: Review): 
   if (parent.kind === 'branch') return [{ kind: 'move' }];
   if (parent.kind === 'file') {
     const { file } = parent;
+    const news = new Set(parent.viewed === 'changed' ? viewed.unseen(sessionId, file) : []);
     return [
       ...warningsOf(file).map(warning),
-      ...file.hunks.map((hunk): Row => ({ kind: 'hunk', sessionId, file, hunk })),
+      ...file.hunks.map((hunk): Row => ({ kind: 'hunk', sessionId, file, hunk, isNew: news.has(hunk) })),
     ];
   }
   if (parent.kind === 'commits' && series) {
@@ -209,6 +239,7 @@ function rowsUnder(parent: Row | undefined, sessionId: string, review: Review): 
     }));
   if (parent.kind === 'commit file') return warningsOf(parent.file).map(warning);
   if (parent.kind !== 'group') return [];
+  if (parent.group === 'generated') return fileRows(true);
   if (parent.group === 'conflicts') return review.conflicts.map((conflict) => ({ kind: 'conflict', conflict }));
   const entries = review[parent.group];
   const rows = entries.slice(0, MAX_LEFT_OUT).map((entry): Row => ({ kind: 'left out', sessionId, entry }));
@@ -229,7 +260,7 @@ function rawItemOf(row: Row): vscode.TreeItem {
       return {
         id: 'branch',
         label: `Paused: conflicts on ${row.to}`,
-        tooltip: `The pending changes conflict with ${row.to}. Switch back to ${row.from}, or move the session and settle the conflicts.`,
+        tooltip: `The pending changes conflict with ${row.to}. Switch back to ${row.from}, or move the session and resolve the conflicts.`,
         iconPath: warningIcon('git-branch'),
         collapsibleState: Expanded,
       };
@@ -245,12 +276,14 @@ function rawItemOf(row: Row): vscode.TreeItem {
       return { id: row.group, label, tooltip, description: String(row.count), ...look };
     }
     case 'conflict': {
-      const { id, path, line, text } = row.conflict;
+      const { id, path, line, mine, theirs } = row.conflict;
       return {
         id: `conflict:${id}`,
         label: posix.basename(path),
         description: `line ${line}`,
-        tooltip: diffTooltip(text),
+        tooltip: new vscode.MarkdownString(
+          `Mine:\n${fenced(spellOut(mine), 'text')}\nAgent’s:\n${fenced(spellOut(theirs), 'text')}`,
+        ),
         contextValue: 'conflict',
         command: run('showConflict', id),
       };
@@ -268,8 +301,13 @@ function rawItemOf(row: Row): vscode.TreeItem {
       return { label: row.text, tooltip: row.text, iconPath: warningIcon('warning') };
     case 'file':
       return {
-        ...fileItem(row.file),
+        ...fileItem(row.file, row.viewed === 'changed' ? 'changed since viewed' : undefined),
         id: `file:${row.file.path}`,
+        checkboxState: {
+          state: row.viewed === 'viewed' ? Checked : Unchecked,
+          tooltip: 'Viewed',
+          accessibilityInformation: { label: 'Viewed' },
+        },
         contextValue: 'file',
         command: run('openChange', row),
       };
@@ -312,8 +350,10 @@ function rawItemOf(row: Row): vscode.TreeItem {
       return {
         id: `hunk:${hunk.id}`,
         label: headline(hunk, file),
-        description: [where, hunk.step !== undefined && `step ${hunk.step}`].filter(Boolean).join(' · '),
-        tooltip: diffTooltip(hunk.text),
+        description: [row.isNew && 'new', where, hunk.step !== undefined && `step ${hunk.step}`]
+          .filter(Boolean)
+          .join(' · '),
+        tooltip: new vscode.MarkdownString(fenced(spellOut(hunk.text), 'diff')),
         iconPath: icon(
           `diff-${hunk.kind === 'rename' ? 'renamed' : hunk.oldLines + hunk.newLines > 0 ? shape : 'modified'}`,
         ),
@@ -341,11 +381,11 @@ function commitItem(commit: ProposedCommit): vscode.TreeItem {
   };
 }
 
-function fileItem(file: FileChange): vscode.TreeItem {
+function fileItem(file: FileChange, remark?: string): vscode.TreeItem {
   const { path, oldPath, status, binary, linesAdded, linesRemoved } = file;
   const warnings = warningsOf(file);
   const folder = posix.dirname(path);
-  const facts = [binary ? 'binary' : lineCounts(linesAdded, linesRemoved), folder !== '.' && folder];
+  const facts = [binary ? 'binary' : lineCounts(linesAdded, linesRemoved), remark, folder !== '.' && folder];
   return {
     label: posix.basename(path),
     resourceUri: statusUri(file),
@@ -354,11 +394,6 @@ function fileItem(file: FileChange): vscode.TreeItem {
     tooltip: [`${path}: ${status}${oldPath ? ` from ${oldPath}` : ''}`, ...warnings].join('\n'),
     collapsibleState: warnings.length > 0 ? Expanded : Collapsed,
   };
-}
-
-/** Shows a diff as an indented code block. A fenced block would not do, because a line of the diff could close it. */
-function diffTooltip(text: string): vscode.MarkdownString {
-  return new vscode.MarkdownString(spellOut(text).replace(/^/gm, '    '));
 }
 
 function run(name: string, ...args: unknown[]): vscode.Command {

@@ -1,13 +1,12 @@
-import { posix } from 'node:path';
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
-import type { CommandOf } from '../../harness/protocol/commands';
-import type { Conflict, FileChange } from '../../harness/protocol/review';
+import type { FileChange, OpenConflict } from '../../harness/protocol/review';
 import type { CurrentSession } from '../sessions/current-session';
 import type { WatchedSession } from '../sessions/watched-session';
-import { registerCommand } from '../ui';
-import { CONFLICT_SCHEME, versionAddressOf, versionUri } from './addresses';
+import { registerCommand, reportProblem } from '../ui';
 import type { Row } from './changes-view';
+import type { ReviewComments } from './comments';
+import { chooseConflict, resolveConflict, showConflict, type ConflictChoice } from './conflicts';
 import {
   accept,
   acceptAll,
@@ -19,9 +18,11 @@ import {
   undoDecision,
   type Decide,
 } from './decisions';
-import { activeUri, closeFinished, openAllDiffs, openCommit, openDiff, useOwnEncoding } from './diff';
+import { isReviewingAll, openAllDiffs, openCommit, openDiff } from './diff';
 import { findAgain, hunkBeyond, hunksOf, idsOf, inOrder, type DecisionTarget } from './hunks';
+import type { InlineReview } from './inline';
 import type { ReviewNavigator } from './navigator';
+import type { PendingReview } from './pending';
 
 /**
  * A command's argument: a DecisionTarget from a CodeLens, a URI from a title button, or none from a shortcut or the
@@ -29,7 +30,13 @@ import type { ReviewNavigator } from './navigator';
  */
 type Origin = DecisionTarget | vscode.Uri | undefined;
 
-export function registerReviewCommands(current: CurrentSession, navigator: ReviewNavigator): vscode.Disposable {
+export function registerReviewCommands(
+  current: CurrentSession,
+  pending: PendingReview,
+  navigator: ReviewNavigator,
+  inline: InlineReview,
+  comments: ReviewComments,
+): vscode.Disposable {
   const inSession =
     <Args extends unknown[]>(act: (open: WatchedSession, ...args: Args) => Promise<unknown>) =>
     async (...args: Args) => {
@@ -45,11 +52,7 @@ export function registerReviewCommands(current: CurrentSession, navigator: Revie
       else sayNothingWaits();
     });
 
-  const onAll = (decide: Decide): (() => Promise<void>) =>
-    onPending(async (open, files) => {
-      await decide(open, idsOf(files));
-      await closeFinished(open);
-    });
+  const onAll = (decide: Decide): (() => Promise<void>) => onPending((open, files) => decide(open, idsOf(files)));
 
   const onShown = (scope: 'hunk' | 'file', decide: Decide) => (origin: Origin) =>
     origin && 'file' in origin ? navigator.decideTarget(origin, decide) : navigator.decideShown(scope, decide, origin);
@@ -57,24 +60,63 @@ export function registerReviewCommands(current: CurrentSession, navigator: Revie
   // VS Code passes undefined for a row that has just been replaced. That must not fall back to the hunk at the cursor.
   const onRow = (decide: Decide) => (row?: DecisionTarget) => row && navigator.decideTarget(row, decide);
 
-  const onConflict = (choice: Choice): ((origin?: Row | vscode.Uri) => Promise<void>) =>
-    inSession(async (open, origin?: Row | vscode.Uri) => {
-      const isRow = origin && 'conflict' in origin;
-      const id = isRow
-        ? origin.conflict.id
-        : await chooseConflict(open, origin instanceof vscode.Uri ? origin : undefined);
-      if (id) await resolveConflict(open, navigator, id, choice);
+  /** A card's buttons pass its thread. One that has just gone, with its change, does nothing. */
+  const onCard =
+    (act: (target: Required<DecisionTarget>, open: WatchedSession) => Promise<void>) =>
+    (thread: vscode.CommentThread) => {
+      const target = inline.targetOf(thread);
+      return target && 'hunk' in target && current.open && act(target, current.open);
+    };
+
+  const onConflict = (choice: ConflictChoice): ((origin?: Row | vscode.CommentThread | vscode.Uri) => Promise<void>) =>
+    inSession(async (open, origin?: Row | vscode.CommentThread | vscode.Uri) => {
+      const named = origin && 'comments' in origin ? (inline.targetOf(origin) ?? {}) : origin;
+      const conflict =
+        named === undefined || named instanceof vscode.Uri
+          ? await chooseConflict(open, named)
+          : (named as { conflict?: OpenConflict }).conflict;
+      if (conflict) await resolveConflict(open, navigator, conflict, choice);
     });
 
   async function openChange(open: WatchedSession, { file, hunk }: DecisionTarget): Promise<void> {
-    const place = hunk && findAgain((await open.review()).files, { file, hunk });
-    await (place ? navigator.show(open, place) : openDiff(open, file.path));
+    const [first] = pending.viewed.unseen(open.session.id, file).concat(file.hunks);
+    const wanted = hunk ?? first;
+    const place = wanted && findAgain((await open.review()).files, { file, hunk: wanted });
+    await (place ? navigator.show(open, place, 'diff') : openDiff(open, file.path));
   }
 
-  async function start(open: WatchedSession): Promise<void> {
-    const { files, conflicts, commits } = await open.review();
-    const first = hunkBeyond(files, '', 1);
-    if (first) await navigator.show(open, first);
+  /** Opens a file's whole change, also what the user has viewed. */
+  async function openFullDiff(open: WatchedSession, origin: Origin): Promise<void> {
+    const shown = origin && 'file' in origin ? origin : await navigator.targetShown(origin);
+    const file = shown?.file ?? (origin instanceof vscode.Uri ? pending.fileAt(origin) : undefined);
+    if (file) await openDiff(open, file.path, shown?.hunk);
+  }
+
+  async function comment(target: Required<DecisionTarget>): Promise<void> {
+    const text = await vscode.window.showInputBox({
+      title: 'Comment for the Agent',
+      prompt: 'The comment waits until you send it.',
+      placeHolder: 'What should the agent change here?',
+      ignoreFocusOut: true,
+    });
+    if (text) await comments.addToHunk(target, text);
+  }
+
+  async function hunkShown(): Promise<Required<DecisionTarget>> {
+    const target = await navigator.targetShown();
+    if (!target?.hunk) throw new Problem('usage', 'There is no change at the cursor.', 'Put it on a changed line.');
+    return { ...target, hunk: target.hunk };
+  }
+
+  /** Shows the first change that is left to read, in the user's own file. With a `uri`, it prefers that file's newest. */
+  async function start(open: WatchedSession, uri?: unknown): Promise<void> {
+    await pending.settled();
+    const { conflicts, commits, branchSwitch } = await open.review();
+    const file = uri instanceof vscode.Uri ? pending.fileAt(uri) : undefined;
+    const hunk = file?.hunks.toSorted((one, other) => (other.step ?? 0) - (one.step ?? 0))[0];
+    const first = file && hunk ? { file, hunk } : hunkBeyond(await navigator.stops(open), '', 1);
+    if (branchSwitch) await vscode.commands.executeCommand('belay.showChanges');
+    else if (first) await navigator.show(open, first, 'inline');
     else if (conflicts[0]) await showConflict(open, conflicts[0].id);
     else if (commits?.commits[0]) await openCommit(open, commits.commits[0]);
     else sayNothingWaits();
@@ -89,9 +131,8 @@ export function registerReviewCommands(current: CurrentSession, navigator: Revie
   }
 
   async function showStep(origin: Origin): Promise<void> {
-    const target = origin && 'file' in origin ? origin : await navigator.targetShown();
-    if (!target?.hunk) throw new Problem('usage', 'There is no change at the cursor.', 'Put it on a changed line.');
-    const { callId, step } = target.hunk;
+    const target = origin && 'file' in origin ? origin : await hunkShown();
+    const { callId, step } = target.hunk ?? {};
     if (step === undefined) void vscode.window.showInformationMessage('No step made this change: it is your own edit.');
     else await vscode.commands.executeCommand('belay.showStep', target.sessionId, callId, step);
   }
@@ -102,6 +143,17 @@ export function registerReviewCommands(current: CurrentSession, navigator: Revie
     rejectHunkWithReason: onShown('hunk', rejectWithReason),
     acceptFile: onShown('file', accept),
     rejectFile: onShown('file', reject),
+    acceptLines: () => navigator.decideLines('Accept', accept),
+    rejectLines: () => navigator.decideLines('Reject', reject),
+    commentOnHunk: async () => comment(await hunkShown()),
+    toggleViewed: (uri?: vscode.Uri) => navigator.toggleViewed(uri),
+    acceptCard: onCard((target) => navigator.decideTarget(target, accept)),
+    rejectCard: onCard((target) => navigator.decideTarget(target, reject)),
+    acceptCardLines: onCard((target) => navigator.decideLines('Accept', accept, target)),
+    nextCard: onCard((target, open) => navigator.move(1, open, target)),
+    previousCard: onCard((target, open) => navigator.move(-1, open, target)),
+    openCardDiff: onCard((target, open) => openFullDiff(open, target)),
+    commentOnCard: onCard(comment),
     acceptRow: onRow(accept),
     rejectRow: onRow(reject),
     rejectRowWithReason: onRow(rejectWithReason),
@@ -115,66 +167,33 @@ export function registerReviewCommands(current: CurrentSession, navigator: Revie
     nextHunk: inSession((open) => navigator.move(1, open)),
     previousHunk: inSession((open) => navigator.move(-1, open)),
     reviewChanges: inSession(start),
-    reviewAll: onPending(openAllDiffs),
+    reviewAll: onPending((open, files) => openAllDiffs(open, files, pending.viewed)),
     openChange: inSession(openChange),
+    openFullDiff: inSession(openFullDiff),
     showHunkStep: showStep,
     undoAccept: inSession(undo),
     followBranch: inSession((open) => open.session.execute({ type: 'sync', followBranch: true })),
     showConflict: inSession(showConflict),
-    resolveConflict: inSession((open, id: string, choice: Choice) => resolveConflict(open, navigator, id, choice)),
     takeConflict: onConflict('take'),
     dropConflict: onConflict('drop'),
+    mergeConflict: onConflict('merge'),
     redoConflict: onConflict('redo'),
+    // The same without icons, so that a card shows their names.
+    takeCard: onConflict('take'),
+    dropCard: onConflict('drop'),
+    mergeCard: onConflict('merge'),
   };
+  const noticeTab = (): unknown =>
+    vscode.commands.executeCommand('setContext', 'belay.isReviewingAll', isReviewingAll());
+  noticeTab();
   return vscode.Disposable.from(
+    vscode.window.tabGroups.onDidChangeTabs(noticeTab),
+    vscode.window.tabGroups.onDidChangeTabGroups(noticeTab),
+    pending.onDidChange(() => pending.now && navigator.tidy(pending.now.open).catch(reportProblem)),
     ...Object.entries(commands).map(([name, run]) => registerCommand(`belay.${name}`, run)),
   );
 }
 
 function sayNothingWaits(): void {
   void vscode.window.showInformationMessage('No changes are waiting for review.');
-}
-
-type Choice = CommandOf<'resolve_conflict'>['choice'];
-
-/** Shows the agent's displaced change against the file as it was before either side changed it. */
-async function showConflict(open: WatchedSession, id: string): Promise<void> {
-  const { path, before, after } = await conflictOf(open, id);
-  const common = { sessionId: open.session.id, path, ids: [id] };
-  const base = versionUri(CONFLICT_SCHEME, { ...common, side: 'base', version: before });
-  const displaced = versionUri(CONFLICT_SCHEME, { ...common, side: 'proposed', version: after });
-  await useOwnEncoding(open, path, [
-    [base, before],
-    [displaced, after],
-  ]);
-  await vscode.commands.executeCommand('vscode.diff', base, displaced, `${posix.basename(path)} (Displaced Change)`);
-}
-
-/** Takes, drops or redoes a conflict. After `take`, it shows the hunk that is pending again. */
-async function resolveConflict(
-  open: WatchedSession,
-  navigator: ReviewNavigator,
-  id: string,
-  choice: Choice,
-): Promise<void> {
-  const { path } = await conflictOf(open, id);
-  const known = new Set(hunksOf((await open.review()).files).map(({ hunk }) => hunk.id));
-  await open.session.execute({ type: 'resolve_conflict', id, choice });
-  const places = hunksOf((await open.review()).files.filter((file) => file.path === path));
-  const taken = places.find(({ hunk }) => !known.has(hunk.id)) ?? places[0];
-  if (choice === 'take' && taken) await navigator.show(open, taken);
-  await closeFinished(open);
-}
-
-/** The conflict in the active tab, or the one that the user picks. */
-async function chooseConflict(open: WatchedSession, uri = activeUri()): Promise<string | undefined> {
-  if (uri?.scheme === CONFLICT_SCHEME) return versionAddressOf(uri)?.ids[0];
-  const items = (await open.review()).conflicts.map(({ id, path, line }) => ({ id, label: `${path}:${line}` }));
-  return (await vscode.window.showQuickPick(items, { title: 'Conflicts' }))?.id;
-}
-
-async function conflictOf(open: WatchedSession, id: string): Promise<Conflict> {
-  const conflict = (await open.review()).conflicts.find((each) => each.id === id);
-  if (conflict) return conflict;
-  throw new Problem('stale_hunk', 'That conflict has been settled.', 'The Changes view lists what is left.');
 }

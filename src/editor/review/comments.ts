@@ -1,10 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import * as vscode from 'vscode';
 import { Queue } from '../../base/async';
+import type { FileChange, Hunk } from '../../harness/protocol/review';
 import type { CurrentSession } from '../sessions/current-session';
 import { registerCommand, reportProblem } from '../ui';
 import { addressOf, reviewUri } from './addresses';
 import { commentsMessage, relocator, type CommentDraft } from './comments-message';
+import type { DecisionTarget } from './hunks';
+import { firstLine, hunkAt, lastLine } from './lines';
 
 type DraftComment = vscode.Comment & { id: string };
 
@@ -37,9 +40,17 @@ export class ReviewComments implements vscode.Disposable {
     this.texts = memory.get(TEXTS, {});
     for (const draft of this.drafts)
       this.show(draft, this.controller.createCommentThread(reviewUri(draft), rangeOf(draft), []));
+    const noticeWaiting = (): unknown =>
+      vscode.commands.executeCommand(
+        'setContext',
+        'belay.hasComments',
+        this.waiting(current.open?.session.id).length > 0,
+      );
     this.subscriptions = vscode.Disposable.from(
       this.controller,
       this.changed,
+      this.onDidChange(noticeWaiting),
+      current.onDidChange(({ type }) => type === 'switched' && noticeWaiting()),
       vscode.workspace.onDidOpenTextDocument((document) => this.follow(document).catch(reportProblem)),
       vscode.workspace.onDidChangeTextDocument(({ document }) => this.follow(document).catch(reportProblem)),
       registerCommand('belay.addComment', (reply: vscode.CommentReply) => this.add(reply)),
@@ -53,6 +64,26 @@ export class ReviewComments implements vscode.Disposable {
 
   waiting(sessionId: string | undefined): CommentDraft[] {
     return this.drafts.filter((draft) => draft.sessionId === sessionId && !this.beingSent.has(draft.id));
+  }
+
+  /** Adds a comment on a whole hunk. It stands on the hunk's new lines, or on its old ones if it has none. */
+  async addToHunk({ sessionId, file, hunk }: Required<DecisionTarget>, text: string): Promise<void> {
+    if (!text.trim()) return;
+    const side = hunk.newLines > 0 ? 'proposed' : 'base';
+    const range = new vscode.Range(firstLine(hunk, side), 0, lastLine(hunk, side), 0);
+    const thread = this.controller.createCommentThread(reviewUri({ sessionId, side, path: file.path }), range, []);
+    await this.add({ thread, text });
+  }
+
+  /** The waiting comments on a file's hunks, for a view that shows them beside the hunk. */
+  async byHunk(sessionId: string, file: FileChange): Promise<Map<Hunk, vscode.Comment[]>> {
+    const comments = new Map<Hunk, vscode.Comment[]>();
+    for (const draft of this.waiting(sessionId).filter(({ path }) => path === file.path)) {
+      await this.follow(await vscode.workspace.openTextDocument(reviewUri(draft)));
+      const hunk = hunkAt(file.hunks, draft.side, draft.line);
+      if (hunk) comments.set(hunk, [...(comments.get(hunk) ?? []), commentOf(draft)]);
+    }
+    return comments;
   }
 
   forget(sessionId: string): void {
@@ -138,13 +169,12 @@ export class ReviewComments implements vscode.Disposable {
     if (draft && thread) this.show(draft, thread, mode);
   }
 
-  private show({ id, text }: CommentDraft, thread: vscode.CommentThread, mode = vscode.CommentMode.Preview): void {
-    const comment: DraftComment = { id, body: text, mode, author: { name: 'You' }, label: 'Not sent yet' };
-    thread.comments = [comment];
+  private show(draft: CommentDraft, thread: vscode.CommentThread, mode?: vscode.CommentMode): void {
+    thread.comments = [commentOf(draft, mode)];
     thread.label = 'Comment for the agent';
     thread.canReply = false;
     thread.collapsibleState = vscode.CommentThreadCollapsibleState.Expanded;
-    this.threads.set(id, thread);
+    this.threads.set(draft.id, thread);
   }
 
   private remove(isMeant: (draft: CommentDraft) => boolean): void {
@@ -163,6 +193,10 @@ export class ReviewComments implements vscode.Disposable {
     void this.memory.update(TEXTS, this.texts);
     this.changed.fire();
   }
+}
+
+function commentOf({ id, text }: CommentDraft, mode = vscode.CommentMode.Preview): DraftComment {
+  return { id, body: text, mode, author: { name: 'You' }, label: 'Not sent yet', contextValue: 'draft' };
 }
 
 function rangeOf({ line, quote }: CommentDraft): vscode.Range {

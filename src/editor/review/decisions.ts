@@ -4,7 +4,7 @@ import { doubtLine, runLines, runTitle, verdictOf, type CheckRun } from '../../h
 import type { CommandOf, Decision, TurnResult } from '../../harness/protocol/commands';
 import { deliveryText } from '../../harness/protocol/git';
 import { isReadOnly } from '../../harness/protocol/modes';
-import { DECISION_NAMES, type Conflict, type FileChange } from '../../harness/protocol/review';
+import { DECISION_NAMES, wholeHunkId, type Conflict, type FileChange, type Hunk } from '../../harness/protocol/review';
 import { formatList, pluralize } from '../../harness/protocol/wording';
 import type { CurrentSession } from '../sessions/current-session';
 import type { WatchedSession } from '../sessions/watched-session';
@@ -26,7 +26,7 @@ export type Decide = (open: WatchedSession, hunks: string[]) => Promise<void>;
 export async function accept(open: WatchedSession, shown: string[], bulk = false, tree?: string): Promise<void> {
   let hunks = await saveProposals(open, shown);
   if (hunks.length === 0) return;
-  const ids = new Set(hunks);
+  const ids = new Set(hunks.map(wholeHunkId));
   const files = (await open.review()).files.filter((file) => file.hunks.some(({ id }) => ids.has(id)));
   const paths = pathsOf(files.filter((file) => !(bulk && file.flag)));
   const saving = await saveOwnFiles(open, paths, 'Accept');
@@ -39,12 +39,13 @@ export async function accept(open: WatchedSession, shown: string[], bulk = false
 async function syncAndFind(open: WatchedSession, shown: FileChange[], hunks: string[]): Promise<string[]> {
   await open.session.execute({ type: 'sync' });
   const { files, conflicts } = await open.review();
-  const ids = new Set(hunks);
+  const ids = new Set(hunks.map(wholeHunkId));
   const places = hunksOf(shown).filter(({ hunk }) => ids.has(hunk.id));
   const byPath = new Map(files.map((file) => [file.path, [file]]));
   const found = places.map((place) => findAgain(byPath.get(place.file.path) ?? [], place));
   const lost = places.find((_, index) => !found[index])?.file;
-  if (!lost) return found.flatMap((place) => place?.hunk.id ?? []);
+  const newIds = new Map(places.map(({ hunk }, index) => [hunk.id, found[index]?.hunk.id]));
+  if (!lost) return hunks.map((id) => id.replace(wholeHunkId(id), (old) => newIds.get(old) ?? old));
   throw (
     conflictProblem(lost, conflicts, 'Your file was saved, but nothing was accepted') ??
     new Problem(
@@ -62,7 +63,7 @@ export function conflictProblem(shown: FileChange, conflicts: Conflict[], outcom
   return new Problem(
     'conflict',
     `${outcome}: you changed the same lines of ${shown.path} as the agent, so its change now waits as a conflict.`,
-    'Take, drop or redo it in the Changes view.',
+    'Keep your lines, use the agent’s, or merge by hand.',
   );
 }
 
@@ -79,11 +80,13 @@ async function decideOrAsk(open: WatchedSession, command: CommandOf<'accept' | '
     void offerGitStep(open, decision).catch(reportProblem);
   } catch (error) {
     if (!(error instanceof Problem) || error.code !== 'invalid_json') throw error;
-    const ids = new Set(command.hunks);
+    const ids = new Set(command.hunks?.map(wholeHunkId));
     const whole = idsOf((await open.review()).files.filter(({ hunks }) => hunks.some(({ id }) => ids.has(id))));
     const verb = command.type === 'accept' ? 'Accept' : 'Reject';
     const choices = [
-      ...(whole.length > ids.size ? [{ title: `${verb} Whole File`, command: { ...command, hunks: whole } }] : []),
+      ...(whole.some((id) => !command.hunks?.includes(id))
+        ? [{ title: `${verb} Whole File`, command: { ...command, hunks: whole } }]
+        : []),
       { title: `${verb} Anyway`, command: { ...command, allowInvalidJson: true } },
     ];
     const choice = await vscode.window.showWarningMessage(error.message, { modal: true }, ...choices);
@@ -99,6 +102,20 @@ export async function rejectWithReason(open: WatchedSession, hunks: string[]): P
     ignoreFocusOut: true,
   });
   if (reason !== undefined) await reject(open, hunks, reason.trim() || undefined);
+}
+
+/** Asks which lines of a hunk to decide on, and resolves to those parts. */
+export async function pickLines(parts: Hunk[], verb: 'Accept' | 'Reject'): Promise<Hunk[]> {
+  const items = parts.map((part) => {
+    const [label = '', detail] = part.text
+      .split('\n')
+      .reverse()
+      .map((line) => pickerText(`${line[0]} ${line.slice(1)}`));
+    return { part, label, detail };
+  });
+  const placeHolder = `Check the lines to ${verb.toLowerCase()}. The others go on waiting.`;
+  const chosen = await vscode.window.showQuickPick(items, { title: `${verb} Lines`, placeHolder, canPickMany: true });
+  return chosen?.map(({ part }) => part) ?? [];
 }
 
 export async function rejectAll(open: WatchedSession, hunks: string[]): Promise<void> {

@@ -16,10 +16,12 @@ import {
   VERSION_SCHEME,
   versionAddressOf,
   versionUri,
+  VIEWED_SCHEME,
 } from './addresses';
 import { commitTitle } from './commit-labels';
 import { idsOf, inOrder } from './hunks';
 import { firstLine } from './lines';
+import type { ViewedFiles } from './viewed';
 
 type Form = 'text' | 'image' | 'description';
 
@@ -30,8 +32,16 @@ const RELOAD_TIMEOUT_MS = 2000;
 /** The URIs of image tabs, by tab label. VS Code's API does not say which files an image diff shows. */
 const imageTabs = new Map<string, vscode.Uri>();
 
-/** Opens a file's pending change in the form that suits it, with the cursor on a hunk (by default its first) or a line. */
-export async function openDiff(open: WatchedSession, path: string, at?: Hunk | number): Promise<void> {
+/**
+ * Opens a file's pending change in the form that suits it, with the cursor on a hunk (by default its first) or a line.
+ * With `viewed`, it shows only what has changed since that version.
+ */
+export async function openDiff(
+  open: WatchedSession,
+  path: string,
+  at?: Hunk | number,
+  viewed: Version = null,
+): Promise<void> {
   const file = (await open.review()).files.find((each) => each.path === path);
   const sessionId = open.session.id;
   if (!file) {
@@ -39,29 +49,34 @@ export async function openDiff(open: WatchedSession, path: string, at?: Hunk | n
     return vscode.commands.executeCommand('vscode.diff', ...sides, `${posix.basename(path)} (Proposed)`);
   }
   const form = formOf(file);
-  const [base, proposed] = await sidesOf(open, file, form);
+  const [base, proposed] = await sidesOf(open, file, form, viewed);
   if (form === 'image') {
     const label = `${spellOutName(path)} (${stateOf(file)})`;
     imageTabs.set(label, proposed);
-    if (file.before && file.after) return vscode.commands.executeCommand('vscode.diff', base, proposed, label);
-    return vscode.commands.executeCommand('vscode.open', file.after ? proposed : base, {}, label);
+    if (file.before) return vscode.commands.executeCommand('vscode.diff', base, proposed, label);
+    return vscode.commands.executeCommand('vscode.open', proposed, {}, label);
   }
   const hunk = at ?? file.hunks[0];
   const line = !hunk || form !== 'text' ? 0 : typeof hunk === 'number' ? hunk - 1 : firstLine(hunk, 'proposed');
   if (form === 'text') await untilReloaded(open, file, proposed);
   const selection = new vscode.Range(line, 0, line, 0);
-  const label = `${spellOutName(posix.basename(path))} (${stateOf(file)})`;
+  const label = `${spellOutName(posix.basename(path))} (${base.scheme === VIEWED_SCHEME ? 'Since Viewed' : stateOf(file)})`;
   await vscode.commands.executeCommand('vscode.diff', base, proposed, label, { selection });
 }
 
-/** Opens every file in one scrolling editor. That has no image viewer, so images are described. */
-export async function openAllDiffs(open: WatchedSession, files: FileChange[]): Promise<void> {
+/** Opens what is left to read in one scrolling editor. That has no image viewer, so images are described. */
+export async function openAllDiffs(open: WatchedSession, files: FileChange[], viewed: ViewedFiles): Promise<void> {
+  const sessionId = open.session.id;
   const rows = [];
-  for (const file of inOrder(files)) {
-    const [base, proposed] = await sidesOf(open, file, formOf(file) === 'text' ? 'text' : 'description');
-    rows.push([proposed, file.before ? base : undefined, file.after ? proposed : undefined]);
+  for (const file of inOrder(viewed.toRead(sessionId, files).map((each) => each.file))) {
+    const form = formOf(file) === 'text' ? 'text' : 'description';
+    const [base, proposed] = await sidesOf(open, file, form, viewed.versionViewed(sessionId, file));
+    // A deleted file has a right side too, because the buttons and the keys work there.
+    rows.push([proposed, file.before || base.scheme === VIEWED_SCHEME ? base : undefined, proposed]);
   }
-  await vscode.commands.executeCommand('vscode.changes', ALL_FILES, rows);
+  const folded = files.length - rows.length;
+  const title = folded > 0 ? `${ALL_FILES}, without ${pluralize(folded, 'viewed or generated file')}` : ALL_FILES;
+  await vscode.commands.executeCommand('vscode.changes', title, rows);
 }
 
 /** Opens one file of a commit, to read. `source` says in the tab's title which commit that is. */
@@ -113,10 +128,11 @@ export function activeUri(): vscode.Uri | undefined {
   return uriInTab(vscode.window.tabGroups.activeTabGroup.activeTab);
 }
 
-/**
- * Closes the review tabs with nothing left to decide, unless they have unsaved edits. If no file is pending any more,
- * the status bar says so.
- */
+export function isReviewingAll(): boolean {
+  return vscode.window.tabGroups.activeTabGroup.activeTab?.label.startsWith(ALL_FILES) ?? false;
+}
+
+/** Closes the review tabs with nothing left to decide, unless they have unsaved edits. */
 export async function closeFinished(open: WatchedSession): Promise<void> {
   const { files, conflicts, commits } = await open.review();
   const paths = new Set(files.map(({ path }) => path));
@@ -133,10 +149,8 @@ export async function closeFinished(open: WatchedSession): Promise<void> {
       const uri = uriInTab(tab);
       return !tab.isDirty && (uri ? isFinished(uri) : files.length === 0 && tab.label.startsWith(ALL_FILES));
     });
-  if (finished.length > 0) await vscode.window.tabGroups.close(finished);
-  if (files.length > 0 || commits) return;
-  const left = conflicts.length > 0 ? `${pluralize(conflicts.length, 'conflict')} left` : 'Review finished';
-  vscode.window.setStatusBarMessage(`$(pass) Belay: ${left}`, 5000);
+  // The user, or another call, may close one of them first.
+  if (finished.length > 0) await vscode.window.tabGroups.close(finished, true).then(undefined, () => undefined);
 }
 
 function formOf({ path, before, after, binary, hunks }: FileChange): Form {
@@ -152,14 +166,22 @@ function stateOf({ status, oldPath = '' }: FileChange): string {
   return status === 'renamed' ? `Renamed from ${posix.basename(oldPath)}` : states[status];
 }
 
-async function sidesOf(open: WatchedSession, file: FileChange, form: Form): Promise<[vscode.Uri, vscode.Uri]> {
+async function sidesOf(
+  open: WatchedSession,
+  file: FileChange,
+  form: Form,
+  viewed: Version,
+): Promise<[vscode.Uri, vscode.Uri]> {
   const { path, oldPath = path, before, after } = file;
   const sessionId = open.session.id;
   if (form === 'text') {
-    const base = reviewUri({ sessionId, side: 'base', path });
+    const since = after && viewed;
+    const base = since
+      ? versionUri(VIEWED_SCHEME, { sessionId, side: 'base', path, ids: [], version: since })
+      : reviewUri({ sessionId, side: 'base', path });
     const proposed = reviewUri({ sessionId, side: 'proposed', path });
     await useOwnEncoding(open, oldPath, [
-      [base, before],
+      [base, since ?? before],
       [proposed, after],
     ]);
     return [base, proposed];

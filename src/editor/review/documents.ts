@@ -10,15 +10,7 @@ import type { OpenSessions } from '../sessions/open-sessions';
 import type { WatchedSession } from '../sessions/watched-session';
 import { notificationText, problemText } from '../ui';
 import { documentOf, pathInside, refuse } from '../workspace';
-import {
-  addressOf,
-  COMMIT_SCHEME,
-  CONFLICT_SCHEME,
-  REVIEW_SCHEME,
-  VERSION_SCHEME,
-  versionAddressOf,
-  type ReviewAddress,
-} from './addresses';
+import { addressOf, FIXED_SCHEMES, REVIEW_SCHEME, versionAddressOf, type ReviewAddress } from './addresses';
 import { ProposalBuffers } from './proposal-buffers';
 
 /** What a review document stands for. `file` is absent once nothing is pending at its path. */
@@ -180,7 +172,7 @@ async function liveBytes({ open, path }: ReviewedFile): Promise<Uint8Array> {
 }
 
 /** Serves the read-only documents of fixed versions: images, descriptions, conflicts and the files of commits. */
-export function registerVersions(sessions: OpenSessions): vscode.Disposable {
+export function registerVersions(sessions: OpenSessions, extension: vscode.Uri): vscode.Disposable {
   async function readVersion(uri: vscode.Uri): Promise<Uint8Array> {
     const address = versionAddressOf(uri);
     if (!address) throw vscode.FileSystemError.FileNotFound(uri);
@@ -190,7 +182,10 @@ export function registerVersions(sessions: OpenSessions): vscode.Disposable {
     if (version === undefined) {
       const file = (await open.review()).files.find(({ hunks }) => hunks[0]?.id === address.ids[0]);
       if (!file) throw vscode.FileSystemError.FileNotFound(uri);
-      return session.content(address.side === 'base' ? file.before : file.after);
+      const image = address.side === 'base' ? file.before : file.after;
+      return image
+        ? session.content(image)
+        : vscode.workspace.fs.readFile(vscode.Uri.joinPath(extension, 'media/deleted.png'));
     }
     if (describedAs === undefined || !version) return session.content(version);
     const facts =
@@ -216,8 +211,6 @@ export function registerVersions(sessions: OpenSessions): vscode.Disposable {
   };
   const options = { isCaseSensitive: true, isReadonly: true };
   return vscode.Disposable.from(
-    vscode.workspace.registerFileSystemProvider(VERSION_SCHEME, provider, options),
-    vscode.workspace.registerFileSystemProvider(CONFLICT_SCHEME, provider, options),
-    vscode.workspace.registerFileSystemProvider(COMMIT_SCHEME, provider, options),
+    ...FIXED_SCHEMES.map((scheme) => vscode.workspace.registerFileSystemProvider(scheme, provider, options)),
   );
 }

@@ -60,23 +60,28 @@ export function hunksInPlaceOf(old: Hunk, hunks: readonly Hunk[]): Hunk[] {
   return hunks.filter((hunk) => hunk.kind === old.kind && touches(hunk));
 }
 
+/** Files, each with those of its hunks that Next and Previous stop at. */
+export type Stops = { file: FileChange; hunks: Hunk[] }[];
+
 /** The hunk to show after a decision: the file's next one, or else the first of the next file, wrapping at the end. */
-export function hunkAfter(
-  files: readonly FileChange[],
-  was: FileChange,
-  decided: readonly Hunk[],
-): HunkInFile | undefined {
-  const file = findFile(files, was);
-  const hunk = file?.hunks[was.hunks.findIndex(({ id }) => id === decided[0]?.id)];
-  return file && hunk ? { file, hunk } : hunkBeyond(files, was.path, 1);
+export function hunkAfter(stops: Stops, was: FileChange, decided: readonly Hunk[]): HunkInFile | undefined {
+  const file = findFile(
+    stops.map((each) => each.file),
+    was,
+  );
+  const wanted = new Set(stops.find((each) => each.file === file)?.hunks);
+  const hunk = file?.hunks
+    .slice(was.hunks.findIndex(({ id }) => id === decided[0]?.id))
+    .find((each) => wanted.has(each));
+  return file && hunk ? { file, hunk } : hunkBeyond(stops, was.path, 1);
 }
 
 /** The first hunk of the file after `path`, or the last hunk of the file before it. It wraps around at either end. */
-export function hunkBeyond(files: readonly FileChange[], path: string, direction: 1 | -1): HunkInFile | undefined {
-  const ordered = direction === 1 ? inOrder(files) : inOrder(files).reverse();
-  const file = ordered.find((each) => comparePaths(each.path, path) === direction) ?? ordered[0];
-  const hunk = file?.hunks.at(direction === 1 ? 0 : -1);
-  return file && hunk && { file, hunk };
+export function hunkBeyond(stops: Stops, path: string, direction: 1 | -1): HunkInFile | undefined {
+  const ordered = stops.toSorted((one, other) => direction * comparePaths(one.file.path, other.file.path));
+  const stop = ordered.find(({ file }) => comparePaths(file.path, path) === direction) ?? ordered[0];
+  const hunk = stop?.hunks.at(direction === 1 ? 0 : -1);
+  return stop && hunk && { file: stop.file, hunk };
 }
 
 /** Sorts files as the Changes view lists them, which is also the order of Next and Previous. */

@@ -2,12 +2,15 @@ import { join } from 'node:path';
 import * as vscode from 'vscode';
 import { spellOut } from '../../base/text/hidden';
 import type { FileChange, Hunk } from '../../harness/protocol/review';
+import { pluralize } from '../../harness/protocol/wording';
 import type { OpenSessions } from '../sessions/open-sessions';
 import { addressOf, CONFLICT_SCHEME, REVIEW_SCHEME, VERSION_SCHEME, versionAddressOf } from './addresses';
+import { isInline } from './cards';
 import { linesAsIn, linesOf } from './diff';
 import type { ReviewDocuments, ReviewedFile } from './documents';
 import { headline, idsOf, subjectOf, warningsOf, type DecisionTarget } from './hunks';
 import { firstLine, lineMap } from './lines';
+import type { PendingReview } from './pending';
 
 const KEYS: Record<string, string> = {
   'belay.acceptHunk': 'Y',
@@ -26,6 +29,22 @@ export function registerHunkLenses(documents: ReviewDocuments, sessions: OpenSes
         if (document.uri.scheme !== REVIEW_SCHEME) return versionLenses(document, sessions);
         const reviewed = addressOf(document.uri)?.side === 'proposed' && (await documents.shown(document.uri));
         return reviewed ? textLenses(reviewed, document) : [];
+      },
+    },
+  );
+}
+
+/** In the user's own file, the way to a change that has no cards there. */
+export function registerOwnFileLenses(pending: PendingReview): vscode.Disposable {
+  return vscode.languages.registerCodeLensProvider(
+    { scheme: 'file' },
+    {
+      onDidChangeCodeLenses: pending.onDidChange,
+      provideCodeLenses({ uri }) {
+        const file = pending.fileAt(uri);
+        if (!file || isInline(file)) return [];
+        const title = `Review Belay’s ${pluralize(file.hunks.length, 'change')}`;
+        return lensesAt(0, [button('diff', title, 'belay.openFullDiff', uri)]);
       },
     },
   );
@@ -62,12 +81,11 @@ async function versionLenses(document: vscode.TextDocument, sessions: OpenSessio
   const { files, conflicts } = await open.review();
   const conflict = conflicts.find(({ id }) => id === ids[0]);
   if (conflict) {
-    const [before, after] = [await linesAsIn(document, open, conflict.before), linesOf(document)];
-    const differing = after.findIndex((line, index) => line !== before[index]);
-    return lensesAt(differing < 0 ? after.length - 1 : differing, [
-      button('check', 'Take', 'belay.resolveConflict', conflict.id, 'take'),
-      button('close', 'Drop', 'belay.resolveConflict', conflict.id, 'drop'),
-      button('sync', 'Redo', 'belay.resolveConflict', conflict.id, 'redo'),
+    return lensesAt(Math.min(conflict.line, document.lineCount) - 1, [
+      button('discard', 'Keep Mine', 'belay.dropConflict', document.uri),
+      button('check', 'Use Agent’s', 'belay.takeConflict', document.uri),
+      button('edit', 'Merge by Hand', 'belay.mergeConflict', document.uri),
+      button('sync', 'Ask Agent to Redo', 'belay.redoConflict', document.uri),
     ]);
   }
   const file = files.find((each) => each.path === path && String(idsOf([each])) === String(ids));
@@ -81,7 +99,7 @@ function decisionButtons(target: DecisionTarget, hunk: Hunk): vscode.Command[] {
   return [
     button('check', `Accept${subject}`, 'belay.acceptHunk', target),
     button('discard', `Reject${subject}`, 'belay.rejectHunk', target),
-    button('comment', 'Reject with reason…', 'belay.rejectHunkWithReason', target),
+    button('comment', 'Reject with Reason…', 'belay.rejectHunkWithReason', target),
     button('beaker', 'Check', 'belay.checkRow', target),
     ...(hunk.step === undefined
       ? []

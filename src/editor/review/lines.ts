@@ -24,6 +24,21 @@ export function hunkAt(hunks: readonly Hunk[], side: Side, line: number): Hunk |
   );
 }
 
+/** A range of lines, counted from 0, with both ends. */
+export type LineRange = [first: number, last: number];
+
+/**
+ * The parts of a hunk that a selection on one side means. A part with no line on this side counts if the selection goes
+ * around it, or has all of the hunk's lines.
+ */
+export function selectedParts(parts: Hunk[], side: Side, ranges: LineRange[]): Hunk[] {
+  const has = (line: number): boolean => ranges.some(([first, last]) => first <= line && line <= last);
+  const isHere = (part: Hunk): boolean => (side === 'base' ? part.oldLines : part.newLines) > 0;
+  const here = parts.filter(isHere);
+  if (here.length > 0 && here.every((part) => has(firstLine(part, side)))) return parts;
+  return parts.filter((part) => has(firstLine(part, side)) && (isHere(part) || has(firstLine(part, side) - 1)));
+}
+
 /** Lines are mapped again at each keystroke, so the diff must be quick. */
 const TIME_LIMIT_MS = 10;
 

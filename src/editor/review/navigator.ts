@@ -4,8 +4,9 @@ import type { FileChange, Hunk } from '../../harness/protocol/review';
 import type { OpenSessions } from '../sessions/open-sessions';
 import type { WatchedSession } from '../sessions/watched-session';
 import { addressOf, VERSION_SCHEME, versionAddressOf } from './addresses';
-import { conflictProblem, type Decide } from './decisions';
-import { activeUri, closeFinished, openDiff } from './diff';
+import { isInline } from './cards';
+import { conflictProblem, pickLines, type Decide } from './decisions';
+import { activeUri, closeFinished, isReviewingAll, openDiff } from './diff';
 import type { ReviewDocuments } from './documents';
 import {
   findAgain,
@@ -16,9 +17,12 @@ import {
   idsOf,
   type DecisionTarget,
   type HunkInFile,
+  type Stops,
 } from './hunks';
-import { firstLine, hunkAt, lastLine } from './lines';
+import type { InlineReview } from './inline';
+import { firstLine, hunkAt, lastLine, selectedParts, type LineRange } from './lines';
 import { editedProposals, saveUnformatted } from './unsaved';
+import type { ViewedFiles } from './viewed';
 
 /**
  * The change that the active editor shows. One that is not shown as text has no `cursor`, and is decided as a whole.
@@ -28,7 +32,9 @@ interface View {
   path: string;
   file?: FileChange;
   isStale: boolean;
-  cursor?: { editor: vscode.TextEditor; side: 'base' | 'proposed'; line: number };
+  /** The user's own file is showing, with cards. Its lines are given as those of the base side. */
+  isInline?: true;
+  cursor?: { side: 'base' | 'proposed'; line: number; selected: LineRange[]; visible: LineRange[] };
 }
 
 /**
@@ -45,29 +51,61 @@ export class ReviewNavigator {
    * edit.
    */
   private shown?: HunkInFile;
+  /** A review goes on where the user has been reading: in their own files, or in diff tabs. */
+  private prefersInline = true;
 
   constructor(
     private readonly sessions: OpenSessions,
     private readonly documents: ReviewDocuments,
+    private readonly inline: InlineReview,
+    private readonly viewed: ViewedFiles,
   ) {}
 
-  async show(open: WatchedSession, place: HunkInFile): Promise<void> {
-    this.shown = place;
-    await openDiff(open, place.file.path, place.hunk);
+  async show(open: WatchedSession, place: HunkInFile, where?: 'inline' | 'diff'): Promise<void> {
+    const { file, hunk } = (this.shown = place);
+    if (where) this.prefersInline = where === 'inline';
+    if (this.prefersInline && (await this.inline.show(open, place))) return;
+    const isNews = this.viewed.unseen(open.session.id, file).some(({ id }) => id === hunk.id);
+    await openDiff(open, file.path, hunk, isNews ? this.viewed.versionViewed(open.session.id, file) : null);
+  }
+
+  /** The hunks that Next and Previous stop at. */
+  async stops(open: WatchedSession): Promise<Stops> {
+    return this.viewed.toRead(open.session.id, (await open.review()).files);
   }
 
   /**
-   * Goes to the next or previous hunk. If no diff is active, it goes to the first or last hunk of the session
-   * `fallback`.
+   * Goes to the hunk after or before `from`, by default the cursor. With no change showing, it goes to the first or last
+   * hunk of the session `fallback`.
    */
-  move(direction: 1 | -1, fallback: WatchedSession): Promise<void> {
+  move(direction: 1 | -1, fallback: WatchedSession, from?: HunkInFile): Promise<void> {
     return this.enqueue(async () => {
       const view = await this.view();
       const open = view?.open ?? fallback;
-      const { files } = await open.review();
-      const place = (view && this.neighbour(view, direction)) ?? hunkBeyond(files, view?.path ?? '', direction);
-      if (place) await this.show(open, place);
+      const stops = await this.stops(open);
+      const near = view && this.neighbour(view, direction, stops, from?.hunk);
+      await this.goOn(open, near ?? hunkBeyond(stops, view?.path ?? '', direction), direction);
     });
+  }
+
+  /** Marks the shown file as viewed and goes to the next, or takes the mark off. */
+  toggleViewed(uri?: vscode.Uri): Promise<void> {
+    return this.enqueue(async (isQueued) => {
+      const { open, file, isStale } = (await this.view(uri)) ?? {};
+      if (isQueued) return;
+      if (!open || !file) throw nothingOpenProblem();
+      if (isStale) throw changedProblem();
+      const isViewed = this.viewed.stateOf(open.session.id, file) !== 'viewed';
+      this.viewed.set(open.session.id, file, isViewed);
+      const next = hunkBeyond(await this.stops(open), file.path, 1);
+      if (isViewed && next && this.viewed.stateOf(open.session.id, next.file) !== 'viewed') await this.goOn(open, next);
+    });
+  }
+
+  /** Closes the tabs that a decision has finished, wherever it was made, once the actions so far have ended. */
+  async tidy(open: WatchedSession): Promise<void> {
+    await this.last;
+    await closeFinished(open);
   }
 
   decideTarget({ sessionId, file, hunk }: DecisionTarget, decide: Decide): Promise<void> {
@@ -94,27 +132,63 @@ export class ReviewNavigator {
       let view = await this.view(uri);
       if (view && (await saveEdits(view.open, view.path))) view = await this.view(uri, true);
       if (isQueued && (!view?.file || view.isStale)) return;
-      if (!view) throw new Problem('usage', 'No change of Belay’s is open.', 'Open one with “Belay: Review Changes”.');
+      if (!view) throw nothingOpenProblem();
       const { open, file, cursor } = view;
-      if (!file) return this.goOn(open, hunkBeyond((await open.review()).files, view.path, 1));
+      if (!file) return this.goOn(open, hunkBeyond(await this.stops(open), view.path, 1));
       if (view.isStale) {
         if (!cursor) await openDiff(open, file.path);
         throw changedProblem();
       }
       const hunk = this.hunkAtCursor(view);
-      const hunks = scope === 'file' || !cursor ? file.hunks : hunk && visibleHunks(view).includes(hunk) ? [hunk] : [];
+      const hunks =
+        scope === 'file' || !cursor ? file.hunks : hunk && this.visibleHunks(view).includes(hunk) ? [hunk] : [];
       // A queued key press is too early if the cursor has moved since. If it has not, the earlier action had already
       // shown this hunk, and the user has seen it.
       const isEarly = isQueued && (pressedAt === undefined || pressedAt !== cursorPosition());
       if (isEarly && !hunks.every((each) => this.seen.some((place) => place.hunk.id === each.id))) return;
       if (hunks.length > 0) return this.decide(open, file, hunks, decide);
       // Never decide on a hunk that is off screen. This key press reveals the nearest hunk, and the next press decides.
-      await this.goOn(open, hunk ? { file, hunk } : (this.neighbour(view, 1) ?? this.neighbour(view, -1)));
+      const stops = await this.stops(open);
+      await this.goOn(
+        open,
+        hunk ? { file, hunk } : (this.neighbour(view, 1, stops) ?? this.neighbour(view, -1, stops)),
+      );
     });
   }
 
-  async targetShown(): Promise<DecisionTarget | undefined> {
-    const view = await this.view();
+  /** Decides on the selected lines. With none selected, or with a `target`, the user picks lines of that one hunk. */
+  decideLines(verb: 'Accept' | 'Reject', decide: Decide, target?: HunkInFile): Promise<void> {
+    return this.enqueue(async (isQueued) => {
+      let view = await this.view();
+      if (view && (await saveEdits(view.open, view.path))) view = await this.view(undefined, true);
+      if (isQueued) return;
+      if (!view?.file || !view.cursor) throw nothingOpenProblem();
+      if (view.isStale) throw changedProblem();
+      const { open, file, cursor } = view;
+      const parts: Hunk[] = [];
+      if (target || cursor.selected.length === 0) {
+        const hunk = target ? findAgain([file], target)?.hunk : this.hunkAtCursor(view);
+        if (!hunk) throw new Problem('usage', 'There is no change at the cursor.', 'Select some changed lines.');
+        parts.push(...(await pickLines(await open.session.splitHunk(hunk.id), verb)));
+      } else {
+        for (const hunk of hunksIn(file, cursor.side, cursor.selected).filter(
+          (each) => each.oldLines + each.newLines > 0,
+        ))
+          for (const part of selectedParts(await open.session.splitHunk(hunk.id), cursor.side, cursor.selected))
+            parts.push(part);
+        if (parts.length === 0)
+          throw new Problem('usage', 'The selection has no changed line.', 'Select some, or none.');
+      }
+      if (parts.length > 0)
+        await decide(
+          open,
+          parts.map(({ id }) => id),
+        );
+    });
+  }
+
+  async targetShown(uri?: vscode.Uri): Promise<DecisionTarget | undefined> {
+    const view = await this.view(uri);
     return view?.file && { sessionId: view.open.session.id, file: view.file, hunk: this.hunkAtCursor(view) };
   }
 
@@ -125,7 +199,7 @@ export class ReviewNavigator {
         if (!isQueued) {
           const view = await this.view();
           const file = view?.isStale ? undefined : view?.file;
-          this.seen = view && file ? visibleHunks(view).map((hunk) => ({ file, hunk })) : [];
+          this.seen = view && file ? this.visibleHunks(view).map((hunk) => ({ file, hunk })) : [];
         }
         await action(isQueued);
       })
@@ -135,23 +209,30 @@ export class ReviewNavigator {
   }
 
   private async decide(open: WatchedSession, file: FileChange, hunks: Hunk[], decide: Decide): Promise<void> {
-    const front = activeUri();
-    const wasInFront = front && (addressOf(front) ?? versionAddressOf(front))?.path === file.path;
+    const wasInFront = (await this.view())?.path === file.path;
     const ids = hunks.map(({ id }) => id);
     await decide(open, ids);
     const { files } = await open.review();
     if (hunks.some((hunk) => findAgain(files, { file, hunk }))) return;
     this.seen = this.seen.flatMap((place) => findAgain(files, place) ?? []);
-    await this.goOn(open, wasInFront ? hunkAfter(files, file, hunks) : undefined);
+    await this.goOn(open, wasInFront ? hunkAfter(await this.stops(open), file, hunks) : undefined);
   }
 
-  private async goOn(open: WatchedSession, place: HunkInFile | undefined): Promise<void> {
-    if (place) await this.show(open, place);
+  private async goOn(open: WatchedSession, place: HunkInFile | undefined, direction: 1 | -1 = 1): Promise<void> {
+    if (place) await (isReviewingAll() ? goToInAll((this.shown = place), direction) : this.show(open, place));
     await closeFinished(open);
   }
 
   private async view(uri?: vscode.Uri, wasJustSaved = false): Promise<View | undefined> {
     const editor = editorFor(uri);
+    const own = editor && (await this.inline.shown(editor.document));
+    if (own) {
+      const { open, file: drawn, toBase } = own;
+      const file = findFile((await open.review()).files, drawn);
+      const isStale = String(idsOf(file ? [file] : [])) !== String(idsOf([drawn]));
+      this.prefersInline = true;
+      return { open, path: drawn.path, file, isStale, isInline: true, cursor: cursorOf(editor, 'base', toBase) };
+    }
     const shownUri = editor?.document.uri ?? uri ?? activeUri();
     const text = shownUri && addressOf(shownUri);
     const fixed = shownUri?.scheme === VERSION_SCHEME ? versionAddressOf(shownUri) : undefined;
@@ -161,7 +242,8 @@ export class ReviewNavigator {
     const reviewed = text && (await this.documents.shown(shownUri));
     const file = reviewed ? reviewed.file : (await open.review()).files.find(({ path }) => path === address.path);
     const isStale = text ? !reviewed && !wasJustSaved : String(fixed?.ids) !== String(idsOf(file ? [file] : []));
-    const cursor = text && editor && { editor, side: text.side, line: editor.selection.active.line };
+    const cursor = text && editor && cursorOf(editor, text.side);
+    if (file && isInline(file)) this.prefersInline = false;
     return { open, path: address.path, file, isStale, cursor };
   }
 
@@ -172,15 +254,44 @@ export class ReviewNavigator {
     return hunkAt(file.hunks, cursor.side, cursor.line);
   }
 
-  private neighbour(view: View, direction: 1 | -1): HunkInFile | undefined {
+  /** The file's next or previous stop. In a file that has none, since it is viewed or generated, every hunk is one. */
+  private neighbour(view: View, direction: 1 | -1, stops: Stops, from?: Hunk): HunkInFile | undefined {
     const { file, cursor } = view;
     if (!file || !cursor) return undefined;
-    const here = this.hunkAtCursor(view);
-    const isBeyond = (hunk: Hunk): boolean => Math.sign(firstLine(hunk, cursor.side) - cursor.line) === direction;
-    const nearest = direction === 1 ? file.hunks.find(isBeyond) : file.hunks.findLast(isBeyond);
-    const hunk = here ? file.hunks[file.hunks.indexOf(here) + direction] : nearest;
+    const ids = file.hunks.map(({ id }) => id);
+    const here = ids.indexOf((from ?? this.hunkAtCursor(view))?.id ?? '');
+    const isBeyond = (hunk: Hunk): boolean =>
+      Math.sign(here >= 0 ? ids.indexOf(hunk.id) - here : firstLine(hunk, cursor.side) - cursor.line) === direction;
+    const hunks = stops.find((stop) => stop.file.path === file.path)?.hunks ?? file.hunks;
+    const hunk = direction === 1 ? hunks.find(isBeyond) : hunks.findLast(isBeyond);
     return hunk && { file, hunk };
   }
+
+  private visibleHunks({ file, cursor, isInline }: View): Hunk[] {
+    if (!file || !cursor) return file?.hunks ?? [];
+    return hunksIn(file, cursor.side, cursor.visible).filter((hunk) => !isInline || this.inline.isOpen(hunk));
+  }
+}
+
+function cursorOf(
+  editor: vscode.TextEditor,
+  side: 'base' | 'proposed',
+  toSide = (line: number) => line,
+): View['cursor'] {
+  const { selection, selections, visibleRanges, document } = editor;
+  return {
+    side,
+    line: toSide(selection.active.line),
+    // A selection that ends where a line starts has none of that line.
+    selected: selections.flatMap(({ isEmpty, start, end }): LineRange[] =>
+      isEmpty ? [] : [[toSide(start.line), toSide(end.character === 0 ? end.line - 1 : end.line)]],
+    ),
+    // A deletion at the end of a file starts one line past it.
+    visible: visibleRanges.map(({ start, end }) => [
+      toSide(start.line),
+      end.line === document.lineCount - 1 ? Infinity : toSide(end.line),
+    ]),
+  };
 }
 
 function cursorPosition(): string | undefined {
@@ -188,16 +299,27 @@ function cursorPosition(): string | undefined {
   return editor && `${editor.selection.active.line} ${editor.document.uri.toString()}`;
 }
 
-function visibleHunks({ file, cursor }: View): Hunk[] {
-  if (!file || !cursor) return file?.hunks ?? [];
-  const { editor, side } = cursor;
+function hunksIn(file: FileChange, side: 'base' | 'proposed', ranges: LineRange[]): Hunk[] {
   return file.hunks.filter((hunk) =>
-    editor.visibleRanges.some(({ start, end }) => {
-      // A deletion at the end of a file starts one line past it.
-      const first = Math.min(firstLine(hunk, side), editor.document.lineCount - 1);
-      return first <= end.line && lastLine(hunk, side) >= start.line;
-    }),
+    ranges.some(([first, last]) => firstLine(hunk, side) <= last && lastLine(hunk, side) >= first),
   );
+}
+
+/** Moves within Review All. An extension can place the cursor in the file that has it, and only step on to another. */
+async function goToInAll({ file, hunk }: HunkInFile, direction: 1 | -1): Promise<void> {
+  const editor = vscode.window.activeTextEditor;
+  const address = editor && addressOf(editor.document.uri);
+  if (editor && address) {
+    const isHere = address.path === file.path;
+    const line = isHere ? firstLine(hunk, address.side) : direction === 1 ? editor.document.lineCount - 1 : 0;
+    editor.selection = new vscode.Selection(line, 0, line, 0);
+    if (isHere) return editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
+  }
+  await vscode.commands.executeCommand(`multiDiffEditor.goTo${direction === 1 ? 'Next' : 'Previous'}Change`);
+}
+
+function nothingOpenProblem(): Problem {
+  return new Problem('usage', 'No change of Belay’s is open.', 'Open one with “Belay: Review Changes”.');
 }
 
 /**

@@ -1,18 +1,18 @@
 import * as vscode from 'vscode';
 import { workingFolder } from '../../base/files/project';
-import type { FileChange, Review } from '../../harness/protocol/review';
+import type { FileChange, OpenConflict, Review } from '../../harness/protocol/review';
 import type { CurrentSession } from '../sessions/current-session';
 import type { WatchedSession } from '../sessions/watched-session';
 import { notificationText, problemText } from '../ui';
 import { pathInside } from '../workspace';
+import type { ViewedFiles } from './viewed';
 
 interface Pending {
   open: WatchedSession;
   review: Review;
-  /**
-   * The pending changes by the user's own file, which for a rename has the old path. The key is its `fsPath` as the
-   * workspace names it, which may be through a link.
-   */
+  /** The user's own file at a path, as the workspace names it, which may be through a link. */
+  uriOf: (path: string) => vscode.Uri;
+  /** The pending changes by the `fsPath` of the user's own file, which for a rename has the old path. */
   byLiveFile: Map<string, FileChange>;
 }
 
@@ -24,19 +24,37 @@ export class PendingReview implements vscode.Disposable {
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
   private readonly subscription: vscode.Disposable;
-  private isReading = false;
+  private reading?: Promise<void>;
   private requests = 0;
 
-  constructor(private readonly current: CurrentSession) {
-    this.subscription = current.onDidChange(({ type }) => {
-      if (type === 'switched' || type === 'review_changed') void this.refresh();
-    });
+  constructor(
+    private readonly current: CurrentSession,
+    readonly viewed: ViewedFiles,
+  ) {
+    this.subscription = vscode.Disposable.from(
+      current.onDidChange(({ type }) => {
+        if (type !== 'switched' && type !== 'review_changed') return;
+        this.requests++;
+        this.reading ??= this.refresh();
+      }),
+      viewed.onDidChange(() => this.changed.fire()),
+    );
     void current.restore();
+  }
+
+  /** Resolves once `now` has every change so far. */
+  async settled(): Promise<void> {
+    await this.reading;
   }
 
   /** The change that waits for one of the user's own files. */
   fileAt({ scheme, fsPath }: vscode.Uri): FileChange | undefined {
     return scheme === 'file' ? this.now?.byLiveFile.get(fsPath) : undefined;
+  }
+
+  conflictsAt({ scheme, fsPath }: vscode.Uri): OpenConflict[] {
+    const { now } = this;
+    return now && scheme === 'file' ? now.review.conflicts.filter(({ path }) => now.uriOf(path).fsPath === fsPath) : [];
   }
 
   dispose(): void {
@@ -45,20 +63,18 @@ export class PendingReview implements vscode.Disposable {
   }
 
   private async refresh(): Promise<void> {
-    this.requests++;
-    if (this.isReading) return;
-    this.isReading = true;
     for (let served = 0; served !== this.requests;) {
       served = this.requests;
       const { open } = this.current;
       try {
-        [this.now, this.failure] = [open && (await read(open)), undefined];
+        [this.now, this.failure] = [await (open && read(open)), undefined];
       } catch (error) {
         [this.now, this.failure] = [undefined, problemText(error)];
       }
+      if (this.now) this.viewed.follow(this.now.open.session.id, this.now.review.files);
       if (open === this.current.open) this.changed.fire();
     }
-    this.isReading = false;
+    this.reading = undefined;
   }
 }
 
@@ -66,12 +82,12 @@ async function read(open: WatchedSession): Promise<Pending> {
   const review = await open.review();
   const { root, folder } = open.session;
   const [rootUri, folderUri] = await Promise.all([asInWorkspace(root), asInWorkspace(workingFolder(open.session))]);
-  const fileOf = (path: string): string =>
-    (path.startsWith(folder)
+  const uriOf = (path: string): vscode.Uri =>
+    path.startsWith(folder)
       ? vscode.Uri.joinPath(folderUri, path.slice(folder.length))
-      : vscode.Uri.joinPath(rootUri, path)
-    ).fsPath;
-  return { open, review, byLiveFile: new Map(review.files.map((file) => [fileOf(file.oldPath ?? file.path), file])) };
+      : vscode.Uri.joinPath(rootUri, path);
+  const byLiveFile = new Map(review.files.map((file) => [uriOf(file.oldPath ?? file.path).fsPath, file]));
+  return { open, review, uriOf, byLiveFile };
 }
 
 async function asInWorkspace(folder: string): Promise<vscode.Uri> {
@@ -95,7 +111,7 @@ export function askOnBranchSwitch(pending: PendingReview): vscode.Disposable {
     asked.set(open.session.id, review.branchSwitch?.to);
     if (!isNews || !review.branchSwitch) return;
     const { from, to } = review.branchSwitch;
-    const text = `Belay’s pending changes conflict with the branch “${to}”, so the session is paused. Switch back to “${from}”, or move the session and settle the conflicts.`;
+    const text = `Belay’s pending changes conflict with the branch “${to}”, so the session is paused. Switch back to “${from}”, or move the session and resolve the conflicts.`;
     if (!(await vscode.window.showWarningMessage(notificationText(text), MOVE))) return;
     // The notification outlasts its cause.
     if (asked.get(open.session.id) === to && pending.now?.open === open)

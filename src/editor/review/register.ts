@@ -4,35 +4,42 @@ import { registerChangesView, registerFileBadges } from './changes-view';
 import { registerReviewCommands } from './commands';
 import type { ReviewComments } from './comments';
 import { registerCommits } from './commits';
-import { registerHiddenText, registerMarks } from './decorations';
+import { registerHiddenText } from './decorations';
 import { registerVersions, ReviewDocuments } from './documents';
 import { registerFindings } from './findings';
-import { registerHunkLenses } from './lenses';
+import { InlineReview } from './inline';
+import { registerHunkLenses, registerOwnFileLenses } from './lenses';
 import { ReviewNavigator } from './navigator';
 import { askOnBranchSwitch, PendingReview } from './pending';
 import { registerPullRequests } from './pull-request';
+import { ViewedFiles } from './viewed';
 
 /** The views, marks and commands by which changes are reviewed in the editor. */
 export function registerReview(
   extension: vscode.Uri,
   current: CurrentSession,
   memory: vscode.Memento,
-  _comments?: ReviewComments,
+  comments: ReviewComments,
 ): vscode.Disposable {
   const { sessions } = current;
   const documents = new ReviewDocuments(sessions, memory);
-  const pending = new PendingReview(current);
+  const viewed = new ViewedFiles(memory);
+  const pending = new PendingReview(current, viewed);
+  const inline = new InlineReview(pending, comments);
+  const navigator = new ReviewNavigator(sessions, documents, inline, viewed);
   return vscode.Disposable.from(
     documents,
+    viewed,
     pending,
-    registerVersions(sessions),
+    inline,
+    registerVersions(sessions, extension),
     registerChangesView(pending, memory),
     registerFileBadges(pending),
     registerFindings(current, pending),
-    registerMarks(pending, extension),
+    registerOwnFileLenses(pending),
     registerHiddenText(),
     registerHunkLenses(documents, sessions),
-    registerReviewCommands(current, new ReviewNavigator(sessions, documents)),
+    registerReviewCommands(current, pending, navigator, inline, comments),
     registerCommits(current, memory),
     registerPullRequests(current, memory),
     askOnBranchSwitch(pending),

@@ -85,6 +85,8 @@ export interface FileChange {
   flag?: string;
   /** Why this name cannot exist, or would be another file, on Windows or macOS. */
   clash?: string;
+  /** A lockfile or a generated file, which a review may fold. */
+  isGenerated?: true;
   hunks: Hunk[];
 }
 

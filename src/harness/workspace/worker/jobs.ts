@@ -25,6 +25,7 @@ import {
   planTake,
   planUndo,
 } from '../review/decide';
+import { withGenerated } from '../review/generated';
 import { linkedRoots } from '../review/references';
 import { pendingChanges, type Proposal } from '../review/pending';
 import { splitHunk } from '../review/selection';
@@ -77,7 +78,7 @@ export const workspaceJobs = {
   countFiles: ({ trees }: JobContext, tree: Tree) => trees.filesAt(tree, '').length,
   updateTree: ({ trees }: JobContext, tree: Tree, changes: [string, Version][]) => trees.update(tree, changes),
   review: (stores: JobContext, proposal: Proposal, moves: Move[]) =>
-    withSteps(stores, pendingChanges(stores, proposal), moves),
+    withGenerated(stores, proposal, withSteps(stores, pendingChanges(stores, proposal), moves)),
   splitHunk: (stores: JobContext, proposal: Proposal, id: string) =>
     splitHunk(stores, pendingChanges(stores, proposal), id),
 
