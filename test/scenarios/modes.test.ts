@@ -89,7 +89,7 @@ describe('modes, questions, the judge and an answer in JSON', () => {
     );
     assert.match(
       eventsOf(session.events, 'notice').at(-1)!.text,
-      /reverted what changed in 42\.txt.* b\.txt.*take or drop/,
+      /reverted what changed in 42\.txt.* b\.txt.*as conflicts/,
     );
     await session.execute({ type: 'resolve_conflict', id: conflicts[0]!.id, choice: 'take' });
     assert.deepEqual(await pending(), ['42.txt', 'a.txt', 'c.txt']);

@@ -42,7 +42,7 @@ export function requireDeliverable(
     throw new Problem(code, `Nothing was committed. ${cause}`, nextStep);
   };
   const { obstacle, entangled, flagged, mine } = series;
-  const withMine = 'To commit your changes too, choose Include My Changes, or in a terminal give --with-mine.';
+  const withMine = 'To commit your changes too, choose Include My Changes (in a terminal: --with-mine).';
   const user = ownRepository(workspace.blobs, stateOf(workspace).repositories);
   const operation = user && operationOf(user);
   if (obstacle) refuse('conflict', obstacle.message, obstacle.nextStep);

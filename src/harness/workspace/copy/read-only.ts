@@ -44,8 +44,7 @@ export function sharedEvents(kept: string[], setAside: Conflict[]): BodyOf<'noti
   }
   if (setAside.length > 0) {
     const [notice, note] = revertedEvents([...new Set(setAside.map(({ path }) => path))]);
-    const rest =
-      'In case you made them in the terminal, the changes wait in the review as conflicts: take or drop each.';
+    const rest = 'In case you made them in the terminal, the changes wait in the review as conflicts.';
     events.push({ ...notice, text: `${notice.text} ${rest}` }, note);
   }
   return events;

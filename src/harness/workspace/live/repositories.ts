@@ -44,7 +44,7 @@ export async function readRepositories(
   for (const [folder, repository] of [...found].slice(0, MAX_NESTED_REPOSITORIES + 1)) {
     if (repository.prefix !== '') {
       result.gaps.push(
-        'The sandbox has no git history, because the project is a subfolder of a repository and the rest of that was not brought in. To bring it, give --trust-project or answer yes when asked; an earlier no can be revoked among the consents.',
+        'The sandbox has no git history, because the project is a subfolder of a repository and the rest of that was not brought in. To bring it, answer yes when a new session asks (in a terminal: --trust-project). To be asked again, run "Belay: Manage Permissions" (in a terminal: belay consents).',
       );
       continue;
     }
