@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { presentEvent } from '../../src/harness/protocol/presenter';
 import { gitProject, writeFiles } from '../support/folders';
 import { bash, endScenarios, eventsOf, outputSeen, say, scenario } from '../support/scenario';
 import { FORMATS } from '../support/scripted-model';
@@ -41,6 +42,21 @@ describe("a session's history", () => {
     await session.execute({ type: 'undo' });
     assert.throws(() => read('three'), { code: 'ENOENT' });
     await assert.rejects(session.execute({ type: 'rewind', to: { step: 1 } }), /no step 1/);
+  });
+
+  it('blames no edit of the user for a conflict with what they accepted, and names an undo that works', async () => {
+    const { create, act, read } = await scenario(gitProject({ a: 'old\n' }));
+    const session = await create();
+    await act(session, bash('echo one >a'), bash('echo two >a'));
+    await session.execute({ type: 'accept' });
+    await session.execute({ type: 'rewind', to: { step: 1 } });
+    const shown = session.events.map((event) => presentEvent(event).title).join('\n');
+    assert.match(shown, /What you accepted stays in your files: a\. .*"Belay: Undo/);
+    assert.doesNotMatch(shown, /your edit|you edited/i);
+    const { conflicts, undoable } = await session.review();
+    assert.deepEqual([conflicts.length, undoable.length, read('a')], [1, 1, 'two\n']);
+    await session.execute({ type: 'undo' });
+    assert.equal(read('a'), 'old\n');
   });
 
   it('stops a running turn to rewind, and disowns what a background job wrote since', async () => {
