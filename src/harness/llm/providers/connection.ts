@@ -79,6 +79,7 @@ export function withConnections(keys: KeySource, config: ConfigFiles, env: NodeJ
     },
     howToSet: (id) => keys.howToSet(id),
     editorModels: keys.editorModels,
+    lendTerminal: keys.lendTerminal,
     get vault() {
       return keys.vault;
     },

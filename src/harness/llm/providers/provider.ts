@@ -124,6 +124,8 @@ export interface KeySource {
   editorModels?: EditorModels;
   /** The front end's secret storage, for logins to MCP servers. Without one, they are files in the store. */
   vault?: Vault;
+  /** Wraps each run of a key command, which may ask for a passphrase on a terminal that the front end is reading. */
+  lendTerminal?: (work: () => Promise<string>) => Promise<string>;
 }
 
 export interface Vault {

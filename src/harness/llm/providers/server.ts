@@ -19,7 +19,7 @@ export async function resolveServer(provider: ProviderInfo, url: string | undefi
   const key = keyCommand ? undefined : await resolveKey(provider, keys, connection);
   const isEntra = provider.login === 'entra' && !key && !keyCommand && !headers?.authorization;
   const token = keyCommand
-    ? commandToken(keyCommand, provider, env)
+    ? commandToken(keyCommand, provider, env, keys.lendTerminal)
     : isEntra
       ? entraToken(provider, howToSetKey)
       : undefined;

@@ -5,6 +5,7 @@ import { findHostProgram } from '../../../base/files/host-programs';
 import { messageOf, Problem } from '../../../base/problem';
 import type { ProviderInfo } from '../../protocol/providers';
 import { field } from './error-body';
+import type { KeySource } from './provider';
 
 const KEPT_MS = 5 * 60_000;
 /** Long enough for a login in the browser. */
@@ -45,10 +46,15 @@ export class Token {
 }
 
 /** The command runs in the home folder, and finds no program in a project. */
-export function commandToken(command: string, { id }: ProviderInfo, env: NodeJS.ProcessEnv): Token {
+export function commandToken(
+  command: string,
+  { id }: ProviderInfo,
+  env: NodeJS.ProcessEnv,
+  lendTerminal: KeySource['lendTerminal'] = (work) => work(),
+): Token {
   const nextStep = `Run providers.${id}.keyCommand of your config yourself. It must print a valid key, and nothing else.`;
   const isWindows = process.platform === 'win32';
-  return new Token(async () => {
+  const run = async (): Promise<string> => {
     const shell = findHostProgram(isWindows ? 'cmd' : 'sh', env);
     if (!shell)
       throw new Problem('login_failed', 'There is no shell on the PATH to run the key command.', 'Fix your PATH.');
@@ -76,7 +82,8 @@ export function commandToken(command: string, { id }: ProviderInfo, env: NodeJS.
       `The key command printed ${stdout.trim() ? 'more than a key' : 'nothing'}.`,
       nextStep,
     );
-  }, nextStep);
+  };
+  return new Token(() => lendTerminal(run), nextStep);
 }
 
 /** Microsoft's usual chain of logins: the environment, a managed identity, `az login` and the like. */
