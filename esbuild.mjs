@@ -46,6 +46,16 @@ const requireFromVendor = {
   },
 };
 
+const TUI = 'src/cli/output/tui.ts';
+
+/** Only some parts of the terminal's library are used, so its file is built from a list of those. */
+const requireTui = {
+  name: 'require-tui',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\.?\/(output\/)?tui$/ }, () => ({ path: './vendor/tui.js', external: true }));
+  },
+};
+
 /**
  * dockerode's wrapper of `http` follows a redirect to any host, past our agent, and ends the process when that fails.
  * It has no option to turn that off.
@@ -117,8 +127,9 @@ const built = await Promise.all([
       reaper: 'src/harness/session/reaper.ts',
       worker: 'src/harness/worker.ts',
     },
-    plugins: [requireFromVendor],
+    plugins: [requireFromVendor, requireTui],
   }),
+  build({ ...node, entryPoints: { 'vendor/tui': TUI } }),
   build({
     ...node,
     // Its default entry needs import.meta.

@@ -1,5 +1,6 @@
 import { Command, CommanderError } from '@commander-js/extra-typings';
 import { version } from '../../package.json';
+import { addChatCommand } from './commands/chat';
 import { addCheckCommands } from './commands/checks';
 import type { CliContext } from './commands/cli-context';
 import { addRewordCommand } from './commands/commits';
@@ -15,6 +16,7 @@ import { addSessionCommands } from './commands/sessions';
 import { addSetupCommands } from './commands/setup';
 import { addTraceCommand } from './commands/trace';
 import { COMMON_FLAGS_HEADING, flagUsage, SESSION_NOTE } from './input/arguments';
+import { canCompose } from './input/keyboard';
 import { EXIT, EXIT_MEANINGS, reportProblem } from './output/exit-status';
 import type { Terminal } from './output/terminal';
 import { throwUsageProblems } from './usage-errors';
@@ -25,6 +27,7 @@ const INTRODUCTION = `Belay is a coding agent that works in a container, on a pr
 Nothing reaches your files until you accept it.
 
 Examples:
+  belay
   belay run "fix the failing test"
   belay review last
   belay resume last "now add a test for empty input"`;
@@ -37,21 +40,29 @@ export async function runProgram(cli: CliContext, words: string[]): Promise<void
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.usage;
     else process.exitCode = reportProblem(error, cli.terminal);
   };
-  const args = words[0] === 'help' ? [...words.slice(1, 2), '--help'] : words;
-  await program.parseAsync(args, { from: 'user' }).catch(report);
+  await program.parseAsync(withCommand(words, cli.terminal), { from: 'user' }).catch(report);
   await cli.terminal.flush().catch(report);
+}
+
+/** Spells out the short forms: `belay help`, and on a terminal `belay` with no command. */
+function withCommand(words: string[], terminal: Terminal): string[] {
+  const [first, ...rest] = words;
+  if (first === 'help') return [...rest.slice(0, 1), '--help'];
+  const hasNoCommand = first === undefined || /^--(?!help$|version$)./.test(first);
+  return hasNoCommand && canCompose(terminal) ? ['chat', ...words] : words;
 }
 
 /** Every command of `belay`. An action that does not end well throws a Problem or sets `process.exitCode`. */
 export function createProgram(cli: CliContext): Command {
   const program = new Command('belay')
-    .usage('<command> [flags]')
+    .usage('[command] [flags]')
     .description(INTRODUCTION)
     .version(version, '--version', 'Show the version')
     .passThroughOptions();
   configureHelp(program, cli.terminal);
 
   program.commandsGroup('Work:');
+  addChatCommand(program, cli);
   addRunCommands(program, cli);
   program.commandsGroup('Review:');
   addReviewCommands(program, cli);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { gitProject, writeFiles } from '../support/folders';
+import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { belayOnTerminal, type OnTerminal } from '../support/pty';
 import { bash, call, endScenarios, eventsOf, gate, say, scenario } from '../support/scenario';
 
@@ -37,11 +37,14 @@ describe('prompts on a real terminal', () => {
     const menu = /\[d\] Deny: /;
     await answer(/echo ready/, 'what?', menu);
     await answer(/\[p\] Allow for This Project/, 'p', menu);
-    await screen.sees(/ {4}ready\n[^]*Looking/);
+    await screen.shows(/ {4}ready\n[^]*Looking/);
     // Typed before the question is shown, so it is no answer to it.
-    screen.type('a\na\n');
-    await screen.sees(/a\na\n/);
+    screen.type('a');
+    await screen.shows(/› a\n/);
     streaming.open();
+    await screen.shows(/Deny:[^]*› a\n+ +A question waits/);
+    screen.type('\r');
+    await screen.shows(/Deny:\n+› a\n+\? Answer/);
     await answer(/Allow this call\?[^]*touch refused/, 'n', menu);
     await answer(/touch allowed/, 'y', menu);
     await answer(/Which colour\?\n {2}\[1\] Red\n {2}\[2\] Blue\n/, '2', /of your own: /);
@@ -84,9 +87,9 @@ describe('prompts on a real terminal', () => {
 
     screen = belayOnTerminal(['review'], { cwd: root, env });
     const reason = /Enter for none\): /;
-    await answer(/conflict {2}both:1\n.*displaced.*\n-old\n\+agent\n/, 'd');
+    await answer(/conflict {2}both:1\n.*\nMine {2}│ {2}Agent's\nmine {2}│ {2}agent\n\[k\] Keep Mine/, 'd');
     await answer(/tasks\.json/, 'u');
-    await answer(/Undid the drop of a conflict[^]*conflict {2}both:1/, 't');
+    await answer(/Undid the [^]*conflict {2}both:1/, 'a');
     await answer(/tasks\.json.*\nflagged: [^]*Accept this FLAGGED new file/, 'help');
     await answer(/y {2}accept this hunk[^]*q {2}quit/, 'y');
     await answer(/added {2}bin {2}binary\n.*\n\+file of 3 bytes\n/, 's');
@@ -136,6 +139,86 @@ describe('prompts on a real terminal', () => {
       (await cli('trace', 'last')).stdout,
       /a slip[^]*rejection #\d+ is undone[^]*Rejected 1 change in .*\n +No escapes\./,
     );
+  });
+
+  it('splits a hunk, and accepts, rejects and skips its lines apart', async () => {
+    const { root, env, create, act, read, cli } = await scenario(gitProject({ f: 'a\n-\nb\nc\nd\ne\n-\nz\n' }), {
+      sandbox: 'local',
+    });
+    await act(await create(), bash(String.raw`printf 'A\n-\nB\nC\nD\nE\nnew\n-\nZ\n' >f`));
+    screen = belayOnTerminal(['review'], { cwd: root, env });
+    await answer(/\+A\n[^]*\[y,n,s,a,d,f,e,/, 's');
+    await answer(/-e\n\+B/, 'l');
+    await answer(/step 1 @@[^]*-b\n\+B\n c[^]*5 left of the hunk/, 'u');
+    await answer(/Undid the split[^]*-e\n\+B/, 'l');
+    await answer(/-b\n\+B/, 's');
+    await answer(/-c\n\+C/, 'y');
+    await answer(/-d\n\+D/, 'y');
+    await answer(/-e\n\+E/, 'u');
+    await answer(/Undid the accept[^]*-d\n\+D/, 'n');
+    await answer(/Reason/, '', /Enter for none\): /);
+    await answer(/-e\n\+E\n -[^]*2 left of the hunk/, 'a');
+    await answer(/-z\n\+Z/, 'q');
+    assert.deepEqual([await screen.status, read('f')], [0, 'a\n-\nb\nC\nd\nE\nnew\n-\nz\n']);
+    assert.deepEqual((await cli('diff', 'last')).stdout.match(/^\+\w+/gm), ['+A', '+B', '+Z']);
+  });
+
+  /** An editor that runs these sed scripts, one each time that it opens, and saves what it was given in `seen`. */
+  function editor(...scripts: string[]) {
+    const folder = tempFolder();
+    writeFiles(folder, Object.fromEntries(scripts.map((script, at) => [`${at}.sed`, script])));
+    const GIT_EDITOR = `edit() { cd '${folder}'; cp "$1" seen; next=$(ls *.sed | head -1); sed -i -f $next "$1"; rm $next; }; edit`;
+    return { GIT_EDITOR, seen: () => readFileSync(join(folder, 'seen'), 'utf8') };
+  }
+
+  it('edits a hunk as a patch, keeps line ends, and lets a bad edit be corrected', async () => {
+    const { root, env, create, act, read } = await scenario(gitProject({ f: 'a\r\n\r\nb\r\nc' }), { sandbox: 'local' });
+    await act(await create(), bash(String.raw`printf 'a\r\n\r\nB\r\nC' >f; echo one >new`));
+    const { GIT_EDITOR, seen } = editor(
+      'd',
+      's/^+B/+undone/',
+      's/^ a/ oops/; s/^+C/+mine é\\n+#more/',
+      's/^ oops/ a/; s/^ $//; s/^-b/ b/; /^+B/d',
+      's/^+one/+one\\n+two/',
+    );
+    screen = belayOnTerminal(['review'], { cwd: root, env: { ...env, GIT_EDITOR } });
+    await answer(/\+B/, 'e');
+    await answer(/Nothing was changed[^]*\+B/, 'e');
+    assert.match(seen(), /^# .*\n a\n \n-b\n-c\n\+B\n\+C\n# /);
+    await answer(/\+undone/, 'u');
+    await answer(/Undid the edit[^]*\+B\n\+C/, 'e');
+    await answer(/no longer fits at: {2}oops/, 'y', /Edit again \[y\/N\]\? /);
+    await screen.sees(/ b\n-c\n.*\n\+mine é\n\+#more\n[^]*\?\]\? /);
+    assert.equal(read('f'), 'a\r\n\r\nb\r\nc');
+    screen.type('y\n');
+    await answer(/\+one/, 'e');
+    await answer(/\+one\n\+two/, 'y');
+    await answer(/That was the last/, '');
+    assert.equal(await screen.status, 0);
+    assert.deepEqual(
+      ['f', 'new'].map((path) => readFileSync(join(root, path), 'utf8')),
+      ['a\r\n\r\nb\r\nmine é\r\n#more', 'one\ntwo\n'],
+    );
+  });
+
+  it('shows both sides of a conflict, and merges them by hand', async () => {
+    const wide = 'w'.repeat(75);
+    const { root, env, create, act, read } = await scenario(gitProject({ f: 'a\nold\n-\n-\nz\n', g: 'old\n' }), {
+      sandbox: 'local',
+    });
+    await act(await create(), bash(`sed -i 's/old/agent/; s/z/Z/' f; echo ${wide} >g`));
+    writeFiles(root, { f: 'a\n漢字\n-\n-\nz\n', g: 'mine\n' });
+    const { GIT_EDITOR, seen } = editor('/^<<</d', '/^[=>]/d');
+    screen = belayOnTerminal(['review'], { cwd: root, env: { ...env, GIT_EDITOR } });
+    await answer(/f:2\n.*\nMine {2}│ {2}Agent's\n漢字 {2}│ {2}agent\n.*\[e\] Merge by Hand/, 'e');
+    await screen.sees(/marker is left: =======\nEdit again.*\? /);
+    assert.equal(seen(), "a\n<<<<<<< Mine\n漢字\n=======\nagent\n>>>>>>> Agent's\n-\n-\nz\n");
+    screen.type('y\n');
+    await answer(new RegExp(`Mine\n {4}mine\nAgent's\n {4}${wide}\n`), 'k');
+    await answer(/ 漢字\n\+agent\n/, 'y');
+    await answer(/-z\n\+Z\n/, 'q');
+    assert.equal(await screen.status, 0);
+    assert.deepEqual([readFileSync(join(root, 'f'), 'utf8'), read('g')], ['a\n漢字\nagent\n-\n-\nz\n', 'mine\n']);
   });
 
   it('asks before half of a change breaks a JSON file', async () => {

@@ -82,34 +82,54 @@ describe('review in a terminal', () => {
 
     const half = ['last', '--hunk', found(stdout, /(\S+) +line 2 /)];
     for (const verb of ['accept', 'reject'])
-      assert.match((await exits(5, verb, ...half)).stderr, /valid JSON[^]*all of its hunks[^]*--allow-invalid-json/);
+      assert.match((await exits(5, verb, ...half)).stderr, /valid JSON[^]*all of its changes[^]*--allow-invalid-json/);
     assert.equal(read('a.json'), before);
     await exits(0, 'accept', ...half, '--allow-invalid-json');
     assert.equal(read('a.json'), before.replace('1', '[1'));
   });
 
-  it('takes, drops and redoes displaced changes', async () => {
-    const all = (text) => ({ take: text, drop: text, redo: text });
+  it('shows the changes of only the files and folders that are named', async () => {
+    const { exits, flags } = await start(
+      { 'src/a': 'a\n', 'src/b': 'b\n', srcs: 's\n', old: 'one\ntwo\n' },
+      bash('sed -i s/^/x/ src/* srcs; mv old new'),
+      say('Done.'),
+    );
+    await exits(0, 'run', 'Go.', ...flags);
+    const diff = (...words: string[]) => exits(0, 'diff', 'last', ...words);
+    const files = async (...paths: string[]) => (await diff(...paths)).stdout.match(/(?<=^diff .* b\/).*/gm);
+    assert.deepEqual(await files('src/'), ['src/a', 'src/b']);
+    assert.deepEqual(await files('old', './src/b'), ['new', 'src/b']);
+    assert.equal((await diff('.')).stdout, (await diff()).stdout);
+    assert.deepEqual(
+      JSON.parse((await diff('srcs', '--json')).stdout).files.map(({ path }) => path),
+      ['srcs'],
+    );
+    const { stdout, stderr } = await diff('other');
+    assert.deepEqual([stdout, stderr], ['', 'No pending changes in other.\n']);
+  });
+
+  it('resolves conflicts in each way', async () => {
+    const all = (text) => ({ take: text, drop: text, redo: text, agent: text, mine: text });
     const { exits, flags, read, root, model } = await start(all('old\n'), bash('sed -i s/old/agent/ *'), say('Done.'));
     await exits(0, 'run', 'Go.', ...flags);
     writeFiles(root, all('mine\n'));
     await exits(5, 'accept', 'last');
-    assert.match((await exits(5, 'sync')).stderr, /drop:1: a change in your folder displaced.*belay resolve /);
-    assert.match((await exits(0, 'diff', 'last')).stderr, /displaced/);
+    assert.match((await exits(5, 'sync')).stderr, /drop:1: your change conflicts with.*belay resolve /);
+    assert.match((await exits(0, 'diff', 'last')).stderr, /conflicts with/);
     await exits(5, 'resolve', 'last', 'unknown', 'take');
     await exits(2, 'resolve', 'last', 'unknown', 'keep');
 
     const { stdout } = await exits(0, 'status', 'last');
-    for (const choice of ['take', 'drop', 'redo']) {
+    for (const choice of Object.keys(all(''))) {
       await exits(0, 'resolve', 'last', found(stdout, new RegExp(`(\\S+) +${choice}:1 +\\+agent`)), choice);
     }
     model.push(bash('echo again >>redo'), say('Done.'));
     await exits(0, 'resume', 'last', '--accept');
-    assert.deepEqual(['take', 'drop', 'redo'].map(read), ['agent\n', 'mine\n', 'mine\nagain\n']);
-    assert.match((await exits(0, 'trace', 'last')).stdout, /make this displaced change again/);
+    assert.deepEqual(Object.keys(all('')).map(read), ['agent\n', 'mine\n', 'mine\nagain\n', 'agent\n', 'mine\n']);
+    assert.match((await exits(0, 'trace', 'last')).stdout, /asks you to make this .*change again/);
   });
 
-  it('accepts the rest of a file with a displaced change, but never automatically', async () => {
+  it('accepts the rest of a file with a conflict, but never automatically', async () => {
     const before = 'a\nb\nc\nd\ne\nf\ng\nh\ni\nj\n';
     const { exits, flags, read, root, model } = await start(
       { f: before },

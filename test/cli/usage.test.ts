@@ -14,7 +14,7 @@ describe('the belay command', () => {
   it('explains itself and each command', async () => {
     const [overview, reject] = await Promise.all([belay(['--help'], { cwd }), belay(['reject', '-h'], { cwd })]);
     assert.deepEqual([overview.status, reject.status], [0, 0]);
-    assert.match(overview.stdout, /Examples:[^]*Work:\n {2}run [^]*Review:[^]*Exit status:/);
+    assert.match(overview.stdout, /Examples:[^]*Work:\n {2}chat [^]* {2}run [^]*Review:[^]*Exit status:/);
     assert.match(reject.stdout, /^Usage: belay reject <session> \[PATH\.\.\.\][^]*--reason TEXT[^]*--cwd DIR/);
   });
 

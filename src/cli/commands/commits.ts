@@ -58,7 +58,7 @@ export async function reword(
   { key, message: present }: ProposedCommit,
   given?: string,
 ): Promise<string> {
-  const message = given ?? editInGitEditor(session.root, 'COMMIT_EDITMSG', present);
+  const message = given ?? editInGitEditor(session.root, 'COMMIT_EDITMSG', present).trim();
   if (message !== present || message === '') await session.execute({ type: 'edit_commit_message', key, message });
   return message;
 }

@@ -31,7 +31,7 @@ export function addContextCommands(program: Command, cli: CliContext): void {
   )
     .option('--json', JSON_EVENTS_HELP)
     .action((name, focus, flags) =>
-      cli.withSession(name, (session) => executeAndReport(session, { type: 'compact', focus }, flags, terminal)),
+      cli.withSession(name, (session) => executeAndReport(session, { type: 'compact', focus }, flags, cli)),
     );
 
   addCommand(

@@ -111,11 +111,9 @@ async function askToPush(
     if (answer === '' || /^(no?|q)$/.test(answer)) return undefined;
     try {
       if (answer === 'e') {
-        const [title = '', ...body] = editInGitEditor(
-          session.root,
-          'PULL_REQUEST.md',
-          `${text.title}\n\n${text.body}`,
-        ).split('\n');
+        const [title = '', ...body] = editInGitEditor(session.root, 'PULL_REQUEST.md', `${text.title}\n\n${text.body}`)
+          .trim()
+          .split('\n');
         text = { title: title.trim(), body: body.join('\n').trim() };
         showText(text, terminal);
       }

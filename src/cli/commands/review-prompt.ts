@@ -1,7 +1,15 @@
+import { hashBytes } from '../../base/files/entry';
 import { Problem, toProblem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import type { CommandOf, Decision } from '../../harness/protocol/commands';
-import { DECISION_NAMES, type Conflict, type FileChange, type Hunk, type Review } from '../../harness/protocol/review';
+import {
+  DECISION_NAMES,
+  type FileChange,
+  type Hunk,
+  type OpenConflict,
+  type Review,
+  type Version,
+} from '../../harness/protocol/review';
 import { openCorrections } from '../../harness/protocol/rules';
 import { pluralize } from '../../harness/protocol/wording';
 import { stopOnSignal } from '../input/process-input';
@@ -14,9 +22,10 @@ import { branchWarning, warnAboutDecision, warnAboutReview } from '../output/rev
 import type { Terminal } from '../output/terminal';
 import { columns, oneLine } from '../output/text';
 import { CommitPrompt } from './commit-prompt';
+import { editHunk, isEditable, isMergeable, mergeByHand } from './hand-edits';
 
 /** One thing that the prompt asks about. */
-type Item = HunkItem | { conflict: Conflict };
+type Item = HunkItem | { conflict: OpenConflict };
 
 interface HunkItem {
   file: FileChange;
@@ -26,7 +35,14 @@ interface HunkItem {
 /** What the user has done at the prompt, kept so that it can be counted and undone step by step. */
 type Step =
   | { kind: 'skip'; ids: string[]; toCommits?: boolean }
+  | { kind: 'split' }
+  | { kind: 'edit'; reverse: CommandOf<'edit_proposal'> }
   | { kind: keyof typeof DECISION_NAMES; decisionId: number; hunks: number; remember?: boolean };
+
+const STEP_NAMES = { ...DECISION_NAMES, skip: 'skip', split: 'split', edit: 'edit' };
+
+/** The first letters of `take` and `drop`, as in `belay resolve`. */
+const CONFLICT_ALIASES = { t: 'a', d: 'k' };
 
 /** `belay review`: asks about each pending change, and sets the exit status. */
 export async function reviewAtPrompt(
@@ -34,20 +50,36 @@ export async function reviewAtPrompt(
   checks: string[] | undefined,
   terminal: Terminal,
 ): Promise<void> {
+  const interrupted = stopOnSignal(session, terminal);
+  const outcome = await askAboutChanges(session, checks, terminal, interrupted);
+  if (outcome === 'paused') process.exitCode = EXIT.conflict;
+  else if (outcome === 'rejected')
+    terminal.tell(`The agent hears of rejections with: belay resume ${session.id}`, 'dim');
+  if (interrupted.aborted) process.exitCode = EXIT.interrupted;
+}
+
+/** Asks about each pending change. Tells whether the user rejected any, or a switch of branch kept them from deciding. */
+export async function askAboutChanges(
+  session: Session,
+  checks: string[] | undefined,
+  terminal: Terminal,
+  interrupted: AbortSignal,
+): Promise<'paused' | 'rejected' | 'done'> {
   // Syncing first shows the user's latest edits as conflicts at the start, not as a failed accept on the way.
   await session.execute({ type: 'sync' });
   const first = await session.review();
   if (first.branchSwitch) {
-    process.exitCode = EXIT.conflict;
-    return terminal.warn(oneLine(branchWarning(session.id, first.branchSwitch)));
+    terminal.warn(oneLine(branchWarning(session.id, first.branchSwitch)));
+    return 'paused';
   }
   if (itemsOf(first).length === 0 && !first.commits) {
     terminal.tell('No pending changes.');
-    return warnAboutReview(session.id, first, terminal);
+    warnAboutReview(session.id, first, terminal);
+    return 'done';
   }
+  if (interrupted.aborted) return 'done';
 
   const prompt = new ReviewPrompt(session, terminal, checks);
-  const interrupted = stopOnSignal(session, terminal);
   interrupted.addEventListener('abort', () => prompt.leave());
   if (itemsOf(first).length === 0) terminal.tell('Type a key and Enter: q quits, ? lists all.', 'dim');
   else {
@@ -66,10 +98,9 @@ export async function reviewAtPrompt(
   warnAboutReview(session.id, last, terminal);
   const step = last.commits && commitStep(session.id, last);
   if (step) terminal.tell(`The commits still wait: ${step}`, 'dim');
-  if (rejected > 0) terminal.tell(`The agent hears of rejections with: belay resume ${session.id}`, 'dim');
   if (openCorrections(session.events).length > 0)
     terminal.tell(`To make a rule of your last correction: belay remember ${session.id}`, 'dim');
-  if (interrupted.aborted) process.exitCode = EXIT.interrupted;
+  return rejected > 0 ? 'rejected' : 'done';
 }
 
 /** Executes an accept or a reject. If it would break a JSON file, the user must confirm it first. */
@@ -125,10 +156,13 @@ class ReviewPrompt {
         };
         if (commits) await this.ask(commits.question, { ...commits.keys, ...checkAll });
         // One more question, so that the last decision can be undone like any other.
-        else await this.ask('\nThat was the last. Finish', { ...this.finishKeys(), ...toCommits }, 'y');
+        else await this.ask('\nThat was the last. Finish', { ...this.finishKeys(), ...toCommits }, { '': 'y' });
       } else if ('conflict' in item) {
         showConflict(item.conflict, terminal);
-        await this.ask(`${left} Take, drop or redo`, this.conflictKeys(item.conflict));
+        const keys = this.conflictKeys(item.conflict);
+        const menu = Object.entries(keys).map(([key, [help]]) => `[${key}] ${help.replace(/[:,].*/, '')}`);
+        terminal.tell(menu.slice(0, -1).join('  '), 'dim');
+        await this.ask(`${left} Resolve this conflict`, keys, CONFLICT_ALIASES);
       } else {
         await showHunk(session, item, terminal);
         await this.ask(`${left} Accept ${nameOf(item)}`, { ...this.hunkKeys(item, open), ...toCommits });
@@ -162,21 +196,23 @@ class ReviewPrompt {
     this.leaving.abort();
   }
 
-  private async ask(question: string, own: Keys, onEnter = ''): Promise<void> {
+  /** `aliases` maps further answers to keys. */
+  private async ask(question: string, own: Keys, aliases: Record<string, string> = {}): Promise<void> {
     const { terminal } = this;
     const { signal } = this.leaving;
     const showHelp = (): void =>
       terminal.tell(columns(Object.entries(keys).map(([key, [help]]) => [`  ${key}`, help])));
     const keys: Keys = {
       ...own,
-      u: ['undo the last decision or skip', () => this.undo()],
+      u: ['undo the last decision, edit or skip', () => this.undo()],
       q: ['quit; what you decided holds, and the rest stays pending', () => this.leave()],
       '?': ['show this help', showHelp, 'stay'],
     };
     while (!signal.aborted) {
       const answer = await readAnswer(terminal, `${question} [${Object.keys(keys).join(',')}]? `, signal);
       if (answer === undefined) return this.leave();
-      const key = answer.toLowerCase().replace(/^(y)es$|^(n)o$|^(q)uit$/, '$1$2$3') || onEnter;
+      const typed = answer.toLowerCase().replace(/^(y)es$|^(n)o$|^(q)uit$/, '$1$2$3');
+      const key = new Map(Object.entries(aliases)).get(typed) ?? typed;
       const [, act, then] = (Object.hasOwn(keys, key) ? keys[key] : keys['?']) ?? [];
       try {
         await act?.();
@@ -189,6 +225,8 @@ class ReviewPrompt {
 
   private hunkKeys(item: HunkItem, open: Item[]): Keys {
     const rest = open.filter((each): each is HunkItem => 'file' in each && each.file === item.file);
+    const { kind, oldLines, newLines } = item.hunk;
+    const canSplit = kind === 'lines' && Math.max(oldLines, newLines) > 1;
     return {
       y: ['accept this hunk: write it to your file', () => this.accept([item])],
       n: ['reject this hunk, with a reason if you like', () => this.reject([item])],
@@ -196,19 +234,83 @@ class ReviewPrompt {
       a: ['accept this hunk and the rest of the file', () => this.accept(rest)],
       d: ['reject this hunk and the rest of the file', () => this.reject(rest)],
       f: ['skip the rest of the file', () => this.skip(rest)],
+      ...(canSplit && { l: ['split this hunk, and decide line by line', () => this.askAboutParts(item)] }),
+      ...(isEditable(item.file, item.hunk) && { e: ['edit this hunk in your editor', () => this.edit(item)] }),
       c: ['run the checks on your files, with all that you accepted, plus this hunk', () => this.check([item]), 'stay'],
       v: ['view this hunk in full', () => showHunk(this.session, item, this.terminal, { whole: true }), 'stay'],
       r: ['reject this hunk and remember it: a rule is drafted at the end', () => this.reject([item], true)],
     };
   }
 
-  private conflictKeys(conflict: Conflict): Keys {
+  private conflictKeys(conflict: OpenConflict): Keys {
     return {
-      t: ["take the agent's change: it becomes a hunk, to accept over yours", () => this.resolve(conflict, 'take')],
-      d: ['drop it, and keep yours', () => this.resolve(conflict, 'drop')],
-      r: ['redo: the agent makes it anew when the session goes on', () => this.resolve(conflict, 'redo')],
-      s: ['skip it for now', () => this.skip([{ conflict }])],
+      k: ["Keep Mine: discard the agent's change", () => this.resolve(conflict, 'drop')],
+      a: ["Use Agent's: its lines become a hunk, for you to accept", () => this.resolve(conflict, 'take')],
+      ...(isMergeable(conflict) && { e: ['Merge by Hand, in your editor', () => this.merge(conflict)] }),
+      r: ['Ask Agent to Redo: it does so when the session goes on', () => this.resolve(conflict, 'redo')],
+      s: ['skip this conflict for now', () => this.skip([{ conflict }])],
     };
+  }
+
+  /** Asks about the parts of a hunk in order. Each decision gives the rest new ids, so they are found by their place. */
+  private async askAboutParts({ file, hunk }: HunkItem): Promise<void> {
+    const { session, terminal, steps } = this;
+    const above = file.hunks.indexOf(hunk);
+    const below = file.hunks.length - above - 1;
+    const start = steps.push({ kind: 'split' });
+    const isPartSkip = (step: Step): boolean => step.kind === 'skip';
+    while (!this.leaving.signal.aborted && steps.length >= start) {
+      const now = (await session.review()).files.find(({ path }) => path === file.path);
+      const hunks = now?.hunks.slice(above, now.hunks.length - below) ?? [];
+      const parts = (await Promise.all(hunks.map(({ id }) => session.splitHunk(id)))).flat();
+      const [part, ...later] = parts.slice(steps.slice(start).filter(isPartSkip).length);
+      if (!now || !part) {
+        // From here on, what is left of the hunk is skipped and undone like any other hunk.
+        steps.push(...steps.splice(start - 1).filter((step) => step.kind !== 'split' && !isPartSkip(step)));
+        if (hunks.length > 0) steps.push({ kind: 'skip', ids: hunks.map(({ id }) => id) });
+        return;
+      }
+      const item = { file: now, hunk: { ...part, step: hunk.step } };
+      const rest = [part, ...later].map((each) => ({ file: now, hunk: each }));
+      await showHunk(session, item, terminal);
+      await this.ask(`(${rest.length} left of the hunk) Accept this ${now.flag ? 'FLAGGED ' : ''}line`, {
+        y: ['accept this line: write it to your file', () => this.accept([item])],
+        n: ['reject this line, with a reason if you like', () => this.reject([item])],
+        s: ['skip this line: it stays pending', () => this.skip([item])],
+        a: ['accept this line and the rest of the hunk', () => this.accept(rest)],
+        d: ['reject this line and the rest of the hunk', () => this.reject(rest)],
+        c: ['run the checks on your files plus this line', () => this.check([item]), 'stay'],
+        v: ['view this line in full', () => showHunk(session, item, terminal, { whole: true }), 'stay'],
+      });
+    }
+  }
+
+  private async edit({ file, hunk }: HunkItem): Promise<void> {
+    const { session, terminal } = this;
+    const bytes = await editHunk({ session, terminal, signal: this.leaving.signal }, file, hunk);
+    if (bytes) await this.saveEdit(file.path, file.after, bytes);
+    else terminal.tell('Nothing was changed.', 'yellow');
+  }
+
+  /** The merged lines become a hunk, so that the user's file is written only by an accept. */
+  private async merge(conflict: OpenConflict): Promise<void> {
+    const { session, terminal } = this;
+    const bytes = await mergeByHand({ session, terminal, signal: this.leaving.signal }, conflict);
+    if (!bytes) return terminal.tell('Nothing was changed.', 'yellow');
+    if (hashBytes(bytes) === conflict.own?.hash) return this.resolve(conflict, 'drop');
+    await this.resolve(conflict, 'take');
+    await this.saveEdit(conflict.path, conflict.taken, bytes);
+  }
+
+  private async saveEdit(path: string, from: Version, bytes: Buffer): Promise<void> {
+    const { session } = this;
+    const proposed = async (): Promise<Version | undefined> =>
+      (await session.review()).files.find((file) => file.path === path)?.after;
+    const before = (await proposed()) ?? from;
+    await session.execute({ type: 'edit_proposal', path, from: from?.hash ?? '', bytes: new Uint8Array(bytes) });
+    const edited = (await proposed())?.hash ?? hashBytes(bytes);
+    const earlier = new Uint8Array(await session.content(before));
+    this.steps.push({ kind: 'edit', reverse: { type: 'edit_proposal', path, from: edited, bytes: earlier } });
   }
 
   private finishKeys(): Keys {
@@ -234,7 +336,7 @@ class ReviewPrompt {
     warnAboutDecision(decision, this.terminal);
   }
 
-  private async resolve({ id }: Conflict, choice: CommandOf<'resolve_conflict'>['choice']): Promise<void> {
+  private async resolve({ id }: OpenConflict, choice: CommandOf<'resolve_conflict'>['choice']): Promise<void> {
     const { decisionId } = await this.session.execute({ type: 'resolve_conflict', id, choice });
     this.steps.push({ kind: choice, decisionId, hunks: 1 });
   }
@@ -254,13 +356,14 @@ class ReviewPrompt {
   private async undo(): Promise<void> {
     const last = this.steps.at(-1);
     if (!last) return this.terminal.tell('There is nothing to undo.', 'yellow');
-    if (last.kind !== 'skip') await this.session.execute({ type: 'undo', decision: last.decisionId });
+    if (last.kind === 'edit') await this.session.execute(last.reverse);
+    else if ('decisionId' in last) await this.session.execute({ type: 'undo', decision: last.decisionId });
     this.steps.pop();
-    this.terminal.tell(`Undid the ${last.kind === 'skip' ? 'skip' : DECISION_NAMES[last.kind]}.`, 'yellow');
+    this.terminal.tell(`Undid the ${STEP_NAMES[last.kind]}.`, 'yellow');
   }
 }
 
-/** Conflicts come first, because taking one adds a hunk to review. */
+/** Conflicts come first, because resolving one may add a hunk to review. */
 function itemsOf({ conflicts, files }: Review): Item[] {
   return [
     ...conflicts.map((conflict) => ({ conflict })),

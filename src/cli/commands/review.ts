@@ -2,7 +2,8 @@ import type { Command } from '@commander-js/extra-typings';
 import { Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import type { CommandOf, Decision } from '../../harness/protocol/commands';
-import { pluralize } from '../../harness/protocol/wording';
+import type { Review } from '../../harness/protocol/review';
+import { formatList, pluralize } from '../../harness/protocol/wording';
 import { addCommand, positiveInteger, repeatable, selectionOf, usageProblem } from '../input/arguments';
 import { canAsk } from '../input/prompts';
 import { checkOption } from '../input/setting-flags';
@@ -12,11 +13,20 @@ import { EXIT } from '../output/exit-status';
 import { patchLineStyle } from '../output/hunk';
 import { reportDecision, reportStatus, unsavedWorkWarning, warnAboutReview } from '../output/review';
 import type { Terminal } from '../output/terminal';
+import { oneLine } from '../output/text';
 import type { CliContext } from './cli-context';
 import { acceptAsCommits, commitNamed, notSelectable } from './commits';
 import { decideOrAsk, reviewAtPrompt } from './review-prompt';
 
 const INVALID_JSON_HELP = 'Go on even if this part of a change leaves a JSON file invalid';
+
+const CONFLICT_CHOICES = new Map<string, CommandOf<'resolve_conflict'>['choice']>([
+  ['mine', 'drop'],
+  ['agent', 'take'],
+  ['redo', 'redo'],
+  ['drop', 'drop'],
+  ['take', 'take'],
+]);
 
 /** The commands that show the pending changes and decide on them. */
 export function addReviewCommands(program: Command, cli: CliContext): void {
@@ -54,23 +64,26 @@ export function addReviewCommands(program: Command, cli: CliContext): void {
       }),
     );
 
-  addCommand(program, 'diff <session>', 'Show the pending changes as a patch that git apply takes', [
+  addCommand(program, 'diff <session> [PATH...]', 'Show the pending changes as a patch that git apply takes', [
     'last > changes.patch',
+    'last src/parser.ts',
     'last --color | less -R',
     'last --commit 2',
   ])
     .option('--commit <KEY>', 'Show only this commit, by its key or number; a rebased one with how it differs')
     .option('--color', 'Colour the patch in a pipe too, as for "less -R"; git apply does not take that')
     .option('--json', 'Print the files and their hunks, with ids, as JSON')
-    .action((name, { commit, color, json }) =>
+    .action((name, paths, { commit, color, json }) =>
       cli.withSession(name, async (session) => {
-        const review = await session.review();
+        const selection = await selectionOf(paths, undefined, session, cli.cwd);
+        const review = limitedTo(selection.paths, await session.review());
         const chosen = commit === undefined ? undefined : commitNamed(review.commits, commit);
         if (json) return terminal.json(chosen ?? review);
         if (color) terminal.forceColour();
         if (chosen) return showCommit(session, chosen, terminal);
-        if (review.files.length === 0) terminal.tell('No pending changes.');
-        terminal.exact(await session.patch(), patchLineStyle);
+        if (review.files.length === 0)
+          terminal.tell(`No pending changes${paths.length > 0 ? ` in ${oneLine(formatList(paths))}` : ''}.`);
+        terminal.exact(await session.patch(selection.paths && review.files), patchLineStyle);
         if (review.commits?.commits.length)
           terminal.tell(`To see each of the commits that wait: belay diff ${session.id} --commit NUMBER`, 'dim');
         warnAboutReview(session.id, review, terminal);
@@ -108,7 +121,7 @@ export function addReviewCommands(program: Command, cli: CliContext): void {
       });
     });
 
-  addCommand(program, 'reject <session> [PATH...]', 'Drop pending changes: all, or those named', [
+  addCommand(program, 'reject <session> [PATH...]', 'Discard pending changes: all, or those named', [
     'last README.md --reason "leave the docs alone"',
   ])
     .addOption(repeatable('--hunk <ID>', 'Reject this hunk; "belay status" gives the ids'))
@@ -132,7 +145,7 @@ export function addReviewCommands(program: Command, cli: CliContext): void {
       'Undo this accept, not the newest; "belay status" gives the ids',
       positiveInteger('--accept'),
     )
-    .option('--rejection', 'Undo the newest rejection, or dropped conflict')
+    .option('--rejection', 'Undo the newest rejection, or Keep Mine in a conflict')
     .option(
       '--decision <ID>',
       'Undo this decision, of any kind; "belay status" gives the ids',
@@ -163,23 +176,43 @@ export function addReviewCommands(program: Command, cli: CliContext): void {
 
   addCommand(
     program,
-    'resolve <session> <conflict-id> <take|drop|redo>',
-    "Decide on a change of the agent's that your own displaced",
-    ['last 3f9c2a7d10be take'],
-  ).action((name, id, choice) => {
-    if (choice !== 'take' && choice !== 'drop' && choice !== 'redo')
-      throw usageProblem(`"${choice}" is not a choice. Give take, drop or redo.`, 'resolve');
+    'resolve <session> <conflict-id> <mine|agent|redo>',
+    "Resolve a conflict: keep your lines (mine, or drop), use the agent's (agent, or take), or ask it to redo them",
+    ['last 3f9c2a7d10be mine'],
+  ).action((name, id, word) => {
+    const choice = CONFLICT_CHOICES.get(word);
+    if (!choice) throw usageProblem(`"${word}" is not a choice. Give mine, agent or redo.`, 'resolve');
     return cli.withSession(name, async (session) => {
       await session.execute({ type: 'resolve_conflict', id, choice });
       const outcomes = {
         take: `The agent's change is pending again. See it with: belay diff ${session.id}`,
-        drop: "Dropped the agent's change.",
+        drop: 'Kept your lines.',
         redo: `The agent will be asked to make the change again. Start it with: belay resume ${session.id}`,
       };
       terminal.print(outcomes[choice]);
       warnAboutReview(session.id, await session.review(), terminal);
     });
   });
+}
+
+/** The review of only these files and folders. A renamed file is found by either of its names. */
+function limitedTo(paths: string[] | undefined, review: Review): Review {
+  if (!paths) return review;
+  const isNamed = ({ path, oldPath = path }: { path: string; oldPath?: string }): boolean =>
+    paths.some((named) => named === '' || [path, oldPath].some((each) => `${each}/`.startsWith(`${named}/`)));
+  const { files, conflicts, undelivered, commits: series } = review;
+  const commits = series?.commits.map(({ original, ...commit }) => ({
+    ...commit,
+    files: commit.files.filter(isNamed),
+    original: original && { ...original, differences: original.differences.filter(isNamed) },
+  }));
+  return {
+    ...review,
+    files: files.filter(isNamed),
+    conflicts: conflicts.filter(isNamed),
+    undelivered: undelivered.filter(isNamed),
+    commits: series && commits && { ...series, commits },
+  };
 }
 
 async function decideAndReport(

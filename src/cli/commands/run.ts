@@ -95,7 +95,7 @@ export function addRunCommands(program: Command, cli: CliContext): void {
           session,
           { type: 'send', text, ...attached, settings, task: mode && { mode } },
           flags,
-          terminal,
+          cli,
         );
       });
     });
@@ -118,7 +118,7 @@ export function addRunCommands(program: Command, cli: CliContext): void {
         const settings = await withOutputSchema(cli, changed, flags.outputSchema);
         if (text !== undefined) await session.execute({ type: 'edit_plan', plan: id, text });
         await session.execute({ type: 'approve_plan', plan: id });
-        await executeAndReport(session, { type: 'send', settings }, flags, terminal);
+        await executeAndReport(session, { type: 'send', settings }, flags, cli);
       });
     });
 }
@@ -141,7 +141,7 @@ async function runNewSession(
         oneLine(`It has the whole repository ${project.root}, and starts in ${project.folder}`, 2000),
         'dim',
       );
-    await executeAndReport(session, { type: 'send', ...message, ...attached }, flags, terminal);
+    await executeAndReport(session, { type: 'send', ...message, ...attached }, flags, cli);
   } finally {
     await session.close();
   }

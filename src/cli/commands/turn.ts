@@ -15,10 +15,12 @@ import { statusParagraphs } from '../output/checks';
 import { commitRow, commitStep, continuationText, seriesRemarks, warnOfCommitsLeft } from '../output/commits';
 import { EXIT, exitStatusOf, reportProblem } from '../output/exit-status';
 import { fileRow } from '../output/hunk';
-import { liveView } from '../output/live-view';
+import { liveView, type ViewOptions } from '../output/live-view';
 import { reportDecision, warnAboutReview } from '../output/review';
 import type { Terminal } from '../output/terminal';
 import { columns, oneLine, visibleJson } from '../output/text';
+import type { CliContext } from './cli-context';
+import { executeSteered } from './steering';
 
 /* What the commands that run a turn share: their flags, the display of the turn, and its closing summary. */
 
@@ -73,17 +75,16 @@ export async function executeAndReport(
   session: Session,
   command: CommandOf<'send' | 'compact'>,
   { json, accept, preview = [], trustProject }: TurnFlags,
-  terminal: Terminal,
+  cli: CliContext,
 ): Promise<void> {
+  const { terminal } = cli;
   const repliesAside = (command.settings ?? session.settings).outputSchema !== undefined;
-  const display = json ? [jsonEvents(terminal)] : [liveView(terminal, { repliesAside }), imageFiles(session, terminal)];
-  const listeners = [...display, consentPrompts(session, terminal), questionPrompts(session, terminal)];
-  const unsubscribe = session.subscribe((update) => listeners.forEach((listener) => listener(update)));
+  const unsubscribe = watchTurn(session, terminal, { json, repliesAside });
   const interrupted = stopOnSignal(session, terminal);
   try {
     for (const port of preview) await session.execute({ type: 'preview', port });
-    const ending: Ending & { answer?: string } =
-      command.type === 'send' ? await session.send({ ...command, trustProject }) : await session.execute(command);
+    const trusted = command.type === 'send' ? { ...command, trustProject } : command;
+    const ending = await executeSteered(cli, session, trusted, interrupted);
     if (ending.answer !== undefined && !json) terminal.print(visibleJson(ending.answer));
     if (ending.problem) terminal.problem(ending.problem);
     let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
@@ -93,6 +94,17 @@ export async function executeAndReport(
   } finally {
     unsubscribe();
   }
+}
+
+/** Shows what a session does, and asks its questions, until the returned function is called. */
+export function watchTurn(
+  session: Session,
+  terminal: Terminal,
+  { json, ...view }: ViewOptions & { json?: boolean },
+): () => void {
+  const display = json ? [jsonEvents(terminal)] : [liveView(terminal, view), imageFiles(session, terminal)];
+  const listeners = [...display, consentPrompts(session, terminal), questionPrompts(session, terminal)];
+  return session.subscribe((update) => listeners.forEach((listener) => listener(update)));
 }
 
 function addPort(text: string, earlier: number[] = []): number[] {
@@ -194,13 +206,13 @@ async function reportSummary(
   terminal.tell(`Next: ${next.join('\n      ')}`, 'dim');
 }
 
-function tellFiles(files: FileChange[], terminal: Terminal, margin: string[] = []): void {
+export function tellFiles(files: FileChange[], terminal: Terminal, margin: string[] = []): void {
   if (files.length > 0) terminal.tell(columns(files.slice(0, MAX_LISTED).map((file) => [...margin, ...fileRow(file)])));
   if (files.length > MAX_LISTED) terminal.tell(`  and ${files.length - MAX_LISTED} more`);
 }
 
 /** The commands that show and decide what waits for review. */
-function reviewSteps(sessionId: string, review: Review, { interactive }: Terminal): string[] {
+export function reviewSteps(sessionId: string, review: Review, { interactive }: Terminal): string[] {
   const { files, conflicts, commits: series } = review;
   const commit = commitStep(sessionId, review) ?? [];
   if (series?.continues !== undefined) {

@@ -22,7 +22,7 @@ export function editInGitEditor(root: string, fileName: string, text: string): s
         "Git's editor failed, so nothing was changed.",
         'Choose one with "git config --global core.editor NAME".',
       );
-    return readFileSync(file, 'utf8').replaceAll('\r\n', '\n').trim();
+    return readFileSync(file, 'utf8').replaceAll('\r\n', '\n').replace(/\n$/, '');
   } finally {
     removeFolder(folder);
   }

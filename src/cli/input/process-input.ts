@@ -11,7 +11,7 @@ export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
  * Wrappers such as npx forward a signal that the terminal has already sent to Belay. So a repeat within this time does
  * not count as a second Ctrl-C.
  */
-const SIGNAL_ECHO_MS = 500;
+export const SIGNAL_ECHO_MS = 500;
 const MAX_STDIN_BYTES = 10 * 1024 * 1024;
 
 /** The text of a task or message: the operand itself, or stdin for `-`. */

@@ -18,8 +18,8 @@ const UNATTENDED_HINTS: Record<string, string> = {
   host: 'To allow it, pass --allow-host.',
 };
 
-/** The rows that a page leaves for the prompt, which may wrap. */
-const PROMPT_ROWS = 3;
+/** The rows that a page leaves for the prompt, which may wrap, and for the answer. */
+const PROMPT_ROWS = 4;
 
 const PLAIN_ANSWERS = new Map<string, Choice>([
   ['y', 'once'],
@@ -36,11 +36,13 @@ export function canAsk(): boolean {
   return process.stdin.isTTY && process.stderr.isTTY && !process.stdin.readableEnded;
 }
 
-/**
- * Shows a prompt and returns one trimmed line, or undefined at the end of input or once `signal` aborts. Lines that
- * were typed before the prompt are dropped, because the user had not seen the question yet.
- */
-export async function readAnswer(terminal: Terminal, prompt: string, signal: AbortSignal): Promise<string | undefined> {
+/** Shows a prompt and returns the trimmed answer, or undefined at the end of input or once `signal` aborts. */
+export function readAnswer(terminal: Terminal, prompt: string, signal: AbortSignal): Promise<string | undefined> {
+  return terminal.keyboard ? terminal.keyboard.ask(prompt, signal) : readLine(terminal, prompt, signal);
+}
+
+/** Reads an answer as one line. Lines that were typed before the prompt are dropped: the user had not seen the question. */
+export async function readLine(terminal: Terminal, prompt: string, signal: AbortSignal): Promise<string | undefined> {
   if (process.stdin.readableEnded || signal.aborted) return undefined;
   // The terminal is not put in raw mode, so that Ctrl-C stays a signal.
   const lines = createInterface({ input: process.stdin, terminal: false, signal });

@@ -1,10 +1,11 @@
+import stringWidth from 'string-width';
 import { decodeText } from '../../base/files/encoding';
 import { shorten } from '../../base/text/cut';
 import type { Session } from '../../harness/harness';
-import type { Conflict, FileChange, Hunk, Version } from '../../harness/protocol/review';
+import type { FileChange, Hunk, OpenConflict, Version } from '../../harness/protocol/review';
 import { pluralize } from '../../harness/protocol/wording';
 import type { Style, Terminal } from './terminal';
-import { oneLine } from './text';
+import { columns, indented, oneLine, visible } from './text';
 
 const CONTEXT_LINES = 3;
 const MAX_LINES = 200;
@@ -29,10 +30,21 @@ export async function showHunk(
   for (const { severity, text } of hunk.findings ?? []) terminal.tell(`judge, ${severity}: ${oneLine(text)}`, 'yellow');
 }
 
-export function showConflict({ path, line, text }: Conflict, terminal: Terminal): void {
+/** Shows the user's lines beside the agent's, or above them if they are too wide for that. */
+export function showConflict({ path, line, mine, theirs }: OpenConflict, terminal: Terminal): void {
   terminal.tell(`\nconflict  ${oneLine(path)}:${line}`, 'bold');
-  terminal.tell("A change in your folder displaced this one of the agent's:", 'yellow');
-  for (const each of text.split('\n')) terminal.tell(each, signStyle(each));
+  terminal.tell('You and the agent changed the same lines.', 'yellow');
+  const sideLines = (text: string): string[] =>
+    text === '' ? ['(no lines)'] : text.split('\n').map((each) => visible(each.replaceAll('\t', '    ')));
+  const left = ['Mine', ...sideLines(mine)];
+  const right = ["Agent's", ...sideLines(theirs)];
+  const pairs = Array.from({ length: Math.max(left.length, right.length) }, (_, at) => [left[at], '│', right[at]]);
+  const rows = columns(pairs.map((cells) => cells.map((cell) => cell ?? ''))).split('\n');
+  const fits = rows.every((row) => stringWidth(row) <= terminal.screen.columns);
+  for (const [title = '', ...lines] of fits ? [rows] : [left, right]) {
+    terminal.tell(title, 'cyan');
+    terminal.tell(fits ? lines.join('\n') : indented(lines.join('\n')));
+  }
 }
 
 function signStyle(line: string): Style | undefined {

@@ -10,8 +10,18 @@ const EXCERPT_LINES = 5;
 const NOTE_LINES = 24;
 const LINE_BYTES = 200;
 
-/** Shows a turn as it runs: replies on stdout, and all else on stderr. `repliesAside` moves replies to stderr too. */
-export function liveView(terminal: Terminal, { repliesAside = false } = {}): (update: SessionUpdate) => void {
+export interface ViewOptions {
+  /** Moves replies to stderr too. */
+  repliesAside?: boolean;
+  /** What to do with a proposed plan. */
+  planHint?: string;
+}
+
+/** Shows a turn as it runs: replies on stdout, and all else on stderr. */
+export function liveView(
+  terminal: Terminal,
+  { repliesAside = false, planHint = 'To carry out this plan: belay approve last [--plan FILE]' }: ViewOptions = {},
+): (update: SessionUpdate) => void {
   const calls = new Map<string, ToolCall>();
   let lastAnnounced: string | undefined;
   let lastNotice: string | undefined;
@@ -126,9 +136,11 @@ export function liveView(terminal: Terminal, { repliesAside = false } = {}): (up
         lastNotice = event.text;
         return report(terminal, event);
       case 'note':
+        // A conversation leaves notes to the trace, except the one that says how the checks failed.
+        if (terminal.live && event.source !== 'checks') return;
         return event.text === lastNotice ? undefined : report(terminal, event);
       case 'plan_proposed':
-        return terminal.tell('To carry out this plan: belay approve last [--plan FILE]');
+        return terminal.tell(planHint);
       case 'memory_changed':
         report(terminal, event);
         return terminal.tell(indented(`Undo: belay memory undo ${event.changeId}`), 'dim');

@@ -45,7 +45,7 @@ export function reportStatus(sessionId: string, review: Review, terminal: Termin
   };
   const reasons = (paths: Skipped[]): string[][] => paths.map(({ path, reason }) => [path, reason]);
   section(
-    `Displaced by changes in your folder (belay resolve ${sessionId} ID take|drop|redo):`,
+    `Conflicts with your own changes (belay resolve ${sessionId} ID mine|agent|redo):`,
     conflicts.map(({ id, path, line, text }) => [id, `${path}:${line}`, excerpt(text)]),
   );
   section('Not delivered from the sandbox:', reasons(undelivered));
@@ -147,7 +147,7 @@ export function warnAboutReview(sessionId: string, review: Review, terminal: Ter
     ...(branchSwitch ? [branchWarning(sessionId, branchSwitch)] : []),
     ...conflicts.map(
       ({ id, path, line }) =>
-        `${path}:${line}: a change in your folder displaced one of the agent's. Decide with: belay resolve ${sessionId} ${id} take|drop|redo`,
+        `${path}:${line}: your change conflicts with the agent's. Resolve it with: belay resolve ${sessionId} ${id} mine|agent|redo`,
     ),
     ...files.flatMap(({ path, flag }) => (flag && flag !== ON_DELIVERED_BRANCH ? [`${path} is flagged: ${flag}`] : [])),
     ...files.flatMap(({ path, clash }) => (clash ? [`${path}: ${clash}`] : [])),

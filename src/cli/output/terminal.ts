@@ -13,8 +13,31 @@ export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
 type Output = Writable & { isTTY?: boolean; columns?: number; rows?: number };
 
+/** Draws the output while the user has an input at the bottom of the screen. All text reaches it already escaped. */
+export interface LiveOutput {
+  /** `lines` ends in a line break. */
+  print(lines: string): void;
+  /** Breaks lines between words, to fit the screen. */
+  wrap(text: string): string;
+  reply(piece: string): void;
+  endReply(): void;
+  status(text: string): void;
+}
+
+/** Reads what the user types while Belay works. Questions go through it, since stdin can have only one reader. */
+export interface Keyboard {
+  /** Resolves to a trimmed answer, or to undefined at the end of input or once `signal` aborts. */
+  ask(prompt: string, signal: AbortSignal): Promise<string | undefined>;
+  /** Leaves the terminal to `work`, which may read lines from it or start a program that does. */
+  suspended<Result>(work: () => Result | Promise<Result>): Promise<Result>;
+  /** Gives the terminal back, with nothing typed left in it. */
+  close(): Promise<void>;
+}
+
 /** All printing goes through this class, which escapes control characters so that no text can control the terminal. */
 export class Terminal {
+  live: LiveOutput | undefined;
+  keyboard: Keyboard | undefined;
   private replyLineOpen = false;
   private replyEnd = '';
   private statusShown = false;
@@ -50,6 +73,20 @@ export class Terminal {
     return { columns: this.stderr.columns || 80, rows: this.stderr.rows || 24 };
   }
 
+  get hasColours(): boolean {
+    return this.colours(this.stderr);
+  }
+
+  /** Styles text for `control`. It escapes nothing. */
+  paint(text: string, style: Style): string {
+    return text !== '' && this.hasColours ? COLOURS[style](text) : text;
+  }
+
+  /** Writes to the screen unescaped, for `live` to draw with. */
+  control(sequence: string): void {
+    this.stderr.write(sequence);
+  }
+
   /**
    * Colours stdout even in a pipe. Unlike FORCE_COLOR, this also affects `exact`, whose patches then no longer apply.
    */
@@ -76,12 +113,15 @@ export class Terminal {
   /** A piece of the model's reply, on stdout. */
   reply(text: string): void {
     if (text === '') return;
-    this.write(this.stdout, visible(text, this.replyEnd));
+    const piece = visible(text, this.replyEnd);
+    if (this.live) this.live.reply(piece);
+    else this.write(this.stdout, piece);
     this.replyEnd = (this.replyEnd + text).slice(-50);
-    this.replyLineOpen = !text.endsWith('\n');
+    this.replyLineOpen = !this.live && !text.endsWith('\n');
   }
 
   endReply(): void {
+    this.live?.endReply();
     if (this.replyLineOpen) this.reply('\n');
   }
 
@@ -91,13 +131,18 @@ export class Terminal {
     this.write(this.stderr, `${this.styled(this.stderr, text, style)}\n`);
   }
 
+  /** Like `tell`, for sentences. In a conversation, they are wrapped between words. */
+  explain(text: string, style?: Style): void {
+    this.tell(this.live?.wrap(visible(text)) ?? text, style);
+  }
+
   warn(text: string): void {
-    this.tell(`warning: ${text}`, 'yellow');
+    this.explain(`warning: ${text}`, 'yellow');
   }
 
   problem({ message, nextStep }: { message: string; nextStep: string }): void {
-    this.tell(`error: ${message}`, 'red');
-    this.tell(nextStep);
+    this.explain(`error: ${message}`, 'red');
+    this.explain(nextStep);
   }
 
   /** Prints a prompt with no line break. Call the returned function once the user's Enter has ended the line. */
@@ -110,6 +155,7 @@ export class Terminal {
 
   /** Shows a status line, with a count of seconds, until the next output replaces it. */
   status(text: string): void {
+    if (this.live) return this.live.status(text);
     if (!this.interactive || this.statusHeld || (this.replyLineOpen && this.stdout.isTTY)) return;
     if (this.statusShown && text === this.statusText) return;
     const draw = (clock: string): string => {
@@ -137,6 +183,7 @@ export class Terminal {
    * Waits until all output is written, and throws if stdout failed. A reader that quits early, like `head`, is fine.
    */
   async flush(): Promise<void> {
+    await this.keyboard?.close();
     this.status('');
     const written = (stream: Output): Promise<Error | null | undefined> =>
       new Promise((resolve) => stream.write('', resolve));
@@ -147,6 +194,7 @@ export class Terminal {
   }
 
   private write(stream: Output, data: string | Buffer): void {
+    if (this.live) return this.live.print(data.toString());
     if (this.statusShown) this.stderr.write('\r\x1b[K');
     if (this.promptOpen) this.stderr.write('\n');
     clearInterval(this.statusClock);

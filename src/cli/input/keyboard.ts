@@ -1,0 +1,114 @@
+import { spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { StringDecoder } from 'node:string_decoder';
+import { setImmediate } from 'node:timers/promises';
+import type { Keyboard, Terminal } from '../output/terminal';
+import { oneLine } from '../output/text';
+import { canAsk, readLine } from './prompts';
+
+/* Whether Belay may read what is typed while it works, and how it does so where it cannot draw an input. */
+
+const UNSENT_BYTES = 2000;
+
+/** Whether the terminal's keys are Belay's. A job in the background would be stopped for reading them. */
+export function hasKeyboard(): boolean {
+  return canAsk() && isInForeground();
+}
+
+/** Whether the terminal is Belay's alone, and can show an input. */
+export function canCompose(terminal: Terminal): boolean {
+  return terminal.interactive && process.stdout.isTTY && hasKeyboard();
+}
+
+export function isInForeground(): boolean {
+  if (process.platform === 'win32') return true;
+  const [group, foreground] = processGroups();
+  // With no controlling terminal there are no jobs, and `foreground` is 0 or -1.
+  return group === foreground || Number(foreground) <= 0;
+}
+
+/** This process's group, and the group that is in the terminal's foreground. */
+function processGroups(): (string | undefined)[] {
+  if (process.platform !== 'linux') {
+    const { stdout } = spawnSync('/bin/ps', ['-o', 'pgid=,tpgid=', '-p', String(process.pid)], { encoding: 'utf8' });
+    return stdout ? stdout.trim().split(/\s+/) : [];
+  }
+  const stat = readFileSync('/proc/self/stat', 'utf8');
+  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+  return [fields[2], fields[5]];
+}
+
+export function reportUnsent(text: string, terminal: Terminal): void {
+  if (text.trim() !== '') terminal.tell(`Not sent: ${oneLine(text.trim(), UNSENT_BYTES)}`, 'yellow');
+}
+
+/** Takes each typed line as a message, and leaves the terminal's mode alone, for a run whose output is redirected. */
+export class LineKeyboard implements Keyboard {
+  private readonly decoder = new StringDecoder();
+  private typed = '';
+  private isClosing = false;
+
+  constructor(
+    private readonly terminal: Terminal,
+    private readonly onMessage: (text: string) => void,
+  ) {}
+
+  open(): void {
+    this.terminal.keyboard = this;
+    process.stdin.on('error', this.release).on('data', this.read).resume();
+    process.on('SIGCONT', this.releaseInBackground);
+  }
+
+  ask(prompt: string, signal: AbortSignal): Promise<string | undefined> {
+    return this.suspended(() => readLine(this.terminal, prompt, signal));
+  }
+
+  async suspended<Result>(work: () => Result | Promise<Result>): Promise<Result> {
+    this.release();
+    try {
+      return await work();
+    } finally {
+      if (isInForeground()) this.open();
+    }
+  }
+
+  /** A line without its Enter is still in the terminal, where the shell would find it. Raw mode lets it be read. */
+  async close(): Promise<void> {
+    this.isClosing = true;
+    if (!process.stdin.readableEnded && !isReadByAnother()) {
+      process.stdin.on('error', () => undefined).setRawMode(true);
+      // Two of these span a poll of the event loop.
+      await setImmediate();
+      await setImmediate();
+      process.stdin.setRawMode(false);
+    }
+    this.release();
+    reportUnsent(this.typed, this.terminal);
+  }
+
+  private readonly read = (bytes: Buffer): void => {
+    if (!this.isClosing && isReadByAnother()) return this.release();
+    this.typed += this.decoder.write(bytes);
+    if (this.isClosing || !this.typed.endsWith('\n')) return;
+    const text = this.typed.trim();
+    this.typed = '';
+    if (text !== '') this.onMessage(text);
+  };
+
+  private readonly release = (): void => {
+    this.terminal.keyboard = undefined;
+    process.stdin.off('error', this.release).off('data', this.read).pause();
+    process.off('SIGCONT', this.releaseInBackground);
+  };
+
+  private readonly releaseInBackground = (): void => {
+    if (!isInForeground()) this.release();
+  };
+}
+
+/** Whether another program of the pipeline has taken the keys: a pager, or one that asks for a password. */
+function isReadByAnother(): boolean {
+  if (process.platform === 'win32') return false;
+  const { stdout } = spawnSync('/bin/stty', ['-a'], { stdio: [0, 'pipe', 'ignore'], encoding: 'utf8' });
+  return /\s-(echo|icanon)\s/.test(stdout ?? '');
+}
