@@ -1,15 +1,29 @@
-// `npm run screenshots`: pictures each state of a real run in three themes, and puts the best in docs/images.
-import { copyFileSync, renameSync } from 'node:fs';
+// `npm run screenshots`: pictures each state of a real run in three themes, and renews docs/images.
+import { copyFileSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fixingSteps, lenses, openPanel, pick, say } from '../test/editor/actions';
+import {
+  card,
+  changeRow,
+  FIX,
+  fixingSteps,
+  lenses,
+  openFile,
+  openPanel,
+  pick,
+  say,
+  showChanges,
+} from '../test/editor/actions';
 import { belay } from '../test/support/cli';
 import { startEditor, type Editor } from '../test/support/editor';
 import { testEngine } from '../test/support/engine';
-import { sampleProject, tempFolder } from '../test/support/folders';
+import { git, sampleProject, tempFolder } from '../test/support/folders';
 import { call, gate } from '../test/support/scenario';
 import { scriptedModel, type ScriptedModel } from '../test/support/scripted-model';
+import { animate } from './animation';
 
-const PANEL_EDGE = 470;
+/** The side bar's widths. */
+const [NARROW, WIDE] = [250, 420];
+const IMAGES = join(__dirname, '../docs/images');
 const SCREENS = join(__dirname, '../out/screens');
 /** Each theme's name, and the class that it gives a webview. */
 const THEMES = {
@@ -17,7 +31,6 @@ const THEMES = {
   contrast: ['Dark High Contrast', 'vscode-high-contrast'],
   dark: ['Dark Modern', 'vscode-dark'],
 };
-const BEST = { review: 'review-dark', trace: 'trace-light' };
 
 async function main(): Promise<void> {
   const { dockerHost, image } = await testEngine();
@@ -37,34 +50,45 @@ async function main(): Promise<void> {
   };
   const editor = await startEditor({ folder, env, settings });
   try {
-    await stage(editor, model);
-    for (const [name, screen] of Object.entries(BEST))
-      copyFileSync(join(SCREENS, `${screen}.png`), join(__dirname, `../docs/images/${name}.png`));
+    await editor.page.setViewportSize({ width: 1280, height: 800 });
+    await openPanel(editor);
+    await resize(editor, WIDE);
+    await animate(editor, model, join(IMAGES, 'review.gif'));
+    git(folder, 'checkout', '--quiet', '.');
+    await editor.runCommand('View: Close All Editors');
+    await editor.runCommand('Belay: New Session');
+    await stage(editor, model, folder);
+    copyFileSync(join(SCREENS, 'trace-light.png'), join(IMAGES, 'trace.png'));
   } finally {
     await editor.close();
     await model.close();
-    await belay(['rm', 'last'], { cwd: folder, env });
+    while ((await belay(['rm', 'last'], { cwd: folder, env })).status === 0);
   }
 }
 
-async function stage(editor: Editor, model: ScriptedModel): Promise<void> {
+async function stage(editor: Editor, model: ScriptedModel, folder: string): Promise<void> {
   const { page, panel } = editor;
-  await page.setViewportSize({ width: 1360, height: 820 });
-  await openPanel(editor);
-  const sideBar = (await page.locator('.part.sidebar').boundingBox())!;
-  await page.mouse.move(sideBar.x + sideBar.width + 1, 400);
-  await page.mouse.down();
-  await page.mouse.move(PANEL_EDGE, 400, { steps: 4 });
-  await page.mouse.up();
-
   await picture(editor, 'empty');
 
   model.push(...fixingSteps);
   await say(editor, 'Fix the failing test');
   await panel.getByText('Checks pass').first().waitFor();
-  await panel.getByRole('button', { name: 'Review src/cart.js' }).click();
+  await panel.getByRole('button', { name: 'Review', exact: true }).click();
+  await card(editor, 'item.quantity').waitFor();
+  await picture(editor, 'inline');
+  await showChanges(editor);
+  await changeRow(editor, 'cart.js').click();
   await lenses(editor, 'Accept').nth(1).waitFor();
-  await picture(editor, 'review');
+  await picture(editor, 'diff');
+  await editor.runCommand('Belay: Hide Changes');
+
+  const source = join(folder, 'src/cart.js');
+  writeFileSync(source, readFileSync(source, 'utf8').replace(FIX.old_text, 'sum + Number(item.price),'));
+  git(folder, 'add', '.');
+  await editor.runCommand('View: Close All Editors');
+  await openFile(editor, 'src/cart.js:12', 'cart.js');
+  await card(editor, 'Conflict').waitFor();
+  await picture(editor, 'conflict');
 
   const items = [
     { text: 'Find the callers of formatPrice', status: 'done' },
@@ -106,9 +130,20 @@ async function picture(editor: Editor, state: string): Promise<void> {
     await editor.page.locator('.quick-input-box input[placeholder*="Color Theme"]').fill(theme);
     await pick(editor, new RegExp(`^${theme}`));
     await panel.locator(`body.${className}`).waitFor();
-    await editor.page.mouse.move(900, 770);
-    await editor.screenshot(join(SCREENS, `${state}-${name}.png`));
+    for (const width of [NARROW, WIDE]) {
+      await resize(editor, width);
+      await editor.screenshot(join(SCREENS, `${state}-${name}${width === NARROW ? '-narrow' : ''}.png`));
+    }
   }
+}
+
+async function resize({ page }: Editor, width: number): Promise<void> {
+  const sideBar = (await page.locator('.part.sidebar').boundingBox())!;
+  await page.mouse.move(sideBar.x + sideBar.width + 1, 400);
+  await page.mouse.down();
+  await page.mouse.move(sideBar.x + width + 1, 400, { steps: 4 });
+  await page.mouse.up();
+  await page.mouse.move(700, 15);
 }
 
 main().catch((error: unknown) => {

@@ -3,6 +3,7 @@ import { exclusively, installedOnce } from './cache.mjs';
 import { findProgram, run } from './programs.mjs';
 
 export const actionlintProgram = () => programOf('actionlint', '1.7.12');
+export const ffmpegProgram = () => programOf('ffmpeg', '6');
 export const ghProgram = () => programOf('gh', '2.98');
 export const gitLfsProgram = () => programOf('git-lfs', '3.3');
 

@@ -212,11 +212,15 @@ describe("review in the user's own editor", function () {
       page().locator('.multiDiffEntry', { hasText: name }).locator('.modified .monaco-editor.focused').waitFor();
     await lenses(window.editor, 'Accept').nth(1).waitFor();
     await shot('all-keys');
-    await press('Alt+J');
-    await focusIn('h.txt');
-    await page().locator('.statusbar').getByText('Ln 2,').waitFor();
-    await press('Alt+Y');
-    await page().locator('.statusbar').getByText('Ln 6,').waitFor();
+    await page().locator('.modified .view-line', { hasText: 'two' }).click();
+    for (const [key, line] of [
+      ['Alt+J', 6],
+      ['Alt+K', 2],
+      ['Alt+Y', 6],
+    ] as const) {
+      await press(key);
+      await page().locator('.statusbar').getByText(`Ln ${line},`).waitFor();
+    }
     await press('Alt+N');
     await focusIn('i.txt');
     await press('Alt+N');

@@ -385,7 +385,7 @@ function fileItem(file: FileChange, remark?: string): vscode.TreeItem {
   const { path, oldPath, status, binary, linesAdded, linesRemoved } = file;
   const warnings = warningsOf(file);
   const folder = posix.dirname(path);
-  const facts = [binary ? 'binary' : lineCounts(linesAdded, linesRemoved), remark, folder !== '.' && folder];
+  const facts = [remark, binary ? 'binary' : lineCounts(linesAdded, linesRemoved), folder !== '.' && folder];
   return {
     label: posix.basename(path),
     resourceUri: statusUri(file),

@@ -11,6 +11,7 @@ import type { ReviewDocuments, ReviewedFile } from './documents';
 import { headline, idsOf, subjectOf, warningsOf, type DecisionTarget } from './hunks';
 import { firstLine, lineMap } from './lines';
 import type { PendingReview } from './pending';
+import type { ViewedFiles } from './viewed';
 
 const KEYS: Record<string, string> = {
   'belay.acceptHunk': 'Y',
@@ -20,7 +21,11 @@ const KEYS: Record<string, string> = {
 };
 
 /** The buttons above each hunk, on the proposed side of a diff. */
-export function registerHunkLenses(documents: ReviewDocuments, sessions: OpenSessions): vscode.Disposable {
+export function registerHunkLenses(
+  documents: ReviewDocuments,
+  sessions: OpenSessions,
+  viewed: ViewedFiles,
+): vscode.Disposable {
   return vscode.languages.registerCodeLensProvider(
     [{ scheme: REVIEW_SCHEME }, { scheme: VERSION_SCHEME }, { scheme: CONFLICT_SCHEME }],
     {
@@ -28,7 +33,7 @@ export function registerHunkLenses(documents: ReviewDocuments, sessions: OpenSes
       async provideCodeLenses(document) {
         if (document.uri.scheme !== REVIEW_SCHEME) return versionLenses(document, sessions);
         const reviewed = addressOf(document.uri)?.side === 'proposed' && (await documents.shown(document.uri));
-        return reviewed ? textLenses(reviewed, document) : [];
+        return reviewed ? textLenses(reviewed, document, viewed) : [];
       },
     },
   );
@@ -50,7 +55,11 @@ export function registerOwnFileLenses(pending: PendingReview): vscode.Disposable
   );
 }
 
-async function textLenses(reviewed: ReviewedFile, document: vscode.TextDocument): Promise<vscode.CodeLens[]> {
+async function textLenses(
+  reviewed: ReviewedFile,
+  document: vscode.TextDocument,
+  viewed: ViewedFiles,
+): Promise<vscode.CodeLens[]> {
   const { open, file, path, sessionId } = reviewed;
   if (!file) {
     const live = vscode.Uri.file(join(open.session.root, path));
@@ -60,10 +69,13 @@ async function textLenses(reviewed: ReviewedFile, document: vscode.TextDocument)
   const moved = document.isDirty
     ? await lineMap(await linesAsIn(document, open, file.after), linesOf(document))
     : (line: number): number => Math.min(line, document.lineCount - 1);
+  const unseen = new Set(viewed.unseen(sessionId, file));
   return [
     ...lensesAt(0, notices(file)),
     ...file.hunks.flatMap((hunk) => {
       const buttons = decisionButtons({ sessionId, file, hunk }, hunk);
+      // A diff since the file was viewed does not mark the older hunks.
+      if (unseen.size > 0 && !unseen.has(hunk)) buttons.unshift(button('eye', 'Viewed'));
       if (hunk.kind === 'lines' || hunk.kind === 'file') return lensesAt(moved(firstLine(hunk, 'proposed')), buttons);
       // A mode change or rename may share the top line with another hunk's buttons, so it gets only Accept and Reject.
       // A rename needs no note, because the tab's title shows it.

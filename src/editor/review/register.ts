@@ -38,7 +38,7 @@ export function registerReview(
     registerFindings(current, pending),
     registerOwnFileLenses(pending),
     registerHiddenText(),
-    registerHunkLenses(documents, sessions),
+    registerHunkLenses(documents, sessions, viewed),
     registerReviewCommands(current, pending, navigator, inline, comments),
     registerCommits(current, memory),
     registerPullRequests(current, memory),
