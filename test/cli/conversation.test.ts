@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { textOf } from '../../src/harness/protocol/content';
-import { gitProject, tempFolder } from '../support/folders';
+import { gitProject, tempFolder, writeFiles } from '../support/folders';
 import { belayOnTerminal, type OnTerminal } from '../support/pty';
-import { bash, call, endScenarios, eventsOf, gate, say, scenario, type Scenario } from '../support/scenario';
+import { bash, call, endScenarios, eventsOf, gate, say, scenario, TEST_KEY, type Scenario } from '../support/scenario';
 
 const [ESC, UP, DOWN, SHIFT_TAB, CTRL_C, CTRL_D] = ['\x1b', '\x1b[A', '\x1b[B', '\x1b[Z', '\x03', '\x04'];
 const IDLE = /› Say what to do.*\n\n.*$/;
@@ -297,6 +297,17 @@ describe('typing on a real terminal', () => {
       release();
       assert.equal(await screen.status, 0);
       assert.deepEqual([await messages(run), screen.text().includes('hunter2')], [['Go.'], false]);
+    });
+
+    it('lends the terminal to a key command that asks for a passphrase', async () => {
+      const run = await scenario(gitProject({ a: 'a\n' }), { sandbox: 'local', script: [say('Unlocked.')] });
+      const keyCommand = 'printf "Passphrase: " >/dev/tty; read key </dev/tty; echo $key';
+      writeFiles(run.home, { 'config.json': JSON.stringify({ providers: { compat: { keyCommand } } }) });
+      start(run, ['run', 'Go.', ...run.flags]);
+      await screen.sees(/Passphrase: /);
+      screen.type(`${TEST_KEY}\r`);
+      await screen.sees(/Unlocked\./);
+      assert.deepEqual([await screen.status, await messages(run)], [0, ['Go.']]);
     });
   });
 });

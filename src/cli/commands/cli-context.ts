@@ -33,8 +33,11 @@ export class CliContext {
     readonly env: NodeJS.ProcessEnv,
     readonly serveAcp: ServeAcp,
   ) {
+    const defaults = defaultOptions(env);
     this.harnessOptions = {
-      ...defaultOptions(env),
+      ...defaults,
+      // A passphrase that is typed for the key command must not be taken for a message.
+      keys: { ...defaults.keys, lendTerminal: (work) => terminal.keyboard?.suspended(work) ?? work() },
       warn: (text) => terminal.warn(text),
       isTrusted: () => this.usesProjectConfig,
     };
