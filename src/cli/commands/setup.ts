@@ -1,6 +1,8 @@
 import type { Command } from '@commander-js/extra-typings';
+import { workingFolder } from '../../base/files/project';
 import { Problem } from '../../base/problem';
 import { providerNamed, PROVIDERS, type ProviderInfo } from '../../harness/protocol/providers';
+import { deniedItems } from '../../harness/protocol/questions';
 import { findingLines } from '../../harness/protocol/reports';
 import { formatBytes, pluralize } from '../../harness/protocol/wording';
 import { addCommand, projectPath, usageProblem } from '../input/arguments';
@@ -74,11 +76,16 @@ export function addSetupCommands(program: Command, cli: CliContext): void {
     if (interruption.signal.aborted) process.exitCode = EXIT.interrupted;
   });
 
-  addCommand(program, 'consents', 'List what you have allowed for this folder and for all, or take it back', [
+  addCommand(program, 'consents', 'List what you have allowed or denied, and change your mind', [
     '--revoke 2',
+    '--allow 1',
   ])
     .option('--revoke <N>', 'Take back the consent with this number, or "all"')
-    .action(({ revoke }) => listOrRevokeConsents(cli, revoke));
+    .option('--allow <N>', 'Allow what the last session was denied under this number, or "all"')
+    .action(async ({ revoke, allow }) => {
+      if (allow === undefined || revoke !== undefined) await listOrRevokeConsents(cli, revoke);
+      if (revoke === undefined || allow !== undefined) await listOrAllowDenied(cli, allow);
+    });
 
   addCommand(program, 'gc', 'Free disk space. Sessions with pending changes are always kept', ['--quota 5 --dry-run'])
     .option('--quota <GIB>', 'The size to get the store under (default: 80% of storeLimitGb)', parseQuota)
@@ -152,6 +159,28 @@ async function listOrRevokeConsents({ harness, terminal, cwd }: CliContext, revo
     terminal.print(
       `${revoke === undefined ? index + 1 : 'Took back'}  ${stored.scope.padEnd(7)}  ${oneLine(stored.grant, 500)}`,
     );
+  }
+}
+
+/** The list goes to stderr, since stdout is the list of what is allowed. */
+async function listOrAllowDenied({ harness, terminal, cwd }: CliContext, allow: string | undefined): Promise<void> {
+  const session = await harness.open('last', cwd).catch((error: unknown) => {
+    if (allow !== undefined) throw error;
+  });
+  if (!session) return;
+  try {
+    const denied = deniedItems(session.events, await harness.grants(workingFolder(session)));
+    if (allow === undefined) {
+      if (denied.length > 0) terminal.tell('Denied in the last session. To allow one: belay consents --allow N');
+      return denied.forEach(({ text }, index) => terminal.tell(indented(`${index + 1}  ${text}`)));
+    }
+    const chosen = denied.filter((_, index) => allow === 'all' || allow === `${index + 1}`);
+    if (chosen.length === 0)
+      throw new Problem('usage', `Nothing was denied as "${allow}".`, 'See the numbers with: belay consents');
+    await session.execute({ type: 'allow_denied', grants: chosen.map(({ grant }) => grant) });
+    for (const { text } of chosen) terminal.print(`Allowed  ${oneLine(text, 500)}`);
+  } finally {
+    await session.close();
   }
 }
 
