@@ -15,7 +15,7 @@ import { addRunCommands } from './commands/run';
 import { addSessionCommands } from './commands/sessions';
 import { addSetupCommands } from './commands/setup';
 import { addTraceCommand } from './commands/trace';
-import { COMMON_FLAGS_HEADING, flagUsage, SESSION_NOTE } from './input/arguments';
+import { COMMON_FLAGS_HEADING, flagUsage, SESSION_NOTE, usageProblem } from './input/arguments';
 import { canCompose } from './input/keyboard';
 import { EXIT, EXIT_MEANINGS, reportProblem } from './output/exit-status';
 import type { Terminal } from './output/terminal';
@@ -40,16 +40,21 @@ export async function runProgram(cli: CliContext, words: string[]): Promise<void
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.usage;
     else process.exitCode = reportProblem(error, cli.terminal);
   };
-  await program.parseAsync(withCommand(words, cli.terminal), { from: 'user' }).catch(report);
+  const isChat = startsChat(words, cli.terminal);
+  if (isChat) program.hook('preAction', (_program, { args: [word] }) => refuseLateCommand(word));
+  const args = words[0] === 'help' ? [...words.slice(1, 2), '--help'] : words;
+  await program.parseAsync(isChat ? ['chat', ...args] : args, { from: 'user' }).catch(report);
   await cli.terminal.flush().catch(report);
 }
 
-/** Spells out the short forms: `belay help`, and on a terminal `belay` with no command. */
-function withCommand(words: string[], terminal: Terminal): string[] {
-  const [first, ...rest] = words;
-  if (first === 'help') return [...rest.slice(0, 1), '--help'];
-  const hasNoCommand = first === undefined || /^--(?!help$|version$)./.test(first);
-  return hasNoCommand && canCompose(terminal) ? ['chat', ...words] : words;
+/** On a terminal, `belay` with no command, and perhaps with flags, is short for `belay chat`. */
+function startsChat([first]: string[], terminal: Terminal): boolean {
+  return (first === undefined || /^--(?!help$|version$)./.test(first)) && canCompose(terminal);
+}
+
+/** In `belay --cwd DIR sessions`, the last word must not be taken for the name of a session. */
+function refuseLateCommand(word: string | undefined): void {
+  if (word !== undefined) throw usageProblem(`Belay did not expect "${word}". A command comes before its flags.`);
 }
 
 /** Every command of `belay`. An action that does not end well throws a Problem or sets `process.exitCode`. */

@@ -214,6 +214,8 @@ describe('typing on a real terminal', () => {
       const piped = await run.cli();
       assert.deepEqual([piped.status, piped.stdout, piped.stderr.startsWith('Usage: belay')], [2, '', true]);
       assert.match((await run.cli('chat')).stderr, /needs a terminal[^]*belay run/);
+      start(run, ['--cwd', '.', 'sessions']);
+      await screen.sees(/A command comes before its flags/);
     });
 
     it('lays out Markdown, and lets a reply hide nothing and control nothing', async () => {
@@ -280,6 +282,15 @@ describe('typing on a real terminal', () => {
       assert.match(screen.picture(), CLEAN_END);
       assert.equal(run.read('.git/out'), 'Working on it.\nSteered.\n');
       assert.deepEqual(await messages(run), ['Go.', 'touch first']);
+    });
+
+    it('declines questions once its input has ended', async () => {
+      const script = [call('ask_user', { question: 'Which colour?' }), say('No answer.')];
+      const run = await scenario(gitProject({ a: 'a\n' }), { sandbox: 'local', script });
+      start(run, ['run', 'Go.', ...run.flags]);
+      screen.type(CTRL_D);
+      await screen.sees(/No answer\./);
+      assert.equal(await screen.status, 0);
     });
 
     it('leaves the terminal alone as a job in the background', async () => {

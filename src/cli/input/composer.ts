@@ -40,6 +40,9 @@ export class Composer implements Keyboard {
   /** Collects the keys of one read, while that is being split into keys. */
   private burst: string[] | undefined;
   private question: Question | undefined;
+  /** After Ctrl-D, questions are declined until the next key. That is how a script's closed input reaches a terminal. */
+  private isAtEnd = false;
+  private hasRead = false;
   private resuming: NodeJS.Timeout | undefined;
 
   constructor(
@@ -127,7 +130,7 @@ export class Composer implements Keyboard {
 
   /** A message that is half typed keeps the keys until it is sent or cleared, so that no part of it becomes the answer. */
   ask(prompt: string, signal: AbortSignal): Promise<string | undefined> {
-    if (signal.aborted || process.stdin.readableEnded) return Promise.resolve(undefined);
+    if (signal.aborted || this.isAtEnd || process.stdin.readableEnded) return Promise.resolve(undefined);
     this.terminal.tell(prompt, 'bold');
     return new Promise((resolve) => {
       const withdraw = (): void => answer(undefined);
@@ -173,7 +176,9 @@ export class Composer implements Keyboard {
     const text = this.decoder.write(bytes);
     if (text === '') return;
     const burst: string[] = (this.burst = []);
-    this.keys.process(text);
+    // Linux delivers a Ctrl-D that came before raw mode as a NUL.
+    this.keys.process(this.hasRead ? text : text.replaceAll('\0', '\x04'));
+    this.hasRead = true;
     this.burst = undefined;
     const keys = asTyped(burst);
     const before = this.editor.getText();
@@ -191,6 +196,7 @@ export class Composer implements Keyboard {
     const hasMenu = editor.isShowingAutocomplete();
     const command = COMMAND_KEYS.find((name) => matchesKey(key, name));
     const isEdit = (command === 'escape' && hasMenu) || (command === 'ctrl+d' && editor.getText() !== '');
+    this.isAtEnd = command === 'ctrl+d' && !isEdit && !answering;
     if (matchesKey(key, 'ctrl+z')) this.stopProcess();
     else if (command === 'ctrl+d' && answering && !isEdit) answering.answer(undefined);
     else if (command && !isEdit) options.onKey(command);

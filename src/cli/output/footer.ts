@@ -35,6 +35,8 @@ export class Footer implements LiveOutput {
   private widthsAbove: number[] = [];
   private drawn = '';
   private frame: NodeJS.Timeout | undefined;
+  /** A long block of Markdown is slow to lay out. Frames then come less often, which leaves time for the keys. */
+  private frameMs = FRAME_MS;
   private spinner: NodeJS.Timeout | undefined;
 
   constructor(
@@ -103,7 +105,11 @@ export class Footer implements LiveOutput {
   }
 
   redraw(): void {
-    this.frame ??= setTimeout(() => this.draw(), FRAME_MS);
+    this.frame ??= setTimeout(() => {
+      const start = performance.now();
+      this.draw();
+      this.frameMs = Math.max(FRAME_MS, 4 * (performance.now() - start));
+    }, this.frameMs);
   }
 
   /** Prints all that waits, and removes the footer from the screen. */
