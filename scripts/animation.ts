@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Locator } from 'playwright-core';
-import { card, fixingSteps } from '../test/editor/actions';
+import { card, fixingSteps, openFile } from '../test/editor/actions';
 import type { Editor } from '../test/support/editor';
 import { tempFolder } from '../test/support/folders';
 import { gate } from '../test/support/scenario';
@@ -32,10 +32,12 @@ export async function animate(editor: Editor, model: ScriptedModel, file: string
     await frame(0.8);
     await page.evaluate(`document.getElementById('ring').remove()`);
     await button.click();
-    await page.mouse.move(700, 15);
+    await page.mouse.move(250, 15);
   }
 
-  await page.mouse.move(700, 15);
+  await openFile(editor, 'src/cart.js', 'cart.js');
+  await page.locator('.statusbar').getByText('JavaScript').waitFor();
+  await page.mouse.move(250, 15);
   await frame(0.8);
   for (let length = 4; length <= TASK.length; length += 4) {
     await panel.getByRole('textbox').fill(TASK.slice(0, length));
@@ -53,16 +55,14 @@ export async function animate(editor: Editor, model: ScriptedModel, file: string
   }
   await panel.getByLabel('Checks').getByText('Checks pass').waitFor();
   await panel.getByRole('button', { name: 'Send', exact: true }).waitFor();
-  await frame(1.5);
 
-  await click(panel.getByRole('button', { name: 'Review', exact: true }));
   for (const [text, choice, outcome] of [
     ['item.quantity', 'Accept', 'Accepted 1 change'],
     ['toLocaleString', 'Reject', 'Rejected 1 change'],
   ]) {
     const button = card(editor, text).getByRole('button', { name: choice, exact: true });
     await button.click({ trial: true });
-    await page.mouse.move(700, 15);
+    await page.mouse.move(250, 15);
     await frame(2.5);
     await click(button);
     await panel.getByText(outcome).waitFor();

@@ -143,7 +143,7 @@ async function resize({ page }: Editor, width: number): Promise<void> {
   await page.mouse.down();
   await page.mouse.move(sideBar.x + width + 1, 400, { steps: 4 });
   await page.mouse.up();
-  await page.mouse.move(700, 15);
+  await page.mouse.move(250, 15);
 }
 
 main().catch((error: unknown) => {

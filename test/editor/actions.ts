@@ -84,7 +84,7 @@ export function diffLine({ page }: Editor, side: 'original' | 'modified', text: 
   });
 }
 
-/** The card in the user's own editor that has this text. Its code has no-break spaces. */
+/** The card in the user's own editor that has this text. A conflict's code has no-break spaces. */
 export function card({ page }: Editor, text: string): Locator {
   const pattern = text.replace(/[^\w ]/g, '\\$&').replaceAll(' ', '\\s');
   return page.locator('.review-widget', { hasText: new RegExp(pattern) });

@@ -138,6 +138,19 @@ describe("review in the user's own editor", function () {
     await nothingWaits();
   });
 
+  it('shows what the agent wrote as text, whatever it holds', async () => {
+    const lines = ['</code></pre><img src=x> &amp;', '', '```', '[run](command:belay.acceptAll) $(check) \\$(x) **b**'];
+    await agentRuns(`cat >>markup.txt <<'END'\n${lines.join('\n')}\nEND`, { 'markup.txt': 'first\n' });
+    await press('Alt+Shift+J');
+    const body = card(window.editor, 'acceptAll').locator('.comment-body');
+    assert.deepEqual(
+      (await body.innerText()).trim().split(/ *\n/),
+      lines.map((line) => `+ ${line}`.trim()),
+    );
+    assert.equal(await body.locator('img, a, strong, .codicon').count(), 0);
+    await rejectRest();
+  });
+
   it('decides on no change whose card is folded, and shows it instead', async () => {
     await agentRuns(`sed -i '2s/.*/folded/' d.txt`, { 'd.txt': numbered(3) });
     await press('Alt+Shift+J');

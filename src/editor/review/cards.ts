@@ -1,6 +1,6 @@
 import { spellOut } from '../../base/text/hidden';
 import type { FileChange, Hunk, OpenConflict } from '../../harness/protocol/review';
-import { pluralize } from '../../harness/protocol/wording';
+import { diffHtml } from './diff-html';
 import { headline, lineCounts, subjectOf, warningsOf } from './hunks';
 import { firstLine, lastLine } from './lines';
 
@@ -12,14 +12,12 @@ export interface Card {
   /** The card stands below this line. */
   anchor: number;
   title: string;
-  /** Each is shown as a comment, under its heading. `code` is shown as a block in `language`, and `text` as it is. */
-  sections: ({ heading: string; remark?: string } & ({ code: string; language: string } | { text: string }))[];
+  /** Each is shown as a comment, under its heading. `text` is shown as it is. */
+  sections: ({ heading: string; remark?: string } & ({ markdown: string } | { text: string }))[];
 }
 
 /** More cards than this would slow the editor down, and bury the file. */
 const MAX_CARDS = 50;
-const MAX_LINES_PER_SIDE = 100;
-const MAX_COLUMNS = 400;
 
 /** Whether a change can be read in the user's own file. Any other is read in a diff tab. */
 export function isInline({ before, after, binary, hunks, isGenerated }: FileChange): boolean {
@@ -29,15 +27,15 @@ export function isInline({ before, after, binary, hunks, isGenerated }: FileChan
 }
 
 /** `before` and `after` are the lines of the file's two versions. */
-export function hunkCards(file: FileChange, before: string[], after: string[]): Card[] {
+export function hunkCards(file: FileChange, before: string[], after: string[]): Promise<Card[]> {
   const warnings = warningsOf(file).map((text) => ({ heading: 'Look closely', text: spellOut(text) }));
-  return file.hunks.map((hunk, index): Card => {
+  const cards = file.hunks.map(async (hunk, index): Promise<Card> => {
     const { kind, oldStart, oldLines, newStart, newLines, findings = [] } = hunk;
     const [first, last] = [firstLine(hunk, 'base'), lastLine(hunk, 'base')];
-    const code = [
-      ...signed('-', before.slice(oldStart - 1, oldStart - 1 + oldLines)),
-      ...signed('+', after.slice(newStart - 1, newStart - 1 + newLines)),
-    ].join('\n');
+    const [removed, added] = [
+      before.slice(oldStart - 1, oldStart - 1 + oldLines),
+      after.slice(newStart - 1, newStart - 1 + newLines),
+    ];
     const remark = [
       lineCounts(newLines, oldLines),
       subjectOf(hunk, file).trim(),
@@ -57,20 +55,21 @@ export function hunkCards(file: FileChange, before: string[], after: string[]): 
       title: file.hunks.length > 1 ? `Change ${index + 1} of ${file.hunks.length}` : 'Change',
       sections: [
         kind === 'lines'
-          ? { heading: 'Belay', remark, code, language: 'diff' }
+          ? { heading: 'Belay', remark, markdown: await diffHtml(removed, added) }
           : { heading: 'Belay', text: spellOut(summary[kind]) },
         ...warnings,
         ...findings.map(({ severity, text }) => ({ heading: 'Judge', remark: severity, text: spellOut(text) })),
       ],
     };
   });
+  return Promise.all(cards);
 }
 
 export function conflictCards(conflicts: OpenConflict[], language: string): Card[] {
   return conflicts.slice(0, MAX_CARDS).map((conflict) => {
     const { line, lines, mine, theirs } = conflict;
     const side = (heading: string, text: string): Card['sections'][number] =>
-      text.trim() ? { heading, code: spellOut(text), language } : { heading, text: 'No text here.' };
+      text.trim() ? { heading, markdown: fenced(spellOut(text), language) } : { heading, text: 'No text here.' };
     return {
       subject: { conflict },
       anchor: Math.max(line + lines - 2, 0),
@@ -84,13 +83,4 @@ export function conflictCards(conflicts: OpenConflict[], language: string): Card
 export function fenced(code: string, language: string): string {
   const fence = '`'.repeat(Math.max(2, ...(code.match(/`+/g) ?? []).map(({ length }) => length)) + 1);
   return `${fence}${language}\n${code}\n${fence}`;
-}
-
-function signed(sign: '+' | '-', lines: string[]): string[] {
-  const shown = lines.slice(0, MAX_LINES_PER_SIDE).map((line) => {
-    const cut = line.length > MAX_COLUMNS ? `${line.slice(0, MAX_COLUMNS).toWellFormed()} … (cut: see the diff)` : line;
-    return `${sign} ${spellOut(cut)}`;
-  });
-  const more = lines.length - shown.length;
-  return more > 0 ? [...shown, `… and ${pluralize(more, 'more line')}: see the diff`] : shown;
 }

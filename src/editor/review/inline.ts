@@ -4,7 +4,7 @@ import { Queue } from '../../base/async';
 import type { FileChange, Hunk, OpenConflict } from '../../harness/protocol/review';
 import type { WatchedSession } from '../sessions/watched-session';
 import { reportProblem } from '../ui';
-import { conflictCards, fenced, hunkCards, isInline, type Card } from './cards';
+import { conflictCards, hunkCards, isInline, type Card } from './cards';
 import type { ReviewComments } from './comments';
 import { linesAsIn, linesOf } from './diff';
 import { findAgain, type DecisionTarget, type HunkInFile } from './hunks';
@@ -145,7 +145,7 @@ export class InlineReview implements vscode.Disposable {
       const { open } = now;
       const base = await linesAsIn(document, open, file?.before ?? conflicts[0]?.own ?? null);
       const cards = [
-        ...(file ? hunkCards(file, base, await linesAsIn(document, open, file.after)) : []),
+        ...(file ? await hunkCards(file, base, await linesAsIn(document, open, file.after)) : []),
         ...conflictCards(conflicts, document.languageId),
       ];
       const drafts = file ? await this.comments.byHunk(open.session.id, file) : undefined;
@@ -194,7 +194,10 @@ function commentsOf({ sections }: Card): vscode.Comment[] {
     label: section.remark,
     mode: vscode.CommentMode.Preview,
     // A body that is a string, not a MarkdownString, is shown as plain text.
-    body: 'code' in section ? new vscode.MarkdownString(fenced(section.code, section.language)) : section.text,
+    body:
+      'markdown' in section
+        ? Object.assign(new vscode.MarkdownString(section.markdown), { supportHtml: true })
+        : section.text,
   }));
 }
 
