@@ -1,23 +1,38 @@
 import * as vscode from 'vscode';
 import { toProblem } from '../base/problem';
 import { spellOut } from '../base/text/hidden';
+import { ACTIONS, actionsIn, remediesFor, withoutTerminalHints, type Action } from '../harness/protocol/actions';
 import { isSecondClick } from './double-click';
 
 const MAX_NAME_CHARACTERS = 50;
 
-/** Shows what went wrong, and the next step, as a notification. */
+export { withoutTerminalHints };
+
+/** Shows what went wrong as a notification, with buttons for the next step. */
 export function reportProblem(error: unknown): void {
-  void vscode.window.showErrorMessage(notificationText(problemText(error)));
+  const actions = remediesFor(toProblem(error)).filter((remedy) => remedy !== 'retry' && remedy !== 'continue');
+  notify(vscode.window.showErrorMessage, problemText(error), actions);
+}
+
+export function reportWarning(text: string): void {
+  notify(vscode.window.showWarningMessage, withoutTerminalHints(text), actionsIn(text));
+}
+
+function notify(
+  show: (text: string, ...buttons: string[]) => Thenable<string | undefined>,
+  text: string,
+  actions: Action[],
+): void {
+  const buttons = actions.map((action) => ACTIONS[action]);
+  void show(notificationText(text), ...buttons.map(({ label }) => label)).then((pressed) => {
+    const button = buttons.find(({ label }) => label === pressed);
+    return button && vscode.commands.executeCommand(button.command);
+  });
 }
 
 export function problemText(error: unknown): string {
   const { message, nextStep } = toProblem(error);
-  return `${message} ${withoutTerminalHints(nextStep)}`;
-}
-
-/** Drops the flags that the harness gives in brackets, after the name of the button that does the same. */
-export function withoutTerminalHints(text: string): string {
-  return text.replace(/ \((in a terminal: |--)[^)]*\)/g, '');
+  return withoutTerminalHints(`${message} ${nextStep}`);
 }
 
 /** Like `ask`, for a step that is no cause for concern. */
@@ -34,10 +49,6 @@ export function ask(question: string, detail: string, ...buttons: string[]): The
   return vscode.window.showWarningMessage(spellOut(question), { modal: true, detail: spellOut(detail) }, ...buttons);
 }
 
-export function reportWarning(text: string): void {
-  void vscode.window.showWarningMessage(notificationText(text));
-}
-
 /** Registers a command. Its errors are shown as notifications, and a double click runs it only once. */
 export function registerCommand<Args extends unknown[]>(
   name: string,
@@ -45,7 +56,7 @@ export function registerCommand<Args extends unknown[]>(
 ): vscode.Disposable {
   return vscode.commands.registerCommand(name, async (...args: Args) => {
     if (isSecondClick(name, args))
-      return void vscode.window.setStatusBarMessage('Belay took that double click as one.', 3000);
+      return void vscode.window.setStatusBarMessage('Belay ignored the second click of a double click.', 3000);
     try {
       await run(...args);
     } catch (error) {

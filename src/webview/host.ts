@@ -1,15 +1,7 @@
-import {
-  hostMessageSchema,
-  type HostMessage,
-  type PanelAction,
-  type PanelRequest,
-} from '../harness/protocol/panel-messages';
+import type { Action } from '../harness/protocol/actions';
+import { hostMessageSchema, type HostMessage, type PanelRequest } from '../harness/protocol/panel-messages';
 
-declare function acquireVsCodeApi(): {
-  postMessage(request: PanelRequest): void;
-  getState(): object | undefined;
-  setState(state: object): void;
-};
+declare function acquireVsCodeApi(): { postMessage(request: PanelRequest): void };
 
 const editor = acquireVsCodeApi();
 
@@ -18,7 +10,7 @@ export function post(request: PanelRequest): void {
 }
 
 /** The click handler of a button that has the editor do `action`. */
-export function act(action: PanelAction): () => void {
+export function act(action: Action): () => void {
   return () => post({ type: 'action', action });
 }
 
@@ -32,13 +24,4 @@ window.addEventListener('message', ({ data }: MessageEvent) => {
 export function listen(listener: (message: HostMessage) => void): () => void {
   listeners.add(listener);
   return () => void listeners.delete(listener);
-}
-
-/** The state that VS Code keeps for this page across a reload. */
-export function savedState(): object | undefined {
-  return editor.getState();
-}
-
-export function saveState(state: object): void {
-  editor.setState(state);
 }

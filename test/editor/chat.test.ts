@@ -5,7 +5,7 @@ import type { AxeResults } from 'axe-core';
 import type { Page } from 'playwright-core';
 import type { HostMessage } from '../../src/harness/protocol/panel-messages';
 import { say } from './actions';
-import { fullPage, itsDiff, otherStatus } from './full-page';
+import { fullPage, itsDiff, otherPages, otherStatus } from './full-page';
 import { sharedWindow } from './shared-window';
 
 describe('the chat', () => {
@@ -73,8 +73,24 @@ describe('the chat', () => {
         findings.push(...(await seriousFindings(page)).map((finding) => `${theme}, unfolded: ${finding}`));
         await page.screenshot({ path: `out/panel-${kind}.png` });
         await page.evaluate(`document.querySelectorAll('details').forEach((each) => (each.open = false))`);
+        for (const [name, messages] of Object.entries(otherPages)) {
+          for (const message of messages) await tell(message);
+          for (const width of [250, 700]) {
+            await page.setViewportSize({ width, height: 700 });
+            const found = [...(await seriousFindings(page)), ...(await page.evaluate<string[]>(CUT_OFF))];
+            findings.push(...found.map((finding) => `${theme}, ${name}, ${width} px: ${finding}`));
+            await page.screenshot({ path: `out/screens/panel-${name}-${kind}-${width}.png` });
+          }
+        }
+        for (const message of otherPages.question!) await tell(message);
+        await page.setViewportSize({ width: 250, height: 480 });
+        for (const control of [page.getByLabel('Your answer'), page.getByRole('button', { name: 'Accept All' })])
+          assert.ok(await control.evaluate(isOnTop), `${String(control)} is cut off.`);
+        await page.screenshot({ path: `out/screens/panel-question-${kind}-short.png` });
+        for (const message of fullPage) await tell(message);
+        await tell({ type: 'status', status: otherStatus });
       }
-      assert.equal(await page.getByText('Belay told the model').textContent(), 'Belay told the model 2 things');
+      assert.equal(await page.getByText('The user edited a file.').count(), 0);
       assert.equal(
         await page.locator('.failure:not(.past) .message').textContent(),
         'The provider refused the request.',
@@ -87,12 +103,33 @@ describe('the chat', () => {
   });
 });
 
+/** Names the controls and tray lines that reach past the page's side, or past any side of a box of the dock that clips. */
+const CUT_OFF = `[...document.querySelectorAll('button, input, select, textarea, summary, .parts > :first-child')]
+  .filter((control) => control.checkVisibility())
+  .filter((control) => {
+    const { left, right, top, bottom } = control.getBoundingClientRect();
+    const boxes = ['.dock', '.tray', '.problem', '.parts'].map((box) => control.closest('.dock') && control.closest(box));
+    const isOutside = (box) => left < box.left - 1 || right > box.right + 1 || top < box.top - 1 || bottom > box.bottom + 1;
+    const overflows = control.matches('.button') && control.scrollWidth > control.clientWidth;
+    return left < 0 || right > innerWidth || overflows || boxes.some((box) => box && isOutside(box.getBoundingClientRect()));
+  })
+  .map((control) => \`\${control.ariaLabel ?? control.textContent} is cut off\`)
+  .concat([...document.querySelectorAll('.tray > *')].flatMap((line) => line.offsetHeight > 30 ? \`\${line.ariaLabel} has two lines\` : []))`;
+
+/** Runs in the page. Whether the top and the bottom of a control are in view without scrolling. */
+function isOnTop(control: HTMLElement): boolean {
+  const { x, y, width, height } = control.getBoundingClientRect();
+  return [y + 1, y + height - 1].every((at) =>
+    control.contains(control.ownerDocument.elementFromPoint(x + width / 2, at)),
+  );
+}
+
 /** The built page beside the editor, with the test as its host. Every request is answered from the build. */
 async function barePage(beside: Page): Promise<Page> {
   const page = await beside.context().browser()!.newPage();
   const body = `<!doctype html><html lang="en"><meta charset="utf-8"><title>Belay</title>
     <link rel="stylesheet" href="panel.css"><script defer src="panel.js"></script>
-    <script>window.acquireVsCodeApi = () => ({ postMessage() {}, getState() {}, setState() {} })</script>`;
+    <script>window.acquireVsCodeApi = () => ({ postMessage() {} })</script>`;
   await page.route('**', (route) => {
     const { pathname } = new URL(route.request().url());
     return route.fulfill(

@@ -3,9 +3,7 @@ import { join } from 'node:path';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import { bestMatches } from '../../src/editor/panel/fuzzy';
-import type { EventBody } from '../../src/harness/protocol/events';
-import type { HostMessage, PanelStatus, Suggestion } from '../../src/harness/protocol/panel-messages';
-import { logOf } from '../webview/events';
+import type { HostMessage, PanelStatus, SessionDraft, Suggestion } from '../../src/harness/protocol/panel-messages';
 
 describe('the order of mentions', () => {
   it('puts names before folders, and unbroken matches before scattered ones', () => {
@@ -40,15 +38,18 @@ describe('the composer on the bare page', () => {
   const suggest = (query: string, ...names: string[]) =>
     tell({ type: 'suggestions', trigger: '@', query, items: names.map(file) });
 
-  async function load(state?: unknown) {
+  const show = (sessionId: string | null, rest: { draft?: SessionDraft; isJustCreated?: boolean } = {}) =>
+    tell({ type: 'session', sessionId, damage: [], events: [], hasEarlier: false, ...rest });
+  const lastSaved = () => page.evaluate<{ draft: SessionDraft }>(`requests.findLast(({ draft }) => draft)`);
+
+  async function load(draft?: SessionDraft) {
     await page?.close();
     page = await browser.newPage({ viewport: { width: 250, height: 600 } });
     await page.route('**', (route) => route.abort());
-    await page.evaluate(`window.requests = []; window.state = ${JSON.stringify(state)};
-      window.acquireVsCodeApi = () => ({
-        postMessage: (request) => requests.push(request), getState: () => state, setState: (next) => (state = next) })`);
+    await page.evaluate(`window.requests = [];
+      window.acquireVsCodeApi = () => ({ postMessage: (request) => requests.push(request) })`);
     await page.addScriptTag({ path: join(dist, 'panel.js') });
-    await tell({ type: 'session', sessionId: 's', damage: [], events: [], hasEarlier: false });
+    await show('s', { draft });
     await setActivity('running');
   }
 
@@ -59,7 +60,7 @@ describe('the composer on the bare page', () => {
   after(() => browser?.close());
 
   it('picks by keyboard, never from a stale list, and leaves the keys of a composition alone', async () => {
-    await load({ text: 7, chips: 'damaged' });
+    await load();
     await box().fill('see @a');
     await suggest('a', 'a.js', 'ab.js');
     for (const key of ['Enter', 'Escape', 'ArrowDown', 'Tab'])
@@ -79,9 +80,10 @@ describe('the composer on the bare page', () => {
     await page.getByRole('button', { name: 'Remove ab.js' }).click();
     await box().pressSequentially('@x');
     await box().press('Escape');
+    const { draft } = await lastSaved();
     assert.deepEqual(await requests(), []);
 
-    await load(await page.evaluate('state'));
+    await load(draft);
     await box().press('Enter');
     assert.deepEqual(await requests(), [{ type: 'send', text: 'see @ab.js @cd.js @x', chips: [file('cd.js').chip] }]);
 
@@ -99,84 +101,37 @@ describe('the composer on the bare page', () => {
     assert.deepEqual(shown, ['typed', 'ask @nobody', 'see @ab.js @cd.js @x', 'ask @nobody', 'typed']);
   });
 
-  describe('its queue', () => {
-    let id = 0;
-    const log = (body: EventBody) => {
-      const event = { ...logOf([body])[0]!, id: ++id };
-      return tell({ type: 'updates', updates: [{ type: 'event', event }] });
-    };
-    const end = async (outcome: 'done' | 'stopped' | 'failed' | 'limit') => {
-      await setActivity('running');
-      await log({ type: 'turn_ended', outcome });
-      await setActivity('idle');
-    };
-    const show = (sessionId: string) => tell({ type: 'session', sessionId, damage: [], events: [], hasEarlier: false });
-    const sent = (text: string) => [{ type: 'send', text, mode: 'act' }];
-    async function enqueue(...texts: string[]) {
-      for (const text of texts) {
-        await box().fill(text);
-        await box().press('Alt+Enter');
-      }
-    }
-    beforeEach(() => load());
-
-    it('sends one message after each turn that ends as done', async () => {
-      await enqueue('one', 'two', 'three', 'four');
-      await page.getByLabel('Remove queued message').first().dblclick();
-      assert.deepEqual(await requests(), []);
-      await end('done');
-      await setActivity('idle');
-      assert.deepEqual(await requests(), sent('two'));
-      await end('done');
-      assert.deepEqual(await requests(), sent('three'));
-      await page.getByLabel('Edit queued message').click();
-      assert.deepEqual([await requests(), await box().inputValue()], [[], 'four']);
+  it('has a draft for each session, and carries one only into the session that it has just started', async () => {
+    await load();
+    await box().fill('For s');
+    await show(null);
+    assert.equal(await box().inputValue(), '');
+    assert.deepEqual(await lastSaved(), { type: 'save_draft', sessionId: 's', draft: { text: 'For s', chips: [] } });
+    await box().fill('And then');
+    await show('new', { isJustCreated: true });
+    assert.deepEqual(await lastSaved(), {
+      type: 'save_draft',
+      sessionId: 'new',
+      draft: { text: 'And then', chips: [] },
     });
+    await show('s', { draft: { text: 'For s', chips: [] } });
+    assert.equal(await box().inputValue(), 'For s');
+  });
 
-    it('still does after a look at another session', async () => {
-      await enqueue('one');
-      await show('other');
-      await end('done');
-      await show('s');
-      await end('done');
-      assert.deepEqual(await requests(), sent('one'));
-    });
-
-    const interruptions: Record<string, () => Promise<unknown>> = {
-      'a stop': () => end('stopped'),
-      'a failure': () => end('failed'),
-      'a limit': () => end('limit'),
-      'a stop that the next turn follows at once': () => log({ type: 'turn_ended', outcome: 'stopped' }),
-      'a stop that came too late for the turn': () => tell({ type: 'stopping' }).then(() => end('done')),
-      'a turn that never started': () => setActivity('idle'),
-      'an end out of sight': () =>
-        show('other')
-          .then(() => show('s'))
-          .then(() => setActivity('idle')),
-      'a reload': async () => load(await page.evaluate('state')).then(() => setActivity('interrupted')),
-    };
-    for (const [name, interrupt] of Object.entries(interruptions)) {
-      it(`leaves a message to the user after ${name}, whatever turns follow`, async () => {
-        await enqueue('abandoned');
-        await interrupt();
-        await setActivity('running');
-        await enqueue('wanted');
-        await end('done');
-        await end('done');
-        assert.deepEqual(await requests(), sent('wanted'));
-        assert.match(
-          await page.getByLabel('Queued messages').innerText(),
-          /^Queued, and waiting for you\s+abandoned\s*$/,
-        );
-      });
-    }
-
-    it('leaves the rest to the user when one could not be sent', async () => {
-      await enqueue('one', 'two');
-      await end('done');
-      await tell({ type: 'unsent', text: 'one' });
-      await end('done');
-      assert.deepEqual([await requests(), await box().inputValue()], [sent('one'), 'one']);
-    });
+  it('keeps a half-typed answer with its question while another session shows', async () => {
+    const agentQuestion = { id: 1, question: 'Which colour?', options: [] };
+    const ask = () => tell({ type: 'status', status: { model: 'a/b', activity: 'running', agentQuestion } });
+    await load();
+    const own = page.getByRole('textbox', { name: 'Your answer' });
+    await show('asking');
+    await ask();
+    await own.fill('Blue, but');
+    await tell({ type: 'status', status: { model: 'a/b', activity: 'idle', isOpening: true } });
+    await show('long');
+    await setActivity('idle');
+    await show('asking', { draft: (await lastSaved()).draft });
+    await ask();
+    assert.equal(await own.inputValue(), 'Blue, but');
+    assert.equal(await page.getByRole('textbox', { name: 'Message' }).inputValue(), '');
   });
 });

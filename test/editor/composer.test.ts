@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { writeFiles } from '../support/folders';
 import { png } from '../support/images';
 import { gate } from '../support/scenario';
-import { openFile } from './actions';
+import { openFile, pressInRow } from './actions';
 import { sharedWindow } from './shared-window';
 
 describe('the composer, in the editor', () => {
@@ -89,8 +89,11 @@ describe('the composer, in the editor', () => {
     await idle();
 
     await panel.getByText(/Withheld from the agent as secrets: .*deploy\.pem/).waitFor();
-    await panel.getByText(/not copied to the sandbox/).click();
-    await panel.getByTitle(/read deploy\.pem/).click();
+    await editor.runCommand('Belay: Show Changes');
+    const row = (text: string | RegExp) => page.locator('.part.sidebar .monaco-list-row', { hasText: text });
+    await row(/not copied to the sandbox/i).click();
+    await pressInRow(row('deploy.pem'), 'Include in Sandbox');
+    await editor.runCommand('Belay: Hide Changes');
     await page.getByText('From the next turn on, the sandbox has deploy.pem').first().waitFor();
     assert.deepEqual(JSON.parse(readFileSync(join(root, '.belay/config.json'), 'utf8')).include, ['deploy.pem']);
 

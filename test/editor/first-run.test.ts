@@ -160,7 +160,7 @@ describe('a first run, in the editor', function () {
     });
     await once(relay.listen(socket), 'listening');
     await problem(socket).getByRole('button', { name: 'Retry' }).click();
-    await problem('/absent').getByRole('button', { name: 'Settings' }).click();
+    await problem('/absent').getByRole('button', { name: 'Open Settings' }).click();
   });
 
   it('retries with the corrected setting, pauses at the step limit, and goes on', async () => {

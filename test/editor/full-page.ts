@@ -1,6 +1,6 @@
 import { panelChanges } from '../../src/editor/panel/payloads';
-import type { HostMessage, PanelStatus } from '../../src/harness/protocol/panel-messages';
-import { logOf, rejected, replied, resulted, reviewOf, said } from '../webview/events';
+import type { HostMessage, PanelChanges, PanelStatus } from '../../src/harness/protocol/panel-messages';
+import { called, logOf, rejected, replied, replyOf, resulted, reviewOf, said } from '../webview/events';
 
 const hash = '0'.repeat(64);
 const tokens = { inputTokens: 84_000, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens: 900 };
@@ -66,7 +66,11 @@ export const otherStatus: PanelStatus = {
   activity: 'idle',
   question: undefined,
   agentQuestion: { id: 31, question: 'Which colour?', options: ['Red', 'Blue'] },
-  problem: { code: 'provider_failed', message: failure, nextStep: 'Run `belay doctor`.' },
+  problem: {
+    code: 'provider_failed',
+    message: failure,
+    nextStep: 'Run "Belay: Troubleshoot" (in a terminal: belay doctor).',
+  },
 };
 
 const review = reviewOf(3, {
@@ -91,4 +95,89 @@ export const itsDiff: HostMessage = {
   type: 'step_diff',
   checkpoint: 9,
   diff: { count: 3, files: [{ path: 'src/cart.js', linesAdded: 1, linesRemoved: 1, lines, isCut: false }] },
+};
+
+const working = logOf([
+  { type: 'turn_started' },
+  said('Why is the total wrong? Fix it.'),
+  { type: 'notice', level: 'warning', text: 'The MCP server docs needs a login. Run "Belay: MCP Servers".' },
+  replyOf(
+    called('read', { path: 'src/cart.js' }, 'a'),
+    called('search', { pattern: 'subtotal' }, 'b'),
+    called('read', { path: 'test/cart.test.js' }, 'c'),
+  ),
+  ...['a', 'b', 'c'].map((id) => resulted(id)),
+  replied('`subtotal` ignores the quantity.', 'd'),
+  resulted('d'),
+  { type: 'retry', attempt: 1, delayMs: 500, reason: failure },
+  { type: 'retry', attempt: 2, delayMs: 500, reason: failure },
+]);
+
+function pageWith(status: Partial<PanelStatus>, changes: Partial<PanelChanges>, ...more: HostMessage[]): HostMessage[] {
+  return [
+    { type: 'session', sessionId: 's', damage: [], events: working, hasEarlier: false },
+    { type: 'status', status: { ...fullStatus, question: undefined, ...status } },
+    {
+      type: 'changes',
+      changes: { ...panelChanges(reviewOf(12, { canCommit: true }), 1), linesRemoved: 3, ...changes },
+      checks,
+    },
+    ...more,
+  ];
+}
+
+const series = { id: 'x', commits: 2, isBlocked: false };
+const idle = { activity: 'idle', tasks: [] } satisfies Partial<PanelStatus>;
+const agentQuestion = {
+  id: 31,
+  question: 'Should prices that end in half a cent be rounded up, or to the nearest even cent?',
+  options: [
+    'Up, as the checkout page does today',
+    'To the nearest even cent',
+    'Leave https://example.invalid/rounding_rules alone',
+  ],
+};
+
+/** The states that need a page of their own, by name. */
+export const otherPages: Record<string, HostMessage[]> = {
+  working: pageWith(
+    {},
+    { conflicts: 1 },
+    { type: 'updates', updates: [{ type: 'ports', ports: [3000, 5173, 8080, 9229] }] },
+    { type: 'comments', count: 12 },
+  ),
+  question: pageWith({ agentQuestion }, {}),
+  commits: pageWith(
+    idle,
+    { series },
+    { type: 'fork_of', id: 'a', title: 'Move the price rules out of the cart module' },
+  ),
+  paused: pageWith(
+    {
+      ...idle,
+      queue: [{ id: 'q', sessionId: 's', text: 'Then update the docs', chips: [], mode: 'ask', isHeld: true }],
+    },
+    {},
+    {
+      type: 'changes',
+      changes: panelChanges(reviewOf(2, { branchSwitch: { from: 'main', to: 'next' } }), 2),
+      checks: { verdict: 'no_checks', checks: [] },
+    },
+  ),
+  empty: [
+    { type: 'session', sessionId: null, damage: [], events: [], hasEarlier: false },
+    { type: 'status', status: { model: 'compat/scripted', activity: 'idle' } },
+    {
+      type: 'recent',
+      sessions: [
+        {
+          id: 'a',
+          title: 'Move the price rules out of the cart module, and…',
+          icon: 'pass',
+          detail: '2 files to review · 9:41 AM',
+        },
+        { id: 'b', title: 'Fix the failing tests', icon: 'error', detail: 'failed · Jan 2, 2027' },
+      ],
+    },
+  ],
 };

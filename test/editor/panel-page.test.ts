@@ -6,7 +6,7 @@ import { panelChanges } from '../../src/editor/panel/payloads';
 import type { EventBody } from '../../src/harness/protocol/events';
 import type { HostMessage, PanelChanges, PanelStatus } from '../../src/harness/protocol/panel-messages';
 import { MAX_ANSWER_CHARACTERS } from '../../src/harness/protocol/questions';
-import { logOf, replied, resulted, reviewOf, said } from '../webview/events';
+import { called, logOf, replied, replyOf, resulted, reviewOf, said } from '../webview/events';
 import { hostileMarkdown } from './hostile-markdown';
 
 // The built page on its own, with the test as its host, for states that are hard to provoke through the editor.
@@ -22,7 +22,7 @@ describe('the panel page', () => {
     tell({ type: 'session', sessionId: 's', damage: [], events: logOf(bodies), hasEarlier: false });
   const stream = (text: string) =>
     tell({ type: 'updates', updates: [{ type: 'delta', delta: { kind: 'text', text } }] });
-  const requests = () => page.evaluate(`requests.splice(0).filter(({ type }) => type !== 'typing')`);
+  const requests = () => page.evaluate(`requests.splice(0).filter(({ type }) => !/^(typing|save_)/.test(type))`);
 
   before(async () => {
     const [executablePath] = await requirePrograms('chromium');
@@ -35,7 +35,7 @@ describe('the panel page', () => {
     page = await browser.newPage({ viewport: { width: 250, height: 600 } });
     await page.route('**', (route) => route.abort());
     await page.evaluate(`window.requests = [];
-      window.acquireVsCodeApi = () => ({ postMessage: (request) => requests.push(request), getState() {}, setState() {} })`);
+      window.acquireVsCodeApi = () => ({ postMessage: (request) => requests.push(request) })`);
     await page.addStyleTag({ path: join(dist, 'panel.css') });
     await page.addScriptTag({ path: join(dist, 'panel.js') });
     assert.deepEqual(await requests(), [{ type: 'ready' }]);
@@ -45,7 +45,7 @@ describe('the panel page', () => {
     await setStatus({});
     const box = page.getByRole('textbox');
     await box.fill('日本');
-    assert.deepEqual(await page.evaluate('requests'), [{ type: 'typing' }]);
+    assert.deepEqual(await page.evaluate('requests.map(({ type }) => type).sort()'), ['save_draft', 'typing']);
     await box.dispatchEvent('keydown', { key: 'Enter', isComposing: true, keyCode: 229 });
     await box.dispatchEvent('keydown', { key: 'Enter', isComposing: false, keyCode: 229 });
     await box.press('Shift+Enter');
@@ -89,14 +89,18 @@ describe('the panel page', () => {
       no_key: ['Set API Key', 'Choose Model'],
       key_rejected: ['Set API Key', 'Retry'],
       engine_missing: ['Retry', 'Work Without Docker'],
-      engine_denied: ['Retry'],
-      image_missing: ['Settings', 'Retry'],
-      limit: ['Continue', 'Settings'],
+      engine_denied: ['Retry', 'Troubleshoot'],
+      image_missing: ['Open Settings', 'Retry'],
+      limit: ['Continue', 'Open Settings'],
       from_a_later_version: ['Retry'],
     };
     await setStatus({});
     for (const [code, buttons] of Object.entries(expected)) {
-      const problem = { code, message: `Cause of ${code}.`, nextStep: 'Run `this`.' };
+      const problem = {
+        code,
+        message: `Cause of ${code}.`,
+        nextStep: 'Run `this` (in a terminal: belay that --flag).',
+      };
       await show(said('go'), { type: 'turn_ended', outcome: 'failed', problem });
       const card = page.getByRole('alert').filter({ hasText: `Cause of ${code}.Run this.` });
       await card.waitFor();
@@ -237,22 +241,49 @@ describe('the panel page', () => {
     await page.locator('[data-draft="Half an ans"]').waitFor();
   });
 
-  it('keeps a half-typed answer with its question while another session shows', async () => {
-    const asking = { activity: 'running' as const, agentQuestion: { id: 1, question: 'Which colour?', options: [] } };
-    const own = page.getByRole('textbox', { name: 'Your answer' });
-    await show(said('go'));
-    await setStatus(asking);
-    await own.fill('Blue, but');
-    for (const sessionId of [null, 'long']) {
-      if (sessionId) await setStatus({ isOpening: true });
-      await tell({ type: 'session', sessionId, damage: [], events: [], hasEarlier: false });
-      await own.waitFor({ state: 'detached' });
-      await setStatus({});
-      await show(said('go'));
-      await setStatus(asking);
-      assert.equal(await own.inputValue(), 'Blue, but');
-      assert.equal(await page.getByRole('textbox', { name: 'Message' }).inputValue(), '');
+  it('counts down to a retry in one row, which folds once the model answers', async () => {
+    await page.clock.install({ time: 0 });
+    await page.clock.pauseAt(1000);
+    const retry = (attempt: number): EventBody => ({ type: 'retry', attempt, delayMs: 4000, reason: 'It is busy.' });
+    await setStatus({ activity: 'running' });
+    await show(said('go'), retry(1), retry(2), retry(3));
+    for (const text of ['Retrying in 3 s', 'Retrying in 2 s', 'Retrying in 1 s', 'Retrying…']) {
+      await page.getByRole('timer').getByText(text).waitFor();
+      await page.clock.runFor(1000);
     }
+    assert.equal(await page.getByText('It is busy.').count(), 1);
+    await stream('Here');
+    await page.getByText('Retried the request 3 times').waitFor();
+  });
+
+  it('opens a folded run of reads to show a call that is asked for', async () => {
+    await setStatus({});
+    const reads = ['a', 'b'].map((path) => called('read', { path }, path));
+    await show(replyOf(...reads), resulted('a', 'Text of a'), { ...resulted('b'), status: 'error' } as EventBody);
+    await page.getByRole('button', { name: 'Read 2 files 1 failed', expanded: false }).waitFor();
+    await tell({ type: 'reveal', reply: 1, block: 0 });
+    await page.locator('.revealed button:focus').waitFor();
+    await page.getByText('Text of a').waitFor();
+  });
+
+  it('stops saying that the key was rejected once another is saved', async () => {
+    const problem = { code: 'key_rejected', message: 'The key was rejected.', nextStep: 'Set another.' };
+    await show(said('go'), { type: 'turn_ended', outcome: 'failed', problem });
+    await setStatus({ keyChangedAt: -1 });
+    await page.getByText('The key was rejected.').waitFor();
+    await setStatus({ keyChangedAt: 1 });
+    await page.getByText('The key was rejected.').waitFor({ state: 'detached' });
+    await page.getByRole('alert').filter({ hasText: 'The new API key is saved.' }).getByRole('button').click();
+    assert.deepEqual(await requests(), [{ type: 'send' }]);
+  });
+
+  it('labels each figure of the meter, however narrow the panel', async () => {
+    const tokens = { inputTokens: 9, cacheReadTokens: 0, cacheWriteTokens: 0, outputTokens: 1 };
+    await setStatus({
+      cost: { ...tokens, requests: 2, usd: 0.0192, unpricedRequests: 0, estimatedRequests: 0 },
+      gauges: { context: { used: 50, window: 200 }, budget: { scope: 'day', measure: 'usd', used: 90, limit: 100 } },
+    });
+    await page.getByRole('button', { name: 'Context 25% Cost $0.0192 Daily limit 90%' }).waitFor();
   });
 
   it('takes a double click, or a held Enter, as one press', async () => {

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { waitFor } from '../../scripts/rig/programs.mjs';
 import { startEditor, type Editor } from '../support/editor';
 import { gitProject } from '../support/folders';
 import { call, endScenarios, say as reply, scenario } from '../support/scenario';
@@ -43,6 +44,27 @@ describe('ports, tasks and memory, in the editor', () => {
       assert.deepEqual(await tab.context().cookies(tab.url()), []);
       await tab.close();
     }
+  });
+
+  it('keeps a preview when the user starts another session, and says so', async () => {
+    const { page, panel } = editor!;
+    const [tab] = await Promise.all([page.context().waitForEvent('page'), editor!.runCommand('Belay: Open Preview')]);
+    await tab.getByRole('heading').waitFor();
+    const url = tab.url();
+    await tab.close();
+    const answers = () =>
+      fetch(url).then(
+        ({ ok }) => ok,
+        () => false,
+      );
+    await editor!.runCommand('Belay: New Session');
+    const toast = page.locator('.notification-toast', { hasText: 'is still serving your preview of port 8321' });
+    await toast.waitFor();
+    assert.equal(await answers(), true);
+    await toast.getByRole('button', { name: 'Stop Preview' }).click();
+    await waitFor('the preview to end', async () => !(await answers()), 60);
+    await panel.getByLabel('Recent sessions').getByTitle('Serve the page').click();
+    await panel.getByText('It is up.').waitFor();
   });
 
   it('serves the editor to nobody who lacks the password', async () => {

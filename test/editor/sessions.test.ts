@@ -52,7 +52,7 @@ describe('several sessions, in the editor', function () {
     await editor.panel.getByRole('button', { name: 'Blue' }).click();
     await editor.panel.getByText('Done.', { exact: true }).waitFor();
     await status('Belay: 1 finished').click();
-    await editor.panel.getByRole('button', { name: /^Review note.txt/ }).waitFor();
+    await editor.panel.getByLabel('Pending changes').getByText('1 file').waitFor();
     await status('Belay').waitFor({ state: 'hidden' });
   });
 

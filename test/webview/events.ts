@@ -1,3 +1,4 @@
+import type { ReplyBlock } from '../../src/harness/protocol/content';
 import type { EventBody, SessionEvent } from '../../src/harness/protocol/events';
 import type { Review } from '../../src/harness/protocol/review';
 
@@ -10,16 +11,16 @@ export function said(text: string): EventBody {
   return { type: 'user_message', content: [{ type: 'text', text }] };
 }
 
+export function replyOf(...content: ReplyBlock[]): EventBody {
+  return { type: 'reply', step: 1, model: 'a/b', content, stop: 'end', durationMs: 1 };
+}
+
+export function called(name: string, args: object, id = name): ReplyBlock {
+  return { type: 'tool_call', id, name, arguments: JSON.stringify(args) };
+}
+
 export function replied(text: string, ...callIds: string[]): EventBody {
-  const calls = callIds.map((id) => ({ type: 'tool_call' as const, id, name: 'bash', arguments: '{"command":"ls"}' }));
-  return {
-    type: 'reply',
-    step: 1,
-    model: 'a/b',
-    content: [{ type: 'text', text }, ...calls],
-    stop: 'end',
-    durationMs: 1,
-  };
+  return replyOf({ type: 'text', text }, ...callIds.map((id) => called('bash', { command: 'ls' }, id)));
 }
 
 export function resulted(callId: string, text = 'output'): EventBody {

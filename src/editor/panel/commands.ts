@@ -1,12 +1,16 @@
 import * as vscode from 'vscode';
+import { workingFolder } from '../../base/files/project';
 import { Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import { historyTargetSchema, type HistoryTarget } from '../../harness/protocol/commands';
 import { textOf } from '../../harness/protocol/content';
 import type { EventOf, SessionEvent } from '../../harness/protocol/events';
 import type { Chip } from '../../harness/protocol/panel-messages';
+import { callTitle } from '../../harness/protocol/tools';
+import { openProjectConfig } from '../commands/project';
 import type { CurrentSession } from '../sessions/current-session';
 import { notificationText, registerCommand } from '../ui';
+import { chooseRoot } from '../workspace';
 import { pathChip, projectsInView, selectionChip, soleProject } from './chips';
 import type { Panel } from './panel';
 
@@ -36,8 +40,16 @@ export function registerPanelCommands(current: CurrentSession, panel: Panel): vs
 
   return vscode.Disposable.from(
     registerCommand('belay.includeFile', includeFile),
+    registerCommand('belay.openProjectConfig', async () => {
+      const folder = current.open ? workingFolder(current.open.session) : await chooseRoot();
+      if (folder !== undefined) await openProjectConfig(folder);
+    }),
     registerCommand('belay.newTask', newTask),
     registerCommand('belay.newSession', () => show(undefined)),
+    registerCommand('belay.showConversation', (options?: { preserveFocus?: boolean }) => panel.reveal(options)),
+    registerCommand('belay.openInEditor', () => panel.openInEditor()),
+    registerCommand('belay.moveToSecondarySideBar', () => panel.moveTo('belaySecondary')),
+    registerCommand('belay.moveToPrimarySideBar', () => panel.moveTo('belay')),
     registerCommand('belay.showStep', (sessionId: string, callId: string | undefined, step: number) =>
       panel.showStep(sessionId, callId, step),
     ),
@@ -65,7 +77,7 @@ async function rewind(current: CurrentSession, panel: Panel, given?: HistoryTarg
   const message = messageAt(session, target);
   const question = 'step' in target ? `Rewind to step ${target.step}?` : 'Go back to before this message, and edit it?';
   const detail =
-    'The later steps and their pending changes are dropped. What you have accepted stays. To keep both, fork instead.';
+    'The later steps and their pending changes are discarded. What you have accepted stays. To keep both, fork instead.';
   if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, 'Rewind'))) return;
   await session.execute({ type: 'rewind', to: target });
   if (message) await panel.editMessage(session, message);
@@ -73,22 +85,28 @@ async function rewind(current: CurrentSession, panel: Panel, given?: HistoryTarg
 
 /** Opens a new session that goes on from a point of the shown one. */
 async function fork(current: CurrentSession, panel: Panel, given?: HistoryTarget): Promise<void> {
-  const session = await current.requireSession();
+  const open = await current.turnTo(undefined);
+  const { session } = open;
   const target = given ?? (await pickPoint(session, 'Fork'));
   if (!target) return;
   const message = messageAt(session, target);
-  const forked = await current.sessions.fork(session.id, target, {
-    ...current.settings(),
-    ...(message && { mode: undefined }),
+  await current.exclusively(open, async () => {
+    const settings = { ...current.settings(open), ...(message && { mode: undefined }) };
+    const forked = await current.sessions.fork(session.id, target, settings);
+    await current.switchTo(forked.session.id);
+    if (message) await panel.editMessage(forked.session, message);
   });
-  await current.switchTo(forked.session.id);
-  if (message) await panel.editMessage(forked.session, message);
 }
 
 async function pickPoint({ events }: Session, title: string): Promise<HistoryTarget | undefined> {
   const items = events.flatMap((event, index) => pointItem(event, events[index - 1]) ?? []).reverse();
-  return (await vscode.window.showQuickPick(items, { title, placeHolder: 'Go on from where?', matchOnDetail: true }))
-    ?.target;
+  return (
+    await vscode.window.showQuickPick(items, {
+      title,
+      placeHolder: 'Choose the point to continue from',
+      matchOnDetail: true,
+    })
+  )?.target;
 }
 
 function pointItem(event: SessionEvent, previous: SessionEvent | undefined): PointItem | undefined {
@@ -102,9 +120,7 @@ function pointItem(event: SessionEvent, previous: SessionEvent | undefined): Poi
     };
   }
   if (event.type !== 'reply') return undefined;
-  const calls = event.content.flatMap((block) =>
-    block.type === 'tool_call' ? [`${block.name} ${block.arguments}`] : [],
-  );
+  const calls = event.content.flatMap((block) => (block.type === 'tool_call' ? [callTitle(block)] : []));
   return {
     label: `$(history) After step ${event.step}`,
     detail: brief([textOf(event.content), ...calls].join(' ')),

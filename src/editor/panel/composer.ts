@@ -1,41 +1,70 @@
+import { join } from 'node:path';
 import * as vscode from 'vscode';
 import type { Project } from '../../base/files/project';
 import type { Harness, Session } from '../../harness/harness';
-import { allAttached, requireWithinLimits } from '../../harness/protocol/content';
+import { allAttached, requireWithinLimits, type Attached } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
-import type { Chip, ComposerRequest, HostMessage, Suggestion, Trigger } from '../../harness/protocol/panel-messages';
+import type {
+  Chip,
+  ComposerRequest,
+  HostMessage,
+  QueuedMessage,
+  Suggestion,
+  Trigger,
+} from '../../harness/protocol/panel-messages';
 import type { Mode } from '../../harness/protocol/settings';
 import { fillMcpPrompt } from '../commands/mcp';
 import type { CurrentSession } from '../sessions/current-session';
+import type { WatchedSession } from '../sessions/watched-session';
 import { problemText, reportProblem } from '../ui';
 import { contentOf, PastedFiles, pathChip, projectsInView, soleProject } from './chips';
 import { bestMatches } from './fuzzy';
 import { ProjectPaths, suggestFiles, suggestSymbols } from './mentions';
+import { MessageQueue } from './message-queue';
+import { SavedDrafts } from './saved-drafts';
 
 const MAX_COMMANDS = 100;
 
 type Post = (message: HostMessage) => void;
 
 /** The extension host's side of the composer: it fills the @ and / menus, stores pasted files, and sends messages. */
-export class ComposerHost {
+export class ComposerHost implements vscode.Disposable {
+  readonly queue: MessageQueue;
+  readonly drafts: SavedDrafts;
   private readonly paths: ProjectPaths;
   private readonly pasted: PastedFiles;
+  private readonly subscriptions: vscode.Disposable;
 
   constructor(
     private readonly current: CurrentSession,
-    pastedFolder: string,
+    { workspaceState, globalStorageUri }: vscode.ExtensionContext,
+    private readonly post: Post,
   ) {
     this.paths = new ProjectPaths(current.sessions);
-    this.pasted = new PastedFiles(current.sessions, pastedFolder);
+    this.pasted = new PastedFiles(current.sessions, join(globalStorageUri.fsPath, 'pasted'));
+    this.drafts = new SavedDrafts(workspaceState);
+    this.queue = new MessageQueue(current, workspaceState, (message, to) => this.sendQueued(message, to));
+    this.subscriptions = vscode.Disposable.from(
+      this.queue,
+      current.sessions.onDidRemove((id) => this.drafts.set(id, undefined)),
+      // The page carries what was typed meanwhile into the session that it has started.
+      current.onDidChange(
+        (change) => change.type === 'switched' && change.isJustCreated && this.drafts.set(null, undefined),
+      ),
+    );
   }
 
   /** Handles a request from the composer, and shows any failure there. */
-  async handle(request: ComposerRequest, post: Post): Promise<void> {
+  async handle(request: ComposerRequest): Promise<void> {
     try {
-      await this.answer(request, post);
+      await this.answer(request);
     } catch (error) {
-      post(problemMessage(error));
+      this.post(problemMessage(error));
     }
+  }
+
+  dispose(): void {
+    this.subscriptions.dispose();
   }
 
   /** Turns a sent message's attachments and images back into chips, so that they can be sent again. */
@@ -50,13 +79,22 @@ export class ComposerHost {
     return chips;
   }
 
-  private async answer(request: ComposerRequest, post: Post): Promise<void> {
+  private async answer(request: ComposerRequest): Promise<void> {
+    const { post } = this;
     const add = (chip: Chip): void => post({ type: 'unsent', text: '', chips: [chip] });
     switch (request.type) {
       case 'send':
-        return request.text === undefined ? this.current.send() : this.send(request.text, request, post);
+        return request.text === undefined ? this.current.send() : this.send(request.text, request);
+      case 'enqueue':
+        return this.queue.add(request);
+      case 'dequeue':
+        return this.dequeue(request.id, request.then);
+      case 'save_draft':
+        return this.drafts.set(request.sessionId, request.draft);
+      case 'save_history':
+        return void (this.drafts.history = request.texts);
       case 'suggest':
-        return this.suggest(request.trigger, request.query, post);
+        return this.suggest(request.trigger, request.query);
       case 'attach_bytes':
         return add(await this.pasted.add(request.name, Buffer.from(request.base64, 'base64')));
       case 'attach_uris': {
@@ -80,7 +118,8 @@ export class ComposerHost {
     return slashCommands(await this.harness(), await projectsInView(this.current), this.current);
   }
 
-  private async suggest(trigger: Trigger, query: string, post: Post): Promise<void> {
+  private async suggest(trigger: Trigger, query: string): Promise<void> {
+    const { post } = this;
     let items: Suggestion[] = [];
     try {
       if (trigger === '/') {
@@ -99,11 +138,37 @@ export class ComposerHost {
     }
   }
 
+  private async dequeue(id: string, then: 'send' | 'edit' | 'remove'): Promise<void> {
+    const isShown = this.queue.of(this.current.open?.session.id).some((each) => each.id === id);
+    const message = isShown ? this.queue.take(id) : undefined;
+    if (!message || then === 'remove') return;
+    if (then === 'send') return this.send(message.text, message);
+    if (message.mode !== (this.current.mode ?? 'act')) this.current.chooseMode(message.mode);
+    this.post({ type: 'unsent', text: message.text, chips: message.chips });
+  }
+
+  private async sendQueued({ text, chips, mode }: QueuedMessage, to: WatchedSession): Promise<boolean> {
+    let wasSent = false;
+    try {
+      // A slash command that fails goes back to the composer, and so must not stay in the queue too.
+      if (text.trimStart().startsWith('/')) await this.send(text, { chips, mode }).finally(() => (wasSent = true));
+      else
+        await this.current.send(text, {
+          to,
+          attached: await this.read(chips),
+          task: { mode },
+          onLogged: () => (wasSent = true),
+        });
+    } catch (error) {
+      reportProblem(error);
+    }
+    return wasSent;
+  }
+
   /** Sends a message or runs a slash command. Text and chips that were not sent go back to the composer. */
   private async send(
     typed: string,
     { chips = [], mode = this.current.mode ?? 'act' }: { chips?: Chip[]; mode?: Mode },
-    post: Post,
   ): Promise<void> {
     const [, name, input = ''] = /^\/(\S+)\s*([^]*)$/.exec(typed.trim()) ?? [];
     if (name === undefined && chips.length === 0) return this.current.send(typed, { task: { mode } });
@@ -112,26 +177,31 @@ export class ComposerHost {
       const command = name && (await this.commands()).commands.find((each) => each.name === name);
       if (command && 'run' in command) {
         // The command may take a whole turn and sends no chips, so the composer gets them back now.
-        post({ type: 'unsent', text: '', chips });
+        this.post({ type: 'unsent', text: '', chips });
         unused = { text: typed, chips: [] };
         if (mode !== (this.current.mode ?? 'act')) this.current.chooseMode(mode);
         unused.text = (await command.run(input)) ?? '';
         return;
       }
       const text = command ? await command.message(input) : typed;
-      if (text === '') return void (unused.text = '');
-      const harness = await this.harness();
-      const attached = await Promise.all(
-        chips.map(async (chip) => ({
-          ...(await contentOf(harness, chip, this.pasted)),
-          root: 'root' in chip ? chip.root : undefined,
-        })),
-      );
-      requireWithinLimits(allAttached(attached));
+      if (command && text === '') return void (unused.text = '');
+      const attached = await this.read(chips);
       await this.current.send(text, { attached, task: { mode }, onLogged: () => (unused = { text: '', chips: [] }) });
     } finally {
-      if (unused.text !== '' || unused.chips.length > 0) post({ type: 'unsent', ...unused });
+      if (unused.text !== '' || unused.chips.length > 0) this.post({ type: 'unsent', ...unused });
     }
+  }
+
+  private async read(chips: Chip[]): Promise<(Attached & { root?: string })[]> {
+    const harness = await this.harness();
+    const attached = await Promise.all(
+      chips.map(async (chip) => ({
+        ...(await contentOf(harness, chip, this.pasted)),
+        root: 'root' in chip ? chip.root : undefined,
+      })),
+    );
+    requireWithinLimits(allAttached(attached));
+    return attached;
   }
 }
 

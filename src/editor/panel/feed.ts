@@ -5,12 +5,15 @@ import type { SessionEvent } from '../../harness/protocol/events';
 import type { HostMessage, PanelUpdate } from '../../harness/protocol/panel-messages';
 import { openAgentQuestion } from '../../harness/protocol/questions';
 import type { FileChange } from '../../harness/protocol/review';
+import { forkSource } from '../../harness/protocol/sessions';
 import { todoListOf } from '../../harness/protocol/todo';
 import type { ReviewComments } from '../review/comments';
 import type { CurrentChange, CurrentSession } from '../sessions/current-session';
 import { reportProblem } from '../ui';
+import type { ComposerHost } from './composer';
 import type { FirstRun } from './first-run';
 import { addToBatch, findCall, historyPage, isShown, openQuestion, panelChanges, waitingMessages } from './payloads';
+import { recentSessions } from './session-labels';
 
 const BATCH_MS = 40;
 /** A process that dies during its turn appends nothing, so while a turn runs its status is also polled. */
@@ -57,13 +60,21 @@ export class Feed implements vscode.Disposable {
     private readonly current: CurrentSession,
     private readonly comments: ReviewComments,
     private readonly firstRun: FirstRun,
+    private readonly composer: Pick<ComposerHost, 'queue' | 'drafts'>,
     private readonly post: (message: HostMessage, onDelivered?: () => void) => void,
   ) {
     this.subscription = vscode.Disposable.from(
       current.onDidChange((change) => this.take(change)),
       firstRun.onDidChange(() => void this.sendStatus()),
       comments.onDidChange(() => this.sendComments()),
+      composer.queue.onDidChange(() => void this.sendStatus()),
+      current.sessions.onDidRemove(() => void this.sendOtherSessions()),
+      current.sessions.onDidLog(([, { type }]) => {
+        if (!current.open && (type === 'turn_started' || type === 'turn_ended')) void this.sendOtherSessions();
+      }),
+      current.sessions.onDidRename(() => void this.sendOtherSessions()),
     );
+    post({ type: 'history', texts: composer.drafts.history });
     this.take({ type: 'switched' });
   }
 
@@ -131,9 +142,9 @@ export class Feed implements vscode.Disposable {
   }
 
   private take(change: CurrentChange): void {
-    if (change.type === 'switched') return this.sendSession();
+    if (change.type === 'switched') return this.sendSession(change.isJustCreated);
     if (change.type === 'opening') return this.sendTail(change);
-    if (change.type === 'stopping') return this.post(change);
+    if (change.type === 'stopping') return;
     if (change.type === 'status') return void this.sendStatus();
     if (change.type === 'review_changed') return void this.sendChanges();
     if (change.type === 'event') {
@@ -166,10 +177,11 @@ export class Feed implements vscode.Disposable {
     this.lastStatus = '';
     this.post({ type: 'status', status: { model, activity: 'idle', isOpening: true } });
     const { events } = historyPage(tail);
-    this.post({ type: 'session', sessionId: id, damage: [], events, hasEarlier: false }, onDelivered);
+    const draft = this.composer.drafts.get(id);
+    this.post({ type: 'session', sessionId: id, damage: [], events, hasEarlier: false, draft }, onDelivered);
   }
 
-  private sendSession(): void {
+  private sendSession(isJustCreated?: boolean): void {
     const { id = null, events = [], damage = [], ports = [] } = this.current.open?.session ?? {};
     this.batch = [];
     this.lastStatus = '';
@@ -177,11 +189,27 @@ export class Feed implements vscode.Disposable {
     const page = historyPage(events);
     this.earliest = page.events[0]?.id ?? 0;
     this.sentUpTo = events.at(-1)?.id ?? 0;
-    this.post({ type: 'session', sessionId: id, damage: [...damage], ...page });
-    if (ports.length > 0) this.post({ type: 'updates', updates: [{ type: 'ports', ports: [...ports] }] });
+    const draft = this.composer.drafts.get(id);
+    this.post({ type: 'session', sessionId: id, damage: [...damage], ...page, draft, isJustCreated });
+    if (ports.length > 0) this.batch.push({ type: 'ports', ports: [...ports] });
+    for (const update of this.current.open?.live.all ?? []) addToBatch(this.batch, update);
+    this.flush();
     this.sendComments();
-    void this.sendStatus();
+    void this.sendStatus().then(() => this.sendOtherSessions());
     void this.sendChanges();
+  }
+
+  /** Sends the recent sessions to the empty panel, or a fork's source. Open Session reports a store that is unreadable. */
+  private async sendOtherSessions(): Promise<void> {
+    const { open, sessions } = this.current;
+    const id = open && forkSource(open.session.events);
+    if (open && !id) return;
+    const all = await sessions.list().catch(() => undefined);
+    if (!all) return;
+    const message: HostMessage = id
+      ? { type: 'fork_of', id, title: all.find((each) => each.id === id)?.title }
+      : { type: 'recent', sessions: await recentSessions(all) };
+    if (open === this.current.open) this.post(message);
   }
 
   private async sendStatus(): Promise<void> {
@@ -198,6 +226,7 @@ export class Feed implements vscode.Disposable {
     }
     status.tasks = todoListOf(events);
     status.cost = cost?.total;
+    status.queue = this.composer.queue.of(this.current.open?.session.id);
     if (round !== this.statusRound) return;
     this.flush();
     if (JSON.stringify(status) !== this.lastStatus) this.post({ type: 'status', status });

@@ -1,24 +1,25 @@
 import { stat } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import * as vscode from 'vscode';
-import { configFolders, workingFolder, type Project } from '../../base/files/project';
+import { configFolders, type Project } from '../../base/files/project';
 import { Problem } from '../../base/problem';
+import { spellOut } from '../../base/text/hidden';
 import type { Session } from '../../harness/harness';
+import { ACTIONS, type Action } from '../../harness/protocol/actions';
 import { textOf } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
 import {
   panelRequestSchema,
   type Chip,
   type HostMessage,
-  type PanelAction,
   type PanelRequest,
 } from '../../harness/protocol/panel-messages';
-import { openProjectConfig } from '../commands/project';
 import type { ReviewComments } from '../review/comments';
 import { acceptAll, rejectAll } from '../review/decisions';
 import { openDiff } from '../review/diff';
 import type { CurrentSession } from '../sessions/current-session';
 import type { WatchedSession } from '../sessions/watched-session';
+import { reportProblem } from '../ui';
 import { loadPage } from '../webview-page';
 import { pathInside } from '../workspace';
 import { ComposerHost } from './composer';
@@ -27,34 +28,19 @@ import type { FirstRun } from './first-run';
 import { badgeOf } from './payloads';
 
 const VIEW = 'belay.panel';
+const TAB = 'belay.conversation';
+/** A hidden page stays alive, so that it keeps its scroll position and what the user has unfolded. */
+const RETAINED = { retainContextWhenHidden: true };
 
-const actionCommands: Record<PanelAction, string> = {
-  set_key: 'belay.setApiKey',
-  choose_model: 'belay.chooseModel',
-  choose_role: 'belay.chooseRole',
-  open_folder: 'workbench.action.files.openFolder',
-  settings: 'belay.openSettings',
-  without_docker: 'belay.workWithoutDocker',
-  prepare_sandbox: 'belay.prepareSandbox',
-  open_session: 'belay.openSession',
-  new_session: 'belay.newSession',
-  review: 'belay.reviewChanges',
-  toggle_changes: 'belay.toggleChanges',
-  preview: 'belay.openPreview',
-  check_all: 'belay.checkAll',
-  set_up_sandbox: 'belay.setUpSandbox',
-  follow_branch: 'belay.followBranch',
-  send_comments: 'belay.sendComments',
-};
-
-/** The side panel's view, and what its requests do. */
+/** The conversation's page, and what its requests do. It is in the side bar, unless it has been opened as a tab. */
 export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   private view?: vscode.WebviewView;
+  private tab?: vscode.WebviewPanel;
   private feed?: Feed;
   private readonly composer: ComposerHost;
   /** An action that waits for the page to finish loading. */
   private whenReady?: (feed: Feed) => void;
-  private readonly registration: vscode.Disposable;
+  private readonly subscriptions: vscode.Disposable;
   private readonly counts = { files: 0, conflicts: 0, unseen: 0 };
   private readonly visibilityChanged = new vscode.EventEmitter<void>();
   /** Fires when the result of `isShowing` may have changed. */
@@ -68,11 +54,19 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     private readonly comments: ReviewComments,
     private readonly firstRun: FirstRun,
   ) {
-    this.composer = new ComposerHost(current, join(context.globalStorageUri.fsPath, 'pasted'));
-    // Keep the page alive while hidden. A streaming reply is not in the log yet, so a reloaded page would miss its
-    // start.
-    const webviewOptions = { retainContextWhenHidden: true };
-    this.registration = vscode.window.registerWebviewViewProvider(VIEW, this, { webviewOptions });
+    this.composer = new ComposerHost(current, context, (message) => this.post(message));
+    this.subscriptions = vscode.Disposable.from(
+      this.composer,
+      vscode.window.registerWebviewViewProvider(VIEW, this, { webviewOptions: RETAINED }),
+      vscode.window.registerWebviewPanelSerializer(TAB, {
+        // VS Code restores a tab only when it is first shown, by which time another may have been opened.
+        deserializeWebviewPanel: (tab) => Promise.resolve(this.tab ? void tab.dispose() : this.adoptTab(tab)),
+      }),
+      current.onDidChange((change) => {
+        const isNamed = change.type === 'event' && ['renamed', 'user_message'].includes(change.event.type);
+        if (isNamed || change.type === 'switched') this.drawTitle();
+      }),
+    );
   }
 
   resolveWebviewView(view: vscode.WebviewView): void {
@@ -80,17 +74,34 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     view.onDidChangeVisibility(() => this.visibilityChanged.fire());
     view.onDidDispose(() => {
       if (this.view !== view) return;
-      this.feed?.dispose();
-      this.feed = this.view = undefined;
+      this.view = undefined;
+      if (!this.tab) this.stopFeed();
     });
-    loadPage(view.webview, this.context.extensionUri, 'panel', async (message) =>
-      this.handle(panelRequestSchema.parse(message)),
-    );
+    this.load(view);
+    this.drawBadge();
+  }
+
+  async openInEditor(): Promise<void> {
+    const options = { ...RETAINED, enableFindWidget: true };
+    if (!this.tab) this.adoptTab(vscode.window.createWebviewPanel(TAB, 'Belay', vscode.ViewColumn.Active, options));
+    await this.show();
+  }
+
+  /** Moves Belay's views to the view container with this id in the manifest, and the conversation back into them. */
+  async moveTo(container: 'belay' | 'belaySecondary'): Promise<void> {
+    const destinationId = `workbench.view.extension.${container}`;
+    await vscode.commands.executeCommand('vscode.moveViews', { viewIds: [VIEW, 'belay.changes'], destinationId });
+    await this.closeTab();
+  }
+
+  async reveal({ preserveFocus = false } = {}): Promise<void> {
+    if (this.tab) this.tab.reveal(undefined, preserveFocus);
+    else await vscode.commands.executeCommand(`${VIEW}.focus`, { preserveFocus });
   }
 
   /** Reveals the panel, with the caret in the composer and these chips added to it. */
   async show(chips: Chip[] = []): Promise<void> {
-    await vscode.commands.executeCommand(`${VIEW}.focus`);
+    await this.reveal();
     this.onceReady(() => {
       if (chips.length > 0) this.post({ type: 'unsent', text: '', chips });
       this.post({ type: 'focus' });
@@ -107,16 +118,21 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   /** Reveals the panel at a tool call of a session. */
   async showStep(sessionId: string, callId: string | undefined, step: number): Promise<void> {
     await this.current.switchTo(sessionId);
-    await vscode.commands.executeCommand(`${VIEW}.focus`);
+    await this.reveal();
     this.onceReady((feed) => feed.reveal(callId, step));
   }
 
   get isVisible(): boolean {
-    return this.view?.visible === true;
+    return this.page?.visible === true;
   }
 
   isShowing(sessionId: string): boolean {
     return this.isVisible && this.current.open?.session.id === sessionId;
+  }
+
+  /** Whether a queued message starts another turn as soon as this one is done. */
+  willContinue(sessionId: string): boolean {
+    return this.composer.queue.next(sessionId) !== undefined;
   }
 
   /** Sets how many background sessions need attention. If there are any, the badge counts them instead of the changes. */
@@ -128,7 +144,48 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
 
   dispose(): void {
     this.feed?.dispose();
-    this.registration.dispose();
+    this.subscriptions.dispose();
+  }
+
+  private get page(): vscode.WebviewView | vscode.WebviewPanel | undefined {
+    return this.tab ?? this.view;
+  }
+
+  private load(page: vscode.WebviewView | vscode.WebviewPanel): void {
+    loadPage(page.webview, this.context.extensionUri, 'panel', async (message) => {
+      const request = panelRequestSchema.parse(message);
+      if (request.type === 'ready' && page !== this.page) await page.webview.postMessage({ type: 'moved' });
+      else await this.handle(request);
+    });
+    this.drawTitle();
+  }
+
+  private adoptTab(tab: vscode.WebviewPanel): void {
+    this.stopFeed();
+    this.post({ type: 'moved' });
+    this.tab = tab;
+    tab.iconPath = vscode.Uri.joinPath(this.context.extensionUri, 'media', 'icon.png');
+    let wasVisible = tab.visible;
+    tab.onDidChangeViewState(() => {
+      if (wasVisible !== (wasVisible = tab.visible)) this.visibilityChanged.fire();
+    });
+    tab.onDidDispose(() => {
+      this.tab = undefined;
+      this.stopFeed();
+      this.drawTitle();
+      if (this.view) this.start().catch(reportProblem);
+    });
+    this.load(tab);
+  }
+
+  private async closeTab(): Promise<void> {
+    this.tab?.dispose();
+    await this.show();
+  }
+
+  private stopFeed(): void {
+    this.feed?.dispose();
+    this.feed = undefined;
   }
 
   private onceReady(act: (feed: Feed) => void): void {
@@ -144,11 +201,19 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
       case 'typing':
         return this.typed.fire();
       case 'send':
+      case 'enqueue':
+      case 'dequeue':
+      case 'save_draft':
+      case 'save_history':
       case 'suggest':
       case 'attach_bytes':
       case 'attach_uris':
       case 'pasted_image':
-        return this.composer.handle(request, (message) => this.post(message));
+        return this.composer.handle(request);
+      case 'open_session':
+        return vscode.commands.executeCommand('belay.openSession', request.id);
+      case 'move_here':
+        return this.closeTab();
       case 'extend_limit':
         await open?.session.execute({ type: 'extend_limit' });
         return open === this.current.open ? this.current.send() : undefined;
@@ -200,8 +265,6 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
         return open.session.execute({ type: 'answer_consent', request: request.request, choice: request.choice });
       case 'answer_question':
         return open.session.execute(request);
-      case 'open_project_config':
-        return openProjectConfig(workingFolder(open.session));
       case 'undo':
         return vscode.commands.executeCommand('belay.undoAccept', request.acceptId);
     }
@@ -210,7 +273,7 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   private async start(): Promise<void> {
     await this.current.restore();
     this.feed?.dispose();
-    this.feed = new Feed(this.current, this.comments, this.firstRun, (message, onDelivered) =>
+    this.feed = new Feed(this.current, this.comments, this.firstRun, this.composer, (message, onDelivered) =>
       this.post(message, onDelivered),
     );
     const { whenReady } = this;
@@ -218,20 +281,25 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
     whenReady?.(this.feed);
   }
 
-  private async act(action: PanelAction): Promise<void> {
+  private async act(action: Action): Promise<void> {
     const provider = action === 'set_key' ? [this.current.settings().model.split('/')[0]] : [];
-    await vscode.commands.executeCommand(actionCommands[action], ...provider);
+    await vscode.commands.executeCommand(ACTIONS[action].command, ...provider);
     if (action === 'set_key' || action === 'choose_model') await this.show();
   }
 
   private post(message: HostMessage, onDelivered?: () => void): void {
-    if (!this.view) return;
-    void this.view.webview.postMessage(message).then(onDelivered);
+    void this.page?.webview.postMessage(message).then(onDelivered);
     if (message.type !== 'session' && message.type !== 'changes') return;
     const { files = 0, conflicts = 0 } = message.type === 'changes' ? message.changes : {};
     Object.assign(this.counts, { files, conflicts });
     this.drawBadge();
     if (message.type === 'session') this.visibilityChanged.fire();
+  }
+
+  private drawTitle(): void {
+    const title = spellOut(this.current.open?.session.title ?? '');
+    if (this.tab) this.tab.title = title || 'Belay';
+    if (this.view) this.view.title = (!this.tab && title) || undefined;
   }
 
   private drawBadge(): void {

@@ -6,11 +6,12 @@ import { commitPlaces, isFlagged, plainAccepts } from '../review/commit-labels';
 
 const PAGE_EVENTS = 200;
 
-/** Bookkeeping that the panel does not show, some of it large. */
+/** Bookkeeping that the panel does not show, some of it large. A note that concerns the user comes with a notice. */
 const HIDDEN = new Set<SessionEvent['type']>([
   'session',
   'settings',
   'epoch',
+  'note',
   'request',
   'spend',
   'copy_created',
@@ -73,7 +74,7 @@ const MAX_UNDOABLE = 100;
 export function panelChanges(review: Review, revision: number): PanelChanges {
   const { files, conflicts, branchSwitch, revisions, commits, operation, deliveries = [] } = review;
   const warnings = [
-    commits?.obstacle && `${commits.obstacle.message} ${commits.obstacle.nextStep}`,
+    commits?.obstacle?.message,
     commits?.commits.some(isFlagged) && 'A commit holds a flagged file.',
     ...(commits?.warnings ?? []),
     ...files.map(({ path, clash }) => clash && `${path}: ${clash}`),

@@ -23,6 +23,7 @@ type NotableEvent = EventOf<'consent_requested' | 'question_asked' | 'turn_ended
 
 interface PanelVisibility {
   isShowing(sessionId: string): boolean;
+  willContinue(sessionId: string): boolean;
   onDidChangeVisibility: vscode.Event<void>;
 }
 
@@ -68,6 +69,7 @@ export class SessionActivity implements vscode.Disposable {
     const isOutOfSight = !this.panel.isShowing(session.id);
     switch (event.type) {
       case 'turn_ended': {
+        if (event.outcome === 'done' && this.panel.willContinue(session.id)) return this.set(session.id, undefined);
         const isNews = isOutOfSight && event.outcome !== 'stopped' && event.problem?.code !== 'interrupted';
         this.set(session.id, isNews ? { session, state: 'ended' } : undefined);
         if (isNews) this.missed.fire([session, event]);

@@ -1,15 +1,15 @@
 import * as vscode from 'vscode';
 import { workingFolder } from '../../base/files/project';
 import { costText } from '../../harness/protocol/cost';
-import { titleFault, type SessionStatus, type SessionSummary } from '../../harness/protocol/sessions';
+import { titleFault, type SessionSummary } from '../../harness/protocol/sessions';
 import { pluralize } from '../../harness/protocol/wording';
 import type { ReviewComments } from '../review/comments';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSessions } from '../sessions/open-sessions';
-import { pickerText, registerCommand, reportProblem, reportWarning } from '../ui';
-import { pathInside } from '../workspace';
+import { pickerText, quotedTitle, registerCommand, reportProblem, reportWarning } from '../ui';
 import type { Panel } from './panel';
 import { announce, registerSessionStatus, SessionActivity } from './session-activity';
+import { foldersInWorkspace, STATUS_LOOKS } from './session-labels';
 
 /** The commands to open, rename and delete sessions, and the notices about sessions that are out of sight. */
 export function registerSessionList(
@@ -88,18 +88,6 @@ interface SessionList {
 type SessionItem = vscode.QuickPickItem & { summary?: SessionSummary };
 type Picked = { summary: SessionSummary; verb?: SessionVerb };
 
-const LOOKS: Record<SessionStatus | 'waiting', [icon: string, word: string]> = {
-  new: ['circle-large-outline', 'new'],
-  running: ['loading~spin', 'running'],
-  waiting: ['bell-dot', 'waiting for you'],
-  done: ['pass', 'done'],
-  stopped: ['stop-circle', 'stopped'],
-  limit: ['debug-pause', 'paused at a limit'],
-  failed: ['error', 'failed'],
-  interrupted: ['debug-disconnect', 'interrupted'],
-  damaged: ['warning', 'damaged'],
-};
-
 const BUTTONS: (vscode.QuickInputButton & { verb: SessionVerb })[] = [
   { verb: 'rename', tooltip: 'Rename', iconPath: new vscode.ThemeIcon('edit') },
   { verb: 'export', tooltip: 'Export', iconPath: new vscode.ThemeIcon('export') },
@@ -152,42 +140,50 @@ function pickSession(list: SessionList, title: string): Promise<Picked | undefin
 async function itemsOf(list: SessionList): Promise<SessionItem[]> {
   const summaries = (await list.sessions.list()).sort((one, other) => other.updatedAt - one.updatedAt);
   if (summaries.length === 0) return [{ label: 'No sessions yet', description: 'Start one with “Belay: New Task”' }];
-  const roots = [...new Set(summaries.map(workingFolder))];
-  const isHere = new Map(await Promise.all(roots.map(async (root) => [root, await isInWorkspace(root)] as const)));
+  const here = await foldersInWorkspace(summaries);
   const active = list.activity.all.map(({ id }) => id);
   const groupOf = (summary: SessionSummary): string =>
-    active.includes(summary.id) ? 'active' : isHere.get(workingFolder(summary)) ? 'this workspace' : 'other folders';
+    active.includes(summary.id) ? 'active' : here.has(workingFolder(summary)) ? 'this workspace' : 'other folders';
   return ['active', 'this workspace', 'other folders'].flatMap((label) => {
     const members = summaries.filter((summary) => groupOf(summary) === label);
     // Active sessions are updated constantly, so sort them by creation time, or rows would move under the pointer.
     if (label === 'active') members.sort((one, other) => other.createdAt - one.createdAt);
-    const items = members.map((summary) => itemOf(summary, list, isHere.get(workingFolder(summary)) === true));
+    const items = members.map((summary) =>
+      itemOf(summary, list, {
+        isHere: here.has(workingFolder(summary)),
+        source: summaries.find(({ id }) => id === summary.forkOf),
+      }),
+    );
     return items.length > 0 ? [{ label, kind: vscode.QuickPickItemKind.Separator }, ...items] : [];
   });
 }
 
-function itemOf(summary: SessionSummary, { activity, shownId }: SessionList, isHere: boolean): SessionItem {
-  const { id, title, status, pendingFiles, cost, updatedAt, model } = summary;
+function itemOf(
+  summary: SessionSummary,
+  { activity, shownId }: SessionList,
+  { isHere, source }: { isHere: boolean; source?: SessionSummary },
+): SessionItem {
+  const { id, title, status, pendingFiles, cost, updatedAt, model, forkOf } = summary;
   const isWaiting = activity.all.some((each) => each.id === id && each.state === 'waiting');
-  const [icon, word] = LOOKS[isWaiting ? 'waiting' : status];
+  const [icon, word] = STATUS_LOOKS[isWaiting ? 'waiting' : status];
   const line = (...parts: (string | false | undefined)[]): string => pickerText(parts.filter(Boolean).join(' · '));
   const time = new Date(updatedAt).toLocaleString(vscode.env.language, { dateStyle: 'medium', timeStyle: 'short' });
   return {
     summary,
-    label: `$(${icon}) ${pickerText(title || id)}`,
+    label: `$(${icon === 'loading' ? 'loading~spin' : icon}) ${pickerText(title || id)}`,
     description: line(
       word,
       pendingFiles > 0 && `${pluralize(pendingFiles, 'file')} to review`,
       cost && cost.usd !== null && costText(cost),
-      id === shownId && 'in the panel',
+      id === shownId && 'current',
     ),
-    detail: line(time, model, id, !isHere && workingFolder(summary)),
+    detail: line(
+      forkOf && `Fork of ${source ? quotedTitle(source.title) : 'a deleted session'}`,
+      time,
+      model,
+      id,
+      !isHere && workingFolder(summary),
+    ),
     buttons: BUTTONS.filter(({ verb }) => status !== 'damaged' || verb === 'delete'),
   };
-}
-
-async function isInWorkspace(root: string): Promise<boolean> {
-  const folders = vscode.workspace.workspaceFolders ?? [];
-  const paths = await Promise.all(folders.map(({ uri }) => pathInside(uri.fsPath, root)));
-  return paths.some((path) => path !== undefined);
 }

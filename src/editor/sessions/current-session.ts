@@ -12,9 +12,10 @@ import type { ProblemReport, SessionEvent, SessionUpdate } from '../../harness/p
 import type { PanelStatus } from '../../harness/protocol/panel-messages';
 import { parseModel } from '../../harness/protocol/providers';
 import { LIMIT_SETTINGS, settingsSchema, type Mode, type Settings } from '../../harness/protocol/settings';
+import { formatList } from '../../harness/protocol/wording';
 import type { Keys } from '../setup/keys';
 import { editorEncoding, readLimits, readSettings } from '../setup/settings';
-import { reportProblem } from '../ui';
+import { notificationText, quotedTitle, reportProblem } from '../ui';
 import { chooseRoot, folderName, otherRoots, projectFolders } from '../workspace';
 import type { OpenSessions } from './open-sessions';
 import { saveEditedPlan } from './plan-document';
@@ -22,12 +23,14 @@ import type { WatchedSession } from './watched-session';
 
 export type CurrentChange =
   | SessionUpdate
-  | { type: 'switched' }
+  | { type: 'switched'; isJustCreated?: boolean }
   | { type: 'status' }
   | { type: 'stopping' }
   | { type: 'opening'; id: string; tail: SessionEvent[]; onDelivered: () => void };
 
 interface SendOptions {
+  /** The session to send to, if it may not be the shown one. */
+  to?: WatchedSession;
   /** The folder for a new session. If it is absent, the user chooses. */
   root?: string;
   /** Holds the mode that the message was written in, which lasts for its turn alone. */
@@ -48,6 +51,8 @@ interface Outgoing extends SendOptions {
   /** Absent while the session is being created. */
   open?: WatchedSession;
   isStopped?: boolean;
+  /** Resolves once the message is no longer tracked. */
+  ended?: Promise<void>;
   /** The user's mode, which the session goes back to after the mode of `task`. */
   ownMode?: Mode;
 }
@@ -63,7 +68,6 @@ const SHOWN_KEY = 'session';
  * How long to wait for the panel to get a long session's last events, before reading the log blocks the extension host.
  */
 const DELIVERY_MS = 1000;
-const UNSENT_KEY = 'unsent';
 
 /** The session that this window's panel shows and its commands act on. It outlives a reload. */
 export class CurrentSession implements vscode.Disposable {
@@ -77,6 +81,8 @@ export class CurrentSession implements vscode.Disposable {
   private readonly outgoing = new Set<Outgoing>();
   /** The sessions in which `exclusively` is running something. */
   private readonly busy = new Set<WatchedSession>();
+  /** The id of each session that `keepOpen` is running something in, once for each such run. */
+  private readonly keptOpen: string[] = [];
   private lastEnding?: object;
   private problem?: ProblemReport;
   private restoring?: Promise<void>;
@@ -93,7 +99,10 @@ export class CurrentSession implements vscode.Disposable {
     private readonly afterTurn: (open: WatchedSession, turn: TurnResult) => Promise<void>,
   ) {
     this.subscriptions = vscode.Disposable.from(
-      keys.onDidChange(() => this.setProblem(undefined)),
+      keys.onDidChange((provider) => {
+        if (provider) void memory.update(`keyChangedAt.${provider}`, Date.now());
+        this.setProblem(undefined);
+      }),
       vscode.workspace.onDidChangeWorkspaceFolders(() => this.setProblem(undefined)),
       vscode.workspace.onDidChangeConfiguration((event) => {
         const changed = Object.keys(settingsSchema.shape).filter((name) => event.affectsConfiguration(`belay.${name}`));
@@ -132,7 +141,8 @@ export class CurrentSession implements vscode.Disposable {
    * open meanwhile, even if the user turns to another.
    */
   async exclusively(open: WatchedSession, work: () => Promise<void>): Promise<void> {
-    if (this.busy.has(open)) return void vscode.window.setStatusBarMessage('Belay is still at your last click.', 3000);
+    if (this.busy.has(open))
+      return void vscode.window.setStatusBarMessage('Belay is still working on your last action.', 3000);
     this.busy.add(open);
     try {
       await work();
@@ -140,6 +150,27 @@ export class CurrentSession implements vscode.Disposable {
       this.busy.delete(open);
       void this.release(open);
     }
+  }
+
+  /** Runs `work` in a session, which stays open meanwhile even if it is not shown. */
+  async keepOpen(id: string, work: (open: WatchedSession) => Promise<void>): Promise<void> {
+    this.keptOpen.push(id);
+    let open: WatchedSession | undefined;
+    try {
+      await work((open = await this.sessions.get(id)));
+    } finally {
+      this.keptOpen.splice(this.keptOpen.indexOf(id), 1);
+      if (open) void this.release(open);
+    }
+  }
+
+  /** Waits for the turns that this window has started in a session. False if a message failed to start its turn. */
+  async turnsEnded(open: WatchedSession): Promise<boolean> {
+    for (let [message] = this.outgoingTo(open); message; [message] = this.outgoingTo(open)) {
+      await message.ended;
+      if (message.text !== undefined) return false;
+    }
+    return true;
   }
 
   /**
@@ -151,7 +182,7 @@ export class CurrentSession implements vscode.Disposable {
     const next = id === undefined ? undefined : await this.load(id);
     const previous = this.open;
     if (next && next === previous) return;
-    if (!next) this.pick(undefined, { mode: this.ownMode, role: this.picked(previous).role });
+    if (!next) this.pick(undefined, { mode: this.ownMode(previous), role: this.picked(previous).role });
     for (const message of this.outgoingTo(undefined)) this.outgoing.delete(message);
     this.problem = undefined;
     this.show(next, next === undefined);
@@ -164,12 +195,17 @@ export class CurrentSession implements vscode.Disposable {
    */
   async send(text?: string, options: SendOptions = {}): Promise<void> {
     await this.restore();
-    const message: Outgoing = { ...options, text, open: this.open, ownMode: this.ownMode };
-    const isFirst = this.outgoingTo(this.open).length === 0;
-    if (!isFirst && (!this.open || text === undefined)) return this.keepUnsent(message);
+    const { to: open = this.open } = options;
+    const message: Outgoing = { ...options, text, open, ownMode: this.ownMode(open) };
+    const isFirst = this.outgoingTo(open).length === 0;
+    if (!isFirst && (!open || text === undefined)) return this.keepUnsent(message);
+    await (message.ended = this.track(message, isFirst));
+  }
+
+  private async track(message: Outgoing, isFirst: boolean): Promise<void> {
     const ownsPanel = (): boolean => isFirst && this.outgoingTo(this.open).includes(message);
     this.outgoing.add(message);
-    this.setProblem(undefined);
+    if (message.open === this.open) this.setProblem(undefined);
     try {
       await this.deliver(message);
     } catch (error) {
@@ -190,16 +226,17 @@ export class CurrentSession implements vscode.Disposable {
     await this.open?.session.execute({ type: 'stop' });
   }
 
-  /** Returns and clears the text of messages that could not be sent. */
+  /** Returns and clears the text of messages that could not be sent to the shown session. */
   takeUnsent(): string | undefined {
-    const text = this.memory.get<string>(UNSENT_KEY);
-    if (text !== undefined) void this.memory.update(UNSENT_KEY, undefined);
+    const key = unsentKey(this.open);
+    const text = this.memory.get<string>(key);
+    if (text !== undefined) void this.memory.update(key, undefined);
     return text;
   }
 
   /** Puts text in the composer. */
   offerDraft(text: string | undefined): void {
-    this.keepUnsent({ text });
+    this.keepUnsent({ text, open: this.open });
   }
 
   useSettings(): void {
@@ -211,16 +248,17 @@ export class CurrentSession implements vscode.Disposable {
   /**
    * The settings for the next turn. They leave out the editor's limits, which the harness reads before each request.
    */
-  settings(): Settings {
-    const stored = this.open?.session.settings;
-    const settings = stored && !this.followsSettings ? { ...stored } : { ...stored, ...readSettings() };
+  settings(open = this.open): Settings {
+    const stored = open?.session.settings;
+    const follows = this.followsSettings && open === this.open;
+    const settings = stored && !follows ? { ...stored } : { ...stored, ...readSettings() };
     const limits = readLimits();
     for (const name of LIMIT_SETTINGS) if (name === 'maxDailyCost' || limits[name]) delete settings[name];
     return {
       ...settings,
-      mode: this.ownMode,
-      agent: this.role,
-      addDirs: this.open && this.addedFolders(this.open.session),
+      mode: this.ownMode(open),
+      agent: this.roleIn(open),
+      addDirs: open && this.addedFolders(open.session),
       encoding: editorEncoding(),
       outputSchema: undefined,
     };
@@ -228,11 +266,11 @@ export class CurrentSession implements vscode.Disposable {
 
   /** What the composer shows: the mode of the running turn, or else that of the next message. */
   get mode(): Mode | undefined {
-    return this.open?.session.status === 'running' ? this.open.session.settings.mode : this.ownMode;
+    return this.open?.session.status === 'running' ? this.open.session.settings.mode : this.ownMode(this.open);
   }
 
   get role(): string | undefined {
-    return this.picked(this.open).role ?? this.open?.session.settings.agent;
+    return this.roleIn(this.open);
   }
 
   chooseRole(role: string): void {
@@ -268,6 +306,7 @@ export class CurrentSession implements vscode.Disposable {
       activity,
       sending: this.outgoingTo(this.open)[0]?.text,
       problem,
+      keyChangedAt: this.memory.get(`keyChangedAt.${model.split('/')[0]}`),
       folder: this.open && folderName(workingFolder(this.open.session)),
     };
   }
@@ -309,7 +348,7 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   private async deliver(message: Outgoing): Promise<void> {
-    const settings = this.settings();
+    const settings = this.settings(message.open);
     const task = message.task?.mode === (settings.mode ?? 'act') ? { ...message.task, mode: undefined } : message.task;
     const open = message.open ?? (await this.createSession(message, settings));
     if (!open) return;
@@ -346,7 +385,9 @@ export class CurrentSession implements vscode.Disposable {
     if (!project || !this.outgoing.has(message)) return undefined;
     message.open = await this.sessions.create(project, settings);
     if (!this.outgoing.has(message)) return undefined;
-    this.show(message.open, true);
+    const unsent = this.takeUnsent();
+    this.show(message.open, true, { isJustCreated: true });
+    this.offerDraft(unsent);
     this.pick(undefined, { mode: undefined, role: undefined });
     return message.open;
   }
@@ -359,18 +400,22 @@ export class CurrentSession implements vscode.Disposable {
     throw new Problem('no_key', `Belay needs an API key for ${provider.label}.`, this.keys.howToSet());
   }
 
-  private show(open: WatchedSession | undefined, followsSettings: boolean): void {
+  private show(open: WatchedSession | undefined, followsSettings: boolean, { isJustCreated = false } = {}): void {
     this.unsubscribe?.();
     this.unsubscribe = open?.session.subscribe((update) => this.changed.fire(update));
     this.open = open;
     this.followsSettings = followsSettings;
     this.saveShown();
-    this.changed.fire({ type: 'switched' });
+    this.changed.fire({ type: 'switched', isJustCreated });
   }
 
-  private get ownMode(): Mode | undefined {
-    const [message] = this.outgoingTo(this.open);
-    return this.picked(this.open).mode ?? (message ? message.ownMode : this.open?.session.settings.mode);
+  private ownMode(open: WatchedSession | undefined): Mode | undefined {
+    const [message] = this.outgoingTo(open);
+    return this.picked(open).mode ?? (message ? message.ownMode : open?.session.settings.mode);
+  }
+
+  private roleIn(open: WatchedSession | undefined): string | undefined {
+    return this.picked(open).role ?? open?.session.settings.agent;
   }
 
   private picked(open: WatchedSession | undefined): Picked {
@@ -388,9 +433,10 @@ export class CurrentSession implements vscode.Disposable {
     void this.memory.update(SHOWN_KEY, open && { id: open.session.id, followsSettings });
   }
 
-  private keepUnsent({ text, onLogged }: Outgoing): void {
+  private keepUnsent({ text, open, onLogged }: Outgoing): void {
+    const key = unsentKey(open);
     if (text && !onLogged)
-      void this.memory.update(UNSENT_KEY, [this.memory.get<string>(UNSENT_KEY), text].filter(Boolean).join('\n'));
+      void this.memory.update(key, [this.memory.get<string>(key), text].filter(Boolean).join('\n'));
     this.changed.fire({ type: 'status' });
   }
 
@@ -401,18 +447,31 @@ export class CurrentSession implements vscode.Disposable {
 
   /**
    * Closes a session that is no longer shown, once it is idle: no message, compaction or other process's turn is
-   * running.
+   * running. One that serves a preview stays open until the user says so.
    */
-  private async release(open: WatchedSession): Promise<void> {
-    if (open === this.open || this.busy.has(open) || this.outgoingTo(open).length > 0) return;
+  private async release(open: WatchedSession, { endsPreview = false } = {}): Promise<void> {
     const { session } = open;
-    if (session.status !== 'running') return this.sessions.close(session.id).catch(reportProblem);
+    if (open === this.open || this.busy.has(open) || this.keptOpen.includes(session.id)) return;
+    if (this.outgoingTo(open).length > 0) return;
+    if (session.status !== 'running') {
+      if (endsPreview || open.previews.length === 0) return this.sessions.close(session.id).catch(reportProblem);
+      return (await offerToEndPreview(open)) ? this.release(open, { endsPreview: true }) : undefined;
+    }
     const unsubscribe = session.subscribe((update) => {
       if (update.type !== 'event' || update.event.type !== 'turn_ended') return;
       unsubscribe();
       void this.release(open);
     });
   }
+}
+
+async function offerToEndPreview({ session, previews }: WatchedSession): Promise<boolean> {
+  const text = `${quotedTitle(session.title)} is still serving your preview of port ${formatList(previews.map(String))}.`;
+  return (await vscode.window.showInformationMessage(notificationText(text), 'Stop Preview')) !== undefined;
+}
+
+function unsentKey(open: WatchedSession | undefined): string {
+  return `unsent.${open?.session.id ?? 'new'}`;
 }
 
 function pickedKey(open: WatchedSession | undefined): string {

@@ -20,6 +20,9 @@ export class OpenSessions {
   readonly onDidLog = this.logged.event;
   private readonly removed = new vscode.EventEmitter<string>();
   readonly onDidRemove = this.removed.event;
+  private readonly renamed = new vscode.EventEmitter<void>();
+  /** Unlike `onDidLog`, it also fires for a session that is not open. */
+  readonly onDidRename = this.renamed.event;
 
   constructor(
     private readonly assets: string,
@@ -87,6 +90,7 @@ export class OpenSessions {
     const session = held ?? (await (await this.load()).open(id, process.cwd()));
     try {
       await session.execute({ type: 'rename', title });
+      this.renamed.fire();
     } finally {
       if (!held) await session.close();
     }

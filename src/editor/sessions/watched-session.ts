@@ -5,12 +5,15 @@ import { verdictOf, type CheckStanding } from '../../harness/protocol/checks';
 import type { Review } from '../../harness/protocol/review';
 import { reportProblem } from '../ui';
 import { pathInside } from '../workspace';
+import { LiveUpdates } from './live-updates';
 
 const SYNC_DELAY_MS = 400;
 const VERDICT_DELAY_MS = 1500;
 
 /** A session that follows the user's folder: it syncs after files change, and keeps one review for all views. */
 export class WatchedSession {
+  readonly live = new LiveUpdates();
+  private readonly previewed = new Set<number>();
   private knownReview?: Promise<Review>;
   private syncTimer?: NodeJS.Timeout;
   private syncing?: Promise<void>;
@@ -22,12 +25,19 @@ export class WatchedSession {
     readonly session: Session,
     onReviewChanged: () => void,
   ) {
-    this.unsubscribe = session.subscribe(({ type }) => {
-      if (type !== 'review_changed') return;
+    this.unsubscribe = session.subscribe((update) => {
+      this.live.take(update);
+      if (update.type === 'event' && update.event.type === 'preview_opened') this.previewed.add(update.event.port);
+      if (update.type !== 'review_changed') return;
       this.knownReview = undefined;
       onReviewChanged();
     });
     this.noticeOtherPrograms();
+  }
+
+  /** The ports that the user has opened in a browser, and that still listen. Closing the session would end those. */
+  get previews(): number[] {
+    return this.isClosed ? [] : this.session.ports.filter((port) => this.previewed.has(port));
   }
 
   review(): Promise<Review> {

@@ -43,8 +43,9 @@ export class Keys implements KeySource, vscode.Disposable {
     this.forget();
   }
 
-  onDidChange(listener: () => void): vscode.Disposable {
-    return this.secrets.onDidChange(listener);
+  /** The listener gets the provider's id, unless the secret that changed is not an API key. */
+  onDidChange(listener: (provider: string | undefined) => void): vscode.Disposable {
+    return this.secrets.onDidChange(({ key }) => listener(/^key\.(.+)/.exec(key)?.[1]));
   }
 
   howToSet(): string {

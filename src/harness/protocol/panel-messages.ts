@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { ACTIONS, type Action } from './actions';
 import { checkRunSchema, VERDICTS } from './checks';
 import { historyTargetSchema } from './commands';
 import { hashSchema } from './content';
@@ -25,6 +26,19 @@ export const chipSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.enum(['image', 'dropped']), label, hash: hashSchema }),
 ]);
 
+/** What the user has typed in one session and not sent. */
+export const draftSchema = z.object({
+  text: z.string(),
+  chips: z.array(chipSchema),
+  /** For the agent's question with the id `request`. */
+  answer: z.object({ request: z.number(), text: z.string(), isSent: z.boolean().optional() }).optional(),
+});
+
+const toQueue = { sessionId: z.string(), text: z.string(), chips: z.array(chipSchema), mode: z.enum(MODES) };
+
+/** A message for after the turn. One that `isHeld` waits until the user sends it. */
+export const queuedSchema = z.object({ ...toQueue, id: z.string(), isHeld: z.boolean() });
+
 const triggerSchema = z.enum(['@', '/']);
 
 const suggestionSchema = z.object({
@@ -39,13 +53,11 @@ const suggestionSchema = z.object({
 });
 
 const composerRequests = [
-  z.object({
-    type: z.literal('send'),
-    text: z.string().optional(),
-    chips: z.array(chipSchema).optional(),
-    /** The mode that a queued message was written in. */
-    mode: z.enum(MODES).optional(),
-  }),
+  z.object({ type: z.literal('send'), text: z.string().optional(), chips: z.array(chipSchema).optional() }),
+  z.object({ type: z.literal('enqueue'), ...toQueue }),
+  z.object({ type: z.literal('dequeue'), id: z.string(), then: z.enum(['send', 'edit', 'remove']) }),
+  z.object({ type: z.literal('save_draft'), sessionId: z.string().nullable(), draft: draftSchema }),
+  z.object({ type: z.literal('save_history'), texts: z.array(z.string()) }),
   z.object({ type: z.literal('suggest'), trigger: triggerSchema, query: z.string() }),
   z.object({ type: z.literal('attach_bytes'), name: z.string(), base64: z.string() }),
   z.object({ type: z.literal('attach_uris'), uris: z.array(z.string()) }),
@@ -63,12 +75,14 @@ const composerMessages = [
     /** More suggestions may follow, in a list that starts with these. */
     isPartial: z.boolean().optional(),
   }),
-  /** The user has pressed Stop, though the turn may still end as done. */
-  z.object({ type: z.literal('stopping') }),
+  /** The user's earlier messages, newest first. */
+  z.object({ type: z.literal('history'), texts: z.array(z.string()) }),
   z.object({ type: z.literal('composer_problem'), text: z.string() }),
 ] as const;
 
 export type Chip = z.infer<typeof chipSchema>;
+export type SessionDraft = z.infer<typeof draftSchema>;
+export type QueuedMessage = z.infer<typeof queuedSchema>;
 export type Trigger = z.infer<typeof triggerSchema>;
 export type Suggestion = z.infer<typeof suggestionSchema>;
 export type ComposerRequest = z.infer<(typeof composerRequests)[number]>;
@@ -98,26 +112,6 @@ export const setupSchema = z.object({
 export type Setup = z.infer<typeof setupSchema>;
 export type SandboxStep = NonNullable<Setup['sandbox']>;
 
-/** The only things that a button in the panel can make the editor do. The panel never names a command. */
-const actionSchema = z.enum([
-  'set_key',
-  'choose_model',
-  'choose_role',
-  'open_folder',
-  'settings',
-  'without_docker',
-  'prepare_sandbox',
-  'open_session',
-  'new_session',
-  'review',
-  'toggle_changes',
-  'check_all',
-  'set_up_sandbox',
-  'follow_branch',
-  'send_comments',
-  'preview',
-]);
-
 /** `revision` names the changes on the screen, so that a click never decides on one that the user has not seen. */
 const decision = { sessionId: z.string(), revision: z.number() };
 
@@ -127,6 +121,9 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   ...composerRequests,
   z.object({ type: z.literal('typing') }),
   z.object({ type: z.literal('stop') }),
+  z.object({ type: z.literal('open_session'), id: z.string() }),
+  /** From the side bar, while the conversation is in an editor tab. */
+  z.object({ type: z.literal('move_here') }),
   z.object({ type: z.literal('extend_limit') }),
   z.object({ type: z.literal('use_found'), provider: z.string() }),
   z.object({ type: z.literal('undo_memory'), changeId: z.string() }),
@@ -147,7 +144,6 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   /** `series` is the id of the commits on the screen, if there are any. */
   z.object({ type: z.literal('commit'), sessionId: z.string(), series: z.string().optional(), toBranch: z.boolean() }),
   z.object({ type: z.literal('push'), sessionId: z.string(), deliveryId: z.number() }),
-  z.object({ type: z.literal('open_project_config'), sessionId: z.string() }),
   z.object({ type: z.literal('remember'), correction: z.number() }),
   z.object({ type: z.literal('undo'), sessionId: z.string(), acceptId: z.number() }),
   z.object({ type: z.literal('answer'), sessionId: z.string(), request: z.number(), choice: choiceSchema }),
@@ -161,7 +157,7 @@ export const panelRequestSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('choose_mode'), mode: z.enum(MODES) }),
   z.object({ type: z.literal('inspect'), step: z.number().optional() }),
   z.object({ type: z.literal('go_back'), how: z.enum(['rewind', 'fork']), to: historyTargetSchema }),
-  z.object({ type: z.literal('action'), action: actionSchema }),
+  z.object({ type: z.literal('action'), action: z.enum(Object.keys(ACTIONS) as Action[]) }),
 ]);
 
 const eventSchema = z.intersection(envelopeSchema, eventBodySchema);
@@ -201,9 +197,14 @@ const statusSchema = z.object({
   /** Sent with the status because the last `tasks` event may be older than the events that the panel has loaded. */
   tasks: z.array(todoItemSchema).optional(),
   setup: setupSchema.optional(),
+  queue: z.array(queuedSchema).optional(),
+  /** When the API key of the model's provider was last changed. */
+  keyChangedAt: z.number().optional(),
   /** A problem that the user must fix before the next turn, such as a missing API key. */
   problem: problemSchema.optional(),
 });
+
+const recentSchema = z.object({ id: z.string(), title: z.string(), icon: z.string(), detail: z.string() });
 
 const changesSchema = z.object({
   revision: z.number(),
@@ -235,7 +236,20 @@ const checksSchema = z.object({
 /** From the extension host to the panel. */
 export const hostMessageSchema = z.discriminatedUnion('type', [
   /** Replaces the transcript with a session's newest events, or empties it if `sessionId` is null. */
-  z.object({ type: z.literal('session'), sessionId: z.string().nullable(), damage: z.array(z.string()), ...page }),
+  z.object({
+    type: z.literal('session'),
+    sessionId: z.string().nullable(),
+    damage: z.array(z.string()),
+    ...page,
+    draft: draftSchema.optional(),
+    /** The session was created for the message that the empty panel has just sent. */
+    isJustCreated: z.boolean().optional(),
+  }),
+  /** The session that this one was forked from. It has no title if it has been deleted. */
+  z.object({ type: z.literal('fork_of'), id: z.string(), title: z.string().optional() }),
+  z.object({ type: z.literal('recent'), sessions: z.array(recentSchema) }),
+  /** The conversation is in an editor tab, until the next `session`. */
+  z.object({ type: z.literal('moved') }),
   z.object({ type: z.literal('earlier'), ...page }),
   /** The page is to forget the events before this id. */
   z.object({ type: z.literal('trimmed'), earliest: z.number() }),
@@ -257,9 +271,9 @@ export const hostMessageSchema = z.discriminatedUnion('type', [
 export const LIVE_OUTPUT_LIMIT = 8000;
 
 export type PanelRequest = z.infer<typeof panelRequestSchema>;
-export type PanelAction = z.infer<typeof actionSchema>;
 export type HostMessage = z.infer<typeof hostMessageSchema>;
 export type PanelUpdate = z.infer<typeof updateSchema>;
 export type PanelStatus = z.infer<typeof statusSchema>;
 export type PanelChanges = z.infer<typeof changesSchema>;
 export type PanelChecks = z.infer<typeof checksSchema>;
+export type RecentSession = z.infer<typeof recentSchema>;

@@ -64,7 +64,7 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
     title: `Session ${sessionId} in ${root}${folder ? `, from ${folder}` : ''}`,
   }),
   settings: ({ settings }) => ({ title: 'Settings', details: JSON.stringify(settings) }),
-  renamed: ({ title }) => ({ title: `Renamed to ${title}`, icon: 'tag' }),
+  renamed: ({ title }) => ({ title: `Renamed the session to ${title}`, icon: 'tag' }),
   turn_started: () => ({ title: 'Turn started' }),
   turn_ended: ({ outcome, problem }) => ({
     title: `Turn ended: ${outcome}`,
@@ -101,7 +101,7 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
   }),
   request: ({ number, purpose }) => ({ title: `Request ${number}${purpose ? ` (${purpose})` : ''}` }),
   retry: ({ model, attempt, delayMs, reason }) => ({
-    title: model ? `Falling back to ${model}` : `Retry ${attempt} in ${formatDuration(delayMs)}`,
+    title: model ? `Switched to the fallback model ${model}` : `Retry ${attempt} in ${formatDuration(delayMs)}`,
     body: reason,
     icon: model ? 'arrow-swap' : 'sync',
     reportedBy: ['terminal', 'acp', 'subagent'],
@@ -118,7 +118,7 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
     return { title: `Cost of ${model}: ${usd === undefined ? 'unknown' : formatDollars(usd)} (${facts})` };
   },
   limit_extended: ({ scope, measure, by }) => ({
-    title: `Extended the ${scope}'s limit by ${formatAmount(by, measure)}`,
+    title: `Extended the ${scope === 'day' ? 'daily' : scope} limit by ${formatAmount(by, measure)}`,
     icon: 'debug-continue',
     row: 'harness',
   }),
@@ -165,7 +165,7 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
 
   // The context
   masked: (event) => ({
-    title: `${event.keepBytes ? 'Shortened' : 'Masked'} ${pluralize(event.items.length, 'output')} in the context, from ${shrinkage(event)}`,
+    title: `${event.keepBytes ? 'Shortened' : 'Hid'} ${pluralize(event.items.length, 'output')} to shrink the context from ${shrinkage(event)}`,
     icon: 'eye-closed',
     row: 'context',
     reportedBy: ['terminal'],
@@ -179,17 +179,27 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
     tone: 'quiet',
   }),
   summary_edited: ({ text }) => ({ title: 'You edited the summary', details: text, row: 'context' }),
-  pinned: ({ item, pinned }) => ({ title: `${pinned ? 'Pinned' : 'Unpinned'} #${item}`, icon: 'pin', row: 'context' }),
-  dropped: ({ item }) => ({ title: `Dropped #${item} from the context`, icon: 'eye-closed', row: 'context' }),
+  pinned: ({ item, pinned }) => ({
+    title: `${pinned ? 'Pinned' : 'Unpinned'} an item of the context`,
+    details: `It is #${item}.`,
+    icon: 'pin',
+    row: 'context',
+  }),
+  dropped: ({ item }) => ({
+    title: 'Removed an item from the context',
+    details: `It is #${item}.`,
+    icon: 'eye-closed',
+    row: 'context',
+  }),
 
   // The files
   synced({ changed, conflicts, skipped }) {
-    const tookIn = `Took in ${pluralize(changed.count, 'file')} from your folder (${skipped.length} skipped)`;
-    if (conflicts.length === 0) return { title: tookIn, details: pathLines(changed) };
+    const copied = `Synced ${pluralize(changed.count, 'file')} from your folder (${skipped.length} skipped)`;
+    if (conflicts.length === 0) return { title: copied, details: pathLines(changed) };
     const files = formatList([...new Set(conflicts.map(({ path }) => path))]);
     return {
-      title: `Changes in your folder displaced ${pluralize(conflicts.length, 'change')} in ${files}`,
-      details: lines(tookIn, pathLines(changed)),
+      title: `${pluralize(conflicts.length, 'conflict')} in ${files}: you and the agent changed the same lines`,
+      details: lines(copied, pathLines(changed)),
       icon: 'git-merge',
     };
   },
@@ -256,12 +266,12 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
     row: 'harness',
   }),
   proposal_edited: ({ path, inCommit }) => ({
-    title: inCommit ? `Kept the edits to ${path} from the refused commit` : `You edited the proposal for ${path}`,
+    title: inCommit ? `Kept the edits that a git hook made to ${path}` : `You edited the proposal for ${path}`,
     icon: 'edit',
   }),
   rule_drafted: (event) => ({ ...titled(draftedText(event)), icon: 'shield', row: 'review' }),
   conflict_resolved: ({ choice, path }) => ({
-    title: `${CONFLICT_CHOICES[choice]} the displaced change in ${path}`,
+    title: `${CONFLICT_CHOICES[choice]} in ${path}`,
     icon: 'git-merge',
   }),
 
@@ -293,7 +303,7 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
     row: 'connection',
     state: verdict === 'allowed' || verdict === 'forwarded' ? undefined : 'failed',
   }),
-  trial_started: () => ({ title: 'The sandbox is lent to the checks' }),
+  trial_started: () => ({ title: 'The checks started in the sandbox' }),
   checked: (event) => ({
     title: runTitle(event),
     details: lines(
@@ -314,7 +324,11 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
 
 export const TASKS_REMOVED = 'Taken off the list';
 
-const CONFLICT_CHOICES = { take: 'Took', drop: 'Dropped', redo: 'Asked the agent to redo' };
+const CONFLICT_CHOICES = {
+  take: "Used the agent's lines",
+  drop: 'Kept your lines',
+  redo: 'Asked the agent to redo its change',
+};
 const CONSENT_CHOICES = {
   once: 'Allowed once',
   project: 'Allowed for this project',

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { CostTotal } from './cost';
+import type { SessionEvent } from './events';
 
 /** `interrupted`: its process died during a turn. `damaged`: its log cannot be opened. */
 export type SessionStatus = 'new' | 'running' | 'done' | 'stopped' | 'limit' | 'failed' | 'interrupted' | 'damaged';
@@ -10,6 +11,8 @@ export interface SessionSummary {
   /** The subfolder of `root` that the session was started in, such as `packages/api/`. */
   folder?: string;
   title: string;
+  /** The id of the session that this one was forked from. */
+  forkOf?: string;
   model: string;
   status: SessionStatus;
   steps: number;
@@ -25,6 +28,35 @@ export const MAX_TITLE_CHARACTERS = 100;
 /** Makes a title one line, with no control characters. */
 export function tidyTitle(text: string): string {
   return text.replace(/[\s\p{Cc}\p{Cs}]+/gu, ' ').trim();
+}
+
+const SHORT_TITLE_CHARACTERS = 50;
+const COURTESY = /^(?:(?:hi|hello|hey|please|(?:can|could|would) you|i(?:'d| would) like you to),? )+(?=\w)/i;
+
+/** A title for a session that starts with this message: its first sentence, cut after a word if it is long. */
+export function shortTitle(message: string): string {
+  const lines = message.trimStart().slice(0, 1000).split('\n').map(tidyTitle);
+  const line = lines.find((each) => each !== '' && !each.startsWith('```')) ?? '';
+  const request = line.replace(COURTESY, '');
+  const text = request === line ? line.replace(/^#+ /, '') : request.charAt(0).toUpperCase() + request.slice(1);
+  const [sentence = ''] = text.split(/(?<=^.{12,}[.?!]) (?=\p{Lu})/u);
+  const whole = sentence.replace(/:$/, '');
+  if (whole.length <= SHORT_TITLE_CHARACTERS) return whole;
+  const space = whole.lastIndexOf(' ', SHORT_TITLE_CHARACTERS - 1);
+  const letter = new Intl.Segmenter().segment(whole).containing(SHORT_TITLE_CHARACTERS - 1)?.index;
+  return `${whole.slice(0, space > SHORT_TITLE_CHARACTERS / 2 ? space : letter).replace(/[,;:]$/, '')}…`;
+}
+
+/** A fork's title until the user renames it. A fork from before the first message is named after its own. */
+export function forkTitle(source: string): string {
+  const mark = ' (fork)';
+  if (source === '' || source.endsWith(mark)) return source;
+  return tidyTitle(source.slice(0, MAX_TITLE_CHARACTERS - mark.length)) + mark;
+}
+
+/** The id of the session that these events' session was forked from, if any. */
+export function forkSource(events: readonly SessionEvent[]): string | undefined {
+  return events.filter((event) => event.type === 'rewound').findLast(({ forkOf }) => forkOf)?.forkOf;
 }
 
 /** Why a session cannot have this name, if it cannot. */

@@ -127,7 +127,7 @@ export function messageEvent(
   { text, attachments = [], images = [] }: Message,
   redactor: Redactor,
 ): BodyOf<'user_message'> {
-  const content: InputBlock[] = [...images, { type: 'text', text }];
+  const content: InputBlock[] = text.trim() ? [...images, { type: 'text', text }] : images;
   if (attachments.length === 0) return { type: 'user_message', content };
   const redacted = attachments.map((each) => ({ ...each, text: redactor.redact(each.text).toWellFormed() }));
   const sizes = redacted.map((each) => Buffer.byteLength(each.text.replace(CUT_NOTE, '')));

@@ -10,7 +10,7 @@ import { Problem } from '../../base/problem';
 import type { HistoryTarget } from '../protocol/commands';
 import { costFold } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
-import type { SessionStatus, SessionSummary } from '../protocol/sessions';
+import { forkSource, type SessionStatus, type SessionSummary } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
 import { BlobStore, isLostBlob } from '../store/blobs';
 import { keepReserve } from '../store/disk-space';
@@ -75,10 +75,13 @@ export function asLogged(settings: Settings): Settings {
   return JSON.parse(JSON.stringify(settings)) as Settings;
 }
 
+/** Raise this when summaries change, so that the cached ones are computed again. */
+const SUMMARY_VERSION = 2;
+
 /** A session's summary. It is cached in a file next to the log, and computed again only when the log has changed. */
 export function summaryOf(home: string, id: string): SessionSummary {
   const stats = statSync(storePaths.log(home, id), { throwIfNoEntry: false });
-  const stamp = `${stats?.size} ${stats?.mtimeMs}`;
+  const stamp = `${SUMMARY_VERSION} ${stats?.size} ${stats?.mtimeMs}`;
   try {
     const summary = cachedSummary(home, id, stamp) ?? summarizeLog(home, id, stamp);
     return { ...summary, status: liveStatus(home, id, summary.status) };
@@ -124,11 +127,13 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
   const pending = new Set([...(changes ?? [{ path: '' }]), ...conflicts.values()].map(({ path }) => path));
   const updatedAt = log.all.at(-1)?.at ?? createdAt;
   const { total } = log.fold(costFold);
+  const forkOf = forkSource(log.all);
   const summary = {
     id,
     root,
     ...(folder && { folder }),
     title,
+    ...(forkOf && { forkOf }),
     model: settings.model,
     status,
     steps: step,

@@ -43,7 +43,7 @@ export class TurnQueue {
   async send(command: CommandOf<'send'>, onLogged?: () => void): Promise<Ending> {
     const { text, attachments = [], images = [], settings, trustProject, task } = command;
     const { workspace, environment } = this.session;
-    if (text === undefined ? attachments.length + images.length > 0 : text.trim() === '')
+    if (text === undefined ? attachments.length + images.length > 0 : text.trim() === '' && images.length === 0)
       throw new Problem('usage', 'The message is empty.', 'Say what the agent should do.');
     requireWithinLimits({ attachments, images });
     const stored = images.length > 0 ? await storeImages(images, workspace.blobs) : [];

@@ -1,6 +1,5 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { SessionEvent } from '../../harness/protocol/events';
 import type { Chip, PanelStatus } from '../../harness/protocol/panel-messages';
 import { DEFAULT_ROLE } from '../../harness/protocol/sessions';
 import { MODES, type Mode } from '../../harness/protocol/settings';
@@ -15,23 +14,21 @@ interface Props {
   draft: Draft;
   status: PanelStatus;
   sessionId: string | null;
-  events: readonly SessionEvent[];
   isFirst: boolean;
   /** Increases each time the extension host asks for the composer to be focused. */
   focusRequests: number;
 }
 
-export function Composer({ draft, status, sessionId, events, isFirst, focusRequests }: Props): VNode {
+export function Composer({ draft, status, sessionId, isFirst, focusRequests }: Props): VNode {
   const input = useRef<HTMLTextAreaElement>(null);
   const [isDropping, setDropping] = useState(false);
   const isRunning = status.activity === 'running';
-  const canSend = draft.text.trim() !== '';
+  const { canSend } = draft;
   const focus = (): void => input.current?.focus();
   const stop = (): void => post({ type: 'stop' });
   const send = (): void => draft.send();
   const mode = status.mode ?? 'act';
-  const enqueue = (): void =>
-    isRunning && sessionId !== null ? draft.enqueue({ sessionId, mode, after: events.at(-1)?.id ?? 0 }) : send();
+  const enqueue = (): void => (isRunning && sessionId !== null ? draft.enqueue(mode) : send());
 
   useLayoutEffect(() => {
     if (focusRequests > 0) focus();
@@ -50,7 +47,7 @@ export function Composer({ draft, status, sessionId, events, isFirst, focusReque
 
   return (
     <>
-      <Queue draft={draft} sessionId={sessionId} events={events} status={status} onLeave={focus} />
+      <Queue status={status} onLeave={focus} />
       <div
         class={isDropping ? 'composer dropping' : 'composer'}
         onDragOver={onDrag}

@@ -1,141 +1,112 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
-import * as z from 'zod';
-import { chipSchema, type Chip } from '../../harness/protocol/panel-messages';
-import { MODES, type Mode } from '../../harness/protocol/settings';
+import type { Chip, HostMessage, SessionDraft } from '../../harness/protocol/panel-messages';
+import type { Mode } from '../../harness/protocol/settings';
 import { chipKey } from '../attachments';
-import { listen, post, savedState, saveState } from '../host';
+import { listen, post } from '../host';
 
 const MAX_HISTORY = 50;
-/** A longer message is not added to the history, because the whole history is saved at every keystroke. */
 const MAX_REMEMBERED_CHARACTERS = 10_000;
+const EMPTY: SessionDraft = { text: '', chips: [] };
 
-const messageSchema = z.object({ text: z.string().catch(''), chips: z.array(chipSchema).catch([]) });
-
-const queuedSchema = messageSchema.extend({
-  sessionId: z.string(),
-  mode: z.enum(MODES).optional(),
-  /** The message is sent when the first turn after this event id ends. If it is absent, the user must send it. */
-  after: z.number().optional(),
-});
-
-/** What the user has typed in answer to the agent's question with the id `request`. */
-const answerSchema = z.object({
-  sessionId: z.string(),
-  request: z.number(),
-  text: z.string(),
-  isSent: z.boolean().optional(),
-});
-
-const savedSchema = messageSchema.extend({
-  /** Newest first. */
-  history: z.array(z.string()).catch([]),
-  queue: z.array(queuedSchema).catch([]),
-  /** At most one for each session. */
-  answers: z.array(answerSchema).catch([]),
-});
-
-type Saved = z.infer<typeof savedSchema>;
-type Message = z.infer<typeof messageSchema>;
-type Answer = z.infer<typeof answerSchema>;
-export type Queued = Saved['queue'][number];
-
-/** All that the composer holds. It outlives a reload. */
-export interface Draft extends Saved {
+/** What the composer holds for the shown session. The extension host keeps a copy, which outlives the page. */
+export interface Draft extends SessionDraft {
+  /** The messages of all sessions, newest first. */
+  history: string[];
+  /** A message needs text or an image. */
+  canSend: boolean;
   /** Why something could not be attached or sent. It shows until the next edit. */
   problem?: string;
-  edit: (change: (now: Message) => Partial<Message>) => void;
-  setAnswer: (answer: Answer) => void;
+  edit: (change: (now: SessionDraft) => Partial<SessionDraft>) => void;
   setProblem: (problem: string) => void;
   send: (text?: string) => void;
-  enqueue: (place: Omit<Queued, keyof Message>) => void;
-  requeue: (change: (queued: Queued) => Queued) => void;
-  dequeue: (queued: Queued, then: 'send' | 'edit' | 'remove') => void;
+  enqueue: (mode: Mode) => void;
+}
+
+interface State {
+  /** Undefined until the extension host has named the session. Null for one that has not been started. */
+  sessionId?: string | null;
+  draft: SessionDraft;
+  /** The draft as the extension host sent it, which needs no saving. */
+  loaded?: SessionDraft;
+  history: string[];
+  problem?: string;
 }
 
 export function useDraft(): Draft {
-  const [saved, setSaved] = useState(() => savedSchema.parse(savedState() ?? {}));
-  const [problem, setProblem] = useState<string>();
-  const update = (change: (now: Saved) => Partial<Saved>): void => setSaved((now) => ({ ...now, ...change(now) }));
-  const empty = (text: string): void => {
-    setProblem(undefined);
-    update(({ history }) => ({ text: '', chips: [], history: withNewest(history, text) }));
+  const [state, setState] = useState<State>({ draft: EMPTY, loaded: EMPTY, history: [] });
+  const { sessionId = null, draft, history, problem } = state;
+  const edit: Draft['edit'] = (change) =>
+    setState((now) => ({ ...now, problem: undefined, draft: { ...now.draft, ...change(now.draft) } }));
+  const empty = (sent: string): void => {
+    edit(() => EMPTY);
+    if (!sent.trim() || sent.length > MAX_REMEMBERED_CHARACTERS) return;
+    const texts = [sent, ...history.filter((each) => each !== sent)].slice(0, MAX_HISTORY);
+    setState((now) => ({ ...now, history: texts }));
+    post({ type: 'save_history', texts });
   };
 
-  useLayoutEffect(() => saveState(saved), [saved]);
+  useLayoutEffect(() => listen((message) => setState((now) => withMessage(now, message))), []);
   useLayoutEffect(() => {
-    let sessionId: string | null = null;
-    return listen((message) => {
-      if (message.type === 'unsent') update((now) => joined({ text: message.text, chips: message.chips ?? [] }, now));
-      else if (message.type === 'composer_problem') setProblem(message.text);
-      else if (message.type === 'session') sessionId = message.sessionId;
-      else if (message.type === 'status' && !message.status.isOpening) {
-        const shownId = sessionId;
-        setSaved((now) => withoutClosedQuestion(now, shownId, message.status.agentQuestion?.id));
-      }
-    });
-  }, []);
+    if (draft !== state.loaded) post({ type: 'save_draft', sessionId, draft });
+  }, [draft, sessionId]);
 
+  const { chips } = draft;
   return {
-    ...saved,
+    ...draft,
+    history,
     problem,
-    setProblem,
-    edit(change) {
-      setProblem(undefined);
-      update(change);
-    },
-    setAnswer: (answer) =>
-      update(({ answers }) => ({
-        answers: [...answers.filter(({ sessionId }) => sessionId !== answer.sessionId), answer],
-      })),
-    send(text = saved.text) {
-      deliver({ text, chips: saved.chips });
+    canSend: draft.text.trim() !== '' || chips.some(({ kind }) => kind === 'image'),
+    edit,
+    setProblem: (text) => setState((now) => ({ ...now, problem: text })),
+    send(text = draft.text) {
+      post({ type: 'send', text, ...(chips.length > 0 && { chips }) });
       empty(text);
     },
-    enqueue(place) {
-      update(({ queue, text, chips }) => ({ queue: [...queue, { ...place, text, chips }] }));
-      empty(saved.text);
-    },
-    requeue: (change) => update(({ queue }) => ({ queue: queue.map(change) })),
-    dequeue(queued, then) {
-      if (then === 'send') deliver(queued);
-      update((now) => ({
-        queue: now.queue.filter((each) => each !== queued),
-        ...(then === 'edit' && joined(queued, now)),
-      }));
+    enqueue(mode) {
+      if (sessionId === null) return;
+      post({ type: 'enqueue', sessionId, text: draft.text, chips, mode });
+      empty(draft.text);
     },
   };
 }
 
-/** Once a session's question has closed, an answer that was typed and not sent moves to the composer. */
-function withoutClosedQuestion(saved: Saved, sessionId: string | null, openRequest: number | undefined): Saved {
-  const closed = saved.answers.find((each) => each.sessionId === sessionId && each.request !== openRequest);
-  if (!closed) return saved;
-  const unsent = closed.isSent || !closed.text.trim() ? '' : closed.text;
-  return {
-    ...saved,
-    text: [saved.text, unsent].filter(Boolean).join('\n'),
-    answers: saved.answers.filter((each) => each !== closed),
-  };
+function withMessage(state: State, message: HostMessage): State {
+  const { draft } = state;
+  switch (message.type) {
+    case 'history':
+      return { ...state, history: message.texts };
+    case 'session': {
+      const { sessionId, draft: loaded = EMPTY, isJustCreated } = message;
+      // The page's own draft is newer than the copy if the session is the same, or has just been given its id.
+      if (sessionId === state.sessionId) return state;
+      if (isJustCreated && state.sessionId === null) return { ...state, sessionId, loaded: undefined };
+      return { sessionId, draft: loaded, loaded, history: state.history };
+    }
+    case 'moved':
+      return { ...state, sessionId: undefined, loaded: draft };
+    case 'unsent': {
+      const text = joined(message.text, draft.text);
+      return { ...state, draft: { ...draft, text, chips: withChips(draft.chips, message.chips ?? []) } };
+    }
+    case 'composer_problem':
+      return { ...state, problem: message.text };
+    // Once the question has closed, an answer that was typed and not sent moves to the message box.
+    case 'status': {
+      const { answer, text, chips } = draft;
+      if (!answer || message.status.isOpening || answer.request === message.status.agentQuestion?.id) return state;
+      return { ...state, draft: { text: joined(text, answer.isSent ? '' : answer.text.trim()), chips } };
+    }
+    default:
+      return state;
+  }
 }
 
 export function withChips(chips: Chip[], more: Chip[]): Chip[] {
   return [...new Map([...chips, ...more].map((chip) => [chipKey(chip), chip])).values()];
 }
 
-function deliver({ text, chips, mode }: Message & Pick<Queued, 'mode'>): void {
-  post({ type: 'send', text, ...(chips.length > 0 && { chips }), ...(mode && { mode }) });
-}
-
-function joined(returned: Message, typed: Message): Message {
-  return {
-    text: [returned.text, typed.text].filter(Boolean).join('\n'),
-    chips: withChips(typed.chips, returned.chips),
-  };
-}
-
-function withNewest(history: string[], text: string): string[] {
-  if (text.length > MAX_REMEMBERED_CHARACTERS) return history;
-  return [text, ...history.filter((each) => each !== text)].slice(0, MAX_HISTORY);
+function joined(...texts: string[]): string {
+  return texts.filter(Boolean).join('\n');
 }
 
 export const MODE_WORDS: Record<Mode, [label: string, meaning: string]> = {

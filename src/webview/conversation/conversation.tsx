@@ -1,11 +1,14 @@
 import type { ComponentChildren, RefObject, VNode } from 'preact';
-import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { PanelStatus } from '../../harness/protocol/panel-messages';
 import { Button, Icon, IconButton } from '../controls';
 import { post } from '../host';
 import { fileReference } from '../markdown/file-reference';
 import { StreamingMarkdown } from '../markdown/markdown';
+import type { Item } from '../transcript/items';
+import { rowsOf } from '../transcript/rows';
 import { Entry, goOn, Reasoning, Remark, UserText } from './entry';
+import { LookupsRow } from './lookups-row';
 import type { PanelState } from './state';
 
 /** With more events than this, a page that follows a running turn drops its oldest ones. */
@@ -28,7 +31,28 @@ export function Conversation({ state, status, children }: Props): VNode {
   const openProblem =
     isWaiting && unfinished && lastEnd?.type === 'turn_ended' && lastEnd.problem ? String(lastEnd.id) : undefined;
   const reasonToGoOn = status.activity === 'interrupted' ? 'interrupted' : unfinished;
-  const { revealed, sessionId } = state;
+  const hasNewKey =
+    lastEnd?.type === 'turn_ended' &&
+    lastEnd.problem?.code === 'key_rejected' &&
+    lastEnd.at < (status.keyChangedAt ?? 0);
+  const { revealed, sessionId, stream } = state;
+  const isRetrying = isLive && items.at(-1)?.kind === 'retry' && !stream.text && !stream.reasoning && !stream.tool;
+  const rows = useMemo(() => rowsOf(items), [items]);
+
+  const entry = (item: Item): VNode => (
+    <Entry
+      key={item.key}
+      item={item}
+      isLive={isLive}
+      isOpenProblem={item.key === openProblem}
+      hasNewKey={hasNewKey && item.key === openProblem}
+      isRetrying={isRetrying && item === items.at(-1)}
+      isWaiting={status.waiting?.includes(Number(item.key))}
+      undoIn={sessionId !== null && state.changes?.undoable.includes(Number(item.key)) ? sessionId : undefined}
+      revealed={item.key === revealed?.key ? revealed : undefined}
+      liveOutput={item.kind === 'tool' ? state.liveOutput.get(item.callId) : undefined}
+    />
+  );
 
   useEffect(() => {
     const card = content.current?.querySelector('.revealed');
@@ -51,27 +75,28 @@ export function Conversation({ state, status, children }: Props): VNode {
               Show earlier steps
             </button>
           )}
-          {items.map((item) => (
-            <Entry
-              key={item.key}
-              item={item}
-              isLive={isLive}
-              isOpenProblem={item.key === openProblem}
-              isWaiting={status.waiting?.includes(Number(item.key))}
-              undoIn={sessionId !== null && state.changes?.undoable.includes(Number(item.key)) ? sessionId : undefined}
-              revealed={item.key === revealed?.key ? revealed : undefined}
-              liveOutput={item.kind === 'tool' ? state.liveOutput.get(item.callId) : undefined}
-            />
-          ))}
+          {rows.map((row) =>
+            row.kind === 'lookups' ? (
+              <LookupsRow
+                key={row.key}
+                items={row.items}
+                isLive={isLive}
+                revealed={row.items.some(({ key }) => key === revealed?.key) ? revealed : undefined}
+                renderItem={entry}
+              />
+            ) : (
+              entry(row)
+            ),
+          )}
           {state.damage.map((text) => (
             <Remark icon="warning" text={text} />
           ))}
-          {status.sending !== undefined && (
+          {status.sending && (
             <div class="user">
               <UserText text={status.sending} />
             </div>
           )}
-          {isLive && !status.question && !status.agentQuestion && <Activity state={state} />}
+          {isLive && !isRetrying && !status.question && !status.agentQuestion && <Activity state={state} />}
           {isWaiting && reasonToGoOn && !openProblem && <GoOn reason={reasonToGoOn} />}
           {children}
         </div>
@@ -112,7 +137,7 @@ function GoOn({ reason }: { reason: string }): VNode {
       {reason === 'interrupted' && (
         <Remark
           icon="debug-disconnect"
-          text="The last turn was interrupted. Work may wait in the sandbox: Continue brings it here."
+          text="The agent was interrupted. Continue to pick up any changes that it had made."
         />
       )}
       <Button onClick={goOn}>

@@ -1,13 +1,15 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
+import { ACTIONS } from '../../harness/protocol/actions';
 import { memoryChangeText } from '../../harness/protocol/memory';
 import { pluralize } from '../../harness/protocol/wording';
 import { Sent } from '../attachments';
 import { Button, Folded, Icon, IconButton } from '../controls';
-import { post } from '../host';
+import { act, post } from '../host';
 import { Markdown } from '../markdown/markdown';
 import type { Item, MemoryItem, PlanItem } from '../transcript/items';
 import { ProblemCard } from './problem-card';
+import { RetryRow } from './retry-row';
 import { ToolCard } from './tool-card';
 import { InspectStep } from './tool-details';
 
@@ -15,6 +17,10 @@ interface EntryProps {
   item: Item;
   isLive: boolean;
   isOpenProblem: boolean;
+  /** For a problem: the user has saved another API key since. */
+  hasNewKey: boolean;
+  /** For retries: the request has had no answer yet. */
+  isRetrying: boolean;
   /** For a user message: it has not been sent to the model yet. */
   isWaiting?: boolean;
   /** Set if the item is a decision that can be undone: the id of its session. */
@@ -23,8 +29,11 @@ interface EntryProps {
   liveOutput?: string;
 }
 
+const NEW_KEY = { code: 'new_key', message: 'The new API key is saved.', nextStep: 'Retry to continue with it.' };
+
 /** One item of the conversation. It is memoized, so that a streaming reply does not redraw the items above it. */
-export function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveOutput }: EntryProps): VNode {
+export function Entry(props: EntryProps): VNode {
+  const { item, isLive, isOpenProblem, hasNewKey, isRetrying, isWaiting, undoIn, revealed, liveOutput } = props;
   return useMemo(() => {
     switch (item.kind) {
       case 'user':
@@ -56,17 +65,8 @@ export function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed
             <Markdown text={item.text} />
           </Reasoning>
         );
-      case 'note':
-        return (
-          <Folded
-            icon="comment"
-            label={`Belay told the model${item.texts.length > 1 ? ` ${item.texts.length} things` : ''}`}
-          >
-            {item.texts.map((text) => (
-              <p class="verbatim">{text}</p>
-            ))}
-          </Folded>
-        );
+      case 'retry':
+        return <RetryRow item={item} isUnderWay={isRetrying} />;
       case 'summary':
         return (
           <Folded icon="fold" label={item.label}>
@@ -75,14 +75,14 @@ export function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed
         );
       case 'remark':
         return (
-          <Remark icon={item.icon} text={item.text} quote={item.quote} below={<PushLink item={item} undoIn={undoIn} />}>
+          <Remark icon={item.icon} text={item.text} quote={item.quote} below={<Links item={item} undoIn={undoIn} />}>
             {item.canRemember && (
               <button
                 class="link"
                 title="Draft a rule that prevents this mistake"
                 onClick={() => post({ type: 'remember', correction: Number(item.key) })}
               >
-                Remember this
+                Create Rule
               </button>
             )}
             {undoIn && (
@@ -100,15 +100,25 @@ export function Entry({ item, isLive, isOpenProblem, isWaiting, undoIn, revealed
       case 'memory':
         return <MemoryWrite item={item} />;
       case 'problem':
-        return <ProblemCard problem={item.problem} isPast={!isOpenProblem} onRetry={goOn} />;
+        return <ProblemCard problem={hasNewKey ? NEW_KEY : item.problem} isPast={!isOpenProblem} onRetry={goOn} />;
       case 'tool':
         return <ToolCard tool={item} liveOutput={liveOutput} isLive={isLive} revealed={revealed} />;
     }
-  }, [item, isLive, isOpenProblem, isWaiting, undoIn, revealed, liveOutput]);
+  }, [item, isLive, isOpenProblem, hasNewKey, isRetrying, isWaiting, undoIn, revealed, liveOutput]);
 }
 
-/** Below commits that still stand, the button that pushes them. Below a push, its web page. */
-function PushLink({ item, undoIn }: { item: Extract<Item, { kind: 'remark' }>; undoIn?: string }): VNode | null {
+/** What stands below a remark: a notice's buttons, a push's web page, or the button that pushes commits. */
+function Links({ item, undoIn }: { item: Extract<Item, { kind: 'remark' }>; undoIn?: string }): VNode | null {
+  if (item.actions)
+    return (
+      <div class="links">
+        {item.actions.map((action) => (
+          <button key={action} class="link" onClick={act(action)}>
+            {ACTIONS[action].label}
+          </button>
+        ))}
+      </div>
+    );
   if (item.link)
     return (
       <a class="link" href={item.link.href}>

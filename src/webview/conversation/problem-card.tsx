@@ -1,43 +1,17 @@
 import type { VNode } from 'preact';
+import { ACTIONS, remediesFor, withoutTerminalHints } from '../../harness/protocol/actions';
 import { formatAmount } from '../../harness/protocol/cost';
 import type { ProblemReport } from '../../harness/protocol/events';
 import { Button, Icon } from '../controls';
-import { post } from '../host';
+import { act, post } from '../host';
 
-type Remedy = keyof typeof labels;
-
-const labels = {
-  set_key: 'Set API Key',
-  choose_model: 'Choose Model',
-  open_folder: 'Open Folder',
-  settings: 'Settings',
-  without_docker: 'Work Without Docker',
-  open_session: 'Open Session',
-  new_session: 'New Session',
-  check_all: 'Check Again',
-  retry: 'Retry',
-  continue: 'Continue',
-};
-
-/**
- * The buttons for each problem code. A problem with its own `icon` is styled as a step to take, and not as a failure.
- */
-const treatments: Record<string, { icon?: string; remedies: Remedy[] }> = {
-  no_folder: { icon: 'folder-opened', remedies: ['open_folder'] },
-  no_key: { icon: 'key', remedies: ['set_key', 'choose_model'] },
-  limit: { icon: 'debug-pause', remedies: ['continue', 'settings'] },
-  interrupted: { icon: 'debug-disconnect', remedies: ['continue'] },
-  checks_failed: { remedies: ['continue', 'check_all'] },
-  key_rejected: { remedies: ['set_key', 'retry'] },
-  login_failed: { remedies: ['retry', 'choose_model'] },
-  provider_failed: { remedies: ['retry', 'choose_model'] },
-  engine_missing: { remedies: ['retry', 'without_docker'] },
-  engine_not_running: { remedies: ['retry', 'without_docker'] },
-  image_missing: { remedies: ['settings', 'retry'] },
-  config: { remedies: ['choose_model', 'settings'] },
-  usage: { remedies: ['choose_model', 'settings'] },
-  folder_too_large: { remedies: ['open_folder', 'retry'] },
-  no_session: { remedies: ['open_session', 'new_session'] },
+/** The problems that are styled as a step to take, and not as a failure. */
+const ICONS: Partial<Record<string, string>> = {
+  no_folder: 'folder-opened',
+  no_key: 'key',
+  new_key: 'key',
+  limit: 'debug-pause',
+  interrupted: 'debug-disconnect',
 };
 
 interface Props {
@@ -48,23 +22,23 @@ interface Props {
 }
 
 export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
-  const { icon, remedies } = treatments[problem.code] ?? { remedies: ['retry'] };
+  const icon = ICONS[problem.code];
   const { extension } = problem;
-  const buttons = remedies.flatMap((remedy) => {
+  const buttons = remediesFor(problem).flatMap((remedy) => {
     if (remedy === 'continue' && extension) {
       const label = `Extend by ${formatAmount(extension.by, extension.measure)}`;
       return [{ label, onClick: (): void => post({ type: 'extend_limit' }) }];
     }
-    const sendsAgain = remedy === 'retry' || remedy === 'continue';
-    const onClick = sendsAgain ? onRetry : (): void => post({ type: 'action', action: remedy });
-    return onClick ? [{ label: labels[remedy], onClick }] : [];
+    if (remedy === 'retry' || remedy === 'continue')
+      return onRetry ? [{ label: remedy === 'retry' ? 'Retry' : 'Continue', onClick: onRetry }] : [];
+    return remedy === 'show_conversation' ? [] : [{ label: ACTIONS[remedy].label, onClick: act(remedy) }];
   });
   return (
     <section class={`problem${icon ? '' : ' failure'}${isPast ? ' past' : ''}`} role={isPast ? undefined : 'alert'}>
       <Icon name={icon ?? 'error'} />
       <div>
-        <Message text={problem.message} />
-        {!isPast && <p class="next-step">{withCode(problem.nextStep)}</p>}
+        <Message text={withoutTerminalHints(problem.message)} />
+        {!isPast && <p class="next-step">{withCode(withoutTerminalHints(problem.nextStep))}</p>}
         {!isPast && buttons.length > 0 && (
           <div class="buttons">
             {buttons.map(({ label, onClick }, index) => (

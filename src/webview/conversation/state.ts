@@ -6,6 +6,7 @@ import {
   type PanelChecks,
   type PanelStatus,
   type PanelUpdate,
+  type RecentSession,
 } from '../../harness/protocol/panel-messages';
 import { emptyTranscript, withEvent, type Transcript } from '../transcript/transcript';
 
@@ -31,6 +32,10 @@ export interface PanelState {
   checks?: PanelChecks;
   comments: number;
   ports: readonly number[];
+  recent: readonly RecentSession[];
+  forkOf?: { id: string; title?: string };
+  /** The conversation is in an editor tab, and this page is the side bar's. */
+  hasMoved?: boolean;
   /** The item that the extension host last asked to reveal. Each request is a new object, so a repeat scrolls again. */
   revealed?: { key: string };
 }
@@ -46,17 +51,18 @@ export const initialState: PanelState = {
   transcript: emptyTranscript,
   comments: 0,
   ports: [],
+  recent: [],
 };
 
 export function withMessage(state: PanelState, message: HostMessage): PanelState {
   switch (message.type) {
     case 'session': {
       const { sessionId, damage, events, hasEarlier } = message;
-      // The old status shows until the new one arrives, but its questions belong to the session that was left.
+      // The old status shows until the new one arrives, but its questions and queue belong to the session that was left.
       const hasLeft = state.sessionId !== null && state.sessionId !== sessionId;
       const status = state.status && {
         ...state.status,
-        ...(hasLeft && { question: undefined, agentQuestion: undefined }),
+        ...(hasLeft && { question: undefined, agentQuestion: undefined, queue: undefined }),
       };
       return { ...initialState, status, sessionId, damage, hasEarlier, ...folded(events) };
     }
@@ -74,8 +80,14 @@ export function withMessage(state: PanelState, message: HostMessage): PanelState
       return { ...state, comments: message.count };
     case 'reveal':
       return { ...state, revealed: { key: `${message.reply}.${message.block}` } };
+    case 'recent':
+      return { ...state, recent: message.sessions };
+    case 'fork_of':
+      return { ...state, forkOf: message };
+    case 'moved':
+      return { ...initialState, hasMoved: true };
     case 'unsent':
-    case 'stopping':
+    case 'history':
     case 'suggestions':
     case 'composer_problem':
     case 'image':

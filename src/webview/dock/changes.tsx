@@ -74,7 +74,7 @@ function Summary({ changes }: Pick<Props, 'changes'>): VNode {
   );
 }
 
-/** The main way to accept as a button, and the others in its menu. */
+/** The main way to accept as a button, and the others in its menu. In a narrow panel, an icon stands for a long label. */
 function Accept({ sessionId, changes }: Props): VNode | null {
   const { files, series, operation, commitPlaces, revision } = changes;
   const canCommit = series ? !series.isBlocked : files > 0 && commitPlaces.head;
@@ -84,18 +84,20 @@ function Accept({ sessionId, changes }: Props): VNode | null {
     onClick: (): void => post({ type: 'accept', sessionId, revision }),
   };
   const commits = [
-    canCommit && commitPlaces.head && { label: 'Accept as Commits', short: 'Commit', onClick: commit(false) },
-    canCommit && commitPlaces.branch && { label: 'Accept to a New Branch', short: 'Branch', onClick: commit(true) },
+    canCommit && commitPlaces.head && { label: 'Accept as Commits', icon: 'git-commit', onClick: commit(false) },
+    canCommit && commitPlaces.branch && { label: 'Accept to a New Branch', icon: 'git-branch', onClick: commit(true) },
   ];
-  const ways: ({ label: string; short?: string; onClick: () => void } | false)[] =
+  const ways: ({ label: string; icon?: string; onClick: () => void } | false)[] =
     series && !operation ? [...commits, plain] : [plain, ...commits];
   const [main, ...others] = ways.filter((way) => way !== false);
   if (!main) return null;
   return (
     <div class="split">
       <Button primary label={main.label} onClick={main.onClick}>
-        <span class={main.short && 'when-wide'}>{main.label}</span>
-        {main.short && <span class="when-narrow">{main.short}</span>}
+        {main.icon && <Icon name={main.icon} />}
+        <span>
+          Accept<span class={main.icon && 'when-wide'}>{main.label.slice('Accept'.length)}</span>
+        </span>
       </Button>
       {others.length > 0 && <MenuButton label="More Ways to Accept" items={others} />}
     </div>

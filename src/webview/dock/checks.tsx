@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { withoutTerminalHints } from '../../harness/protocol/actions';
 import {
   ACCEPT_CONFIG_STEP,
   differencesLine,
@@ -17,12 +18,11 @@ import {
 } from '../../harness/protocol/checks';
 import type { PanelChecks } from '../../harness/protocol/panel-messages';
 import { Button, Icon, IconButton } from '../controls';
-import { act, post } from '../host';
+import { act } from '../host';
 
 const RESULT_ICONS = { passed: 'pass', failed: 'error', timed_out: 'watch', not_run: 'question' };
 
 interface Props {
-  sessionId: string;
   status: PanelChecks;
   /** A turn is running. It will run the checks itself, so no button offers to. */
   isRunning: boolean;
@@ -31,7 +31,7 @@ interface Props {
 }
 
 /** The verdict on the pending changes, in one line that opens to its checks, and to those of a newer selection. */
-export function Checks({ sessionId, status, isRunning, hasFlagged }: Props): VNode | null {
+export function Checks({ status, isRunning, hasFlagged }: Props): VNode | null {
   const checks = status.checks.filter(({ run, isStale }) => run.scope === 'proposal' || !isStale);
   const withoutRun = checks[0]?.run.scope !== 'proposal' && !isRunning ? status.verdict : undefined;
   const first = withoutRun ? undefined : checks[0];
@@ -58,7 +58,7 @@ export function Checks({ sessionId, status, isRunning, hasFlagged }: Props): VNo
           <Run key={standing.run.scope} {...standing} hasTitle={standing !== first} />
         ))}
       </details>
-      {hasStep && <NextStep sessionId={sessionId} verdict={head.verdict} run={whole} />}
+      {hasStep && <NextStep verdict={head.verdict} run={whole} />}
     </section>
   );
 }
@@ -94,7 +94,7 @@ function Run({ run, isStale, hasTitle }: Standing & { hasTitle: boolean }): VNod
   const { verdict, icon, title } = headOf({ run, isStale });
   const remarks = [
     obstacleLine(run),
-    run.obstacle?.cause === 'sandbox_failed' && run.obstacle.nextStep,
+    run.obstacle?.cause === 'sandbox_failed' && withoutTerminalHints(run.obstacle.nextStep),
     differencesLine(run),
     run.hidingTests && hidingLine(run.hidingTests),
     untestedLine(run),
@@ -125,8 +125,8 @@ function needsSetUp(verdict: Verdict, run: CheckRun | undefined): boolean {
   return verdict === 'no_checks' || cause === 'program_missing' || cause === 'setup_failed';
 }
 
-/** The button that gets the checks to run, when they have not: it adds checks, mends the setup or runs them again. */
-function NextStep({ sessionId, verdict, run }: { sessionId: string; verdict: Verdict; run?: CheckRun }): VNode | null {
+/** The button that gets the checks to run, when they have not: it adds checks, fixes the setup or runs them again. */
+function NextStep({ verdict, run }: { verdict: Verdict; run?: CheckRun }): VNode | null {
   if (verdict === 'passed' || (verdict === 'failed' && !run?.obstacle)) return null;
   const cause = run?.obstacle?.cause;
   if (needsSetUp(verdict, run)) {
@@ -138,7 +138,7 @@ function NextStep({ sessionId, verdict, run }: { sessionId: string; verdict: Ver
             Set Up<span class="when-wide"> Sandbox</span>
           </span>
         </Button>
-        <IconButton icon="gear" label={label} onClick={() => post({ type: 'open_project_config', sessionId })} />
+        <IconButton icon="gear" label={label} onClick={act('project_config')} />
       </div>
     );
   }

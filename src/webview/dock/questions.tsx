@@ -17,9 +17,11 @@ interface Props {
  */
 export function AgentQuestion({ sessionId, open, draft }: Props): VNode {
   const question = { sessionId, request: open.id };
-  const typed = draft.answers.find((each) => each.sessionId === sessionId && each.request === open.id)?.text ?? '';
+  const typed = draft.answer?.request === open.id ? draft.answer.text : '';
+  const keep = (text: string, isSent?: boolean): void =>
+    draft.edit(() => ({ answer: { request: open.id, text, isSent } }));
   const reply = (answer: string): void => {
-    if (answer === typed) draft.setAnswer({ ...question, text: typed, isSent: true });
+    if (answer === typed) keep(typed, true);
     // An answer that is too long is sent as a message, which also closes the question and has no length limit.
     if (answer.length > MAX_ANSWER_CHARACTERS) post({ type: 'send', text: answer });
     else post({ type: 'answer_question', ...question, answer });
@@ -46,7 +48,7 @@ export function AgentQuestion({ sessionId, open, draft }: Props): VNode {
             aria-label="Your answer"
             placeholder={open.options.length > 0 ? 'Or type your own' : 'Your answer'}
             value={typed}
-            onInput={(event) => draft.setAnswer({ ...question, text: event.currentTarget.value })}
+            onInput={(event) => keep(event.currentTarget.value)}
             onKeyDown={(event) => event.key === 'Enter' && !event.isComposing && typed.trim() && reply(typed)}
           />
           <Button primary={typed.trim() !== ''} onClick={() => reply(typed)}>

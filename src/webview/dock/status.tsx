@@ -21,7 +21,7 @@ export function Tasks({ tasks, isRunning }: { tasks: TodoItem[]; isRunning: bool
   return (
     <section class="tasks" aria-label="Tasks">
       <button class="tray-title" aria-expanded={isUnfolded} onClick={() => setUnfolded(!isUnfolded)}>
-        <Icon name={isUnfolded ? 'chevron-down' : 'chevron-right'} />
+        <Icon name="checklist" />
         <span>{todoProgress(tasks)}</span>
         {!isRunning && atHand && <span class="left-open">{open.length} left open</span>}
         {isRunning && !isUnfolded && (
@@ -29,6 +29,7 @@ export function Tasks({ tasks, isRunning }: { tasks: TodoItem[]; isRunning: bool
             {atHand?.text}
           </span>
         )}
+        <Icon name={isUnfolded ? 'chevron-down' : 'chevron-right'} />
       </button>
       {isUnfolded && (
         <ul tabIndex={0}>
@@ -64,43 +65,40 @@ export function Ports({ ports }: { ports: readonly number[] }): VNode {
 
 const NEARLY_FULL = 0.8;
 const PERIODS = { turn: 'this turn', session: 'this session', day: 'today' };
+const LIMIT_NAMES = { turn: 'Turn limit', session: 'Session limit', day: 'Daily limit' };
 const compact = new Intl.NumberFormat('en-US', { notation: 'compact' });
 
 /** Context, cost and budget in one line, which opens the inspector. */
 export function Meter({ status: { cost, gauges } }: { status: PanelStatus }): VNode | null {
   if (!cost?.requests) return null;
   const { context, budget } = gauges ?? {};
-  const amount = (value: number): string =>
-    budget?.measure === 'usd' ? formatAmount(value, 'usd') : compact.format(value);
   const details = [
     context &&
       `Context: ${formatAmount(context.used, 'tokens')} of ${context.window?.toLocaleString('en-US') ?? 'an unknown window'}`,
     `This session: ${usageText(cost)}`,
     budget &&
-      `Budget: ${formatAmount(budget.used, budget.measure)} of ${formatAmount(budget.limit, budget.measure)} ${PERIODS[budget.scope]}`,
+      `Limit: ${formatAmount(budget.used, budget.measure)} of ${formatAmount(budget.limit, budget.measure)} ${PERIODS[budget.scope]}`,
     'Click to inspect the context',
   ];
   return (
     <button class="meter" title={details.filter(Boolean).join('\n')} onClick={() => post({ type: 'inspect' })}>
-      {context && (
-        <span>
-          {context.window && <Bar share={context.used / context.window} />}
-          {compact.format(context.used)}
-          {context.window && ` / ${compact.format(context.window)}`} <span class="unit">tokens</span>
-        </span>
+      {context?.window ? (
+        <Gauge label="Context" share={context.used / context.window} />
+      ) : (
+        context && <span>{compact.format(context.used)} tokens</span>
       )}
-      <span class="spent">{cost.usd === null ? 'cost unknown' : costText(cost)}</span>
-      {budget && (
-        <span>
-          <Bar share={budget.used / budget.limit} />
-          <span class="unit">{amount(budget.used)} of </span>
-          {amount(budget.limit)} <span class="unit">{PERIODS[budget.scope]}</span>
-        </span>
-      )}
+      <span class="spent">Cost {costText(cost)}</span>
+      {budget && <Gauge label={LIMIT_NAMES[budget.scope]} share={budget.used / budget.limit} isMinor />}
     </button>
   );
 }
 
-function Bar({ share }: { share: number }): VNode {
-  return <progress class={share >= NEARLY_FULL ? 'nearly-full' : undefined} value={share} aria-hidden="true" />;
+/** A narrow panel leaves out a minor gauge until it is nearly full. */
+function Gauge({ label, share, isMinor }: { label: string; share: number; isMinor?: boolean }): VNode {
+  return (
+    <span class={share >= NEARLY_FULL ? 'nearly-full' : isMinor ? 'minor' : undefined}>
+      <progress value={share} aria-hidden="true" />
+      {label} {Math.round(share * 100)}%
+    </span>
+  );
 }

@@ -1,11 +1,20 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { PanelStatus, SandboxStep, Setup } from '../../harness/protocol/panel-messages';
+import { withoutTerminalHints } from '../../harness/protocol/actions';
+import type { PanelStatus, RecentSession, SandboxStep, Setup } from '../../harness/protocol/panel-messages';
 import { Button, Icon } from '../controls';
 import { withCode } from '../conversation/problem-card';
 import { act, post } from '../host';
+import { RecentSessions } from './recent-sessions';
 
-/** The panel before the first message. `children` is the card of a problem that the user must fix first, if any. */
-export function Welcome({ status, children }: { status: PanelStatus; children: ComponentChildren }): VNode {
+interface Props {
+  status: PanelStatus;
+  recent: readonly RecentSession[];
+  /** The card of a problem that the user must fix first, if any. */
+  children: ComponentChildren;
+}
+
+/** The panel before the first message. */
+export function Welcome({ status, recent, children }: Props): VNode {
   const { setup, problem, model } = status;
   const isInSteps = setup?.sandbox !== undefined && problem?.code === 'no_key';
   return (
@@ -24,11 +33,7 @@ export function Welcome({ status, children }: { status: PanelStatus; children: C
       ) : (
         <FoundModels sources={setup?.sources ?? []} />
       )}
-      {!problem && (
-        <button class="link" onClick={() => post({ type: 'action', action: 'open_session' })}>
-          Open an earlier session
-        </button>
-      )}
+      <RecentSessions sessions={recent} />
     </main>
   );
 }
@@ -50,7 +55,7 @@ function SetupSteps(props: { setup: Setup; sandbox: SandboxStep; model: string; 
         <Sandbox step={sandbox} />
       </Step>
       <Step number={3} title="Give a task, accept a change" isDone={false}>
-        <p>Write a task below. What the agent changes waits as a diff, with Accept above each hunk.</p>
+        <p>Write a task below. You then review each change, and accept or reject it.</p>
         {setup.hasModel && hasSandbox && (
           <button class="link" title={FIRST_TASK} onClick={() => post({ type: 'send', text: FIRST_TASK })}>
             Try it: find and fix one small bug
@@ -98,7 +103,7 @@ function Sandbox({ step: { state, text, nextStep, done, total } }: { step: Sandb
   return (
     <>
       <p aria-live="polite">
-        {text} {nextStep && withCode(nextStep)}
+        {text} {nextStep && withCode(withoutTerminalHints(nextStep))}
       </p>
       {state === 'preparing' && <progress aria-label={text} {...(total ? { value: done ?? 0, max: total } : {})} />}
       {state === 'found' && (
@@ -109,6 +114,7 @@ function Sandbox({ step: { state, text, nextStep, done, total } }: { step: Sandb
       {(state === 'no_engine' || state === 'failed') && (
         <div class="buttons">
           <Button onClick={act('prepare_sandbox')}>Check Again</Button>
+          {state === 'failed' && <Button onClick={act('troubleshoot')}>Troubleshoot</Button>}
           {state === 'no_engine' && <Button onClick={act('without_docker')}>Work Without Docker</Button>}
         </div>
       )}

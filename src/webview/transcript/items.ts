@@ -1,3 +1,4 @@
+import type { Action } from '../../harness/protocol/actions';
 import type { EventOf, ProblemReport } from '../../harness/protocol/events';
 import type { MemoryChange } from '../../harness/protocol/memory';
 import { setupOutputId, setupSubject, setupVerdict } from '../../harness/protocol/presenter';
@@ -10,7 +11,6 @@ export type Item =
   | { kind: 'user'; key: string; text: string; startsTurn: boolean; sent?: { labels: string[]; images: string[] } }
   /** `step` is set only on the last text of a reply without tool calls, which then shows the step's buttons. */
   | { kind: 'text' | 'reasoning'; key: string; text: string; step?: number }
-  | { kind: 'note'; key: string; texts: string[] }
   | { kind: 'summary'; key: string; label: string; text: string }
   | {
       kind: 'remark';
@@ -20,14 +20,19 @@ export type Item =
       quote?: string;
       asked?: string;
       canRemember?: boolean;
+      /** The path of the rule that was drafted from this correction. If that is rejected, another can be. */
+      rule?: string;
       /** The remark is about commits that Belay made, which can be pushed. */
       isDelivery?: boolean;
+      /** The buttons for what a notice advises. */
+      actions?: Action[];
       link?: { label: string; href: string };
       traffic?: Traffic;
       /** For a verdict, the tree that was checked. */
       tree?: string;
     }
   | { kind: 'problem'; key: string; problem: ProblemReport }
+  | RetryItem
   | MemoryItem
   | PlanItem
   | ToolItem;
@@ -50,6 +55,19 @@ export interface ToolItem {
   summary?: CallSummary;
   agent?: AgentItem;
   remark?: string;
+}
+
+/** The retries of one request. The other fields are those of the last. */
+export interface RetryItem extends Pick<EventOf<'retry'>, 'reason' | 'at' | 'delayMs'> {
+  kind: 'retry';
+  key: string;
+  count: number;
+}
+
+export function withRetry(items: readonly Item[], { id, reason, at, delayMs }: EventOf<'retry'>): readonly Item[] {
+  const last = items.at(-1);
+  if (last?.kind === 'retry') return items.with(-1, { ...last, count: last.count + 1, reason, at, delayMs });
+  return [...items, { kind: 'retry', key: String(id), count: 1, reason, at, delayMs }];
 }
 
 export interface MemoryItem {

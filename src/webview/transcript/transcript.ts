@@ -1,3 +1,4 @@
+import { actionsIn, withoutTerminalHints } from '../../harness/protocol/actions';
 import { verdictOf } from '../../harness/protocol/checks';
 import { textOf, type ReplyBlock } from '../../harness/protocol/content';
 import type { SessionEvent } from '../../harness/protocol/events';
@@ -5,7 +6,16 @@ import { pushLink } from '../../harness/protocol/git';
 import { presentEvent, setupOutputId, TASKS_REMOVED } from '../../harness/protocol/presenter';
 import { isCorrection } from '../../harness/protocol/rules';
 import { leftOpenText } from '../../harness/protocol/todo';
-import { endedSetup, setupItem, withAgentEvent, withConnection, withPlan, withTool, type Item } from './items';
+import {
+  endedSetup,
+  setupItem,
+  withAgentEvent,
+  withConnection,
+  withPlan,
+  withRetry,
+  withTool,
+  type Item,
+} from './items';
 
 export interface Transcript {
   items: readonly Item[];
@@ -47,10 +57,7 @@ function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly 
   if (event.type === 'plan_proposed' || event.type === 'plan_edited' || event.type === 'plan_approved')
     return withPlan(items, event);
   if ('agentId' in event) return withAgentEvent(items, event);
-  const newest = items.at(-1);
-  if (event.type === 'note' && newest?.kind === 'remark' && newest.text === event.text) return items;
-  if (event.type === 'note' && newest?.kind === 'note')
-    return items.with(-1, { ...newest, texts: [...newest.texts, event.text] });
+  if (event.type === 'retry' && !event.model) return withRetry(items, event);
   if (event.type === 'connection') return withConnection(items, event);
   if (event.type === 'tool_started') return withTool(items, event.callId, { status: 'running' });
   if (event.type === 'tool_result') {
@@ -82,7 +89,16 @@ function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly 
   }
   if (event.type === 'rule_drafted') {
     items = items.map((item) =>
-      item.kind === 'remark' && item.key === String(event.correction) ? { ...item, canRemember: false } : item,
+      item.kind === 'remark' && item.key === String(event.correction)
+        ? { ...item, canRemember: false, rule: event.path }
+        : item,
+    );
+  }
+  if (event.type === 'rejected') {
+    items = items.map((item) =>
+      item.kind === 'remark' && item.rule && event.changed.paths.includes(item.rule)
+        ? { ...item, canRemember: true }
+        : item,
     );
   }
   // A run with no duration is an earlier one that was logged again with a new finding. It replaces that run's entry.
@@ -116,8 +132,18 @@ function newItems(event: SessionEvent): Item[] {
     }
     case 'setup_started':
       return [setupItem(event)];
-    case 'note':
-      return [{ kind: 'note', key, texts: [event.text] }];
+    case 'notice': {
+      // A hook's report quotes its output, which is not Belay's advice.
+      if (event.hook) return remark(event.level, event.text);
+      const actions = actionsIn(event.text);
+      const text = withoutTerminalHints(event.text);
+      return [{ kind: 'remark', key, icon: event.level, text, ...(actions.length > 0 && { actions }) }];
+    }
+    // The source is named above the conversation.
+    case 'rewound':
+      return event.forkOf
+        ? remark('repo-forked', `Forked here, after step ${event.step}`)
+        : remark('history', presentEvent(event).title);
     case 'compacted':
     case 'summary_edited': {
       const { title, details = '' } = presentEvent(event);

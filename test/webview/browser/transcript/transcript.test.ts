@@ -2,15 +2,16 @@ import assert from 'node:assert/strict';
 import type { EventBody } from '../../../../src/harness/protocol/events';
 import { summarizeCall } from '../../../../src/harness/protocol/tools';
 import { formatDuration } from '../../../../src/harness/protocol/wording';
+import { lookupsLabel, rowsOf } from '../../../../src/webview/transcript/rows';
 import { emptyTranscript, withEvent } from '../../../../src/webview/transcript/transcript';
-import { logOf, rejected, replied, resulted, said } from '../../events';
+import { called, logOf, rejected, replied, replyOf, resulted, said } from '../../events';
 
 const fold = (...bodies: EventBody[]) => logOf(bodies).reduce(withEvent, emptyTranscript);
 const started: EventBody = { type: 'turn_started' };
 const done: EventBody = { type: 'turn_ended', outcome: 'done' };
 
 describe('the transcript', () => {
-  it('puts each result on its call, and shows what else the model was told', () => {
+  it('puts each result on its call, and leaves out Belay’s notes to the model', () => {
     const note: EventBody = { type: 'note', source: 'review', text: 'A change was rejected.' };
     const running: EventBody = { type: 'tool_started', callId: 'a' };
     const call = { kind: 'tool', step: 1, name: 'bash', arguments: '{"command":"ls"}' };
@@ -19,15 +20,55 @@ describe('the transcript', () => {
       { ...call, key: '2.1', callId: 'a', status: 'running' },
       { ...call, key: '2.2', callId: 'b', status: 'ok', durationMs: 12, output: 'output' },
       { kind: 'remark', key: '5', icon: 'discard', text: 'Rejected 1 change in a.js', quote: 'why', canRemember: true },
-      { kind: 'note', key: '6', texts: ['A change was rejected.'] },
     ]);
   });
 
   it('shows once what both the user and the model are told', () => {
     const text = 'The history is shallow.';
     assert.deepEqual(fold({ type: 'notice', level: 'info', text }, { type: 'note', source: 'git', text }).items, [
-      { kind: 'remark', key: '1', icon: 'info', text, quote: undefined },
+      { kind: 'remark', key: '1', icon: 'info', text },
     ]);
+  });
+
+  it('gives a notice the button that it names, in place of its advice for a terminal', () => {
+    const text = 'The disk is full. Run "Belay: Free Disk Space" (in a terminal: belay gc).';
+    assert.deepEqual(fold({ type: 'notice', level: 'warning', text }).items, [
+      {
+        kind: 'remark',
+        key: '1',
+        icon: 'warning',
+        text: 'The disk is full. Run "Belay: Free Disk Space".',
+        actions: ['free_space'],
+      },
+    ]);
+  });
+
+  it('has one item for the retries of a request, and a remark for a switch of model', () => {
+    const retry = (attempt: number): EventBody => ({ type: 'retry', attempt, delayMs: attempt, reason: `${attempt}` });
+    const fallback: EventBody = { type: 'retry', attempt: 1, delayMs: 0, reason: 'Down.', model: 'c/d' };
+    const { items } = fold(retry(1), retry(2), retry(3), fallback, retry(1));
+    assert.deepEqual(items[0], { kind: 'retry', key: '1', count: 3, reason: '3', at: 0, delayMs: 3 });
+    assert.deepEqual(
+      items.map(({ kind }) => kind),
+      ['retry', 'remark', 'retry'],
+    );
+  });
+
+  it('folds a run of reads and searches, with the reasoning between them, and nothing else', () => {
+    const thought = { type: 'reasoning', text: 'Hm.' } as const;
+    const [read, search] = [(path: string) => called('read', { path }), called('search', { pattern: 'x' })];
+    const { items } = fold(
+      replyOf(thought, read('a'), read('a')),
+      replyOf(thought, search, read('b')),
+      replyOf(thought, called('bash', { command: 'ls' }), read('c')),
+      replyOf({ type: 'text', text: 'Now:' }, search, search),
+    );
+    assert.deepEqual(
+      rowsOf(items).map((row) =>
+        row.kind === 'lookups' ? lookupsLabel(row.items.filter((item) => item.kind === 'tool')) : row.kind,
+      ),
+      ['reasoning', 'Read 2 files, ran 1 search', 'reasoning', 'tool', 'tool', 'text', 'Ran 2 searches'],
+    );
   });
 
   const endings: [string, EventBody[], string | undefined][] = [
