@@ -27,6 +27,15 @@ describe("a project's own settings", () => {
 
     assert.equal((await cli('consents', '--revoke', '2')).status, 0);
     assert.equal((await cli('consents')).stdout, '1  project  allowHosts a.test\n');
+
+    assert.match((await cli('consents')).stderr, /Denied in the last session.*\n +1 {2}Let the sandbox reach b\.test/);
+    assert.equal((await cli('consents', '--allow', '2')).status, 2);
+    assert.equal((await cli('consents', '--allow', '1')).stdout, 'Allowed  Let the sandbox reach b.test\n');
+    const after = await cli('consents');
+    assert.deepEqual(
+      [after.stdout, after.stderr],
+      ['1  project  allowHosts a.test\n2  project  allowHosts b.test\n', ''],
+    );
   });
 
   it('are one question with its MCP servers, and what was denied can be allowed later, item by item', async () => {
