@@ -10,7 +10,7 @@ import { sharedWindow } from './shared-window';
 describe('rules in the editor', () => {
   const window = sharedWindow();
 
-  it('drafts a rule from "Remember this", opens it as a diff, and tests it once accepted', async () => {
+  it('drafts a rule from "Remember this", opens it as a diff, drafts it again once rejected, and tests it once accepted', async () => {
     const { page, panel, runCommand, screenshot } = window.editor;
     const cli = (...args: string[]) => belay(args, { cwd: window.root, env: window.env });
     window.script.push(bash(`echo 'console.log(subtotal);' >> src/cart.js`), { text: 'It is logged.' });
@@ -33,6 +33,13 @@ describe('rules in the editor', () => {
     await screenshot('out/rules/drafted.png');
 
     const path = '.belay/rules/no-console.md';
+    assert.equal((await cli('reject', 'last', path)).status, 0);
+    await runCommand('View: Close All Editors');
+    window.script.push({ text: JSON.stringify(draft) });
+    await button.click();
+    await diffLine(window.editor, 'modified', 'pattern:').waitFor();
+    await button.waitFor({ state: 'hidden' });
+
     assert.equal((await cli('accept', 'last', path)).status, 0);
     assert.match(readFileSync(join(window.root, path), 'utf8'), /console\.log\(subtotal\);/);
     await runCommand('Belay: Test Rules');
