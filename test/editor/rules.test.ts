@@ -10,7 +10,7 @@ import { sharedWindow } from './shared-window';
 describe('rules in the editor', () => {
   const window = sharedWindow();
 
-  it('drafts a rule from "Remember this", opens it as a diff, drafts it again once rejected, and tests it once accepted', async () => {
+  it('drafts a rule from "Create Rule", opens it as a diff, drafts it again once rejected, and tests it once accepted', async () => {
     const { page, panel, runCommand, screenshot } = window.editor;
     const cli = (...args: string[]) => belay(args, { cwd: window.root, env: window.env });
     window.script.push(bash(`echo 'console.log(subtotal);' >> src/cart.js`), { text: 'It is logged.' });
@@ -24,7 +24,7 @@ describe('rules in the editor', () => {
     const message = 'Library code does not print. Return the value.';
     const draft = { kind: 'pattern', name: 'no-console', paths: ['src'], pattern: 'console\\.log\\(', message };
     window.script.push({ text: JSON.stringify(draft) });
-    const button = panel.getByRole('button', { name: 'Remember this' });
+    const button = panel.getByRole('button', { name: 'Create Rule' });
     await button.waitFor();
     await screenshot('out/rules/offer.png');
     await button.click();

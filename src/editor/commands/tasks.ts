@@ -166,7 +166,7 @@ async function send(
 ): Promise<void> {
   const isOwnFolder = current.open && (await pathInside(workingFolder(current.open.session), root)) === '';
   const before = isOwnFolder ? ((await current.open?.review())?.files ?? []) : [];
-  await vscode.commands.executeCommand('belay.panel.focus', { preserveFocus: true });
+  await vscode.commands.executeCommand('belay.showConversation', { preserveFocus: true });
   const joins = isOwnFolder && (about?.scheme === REVIEW_SCHEME || (task.tools && current.activity === 'idle'));
   if (!joins) await current.switchTo(undefined);
   const user = watchUser();

@@ -1,6 +1,6 @@
 import { textOf } from '../protocol/content';
 import { INTERRUPTED } from '../protocol/events';
-import { MAX_TITLE_CHARACTERS, type SessionStatus } from '../protocol/sessions';
+import { forkTitle, shortTitle, type SessionStatus } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
 import type { Fold } from './event-log';
 
@@ -20,9 +20,8 @@ export const overviewFold: Fold<Overview> = {
     if (event.type === 'turn_started') overview.status = 'running';
     if (event.type === 'turn_ended')
       overview.status = event.problem?.code === INTERRUPTED ? 'interrupted' : event.outcome;
-    if (event.type === 'user_message' && overview.title === '') {
-      const [beforeCode = ''] = textOf(event.content).trim().slice(0, MAX_TITLE_CHARACTERS).split('\n\n```');
-      overview.title = beforeCode.replace(/\s+/g, ' ').toWellFormed();
-    }
+    if (event.type === 'rewound' && event.forkOf) overview.title = forkTitle(overview.title);
+    if (event.type === 'user_message' && overview.title === '')
+      overview.title = shortTitle(textOf(event.content)) || 'Image';
   },
 };
