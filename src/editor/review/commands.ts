@@ -109,14 +109,14 @@ export function registerReviewCommands(
   }
 
   /** Shows the first change that is left to read, in the user's own file. With a `uri`, it prefers that file's newest. */
-  async function start(open: WatchedSession, uri?: unknown): Promise<void> {
+  async function start(open: WatchedSession, uri?: unknown, options?: { preserveFocus?: boolean }): Promise<void> {
     await pending.settled();
     const { conflicts, commits, branchSwitch } = await open.review();
     const file = uri instanceof vscode.Uri ? pending.fileAt(uri) : undefined;
     const hunk = file?.hunks.toSorted((one, other) => (other.step ?? 0) - (one.step ?? 0))[0];
     const first = file && hunk ? { file, hunk } : hunkBeyond(await navigator.stops(open), '', 1);
     if (branchSwitch) await vscode.commands.executeCommand('belay.showChanges');
-    else if (first) await navigator.show(open, first, 'inline');
+    else if (first) await navigator.show(open, first, 'inline', options?.preserveFocus);
     else if (conflicts[0]) await showConflict(open, conflicts[0].id);
     else if (commits?.commits[0]) await openCommit(open, commits.commits[0]);
     else sayNothingWaits();

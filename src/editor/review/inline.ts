@@ -84,11 +84,11 @@ export class InlineReview implements vscode.Disposable {
   }
 
   /** Opens the user's file with the cursor on a hunk. Resolves to false if the hunk cannot be shown there. */
-  async show(open: WatchedSession, place: HunkInFile): Promise<boolean> {
+  async show(open: WatchedSession, place: HunkInFile, preserveFocus = false): Promise<boolean> {
     await this.pending.settled();
     const { now } = this.pending;
     if (now?.open !== open || !isInline(place.file)) return false;
-    const editor = await this.openOwn(now.uriOf(place.file.oldPath ?? place.file.path));
+    const editor = await this.openOwn(now.uriOf(place.file.oldPath ?? place.file.path), preserveFocus);
     const drawing = editor && this.drawings.get(editor.document);
     const hunk = drawing?.file && findAgain([drawing.file], place)?.hunk;
     if (!editor || !drawing || !hunk) return false;
@@ -107,10 +107,12 @@ export class InlineReview implements vscode.Disposable {
   }
 
   /** Undefined if the file is gone, or VS Code does not take it for text. */
-  private async openOwn(uri: vscode.Uri): Promise<vscode.TextEditor | undefined> {
+  private async openOwn(uri: vscode.Uri, preserveFocus: boolean): Promise<vscode.TextEditor | undefined> {
     const shown = vscode.window.visibleTextEditors.filter(({ document }) => document.uri.toString() === uri.toString());
     const { viewColumn } = shown.find((each) => each === vscode.window.activeTextEditor) ?? shown[0] ?? {};
-    const editor = await vscode.window.showTextDocument(uri, { viewColumn }).then(undefined, () => undefined);
+    const editor = await vscode.window
+      .showTextDocument(uri, { viewColumn, preserveFocus })
+      .then(undefined, () => undefined);
     await this.redraw();
     return editor;
   }

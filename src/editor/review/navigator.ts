@@ -61,10 +61,10 @@ export class ReviewNavigator {
     private readonly viewed: ViewedFiles,
   ) {}
 
-  async show(open: WatchedSession, place: HunkInFile, where?: 'inline' | 'diff'): Promise<void> {
+  async show(open: WatchedSession, place: HunkInFile, where?: 'inline' | 'diff', preserveFocus = false): Promise<void> {
     const { file, hunk } = (this.shown = place);
     if (where) this.prefersInline = where === 'inline';
-    if (this.prefersInline && (await this.inline.show(open, place))) return;
+    if (this.prefersInline && (await this.inline.show(open, place, preserveFocus))) return;
     const isNews = this.viewed.unseen(open.session.id, file).some(({ id }) => id === hunk.id);
     await openDiff(open, file.path, hunk, isNews ? this.viewed.versionViewed(open.session.id, file) : null);
   }
