@@ -74,6 +74,7 @@ const LONG = [
     'commits',
     'composer',
     'composer-page',
+    'conversation',
     'first-run',
     'git-tasks',
     'long-session',

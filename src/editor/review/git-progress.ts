@@ -65,7 +65,7 @@ async function reportFailure(current: CurrentSession, open: WatchedSession, erro
   const text = `${heading} “${start}” (in full in the Output view). ${withoutTerminalHints(nextStep)}`;
   if (!(await vscode.window.showErrorMessage(textAbout(current, open, text), 'Send to Agent'))) return;
   await current.switchTo(open.session.id);
-  await vscode.commands.executeCommand('belay.panel.focus', { preserveFocus: true });
+  await vscode.commands.executeCommand('belay.showConversation', { preserveFocus: true });
   await current.send('Git failed in my repository, with the attached output. Fix the cause, or tell me what to do.', {
     attached: [{ attachments: [{ label: 'Git’s output', text: `${heading}\n${output}` }] }],
   });
