@@ -105,8 +105,8 @@ describe('typing on a real terminal', () => {
       assert.match(run.model.requests[0]!.text, /CART/);
       assert.doesNotMatch(run.model.requests[0]!.text, /hush/);
 
-      screen.type(`${ESC}[200~/usr/bin fails\r\rat once\r${ESC}[201~`);
-      await screen.shows(/› \/usr\/bin fails\n\n {2}at once\n/);
+      screen.type(`${ESC}[200~/usr/bin fails\r\r\tat once\r${ESC}[201~`);
+      await screen.shows(/› \/usr\/bin fails\n\n {2}⇥at once\n/);
       await enter('', /Two\./);
 
       const wide = '漢字'.repeat(12);
@@ -121,7 +121,7 @@ describe('typing on a real terminal', () => {
       await screen.shows(/Ctrl-C again to exit/);
       screen.type(CTRL_C);
       assert.equal(await screen.status, 0);
-      assert.deepEqual((await messages(run)).slice(1), ['/usr/bin fails\n\nat once', `unmarked\npaste ${wide}`]);
+      assert.deepEqual((await messages(run)).slice(1), ['/usr/bin fails\n\n\tat once', `unmarked\npaste ${wide}`]);
 
       start(run, ['chat', 'last']);
       await idleAfter(/Three\./);
@@ -152,7 +152,9 @@ describe('typing on a real terminal', () => {
       await enter('2', /\/approve carries out/);
       assert.match(run.model.requests[1]!.text, /Blue/);
       await enter('/plan', /The plan is saved/);
-      await enter('/model compat/other', /from the next turn/);
+      screen.type('/mo');
+      await screen.shows(/→ \/mode /);
+      await enter('del compat/other', /from the next turn/);
       screen.type('/approve\r');
       await screen.sees(/touch painted[^]*Deny: /);
       await enter('y', /added +painted/);
@@ -167,8 +169,14 @@ describe('typing on a real terminal', () => {
       await screen.shows(/Ask · compat\/other.*$/);
       await enter('/nonsense', /is not a command/);
       await enter('/new', /is saved\.\nNext/);
-      await enter('/task explain @.belay/config.json', /It is a config\./);
-      assert.match(run.model.requests[5]!.text, /config\.json/);
+      screen.type('/expl');
+      await screen.shows(/→ \/task explain/);
+      screen.type('\r');
+      await screen.shows(/› \/task explain\n\n +Ask.*$/);
+      screen.type('\r');
+      await screen.shows(/Name it with @[^]*› \/task explain\n\n +Ask.*$/);
+      await enter('@.belay/config.json:1', /It is a config\./);
+      assert.match(run.model.requests[5]!.text, /config\.json[^]*bash\(touch\)/);
       screen.type('/exit\r');
       assert.equal(await screen.status, 0);
       assert.equal((await run.harness.list()).length, 2);

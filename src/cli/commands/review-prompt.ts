@@ -83,7 +83,7 @@ export async function askAboutChanges(
   interrupted.addEventListener('abort', () => prompt.leave());
   if (itemsOf(first).length === 0) terminal.tell('Type a key and Enter: q quits, ? lists all.', 'dim');
   else {
-    terminal.tell('Type a key and Enter: y accepts, n rejects, s skips, q quits, ? lists all.', 'dim');
+    terminal.tell('Type a key and Enter: y accepts, n rejects, s skips, e edits, ? lists all.', 'dim');
     if (first.commits)
       terminal.tell('Commits come last, or with m. They hold all that you do not reject, so s keeps a hunk.', 'dim');
   }

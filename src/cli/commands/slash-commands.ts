@@ -4,7 +4,7 @@ import { Problem } from '../../base/problem';
 import type { FoundModel, Session } from '../../harness/harness';
 import type { CommandOf, CommandResults } from '../../harness/protocol/commands';
 import { planOf, type Plan } from '../../harness/protocol/modes';
-import { parseModel } from '../../harness/protocol/providers';
+import { parseModel, PROVIDERS } from '../../harness/protocol/providers';
 import { changedSettings, MODES, parseSetting, type Mode, type Settings } from '../../harness/protocol/settings';
 import { uses } from '../../harness/protocol/task-templates';
 import type { CommandMenus, MenuItem } from '../input/completions';
@@ -140,7 +140,11 @@ export class SlashCommands implements CommandMenus {
     this.knownModels = await (this.listedModels ??= this.listModels());
     // A whole name that is typed must win over a listed one that only resembles it.
     const names = [...(typed.includes('/') ? [typed] : []), settings.model, ...this.knownModels.map(modelName)];
-    return [...new Set(names)].map((name) => item(name));
+    const providers = PROVIDERS.filter(({ format }) => format !== 'editor');
+    return [
+      ...[...new Set(names)].map((name) => item(name, name === settings.model ? 'In use' : undefined)),
+      ...providers.map(({ id, label }) => item(`${id}/`, `${label}: type the model's name`)),
+    ];
   }
 
   private parse(text: string): { name: string; command: SlashCommand | undefined; argument: string } {
@@ -220,8 +224,16 @@ export class SlashCommands implements CommandMenus {
     const [, name = '', input = ''] = /^(\S+)\s*(.*)$/s.exec(words) ?? [];
     const task = await cli.harness.task(project, name);
     const [named] = uses(task.template, 'file', 'place', 'selection') ? await chat.mentions.named(input) : [];
-    const file = named === undefined ? undefined : { path: posix.join(project.folder, named) };
-    const text = await cli.harness.writeTask(project, task, { input: input || undefined, file, settings });
+    const [, first, last = first] = /@(?:"[^"]+"|\S+?):([1-9]\d{0,8})(?:-(\d{1,9}))?/.exec(input) ?? [];
+    const lines = Number(first) <= Number(last) ? { first: Number(first), last: Number(last) } : undefined;
+    const file = named === undefined ? undefined : { path: posix.join(project.folder, named), lines };
+    const text = await cli.harness
+      .writeTask(project, task, { input: input || undefined, file, settings })
+      .catch((error: unknown) => {
+        chat.composer.putBack(`/task ${words} `);
+        if (!(error instanceof Problem) || !error.nextStep.includes('--file')) throw error;
+        throw new Problem(error.code, error.message, 'Name it with @, as in @src/cart.js or @src/cart.js:7-9.');
+      });
     await chat.send({ text, task: { mode: task.mode, tools: task.tools } }, signal, `/task ${words}`);
   }
 

@@ -196,7 +196,7 @@ async function reportSummary(
   for (const remark of series ? seriesRemarks(series) : []) terminal.warn(remark);
   if (openTasks) terminal.warn([leftOpenText(openTasks), ...openTasks.map((text) => oneLine(text))].join('\n  '));
   warnAboutReview(session.id, review, terminal);
-  for (const paragraph of statusParagraphs(session.id, await session.checks())) terminal.tell(...paragraph);
+  for (const paragraph of statusParagraphs(session.id, await session.checks())) terminal.explain(...paragraph);
 
   const { total } = session.cost;
   if (total.requests > 0) terminal.tell(`Session cost: ${costText(total)}, for ${usageText(total)}`, 'dim');

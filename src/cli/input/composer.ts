@@ -12,6 +12,8 @@ const [BRACKETED_PASTE_ON, BRACKETED_PASTE_OFF] = ['\x1b[?2004h', '\x1b[?2004l']
 const ESCAPE_MS = 50;
 const FOREGROUND_POLL_MS = 200;
 const MARGIN = '  ';
+/** Stands for a tab in the editor, which would turn a real one into spaces. */
+const TAB = '⇥';
 
 const COMMAND_KEYS = ['escape', 'ctrl+c', 'ctrl+d', 'shift+tab'] as const;
 export type CommandKey = (typeof COMMAND_KEYS)[number];
@@ -39,6 +41,8 @@ export class Composer implements Keyboard {
   private readonly keys = new StdinBuffer({ escapeTimeout: ESCAPE_MS });
   /** Collects the keys of one read, while that is being split into keys. */
   private burst: string[] | undefined;
+  /** The text that the menu was made for. The menu lags behind while a list loads. */
+  private menuText = '';
   private question: Question | undefined;
   /** After Ctrl-D, questions are declined until the next key. That is how a script's closed input reaches a terminal. */
   private isAtEnd = false;
@@ -51,11 +55,17 @@ export class Composer implements Keyboard {
   ) {
     this.footer = new Footer(terminal, (width) => this.rows(width));
     this.editor = this.newEditor();
-    this.editor.setAutocompleteProvider(options.completions);
+    this.editor.setAutocompleteProvider({
+      ...options.completions,
+      getSuggestions: (lines, ...rest) => {
+        const text = lines.join('\n');
+        return options.completions.getSuggestions(lines, ...rest).finally(() => (this.menuText = text));
+      },
+    });
     this.editor.onSubmit = (text) => {
-      if (text === '') return;
+      if (fromEditor(text).trim() === '') return;
       this.remember(text);
-      options.onMessage(text);
+      options.onMessage(fromEditor(text));
     };
     const take = (key: string): void => void (this.burst ? this.burst.push(key) : this.press(key));
     this.keys.on('data', take).on('paste', (text) => take(pasted(text)));
@@ -63,11 +73,11 @@ export class Composer implements Keyboard {
 
   /** What is typed and not yet sent. */
   get draft(): string {
-    return this.editor.getExpandedText();
+    return fromEditor(this.editor.getExpandedText());
   }
 
   set draft(text: string) {
-    this.editor.setText(visible(text));
+    this.editor.setText(toEditor(text));
     this.footer.redraw();
   }
 
@@ -84,13 +94,16 @@ export class Composer implements Keyboard {
 
   /** Adds to the history that the arrow keys go through. */
   remember(text: string): void {
-    this.editor.addToHistory(visible(text));
+    this.editor.addToHistory(toEditor(text));
   }
 
   /** Shows a message of the user's in the conversation. */
   echo(text: string): void {
     const { terminal } = this;
-    const rows = wrapTextWithAnsi(visible(text), Math.max(1, terminal.screen.columns - MARGIN.length));
+    const rows = wrapTextWithAnsi(
+      visible(text).replaceAll('\t', MARGIN),
+      Math.max(1, terminal.screen.columns - MARGIN.length),
+    );
     const marker = terminal.paint('› ', 'cyan');
     this.footer.paragraph(rows.map((row, at) => (at === 0 ? marker : MARGIN) + terminal.paint(row, 'bold')));
   }
@@ -142,7 +155,10 @@ export class Composer implements Keyboard {
         resolve(text);
       };
       signal.addEventListener('abort', withdraw);
-      this.question = { editor: Object.assign(this.newEditor(), { onSubmit: answer }), answer };
+      this.question = {
+        editor: Object.assign(this.newEditor(), { onSubmit: (text: string) => answer(fromEditor(text)) }),
+        answer,
+      };
     });
   }
 
@@ -180,14 +196,7 @@ export class Composer implements Keyboard {
     this.keys.process(this.hasRead ? text : text.replaceAll('\0', '\x04'));
     this.hasRead = true;
     this.burst = undefined;
-    const keys = asTyped(burst);
-    const before = this.editor.getText();
-    for (const key of keys) {
-      // The menu is updated only between reads, so this Enter would choose from one that is out of date.
-      if (key === '\r' && this.editor.getText() !== before && this.editor.isShowingAutocomplete())
-        this.editor.handleInput('\x1b');
-      this.press(key);
-    }
+    for (const key of asTyped(burst)) this.press(key);
   };
 
   private press(key: string): void {
@@ -201,12 +210,20 @@ export class Composer implements Keyboard {
     else if (command === 'ctrl+d' && answering && !isEdit) answering.answer(undefined);
     else if (command && !isEdit) options.onKey(command);
     else {
-      editor.handleInput(answering && key === '\n' ? '\r' : key);
-      // A choice that completes a command, such as a mode, needs no second Enter.
-      if (hasMenu && key === '\r' && /^\/\S+ \S+$/.test(editor.getText())) editor.handleInput(key);
+      if (hasMenu && key === '\r') this.choose();
+      else editor.handleInput(answering && key === '\n' ? '\r' : key);
       options.onType?.();
     }
     this.footer.redraw();
+  }
+
+  /** Inserts the menu's selected row. A choice that completes a command, such as a mode, needs no second Enter. */
+  private choose(): void {
+    const { editor } = this;
+    const isCurrent = editor.getText() === this.menuText;
+    // A menu that is out of date would replace what was typed since. So close it, and send the text as it is.
+    editor.handleInput(isCurrent ? '\t' : '\x1b');
+    if (!isCurrent || /^\/\S+( \S*[^\s/])?$/.test(editor.getText())) editor.handleInput('\r');
   }
 
   /** Does what Ctrl-Z does outside raw mode, and takes the terminal again once the job is back in the foreground. */
@@ -263,8 +280,16 @@ function withRealCursor(row: string): string {
   return row.replace(FAKE_CURSOR_START, '').replace(FAKE_CURSOR_END, '').trimEnd();
 }
 
+function toEditor(text: string): string {
+  return visible(text).replaceAll('\t', TAB);
+}
+
+function fromEditor(text: string): string {
+  return text.replaceAll(TAB, '\t');
+}
+
 function pasted(text: string): string {
-  return `\x1b[200~${visible(text.replace(/\r\n?/g, '\n'))}\x1b[201~`;
+  return `\x1b[200~${toEditor(text.replace(/\r\n?/g, '\n'))}\x1b[201~`;
 }
 
 /**

@@ -40,7 +40,7 @@ export class Mentions {
     const words = [...text.matchAll(MENTION)].map(([, quoted, plain]) => quoted ?? plain ?? '');
     if (words.length === 0) return [];
     const known = new Set(await this.paths());
-    const paths = words.map((word) => (known.has(word) ? word : word.replace(/^\.\/|[.,;:!?)]+$/g, '')));
+    const paths = words.map((word) => (known.has(word) ? word : word.replace(/^\.\/|(:\d+(-\d+)?)?[.,;:!?)]*$/g, '')));
     return [...new Set(paths.filter((path) => known.has(path)))];
   }
 

@@ -12,6 +12,7 @@ import { columns, indented, localTime, oneLine } from './text';
 
 const EXCERPT_BYTES = 60;
 const MAX_WARNINGS = 20;
+const REVISION_NAMES = { reject: 'reject', drop: 'keep mine', take: "use agent's", redo: 'redo' };
 
 /** Lists all that waits for a decision, with the ids that the other commands take. */
 export function reportStatus(sessionId: string, review: Review, terminal: Terminal): void {
@@ -69,7 +70,7 @@ export function reportStatus(sessionId: string, review: Review, terminal: Termin
     revisions.map(({ id, at, kind, changed }) => [
       String(id),
       localTime(at),
-      kind,
+      REVISION_NAMES[kind],
       formatList(changed.paths, changed.count),
     ]),
   );

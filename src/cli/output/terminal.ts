@@ -9,6 +9,9 @@ const COLOURS = picocolors.createColors(true);
 /** After this many seconds, a status line starts to show how long it has been there. */
 const SLOW_SECONDS = 2;
 
+/** How the harness names a command for both front ends. Someone who is typing in a terminal needs only their own. */
+const EDITOR_COMMAND = /"Belay: [^"]+" \(in a terminal: ([^)]+)\)/g;
+
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
 type Output = Writable & { isTTY?: boolean; columns?: number; rows?: number };
@@ -133,7 +136,7 @@ export class Terminal {
 
   /** Like `tell`, for sentences. In a conversation, they are wrapped between words. */
   explain(text: string, style?: Style): void {
-    this.tell(this.live?.wrap(visible(text)) ?? text, style);
+    this.tell(this.live?.wrap(visible(text).replace(EDITOR_COMMAND, '"$1"')) ?? text, style);
   }
 
   warn(text: string): void {
