@@ -6,7 +6,7 @@ import { belay } from '../support/cli';
 import { writeFiles } from '../support/folders';
 import { call, gate } from '../support/scenario';
 import type { Step } from '../support/scripted-model';
-import { answer, diffLine, FIX, openFile, pick } from './actions';
+import { answer, card, diffLine, FIX, openFile, pick, say } from './actions';
 import { sharedWindow } from './shared-window';
 
 describe('tasks in the editor', () => {
@@ -29,7 +29,7 @@ describe('tasks in the editor', () => {
     return since.map((message) => message.text).join('\n');
   }
 
-  it('explains unsaved text in Ask, then saves it to edit it, and opens the change', async () => {
+  it('explains unsaved text in Ask, then saves it to edit it, and shows the change in place', async () => {
     const { page, runCommand } = window.editor;
     await open('src/cart.js:8', 'cart.js');
     await page.keyboard.press('End');
@@ -48,7 +48,8 @@ describe('tasks in the editor', () => {
       call('edit', { path: 'src/cart.js', ...FIX }),
     );
     assert.match(edited, /Edit src\/cart.js:8: count the quantity\n\n```js\n.*\/\/ mine\n```\n\nChange/);
-    await diffLine(window.editor, 'modified', 'item.price * item.quantity').waitFor();
+    await card(window.editor, 'item.price * item.quantity').waitFor();
+    assert.equal(await page.locator('.monaco-diff-editor:visible').count(), 0);
     assert.match(cart(), /item.price, 0\); \/\/ mine/);
     await shot('edit');
   });
@@ -58,16 +59,27 @@ describe('tasks in the editor', () => {
     writeFiles(window.root, { 'broken.css': 'a { color: ; }\n' });
     await open('broken.css:1:12', 'broken.css');
     await page.locator('.squiggly-error').waitFor();
+    const [held, box] = [gate(), window.editor.panel.getByRole('textbox')];
     const fixed = await sent(
       async () => {
         await page.keyboard.press('Control+.');
         await page.locator('.action-widget .monaco-list-row', { hasText: 'Fix with Belay' }).waitFor();
+        const asked = window.model.nextRequest();
         await page.keyboard.press('Enter');
+        await asked;
+        await box.click();
+        await page.keyboard.type('Still ');
+        held.open();
       },
-      call('write', { path: 'broken.css', content: 'a { color: red; }\n' }),
+      { ...call('write', { path: 'broken.css', content: 'a { color: red; }\n' }), hold: held.opened },
     );
     assert.match(fixed, /broken.css:1:\n\n- Error on line 1: property value expected/);
-    await diffLine(window.editor, 'modified', 'red').waitFor();
+    await card(window.editor, 'color: red').waitFor();
+    // The cursor goes to the change, and the focus stays where the user is typing.
+    await page.locator('.statusbar').getByText('Ln 1, Col 1', { exact: true }).waitFor();
+    await page.keyboard.type('here');
+    assert.equal(await box.inputValue(), 'Still here');
+    await box.fill('');
 
     await open('src/cart.js:1', 'cart.js');
     const written = await sent(async () => {
@@ -78,6 +90,21 @@ describe('tasks in the editor', () => {
       await page.keyboard.press('Enter');
     });
     assert.match(written, /^Write tests for src\/cart.js\.\n\nFollow/);
+  });
+
+  it('explains a proposed file that is not on disk, and adds its lines to the chat', async () => {
+    const { page, panel, runCommand } = window.editor;
+    await sent(() => say(window.editor, 'Add a file'), call('write', { path: 'src/new.js', content: 'fresh();\n' }));
+    await runCommand('Belay: Review All Files Together');
+    await diffLine(window.editor, 'modified', 'fresh').click({ position: { x: 10, y: 5 } });
+    await page.keyboard.press('Home');
+    await page.keyboard.press('Shift+End');
+    const explained = await sent(() => runCommand('Belay: Explain'));
+    assert.match(explained, /^Explain src\/new.js:1\.\n\n```js\nfresh\(\);\n```\nThat is from your copy/);
+    assert.match(window.model.requests.at(-1)!.text, /Add a file/);
+    await runCommand('Belay: Add to Chat');
+    await panel.getByRole('button', { name: /^Remove src\/new\.js:1$/ }).click();
+    await runCommand('View: Close All Editors');
   });
 
   it('runs the project’s own task from the explorer’s menu, in the user’s mode', async () => {
@@ -114,21 +141,35 @@ describe('tasks in the editor', () => {
     await shot('review');
     held.open();
 
-    window.script.push({ text: '```\nMark the sub', stop: 'length' }, { text: 'total\n```' });
+    const listing = () => belay(['sessions', '--json'], { cwd: window.root, env: window.env });
+    const sessionCount = async () => JSON.parse((await listing()).stdout).length;
+    const [sessions, writing] = [await sessionCount(), gate()];
+    window.script.push({ text: '```\nMark the sub', stop: 'length', hold: writing.opened }, { text: 'total\n```' });
     await page
       .locator('.activitybar')
       .getByRole('tab', { name: /^Source Control/ })
       .click();
     await page.locator('.scm-editor').click();
     await page.keyboard.insertText('My notes');
+    const begun = window.model.nextRequest();
+    await page.getByRole('button', { name: 'Write Commit Message' }).dblclick();
+    await begun;
+    assert.equal(await sessionCount(), sessions);
     await page.getByRole('button', { name: 'Write Commit Message' }).click();
+    writing.open();
     await page.locator('.scm-editor .view-line', { hasText: /^Mark\sthe\ssubtotal$/ }).waitFor();
     await shot('commit');
     await page.locator('.scm-editor').click();
     await page.keyboard.press('Control+Z');
     await page.locator('.scm-editor .view-line', { hasText: /^My\snotes$/ }).waitFor();
 
-    const listing = () => belay(['sessions', '--json'], { cwd: window.root, env: window.env });
+    assert.equal(
+      window.model.requests.filter(({ text }) => text.includes('Build on my notes:\nMy notes')).length,
+      2,
+      'one, and its continuation',
+    );
+    assert.equal(await sessionCount(), sessions);
+
     const statusOfFirst = async () =>
       JSON.parse((await listing()).stdout).find(({ title }: any) => title === 'Explain src/cart.js:8.').status;
     await waitFor('the first session to finish its turn', async () => (await statusOfFirst()) === 'done', 60);
