@@ -33,7 +33,7 @@ export async function showHunk(
 /** Shows the user's lines beside the agent's, or above them if they are too wide for that. */
 export function showConflict({ path, line, mine, theirs }: OpenConflict, terminal: Terminal): void {
   terminal.tell(`\nconflict  ${oneLine(path)}:${line}`, 'bold');
-  terminal.tell('You and the agent changed the same lines.', 'yellow');
+  terminal.tell('Lines that the agent changed have also changed in your folder.', 'yellow');
   const sideLines = (text: string): string[] =>
     text === '' ? ['(no lines)'] : text.split('\n').map((each) => visible(each.replaceAll('\t', '    ')));
   const left = ['Mine', ...sideLines(mine)];
