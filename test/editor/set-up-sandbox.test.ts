@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { writeFiles } from '../support/folders';
 import { bash } from '../support/scenario';
-import { say } from './actions';
+import { changeRow, pressInRow, say, showChanges } from './actions';
 import { sharedWindow } from './shared-window';
 
 describe("the sandbox's setup and the user's own, in the editor", () => {
@@ -36,12 +36,16 @@ describe("the sandbox's setup and the user's own, in the editor", () => {
     writeFiles(root, { '.belay/config.json': '{ "setup": false, "checks": ["no-such-program"] }' });
     script.push(bash(`touch new.txt; echo '{ "setup": false, "checks": ["true"] }' >.belay/config.json`));
     await say(editor, 'Make the tests run');
-    await editor.panel.locator('.checks').getByText('applies once you accept it').waitFor();
+    const advice = editor.panel.locator('.checks').getByText('applies once you accept it');
+    await advice.waitFor({ state: 'attached' });
     await button('Stop').waitFor({ state: 'hidden' });
+    await editor.panel.locator('.checks summary').first().click();
+    await advice.waitFor();
     assert.equal(await button('Set Up Sandbox').count(), 0);
     await editor.screenshot('out/screens/proposed-config.png');
 
-    await button('Accept .belay/config.json').click();
+    await showChanges(editor);
+    await pressInRow(changeRow(editor, 'config.json'), 'Accept');
     await button('Run Checks').click();
     await editor.panel.locator('.checks').getByText('Checks pass').waitFor();
   });

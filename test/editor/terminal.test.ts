@@ -3,7 +3,7 @@ import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import { startEditor, type Editor } from '../support/editor';
 import { gitProject, tempFolder } from '../support/folders';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
-import { openPanel, say } from './actions';
+import { changeRow, openPanel, say, showChanges } from './actions';
 
 describe('the sandbox terminal, in an editor with no Docker', () => {
   let model: ScriptedModel;
@@ -58,6 +58,8 @@ describe('the sandbox terminal, in an editor with no Docker', () => {
     assert.ok((await sizeAs('large')) > rows);
 
     await page.keyboard.type('echo mine >from-terminal.txt\n');
-    await panel.getByText('from-terminal.txt').waitFor();
+    await panel.getByRole('button', { name: 'Accept All' }).waitFor();
+    await showChanges(editor);
+    await changeRow(editor, 'from-terminal.txt').waitFor();
   });
 });

@@ -32,7 +32,7 @@ export async function managePermissions(current: CurrentSession): Promise<void> 
 
   const checked = await vscode.window.showQuickPick<vscode.QuickPickItem>([...denied, ...allowed], {
     title: 'Manage Permissions',
-    placeHolder: 'Check what Belay may do, and uncheck what it should ask about again',
+    placeHolder: 'Check to allow, uncheck to revoke',
     canPickMany: true,
   });
   if (!checked) return;
