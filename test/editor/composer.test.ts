@@ -91,7 +91,7 @@ describe('the composer, in the editor', () => {
     await panel.getByText(/Withheld from the agent as secrets: .*deploy\.pem/).waitFor();
     await editor.runCommand('Belay: Show Changes');
     const row = (text: string | RegExp) => page.locator('.part.sidebar .monaco-list-row', { hasText: text });
-    await row(/not copied to the sandbox/i).click();
+    await row('Hidden from the agent').click();
     await pressInRow(row('deploy.pem'), 'Include in Sandbox');
     await editor.runCommand('Belay: Hide Changes');
     await page.getByText('From the next turn on, the sandbox has deploy.pem').first().waitFor();

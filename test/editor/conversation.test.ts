@@ -87,7 +87,7 @@ describe('the conversation, in the editor', function () {
     const tab = page.locator('.tab.active', { hasText: 'Tell a story?' });
     await tab.waitFor();
     await editor.screenshot('out/screens/conversation-tab.png');
-    await editor.runCommand('View: Toggle Primary Side Bar Visibility');
+    await page.locator('.activitybar').getByRole('tab', { name: 'Belay' }).click();
     await waitFor('one page', async () => (await page.locator('iframe.webview:visible').count()) === 1, 30);
     await panel().locator('[data-draft="After a stop"]').waitFor();
     await box().fill('Typed in the tab');
@@ -107,7 +107,7 @@ describe('the conversation, in the editor', function () {
       await editor.runCommand(`Belay: Move to ${command} Side Bar`);
       await tab.waitFor({ state: 'detached' });
       await page.locator(part!).getByRole('button', { name: 'New Session' }).waitFor();
-      await panel().locator('[data-draft="Typed in the tab"]').waitFor();
+      await panel().locator('[data-draft="Typed in the tab"] :focus').waitFor();
       await editor.screenshot(`out/screens/conversation-${command}.png`);
     }
   });
