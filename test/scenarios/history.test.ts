@@ -52,7 +52,7 @@ describe("a session's history", () => {
     await session.execute({ type: 'rewind', to: { step: 1 } });
     const shown = session.events.map((event) => presentEvent(event).title).join('\n');
     assert.match(shown, /What you accepted stays in your files: a\. .*"Belay: Undo/);
-    assert.doesNotMatch(shown, /your edit|you edited/i);
+    assert.doesNotMatch(shown, /your edit|you (edited|changed|and the agent)/i);
     const { conflicts, undoable } = await session.review();
     assert.deepEqual([conflicts.length, undoable.length, read('a')], [1, 1, 'two\n']);
     await session.execute({ type: 'undo' });

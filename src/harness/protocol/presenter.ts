@@ -198,7 +198,7 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
     if (conflicts.length === 0) return { title: copied, details: pathLines(changed) };
     const files = formatList([...new Set(conflicts.map(({ path }) => path))]);
     return {
-      title: `${pluralize(conflicts.length, 'conflict')} in ${files}: you and the agent changed the same lines`,
+      title: `${pluralize(conflicts.length, 'conflict')} in ${files}: the same lines have changed in your folder`,
       details: lines(copied, pathLines(changed)),
       icon: 'git-merge',
     };

@@ -49,7 +49,7 @@ function Summary({ changes }: Pick<Props, 'changes'>): VNode {
   const warnings = [
     branchSwitch &&
       `The changes conflict with the branch ${branchSwitch.to}. Switch back to ${branchSwitch.from}, or move the session.`,
-    conflicts > 0 && 'You and the agent changed the same lines.',
+    conflicts > 0 && 'Lines that the agent changed have also changed in your folder.',
     flagged > 0 && 'Accept All leaves out flagged files. Review each one.',
     ...changes.warnings,
   ].filter(Boolean);
