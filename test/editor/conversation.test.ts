@@ -6,7 +6,7 @@ import { belay } from '../support/cli';
 import { writeFiles } from '../support/folders';
 import { png } from '../support/images';
 import { bash, gate } from '../support/scenario';
-import { pick, say } from './actions';
+import { answer, pick, say } from './actions';
 import { sharedWindow } from './shared-window';
 
 describe('the conversation, in the editor', function () {
@@ -110,6 +110,7 @@ describe('the conversation, in the editor', function () {
       await panel().locator('[data-draft="Typed in the tab"] :focus').waitFor();
       await editor.screenshot(`out/screens/conversation-${command}.png`);
     }
+    await page.locator('.part.auxiliarybar').waitFor({ state: 'hidden' });
   });
 
   it('makes one fork of a double click, which names its source in the panel and in the list', async () => {
@@ -145,6 +146,22 @@ describe('the conversation, in the editor', function () {
     await button('Send').click();
     assert.ok((await asked).raw.includes(png(40, 30).toString('base64')));
     await panel().getByText('Done.', { exact: true }).waitFor();
+  });
+
+  it('stops asking for a key once one is saved', async () => {
+    const { editor, script } = window;
+    script.push({ status: 401, body: 'No.' }, { text: 'Let in.' });
+    await say(editor, 'Knock');
+    await button('Set API Key').click();
+    await answer(editor, 'API Key for', 'sk-good');
+    await panel().getByText('The new API key is saved.').waitFor();
+    assert.equal(await panel().getByText('wants an API key').count(), 0);
+    await button('Retry').click();
+    await panel().getByText('Let in.').waitFor();
+    await button('Send').waitFor();
+    await editor.runCommand('Belay: Remove API Key');
+    await pick(editor, 'compat/');
+    await editor.runCommand('Notifications: Clear All Notifications');
   });
 
   it('keeps 60% of an 800 px side bar, with changes, a failed check and a conflict, which the badge counts', async () => {

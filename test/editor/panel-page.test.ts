@@ -269,9 +269,9 @@ describe('the panel page', () => {
   it('stops saying that the key was rejected once another is saved', async () => {
     const problem = { code: 'key_rejected', message: 'The key was rejected.', nextStep: 'Set another.' };
     await show(said('go'), { type: 'turn_ended', outcome: 'failed', problem });
-    await setStatus({ keyChangedAt: -1 });
+    await setStatus({ keySavedAt: -1 });
     await page.getByText('The key was rejected.').waitFor();
-    await setStatus({ keyChangedAt: 1 });
+    await setStatus({ keySavedAt: 1 });
     await page.getByText('The key was rejected.').waitFor({ state: 'detached' });
     await page.getByRole('alert').filter({ hasText: 'The new API key is saved.' }).getByRole('button').click();
     assert.deepEqual(await requests(), [{ type: 'send' }]);

@@ -140,6 +140,7 @@ describe('ports, tasks and memory, in the editor', () => {
     const comment = page.locator('.review-comment:visible', { hasText: 'No **colour** is set.' });
     await comment.waitFor();
     await editor!.screenshot('out/judge.png');
+    await editor!.runCommand('Comments: Focus on Comments View');
     const listed = page.locator('.comments-panel .monaco-list-row', { hasText: 'is set.' });
     await listed.waitFor();
     await lenses(editor!, 'Accept file').click();

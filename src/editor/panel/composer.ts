@@ -160,6 +160,7 @@ export class ComposerHost implements vscode.Disposable {
           onLogged: () => (wasSent = true),
         });
     } catch (error) {
+      this.queue.hold(to.session.id);
       reportProblem(error);
     }
     return wasSent;

@@ -64,6 +64,12 @@ export class MessageQueue implements vscode.Disposable {
     return message;
   }
 
+  /** Leaves all of a session's messages to the user. */
+  hold(sessionId: string | undefined): void {
+    if (this.of(sessionId).every(({ isHeld }) => isHeld)) return;
+    this.save(this.messages.map((each) => (each.sessionId === sessionId ? { ...each, isHeld: true } : each)));
+  }
+
   dispose(): void {
     this.subscriptions.dispose();
   }
@@ -89,11 +95,6 @@ export class MessageQueue implements vscode.Disposable {
       this.save([message, ...this.messages]);
       return this.hold(session.id);
     }
-  }
-
-  private hold(sessionId: string | undefined): void {
-    if (this.of(sessionId).every(({ isHeld }) => isHeld)) return;
-    this.save(this.messages.map((each) => (each.sessionId === sessionId ? { ...each, isHeld: true } : each)));
   }
 
   private save(messages: QueuedMessage[]): void {

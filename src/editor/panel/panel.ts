@@ -90,7 +90,10 @@ export class Panel implements vscode.WebviewViewProvider, vscode.Disposable {
   /** Moves Belay's views to the view container with this id in the manifest, and the conversation back into them. */
   async moveTo(container: 'belay' | 'belaySecondary'): Promise<void> {
     const destinationId = `workbench.view.extension.${container}`;
+    const leavesSecondary = container === 'belay' && !this.tab;
     await vscode.commands.executeCommand('vscode.moveViews', { viewIds: [VIEW, 'belay.changes'], destinationId });
+    // VS Code would leave that side bar open, and empty.
+    if (leavesSecondary) await vscode.commands.executeCommand('workbench.action.closeAuxiliaryBar');
     await this.closeTab();
   }
 

@@ -99,10 +99,7 @@ export class CurrentSession implements vscode.Disposable {
     private readonly afterTurn: (open: WatchedSession, turn: TurnResult) => Promise<void>,
   ) {
     this.subscriptions = vscode.Disposable.from(
-      keys.onDidChange((provider) => {
-        if (provider) void memory.update(`keyChangedAt.${provider}`, Date.now());
-        this.setProblem(undefined);
-      }),
+      keys.onDidChange((provider) => void this.noticeKey(provider).catch(reportProblem)),
       vscode.workspace.onDidChangeWorkspaceFolders(() => this.setProblem(undefined)),
       vscode.workspace.onDidChangeConfiguration((event) => {
         const changed = Object.keys(settingsSchema.shape).filter((name) => event.affectsConfiguration(`belay.${name}`));
@@ -306,7 +303,7 @@ export class CurrentSession implements vscode.Disposable {
       activity,
       sending: this.outgoingTo(this.open)[0]?.text,
       problem,
-      keyChangedAt: this.memory.get(`keyChangedAt.${model.split('/')[0]}`),
+      keySavedAt: this.memory.get(`keySavedAt.${model.split('/')[0]}`),
       folder: this.open && folderName(workingFolder(this.open.session)),
     };
   }
@@ -390,6 +387,12 @@ export class CurrentSession implements vscode.Disposable {
     this.offerDraft(unsent);
     this.pick(undefined, { mode: undefined, role: undefined });
     return message.open;
+  }
+
+  private async noticeKey(provider: string | undefined): Promise<void> {
+    if (provider)
+      void this.memory.update(`keySavedAt.${provider}`, (await this.keys.get(provider)) ? Date.now() : undefined);
+    this.setProblem(undefined);
   }
 
   private async requireKey(model: string): Promise<void> {

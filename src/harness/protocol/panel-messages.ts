@@ -198,8 +198,8 @@ const statusSchema = z.object({
   tasks: z.array(todoItemSchema).optional(),
   setup: setupSchema.optional(),
   queue: z.array(queuedSchema).optional(),
-  /** When the API key of the model's provider was last changed. */
-  keyChangedAt: z.number().optional(),
+  /** When the API key of the model's provider was saved. */
+  keySavedAt: z.number().optional(),
   /** A problem that the user must fix before the next turn, such as a missing API key. */
   problem: problemSchema.optional(),
 });

@@ -33,8 +33,8 @@ export function Conversation({ state, status, children }: Props): VNode {
   const reasonToGoOn = status.activity === 'interrupted' ? 'interrupted' : unfinished;
   const hasNewKey =
     lastEnd?.type === 'turn_ended' &&
-    lastEnd.problem?.code === 'key_rejected' &&
-    lastEnd.at < (status.keyChangedAt ?? 0);
+    ['key_rejected', 'no_key'].includes(lastEnd.problem?.code ?? '') &&
+    lastEnd.at < (status.keySavedAt ?? 0);
   const { revealed, sessionId, stream } = state;
   const isRetrying = isLive && items.at(-1)?.kind === 'retry' && !stream.text && !stream.reasoning && !stream.tool;
   const rows = useMemo(() => rowsOf(items), [items]);

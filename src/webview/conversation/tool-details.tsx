@@ -36,7 +36,7 @@ export function MiniDiff({ checkpoint, isOpen, onOpen }: MiniDiffProps): VNode {
   const hasMore = !isOpen && (unnamed > 0 || files.some(({ lines }) => lines.length > FOLDED_LINES));
   return (
     <div class={isOpen ? 'mini-diff open' : 'mini-diff'} ref={box}>
-      {!diff && <p>{diff === null ? 'These changes are no longer in the store.' : 'Reading the changes…'}</p>}
+      {!diff && <p>{diff === null ? 'This diff is no longer stored.' : 'Reading the changes…'}</p>}
       {files.map((file) => (
         <FileLines key={file.path} file={file} isOpen={isOpen} />
       ))}
@@ -67,7 +67,7 @@ function FileLines({ file, isOpen }: { file: StepDiff['files'][number]; isOpen: 
           {text}
         </pre>
       ))}
-      {isOpen && isCut && <p>The rest is in the file’s review.</p>}
+      {isOpen && isCut && <p>Open the file to see the rest.</p>}
     </>
   );
 }

@@ -2,7 +2,7 @@ import type { Action } from '../../harness/protocol/actions';
 import type { EventOf, ProblemReport } from '../../harness/protocol/events';
 import type { MemoryChange } from '../../harness/protocol/memory';
 import { setupOutputId, setupSubject, setupVerdict } from '../../harness/protocol/presenter';
-import { agentLabel, type AgentOutcome } from '../../harness/protocol/sessions';
+import type { AgentOutcome } from '../../harness/protocol/sessions';
 import type { CallSummary } from '../../harness/protocol/tools';
 import { formatBytes } from '../../harness/protocol/wording';
 
@@ -159,8 +159,10 @@ export function withAgentEvent(
   );
   const tool = items[index];
   if (tool?.kind !== 'tool') return items;
-  if (event.type === 'agent_started')
-    return items.with(index, { ...tool, agent: { id: event.agentId, label: agentLabel(event), lines: [] } });
+  if (event.type === 'agent_started') {
+    const label = `Subagent ${event.agentId}${event.role ? ` (${event.role})` : ''}`;
+    return items.with(index, { ...tool, agent: { id: event.agentId, label, lines: [] } });
+  }
   if (!tool.agent) return items;
   const news =
     event.type === 'agent_ended'
