@@ -109,7 +109,8 @@ describe('the main job, in the editor', function () {
   it('turns red on a hunk that leaves the test failing, and shows the output', async () => {
     await lenses(editor, 'Check').nth(1).click();
     const checks = editor.panel.getByLabel('Checks');
-    await checks.getByText('Checks fail with only 1 of the changes').click();
+    await checks.locator('summary').first().click();
+    await checks.getByText('Checks fail with only 1 of the changes').waitFor();
     await checks.getByText('npm run test: failed, as it did before').click();
     await checks.locator('pre:visible', { hasText: '13050' }).waitFor();
     assert.equal(onDisk(), original);
@@ -160,7 +161,9 @@ describe('the main job, in the editor', function () {
     const command = `sed -i '1s/.*/one  /' notes.txt && echo '{}' > .vscode/tasks.json`;
     model.push({ calls: [{ name: 'bash', args: { command } }] }, { text: 'Spelled out.' });
     await say(editor, 'spell it out');
-    await shown('The rest alone is not checked.');
+    await shown('Spelled out.');
+    await button('Send').waitFor();
+    await editor.panel.getByText('The rest alone is not checked.').waitFor({ state: 'attached' });
     await editor.runCommand('Go to File...');
     await editor.page.locator('.quick-input-box input').fill('notes.txt');
     await pick(editor, 'notes.txt');

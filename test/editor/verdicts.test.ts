@@ -31,6 +31,7 @@ describe("the checks' verdict in the editor", () => {
     writeFiles(window.root, { '.belay/config.json': JSON.stringify({ setup, checks: ['verify'] }) });
     await say(window.editor, 'Go on');
     await button('Deny').click();
+    await checks().locator('summary').first().click();
     await checks().getByText('was not allowed').waitFor();
     await shows('Not checked');
     await button('Allow Setup…').click();
