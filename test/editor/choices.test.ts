@@ -92,7 +92,7 @@ describe('what the user said or chose, in the editor', function () {
     await pickMode('Act');
     await turn('Second');
     await turn('Third');
-    await panel().getByText('Queued, and waiting for you').waitFor();
+    await panel().getByText('Queued until you send it').waitFor();
     assert.doesNotMatch(lastSent(), /Queued/);
     await window.editor.screenshot('out/screens/queue.png');
     await turn(() => button('Send now').click(), write);
@@ -321,7 +321,7 @@ describe('what the user said or chose, in the editor', function () {
     await gone('b.txt');
     await diffLine(window.editor, 'modified', 'c.txt').waitFor();
     await page.locator('.editor-actions').getByRole('button', { name: 'Reject File' }).dblclick();
-    await page.locator('.statusbar').getByText('took that double click as one').waitFor();
+    await page.locator('.statusbar').getByText('ignored the second click').waitFor();
     await gone('c.txt');
     await window.editor.runCommand('Belay: Hide Changes');
     await turn('Anything else?');

@@ -15,8 +15,8 @@ describe("the checks' verdict in the editor", () => {
   const toast = (text: string) => window.editor.page.locator('.notification-list-item', { hasText: text });
   const looks = new Set<string>();
   async function shows(verdict: string): Promise<void> {
-    const line = checks().locator('[class^=check-]', { hasText: verdict }).first();
-    looks.add((await line.locator('.codicon').getAttribute('class'))!);
+    const line = checks().locator('summary', { hasText: verdict }).first();
+    looks.add((await line.locator('.codicon').first().getAttribute('class'))!);
     await window.editor.screenshot(`out/screens/verdict-${verdict.replace(/\W+/g, '-').toLowerCase()}.png`);
   }
 

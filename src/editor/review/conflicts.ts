@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
 import { spellOutName } from '../../base/text/hidden';
-import type { OpenConflict } from '../../harness/protocol/review';
+import type { FileChange, OpenConflict } from '../../harness/protocol/review';
 import type { WatchedSession } from '../sessions/watched-session';
 import { pickerText } from '../ui';
 import { CONFLICT_SCHEME, versionAddressOf, versionUri } from './addresses';
@@ -40,7 +40,7 @@ export async function resolveConflict(
   // The user may have saved other lines since the two sides were drawn.
   if (choice === 'take') await open.session.execute({ type: 'sync' });
   const { path, own } = await conflictOf(open, id);
-  const filesAt = async () => (await open.review()).files.filter((file) => file.path === path);
+  const filesAt = async (): Promise<FileChange[]> => (await open.review()).files.filter((file) => file.path === path);
   const earlier = await filesAt();
   await open.session.execute({ type: 'resolve_conflict', id, choice: choice === 'merge' ? 'take' : choice });
   const files = await filesAt();
