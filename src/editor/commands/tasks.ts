@@ -180,7 +180,6 @@ async function send(
     await current.send(text, { root, task: { mode: task.mode, tools: task.tools } });
     if (!open || open !== current.open || open.session.status !== 'done') return;
     const finding = task.show === 'comments' && (await findings.first());
-    // VS Code then opens its Comments view, as the user's `comments.openView` says.
     if (finding && !user.hasMovedOn())
       await vscode.window.showTextDocument(finding.uri, { selection: finding.range, preserveFocus: true });
     if (task.show === 'review') await showNewChange(open, joins ? before : [], about, user);
