@@ -71,7 +71,7 @@ describe('belay acp', () => {
     answers.push(() => (writeFiles(root, { b: '' }), 'accept'));
     await prompt(sessionId, text('Mend it.'));
     assert.deepEqual([asked[1].options[0].optionId, world.read('a.txt')], ['accept', 'a\n']);
-    assert.match(words('agent_message_chunk'), /The work is not proven/);
+    assert.match(words('agent_message_chunk'), /The checks do not pass/);
 
     answers.push('later');
     await prompt(sessionId, text('/review'));

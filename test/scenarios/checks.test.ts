@@ -54,7 +54,7 @@ describe('checks, in a session', () => {
     const { cli, flags } = await scenario(root, { script: [bash('echo >> README.md'), say('Fixed.'), say('Really.')] });
     const run = await cli('run', 'fix the failing test', '--accept', '--check', 'node --test', ...flags);
     assert.equal(run.status, 4, run.stderr);
-    assert.match(run.stderr, /not proven\. node --test: failed, as it did before/);
+    assert.match(run.stderr, /do not pass\. node --test: failed, as it did before/);
     assert.deepEqual(snapshotFolder(root), before);
   });
 

@@ -59,6 +59,19 @@ describe("a session's history", () => {
     assert.equal(read('a'), 'old\n');
   });
 
+  it('names no rewound step for a change whose accept is undone', async () => {
+    const { create, act } = await scenario(gitProject({ a: 'old\n' }));
+    const session = await create();
+    await act(session, bash('echo one >a'));
+    await session.execute({ type: 'accept' });
+    await session.execute({ type: 'rewind', to: { step: 0 } });
+    await session.execute({ type: 'undo' });
+    assert.deepEqual(
+      (await session.review()).files[0].hunks.map(({ text, step }) => [text, step]),
+      [['-old\n+one', undefined]],
+    );
+  });
+
   it('stops a running turn to rewind, and disowns what a background job wrote since', async () => {
     const { create, act, model, sandboxHas } = await scenario(gitProject({}));
     const session = await create();

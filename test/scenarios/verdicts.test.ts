@@ -296,7 +296,7 @@ describe('a verdict', function () {
     writeFiles(root, { mine: 'bad\n' });
     await assert.rejects(session.execute({ type: 'auto_accept' }), {
       code: 'checks_failed',
-      message: /^The work is not proven\. .*as it did before these changes\. .* also leaves out AGENTS\.md/,
+      message: /^The checks do not pass\. .*as it did before these changes\. .* also leaves out AGENTS\.md/,
     });
   });
 

@@ -144,7 +144,7 @@ function withHeldFiles(workspace: Workspace, { code, message, nextStep }: Proble
 function hiddenFailureProblem(paths: string[]): Problem {
   return new Problem(
     'not_checked',
-    `The work is not proven. ${hidingLine(paths)}.`,
+    `The checks may pass for the wrong reason. ${hidingLine(paths)}.`,
     'The changes are kept. Review the tests, and accept them yourself if they are right.',
   );
 }

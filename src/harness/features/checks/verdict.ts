@@ -94,7 +94,7 @@ export function problemOfRun(run: CheckRun): Problem | undefined {
   if (failures.length > 0)
     return new Problem(
       'checks_failed',
-      `The work is not proven. ${failures.map(resultLine).join('. ')}.`,
+      `The checks do not pass. ${failures.map(resultLine).join('. ')}.`,
       run.obstacle
         ? `${run.obstacle.message} ${run.obstacle.nextStep}`
         : failures.every(({ age }) => age === 'old')

@@ -124,6 +124,7 @@ export function announceWithheld(workspace: Workspace, included: string[]): void
   if (told?.type === 'note' && told.text === text) return;
   log.append({ type: 'note', source: NOTE_SOURCE, text });
   if (paths.length === 0) return;
-  const step = 'To put one in the sandbox, click Include in Sandbox beside it in the Changes view (in a terminal: belay include PATH).';
+  const step =
+    'To put one in the sandbox, click Include in Sandbox beside it in the Changes view (in a terminal: belay include PATH).';
   log.append({ type: 'notice', level: 'info', text: `Withheld from the agent as secrets: ${names}. ${step}` });
 }
