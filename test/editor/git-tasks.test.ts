@@ -76,6 +76,7 @@ describe('git tasks in the editor', () => {
     await row('Runs twice', '5]').waitFor();
     await window.editor.backedUp('// b');
     await window.editor.reload();
+    await runCommand('Comments: Focus on Comments View');
     await row('Runs twice', '5]').waitFor();
     await row('Never awaited', '6-7]').waitFor();
   });

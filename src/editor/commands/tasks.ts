@@ -180,7 +180,7 @@ async function send(
     await current.send(text, { root, task: { mode: task.mode, tools: task.tools } });
     if (!open || open !== current.open || open.session.status !== 'done') return;
     const finding = task.show === 'comments' && (await findings.first());
-    if (finding && !user.hasMovedOn()) await showFindings(finding);
+    if (finding) await showFindings(finding, user);
     if (task.show === 'review') await showNewChange(open, joins ? before : [], about, user);
   } finally {
     listener.dispose();
@@ -189,12 +189,12 @@ async function send(
 }
 
 /** Shows the first finding in its file, and all of them in the Comments view, unless the user has turned that off. */
-async function showFindings({ uri, range }: vscode.Location): Promise<void> {
-  await vscode.window.showTextDocument(uri, { selection: range, preserveFocus: true });
+async function showFindings({ uri, range }: vscode.Location, user: WatchedUser): Promise<void> {
+  if (!user.hasMovedOn()) await vscode.window.showTextDocument(uri, { selection: range, preserveFocus: true });
   // Only the user's own value counts: Belay's default is `never`, for the sake of its cards.
   const { globalValue, workspaceValue } = vscode.workspace.getConfiguration('comments').inspect('openView') ?? {};
   if ((workspaceValue ?? globalValue) !== 'never')
-    await vscode.commands.executeCommand('workbench.panel.comments.focus', { preserveFocus: true });
+    await vscode.commands.executeCommand('workbench.action.focusCommentsPanel', { preserveFocus: true });
 }
 
 /** Shows a change that was not pending `before`: in the user's own editor if it is in the file that the task is about. */

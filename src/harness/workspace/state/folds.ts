@@ -139,7 +139,9 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
       Object.assign(state, { step: event.step, unscannedCall: undefined, discardsChanges: true, gitMirror: undefined });
       state.conflicts = new Map(event.conflicts.map((conflict) => [conflict.id, conflict]));
       // Drops the moves that were rewound, so that no hunk is attributed to a step that no longer exists.
-      state.moves = movesUntil(state.moves, event.proposed);
+      state.moves = state.moves
+        .slice(0, state.moves.findIndex(({ to }) => to === event.proposed) + 1)
+        .filter(({ step = 0 }) => step <= event.step);
       if (event.forkOf)
         Object.assign(state, {
           copyId: undefined,
@@ -280,12 +282,6 @@ export const includedFilesFold: Fold<Map<string, string>> = {
     }
   },
 };
-
-/** The moves that first led to `proposed`. */
-function movesUntil(moves: Move[], proposed: Tree): Move[] {
-  const next = moves.findIndex(({ from }) => from === proposed);
-  return next === -1 ? moves : moves.slice(0, next);
-}
 
 /** The proposal before and after each checkpoint, by its event's id. */
 export const checkpointsFold: Fold<{ proposed?: Tree; moves: Map<number, [before: Tree, after: Tree]> }> = {
