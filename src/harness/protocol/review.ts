@@ -104,9 +104,9 @@ export interface Revision {
 export const DECISION_NAMES = {
   accept: 'accept',
   reject: 'rejection',
-  take: "choice of the agent's lines",
-  drop: 'choice to keep the current lines',
-  redo: 'request to redo a change',
+  take: `choice "Use Agent's"`,
+  drop: 'choice "Keep Mine"',
+  redo: 'choice "Ask Agent to Redo"',
 } as const;
 
 /** All that waits for the user's decision. */

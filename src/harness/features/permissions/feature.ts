@@ -45,9 +45,13 @@ function permissionHooks(rules: PermissionRule[], consents: Consents, assets: st
         if (ruleName) log.append({ type: 'notice', level: 'info', text: `${call.name} is allowed by ${ruleName}.` });
         return undefined;
       }
-      const why = unsure ? ` It cannot be checked against ${ruleName}.` : ruleName ? ` Asked for by ${ruleName}.` : '';
+      const why = unsure
+        ? ` It cannot be checked against ${ruleName}.`
+        : rule
+          ? ` The rule "${rule.text}" in ${OWNERS[rule.owner]} says to ask.`
+          : '';
       const items = grantTexts(call, folder).map((text) => ({ grant: `call ${text}`, text }));
-      const question = `Allow this call${agentId ? ` of subagent ${agentId}` : ''}?${why}`;
+      const question = `Allow this call${agentId ? ` of subagent ${agentId}` : ''}?${why.replace(OWNERS.user, 'your config')}`;
       const allowed = await consents.obtain(
         { kind: 'call', question, items, choices: ['once', 'project', 'always', 'deny'] },
         signal,
