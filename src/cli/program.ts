@@ -15,7 +15,7 @@ import { addRunCommands } from './commands/run';
 import { addSessionCommands } from './commands/sessions';
 import { addSetupCommands } from './commands/setup';
 import { addTraceCommand } from './commands/trace';
-import { COMMON_FLAGS_HEADING, flagUsage, SESSION_NOTE, usageProblem } from './input/arguments';
+import { COMMON_FLAGS_HEADING, flagUsage, SESSION_NOTE, taskHint, usageProblem } from './input/arguments';
 import { canCompose } from './input/keyboard';
 import { EXIT, EXIT_MEANINGS, reportProblem } from './output/exit-status';
 import type { Terminal } from './output/terminal';
@@ -47,14 +47,15 @@ export async function runProgram(cli: CliContext, words: string[]): Promise<void
   await cli.terminal.flush().catch(report);
 }
 
-/** On a terminal, `belay` with no command, and perhaps with flags, is short for `belay chat`. */
+/** `belay` with flags and no command is short for `belay chat`. So is `belay` alone, on a terminal. */
 function startsChat([first]: string[], terminal: Terminal): boolean {
-  return (first === undefined || /^--(?!help$|version$)./.test(first)) && canCompose(terminal);
+  return first === undefined ? canCompose(terminal) : /^--(?!help$|version$)./.test(first);
 }
 
 /** In `belay --cwd DIR sessions`, the last word must not be taken for the name of a session. */
 function refuseLateCommand(word: string | undefined): void {
-  if (word !== undefined) throw usageProblem(`Belay did not expect "${word}". A command comes before its flags.`);
+  if (word === undefined) return;
+  throw usageProblem(`Belay did not expect "${word}".${taskHint(word) ?? ' A command comes before its flags.'}`);
 }
 
 /** Every command of `belay`. An action that does not end well throws a Problem or sets `process.exitCode`. */

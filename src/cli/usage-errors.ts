@@ -1,5 +1,5 @@
 import type { CommanderError, CommandUnknownOpts, Option } from '@commander-js/extra-typings';
-import { flagUsage, usageProblem } from './input/arguments';
+import { flagUsage, taskHint, usageProblem } from './input/arguments';
 
 const MISSING_ARGUMENT_HINTS: Record<string, string> = {
   session: ' Give "last" for the newest of this folder.',
@@ -42,10 +42,8 @@ function causeOf({ code, message }: CommanderError, command: CommandUnknownOpts)
   const similar = /\n\(Did you mean (?:one of )?(.*)\?\)$/.exec(message)?.[1];
   const suggestion = similar ? ` Did you mean ${similar.replaceAll(', ', ' or ')}?` : '';
   switch (code) {
-    case 'commander.unknownCommand': {
-      const hint = /\s/.test(quoted) ? ' To give the agent a task, put "run" before it.' : suggestion;
-      return `"${quoted}" is not a command.${hint}`;
-    }
+    case 'commander.unknownCommand':
+      return `"${quoted}" is not a command.${taskHint(quoted) ?? suggestion}`;
     case 'commander.unknownOption': {
       const [flag] = quoted.split(/[=\s]/);
       if (options.some(({ long }) => quoted.startsWith(`${long}=`))) return `${flag} takes no value.`;

@@ -117,9 +117,7 @@ describe('typing on a real terminal', () => {
       await screen.shows(/Two\.\n\n› unmarked\n {2}paste 漢.*\n( {2}[漢字]+\n)+\n {2}Act.*…$/);
       screen.resize(80, 24);
       await enter('', /Three\./);
-      screen.type(CTRL_C);
-      await screen.shows(/Ctrl-C again to exit/);
-      screen.type(CTRL_C);
+      screen.type(CTRL_C + CTRL_C);
       assert.equal(await screen.status, 0);
       assert.deepEqual((await messages(run)).slice(1), ['/usr/bin fails\n\n\tat once', `unmarked\npaste ${wide}`]);
 
@@ -167,6 +165,7 @@ describe('typing on a real terminal', () => {
       await idleAfter(/Stopped\./);
       screen.type(SHIFT_TAB + SHIFT_TAB);
       await screen.shows(/Ask · compat\/other.*$/);
+      await enter('/mode /mode bogus', /\/mode cannot be "bogus"/);
       await enter('/nonsense', /is not a command/);
       await enter('/new', /is saved\.\nNext/);
       screen.type('/expl');
@@ -180,6 +179,94 @@ describe('typing on a real terminal', () => {
       screen.type('/exit\r');
       assert.equal(await screen.status, 0);
       assert.equal((await run.harness.list()).length, 2);
+    });
+
+    it('keeps a draft from a queued review, a question and Ctrl-C', async () => {
+      const [editing, asking] = [gate(), gate()];
+      const run = await scenario(gitProject({ a: 'old\n' }), {
+        sandbox: 'local',
+        script: [
+          { ...bash('echo new >a'), text: 'Editing now.', gate: editing.opened },
+          say('Edited.'),
+          { ...call('ask_user', { question: 'Which colour?' }), text: 'Thinking now.', gate: asking.opened },
+          { text: 'Rambling on and on.', gate: gate().opened },
+        ],
+      });
+      start(run, run.flags);
+      await screen.shows(IDLE);
+      screen.type('Go.\r');
+      await screen.shows(/Editing/);
+      screen.type('/review\r');
+      await screen.shows(/Next: \/review/);
+      screen.type('Now ');
+      await screen.shows(/› Now\n/);
+      editing.open();
+      await screen.shows(/\/review waits\. Send or delete/);
+      screen.type('paint.\r');
+      await screen.sees(/\+new\n.*\?\]\? /);
+      screen.type(`${UP}q\r`);
+      await screen.shows(/\?\]\? q\nAccepted 0 hunks[^]*› Now paint\.[^]*Thinking/);
+
+      screen.type('Any will do.');
+      await screen.shows(/› Any will do\./);
+      asking.open();
+      await screen.shows(/Enter sends this in place of an answer/);
+      screen.type('\r');
+      await screen.shows(/Your message went to the agent in place of an answer\.[^]*Rambling/);
+      assert.equal(screen.picture().match(/Which colour/g)?.length, 1);
+
+      screen.type('half');
+      await screen.shows(/› half/);
+      screen.type(CTRL_C + CTRL_C);
+      await idleAfter(/Stopped\./);
+      screen.type(CTRL_C);
+      await screen.shows(/Ctrl-C again to exit\.$/);
+      await screen.shows(/Act · .*$/);
+      screen.type(CTRL_C);
+      await screen.shows(/Ctrl-C again to exit\.$/);
+      screen.type(CTRL_D);
+      assert.deepEqual([await screen.status, await messages(run)], [0, ['Go.', 'Now paint.', 'Any will do.']]);
+
+      start(run, ['chat', 'last']);
+      await idleAfter(/› Any will do\.[^]*Stopped\. Say what/);
+      writeFiles(run.root, { a: 'mine\n' });
+      await enter('/diff', /a:1 has a conflict/);
+    });
+
+    it('takes no command for an answer, and says what it does not attach or send', async () => {
+      const config = JSON.stringify({ permissions: { ask: ['bash'] } });
+      const files = { '.belay/config.json': config, '.env': 'A=b\n', 'src/a.js': 'INSIDE\n', 'src/a.json': '{}\n' };
+      const run = await scenario(gitProject(files), {
+        sandbox: 'local',
+        script: [call('ask_user', { question: 'Where?' }), bash('true'), say('Done.')],
+      });
+      start(run, run.flags);
+      await screen.shows(IDLE);
+      screen.type('Look @nope.js @.env @src/ @Override @src/a.js');
+      await screen.shows(/→ src\/a\.js\n +src\/a\.json$/);
+      screen.type('\r');
+      assert.match(
+        (await screen.sees(/Type your answer: /)).replace(/\s+/g, ' '),
+        /Not attached: nope\.js \(no such file\), \.env \(ignored, secret[^)]*\),? (and )?src\/ \(a folder\)\./,
+      );
+      assert.match(run.model.requests[0]!.text, /INSIDE/);
+      screen.type('/help\r');
+      await screen.sees(/Ctrl-D +Exit/);
+      screen.type('/diff\r');
+      await screen.sees(/\/diff cannot run during a question/);
+      screen.type('/tmp\r');
+      await screen.sees(/The rule "bash" in the project's config says to ask[^]*Deny: /);
+      screen.type('Use make\r');
+      await screen.sees(/"Use make" is not a choice, and was not sent[^]*Deny: /);
+      await enter('d', /Not run: the user has not allowed it\.\n[^]*Done\./);
+      const { events } = await run.open();
+      assert.deepEqual(
+        eventsOf(events, 'question_closed').map(({ answer }) => answer),
+        ['/tmp'],
+      );
+
+      screen.type(`${ESC}[200~${'line\r'.repeat(200)}${ESC}[201~end`);
+      await screen.shows(/› \[paste #1 \+200 lines\]\n {2}end\n/);
     });
 
     it('says that the key or the engine is missing, and loses no message', async () => {
@@ -257,6 +344,8 @@ describe('typing on a real terminal', () => {
 
     it('is steered by a typed line, and waits for one that is half typed', async () => {
       const { run, release } = await heldRun(inShell, 'Steered.', 'Finished.');
+      screen.type('/exit\r');
+      await screen.sees(/\/exit was not sent/);
       screen.type('touch first\r');
       await screen.shows(/› touch first\n[^]*› Type to steer/);
       screen.type('touch sec');
@@ -291,6 +380,37 @@ describe('typing on a real terminal', () => {
       assert.equal(run.read('.git/out'), 'Working on it.\nSteered.\n');
       assert.deepEqual(await messages(run), ['Go.', 'touch first']);
     });
+
+    for (const line of [
+      'BELAY 2>&1 | tee .git/out',
+      'BELAY >.git/out 2>&1',
+      'BELAY 2>.git/out',
+      'echo Go. | BELAY 2>.git/out',
+    ]) {
+      it(`keeps what is typed from the shell and from the output in: ${line}`, async () => {
+        const { run, release } = await heldRun((command) =>
+          inShell(line.replace('BELAY', () => (line.startsWith('echo') ? command.replace("'Go.'", '-') : command))),
+        );
+        screen.type('touch first\rtouch half');
+        await screen.sees(/touch half/);
+        release();
+        await screen.status;
+        assert.match(screen.picture(), /Not sent: touch first\\ntouch half/);
+        assert.match(screen.picture(), CLEAN_END);
+        assert.doesNotMatch(run.read('.git/out') ?? '', /touch|sent/);
+      });
+    }
+
+    for (const pipe of ['|', '2>&1 |']) {
+      it(`leaves the keys to a pager after ${pipe}`, async () => {
+        const pager = '{ cat >/dev/null; echo "pager [$(head -c 2 /dev/tty)]"; }';
+        const { release } = await heldRun((command) => `stty -icanon; ${command} ${pipe} ${pager}`);
+        screen.type('jq');
+        await screen.sees(/jq/);
+        release();
+        await screen.sees(/pager \[jq\]/);
+      });
+    }
 
     it('declines questions once its input has ended', async () => {
       const script = [call('ask_user', { question: 'Which colour?' }), say('No answer.')];

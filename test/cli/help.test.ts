@@ -79,7 +79,7 @@ describe('help', () => {
   it('suggests what a slip meant', () => {
     assert.throws(() => parse('belay reveiw'), /Did you mean review\?/);
     assert.throws(() => parse('belay run x --modle y'), /Did you mean --mode or --model\?/);
-    assert.throws(() => parse('belay "fix the test"'), /put "run" before it/);
+    assert.throws(() => parse('belay "fix the test"'), /use belay run "task"/);
     assert.throws(() => parse('belay xyzzy'), /is not a command\.$/);
   });
 });

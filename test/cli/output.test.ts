@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { Writable } from 'node:stream';
 import fc from 'fast-check';
+import { forTerminal } from '../../src/cli/output/advice';
 import { liveView } from '../../src/cli/output/live-view';
 import { reportDecision } from '../../src/cli/output/review';
 import { Terminal } from '../../src/cli/output/terminal';
@@ -85,6 +86,26 @@ describe('the terminal', () => {
   });
 });
 
+describe('advice in a terminal', () => {
+  for (const [text, plain, inConversation = plain] of [
+    ['Run "Belay: Set Up" (in a terminal: belay task set-up).', 'Run "belay task set-up".', 'Run "/task set-up".'],
+    ['Allow it in "Belay: MCP Servers" (in a terminal: belay mcp allow a).', 'Allow it with "belay mcp allow a".'],
+    [
+      'To add one, click Include in the Changes view (in a terminal: belay include PATH).',
+      'To add one, run "belay include PATH".',
+    ],
+    ['Select them in the editor (in a terminal: --file and --lines).', 'Pass --file and --lines.'],
+    ['Or: set belay.sandbox to "local" (in a terminal: --sandbox local).', 'Or: pass --sandbox local.'],
+    [
+      'Or choose another model (in a terminal: --model).',
+      'Or choose another model (--model).',
+      'Or choose another model (/model).',
+    ],
+  ]) {
+    it(plain, () => assert.deepEqual([forTerminal(text), forTerminal(text, true)], [plain, inConversation]));
+  }
+});
+
 describe('the live view of a turn', () => {
   const delta = (text) => ({ type: 'delta', delta: { kind: 'text', text } });
   const event = (type, fields) => ({ type: 'event', event: { type, ...fields } });
@@ -118,6 +139,15 @@ describe('the live view of a turn', () => {
       '    Nothing was run.',
       '',
     ]);
+  });
+
+  it('warns once of a series of retries on a terminal', () => {
+    const { terminal, stderr } = screen({ isTTY: true });
+    [1, 2, 3]
+      .map((attempt) => event('retry', { attempt, delayMs: 500, reason: 'Overloaded' }))
+      .forEach(liveView(terminal));
+    terminal.status('');
+    assert.deepEqual(stderr().match(/(warning: )?Retry \d/g), ['warning: Retry 1', 'Retry 2', 'Retry 3']);
   });
 
   it('puts an error under the call that it belongs to', () => {

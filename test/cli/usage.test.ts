@@ -22,6 +22,8 @@ describe('the belay command', () => {
     [[], /Usage: belay/],
     [['fix\x1b[2J'], /"fix\\u001b\[2J" is not a command/],
     [['help', 'reveiw'], /is not a command\. Did you mean review\?\nSee: belay --help/],
+    [['chat', 'fix the bug'], /is not a session\. .* belay run "task"/],
+    [['--mode', 'plan'], /needs a terminal/, 'hi'],
     [['run'], /run needs <"task">/],
     [['run', 'fix', 'it'], /did not expect "it"\. Put a text of several words in quotes/],
     [['run', 'fix', '--modle', 'x'], /run has no flag --modle/],

@@ -1,6 +1,6 @@
 import type { Command } from '@commander-js/extra-typings';
 import { Problem } from '../../base/problem';
-import { addCommand } from '../input/arguments';
+import { addCommand, taskHint, usageProblem } from '../input/arguments';
 import { canCompose } from '../input/keyboard';
 import { repositoryConsent } from '../input/prompts';
 import { changedSettingsFrom, newSettingsFrom, withSettingFlags } from '../input/setting-flags';
@@ -15,6 +15,8 @@ export function addChatCommand(program: Command, cli: CliContext): void {
     .option('--trust-project', TRUST_PROJECT_HELP)
     .optionsGroup('')
     .action(async (name, flags) => {
+      const hint = taskHint(name ?? '');
+      if (hint) throw usageProblem(`"${name}" is not a session.${hint}`, 'chat');
       if (!canCompose(terminal))
         throw new Problem('usage', 'A conversation needs a terminal.', 'In a script or a pipe, use: belay run "task"');
       const { Conversation } = await import('./conversation');

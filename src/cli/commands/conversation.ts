@@ -6,7 +6,7 @@ import { workingFolder, type Project } from '../../base/files/project';
 import { toProblem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import type { CommandOf, CommandResults } from '../../harness/protocol/commands';
-import { replyText, textOf } from '../../harness/protocol/content';
+import { textOf } from '../../harness/protocol/content';
 import { costText } from '../../harness/protocol/cost';
 import { planOf } from '../../harness/protocol/modes';
 import { parseModel } from '../../harness/protocol/providers';
@@ -20,14 +20,19 @@ import { Mentions } from '../input/mentions';
 import { SIGNAL_ECHO_MS, STOP_SIGNALS } from '../input/process-input';
 import { statusParagraphs } from '../output/checks';
 import { EXIT } from '../output/exit-status';
-import { warnAboutReview } from '../output/review';
+import { liveView } from '../output/live-view';
+import { warnInConversation } from '../output/review';
 import { oneLine } from '../output/text';
 import type { CliContext } from './cli-context';
-import { MODE_NAMES, SlashCommands, type Chat } from './slash-commands';
+import { commandName, MODE_NAMES, SlashCommands, type Chat } from './slash-commands';
 import { SteeredTurn } from './steering';
-import { reviewSteps, tellFiles, watchTurn } from './turn';
+import { beforeVerdict, reviewSteps, tellFiles, watchTurn } from './turn';
 
 const PLAN_HINT = '\n/approve carries out this plan, and /plan edits it. Or say what to change.';
+/** How long a second Ctrl-C exits. */
+const EXIT_ARMED_MS = 3000;
+/** How many steps of its last turn a session shows when it is taken up again. */
+const RECAP_STEPS = 3;
 
 interface ConversationStart {
   project: Project;
@@ -57,7 +62,8 @@ export class Conversation implements Chat {
   private turn: SteeredTurn | undefined;
   private leftAt: number | undefined;
   private interruptedAt = -Infinity;
-  private isExitArmed = false;
+  /** Set while a further Ctrl-C would exit. */
+  private exitTimer: NodeJS.Timeout | undefined;
   /** What the line under the input says of the session. */
   private facts: { pending?: string; usage?: string } = {};
 
@@ -73,7 +79,8 @@ export class Conversation implements Chat {
       completions: completions(this.mentions, this.commands),
       onMessage: (text) => this.enter(text),
       onKey: (key) => this.press(key),
-      onType: () => (this.isExitArmed = false),
+      onCommand: (text) => this.enterAtQuestion(text),
+      onType: () => this.noteKey(),
       labels: () => this.labels(),
     });
   }
@@ -82,11 +89,12 @@ export class Conversation implements Chat {
   async run(): Promise<void> {
     for (const signal of STOP_SIGNALS) process.on(signal, () => this.receive(signal));
     await this.recallMessages().catch(() => undefined);
+    this.cli.terminal.isConversation = true;
     this.composer.open();
     try {
       await this.carryOut(() => this.greet());
       while (this.leftAt === undefined) {
-        const text = this.waiting.shift();
+        const text = this.waitsForDraft ? undefined : this.waiting.shift();
         if (text === undefined) await new Promise<void>((resolve) => (this.wake = resolve));
         else await this.carryOut((signal) => this.take(text, signal));
       }
@@ -127,12 +135,7 @@ export class Conversation implements Chat {
     const { terminal } = this.cli;
     const known = session.events.length;
     const unsubscribe = watchTurn(session, terminal, { planHint: PLAN_HINT });
-    const { outcome, problem, openTasks } = await turn().finally(unsubscribe);
-    if (problem) terminal.problem(problem);
-    if (outcome === 'stopped') terminal.explain('Stopped. Say what to do instead, or /continue.', 'yellow');
-    else if (problem?.extension) terminal.tell('/continue raises the limit and goes on.', 'dim');
-    else if (outcome !== 'done') terminal.tell('/continue tries again.', 'dim');
-    if (openTasks) terminal.warn([leftOpenText(openTasks), ...openTasks.map((text) => oneLine(text))].join('\n  '));
+    this.reportEnding(await turn().finally(unsubscribe));
     // After a turn that only talked, the list would be the same as before.
     if (session.events.slice(known).some(({ type }) => ['checkpoint', 'synced', 'checked'].includes(type)))
       await this.reportPending(session);
@@ -180,25 +183,43 @@ export class Conversation implements Chat {
     terminal.tell(`Session ${session.id}: ${oneLine(session.title)}`, 'dim');
     for (const damage of session.damage) terminal.warn(damage);
     const message = session.events.findLast((event) => event.type === 'user_message');
-    const reply = session.events.findLast((event) => event.type === 'reply');
-    if (message) this.composer.echo(textOf(message.content));
-    if (message && reply && reply.id > message.id) terminal.reply(replyText(reply));
-    terminal.endReply();
+    if (message) {
+      this.composer.echo(textOf(message.content));
+      const since = session.events.filter(({ id }) => id > message.id);
+      const replies = since.filter(({ type }) => type === 'reply');
+      const skipped = Math.max(0, replies.length - RECAP_STEPS);
+      if (skipped > 0) terminal.tell(`… ${pluralize(skipped, 'earlier step')}`, 'dim');
+      const show = liveView(terminal);
+      for (const event of since.filter(({ id }) => id >= (replies[skipped]?.id ?? Infinity)))
+        if (['reply', 'tool_started', 'tool_result'].includes(event.type)) show({ type: 'event', event });
+      terminal.endReply();
+      const last = since.findLast(({ type }) => type === 'turn_started' || type === 'turn_ended');
+      if (last?.type === 'turn_ended') this.reportEnding(last);
+      else if (session.status === 'running') terminal.tell('This turn is still running elsewhere.', 'yellow');
+      else terminal.tell('This turn did not finish. /continue goes on.', 'yellow');
+    }
     if (planOf(session.events)?.approved === false) terminal.tell(PLAN_HINT);
     await this.reportPending(session);
+  }
+
+  private reportEnding({ outcome, problem, openTasks }: CommandResults['send']): void {
+    const { terminal } = this.cli;
+    if (problem) terminal.problem(beforeVerdict(problem));
+    if (outcome === 'stopped') terminal.explain('Stopped. Say what to do instead, or /continue.', 'yellow');
+    else if (problem?.extension || problem?.nextStep.includes('raise the limit'))
+      terminal.tell('/continue raises the limit and goes on.', 'dim');
+    else if (outcome !== 'done') terminal.tell('/continue tries again.', 'dim');
+    if (openTasks) terminal.warn([leftOpenText(openTasks), ...openTasks.map((text) => oneLine(text))].join('\n  '));
   }
 
   private async reportPending(session: Session): Promise<void> {
     const { terminal } = this.cli;
     const review = await session.review();
-    const { files, conflicts } = review;
+    const { files } = review;
     if (files.length > 0) terminal.tell(`\n${pluralize(files.length, 'file')} to /review:`, 'bold');
     tellFiles(files, terminal);
-    for (const { path, line } of conflicts)
-      terminal.warn(oneLine(`${path}:${line} has a conflict with your own change. /review shows both.`));
-    warnAboutReview(session.id, { ...review, conflicts: [] }, terminal);
-    for (const [text, style] of statusParagraphs(session.id, await session.checks()))
-      terminal.explain(text.replace('belay task ', '/task '), style);
+    warnInConversation(session.id, review, terminal);
+    for (const paragraph of statusParagraphs(session.id, await session.checks())) terminal.explain(...paragraph);
   }
 
   private enter(text: string): void {
@@ -211,6 +232,18 @@ export class Conversation implements Chat {
     this.waiting.push(text);
     this.steer();
     this.wake();
+  }
+
+  private enterAtQuestion(text: string): boolean {
+    const name = commandName(text);
+    if (name === undefined) return false;
+    if (this.commands.isImmediate(text)) this.enter(text);
+    else this.cli.terminal.warn(`/${name} cannot run during a question. Answer first, or press Esc to stop.`);
+    return true;
+  }
+
+  private get waitsForDraft(): boolean {
+    return this.composer.draft !== '' && this.commands.takesKeys(this.waiting[0] ?? '');
   }
 
   /** Hands the waiting messages to the running turn, up to the first command. */
@@ -266,7 +299,9 @@ export class Conversation implements Chat {
     const { work, settings, facts, waiting } = this;
     if (this.leftAt !== undefined) return { placeholder: '', info: 'Exiting. Ctrl-C quits without waiting.' };
     const placeholder = work ? 'Type to steer the agent' : 'Say what to do. @ adds a file, / lists commands.';
-    if (this.isExitArmed) return { placeholder, info: 'Press Ctrl-C again to exit.' };
+    if (this.exitTimer && this.composer.draft === '') return { placeholder, info: 'Press Ctrl-C again to exit.' };
+    if (!work && this.waitsForDraft)
+      return { placeholder, info: `${oneLine(waiting[0] ?? '', 20)} waits. Send or delete this message first.` };
     const state = work ? (work.signal.aborted ? 'Stopping' : 'Esc stops') : facts.pending;
     const next = work && waiting[0] !== undefined && `Next: ${oneLine(waiting[0], 40)}`;
     const parts = [state, next, MODE_NAMES[settings.mode ?? 'act'], oneLine(settings.model), facts.usage];
@@ -274,22 +309,34 @@ export class Conversation implements Chat {
   }
 
   private press(key: CommandKey): void {
-    const { composer, work, isExitArmed } = this;
-    this.isExitArmed = false;
+    const { composer, work, exitTimer } = this;
+    this.noteKey();
     if (key === 'shift+tab') {
       const mode = MODES[(MODES.indexOf(this.settings.mode ?? 'act') + 1) % MODES.length];
       this.settings = { ...this.settings, mode };
     } else if (key === 'ctrl+d') this.leave();
     else if (key === 'escape') this.stop();
     else if (this.leftAt !== undefined) this.quit();
-    else if (isExitArmed) this.leave();
-    else if (composer.draft !== '' && !work) {
+    else if (composer.draft !== '' && (!work || work.signal.aborted)) {
       composer.remember(composer.draft);
       composer.draft = '';
-    } else {
+    } else if (exitTimer) this.leave();
+    else {
       this.stop();
-      this.isExitArmed = true;
+      this.exitTimer = setTimeout(() => this.disarmExit(), EXIT_ARMED_MS);
     }
+  }
+
+  /** A key may have emptied the input, which a command waits for. */
+  private noteKey(): void {
+    this.disarmExit();
+    this.wake();
+  }
+
+  private disarmExit(): void {
+    clearTimeout(this.exitTimer);
+    this.exitTimer = undefined;
+    this.composer.footer.redraw();
   }
 
   /** Stops what is running. What waited for it returns to the input, so that nothing starts after a stop. */

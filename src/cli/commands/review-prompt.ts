@@ -36,10 +36,10 @@ interface HunkItem {
 type Step =
   | { kind: 'skip'; ids: string[]; toCommits?: boolean }
   | { kind: 'split' }
-  | { kind: 'edit'; reverse: CommandOf<'edit_proposal'> }
+  | { kind: 'edit' | 'merge'; reverse: CommandOf<'edit_proposal'> }
   | { kind: keyof typeof DECISION_NAMES; decisionId: number; hunks: number; remember?: boolean };
 
-const STEP_NAMES = { ...DECISION_NAMES, skip: 'skip', split: 'split', edit: 'edit' };
+const STEP_NAMES = { ...DECISION_NAMES, skip: 'skip', split: 'split', edit: 'edit', merge: 'merge' };
 
 /** The first letters of `take` and `drop`, as in `belay resolve`. */
 const CONFLICT_ALIASES = { t: 'a', d: 'k' };
@@ -81,12 +81,8 @@ export async function askAboutChanges(
 
   const prompt = new ReviewPrompt(session, terminal, checks);
   interrupted.addEventListener('abort', () => prompt.leave());
-  if (itemsOf(first).length === 0) terminal.tell('Type a key and Enter: q quits, ? lists all.', 'dim');
-  else {
-    terminal.tell('Type a key and Enter: y accepts, n rejects, s skips, e edits, ? lists all.', 'dim');
-    if (first.commits)
-      terminal.tell('Commits come last, or with m. They hold all that you do not reject, so s keeps a hunk.', 'dim');
-  }
+  if (first.files.length === 0 || first.conflicts.length > 0)
+    terminal.tell('Type a key and Enter: q quits, ? lists all.', 'dim');
   await prompt.askAboutEach();
   await prompt.draftRules(interrupted);
 
@@ -138,6 +134,7 @@ class ReviewPrompt {
   /** Resolves once no change is left undecided, or the user leaves. */
   async askAboutEach(): Promise<void> {
     const { session, terminal } = this;
+    let isFirstHunk = true;
     while (!this.leaving.signal.aborted && !this.commits.isDelivered) {
       // A skipped hunk keeps its id. Only a decision on an earlier hunk would change it, and those are already done.
       const skipped = new Set(this.steps.flatMap((step) => (step.kind === 'skip' ? step.ids : [])));
@@ -164,6 +161,8 @@ class ReviewPrompt {
         terminal.tell(menu.slice(0, -1).join('  '), 'dim');
         await this.ask(`${left} Resolve this conflict`, keys, CONFLICT_ALIASES);
       } else {
+        if (isFirstHunk) introduceHunks(review, terminal);
+        isFirstHunk = false;
         await showHunk(session, item, terminal);
         await this.ask(`${left} Accept ${nameOf(item)}`, { ...this.hunkKeys(item, open), ...toCommits });
       }
@@ -288,7 +287,7 @@ class ReviewPrompt {
   private async edit({ file, hunk }: HunkItem): Promise<void> {
     const { session, terminal } = this;
     const bytes = await editHunk({ session, terminal, signal: this.leaving.signal }, file, hunk);
-    if (bytes) await this.saveEdit(file.path, file.after, bytes);
+    if (bytes) await this.saveEdit('edit', file.path, file.after, bytes);
     else terminal.tell('Nothing was changed.', 'yellow');
   }
 
@@ -299,10 +298,13 @@ class ReviewPrompt {
     if (!bytes) return terminal.tell('Nothing was changed.', 'yellow');
     if (hashBytes(bytes) === conflict.own?.hash) return this.resolve(conflict, 'drop');
     await this.resolve(conflict, 'take');
-    await this.saveEdit(conflict.path, conflict.taken, bytes);
+    await this.saveEdit('merge', conflict.path, conflict.taken, bytes).catch(async (error: unknown) => {
+      await this.takeBackStep();
+      throw error;
+    });
   }
 
-  private async saveEdit(path: string, from: Version, bytes: Buffer): Promise<void> {
+  private async saveEdit(kind: 'edit' | 'merge', path: string, from: Version, bytes: Buffer): Promise<void> {
     const { session } = this;
     const proposed = async (): Promise<Version | undefined> =>
       (await session.review()).files.find((file) => file.path === path)?.after;
@@ -310,7 +312,7 @@ class ReviewPrompt {
     await session.execute({ type: 'edit_proposal', path, from: from?.hash ?? '', bytes: new Uint8Array(bytes) });
     const edited = (await proposed())?.hash ?? hashBytes(bytes);
     const earlier = new Uint8Array(await session.content(before));
-    this.steps.push({ kind: 'edit', reverse: { type: 'edit_proposal', path, from: edited, bytes: earlier } });
+    this.steps.push({ kind, reverse: { type: 'edit_proposal', path, from: edited, bytes: earlier } });
   }
 
   private finishKeys(): Keys {
@@ -356,17 +358,30 @@ class ReviewPrompt {
   private async undo(): Promise<void> {
     const last = this.steps.at(-1);
     if (!last) return this.terminal.tell('There is nothing to undo.', 'yellow');
-    if (last.kind === 'edit') await this.session.execute(last.reverse);
-    else if ('decisionId' in last) await this.session.execute({ type: 'undo', decision: last.decisionId });
-    this.steps.pop();
+    await this.takeBackStep();
+    // A merge is an edit on top of Use Agent's, which the user never chose.
+    if (last.kind === 'merge') await this.takeBackStep();
     this.terminal.tell(`Undid the ${STEP_NAMES[last.kind]}.`, 'yellow');
+  }
+
+  private async takeBackStep(): Promise<void> {
+    const last = this.steps.at(-1);
+    if (last && 'reverse' in last) await this.session.execute(last.reverse);
+    else if (last && 'decisionId' in last) await this.session.execute({ type: 'undo', decision: last.decisionId });
+    this.steps.pop();
   }
 }
 
-/** Conflicts come first, because resolving one may add a hunk to review. */
+function introduceHunks({ commits }: Review, terminal: Terminal): void {
+  terminal.tell('Type a key and Enter: y accepts, n rejects, s skips, e edits, ? lists all.', 'dim');
+  if (commits)
+    terminal.tell('Commits come last, or with m. They hold all that you do not reject, so s keeps a hunk.', 'dim');
+}
+
+/** Conflicts come first, because resolving one may add a hunk to review. Sorted, an undone one is next again. */
 function itemsOf({ conflicts, files }: Review): Item[] {
   return [
-    ...conflicts.map((conflict) => ({ conflict })),
+    ...conflicts.toSorted((a, b) => a.path.localeCompare(b.path) || a.line - b.line).map((conflict) => ({ conflict })),
     ...files.flatMap((file) => file.hunks.map((hunk) => ({ file, hunk }))),
   ];
 }

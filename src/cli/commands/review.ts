@@ -7,6 +7,7 @@ import { formatList, pluralize } from '../../harness/protocol/wording';
 import { addCommand, positiveInteger, repeatable, selectionOf, usageProblem } from '../input/arguments';
 import { canAsk } from '../input/prompts';
 import { checkOption } from '../input/setting-flags';
+import { forTerminal } from '../output/advice';
 import { statusParagraphs, warnOfChecks } from '../output/checks';
 import { showCommit, warnOfCommitsLeft } from '../output/commits';
 import { EXIT } from '../output/exit-status';
@@ -60,7 +61,8 @@ export function addReviewCommands(program: Command, cli: CliContext): void {
         if (json) return terminal.json({ ...review, verdict, ...(checks.length > 0 && { checks }) });
         reportStatus(session.id, review, terminal);
         if (review.unsavedWork) terminal.print(`\n${unsavedWorkWarning(session.id)}`, 'yellow');
-        for (const [text, style] of statusParagraphs(session.id, status)) terminal.print(`\n${text}`, style);
+        for (const [text, style] of statusParagraphs(session.id, status))
+          terminal.print(`\n${forTerminal(text)}`, style);
       }),
     );
 

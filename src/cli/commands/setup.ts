@@ -8,6 +8,7 @@ import { formatBytes, pluralize } from '../../harness/protocol/wording';
 import { addCommand, projectPath, usageProblem } from '../input/arguments';
 import { STOP_SIGNALS } from '../input/process-input';
 import { changedSettingsFrom, chosenSettings, newSettingsFrom, withSettingFlags } from '../input/setting-flags';
+import { forTerminal } from '../output/advice';
 import { EXIT } from '../output/exit-status';
 import { columns, indented, oneLine } from '../output/text';
 import type { CliContext } from './cli-context';
@@ -28,7 +29,8 @@ export function addSetupCommands(program: Command, cli: CliContext): void {
       signal: new AbortController().signal,
       onProgress: ({ label }) => terminal.status(label),
       onFinding(finding) {
-        if (!flags.json) for (const line of findingLines(finding)) terminal.print(line, FINDING_STYLES[finding.status]);
+        if (!flags.json)
+          for (const line of findingLines(finding)) terminal.print(forTerminal(line), FINDING_STYLES[finding.status]);
       },
     });
     const ok = findings.every(({ status }) => status !== 'failed');

@@ -12,7 +12,7 @@ import type { Composer } from '../input/composer';
 import { editInGitEditor } from '../input/git-editor';
 import type { Mentions } from '../input/mentions';
 import { patchLineStyle } from '../output/hunk';
-import { reportDecision } from '../output/review';
+import { reportDecision, warnInConversation } from '../output/review';
 import { columns, oneLine } from '../output/text';
 import type { CliContext } from './cli-context';
 import { askAboutChanges } from './review-prompt';
@@ -33,10 +33,16 @@ const KEY_HELP = [
   ['Up, Down', 'Go through your earlier messages'],
   ['Shift-Tab', 'Switch the mode'],
   ['Ctrl-C', 'Stop the agent, or clear the input. Twice: exit'],
+  ['Ctrl-D', 'Exit'],
 ];
 
-/** A command's name has no second slash, so a message may start with a path. */
-const COMMAND = /^\/([\w-]+)(?:\s+(.*))?$/s;
+/**
+ * A command's name has no second slash, so a message may start with a path. The name may come twice, because a bare
+ * `/mode` stays in the input, where people type it again.
+ */
+const COMMAND = /^\/([\w-]+)(?: \/\1)?(?:\s+(.*))?$/s;
+// prettier-ignore
+const NAMES = ['review', 'diff', 'undo', 'mode', 'model', 'task', 'approve', 'plan', 'continue', 'compact', 'new', 'help', 'exit'] as const;
 const ALIASES = new Map([
   ['quit', 'exit'],
   ['clear', 'new'],
@@ -66,6 +72,8 @@ interface SlashCommand {
   argument?: string;
   /** Runs at once, even during a turn. The other commands wait for the turn to end. */
   isImmediate?: boolean;
+  /** Reads the keyboard itself, so it must not start while a message is being typed. */
+  takesKeys?: boolean;
   run(argument: string, signal: AbortSignal): unknown;
 }
 
@@ -73,14 +81,18 @@ interface SlashCommand {
 export class SlashCommands implements CommandMenus {
   private readonly table = new Map<string, SlashCommand>(
     Object.entries<SlashCommand>({
-      review: { help: 'Accept or reject the changes, hunk by hunk', run: (_, signal) => this.review(signal) },
+      review: {
+        help: 'Accept or reject the changes, hunk by hunk',
+        takesKeys: true,
+        run: (_, signal) => this.review(signal),
+      },
       diff: { help: 'Show the pending changes', run: () => this.diff() },
       undo: { help: 'Undo your last accept', run: () => this.undo() },
       mode: { help: 'Act, plan or ask', argument: 'MODE', isImmediate: true, run: (mode) => this.setMode(mode) },
       model: { help: 'Choose the model', argument: 'NAME', isImmediate: true, run: (name) => this.setModel(name) },
       task: { help: 'Run a ready-made task', argument: 'NAME', run: (words, signal) => this.runTask(words, signal) },
       approve: { help: 'Carry out the plan', run: (_, signal) => this.approve(signal) },
-      plan: { help: 'Edit the plan in your editor', run: () => this.editPlan() },
+      plan: { help: 'Edit the plan in your editor', takesKeys: true, run: () => this.editPlan() },
       continue: { help: 'Go on after a stop, an error or a limit', run: (_, signal) => this.goOn(signal) },
       compact: {
         help: 'Summarize the conversation to free context',
@@ -90,7 +102,7 @@ export class SlashCommands implements CommandMenus {
       new: { help: 'Start a new session', run: () => this.chat.closeSession() },
       help: { help: 'List the commands and keys', isImmediate: true, run: () => this.showHelp() },
       exit: { help: 'Exit, and keep the session', isImmediate: true, run: () => this.chat.leave() },
-    }),
+    } satisfies Record<(typeof NAMES)[number], SlashCommand>),
   );
   private listedModels: Promise<FoundModel[]> | undefined;
   private knownModels: FoundModel[] = [];
@@ -103,6 +115,10 @@ export class SlashCommands implements CommandMenus {
 
   isImmediate(text: string): boolean {
     return this.parse(text).command?.isImmediate === true;
+  }
+
+  takesKeys(text: string): boolean {
+    return this.parse(text).command?.takesKeys === true;
   }
 
   lacksArgument(text: string): boolean {
@@ -182,9 +198,12 @@ export class SlashCommands implements CommandMenus {
 
   private async diff(): Promise<void> {
     const { terminal } = this.chat.cli;
-    const patch = await this.requireSession().patch();
+    const session = this.requireSession();
+    await session.execute({ type: 'sync' });
+    const patch = await session.patch();
     if (patch.length === 0) terminal.tell('No pending changes.');
     terminal.exact(patch, patchLineStyle);
+    warnInConversation(session.id, await session.review(), terminal);
   }
 
   private async undo(): Promise<void> {
@@ -270,6 +289,12 @@ export class SlashCommands implements CommandMenus {
     const commands = [...this.table].map(([name, { help, argument = '' }]) => [`/${name} ${argument}`, help]);
     this.chat.cli.terminal.explain(columns([...commands, [], ...KEY_HELP].map((row) => ['', ...row])));
   }
+}
+
+/** The name with which a text starts, if that is a known command. */
+export function commandName(text: string): string | undefined {
+  const [, name = ''] = COMMAND.exec(text) ?? [];
+  return ALIASES.has(name) ? name : NAMES.find((known) => known === name);
 }
 
 function modelName({ provider, model }: FoundModel): string {

@@ -2,10 +2,18 @@ import { toProblem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import type { CommandOf, TurnResult } from '../../harness/protocol/commands';
 import type { Composer } from '../input/composer';
-import { canCompose, hasKeyboard, LineKeyboard, reportUnsent } from '../input/keyboard';
+import {
+  canCompose,
+  discardTypingOnExit,
+  hasKeyboard,
+  isReadByAnother,
+  LineKeyboard,
+  reportUnsent,
+} from '../input/keyboard';
 import { Mentions } from '../input/mentions';
 import type { Terminal } from '../output/terminal';
 import type { CliContext } from './cli-context';
+import { commandName } from './slash-commands';
 
 /** A run waits for a half-typed message until no key has been pressed for this long. */
 const TYPING_PAUSE_MS = 5000;
@@ -110,7 +118,14 @@ export async function executeSteered(
   let state: 'working' | 'waiting' | 'over' = 'working';
   let onActivity = (): void => undefined;
 
+  function refuseCommand(text: string): boolean {
+    const name = commandName(text);
+    if (name) terminal.warn(`/${name} was not sent. It works only in "belay chat". Ctrl-C stops this run.`);
+    return name !== undefined;
+  }
+
   function onMessage(text: string): void {
+    if (refuseCommand(text)) return;
     if (!turn?.steer(text)) return onUnsent(text);
     if (composer) composer.echo(text);
     else terminal.tell('Sent. The agent reads it before its next step.', 'dim');
@@ -139,6 +154,7 @@ export async function executeSteered(
     const input = new Composer(terminal, {
       completions: completions(mentions),
       onMessage,
+      onCommand: refuseCommand,
       onType: () => onActivity(),
       onKey(key) {
         if (key === 'escape' && state === 'waiting') input.draft = '';
@@ -157,7 +173,8 @@ export async function executeSteered(
     signal.addEventListener('abort', () => onActivity());
     input.open();
     input.footer.setBusy(true);
-  } else if (hasKeyboard()) new LineKeyboard(terminal, onMessage).open();
+  } else if (hasKeyboard() && !isReadByAnother()) new LineKeyboard(terminal, onMessage, refuseCommand).open();
+  else discardTypingOnExit();
 
   try {
     if (command.type === 'compact') return await session.execute(command);

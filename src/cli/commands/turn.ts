@@ -3,7 +3,7 @@ import { messageOf, Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import type { CommandOf, CommandResults } from '../../harness/protocol/commands';
 import { costText, usageText } from '../../harness/protocol/cost';
-import type { SessionUpdate } from '../../harness/protocol/events';
+import type { ProblemReport, SessionUpdate } from '../../harness/protocol/events';
 import type { FileChange, Review } from '../../harness/protocol/review';
 import { leftOpenText } from '../../harness/protocol/todo';
 import { pluralize } from '../../harness/protocol/wording';
@@ -86,7 +86,8 @@ export async function executeAndReport(
     const trusted = command.type === 'send' ? { ...command, trustProject } : command;
     const ending = await executeSteered(cli, session, trusted, interrupted);
     if (ending.answer !== undefined && !json) terminal.print(visibleJson(ending.answer));
-    if (ending.problem) terminal.problem(ending.problem);
+    if (ending.problem)
+      terminal.problem(terminal.interactive && !json ? beforeVerdict(ending.problem) : ending.problem);
     let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
     if (accept && status === EXIT.done) status = await autoAccept(session, trustProject, interrupted, terminal);
     if (!json) await reportSummary(session, ending, terminal);
@@ -94,6 +95,11 @@ export async function executeAndReport(
   } finally {
     unsubscribe();
   }
+}
+
+/** A turn's problem, less the failed checks that the verdict after it lists. */
+export function beforeVerdict(problem: ProblemReport): ProblemReport {
+  return problem.code === 'checks_failed' ? { ...problem, message: 'The work is not proven.' } : problem;
 }
 
 /** Shows what a session does, and asks its questions, until the returned function is called. */

@@ -142,3 +142,8 @@ function resolveLinksOutside(path: string, root: string): string {
   const step = join(resolveLinksOutside(dirname(path), root), basename(path));
   return pathWithin(root, step) === undefined && existsSync(step) ? realpathSync.native(step) : step;
 }
+
+/** What to add to an error about a word that may be a task, as one with a space in it is. */
+export function taskHint(word: string): string | undefined {
+  return /\s/.test(word) ? ' To give the agent a task, use belay run "task", or start belay and type it.' : undefined;
+}

@@ -21,7 +21,10 @@ export function completions(mentions: Mentions, menus?: CommandMenus): Autocompl
   async function suggest(before: string, isFirstLine: boolean): Promise<AutocompleteSuggestions | null> {
     const mention = /(?<=^|\s)@(?:"[^"]*|[^\s"]*)$/.exec(before)?.[0];
     if (mention !== undefined) {
-      const paths = fuzzyFilter(await mentions.paths(), mention.replace(/^@"?/, ''), String).slice(0, MAX_FILES);
+      const name = mention.replace(/^@"?/, '');
+      const matches = fuzzyFilter(await mentions.paths(), name, String);
+      // A path that is typed in full comes first, so that Enter keeps it.
+      const paths = matches.toSorted((a, b) => Number(b === name) - Number(a === name)).slice(0, MAX_FILES);
       return { prefix: mention, items: paths.map((path) => ({ value: `${mentionOf(path)} `, label: path })) };
     }
     const [, command, typed] = /^\/([\w-]*)(?: (\S*))?$/.exec(before) ?? [];

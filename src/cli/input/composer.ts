@@ -6,12 +6,12 @@ import type { Keyboard, Terminal } from '../output/terminal';
 import { visible } from '../output/text';
 import { Editor, FAKE_CURSOR_END, FAKE_CURSOR_START, matchesKey, StdinBuffer, wrapTextWithAnsi } from '../output/tui';
 import { isInForeground, reportUnsent } from './keyboard';
+import { ESCAPE_MS } from './prompts';
 
 const [BRACKETED_PASTE_ON, BRACKETED_PASTE_OFF] = ['\x1b[?2004h', '\x1b[?2004l'];
-/** How long Esc waits for the rest of a sequence such as an arrow key's, which a slow connection may split. */
-const ESCAPE_MS = 50;
 const FOREGROUND_POLL_MS = 200;
 const MARGIN = '  ';
+const QUESTION_WAITS = 'A question waits. Send or delete this message first.';
 /** Stands for a tab in the editor, which would turn a real one into spaces. */
 const TAB = '⇥';
 
@@ -21,6 +21,8 @@ export type CommandKey = (typeof COMMAND_KEYS)[number];
 export interface ComposerOptions {
   completions: AutocompleteProvider;
   onMessage(text: string): void;
+  /** Gets each answer to a question first. Returns true if it was a command, and so is no answer. */
+  onCommand(text: string): boolean;
   /** Gets the keys that do not edit. Ctrl-D is one of them only while nothing is typed. */
   onKey(key: CommandKey): void;
   onType?(): void;
@@ -30,6 +32,8 @@ export interface ComposerOptions {
 
 interface Question {
   editor: Editor;
+  /** Shown under a half-typed message. */
+  note: string;
   answer(text: string | undefined): void;
 }
 
@@ -142,7 +146,7 @@ export class Composer implements Keyboard {
   }
 
   /** A message that is half typed keeps the keys until it is sent or cleared, so that no part of it becomes the answer. */
-  ask(prompt: string, signal: AbortSignal): Promise<string | undefined> {
+  ask(prompt: string, signal: AbortSignal, note = QUESTION_WAITS): Promise<string | undefined> {
     if (signal.aborted || this.isAtEnd || process.stdin.readableEnded) return Promise.resolve(undefined);
     this.terminal.tell(prompt, 'bold');
     return new Promise((resolve) => {
@@ -155,10 +159,10 @@ export class Composer implements Keyboard {
         resolve(text);
       };
       signal.addEventListener('abort', withdraw);
-      this.question = {
-        editor: Object.assign(this.newEditor(), { onSubmit: (text: string) => answer(fromEditor(text)) }),
-        answer,
+      const onSubmit = (text: string): void => {
+        if (!this.options.onCommand(fromEditor(text))) answer(fromEditor(text));
       };
+      this.question = { editor: Object.assign(this.newEditor(), { onSubmit }), note, answer };
     });
   }
 
@@ -217,13 +221,15 @@ export class Composer implements Keyboard {
     this.footer.redraw();
   }
 
-  /** Inserts the menu's selected row. A choice that completes a command, such as a mode, needs no second Enter. */
+  /** Inserts the menu's selected row. No second Enter is needed if that completes a command, or was typed in full. */
   private choose(): void {
     const { editor } = this;
-    const isCurrent = editor.getText() === this.menuText;
+    const typed = editor.getText();
+    const isCurrent = typed === this.menuText;
     // A menu that is out of date would replace what was typed since. So close it, and send the text as it is.
     editor.handleInput(isCurrent ? '\t' : '\x1b');
-    if (!isCurrent || /^\/\S+( \S*[^\s/])?$/.test(editor.getText())) editor.handleInput('\r');
+    const chosen = editor.getText();
+    if (!isCurrent || chosen === `${typed} ` || /^\/\S+( \S*[^\s/])?$/.test(chosen)) editor.handleInput('\r');
   }
 
   /** Does what Ctrl-Z does outside raw mode, and takes the terminal again once the job is back in the foreground. */
@@ -249,7 +255,7 @@ export class Composer implements Keyboard {
     if (isEmpty) rows[0] += terminal.paint(answering ? 'Answer and press Enter. Esc stops.' : placeholder, 'dim');
     if (top) rows.unshift(MARGIN + top);
     if (answering) return { rows: rows.map((row) => row.trimEnd()).slice(0, -1), isAnswer: true };
-    const note = this.question ? terminal.paint('A question waits. Send or delete this message first.', 'yellow') : '';
+    const note = terminal.paint(this.question?.note ?? '', 'yellow');
     if (!editor.isShowingAutocomplete()) rows.push(MARGIN + (note || terminal.paint(info, 'dim')));
     return { rows: rows.map((row) => row.trimEnd()), isAnswer: false };
   }
@@ -288,8 +294,10 @@ function fromEditor(text: string): string {
   return text.replaceAll(TAB, '\t');
 }
 
+/** A last line break is a paste of its own, or the editor would count a line after it. */
 function pasted(text: string): string {
-  return `\x1b[200~${toEditor(text.replace(/\r\n?/g, '\n'))}\x1b[201~`;
+  const parts = toEditor(text.replace(/\r\n?/g, '\n')).split(/(?=\n$)/);
+  return parts.map((part) => `\x1b[200~${part}\x1b[201~`).join('');
 }
 
 /**

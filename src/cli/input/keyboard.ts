@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { constants, openSync, readFileSync, readSync, writeSync } from 'node:fs';
 import { StringDecoder } from 'node:string_decoder';
 import { setImmediate } from 'node:timers/promises';
 import type { Keyboard, Terminal } from '../output/terminal';
@@ -9,6 +9,8 @@ import { canAsk, readLine } from './prompts';
 /* Whether Belay may read what is typed while it works, and how it does so where it cannot draw an input. */
 
 const UNSENT_BYTES = 2000;
+/** More than a terminal holds of unread input. */
+const UNREAD_BYTES = 65_536;
 
 /** Whether the terminal's keys are Belay's. A job in the background would be stopped for reading them. */
 export function hasKeyboard(): boolean {
@@ -42,6 +44,37 @@ export function reportUnsent(text: string, terminal: Terminal): void {
   if (text.trim() !== '') terminal.tell(`Not sent: ${oneLine(text.trim(), UNSENT_BYTES)}`, 'yellow');
 }
 
+/**
+ * For a run that takes no messages: on exit, drops what was typed and never read, which the shell would run. A run whose
+ * stdin is neither the terminal nor its task, as with `</dev/null`, leaves the terminal alone.
+ */
+export function discardTypingOnExit(): void {
+  if (process.platform === 'win32' || !(process.stdin.isTTY || process.stdin.readableEnded)) return;
+  process.once('exit', () => {
+    try {
+      const tty = openSync('/dev/tty', 'r+');
+      if (!isInForeground() || isReadByAnother(tty)) return;
+      const typed = readUnread(tty).trim();
+      if (typed !== '') writeSync(tty, `\nNot sent: ${oneLine(typed, UNSENT_BYTES)}\n`);
+    } catch {
+      // There is no terminal, or nothing to read.
+    }
+  });
+}
+
+/** A line without its Enter can be read only outside canonical mode. Throws if nothing is unread. */
+function readUnread(tty: number): string {
+  stty(tty, '-icanon');
+  try {
+    const bytes = Buffer.alloc(UNREAD_BYTES);
+    // Opened anew, because starting a program makes its stdin blocking.
+    const length = readSync(openSync('/dev/tty', constants.O_RDONLY | constants.O_NONBLOCK), bytes);
+    return bytes.toString('utf8', 0, length);
+  } finally {
+    stty(tty, 'icanon');
+  }
+}
+
 /** Takes each typed line as a message, and leaves the terminal's mode alone, for a run whose output is redirected. */
 export class LineKeyboard implements Keyboard {
   private readonly decoder = new StringDecoder();
@@ -51,6 +84,8 @@ export class LineKeyboard implements Keyboard {
   constructor(
     private readonly terminal: Terminal,
     private readonly onMessage: (text: string) => void,
+    /** Returns true if an answer was a command, and so is no answer. */
+    private readonly onCommand: (text: string) => boolean,
   ) {}
 
   open(): void {
@@ -59,8 +94,9 @@ export class LineKeyboard implements Keyboard {
     process.on('SIGCONT', this.releaseInBackground);
   }
 
-  ask(prompt: string, signal: AbortSignal): Promise<string | undefined> {
-    return this.suspended(() => readLine(this.terminal, prompt, signal));
+  async ask(prompt: string, signal: AbortSignal): Promise<string | undefined> {
+    const answer = await this.suspended(() => readLine(this.terminal, prompt, signal));
+    return answer && this.onCommand(answer) ? this.ask(prompt, signal) : answer;
   }
 
   async suspended<Result>(work: () => Result | Promise<Result>): Promise<Result> {
@@ -107,8 +143,10 @@ export class LineKeyboard implements Keyboard {
 }
 
 /** Whether another program of the pipeline has taken the keys: a pager, or one that asks for a password. */
-function isReadByAnother(): boolean {
-  if (process.platform === 'win32') return false;
-  const { stdout } = spawnSync('/bin/stty', ['-a'], { stdio: [0, 'pipe', 'ignore'], encoding: 'utf8' });
-  return /\s-(echo|icanon)\s/.test(stdout ?? '');
+export function isReadByAnother(tty = 0): boolean {
+  return process.platform !== 'win32' && /\s-(echo|icanon)\s/.test(stty(tty, '-a'));
+}
+
+function stty(tty: number, argument: string): string {
+  return spawnSync('/bin/stty', [argument], { stdio: [tty, 'pipe', 'ignore'], encoding: 'utf8' }).stdout ?? '';
 }

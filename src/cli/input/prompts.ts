@@ -1,5 +1,5 @@
 import type { RepositoryConsent, RepositoryQuestion } from '../../harness/harness';
-import { createInterface } from 'node:readline';
+import { createInterface, type Interface } from 'node:readline';
 import { setImmediate } from 'node:timers/promises';
 import { toProblem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
@@ -8,7 +8,7 @@ import { CHOICE_LABELS, MAX_ANSWER_CHARACTERS, type Choice } from '../../harness
 import { pluralize } from '../../harness/protocol/wording';
 import { liveView } from '../output/live-view';
 import type { Terminal } from '../output/terminal';
-import { indented, visible } from '../output/text';
+import { indented, oneLine, visible } from '../output/text';
 
 /* Questions to the person at the terminal: consents, the agent's questions, and plain prompts. */
 
@@ -18,8 +18,13 @@ const UNATTENDED_HINTS: Record<string, string> = {
   host: 'To allow it, pass --allow-host.',
 };
 
+/** How long Esc waits for the rest of a sequence such as an arrow key's, which a slow connection may split. */
+export const ESCAPE_MS = 50;
+
 /** The rows that a page leaves for the prompt, which may wrap, and for the answer. */
 const PROMPT_ROWS = 4;
+
+const IN_PLACE_OF_ANSWER = 'Enter sends this in place of an answer. To answer, delete it first.';
 
 const PLAIN_ANSWERS = new Map<string, Choice>([
   ['y', 'once'],
@@ -37,37 +42,65 @@ export function canAsk(): boolean {
 }
 
 /** Shows a prompt and returns the trimmed answer, or undefined at the end of input or once `signal` aborts. */
-export function readAnswer(terminal: Terminal, prompt: string, signal: AbortSignal): Promise<string | undefined> {
-  return terminal.keyboard ? terminal.keyboard.ask(prompt, signal) : readLine(terminal, prompt, signal);
+export function readAnswer(
+  terminal: Terminal,
+  prompt: string,
+  signal: AbortSignal,
+  note?: string,
+): Promise<string | undefined> {
+  return terminal.keyboard ? terminal.keyboard.ask(prompt, signal, note) : readLine(terminal, prompt, signal);
 }
 
 /** Reads an answer as one line. Lines that were typed before the prompt are dropped: the user had not seen the question. */
 export async function readLine(terminal: Terminal, prompt: string, signal: AbortSignal): Promise<string | undefined> {
   if (process.stdin.readableEnded || signal.aborted) return undefined;
-  // The terminal is not put in raw mode, so that Ctrl-C stays a signal.
-  const lines = createInterface({ input: process.stdin, terminal: false, signal });
-  const closed = new Promise<undefined>((resolve) => lines.once('close', () => resolve(undefined)));
-  // A terminal that was closed fails the read, which is the end of input too.
-  lines.on('error', () => lines.close());
   const release = terminal.holdStatus();
+  let lines: Interface | undefined;
   try {
-    let early = 0;
-    lines.on('line', () => early++);
-    // Drain the lines that were typed ahead. A terminal delivers one line per poll phase of the event loop, and two
-    // `setImmediate` calls are sure to span one. Repeat until no new line arrives.
-    for (let seen = -1; seen < early;) {
-      seen = early;
-      await setImmediate();
-      await setImmediate();
-    }
-    const answered = terminal.prompt(prompt);
-    const line = await Promise.race([new Promise<string>((resolve) => lines.once('line', resolve)), closed]);
+    await dropTypedLines();
+    if (!process.stdin.readable || signal.aborted) return undefined;
+    const answered = terminal.prompt('');
+    // In raw mode, readline edits the line, so that keys such as Esc and Up are not echoed as `^[`.
+    const editor = (lines = createInterface({
+      input: process.stdin,
+      output: process.stderr,
+      terminal: terminal.interactive,
+      prompt: terminal.paint(visible(prompt), 'bold'),
+      escapeCodeTimeout: ESCAPE_MS,
+      signal,
+    }));
+    editor.on('SIGINT', () => process.emit('SIGINT', 'SIGINT') || process.kill(process.pid, 'SIGINT'));
+    // Readline would stop only this process, and a wrapper such as npx would then keep the shell waiting.
+    editor.on('SIGTSTP', () => {
+      process.stdin.setRawMode(false);
+      process.kill(0, 'SIGTSTP');
+      process.stdin.setRawMode(true);
+      editor.prompt(true);
+    });
+    // A terminal that was closed fails the read, which is the end of input too. Leaving raw mode then fails as well.
+    editor.on('error', () => undefined).once('error', () => editor.close());
+    const line = await new Promise<string | undefined>((resolve) =>
+      editor.once('line', resolve).once('close', resolve).prompt(),
+    );
     if (line !== undefined) answered();
     return line?.trim();
   } finally {
-    lines.close();
+    lines?.close();
     release();
   }
+}
+
+/** A terminal delivers one line per poll phase of the event loop, and two `setImmediate` calls are sure to span one. */
+async function dropTypedLines(): Promise<void> {
+  let count = 0;
+  const drop = (): void => void count++;
+  process.stdin.on('data', drop).on('error', drop).resume();
+  for (let seen = -1; seen < count;) {
+    seen = count;
+    await setImmediate();
+    await setImmediate();
+  }
+  process.stdin.off('data', drop).off('error', drop).pause();
 }
 
 /** Asks a question for which any answer but yes is a no. */
@@ -92,6 +125,7 @@ export function repositoryConsent(terminal: Terminal, trustProject: boolean | un
       if (answer === undefined) return undefined;
       const meant = PLAIN_ANSWERS.get(answer.toLowerCase());
       if (meant) return meant !== 'deny';
+      refuseAnswer(terminal, answer, ['y', 'n']);
     }
   }
   return { trustProject, ...(canAsk() && { ask }) };
@@ -191,12 +225,18 @@ async function readChoice(terminal: Terminal, choices: Choice[], signal: AbortSi
   const keyOf = (choice: Choice): string => choice.charAt(0);
   const menu = choices.map((choice) => `[${keyOf(choice)}] ${CHOICE_LABELS[choice]}`).join('  ');
   for (;;) {
-    const answer = (await readAnswer(terminal, `${menu}: `, signal))?.toLowerCase();
+    const answer = await readAnswer(terminal, `${menu}: `, signal);
     if (answer === undefined) return 'deny';
-    const meant = PLAIN_ANSWERS.get(answer) ?? answer;
+    const meant = PLAIN_ANSWERS.get(answer.toLowerCase()) ?? answer.toLowerCase();
     const choice = choices.find((candidate) => [keyOf(candidate), candidate].includes(meant));
     if (choice) return choice;
+    refuseAnswer(terminal, answer, choices.map(keyOf));
   }
+}
+
+function refuseAnswer(terminal: Terminal, answer: string, keys: string[]): void {
+  const cause = answer && `"${oneLine(answer, 60)}" is not a choice, and was not sent to the agent. `;
+  terminal.explain(`${cause}Type one of ${keys.join(', ')}.`, 'yellow');
 }
 
 function itemsOf({ items, details = [] }: EventOf<'consent_requested'>): string {
@@ -205,7 +245,7 @@ function itemsOf({ items, details = [] }: EventOf<'consent_requested'>): string 
 
 /** Puts the agent's questions to the terminal. A number picks a choice, and the end of input declines. */
 export function questionPrompts(session: Session, terminal: Terminal): (update: SessionUpdate) => void {
-  let closed = new AbortController();
+  let open: AbortController | undefined;
 
   async function prompt({ id, question, options }: EventOf<'question_asked'>, signal: AbortSignal): Promise<void> {
     terminal.tell(question, 'bold');
@@ -218,16 +258,18 @@ export function questionPrompts(session: Session, terminal: Terminal): (update: 
 
   return (update) => {
     if (update.type !== 'event') return;
-    if (update.event.type === 'question_closed') closed.abort();
+    if (update.event.type === 'user_message' && open?.signal.aborted === false)
+      terminal.explain('Your message went to the agent in place of an answer.', 'yellow');
+    if (update.event.type === 'question_closed') open?.abort();
     if (update.event.type !== 'question_asked') return;
-    closed = new AbortController();
-    prompt(update.event, closed.signal).catch((error: unknown) => terminal.problem(toProblem(error)));
+    open = new AbortController();
+    prompt(update.event, open.signal).catch((error: unknown) => terminal.problem(toProblem(error)));
   };
 }
 
 async function readValidAnswer(terminal: Terminal, label: string, signal: AbortSignal): Promise<string | undefined> {
   for (;;) {
-    const answer = await readAnswer(terminal, label, signal);
+    const answer = await readAnswer(terminal, label, signal, IN_PLACE_OF_ANSWER);
     if (answer && answer.length > MAX_ANSWER_CHARACTERS)
       terminal.warn(`Use at most ${MAX_ANSWER_CHARACTERS} characters.`);
     else if (answer !== '') return answer;

@@ -40,7 +40,7 @@ export function statusParagraphs(
 }
 
 export function runParagraph({ run, isStale }: CheckStanding): [string, Style] {
-  const title = `${runTitle(run, isStale)} (tree ${run.tree.slice(0, 8)})`;
+  const title = runTitle(run, isStale);
   // A stale run's results are about other files, so they are left out.
   const lines = isStale ? [] : runLines(run).map((line) => indented(oneLine(line, LINE_BYTES)));
   const verdict = verdictOf(run, isStale);

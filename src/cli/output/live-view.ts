@@ -9,6 +9,8 @@ import { indented, oneLine } from './text';
 const EXCERPT_LINES = 5;
 const NOTE_LINES = 24;
 const LINE_BYTES = 200;
+/** A notice that matters only to an agent that reads the history. The user is told of withheld files apart. */
+const PLACEHOLDERS = /^The sandbox's git history.* has placeholders/;
 
 export interface ViewOptions {
   /** Moves replies to stderr too. */
@@ -62,6 +64,10 @@ export function liveView(
     progressLabel = progress?.label ?? progressLabel;
   }
 
+  function kindOf(callId: string): ReturnType<typeof toolKind> {
+    return toolKind(calls.get(callId)?.name ?? '');
+  }
+
   function announce(callId: string): void {
     const call = calls.get(callId);
     if (call && callId !== lastAnnounced) terminal.tell(`> ${oneLine(callTitle(call), LINE_BYTES)}`, 'cyan');
@@ -69,25 +75,26 @@ export function liveView(
   }
 
   function showStart(callId: string): void {
-    announce(callId);
+    // A question is printed when it is asked.
+    if (kindOf(callId) !== 'question') announce(callId);
     terminal.status('    Running');
   }
 
   function showResult({ callId, status, content }: EventOf<'tool_result'>): void {
-    const isCommand = toolKind(calls.get(callId)?.name ?? '') === 'command';
-    if (status === 'ok' && !isCommand) return;
+    const isCommand = kindOf(callId) === 'command';
+    if ((status === 'ok' && !isCommand) || (status === 'interrupted' && kindOf(callId) === 'question')) return;
     // Calls may run in parallel, so name this call again if another was announced since.
     announce(callId);
-    const lines = textOf(content)
-      .split('\n')
-      .filter((line) => line.trim() !== '');
+    const text = terminal.live ? withoutAdviceToModel(textOf(content)) : textOf(content);
+    const lines = text.split('\n').filter((line) => line.trim() !== '');
     showExcerpt(isCommand ? lines.slice(-EXCERPT_LINES) : lines.slice(0, 1), status === 'ok');
   }
 
   function showSetupEnd(event: EventOf<'setup_ended'>): void {
     const { title, state } = presentEvent(event);
     const lines = state === 'failed' && event.output !== '' ? event.output.split('\n').slice(-EXCERPT_LINES) : [];
-    showExcerpt([...lines, title, ...(state === 'failed' ? [SET_UP_OFFER] : [])], state !== 'failed');
+    showExcerpt([...lines, title], state !== 'failed');
+    if (state === 'failed') terminal.explain(indented(SET_UP_OFFER), 'yellow');
   }
 
   function showExcerpt(lines: string[], succeeded: boolean): void {
@@ -113,6 +120,10 @@ export function liveView(
       case 'reply':
         return showReply(event);
       case 'retry':
+        endText();
+        // One warning is enough for a series of retries, where the status line can count the rest.
+        if (!terminal.interactive || event.model || event.attempt <= 1) return report(terminal, event);
+        return terminal.status(titleAndBody(presentEvent(event)));
       case 'turn_ended':
         endText();
         return report(terminal, event);
@@ -134,11 +145,13 @@ export function liveView(
         );
       case 'notice':
         lastNotice = event.text;
-        return report(terminal, event);
+        return terminal.live && PLACEHOLDERS.test(event.text) ? undefined : report(terminal, event);
       case 'note':
-        // A conversation leaves notes to the trace, except the one that says how the checks failed.
-        if (terminal.live && event.source !== 'checks') return;
-        return event.text === lastNotice ? undefined : report(terminal, event);
+        if (!terminal.live) return event.text === lastNotice ? undefined : report(terminal, event);
+        // A conversation leaves notes to the trace. Of failed checks it shows the output, less the request to fix them.
+        if (event.source !== 'checks') return;
+        terminal.tell('The agent is told that checks fail:', 'dim');
+        return terminal.tell(indented(abridged(event.text.replace(/^.*\n\n/, ''))), 'dim');
       case 'plan_proposed':
         return terminal.tell(planHint);
       case 'memory_changed':
@@ -164,8 +177,14 @@ function report(terminal: Terminal, event: SessionEvent): void {
   if (!reportedBy?.includes('terminal')) return;
   const title = label ? presentation.title : oneLine(presentation.title);
   if (tone === 'warning') terminal.warn(body ? oneLine(titleAndBody(presentation)) : title);
-  else if (tone === 'quiet') terminal.tell(body ? `${title}:\n${indented(abridged(body))}` : title, 'dim');
+  else if (tone === 'quiet' && body) terminal.tell(`${title}:\n${indented(abridged(body))}`, 'dim');
+  else if (tone === 'quiet') terminal.explain(title, 'dim');
   else terminal.tell(body === undefined ? title : indented(`${title}\n${body}`));
+}
+
+/** A call that was stopped or refused has a result that goes on to tell the model what to do. */
+function withoutAdviceToModel(result: string): string {
+  return result.replace(/^(Interrupted): it may have done .*|^(Not run\b.*?)\. [A-Z].*/, '$1$2.');
 }
 
 function lastLine(text: string): string {

@@ -159,6 +159,13 @@ export function warnAboutReview(sessionId: string, review: Review, terminal: Ter
     terminal.warn(`${warnings.length - MAX_WARNINGS} more; "belay status ${sessionId}" has all.`);
 }
 
+/** Like `warnAboutReview`, where `/review` is the way to resolve a conflict. */
+export function warnInConversation(sessionId: string, review: Review, terminal: Terminal): void {
+  for (const { path, line } of review.conflicts)
+    terminal.warn(oneLine(`${path}:${line} has a conflict with your own change. /review shows both.`));
+  warnAboutReview(sessionId, { ...review, conflicts: [] }, terminal);
+}
+
 export function unsavedWorkWarning(sessionId: string): string {
   return `A command was cut off before its changes were saved, so work may wait in the sandbox. To get it: belay resume ${sessionId}`;
 }

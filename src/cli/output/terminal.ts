@@ -1,6 +1,7 @@
 import picocolors from 'picocolors';
 import type { Writable } from 'node:stream';
 import { errorCode, Problem } from '../../base/problem';
+import { forTerminal } from './advice';
 import { oneLine, visible, visibleJson } from './text';
 
 /** Always on: `Terminal` decides for each stream whether to colour it. */
@@ -8,9 +9,6 @@ const COLOURS = picocolors.createColors(true);
 
 /** After this many seconds, a status line starts to show how long it has been there. */
 const SLOW_SECONDS = 2;
-
-/** How the harness names a command for both front ends. Someone who is typing in a terminal needs only their own. */
-const EDITOR_COMMAND = /"Belay: [^"]+" \(in a terminal: ([^)]+)\)/g;
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
@@ -29,8 +27,11 @@ export interface LiveOutput {
 
 /** Reads what the user types while Belay works. Questions go through it, since stdin can have only one reader. */
 export interface Keyboard {
-  /** Resolves to a trimmed answer, or to undefined at the end of input or once `signal` aborts. */
-  ask(prompt: string, signal: AbortSignal): Promise<string | undefined>;
+  /**
+   * Resolves to a trimmed answer, or to undefined at the end of input or once `signal` aborts. `note` tells
+   * someone who is still typing a message what sending it would do.
+   */
+  ask(prompt: string, signal: AbortSignal, note?: string): Promise<string | undefined>;
   /** Leaves the terminal to `work`, which may read lines from it or start a program that does. */
   suspended<Result>(work: () => Result | Promise<Result>): Promise<Result>;
   /** Gives the terminal back, with nothing typed left in it. */
@@ -41,6 +42,8 @@ export interface Keyboard {
 export class Terminal {
   live: LiveOutput | undefined;
   keyboard: Keyboard | undefined;
+  /** Whether advice may name the commands that start with `/`. */
+  isConversation = false;
   private replyLineOpen = false;
   private replyEnd = '';
   private statusShown = false;
@@ -134,9 +137,10 @@ export class Terminal {
     this.write(this.stderr, `${this.styled(this.stderr, text, style)}\n`);
   }
 
-  /** Like `tell`, for sentences. In a conversation, they are wrapped between words. */
+  /** Like `tell`, for sentences. They give the terminal's way to do a thing, and wrap between words above an input. */
   explain(text: string, style?: Style): void {
-    this.tell(this.live?.wrap(visible(text).replace(EDITOR_COMMAND, '"$1"')) ?? text, style);
+    const worded = forTerminal(text, this.isConversation);
+    this.tell(this.live?.wrap(visible(worded)) ?? worded, style);
   }
 
   warn(text: string): void {
