@@ -23,7 +23,7 @@ const BUTTONS = [
   ['followBranch'],
   ['addComment', 'saveComment'],
   ['commentOnCard'],
-  ['acceptCard', 'rejectCard', 'acceptCardLines', 'takeCard', 'dropCard', 'mergeCard'],
+  ['acceptCard', 'rejectCard', 'acceptCardLines', 'takeCard', 'dropCard', 'mergeCard', 'finishMerge'],
   ['deleteComment'],
   ['sendComments'],
   ['writeCommitMessage'],

@@ -141,7 +141,7 @@ describe('commits, in the editor', () => {
     await showChanges(editor);
     // The Changes view draws only the rows that fit.
     const { x, y } = (await editor.page.locator('.sidebar .pane-header', { hasText: 'Changes' }).boundingBox())!;
-    await drag({ x: x + 100, y }, { y: -60 });
+    await drag({ x: x + 100, y }, { y: -130 });
   });
 
   afterEach(async function () {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { belay } from '../support/cli';
@@ -144,7 +144,7 @@ describe("review in the user's own editor", function () {
     await press('Alt+Shift+J');
     const body = card(window.editor, 'acceptAll').locator('.comment-body');
     assert.deepEqual(
-      (await body.innerText()).trim().split(/ *\n/),
+      (await body.innerText()).replaceAll('\u00a0', ' ').trim().split(/ *\n/),
       lines.map((line) => `+ ${line}`.trim()),
     );
     assert.equal(await body.locator('img, a, strong, .codicon').count(), 0);
@@ -254,18 +254,71 @@ describe("review in the user's own editor", function () {
     assert.match(await card(window.editor, 'theirs 1').innerText(), /Mine\s+mine\s1\s+Agent’s\s+theirs\s1/);
     await shot('inline-conflict');
     await pressOn('theirs 1', 'Keep Mine', 'dblclick');
-    await card(window.editor, 'theirs 1').waitFor({ state: 'detached' });
-    await card(window.editor, 'theirs 7').waitFor();
-    await window.editor.runCommand('Belay: Use Agent’s');
-    await pick(window.editor, 'theirs 4');
-    await until('k.txt', withLines('mine 1', 'theirs 4', 'mine 7'));
-    await pressOn('theirs 7', 'Merge by Hand');
-    await cursorAt('k.txt (Proposed)', 7);
-    await page().locator('.editor.modified .monaco-editor.focused').waitFor();
-    await page().keyboard.insertText('mine and ');
-    await page().locator('.tab.dirty').waitFor();
+    await cursorAt('k.txt', 4);
     await press('Alt+Y');
-    await until('k.txt', withLines('mine 1', 'theirs 4', 'mine and theirs 7'));
+    await until('k.txt', withLines('mine 1', 'theirs 4', 'mine 7'));
+    await cursorAt('k.txt', 7);
+    await press('Alt+Shift+U');
+    await pick(window.editor, /agent.s/i);
+    await card(window.editor, 'theirs 4').getByText('Conflict').waitFor();
+    assert.deepEqual([onDisk('k.txt'), await changedLines()], [withLines('mine 1', 'mine 4', 'mine 7'), []]);
+    await pressOn('theirs 4', 'Keep Mine');
+    await card(window.editor, 'theirs 4').waitFor({ state: 'detached' });
+
+    await window.editor.runCommand('Belay: Merge by Hand');
+    await pick(window.editor, 'theirs 7');
+    await cursorAt('k.txt (Agent’s ↔ Mine)', 7);
+    await page().locator('.editor.modified .monaco-editor.focused').waitFor();
+    await page().keyboard.insertText('theirs and ');
+    await page().locator('.tab.dirty').first().waitFor();
+    await shot('merging');
+    assert.deepEqual(await changedLines(), []);
+    await pressOn('Merging', 'Mark as Resolved');
     await nothingWaits();
+    await page().locator('.tab', { hasText: 'Mine' }).waitFor({ state: 'detached' });
+    assert.equal(onDisk('k.txt'), withLines('mine 1', 'mine 4', 'theirs and mine 7'));
+  });
+
+  it('has the new lines of a long change in view, and asks for another look at one that the agent has just made', async () => {
+    await agentRuns(`sed -i -e '11,90c short' -e '95s/.*/once/' l.txt`, { 'l.txt': numbered(100) });
+    await press('Alt+Shift+J');
+    await cursorAt('l.txt', 11);
+    const { y } = (await card(window.editor, 'the red lines 11 to 90').getByText('short').boundingBox())!;
+    assert.ok(y > 0 && y < page().viewportSize()!.height / 2);
+
+    let reply!: () => void;
+    const hold = new Promise<void>((resolve) => (reply = resolve));
+    window.script.push({ hold, calls: [{ name: 'bash', args: { command: `sed -i s/once/twice/ l.txt` } }] });
+    await say(window.editor, 'go on');
+    await page()
+      .locator('.view-line', { hasText: /line\s11$/ })
+      .click();
+    await press('Alt+J');
+    await cursorAt('l.txt', 95);
+    reply();
+    await card(window.editor, '+ twice').waitFor();
+    await press('Alt+Y');
+    await page().locator('.notification-list-item', { hasText: 'has just changed' }).waitFor();
+    assert.equal(onDisk('l.txt'), numbered(100));
+    await window.editor.runCommand('Notifications: Clear All Notifications');
+    await window.editor.panel.getByRole('button', { name: 'Send', exact: true }).waitFor();
+    await rejectRest();
+  });
+
+  it('keeps an accept and the typing that follows it at once', async () => {
+    await agentRuns(`sed -i 's/10/20/' m.txt`, { 'm.txt': 'first\nlimit = 10\n' });
+    await press('Alt+Shift+J');
+    await cursorAt('m.txt', 2);
+    await card(window.editor, 'limit = 20').getByRole('button', { name: 'Accept', exact: true }).waitFor();
+    const written = new Promise((resolve) => {
+      const watcher = watch(window.root, (_, name) => name === 'm.txt' && resolve(watcher.close()));
+    });
+    await press('Alt+Y');
+    await written;
+    await page().keyboard.type('my ');
+    await page()
+      .locator('.view-line', { hasText: /my\slimit\s=\s20/ })
+      .waitFor();
+    await window.editor.runCommand('File: Revert File');
   });
 });

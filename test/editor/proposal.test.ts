@@ -254,8 +254,11 @@ describe('shaping a proposal, in the editor', function () {
   it('offers to redo a change that conflicts with a save', async () => {
     await editor.runCommand('File: Save All Files');
     await shown('1 conflict');
+    model.push({ text: 'Made again.' });
     await pressInRow(changeRow(editor, /notes.txt.*line 1/), 'Ask Agent to Redo');
-    await button('Let the agent redo it').waitFor();
+    await shown('Made again.');
+    assert.match(model.requests.at(-1)!.text, /make this conflicting change again/);
+    await button('Stop').waitFor({ state: 'detached' });
   });
 
   it('accepts nothing automatically after a question, and edits in the encoding of the editor’s settings', async () => {

@@ -407,8 +407,10 @@ describe('review, in the editor', function () {
     await diffLine(editor, 'modified', 'theirs').click();
     await diffLine(editor, 'original', 'mine').waitFor();
     await shot('conflict');
-    await lenses(editor, 'Merge by Hand').click();
-    await cursorAt('clash.txt (Proposed)', 2);
+    await lenses(editor, 'Use Agent’s').waitFor();
+    await agentRuns(`sed -i '2s/.*/theirs/' clash.txt`);
+    await pressInRow(row(/clash.txt.*line 2/), 'Keep Mine');
+    await row('Conflicts').waitFor({ state: 'detached' });
 
     writeFiles(folder, { 'clash.txt': numbered(3).replace('line 2', 'other') });
     git(folder, 'checkout', '-b', 'other');

@@ -21,9 +21,9 @@ describe('the extension', () => {
     const needArguments = [
       'belay.openChange',
       'belay.openCommitFile',
-      'belay.resolveConflict',
       'belay.showConflict',
       'belay.showStep',
+      'belay.toggleChanges',
     ];
     const declared = commands.map(({ command }: { command: string }) => command);
     assert.deepEqual(registered.sort(), [...declared, ...needArguments].sort());
@@ -79,6 +79,7 @@ describe('review by command', () => {
     await settings.update('baseUrl', model.url, true);
     await run('belay.newTask', 'use capitals');
     await run('belay.reviewChanges');
+    await run('belay.openFullDiff');
     diff = vscode.window.tabGroups.activeTabGroup.activeTab!.input as vscode.TabInputTextDiff;
   });
 
@@ -117,6 +118,7 @@ describe('review by command', () => {
 
   it('accepts the hunk at the cursor', async () => {
     await run('belay.reviewChanges');
+    await run('belay.openFullDiff');
     await run('cursorBottom');
     await run('cursorUp');
     await until('the cursor to move', () => vscode.window.activeTextEditor?.selection.active.line === 10);

@@ -1,12 +1,14 @@
 import { spellOut } from '../../base/text/hidden';
-import type { FileChange, Hunk, OpenConflict } from '../../harness/protocol/review';
+import type { FileChange, OpenConflict } from '../../harness/protocol/review';
 import { diffHtml } from './diff-html';
-import { headline, lineCounts, subjectOf, warningsOf } from './hunks';
+import { headline, lineCounts, subjectOf, warningsOf, type Place } from './hunks';
 import { firstLine, lastLine } from './lines';
 
 /** What the user's own editor shows of one hunk or conflict. Lines count from 0, in the user's saved file. */
 export interface Card {
-  subject: { file: FileChange; hunk: Hunk } | { conflict: OpenConflict };
+  /** The manifest chooses the card's buttons by these words. */
+  kind: 'change' | 'change of lines' | 'conflict' | 'merging';
+  subject: Place;
   /** The user's lines that would go. */
   removed?: [first: number, last: number];
   /** The card stands below this line. */
@@ -18,12 +20,25 @@ export interface Card {
 
 /** More cards than this would slow the editor down, and bury the file. */
 const MAX_CARDS = 50;
+const MAX_ADDED_LINES = 100;
+/** With more removed lines than this, a card stands above them and does not repeat them, so the new lines are in view. */
+const MAX_REPEATED_LINES = 4;
+
+const HOW_TO_MERGE =
+  'Edit your file, and take what you want from the agent’s side. The conflict waits until you mark it as resolved.';
 
 /** Whether a change can be read in the user's own file. Any other is read in a diff tab. */
 export function isInline({ before, after, binary, hunks, isGenerated }: FileChange): boolean {
   const hasLines = hunks.some(({ oldLines, newLines }) => oldLines + newLines > 0);
   const isPlain = before !== null && before.kind !== 'link' && after?.kind !== 'link';
-  return isPlain && hasLines && !binary && !isGenerated && hunks.length <= MAX_CARDS;
+  return (
+    isPlain &&
+    hasLines &&
+    !binary &&
+    !isGenerated &&
+    hunks.length <= MAX_CARDS &&
+    hunks.every(({ newLines }) => newLines <= MAX_ADDED_LINES)
+  );
 }
 
 /** `before` and `after` are the lines of the file's two versions. */
@@ -36,10 +51,13 @@ export function hunkCards(file: FileChange, before: string[], after: string[]): 
       before.slice(oldStart - 1, oldStart - 1 + oldLines),
       after.slice(newStart - 1, newStart - 1 + newLines),
     ];
+    const isAbove = oldLines === 0 || oldLines > MAX_REPEATED_LINES;
     const remark = [
       lineCounts(newLines, oldLines),
       subjectOf(hunk, file).trim(),
       oldLines === 0 && first === 0 && 'above line 1',
+      oldLines > MAX_REPEATED_LINES &&
+        `${newLines > 0 ? 'in place of' : 'removes'} the red lines ${first + 1} to ${last + 1}`,
     ]
       .filter(Boolean)
       .join(' · ');
@@ -49,13 +67,14 @@ export function hunkCards(file: FileChange, before: string[], after: string[]): 
       mode: headline(hunk, file),
     };
     return {
+      kind: Math.max(oldLines, newLines) > 1 ? 'change of lines' : 'change',
       subject: { file, hunk },
       ...(oldLines > 0 && { removed: [first, last] }),
-      anchor: kind !== 'lines' ? 0 : oldLines > 0 ? last : Math.max(first - 1, 0),
+      anchor: kind !== 'lines' ? 0 : isAbove ? Math.max(first - 1, 0) : last,
       title: file.hunks.length > 1 ? `Change ${index + 1} of ${file.hunks.length}` : 'Change',
       sections: [
         kind === 'lines'
-          ? { heading: 'Belay', remark, markdown: await diffHtml(removed, added) }
+          ? { heading: 'Belay', remark, markdown: await diffHtml(removed, added, !isAbove) }
           : { heading: 'Belay', text: spellOut(summary[kind]) },
         ...warnings,
         ...findings.map(({ severity, text }) => ({ heading: 'Judge', remark: severity, text: spellOut(text) })),
@@ -65,16 +84,21 @@ export function hunkCards(file: FileChange, before: string[], after: string[]): 
   return Promise.all(cards);
 }
 
-export function conflictCards(conflicts: OpenConflict[], language: string): Card[] {
-  return conflicts.slice(0, MAX_CARDS).map((conflict) => {
+export function conflictCards(
+  conflicts: OpenConflict[],
+  language: string,
+  isMerging: (conflict: OpenConflict) => boolean,
+): Card[] {
+  return conflicts.slice(0, MAX_CARDS).map((conflict): Card => {
     const { line, lines, mine, theirs } = conflict;
     const side = (heading: string, text: string): Card['sections'][number] =>
       text.trim() ? { heading, markdown: fenced(spellOut(text), language) } : { heading, text: 'No text here.' };
     return {
       subject: { conflict },
       anchor: Math.max(line + lines - 2, 0),
-      title: 'Conflict',
-      sections: [side('Mine', mine), side('Agent’s', theirs)],
+      ...(isMerging(conflict)
+        ? { kind: 'merging', title: 'Merging', sections: [{ heading: 'Belay', text: HOW_TO_MERGE }] }
+        : { kind: 'conflict', title: 'Conflict', sections: [side('Mine', mine), side('Agent’s', theirs)] }),
     };
   });
 }

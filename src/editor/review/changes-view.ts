@@ -17,7 +17,7 @@ import { pluralize } from '../../harness/protocol/wording';
 import { registerCommand } from '../ui';
 import { fenced, isInline } from './cards';
 import { commitPlaces, commitRemark, commitTitle, isFlagged } from './commit-labels';
-import { headline, idsOf, inOrder, lineCounts, warningsOf } from './hunks';
+import { headline, inOrder, lineCounts, warningsOf } from './hunks';
 import type { PendingReview } from './pending';
 import type { ViewedFiles } from './viewed';
 
@@ -46,8 +46,6 @@ export function registerChangesView(pending: PendingReview, memory: vscode.Memen
       commits,
     } = pending.now?.review ?? {};
     const places = commitPlaces(pending.now?.review ?? {});
-    const summary = `${pluralize(idsOf(files).length, 'change')} in ${pluralize(files.length, 'file')}`;
-    view.description = files.length > 0 ? summary : undefined;
     // The welcome text shows only while there are no rows at all.
     const hasOnlyLeftOut = !commits && files.length + conflicts.length === 0 && skipped.length + undelivered.length > 0;
     view.message = pending.failure ?? (hasOnlyLeftOut ? 'Nothing to review.' : undefined);
@@ -61,9 +59,13 @@ export function registerChangesView(pending: PendingReview, memory: vscode.Memen
       canUndo: undoable.length + revisions.length + deliveries.length > 0,
       onOtherBranch: branchSwitch !== undefined,
       // VS Code's `resourcePath` is the `fsPath` in a local window, and the `path` in a remote one.
-      inlineFiles: [...(pending.now?.byLiveFile ?? [])].flatMap(([fsPath, file]) =>
-        isInline(file) ? [fsPath, vscode.Uri.file(fsPath).path] : [],
-      ),
+      inlineFiles: [
+        ...files.filter(isInline).map(({ path, oldPath = path }) => oldPath),
+        ...conflicts.map(({ path }) => path),
+      ].flatMap((path) => {
+        const uri = pending.now?.uriOf(path);
+        return [uri?.fsPath, uri?.path];
+      }),
     };
     for (const [key, value] of Object.entries(keys)) {
       void vscode.commands.executeCommand('setContext', `belay.${key}`, value);
@@ -416,7 +418,9 @@ export function registerFileBadges(pending: PendingReview): vscode.Disposable {
   let marked = new Set<string>();
   const listener = pending.onDidChange(() => {
     const [before, { now }] = [marked, pending];
-    marked = new Set(now?.byLiveFile.keys());
+    marked = new Set(
+      now && [...now.byLiveFile.keys(), ...now.review.conflicts.map(({ path }) => now.uriOf(path).fsPath)],
+    );
     const differing = [...before, ...marked].filter((path) => before.has(path) !== marked.has(path));
     // VS Code drops some of the files of an event that names more than 250.
     for (let at = 0; at < differing.length; at += 250) {
@@ -426,7 +430,8 @@ export function registerFileBadges(pending: PendingReview): vscode.Disposable {
   const provider = vscode.window.registerFileDecorationProvider({
     onDidChangeFileDecorations: changed.event,
     provideFileDecoration(uri) {
-      if (pending.fileAt(uri)) return { badge: '◆', tooltip: 'Belay has changes waiting', propagate: true };
+      if (uri.scheme === 'file' && marked.has(uri.fsPath))
+        return { badge: '◆', tooltip: 'Belay has changes waiting', propagate: true };
       if (uri.scheme !== STATUS_SCHEME) return undefined;
       const color = new vscode.ThemeColor(`gitDecoration.${uri.query}ResourceForeground`);
       return { badge: uri.query.charAt(0).toUpperCase(), color };

@@ -6,7 +6,7 @@ import type { WatchedSession } from '../sessions/watched-session';
 import { registerCommand, reportProblem } from '../ui';
 import type { Row } from './changes-view';
 import type { ReviewComments } from './comments';
-import { chooseConflict, resolveConflict, showConflict, type ConflictChoice } from './conflicts';
+import { chooseConflict, conflictOf, finishMerge, resolveConflict, startMerge, type ShownConflict } from './conflicts';
 import {
   accept,
   acceptAll,
@@ -18,11 +18,12 @@ import {
   undoDecision,
   type Decide,
 } from './decisions';
-import { isReviewingAll, openAllDiffs, openCommit, openDiff } from './diff';
-import { findAgain, hunkBeyond, hunksOf, idsOf, inOrder, type DecisionTarget } from './hunks';
+import { openCommit, openDiff } from './diff';
+import { findAgain, hunksOf, idsOf, inOrder, type DecisionTarget } from './hunks';
 import type { InlineReview } from './inline';
 import type { ReviewNavigator } from './navigator';
 import type { PendingReview } from './pending';
+import type { ReviewAll } from './review-all';
 
 /**
  * A command's argument: a DecisionTarget from a CodeLens, a URI from a title button, or none from a shortcut or the
@@ -30,11 +31,14 @@ import type { PendingReview } from './pending';
  */
 type Origin = DecisionTarget | vscode.Uri | undefined;
 
+type Resolve = (open: WatchedSession, conflict: ShownConflict) => Promise<void>;
+
 export function registerReviewCommands(
   current: CurrentSession,
   pending: PendingReview,
   navigator: ReviewNavigator,
   inline: InlineReview,
+  all: ReviewAll,
   comments: ReviewComments,
 ): vscode.Disposable {
   const inSession =
@@ -54,8 +58,10 @@ export function registerReviewCommands(
 
   const onAll = (decide: Decide): (() => Promise<void>) => onPending((open, files) => decide(open, idsOf(files)));
 
-  const onShown = (scope: 'hunk' | 'file', decide: Decide) => (origin: Origin) =>
-    origin && 'file' in origin ? navigator.decideTarget(origin, decide) : navigator.decideShown(scope, decide, origin);
+  const onShown = (scope: 'hunk' | 'file', decide: Decide, resolve?: Resolve) => (origin: Origin) =>
+    origin && 'file' in origin
+      ? navigator.decideTarget(origin, decide)
+      : navigator.decideShown(scope, decide, { uri: origin, resolve });
 
   // VS Code passes undefined for a row that has just been replaced. That must not fall back to the hunk at the cursor.
   const onRow = (decide: Decide) => (row?: DecisionTarget) => row && navigator.decideTarget(row, decide);
@@ -68,14 +74,28 @@ export function registerReviewCommands(
       return target && 'hunk' in target && current.open && act(target, current.open);
     };
 
-  const onConflict = (choice: ConflictChoice): ((origin?: Row | vscode.CommentThread | vscode.Uri) => Promise<void>) =>
+  const useAgents: Resolve = (open, conflict) => resolveConflict(open, navigator, conflict, 'take');
+  const keepMine: Resolve = (open, conflict) => resolveConflict(open, navigator, conflict, 'drop');
+  const redo: Resolve = async (open, conflict) => {
+    await resolveConflict(open, navigator, conflict, 'redo');
+    // A running turn hears of it at its next step.
+    if (open === current.open && current.activity === 'idle') void current.send().catch(reportProblem);
+  };
+  const inOwnFile =
+    (step: typeof startMerge): Resolve =>
+    async (open, { id }) => {
+      const conflict = await conflictOf(open, id);
+      if (pending.now?.open === open) await step(open, conflict, pending.now.uriOf(conflict.path));
+    };
+
+  const onConflict = (resolve: Resolve): ((origin?: Row | vscode.CommentThread | vscode.Uri) => Promise<void>) =>
     inSession(async (open, origin?: Row | vscode.CommentThread | vscode.Uri) => {
       const named = origin && 'comments' in origin ? (inline.targetOf(origin) ?? {}) : origin;
       const conflict =
         named === undefined || named instanceof vscode.Uri
           ? await chooseConflict(open, named)
           : (named as { conflict?: OpenConflict }).conflict;
-      if (conflict) await resolveConflict(open, navigator, conflict, choice);
+      if (conflict) await resolve(open, conflict);
     });
 
   async function openChange(open: WatchedSession, { file, hunk }: DecisionTarget): Promise<void> {
@@ -111,13 +131,12 @@ export function registerReviewCommands(
   /** Shows the first change that is left to read, in the user's own file. With a `uri`, it prefers that file's newest. */
   async function start(open: WatchedSession, uri?: unknown, options?: { preserveFocus?: boolean }): Promise<void> {
     await pending.settled();
-    const { conflicts, commits, branchSwitch } = await open.review();
+    const { commits, branchSwitch } = await open.review();
     const file = uri instanceof vscode.Uri ? pending.fileAt(uri) : undefined;
     const hunk = file?.hunks.toSorted((one, other) => (other.step ?? 0) - (one.step ?? 0))[0];
-    const first = file && hunk ? { file, hunk } : hunkBeyond(await navigator.stops(open), '', 1);
+    const first = file && hunk ? { file, hunk } : await navigator.placeAfter(open);
     if (branchSwitch) await vscode.commands.executeCommand('belay.showChanges');
     else if (first) await navigator.show(open, first, 'inline', options?.preserveFocus);
-    else if (conflicts[0]) await showConflict(open, conflicts[0].id);
     else if (commits?.commits[0]) await openCommit(open, commits.commits[0]);
     else sayNothingWaits();
   }
@@ -138,16 +157,24 @@ export function registerReviewCommands(
   }
 
   const commands: Record<string, (...args: never[]) => unknown> = {
-    acceptHunk: onShown('hunk', accept),
-    rejectHunk: onShown('hunk', reject),
-    rejectHunkWithReason: onShown('hunk', rejectWithReason),
+    acceptHunk: onShown('hunk', accept, useAgents),
+    rejectHunk: onShown('hunk', reject, keepMine),
+    rejectHunkWithReason: onShown('hunk', rejectWithReason, redo),
     acceptFile: onShown('file', accept),
     rejectFile: onShown('file', reject),
     acceptLines: () => navigator.decideLines('Accept', accept),
     rejectLines: () => navigator.decideLines('Reject', reject),
     commentOnHunk: async () => comment(await hunkShown()),
     toggleViewed: (uri?: vscode.Uri) => navigator.toggleViewed(uri),
-    acceptCard: onCard((target) => navigator.decideTarget(target, accept)),
+    acceptCard: (thread: vscode.CommentThread) => {
+      if (inline.hasJustChanged(thread))
+        throw new Problem(
+          'stale_hunk',
+          'The agent has just replaced that change, so nothing was done.',
+          'Look at it again, then decide.',
+        );
+      return onCard((target) => navigator.decideTarget(target, accept))(thread);
+    },
     rejectCard: onCard((target) => navigator.decideTarget(target, reject)),
     acceptCardLines: onCard((target) => navigator.decideLines('Accept', accept, target)),
     nextCard: onCard((target, open) => navigator.move(1, open, target)),
@@ -167,28 +194,26 @@ export function registerReviewCommands(
     nextHunk: inSession((open) => navigator.move(1, open)),
     previousHunk: inSession((open) => navigator.move(-1, open)),
     reviewChanges: inSession(start),
-    reviewAll: onPending((open, files) => openAllDiffs(open, files, pending.viewed)),
+    reviewAll: onPending((open, files) => all.open(open, files)),
     openChange: inSession(openChange),
     openFullDiff: inSession(openFullDiff),
     showHunkStep: showStep,
     undoAccept: inSession(undo),
     followBranch: inSession((open) => open.session.execute({ type: 'sync', followBranch: true })),
-    showConflict: inSession(showConflict),
-    takeConflict: onConflict('take'),
-    dropConflict: onConflict('drop'),
-    mergeConflict: onConflict('merge'),
-    redoConflict: onConflict('redo'),
+    showConflict: inSession(async (open, id: string) =>
+      navigator.show(open, { conflict: await conflictOf(open, id) }, 'diff'),
+    ),
+    takeConflict: onConflict(useAgents),
+    dropConflict: onConflict(keepMine),
+    mergeConflict: onConflict(inOwnFile(startMerge)),
+    redoConflict: onConflict(redo),
     // The same without icons, so that a card shows their names.
-    takeCard: onConflict('take'),
-    dropCard: onConflict('drop'),
-    mergeCard: onConflict('merge'),
+    takeCard: onConflict(useAgents),
+    dropCard: onConflict(keepMine),
+    mergeCard: onConflict(inOwnFile(startMerge)),
+    finishMerge: onConflict(inOwnFile(finishMerge)),
   };
-  const noticeTab = (): unknown =>
-    vscode.commands.executeCommand('setContext', 'belay.isReviewingAll', isReviewingAll());
-  noticeTab();
   return vscode.Disposable.from(
-    vscode.window.tabGroups.onDidChangeTabs(noticeTab),
-    vscode.window.tabGroups.onDidChangeTabGroups(noticeTab),
     pending.onDidChange(() => pending.now && navigator.tidy(pending.now.open).catch(reportProblem)),
     ...Object.entries(commands).map(([name, run]) => registerCommand(`belay.${name}`, run)),
   );

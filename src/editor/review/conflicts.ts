@@ -1,74 +1,75 @@
-import { posix } from 'node:path';
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
-import { spellOutName } from '../../base/text/hidden';
 import type { FileChange, OpenConflict } from '../../harness/protocol/review';
 import type { WatchedSession } from '../sessions/watched-session';
 import { pickerText } from '../ui';
-import { CONFLICT_SCHEME, versionAddressOf, versionUri } from './addresses';
+import { documentOf } from '../workspace';
+import { CONFLICT_SCHEME, versionAddressOf } from './addresses';
 import { accept } from './decisions';
-import { activeUri, closeFinished, openDiff, useOwnEncoding } from './diff';
-import { findAgain, hunksOf } from './hunks';
+import { activeUri, closeFinished, openConflict } from './diff';
+import { findAgain, hunksOf, positionOf } from './hunks';
 import type { ReviewNavigator } from './navigator';
+import { saveUnformatted } from './unsaved';
 
-/** The protocol's choices, and `merge`: the agent's lines are pending again, in a diff where the user can edit them. */
-export type ConflictChoice = 'take' | 'drop' | 'redo' | 'merge';
-
-/** Shows the user's file beside that file with the agent's lines in place of theirs. */
-export async function showConflict(open: WatchedSession, id: string): Promise<void> {
-  const { path, own, taken, line } = await conflictOf(open, id);
-  const common = { sessionId: open.session.id, path, ids: [id] };
-  const mine = versionUri(CONFLICT_SCHEME, { ...common, side: 'base', version: own });
-  const theirs = versionUri(CONFLICT_SCHEME, { ...common, side: 'proposed', version: taken });
-  await useOwnEncoding(open, path, [
-    [mine, own],
-    [theirs, taken],
-  ]);
-  const label = `${spellOutName(posix.basename(path))} (Mine ↔ Agent’s)`;
-  const selection = new vscode.Range(line - 1, 0, line - 1, 0);
-  await vscode.commands.executeCommand('vscode.diff', mine, theirs, label, { selection });
-}
+/** A conflict, with the user's file as it was when the two sides were drawn. */
+export type ShownConflict = Pick<OpenConflict, 'id' | 'own'>;
 
 /** Carries out the user's choice. To use the agent's lines is also to accept them, since the user has seen both sides. */
 export async function resolveConflict(
   open: WatchedSession,
   navigator: ReviewNavigator,
-  shown: Pick<OpenConflict, 'id' | 'own'>,
-  choice: ConflictChoice,
+  shown: ShownConflict,
+  choice: 'take' | 'drop' | 'redo',
 ): Promise<void> {
   const { id } = shown;
   // The user may have saved other lines since the two sides were drawn.
   if (choice === 'take') await open.session.execute({ type: 'sync' });
-  const { path, own } = await conflictOf(open, id);
+  const conflict = await conflictOf(open, id);
+  const { path, own } = conflict;
+  if (choice === 'take' && own?.hash !== shown.own?.hash) {
+    await navigator.show(open, { conflict });
+    throw new Problem('stale_hunk', 'Your file has changed, so nothing was done.', 'Look at the two sides again.');
+  }
+  const wasInFront = await navigator.isShowing(path);
   const filesAt = async (): Promise<FileChange[]> => (await open.review()).files.filter((file) => file.path === path);
   const earlier = await filesAt();
-  await open.session.execute({ type: 'resolve_conflict', id, choice: choice === 'merge' ? 'take' : choice });
+  await open.session.execute({ type: 'resolve_conflict', id, choice });
   const files = await filesAt();
-  const taken = hunksOf(files).filter((place) => !findAgain(earlier, place));
+  const taken = choice === 'take' ? hunksOf(files).filter((place) => !findAgain(earlier, place)) : [];
   const [first] = taken;
   // A hunk that has joined the taken lines, or a flag, is something that the conflict did not show.
-  const isAsShown =
-    own?.hash === shown.own?.hash && !first?.file.flag && hunksOf(earlier).every((place) => findAgain(files, place));
-  if (first && choice === 'merge') {
-    await openDiff(open, path, first.hunk);
-    vscode.window.setStatusBarMessage('Belay: your lines are on the left. Edit the right side, then accept.', 10_000);
-  } else if (first && choice === 'take') {
-    if (isAsShown)
-      await accept(
-        open,
-        taken.map(({ hunk }) => hunk.id),
-      );
-    const left = findAgain(await filesAt(), first);
-    if (left) await navigator.show(open, left);
-  }
+  if (first && !first.file.flag && hunksOf(earlier).every((place) => findAgain(files, place)))
+    await accept(
+      open,
+      taken.map(({ hunk }) => hunk.id),
+    );
+  const left = first && findAgain(await filesAt(), first);
+  const next = left ?? (wasInFront ? await navigator.placeAfter(open, positionOf({ conflict })) : undefined);
+  if (next) await navigator.show(open, next);
   await closeFinished(open);
 }
 
+/** Opens the user's own file beside the agent's version. The conflict waits until `finishMerge`. */
+export async function startMerge(open: WatchedSession, conflict: OpenConflict, ownFile: vscode.Uri): Promise<void> {
+  if (conflict.own && conflict.own.kind !== 'link') return openConflict(open, conflict, ownFile);
+  throw new Problem(
+    'usage',
+    `You have no file ${conflict.path} to merge into.`,
+    'Keep it that way, or use the agent’s.',
+  );
+}
+
+/** Saves the user's merge, and keeps it. The save itself ends the conflict, if it has all of the agent's lines. */
+export async function finishMerge(open: WatchedSession, { id }: OpenConflict, ownFile: vscode.Uri): Promise<void> {
+  const document = documentOf(ownFile);
+  if (document?.isDirty) await saveUnformatted([document]);
+  await open.session.execute({ type: 'sync' });
+  if ((await open.review()).conflicts.some((conflict) => conflict.id === id))
+    await open.session.execute({ type: 'resolve_conflict', id, choice: 'drop' });
+}
+
 /** The conflict in a tab, by default the active one, or else the conflict that the user picks. */
-export async function chooseConflict(
-  open: WatchedSession,
-  uri = activeUri(),
-): Promise<Pick<OpenConflict, 'id' | 'own'> | undefined> {
+export async function chooseConflict(open: WatchedSession, uri = activeUri()): Promise<ShownConflict | undefined> {
   const address = uri?.scheme === CONFLICT_SCHEME ? versionAddressOf(uri) : undefined;
   const { conflicts } = await open.review();
   if (address) {
@@ -84,7 +85,7 @@ export async function chooseConflict(
   return (await vscode.window.showQuickPick(items, { title: 'Conflicts' }))?.conflict;
 }
 
-async function conflictOf(open: WatchedSession, id: string): Promise<OpenConflict> {
+export async function conflictOf(open: WatchedSession, id: string): Promise<OpenConflict> {
   const conflict = (await open.review()).conflicts.find((each) => each.id === id);
   if (conflict) return conflict;
   throw new Problem('stale_hunk', 'That conflict is already resolved.', 'Look at the changes again.');

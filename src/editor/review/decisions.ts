@@ -4,7 +4,14 @@ import { doubtLine, runLines, runTitle, verdictOf, type CheckRun } from '../../h
 import type { CommandOf, Decision, TurnResult } from '../../harness/protocol/commands';
 import { deliveryText } from '../../harness/protocol/git';
 import { isReadOnly } from '../../harness/protocol/modes';
-import { DECISION_NAMES, wholeHunkId, type Conflict, type FileChange, type Hunk } from '../../harness/protocol/review';
+import {
+  DECISION_NAMES,
+  wholeHunkId,
+  type Conflict,
+  type FileChange,
+  type Hunk,
+  type Review,
+} from '../../harness/protocol/review';
 import { formatList, pluralize } from '../../harness/protocol/wording';
 import type { CurrentSession } from '../sessions/current-session';
 import type { WatchedSession } from '../sessions/watched-session';
@@ -12,6 +19,7 @@ import { cancellable, notificationText, pickerText, reportProblem, reportWarning
 import { pathInside } from '../workspace';
 import { addressOf } from './addresses';
 import { commitPlaces, plainAccepts } from './commit-labels';
+import { keepingTyping } from './early-typing';
 import { findAgain, headline, hunksOf, idsOf, pathsOf } from './hunks';
 import { offerInstalls } from './install-offers';
 import { saveOwnFiles, saveProposals } from './unsaved';
@@ -32,7 +40,7 @@ export async function accept(open: WatchedSession, shown: string[], bulk = false
   const saving = await saveOwnFiles(open, paths, 'Accept');
   if (saving === 'cancelled') return;
   if (saving === 'saved') hunks = await syncAndFind(open, files, hunks);
-  await decideOrAsk(open, { type: 'accept', hunks, bulk, tree });
+  await keepingTyping(open, paths, () => decideOrAsk(open, { type: 'accept', hunks, bulk, tree }));
 }
 
 /** Brings in the user's save, which changes the ids of the hunks below their edit. Returns the hunks' new ids. */
@@ -94,14 +102,20 @@ async function decideOrAsk(open: WatchedSession, command: CommandOf<'accept' | '
   }
 }
 
+/** A reason whose rejection failed, as when the agent changed the hunk meanwhile. It is offered again. */
+let unsentReason: string | undefined;
+
 export async function rejectWithReason(open: WatchedSession, hunks: string[]): Promise<void> {
   const reason = await vscode.window.showInputBox({
     title: 'Reject with Reason',
+    value: unsentReason,
     prompt: 'The agent reads this before its next step.',
     placeHolder: 'What is wrong, or what would you like instead?',
     ignoreFocusOut: true,
   });
+  unsentReason = reason;
   if (reason !== undefined) await reject(open, hunks, reason.trim() || undefined);
+  unsentReason = undefined;
 }
 
 /** Asks which lines of a hunk to decide on, and resolves to those parts. */
@@ -136,6 +150,7 @@ export async function rejectAll(open: WatchedSession, hunks: string[]): Promise<
 export async function undoDecision(open: WatchedSession, id?: number): Promise<string[]> {
   const review = await open.review();
   const { undoable, revisions, deliveries = [] } = review;
+  const pairs = acceptedTakes(review);
   const item = (
     { id, at }: { id: number; at: number },
     label: string,
@@ -146,10 +161,12 @@ export async function undoDecision(open: WatchedSession, id?: number): Promise<s
     description: `${kind} at ${new Date(at).toLocaleTimeString(vscode.env.language)}`,
   });
   const items = [
-    ...plainAccepts(review).map((each) => item(each, formatList(each.paths), DECISION_NAMES.accept)),
-    ...revisions.map((each) =>
-      item(each, formatList(each.changed.paths, each.changed.count), DECISION_NAMES[each.kind]),
+    ...plainAccepts(review).map((each) =>
+      item(each, formatList(each.paths), DECISION_NAMES[pairs.has(each.id) ? 'take' : 'accept']),
     ),
+    ...revisions
+      .filter((each) => ![...pairs.values()].includes(each.id))
+      .map((each) => item(each, formatList(each.changed.paths, each.changed.count), DECISION_NAMES[each.kind])),
     ...deliveries.map((each) => item(each, deliveryText(each), 'committed')),
   ].sort((a, b) => b.id - a.id);
   if (id === undefined && items.length > 1) {
@@ -157,13 +174,32 @@ export async function undoDecision(open: WatchedSession, id?: number): Promise<s
     id = (await vscode.window.showQuickPick(items, { title: 'Undo Accept or Rejection', placeHolder }))?.id;
     if (id === undefined) return [];
   }
-  const chosen = id ?? items[0]?.id;
+  const chosen = [...pairs].find(([, take]) => take === id)?.[0] ?? id ?? items[0]?.id;
   const acceptId = deliveries.find((each) => each.id === chosen)?.acceptId ?? chosen;
   const paths = undoable.find((each) => each.id === acceptId)?.paths ?? [];
   if ((await saveOwnFiles(open, paths, 'Undo')) === 'cancelled') return [];
-  const decision = await open.session.execute({ type: 'undo', decision: chosen });
+  const decision = await keepingTyping(open, paths, () => open.session.execute({ type: 'undo', decision: chosen }));
   reportDecision(decision);
+  const take = chosen === undefined ? undefined : pairs.get(chosen);
+  if (take !== undefined) reportDecision(await open.session.execute({ type: 'undo', decision: take }));
   return decision.paths;
+}
+
+/** Use Agent's makes two decisions, which are undone as one. This has the id of each such choice, by that of its accept. */
+function acceptedTakes({ undoable, revisions }: Review): Map<number, number> {
+  const decisions = [...undoable, ...revisions].sort((one, other) => one.id - other.id);
+  return new Map(
+    decisions.flatMap((each, index): [number, number][] => {
+      const next = decisions[index + 1];
+      const isPair =
+        'kind' in each &&
+        each.kind === 'take' &&
+        next &&
+        'paths' in next &&
+        String(next.paths) === String(each.changed.paths);
+      return isPair ? [[next.id, each.id]] : [];
+    }),
+  );
 }
 
 /** After the last plain accept, leads to the next step of the user's merge or rebase, or to the commits that stay behind. */

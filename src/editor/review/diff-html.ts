@@ -2,9 +2,7 @@ import { spellOut } from '../../base/text/hidden';
 import { pluralize } from '../../harness/protocol/wording';
 
 const MAX_LINES_PER_SIDE = 100;
-const MAX_COLUMNS = 400;
-/** A comment colours only the text of a line, so the lines are padded to one width, up to this. */
-const MAX_PADDED_COLUMNS = 80;
+const MAX_COLUMNS = 2000;
 const MAX_WORD_EDITS = 200;
 /** VS Code cuts a comment at 100,000 characters, markup included. */
 const MAX_HTML_PER_SIDE = 45_000;
@@ -12,12 +10,11 @@ const SIGNS = { removed: '-', inserted: '+' };
 
 /**
  * A hunk as HTML for a comment, in the colours of the diff editor, with the changed words marked. It keeps to what
- * VS Code lets through: `pre`, `code`, and a `span` with a theme's colour.
+ * VS Code lets through: `div`, `code`, and a `span` with a theme's colour. Unlike a `pre`, that wraps long lines.
  */
-export async function diffHtml(removed: string[], added: string[]): Promise<string> {
+export async function diffHtml(removed: string[], added: string[], showsRemoved: boolean): Promise<string> {
   const { diffWordsWithSpace } = await import('diff');
   const [old = [], fresh = []] = [removed, added].map((lines) => lines.slice(0, MAX_LINES_PER_SIDE).map(shownLine));
-  const width = Math.min(Math.max(...[...old, ...fresh].map(({ length }) => length)), MAX_PADDED_COLUMNS);
   const words = diffWordsWithSpace(old.join('\n'), fresh.join('\n'), { maxEditLength: MAX_WORD_EDITS }) ?? [];
   const sameLength = words.reduce((sum, word) => sum + (word.added || word.removed ? 0 : word.value.trim().length), 0);
   // Where little is the same, marked words are only noise.
@@ -30,20 +27,26 @@ export async function diffHtml(removed: string[], added: string[]): Promise<stri
         escapeHtml(value).replace(/.+/g, (text) => (added || removed ? coloured(`${kind}TextBackground`, text) : text)),
       );
     const texts = isAlike ? marked.join('').split('\n') : lines.map(escapeHtml);
-    const all = lines.map(({ length }, index) =>
-      coloured(`${kind}LineBackground`, `${SIGNS[kind]} ${texts[index]}${' '.repeat(Math.max(width - length, 0))} `),
-    );
+    const all = texts
+      .slice(0, lines.length)
+      .map((text) => coloured(`${kind}LineBackground`, `${SIGNS[kind]}&nbsp;${text}`));
     let length = 0;
     const rows = all.filter((row) => (length += row.length) <= MAX_HTML_PER_SIDE);
     return count > rows.length ? [...rows, `… and ${pluralize(count - rows.length, 'more line')}: see the diff`] : rows;
   }
-  const rows = [...side('removed', old, removed.length), ...side('inserted', fresh, added.length)];
-  return `<pre><code>${rows.join('\n')}</code></pre>`;
+  const rows = [
+    ...(showsRemoved ? side('removed', old, removed.length) : []),
+    ...side('inserted', fresh, added.length),
+  ];
+  return rows.map((row) => `<div><code>${row}</code></div>`).join('');
 }
 
 function shownLine(line: string): string {
   const cut = line.length > MAX_COLUMNS ? `${line.slice(0, MAX_COLUMNS).toWellFormed()} … (cut: see the diff)` : line;
-  return spellOut(cut).replaceAll('\t', '    ');
+  // HTML would make one space of several.
+  return spellOut(cut)
+    .replaceAll('\t', '    ')
+    .replace(/^ | (?= )/g, '\u00a0');
 }
 
 function coloured(colour: string, html: string): string {

@@ -3,14 +3,14 @@ import { join, posix } from 'node:path';
 import * as vscode from 'vscode';
 import { decodeText, UNKNOWN_ENCODING } from '../../base/files/encoding';
 import { spellOutName } from '../../base/text/hidden';
-import type { FileChange, Hunk, ProposedCommit, Version } from '../../harness/protocol/review';
-import { pluralize } from '../../harness/protocol/wording';
+import type { FileChange, Hunk, OpenConflict, ProposedCommit, Version } from '../../harness/protocol/review';
 import type { WatchedSession } from '../sessions/watched-session';
 import { editorEncoding } from '../setup/settings';
 import { documentOf } from '../workspace';
 import {
   addressOf,
   COMMIT_SCHEME,
+  CONFLICT_SCHEME,
   imageUri,
   reviewUri,
   VERSION_SCHEME,
@@ -21,12 +21,10 @@ import {
 import { commitTitle } from './commit-labels';
 import { idsOf, inOrder } from './hunks';
 import { firstLine } from './lines';
-import type { ViewedFiles } from './viewed';
 
 type Form = 'text' | 'image' | 'description';
 
 const IMAGE = /\.(png|jpe?g|gif|webp|bmp|ico|avif)$/i;
-const ALL_FILES = 'Belay’s Changes';
 const RELOAD_TIMEOUT_MS = 2000;
 
 /** The URIs of image tabs, by tab label. VS Code's API does not say which files an image diff shows. */
@@ -64,19 +62,54 @@ export async function openDiff(
   await vscode.commands.executeCommand('vscode.diff', base, proposed, label, { selection });
 }
 
-/** Opens what is left to read in one scrolling editor. That has no image viewer, so images are described. */
-export async function openAllDiffs(open: WatchedSession, files: FileChange[], viewed: ViewedFiles): Promise<void> {
-  const sessionId = open.session.id;
-  const rows = [];
-  for (const file of inOrder(viewed.toRead(sessionId, files).map((each) => each.file))) {
-    const form = formOf(file) === 'text' ? 'text' : 'description';
-    const [base, proposed] = await sidesOf(open, file, form, viewed.versionViewed(sessionId, file));
-    // A deleted file has a right side too, because the buttons and the keys work there.
-    rows.push([proposed, file.before || base.scheme === VIEWED_SCHEME ? base : undefined, proposed]);
-  }
-  const folded = files.length - rows.length;
-  const title = folded > 0 ? `${ALL_FILES}, without ${pluralize(folded, 'viewed or generated file')}` : ALL_FILES;
-  await vscode.commands.executeCommand('vscode.changes', title, rows);
+/** The sides of a file in a list of diffs. That has no image viewer, so an image is described. */
+export function sidesInList(
+  open: WatchedSession,
+  file: FileChange,
+  viewed: Version,
+): Promise<[vscode.Uri, vscode.Uri]> {
+  return sidesOf(open, file, formOf(file) === 'text' ? 'text' : 'description', viewed);
+}
+
+/**
+ * Shows the user's file beside that file with the agent's lines in place of theirs. With `ownFile`, the user's side is
+ * that file itself, to edit, and so on the right.
+ */
+export async function openConflict(open: WatchedSession, conflict: OpenConflict, ownFile?: vscode.Uri): Promise<void> {
+  const { id, path, own, taken, line } = conflict;
+  const common = { sessionId: open.session.id, path, ids: [id] };
+  const mine = versionUri(CONFLICT_SCHEME, { ...common, side: 'base', version: own });
+  const theirs = versionUri(CONFLICT_SCHEME, { ...common, side: ownFile ? 'base' : 'proposed', version: taken });
+  await useOwnEncoding(open, path, [
+    [mine, own],
+    [theirs, taken],
+  ]);
+  const label = `${spellOutName(posix.basename(path))} (${ownFile ? 'Agent’s ↔ Mine' : 'Mine ↔ Agent’s'})`;
+  const selection = new vscode.Range(line - 1, 0, line - 1, 0);
+  await vscode.commands.executeCommand('vscode.diff', ...(ownFile ? [theirs, ownFile] : [mine, theirs]), label, {
+    selection,
+  });
+}
+
+/** Whether the user has this conflict open to merge it by hand. */
+export function isBeingMerged({ id }: OpenConflict): boolean {
+  return allTabs().some((tab) => {
+    const uri = mergedIn(tab);
+    return uri && versionAddressOf(uri)?.ids[0] === id;
+  });
+}
+
+/** The agent's side, in a tab where the user merges a conflict by hand. */
+function mergedIn({ input }: vscode.Tab): vscode.Uri | undefined {
+  const isMerge =
+    input instanceof vscode.TabInputTextDiff &&
+    input.original.scheme === CONFLICT_SCHEME &&
+    input.modified.scheme === 'file';
+  return isMerge ? input.original : undefined;
+}
+
+function allTabs(): vscode.Tab[] {
+  return vscode.window.tabGroups.all.flatMap(({ tabs }) => tabs);
 }
 
 /** Opens one file of a commit, to read. `source` says in the tab's title which commit that is. */
@@ -128,10 +161,6 @@ export function activeUri(): vscode.Uri | undefined {
   return uriInTab(vscode.window.tabGroups.activeTabGroup.activeTab);
 }
 
-export function isReviewingAll(): boolean {
-  return vscode.window.tabGroups.activeTabGroup.activeTab?.label.startsWith(ALL_FILES) ?? false;
-}
-
 /** Closes the review tabs with nothing left to decide, unless they have unsaved edits. */
 export async function closeFinished(open: WatchedSession): Promise<void> {
   const { files, conflicts, commits } = await open.review();
@@ -143,12 +172,10 @@ export async function closeFinished(open: WatchedSession): Promise<void> {
     if (uri.scheme === COMMIT_SCHEME) return !commits;
     return text ? !paths.has(text.path) : !fixed?.ids.every((id) => ids.has(id));
   };
-  const finished = vscode.window.tabGroups.all
-    .flatMap(({ tabs }) => tabs)
-    .filter((tab) => {
-      const uri = uriInTab(tab);
-      return !tab.isDirty && (uri ? isFinished(uri) : files.length === 0 && tab.label.startsWith(ALL_FILES));
-    });
+  const finished = allTabs().filter((tab) => {
+    const uri = mergedIn(tab) ?? uriInTab(tab);
+    return !tab.isDirty && uri && isFinished(uri);
+  });
   // The user, or another call, may close one of them first.
   if (finished.length > 0) await vscode.window.tabGroups.close(finished, true).then(undefined, () => undefined);
 }
@@ -233,11 +260,7 @@ const EDITOR_NAMES: Record<string, string> = {
  * Opens each side in the encoding that the agent's tools read it in. By itself, VS Code follows only its own setting,
  * and not an encoding that the project declares.
  */
-export async function useOwnEncoding(
-  open: WatchedSession,
-  path: string,
-  sides: [vscode.Uri, Version][],
-): Promise<void> {
+async function useOwnEncoding(open: WatchedSession, path: string, sides: [vscode.Uri, Version][]): Promise<void> {
   const { session } = open;
   const settings = { encoding: editorEncoding(vscode.Uri.file(join(session.root, path))) };
   let found: string[] | undefined;

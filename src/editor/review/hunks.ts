@@ -1,4 +1,5 @@
-import type { FileChange, Hunk } from '../../harness/protocol/review';
+import type { FileChange, Hunk, OpenConflict } from '../../harness/protocol/review';
+import { firstLine } from './lines';
 
 /** A hunk, with its file as it was when the hunk was shown. */
 export interface HunkInFile {
@@ -82,6 +83,28 @@ export function hunkBeyond(stops: Stops, path: string, direction: 1 | -1): HunkI
   const stop = ordered.find(({ file }) => comparePaths(file.path, path) === direction) ?? ordered[0];
   const hunk = stop?.hunks.at(direction === 1 ? 0 : -1);
   return stop && hunk && { file: stop.file, hunk };
+}
+
+/** Where a review can stop. */
+export type Place = HunkInFile | { conflict: OpenConflict };
+
+/** A line of the user's own file, counted from 0. */
+export interface Position {
+  path: string;
+  line: number;
+}
+
+export function positionOf(place: Place): Position {
+  if ('hunk' in place) return { path: place.file.path, line: firstLine(place.hunk, 'base') };
+  return { path: place.conflict.path, line: place.conflict.line - 1 };
+}
+
+/** The first place after `from`, or the last before it. It wraps around at either end. */
+export function nearestPlace(places: Place[], from: Position, direction: 1 | -1): Place | undefined {
+  const compare = (one: Position, other: Position): number =>
+    direction * (comparePaths(one.path, other.path) || one.line - other.line);
+  const ordered = places.toSorted((one, other) => compare(positionOf(one), positionOf(other)));
+  return ordered.find((place) => compare(positionOf(place), from) > 0) ?? ordered[0];
 }
 
 /** Sorts files as the Changes view lists them, which is also the order of Next and Previous. */

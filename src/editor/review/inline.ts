@@ -1,28 +1,43 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as vscode from 'vscode';
 import { Queue } from '../../base/async';
-import type { FileChange, Hunk, OpenConflict } from '../../harness/protocol/review';
+import type { FileChange, OpenConflict } from '../../harness/protocol/review';
 import type { WatchedSession } from '../sessions/watched-session';
 import { reportProblem } from '../ui';
 import { conflictCards, hunkCards, isInline, type Card } from './cards';
 import type { ReviewComments } from './comments';
-import { linesAsIn, linesOf } from './diff';
-import { findAgain, type DecisionTarget, type HunkInFile } from './hunks';
-import { firstLine, lineMap } from './lines';
+import { isBeingMerged, linesAsIn, linesOf } from './diff';
+import { findAgain, hunksInPlaceOf, positionOf, type DecisionTarget, type Place } from './hunks';
+import { lineMap } from './lines';
 import type { PendingReview } from './pending';
+
+interface Entry {
+  card: Card;
+  /** What the thread was last filled with. */
+  content: unknown;
+  /** The document's line above the card. */
+  line: number;
+  isViewed: boolean;
+  replacedAt: number;
+}
 
 /** The cards in one of the user's documents. */
 interface Drawing {
   open: WatchedSession;
+  path: string;
   file?: FileChange;
+  conflicts: OpenConflict[];
   /** The lines of the saved file that the cards refer to. The document may have moved on. */
   base: string[];
-  threads: Map<vscode.CommentThread, { card: Card; content: unknown }>;
+  threads: Map<vscode.CommentThread, Entry>;
   removed: vscode.Range[];
   anchors: vscode.Range[];
 }
 
 const TYPING_PAUSE_MS = 150;
+/** A click this soon after a card has replaced another was meant for that other. */
+const REACTION_MS = 700;
+const MAX_LINES_ABOVE = 5;
 const { Collapsed, Expanded } = vscode.CommentThreadCollapsibleState;
 
 /** Shows each waiting change in the user's own editor, as a comment thread below its lines. It never touches their text. */
@@ -40,6 +55,8 @@ export class InlineReview implements vscode.Disposable {
   });
   private readonly drawings = new Map<vscode.TextDocument, Drawing>();
   private readonly queue = new Queue();
+  /** The id of the hunk or conflict that was last scrolled to. */
+  private revealed?: string;
   private timer?: NodeJS.Timeout;
   private readonly subscriptions: vscode.Disposable;
 
@@ -54,6 +71,7 @@ export class InlineReview implements vscode.Disposable {
       this.rulerLook,
       pending.onDidChange(redraw),
       comments.onDidChange(redraw),
+      vscode.window.tabGroups.onDidChangeTabs(({ opened, closed }) => opened.length + closed.length > 0 && redraw()),
       vscode.window.onDidChangeVisibleTextEditors(redraw),
       vscode.workspace.onDidChangeTextDocument(({ document }) => {
         if (!this.drawings.has(document)) return;
@@ -63,17 +81,33 @@ export class InlineReview implements vscode.Disposable {
     );
   }
 
-  /** The change whose cards a document has, with the line of the saved file for each of the document's. */
-  async shown(
-    document: vscode.TextDocument,
-  ): Promise<{ open: WatchedSession; file: FileChange; toBase: (line: number) => number } | undefined> {
-    const { open, file, base = [] } = this.drawings.get(document) ?? {};
-    return open && file && { open, file, toBase: await lineMap(linesOf(document), base) };
+  /** What a document has cards for, with the line of the saved file for each of the document's. */
+  async shown(document: vscode.TextDocument): Promise<(Drawing & { toBase: (line: number) => number }) | undefined> {
+    // A document that has just been opened may still wait for its cards.
+    if (!this.drawings.has(document)) await this.queue.run(() => Promise.resolve());
+    const drawing = this.drawings.get(document);
+    return drawing && { ...drawing, toBase: await lineMap(linesOf(document), drawing.base) };
   }
 
-  /** Whether the user can read this hunk's card: they may have folded it. */
-  isOpen(hunk: Hunk): boolean {
-    return this.threadOf(hunk)?.collapsibleState === Expanded;
+  /**
+   * Whether the card of a hunk or conflict is unfolded and on the screen. The lines above and below it must be, unless it
+   * was scrolled to: then it starts near the top, and may be taller than the editor.
+   */
+  isReadable({ document, visibleRanges }: vscode.TextEditor, id: string): boolean {
+    const [thread, entry] = this.threadOf(document, id) ?? [];
+    const isVisible = (line: number): boolean =>
+      visibleRanges.some(({ start, end }) => start.line <= line && line <= end.line);
+    return (
+      thread?.collapsibleState === Expanded &&
+      !!entry &&
+      isVisible(entry.line) &&
+      (isVisible(entry.line + 1) || id === this.revealed)
+    );
+  }
+
+  hasJustChanged(thread: vscode.CommentThread): boolean {
+    const entry = [...this.drawings.values()].map(({ threads }) => threads.get(thread)).find(Boolean);
+    return entry !== undefined && performance.now() - entry.replacedAt < REACTION_MS;
   }
 
   /** What a thread's buttons act on. Undefined if the thread has gone since they were drawn. */
@@ -83,21 +117,32 @@ export class InlineReview implements vscode.Disposable {
     return drawing && subject && { ...subject, sessionId: drawing.open.session.id };
   }
 
-  /** Opens the user's file with the cursor on a hunk. Resolves to false if the hunk cannot be shown there. */
-  async show(open: WatchedSession, place: HunkInFile, preserveFocus = false): Promise<boolean> {
-    await this.pending.settled();
+  /** Opens the user's file with the cursor on a hunk or conflict. Resolves to false if that cannot be shown there. */
+  async show(open: WatchedSession, place: Place, preserveFocus: boolean): Promise<boolean> {
     const { now } = this.pending;
-    if (now?.open !== open || !isInline(place.file)) return false;
-    const editor = await this.openOwn(now.uriOf(place.file.oldPath ?? place.file.path), preserveFocus);
-    const drawing = editor && this.drawings.get(editor.document);
-    const hunk = drawing?.file && findAgain([drawing.file], place)?.hunk;
-    if (!editor || !drawing || !hunk) return false;
-    const line = (await lineMap(drawing.base, linesOf(editor.document)))(firstLine(hunk, 'base'));
-    const thread = this.threadOf(hunk);
-    if (thread) thread.collapsibleState = Expanded;
-    editor.selection = new vscode.Selection(line, 0, line, 0);
-    // Near the top, since the card is below the line.
-    editor.revealRange(new vscode.Range(Math.max(line - 3, 0), 0, line, 0), vscode.TextEditorRevealType.AtTop);
+    if (now?.open !== open || ('hunk' in place ? !isInline(place.file) : place.conflict.own?.kind === 'link'))
+      return false;
+    const uri = now.uriOf('hunk' in place ? (place.file.oldPath ?? place.file.path) : place.conflict.path);
+    // The file may be gone, or VS Code may not take it for text.
+    const document = await vscode.workspace.openTextDocument(uri).then(undefined, () => undefined);
+    if (!document) return false;
+    await this.queue.run(() => this.draw(document));
+    const drawing = this.drawings.get(document);
+    const fresh = 'hunk' in place ? drawing?.file && findAgain([drawing.file], place) : place;
+    const id = fresh && idOf(fresh);
+    const [thread, entry] = this.threadOf(document, id) ?? [];
+    if (!drawing || !fresh || !thread || !entry) return false;
+    thread.collapsibleState = Expanded;
+    this.revealed = id;
+    const line = (await lineMap(drawing.base, linesOf(document)))(positionOf(fresh).line);
+    const editors = vscode.window.visibleTextEditors.filter((editor) => editor.document === document);
+    const { viewColumn } = editors.find((each) => each === vscode.window.activeTextEditor) ?? editors[0] ?? {};
+    // A selection that is set afterwards can lose to the one that VS Code remembers for the file.
+    const selection = new vscode.Range(line, 0, line, 0);
+    const editor = await vscode.window.showTextDocument(document, { viewColumn, preserveFocus, selection });
+    const top = Math.max(Math.min(line, entry.line), entry.line - MAX_LINES_ABOVE);
+    editor.revealRange(new vscode.Range(top, 0, top, 0), vscode.TextEditorRevealType.AtTop);
+    await this.redraw();
     return true;
   }
 
@@ -106,20 +151,8 @@ export class InlineReview implements vscode.Disposable {
     this.subscriptions.dispose();
   }
 
-  /** Undefined if the file is gone, or VS Code does not take it for text. */
-  private async openOwn(uri: vscode.Uri, preserveFocus: boolean): Promise<vscode.TextEditor | undefined> {
-    const shown = vscode.window.visibleTextEditors.filter(({ document }) => document.uri.toString() === uri.toString());
-    const { viewColumn } = shown.find((each) => each === vscode.window.activeTextEditor) ?? shown[0] ?? {};
-    const editor = await vscode.window
-      .showTextDocument(uri, { viewColumn, preserveFocus })
-      .then(undefined, () => undefined);
-    await this.redraw();
-    return editor;
-  }
-
-  private threadOf(hunk: Hunk): vscode.CommentThread | undefined {
-    const threads = [...this.drawings.values()].flatMap(({ threads }) => [...threads]);
-    return threads.find(([, { card }]) => 'hunk' in card.subject && card.subject.hunk.id === hunk.id)?.[0];
+  private threadOf(document: vscode.TextDocument, id: string | undefined): [vscode.CommentThread, Entry] | undefined {
+    return [...(this.drawings.get(document)?.threads ?? [])].find(([, { card }]) => idOf(card.subject) === id);
   }
 
   private redraw(): Promise<void> {
@@ -148,7 +181,7 @@ export class InlineReview implements vscode.Disposable {
       const base = await linesAsIn(document, open, file?.before ?? conflicts[0]?.own ?? null);
       const cards = [
         ...(file ? await hunkCards(file, base, await linesAsIn(document, open, file.after)) : []),
-        ...conflictCards(conflicts, document.languageId),
+        ...conflictCards(conflicts, document.languageId, isBeingMerged),
       ];
       const drafts = file ? await this.comments.byHunk(open.session.id, file) : undefined;
       const unseen = new Set(file && viewed.unseen(open.session.id, file));
@@ -156,7 +189,9 @@ export class InlineReview implements vscode.Disposable {
       const rangeOf = (first: number, last = first): vscode.Range => new vscode.Range(moved(first), 0, moved(last), 0);
       const drawing: Drawing = {
         open,
+        path: file?.path ?? conflicts[0]?.path ?? '',
         file,
+        conflicts,
         base,
         threads: new Map(),
         removed: cards.flatMap(({ removed }) => (removed ? rangeOf(...removed) : [])),
@@ -170,13 +205,16 @@ export class InlineReview implements vscode.Disposable {
         const thread =
           kept ?? this.controller.createCommentThread(document.uri, rangeOf(card.anchor), commentsOf(card));
         const content = { sections: card.sections, own, title: card.title };
-        if (!kept) thread.collapsibleState = !hunk || unseen.has(hunk) ? Expanded : Collapsed;
+        const isViewed = hunk !== undefined && !unseen.has(hunk);
+        if (isViewed !== was?.isViewed) thread.collapsibleState = isViewed ? Collapsed : Expanded;
         if (!isDeepStrictEqual(content, was?.content)) fill(thread, card, own);
         // VS Code moves a thread without updating `range`, and ignores a range equal to the last one set. So clear it first.
         thread.range = undefined;
         thread.range = rangeOf(card.anchor);
         unused.delete(thread);
-        drawing.threads.set(thread, { card, content });
+        const isReplacement = !kept && [...unused.values()].some((each) => replaces(card, each.card));
+        const replacedAt = was?.replacedAt ?? (isReplacement ? performance.now() : -Infinity);
+        drawing.threads.set(thread, { card, content, line: rangeOf(card.anchor).start.line, isViewed, replacedAt });
       }
       this.drawings.set(document, drawing);
     } else this.drawings.delete(document);
@@ -188,6 +226,20 @@ export class InlineReview implements vscode.Disposable {
 function isSame({ subject: was }: Card, { subject: now }: Card): boolean {
   if ('conflict' in was) return 'conflict' in now && was.conflict.id === now.conflict.id;
   return 'hunk' in now && findAgain([now.file], was)?.hunk === now.hunk;
+}
+
+/** Whether the agent has written a card's hunk over that of an earlier card. */
+function replaces({ subject: now }: Card, { subject: was }: Card): boolean {
+  return (
+    'hunk' in now &&
+    'hunk' in was &&
+    now.hunk.callId !== was.hunk.callId &&
+    hunksInPlaceOf(was.hunk, [now.hunk]).length > 0
+  );
+}
+
+function idOf(place: Place): string {
+  return 'hunk' in place ? place.hunk.id : place.conflict.id;
 }
 
 function commentsOf({ sections }: Card): vscode.Comment[] {
@@ -204,16 +256,8 @@ function commentsOf({ sections }: Card): vscode.Comment[] {
 }
 
 function fill(thread: vscode.CommentThread, card: Card, drafts: vscode.Comment[]): void {
-  const { subject, title } = card;
-  const isDivisible = 'hunk' in subject && subject.hunk.oldLines + subject.hunk.newLines > 1;
   thread.comments = [...commentsOf(card), ...drafts];
-  thread.label = title;
+  thread.label = card.title;
   thread.canReply = false;
-  thread.contextValue = [
-    'hunk' in subject ? 'change' : 'conflict',
-    isDivisible && 'lines',
-    drafts.length > 0 && 'drafts',
-  ]
-    .filter(Boolean)
-    .join(' ');
+  thread.contextValue = drafts.length > 0 ? `${card.kind} with drafts` : card.kind;
 }

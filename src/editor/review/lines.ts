@@ -27,6 +27,13 @@ export function hunkAt(hunks: readonly Hunk[], side: Side, line: number): Hunk |
 /** A range of lines, counted from 0, with both ends. */
 export type LineRange = [first: number, last: number];
 
+/** The hunks that have a line, or their gap, in one of these ranges. */
+export function hunksIn(hunks: readonly Hunk[], side: Side, ranges: LineRange[]): Hunk[] {
+  return hunks.filter((hunk) =>
+    ranges.some(([first, last]) => firstLine(hunk, side) <= last && lastLine(hunk, side) >= first),
+  );
+}
+
 /**
  * The parts of a hunk that a selection on one side means. A part with no line on this side counts if the selection goes
  * around it, or has all of the hunk's lines.

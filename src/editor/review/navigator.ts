@@ -1,45 +1,40 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
-import type { FileChange, Hunk } from '../../harness/protocol/review';
+import type { FileChange, Hunk, OpenConflict } from '../../harness/protocol/review';
 import type { OpenSessions } from '../sessions/open-sessions';
 import type { WatchedSession } from '../sessions/watched-session';
-import { addressOf, VERSION_SCHEME, versionAddressOf } from './addresses';
 import { isInline } from './cards';
 import { conflictProblem, pickLines, type Decide } from './decisions';
-import { activeUri, closeFinished, isReviewingAll, openDiff } from './diff';
-import type { ReviewDocuments } from './documents';
+import { closeFinished, openConflict, openDiff } from './diff';
 import {
   findAgain,
   findFile,
   hunkAfter,
   hunkBeyond,
   hunksOf,
-  idsOf,
+  nearestPlace,
+  positionOf,
   type DecisionTarget,
   type HunkInFile,
+  type Place,
+  type Position,
   type Stops,
 } from './hunks';
 import type { InlineReview } from './inline';
-import { firstLine, hunkAt, lastLine, selectedParts, type LineRange } from './lines';
+import { firstLine, hunkAt, hunksIn, selectedParts } from './lines';
+import type { PendingReview } from './pending';
+import type { ReviewAll } from './review-all';
+import type { Screen, View } from './screen';
 import { editedProposals, saveUnformatted } from './unsaved';
 import type { ViewedFiles } from './viewed';
 
-/**
- * The change that the active editor shows. One that is not shown as text has no `cursor`, and is decided as a whole.
- */
-interface View {
-  open: WatchedSession;
-  path: string;
-  file?: FileChange;
-  isStale: boolean;
-  /** The user's own file is showing, with cards. Its lines are given as those of the base side. */
-  isInline?: true;
-  cursor?: { side: 'base' | 'proposed'; line: number; selected: LineRange[]; visible: LineRange[] };
-}
+/** No hand presses a key again this soon, so it is being held. The first repeat comes within the longer time. */
+const [REPEAT_MS, FIRST_REPEAT_MS] = [100, 700];
 
 /**
- * Runs review actions one at a time. A shortcut that is pressed while an earlier action is running is queued, and may
- * then decide only a hunk that was already on the screen.
+ * Runs review actions one at a time. A shortcut that is pressed while an earlier action is running, or that is held
+ * down, may decide only a hunk that was already on the screen.
  */
 export class ReviewNavigator {
   private last: Promise<unknown> = Promise.resolve();
@@ -53,18 +48,27 @@ export class ReviewNavigator {
   private shown?: HunkInFile;
   /** A review goes on where the user has been reading: in their own files, or in diff tabs. */
   private prefersInline = true;
+  private lastPress = { at: -Infinity, isHeld: false };
+  private readonly viewed: ViewedFiles;
 
   constructor(
     private readonly sessions: OpenSessions,
-    private readonly documents: ReviewDocuments,
+    private readonly pending: PendingReview,
+    private readonly screen: Screen,
     private readonly inline: InlineReview,
-    private readonly viewed: ViewedFiles,
-  ) {}
+    private readonly all: ReviewAll,
+  ) {
+    this.viewed = pending.viewed;
+  }
 
-  async show(open: WatchedSession, place: HunkInFile, where?: 'inline' | 'diff', preserveFocus = false): Promise<void> {
-    const { file, hunk } = (this.shown = place);
+  async show(open: WatchedSession, place: Place, where?: 'inline' | 'diff', preserveFocus = false): Promise<void> {
+    this.shown = 'hunk' in place ? place : undefined;
     if (where) this.prefersInline = where === 'inline';
+    await this.pending.settled();
+    this.screen.noticeLook();
     if (this.prefersInline && (await this.inline.show(open, place, preserveFocus))) return;
+    if ('conflict' in place) return openConflict(open, place.conflict);
+    const { file, hunk } = place;
     const isNews = this.viewed.unseen(open.session.id, file).some(({ id }) => id === hunk.id);
     await openDiff(open, file.path, hunk, isNews ? this.viewed.versionViewed(open.session.id, file) : null);
   }
@@ -84,8 +88,23 @@ export class ReviewNavigator {
       const open = view?.open ?? fallback;
       const stops = await this.stops(open);
       const near = view && this.neighbour(view, direction, stops, from?.hunk);
-      await this.goOn(open, near ?? hunkBeyond(stops, view?.path ?? '', direction), direction);
+      const place = near ?? hunkBeyond(stops, view?.path ?? '', direction);
+      await this.goOn(
+        open,
+        await this.orConflict(open, place, from ? positionOf(from) : this.positionIn(view), direction),
+        direction,
+      );
     });
+  }
+
+  /** The first hunk or conflict that is left to read after `from`, by default the start. */
+  async placeAfter(open: WatchedSession, from: Position = { path: '', line: 0 }): Promise<Place | undefined> {
+    const hunks = (await this.stops(open)).flatMap(({ file, hunks }) => hunks.map((hunk) => ({ file, hunk })));
+    return nearestPlace([...hunks, ...(await this.conflictsOf(open))], from, 1);
+  }
+
+  async isShowing(path: string): Promise<boolean> {
+    return (await this.view())?.path === path;
   }
 
   /** Marks the shown file as viewed and goes to the next, or takes the mark off. */
@@ -105,7 +124,7 @@ export class ReviewNavigator {
   /** Closes the tabs that a decision has finished, wherever it was made, once the actions so far have ended. */
   async tidy(open: WatchedSession): Promise<void> {
     await this.last;
-    await closeFinished(open);
+    await this.goOn(open, undefined);
   }
 
   decideTarget({ sessionId, file, hunk }: DecisionTarget, decide: Decide): Promise<void> {
@@ -125,35 +144,55 @@ export class ReviewNavigator {
     });
   }
 
-  /** Decides on the hunk at the cursor, or on the shown file. `uri` names the editor whose title button was pressed. */
-  decideShown(scope: 'hunk' | 'file', decide: Decide, uri?: vscode.Uri): Promise<void> {
+  /**
+   * Decides on the hunk at the cursor, or on the shown file. `uri` names the editor whose title button was pressed. With
+   * the cursor on a conflict, `resolve` is called instead.
+   */
+  decideShown(
+    scope: 'hunk' | 'file',
+    decide: Decide,
+    { uri, resolve }: { uri?: vscode.Uri; resolve?: (open: WatchedSession, conflict: OpenConflict) => Promise<void> },
+  ): Promise<void> {
     const pressedAt = cursorPosition();
+    const isHeld = this.noticePress();
     return this.enqueue(async (isQueued) => {
       let view = await this.view(uri);
       if (view && (await saveEdits(view.open, view.path))) view = await this.view(uri, true);
-      if (isQueued && (!view?.file || view.isStale)) return;
+      // A queued key press is too early if the cursor has moved since. If it has not, the earlier action had already
+      // shown this hunk, and the user has seen it.
+      const isEarly = (await isHeld) || (isQueued && (pressedAt === undefined || pressedAt !== cursorPosition()));
+      if (view?.own && view.conflict && resolve) {
+        const { open, own, conflict } = view;
+        if (isEarly) return;
+        return this.inline.isReadable(own, conflict.id) ? resolve(open, conflict) : this.show(open, { conflict });
+      }
+      if ((isQueued || isEarly) && (!view?.file || view.isStale)) return;
       if (!view) throw nothingOpenProblem();
       const { open, file, cursor } = view;
-      if (!file) return this.goOn(open, hunkBeyond(await this.stops(open), view.path, 1));
+      if (!file) return this.goOn(open, await this.placeAfter(open, this.positionIn(view)));
       if (view.isStale) {
         if (!cursor) await openDiff(open, file.path);
         throw changedProblem();
       }
       const hunk = this.hunkAtCursor(view);
-      const hunks =
-        scope === 'file' || !cursor ? file.hunks : hunk && this.visibleHunks(view).includes(hunk) ? [hunk] : [];
-      // A queued key press is too early if the cursor has moved since. If it has not, the earlier action had already
-      // shown this hunk, and the user has seen it.
-      const isEarly = isQueued && (pressedAt === undefined || pressedAt !== cursorPosition());
+      const isVisible = hunk && this.screen.visibleHunks(view).includes(hunk);
+      const hunks = this.all.hasScrolled ? [] : scope === 'file' || !cursor ? file.hunks : isVisible ? [hunk] : [];
       if (isEarly && !hunks.every((each) => this.seen.some((place) => place.hunk.id === each.id))) return;
+      const newcomer = cursor && this.screen.newcomer(open, hunks);
+      if (newcomer) {
+        if (isEarly) return;
+        await this.goOn(open, { file, hunk: newcomer });
+        throw changedProblem();
+      }
       if (hunks.length > 0) return this.decide(open, file, hunks, decide);
+      if (isEarly) return;
       // Never decide on a hunk that is off screen. This key press reveals the nearest hunk, and the next press decides.
       const stops = await this.stops(open);
       await this.goOn(
         open,
         hunk ? { file, hunk } : (this.neighbour(view, 1, stops) ?? this.neighbour(view, -1, stops)),
       );
-    });
+    }, isHeld);
   }
 
   /** Decides on the selected lines. With none selected, or with a `target`, the user picks lines of that one hunk. */
@@ -163,15 +202,17 @@ export class ReviewNavigator {
       if (view && (await saveEdits(view.open, view.path))) view = await this.view(undefined, true);
       if (isQueued) return;
       if (!view?.file || !view.cursor) throw nothingOpenProblem();
-      if (view.isStale) throw changedProblem();
       const { open, file, cursor } = view;
+      const isNew = this.screen.newcomer(open, hunksIn(file.hunks, cursor.side, cursor.selected));
+      this.screen.noticeLook();
+      if (view.isStale || isNew) throw changedProblem();
       const parts: Hunk[] = [];
       if (target || cursor.selected.length === 0) {
         const hunk = target ? findAgain([file], target)?.hunk : this.hunkAtCursor(view);
         if (!hunk) throw new Problem('usage', 'There is no change at the cursor.', 'Select some changed lines.');
         parts.push(...(await pickLines(await open.session.splitHunk(hunk.id), verb)));
       } else {
-        for (const hunk of hunksIn(file, cursor.side, cursor.selected).filter(
+        for (const hunk of hunksIn(file.hunks, cursor.side, cursor.selected).filter(
           (each) => each.oldLines + each.newLines > 0,
         ))
           for (const part of selectedParts(await open.session.splitHunk(hunk.id), cursor.side, cursor.selected))
@@ -192,14 +233,23 @@ export class ReviewNavigator {
     return view?.file && { sessionId: view.open.session.id, file: view.file, hunk: this.hunkAtCursor(view) };
   }
 
-  private enqueue(action: (isQueued: boolean) => Promise<void>): Promise<void> {
+  /** Resolves to whether this press is a repeat of a held key. The first repeat shows only by the one that follows it. */
+  private async noticePress(): Promise<boolean> {
+    const [previous, press] = [this.lastPress, { at: performance.now(), isHeld: false }];
+    this.lastPress = press;
+    if (press.at - previous.at < REPEAT_MS) return (previous.isHeld = true);
+    if (press.at - previous.at < FIRST_REPEAT_MS) await sleep(REPEAT_MS);
+    return press.isHeld;
+  }
+
+  private enqueue(action: (isQueued: boolean) => Promise<void>, isHeld?: Promise<boolean>): Promise<void> {
     const isQueued = this.waiting++ > 0;
     const result = this.last
       .then(async () => {
-        if (!isQueued) {
+        if (!isQueued && !(await isHeld)) {
           const view = await this.view();
           const file = view?.isStale ? undefined : view?.file;
-          this.seen = view && file ? this.visibleHunks(view).map((hunk) => ({ file, hunk })) : [];
+          this.seen = view && file ? this.screen.visibleHunks(view).map((hunk) => ({ file, hunk })) : [];
         }
         await action(isQueued);
       })
@@ -209,42 +259,54 @@ export class ReviewNavigator {
   }
 
   private async decide(open: WatchedSession, file: FileChange, hunks: Hunk[], decide: Decide): Promise<void> {
-    const wasInFront = (await this.view())?.path === file.path;
+    const view = await this.view();
+    const [document, version] = [view?.own?.document, view?.own?.document.version];
     const ids = hunks.map(({ id }) => id);
     await decide(open, ids);
     const { files } = await open.review();
     if (hunks.some((hunk) => findAgain(files, { file, hunk }))) return;
     this.seen = this.seen.flatMap((place) => findAgain(files, place) ?? []);
-    await this.goOn(open, wasInFront ? hunkAfter(await this.stops(open), file, hunks) : undefined);
+    // The cursor stays with a user who has begun to type.
+    const hasTyped = document?.isDirty && document.version !== version;
+    if (view?.path !== file.path || hasTyped) return this.goOn(open, undefined);
+    const from = { path: file.path, line: (hunks[0] ? firstLine(hunks[0], 'base') : 0) - 1 };
+    await this.goOn(open, await this.orConflict(open, hunkAfter(await this.stops(open), file, hunks), from, 1));
   }
 
-  private async goOn(open: WatchedSession, place: HunkInFile | undefined, direction: 1 | -1 = 1): Promise<void> {
-    if (place) await (isReviewingAll() ? goToInAll((this.shown = place), direction) : this.show(open, place));
+  private async goOn(open: WatchedSession, place: Place | undefined, direction: 1 | -1 = 1): Promise<void> {
+    await this.all.closeIfFinished((await open.review()).files);
+    if (place && 'hunk' in place && this.all.isActive) {
+      await this.all.goTo((this.shown = place), direction);
+      this.screen.noticeLook();
+    } else if (place) await this.show(open, place);
     await closeFinished(open);
   }
 
+  /** `place`, unless a conflict lies on the way to it. Review All has no conflicts, so they come after it. */
+  private async orConflict(
+    open: WatchedSession,
+    place: HunkInFile | undefined,
+    from: Position,
+    direction: 1 | -1,
+  ): Promise<Place | undefined> {
+    if (place && this.all.isActive) return place;
+    return nearestPlace([...(place ? [place] : []), ...(await this.conflictsOf(open))], from, direction);
+  }
+
+  private async conflictsOf(open: WatchedSession): Promise<Place[]> {
+    return (await open.review()).conflicts.map((conflict) => ({ conflict }));
+  }
+
+  private positionIn(view: View | undefined): Position {
+    if (view?.conflict) return positionOf({ conflict: view.conflict });
+    const hunk = view && this.hunkAtCursor(view);
+    return { path: view?.path ?? '', line: hunk ? firstLine(hunk, 'base') : (view?.cursor?.line ?? 0) };
+  }
+
   private async view(uri?: vscode.Uri, wasJustSaved = false): Promise<View | undefined> {
-    const editor = editorFor(uri);
-    const own = editor && (await this.inline.shown(editor.document));
-    if (own) {
-      const { open, file: drawn, toBase } = own;
-      const file = findFile((await open.review()).files, drawn);
-      const isStale = String(idsOf(file ? [file] : [])) !== String(idsOf([drawn]));
-      this.prefersInline = true;
-      return { open, path: drawn.path, file, isStale, isInline: true, cursor: cursorOf(editor, 'base', toBase) };
-    }
-    const shownUri = editor?.document.uri ?? uri ?? activeUri();
-    const text = shownUri && addressOf(shownUri);
-    const fixed = shownUri?.scheme === VERSION_SCHEME ? versionAddressOf(shownUri) : undefined;
-    const address = text ?? fixed;
-    if (!shownUri || !address) return undefined;
-    const open = await this.sessions.get(address.sessionId);
-    const reviewed = text && (await this.documents.shown(shownUri));
-    const file = reviewed ? reviewed.file : (await open.review()).files.find(({ path }) => path === address.path);
-    const isStale = text ? !reviewed && !wasJustSaved : String(fixed?.ids) !== String(idsOf(file ? [file] : []));
-    const cursor = text && editor && cursorOf(editor, text.side);
-    if (file && isInline(file)) this.prefersInline = false;
-    return { open, path: address.path, file, isStale, cursor };
+    const view = await this.screen.view(uri, wasJustSaved);
+    if (view?.own || (view?.file && isInline(view.file))) this.prefersInline = view.own !== undefined;
+    return view;
   }
 
   private hunkAtCursor({ file, cursor }: View): Hunk | undefined {
@@ -266,32 +328,6 @@ export class ReviewNavigator {
     const hunk = direction === 1 ? hunks.find(isBeyond) : hunks.findLast(isBeyond);
     return hunk && { file, hunk };
   }
-
-  private visibleHunks({ file, cursor, isInline }: View): Hunk[] {
-    if (!file || !cursor) return file?.hunks ?? [];
-    return hunksIn(file, cursor.side, cursor.visible).filter((hunk) => !isInline || this.inline.isOpen(hunk));
-  }
-}
-
-function cursorOf(
-  editor: vscode.TextEditor,
-  side: 'base' | 'proposed',
-  toSide = (line: number) => line,
-): View['cursor'] {
-  const { selection, selections, visibleRanges, document } = editor;
-  return {
-    side,
-    line: toSide(selection.active.line),
-    // A selection that ends where a line starts has none of that line.
-    selected: selections.flatMap(({ isEmpty, start, end }): LineRange[] =>
-      isEmpty ? [] : [[toSide(start.line), toSide(end.character === 0 ? end.line - 1 : end.line)]],
-    ),
-    // A deletion at the end of a file starts one line past it.
-    visible: visibleRanges.map(({ start, end }) => [
-      toSide(start.line),
-      end.line === document.lineCount - 1 ? Infinity : toSide(end.line),
-    ]),
-  };
 }
 
 function cursorPosition(): string | undefined {
@@ -299,39 +335,8 @@ function cursorPosition(): string | undefined {
   return editor && `${editor.selection.active.line} ${editor.document.uri.toString()}`;
 }
 
-function hunksIn(file: FileChange, side: 'base' | 'proposed', ranges: LineRange[]): Hunk[] {
-  return file.hunks.filter((hunk) =>
-    ranges.some(([first, last]) => firstLine(hunk, side) <= last && lastLine(hunk, side) >= first),
-  );
-}
-
-/** Moves within Review All. An extension can place the cursor in the file that has it, and only step on to another. */
-async function goToInAll({ file, hunk }: HunkInFile, direction: 1 | -1): Promise<void> {
-  const editor = vscode.window.activeTextEditor;
-  const address = editor && addressOf(editor.document.uri);
-  if (editor && address) {
-    const isHere = address.path === file.path;
-    const line = isHere ? firstLine(hunk, address.side) : direction === 1 ? editor.document.lineCount - 1 : 0;
-    editor.selection = new vscode.Selection(line, 0, line, 0);
-    if (isHere) return editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
-  }
-  await vscode.commands.executeCommand(`multiDiffEditor.goTo${direction === 1 ? 'Next' : 'Previous'}Change`);
-}
-
 function nothingOpenProblem(): Problem {
   return new Problem('usage', 'No change of Belay’s is open.', 'Open one with “Belay: Review Changes”.');
-}
-
-/**
- * The editor to act on. Either side of a diff may have the cursor, and `uri` may name a diff that is not the active
- * one.
- */
-function editorFor(uri: vscode.Uri | undefined): vscode.TextEditor | undefined {
-  const active = vscode.window.activeTextEditor;
-  const shows = ({ document }: vscode.TextEditor): boolean =>
-    !uri || document.uri.with({ authority: uri.authority }).toString() === uri.toString();
-  if (active && shows(active)) return active;
-  return uri && vscode.window.visibleTextEditors.find(({ document }) => document.uri.toString() === uri.toString());
 }
 
 function changedProblem(): Problem {

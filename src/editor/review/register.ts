@@ -12,6 +12,8 @@ import { registerHunkLenses, registerOwnFileLenses } from './lenses';
 import { ReviewNavigator } from './navigator';
 import { askOnBranchSwitch, PendingReview } from './pending';
 import { registerPullRequests } from './pull-request';
+import { ReviewAll } from './review-all';
+import { Screen } from './screen';
 import { ViewedFiles } from './viewed';
 
 /** The views, marks and commands by which changes are reviewed in the editor. */
@@ -26,12 +28,16 @@ export function registerReview(
   const viewed = new ViewedFiles(memory);
   const pending = new PendingReview(current, viewed);
   const inline = new InlineReview(pending, comments);
-  const navigator = new ReviewNavigator(sessions, documents, inline, viewed);
+  const all = new ReviewAll(viewed);
+  const screen = new Screen(sessions, pending, documents, inline, all);
+  const navigator = new ReviewNavigator(sessions, pending, screen, inline, all);
   return vscode.Disposable.from(
     documents,
     viewed,
     pending,
     inline,
+    all,
+    screen,
     registerVersions(sessions, extension),
     registerChangesView(pending, memory),
     registerFileBadges(pending),
@@ -39,7 +45,7 @@ export function registerReview(
     registerOwnFileLenses(pending),
     registerHiddenText(),
     registerHunkLenses(documents, sessions, viewed),
-    registerReviewCommands(current, pending, navigator, inline, comments),
+    registerReviewCommands(current, pending, navigator, inline, all, comments),
     registerCommits(current, memory),
     registerPullRequests(current, memory),
     askOnBranchSwitch(pending),

@@ -96,7 +96,7 @@ describe('the sides of a conflict', () => {
     const at = await desk({ f: 'a\n' }, {});
     save(at.root, { f: 'mine\n' });
     await at.sync();
-    assert.deepEqual(await sides(at), [[1, 'mine', '(no such file)']]);
+    assert.deepEqual(await sides(at), [[1, 'mine', '(the file is deleted)']]);
   });
 });
 

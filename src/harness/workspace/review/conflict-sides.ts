@@ -25,7 +25,7 @@ function sidesOf(stores: Stores, conflict: Conflict, own: Version): OpenConflict
   const split = isText ? splitVersions(versions.map((version) => bytesOf(stores, version))) : undefined;
   if (split) return { ...conflict, own, taken, ...contestedLines(split, conflict.line) };
   const describe = (version: Version): string => {
-    if (!version) return '(no such file)';
+    if (!version) return '(the file is deleted)';
     const bytes = bytesOf(stores, version);
     if (version.kind === 'link') return `(a link to ${bytes.toString().slice(0, 400)})`;
     const text = splitVersions([bytes]);

@@ -58,7 +58,7 @@ export function conflictNote(conflicts: Conflict[]): BodyOf<'note'> {
 export function resolutionNote({ path, text }: Conflict, choice: 'take' | 'drop' | 'redo'): BodyOf<'note'> {
   const wish = {
     take: `The user put your conflicting change to ${path} back into your copy:`,
-    drop: `The user does not want your conflicting change to ${path}:`,
+    drop: `The user resolved the conflict in ${path} with their own lines. Do not make this change again:`,
     redo: `The user asks you to make this conflicting change again, on top of their version of ${path}:`,
   };
   return note(choice === 'redo' ? 'redo' : 'conflict', [wish[choice], quoteSome([text])]);

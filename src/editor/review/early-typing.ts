@@ -1,0 +1,76 @@
+import * as vscode from 'vscode';
+import { Queue } from '../../base/async';
+import type { WatchedSession } from '../sessions/watched-session';
+import { reportProblem } from '../ui';
+import { pathInside } from '../workspace';
+import { editsUnderTyping } from './typed-edits';
+
+/** VS Code has reloaded a changed file well within this time. */
+const RELOAD_TIMEOUT_MS = 5000;
+
+/** For a buffer that is behind its file: the text on which it rests, and the file's. */
+const behind = new Map<vscode.TextDocument, { texts: string[]; stop: () => void }>();
+const repairs = new Queue();
+
+/**
+ * Runs `write`, which changes the user's files at `paths`. VS Code reloads an open file a moment later, but not if the user
+ * has typed by then, and their next save would take the write back. So such a buffer is given the write as an edit.
+ */
+export async function keepingTyping<Result>(
+  open: WatchedSession,
+  paths: string[],
+  write: () => Promise<Result>,
+): Promise<Result> {
+  const documents: vscode.TextDocument[] = [];
+  for (const document of vscode.workspace.textDocuments) {
+    const path = document.uri.scheme === 'file' && (await pathInside(open.session.root, document.uri.fsPath));
+    if (path && paths.includes(path)) documents.push(document);
+  }
+  const before = await Promise.all(documents.map(textOnDisk));
+  const result = await write();
+  for (const [index, document] of documents.entries()) {
+    const [old, fresh] = [before[index], await textOnDisk(document)];
+    if (old !== undefined && fresh !== undefined && old !== fresh) await watch(document, old, fresh);
+  }
+  return result;
+}
+
+function watch(document: vscode.TextDocument, old: string, fresh: string): Promise<void> {
+  const texts = [...(behind.get(document)?.texts ?? [old]), fresh];
+  behind.get(document)?.stop();
+  const timer = setTimeout(stop, RELOAD_TIMEOUT_MS);
+  const listener = vscode.workspace.onDidChangeTextDocument((event) => event.document === document && look());
+  behind.set(document, { texts, stop });
+  function stop(): void {
+    clearTimeout(timer);
+    listener.dispose();
+    behind.delete(document);
+  }
+  function look(): Promise<void> {
+    texts.splice(0, Math.max(texts.lastIndexOf(document.getText()), 0));
+    const [basis = fresh] = texts;
+    if (texts.length === 1 || document.isDirty) stop();
+    return texts.length > 1 && document.isDirty
+      ? repairs.run(() => repair(document, basis, fresh)).catch(reportProblem)
+      : Promise.resolve();
+  }
+  return look();
+}
+
+/** VS Code refuses an edit if the user has typed since it was made, so it is made again until it is taken. */
+async function repair(document: vscode.TextDocument, basis: string, fresh: string): Promise<void> {
+  while (!document.isClosed && document.isDirty) {
+    const edit = new vscode.WorkspaceEdit();
+    for (const { start, end, text } of editsUnderTyping(basis, fresh, document.getText()))
+      edit.replace(document.uri, new vscode.Range(document.positionAt(start), document.positionAt(end)), text);
+    const { version } = document;
+    if ((await vscode.workspace.applyEdit(edit)) || document.version === version) return;
+  }
+}
+
+/** With the document's own line ends. Undefined if the file is gone. */
+async function textOnDisk({ uri, encoding, eol }: vscode.TextDocument): Promise<string | undefined> {
+  const bytes = await vscode.workspace.fs.readFile(uri).then(undefined, () => undefined);
+  const text = bytes && (await vscode.workspace.decode(bytes, { encoding }).then(undefined, () => undefined));
+  return text?.replace(/\r\n?|\n/g, eol === vscode.EndOfLine.CRLF ? '\r\n' : '\n');
+}
