@@ -56,20 +56,22 @@ describe("a session's history", () => {
     const { conflicts, undoable } = await session.review();
     assert.deepEqual([conflicts.length, undoable.length, read('a')], [1, 1, 'two\n']);
     await session.execute({ type: 'undo' });
-    assert.equal(read('a'), 'old\n');
+    const after = await session.review();
+    assert.deepEqual(
+      [read('a'), after.conflicts, after.files.map(({ hunks }) => hunks[0].text)],
+      ['old\n', [], ['-old\n+one']],
+    );
   });
 
-  it('names no rewound step for a change whose accept is undone', async () => {
-    const { create, act } = await scenario(gitProject({ a: 'old\n' }));
+  it('brings no discarded work back when an accept is undone after a rewind', async () => {
+    const { create, act, read } = await scenario(gitProject({ a: 'old\n' }));
     const session = await create();
-    await act(session, bash('echo one >a'));
+    await act(session, bash('echo kept >b'), bash('echo discarded >a'));
     await session.execute({ type: 'accept' });
-    await session.execute({ type: 'rewind', to: { step: 0 } });
+    await session.execute({ type: 'rewind', to: { step: 1 } });
     await session.execute({ type: 'undo' });
-    assert.deepEqual(
-      (await session.review()).files[0].hunks.map(({ text, step }) => [text, step]),
-      [['-old\n+one', undefined]],
-    );
+    const { files } = await session.review();
+    assert.deepEqual([read('a'), files.map(({ path, hunks }) => `${path}@${hunks[0].step}`)], ['old\n', ['b@1']]);
   });
 
   it('stops a running turn to rewind, and disowns what a background job wrote since', async () => {

@@ -44,6 +44,6 @@ function withWayBack({ code, message }: Problem, project: Project): Problem {
     code,
     message,
     `To work in ${workingFolder(project)} alone, set "wholeRepository": false in its .belay/config.json ` +
-      '(in a terminal: belay config set wholeRepository false --project, run there), and start a new session.',
+      '(in a terminal: there, run belay config set wholeRepository false --project), and start a new session.',
   );
 }

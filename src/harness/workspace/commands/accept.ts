@@ -12,9 +12,9 @@ import type { WritePlan } from '../live/plan-writes';
 import { ownRepository } from '../live/repositories';
 import type { WriteRequest } from '../live/write-live';
 import { summarizePaths } from '../state/folds';
-import { undoNote } from '../state/notes';
+import { syncNote, undoNote } from '../state/notes';
 import { flaggedProposal, proposalOf, stateOf, type Workspace } from '../state/workspace';
-import type { PathChange } from '../trees/trees';
+import type { PathChange, Tree } from '../trees/trees';
 import { sync, syncOnBranch } from './sync';
 
 const FOLDER_LOCK_TIMEOUT_MS = 60_000;
@@ -202,7 +202,7 @@ async function complete(
   );
   const completion = { intent: intent.id, base, paths: done.map(({ path }) => path) };
   if (intent.undoes !== undefined) {
-    await repropose(workspace, intent.undoes, completion.paths);
+    await repropose(workspace, intent.undoes, completion);
     return workspace.log.append({ type: 'accept_undone', undoes: intent.undoes, ...completion });
   }
   return workspace.log.append({
@@ -216,15 +216,34 @@ async function complete(
  * For an undo: puts the accepted changes back into the proposal if it has lost them. Call it before logging
  * `accept_undone`, which moves base back.
  */
-async function repropose(workspace: Workspace, undoes: number, paths: string[]): Promise<void> {
+async function repropose(
+  workspace: Workspace,
+  undoes: number,
+  { base, paths }: { base: Tree; paths: string[] },
+): Promise<void> {
+  const { log, worker } = workspace;
   const { proposed, undoable } = stateOf(workspace);
   const undone = new Set(paths);
   const writes = undoable.get(undoes)?.writes.filter(({ path }) => undone.has(path)) ?? [];
-  const { tree, conflicts } = await workspace.worker.run('planRepropose', proposalOf(workspace), writes);
-  if (tree === proposed && conflicts.length === 0) return;
+  const later = log.branch.some(({ id }) => id === undoes) ? [] : log.branch.filter(({ id }) => id > undoes);
+  const rewound = later.find((event) => event.type === 'rewound');
+  const { tree, conflicts } = await (rewound
+    ? worker.run(
+        'planReproposeRewound',
+        proposalOf(workspace),
+        { base, paths },
+        { base: rewound.base, proposed: rewound.proposed },
+      )
+    : worker.run('planRepropose', proposalOf(workspace), writes));
+  // The sync that follows a rewind finds the conflicts with what was accepted.
+  const caused = later.find((event) => event.type === 'synced')?.conflicts ?? [];
+  const withdrawn = caused.flatMap(({ id, path }) =>
+    undone.has(path) && !conflicts.some((each) => each.id === id) ? id : [],
+  );
+  if (tree === proposed && conflicts.length + withdrawn.length === 0) return;
   const changed = summarizePaths(paths);
-  workspace.log.append({ type: 'proposal_restored', undoes, kind: 'accept', proposed: tree, changed, conflicts });
-  if (tree !== proposed) workspace.log.append(undoNote('accept', changed));
+  log.append({ type: 'proposal_restored', undoes, kind: 'accept', proposed: tree, changed, conflicts, withdrawn });
+  if (tree !== proposed) log.append(rewound ? syncNote(changed) : undoNote('accept', changed));
 }
 
 function requestOf({ root, log }: Workspace, intent: EventOf<'write_started'>): WriteRequest {

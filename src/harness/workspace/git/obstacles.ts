@@ -29,7 +29,7 @@ export function obstacleTo(
   if (hasConflicts)
     return {
       message: "Some of the agent's changes conflict with yours.",
-      nextStep: 'Take, drop or redo each conflicted hunk first.',
+      nextStep: "Resolve each conflict first: keep your lines, or use the agent's.",
     };
   return undefined;
 }

@@ -135,6 +135,25 @@ export function planRepropose(stores: Stores, { base, proposed }: Proposal, acce
   return mergeTrees(stores, { base, ours: proposed, theirs: stores.trees.update(base, reapplied) });
 }
 
+/**
+ * For an undo of an accept that a rewind has gone back past. The accepted work was discarded, so it leaves the proposal
+ * too, and those files have the changes again that were pending at the point of the rewind.
+ */
+export function planReproposeRewound(
+  stores: Stores,
+  { base, proposed }: Proposal,
+  undone: { base: Tree; paths: string[] },
+  rewound: Pick<Proposal, 'base' | 'proposed'>,
+): TreeMerge {
+  const { trees } = stores;
+  const without = mergeTrees(stores, { base, ours: proposed, theirs: undone.base }).tree;
+  const kept = trees.update(
+    rewound.base,
+    undone.paths.map((path) => [path, trees.get(rewound.proposed, path)]),
+  );
+  return mergeTrees(stores, { base: rewound.base, ours: without, theirs: kept });
+}
+
 /** The reverse of a decision on the proposal, merged with what has happened to the proposal since. */
 export function planRestore(
   stores: Stores,

@@ -139,9 +139,7 @@ function applyDetails(state: WorkspaceState, event: SessionEvent): void {
       Object.assign(state, { step: event.step, unscannedCall: undefined, discardsChanges: true, gitMirror: undefined });
       state.conflicts = new Map(event.conflicts.map((conflict) => [conflict.id, conflict]));
       // Drops the moves that were rewound, so that no hunk is attributed to a step that no longer exists.
-      state.moves = state.moves
-        .slice(0, state.moves.findIndex(({ to }) => to === event.proposed) + 1)
-        .filter(({ step = 0 }) => step <= event.step);
+      state.moves = state.moves.slice(0, state.moves.findIndex(({ to }) => to === event.proposed) + 1);
       if (event.forkOf)
         Object.assign(state, {
           copyId: undefined,
