@@ -124,7 +124,7 @@ describe('a session in a subfolder of a repository', function () {
     }
     const { status, stderr } = await cli('run', 'Go.', '--trust-project', ...flags);
     assert.notEqual(status, 0);
-    const [, advice = ''] = /more than 4 GiB[^]*belay (config [^)]*)\)/.exec(stderr) ?? assert.fail(stderr);
+    const [, advice = ''] = /more than 4 GiB[^]*belay (config [^,)]*)/.exec(stderr) ?? assert.fail(stderr);
     await cli(...advice.split(/\s+/));
     model.push(say('Done.'));
     await run('--trust-project');
