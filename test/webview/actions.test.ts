@@ -17,6 +17,15 @@ describe('the buttons for a problem', () => {
   for (const [code, nextStep, buttons] of cases)
     it(`follow the advice: ${nextStep}`, () => assert.deepEqual(remediesFor({ code, nextStep }), buttons));
 
+  it('open the config file that is at fault', () => {
+    const first = (file: string) =>
+      remediesFor({ code: 'config', message: `${file}:1: this is not valid JSON.`, nextStep: 'Correct the file.' })[0];
+    assert.deepEqual(
+      ['/p/.belay/config.json', 'C:\\p\\.belay\\config.json', '/home/me/.config/belay/config.json'].map(first),
+      ['project_config', 'project_config', 'open_config'],
+    );
+  });
+
   it('exist for each command that a message of the harness names', () => {
     const folder = join(__dirname, '../../src/harness');
     const named = readdirSync(folder, { recursive: true, encoding: 'utf8' })

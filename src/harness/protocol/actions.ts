@@ -84,13 +84,27 @@ export function actionsIn(text: string): Action[] {
   return [...new Set([...named, ...worded])].slice(0, MAX_BUTTONS);
 }
 
-/** The buttons for a problem, the likeliest first. Its message is not read, since that may quote a server. */
-export function remediesFor({ code, nextStep }: { code: string; nextStep: string }): Remedy[] {
+/** The buttons for a problem, the likeliest first. Its message is not read for advice, since that may quote a server. */
+export function remediesFor({
+  code,
+  message,
+  nextStep,
+}: {
+  code: string;
+  message?: string;
+  nextStep: string;
+}): Remedy[] {
   const advised = actionsIn(nextStep);
   const usual = Object.hasOwn(BY_CODE, code) ? BY_CODE[code] : undefined;
   if (usual) return [...new Set([...usual, ...advised])].slice(0, MAX_BUTTONS);
-  const forConfig: Remedy[] = code === 'config' && advised.length === 0 ? ['settings'] : [];
+  const forConfig: Remedy[] = code === 'config' && advised.length === 0 ? [configAtFault(message)] : [];
   return [...[...advised, ...forConfig].slice(0, MAX_BUTTONS - 1), 'retry'];
+}
+
+/** Opens the config file that a message names, or else the editor's settings. */
+function configAtFault(message = ''): Action {
+  if (/\.belay[\\/]config\.json[: ]/.test(message)) return 'project_config';
+  return /[\\/]config\.json[: ]/.test(message) ? 'open_config' : 'settings';
 }
 
 /** Drops the flags and commands that the harness gives in brackets, after the editor's way to do the same. */
