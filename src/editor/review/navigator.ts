@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
 import type { FileChange, Hunk, OpenConflict } from '../../harness/protocol/review';
@@ -22,15 +21,13 @@ import {
   type Stops,
 } from './hunks';
 import type { InlineReview } from './inline';
+import { KeyRepeat } from './key-repeat';
 import { firstLine, hunkAt, hunksIn, selectedParts } from './lines';
 import type { PendingReview } from './pending';
 import type { ReviewAll } from './review-all';
 import type { Screen, View } from './screen';
 import { editedProposals, saveUnformatted } from './unsaved';
 import type { ViewedFiles } from './viewed';
-
-/** No hand presses a key again this soon, so it is being held. The first repeat comes within the longer time. */
-const [REPEAT_MS, FIRST_REPEAT_MS] = [100, 700];
 
 /**
  * Runs review actions one at a time. A shortcut that is pressed while an earlier action is running, or that is held
@@ -48,7 +45,7 @@ export class ReviewNavigator {
   private shown?: HunkInFile;
   /** A review goes on where the user has been reading: in their own files, or in diff tabs. */
   private prefersInline = true;
-  private lastPress = { at: -Infinity, isHeld: false };
+  private readonly keys = new KeyRepeat();
   private readonly viewed: ViewedFiles;
 
   constructor(
@@ -154,7 +151,7 @@ export class ReviewNavigator {
     { uri, resolve }: { uri?: vscode.Uri; resolve?: (open: WatchedSession, conflict: OpenConflict) => Promise<void> },
   ): Promise<void> {
     const pressedAt = cursorPosition();
-    const isHeld = this.noticePress();
+    const isHeld = this.keys.isRepeat();
     return this.enqueue(async (isQueued) => {
       let view = await this.view(uri);
       if (view && (await saveEdits(view.open, view.path))) view = await this.view(uri, true);
@@ -231,15 +228,6 @@ export class ReviewNavigator {
   async targetShown(uri?: vscode.Uri): Promise<DecisionTarget | undefined> {
     const view = await this.view(uri);
     return view?.file && { sessionId: view.open.session.id, file: view.file, hunk: this.hunkAtCursor(view) };
-  }
-
-  /** Resolves to whether this press is a repeat of a held key. The first repeat shows only by the one that follows it. */
-  private async noticePress(): Promise<boolean> {
-    const [previous, press] = [this.lastPress, { at: performance.now(), isHeld: false }];
-    this.lastPress = press;
-    if (press.at - previous.at < REPEAT_MS) return (previous.isHeld = true);
-    if (press.at - previous.at < FIRST_REPEAT_MS) await sleep(REPEAT_MS);
-    return press.isHeld;
   }
 
   private enqueue(action: (isQueued: boolean) => Promise<void>, isHeld?: Promise<boolean>): Promise<void> {
