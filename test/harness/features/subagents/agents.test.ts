@@ -64,7 +64,7 @@ describe('subagents and roles', function () {
     const { items } = session.events.reduce(withEvent, emptyTranscript);
     assert.deepEqual(
       items.flatMap((item) => (item.kind === 'tool' && item.agent ? `${item.agent.label} ${item.agent.outcome}` : [])),
-      ['Subagent a1 (writer) done', 'Subagent a2 (reviewer, fork) done'],
+      ['Subagent a1 done', 'Subagent a2 (reviewer) done'],
     );
     assert.match((await s.cli('trace', 'last')).stdout, /^ +a1#\d+ .*Step 2/m);
   });
