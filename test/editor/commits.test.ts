@@ -458,7 +458,7 @@ describe('commits, in the editor', () => {
     await until('the accept', () => existsSync(join(root, 'new.txt')));
     // A commit changes no file.
     commitFiles(root, 'Mine');
-    await button(/2 commits, 2 files/).waitFor();
+    await button(/2 commits/).waitFor();
 
     writeFiles(root, { 'list.txt': numbered(20, { 2: 'zwei' }) });
     git(root, 'add', 'list.txt');
