@@ -120,7 +120,10 @@ export async function transportTo(endpoint: EngineEndpoint): Promise<Docker.Dock
   const { host, tlsFolder, env = {} } = endpoint;
   const socketPath = /^(?:unix|npipe):\/\/(.+)$/s.exec(host)?.[1];
   if (socketPath)
-    return { socketPath, agent: new EngineAgent({ keepAlive: true, timeout: LOCAL_IDLE_MS }) } as Docker.DockerOptions;
+    return {
+      socketPath,
+      agent: outlivingErrors(new EngineAgent({ keepAlive: true, timeout: LOCAL_IDLE_MS })),
+    } as Docker.DockerOptions;
   const url = new URL(host.includes('://') ? host : `tcp://${host}`);
   if (!['tcp:', 'ssh:'].includes(url.protocol)) throw new Error(`${url.protocol}// is not supported`);
   if (!url.hostname) throw new Error('it names no host');
@@ -130,7 +133,17 @@ export async function transportTo(endpoint: EngineEndpoint): Promise<Docker.Dock
   agent.createConnection = url.protocol === 'ssh:' ? sshDialer(url, env) : await tcpDialer(url, tlsFolder);
   // This `socketPath` is a dummy and is never opened. Without one, VS Code would replace the agent with its proxy
   // agent.
-  return { socketPath: 'remote', agent, headers: { Host: url.host } } as Docker.DockerOptions;
+  return { socketPath: 'remote', agent: outlivingErrors(agent), headers: { Host: url.host } } as Docker.DockerOptions;
+}
+
+/**
+ * Node listens for a socket's errors only during a request, and while the socket is pooled. A write that fails in between,
+ * as when the engine stops, would end the process. A request still hears of its own socket's error.
+ */
+function outlivingErrors(agent: Agent): Agent {
+  const dial = agent.createConnection.bind(agent);
+  agent.createConnection = (...args) => dial(...args)?.on('error', () => undefined);
+  return agent;
 }
 
 async function tcpDialer(url: URL, tlsFolder: string | undefined): Promise<() => Duplex> {
