@@ -315,9 +315,10 @@ describe("review in the user's own editor", function () {
     });
     await press('Alt+Y');
     await written;
-    await page().keyboard.type('my ');
+    await page().keyboard.insertText('mine');
     await page()
-      .locator('.view-line', { hasText: /my\slimit\s=\s20/ })
+      .locator('.view-lines', { hasText: 'mine' })
+      .filter({ hasText: /limit\s=\s20/ })
       .waitFor();
     await window.editor.runCommand('File: Revert File');
   });
