@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useId, useRef } from 'preact/hooks';
+import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
 
 /**
  * Makes a double click, or a held Enter, count as one press. It applies to the whole page and not per button, because
@@ -11,6 +11,8 @@ export function ignoreRepeatedPresses(): void {
     event.preventDefault();
     event.stopPropagation();
   };
+  // The second press must not take the focus back from a box that the first one opened.
+  document.addEventListener('mousedown', (event) => event.detail > 1 && ignore(event), { capture: true });
   document.addEventListener('click', (event) => event.detail > 1 && ignore(event), { capture: true });
   document.addEventListener('keydown', (event) => event.repeat && event.key === 'Enter' && ignore(event), {
     capture: true,
@@ -97,6 +99,32 @@ export function Folded({ icon, label, children }: { icon: string; label: string;
         {children}
       </div>
     </details>
+  );
+}
+
+/** Shows the first few lines of its children, and a button for the rest if there is more. */
+export function Clamped({ children }: { children: ComponentChildren }): VNode {
+  const box = useRef<HTMLDivElement>(null);
+  const [isOpen, setOpen] = useState(false);
+  const [isCut, setCut] = useState(false);
+  useLayoutEffect(() => {
+    const text = box.current;
+    if (!text || isOpen) return;
+    const observer = new ResizeObserver(() => setCut(text.scrollHeight > text.clientHeight + 1));
+    observer.observe(text);
+    return () => observer.disconnect();
+  }, [isOpen]);
+  return (
+    <>
+      <div class={isOpen ? undefined : `clamped${isCut ? ' cut' : ''}`} ref={box} onFocusIn={() => setOpen(true)}>
+        {children}
+      </div>
+      {isCut && (
+        <button class="link show-more" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+          {isOpen ? 'Show Less' : 'Show More'}
+        </button>
+      )}
+    </>
   );
 }
 

@@ -20,7 +20,7 @@ describe('the chat', () => {
     await say(window.editor, 'Add a comment');
     await panel.locator('.mini-diff .added', { hasText: '+// Amounts are cents.' }).waitFor();
     await panel.locator('.hljs-keyword', { hasText: 'const' }).waitFor();
-    await panel.locator('.meter', { hasText: '120 tokens' }).waitFor();
+    await panel.locator('.meter', { hasText: 'Context 120 tokens' }).waitFor();
     for (const [name, tab, line] of [
       ['cart.js:3', 'cart.js (Proposed)', 3],
       ['the manifest', 'package.json', 2],
@@ -104,7 +104,7 @@ describe('the chat', () => {
 });
 
 /** Names the controls and tray lines that reach past the page's side, or past any side of a box of the dock that clips. */
-const CUT_OFF = `[...document.querySelectorAll('button, input, select, textarea, summary, .parts > :first-child')]
+const CUT_OFF = `[...document.querySelectorAll('button, input, select, textarea, summary, .pending .parts > :not(.counts), .parts > :first-child')]
   .filter((control) => control.checkVisibility())
   .filter((control) => {
     const { left, right, top, bottom } = control.getBoundingClientRect();
@@ -114,7 +114,7 @@ const CUT_OFF = `[...document.querySelectorAll('button, input, select, textarea,
     return left < 0 || right > innerWidth || overflows || boxes.some((box) => box && isOutside(box.getBoundingClientRect()));
   })
   .map((control) => \`\${control.ariaLabel ?? control.textContent} is cut off\`)
-  .concat([...document.querySelectorAll('.tray > *')].flatMap((line) => line.offsetHeight > 30 ? \`\${line.ariaLabel} has two lines\` : []))`;
+  .concat([...document.querySelectorAll('.tray > *')].flatMap((line) => line.offsetHeight > (line.matches('.pending') ? 52 : 30) ? \`\${line.ariaLabel} has a line too many\` : []))`;
 
 /** Runs in the page. Whether the top and the bottom of a control are in view without scrolling. */
 function isOnTop(control: HTMLElement): boolean {

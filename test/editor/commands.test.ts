@@ -17,7 +17,7 @@ describe('the commands in the palette', () => {
   /** Waits until the palette offers, of the commands that depend on the moment, just these. */
   async function offers(...expected: string[]): Promise<void> {
     const { page } = window.editor;
-    const watched = ['Approve Plan', 'Create Rule from Correction', 'Edit Selection…', 'Rewind…', 'Stop'];
+    const watched = ['Approve Plan', 'Create Rule from Correction', 'Edit Selection…', 'Explain', 'Rewind…', 'Stop'];
     const rows = page.locator('.quick-input-list .label-name');
     const offered = async () => {
       const found: string[] = [];
@@ -60,6 +60,10 @@ describe('the commands in the palette', () => {
       .waitFor();
     await offers('Rewind…');
     assert.equal(await count(), before + 1);
+
+    await window.editor.panel.getByRole('button', { name: /^Rewind to step/ }).click();
+    await window.editor.page.locator('.monaco-dialog-box').getByRole('button', { name: 'Fork Instead' }).click();
+    await waitFor('a second fork', async () => (await count()) === before + 2, 60);
   });
 
   it('allow what was denied, and revoke it again', async () => {

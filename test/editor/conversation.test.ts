@@ -123,10 +123,14 @@ describe('the conversation, in the editor', function () {
     await editor.page.locator('.monaco-list-row', { hasText: 'Fork of “Tell a story?”' }).waitFor();
     await editor.screenshot('out/screens/fork.png');
     await pick(editor, 'Tell a story? (fork)');
-    const listed: { forkOf?: string; title: string }[] = JSON.parse(
+    const listed: { forkOf?: string; title: string; status: string }[] = JSON.parse(
       (await belay(['sessions', '--json'], { cwd: root, env })).stdout,
     );
-    assert.equal(listed.filter(({ forkOf, title }) => forkOf && title.startsWith('Tell a story?')).length, 1);
+    const forks = listed.filter(({ forkOf, title }) => forkOf && title.startsWith('Tell a story?'));
+    assert.deepEqual(
+      forks.map(({ status }) => status),
+      ['done'],
+    );
     await button('Tell a story?').click();
     await panel().locator('.fork-source').waitFor({ state: 'detached' });
   });

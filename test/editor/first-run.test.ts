@@ -66,7 +66,8 @@ describe('a first run, in the editor', function () {
   it('says at once that a key is wrong, and saves one that it cannot test', async () => {
     await step('Check the sandbox').getByText(socket).waitFor();
     await editor.panel.getByRole('button', { name: 'Use tiny-coder' }).waitFor();
-    await problem('API key').getByRole('button', { name: 'Set API Key' }).click();
+    await problem('API key').getByRole('button', { name: 'Set API Key' }).dblclick({ delay: 150 });
+    await editor.page.locator('.quick-input-box input:focus').waitFor();
     await answer(editor, 'API Key for Anthropic', 'sk-wrong');
     await editor.page.locator('.quick-input-message', { hasText: 'rejected the API key' }).waitFor();
     await editor.screenshot('out/screens/wrong-key.png');

@@ -6,7 +6,7 @@ import { panelChanges } from '../../src/editor/panel/payloads';
 import type { EventBody } from '../../src/harness/protocol/events';
 import type { HostMessage, PanelChanges, PanelStatus } from '../../src/harness/protocol/panel-messages';
 import { MAX_ANSWER_CHARACTERS } from '../../src/harness/protocol/questions';
-import { called, logOf, replied, replyOf, resulted, reviewOf, said } from '../webview/events';
+import { called, logOf, rejected, replied, replyOf, resulted, reviewOf, said } from '../webview/events';
 import { hostileMarkdown } from './hostile-markdown';
 
 // The built page on its own, with the test as its host, for states that are hard to provoke through the editor.
@@ -222,6 +222,60 @@ describe('the panel page', () => {
       await page.getByRole('button', { name: 'Allow for This Project' }).scrollIntoViewIfNeeded();
       assert.deepEqual((await inView()).slice(-2), [true, true]);
     }
+  });
+
+  it('shows four choices in a short view', async () => {
+    await page.addStyleTag({ content: 'body { font: 13px/1.5 sans-serif }' });
+    await page.setViewportSize({ width: 250, height: 400 });
+    const options = [1, 2, 3, 4].map((number) => `The currency of the customer's locale, as in table ${number}`);
+    const question = 'Which currency should the cart use by default for international customers?';
+    await show(said('go'));
+    await tell({ type: 'changes', changes: panelChanges(reviewOf(3), 1) });
+    await setStatus({ activity: 'running', agentQuestion: { id: 1, question, options } });
+    const last = (await page.getByRole('button', { name: 'table 4' }).boundingBox())!;
+    assert.ok(last.y + last.height <= (await page.getByLabel('Your answer').boundingBox())!.y);
+  });
+
+  it('folds a long message, notice or past error, and a run of decisions, and opens each', async () => {
+    const long = 'A line of it.\n'.repeat(30);
+    const problem = { code: 'provider_failed', message: long, nextStep: '' };
+    const cases: [EventBody[], string][] = [
+      [[said(long)], 'Show More'],
+      [[{ type: 'notice', level: 'warning', text: long }], 'Show More'],
+      [[{ type: 'turn_ended', outcome: 'failed', problem }, { type: 'turn_started' }], 'Show More'],
+      [Array(12).fill(rejected()), '11 earlier decisions'],
+    ];
+    const height = async () => (await page.locator('.items').boundingBox())!.height;
+    await setStatus({});
+    for (const [index, [bodies, name]] of cases.entries()) {
+      const events = logOf([said('Short'), ...bodies]);
+      await tell({ type: 'session', sessionId: `s${index}`, damage: [], events, hasEarlier: false });
+      const button = page.getByRole('button', { name, expanded: false });
+      await button.waitFor();
+      assert.ok((await height()) < 250, name);
+      await button.click();
+      await page.getByRole('button', { expanded: true }).waitFor();
+      assert.ok((await height()) > 300, name);
+    }
+  });
+
+  it('shows a message that waits below the reply that is streaming', async () => {
+    await show(said('go'), said('Also this'));
+    await setStatus({ activity: 'running', waiting: [2] });
+    await stream('Streaming');
+    await page.getByText('Streaming').waitFor();
+    assert.match(await page.getByRole('log').innerText(), /go[^]*Streaming[^]*Also this/);
+  });
+
+  it('words a next step for the buttons below it', async () => {
+    const nextStep = 'Run "Belay: Free Disk Space", then continue the session.';
+    await setStatus({});
+    await show(said('go'), {
+      type: 'turn_ended',
+      outcome: 'failed',
+      problem: { code: 'store_failed', message: 'Full.', nextStep },
+    });
+    await page.getByText('Click Free Disk Space, then retry.').waitFor();
   });
 
   it('cuts no answer, and moves one that was not sent to the composer', async () => {

@@ -8,16 +8,16 @@ describe("the sandbox's setup and the user's own, in the editor", () => {
   const window = sharedWindow();
   const button = (name: string) => window.editor.panel.getByRole('button', { name, exact: true });
 
-  it('offers the install command after an accept, and Set Up Sandbox where there are no checks', async () => {
+  it('offers the install command after an accept, and Set Up Checks where there are no checks', async () => {
     const { editor, model, root, script } = window;
     writeFiles(root, { '.belay/config.json': '{ "setup": false, "checks": false }', 'core/Cargo.toml': '' });
     script.push(bash('printf "[dependencies]\\na = \\"1\\"\\n" >core/Cargo.toml; touch note.txt'));
     await say(editor, 'Add a dependency');
-    await button('Set Up Sandbox').click();
+    await button('Set Up Checks').click();
     await editor.panel.getByText("Belay's plan for the sandbox").first().waitFor();
     await editor.panel.getByText('Done.', { exact: true }).nth(1).waitFor();
     assert.match(JSON.stringify(model.requests.at(-1)), /core\/ \(Rust\)/);
-    await button('Set Up Sandbox').waitFor();
+    await button('Set Up Checks').waitFor();
     await editor.screenshot('out/screens/set-up-sandbox.png');
 
     await button('Accept All').click();
@@ -41,7 +41,7 @@ describe("the sandbox's setup and the user's own, in the editor", () => {
     await button('Stop').waitFor({ state: 'hidden' });
     await editor.panel.locator('.checks summary').first().click();
     await advice.waitFor();
-    assert.equal(await button('Set Up Sandbox').count(), 0);
+    assert.equal(await button('Set Up Checks').count(), 0);
     await editor.screenshot('out/screens/proposed-config.png');
 
     await showChanges(editor);

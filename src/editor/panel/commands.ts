@@ -78,14 +78,16 @@ async function rewind(current: CurrentSession, panel: Panel, given?: HistoryTarg
   const question = 'step' in target ? `Rewind to step ${target.step}?` : 'Go back to before this message, and edit it?';
   const detail =
     'The later steps and their pending changes are discarded. What you have accepted stays. To keep both, fork instead.';
-  if (!(await vscode.window.showWarningMessage(question, { modal: true, detail }, 'Rewind'))) return;
+  const answer = await vscode.window.showWarningMessage(question, { modal: true, detail }, 'Rewind', 'Fork Instead');
+  if (answer === 'Fork Instead') return fork(current, panel, target, session.id);
+  if (!answer) return;
   await session.execute({ type: 'rewind', to: target });
   if (message) await panel.editMessage(session, message);
 }
 
-/** Opens a new session that goes on from a point of the shown one. */
-async function fork(current: CurrentSession, panel: Panel, given?: HistoryTarget): Promise<void> {
-  const open = await current.turnTo(undefined);
+/** Opens a new session that goes on from a point of the given session, or else of the shown one. */
+async function fork(current: CurrentSession, panel: Panel, given?: HistoryTarget, sessionId?: string): Promise<void> {
+  const open = await current.turnTo(sessionId);
   const { session } = open;
   const target = given ?? (await pickPoint(session, 'Fork'));
   if (!target) return;

@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { workingFolder } from '../../base/files/project';
 import type { RecentSession } from '../../harness/protocol/panel-messages';
-import type { SessionStatus, SessionSummary } from '../../harness/protocol/sessions';
+import { withForkMarkFirst, type SessionStatus, type SessionSummary } from '../../harness/protocol/sessions';
 import { pluralize } from '../../harness/protocol/wording';
 import { pathInside } from '../workspace';
 
@@ -31,7 +31,12 @@ export async function recentSessions(all: SessionSummary[]): Promise<RecentSessi
     .map(({ id, title, status, pendingFiles, updatedAt }) => {
       const [icon, word] = STATUS_LOOKS[status];
       const state = [status !== 'done' && word, pendingFiles > 0 && `${pluralize(pendingFiles, 'file')} to review`];
-      return { id, title, icon, detail: [...state, timeText(updatedAt)].filter(Boolean).join(' · ') };
+      return {
+        id,
+        title: withForkMarkFirst(title),
+        icon,
+        detail: [...state, timeText(updatedAt)].filter(Boolean).join(' · '),
+      };
     });
 }
 
@@ -44,9 +49,11 @@ export async function foldersInWorkspace(summaries: SessionSummary[]): Promise<S
   return here;
 }
 
-/** The time of day for today, and otherwise the date. */
+/** The time of day for today, and otherwise the date. It never wraps. */
 function timeText(at: number): string {
   const date = new Date(at);
   const isToday = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString(vscode.env.language, isToday ? { timeStyle: 'short' } : { dateStyle: 'medium' });
+  return date
+    .toLocaleString(vscode.env.language, isToday ? { timeStyle: 'short' } : { dateStyle: 'medium' })
+    .replaceAll(' ', '\u00a0');
 }

@@ -47,11 +47,17 @@ export function shortTitle(message: string): string {
   return `${whole.slice(0, space > SHORT_TITLE_CHARACTERS / 2 ? space : letter).replace(/[,;:]$/, '')}…`;
 }
 
+const FORK_MARK = ' (fork)';
+
 /** A fork's title until the user renames it. A fork from before the first message is named after its own. */
 export function forkTitle(source: string): string {
-  const mark = ' (fork)';
-  if (source === '' || source.endsWith(mark)) return source;
-  return tidyTitle(source.slice(0, MAX_TITLE_CHARACTERS - mark.length)) + mark;
+  if (source === '' || source.endsWith(FORK_MARK)) return source;
+  return tidyTitle(source.slice(0, MAX_TITLE_CHARACTERS - FORK_MARK.length)) + FORK_MARK;
+}
+
+/** A title for a narrow list, which would cut off a mark at the end. */
+export function withForkMarkFirst(title: string): string {
+  return title.endsWith(FORK_MARK) ? `Fork: ${title.slice(0, -FORK_MARK.length)}` : title;
 }
 
 /** The id of the session that these events' session was forked from, if any. */

@@ -119,6 +119,18 @@ function cachedSummary(home: string, id: string, stamp: string): SessionSummary 
   }
 }
 
+/**
+ * Whether a rewind or a fork has left the conversation at a final reply. Only the list calls that done: the session's
+ * own status stays `stopped`, so that nothing is accepted or sent automatically.
+ */
+function isRewoundToAnswer(branch: readonly SessionEvent[]): boolean {
+  const [ending, previous] = branch.filter(({ type }) => type === 'turn_ended' || type === 'rewound').reverse();
+  if (ending?.type !== 'rewound') return false;
+  const last = branch.findLast(({ type }) => type === 'reply' || type === 'user_message');
+  if (last?.type !== 'reply' || last.content.some(({ type }) => type === 'tool_call')) return false;
+  return !(previous?.type === 'turn_ended' && previous.id > last.id && previous.outcome !== 'done');
+}
+
 function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
   const { root, folder, createdAt, firstSettings, log } = loadSession(home, id);
   const { title, status, settings = firstSettings } = log.fold(overviewFold);
@@ -135,7 +147,7 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
     title,
     ...(forkOf && { forkOf }),
     model: settings.model,
-    status,
+    status: status === 'stopped' && isRewoundToAnswer(log.branch) ? 'done' : status,
     steps: step,
     ...(total.requests > 0 && { cost: total }),
     pendingFiles: pending.size,

@@ -7,6 +7,7 @@ import { fileReference } from '../markdown/file-reference';
 import { StreamingMarkdown } from '../markdown/markdown';
 import type { Item } from '../transcript/items';
 import { rowsOf } from '../transcript/rows';
+import { DecisionsRow } from './decisions-row';
 import { Entry, goOn, Reasoning, Remark, UserText } from './entry';
 import { LookupsRow } from './lookups-row';
 import type { PanelState } from './state';
@@ -38,6 +39,8 @@ export function Conversation({ state, status, children }: Props): VNode {
   const { revealed, sessionId, stream } = state;
   const isRetrying = isLive && items.at(-1)?.kind === 'retry' && !stream.text && !stream.reasoning && !stream.tool;
   const rows = useMemo(() => rowsOf(items), [items]);
+  const isUnread = ({ kind, key }: Item): boolean =>
+    kind === 'user' && (status.waiting?.includes(Number(key)) ?? false);
 
   const entry = (item: Item): VNode => (
     <Entry
@@ -47,7 +50,7 @@ export function Conversation({ state, status, children }: Props): VNode {
       isOpenProblem={item.key === openProblem}
       hasNewKey={hasNewKey && item.key === openProblem}
       isRetrying={isRetrying && item === items.at(-1)}
-      isWaiting={status.waiting?.includes(Number(item.key))}
+      isWaiting={isUnread(item)}
       undoIn={sessionId !== null && state.changes?.undoable.includes(Number(item.key)) ? sessionId : undefined}
       revealed={item.key === revealed?.key ? revealed : undefined}
       liveOutput={item.kind === 'tool' ? state.liveOutput.get(item.callId) : undefined}
@@ -84,8 +87,10 @@ export function Conversation({ state, status, children }: Props): VNode {
                 revealed={row.items.some(({ key }) => key === revealed?.key) ? revealed : undefined}
                 renderItem={entry}
               />
+            ) : row.kind === 'decisions' ? (
+              <DecisionsRow key={row.key} items={row.items} renderItem={entry} />
             ) : (
-              entry(row)
+              !isUnread(row) && entry(row)
             ),
           )}
           {state.damage.map((text) => (
@@ -97,6 +102,7 @@ export function Conversation({ state, status, children }: Props): VNode {
             </div>
           )}
           {isLive && !isRetrying && !status.question && !status.agentQuestion && <Activity state={state} />}
+          {items.filter(isUnread).map(entry)}
           {isWaiting && reasonToGoOn && !openProblem && <GoOn reason={reasonToGoOn} />}
           {children}
         </div>

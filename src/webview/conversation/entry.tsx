@@ -4,7 +4,7 @@ import { ACTIONS } from '../../harness/protocol/actions';
 import { memoryChangeText } from '../../harness/protocol/memory';
 import { pluralize } from '../../harness/protocol/wording';
 import { Sent } from '../attachments';
-import { Button, Folded, Icon, IconButton } from '../controls';
+import { Button, Clamped, Folded, Icon, IconButton } from '../controls';
 import { act, post } from '../host';
 import { Markdown } from '../markdown/markdown';
 import type { Item, MemoryItem, PlanItem } from '../transcript/items';
@@ -161,12 +161,20 @@ interface RemarkProps {
   children?: ComponentChildren;
 }
 
+const MAX_REMARK_CHARACTERS = 200;
+
 export function Remark({ icon, text, quote, below, children }: RemarkProps): VNode {
   return (
     <div class="remark">
       <Icon name={icon} />
       <div>
-        {text}
+        {text.length > MAX_REMARK_CHARACTERS || text.includes('\n') ? (
+          <Clamped>
+            <span class="verbatim">{text}</span>
+          </Clamped>
+        ) : (
+          text
+        )}
         {quote && <q>{quote}</q>}
         {below}
       </div>
@@ -195,7 +203,7 @@ export function UserText({ text }: { text: string }): VNode {
     if (fence === undefined && (fence = /^(`{3,})\w*$/.exec(line)?.[1])) parts.push(lines.splice(0).join('\n').trim());
     lines.push(line);
   }
-  return <>{[...parts, parts.length > 0 ? lines.join('\n').trim() : text]}</>;
+  return <Clamped>{[...parts, parts.length > 0 ? lines.join('\n').trim() : text]}</Clamped>;
 }
 
 function Code({ lines }: { lines: string[] }): VNode {

@@ -2,8 +2,9 @@ import type { VNode } from 'preact';
 import { ACTIONS, remediesFor, withoutTerminalHints } from '../../harness/protocol/actions';
 import { formatAmount } from '../../harness/protocol/cost';
 import type { ProblemReport } from '../../harness/protocol/events';
-import { Button, Icon } from '../controls';
+import { Button, Clamped, Icon } from '../controls';
 import { act, post } from '../host';
+import { adviceAbove } from '../transcript/advice';
 
 /** The problems that are styled as a step to take, and not as a failure. */
 const ICONS: Partial<Record<string, string>> = {
@@ -24,7 +25,9 @@ interface Props {
 export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
   const icon = ICONS[problem.code];
   const { extension } = problem;
-  const buttons = remediesFor(problem).flatMap((remedy) => {
+  const remedies = remediesFor(problem);
+  const message = withoutTerminalHints(problem.message);
+  const buttons = remedies.flatMap((remedy) => {
     if (remedy === 'continue' && extension) {
       const label = `Extend by ${formatAmount(extension.by, extension.measure)}`;
       return [{ label, onClick: (): void => post({ type: 'extend_limit' }) }];
@@ -37,8 +40,14 @@ export function ProblemCard({ problem, isPast, onRetry }: Props): VNode {
     <section class={`problem${icon ? '' : ' failure'}${isPast ? ' past' : ''}`} role={isPast ? undefined : 'alert'}>
       <Icon name={icon ?? 'error'} />
       <div>
-        <Message text={withoutTerminalHints(problem.message)} />
-        {!isPast && <p class="next-step">{withCode(withoutTerminalHints(problem.nextStep))}</p>}
+        {isPast ? (
+          <Clamped>
+            <span class="verbatim">{withCode(message)}</span>
+          </Clamped>
+        ) : (
+          <Message text={message} />
+        )}
+        {!isPast && <p class="next-step">{withCode(adviceAbove(remedies, problem.nextStep))}</p>}
         {!isPast && buttons.length > 0 && (
           <div class="buttons">
             {buttons.map(({ label, onClick }, index) => (

@@ -69,7 +69,9 @@ export function ToolCard({ tool, liveOutput, isLive, revealed }: Props): VNode {
           {output && <pre>{output}</pre>}
         </div>
       )}
-      {tool.checkpoint && <MiniDiff checkpoint={tool.checkpoint} isOpen={isOpen} onOpen={() => setOpen(true)} />}
+      {tool.checkpoint && (
+        <MiniDiff checkpoint={tool.checkpoint} subject={summary.subject} isOpen={isOpen} onOpen={() => setOpen(true)} />
+      )}
       {tool.agent && <Subagent agent={tool.agent} isLive={isLive} />}
       {tool.images?.map((blob) => (
         <ToolImage key={blob} blob={blob} />

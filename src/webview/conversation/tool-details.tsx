@@ -13,12 +13,14 @@ const FOLDED_LINES = 6;
 
 interface MiniDiffProps {
   checkpoint: number;
+  /** What the call's own line names, which the diff need not name again. */
+  subject: string;
   isOpen: boolean;
   onOpen: () => void;
 }
 
 /** The diff of what a call really changed. It is requested from the extension host when it scrolls into view. */
-export function MiniDiff({ checkpoint, isOpen, onOpen }: MiniDiffProps): VNode {
+export function MiniDiff({ checkpoint, subject, isOpen, onOpen }: MiniDiffProps): VNode {
   const box = useRef<HTMLDivElement>(null);
   const [diff, setDiff] = useState<StepDiff | null>();
   useEffect(() => {
@@ -38,7 +40,7 @@ export function MiniDiff({ checkpoint, isOpen, onOpen }: MiniDiffProps): VNode {
     <div class={isOpen ? 'mini-diff open' : 'mini-diff'} ref={box}>
       {!diff && <p>{diff === null ? 'This diff is no longer stored.' : 'Reading the changes…'}</p>}
       {files.map((file) => (
-        <FileLines key={file.path} file={file} isOpen={isOpen} />
+        <FileLines key={file.path} file={file} isNamed={diff?.count === 1 && file.path === subject} isOpen={isOpen} />
       ))}
       {isOpen && unnamed > 0 && <p>and {pluralize(unnamed, 'more file')}</p>}
       {hasMore && (
@@ -50,7 +52,13 @@ export function MiniDiff({ checkpoint, isOpen, onOpen }: MiniDiffProps): VNode {
   );
 }
 
-function FileLines({ file, isOpen }: { file: StepDiff['files'][number]; isOpen: boolean }): VNode {
+interface FileLinesProps {
+  file: StepDiff['files'][number];
+  isNamed: boolean;
+  isOpen: boolean;
+}
+
+function FileLines({ file, isNamed, isOpen }: FileLinesProps): VNode {
   const { path, lines, isCut } = file;
   return (
     <>
@@ -59,7 +67,7 @@ function FileLines({ file, isOpen }: { file: StepDiff['files'][number]; isOpen: 
         title={`Open ${path}`}
         onClick={() => post({ type: 'open_file', path, line: lines[0]?.startsHunk, isExact: true })}
       >
-        <span class="path">{path}</span>
+        <span class={isNamed ? 'path link' : 'path'}>{isNamed ? 'Open File' : path}</span>
         <Counts {...file} />
       </button>
       {lines.slice(0, isOpen ? undefined : FOLDED_LINES).map(({ text, startsHunk }) => (

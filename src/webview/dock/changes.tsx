@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { PanelChanges } from '../../harness/protocol/panel-messages';
 import { pluralize } from '../../harness/protocol/wording';
-import { Button, Counts, Icon, IconButton, MenuButton } from '../controls';
+import { Button, Counts, Icon, MenuButton } from '../controls';
 import { act, post } from '../host';
 
 interface Props {
@@ -9,7 +9,7 @@ interface Props {
   changes: PanelChanges;
 }
 
-/** All that waits for a decision, in one line. The Changes view has the lists. */
+/** All that waits for a decision, with the buttons on a line of their own in a narrow panel. The Changes view has the lists. */
 export function Changes({ sessionId, changes }: Props): VNode | null {
   const { files, conflicts, series, branchSwitch, revision } = changes;
   if (files + conflicts === 0 && !series && !branchSwitch) return null;
@@ -17,10 +17,9 @@ export function Changes({ sessionId, changes }: Props): VNode | null {
     <section class="tray-line pending" aria-label="Pending changes">
       <Summary changes={changes} />
       <div class="buttons">
-        <button class="button review" title="Review the changes" aria-label="Review" onClick={act('review')}>
-          <Icon name="diff-multiple" />
-          <span>Review</span>
-        </button>
+        <Button title="Review the changes" onClick={act('review')}>
+          Review
+        </Button>
         {branchSwitch ? (
           <Button primary label="Move Session to This Branch" onClick={act('follow_branch')}>
             Move Session
@@ -28,9 +27,7 @@ export function Changes({ sessionId, changes }: Props): VNode | null {
         ) : (
           <Accept sessionId={sessionId} changes={changes} />
         )}
-        {files > 0 && (
-          <IconButton icon="discard" label="Reject All" onClick={() => post({ type: 'reject', sessionId, revision })} />
-        )}
+        {files > 0 && <Button onClick={() => post({ type: 'reject', sessionId, revision })}>Reject All</Button>}
       </div>
     </section>
   );

@@ -133,10 +133,8 @@ function NextStep({ verdict, run }: { verdict: Verdict; run?: CheckRun }): VNode
     const label = verdict === 'no_checks' ? 'Add Checks' : 'Open Config';
     return (
       <div class="buttons">
-        <Button label="Set Up Sandbox" onClick={act('set_up_sandbox')}>
-          <span>
-            Set Up<span class="when-wide"> Sandbox</span>
-          </span>
+        <Button title="Have the agent work out how to set up and check this project" onClick={act('set_up_sandbox')}>
+          {verdict === 'no_checks' ? 'Set Up Checks' : 'Set Up Sandbox'}
         </Button>
         <IconButton icon="gear" label={label} onClick={act('project_config')} />
       </div>

@@ -85,7 +85,7 @@ export function Meter({ status: { cost, gauges } }: { status: PanelStatus }): VN
       {context?.window ? (
         <Gauge label="Context" share={context.used / context.window} />
       ) : (
-        context && <span>{compact.format(context.used)} tokens</span>
+        context && <span>Context {compact.format(context.used)} tokens</span>
       )}
       <span class="spent">Cost {costText(cost)}</span>
       {budget && <Gauge label={LIMIT_NAMES[budget.scope]} share={budget.used / budget.limit} isMinor />}

@@ -22,6 +22,8 @@ export type Item =
       canRemember?: boolean;
       /** The path of the rule that was drafted from this correction. If that is rejected, another can be. */
       rule?: string;
+      /** The remark is about an accept, a rejection, a conflict's resolution, or the undo of one. */
+      isDecision?: boolean;
       /** The remark is about commits that Belay made, which can be pushed. */
       isDelivery?: boolean;
       /** The buttons for what a notice advises. */

@@ -1,4 +1,4 @@
-import { actionsIn, withoutTerminalHints } from '../../harness/protocol/actions';
+import { actionsIn } from '../../harness/protocol/actions';
 import { verdictOf } from '../../harness/protocol/checks';
 import { textOf, type ReplyBlock } from '../../harness/protocol/content';
 import type { SessionEvent } from '../../harness/protocol/events';
@@ -6,6 +6,7 @@ import { pushLink } from '../../harness/protocol/git';
 import { presentEvent, setupOutputId, TASKS_REMOVED } from '../../harness/protocol/presenter';
 import { isCorrection } from '../../harness/protocol/rules';
 import { leftOpenText } from '../../harness/protocol/todo';
+import { adviceAbove } from './advice';
 import {
   endedSetup,
   setupItem,
@@ -21,6 +22,8 @@ export interface Transcript {
   items: readonly Item[];
   /** The type of the previous event, not counting checkpoints. */
   last?: SessionEvent['type'];
+  /** The user's messages since the last reply. */
+  unanswered?: readonly { key: string; at: number }[];
   /**
    * Why the agent has work left even without a new message, in which case the panel offers a button to continue.
    * `unproven` means that the checks still failed when the turn ended.
@@ -35,10 +38,18 @@ export function withEvent(transcript: Transcript, event: SessionEvent): Transcri
   if (event.type === 'checkpoint')
     return { ...transcript, items: withTool(transcript.items, event.callId ?? '', { checkpoint: event.id }) };
   const items = itemsAfter(transcript, event);
-  return { items, unfinished: unfinishedAfter(transcript, event), last: event.type };
+  let unanswered = event.type === 'reply' ? undefined : transcript.unanswered;
+  if (event.type === 'user_message') unanswered = [...(unanswered ?? []), { key: String(event.id), at: event.at }];
+  return { items, unanswered, unfinished: unfinishedAfter(transcript, event), last: event.type };
 }
 
-function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly Item[] {
+function itemsAfter({ items, last, unanswered = [] }: Transcript, event: SessionEvent): readonly Item[] {
+  // A reply is logged when it ends. It goes above the messages that were sent while it streamed, which it had not read.
+  if (event.type === 'reply') {
+    const late = unanswered.filter(({ at }) => at > event.at - event.durationMs && at < event.at);
+    const isLate = (item: Item): boolean => late.some(({ key }) => key === item.key);
+    if (late.length > 0) return [...items.filter((item) => !isLate(item)), ...newItems(event), ...items.filter(isLate)];
+  }
   if (event.type === 'user_message') {
     const labels = (event.attachments ?? []).map(({ label }) => label);
     const images = event.content.flatMap((block) => (block.type === 'image' ? [block.blob] : []));
@@ -110,6 +121,14 @@ function itemsAfter({ items, last }: Transcript, event: SessionEvent): readonly 
   return added.length > 0 ? [...items, ...added] : items;
 }
 
+const DECISIONS = new Set<SessionEvent['type']>([
+  'accepted',
+  'rejected',
+  'conflict_resolved',
+  'accept_undone',
+  'proposal_restored',
+]);
+
 function newItems(event: SessionEvent): Item[] {
   const key = String(event.id);
   const remark = (icon: string, text: string, quote?: string): Item[] => [
@@ -120,6 +139,7 @@ function newItems(event: SessionEvent): Item[] {
       text,
       quote,
       ...(isCorrection(event) && { canRemember: true }),
+      ...(DECISIONS.has(event.type) && { isDecision: true }),
       ...(event.type === 'committed' && { isDelivery: true }),
     },
   ];
@@ -136,7 +156,7 @@ function newItems(event: SessionEvent): Item[] {
       // A hook's report quotes its output, which is not Belay's advice.
       if (event.hook) return remark(event.level, event.text);
       const actions = actionsIn(event.text);
-      const text = withoutTerminalHints(event.text);
+      const text = adviceAbove(actions, event.text);
       return [{ kind: 'remark', key, icon: event.level, text, ...(actions.length > 0 && { actions }) }];
     }
     // The source is named above the conversation.

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { forkTitle, shortTitle, titleFault } from '../../../src/harness/protocol/sessions';
+import { forkTitle, shortTitle, titleFault, withForkMarkFirst } from '../../../src/harness/protocol/sessions';
 
 describe("a session's title", () => {
   const cases: [message: string, title: string][] = [
@@ -23,6 +23,7 @@ describe("a session's title", () => {
 
   it('marks a fork once, and stays a valid name', () => {
     assert.deepEqual(['Fix', 'Fix (fork)', ''].map(forkTitle), ['Fix (fork)', 'Fix (fork)', '']);
+    assert.deepEqual(['Fix', forkTitle('Fix')].map(withForkMarkFirst), ['Fix', 'Fork: Fix']);
     assert.equal(titleFault(forkTitle('x'.repeat(100))), undefined);
   });
 });

@@ -19,7 +19,15 @@ describe('the transcript', () => {
       { kind: 'user', key: '1', text: 'hi', startsTurn: false },
       { ...call, key: '2.1', callId: 'a', status: 'running' },
       { ...call, key: '2.2', callId: 'b', status: 'ok', durationMs: 12, output: 'output' },
-      { kind: 'remark', key: '5', icon: 'discard', text: 'Rejected 1 change in a.js', quote: 'why', canRemember: true },
+      {
+        kind: 'remark',
+        key: '5',
+        icon: 'discard',
+        text: 'Rejected 1 change in a.js',
+        quote: 'why',
+        canRemember: true,
+        isDecision: true,
+      },
     ]);
   });
 
@@ -37,7 +45,7 @@ describe('the transcript', () => {
         kind: 'remark',
         key: '1',
         icon: 'warning',
-        text: 'The disk is full. Run "Belay: Free Disk Space".',
+        text: 'The disk is full. Click Free Disk Space.',
         actions: ['free_space'],
       },
     ]);
@@ -68,6 +76,28 @@ describe('the transcript', () => {
         row.kind === 'lookups' ? lookupsLabel(row.items.filter((item) => item.kind === 'tool')) : row.kind,
       ),
       ['reasoning', 'Read 2 files, ran 1 search', 'reasoning', 'tool', 'tool', 'text', 'Ran 2 searches'],
+    );
+  });
+
+  it('folds a run of decisions, except for the newest', () => {
+    const rows = (...bodies: EventBody[]) =>
+      rowsOf(fold(...bodies).items).map((row) => ('items' in row ? row.items.map(({ key }) => key) : row.key));
+    const no = rejected();
+    assert.deepEqual(rows(no, no, said('go'), no, no, no, no), ['1', '2', '3', ['4', '5', '6'], '7']);
+  });
+
+  it('puts a reply above a message that was sent while it streamed, and below one that it read', () => {
+    const log = logOf([
+      started,
+      said('go'),
+      said('read'),
+      said('late'),
+      { ...replied('Hi'), durationMs: 15 } as EventBody,
+    ]);
+    const { items } = log.map((event) => ({ ...event, at: event.id * 10 })).reduce(withEvent, emptyTranscript);
+    assert.deepEqual(
+      items.map((item) => 'text' in item && item.text),
+      ['go', 'read', 'Hi', 'late'],
     );
   });
 
