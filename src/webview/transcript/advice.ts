@@ -6,6 +6,11 @@ export function adviceAbove(buttons: readonly Remedy[], text: string): string {
     if (button === 'continue') return advice;
     if (button === 'retry') return advice.replace('continue the session', 'retry');
     const { label } = ACTIONS[button];
-    return advice.replace(`Run "Belay: ${label}"`, `Click ${label}`).replace(`run "Belay: ${label}"`, `click ${label}`);
+    const named = `"Belay: ${label}"`;
+    // A sentence that only names the button says nothing that the button does not.
+    return advice
+      .replace(`. Run ${named}.`, '.')
+      .replace(`Run ${named}`, `Click ${label}`)
+      .replace(`run ${named}`, `click ${label}`);
   }, withoutTerminalHints(text));
 }

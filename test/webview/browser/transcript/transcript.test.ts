@@ -45,7 +45,7 @@ describe('the transcript', () => {
         kind: 'remark',
         key: '1',
         icon: 'warning',
-        text: 'The disk is full. Click Free Disk Space.',
+        text: 'The disk is full.',
         actions: ['free_space'],
       },
     ]);
