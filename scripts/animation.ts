@@ -30,6 +30,8 @@ export async function animate(editor: Editor, model: ScriptedModel, file: string
       `Object.assign(document.body.appendChild(document.createElement('div')), { id: 'ring', style: '${style}' }) && 0`,
     );
     await frame(0.8);
+    // At a script's pace, Belay would take two decisions for one double click.
+    await page.waitForTimeout(800);
     await page.evaluate(`document.getElementById('ring').remove()`);
     await button.click();
     await page.mouse.move(250, 15);

@@ -53,12 +53,13 @@ async function main(): Promise<void> {
     await editor.page.setViewportSize({ width: 1280, height: 800 });
     await openPanel(editor);
     await resize(editor, WIDE);
-    await animate(editor, model, join(IMAGES, 'review.gif'));
-    git(folder, 'checkout', '--quiet', '.');
-    await editor.runCommand('View: Close All Editors');
-    await editor.runCommand('Belay: New Session');
     await stage(editor, model, folder);
     copyFileSync(join(SCREENS, 'trace-light.png'), join(IMAGES, 'trace.png'));
+    // The animation comes last, because a first session's panel shows the engine's address.
+    await editor.runCommand('View: Close All Editors');
+    await editor.runCommand('Belay: New Session');
+    await editor.panel.locator('textarea[placeholder^="Describe a task"]:focus').waitFor();
+    await animate(editor, model, join(IMAGES, 'review.gif'));
   } finally {
     await editor.close();
     await model.close();
@@ -89,6 +90,8 @@ async function stage(editor: Editor, model: ScriptedModel, folder: string): Prom
   await openFile(editor, 'src/cart.js:12', 'cart.js');
   await card(editor, 'Conflict').waitFor();
   await picture(editor, 'conflict');
+  git(folder, 'reset', '--hard', '--quiet');
+  await card(editor, 'Conflict').waitFor({ state: 'detached' });
 
   const items = [
     { text: 'Find the callers of formatPrice', status: 'done' },

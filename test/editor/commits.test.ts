@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync 
 import { delimiter, join } from 'node:path';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { belay } from '../support/cli';
-import { startEditor, type Editor } from '../support/editor';
+import { endsInTime, startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
 import { git, tempFolder, writeFiles } from '../support/folders';
 import { addRemote, gitHost, SITE } from '../support/git-host';
@@ -320,9 +320,12 @@ describe('commits, in the editor', () => {
     await dialog('build on your uncommitted changes in notes.txt').waitFor();
     await shot('entangled');
     await choose('build on your', 'Cancel');
-    await editor.runCommand('Belay: Accept as Commits');
+    // On a fast machine, the command comes so soon that it counts as one more click.
+    await until('the question', async () => {
+      if (!(await dialog('build on your').isVisible())) await editor.runCommand('Belay: Accept as Commits');
+      return endsInTime(() => dialog('build on your').waitFor({ timeout: 10_000 }));
+    });
     assert.deepEqual(subjects(root), ['Start']);
-    await dialog('build on your').waitFor();
     writeFiles(root, { 'notes.txt': 'my plans\n\nlast\n\nlater\n' });
     script.push({ text: 'Add a note' });
     await choose('build on your', 'Include My Changes');
@@ -417,15 +420,19 @@ describe('commits, in the editor', () => {
     // A branch that has moved since the text was written is shown again.
     git(root, 'checkout', 'words');
     commitFiles(root, 'One more', { 'more.txt': 'more\n' });
+    // VS Code shows no toast for a notification that closely follows three others, but it lists them all.
+    await editor.runCommand('Notifications: Show Notifications');
+    const listed = (text: string | RegExp) =>
+      editor.page.locator('.notifications-center .notification-list-item', { hasText: text });
     await push.click();
     await choose('One more (yours)', 'Push and Create Pull Request');
-    await toast('words has moved since it was shown').waitFor();
+    await listed('words has moved since it was shown').waitFor();
     assert.deepEqual(pushed(), ['main Start']);
 
     renameSync(gh, `${gh}.away`);
     await push.click();
     await choose('gh, is not installed', 'Push');
-    await toast(/Pushed words to origin.*cli.github.com/)
+    await listed(/Pushed words to origin.*cli.github.com/)
       .getByRole('button', { name: 'Create in Browser' })
       .waitFor();
     await shotsOfSideBar('no-gh');
@@ -434,7 +441,7 @@ describe('commits, in the editor', () => {
     renameSync(`${gh}.away`, gh);
     await editor.page.locator('.editor-actions').getByRole('button', { name: 'Push and Create Pull Request' }).click();
     await choose('Push words to origin?', 'Push and Create Pull Request');
-    await toast(`${SITE}/acme/shop/pull/1`).getByRole('button', { name: 'Open Pull Request' }).waitFor();
+    await listed(`${SITE}/acme/shop/pull/1`).getByRole('button', { name: 'Open Pull Request' }).waitFor();
     await shotsOfSideBar('pushed');
     const body = 'Words read better.\n\n## Checks run by Belay\n\nThese commits were not checked.';
     assert.deepEqual(host.pullRequests, [

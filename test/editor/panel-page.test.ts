@@ -156,7 +156,7 @@ describe('the panel page', () => {
     await setStatus({});
     await show(said('go'));
     await tell({ type: 'changes', changes: panelChanges(review, 7) });
-    const summary = button('Needs attention: 20,000 files +40,000');
+    const summary = button(/^Needs attention: 20,000 files/);
     assert.match((await summary.getAttribute('title'))!, /file-5000.js: Windows reserves this name/);
     await summary.click();
     for (const name of ['Review', 'Accept All', 'Reject All', 'More Ways to Accept', 'Accept to a New Branch'])

@@ -45,7 +45,8 @@ export class ReviewNavigator {
   private shown?: HunkInFile;
   /** A review goes on where the user has been reading: in their own files, or in diff tabs. */
   private prefersInline = true;
-  private readonly keys = new KeyRepeat();
+  /** Each kind of decision has its own key, and only the same key can repeat. */
+  private readonly keys = new Map<Decide, KeyRepeat>();
   private readonly viewed: ViewedFiles;
 
   constructor(
@@ -151,7 +152,9 @@ export class ReviewNavigator {
     { uri, resolve }: { uri?: vscode.Uri; resolve?: (open: WatchedSession, conflict: OpenConflict) => Promise<void> },
   ): Promise<void> {
     const pressedAt = cursorPosition();
-    const isHeld = this.keys.isRepeat();
+    const key = this.keys.get(decide) ?? new KeyRepeat();
+    this.keys.set(decide, key);
+    const isHeld = key.isRepeat();
     return this.enqueue(async (isQueued) => {
       let view = await this.view(uri);
       if (view && (await saveEdits(view.open, view.path))) view = await this.view(uri, true);

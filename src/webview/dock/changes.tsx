@@ -9,7 +9,7 @@ interface Props {
   changes: PanelChanges;
 }
 
-/** All that waits for a decision, with the buttons on a line of their own in a narrow panel. The Changes view has the lists. */
+/** All that waits for a decision, in one line. The Changes view has the lists. */
 export function Changes({ sessionId, changes }: Props): VNode | null {
   const { files, conflicts, series, branchSwitch, revision } = changes;
   if (files + conflicts === 0 && !series && !branchSwitch) return null;
@@ -27,7 +27,12 @@ export function Changes({ sessionId, changes }: Props): VNode | null {
         ) : (
           <Accept sessionId={sessionId} changes={changes} />
         )}
-        {files > 0 && <Button onClick={() => post({ type: 'reject', sessionId, revision })}>Reject All</Button>}
+        {files > 0 && (
+          <Button label="Reject All" onClick={() => post({ type: 'reject', sessionId, revision })}>
+            <span class="when-wide">Reject All</span>
+            <span class="when-narrow codicon codicon-clear-all" />
+          </Button>
+        )}
       </div>
     </section>
   );
