@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import * as vscode from 'vscode';
 import { Queue } from '../../base/async';
 import type { WatchedSession } from '../sessions/watched-session';
@@ -6,10 +7,10 @@ import { pathInside } from '../workspace';
 import { editsUnderTyping } from './typed-edits';
 
 /** VS Code has reloaded a changed file well within this time. */
-const RELOAD_TIMEOUT_MS = 5000;
+const RELOAD_TIMEOUT_MS = 3000;
 
 /** For a buffer that is behind its file: the text on which it rests, and the file's. */
-const behind = new Map<vscode.TextDocument, { texts: string[]; stop: () => void }>();
+const behind = new Map<vscode.TextDocument, { texts: string[]; stop: () => void; ended: Promise<unknown> }>();
 const repairs = new Queue();
 
 /**
@@ -35,16 +36,25 @@ export async function keepingTyping<Result>(
   return result;
 }
 
+/** Waits until a buffer has what Belay last wrote to its file. Resolves to whether the user has typed meanwhile. */
+export async function untilCaughtUp(document: vscode.TextDocument): Promise<boolean> {
+  const { ended } = behind.get(document) ?? {};
+  await ended;
+  return ended !== undefined && document.isDirty;
+}
+
 function watch(document: vscode.TextDocument, old: string, fresh: string): Promise<void> {
   const texts = [...(behind.get(document)?.texts ?? [old]), fresh];
   behind.get(document)?.stop();
   const timer = setTimeout(stop, RELOAD_TIMEOUT_MS);
   const listener = vscode.workspace.onDidChangeTextDocument((event) => event.document === document && look());
-  behind.set(document, { texts, stop });
+  const end = new AbortController();
+  behind.set(document, { texts, stop, ended: once(end.signal, 'abort') });
   function stop(): void {
     clearTimeout(timer);
     listener.dispose();
     behind.delete(document);
+    end.abort();
   }
   function look(): Promise<void> {
     texts.splice(0, Math.max(texts.lastIndexOf(document.getText()), 0));

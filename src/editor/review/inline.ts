@@ -7,6 +7,7 @@ import { reportProblem } from '../ui';
 import { conflictCards, hunkCards, isInline, type Card } from './cards';
 import type { ReviewComments } from './comments';
 import { isBeingMerged, linesAsIn, linesOf } from './diff';
+import { untilCaughtUp } from './early-typing';
 import { findAgain, hunksInPlaceOf, positionOf, type DecisionTarget, type Place } from './hunks';
 import { lineMap } from './lines';
 import type { PendingReview } from './pending';
@@ -37,6 +38,8 @@ interface Drawing {
 const TYPING_PAUSE_MS = 150;
 /** A click this soon after a card has replaced another was meant for that other. */
 const REACTION_MS = 700;
+/** VS Code adds and removes cards within this time of being told to, which shifts the lines below them. */
+const LAYOUT_MS = 700;
 const MAX_LINES_ABOVE = 5;
 const { Collapsed, Expanded } = vscode.CommentThreadCollapsibleState;
 
@@ -55,8 +58,8 @@ export class InlineReview implements vscode.Disposable {
   });
   private readonly drawings = new Map<vscode.TextDocument, Drawing>();
   private readonly queue = new Queue();
-  /** The id of the hunk or conflict that was last scrolled to. */
-  private revealed?: string;
+  /** The hunk or conflict that was last scrolled to. */
+  private revealed?: { id: string; editor: vscode.TextEditor; top: vscode.Range; at: number };
   private timer?: NodeJS.Timeout;
   private readonly subscriptions: vscode.Disposable;
 
@@ -71,6 +74,7 @@ export class InlineReview implements vscode.Disposable {
       this.rulerLook,
       pending.onDidChange(redraw),
       comments.onDidChange(redraw),
+      vscode.window.onDidChangeTextEditorVisibleRanges(() => this.keepInView()),
       vscode.window.tabGroups.onDidChangeTabs(({ opened, closed }) => opened.length + closed.length > 0 && redraw()),
       vscode.window.onDidChangeVisibleTextEditors(redraw),
       vscode.workspace.onDidChangeTextDocument(({ document }) => {
@@ -97,12 +101,9 @@ export class InlineReview implements vscode.Disposable {
     const [thread, entry] = this.threadOf(document, id) ?? [];
     const isVisible = (line: number): boolean =>
       visibleRanges.some(({ start, end }) => start.line <= line && line <= end.line);
-    return (
-      thread?.collapsibleState === Expanded &&
-      !!entry &&
-      isVisible(entry.line) &&
-      (isVisible(entry.line + 1) || id === this.revealed)
-    );
+    if (thread?.collapsibleState !== Expanded || !entry) return false;
+    if (id === this.revealed?.id) return this.isLayingOut || isVisible(entry.line);
+    return isVisible(entry.line) && isVisible(entry.line + 1);
   }
 
   hasJustChanged(thread: vscode.CommentThread): boolean {
@@ -126,14 +127,16 @@ export class InlineReview implements vscode.Disposable {
     // The file may be gone, or VS Code may not take it for text.
     const document = await vscode.workspace.openTextDocument(uri).then(undefined, () => undefined);
     if (!document) return false;
+    // A cursor that is placed just as the buffer reloads lands on another line.
+    const hasTyped = await untilCaughtUp(document);
+    if (hasTyped) return true;
     await this.queue.run(() => this.draw(document));
     const drawing = this.drawings.get(document);
     const fresh = 'hunk' in place ? drawing?.file && findAgain([drawing.file], place) : place;
     const id = fresh && idOf(fresh);
     const [thread, entry] = this.threadOf(document, id) ?? [];
-    if (!drawing || !fresh || !thread || !entry) return false;
+    if (!drawing || !fresh || !id || !thread || !entry) return false;
     thread.collapsibleState = Expanded;
-    this.revealed = id;
     const line = (await lineMap(drawing.base, linesOf(document)))(positionOf(fresh).line);
     const editors = vscode.window.visibleTextEditors.filter((editor) => editor.document === document);
     const { viewColumn } = editors.find((each) => each === vscode.window.activeTextEditor) ?? editors[0] ?? {};
@@ -141,7 +144,8 @@ export class InlineReview implements vscode.Disposable {
     const selection = new vscode.Range(line, 0, line, 0);
     const editor = await vscode.window.showTextDocument(document, { viewColumn, preserveFocus, selection });
     const top = Math.max(Math.min(line, entry.line), entry.line - MAX_LINES_ABOVE);
-    editor.revealRange(new vscode.Range(top, 0, top, 0), vscode.TextEditorRevealType.AtTop);
+    this.revealed = { id, editor, top: new vscode.Range(top, 0, top, 0), at: performance.now() };
+    this.keepInView();
     await this.redraw();
     return true;
   }
@@ -149,6 +153,14 @@ export class InlineReview implements vscode.Disposable {
   dispose(): void {
     clearTimeout(this.timer);
     this.subscriptions.dispose();
+  }
+
+  private get isLayingOut(): boolean {
+    return this.revealed !== undefined && performance.now() - this.revealed.at < LAYOUT_MS;
+  }
+
+  private keepInView(): void {
+    if (this.isLayingOut) this.revealed?.editor.revealRange(this.revealed.top, vscode.TextEditorRevealType.AtTop);
   }
 
   private threadOf(document: vscode.TextDocument, id: string | undefined): [vscode.CommentThread, Entry] | undefined {
