@@ -62,10 +62,11 @@ describe('the texts that the editor can show', () => {
 
   it('name only commands that the palette has', () => {
     const titles = JSON.parse(read('package.json')).contributes.commands.map(({ title }) => title.replace(/…$/, ''));
+    // A title that the code fills in is read as X.
     const named = (text: string) => [...text.matchAll(/["“]Belay: ([^"”…]+)/g)].map(([, title]) => title);
     assert.ok(texts.some(({ text }) => named(text).length > 0));
     assert.deepEqual(
-      where(({ text }) => named(text).some((title) => !titles.includes(title))),
+      where(({ text }) => named(text).some((title) => title !== 'X' && !titles.includes(title))),
       [],
     );
   });
