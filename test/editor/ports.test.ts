@@ -139,6 +139,8 @@ describe('ports, tasks and memory, in the editor', () => {
     await editor!.runCommand('Belay: Judge Changes');
     const comment = page.locator('.review-comment:visible', { hasText: 'No **colour** is set.' });
     await comment.waitFor();
+    // VS Code drops its request for lenses when the editor loses the focus.
+    await lenses(editor!, 'Accept file').waitFor();
     await editor!.screenshot('out/judge.png');
     await editor!.runCommand('Comments: Focus on Comments View');
     const listed = page.locator('.comments-panel .monaco-list-row', { hasText: 'is set.' });
