@@ -3,7 +3,7 @@ import { existsSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { belay } from '../support/cli';
-import { startEditor, type Editor } from '../support/editor';
+import { endsInTime, startEditor, type Editor } from '../support/editor';
 import { testEngine } from '../support/engine';
 import { git, gitProject, tempFolder, writeFiles } from '../support/folders';
 import { scriptedModel, type ScriptedModel } from '../support/scripted-model';
@@ -63,6 +63,15 @@ describe('review, in the editor', function () {
     await editor.page.keyboard.insertText(text);
     await cursorAfter(line + text);
     await editor.page.locator('.tab.dirty').waitFor();
+  }
+
+  /** A second Undo soon after the first counts as a double click, and a tab that closes takes the picker's focus. */
+  async function askToUndo() {
+    const picker = editor.page.locator('.quick-input-title:visible', { hasText: 'Undo Accept or Rejection' });
+    await waitFor('the list of decisions', async () => {
+      if (!(await picker.isVisible())) await press('Alt+Shift+U');
+      return endsInTime(() => picker.waitFor({ timeout: 5000 }));
+    });
   }
 
   async function turn(name: string, args: Record<string, unknown>) {
@@ -149,13 +158,13 @@ describe('review, in the editor', function () {
     const first = numbered(12).replace('line 2\n', 'two\nand a half\n');
     assert.deepEqual([onDisk('a.txt'), onDisk('b.txt')], [first.replace('line 10', 'ten'), numbered(6)]);
 
-    await press('Alt+Shift+U');
+    await askToUndo();
     await answer(editor, 'Undo Accept or Rejection', '');
     await cursorAt('b.txt', 3);
     await press('Alt+M');
     await answer(editor, 'Reject with Reason', 'Keep the digit');
     await editor.page.locator('.tab').waitFor({ state: 'detached' });
-    await press('Alt+Shift+U');
+    await askToUndo();
     await pick(editor, /a\.txt\s*accept/);
     await cursorAt('a.txt', 11);
     assert.equal(onDisk('a.txt'), first);
@@ -201,7 +210,7 @@ describe('review, in the editor', function () {
     await editor.page.locator('.view-line', { hasText: 'two' }).click();
     await press('Control+End');
     await editor.page.keyboard.type('too');
-    await press('Alt+Shift+U');
+    await askToUndo();
     await answer(editor, 'Undo Accept or Rejection', 'notes');
     await confirm('Save and Undo');
     await until('notes.txt', 'a\nb\n1\n2\n3\nmine  too');
