@@ -57,6 +57,9 @@ describe('commits, in the editor', () => {
   const button = (name: string | RegExp) => editor.panel.getByRole('button', { name, exact: true });
   const row = (text: string | RegExp) => changeRow(editor, text);
   const toast = (text: string | RegExp) => editor.page.locator('.notification-toast', { hasText: text });
+  /** VS Code shows no toast for a notification that closely follows three others, but Show Notifications lists them all. */
+  const listed = (text: string | RegExp) =>
+    editor.page.locator('.notifications-center .notification-list-item', { hasText: text });
   const dialog = (text: string | RegExp) => editor.page.locator('.monaco-dialog-box', { hasText: text });
   const choose = (text: string | RegExp, name: string) =>
     dialog(text).getByRole('button', { name, exact: true }).click();
@@ -243,21 +246,28 @@ describe('commits, in the editor', () => {
 
     const gate = tempFolder();
     addHook(repository, 'pre-commit', `touch ${gate}/reached; while [ -e ${gate}/reached ]; do sleep 0.1; done`);
-    const reached = () => until('the hook', () => existsSync(join(gate, 'reached')));
-    await button('Accept as Commits').click();
-    await reached();
-    await toast('Committing').getByRole('button', { name: 'Cancel' }).click();
-    await toast('Stopped. Nothing was committed.').waitFor();
+    async function commitUntilHook(): Promise<void> {
+      // On a fast machine, a click comes so soon after the last that it counts as a double click.
+      await until('the commit to start', async () => {
+        if (!(await listed('Committing').isVisible())) await button('Accept as Commits').click();
+        return endsInTime(() => listed('Committing').waitFor({ timeout: 10_000 }));
+      });
+      await until('the hook', () => existsSync(join(gate, 'reached')));
+    }
+    await editor.runCommand('Notifications: Show Notifications');
+    await commitUntilHook();
+    await listed('Committing').getByRole('button', { name: 'Cancel' }).click();
+    await listed('Stopped. Nothing was committed.').waitFor();
+    await listed('Committing').waitFor({ state: 'detached' });
     assert.deepEqual(subjects(root), ['Start']);
     rmSync(join(gate, 'reached'));
 
     // The commits go on while another session is shown, and their Undo leads back.
-    await button('Accept as Commits').click();
-    await reached();
+    await commitUntilHook();
     await newSession();
     rmSync(join(repository, '.git/hooks/pre-commit'));
     rmSync(join(gate, 'reached'));
-    await toast('Session “Task 1”: Made 3 commits on main').getByRole('button', { name: 'Undo' }).click();
+    await listed('Session “Task 1”: Made 3 commits on main').getByRole('button', { name: 'Undo' }).click();
     await button(/^3 commits/).waitFor();
     assert.deepEqual(subjects(root), ['Start']);
   });
@@ -420,10 +430,7 @@ describe('commits, in the editor', () => {
     // A branch that has moved since the text was written is shown again.
     git(root, 'checkout', 'words');
     commitFiles(root, 'One more', { 'more.txt': 'more\n' });
-    // VS Code shows no toast for a notification that closely follows three others, but it lists them all.
     await editor.runCommand('Notifications: Show Notifications');
-    const listed = (text: string | RegExp) =>
-      editor.page.locator('.notifications-center .notification-list-item', { hasText: text });
     await push.click();
     await choose('One more (yours)', 'Push and Create Pull Request');
     await listed('words has moved since it was shown').waitFor();
