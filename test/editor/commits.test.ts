@@ -153,6 +153,8 @@ describe('commits, in the editor', () => {
       await editor.screenshot(`out/failures/${title.replace(/\W+/g, '-')}.png`);
       // A dialog that is left open would fail the next test too.
       await editor.page.keyboard.press('Escape');
+      // A slow hook that is left behind would hold the next test's commit for ever.
+      rmSync(join(repository, '.git/hooks/pre-commit'), { force: true });
     }
     assert.deepEqual(model.refused, []);
   });
