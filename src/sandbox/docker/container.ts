@@ -40,14 +40,19 @@ export async function ensureContainer(
   const setup = hashBytes(JSON.stringify(settings));
   if (found) {
     const container = docker.getContainer(found.Id);
-    if (found.Config.Labels[SETUP_LABEL] === setup && ['running', 'exited'].includes(found.State.Status)) {
-      if (found.State.Running) await killContainer(container);
+    if (found.Config.Labels[SETUP_LABEL] === setup && (await stoppedStatus(container, found.State)) === 'exited')
       return { container, isNew: false };
-    }
-    await unlessMissing(container.remove({ force: true, v: true }));
+    await discardContainer(container);
   }
   const Labels = { [SESSION_LABEL]: sessionId, [SETUP_LABEL]: setup };
   return { container: await docker.createContainer({ ...settings, name, Labels }), isNew: true };
+}
+
+/** Kills a running container, and asks for its status again: one that is being removed says so only once it has stopped. */
+async function stoppedStatus(container: Docker.Container, state: ContainerState): Promise<string | undefined> {
+  if (state.Status !== 'running') return state.Status;
+  await killContainer(container);
+  return (await unlessMissing(container.inspect()))?.State.Status;
 }
 
 export async function killContainer(container: Docker.Container): Promise<void> {
@@ -56,8 +61,16 @@ export async function killContainer(container: Docker.Container): Promise<void> 
   });
 }
 
-export async function removeContainer(docker: Docker, sessionId: string): Promise<void> {
-  await unlessMissing(docker.getContainer(resourceName(sessionId)).remove({ force: true, v: true }));
+export function removeContainer(docker: Docker, sessionId: string): Promise<void> {
+  return discardContainer(docker.getContainer(resourceName(sessionId)));
+}
+
+/** Resolves once the container has gone, even if somebody else began to remove it, for which the engine answers 409. */
+export async function discardContainer(container: Docker.Container): Promise<void> {
+  await unlessMissing(container.remove({ force: true, v: true })).catch(async (error: unknown) => {
+    if (statusOf(error) !== 409) throw error;
+    await unlessMissing(container.wait({ condition: 'removed' }));
+  });
 }
 
 function containerSettings(
@@ -199,7 +212,8 @@ async function stopRun(container: Docker.Container, startedAt: string): Promise<
   if (state?.Running && state.StartedAt === startedAt) await killContainer(container);
 }
 
-type ExitState = Docker.ContainerInspectInfo['State'] | undefined;
+type ContainerState = Docker.ContainerInspectInfo['State'];
+type ExitState = ContainerState | undefined;
 
 /** Waits briefly for the container's exit state, since the stream ends a moment before the engine knows it. */
 async function exitState(container: Docker.Container): Promise<ExitState> {

@@ -4,8 +4,8 @@ import { buffer } from 'node:stream/consumers';
 import type Docker from 'dockerode';
 import { unlessAborted } from '../../base/async';
 import type { RunningService, ServiceFile, ServiceSpec } from '../backend';
-import { resourceName } from './container';
-import { engineMessage, statusOf, unlessMissing, type Engine } from './engine';
+import { discardContainer, resourceName } from './container';
+import { engineMessage, type Engine } from './engine';
 import { ensureImage, type ImageOptions } from './image';
 import { SESSION_LABEL } from './labels';
 
@@ -68,7 +68,7 @@ export async function startService(
     if (files.length > 0) await container.putArchive(await archiveOf(files), { path: '/' });
     return await startAndWatch(container);
   } catch (error) {
-    await remove(container);
+    await discardContainer(container);
     throw error;
   }
 }
@@ -77,7 +77,7 @@ export async function startService(
 export async function removeServices(docker: Docker, sessionId: string): Promise<void> {
   const label = [`${SESSION_LABEL}=${sessionId}`, SERVICE_LABEL];
   const found = await docker.listContainers({ all: true, filters: { label } });
-  await Promise.all(found.map(({ Id }) => remove(docker.getContainer(Id))));
+  await Promise.all(found.map(({ Id }) => discardContainer(docker.getContainer(Id))));
 }
 
 /** The guest's hosts file, which has the services' names. Docker shares it with a service by itself, and Podman does not. */
@@ -147,12 +147,4 @@ function follow(
     // Drops the first line if it was cut. It could hold half a secret, which redaction would not recognise.
     lastOutput: () => log.toString('utf8', log.length === LOG_BYTES ? log.indexOf('\n') + 1 : 0),
   };
-}
-
-async function remove(container: Docker.Container): Promise<void> {
-  await unlessMissing(container.remove({ force: true, v: true })).catch(async (error: unknown) => {
-    // The engine is removing it already.
-    if (statusOf(error) !== 409) throw error;
-    await unlessMissing(container.wait({ condition: 'removed' }));
-  });
 }

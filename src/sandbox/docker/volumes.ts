@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type Docker from 'dockerode';
 import { hashBytes } from '../../base/files/entry';
 import { SANDBOX_ROOT, type SandboxSpec } from '../backend';
-import { removeContainer, resourceName } from './container';
+import { discardContainer, removeContainer, resourceName } from './container';
 import { unlessMissing } from './engine';
 import { LAYERS_FOLDER, type GuestImage } from './guest-image';
 import { COPY_LABEL, HELPER_LABEL, plainMount, SEED_LABEL, SESSION_LABEL, volumeMount, volumesWith } from './labels';
@@ -90,7 +90,7 @@ async function removeVolumes(docker: Docker, names: string[]): Promise<void> {
   for (const name of new Set(names)) {
     // A helper whose owner died before starting it never ends, and so is never removed by the engine.
     const helpers = await docker.listContainers({ all: true, filters: { volume: [name], label: [HELPER_LABEL] } });
-    for (const { Id } of helpers) await unlessMissing(docker.getContainer(Id).remove({ force: true, v: true }));
+    for (const { Id } of helpers) await discardContainer(docker.getContainer(Id));
     await unlessMissing(docker.getVolume(name).remove());
   }
 }
