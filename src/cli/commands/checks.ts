@@ -41,7 +41,7 @@ export function addCheckCommands(program: Command, cli: CliContext): void {
         if (verdict !== 'passed') process.exitCode = EXIT.checks;
         if (json) return terminal.json({ ...run, verdict });
         reportFailureOutput(run, terminal);
-        terminal.print(...runParagraph({ run, isStale }));
+        terminal.print(...runParagraph({ run, isStale }, terminal));
       }),
     );
 

@@ -219,7 +219,8 @@ export class Conversation implements Chat {
     if (files.length > 0) terminal.tell(`\n${pluralize(files.length, 'file')} to /review:`, 'bold');
     tellFiles(files, terminal);
     warnInConversation(session.id, review, terminal);
-    for (const paragraph of statusParagraphs(session.id, await session.checks())) terminal.explain(...paragraph);
+    for (const paragraph of statusParagraphs(session.id, await session.checks(), terminal))
+      terminal.explain(...paragraph);
   }
 
   private enter(text: string): void {

@@ -3,6 +3,7 @@ import { Problem, toProblem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import type { CommandOf, Decision } from '../../harness/protocol/commands';
 import {
+  hasParts,
   DECISION_NAMES,
   type FileChange,
   type Hunk,
@@ -224,8 +225,6 @@ class ReviewPrompt {
 
   private hunkKeys(item: HunkItem, open: Item[]): Keys {
     const rest = open.filter((each): each is HunkItem => 'file' in each && each.file === item.file);
-    const { kind, oldLines, newLines } = item.hunk;
-    const canSplit = kind === 'lines' && Math.max(oldLines, newLines) > 1;
     return {
       y: ['accept this hunk: write it to your file', () => this.accept([item])],
       n: ['reject this hunk, with a reason if you like', () => this.reject([item])],
@@ -233,7 +232,7 @@ class ReviewPrompt {
       a: ['accept this hunk and the rest of the file', () => this.accept(rest)],
       d: ['reject this hunk and the rest of the file', () => this.reject(rest)],
       f: ['skip the rest of the file', () => this.skip(rest)],
-      ...(canSplit && { l: ['split this hunk, and decide line by line', () => this.askAboutParts(item)] }),
+      ...(hasParts(item.hunk) && { l: ['split this hunk, and decide line by line', () => this.askAboutParts(item)] }),
       ...(isEditable(item.file, item.hunk) && { e: ['edit this hunk in your editor', () => this.edit(item)] }),
       c: ['run the checks on your files, with all that you accepted, plus this hunk', () => this.check([item]), 'stay'],
       v: ['view this hunk in full', () => showHunk(this.session, item, this.terminal, { whole: true }), 'stay'],
@@ -352,7 +351,7 @@ class ReviewPrompt {
     const command = { type: 'check', hunks: items?.map(idOf), checks } as const;
     const run = await withLiveView(session, terminal, () => session.execute(command));
     reportFailureOutput(run, terminal);
-    terminal.tell(...runParagraph({ run, isStale: run.isStale }));
+    terminal.tell(...runParagraph({ run, isStale: run.isStale }, terminal));
   }
 
   private async undo(): Promise<void> {

@@ -61,7 +61,7 @@ export function addReviewCommands(program: Command, cli: CliContext): void {
         if (json) return terminal.json({ ...review, verdict, ...(checks.length > 0 && { checks }) });
         reportStatus(session.id, review, terminal);
         if (review.unsavedWork) terminal.print(`\n${unsavedWorkWarning(session.id)}`, 'yellow');
-        for (const [text, style] of statusParagraphs(session.id, status))
+        for (const [text, style] of statusParagraphs(session.id, status, terminal))
           terminal.print(`\n${forTerminal(text)}`, style);
       }),
     );

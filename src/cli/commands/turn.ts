@@ -99,7 +99,7 @@ export async function executeAndReport(
 
 /** A turn's problem, less the failed checks that the verdict after it lists. */
 export function beforeVerdict(problem: ProblemReport): ProblemReport {
-  return problem.code === 'checks_failed' ? { ...problem, message: 'The work is not proven.' } : problem;
+  return problem.code === 'checks_failed' ? { ...problem, message: 'The checks do not pass.' } : problem;
 }
 
 /** Shows what a session does, and asks its questions, until the returned function is called. */
@@ -160,7 +160,7 @@ async function autoAccept(
     const decision = await session.execute({ type: 'auto_accept', trustProject });
     // With nothing left pending, the closing summary would not say that the accepted changes were never checked.
     if (before.verdict === 'no_checks' && decision.held.length === 0)
-      for (const paragraph of statusParagraphs(session.id, before)) terminal.tell(...paragraph);
+      for (const paragraph of statusParagraphs(session.id, before, terminal)) terminal.tell(...paragraph);
     const status = reportDecision('Accepted', decision, terminal, { quiet: true });
     await warnOfCommitsLeft(session, decision, terminal);
     return status;
@@ -202,7 +202,8 @@ async function reportSummary(
   for (const remark of series ? seriesRemarks(series) : []) terminal.warn(remark);
   if (openTasks) terminal.warn([leftOpenText(openTasks), ...openTasks.map((text) => oneLine(text))].join('\n  '));
   warnAboutReview(session.id, review, terminal);
-  for (const paragraph of statusParagraphs(session.id, await session.checks())) terminal.explain(...paragraph);
+  for (const paragraph of statusParagraphs(session.id, await session.checks(), terminal))
+    terminal.explain(...paragraph);
 
   const { total } = session.cost;
   if (total.requests > 0) terminal.tell(`Session cost: ${costText(total)}, for ${usageText(total)}`, 'dim');

@@ -11,6 +11,7 @@ import { canAsk, readLine } from './prompts';
 const UNSENT_BYTES = 2000;
 /** More than a terminal holds of unread input. */
 const UNREAD_BYTES = 65_536;
+const CONSOLE_READ_MS = 100;
 
 /** Whether the terminal's keys are Belay's. A job in the background would be stopped for reading them. */
 export function hasKeyboard(): boolean {
@@ -49,12 +50,13 @@ export function reportUnsent(text: string, terminal: Terminal): void {
  * stdin is neither the terminal nor its task, as with `</dev/null`, leaves the terminal alone.
  */
 export function discardTypingOnExit(): void {
-  if (process.platform === 'win32' || !(process.stdin.isTTY || process.stdin.readableEnded)) return;
+  if (!(process.stdin.isTTY || process.stdin.readableEnded)) return;
   process.once('exit', () => {
     try {
-      const tty = openSync('/dev/tty', 'r+');
+      const isWindows = process.platform === 'win32';
+      const tty = openSync(isWindows ? '//./CONOUT$' : '/dev/tty', 'r+');
       if (!isInForeground() || isReadByAnother(tty)) return;
-      const typed = readUnread(tty).trim();
+      const typed = (isWindows ? readUnreadOfConsole() : readUnread(tty)).trim();
       if (typed !== '') writeSync(tty, `\nNot sent: ${oneLine(typed, UNSENT_BYTES)}\n`);
     } catch {
       // There is no terminal, or nothing to read.
@@ -73,6 +75,14 @@ function readUnread(tty: number): string {
   } finally {
     stty(tty, 'icanon');
   }
+}
+
+/** A Windows console can be read without blocking only by an event loop, and that of an exiting process has stopped. */
+function readUnreadOfConsole(): string {
+  const reader = `const keys = new tty.ReadStream(fs.openSync('//./CONIN$', 'r+')).setRawMode(true);
+    keys.on('data', (bytes) => fs.writeSync(1, bytes));
+    setTimeout(() => process.exit(), ${CONSOLE_READ_MS});`;
+  return spawnSync(process.execPath, ['-e', reader], { encoding: 'utf8' }).stdout;
 }
 
 /** Takes each typed line as a message, and leaves the terminal's mode alone, for a run whose output is redirected. */

@@ -29,8 +29,9 @@ const STYLES: Record<Verdict, Style> = {
 export function statusParagraphs(
   sessionId: string,
   { verdict, checks, proposesConfig }: CheckStatus,
+  terminal: Terminal,
 ): [string, Style][] {
-  const paragraphs = checks.map(runParagraph);
+  const paragraphs = checks.map((standing) => runParagraph(standing, terminal));
   if (!verdict || checks[0]?.run.scope === 'proposal') return paragraphs;
   const text =
     verdict === 'no_checks'
@@ -39,8 +40,9 @@ export function statusParagraphs(
   return [[text, STYLES[verdict]], ...paragraphs];
 }
 
-export function runParagraph({ run, isStale }: CheckStanding): [string, Style] {
-  const title = runTitle(run, isStale);
+/** In a log or a pipe, the title also names the tree that was checked. */
+export function runParagraph({ run, isStale }: CheckStanding, { interactive }: Terminal): [string, Style] {
+  const title = `${runTitle(run, isStale)}${interactive ? '' : ` (tree ${run.tree.slice(0, 8)})`}`;
   // A stale run's results are about other files, so they are left out.
   const lines = isStale ? [] : runLines(run).map((line) => indented(oneLine(line, LINE_BYTES)));
   const verdict = verdictOf(run, isStale);

@@ -1,6 +1,6 @@
 import { spellOut } from '../../base/text/hidden';
-import type { FileChange, OpenConflict } from '../../harness/protocol/review';
-import { diffHtml } from './diff-html';
+import { hasParts, type FileChange, type OpenConflict } from '../../harness/protocol/review';
+import { diffHtml, MAX_LINES_PER_SIDE } from './diff-html';
 import { headline, lineCounts, subjectOf, warningsOf, type Place } from './hunks';
 import { firstLine, lastLine } from './lines';
 
@@ -20,7 +20,6 @@ export interface Card {
 
 /** More cards than this would slow the editor down, and bury the file. */
 const MAX_CARDS = 50;
-const MAX_ADDED_LINES = 100;
 /** With more removed lines than this, a card stands above them and does not repeat them, so the new lines are in view. */
 const MAX_REPEATED_LINES = 4;
 
@@ -37,7 +36,7 @@ export function isInline({ before, after, binary, hunks, isGenerated }: FileChan
     !binary &&
     !isGenerated &&
     hunks.length <= MAX_CARDS &&
-    hunks.every(({ newLines }) => newLines <= MAX_ADDED_LINES)
+    hunks.every(({ newLines }) => newLines <= MAX_LINES_PER_SIDE)
   );
 }
 
@@ -67,7 +66,7 @@ export function hunkCards(file: FileChange, before: string[], after: string[]): 
       mode: headline(hunk, file),
     };
     return {
-      kind: Math.max(oldLines, newLines) > 1 ? 'change of lines' : 'change',
+      kind: hasParts(hunk) ? 'change of lines' : 'change',
       subject: { file, hunk },
       ...(oldLines > 0 && { removed: [first, last] }),
       anchor: kind !== 'lines' ? 0 : isAbove ? Math.max(first - 1, 0) : last,

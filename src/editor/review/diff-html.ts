@@ -1,7 +1,7 @@
 import { spellOut } from '../../base/text/hidden';
 import { pluralize } from '../../harness/protocol/wording';
 
-const MAX_LINES_PER_SIDE = 100;
+export const MAX_LINES_PER_SIDE = 100;
 const MAX_COLUMNS = 2000;
 const MAX_WORD_EDITS = 200;
 /** VS Code cuts a comment at 100,000 characters, markup included. */

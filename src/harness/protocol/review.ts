@@ -62,6 +62,11 @@ export interface Hunk {
   findings?: HunkFinding[];
 }
 
+/** Whether a hunk has several lines that can be decided apart. */
+export function hasParts({ kind, oldLines, newLines }: Hunk): boolean {
+  return kind === 'lines' && Math.max(oldLines, newLines) > 1;
+}
+
 /** The id of a hunk's part, by its index from 0. */
 export function partId(hunkId: string, index: number): string {
   return `${hunkId}.${index + 1}`;
