@@ -153,13 +153,15 @@ async function counted(name, { isLive }) {
     closeSync(output);
     console.log(readFileSync(report, 'utf8'));
   }
-  const { passed = 0, failed = 0, milliseconds = {} } = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
+  const counts = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
+  const { passed = 0, failed = 0, failures: named = ['see its report above.'], milliseconds = {} } = counts;
   rmSync(file, { force: true });
   total.passed += passed;
   const slowest = Object.entries(milliseconds).sort((a, b) => b[1] - a[1]);
   const times = slowest.map(([path, time]) => `${(time / 1000).toFixed(1)} s ${relative('.', path)}\n`);
   writeFileSync(`out/${name}-times.txt`, times.join(''));
-  if (failed > 0) throw Object.assign(new Error('see its report above.'), { failedTests: failed });
+  // The failures are named again at the very end, which may be all of a long log that a CI service shows.
+  if (failed > 0) throw Object.assign(new Error(named.join('\n  ')), { failedTests: failed });
   if (passed === 0) throw new Error(`no test ran. ${crash?.message ?? ''}`.trim());
   if (crash) throw crash;
 }

@@ -60,7 +60,8 @@ export async function startEditor(options: EditorOptions): Promise<Editor> {
   try {
     const page = await (await launching).newPage({ viewport: { width: 1440, height: 900 }, reducedMotion: 'reduce' });
     page.setDefaultTimeout(PATIENCE_MS);
-    page.on('dialog', (dialog) => void dialog.accept());
+    // A page that is leaving may take its dialog along. The rejection would make Mocha drop all later tests.
+    page.on('dialog', (dialog) => void dialog.accept().catch(() => undefined));
     await page.goto(`${server.origin}/login?to=/healthz`);
     await page.locator('input[name=password]').fill(server.password);
     await Promise.all([page.waitForURL(`${server.origin}/healthz*`), page.keyboard.press('Enter')]);
