@@ -1,4 +1,6 @@
 import { once } from 'node:events';
+import { utimes } from 'node:fs/promises';
+import { setTimeout as delay } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import { Queue } from '../../base/async';
 import type { WatchedSession } from '../sessions/watched-session';
@@ -8,6 +10,7 @@ import { editsUnderTyping } from './typed-edits';
 
 /** VS Code has reloaded a changed file well within this time. */
 const RELOAD_TIMEOUT_MS = 3000;
+const KEY_TRANSIT_MS = 200;
 
 /** For a buffer that is behind its file: the text on which it rests, and the file's. */
 const behind = new Map<vscode.TextDocument, { texts: string[]; stop: () => void; ended: Promise<unknown> }>();
@@ -67,15 +70,44 @@ function watch(document: vscode.TextDocument, old: string, fresh: string): Promi
   return look();
 }
 
-/** VS Code refuses an edit if the user has typed since it was made, so it is made again until it is taken. */
+/**
+ * An editor refuses an edit if the user has typed since it was made, so it is made again until it is taken. A workspace edit
+ * would land beside its place instead, so it serves only a document that is not shown.
+ */
 async function repair(document: vscode.TextDocument, basis: string, fresh: string): Promise<void> {
   while (!document.isClosed && document.isDirty) {
-    const edit = new vscode.WorkspaceEdit();
-    for (const { start, end, text } of editsUnderTyping(basis, fresh, document.getText()))
-      edit.replace(document.uri, new vscode.Range(document.positionAt(start), document.positionAt(end)), text);
+    const edits = editsUnderTyping(basis, fresh, document.getText()).map(({ start, end, text }) =>
+      vscode.TextEdit.replace(new vscode.Range(document.positionAt(start), document.positionAt(end)), text),
+    );
     const { version } = document;
-    if ((await vscode.workspace.applyEdit(edit)) || document.version === version) return;
+    if (await applyEdits(document, edits)) return allowSave(document, fresh);
+    // The keys that the editor already has reach the document a moment later.
+    if (document.version === version) await delay(KEY_TRANSIT_MS);
+    if (document.version === version) return;
   }
+}
+
+function applyEdits(document: vscode.TextDocument, edits: vscode.TextEdit[]): Thenable<boolean> {
+  const editor = vscode.window.visibleTextEditors.find((each) => each.document === document);
+  if (editor) return editor.edit((builder) => edits.forEach(({ range, newText }) => builder.replace(range, newText)));
+  const edit = new vscode.WorkspaceEdit();
+  edit.set(document.uri, edits);
+  return vscode.workspace.applyEdit(edit);
+}
+
+/**
+ * VS Code refuses to save over a file that is newer than the one that it read. A repaired buffer has all that the file has,
+ * so the file is dated back just before the save replaces it.
+ */
+function allowSave(document: vscode.TextDocument, fresh: string): void {
+  const backdate = async (): Promise<void> => {
+    listeners.dispose();
+    if ((await textOnDisk(document)) === fresh) await utimes(document.uri.fsPath, new Date(), 1);
+  };
+  const listeners = vscode.Disposable.from(
+    vscode.workspace.onWillSaveTextDocument((event) => event.document === document && event.waitUntil(backdate())),
+    vscode.workspace.onDidCloseTextDocument((closed) => closed === document && void listeners.dispose()),
+  );
 }
 
 /** With the document's own line ends. Undefined if the file is gone. */
