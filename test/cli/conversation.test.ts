@@ -374,8 +374,10 @@ describe('typing on a real terminal', () => {
       screen.type('touch half');
       await screen.sees(/touch half/);
       release();
+      await screen.sees(/The run has ended/);
+      screen.type(' and more\r');
       await screen.status;
-      assert.match(screen.picture(), /Not sent: touch half/);
+      assert.match(screen.picture(), /Not sent: touch half and more/);
       assert.match(screen.picture(), CLEAN_END);
       assert.equal(run.read('.git/out'), 'Working on it.\nSteered.\n');
       assert.deepEqual(await messages(run), ['Go.', 'touch first']);

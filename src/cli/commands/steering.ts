@@ -9,14 +9,12 @@ import {
   isReadByAnother,
   LineKeyboard,
   reportUnsent,
+  TYPING_PAUSE_MS,
 } from '../input/keyboard';
 import { Mentions } from '../input/mentions';
 import type { Terminal } from '../output/terminal';
 import type { CliContext } from './cli-context';
 import { commandName } from './slash-commands';
-
-/** A run waits for a half-typed message until no key has been pressed for this long. */
-const TYPING_PAUSE_MS = 5000;
 
 interface SteeringOptions {
   session: Session;

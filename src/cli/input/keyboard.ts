@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { constants, openSync, readFileSync, readSync, writeSync } from 'node:fs';
 import { StringDecoder } from 'node:string_decoder';
 import { setImmediate } from 'node:timers/promises';
@@ -8,6 +9,8 @@ import { canAsk, readLine } from './prompts';
 
 /* Whether Belay may read what is typed while it works, and how it does so where it cannot draw an input. */
 
+/** A run waits for a half-typed message until no key has been pressed for this long. */
+export const TYPING_PAUSE_MS = 5000;
 const UNSENT_BYTES = 2000;
 /** More than a terminal holds of unread input. */
 const UNREAD_BYTES = 65_536;
@@ -126,10 +129,24 @@ export class LineKeyboard implements Keyboard {
       // Two of these span a poll of the event loop.
       await setImmediate();
       await setImmediate();
+      await this.restOfLine();
       process.stdin.setRawMode(false);
     }
     this.release();
     reportUnsent(this.typed, this.terminal);
+  }
+
+  /** If the run ended in the middle of the user's sentence, the shell would get the rest of it. */
+  private async restOfLine(): Promise<void> {
+    // In raw mode, Enter and Ctrl-C arrive as characters.
+    const isOpen = (): boolean =>
+      this.typed.trim() !== '' && !['\r', '\n', '\x03'].some((key) => this.typed.includes(key));
+    if (isOpen()) this.terminal.tell('\nThe run has ended, so what you are typing is not sent. Enter exits.', 'yellow');
+    for (let hasTyped = true; hasTyped && isOpen();)
+      hasTyped = await once(process.stdin, 'data', { signal: AbortSignal.timeout(TYPING_PAUSE_MS) }).then(
+        Boolean,
+        () => false,
+      );
   }
 
   private readonly read = (bytes: Buffer): void => {
