@@ -251,7 +251,7 @@ describe("review in the user's own editor", function () {
     writeFiles(window.root, { 'k.txt': withLines('mine 1', 'mine 4', 'mine 7') });
     await agentRuns('true');
     await openFile(window.editor, 'k.txt', 'k.txt');
-    assert.match(await card(window.editor, 'theirs 1').innerText(), /Mine\s+mine\s1\s+Agent’s\s+theirs\s1/);
+    assert.match(await card(window.editor, 'theirs 1').innerText(), /Mine\s+-\smine\s1\s+Agent’s\s+\+\stheirs\s1/);
     await shot('inline-conflict');
     await pressOn('theirs 1', 'Keep Mine', 'dblclick');
     await cursorAt('k.txt', 4);
@@ -320,6 +320,8 @@ describe("review in the user's own editor", function () {
       .locator('.view-lines', { hasText: 'mine' })
       .filter({ hasText: /limit\s=\s20/ })
       .waitFor();
-    await window.editor.runCommand('File: Revert File');
+    await press('Control+S');
+    await waitFor('the save', () => onDisk('m.txt').includes('mine'), 60);
+    assert.equal(onDisk('m.txt').replace('mine', ''), 'first\nlimit = 20\n');
   });
 });

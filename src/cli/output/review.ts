@@ -27,7 +27,7 @@ export function reportStatus(sessionId: string, review: Review, terminal: Termin
   const state =
     series && continues !== undefined
       ? continuationText(continues, series)
-      : `has ${pending.join(' and ') || 'nothing'} to review`;
+      : `has ${pending.join(' and ') || (conflicts.length > 0 ? pluralize(conflicts.length, 'conflict') : 'nothing')} to review`;
   terminal.print(`Session ${sessionId} ${state}.`, 'bold');
   if (branchSwitch) terminal.print(oneLine(branchWarning(sessionId, branchSwitch)), 'yellow');
   if (continues !== undefined) {

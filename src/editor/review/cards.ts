@@ -73,7 +73,7 @@ export function hunkCards(file: FileChange, before: string[], after: string[]): 
       title: file.hunks.length > 1 ? `Change ${index + 1} of ${file.hunks.length}` : 'Change',
       sections: [
         kind === 'lines'
-          ? { heading: 'Belay', remark, markdown: await diffHtml(removed, added, !isAbove) }
+          ? { heading: 'Belay', remark, markdown: (await diffHtml(removed, added)).slice(Number(isAbove)).join('') }
           : { heading: 'Belay', text: spellOut(summary[kind]) },
         ...warnings,
         ...findings.map(({ severity, text }) => ({ heading: 'Judge', remark: severity, text: spellOut(text) })),
@@ -85,21 +85,22 @@ export function hunkCards(file: FileChange, before: string[], after: string[]): 
 
 export function conflictCards(
   conflicts: OpenConflict[],
-  language: string,
   isMerging: (conflict: OpenConflict) => boolean,
-): Card[] {
-  return conflicts.slice(0, MAX_CARDS).map((conflict): Card => {
-    const { line, lines, mine, theirs } = conflict;
-    const side = (heading: string, text: string): Card['sections'][number] =>
-      text.trim() ? { heading, markdown: fenced(spellOut(text), language) } : { heading, text: 'No text here.' };
+): Promise<Card[]> {
+  const linesOf = (text: string): string[] => (text.trim() ? text.replace(/\r?\n$/, '').split(/\r?\n/) : []);
+  const side = (heading: string, markdown: string): Card['sections'][number] =>
+    markdown ? { heading, markdown } : { heading, text: 'No text here.' };
+  const cards = conflicts.slice(0, MAX_CARDS).map(async (conflict): Promise<Card> => {
+    const [mine, theirs] = await diffHtml(linesOf(conflict.mine), linesOf(conflict.theirs));
     return {
       subject: { conflict },
-      anchor: Math.max(line + lines - 2, 0),
+      anchor: Math.max(conflict.line + conflict.lines - 2, 0),
       ...(isMerging(conflict)
         ? { kind: 'merging', title: 'Merging', sections: [{ heading: 'Belay', text: HOW_TO_MERGE }] }
         : { kind: 'conflict', title: 'Conflict', sections: [side('Mine', mine), side('Agent’s', theirs)] }),
     };
   });
+  return Promise.all(cards);
 }
 
 /** A fenced block that no line of `code` can close. */

@@ -9,10 +9,10 @@ const MAX_HTML_PER_SIDE = 45_000;
 const SIGNS = { removed: '-', inserted: '+' };
 
 /**
- * A hunk as HTML for a comment, in the colours of the diff editor, with the changed words marked. It keeps to what
+ * A hunk's two sides as HTML for a comment, in the colours of the diff editor, with the changed words marked. It keeps to what
  * VS Code lets through: `div`, `code`, and a `span` with a theme's colour. Unlike a `pre`, that wraps long lines.
  */
-export async function diffHtml(removed: string[], added: string[], showsRemoved: boolean): Promise<string> {
+export async function diffHtml(removed: string[], added: string[]): Promise<[removed: string, added: string]> {
   const { diffWordsWithSpace } = await import('diff');
   const [old = [], fresh = []] = [removed, added].map((lines) => lines.slice(0, MAX_LINES_PER_SIDE).map(shownLine));
   const words = diffWordsWithSpace(old.join('\n'), fresh.join('\n'), { maxEditLength: MAX_WORD_EDITS }) ?? [];
@@ -34,11 +34,8 @@ export async function diffHtml(removed: string[], added: string[], showsRemoved:
     const rows = all.filter((row) => (length += row.length) <= MAX_HTML_PER_SIDE);
     return count > rows.length ? [...rows, `… and ${pluralize(count - rows.length, 'more line')}: see the diff`] : rows;
   }
-  const rows = [
-    ...(showsRemoved ? side('removed', old, removed.length) : []),
-    ...side('inserted', fresh, added.length),
-  ];
-  return rows.map((row) => `<div><code>${row}</code></div>`).join('');
+  const html = (rows: string[]): string => rows.map((row) => `<div><code>${row}</code></div>`).join('');
+  return [html(side('removed', old, removed.length)), html(side('inserted', fresh, added.length))];
 }
 
 function shownLine(line: string): string {

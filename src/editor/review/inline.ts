@@ -193,7 +193,7 @@ export class InlineReview implements vscode.Disposable {
       const base = await linesAsIn(document, open, file?.before ?? conflicts[0]?.own ?? null);
       const cards = [
         ...(file ? await hunkCards(file, base, await linesAsIn(document, open, file.after)) : []),
-        ...conflictCards(conflicts, document.languageId, isBeingMerged),
+        ...(await conflictCards(conflicts, isBeingMerged)),
       ];
       const drafts = file ? await this.comments.byHunk(open.session.id, file) : undefined;
       const unseen = new Set(file && viewed.unseen(open.session.id, file));

@@ -184,6 +184,8 @@ export class CurrentSession implements vscode.Disposable {
     this.problem = undefined;
     this.show(next, next === undefined);
     if (previous) void this.release(previous);
+    // Another session's accept may have changed the files meanwhile. A sync would close a turn that was interrupted.
+    if (next?.session.status !== 'interrupted') void next?.noticeReturn().catch(() => undefined);
   }
 
   /**

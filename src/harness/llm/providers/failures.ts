@@ -232,7 +232,7 @@ function quote({ key, token, headers = {} }: Endpoint, text: string, status?: nu
   const hidden = forms.reduce((rest, form) => rest.replaceAll(form, '***'), text);
   const line = hidden.replace(/[\s\p{C}]+/gu, ' ').trim();
   const short = line.length > MAX_QUOTED_CHARACTERS ? `${line.slice(0, MAX_QUOTED_CHARACTERS).toWellFormed()}…` : line;
-  const detail = [status && `HTTP ${status}`, short].filter(Boolean).join(': ');
+  const detail = [status && `HTTP ${status}`, short.replace(/(?<=\w)\.$/, '')].filter(Boolean).join(': ');
   return detail && ` (${detail})`;
 }
 
