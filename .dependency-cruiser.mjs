@@ -39,7 +39,7 @@ const ORDER = {
   'src/harness/agent': ['.', 'tools', 'context', 'loop'],
   'src/harness/agent/tools': ['reading', '.'],
   'src/harness/analysis': ['inspect', 'score', 'timeline', 'telemetry', 'replay', 'evals'],
-  'src/harness/analysis/evals': ['cases', 'report', 'run', '.'],
+  'src/harness/analysis/evals': ['cases', 'report', 'run', 'history', 'tune', '.'],
   'src/cli': ['output', 'input', 'commands', '.'],
   'src/editor': ['.', 'setup', 'sessions', 'review', 'trace', 'commands', 'panel'],
   'src/webview': ['.', 'transcript', 'composer', 'markdown', 'trace', 'conversation', 'dock', 'panel'],

@@ -1,4 +1,6 @@
 import type * as vscode from 'vscode';
+import { registerAttempts } from './editor/commands/attempts';
+import { registerEvals } from './editor/commands/evals';
 import { registerMaintenance } from './editor/commands/maintenance';
 import { registerMcp } from './editor/commands/mcp';
 import { registerProjectCommands } from './editor/commands/project';
@@ -48,6 +50,8 @@ export function activate(context: vscode.ExtensionContext): void {
     registerGitWatcher(current),
     registerReview(extensionUri, current, workspaceState, comments),
     registerSessionCommands(current),
+    registerAttempts(current),
+    registerEvals(sessions),
     registerProjectCommands(current),
     registerMcp(current),
     registerTasks(current, workspaceState),

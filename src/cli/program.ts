@@ -1,5 +1,6 @@
 import { Command, CommanderError } from '@commander-js/extra-typings';
 import { version } from '../../package.json';
+import { addAttemptCommands } from './commands/attempts';
 import { addChatCommand } from './commands/chat';
 import { addCheckCommands } from './commands/checks';
 import type { CliContext } from './commands/cli-context';
@@ -15,6 +16,7 @@ import { addRunCommands } from './commands/run';
 import { addSessionCommands } from './commands/sessions';
 import { addSetupCommands } from './commands/setup';
 import { addTraceCommand } from './commands/trace';
+import { addTuneCommand } from './commands/tune';
 import { COMMON_FLAGS_HEADING, flagUsage, SESSION_NOTE, taskHint, usageProblem } from './input/arguments';
 import { canCompose } from './input/keyboard';
 import { EXIT, EXIT_MEANINGS, reportProblem } from './output/exit-status';
@@ -72,6 +74,7 @@ export function createProgram(cli: CliContext): Command {
   addRunCommands(program, cli);
   program.commandsGroup('Review:');
   addReviewCommands(program, cli);
+  addAttemptCommands(program, cli);
   addRewordCommand(program, cli);
   addPushCommand(program, cli);
   program.commandsGroup('Checks and rules:');
@@ -83,6 +86,7 @@ export function createProgram(cli: CliContext): Command {
   addContextCommands(program, cli);
   program.commandsGroup('Evals:');
   addEvalCommands(program, cli);
+  addTuneCommand(program, cli);
   addReplayCommands(program, cli);
   program.commandsGroup('Setup and upkeep:');
   addSetupCommands(program, cli);

@@ -33,6 +33,7 @@ const BUTTONS = [
   ['resolveGitConflicts'],
   ['fixFinding'],
   ['dismissFinding'],
+  ['attemptAction'],
 ];
 
 let previous = { name: '', at: -Infinity };

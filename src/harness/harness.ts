@@ -27,6 +27,8 @@ import { revokeGrant, storedGrants, type StoredGrant } from './environment/conse
 import { environmentKeys } from './environment/plan/config-keys';
 import { Secrets } from './environment/secrets';
 import { analyzeFeature } from './features/analyze/feature';
+import type { Attempts } from './features/attempts/attempts';
+import { attemptsFeature } from './features/attempts/feature';
 import { browserFeature } from './features/browser/feature';
 import { checksFeature } from './features/checks/feature';
 import { checkStatus } from './features/checks/verdict';
@@ -71,6 +73,8 @@ import {
   type TaskTemplate,
   type TaskTemplates,
 } from './features/task-templates/templates';
+import { teamsFeature } from './features/teams/feature';
+import type { Teams } from './features/teams/teams';
 import { todoFeature } from './features/todo/feature';
 import { webFeature } from './features/web/feature';
 import { costToday } from './llm/budget/ledger';
@@ -81,11 +85,13 @@ import { connectionKeys, withConnections } from './llm/providers/connection';
 import { modelCatalog, type ModelCatalog } from './llm/providers/model-catalog';
 import { openProvider } from './llm/providers/open-provider';
 import { keysFromEnvironment } from './llm/providers/provider';
+import { MAX_ATTEMPTS, type Attempt } from './protocol/attempts';
 import type { CheckStatus } from './protocol/checks';
 import type { HistoryTarget } from './protocol/commands';
 import type { Cost } from './protocol/cost';
 import type { SessionEvent } from './protocol/events';
 import type { Inspection } from './protocol/inspection';
+import { hasTeam, isReadOnly } from './protocol/modes';
 import type { DoctorFinding, ReplayReport } from './protocol/reports';
 import type { RulesReport, RuleSummary } from './protocol/rules';
 import type { SessionSummary } from './protocol/sessions';
@@ -107,8 +113,11 @@ import {
   listSessions,
   loadSession,
   projectRoot,
+  storeAttempts,
   storeFork,
   storeNewSession,
+  summaryOf,
+  withAttemptsAsOne,
   type StoredSession,
 } from './session/stored-session';
 import { WarmSandbox } from './session/warm-sandbox';
@@ -126,9 +135,10 @@ import { WorkerClient } from './workspace/worker/client';
 export { SANDBOX_ROOT } from '../sandbox/backend';
 export type { Sandbox, Terminal } from '../sandbox/sandbox';
 export type { HarnessOptions } from './agent/host';
-export type { Evals } from './analysis/evals/evals';
+export type { Evals, StoredReport } from './analysis/evals/evals';
 export type { ReportTables } from './analysis/evals/report/render';
 export type { EvalPlan, RunListener } from './analysis/evals/run/run-suite';
+export type { Attempts, AttemptsResult } from './features/attempts/attempts';
 export type { FolderServers, ListedServer, McpPrompt, McpConnection } from './features/mcp/folder-servers';
 export type { MemoryEntry } from './features/memory/files';
 export type { ProjectMemory } from './features/memory/project-memory';
@@ -147,6 +157,9 @@ export type { RepositoryConsent, RepositoryQuestion } from './session/whole-repo
 const FEATURES: Feature[] = [
   // Subagents come first, so that the changes of writer subagents are merged before other features judge the work.
   subagentsFeature,
+  // The floor passes on before any other feature can send a member back to work, such as the checks a planner.
+  teamsFeature,
+  attemptsFeature,
   // The added folders are logged before any feature uses the sandbox.
   extraFoldersFeature,
   limitsFeature,
@@ -247,14 +260,38 @@ export class Harness {
   async create(place: ProjectOrFolder, settings: Settings, consent?: RepositoryConsent): Promise<Session> {
     const checked = checkSettings(settings);
     const project = await this.project(place, consent);
-    chooseFolders(checked.addDirs ?? [], project, this.home);
-    await openProvider(checked, this.host.keys);
-    openStore(this.home);
+    await this.requireUsable(project, checked);
     // A sandbox that was started before the user agreed to the whole repository has only the folder.
     if (project.folder && this.warmSandbox?.project.root === workingFolder(project)) await this.discardWarmSandbox();
     const warm = isDeepStrictEqual(this.warmSandbox?.project, project) ? this.warmSandbox : undefined;
     if (warm) this.warmSandbox = undefined;
     return (await warm?.takeOver(checked)) ?? this.load(storeNewSession(this.home, project, checked));
+  }
+
+  /** Creates a session for each of these settings, to try one task several times. The caller closes them. */
+  async createAttempts(place: ProjectOrFolder, settings: Settings[]): Promise<Attempts<Session>> {
+    const checked = settings.map(checkSettings);
+    if (checked.length < 2 || checked.length > MAX_ATTEMPTS)
+      throw new Problem('usage', `Belay cannot make ${checked.length} attempts.`, `Ask for 2 to ${MAX_ATTEMPTS}.`);
+    if (checked.some(isReadOnly))
+      throw new Problem(
+        'usage',
+        'Attempts are ranked by their changes, and Ask and Plan mode make none.',
+        'Use Act mode, or one attempt.',
+      );
+    const project = await this.project(place);
+    for (const each of checked) await this.requireUsable(project, each);
+    return this.attempts(storeAttempts(this.home, project, checked).map((id) => this.load(id)));
+  }
+
+  /** Takes open sessions, in the order of their numbers, as attempts that can be ranked. */
+  async attempts(sessions: Session[]): Promise<Attempts<Session>> {
+    return new (await import('./features/attempts/attempts')).Attempts(sessions);
+  }
+
+  /** The sessions that are left of a set of attempts, in the order of their numbers. */
+  attemptSummaries({ sessions }: Attempt): SessionSummary[] {
+    return sessions.map((id) => summaryOf(this.home, id)).filter((each) => each.attempt);
   }
 
   /**
@@ -289,9 +326,9 @@ export class Harness {
     return session;
   }
 
-  /** Lists sessions, newest first. With `folder`, lists only the sessions whose project contains that folder. */
+  /** Lists sessions, newest first, and each set of attempts as one. With `folder`, lists only the sessions whose project contains that folder. */
   async list(folder?: string): Promise<SessionSummary[]> {
-    return listSessions(this.home, folder);
+    return withAttemptsAsOne(listSessions(this.home, folder));
   }
 
   /** The last events of a long session, to show while the whole log loads. Empty for a short session. */
@@ -299,10 +336,15 @@ export class Harness {
     return logTail(storePaths.log(this.home, findSession(this.home, id, this.home)), new BlobStore(this.home));
   }
 
-  /** Deletes a session, with its pending changes and its sandbox. */
-  async remove(name: string, cwd: string): Promise<{ id: string; warnings: string[] }> {
+  /** Deletes a session, with its pending changes and its sandbox. With the attempt that stands for the others in lists, those go too. */
+  async remove(name: string, cwd: string): Promise<{ id: string; others: string[]; warnings: string[] }> {
     const id = findSession(this.home, name, cwd);
-    return { id, warnings: await removeSession(this.host, id) };
+    const { sessions = [] } = summaryOf(this.home, id).attempt ?? {};
+    const [first, ...rest] = sessions.filter((each) => summaryOf(this.home, each).attempt);
+    const others = first === id ? rest : [];
+    const warnings: string[] = [];
+    for (const each of [id, ...others]) warnings.push(...(await removeSession(this.host, each)));
+    return { id, others, warnings };
   }
 
   /**
@@ -432,6 +474,11 @@ export class Harness {
     return listRoles(this.home, await this.rootsOf(place));
   }
 
+  /** The teams of this folder, of the user and of Belay. */
+  async teams(place: ProjectOrFolder): Promise<Teams> {
+    return (await import('./features/teams/teams')).listTeams(this.home, await this.rootsOf(place));
+  }
+
   /** What the agent remembers of this folder, for the user to read and change. */
   memory(folder: string): ProjectMemory {
     const root = projectRoot(folder, this.home);
@@ -457,7 +504,8 @@ export class Harness {
   /** Runs suites of eval cases. Their sessions are kept in separate stores, so the user's lists do not show them. */
   async evals(options: Pick<EvalHost, 'trustProject' | 'image' | 'signal' | 'warn'>): Promise<Evals> {
     const { Evals } = await import('./analysis/evals/evals');
-    const optionsFor = (home: string): Host => hostOf(this.optionsFor(home));
+    // The keys stay the user's, with the gateways that the user's config names.
+    const optionsFor = (home: string): Host => ({ ...hostOf(this.optionsFor(home)), keys: this.host.keys });
     return new Evals({ ...options, home: this.home, optionsFor, features: FEATURES });
   }
 
@@ -483,6 +531,13 @@ export class Harness {
     return (await readSettingsText(file))?.text;
   }
 
+  private async requireUsable(project: Project, settings: Settings): Promise<void> {
+    chooseFolders(settings.addDirs ?? [], project, this.home);
+    if (hasTeam(settings)) await (await import('./features/teams/teams')).findTeam(this.home, project, settings.team);
+    await openProvider(settings, this.host.keys);
+    openStore(this.home);
+  }
+
   /** Where the Markdown files of the project and of the user are. Unlike `project`, it takes any folder. */
   private async rootsOf(place: ProjectOrFolder): Promise<SkillRoots & Project> {
     const { root, folder } = typeof place === 'string' ? await chooseProject(this.host, realPath(place)) : place;
@@ -490,7 +545,8 @@ export class Harness {
   }
 
   private optionsFor(home: string): HarnessOptions {
-    return defaultOptions({ ...this.host.env, BELAY_HOME: home });
+    const { env, assets, proxy, limits, warn } = this.host;
+    return { ...defaultOptions({ ...env, BELAY_HOME: home }, assets), proxy, limits, warn };
   }
 
   private stored(id: string): StoredSession {

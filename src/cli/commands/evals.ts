@@ -1,23 +1,24 @@
 import { relative, resolve } from 'node:path';
 import type { Command } from '@commander-js/extra-typings';
+import { shellWord } from '../../base/files/project';
 import { Problem } from '../../base/problem';
 import type { EvalPlan, Evals, ReportTables, RunListener, Session } from '../../harness/harness';
 import { newSettings, type SettingName, type Settings } from '../../harness/protocol/settings';
 import { formatList, pluralize } from '../../harness/protocol/wording';
 import { addCommand, positiveInteger, repeatable, usageProblem } from '../input/arguments';
 import { abortOnSignal } from '../input/process-input';
-import { confirm } from '../input/prompts';
+import { confirm, repositoryConsent } from '../input/prompts';
 import { chosenSettings, withSettingFlags } from '../input/setting-flags';
 import { EXIT } from '../output/exit-status';
 import type { Terminal } from '../output/terminal';
 import { columns, indented, oneLine } from '../output/text';
 import type { CliContext } from './cli-context';
 
-const MAX_JOBS = 64;
+export const MAX_JOBS = 64;
 const OUTCOME_STYLES = { passed: 'green', failed: 'red', error: 'yellow' } as const;
 const VERDICT_STYLES = { better: 'green', worse: 'red', unclear: undefined } as const;
 
-const SHARED_SETTINGS: SettingName[] = [
+export const SHARED_SETTINGS: SettingName[] = [
   'baseUrl',
   'effort',
   'contextWindow',
@@ -34,6 +35,9 @@ type EvalFlags = {
   case?: string[];
   heldOut?: boolean;
   verify?: boolean;
+  fromHistory?: number;
+  to?: string;
+  check?: string;
   runs?: number;
   jobs?: number;
   fresh?: boolean;
@@ -53,11 +57,23 @@ export function addEvalCommands(program: Command, cli: CliContext): void {
     program,
     'eval [SUITE]',
     'Run a suite of cases, and compare models, prompts or settings',
-    ['--verify', 'evals --variants variants.json --runs 5', '--baseline main.json --out reports'],
+    [
+      '--from-history 12 --to .belay/evals',
+      '--verify',
+      'evals --variants variants.json --runs 5',
+      '--baseline main.json --out reports',
+    ],
   )
     .addOption(repeatable('--case <NAME>', 'Run only the cases with this name, glob or tag'))
     .option('--held-out', 'Run the held-out cases too, and report them apart')
     .option('--verify', 'With no model, show that each case fails untouched and passes with its fix')
+    .option(
+      '--from-history <N>',
+      "Run nothing, but write up to N verified cases from the repository's commits",
+      positiveInteger('--from-history'),
+    )
+    .option('--to <DIR>', 'The folder for those cases')
+    .option('--check <CMD>', "The command that runs their tests; {tests} stands for a commit's test files")
     .option('--runs <N>', 'Attempts at each case; 3 unless set', positiveInteger('--runs'))
     .option('--jobs <N>', 'Attempts at a time; 2 unless set', positiveInteger('--jobs'))
     .option('--fresh', 'Start over, in place of resuming an unfinished run')
@@ -89,6 +105,8 @@ async function runEval(cli: CliContext, suiteName: string | undefined, flags: Ev
   if (flags.verify && flags.baseline) throw usageProblem('--verify has nothing to compare with --baseline.', 'eval');
   const signal = abortOnSignal(terminal);
   const evals = await harness.evals({ trustProject, image, signal, warn: warnOnce(terminal) });
+  if ((flags.fromHistory ?? flags.to ?? flags.check) !== undefined)
+    return unlessStopped(signal, terminal, mine(cli, evals, suiteName, { ...flags, jobs }));
 
   const { suite, cases, heldBack } = await evals.loadCases(cwd, suiteName, { patterns: flags.case, heldOut });
   if (heldBack > 0) terminal.tell(`Leaving out ${pluralize(heldBack, 'held-out case')}; --held-out runs all.`, 'dim');
@@ -97,16 +115,60 @@ async function runEval(cli: CliContext, suiteName: string | undefined, flags: Ev
   if (flags.out) evals.writeFiles(resolve(cwd, flags.out), {});
 
   const plan = { suite, cases, configurations, runs, jobs, fresh };
+  await unlessStopped(signal, terminal, (flags.verify ? verify : measure)(cli, evals, plan, flags), !flags.verify);
+}
+
+export async function unlessStopped(
+  signal: AbortSignal,
+  terminal: Terminal,
+  work: Promise<void>,
+  resumes = true,
+): Promise<void> {
   try {
-    await (flags.verify ? verify : measure)(cli, evals, plan, flags);
+    await work;
   } catch (error) {
     if (!signal.aborted) throw error;
-    terminal.tell(flags.verify ? 'Stopped.' : 'Stopped. The same command goes on from here.');
+    terminal.tell(resumes ? 'Stopped. The same command goes on from here.' : 'Stopped.');
     process.exitCode = EXIT.interrupted;
   }
 }
 
-function warnOnce(terminal: Terminal): (text: string) => void {
+async function mine(
+  cli: CliContext,
+  evals: Evals,
+  suite: string | undefined,
+  flags: EvalFlags & { jobs: number },
+): Promise<void> {
+  const { harness, terminal, cwd } = cli;
+  const { fromHistory: count, to, check, jobs, trustProject, json } = flags;
+  if (count === undefined) throw usageProblem('--to and --check go only with --from-history.', 'eval');
+  if (to === undefined || suite !== undefined || flags.verify || check?.trim() === '')
+    throw usageProblem('Give --from-history N --to DIR, and at most a command as --check.', 'eval');
+  const project = await harness.project(cwd, repositoryConsent(terminal, trustProject));
+  const plan = { project, count, to: resolve(cwd, to), check, jobs, settings: evalSettings(cli, flags, undefined) };
+  let hasShownOutput = false;
+  terminal.status('Verifying commits');
+  const { cases, shortfall } = await evals.fromHistory(plan, ({ name, fault, output }) => {
+    terminal.tell(oneLine(fault ? `skipped  ${name}: ${fault}` : `kept     ${name}`, 600), fault ? 'dim' : 'green');
+    // One example is enough to tell whether the check or the setup is wrong.
+    if (output?.trim() && !hasShownOutput)
+      terminal.tell(indented(output.trim().split('\n').slice(-10).join('\n')), 'dim');
+    hasShownOutput ||= Boolean(output?.trim());
+    terminal.status('Verifying commits');
+  });
+  const heldOut = cases.filter((each) => each.heldOut).length;
+  if (json) terminal.json({ version: 1, cases });
+  else
+    terminal.print(
+      oneLine(`${pluralize(cases.length, 'case')} in ${to}, the newest ${heldOut} held out.`, 2000),
+      'bold',
+    );
+  if (shortfall) terminal.warn(shortfall);
+  if (cases.length === 0) process.exitCode = EXIT.failed;
+  else terminal.tell(oneLine(`Next: belay eval ${shellWord(to)} --held-out --model A --model B`, 2000), 'dim');
+}
+
+export function warnOnce(terminal: Terminal): (text: string) => void {
   const warned = new Set<string>();
   return (text) => {
     if (!warned.has(text)) terminal.warn(oneLine(text));
@@ -146,7 +208,7 @@ async function measure({ terminal, cwd }: CliContext, evals: Evals, plan: EvalPl
   if (flags.json) terminal.json(report);
   else for (const each of tables) printTables(terminal, each);
   const out = resolve(cwd, flags.out ?? folder);
-  for (const target of new Set([folder, out])) evals.writeFiles(target, files);
+  if (flags.out) evals.writeFiles(out, files);
   terminal.tell(`\nWrote ${Object.keys(files).join(', ')} to ${oneLine(out)}`, 'dim');
 
   const errors = report.attempts.filter(({ outcome }) => outcome === 'error');
@@ -164,7 +226,7 @@ async function measure({ terminal, cwd }: CliContext, evals: Evals, plan: EvalPl
 }
 
 /** Prints a line on stderr for each attempt that ends, above a status line that names the running attempts. */
-function progress(evals: Evals, terminal: Terminal): RunListener {
+export function progress(evals: Evals, terminal: Terminal): RunListener {
   const running = new Set<string>();
   let [done, total] = [0, 0];
   const showRunning = (): void => terminal.status(running.size > 0 ? `Running ${[...running].join('; ')}` : '');

@@ -5,17 +5,19 @@ import { contains } from '../../base/files/host-paths';
 import { folderAlone, workingFolder, type Project } from '../../base/files/project';
 import { Problem } from '../../base/problem';
 import type { Session, TemplateFile } from '../../harness/harness';
+import { MAX_ATTEMPTS } from '../../harness/protocol/attempts';
 import type { CommandOf } from '../../harness/protocol/commands';
 import { allAttached, requireWithinLimits, type Attached } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
 import { isReadOnly, planOf, type Plan } from '../../harness/protocol/modes';
-import type { Settings } from '../../harness/protocol/settings';
-import { addCommand, projectPath, repeatable, usageProblem } from '../input/arguments';
+import { changedSettings, newSettings, type Settings } from '../../harness/protocol/settings';
+import { addCommand, positiveInteger, projectPath, repeatable, usageProblem } from '../input/arguments';
 import { messageText } from '../input/process-input';
 import { repositoryConsent } from '../input/prompts';
 import { changedSettingsFrom, chosenSettings, newSettingsFrom } from '../input/setting-flags';
 import { EXIT } from '../output/exit-status';
 import { columns, oneLine } from '../output/text';
+import { runAttempts } from './attempts';
 import type { CliContext } from './cli-context';
 import { addTurnCommand, executeAndReport, type TurnFlags } from './turn';
 
@@ -24,20 +26,33 @@ const ATTACH_OPTION = repeatable('--attach <FILE>', 'Send this text file or imag
 /** The commands that put the agent to work. */
 export function addRunCommands(program: Command, cli: CliContext): void {
   const { harness, terminal } = cli;
+  /** Each `--model` of `belay run`. The parsed flags have only the last. */
+  const models: string[] = [];
 
   addTurnCommand(program, 'run <"task">', 'Start a session on this folder; "-" reads the task from stdin', [
     '"fix the failing test"',
     '"move the cache to Redis" --mode plan',
     '"fix the lint errors" --max-cost 2 --accept',
+    '"fix the flaky test" --attempts 3',
     '- --model ollama/qwen3-coder < task.md',
   ])
     .addOption(ATTACH_OPTION)
-    .action(async (task, flags) => {
+    .option(
+      '--attempts <N>',
+      `Try the task up to ${MAX_ATTEMPTS} times at once, and rank the results; repeat --model to try several`,
+      positiveInteger('--attempts'),
+    )
+    .on('option:model', (model: string) => models.push(model))
+    .action(async (task, { attempts = 1, ...flags }) => {
       const text = await messageText(task);
-      await runNewSession(
+      const project = await harness.project(cli.cwd, repositoryConsent(terminal, flags.trustProject));
+      if (attempts === 1) return runNewSession(cli, project, { text }, flags);
+      const settings = await attemptSettings(cli, attempts, models, flags);
+      const attached = await attachedFiles(cli, project, flags.attach);
+      await runAttempts(
         cli,
-        await harness.project(cli.cwd, repositoryConsent(terminal, flags.trustProject)),
-        { text },
+        await harness.createAttempts(project, settings),
+        { type: 'send', text, ...attached },
         flags,
       );
     });
@@ -145,6 +160,24 @@ async function runNewSession(
   } finally {
     await session.close();
   }
+}
+
+/** The models take turns. A base URL holds for the provider of the first. */
+async function attemptSettings(
+  cli: CliContext,
+  count: number,
+  models: string[],
+  flags: TurnFlags,
+): Promise<Settings[]> {
+  if (count > MAX_ATTEMPTS) throw usageProblem(`--attempts cannot be more than ${MAX_ATTEMPTS}.`, 'run');
+  if (models.length > count) throw usageProblem(`${models.length} models need at least as many attempts.`, 'run');
+  if (flags.preview) throw usageProblem('--preview reaches one sandbox, so it cannot go with --attempts.', 'run');
+  const first = await withOutputSchema(
+    cli,
+    newSettings({ ...chosenSettings(flags), model: models[0] }, cli.env),
+    flags.outputSchema,
+  );
+  return Array.from({ length: count }, (_, index) => changedSettings({ model: models[index % models.length] }, first));
 }
 
 /** Applies `--output-schema`. An empty file name removes the session's schema. */

@@ -77,8 +77,10 @@ export function addSessionCommands(program: Command, cli: CliContext): void {
 
   addCommand(program, 'rm <session>', 'Delete a session, with its pending changes and its sandbox', ['last']).action(
     async (name) => {
-      const { id, warnings } = await harness.remove(name, cli.cwd);
-      terminal.print(`Removed session ${id}.`);
+      const { id, others, warnings } = await harness.remove(name, cli.cwd);
+      terminal.print(
+        `Removed session ${id}${others.length > 0 ? `, and ${pluralize(others.length, 'other attempt')}` : ''}.`,
+      );
       for (const warning of warnings) terminal.warn(warning);
     },
   );
@@ -89,11 +91,11 @@ async function listSessions(
   { all, json }: { all?: boolean; json?: boolean },
 ): Promise<void> {
   const found = await harness.list(all ? undefined : cwd);
-  const rows = found.map(({ id, updatedAt, status, steps, pendingFiles, cost, root, folder, title }) => [
+  const rows = found.map(({ id, updatedAt, status, steps, pendingFiles, cost, root, folder, title, attempt }) => [
     ...[id, localTime(updatedAt).slice(0, -3), status, String(steps), String(pendingFiles)],
     cost ? costText(cost) : '-',
     ...(all ? [oneLine(workingFolder({ root, folder }))] : []),
-    oneLine(title, 60),
+    `${oneLine(title, 60)}${attempt ? ` (${attempt.sessions.length} attempts)` : ''}`,
   ]);
   const heading = ['ID', 'UPDATED', 'STATUS', 'STEPS', 'PENDING', 'COST', ...(all ? ['FOLDER'] : []), 'TASK'];
   if (json) terminal.json(found);

@@ -56,9 +56,9 @@ export function addSetupCommands(program: Command, cli: CliContext): void {
     return listProviders(cli, flags.json);
   });
 
-  addCommand(program, 'agents', 'List the roles that a session or a subagent can take', ['--cwd ../service']).action(
-    () => listRoles(cli),
-  );
+  addCommand(program, 'agents', 'List the roles that a session or a subagent can take, and the teams', [
+    '--cwd ../service',
+  ]).action(() => listRoles(cli));
 
   const acp = addCommand(program, 'acp', 'Serve another editor over the Agent Client Protocol, on stdin and stdout', [
     '--model ollama/qwen3-coder',
@@ -145,8 +145,14 @@ async function listRoles({ harness, terminal, cwd }: CliContext): Promise<void> 
     ];
     terminal.print(indented(lines.filter(Boolean).join('\n')));
   }
-  for (const problem of problems) terminal.problem(problem);
-  if (problems.length > 0) process.exitCode = EXIT.usage;
+  const { teams, problems: teamProblems } = await harness.teams(cwd);
+  for (const { name, origin, description, members, turns, until, maxTurns } of teams) {
+    terminal.print(oneLine(`Team ${name} (${origin})`), 'bold');
+    const order = `Roles: ${members.map((member) => member.name).join(', ')}; turns: ${turns}, at most ${maxTurns}`;
+    terminal.print(indented([description, order, until && `Until: ${until}`].filter(Boolean).join('\n')));
+  }
+  for (const problem of [...problems, ...teamProblems]) terminal.problem(problem);
+  if (problems.length + teamProblems.length > 0) process.exitCode = EXIT.usage;
 }
 
 async function listOrRevokeConsents({ harness, terminal, cwd }: CliContext, revoke: string | undefined): Promise<void> {

@@ -74,9 +74,10 @@ export function addTurnCommand<Usage extends string>(
 export async function executeAndReport(
   session: Session,
   command: CommandOf<'send' | 'compact'>,
-  { json, accept, preview = [], trustProject }: TurnFlags,
+  flags: TurnFlags,
   cli: CliContext,
 ): Promise<void> {
+  const { json, preview = [], trustProject } = flags;
   const { terminal } = cli;
   const repliesAside = (command.settings ?? session.settings).outputSchema !== undefined;
   const unsubscribe = watchTurn(session, terminal, { json, repliesAside });
@@ -84,17 +85,26 @@ export async function executeAndReport(
   try {
     for (const port of preview) await session.execute({ type: 'preview', port });
     const trusted = command.type === 'send' ? { ...command, trustProject } : command;
-    const ending = await executeSteered(cli, session, trusted, interrupted);
-    if (ending.answer !== undefined && !json) terminal.print(visibleJson(ending.answer));
-    if (ending.problem)
-      terminal.problem(terminal.interactive && !json ? beforeVerdict(ending.problem) : ending.problem);
-    let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
-    if (accept && status === EXIT.done) status = await autoAccept(session, trustProject, interrupted, terminal);
-    if (!json) await reportSummary(session, ending, terminal);
-    process.exitCode = status;
+    await reportEnding(session, await executeSteered(cli, session, trusted, interrupted), flags, interrupted, terminal);
   } finally {
     unsubscribe();
   }
+}
+
+/** Says how a turn ended, accepts its changes if the flags ask for that, and sets the exit status. */
+export async function reportEnding(
+  session: Session,
+  ending: Ending & { answer?: string },
+  { json, accept, trustProject }: TurnFlags,
+  interrupted: AbortSignal,
+  terminal: Terminal,
+): Promise<void> {
+  if (ending.answer !== undefined && !json) terminal.print(visibleJson(ending.answer));
+  if (ending.problem) terminal.problem(terminal.interactive && !json ? beforeVerdict(ending.problem) : ending.problem);
+  let status = interrupted.aborted ? EXIT.interrupted : statusOf(ending);
+  if (accept && status === EXIT.done) status = await autoAccept(session, trustProject, interrupted, terminal);
+  if (!json) await reportSummary(session, ending, terminal);
+  process.exitCode = status;
 }
 
 /** A turn's problem, less the failed checks that the verdict after it lists. */

@@ -152,6 +152,8 @@ export function liveView(
         if (event.source !== 'checks') return;
         terminal.tell('The agent is told that checks fail:', 'dim');
         return terminal.tell(indented(abridged(event.text.replace(/^.*\n\n/, ''))), 'dim');
+      case 'speaker_changed':
+        return terminal.tell(`\n${presentEvent(event).title}`, 'bold');
       case 'plan_proposed':
         return terminal.tell(planHint);
       case 'memory_changed':

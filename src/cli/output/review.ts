@@ -12,7 +12,13 @@ import { columns, indented, localTime, oneLine } from './text';
 
 const EXCERPT_BYTES = 60;
 const MAX_WARNINGS = 20;
-const REVISION_NAMES = { reject: 'reject', drop: 'keep mine', take: "use agent's", redo: 'redo' };
+const REVISION_NAMES = {
+  reject: 'reject',
+  drop: 'keep mine',
+  take: "use agent's",
+  redo: 'redo',
+  copy: 'take from an attempt',
+};
 
 /** Lists all that waits for a decision, with the ids that the other commands take. */
 export function reportStatus(sessionId: string, review: Review, terminal: Terminal): void {

@@ -17,6 +17,7 @@ const TELLING_EVENTS = new Set<SessionEvent['type']>([
   'proposal_edited',
   'proposal_restored',
   'rule_drafted',
+  'attempt_kept',
 ]);
 
 /** Keeps the context keys by which package.json offers a command only when it applies. Review sets its own keys. */
@@ -44,6 +45,7 @@ function sessionKeys({ open, activity }: CurrentSession): Record<string, boolean
   const events = open?.session.events ?? [];
   return {
     hasSession: open !== undefined,
+    isAttempt: open?.session.attempt !== undefined,
     isRunning: activity === 'running',
     hasPlanToApprove: planOf(events)?.approved === false,
     hasCorrections: openCorrections(events).length > 0,

@@ -5,11 +5,11 @@ import { workingFolder } from '../../base/files/project';
 import { Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
 import { planOf, type Plan } from '../../harness/protocol/modes';
-import { DEFAULT_ROLE } from '../../harness/protocol/sessions';
+import { DEFAULT_ROLE, NO_TEAM } from '../../harness/protocol/sessions';
 import type { CurrentSession } from '../sessions/current-session';
 import type { OpenSessions } from '../sessions/open-sessions';
 import { planTabs, planUri, registerPlanDocuments, saveEditedPlan } from '../sessions/plan-document';
-import { notificationText, registerCommand, reportWarning } from '../ui';
+import { notificationText, pickerText, registerCommand, reportWarning } from '../ui';
 import { chooseRoot } from '../workspace';
 import { registerPaletteKeys } from './palette';
 import { openSandboxTerminal } from './terminal';
@@ -22,6 +22,7 @@ export function registerSessionCommands(current: CurrentSession): vscode.Disposa
     registerCommand('belay.stop', () => current.stop()),
     registerCommand('belay.compact', (focus?: unknown) => compact(current, focus)),
     registerCommand('belay.chooseRole', () => chooseRole(current, sessions)),
+    registerCommand('belay.chooseTeam', () => chooseTeam(current, sessions)),
     registerPlan(current, sessions),
     registerCommand('belay.openPreview', (port?: unknown) => openPreview(current.open?.session, port)),
     registerCommand('belay.openSandboxTerminal', () => openSandboxTerminal(current)),
@@ -62,6 +63,25 @@ async function chooseRole(current: CurrentSession, sessions: OpenSessions): Prom
   const placeHolder = `The role is ${current.role ?? DEFAULT_ROLE}`;
   const picked = await vscode.window.showQuickPick(items, { title: 'Choose Role', placeHolder });
   if (picked) current.chooseRole(picked.label);
+}
+
+/** Chooses the team that takes the next message. The session keeps it from then on. */
+async function chooseTeam(current: CurrentSession, sessions: OpenSessions): Promise<void> {
+  const place = current.open?.session ?? (await chooseRoot());
+  if (place === undefined) return;
+  const { teams, problems } = await (await sessions.load()).teams(place);
+  for (const { message, nextStep } of problems) reportWarning(`${message} ${nextStep}`);
+  const items = [
+    { label: NO_TEAM, detail: 'A single agent' },
+    ...teams.map(({ name, members, description }) => ({
+      label: name,
+      description: members.map((member) => member.name).join(', '),
+      detail: pickerText(description),
+    })),
+  ];
+  const placeHolder = 'Several roles take turns on the task. Add teams in .belay/teams.';
+  const picked = await vscode.window.showQuickPick(items, { title: 'Choose Team', placeHolder });
+  if (picked) current.chooseTeam(picked.label);
 }
 
 /** The commands to edit and approve a plan. */

@@ -36,6 +36,8 @@ const CHANGE_STATUS = new Set<SessionEvent['type']>([
   'consent_answered',
   'question_asked',
   'question_closed',
+  'attempts_ranked',
+  'attempt_kept',
 ]);
 
 /** Keeps the panel's webview up to date. It sends the newest events first, and after that only updates. */

@@ -19,7 +19,7 @@ interface ActiveSession {
   state: ActivityState;
 }
 
-type NotableEvent = EventOf<'consent_requested' | 'question_asked' | 'turn_ended'>;
+type NotableEvent = EventOf<'consent_requested' | 'question_asked' | 'turn_ended' | 'attempts_ranked'>;
 
 interface PanelVisibility {
   isShowing(sessionId: string): boolean;
@@ -68,7 +68,13 @@ export class SessionActivity implements vscode.Disposable {
   private take(session: Session, event: SessionEvent): void {
     const isOutOfSight = !this.panel.isShowing(session.id);
     switch (event.type) {
+      case 'attempts_ranked':
+        if (event.rows[0]?.sessionId !== session.id || this.showsAttemptOf(session)) return;
+        this.set(session.id, { session, state: 'ended' });
+        return this.missed.fire([session, event]);
       case 'turn_ended': {
+        // Attempts are news together, once they are ranked.
+        if (session.attempt && !session.attempt.ranking) return this.set(session.id, undefined);
         if (event.outcome === 'done' && this.panel.willContinue(session.id)) return this.set(session.id, undefined);
         const isNews = isOutOfSight && event.outcome !== 'stopped' && event.problem?.code !== 'interrupted';
         this.set(session.id, isNews ? { session, state: 'ended' } : undefined);
@@ -78,7 +84,9 @@ export class SessionActivity implements vscode.Disposable {
       case 'consent_requested':
       case 'question_asked':
         this.set(session.id, { session, state: 'waiting' });
-        if (isOutOfSight) this.missed.fire([session, event]);
+        // Every attempt asks about the project, and one answer serves all.
+        if (isOutOfSight && !('kind' in event && event.kind === 'project' && this.showsAttemptOf(session)))
+          this.missed.fire([session, event]);
         return;
       case 'turn_started':
       case 'consent_answered':
@@ -88,6 +96,10 @@ export class SessionActivity implements vscode.Disposable {
       case 'user_message':
         return this.changed.fire();
     }
+  }
+
+  private showsAttemptOf({ attempt }: Session): boolean {
+    return attempt?.sessions.some((id) => this.panel.isShowing(id)) === true;
   }
 
   private set(id: string, entry: { session: Session; state: ActivityState } | undefined): void {
@@ -152,18 +164,25 @@ export async function announce(sessions: OpenSessions, session: Session, event: 
   if (vscode.workspace.getConfiguration('belay').get('notifications') === false) return;
   const choice = await showNotification(sessions, session, event);
   if (choice) await vscode.commands.executeCommand('belay.openSession', session.id);
+  if (choice === 'Compare') await vscode.commands.executeCommand('belay.compareAttempts');
   if (choice === 'Review') await vscode.commands.executeCommand('belay.reviewAll');
 }
 
 async function showNotification(
   sessions: OpenSessions,
-  { id, title }: Session,
+  { id, title, attempt }: Session,
   event: NotableEvent,
 ): Promise<string | undefined> {
   const name = title ? quotedTitle(title) : 'Belay';
   const warn = (text: string): Thenable<string | undefined> =>
     vscode.window.showWarningMessage(notificationText(text), 'Show');
-  if (event.type !== 'turn_ended') return warn(`${name} is waiting for you: ${event.question}`);
+  if (event.type === 'attempts_ranked')
+    return vscode.window.showInformationMessage(
+      notificationText(`The attempts at ${name} have ended. ${event.reason}`),
+      'Compare',
+    );
+  if (event.type !== 'turn_ended')
+    return warn(`${name}${attempt ? `, attempt ${attempt.number},` : ''} is waiting for you: ${event.question}`);
   if (event.outcome !== 'done')
     return warn(`${name} ${event.outcome === 'limit' ? 'has paused' : 'failed'}. ${event.problem?.message ?? ''}`);
   const files = (await sessions.list()).find((summary) => summary.id === id)?.pendingFiles ?? 0;

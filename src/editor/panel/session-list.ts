@@ -32,10 +32,10 @@ export function registerSessionList(
 
   async function remove(summary: SessionSummary): Promise<void> {
     if (!(await confirmDelete(summary))) return;
-    const wasShown = current.open?.session.id === summary.id;
+    const wasShown = idsOf(summary).includes(current.open?.session.id ?? '');
     if (wasShown) await current.stop();
-    const warnings = await sessions.remove(summary.id).finally(() => wasShown && current.switchTo(undefined));
-    comments.forget(summary.id);
+    const warnings = await sessions.remove(summary).finally(() => wasShown && current.switchTo(undefined));
+    for (const id of idsOf(summary)) comments.forget(id);
     warnings.forEach(reportWarning);
   }
 
@@ -70,10 +70,15 @@ export function registerSessionList(
   );
 }
 
-async function confirmDelete({ id, title, status, pendingFiles }: SessionSummary): Promise<boolean> {
+/** The sessions that a row stands for. */
+function idsOf({ id, attempt }: SessionSummary): string[] {
+  return attempt?.sessions ?? [id];
+}
+
+async function confirmDelete({ id, title, status, pendingFiles, attempt }: SessionSummary): Promise<boolean> {
   const pending = pendingFiles > 0 ? `, with the pending changes to ${pluralize(pendingFiles, 'file')}` : '';
   const running = status === 'running' ? 'It is still running. ' : '';
-  const detail = `${running}Its conversation and its sandbox are deleted${pending}. What you accepted stays.`;
+  const detail = `${running}Its conversation and its sandbox are deleted${pending}.${attempt ? ' So are its other attempts.' : ''} What you accepted stays.`;
   return !!(await vscode.window.showWarningMessage(`Delete “${title || id}”?`, { modal: true, detail }, 'Delete'));
 }
 
@@ -143,7 +148,11 @@ async function itemsOf(list: SessionList): Promise<SessionItem[]> {
   const here = await foldersInWorkspace(summaries);
   const active = list.activity.all.map(({ id }) => id);
   const groupOf = (summary: SessionSummary): string =>
-    active.includes(summary.id) ? 'active' : here.has(workingFolder(summary)) ? 'this workspace' : 'other folders';
+    idsOf(summary).some((id) => active.includes(id))
+      ? 'active'
+      : here.has(workingFolder(summary))
+        ? 'this workspace'
+        : 'other folders';
   return ['active', 'this workspace', 'other folders'].flatMap((label) => {
     const members = summaries.filter((summary) => groupOf(summary) === label);
     // Active sessions are updated constantly, so sort them by creation time, or rows would move under the pointer.
@@ -164,7 +173,7 @@ function itemOf(
   { isHere, source }: { isHere: boolean; source?: SessionSummary },
 ): SessionItem {
   const { id, title, status, pendingFiles, cost, updatedAt, model, forkOf } = summary;
-  const isWaiting = activity.all.some((each) => each.id === id && each.state === 'waiting');
+  const isWaiting = activity.all.some((each) => idsOf(summary).includes(each.id) && each.state === 'waiting');
   const [icon, word] = STATUS_LOOKS[isWaiting ? 'waiting' : status];
   const line = (...parts: (string | false | undefined)[]): string => pickerText(parts.filter(Boolean).join(' · '));
   const time = new Date(updatedAt).toLocaleString(vscode.env.language, { dateStyle: 'medium', timeStyle: 'short' });
@@ -173,9 +182,10 @@ function itemOf(
     label: `$(${icon === 'loading' ? 'loading~spin' : icon}) ${pickerText(title || id)}`,
     description: line(
       word,
+      summary.attempt && pluralize(summary.attempt.sessions.length, 'attempt'),
       pendingFiles > 0 && `${pluralize(pendingFiles, 'file')} to review`,
       cost && cost.usd !== null && costText(cost),
-      id === shownId && 'current',
+      idsOf(summary).includes(shownId ?? '') && 'current',
     ),
     detail: line(
       forkOf && `Fork of ${source ? quotedTitle(source.title) : 'a deleted session'}`,

@@ -5,13 +5,22 @@ import * as vscode from 'vscode';
 import { contains, realPath } from '../../base/files/host-paths';
 import { workingFolder } from '../../base/files/project';
 import { Problem, toProblem } from '../../base/problem';
-import type { Session } from '../../harness/harness';
+import type { AttemptsResult, Session } from '../../harness/harness';
+import { attemptLabel, type Attempt } from '../../harness/protocol/attempts';
+import { isReadOnly } from '../../harness/protocol/modes';
+import { NO_TEAM } from '../../harness/protocol/sessions';
 import type { CommandOf, TurnResult } from '../../harness/protocol/commands';
 import { allAttached, type Attached } from '../../harness/protocol/content';
 import type { ProblemReport, SessionEvent, SessionUpdate } from '../../harness/protocol/events';
 import type { PanelStatus } from '../../harness/protocol/panel-messages';
 import { parseModel } from '../../harness/protocol/providers';
-import { LIMIT_SETTINGS, settingsSchema, type Mode, type Settings } from '../../harness/protocol/settings';
+import {
+  changedSettings,
+  LIMIT_SETTINGS,
+  settingsSchema,
+  type Mode,
+  type Settings,
+} from '../../harness/protocol/settings';
 import { formatList } from '../../harness/protocol/wording';
 import type { Keys } from '../setup/keys';
 import { editorEncoding, readLimits, readSettings } from '../setup/settings';
@@ -50,6 +59,8 @@ interface Outgoing extends SendOptions {
   text?: string;
   /** Absent while the session is being created. */
   open?: WatchedSession;
+  /** Set while the message runs as several attempts, of which `open` is one. */
+  attempts?: Awaited<ReturnType<OpenSessions['createAttempts']>>;
   isStopped?: boolean;
   /** Resolves once the message is no longer tracked. */
   ended?: Promise<void>;
@@ -57,10 +68,13 @@ interface Outgoing extends SendOptions {
   ownMode?: Mode;
 }
 
-/** The mode and role that the user has picked in the composer, until a turn stores them in the session's log. */
+/** The mode, role and team that the user has picked in the composer, until a turn stores them in the session's log. */
 interface Picked {
   mode?: Mode;
   role?: string;
+  team?: string;
+  /** For a new session: the model of each attempt. Null stands for the one in use. */
+  attempts?: (string | null)[];
 }
 
 const SHOWN_KEY = 'session';
@@ -179,7 +193,12 @@ export class CurrentSession implements vscode.Disposable {
     const next = id === undefined ? undefined : await this.load(id);
     const previous = this.open;
     if (next && next === previous) return;
-    if (!next) this.pick(undefined, { mode: this.ownMode(previous), role: this.picked(previous).role });
+    if (!next)
+      this.pick(undefined, {
+        mode: this.ownMode(previous),
+        role: this.picked(previous).role,
+        team: this.picked(previous).team,
+      });
     for (const message of this.outgoingTo(undefined)) this.outgoing.delete(message);
     this.problem = undefined;
     this.show(next, next === undefined);
@@ -214,7 +233,7 @@ export class CurrentSession implements vscode.Disposable {
     // The text goes back to the composer, and must not be sent from there in another mode.
     if (message.text !== undefined && message.task?.mode && ownsPanel()) this.chooseMode(message.task.mode);
     this.outgoing.delete(message);
-    if (message.open) void this.release(message.open);
+    for (const open of message.attempts?.all ?? [message.open]) if (open) void this.release(open);
     this.keepUnsent(message);
   }
 
@@ -257,6 +276,7 @@ export class CurrentSession implements vscode.Disposable {
       ...settings,
       mode: this.ownMode(open),
       agent: this.roleIn(open),
+      team: this.teamIn(open),
       addDirs: open && this.addedFolders(open.session),
       encoding: editorEncoding(),
       outputSchema: undefined,
@@ -273,7 +293,22 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   chooseRole(role: string): void {
-    this.pick(this.open, { role });
+    this.pick(this.open, { role, ...(this.teamIn(this.open) && { team: NO_TEAM }) });
+  }
+
+  chooseTeam(team: string): void {
+    this.pick(this.open, { team });
+  }
+
+  chooseAttempts(attempts: Picked['attempts']): void {
+    this.pick(undefined, { attempts });
+  }
+
+  /** Whether this window is running these attempts, or ranking them after their run. */
+  runsAttempt({ sessions }: Attempt): boolean {
+    return [...this.outgoing].some(({ attempts }) =>
+      attempts?.all.some(({ session }) => sessions.includes(session.id)),
+    );
   }
 
   chooseMode(mode: Mode): void {
@@ -297,10 +332,14 @@ export class CurrentSession implements vscode.Disposable {
       obstacle = reportOf(error);
     }
     const { activity } = this;
+    const attempt = this.open?.session.attempt;
     const problem = activity === 'running' ? undefined : (obstacle ?? this.problem);
     return {
       model,
       role: this.role,
+      team: this.teamIn(this.open),
+      attempts: this.open ? undefined : this.picked(undefined).attempts?.length,
+      attempt: attempt && attemptLabel(attempt),
       mode: this.mode,
       activity,
       sending: this.outgoingTo(this.open)[0]?.text,
@@ -334,7 +373,7 @@ export class CurrentSession implements vscode.Disposable {
    * The workspace decides which folders a session can read, if it has several and one is the session's. A session that
    * was reopened elsewhere keeps those of its own that still exist.
    */
-  private addedFolders({ root, settings }: Session): string[] | undefined {
+  private addedFolders({ root, settings }: Pick<Session, 'root' | 'settings'>): string[] | undefined {
     const roots = vscode.workspace.workspaceFolders ?? [];
     const isHere = roots.some(({ uri }) => contains(root, realPath(uri.fsPath)));
     const folders =
@@ -343,7 +382,9 @@ export class CurrentSession implements vscode.Disposable {
   }
 
   private outgoingTo(open: WatchedSession | undefined): Outgoing[] {
-    return [...this.outgoing].filter((message) => message.open === open);
+    return [...this.outgoing].filter(
+      (message) => message.open === open || (open && message.attempts?.all.includes(open)),
+    );
   }
 
   private async deliver(message: Outgoing): Promise<void> {
@@ -363,13 +404,19 @@ export class CurrentSession implements vscode.Disposable {
       text: message.text,
       ...(message.attached && allAttached(message.attached.map((each) => withFolderNamed(each, session.root)))),
       task,
-      settings: { ...settings, addDirs: this.addedFolders(session) },
     } as const;
-    const ending = await session.send(command, { onLogged });
-    const { mode, role } = this.picked(open);
+    const { attempts } = this.outgoingTo(open).find((each) => each.attempts) ?? {};
+    if (message.attempts) return this.finishAttempts(message, await message.attempts.run.run(command, { onLogged }));
+    if (attempts) return attempts.run.steer(command).then(onLogged);
+    const ending = await session.send(
+      { ...command, settings: { ...settings, addDirs: this.addedFolders(session) } },
+      { onLogged },
+    );
+    const { mode, role, team } = this.picked(open);
     this.pick(open, {
       mode: mode === session.settings.mode ? undefined : mode,
       role: role === session.settings.agent ? undefined : role,
+      team: team === session.settings.team ? undefined : team,
     });
     // All messages of one turn resolve to the same `ending` object, so this runs `afterTurn` only once per turn.
     if (ending.outcome !== 'done' || ending === this.lastEnding) return;
@@ -377,17 +424,43 @@ export class CurrentSession implements vscode.Disposable {
     await this.afterTurn(open, ending).catch(reportProblem);
   }
 
+  /** Turns to the attempt that ranks first, unless the user is looking at another session. */
+  private async finishAttempts(
+    message: Outgoing,
+    { first, ending, wasStopped }: AttemptsResult<Session>,
+  ): Promise<void> {
+    const { all = [] } = message.attempts ?? {};
+    const open = await this.sessions.get(first.id);
+    const isShown = all.some((each) => each === this.open);
+    Object.assign(message, { open, attempts: undefined });
+    if (isShown && open !== this.open) this.show(open, this.followsSettings);
+    if (isShown) void vscode.commands.executeCommand('belay.compareAttempts', { preserveFocus: true });
+    await Promise.all(all.map((each) => this.release(each)));
+    if (ending.outcome === 'done' && !wasStopped) await this.afterTurn(open, ending).catch(reportProblem);
+  }
+
   /** Undefined if the user chooses no folder, cancels, or turns to another session meanwhile. */
   private async createSession(message: Outgoing, settings: Settings): Promise<WatchedSession | undefined> {
     const root = message.root ?? (await chooseRoot());
     const project = root === undefined ? undefined : await this.sessions.chooseProject(root);
     if (!project || !this.outgoing.has(message)) return undefined;
-    message.open = await this.sessions.create(project, settings);
+    const models =
+      isReadOnly({ mode: message.task?.mode ?? settings.mode }) || message.task?.tools === false
+        ? undefined
+        : this.picked(undefined).attempts;
+    const each = { ...settings, mode: undefined, addDirs: this.addedFolders({ root: project.root, settings }) };
+    message.attempts =
+      models &&
+      (await this.sessions.createAttempts(
+        project,
+        models.map((model) => changedSettings({ model: model ?? undefined }, each)),
+      ));
+    message.open = message.attempts?.all[0] ?? (await this.sessions.create(project, settings));
     if (!this.outgoing.has(message)) return undefined;
     const unsent = this.takeUnsent();
     this.show(message.open, true, { isJustCreated: true });
     this.offerDraft(unsent);
-    this.pick(undefined, { mode: undefined, role: undefined });
+    this.pick(undefined, { mode: undefined, role: undefined, team: undefined, ...(models && { attempts: undefined }) });
     return message.open;
   }
 
@@ -423,13 +496,17 @@ export class CurrentSession implements vscode.Disposable {
     return this.picked(open).role ?? open?.session.settings.agent;
   }
 
+  private teamIn(open: WatchedSession | undefined): string | undefined {
+    return this.picked(open).team ?? open?.session.settings.team;
+  }
+
   private picked(open: WatchedSession | undefined): Picked {
     return this.memory.get<Picked>(pickedKey(open), {});
   }
 
   private pick(open: WatchedSession | undefined, change: Picked): void {
     const picked = { ...this.picked(open), ...change };
-    void this.memory.update(pickedKey(open), (picked.mode ?? picked.role) && picked);
+    void this.memory.update(pickedKey(open), Object.values(picked).some(Boolean) ? picked : undefined);
     this.changed.fire({ type: 'status' });
   }
 

@@ -1,11 +1,12 @@
 import * as vscode from 'vscode';
 import type { Project } from '../../base/files/project';
 import { spellOut } from '../../base/text/hidden';
-import type { Harness, KeySource, RepositoryQuestion, Session } from '../../harness/harness';
+import type { Attempts, Harness, KeySource, RepositoryQuestion, Session } from '../../harness/harness';
 import type { HistoryTarget } from '../../harness/protocol/commands';
 import type { SessionEvent } from '../../harness/protocol/events';
 import type { SessionSummary } from '../../harness/protocol/sessions';
 import type { Settings } from '../../harness/protocol/settings';
+import { reportProblem } from '../ui';
 import { WatchedSession } from './watched-session';
 
 /** The sessions that this window has open. Each is opened once, however many panels and tabs show it. */
@@ -54,6 +55,20 @@ export class OpenSessions {
     return this.keep(await (await this.load()).create(project, settings));
   }
 
+  async createAttempts(
+    project: Project,
+    settings: Settings[],
+  ): Promise<{ run: Attempts<Session>; all: WatchedSession[] }> {
+    const run = await (await this.load()).createAttempts(project, settings);
+    return { run, all: run.sessions.map((session) => this.keep(session)) };
+  }
+
+  /** A session to read the trace of. It may be an eval's attempt, which is in another store and has no folder to follow. */
+  async forTrace(id: string): Promise<Session> {
+    const attempt = this.byId.has(id) ? undefined : await (await this.load()).openAttempt(id);
+    return attempt ?? (await this.get(id)).session;
+  }
+
   async fork(id: string, target: HistoryTarget, settings: Settings): Promise<WatchedSession> {
     return this.keep(await (await this.load()).fork(id, target, settings));
   }
@@ -96,13 +111,18 @@ export class OpenSessions {
     }
   }
 
-  /** Resolves to warnings about what could not be removed. */
-  async remove(id: string): Promise<string[]> {
+  /** Deletes a row of the list. Resolves to warnings about what could not be removed. */
+  async remove({ id, attempt }: SessionSummary): Promise<string[]> {
+    await Promise.all((attempt?.sessions ?? [id]).map((each) => this.close(each)));
+    const { others, warnings } = await (await this.load()).remove(id, process.cwd());
+    for (const each of [id, ...others]) await this.forget(each);
+    return warnings;
+  }
+
+  private async forget(id: string): Promise<void> {
     await this.close(id);
-    const { warnings } = await (await this.load()).remove(id, process.cwd());
     this.reviewChanged.fire(id);
     this.removed.fire(id);
-    return warnings;
   }
 
   /** Stops the session's turn and its sandbox. The next `get` opens it afresh. */
@@ -119,7 +139,10 @@ export class OpenSessions {
 
   private adopt(session: Session): WatchedSession {
     session.subscribe((update) => {
-      if (update.type === 'event') this.logged.fire([session, update.event]);
+      if (update.type !== 'event') return;
+      this.logged.fire([session, update.event]);
+      if (update.event.type === 'attempt_kept')
+        for (const id of update.event.removed) this.forget(id).catch(reportProblem);
     });
     return new WatchedSession(session, () => this.reviewChanged.fire(session.id));
   }

@@ -40,6 +40,8 @@ export class TraceTab implements vscode.Disposable {
   private tick?: NodeJS.Timeout;
   /** The step whose context is shown. If it is absent, the next request's context is shown. */
   private step?: number;
+  /** An eval's attempt, which the tab shows in place of the window's session until that changes. */
+  private attempt?: Session;
   private timer?: NodeJS.Timeout;
   private draws = 0;
   private foldMs = 0;
@@ -55,6 +57,9 @@ export class TraceTab implements vscode.Disposable {
     this.subscriptions = vscode.Disposable.from(
       this.documents,
       registerCommand('belay.showTrace', () => this.show('timeline')),
+      registerCommand('belay.showAttemptTrace', async (id: string) =>
+        this.show('timeline', undefined, await sessions.forTrace(id)),
+      ),
       registerCommand('belay.inspectContext', (step?: unknown) => this.show('context', step)),
       registerCommand('belay.exportTrace', (sessionId?: unknown) => exportTrace(current, sessions, sessionId)),
       current.onDidChange((change) => this.follow(change)),
@@ -75,8 +80,10 @@ export class TraceTab implements vscode.Disposable {
     this.subscriptions.dispose();
   }
 
-  private async show(view: TraceTab['view'], step?: unknown): Promise<void> {
+  private async show(view: TraceTab['view'], step?: unknown, attempt?: Session): Promise<void> {
     await this.current.restore();
+    if (attempt !== this.attempt) this.feed.reset();
+    this.attempt = attempt;
     this.view = view;
     this.step = typeof step === 'number' ? step : this.lastStep();
     if (!this.tab) {
@@ -86,6 +93,10 @@ export class TraceTab implements vscode.Disposable {
     }
     this.tab.reveal();
     await this.draw();
+  }
+
+  private get session(): Session | undefined {
+    return this.attempt ?? this.current.open?.session;
   }
 
   private adopt(tab: vscode.WebviewPanel): void {
@@ -114,7 +125,7 @@ export class TraceTab implements vscode.Disposable {
       case 'export':
         return void (await vscode.commands.executeCommand('belay.exportTrace', request.sessionId));
     }
-    const session = this.current.open?.session;
+    const session = this.session;
     if (session?.id !== request.sessionId) return;
     switch (request.type) {
       case 'open_request':
@@ -136,6 +147,7 @@ export class TraceTab implements vscode.Disposable {
 
   private follow(change: CurrentChange): void {
     if (!this.tab || (change.type !== 'switched' && change.type !== 'event')) return;
+    if (change.type === 'switched') this.attempt = undefined;
     if (change.type === 'switched') this.feed.reset();
     if (change.type === 'switched' || change.event.type === 'rewound') this.step = this.lastStep();
     this.drawSoon();
@@ -151,7 +163,7 @@ export class TraceTab implements vscode.Disposable {
     clearTimeout(this.tick);
     this.timer = undefined;
     const draw = ++this.draws;
-    const session = this.current.open?.session;
+    const session = this.session;
     if (!session) return this.post({ type: 'empty', text: 'Start a task or open a session, to see its trace.' });
     try {
       if (this.view === 'timeline') {
@@ -174,7 +186,7 @@ export class TraceTab implements vscode.Disposable {
   }
 
   private lastStep(): number | undefined {
-    return this.current.open?.session.events.findLast((event) => event.type === 'reply')?.step;
+    return this.session?.events.findLast((event) => event.type === 'reply')?.step;
   }
 }
 
@@ -232,7 +244,7 @@ class TraceDocuments implements vscode.TextDocumentContentProvider, vscode.Dispo
 
   async provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
     const query = new URLSearchParams(uri.query);
-    const { session } = await this.sessions.get(query.get('session') ?? '');
+    const session = await this.sessions.forTrace(query.get('session') ?? '');
     if (query.has('request')) {
       const body = session.requestBody(Number(query.get('request')));
       return query.has('formatted') ? JSON.stringify(JSON.parse(body), null, 2) : body;
@@ -257,7 +269,7 @@ async function openDocument(name: string, query: Record<string, string>): Promis
 /** Asks where, and saves a session's trace: by default that of the window's session. */
 async function exportTrace(current: CurrentSession, sessions: OpenSessions, id: unknown): Promise<void> {
   await current.restore();
-  const session = (typeof id === 'string' ? await sessions.get(id) : current.open)?.session;
+  const session = typeof id === 'string' ? await sessions.forTrace(id) : current.open?.session;
   if (!session) throw new Problem('no_session', 'There is no session to export.', 'Start a task or open a session.');
   const target = await vscode.window.showSaveDialog({
     title: 'Export Trace',

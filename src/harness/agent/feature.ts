@@ -72,6 +72,8 @@ export interface SessionHooks {
   turn?(start: TurnStart): TurnHooks | Promise<TurnHooks>;
   /** Runs after a turn of this process has logged its end. */
   turnEnded?(): void;
+  /** Runs after an accept or a commit has succeeded. */
+  accepted?(): Promise<void>;
   /** Runs after a process died in mid-turn. It closes what the feature left open in the log, such as a question. */
   recover?(): void;
   /** Runs when the session closes, after its turn has stopped and before its sandbox does. */

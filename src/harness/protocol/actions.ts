@@ -33,6 +33,11 @@ export const ACTIONS = {
   check_all: { label: 'Check Again', command: 'belay.checkAll' },
   follow_branch: { label: 'Move Session to This Branch', command: 'belay.followBranch' },
   send_comments: { label: 'Send Comments', command: 'belay.sendComments' },
+  choose_attempts: { label: 'Choose Number of Attempts', command: 'belay.chooseAttempts' },
+  choose_team: { label: 'Choose Team', command: 'belay.chooseTeam' },
+  run_evals: { label: 'Run Evals', command: 'belay.runEvals' },
+  compare_attempts: { label: 'Compare Attempts', command: 'belay.compareAttempts' },
+  mine_cases: { label: 'Make Eval Cases from History', command: 'belay.casesFromHistory' },
   preview: { label: 'Open Preview', command: 'belay.openPreview' },
 };
 

@@ -182,6 +182,10 @@ export const commandSchema = z.discriminatedUnion('type', [
    * model to make it again.
    */
   z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
+  /** Brings the selected changes of the attempt with the number `from` into this attempt's proposal. */
+  z.object({ type: z.literal('take_changes'), from: z.int(), ...selection }),
+  /** Goes on with this attempt, and deletes the others. A new message does so too, as does accepting all that is pending. */
+  z.object({ type: z.literal('keep_attempt') }),
   /** Stops a running turn, returns the conversation and the proposal to `to`, and syncs. Accepted changes stay. */
   z.object({ type: z.literal('rewind'), to: historyTargetSchema }),
   /** Replaces the steps so far with a summary. It runs as a turn of its own, after the one that is running. */
@@ -291,6 +295,10 @@ export interface CommandResults {
   edit_proposal: undefined;
   /** Pass `decisionId` to `undo` as its `decision`. */
   resolve_conflict: { decisionId: number };
+  /** Pass `decisionId` to `undo` as its `decision`. It is absent if the proposal had those changes already. */
+  take_changes: { paths: string[]; decisionId?: number };
+  /** The ids of the deleted sessions. */
+  keep_attempt: { removed: string[] };
   rewind: { step: number; notRestored: string[] };
   compact: BodyOf<'turn_ended'>;
   pin: undefined;

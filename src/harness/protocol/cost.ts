@@ -48,6 +48,13 @@ export function addSpend(cost: Cost, { model, purpose, usage, usd }: Spend): voi
   }
 }
 
+export function totalOf(costs: CostTotal[]): CostTotal {
+  const total = noCost();
+  for (const key of Object.keys(total) as (keyof CostTotal)[])
+    total[key] = exactUsd(costs.reduce((sum, each) => sum + (each[key] ?? 0), 0));
+  return total.requests > 0 && total.unpricedRequests === total.requests ? { ...total, usd: null } : total;
+}
+
 /** Rounds away floating-point error, at a precision far finer than the price of one token. */
 export function exactUsd(usd: number): number {
   return Math.round(usd * 1e10) / 1e10;
@@ -72,7 +79,18 @@ function noCost(): CostTotal {
 }
 
 /** Why a request was sent to a model. */
-export const purposeSchema = z.enum(['main', 'plan', 'summary', 'subagent', 'judge', 'search', 'rule', 'commit']);
+export const purposeSchema = z.enum([
+  'main',
+  'plan',
+  'summary',
+  'subagent',
+  'judge',
+  'search',
+  'rule',
+  'commit',
+  'speaker',
+  'tune',
+]);
 
 /** The tokens and cost of one request. `usd` uses the price at that time, and is absent if the model has no price. */
 export const spendSchema = z.object({

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { rankingSchema } from './attempts';
 import { checkRunSchema } from './checks';
 import {
   attachmentSchema,
@@ -159,6 +160,21 @@ const conversationEvents = [
   }),
   event('agent_activity', { agentId: z.string(), lines: z.array(z.string()) }),
   event('agent_ended', { agentId: z.string(), outcome: agentOutcomeSchema, summary: z.string() }),
+  /**
+   * A member of a team has the floor, or without `role` a single agent again. With `isPrivate`, the model sees none of
+   * the other members' steps.
+   */
+  event('speaker_changed', {
+    team: z.string().optional(),
+    role: z.string().optional(),
+    isPrivate: z.boolean().optional(),
+  }),
+  event('team_message', { from: z.string(), to: z.string(), text: z.string() }),
+  /** The session is one of several attempts at a task. `sessions` has the ids of all, in the order of their numbers. */
+  event('attempt_started', { number: z.number(), sessions: z.array(z.string().regex(/^[0-9a-f]+$/)) }),
+  event('attempts_ranked', rankingSchema.shape),
+  /** The user goes on with this attempt. `removed` has the ids of the sessions that are deleted for that. */
+  event('attempt_kept', { removed: z.array(z.string()) }),
   event('tool_started', { callId: z.string(), readOnly: z.boolean() }),
   event('tool_result', {
     callId: z.string(),
@@ -301,6 +317,15 @@ const workspaceEvents = [
   event('proposal_edited', { proposed: hashSchema, path: z.string(), inCommit: z.literal(true).optional() }),
   /** A drafted rule was added to the proposal, as a file. */
   event('rule_drafted', { proposed: hashSchema, ...draftedRuleSchema.shape }),
+  /** `from` is the number of the attempt whose changes the user took. */
+  event('changes_taken', { proposed: hashSchema, from: z.number(), changed: pathSummary }),
+  /** Tuned instructions were added to the proposal. `results` has the figures before and after. */
+  event('tuned', {
+    proposed: hashSchema,
+    changed: pathSummary,
+    conflicts: z.array(conflictSchema),
+    results: z.string(),
+  }),
   event('conflict_resolved', {
     conflictId: z.string(),
     path: z.string(),
@@ -317,7 +342,7 @@ const workspaceEvents = [
    */
   event('proposal_restored', {
     undoes: z.number(),
-    kind: z.enum(['accept', 'reject', 'take', 'drop', 'redo']),
+    kind: z.enum(['accept', 'reject', 'take', 'drop', 'redo', 'copy']),
     proposed: hashSchema,
     changed: pathSummary,
     conflicts: z.array(conflictSchema),

@@ -1,4 +1,5 @@
 import type { SessionEvent } from './events';
+import { NO_TEAM } from './sessions';
 import type { Mode, Settings } from './settings';
 
 export const MAX_PLAN_CHARACTERS = 50_000;
@@ -15,6 +16,11 @@ export interface Plan {
 
 export function isReadOnly({ mode }: Pick<Settings, 'mode'>): boolean {
   return mode === 'ask' || mode === 'plan';
+}
+
+/** Whether a team does the work. In a read-only mode a single agent answers. */
+export function hasTeam(settings: Settings): settings is Settings & { team: string } {
+  return (settings.team ?? NO_TEAM) !== NO_TEAM && !isReadOnly(settings);
 }
 
 /** The newest plan on a branch. Each plan replaces the earlier ones. */

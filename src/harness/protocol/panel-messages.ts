@@ -192,6 +192,11 @@ const statusSchema = z.object({
   agentQuestion: agentQuestionSchema.extend({ id: z.number() }).optional(),
   mode: z.enum(MODES).optional(),
   role: z.string().optional(),
+  team: z.string().optional(),
+  /** How many attempts the next message starts, if several. */
+  attempts: z.number().optional(),
+  /** The session's place among several attempts, in words. */
+  attempt: z.string().optional(),
   cost: costTotalSchema.optional(),
   gauges: gaugesSchema.optional(),
   /** Sent with the status because the last `tasks` event may be older than the events that the panel has loaded. */

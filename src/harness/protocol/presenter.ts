@@ -1,3 +1,4 @@
+import { attemptLabel, comparisonTable } from './attempts';
 import { resultLine, runIcon, runRemarks, runTitle, verdictOf } from './checks';
 import type { InputBlock, ReplyBlock } from './content';
 import { formatAmount } from './cost';
@@ -163,6 +164,31 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
     state: outcome === 'done' ? undefined : outcome === 'failed' ? 'failed' : 'stopped',
   }),
 
+  speaker_changed: ({ team, role }) =>
+    role === undefined
+      ? { title: 'A single agent goes on', icon: 'person', row: 'harness' }
+      : {
+          title: `${role} speaks, in the team ${team}`,
+          icon: 'organization',
+          row: 'message',
+          reportedBy: ['terminal', 'acp'],
+        },
+  team_message: ({ from, to, text }) => ({ title: `Message from ${from} to ${to}`, body: text }),
+  attempt_started: ({ number, sessions }) => ({ title: attemptLabel({ number, sessions }) }),
+  attempts_ranked: (event) => ({
+    title: event.reason,
+    details: lines(comparisonTable(event).map((cells) => cells.join(' | '))),
+    icon: 'list-ordered',
+    row: 'check',
+  }),
+  attempt_kept: ({ removed }) => ({
+    title: `Kept this attempt, and deleted ${pluralize(removed.length, 'other')}`,
+    icon: 'pin',
+    row: 'review',
+    reportedBy: ['terminal'],
+    tone: 'quiet',
+  }),
+
   // The context
   masked: (event) => ({
     title: `${event.keepBytes ? 'Shortened' : 'Hid'} ${pluralize(event.items.length, 'output')} to shrink the context from ${shrinkage(event)}`,
@@ -270,6 +296,18 @@ const PRESENTERS: { [Type in EventBody['type']]: (event: BodyOf<Type>) => Presen
     icon: 'edit',
   }),
   rule_drafted: (event) => ({ ...titled(draftedText(event)), icon: 'shield', row: 'review' }),
+  changes_taken: ({ from, changed }) => ({
+    title: `Took changes to ${pathList(changed)} from attempt ${from}`,
+    details: pathLines(changed),
+    icon: 'git-fetch',
+    row: 'review',
+  }),
+  tuned: ({ changed, results }) => ({
+    title: `Tuning proposes changes to ${pathList(changed)}`,
+    body: results,
+    icon: 'sparkle',
+    row: 'review',
+  }),
   conflict_resolved: ({ choice, path }) => ({
     title: `${CONFLICT_CHOICES[choice]} in ${path}`,
     icon: 'git-merge',

@@ -97,10 +97,10 @@ export interface FileChange {
 
 /** A rejection, or a choice about a conflict. Unlike an accept, it changes only the proposal. */
 export interface Revision {
-  /** The id of its `rejected` or `conflict_resolved` event. */
+  /** The id of its `rejected`, `conflict_resolved` or `changes_taken` event. */
   id: number;
   at: number;
-  kind: 'reject' | 'take' | 'drop' | 'redo';
+  kind: 'reject' | 'take' | 'drop' | 'redo' | 'copy';
   /** How many files the decision affects, and the first few paths. */
   changed: { count: number; paths: string[] };
 }
@@ -112,6 +112,7 @@ export const DECISION_NAMES = {
   take: `choice "Use Agent's"`,
   drop: 'choice "Keep Mine"',
   redo: 'choice "Ask Agent to Redo"',
+  copy: 'copy from another attempt',
 } as const;
 
 /** All that waits for the user's decision. */

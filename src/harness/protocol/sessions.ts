@@ -13,6 +13,8 @@ export interface SessionSummary {
   title: string;
   /** The id of the session that this one was forked from. */
   forkOf?: string;
+  /** Set for one of several attempts. `sessions` has the ids of all, the one that ranks first at the front. */
+  attempt?: { number: number; sessions: string[] };
   model: string;
   status: SessionStatus;
   steps: number;
@@ -74,6 +76,8 @@ export function titleFault(text: string): string | undefined {
 
 /** The role name that means "no role": the usual agent, with all its tools. */
 export const DEFAULT_ROLE = 'default';
+/** The team name that means a single agent. */
+export const NO_TEAM = 'none';
 
 export const agentKindSchema = z.enum(['fresh', 'fork', 'writer']);
 export const agentOutcomeSchema = z.enum(['done', 'stopped', 'failed', 'interrupted']);

@@ -180,6 +180,11 @@ export const SETTINGS = {
     help: 'Work in this role; see "belay agents"',
     cli: { flag: '--agent <NAME>', group: 'Way of working' },
   },
+  team: {
+    schema: z.string().min(1).optional(),
+    help: 'Have this team of roles take turns, or none; see "belay agents"',
+    cli: { flag: '--team <NAME>', group: 'Way of working' },
+  },
   subagents: {
     schema: z.boolean().optional(),
     help: 'Allow all subagents, not only those that read',

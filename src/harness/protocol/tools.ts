@@ -108,6 +108,13 @@ const TOOLS: Record<string, ToolProfile> = {
     input: ({ task }) => part(task),
   },
   agents: { kind: 'other', icon: 'hubot', verb: 'Subagents', subject: ({ action, id }) => words(action, id) },
+  message: {
+    kind: 'other',
+    icon: 'mail',
+    verb: 'Message',
+    subject: ({ to, text }) => to && text && `${to}: ${text}`,
+    input: ({ text }) => part(text),
+  },
   handoff: {
     kind: 'other',
     icon: 'arrow-swap',

@@ -13,8 +13,10 @@ import { installOffers } from '../environment/install-offers';
 import { Secrets } from '../environment/secrets';
 import { Budget } from '../llm/budget/budget';
 import { budgetKeys, capsOf, extendLimit, readGauges, type Cap } from '../llm/budget/limits';
+import type { SharedBudget } from '../llm/budget/shared-budget';
 import type { Breakers } from '../llm/models/fallback';
 import { modelKeys, Models } from '../llm/models/models';
+import { attemptOf, type Attempt } from '../protocol/attempts';
 import {
   commandSchema,
   type Command,
@@ -78,6 +80,8 @@ export class CoreSession {
   /** Where in `root` the agent starts: `''`, or a subfolder such as `packages/api/`. */
   readonly folder: string;
   readonly services: SessionServices;
+  /** Further limits, which this session shares with others. */
+  sharedBudget: SharedBudget | undefined;
   private readonly workspace: Workspace;
   private readonly environment: Environment;
   private readonly lock: SessionLock;
@@ -163,6 +167,11 @@ export class CoreSession {
   /** The current branch, oldest first. */
   get events(): readonly SessionEvent[] {
     return this.stored.log.branch;
+  }
+
+  /** Set while this session is one of several attempts at a task. */
+  get attempt(): Attempt | undefined {
+    return attemptOf(this.stored.log.all);
   }
 
   /** The id of the newest `turn_started` event on the current branch. */
@@ -359,6 +368,8 @@ export class CoreSession {
     const result = await handler(command);
     if (!['accept', 'auto_accept', 'commit'].includes(command.type)) return result;
     const written = result as CommandResults['accept' | 'commit'];
+    if (written.acceptId !== undefined || command.type === 'commit')
+      for (const feature of this.features) await feature.accepted?.();
     if (written.acceptId === undefined) return written;
     // The files are written by now, so a fault in finding the offer must not fail the accept.
     const installs = await installOffers(this.workspace, written.acceptId).catch(() => []);
@@ -422,6 +433,7 @@ export class CoreSession {
       config,
       sessionId: this.id,
       readCaps: () => this.readCaps(settings),
+      shared: this.sharedBudget,
     });
     const fallbackChain = this.services.models.fallbackChain(settings, config);
     return { sessionId: this.id, log, blobs, budget, fallbackChain, signal };

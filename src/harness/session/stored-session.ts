@@ -8,7 +8,8 @@ import { workingFolder, type Project } from '../../base/files/project';
 import { replaceFile, retryWhileHeld } from '../../base/files/write-file';
 import { Problem } from '../../base/problem';
 import type { HistoryTarget } from '../protocol/commands';
-import { costFold } from '../protocol/cost';
+import { attemptOf } from '../protocol/attempts';
+import { costFold, totalOf } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
 import { forkSource, type SessionStatus, type SessionSummary } from '../protocol/sessions';
 import type { Settings } from '../protocol/settings';
@@ -140,12 +141,19 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
   const updatedAt = log.all.at(-1)?.at ?? createdAt;
   const { total } = log.fold(costFold);
   const forkOf = forkSource(log.all);
+  const attempt = attemptOf(log.all);
   const summary = {
     id,
     root,
     ...(folder && { folder }),
     title,
     ...(forkOf && { forkOf }),
+    ...(attempt && {
+      attempt: {
+        number: attempt.number,
+        sessions: attempt.ranking?.rows.map(({ sessionId }) => sessionId) ?? attempt.sessions,
+      },
+    }),
     model: settings.model,
     status: status === 'stopped' && isRewoundToAnswer(log.branch) ? 'done' : status,
     steps: step,
@@ -189,6 +197,26 @@ export function listSessions(home: string, folder?: string): SessionSummary[] {
   );
 }
 
+/** Leaves one row for each set of attempts: the one that ranks first, with the cost of all, and running if any is. */
+export function withAttemptsAsOne(summaries: SessionSummary[]): SessionSummary[] {
+  const byId = new Map(summaries.map((summary) => [summary.id, summary]));
+  return summaries.flatMap((summary) => {
+    const { attempt, ...alone } = summary;
+    if (!attempt) return summary;
+    const all = attempt.sessions.flatMap((id) => byId.get(id) ?? []).filter((each) => each.attempt);
+    if (all.length < 2) return alone;
+    if (all[0] !== summary) return [];
+    const costs = all.flatMap(({ cost }) => cost ?? []);
+    return {
+      ...summary,
+      attempt: { ...attempt, sessions: all.map(({ id }) => id) },
+      status: all.some(({ status }) => status === 'running') ? 'running' : summary.status,
+      ...(costs.length > 0 && { cost: totalOf(costs) }),
+      updatedAt: Math.max(...all.map(({ updatedAt }) => updatedAt)),
+    };
+  });
+}
+
 /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
 export function findSession(home: string, name: string, cwd: string): string {
   if (name === 'last') {
@@ -196,7 +224,7 @@ export function findSession(home: string, name: string, cwd: string): string {
     // A session that was started in another part of the repository is taken only if there is no other.
     const nearness = (session: SessionSummary): number =>
       contains(workingFolder(session), folder) ? workingFolder(session).length : 0;
-    const [nearest] = listSessions(home)
+    const [nearest] = withAttemptsAsOne(listSessions(home))
       .filter(({ root }) => root !== '' && contains(root, folder))
       .sort((a, b) => nearness(b) - nearness(a));
     if (nearest) return nearest.id;
@@ -228,6 +256,18 @@ export function storeNewSession(home: string, project: Project, settings: Settin
     log.append({ type: 'settings', settings });
     if (!isListed) writeFileSync(storePaths.unlisted(home, draftName(id)), '');
   });
+}
+
+/** Creates a session for each of these settings, as attempts at one task, and returns their ids. */
+export function storeAttempts(home: string, project: Project, all: Settings[]): string[] {
+  const attempts = all.map((settings) => ({ id: newSessionId(), settings }));
+  const sessions = attempts.map(({ id }) => id);
+  return attempts.map(({ id, settings }, index) =>
+    storeSession(home, id, project, [], (log) => {
+      log.append({ type: 'settings', settings });
+      log.append({ type: 'attempt_started', number: index + 1, sessions });
+    }),
+  );
 }
 
 function draftName(id: string): string {

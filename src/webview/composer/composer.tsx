@@ -1,7 +1,9 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { ACTIONS, type Action } from '../../harness/protocol/actions';
+import { isReadOnly } from '../../harness/protocol/modes';
 import type { Chip, PanelStatus } from '../../harness/protocol/panel-messages';
-import { DEFAULT_ROLE } from '../../harness/protocol/sessions';
+import { DEFAULT_ROLE, NO_TEAM } from '../../harness/protocol/sessions';
 import { MODES, type Mode } from '../../harness/protocol/settings';
 import { Chips } from '../attachments';
 import { Button, Icon, IconButton } from '../controls';
@@ -54,7 +56,7 @@ export function Composer({ draft, status, sessionId, isFirst, focusRequests }: P
         onDragLeave={onDrag}
         onDrop={onDrag}
       >
-        <RoleButton role={status.role} />
+        <Choices status={status} />
         {draft.problem && (
           <p class="composer-problem" role="alert">
             <Icon name="warning" />
@@ -70,7 +72,9 @@ export function Composer({ draft, status, sessionId, isFirst, focusRequests }: P
               ? 'Steer the agent, or Esc to stop'
               : isFirst
                 ? 'Describe a task, or type @ or /'
-                : 'Send a follow-up'
+                : status.attempt && mode === 'act'
+                  ? 'Go on with this attempt, and drop the others'
+                  : 'Send a follow-up'
           }
           onEnter={(isForLater) => canSend && (isForLater ? enqueue() : send())}
           onEscape={() => isRunning && stop()}
@@ -92,6 +96,13 @@ export function Composer({ draft, status, sessionId, isFirst, focusRequests }: P
             </span>
           )}
           <div class="buttons">
+            {sessionId === null && !isRunning && mode === 'act' && (
+              <IconButton
+                icon="layers"
+                label="Try Several Attempts"
+                onClick={() => post({ type: 'action', action: 'choose_attempts' })}
+              />
+            )}
             {isRunning && <Button onClick={stop}>Stop</Button>}
             {isRunning && canSend && (
               <IconButton icon="list-ordered" label="Queue for after this turn (Alt+Enter)" onClick={enqueue} />
@@ -124,13 +135,23 @@ function ModePicker({ mode, isRunning }: { mode: Mode; isRunning: boolean }): VN
   );
 }
 
-/** Shows the chosen role, because a role can restrict the agent's tools. The default role shows nothing. */
-function RoleButton({ role = DEFAULT_ROLE }: { role?: string }): VNode | null {
-  if (role === DEFAULT_ROLE) return null;
-  return (
-    <button class="model role" title="Choose Role" onClick={() => post({ type: 'action', action: 'choose_role' })}>
-      <span>Role: {role}</span>
+/** Shows who takes the next message, since that changes its tools or its cost. A single, usual agent shows nothing. */
+function Choices({ status }: Pick<Props, 'status'>): VNode {
+  const { role = DEFAULT_ROLE, team = NO_TEAM, attempts, mode } = status;
+  const acts = !isReadOnly({ mode });
+  const hasTeam = acts && team !== NO_TEAM;
+  const choice = (action: Action, text: string): VNode => (
+    <button class="model role" title={ACTIONS[action].label} onClick={() => post({ type: 'action', action })}>
+      <span>{text}</span>
       <Icon name="chevron-down" />
     </button>
+  );
+  return (
+    <>
+      {acts && attempts && choice('choose_attempts', `${attempts} attempts`)}
+      {hasTeam
+        ? choice('choose_team', `Team: ${team}`)
+        : role !== DEFAULT_ROLE && choice('choose_role', `Role: ${role}`)}
+    </>
   );
 }

@@ -65,6 +65,13 @@ export function Entry(props: EntryProps): VNode {
             <Markdown text={item.text} />
           </Reasoning>
         );
+      case 'speaker':
+        return (
+          <h2 class="speaker">
+            <Icon name="account" />
+            <span class="clipped">{item.role}</span>
+          </h2>
+        );
       case 'retry':
         return <RetryRow item={item} isUnderWay={isRetrying} />;
       case 'summary':

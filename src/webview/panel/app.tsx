@@ -40,6 +40,7 @@ export function App(): VNode | null {
   return (
     <>
       {state.forkOf && <ForkSource {...state.forkOf} />}
+      {status.attempt && <AttemptHeader label={status.attempt} />}
       {isEmpty ? (
         <Welcome status={status} recent={state.recent}>
           {problem}
@@ -93,6 +94,18 @@ function ForkSource({ id, title }: { id: string; title?: string }): VNode {
           {title || id}
         </button>
       )}
+    </header>
+  );
+}
+
+function AttemptHeader({ label }: { label: string }): VNode {
+  return (
+    <header class="fork-source">
+      <Icon name="layers" />
+      <span class="clipped">{label}</span>
+      <button class="link" onClick={act('compare_attempts')}>
+        Compare
+      </button>
     </header>
   );
 }

@@ -11,6 +11,8 @@ export type Item =
   | { kind: 'user'; key: string; text: string; startsTurn: boolean; sent?: { labels: string[]; images: string[] } }
   /** `step` is set only on the last text of a reply without tool calls, which then shows the step's buttons. */
   | { kind: 'text' | 'reasoning'; key: string; text: string; step?: number }
+  /** A member of a team takes the floor. */
+  | { kind: 'speaker'; key: string; role: string }
   | { kind: 'summary'; key: string; label: string; text: string }
   | {
       kind: 'remark';

@@ -125,6 +125,7 @@ const DECISIONS = new Set<SessionEvent['type']>([
   'accepted',
   'rejected',
   'conflict_resolved',
+  'changes_taken',
   'accept_undone',
   'proposal_restored',
 ]);
@@ -164,6 +165,10 @@ function newItems(event: SessionEvent): Item[] {
       return event.forkOf
         ? remark('repo-forked', `Forked here, after step ${event.step}`)
         : remark('history', presentEvent(event).title);
+    case 'speaker_changed':
+      return event.role === undefined
+        ? remark('person', presentEvent(event).title)
+        : [{ kind: 'speaker', key, role: event.role }];
     case 'compacted':
     case 'summary_edited': {
       const { title, details = '' } = presentEvent(event);

@@ -11,6 +11,8 @@ export interface Conversation {
   epoch?: EventOf<'epoch'>;
   /** Why the next request must start an epoch: something that the model has seen was changed. */
   changed?: string;
+  /** The member of a team that has the floor. */
+  speaker?: string;
   /** Something has been masked or compacted. */
   shortened?: boolean;
   /** In the order of the prompt, including those that are left out of it. A reply's results follow it directly. */
@@ -23,6 +25,9 @@ export interface Conversation {
   /** The last reply's calls that have no result yet, and whether each was started. */
   openCalls: Map<string, { started: boolean; result: ResultItem }>;
 }
+
+/** The `source` of a note for the member of a team that has the floor. */
+export const TEAM_NOTE = 'team';
 
 export const conversationFold: Fold<Conversation> = {
   followsBranch: true,
@@ -43,7 +48,15 @@ export const conversationFold: Fold<Conversation> = {
         });
         break;
       case 'note':
-        conversation.unsent.push({ kind: 'note', event: event.id, content: asHarnessText(event.text) });
+        conversation.unsent.push({
+          kind: 'note',
+          event: event.id,
+          content: asHarnessText(event.text),
+          ...(event.source === TEAM_NOTE && spokenBy(conversation)),
+        });
+        break;
+      case 'speaker_changed':
+        changeSpeaker(conversation, event);
         break;
       case 'request':
         if (event.purpose) break;
@@ -159,13 +172,13 @@ export function stepOf({ items }: Readonly<Conversation>, item: ContextItem): Co
 function addReply(conversation: Conversation, { id: event, content }: EventOf<'reply'>): void {
   conversation.openCalls.clear();
   if (!saysSomething(content)) return;
-  conversation.items.push({ kind: 'reply', event, content });
+  conversation.items.push({ kind: 'reply', event, content, ...spokenBy(conversation) });
   for (const block of content) {
     if (block.type !== 'tool_call') continue;
     const lost: InputBlock[] = [{ type: 'text', text: 'This result was lost.' }];
     const result: ResultItem = { kind: 'result', event, reply: event, callId: block.id, content: lost, isError: true };
     if (toolKind(block.name) === 'question') result.isAnswer = true;
-    conversation.items.push(result);
+    conversation.items.push(Object.assign(result, spokenBy(conversation)));
     conversation.openCalls.set(block.id, { started: false, result });
   }
 }
@@ -176,14 +189,35 @@ function addSummary(conversation: Conversation, { id: event, items, summary, kep
   for (const item of named) item.leftOut = 'compacted';
   // A pin that came while the summary was being written still holds.
   for (const item of named) if (item.pinned) setPin(conversation, item, true);
-  conversation.items.splice(position, 0, { kind: 'summary', event, content: summaryContent(summary, kept), kept });
+  conversation.items.splice(position, 0, {
+    kind: 'summary',
+    event,
+    content: summaryContent(summary, kept),
+    kept,
+    ...spokenBy(conversation),
+  });
   Object.assign(conversation, { changed: 'compaction', shortened: true });
+}
+
+function spokenBy({ speaker }: Conversation): Pick<ContextItem, 'speaker'> {
+  return speaker === undefined ? {} : { speaker };
+}
+
+/** Leaves out the other members' items if the speaker is to have a conversation of its own, and brings back the rest. */
+function changeSpeaker(conversation: Conversation, { role, isPrivate }: EventOf<'speaker_changed'>): void {
+  conversation.speaker = role;
+  for (const item of [...conversation.items, ...conversation.unsent]) {
+    if (item.speaker === undefined || (item.leftOut ?? 'private') !== 'private') continue;
+    const leftOut = isPrivate && item.speaker !== role ? 'private' : undefined;
+    if (leftOut !== item.leftOut) conversation.changed = 'speaker';
+    item.leftOut = leftOut;
+  }
 }
 
 /** A pin brings back what was masked, compacted or dropped. */
 function setPin(conversation: Conversation, item: ContextItem, pinned: boolean): void {
   item.pinned = pinned;
-  if (!pinned || !(item.leftOut ?? item.standIn)) return;
+  if (!pinned || item.leftOut === 'private' || !(item.leftOut ?? item.standIn)) return;
   for (const other of stepOf(conversation, item)) {
     if (other.leftOut && other.kind === 'result' && !other.removed && !other.pinned && !other.isAnswer)
       other.standIn = maskedContent(other);
@@ -223,7 +257,9 @@ interface ItemBase {
   event: number;
   pinned?: boolean;
   /** Set when the item is no longer sent to the model, with the reason. */
-  leftOut?: 'compacted' | 'dropped';
+  leftOut?: 'compacted' | 'dropped' | 'private';
+  /** The member of a team whose item this is. It is `private` while another has a conversation of its own. */
+  speaker?: string;
   /** Sent in place of `content` once the item is masked or removed. */
   standIn?: InputBlock[];
   /** The user dropped this result. Every call must have a result, so `standIn` is sent in its place. */

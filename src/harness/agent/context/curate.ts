@@ -14,7 +14,7 @@ export function curate(log: EventLog, command: CommandOf<'pin' | 'drop' | 'edit_
     );
 
   if (command.type === 'pin') log.append({ type: 'pinned', item: item.event, pinned: command.pinned ?? true });
-  else if (item.leftOut)
+  else if (item.leftOut && item.leftOut !== 'private')
     throw refusal(`Event ${item.event} is already out of the context.`, 'Pin it to bring it back.');
   else if (command.type === 'drop') {
     const step = stepOf(conversation, item);

@@ -32,7 +32,7 @@ export function recallTool(
     run({ id, search = '', offset }) {
       const items = log
         .fold(conversationFold)
-        .items.filter(({ leftOut, removed }) => leftOut !== 'dropped' && !removed);
+        .items.filter(({ leftOut, removed }) => leftOut !== 'dropped' && leftOut !== 'private' && !removed);
       if (id === undefined) return Promise.resolve(page(listing(items, search), offset ?? 0, pageSize));
       const item = items.find(({ event }) => event === id);
       if (!item) throw new ToolRefusal(`There is nothing to recall with id ${id}. Leave out id for a list.`);

@@ -108,13 +108,15 @@ function itemDescriber(branch: readonly SessionEvent[]): (item: ContextItem, con
     const part = { key: keyOf(item), kind: item.kind, origin: originOf(item, events), ...textAndTokens(content) };
     const current = items.get(part.key);
     if (!current || (item.kind === 'result' && item.event === item.reply)) return { ...part, actions: [] };
-    const isOut = current.leftOut !== undefined || current.standIn !== undefined;
-    const isDropped = current.leftOut === 'dropped' || (isOut && dropped.has(item.event));
+    // A teammate's item returns with its speaker.
+    const leftOut = current.leftOut === 'private' ? undefined : current.leftOut;
+    const isOut = leftOut !== undefined || current.standIn !== undefined;
+    const isDropped = leftOut === 'dropped' || (isOut && dropped.has(item.event));
     const summary = isOut ? undefined : summaries.get(item.event);
-    const out = isDropped ? 'dropped' : current.leftOut ? 'compacted' : 'masked';
+    const out = isDropped ? 'dropped' : leftOut ? 'compacted' : 'masked';
     const actions: Part['actions'] = [current.pinned ? 'unpin' : 'pin'];
     if (summary !== undefined) actions.unshift('edit');
-    if (!current.leftOut && !isDropped) actions.push('drop');
+    if (!leftOut && !isDropped) actions.push('drop');
     const standing = isOut ? out : current.pinned ? 'pinned' : undefined;
     const editedSince = summary !== undefined && textOf(current.content) !== textOf(item.content);
     return { ...part, event: item.event, standing, summary, ...(editedSince && { editedSince }), actions };

@@ -27,6 +27,8 @@ export interface Rows {
   /** The rows of check runs that have no result yet. A `checked` event belongs to the newest. */
   trials: Row[];
   step: number;
+  /** The member of a team that has the floor. */
+  speaker?: string;
   lastAt: number;
 }
 
@@ -93,6 +95,9 @@ function followEvent(state: Rows, event: SessionEvent): void {
     case 'compacted':
       end(state, 'request summary', at);
       return addInstant(state, event);
+    case 'speaker_changed':
+      state.speaker = event.role;
+      return addInstant(state, event);
     case 'retry': {
       const name = [...state.open.keys()].findLast((each) => each.startsWith('request '));
       if (name) end(state, name, at, { state: 'failed', text: event.reason });
@@ -154,7 +159,7 @@ function addReply(state: Rows, reply: EventOf<'reply'>): void {
   state.calls = new Map(calls.map((call) => [call.id, call]));
   state.step = step;
   Object.assign(row, {
-    title: `Step ${step}: ${textOf(content).trim() || calls.map(({ name }) => name).join(', ') || 'no answer'}`,
+    title: `Step ${step}${state.speaker ? `, ${state.speaker}` : ''}: ${textOf(content).trim() || calls.map(({ name }) => name).join(', ') || 'no answer'}`,
     text: `${model}, stop reason: ${stop}\n\n${blocksText(content)}`,
     until: reply.at,
     state: stop === 'end' || stop === 'pause' ? undefined : 'stopped',

@@ -203,7 +203,8 @@ function basisOf(environment: Environment, { commands, rules, seconds, included 
   return hashBytes(JSON.stringify([commands, rules, seconds, included, environment.fingerprint]));
 }
 
-async function runOnTree(
+/** Runs these commands on a tree, and logs nothing: the results are no verdict. */
+export async function runOnTree(
   session: CheckServices,
   { seconds }: CheckPlan,
   tree: Tree,

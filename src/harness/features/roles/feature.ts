@@ -6,6 +6,7 @@ import type { Feature, TurnHooks } from '../../agent/feature';
 import { ToolRefusal, type Tool } from '../../agent/tool';
 import { modelKeys } from '../../llm/models/models';
 import type { Instruction } from '../../protocol/content';
+import { hasTeam } from '../../protocol/modes';
 import { DEFAULT_ROLE } from '../../protocol/sessions';
 import type { Settings } from '../../protocol/settings';
 import { warnOnce } from '../../store/event-log';
@@ -41,8 +42,10 @@ function roleHooks(
 ): TurnHooks {
   const { log } = workspace;
   const named = (name: string | undefined): Role | undefined => roles.find((each) => each.name === name);
-  let role = named(settings.agent);
-  if (!role && (settings.agent ?? DEFAULT_ROLE) !== DEFAULT_ROLE) {
+  // A team's members have roles of their own.
+  const chosen = hasTeam(settings) ? DEFAULT_ROLE : (settings.agent ?? DEFAULT_ROLE);
+  let role = named(chosen);
+  if (!role && chosen !== DEFAULT_ROLE) {
     const names = [...roles.map(({ name }) => name), DEFAULT_ROLE].join(', ');
     throw new Problem('config', `There is no role named "${settings.agent}".`, `Choose one of: ${names}.`);
   }

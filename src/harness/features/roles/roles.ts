@@ -14,9 +14,12 @@ import { warnOnce } from '../../store/event-log';
 import { proposalOf, type Workspace } from '../../workspace/state/workspace';
 
 const MAX_ROLES = 50;
-const ROLE_NAME = /^[\w-]{1,64}$/;
+export const ROLE_NAME = /^[\w-]{1,64}$/;
 
-const nameList = z.union([z.string().transform((text) => text.split(/[\s,]+/).filter(Boolean)), z.array(z.string())]);
+export const nameList = z.union([
+  z.string().transform((text) => text.split(/[\s,]+/).filter(Boolean)),
+  z.array(z.string()),
+]);
 
 const roleSchema = z.strictObject({
   name: z.string().optional(),

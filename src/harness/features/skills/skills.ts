@@ -17,7 +17,7 @@ const LEAD = '# Skills\n\nWhen a task fits a skill, or the user names one, load 
 const oneLine = z.string().transform((text) => text.replace(/\s+/g, ' ').trim());
 
 /** Unknown keys are allowed, because other agents add keys of their own to this format. */
-const skillSchema = z.object({
+export const skillSchema = z.object({
   name: oneLine.pipe(z.string().min(1).max(64)).optional(),
   description: oneLine.pipe(z.string().min(1)),
   'disable-model-invocation': z.boolean().optional(),

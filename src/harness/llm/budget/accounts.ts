@@ -2,6 +2,7 @@ import type { Spend } from '../../protocol/cost';
 import type { EventLog } from '../../store/event-log';
 import { addAmounts, amountsOf, dayOf, Ledger, talliesFold, zeroAmounts, type Hold } from './ledger';
 import type { Cap, LimitStatus } from './limits';
+import type { SharedBudget } from './shared-budget';
 
 /** Records a running turn's use: in the session's log for the turn and the session, and in the ledger for the day. */
 export class Accounts {
@@ -15,6 +16,7 @@ export class Accounts {
     private readonly sessionId: string,
     private readonly log: EventLog,
     private readonly caps: () => Cap[],
+    private readonly shared?: SharedBudget,
   ) {
     this.ledger = new Ledger(home, dayOf(Date.now()));
     this.timeBookedAt = Date.now();
@@ -40,11 +42,12 @@ export class Accounts {
         else addAmounts(day.used, amountsOf(hold.estimate));
       }
     }
-    return this.caps().map((cap) => {
+    const own = this.caps().map((cap) => {
       const { extended, used, held } = scopes[cap.scope];
       const { measure } = cap;
       return { ...cap, limit: cap.amount + extended[measure], used: used[measure], held: held[measure] };
     });
+    return [...(this.shared?.statuses(this.caps()) ?? []), ...own];
   }
 
   /** Reserves a request's worst case in the day's ledger, until `settle` is called. */
@@ -52,6 +55,7 @@ export class Accounts {
     const hold: Hold = { type: 'hold', id, session: this.sessionId, pid: process.pid, worst, estimate };
     this.today().append(hold);
     this.ownHolds.set(hold, this.ledger);
+    this.shared?.hold(hold);
     return hold;
   }
 
@@ -67,6 +71,7 @@ export class Accounts {
     const ledger = this.ownHolds.get(hold);
     this.ownHolds.delete(hold);
     try {
+      this.shared?.settle(hold, spend);
       if (spend) this.log.append({ type: 'spend', ...spend, hold: hold.id });
     } finally {
       ledger?.append({ type: 'settle', id: hold.id, spend: spend && { ...spend, prompt: undefined } });

@@ -22,6 +22,7 @@ import { Accounts } from './accounts';
 import { isStep, type Hold } from './ledger';
 import { budgetKeys, LimitReached, nearLimitNote, type Cap, type LimitStatus } from './limits';
 import { maxTokenPrices, priceOf, usdOf, usdOfSearches } from './prices';
+import type { SharedBudget } from './shared-budget';
 
 /**
  * The cap on a reply while there is a limit on tokens or money. The second applies if the model's maximum is unknown.
@@ -49,6 +50,7 @@ interface BudgetParts {
   config: Pick<ConfigValues<typeof budgetKeys, 'user'>, 'prices'>;
   /** The limits as they are now. The user may change one while a turn runs. */
   readCaps(): Promise<Cap[]>;
+  shared?: SharedBudget;
 }
 
 /**
@@ -67,7 +69,7 @@ export class Budget {
     private readonly parts: BudgetParts,
     private caps: Cap[],
   ) {
-    this.accounts = new Accounts(parts.home, parts.sessionId, parts.log, () => this.caps);
+    this.accounts = new Accounts(parts.home, parts.sessionId, parts.log, () => this.caps, parts.shared);
   }
 
   /**
@@ -148,7 +150,9 @@ export class Budget {
       estimated: true,
     };
 
-    const isCapped = this.caps.some(({ measure }) => measure === 'tokens' || (measure === 'usd' && price?.output));
+    const isCapped = this.accounts
+      .statuses()
+      .some(({ measure }) => measure === 'tokens' || (measure === 'usd' && price?.output));
     const longest = isCapped ? await longestReply(provider, request, size.likely, signal) : OUTPUT_TOKENS;
     const isConversation = use.purpose === 'main' || use.purpose === 'plan';
     const window = isConversation ? (await provider.facts(signal)).contextWindow : undefined;
@@ -238,7 +242,7 @@ export class Budget {
   ): Promise<Price | undefined> {
     const { home, config } = this.parts;
     const price = await priceOf(model, config.prices, listed);
-    if (price || !this.caps.some(({ measure }) => measure === 'usd')) return price;
+    if (price || !this.accounts.statuses().some(({ measure }) => measure === 'usd')) return price;
     const example = JSON.stringify({ prices: { [model]: { input: 2, output: 8 } } });
     throw new Problem(
       'config',

@@ -180,7 +180,7 @@ export function amountsOf({ purpose, usage, usd = 0, unfinished }: Spend): Amoun
 
 /** Whether a request counts toward a limit on steps. Belay's own requests, such as for a summary, do not. */
 export function isStep(purpose: Spend['purpose']): boolean {
-  return purpose !== 'summary' && purpose !== 'judge' && purpose !== 'search' && purpose !== 'rule';
+  return !['summary', 'judge', 'search', 'rule', 'speaker', 'tune'].includes(purpose);
 }
 
 export function addAmounts(sum: Amounts, more: Partial<Amounts>): Amounts {

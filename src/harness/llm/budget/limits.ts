@@ -39,6 +39,8 @@ export interface Cap {
   measure: Measure;
   /** Before any extension. */
   amount: number;
+  /** Completes "its limit of $1 …", for a limit that several sessions share. */
+  period?: string;
 }
 
 /**
@@ -74,12 +76,12 @@ export class LimitReached extends Problem {
   readonly extension?: Extension;
 
   /** `needed` is the least that the next request would use, in the limit's measure. */
-  constructor({ scope, measure, amount, limit, used }: LimitStatus, needed = 0) {
+  constructor({ scope, period = PERIODS[scope], measure, amount, limit, used }: LimitStatus, needed = 0) {
     const missing =
       scope === 'turn' ? 2 * needed - amount : Math.max(amount / 2, 2 * needed) + Math.max(0, used - limit);
     const by = measure === 'usd' ? Math.ceil(missing * 100 - 1e-6) / 100 : Math.ceil(missing);
     const isFreshEnough = scope === 'turn' && needed <= amount;
-    const name = `its limit of ${formatAmount(limit, measure)} ${PERIODS[scope]}`;
+    const name = `its limit of ${formatAmount(limit, measure)} ${period}`;
     super(
       'limit',
       used >= limit
@@ -112,9 +114,9 @@ export function extendLimit(home: string, log: EventLog): undefined {
   log.append({ type: 'limit_extended', ...extension });
 }
 
-export function nearLimitNote({ scope, measure, limit, used }: LimitStatus): string {
+export function nearLimitNote({ scope, period = PERIODS[scope], measure, limit, used }: LimitStatus): string {
   return (
-    `A limit is near: ${formatAmount(used, measure)} of ${formatAmount(limit, measure)} ${PERIODS[scope]}. ` +
+    `A limit is near: ${formatAmount(used, measure)} of ${formatAmount(limit, measure)} ${period}. ` +
     'Finish what matters most, leave the files in working order, and say what remains.'
   );
 }

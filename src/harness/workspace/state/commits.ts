@@ -37,7 +37,8 @@ const undeliveredFold: Fold<Undelivered> = {
     const { id } = event;
     const { proposed: from, work, corrections, messages } = state;
     if (event.type === 'rejected') corrections.push({ id, work, from, to: event.proposed });
-    if (event.type === 'proposal_edited') corrections.push({ id, work, from, to: event.proposed, isEdit: true });
+    if (event.type === 'proposal_edited' || event.type === 'changes_taken')
+      corrections.push({ id, work, from, to: event.proposed, isEdit: true });
     if (event.type === 'conflict_resolved' && event.choice !== 'take') {
       const dropped = state.conflicts.get(event.conflictId);
       if (dropped) corrections.push({ id: event.partOf ?? id, work, from, dropped });

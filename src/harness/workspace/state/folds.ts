@@ -211,6 +211,8 @@ const REVIEW_EVENTS = new Set<SessionEvent['type']>([
   'proposal_edited',
   'judged',
   'rule_drafted',
+  'changes_taken',
+  'tuned',
   'conflict_resolved',
   'proposal_restored',
   'commit_message',
@@ -249,6 +251,8 @@ export const undoHistoryFold: Fold<History> = {
     if (event.type === 'rejected') {
       const { hunks, changed } = event;
       revisions.set(event.id, { ...common, kind: 'reject', changed, hunks, settled: [], caused: [] });
+    } else if (event.type === 'changes_taken') {
+      revisions.set(event.id, { ...common, kind: 'copy', changed: event.changed, hunks: 0, settled: [], caused: [] });
     } else if (event.type === 'conflict_resolved') {
       const revision = revisions.get(event.partOf ?? event.id) ?? {
         ...common,

@@ -71,6 +71,7 @@ export function undoNote(kind: keyof typeof DECISION_NAMES, changed: PathSummary
     take: 'Your change is out of your copy again.',
     drop: 'They have yet to decide on your conflicting change.',
     redo: 'Do not make the change again.',
+    copy: 'Your own changes are in your copy again.',
   };
   return note('undo', [
     `The user undid their ${DECISION_NAMES[kind]} in ${formatList(changed.paths, changed.count, Infinity)}. ${outcome[kind]}`,

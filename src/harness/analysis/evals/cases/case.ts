@@ -13,6 +13,8 @@ import { messageOf, Problem } from '../../../../base/problem';
 import { formatBytes } from '../../../protocol/wording';
 import { TRACKS_ALL, usersGit } from '../../../workspace/live/git';
 import { pathFault } from '../../../workspace/trees/paths';
+import { entriesAt, readEntries, writeHistory, type CommitStart } from './commit-start';
+import { SAVED_CASES } from './draft-case';
 
 /** One task with its hidden check, whatever format it was read from. Paths on the host are absolute. */
 export interface EvalCase {
@@ -23,7 +25,7 @@ export interface EvalCase {
   tags: string[];
   heldOut: boolean;
   /** The project that the agent gets. Without it, the project is empty. */
-  start?: { folder: string } | { archive: string };
+  start?: { folder: string } | { archive: string } | CommitStart;
   /** The subfolder of the project, such as `packages/api/`, in which the agent starts and the check runs. */
   startFolder?: string;
   /** The container image. Without `image` or `build`, the run's setting decides, or else the starting files do. */
@@ -117,7 +119,17 @@ export function readOverlays(overlays: Overlay[]): Files {
 
 export async function startingFiles({ start }: EvalCase): Promise<Files> {
   if (!start) return new Map();
-  return 'folder' in start ? readFiles(start.folder) : readArchive(start.archive);
+  if ('folder' in start) return readFiles(start.folder);
+  if ('archive' in start) return readArchive(start.archive);
+  const count = sizeLimiter(start.repository);
+  // Cases that were committed would show their checks to the agent.
+  const entries = (await entriesAt(start)).filter(({ path }) => !`/${path}`.includes(`/${SAVED_CASES}`));
+  for (const { path, size } of entries) {
+    const fault = pathFault(path);
+    if (fault) throw unusable(start.repository, `${path}: ${fault}`);
+    count(size);
+  }
+  return readEntries(start, entries);
 }
 
 export function fingerprintOf(source: string): string {
@@ -127,9 +139,10 @@ export function fingerprintOf(source: string): string {
 
 /**
  * Writes a project to a new folder. It gets a git repository, so that the ignore rules of the folders above it do not
- * apply. Where git is installed, that has one commit of the files, so that the agent can see its own changes.
+ * apply. Where git is installed, that has one commit of the files, so that the agent can see its own changes, or else the
+ * history of a `start` that is a commit.
  */
-export async function writeProject(root: string, files: Files): Promise<void> {
+export async function writeProject(root: string, files: Files, start?: EvalCase['start']): Promise<void> {
   const links = new Set([...files].filter(([, { kind }]) => kind === 'link').map(([path]) => looseName(path)));
   for (const folder of ['objects', 'refs']) mkdirSync(join(root, '.git', folder), { recursive: true });
   writeFileSync(join(root, '.git', 'HEAD'), 'ref: refs/heads/main\n');
@@ -156,6 +169,7 @@ export async function writeProject(root: string, files: Files): Promise<void> {
     ...Object.fromEntries(identity),
   };
   const git = usersGit(root, env, undefined, ['core.looseCompression=0', 'gc.auto=0', 'maintenance.auto=false']);
+  if (start && 'commit' in start) return writeHistory(root, git, start);
   await git
     .text(['add', '--all'])
     .then(() => git.text(['commit', '--quiet', '--message=Start']))

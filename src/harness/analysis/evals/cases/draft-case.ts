@@ -48,7 +48,7 @@ export function draftCase({ id, root, folder, title, status, settings, events }:
     task: texts.join('\n\n'),
     start,
     end,
-    check: checks.length > 1 ? checks.map(inSubshell).join(' && ') : checks[0],
+    check: asOneCommand(checks),
     // A repository could make `.belay` or `.belay/evals` a link to anywhere, so the user is shown the real path.
     folder: join(
       SAVED_CASES.split('/').reduce((parent, name) => realPath(join(parent, name)), workingFolder({ root, folder })),
@@ -77,12 +77,16 @@ function lastChecks(events: readonly SessionEvent[]): string[] {
   return results.flatMap(({ name, command, outcome }) => (command === name && outcome !== 'not_run' ? [command] : []));
 }
 
+export function asOneCommand(commands: string[]): string | undefined {
+  return commands.length > 1 ? commands.map(inSubshell).join(' && ') : commands[0];
+}
+
 /** Wraps a command in `( )`. The `)` goes on a new line if a comment or a here-document could swallow it. */
 function inSubshell(command: string): string {
   return /[#\n]/.test(command) ? `( ${command}\n)` : `( ${command} )`;
 }
 
-function slugOf(title: string): string {
+export function slugOf(title: string): string {
   const words = title.toLowerCase().match(/[a-z0-9]{1,20}/g) ?? [];
   return words
     .slice(0, 5)

@@ -1,7 +1,8 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import picomatch from 'picomatch';
 import * as z from 'zod';
+import { realPath } from '../../../../base/files/host-paths';
 import { Problem } from '../../../../base/problem';
 import { formatList } from '../../../protocol/wording';
 import { readJsonc } from '../../../store/config/jsonc';
@@ -23,6 +24,11 @@ const caseFileSchema = z.strictObject({
   folder: text
     .transform((path) => path.replace(/\/$/, ''))
     .refine((path) => !pathFault(path), 'expected a folder inside the project')
+    .optional(),
+  repository: text.optional(),
+  commit: z
+    .string()
+    .regex(/^([0-9a-f]{40}|[0-9a-f]{64})$/, "expected a commit's whole id")
     .optional(),
   image: text.optional(),
   heldOut: z.boolean().default(false),
@@ -110,6 +116,8 @@ async function readCase(folder: string, name: string): Promise<EvalCase | undefi
     task,
     check,
     folder: startFolder,
+    repository = '.',
+    commit,
     image,
     heldOut,
     tags,
@@ -117,8 +125,11 @@ async function readCase(folder: string, name: string): Promise<EvalCase | undefi
     protect,
     solutionDeletes,
   } = await readJsonc(join(folder, CASE_FILE), caseFileSchema);
-  if (has('start') && has('start.tar.gz'))
-    throw new Problem('config', `${folder} has both start/ and start.tar.gz.`, 'Remove one of them.');
+  const starts = [has('start') && 'start/', has('start.tar.gz') && 'start.tar.gz', commit && '"commit"'].filter(
+    Boolean,
+  );
+  if (starts.length > 1)
+    throw new Problem('config', `${folder} has both ${starts[0]} and ${starts[1]}.`, 'Remove one of them.');
   const overlay = (entry: string): Overlay[] => (has(entry) ? [{ source: join(folder, entry) }] : []);
   return {
     name,
@@ -131,6 +142,7 @@ async function readCase(folder: string, name: string): Promise<EvalCase | undefi
     ...(startFolder && { startFolder: `${startFolder}/` }),
     ...(has('start') && { start: { folder: join(folder, 'start') } }),
     ...(has('start.tar.gz') && { start: { archive: join(folder, 'start.tar.gz') } }),
+    ...(commit && { start: { repository: realPath(resolve(realPath(folder), repository)), commit } }),
     check: { command: check, seconds: checkTimeoutSeconds, files: overlay('check'), container: 'fresh' },
     ...((has('solution') || solutionDeletes) && { solution: { files: overlay('solution'), deletes: solutionDeletes } }),
   };

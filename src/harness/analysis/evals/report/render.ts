@@ -1,28 +1,7 @@
+import { escapeMarkup, htmlPage, link, row, table } from '../../../protocol/html-page';
 import { formatDollars, formatList, pluralize } from '../../../protocol/wording';
 import { attemptsAt, casesIn, tallyOf, type Comparison, type Group, type Report, type Summary } from './report';
 import type { Attempt, Verification } from './results';
-
-const STYLE = `
-:root { color-scheme: light dark; --text: #1f2328; --faint: #59636e; --line: #d8dee4; --page: #fff; --well: #f6f8fa;
-  --good: #1a7f37; --bad: #cf222e; --odd: #9a6700; --mark: #0969da; }
-@media (prefers-color-scheme: dark) { :root { --text: #e6edf3; --faint: #9da7b3; --line: #30363d; --page: #0d1117;
-  --well: #161b22; --good: #3fb950; --bad: #ff7b72; --odd: #d29922; --mark: #58a6ff; } }
-body { font: 14px/1.5 system-ui, sans-serif; color: var(--text); background: var(--page); margin: 0; }
-main { max-width: 62rem; margin: auto; padding: 2rem 1.25rem; overflow-wrap: anywhere; }
-h1 { font-size: 1.5rem; margin: 0; } h2 { font-size: 1.15rem; margin: 2.25rem 0 .5rem; }
-.wide { overflow-x: auto; margin: 1rem 0; }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
-th, td { padding: .45rem .7rem; border-bottom: 1px solid var(--line); text-align: right; white-space: nowrap; }
-th:first-child { text-align: left; padding-left: 0; white-space: normal; min-width: 8rem; } tbody th { font-weight: 500; }
-thead th, .faint { color: var(--faint); font-weight: 400; }
-svg { vertical-align: middle; margin-left: .6rem; overflow: visible; stroke: var(--mark); fill: var(--mark); }
-svg .axis { stroke: var(--line); }
-.passed { color: var(--good); } .failed { color: var(--bad); } .error { color: var(--odd); }
-.verdict { background: var(--well); border-left: 3px solid var(--faint); padding: .5rem .8rem; margin: .5rem 0; }
-.worse { border-color: var(--bad); } .better { border-color: var(--good); }
-details { border-bottom: 1px solid var(--line); padding: .45rem 0; } summary { cursor: pointer; }
-details p, details pre { margin: .5rem 0 .5rem 1rem; } b { display: inline-block; width: 4.5rem; font-weight: 600; }
-pre { background: var(--well); padding: .7rem; white-space: pre-wrap; } pre, code { font-size: 12px; }`;
 
 const METHOD =
   "The pass rate is the mean of the cases' own rates. Its interval is Wilson's, with each case counted once however " +
@@ -56,24 +35,27 @@ export function tablesOf(report: Report): ReportTables[] {
   }));
 }
 
-/** The report as one HTML file, with no script and nothing to load. */
-export function pageOf(report: Report): string {
+/** Each configuration's figures, and each comparison, as a sentence. */
+export function resultLines({ summaries, comparisons }: Report): string[] {
+  const figures = summaries.map((summary) => {
+    const [name, rate, interval, passed, , cost] = summaryCells(summary);
+    return `${name}: ${rate} (95% interval: ${interval}), ${passed} attempts passed${cost?.includes('$') ? `, ${cost} for each` : ''}.`;
+  });
+  return [...figures, ...comparisons.map(comparisonText)];
+}
+
+/** The report as one HTML file, with no script and nothing to load. `traceLink` gives the address of an attempt's trace. */
+export function pageOf(report: Report, traceLink?: (session: string) => string): string {
   const { suite, cases, runs, configurations, attempts } = report;
   const models = [...new Set(configurations.map(({ model }) => model))].join(', ');
-  return `<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Belay eval: ${escapeMarkup(suite)}</title><style>${STYLE}</style></head><body><main>
-<h1>Belay eval: ${escapeMarkup(suite)}</h1>
-<p class="faint">${pluralize(cases.length, 'case')}, ${pluralize(runs, 'run')} of each, with ${escapeMarkup(models)}</p>
+  const body = `<p class="faint">${pluralize(cases.length, 'case')}, ${pluralize(runs, 'run')} of each, with ${escapeMarkup(models)}</p>
 ${groupsOf(report)
   .map((group) => section(report, group))
   .join('\n')}
 <p class="faint">${METHOD}</p>
 <h2>Attempts</h2>
-${['error', 'failed', 'passed'].flatMap((kind) => attempts.filter(({ outcome }) => outcome === kind).map(details)).join('\n')}
-</main></body></html>
-`;
+${['error', 'failed', 'passed'].flatMap((kind) => attempts.filter(({ outcome }) => outcome === kind).map((attempt) => details(attempt, traceLink))).join('\n')}`;
+  return htmlPage(`Belay eval: ${suite}`, body);
 }
 
 function section(report: Report, group: Group): string {
@@ -109,7 +91,7 @@ function tallyCell(attempts: Attempt[]): string {
   return `<span class="${look}">${tallyText(attempts)}</span>`;
 }
 
-function details(attempt: Attempt): string {
+function details(attempt: Attempt, traceLink: ((session: string) => string) | undefined): string {
   const { outcome, configuration, run, steps, seconds, usd, session, check, failure } = attempt;
   const facts = [
     configuration,
@@ -124,19 +106,10 @@ function details(attempt: Attempt): string {
     ` <span class="faint">· ${escapeMarkup(facts.filter(Boolean).join(' · '))}</span></summary>`,
     why && `<p>${escapeMarkup(why)}</p>`,
     check?.output.trim() ? `<pre>${escapeMarkup(check.output)}</pre>` : '',
-    session ? `<p class="faint">Its trace: <code>belay trace ${escapeMarkup(session)}</code></p>` : '',
+    session && traceLink ? `<p>${link('Show Trace', traceLink(session))}</p>` : '',
+    session && !traceLink ? `<p class="faint">Its trace: <code>belay trace ${escapeMarkup(session)}</code></p>` : '',
     '</details>',
   ].join('');
-}
-
-function table(headings: string[], rows: string[]): string {
-  const head = headings.map((heading) => `<th scope="col">${escapeMarkup(heading)}</th>`).join('');
-  return `<div class="wide"><table><thead><tr>${head}</tr></thead><tbody>\n${rows.join('\n')}\n</tbody></table></div>`;
-}
-
-/** A table row. `cells` must already be escaped HTML. */
-function row(name: string, cells: string[]): string {
-  return `<tr><th scope="row">${escapeMarkup(name)}</th>${cells.map((cell) => `<td>${cell}</td>`).join('')}</tr>`;
 }
 
 interface TestCase {
@@ -253,14 +226,6 @@ export function attemptText({ outcome, check, failure }: Attempt): string {
     ...(isTelling ? [`Cause: ${failure.cause}. ${failure.summary}`] : []),
     ...(check?.restored.length ? [`Checked without the agent's changes to ${formatList(check.restored)}.`] : []),
   ].join(' ');
-}
-
-/** Escapes text for an HTML or XML element or attribute. Characters that XML forbids become U+FFFD. */
-function escapeMarkup(text: string): string {
-  return text
-    .toWellFormed()
-    .replace(/(?![\t\n\r])[\p{Cc}\ufffe\uffff]/gu, '\ufffd')
-    .replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
 function percent(share: number | null): string {

@@ -38,6 +38,7 @@ export async function runAttempt(
       const cannotBeJudged =
         (outcome === 'failed' && problem?.code !== 'not_checked' && cause !== 'model' && cause !== 'limit') ||
         problem?.extension?.scope === 'day' ||
+        (host.sharedBudget !== undefined && problem?.extension?.scope === 'session') ||
         !ended.events.some(({ type }) => type === 'reply' || (outcome === 'limit' && type === 'request'));
       if (cannotBeJudged) return ended;
       if (check.container === 'fresh') return { ...ended, changes: await pendingChanges(session) };

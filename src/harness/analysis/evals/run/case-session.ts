@@ -12,6 +12,7 @@ import { shellQuote, type Sandbox } from '../../../../sandbox/sandbox';
 import type { Feature } from '../../../agent/feature';
 import type { Host } from '../../../agent/host';
 import { Secrets } from '../../../environment/secrets';
+import type { SharedBudget } from '../../../llm/budget/shared-budget';
 import { breakers } from '../../../llm/models/fallback';
 import type { Settings } from '../../../protocol/settings';
 import { removeSession } from '../../../session/clean-up';
@@ -43,6 +44,8 @@ export interface EvalHost {
   trustProject: boolean;
   /** Overrides the image that a case names. */
   image?: string;
+  /** Limits for all attempts together. One that reaches them is not judged. */
+  sharedBudget?: SharedBudget;
   signal: AbortSignal;
   warn(text: string): void;
 }
@@ -81,13 +84,14 @@ export async function withCaseSession<Result>(
   const { signal } = host;
   const { options, settings } = await sessionSetup(context);
   const shared = { features: host.features, breakers: breakers() };
-  const open = (id: string): CoreSession => new CoreSession(options, loadSession(store, id), shared);
+  const open = (id: string): CoreSession =>
+    Object.assign(new CoreSession(options, loadSession(store, id), shared), { sharedBudget: host.sharedBudget });
   const root = join(context.projects, randomBytes(6).toString('hex'));
   let session: CoreSession | undefined;
   const stop = (): void => void session?.execute({ type: 'stop' }).catch(() => undefined);
   signal.addEventListener('abort', stop);
   try {
-    await writeProject(root, files);
+    await writeProject(root, files, evalCase.start);
     // Unlike `Harness.create`, this does not require an API key, because a session that only runs a check needs none.
     openStore(store);
     const project = { root: realPath(root), folder: evalCase.startFolder ?? '' };

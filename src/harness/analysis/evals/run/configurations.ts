@@ -26,6 +26,7 @@ const SETTING_KEYS = {
   judge: true,
   deny: true,
   agent: true,
+  team: true,
   subagents: true,
   checks: true,
   maxSteps: true,

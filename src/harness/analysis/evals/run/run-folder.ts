@@ -137,7 +137,7 @@ async function cleanUpRun(host: EvalHost, folder: string): Promise<boolean> {
 }
 
 /** The folders of all runs, newest first. */
-function runFolders(home: string): string[] {
+export function runFolders(home: string): string[] {
   return pathsIn(join(home, 'evals'))
     .filter((folder) => /[\\/]\d{17}-\w+$/.test(folder))
     .sort()

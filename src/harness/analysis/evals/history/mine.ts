@@ -1,0 +1,189 @@
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative, sep } from 'node:path';
+import { applyEdits, modify } from 'jsonc-parser';
+import { realPath } from '../../../../base/files/host-paths';
+import { fromFolder, shellWord, type Project } from '../../../../base/files/project';
+import { replaceFile } from '../../../../base/files/write-file';
+import { NO_FILE } from '../../../../base/git/objects';
+import { messageOf, Problem } from '../../../../base/problem';
+import { checkCommands } from '../../../environment/plan/check-commands';
+import type { Settings } from '../../../protocol/settings';
+import { redactCredentials } from '../../../workspace/secrets/detector';
+import { withholdReason } from '../../../workspace/secrets/secret-files';
+import { CASE_FILE } from '../cases/case';
+import { readEntries } from '../cases/commit-start';
+import { asOneCommand, slugOf } from '../cases/draft-case';
+import { loadSuite } from '../cases/suite';
+import type { EvalHost } from '../run/case-session';
+import { verifyCases } from '../run/verify';
+import { findFixes, MAX_COMMITS_SEARCHED, runnableTests, type Fix } from './commits';
+
+const MAX_CASES = 500;
+/** So many commits in a row that give no case mean that the check or the setup does not suit this part of the history. */
+const MAX_MISSES = 12;
+const HELD_OUT_SHARE = 1 / 3;
+const TESTS = '{tests}';
+
+export interface MiningPlan {
+  project: Project;
+  count: number;
+  /** The suite's folder. It may exist, and cases that it has already count. */
+  to: string;
+  /** By default, the project's own tests. `{tests}` stands for the commit's test files. */
+  check?: string;
+  settings: Settings;
+  jobs: number;
+}
+
+/** What came of one commit. With a `fault` it is no case. `output` is the end of the check's, where that explains it. */
+export interface Mined {
+  name: string;
+  fault?: string;
+  output?: string;
+}
+
+export interface MinedSuite {
+  /** Newest first. */
+  cases: { name: string; heldOut: boolean }[];
+  /** Why there are fewer than were asked for. */
+  shortfall?: string;
+}
+
+/** Writes a case for each of the newest commits whose tests fail before it and pass after it. The newest are held out. */
+export async function mineCases(
+  host: EvalHost,
+  plan: MiningPlan,
+  onMined: (mined: Mined) => void,
+): Promise<MinedSuite> {
+  const { project, count, jobs } = plan;
+  if (count > MAX_CASES)
+    throw new Problem('usage', `That is ${count} cases, and the limit is ${MAX_CASES}.`, 'Ask for fewer.');
+  const fixes = await findFixes(project);
+  const check = plan.check ?? (await projectsTests(host, project));
+  const to = writing(plan.to, () => (mkdirSync(plan.to, { recursive: true }), realPath(plan.to)));
+  const kept: string[] = [];
+  let misses = 0;
+  try {
+    while (kept.length < count && fixes.length > 0 && misses < MAX_MISSES) {
+      for (const mined of await tryFixes(
+        host,
+        { ...plan, to, check },
+        fixes.splice(0, Math.min(jobs, count - kept.length)),
+      )) {
+        onMined(mined);
+        misses = mined.fault ? misses + 1 : 0;
+        if (!mined.fault) kept.push(mined.name);
+      }
+    }
+  } finally {
+    for (const [index, name] of kept.entries()) markHeldOut(join(to, name, CASE_FILE), isHeldOut(index, kept));
+  }
+  const shortfall =
+    misses >= MAX_MISSES
+      ? `${misses} commits in a row gave no case. Their tests may need another check, image or setup.`
+      : `No other of the newest ${MAX_COMMITS_SEARCHED.toLocaleString('en-US')} commits changes both source and tests in one small step.`;
+  const cases = kept.map((name, index) => ({ name, heldOut: isHeldOut(index, kept) }));
+  return { cases, ...(kept.length < count && { shortfall }) };
+}
+
+function isHeldOut(index: number, all: string[]): boolean {
+  return index < Math.round(all.length * HELD_OUT_SHARE);
+}
+
+/** A linter's or a compiler's verdict on an old commit says little, so where the checks include tests only those count. */
+async function projectsTests(host: EvalHost, project: Project): Promise<string> {
+  const { commands } = await checkCommands({ ...project, config: host.optionsFor(host.home).config }, undefined);
+  const tests = commands.filter((command) => /test|spec/.test(command));
+  const check = asOneCommand(tests.length > 0 ? tests : commands);
+  if (check !== undefined) return check;
+  throw new Problem('usage', 'Belay found no command that runs the tests.', 'Name one (in a terminal: --check CMD).');
+}
+
+/** Each case is written under a hidden name, which no suite reads, and gets its own only once it is verified. */
+async function tryFixes(host: EvalHost, plan: MiningPlan & { check: string }, fixes: Fix[]): Promise<Mined[]> {
+  const { to } = plan;
+  const all = fixes.map((fix) => {
+    const name = `${fix.day}-${slugOf(fix.task.split('\n')[0] ?? '')}${fix.id.slice(0, 7)}`;
+    return { fix, draft: join(to, `.${name}`), mined: { name } as Mined };
+  });
+  const fresh = all.filter(({ mined }) => !existsSync(join(to, mined.name)));
+  try {
+    for (const { fix, draft, mined } of fresh) mined.fault = await writeDraft(plan, fix, draft);
+    const written = fresh.filter(({ mined }) => !mined.fault);
+    const cases = await Promise.all(
+      written.map(async ({ draft, mined: { name } }) =>
+        (await loadSuite(draft)).cases.map((each) => ({ ...each, name })),
+      ),
+    );
+    const verified =
+      written.length > 0 ? await verifyCases(host, { ...plan, cases: cases.flat() }, () => undefined) : [];
+    for (const [index, { draft, mined }] of written.entries()) {
+      const { fault, fixed } = verified[index] ?? { fault: 'It was not verified.' };
+      if (fault) Object.assign(mined, { fault, output: fixed?.output });
+      else writing(to, () => renameSync(draft, join(to, mined.name)));
+    }
+  } finally {
+    for (const { draft } of fresh) rmSync(draft, { recursive: true, force: true });
+  }
+  return all.map(({ mined }) => mined);
+}
+
+/** Returns why the commit cannot be a case, if it cannot. */
+async function writeDraft(
+  { project: { root, folder }, check, settings }: MiningPlan & { check: string },
+  fix: Fix,
+  draft: string,
+): Promise<string | undefined> {
+  const { id, parent, task, tests, solution } = fix;
+  const changes = [...tests, ...solution];
+  const files = await readEntries(
+    { repository: root, commit: id },
+    changes.filter(({ mode }) => mode !== NO_FILE),
+  );
+  const secret = [...files].find(([path, { bytes }]) => withholdReason({ path, bytes, isTracked: true }));
+  if (secret) return `It changes ${secret[0]}, which may hold a secret.`;
+  const words = (paths: string[]): string => paths.map((path) => shellWord(fromFolder(folder, path))).join(' ');
+  const deleted = (entries: Fix['tests']): string[] => entries.flatMap(({ path }) => (files.has(path) ? [] : path));
+  const command = check.replaceAll(TESTS, () => words(runnableTests(fix)));
+  const description = {
+    version: 1,
+    task: redactCredentials(task),
+    // An agent is not told which tests the commit made obsolete.
+    check: deleted(tests).length > 0 ? `rm -f -- ${words(deleted(tests))}\n${command}` : command,
+    repository: relative(draft, root).split(sep).join('/'),
+    commit: parent,
+    folder: folder || undefined,
+    image: settings.image,
+    solutionDeletes: deleted(solution).length > 0 ? deleted(solution) : undefined,
+  };
+  writing(draft, () => {
+    rmSync(draft, { recursive: true, force: true });
+    mkdirSync(draft);
+    for (const [path, { kind, bytes }] of files) {
+      const file = join(draft, tests.some((test) => test.path === path) ? 'check' : 'solution', path);
+      mkdirSync(dirname(file), { recursive: true });
+      writeFileSync(file, bytes, { mode: kind === 'executable' ? 0o755 : 0o644 });
+    }
+    writeFileSync(join(draft, CASE_FILE), `${JSON.stringify(description, null, 2)}\n`);
+  });
+  return undefined;
+}
+
+/** Changes that key alone, since the user may have edited the file. */
+function markHeldOut(file: string, heldOut: boolean): void {
+  writing(file, () => {
+    const text = readFileSync(file, 'utf8');
+    const edits = modify(text, ['heldOut'], heldOut || undefined, {
+      formattingOptions: { insertSpaces: true, tabSize: 2 },
+    });
+    if (edits.length > 0) replaceFile(file, applyEdits(text, edits));
+  });
+}
+
+function writing<Result>(path: string, write: () => Result): Result {
+  try {
+    return write();
+  } catch (error) {
+    throw new Problem('write_failed', `Could not write ${path}: ${messageOf(error)}`, 'Name another folder.');
+  }
+}

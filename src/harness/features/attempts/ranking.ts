@@ -1,0 +1,53 @@
+import type { AttemptRow, Ranking } from '../../protocol/attempts';
+
+/** A measure on which less is better, and the words for an attempt that wins by it. */
+type Criterion = [measure: (row: AttemptRow) => number, reason: string];
+
+/** What the checks and the tests show, weightiest first. */
+const EVIDENCE: Criterion[] = [
+  [({ files }) => Number(files === 0), 'it alone made changes'],
+  [checksLevel, 'its checks went better'],
+  [({ failures }) => failures, 'fewer of its checks fail'],
+  [
+    ({ tests }) => -Object.values(tests).filter((result) => result === 'passed').length,
+    "it passes more of the attempts' new tests",
+  ],
+  [({ unfinished }) => Number(unfinished !== undefined), 'it finished'],
+];
+
+const TIE_BREAKS: Criterion[] = [
+  [({ findings }) => findings?.problems ?? 0, 'the tests show no difference, and the judge found fewer problems in it'],
+  [({ findings }) => findings?.suggestions ?? 0, 'the tests show no difference, and the judge had less to suggest'],
+  [({ linesAdded, linesRemoved }) => linesAdded + linesRemoved, 'the tests show no difference, and it is smaller'],
+  [({ number }) => number, 'nothing tells it from the next, and it has the lower number'],
+];
+
+export function rank(rows: AttemptRow[]): Ranking {
+  const criteria = [...EVIDENCE, ...TIE_BREAKS];
+  const sorted = rows.toSorted((one, other) => order(criteria, one, other));
+  const [first, second] = sorted;
+  const [, why = 'it is the only one'] = (first && second && decisive(criteria, first, second)) ?? [];
+  const reason = first?.files ? `Attempt ${first.number} ranks first: ${why}.` : 'No attempt has pending changes.';
+  return { rows: sorted, reason };
+}
+
+/** The attempts that share the first place on the evidence. */
+export function tiedForFirst(rows: AttemptRow[]): AttemptRow[] {
+  return rows.filter((row) => rows.every((other) => order(EVIDENCE, row, other) <= 0));
+}
+
+function decisive(criteria: Criterion[], one: AttemptRow, other: AttemptRow): Criterion | undefined {
+  return criteria.find(([measure]) => measure(one) !== measure(other));
+}
+
+function order(criteria: Criterion[], one: AttemptRow, other: AttemptRow): number {
+  const [measure] = decisive(criteria, one, other) ?? [];
+  return measure ? measure(one) - measure(other) : 0;
+}
+
+/** A pass of checks that the attempt has changed counts for no more than having none. */
+function checksLevel({ verdict, doubt, failsAsBefore }: AttemptRow): number {
+  if (verdict === 'passed') return doubt ? 1 : 0;
+  if (verdict === 'failed') return failsAsBefore ? 1 : 3;
+  return verdict === 'no_checks' ? 1 : 2;
+}

@@ -1,0 +1,116 @@
+import * as z from 'zod';
+import { VERDICTS, verdictTitle } from './checks';
+import { costText, costTotalSchema } from './cost';
+import type { EventOf, SessionEvent } from './events';
+import { formatDuration, pluralize } from './wording';
+
+export const MAX_ATTEMPTS = 8;
+
+const testResultSchema = z.enum(['passed', 'failed', 'not_run']);
+
+/** What is known of one attempt at the time of the ranking. */
+export const attemptRowSchema = z.object({
+  sessionId: z.string(),
+  /** Counted from 1. */
+  number: z.number(),
+  model: z.string(),
+  /** Why its turn ended early, as in "stopped". Absent if the agent finished. */
+  unfinished: z.string().optional(),
+  verdict: z.enum(VERDICTS).optional(),
+  /** The checks fail only as they did before the changes. */
+  failsAsBefore: z.boolean().optional(),
+  /** How many tests or checks fail. */
+  failures: z.number(),
+  /** Why its pass may prove nothing. */
+  doubt: z.string().optional(),
+  /** How its code did with each attempt's new tests, by that attempt's number. Tests that fail their own code are left out. */
+  tests: z.record(z.string(), testResultSchema),
+  /** The judge's findings, if it was asked to break a tie. */
+  findings: z.object({ problems: z.number(), suggestions: z.number() }).optional(),
+  files: z.number(),
+  linesAdded: z.number(),
+  linesRemoved: z.number(),
+  cost: costTotalSchema,
+  durationMs: z.number(),
+});
+
+/** `rows` has the best attempt first. `reason` says why that is ahead of the second. */
+export const rankingSchema = z.object({ rows: z.array(attemptRowSchema), reason: z.string() });
+
+export type TestResult = z.infer<typeof testResultSchema>;
+export type AttemptRow = z.infer<typeof attemptRowSchema>;
+export type Ranking = z.infer<typeof rankingSchema>;
+
+/** A session's place among several attempts at one task. */
+export interface Attempt {
+  number: number;
+  /** The ids of all the attempts' sessions, in the order of their numbers. */
+  sessions: string[];
+  ranking?: Ranking;
+}
+
+/** Undefined for a session that is no attempt, or no longer one: it was kept, or is a fork. Give it the events of all branches. */
+export function attemptOf(all: readonly SessionEvent[]): Attempt | undefined {
+  const last = all.findLast(
+    (event) =>
+      event.type === 'attempt_started' || event.type === 'attempt_kept' || (event.type === 'rewound' && event.forkOf),
+  );
+  if (last?.type !== 'attempt_started') return undefined;
+  const ranked = all.findLast((event): event is EventOf<'attempts_ranked'> => event.type === 'attempts_ranked');
+  return {
+    number: last.number,
+    sessions: last.sessions,
+    ...(ranked && { ranking: { rows: ranked.rows, reason: ranked.reason } }),
+  };
+}
+
+/** `Attempt 2 of 3`, and its rank once it has one. */
+export function attemptLabel({ number, sessions, ranking }: Attempt): string {
+  const rank = (ranking?.rows.findIndex((row) => row.number === number) ?? -1) + 1;
+  return `Attempt ${number} of ${sessions.length}${rank > 0 ? `, ranked ${ordinal(rank)}` : ''}`;
+}
+
+const TEST_WORDS = { passed: 'pass', failed: 'fail', not_run: 'not run' };
+
+/** The attempts side by side, best first: a heading, and then one row for each fact. */
+export function comparisonTable({ rows }: Ranking): string[][] {
+  const authors = [...new Set(rows.flatMap(({ tests }) => Object.keys(tests)))].sort();
+  const line = (label: string, cell: (row: AttemptRow, index: number) => string | undefined): string[][] => {
+    const cells = rows.map(cell);
+    return cells.some(Boolean) ? [[label, ...cells.map((each) => each ?? '-')]] : [];
+  };
+  return [
+    ...line('', ({ number }) => `Attempt ${number}`),
+    ...line('Rank', (_, index) => ordinal(index + 1)),
+    ...line('Model', ({ model }) => model),
+    ...line('Ended early', ({ unfinished }) => unfinished),
+    ...line('Checks', checksText),
+    ...authors.flatMap((author) =>
+      line(`Tests of attempt ${author}`, ({ tests: { [author]: result } }) => result && TEST_WORDS[result]),
+    ),
+    ...line('Judge', ({ findings }) => findings && findingsText(findings)),
+    ...line('Size', ({ files, linesAdded, linesRemoved }) =>
+      files === 0 ? 'no changes' : `${pluralize(files, 'file')}, +${linesAdded} -${linesRemoved}`,
+    ),
+    ...line('Cost', ({ cost }) => costText(cost)),
+    ...line('Time', ({ durationMs }) => formatDuration(durationMs)),
+  ];
+}
+
+function checksText({ verdict, failsAsBefore, doubt }: AttemptRow): string | undefined {
+  if (verdict === 'passed') return doubt ? 'pass, but it changed them' : 'pass';
+  if (verdict === 'failed') return failsAsBefore ? 'fail, as before' : 'fail';
+  return verdict && verdictTitle(verdict).toLowerCase();
+}
+
+function findingsText({ problems, suggestions }: NonNullable<AttemptRow['findings']>): string {
+  const counts = [
+    problems > 0 && pluralize(problems, 'problem'),
+    suggestions > 0 && pluralize(suggestions, 'suggestion'),
+  ];
+  return counts.filter(Boolean).join(', ') || 'no findings';
+}
+
+function ordinal(rank: number): string {
+  return `${rank}${['st', 'nd', 'rd'][rank - 1] ?? 'th'}`;
+}
