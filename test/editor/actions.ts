@@ -1,4 +1,4 @@
-import type { Locator } from 'playwright-core';
+import type { FrameLocator, Locator } from 'playwright-core';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { endsInTime, type Editor } from '../support/editor';
 import type { Step } from '../support/scripted-model';
@@ -98,4 +98,35 @@ export async function showChanges(editor: Editor): Promise<void> {
 
 export function changeRow({ page }: Editor, text: string | RegExp): Locator {
   return page.locator('.sidebar .monaco-list-row', { hasText: text }).first();
+}
+
+/** The panel's page while another webview may be open too, which `editor.panel` cannot tell apart. */
+export function sidePanel(editor: Editor): Promise<FrameLocator> {
+  return webviewWith(editor, '.dock');
+}
+
+/** The page in an editor tab: one of figures, or one that shows `text`. */
+export function inTab(editor: Editor, text?: string): Promise<FrameLocator> {
+  return webviewWith(editor, text === undefined ? 'main > h1' : `text=${text}`);
+}
+
+async function webviewWith({ page }: Editor, selector: string): Promise<FrameLocator> {
+  let found: FrameLocator | undefined;
+  const isFound = async () => {
+    for (const name of await page
+      .locator('iframe.webview:visible')
+      .evaluateAll((all) => all.map((each: any) => each.name))) {
+      const frame = page.frameLocator(`iframe.webview[name="${name}"]`).frameLocator('#active-frame');
+      if (
+        (await frame
+          .locator(selector)
+          .count()
+          .catch(() => 0)) > 0
+      )
+        found = frame;
+    }
+    return found !== undefined;
+  };
+  await waitFor(`a webview with ${selector}`, isFound, 60);
+  return found!;
 }

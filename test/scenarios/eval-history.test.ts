@@ -92,6 +92,24 @@ describe('belay eval --from-history', () => {
     assert.deepEqual(snapshotFolder(join(root, '.git')), before);
   });
 
+  it("turns to a commit's own tests where another test always fails", async () => {
+    const root = gitProject({
+      'package.json': '{ "scripts": { "test": "node --test" } }',
+      'test/offline.test.js': 'throw 1;',
+    });
+    writeFiles(root, { ...source('a', 1), ...test('a', 1) });
+    git(root, 'add', '.');
+    git(root, 'commit', '--quiet', '-m', 'Add a, which is one');
+    const { cli, settings } = await scenario(root);
+    const { stderr } = await cli('eval', '--from-history', '1', '--to', 'cases', '--image', settings.image);
+    const [name] = readdirSync(join(root, 'cases'));
+    assert.equal(
+      JSON.parse(readFileSync(join(root, 'cases', name!, 'case.json'), 'utf8')).check,
+      'npm test -- test/a.test.js',
+      stderr,
+    );
+  });
+
   it("runs only a commit's own tests in a shallow clone, and says what it lacks elsewhere", async () => {
     const { root: full, ids } = history();
     const root = tempFolder();

@@ -458,7 +458,8 @@ export class CurrentSession implements vscode.Disposable {
     message.open = message.attempts?.all[0] ?? (await this.sessions.create(project, settings));
     if (!this.outgoing.has(message)) return undefined;
     const unsent = this.takeUnsent();
-    this.show(message.open, true, { isJustCreated: true });
+    // An attempt with a model of its own keeps it.
+    this.show(message.open, !models?.some(Boolean), { isJustCreated: true });
     this.offerDraft(unsent);
     this.pick(undefined, { mode: undefined, role: undefined, team: undefined, ...(models && { attempts: undefined }) });
     return message.open;

@@ -73,7 +73,7 @@ export function Composer({ draft, status, sessionId, isFirst, focusRequests }: P
               : isFirst
                 ? 'Describe a task, or type @ or /'
                 : status.attempt && mode === 'act'
-                  ? 'Go on with this attempt, and drop the others'
+                  ? 'Go on, and drop the others'
                   : 'Send a follow-up'
           }
           onEnter={(isForLater) => canSend && (isForLater ? enqueue() : send())}

@@ -59,17 +59,22 @@ export async function mineCases(
   if (count > MAX_CASES)
     throw new Problem('usage', `That is ${count} cases, and the limit is ${MAX_CASES}.`, 'Ask for fewer.');
   const fixes = await findFixes(project);
-  const check = plan.check ?? (await projectsTests(host, project));
+  let check = plan.check ?? (await projectsTests(host, project));
   const to = writing(plan.to, () => (mkdirSync(plan.to, { recursive: true }), realPath(plan.to)));
   const kept: string[] = [];
   let misses = 0;
   try {
     while (kept.length < count && fixes.length > 0 && misses < MAX_MISSES) {
-      for (const mined of await tryFixes(
-        host,
-        { ...plan, to, check },
-        fixes.splice(0, Math.min(jobs, count - kept.length)),
-      )) {
+      const batch = fixes.splice(0, Math.min(jobs, count - kept.length));
+      let results = await tryFixes(host, { ...plan, to, check }, batch);
+      // One test that needs a network would fail every commit. From the first that passes its own tests, only those are run.
+      const failing = batch.filter((_, index) => results[index]?.output !== undefined);
+      if (plan.check === undefined && failing.length > 0 && !check.includes(TESTS)) {
+        const again = await tryFixes(host, { ...plan, to, check: withOwnTests(check) }, failing);
+        if (again.some(({ fault }) => !fault)) check = withOwnTests(check);
+        results = results.map((mined) => again.find(({ name, fault }) => name === mined.name && !fault) ?? mined);
+      }
+      for (const mined of results) {
         onMined(mined);
         misses = mined.fault ? misses + 1 : 0;
         if (!mined.fault) kept.push(mined.name);
@@ -84,6 +89,10 @@ export async function mineCases(
       : `No other of the newest ${MAX_COMMITS_SEARCHED.toLocaleString('en-US')} commits changes both source and tests in one small step.`;
   const cases = kept.map((name, index) => ({ name, heldOut: isHeldOut(index, kept) }));
   return { cases, ...(kept.length < count && { shortfall }) };
+}
+
+function withOwnTests(check: string): string {
+  return `${check}${/\bnpm\b/.test(check) ? ' --' : ''} ${TESTS}`;
 }
 
 function isHeldOut(index: number, all: string[]): boolean {

@@ -5,6 +5,7 @@ import dockerignore from '@balena/dockerignore';
 import { decodeText } from '../../../../base/files/encoding';
 import { hashBytes } from '../../../../base/files/entry';
 import { realPath } from '../../../../base/files/host-paths';
+import { oncePerObject } from '../../../../base/once-per-object';
 import { Problem } from '../../../../base/problem';
 import { SANDBOX_ROOT, type BuildContext, type ImageBuild, type SandboxSpec } from '../../../../sandbox/backend';
 import type { Backends } from '../../../../sandbox/backends';
@@ -135,11 +136,16 @@ export async function withCaseSession<Result>(
   }
 }
 
+/** What a run, known by its signal, has warned of. The cases of one repository all ask for the same. */
+const refusalsOf = oncePerObject((_: AbortSignal) => new Set<string>());
+
 /** Warns as soon as consent is refused, because a case without its dependencies spends money only to fail. */
 function warnOfRefusals(session: CoreSession, { host, evalCase }: CaseContext): void {
+  const told = refusalsOf(host.signal);
   session.subscribe((update) => {
     if (update.type !== 'event' || update.event.type !== 'consent_requested' || update.event.kind !== 'project') return;
-    for (const { text } of update.event.items) host.warn(`${evalCase.name}: Refused without --trust-project: ${text}`);
+    for (const { text } of update.event.items)
+      if (told.size < told.add(text).size) host.warn(`${evalCase.name}: Refused without --trust-project: ${text}`);
   });
 }
 

@@ -176,9 +176,9 @@ class Tuner {
     if (best === baseline) return unproposed('No change did better on the training cases, so none is proposed.');
 
     this.listener.onNews(`Measuring before and after on ${pluralize(this.heldOut.length, 'held-out case')}.`);
-    const measured = await this.measure('held-out', this.heldOut, { before: own, after: best.guidance });
+    const measured = await this.measure('held-out', this.heldOut, { Before: own, After: best.guidance });
     const report = reportOf(measured);
-    const { isGain, text } = gainOf([measured, 'before'], [measured, 'after']);
+    const { isGain, text } = gainOf([measured, 'Before'], [measured, 'After']);
     const figures = [
       `Held-out cases: ${text}.`,
       ...resultLines(report),
