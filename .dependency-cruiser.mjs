@@ -7,7 +7,7 @@
 const ORDER = {
   src: ['base', 'sandbox', 'harness', 'library', 'acp', 'cli', 'webview', 'editor', '.'],
   'src/base': ['.', 'text', 'files', 'git', 'network'],
-  'src/sandbox': ['.', 'wire', 'guest', 'docker', 'local'],
+  'src/sandbox': ['.', 'wire', 'guest', 'docker', 'local', 'kubernetes'],
   'src/harness': [
     'protocol',
     'store',
@@ -124,6 +124,7 @@ export default {
       { path: npmPackage('vscode') },
     ),
     rule('docker-in-backend', { path: '^src/(?!sandbox/docker/)' }, { path: npmPackage('docker(ode|-modem)') }),
+    rule('kubernetes-in-backend', { path: '^src/(?!sandbox/kubernetes/)' }, { path: npmPackage('@kubernetes') }),
     rule('acp-in-acp', { path: '^src/(?!acp/)' }, { path: npmPackage('@agentclientprotocol') }),
     rule('source-stands-alone', { path: '^src/' }, { path: '^(test|scripts|bench)/' }),
   ],

@@ -1,6 +1,6 @@
 import { chmodSync, copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { basename } from 'node:path';
+import { basename, resolve } from 'node:path';
 import { brotliCompressSync, constants } from 'node:zlib';
 import { build } from 'esbuild';
 import { thirdPartyNotices } from './scripts/build/notices.mjs';
@@ -46,13 +46,18 @@ const requireFromVendor = {
   },
 };
 
-const TUI = 'src/cli/output/tui.ts';
+/** Only some parts of these packages are used, so the file of each is built from a list of those. */
+const partLists = { 'vendor/tui': 'src/cli/output/tui.ts', 'vendor/kubernetes': 'src/sandbox/kubernetes/client.ts' };
 
-/** Only some parts of the terminal's library are used, so its file is built from a list of those. */
-const requireTui = {
-  name: 'require-tui',
+const requireParts = {
+  name: 'require-parts',
   setup(bundler) {
-    bundler.onResolve({ filter: /^\.\.?\/(output\/)?tui$/ }, () => ({ path: './vendor/tui.js', external: true }));
+    bundler.onResolve({ filter: /^\..*\/(tui|client)$/ }, ({ path, resolveDir }) => {
+      const name = Object.keys(partLists).find(
+        (each) => resolve(partLists[each]) === resolve(resolveDir, `${path}.ts`),
+      );
+      return name && { path: `./${name}.js`, external: true };
+    });
   },
 };
 
@@ -118,7 +123,11 @@ const node = {
 };
 
 const built = await Promise.all([
-  buildExtension({ ...node, entryPoints: { extension: 'src/extension.ts' }, plugins: [requireFromVendor] }),
+  buildExtension({
+    ...node,
+    entryPoints: { extension: 'src/extension.ts' },
+    plugins: [requireFromVendor, requireParts],
+  }),
   build({
     ...node,
     entryPoints: {
@@ -127,9 +136,10 @@ const built = await Promise.all([
       reaper: 'src/harness/session/reaper.ts',
       worker: 'src/harness/worker.ts',
     },
-    plugins: [requireFromVendor, requireTui],
+    plugins: [requireFromVendor, requireParts],
   }),
-  build({ ...node, entryPoints: { 'vendor/tui': TUI } }),
+  // node-fetch 2 uses `whatwg-url` only where Node has no URL of its own.
+  build({ ...node, alias: { 'whatwg-url': 'node:url' }, entryPoints: partLists }),
   build({
     ...node,
     // Its default entry needs import.meta.
@@ -166,7 +176,7 @@ const built = await Promise.all([
   build({
     ...node,
     target: 'node18',
-    entryPoints: { guest: 'src/sandbox/guest/main.ts' },
+    entryPoints: { guest: 'src/sandbox/guest/main.ts', gate: 'src/sandbox/kubernetes/gate.ts' },
     plugins: [requireFromVendor],
   }),
   build({

@@ -45,6 +45,7 @@ const LONG = [
     'include',
     'instructions',
     'jobs-and-terminal',
+    'kubernetes',
     'limits',
     'lying-guest',
     'mcp',
@@ -99,6 +100,7 @@ const LONG = [
 const SLOWEST = [
   'chaos/chaos',
   'library/installed',
+  'scenarios/kubernetes',
   'cli/commits',
   'scenarios/git-history',
   'scenarios/verdicts',

@@ -1,6 +1,7 @@
 // `npm run test:platforms`. It starts in a fresh clone, so it and all it imports at the top use only Node's own modules.
 import { existsSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { clusterPrograms } from './rig/cluster.mjs';
 import { installDocker26 } from './rig/docker-26.mjs';
 import { engineForThisProcess } from './rig/engine.mjs';
 import { workImage } from './rig/images.mjs';
@@ -8,6 +9,7 @@ import { defaultImage, installNodePackages } from './rig/node-packages.mjs';
 import { exitOnSignals, run } from './rig/programs.mjs';
 import { requirePrograms } from './rig/system-packages.mjs';
 import { TOOLCHAINS, toolchainImage } from './rig/toolchain-images.mjs';
+import { webAppImage } from './rig/web-app-image.mjs';
 import { installWindows } from './rig/wine.mjs';
 
 /**
@@ -25,6 +27,12 @@ const parts = {
     await requirePrograms('git');
     await installDocker26();
     await workImage(await testEngine(), await defaultImage());
+  },
+  async kubernetes() {
+    await requirePrograms('git', 'docker-registry');
+    await clusterPrograms();
+    const dockerHost = await testEngine();
+    await webAppImage(dockerHost, await workImage(dockerHost, await defaultImage()));
   },
   async windows() {
     await installWindows();
@@ -72,7 +80,7 @@ async function runPart(name) {
   await parts[name]();
   const file = resolve(`out/counts-${name}-${process.pid}.json`);
   const mocha = ['node_modules/mocha/bin/mocha.js', '--exit', '--reporter', './scripts/rig/counting-reporter.cjs'];
-  const env = { ...process.env, BELAY_TEST_COUNTS: file };
+  const env = { ...process.env, BELAY_TEST_COUNTS: file, ...(name === 'kubernetes' && { BELAY_TEST_SANDBOX: name }) };
   const crash = await node([...mocha, '--recursive', `test/platforms/${name}`], { env }).catch((error) => error);
   const { passed = 0, failed = 0 } = existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {};
   rmSync(file, { force: true });

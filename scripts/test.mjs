@@ -2,6 +2,7 @@
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { actionlintProgram, ghProgram, gitLfsProgram } from './rig/conda-forge.mjs';
+import { clusterPrograms } from './rig/cluster.mjs';
 import { codeServerCommand } from './rig/code-server.mjs';
 import { engineForThisProcess } from './rig/engine.mjs';
 import { oldNodeImage, workImage } from './rig/images.mjs';
@@ -120,6 +121,7 @@ async function prepareRig() {
     ),
     oldNodeImage(dockerHost),
     needsEditor && codeServerCommand(),
+    chosen('long-engine') && clusterPrograms(),
     (chosen('engine') || chosen('long-engine')) && actionlintProgram().then(ghProgram).then(gitLfsProgram),
     node([needsPackage ? 'scripts/package.mjs' : 'esbuild.mjs']),
   ]);

@@ -79,7 +79,7 @@ export function freePort() {
  * Starts a server in a process group of its own, and waits until its output matches `ready`.
  * The group ends on `stop()`, or else when this process exits. `ended()` waits for that, and gives the last output.
  */
-export async function startServer(program, args, { ready, ...options }) {
+export async function startServer(program, args, { ready, seconds, ...options }) {
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'], detached: true, ...options });
   let output = '';
   let running = true;
@@ -104,10 +104,14 @@ export async function startServer(program, args, { ready, ...options }) {
     await ended();
   };
   try {
-    const match = await waitFor(program, () => {
-      if (!running) throw new Error(`${program} ended while starting:\n${output}`);
-      return ready.exec(output);
-    });
+    const match = await waitFor(
+      program,
+      () => {
+        if (!running) throw new Error(`${program} ended while starting:\n${output}`);
+        return ready.exec(output);
+      },
+      seconds,
+    );
     return { match, stop, ended };
   } catch (error) {
     await stop();

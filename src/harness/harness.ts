@@ -8,7 +8,9 @@ import { folderAlone, workingFolder, type Project } from '../base/files/project'
 import { Problem } from '../base/problem';
 import { SANDBOX_ROOT, type BackendDefinition, type BackendOptions } from '../sandbox/backend';
 import { combineBackends, type Backends } from '../sandbox/backends';
+import type { ClusterConfig } from '../sandbox/cluster-config';
 import { dockerBackend } from '../sandbox/docker/backend';
+import { kubernetesBackend } from '../sandbox/kubernetes/backend';
 import { localBackend } from '../sandbox/local/backend';
 import type { Feature } from './agent/feature';
 import type { HarnessOptions, Host } from './agent/host';
@@ -200,9 +202,13 @@ const FEATURES: Feature[] = [
 
 /** A backend for each value of the setting `sandbox`. The first is the default. */
 export function allBackends(options: BackendOptions): Backends {
+  const docker = dockerBackend(options);
+  const files = new ConfigFiles(options.home, CONFIG_KEYS);
+  const config = async (): Promise<ClusterConfig> => (await files.user(environmentKeys)).kubernetes ?? {};
   return combineBackends({
-    docker: dockerBackend(options),
+    docker,
     local: localBackend(options),
+    kubernetes: kubernetesBackend({ ...options, config, builder: docker }),
   } satisfies Record<(typeof SANDBOXES)[number], BackendDefinition>);
 }
 

@@ -26,9 +26,14 @@ export interface BackendInfo {
   offer?: string;
   /**
    * The check for `belay doctor`. It runs if the parts in `needs` have passed, and returns a finding or throws a
-   * Problem.
+   * Problem. One that `leavesMachine` runs only for the chosen backend.
    */
-  check: { part: string; needs: string[]; run(spec: SandboxSpec, options: StartOptions): Promise<string> };
+  check: {
+    part: string;
+    needs: string[];
+    leavesMachine?: true;
+    run(spec: SandboxSpec, options: StartOptions): Promise<string>;
+  };
 }
 
 export interface Capabilities {
@@ -44,6 +49,8 @@ export interface Capabilities {
   setupCache: boolean;
   /** It has a read-only `EXTRA_ROOT`, which `writeExtra` fills. */
   extraFolders: boolean;
+  /** A sandbox's files outlast its guest. */
+  keepsFiles: boolean;
   /** It is slow enough to start that a sandbox should be started before the first message. */
   warmStart: boolean;
 }
@@ -66,6 +73,19 @@ export interface SandboxBackend {
   setupCache?: SetupCache;
   /** The image that results from running `recipe` as root in the spec's image. */
   derive?(spec: SandboxSpec, recipe: string, options: StartOptions): Promise<DerivedImage | undefined>;
+}
+
+/** Makes images for a backend that can only pull them. */
+export interface ImageBuilder extends Required<Pick<SandboxBackend, 'derive'>> {
+  /** Builds the spec's image, and pushes it to a repository. Returns the spec's changes for running it from there. */
+  publish(spec: SandboxSpec, repository: string, options: StartOptions): Promise<PublishedImage>;
+}
+
+export interface PublishedImage {
+  image: string;
+  user: string;
+  /** The variables that the image's dev container label asks for. */
+  variables: Record<string, string>;
 }
 
 /** What every backend is made from. */
@@ -95,7 +115,7 @@ export interface SandboxSpec {
    * Variables whose values refer to the image's variables, as `${containerEnv:NAME}` or `${containerEnv:NAME:default}`.
    */
   derivedVariables?: Record<string, string>;
-  /** The image to copy Node from, if `image` has no Node that can run the guest. */
+  /** The image to copy Node from, if `image` has no Node that can run the guest. Unlike `image`, it is the user's choice. */
   runtimeImage?: string;
   /** The spec before the agent asked for system packages. The sandbox keeps that one's HOME and setup. */
   original?: SandboxSpec;
@@ -200,6 +220,8 @@ export interface RunningService {
 
 /** Keeps HOME and some paths of a running session's copy for later sessions. */
 export interface SetupCache {
+  /** The `project` of every cache, for sessions whose folders are temporary. */
+  owner?: string;
   save(spec: SandboxSpec, name: CacheName, paths: string[], signal: AbortSignal): Promise<void>;
   /** Returns whether such a cache existed. It never overwrites a file in the project. */
   restore(spec: SandboxSpec, name: CacheName, signal: AbortSignal): Promise<boolean>;
@@ -223,6 +245,10 @@ export interface StartOptions {
   onProgress(progress: { label: string; done?: number; total?: number }): void;
   /** Set for a warm start, which fails rather than pull an image or use an engine on another machine. */
   ahead?: boolean;
+  /** Told why a start has to wait for others' work to end. `onProgress` is told too. */
+  onWait?: (text: string) => void;
+  /** Called if the sandbox is later taken away from outside, as by an eviction, and not through anything that ran in it. */
+  onLost?: () => void;
   /** Told what a dev container's image asks for and does not get. */
   onWarning?: (text: string) => void;
   /** Downloads features by way of the user's proxy. By default, the platform's `fetch`. */
@@ -268,6 +294,8 @@ export interface GuestLink {
   copyId: string;
   /** Set when the copy was made just now, over a seed. */
   seed?: SeedUnderCopy;
+  /** Set for a sandbox that has an interface, and has shown that this leads nowhere. Completes "It is cut off by …". */
+  cutOffBy?: string;
   /** Whether the container is new, so that earlier changes outside the copy and HOME are gone. */
   newContainer?: boolean;
   /**

@@ -43,18 +43,25 @@ export function combineBackends(byName: Record<string, BackendDefinition>): Back
       save: async (spec, ...rest) => named(spec.backend).setupCache?.save(spec, ...rest),
       restore: async (spec, ...rest) => (await named(spec.backend).setupCache?.restore(spec, ...rest)) ?? false,
     },
-    async remove(sessionId) {
-      const used = backends.filter(({ cleanup }) => cleanup?.wasUsed?.(sessionId));
-      const removals = backends.map((backend) =>
-        backend.remove(sessionId).catch((error: unknown) => {
-          // If the session ran on another backend, it does not matter that this backend's engine is missing or down.
-          if (!used.some((other) => other !== backend) || !toProblem(error).code.startsWith('engine_')) throw error;
-        }),
-      );
-      for (const removal of await Promise.allSettled(removals)) if (removal.status === 'rejected') throw removal.reason;
-    },
+    remove: (sessionId) => withEach(backends, sessionId, (backend) => backend.remove(sessionId)),
     cleanup: combineCleanup(backends),
   };
+}
+
+/** Has every backend act on a session, even if one fails. */
+async function withEach(
+  backends: BackendDefinition[],
+  sessionId: string,
+  act: (backend: BackendDefinition) => Promise<void>,
+): Promise<void> {
+  const used = backends.filter(({ cleanup }) => cleanup?.wasUsed?.(sessionId));
+  const actions = backends.map((backend) =>
+    act(backend).catch((error: unknown) => {
+      // If the session ran on another backend, it does not matter that this backend's engine is missing or down.
+      if (!used.some((other) => other !== backend) || !toProblem(error).code.startsWith('engine_')) throw error;
+    }),
+  );
+  for (const action of await Promise.allSettled(actions)) if (action.status === 'rejected') throw action.reason;
 }
 
 /** Where an engine is missing or down, tells the user of the other backends. */
@@ -80,12 +87,12 @@ function combineCleanup(backends: BackendDefinition[]): Cleanup {
       if (found.length === 0) for (const list of lists) if (list.status === 'rejected') ignoreIfUnneeded(list.reason);
       return sumBySession(found);
     },
-    async stop(sessionId, signal) {
-      for (const cleanup of cleanups) await cleanup.stop(sessionId, signal);
-    },
+    stop: (sessionId, signal) => withEach(backends, sessionId, async ({ cleanup }) => cleanup?.stop(sessionId, signal)),
     async prune(store, options) {
       const pruned: Pruned[] = [];
-      for (const cleanup of cleanups) pruned.push(...(await cleanup.prune(store, options).catch(ignoreIfUnneeded)));
+      // The default backend comes last, since an engine that is down ends this.
+      for (const cleanup of cleanups.toReversed())
+        pruned.push(...(await cleanup.prune(store, options).catch(ignoreIfUnneeded)));
       return pruned;
     },
   };

@@ -105,7 +105,7 @@ describe('belay eval --from-history', () => {
     const [name] = readdirSync(join(root, 'cases'));
     assert.equal(
       JSON.parse(readFileSync(join(root, 'cases', name!, 'case.json'), 'utf8')).check,
-      'npm test -- test/a.test.js',
+      'npm run test -- test/a.test.js',
       stderr,
     );
   });

@@ -3,6 +3,7 @@ import { chmodSync, existsSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { gitProject, snapshotFolder, tempFolder, writeFiles, type Files } from '../support/folders';
+import { SANDBOXES } from '../support/sandbox';
 import { bash, call, endScenarios, eventsOf, say, scenario } from '../support/scenario';
 
 const LIST = 'cd /extra && find . -mindepth 1 | LC_ALL=C sort | xargs';
@@ -17,7 +18,7 @@ function folderNamed(name: string, files: Files): string {
 describe('added folders', () => {
   afterEach(endScenarios);
 
-  for (const sandbox of ['docker', 'local'] as const) {
+  for (const sandbox of SANDBOXES) {
     it(`can be read and not changed, hold no secret, and follow the user's edits (${sandbox})`, async () => {
       const lib = folderNamed('lib', {
         'a.txt': 'needle\n',

@@ -106,20 +106,20 @@ describe("the sandbox's network", () => {
 
   it('forwards a port with a warning, between turns too, until the config drops it', async () => {
     const { port } = await site('mine', '127.0.0.1');
-    const { create, act, root, docker } = await scenario(project({ forward: [port] }), { canAsk: true });
+    const { create, act, root, sandboxHas } = await scenario(project({ forward: [port] }), { canAsk: true });
     const session = await create();
     answerConsents(session, 'project');
     await act(session, bash('true'));
     assert.match(eventsOf(session.events, 'notice')[0].text, /cannot review/);
     assert.match(eventsOf(session.events, 'note')[0].text, new RegExp(`not reviewed.*: ${port}$`));
 
-    const Cmd = ['curl', '-s', `http://localhost:${port}/`];
-    await (await docker.getContainer(`belay-${session.id}`).exec({ Cmd })).start({ Detach: true });
+    const request = `curl -s http://localhost:${port}/`;
+    await sandboxHas(session.id, '.', request);
     await seen(session, 'connection');
     assert.equal(eventsOf(session.events, 'connection')[0].verdict, 'forwarded');
 
     writeFiles(root, { '.belay/config.json': '{}' });
-    assert.deepEqual(await act(session, bash(`${Cmd.join(' ')}; echo $?`)), ['7']);
+    assert.deepEqual(await act(session, bash(`${request}; echo $?`)), ['7']);
   });
 
   it("changes no program's output with its variables, and gives Node's fetch the proxy in setup", async () => {

@@ -96,11 +96,7 @@ for (const sandbox of SANDBOXES)
       save({ race: FIVE });
       await run(`sed -i s/a/A/ race; (${waitFor('/tmp/go')}; echo late >>race; touch /tmp/written) >/dev/null 2>&1 &`);
       if (sandbox === 'local') writeFiles(join(world.home, 'copies', session.id), { 'tmp/go': '' });
-      else {
-        const container = world.docker.getContainer(`belay-${session.id}`);
-        await (await container.exec({ Cmd: ['touch', '/tmp/go'] })).start({ Detach: true });
-      }
-      await world.sandboxHas(session.id, '../tmp/written');
+      await world.sandboxHas(session.id, '../tmp/written', 'touch /tmp/go');
       await session.execute({ type: 'reject' });
       assert.equal(await run('cat race'), `${FIVE}late`);
       assert.deepEqual(

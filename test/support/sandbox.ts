@@ -4,11 +4,13 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { oldNodeImage } from '../../scripts/rig/images.mjs';
 import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
+import { allBackends } from '../../src/harness/harness';
 import type { GuestLink, SandboxBackend, SandboxSpec, StartOptions } from '../../src/sandbox/backend';
 import { dockerBackend } from '../../src/sandbox/docker/backend';
 import { localBackend } from '../../src/sandbox/local/backend';
 import type { Sandbox, ShellResult } from '../../src/sandbox/sandbox';
 import { connectGuest } from '../../src/sandbox/wire/connect';
+import { usualNamespace } from './cluster';
 import { testEngine } from './engine';
 import { tempFolder, type Files } from './folders';
 
@@ -23,14 +25,17 @@ export interface TestSandbox {
   dispose(): Promise<void>;
 }
 
-export const SANDBOXES = ['docker', 'local'] as const;
-export type SandboxKind = (typeof SANDBOXES)[number];
+export type SandboxKind = 'docker' | 'local' | 'kubernetes';
+
+/** The sandbox of a scenario that names none. The platform tests set it, to run the shared tests on a cluster. */
+export const USUAL_SANDBOX = (process.env.BELAY_TEST_SANDBOX ?? 'docker') as SandboxKind;
+export const SANDBOXES: SandboxKind[] = USUAL_SANDBOX === 'docker' ? ['docker', 'local'] : [USUAL_SANDBOX];
 
 export const quietStart: StartOptions = { signal: new AbortController().signal, onProgress() {} };
 
 /** A connected sandbox on the real engine, holding `files`. A start takes about a second, so share one if you can. */
 export async function testSandbox(files: Files = {}, kind: SandboxKind = 'docker'): Promise<TestSandbox> {
-  const { backend, ...place } = await (kind === 'local' ? onThisMachine() : onTheEngine());
+  const { backend, ...place } = await { docker: onTheEngine, local: onThisMachine, kubernetes: onTheCluster }[kind]();
   const spec = { sessionId: `test-${randomUUID()}`, ...place };
   const link = await backend.start(spec, quietStart);
   const sandbox = await connectGuest(link);
@@ -52,6 +57,15 @@ async function onTheEngine() {
   return {
     backend: dockerBackend({ assets: builtAssets(), home: tempFolder(), env: { DOCKER_HOST: dockerHost } }),
     image: await oldNodeImage(dockerHost),
+  };
+}
+
+async function onTheCluster() {
+  const { env } = await usualNamespace();
+  const backend = allBackends({ assets: builtAssets(), home: tempFolder(), env });
+  return {
+    backend: { ...backend, start: (spec, options) => backend.start({ ...spec, backend: 'kubernetes' }, options) },
+    image: (await testEngine()).image,
   };
 }
 

@@ -12,9 +12,10 @@ import type { Choice } from '../../src/harness/protocol/questions';
 import { sandboxesOf, storeId } from '../../src/harness/store/sandboxes';
 import type { SandboxBackend } from '../../src/sandbox/backend';
 import { belay, startBelay } from './cli';
+import { usualNamespace, type TestNamespace } from './cluster';
 import { testEngine } from './engine';
 import { tempFolder } from './folders';
-import { builtAssets, type SandboxKind } from './sandbox';
+import { builtAssets, USUAL_SANDBOX, type SandboxKind } from './sandbox';
 import { FORMATS, scriptedModel, type Script, type Step } from './scripted-model';
 
 export const TEST_KEY = 'sk-test-4f1c9a7e2b6d8035';
@@ -39,8 +40,15 @@ export async function scenario(
     script = [],
     format = FORMATS[2],
     canAsk = false,
-    sandbox = 'docker',
-  }: { sandbox?: SandboxKind; canAsk?: boolean; script?: Script; format?: (typeof FORMATS)[number] } = {},
+    sandbox = USUAL_SANDBOX,
+    namespace,
+  }: {
+    sandbox?: SandboxKind;
+    namespace?: TestNamespace;
+    canAsk?: boolean;
+    script?: Script;
+    format?: (typeof FORMATS)[number];
+  } = {},
 ) {
   const { dockerHost, image, docker } = await testEngine();
   const home = tempFolder();
@@ -48,11 +56,13 @@ export async function scenario(
   const model = await scriptedModel(script, { key: TEST_KEY });
   const isLocal = sandbox === 'local';
   if (isLocal) await requirePrograms('bwrap');
-  const backend = allBackends({ assets, home, env: { DOCKER_HOST: dockerHost, PATH: process.env.PATH } });
+  const pods = sandbox === 'kubernetes' ? (namespace ?? (await usualNamespace())) : undefined;
+  const isDocker = sandbox === 'docker';
+  const backend = allBackends({ assets, home, env: { ...pods?.env, DOCKER_HOST: dockerHost, PATH: process.env.PATH } });
   const keys = { get: () => Promise.resolve(TEST_KEY), howToSet: () => 'Set the key.' };
   const harness = createHarness({ home, assets, backend, keys, canAsk });
-  const settings = { model: format.model, baseUrl: model.url, image, maxSteps: 50, ...(isLocal && { sandbox }) };
-  const env = { BELAY_HOME: home, DOCKER_HOST: dockerHost, [format.keyVariable]: TEST_KEY };
+  const settings = { model: format.model, baseUrl: model.url, image, maxSteps: 50, ...(!isDocker && { sandbox }) };
+  const env = { ...pods?.env, BELAY_HOME: home, DOCKER_HOST: dockerHost, [format.keyVariable]: TEST_KEY };
   const flags = [
     '--model',
     format.model,
@@ -60,7 +70,7 @@ export async function scenario(
     model.url,
     '--image',
     image,
-    ...(isLocal ? ['--sandbox', sandbox] : []),
+    ...(isDocker ? [] : ['--sandbox', sandbox]),
   ];
   const sessions: Session[] = [];
   const track = (session: Session): Session => (sessions.push(session), session);
@@ -102,8 +112,9 @@ export async function scenario(
     async sandboxHas(sessionId: string, path: string, first = 'true'): Promise<void> {
       if (isLocal)
         return void (await waitFor(path, () => existsSync(join(home, 'copies', sessionId, 'workspace', path))));
-      const container = (await docker.listContainers()).find(({ Labels }) => Object.values(Labels).includes(sessionId));
       const wait = ['sh', '-c', `${first}; until [ -e "$0" ]; do sleep 0.02; done`, `/workspace/${path}`];
+      if (pods) return void (await pods.kubectl('exec', (await pods.podOf(sessionId)).metadata.name, '--', ...wait));
+      const container = (await docker.listContainers()).find(({ Labels }) => Object.values(Labels).includes(sessionId));
       const exec = await docker.getContainer(container!.Id).exec({ Cmd: wait, AttachStdout: true });
       await once((await exec.start({})).resume(), 'end');
     },

@@ -3,7 +3,7 @@ import { Problem } from '../../base/problem';
 
 export const MODES = ['act', 'plan', 'ask'] as const;
 /** The kinds of sandbox. Each needs a backend in `harness.ts`. */
-export const SANDBOXES = ['docker', 'local'] as const;
+export const SANDBOXES = ['docker', 'local', 'kubernetes'] as const;
 export const DEFAULT_MODEL = 'anthropic/claude-sonnet-5-6';
 export const DEFAULT_MAX_STEPS = 100;
 
@@ -127,16 +127,17 @@ export const SETTINGS = {
   },
   sandbox: {
     schema: z.enum(SANDBOXES).optional(),
-    help: 'With local, work without Docker, in a weaker sandbox',
+    help: 'Where commands run; local is a weaker sandbox that needs no Docker',
     cli: { flag: `--sandbox <${SANDBOXES.join('|')}>`, group: 'Sandbox' },
     editor: {
       order: 3,
       default: 'docker',
       description:
-        "Where the agent's commands run. Either way they work on a private copy, and cannot see your home folder.",
+        "Where the agent's commands run. They always work on a private copy, and cannot see your home folder.",
       enumDescriptions: [
         'A container for each session.',
         'Bubblewrap on Linux, Seatbelt on macOS. Weaker: commands can read your installed software, and have no limits on memory or CPU. Images, packages and services do not apply.',
+        'A pod for each session, in the cluster of your kubeconfig.',
       ],
     },
   },

@@ -1,6 +1,6 @@
 import { unlessAborted } from '../../base/async';
 import { Problem } from '../../base/problem';
-import type { BackendDefinition, BackendOptions } from '../backend';
+import type { BackendDefinition, BackendOptions, ImageBuilder } from '../backend';
 import { listResources, pruneCaches, stopSession } from './cleanup';
 import { serialized } from './container';
 import { engineCandidates } from './endpoints';
@@ -18,7 +18,7 @@ import { removeSession } from './volumes';
 const REMOVE_MS = 120_000;
 
 /** Runs the guest in a container. Neither dockerode nor the engine is touched before the first use. */
-export function dockerBackend({ assets, home, env }: BackendOptions): BackendDefinition {
+export function dockerBackend({ assets, home, env }: BackendOptions): BackendDefinition & ImageBuilder {
   let engine: Engine | undefined;
 
   /**
@@ -56,6 +56,7 @@ export function dockerBackend({ assets, home, env }: BackendOptions): BackendDef
         services: true,
         setupCache: true,
         extraFolders: true,
+        keepsFiles: true,
         warmStart: true,
       },
       runs: 'in Docker',
@@ -116,6 +117,12 @@ export function dockerBackend({ assets, home, env }: BackendOptions): BackendDef
       return withEngine(options.signal, (found) =>
         derivedImage(forStore(found, spec.store).docker, spec, recipe, assets, { ...options, env, home }),
       );
+    },
+    publish(spec, repository, options) {
+      return withEngine(options.signal, async (found) => {
+        const { publishImage } = await import('./publish');
+        return publishImage(forStore(found, spec.store).docker, spec, repository, { ...options, env, home });
+      });
     },
     cleanup: {
       resources(store, { measure, signal }) {

@@ -7,9 +7,10 @@ import { Problem } from '../../base/problem';
 import { SANDBOX_ROOT, type GuestLink, type SandboxSpec } from '../backend';
 import { encodeFrame } from '../wire/frames';
 import type { HostMessage } from '../wire/messages';
+import { GUEST_ARGUMENTS } from '../guest-files';
 import { attach, demultiplex, endWithContainer } from './attach';
 import { statusOf, unlessMissing, type Engine } from './engine';
-import { GUEST_ARGUMENTS, type GuestImage } from './guest-image';
+import type { GuestImage } from './guest-image';
 import { SESSION_LABEL } from './labels';
 
 const SETUP_LABEL = 'belay.setup';

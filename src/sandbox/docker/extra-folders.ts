@@ -1,13 +1,10 @@
-import { readFile } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import type Docker from 'dockerode';
-import type { Header, Pack } from 'tar-stream';
 import { EXTRA_ROOT, type ExtraChanges, type SandboxSpec } from '../backend';
+import { fillArchive, REMOVE_ALL } from '../extra-archive';
 import { resourceName } from './container';
 import { HELPER_LABEL, SESSION_LABEL, volumeMount } from './labels';
 import { runScript } from './run-script';
-
-const REMOVE_ALL = `rm -rf ${EXTRA_ROOT}/* ${EXTRA_ROOT}/.[!.]* ${EXTRA_ROOT}/..?*`;
 
 /** The sandbox's read-only mount of the volume with the added folders, if it has any. */
 export function extraMounts(spec: SandboxSpec): Docker.MountSettings[] {
@@ -52,22 +49,6 @@ export async function writeExtra(
   } finally {
     await helper.remove({ force: true, v: true });
   }
-}
-
-/** The files belong to the sandbox's user, so that a write fails as "Read-only file system", not "Permission denied". */
-async function fillArchive(archive: Pack, { folders, files }: ExtraChanges, owner: Partial<Header>): Promise<void> {
-  const add = (path: string, header: Partial<Header>, bytes: Buffer = Buffer.alloc(0)): Promise<void> =>
-    new Promise((resolve, reject) => {
-      const entry = { ...owner, ...header, name: `${EXTRA_ROOT.slice(1)}/${path}` };
-      archive.entry(entry, bytes, (error) => (error ? reject(error) : resolve())).on('error', reject);
-    });
-  for (const folder of folders) await add(folder, { type: 'directory', mode: 0o755 });
-  for (const { path, kind, source } of files) {
-    const bytes = await readFile(source);
-    if (kind === 'link') await add(path, { type: 'symlink', linkname: bytes.toString() });
-    else await add(path, { mode: kind === 'file' ? 0o644 : 0o755 }, bytes);
-  }
-  archive.finalize();
 }
 
 function writableMount({ sessionId, store }: SandboxSpec): Docker.MountSettings {

@@ -1,18 +1,18 @@
-import { readFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import type Docker from 'dockerode';
 import { hashBytes } from '../../base/files/entry';
-import { messageOf, Problem } from '../../base/problem';
+import { Problem } from '../../base/problem';
 import { DEFAULT_RUNTIME_IMAGE, SANDBOX_ROOT, type DevcontainerSpec, type SandboxSpec } from '../backend';
+import { GUEST_FOLDER, guestFiles, LENT_NODE, OUTPUT_FOLDER } from '../guest-files';
+import { chooseIdentity, guestVariables, type Identity } from '../identity';
+import { shellVariables } from '../shell-variables';
 import { ensureNamed } from './combine';
 import { engineMessage, unlessMissing } from './engine';
-import { chooseIdentity, imageFacts, userVariables, type Identity } from './identity';
 import { ensureBuilt, ensureImage, type ImageOptions } from './image';
+import { imageFacts } from './image-facts';
 import { imageMetadata } from './image-metadata';
 import { plainMount, RUNTIME_LABEL, type Volume } from './labels';
 import { readMemo, writeMemo } from './memo';
 import { runScript } from './run-script';
-import { shellVariables } from './shell-variables';
 
 /** All that a container needs in order to run a Node program as the sandbox's user. */
 export interface GuestImage {
@@ -22,6 +22,8 @@ export interface GuestImage {
   /** For the container's `User` and `Env`. */
   user: string;
   env: string[];
+  /** The variables that the image's dev container label asks for, as it writes them. */
+  labelled: Record<string, string>;
   shmBytes?: number;
 }
 
@@ -44,19 +46,20 @@ export async function ensureGuestImage(docker: Docker, spec: SandboxSpec, option
   const { devcontainer } = spec;
   if (devcontainer) for (const warning of metadata.warnings) options.onWarning?.(warning);
   const flags = devcontainer?.shellFlags;
-  const probed = flags ? await shellVariables(docker, { imageId: id, facts, identity, flags }, options) : undefined;
-  const added = { ...probed, ...userVariables({ ...facts, variables: probed ?? facts.variables }, identity) };
-  for (const variables of [metadata.variables, spec.derivedVariables ?? {}]) {
-    const known = new Map(Object.entries({ ...facts.variables, ...added }));
-    for (const [name, value] of Object.entries(variables)) {
-      added[name] = value.replace(
-        /\$\{containerEnv:(\w+)(?::([^}]*))?\}/g,
-        (_, other: string, fallback?: string) => known.get(other) ?? fallback ?? '',
-      );
-    }
-  }
+  const user = `${identity.uid}:${identity.gid}`;
+  const run = async ({ text, args }: { text: string; args: string[] }): Promise<string> => {
+    const script = { imageId: id, text, args, user };
+    const known = readMemo(options.home, JSON.stringify(script));
+    if (known !== undefined) return known;
+    const output = await runScript(docker, script, options.signal).catch(() => '');
+    options.signal.throwIfAborted();
+    writeMemo(options.home, JSON.stringify(script), output);
+    return output;
+  };
+  const probed = flags ? await shellVariables({ facts, identity, flags }, run, options) : undefined;
+  const added = guestVariables(facts, identity, probed, [metadata.variables, spec.derivedVariables]);
   const env = Object.entries(added).map(([name, value]) => `${name}=${value}`);
-  return { id, node, identity, user: `${identity.uid}:${identity.gid}`, env, shmBytes: devcontainer?.shmBytes };
+  return { id, node, identity, user, env, labelled: metadata.variables, shmBytes: devcontainer?.shmBytes };
 }
 
 /** How a container starts Node: give it these mounts, and put the script after this command. */
@@ -65,35 +68,15 @@ interface NodeRuntime {
   mounts: Docker.MountSettings[];
 }
 
-const MOUNT = '/opt/belay-runtime';
-const FOLDER = `${MOUNT}/node`;
-
-/** Copies the running Node, its loader and its libraries. The folder appears whole or not at all. */
-const FILL = `const fs = require('fs'), { basename } = require('path');
-if (parseInt(process.versions.node, 10) < 18) { console.error('its Node is ' + process.version); process.exit(1); }
-if (!fs.existsSync('${FOLDER}')) {
-  const draft = fs.mkdtempSync('${MOUNT}/draft-');
-  fs.copyFileSync(process.execPath, draft + '/node');
-  for (const file of process.report.getReport().sharedObjects.filter((file) => file.startsWith('/')))
-    fs.copyFileSync(file, draft + '/' + (/^ld(-|64)/.test(basename(file)) ? 'loader' : basename(file)));
-  fs.chmodSync(draft + '/loader', 0o755);
-  fs.chmodSync(draft, 0o755);
-  try { fs.renameSync(draft, '${FOLDER}'); } catch { fs.rmSync(draft, { recursive: true }); fs.statSync('${FOLDER}'); }
-}`;
-
-/**
- * Provides a Node that runs in any image, whatever its C library. Node lies on a read-only volume with its own
- * libraries and dynamic loader. The library path is an argument to the loader and not a variable, so child processes do
- * not inherit it. In this Node, `process.execPath` is the loader.
- */
+/** Provides the Node of the runtime image, on a read-only volume. */
 async function portableNode(
   docker: Docker,
   configured: string | undefined,
   options: ImageOptions,
 ): Promise<NodeRuntime> {
   const image = options.env.BELAY_RUNTIME_IMAGE || configured || DEFAULT_RUNTIME_IMAGE;
-  const name = `belay-runtime-${hashBytes(image + FILL).slice(0, 24)}`;
-  const mount = plainMount(name, MOUNT);
+  const name = `belay-runtime-${hashBytes(image + LENT_NODE.fill).slice(0, 24)}`;
+  const mount = plainMount(name, LENT_NODE.mount);
   // A volume that was removed and recreated has the same name but is empty, so the memo's key includes its creation
   // time.
   const memoKey = ({ Mountpoint, CreatedAt, Labels }: Volume): string =>
@@ -109,7 +92,7 @@ async function portableNode(
       if (!(await unlessMissing(volume.inspect())))
         await docker.createVolume({ Name: name, Labels: { [RUNTIME_LABEL]: image } });
       const key = memoKey(await volume.inspect());
-      const script = { imageId, text: 'node -e "$1"', args: [FILL], user: '0:0', mounts: [mount] };
+      const script = { imageId, text: 'node -e "$1"', args: [LENT_NODE.fill], user: '0:0', mounts: [mount] };
       await runScript(docker, script, options.signal);
       writeMemo(options.home, key, 'filled');
     } catch (error) {
@@ -122,21 +105,13 @@ async function portableNode(
     }
   }
   return {
-    command: [`${FOLDER}/loader`, '--library-path', FOLDER, `${FOLDER}/node`],
+    command: LENT_NODE.command,
     mounts: [{ ...mount, ReadOnly: true }],
   };
 }
 
-const GUEST_FOLDER = '/opt/belay';
-export const OUTPUT_FOLDER = `${GUEST_FOLDER}/output`;
 /** Where an overlay's layers are mounted. Only root can enter it, so they are out of the sandbox's reach. */
 export const LAYERS_FOLDER = `${GUEST_FOLDER}/layers`;
-
-/** The arguments to Node that start the guest. */
-export const GUEST_ARGUMENTS = [`${GUEST_FOLDER}/guest.cjs`, SANDBOX_ROOT, OUTPUT_FOLDER];
-
-/** Built files that the guest loads when it first needs them. */
-const LAZY_FILES = ['vendor/iconv-lite.js'];
 
 /** A tar for the container's root: the guest, owned by root, and the account and folders of the sandbox's user. */
 export async function guestArchive(
@@ -144,11 +119,6 @@ export async function guestArchive(
   identity: Identity,
   link?: DevcontainerSpec['link'],
 ): Promise<Buffer> {
-  const read = (name: string): Promise<Buffer> =>
-    readFile(join(assets, name)).catch((error: unknown) => {
-      const nextStep = 'Install Belay again, or in a checkout run `npm run build`.';
-      throw new Problem('sandbox_failed', `A part of Belay is missing: ${messageOf(error)}`, nextStep);
-    });
   const { pack } = await import('tar-stream');
   const archive = pack();
   const addFolder = (path: string, { uid, gid } = { uid: 0, gid: 0 }): void =>
@@ -160,11 +130,8 @@ export async function guestArchive(
   for (const folder of [SANDBOX_ROOT, OUTPUT_FOLDER]) addFolder(folder, identity);
   if (link) archive.entry({ name: link.path.slice(1), type: 'symlink', linkname: link.target });
   if (identity.needsHome) addFolder(identity.home, identity);
-  for (const [path, text] of Object.entries(identity.accountFiles)) addFile(path, text);
-  addFile(`${GUEST_FOLDER}/guest.cjs`, await read('guest.js'));
-  // Otherwise a package.json further up in the image could declare the lazy files to be ES modules.
-  addFile(`${GUEST_FOLDER}/package.json`, '{}');
-  for (const name of LAZY_FILES) addFile(`${GUEST_FOLDER}/${name}`, await read(name));
+  for (const [path, text] of Object.entries({ ...identity.accountFiles, ...(await guestFiles(assets)) }))
+    addFile(path, text);
   archive.finalize();
   const pieces: Buffer[] = [];
   for await (const piece of archive) pieces.push(piece as Buffer);

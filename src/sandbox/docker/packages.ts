@@ -1,9 +1,10 @@
 import type Docker from 'dockerode';
 import { hashBytes } from '../../base/files/entry';
 import type { DerivedImage, GuestLink, SandboxSpec } from '../backend';
+import { GUEST_ARGUMENTS, OUTPUT_FOLDER } from '../guest-files';
 import { attach, demultiplex, endWithContainer } from './attach';
 import { unlessMissing } from './engine';
-import { ensureGuestImage, GUEST_ARGUMENTS, guestArchive, OUTPUT_FOLDER, type GuestImage } from './guest-image';
+import { ensureGuestImage, guestArchive, type GuestImage } from './guest-image';
 import type { ImageOptions } from './image';
 import { CACHE_LABEL } from './labels';
 

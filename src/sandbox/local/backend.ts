@@ -61,6 +61,7 @@ export function localBackend(options: LocalOptions): BackendDefinition {
         setupCache: false,
         // Seatbelt cannot show a folder at another path.
         extraFolders: platform === 'linux',
+        keepsFiles: true,
         warmStart: false,
       },
       runs: 'without Docker',

@@ -194,14 +194,11 @@ export class ReplaySandbox {
 }
 
 /** In a replay, setup starts from the cache that the session itself used, and adds to no cache. */
-function withReadOnlyCache(backend: Backends, project: string): Backends {
+function withReadOnlyCache(backend: Backends, owner: string): Backends {
   const { setupCache } = backend;
   return {
     ...backend,
-    setupCache: setupCache && {
-      save: () => Promise.resolve(),
-      restore: (spec, name, signal) => setupCache.restore(spec, { ...name, project }, signal),
-    },
+    setupCache: setupCache && { ...setupCache, owner, save: () => Promise.resolve() },
   };
 }
 

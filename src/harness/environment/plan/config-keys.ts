@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { fromFolder } from '../../../base/files/project';
+import { clusterConfigSchema } from '../../../sandbox/cluster-config';
 import { configKey, type ConfigValues, type FolderConfigs } from '../../store/config/config-files';
 import { isHostRule } from '../../../base/network/hosts';
 import { permissionKeys } from './permission-rules';
@@ -113,7 +114,17 @@ export const environmentKeys = {
   ...permissionKeys,
   runtimeImage: configKey(
     'user',
-    z.string().min(1).optional().describe('The image that lends its Node to images that have none.'),
+    z
+      .string()
+      .min(1)
+      .optional()
+      .describe(
+        'The image that lends its Node to images that have none. On Kubernetes, it also proves each pod cut off.',
+      ),
+  ),
+  kubernetes: configKey(
+    'user',
+    clusterConfigSchema.optional().describe('For the [Kubernetes sandbox](kubernetes.md).'),
   ),
   localPaths: configKey(
     'user',

@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import { join } from 'node:path';
+import { unlessAborted } from '../../../base/async';
 import { hashBytes } from '../../../base/files/entry';
 import { isInstalled } from '../../../base/files/ignore-rules';
 import { commandAt, partsOf, workingFolder } from '../../../base/files/project';
@@ -99,7 +100,7 @@ export async function installDependencies(
   // A build may also take its version from git.
   const commit = ownRepository(context.workspace.blobs, stateOf(context.workspace).repositories)?.commit;
   const cache: CacheName = {
-    project: cacheOwner(home, workingFolder(context.workspace)),
+    project: backend.setupCache?.owner ?? cacheOwner(home, workingFolder(context.workspace)),
     // The cache holds ignored files. The ignore rules are in its key, so that a restore cannot overwrite a project
     // file.
     key: hashBytes(JSON.stringify([key, manifests, isAllBuild && [base, commit], ignoreRules, plan.variables])),
@@ -113,20 +114,50 @@ export async function installDependencies(
     if (!signal.aborted) log.append({ type: 'notice', level: 'warning', text: `${what}: ${messageOf(error)}` });
   };
 
-  const { outcome } = await runPhase(context, { kind: 'dependencies', command, hash: key }, signal, async (run) => {
-    const restoring = canUseCache ? backend.setupCache?.restore(spec, cache, signal) : undefined;
-    if (await restoring?.catch(warnUnlessStopped("Setup's cache could not be used")))
-      return { outcome: 'cached', output: '' };
-    return runCommand(parts, run, command, hasPublicAccess);
-  });
-  if (sandbox.closed) return;
-  const { mirror } = stateOf(context.workspace);
-  // Take a checkpoint after a restore too, or the restored files would be attributed to the agent's first call.
-  await parts.checkpoint();
-  const buildsApart = build !== undefined && !isAllBuild;
-  if (outcome === 'cached' && buildsApart && builds) await runSetupStep(parts, 'build', build, hasPublicAccess);
-  if (outcome === 'ok' && isCacheable && mirror === base)
-    await saveCache(parts, cache, mirror, buildsApart).catch(warnUnlessStopped("Setup's result was not cached"));
+  const isShared = canUseCache && backend.info(spec.backend).capabilities.setupCache;
+  const letOthersGo = isShared ? await waitForFirstInstall(parts, JSON.stringify([spec.backend, cache])) : undefined;
+  try {
+    const { outcome } = await runPhase(context, { kind: 'dependencies', command, hash: key }, signal, async (run) => {
+      const restoring = canUseCache ? backend.setupCache?.restore(spec, cache, signal) : undefined;
+      if (await restoring?.catch(warnUnlessStopped("Setup's cache could not be used")))
+        return { outcome: 'cached', output: '' };
+      return runCommand(parts, run, command, hasPublicAccess);
+    });
+    if (outcome !== 'ok') letOthersGo?.();
+    if (sandbox.closed) return;
+    const { mirror } = stateOf(context.workspace);
+    // Take a checkpoint after a restore too, or the restored files would be attributed to the agent's first call.
+    await parts.checkpoint();
+    const buildsApart = build !== undefined && !isAllBuild;
+    if (outcome === 'cached' && buildsApart && builds) await runSetupStep(parts, 'build', build, hasPublicAccess);
+    if (outcome === 'ok' && isCacheable && mirror === base)
+      await saveCache(parts, cache, mirror, buildsApart).catch(warnUnlessStopped("Setup's result was not cached"));
+  } finally {
+    letOthersGo?.();
+  }
+}
+
+/** The first install for each cache that this process is making. */
+const firstInstalls = new Map<string, Promise<void>>();
+
+/**
+ * Has sandboxes that start together, as those of attempts do, wait for one of them to fill the cache. That one gets the function
+ * which ends their wait. If it caches nothing, the others then install side by side.
+ */
+async function waitForFirstInstall(
+  { context, signal }: DependencyParts,
+  key: string,
+): Promise<(() => void) | undefined> {
+  const first = firstInstalls.get(key);
+  if (first) {
+    context.show({ type: 'progress', progress: { label: 'Waiting for the same setup in another sandbox' } });
+    return void (await unlessAborted(first, signal).catch(() => undefined));
+  }
+  let finish = (): void => undefined;
+  const own = new Promise<void>((resolve) => (finish = resolve));
+  firstInstalls.set(key, own);
+  void own.then(() => firstInstalls.delete(key));
+  return finish;
 }
 
 /** Runs setup, or its part that builds, on what the copy holds now. With `hasPublicAccess`, public hosts need no question. */

@@ -124,7 +124,8 @@ export async function runDoctor(host: Host, request: DoctorRequest): Promise<Doc
   await check('certificates', [], () => checkCertificates(env));
   // Reversed, so that the default backend is reported last, just above the check of its image.
   for (const each of backend.all.toReversed()) {
-    const { part, needs } = each.check;
+    const { part, needs, leavesMachine } = each.check;
+    if (leavesMachine && each !== chosen) continue;
     await check(part, needs, () => checkBackend(each === chosen, () => each.check.run(specFor(each), start)));
   }
   let plan: Plan | undefined;
@@ -160,7 +161,7 @@ export async function runDoctor(host: Host, request: DoctorRequest): Promise<Doc
     await backend.prepare(specFor(chosen), start);
     const built = [...(build ? [build.dockerfile] : []), ...features.map(({ id }) => id)];
     const untried = built.length > 0 ? ` A session builds ${formatList(built)}, which was not tried here.` : '';
-    return `${spec.image} is there.${untried}`;
+    return `${spec.image} is ${chosen.check.leavesMachine ? 'pulled when a sandbox starts' : 'there'}.${untried}`;
   });
   await check('sandbox', ['store', images ? 'image' : chosen.check.part], async () => {
     const { detail, lacks } = await checkSandbox(host, specFor(chosen), plannedCommands, start);
@@ -284,7 +285,8 @@ async function checkSandbox(
 ): Promise<{ detail: string; lacks: string[] }> {
   const spec = { ...wanted, sessionId: `doctor-${randomBytes(5).toString('hex')}` };
   try {
-    const sandbox = await connectGuest(await withOwnerClaims(backend, home).start(spec, options));
+    const link = await withOwnerClaims(backend, home).start(spec, options);
+    const sandbox = await connectGuest(link);
     const { exitCode, head } = await sandbox
       .run(
         {
@@ -299,6 +301,9 @@ async function checkSandbox(
       const message = `The sandbox started, but could not write a file and read it: ${head.trim().slice(0, 300)}`;
       throw new Problem('sandbox_failed', message, 'Check that the image has sh and cat, and that the disk has room.');
     }
+    const lacks = [...new Set(head.match(/(?<=^lacks )\w+/gm))];
+    if (link.cutOffBy)
+      return { detail: `It ran a command, and has shown that it is cut off by ${link.cutOffBy}.`, lacks };
     const interfaces = [...head.matchAll(/^\s*(\S+):/gm)].map(([, name = '']) => name);
     const outward = interfaces.filter((name) => !HARMLESS_INTERFACE.test(name));
     if (outward.length > 0) {
@@ -308,7 +313,7 @@ async function checkSandbox(
     return {
       detail:
         interfaces.length > 0 ? 'It ran a command, and has no network interface but loopback.' : 'It ran a command.',
-      lacks: [...new Set(head.match(/(?<=^lacks )\w+/gm))],
+      lacks,
     };
   } finally {
     // If this fails, the next clean-up removes the sandbox, since it belongs to no session.

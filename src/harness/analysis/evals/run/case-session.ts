@@ -60,6 +60,8 @@ export interface CaseContext {
   store: string;
   /** The folder in which each session gets a temporary project. */
   projects: string;
+  /** Called when one of the case's sandboxes is taken away from outside. */
+  onLost?: () => void;
 }
 
 /** A session on a temporary project that holds a case's files. */
@@ -74,16 +76,17 @@ export interface CaseSession {
 
 /**
  * Calls `use` with a new session on a new project, which therefore has no memory and no past sessions. Afterwards the
- * project and the sandbox are deleted, and unless `keepLog` is set the session too.
+ * project and the sandbox are deleted, and unless `keepLog` is set the session too. `isVaried` says that `files`
+ * are not the case's own starting files.
  */
 export async function withCaseSession<Result>(
   context: CaseContext,
-  { files, keepLog }: { files: Files; keepLog: boolean },
+  { files, keepLog, isVaried = false }: { files: Files; keepLog: boolean; isVaried?: boolean },
   use: (caseSession: CaseSession) => Promise<Result>,
 ): Promise<Result> {
   const { host, evalCase, store } = context;
   const { signal } = host;
-  const { options, settings } = await sessionSetup(context);
+  const { options, settings } = await sessionSetup(context, isVaried);
   const shared = { features: host.features, breakers: breakers() };
   const open = (id: string): CoreSession =>
     Object.assign(new CoreSession(options, loadSession(store, id), shared), { sharedBudget: host.sharedBudget });
@@ -136,27 +139,39 @@ export async function withCaseSession<Result>(
   }
 }
 
-/** What a run, known by its signal, has warned of. The cases of one repository all ask for the same. */
-const refusalsOf = oncePerObject((_: AbortSignal) => new Set<string>());
+const warningsOf = oncePerObject((_: AbortSignal) => new Set<string>());
+
+/** Whether a run, known by its signal, has yet to warn of this. The cases of one repository all meet the same. */
+function isNews({ signal }: EvalHost, text: string): boolean {
+  const told = warningsOf(signal);
+  return told.size < told.add(text).size;
+}
 
 /** Warns as soon as consent is refused, because a case without its dependencies spends money only to fail. */
 function warnOfRefusals(session: CoreSession, { host, evalCase }: CaseContext): void {
-  const told = refusalsOf(host.signal);
   session.subscribe((update) => {
     if (update.type !== 'event' || update.event.type !== 'consent_requested' || update.event.kind !== 'project') return;
     for (const { text } of update.event.items)
-      if (told.size < told.add(text).size) host.warn(`${evalCase.name}: Refused without --trust-project: ${text}`);
+      if (isNews(host, text)) host.warn(`${evalCase.name}: Refused without --trust-project: ${text}`);
   });
 }
 
-async function sessionSetup(context: CaseContext): Promise<{ options: Host; settings: Settings }> {
+async function sessionSetup(context: CaseContext, isVaried: boolean): Promise<{ options: Host; settings: Settings }> {
   const { host, store, settings } = context;
   const evalCase = { ...context.evalCase, image: host.image ?? context.evalCase.image };
   const build = await caseBuild(evalCase, store, host.trustProject);
   const options = host.optionsFor(store);
   const plain = options.backend;
-  if (build && !plain.info(settings.sandbox).capabilities.images)
-    throw new Problem('config', `The case ${evalCase.name} needs an image.`, 'Run it with Docker.');
+  const { images, keepsFiles } = plain.info(settings.sandbox).capabilities;
+  const lacks =
+    build && !images
+      ? 'an image'
+      : evalCase.check.container === 'own' && !keepsFiles && 'a container that can be restarted';
+  if (lacks) throw new Problem('config', `The case ${evalCase.name} needs ${lacks}.`, 'Run it with Docker.');
+  // Each session has a folder of its own, so the case names the cache. It is saved before any agent acts, and a check shares
+  // it only with sessions that began with the same files.
+  const cacheOwner = hashBytes(JSON.stringify([store, evalCase.name, isVaried]));
+  const onWait = (text: string): void => void (isNews(host, text) && host.warn(text));
   const withBuild = (spec: SandboxSpec): SandboxSpec => (build ? { ...spec, build } : spec);
   // Images outlive the run, so they belong to the user's store, whose clean-up deletes them.
   const inUsersStore = (spec: SandboxSpec): SandboxSpec => ({ ...withBuild(spec), store: storeId(host.home) });
@@ -164,10 +179,9 @@ async function sessionSetup(context: CaseContext): Promise<{ options: Host; sett
   const backend: Backends = {
     ...plain,
     prepare: (spec, start) => plain.prepare(inUsersStore(spec), start),
-    start: (spec, start) => plain.start(withBuild(spec), start),
+    start: (spec, start) => plain.start(withBuild(spec), { ...start, onWait, onLost: context.onLost }),
     derive: derive && ((spec, recipe, start) => derive(inUsersStore(spec), recipe, start)),
-    // A setup cache would carry files from the agent's sandbox into the sandbox of a check.
-    setupCache: undefined,
+    setupCache: plain.setupCache && { ...plain.setupCache, owner: cacheOwner },
   };
   return {
     options: {

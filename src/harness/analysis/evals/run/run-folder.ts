@@ -36,13 +36,12 @@ export interface RunFolder {
   close(): Promise<boolean>;
 }
 
-/** Returns whether any of these settings needs a container engine. Throws a Problem if a needed one does not answer. */
+/** Returns whether any of these settings needs a container engine. Throws a Problem if what runs their sandboxes does not answer. */
 export async function requireEngines(host: EvalHost, settings: Settings[]): Promise<boolean> {
   const { backend } = host.optionsFor(host.home);
   const chosen = new Set(settings.map(({ sandbox }) => backend.info(sandbox)));
-  const withEngine = [...chosen].filter(({ capabilities }) => capabilities.engine);
-  for (const { name } of withEngine) await backend.describe(name, host.signal);
-  return withEngine.length > 0;
+  for (const { name } of chosen) await backend.describe(name, host.signal);
+  return [...chosen].some(({ capabilities }) => capabilities.engine);
 }
 
 /**
@@ -103,8 +102,9 @@ async function makeStore(
   openStore(store);
   const { home } = config;
   const keys = { ...budgetKeys, ...environmentKeys, ...telemetryKeys };
-  const { prices, limits, runtimeImage, localPaths, telemetry } = await config.user(keys);
-  replaceFile(storePaths.config(store), JSON.stringify({ prices, limits, runtimeImage, localPaths, telemetry }));
+  const { prices, limits, runtimeImage, localPaths, kubernetes, telemetry } = await config.user(keys);
+  const inherited = { prices, limits, runtimeImage, localPaths, kubernetes, telemetry };
+  replaceFile(storePaths.config(store), JSON.stringify(inherited));
   if (systemPrompt) replaceFile(ownPromptFile(store), systemPrompt);
   if (instructions) replaceFile(join(store, 'AGENTS.md'), instructions);
   // Link to the user's spending ledger, so that attempts count toward the user's daily cost and its limit.
@@ -117,16 +117,20 @@ async function makeStore(
   return store;
 }
 
-/** Removes a run's sandboxes and temporary projects. On failure it warns and returns false. */
+/** Removes a run's sandboxes, setup caches and temporary projects. On failure it warns and returns false. */
 async function cleanUpRun(host: EvalHost, folder: string): Promise<boolean> {
   try {
     for (const store of pathsIn(join(folder, 'stores')).filter((each) => existsSync(storePaths.id(each)))) {
       const { backend } = host.optionsFor(store);
       const options = { measure: false, signal: AbortSignal.timeout(SWEEP_MS) };
-      const resources = await backend.cleanup?.resources(storeId(store), options).catch((error: unknown) => {
+      const unlessUnneeded = (error: unknown): void => {
         if (!existsSync(join(folder, LOCAL)) || !toProblem(error).code.startsWith('engine_')) throw error;
-      });
+      };
+      const resources = await backend.cleanup?.resources(storeId(store), options).catch(unlessUnneeded);
       for (const { sessionId } of resources ?? []) await backend.remove(sessionId);
+      await backend.cleanup
+        ?.prune(storeId(store), { ...options, before: Infinity, dryRun: false })
+        .catch(unlessUnneeded);
     }
     rmSync(join(folder, 'projects'), { recursive: true, force: true });
     return true;

@@ -1,9 +1,5 @@
-import type Docker from 'dockerode';
-import { Problem } from '../../base/problem';
-import { SANDBOX_ROOT } from '../backend';
-import { engineMessage } from './engine';
-import { readMemo, writeMemo } from './memo';
-import { runScript } from './run-script';
+import { Problem } from '../base/problem';
+import { SANDBOX_ROOT } from './backend';
 
 /** The user that the guest runs as, and with it every file tool and command. */
 export interface Identity {
@@ -17,8 +13,8 @@ export interface Identity {
   accountFiles: Record<string, string>;
 }
 
-const DEFAULT_ID = 1000;
-const DEFAULT_HOME = '/home/belay';
+export const DEFAULT_ID = 1000;
+export const DEFAULT_HOME = '/home/belay';
 const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 
 /** Chooses the `wanted` user, else the image's user, else uid 1000. It never chooses uid 0 or gid 0. */
@@ -74,6 +70,29 @@ export function userVariables(facts: ImageFacts, { uid, name, home }: Identity):
   return { ...added, PATH: [...programs, variables.PATH || DEFAULT_PATH].join(':') };
 }
 
+/**
+ * All that the guest gets on top of the image's variables: those of the user's shell, if it was `probed`, the user's own, and
+ * then each set of `derived` ones, whose values may refer to the earlier.
+ */
+export function guestVariables(
+  facts: ImageFacts,
+  identity: Identity,
+  probed: Record<string, string> | undefined,
+  derived: (Record<string, string> | undefined)[],
+): Record<string, string> {
+  const added = { ...probed, ...userVariables({ ...facts, variables: probed ?? facts.variables }, identity) };
+  for (const variables of derived) {
+    const known = new Map(Object.entries({ ...facts.variables, ...added }));
+    for (const [name, value] of Object.entries(variables ?? {})) {
+      added[name] = value.replace(
+        /\$\{containerEnv:(\w+)(?::([^}]*))?\}/g,
+        (_, other: string, fallback?: string) => known.get(other) ?? fallback ?? '',
+      );
+    }
+  }
+  return added;
+}
+
 function idOf(nameOrId: string, rows: string[][], kind: string): number {
   if (nameOrId === '' || nameOrId === 'root') return 0;
   const id = /^\d{1,9}$/.test(nameOrId) ? nameOrId : rows.find(([name]) => name === nameOrId)?.[2];
@@ -112,7 +131,8 @@ const CACHE_VARIABLES = [
   ...['YARN_CACHE_FOLDER', 'PIP_CACHE_DIR', 'UV_CACHE_DIR', 'POETRY_CACHE_DIR', 'DENO_DIR', 'XDG_CACHE_HOME'],
 ];
 
-const PROBE = `folder() { about=$(ls -ldnL "$1" 2>/dev/null) && set -- "$1" $about && echo "folder $2:$4:$1"; }
+/** A shell script that reports an image's users, folders and Node, for `readProbe`. */
+export const PROBE = `folder() { about=$(ls -ldnL "$1" 2>/dev/null) && set -- "$1" $about && echo "folder $2:$4:$1"; }
 set -f
 node -p '"node " + (parseInt(process.versions.node, 10) >= 18 ? process.execPath : "")' 2>/dev/null
 [ -r /etc/passwd ] && while IFS=: read -r name word id group about home shell || [ -n "$name" ]; do
@@ -122,43 +142,12 @@ done </etc/passwd
 for cache in ${CACHE_VARIABLES.map((name) => `"$${name}"`).join(' ')}; do [ -z "$cache" ] || folder "$cache"; done
 true`;
 
-/**
- * Finds an image's users, folders and Node by running a script in it. The result is kept as a memo in the store. `name`
- * is for messages.
- */
-export async function imageFacts(
-  docker: Docker,
-  imageId: string,
-  name: string,
-  { home, signal }: { home: string; signal: AbortSignal },
-): Promise<ImageFacts> {
-  const key = imageId + PROBE;
-  const probe = async (): Promise<string> => {
-    const text = await runScript(docker, { imageId, text: PROBE, user: '65534:65534' }, signal).catch(
-      (error: unknown) => {
-        signal.throwIfAborted();
-        throw new Problem(
-          'sandbox_failed',
-          `Belay could not run a shell in the image ${name}: ${engineMessage(error)}`,
-          "Choose a Linux image that has /bin/sh and is built for your engine's processor.",
-        );
-      },
-    );
-    writeMemo(home, key, text);
-    return text;
-  };
-  const [{ Config }, report] = await Promise.all([docker.getImage(imageId).inspect(), readMemo(home, key) ?? probe()]);
+export function readProbe(report: string): Pick<ImageFacts, 'node' | 'users' | 'groups' | 'folders'> {
   const lines = (kind: string): string[] =>
     report.split('\n').flatMap((line) => (line.startsWith(`${kind} `) ? [line.slice(kind.length + 1)] : []));
   const rows = (kind: string): string[][] => lines(kind).map((line) => line.split(':'));
   return {
     node: lines('node').find((path) => path.startsWith('/')),
-    user: Config.User ?? '',
-    labels: Config.Labels,
-    variables: Object.fromEntries(
-      (Config.Env ?? []).map((pair) => [pair.replace(/=.*/s, ''), pair.replace(/^[^=]*=?/, '')]),
-    ),
-    volumes: Object.keys(Config.Volumes ?? {}).map((path) => path.replace(/\/+$/, '')),
     users: rows('user').filter(([, , id = '']) => /^\d+$/.test(id)),
     groups: rows('group').filter(([, , id = '']) => /^\d+$/.test(id)),
     folders: new Map(
@@ -167,4 +156,9 @@ export async function imageFacts(
         .map(([mode = '', owner, ...path]) => [path.join(':'), { owner: Number(owner), openToAll: mode[8] === 'w' }]),
     ),
   };
+}
+
+/** Variables from their `NAME=value` form. */
+export function variablesOf(pairs: string[]): Record<string, string> {
+  return Object.fromEntries(pairs.map((pair) => [pair.replace(/=.*/s, ''), pair.replace(/^[^=]*=?/, '')]));
 }

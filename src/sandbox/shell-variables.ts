@@ -1,8 +1,5 @@
-import type Docker from 'dockerode';
+import type { StartOptions } from './backend';
 import type { Identity, ImageFacts } from './identity';
-import type { ImageOptions } from './image';
-import { readMemo, writeMemo } from './memo';
-import { runScript } from './run-script';
 
 const MARK = 'belay-variables:';
 /** Start-up files may print, so the variables stand between two marks. */
@@ -12,24 +9,18 @@ const OF_THE_SHELL = /^(_|PWD|OLDPWD|SHLVL|HOSTNAME|TERM|PS\d|PROMPT_COMMAND|LS_
 
 /**
  * The image's variables, with those that the user's shell sets when it is started with `flags`. This is a dev container's
- * `userEnvProbe`, through which version managers such as nvm, rbenv and mise reach the PATH.
+ * `userEnvProbe`, through which version managers such as nvm, rbenv and mise reach the PATH. `run` gives a script's
+ * output, as that user in the image.
  */
 export async function shellVariables(
-  docker: Docker,
-  { imageId, facts, identity, flags }: { imageId: string; facts: ImageFacts; identity: Identity; flags: string },
-  options: ImageOptions,
+  { facts, identity, flags }: { facts: ImageFacts; identity: Identity; flags: string },
+  run: (script: { text: string; args: string[] }) => Promise<string>,
+  options: Pick<StartOptions, 'onWarning'>,
 ): Promise<Record<string, string>> {
-  const { uid, gid, name, home } = identity;
+  const { name, home } = identity;
   const listed = facts.variables.SHELL || facts.users.find(([user]) => user === name)?.[6] || '';
   const shell = listed.endsWith('sh') ? listed : '/bin/sh';
-  const script = { imageId, text: SCRIPT, args: [shell, flags, home, name], user: `${uid}:${gid}` };
-  const key = JSON.stringify(script);
-  let output = readMemo(options.home, key);
-  if (output === undefined) {
-    output = await runScript(docker, script, options.signal).catch(() => '');
-    options.signal.throwIfAborted();
-    writeMemo(options.home, key, output);
-  }
+  const output = await run({ text: SCRIPT, args: [shell, flags, home, name] });
   const [, environ, end] = output.split(MARK);
   if (environ === undefined || end === undefined) {
     options.onWarning?.(

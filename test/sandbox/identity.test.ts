@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { chooseIdentity, userVariables, type ImageFacts } from '../../../src/sandbox/docker/identity';
+import { chooseIdentity, userVariables, type ImageFacts } from '../../src/sandbox/identity';
 
 const rows = (...lines: string[]) => lines.map((line) => line.split(':'));
 const facts: ImageFacts = {

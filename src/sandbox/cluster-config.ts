@@ -1,0 +1,35 @@
+import * as z from 'zod';
+
+const name = z.string().min(1);
+const amounts = z.record(name, z.union([name, z.number()]).transform(String));
+
+const toleration = z.strictObject({
+  key: name.optional(),
+  operator: z.enum(['Equal', 'Exists']).optional(),
+  value: z.string().optional(),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).optional(),
+  tolerationSeconds: z.int().optional(),
+});
+
+/** Where and how the Kubernetes backend runs its pods. Only the user may say so, never a project. */
+export const clusterConfigSchema = z.strictObject({
+  context: name.optional().describe("The kubeconfig's context; by default its current one."),
+  namespace: z
+    .string()
+    .regex(/^[a-z0-9-]{1,63}$/, 'expected the name of a namespace')
+    .optional()
+    .describe("By default the context's."),
+  requests: amounts.optional().describe('For each pod, over the default of `cpu` 250m and `memory` 512Mi.'),
+  limits: amounts.optional().describe('For each pod, over the default of `cpu` 4 and `memory` 8Gi.'),
+  nodeSelector: z.record(name, z.string()).optional().describe('Labels that a node must have.'),
+  tolerations: z.array(toleration).optional().describe("As in a pod's spec."),
+  imagePullSecrets: z.array(name).optional().describe('The names of secrets in the namespace.'),
+  runtimeClassName: name.optional().describe('A RuntimeClass, such as that of gVisor.'),
+  registry: z
+    .string()
+    .regex(/^[a-z0-9][a-z0-9.-]*(:\d+)?(\/[a-z0-9][a-z0-9._-]*)+$/, 'expected HOST/NAME, without a tag')
+    .optional()
+    .describe('The repository to which built images are pushed, such as registry.example/team/belay.'),
+});
+
+export type ClusterConfig = z.infer<typeof clusterConfigSchema>;

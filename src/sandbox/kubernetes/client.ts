@@ -1,0 +1,11 @@
+/* The parts of the official client that Belay uses. The build makes a file of them, which only `cluster.ts` loads. */
+export {
+  AuthorizationV1Api,
+  CoreV1Api,
+  Exec,
+  KubeConfig,
+  Log,
+  NetworkingV1Api,
+  setHeaderOptions,
+  Watch,
+} from '@kubernetes/client-node';
