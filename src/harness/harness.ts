@@ -113,6 +113,7 @@ import { CoreSession } from './session/session';
 import {
   findSession,
   listSessions,
+  leaderFirst,
   loadSession,
   projectRoot,
   storeAttempts,
@@ -346,7 +347,7 @@ export class Harness {
   async remove(name: string, cwd: string): Promise<{ id: string; others: string[]; warnings: string[] }> {
     const id = findSession(this.home, name, cwd);
     const { sessions = [] } = summaryOf(this.home, id).attempt ?? {};
-    const [first, ...rest] = sessions.filter((each) => summaryOf(this.home, each).attempt);
+    const [first, ...rest] = leaderFirst(sessions.map((each) => summaryOf(this.home, each))).map((each) => each.id);
     const others = first === id ? rest : [];
     const warnings: string[] = [];
     for (const each of [id, ...others]) warnings.push(...(await removeSession(this.host, each)));

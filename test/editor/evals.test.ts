@@ -33,7 +33,11 @@ describe('evals, in the editor', () => {
       await answer(editor, 'Run Evals (1/2)', 'mined');
       await answer(editor, 'Run Evals (2/2)', 'compat/scripted');
       await start();
-      await (await inTab(editor)).getByRole('row', { name: /add-the-number-two-\w+ 0\/3/ }).waitFor();
+      await (
+        await inTab(editor, 'Belay eval: mined')
+      )
+        .getByRole('row', { name: /add-the-number-two-\w+ 0\/3/ })
+        .waitFor();
     } finally {
       git(root, 'reset', '--hard', '--quiet', 'HEAD~');
     }
@@ -41,7 +45,7 @@ describe('evals, in the editor', () => {
     await editor.runCommand('View: Close All Editors');
     await editor.runCommand('Belay: Open Eval Report…');
     await pick(editor, 'mined');
-    const report = await inTab(editor);
+    const report = await inTab(editor, 'Belay eval: mined');
     await report.locator('summary').first().click();
     await editor.screenshot('out/screens/eval-report.png');
     await report.getByRole('link', { name: 'Show Trace' }).first().click();

@@ -79,6 +79,7 @@ describe('attempts', () => {
       /Nothing was taken, because the same lines of abs\.js/,
     );
     assert.equal((await cli('take', 'last', '4', 'abs.js')).status, 2);
+    assert.match((await cli('attempts', 'last')).stderr, /out of date: attempt 4 changed after it/);
 
     await cli('resume', 'last', 'Why?', '--mode', 'ask');
     assert.equal(stored(home).length, 4);
@@ -114,6 +115,44 @@ describe('attempts', () => {
       /Attempt 3 .* the judge found fewer/,
     );
     assert.equal(stored(home).length, 1);
+  });
+
+  it('deletes nothing unasked for an attempt that does not rank first, which then stands for the others', async () => {
+    const { cli, flags, home } = await scenario(gitProject(PROJECT), { script: byModel });
+    await cli('run', 'Mend abs.', ...withModels(flags, 'weak', 'right'));
+    const [right, weak] = JSON.parse((await cli('attempts', 'last', '--json')).stdout).rows.map((row) => row.sessionId);
+    assert.match((await cli('resume', weak, 'Why so?')).stderr, /The other attempts stay/);
+    assert.deepEqual(
+      JSON.parse((await cli('sessions', '--json')).stdout).map(({ id }) => id),
+      [weak],
+    );
+    await cli('resume', right, 'And you?');
+    assert.equal((await cli('accept', weak)).status, 0);
+    assert.equal(stored(home).length, 2);
+    assert.match((await cli('attempts', 'last', '--rank')).stdout, /Attempt 1 ranks first: you have accepted/);
+    await cli('attempts', 'last', '--keep');
+    assert.deepEqual(stored(home), [weak]);
+  });
+
+  it('names no winner after a Stop, and goes on with those that were cut short', async () => {
+    let isHeld = true;
+    const script = (request) => ({
+      ...byModel(request),
+      ...(isHeld && request.body.model === 'right' && { hold: gate().opened }),
+    });
+    const { cli, startCli, flags, model } = await scenario(gitProject(PROJECT), { script });
+    const running = startCli('run', 'Mend abs.', ...withModels(flags, 'weak', 'right'));
+    await running.printed(/\[1\] Turn ended: done/);
+    running.child.kill('SIGINT');
+    assert.match((await running.result).stderr, /stopped before they could be compared[^]*--rank/);
+    isHeld = false;
+    const count = model.requests.length;
+    const { status, stdout, stderr } = await cli('resume', 'last');
+    assert.deepEqual([status, stdout], [0, 'Done by right.\n'], stderr);
+    assert.deepEqual(
+      model.requests.slice(count).map(({ body }) => body.model),
+      ['right', 'right'],
+    );
   });
 
   it('holds all attempts to one limit', async () => {

@@ -58,6 +58,7 @@ describe('belay eval --from-history', () => {
       mined.stderr,
       /skipped .*try-c.*With its reference fix, the check exited[^]*skipped .*It passes untouched[^]*No other/,
     );
+    assert.equal((await mine('1')).stdout, mined.stdout);
     const folders = readdirSync(join(root, '.belay/evals'));
     const caseOf = (name: string) =>
       JSON.parse(

@@ -232,6 +232,15 @@ describe('the Kubernetes sandbox', () => {
       /user" cannot create resource "pods"[^]*docs\/kubernetes.yaml/,
     );
     assert.match((await cli('doctor', ...flags)).stdout, /you may not: create pods, /);
+    await namespace.kubectl(
+      'create',
+      'rolebinding',
+      'belay',
+      '--role',
+      'belay',
+      '--serviceaccount',
+      `${namespace.name}:user`,
+    );
 
     writeFiles(root, config({ packages: ['jq'] }));
     assert.match(

@@ -61,7 +61,7 @@ describe('belay tune', () => {
     );
     assert.match(
       stdout,
-      /Before: 0% \(95% interval: 0% to 79%\).*\nAfter: 100% \(95% interval: 21% to 100%\)[^]*The tuning used [\d,]+ tokens/,
+      /Before: 0% \(95% interval: 0% to 79%\).*\nAfter: 100% \(95% interval: 21% to 100%\)[^]*the tuning used [\d,]+ tokens/,
     );
 
     const asked = model.requests

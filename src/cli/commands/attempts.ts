@@ -3,7 +3,7 @@ import type { Command } from '@commander-js/extra-typings';
 import { Queue } from '../../base/async';
 import { Problem } from '../../base/problem';
 import type { Attempts, Session } from '../../harness/harness';
-import { comparisonTable, type Attempt, type Ranking } from '../../harness/protocol/attempts';
+import { comparisonTable, outdatedText, type Attempt, type Ranking } from '../../harness/protocol/attempts';
 import type { CommandOf } from '../../harness/protocol/commands';
 import { costText, totalOf } from '../../harness/protocol/cost';
 import type { SessionEvent, SessionUpdate } from '../../harness/protocol/events';
@@ -44,6 +44,8 @@ export function addAttemptCommands(program: Command, cli: CliContext): void {
         const ranking = (!flags.rank && attempt.ranking) || (await rankAgain(cli, session, flags.trustProject));
         if (flags.json) terminal.json(ranking);
         else terminal.print(comparisonText(ranking));
+        const outdated = outdatedText(cli.harness.attemptSummaries(attempt));
+        if (outdated) terminal.warn(`${outdated} Rank them again: belay attempts ${session.id} --rank`);
       }),
     );
 
@@ -107,8 +109,10 @@ export async function runAttempts(
       terminal.endReply();
     }
     await reportEnding(first, ending, flags, wasStopped ? AbortSignal.abort() : signal, terminal);
-    if (!json && first.attempt)
-      terminal.tell(`      belay take ${first.id} ATTEMPT PATH\n      belay attempts SESSION --keep`, 'dim');
+    const next = ranking.isCutShort
+      ? [`attempts ${first.id} --rank`]
+      : [`take ${first.id} ATTEMPT PATH`, 'attempts SESSION --keep'];
+    if (!json && first.attempt) terminal.tell(next.map((words) => `      belay ${words}`).join('\n'), 'dim');
   } finally {
     await Promise.all(sessions.map((session) => session.close()));
   }
@@ -123,14 +127,16 @@ function requireAttempt({ id, attempt }: Session): Attempt {
   );
 }
 
+/** Opens the other attempts of a session. The caller closes them. */
+export function withItsAttempts({ harness, cwd }: CliContext, session: Session): Promise<Session[]> {
+  const summaries = harness.attemptSummaries(requireAttempt(session));
+  return Promise.all(summaries.map(async ({ id }) => (id === session.id ? session : harness.open(id, cwd))));
+}
+
 async function rankAgain(cli: CliContext, session: Session, trustProject?: boolean): Promise<Ranking> {
-  const { harness, terminal, cwd } = cli;
+  const { harness, terminal } = cli;
   const signal = abortOnSignal(terminal);
-  const sessions = await Promise.all(
-    harness
-      .attemptSummaries(requireAttempt(session))
-      .map(async ({ id }) => (id === session.id ? session : harness.open(id, cwd))),
-  );
+  const sessions = await withItsAttempts(cli, session);
   const unsubscribe = watch(sessions, terminal);
   try {
     return await (await harness.attempts(sessions)).rank({ signal, trustProject });
@@ -166,7 +172,8 @@ function watch(sessions: Session[], terminal: Terminal, json = false): () => voi
       const presentation = presentEvent(event);
       if (event.type === 'reply')
         for (const call of event.content.filter((block) => block.type === 'tool_call')) tell(`> ${callTitle(call)}`);
-      else if (event.type === 'turn_ended') tell(titleAndBody(presentation), event.problem && 'yellow');
+      else if (event.type === 'turn_ended')
+        tell(titleAndBody(presentation).replaceAll('\n', ' '), event.problem && 'yellow');
       else if (event.type === 'speaker_changed' || (event.type === 'checked' && presentation.icon))
         tell(presentation.title);
       // Every attempt gets the same warnings about the project.

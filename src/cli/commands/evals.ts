@@ -72,7 +72,7 @@ export function addEvalCommands(program: Command, cli: CliContext): void {
       "Run nothing, but write up to N verified cases from the repository's commits",
       positiveInteger('--from-history'),
     )
-    .option('--to <DIR>', 'The folder for those cases')
+    .option('--to <DIR>', 'The folder for those cases; .belay/evals unless set')
     .option('--check <CMD>', "The command that runs their tests; {tests} stands for a commit's test files")
     .option('--runs <N>', 'Attempts at each case; 3 unless set', positiveInteger('--runs'))
     .option('--jobs <N>', 'Attempts at a time; 2 unless set', positiveInteger('--jobs'))
@@ -140,10 +140,13 @@ async function mine(
   flags: EvalFlags & { jobs: number },
 ): Promise<void> {
   const { harness, terminal, cwd } = cli;
-  const { fromHistory: count, to, check, jobs, trustProject, json } = flags;
+  const { fromHistory: count, to = '.belay/evals', check, jobs, trustProject, json } = flags;
   if (count === undefined) throw usageProblem('--to and --check go only with --from-history.', 'eval');
-  if (to === undefined || suite !== undefined || flags.verify || check?.trim() === '')
-    throw usageProblem('Give --from-history N --to DIR, and at most a command as --check.', 'eval');
+  if (suite !== undefined || flags.verify || check?.trim() === '')
+    throw usageProblem(
+      '--from-history takes a folder as --to and a command as --check, and no suite or --verify.',
+      'eval',
+    );
   const project = await harness.project(cwd, repositoryConsent(terminal, trustProject));
   const plan = { project, count, to: resolve(cwd, to), check, jobs, settings: evalSettings(cli, flags, undefined) };
   let hasShownOutput = false;

@@ -5,7 +5,7 @@ import { contains } from '../../base/files/host-paths';
 import { folderAlone, workingFolder, type Project } from '../../base/files/project';
 import { Problem } from '../../base/problem';
 import type { Session, TemplateFile } from '../../harness/harness';
-import { MAX_ATTEMPTS } from '../../harness/protocol/attempts';
+import { awaitsResuming, MAX_ATTEMPTS } from '../../harness/protocol/attempts';
 import type { CommandOf } from '../../harness/protocol/commands';
 import { allAttached, requireWithinLimits, type Attached } from '../../harness/protocol/content';
 import type { EventOf } from '../../harness/protocol/events';
@@ -17,7 +17,7 @@ import { repositoryConsent } from '../input/prompts';
 import { changedSettingsFrom, chosenSettings, newSettingsFrom } from '../input/setting-flags';
 import { EXIT } from '../output/exit-status';
 import { columns, oneLine } from '../output/text';
-import { runAttempts } from './attempts';
+import { runAttempts, withItsAttempts } from './attempts';
 import type { CliContext } from './cli-context';
 import { addTurnCommand, executeAndReport, type TurnFlags } from './turn';
 
@@ -46,6 +46,8 @@ export function addRunCommands(program: Command, cli: CliContext): void {
     .action(async (task, { attempts = 1, ...flags }) => {
       const text = await messageText(task);
       const project = await harness.project(cli.cwd, repositoryConsent(terminal, flags.trustProject));
+      if (attempts === 1 && new Set(models).size > 1)
+        terminal.warn(oneLine(`Only ${models.at(-1)} runs. To try each model, add --attempts ${models.length}.`));
       if (attempts === 1) return runNewSession(cli, project, { text }, flags);
       const settings = await attemptSettings(cli, attempts, models, flags);
       const attached = await attachedFiles(cli, project, flags.attach);
@@ -94,6 +96,12 @@ export function addRunCommands(program: Command, cli: CliContext): void {
     .action(async (name, message, flags) => {
       const text = message === undefined ? undefined : await messageText(message);
       await cli.withSession(name, async (session) => {
+        const isPlain =
+          text === undefined &&
+          !flags.extend &&
+          Object.values(chosenSettings(flags)).every((each) => each === undefined);
+        if (isPlain && session.attempt && awaitsResuming(harness.attemptSummaries(session.attempt)))
+          return runAttempts(cli, await harness.attempts(await withItsAttempts(cli, session)), { type: 'send' }, flags);
         const given = await attachedFiles(
           cli,
           contains(session.root, cli.cwd) ? session : folderAlone(cli.cwd),

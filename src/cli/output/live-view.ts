@@ -147,6 +147,8 @@ export function liveView(
         lastNotice = event.text;
         return terminal.live && PLACEHOLDERS.test(event.text) ? undefined : report(terminal, event);
       case 'note':
+        // The heading has named the speaker, and the rest is the same in each of its turns.
+        if (event.source === 'team') return;
         if (!terminal.live) return event.text === lastNotice ? undefined : report(terminal, event);
         // A conversation leaves notes to the trace. Of failed checks it shows the output, less the request to fix them.
         if (event.source !== 'checks') return;

@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
-import { comparisonTable, MAX_ATTEMPTS, type Attempt } from '../../harness/protocol/attempts';
+import { comparisonTable, MAX_ATTEMPTS, outdatedText, type Attempt } from '../../harness/protocol/attempts';
 import { costText, totalOf } from '../../harness/protocol/cost';
 import type { SessionEvent } from '../../harness/protocol/events';
 import { escapeMarkup, htmlPage, link, row, table } from '../../harness/protocol/html-page';
@@ -14,10 +14,18 @@ import { askForModels } from '../setup/model-list';
 import { ask, cancellable, notificationText, pickerText, registerCommand, reportProblem } from '../ui';
 
 const USUAL_COUNTS = [2, 3, 4];
-const REDRAWN_AFTER = new Set<SessionEvent['type']>(['turn_started', 'reply', 'turn_ended', 'attempts_ranked']);
+const REDRAWN_AFTER = new Set<SessionEvent['type']>([
+  'turn_started',
+  'reply',
+  'turn_ended',
+  'attempts_ranked',
+  'changes_taken',
+  'rejected',
+  'accepted',
+]);
 const METHOD =
   "Attempts rank by their checks, then by how many of the attempts' new tests their code passes. The judge only breaks a tie. " +
-  'When you send one of them a message, or accept all of its changes, the others are deleted.';
+  'When you send the first one a message, or accept all of its changes, the others are deleted.';
 const LOOKS: Record<string, string> = { pass: 'passed', fail: 'failed' };
 
 /** The commands to ask for several attempts, and the tab that compares them. */
@@ -29,9 +37,10 @@ export function registerAttempts(current: CurrentSession): vscode.Disposable {
 
   async function page(attempt: Attempt): Promise<string> {
     const summaries = (await sessions.load()).attemptSummaries(attempt);
-    return comparisonPage(attempt, summaries, {
+    const isRunning = current.runsAttempt(attempt);
+    return comparisonPage(isRunning ? { ...attempt, ranking: undefined } : attempt, summaries, {
       shown: current.open?.session,
-      isRunning: current.runsAttempt(attempt),
+      isRunning,
       address: (...args) => tab.address(...args),
     });
   }
@@ -156,9 +165,8 @@ function comparisonPage(
           ),
         ]),
   ];
-  const state =
-    ranking?.reason ??
-    (isRunning ? 'The attempts are ranked when all have ended.' : 'The attempts have not been ranked.');
+  const ranked = outdatedText(summaries) ?? ranking?.reason ?? 'The attempts have not been ranked.';
+  const state = isRunning ? 'The attempts are ranked when all have ended.' : ranked;
   const cost = costText(totalOf(summaries.flatMap((each) => each.cost ?? [])));
   const rank = isRunning ? '' : link(ranking ? 'Rank Again' : 'Rank Them', address('rank', summaries[0]?.id ?? ''));
   const body = [

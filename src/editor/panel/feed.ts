@@ -72,7 +72,8 @@ export class Feed implements vscode.Disposable {
       composer.queue.onDidChange(() => void this.sendStatus()),
       current.sessions.onDidRemove(() => void this.sendOtherSessions()),
       current.sessions.onDidLog(([, { type }]) => {
-        if (!current.open && (type === 'turn_started' || type === 'turn_ended')) void this.sendOtherSessions();
+        if (!current.open && ['turn_started', 'turn_ended', 'attempts_ranked'].includes(type))
+          void this.sendOtherSessions();
       }),
       current.sessions.onDidRename(() => void this.sendOtherSessions()),
     );

@@ -28,9 +28,13 @@ export async function recentSessions(all: SessionSummary[]): Promise<RecentSessi
     .filter((summary) => summary.title && summary.status !== 'damaged' && here.has(workingFolder(summary)))
     .sort((one, other) => other.updatedAt - one.updatedAt)
     .slice(0, MAX_RECENT)
-    .map(({ id, title, status, pendingFiles, updatedAt }) => {
+    .map(({ id, title, status, pendingFiles, updatedAt, attempt }) => {
       const [icon, word] = STATUS_LOOKS[status];
-      const state = [status !== 'done' && word, pendingFiles > 0 && `${pluralize(pendingFiles, 'file')} to review`];
+      const state = [
+        status !== 'done' && word,
+        attempt && pluralize(attempt.sessions.length, 'attempt'),
+        pendingFiles > 0 && `${pluralize(pendingFiles, 'file')} to review`,
+      ];
       return {
         id,
         title: withForkMarkFirst(title),

@@ -405,6 +405,7 @@ export class CurrentSession implements vscode.Disposable {
       ...(message.attached && allAttached(message.attached.map((each) => withFolderNamed(each, session.root)))),
       task,
     } as const;
+    if (message.text === undefined && session.attempt) message.attempts = await this.sessions.toResume(session.attempt);
     const { attempts } = this.outgoingTo(open).find((each) => each.attempts) ?? {};
     if (message.attempts) return this.finishAttempts(message, await message.attempts.run.run(command, { onLogged }));
     if (attempts) return attempts.run.steer(command).then(onLogged);

@@ -2,6 +2,7 @@ import * as vscode from 'vscode';
 import type { Project } from '../../base/files/project';
 import { spellOut } from '../../base/text/hidden';
 import type { Attempts, Harness, KeySource, RepositoryQuestion, Session } from '../../harness/harness';
+import { awaitsResuming, type Attempt } from '../../harness/protocol/attempts';
 import type { HistoryTarget } from '../../harness/protocol/commands';
 import type { SessionEvent } from '../../harness/protocol/events';
 import type { SessionSummary } from '../../harness/protocol/sessions';
@@ -61,6 +62,15 @@ export class OpenSessions {
   ): Promise<{ run: Attempts<Session>; all: WatchedSession[] }> {
     const run = await (await this.load()).createAttempts(project, settings);
     return { run, all: run.sessions.map((session) => this.keep(session)) };
+  }
+
+  /** All of these attempts, if they were cut short and are to go on together. */
+  async toResume(attempt: Attempt): Promise<{ run: Attempts<Session>; all: WatchedSession[] } | undefined> {
+    const harness = await this.load();
+    const summaries = harness.attemptSummaries(attempt);
+    if (!awaitsResuming(summaries)) return undefined;
+    const all = await Promise.all(summaries.map(({ id }) => this.get(id)));
+    return { run: await harness.attempts(all.map(({ session }) => session)), all };
   }
 
   /** A session to read the trace of. It may be an eval's attempt, which is in another store and has no folder to follow. */

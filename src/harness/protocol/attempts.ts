@@ -2,7 +2,8 @@ import * as z from 'zod';
 import { VERDICTS, verdictTitle } from './checks';
 import { costText, costTotalSchema } from './cost';
 import type { EventOf, SessionEvent } from './events';
-import { formatDuration, pluralize } from './wording';
+import type { SessionSummary } from './sessions';
+import { formatList, formatDuration, pluralize } from './wording';
 
 export const MAX_ATTEMPTS = 8;
 
@@ -16,6 +17,10 @@ export const attemptRowSchema = z.object({
   model: z.string(),
   /** Why its turn ended early, as in "stopped". Absent if the agent finished. */
   unfinished: z.string().optional(),
+  /** The proposal that was ranked. */
+  proposed: z.string(),
+  /** The user has accepted changes from it. */
+  isAccepted: z.boolean().optional(),
   verdict: z.enum(VERDICTS).optional(),
   /** The checks fail only as they did before the changes. */
   failsAsBefore: z.boolean().optional(),
@@ -34,8 +39,12 @@ export const attemptRowSchema = z.object({
   durationMs: z.number(),
 });
 
-/** `rows` has the best attempt first. `reason` says why that is ahead of the second. */
-export const rankingSchema = z.object({ rows: z.array(attemptRowSchema), reason: z.string() });
+/** `rows` has the best attempt first. `reason` says why that is ahead of the second. `isCutShort` is set after a Stop. */
+export const rankingSchema = z.object({
+  rows: z.array(attemptRowSchema),
+  reason: z.string(),
+  isCutShort: z.boolean().optional(),
+});
 
 export type TestResult = z.infer<typeof testResultSchema>;
 export type AttemptRow = z.infer<typeof attemptRowSchema>;
@@ -60,8 +69,34 @@ export function attemptOf(all: readonly SessionEvent[]): Attempt | undefined {
   return {
     number: last.number,
     sessions: last.sessions,
-    ...(ranked && { ranking: { rows: ranked.rows, reason: ranked.reason } }),
+    ...(ranked && { ranking: { rows: ranked.rows, reason: ranked.reason, isCutShort: ranked.isCutShort } }),
   };
+}
+
+/** When the user last chose an attempt, by accepting from it or by sending it alone a message. */
+export function chosenAt(all: readonly SessionEvent[]): number | undefined {
+  const ended = all.findIndex(
+    (event) =>
+      event.type === 'attempts_ranked' || (event.type === 'turn_ended' && event.problem?.code === 'interrupted'),
+  );
+  const isChoice = ({ type }: SessionEvent, index: number): boolean =>
+    type === 'accepted' ||
+    (type === 'user_message' && ended >= 0 && index > ended && all[index - 1]?.type === 'turn_started');
+  return all.findLast(isChoice)?.at;
+}
+
+/** Whether going on without a message means all of them: some were cut short, and the user has chosen none. */
+export function awaitsResuming(summaries: SessionSummary[]): boolean {
+  const isCutShort = ({ status }: SessionSummary): boolean => status === 'stopped' || status === 'interrupted';
+  return summaries.length > 1 && summaries.some(isCutShort) && summaries.every(({ attempt }) => !attempt?.chosenAt);
+}
+
+/** Says which attempts are no longer what was ranked, if any. */
+export function outdatedText(summaries: SessionSummary[]): string | undefined {
+  const numbers = summaries.flatMap(({ attempt }) => (attempt?.hasChanged ? String(attempt.number) : []));
+  return numbers.length > 0
+    ? `This ranking is out of date: attempt ${formatList(numbers)} changed after it.`
+    : undefined;
 }
 
 /** `Attempt 2 of 3`, and its rank once it has one. */
@@ -89,8 +124,12 @@ export function comparisonTable({ rows }: Ranking): string[][] {
       line(`Tests of attempt ${author}`, ({ tests: { [author]: result } }) => result && TEST_WORDS[result]),
     ),
     ...line('Judge', ({ findings }) => findings && findingsText(findings)),
-    ...line('Size', ({ files, linesAdded, linesRemoved }) =>
-      files === 0 ? 'no changes' : `${pluralize(files, 'file')}, +${linesAdded} -${linesRemoved}`,
+    ...line('Size', ({ files, linesAdded, linesRemoved, isAccepted }) =>
+      files === 0
+        ? isAccepted
+          ? 'accepted'
+          : 'no changes'
+        : `${pluralize(files, 'file')}, +${linesAdded} -${linesRemoved}`,
     ),
     ...line('Cost', ({ cost }) => costText(cost)),
     ...line('Time', ({ durationMs }) => formatDuration(durationMs)),

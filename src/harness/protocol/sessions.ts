@@ -14,7 +14,14 @@ export interface SessionSummary {
   /** The id of the session that this one was forked from. */
   forkOf?: string;
   /** Set for one of several attempts. `sessions` has the ids of all, the one that ranks first at the front. */
-  attempt?: { number: number; sessions: string[] };
+  attempt?: {
+    number: number;
+    sessions: string[];
+    /** When the user last accepted from it, or sent it alone a message. */
+    chosenAt?: number;
+    /** It has worked, or its files have changed, since the ranking. */
+    hasChanged?: boolean;
+  };
   model: string;
   status: SessionStatus;
   steps: number;

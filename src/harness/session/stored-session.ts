@@ -8,7 +8,7 @@ import { workingFolder, type Project } from '../../base/files/project';
 import { replaceFile, retryWhileHeld } from '../../base/files/write-file';
 import { Problem } from '../../base/problem';
 import type { HistoryTarget } from '../protocol/commands';
-import { attemptOf } from '../protocol/attempts';
+import { attemptOf, chosenAt } from '../protocol/attempts';
 import { costFold, totalOf } from '../protocol/cost';
 import type { SessionEvent } from '../protocol/events';
 import { forkSource, type SessionStatus, type SessionSummary } from '../protocol/sessions';
@@ -142,6 +142,9 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
   const { total } = log.fold(costFold);
   const forkOf = forkSource(log.all);
   const attempt = attemptOf(log.all);
+  const ranked = attempt?.ranking?.rows.find(({ sessionId }) => sessionId === id);
+  const hasWorked = (): boolean =>
+    log.all.findLast(({ type }) => type === 'turn_started' || type === 'attempts_ranked')?.type === 'turn_started';
   const summary = {
     id,
     root,
@@ -152,6 +155,8 @@ function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
       attempt: {
         number: attempt.number,
         sessions: attempt.ranking?.rows.map(({ sessionId }) => sessionId) ?? attempt.sessions,
+        chosenAt: chosenAt(log.all),
+        hasChanged: ranked && (ranked.proposed !== proposed || hasWorked()),
       },
     }),
     model: settings.model,
@@ -197,13 +202,19 @@ export function listSessions(home: string, folder?: string): SessionSummary[] {
   );
 }
 
-/** Leaves one row for each set of attempts: the one that ranks first, with the cost of all, and running if any is. */
+/** The attempts that are left of a set, with the one that stands for them at the front: the last one chosen, or else the best. */
+export function leaderFirst(summaries: SessionSummary[]): SessionSummary[] {
+  const time = ({ attempt }: SessionSummary): number => attempt?.chosenAt ?? 0;
+  return summaries.filter(({ attempt }) => attempt).sort((one, other) => time(other) - time(one));
+}
+
+/** Leaves one row for each set of attempts, with the cost of all, and running if any is. */
 export function withAttemptsAsOne(summaries: SessionSummary[]): SessionSummary[] {
   const byId = new Map(summaries.map((summary) => [summary.id, summary]));
   return summaries.flatMap((summary) => {
     const { attempt, ...alone } = summary;
     if (!attempt) return summary;
-    const all = attempt.sessions.flatMap((id) => byId.get(id) ?? []).filter((each) => each.attempt);
+    const all = leaderFirst(attempt.sessions.flatMap((id) => byId.get(id) ?? []));
     if (all.length < 2) return alone;
     if (all[0] !== summary) return [];
     const costs = all.flatMap(({ cost }) => cost ?? []);
@@ -212,6 +223,7 @@ export function withAttemptsAsOne(summaries: SessionSummary[]): SessionSummary[]
       attempt: { ...attempt, sessions: all.map(({ id }) => id) },
       status: all.some(({ status }) => status === 'running') ? 'running' : summary.status,
       ...(costs.length > 0 && { cost: totalOf(costs) }),
+      pendingFiles: summary.pendingFiles || Math.max(...all.map(({ pendingFiles }) => pendingFiles)),
       updatedAt: Math.max(...all.map(({ updatedAt }) => updatedAt)),
     };
   });

@@ -2,9 +2,12 @@ import { setMaxListeners } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { inParallel } from '../../../base/async';
 import { Problem } from '../../../base/problem';
+import { zeroAmounts } from '../../llm/budget/ledger';
 import { SharedBudget } from '../../llm/budget/shared-budget';
 import type { Ranking } from '../../protocol/attempts';
 import type { CommandOf, TurnResult } from '../../protocol/commands';
+import { replyText } from '../../protocol/content';
+import { totalOf } from '../../protocol/cost';
 import type { EventOf, SessionEvent } from '../../protocol/events';
 import type { Choice } from '../../protocol/questions';
 import type { CoreSession } from '../../session/session';
@@ -32,14 +35,18 @@ export class Attempts<Session extends CoreSession = CoreSession> {
 
   /**
    * Gives all of them the task, and ranks them when all have ended. Each keeps its own settings. `onLogged` is called
-   * once the message is in a log.
+   * once the message is in a log. Without a text, those that were cut short go on.
    */
   run(
     command: Omit<CommandOf<'send'>, 'settings'>,
     { signal, onLogged }: { signal?: AbortSignal; onLogged?: () => void } = {},
   ): Promise<AttemptsResult<Session>> {
     return this.together({ signal, trustProject: command.trustProject }, async (trial) => {
-      this.turns = this.sessions.map((session) => session.send(command, { signal: trial.signal, onLogged }));
+      this.turns = this.sessions.map(
+        async (session) =>
+          (command.text === undefined && endingOf(session)) ||
+          session.send(command, { signal: trial.signal, onLogged }),
+      );
       let turns: Promise<TurnResult>[];
       do await Promise.allSettled((turns = this.turns));
       while (turns !== this.turns);
@@ -99,10 +106,13 @@ export class Attempts<Session extends CoreSession = CoreSession> {
     // `stop` fails only for a session that another process runs.
     const stopAll = (): void => sessions.forEach((each) => void each.execute({ type: 'stop' }).catch(() => undefined));
     // Steps and time are not summed, since the attempts run side by side.
-    const budget = new SharedBudget((own) =>
-      own
-        .filter(({ scope, measure }) => scope !== 'day' && (measure === 'usd' || measure === 'tokens'))
-        .map((cap) => ({ ...cap, period: 'for all attempts together' })),
+    const { usd, inputTokens, outputTokens } = totalOf(sessions.map(({ cost }) => cost.total));
+    const budget = new SharedBudget(
+      (own) =>
+        own
+          .filter(({ scope, measure }) => scope !== 'day' && (measure === 'usd' || measure === 'tokens'))
+          .map((cap) => ({ ...cap, period: 'for all attempts together' })),
+      { ...zeroAmounts(), usd: usd ?? 0, tokens: inputTokens + outputTokens },
     );
     const stopSharing = shareAnswers(sessions);
     for (const session of sessions) session.sharedBudget = budget;
@@ -132,7 +142,10 @@ export class Attempts<Session extends CoreSession = CoreSession> {
     });
     if (!trial.signal.aborted) await this.breakTie(withChanges);
 
-    const ranking = rank(all.map(({ row, session }) => ({ ...row, cost: session.cost.total })));
+    const ranking = rank(
+      all.map(({ row, session }) => ({ ...row, cost: session.cost.total })),
+      trial.signal.aborted,
+    );
     for (const { services } of this.sessions) services.workspace.log.append({ type: 'attempts_ranked', ...ranking });
     return ranking;
   }
@@ -149,6 +162,20 @@ export class Attempts<Session extends CoreSession = CoreSession> {
     for (const each of tied)
       each.row.findings = findings[distinct.findIndex(({ proposed }) => proposed === each.proposed)];
   }
+}
+
+/** How an attempt ended, unless it was cut short or has not begun. */
+function endingOf({ status, events }: CoreSession): TurnResult | undefined {
+  const ended = events.findLast((event) => event.type === 'turn_ended');
+  if (!ended || status === 'stopped' || status === 'interrupted') return undefined;
+  const reply = events.findLast((event) => event.type === 'reply');
+  return {
+    type: 'turn_ended',
+    outcome: ended.outcome,
+    problem: ended.problem,
+    text: reply ? replyText(reply) : '',
+    steps: 0,
+  };
 }
 
 /**

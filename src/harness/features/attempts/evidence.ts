@@ -55,13 +55,15 @@ export async function contenderOf(session: CoreSession, number: number, trial: T
   const run = checks.find((each) => each.run.scope === 'proposal' && !each.isStale)?.run;
   const failed = run?.results.filter(isFailure) ?? [];
   const hunks = files.flatMap((file) => file.hunks);
-  const { base, proposed } = stateOf(workspace);
+  const { base, proposed, undoable } = stateOf(workspace);
   const endedOnChecks = ['checks_failed', 'not_checked'].includes(session.lastProblem?.code ?? '');
   const row: AttemptRow = {
     sessionId: session.id,
     number,
     model: session.settings.model,
     unfinished: endedOnChecks ? undefined : EARLY_ENDS[session.status],
+    proposed,
+    ...(undoable.size > 0 && { isAccepted: true }),
     verdict,
     ...(failed.length > 0 && failed.every(({ age }) => age === 'old') && { failsAsBefore: true }),
     failures: failed.reduce((sum, { failures = [] }) => sum + Math.max(failures.length, 1), 0),

@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { messageOf, Problem } from '../../../base/problem';
 import type { Feature, SessionServices } from '../../agent/feature';
-import { attemptOf } from '../../protocol/attempts';
+import { attemptOf, chosenAt } from '../../protocol/attempts';
 import type { CommandOf, CommandResults } from '../../protocol/commands';
-import { INTERRUPTED, type SessionEvent } from '../../protocol/events';
+import type { SessionEvent } from '../../protocol/events';
 import { isReadOnly } from '../../protocol/modes';
 import { formatList } from '../../protocol/wording';
 import { removeSession } from '../../session/clean-up';
-import { liveStatus, loadSession } from '../../session/stored-session';
+import { liveStatus, loadSession, summaryOf } from '../../session/stored-session';
 import { storePaths } from '../../store/home';
 import { summarizePaths } from '../../workspace/state/folds';
 import { proposalOf, stateOf, withOwnLog } from '../../workspace/state/workspace';
@@ -35,20 +35,26 @@ export const attemptsFeature: Feature = {
   },
 };
 
-/** Whether the running turn began with a message, after the attempts had ended. */
+/** Whether the running turn began with a message to this attempt alone. */
 function goesOnFromAttempt(all: readonly SessionEvent[]): boolean {
-  const attempt = attemptOf(all);
-  if (!attempt) return false;
-  const hasMessage = all[all.findLastIndex(({ type }) => type === 'turn_started') + 1]?.type === 'user_message';
-  const wasInterrupted = all.some((event) => event.type === 'turn_ended' && event.problem?.code === INTERRUPTED);
-  return hasMessage && (attempt.ranking !== undefined || wasInterrupted);
+  const started = all.findLast(({ type }) => type === 'turn_started');
+  return attemptOf(all) !== undefined && (chosenAt(all) ?? 0) >= (started?.at ?? Infinity);
 }
 
-/** An attempt that is still at work is left alone, and so are the others. */
+/**
+ * Nobody is asked here, so the others go only for the sake of the attempt that a whole ranking has put first, and only if the user
+ * has chosen none of them and none is at work.
+ */
 async function keepUnasked(session: SessionServices): Promise<void> {
-  await keep(session).catch((error: unknown) => {
-    if (!(error instanceof Problem) || error.code !== 'session_busy') throw error;
-  });
+  const { id, workspace } = session;
+  const { ranking, sessions = [] } = attemptOf(workspace.log.all) ?? {};
+  const others = sessions.filter((each) => each !== id).map((each) => summaryOf(workspace.home, each));
+  const isInUse = others.some(({ attempt, status }) => attempt?.chosenAt !== undefined || status === 'running');
+  if (ranking?.rows[0]?.sessionId === id && !ranking.isCutShort && !isInUse) return void (await keep(session));
+  const text =
+    'The other attempts stay, until you keep one in their comparison (in a terminal: belay attempts SESSION --keep).';
+  if (!workspace.log.all.some((event) => event.type === 'notice' && event.text === text))
+    workspace.log.append({ type: 'notice', level: 'info', text });
 }
 
 /** Makes this attempt an ordinary session, and deletes the others. The caller holds the session's lock. */

@@ -5,6 +5,7 @@ type Criterion = [measure: (row: AttemptRow) => number, reason: string];
 
 /** What the checks and the tests show, weightiest first. */
 const EVIDENCE: Criterion[] = [
+  [({ isAccepted }) => Number(!isAccepted), 'you have accepted changes from it'],
   [({ files }) => Number(files === 0), 'it alone made changes'],
   [checksLevel, 'its checks went better'],
   [({ failures }) => failures, 'fewer of its checks fail'],
@@ -19,15 +20,25 @@ const TIE_BREAKS: Criterion[] = [
   [({ findings }) => findings?.problems ?? 0, 'the tests show no difference, and the judge found fewer problems in it'],
   [({ findings }) => findings?.suggestions ?? 0, 'the tests show no difference, and the judge had less to suggest'],
   [({ linesAdded, linesRemoved }) => linesAdded + linesRemoved, 'the tests show no difference, and it is smaller'],
-  [({ number }) => number, 'nothing tells it from the next, and it has the lower number'],
+  [({ number }) => number, 'it is as good as the second, and has the lower number'],
 ];
 
-export function rank(rows: AttemptRow[]): Ranking {
+/** `isCutShort` says that a Stop kept some of the evidence from being found. */
+export function rank(rows: AttemptRow[], isCutShort: boolean): Ranking {
   const criteria = [...EVIDENCE, ...TIE_BREAKS];
   const sorted = rows.toSorted((one, other) => order(criteria, one, other));
+  if (isCutShort)
+    return {
+      rows: sorted,
+      reason: 'The attempts were stopped before they could be compared, so their order says little.',
+      isCutShort,
+    };
   const [first, second] = sorted;
   const [, why = 'it is the only one'] = (first && second && decisive(criteria, first, second)) ?? [];
-  const reason = first?.files ? `Attempt ${first.number} ranks first: ${why}.` : 'No attempt has pending changes.';
+  const reason =
+    first && (first.files > 0 || first.isAccepted)
+      ? `Attempt ${first.number} ranks first: ${why}.`
+      : 'No attempt has pending changes.';
   return { rows: sorted, reason };
 }
 

@@ -40,9 +40,9 @@ export function unreadMessages(branch: readonly SessionEvent[]): EventOf<'team_m
   return unread;
 }
 
-/** Whether a reply's last line is `DONE_LINE`, with or without Markdown around it. */
+/** Whether a reply's last line or sentence is `DONE_LINE`, with or without Markdown around it. */
 export function saysDone(reply = ''): boolean {
-  return /^\W*TEAM DONE\W*$/.test(reply.slice(reply.lastIndexOf('\n') + 1).replaceAll('_', ''));
+  return /(^|[.!] )\W*TEAM DONE\W*$/.test(reply.slice(reply.lastIndexOf('\n') + 1).replaceAll('_', ''));
 }
 
 /** A member's words for another to read. They are escaped, so that they cannot pass for Belay's. */

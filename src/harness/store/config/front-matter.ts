@@ -115,8 +115,11 @@ export async function parseFrontMatter<Data>(
   const keys = isMap(document.contents) ? document.contents.items.map(({ key }) => key) : [];
   const topKey = keys.find((key) => isScalar(key) && key.value === path[0]);
   const node = (path.length > 1 ? document.getIn(path, true) : undefined) ?? topKey;
+  const names =
+    unknownKey.length > 0 && path.length === 1 && 'shape' in schema ? Object.keys(schema.shape as object) : [];
+  const known = names.length > 0 ? `Correct the file. Its keys can be: ${names.join(', ')}.` : undefined;
   const fault = unknownKey.length > 0 ? 'is not a key here' : topKey ? `is wrong: ${issue?.message}` : 'is missing';
-  throw faultAt((isNode(node) ? node.range?.[0] : undefined) ?? 0, `"${path.join('.')}" ${fault}`);
+  throw faultAt((isNode(node) ? node.range?.[0] : undefined) ?? 0, `"${path.join('.')}" ${fault}`, known);
 }
 
 export const MAX_YAML_DEPTH = 64;

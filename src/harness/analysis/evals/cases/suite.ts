@@ -52,7 +52,12 @@ interface Suite {
  */
 export async function loadSuite(folder: string, patterns: string[] = []): Promise<Suite> {
   const nextStep = `Name a folder of cases, each a folder with a ${CASE_FILE}.`;
-  if (!isFolder(folder)) throw new Problem('usage', `There is no suite at ${folder}.`, nextStep);
+  if (!isFolder(folder))
+    throw new Problem(
+      'usage',
+      `There is no suite at ${folder}.`,
+      `${nextStep} To make some: belay eval --from-history 12`,
+    );
   const only = await readAnyFormat(folder);
   if (only) return { folder, cases: [only], ignored: [] };
   const suite: Suite = { folder, cases: [], ignored: [] };

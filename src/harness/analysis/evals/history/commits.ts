@@ -11,7 +11,6 @@ import { pathFault } from '../../../workspace/trees/paths';
 export const MAX_COMMITS_SEARCHED = 2000;
 /** A commit that changes more is seldom one task that its message could stand for. */
 const MAX_FILES = 20;
-const MIN_MESSAGE_CHARACTERS = 10;
 const CODE =
   /\.([cm]?[jt]sx?|vue|svelte|pyi?|pyx|rb|php|go|rs|java|kts?|scala|groovy|cs|fs|vb|c|h|cc|cpp|cxx|hpp|mm?|swift|dart|exs?|erl|hs|mli?|clj[sc]?|lua|p[lm]|r|jl|zig|sh|sql)$/i;
 const TRAILER = /^[A-Z][\w-]*-(by|to|id|on): .*\n?/gim;
@@ -68,7 +67,6 @@ function fixOf(
   const isUsable =
     changes.length <= MAX_FILES &&
     changes.every(isPlain) &&
-    task.length >= MIN_MESSAGE_CHARACTERS &&
     // The history would hold the answer.
     !task.startsWith('Revert ') &&
     tests.some(({ path, mode }) => path.startsWith(folder) && mode !== NO_FILE) &&

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
 import { applyEdits, modify } from 'jsonc-parser';
 import { realPath } from '../../../../base/files/host-paths';
@@ -21,6 +21,7 @@ import { findFixes, MAX_COMMITS_SEARCHED, runnableTests, type Fix } from './comm
 const MAX_CASES = 500;
 /** So many commits in a row that give no case mean that the check or the setup does not suit this part of the history. */
 const MAX_MISSES = 12;
+const MIN_MESSAGE_CHARACTERS = 10;
 const HELD_OUT_SHARE = 1 / 3;
 const TESTS = '{tests}';
 
@@ -43,7 +44,7 @@ export interface Mined {
 }
 
 export interface MinedSuite {
-  /** Newest first. */
+  /** All that the folder has from history, those of earlier runs included. Newest first. */
   cases: { name: string; heldOut: boolean }[];
   /** Why there are fewer than were asked for. */
   shortfall?: string;
@@ -59,6 +60,8 @@ export async function mineCases(
   if (count > MAX_CASES)
     throw new Problem('usage', `That is ${count} cases, and the limit is ${MAX_CASES}.`, 'Ask for fewer.');
   const fixes = await findFixes(project);
+  const order = fixes.map(nameOf);
+  let all: string[];
   let check = plan.check ?? (await projectsTests(host, project));
   const to = writing(plan.to, () => (mkdirSync(plan.to, { recursive: true }), realPath(plan.to)));
   const kept: string[] = [];
@@ -81,14 +84,27 @@ export async function mineCases(
       }
     }
   } finally {
-    for (const [index, name] of kept.entries()) markHeldOut(join(to, name, CASE_FILE), isHeldOut(index, kept));
+    all = minedCases(to, order);
+    for (const [index, name] of all.entries()) markHeldOut(join(to, name, CASE_FILE), isHeldOut(index, all));
   }
   const shortfall =
     misses >= MAX_MISSES
-      ? `${misses} commits in a row gave no case. Their tests may need another check, image or setup.`
+      ? `${misses} commits in a row gave no case. If their tests failed, they may need another check, image or setup.`
       : `No other of the newest ${MAX_COMMITS_SEARCHED.toLocaleString('en-US')} commits changes both source and tests in one small step.`;
-  const cases = kept.map((name, index) => ({ name, heldOut: isHeldOut(index, kept) }));
+  const cases = all.map((name, index) => ({ name, heldOut: isHeldOut(index, all) }));
   return { cases, ...(kept.length < count && { shortfall }) };
+}
+
+function nameOf({ day, task, id }: Fix): string {
+  return `${day}-${slugOf(task.split('\n')[0] ?? '')}${id.slice(0, 7)}`;
+}
+
+/** The folder's cases that have such a name, newest first: by their day, and within a day as in `order`. */
+function minedCases(folder: string, order: string[]): string[] {
+  const day = (name: string): string => name.slice(0, 10);
+  return readdirSync(folder)
+    .filter((name) => /^\d{4}-\d\d-\d\d-.*[0-9a-f]{7}$/.test(name) && existsSync(join(folder, name, CASE_FILE)))
+    .sort((one, other) => day(other).localeCompare(day(one)) || order.indexOf(one) - order.indexOf(other));
 }
 
 function withOwnTests(check: string): string {
@@ -112,7 +128,7 @@ async function projectsTests(host: EvalHost, project: Project): Promise<string> 
 async function tryFixes(host: EvalHost, plan: MiningPlan & { check: string }, fixes: Fix[]): Promise<Mined[]> {
   const { to } = plan;
   const all = fixes.map((fix) => {
-    const name = `${fix.day}-${slugOf(fix.task.split('\n')[0] ?? '')}${fix.id.slice(0, 7)}`;
+    const name = nameOf(fix);
     return { fix, draft: join(to, `.${name}`), mined: { name } as Mined };
   });
   const fresh = all.filter(({ mined }) => !existsSync(join(to, mined.name)));
@@ -144,6 +160,7 @@ async function writeDraft(
   draft: string,
 ): Promise<string | undefined> {
   const { id, parent, task, tests, solution } = fix;
+  if (task.length < MIN_MESSAGE_CHARACTERS) return 'Its message is too short to be a task.';
   const changes = [...tests, ...solution];
   const files = await readEntries(
     { repository: root, commit: id },

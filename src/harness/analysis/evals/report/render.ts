@@ -213,7 +213,9 @@ function comparisonText(comparison: Comparison): string {
   const chance = p < 0.001 ? 'p < 0.001' : `p = ${p.toFixed(3)}`;
   return [
     `${configuration} ${relation} ${other}: ${percent(after)} against ${percent(before)} on ${pluralize(cases, 'case')}, ${chance}.`,
-    ...(broken.length > 0 ? [`From every run passing to none: ${formatList(broken, undefined, 10)}.`] : []),
+    ...(broken.length > 0
+      ? [`It fails every run of these, where ${other} passes every one: ${formatList(broken, undefined, 10)}.`]
+      : []),
     ...(leftOut.length > 0 ? [`Not compared: ${formatList(leftOut, undefined, 10)}.`] : []),
   ].join(' ');
 }

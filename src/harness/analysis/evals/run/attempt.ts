@@ -1,6 +1,7 @@
 import { toProblem } from '../../../../base/problem';
 import { GuestError } from '../../../../sandbox/sandbox';
 import type { CoreSession } from '../../../session/session';
+import { storePaths } from '../../../store/home';
 import { diagnose } from '../../score/diagnose';
 import { readFiles, solutionChanges, startingFiles, type Changes } from '../cases/case';
 import type { Attempt, Failure } from '../report/results';
@@ -76,7 +77,12 @@ async function tryOnce(context: CaseContext, { files: variantFolder }: Configura
     }
     if (result.check?.passed) return { ...result, outcome: 'passed' };
     const found = diagnose(events, { failedCheck: true });
-    const failure = found ? { cause: found.cause, summary: found.summary, nextStep: found.nextStep } : undefined;
+    // The attempt's own config is a copy, which each run writes anew.
+    const inUsersConfig = (text: string): string =>
+      text.replace(storePaths.config(context.store), () => storePaths.config(host.home));
+    const failure = found
+      ? { cause: found.cause, summary: found.summary, nextStep: inUsersConfig(found.nextStep) }
+      : undefined;
     return { ...result, outcome: result.check ? 'failed' : 'error', failure };
   } catch (error) {
     host.signal.throwIfAborted();

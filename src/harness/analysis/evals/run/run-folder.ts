@@ -63,8 +63,8 @@ export async function openRunFolder(
   if ('holder' in lock)
     throw new Problem(
       'session_busy',
-      `Process ${lock.holder.pid} is running this eval.`,
-      'Wait for it, or add --fresh.',
+      `This eval is running already, in process ${lock.holder.pid}.`,
+      'Wait for it (in a terminal: --fresh starts another).',
     );
   if (!needsEngine) replaceFile(join(path, LOCAL), '');
   await cleanUpRun(host, path);

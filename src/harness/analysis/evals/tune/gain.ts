@@ -27,9 +27,9 @@ export function gainOf(before: Side, after: Side): { isGain: boolean; text: stri
     fresh.tokens <= old.tokens * (1 - LEAST_SAVING) &&
     pairs.every(([one, other]) => meanTokens(other) < meanTokens(one));
   const words = ({ rate, tokens }: typeof old): string =>
-    `${Math.round(rate * 100)}% with ${Math.round(tokens).toLocaleString('en-US')} tokens`;
+    `${Math.round(rate * 100)}% passed at ${Math.round(tokens).toLocaleString('en-US')} tokens each`;
   return {
     isGain: fresh.rate > old.rate || (fresh.rate === old.rate && fresh.rate > 0 && isCheaper),
-    text: `${words(fresh)} an attempt, against ${words(old)}`,
+    text: `${words(fresh)}, where before ${words(old)}`,
   };
 }

@@ -165,7 +165,12 @@ class Tuner {
   async run(own: Guidance): Promise<Tuning> {
     const { session, folder } = this;
     this.save();
-    if (session.title === '') await session.execute({ type: 'rename', title: 'Tune the instructions' });
+    if (session.title === '') {
+      await session.execute({ type: 'rename', title: 'Tune the instructions' });
+      await this.note(
+        'The tuning has started. If it is interrupted, tune again with the same choices, and it goes on here.',
+      );
+    }
     const baseline = await this.onTraining('today', own, "Trying today's instructions");
     const best = await this.search(baseline);
     const unproposed = async (why: string, report?: Report): Promise<Tuning> => {
@@ -319,7 +324,7 @@ class Tuner {
 
   private get costText(): string {
     const { usd, tokens } = this.budget.used;
-    return `The tuning used ${formatAmount(tokens, 'tokens')}${usd > 0 ? `, for ${formatAmount(usd, 'usd')}` : ''}.`;
+    return `With its attempts, the tuning used ${formatAmount(tokens, 'tokens')}${usd > 0 ? `, for ${formatAmount(usd, 'usd')}` : ''}.`;
   }
 
   private capProblem(cause = 'The cap has no room for a round and the held-out cases.'): Problem {
