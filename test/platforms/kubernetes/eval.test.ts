@@ -66,7 +66,13 @@ describe('many pods at once', () => {
     const onCluster = await results('kubernetes', async (count) => {
       const running = (await namespace.pods()).filter(({ status }) => status.phase === 'Running');
       for (const { spec } of running) nodes.add(spec.nodeName);
-      if (count < 12 || hasStruck || !running.some(({ spec }) => spec.nodeName === 'b')) return;
+      if (count < 12 || hasStruck) return;
+      const isMidway = ({ spec, metadata }) =>
+        spec.nodeName === 'b' &&
+        namespace
+          .kubectl('exec', metadata.name, '--', 'sh', '-c', 'test ! -e /workspace/answer && ls /tmp/draft')
+          .catch(() => '');
+      if (!(await Promise.all(running.map(isMidway))).some(Boolean) || hasStruck) return;
       hasStruck = true;
       await namespace.kubectl('delete', 'pods', '--field-selector', 'spec.nodeName=b', '--force');
     });
