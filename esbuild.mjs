@@ -91,6 +91,38 @@ const sharedAwsLogin = {
   },
 };
 
+const SDK = '@anthropic-ai/sdk';
+const SDK_PARTS = [
+  ...['client', 'error', 'streaming', 'version', 'internal/builtins/node', 'resources/index'],
+  ...['core/error', 'core/middleware', 'core/pagination', 'core/streaming', 'resources/beta/bedrock/bedrock'],
+];
+
+/** The clients of Bedrock and Vertex each import most of Anthropic's SDK, by these paths. They get it from the SDK's own file. */
+const sharedSdk = {
+  name: 'shared-sdk',
+  setup(bundler) {
+    const file = `./${basename(vendorName(SDK))}.js`;
+    bundler.onResolve({ filter: /./, namespace: 'sdk-part' }, ({ path }) => ({ path, external: true }));
+    bundler.onResolve({ filter: new RegExp(`^${SDK}(/|$)`) }, ({ path, kind, namespace }) => {
+      if (namespace === 'sdk') return undefined;
+      return kind === 'entry-point'
+        ? { path, namespace: 'sdk' }
+        : { path: path.slice(SDK.length + 1), namespace: 'sdk-part' };
+    });
+    bundler.onLoad({ filter: /.*/, namespace: 'sdk' }, () => {
+      const parts = SDK_PARTS.map((part) => `export * as "${part}" from '${SDK}/${part}';`);
+      return {
+        contents: [`export * from '${SDK}'; export { default } from '${SDK}';`, ...parts].join('\n'),
+        resolveDir: '.',
+      };
+    });
+    bundler.onLoad({ filter: /.*/, namespace: 'sdk-part' }, ({ path }) => {
+      if (!SDK_PARTS.includes(path)) throw new Error(`SDK_PARTS in esbuild.mjs lacks "${path}".`);
+      return { contents: `module.exports = require('${file}')['${path}'];` };
+    });
+  },
+};
+
 const PLAYWRIGHT = 'node_modules/playwright-core';
 
 /** Playwright runs in the sandbox and finds its own files by their paths, so they travel as one archive. */
@@ -145,7 +177,7 @@ const built = await Promise.all([
     // Its default entry needs import.meta.
     alias: { ...node.alias, 'web-tree-sitter': './node_modules/web-tree-sitter/web-tree-sitter.cjs' },
     entryPoints: Object.fromEntries(lazyPackages.map((name) => [vendorName(name), name])),
-    plugins: [noDockerRedirects, noUnusedDockerClients, sharedAwsLogin],
+    plugins: [noDockerRedirects, noUnusedDockerClients, sharedAwsLogin, sharedSdk],
   }),
   // A program of its own, so that only reading a PDF loads the library. Text needs none of its image decoders.
   build({

@@ -245,8 +245,8 @@ export interface StartOptions {
   onProgress(progress: { label: string; done?: number; total?: number }): void;
   /** Set for a warm start, which fails rather than pull an image or use an engine on another machine. */
   ahead?: boolean;
-  /** Told why a start has to wait for others' work to end. `onProgress` is told too. */
-  onWait?: (text: string) => void;
+  /** Told again and again why a start has to wait, as `onProgress` is. With `needsRoom`, the end of another sandbox would help. */
+  onWait?: (text: string, needsRoom: boolean) => void;
   /** Called if the sandbox is later taken away from outside, as by an eviction, and not through anything that ran in it. */
   onLost?: () => void;
   /** Told what a dev container's image asks for and does not get. */

@@ -1,7 +1,18 @@
 import * as z from 'zod';
 
 const name = z.string().min(1);
-const amounts = z.record(name, z.union([name, z.number()]).transform(String));
+const quantity = z
+  .union([z.string(), z.number()])
+  .transform(String)
+  .refine(
+    (text) => /^(\d+\.?\d*|\.\d+)([KMGTPE]i|[mkMGTPE]|e\d+)?$/.test(text),
+    'expected an amount such as 2, "500m" or "4Gi"',
+  );
+// To Kubernetes, 4096 is so many bytes and "4m" a part of one. Such a pod is accepted, and never starts.
+const amounts = z.record(name, quantity).refine(({ memory = '1Gi' }) => /[MGT]i?$/.test(memory), {
+  error: 'expected an amount such as "512Mi" or "4Gi"',
+  path: ['memory'],
+});
 
 const toleration = z.strictObject({
   key: name.optional(),

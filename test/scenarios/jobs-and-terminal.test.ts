@@ -61,7 +61,10 @@ for (const sandbox of SANDBOXES)
       const kill = bash('echo 1 >~/kept; echo 2 >/tmp/kept; echo 3 >kept; kill -KILL $PPID; sleep 600');
       const [killed, after] = await world.act(session, kill, bash('cat ~/kept /tmp/kept kept'));
       assert.match(killed!, /ended unexpectedly: it was killed/);
-      assert.equal(after, '1\n2\n3');
+      // A pod ends with its guest.
+      if (sandbox === 'kubernetes')
+        assert.match(world.model.requests.at(-1)!.text, /your last command changed was lost/);
+      else assert.equal(after, '1\n2\n3');
       assert.match(news().at(-1)!, new RegExp(`restarted.*${id}`));
     });
 

@@ -203,6 +203,38 @@ describe('the Kubernetes sandbox', () => {
     assert.match((await cli('run', 'Go.', ...flags)).stderr, /kubernetes.*belongs in your own config/);
   });
 
+  it('has attempts and their checks take turns at one pod, and checks again in place of a pod that is deleted', async () => {
+    const { startCli, flags, model, namespace, read } = await onCluster(
+      config({ checks: ['touch /tmp/on; until [ -e /tmp/go ]; do sleep 0.1; done'] }),
+      OFFLINE,
+    );
+    await namespace.kubectl('create', 'quota', 'small', '--hard', 'pods=1');
+    model.push(
+      ...Array(4).fill(({ toolResults }) => (toolResults.length > 0 ? say('Done.') : bash('echo new >a.txt'))),
+    );
+    const running = startCli('run', 'Go.', '--attempts', '2', '--accept', ...flags);
+    let [hasEnded, hasStruck] = [false, false];
+    void running.result.finally(() => (hasEnded = true));
+    await waitFor(
+      'the run',
+      async () => {
+        const [name] = (await namespace.pods())
+          .map(({ metadata }) => metadata.name)
+          .filter((each) => each.includes('checks'));
+        const inside = (...words: string[]) => namespace.kubectl('exec', name, '--', ...words).catch(() => '');
+        if (name && hasStruck) await inside('touch', '/tmp/go');
+        else if (name && (await inside('ls', '/tmp/on')))
+          hasStruck = !!(await namespace.kubectl('delete', 'pod', name));
+        return hasEnded;
+      },
+      280,
+    );
+    const { status, stderr } = await running.result;
+    assert.deepEqual([status, hasStruck], [0, true], stderr);
+    assert.match(stderr, /Waiting for room in the quota[^]*Checks +pass +pass/);
+    assert.equal(read('a.txt'), 'new\n');
+  });
+
   it('says how to mend a pull, a permission, a login and an image that must be built', async () => {
     const { cli, flags, model, namespace, env, root } = await onCluster({}, OFFLINE);
     const failure = async (more: string[], changed = {}) => {

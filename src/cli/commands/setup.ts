@@ -6,12 +6,13 @@ import { deniedItems } from '../../harness/protocol/questions';
 import { findingLines } from '../../harness/protocol/reports';
 import { formatBytes, pluralize } from '../../harness/protocol/wording';
 import { addCommand, projectPath, usageProblem } from '../input/arguments';
-import { STOP_SIGNALS } from '../input/process-input';
+import { abortOnSignal, STOP_SIGNALS } from '../input/process-input';
 import { changedSettingsFrom, chosenSettings, newSettingsFrom, withSettingFlags } from '../input/setting-flags';
 import { forTerminal } from '../output/advice';
 import { EXIT } from '../output/exit-status';
 import { columns, indented, oneLine } from '../output/text';
 import type { CliContext } from './cli-context';
+import { warnOnce } from './evals';
 
 const FINDING_STYLES = { ok: undefined, warning: 'yellow', failed: 'red', skipped: 'dim', unused: 'dim' } as const;
 
@@ -23,16 +24,22 @@ export function addSetupCommands(program: Command, cli: CliContext): void {
     '--model ollama/qwen3-coder',
   ]).option('--json', 'Print the findings as JSON');
   withSettingFlags(doctor, ['model', 'baseUrl', 'sandbox', 'image']).action(async (flags) => {
-    const findings = await harness.doctor({
+    const signal = abortOnSignal(terminal);
+    const checking = harness.doctor({
       root: cli.cwd,
       settings: () => newSettingsFrom(flags, env),
-      signal: new AbortController().signal,
+      signal,
       onProgress: ({ label }) => terminal.status(label),
+      onWait: warnOnce(terminal),
       onFinding(finding) {
         if (!flags.json)
           for (const line of findingLines(finding)) terminal.print(forTerminal(line), FINDING_STYLES[finding.status]);
       },
     });
+    const findings = await checking.catch((error: unknown) =>
+      signal.aborted ? undefined : Promise.reject(error as Error),
+    );
+    if (!findings) return void (process.exitCode = EXIT.interrupted);
     const ok = findings.every(({ status }) => status !== 'failed');
     if (flags.json) terminal.json({ ok, findings });
     if (!ok) process.exitCode = EXIT.failed;

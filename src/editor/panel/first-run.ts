@@ -79,8 +79,12 @@ export class FirstRun implements vscode.Disposable {
       const harness = await this.sessions.load();
       step = { state: 'found', text: await harness.describeSandbox(chosen, AbortSignal.timeout(ENGINE_TIMEOUT_MS)) };
     } catch (error) {
-      const { message, nextStep } = toProblem(error);
-      step = { state: 'no_engine', text: message, nextStep };
+      const { code, message, nextStep } = toProblem(error);
+      step = {
+        state: code === 'sandbox_failed' || code === 'config' ? 'failed' : 'no_engine',
+        text: message,
+        nextStep,
+      };
     }
     if (this.sandbox === before && chosen === chosenSandbox()) this.setSandbox(step);
   }

@@ -38,7 +38,7 @@ interface EnvironmentContext extends NetworkContext {
   secrets: Secrets;
 }
 
-interface EnvironmentOptions {
+interface EnvironmentOptions extends Pick<StartOptions, 'onWait' | 'onLost'> {
   autoSetup?: boolean;
   /** The folder from which included files are read. By default, the workspace's root. */
   includeRoot?: string;
@@ -86,6 +86,8 @@ export class Environment {
       includeRoot = context.workspace.root,
       withLock = (work) => work(),
       warn,
+      onWait,
+      onLost,
     }: EnvironmentOptions = {},
   ) {
     const { workspace } = context;
@@ -99,6 +101,8 @@ export class Environment {
     this.copy = new WorkingCopy(workspace, {
       backend: withOwnerClaims(backend, workspace.home),
       withLock,
+      onWait,
+      onLost,
       initialize: async (sandbox) => {
         await this.extras.setVariables(sandbox);
         await this.network.attach(sandbox);
@@ -127,6 +131,11 @@ export class Environment {
 
   get canAddPackages(): boolean {
     return this.backend.info(this.spec?.backend).capabilities.packages;
+  }
+
+  /** Whether the sandbox's files outlast its guest. */
+  get keepsFiles(): boolean {
+    return this.backend.info(this.spec?.backend).capabilities.keepsFiles;
   }
 
   /** Whether the sandbox's image has this package because of `addPackages`. */
@@ -262,7 +271,7 @@ export class Environment {
   async sibling(
     own: Pick<EnvironmentContext, 'sessionId' | 'workspace' | 'record' | 'show'>,
     signal: AbortSignal,
-    options?: Pick<EnvironmentOptions, 'autoSetup'>,
+    options?: Pick<EnvironmentOptions, 'autoSetup' | 'onWait' | 'onLost'>,
   ): Promise<{ environment: Environment; spec: SandboxSpec }> {
     if (!this.prepared) throw new Error('a second sandbox was asked for before the turn was prepared');
     const environment = new Environment({ ...this.context, ...own }, this.backend, options);

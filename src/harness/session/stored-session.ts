@@ -77,7 +77,7 @@ export function asLogged(settings: Settings): Settings {
 }
 
 /** Raise this when summaries change, so that the cached ones are computed again. */
-const SUMMARY_VERSION = 2;
+const SUMMARY_VERSION = 3;
 
 /** A session's summary. It is cached in a file next to the log, and computed again only when the log has changed. */
 export function summaryOf(home: string, id: string): SessionSummary {

@@ -7,7 +7,7 @@ import { loadKubeconfig } from './kubeconfig';
 /** Long enough for a login plugin that opens a browser. */
 const ANSWER_MS = 120_000;
 
-export const RBAC_ADVICE = "Ask an administrator for the Role in Belay's docs/kubernetes.yaml.";
+export const RBAC_ADVICE = `Check the namespace's name, in your context or in "kubernetes.namespace". If it is right, ask an administrator for the Role in docs/kubernetes.yaml of Belay's repository.`;
 
 type Client = typeof import('./client');
 
@@ -95,7 +95,8 @@ export class Cluster {
       const { server } = this.config.getCurrentCluster() ?? {};
       return new Problem('sandbox_failed', `The cluster at ${server} did not answer: ${message}`, this.tryKubectl);
     }
-    const reason = reasonIn(body) ?? `status ${status}`;
+    const reason =
+      reasonIn(body)?.replace(/^pods "[^"]*" is forbidden: |^Pod "[^"]*" is invalid: /, '') ?? `status ${status}`;
     const refusal = (text: string, nextStep: string): Refusal => new Refusal(status, reason, text, nextStep);
     if (status === 401)
       return refusal(

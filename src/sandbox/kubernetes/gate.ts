@@ -3,7 +3,7 @@
  * pod is cut off. Its argument is the listener's address, if there is one. With `listen`, it is that listener.
  */
 import { Resolver } from 'node:dns/promises';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { errorCode } from '../../base/problem';
@@ -62,14 +62,14 @@ async function prove(listener: string | undefined): Promise<void> {
   let leak = live.length > 0 ? `the pod still has ${live.join(', ')}` : undefined;
   for (const end = Date.now() + SETTLE_MS; leak && listener && Date.now() < end; await delay(leak ? 250 : 0))
     leak = await leakPast(listener);
-  if (leak) console.error(leak);
+  if (leak) writeSync(2, leak);
   process.exit(leak ? NOT_CUT_OFF : 0);
 }
 
 function listen(): void {
   const serve = (port: number): Promise<void> =>
     new Promise((resolve) => createServer((socket) => socket.destroy()).listen(port, resolve));
-  void Promise.all([OPEN_PORT, BARRED_PORT].map(serve)).then(() => console.log('listening'));
+  void Promise.all([OPEN_PORT, BARRED_PORT].map(serve)).then(() => writeSync(1, 'listening'));
   process.stdin.on('end', () => process.exit(0)).resume();
 }
 

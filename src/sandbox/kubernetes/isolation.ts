@@ -102,9 +102,9 @@ async function tryWay(
       if (hasLostListener) throw new PodLost("Belay's listener ended");
       return error.output;
     }
-    const isNotAdmitted = error instanceof Refusal && !error.lacksPermission && [400, 403, 422].includes(error.status);
-    // The policy's pod is a plain one, so a refusal of that is a refusal of all.
-    if (isNotAdmitted && way !== 'policy') return error.reason.replace(/^pods "[^"]*" is forbidden: /, '');
+    const isNotAdmitted = error instanceof Refusal && !error.lacksPermission && [400, 403].includes(error.status);
+    // The refusal of a pod that has only what the user asked for is a refusal of all.
+    if (isNotAdmitted && (way === 'interfaces' || runtimeClassName === NO_NETWORK_CLASS)) return error.reason;
     throw error;
   }
 }

@@ -55,7 +55,7 @@ function startListener(cluster: Cluster, settings: PodSettings): Listener {
   const options: StartOptions = {
     signal,
     onProgress: (progress) => users.forEach((user) => user.onProgress(progress)),
-    onWait: (text) => users.forEach((user) => user.onWait?.(text)),
+    onWait: (...wait) => users.forEach((user) => user.onWait?.(...wait)),
   };
   async function start(): Promise<Pod> {
     const pod = await Pod.create(cluster, listenerPod(settings), options);

@@ -133,7 +133,11 @@ export function sandboxPod(settings: PodSettings, spec: SandboxSpec, needs: Need
 }
 
 export function listenerPod(settings: PodSettings): V1Pod {
-  const container = containerMaker(settings.config, { cpu: '50m', memory: '64Mi' }, { cpu: '500m', memory: '256Mi' });
+  // A quota may require an amount of storage.
+  const storage = ({ 'ephemeral-storage': amount }: Amounts = {}): Amounts =>
+    amount ? { 'ephemeral-storage': amount } : {};
+  const own = { requests: storage(settings.config.requests), limits: storage(settings.config.limits) };
+  const container = containerMaker(own, { cpu: '100m', memory: '128Mi' }, { cpu: '500m', memory: '256Mi' });
   const pod = podOf(settings, LISTENER, USUAL_NEEDS);
   const mounts = [{ name: 'own', mountPath: GUEST_FOLDER }];
   pod.spec = {

@@ -7,6 +7,8 @@ import type { StartOptions } from '../backend';
 import { Refusal, unlessMissing, type Cluster } from './cluster';
 
 const MAX_WAIT_MINUTES = 20;
+const SLOW_START_MS = 30_000;
+const SHOW_MS = 1000;
 const RETRY_MS = 2000;
 const DELETE_MS = 10_000;
 
@@ -71,7 +73,7 @@ export class Pod {
         // Waiting cannot help a pod that is too large for the unused quota.
         if (quota && used.split(',').some((each) => each.endsWith('=0'))) throw quotaProblem(error.reason);
         if (Date.now() > deadline) throw quotaProblem(`${error.reason}. Belay waited ${MAX_WAIT_MINUTES} minutes`);
-        if (quota) showWait(`Waiting for room in the quota ${quota} of the namespace ${namespace}`, options);
+        if (quota) showWait(`Waiting for room in the quota ${quota} of the namespace ${namespace}`, options, true);
         await delay(RETRY_MS * (0.5 + Math.random()), undefined, { signal: options.signal }).catch(() => undefined);
       }
     }
@@ -108,17 +110,26 @@ export class Pod {
       const before = this.state.status?.initContainerStatuses ?? [];
       for (const each of [...before, ...(own ? [own] : [])]) requireStartable(each, each !== own);
       if (own?.state?.running ?? own?.state?.terminated) return own;
-      if (this.obstacle) showWait(`Waiting for a node: ${this.obstacle}`, options);
       return undefined;
     };
-    return this.until(find, AbortSignal.any([options.signal, limit])).catch((error: unknown) => {
-      if (options.signal.aborted || !limit.aborted) throw error;
-      throw new Problem(
-        'sandbox_failed',
-        `The pod ${this.name} did not start in ${MAX_WAIT_MINUTES} minutes. ${this.obstacle ?? ''}`.trim(),
-        `See \`kubectl --namespace ${this.cluster.namespace} get events\`, and check "kubernetes" in your config.json.`,
-      );
-    });
+    const began = Date.now();
+    const events = `\`kubectl --namespace ${this.cluster.namespace} get events\``;
+    // Other progress takes this one's place on the screen, so it is said again.
+    const timer = setInterval(() => {
+      if (this.obstacle) showWait(`Waiting for a node: ${this.obstacle}`, options);
+      else if (Date.now() - began > SLOW_START_MS)
+        showWait(`Waiting for a node to pull or start an image. ${events} says why`, options);
+    }, SHOW_MS);
+    return this.until(find, AbortSignal.any([options.signal, limit]))
+      .finally(() => clearInterval(timer))
+      .catch((error: unknown) => {
+        if (options.signal.aborted || !limit.aborted) throw error;
+        throw new Problem(
+          'sandbox_failed',
+          `The pod ${this.name} did not start in ${MAX_WAIT_MINUTES} minutes. ${this.obstacle ?? ''}`.trim(),
+          `See ${events}, and check "kubernetes" in your config.json.`,
+        );
+      });
   }
 
   /** Like `started`, for a container that must still run. */
@@ -189,16 +200,16 @@ export async function deletePod(cluster: Cluster, name: string, signal?: AbortSi
   await cluster.call(() => core.deleteNamespacedPod({ name, namespace }), signal).catch(unlessMissing);
 }
 
-function showWait(label: string, { onProgress, onWait }: StartOptions): void {
+function showWait(label: string, { onProgress, onWait }: StartOptions, needsRoom = false): void {
   onProgress({ label });
-  onWait?.(label);
+  onWait?.(label, needsRoom);
 }
 
 function quotaProblem(reason: string): Problem {
   return new Problem(
     'sandbox_failed',
     `The namespace's quota has no room: ${reason}.`,
-    'A session needs two pods, one of them for its checks. Run fewer at once, lower "kubernetes.requests" and "kubernetes.limits" in your config.json, or have the quota raised.',
+    'Lower "kubernetes.requests" and "kubernetes.limits" in your config.json, run fewer at once, or have the quota raised.',
   );
 }
 

@@ -45,7 +45,7 @@ export class Attempts<Session extends CoreSession = CoreSession> {
       this.turns = this.sessions.map(
         async (session) =>
           (command.text === undefined && endingOf(session)) ||
-          session.send(command, { signal: trial.signal, onLogged }),
+          session.send(command, { signal: trial.signal, onLogged }).finally(() => makeRoom(session)),
       );
       let turns: Promise<TurnResult>[];
       do await Promise.allSettled((turns = this.turns));
@@ -162,6 +162,11 @@ export class Attempts<Session extends CoreSession = CoreSession> {
     for (const each of tied)
       each.row.findings = findings[distinct.findIndex(({ proposed }) => proposed === each.proposed)];
   }
+}
+
+/** A pod that only waits for the ranking could keep another attempt from ever starting. */
+async function makeRoom({ services: { environment }, status }: CoreSession): Promise<void> {
+  if (!environment.keepsFiles && status !== 'running') await environment.copy.disconnect();
 }
 
 /** How an attempt ended, unless it was cut short or has not begun. */

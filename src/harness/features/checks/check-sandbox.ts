@@ -34,6 +34,8 @@ import type { Tree } from '../../workspace/trees/trees';
  */
 
 const REMOVE_MS = 600_000;
+/** A sandbox that the backend has lost says nothing of the code, so its work is done again. */
+const MAX_TRIES = 3;
 
 export type CheckServices = Pick<SessionServices, 'id' | 'workspace' | 'environment' | 'control'>;
 
@@ -75,13 +77,20 @@ export async function withCheckSandbox<Result>(
     const folder = join(storePaths.checks(session.workspace.home, session.id), String(number));
     const lock = await acquireLock(join(folder, 'lease'), 0);
     if ('holder' in lock) continue;
-    const sandbox = new CheckSandbox(session, checkSandboxId(session.id, number), folder, signal);
     try {
-      const result = await use(await sandbox.load(tree));
-      await sandbox.reportServices();
-      return result;
+      for (let tries = 1; ; tries++) {
+        const sandbox = new CheckSandbox(session, checkSandboxId(session.id, number), folder, signal);
+        const using = sandbox.load(tree).then(async (loaded) => {
+          const result = await use(loaded);
+          await sandbox.reportServices();
+          return result;
+        });
+        await Promise.allSettled([using]);
+        await sandbox.close();
+        if (!sandbox.isLost || tries === MAX_TRIES) return await using;
+      }
     } finally {
-      await sandbox.close().finally(() => lock.release());
+      lock.release();
     }
   }
   throw new Problem(
@@ -131,6 +140,7 @@ export async function prepareEnvironment(
 }
 
 class CheckSandbox {
+  isLost = false;
   private opened: { workspace: Workspace; environment: Environment; spec: SandboxSpec; copy: WorkingCopy } | undefined;
   private readonly refusedHosts = new Set<string>();
   /** Where this start's events begin in the sandbox's own log. */
@@ -153,7 +163,8 @@ class CheckSandbox {
     this.session.control.show({ type: 'progress', progress: { label: "Starting the checks' sandbox" } });
     if (existsSync(this.logFile)) {
       // The old sandbox may refer to trees that a clean-up has deleted. Any other fault will show again in a new sandbox.
-      const reused = await this.reuse(tree).catch(() => this.signal.throwIfAborted());
+      const reused =
+        this.session.environment.keepsFiles && (await this.reuse(tree).catch(() => this.signal.throwIfAborted()));
       if (reused) return reused;
       await this.close();
       await this.session.environment.removeSibling(this.id);
@@ -291,7 +302,11 @@ class CheckSandbox {
     };
     const own = { sessionId: this.id, workspace, record, show: () => undefined };
     const { environment, spec } = await session.environment
-      .sibling(own, signal, { autoSetup: false })
+      .sibling(own, signal, {
+        autoSetup: false,
+        onWait: (...wait) => this.showWait(...wait),
+        onLost: () => (this.isLost = true),
+      })
       .catch((error: unknown) => {
         log.endWriting();
         throw error;
@@ -301,6 +316,14 @@ class CheckSandbox {
     this.logTree(tree);
     const sandbox = await copy.ready(spec, signal);
     return environment.dependencyParts({ sandbox, signal, checkpoint: () => copy.checkpoint([]) });
+  }
+
+  /** The agent's own sandbox may be what takes the room. It gives way while nothing in it would be lost. */
+  private showWait(label: string, needsRoom: boolean): void {
+    const { control, environment, workspace } = this.session;
+    control.show({ type: 'progress', progress: { label } });
+    if (needsRoom && !stateOf(workspace).unscannedCall && !environment.copy.terminals.isOpen)
+      void environment.copy.disconnect();
   }
 
   /** Logs `proposed` as the tree that the copy is to hold, in the sandbox's own log. */

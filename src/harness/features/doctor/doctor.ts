@@ -66,7 +66,7 @@ export interface DoctorRequest extends StartOptions {
 export async function runDoctor(host: Host, request: DoctorRequest): Promise<DoctorFinding[]> {
   const { home, backend, keys, env, config } = host;
   const { root, signal } = request;
-  const start = { signal, onProgress: request.onProgress };
+  const start = { signal, onProgress: request.onProgress, onWait: request.onWait };
   const findings: DoctorFinding[] = [];
 
   async function check(part: string, needs: string[], run: () => Promise<Outcome> | Outcome): Promise<void> {

@@ -30,7 +30,7 @@ interface Guest {
   isUnused?: true;
 }
 
-interface WorkingCopyOptions {
+interface WorkingCopyOptions extends Pick<StartOptions, 'onWait' | 'onLost'> {
   backend: SandboxBackend;
   /** Takes the session's lock for the update of git that precedes a command, since the command's caller may not hold it. */
   withLock(work: () => Promise<void>): Promise<void>;
@@ -264,7 +264,8 @@ export class WorkingCopy {
     const start = { signal, ahead, onProgress };
     const offer = useSeed ? seedOffer(this.workspace, synced, start) : undefined;
     const seeding = { filledCopyId: stateOf(this.workspace).copyId, offer };
-    return this.options.backend.start(spec, { ...start, seeding });
+    const { backend, onWait, onLost } = this.options;
+    return backend.start(spec, { ...start, seeding, onWait, onLost });
   }
 
   /**

@@ -7,7 +7,13 @@ import { hashBytes } from '../../../../base/files/entry';
 import { realPath } from '../../../../base/files/host-paths';
 import { oncePerObject } from '../../../../base/once-per-object';
 import { Problem } from '../../../../base/problem';
-import { SANDBOX_ROOT, type BuildContext, type ImageBuild, type SandboxSpec } from '../../../../sandbox/backend';
+import {
+  SANDBOX_ROOT,
+  type BuildContext,
+  type ImageBuild,
+  type SandboxSpec,
+  type StartOptions,
+} from '../../../../sandbox/backend';
 import type { Backends } from '../../../../sandbox/backends';
 import { shellQuote, type Sandbox } from '../../../../sandbox/sandbox';
 import type { Feature } from '../../../agent/feature';
@@ -171,7 +177,15 @@ async function sessionSetup(context: CaseContext, isVaried: boolean): Promise<{ 
   // Each session has a folder of its own, so the case names the cache. It is saved before any agent acts, and a check shares
   // it only with sessions that began with the same files.
   const cacheOwner = hashBytes(JSON.stringify([store, evalCase.name, isVaried]));
-  const onWait = (text: string): void => void (isNews(host, text) && host.warn(text));
+  const watched = <Options extends StartOptions>(start: Options): Options => ({
+    ...start,
+    onWait(text: string, needsRoom: boolean) {
+      if (isNews(host, text)) host.warn(text);
+      start.onWait?.(text, needsRoom);
+    },
+    // Where a check's sandbox is lost, the check runs again by itself.
+    onLost: start.onLost ?? context.onLost,
+  });
   const withBuild = (spec: SandboxSpec): SandboxSpec => (build ? { ...spec, build } : spec);
   // Images outlive the run, so they belong to the user's store, whose clean-up deletes them.
   const inUsersStore = (spec: SandboxSpec): SandboxSpec => ({ ...withBuild(spec), store: storeId(host.home) });
@@ -179,7 +193,7 @@ async function sessionSetup(context: CaseContext, isVaried: boolean): Promise<{ 
   const backend: Backends = {
     ...plain,
     prepare: (spec, start) => plain.prepare(inUsersStore(spec), start),
-    start: (spec, start) => plain.start(withBuild(spec), { ...start, onWait, onLost: context.onLost }),
+    start: (spec, start) => plain.start(withBuild(spec), watched(start)),
     derive: derive && ((spec, recipe, start) => derive(inUsersStore(spec), recipe, start)),
     setupCache: plain.setupCache && { ...plain.setupCache, owner: cacheOwner },
   };
