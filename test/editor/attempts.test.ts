@@ -59,7 +59,7 @@ describe('attempts and teams, in the editor', () => {
     await editor.runCommand('Notifications: Clear All Notifications');
   });
 
-  it('stops all attempts with one Stop, and deletes them as one row', async () => {
+  it('stops all attempts with one Stop, continues them all, and deletes them as one row', async () => {
     const { editor, script } = window;
     await editor.runCommand('Belay: Choose Number of Attempts');
     await pick(editor, '3 attempts');
@@ -69,6 +69,12 @@ describe('attempts and teams, in the editor', () => {
     await waitFor('all three requests', () => script.length === 0, 60);
     await editor.panel.getByRole('button', { name: 'Stop', exact: true }).click();
     await (await inTab(editor)).getByRole('row', { name: 'Ended early stopped stopped stopped' }).waitFor();
+    await (await sidePanel(editor)).getByRole('button', { name: 'Continue', exact: true }).click();
+    await (
+      await inTab(editor, 'No attempt has pending changes.')
+    )
+      .getByRole('row', { name: 'Ended early' })
+      .waitFor({ state: 'detached' });
     await editor.runCommand('Belay: Delete Session');
     await pick(editor, /Take forever.*3 attempts/);
     await editor.page.locator('.monaco-dialog-box').getByRole('button', { name: 'Delete' }).click();

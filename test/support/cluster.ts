@@ -28,7 +28,7 @@ export async function stopTestCluster(): Promise<void> {
   await (await running)?.stop();
 }
 
-export async function startTestCluster(): Promise<{ folder: string; stop(): Promise<void> }> {
+async function startTestCluster(): Promise<{ folder: string; stop(): Promise<void> }> {
   const { dockerHost, image } = await testEngine();
   await docker(dockerHost, 'tag', await busyboxImage(), BACKING_IMAGE);
   return startCluster(dockerHost, [image, await runtimeImage(), await busyboxImage(), BACKING_IMAGE]);
