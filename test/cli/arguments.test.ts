@@ -57,7 +57,9 @@ describe('settings from flags', () => {
       ['--check a '.repeat(21), 'Give up to 20 commands, none of them empty.'],
     ])
       assert.throws(() => parse(line), { code: 'usage', nextStep });
-    assert.throws(() => newSettings('', { BELAY_SANDBOX: 'none' }), { nextStep: 'Give docker or local.' });
+    assert.throws(() => newSettings('', { BELAY_SANDBOX: 'none' }), {
+      nextStep: 'Give one of docker, local, kubernetes.',
+    });
   });
 });
 

@@ -19,8 +19,10 @@ describe('the extension', () => {
     await extension.activate();
     const registered = (await vscode.commands.getCommands()).filter((name) => /^belay\.\w+$/.test(name));
     const needArguments = [
+      'belay.attemptAction',
       'belay.openChange',
       'belay.openCommitFile',
+      'belay.showAttemptTrace',
       'belay.showConflict',
       'belay.showStep',
       'belay.toggleChanges',

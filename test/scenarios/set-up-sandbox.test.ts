@@ -59,7 +59,7 @@ describe('the task set-up-sandbox', function () {
       await cli('run', 'Go.', '--trust-project', ...flags);
       assert.match(
         (await cli('status', 'last')).stdout,
-        RegExp(`${verdict}\\n[^]*Setup \\(exit 3\\) failed.*set-up-sandbox`),
+        RegExp(`${verdict} \\(tree \\w+\\)\\n[^]*Setup \\(exit 3\\) failed.*set-up-sandbox`),
       );
     });
 
