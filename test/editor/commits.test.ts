@@ -256,10 +256,13 @@ describe('commits, in the editor', () => {
       });
       await until('the hook', () => existsSync(join(gate, 'reached')));
     }
+    // The list closes when its last notification does, and the next is then a toast.
+    const notified = (text: string) => editor.page.locator('.notification-list-item:visible', { hasText: text });
     await editor.runCommand('Notifications: Show Notifications');
     await commitUntilHook();
     await listed('Committing').getByRole('button', { name: 'Cancel' }).click();
-    await listed('Stopped. Nothing was committed.').waitFor();
+    await notified('Stopped. Nothing was committed.').waitFor();
+    await editor.runCommand('Notifications: Show Notifications');
     await listed('Committing').waitFor({ state: 'detached' });
     assert.deepEqual(subjects(root), ['Start']);
     rmSync(join(gate, 'reached'));
@@ -269,7 +272,7 @@ describe('commits, in the editor', () => {
     await newSession();
     rmSync(join(repository, '.git/hooks/pre-commit'));
     rmSync(join(gate, 'reached'));
-    await listed('Session “Task 1”: Made 3 commits on main').getByRole('button', { name: 'Undo' }).click();
+    await notified('Session “Task 1”: Made 3 commits on main').getByRole('button', { name: 'Undo' }).click();
     await button(/^3 commits/).waitFor();
     assert.deepEqual(subjects(root), ['Start']);
   });

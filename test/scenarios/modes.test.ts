@@ -162,7 +162,7 @@ describe('modes, questions, the judge and an answer in JSON', () => {
     model.push(bash('sed -i s/more/less/ a.txt'), say('Done.'), { status: 400, body: { error: { message: 'No.' } } });
     const ending = await session.execute({ type: 'send', text: 'Less.', settings: { ...settings, judge: true } });
     assert.equal(ending.outcome, 'done');
-    assert.match(eventsOf(session.events, 'judged').at(-1)!.failure!, /No\./);
+    assert.match(eventsOf(session.events, 'judged').at(-1)!.failure!, /HTTP 400: No\b/);
     assert.ok((await hunks()).every((hunk) => !hunk.findings));
 
     model.push(say('Summary.'));

@@ -84,7 +84,7 @@ describe('belay tune', () => {
     const { status, stdout, stderr } = await cli('tune', '--rounds', '1', '--json', ...ONE_RUN, ...flags);
     const { isProposed, summary, sessionId } = JSON.parse(stdout);
     assert.deepEqual([status, isProposed], [0, false], stderr);
-    assert.match(summary, /gains nothing on the held-out cases[^]*Training cases: 100% .* against 0%/);
+    assert.match(summary, /gains nothing on the held-out cases[^]*Training cases: 100% passed .* where before 0%/);
     assert.equal((await cli('diff', sessionId)).stdout, '');
   });
 

@@ -141,7 +141,7 @@ describe('subagents and roles', function () {
     assert.match(s.model.requests[1]!.lastToolResult!, /only to: fixer/);
     assert.equal((await s.open()).settings.agent, 'fixer');
     const listing = await s.cli('agents');
-    assert.deepEqual(listing.stdout.match(/^\w+/gm), ['fixer', 'triage', 'explorer', 'planner', 'reviewer']);
+    assert.deepEqual(listing.stdout.match(/^\w+/gm), ['fixer', 'triage', 'explorer', 'planner', 'reviewer', 'Team']);
     assert.match(listing.stderr, /bad\.md.*baseUrl/);
   });
 });
