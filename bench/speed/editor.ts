@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { storePaths } from '../../src/harness/store/home';
@@ -8,7 +9,10 @@ import { belay } from '../../test/support/cli';
 import { startEditor, type Editor } from '../../test/support/editor';
 import type { TestEngine } from '../../test/support/engine';
 import { tempFolder } from '../../test/support/folders';
+import { storeLongSession } from '../../test/support/long-log';
 import { scriptedModel } from '../../test/support/scripted-model';
+import { probeExtension } from '../probe';
+import { certificate } from './certificate';
 import type { EditorFigures } from './report';
 import { generatedProject } from './run-agent';
 import { median, repeated } from './statistics';
@@ -21,9 +25,10 @@ const TYPING_MS = 3000;
 
 /** Activation, and Send to first tool result, in the real editor with the packaged extension. */
 export async function measureEditor({ dockerHost, image }: TestEngine): Promise<EditorFigures> {
+  const longestBlockMs = await blockOfOpening(dockerHost);
   const folder = tempFolder();
   cpSync(generatedProject(10), folder, { recursive: true });
-  const env = { DOCKER_HOST: dockerHost, BELAY_HOME: tempFolder() };
+  const env = { DOCKER_HOST: dockerHost, BELAY_HOME: tempFolder(), ...certificate().trust };
   const first = await scriptedModel([
     { calls: [{ name: 'bash', args: { command: 'echo 1 >one' } }] },
     { text: 'Done.' },
@@ -48,6 +53,7 @@ export async function measureEditor({ dockerHost, image }: TestEngine): Promise<
     return {
       activationMs: median(activations),
       sendToResultMs: median(sends.map(([opening]) => opening)),
+      longestBlockMs,
       followUpMs: median(sends.map(([, followUp]) => followUp)),
     };
   } finally {
@@ -55,6 +61,43 @@ export async function measureEditor({ dockerHost, image }: TestEngine): Promise<
     await first.close();
     model.close();
     while ((await belay(['rm', 'last'], { cwd: folder, env })).status === 0);
+  }
+}
+
+/** The extension host's longest run without a break, in CPU time, while it opens a session of 49 MB that it has never read. */
+async function blockOfOpening(dockerHost: string): Promise<number> {
+  const [folder, home, portFile] = [tempFolder(), tempFolder(), join(tempFolder(), 'port')];
+  const store = (events: number): string =>
+    storeLongSession(home, folder, { model: 'compat/scripted' }, events, `The end of ${events}.`);
+  const short = store(100);
+  const env = { DOCKER_HOST: dockerHost, BELAY_HOME: home, PROBE_PORT_FILE: portFile };
+  const vsix = join(__dirname, '../../out/belay.vsix');
+  const editor = await startEditor({
+    folder,
+    env,
+    settings: { 'belay.model': 'compat/scripted' },
+    vsix,
+    developmentPath: probeExtension(),
+  });
+  try {
+    await waitFor('the probe', () => existsSync(portFile), 60);
+    const probe = async (path: string) =>
+      (await fetch(`http://127.0.0.1:${readFileSync(portFile, 'utf8')}${path}`)).json() as Promise<{ cpu: number }>;
+    await openPanel(editor);
+    const blocks = await repeated(ACTIVATIONS, async () => {
+      await probe(`/open/${short}`);
+      await editor.panel.getByText('The end of 100.').waitFor();
+      const long = store(10_000);
+      await probe('/');
+      await probe(`/open/${long}`);
+      await editor.panel.getByText('The end of 10000.').waitFor();
+      await delay(1000);
+      return (await probe('/')).cpu;
+    });
+    console.log(`Longest blocks while opening: ${blocks.map(Math.round).join(', ')} ms.`);
+    return median(blocks);
+  } finally {
+    await editor.close();
   }
 }
 

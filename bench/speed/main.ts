@@ -5,9 +5,10 @@ import { requirePrograms } from '../../scripts/rig/system-packages.mjs';
 import { testEngine } from '../../test/support/engine';
 import { AGENTS, installPeers, type AgentName } from './agents';
 import { measureEditor } from './editor';
-import { measureAgents, measureFloors } from './measure';
+import { BIG_FILES, measureAgents, measureFloors } from './measure';
 import { figuresTable, targetsTable } from './report';
 import { formatNumber } from './statistics';
+import { accept, cachedSetup, firstSession, verdict } from './waits';
 
 /* Usage: npm run bench [-- --peer NAME]... [--no-peers] [--no-editor] [--rounds N] */
 
@@ -36,13 +37,24 @@ async function main(): Promise<void> {
   }
   const [load = 0] = loadavg();
   const floors = await measureFloors(engine);
-  const agents = await measureAgents(engine, ['Belay', ...peers] as AgentName[], Number(values.rounds));
+  const rounds = Number(values.rounds);
+  const agents = await measureAgents(engine, ['Belay', ...peers] as AgentName[], rounds);
+  const waits = {
+    first: await firstSession(engine, BIG_FILES, rounds),
+    verdict: await verdict(rounds),
+    setup: await cachedSetup(50_000, rounds),
+    accept: await accept(5000, rounds),
+  };
   const editor = values['no-editor'] ? undefined : await measureEditor(engine);
-  const results = { agents, floors, editor };
+  const results = { agents, floors, editor, waits };
   console.log(`\n${figuresTable(results)}\n\n${targetsTable(results)}\n`);
   console.log(
     `\`docker run IMAGE true\` took ${formatNumber(floors.dockerRun)} ms, and a bare bash ${formatNumber(floors.bash)} ms.`,
   );
+  if (editor)
+    console.log(
+      `The extension activates in ${editor.activationMs} ms. From Send to the first tool result takes ${formatNumber(editor.sendToResultMs)} ms, and ${formatNumber(editor.followUpMs)} ms for a follow-up.`,
+    );
   console.log(`${cpus().length} cores of ${cpus()[0]?.model}; the load at the start was ${load.toFixed(1)}.`);
 }
 

@@ -9,19 +9,19 @@ import { median, millisecondsOf, repeated } from './statistics';
 const SHORT_STEPS = 30;
 const LONG_STEPS = 500;
 const SLOW_MODEL_MS = 300;
-const BIG_FILES = 20_000;
+const FIRST_REPLY_MS = 1000;
+export const BIG_FILES = 20_000;
 
 export const FIGURES = {
   start: 'Start to first request, 10 files (ms)',
   startBig: 'Start to first request, 20,000 files (ms)',
-  result: 'Start to first tool result, 10 files (ms)',
-  resultBig: 'Start to first tool result, 20,000 files (ms)',
-  tax: 'Tax p50, 10 files (ms)',
-  taxBig: 'Tax p50, 20,000 files (ms)',
-  taxSlow: 'Tax p50, 10 files, slow model (ms)',
-  taxBigSlow: 'Tax p50, 20,000 files, slow model (ms)',
-  taxFirst: 'Tax p50, steps 1–50 (ms)',
-  taxLast: 'Tax p50, steps 451–500 (ms)',
+  result: 'Start to first tool result, 1 s model, 10 files (ms)',
+  resultBig: 'Start to first tool result, 1 s model, 20,000 files (ms)',
+  tax: 'Per step, 10 files (ms)',
+  taxBig: 'Per step, 20,000 files (ms)',
+  taxBigSlow: 'Per step, 20,000 files, 300 ms model (ms)',
+  taxFirst: 'Per step, steps 1–50 (ms)',
+  taxLast: 'Per step, steps 451–500 (ms)',
   peak: 'Peak memory at 500 steps (MiB)',
   bytes: 'First request (bytes)',
 };
@@ -52,7 +52,8 @@ export async function measureAgents(
 
   const small = await scenario(10, SHORT_STEPS, 0, rounds);
   const big = await scenario(BIG_FILES, SHORT_STEPS, 0, rounds);
-  const smallSlow = await scenario(10, SHORT_STEPS, SLOW_MODEL_MS, 1);
+  const smallStart = await scenario(10, 1, FIRST_REPLY_MS, rounds);
+  const bigStart = await scenario(BIG_FILES, 1, FIRST_REPLY_MS, rounds);
   const bigSlow = await scenario(BIG_FILES, SHORT_STEPS, SLOW_MODEL_MS, 1);
   const long = await scenario(10, LONG_STEPS, 0, 1);
   return new Map(
@@ -62,11 +63,10 @@ export async function measureAgents(
       const figures = {
         start: of(small, (run) => run.startToRequestMs),
         startBig: of(big, (run) => run.startToRequestMs),
-        result: of(small, (run) => run.startToResultMs),
-        resultBig: of(big, (run) => run.startToResultMs),
+        result: of(smallStart, (run) => run.startToResultMs),
+        resultBig: of(bigStart, (run) => run.startToResultMs),
         tax: of(small, tax),
         taxBig: of(big, tax),
-        taxSlow: of(smallSlow, tax),
         taxBigSlow: of(bigSlow, tax),
         taxFirst: of(long, ({ taxMs }) => median(taxMs.slice(0, 50))),
         taxLast: of(long, ({ taxMs }) => median(taxMs.slice(-50))),

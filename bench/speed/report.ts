@@ -1,16 +1,19 @@
 import type { AgentName } from './agents';
 import { FIGURES, type Figures, type Floors } from './measure';
 import { formatNumber, table } from './statistics';
+import type { Wait } from './waits';
 
 export interface EditorFigures {
   activationMs: number;
   sendToResultMs: number;
   followUpMs: number;
+  longestBlockMs: number;
 }
 
 export interface Results {
   agents: Map<AgentName, Figures>;
   floors: Floors;
+  waits: Record<'first' | 'verdict' | 'setup' | 'accept', Wait>;
   editor: EditorFigures | undefined;
 }
 
@@ -24,30 +27,41 @@ export function figuresTable({ agents }: Results): string {
   return table(['', ...agents.keys()], rows);
 }
 
-export function targetsTable({ agents, floors, editor }: Results): string {
+export function targetsTable({ agents, floors, editor, waits }: Results): string {
   const of = (name: AgentName, figure: keyof Figures): number => agents.get(name)?.[figure] ?? NaN;
-  const ours = (figure: keyof Figures): number => of('Belay', figure);
+  const beside = (figure: keyof Figures, peer: AgentName, times = 1): Target => [
+    FIGURES[figure],
+    `${times === 1 ? '' : `${times} × `}${peer}'s`,
+    of('Belay', figure),
+    times * of(peer, figure),
+  ];
+  const { first, verdict, setup, accept } = waits;
   const targets: Target[] = [
-    ['Tax, 10 files (ms)', "0.7 × pi's", ours('tax'), 0.7 * of('pi', 'tax')],
-    ['Tax, 20,000 files (ms)', "Codex's", ours('taxBig'), of('Codex', 'taxBig')],
-    ['Tax, 20,000 files (ms)', "0.4 × OpenCode's", ours('taxBig'), 0.4 * of('OpenCode', 'taxBig')],
-    ['Tax, 20,000 files, slow model (ms)', '1.2 × ours on 10 files', ours('taxBigSlow'), 1.2 * ours('tax')],
-    ['Tax, steps 451–500 (ms)', '1.3 × steps 1–50', ours('taxLast'), 1.3 * ours('taxFirst')],
-    ['Start to first request (ms)', "Codex's", ours('start'), of('Codex', 'start')],
-    ['Start to first tool result, 20,000 files (ms)', '3 × `docker run`', ours('resultBig'), 3 * floors.dockerRun],
+    beside('result', 'pi', 0.9),
+    beside('resultBig', 'pi', 0.9),
     [
-      'Send to first tool result, panel open (ms)',
-      '0.3 × `docker run`',
-      editor?.sendToResultMs,
-      0.3 * floors.dockerRun,
+      'The same in a first session (ms)',
+      '1.5 × (`git clone` + `docker run`)',
+      first.belay,
+      1.5 * (first.floor + floors.dockerRun),
     ],
-    ['The same for a follow-up (ms)', '0.3 × `docker run`', editor?.followUpMs, 0.3 * floors.dockerRun],
-    ['Peak memory at 500 steps (MiB)', "Codex's", ours('peak'), of('Codex', 'peak')],
-    ['Extension activation (ms)', '50 ms', editor?.activationMs, 50],
+    beside('tax', 'pi'),
+    beside('taxBigSlow', 'pi'),
+    beside('taxBig', 'pi', 1.3),
+    [
+      "From the model's last word to a second verdict (ms)",
+      "the checks' time + 300",
+      verdict.belay,
+      verdict.floor + 300,
+    ],
+    ['Setup of 50,000 files from the cache (ms)', '0.2 × `cp -r`', setup.belay, 0.2 * setup.floor],
+    ['Accept of 5,000 files (ms)', '2 × `git checkout`', accept.belay, 2 * accept.floor],
+    beside('peak', 'Codex'),
+    ["The extension host's longest block, opening 49 MB (ms)", 'fixed', editor?.longestBlockMs, 50],
   ];
   const rows = targets.map(([figure, rule, measured = NaN, most]) => {
-    const verdict = Number.isNaN(measured + most) ? 'not measured' : measured <= most ? 'met' : '**missed**';
-    return [figure, rule, formatNumber(most), formatNumber(measured), verdict];
+    const outcome = Number.isNaN(measured + most) ? 'not measured' : measured <= most ? 'met' : '**missed**';
+    return [figure, rule, formatNumber(most), formatNumber(measured), outcome];
   });
   return table(['Figure', 'At most', 'Which is', 'Belay', ''], rows);
 }

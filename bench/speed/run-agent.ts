@@ -7,6 +7,7 @@ import { cachePath } from '../../scripts/rig/cache.mjs';
 import { CLI_PATH } from '../../test/support/cli';
 import { git, writeFiles } from '../../test/support/folders';
 import { AGENT_PATH, AGENTS, type Agent, type AgentName } from './agents';
+import { certificate } from './certificate';
 import { timingModel } from './timing-model';
 
 /** Where an agent is run. */
@@ -91,7 +92,14 @@ function execute(
   fixture: Fixture,
   own = {},
 ): { pid: number; ended: Promise<string> } {
-  const env = { PATH: AGENT_PATH, HOME: fixture.home, DOCKER_HOST: fixture.dockerHost, DO_NOT_TRACK: '1', ...own };
+  const env = {
+    PATH: AGENT_PATH,
+    HOME: fixture.home,
+    DOCKER_HOST: fixture.dockerHost,
+    DO_NOT_TRACK: '1',
+    ...certificate().trust,
+    ...own,
+  };
   const child = spawn(program, args, {
     cwd: fixture.project,
     env,

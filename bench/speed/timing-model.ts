@@ -1,9 +1,11 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { ScriptedRequest } from '../../test/support/scripted-model-requests';
 import { framesOf, type ScriptedReply } from '../../test/support/scripted-model-streams';
+import { certificate } from './certificate';
 
 export interface Script {
   steps: number;
@@ -78,7 +80,8 @@ export async function timingModel({ steps, thinkMs, beforeEnd }: Script): Promis
     response.writeHead(200, { 'content-type': 'text/event-stream' }).end(stream);
   }
 
-  const server = createServer({ noDelay: true }, (incoming, response) => {
+  const { cert, key } = certificate();
+  const server = createServer({ cert, key, noDelay: true }, (incoming, response) => {
     serve(incoming, response).catch((error: unknown) => {
       faults.push(String(error));
       response.destroy();
@@ -86,7 +89,7 @@ export async function timingModel({ steps, thinkMs, beforeEnd }: Script): Promis
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`,
+    url: `https://127.0.0.1:${(server.address() as AddressInfo).port}/v1`,
     exchanges,
     faults,
     close: () => server.close().closeAllConnections(),

@@ -116,6 +116,8 @@ import {
   leaderFirst,
   loadSession,
   projectRoot,
+  readSession,
+  renewLongSummaries,
   storeAttempts,
   storeFork,
   storeNewSession,
@@ -315,7 +317,7 @@ export class Harness {
 
   /** `name` is an id, the start of one, or `last` for the newest session of the folder that holds `cwd`. */
   async open(name: string, cwd: string): Promise<Session> {
-    return this.load(findSession(this.home, name, cwd));
+    return this.sessionOf(await readSession(this.home, findSession(this.home, name, cwd)));
   }
 
   /**
@@ -335,6 +337,7 @@ export class Harness {
 
   /** Lists sessions, newest first, and each set of attempts as one. With `folder`, lists only the sessions whose project contains that folder. */
   async list(folder?: string): Promise<SessionSummary[]> {
+    await renewLongSummaries(this.home);
     return withAttemptsAsOne(listSessions(this.home, folder));
   }
 
@@ -561,7 +564,11 @@ export class Harness {
   }
 
   private load(id: string): Session {
-    return new Session(this.host, loadSession(this.home, id), { features: FEATURES, breakers: this.breakers });
+    return this.sessionOf(loadSession(this.home, id));
+  }
+
+  private sessionOf(stored: StoredSession): Session {
+    return new Session(this.host, stored, { features: FEATURES, breakers: this.breakers });
   }
 }
 

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Command, InferCommandArguments } from '@commander-js/extra-typings';
 import { messageOf, Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
@@ -25,6 +26,7 @@ import { executeSteered } from './steering';
 /* What the commands that run a turn share: their flags, the display of the turn, and its closing summary. */
 
 const MAX_LISTED = 20;
+const LONG_SESSION_REQUESTS = 40;
 
 const OUTCOMES: Record<Ending['outcome'], string> = {
   done: 'is done',
@@ -119,8 +121,19 @@ export function watchTurn(
   { json, ...view }: ViewOptions & { json?: boolean },
 ): () => void {
   const display = json ? [jsonEvents(terminal)] : [liveView(terminal, view), imageFiles(session, terminal)];
-  const listeners = [...display, consentPrompts(session, terminal), questionPrompts(session, terminal)];
+  const listeners = [...display, consentPrompts(session, terminal), questionPrompts(session, terminal), limitHeap];
   return session.subscribe((update) => listeners.forEach((listener) => listener(update)));
+}
+
+/**
+ * Each request is a large string that soon dies, and V8 lets the heap grow to twice what a long session needs. These flags would
+ * slow the start, so they wait until the session has shown itself to be long.
+ */
+function limitHeap(update: SessionUpdate): void {
+  if (update.type !== 'event' || update.event.type !== 'request' || update.event.number % LONG_SESSION_REQUESTS !== 0)
+    return;
+  setFlagsFromString('--optimize-for-size');
+  setFlagsFromString('--semi-space-growth-factor=1');
 }
 
 function addPort(text: string, earlier: number[] = []): number[] {

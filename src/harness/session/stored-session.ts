@@ -1,5 +1,15 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+  type Stats,
+} from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, sep } from 'node:path';
 import { contains, isGitFolder, realPath } from '../../base/files/host-paths';
@@ -50,6 +60,18 @@ export function loadSession(home: string, id: string): StoredSession {
   const blobs = new BlobStore(home);
   const log = new EventLog(storePaths.log(home, id), blobs);
   log.refresh();
+  return storedSession(id, log, blobs);
+}
+
+/** Like `loadSession`, without blocking for long. */
+export async function readSession(home: string, id: string): Promise<StoredSession> {
+  const blobs = new BlobStore(home);
+  const log = new EventLog(storePaths.log(home, id), blobs);
+  await log.refreshInSlices();
+  return storedSession(id, log, blobs);
+}
+
+function storedSession(id: string, log: EventLog, blobs: BlobStore): StoredSession {
   const header = log.all[0];
   const firstSettings = log.all.find((event) => event.type === 'settings')?.settings;
   if (header?.type !== 'session' || !firstSettings) {
@@ -78,13 +100,14 @@ export function asLogged(settings: Settings): Settings {
 
 /** Raise this when summaries change, so that the cached ones are computed again. */
 const SUMMARY_VERSION = 3;
+const LONG_LOG_BYTES = 1024 * 1024;
 
 /** A session's summary. It is cached in a file next to the log, and computed again only when the log has changed. */
 export function summaryOf(home: string, id: string): SessionSummary {
   const stats = statSync(storePaths.log(home, id), { throwIfNoEntry: false });
-  const stamp = `${SUMMARY_VERSION} ${stats?.size} ${stats?.mtimeMs}`;
+  const stamp = stampOf(stats);
   try {
-    const summary = cachedSummary(home, id, stamp) ?? summarizeLog(home, id, stamp);
+    const summary = cachedSummary(home, id, stamp) ?? summarize(home, loadSession(home, id), stamp);
     return { ...summary, status: liveStatus(home, id, summary.status) };
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
@@ -101,6 +124,21 @@ export function summaryOf(home: string, id: string): SessionSummary {
       updatedAt: at,
     };
   }
+}
+
+/** Renews the outdated summaries of long logs without blocking. `listSessions` then finds them, and reports any fault. */
+export async function renewLongSummaries(home: string): Promise<void> {
+  for (const id of existsSync(storePaths.sessions(home)) ? storedSessionIds(home) : []) {
+    const stats = statSync(storePaths.log(home, id), { throwIfNoEntry: false });
+    if (!stats || stats.size < LONG_LOG_BYTES || cachedSummary(home, id, stampOf(stats))) continue;
+    await readSession(home, id)
+      .then((stored) => summarize(home, stored, stampOf(stats)))
+      .catch(() => undefined);
+  }
+}
+
+function stampOf(log: Stats | undefined): string {
+  return `${SUMMARY_VERSION} ${log?.size} ${log?.mtimeMs}`;
 }
 
 /** Corrects the logged status: a session that is `running` with no process holding its lock was interrupted. */
@@ -132,8 +170,8 @@ function isRewoundToAnswer(branch: readonly SessionEvent[]): boolean {
   return !(previous?.type === 'turn_ended' && previous.id > last.id && previous.outcome !== 'done');
 }
 
-function summarizeLog(home: string, id: string, stamp: string): SessionSummary {
-  const { root, folder, createdAt, firstSettings, log } = loadSession(home, id);
+function summarize(home: string, stored: StoredSession, stamp: string): SessionSummary {
+  const { id, root, folder, createdAt, firstSettings, log } = stored;
   const { title, status, settings = firstSettings } = log.fold(overviewFold);
   const { base, proposed, step, conflicts } = log.fold(workspaceFold);
   const changes = changesOrNone(home, base, proposed);

@@ -9,6 +9,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { open } from 'node:fs/promises';
+import { setImmediate } from 'node:timers/promises';
 import * as z from 'zod';
 import { errorCode, messageOf, Problem } from '../../base/problem';
 import { hashSchema } from '../protocol/content';
@@ -28,6 +29,7 @@ export interface Fold<State> {
 }
 
 const NEWLINE = 0x0a;
+const SLICE_BYTES = 256 * 1024;
 
 /** A session's append-only file, and its events in memory. Only the holder of the session's lock may write. */
 export class EventLog {
@@ -58,8 +60,8 @@ export class EventLog {
   ) {}
 
   /** Reads what other processes have appended, and returns the bytes after the last complete line. */
-  refresh(): Buffer {
-    const bytes = this.readFrom(this.size);
+  refresh(maxBytes = Infinity): Buffer {
+    const bytes = this.readFrom(this.size, maxBytes);
     let start = 0;
     try {
       for (let end = bytes.indexOf(NEWLINE); end !== -1; end = bytes.indexOf(NEWLINE, start)) {
@@ -74,6 +76,17 @@ export class EventLog {
       this.deliver();
     }
     return bytes.subarray(start);
+  }
+
+  /** Like `refresh`, but lets other work run in between, so that a long log does not freeze an editor. */
+  async refreshInSlices(): Promise<void> {
+    for (let before = -1; this.size > before;) {
+      before = this.size;
+      const rest = this.refresh(SLICE_BYTES);
+      if (this.size - before + rest.length === SLICE_BYTES) await setImmediate();
+    }
+    // A damaged line may be longer than a slice.
+    this.refresh();
   }
 
   /** Call after taking the session's lock. If a crash cut the last line short, it is moved to a file beside the log. */
@@ -196,11 +209,11 @@ export class EventLog {
     return events.reverse();
   }
 
-  private readFrom(offset: number): Buffer {
+  private readFrom(offset: number, maxBytes: number): Buffer {
     let descriptor: number | undefined;
     try {
       descriptor = openSync(this.file, 'r');
-      const bytes = Buffer.allocUnsafe(Math.max(0, fstatSync(descriptor).size - offset));
+      const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(maxBytes, fstatSync(descriptor).size - offset)));
       return bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, offset));
     } catch (error) {
       if (errorCode(error) !== 'ENOENT') throw storeFailure("read the session's log", error);

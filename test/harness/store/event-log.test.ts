@@ -36,6 +36,19 @@ function writing(log: EventLog, action: () => unknown): EventLog {
 }
 
 describe('the event log', () => {
+  it('reads the same in slices, past a damaged line that is longer than one, and lets other work run meanwhile', async () => {
+    const lines = Array.from({ length: 300 }, (_, index) =>
+      line(index + 1, index || null, notice('é'.repeat(index * 20))),
+    );
+    const whole = logOf(lines.toSpliced(200, 0, `${'x'.repeat(600_000)}\n`).join(''));
+    const sliced = new EventLog(whole.file, new BlobStore(dirname(whole.file)));
+    let seen = 0;
+    setImmediate(() => (seen = sliced.all.length));
+    await sliced.refreshInSlices();
+    assert.deepEqual([sliced.branch, sliced.damage, sliced.size], [whole.branch, whole.damage, whole.size]);
+    assert.ok(seen > 0 && seen < lines.length, `${seen}`);
+  });
+
   it('sets a torn last line aside before it appends', () => {
     const log = logOf(`${line(1, null)}{"id":2,"parent":1,"ty`);
     const again = writing(log, () => log.append(notice('after')));
