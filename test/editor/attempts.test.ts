@@ -82,6 +82,25 @@ describe('attempts and teams, in the editor', () => {
     assert.ok((await listed()).every(({ title }) => title !== 'Take forever'));
   });
 
+  it('says when attempts have ended out of sight, and leads to their comparison', async () => {
+    const { editor, script } = window;
+    await editor.runCommand('Belay: Choose Number of Attempts');
+    await pick(editor, '2 attempts');
+    await editor.panel.getByRole('button', { name: '2 attempts' }).waitFor();
+    const held = gate();
+    script.splice(0, Infinity, ...Array(2).fill({ ...reply('Nothing to do.'), hold: held.opened }));
+    await say(editor, 'Work unseen');
+    await waitFor('both requests', () => script.length === 0, 60);
+    await editor.runCommand('Belay: New Session');
+    await editor.panel.getByRole('button', { name: 'Try Several Attempts' }).waitFor();
+    held.open();
+    const toast = editor.page.locator('.notification-toast', { hasText: /The attempts at .Work unseen. have ended/ });
+    await toast.getByRole('button', { name: 'Compare' }).click();
+    await inTab(editor, 'No attempt has pending changes.');
+    await editor.runCommand('View: Close All Editors');
+    await editor.runCommand('Belay: New Session');
+  });
+
   it('names each speaker of a team', async () => {
     const { editor, script } = window;
     await editor.runCommand('Belay: Choose Team');

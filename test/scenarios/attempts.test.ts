@@ -22,6 +22,7 @@ const WORK = {
   plain: code('Math.abs(n)'),
   wordy: code('(n < 0 ? -n : n)'),
   idle: 'true',
+  helper: `echo 'module.exports = (n) => (n === -1 ? 1 : n); module.exports.flip = (n) => -n;' >abs.js; echo "require('assert').equal(require('../abs').flip(1), -1);" >test/flip.js`,
 };
 const isJudge = ({ system }) => system.startsWith('You review');
 const byModel = (request) => {
@@ -92,6 +93,20 @@ describe('attempts', () => {
       [],
     );
     assert.equal(JSON.parse((await cli('sessions', '--json')).stdout)[0].attempt, undefined);
+  });
+
+  it('holds it against no attempt that it lacks the helper of another, unless the task names that', async () => {
+    const { cli, flags } = await scenario(gitProject(PROJECT), { script: byModel });
+    const matrix = async (task: string) => {
+      await cli('run', task, ...withModels(flags, 'helper', 'right'));
+      const { rows } = JSON.parse((await cli('attempts', 'last', '--json')).stdout);
+      return rows.map(({ number, tests }) => [number, tests]);
+    };
+    assert.deepEqual(await matrix('Mend abs, so that it can flip a sign.'), [
+      [2, { 1: 'inapplicable', 2: 'passed' }],
+      [1, { 1: 'passed', 2: 'failed' }],
+    ]);
+    assert.deepEqual(Object.fromEntries(await matrix('Mend abs, and add flip().'))[2], { 1: 'failed', 2: 'passed' });
   });
 
   it('asks the judge only about a tie between different changes, and accepts the first', async () => {

@@ -93,6 +93,23 @@ describe('belay eval --from-history', () => {
     assert.deepEqual(snapshotFolder(join(root, '.git')), before);
   });
 
+  it('never holds out a case that was for training, when older commits are mined later', async () => {
+    const root = gitProject({ 'package.json': '{ "scripts": { "test": "node --test" } }' });
+    for (const name of 'abcdef') {
+      writeFiles(root, { ...source(name, 1), ...test(name, 1) });
+      git(root, 'add', '.');
+      git(root, 'commit', '--quiet', '-m', `Add ${name}, which is one`);
+    }
+    const { cli, settings } = await scenario(root);
+    const split = async (count: string) => {
+      const flags = ['--to', 'cases', '--check', 'node {tests}', '--image', settings.image, '--json'];
+      const { cases } = JSON.parse((await cli('eval', '--from-history', count, ...flags)).stdout);
+      return cases.map(({ name }) => JSON.parse(readFileSync(join(root, 'cases', name, 'case.json'), 'utf8')).heldOut);
+    };
+    assert.deepEqual(await split('2'), [true, undefined]);
+    assert.deepEqual(await split('5'), [true, ...Array(4).fill(undefined)]);
+  });
+
   it("turns to a commit's own tests where another test always fails", async () => {
     const root = gitProject({
       'package.json': '{ "scripts": { "test": "node --test" } }',

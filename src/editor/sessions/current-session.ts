@@ -339,7 +339,10 @@ export class CurrentSession implements vscode.Disposable {
       role: this.role,
       team: this.teamIn(this.open),
       attempts: this.open ? undefined : this.picked(undefined).attempts?.length,
-      attempt: attempt && attemptLabel(attempt),
+      attempt: attempt && {
+        label: attemptLabel(attempt),
+        isFirst: attempt.ranking?.rows[0]?.number === attempt.number,
+      },
       mode: this.mode,
       activity,
       sending: this.outgoingTo(this.open)[0]?.text,

@@ -7,7 +7,8 @@ import { formatList, formatDuration, pluralize } from './wording';
 
 export const MAX_ATTEMPTS = 8;
 
-const testResultSchema = z.enum(['passed', 'failed', 'not_run']);
+/** `inapplicable`: the tests call something that only their author's code has, so they count for nothing. */
+const testResultSchema = z.enum(['passed', 'failed', 'inapplicable', 'not_run']);
 
 /** What is known of one attempt at the time of the ranking. */
 export const attemptRowSchema = z.object({
@@ -105,7 +106,7 @@ export function attemptLabel({ number, sessions, ranking }: Attempt): string {
   return `Attempt ${number} of ${sessions.length}${rank > 0 ? `, ranked ${ordinal(rank)}` : ''}`;
 }
 
-const TEST_WORDS = { passed: 'pass', failed: 'fail', not_run: 'not run' };
+const TEST_WORDS = { passed: 'pass', failed: 'fail', inapplicable: 'do not apply', not_run: 'not run' };
 
 /** The attempts side by side, best first: a heading, and then one row for each fact. */
 export function comparisonTable({ rows }: Ranking): string[][] {

@@ -184,7 +184,7 @@ export const commandSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('resolve_conflict'), id: z.string(), choice: z.enum(['take', 'drop', 'redo']) }),
   /** Brings the selected changes of the attempt with the number `from` into this attempt's proposal. */
   z.object({ type: z.literal('take_changes'), from: z.int(), ...selection }),
-  /** Goes on with this attempt, and deletes the others. A new message does so too, as does accepting all that is pending. */
+  /** Makes this attempt an ordinary session, and deletes the others from which nothing was accepted. */
   z.object({ type: z.literal('keep_attempt') }),
   /** Stops a running turn, returns the conversation and the proposal to `to`, and syncs. Accepted changes stay. */
   z.object({ type: z.literal('rewind'), to: historyTargetSchema }),

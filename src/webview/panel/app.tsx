@@ -40,7 +40,7 @@ export function App(): VNode | null {
   return (
     <>
       {state.forkOf && <ForkSource {...state.forkOf} />}
-      {status.attempt && <AttemptHeader label={status.attempt} />}
+      {status.attempt && <AttemptHeader label={status.attempt.label} />}
       {isEmpty ? (
         <Welcome status={status} recent={state.recent}>
           {problem}

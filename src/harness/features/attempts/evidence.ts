@@ -2,6 +2,7 @@ import { Problem } from '../../../base/problem';
 import { GuestError } from '../../../sandbox/sandbox';
 import type { AttemptRow, TestResult } from '../../protocol/attempts';
 import { isFailure, type CheckResult, type CheckRun } from '../../protocol/checks';
+import { textOf } from '../../protocol/content';
 import type { Settings } from '../../protocol/settings';
 import type { CoreSession } from '../../session/session';
 import { stateOf } from '../../workspace/state/workspace';
@@ -12,6 +13,7 @@ import { compareWithBase } from '../checks/results';
 import { runOnTree } from '../checks/run';
 import type { CheckJobs } from '../checks/touched';
 import { checkStatus } from '../checks/verdict';
+import { asksFor, missingNames } from './own-names';
 
 /* Finds out what the checks, the other attempts' tests and the judge say of one attempt. */
 
@@ -106,7 +108,9 @@ export async function resultWithTestsOf(author: Contender, tried: Contender, tri
     const label = `Running the tests of attempt ${author.row.number}`;
     const { results, setupFailure } = await runOnTree(services, plan, tree, checks, signal, label);
     if (setupFailure) return 'not_run';
-    return results.some((result) => failsAnew(result, author.run)) ? 'failed' : 'passed';
+    const failed = results.filter((result) => failsAnew(result, author.run));
+    if (failed.length === 0) return 'passed';
+    return (await missesOwnNames(author, failed)) ? 'inapplicable' : 'failed';
   } catch (error) {
     if (!signal.aborted) unlessProblem(error);
     return 'not_run';
@@ -121,6 +125,21 @@ export async function findingsOf({ session }: Contender, settings: Settings): Pr
   if (!judgement || judgement.failure !== undefined) return undefined;
   const problems = judgement.findings.filter(({ severity }) => severity === 'problem').length;
   return { problems, suggestions: judgement.findings.length - problems };
+}
+
+/** Whether checks failed only for want of what the tests' author added and named, where the task left the name open. */
+async function missesOwnNames(
+  { session, base, withoutTests, run }: Contender,
+  failed: CheckResult[],
+): Promise<boolean> {
+  const missing = failed.map(({ command, output }) =>
+    missingNames(output, run?.results.find((own) => own.command === command)?.output),
+  );
+  const task = session.events
+    .flatMap((event) => (event.type === 'user_message' ? textOf(event.content) : []))
+    .join('\n');
+  if (missing.some((names) => names.length === 0 || names.some((name) => asksFor(task, name)))) return false;
+  return session.services.workspace.worker.of<CheckJobs>().run('addsWords', base, withoutTests, missing.flat());
 }
 
 /** A failure that the tests' author has too is the project's, and tells the two apart no more than a pass. */

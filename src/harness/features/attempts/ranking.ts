@@ -10,7 +10,7 @@ const EVIDENCE: Criterion[] = [
   [checksLevel, 'its checks went better'],
   [({ failures }) => failures, 'fewer of its checks fail'],
   [
-    ({ tests }) => -Object.values(tests).filter((result) => result === 'passed').length,
+    ({ tests }) => Object.values(tests).filter((result) => result === 'failed' || result === 'not_run').length,
     "it passes more of the attempts' new tests",
   ],
   [({ unfinished }) => Number(unfinished !== undefined), 'it finished'],

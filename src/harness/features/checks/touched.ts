@@ -208,6 +208,19 @@ function splitTestChanges(
   };
 }
 
+/** Whether the changes bring in each of the words: as a new file's or folder's name, or in more places than before. */
+function addsWords(stores: Stores, base: Tree, tree: Tree, words: string[]): boolean {
+  const uses = (word: string, path: string, version: Version): number => {
+    if (!version) return 0;
+    const text = `${path}\n${version.size <= MAX_READ_BYTES ? bytesOf(stores, version).toString() : ''}`;
+    return text.split(word.includes('-') ? /[^\w$-]+/ : /[^\w$]+/).filter((each) => each === word).length;
+  };
+  const changes = stores.trees.diff(base, tree);
+  return words.every((word) =>
+    changes.some(({ path, before, after }) => uses(word, path, after) > uses(word, path, before)),
+  );
+}
+
 export function isTestPath(path: string): boolean {
   return TEST.test(path);
 }
@@ -225,5 +238,5 @@ function testMarks(path: string): string {
   return [isTestPath(path), isTestPath(name), posix.extname(name).replace(/^\.[cm]?[jt]sx?$/, '.js')].join();
 }
 
-export const checkJobs = { checkFlags, touchedChecks, splitTestChanges };
+export const checkJobs = { checkFlags, touchedChecks, splitTestChanges, addsWords };
 export type CheckJobs = typeof checkJobs;

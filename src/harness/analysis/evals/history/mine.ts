@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
-import { applyEdits, modify } from 'jsonc-parser';
+import { applyEdits, modify, parse } from 'jsonc-parser';
 import { realPath } from '../../../../base/files/host-paths';
 import { fromFolder, shellWord, type Project } from '../../../../base/files/project';
 import { replaceFile } from '../../../../base/files/write-file';
@@ -61,7 +61,8 @@ export async function mineCases(
     throw new Problem('usage', `That is ${count} cases, and the limit is ${MAX_CASES}.`, 'Ask for fewer.');
   const fixes = await findFixes(project);
   const order = fixes.map(nameOf);
-  let all: string[];
+  let cases: MinedSuite['cases'];
+  let isCutShort = true;
   let check = plan.check ?? (await projectsTests(host, project));
   const to = writing(plan.to, () => (mkdirSync(plan.to, { recursive: true }), realPath(plan.to)));
   const kept: string[] = [];
@@ -83,15 +84,15 @@ export async function mineCases(
         if (!mined.fault) kept.push(mined.name);
       }
     }
+    isCutShort = false;
   } finally {
-    all = minedCases(to, order);
-    for (const [index, name] of all.entries()) markHeldOut(join(to, name, CASE_FILE), isHeldOut(index, all));
+    // A run that is cut short splits as if it had ended, so that repeating it gives the same split.
+    cases = splitCases(to, minedCases(to, order), isCutShort ? count : 0);
   }
   const shortfall =
     misses >= MAX_MISSES
       ? `${misses} commits in a row gave no case. If their tests failed, they may need another check, image or setup.`
       : `No other of the newest ${MAX_COMMITS_SEARCHED.toLocaleString('en-US')} commits changes both source and tests in one small step.`;
-  const cases = all.map((name, index) => ({ name, heldOut: isHeldOut(index, all) }));
   return { cases, ...(kept.length < count && { shortfall }) };
 }
 
@@ -111,8 +112,24 @@ function withOwnTests(check: string): string {
   return `${check}${/\bnpm\b/.test(check) ? ' --' : ''} ${TESTS}`;
 }
 
-function isHeldOut(index: number, all: string[]): boolean {
-  return index < Math.round(all.length * HELD_OUT_SHARE);
+/**
+ * Every case is written as held out, and here all but the newest are given to training. None ever moves back, since a tuning may have
+ * learned from it. Nor does one stay held out behind a training case, whose files would hold its fix.
+ */
+function splitCases(folder: string, names: string[], expected: number): MinedSuite['cases'] {
+  const share = Math.max(Math.round(Math.max(names.length, expected) * HELD_OUT_SHARE), 1);
+  let heldOut = true;
+  return names.map((name, index) => {
+    const file = join(folder, name, CASE_FILE);
+    writing(file, () => {
+      const text = readFileSync(file, 'utf8');
+      const isMarked = (parse(text) as { heldOut?: unknown } | undefined)?.heldOut === true;
+      heldOut &&= isMarked && index < share;
+      // Only that key changes, since the user may have edited the file.
+      if (isMarked && !heldOut) replaceFile(file, applyEdits(text, modify(text, ['heldOut'], undefined, {})));
+    });
+    return { name, heldOut };
+  });
 }
 
 /** A linter's or a compiler's verdict on an old commit says little, so where the checks include tests only those count. */
@@ -173,6 +190,7 @@ async function writeDraft(
   const command = check.replaceAll(TESTS, () => words(runnableTests(fix)));
   const description = {
     version: 1,
+    heldOut: true,
     task: redactCredentials(task),
     // An agent is not told which tests the commit made obsolete.
     check: deleted(tests).length > 0 ? `rm -f -- ${words(deleted(tests))}\n${command}` : command,
@@ -193,17 +211,6 @@ async function writeDraft(
     writeFileSync(join(draft, CASE_FILE), `${JSON.stringify(description, null, 2)}\n`);
   });
   return undefined;
-}
-
-/** Changes that key alone, since the user may have edited the file. */
-function markHeldOut(file: string, heldOut: boolean): void {
-  writing(file, () => {
-    const text = readFileSync(file, 'utf8');
-    const edits = modify(text, ['heldOut'], heldOut || undefined, {
-      formattingOptions: { insertSpaces: true, tabSize: 2 },
-    });
-    if (edits.length > 0) replaceFile(file, applyEdits(text, edits));
-  });
 }
 
 function writing<Result>(path: string, write: () => Result): Result {

@@ -1,0 +1,39 @@
+/* Tells a test that found a fault in other code from one that only misses a name which its author chose. */
+
+/** How runners and compilers report a name or a module that is not there. Each captures the name, with its qualifiers. */
+const MISSING_NAME = [
+  /([\w$]+)\)? is not (?:a function|a constructor|defined)/g, // JavaScript
+  /(?:export named|Named export|exported member(?: named)?|Cannot find (?:module|name)|Property) ['"]([^'"]+)/g, // JavaScript, tsc
+  /(?:cannot import name|No module named|has no attribute|unexpected keyword argument|NameError: name) '([^']+)/g, // Python
+  /(?:undefined: |no field or method |unknown field )([\w.]+)/g, // Go
+  /(?:cannot find \w+|unresolved import|no (?:method|field|function or associated item)(?: named)?) `([^`]+)/g, // Rust
+  /(?:undefined (?:method|function|local variable or method)|uninitialized constant|cannot load such file --) [`']?([\w:/\\]+)/g, // Ruby, PHP
+  /symbol: +\w+ (\w+)/g, // Java
+  /(?:a definition for|The (?:type or namespace )?name) '(\w+)'/g, // C#
+];
+
+const FAILED_ASSERTION =
+  /Assertion\w*(?:Error|Failed)|^E +assert |^\s*Expected\b|assertion .*failed|Failed asserting|Assert\.\w+\(\) Failure/gm;
+
+/**
+ * The names that a failed check could not find. None if it also has a failed assertion that `authorsOutput`, the same check's on
+ * the tests' own code, does not: then some test did reach the code.
+ */
+export function missingNames(output: string, authorsOutput = ''): string[] {
+  const assertions = (text: string): number => text.match(FAILED_ASSERTION)?.length ?? 0;
+  if (assertions(output) > assertions(authorsOutput)) return [];
+  const namesIn = (text: string): string[] =>
+    MISSING_NAME.flatMap((pattern) => [...text.matchAll(pattern)]).flatMap(
+      ([, name = '']) => name.replace(/\.[cm]?[jt]sx?$/, '').match(/[\w$-]+$/) ?? [],
+    );
+  const known = new Set(namesIn(authorsOutput));
+  return [...new Set(namesIn(output))].filter((name) => !known.has(name));
+}
+
+/** Whether the user asked for that very name, as code: a plain word of a sentence does not fix what a function is called. */
+export function asksFor(task: string, name: string): boolean {
+  const word = name.replaceAll('$', '\\$');
+  const isIdentifier = /[_$\d]|.[A-Z]/.test(name);
+  const asCode = `[\`'"./]${word}(?![\\w$])|(?<![\\w$])${word}(?:[\`'"(]|\\.\\w| (?:function|method|class|option|module)\\b)|\\b(?:function|method|class|option|module|named|called) ${word}(?![\\w$])`;
+  return new RegExp(isIdentifier ? `(?<![\\w$])${word}(?![\\w$])` : asCode).test(task);
+}

@@ -1,0 +1,35 @@
+import assert from 'node:assert/strict';
+import { asksFor, missingNames } from '../../../../src/harness/features/attempts/own-names';
+
+describe("the names that an attempt's tests miss in other code", () => {
+  const OUTPUTS = [
+    'TypeError: require(...).flip is not a function',
+    'TypeError: (0 , _abs.flip) is not a function',
+    "SyntaxError: The requested module '../abs.js' does not provide an export named 'flip'",
+    "Error: Cannot find module '../src/flip.js'",
+    `a.test.ts(1,10): error TS2305: Module '"./abs"' has no exported member 'flip'.`,
+    "E   ImportError: cannot import name 'flip' from 'abs' (/workspace/abs.py)",
+    "E   ModuleNotFoundError: No module named 'maths.flip'",
+    './abs_test.go:9:7: undefined: flip',
+    'error[E0432]: unresolved import `maths::flip`',
+    "NoMethodError: undefined method 'flip' for module Maths",
+    'Error: Call to undefined method Maths::flip()',
+    '  symbol:   method flip(int)',
+  ];
+  for (const output of OUTPUTS) it(`reads ${output}`, () => assert.deepEqual(missingNames(output), ['flip']));
+
+  it('are none if an assertion fails too, unless it also fails for the author', () => {
+    const assertion = 'AssertionError [ERR_ASSERTION]: 1 == 2';
+    assert.deepEqual(missingNames(`${OUTPUTS[0]}\n${assertion}`), []);
+    assert.deepEqual(missingNames(`${OUTPUTS[0]}\n${assertion}`, assertion), ['flip']);
+  });
+
+  it('count as asked for where the task has them as code', () => {
+    const tasks = ['Add `flip`.', 'Add flip().', 'Add a flip function', 'Add src/flip.js', 'It should flip the sign.'];
+    assert.deepEqual(
+      tasks.map((task) => asksFor(task, 'flip')),
+      [true, true, true, true, false],
+    );
+    assert.deepEqual([asksFor('Add flipSign', 'flipSign'), asksFor('Add flipSigns', 'flipSign')], [true, false]);
+  });
+});
