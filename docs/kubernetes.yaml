@@ -25,6 +25,25 @@ rules:
     resources: [networkpolicies]
     verbs: [list]
 ---
+# Only where the policies below cut the pods off, and the network plugin has kinds of policy of its own. Belay names any that is
+# missing here. An administrator runs:
+#   kubectl create clusterrolebinding belay-USER --clusterrole belay-policy-reader --user USER
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-reader
+rules:
+  - apiGroups: [cilium.io, crd.projectcalico.org, projectcalico.org, crd.antrea.io, policy.networking.k8s.io]
+    resources:
+      - networkpolicies
+      - globalnetworkpolicies
+      - clusternetworkpolicies
+      - ciliumnetworkpolicies
+      - ciliumclusterwidenetworkpolicies
+      - adminnetworkpolicies
+      - baselineadminnetworkpolicies
+    verbs: [list]
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

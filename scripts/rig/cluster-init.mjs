@@ -12,15 +12,19 @@ const ADDRESS = '10.99.0.1';
 const NODES = ['a', 'b'];
 const [kubeconfig, cert, key] = ['kubeconfig', 'cert.pem', 'key.pem'].map((name) => resolve(name));
 
+const FILTER =
+  'iptables -A OUTPUT -o eth0 -p tcp --dport 7001 -j ACCEPT; iptables -A OUTPUT -o eth0 -p tcp --sport 7001:7002 -j ACCEPT; iptables -A OUTPUT -o eth0 -j DROP';
+
 /**
  * What each runtime handler does to a pod's new network. The plain one enforces no policy. `filtered` stands in for a network
- * plugin that enforces Belay's policy, and `dropping` for a broken one that lets nothing through.
+ * plugin that enforces Belay's policy, `exempting` for one that lets a pod reach its node, and `dropping` for a broken one that lets
+ * nothing through.
  */
 const HANDLERS = {
   runc: undefined,
   offline: 'ip link set eth0 down',
-  filtered:
-    'iptables -A OUTPUT -o eth0 -p tcp --dport 7001 -j ACCEPT; iptables -A OUTPUT -o eth0 -p tcp --sport 7001:7002 -j ACCEPT; iptables -A OUTPUT -o eth0 -j DROP',
+  filtered: FILTER,
+  exempting: `iptables -A OUTPUT -d ${ADDRESS} -j ACCEPT; ${FILTER}`,
   dropping: 'iptables -A OUTPUT -o eth0 -j DROP',
 };
 

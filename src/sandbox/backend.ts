@@ -303,6 +303,8 @@ export interface GuestLink {
    * runs. A backend that cannot add to the sandbox's file system leaves this out.
    */
   linkToCopy?(path: string): Promise<void>;
+  /** On a backend that does not keep files: saves the copy and HOME for the session's next start. Nothing may run meanwhile. */
+  saveFiles?(signal: AbortSignal): Promise<void>;
   /** Why the stream ended, as far as the backend can tell: exit status, out of memory, the guest's stderr. */
   explainExit(): Promise<string>;
   stop(): Promise<void>;
@@ -318,6 +320,10 @@ export const EXTRA_ROOT = '/extra';
 export const DEFAULT_IMAGE = 'node:22-bookworm';
 
 export const DEFAULT_RUNTIME_IMAGE = 'node:22-bookworm-slim';
+
+export function runtimeImageOf(env: NodeJS.ProcessEnv, configured: string | undefined): string {
+  return env.BELAY_RUNTIME_IMAGE || configured || DEFAULT_RUNTIME_IMAGE;
+}
 
 /** What clean-up asks of a backend. A `store` is the id in `SandboxSpec.store`. */
 export interface Cleanup {

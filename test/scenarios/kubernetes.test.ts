@@ -7,7 +7,7 @@ import { belay } from '../support/cli';
 import { BACKING_IMAGE, stopTestCluster, testCluster, type TestCluster, type TestNamespace } from '../support/cluster';
 import { busyboxImage } from '../support/engine';
 import { git, gitProject, tempFolder, writeFiles, type Files } from '../support/folders';
-import { answerConsents, bash, endScenarios, eventsOf, outputSeen, say, scenario } from '../support/scenario';
+import { answerConsents, bash, call, endScenarios, eventsOf, outputSeen, say, scenario } from '../support/scenario';
 
 const config = (value: object) => ({ '.belay/config.json': JSON.stringify(value) });
 
@@ -31,12 +31,15 @@ describe('the Kubernetes sandbox', () => {
   const OFFLINE = { runtimeClassName: 'offline' };
 
   it('does the main job with no Docker, and cuts the network itself where policies are not enforced', async () => {
-    const { cli, flags, model, read, root, namespace, open } = await onCluster({
+    const { cli, flags, model, read, root, namespace, open, env, settings } = await onCluster({
       'a.txt': 'old\n',
       ...config({ checks: ['grep new a.txt'] }),
     });
+    // Like the default runtime image, this one is Debian's, which has no `ip` to take an interface down with.
+    const withIp = { ...env };
+    env.BELAY_RUNTIME_IMAGE = settings.image;
     const look = `git log --format=%H; whoami; grep -h CapEff /proc/self/status; cat /sys/class/net/eth0/operstate
-      ls /var/run/secrets 2>/dev/null; env | grep -c KUBERNETES; echo new >a.txt`;
+      ls /var/run/secrets /sbin/ip /bin/ip 2>/dev/null; env | grep -c KUBERNETES; echo new >a.txt`;
     model.push(bash(look), say('Done.'));
     const run = await cli('run', 'Go.', ...flags, '--accept');
     assert.equal(run.status, 0, run.stderr);
@@ -54,7 +57,7 @@ describe('the Kubernetes sandbox', () => {
     assert.deepEqual(textOf(result.content).split('\n'), expected);
     assert.deepEqual(await namespace.pods(), []);
 
-    const doctor = await cli('doctor', ...flags);
+    const doctor = await belay(['doctor', ...flags], { cwd: root, env: withIp });
     assert.match(doctor.stdout, /it is cut off by an init container/, doctor.stdout + doctor.stderr);
     assert.equal(doctor.status, 0, doctor.stdout);
     const removal = await cli('rm', 'last');
@@ -90,6 +93,7 @@ describe('the Kubernetes sandbox', () => {
       /"belay-no-network" not found\n- By a NetworkPolicy: the cluster does not enforce it\n/,
     );
     assert.match(await refusal({ runtimeClassName: 'dropping' }), /still has eth0\n.*would prove nothing\n/);
+    assert.match(await refusal({ runtimeClassName: 'exempting' }), /the pod still reaches its own node/);
     const dns = { podSelector: {}, policyTypes: ['Egress'], egress: [{ ports: [{ port: 53, protocol: 'UDP' }] }] };
     await namespace.kubectl('create', '-f', '-', {
       apiVersion: 'networking.k8s.io/v1',
@@ -106,6 +110,56 @@ describe('the Kubernetes sandbox', () => {
     } finally {
       await cluster.kubectl('delete', 'runtimeclass', 'belay-no-network');
     }
+  });
+
+  it("trusts no policy beside a network plugin's own that it cannot read, or that lets pods out", async () => {
+    const namespace = await cluster.namespace({ restricted: true });
+    const { cli, flags } = await onCluster({}, { runtimeClassName: 'filtered' }, namespace);
+    const [group, kind, plural] = ['cilium.io', 'CiliumClusterwideNetworkPolicy', 'ciliumclusterwidenetworkpolicies'];
+    const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+    const versions = [{ name: 'v2', served: true, storage: true, schema }];
+    await cluster.kubectl('create', '-f', '-', {
+      apiVersion: 'apiextensions.k8s.io/v1',
+      kind: 'CustomResourceDefinition',
+      metadata: { name: `${plural}.${group}` },
+      spec: { group, scope: 'Cluster', names: { kind, plural }, versions },
+    });
+    try {
+      const policy = { metadata: { name: 'world' }, spec: { egress: [{ toEntities: ['world'] }] } };
+      await waitFor('the new kind', () =>
+        cluster.kubectl('create', '-f', '-', { apiVersion: `${group}/v2`, kind, ...policy }).catch(() => ''),
+      );
+      const doctor = async () => (await cli('doctor', ...flags)).stdout.replace(/\s+/g, ' ');
+      assert.match(await doctor(), /By a NetworkPolicy: .* cannot list resource "ciliumclusterwide/);
+      const binding = ['--clusterrole', 'belay-policy-reader', '--serviceaccount', `${namespace.name}:user`];
+      await cluster.kubectl('create', 'clusterrolebinding', namespace.name, ...binding);
+      assert.match(await doctor(), /world, of ciliumclusterwide\S+ may let its traffic out/);
+      await cluster.kubectl('annotate', plural, 'world', 'belay.harmless=true');
+      assert.match(await doctor(), /it is cut off by a NetworkPolicy/);
+    } finally {
+      await cluster.kubectl('delete', 'crd', `${plural}.${group}`);
+    }
+  });
+
+  it("gives the checks the agent's room only when no job runs there, and keeps its ignored files", async () => {
+    const files = { '.gitignore': 'built\n', ...config({ checks: ['test -e a.txt'] }) };
+    const { create, act, namespace } = await onCluster(files, OFFLINE);
+    await namespace.kubectl('create', 'quota', 'small', '--hard', 'pods=1');
+    const session = await create();
+    const told = new Promise((resolve) =>
+      session.subscribe(({ progress }) => /sandbox stays: until .* still runs/.test(progress?.label) && resolve(true)),
+    );
+    const job = call('bash', { command: 'until [ -e /tmp/end ]; do sleep 0.1; done', background: true });
+    const turn = act(session, job, bash('echo one >built; echo two >~/own; echo a >a.txt'));
+    await told;
+    await namespace.kubectl('exec', (await namespace.podOf(session.id)).metadata.name, '--', 'touch', '/tmp/end');
+    await turn;
+    assert.equal((await session.checks()).verdict, 'passed');
+    assert.deepEqual(await act(session, bash('cat built ~/own; git status --short')), ['one\ntwo\n?? a.txt']);
+    assert.deepEqual(
+      (await session.review()).files.map(({ path }) => path),
+      ['a.txt'],
+    );
   });
 
   it('goes on in a new pod after an eviction and a cut stream, with its changes, commits and setup', async () => {

@@ -87,7 +87,7 @@ async function connectCluster() {
 
   const runtimeClass = (name: string, handler: string) =>
     kubectl('apply', '-f', '-', { apiVersion: 'node.k8s.io/v1', kind: 'RuntimeClass', metadata: { name }, handler });
-  for (const handler of ['offline', 'filtered', 'dropping']) await runtimeClass(handler, handler);
+  for (const handler of ['offline', 'filtered', 'exempting', 'dropping']) await runtimeClass(handler, handler);
 
   return {
     folder,
@@ -108,7 +108,7 @@ async function connectCluster() {
       const labels = restricted ? { 'pod-security.kubernetes.io/enforce': 'restricted' } : {};
       const inside = (...args: (string | object)[]) => kubectl('--namespace', name, ...args);
       await kubectl('create', '-f', '-', { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } });
-      await inside('create', '-f', join(__dirname, '../../docs/kubernetes.yaml'));
+      await inside('apply', '-f', join(__dirname, '../../docs/kubernetes.yaml'));
       await inside('create', 'serviceaccount', 'user');
       await inside('create', 'rolebinding', 'belay', '--role', 'belay', '--serviceaccount', `${name}:user`);
       const token = await inside('create', 'token', 'user', '--duration', '8h');

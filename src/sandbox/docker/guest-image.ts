@@ -1,7 +1,7 @@
 import type Docker from 'dockerode';
 import { hashBytes } from '../../base/files/entry';
 import { Problem } from '../../base/problem';
-import { DEFAULT_RUNTIME_IMAGE, SANDBOX_ROOT, type DevcontainerSpec, type SandboxSpec } from '../backend';
+import { runtimeImageOf, SANDBOX_ROOT, type DevcontainerSpec, type SandboxSpec } from '../backend';
 import { GUEST_FOLDER, guestFiles, LENT_NODE, OUTPUT_FOLDER } from '../guest-files';
 import { chooseIdentity, guestVariables, type Identity } from '../identity';
 import { shellVariables } from '../shell-variables';
@@ -74,7 +74,7 @@ async function portableNode(
   configured: string | undefined,
   options: ImageOptions,
 ): Promise<NodeRuntime> {
-  const image = options.env.BELAY_RUNTIME_IMAGE || configured || DEFAULT_RUNTIME_IMAGE;
+  const image = runtimeImageOf(options.env, configured);
   const name = `belay-runtime-${hashBytes(image + LENT_NODE.fill).slice(0, 24)}`;
   const mount = plainMount(name, LENT_NODE.mount);
   // A volume that was removed and recreated has the same name but is empty, so the memo's key includes its creation

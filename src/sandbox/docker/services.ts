@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { Writable, type Readable } from 'node:stream';
+import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import type Docker from 'dockerode';
 import { unlessAborted } from '../../base/async';
 import type { RunningService, ServiceFile, ServiceSpec } from '../backend';
+import { outputTail, runInTime } from '../service-output';
 import { discardContainer, resourceName } from './container';
 import { engineMessage, type Engine } from './engine';
 import { ensureImage, type ImageOptions } from './image';
@@ -14,8 +15,6 @@ const SERVICE_LABEL = 'belay.service';
 const MAX_MEMORY_BYTES = 2 * 1024 ** 3;
 const MAX_CPUS = 2;
 const MAX_PROCESSES = 1024;
-const LOG_BYTES = 4000;
-const COMMAND_MS = 30_000;
 
 /** What a database image needs to hand its folders to its own user, and to become that user. */
 const CAPABILITIES = ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'SETGID', 'SETUID'];
@@ -107,18 +106,8 @@ async function startAndWatch(container: Docker.Container): Promise<RunningServic
   return {
     ending: () => ending,
     lastOutput,
-    async run(command, signal) {
-      const limit = AbortSignal.timeout(COMMAND_MS);
-      try {
-        return await unlessAborted(runIn(container, command), AbortSignal.any([signal, limit]));
-      } catch (error) {
-        signal.throwIfAborted();
-        return {
-          succeeded: false,
-          output: limit.aborted ? `(no end after ${COMMAND_MS / 1000} s)` : engineMessage(error),
-        };
-      }
-    },
+    run: (command, signal) =>
+      runInTime((limited) => unlessAborted(runIn(container, command), limited), signal, engineMessage),
   };
 }
 
@@ -134,17 +123,7 @@ function follow(
   container: Docker.Container,
   output: Readable,
 ): { drained: Promise<unknown>; lastOutput: () => string } {
-  let log = Buffer.alloc(0);
-  const collect = new Writable({
-    write(chunk: Buffer, _encoding, done) {
-      log = Buffer.concat([log, chunk]).subarray(-LOG_BYTES);
-      done();
-    },
-  });
+  const { output: collect, lastOutput } = outputTail();
   container.modem.demuxStream(output, collect, collect);
-  return {
-    drained: new Promise((resolve) => output.on('close', resolve).on('error', resolve)),
-    // Drops the first line if it was cut. It could hold half a secret, which redaction would not recognise.
-    lastOutput: () => log.toString('utf8', log.length === LOG_BYTES ? log.indexOf('\n') + 1 : 0),
-  };
+  return { drained: new Promise((resolve) => output.on('close', resolve).on('error', resolve)), lastOutput };
 }

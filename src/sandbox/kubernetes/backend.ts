@@ -1,6 +1,6 @@
 import { Problem } from '../../base/problem';
 import {
-  DEFAULT_RUNTIME_IMAGE,
+  runtimeImageOf,
   type BackendDefinition,
   type BackendOptions,
   type ImageBuilder,
@@ -15,6 +15,7 @@ import { writeExtra } from './containers';
 import { Images } from './images';
 import type { PodContext } from './isolation';
 import { Records } from './records';
+import { withSavedCopy } from './saved-copy';
 import { startService } from './services';
 import { pruneCaches, restoreCache, saveCache } from './setup-cache';
 import { startGuest, type PodGuest } from './start';
@@ -37,7 +38,7 @@ export function kubernetesBackend({ assets, home, env, config, builder }: Kubern
 
   async function contextOf({ store, runtimeImage }: SandboxSpec): Promise<PodContext> {
     const [own, gate] = await Promise.all([config(), readAsset(assets, 'gate.js')]);
-    const image = env.BELAY_RUNTIME_IMAGE || runtimeImage || DEFAULT_RUNTIME_IMAGE;
+    const image = runtimeImageOf(env, runtimeImage);
     return { cluster: await clusterAt(own), records, settings: { config: own, runtimeImage: image, gate, store } };
   }
 
@@ -86,7 +87,10 @@ export function kubernetesBackend({ assets, home, env, config, builder }: Kubern
       const guest = await startGuest(context, pullable, assets, options);
       guests.set(sessionId, guest);
       guest.link.stream.on('close', () => guests.get(sessionId) === guest && guests.delete(sessionId));
-      return guest.link;
+      return withSavedCopy(guest, records.savedCopyFolder(sessionId), options).catch(async (error: unknown) => {
+        await guest.link.stop();
+        throw error;
+      });
     },
     startService: async (service, options) => startService(guestOf(service), service, options),
     writeExtra: async (spec, changes, signal) => writeExtra(guestOf(spec), changes, signal),

@@ -1,5 +1,13 @@
 import { basename } from 'node:path';
-import type { AuthorizationV1Api, CoreV1Api, KubeConfig, NetworkingV1Api, V1Status } from '@kubernetes/client-node';
+import type {
+  ApisApi,
+  AuthorizationV1Api,
+  CoreV1Api,
+  CustomObjectsApi,
+  KubeConfig,
+  NetworkingV1Api,
+  V1Status,
+} from '@kubernetes/client-node';
 import { unlessAborted } from '../../base/async';
 import { errorCode, messageOf, Problem } from '../../base/problem';
 import { loadKubeconfig } from './kubeconfig';
@@ -39,6 +47,8 @@ export class Cluster {
   readonly core: CoreV1Api;
   readonly networking: NetworkingV1Api;
   readonly authorization: AuthorizationV1Api;
+  readonly apis: ApisApi;
+  readonly custom: CustomObjectsApi;
   private loggedIn: Promise<unknown> | undefined;
 
   constructor(
@@ -49,6 +59,8 @@ export class Cluster {
     this.core = config.makeApiClient(client.CoreV1Api);
     this.networking = config.makeApiClient(client.NetworkingV1Api);
     this.authorization = config.makeApiClient(client.AuthorizationV1Api);
+    this.apis = config.makeApiClient(client.ApisApi);
+    this.custom = config.makeApiClient(client.CustomObjectsApi);
   }
 
   get namespace(): string {

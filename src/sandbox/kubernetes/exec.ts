@@ -129,6 +129,6 @@ export async function runScript(pod: Pod, script: Script, signal: AbortSignal): 
   }
 }
 
-export function sink(take: (bytes: Buffer) => unknown): Writable {
+function sink(take: (bytes: Buffer) => unknown): Writable {
   return new Writable({ write: (bytes: Buffer, _encoding, done) => (take(bytes), done()) });
 }

@@ -7,12 +7,13 @@ import { readFileSync, writeSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { errorCode } from '../../base/problem';
-import { BARRED_PORT, NOT_CUT_OFF, OPEN_PORT } from './names';
+import { BARRED_PORT, NODE_ADDRESS, NOT_CUT_OFF, OPEN_PORT } from './names';
 
 const ANSWER_MS = 1000;
 /** Many network plugins apply a policy a moment after the pod has started. */
 const SETTLE_MS = 5000;
 const IFF_UP = 1;
+const KUBELET_PORT = 10_250;
 
 function liveInterfaces(): string[] {
   const names = [...readFileSync('/proc/net/dev', 'utf8').matchAll(/^\s*([^\s:|]+):/gm)].map(([, name = '']) => name);
@@ -26,12 +27,17 @@ function liveInterfaces(): string[] {
   });
 }
 
-function reaches(host: string, port: number): Promise<boolean> {
+function knock(host: string, port: number): Promise<'open' | 'refused' | 'silent'> {
   return new Promise((resolve) => {
     const socket = connect({ host, port, timeout: ANSWER_MS });
-    const end = (hasReached: boolean) => () => (socket.destroy(), resolve(hasReached));
-    socket.on('connect', end(true)).on('timeout', end(false)).on('error', end(false));
+    const end = (answer: 'open' | 'refused' | 'silent'): void => (socket.destroy(), resolve(answer));
+    socket.on('connect', () => end('open')).on('timeout', () => end('silent'));
+    socket.on('error', (error) => end(errorCode(error) === 'ECONNREFUSED' ? 'refused' : 'silent'));
   });
+}
+
+async function reaches(host: string, port: number): Promise<boolean> {
+  return (await knock(host, port)) === 'open';
 }
 
 /** A name server would carry data out, in the names that it is asked for. */
@@ -44,15 +50,18 @@ function reachesNameServer(): Promise<boolean> {
 
 /** A connection that fails proves nothing by itself, so one to the same listener must succeed, before and after. */
 async function leakPast(listener: string): Promise<string | undefined> {
-  const { KUBERNETES_SERVICE_HOST: server, KUBERNETES_SERVICE_PORT: port } = process.env;
+  const { KUBERNETES_SERVICE_HOST: server, KUBERNETES_SERVICE_PORT: port, [NODE_ADDRESS]: node } = process.env;
   const unproven = "the pod could not reach Belay's listener, so a failed connection would prove nothing";
   if (!(await reaches(listener, OPEN_PORT))) return unproven;
-  const [barred, api, names] = await Promise.all([
-    reaches(listener, BARRED_PORT),
+  const [barred, ownNode, api, names] = await Promise.all([
+    knock(listener, BARRED_PORT),
+    node ? knock(node, KUBELET_PORT) : undefined,
     server !== undefined && reaches(server, Number(port)),
     reachesNameServer(),
   ]);
-  if (barred) return 'the cluster does not enforce it';
+  if (barred === 'open') return 'the cluster does not enforce it';
+  // Some plugins exempt a pod's own node. Where the policy drops packets, a refusal can only be the node's own.
+  if (ownNode !== 'silent' && ownNode !== barred) return 'the pod still reaches its own node';
   if (api || names) return `the pod still reaches the cluster's ${api ? 'API server' : 'name server'}`;
   return (await reaches(listener, OPEN_PORT)) ? undefined : unproven;
 }

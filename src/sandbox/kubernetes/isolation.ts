@@ -43,7 +43,10 @@ export async function startIsolated(
   for (const way of WAYS.toSorted((one, other) => Number(other === last) - Number(one === last))) {
     const outcome = await tryWay(context, way, spec, needs, options);
     if (typeof outcome === 'string') faults.set(way, outcome);
-    else return (records.remember(question, way), outcome);
+    else {
+      if (way !== last) records.remember(question, way);
+      return outcome;
+    }
   }
   throw new Problem(
     'sandbox_failed',

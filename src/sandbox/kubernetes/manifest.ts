@@ -6,7 +6,7 @@ import type { ClusterConfig } from '../cluster-config';
 import { GUEST_FOLDER, LENT_NODE } from '../guest-files';
 import { DEFAULT_HOME, DEFAULT_ID } from '../identity';
 import { shellQuote } from '../sandbox';
-import { LISTENER, PART_LABEL, SANDBOX, SESSION_LABEL, STORE_LABEL } from './names';
+import { LISTENER, NODE_ADDRESS, PART_LABEL, SANDBOX, SESSION_LABEL, STORE_LABEL } from './names';
 
 export const GATE = 'gate';
 export const CUT = 'cut-network';
@@ -108,7 +108,15 @@ export function sandboxPod(settings: PodSettings, spec: SandboxSpec, needs: Need
     ],
     initContainers: [
       ...(isolation.cutsInterfaces ? [cut] : []),
-      container(GATE, runtimeImage, [prepare, gate, isolation.listener ?? ''], [own(OWN), ...runtime, ...forServices]),
+      {
+        ...container(
+          GATE,
+          runtimeImage,
+          [prepare, gate, isolation.listener ?? ''],
+          [own(OWN), ...runtime, ...forServices],
+        ),
+        env: [{ name: NODE_ADDRESS, valueFrom: { fieldRef: { fieldPath: 'status.hostIP' } } }],
+      },
       // The sandbox's user may need an account, and only a mounted file can be changed without root.
       container('accounts', image, [COPY_ACCOUNTS], [own(OWN, 'etc')]),
     ],

@@ -10,5 +10,8 @@ export const LISTENER = 'listener';
 export const OPEN_PORT = 7001;
 export const BARRED_PORT = 7002;
 
+/** The variable that gives the gate its node's address. */
+export const NODE_ADDRESS = 'BELAY_NODE_ADDRESS';
+
 /** The gate's exit status for a pod that has a network. */
 export const NOT_CUT_OFF = 42;

@@ -1,6 +1,7 @@
 import type { V1LabelSelector, V1NetworkPolicy } from '@kubernetes/client-node';
 import { Refusal, type Cluster } from './cluster';
 import { BARRED_PORT, LISTENER, OPEN_PORT, PART_LABEL, SANDBOX } from './names';
+import { pluginPolicyFault } from './plugin-policies';
 
 const part = (name: string): V1LabelSelector => ({ matchLabels: { [PART_LABEL]: name } });
 
@@ -41,6 +42,8 @@ export async function policyFault(
         policyTypes.includes('Egress') && selects(podSelector, labels) && !egress.every(leadsToListener),
     );
     if (opening) return `the policy ${opening.metadata?.name} lets its traffic out`;
+    const fault = await pluginPolicyFault(cluster, signal);
+    if (fault) return fault;
     for (const body of POLICIES.filter((own) => !items.some(({ metadata }) => metadata?.name === own.metadata?.name)))
       await cluster
         .call(() => networking.createNamespacedNetworkPolicy({ namespace, body }), signal)

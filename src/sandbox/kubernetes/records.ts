@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { hashBytes } from '../../base/files/entry';
-import { replaceFile } from '../../base/files/write-file';
+import { removeFolder, replaceFile } from '../../base/files/write-file';
 import type { Place } from './cluster';
 
 /** What all stores of this process have found out. An eval has a new store for each run. */
@@ -44,7 +44,11 @@ export class Records {
   }
 
   forgetSession(sessionId: string): void {
-    rmSync(this.sessionFolder(sessionId), { recursive: true, force: true });
+    for (const folder of [this.sessionFolder(sessionId), this.savedCopyFolder(sessionId)]) removeFolder(folder);
+  }
+
+  savedCopyFolder(sessionId: string): string {
+    return join(this.folder, 'copies', sessionId);
   }
 
   /** An earlier answer to a question that takes a pod to answer. It is only a guess at what to try first. */

@@ -1,19 +1,18 @@
 import { once } from 'node:events';
 import { posix } from 'node:path';
-import { text } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
 import type { V1VolumeMount } from '@kubernetes/client-node';
 import { unlessAborted, waitUpTo } from '../../base/async';
 import { messageOf, Problem } from '../../base/problem';
 import type { RunningService, ServiceSpec, StartOptions } from '../backend';
 import { chooseIdentity, type ImageFacts } from '../identity';
+import { outputTail, runInTime } from '../service-output';
 import { addContainer, addHelper, writeVolumes } from './containers';
-import { exec, runScript, sink } from './exec';
+import { exec, runScript } from './exec';
 import { literal, SERVICE_VOLUMES } from './manifest';
 import { ContainerEnded, type Pod } from './pod';
 import { factsOf, type PodGuest } from './start';
 
-const LOG_BYTES = 4000;
-const COMMAND_MS = 30_000;
 const LAST_OUTPUT_MS = 5000;
 const NOBODY = 65_534;
 
@@ -109,9 +108,8 @@ function mountsFor(pod: Pod, { files = [] }: ServiceSpec): V1VolumeMount[] {
 function follow(pod: Pod, container: string): RunningService {
   const { client, config, namespace } = pod.cluster;
   const forever = new AbortController().signal;
-  let log = Buffer.alloc(0);
   let ending: ReturnType<RunningService['ending']>;
-  const output = sink((bytes) => (log = Buffer.concat([log, bytes]).subarray(-LOG_BYTES)));
+  const { output, lastOutput } = outputTail();
   const logged = once(output, 'finish');
   const following = pod.cluster
     .call(() => new client.Log(config).log(namespace, pod.name, container, output, { follow: true }))
@@ -125,21 +123,21 @@ function follow(pod: Pod, container: string): RunningService {
     });
   return {
     ending: () => ending,
-    // Drops the first line if it was cut. It could hold half a secret, which redaction would not recognise.
-    lastOutput: () => log.toString('utf8', log.length === LOG_BYTES ? log.indexOf('\n') + 1 : 0),
-    async run(words, signal) {
-      const limit = AbortSignal.timeout(COMMAND_MS);
-      const either = AbortSignal.any([signal, limit]);
-      try {
-        const command = await exec(pod, container, words, either);
-        const printed = await unlessAborted(text(command.stream.iterator()), either).finally(() =>
-          command.stream.destroy(),
-        );
-        return { succeeded: (await command.ended) === 0, output: (printed + command.lastErrors()).slice(-LOG_BYTES) };
-      } catch (error) {
-        signal.throwIfAborted();
-        return { succeeded: false, output: limit.aborted ? `(no end after ${COMMAND_MS / 1000} s)` : messageOf(error) };
-      }
-    },
+    lastOutput,
+    run: (words, signal) => runInTime((limited) => runIn(pod, container, words, limited), signal, messageOf),
   };
+}
+
+async function runIn(
+  pod: Pod,
+  container: string,
+  words: string[],
+  signal: AbortSignal,
+): ReturnType<RunningService['run']> {
+  const { stream, ended, lastErrors } = await exec(pod, container, words, signal);
+  const { output, lastOutput } = outputTail();
+  await unlessAborted(pipeline(stream.iterator(), output, { end: false }), signal).finally(() => stream.destroy());
+  const succeeded = (await ended) === 0;
+  output.end(lastErrors());
+  return { succeeded, output: lastOutput() };
 }

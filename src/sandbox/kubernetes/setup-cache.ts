@@ -1,21 +1,17 @@
 import { randomUUID } from 'node:crypto';
-import { createReadStream, createWriteStream, existsSync, mkdirSync, renameSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, renameSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { Readable, Transform } from 'node:stream';
-import { pipeline } from 'node:stream/promises';
-import { hashBytes, MAX_TOTAL_BYTES } from '../../base/files/entry';
+import { Readable } from 'node:stream';
+import { hashBytes } from '../../base/files/entry';
 import { removeFolder } from '../../base/files/write-file';
 import { SANDBOX_ROOT, type CacheName, type Pruned } from '../backend';
 import { GUEST_FOLDER } from '../guest-files';
-import { runScript } from './exec';
+import { download, packFolder, unpackFolder, upload } from './archive';
 import { SANDBOX } from './names';
 import { namesIn, type Records } from './records';
 import type { PodGuest } from './start';
 
-/*
- * Keeps what setup left as two archives in the user's store, so that it needs no storage of the cluster's. They come from a
- * sandbox, so the host never opens them.
- */
+/* Keeps what setup left as two archives in the user's store, so that it needs no storage of the cluster's. */
 
 const KEPT_PER_PROJECT = 3;
 const LIST = `${GUEST_FOLDER}/cached`.slice(1);
@@ -48,18 +44,10 @@ export async function saveCache(
   const draft = `${folder}-${randomUUID()}`;
   mkdirSync(draft, { recursive: true, mode: 0o700 });
   const list = Buffer.from([LIST, ...paths.map((path) => `${PROJECT}/${path}`), ''].join('\n'));
-  const download = async (file: string, text: string, argument: string, input?: Readable): Promise<void> => {
-    const output = limited();
-    const written = pipeline(output, createWriteStream(join(draft, file)));
-    const script = { container: SANDBOX, text, args: [argument], input, output };
-    await Promise.all([
-      runScript(guest.pod, script, signal).catch((error: Error) => Promise.reject((output.destroy(error), error))),
-      written,
-    ]);
-  };
   try {
-    await download('project', SAVE, String(list.length), Readable.from([list]));
-    await download('home', 'tar -czf - -C "$1" .', guest.identity.home);
+    const script = { text: SAVE, args: [String(list.length)], input: Readable.from([list]) };
+    await download(guest.pod, script, join(draft, 'project'), signal);
+    await packFolder(guest.pod, guest.identity.home, join(draft, 'home'), signal);
     if (!existsSync(folder)) renameSync(draft, folder);
   } finally {
     removeFolder(draft);
@@ -78,16 +66,8 @@ export async function restoreCache(
 ): Promise<boolean> {
   const folder = folderOf(records, guest, name);
   if (!existsSync(folder)) return false;
-  const upload = (file: string, text: string): Promise<string> => {
-    const args = [String(statSync(join(folder, file)).size), guest.identity.home];
-    return runScript(
-      guest.pod,
-      { container: SANDBOX, text, args, input: createReadStream(join(folder, file)) },
-      signal,
-    );
-  };
-  await upload('home', 'head -c "$1" | tar -xzpf - -C "$2"');
-  await upload('project', RESTORE);
+  await unpackFolder(guest.pod, guest.identity.home, join(folder, 'home'), signal);
+  await upload(guest.pod, { text: RESTORE }, join(folder, 'project'), signal);
   return true;
 }
 
@@ -120,14 +100,4 @@ function folderOf(records: Records, { pod, identity }: PodGuest, name: CacheName
 
 function projectPart({ project }: CacheName): string {
   return hashBytes(project).slice(0, 16);
-}
-
-function limited(): Transform {
-  let bytes = 0;
-  return new Transform({
-    transform(chunk: Buffer, _encoding, done) {
-      bytes += chunk.length;
-      done(bytes > MAX_TOTAL_BYTES ? new Error('it is larger than 4 GiB when packed.') : null, chunk);
-    },
-  });
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { hashBytes } from '../../../base/files/entry';
 import { isInstalled } from '../../../base/files/ignore-rules';
 import { replaceFile } from '../../../base/files/write-file';
-import { Problem } from '../../../base/problem';
+import { messageOf, Problem } from '../../../base/problem';
 import type { SandboxSpec } from '../../../sandbox/backend';
 import { shellQuote, type InventoryItem, type Sandbox } from '../../../sandbox/sandbox';
 import type { SessionServices } from '../../agent/feature';
@@ -141,6 +141,8 @@ export async function prepareEnvironment(
 
 class CheckSandbox {
   isLost = false;
+  private givingWay: Promise<void> | undefined;
+  private whyAgentStays: string | undefined;
   private opened: { workspace: Workspace; environment: Environment; spec: SandboxSpec; copy: WorkingCopy } | undefined;
   private readonly refusedHosts = new Set<string>();
   /** Where this start's events begin in the sandbox's own log. */
@@ -318,12 +320,16 @@ class CheckSandbox {
     return environment.dependencyParts({ sandbox, signal, checkpoint: () => copy.checkpoint([]) });
   }
 
-  /** The agent's own sandbox may be what takes the room. It gives way while nothing in it would be lost. */
-  private showWait(label: string, needsRoom: boolean): void {
-    const { control, environment, workspace } = this.session;
+  /** The agent's own sandbox may be what takes the room, so it is asked to give way. */
+  private showWait(text: string, needsRoom: boolean): void {
+    const { control, environment } = this.session;
+    const label = needsRoom && this.whyAgentStays ? `${text} (the agent's sandbox stays: ${this.whyAgentStays})` : text;
     control.show({ type: 'progress', progress: { label } });
-    if (needsRoom && !stateOf(workspace).unscannedCall && !environment.copy.terminals.isOpen)
-      void environment.copy.disconnect();
+    if (!needsRoom) return;
+    this.givingWay ??= environment.copy
+      .giveWay(this.signal)
+      .catch((error: unknown) => `its files could not be saved. ${messageOf(error)}`)
+      .then((why) => void ([this.whyAgentStays, this.givingWay] = [why, undefined]));
   }
 
   /** Logs `proposed` as the tree that the copy is to hold, in the sandbox's own log. */

@@ -25,6 +25,7 @@ interface Guest {
   sandbox: Sandbox;
   files: GuestCopy;
   spec: SandboxSpec;
+  link: GuestLink;
   isInitialized?: true;
   /** Set while the session's first sandbox was started ahead and nothing has run in it yet. */
   isUnused?: true;
@@ -164,6 +165,20 @@ export class WorkingCopy {
     await Promise.all([guest?.sandbox.close(), guest?.files.git.close()]);
   }
 
+  /** Stops the guest to free its room, with its files kept. Returns why it stays, if something in it would be lost. */
+  giveWay(signal: AbortSignal): Promise<string | undefined> {
+    return this.operations.run(async () => {
+      const { guest } = this;
+      if (guest?.sandbox.closed !== false) return undefined;
+      if (this.terminals.isOpen) return 'its terminal is open';
+      const job = (await guest.sandbox.listJobs()).find(({ state }) => state === 'running');
+      if (job || stateOf(this.workspace).unscannedCall) return `${job?.command ?? 'a command'} still runs in it`;
+      await guest.link.saveFiles?.(signal);
+      await this.disconnect();
+      return undefined;
+    });
+  }
+
   /** Disconnects a guest that is still busy `graceMs` after `signal` aborts. Returns the function that calls this off. */
   disconnectAfterAbort(signal: AbortSignal, graceMs: number): () => void {
     let timer: NodeJS.Timeout | undefined;
@@ -228,7 +243,7 @@ export class WorkingCopy {
     const beforeCommand = async (): Promise<void> => {
       if (!guest.files.git.isCurrent) await this.options.withLock(() => guest.files.git.update());
     };
-    const guest: Guest = this.attach(await connectGuest(link, undefined, beforeCommand), spec);
+    const guest: Guest = this.attach(await connectGuest(link, undefined, beforeCommand), spec, link);
     if (link.copyId === stateOf(this.workspace).copyId) {
       await this.resumeCopy(guest.files, link);
       await this.connectAbsoluteLinks(link);
@@ -292,11 +307,11 @@ export class WorkingCopy {
     if (newContainer) log.append(newContainerNote());
   }
 
-  private attach(sandbox: Sandbox, spec: SandboxSpec): Guest {
+  private attach(sandbox: Sandbox, spec: SandboxSpec, link: GuestLink): Guest {
     const files = new GuestCopy(sandbox, this.workspace, this.terminals, (progress) =>
       this.options.onProgress(progress),
     );
-    return (this.guest = { sandbox, files, spec });
+    return (this.guest = { sandbox, files, spec, link });
   }
 
   /**

@@ -1,0 +1,35 @@
+import { existsSync, mkdirSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
+import { removeFolder } from '../../base/files/write-file';
+import { SANDBOX_ROOT, type GuestLink, type SandboxBackend } from '../backend';
+import { packFolder, unpackFolder } from './archive';
+import type { PodGuest } from './start';
+
+/**
+ * Gives a new pod the copy and HOME that the session's last one saved in `folder`, if it did, and lets it save its own. A save
+ * serves one start only, since the files move on from there.
+ */
+export async function withSavedCopy(
+  { pod, identity, link }: PodGuest,
+  folder: string,
+  { signal, seeding }: Parameters<SandboxBackend['start']>[1],
+): Promise<GuestLink> {
+  const parts = Object.entries({ project: SANDBOX_ROOT, home: identity.home });
+  const savedId = seeding?.filledCopyId;
+  const isSaved = savedId !== undefined && existsSync(join(folder, savedId));
+  if (isSaved) for (const [name, path] of parts) await unpackFolder(pod, path, join(folder, savedId, name), signal);
+  removeFolder(folder);
+  const copyId = isSaved ? savedId : link.copyId;
+
+  async function saveFiles(stop: AbortSignal): Promise<void> {
+    const draft = join(folder, 'draft');
+    mkdirSync(draft, { recursive: true, mode: 0o700 });
+    try {
+      for (const [name, path] of parts) await packFolder(pod, path, join(draft, name), stop);
+      renameSync(draft, join(folder, copyId));
+    } finally {
+      removeFolder(draft);
+    }
+  }
+  return { ...link, copyId, newContainer: isSaved, saveFiles };
+}
