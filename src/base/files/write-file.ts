@@ -3,6 +3,7 @@ import {
   existsSync,
   fchmodSync,
   fstatSync,
+  fsync,
   mkdirSync,
   openSync,
   renameSync,
@@ -10,11 +11,15 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname } from 'node:path';
+import { promisify } from 'node:util';
 import { threadId } from 'node:worker_threads';
 import { errorCode } from '../problem';
 
 /** The pauses between the attempts on a held file, in milliseconds. */
 const PAUSES = [10, 20, 50, 100, 200, 400, 800, 1500];
+
+/** Waits until an open file is on the disk. The system flushes several that wait at once together. */
+export const flush = promisify(fsync);
 
 /**
  * Writes a file atomically, so that neither a reader nor a crash sees half of it. The package write-file-atomic is not

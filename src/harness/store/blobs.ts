@@ -4,7 +4,6 @@ import {
   closeSync,
   createReadStream,
   existsSync,
-  fsyncSync,
   mkdirSync,
   openSync,
   readFileSync,
@@ -14,7 +13,7 @@ import {
 import { readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { hashBytes } from '../../base/files/entry';
-import { replaceFile, retryWhileHeld } from '../../base/files/write-file';
+import { flush, replaceFile, retryWhileHeld } from '../../base/files/write-file';
 import { messageOf, Problem } from '../../base/problem';
 import { addToStoreSize } from './disk-space';
 import { storeFailure, storePaths } from './home';
@@ -101,10 +100,10 @@ export class BlobStore {
   }
 
   /** Makes a blob survive a power cut. */
-  flush(hash: string): void {
+  async flush(hash: string): Promise<void> {
     const descriptor = openSync(this.fileOf(hash), 'r+');
     try {
-      fsyncSync(descriptor);
+      await flush(descriptor);
     } finally {
       closeSync(descriptor);
     }

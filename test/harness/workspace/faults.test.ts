@@ -75,10 +75,11 @@ describe('review, when things go wrong', () => {
     it(`stops at ${code}, says what was written, and leaves the rest pending`, async () => {
       const at = await desk({ a: '1\n', b: '1\n' }, { a: '2\n', b: '2\n' });
       const real = fs[method] as (...args: unknown[]) => unknown;
+      let calls = 0;
       const failing = mock.method(fs, method, (target, ...rest) => {
         const isUsers =
           typeof target === 'number' ? Buffer.from('2\n').equals(rest[0] as Buffer) : /\.belay-/.test(target);
-        if (isUsers && at.live().a === '2\n') throw Object.assign(new Error(code), { code });
+        if (isUsers && ++calls === 2) throw Object.assign(new Error(code), { code });
         return real(target, ...rest);
       });
       await assert.rejects(at.accept(), {

@@ -11,16 +11,16 @@ import {
   readdirSync,
   renameSync,
   rmdirSync,
-  rmSync,
   symlinkSync,
   unlinkSync,
   writeFileSync,
   type Stats,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { inParallel } from '../../../base/async';
 import { sameEntry, type FileEntry } from '../../../base/files/entry';
 import { parentFolder } from '../../../base/files/ignore-rules';
-import { isHeldError, retryWhileHeld } from '../../../base/files/write-file';
+import { flush, isHeldError, retryWhileHeld } from '../../../base/files/write-file';
 import { messageOf } from '../../../base/problem';
 import type { FileWrite } from '../../protocol/events';
 import { bytesOf, type Stores } from '../trees/trees';
@@ -40,20 +40,60 @@ interface WriteOutcome {
   warnings: string[];
 }
 
-/** The only code that changes the user's files. Each file is written whole, and only if it is still as planned. */
-export function writeLive(stores: Stores, { root, writes, token }: WriteRequest): WriteOutcome {
+/** A disk takes hardly longer to flush this many files together than to flush one. */
+const BATCH_FILES = 64;
+
+/** Puts a prepared write into effect. Returns false, without writing, if the file no longer holds what the plan expected. */
+type Commit = () => boolean;
+
+/** The only code that changes the user's files. Each file is written whole, in order, and only if it is still as planned. */
+export async function writeLive(stores: Stores, { root, writes, token }: WriteRequest): Promise<WriteOutcome> {
   const outcome: WriteOutcome = { done: [], warnings: [] };
-  for (const write of writes) {
-    try {
-      if (!writeOne(stores, root, write, token, outcome.warnings)) outcome.failure = { path: write.path };
-    } catch (error) {
-      outcome.failure = { path: write.path, cause: messageOf(error), isHeld: isHeldError(error) };
+  for (const batch of batchesOf(writes)) {
+    const temporaryOf = ({ path }: FileWrite, index: number): string =>
+      join(root, `${parentFolder(path)}${temporaryPrefix(token)}-${index}.tmp`);
+    const prepared = await Promise.allSettled(
+      batch.map((write, index) => prepare(stores, root, write, temporaryOf(write, index), outcome.warnings)),
+    );
+    for (const [index, write] of batch.entries()) {
+      outcome.failure ??= failureOf(write, prepared[index]);
+      if (outcome.failure) discard(temporaryOf(write, index));
+      else outcome.done.push(write);
     }
     if (outcome.failure) break;
-    outcome.done.push(write);
   }
-  for (const folder of new Set(outcome.done.map(({ path }) => parentFolder(path)))) flushFolder(join(root, folder));
+  const folders = new Set(outcome.done.map(({ path }) => join(root, parentFolder(path))));
+  await inParallel([...folders], BATCH_FILES, flushFolder);
   return outcome;
+}
+
+/** A deletion can make room for a write, so no batch has both. */
+function batchesOf(writes: FileWrite[]): FileWrite[][] {
+  const batches: FileWrite[][] = [];
+  for (const write of writes) {
+    const last = batches.at(-1);
+    if (last && last.length < BATCH_FILES && !last[0]?.live.after === !write.live.after) last.push(write);
+    else batches.push([write]);
+  }
+  return batches;
+}
+
+/** Commits a write, and returns why that failed, if it did. */
+function failureOf({ path }: FileWrite, prepared: PromiseSettledResult<Commit> | undefined): WriteOutcome['failure'] {
+  try {
+    if (prepared?.status !== 'fulfilled') throw prepared?.reason;
+    return prepared.value() ? undefined : { path };
+  } catch (error) {
+    return { path, cause: messageOf(error), isHeld: isHeldError(error) };
+  }
+}
+
+function discard(temporary: string): void {
+  try {
+    retryWhileHeld(() => unlinkSync(temporary));
+  } catch {
+    // It was never made, and its folder may not be one.
+  }
 }
 
 /** After a crash: deletes the temporary files, and returns the writes that were made, judging by the files' hashes. */
@@ -61,9 +101,12 @@ export function findWritten(stores: Stores, { root, writes, token }: WriteReques
   const spellings = new Map<string, number>();
   for (const { path } of writes) spellings.set(foldName(path), (spellings.get(foldName(path)) ?? 0) + 1);
   const hasExactSpelling = spellingCheck(root);
+  for (const folder of new Set(writes.map(({ path }) => parentFolder(path)))) {
+    if (folder !== '' && readLive(root, folder.slice(0, -1)).is !== 'folder') continue;
+    for (const name of readdirSync(join(root, folder)))
+      if (name.startsWith(temporaryPrefix(token)) && name.endsWith('.tmp')) discard(join(root, folder, name));
+  }
   return writes.filter(({ path, live }) => {
-    const temporary = temporaryPath(path, token);
-    if (readLive(root, temporary).is === 'file') rmSync(join(root, temporary), { force: true });
     restoreIfTorn(stores, root, path, live);
     const state = readLive(root, path);
     // After a rename that changes only case, a case-insensitive file system finds the file under both names. Only the
@@ -102,11 +145,11 @@ function spellingCheck(root: string): (path: string) => boolean {
  * Flushes a folder's entries. Otherwise a power cut could undo a logged write, which a sync would read as the user's
  * edit.
  */
-function flushFolder(folder: string): void {
+async function flushFolder(folder: string): Promise<void> {
   let descriptor: number | undefined;
   try {
     descriptor = openSync(folder, 'r');
-    fsyncSync(descriptor);
+    await flush(descriptor);
   } catch {
     // The folder was removed with its last file, or the system cannot flush folders.
   } finally {
@@ -114,19 +157,24 @@ function flushFolder(folder: string): void {
   }
 }
 
-/** Makes one write. Returns false, without writing, if the file no longer holds what the plan expected. */
-function writeOne(stores: Stores, root: string, write: FileWrite, token: string, warnings: string[]): boolean {
+/** Does all of a write that waits for the disk and changes no file of the user's. It may leave `temporary`. */
+async function prepare(
+  stores: Stores,
+  root: string,
+  write: FileWrite,
+  temporary: string,
+  warnings: string[],
+): Promise<Commit> {
   const { before, after } = write.live;
-  if (sameEntry(before, after)) return true;
+  if (sameEntry(before, after)) return () => true;
   const file = join(root, write.path);
   // Once the file is replaced, the store may have the only copy of the user's version, so it must be on disk first.
-  if (before) stores.blobs.flush(before.hash);
-  if (!before && readLive(root, write.path).is === 'folder') removeEmptyTree(file);
+  if (before) await stores.blobs.flush(before.hash);
   const state = readLive(root, write.path);
-  // An earlier write to another hard link of this file has already given it the new content.
-  if (state.is === 'file' && hasHardLinks(state.stats) && holds(state, after)) return true;
-  if (!holds(state, before)) return false;
   const stats = state.is === 'file' && state.stats.isFile() ? state.stats : undefined;
+  // An earlier write to another hard link of this file may have given it the new content.
+  const isDone = (): boolean => stats !== undefined && hasHardLinks(stats) && holds(readLive(root, write.path), after);
+  if (!holds(state, before) && (before || state.is !== 'folder')) return isDone;
   const current = stats && stats.mode & 0o7777;
   const permissions = before?.kind === after?.kind ? (current ?? write.permissions) : (write.permissions ?? current);
 
@@ -138,33 +186,33 @@ function writeOne(stores: Stores, root: string, write: FileWrite, token: string,
       return true;
     });
 
-  if (!after) {
-    if (!ifUnchanged(() => unlinkSync(file))) return false;
-    removeEmptyParents(root, write.path);
-  } else if (stats && permissions !== undefined && after.kind !== 'link' && after.hash === before?.hash) {
-    chmodSync(file, withExecuteBits(permissions, after));
-  } else if (stats && hasHardLinks(stats) && after.kind !== 'link') {
-    try {
-      overwrite(file, bytesOf(stores, after));
-    } catch (error) {
-      restoreIfTorn(stores, root, write.path, write.live);
-      throw error;
-    }
-    if (permissions !== undefined && before?.kind !== after.kind) chmodSync(file, withExecuteBits(permissions, after));
-  } else {
-    const temporary = join(root, temporaryPath(write.path, token));
-    mkdirSync(dirname(file), { recursive: true });
-    try {
-      if (after.kind === 'link') symlinkSync(bytesOf(stores, after), temporary);
-      else if (!stage(temporary, bytesOf(stores, after), after, stats, permissions)) {
-        warnings.push(`${write.path} could not keep its owner or group.`);
-      }
-      return ifUnchanged(() => renameSync(temporary, file));
-    } finally {
-      retryWhileHeld(() => rmSync(temporary, { force: true }));
-    }
-  }
-  return true;
+  if (!after) return () => ifUnchanged(() => (unlinkSync(file), removeEmptyParents(root, write.path)));
+  if (stats && permissions !== undefined && after.kind !== 'link' && after.hash === before?.hash)
+    return () => isDone() || ifUnchanged(() => chmodSync(file, withExecuteBits(permissions, after)));
+  if (stats && hasHardLinks(stats) && after.kind !== 'link')
+    return () =>
+      isDone() ||
+      ifUnchanged(() => {
+        try {
+          overwrite(file, bytesOf(stores, after));
+        } catch (error) {
+          restoreIfTorn(stores, root, write.path, write.live);
+          throw error;
+        }
+        if (permissions !== undefined && before?.kind !== after.kind)
+          chmodSync(file, withExecuteBits(permissions, after));
+      });
+
+  if (!before) mkdirSync(dirname(file), { recursive: true });
+  if (after.kind === 'link') symlinkSync(bytesOf(stores, after), temporary);
+  const keepsOwner =
+    after.kind === 'link' || (await stage(temporary, bytesOf(stores, after), after, stats, permissions));
+  return () => {
+    if (state.is === 'folder' && readLive(root, write.path).is === 'folder') removeEmptyTree(file);
+    if (!ifUnchanged(() => renameSync(temporary, file))) return false;
+    if (!keepsOwner) warnings.push(`${write.path} could not keep its owner or group.`);
+    return true;
+  };
 }
 
 function hasHardLinks(stats: Stats): boolean {
@@ -173,7 +221,7 @@ function hasHardLinks(stats: Stats): boolean {
 
 /** Writes in place, since a new file under this name would leave its other hard links with the old content. */
 function overwrite(file: string, bytes: Buffer): void {
-  const descriptor = retryWhileHeld(() => openSync(file, 'r+'));
+  const descriptor = openSync(file, 'r+');
   try {
     writeFileSync(descriptor, bytes);
     ftruncateSync(descriptor, bytes.length);
@@ -188,13 +236,13 @@ function holds(state: LiveState, expected: FileEntry | null): boolean {
 }
 
 /** Writes the temporary file that will replace the old one. Returns false if it could not keep the owner and group. */
-function stage(
+async function stage(
   file: string,
   bytes: Buffer,
   entry: FileEntry,
   replaces: Stats | undefined,
   permissions: number | undefined,
-): boolean {
+): Promise<boolean> {
   const descriptor = openSync(
     file,
     'wx',
@@ -204,7 +252,7 @@ function stage(
     writeFileSync(descriptor, bytes);
     const owned = !replaces || takeOwner(descriptor, replaces);
     if (permissions !== undefined) fchmodSync(descriptor, withExecuteBits(permissions, entry));
-    fsyncSync(descriptor);
+    await flush(descriptor);
     return owned;
   } finally {
     closeSync(descriptor);
@@ -225,8 +273,8 @@ function takeOwner(descriptor: number, { uid, gid }: Stats): boolean {
   return false;
 }
 
-function temporaryPath(path: string, token: string): string {
-  return `${parentFolder(path)}.belay-${token}.tmp`;
+function temporaryPrefix(token: string): string {
+  return `.belay-${token}`;
 }
 
 function removeEmptyParents(root: string, path: string): void {
