@@ -2,9 +2,10 @@ import { mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { run } from './rig/programs.mjs';
 
 const { repository } = JSON.parse(readFileSync('package.json', 'utf8'));
-// Without a repository, vsce has nothing to make the README's relative links absolute with.
+// Without a repository, vsce has nothing to make the changelog's relative links absolute with.
 const unpublished = repository ? [] : ['--allow-missing-repository', '--no-rewrite-relative-links'];
-const vsce = ['node_modules/@vscode/vsce/vsce', 'package', '--no-dependencies', '--out', 'out/belay.vsix'];
+const paths = ['--readme-path', 'media/marketplace.md', '--out', 'out/belay.vsix'];
+const vsce = ['node_modules/@vscode/vsce/vsce', 'package', '--no-dependencies', ...paths];
 
 rmSync('dist', { recursive: true, force: true });
 mkdirSync('out', { recursive: true });

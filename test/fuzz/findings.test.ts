@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import * as z from 'zod';
 import { cutMiddle } from '../../src/base/text/cut';
+import { readCompose } from '../../src/harness/environment/plan/compose';
 import { parseFrontMatter } from '../../src/harness/store/config/front-matter';
 import { recordRequest, requestBody } from '../../src/harness/store/request-bodies';
+import { gitProject } from '../support/folders';
 import { withLogFile } from './log';
 
 const request = (id: number, fields = {}) =>
@@ -26,6 +28,11 @@ describe('what fuzzing has found', () => {
 
   it('a text that is cut to less than the note leaves the note', () =>
     assert.match(cutMiddle('x'.repeat(100), 10), /^\n\[100 bytes cut here\.[^x]*\]\n$/));
+
+  it('a Compose file that nests without end is refused', () =>
+    assert.rejects(readCompose(gitProject({ 'compose.yaml': `${': '.repeat(5000)}\na: b` }), ['compose.yaml'], {}), {
+      message: /nested more than 64 deep/,
+    }));
 
   it('front matter that nests without end is refused', async () => {
     for (const header of [

@@ -1,4 +1,5 @@
 import { cacheLaws } from './caches';
+import { commandOutputLaws } from './command-output';
 import { dockerStreamLaws } from './docker-stream';
 import { frontMatterLaws } from './front-matter';
 import { guestLaws } from './guest';
@@ -6,6 +7,7 @@ import type { Law } from './law';
 import { logLaws } from './log';
 import { modelStreamLaws } from './model-streams';
 import { patchLaws } from './patches';
+import { projectFileLaws } from './project-files';
 import { proxyLaws } from './proxy';
 
 export const LAWS: Law[] = [
@@ -17,4 +19,6 @@ export const LAWS: Law[] = [
   ...proxyLaws,
   ...frontMatterLaws,
   ...modelStreamLaws,
+  ...projectFileLaws,
+  ...commandOutputLaws,
 ];

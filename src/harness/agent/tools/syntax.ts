@@ -4,6 +4,7 @@ import { printParseErrorCode, visit } from 'jsonc-parser';
 import { waitUpTo } from '../../../base/async';
 import { messageOf } from '../../../base/problem';
 import { shorten } from '../../../base/text/cut';
+import { nestsTooDeep } from '../../store/config/front-matter';
 import type { ToolContext } from '../tool';
 import { withoutBom } from './matching';
 
@@ -125,6 +126,7 @@ function jsonError(text: string, takesComments: boolean): string | null {
 }
 
 async function yamlError(text: string): Promise<string | null> {
+  if (await nestsTooDeep(text)) throw new RangeError('too deep to check');
   const { parseAllDocuments } = await import('yaml');
   // The search for repeated keys takes quadratic time, and most programs allow them.
   const documents = parseAllDocuments(text, { uniqueKeys: false, logLevel: 'silent' });

@@ -6,6 +6,7 @@ import { decodeText } from '../../../base/files/encoding';
 import { pathWithin } from '../../../base/files/host-paths';
 import { orElse } from '../../../base/git/run';
 import { messageOf, Problem } from '../../../base/problem';
+import { MAX_YAML_DEPTH, nestsTooDeep } from '../../store/config/front-matter';
 import { readOnlyGit } from '../../workspace/live/git';
 import { withholdReason } from '../../workspace/secrets/secret-files';
 import { fileSchema, serviceSchema, type WrittenService } from './compose-schema';
@@ -248,6 +249,7 @@ async function readDocument(
   const text = bytes && (await decodeText(bytes))?.text;
   if (!bytes || text === undefined) throw composeFault(file, 'it is not a text file of this project, of at most 1 MiB');
   if (withholdReason({ path: file, bytes, isTracked: true })) throw composeFault(file, 'it looks like a secret');
+  if (await nestsTooDeep(text)) throw composeFault(file, `it is nested more than ${MAX_YAML_DEPTH} deep`);
   const { parseDocument, isNode } = await import('yaml');
   const document = parseDocument(text, { merge: true, logLevel: 'error' });
   const check = <Value>(schema: z.ZodType<Value>, value: unknown, path: string[]): Value => {

@@ -1,6 +1,7 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { decodeText } from '../../../base/files/encoding';
+import { MAX_YAML_DEPTH, nestsTooDeep } from '../../store/config/front-matter';
 
 const MAX_BYTES = 16 * 1024 * 1024;
 
@@ -58,8 +59,9 @@ export function malformedWarnings(folders: { folder: string; files: FolderFiles 
 
 async function parse(path: string, text: string): Promise<unknown> {
   if (/(\.json|composer\.lock)$/.test(path)) return JSON.parse(text);
-  if (/\.ya?ml$/.test(path)) return (await import('yaml')).parse(text, { logLevel: 'error' });
-  return (await import('smol-toml')).parse(text);
+  if (!/\.ya?ml$/.test(path)) return (await import('smol-toml')).parse(text);
+  if (await nestsTooDeep(text)) throw new Error(`it is nested more than ${MAX_YAML_DEPTH} deep`);
+  return (await import('yaml')).parse(text, { logLevel: 'error' });
 }
 
 /** The text of a file that only gives a hint, such as a version. Empty if it cannot be read. */

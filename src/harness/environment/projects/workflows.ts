@@ -1,4 +1,5 @@
 import { join, posix } from 'node:path';
+import { nestsTooDeep } from '../../store/config/front-matter';
 import { entriesAt, valueAt, type CodeProject } from './ecosystem';
 import { folderFiles } from './folder-files';
 
@@ -39,6 +40,7 @@ export async function ciCommands({ root, folder }: CodeProject, mentions: RegExp
 }
 
 async function jobsIn(text: string): Promise<TestJob[]> {
+  if (await nestsTooDeep(text)) return [];
   // This schema keeps 3.10 as text.
   const workflow: unknown = (await import('yaml')).parse(text, { schema: 'failsafe', logLevel: 'error' });
   return entriesAt(workflow, 'jobs').flatMap(([, job]) => {
