@@ -327,8 +327,8 @@ export function runtimeImageOf(env: NodeJS.ProcessEnv, configured: string | unde
 
 /** What clean-up asks of a backend. A `store` is the id in `SandboxSpec.store`. */
 export interface Cleanup {
-  /** Whether the store, or this session, has used the backend. Defined only by backends that need no engine to tell. */
-  wasUsed?(sessionId?: string): boolean;
+  /** Whether the store, or this session, is known to have used the backend. It asks no engine. */
+  wasUsed(sessionId?: string): boolean;
   /**
    * Lists the store's sessions that have containers or files here. Sizes are slow to find, so they are 0 unless
    * `measure` is set.

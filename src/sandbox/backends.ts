@@ -7,6 +7,8 @@ export interface Backends extends SandboxBackend {
   all: BackendInfo[];
   /** The backend that a value of the `sandbox` setting selects. */
   info(name: string | undefined): BackendInfo;
+  /** With `name`, only that backend is asked. */
+  remove(sessionId: string, name?: string): Promise<void>;
   /** What runs that backend's sandboxes. Throws a Problem if it needs an engine and none answers. */
   describe(name: string | undefined, signal: AbortSignal): Promise<string>;
 }
@@ -43,7 +45,8 @@ export function combineBackends(byName: Record<string, BackendDefinition>): Back
       save: async (spec, ...rest) => named(spec.backend).setupCache?.save(spec, ...rest),
       restore: async (spec, ...rest) => (await named(spec.backend).setupCache?.restore(spec, ...rest)) ?? false,
     },
-    remove: (sessionId) => withEach(backends, sessionId, (backend) => backend.remove(sessionId)),
+    remove: (sessionId, name) =>
+      withEach(name ? [named(name)] : backends, sessionId, (backend) => backend.remove(sessionId)),
     cleanup: combineCleanup(backends),
   };
 }
@@ -54,14 +57,24 @@ async function withEach(
   sessionId: string,
   act: (backend: BackendDefinition) => Promise<void>,
 ): Promise<void> {
-  const used = backends.filter(({ cleanup }) => cleanup?.wasUsed?.(sessionId));
+  const cleanups = backends.flatMap(({ cleanup }) => cleanup ?? []);
+  const used = backends.filter(({ cleanup }) => cleanup?.wasUsed(sessionId));
   const actions = backends.map((backend) =>
     act(backend).catch((error: unknown) => {
       // If the session ran on another backend, it does not matter that this backend's engine is missing or down.
-      if (!used.some((other) => other !== backend) || !toProblem(error).code.startsWith('engine_')) throw error;
+      if (used.some((other) => other !== backend) && toProblem(error).code.startsWith('engine_')) return;
+      ignoreIfUnneeded(error, backend.cleanup, cleanups);
     }),
   );
   for (const action of await Promise.allSettled(actions)) if (action.status === 'rejected') throw action.reason;
+}
+
+/** Swallows the error that an engine is not installed, or is down and was never used, if the user works with another backend. */
+function ignoreIfUnneeded(error: unknown, own: Cleanup | undefined, all: Cleanup[]): never[] {
+  const { code } = toProblem(error);
+  const isIdle = code === 'engine_missing' || (code.startsWith('engine_') && !own?.wasUsed());
+  if (isIdle && all.some((other) => other !== own && other.wasUsed())) return [];
+  throw error;
 }
 
 /** Where an engine is missing or down, tells the user of the other backends. */
@@ -73,18 +86,15 @@ function withOffers(error: unknown, others: BackendDefinition[]): unknown {
 
 function combineCleanup(backends: BackendDefinition[]): Cleanup {
   const cleanups = backends.flatMap(({ cleanup }) => cleanup ?? []);
-  /** Swallows the error that an engine is not installed, if the user works with another backend. */
-  function ignoreIfUnneeded(error: unknown): never[] {
-    if (toProblem(error).code === 'engine_missing' && cleanups.some((cleanup) => cleanup.wasUsed?.())) return [];
-    throw error;
-  }
-
   return {
+    wasUsed: (sessionId) => cleanups.some((cleanup) => cleanup.wasUsed(sessionId)),
     async resources(store, options) {
       const lists = await Promise.allSettled(cleanups.map((cleanup) => cleanup.resources(store, options)));
       const found = lists.flatMap((list) => (list.status === 'fulfilled' ? list.value : []));
       // An engine that is down must not keep other backends' sandboxes from being cleaned up. `prune` reports it later.
-      if (found.length === 0) for (const list of lists) if (list.status === 'rejected') ignoreIfUnneeded(list.reason);
+      if (found.length === 0)
+        for (const [index, list] of lists.entries())
+          if (list.status === 'rejected') ignoreIfUnneeded(list.reason, cleanups[index], cleanups);
       return sumBySession(found);
     },
     stop: (sessionId, signal) => withEach(backends, sessionId, async ({ cleanup }) => cleanup?.stop(sessionId, signal)),
@@ -92,7 +102,11 @@ function combineCleanup(backends: BackendDefinition[]): Cleanup {
       const pruned: Pruned[] = [];
       // The default backend comes last, since an engine that is down ends this.
       for (const cleanup of cleanups.toReversed())
-        pruned.push(...(await cleanup.prune(store, options).catch(ignoreIfUnneeded)));
+        pruned.push(
+          ...(await cleanup
+            .prune(store, options)
+            .catch((error: unknown) => ignoreIfUnneeded(error, cleanup, cleanups))),
+        );
       return pruned;
     },
   };

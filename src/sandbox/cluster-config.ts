@@ -8,11 +8,18 @@ const quantity = z
     (text) => /^(\d+\.?\d*|\.\d+)([KMGTPE]i|[mkMGTPE]|e\d+)?$/.test(text),
     'expected an amount such as 2, "500m" or "4Gi"',
   );
+const RESOURCE = /^(cpu|memory|ephemeral-storage|hugepages-.+|.+\/.+)$/;
 // To Kubernetes, 4096 is so many bytes and "4m" a part of one. Such a pod is accepted, and never starts.
-const amounts = z.record(name, quantity).refine(({ memory = '1Gi' }) => /[MGT]i?$/.test(memory), {
-  error: 'expected an amount such as "512Mi" or "4Gi"',
-  path: ['memory'],
-});
+const amounts = z
+  .record(name, quantity)
+  .refine(
+    (all) => Object.keys(all).every((each) => RESOURCE.test(each)),
+    'expected only "cpu", "memory", "ephemeral-storage" and resources such as "nvidia.com/gpu"',
+  )
+  .refine(({ memory = '1Gi' }) => /[MGT]i?$/.test(memory), {
+    error: 'expected an amount such as "512Mi" or "4Gi"',
+    path: ['memory'],
+  });
 
 const toleration = z.strictObject({
   key: name.optional(),

@@ -69,7 +69,8 @@ describe('attempts and teams, in the editor', () => {
     await waitFor('all three requests', () => script.length === 0, 60);
     await editor.panel.getByRole('button', { name: 'Stop', exact: true }).click();
     await (await inTab(editor)).getByRole('row', { name: 'Ended early stopped stopped stopped' }).waitFor();
-    await (await sidePanel(editor)).getByRole('button', { name: 'Continue', exact: true }).click();
+    await (await sidePanel(editor)).getByRole('button', { name: 'Continue', exact: true }).waitFor();
+    await (await inTab(editor)).getByRole('link', { name: 'Continue All' }).click();
     await (
       await inTab(editor, 'No attempt has pending changes.')
     )

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { missingNames } from '../../src/harness/features/attempts/own-names';
-import { failingNames, missingProgram, namesFailures } from '../../src/harness/features/checks/results';
+import { missingProgram, namesFailures } from '../../src/harness/features/checks/results';
+import { failingNames } from '../../src/harness/protocol/check-output';
 import { TerminalText } from '../../src/sandbox/guest/terminal-text';
 import type { Law } from './law';
 import { chunkSizes, mutatedLines, mutatedText, pick } from './mutate';

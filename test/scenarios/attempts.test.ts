@@ -57,6 +57,7 @@ describe('attempts', () => {
       ],
     );
     assert.ok(!model.requests.some(isJudge));
+    assert.match(model.requests[0]!.text, /will also run on their code/);
     const [right, weak] = rows.map(({ sessionId }) => sessionId);
     const listed = JSON.parse((await cli('sessions', '--json')).stdout);
     assert.deepEqual(
@@ -107,6 +108,27 @@ describe('attempts', () => {
       [1, { 1: 'passed', 2: 'failed' }],
     ]);
     assert.deepEqual(Object.fromEntries(await matrix('Mend abs, and add flip().'))[2], { 1: 'failed', 2: 'passed' });
+  });
+
+  it('deletes nothing for a winner that has not met the tests of its equal, or whose rival conflicts with a save', async () => {
+    const held = gate();
+    const script = (request) => ({
+      ...byModel(request),
+      hold: request.text.includes('Slowly') && request.body.model === 'wordy' ? held.opened : undefined,
+    });
+    const { cli, startCli, flags, home, root } = await scenario(gitProject(PROJECT), { script });
+    const tie = await cli('run', 'Mend abs.', '--accept', ...withModels(flags, 'helper', 'wordy'));
+    assert.match(tie.stderr, /Attempt 2 ranks first: .* But it has not passed the tests of attempt 1/);
+    assert.equal(stored(home).length, 2);
+
+    writeFiles(root, PROJECT);
+    const running = startCli('run', 'Slowly.', ...withModels(flags, 'right', 'wordy'));
+    await running.printed(/Checks pass/);
+    writeFiles(root, { 'notes.txt': PROJECT['notes.txt'].replace('one', 'mine') });
+    held.open();
+    assert.match((await running.result).stderr, /Conflicts +- +1[^]*lines that attempt 1 changed too/);
+    await cli('resume', 'last', 'Go on.');
+    assert.equal(stored(home).length, 4);
   });
 
   it('asks the judge only about a tie between different changes, and accepts the first', async () => {

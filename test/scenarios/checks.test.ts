@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { sampleProject, snapshotFolder, writeFiles } from '../support/folders';
+import { gitProject, sampleProject, snapshotFolder, writeFiles } from '../support/folders';
 import { bash, endScenarios, eventsOf, say, scenario } from '../support/scenario';
 
 const FIX = `sed -i 's/sum + item.price,/sum + times(item.price, item.quantity),/' src/cart.js`;
@@ -7,6 +7,17 @@ const IMPORT = `echo 'export const times = (a, b) => a * b;' > src/times.js; sed
 
 describe('checks, in a session', () => {
   afterEach(endScenarios);
+
+  it('names a test that fails in the middle of a long output, and knows that it failed before', async () => {
+    const passing = 'for (let n = 0; n < 400; n++) test(`passes ${n}`, () => {});\n';
+    const suite = `const { test } = require('node:test');\n${passing}test('needs dist', () => { throw Error('no dist'); });\n${passing}`;
+    const root = gitProject({ 'a.js': suite, '.belay/config.json': '{ "checks": ["node --test-reporter=tap a.js"] }' });
+    const { create, model } = await scenario(root, {
+      script: [bash('touch b.txt'), say('Done.'), say('It failed before.')],
+    });
+    await (await create()).execute({ type: 'send', text: 'Go.' });
+    assert.match(model.requests[2]!.text, /as they did before[^]*failed before: needs dist[^]*no dist[^]*# fail 1/);
+  });
 
   it('sends a failure back, then checks selections without disturbing the proposal, even when killed', async () => {
     const root = sampleProject();

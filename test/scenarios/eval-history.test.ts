@@ -93,7 +93,7 @@ describe('belay eval --from-history', () => {
     assert.deepEqual(snapshotFolder(join(root, '.git')), before);
   });
 
-  it('never holds out a case that was for training, when older commits are mined later', async () => {
+  it('never holds out a case that was for training, when older commits are mined later or after a rebase', async () => {
     const root = gitProject({ 'package.json': '{ "scripts": { "test": "node --test" } }' });
     for (const name of 'abcdef') {
       writeFiles(root, { ...source(name, 1), ...test(name, 1) });
@@ -107,6 +107,19 @@ describe('belay eval --from-history', () => {
       return cases.map(({ name }) => JSON.parse(readFileSync(join(root, 'cases', name, 'case.json'), 'utf8')).heldOut);
     };
     assert.deepEqual(await split('2'), [true, undefined]);
+    assert.deepEqual(await split('5'), [true, ...Array(4).fill(undefined)]);
+    git(
+      root,
+      '-c',
+      'user.name=Another',
+      '-c',
+      'committer.name=Another',
+      'rebase',
+      '--quiet',
+      '--force-rebase',
+      '--signoff',
+      'HEAD~3',
+    );
     assert.deepEqual(await split('5'), [true, ...Array(4).fill(undefined)]);
   });
 

@@ -238,7 +238,9 @@ describe('while the user uses git, a session', () => {
       const expected = stateOf(root);
       const { session, act, output } = await started(`${STATE}; sed -i '2,6cboth' f`, root);
       assert.deepEqual([output, await flags(session)], [expected, { f: 'it still has conflict markers' }]);
-      await act(session, bash(`${resolve('both')}; git commit -qam Merged`));
+      await act(session, bash("sed -i '/^[<>]/d; 1a =======' f"));
+      assert.deepEqual(await flags(session), { f: 'it still has conflict markers' });
+      await act(session, bash(`git checkout --merge f; ${resolve('both')}; git commit -qam Merged`));
       assert.deepEqual((await session.execute({ type: 'accept' })).paths, ['f']);
       const id = commitFiles(root, 'Merge');
       assert.deepEqual(await act(session, bash('git rev-parse HEAD; git status --short')), [id]);

@@ -143,7 +143,7 @@ describe('the Kubernetes sandbox', () => {
 
   it("gives the checks the agent's room only when no job runs there, and keeps its ignored files", async () => {
     const files = { '.gitignore': 'built\n', ...config({ checks: ['test -e a.txt'] }) };
-    const { create, act, namespace } = await onCluster(files, OFFLINE);
+    const { create, open, act, namespace } = await onCluster(files, OFFLINE);
     await namespace.kubectl('create', 'quota', 'small', '--hard', 'pods=1');
     const session = await create();
     const told = new Promise((resolve) =>
@@ -155,11 +155,18 @@ describe('the Kubernetes sandbox', () => {
     await namespace.kubectl('exec', (await namespace.podOf(session.id)).metadata.name, '--', 'touch', '/tmp/end');
     await turn;
     assert.equal((await session.checks()).verdict, 'passed');
-    assert.deepEqual(await act(session, bash('cat built ~/own; git status --short')), ['one\ntwo\n?? a.txt']);
+    const look = bash('cat built ~/own; git status --short; echo more >>built');
+    assert.deepEqual(await act(session, look), ['one\ntwo\n?? a.txt']);
+    await session.close();
+    const reopened = await open();
+    assert.deepEqual(await act(reopened, look), ['one\nmore\ntwo\n?? a.txt']);
     assert.deepEqual(
-      (await session.review()).files.map(({ path }) => path),
+      (await reopened.review()).files.map(({ path }) => path),
       ['a.txt'],
     );
+    await namespace.kubectl('delete', 'pod', (await namespace.podOf(session.id)).metadata.name);
+    await act(reopened, bash('true'), bash('true'));
+    assert.match(eventsOf(reopened.events, 'notice').at(-1).text, /left in the old one is gone: built/);
   });
 
   it('goes on in a new pod after an eviction and a cut stream, with its changes, commits and setup', async () => {
@@ -208,7 +215,7 @@ describe('the Kubernetes sandbox', () => {
   });
 
   it('ends a pod with its owner, and finds what is left by its label', async () => {
-    const { startCli, cli, flags, model, namespace, home } = await onCluster({}, OFFLINE);
+    const { startCli, cli, flags, model, namespace, home, root } = await onCluster({}, OFFLINE);
     model.push(bash('sleep 600 & touch started; wait'));
     const running = startCli('run', 'Go.', ...flags);
     const [{ metadata }] = await waitFor('a pod', async () => (await namespace.pods()).length > 0 && namespace.pods());
@@ -222,6 +229,18 @@ describe('the Kubernetes sandbox', () => {
     rmSync(join(home, 'kubernetes/sessions', metadata.labels['belay.session']), { recursive: true });
     const { stderr } = await cli('gc');
     assert.deepEqual(await namespace.pods(), [], stderr);
+    assert.doesNotMatch(stderr, /Docker/);
+
+    const check = ['--check', 'test -e checked || sleep 600'];
+    model.push(bash('touch a.txt'), say('Done.'));
+    const checking = startCli('run', 'Go.', ...flags, ...check);
+    await checking.printed(/Checking: /);
+    checking.child.kill('SIGKILL');
+    await checking.result;
+    await cli('gc');
+    writeFiles(root, { checked: '' });
+    const again = await cli('check', 'last');
+    assert.equal(again.status, 0, again.stderr);
   });
 
   it("waits in sight for a quota and for a node, and applies the user's config and no project's", async () => {

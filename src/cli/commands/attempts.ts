@@ -109,7 +109,7 @@ export async function runAttempts(
       terminal.endReply();
     }
     await reportEnding(first, ending, flags, wasStopped ? AbortSignal.abort() : signal, terminal);
-    const next = ranking.isCutShort
+    const next = wasStopped
       ? [`attempts ${first.id} --rank`]
       : [`take ${first.id} ATTEMPT PATH`, 'attempts SESSION --keep'];
     if (!json && first.attempt) terminal.tell(next.map((words) => `      belay ${words}`).join('\n'), 'dim');

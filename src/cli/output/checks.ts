@@ -1,4 +1,5 @@
 import type { Session } from '../../harness/harness';
+import { failingNames, failureExcerpt } from '../../harness/protocol/check-output';
 import {
   ACCEPT_CONFIG_STEP,
   runLines,
@@ -14,6 +15,7 @@ import { draftedText, type DraftedRule } from '../../harness/protocol/rules';
 import type { Style, Terminal } from './terminal';
 import { indented, oneLine } from './text';
 
+const EXCERPT_BYTES = 2000;
 const OUTPUT_LINES = 40;
 const LINE_BYTES = 600;
 
@@ -53,9 +55,13 @@ export function runParagraph({ run, isStale }: CheckStanding, { interactive }: T
 }
 
 export function reportFailureOutput({ results }: CheckRun, terminal: Terminal): void {
-  for (const { name, output } of results.filter((result) => result.outcome !== 'passed' && result.output !== '')) {
+  for (const { name, output, failures = [] } of results.filter(
+    (result) => result.outcome !== 'passed' && result.output !== '',
+  )) {
     terminal.tell(`> ${oneLine(name)}`, 'cyan');
-    terminal.tell(indented(output.split('\n').slice(-OUTPUT_LINES).join('\n')), 'dim');
+    const end = output.split('\n').slice(-OUTPUT_LINES).join('\n');
+    const hidesFailures = failures.length > 0 && failingNames(end).length === 0;
+    terminal.tell(indented(hidesFailures ? failureExcerpt(output, EXCERPT_BYTES) : end), 'dim');
   }
 }
 

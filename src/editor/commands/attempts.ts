@@ -1,7 +1,13 @@
 import * as vscode from 'vscode';
 import { Problem } from '../../base/problem';
 import type { Session } from '../../harness/harness';
-import { comparisonTable, MAX_ATTEMPTS, outdatedText, type Attempt } from '../../harness/protocol/attempts';
+import {
+  awaitsResuming,
+  comparisonTable,
+  MAX_ATTEMPTS,
+  outdatedText,
+  type Attempt,
+} from '../../harness/protocol/attempts';
 import { costText, totalOf } from '../../harness/protocol/cost';
 import type { SessionEvent } from '../../harness/protocol/events';
 import { escapeMarkup, htmlPage, link, row, table } from '../../harness/protocol/html-page';
@@ -25,7 +31,7 @@ const REDRAWN_AFTER = new Set<SessionEvent['type']>([
 ]);
 const METHOD =
   "Attempts rank by their checks, then by how many of the attempts' new tests their code passes. The judge only breaks a tie. " +
-  'When you send the first one a message, or accept all of its changes, the others are deleted.';
+  'When you send a clear winner a message, or accept all of its changes, the others are deleted.';
 const LOOKS: Record<string, string> = { pass: 'passed', fail: 'failed' };
 
 /** The commands to ask for several attempts, and the tab that compares them. */
@@ -60,7 +66,8 @@ export function registerAttempts(current: CurrentSession): vscode.Disposable {
     if (verb === 'rank') return rankAgain(current, id);
     if (verb === 'keep') return keep(current, id);
     await vscode.commands.executeCommand('belay.openSession', id);
-    if (verb !== 'open')
+    if (verb === 'continue') await current.send();
+    else if (verb !== 'open')
       await vscode.commands.executeCommand(verb === 'review' ? 'belay.reviewAll' : 'belay.showTrace');
   }
 
@@ -169,8 +176,12 @@ function comparisonPage(
   const state = isRunning ? 'The attempts are ranked when all have ended.' : ranked;
   const cost = costText(totalOf(summaries.flatMap((each) => each.cost ?? [])));
   const rank = isRunning ? '' : link(ranking ? 'Rank Again' : 'Rank Them', address('rank', summaries[0]?.id ?? ''));
+  const resume =
+    !isRunning && awaitsResuming(summaries)
+      ? link('Continue All', address('continue', target ? shown.id : (summaries[0]?.id ?? '')))
+      : '';
   const body = [
-    `<p class="verdict">${escapeMarkup(state)}</p>`,
+    `<p class="verdict">${escapeMarkup(state)} ${resume}</p>`,
     table(['Attempt', ...head.slice(1)], rows),
     `<p>Cost of all attempts: ${escapeMarkup(cost)}. ${rank}</p>`,
     `<p class="faint">${METHOD}</p>`,

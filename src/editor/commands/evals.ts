@@ -72,11 +72,10 @@ export function registerEvals(sessions: OpenSessions): vscode.Disposable {
     const project = await chooseProject(sessions);
     if (!project) return;
     const title = (step: number): string => `Make Eval Cases from History (${step}/3)`;
-    const count = await askForNumber(
+    const count = await askForCount(
       title(1),
       'How many cases? Each is a commit that changed both source and tests.',
       12,
-      true,
     );
     if (count === undefined) return;
     const prompt =
@@ -125,13 +124,9 @@ export function registerEvals(sessions: OpenSessions): vscode.Disposable {
     if (!chosen) return;
     const { rounds, runs } = DEFAULT_TUNING;
     (await plainEvals()).requireTunable({ ...chosen, rounds });
-    const usd = await askForNumber(
-      'Tune Instructions (2/2)',
-      'How many US dollars may all of it cost?',
-      DEFAULT_TUNING.usd,
-    );
-    if (usd === undefined) return;
-    const plan = { ...chosen, settings: readSettings(), rounds, runs, jobs: JOBS, cap: { usd }, fresh: false };
+    const cap = await askForCap('Tune Instructions (2/2)');
+    if (!cap) return;
+    const plan = { ...chosen, settings: readSettings(), rounds, runs, jobs: JOBS, cap, fresh: false };
     await run(["Tune this project's instructions and skills?", tuningText(plan), 'Tuning'], async (evals, report) => {
       const { sessionId, isProposed, summary, folder } = await evals.tune(plan, {
         ...listenerOf(evals, report),
@@ -209,15 +204,9 @@ async function askForFolder(
   return answer === undefined ? undefined : pathOf(answer);
 }
 
-async function askForNumber(
-  title: string,
-  prompt: string,
-  usual: number,
-  isWhole = false,
-): Promise<number | undefined> {
-  const isValid = (text: string): boolean => (isWhole ? /^\d+$/ : /^\d*\.?\d+$/).test(text.trim()) && Number(text) > 0;
+async function askForCount(title: string, prompt: string, usual: number): Promise<number | undefined> {
   const validateInput = (text: string): string | undefined =>
-    isValid(text) ? undefined : `Give a ${isWhole ? 'whole ' : ''}number above 0.`;
+    /^\d+$/.test(text.trim()) && Number(text) > 0 ? undefined : 'Give a whole number above 0.';
   const answer = await vscode.window.showInputBox({
     title,
     prompt,
@@ -226,6 +215,22 @@ async function askForNumber(
     validateInput,
   });
   return answer === undefined ? undefined : Number(answer);
+}
+
+async function askForCap(title: string): Promise<{ usd?: number; tokens?: number } | undefined> {
+  const capOf = (text: string): { usd?: number; tokens?: number } | undefined => {
+    const [, usd, tokens] = /^(?:\$?(\d*\.?\d+)|(\d+) *tokens)$/.exec(text.trim()) ?? [];
+    if (Number(usd) > 0) return { usd: Number(usd) };
+    return Number(tokens) > 0 ? { tokens: Number(tokens) } : undefined;
+  };
+  const answer = await vscode.window.showInputBox({
+    title,
+    prompt: 'How many US dollars may all of it cost? For a model with no known price, write as in "5000000 tokens".',
+    value: String(DEFAULT_TUNING.usd),
+    ignoreFocusOut: true,
+    validateInput: (text) => (capOf(text) ? undefined : 'Give a number above 0, alone or followed by "tokens".'),
+  });
+  return answer === undefined ? undefined : capOf(answer);
 }
 
 function listenerOf(evals: Evals, report: Report): RunListener {

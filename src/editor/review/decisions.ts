@@ -244,9 +244,13 @@ function heldText(held: Decision['held']): string {
 export async function checkHunks(open: WatchedSession, shown: string[]): Promise<void> {
   const hunks = await saveProposals(open, shown);
   if (hunks.length === 0) return;
-  const run = await cancellable('Running the checks', (signal) => {
+  const run = await cancellable('Running the checks', (signal, toast) => {
     signal.onabort = () => void open.session.execute({ type: 'stop', checksOnly: true }).catch(reportProblem);
-    return open.session.execute({ type: 'check', hunks });
+    const unsubscribe = open.session.subscribe((update) => {
+      if (update.type === 'progress' && update.progress)
+        toast.report({ message: notificationText(update.progress.label) });
+    });
+    return open.session.execute({ type: 'check', hunks }).finally(unsubscribe);
   });
   if (!run) return;
   const { isStale } = run;

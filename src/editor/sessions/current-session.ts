@@ -6,7 +6,7 @@ import { contains, realPath } from '../../base/files/host-paths';
 import { workingFolder } from '../../base/files/project';
 import { Problem, toProblem } from '../../base/problem';
 import type { AttemptsResult, Session } from '../../harness/harness';
-import { attemptLabel, type Attempt } from '../../harness/protocol/attempts';
+import { attemptLabel, isClearWinner, type Attempt } from '../../harness/protocol/attempts';
 import { isReadOnly } from '../../harness/protocol/modes';
 import { NO_TEAM } from '../../harness/protocol/sessions';
 import type { CommandOf, TurnResult } from '../../harness/protocol/commands';
@@ -341,7 +341,7 @@ export class CurrentSession implements vscode.Disposable {
       attempts: this.open ? undefined : this.picked(undefined).attempts?.length,
       attempt: attempt && {
         label: attemptLabel(attempt),
-        isFirst: attempt.ranking?.rows[0]?.number === attempt.number,
+        isClearWinner: isClearWinner(attempt),
       },
       mode: this.mode,
       activity,

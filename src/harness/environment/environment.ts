@@ -286,7 +286,7 @@ export class Environment {
 
   /** Deletes a sandbox that `sibling` made. */
   removeSibling(id: string): Promise<void> {
-    return this.backend.remove(id);
+    return this.backend.remove(id, this.spec?.backend);
   }
 
   /** What the steps of setup need, for a caller that has turned `autoSetup` off. */

@@ -22,6 +22,8 @@ export const attemptRowSchema = z.object({
   proposed: z.string(),
   /** The user has accepted changes from it. */
   isAccepted: z.boolean().optional(),
+  /** How many of its changes overlap the user's, and so were not checked. */
+  conflicts: z.number().optional(),
   verdict: z.enum(VERDICTS).optional(),
   /** The checks fail only as they did before the changes. */
   failsAsBefore: z.boolean().optional(),
@@ -40,11 +42,11 @@ export const attemptRowSchema = z.object({
   durationMs: z.number(),
 });
 
-/** `rows` has the best attempt first. `reason` says why that is ahead of the second. `isCutShort` is set after a Stop. */
+/** `rows` has the best attempt first. `reason` says why that is ahead of the second. With `isUnsure`, it also says why that may mislead. */
 export const rankingSchema = z.object({
   rows: z.array(attemptRowSchema),
   reason: z.string(),
-  isCutShort: z.boolean().optional(),
+  isUnsure: z.boolean().optional(),
 });
 
 export type TestResult = z.infer<typeof testResultSchema>;
@@ -70,7 +72,7 @@ export function attemptOf(all: readonly SessionEvent[]): Attempt | undefined {
   return {
     number: last.number,
     sessions: last.sessions,
-    ...(ranked && { ranking: { rows: ranked.rows, reason: ranked.reason, isCutShort: ranked.isCutShort } }),
+    ...(ranked && { ranking: { rows: ranked.rows, reason: ranked.reason, isUnsure: ranked.isUnsure } }),
   };
 }
 
@@ -84,6 +86,12 @@ export function chosenAt(all: readonly SessionEvent[]): number | undefined {
     type === 'accepted' ||
     (type === 'user_message' && ended >= 0 && index > ended && all[index - 1]?.type === 'turn_started');
   return all.findLast(isChoice)?.at;
+}
+
+/** Whether the ranking is ground enough to delete the other attempts unasked, when the user goes on with this one. */
+export function isClearWinner({ number, ranking }: Attempt): boolean {
+  const [first] = ranking?.rows ?? [];
+  return first?.number === number && !first.isAccepted && !ranking?.isUnsure;
 }
 
 /** Whether going on without a message means all of them: some were cut short, and the user has chosen none. */
@@ -120,18 +128,13 @@ export function comparisonTable({ rows }: Ranking): string[][] {
     ...line('Rank', (_, index) => ordinal(index + 1)),
     ...line('Model', ({ model }) => model),
     ...line('Ended early', ({ unfinished }) => unfinished),
+    ...line('Conflicts', ({ conflicts }) => conflicts?.toString()),
     ...line('Checks', checksText),
     ...authors.flatMap((author) =>
       line(`Tests of attempt ${author}`, ({ tests: { [author]: result } }) => result && TEST_WORDS[result]),
     ),
     ...line('Judge', ({ findings }) => findings && findingsText(findings)),
-    ...line('Size', ({ files, linesAdded, linesRemoved, isAccepted }) =>
-      files === 0
-        ? isAccepted
-          ? 'accepted'
-          : 'no changes'
-        : `${pluralize(files, 'file')}, +${linesAdded} -${linesRemoved}`,
-    ),
+    ...line('Size', sizeText),
     ...line('Cost', ({ cost }) => costText(cost)),
     ...line('Time', ({ durationMs }) => formatDuration(durationMs)),
   ];
@@ -141,6 +144,12 @@ function checksText({ verdict, failsAsBefore, doubt }: AttemptRow): string | und
   if (verdict === 'passed') return doubt ? 'pass, but it changed them' : 'pass';
   if (verdict === 'failed') return failsAsBefore ? 'fail, as before' : 'fail';
   return verdict && verdictTitle(verdict).toLowerCase();
+}
+
+function sizeText({ files, linesAdded, linesRemoved, isAccepted, conflicts }: AttemptRow): string {
+  if (files > 0) return `${pluralize(files, 'file')}, +${linesAdded} -${linesRemoved}`;
+  if (isAccepted) return 'accepted';
+  return conflicts ? 'only conflicts' : 'no changes';
 }
 
 function findingsText({ problems, suggestions }: NonNullable<AttemptRow['findings']>): string {

@@ -195,8 +195,8 @@ const statusSchema = z.object({
   team: z.string().optional(),
   /** How many attempts the next message starts, if several. */
   attempts: z.number().optional(),
-  /** The session's place among several attempts: in words, and whether it ranks first. */
-  attempt: z.object({ label: z.string(), isFirst: z.boolean() }).optional(),
+  /** The session's place among several attempts: in words, and whether going on with it deletes the others. */
+  attempt: z.object({ label: z.string(), isClearWinner: z.boolean() }).optional(),
   cost: costTotalSchema.optional(),
   gauges: gaugesSchema.optional(),
   /** Sent with the status because the last `tasks` event may be older than the events that the panel has loaded. */

@@ -353,7 +353,10 @@ export class CoreSession {
     await Promise.all([this.idle.close(), ...this.features.map(async (feature) => feature.close?.())]);
     unwatchFile(this.stored.log.file, this.refreshLog);
     this.listeners.clear();
-    await Promise.all([this.environment.close(), this.workspace.worker.close()]);
+    await Promise.all([
+      this.environment.copy.saveAndDisconnect().then(() => this.environment.close()),
+      this.workspace.worker.close(),
+    ]);
   }
 
   private addHandlers(handlers: CommandHandlers): void {

@@ -173,7 +173,7 @@ function isRewoundToAnswer(branch: readonly SessionEvent[]): boolean {
 function summarize(home: string, stored: StoredSession, stamp: string): SessionSummary {
   const { id, root, folder, createdAt, firstSettings, log } = stored;
   const { title, status, settings = firstSettings } = log.fold(overviewFold);
-  const { base, proposed, step, conflicts } = log.fold(workspaceFold);
+  const { base, proposed, step, conflicts, undoable } = log.fold(workspaceFold);
   const changes = changesOrNone(home, base, proposed);
   const pending = new Set([...(changes ?? [{ path: '' }]), ...conflicts.values()].map(({ path }) => path));
   const updatedAt = log.all.at(-1)?.at ?? createdAt;
@@ -194,7 +194,12 @@ function summarize(home: string, stored: StoredSession, stamp: string): SessionS
         number: attempt.number,
         sessions: attempt.ranking?.rows.map(({ sessionId }) => sessionId) ?? attempt.sessions,
         chosenAt: chosenAt(log.all),
-        hasChanged: ranked && (ranked.proposed !== proposed || hasWorked()),
+        hasChanged:
+          ranked &&
+          (ranked.proposed !== proposed ||
+            (ranked.isAccepted && undoable.size === 0) ||
+            conflicts.size !== (ranked.conflicts ?? 0) ||
+            hasWorked()),
       },
     }),
     model: settings.model,

@@ -8,7 +8,7 @@ import { engineFailure, findEngine, type Engine } from './engine';
 import { writeExtra } from './extra-folders';
 import { ensureGuestImage } from './guest-image';
 import { forStore } from './labels';
-import { pruneMemos } from './memo';
+import { hasHadMemos, pruneMemos } from './memo';
 import { derivedImage } from './packages';
 import { removeServices, startService } from './services';
 import { restoreCache, saveCache } from './setup-cache';
@@ -125,6 +125,7 @@ export function dockerBackend({ assets, home, env }: BackendOptions): BackendDef
       });
     },
     cleanup: {
+      wasUsed: (sessionId) => sessionId === undefined && hasHadMemos(home),
       resources(store, { measure, signal }) {
         return withEngine(signal, ({ docker }) => listResources(docker, store, measure));
       },

@@ -26,6 +26,11 @@ export function writeMemo(home: string, key: string, text: string): void {
   }
 }
 
+/** The first start on an image writes one, and their folder stays. */
+export function hasHadMemos(home: string): boolean {
+  return existsSync(memoFolder(home));
+}
+
 /** Deletes the memos that were written before a time. */
 export function pruneMemos(home: string, before: number, dryRun: boolean): Pruned[] {
   const folder = memoFolder(home);

@@ -32,5 +32,8 @@ export async function findPods(records: Records, cluster: Cluster, store: string
 
 /** A pod holds nothing that outlasts its guest, so each counts as running: clean-up then deletes any that has no owner. */
 export function listResources(records: Records): SessionResources[] {
-  return records.sessionsWithPods().map((sessionId) => ({ sessionId, running: true, bytes: 0 }));
+  return [
+    ...records.sessionsWithPods().map((sessionId) => ({ sessionId, running: true, bytes: 0 })),
+    ...records.savedCopies().map((copy) => ({ ...copy, running: false })),
+  ];
 }

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { hashBytes } from '../../base/files/entry';
 import { removeFolder, replaceFile } from '../../base/files/write-file';
@@ -47,6 +47,14 @@ export class Records {
     for (const folder of [this.sessionFolder(sessionId), this.savedCopyFolder(sessionId)]) removeFolder(folder);
   }
 
+  /** The sessions whose last pod saved its files, with their size. */
+  savedCopies(): { sessionId: string; bytes: number }[] {
+    return namesIn(this.savedCopyFolder('')).map((sessionId) => {
+      const folder = this.savedCopyFolder(sessionId);
+      return { sessionId, bytes: namesIn(folder).reduce((sum, name) => sum + bytesIn(join(folder, name)), 0) };
+    });
+  }
+
   savedCopyFolder(sessionId: string): string {
     return join(this.folder, 'copies', sessionId);
   }
@@ -75,6 +83,13 @@ export function namesIn(folder: string): string[] {
     // Another process may have just removed it.
     return [];
   }
+}
+
+export function bytesIn(folder: string): number {
+  return namesIn(folder).reduce(
+    (sum, name) => sum + (statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0),
+    0,
+  );
 }
 
 function readJson<Value>(file: string): Value | undefined {

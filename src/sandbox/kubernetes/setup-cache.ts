@@ -8,7 +8,7 @@ import { SANDBOX_ROOT, type CacheName, type Pruned } from '../backend';
 import { GUEST_FOLDER } from '../guest-files';
 import { download, packFolder, unpackFolder, upload } from './archive';
 import { SANDBOX } from './names';
-import { namesIn, type Records } from './records';
+import { bytesIn, namesIn, type Records } from './records';
 import type { PodGuest } from './start';
 
 /* Keeps what setup left as two archives in the user's store, so that it needs no storage of the cluster's. */
@@ -74,7 +74,7 @@ export async function restoreCache(
 export function pruneCaches(records: Records, before: number, dryRun: boolean): Pruned[] {
   const old = cachesIn(records).filter(({ madeAt }) => madeAt < before);
   return old.map(({ name, folder }) => {
-    const bytes = namesIn(folder).reduce((sum, file) => sum + statSync(join(folder, file)).size, 0);
+    const bytes = bytesIn(folder);
     if (!dryRun) removeFolder(folder);
     return { name: `the setup cache ${name.slice(0, 12)}`, bytes };
   });

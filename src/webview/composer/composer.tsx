@@ -72,7 +72,7 @@ export function Composer({ draft, status, sessionId, isFirst, focusRequests }: P
               ? 'Steer the agent, or Esc to stop'
               : isFirst
                 ? 'Describe a task, or type @ or /'
-                : status.attempt?.isFirst && mode === 'act'
+                : status.attempt?.isClearWinner && mode === 'act'
                   ? 'Go on, and drop the others'
                   : 'Send a follow-up'
           }

@@ -166,7 +166,7 @@ export class Attempts<Session extends CoreSession = CoreSession> {
 
 /** A pod that only waits for the ranking could keep another attempt from ever starting. */
 async function makeRoom({ services: { environment }, status }: CoreSession): Promise<void> {
-  if (!environment.keepsFiles && status !== 'running') await environment.copy.disconnect();
+  if (!environment.keepsFiles && status !== 'running') await environment.copy.saveAndDisconnect();
 }
 
 /** How an attempt ended, unless it was cut short or has not begun. */

@@ -57,7 +57,7 @@ export async function contenderOf(session: CoreSession, number: number, trial: T
   const run = checks.find((each) => each.run.scope === 'proposal' && !each.isStale)?.run;
   const failed = run?.results.filter(isFailure) ?? [];
   const hunks = files.flatMap((file) => file.hunks);
-  const { base, proposed, undoable } = stateOf(workspace);
+  const { base, proposed, undoable, conflicts } = stateOf(workspace);
   const endedOnChecks = ['checks_failed', 'not_checked'].includes(session.lastProblem?.code ?? '');
   const row: AttemptRow = {
     sessionId: session.id,
@@ -66,6 +66,7 @@ export async function contenderOf(session: CoreSession, number: number, trial: T
     unfinished: endedOnChecks ? undefined : EARLY_ENDS[session.status],
     proposed,
     ...(undoable.size > 0 && { isAccepted: true }),
+    ...(conflicts.size > 0 && { conflicts: conflicts.size }),
     verdict,
     ...(failed.length > 0 && failed.every(({ age }) => age === 'old') && { failsAsBefore: true }),
     failures: failed.reduce((sum, { failures = [] }) => sum + Math.max(failures.length, 1), 0),
@@ -139,7 +140,7 @@ async function missesOwnNames(
     .flatMap((event) => (event.type === 'user_message' ? textOf(event.content) : []))
     .join('\n');
   if (missing.some((names) => names.length === 0 || names.some((name) => asksFor(task, name)))) return false;
-  return session.services.workspace.worker.of<CheckJobs>().run('addsWords', base, withoutTests, missing.flat());
+  return session.services.workspace.worker.of<CheckJobs>().run('addsNames', base, withoutTests, missing.flat());
 }
 
 /** A failure that the tests' author has too is the project's, and tells the two apart no more than a pass. */

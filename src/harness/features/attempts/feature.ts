@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { messageOf, Problem } from '../../../base/problem';
 import type { Feature, SessionServices } from '../../agent/feature';
-import { attemptOf, chosenAt } from '../../protocol/attempts';
+import { attemptOf, chosenAt, isClearWinner } from '../../protocol/attempts';
 import type { CommandOf, CommandResults } from '../../protocol/commands';
 import type { SessionEvent } from '../../protocol/events';
 import { isReadOnly } from '../../protocol/modes';
@@ -11,6 +11,9 @@ import { liveStatus, loadSession, summaryOf } from '../../session/stored-session
 import { storePaths } from '../../store/home';
 import { summarizePaths } from '../../workspace/state/folds';
 import { proposalOf, stateOf, withOwnLog } from '../../workspace/state/workspace';
+
+const PORTABLE_TESTS =
+  'Other agents try this task too, and any tests that you write will also run on their code. So test through names that the project has or the task gives, and not through helpers that you add.';
 
 /** What a user does with attempts once they have run: takes changes from one into another, and goes on with one. */
 export const attemptsFeature: Feature = {
@@ -22,9 +25,11 @@ export const attemptsFeature: Feature = {
         keep_attempt: () => control.withLock(() => keep(session)),
       },
       async turn({ kind, settings }) {
+        const { log } = workspace;
+        if (kind === 'work' && attemptOf(log.all) && !log.all.some(({ type }) => type === 'request'))
+          log.append({ type: 'note', source: 'attempts', text: PORTABLE_TESTS });
         // A question, or a turn that only finishes the attempt, is no choice of it.
-        if (kind === 'work' && !isReadOnly(settings) && goesOnFromAttempt(workspace.log.all))
-          await keepUnasked(session);
+        if (kind === 'work' && !isReadOnly(settings) && goesOnFromAttempt(log.all)) await keepUnasked(session);
         return {};
       },
       async accepted() {
@@ -42,19 +47,20 @@ function goesOnFromAttempt(all: readonly SessionEvent[]): boolean {
 }
 
 /**
- * Nobody is asked here, so the others go only for the sake of the attempt that a whole ranking has put first, and only if the user
+ * Nobody is asked here, so the others go only for the sake of a clear winner, and only if the user
  * has chosen none of them and none is at work.
  */
 async function keepUnasked(session: SessionServices): Promise<void> {
   const { id, workspace } = session;
-  const { ranking, sessions = [] } = attemptOf(workspace.log.all) ?? {};
-  const others = sessions.filter((each) => each !== id).map((each) => summaryOf(workspace.home, each));
+  const own = attemptOf(workspace.log.all);
+  if (!own) return;
+  const others = own.sessions.filter((each) => each !== id).map((each) => summaryOf(workspace.home, each));
   const isInUse = others.some(({ attempt, status }) => attempt?.chosenAt !== undefined || status === 'running');
-  if (ranking?.rows[0]?.sessionId === id && !ranking.isCutShort && !isInUse) return void (await keep(session));
   const text =
     'The other attempts stay, until you keep one in their comparison (in a terminal: belay attempts SESSION --keep).';
-  if (!workspace.log.all.some((event) => event.type === 'notice' && event.text === text))
-    workspace.log.append({ type: 'notice', level: 'info', text });
+  if (workspace.log.all.some((event) => event.type === 'notice' && event.text === text)) return;
+  if (isClearWinner(own) && !isInUse) await keep(session);
+  else workspace.log.append({ type: 'notice', level: 'info', text });
 }
 
 /** Makes this attempt an ordinary session, and deletes the others. The caller holds the session's lock. */

@@ -3,8 +3,10 @@
 /** How runners and compilers report a name or a module that is not there. Each captures the name, with its qualifiers. */
 const MISSING_NAME = [
   /([\w$]+)\)? is not (?:a function|a constructor|defined)/g, // JavaScript
+  /Cannot read properties of undefined \(reading '([^']+)/g, // JavaScript, for a constant that is an object
+  /(?:Property `|Cannot spy on the `?|non-existent (?:own )?property )([\w$]+)/g, // Jest's and Sinon's spies
   /(?:export named|Named export|exported member(?: named)?|Cannot find (?:module|name)|Property) ['"]([^'"]+)/g, // JavaScript, tsc
-  /(?:cannot import name|No module named|has no attribute|unexpected keyword argument|NameError: name) '([^']+)/g, // Python
+  /(?:cannot import name|No module named|has no attribute|does not have the attribute|unexpected keyword argument|NameError: name) '([^']+)/g, // Python
   /(?:undefined: |no field or method |unknown field )([\w.]+)/g, // Go
   /(?:cannot find \w+|unresolved import|no (?:method|field|function or associated item)(?: named)?) `([^`]+)/g, // Rust
   /(?:undefined (?:method|function|local variable or method)|uninitialized constant|cannot load such file --) [`']?([\w:/\\]+)/g, // Ruby, PHP

@@ -1,4 +1,5 @@
 import type { AttemptRow, Ranking } from '../../protocol/attempts';
+import { formatList } from '../../protocol/wording';
 
 /** A measure on which less is better, and the words for an attempt that wins by it. */
 type Criterion = [measure: (row: AttemptRow) => number, reason: string];
@@ -17,9 +18,9 @@ const EVIDENCE: Criterion[] = [
 ];
 
 const TIE_BREAKS: Criterion[] = [
-  [({ findings }) => findings?.problems ?? 0, 'the tests show no difference, and the judge found fewer problems in it'],
-  [({ findings }) => findings?.suggestions ?? 0, 'the tests show no difference, and the judge had less to suggest'],
-  [({ linesAdded, linesRemoved }) => linesAdded + linesRemoved, 'the tests show no difference, and it is smaller'],
+  [({ findings }) => findings?.problems ?? 0, 'the tests favour neither, and the judge found fewer problems in it'],
+  [({ findings }) => findings?.suggestions ?? 0, 'the tests favour neither, and the judge had less to suggest'],
+  [({ linesAdded, linesRemoved }) => linesAdded + linesRemoved, 'the tests favour neither, and it is smaller'],
   [({ number }) => number, 'it is as good as the second, and has the lower number'],
 ];
 
@@ -31,15 +32,26 @@ export function rank(rows: AttemptRow[], isCutShort: boolean): Ranking {
     return {
       rows: sorted,
       reason: 'The attempts were stopped before they could be compared, so their order says little.',
-      isCutShort,
+      isUnsure: true,
     };
   const [first, second] = sorted;
   const [, why = 'it is the only one'] = (first && second && decisive(criteria, first, second)) ?? [];
-  const reason =
+  const verdict =
     first && (first.files > 0 || first.isAccepted)
       ? `Attempt ${first.number} ranks first: ${why}.`
       : 'No attempt has pending changes.';
-  return { rows: sorted, reason };
+  const doubt = doubtOf(sorted);
+  return doubt ? { rows: sorted, reason: `${verdict} ${doubt}`, isUnsure: true } : { rows: sorted, reason: verdict };
+}
+
+/** Why the first of the sorted rows may not be the best. */
+function doubtOf(rows: AttemptRow[]): string | undefined {
+  const numbers = (some: AttemptRow[]): string => formatList(some.map(({ number }) => String(number)));
+  const conflicted = rows.filter(({ conflicts }) => conflicts);
+  if (conflicted.length > 0)
+    return `But your folder has changed lines that attempt ${numbers(conflicted)} changed too, so those were left out of the checks. Resolve the conflicts, and rank again.`;
+  const unmet = tiedForFirst(rows).filter(({ number }) => (rows[0]?.tests[number] ?? 'passed') !== 'passed');
+  return unmet.length > 0 ? `But it has not passed the tests of attempt ${numbers(unmet)}, so read both.` : undefined;
 }
 
 /** The attempts that share the first place on the evidence. */

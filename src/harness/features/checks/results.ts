@@ -1,6 +1,7 @@
 import { placeOfCommand } from '../../../base/files/project';
 import { joinOutput } from '../../../base/text/cut';
-import type { Sandbox } from '../../../sandbox/sandbox';
+import { GuestError, type Sandbox, type ShellResult } from '../../../sandbox/sandbox';
+import { failingNames, failureReports } from '../../protocol/check-output';
 import { isFailure, type CheckResult } from '../../protocol/checks';
 
 /* Runs one check's command, and reads what its output says. */
@@ -23,24 +24,8 @@ const PIPE_TO_READER = /'[^']*'|"(?:\\.|[^"\\])*"|\\.|\|\||(\|&?\s*)(?=(?:head|[
  */
 const DRAIN = 'belay_drain() { "$@"; set -- $?; head -c 1000000000 >/dev/null; return "$1"; }';
 
-const MAX_NAMES = 500;
-
-/** Each captures a failing test's name, without the numbers, positions and times that differ between runs. */
-const FAILURE_LINES = [
-  /^not ok \d+ (?:- )?(?!.*# (?:TODO|SKIP))(.+)$/, // TAP
-  /^[✖✕×●] (?!failing tests:|Console$|\d+ problems? |.*# (?:TODO|SKIP))(.+?)(?: \(?[\d.]+ ?m?s\)?)?$/, // Node, Jest, Vitest
-  /^(?:FAILED|ERROR) (\S+\.py\b.*?)(?: - .*)?$/, // pytest
-  /^(?:FAIL|ERROR): (\w+ \(.+\))$/, // unittest
-  /^--- FAIL: (\S+)/, // Go
-  /^test (\S+) \.\.\. FAILED$/, // Cargo
-  /^(\S+)\(\d+,\d+\)(: error TS\d+: .+)$/, // tsc
-];
-
-/** Mocha lists its failures after the count, each with its suites on lines of their own, and a colon after the test. */
-const MOCHA_COUNT = /^ {2}\d+ failing$/m;
-const MOCHA_FAILURE = /^ {2}\d+\) (.{1,300}(?:\n {7,40}\S.{0,300}){0,20}):$/gm;
-
-const PASSING_LINE = /^ *(?:[✔✓√] |ok \d+ |--- PASS: |test \S+ \.\.\. ok$|\S+::\S+ PASSED\b)/;
+/** Of a long output's middle, this much is kept of what the failing tests print. */
+const MIDDLE_BYTES = 16_000;
 
 /** The totals that runners print. They leave out tests that are still to do, and those that passed on a retry. */
 const PASSING_TOTAL = /^[#ℹ] fail +0$|\b\d+ pass(ed|ing)\b/m;
@@ -68,7 +53,7 @@ export async function runCheckCommand(
     { signal, onOutput: () => undefined },
   );
   signal.throwIfAborted();
-  const text = joinOutput(ends).trimEnd();
+  const text = (await withFailuresOfMiddle(sandbox, ends)).trimEnd();
   if (exitCode === 0) {
     // A package script runs in its own shell, without `pipefail`, so its exit status can hide a failure in a pipeline.
     if (missingInPipeline(command, text))
@@ -82,6 +67,23 @@ export async function runCheckCommand(
       ? (['timed_out', `Timed out after ${seconds} s`] as const)
       : (['failed', `Exit status ${exitCode}`] as const);
   return { name: command, command, outcome, output: `${text}\n[${end}]`.trimStart(), failures: failingNames(text) };
+}
+
+/** A long output comes without its middle, where a runner may have named its failures. Those are read from the saved whole. */
+async function withFailuresOfMiddle(
+  sandbox: Sandbox,
+  ends: Pick<ShellResult, 'head' | 'tail' | 'omittedBytes' | 'outputFile'>,
+): Promise<string> {
+  const { head, tail, omittedBytes, outputFile } = ends;
+  if (omittedBytes === 0 || outputFile === undefined) return joinOutput(ends);
+  const whole = await sandbox.readFile(outputFile).catch((error: unknown) => {
+    // The check itself may have deleted the file.
+    if (!(error instanceof GuestError)) throw error;
+  });
+  const start = Buffer.byteLength(head);
+  const reports = failureReports(whole?.bytes.toString('utf8', start, start + omittedBytes) ?? '', MIDDLE_BYTES);
+  if (!reports) return joinOutput(ends);
+  return `${head}\n[Of the next ${omittedBytes} bytes, only the failures are kept.]\n${reports}\n${tail}`;
 }
 
 /** Whether any program of a pipeline should fail it. In `! npm test | grep FAIL`, that would turn a failure into a pass. */
@@ -129,31 +131,6 @@ export function failIfMasked(result: CheckResult, before: CheckResult): CheckRes
   const isUnmended = isFailure(before) && known.every((name) => names.includes(name));
   if (!isUnmended && names.every((name) => known.includes(name))) return result;
   return compareWithBase(failedByOutput(result), { ...before, failures: known });
-}
-
-export function failingNames(output: string): string[] {
-  const names = output.split('\n').flatMap((line) => {
-    const start = line.trim().slice(0, 300);
-    const match = FAILURE_LINES.map((pattern) => pattern.exec(start)).find(Boolean);
-    return match ? [match.slice(1).join('')] : [];
-  });
-  return [...new Set([...names, ...mochaNames(output)])].slice(0, MAX_NAMES);
-}
-
-function mochaNames(output: string): string[] {
-  const start = output.search(MOCHA_COUNT);
-  if (start < 0) return [];
-  return [...output.slice(start).matchAll(MOCHA_FAILURE)].map(([, title = '']) => title.replace(/\n +/g, ' '));
-}
-
-/** The end of a check's output. Where not all fits, the lines of tests that pass go first. */
-export function failureExcerpt(output: string, limit: number): string {
-  if (output.length <= limit) return output;
-  const rest = output.split('\n').filter((line) => !PASSING_LINE.test(line));
-  const text = rest.join('\n');
-  if (text.length <= limit) return `[Passing tests are left out.]\n${text}`;
-  const cut = text.length < output.length ? 'The start and passing tests are' : 'The start is';
-  return `[${cut} cut. Run it to see all.]\n${text.slice(-limit).toWellFormed()}`;
 }
 
 /** The program that a failed check could not find. */

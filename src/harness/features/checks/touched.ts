@@ -208,17 +208,21 @@ function splitTestChanges(
   };
 }
 
-/** Whether the changes bring in each of the words: as a new file's or folder's name, or in more places than before. */
-function addsWords(stores: Stores, base: Tree, tree: Tree, words: string[]): boolean {
-  const uses = (word: string, path: string, version: Version): number => {
-    if (!version) return 0;
-    const text = `${path}\n${version.size <= MAX_READ_BYTES ? bytesOf(stores, version).toString() : ''}`;
-    return text.split(word.includes('-') ? /[^\w$-]+/ : /[^\w$]+/).filter((each) => each === word).length;
-  };
+/**
+ * Whether the changes bring in each of the names: in a new file's path, or in more places than before. A use after a dot does not
+ * count, since any fix may call one more method of a library's.
+ */
+function addsNames(stores: Stores, base: Tree, tree: Tree, names: string[]): boolean {
   const changes = stores.trees.diff(base, tree);
-  return words.every((word) =>
-    changes.some(({ path, before, after }) => uses(word, path, after) > uses(word, path, before)),
-  );
+  return names.every((name) => {
+    const word = name.replaceAll('$', '\\$');
+    const definition = new RegExp(`(?<![.\\w$])${word}(?![\\w$])|\\.${word} *=(?!=)`, 'g');
+    const uses = (path: string, version: Version): number =>
+      version
+        ? count(definition, `${path}\n${version.size <= MAX_READ_BYTES ? bytesOf(stores, version).toString() : ''}`)
+        : 0;
+    return changes.some(({ path, before, after }) => uses(path, after) > uses(path, before));
+  });
 }
 
 export function isTestPath(path: string): boolean {
@@ -238,5 +242,5 @@ function testMarks(path: string): string {
   return [isTestPath(path), isTestPath(name), posix.extname(name).replace(/^\.[cm]?[jt]sx?$/, '.js')].join();
 }
 
-export const checkJobs = { checkFlags, touchedChecks, splitTestChanges, addsWords };
+export const checkJobs = { checkFlags, touchedChecks, splitTestChanges, addsNames };
 export type CheckJobs = typeof checkJobs;

@@ -12,6 +12,7 @@ import type {
 } from '../../../sandbox/backend';
 import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
 import type { Progress } from '../../protocol/events';
+import { formatList } from '../../protocol/wording';
 import { storePaths } from '../../store/home';
 import { newContainerNote, newCopyNote } from '../state/notes';
 import { stateOf, type Workspace } from '../state/workspace';
@@ -20,6 +21,8 @@ import type { WorkerClient } from '../worker/client';
 import { GuestCopy } from './guest-copy';
 import { TerminalUse } from './read-only';
 import { pushFiles } from './transfer';
+
+const SAVE_MS = 300_000;
 
 interface Guest {
   sandbox: Sandbox;
@@ -165,6 +168,15 @@ export class WorkingCopy {
     await Promise.all([guest?.sandbox.close(), guest?.files.git.close()]);
   }
 
+  /** Stops the guest. Where its files would go with it, they are saved first if the agent has left any that no checkpoint holds. */
+  async saveAndDisconnect(): Promise<void> {
+    const link = this.connected ? this.guest?.link : undefined;
+    // If the save fails, the next sandbox says what is gone.
+    if (link?.saveFiles && stateOf(this.workspace).undelivered.length > 0)
+      await link.saveFiles(AbortSignal.timeout(SAVE_MS)).catch(() => undefined);
+    await this.disconnect();
+  }
+
   /** Stops the guest to free its room, with its files kept. Returns why it stays, if something in it would be lost. */
   giveWay(signal: AbortSignal): Promise<string | undefined> {
     return this.operations.run(async () => {
@@ -172,7 +184,8 @@ export class WorkingCopy {
       if (guest?.sandbox.closed !== false) return undefined;
       if (this.terminals.isOpen) return 'its terminal is open';
       const job = (await guest.sandbox.listJobs()).find(({ state }) => state === 'running');
-      if (job || stateOf(this.workspace).unscannedCall) return `${job?.command ?? 'a command'} still runs in it`;
+      if (job || stateOf(this.workspace).unscannedCall)
+        return `${job?.command ?? 'a command'} still runs in it; tell the agent to stop that`;
       await guest.link.saveFiles?.(signal);
       await this.disconnect();
       return undefined;
@@ -353,7 +366,7 @@ export class WorkingCopy {
    * copy are never taken for the agent's deletions. Returns false if the copy's seed was unusable.
    */
   private async fill(files: GuestCopy, { copyId, seed }: GuestLink, signal: AbortSignal): Promise<boolean> {
-    const { base, unscannedCall } = stateOf(this.workspace);
+    const { base, unscannedCall, undelivered } = stateOf(this.workspace);
     let mirror = base;
     if (seed) {
       if (!(await fillFromSeed(files, this.workspace.worker, seed, base, signal))) return false;
@@ -364,6 +377,10 @@ export class WorkingCopy {
     }
     // The note comes first: a crash between the two events then repeats it, instead of losing it.
     if (this.hadCopy) this.workspace.log.append(newCopyNote(unscannedCall !== undefined));
+    if (this.hadCopy && undelivered.length > 0) {
+      const text = `The sandbox is new, so what was left in the old one is gone: ${formatList(undelivered.map(({ path }) => path))}.`;
+      this.workspace.log.append({ type: 'notice', level: 'warning', text });
+    }
     this.workspace.log.append({ type: 'copy_created', copyId, mirror });
     return true;
   }

@@ -61,12 +61,18 @@ export async function gitFlags(stores: Stores, request: GitFlagRequest): Promise
   if (!user) return flags;
   if ([...user.index, ...(work?.index ?? [])].some(({ stage }) => stage) || (work && operationOf(work)))
     for (const { path, after } of pairs)
-      if (/^<{7} [^]*^>{7} /m.test(bytesOf(stores, after).toString('latin1'))) flags.set(path, MARKERS);
+      if (hasMarkers(path, bytesOf(stores, after).toString('latin1'))) flags.set(path, MARKERS);
   const isForeign = work && (await fromOtherHistory(stores, request.root, work, user));
   const flag =
     work && continuedBranch(work, user, request.ownBranches) !== undefined ? ON_DELIVERED_BRANCH : OTHER_HISTORY;
   for (const { path, oldPath = path } of pairs) if (isForeign?.(path) || isForeign?.(oldPath)) flags.set(path, flag);
   return flags;
+}
+
+/** One marker is enough, as after part of a resolution. In prose, or under a line of its length, `=======` underlines a heading. */
+function hasMarkers(path: string, text: string): boolean {
+  const isProse = /\.(md|rst|txt|adoc)$/i.test(path);
+  return /^([<>|])\1{6} /m.test(text) || (!isProse && /(?<!^.{7}\r?\n)^={7}\r?$/m.test(text));
 }
 
 /** Returns a test for the files that differ because the agent's HEAD is no longer on top of the user's. */

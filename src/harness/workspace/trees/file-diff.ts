@@ -59,20 +59,34 @@ export function editOf({ oldStart, oldLines, newStart, newLines }: Hunk): Edit {
 }
 
 /**
- * Diffs lines for review. Two larger edits are joined if only a blank line or a bracket between them happens to match.
+ * Diffs lines for review. Two larger edits are joined if only a blank line or a bracket between them happens to match. So are
+ * all that resolve one conflict of git's, since only some of them would leave a marker behind.
  */
 export function reviewEdits(before: string[], after: string[]): Edit[] {
   const isBlock = (edit: Edit): boolean => edit.oldCount + edit.newCount >= 4;
   const edits: Edit[] = [];
+  let conflictEnd = -1;
   for (const edit of diffLines(before, after)) {
     const last = edits.at(-1);
     const gap = last ? before.slice(last.oldAt + last.oldCount, edit.oldAt) : [];
-    if (last && isBlock(last) && isBlock(edit) && gap.length <= 2 && !/[\w\x80-\xFF]/.test(gap.join(''))) {
+    const isNear = last && isBlock(last) && isBlock(edit) && gap.length <= 2 && !/[\w\x80-\xFF]/.test(gap.join(''));
+    if (last && (isNear || edit.oldAt <= conflictEnd)) {
       last.oldCount = edit.oldAt + edit.oldCount - last.oldAt;
       last.newCount = edit.newAt + edit.newCount - last.newAt;
     } else edits.push(edit);
+    const opening = before
+      .slice(edit.oldAt, edit.oldAt + edit.oldCount)
+      .findLastIndex((line) => line.startsWith('<<<<<<< '));
+    if (opening >= 0) conflictEnd = closingMarker(before, edit.oldAt + opening);
   }
   return edits;
+}
+
+/** The line that ends the conflict which opens at `start`, or -1. */
+function closingMarker(lines: string[], start: number): number {
+  for (let at = start + 1; at < lines.length && !lines[at]?.startsWith('<<<<<<< '); at++)
+    if (lines[at]?.startsWith('>>>>>>> ')) return at;
+  return -1;
 }
 
 function lineHunks(split: SplitVersions, layout: Layouts[string] | undefined): HunkDraft[] {

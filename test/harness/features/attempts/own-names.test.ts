@@ -10,6 +10,8 @@ describe("the names that an attempt's tests miss in other code", () => {
     `a.test.ts(1,10): error TS2305: Module '"./abs"' has no exported member 'flip'.`,
     "E   ImportError: cannot import name 'flip' from 'abs' (/workspace/abs.py)",
     "E   ModuleNotFoundError: No module named 'maths.flip'",
+    "AttributeError: <module 'calc' from 'calc.py'> does not have the attribute 'flip'",
+    "TypeError: Cannot read properties of undefined (reading 'flip')",
     './abs_test.go:9:7: undefined: flip',
     'error[E0432]: unresolved import `maths::flip`',
     "NoMethodError: undefined method 'flip' for module Maths",

@@ -1,12 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import {
-  compareWithBase,
-  failIfMasked,
-  failingNames,
-  failureExcerpt,
-} from '../../../../src/harness/features/checks/results';
+import { compareWithBase, failIfMasked } from '../../../../src/harness/features/checks/results';
 import { checkFlags } from '../../../../src/harness/features/checks/touched';
+import { failingNames, failureExcerpt } from '../../../../src/harness/protocol/check-output';
 import { verdictOf } from '../../../../src/harness/protocol/checks';
 import { EMPTY_TREE, openStores, storeVersion } from '../../../../src/harness/workspace/trees/trees';
 import { tempFolder } from '../../../support/folders';
@@ -49,7 +45,11 @@ describe('checks', () => {
     const output = `✖ a\n${'  ✔ b\nok 2 - c\n'.repeat(50)}1 failing`;
     assert.equal(failureExcerpt(output, 1000), output);
     assert.equal(failureExcerpt(output, 50), '[Passing tests are left out.]\n✖ a\n1 failing');
-    assert.equal(failureExcerpt(output, 9), '[The start and passing tests are cut. Run it to see all.]\n1 failing');
+    assert.match(failureExcerpt(output, 9), /^\[Only the failures and the end are kept.*\n✖ a\n/);
+    assert.equal(
+      failureExcerpt(output.slice(4), 8),
+      '[The start and passing tests are cut. Run it to see all.]\n failing',
+    );
     assert.equal(failureExcerpt('abc', 2), '[The start is cut. Run it to see all.]\nbc');
   });
 

@@ -60,16 +60,17 @@ export async function mineCases(
   if (count > MAX_CASES)
     throw new Problem('usage', `That is ${count} cases, and the limit is ${MAX_CASES}.`, 'Ask for fewer.');
   const fixes = await findFixes(project);
-  const order = fixes.map(nameOf);
   let cases: MinedSuite['cases'];
   let isCutShort = true;
   let check = plan.check ?? (await projectsTests(host, project));
   const to = writing(plan.to, () => (mkdirSync(plan.to, { recursive: true }), realPath(plan.to)));
+  const named = withNames(fixes, to);
+  const order = named.map(({ name }) => name);
   const kept: string[] = [];
   let misses = 0;
   try {
-    while (kept.length < count && fixes.length > 0 && misses < MAX_MISSES) {
-      const batch = fixes.splice(0, Math.min(jobs, count - kept.length));
+    while (kept.length < count && named.length > 0 && misses < MAX_MISSES) {
+      const batch = named.splice(0, Math.min(jobs, count - kept.length));
       let results = await tryFixes(host, { ...plan, to, check }, batch);
       // One test that needs a network would fail every commit. From the first that passes its own tests, only those are run.
       const failing = batch.filter((_, index) => results[index]?.output !== undefined);
@@ -96,8 +97,27 @@ export async function mineCases(
   return { cases, ...(kept.length < count && { shortfall }) };
 }
 
-function nameOf({ day, task, id }: Fix): string {
-  return `${day}-${slugOf(task.split('\n')[0] ?? '')}${id.slice(0, 7)}`;
+type NamedFix = Fix & { name: string };
+
+/** A commit that was rebased or amended keeps the case that was made of it before. */
+function withNames(fixes: Fix[], folder: string): NamedFix[] {
+  const own = new Set(fixes.map(nameOf));
+  const orphans = new Set(minedCases(folder, []).filter((name) => !own.has(name)));
+  return fixes.map((fix) => {
+    const earlier = [...orphans].find(
+      (name) => name.includes(slugOf(subjectOf(fix))) && isCaseOf(fix, join(folder, name)),
+    );
+    if (earlier) orphans.delete(earlier);
+    return { ...fix, name: earlier ?? nameOf(fix) };
+  });
+}
+
+function subjectOf({ task }: Fix): string {
+  return task.split('\n')[0] ?? '';
+}
+
+function nameOf(fix: Fix): string {
+  return `${fix.day}-${slugOf(subjectOf(fix))}${fix.id.slice(0, 7)}`;
 }
 
 /** The folder's cases that have such a name, newest first: by their day, and within a day as in `order`. */
@@ -106,6 +126,15 @@ function minedCases(folder: string, order: string[]): string[] {
   return readdirSync(folder)
     .filter((name) => /^\d{4}-\d\d-\d\d-.*[0-9a-f]{7}$/.test(name) && existsSync(join(folder, name, CASE_FILE)))
     .sort((one, other) => day(other).localeCompare(day(one)) || order.indexOf(one) - order.indexOf(other));
+}
+
+/** Whether a case has this commit's message and tests. */
+function isCaseOf({ task, tests }: Fix, folder: string): boolean {
+  const own = parse(readFileSync(join(folder, CASE_FILE), 'utf8')) as { task?: unknown } | undefined;
+  return (
+    own?.task === redactCredentials(task) &&
+    tests.every(({ path, mode }) => mode === NO_FILE || existsSync(join(folder, 'check', path)))
+  );
 }
 
 function withOwnTests(check: string): string {
@@ -142,10 +171,10 @@ async function projectsTests(host: EvalHost, project: Project): Promise<string> 
 }
 
 /** Each case is written under a hidden name, which no suite reads, and gets its own only once it is verified. */
-async function tryFixes(host: EvalHost, plan: MiningPlan & { check: string }, fixes: Fix[]): Promise<Mined[]> {
+async function tryFixes(host: EvalHost, plan: MiningPlan & { check: string }, fixes: NamedFix[]): Promise<Mined[]> {
   const { to } = plan;
   const all = fixes.map((fix) => {
-    const name = nameOf(fix);
+    const { name } = fix;
     return { fix, draft: join(to, `.${name}`), mined: { name } as Mined };
   });
   const fresh = all.filter(({ mined }) => !existsSync(join(to, mined.name)));
