@@ -1,11 +1,10 @@
-import stringWidth from 'string-width';
 import { decodeText } from '../../base/files/encoding';
 import { shorten } from '../../base/text/cut';
 import type { Session } from '../../harness/harness';
 import type { FileChange, Hunk, OpenConflict, Version } from '../../harness/protocol/review';
 import { pluralize } from '../../harness/protocol/wording';
 import type { Style, Terminal } from './terminal';
-import { columns, indented, oneLine, visible } from './text';
+import { columns, indented, oneLine, visible, widthOf } from './text';
 
 const CONTEXT_LINES = 3;
 const MAX_LINES = 200;
@@ -40,7 +39,7 @@ export function showConflict({ path, line, mine, theirs }: OpenConflict, termina
   const right = ["Agent's", ...sideLines(theirs)];
   const pairs = Array.from({ length: Math.max(left.length, right.length) }, (_, at) => [left[at], '│', right[at]]);
   const rows = columns(pairs.map((cells) => cells.map((cell) => cell ?? ''))).split('\n');
-  const fits = rows.every((row) => stringWidth(row) <= terminal.screen.columns);
+  const fits = rows.every((row) => widthOf(row) <= terminal.screen.columns);
   for (const [title = '', ...lines] of fits ? [rows] : [left, right]) {
     terminal.tell(title, 'cyan');
     terminal.tell(fits ? lines.join('\n') : indented(lines.join('\n')));

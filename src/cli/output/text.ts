@@ -1,4 +1,4 @@
-import stringWidth from 'string-width';
+import type stringWidth from 'string-width';
 import { shorten } from '../../base/text/cut';
 import { escaped, spellOut } from '../../base/text/hidden';
 
@@ -27,12 +27,18 @@ export function indented(text: string): string {
     .join('\n');
 }
 
-/** Lays rows out as a table. Cells are padded by their width on screen, where a CJK character or an emoji takes two. */
+/** A text's width on screen, where a CJK character or an emoji takes two. */
+export function widthOf(text: string): number {
+  if (/^[ -~]*$/.test(text)) return text.length;
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- Loading it compiles patterns, which would slow every start.
+  return (require('string-width') as { default: typeof stringWidth }).default(text);
+}
+
+/** Lays rows out as a table. */
 export function columns(rows: string[][]): string {
   const widths: number[] = [];
-  for (const row of rows)
-    for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, stringWidth(cell));
-  const padded = (cell: string, at: number): string => cell + ' '.repeat((widths[at] ?? 0) - stringWidth(cell));
+  for (const row of rows) for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, widthOf(cell));
+  const padded = (cell: string, at: number): string => cell + ' '.repeat((widths[at] ?? 0) - widthOf(cell));
   return rows.map((row) => row.map(padded).join('  ').trimEnd()).join('\n');
 }
 

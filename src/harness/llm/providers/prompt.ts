@@ -92,12 +92,21 @@ export function isNotBlank(block: InputBlock | ReplyBlock): boolean {
   return block.type !== 'text' || /[^\s\x1c-\x1f\x85]/.test(block.text);
 }
 
-/** A copy of a JSON value in which each lone surrogate, which servers refuse, has become U+FFFD. */
+/** A JSON value in which each lone surrogate, which servers refuse, has become U+FFFD. It is a copy only if there was one. */
 export function wellFormed<T>(value: T): T {
+  if (isWellFormed(value)) return value;
   if (typeof value === 'string') return value.toWellFormed() as T;
   if (Array.isArray(value)) return value.map(wellFormed) as T;
-  if (typeof value !== 'object' || value === null) return value;
-  return Object.fromEntries(Object.entries(value).map(wellFormed)) as T;
+  return Object.fromEntries(Object.entries(value as object).map(wellFormed)) as T;
+}
+
+function isWellFormed(value: unknown): boolean {
+  if (typeof value === 'string') return value.isWellFormed();
+  if (Array.isArray(value)) return value.every(isWellFormed);
+  if (typeof value !== 'object' || value === null) return true;
+  for (const key in value)
+    if (!key.isWellFormed() || !isWellFormed((value as Record<string, unknown>)[key])) return false;
+  return true;
 }
 
 function isReasoning(block: ReplyBlock): boolean {

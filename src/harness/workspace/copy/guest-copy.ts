@@ -32,8 +32,9 @@ export class GuestCopy {
     private readonly workspace: Workspace,
     private readonly terminals: TerminalUse,
     private readonly onProgress: (progress: Progress | null) => void,
+    packedAhead?: Promise<void>,
   ) {
-    this.git = new GuestGit(sandbox.git, workspace, onProgress);
+    this.git = new GuestGit(sandbox.git, workspace, onProgress, packedAhead);
   }
 
   /** Writes the proposal into the sandbox. Returns false if a file was not written because it had changed there. */

@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { Queue } from '../../../base/async';
 import { hashBytes } from '../../../base/files/entry';
@@ -31,6 +31,17 @@ const MAX_COMMITTED_BYTES = 1024 ** 3;
 /** What a scan found in the sandbox's repository: the blob of a `GitWork`, or null if the agent has changed nothing. */
 export type ScannedWork = string | null;
 
+/** Packs a project's history for the first time, which needs no guest. A guest's own turn at it reports any failure. */
+export async function packAhead(workspace: Workspace, signal: AbortSignal): Promise<void> {
+  const { root, home, blobs, worker } = workspace;
+  const { repositories, base, gitHistory } = stateOf(workspace);
+  if (gitHistory !== undefined || existsSync(storePaths.history(home, root, ''))) return;
+  const repository = ownRepository(blobs, repositories);
+  if (!repository) return;
+  const request = { root, repository, base, withheld: withheldPaths(workspace), extraTips: [] };
+  await worker.runWith({ signal }, 'packHistory', request);
+}
+
 /**
  * Keeps one guest's git repositories in step, as `GuestCopy` does its files. The user's history and refs go in before a
  * command runs, and the agent's commits come out with each checkpoint.
@@ -38,33 +49,42 @@ export type ScannedWork = string | null;
 export class GuestGit {
   private readonly steps = new Queue();
   private readonly closing = new AbortController();
+  /** What `preload` has left the project's repository as, until the first update. */
+  private preloaded: RepositoryTarget | undefined;
+  private isWanted = false;
   private loaded: { basis: string; histories: Promise<LoadedHistories> } | undefined;
 
   constructor(
     private readonly git: SandboxGit,
     private readonly workspace: Workspace,
     private readonly onProgress: (progress: Progress | null) => void,
+    private readonly packedAhead: Promise<void> | undefined,
   ) {}
 
-  /** Starts to send the history, so that the first command need not wait for all of it. It needs no lock, and logs nothing. */
+  /** Starts to send the history and to build the index, so that the first command need not wait for all of it. It needs no lock, and logs nothing. */
   preload(): void {
     const { repositories, gitMirror, gitHistory } = stateOf(this.workspace);
-    if (repositories !== undefined && !gitMirror && gitHistory === undefined) this.histories().catch(() => undefined);
+    if (repositories === undefined || gitMirror || gitHistory !== undefined || this.loaded) return;
+    this.steps.run(() => this.restoreAhead(repositories)).catch(() => undefined);
+  }
+
+  private async restoreAhead(repositories: string): Promise<void> {
+    const history = (await this.histories()).histories.find(({ folder }) => folder === '');
+    const user = ownRepository(this.workspace.blobs, repositories);
+    if (!history || !user || this.isWanted || stateOf(this.workspace).gitWork !== undefined) return;
+    this.preloaded = await this.restoreOne(user, history, await this.follow(repositories, undefined));
   }
 
   /** Gives the sandbox's repositories the user's state, with the agent's work on top. */
   update(): Promise<void> {
     if (this.isCurrent) return Promise.resolve();
-    return this.steps.run(async () => {
-      if (this.isCurrent) return;
-      const timer = setTimeout(() => this.onProgress({ label: 'Loading the git history' }), QUIET_MS);
-      try {
+    this.isWanted = true;
+    const timer = setTimeout(() => this.onProgress({ label: 'Loading the git history' }), QUIET_MS);
+    return this.steps
+      .run(async () => {
         while (!this.isCurrent) await this.restore();
-      } finally {
-        clearTimeout(timer);
-        this.onProgress(null);
-      }
-    });
+      })
+      .finally(() => (clearTimeout(timer), this.onProgress(null)));
   }
 
   /**
@@ -176,13 +196,16 @@ export class GuestGit {
     });
   }
 
-  private async restoreOne(user: UserRepository, history: History, followed: Followed | undefined): Promise<void> {
+  private async restoreOne(
+    user: UserRepository,
+    history: History,
+    followed: Followed | undefined,
+  ): Promise<RepositoryTarget> {
     const { blobs } = this.workspace;
     const { ignoreRules = '', gitWork } = stateOf(this.workspace);
     const { head, commit, refs, operation, index, stash = [], commits = [] } = { ...user, ...followed };
     const changes: Change[] = [...index, ...commits.flatMap((each) => each.changes)];
     const contents = new Set(changes.flatMap(({ content }) => content?.hash ?? []));
-    if (contents.size > 0) await this.git.upload(user.folder, BLOBS_FILE, importStream(blobs, contents));
 
     const omitted = new Set(history.omitted);
     // A branch follows a remote-tracking ref as it would a local one, so `@{upstream}` works with no remote.
@@ -190,7 +213,7 @@ export class GuestGit {
       [`branch.${ref.replace('refs/heads/', '')}.remote`, '.'],
       [`branch.${ref.replace('refs/heads/', '')}.merge`, upstream],
     ]);
-    await this.git.restore(user.folder, {
+    const target: RepositoryTarget = {
       ...{ head, commit, operation, index, stash, commits },
       refs: Object.fromEntries(Object.entries(refs).filter(([, id]) => !omitted.has(id))),
       known: [...tipsOf(user), ...(followed ? foundationsOf(loadWork(blobs, gitWork)) : [])].filter(
@@ -205,7 +228,13 @@ export class GuestGit {
       filtered: history.filtered,
       config: [...history.config, ...upstreams],
       exclude: excludeText(await loadIgnoreSpec(this.workspace, ignoreRules), user.folder),
-    });
+    };
+    const isDone = user.folder === '' && isDeepStrictEqual(target, this.preloaded);
+    if (user.folder === '') this.preloaded = undefined;
+    if (isDone) return target;
+    if (contents.size > 0) await this.git.upload(user.folder, BLOBS_FILE, importStream(blobs, contents));
+    await this.git.restore(user.folder, target);
+    return target;
   }
 
   /** Packs and sends the objects of every repository, once for each basis. */
@@ -213,7 +242,9 @@ export class GuestGit {
     const { basis, loaded } = this;
     if (loaded?.basis === basis) return loaded.histories;
     const state = { ...stateOf(this.workspace) };
-    const earlier = loaded?.histories.catch(() => undefined) ?? Promise.resolve();
+    // Sending another history may make the repository anew.
+    this.preloaded = undefined;
+    const earlier = loaded?.histories.catch(() => undefined) ?? this.packedAhead ?? Promise.resolve();
     const histories = earlier.then(() => this.load(state));
     this.loaded = { basis, histories };
     histories.catch(() => void (this.loaded?.histories === histories && (this.loaded = undefined)));

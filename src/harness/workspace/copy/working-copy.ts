@@ -19,6 +19,7 @@ import { stateOf, type Workspace } from '../state/workspace';
 import { EMPTY_TREE, type Tree } from '../trees/trees';
 import type { WorkerClient } from '../worker/client';
 import { GuestCopy } from './guest-copy';
+import { packAhead } from './guest-git';
 import { TerminalUse } from './read-only';
 import { pushFiles } from './transfer';
 
@@ -64,6 +65,8 @@ interface ConnectOptions {
 export class WorkingCopy {
   readonly terminals = new TerminalUse();
   private guest: Guest | undefined;
+  /** The packing of history that runs beside the first copy. `done` never rejects. */
+  private packing: { stop: AbortController; done: Promise<void> } | undefined;
   /** A copy that was removed before anything had run in it. */
   private unusedCopyId: string | undefined;
   /**
@@ -116,7 +119,11 @@ export class WorkingCopy {
   async startDuringSync(synced: Promise<unknown>, spec: SandboxSpec, signal: AbortSignal): Promise<void> {
     if (stateOf(this.workspace).copyId !== undefined) return;
     await this.operations.run(async () => {
-      if (!this.guest && !signal.aborted) await this.disconnectOnError(() => this.connect(spec, signal, { synced }));
+      if (this.guest || signal.aborted) return;
+      const stop = new AbortController();
+      const done = synced.then(() => packAhead(this.workspace, stop.signal)).catch(() => undefined);
+      this.packing = { stop, done };
+      await this.disconnectOnError(() => this.connect(spec, signal, { synced }));
     });
   }
 
@@ -163,9 +170,10 @@ export class WorkingCopy {
 
   /** Stops the guest without waiting in the queue, so that it also frees an operation that waits on a hung guest. */
   async disconnect(): Promise<void> {
-    const { guest } = this;
-    this.guest = undefined;
-    await Promise.all([guest?.sandbox.close(), guest?.files.git.close()]);
+    const { guest, packing } = this;
+    [this.guest, this.packing] = [undefined, undefined];
+    packing?.stop.abort();
+    await Promise.all([guest?.sandbox.close(), guest?.files.git.close(), packing?.done]);
   }
 
   /** Stops the guest. Where its files would go with it, they are saved first if the agent has left any that no checkpoint holds. */
@@ -321,9 +329,8 @@ export class WorkingCopy {
   }
 
   private attach(sandbox: Sandbox, spec: SandboxSpec, link: GuestLink): Guest {
-    const files = new GuestCopy(sandbox, this.workspace, this.terminals, (progress) =>
-      this.options.onProgress(progress),
-    );
+    const onProgress = (progress: Progress | null): void => this.options.onProgress(progress);
+    const files = new GuestCopy(sandbox, this.workspace, this.terminals, onProgress, this.packing?.done);
     return (this.guest = { sandbox, files, spec, link });
   }
 

@@ -112,7 +112,10 @@ class HistoryPacker {
     writeFileSync(join(scratch, 'objects/info/alternates'), `${join(found.commonFolder, 'objects')}\n`);
     writeFileSync(join(scratch, 'HEAD'), 'ref: refs/heads/main\n');
     const extensions = format === 'sha1' ? '' : `repositoryformatversion = 1\n[extensions]\nobjectformat = ${format}\n`;
-    writeFileSync(join(scratch, 'config'), `[pack]\npackSizeLimit = 0\n[core]\nbare = true\n${extensions}`);
+    writeFileSync(
+      join(scratch, 'config'),
+      `[pack]\npackSizeLimit = 0\ncompression = 1\n[core]\nbare = true\n${extensions}`,
+    );
     this.objects = git.with({ GIT_DIR: scratch });
   }
 
