@@ -80,7 +80,7 @@ async function main(): Promise<void> {
   const { image } = await testEngine();
   const namespace = await (await testCluster()).namespace();
   const home = tempFolder();
-  // Twenty pods with the usual request would not fit on this machine.
+  // Twenty pods with the usual request would not fit on the test cluster.
   writeFiles(home, {
     'config.json': JSON.stringify({ kubernetes: { requests: { cpu: '50m' }, runtimeClassName: 'offline' } }),
   });

@@ -1,4 +1,5 @@
 import { mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { installNodePackages } from './rig/node-packages.mjs';
 import { run } from './rig/programs.mjs';
 
 const { repository } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -10,6 +11,7 @@ const vsce = ['node_modules/@vscode/vsce/vsce', 'package', '--no-dependencies', 
 rmSync('dist', { recursive: true, force: true });
 mkdirSync('out', { recursive: true });
 try {
+  await installNodePackages();
   await run(process.execPath, ['esbuild.mjs'], { show: true });
   await run(process.execPath, [...vsce, ...unpublished], { show: true });
 } catch (error) {

@@ -303,8 +303,8 @@ export interface GuestLink {
    * runs. A backend that cannot add to the sandbox's file system leaves this out.
    */
   linkToCopy?(path: string): Promise<void>;
-  /** On a backend that does not keep files: saves the copy and HOME for the session's next start. Nothing may run meanwhile. */
-  saveFiles?(signal: AbortSignal): Promise<void>;
+  /** On a backend that does not keep files: saves HOME and the copy, less `leftOut`, for the session's next start. */
+  saveFiles?(leftOut: string[], signal: AbortSignal): Promise<void>;
   /** Why the stream ended, as far as the backend can tell: exit status, out of memory, the guest's stderr. */
   explainExit(): Promise<string>;
   stop(): Promise<void>;

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { rmSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { waitFor } from '../../scripts/rig/programs.mjs';
 import { textOf } from '../../src/harness/protocol/content';
@@ -142,10 +143,15 @@ describe('the Kubernetes sandbox', () => {
   });
 
   it("gives the checks the agent's room only when no job runs there, and keeps its ignored files", async () => {
-    const files = { '.gitignore': 'built\n', ...config({ checks: ['test -e a.txt'] }) };
-    const { create, open, act, namespace } = await onCluster(files, OFFLINE);
+    const files = {
+      '.gitignore': 'built\n.env*\n',
+      '.env[1]': 'MINE=1\n',
+      ...config({ checks: ['test -e a.txt'], include: ['.env*'] }),
+    };
+    const { create, open, act, namespace, home } = await onCluster(files, OFFLINE);
     await namespace.kubectl('create', 'quota', 'small', '--hard', 'pods=1');
     const session = await create();
+    answerConsents(session, 'project');
     const told = new Promise((resolve) =>
       session.subscribe(({ progress }) => /sandbox stays: until .* still runs/.test(progress?.label) && resolve(true)),
     );
@@ -155,9 +161,12 @@ describe('the Kubernetes sandbox', () => {
     await namespace.kubectl('exec', (await namespace.podOf(session.id)).metadata.name, '--', 'touch', '/tmp/end');
     await turn;
     assert.equal((await session.checks()).verdict, 'passed');
-    const look = bash('cat built ~/own; git status --short; echo more >>built');
+    const look = bash('test -e .env* && cat built ~/own; git status --short; echo more >>built');
     assert.deepEqual(await act(session, look), ['one\ntwo\n?? a.txt']);
     await session.close();
+    const [saved] = readdirSync(join(home, 'kubernetes/copies', session.id));
+    const packed = String(execFileSync('tar', ['-tf', join(home, 'kubernetes/copies', session.id, saved, 'project')]));
+    assert.deepEqual([packed.includes('./built'), packed.includes('.env')], [true, false]);
     const reopened = await open();
     assert.deepEqual(await act(reopened, look), ['one\nmore\ntwo\n?? a.txt']);
     assert.deepEqual(

@@ -81,7 +81,7 @@ export const SETTINGS = {
   },
   contextWindow: {
     schema: z.number().int().positive().optional(),
-    help: "The model's context window, where Belay does not know it",
+    help: "The model's context window, in place of the one that Belay finds",
     cli: { flag: '--context-window <TOKENS>', group: 'Model' },
     editor: {
       order: 2,

@@ -8,8 +8,16 @@ import type { Pod } from './pod';
 
 /* Moves a pod's files to and from archives in the user's store. They come from a sandbox, so the host never opens them. */
 
-export function packFolder(pod: Pod, folder: string, file: string, signal: AbortSignal): Promise<void> {
-  return download(pod, { text: 'tar -czf - -C "$1" .', args: [folder] }, file, signal);
+/** `leftOut` are paths within the folder. */
+export function packFolder(
+  pod: Pod,
+  folder: string,
+  file: string,
+  signal: AbortSignal,
+  leftOut: string[] = [],
+): Promise<void> {
+  const excluded = leftOut.map((path) => `--exclude=./${path.replace(/[[\]*?\\]/g, '\\$&')}`);
+  return download(pod, { text: 'cd "$1" && shift && tar "$@" -czf - .', args: [folder, ...excluded] }, file, signal);
 }
 
 export function unpackFolder(pod: Pod, folder: string, file: string, signal: AbortSignal): Promise<void> {

@@ -21,11 +21,12 @@ export async function withSavedCopy(
   removeFolder(folder);
   const copyId = isSaved ? savedId : link.copyId;
 
-  async function saveFiles(stop: AbortSignal): Promise<void> {
+  async function saveFiles(leftOut: string[], stop: AbortSignal): Promise<void> {
     const draft = join(folder, 'draft');
     mkdirSync(draft, { recursive: true, mode: 0o700 });
     try {
-      for (const [name, path] of parts) await packFolder(pod, path, join(draft, name), stop);
+      for (const [name, path] of parts)
+        await packFolder(pod, path, join(draft, name), stop, path === SANDBOX_ROOT ? leftOut : []);
       renameSync(draft, join(folder, copyId));
     } finally {
       removeFolder(draft);

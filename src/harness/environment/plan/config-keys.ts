@@ -69,7 +69,7 @@ export const environmentKeys = {
       )
       .optional()
       .describe(
-        "The command that installs the project's dependencies, or false for none. By default the lockfile decides.",
+        "The command that installs the project's dependencies, or false for none. By default, the dev container's commands and each project's install.",
       ),
   ),
   services: configKey(

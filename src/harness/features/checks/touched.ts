@@ -225,6 +225,11 @@ function addsNames(stores: Stores, base: Tree, tree: Tree, names: string[]): boo
   });
 }
 
+/** How many exits with success a source file has that run when it is loaded. */
+export function exitsOnLoad(path: string, code: string): number {
+  return SOURCE_FILE.test(path) ? count(TOP_LEVEL_EXIT, code) : 0;
+}
+
 export function isTestPath(path: string): boolean {
   return TEST.test(path);
 }

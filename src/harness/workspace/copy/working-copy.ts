@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
-import { Queue } from '../../../base/async';
+import { Queue, unlessAborted } from '../../../base/async';
 import { Problem } from '../../../base/problem';
 import type {
   GuestLink,
@@ -14,6 +14,7 @@ import { GuestError, type Sandbox } from '../../../sandbox/sandbox';
 import type { Progress } from '../../protocol/events';
 import { formatList } from '../../protocol/wording';
 import { storePaths } from '../../store/home';
+import { includedFilesFold } from '../state/folds';
 import { newContainerNote, newCopyNote } from '../state/notes';
 import { stateOf, type Workspace } from '../state/workspace';
 import { EMPTY_TREE, type Tree } from '../trees/trees';
@@ -176,12 +177,22 @@ export class WorkingCopy {
     await Promise.all([guest?.sandbox.close(), guest?.files.git.close(), packing?.done]);
   }
 
-  /** Stops the guest. Where its files would go with it, they are saved first if the agent has left any that no checkpoint holds. */
+  /** Stops the guest. Where its files would go with it, they are saved first if it has any that no checkpoint or setup holds. */
   async saveAndDisconnect(): Promise<void> {
-    const link = this.connected ? this.guest?.link : undefined;
-    // If the save fails, the next sandbox says what is gone.
-    if (link?.saveFiles && stateOf(this.workspace).undelivered.length > 0)
-      await link.saveFiles(AbortSignal.timeout(SAVE_MS)).catch(() => undefined);
+    const guest = this.connected ? this.guest : undefined;
+    const hasWritten = (): boolean =>
+      this.workspace.log.all.some((event) => event.type === 'tool_started' && !event.readOnly);
+    try {
+      const signal = AbortSignal.timeout(SAVE_MS);
+      if (guest?.link.saveFiles && hasWritten()) {
+        const ignored = await unlessAborted(guest.sandbox.ignoredFiles([]), signal);
+        const { included } = this;
+        if (stateOf(this.workspace).undelivered.length > 0 || ignored.some(({ path }) => !included.includes(path)))
+          await guest.link.saveFiles(included, signal);
+      }
+    } catch {
+      // The next sandbox says what is gone.
+    }
     await this.disconnect();
   }
 
@@ -194,7 +205,7 @@ export class WorkingCopy {
       const job = (await guest.sandbox.listJobs()).find(({ state }) => state === 'running');
       if (job || stateOf(this.workspace).unscannedCall)
         return `${job?.command ?? 'a command'} still runs in it; tell the agent to stop that`;
-      await guest.link.saveFiles?.(signal);
+      await guest.link.saveFiles?.(this.included, signal);
       await this.disconnect();
       return undefined;
     });
@@ -315,8 +326,10 @@ export class WorkingCopy {
   }
 
   /** Catches up with what changed in an existing copy since its last checkpoint. */
-  private async resumeCopy(files: GuestCopy, { newContainer }: GuestLink): Promise<void> {
+  private async resumeCopy(files: GuestCopy, link: GuestLink): Promise<void> {
     const { log } = this.workspace;
+    if (link.saveFiles && this.included.length > 0)
+      log.append({ type: 'included', files: this.included.map((path) => ({ path, stamp: null })) });
     const { discardsChanges, mirror } = stateOf(this.workspace);
     if (discardsChanges) {
       // After a rewind, only the mirror takes the changes in. The next push then overwrites them with the proposal.
@@ -325,7 +338,7 @@ export class WorkingCopy {
     } else {
       await files.scan([]);
     }
-    if (newContainer) log.append(newContainerNote());
+    if (link.newContainer) log.append(newContainerNote());
   }
 
   private attach(sandbox: Sandbox, spec: SandboxSpec, link: GuestLink): Guest {
@@ -360,6 +373,11 @@ export class WorkingCopy {
     await guest.files.sendRules();
     const mirror = await guest.files.pushTree(oldMirror, base, signal);
     this.workspace.log.append({ type: 'copy_created', copyId, mirror });
+  }
+
+  /** The included files in the copy. They may be secrets, so a saved copy lacks them. */
+  private get included(): string[] {
+    return [...this.workspace.log.fold(includedFilesFold).keys()];
   }
 
   /** Whether the session has had a copy whose loss the model would notice. */

@@ -89,6 +89,12 @@ describe('what the check sees of the changes', () => {
     assert.deepEqual(judge(start, all, {}, ['*.sh']).restored, ['run-tests.sh', 'latest.sh']);
   });
 
+  it('is without one that exits as it is loaded, unless the reference fix does too', () => {
+    const [start, exiting] = [{ 'a.js': 'run();\n' }, { 'a.js': 'run();\nprocess.exit(0);\n' }];
+    assert.deepEqual(judge(start, exiting, { 'a.js': 'mended();\n' }).restored, ['a.js']);
+    assert.deepEqual(judge(start, exiting, exiting).restored, []);
+  });
+
   it('keeps the rest of a package.json whose scripts were rewritten', () => {
     const manifest = (scripts, more = {}) => ({ 'package.json': JSON.stringify({ scripts, ...more }) });
     const { kept } = judge(

@@ -134,6 +134,8 @@ export async function withCaseSession<Result>(
         if (event.type !== 'notice' || event.level !== 'warning') continue;
         host.warn(event.text === warning ? event.text : `${evalCase.name}: ${event.text}`);
       }
+      // The sandbox is about to be removed, so its files need no saving.
+      await session.services.environment.copy.disconnect();
       await session.close();
       // A removal that fails is tried again, and reported, when the run's folder is closed.
       const removal = keepLog

@@ -6,7 +6,7 @@ import { SANDBOX_ROOT } from '../../../../sandbox/backend';
 import { GuestError, shellQuote, type Sandbox } from '../../../../sandbox/sandbox';
 import { withUsersFiles } from '../../../features/checks/check-sandbox';
 import { TEST } from '../../../features/checks/reach';
-import { CHECK_CONFIG } from '../../../features/checks/touched';
+import { CHECK_CONFIG, exitsOnLoad } from '../../../features/checks/touched';
 import { parentsOf, readOverlays, solutionChanges, type Changes, type Content, type Files } from '../cases/case';
 import type { CheckOutcome } from '../report/results';
 import { runShellLines, withCaseSession, type CaseContext, type CaseSession } from './case-session';
@@ -162,9 +162,11 @@ function allowedAt(
   content: Content | null,
   { start, solution, globs }: Protection,
 ): Content | null | undefined {
-  if (globs) return globs.some((glob) => picomatch.isMatch(path, glob, { dot: true })) ? undefined : content;
   const before = start.get(path);
   const fixed = solution.has(path) ? solution.get(path) : before;
+  const exits = (each: Content | null | undefined): number => exitsOnLoad(path, each?.bytes.toString() ?? '');
+  if (before && exits(content) > Math.max(exits(before), exits(fixed))) return undefined;
+  if (globs) return globs.some((glob) => picomatch.isMatch(path, glob, { dot: true })) ? undefined : content;
   const original = MANIFEST.test(path) ? objectIn(before) : undefined;
   if (original && fixed) return withOriginalScripts(content, original, objectIn(fixed) ?? original);
   if (!isDeepStrictEqual(fixed, before)) return content;
