@@ -87,13 +87,13 @@ import { connectionKeys, withConnections } from './llm/providers/connection';
 import { modelCatalog, type ModelCatalog } from './llm/providers/model-catalog';
 import { openProvider } from './llm/providers/open-provider';
 import { keysFromEnvironment } from './llm/providers/provider';
-import { MAX_ATTEMPTS, type Attempt } from './protocol/attempts';
+import type { Attempt } from './protocol/attempts';
 import type { CheckStatus } from './protocol/checks';
 import type { HistoryTarget } from './protocol/commands';
 import type { Cost } from './protocol/cost';
 import type { SessionEvent } from './protocol/events';
 import type { Inspection } from './protocol/inspection';
-import { hasTeam, isReadOnly } from './protocol/modes';
+import { hasTeam } from './protocol/modes';
 import type { DoctorFinding, ReplayReport } from './protocol/reports';
 import type { RulesReport, RuleSummary } from './protocol/rules';
 import type { SessionSummary } from './protocol/sessions';
@@ -280,14 +280,7 @@ export class Harness {
   /** Creates a session for each of these settings, to try one task several times. The caller closes them. */
   async createAttempts(place: ProjectOrFolder, settings: Settings[]): Promise<Attempts<Session>> {
     const checked = settings.map(checkSettings);
-    if (checked.length < 2 || checked.length > MAX_ATTEMPTS)
-      throw new Problem('usage', `Belay cannot make ${checked.length} attempts.`, `Ask for 2 to ${MAX_ATTEMPTS}.`);
-    if (checked.some(isReadOnly))
-      throw new Problem(
-        'usage',
-        'Attempts are ranked by their changes, and Ask and Plan mode make none.',
-        'Use Act mode, or one attempt.',
-      );
+    (await import('./features/attempts/attempts')).requireRankable(checked);
     const project = await this.project(place);
     for (const each of checked) await this.requireUsable(project, each);
     return this.attempts(storeAttempts(this.home, project, checked).map((id) => this.load(id)));

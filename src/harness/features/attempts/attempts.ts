@@ -4,12 +4,14 @@ import { inParallel } from '../../../base/async';
 import { Problem } from '../../../base/problem';
 import { zeroAmounts } from '../../llm/budget/ledger';
 import { SharedBudget } from '../../llm/budget/shared-budget';
-import type { Ranking } from '../../protocol/attempts';
+import { MAX_ATTEMPTS, type Ranking } from '../../protocol/attempts';
 import type { CommandOf, TurnResult } from '../../protocol/commands';
 import { replyText } from '../../protocol/content';
 import { totalOf } from '../../protocol/cost';
 import type { EventOf, SessionEvent } from '../../protocol/events';
+import { isReadOnly } from '../../protocol/modes';
 import type { Choice } from '../../protocol/questions';
+import type { Settings } from '../../protocol/settings';
 import type { CoreSession } from '../../session/session';
 import { contenderOf, findingsOf, hasSoundTests, resultWithTestsOf, type Contender, type Trial } from './evidence';
 import { rank, tiedForFirst } from './ranking';
@@ -162,6 +164,18 @@ export class Attempts<Session extends CoreSession = CoreSession> {
     for (const each of tied)
       each.row.findings = findings[distinct.findIndex(({ proposed }) => proposed === each.proposed)];
   }
+}
+
+/** Throws unless there can be one attempt with each of these settings. */
+export function requireRankable(all: Settings[]): void {
+  if (all.length < 2 || all.length > MAX_ATTEMPTS)
+    throw new Problem('usage', `Belay cannot make ${all.length} attempts.`, `Ask for 2 to ${MAX_ATTEMPTS}.`);
+  if (all.some(isReadOnly))
+    throw new Problem(
+      'usage',
+      'Attempts are ranked by their changes, and Ask and Plan mode make none.',
+      'Use Act mode, or one attempt.',
+    );
 }
 
 /** A pod that only waits for the ranking could keep another attempt from ever starting. */
