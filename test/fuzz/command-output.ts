@@ -31,7 +31,7 @@ export const commandOutputLaws: Law[] = [
     quickRuns: 40,
     property: fc.property(mutatedText(mutatedLines(fc.constantFrom(...RUNNERS)), RUNNER_TOKENS), (output) => {
       const result = { name: 'test', command: 'npm test', outcome: 'failed' as const, output };
-      for (const name of [...missingNames(output), missingProgram(result) ?? ''])
+      for (const name of [...(missingNames(output) ?? []), missingProgram(result) ?? ''])
         assert.ok(output.includes(name), name);
       assert.ok(!namesFailures(result) || failingNames(output).length > 0);
     }),

@@ -121,6 +121,11 @@ describe('belay eval --from-history', () => {
       'HEAD~3',
     );
     assert.deepEqual(await split('5'), [true, ...Array(4).fill(undefined)]);
+    git(root, 'update-ref', '-d', 'ORIG_HEAD');
+    git(root, 'reflog', 'expire', '--expire=now', '--all');
+    git(root, 'gc', '--quiet', '--prune=now');
+    assert.deepEqual(await split('5'), [true, ...Array(4).fill(undefined)]);
+    assert.equal((await cli('eval', 'cases', '--verify', '--held-out')).status, 0);
   });
 
   it("turns to a commit's own tests where another test always fails", async () => {

@@ -175,7 +175,7 @@ describe('the Kubernetes sandbox', () => {
     );
     await namespace.kubectl('delete', 'pod', (await namespace.podOf(session.id)).metadata.name);
     await act(reopened, bash('true'), bash('true'));
-    assert.match(eventsOf(reopened.events, 'notice').at(-1).text, /left in the old one is gone: built/);
+    assert.match(eventsOf(reopened.events, 'notice').at(-1).text, /what was left in it: built/);
   });
 
   it('goes on in a new pod after an eviction and a cut stream, with its changes, commits and setup', async () => {

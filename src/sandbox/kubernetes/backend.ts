@@ -1,3 +1,4 @@
+import { unlessAborted } from '../../base/async';
 import { Problem } from '../../base/problem';
 import {
   runtimeImageOf,
@@ -15,7 +16,7 @@ import { writeExtra } from './containers';
 import { Images } from './images';
 import type { PodContext } from './isolation';
 import { Records } from './records';
-import { withSavedCopy } from './saved-copy';
+import { whenSaved, withSavedCopy } from './saved-copy';
 import { startService } from './services';
 import { pruneCaches, restoreCache, saveCache } from './setup-cache';
 import { startGuest, type PodGuest } from './start';
@@ -82,6 +83,7 @@ export function kubernetesBackend({ assets, home, env, config, builder }: Kubern
       const { sessionId } = spec;
       const context = await contextOf(spec);
       const pullable = await images.pullable(spec, context.settings.config.registry, options);
+      await unlessAborted(whenSaved(records.savedCopyFolder(sessionId)), options.signal);
       // An earlier pod in a cluster that is out of reach has ended with its connection, and is left to clean-up.
       await stop(sessionId, AbortSignal.any([options.signal, AbortSignal.timeout(REMOVE_MS)])).catch(() => undefined);
       const guest = await startGuest(context, pullable, assets, options);

@@ -5,6 +5,14 @@ import { SANDBOX_ROOT, type GuestLink, type SandboxBackend } from '../backend';
 import { packFolder, unpackFolder } from './archive';
 import type { PodGuest } from './start';
 
+/** The saves under way, by their folder. */
+const saving = new Map<string, Promise<unknown>>();
+
+/** Call it before ending a session's last pod, since a session can be opened again while it is closing. */
+export async function whenSaved(folder: string): Promise<void> {
+  await saving.get(folder);
+}
+
 /**
  * Gives a new pod the copy and HOME that the session's last one saved in `folder`, if it did, and lets it save its own. A save
  * serves one start only, since the files move on from there.
@@ -21,7 +29,7 @@ export async function withSavedCopy(
   removeFolder(folder);
   const copyId = isSaved ? savedId : link.copyId;
 
-  async function saveFiles(leftOut: string[], stop: AbortSignal): Promise<void> {
+  async function save(leftOut: string[], stop: AbortSignal): Promise<void> {
     const draft = join(folder, 'draft');
     mkdirSync(draft, { recursive: true, mode: 0o700 });
     try {
@@ -31,6 +39,14 @@ export async function withSavedCopy(
     } finally {
       removeFolder(draft);
     }
+  }
+  function saveFiles(leftOut: string[], stop: AbortSignal): Promise<void> {
+    const saved = save(leftOut, stop);
+    saving.set(
+      folder,
+      Promise.allSettled([saved]).then(() => saving.delete(folder)),
+    );
+    return saved;
   }
   return { ...link, copyId, newContainer: isSaved, saveFiles };
 }

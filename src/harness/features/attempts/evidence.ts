@@ -139,8 +139,13 @@ async function missesOwnNames(
   const task = session.events
     .flatMap((event) => (event.type === 'user_message' ? textOf(event.content) : []))
     .join('\n');
-  if (missing.some((names) => names.length === 0 || names.some((name) => asksFor(task, name)))) return false;
-  return session.services.workspace.worker.of<CheckJobs>().run('addsNames', base, withoutTests, missing.flat());
+  if (missing.some((names) => !names || names.some((name) => asksFor(task, name)))) return false;
+  return session.services.workspace.worker.of<CheckJobs>().run(
+    'addsNames',
+    base,
+    withoutTests,
+    missing.flatMap((names) => names ?? []),
+  );
 }
 
 /** A failure that the tests' author has too is the project's, and tells the two apart no more than a pass. */

@@ -2,7 +2,7 @@
 
 /** How runners and compilers report a name or a module that is not there. Each captures the name, with its qualifiers. */
 const MISSING_NAME = [
-  /([\w$]+)\)? is not (?:a function|a constructor|defined)/g, // JavaScript
+  /(?<![\w$])([\w$]+)\)? is not (?:a function|a constructor|defined)/g, // JavaScript
   /Cannot read properties of undefined \(reading '([^']+)/g, // JavaScript, for a constant that is an object
   /(?:Property `|Cannot spy on the `?|non-existent (?:own )?property )([\w$]+)/g, // Jest's and Sinon's spies
   /(?:export named|Named export|exported member(?: named)?|Cannot find (?:module|name)|Property) ['"]([^'"]+)/g, // JavaScript, tsc
@@ -14,22 +14,31 @@ const MISSING_NAME = [
   /(?:a definition for|The (?:type or namespace )?name) '(\w+)'/g, // C#
 ];
 
-const FAILED_ASSERTION =
-  /Assertion\w*(?:Error|Failed)|^E +assert |^\s*Expected\b|assertion .*failed|Failed asserting|Assert\.\w+\(\) Failure/gm;
+/** Node's mocks do not say which method they missed. */
+const MISSING_METHOD = /'methodName' must be a method\. Received undefined/;
+
+/** A line that reports a failed assertion or an exception. Those that only say that a whole file failed are left out. */
+const ERROR_LINE =
+  /Assertion\w*(?:Error|Failed)|^E +assert |^\s*Expected\b|assertion .*failed|Failed asserting|Assert\.\w+\(\) Failure|^(?:E|#)? *[\w.]*(?:Error|Exception)(?: \[\w+\])?: (?!Failed to import test)|^ *error: ['"](?!test failed|\d+ subtest)/;
 
 /**
- * The names that a failed check could not find. None if it also has a failed assertion that `authorsOutput`, the same check's on
- * the tests' own code, does not: then some test did reach the code.
+ * The names for want of which a check failed. Undefined if it has any other error that `authorsOutput`, the same check's on the tests'
+ * own code, does not: then some test did reach the code.
  */
-export function missingNames(output: string, authorsOutput = ''): string[] {
-  const assertions = (text: string): number => text.match(FAILED_ASSERTION)?.length ?? 0;
-  if (assertions(output) > assertions(authorsOutput)) return [];
-  const namesIn = (text: string): string[] =>
-    MISSING_NAME.flatMap((pattern) => [...text.matchAll(pattern)]).flatMap(
-      ([, name = '']) => name.replace(/\.[cm]?[jt]sx?$/, '').match(/[\w$-]+$/) ?? [],
-    );
+export function missingNames(output: string, authorsOutput = ''): string[] | undefined {
+  const otherErrors = (text: string): number =>
+    text.split('\n').filter((line) => ERROR_LINE.test(line) && !MISSING_METHOD.test(line) && namesIn(line).length === 0)
+      .length;
+  if (otherErrors(output) > otherErrors(authorsOutput)) return undefined;
   const known = new Set(namesIn(authorsOutput));
-  return [...new Set(namesIn(output))].filter((name) => !known.has(name));
+  const names = [...new Set(namesIn(output))].filter((name) => !known.has(name));
+  return names.length > 0 || MISSING_METHOD.test(output) ? names : undefined;
+}
+
+function namesIn(text: string): string[] {
+  return MISSING_NAME.flatMap((pattern) => [...text.matchAll(pattern)]).flatMap(
+    ([, name = '']) => name.replace(/\.[cm]?[jt]sx?$/, '').match(/[\w$-]+$/) ?? [],
+  );
 }
 
 /** Whether the user asked for that very name, as code: a plain word of a sentence does not fix what a function is called. */

@@ -7,7 +7,7 @@ type Criterion = [measure: (row: AttemptRow) => number, reason: string];
 /** What the checks and the tests show, weightiest first. */
 const EVIDENCE: Criterion[] = [
   [({ isAccepted }) => Number(!isAccepted), 'you have accepted changes from it'],
-  [({ files }) => Number(files === 0), 'it alone made changes'],
+  [({ files, conflicts }) => Number(files === 0 && !conflicts), 'it alone made changes'],
   [checksLevel, 'its checks went better'],
   [({ failures }) => failures, 'fewer of its checks fail'],
   [
@@ -37,7 +37,7 @@ export function rank(rows: AttemptRow[], isCutShort: boolean): Ranking {
   const [first, second] = sorted;
   const [, why = 'it is the only one'] = (first && second && decisive(criteria, first, second)) ?? [];
   const verdict =
-    first && (first.files > 0 || first.isAccepted)
+    first && (first.files > 0 || first.isAccepted || first.conflicts)
       ? `Attempt ${first.number} ranks first: ${why}.`
       : 'No attempt has pending changes.';
   const doubt = doubtOf(sorted);
@@ -46,7 +46,7 @@ export function rank(rows: AttemptRow[], isCutShort: boolean): Ranking {
 
 /** Why the first of the sorted rows may not be the best. */
 function doubtOf(rows: AttemptRow[]): string | undefined {
-  const numbers = (some: AttemptRow[]): string => formatList(some.map(({ number }) => String(number)));
+  const numbers = (some: AttemptRow[]): string => formatList(some.map(({ number }) => String(number)).sort());
   const conflicted = rows.filter(({ conflicts }) => conflicts);
   if (conflicted.length > 0)
     return `But your folder has changed lines that attempt ${numbers(conflicted)} changed too, so those were left out of the checks. Resolve the conflicts, and rank again.`;

@@ -403,7 +403,7 @@ export class WorkingCopy {
     // The note comes first: a crash between the two events then repeats it, instead of losing it.
     if (this.hadCopy) this.workspace.log.append(newCopyNote(unscannedCall !== undefined));
     if (this.hadCopy && undelivered.length > 0) {
-      const text = `The sandbox is new, so what was left in the old one is gone: ${formatList(undelivered.map(({ path }) => path))}.`;
+      const text = `The last sandbox ended before its files could be saved. Its HOME is gone, and so is what was left in it: ${formatList(undelivered.map(({ path }) => path))}.`;
       this.workspace.log.append({ type: 'notice', level: 'warning', text });
     }
     this.workspace.log.append({ type: 'copy_created', copyId, mirror });

@@ -20,11 +20,16 @@ describe("the names that an attempt's tests miss in other code", () => {
   ];
   for (const output of OUTPUTS) it(`reads ${output}`, () => assert.deepEqual(missingNames(output), ['flip']));
 
-  it('are none if an assertion fails too, unless it also fails for the author', () => {
+  it('are no excuse if an assertion or anything else fails too, unless it also fails for the author', () => {
     const assertion = 'AssertionError [ERR_ASSERTION]: 1 == 2';
-    assert.deepEqual(missingNames(`${OUTPUTS[0]}\n${assertion}`), []);
+    assert.deepEqual(missingNames(`${OUTPUTS[0]}\n${assertion}`), undefined);
+    for (const error of ['TypeError: bad operand type for abs()', "  error: 'n is too large'"])
+      assert.equal(missingNames(`${OUTPUTS[0]}\n${error}`), undefined);
     assert.deepEqual(missingNames(`${OUTPUTS[0]}\n${assertion}`, assertion), ['flip']);
   });
+
+  it("are an excuse even where Node's mocks do not name them", () =>
+    assert.deepEqual(missingNames(`  error: "The argument 'methodName' must be a method. Received undefined"`), []));
 
   it('count as asked for where the task has them as code', () => {
     const tasks = ['Add `flip`.', 'Add flip().', 'Add a flip function', 'Add src/flip.js', 'It should flip the sign.'];

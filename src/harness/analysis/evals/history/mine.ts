@@ -3,11 +3,12 @@ import { dirname, join, relative, sep } from 'node:path';
 import { applyEdits, modify, parse } from 'jsonc-parser';
 import { realPath } from '../../../../base/files/host-paths';
 import { fromFolder, shellWord, type Project } from '../../../../base/files/project';
-import { replaceFile } from '../../../../base/files/write-file';
-import { NO_FILE } from '../../../../base/git/objects';
+import { removeFolder, replaceFile } from '../../../../base/files/write-file';
+import { describeObjects, NO_FILE } from '../../../../base/git/objects';
 import { messageOf, Problem } from '../../../../base/problem';
 import { checkCommands } from '../../../environment/plan/check-commands';
 import type { Settings } from '../../../protocol/settings';
+import { readOnlyGit } from '../../../workspace/live/git';
 import { redactCredentials } from '../../../workspace/secrets/detector';
 import { withholdReason } from '../../../workspace/secrets/secret-files';
 import { CASE_FILE } from '../cases/case';
@@ -64,7 +65,7 @@ export async function mineCases(
   let isCutShort = true;
   let check = plan.check ?? (await projectsTests(host, project));
   const to = writing(plan.to, () => (mkdirSync(plan.to, { recursive: true }), realPath(plan.to)));
-  const named = withNames(fixes, to);
+  const named = await withNames(fixes, to, project.root);
   const order = named.map(({ name }) => name);
   const kept: string[] = [];
   let misses = 0;
@@ -97,27 +98,36 @@ export async function mineCases(
   return { cases, ...(kept.length < count && { shortfall }) };
 }
 
-type NamedFix = Fix & { name: string };
+/** `stale` is set if the case of that name starts from a commit that git has dropped, and has to be made again. */
+type NamedFix = Fix & { name: string; stale?: CaseFile };
+
+interface CaseFile {
+  task?: unknown;
+  commit?: unknown;
+  heldOut?: unknown;
+}
 
 /** A commit that was rebased or amended keeps the case that was made of it before. */
-function withNames(fixes: Fix[], folder: string): NamedFix[] {
+async function withNames(fixes: Fix[], folder: string, root: string): Promise<NamedFix[]> {
   const own = new Set(fixes.map(nameOf));
-  const orphans = new Set(minedCases(folder, []).filter((name) => !own.has(name)));
+  const orphans = minedCases(folder, [])
+    .filter((name) => !own.has(name))
+    .map((name) => ({ name, file: (parse(readFileSync(join(folder, name, CASE_FILE), 'utf8')) ?? {}) as CaseFile }));
+  const starts = await describeObjects(
+    readOnlyGit(root),
+    orphans.map(({ file }) => String(file.commit).replace(/\W/g, '')),
+  );
+  const left = new Set(orphans.map((orphan, index) => ({ ...orphan, isStale: !starts[index] })));
   return fixes.map((fix) => {
-    const earlier = [...orphans].find(
-      (name) => name.includes(slugOf(subjectOf(fix))) && isCaseOf(fix, join(folder, name)),
-    );
-    if (earlier) orphans.delete(earlier);
-    return { ...fix, name: earlier ?? nameOf(fix) };
+    const earlier = [...left].find(({ name, file }) => isCaseOf(fix, file, join(folder, name)));
+    if (!earlier) return { ...fix, name: nameOf(fix) };
+    left.delete(earlier);
+    return { ...fix, name: earlier.name, stale: earlier.isStale ? earlier.file : undefined };
   });
 }
 
-function subjectOf({ task }: Fix): string {
-  return task.split('\n')[0] ?? '';
-}
-
-function nameOf(fix: Fix): string {
-  return `${fix.day}-${slugOf(subjectOf(fix))}${fix.id.slice(0, 7)}`;
+function nameOf({ day, task, id }: Fix): string {
+  return `${day}-${slugOf(task.split('\n')[0] ?? '')}${id.slice(0, 7)}`;
 }
 
 /** The folder's cases that have such a name, newest first: by their day, and within a day as in `order`. */
@@ -129,10 +139,9 @@ function minedCases(folder: string, order: string[]): string[] {
 }
 
 /** Whether a case has this commit's message and tests. */
-function isCaseOf({ task, tests }: Fix, folder: string): boolean {
-  const own = parse(readFileSync(join(folder, CASE_FILE), 'utf8')) as { task?: unknown } | undefined;
+function isCaseOf({ task, tests }: Fix, file: CaseFile, folder: string): boolean {
   return (
-    own?.task === redactCredentials(task) &&
+    file.task === redactCredentials(task) &&
     tests.every(({ path, mode }) => mode === NO_FILE || existsSync(join(folder, 'check', path)))
   );
 }
@@ -152,7 +161,7 @@ function splitCases(folder: string, names: string[], expected: number): MinedSui
     const file = join(folder, name, CASE_FILE);
     writing(file, () => {
       const text = readFileSync(file, 'utf8');
-      const isMarked = (parse(text) as { heldOut?: unknown } | undefined)?.heldOut === true;
+      const isMarked = (parse(text) as CaseFile | undefined)?.heldOut === true;
       heldOut &&= isMarked && index < share;
       // Only that key changes, since the user may have edited the file.
       if (isMarked && !heldOut) replaceFile(file, applyEdits(text, modify(text, ['heldOut'], undefined, {})));
@@ -177,7 +186,7 @@ async function tryFixes(host: EvalHost, plan: MiningPlan & { check: string }, fi
     const { name } = fix;
     return { fix, draft: join(to, `.${name}`), mined: { name } as Mined };
   });
-  const fresh = all.filter(({ mined }) => !existsSync(join(to, mined.name)));
+  const fresh = all.filter(({ fix }) => fix.stale || !existsSync(join(to, fix.name)));
   try {
     for (const { fix, draft, mined } of fresh) mined.fault = await writeDraft(plan, fix, draft);
     const written = fresh.filter(({ mined }) => !mined.fault);
@@ -191,7 +200,7 @@ async function tryFixes(host: EvalHost, plan: MiningPlan & { check: string }, fi
     for (const [index, { draft, mined }] of written.entries()) {
       const { fault, fixed } = verified[index] ?? { fault: 'It was not verified.' };
       if (fault) Object.assign(mined, { fault, output: fixed?.output });
-      else writing(to, () => renameSync(draft, join(to, mined.name)));
+      else writing(to, () => (removeFolder(join(to, mined.name)), renameSync(draft, join(to, mined.name))));
     }
   } finally {
     for (const { draft } of fresh) rmSync(draft, { recursive: true, force: true });
@@ -202,7 +211,7 @@ async function tryFixes(host: EvalHost, plan: MiningPlan & { check: string }, fi
 /** Returns why the commit cannot be a case, if it cannot. */
 async function writeDraft(
   { project: { root, folder }, check, settings }: MiningPlan & { check: string },
-  fix: Fix,
+  fix: NamedFix,
   draft: string,
 ): Promise<string | undefined> {
   const { id, parent, task, tests, solution } = fix;
@@ -219,7 +228,7 @@ async function writeDraft(
   const command = check.replaceAll(TESTS, () => words(runnableTests(fix)));
   const description = {
     version: 1,
-    heldOut: true,
+    heldOut: fix.stale ? fix.stale.heldOut : true,
     task: redactCredentials(task),
     // An agent is not told which tests the commit made obsolete.
     check: deleted(tests).length > 0 ? `rm -f -- ${words(deleted(tests))}\n${command}` : command,
