@@ -148,7 +148,7 @@ describe('the Kubernetes sandbox', () => {
       '.env[1]': 'MINE=1\n',
       ...config({ checks: ['test -e a.txt'], include: ['.env*'] }),
     };
-    const { create, open, act, namespace, home } = await onCluster(files, OFFLINE);
+    const { create, open, act, namespace, home, model } = await onCluster(files, OFFLINE);
     await namespace.kubectl('create', 'quota', 'small', '--hard', 'pods=1');
     const session = await create();
     answerConsents(session, 'project');
@@ -176,6 +176,16 @@ describe('the Kubernetes sandbox', () => {
     await namespace.kubectl('delete', 'pod', (await namespace.podOf(session.id)).metadata.name);
     await act(reopened, bash('true'), bash('true'));
     assert.match(eventsOf(reopened.events, 'notice').at(-1).text, /what was left in it: built/);
+
+    await act(reopened, bash('touch built'));
+    await reopened.close();
+    const [last] = readdirSync(join(home, 'kubernetes/copies', session.id));
+    writeFileSync(join(home, 'kubernetes/copies', session.id, last, 'project'), 'damaged');
+    const damaged = await open();
+    model.push(bash('true'));
+    assert.match((await damaged.execute({ type: 'send', text: 'Go.' })).problem.message, /cannot be unpacked/);
+    model.push(bash('cat a.txt'), say('Done.'));
+    assert.equal((await damaged.execute({ type: 'send', text: 'Go on.' })).outcome, 'done');
   });
 
   it('goes on in a new pod after an eviction and a cut stream, with its changes, commits and setup', async () => {

@@ -1,8 +1,10 @@
 import { existsSync, mkdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { removeFolder } from '../../base/files/write-file';
+import { messageOf, Problem } from '../../base/problem';
 import { SANDBOX_ROOT, type GuestLink, type SandboxBackend } from '../backend';
 import { packFolder, unpackFolder } from './archive';
+import { PodLost } from './pod';
 import type { PodGuest } from './start';
 
 /** The saves under way, by their folder. */
@@ -25,7 +27,18 @@ export async function withSavedCopy(
   const parts = Object.entries({ project: SANDBOX_ROOT, home: identity.home });
   const savedId = seeding?.filledCopyId;
   const isSaved = savedId !== undefined && existsSync(join(folder, savedId));
-  if (isSaved) for (const [name, path] of parts) await unpackFolder(pod, path, join(folder, savedId, name), signal);
+  try {
+    if (isSaved) for (const [name, path] of parts) await unpackFolder(pod, path, join(folder, savedId, name), signal);
+  } catch (error) {
+    if (signal.aborted || error instanceof PodLost || !/\b(tar|gzip): /.test(messageOf(error))) throw error;
+    // A damaged archive would fail every later start too.
+    removeFolder(folder);
+    throw new Problem(
+      'sandbox_failed',
+      `The files that the last pod saved cannot be unpacked. ${messageOf(error)}`,
+      'Continue the session, which goes on with its changes and commits.',
+    );
+  }
   removeFolder(folder);
   const copyId = isSaved ? savedId : link.copyId;
 
