@@ -125,6 +125,7 @@ describe('belay eval --from-history', () => {
     git(root, 'reflog', 'expire', '--expire=now', '--all');
     git(root, 'gc', '--quiet', '--prune=now');
     assert.deepEqual(await split('5'), [true, ...Array(4).fill(undefined)]);
+    assert.ok(readdirSync(join(root, 'cases')).some((name) => /^\..*add-f.*\.old-\d+$/.test(name)));
     assert.equal((await cli('eval', 'cases', '--verify', '--held-out')).status, 0);
   });
 

@@ -3,7 +3,7 @@ import { dirname, join, relative, sep } from 'node:path';
 import { applyEdits, modify, parse } from 'jsonc-parser';
 import { realPath } from '../../../../base/files/host-paths';
 import { fromFolder, shellWord, type Project } from '../../../../base/files/project';
-import { removeFolder, replaceFile } from '../../../../base/files/write-file';
+import { replaceFile } from '../../../../base/files/write-file';
 import { describeObjects, NO_FILE } from '../../../../base/git/objects';
 import { messageOf, Problem } from '../../../../base/problem';
 import { checkCommands } from '../../../environment/plan/check-commands';
@@ -200,12 +200,18 @@ async function tryFixes(host: EvalHost, plan: MiningPlan & { check: string }, fi
     for (const [index, { draft, mined }] of written.entries()) {
       const { fault, fixed } = verified[index] ?? { fault: 'It was not verified.' };
       if (fault) Object.assign(mined, { fault, output: fixed?.output });
-      else writing(to, () => (removeFolder(join(to, mined.name)), renameSync(draft, join(to, mined.name))));
+      else writing(to, () => putInPlace(draft, join(to, mined.name)));
     }
   } finally {
     for (const { draft } of fresh) rmSync(draft, { recursive: true, force: true });
   }
   return all.map(({ mined }) => mined);
+}
+
+/** A case that is made again may hold the user's edits, so it stays, under a hidden name. */
+function putInPlace(draft: string, folder: string): void {
+  if (existsSync(folder)) renameSync(folder, `${draft}.old-${Date.now()}`);
+  renameSync(draft, folder);
 }
 
 /** Returns why the commit cannot be a case, if it cannot. */
